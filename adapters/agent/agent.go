@@ -1,0 +1,167 @@
+// Package agent delivers a ConfigMap's bundle to an API server's client CA file,
+// where no kubelet does.
+package agent
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/google/renameio/v2"
+	"github.com/rs/zerolog"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/adapters/signing"
+	"github.com/purser/purser/fsm/trust"
+)
+
+// recheckEvery covers a changed base CA, a damaged output file, and a watch that has gone quiet.
+const recheckEvery = 5 * time.Second
+
+// Source is the namespace that holds the bundle.
+type Source interface {
+	GetConfigMap(ctx context.Context, name string) (*corev1.ConfigMap, error)
+	WatchConfigMap(ctx context.Context, name string, changed func())
+}
+
+// Agent keeps the file Out equal to the file BaseCA plus a ConfigMap's bundle.
+//
+// kube-apiserver ignores an empty or garbled file while it runs and dies of it at
+// its next start, and drops CAs in silence from a cut one. So the agent checks
+// all that it reads, writes by rename, and never writes less than the base CA.
+type Agent struct {
+	Source    Source
+	ConfigMap string
+	BaseCA    string
+	Out       string
+	Log       zerolog.Logger
+
+	// bundle is the last good one. It is nil until the ConfigMap has been read.
+	bundle  trust.Certs
+	problem string
+}
+
+// Check reports what would keep the agent from ever working.
+func (a *Agent) Check() error {
+	if _, err := a.base(); err != nil {
+		return err
+	}
+	base, baseErr := os.Stat(a.BaseCA)
+	out, outErr := os.Stat(a.Out)
+	if baseErr == nil && outErr == nil && os.SameFile(base, out) {
+		return errors.New("--out is the same file as --base-ca, so a revoked CA could never leave it: choose another path")
+	}
+	// The API server cannot start without the file, and the ConfigMap may be behind that API server.
+	return a.write()
+}
+
+// Run works until ctx ends.
+func (a *Agent) Run(ctx context.Context) {
+	changed, watching := make(chan struct{}, 1), make(chan struct{})
+	go func() {
+		defer close(watching)
+		a.Source.WatchConfigMap(ctx, a.ConfigMap, func() {
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		})
+	}()
+	defer func() { <-watching }()
+	ticker := time.NewTicker(recheckEvery)
+	defer ticker.Stop()
+	for {
+		err := errors.Join(a.read(ctx), a.write())
+		if ctx.Err() != nil {
+			return
+		}
+		a.report(err)
+		select {
+		case <-changed:
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// report logs a problem once, not on each try.
+func (a *Agent) report(err error) {
+	switch {
+	case err == nil:
+		a.problem = ""
+	case err.Error() != a.problem:
+		a.problem = err.Error()
+		a.Log.Warn().Err(err).Msg("keeping the last good client CA file")
+	}
+}
+
+// read is live, since a cache that lags could bring back a CA that was pruned.
+func (a *Agent) read(ctx context.Context) error {
+	configMap, err := a.Source.GetConfigMap(ctx, a.ConfigMap)
+	if err != nil {
+		return err
+	}
+	bundle, err := parse(configMap.Data[signing.BundleKey])
+	if err != nil {
+		return fmt.Errorf("%s in ConfigMap %s %w", signing.BundleKey, a.ConfigMap, err)
+	}
+	a.bundle = bundle
+	return nil
+}
+
+func (a *Agent) base() (trust.Certs, error) {
+	text, err := os.ReadFile(a.BaseCA)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the base CA: %w", err)
+	}
+	base, err := parse(string(text))
+	if err != nil {
+		return nil, fmt.Errorf("the base CA file %s %w", a.BaseCA, err)
+	}
+	return base, nil
+}
+
+func (a *Agent) write() error {
+	base, err := a.base()
+	if err != nil {
+		return err
+	}
+	current, _ := os.ReadFile(a.Out) // one that cannot be read is written anew
+	bundle := a.bundle
+	if bundle == nil {
+		// A restart while the cluster is down must not take trust away.
+		if bundle, _ = parse(string(current)); len(base.Where(func(c *trust.Cert) bool { return !bundle.Has(c.Fingerprint) })) == 0 {
+			return nil
+		}
+	}
+	all := append(base, bundle...).Distinct()
+	var want []byte
+	for _, c := range all {
+		want = append(want, pki.EncodeCert(c)...)
+	}
+	if bytes.Equal(current, want) {
+		return nil
+	}
+	if err := renameio.WriteFile(a.Out, want, 0o644, renameio.WithTempDir(filepath.Dir(a.Out)), renameio.IgnoreUmask()); err != nil {
+		return fmt.Errorf("cannot write %s: %w", a.Out, err)
+	}
+	a.Log.Info().Str("file", a.Out).Int("cas", len(all)).Msg("wrote the client CA file")
+	return nil
+}
+
+func parse(text string) (trust.Certs, error) {
+	certs, damaged := pki.ParseBundle(text)
+	switch {
+	case damaged > 0:
+		return nil, fmt.Errorf("has %d certificate blocks that cannot be read", damaged)
+	case len(certs) == 0:
+		return nil, errors.New("has no PEM certificate")
+	}
+	return certs, nil
+}

@@ -1,0 +1,37 @@
+// Package neterr words network errors so that one cause always reads the same.
+// Waits are recorded when their text changes, and Go's own text has a new
+// local port in it on each try.
+package neterr
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/url"
+	"syscall"
+)
+
+// Describe returns the cause of err.
+func Describe(err error) string {
+	var errno syscall.Errno
+	var dns *net.DNSError
+	var netErr net.Error
+	var op *net.OpError
+	var request *url.Error
+	switch {
+	case errors.As(err, &dns):
+		return "cannot resolve " + dns.Name
+	case errors.Is(err, context.DeadlineExceeded), errors.As(err, &netErr) && netErr.Timeout():
+		return "timed out"
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+		return "connection closed"
+	case errors.As(err, &errno):
+		return errno.Error()
+	case errors.As(err, &op):
+		return op.Err.Error()
+	case errors.As(err, &request):
+		return request.Err.Error()
+	}
+	return err.Error()
+}

@@ -1,0 +1,144 @@
+package kube
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+
+	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/adapters/probe"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Guest says how to reach the guarded cluster.
+type Guest struct {
+	// Addresses has the host:port of each replica.
+	Addresses []string
+	// Config has the CA and the credentials. Its host is not used: every call goes to a replica.
+	Config *rest.Config
+	// KubeconfigSecret, if it is set and exists in the namespace, takes the place of Config.
+	KubeconfigSecret string
+}
+
+// APIServers is the guarded cluster of one namespace. It is a signing.APIServers.
+type APIServers struct {
+	namespace *Namespace
+	guest     Guest
+
+	mu     sync.Mutex
+	config *rest.Config // as of the last survey
+	roots  *x509.CertPool
+}
+
+// APIServers returns the guarded cluster whose signers the namespace holds.
+func (n *Namespace) APIServers(guest Guest) *APIServers {
+	return &APIServers{namespace: n, guest: guest, config: guest.Config}
+}
+
+// Survey finds the replicas and the credentials.
+func (s *APIServers) Survey(ctx context.Context) (trust.APIServers, error) {
+	found := trust.APIServers{Replicas: &pb.ReplicaSet{}}
+	for _, address := range s.guest.Addresses {
+		found.Replicas.Replicas = append(found.Replicas.Replicas, &pb.Replica{Address: address})
+	}
+	config, refusal, err := s.credentials(ctx)
+	if found.Refusal = refusal; err != nil || refusal != "" {
+		return found, err
+	}
+
+	management := s.namespace.client.config
+	for _, own := range []*rest.Config{management, config} {
+		certs, err := clientCerts(own)
+		if err != nil {
+			return found, err
+		}
+		found.ClientCerts = append(found.ClientCerts, certs...)
+	}
+	if found.ServerCAs, err = readCerts(config.CAData, config.CAFile); err != nil {
+		return found, err
+	}
+	managementCAs, err := readCerts(management.CAData, management.CAFile)
+	if err != nil {
+		return found, err
+	}
+	found.Unverified = config.Insecure
+	// When in doubt, the risk is named.
+	found.HoldsSigner = config.Host == management.Host ||
+		slices.ContainsFunc(found.ServerCAs, func(c *trust.Cert) bool { return managementCAs.HasKey(c.KeyID) })
+
+	var roots *x509.CertPool
+	if len(config.CAData) > 0 || config.CAFile != "" {
+		roots = x509.NewCertPool()
+		for _, c := range found.ServerCAs {
+			roots.AddCert(c.Certificate)
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.config, s.roots = config, roots
+	return found, nil
+}
+
+func (s *APIServers) credentials(ctx context.Context) (config *rest.Config, refusal string, err error) {
+	if s.guest.KubeconfigSecret == "" {
+		return s.guest.Config, "", nil
+	}
+	secret, err := s.namespace.GetSecret(ctx, s.guest.KubeconfigSecret)
+	if apierrors.IsNotFound(err) {
+		return s.guest.Config, "", nil
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	if config, err = embeddedConfig(secret.Data["kubeconfig"]); err != nil {
+		refusal = fmt.Sprintf("the kubeconfig in Secret %s %v", secret.Name, err)
+	}
+	return config, refusal, nil
+}
+
+// clientCerts reads files anew each time, since they may be rotated.
+func clientCerts(config *rest.Config) (trust.Certs, error) {
+	certs, err := readCerts(config.CertData, config.CertFile)
+	if err != nil || config.ExecProvider == nil {
+		return certs, err
+	}
+	transport, err := config.TransportConfig()
+	if err != nil || transport.TLS.GetCertHolder == nil {
+		return certs, err
+	}
+	fromPlugin, err := transport.TLS.GetCertHolder.GetCert()
+	if err != nil || fromPlugin == nil {
+		return certs, err
+	}
+	for _, der := range fromPlugin.Certificate {
+		certs = append(certs, pki.FindCerts(der)...)
+	}
+	return certs, nil
+}
+
+func readCerts(data []byte, file string) (trust.Certs, error) {
+	if len(data) == 0 && file != "" {
+		var err error
+		if data, err = os.ReadFile(file); err != nil { //nolint:gosec // the path is from the user's own kubeconfig
+			return nil, err
+		}
+	}
+	certs, _ := pki.ParseBundle(string(data))
+	return certs, nil
+}
+
+// Probe presents a client certificate to one replica.
+func (s *APIServers) Probe(ctx context.Context, replica *pb.Replica, client *tls.Certificate) (*pb.Answer, trust.Certs) {
+	s.mu.Lock()
+	server := probe.Server{Address: replica.GetAddress(), Name: s.config.ServerName, Roots: s.roots, Insecure: s.config.Insecure}
+	s.mu.Unlock()
+	return probe.Ask(ctx, server, client)
+}

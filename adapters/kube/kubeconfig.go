@@ -1,0 +1,137 @@
+// Package kube is the adapter for Kubernetes, on client-go.
+package kube
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"regexp"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+// client-go's default of 5 requests a second would dominate every revocation.
+// The API server's own flow control still applies.
+const (
+	clientQPS   = 1000
+	clientBurst = 2000
+)
+
+// LoadKubeconfig reads the current context of a kubeconfig file. With no path,
+// it takes the credentials of the pod that it runs in.
+func LoadKubeconfig(path string) (*rest.Config, error) {
+	if path == "" {
+		config, err := rest.InClusterConfig()
+		if errors.Is(err, rest.ErrNotInCluster) {
+			return nil, errors.New("no kubeconfig is given, and Purser does not run in a pod: give one")
+		}
+		return tuned(config), err
+	}
+	if _, err := os.Stat(path); err != nil {
+		return nil, fmt.Errorf("cannot read the kubeconfig: %w", err)
+	}
+	file, err := clientcmd.LoadFromFile(path)
+	if errors.As(err, new(*fs.PathError)) {
+		return nil, fmt.Errorf("cannot read the kubeconfig: %w", err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", path, unparsable(err))
+	}
+	if err := clientcmd.ResolveLocalPaths(file); err != nil {
+		return nil, fmt.Errorf("kubeconfig %s: %w", path, err)
+	}
+	context, err := currentContext(file)
+	if err != nil {
+		return nil, fmt.Errorf("kubeconfig %s %w", path, err)
+	}
+	config, err := clientcmd.NewNonInteractiveClientConfig(*file, context, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	if err != nil {
+		return nil, fmt.Errorf("kubeconfig %s: %w", path, err)
+	}
+	return tuned(config), nil
+}
+
+func tuned(config *rest.Config) *rest.Config {
+	if config != nil {
+		config.QPS, config.Burst, config.UserAgent = clientQPS, clientBurst, "purser"
+	}
+	return config
+}
+
+// currentContext falls back on the only context that there is.
+func currentContext(file *clientcmdapi.Config) (string, error) {
+	name := file.CurrentContext
+	if name == "" && len(file.Contexts) == 1 {
+		for name = range file.Contexts {
+			break
+		}
+	}
+	if context := file.Contexts[name]; context == nil || file.Clusters[context.Cluster] == nil {
+		return "", errors.New("has no current context with a cluster: set current-context")
+	}
+	return name, nil
+}
+
+var yamlLine = regexp.MustCompile(`\bline \d+`)
+
+// unparsable keeps only the line of a parser's error, which may quote a key or a token.
+func unparsable(err error) error {
+	if line := yamlLine.FindString(err.Error()); line != "" {
+		return fmt.Errorf("is not a valid kubeconfig: see %s", line)
+	}
+	return errors.New("is not a valid kubeconfig")
+}
+
+// embeddedConfig takes the CA and the credentials from a kubeconfig that was read
+// from a Secret. Whoever can write that Secret must not be able to make Purser
+// run a program, read a file or use a proxy. The config has no host.
+func embeddedConfig(data []byte) (*rest.Config, error) {
+	file, err := clientcmd.Load(data)
+	if err != nil {
+		return nil, unparsable(err)
+	}
+	if field := forbiddenField(file); field != "" {
+		return nil, fmt.Errorf("has %s, but only embedded data is used: remove it, or set apiServers.kubeconfig", field)
+	}
+	context, err := currentContext(file)
+	if err != nil {
+		return nil, err
+	}
+	cluster, user := file.Clusters[file.Contexts[context].Cluster], file.AuthInfos[file.Contexts[context].AuthInfo]
+	if user == nil || len(cluster.CertificateAuthorityData) == 0 {
+		return nil, errors.New("lacks a user or certificate-authority-data")
+	}
+	return tuned(&rest.Config{
+		BearerToken: user.Token,
+		TLSClientConfig: rest.TLSClientConfig{
+			CAData: cluster.CertificateAuthorityData, CertData: user.ClientCertificateData, KeyData: user.ClientKeyData,
+		},
+	}), nil
+}
+
+// forbiddenField looks at every entry, not only the current ones. It names the
+// same field whatever the order of the maps.
+func forbiddenField(file *clientcmdapi.Config) string {
+	var exec, provider, path, proxy bool
+	for _, user := range file.AuthInfos {
+		exec, provider = exec || user.Exec != nil, provider || user.AuthProvider != nil
+		path = path || user.ClientCertificate != "" || user.ClientKey != "" || user.TokenFile != ""
+	}
+	for _, cluster := range file.Clusters {
+		path, proxy = path || cluster.CertificateAuthority != "", proxy || cluster.ProxyURL != ""
+	}
+	switch {
+	case exec:
+		return "an exec plugin"
+	case provider:
+		return "an auth provider"
+	case path:
+		return "a file path"
+	case proxy:
+		return "a proxy"
+	}
+	return ""
+}

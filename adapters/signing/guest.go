@@ -1,0 +1,61 @@
+package signing
+
+import (
+	"context"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// delegatedAuthKey holds the client CAs in the delegated-authentication ConfigMap.
+const delegatedAuthKey = "client-ca-file"
+
+// denial separates a lack of rights, which is a risk to record, from a failure, which is tried again.
+func denial(err error) (trust.Denied, error) {
+	switch {
+	case apierrors.IsForbidden(err), apierrors.IsUnauthorized(err):
+		return trust.Denied(err.Error()), nil
+	case apierrors.IsNotFound(err):
+		return "", nil
+	}
+	return "", err
+}
+
+func (l *Look) inspect(ctx context.Context, via *pb.Replica) (*trust.Inspection, error) {
+	found, servers := &trust.Inspection{Via: via}, l.class.servers
+	reads := []func() error{
+		func() (err error) {
+			found.Advertised, err = servers.CountAdvertised(ctx, via)
+			found.AdvertisedDenied, err = denial(err)
+			return err
+		},
+		func() error {
+			configMap, err := servers.GetDelegatedAuth(ctx, via)
+			if err == nil {
+				found.DelegatedAuth, _ = pki.ParseBundle(configMap.Data[delegatedAuthKey])
+			}
+			found.DelegatedAuthDenied, err = denial(err)
+			return err
+		},
+	}
+	return found, l.class.env.each(len(reads), func(i int) error { return reads[i]() })
+}
+
+func (l *Look) cleanDelegatedAuth(ctx context.Context, e trust.CleanDelegatedAuth) (fsm.Result, error) {
+	configMap, err := l.class.servers.GetDelegatedAuth(ctx, e.Via)
+	if err == nil {
+		configMap, err = edited(configMap, delegatedAuthKey, trust.EditBundle{Drop: e.Drop})
+	}
+	if err == nil {
+		err = l.class.servers.PutDelegatedAuth(ctx, e.Via, configMap)
+	}
+	denied, err := denial(err)
+	if denied != "" {
+		return denied, nil
+	}
+	return nil, err
+}

@@ -1,0 +1,156 @@
+package signing
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/fsm/trust"
+)
+
+const (
+	// BundleKey is where a ConfigMap holds its bundle.
+	BundleKey = "ca-bundle.crt"
+	// probeLabel marks a probe's Secret. Its value is the class's name.
+	probeLabel = "purser/probe-of"
+)
+
+// Look is one live read of a class. An effect runs on the look that it was
+// decided on, so each write carries the resourceVersion that was seen.
+type Look struct {
+	trust.Observation
+	class      *Class
+	stream     string
+	secrets    map[string]*corev1.Secret
+	configMaps map[string]*corev1.ConfigMap
+	pairs      map[string]pki.Pair
+}
+
+// Look reads the class on behalf of a stream.
+func (c *Class) Look(ctx context.Context, stream string) (*Look, error) {
+	l := &Look{
+		Observation: trust.Observation{Spec: c.spec},
+		class:       c,
+		stream:      stream,
+		secrets:     map[string]*corev1.Secret{},
+		configMaps:  map[string]*corev1.ConfigMap{},
+		pairs:       map[string]pki.Pair{},
+	}
+	secretNames := []string{c.spec.SignerSecret}
+	for _, leaf := range c.spec.Leaves {
+		secretNames = append(secretNames, leaf.Secret)
+	}
+	var probes []corev1.Secret
+	var bundle, total *corev1.ConfigMap
+	secrets := make([]*corev1.Secret, len(secretNames))
+	reads := []func() error{
+		func() error { return l.readNamespace(ctx) },
+		func() (err error) { bundle, err = c.configMap(ctx, c.spec.BundleConfigMap); return err },
+		func() (err error) { total, err = c.configMap(ctx, c.spec.TotalBundleConfigMap); return err },
+		func() (err error) { probes, err = c.objects.ListSecrets(ctx, probeLabel+"="+c.spec.Name); return err },
+		func() (err error) { l.APIServers, err = c.servers.Survey(ctx); return err },
+	}
+	for i, name := range secretNames {
+		reads = append(reads, func() (err error) { secrets[i], err = c.secret(ctx, name); return err })
+	}
+	if err := c.env.each(len(reads), func(i int) error { return reads[i]() }); err != nil {
+		return nil, err
+	}
+
+	l.Bundle, l.Total = l.addBundle(bundle), l.addBundle(total)
+	l.Signer = l.addPair(secrets[0])
+	if l.Signer.Usable() && !l.Signer.Cert.CanSign() {
+		l.Signer.Problem = "holds a certificate that is not a CA"
+	}
+	for _, secret := range secrets[1:] {
+		l.Leaves = append(l.Leaves, l.addPair(secret))
+	}
+	for i := range probes {
+		if strings.HasPrefix(probes[i].Name, trust.ProbeSecretPrefix) {
+			l.Probes = append(l.Probes, l.addPair(&probes[i]))
+		}
+	}
+	l.addDrafts()
+	return l, nil
+}
+
+// Concerns reports whether a change to the named object can change a look.
+func (c *Class) Concerns(name string) bool {
+	return name == c.spec.SignerSecret || name == c.spec.BundleConfigMap || name == c.spec.TotalBundleConfigMap ||
+		strings.HasPrefix(name, trust.ProbeSecretPrefix+c.spec.Name) ||
+		slices.ContainsFunc(c.spec.Leaves, func(leaf trust.LeafSpec) bool { return leaf.Secret == name })
+}
+
+func (l *Look) readNamespace(ctx context.Context) error {
+	namespace, err := l.class.objects.GetNamespace(ctx)
+	switch {
+	case apierrors.IsNotFound(err):
+	case err != nil:
+		return err
+	case namespace.DeletionTimestamp == nil:
+		l.NamespaceUID = string(namespace.UID)
+	}
+	return nil
+}
+
+// secret returns a blank one, ready to be created, if it is missing.
+func (c *Class) secret(ctx context.Context, name string) (*corev1.Secret, error) {
+	secret, err := c.objects.GetSecret(ctx, name)
+	if apierrors.IsNotFound(err) {
+		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Type: corev1.SecretTypeTLS}, nil
+	}
+	return secret, err
+}
+
+// configMap returns a blank one, ready to be created, if it is missing.
+func (c *Class) configMap(ctx context.Context, name string) (*corev1.ConfigMap, error) {
+	configMap, err := c.objects.GetConfigMap(ctx, name)
+	if apierrors.IsNotFound(err) {
+		return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, nil
+	}
+	return configMap, err
+}
+
+func (l *Look) addPair(secret *corev1.Secret) trust.KeyPair {
+	l.secrets[secret.Name] = secret
+	public := trust.KeyPair{Secret: secret.Name}
+	certPEM, keyPEM := secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey]
+	if len(certPEM) == 0 && len(keyPEM) == 0 {
+		return public
+	}
+	pair, err := pki.ParsePair(certPEM, keyPEM)
+	if public.Cert = pair.Cert; err != nil {
+		public.Problem = err.Error()
+	} else {
+		l.pairs[secret.Name] = pair
+	}
+	return public
+}
+
+func (l *Look) addBundle(configMap *corev1.ConfigMap) trust.Bundle {
+	l.configMaps[configMap.Name] = configMap
+	certs, damaged := pki.ParseBundle(configMap.Data[BundleKey])
+	return trust.Bundle{ConfigMap: configMap.Name, Version: configMap.ResourceVersion, Certs: certs, Damaged: damaged}
+}
+
+// addDrafts shows a stream its own drafts, and forgets a signer once it is in its Secret.
+func (l *Look) addDrafts() {
+	c := l.class
+	if c.signer != nil && l.Signer.Cert != nil && l.Signer.Cert.KeyID == c.signer.Cert.KeyID {
+		c.signer = nil
+	}
+	if c.owner != l.stream {
+		return
+	}
+	if c.signer != nil {
+		l.SignerDraft = c.signer.Cert
+	}
+	if c.witness != nil {
+		l.WitnessDraft = c.witness.ca
+	}
+}

@@ -1,0 +1,129 @@
+package class
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Apply folds one record that the table allows into c, which it changes in
+// place. c is nil for a stream's first record.
+func Apply(c *pb.Class, r *pb.Record) (*pb.Class, error) {
+	if c == nil {
+		_, id := fsm.SplitStream(r.GetStream())
+		cluster, name, _ := strings.Cut(id, "/")
+		c = &pb.Class{Id: id, Cluster: cluster, Name: name}
+	}
+	c.State = r.GetToState()
+	c.Wait = fsm.WaitAfter(r, c.GetUpdateTime())
+	if c.Wait == nil {
+		c.UpdateTime = r.GetTime()
+	}
+
+	e := r.GetClass()
+	switch r.GetEvent() {
+	case eventAdopt:
+		adopt(c, e)
+		c.AdoptSeq = r.GetSeq()
+	case eventIntendSigner:
+		c.IntendedKeys = append(c.IntendedKeys, e.GetSigner().GetKeyId())
+	case eventMintSigner, eventSeeSigner:
+		if e.GetSigner() == nil || Dead(c, e.GetSigner().GetKeyId()) {
+			return nil, errors.New("the signer is missing, or its key was pruned")
+		}
+		remember(c, e.GetSigner()).Standing = pb.ClassSigner_STANDING_ACTIVE
+		c.Signer, c.IntendedKeys = e.GetSigner(), nil
+	case eventTrustSigner:
+		return c, trustSigner(c, e.GetRound())
+	case eventReport:
+		c.Findings = e.GetFindings()
+	case eventEnqueue:
+		c.Queue = append(c.Queue, e.GetRevocation())
+	case eventDequeue:
+		return c, dequeue(c, e.GetRevocation())
+	case eventHold:
+		c.Holder = e.GetRevocation()
+		return c, dequeue(c, e.GetRevocation())
+	case eventPruneKeys, eventAddWitness, eventRevokeKeys, eventRelease:
+		return c, applyForHolder(c, r.GetEvent(), e)
+	}
+	return c, nil
+}
+
+func applyForHolder(c *pb.Class, event string, e *pb.ClassEvent) error {
+	if e.GetRevocation() != c.GetHolder() {
+		return fmt.Errorf("revocation %q does not hold the class", e.GetRevocation())
+	}
+	switch event {
+	case eventPruneKeys:
+		for _, certificate := range e.GetCertificates() {
+			if s := remember(c, certificate); s.GetStanding() != pb.ClassSigner_STANDING_REVOKED {
+				s.Standing, s.Revocation = pb.ClassSigner_STANDING_PRUNED, e.GetRevocation()
+			}
+		}
+	case eventAddWitness:
+		c.WitnessKeys = append(c.WitnessKeys, e.GetKeyIds()...)
+	case eventRevokeKeys:
+		for _, s := range c.GetSigners() {
+			if s.GetStanding() == pb.ClassSigner_STANDING_PRUNED && slices.Contains(e.GetKeyIds(), s.GetCertificate().GetKeyId()) {
+				s.Standing, s.Revocation = pb.ClassSigner_STANDING_REVOKED, e.GetRevocation()
+			}
+		}
+		c.Findings = nil
+	case eventRelease:
+		c.Holder = ""
+	}
+	return nil
+}
+
+// adopt makes what was found the class's own, and retires what is gone, so
+// that a log from before a change cannot bring an old key back.
+func adopt(c *pb.Class, e *pb.ClassEvent) {
+	for _, s := range c.GetSigners() {
+		if s.GetStanding() == pb.ClassSigner_STANDING_ACTIVE {
+			s.Standing = pb.ClassSigner_STANDING_RETIRED
+		}
+	}
+	for _, found := range append(slices.Clone(e.GetCertificates()), e.GetSigner()) {
+		if found != nil && !Dead(c, found.GetKeyId()) {
+			remember(c, found).Standing = pb.ClassSigner_STANDING_ACTIVE
+		}
+	}
+	c.NamespaceUid, c.Signer, c.IntendedKeys = e.GetNamespaceUid(), e.GetSigner(), nil
+}
+
+func trustSigner(c *pb.Class, round *pb.Round) error {
+	if c.GetSigner() == nil {
+		return errors.New("there is no signer")
+	}
+	signer := c.GetSigner().GetFingerprint()
+	if gaps := trust.Gaps(round, func(r *pb.ReplicaAnswers) string { return trust.NotAccepting(r, signer, "the signer") }); gaps != "" {
+		return errors.New(gaps)
+	}
+	remember(c, c.GetSigner()).AcceptedProbe = trust.AcceptedProbe(round, signer)
+	return nil
+}
+
+func dequeue(c *pb.Class, revocation string) error {
+	i := slices.Index(c.GetQueue(), revocation)
+	if i < 0 {
+		return fmt.Errorf("revocation %q is not in the queue", revocation)
+	}
+	c.Queue = slices.Delete(c.Queue, i, i+1)
+	return nil
+}
+
+// remember returns the class's entry for a certificate, and makes one if need be.
+func remember(c *pb.Class, certificate *pb.Certificate) *pb.ClassSigner {
+	s := Find(c, certificate.GetFingerprint())
+	if s == nil {
+		s = &pb.ClassSigner{Certificate: certificate}
+		c.Signers = append(c.Signers, s)
+	}
+	return s
+}

@@ -1,0 +1,126 @@
+// Package class is the machine for the life of one signer class: its bootstrap,
+// each signer that it has had, renewal, and which revocation holds it.
+package class
+
+import (
+	"github.com/purser/purser/fsm"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// The states.
+const (
+	// New has not seen its cluster yet.
+	New fsm.State = "New"
+	// Publishing has no signer that every replica was seen to accept.
+	Publishing fsm.State = "Publishing"
+	// Trusted has a signer that every replica accepted.
+	Trusted fsm.State = "Trusted"
+	// Revoking is held by a revocation, which does all the writing.
+	Revoking fsm.State = "Revoking"
+)
+
+const (
+	eventRegister     = "register"
+	eventAdopt        = "adopt"
+	eventIntendSigner = "intend-signer"
+	eventMintSigner   = "mint-signer"
+	eventSeeSigner    = "see-signer"
+	eventTrustSigner  = "trust-signer"
+	eventRepublish    = "republish"
+	eventReport       = "report"
+	eventEnqueue      = "enqueue"
+	eventDequeue      = "dequeue"
+	eventHold         = "hold"
+	eventPruneKeys    = "prune-keys"
+	eventAddWitness   = "add-witness"
+	eventRevokeKeys   = "revoke-keys"
+	eventRelease      = "release"
+)
+
+var free = []fsm.State{Publishing, Trusted}
+
+// Machine is the transition table.
+var Machine = fsm.Define("class", New,
+	fsm.Edge(fsm.None, eventRegister, New),
+	fsm.Edge(New, eventAdopt, Publishing),
+	fsm.Join(free, eventAdopt, Publishing),
+
+	fsm.Stay(eventIntendSigner, free...),
+	fsm.Join(free, eventMintSigner, Publishing),
+	fsm.Join(free, eventSeeSigner, Publishing),
+	fsm.Edge(Publishing, eventTrustSigner, Trusted),
+	fsm.Edge(Trusted, eventRepublish, Publishing),
+	fsm.Stay(eventReport, free...),
+
+	// Revocations append the rest, in the same commit as their own events.
+	fsm.Stay(eventEnqueue, New, Publishing, Trusted, Revoking),
+	fsm.Stay(eventDequeue, New, Publishing, Trusted, Revoking),
+	fsm.Join(free, eventHold, Revoking),
+	fsm.Stay(eventHold, Revoking),
+	fsm.Stay(eventMintSigner, Revoking),
+	fsm.Stay(eventPruneKeys, Revoking),
+	fsm.Stay(eventAddWitness, Revoking),
+	fsm.Stay(eventRevokeKeys, Revoking),
+	fsm.Edge(Revoking, eventRelease, Publishing),
+)
+
+// Lifecycle is the table with Apply.
+var Lifecycle = fsm.Bind(Machine, Apply, nil)
+
+// Events builds the events of the class with this id.
+type Events string
+
+func (id Events) event(name string, payload *pb.ClassEvent) *pb.Record {
+	r := &pb.Record{Stream: Machine.Stream(string(id)), Event: name}
+	if payload != nil {
+		r.Payload = &pb.Record_Class{Class: payload}
+	}
+	return r
+}
+
+// Enqueue puts a revocation at the end of the queue. c is nil for a class with no records.
+func (id Events) Enqueue(c *pb.Class, revocation string) []*pb.Record {
+	enqueue := id.event(eventEnqueue, &pb.ClassEvent{Revocation: revocation})
+	if c == nil {
+		return []*pb.Record{id.event(eventRegister, nil), enqueue}
+	}
+	return []*pb.Record{enqueue}
+}
+
+// Hold gives the class to a queued revocation.
+func (id Events) Hold(revocation string) *pb.Record {
+	return id.event(eventHold, &pb.ClassEvent{Revocation: revocation})
+}
+
+// Leave takes a revocation that has ended out of the class, as holder or from the queue.
+func (id Events) Leave(c *pb.Class, revocation string) *pb.Record {
+	if c.GetHolder() == revocation {
+		return id.event(eventRelease, &pb.ClassEvent{Revocation: revocation})
+	}
+	return id.event(eventDequeue, &pb.ClassEvent{Revocation: revocation})
+}
+
+// MintSigner records a signer that Purser has written.
+func (id Events) MintSigner(signer *pb.Certificate) *pb.Record {
+	return id.event(eventMintSigner, &pb.ClassEvent{Signer: signer})
+}
+
+// TrustSigner records the round in which every replica accepted the signer.
+func (id Events) TrustSigner(round *pb.Round) *pb.Record {
+	return id.event(eventTrustSigner, &pb.ClassEvent{Round: round})
+}
+
+// PruneKeys records that the keys of these certificates must never be merged again.
+func (id Events) PruneKeys(revocation string, certificates []*pb.Certificate) *pb.Record {
+	return id.event(eventPruneKeys, &pb.ClassEvent{Revocation: revocation, Certificates: certificates})
+}
+
+// AddWitness records a witness's key, so that it is removed whatever becomes of the revocation.
+func (id Events) AddWitness(revocation, keyID string) *pb.Record {
+	return id.event(eventAddWitness, &pb.ClassEvent{Revocation: revocation, KeyIds: []string{keyID}})
+}
+
+// RevokeKeys records that every replica has dropped these keys.
+func (id Events) RevokeKeys(revocation string, keyIDs []string) *pb.Record {
+	return id.event(eventRevokeKeys, &pb.ClassEvent{Revocation: revocation, KeyIds: keyIDs})
+}

@@ -1,0 +1,219 @@
+package class
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Prepare returns the decision that needs no look at the cluster, or nil.
+// c is nil for a class with no records.
+func Prepare(c *pb.Class, id string) *fsm.Decision {
+	switch {
+	case c == nil:
+		return fsm.Emit(Events(id).event(eventRegister, nil))
+	case c.GetHolder() != "":
+		return &fsm.Decision{}
+	}
+	return nil
+}
+
+// Decide returns the class's next step, where Prepare had none.
+func Decide(c *pb.Class, o trust.Observation, now time.Time) *fsm.Decision {
+	if o.NamespaceUID == "" {
+		return fsm.Await(trust.ReasonClusterGone, fmt.Sprintf("namespace %s does not exist", o.Spec.Namespace))
+	}
+	d := decider{Observation: o, class: c, id: Events(c.GetId()), now: now}
+	return fsm.First(
+		func() *fsm.Decision { return Learn(c, o) },
+		d.report,
+		d.mintSigner,
+		d.keepProbe,
+		d.mergeBundles,
+		d.createLeaves,
+		d.trustSigner,
+		d.renewLeaves,
+		d.deleteExpiredProbes,
+		d.rest,
+	)
+}
+
+type decider struct {
+	trust.Observation
+	class *pb.Class
+	id    Events
+	now   time.Time
+}
+
+func (d decider) dead(c *trust.Cert) bool { return DeadInCluster(d.class, d.Observation, c.KeyID) }
+
+func (d decider) expired(c *trust.Cert) bool { return d.now.After(c.NotAfter) }
+
+// signer returns the signer if it is the class's own and can issue, and otherwise nil.
+func (d decider) signer() *trust.Cert {
+	c := d.Signer.Cert
+	if !d.Signer.Usable() || c.Fingerprint != d.class.GetSigner().GetFingerprint() || d.dead(c) || d.expired(c) {
+		return nil
+	}
+	return c
+}
+
+// mintSigner replaces a signer that is missing, revoked or due. A planted or
+// unreadable one is left as evidence, for a revocation to replace.
+func (d decider) mintSigner() *fsm.Decision {
+	current := d.Signer.Cert
+	due := d.Signer.Usable() && Owns(d.class, current.KeyID) && !d.now.Before(current.RenewAt(d.Spec.SignerLifetime))
+	if !due && !d.Signer.Empty() && (current == nil || !d.dead(current)) {
+		return nil
+	}
+	if len(d.class.GetQueue()) > 0 && len(d.class.GetSigners()) > 0 {
+		return nil // the revocation that is about to start mints the one new signer
+	}
+	draft := d.SignerDraft
+	switch {
+	case draft == nil || Find(d.class, draft.Fingerprint) != nil || !d.now.Before(draft.RenewAt(d.Spec.SignerLifetime)):
+		return fsm.Do(trust.DraftSigner{})
+	case !slices.Contains(d.class.GetIntendedKeys(), draft.KeyID):
+		return fsm.Emit(d.id.event(eventIntendSigner, &pb.ClassEvent{Signer: draft.Proto()}))
+	}
+	return fsm.Do(trust.WriteSigner{Secret: d.Signer.Secret})
+}
+
+func (d decider) keepProbe() *fsm.Decision {
+	if d.signer() == nil {
+		return nil
+	}
+	return d.KeepProbe(d.now)
+}
+
+// mergeBundles puts the signer into the class bundle, and the class's own keys
+// from there into the total bundle. It adds no other key to the class bundle,
+// so one that was taken out never comes back.
+func (d decider) mergeBundles() *fsm.Decision {
+	var signer trust.Certs
+	if c := d.signer(); c != nil {
+		signer = trust.Certs{c}
+	}
+	spent := func(c *trust.Cert) bool {
+		return Dead(d.class, c.KeyID) || IsWitness(d.class, c.KeyID) || Find(d.class, c.Fingerprint) != nil && d.expired(c)
+	}
+	unwanted := func(c *trust.Cert) bool { return spent(c) || d.dead(c) }
+	own := d.Bundle.Certs.Where(func(c *trust.Cert) bool { return Owns(d.class, c.KeyID) && !unwanted(c) })
+
+	edit, bundle := d.Bundle.Edit(signer, unwanted), d.Bundle
+	if !writable(edit, bundle) && d.Total.Edit(own, spent).Changes() {
+		// Another class's revoked key is no cause to write, but is never written.
+		edit, bundle = d.Total.Edit(own, unwanted), d.Total
+	}
+	switch {
+	case !writable(edit, bundle):
+		return nil
+	case d.class.GetState() == string(Trusted) && signer != nil && edit.Add.Has(signer[0].Fingerprint):
+		return fsm.Emit(d.id.event(eventRepublish, nil))
+	}
+	return fsm.Do(edit)
+}
+
+// writable reports whether the edit changes the bundle without emptying it.
+func writable(edit trust.EditBundle, b trust.Bundle) bool {
+	left := b.Certs.Where(func(c *trust.Cert) bool { return !edit.Drop.Has(c.Fingerprint) })
+	return edit.Changes() && len(left)+len(edit.Add) > 0
+}
+
+// createLeaves does not wait for the replicas: there is no working leaf to lose.
+func (d decider) createLeaves() *fsm.Decision {
+	for i, leaf := range d.Leaves {
+		if leaf.Empty() && d.signer() != nil {
+			return fsm.Do(trust.IssueLeaf{Leaf: d.Spec.Leaves[i]})
+		}
+	}
+	return nil
+}
+
+func (d decider) trustSigner() *fsm.Decision {
+	if d.signer() == nil || d.class.GetState() == string(Trusted) {
+		return nil
+	}
+	round, decision := d.AwaitAcceptance(d.signer(), "the signer", d.class.GetWait() != nil, d.now)
+	if decision != nil {
+		return decision
+	}
+	return fsm.Emit(d.id.TrustSigner(round))
+}
+
+func (d decider) renewLeaves() *fsm.Decision {
+	for i := range d.Leaves {
+		if at, ok := d.leafDue(i); ok && !d.now.Before(at) {
+			return fsm.Do(trust.IssueLeaf{Leaf: d.Spec.Leaves[i]})
+		}
+	}
+	return nil
+}
+
+// leafDue returns when to reissue a leaf, and false if that would gain nothing.
+func (d decider) leafDue(i int) (time.Time, bool) {
+	signer, leaf, spec := d.signer(), d.Leaves[i], d.Spec.Leaves[i]
+	if signer == nil {
+		return time.Time{}, false
+	}
+	if !leaf.Usable() || !matches(leaf.Cert, spec) {
+		return d.now, true
+	}
+	issuers := d.Total.Certs.Where(func(ca *trust.Cert) bool { return Owns(d.class, ca.KeyID) && leaf.Cert.IssuedBy(ca) })
+	switch {
+	case len(issuers) == 0:
+		return d.now, true
+	case issuers.Has(signer.Fingerprint):
+		// A leaf never outlives its signer, so one that ends with it waits for the next.
+		return leaf.Cert.RenewAt(d.Spec.LeafLifetime), leaf.Cert.NotAfter.Before(signer.NotAfter)
+	}
+	return earliest(leaf.Cert.RenewAt(d.Spec.LeafLifetime), issuers[0].RenewAt(d.Spec.LeafLifetime)), true
+}
+
+func matches(leaf *trust.Cert, spec trust.LeafSpec) bool {
+	sorted := func(groups []string) []string { return slices.Compact(slices.Sorted(slices.Values(groups))) }
+	return spec.RandomSuffix ||
+		leaf.Subject.CommonName == spec.CommonName && slices.Equal(sorted(leaf.Subject.Organization), sorted(spec.Groups))
+}
+
+func (d decider) deleteExpiredProbes() *fsm.Decision {
+	for _, probe := range d.Probes {
+		if probe.Cert != nil && d.expired(probe.Cert) {
+			return fsm.Do(trust.DeleteProbe{Secret: probe.Secret})
+		}
+	}
+	return nil
+}
+
+// rest lasts until the next renewal or expiry.
+func (d decider) rest() *fsm.Decision {
+	var until time.Time
+	consider := func(t time.Time) {
+		if t.After(d.now) && (until.IsZero() || t.Before(until)) {
+			until = t
+		}
+	}
+	if signer := d.signer(); signer != nil {
+		consider(signer.RenewAt(d.Spec.SignerLifetime))
+	}
+	for i := range d.Leaves {
+		if at, ok := d.leafDue(i); ok {
+			consider(at)
+		}
+	}
+	for _, s := range d.class.GetSigners() {
+		consider(s.GetCertificate().GetNotAfter().AsTime().Add(time.Second))
+	}
+	return &fsm.Decision{RestUntil: until}
+}
+
+func earliest(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,49 @@
+package class
+
+import (
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// report records each change in what someone else has put into the class's objects.
+func (d decider) report() *fsm.Decision {
+	found := d.findings()
+	if slices.EqualFunc(found, d.class.GetFindings(), func(a, b *pb.Finding) bool { return proto.Equal(a, b) }) {
+		return nil
+	}
+	return fsm.Emit(d.id.event(eventReport, &pb.ClassEvent{Findings: found}))
+}
+
+func (d decider) findings() []*pb.Finding {
+	var found []*pb.Finding
+	add := func(reason, message string) { found = append(found, &pb.Finding{Reason: reason, Message: message}) }
+	judge := func(place string, cert *trust.Cert, shared bool) {
+		switch {
+		case Dead(d.class, cert.KeyID) || !shared && d.dead(cert):
+			add("RevokedKeyPresent", fmt.Sprintf("%s holds the revoked signer %s", place, cert))
+		case !shared && !Owns(d.class, cert.KeyID) && !IsWitness(d.class, cert.KeyID):
+			add("PlantedSigner", fmt.Sprintf("%s holds %s, which Purser did not put there and will not merge: revoke the class to remove it", place, cert))
+		}
+	}
+
+	if d.Signer.Problem != "" {
+		add("UnusableSigner", fmt.Sprintf("Secret %s %s: revoke the class to replace it", d.Signer.Secret, d.Signer.Problem))
+	} else if d.Signer.Cert != nil {
+		judge("Secret "+d.Signer.Secret, d.Signer.Cert, false)
+	}
+	for _, bundle := range []trust.Bundle{d.Bundle, d.Total} {
+		for _, cert := range bundle.Certs {
+			judge("ConfigMap "+bundle.ConfigMap, cert, bundle.ConfigMap == d.Total.ConfigMap)
+		}
+		if bundle.Damaged > 0 {
+			add("DamagedBundle", bundle.Damage())
+		}
+	}
+	return found
+}

@@ -1,0 +1,42 @@
+package class
+
+import (
+	"slices"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Learn decides on the event that brings a class's record up to what was
+// observed, or returns nil. No revocation may hold the class.
+func Learn(c *pb.Class, o trust.Observation) *fsm.Decision {
+	id := Events(o.Spec.ID())
+	if c.GetNamespaceUid() != o.NamespaceUID {
+		return fsm.Emit(id.event(eventAdopt, adoption(c, o)))
+	}
+	signer := o.Signer.Cert
+	if !o.Signer.Usable() || signer.Fingerprint == c.GetSigner().GetFingerprint() || DeadInCluster(c, o, signer.KeyID) {
+		return nil
+	}
+	switch {
+	case slices.Contains(c.GetIntendedKeys(), signer.KeyID):
+		return fsm.Emit(id.MintSigner(signer.Proto()))
+	case Owns(c, signer.KeyID) || len(c.GetSigners()) == 0:
+		return fsm.Emit(id.event(eventSeeSigner, &pb.ClassEvent{Signer: signer.Proto()}))
+	}
+	return nil
+}
+
+// adoption takes what is there, apart from keys that are known to be revoked.
+func adoption(c *pb.Class, o trust.Observation) *pb.ClassEvent {
+	adoptable := func(cert *trust.Cert) bool { return !DeadInCluster(c, o, cert.KeyID) && !IsWitness(c, cert.KeyID) }
+	e := &pb.ClassEvent{NamespaceUid: o.NamespaceUID}
+	if o.Signer.Usable() && adoptable(o.Signer.Cert) {
+		e.Signer = o.Signer.Cert.Proto()
+	}
+	e.Certificates = o.Bundle.Certs.Where(func(cert *trust.Cert) bool {
+		return adoptable(cert) && cert.Fingerprint != e.GetSigner().GetFingerprint()
+	}).Protos()
+	return e
+}

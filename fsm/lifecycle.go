@@ -1,0 +1,132 @@
+package fsm
+
+import (
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Snapshot is the state of one stream, as the API serves it.
+type Snapshot interface {
+	proto.Message
+	GetState() string
+	GetWait() *pb.Wait
+}
+
+// Lifecycle is a transition table with the code that applies its records.
+type Lifecycle struct {
+	*Machine
+	apply     func(Snapshot, *pb.Record) (Snapshot, error)
+	summarize func(Snapshot) Snapshot
+}
+
+// Bind joins a table to its apply function. apply gets nil for a stream's first
+// record, may change its argument, and sees only records that the table allows.
+//
+// summarize may be nil. Otherwise it returns the few fields of a final state
+// that lists filter by, so that finished streams cost little memory.
+func Bind[S Snapshot](m *Machine, apply func(S, *pb.Record) (S, error), summarize func(S) S) *Lifecycle {
+	l := &Lifecycle{Machine: m}
+	l.apply = func(s Snapshot, r *pb.Record) (Snapshot, error) {
+		typed, _ := s.(S)
+		return apply(typed, r)
+	}
+	if summarize != nil {
+		l.summarize = func(s Snapshot) Snapshot {
+			typed, _ := s.(S)
+			return summarize(typed)
+		}
+	}
+	return l
+}
+
+// Stream is what the records of one stream add up to. Its zero value is a
+// stream with no records.
+type Stream struct {
+	Version  uint64
+	LastSeq  uint64
+	Snapshot Snapshot
+	// Final says that no record can follow.
+	Final bool
+	// Summary says that Snapshot has only the fields that lists filter by.
+	Summary bool
+}
+
+// State returns the stream's state.
+func (s Stream) State() State {
+	if s.Snapshot == nil {
+		return None
+	}
+	return State(s.Snapshot.GetState())
+}
+
+// Clone returns a copy that Advance may change without affecting s.
+func (s Stream) Clone() Stream {
+	if s.Snapshot != nil {
+		s.Snapshot = proto.CloneOf(s.Snapshot)
+	}
+	return s
+}
+
+// Catalog is a set of lifecycles.
+type Catalog []*Lifecycle
+
+// Find returns the named lifecycle, or nil.
+func (c Catalog) Find(machine string) *Lifecycle {
+	for _, l := range c {
+		if l.name == machine {
+			return l
+		}
+	}
+	return nil
+}
+
+// Names returns the names of the machines.
+func (c Catalog) Names() []string {
+	names := make([]string, len(c))
+	for i, l := range c {
+		names[i] = l.name
+	}
+	return names
+}
+
+// Advance checks that r is the legal next record of s, and applies it. It
+// changes s.Snapshot in place, also when it fails, and may keep parts of r.
+func (c Catalog) Advance(s Stream, r *pb.Record) (Stream, error) {
+	l := c.Find(r.GetMachine())
+	if l == nil {
+		return s, fmt.Errorf("unknown machine %q: a newer Purser may have written it", r.GetMachine())
+	}
+	if machine, id := SplitStream(r.GetStream()); machine != l.name || id == "" {
+		return s, fmt.Errorf("stream %q does not belong to machine %q", r.GetStream(), l.name)
+	}
+	if r.GetStreamVersion() != s.Version+1 || r.GetPrevSeq() != s.LastSeq {
+		return s, fmt.Errorf("stream %q is at version %d, record %d, but this is version %d and follows record %d",
+			r.GetStream(), s.Version, s.LastSeq, r.GetStreamVersion(), r.GetPrevSeq())
+	}
+	from := s.State()
+	to, legal := l.Next(from, r.GetEvent())
+	if !legal || string(from) != r.GetFromState() || string(to) != r.GetToState() {
+		return s, fmt.Errorf("illegal transition: stream %q is in state %q, and %q cannot lead from %q to %q",
+			r.GetStream(), from, r.GetEvent(), r.GetFromState(), r.GetToState())
+	}
+	snapshot, err := l.apply(s.Snapshot, r)
+	if err != nil {
+		return s, fmt.Errorf("illegal transition: %q in stream %q: %w", r.GetEvent(), r.GetStream(), err)
+	}
+	return Stream{Version: s.Version + 1, LastSeq: r.GetSeq(), Snapshot: snapshot, Final: l.Final(to)}, nil
+}
+
+// Shrink returns the summary of a finished stream, where its machine has one,
+// and otherwise s.
+func (c Catalog) Shrink(machine string, s Stream) Stream {
+	if !s.Final || s.Summary {
+		return s
+	}
+	if l := c.Find(machine); l.summarize != nil {
+		s.Snapshot, s.Summary = l.summarize(s.Snapshot), true
+	}
+	return s
+}

@@ -1,0 +1,206 @@
+package revocation
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Apply folds one record that the table allows into r, which it changes in
+// place. r is nil for a stream's first record. It refuses a record that breaks
+// the order in force, or claims more than the stream has shown.
+func Apply(r *pb.Revocation, record *pb.Record) (*pb.Revocation, error) {
+	if r == nil {
+		r = newRevocation(record)
+	}
+	if err := allowed(r, record); err != nil {
+		return nil, err
+	}
+	r.State = record.GetToState()
+	r.Wait = fsm.WaitAfter(record, r.GetUpdateTime())
+	if r.Wait == nil {
+		r.UpdateTime = record.GetTime()
+	}
+	applyProgress(r, record)
+	applyFacts(r, record)
+	showWait(r)
+	if Machine.Final(fsm.State(r.GetState())) {
+		applyEnd(r, record)
+	}
+	return r, nil
+}
+
+func newRevocation(record *pb.Record) *pb.Revocation {
+	_, id := fsm.SplitStream(record.GetStream())
+	request := record.GetRevocation().GetRequest()
+	return &pb.Revocation{
+		Id:          id,
+		Cluster:     request.GetCluster(),
+		SignerClass: request.GetSignerClass(),
+		Reason:      request.GetReason(),
+		Emergency:   request.GetEmergency(),
+		Requester:   record.GetActor(),
+		CreateTime:  record.GetTime(),
+		Conditions:  newConditions(record.GetTime()),
+	}
+}
+
+// allowed holds the rules that the table cannot express.
+func allowed(r *pb.Revocation, record *pb.Record) error {
+	e, from := record.GetRevocation(), fsm.State(record.GetFromState())
+	require := func(ok bool, otherwise string) error {
+		if ok {
+			return nil
+		}
+		return errors.New(otherwise)
+	}
+	switch record.GetEvent() {
+	case eventRequest:
+		return require(r.GetCluster() != "" && r.GetSignerClass() != "", "it names no class")
+	case eventStart:
+		return require(len(e.GetTargets()) > 0, "it has no target")
+	case eventRegenerateSigner:
+		signer := e.GetCertificate()
+		return require(signer != nil && !isTarget(r, signer.GetKeyId()) && slices.Contains(r.GetIntendedKeys(), signer.GetKeyId()),
+			"the new signer is missing, a target, or not the intended one")
+	case eventTrustSigner:
+		if !inOrder(r, from == LeavesRegenerated) {
+			return errOutOfOrder
+		}
+		return acceptedByAll(r, e.GetRound(), r.GetNewSigner())
+	case eventRegenerateLeaves:
+		return require(inOrder(r, from == Pruned), errOutOfOrder.Error())
+	case eventPrune, eventPruneEarly:
+		return require(r.GetPrune() != nil && !r.GetPruned() && InEmergency(r) == (record.GetEvent() == eventPruneEarly), errOutOfOrder.Error())
+	case eventIntendPrune:
+		return require(e.GetPrune() != nil, "it describes no prune")
+	case eventAddWitness:
+		return require(r.GetPruned() && e.GetCertificate() != nil, "a witness counts only after the prune")
+	case eventConfirmWitness:
+		return acceptedByAll(r, e.GetRound(), r.GetWitness().GetCertificate())
+	case eventProve:
+		return proven(r, from, e.GetRound())
+	case eventForce:
+		return require(!r.GetPruned() && !InEmergency(r), "it is past the prune, or an emergency already")
+	case eventCancel:
+		return require(!r.GetCommitted(), "it is committed")
+	case eventAbandon:
+		return require(r.GetClusterGone(), "its cluster is still there")
+	}
+	return nil
+}
+
+var errOutOfOrder = errors.New("the step does not belong to the order in force")
+
+// inOrder reports whether a step of the emergency order, or else of the graceful one, may be taken.
+func inOrder(r *pb.Revocation, emergencyStep bool) bool {
+	return InEmergency(r) == emergencyStep && r.GetPruned() == emergencyStep
+}
+
+// applyProgress applies the steps of the two orders.
+func applyProgress(r *pb.Revocation, record *pb.Record) {
+	e, at := record.GetRevocation(), record.GetTime()
+	switch record.GetEvent() {
+	case eventStart:
+		r.StartTime, r.Scope, r.Targets, r.ReplicaSet = at, e.GetScope(), slices.Clone(e.GetTargets()), e.GetReplicaSet()
+		r.Committed = e.GetScope().GetInheritsCommitment()
+		setCondition(r, signerClassValid, true, at)
+	case eventIntendSigner:
+		r.Committed, r.IntendedKeys = true, append(r.IntendedKeys, e.GetCertificate().GetKeyId())
+	case eventRegenerateSigner:
+		r.Committed, r.NewSigner = true, e.GetCertificate()
+		setCondition(r, rootCertificatesRegenerated, true, at)
+	case eventTrustSigner:
+		setCondition(r, newCertificatesTrusted, true, at)
+	case eventRegenerateLeaves:
+		r.Copies, r.CopiesOutcome = e.GetCopies(), e.GetCopiesOutcome()
+		setCondition(r, leafCertificatesRegenerated, true, at)
+	case eventIntendPrune:
+		// A witness from before this prune shows nothing about it.
+		r.Prune, r.PruneCount, r.Witness = e.GetPrune(), r.GetPruneCount()+1, nil
+	case eventPrune, eventPruneEarly:
+		r.Pruned = true
+	case eventLoseSigner:
+		r.Targets = append(r.Targets, e.GetTargets()...)
+		r.NewSigner, r.Prune, r.Pruned, r.Witness = nil, nil, false, nil
+		for _, which := range []int{rootCertificatesRegenerated, newCertificatesTrusted, leafCertificatesRegenerated} {
+			setCondition(r, which, false, at)
+		}
+	}
+}
+
+// applyFacts applies the events that leave the state as it is.
+func applyFacts(r *pb.Revocation, record *pb.Record) {
+	e, at := record.GetRevocation(), record.GetTime()
+	switch record.GetEvent() {
+	case eventAddTargets:
+		r.Targets, r.Witness = append(r.Targets, e.GetTargets()...), nil
+	case eventChangeReplicas:
+		r.ReplicaSet = e.GetReplicaSet()
+	case eventFindCopies:
+		r.Copies, r.CopiesSince = e.GetCopies(), at
+	case eventAddWitness:
+		r.Witness = &pb.Witness{Certificate: e.GetCertificate()}
+	case eventConfirmWitness:
+		r.Witness.Accepted = e.GetRound()
+	case eventNoteRisk:
+		r.Risks = append(r.Risks, e.GetRisks()...)
+	case eventLoseCluster, eventFindCluster:
+		r.ClusterGone = record.GetEvent() == eventLoseCluster
+	case eventForce:
+		r.Forced = &pb.Intervention{Actor: record.GetActor(), Reason: e.GetMessage(), Time: at}
+	}
+}
+
+func applyEnd(r *pb.Revocation, record *pb.Record) {
+	e := record.GetRevocation()
+	r.EndTime = record.GetTime()
+	byActor := func(verb string) string {
+		return strings.TrimSuffix(fmt.Sprintf("%s by %s: %s", verb, record.GetActor().GetName(), e.GetMessage()), ": ")
+	}
+	switch record.GetEvent() {
+	case eventProve:
+		r.Proof, r.Risks = e.GetRound(), append(slices.Clone(e.GetRisks()), r.Risks...)
+		for _, missing := range e.GetMissingProbes() {
+			if i := slices.IndexFunc(r.GetTargets(), hasFingerprint(missing.GetFingerprint())); i >= 0 {
+				r.Targets[i] = proto.CloneOf(r.GetTargets()[i]) // the original is part of an earlier record
+				r.Targets[i].NoProbeReason = missing.GetReason()
+			}
+		}
+		setCondition(r, previousCertificatesRevoked, true, record.GetTime())
+	case eventReject:
+		endUnproven(r, e.GetCode(), e.GetMessage())
+	case eventCancel:
+		endUnproven(r, r.GetState(), byActor("cancelled"))
+	case eventAbandon:
+		endUnproven(r, r.GetState(), byActor("its cluster was gone, and it was abandoned"))
+	case eventSupersede:
+		r.Successor = e.GetSuccessor()
+		endUnproven(r, r.GetState(), fmt.Sprintf("the emergency revocation %s took the class over, with these targets", e.GetSuccessor()))
+	}
+}
+
+func isTarget(r *pb.Revocation, keyID string) bool {
+	return slices.ContainsFunc(r.GetTargets(), func(t *pb.Target) bool { return t.GetCertificate().GetKeyId() == keyID })
+}
+
+func hasFingerprint(fingerprint string) func(*pb.Target) bool {
+	return func(t *pb.Target) bool { return t.GetCertificate().GetFingerprint() == fingerprint }
+}
+
+// acceptedByAll checks that the round shows each recorded replica accepting ca.
+func acceptedByAll(r *pb.Revocation, round *pb.Round, ca *pb.Certificate) error {
+	if ca == nil {
+		return errors.New("there is no certificate to accept")
+	}
+	return wholeRound(r, round, func(replica *pb.ReplicaAnswers) string {
+		return trust.NotAccepting(replica, ca.GetFingerprint(), trust.Describe(ca))
+	})
+}

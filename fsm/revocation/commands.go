@@ -1,0 +1,59 @@
+package revocation
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Errors of the commands below.
+var (
+	ErrFinished  = errors.New("it has ended")
+	ErrCommitted = errors.New("it has begun to change the signer, so the only way is forward")
+	ErrPruned    = errors.New("it has already pruned the old signers, and nothing skips the proof")
+)
+
+// ClassID returns the id of the class that a revocation is for.
+func ClassID(r *pb.Revocation) string { return trust.ClassID(r.GetCluster(), r.GetSignerClass()) }
+
+// Request returns the events that create a revocation. c is the class's state, or nil.
+func Request(id string, request *pb.RevocationRequest, c *pb.Class) []*pb.Record {
+	classEvents := class.Events(trust.ClassID(request.GetCluster(), request.GetSignerClass()))
+	return append(classEvents.Enqueue(c, id), event(id, eventRequest, &pb.RevocationEvent{Request: request}))
+}
+
+// Force returns the events that move r to the emergency order: none if it is there already.
+func Force(r *pb.Revocation, reason string) ([]*pb.Record, error) {
+	switch {
+	case Machine.Final(fsm.State(r.GetState())):
+		return nil, fmt.Errorf("%w as %s", ErrFinished, r.GetState())
+	case InEmergency(r):
+		return nil, nil
+	case r.GetPruned():
+		return nil, ErrPruned
+	}
+	return []*pb.Record{event(r.GetId(), eventForce, &pb.RevocationEvent{Message: reason})}, nil
+}
+
+// Cancel returns the events that end r and free its class c: none if it was cancelled before.
+func Cancel(r *pb.Revocation, c *pb.Class, reason string) ([]*pb.Record, error) {
+	name := eventCancel
+	switch state := fsm.State(r.GetState()); {
+	case state == Cancelled || state == Abandoned:
+		return nil, nil
+	case Machine.Final(state):
+		return nil, fmt.Errorf("%w as %s", ErrFinished, state)
+	case r.GetClusterGone():
+		name = eventAbandon
+	case r.GetCommitted():
+		return nil, ErrCommitted
+	}
+	return []*pb.Record{
+		event(r.GetId(), name, &pb.RevocationEvent{Message: reason}),
+		class.Events(ClassID(r)).Leave(c, r.GetId()),
+	}, nil
+}

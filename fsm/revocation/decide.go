@@ -1,0 +1,186 @@
+package revocation
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Reasons for waits, beside those in package trust.
+const (
+	reasonWaitingForTurn   = "WaitingForTurn"
+	reasonWaitingForSigner = "WaitingForSigner"
+	reasonLeafCopies       = "LeafCopies"
+	reasonDamagedBundle    = "DamagedBundle"
+)
+
+// Observation is a look at the class, with the logged states that bear on a revocation.
+type Observation struct {
+	trust.Observation
+	Class *pb.Class
+	// Holder is the revocation that holds the class, if that is another.
+	Holder *pb.Revocation
+}
+
+// Prepare returns the decision that needs no look at the cluster, or nil.
+// configured says whether the revocation's class is in the configuration.
+func Prepare(r *pb.Revocation, c *pb.Class, configured bool) *fsm.Decision {
+	state := fsm.State(r.GetState())
+	switch {
+	case Machine.Final(state):
+		return &fsm.Decision{}
+	case !configured:
+		return loseCluster(r, fmt.Sprintf("class %s is no longer configured", ClassID(r)))
+	case state != Requested || InEmergency(r):
+		return nil
+	}
+	ahead := c.GetHolder()
+	if ahead == "" {
+		ahead = c.GetQueue()[0]
+	}
+	switch {
+	case ahead == r.GetId():
+		return nil
+	case r.GetClusterGone():
+		return fsm.Emit(event(r.GetId(), eventFindCluster, nil))
+	}
+	return fsm.Await(reasonWaitingForTurn, fmt.Sprintf("revocation %s of the same class goes first", ahead))
+}
+
+// Decide returns the revocation's next step, where Prepare had none.
+func Decide(r *pb.Revocation, o Observation, now time.Time) *fsm.Decision {
+	d := decider{Observation: o, r: r, class: class.Events(ClassID(r)), now: now}
+	if r.GetState() == string(Requested) {
+		return fsm.First(d.watchCluster, d.start)
+	}
+	d.targets = parseTargets(r.GetTargets())
+	if decision := fsm.First(d.watchCluster, d.watchReplicas, d.watchSigner, d.watchTargets); decision != nil {
+		return decision
+	}
+	return fsm.First(d.steps()...)
+}
+
+// steps lists the rules for the current state. The last takes the revocation
+// forward. Those before it redo whatever someone else has undone.
+func (d decider) steps() []func() *fsm.Decision {
+	type rules = []func() *fsm.Decision
+	state := fsm.State(d.r.GetState())
+	switch {
+	case state == Started:
+		return rules{d.regenerateSigner}
+	case !d.r.GetPruned() && (InEmergency(d.r) || d.r.GetPrune() != nil):
+		return rules{d.pruneBundles, d.finishPrune}
+	case !d.r.GetPruned() && state == SignerRegenerated:
+		return rules{d.publishSigner, d.keepProbe, d.trustSigner}
+	case !d.r.GetPruned() && state == SignerTrusted:
+		return rules{d.publishSigner, d.reissueLeaves, d.finishLeaves}
+	case !d.r.GetPruned():
+		return rules{d.publishSigner, d.reissueLeaves, d.pruneBundles}
+	case InEmergency(d.r) && state == Pruned:
+		return rules{d.pruneBundles, d.reissueLeaves, d.finishLeaves}
+	case InEmergency(d.r) && state == LeavesRegenerated:
+		return rules{d.pruneBundles, d.keepProbe, d.trustSigner}
+	}
+	return rules{d.pruneBundles, d.reissueLeaves, d.keepProbe, d.checkTotal, d.useWitness, d.prove}
+}
+
+type decider struct {
+	Observation
+	r       *pb.Revocation
+	class   class.Events
+	targets trust.Certs
+	now     time.Time
+}
+
+func (d decider) event(name string, payload *pb.RevocationEvent) *pb.Record {
+	return event(d.r.GetId(), name, payload)
+}
+
+// patient is true once a wait is on record, so that the first word comes quickly.
+func (d decider) patient() bool { return d.r.GetWait() != nil }
+
+func (d decider) isTarget(c *trust.Cert) bool { return isTarget(d.r, c.KeyID) }
+
+func loseCluster(r *pb.Revocation, why string) *fsm.Decision {
+	if !r.GetClusterGone() {
+		return fsm.Emit(event(r.GetId(), eventLoseCluster, &pb.RevocationEvent{Message: why}))
+	}
+	return fsm.Await(trust.ReasonClusterGone, why+": if that is for good, cancel the revocation to abandon it")
+}
+
+// watchCluster stops all work while the namespace is not the one that the revocation began in.
+func (d decider) watchCluster() *fsm.Decision {
+	scope := d.r.GetScope()
+	switch {
+	case d.NamespaceUID == "":
+		return loseCluster(d.r, fmt.Sprintf("namespace %s does not exist", d.Spec.Namespace))
+	case scope != nil && scope.GetNamespaceUid() != d.NamespaceUID:
+		return loseCluster(d.r, fmt.Sprintf("namespace %s is not the one in which the revocation started: it was made again", d.Spec.Namespace))
+	case d.r.GetClusterGone():
+		return fsm.Emit(d.event(eventFindCluster, nil))
+	}
+	return nil
+}
+
+func (d decider) watchReplicas() *fsm.Decision {
+	if replicas := d.APIServers.Replicas; replicas != nil && !proto.Equal(replicas, d.r.GetReplicaSet()) {
+		return fsm.Emit(d.event(eventChangeReplicas, &pb.RevocationEvent{ReplicaSet: replicas}))
+	}
+	return nil
+}
+
+// watchSigner starts over if someone else has changed the signer Secret. Unless
+// it still holds the new key, that key is in unknown hands and becomes a target.
+func (d decider) watchSigner() *fsm.Decision {
+	signer := d.r.GetNewSigner()
+	if signer == nil {
+		return nil
+	}
+	lost := &pb.RevocationEvent{Message: fmt.Sprintf("Secret %s no longer holds the new signer %s", d.Signer.Secret, trust.Describe(signer))}
+	sameKey := d.Signer.Usable() && d.Signer.Cert.KeyID == signer.GetKeyId()
+	switch {
+	case sameKey && d.now.After(d.Signer.Cert.NotAfter):
+		lost.Message = fmt.Sprintf("the new signer %s has expired", trust.Describe(signer))
+	case sameKey && d.Signer.Cert.Fingerprint == signer.GetFingerprint():
+		return nil
+	case sameKey:
+		return fsm.Emit(d.event(eventLoseSigner, lost))
+	}
+	lost.Targets = []*pb.Target{d.target(signer)}
+	return fsm.Emit(d.event(eventLoseSigner, lost))
+}
+
+// watchTargets takes in what was planted since the start, and new certificates of old keys.
+func (d decider) watchTargets() *fsm.Decision {
+	ours := func(c *trust.Cert) bool {
+		return slices.Contains(d.r.GetIntendedKeys(), c.KeyID) && !d.isTarget(c) && d.Signer.Usable() && d.Signer.Cert.KeyID == c.KeyID
+	}
+	planted := d.Held().Where(func(c *trust.Cert) bool { return !ours(c) && d.revocable(c) && d.lifeline(c, d.APIServers.ServerCAs) == "" })
+	var added []*pb.Target
+	for _, c := range append(planted, d.Total.Certs.Where(d.isTarget)...).Where(func(c *trust.Cert) bool { return !d.targets.Has(c.Fingerprint) }) {
+		added = append(added, d.target(c.Proto()))
+	}
+	if len(added) == 0 {
+		return nil
+	}
+	return fsm.Emit(d.event(eventAddTargets, &pb.RevocationEvent{Targets: added}))
+}
+
+// parseTargets drops what does not parse. The log's certificates were parsed
+// before they were written, and a target without one is proven by a witness.
+func parseTargets(targets []*pb.Target) trust.Certs {
+	var certs trust.Certs
+	for _, t := range targets {
+		if c, err := trust.ParseCert(t.GetCertificate().GetDer()); err == nil {
+			certs = append(certs, c)
+		}
+	}
+	return certs
+}

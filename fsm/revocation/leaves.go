@@ -1,0 +1,89 @@
+package revocation
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// maxCopies bounds a record. A wait's message names fewer still.
+const (
+	maxCopies      = 200
+	maxNamedCopies = 10
+)
+
+func (d decider) reissueLeaves() *fsm.Decision {
+	for i, leaf := range d.Leaves {
+		if !leaf.Usable() || !leaf.Cert.IssuedBy(d.Signer.Cert) {
+			return fsm.Do(trust.IssueLeaf{Leaf: d.Spec.Leaves[i]})
+		}
+	}
+	return nil
+}
+
+// finishLeaves looks for certificates that Purser cannot reissue. In the
+// graceful order they hold the prune until the grace period ends.
+func (d decider) finishLeaves() *fsm.Decision {
+	holdings, scanned := d.Last.Result.(trust.Holdings)
+	if !scanned {
+		return fsm.Do(trust.ScanSecrets{})
+	}
+	copies := d.copies(holdings)
+	since := d.r.GetCopiesSince()
+	deadline := since.AsTime().Add(d.Spec.LeafGracePeriod)
+
+	var outcome pb.CopiesOutcome
+	switch {
+	case len(copies) == 0 && since == nil:
+		outcome = pb.CopiesOutcome_COPIES_OUTCOME_NONE_FOUND
+	case len(copies) == 0:
+		outcome = pb.CopiesOutcome_COPIES_OUTCOME_FIXED
+	case d.r.GetEmergency():
+		outcome = pb.CopiesOutcome_COPIES_OUTCOME_EMERGENCY
+	case d.r.GetForced() != nil:
+		outcome = pb.CopiesOutcome_COPIES_OUTCOME_FORCED
+	case since == nil:
+		return fsm.Emit(d.event(eventFindCopies, &pb.RevocationEvent{Copies: copies}))
+	case d.now.Before(deadline):
+		return fsm.Await(reasonLeafCopies, fmt.Sprintf(
+			"Purser cannot reissue the certificates in %s, which would stop working: replace or delete them, force the revocation, or let the grace period end at %s",
+			nameCopies(copies), deadline.UTC().Format(time.RFC3339)))
+	default:
+		outcome = pb.CopiesOutcome_COPIES_OUTCOME_GRACE_PERIOD_ENDED
+	}
+	return fsm.Emit(d.event(eventRegenerateLeaves, &pb.RevocationEvent{Copies: copies, CopiesOutcome: outcome}))
+}
+
+// copies returns the places that hold a client certificate which works now and
+// will not after the prune. Parentage is decided by signature.
+func (d decider) copies(holdings trust.Holdings) []*pb.LeafCopy {
+	losing := d.targets.Where(func(ca *trust.Cert) bool {
+		return slices.ContainsFunc(d.r.GetTargets(), func(t *pb.Target) bool { return hasFingerprint(ca.Fingerprint)(t) && t.GetRevokedBy() == "" })
+	})
+	var copies []*pb.LeafCopy
+	for _, h := range holdings {
+		stranded := h.Certs.Where(func(c *trust.Cert) bool {
+			return !d.isTarget(c) && c.ForClients() && !d.now.After(c.NotAfter) && losing.SignerOf(c) != nil
+		})
+		if len(stranded) > 0 && len(copies) < maxCopies {
+			copies = append(copies, &pb.LeafCopy{Secret: h.Secret, Key: h.Key, Subject: stranded[0].Name()})
+		}
+	}
+	return copies
+}
+
+func nameCopies(copies []*pb.LeafCopy) string {
+	var names []string
+	for _, c := range copies[:min(len(copies), maxNamedCopies)] {
+		names = append(names, fmt.Sprintf("Secret %s (%s)", c.GetSecret(), c.GetKey()))
+	}
+	if more := len(copies) - len(names); more > 0 {
+		names = append(names, fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(names, ", ")
+}

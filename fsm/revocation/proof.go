@@ -1,0 +1,108 @@
+package revocation
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// This file is what counts as proof. Decide asks it before it claims Revoked,
+// and Apply asks it again, so an auditor's replay does too.
+
+// proven checks that the stream has earned the state Revoked with this round.
+func proven(r *pb.Revocation, from fsm.State, round *pb.Round) error {
+	if !r.GetPruned() || InEmergency(r) != (from == SignerTrusted) {
+		return errors.New("the stream has not passed the prune and every other step of its order")
+	}
+	return wholeRound(r, round, func(replica *pb.ReplicaAnswers) string { return proofGap(r, replica) })
+}
+
+// wholeRound checks that the round covers the recorded replicas, and that each passes check.
+func wholeRound(r *pb.Revocation, round *pb.Round, check func(*pb.ReplicaAnswers) string) error {
+	covered := slices.EqualFunc(r.GetReplicaSet().GetReplicas(), round.GetReplicas(), func(want *pb.Replica, got *pb.ReplicaAnswers) bool {
+		return sameReplica(want, got.GetReplica())
+	})
+	if !covered {
+		return errors.New("the round does not hold the answers of exactly the recorded replicas")
+	}
+	if gaps := trust.Gaps(round, check); gaps != "" {
+		return errors.New(gaps)
+	}
+	return nil
+}
+
+func sameReplica(a, b *pb.Replica) bool { return a.GetAddress() == b.GetAddress() }
+
+// proofGap says what one replica's answers lack, or returns "".
+func proofGap(r *pb.Revocation, replica *pb.ReplicaAnswers) string {
+	name := trust.ReplicaName(replica.GetReplica())
+	for _, t := range r.GetTargets() {
+		if a := trust.AnswerTo(replica, t.GetCertificate().GetFingerprint()); a.GetHttpStatus() == trust.StatusCreated || a.GetVerdict() == pb.Answer_VERDICT_ACCEPTED {
+			return fmt.Sprintf("replica %s still accepts the old signer %s", name, trust.Describe(t.GetCertificate()))
+		}
+	}
+	if gap := trust.NotAccepting(replica, r.GetNewSigner().GetFingerprint(), "the new signer"); gap != "" {
+		return gap
+	}
+	refusesAll := prunedOnce(r)
+	for _, t := range r.GetTargets() {
+		a := trust.AnswerTo(replica, t.GetCertificate().GetFingerprint())
+		if a != nil && a.GetHttpStatus() != trust.StatusUnauthorized {
+			return trust.Unclear(replica, a)
+		}
+		if needsEvidence(r, t) && (a.GetVerdict() != pb.Answer_VERDICT_REFUSED || !seenAccepted(t, a.GetProbe())) {
+			refusesAll = false
+		}
+	}
+	if !refusesAll && !witnessed(r, replica.GetReplica()) {
+		return fmt.Sprintf("nothing shows that replica %s has loaded the pruned bundle", name)
+	}
+	return ""
+}
+
+// prunedOnce reports whether a refusal can show that a replica has the pruned
+// bundle. That needs a target which the prune took out, since a stale replica
+// refuses the others too. After a second prune it cannot: a replica may have
+// loaded the first, and be about to load what was written in between.
+func prunedOnce(r *pb.Revocation) bool {
+	return r.GetPruneCount() == 1 && slices.ContainsFunc(r.GetTargets(), func(t *pb.Target) bool { return removed(r, t) })
+}
+
+func removed(r *pb.Revocation, t *pb.Target) bool {
+	return slices.Contains(r.GetPrune().GetRemoved(), t.GetCertificate().GetFingerprint())
+}
+
+// needsEvidence is false only for a target that was proven gone before, and has not come back.
+func needsEvidence(r *pb.Revocation, t *pb.Target) bool { return t.GetRevokedBy() == "" || removed(r, t) }
+
+func seenAccepted(t *pb.Target, probe string) bool { return probe != "" && t.GetAcceptedProbe() == probe }
+
+func witnessed(r *pb.Revocation, replica *pb.Replica) bool {
+	return slices.ContainsFunc(r.GetWitness().GetAccepted().GetReplicas(), func(w *pb.ReplicaAnswers) bool {
+		return sameReplica(w.GetReplica(), replica) &&
+			trust.AnswerTo(w, r.GetWitness().GetCertificate().GetFingerprint()).GetVerdict() == pb.Answer_VERDICT_ACCEPTED
+	})
+}
+
+// judge returns the round with REFUSED on each 401 that is a refusal: one for a
+// usable probe, from a replica that had just accepted the new signer.
+func judge(round *pb.Round, newSigner string, usable func(*pb.Answer) bool) *pb.Round {
+	round = proto.CloneOf(round)
+	for _, replica := range round.GetReplicas() {
+		if trust.AnswerTo(replica, newSigner).GetVerdict() != pb.Answer_VERDICT_ACCEPTED {
+			continue
+		}
+		for _, a := range replica.GetAnswers() {
+			if a.GetHttpStatus() == trust.StatusUnauthorized && usable(a) {
+				a.Verdict = pb.Answer_VERDICT_REFUSED
+			}
+		}
+	}
+	return round
+}

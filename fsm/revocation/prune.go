@@ -1,0 +1,71 @@
+package revocation
+
+import (
+	"slices"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// pruneBundles brings both bundles to their final content, with the witness
+// while one is active. Each has at most one write, which also adds the new
+// signer where it is missing.
+func (d decider) pruneBundles() *fsm.Decision {
+	if d.needsPruneIntent() {
+		return d.intendPrune()
+	}
+	keep := append(trust.Certs{d.Signer.Cert}, d.activeWitness()...)
+	edit := d.Bundle.Edit(keep, func(c *trust.Cert) bool { return !keep.Has(c.Fingerprint) })
+	edit.DropDamaged = d.Bundle.Damaged > 0
+	if !edit.Changes() {
+		edit = d.Total.Edit(keep, d.spent)
+	}
+	if edit.Changes() {
+		return fsm.Do(edit)
+	}
+	return nil
+}
+
+// needsPruneIntent reports whether the log lacks the intent for what is about to
+// be removed. A target in a bundle that has changed since the last intent may
+// have been written back, so that is a new prune.
+func (d decider) needsPruneIntent() bool {
+	intent := d.r.GetPrune()
+	changed := func(b trust.Bundle, version string) bool {
+		return b.Version != version && slices.ContainsFunc(b.Certs, d.isTarget)
+	}
+	return intent == nil || len(d.unpruned()) > 0 ||
+		changed(d.Bundle, intent.GetClassBundleVersion()) || changed(d.Total, intent.GetTotalBundleVersion())
+}
+
+// unpruned returns the targets that the class does not yet know to be pruned.
+func (d decider) unpruned() []*pb.Certificate {
+	var certificates []*pb.Certificate
+	for _, t := range d.r.GetTargets() {
+		if c := t.GetCertificate(); !class.Pruned(class.Find(d.Class, c.GetFingerprint())) {
+			certificates = append(certificates, c)
+		}
+	}
+	return certificates
+}
+
+func (d decider) intendPrune() *fsm.Decision {
+	prune := &pb.Prune{ClassBundleVersion: d.Bundle.Version, TotalBundleVersion: d.Total.Version}
+	for _, c := range d.Total.Certs.Where(d.isTarget) {
+		prune.Removed = append(prune.Removed, c.Fingerprint)
+	}
+	var events []*pb.Record
+	if unpruned := d.unpruned(); len(unpruned) > 0 {
+		events = append(events, d.class.PruneKeys(d.r.GetId(), unpruned))
+	}
+	return fsm.Emit(append(events, d.event(eventIntendPrune, &pb.RevocationEvent{Prune: prune}))...)
+}
+
+func (d decider) finishPrune() *fsm.Decision {
+	if InEmergency(d.r) {
+		return fsm.Emit(d.event(eventPruneEarly, nil))
+	}
+	return fsm.Emit(d.event(eventPrune, nil))
+}

@@ -1,0 +1,118 @@
+// Package revocation is the machine for one request to revoke a signer class:
+// replace the signer, reissue the leaves, prune the bundles, and prove on every
+// API server replica that the old certificates are refused.
+package revocation
+
+import (
+	"github.com/purser/purser/fsm"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// The states. Only Revoked means proven.
+const (
+	Requested         fsm.State = "Requested"
+	Started           fsm.State = "Started"
+	SignerRegenerated fsm.State = "SignerRegenerated"
+	SignerTrusted     fsm.State = "SignerTrusted"
+	LeavesRegenerated fsm.State = "LeavesRegenerated"
+	Pruned            fsm.State = "Pruned"
+	Revoked           fsm.State = "Revoked"
+	Rejected          fsm.State = "Rejected"
+	Cancelled         fsm.State = "Cancelled"
+	Superseded        fsm.State = "Superseded"
+	Abandoned         fsm.State = "Abandoned"
+)
+
+const (
+	eventRequest          = "request"
+	eventStart            = "start"
+	eventIntendSigner     = "intend-signer"
+	eventRegenerateSigner = "regenerate-signer"
+	eventTrustSigner      = "trust-signer"
+	eventFindCopies       = "find-copies"
+	eventRegenerateLeaves = "regenerate-leaves"
+	eventIntendPrune      = "intend-prune"
+	eventPrune            = "prune"
+	eventPruneEarly       = "prune-early"
+	eventAddWitness       = "add-witness"
+	eventConfirmWitness   = "confirm-witness"
+	eventNoteRisk         = "note-risk"
+	eventProve            = "prove"
+	eventAddTargets       = "add-targets"
+	eventChangeReplicas   = "change-replicas"
+	eventLoseSigner       = "lose-signer"
+	eventLoseCluster      = "lose-cluster"
+	eventFindCluster      = "find-cluster"
+	eventForce            = "force"
+	eventReject           = "reject"
+	eventCancel           = "cancel"
+	eventSupersede        = "supersede"
+	eventAbandon          = "abandon"
+)
+
+var (
+	running    = []fsm.State{Requested, Started, SignerRegenerated, SignerTrusted, LeavesRegenerated, Pruned}
+	holding    = running[1:]
+	withSigner = running[2:]
+)
+
+// Machine is the transition table. The two orders share states, so Apply checks
+// what the table cannot: which order is in force, and that the proof is whole.
+var Machine = fsm.Define("revocation", Requested,
+	fsm.Edge(fsm.None, eventRequest, Requested),
+	fsm.Edge(Requested, eventStart, Started),
+	fsm.Edge(Started, eventRegenerateSigner, SignerRegenerated),
+
+	// The graceful order: a client that reloads its leaf never sees a 401.
+	fsm.Edge(SignerRegenerated, eventTrustSigner, SignerTrusted),
+	fsm.Edge(SignerTrusted, eventRegenerateLeaves, LeavesRegenerated),
+	fsm.Edge(LeavesRegenerated, eventPrune, Pruned),
+	fsm.Edge(Pruned, eventProve, Revoked),
+
+	// The emergency order: close the leak first. A forced revocation joins it midway.
+	fsm.Join([]fsm.State{SignerRegenerated, SignerTrusted, LeavesRegenerated}, eventPruneEarly, Pruned),
+	fsm.Edge(Pruned, eventRegenerateLeaves, LeavesRegenerated),
+	fsm.Edge(LeavesRegenerated, eventTrustSigner, SignerTrusted),
+	fsm.Edge(SignerTrusted, eventProve, Revoked),
+
+	// Someone else replaced the new signer.
+	fsm.Join(withSigner, eventLoseSigner, Started),
+
+	// The other ends.
+	fsm.Edge(Requested, eventReject, Rejected),
+	fsm.Join([]fsm.State{Requested, Started}, eventCancel, Cancelled),
+	fsm.Join(holding, eventSupersede, Superseded),
+	fsm.Join(running, eventAbandon, Abandoned),
+
+	// Intents, and facts that the proof rests on.
+	fsm.Stay(eventIntendSigner, Started),
+	fsm.Stay(eventFindCopies, SignerTrusted),
+	fsm.Stay(eventIntendPrune, withSigner...),
+	fsm.Stay(eventAddWitness, Pruned, SignerTrusted),
+	fsm.Stay(eventConfirmWitness, Pruned, SignerTrusted),
+	fsm.Stay(eventNoteRisk, Pruned, SignerTrusted),
+	fsm.Stay(eventAddTargets, holding...),
+	fsm.Stay(eventChangeReplicas, holding...),
+	fsm.Stay(eventLoseCluster, running...),
+	fsm.Stay(eventFindCluster, running...),
+	fsm.Stay(eventForce, Requested, Started, SignerRegenerated, SignerTrusted, LeavesRegenerated),
+)
+
+// Lifecycle is the table with Apply.
+var Lifecycle = fsm.Bind(Machine, Apply, summarize)
+
+// summarize keeps what lists filter by.
+func summarize(r *pb.Revocation) *pb.Revocation {
+	return &pb.Revocation{State: r.GetState(), Cluster: r.GetCluster(), SignerClass: r.GetSignerClass()}
+}
+
+// InEmergency reports whether the revocation follows the emergency order.
+func InEmergency(r *pb.Revocation) bool { return r.GetEmergency() || r.GetForced() != nil }
+
+func event(id, name string, payload *pb.RevocationEvent) *pb.Record {
+	r := &pb.Record{Stream: Machine.Stream(id), Event: name}
+	if payload != nil {
+		r.Payload = &pb.Record_Revocation{Revocation: payload}
+	}
+	return r
+}

@@ -1,0 +1,60 @@
+package revocation
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+const (
+	riskDelegatedAuth = "DelegatedAuthentication"
+	maxNamedCAs       = 50
+)
+
+func delegatedAuthRisk(denied trust.Denied) *pb.Risk {
+	return &pb.Risk{Reason: riskDelegatedAuth, Message: fmt.Sprintf(
+		"kube-controller-manager, kube-scheduler and aggregated API servers may still accept the old certificates. "+
+			"Remove the old signers from client-ca-file in ConfigMap kube-system/extension-apiserver-authentication. Purser could not: %s", denied)}
+}
+
+// risks lists what outlives this revocation.
+func (d decider) risks(found *trust.Inspection) []*pb.Risk {
+	var risks []*pb.Risk
+	add := func(reason, message string) { risks = append(risks, &pb.Risk{Reason: reason, Message: message}) }
+
+	add("RunningWatches", "A watch opened with an old certificate keeps streaming, Secrets included. Only a restart of the API servers ends it.")
+	add("CreatedCredentials", "Tokens, role bindings and workloads that were created with an old certificate stay. Look for them in the cluster's audit log.")
+	if d.APIServers.HoldsSigner {
+		add("SignerInGuardedCluster", fmt.Sprintf(
+			"Secret %s/%s is in the guarded cluster, so a running watch may have read the new key. Restart the API servers, then revoke again.",
+			d.Spec.Namespace, d.Signer.Secret))
+	}
+	if others := d.Total.Certs.Where(func(c *trust.Cert) bool { return c.KeyID != d.Signer.Cert.KeyID && !class.IsWitness(d.Class, c.KeyID) }); len(others) > 0 {
+		add("OtherAuthorities", fmt.Sprintf("Certificates from the other CAs in ConfigMap %s still work: %s.", d.Total.ConfigMap, d.nameCAs(others)))
+	}
+	if found.AdvertisedDenied != "" {
+		add("ReplicasUncounted", fmt.Sprintf("Purser could not check that its list of replicas is complete: %s", found.AdvertisedDenied))
+	}
+	if d.APIServers.Unverified {
+		add("ReplicasUnverified", "The kubeconfig has insecure-skip-tls-verify, so nothing shows that the answers came from the real replicas.")
+	}
+	return risks
+}
+
+func (d decider) nameCAs(cas trust.Certs) string {
+	var names []string
+	for _, c := range cas[:min(len(cas), maxNamedCAs)] {
+		name := c.String()
+		if sibling := class.SiblingOf(d.Observation.Observation, c.KeyID); sibling != nil {
+			name += " of class " + sibling.GetName()
+		}
+		names = append(names, name)
+	}
+	if more := len(cas) - len(names); more > 0 {
+		names = append(names, fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(names, "; ")
+}

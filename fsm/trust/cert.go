@@ -1,0 +1,146 @@
+// Package trust is the vocabulary that the class and revocation machines share
+// with their adapter: certificates, what was observed of a class, and the
+// effects that can be asked for. It never holds a private key.
+package trust
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Cert is a parsed certificate with its two identities.
+type Cert struct {
+	*x509.Certificate
+	// KeyID names the public key. Trust is judged by it, never by name or time.
+	KeyID string
+	// Fingerprint names this certificate of that key.
+	Fingerprint string
+}
+
+// NewCert computes the identities of c.
+func NewCert(c *x509.Certificate) *Cert {
+	key, whole := sha256.Sum256(c.RawSubjectPublicKeyInfo), sha256.Sum256(c.Raw)
+	return &Cert{Certificate: c, KeyID: hex.EncodeToString(key[:]), Fingerprint: hex.EncodeToString(whole[:])}
+}
+
+// ParseCert parses one DER certificate.
+func ParseCert(der []byte) (*Cert, error) {
+	c, err := x509.ParseCertificate(der)
+	if err != nil {
+		return nil, err
+	}
+	return NewCert(c), nil
+}
+
+// Proto returns the certificate as the log holds it.
+func (c *Cert) Proto() *pb.Certificate {
+	return &pb.Certificate{
+		KeyId:       c.KeyID,
+		Fingerprint: c.Fingerprint,
+		Subject:     c.Name(),
+		NotAfter:    timestamppb.New(c.NotAfter),
+		Der:         c.Raw,
+	}
+}
+
+// Name returns the subject as valid UTF-8.
+func (c *Cert) Name() string { return strings.ToValidUTF8(c.Subject.String(), "\uFFFD") }
+
+// String names the certificate for people.
+func (c *Cert) String() string { return Describe(c.Proto()) }
+
+// Describe names a logged certificate for people.
+func Describe(c *pb.Certificate) string {
+	return fmt.Sprintf("%s (key %s)", c.GetSubject(), Short(c.GetKeyId()))
+}
+
+// Short abbreviates a key id or a fingerprint.
+func Short(id string) string { return id[:min(len(id), 12)] }
+
+// ValidAt reports whether now is within the certificate's validity.
+func (c *Cert) ValidAt(now time.Time) bool {
+	return !now.Before(c.NotBefore) && !now.After(c.NotAfter)
+}
+
+// SignedBy reports whether the key of ca signed c, whatever the names say.
+func (c *Cert) SignedBy(ca *Cert) bool {
+	return ca.CheckSignature(c.SignatureAlgorithm, c.RawTBSCertificate, c.Signature) == nil
+}
+
+// IssuedBy reports whether c chains to ca, by name and by signature.
+func (c *Cert) IssuedBy(ca *Cert) bool {
+	return bytes.Equal(c.RawIssuer, ca.RawSubject) && c.SignedBy(ca)
+}
+
+// CanSign reports whether c may issue certificates.
+func (c *Cert) CanSign() bool { return c.IsCA && (c.KeyUsage == 0 || c.KeyUsage&x509.KeyUsageCertSign != 0) }
+
+// ForClients reports whether an API server would take c as a client certificate.
+func (c *Cert) ForClients() bool {
+	if len(c.ExtKeyUsage) == 0 && len(c.UnknownExtKeyUsage) == 0 {
+		return true
+	}
+	return slices.Contains(c.ExtKeyUsage, x509.ExtKeyUsageClientAuth) || slices.Contains(c.ExtKeyUsage, x509.ExtKeyUsageAny)
+}
+
+// RenewAt returns when a third of the certificate's life is left. lifetime caps
+// that life, so that backdating does not make a short one due at once.
+func (c *Cert) RenewAt(lifetime time.Duration) time.Time {
+	return c.NotAfter.Add(-min(lifetime, c.NotAfter.Sub(c.NotBefore)) / 3)
+}
+
+// Certs is a list of certificates.
+type Certs []*Cert
+
+// HasKey reports whether one of the certificates has this key.
+func (cs Certs) HasKey(keyID string) bool {
+	return slices.ContainsFunc(cs, func(c *Cert) bool { return c.KeyID == keyID })
+}
+
+// Has reports whether one of the certificates has this fingerprint.
+func (cs Certs) Has(fingerprint string) bool {
+	return slices.ContainsFunc(cs, func(c *Cert) bool { return c.Fingerprint == fingerprint })
+}
+
+// Where returns the certificates that keep selects, each once.
+func (cs Certs) Where(keep func(*Cert) bool) Certs {
+	var kept Certs
+	for _, c := range cs {
+		if keep(c) && !kept.Has(c.Fingerprint) {
+			kept = append(kept, c)
+		}
+	}
+	return kept
+}
+
+// Distinct returns each certificate once.
+func (cs Certs) Distinct() Certs { return cs.Where(func(*Cert) bool { return true }) }
+
+// SignerOf returns the first certificate whose key signed c, or nil.
+func (cs Certs) SignerOf(c *Cert) *Cert {
+	for _, ca := range cs {
+		if c.SignedBy(ca) {
+			return ca
+		}
+	}
+	return nil
+}
+
+// Protos returns the certificates as the log holds them.
+func (cs Certs) Protos() []*pb.Certificate {
+	var out []*pb.Certificate
+	for _, c := range cs {
+		out = append(out, c.Proto())
+	}
+	return out
+}

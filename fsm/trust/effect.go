@@ -1,0 +1,152 @@
+package trust
+
+import (
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Each write below carries the resourceVersion of the observation that it was
+// decided on, so it fails if the object has changed since.
+
+// DraftSigner mints a signer in memory, so that its key id can be logged
+// before it is written. It appears as Observation.SignerDraft.
+type DraftSigner struct{}
+
+func (DraftSigner) String() string { return "mint a signer" }
+
+// WriteSigner puts the drafted signer into its Secret.
+type WriteSigner struct{ Secret string }
+
+func (e WriteSigner) String() string { return "write Secret " + e.Secret }
+
+// DraftWitness mints a CA, signs one probe and discards the CA's key. It appears
+// as Observation.WitnessDraft.
+type DraftWitness struct{}
+
+func (DraftWitness) String() string { return "mint a witness" }
+
+// WriteProbe mints the probe of the observed signer.
+type WriteProbe struct{ Secret string }
+
+func (e WriteProbe) String() string { return "write Secret " + e.Secret }
+
+// DeleteProbe removes a probe's Secret.
+type DeleteProbe struct{ Secret string }
+
+func (e DeleteProbe) String() string { return "delete Secret " + e.Secret }
+
+// IssueLeaf mints a leaf, with a new key, under the observed signer.
+type IssueLeaf struct{ Leaf LeafSpec }
+
+func (e IssueLeaf) String() string { return "write Secret " + e.Leaf.Secret }
+
+// EditBundle changes a bundle in one write, and keeps the rest of its text.
+type EditBundle struct {
+	ConfigMap   string
+	Add         Certs
+	Drop        Certs
+	DropDamaged bool
+}
+
+func (e EditBundle) String() string { return "write ConfigMap " + e.ConfigMap }
+
+// Edit returns the edit that gives the bundle all of want and nothing that unwanted selects.
+func (b Bundle) Edit(want Certs, unwanted func(*Cert) bool) EditBundle {
+	return EditBundle{
+		ConfigMap: b.ConfigMap,
+		Add:       want.Where(func(c *Cert) bool { return !b.Certs.Has(c.Fingerprint) }),
+		Drop:      b.Certs.Where(unwanted),
+	}
+}
+
+// Changes reports whether the edit does anything.
+func (e EditBundle) Changes() bool { return len(e.Add) > 0 || len(e.Drop) > 0 || e.DropDamaged }
+
+// ScanSecrets lists the namespace's Secrets. Its result is Holdings.
+type ScanSecrets struct{}
+
+func (ScanSecrets) String() string { return "list the Secrets" }
+
+// Holdings is every certificate found in Secrets, apart from Purser's probes.
+type Holdings []Holding
+
+// Result marks Holdings as an effect's result.
+func (Holdings) Result() {}
+
+// Holding is the certificates under one key of one Secret, bare or in a kubeconfig.
+type Holding struct {
+	Secret string
+	Key    string
+	Certs  Certs
+}
+
+// CleanDelegatedAuth takes certificates out of the guarded cluster's
+// kube-system/extension-apiserver-authentication. Its result is Denied, or nil.
+type CleanDelegatedAuth struct {
+	Via  *pb.Replica
+	Drop Certs
+}
+
+func (CleanDelegatedAuth) String() string {
+	return "write ConfigMap kube-system/extension-apiserver-authentication"
+}
+
+// Denied is the reason for which the guarded cluster does not let Purser do something.
+type Denied string
+
+// Result marks Denied as an effect's result.
+func (Denied) Result() {}
+
+// Probe asks each replica about the probes of some CAs. Its result is *Answers.
+type Probe struct {
+	Replicas *pb.ReplicaSet
+	// Accept is asked first, so that a 401 below comes from a bundle at least as
+	// new as the one that answered this. It may be nil.
+	Accept *Cert
+	// Refuse is asked next. Where Accept is set, asking stops early at a replica
+	// that gives something other than a 401.
+	Refuse Certs
+	// Inspect reads the guarded cluster too, once all answers are as wanted.
+	Inspect bool
+	// Patient allows slow replicas more time. The first round of a step does
+	// not, so that a dead replica is reported, or passed over, at once.
+	Patient bool
+}
+
+func (e Probe) String() string {
+	return fmt.Sprintf("probe %d replicas", len(e.Replicas.GetReplicas()))
+}
+
+func (e Probe) same(other Probe) bool {
+	sameCert := func(a, b *Cert) bool { return a == b || a != nil && b != nil && a.Fingerprint == b.Fingerprint }
+	return proto.Equal(e.Replicas, other.Replicas) && e.Inspect == other.Inspect &&
+		sameCert(e.Accept, other.Accept) && slices.EqualFunc(e.Refuse, other.Refuse, sameCert)
+}
+
+// Answers is the result of Probe. Its verdicts are ACCEPTED or UNKNOWN: whether
+// a 401 is a refusal is for the revocation machine to judge.
+type Answers struct {
+	Round *pb.Round
+	// Serving holds the certificate chains that the replicas served with.
+	Serving Certs
+	// Inspection is nil unless it was asked for and all answers were as wanted.
+	Inspection *Inspection
+}
+
+// Result marks Answers as an effect's result.
+func (*Answers) Result() {}
+
+// Inspection is what the guarded cluster says of itself.
+type Inspection struct {
+	Via *pb.Replica
+	// Advertised counts the addresses in the EndpointSlice default/kubernetes.
+	Advertised       int
+	AdvertisedDenied Denied
+	// DelegatedAuth holds the CAs that the cluster's other servers trust.
+	DelegatedAuth       Certs
+	DelegatedAuthDenied Denied
+}

@@ -1,0 +1,48 @@
+package trust
+
+import "time"
+
+// KeyType is the kind of key that Purser mints.
+type KeyType string
+
+// The key types.
+const (
+	ECDSAP256 KeyType = "ecdsa-p256"
+	RSA2048   KeyType = "rsa-2048"
+)
+
+// Spec is a class as configured.
+type Spec struct {
+	Cluster   string
+	Name      string
+	Namespace string
+	// Server is the URL at which clients reach the cluster.
+	Server string
+	// HyperShift says that objects carry that platform's labels and annotations.
+	HyperShift bool
+
+	SignerSecret         string
+	BundleConfigMap      string
+	TotalBundleConfigMap string
+	Leaves               []LeafSpec
+
+	KeyType         KeyType
+	SignerLifetime  time.Duration
+	LeafLifetime    time.Duration
+	LeafGracePeriod time.Duration
+}
+
+// ID is the class's id, CLUSTER/NAME.
+func (s Spec) ID() string { return ClassID(s.Cluster, s.Name) }
+
+// ClassID returns the id of a cluster's class.
+func ClassID(cluster, name string) string { return cluster + "/" + name }
+
+// LeafSpec is a client certificate that Purser keeps in a Secret.
+type LeafSpec struct {
+	Secret     string
+	CommonName string
+	// RandomSuffix makes CommonName a prefix, so that each issue is another user.
+	RandomSuffix bool
+	Groups       []string
+}

@@ -1,0 +1,165 @@
+// Package bolt is the store.Log in one bbolt file.
+package bolt
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"syscall"
+
+	"go.etcd.io/bbolt"
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/purser/purser/migrations"
+	"github.com/purser/purser/store"
+	"github.com/purser/purser/store/internal/signal"
+)
+
+// maxPageBytes bounds the memory and the duration of one read.
+const maxPageBytes = 1 << 20
+
+type log struct {
+	db *bbolt.DB
+	id string
+	// size counts the entries whose commit has returned. bbolt shows a commit to
+	// readers before its last sync ends, so reads stop here.
+	size signal.Size
+
+	mu     sync.Mutex // held while appending
+	broken error
+}
+
+func (l *log) Head(context.Context) (store.Head, error) {
+	return store.Head{LogID: l.id, Size: l.size.Get()}, nil
+}
+
+func (l *log) Wait(ctx context.Context, size uint64) error { return l.size.Wait(ctx, size) }
+
+func (l *log) Close() error { return l.db.Close() }
+
+func (l *log) Append(_ context.Context, size uint64, entries []store.Entry) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.broken != nil {
+		return l.broken
+	}
+	if size != l.size.Get() {
+		return store.ErrConflict
+	}
+	err := l.db.Update(func(tx *bbolt.Tx) error {
+		records := tx.Bucket([]byte(migrations.BoltRecords))
+		records.FillPercent = 1 // keys only ever grow, so half-empty pages would stay so
+		for i, entry := range entries {
+			if err := records.Put(key(size+uint64(i)+1), encode(entry)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return l.failed(size, err)
+	}
+	l.size.Set(size + uint64(len(entries)))
+	return nil
+}
+
+// failed tells a commit that left no trace from one whose last write or sync
+// failed, after which memory and disk may differ.
+func (l *log) failed(size uint64, cause error) error {
+	var visible uint64
+	err := view(l.db, func(tx *bbolt.Tx) (err error) {
+		visible, err = lastSeq(tx)
+		return err
+	})
+	switch {
+	case err != nil || visible != size:
+		l.broken = fmt.Errorf("%w: a commit to %s may or may not be on disk: %w", store.ErrBroken, l.db.Path(), cause)
+		return l.broken
+	case errors.Is(cause, syscall.ENOSPC), errors.Is(cause, syscall.EDQUOT):
+		return fmt.Errorf("the disk that holds %s is full, so nothing was recorded: make room and try again", l.db.Path())
+	}
+	return fmt.Errorf("nothing was recorded in %s: %w", l.db.Path(), cause)
+}
+
+func (l *log) Read(_ context.Context, seq uint64, limit int) ([]store.Entry, error) {
+	size := l.size.Get()
+	if seq == 0 || seq > size {
+		return nil, nil
+	}
+	var entries []store.Entry
+	err := view(l.db, func(tx *bbolt.Tx) error {
+		cursor := tx.Bucket([]byte(migrations.BoltRecords)).Cursor()
+		k, v := cursor.Seek(key(seq))
+		for bytes := 0; seq <= size && len(entries) < limit && bytes < maxPageBytes; seq++ {
+			entry, ok := decode(v)
+			if !ok || len(k) != 8 || binary.BigEndian.Uint64(k) != seq {
+				return fmt.Errorf("%w at record %d: it is missing or malformed", store.ErrDamaged, seq)
+			}
+			entries, bytes = append(entries, entry), bytes+len(v)
+			k, v = cursor.Next()
+		}
+		return nil
+	})
+	return entries, err
+}
+
+func key(seq uint64) []byte { return binary.BigEndian.AppendUint64(nil, seq) }
+
+func encode(e store.Entry) []byte {
+	v := make([]byte, 1, 1+len(e.Hashes)*tlog.HashSize+len(e.Data))
+	v[0] = byte(len(e.Hashes))
+	for _, h := range e.Hashes {
+		v = append(v, h[:]...)
+	}
+	return append(v, e.Data...)
+}
+
+// maxValueBytes is far above any record. It keeps a damaged length from being allocated.
+const maxValueBytes = 64 << 20
+
+// decode copies v, which lives only as long as its transaction.
+func decode(v []byte) (store.Entry, bool) {
+	if len(v) == 0 || len(v) > maxValueBytes || len(v) < 1+int(v[0])*tlog.HashSize {
+		return store.Entry{}, false
+	}
+	e := store.Entry{Hashes: make([]tlog.Hash, v[0])}
+	v = v[1:]
+	for i := range e.Hashes {
+		v = v[copy(e.Hashes[i][:], v):]
+	}
+	e.Data = slices.Clone(v)
+	return e, true
+}
+
+func lastSeq(tx *bbolt.Tx) (uint64, error) {
+	records := tx.Bucket([]byte(migrations.BoltRecords))
+	if records == nil {
+		return 0, fmt.Errorf("%w: it has no records bucket", store.ErrDamaged)
+	}
+	switch k, _ := records.Cursor().Last(); len(k) {
+	case 0:
+		return 0, nil
+	case 8:
+		return binary.BigEndian.Uint64(k), nil
+	}
+	return 0, fmt.Errorf("%w: its last key is malformed", store.ErrDamaged)
+}
+
+func view(db *bbolt.DB, read func(*bbolt.Tx) error) error {
+	return guard(func() error { return db.View(read) })
+}
+
+// guard turns the panics and memory faults that bbolt meets in a damaged file into errors.
+func guard(f func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("%w: its pages cannot be read (%v)", store.ErrDamaged, p)
+		}
+	}()
+	return f()
+}

@@ -1,0 +1,155 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	"golang.org/x/mod/sumdb/tlog"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/store/internal/chain"
+)
+
+// request is one call of Append.
+type request struct {
+	records []*pb.Record
+	// err is set before done is closed.
+	err  error
+	done chan struct{}
+}
+
+// Append commits the records together, or none of them. Each must have the
+// stream version that it is to get. If a stream has moved on, Append returns
+// ErrConflict, and the newer records have been applied.
+//
+// Append sets each record's format, log id, seq, prev_seq and time. After nil
+// the records are durable and applied. After an error other than ErrConflict
+// they are not applied, but the backend may hold them: if so, they appear later.
+//
+// Whichever caller gets the turn commits all that is queued, so appends share
+// a sync without waiting for a timer.
+func (j *Journal) Append(ctx context.Context, records ...*pb.Record) error {
+	if err := ctx.Err(); err != nil || len(records) == 0 {
+		return err
+	}
+	req := &request{records: records, done: make(chan struct{})}
+	j.mu.Lock()
+	j.queue = append(j.queue, req)
+	j.mu.Unlock()
+
+	select {
+	case <-req.done:
+	case j.turn <- struct{}{}:
+		j.mu.Lock()
+		group := j.queue
+		j.queue = nil
+		j.mu.Unlock()
+		// The group is not this caller's to cancel.
+		j.commit(context.WithoutCancel(ctx), group)
+		<-j.turn
+		<-req.done
+	}
+	return req.err
+}
+
+// commit needs the turn.
+func (j *Journal) commit(ctx context.Context, group []*request) {
+	err := j.haltedBy()
+	for err == nil {
+		var again bool
+		if again, err = j.write(ctx, j.number(group)); !again {
+			break
+		}
+	}
+	for _, req := range group {
+		// A conflict may have been with a request of this group that then failed.
+		if err != nil {
+			req.err = err
+		}
+		close(req.done)
+	}
+}
+
+// write stores and applies the entries. It asks for another try if another
+// process has appended first.
+func (j *Journal) write(ctx context.Context, entries []Entry) (again bool, err error) {
+	if len(entries) == 0 {
+		return false, nil
+	}
+	size := j.chain.Size()
+	err = j.log.Append(ctx, size, entries)
+	switch {
+	case err == nil:
+		return false, j.absorb(entries)
+	case errors.Is(err, ErrConflict):
+		return true, j.catchUp(ctx)
+	case errors.Is(err, ErrBroken):
+		return false, j.halt(err)
+	}
+	// Only the reply may have been lost. A batch is atomic, so its last entry tells.
+	stored, readErr := j.log.Read(ctx, size+uint64(len(entries)), 1)
+	if readErr == nil && len(stored) == 1 && bytes.Equal(stored[0].Data, entries[len(entries)-1].Data) {
+		return false, j.absorb(entries)
+	}
+	return false, err
+}
+
+// number turns the requests whose versions hold into entries, and fails the others.
+func (j *Journal) number(group []*request) []Entry {
+	next := j.chain
+	now := j.now()
+	if now.Before(next.Time) {
+		now = next.Time
+	}
+	at := timestamppb.New(now)
+
+	var entries []Entry
+	moved := map[string]position{}
+	for _, req := range group {
+		var encoded [][]byte
+		own := map[string]position{}
+		req.err = nil
+		for i, r := range req.records {
+			last, ok := own[r.GetStream()]
+			if !ok {
+				if last, ok = moved[r.GetStream()]; !ok {
+					last = j.streams[r.GetStream()]
+				}
+			}
+			r.Format, r.LogId, r.Seq, r.PrevSeq, r.Time = chain.Format, next.LogID, next.Size()+uint64(i)+1, last.seq, at
+			var data []byte
+			if data, req.err = encode(r, last); req.err != nil {
+				break
+			}
+			own[r.GetStream()] = position{r.GetStreamVersion(), r.GetSeq()}
+			encoded = append(encoded, data)
+		}
+		if req.err != nil {
+			continue
+		}
+		maps.Copy(moved, own)
+		for _, data := range encoded {
+			entries = append(entries, Entry{Data: data, Hashes: next.Add(tlog.RecordHash(data))})
+		}
+	}
+	return entries
+}
+
+func encode(r *pb.Record, last position) ([]byte, error) {
+	if r.GetStreamVersion() != last.version+1 {
+		return nil, fmt.Errorf("%w: stream %s is at version %d", ErrConflict, r.GetStream(), last.version)
+	}
+	data, err := proto.Marshal(r)
+	if err != nil {
+		return nil, fmt.Errorf("encoding %s of %s: %w", r.GetEvent(), r.GetStream(), err)
+	}
+	if len(data) > chain.MaxRecordSize {
+		return nil, fmt.Errorf("%s of %s has %d bytes, and a record may have %d", r.GetEvent(), r.GetStream(), len(data), chain.MaxRecordSize)
+	}
+	return data, nil
+}

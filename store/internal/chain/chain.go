@@ -1,0 +1,65 @@
+// Package chain checks that records follow each other. The journal and the
+// offline verifier share it, so that they agree on what a log is.
+package chain
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/mod/sumdb/tlog"
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+const (
+	// Format is the version of the records that this program writes.
+	Format = 1
+	// MaxRecordSize keeps a record within gRPC's default message size.
+	MaxRecordSize = 3 << 20
+)
+
+// ErrNewerFormat says that a later release wrote the record.
+var ErrNewerFormat = errors.New("a newer Purser wrote it: use that release")
+
+// Chain is where a sequence of records has got to. It may be copied.
+type Chain struct {
+	Tree
+	LogID string
+	// Time is that of the last record.
+	Time time.Time
+}
+
+// Decode parses a stored record.
+func Decode(data []byte) (*pb.Record, error) {
+	r := &pb.Record{}
+	if err := proto.Unmarshal(data, r); err != nil {
+		return nil, errors.New("its bytes are not a record")
+	}
+	if r.GetFormat() > Format {
+		return nil, fmt.Errorf("it has format %d, and this program knows %d: %w", r.GetFormat(), Format, ErrNewerFormat)
+	}
+	return r, nil
+}
+
+// Follows checks that r can be the next record.
+func (c *Chain) Follows(r *pb.Record) error {
+	switch {
+	case r.GetFormat() == 0:
+		return errors.New("it has no format version")
+	case r.GetLogId() != c.LogID:
+		return fmt.Errorf("it belongs to log %q, not %q", r.GetLogId(), c.LogID)
+	case r.GetSeq() != c.Size()+1:
+		return fmt.Errorf("it is record %d, where record %d should be", r.GetSeq(), c.Size()+1)
+	case !r.GetTime().IsValid() || r.GetTime().AsTime().Before(c.Time):
+		return errors.New("its time is missing, or before that of the record ahead of it")
+	}
+	return nil
+}
+
+// Push adds a record that Follows, and returns the hashes that it completes.
+func (c *Chain) Push(r *pb.Record, leaf tlog.Hash) []tlog.Hash {
+	c.Time = r.GetTime().AsTime()
+	return c.Add(leaf)
+}

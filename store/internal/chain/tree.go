@@ -1,0 +1,48 @@
+package chain
+
+import (
+	"fmt"
+
+	"golang.org/x/mod/sumdb/tlog"
+)
+
+// Tree is the right edge of a Merkle tree: enough to add a leaf and to compute
+// the root, in constant memory. Its zero value is empty, and it may be copied.
+type Tree struct {
+	size int64
+	// edge holds the newest complete subtree of each height.
+	edge [64]tlog.Hash
+}
+
+// Size returns the number of leaves.
+func (t *Tree) Size() uint64 { return uint64(t.size) }
+
+// Add appends a leaf, and returns the hashes that it completes, from the leaf upward.
+func (t *Tree) Add(leaf tlog.Hash) []tlog.Hash {
+	hashes, err := tlog.StoredHashesForRecordHash(t.size, leaf, t)
+	if err != nil {
+		panic(fmt.Sprintf("adding leaf %d: %v", t.size, err)) // only ReadHashes could fail, and it does not
+	}
+	copy(t.edge[:], hashes)
+	t.size++
+	return hashes
+}
+
+// Root returns the tree's hash.
+func (t *Tree) Root() tlog.Hash {
+	root, err := tlog.TreeHash(t.size, t)
+	if err != nil {
+		panic(fmt.Sprintf("hashing %d leaves: %v", t.size, err))
+	}
+	return root
+}
+
+// ReadHashes serves tlog, which asks only for the edge when it adds a leaf or computes the root.
+func (t *Tree) ReadHashes(indexes []int64) ([]tlog.Hash, error) {
+	hashes := make([]tlog.Hash, len(indexes))
+	for i, index := range indexes {
+		level, _ := tlog.SplitStoredHashIndex(index)
+		hashes[i] = t.edge[level]
+	}
+	return hashes, nil
+}

@@ -1,0 +1,76 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Stored is a record beside its exact bytes.
+type Stored struct {
+	*pb.Record
+	Data []byte
+}
+
+// Range yields the records after seq after, up to and including seq last. It
+// holds nothing of the backend while it yields.
+func (j *Journal) Range(ctx context.Context, after, last uint64) iter.Seq2[Stored, error] {
+	return func(yield func(Stored, error) bool) {
+		for seq := after + 1; seq > after && seq <= last; {
+			entries, err := j.log.Read(ctx, seq, int(min(pageSize, last-seq+1)))
+			if err == nil && len(entries) == 0 {
+				err = damaged(seq, errors.New("it is missing"))
+			}
+			if err != nil {
+				yield(Stored{}, err)
+				return
+			}
+			for _, entry := range entries {
+				r, _, err := decode(entry)
+				if err == nil && r.GetSeq() != seq {
+					err = errors.New("another record is in its place")
+				}
+				if err != nil {
+					yield(Stored{}, damaged(seq, err))
+					return
+				}
+				if !yield(Stored{r, entry.Data}, nil) {
+					return
+				}
+				seq++
+			}
+		}
+	}
+}
+
+func (j *Journal) record(ctx context.Context, seq uint64) (stored Stored, err error) {
+	for stored, err = range j.Range(ctx, seq-1, seq) {
+		break
+	}
+	return stored, err
+}
+
+// History yields, oldest first, the records after seq after of the stream whose
+// last record is at seq last. It follows prev_seq, so its cost depends on the
+// stream alone, and it holds eight bytes a record.
+func (j *Journal) History(ctx context.Context, after, last uint64) iter.Seq2[Stored, error] {
+	return func(yield func(Stored, error) bool) {
+		var seqs []uint64
+		for seq := last; seq > after; {
+			r, err := j.record(ctx, seq)
+			if err != nil {
+				yield(Stored{}, err)
+				return
+			}
+			seqs, seq = append(seqs, seq), r.GetPrevSeq()
+		}
+		for _, seq := range slices.Backward(seqs) {
+			if r, err := j.record(ctx, seq); !yield(r, err) || err != nil {
+				return
+			}
+		}
+	}
+}
