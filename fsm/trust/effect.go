@@ -1,7 +1,6 @@
 package trust
 
 import (
-	"fmt"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -118,7 +117,7 @@ type Probe struct {
 }
 
 func (e Probe) String() string {
-	return fmt.Sprintf("probe %d replicas", len(e.Replicas.GetReplicas()))
+	return "probe " + Count(len(e.Replicas.GetReplicas()), "replica")
 }
 
 func (e Probe) same(other Probe) bool {

@@ -126,3 +126,20 @@ func (o Observation) KeepProbe(now time.Time) *fsm.Decision {
 	}
 	return fsm.Do(WriteProbe{Secret: ProbeSecret(o.Spec, o.Signer.Cert)})
 }
+
+// NameReplicas lists the replicas of a round.
+func NameReplicas(round *pb.Round) string {
+	var names []string
+	for _, replica := range round.GetReplicas() {
+		names = append(names, ReplicaName(replica.GetReplica()))
+	}
+	return strings.Join(names, ", ")
+}
+
+// Count returns "1 noun" or "n nouns".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

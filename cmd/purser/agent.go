@@ -1,0 +1,54 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/purser/purser/adapters/agent"
+	"github.com/purser/purser/adapters/kube"
+)
+
+func agentCommand() *cobra.Command {
+	var a agent.Agent
+	var kubeconfig, namespace string
+	cmd := &cobra.Command{
+		Use:   "agent --namespace N --configmap NAME --base-ca FILE --out FILE",
+		Short: "Keep an API server's client CA file up to date",
+		Long:  "Keep an API server's --client-ca-file equal to the base CA plus a ConfigMap's bundle. Run one beside each replica.",
+		Args:  needs(),
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&kubeconfig, "kubeconfig", "", "reaches the cluster that holds the ConfigMap (default: the cluster that the agent runs in)")
+	flags.StringVar(&namespace, "namespace", "", "the ConfigMap's namespace")
+	flags.StringVar(&a.ConfigMap, "configmap", "", "the ConfigMap with the total bundle")
+	flags.StringVar(&a.BaseCA, "base-ca", "", "the cluster's own client CA, which is always kept")
+	flags.StringVar(&a.Out, "out", "", "the file that the API server reads")
+	requireFlags(cmd, "namespace", "configmap", "base-ca", "out")
+	logger := logFlag(cmd)
+	cmd.RunE = action(func(ctx context.Context, _ []string) (err error) {
+		if a.Log, err = logger(); err != nil {
+			return err
+		}
+		if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(a.ConfigMap)) > 0 {
+			return badInput(fmt.Errorf("--namespace %.70q and --configmap %.260q must be Kubernetes names", namespace, a.ConfigMap))
+		}
+		config, err := kube.LoadKubeconfig(kubeconfig)
+		if err != nil {
+			return badInput(err)
+		}
+		client, err := kube.NewClient(config)
+		if err != nil {
+			return badInput(fmt.Errorf("kubeconfig %s: %w", kubeconfig, err))
+		}
+		a.Source = client.Namespace(namespace)
+		if err := a.Check(); err != nil {
+			return badInput(err)
+		}
+		a.Run(ctx)
+		return nil
+	})
+	return cmd
+}

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+func (c *cli) classCommand() *cobra.Command {
+	request := &pb.ListClassesRequest{}
+	list := &cobra.Command{Use: "list", Short: "List each cluster's signer classes", Args: needs()}
+	list.Flags().StringVar(&request.Cluster, "cluster", "", "only those of this cluster")
+	list.RunE = c.client(func(ctx context.Context, _ []string) error {
+		var all []*pb.Class
+		for {
+			response, err := pb.NewClassServiceClient(c.conn).ListClasses(ctx, request)
+			if err != nil {
+				return err
+			}
+			all = append(all, response.GetClasses()...)
+			if request.PageToken = response.GetNextPageToken(); request.GetPageToken() == "" {
+				return printList(c.format, all, []string{"CLUSTER", "CLASS", "STATE", "SIGNER", "EXPIRES", "NOTES"}, classRow)
+			}
+		}
+	})
+	cmd := &cobra.Command{Use: "class", Aliases: []string{"classes"}, Short: "Show signer classes"}
+	cmd.AddCommand(list)
+	return cmd
+}
+
+func classRow(c *pb.Class) []string {
+	var notes []string
+	if c.GetHolder() != "" {
+		notes = append(notes, "held by revocation "+c.GetHolder())
+	}
+	if c.GetWait() != nil {
+		notes = append(notes, "waiting: "+c.GetWait().GetMessage())
+	}
+	for _, f := range c.GetFindings() {
+		notes = append(notes, f.GetMessage())
+	}
+	signer := c.GetSigner()
+	return []string{c.GetCluster(), c.GetName(), c.GetState(), trust.Short(signer.GetKeyId()), stamp(signer.GetNotAfter()), strings.Join(notes, "; ")}
+}

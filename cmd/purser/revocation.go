@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+func (c *cli) revocations() pb.RevocationServiceClient { return pb.NewRevocationServiceClient(c.conn) }
+
+func (c *cli) revocationCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "revocation", Aliases: []string{"revocations"}, Short: "List, follow, force and cancel revocations"}
+	cmd.AddCommand(
+		c.revocationList(),
+		c.revocationShow("get ID", "Show a revocation in full", showWhole),
+		c.revocationShow("explain ID", "Say what a revocation waits for, and what can be done", showResult),
+		c.revocationWait(), c.revocationForce(), c.revocationCancel(),
+	)
+	return cmd
+}
+
+func (c *cli) revocationList() *cobra.Command {
+	request := &pb.ListRevocationsRequest{}
+	var limit uint
+	cmd := &cobra.Command{Use: "list", Short: "List revocations, newest first", Args: needs()}
+	cmd.Flags().StringVar(&request.Cluster, "cluster", "", "only those of this cluster")
+	cmd.Flags().StringVar(&request.SignerClass, "class", "", "only those of this signer class")
+	cmd.Flags().StringVar(&request.State, "state", "", "only those in this state, such as Revoked")
+	cmd.Flags().UintVar(&limit, "limit", 0, "at most this many (default: all)")
+	cmd.RunE = c.client(func(ctx context.Context, _ []string) error {
+		var all []*pb.Revocation
+		for {
+			response, err := c.revocations().ListRevocations(ctx, request)
+			if err != nil {
+				return err
+			}
+			all, request.PageToken = append(all, response.GetRevocations()...), response.GetNextPageToken()
+			if limit > 0 && uint(len(all)) >= limit {
+				all = all[:limit]
+				break
+			}
+			if request.GetPageToken() == "" {
+				break
+			}
+		}
+		return printList(c.format, all, []string{"ID", "CLUSTER", "CLASS", "STATE", "WAITING", "REQUESTED", "BY", "REASON"}, func(r *pb.Revocation) []string {
+			return []string{
+				r.GetId(), r.GetCluster(), r.GetSignerClass(), r.GetState(), r.GetWait().GetReason(),
+				stamp(r.GetCreateTime()), r.GetRequester().GetName(), r.GetReason(),
+			}
+		})
+	})
+	return cmd
+}
+
+func (c *cli) revocationShow(use, short string, show func(*page, *pb.Revocation)) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, Args: needs("an ID"), RunE: c.client(func(ctx context.Context, args []string) error {
+		r, err := c.revocations().GetRevocation(ctx, &pb.GetRevocationRequest{Id: args[0]})
+		if err != nil {
+			return err
+		}
+		return printOne(c.format, r, show)
+	})}
+}
+
+func (c *cli) revocationWait() *cobra.Command {
+	cmd := &cobra.Command{Use: "wait ID", Short: "Show each step until the end, and exit 0 only if it is Revoked", Args: needs("an ID")}
+	timeout := timeoutFlag(cmd)
+	cmd.RunE = c.client(func(ctx context.Context, args []string) error { return c.await(ctx, args[0], time.Duration(*timeout)) })
+	return cmd
+}
+
+func (c *cli) revocationForce() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "force ID --reason TEXT",
+		Short: "Prune now, without waiting for replicas or copies of leaves",
+		Long:  "Move a running revocation to the emergency order: it prunes at once. The proof is never skipped.",
+		Args:  needs("an ID"),
+	}
+	reason := cmd.Flags().String("reason", "", "why, for the log")
+	requireFlags(cmd, "reason")
+	cmd.RunE = c.client(func(ctx context.Context, args []string) error {
+		r, err := c.revocations().ForceRevocation(ctx, &pb.ForceRevocationRequest{Id: args[0], Reason: *reason})
+		if err != nil {
+			return err
+		}
+		return printOne(c.format, r, showBrief)
+	})
+	return cmd
+}
+
+func (c *cli) revocationCancel() *cobra.Command {
+	cmd := &cobra.Command{Use: "cancel ID", Short: "End a revocation that has changed nothing yet, or whose cluster is gone", Args: needs("an ID")}
+	reason := cmd.Flags().String("reason", "", "why, for the log")
+	cmd.RunE = c.client(func(ctx context.Context, args []string) error {
+		r, err := c.revocations().CancelRevocation(ctx, &pb.CancelRevocationRequest{Id: args[0], Reason: *reason})
+		if err != nil {
+			return err
+		}
+		return printOne(c.format, r, showBrief)
+	})
+	return cmd
+}

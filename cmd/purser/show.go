@@ -1,0 +1,192 @@
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/revocation"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// This file shows a revocation to people.
+
+func ended(r *pb.Revocation) bool { return revocation.Machine.Final(fsm.State(r.GetState())) }
+
+func proven(r *pb.Revocation) bool { return r.GetState() == string(revocation.Revoked) }
+
+func headline(r *pb.Revocation) string {
+	text := fmt.Sprintf("Revocation %s of %s is %s", r.GetId(), revocation.ClassID(r), r.GetState())
+	switch {
+	case proven(r):
+		took := r.GetEndTime().AsTime().Sub(r.GetCreateTime().AsTime()).Round(time.Millisecond)
+		return fmt.Sprintf("%s: proven on %s after %s.", text, trust.Count(len(r.GetProof().GetReplicas()), "replica"), took)
+	case ended(r):
+		return fmt.Sprintf("%s, and not proven: %s", text, r.GetEndMessage())
+	}
+	return text + ". It is not proven yet: the old certificates may still work."
+}
+
+func showBrief(p *page, r *pb.Revocation) {
+	p.row(headline(r))
+	if !ended(r) {
+		p.row("To follow it: purser revocation wait " + r.GetId())
+	}
+}
+
+// showResult says where a revocation stands, and what to do next.
+func showResult(p *page, r *pb.Revocation) {
+	p.row(headline(r))
+	showOutcome(p, r)
+}
+
+func showOutcome(p *page, r *pb.Revocation) {
+	switch {
+	case proven(r):
+		showEvidence(p, r)
+		showKubeconfig(p, r)
+	case r.GetSuccessor() != "":
+		p.section("To follow its successor: purser revocation wait " + r.GetSuccessor())
+	case !ended(r):
+		showWait(p, r)
+	}
+}
+
+func showWhole(p *page, r *pb.Revocation) {
+	p.row(headline(r))
+	p.row()
+	showRequest(p, r)
+	p.row()
+	p.row("CONDITION", "STATUS", "REASON", "SINCE")
+	for _, c := range r.GetConditions() {
+		p.row(c.GetType(), c.GetStatus(), c.GetReason(), stamp(c.GetLastTransitionTime()))
+	}
+	if !proven(r) && len(r.GetTargets()) > 0 {
+		showSigners(p, r)
+	}
+	showOutcome(p, r)
+}
+
+func showRequest(p *page, r *pb.Revocation) {
+	p.field("Requested by", r.GetRequester().GetName())
+	p.field("Reason", r.GetReason())
+	p.field("Requested", stamp(r.GetCreateTime()))
+	p.field("Started", stamp(r.GetStartTime()))
+	p.field("Ended", stamp(r.GetEndTime()))
+	switch forced := r.GetForced(); {
+	case forced != nil:
+		p.field("Order", fmt.Sprintf("emergency, forced by %s at %s: %s", forced.GetActor().GetName(), stamp(forced.GetTime()), forced.GetReason()))
+	case r.GetEmergency():
+		p.field("Order", "emergency")
+	default:
+		p.field("Order", "graceful")
+	}
+	p.field("Took over from", r.GetScope().GetPredecessor())
+}
+
+func showWait(p *page, r *pb.Revocation) {
+	if wait := r.GetWait(); wait != nil {
+		p.section(fmt.Sprintf("Waiting since %s (%s):", stamp(wait.GetSince()), wait.GetReason()))
+		p.row("  " + wait.GetMessage())
+	} else {
+		p.section("It is not waiting for anything. Its last step was at " + stamp(r.GetUpdateTime()) + ".")
+	}
+	p.section("It goes on by itself when it can. Meanwhile you can:")
+	p.row("  purser revocation wait "+r.GetId(), "follow it")
+	if !r.GetPruned() && !revocation.InEmergency(r) && !r.GetClusterGone() {
+		p.row("  purser revocation force "+r.GetId()+" --reason TEXT", "prune now, at the price of a short outage for the class")
+	}
+	switch {
+	case r.GetClusterGone():
+		p.row("  purser revocation cancel "+r.GetId(), "abandon it")
+	case !r.GetCommitted():
+		p.row("  purser revocation cancel "+r.GetId(), "end it; nothing has been changed")
+	}
+}
+
+func showSigners(p *page, r *pb.Revocation) {
+	p.section("Signers:")
+	if r.GetNewSigner() != nil {
+		p.row("  new", trust.Describe(r.GetNewSigner()))
+	}
+	for _, t := range r.GetTargets() {
+		var note string
+		switch {
+		case t.GetRevokedBy() != "":
+			note = "already revoked by " + t.GetRevokedBy()
+		case t.GetNoProbeReason() != "":
+			note = "proven by witness: " + t.GetNoProbeReason()
+		}
+		p.row("  old", trust.Describe(t.GetCertificate()), note)
+	}
+}
+
+// showEvidence shows what a proven revocation rests on, and what it leaves.
+func showEvidence(p *page, r *pb.Revocation) {
+	showSigners(p, r)
+	p.section("Answers at " + stamp(r.GetProof().GetStartTime()) + ":")
+	for _, replica := range r.GetProof().GetReplicas() {
+		for _, a := range replica.GetAnswers() {
+			p.row("  "+trust.ReplicaName(replica.GetReplica()), signerName(r, a.GetSigner()), verdict(a))
+		}
+	}
+	if witness := r.GetWitness().GetAccepted(); witness != nil {
+		p.section(fmt.Sprintf("At %s, a witness that was added after the prune was accepted by %s.", stamp(witness.GetStartTime()), trust.NameReplicas(witness)))
+	}
+	if len(r.GetCopies()) > 0 {
+		p.section("Certificates that Purser could not reissue, and that no longer work:")
+		for _, c := range r.GetCopies() {
+			p.row(fmt.Sprintf("  Secret %s (%s)", c.GetSecret(), c.GetKey()), c.GetSubject())
+		}
+	}
+	p.section("Risks that remain:")
+	for _, risk := range r.GetRisks() {
+		p.row("  - " + risk.GetMessage())
+	}
+}
+
+func signerName(r *pb.Revocation, fingerprint string) string {
+	if fingerprint == r.GetNewSigner().GetFingerprint() {
+		return "new signer " + trust.Short(r.GetNewSigner().GetKeyId())
+	}
+	if i := slices.IndexFunc(r.GetTargets(), func(t *pb.Target) bool { return t.GetCertificate().GetFingerprint() == fingerprint }); i >= 0 {
+		return "old signer " + trust.Short(r.GetTargets()[i].GetCertificate().GetKeyId())
+	}
+	return "certificate " + trust.Short(fingerprint)
+}
+
+func verdict(a *pb.Answer) string {
+	return fmt.Sprintf("%d %s", a.GetHttpStatus(), strings.ToLower(strings.TrimPrefix(a.GetVerdict().String(), "VERDICT_")))
+}
+
+func showKubeconfig(p *page, r *pb.Revocation) {
+	scope := r.GetScope()
+	if len(scope.GetLeafSecrets()) == 0 {
+		return
+	}
+	p.section(fmt.Sprintf("The new leaves are in namespace %s, in Secret %s.", scope.GetNamespace(), strings.Join(scope.GetLeafSecrets(), ", ")))
+	p.row("To make an old kubeconfig work again, set OLD to its path, and run this with access to that namespace:")
+	secret := fmt.Sprintf("kubectl -n %s get secret %s", quote(scope.GetNamespace()), quote(scope.GetLeafSecrets()[0]))
+	p.row(`  leaf=$(mktemp -d)`)
+	for _, part := range []string{"crt", "key"} {
+		p.row(fmt.Sprintf(`  %s -o 'jsonpath={.data.tls\.%s}' | base64 -d > "$leaf/%s"`, secret, part, part))
+	}
+	p.row(`  kubectl --kubeconfig "$OLD" config set-credentials new-leaf --embed-certs --client-certificate "$leaf/crt" --client-key "$leaf/key"`)
+	p.row(`  kubectl --kubeconfig "$OLD" config set-context --current --user new-leaf; rm -r "$leaf"`)
+	if scope.GetServer() != "" {
+		p.row("For a new kubeconfig, the server is " + scope.GetServer() + ".")
+	}
+}
+
+var shellWord = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
+
+func quote(word string) string {
+	if shellWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

@@ -1,0 +1,47 @@
+package class
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Describe says in one line what a record of this machine means.
+func Describe(r *pb.Record) string {
+	e := r.GetClass()
+	switch r.GetEvent() {
+	case eventAdopt:
+		if e.GetSigner() == nil {
+			return "found no signer"
+		}
+		return "found the signer " + trust.Describe(e.GetSigner())
+	case eventIntendSigner, eventMintSigner, eventSeeSigner:
+		return trust.Describe(e.GetSigner())
+	case eventTrustSigner:
+		return "accepted by " + trust.NameReplicas(e.GetRound())
+	case eventRepublish:
+		return "the signer is missing from a bundle"
+	case eventReport:
+		return describeFindings(e.GetFindings())
+	case eventEnqueue, eventDequeue, eventHold, eventRelease, eventAddWitness:
+		return "revocation " + e.GetRevocation()
+	case eventPruneKeys:
+		return fmt.Sprintf("revocation %s: %s", e.GetRevocation(), trust.Count(len(e.GetCertificates()), "signer"))
+	case eventRevokeKeys:
+		return fmt.Sprintf("revocation %s: %s", e.GetRevocation(), trust.Count(len(e.GetKeyIds()), "key"))
+	}
+	return ""
+}
+
+func describeFindings(findings []*pb.Finding) string {
+	if len(findings) == 0 {
+		return "all is as Purser left it"
+	}
+	var messages []string
+	for _, f := range findings {
+		messages = append(messages, f.GetMessage())
+	}
+	return strings.Join(messages, "; ")
+}

@@ -1,0 +1,88 @@
+package revocation
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Describe says in one line what a record of this machine means.
+func Describe(r *pb.Record) string {
+	e := r.GetRevocation()
+	switch r.GetEvent() {
+	case eventRequest:
+		return describeRequest(e.GetRequest())
+	case eventStart:
+		return fmt.Sprintf("%s to revoke, on %s", trust.Count(len(e.GetTargets()), "signer"), trust.Count(len(e.GetReplicaSet().GetReplicas()), "replica"))
+	case eventIntendSigner:
+		return "about to write the signer with key " + trust.Short(e.GetCertificate().GetKeyId())
+	case eventRegenerateSigner:
+		return "the new signer is " + trust.Describe(e.GetCertificate())
+	case eventTrustSigner:
+		return "the new signer is accepted by " + trust.NameReplicas(e.GetRound())
+	case eventFindCopies:
+		return "Purser cannot reissue " + nameCopies(e.GetCopies())
+	case eventRegenerateLeaves:
+		return describeLeaves(e)
+	case eventIntendPrune:
+		return fmt.Sprintf("about to take %s out of the total bundle", trust.Count(len(e.GetPrune().GetRemoved()), "signer"))
+	case eventPrune, eventPruneEarly:
+		return "the old signers are out of the bundles"
+	case eventAddWitness:
+		return "refusals alone cannot prove it, so a throwaway CA marks the pruned bundle"
+	case eventConfirmWitness:
+		return "the throwaway CA is accepted by " + trust.NameReplicas(e.GetRound())
+	case eventProve:
+		return "the old signers are gone from, and the new one is accepted by, " + trust.NameReplicas(e.GetRound())
+	case eventNoteRisk:
+		return joined(e.GetRisks(), (*pb.Risk).GetMessage)
+	case eventAddTargets:
+		return "also revoking " + joined(e.GetTargets(), func(t *pb.Target) string { return trust.Describe(t.GetCertificate()) })
+	case eventChangeReplicas:
+		return "the replicas are now " + joined(e.GetReplicaSet().GetReplicas(), trust.ReplicaName)
+	case eventFindCluster:
+		return "the cluster is back"
+	case eventSupersede:
+		return "taken over by revocation " + e.GetSuccessor()
+	}
+	return e.GetMessage()
+}
+
+func describeRequest(request *pb.RevocationRequest) string {
+	text := "class " + trust.ClassID(request.GetCluster(), request.GetSignerClass())
+	if request.GetEmergency() {
+		text += ", as an emergency"
+	}
+	if request.GetReason() != "" {
+		text += ": " + request.GetReason()
+	}
+	return text
+}
+
+func describeLeaves(e *pb.RevocationEvent) string {
+	const reissued = "the leaves are reissued"
+	var why string
+	switch e.GetCopiesOutcome() {
+	case pb.CopiesOutcome_COPIES_OUTCOME_FIXED:
+		return reissued + ", and the copies were fixed"
+	case pb.CopiesOutcome_COPIES_OUTCOME_GRACE_PERIOD_ENDED:
+		why = "the grace period has ended"
+	case pb.CopiesOutcome_COPIES_OUTCOME_FORCED:
+		why = "the revocation was forced"
+	case pb.CopiesOutcome_COPIES_OUTCOME_EMERGENCY:
+		why = "this is an emergency"
+	default:
+		return reissued
+	}
+	return fmt.Sprintf("%s; %s, so it goes on without %s", reissued, why, nameCopies(e.GetCopies()))
+}
+
+func joined[T any](items []T, name func(T) string) string {
+	names := make([]string, len(items))
+	for i, item := range items {
+		names[i] = name(item)
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,51 @@
+// Package api serves the gRPC services. It reads states from the ledger and
+// appends commands to it, and needs no engine.
+package api
+
+import (
+	"context"
+	"errors"
+
+	"google.golang.org/grpc"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/fleet"
+	"github.com/purser/purser/server/internal/ledger"
+	"github.com/purser/purser/store"
+)
+
+// API is what the services share.
+type API struct {
+	Ledger *ledger.Ledger
+	Fleet  *fleet.Fleet
+	// Actor names the caller of a request.
+	Actor func(context.Context) (*pb.Actor, error)
+	// NewID makes an id for a request that has none.
+	NewID func() string
+}
+
+// Register adds every service to a server.
+func (a *API) Register(server grpc.ServiceRegistrar) {
+	pb.RegisterRevocationServiceServer(server, a.Revocations())
+	pb.RegisterClassServiceServer(server, classService{API: a})
+	pb.RegisterHistoryServiceServer(server, historyService{API: a})
+}
+
+// command appends the events that decide returns, as the caller. If another
+// append gets in between, it decides again.
+func (a *API) command(ctx context.Context, decide func(*ledger.View) ([]*pb.Record, error)) error {
+	actor, err := a.Actor(ctx)
+	if err != nil {
+		return err
+	}
+	for {
+		view := a.Ledger.View()
+		events, err := decide(view)
+		if err == nil {
+			err = view.Append(ctx, actor, events...)
+		}
+		if !errors.Is(err, store.ErrConflict) {
+			return asStatus(err)
+		}
+	}
+}

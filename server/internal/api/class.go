@@ -1,0 +1,66 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+type classService struct {
+	pb.UnimplementedClassServiceServer
+	*API
+}
+
+func (s classService) ListClasses(_ context.Context, req *pb.ListClassesRequest) (*pb.ListClassesResponse, error) {
+	page, sizeErr := newPage[*pb.Class](req.GetPageSize())
+	from, tokenErr := pagePosition(class.Machine.Name(), req.GetPageToken())
+	if err := cmp.Or(sizeErr, tokenErr); err != nil {
+		return nil, err
+	}
+	specs, err := s.specs(req.GetCluster())
+	if err != nil {
+		return nil, err
+	}
+	response := &pb.ListClassesResponse{}
+	for _, spec := range specs {
+		if spec.ID() < from {
+			continue
+		}
+		c, recorded := s.Ledger.Peek(class.Machine.Stream(spec.ID())).Snapshot.(*pb.Class)
+		if !recorded {
+			c = &pb.Class{Id: spec.ID(), State: string(class.New), Cluster: spec.Cluster, Name: spec.Name}
+		}
+		if !page.add(c) {
+			response.NextPageToken = pageToken(class.Machine.Name(), spec.ID())
+			break
+		}
+	}
+	response.Classes = page.items
+	return response, nil
+}
+
+// specs returns the classes of one cluster, or of all, ordered by id.
+func (s classService) specs(only string) ([]trust.Spec, error) {
+	names := []string{only}
+	if only == "" {
+		names = s.Fleet.Names()
+	}
+	var specs []trust.Spec
+	for _, name := range names {
+		cluster, err := s.findCluster(name)
+		switch {
+		case err == nil:
+			for _, c := range cluster.Classes {
+				specs = append(specs, c.Spec())
+			}
+		case only != "":
+			return nil, err
+		}
+	}
+	slices.SortFunc(specs, func(a, b trust.Spec) int { return cmp.Compare(a.ID(), b.ID()) })
+	return specs, nil
+}

@@ -1,0 +1,99 @@
+package api
+
+import (
+	"encoding/base64"
+	"regexp"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/purser/purser/server/internal/fleet"
+)
+
+const (
+	maxIDLength     = 128
+	maxReasonLength = 1024
+
+	defaultPageSize = 100
+	maxPageSize     = 1000
+	// maxPageBytes keeps a page within a client's default message size.
+	maxPageBytes = 3 << 20
+)
+
+var idPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+
+func checkID(id string) error {
+	switch {
+	case len(id) > maxIDLength:
+		return invalidField.errorf("the id has %d bytes, and may have %d: shorten it", len(id), maxIDLength)
+	case !idPattern.MatchString(id):
+		return invalidField.errorf("the id %q must start with a letter or digit, and have only letters, digits, '.', '_' and '-'", id)
+	}
+	return nil
+}
+
+// keyLike matches a key that was pasted in: in PEM, or as a kubeconfig holds it.
+var keyLike = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY|client-key-data["']?\s*:\s*\S{40}|LS0tLS1CRUdJTiB(QUklWQVRF|SU0EgUFJJVkFURS|FQyBQUklWQVRF)`)
+
+func checkReason(reason string) error {
+	switch {
+	case len(reason) > maxReasonLength:
+		return invalidField.errorf("the reason has %d bytes, and may have %d: shorten it, or point to a ticket", len(reason), maxReasonLength)
+	case keyLike.MatchString(reason):
+		return invalidField.errorf("the reason seems to hold a private key, and the log keeps it for ever: leave the key out")
+	}
+	return nil
+}
+
+func (a *API) findCluster(name string) (*fleet.Cluster, error) {
+	if cluster := a.Fleet.Cluster(name); cluster != nil {
+		return cluster, nil
+	}
+	if known := a.Fleet.Names(); len(known) > 0 {
+		return nil, unknownCluster.errorf("there is no cluster %.128q: the clusters are %s", name, listNames(known))
+	}
+	return nil, unknownCluster.errorf("there is no cluster %.128q: the server has none, so add one to its --config file", name)
+}
+
+// page collects one page of a list.
+type page[M proto.Message] struct {
+	items       []M
+	size, bytes int
+}
+
+func newPage[M proto.Message](size int32) (*page[M], error) {
+	switch {
+	case size < 0:
+		return nil, invalidField.errorf("page_size must not be negative")
+	case size == 0:
+		size = defaultPageSize
+	}
+	return &page[M]{size: min(int(size), maxPageSize)}, nil
+}
+
+// add returns false, and adds nothing, if the item belongs on the next page.
+func (p *page[M]) add(item M) bool {
+	p.bytes += proto.Size(item)
+	if len(p.items) == p.size || len(p.items) > 0 && p.bytes > maxPageBytes {
+		return false
+	}
+	p.items = append(p.items, item)
+	return true
+}
+
+// pageToken hides the position at which a kind of list goes on.
+func pageToken(list, position string) string {
+	return base64.RawURLEncoding.EncodeToString([]byte(list + ":" + position))
+}
+
+var errPageToken = invalidField.errorf("page_token is not one that this list returned: start again without it")
+
+// pagePosition returns "" for the first page.
+func pagePosition(list, token string) (string, error) {
+	decoded, err := base64.RawURLEncoding.DecodeString(token)
+	position, ok := strings.CutPrefix(string(decoded), list+":")
+	if token != "" && (err != nil || !ok) {
+		return "", errPageToken
+	}
+	return position, nil
+}

@@ -1,0 +1,215 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/grpc"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/revocation"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/ledger"
+)
+
+type revocationService struct {
+	pb.UnimplementedRevocationServiceServer
+	*API
+}
+
+// Revocations returns the revocation service.
+func (a *API) Revocations() pb.RevocationServiceServer { return revocationService{API: a} }
+
+func (s revocationService) CreateRevocation(ctx context.Context, req *pb.CreateRevocationRequest) (*pb.Revocation, error) {
+	id := req.GetId()
+	if id == "" {
+		id = s.NewID()
+	}
+	if err := cmp.Or(checkID(id), checkReason(req.GetReason())); err != nil {
+		return nil, err
+	}
+	request := &pb.RevocationRequest{Cluster: req.GetCluster(), SignerClass: req.GetSignerClass(), Reason: req.GetReason(), Emergency: req.GetEmergency()}
+	err := s.command(ctx, func(view *ledger.View) ([]*pb.Record, error) {
+		existing, err := ledger.State[*pb.Revocation](ctx, view, revocation.Machine.Stream(id))
+		if err != nil {
+			return nil, err
+		}
+		if existing != nil {
+			return nil, sameRequest(existing, request)
+		}
+		if err := s.checkClass(request.GetCluster(), request.GetSignerClass()); err != nil {
+			return nil, err
+		}
+		c, err := ledger.State[*pb.Class](ctx, view, class.Machine.Stream(trust.ClassID(request.GetCluster(), request.GetSignerClass())))
+		return revocation.Request(id, request, c), err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s.GetRevocation(ctx, &pb.GetRevocationRequest{Id: id})
+}
+
+func sameRequest(r *pb.Revocation, request *pb.RevocationRequest) error {
+	var differs string
+	switch {
+	case r.GetCluster() != request.GetCluster() || r.GetSignerClass() != request.GetSignerClass():
+		differs = "is for class " + revocation.ClassID(r)
+	case r.GetEmergency() != request.GetEmergency():
+		differs = "differs in whether it is an emergency"
+	case r.GetReason() != request.GetReason():
+		differs = "has another reason"
+	default:
+		return nil
+	}
+	return idReused.errorf("revocation %q exists and %s: choose another id, or repeat that request exactly", r.GetId(), differs)
+}
+
+func (s revocationService) checkClass(clusterName, name string) error {
+	if clusterName == "" || name == "" {
+		return invalidField.errorf("cluster and signer_class are required")
+	}
+	cluster, err := s.findCluster(clusterName)
+	if err == nil && cluster.Class(name) == nil {
+		return unknownClass.errorf("cluster %q has no signer class %.128q: it has %s", clusterName, name, listNames(cluster.ClassNames()))
+	}
+	return err
+}
+
+// find returns a revocation that exists, with its stream.
+func (s revocationService) find(ctx context.Context, view *ledger.View, id string) (*pb.Revocation, fsm.Stream, error) {
+	if err := checkID(id); err != nil {
+		return nil, fsm.Stream{}, err
+	}
+	stream, err := view.Get(ctx, revocation.Machine.Stream(id))
+	r, ok := stream.Snapshot.(*pb.Revocation)
+	if err == nil && !ok {
+		err = unknownRevocation.errorf("there is no revocation %q: see purser revocation list", id)
+	}
+	return r, stream, err
+}
+
+func (s revocationService) GetRevocation(ctx context.Context, req *pb.GetRevocationRequest) (*pb.Revocation, error) {
+	r, _, err := s.find(ctx, s.Ledger.View(), req.GetId())
+	return r, asStatus(err)
+}
+
+func (s revocationService) ListRevocations(ctx context.Context, req *pb.ListRevocationsRequest) (*pb.ListRevocationsResponse, error) {
+	machine := revocation.Machine
+	if state := fsm.State(req.GetState()); state != "" && !slices.Contains(machine.States(), state) {
+		return nil, invalidField.errorf("there is no state %.64q: the states are %v", state, machine.States())
+	}
+	page, sizeErr := newPage[*pb.Revocation](req.GetPageSize())
+	position, tokenErr := pagePosition(machine.Name(), req.GetPageToken())
+	if err := cmp.Or(sizeErr, tokenErr); err != nil {
+		return nil, err
+	}
+	names := s.Ledger.Names(machine.Name())
+	if req.GetPageToken() != "" {
+		left, err := strconv.Atoi(position)
+		if err != nil || left < 0 || left > len(names) {
+			return nil, errPageToken
+		}
+		names = names[:left]
+	}
+	matches := func(stream fsm.Stream) bool {
+		r, _ := stream.Snapshot.(*pb.Revocation)
+		is := func(filter, value string) bool { return filter == "" || filter == value }
+		return is(req.GetCluster(), r.GetCluster()) && is(req.GetSignerClass(), r.GetSignerClass()) && is(req.GetState(), r.GetState())
+	}
+	response := &pb.ListRevocationsResponse{}
+	for i, name := range slices.Backward(names) {
+		if !matches(s.Ledger.Peek(name)) {
+			continue
+		}
+		stream, err := s.Ledger.Get(ctx, name)
+		if err != nil {
+			return nil, asStatus(err)
+		}
+		if r, _ := stream.Snapshot.(*pb.Revocation); matches(stream) && !page.add(r) {
+			response.NextPageToken = pageToken(machine.Name(), strconv.Itoa(i+1))
+			break
+		}
+	}
+	response.Revocations = page.items
+	return response, nil
+}
+
+func (s revocationService) WatchRevocation(req *pb.WatchRevocationRequest, out grpc.ServerStreamingServer[pb.WatchRevocationResponse]) error {
+	ctx := out.Context()
+	r, stream, err := s.find(ctx, s.Ledger.View(), req.GetId())
+	if err != nil {
+		return asStatus(err)
+	}
+	if err := out.Send(&pb.WatchRevocationResponse{Revocation: r}); err != nil {
+		return err
+	}
+	for record, err := range s.Ledger.History(ctx, revocation.Machine.Stream(req.GetId()), stream.LastSeq, true) {
+		if err == nil {
+			stream, err = s.Ledger.Catalog().Advance(stream.Clone(), record.Record)
+		}
+		if err == nil {
+			r, _ = stream.Snapshot.(*pb.Revocation)
+			err = out.Send(&pb.WatchRevocationResponse{Revocation: r, Record: record.Record})
+		}
+		if err != nil {
+			return asStatus(err)
+		}
+	}
+	return nil
+}
+
+func (s revocationService) ForceRevocation(ctx context.Context, req *pb.ForceRevocationRequest) (*pb.Revocation, error) {
+	if strings.TrimSpace(req.GetReason()) == "" {
+		return nil, invalidField.errorf("a reason is required to force a revocation")
+	}
+	return s.intervene(ctx, "force", req.GetId(), req.GetReason(), func(r *pb.Revocation, _ *pb.Class) ([]*pb.Record, error) {
+		return revocation.Force(r, req.GetReason())
+	})
+}
+
+func (s revocationService) CancelRevocation(ctx context.Context, req *pb.CancelRevocationRequest) (*pb.Revocation, error) {
+	return s.intervene(ctx, "cancel", req.GetId(), req.GetReason(), func(r *pb.Revocation, c *pb.Class) ([]*pb.Record, error) {
+		return revocation.Cancel(r, c, req.GetReason())
+	})
+}
+
+func (s revocationService) intervene(ctx context.Context, verb, id, reason string, decide func(*pb.Revocation, *pb.Class) ([]*pb.Record, error)) (*pb.Revocation, error) {
+	if err := checkReason(reason); err != nil {
+		return nil, err
+	}
+	err := s.command(ctx, func(view *ledger.View) ([]*pb.Record, error) {
+		r, _, err := s.find(ctx, view, id)
+		if err != nil {
+			return nil, err
+		}
+		c, err := ledger.State[*pb.Class](ctx, view, class.Machine.Stream(revocation.ClassID(r)))
+		if err != nil {
+			return nil, err
+		}
+		events, err := decide(r, c)
+		if err != nil {
+			return nil, refusal(err).errorf("cannot %s revocation %q: %v", verb, id, err)
+		}
+		return events, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s.GetRevocation(ctx, &pb.GetRevocationRequest{Id: id})
+}
+
+func refusal(err error) failure {
+	switch {
+	case errors.Is(err, revocation.ErrCommitted):
+		return alreadyCommitted
+	case errors.Is(err, revocation.ErrPruned):
+		return alreadyPruned
+	}
+	return alreadyFinished
+}

@@ -1,0 +1,222 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/purser/purser/fsm/trust"
+)
+
+const (
+	layoutHyperShift = "hypershift"
+	signingManaged   = "managed"
+	maxDuration      = 100 * 8760 * time.Hour
+)
+
+// Cluster is one guarded cluster.
+type Cluster struct {
+	Name   string
+	Labels labels.Set
+	// Kubeconfig reaches the cluster that holds the Secrets and ConfigMaps. With no path, it is the one that Purser runs in.
+	Kubeconfig File
+	Namespace  string
+	Classes    []trust.Spec
+	APIServers APIServers
+}
+
+// APIServers says how to reach the guarded cluster.
+type APIServers struct {
+	// Kubeconfig is used if it has a path. Otherwise KubeconfigSecret is, if it is
+	// set and exists, and otherwise the cluster's Kubeconfig.
+	Kubeconfig       File
+	KubeconfigSecret string
+	// Addresses has the host:port of each replica.
+	Addresses []string
+}
+
+// clusterEntry is a cluster as it is written.
+type clusterEntry struct {
+	Cluster
+	// shared has what all of its classes have in common.
+	shared                             trust.Spec
+	classes                            []classEntry
+	layout, signing                    string
+	nameAt, layoutAt, classesAt, total value
+}
+
+func (p *parser) cluster(v value) error {
+	e := clusterEntry{total: v, shared: trust.Spec{TotalBundleConfigMap: "total-client-ca", LeafGracePeriod: 10 * time.Minute}}
+	e.Kubeconfig.at = v
+	err := v.mapping(keys{
+		"name":                 at(&e.nameAt, text(&e.Name, checkClusterName)),
+		"labels":               e.labels,
+		"kubeconfig":           p.path(&e.Kubeconfig),
+		"namespace":            text(&e.Namespace, checkLabelName),
+		"layout":               at(&e.layoutAt, text(&e.layout, oneOf(layoutHyperShift))),
+		"signing":              text(&e.signing, oneOf(signingManaged)),
+		"watchRequests":        refuseTrue,
+		"leafGracePeriod":      duration(&e.shared.LeafGracePeriod, 0, maxDuration),
+		"signerClasses":        at(&e.classesAt, each(e.class)),
+		"totalBundleConfigMap": at(&e.total, text(&e.shared.TotalBundleConfigMap, checkObjectName)),
+		"apiServers": func(v value) error {
+			return v.mapping(keys{
+				"kubeconfig": p.path(&e.APIServers.Kubeconfig),
+				"endpoints":  each(e.endpoint),
+				"publicURL":  text(&e.shared.Server, checkPublicURL),
+			})
+		},
+	})
+	if err == nil {
+		err = e.complete(v)
+	}
+	if err == nil {
+		err = p.claimNames(&e)
+	}
+	p.config.Clusters = append(p.config.Clusters, e.Cluster)
+	return err
+}
+
+func refuseTrue(v value) error {
+	var set bool
+	if err := boolean(&set)(v); err != nil || !set {
+		return err
+	}
+	return v.errorf("this version cannot watch request objects: use purser revoke")
+}
+
+// complete checks what is required, and fills in the layout and the defaults.
+func (e *clusterEntry) complete(v value) error {
+	switch {
+	case e.Name == "":
+		return v.errorf("name is required")
+	case e.Namespace == "":
+		return v.errorf("namespace is required: it holds the signers' Secrets and ConfigMaps")
+	case e.layout != "" && e.classesAt.given():
+		return e.classesAt.errorf("the layout has classes of its own: give layout or signerClasses, not both")
+	case e.layout != "" && e.signing == "":
+		return v.errorf("signing is required with a layout: set it to managed if Purser is to mint the signers")
+	case e.layout == "" && len(e.classes) == 0:
+		return v.errorf("it has no signer class: list signerClasses, or set layout: hypershift")
+	case len(e.APIServers.Addresses) == 0:
+		return v.errorf("apiServers.endpoints is required: list the URL of each API server replica")
+	}
+	if e.layout == layoutHyperShift {
+		e.classes, e.shared.HyperShift = hyperShiftClasses(e.layoutAt), true
+		if e.APIServers.Kubeconfig.Path == "" {
+			e.APIServers.KubeconfigSecret = hyperShiftKubeconfigSecret
+		}
+	}
+	for _, class := range e.classes {
+		spec := class.Spec
+		spec.Cluster, spec.Namespace, spec.HyperShift = e.Name, e.Namespace, e.shared.HyperShift
+		spec.TotalBundleConfigMap, spec.LeafGracePeriod = e.shared.TotalBundleConfigMap, e.shared.LeafGracePeriod
+		spec.Server = cmp.Or(e.shared.Server, "https://"+e.APIServers.Addresses[0])
+		e.Classes = append(e.Classes, spec)
+	}
+	return nil
+}
+
+// claimNames refuses two uses of one object, since they would undo each other's writes.
+func (p *parser) claimNames(e *clusterEntry) error {
+	type use struct {
+		value
+		claim
+	}
+	namespace := e.Kubeconfig.Path + "\n" + e.Namespace
+	uses := []use{{e.nameAt, claim{"", "the name", e.Name}}, {e.total, claim{namespace, "ConfigMap", e.shared.TotalBundleConfigMap}}}
+	for _, c := range e.classes {
+		uses = append(uses,
+			use{c.at, claim{e.Name, "the name", c.Name}},
+			use{c.at, claim{namespace, "Secret", c.SignerSecret}},
+			use{c.at, claim{namespace, "ConfigMap", c.BundleConfigMap}})
+		for i, leaf := range c.Leaves {
+			uses = append(uses, use{c.leavesAt[i], claim{namespace, "Secret", leaf.Secret}})
+		}
+	}
+	for _, u := range uses {
+		if err := p.claim(u.value, u.claim); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *clusterEntry) labels(v value) error {
+	e.Labels = labels.Set{}
+	return v.entries(func(key string, keyAt, item value) error {
+		if problems := validation.IsQualifiedName(key); len(problems) > 0 {
+			return keyAt.errorf("%.60q is not a label's key: %s", key, problems[0])
+		}
+		var label string
+		err := text(&label, func(s string) string { return strings.Join(validation.IsValidLabelValue(s), "; ") })(item)
+		e.Labels[key] = label
+		return err
+	})
+}
+
+func (e *clusterEntry) endpoint(v value) error {
+	return text(new(string), func(s string) string {
+		u, ok := httpsURL(s)
+		if !ok || strings.Trim(u.Path, "/") != "" {
+			return "must be the URL of one replica, such as https://10.0.0.1:6443, with no user or path"
+		}
+		address := net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(strings.TrimLeft(u.Port(), "0"), "443"))
+		if slices.Contains(e.APIServers.Addresses, address) {
+			return fmt.Sprintf("%s is listed twice: list each replica once", address)
+		}
+		e.APIServers.Addresses = append(e.APIServers.Addresses, address)
+		return ""
+	})(v)
+}
+
+func httpsURL(s string) (*url.URL, bool) {
+	u, err := url.Parse(s)
+	if err != nil {
+		return nil, false
+	}
+	port, err := strconv.ParseUint(cmp.Or(u.Port(), "443"), 10, 16)
+	return u, err == nil && port > 0 && u.Scheme == "https" && u.Hostname() != "" && u.User == nil && u.RawQuery == "" && u.Fragment == ""
+}
+
+func checkPublicURL(s string) string {
+	if _, ok := httpsURL(s); !ok {
+		return "must be a URL such as https://api.example.com:6443, with no user"
+	}
+	return ""
+}
+
+var clusterName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
+
+func checkClusterName(s string) string {
+	if clusterName.MatchString(s) {
+		return ""
+	}
+	return fmt.Sprintf("%.60q must be 1 to 128 letters, digits, '.', '_' or '-', and start with a letter or digit", s)
+}
+
+func checkLabelName(s string) string {
+	if len(validation.IsDNS1123Label(s)) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%.60q must be 1 to 63 lower-case letters, digits or '-', and start and end with a letter or digit", s)
+}
+
+func checkObjectName(s string) string {
+	switch {
+	case len(validation.IsDNS1123Subdomain(s)) > 0:
+		return fmt.Sprintf("%.60q is not a Kubernetes name: use up to 253 lower-case letters, digits, '-' or '.'", s)
+	case strings.HasPrefix(s, trust.ProbeSecretPrefix):
+		return fmt.Sprintf("names that start with %s are kept for Purser's probes: choose another", trust.ProbeSecretPrefix)
+	}
+	return ""
+}

@@ -1,0 +1,101 @@
+// Package config reads the server's YAML file. Every error names its line and key.
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// maxFileSize has room for tens of thousands of clusters.
+const maxFileSize = 8 << 20
+
+// Config is the whole configuration, with all defaults filled in.
+type Config struct {
+	Clusters []Cluster
+}
+
+// Load reads a file. Relative paths in it start at its folder.
+func Load(path string) (*Config, error) {
+	f, err := os.Open(path) //nolint:gosec // the user names the file
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the config: %w", err)
+	}
+	defer func() { _ = f.Close() }()
+	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the config: %w", err)
+	}
+	if len(data) > maxFileSize {
+		return nil, fmt.Errorf("%s is larger than %d MiB, the limit for a config", path, maxFileSize>>20)
+	}
+	return Parse(path, data)
+}
+
+// Parse reads the text of the named file. The lists of several documents are joined.
+func Parse(name string, data []byte) (*Config, error) {
+	p := &parser{dir: filepath.Dir(name), claims: map[claim]value{}}
+	root := value{file: &file{name: name}}
+	// Files that were joined each keep their mark.
+	decoder := yaml.NewDecoder(bytes.NewReader(bytes.ReplaceAll(data, []byte("\n\uFEFF"), []byte("\n"))))
+	for {
+		var document yaml.Node
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			return &p.config, nil
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s is not valid YAML: %s", name, strings.TrimPrefix(err.Error(), "yaml: "))
+		}
+		if root.node = document.Content[0]; root.isNull() {
+			continue
+		}
+		if err := root.mapping(keys{"clusters": each(p.cluster)}); err != nil {
+			return nil, err
+		}
+	}
+}
+
+type parser struct {
+	dir    string
+	config Config
+	claims map[claim]value
+}
+
+// claim is a name that may be used once within its scope.
+type claim struct{ scope, kind, name string }
+
+func (p *parser) claim(v value, c claim) error {
+	if first, taken := p.claims[c]; taken {
+		return v.errorf("%s %q is also used on line %d, by %s: each needs its own", c.kind, c.name, first.node.Line, first.path)
+	}
+	p.claims[c] = v
+	return nil
+}
+
+// File is a file that the configuration names. Its zero value is one that was left out.
+type File struct {
+	Path string
+	at   value
+}
+
+// Wrap adds to err the place at which the file is named, or should be.
+func (f File) Wrap(err error) error { return f.at.errorf("%v", err) }
+
+func (p *parser) path(into *File) reader {
+	return at(&into.at, text(new(string), func(s string) string {
+		if s == "" || strings.Contains(s, "\n") {
+			return "must be the path of a file"
+		}
+		if into.Path = filepath.Clean(s); !filepath.IsAbs(s) {
+			into.Path = filepath.Join(p.dir, s)
+		}
+		return ""
+	}))
+}

@@ -1,0 +1,137 @@
+package fleet
+
+import (
+	"context"
+	"time"
+
+	"github.com/purser/purser/adapters/signing"
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/revocation"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/engine"
+	"github.com/purser/purser/server/internal/ledger"
+)
+
+const (
+	// resync bounds how long a lost change notice can go unnoticed.
+	resync = 10 * time.Minute
+	// firstLookTimeout lets a new request say within a second that its cluster
+	// does not answer. Once that is on record, looks get their full time.
+	firstLookTimeout = 900 * time.Millisecond
+)
+
+// Drivers returns the drivers of the class and revocation machines. A class and
+// its revocations share a lane, so only one of them writes at a time.
+func (f *Fleet) Drivers(l *ledger.Ledger, now func() time.Time) map[string]engine.Driver {
+	d := driver{fleet: f, ledger: l, now: now}
+	return map[string]engine.Driver{class.Machine.Name(): classDriver{d}, revocation.Machine.Name(): revocationDriver{d}}
+}
+
+// Streams returns the stream of a class, and those of its revocations that have not ended.
+func Streams(l *ledger.Ledger, classID string) []string {
+	streams := []string{class.Machine.Stream(classID)}
+	c, _ := l.Peek(streams[0]).Snapshot.(*pb.Class)
+	if holder := c.GetHolder(); holder != "" {
+		streams = append(streams, revocation.Machine.Stream(holder))
+	}
+	for _, id := range c.GetQueue() {
+		streams = append(streams, revocation.Machine.Stream(id))
+	}
+	return streams
+}
+
+type driver struct {
+	fleet  *Fleet
+	ledger *ledger.Ledger
+	now    func() time.Time
+}
+
+// look reads the siblings' states after the cluster, so that they cover every key that was seen there.
+func (d driver) look(ctx context.Context, cluster *Cluster, adapter *signing.Class, stream string, last fsm.Outcome) (*signing.Look, error) {
+	look, err := adapter.Look(ctx, stream)
+	if err != nil {
+		return nil, err
+	}
+	look.Last = last
+	for _, sibling := range cluster.Classes {
+		if state, ok := d.ledger.Peek(class.Machine.Stream(sibling.Spec().ID())).Snapshot.(*pb.Class); ok && sibling != adapter {
+			look.Siblings = append(look.Siblings, state)
+		}
+	}
+	return look, nil
+}
+
+type classDriver struct{ driver }
+
+func (classDriver) Lane(stream string) string { return stream }
+
+func (d classDriver) Affected(r *pb.Record) []string {
+	_, id := fsm.SplitStream(r.GetStream())
+	return Streams(d.ledger, id)
+}
+
+func (d classDriver) Plan(ctx context.Context, view *ledger.View, stream string, last fsm.Outcome) (engine.Plan, error) {
+	_, id := fsm.SplitStream(stream)
+	cluster, adapter := d.fleet.find(id)
+	if adapter == nil {
+		return engine.Plan{Decision: &fsm.Decision{}}, nil
+	}
+	c, err := ledger.State[*pb.Class](ctx, view, stream)
+	if err != nil {
+		return engine.Plan{}, err
+	}
+	if decision := class.Prepare(c, id); decision != nil {
+		return engine.Plan{Decision: decision}, nil
+	}
+	look, err := d.look(ctx, cluster, adapter, stream, last)
+	if err != nil {
+		return engine.Plan{}, err
+	}
+	now := d.now()
+	decision := class.Decide(c, look.Observation, now)
+	if latest := now.Add(resync); decision.RestUntil.IsZero() || decision.RestUntil.After(latest) {
+		decision.RestUntil = latest
+	}
+	return engine.Plan{Decision: decision, Run: look.Run}, nil
+}
+
+type revocationDriver struct{ driver }
+
+func (d revocationDriver) Lane(stream string) string {
+	r, _ := d.ledger.Peek(stream).Snapshot.(*pb.Revocation)
+	return class.Machine.Stream(revocation.ClassID(r))
+}
+
+func (revocationDriver) Affected(*pb.Record) []string { return nil }
+
+func (d revocationDriver) Plan(ctx context.Context, view *ledger.View, stream string, last fsm.Outcome) (engine.Plan, error) {
+	r, err := ledger.State[*pb.Revocation](ctx, view, stream)
+	if err != nil {
+		return engine.Plan{}, err
+	}
+	var o revocation.Observation
+	if o.Class, err = ledger.State[*pb.Class](ctx, view, class.Machine.Stream(revocation.ClassID(r))); err != nil {
+		return engine.Plan{}, err
+	}
+	if holder := o.Class.GetHolder(); holder != "" && holder != r.GetId() {
+		if o.Holder, err = ledger.State[*pb.Revocation](ctx, view, revocation.Machine.Stream(holder)); err != nil {
+			return engine.Plan{}, err
+		}
+	}
+	cluster, adapter := d.fleet.find(revocation.ClassID(r))
+	if decision := revocation.Prepare(r, o.Class, adapter != nil); decision != nil {
+		return engine.Plan{Decision: decision}, nil
+	}
+	if r.GetState() == string(revocation.Requested) && r.GetWait() == nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, firstLookTimeout)
+		defer cancel()
+	}
+	look, err := d.look(ctx, cluster, adapter, stream, last)
+	if err != nil {
+		return engine.Plan{}, err
+	}
+	o.Observation = look.Observation
+	return engine.Plan{Decision: revocation.Decide(r, o, d.now()), Run: look.Run}, nil
+}

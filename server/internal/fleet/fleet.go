@@ -1,0 +1,88 @@
+// Package fleet holds the clusters that a server guards, and drives their class
+// and revocation machines.
+package fleet
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/purser/purser/adapters/signing"
+	"github.com/purser/purser/fsm/trust"
+)
+
+// Cluster is a guarded cluster with the adapter of each of its classes.
+type Cluster struct {
+	Name    string
+	Classes []*signing.Class
+}
+
+// NewCluster joins the classes of one cluster to their objects and API servers.
+func NewCluster(name string, specs []trust.Spec, objects signing.Objects, servers signing.APIServers, env signing.Env) *Cluster {
+	cluster := &Cluster{Name: name}
+	for _, spec := range specs {
+		cluster.Classes = append(cluster.Classes, signing.NewClass(spec, objects, servers, env))
+	}
+	return cluster
+}
+
+// Class returns the named class, or nil. c may be nil.
+func (c *Cluster) Class(name string) *signing.Class {
+	if c == nil {
+		return nil
+	}
+	for _, class := range c.Classes {
+		if class.Spec().Name == name {
+			return class
+		}
+	}
+	return nil
+}
+
+// ClassNames returns the names of the classes, in order.
+func (c *Cluster) ClassNames() []string {
+	var names []string
+	for _, class := range c.Classes {
+		names = append(names, class.Spec().Name)
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Fleet is a set of clusters, which may change while the server runs. Its zero value is empty.
+type Fleet struct {
+	mu       sync.RWMutex
+	clusters map[string]*Cluster
+}
+
+// Add puts a cluster in, in place of any of the same name.
+func (f *Fleet) Add(cluster *Cluster) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.clusters == nil {
+		f.clusters = map[string]*Cluster{}
+	}
+	f.clusters[cluster.Name] = cluster
+}
+
+// Cluster returns the named cluster, or nil.
+func (f *Fleet) Cluster(name string) *Cluster {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return f.clusters[name]
+}
+
+// Names returns the names of the clusters, in order.
+func (f *Fleet) Names() []string {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return slices.Sorted(maps.Keys(f.clusters))
+}
+
+// find returns the class with this id and its cluster, or a nil class.
+func (f *Fleet) find(classID string) (*Cluster, *signing.Class) {
+	clusterName, name, _ := strings.Cut(classID, "/")
+	cluster := f.Cluster(clusterName)
+	return cluster, cluster.Class(name)
+}

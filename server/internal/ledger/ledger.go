@@ -1,0 +1,149 @@
+// Package ledger is the fold of the log: the current state of every stream.
+// State changes only by reading the log, whoever appended to it.
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/purser/purser/fsm"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/store"
+)
+
+// Ledger is safe for concurrent use. The states that it hands out are shared,
+// and nobody may change them.
+type Ledger struct {
+	catalog fsm.Catalog
+	journal *store.Journal
+
+	mu      sync.RWMutex
+	streams map[string]fsm.Stream
+	// names has each machine's streams, oldest first.
+	names map[string][]string
+	// shared is false while Open runs, when states can be changed in place.
+	shared    bool
+	listeners []func(*pb.Record)
+}
+
+// Open verifies and folds the whole log.
+func Open(ctx context.Context, log store.Log, catalog fsm.Catalog, now func() time.Time) (*Ledger, error) {
+	l := &Ledger{catalog: catalog, streams: map[string]fsm.Stream{}, names: map[string][]string{}}
+	journal, err := store.OpenJournal(ctx, log, now, l.apply)
+	if err != nil {
+		return nil, err
+	}
+	l.journal, l.shared = journal, true
+	return l, nil
+}
+
+// Journal returns the records beneath the states.
+func (l *Ledger) Journal() *store.Journal { return l.journal }
+
+// Catalog returns the machines.
+func (l *Ledger) Catalog() fsm.Catalog { return l.catalog }
+
+// Listen calls f with each new record, once its commit shows in the states.
+// f holds up all appends while it runs, and must not append.
+func (l *Ledger) Listen(f func(*pb.Record)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.listeners = append(l.listeners, f)
+}
+
+func (l *Ledger) apply(records []*pb.Record) error {
+	listeners, err := l.fold(records)
+	if err != nil {
+		return err
+	}
+	for _, r := range records {
+		for _, listen := range listeners {
+			listen(r)
+		}
+	}
+	return nil
+}
+
+func (l *Ledger) fold(records []*pb.Record) ([]func(*pb.Record), error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, r := range records {
+		s, known := l.streams[r.GetStream()]
+		if l.shared {
+			s = s.Clone()
+		}
+		s, err := l.catalog.Advance(s, r)
+		if err != nil {
+			return nil, fmt.Errorf("record %d cannot be applied: %w", r.GetSeq(), err)
+		}
+		l.streams[r.GetStream()] = l.catalog.Shrink(r.GetMachine(), s)
+		if !known {
+			l.names[r.GetMachine()] = append(l.names[r.GetMachine()], r.GetStream())
+		}
+	}
+	return l.listeners, nil
+}
+
+// Peek returns what memory holds of a stream, which for a finished one may be its summary.
+func (l *Ledger) Peek(name string) fsm.Stream {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.streams[name]
+}
+
+// Get returns a stream's whole state.
+func (l *Ledger) Get(ctx context.Context, name string) (fsm.Stream, error) {
+	return l.whole(ctx, l.Peek(name))
+}
+
+// whole rebuilds a summary's state from its records.
+func (l *Ledger) whole(ctx context.Context, s fsm.Stream) (fsm.Stream, error) {
+	if !s.Summary {
+		return s, nil
+	}
+	var rebuilt fsm.Stream
+	for r, err := range l.journal.History(ctx, 0, s.LastSeq) {
+		if err == nil {
+			rebuilt, err = l.catalog.Advance(rebuilt, r.Record)
+		}
+		if err != nil {
+			return fsm.Stream{}, err
+		}
+	}
+	return rebuilt, nil
+}
+
+// Names returns a machine's streams, oldest first. A stream keeps its position for ever.
+func (l *Ledger) Names(machine string) []string {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return slices.Clip(l.names[machine])
+}
+
+// History yields a stream's records after seq after. With follow, it goes on
+// until the stream is final. A slow reader holds nothing but its position.
+func (l *Ledger) History(ctx context.Context, name string, after uint64, follow bool) iter.Seq2[store.Stored, error] {
+	return func(yield func(store.Stored, error) bool) {
+		for {
+			size := l.journal.Size()
+			s := l.Peek(name)
+			for r, err := range l.journal.History(ctx, after, s.LastSeq) {
+				if !yield(r, err) || err != nil {
+					return
+				}
+				after = r.GetSeq()
+			}
+			if !follow || s.Final {
+				return
+			}
+			if err := l.journal.Wait(ctx, size); err != nil {
+				yield(store.Stored{}, err)
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,79 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/purser/purser/fsm"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/store"
+)
+
+// View is what one decision has read. Its streams are as of one moment, and its
+// append expects the versions that it saw. It is for one goroutine.
+type View struct {
+	ledger *Ledger
+	seen   map[string]fsm.Stream
+}
+
+// View starts a decision.
+func (l *Ledger) View() *View { return &View{ledger: l, seen: map[string]fsm.Stream{}} }
+
+// Get returns a stream's whole state. It returns store.ErrConflict if a stream
+// that was read before has moved on, since the two might not fit together.
+func (v *View) Get(ctx context.Context, name string) (fsm.Stream, error) {
+	if s, ok := v.seen[name]; ok {
+		return s, nil
+	}
+	s := v.ledger.Peek(name)
+	for earlier, then := range v.seen {
+		if v.ledger.Peek(earlier).Version != then.Version {
+			return fsm.Stream{}, store.ErrConflict
+		}
+	}
+	s, err := v.ledger.whole(ctx, s)
+	if err == nil {
+		v.seen[name] = s
+	}
+	return s, err
+}
+
+// State is Get for a stream whose machine is known. It returns nil for a stream with no records.
+func State[S fsm.Snapshot](ctx context.Context, v *View, name string) (S, error) {
+	s, err := v.Get(ctx, name)
+	typed, _ := s.Snapshot.(S)
+	return typed, err
+}
+
+// Append commits events together, and starts the view afresh. Each is tried
+// on a copy of its state first, so a record that replay would refuse is never stored.
+func (v *View) Append(ctx context.Context, actor *pb.Actor, events ...*pb.Record) error {
+	trial := map[string]fsm.Stream{}
+	for _, r := range events {
+		s, tried := trial[r.GetStream()]
+		if !tried {
+			seen, err := v.Get(ctx, r.GetStream())
+			if err != nil {
+				return err
+			}
+			s = seen.Clone()
+		}
+		machine, _ := fsm.SplitStream(r.GetStream())
+		lifecycle := v.ledger.catalog.Find(machine)
+		if lifecycle == nil {
+			return fmt.Errorf("stream %q has no machine", r.GetStream())
+		}
+		to, _ := lifecycle.Next(s.State(), r.GetEvent())
+		r.Actor, r.Machine, r.FromState, r.ToState = actor, machine, string(s.State()), string(to)
+		r.StreamVersion, r.PrevSeq = s.Version+1, s.LastSeq
+		s, err := v.ledger.catalog.Advance(s, proto.CloneOf(r))
+		if err != nil {
+			return err
+		}
+		trial[r.GetStream()] = s
+	}
+	clear(v.seen)
+	return v.ledger.journal.Append(ctx, events...)
+}

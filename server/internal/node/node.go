@@ -1,0 +1,68 @@
+// Package node is a server without its listeners and its choice of adapters:
+// the part that the real one and the test harness share.
+package node
+
+import (
+	"context"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/catalog"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/engine"
+	"github.com/purser/purser/server/internal/fleet"
+	"github.com/purser/purser/server/internal/ledger"
+	"github.com/purser/purser/store"
+)
+
+// Node is the states of one log, the clusters, and the engine between them.
+type Node struct {
+	Ledger *ledger.Ledger
+	Fleet  *fleet.Fleet
+	Engine *engine.Engine
+}
+
+// Open verifies and folds the log. It starts nothing.
+func Open(ctx context.Context, log store.Log, now func() time.Time, logger zerolog.Logger) (*Node, error) {
+	l, err := ledger.Open(ctx, log, catalog.All(), now)
+	if err != nil {
+		return nil, err
+	}
+	l.Listen(func(r *pb.Record) { logRecord(logger, r) })
+	clusters := &fleet.Fleet{}
+	return &Node{Ledger: l, Fleet: clusters, Engine: engine.New(l, clusters.Drivers(l, now), now, logger)}, nil
+}
+
+// Add starts to guard a cluster.
+func (n *Node) Add(cluster *fleet.Cluster) {
+	n.Fleet.Add(cluster)
+	for _, class := range cluster.Classes {
+		n.Engine.Wake(fleet.Streams(n.Ledger, class.Spec().ID())...)
+	}
+}
+
+// Changed takes notice of a change to an object in a cluster's namespace.
+func (n *Node) Changed(cluster *fleet.Cluster, object string) {
+	for _, class := range cluster.Classes {
+		if class.Concerns(object) {
+			n.Engine.Wake(fleet.Streams(n.Ledger, class.Spec().ID())...)
+		}
+	}
+}
+
+func logRecord(logger zerolog.Logger, r *pb.Record) {
+	level := zerolog.InfoLevel
+	if r.GetEvent() == fsm.EventWait || len(r.GetClass().GetFindings()) > 0 {
+		level = zerolog.WarnLevel
+	}
+	line := logger.WithLevel(level).Uint64("seq", r.GetSeq()).Str("stream", r.GetStream()).Str("state", r.GetToState())
+	if r.GetActor().GetKind() != pb.Actor_KIND_SYSTEM {
+		line = line.Str("actor", r.GetActor().GetName())
+	}
+	if detail := catalog.Describe(r); detail != "" {
+		line = line.Str("detail", detail)
+	}
+	line.Msg(r.GetEvent())
+}

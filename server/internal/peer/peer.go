@@ -1,0 +1,68 @@
+// Package peer learns from the kernel who is at the other end of a Unix socket.
+package peer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/user"
+	"strconv"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	grpcpeer "google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Credentials are those of a server on a Unix socket. They let in this
+// process's user and root, whatever the socket's mode is.
+func Credentials() credentials.TransportCredentials { return socket{insecure.NewCredentials()} }
+
+type socket struct {
+	credentials.TransportCredentials
+}
+
+type caller struct{ name string }
+
+func (caller) AuthType() string { return "unix" }
+
+func (s socket) Clone() credentials.TransportCredentials { return s }
+
+func (socket) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	unixConn, ok := conn.(*net.UnixConn)
+	if !ok {
+		return nil, nil, errors.New("the connection is not on a Unix socket")
+	}
+	raw, err := unixConn.SyscallConn()
+	if err != nil {
+		return nil, nil, err
+	}
+	var uid int
+	var uidErr error
+	if err := raw.Control(func(fd uintptr) { uid, uidErr = userOf(int(fd)) }); err != nil || uidErr != nil {
+		return nil, nil, errors.Join(err, uidErr)
+	}
+	if uid != os.Geteuid() && uid != 0 {
+		return nil, nil, fmt.Errorf("user %d does not own the socket", uid)
+	}
+	name := "uid:" + strconv.Itoa(uid)
+	if known, err := user.LookupId(strconv.Itoa(uid)); err == nil {
+		name = known.Username
+	}
+	return conn, caller{name}, nil
+}
+
+// Actor returns the caller of a request.
+func Actor(ctx context.Context) (*pb.Actor, error) {
+	if p, ok := grpcpeer.FromContext(ctx); ok {
+		if c, ok := p.AuthInfo.(caller); ok {
+			return &pb.Actor{Kind: pb.Actor_KIND_OS_USER, Name: c.name}, nil
+		}
+	}
+	return nil, status.Error(codes.Unauthenticated, "the caller is not known")
+}
