@@ -23,8 +23,8 @@ const (
 
 type CreateRevocationRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The idempotency key: up to 128 letters, digits, '.', '_' and '-'. The
-	// server chooses one if it is empty.
+	// The idempotency key: up to 128 letters, digits, '.', '_' and '-', starting
+	// with a letter or digit. The server chooses one if it is empty.
 	Id          string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Cluster     string `protobuf:"bytes,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	SignerClass string `protobuf:"bytes,3,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`

@@ -1,0 +1,82 @@
+# The least rights that Purser and its agents need in a plain cluster, whose
+# signers live in the namespace purser-system.
+apiVersion: v1
+kind: Namespace
+metadata: {name: purser-system}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: purser, namespace: purser-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: purser, namespace: purser-system}
+rules:
+  # The namespace's UID tells a cluster from one made again under its name.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  # delete is for probes whose signer has expired.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: purser, namespace: purser-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: purser}
+subjects: [{kind: ServiceAccount, name: purser, namespace: purser-system}]
+---
+# Without this, kube-controller-manager and others go on accepting revoked certificates.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: purser, namespace: kube-system}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [extension-apiserver-authentication]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: purser, namespace: kube-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: purser}
+subjects: [{kind: ServiceAccount, name: purser, namespace: purser-system}]
+---
+# Without this, Purser cannot notice a replica that its config leaves out.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: purser, namespace: default}
+rules:
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [kubernetes]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: purser, namespace: default}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: purser}
+subjects: [{kind: ServiceAccount, name: purser, namespace: purser-system}]
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: purser-agent, namespace: purser-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: purser-agent, namespace: purser-system}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [total-client-ca]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: purser-agent, namespace: purser-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: purser-agent}
+subjects: [{kind: ServiceAccount, name: purser-agent, namespace: purser-system}]

@@ -1,0 +1,153 @@
+// Demo revokes a kubeconfig on two real API servers, and checks each thing that it shows.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/signal"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/purser/purser/test/lab"
+)
+
+const config = `clusters:
+  - name: prod-1
+    kubeconfig: purser.kubeconfig
+    namespace: $NAMESPACE
+    layout: hypershift
+    signing: managed
+    apiServers: {endpoints: $ENDPOINTS}
+`
+
+const (
+	customerLeaf = "customer-system-admin-client-cert-key"
+	sreLeaf      = "sre-system-admin-client-cert-key"
+)
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+}
+
+func run() (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	defer stop()
+	say("Starting etcd and two kube-apiservers on loopback")
+	l, err := lab.Start(ctx, 2)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		say("Cleaning up")
+		err = errors.Join(err, l.Stop())
+	}()
+	say("Starting an agent for each replica, and purser serve")
+	site, err := l.NewSite(ctx)
+	if err != nil {
+		return err
+	}
+	defer site.Stop()
+
+	d := &demo{ctx: ctx, Site: site}
+	d.do(func() error { return site.Configure(config) })
+	d.do(func() error { return site.Serve(ctx) })
+	d.do(func() error { return site.AwaitTrusted(ctx, "prod-1") })
+	d.story()
+	return d.err
+}
+
+func (d *demo) story() {
+	d.purser("class", "list")
+
+	d.say("A break-glass kubeconfig works on both replicas. Then it leaks")
+	d.save("leaked.kubeconfig", customerLeaf)
+	d.save("sre.kubeconfig", sreLeaf)
+	d.try("leaked.kubeconfig", http.StatusCreated)
+
+	d.say("Revoking it")
+	d.purser("revoke", "--cluster", "prod-1", "--class", "customer-break-glass", "--id", "demo", "--reason", "laptop stolen", "--wait")
+
+	d.say("The leaked kubeconfig is refused. A new one works, and so does the other class's")
+	d.save("new.kubeconfig", customerLeaf)
+	d.try("leaked.kubeconfig", http.StatusUnauthorized)
+	d.try("new.kubeconfig", http.StatusCreated)
+	d.try("sre.kubeconfig", http.StatusCreated)
+
+	d.say("The history")
+	d.purser("history", "revocation/demo")
+}
+
+// demo stops at its first error.
+type demo struct {
+	*lab.Site
+	ctx context.Context
+	err error
+}
+
+func (d *demo) do(step func() error) {
+	if d.err == nil {
+		d.err = step()
+	}
+}
+
+func say(title string) { fmt.Printf("\n== %s\n", title) }
+
+func (d *demo) say(title string) { d.do(func() error { say(title); return nil }) }
+
+func (d *demo) purser(args ...string) {
+	d.do(func() error {
+		fmt.Println("$ purser", shown(args))
+		cmd := d.Command(d.ctx, args...)
+		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+		return cmd.Run()
+	})
+}
+
+func shown(args []string) string {
+	words := make([]string, len(args))
+	for i, arg := range args {
+		if words[i] = arg; strings.Contains(arg, " ") {
+			words[i] = strconv.Quote(arg)
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+func (d *demo) save(file, secret string) {
+	d.do(func() error {
+		leaf, err := d.ReadPair(d.ctx, secret)
+		if err != nil {
+			return err
+		}
+		return d.Lab.WriteKubeconfig(d.Path(file), leaf)
+	})
+}
+
+func (d *demo) try(file string, want int) {
+	d.do(func() error {
+		kubeconfig, err := clientcmd.BuildConfigFromFlags("", d.Path(file))
+		if err != nil {
+			return err
+		}
+		for _, r := range d.Lab.Replicas {
+			status, err := r.Try(d.ctx, lab.Pair{Cert: kubeconfig.CertData, Key: kubeconfig.KeyData})
+			if err != nil {
+				return err
+			}
+			fmt.Printf("%-18s on %s: %d %s\n", file, r.Address(), status, http.StatusText(status))
+			if status != want {
+				return fmt.Errorf("the answer should have been %d", want)
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,97 @@
+package lab
+
+import (
+	"bytes"
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"net"
+	"net/http"
+	"time"
+)
+
+// This file shares no code with the product, so that it can judge it.
+
+// Pair is a certificate and its key, in PEM.
+type Pair struct{ Cert, Key []byte }
+
+// NewCA mints a self-signed CA.
+func NewCA(name string) (Pair, error) {
+	return mint(nil, &x509.Certificate{Subject: pkix.Name{CommonName: name}, IsCA: true, KeyUsage: x509.KeyUsageCertSign})
+}
+
+// Client mints a client certificate under the CA p.
+func (p Pair) Client(user string, groups ...string) (Pair, error) {
+	return mint(&p, &x509.Certificate{
+		Subject:     pkix.Name{CommonName: user, Organization: groups},
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	})
+}
+
+// Server mints a serving certificate for loopback under the CA p.
+func (p Pair) Server() (Pair, error) {
+	return mint(&p, &x509.Certificate{
+		Subject:     pkix.Name{CommonName: "kube-apiserver"},
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		DNSNames:    []string{"kube-apiserver"},
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+	})
+}
+
+func mint(issuer *Pair, template *x509.Certificate) (Pair, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return Pair{}, err
+	}
+	template.NotBefore, template.NotAfter, template.BasicConstraintsValid = time.Now().Add(-time.Minute), time.Now().Add(7*24*time.Hour), true
+	parent := tls.Certificate{Leaf: template, PrivateKey: key}
+	if issuer != nil {
+		if parent, err = tls.X509KeyPair(issuer.Cert, issuer.Key); err != nil {
+			return Pair{}, err
+		}
+	}
+	cert, err := x509.CreateCertificate(rand.Reader, template, parent.Leaf, key.Public(), parent.PrivateKey)
+	if err != nil {
+		return Pair{}, err
+	}
+	keyDER, err := x509.MarshalECPrivateKey(key)
+	return Pair{
+		Cert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}),
+		Key:  pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: keyDER}),
+	}, err
+}
+
+// Try returns the status that the replica gives a client certificate: 201 if it accepts it, and 401 if not.
+func (r *Replica) Try(ctx context.Context, client Pair) (int, error) {
+	review := []byte(`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`)
+	return r.lab.Request(ctx, client, http.MethodPost, r.URL()+"/apis/authentication.k8s.io/v1/selfsubjectreviews", review)
+}
+
+// Request returns the status of one request, on a new connection, to a server of the lab.
+func (l *Lab) Request(ctx context.Context, client Pair, method, url string, body []byte) (int, error) {
+	cert, err := tls.X509KeyPair(client.Cert, client.Key)
+	if err != nil {
+		return 0, err
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(l.ServingCA.Cert)
+	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{
+		MinVersion: tls.VersionTLS12, RootCAs: roots,
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &cert, nil },
+	}}
+	request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
+	if err != nil {
+		return 0, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return 0, err
+	}
+	return response.StatusCode, response.Body.Close()
+}

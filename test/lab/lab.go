@@ -1,0 +1,194 @@
+// Package lab runs a real etcd and real kube-apiserver replicas on loopback, for
+// Purser's own tests, benchmarks and demo.
+package lab
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"k8s.io/client-go/dynamic"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+)
+
+// auditPolicy logs the writes of service accounts, which is what Purser runs as.
+const auditPolicy = `apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+  - {level: Metadata, userGroups: ["system:serviceaccounts"], verbs: [create, update, patch, delete, deletecollection]}
+`
+
+// Lab is one cluster. Its replicas share etcd, and each has its own client CA file.
+type Lab struct {
+	Dir string
+	// Purser is the path of the built binary.
+	Purser string
+	// ServingCA signs the replicas' certificate. BaseCA is the client CA that they always trust.
+	ServingCA, BaseCA Pair
+	Replicas          []*Replica
+	// Core and Dynamic call the first replica, as an administrator.
+	Core    corev1client.CoreV1Interface
+	Dynamic dynamic.Interface
+
+	programs string
+	admin    Pair
+	etcd     *Process
+	etcdURL  string
+	sites    int
+}
+
+// Replica is one kube-apiserver.
+type Replica struct {
+	Port    int
+	lab     *Lab
+	process *Process
+}
+
+// Start builds purser and starts the servers, in a new temporary directory. After an error, nothing is left running.
+func Start(ctx context.Context, replicas int) (_ *Lab, err error) {
+	l := &Lab{}
+	if l.programs, err = findPrograms(ctx); err != nil {
+		return nil, err
+	}
+	if l.Dir, err = os.MkdirTemp("", "purser-lab-"); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, l.Stop())
+		}
+	}()
+	if l.Purser, err = Build(ctx, l.Dir); err != nil {
+		return nil, err
+	}
+	ports, err := FreePorts(replicas + 2)
+	if err != nil {
+		return nil, err
+	}
+	for _, port := range ports[2:] {
+		l.Replicas = append(l.Replicas, &Replica{Port: port, lab: l})
+	}
+	if err := errors.Join(l.writeFiles(), l.startEtcd(ports[0], ports[1])); err != nil {
+		return nil, err
+	}
+	// The first goes alone, since replicas race to create the system's objects.
+	for _, r := range l.Replicas {
+		if err := r.Start(ctx); err != nil {
+			return nil, err
+		}
+	}
+	config := &rest.Config{Host: l.Replicas[0].URL(), QPS: -1}
+	config.CAData, config.CertData, config.KeyData = l.ServingCA.Cert, l.admin.Cert, l.admin.Key
+	if l.Core, err = corev1client.NewForConfig(config); err == nil {
+		l.Dynamic, err = dynamic.NewForConfig(config)
+	}
+	return l, err
+}
+
+// Stop ends the servers and removes their files.
+func (l *Lab) Stop() error {
+	for _, r := range l.Replicas {
+		r.Stop()
+	}
+	l.etcd.Kill()
+	return os.RemoveAll(l.Dir)
+}
+
+// Program returns the path that a Kubernetes program has, if it came with kube-apiserver.
+func (l *Lab) Program(name string) string { return filepath.Join(l.programs, name) }
+
+// Path returns the path of one of the lab's files, such as tls.crt, tls.key or base-ca.crt.
+func (l *Lab) Path(name string) string { return filepath.Join(l.Dir, name) }
+
+func (l *Lab) writeFiles() error {
+	var serving Pair
+	var errs [4]error
+	l.ServingCA, errs[0] = NewCA("lab-serving-ca")
+	l.BaseCA, errs[1] = NewCA("lab-base-ca")
+	serving, errs[2] = l.ServingCA.Server()
+	l.admin, errs[3] = l.BaseCA.Client("lab-admin", "system:masters")
+	files := map[string][]byte{
+		"tls.crt": serving.Cert, "tls.key": serving.Key, "base-ca.crt": l.BaseCA.Cert, "audit.yaml": []byte(auditPolicy),
+	}
+	for _, r := range l.Replicas {
+		files[filepath.Base(r.ClientCAFile())] = l.BaseCA.Cert
+	}
+	err := errors.Join(errs[:]...)
+	for name, data := range files {
+		err = errors.Join(err, os.WriteFile(l.Path(name), data, 0o600))
+	}
+	return err
+}
+
+func (l *Lab) startEtcd(clientPort, peerPort int) (err error) {
+	l.etcdURL = fmt.Sprintf("http://127.0.0.1:%d", clientPort)
+	peerURL := fmt.Sprintf("http://127.0.0.1:%d", peerPort)
+	l.etcd, err = Spawn(l.Path("etcd.log"), l.Program("etcd"), "--data-dir", l.Path("etcd"),
+		"--listen-client-urls", l.etcdURL, "--advertise-client-urls", l.etcdURL,
+		"--listen-peer-urls", peerURL, "--initial-advertise-peer-urls", peerURL,
+		"--initial-cluster", "default="+peerURL, "--initial-cluster-token", rand.Text())
+	return err
+}
+
+// Address returns the replica's host:port.
+func (r *Replica) Address() string { return fmt.Sprintf("127.0.0.1:%d", r.Port) }
+
+// URL returns the replica's URL.
+func (r *Replica) URL() string { return "https://" + r.Address() }
+
+// ClientCAFile is the file that an agent keeps up to date.
+func (r *Replica) ClientCAFile() string { return r.file("client-ca.crt") }
+
+func (r *Replica) file(name string) string { return r.lab.Path(fmt.Sprintf("%d-%s", r.Port, name)) }
+
+// Start starts the replica, unless it is running, and waits until it is ready.
+func (r *Replica) Start(ctx context.Context) (err error) {
+	if r.process != nil {
+		return nil
+	}
+	l := r.lab
+	r.process, err = Spawn(r.file("apiserver.log"), l.Program("kube-apiserver"),
+		"--etcd-servers="+l.etcdURL, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port="+strconv.Itoa(r.Port),
+		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.0.0.0/24",
+		"--tls-cert-file="+l.Path("tls.crt"), "--tls-private-key-file="+l.Path("tls.key"), "--client-ca-file="+r.ClientCAFile(),
+		"--service-account-issuer=https://127.0.0.1", "--service-account-key-file="+l.Path("tls.key"), "--service-account-signing-key-file="+l.Path("tls.key"),
+		"--authorization-mode=RBAC", "--disable-admission-plugins=ServiceAccount",
+		"--audit-policy-file="+l.Path("audit.yaml"), "--audit-log-path="+r.file("audit.log"))
+	if err != nil {
+		return err
+	}
+	return r.process.Until(ctx, func() error {
+		status, err := l.Request(ctx, l.admin, http.MethodGet, r.URL()+"/readyz", nil)
+		if err == nil && status != http.StatusOK {
+			err = fmt.Errorf("/readyz answers %d", status)
+		}
+		return err
+	})
+}
+
+// Stop kills the replica.
+func (r *Replica) Stop() {
+	r.process.Kill()
+	r.process = nil
+}
+
+// Writes counts the writes, failed ones too, that Purser has sent so far, by the replicas' own audit logs.
+func (l *Lab) Writes() (int, error) {
+	var writes int
+	for _, r := range l.Replicas {
+		log, err := os.ReadFile(r.file("audit.log"))
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
+			return 0, err
+		}
+		writes += bytes.Count(log, []byte("\n"))
+	}
+	return writes, nil
+}

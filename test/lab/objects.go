@@ -1,0 +1,88 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+// Manifest returns the text of a file in deploy/.
+func Manifest(name string) (string, error) {
+	root, err := Root()
+	if err != nil {
+		return "", err
+	}
+	text, err := os.ReadFile(filepath.Join(root, "deploy", name))
+	return string(text), err
+}
+
+// Apply applies each YAML document, as kubectl apply --server-side would.
+func (l *Lab) Apply(ctx context.Context, manifest string) error {
+	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifest))
+	for {
+		var object unstructured.Unstructured
+		if err := decoder.Decode(&object); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
+		options := metav1.ApplyOptions{FieldManager: "lab", Force: true}
+		if _, err := l.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Apply(ctx, object.GetName(), &object, options); err != nil {
+			return err
+		}
+	}
+}
+
+// Kubeconfig returns a kubeconfig for the first replica.
+func (l *Lab) Kubeconfig(user *clientcmdapi.AuthInfo) ([]byte, error) {
+	return clientcmd.Write(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"lab": {Server: l.Replicas[0].URL(), CertificateAuthorityData: l.ServingCA.Cert}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"lab": user},
+		Contexts:       map[string]*clientcmdapi.Context{"lab": {Cluster: "lab", AuthInfo: "lab"}},
+		CurrentContext: "lab",
+	})
+}
+
+// WriteKubeconfig saves a kubeconfig with a client certificate.
+func (l *Lab) WriteKubeconfig(path string, client Pair) error {
+	return l.writeKubeconfig(path, &clientcmdapi.AuthInfo{ClientCertificateData: client.Cert, ClientKeyData: client.Key})
+}
+
+// WriteTokenKubeconfig saves a kubeconfig with the token of a service account.
+func (l *Lab) WriteTokenKubeconfig(ctx context.Context, path, namespace, serviceAccount string) error {
+	token, err := l.Core.ServiceAccounts(namespace).CreateToken(ctx, serviceAccount, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	if err != nil {
+		return err
+	}
+	return l.writeKubeconfig(path, &clientcmdapi.AuthInfo{Token: token.Status.Token})
+}
+
+func (l *Lab) writeKubeconfig(path string, user *clientcmdapi.AuthInfo) error {
+	text, err := l.Kubeconfig(user)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, text, 0o600)
+}
+
+// ReadPair reads a Secret of the site's namespace.
+func (s *Site) ReadPair(ctx context.Context, name string) (Pair, error) {
+	secret, err := s.Lab.Core.Secrets(s.Namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return Pair{}, err
+	}
+	return Pair{Cert: secret.Data[corev1.TLSCertKey], Key: secret.Data[corev1.TLSPrivateKeyKey]}, nil
+}

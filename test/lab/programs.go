@@ -1,0 +1,131 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+const (
+	kubernetesVersion = "1.34.3"
+	envtestVersion    = "1.34.x"
+)
+
+// ErrMissing says that etcd and kube-apiserver are not there, and could not be installed.
+var ErrMissing = errors.New("the lab needs etcd and kube-apiserver")
+
+const howToInstall = `Do one of these:
+  - install micromamba, mamba or conda, and run this again;
+  - go install sigs.k8s.io/controller-runtime/tools/setup-envtest@latest, put it on PATH, and run this again;
+  - put etcd and kube-apiserver 1.28 or later into one directory, and set KUBEBUILDER_ASSETS to it`
+
+// findPrograms returns the directory that holds etcd and kube-apiserver.
+func findPrograms(ctx context.Context) (string, error) {
+	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" {
+		if !hasPrograms(dir) {
+			return "", fmt.Errorf("%w, and KUBEBUILDER_ASSETS (%s) lacks one: put both there, or unset it", ErrMissing, dir)
+		}
+		return dir, nil
+	}
+	var failures strings.Builder
+	for _, install := range []func(context.Context) (string, error){fromCondaForge, fromEnvtest} {
+		dir, err := install(ctx)
+		if err == nil && hasPrograms(dir) {
+			return dir, nil
+		}
+		if err != nil {
+			fmt.Fprintf(&failures, "%v\n", err)
+		}
+	}
+	return "", fmt.Errorf("%w.\n%s%s", ErrMissing, failures.String(), howToInstall)
+}
+
+func hasPrograms(dir string) bool {
+	_, etcdErr := exec.LookPath(filepath.Join(dir, "etcd"))
+	_, serverErr := exec.LookPath(filepath.Join(dir, "kube-apiserver"))
+	return dir != "" && etcdErr == nil && serverErr == nil
+}
+
+// fromCondaForge installs once into the user's cache. It returns "" if there is no installer.
+func fromCondaForge(ctx context.Context) (string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		cache = os.TempDir()
+	}
+	prefix := filepath.Join(cache, "purser", "lab-"+kubernetesVersion)
+	if err := os.MkdirAll(filepath.Dir(prefix), 0o750); err != nil {
+		return "", err
+	}
+	// Test packages run side by side, and only one may install.
+	lock, err := os.Create(prefix + ".lock")
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = lock.Close() }()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return "", err
+	}
+	bin, done := filepath.Join(prefix, "bin"), filepath.Join(prefix, ".installed")
+	if _, err := os.Stat(done); err == nil && hasPrograms(bin) {
+		return bin, nil
+	}
+	var failures error
+	for _, installer := range []string{"micromamba", "mamba", "conda"} {
+		if _, err := exec.LookPath(installer); err != nil {
+			continue
+		}
+		fmt.Fprintf(os.Stderr, "Installing etcd and kube-apiserver %s from conda-forge into %s\n", kubernetesVersion, prefix)
+		if err := os.RemoveAll(prefix); err != nil {
+			return "", err
+		}
+		out, err := exec.CommandContext(ctx, installer, "create", "--yes", "--quiet", "--prefix", prefix,
+			"--override-channels", "--channel", "conda-forge", "kubernetes-server="+kubernetesVersion, "etcd").CombinedOutput()
+		if err == nil {
+			return bin, os.WriteFile(done, nil, 0o600)
+		}
+		failures = errors.Join(failures, fmt.Errorf("%s failed: %w\n%s", installer, err, tail(string(out))))
+	}
+	return "", failures
+}
+
+func fromEnvtest(ctx context.Context) (string, error) {
+	cmd := exec.CommandContext(ctx, "setup-envtest", "use", envtestVersion, "--print", "path")
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil && !errors.Is(err, exec.ErrNotFound) {
+		return "", fmt.Errorf("setup-envtest failed: %w\n%s", err, tail(stderr.String()))
+	}
+	return strings.TrimSpace(string(out)), nil
+}
+
+// Root returns the repository's directory.
+func Root() (string, error) {
+	dir, err := os.Getwd()
+	for ; err == nil && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir, nil
+		}
+	}
+	return "", errors.Join(err, errors.New("run this inside the repository"))
+}
+
+// Build builds purser into dir, and returns its path. Under the race detector, it is built with it too.
+func Build(ctx context.Context, dir string) (string, error) {
+	root, err := Root()
+	if err != nil {
+		return "", err
+	}
+	binary := filepath.Join(dir, "purser")
+	cmd := exec.CommandContext(ctx, "go", "build", fmt.Sprintf("-race=%t", underRace()), "-o", binary, "./cmd/purser")
+	cmd.Dir = root
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building purser: %w\n%s", err, out)
+	}
+	return binary, nil
+}

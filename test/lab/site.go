@@ -1,0 +1,146 @@
+package lab
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// Site is one installation of Purser on a lab, with the shipped RBAC. Its agents
+// own the replicas' client CA files, so a lab has one site at a time.
+type Site struct {
+	Lab       *Lab
+	Namespace string
+	// Dir has purser.yaml, purser.kubeconfig and the data directory.
+	Dir    string
+	Server *Process
+	agents map[*Replica]*Process
+}
+
+// NewSite makes a namespace, and starts an agent for each replica.
+func (l *Lab) NewSite(ctx context.Context) (_ *Site, err error) {
+	l.sites++
+	s := &Site{Lab: l, Namespace: fmt.Sprintf("site-%d", l.sites), agents: map[*Replica]*Process{}}
+	s.Dir = l.Path(s.Namespace)
+	rbac, err := Manifest("rbac.yaml")
+	if err != nil {
+		return nil, err
+	}
+	err = errors.Join(
+		os.Mkdir(s.Dir, 0o700),
+		l.Apply(ctx, strings.ReplaceAll(rbac, "purser-system", s.Namespace)),
+		l.WriteTokenKubeconfig(ctx, s.Path("purser.kubeconfig"), s.Namespace, "purser"),
+		l.WriteTokenKubeconfig(ctx, s.Path("agent.kubeconfig"), s.Namespace, "purser-agent"),
+	)
+	for _, r := range l.Replicas {
+		err = errors.Join(err, s.StartAgent(r))
+	}
+	if err != nil {
+		s.Stop()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Stop kills the server and the agents.
+func (s *Site) Stop() {
+	s.Server.Kill()
+	for r := range s.agents {
+		s.StopAgent(r)
+	}
+}
+
+// Path returns the path of one of the site's files.
+func (s *Site) Path(name string) string { return filepath.Join(s.Dir, name) }
+
+// Address is the server's address.
+func (s *Site) Address() string { return "unix://" + s.Path("data/purser.sock") }
+
+// StartAgent starts to deliver the total bundle to a replica.
+func (s *Site) StartAgent(r *Replica) (err error) {
+	s.agents[r], err = Spawn(s.Path("agents.log"), s.Lab.Purser, "agent", "--kubeconfig", s.Path("agent.kubeconfig"),
+		"--namespace", s.Namespace, "--configmap", "total-client-ca", "--base-ca", s.Lab.Path("base-ca.crt"), "--out", r.ClientCAFile())
+	return err
+}
+
+// StopAgent leaves a replica with the bundle that it has.
+func (s *Site) StopAgent(r *Replica) {
+	s.agents[r].Kill()
+	delete(s.agents, r)
+}
+
+// Configure writes purser.yaml. In config, $NAMESPACE and $ENDPOINTS stand for the site's own.
+func (s *Site) Configure(config string) error {
+	var urls []string
+	for _, r := range s.Lab.Replicas {
+		urls = append(urls, r.URL())
+	}
+	config = strings.NewReplacer("$NAMESPACE", s.Namespace, "$ENDPOINTS", "["+strings.Join(urls, ", ")+"]").Replace(config)
+	return os.WriteFile(s.Path("purser.yaml"), []byte(config), 0o600)
+}
+
+// Serve starts purser serve, and waits until it answers.
+func (s *Site) Serve(ctx context.Context) (err error) {
+	s.Server, err = Spawn(s.Path("serve.log"), s.Lab.Purser, "serve", "--config", s.Path("purser.yaml"), "--data-dir", s.Path("data"), "--log-level", "debug")
+	if err != nil {
+		return err
+	}
+	return s.Server.Until(ctx, func() error { return s.Run(ctx, "class", "list").Err() })
+}
+
+// AwaitTrusted waits until a cluster has classes, and all replicas accept each.
+func (s *Site) AwaitTrusted(ctx context.Context, cluster string) error {
+	return s.Server.Until(ctx, func() error {
+		result := s.Run(ctx, "class", "list", "--cluster", cluster, "-o", "json")
+		var classes []struct{ ID, State string }
+		if err := errors.Join(result.Err(), json.Unmarshal([]byte(result.Stdout), &classes)); err != nil {
+			return err
+		}
+		for _, c := range classes {
+			if c.State != "Trusted" {
+				return fmt.Errorf("class %s is %s", c.ID, c.State)
+			}
+		}
+		return nil
+	})
+}
+
+// Command prepares a purser command that calls the site's server.
+func (s *Site) Command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := command(ctx, s.Lab.Purser, args...)
+	cmd.Dir, cmd.Env = s.Dir, append(cmd.Env, "PURSER_SERVER="+s.Address())
+	return cmd
+}
+
+// Result is how a command went.
+type Result struct {
+	Stdout, Stderr string
+	// Exit is -1 if the command did not run to its end.
+	Exit int
+}
+
+// Err returns nil if the command exited 0.
+func (r Result) Err() error {
+	if r.Exit == 0 {
+		return nil
+	}
+	return fmt.Errorf("exit status %d: %s", r.Exit, r.Stderr)
+}
+
+// Run runs a purser command.
+func (s *Site) Run(ctx context.Context, args ...string) Result {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var stdout, stderr strings.Builder
+	cmd := s.Command(ctx, args...)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
+		stderr.WriteString(err.Error())
+	}
+	return Result{Stdout: stdout.String(), Stderr: stderr.String(), Exit: cmd.ProcessState.ExitCode()}
+}
