@@ -159,7 +159,7 @@ func parse(text string) (trust.Certs, error) {
 	certs, damaged := pki.ParseBundle(text)
 	switch {
 	case damaged > 0:
-		return nil, fmt.Errorf("has %d certificate blocks that cannot be read", damaged)
+		return nil, fmt.Errorf("has %s that cannot be read", trust.Count(damaged, "certificate block"))
 	case len(certs) == 0:
 		return nil, errors.New("has no PEM certificate")
 	}

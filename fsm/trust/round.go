@@ -116,7 +116,7 @@ func (b Bundle) DamageNote() string {
 
 // Damage describes the blocks that cannot be read.
 func (b Bundle) Damage() string {
-	return fmt.Sprintf("ConfigMap %s has %d certificate blocks that cannot be read: repair or remove them", b.ConfigMap, b.Damaged)
+	return fmt.Sprintf("ConfigMap %s has %s that cannot be read: repair the bundle", b.ConfigMap, Count(b.Damaged, "certificate block"))
 }
 
 // KeepProbe decides to write the observed signer's probe if it is missing.

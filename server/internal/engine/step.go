@@ -117,9 +117,9 @@ func (s step) run(ctx context.Context, plan Plan) next {
 		return s.fail(ctx, reasonCallFailed, fmt.Errorf("cannot %s: %w", plan.Effect, err))
 	}
 	pause := s.repeat(plan.Effect, s.now())
-	if pause >= recordAfter {
+	if pause >= recordAfter && result == nil { // one with a result only looked
 		s.record(ctx, &pb.Wait{Reason: reasonContended, Message: fmt.Sprintf(
-			"Purser has to %s again and again: find the other writer that undoes it", plan.Effect)})
+			"Purser has to %s again and again: find what undoes it", plan.Effect)})
 	}
 	return next{at: s.now().Add(pause), firm: pause > 0, waiting: s.reason != ""}
 }

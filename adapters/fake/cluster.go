@@ -1,0 +1,135 @@
+package fake
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/purser/purser/adapters/signing"
+	"github.com/purser/purser/fsm/trust"
+)
+
+// Cluster is a namespace and the replicas that it guards. Its methods are a
+// test's own hands: they are not intercepted, and never fail.
+type Cluster struct {
+	// Changed hears the name of each object that changes, as an informer would.
+	Changed func(object string)
+	// OwnCerts are the client certificates of Purser's kubeconfig.
+	OwnCerts trust.Certs
+	// ServingCerts are what the replicas serve with.
+	ServingCerts trust.Certs
+	// Advertised is the number of addresses in the EndpointSlice default/kubernetes.
+	Advertised int
+	// Forbidden denies Purser the EndpointSlice and the delegated-authentication ConfigMap.
+	Forbidden bool
+
+	name, total string
+	env         Env
+	version     int
+	uid         types.UID // empty while the namespace is gone
+	secrets     map[string]*corev1.Secret
+	configMaps  map[string]*corev1.ConfigMap
+
+	replicas []*Replica
+	// published has each total bundle that an API server would load, oldest first.
+	published     []publication
+	delegatedAuth corev1.ConfigMap
+}
+
+// NewCluster returns an empty namespace, with a replica at each address that
+// trusts the ConfigMap named total.
+func NewCluster(name, total string, addresses []string, env Env) *Cluster {
+	c := &Cluster{Changed: func(string) {}, name: name, total: total, env: env, Advertised: len(addresses)}
+	c.delegatedAuth.ResourceVersion, c.delegatedAuth.Data = c.nextVersion(), map[string]string{}
+	for _, address := range addresses {
+		c.replicas = append(c.replicas, &Replica{cluster: c, address: address})
+	}
+	c.CreateNamespace()
+	return c
+}
+
+func (c *Cluster) nextVersion() string {
+	c.version++
+	return strconv.Itoa(c.version)
+}
+
+// DeleteNamespace deletes the namespace with all that is in it.
+func (c *Cluster) DeleteNamespace() {
+	names := slices.Concat(slices.Sorted(maps.Keys(c.secrets)), slices.Sorted(maps.Keys(c.configMaps)))
+	c.uid, c.secrets, c.configMaps = "", map[string]*corev1.Secret{}, map[string]*corev1.ConfigMap{}
+	for _, name := range names {
+		c.Changed(name)
+	}
+}
+
+// CreateNamespace makes the namespace anew: empty, and with another UID.
+func (c *Cluster) CreateNamespace() {
+	c.DeleteNamespace()
+	c.uid = types.UID("uid-" + c.nextVersion())
+}
+
+// Secrets returns a copy of each Secret, ordered by name.
+func (c *Cluster) Secrets() []corev1.Secret {
+	var secrets []corev1.Secret
+	for _, name := range slices.Sorted(maps.Keys(c.secrets)) {
+		secrets = append(secrets, *c.secrets[name].DeepCopy())
+	}
+	return secrets
+}
+
+// Secret returns a copy of a Secret's data, or nil.
+func (c *Cluster) Secret(name string) map[string][]byte {
+	if secret := c.secrets[name]; secret != nil {
+		return secret.DeepCopy().Data
+	}
+	return nil
+}
+
+// SetSecret replaces a Secret's data. With nil, it deletes the Secret.
+func (c *Cluster) SetSecret(name string, data map[string][]byte) {
+	secret := c.secrets[name].DeepCopy()
+	switch {
+	case data == nil:
+		delete(c.secrets, name)
+		c.Changed(name)
+		return
+	case secret == nil:
+		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	}
+	secret.Data = data
+	c.storeSecret(secret)
+}
+
+func (c *Cluster) storeSecret(secret *corev1.Secret) {
+	secret = secret.DeepCopy()
+	secret.ResourceVersion = c.nextVersion()
+	c.secrets[secret.Name] = secret
+	c.Changed(secret.Name)
+}
+
+// Bundle returns the PEM text in a ConfigMap.
+func (c *Cluster) Bundle(name string) string {
+	if configMap := c.configMaps[name]; configMap != nil {
+		return configMap.Data[signing.BundleKey]
+	}
+	return ""
+}
+
+// SetBundle replaces the PEM text in a ConfigMap.
+func (c *Cluster) SetBundle(name, text string) {
+	c.storeConfigMap(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string]string{signing.BundleKey: text}})
+}
+
+func (c *Cluster) storeConfigMap(configMap *corev1.ConfigMap) {
+	configMap = configMap.DeepCopy()
+	configMap.ResourceVersion = c.nextVersion()
+	c.configMaps[configMap.Name] = configMap
+	if configMap.Name == c.total {
+		c.publish(configMap.Data[signing.BundleKey])
+	}
+	c.Changed(configMap.Name)
+}

@@ -1,0 +1,127 @@
+package fake
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/purser/purser/adapters/signing"
+)
+
+// Objects returns the namespace as Purser calls it.
+func (c *Cluster) Objects() signing.Objects { return objects{c} }
+
+type objects struct{ *Cluster }
+
+func read[T any](c *Cluster, name string, run func() (T, error)) (result T, err error) {
+	err = c.env.Do(Call{Cluster: c.name, Name: name}, func() (err error) {
+		result, err = run()
+		return err
+	})
+	return result, err
+}
+
+func (c *Cluster) write(name string, run func() error) error {
+	return c.env.Do(Call{Cluster: c.name, Name: name, Write: true}, run)
+}
+
+func (o objects) GetNamespace(context.Context) (*corev1.Namespace, error) {
+	return read(o.Cluster, "get Namespace", func() (*corev1.Namespace, error) {
+		if o.uid == "" {
+			return nil, apierrors.NewNotFound(corev1.Resource("namespaces"), o.name)
+		}
+		return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{UID: o.uid}}, nil
+	})
+}
+
+func (o objects) GetSecret(_ context.Context, name string) (*corev1.Secret, error) {
+	return read(o.Cluster, "get Secret "+name, func() (*corev1.Secret, error) {
+		if o.secrets[name] == nil {
+			return nil, apierrors.NewNotFound(corev1.Resource("secrets"), name)
+		}
+		return o.secrets[name].DeepCopy(), nil
+	})
+}
+
+func (o objects) GetConfigMap(_ context.Context, name string) (*corev1.ConfigMap, error) {
+	return read(o.Cluster, "get ConfigMap "+name, func() (*corev1.ConfigMap, error) {
+		if o.configMaps[name] == nil {
+			return nil, apierrors.NewNotFound(corev1.Resource("configmaps"), name)
+		}
+		return o.configMaps[name].DeepCopy(), nil
+	})
+}
+
+func (o objects) ListSecrets(_ context.Context, labelSelector string) ([]corev1.Secret, error) {
+	name := "list Secrets"
+	if labelSelector != "" {
+		name += " with " + labelSelector
+	}
+	return read(o.Cluster, name, func() ([]corev1.Secret, error) {
+		selector, err := labels.Parse(labelSelector)
+		if err != nil {
+			return nil, err
+		}
+		return slices.DeleteFunc(o.Secrets(), func(s corev1.Secret) bool { return !selector.Matches(labels.Set(s.Labels)) }), nil
+	})
+}
+
+func (o objects) PutSecret(_ context.Context, secret *corev1.Secret) error {
+	return o.write(putVerb(secret)+" Secret "+secret.Name, func() error {
+		err := checkVersion(o.Cluster, "secrets", o.secrets, secret)
+		if err == nil {
+			o.storeSecret(secret)
+		}
+		return err
+	})
+}
+
+func (o objects) DeleteSecret(_ context.Context, secret *corev1.Secret) error {
+	return o.write("delete Secret "+secret.Name, func() error {
+		err := checkVersion(o.Cluster, "secrets", o.secrets, secret)
+		if err == nil {
+			o.SetSecret(secret.Name, nil)
+		}
+		return err
+	})
+}
+
+func (o objects) PutConfigMap(_ context.Context, configMap *corev1.ConfigMap) error {
+	return o.write(putVerb(configMap)+" ConfigMap "+configMap.Name, func() error {
+		err := checkVersion(o.Cluster, "configmaps", o.configMaps, configMap)
+		if err == nil {
+			o.storeConfigMap(configMap)
+		}
+		return err
+	})
+}
+
+func putVerb(object metav1.Object) string {
+	if object.GetResourceVersion() == "" {
+		return "create"
+	}
+	return "update"
+}
+
+var errModified = errors.New("the object has been modified")
+
+func checkVersion[T metav1.Object](c *Cluster, resource string, stored map[string]T, object T) error {
+	kind, name := corev1.Resource(resource), object.GetName()
+	old, exists := stored[name]
+	switch creating := object.GetResourceVersion() == ""; {
+	case c.uid == "":
+		return apierrors.NewNotFound(corev1.Resource("namespaces"), c.name)
+	case creating && exists:
+		return apierrors.NewAlreadyExists(kind, name)
+	case !creating && !exists:
+		return apierrors.NewNotFound(kind, name)
+	case !creating && old.GetResourceVersion() != object.GetResourceVersion():
+		return apierrors.NewConflict(kind, name, errModified)
+	}
+	return nil
+}

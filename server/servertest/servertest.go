@@ -1,0 +1,181 @@
+// Package servertest runs Purser's real engine, machines and API on fake
+// clusters, with a log in memory and a clock that the test moves.
+//
+// Nothing runs in the background, and nothing touches the network or the disk.
+// The same config, seed and calls give the same log, byte for byte. A Harness is
+// for one goroutine.
+package servertest
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/purser/purser/adapters/fake"
+	"github.com/purser/purser/adapters/signing"
+	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/revocation"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/api"
+	"github.com/purser/purser/server/internal/config"
+	"github.com/purser/purser/server/internal/fleet"
+	"github.com/purser/purser/server/internal/node"
+	"github.com/purser/purser/store/memory"
+)
+
+// maxStepsAtOnce turns a machine that never waits into a failure, not a hang.
+const maxStepsAtOnce = 100_000
+
+// Harness is a server and its clusters.
+type Harness struct {
+	// Intercept, if set, sees each call to a cluster or to the log, and may fail it.
+	Intercept func(fake.Call) fake.Fault
+	// DropNotices keeps changes from waking the server, as a stale cache would.
+	DropNotices bool
+
+	now      time.Time
+	env      signing.Env
+	log      *faultyLog
+	config   *config.Config
+	clusters map[string]*fake.Cluster
+	node     *node.Node
+	ids      int
+}
+
+// New returns a server with this YAML config, at the start of 2030. Each cluster
+// is an empty fake with a replica at each endpoint, and no kubeconfig is read.
+func New(configYAML string, seed uint64) (*Harness, error) {
+	h := &Harness{now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), clusters: map[string]*fake.Cluster{}}
+	h.env = signing.Env{Entropy: fake.NewEntropy(seed), Now: h.Now, Sequential: true}
+	h.log = &faultyLog{Log: memory.New("servertest"), env: h.fakeEnv()}
+	if err := h.Reconfigure(configYAML); err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+func (h *Harness) fakeEnv() fake.Env {
+	return fake.Env{Now: h.Now, Intercept: func(call fake.Call) fake.Fault {
+		if h.Intercept == nil {
+			return fake.None
+		}
+		return h.Intercept(call)
+	}}
+}
+
+// Reconfigure is Restart with another config. A cluster that was there before stays as it is.
+func (h *Harness) Reconfigure(configYAML string) error {
+	cfg, err := config.Parse("config", []byte(configYAML))
+	if err != nil {
+		return err
+	}
+	h.config = cfg
+	return h.Restart()
+}
+
+// Restart is a crash and a new start: all is lost but the log and the clusters.
+func (h *Harness) Restart() error {
+	defer h.unobserved()()
+	n, err := node.Open(context.Background(), h.log, h.Now, zerolog.Nop())
+	if err != nil {
+		return err
+	}
+	h.node = n
+	for _, c := range h.config.Clusters {
+		world := h.clusters[c.Name]
+		if world == nil {
+			world = fake.NewCluster(c.Name, c.Classes[0].TotalBundleConfigMap, c.APIServers.Addresses, h.fakeEnv())
+			h.clusters[c.Name] = world
+		}
+		cluster := fleet.NewCluster(c.Name, c.Classes, world.Objects(), world.APIServers(c.APIServers.Addresses), h.env)
+		world.Changed = func(object string) {
+			if !h.DropNotices {
+				n.Changed(cluster, object)
+			}
+		}
+		n.Add(cluster)
+	}
+	return nil
+}
+
+// unobserved turns Intercept off until its result is called.
+func (h *Harness) unobserved() func() {
+	intercept := h.Intercept
+	h.Intercept = nil
+	return func() { h.Intercept = intercept }
+}
+
+// Cluster returns the named cluster, or nil.
+func (h *Harness) Cluster(name string) *fake.Cluster { return h.clusters[name] }
+
+// Now returns the time.
+func (h *Harness) Now() time.Time { return h.now }
+
+// Jump moves the clock, forward or back, and runs nothing.
+func (h *Harness) Jump(by time.Duration) { h.now = h.now.Add(by) }
+
+// Step takes one step of the engine: at most one effect and one append. If none
+// is due, it first moves the clock to the next, but no further than until. It
+// returns false if there was no step by then.
+func (h *Harness) Step(until time.Time) bool {
+	ctx := context.Background()
+	_ = h.node.Ledger.Journal().CatchUp(ctx) // as the server's follower does, it tries again next time
+	due, next := h.node.Engine.Due()
+	if len(due) == 0 {
+		if next.IsZero() || next.After(until) {
+			next = until
+		}
+		if next.After(h.now) {
+			h.now = next
+		}
+		if due, _ = h.node.Engine.Due(); len(due) == 0 {
+			return false
+		}
+	}
+	h.node.Engine.Step(ctx, due[0])
+	return true
+}
+
+// Run lets time pass, and takes every step that falls due.
+func (h *Harness) Run(d time.Duration) {
+	until := h.now.Add(d)
+	for at, steps := h.now, 0; h.Step(until); steps++ {
+		if h.now.After(at) {
+			at, steps = h.now, 0
+		}
+		if steps > maxStepsAtOnce {
+			panic(fmt.Sprintf("servertest: %d steps at one instant", steps))
+		}
+	}
+}
+
+// Revocations returns the API, until the next restart. Its caller is the user "test".
+func (h *Harness) Revocations() pb.RevocationServiceServer {
+	services := &api.API{
+		Ledger: h.node.Ledger,
+		Fleet:  h.node.Fleet,
+		Actor:  func(context.Context) (*pb.Actor, error) { return &pb.Actor{Kind: pb.Actor_KIND_OS_USER, Name: "test"}, nil },
+		NewID:  func() string { h.ids++; return fmt.Sprintf("id-%d", h.ids) },
+	}
+	return services.Revocations()
+}
+
+// Revocation returns a revocation as the server has it, or nil. Do not change it.
+func (h *Harness) Revocation(id string) *pb.Revocation {
+	defer h.unobserved()()
+	stream, _ := h.node.Ledger.Get(context.Background(), revocation.Machine.Stream(id))
+	r, _ := stream.Snapshot.(*pb.Revocation)
+	return r
+}
+
+// Class returns a class as the server has it, or nil. Do not change it.
+func (h *Harness) Class(cluster, name string) *pb.Class {
+	c, _ := h.node.Ledger.Peek(class.Machine.Stream(trust.ClassID(cluster, name))).Snapshot.(*pb.Class)
+	return c
+}
+
+// Records returns the log's records after seq after, oldest first.
+func (h *Harness) Records(after uint64) []*pb.Record { return h.log.records(after) }

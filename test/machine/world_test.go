@@ -1,0 +1,223 @@
+// Package machine tests the machines on the real engine and the fakes.
+package machine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/testing/protocmp"
+
+	"github.com/purser/purser/adapters/fake"
+	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/catalog"
+	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/servertest"
+)
+
+const (
+	total = "total-client-ca"
+	// Each class K has the objects K-signer, K-ca and K-leaf.
+	twoClasses = `
+clusters:
+  - name: prod
+    namespace: prod
+    signerClasses:
+      - {name: ops, signerSecret: ops-signer, bundleConfigMap: ops-ca, signerLifetime: 9h, leafLifetime: 3h,
+         leaves: [{secret: ops-leaf, commonName: ops, groups: [admins]}]}
+      - {name: sre, signerSecret: sre-signer, bundleConfigMap: sre-ca, leaves: [{secret: sre-leaf, commonName: sre}]}
+    apiServers: {endpoints: ["https://a:6443","https://b:6443","https://c:6443"]}
+`
+)
+
+// world is a harness that checks Purser's promises after every step.
+type world struct {
+	*servertest.Harness
+	t       testing.TB
+	cluster *fake.Cluster
+	entropy pki.Entropy
+	// broke is told of a broken promise.
+	broke func(format string, args ...any)
+
+	records []*pb.Record
+	// replayed is the log folded apart from the server.
+	replayed map[string]fsm.Stream
+	// revoked maps each key that is claimed revoked to the revocation that claims it.
+	revoked map[string]string
+	// foreign are the CAs of others that the total bundle must keep.
+	foreign trust.Certs
+	// signers has, for each signer Secret, the keys that it has held.
+	signers map[string][]string
+	// onRecord sees each record once.
+	onRecord func(*pb.Record)
+}
+
+func newWorld(t testing.TB, config string, seed uint64) *world {
+	t.Helper()
+	h, err := servertest.New(config, seed)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &world{
+		Harness: h, t: t, cluster: h.Cluster("prod"), entropy: fake.NewEntropy(^seed), broke: t.Fatalf,
+		replayed: map[string]fsm.Stream{}, revoked: map[string]string{}, signers: map[string][]string{},
+		onRecord: func(*pb.Record) {},
+	}
+}
+
+func (w *world) must(err error) {
+	w.t.Helper()
+	if err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+func (w *world) step(until time.Time) bool {
+	before := w.cluster.Bundle(total)
+	stepped := w.Step(until)
+	w.readLog()
+	w.checkReplicas()
+	if after := w.cluster.Bundle(total); after != before {
+		w.checkWrite(parse(before), parse(after))
+	}
+	for _, secret := range []string{"ops-signer", "sre-signer"} {
+		if cert := w.cert(secret); cert != nil && !slices.Contains(w.signers[secret], cert.KeyID) {
+			w.signers[secret] = append(w.signers[secret], cert.KeyID)
+		}
+	}
+	return stepped
+}
+
+func (w *world) run(d time.Duration) {
+	for until, steps := w.Now().Add(d), 0; w.step(until); steps++ {
+		if steps > 20_000 {
+			w.t.Fatal("the engine does not come to rest")
+		}
+	}
+}
+
+func (w *world) readLog() {
+	for _, r := range w.Records(uint64(len(w.records))) {
+		w.records = append(w.records, proto.CloneOf(r))
+		w.onRecord(r)
+		stream, err := catalog.All().Advance(w.replayed[r.GetStream()], r)
+		if err != nil {
+			w.broke("record %d does not replay: %v", r.GetSeq(), err)
+		}
+		w.replayed[r.GetStream()] = stream
+		if done, ok := stream.Snapshot.(*pb.Revocation); ok && done.GetState() == "Revoked" {
+			for _, target := range done.GetTargets() {
+				w.revoked[target.GetCertificate().GetKeyId()] = done.GetId()
+			}
+		}
+	}
+}
+
+// checkReplicas looks at what the replicas trust, not at what they were asked.
+func (w *world) checkReplicas() {
+	for _, replica := range w.cluster.Replicas() {
+		for _, ca := range replica.Trusted() {
+			if id, revoked := w.revoked[ca.KeyID]; revoked {
+				w.broke("revocation %s is Revoked, but replica %s accepts its target %s", id, replica.Address(), ca)
+			}
+		}
+	}
+}
+
+func (w *world) checkWrite(before, after trust.Certs) {
+	for _, ca := range w.foreign {
+		if !after.Has(ca.Fingerprint) {
+			w.broke("the total bundle lost %s", ca)
+		}
+	}
+	for _, ca := range after {
+		dead := class.Dead(w.Class("prod", "ops"), ca.KeyID) || class.Dead(w.Class("prod", "sre"), ca.KeyID)
+		if dead && !before.Has(ca.Fingerprint) {
+			w.broke("the pruned signer %s was merged", ca)
+		}
+	}
+	if len(after) == 0 {
+		w.broke("the total bundle was written empty")
+	}
+}
+
+// checkReplay compares the server's states with the log's own.
+func (w *world) checkReplay() {
+	w.readLog()
+	for name, stream := range w.replayed {
+		machine, id := fsm.SplitStream(name)
+		var live fsm.Snapshot = w.Revocation(id)
+		if cluster, name, _ := strings.Cut(id, "/"); machine == "class" {
+			live = w.Class(cluster, name)
+		}
+		if !proto.Equal(stream.Snapshot, live) {
+			w.broke("%s differs (-replayed +live):\n%s", name, cmp.Diff(stream.Snapshot, live, protocmp.Transform()))
+		}
+	}
+}
+
+func (w *world) revoke(id, class string, emergency bool) error {
+	_, err := w.Revocations().CreateRevocation(context.Background(), &pb.CreateRevocationRequest{Id: id, Cluster: "prod", SignerClass: class, Emergency: emergency})
+	return err
+}
+
+func (w *world) force(id string) error {
+	_, err := w.Revocations().ForceRevocation(context.Background(), &pb.ForceRevocationRequest{Id: id, Reason: "no time"})
+	return err
+}
+
+func (w *world) cancel(id string) error {
+	_, err := w.Revocations().CancelRevocation(context.Background(), &pb.CancelRevocationRequest{Id: id})
+	return err
+}
+
+func parse(text string) trust.Certs {
+	certs, _ := pki.ParseBundle(text)
+	return certs
+}
+
+func (w *world) cert(secret string) *trust.Cert {
+	if certs := parse(string(w.cluster.Secret(secret)["tls.crt"])); len(certs) > 0 {
+		return certs[0]
+	}
+	return nil
+}
+
+func (w *world) newCA(name string) pki.Pair {
+	ca, err := pki.NewCA(w.entropy, name, trust.ECDSAP256, w.Now(), 1000*time.Hour)
+	w.must(err)
+	return ca
+}
+
+func (w *world) addToBundle(name string, ca *trust.Cert) {
+	w.cluster.SetBundle(name, w.cluster.Bundle(name)+string(pki.EncodeCert(ca)))
+}
+
+func (w *world) addForeignCA() *trust.Cert {
+	ca := w.newCA(fmt.Sprintf("foreign-%d", len(w.foreign)+1)).Cert
+	w.foreign = append(w.foreign, ca)
+	w.addToBundle(total, ca)
+	return ca
+}
+
+func (w *world) setPair(secret string, pair pki.Pair) {
+	cert, key, err := pair.PEM()
+	w.must(err)
+	w.cluster.SetSecret(secret, map[string][]byte{"tls.crt": cert, "tls.key": key})
+}
+
+// dropSigner deletes a class's signer and its probe.
+func (w *world) dropSigner(class string) {
+	if signer := w.cert(class + "-signer"); signer != nil {
+		w.cluster.SetSecret(trust.ProbeSecret(trust.Spec{Name: class}, signer), nil)
+		w.cluster.SetSecret(class+"-signer", nil)
+	}
+}
