@@ -88,7 +88,24 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 		}
 		return fake.None
 	}
+	s.onRecord = s.ambush
+	// Otherwise the delegated-authentication ConfigMap gives a stale replica away, and would hide a weak proof.
+	s.cluster.Forbidden = seed%4 != 0
 	return s
+}
+
+// ambush brings trouble around the prune, where it is likeliest to cause a false Revoked.
+func (s *simulation) ambush(r *pb.Record) {
+	switch {
+	case s.Intercept == nil || s.rand.IntN(2) == 0:
+	case r.GetEvent() == "intend-prune" && s.rand.IntN(2) == 0:
+		s.replica().SetFrozen(true)
+	case r.GetEvent() == "intend-prune":
+		s.oldTotal = parse(s.cluster.Bundle(total))
+		s.replica().SetLag(2 * time.Second)
+	case r.GetEvent() == "wait" && r.GetToState() == "Pruned":
+		s.writeBack()
+	}
 }
 
 func pick[T any](s *simulation, choices ...T) T { return choices[s.rand.IntN(len(choices))] }
@@ -113,16 +130,17 @@ func (s *simulation) simulate() {
 		{3, func() { s.replica().SetLag(pick(s, 0, 50*time.Millisecond, 2*time.Second, time.Minute)) }},
 		{4, func() { s.replica().SetFrozen(s.rand.IntN(3) == 0) }},
 		{2, func() { s.replica().Down = s.rand.IntN(4) == 0 }},
-		{2, s.heal},
+		{5, s.heal},
 		{3, s.meddle},
 		{1, func() { s.Jump(pick(s, -time.Second, time.Minute, 2*time.Hour)) }},
 	} {
 		actions = append(actions, slices.Repeat([]func(){a.act}, a.weight)...)
 	}
-	for range 60 {
+	for range 40 {
 		pick(s, actions...)()
+		s.readLog()
 		until := s.Now().Add(pick(s, 0, 100*time.Millisecond, 5*time.Second))
-		for steps := s.rand.IntN(16); steps > 0 && s.step(until); steps-- {
+		for steps := s.rand.IntN(40); steps > 0 && s.step(until); steps-- {
 		}
 	}
 	s.checkReplay()
@@ -132,7 +150,11 @@ func (s *simulation) simulate() {
 // request and intervene may be refused, or fail with the log, as a client's would.
 func (s *simulation) request() {
 	s.ids = append(s.ids, fmt.Sprintf("r%d", len(s.ids)))
-	_ = s.revoke(s.ids[len(s.ids)-1], s.class(), s.rand.IntN(4) == 0)
+	class := s.class()
+	if s.rand.IntN(3) == 0 {
+		s.dropSigner(class)
+	}
+	_ = s.revoke(s.ids[len(s.ids)-1], class, s.rand.IntN(4) == 0)
 }
 
 func (s *simulation) intervene() {
@@ -166,7 +188,6 @@ func (s *simulation) meddle() {
 // writeBack is a writer with a stale total bundle. To bring back a key after its
 // proof would be drift, which no proof can rule out, so it does not.
 func (s *simulation) writeBack() {
-	s.readLog()
 	old := append(s.oldTotal, s.foreign...).Where(func(ca *trust.Cert) bool { return s.revoked[ca.KeyID] == "" })
 	if s.oldTotal = parse(s.cluster.Bundle(total)); len(old) > len(s.foreign) {
 		var text []byte

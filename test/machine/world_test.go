@@ -83,11 +83,11 @@ func (w *world) must(err error) {
 func (w *world) step(until time.Time) bool {
 	before := w.cluster.Bundle(total)
 	stepped := w.Step(until)
-	w.readLog()
-	w.checkReplicas()
 	if after := w.cluster.Bundle(total); after != before {
 		w.checkWrite(parse(before), parse(after))
 	}
+	w.readLog()
+	w.checkReplicas()
 	for _, secret := range []string{"ops-signer", "sre-signer"} {
 		if cert := w.cert(secret); cert != nil && !slices.Contains(w.signers[secret], cert.KeyID) {
 			w.signers[secret] = append(w.signers[secret], cert.KeyID)

@@ -94,10 +94,3 @@ func (p *pace) repeat(effect fsm.Effect, now time.Time) time.Duration {
 	p.streaks[effect.String()] = streak{count: count, until: now.Add(time.Second + 2*pause)}
 	return pause
 }
-
-// excuse forgets an effect that led to a wait, since polling has its own backoff.
-func (p *pace) excuse(effect fsm.Effect) {
-	if effect != nil {
-		delete(p.streaks, effect.String())
-	}
-}

@@ -67,7 +67,6 @@ func (e *Engine) step(ctx context.Context, t *task) next {
 	case plan.Effect != nil:
 		return s.run(ctx, plan)
 	case plan.Wait != nil:
-		t.excuse(last.Effect)
 		return s.wait(ctx, plan.Wait)
 	}
 	if s.recordedWait() != nil {
@@ -116,8 +115,11 @@ func (s step) run(ctx context.Context, plan Plan) next {
 	if err != nil {
 		return s.fail(ctx, reasonCallFailed, fmt.Errorf("cannot %s: %w", plan.Effect, err))
 	}
-	pause := s.repeat(plan.Effect, s.now())
-	if pause >= recordAfter && result == nil { // one with a result only looked
+	var pause time.Duration
+	if result == nil { // one with a result only looked, and polling has its own backoff
+		pause = s.repeat(plan.Effect, s.now())
+	}
+	if pause >= recordAfter {
 		s.record(ctx, &pb.Wait{Reason: reasonContended, Message: fmt.Sprintf(
 			"Purser has to %s again and again: find what undoes it", plan.Effect)})
 	}
