@@ -78,7 +78,7 @@ func migrate(db *bbolt.DB, steps []boltStep) error {
 			if err := steps[i].up(tx); err != nil {
 				return err
 			}
-			return meta.Put([]byte(boltVersionKey), binary.BigEndian.AppendUint64(nil, uint64(i+1)))
+			return meta.Put([]byte(boltVersionKey), binary.BigEndian.AppendUint64(nil, uint64(i+1))) //nolint:gosec // an index
 		})
 		if err != nil {
 			return fmt.Errorf("migration %d (%s): %w", i+1, steps[i].name, err)

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"net"
 	"time"
 
@@ -47,6 +48,8 @@ func serveAPI(ctx context.Context, listener net.Listener, services *api.API) err
 	status.Shutdown()
 	defer time.AfterFunc(stopGrace, server.Stop).Stop()
 	server.GracefulStop()
-	<-served
+	if err := <-served; !errors.Is(err, grpc.ErrServerStopped) {
+		return err
+	}
 	return nil
 }

@@ -83,7 +83,9 @@ func (c *cli) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	dial := func(ctx context.Context, _ string) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", path) }
+	dial := func(ctx context.Context, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", path)
+	}
 	// gRPC would bury the cause.
 	first, err := dial(ctx, "")
 	switch {

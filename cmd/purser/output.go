@@ -12,10 +12,10 @@ import (
 	"time"
 	"unicode"
 
+	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
-	"sigs.k8s.io/yaml"
 )
 
 // format is the value of -o.
@@ -64,33 +64,60 @@ func marshal(m proto.Message) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var compact, safe bytes.Buffer
-	if err := json.Compact(&compact, data); err != nil {
-		return nil, err
-	}
-	for _, r := range compact.String() {
-		if steers(r) {
+	var compact bytes.Buffer
+	err = json.Compact(&compact, data)
+	return escapeQuoted(compact.String()), err
+}
+
+// escapeQuoted takes JSON or YAML whose steering characters are all within double quotes.
+func escapeQuoted(text string) []byte {
+	var safe bytes.Buffer
+	for _, r := range text {
+		if steers(r) && r != '\n' {
 			fmt.Fprintf(&safe, `\u%04x`, r)
 		} else {
 			safe.WriteRune(r)
 		}
 	}
-	return safe.Bytes(), nil
+	return safe.Bytes()
 }
 
 // printJSON prints one JSON value as JSON or as YAML.
 func (f format) printJSON(data []byte) error {
 	var out bytes.Buffer
+	var err error
 	if f == formatYAML {
-		converted, err := yaml.JSONToYAML(data)
-		if err != nil {
-			return err
-		}
-		out.Write(converted)
-	} else if err := json.Indent(&out, append(data, '\n'), "", "  "); err != nil {
+		err = writeYAML(&out, data)
+	} else {
+		err = json.Indent(&out, append(data, '\n'), "", "  ")
+	}
+	if err == nil {
+		_, err = os.Stdout.Write(escapeQuoted(out.String()))
+	}
+	return err
+}
+
+func writeYAML(out *bytes.Buffer, data []byte) error {
+	var document yaml.Node
+	if err := yaml.Unmarshal(data, &document); err != nil {
 		return err
 	}
-	_, err := out.WriteTo(os.Stdout)
+	encoder := yaml.NewEncoder(out)
+	encoder.SetIndent(2)
+	return errors.Join(restyle(&document), encoder.Encode(&document), encoder.Close())
+}
+
+// restyle drops JSON's brackets, and the quotes that are not needed.
+func restyle(node *yaml.Node) (err error) {
+	switch {
+	case node.Kind != yaml.ScalarNode:
+		node.Style = 0
+	case node.Tag == "!!str" && !strings.ContainsFunc(node.Value, steers):
+		return node.Encode(node.Value)
+	}
+	for _, child := range node.Content {
+		err = errors.Join(err, restyle(child))
+	}
 	return err
 }
 

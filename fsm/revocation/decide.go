@@ -162,7 +162,9 @@ func (d decider) watchTargets() *fsm.Decision {
 	ours := func(c *trust.Cert) bool {
 		return slices.Contains(d.r.GetIntendedKeys(), c.KeyID) && !d.isTarget(c) && d.Signer.Usable() && d.Signer.Cert.KeyID == c.KeyID
 	}
-	planted := d.Held().Where(func(c *trust.Cert) bool { return !ours(c) && d.revocable(c) && d.lifeline(c, d.APIServers.ServerCAs) == "" })
+	planted := d.Held().Where(func(c *trust.Cert) bool {
+		return !ours(c) && d.revocable(c) && d.lifeline(c, d.APIServers.ServerCAs) == ""
+	})
 	var added []*pb.Target
 	for _, c := range append(planted, d.Total.Certs.Where(d.isTarget)...).Where(func(c *trust.Cert) bool { return !d.targets.Has(c.Fingerprint) }) {
 		added = append(added, d.target(c.Proto()))

@@ -79,9 +79,13 @@ func removed(r *pb.Revocation, t *pb.Target) bool {
 }
 
 // needsEvidence is false only for a target that was proven gone before, and has not come back.
-func needsEvidence(r *pb.Revocation, t *pb.Target) bool { return t.GetRevokedBy() == "" || removed(r, t) }
+func needsEvidence(r *pb.Revocation, t *pb.Target) bool {
+	return t.GetRevokedBy() == "" || removed(r, t)
+}
 
-func seenAccepted(t *pb.Target, probe string) bool { return probe != "" && t.GetAcceptedProbe() == probe }
+func seenAccepted(t *pb.Target, probe string) bool {
+	return probe != "" && t.GetAcceptedProbe() == probe
+}
 
 func witnessed(r *pb.Revocation, replica *pb.Replica) bool {
 	return slices.ContainsFunc(r.GetWitness().GetAccepted().GetReplicas(), func(w *pb.ReplicaAnswers) bool {

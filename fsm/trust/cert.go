@@ -83,7 +83,9 @@ func (c *Cert) IssuedBy(ca *Cert) bool {
 }
 
 // CanSign reports whether c may issue certificates.
-func (c *Cert) CanSign() bool { return c.IsCA && (c.KeyUsage == 0 || c.KeyUsage&x509.KeyUsageCertSign != 0) }
+func (c *Cert) CanSign() bool {
+	return c.IsCA && (c.KeyUsage == 0 || c.KeyUsage&x509.KeyUsageCertSign != 0)
+}
 
 // ForClients reports whether an API server would take c as a client certificate.
 func (c *Cert) ForClients() bool {

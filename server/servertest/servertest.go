@@ -157,8 +157,10 @@ func (h *Harness) Revocations() pb.RevocationServiceServer {
 	services := &api.API{
 		Ledger: h.node.Ledger,
 		Fleet:  h.node.Fleet,
-		Actor:  func(context.Context) (*pb.Actor, error) { return &pb.Actor{Kind: pb.Actor_KIND_OS_USER, Name: "test"}, nil },
-		NewID:  func() string { h.ids++; return fmt.Sprintf("id-%d", h.ids) },
+		Actor: func(context.Context) (*pb.Actor, error) {
+			return &pb.Actor{Kind: pb.Actor_KIND_OS_USER, Name: "test"}, nil
+		},
+		NewID: func() string { h.ids++; return fmt.Sprintf("id-%d", h.ids) },
 	}
 	return services.Revocations()
 }

@@ -111,7 +111,7 @@ func key(seq uint64) []byte { return binary.BigEndian.AppendUint64(nil, seq) }
 
 func encode(e store.Entry) []byte {
 	v := make([]byte, 1, 1+len(e.Hashes)*tlog.HashSize+len(e.Data))
-	v[0] = byte(len(e.Hashes))
+	v[0] = byte(len(e.Hashes)) //nolint:gosec // a tree has at most 64 levels
 	for _, h := range e.Hashes {
 		v = append(v, h[:]...)
 	}

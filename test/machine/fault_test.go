@@ -54,7 +54,7 @@ func TestEachFault(t *testing.T) {
 
 // run gives the call with this number the fault, and returns all calls.
 func (c faultCase) run(t *testing.T, number int, fault fake.Fault, kill bool) (calls []string) {
-	w := newWorld(t, twoClasses, 1)
+	w := newWorld(t, 1)
 	w.addForeignCA()
 	w.run(time.Second)
 	leaked, other := w.cluster.Secret("ops-leaf")["tls.crt"], w.cluster.Secret("sre-leaf")["tls.crt"]

@@ -48,7 +48,7 @@ func TestSameSeedSameRun(t *testing.T) {
 
 // A replica that Purser has no way to know of makes a false Revoked. The world must see it.
 func TestCheckerSeesFalseRevoked(t *testing.T) {
-	w := newWorld(t, twoClasses, 1)
+	w := newWorld(t, 1)
 	w.run(time.Second)
 	w.cluster.Replicas()[2].SetFrozen(true)
 	w.cluster.Forbidden = true
@@ -72,7 +72,7 @@ type simulation struct {
 }
 
 func newSimulation(t *testing.T, seed uint64) *simulation {
-	s := &simulation{world: newWorld(t, twoClasses, seed), rand: rand.New(rand.NewPCG(seed, 0))}
+	s := &simulation{world: newWorld(t, seed), rand: rand.New(rand.NewPCG(seed, 0))}
 	s.broke = func(format string, args ...any) {
 		for _, r := range s.records[max(0, len(s.records)-40):] {
 			t.Log(r.GetTime().AsTime().Format("15:04:05.000"), r.GetStream(), r.GetEvent(), r.GetToState(), r.GetWait().GetMessage())
@@ -140,7 +140,8 @@ func (s *simulation) simulate() {
 		pick(s, actions...)()
 		s.readLog()
 		until := s.Now().Add(pick(s, 0, 100*time.Millisecond, 5*time.Second))
-		for steps := s.rand.IntN(40); steps > 0 && s.step(until); steps-- {
+		for steps := s.rand.IntN(40); steps > 0 && s.step(until); {
+			steps--
 		}
 	}
 	s.checkReplay()

@@ -60,9 +60,9 @@ type world struct {
 	onRecord func(*pb.Record)
 }
 
-func newWorld(t testing.TB, config string, seed uint64) *world {
+func newWorld(t testing.TB, seed uint64) *world {
 	t.Helper()
-	h, err := servertest.New(config, seed)
+	h, err := servertest.New(twoClasses, seed)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -12,7 +12,7 @@ const (
 	// minLifetime leaves time to renew, since certificates count in whole seconds.
 	minLifetime                = 5 * time.Second
 	maxSubjectPart             = 256
-	hyperShiftKubeconfigSecret = "service-network-admin-kubeconfig" //nolint:gosec // an object's name
+	hyperShiftKubeconfigSecret = "service-network-admin-kubeconfig"
 )
 
 // classEntry is a signer class with the places that it was written at.

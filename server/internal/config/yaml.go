@@ -86,8 +86,11 @@ func (v value) entries(visit func(key string, keyAt, item value) error) error {
 	seen := map[string]bool{}
 	var walk func(m value, depth int) error
 	walk = func(m value, depth int) error {
-		if m.node.Kind != yaml.MappingNode || depth > maxMergeDepth {
+		if m.node.Kind != yaml.MappingNode {
 			return m.wrongType("a mapping of keys to values")
+		}
+		if depth > maxMergeDepth {
+			return m.errorf("merges are nested too deeply, or merge themselves")
 		}
 		var merged []value
 		own := map[string]int{}

@@ -18,6 +18,9 @@ import (
 	"github.com/purser/purser/server/internal/ledger"
 )
 
+// interruptAfter lets a healthy step end by itself.
+const interruptAfter = 50 * time.Millisecond
+
 // Driver joins one machine to the outside world.
 type Driver interface {
 	// Lane names the group of streams that take their steps one at a time. Lanes
@@ -89,13 +92,13 @@ func (e *Engine) onRecord(r *pb.Record) {
 	if r.GetActor().GetKind() == pb.Actor_KIND_SYSTEM {
 		return
 	}
-	// A person's request does not queue behind another try at a dead replica.
+	// A person's request does not queue behind a call to a dead cluster or replica.
 	lane := driver.Lane(r.GetStream())
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, t := range e.lanes[lane] {
-		if t.waiting && t.interrupt != nil {
-			t.interrupt()
+		if t.interrupt != nil {
+			time.AfterFunc(interruptAfter, t.interrupt)
 		}
 	}
 }

@@ -129,7 +129,7 @@ func (s step) run(ctx context.Context, plan Plan) next {
 // fail waits like any other cause, unless the step was only overtaken.
 func (s step) fail(ctx context.Context, reason string, err error) next {
 	if errors.Is(err, store.ErrConflict) || ctx.Err() != nil {
-		return next{at: s.now(), waiting: s.reason != ""}
+		return next{at: s.now(), waiting: s.reason != "" || ctx.Err() != nil}
 	}
 	return s.wait(ctx, &pb.Wait{Reason: reason, Message: err.Error()})
 }

@@ -15,7 +15,7 @@ type Tree struct {
 }
 
 // Size returns the number of leaves.
-func (t *Tree) Size() uint64 { return uint64(t.size) }
+func (t *Tree) Size() uint64 { return uint64(t.size) } //nolint:gosec // it only counts up from 0
 
 // Add appends a leaf, and returns the hashes that it completes, from the leaf upward.
 func (t *Tree) Add(leaf tlog.Hash) []tlog.Hash {

@@ -1,0 +1,86 @@
+version: "2"
+run:
+  timeout: 15m
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - forbidigo
+    - gocritic
+    - gosec
+    - misspell
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usetesting
+  settings:
+    forbidigo:
+      forbid:
+        - pattern: ^time\.(Now|Since|Until|Sleep|After|AfterFunc|NewTimer|NewTicker|Tick)$
+          msg: machines take the time as an input
+    # Imports run one way: cmd, server, adapters, fsm; and server, store, migrations.
+    depguard:
+      rules:
+        machines-are-pure:
+          list-mode: strict
+          files: ["**/fsm/**", "!$test"]
+          allow:
+            - bytes$
+            - cmp$
+            - context$
+            - crypto/sha256$
+            - crypto/x509$
+            - encoding/hex$
+            - errors$
+            - fmt$
+            - maps$
+            - slices$
+            - strings$
+            - time$
+            - github.com/looplab/fsm
+            - github.com/purser/purser/fsm
+            - github.com/purser/purser/proto
+            - google.golang.org/protobuf
+        one-transition-table:
+          files: ["!**/fsm/machine.go"]
+          deny:
+            - {pkg: github.com/looplab/fsm, desc: use package fsm}
+        adapters:
+          files: ["**/adapters/**"]
+          deny:
+            - {pkg: github.com/purser/purser/server, desc: imports run one way}
+            - {pkg: github.com/purser/purser/store, desc: adapters do not know the log}
+        store:
+          files: ["**/store/**", "**/migrations/**", "!$test"]
+          deny:
+            - {pkg: github.com/purser/purser/server, desc: imports run one way}
+            - {pkg: github.com/purser/purser/adapters, desc: the log does not know the adapters}
+        store-knows-no-machine:
+          files: ["**/store/**", "**/migrations/**", "!**/store/evidence/**", "!$test"]
+          deny:
+            - {pkg: github.com/purser/purser/fsm, desc: only store/evidence replays}
+        bbolt-stays-behind-the-interface:
+          files: ["!**/store/bolt/**", "!**/migrations/**", "!$test"]
+          deny:
+            - {pkg: go.etcd.io/bbolt, desc: use store.Log}
+        no-fake-in-the-binary:
+          files: ["!$test", "!**/server/servertest/**", "!**/test/**"]
+          deny:
+            - {pkg: github.com/purser/purser/adapters/fake, desc: for tests only}
+            - {pkg: github.com/purser/purser/server/servertest, desc: for tests only}
+            - {pkg: github.com/purser/purser/store/memory, desc: for tests only}
+            - {pkg: github.com/purser/purser/test, desc: for tests only}
+  exclusions:
+    rules:
+      - {path-except: ^fsm/, linters: [forbidigo]}
+      # Tests run programs, read files by computed paths, and seed their randomness.
+      - {path: '(_test\.go$|^test/)', linters: [gosec], text: "G(101|115|204|304|404|702|703)"}
+formatters:
+  enable: [gofmt]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,52 @@
+# Tools are built from their Go modules into bin/, and stay out of go.mod.
+BUF      := bin/buf-v1.75.0/buf
+LINT     := bin/golangci-lint-v2.15.0/golangci-lint
+GEN_GO   := bin/protoc-gen-go-v1.36.12/protoc-gen-go
+GEN_GRPC := bin/protoc-gen-go-grpc-v1.6.2/protoc-gen-go-grpc
+GENERATE := PATH="$(CURDIR)/$(dir $(GEN_GO)):$(CURDIR)/$(dir $(GEN_GRPC)):$$PATH" $(BUF) generate
+# The API as it was last released.
+API_IMAGE := proto/released.binpb
+
+.PHONY: build test demo bench lint check-proto generate release-api
+
+build:
+	go build -o bin/purser ./cmd/purser
+
+test:
+	go test -race -timeout 30m ./...
+
+demo:
+	go run ./test/demo
+
+bench:
+	go test -run '^$$' -bench . -benchtime 10x -timeout 60m ./test/bench
+
+lint: $(LINT)
+	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
+	go mod tidy -diff
+	go vet ./...
+	$(LINT) run
+
+check-proto: $(BUF) $(GEN_GO) $(GEN_GRPC)
+	$(BUF) lint
+	$(BUF) breaking --against $(API_IMAGE)
+	@fresh=$$(mktemp -d); trap 'rm -r "$$fresh"' EXIT; $(GENERATE) --output "$$fresh" && \
+		diff -r -x '*.proto' "$$fresh/proto/purser" proto/purser || { echo "run make generate"; exit 1; }
+
+generate: $(BUF) $(GEN_GO) $(GEN_GRPC)
+	$(GENERATE)
+
+release-api: check-proto
+	$(BUF) build --exclude-source-info --output $(API_IMAGE)
+
+bin/buf-%/buf:
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/bufbuild/buf/cmd/buf@$*
+
+bin/golangci-lint-%/golangci-lint:
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*
+
+bin/protoc-gen-go-%/protoc-gen-go:
+	GOBIN="$(CURDIR)/$(@D)" go install google.golang.org/protobuf/cmd/protoc-gen-go@$*
+
+bin/protoc-gen-go-grpc-%/protoc-gen-go-grpc:
+	GOBIN="$(CURDIR)/$(@D)" go install google.golang.org/grpc/cmd/protoc-gen-go-grpc@$*

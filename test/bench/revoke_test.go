@@ -1,0 +1,113 @@
+// Package bench measures the built binary on the lab.
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/test/lab"
+)
+
+var shared = lab.Shared{Replicas: 2}
+
+func TestMain(m *testing.M) { os.Exit(shared.Main(m)) }
+
+const config = `clusters:
+  - name: prod
+    kubeconfig: purser.kubeconfig
+    namespace: $NAMESPACE
+    layout: hypershift
+    signing: managed
+    apiServers: {endpoints: $ENDPOINTS}
+`
+
+func must(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
+func serving(b *testing.B) *lab.Site {
+	site := shared.Site(b)
+	must(b, errors.Join(site.Configure(config), site.Serve(b.Context()), site.AwaitTrusted(b.Context(), "prod")))
+	return site
+}
+
+func writes(b *testing.B, site *lab.Site) int {
+	n, err := site.Lab.Writes()
+	must(b, err)
+	return n
+}
+
+// BenchmarkRevoke times a client from its request until it hears Revoked, for a class of one leaf.
+func BenchmarkRevoke(b *testing.B) {
+	for _, order := range []string{"graceful", "emergency"} {
+		b.Run(order, func(b *testing.B) {
+			site := serving(b)
+			conn, err := grpc.NewClient(site.Address(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+			must(b, err)
+			defer func() { must(b, conn.Close()) }()
+			var took []time.Duration
+			var mostWrites int
+			for b.Loop() {
+				before, start := writes(b, site), time.Now()
+				must(b, revoke(b, pb.NewRevocationServiceClient(conn), order == "emergency"))
+				took = append(took, time.Since(start))
+				mostWrites = max(mostWrites, writes(b, site)-before)
+			}
+			slices.Sort(took)
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(took[len(took)/2].Seconds()*1000, "median-ms")
+			b.ReportMetric(took[len(took)-1].Seconds()*1000, "max-ms")
+			b.ReportMetric(float64(mostWrites), "max-writes")
+		})
+	}
+}
+
+func revoke(b *testing.B, client pb.RevocationServiceClient, emergency bool) error {
+	r, err := client.CreateRevocation(b.Context(), &pb.CreateRevocationRequest{Cluster: "prod", SignerClass: "customer-break-glass", Emergency: emergency})
+	if err != nil {
+		return err
+	}
+	watch, err := client.WatchRevocation(b.Context(), &pb.WatchRevocationRequest{Id: r.GetId()})
+	for err == nil {
+		var update *pb.WatchRevocationResponse
+		if update, err = watch.Recv(); err == nil {
+			r = update.GetRevocation()
+		}
+	}
+	if !errors.Is(err, io.EOF) || r.GetState() != "Revoked" {
+		return fmt.Errorf("it ended as %s: %w", r.GetState(), err)
+	}
+	return nil
+}
+
+// BenchmarkIdle watches a server with nothing to do, a second at a time.
+func BenchmarkIdle(b *testing.B) {
+	site := serving(b)
+	modified := func() time.Time {
+		info, err := os.Stat(site.Path("data/log.db"))
+		must(b, err)
+		return info.ModTime()
+	}
+	before, last, logWrites := writes(b, site), modified(), 0
+	for b.Loop() {
+		time.Sleep(time.Second)
+		if now := modified(); !now.Equal(last) {
+			last, logWrites = now, logWrites+1
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(writes(b, site)-before), "api-writes")
+	b.ReportMetric(float64(logWrites), "seconds-with-log-writes")
+}

@@ -1,0 +1,146 @@
+// Package e2e drives the built binary against real etcd and kube-apiserver
+// replicas, and tries the certificates itself.
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/encoding/protojson"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/test/lab"
+)
+
+var shared = lab.Shared{Replicas: 3}
+
+func TestMain(m *testing.M) { os.Exit(shared.Main(m)) }
+
+const (
+	accepted = 201
+	refused  = 401
+
+	hyperShift = `clusters:
+  - name: prod
+    kubeconfig: purser.kubeconfig
+    namespace: $NAMESPACE
+    layout: hypershift
+    signing: managed
+    apiServers: {endpoints: $ENDPOINTS}
+`
+	customer       = "customer-break-glass"
+	customerSigner = "customer-system-admin-signer"
+	customerLeaf   = "customer-system-admin-client-cert-key"
+	sreLeaf        = "sre-system-admin-client-cert-key"
+
+	plain = `clusters:
+  - name: prod
+    kubeconfig: purser.kubeconfig
+    namespace: $NAMESPACE
+    signerClasses:
+      - {name: on-call, signerSecret: on-call-signer, bundleConfigMap: on-call-ca, keyType: rsa-2048,
+         leaves: [{secret: on-call-admin, commonName: on-call, groups: ["system:masters"]}]}
+      - {name: ci, signerSecret: ci-signer, bundleConfigMap: ci-ca, leaves: [{secret: ci-user, commonName: ci}]}
+    apiServers: {endpoints: $ENDPOINTS}
+`
+)
+
+// site ends its test at the first error.
+type site struct {
+	*lab.Site
+	t   *testing.T
+	ctx context.Context
+}
+
+func newSite(t *testing.T) site { return site{shared.Site(t), t, t.Context()} }
+
+// serving returns a site whose classes all replicas accept.
+func serving(t *testing.T, config string) site {
+	s := newSite(t)
+	s.serve(config)
+	return s
+}
+
+func (s site) serve(config string) {
+	s.t.Helper()
+	s.must(s.Configure(config))
+	s.must(s.Serve(s.ctx))
+	s.must(s.AwaitTrusted(s.ctx, "prod"))
+}
+
+func (s site) must(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func (s site) eventually(check func() error) {
+	s.t.Helper()
+	s.must(lab.Eventually(s.ctx, check))
+}
+
+// purser runs a command that must exit with this status.
+func (s site) purser(exit int, args ...string) lab.Result {
+	s.t.Helper()
+	result := s.Run(s.ctx, args...)
+	if result.Exit != exit {
+		s.t.Fatalf("purser %q exits %d, want %d\n%s%s", args, result.Exit, exit, result.Stdout, result.Stderr)
+	}
+	return result
+}
+
+func (s site) revoke(exit int, id, class string, flags ...string) lab.Result {
+	s.t.Helper()
+	return s.purser(exit, append([]string{"revoke", "--cluster", "prod", "--class", class, "--id", id}, flags...)...)
+}
+
+func (s site) revocation(id string) *pb.Revocation {
+	s.t.Helper()
+	r := &pb.Revocation{}
+	s.must(protojson.Unmarshal([]byte(s.purser(0, "revocation", "get", id, "-o", "json").Stdout), r))
+	return r
+}
+
+// awaitExplained waits until explain says this of a revocation.
+func (s site) awaitExplained(id, text string) {
+	s.t.Helper()
+	s.eventually(func() error {
+		if out := s.purser(0, "revocation", "explain", id).Stdout; !strings.Contains(out, text) {
+			return fmt.Errorf("explain lacks %q:\n%s", text, out)
+		}
+		return nil
+	})
+}
+
+func (s site) pair(secret string) lab.Pair {
+	s.t.Helper()
+	pair, err := s.ReadPair(s.ctx, secret)
+	s.must(err)
+	return pair
+}
+
+// answers checks that each replica gives a certificate this status. With none named, it asks all.
+func (s site) answers(want int, client lab.Pair, replicas ...*lab.Replica) error {
+	if len(replicas) == 0 {
+		replicas = s.Lab.Replicas
+	}
+	for _, r := range replicas {
+		if got, err := r.Try(s.ctx, client); err != nil || got != want {
+			return fmt.Errorf("replica %s answers %d, want %d (error: %w)", r.Address(), got, want, err)
+		}
+	}
+	return nil
+}
+
+func (s site) contains(text string, parts ...string) {
+	s.t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			s.t.Errorf("%q is missing from:\n%s", part, text)
+		}
+	}
+}
