@@ -12,7 +12,6 @@ import (
 type Snapshot interface {
 	proto.Message
 	GetState() string
-	GetWait() *pb.Wait
 }
 
 // Lifecycle is a transition table with the code that applies its records.
@@ -60,6 +59,14 @@ func (s Stream) State() State {
 		return None
 	}
 	return State(s.Snapshot.GetState())
+}
+
+// Wait returns the stream's recorded wait, or nil.
+func (s Stream) Wait() *pb.Wait {
+	if waiter, ok := s.Snapshot.(interface{ GetWait() *pb.Wait }); ok {
+		return waiter.GetWait()
+	}
+	return nil
 }
 
 // Clone returns a copy that Advance may change without affecting s.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/purser/purser/server/internal/api"
 	"github.com/purser/purser/server/internal/config"
+	"github.com/purser/purser/server/internal/datadir"
 	"github.com/purser/purser/server/internal/node"
 	"github.com/purser/purser/server/internal/peer"
 )
@@ -24,7 +25,7 @@ type configError struct{ error }
 
 func (configError) Is(target error) bool { return target == ErrConfig }
 
-// Options say how to run.
+// Options say which server is meant.
 type Options struct {
 	// ConfigFile may be empty, for a server with no clusters.
 	ConfigFile string
@@ -33,37 +34,60 @@ type Options struct {
 	Log     zerolog.Logger
 }
 
+// SocketPath returns where the server of a data directory listens.
+func SocketPath(dataDir string) string { return datadir.SocketPath(dataDir) }
+
+func (o Options) config() (*config.Config, error) {
+	if o.ConfigFile == "" {
+		return &config.Config{}, nil
+	}
+	cfg, err := config.Load(o.ConfigFile)
+	if err != nil {
+		return nil, configError{err}
+	}
+	return cfg, nil
+}
+
+// withDir runs use while it has the data directory to itself.
+func (o Options) withDir(cfg *config.Config, use func(*datadir.Dir) error) error {
+	dir, err := datadir.Lock(o.DataDir, cfg.SigningKey.Path)
+	if errors.Is(err, datadir.ErrUnusable) {
+		return configError{err}
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(dir), dir.Unlock())
+}
+
 // Run serves until ctx ends, and then returns nil once all is stopped and closed.
-func Run(ctx context.Context, o Options) (err error) {
-	cfg := &config.Config{}
-	if o.ConfigFile != "" {
-		if cfg, err = config.Load(o.ConfigFile); err != nil {
-			return configError{err}
-		}
+func Run(ctx context.Context, o Options) error {
+	cfg, err := o.config()
+	if err != nil {
+		return err
 	}
 	clusters, err := connect(cfg)
 	if err != nil {
 		return configError{err}
 	}
-	dir, err := newDataDir(o.DataDir)
-	if err != nil {
-		return configError{err}
-	}
-	log, err := dir.openLog()
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, log.Close()) }()
-	n, err := node.Open(ctx, log, time.Now, o.Log)
-	if err != nil {
-		return dir.logError(err)
-	}
-	// The lock on the log is held, so a socket that is there is a dead server's.
-	listener, err := dir.listen()
-	if err != nil {
-		return err
-	}
+	return o.withDir(cfg, func(dir *datadir.Dir) error {
+		log, err := dir.Open(ctx)
+		if err != nil {
+			if errors.Is(err, context.Canceled) {
+				return nil
+			}
+			return err
+		}
+		return errors.Join(serve(ctx, dir, log, clusters, o.Log), log.SaveCheckpoint(), log.Close())
+	})
+}
 
+func serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log, clusters []cluster, logger zerolog.Logger) error {
+	listener, err := dir.Listen()
+	if err != nil {
+		return err
+	}
+	n := node.New(log.Ledger, time.Now, logger)
 	group, ctx := errgroup.WithContext(ctx)
 	start := func(run func()) { group.Go(func() error { run(); return nil }) }
 	for _, c := range clusters {
@@ -71,12 +95,13 @@ func Run(ctx context.Context, o Options) (err error) {
 		start(func() { c.namespace.Watch(ctx, func(object string) { n.Changed(c.Cluster, object) }) })
 	}
 	start(func() { n.Engine.Run(ctx) })
-	group.Go(func() error { return dir.logError(n.Ledger.Journal().Follow(ctx)) })
+	start(func() { log.KeepCheckpoint(ctx, logger) })
+	group.Go(func() error { return dir.Explain(n.Ledger.Journal().Follow(ctx)) })
 	group.Go(func() error {
-		return serveAPI(ctx, listener, &api.API{Ledger: n.Ledger, Fleet: n.Fleet, Actor: peer.Actor, NewID: uuid.NewString})
+		return serveAPI(ctx, listener, &api.API{Ledger: n.Ledger, Fleet: n.Fleet, Signer: log.Signer, Actor: peer.Actor, NewID: uuid.NewString})
 	})
-	o.Log.Info().Str("address", "unix://"+listener.Addr().String()).Int("clusters", len(clusters)).
-		Uint64("records", n.Ledger.Journal().Size()).Msg("serving")
-	defer func() { o.Log.Info().Msg("stopped") }()
+	logger.Info().Str("address", "unix://"+listener.Addr().String()).Int("clusters", len(clusters)).
+		Uint64("records", n.Ledger.Journal().Size()).Str("signer", log.Signer.Key().ID()).Msg("serving")
+	defer func() { logger.Info().Msg("stopped") }()
 	return group.Wait()
 }

@@ -2,13 +2,9 @@ package store
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"golang.org/x/mod/sumdb/tlog"
 
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/store/internal/chain"
@@ -35,6 +31,8 @@ type Journal struct {
 	streams map[string]position
 
 	applied signal.Size
+	// head is the chain as of the last records that were applied.
+	head atomic.Pointer[chain.Chain]
 
 	mu     sync.Mutex
 	queue  []*request
@@ -60,6 +58,7 @@ func OpenJournal(ctx context.Context, log Log, now func() time.Time, apply func(
 		streams: map[string]position{},
 		halted:  make(chan struct{}),
 	}
+	j.head.Store(new(j.chain))
 	if err := j.CatchUp(ctx); err != nil {
 		return nil, err
 	}
@@ -124,85 +123,4 @@ func (j *Journal) halt(err error) error {
 		close(j.halted)
 	}
 	return err
-}
-
-// catchUp needs the turn.
-func (j *Journal) catchUp(ctx context.Context) error {
-	if err := j.haltedBy(); err != nil {
-		return err
-	}
-	head, err := j.log.Head(ctx)
-	if err != nil {
-		return err
-	}
-	if head.Size < j.chain.Size() {
-		return j.halt(fmt.Errorf("%w: it has %d records, and had %d", ErrDamaged, head.Size, j.chain.Size()))
-	}
-	for j.chain.Size() < head.Size {
-		entries, err := j.log.Read(ctx, j.chain.Size()+1, pageSize)
-		if err != nil {
-			return err
-		}
-		if len(entries) == 0 {
-			return j.halt(damaged(j.chain.Size()+1, errors.New("it is missing")))
-		}
-		if err := j.absorb(entries); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// absorb verifies and applies durable entries. State comes only through here,
-// from the stored bytes, whoever wrote them. It needs the turn.
-func (j *Journal) absorb(entries []Entry) error {
-	records := make([]*pb.Record, len(entries))
-	for i, entry := range entries {
-		seq := j.chain.Size() + 1
-		r, err := j.verify(entry)
-		if err != nil {
-			return j.halt(damaged(seq, err))
-		}
-		records[i] = r
-	}
-	if err := j.apply(records); err != nil {
-		return j.halt(err)
-	}
-	j.applied.Set(j.chain.Size())
-	return nil
-}
-
-func (j *Journal) verify(entry Entry) (*pb.Record, error) {
-	r, leaf, err := decode(entry)
-	if err != nil {
-		return nil, err
-	}
-	if err := j.chain.Follows(r); err != nil {
-		return nil, err
-	}
-	if !slices.Equal(j.chain.Push(r, leaf), entry.Hashes) {
-		return nil, errors.New("its stored tree hashes are wrong")
-	}
-	if at := j.streams[r.GetStream()]; r.GetStreamVersion() != at.version+1 || r.GetPrevSeq() != at.seq {
-		return nil, fmt.Errorf("it does not follow version %d of stream %q", at.version, r.GetStream())
-	}
-	j.streams[r.GetStream()] = position{r.GetStreamVersion(), r.GetSeq()}
-	return r, nil
-}
-
-// decode checks an entry against its own leaf hash, and parses it.
-func decode(entry Entry) (*pb.Record, tlog.Hash, error) {
-	leaf := tlog.RecordHash(entry.Data)
-	if len(entry.Hashes) == 0 || entry.Hashes[0] != leaf {
-		return nil, leaf, errors.New("its bytes do not match their hash")
-	}
-	r, err := chain.Decode(entry.Data)
-	return r, leaf, err
-}
-
-func damaged(seq uint64, cause error) error {
-	if errors.Is(cause, chain.ErrNewerFormat) {
-		return fmt.Errorf("record %d: %w", seq, cause)
-	}
-	return fmt.Errorf("%w at record %d: %w", ErrDamaged, seq, cause)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 	"slices"
+	"time"
 
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -21,6 +22,9 @@ func (j *Journal) Range(ctx context.Context, after, last uint64) iter.Seq2[Store
 	return func(yield func(Stored, error) bool) {
 		for seq := after + 1; seq > after && seq <= last; {
 			entries, err := j.log.Read(ctx, seq, int(min(pageSize, last-seq+1)))
+			if err == nil {
+				err = ctx.Err()
+			}
 			if err == nil && len(entries) == 0 {
 				err = damaged(seq, errors.New("it is missing"))
 			}
@@ -29,7 +33,7 @@ func (j *Journal) Range(ctx context.Context, after, last uint64) iter.Seq2[Store
 				return
 			}
 			for _, entry := range entries {
-				r, _, err := decode(entry)
+				r, err := decode(entry)
 				if err == nil && r.GetSeq() != seq {
 					err = errors.New("another record is in its place")
 				}
@@ -73,4 +77,23 @@ func (j *Journal) History(ctx context.Context, after, last uint64) iter.Seq2[Sto
 			}
 		}
 	}
+}
+
+// CountBefore returns how many of the first size records are from before t. Time
+// never runs backwards in the log, so it reads only a few.
+func (j *Journal) CountBefore(ctx context.Context, t time.Time, size uint64) (uint64, error) {
+	var low uint64
+	for high := size; low < high; {
+		middle := low + (high-low)/2
+		r, err := j.record(ctx, middle+1)
+		switch {
+		case err != nil:
+			return 0, err
+		case r.GetTime().AsTime().Before(t):
+			low = middle + 1
+		default:
+			high = middle
+		}
+	}
+	return low, nil
 }

@@ -57,6 +57,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		serveCommand(), agentCommand(),
 		c.revokeCommand(), c.revocationCommand(), c.classCommand(), c.historyCommand(),
+		c.auditCommand(), c.backupCommand(), c.restoreCommand(), c.replaceKeyCommand(),
 		graphCommand(), c.versionCommand(),
 	)
 	root.InitDefaultCompletionCmd()

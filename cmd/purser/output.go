@@ -10,12 +10,12 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"go.yaml.in/yaml/v3"
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/purser/purser/store/evidence"
 )
 
 // format is the value of -o.
@@ -42,7 +42,7 @@ func (f *format) Set(value string) error {
 func escape(s string) string {
 	var b strings.Builder
 	for _, r := range s {
-		if steers(r) {
+		if evidence.Steers(r) {
 			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			b.WriteRune(r)
@@ -51,29 +51,14 @@ func escape(s string) string {
 	return b.String()
 }
 
-func steers(r rune) bool {
-	return unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
-}
-
 // progress writes one line to stderr.
 func progress(line string) { fmt.Fprintln(os.Stderr, escape(line)) }
 
-// marshal returns compact JSON. protojson varies its spaces on purpose, and leaves some control characters raw.
-func marshal(m proto.Message) ([]byte, error) {
-	data, err := protojson.Marshal(m)
-	if err != nil {
-		return nil, err
-	}
-	var compact bytes.Buffer
-	err = json.Compact(&compact, data)
-	return escapeQuoted(compact.String()), err
-}
-
-// escapeQuoted takes JSON or YAML whose steering characters are all within double quotes.
+// escapeQuoted takes YAML whose steering characters are all within double quotes.
 func escapeQuoted(text string) []byte {
 	var safe bytes.Buffer
 	for _, r := range text {
-		if steers(r) && r != '\n' {
+		if evidence.Steers(r) && r != '\n' {
 			fmt.Fprintf(&safe, `\u%04x`, r)
 		} else {
 			safe.WriteRune(r)
@@ -92,7 +77,7 @@ func (f format) printJSON(data []byte) error {
 		err = json.Indent(&out, append(data, '\n'), "", "  ")
 	}
 	if err == nil {
-		_, err = os.Stdout.Write(escapeQuoted(out.String()))
+		_, err = out.WriteTo(os.Stdout)
 	}
 	return err
 }
@@ -102,9 +87,12 @@ func writeYAML(out *bytes.Buffer, data []byte) error {
 	if err := yaml.Unmarshal(data, &document); err != nil {
 		return err
 	}
-	encoder := yaml.NewEncoder(out)
+	var text strings.Builder
+	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
-	return errors.Join(restyle(&document), encoder.Encode(&document), encoder.Close())
+	err := errors.Join(restyle(&document), encoder.Encode(&document), encoder.Close())
+	out.Write(escapeQuoted(text.String()))
+	return err
 }
 
 // restyle drops JSON's brackets, and the quotes that are not needed.
@@ -112,7 +100,7 @@ func restyle(node *yaml.Node) (err error) {
 	switch {
 	case node.Kind != yaml.ScalarNode:
 		node.Style = 0
-	case node.Tag == "!!str" && !strings.ContainsFunc(node.Value, steers):
+	case node.Tag == "!!str" && !strings.ContainsFunc(node.Value, evidence.Steers):
 		return node.Encode(node.Value)
 	}
 	for _, child := range node.Content {
@@ -126,31 +114,11 @@ func printOne[M proto.Message](f format, m M, show func(*page, M)) error {
 	if f == formatTable {
 		return printPage(func(p *page) { show(p, m) })
 	}
-	data, err := marshal(m)
+	data, err := evidence.AppendJSON(nil, m)
 	if err != nil {
 		return err
 	}
 	return f.printJSON(data)
-}
-
-// printList prints an array, or a table with one row for each item.
-func printList[M proto.Message](f format, items []M, header []string, row func(M) []string) error {
-	if f == formatTable {
-		return printPage(func(p *page) {
-			p.row(header...)
-			for _, item := range items {
-				p.row(row(item)...)
-			}
-		})
-	}
-	values := make([][]byte, len(items))
-	for i, item := range items {
-		var err error
-		if values[i], err = marshal(item); err != nil {
-			return err
-		}
-	}
-	return f.printJSON(fmt.Appendf(nil, "[%s]", bytes.Join(values, []byte(","))))
 }
 
 // page is text for people. It escapes all that it is given.

@@ -7,32 +7,46 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/purser/purser/server"
+	"github.com/purser/purser/store/evidence"
 )
 
-const dataDirUsage = "the directory of the log and the socket (default: $XDG_STATE_HOME/purser, else ~/.local/state/purser)"
-
 func serveCommand() *cobra.Command {
-	var options server.Options
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the service",
-		Long:  "Run the service. It listens on DIR/purser.sock, keeps its log in DIR/log.db, and stops on SIGTERM.",
-		Args:  needs(),
+		Long: "Run the service. It listens on DIR/purser.sock, keeps its log in DIR/log.db, and stops on SIGTERM.\n" +
+			"The default DIR is $XDG_STATE_HOME/purser, else ~/.local/state/purser.",
+		Args: needs(),
 	}
-	cmd.Flags().StringVar(&options.ConfigFile, "config", "", "the YAML file that lists the clusters")
-	cmd.Flags().StringVar(&options.DataDir, "data-dir", "", dataDirUsage)
 	logger := logFlag(cmd)
-	cmd.RunE = action(func(ctx context.Context, _ []string) (err error) {
-		if options.Log, err = logger(); err == nil && options.DataDir == "" {
+	cmd.RunE = onDataDir(cmd, func(ctx context.Context, options server.Options, _ []string) (err error) {
+		if options.Log, err = logger(); err != nil {
+			return err
+		}
+		return server.Run(ctx, options)
+	})
+	return cmd
+}
+
+// onDataDir is action for a command that opens the data directory itself. It adds the flags for that.
+func onDataDir(cmd *cobra.Command, run func(context.Context, server.Options, []string) error) func(*cobra.Command, []string) error {
+	var options server.Options
+	cmd.Flags().StringVar(&options.ConfigFile, "config", "", "the server's YAML file")
+	cmd.Flags().StringVar(&options.DataDir, "data-dir", "", "the directory of the log and the socket")
+	return action(func(ctx context.Context, args []string) (err error) {
+		switch {
+		case options.DataDir != "":
+		case cmd.Flags().Changed("data-dir"):
+			err = badInput(errors.New("--data-dir is empty: name a directory"))
+		default:
 			options.DataDir, err = defaultDataDir()
 		}
 		if err != nil {
 			return err
 		}
-		if err = server.Run(ctx, options); errors.Is(err, server.ErrConfig) {
+		if err = run(ctx, options, args); errors.Is(err, server.ErrConfig) || errors.Is(err, evidence.ErrUnreadable) {
 			return badInput(err)
 		}
 		return err
 	})
-	return cmd
 }

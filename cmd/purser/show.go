@@ -28,7 +28,7 @@ func headline(r *pb.Revocation) string {
 	case ended(r):
 		return fmt.Sprintf("%s, and not proven: %s", text, r.GetEndMessage())
 	}
-	return text + ". It is not proven yet: the old certificates may still work."
+	return text + ", and not proven yet: the old certificates may still work."
 }
 
 func showBrief(p *page, r *pb.Revocation) {

@@ -49,7 +49,7 @@ func (c *cli) await(ctx context.Context, id string, limit time.Duration) error {
 		defer cancel()
 	}
 	progress("Revocation " + id)
-	err = c.follow(following, revocation.Machine.Stream(id), func(record *pb.Record) error {
+	err = c.readHistory(following, &pb.ReadHistoryRequest{Stream: revocation.Machine.Stream(id), Follow: true}, func(record *pb.Record) error {
 		progress(stepLine(record))
 		return nil
 	})

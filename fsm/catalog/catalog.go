@@ -5,13 +5,14 @@ package catalog
 import (
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/logbook"
 	"github.com/purser/purser/fsm/revocation"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
 // All returns every machine.
 func All() fsm.Catalog {
-	return fsm.Catalog{class.Lifecycle, revocation.Lifecycle}
+	return fsm.Catalog{class.Lifecycle, logbook.Lifecycle, revocation.Lifecycle}
 }
 
 // Describe says in one line what a record means. The line may hold the words of
@@ -22,6 +23,8 @@ func Describe(r *pb.Record) string {
 		return r.GetWait().GetMessage()
 	case r.GetMachine() == class.Machine.Name():
 		return class.Describe(r)
+	case r.GetMachine() == logbook.Machine.Name():
+		return logbook.Describe(r)
 	case r.GetMachine() == revocation.Machine.Name():
 		return revocation.Describe(r)
 	}

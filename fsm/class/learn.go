@@ -12,7 +12,7 @@ import (
 // observed, or returns nil. No revocation may hold the class.
 func Learn(c *pb.Class, o trust.Observation) *fsm.Decision {
 	id := Events(o.Spec.ID())
-	if c.GetNamespaceUid() != o.NamespaceUID {
+	if c.GetNamespaceUid() != o.NamespaceUID || c.GetAdoptSeq() < o.RestoreSeq {
 		return fsm.Emit(id.event(eventAdopt, adoption(c, o)))
 	}
 	signer := o.Signer.Cert

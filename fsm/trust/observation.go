@@ -33,6 +33,8 @@ type Observation struct {
 
 	// Siblings are the logged states of the cluster's other classes.
 	Siblings []*pb.Class
+	// RestoreSeq is the record of the log's last restore, or 0.
+	RestoreSeq uint64
 	// Last is the outcome of the effect that ran just before this look, if any.
 	Last fsm.Outcome
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/purser/purser/adapters/fake"
 	"github.com/purser/purser/adapters/signing"
+	"github.com/purser/purser/fsm/catalog"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
@@ -22,6 +23,7 @@ import (
 	"github.com/purser/purser/server/internal/api"
 	"github.com/purser/purser/server/internal/config"
 	"github.com/purser/purser/server/internal/fleet"
+	"github.com/purser/purser/server/internal/ledger"
 	"github.com/purser/purser/server/internal/node"
 	"github.com/purser/purser/store/memory"
 )
@@ -79,10 +81,11 @@ func (h *Harness) Reconfigure(configYAML string) error {
 // Restart is a crash and a new start: all is lost but the log and the clusters.
 func (h *Harness) Restart() error {
 	defer h.unobserved()()
-	n, err := node.Open(context.Background(), h.log, h.Now, zerolog.Nop())
+	l, err := ledger.Open(context.Background(), h.log, catalog.All(), h.Now)
 	if err != nil {
 		return err
 	}
+	n := node.New(l, h.Now, zerolog.Nop())
 	h.node = n
 	for _, c := range h.config.Clusters {
 		world := h.clusters[c.Name]

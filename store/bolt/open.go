@@ -90,7 +90,7 @@ func Open(path string) (store.Log, error) {
 
 // inspect looks at the file read-only. Opened for writing, an empty file would
 // become a new database, and a cut one would crash the process.
-func inspect(path string) (err error) {
+func inspect(path string) error {
 	info, err := os.Stat(path)
 	if err != nil {
 		return err
@@ -98,12 +98,25 @@ func inspect(path string) (err error) {
 	if info.Size() == 0 {
 		return fmt.Errorf("%w: the file is empty", store.ErrDamaged)
 	}
-	db, err := open(path, &bbolt.Options{ReadOnly: true, Timeout: lockTimeout})
+	if err := readOnly(path, false, checkHeader(info)); err != nil {
+		return err
+	}
+	if err := warm(path); err != nil {
+		return err
+	}
+	return readOnly(path, true, checkStructure)
+}
+
+func readOnly(path string, freeList bool, read func(*bbolt.Tx) error) error {
+	db, err := open(path, &bbolt.Options{ReadOnly: true, PreLoadFreelist: freeList, Timeout: lockTimeout})
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, db.Close()) }()
-	return view(db, func(tx *bbolt.Tx) error {
+	return errors.Join(view(db, read), db.Close())
+}
+
+func checkHeader(info fs.FileInfo) func(*bbolt.Tx) error {
+	return func(tx *bbolt.Tx) error {
 		if info.Size() < tx.Size() {
 			return fmt.Errorf("%w: the file has %d bytes of %d", store.ErrDamaged, info.Size(), tx.Size())
 		}
@@ -117,7 +130,7 @@ func inspect(path string) (err error) {
 			return fmt.Errorf("%w: it has no log id", store.ErrDamaged)
 		}
 		return nil
-	})
+	}
 }
 
 func logID(tx *bbolt.Tx) string {

@@ -84,6 +84,12 @@ func (d *demo) story() {
 
 	d.say("The history")
 	d.purser("history", "revocation/demo")
+
+	d.say("An auditor gets a receipt and the public key, and needs no server")
+	d.purserTo("receipt.json", "audit", "receipt", "demo")
+	d.purserTo("purser.pub", "audit", "key")
+	d.do(func() error { d.Server.Terminate(); return nil })
+	d.purser("audit", "verify", "receipt.json", "--key", "purser.pub", "--cert", "leaked.kubeconfig")
 }
 
 // demo stops at its first error.
@@ -109,6 +115,14 @@ func (d *demo) purser(args ...string) {
 		cmd := d.Command(d.ctx, args...)
 		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 		return cmd.Run()
+	})
+}
+
+func (d *demo) purserTo(file string, args ...string) {
+	d.do(func() error {
+		fmt.Println("$ purser", shown(args), ">", file)
+		result := d.Run(d.ctx, args...)
+		return errors.Join(result.Err(), os.WriteFile(d.Path(file), []byte(result.Stdout), 0o600))
 	})
 }
 

@@ -66,12 +66,12 @@ func TestBadInputRecordsNothing(t *testing.T) {
 		{"revocation lst", 2, `unknown command "lst"`},
 		{"history r1", 2, "write MACHINE/ID"},
 		{"history class/prod/nope", 1, "there is no stream"},
-		{"graph nope", 2, "the machines are class, revocation"},
+		{"graph nope", 2, "the machines are class, log, revocation"},
 		{"class list --server unix:///nowhere/purser.sock", 1, "no server is listening on the socket /nowhere/purser.sock"},
 		{"serve --data-dir data", 1, "another Purser is using the data directory"},
 		{"serve --data-dir other --config typo.yaml", 2, `typo.yaml:5: clusters[0]: unknown key "layot"`},
 		{"serve --data-dir other --config missing.yaml", 2, "cannot read the config"},
-		{"serve --data-dir " + strings.Repeat("d", 120), 2, "choose a shorter --data-dir"},
+		{"serve --data-dir " + strings.Repeat("d", 120), 2, "choose another --data-dir"},
 		{"agent --kubeconfig agent.kubeconfig --namespace n --configmap c --base-ca purser.yaml --out o", 2, "has no PEM certificate"},
 	} {
 		result := s.purser(c.exit, strings.Split(c.command, " ")...)

@@ -9,6 +9,7 @@ package purserv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,21 +22,95 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// HistoryFilter selects records. A field that is not set matches all.
+type HistoryFilter struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as revocation or class.
+	Machine string `protobuf:"bytes,1,opt,name=machine,proto3" json:"machine,omitempty"`
+	// The actor's name.
+	Actor string `protobuf:"bytes,2,opt,name=actor,proto3" json:"actor,omitempty"`
+	// At this time or later.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// Before this time.
+	EndTime       *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HistoryFilter) Reset() {
+	*x = HistoryFilter{}
+	mi := &file_purser_v1_history_service_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HistoryFilter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HistoryFilter) ProtoMessage() {}
+
+func (x *HistoryFilter) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_history_service_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HistoryFilter.ProtoReflect.Descriptor instead.
+func (*HistoryFilter) Descriptor() ([]byte, []int) {
+	return file_purser_v1_history_service_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *HistoryFilter) GetMachine() string {
+	if x != nil {
+		return x.Machine
+	}
+	return ""
+}
+
+func (x *HistoryFilter) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *HistoryFilter) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *HistoryFilter) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
 type ReadHistoryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Such as revocation/ID or class/CLUSTER/NAME.
+	// Such as revocation/ID or class/CLUSTER/NAME. Empty for all streams.
 	Stream string `protobuf:"bytes,1,opt,name=stream,proto3" json:"stream,omitempty"`
 	// Send only records with a greater seq. Use it to resume.
 	AfterSeq uint64 `protobuf:"varint,2,opt,name=after_seq,json=afterSeq,proto3" json:"after_seq,omitempty"`
-	// Go on sending new records until the stream reaches a final state.
-	Follow        bool `protobuf:"varint,3,opt,name=follow,proto3" json:"follow,omitempty"`
+	// Go on sending new records, until the stream reaches a final state or one is past end_time.
+	Follow        bool           `protobuf:"varint,3,opt,name=follow,proto3" json:"follow,omitempty"`
+	Filter        *HistoryFilter `protobuf:"bytes,4,opt,name=filter,proto3" json:"filter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReadHistoryRequest) Reset() {
 	*x = ReadHistoryRequest{}
-	mi := &file_purser_v1_history_service_proto_msgTypes[0]
+	mi := &file_purser_v1_history_service_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -47,7 +122,7 @@ func (x *ReadHistoryRequest) String() string {
 func (*ReadHistoryRequest) ProtoMessage() {}
 
 func (x *ReadHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_history_service_proto_msgTypes[0]
+	mi := &file_purser_v1_history_service_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -60,7 +135,7 @@ func (x *ReadHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadHistoryRequest.ProtoReflect.Descriptor instead.
 func (*ReadHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_purser_v1_history_service_proto_rawDescGZIP(), []int{0}
+	return file_purser_v1_history_service_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *ReadHistoryRequest) GetStream() string {
@@ -84,17 +159,174 @@ func (x *ReadHistoryRequest) GetFollow() bool {
 	return false
 }
 
+func (x *ReadHistoryRequest) GetFilter() *HistoryFilter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+type ListHistoryRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 100 by default, and at most 1000.
+	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// List only records with a greater seq. Use it to resume.
+	AfterSeq      uint64         `protobuf:"varint,3,opt,name=after_seq,json=afterSeq,proto3" json:"after_seq,omitempty"`
+	Filter        *HistoryFilter `protobuf:"bytes,4,opt,name=filter,proto3" json:"filter,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListHistoryRequest) Reset() {
+	*x = ListHistoryRequest{}
+	mi := &file_purser_v1_history_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListHistoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListHistoryRequest) ProtoMessage() {}
+
+func (x *ListHistoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_history_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListHistoryRequest.ProtoReflect.Descriptor instead.
+func (*ListHistoryRequest) Descriptor() ([]byte, []int) {
+	return file_purser_v1_history_service_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ListHistoryRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListHistoryRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListHistoryRequest) GetAfterSeq() uint64 {
+	if x != nil {
+		return x.AfterSeq
+	}
+	return 0
+}
+
+func (x *ListHistoryRequest) GetFilter() *HistoryFilter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+type ListHistoryResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Records []*Record              `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
+	// Empty on the last page. A page before it may be short, or empty.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// The search has got this far. Give it as after_seq to get what is appended later.
+	LastSeq       uint64 `protobuf:"varint,3,opt,name=last_seq,json=lastSeq,proto3" json:"last_seq,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListHistoryResponse) Reset() {
+	*x = ListHistoryResponse{}
+	mi := &file_purser_v1_history_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListHistoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListHistoryResponse) ProtoMessage() {}
+
+func (x *ListHistoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_history_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListHistoryResponse.ProtoReflect.Descriptor instead.
+func (*ListHistoryResponse) Descriptor() ([]byte, []int) {
+	return file_purser_v1_history_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ListHistoryResponse) GetRecords() []*Record {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+func (x *ListHistoryResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *ListHistoryResponse) GetLastSeq() uint64 {
+	if x != nil {
+		return x.LastSeq
+	}
+	return 0
+}
+
 var File_purser_v1_history_service_proto protoreflect.FileDescriptor
 
 const file_purser_v1_history_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1fpurser/v1/history_service.proto\x12\tpurser.v1\x1a\x16purser/v1/record.proto\"a\n" +
+	"\x1fpurser/v1/history_service.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/record.proto\"\xb1\x01\n" +
+	"\rHistoryFilter\x12\x18\n" +
+	"\amachine\x18\x01 \x01(\tR\amachine\x12\x14\n" +
+	"\x05actor\x18\x02 \x01(\tR\x05actor\x129\n" +
+	"\n" +
+	"start_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
+	"\bend_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"\x93\x01\n" +
 	"\x12ReadHistoryRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\tR\x06stream\x12\x1b\n" +
 	"\tafter_seq\x18\x02 \x01(\x04R\bafterSeq\x12\x16\n" +
-	"\x06follow\x18\x03 \x01(\bR\x06follow2S\n" +
+	"\x06follow\x18\x03 \x01(\bR\x06follow\x120\n" +
+	"\x06filter\x18\x04 \x01(\v2\x18.purser.v1.HistoryFilterR\x06filter\"\x9f\x01\n" +
+	"\x12ListHistoryRequest\x12\x1b\n" +
+	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x1b\n" +
+	"\tafter_seq\x18\x03 \x01(\x04R\bafterSeq\x120\n" +
+	"\x06filter\x18\x04 \x01(\v2\x18.purser.v1.HistoryFilterR\x06filter\"\x85\x01\n" +
+	"\x13ListHistoryResponse\x12+\n" +
+	"\arecords\x18\x01 \x03(\v2\x11.purser.v1.RecordR\arecords\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x19\n" +
+	"\blast_seq\x18\x03 \x01(\x04R\alastSeq2\xa1\x01\n" +
 	"\x0eHistoryService\x12A\n" +
-	"\vReadHistory\x12\x1d.purser.v1.ReadHistoryRequest\x1a\x11.purser.v1.Record0\x01B:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
+	"\vReadHistory\x12\x1d.purser.v1.ReadHistoryRequest\x1a\x11.purser.v1.Record0\x01\x12L\n" +
+	"\vListHistory\x12\x1d.purser.v1.ListHistoryRequest\x1a\x1e.purser.v1.ListHistoryResponseB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
 	file_purser_v1_history_service_proto_rawDescOnce sync.Once
@@ -108,19 +340,30 @@ func file_purser_v1_history_service_proto_rawDescGZIP() []byte {
 	return file_purser_v1_history_service_proto_rawDescData
 }
 
-var file_purser_v1_history_service_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_purser_v1_history_service_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_purser_v1_history_service_proto_goTypes = []any{
-	(*ReadHistoryRequest)(nil), // 0: purser.v1.ReadHistoryRequest
-	(*Record)(nil),             // 1: purser.v1.Record
+	(*HistoryFilter)(nil),         // 0: purser.v1.HistoryFilter
+	(*ReadHistoryRequest)(nil),    // 1: purser.v1.ReadHistoryRequest
+	(*ListHistoryRequest)(nil),    // 2: purser.v1.ListHistoryRequest
+	(*ListHistoryResponse)(nil),   // 3: purser.v1.ListHistoryResponse
+	(*timestamppb.Timestamp)(nil), // 4: google.protobuf.Timestamp
+	(*Record)(nil),                // 5: purser.v1.Record
 }
 var file_purser_v1_history_service_proto_depIdxs = []int32{
-	0, // 0: purser.v1.HistoryService.ReadHistory:input_type -> purser.v1.ReadHistoryRequest
-	1, // 1: purser.v1.HistoryService.ReadHistory:output_type -> purser.v1.Record
-	1, // [1:2] is the sub-list for method output_type
-	0, // [0:1] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	4, // 0: purser.v1.HistoryFilter.start_time:type_name -> google.protobuf.Timestamp
+	4, // 1: purser.v1.HistoryFilter.end_time:type_name -> google.protobuf.Timestamp
+	0, // 2: purser.v1.ReadHistoryRequest.filter:type_name -> purser.v1.HistoryFilter
+	0, // 3: purser.v1.ListHistoryRequest.filter:type_name -> purser.v1.HistoryFilter
+	5, // 4: purser.v1.ListHistoryResponse.records:type_name -> purser.v1.Record
+	1, // 5: purser.v1.HistoryService.ReadHistory:input_type -> purser.v1.ReadHistoryRequest
+	2, // 6: purser.v1.HistoryService.ListHistory:input_type -> purser.v1.ListHistoryRequest
+	5, // 7: purser.v1.HistoryService.ReadHistory:output_type -> purser.v1.Record
+	3, // 8: purser.v1.HistoryService.ListHistory:output_type -> purser.v1.ListHistoryResponse
+	7, // [7:9] is the sub-list for method output_type
+	5, // [5:7] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_history_service_proto_init() }
@@ -135,7 +378,7 @@ func file_purser_v1_history_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_history_service_proto_rawDesc), len(file_purser_v1_history_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -20,16 +20,19 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	HistoryService_ReadHistory_FullMethodName = "/purser.v1.HistoryService/ReadHistory"
+	HistoryService_ListHistory_FullMethodName = "/purser.v1.HistoryService/ListHistory"
 )
 
 // HistoryServiceClient is the client API for HistoryService service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// HistoryService serves the log's records.
+// HistoryService serves the log's records, oldest first.
 type HistoryServiceClient interface {
-	// ReadHistory sends one stream's records, oldest first.
+	// ReadHistory sends the records of one stream, or of all.
 	ReadHistory(ctx context.Context, in *ReadHistoryRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Record], error)
+	// ListHistory lists the records of all streams, a page at a time.
+	ListHistory(ctx context.Context, in *ListHistoryRequest, opts ...grpc.CallOption) (*ListHistoryResponse, error)
 }
 
 type historyServiceClient struct {
@@ -59,14 +62,26 @@ func (c *historyServiceClient) ReadHistory(ctx context.Context, in *ReadHistoryR
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type HistoryService_ReadHistoryClient = grpc.ServerStreamingClient[Record]
 
+func (c *historyServiceClient) ListHistory(ctx context.Context, in *ListHistoryRequest, opts ...grpc.CallOption) (*ListHistoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListHistoryResponse)
+	err := c.cc.Invoke(ctx, HistoryService_ListHistory_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // HistoryServiceServer is the server API for HistoryService service.
 // All implementations must embed UnimplementedHistoryServiceServer
 // for forward compatibility.
 //
-// HistoryService serves the log's records.
+// HistoryService serves the log's records, oldest first.
 type HistoryServiceServer interface {
-	// ReadHistory sends one stream's records, oldest first.
+	// ReadHistory sends the records of one stream, or of all.
 	ReadHistory(*ReadHistoryRequest, grpc.ServerStreamingServer[Record]) error
+	// ListHistory lists the records of all streams, a page at a time.
+	ListHistory(context.Context, *ListHistoryRequest) (*ListHistoryResponse, error)
 	mustEmbedUnimplementedHistoryServiceServer()
 }
 
@@ -79,6 +94,9 @@ type UnimplementedHistoryServiceServer struct{}
 
 func (UnimplementedHistoryServiceServer) ReadHistory(*ReadHistoryRequest, grpc.ServerStreamingServer[Record]) error {
 	return status.Error(codes.Unimplemented, "method ReadHistory not implemented")
+}
+func (UnimplementedHistoryServiceServer) ListHistory(context.Context, *ListHistoryRequest) (*ListHistoryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListHistory not implemented")
 }
 func (UnimplementedHistoryServiceServer) mustEmbedUnimplementedHistoryServiceServer() {}
 func (UnimplementedHistoryServiceServer) testEmbeddedByValue()                        {}
@@ -112,13 +130,36 @@ func _HistoryService_ReadHistory_Handler(srv interface{}, stream grpc.ServerStre
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type HistoryService_ReadHistoryServer = grpc.ServerStreamingServer[Record]
 
+func _HistoryService_ListHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListHistoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HistoryServiceServer).ListHistory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: HistoryService_ListHistory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HistoryServiceServer).ListHistory(ctx, req.(*ListHistoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // HistoryService_ServiceDesc is the grpc.ServiceDesc for HistoryService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
 var HistoryService_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "purser.v1.HistoryService",
 	HandlerType: (*HistoryServiceServer)(nil),
-	Methods:     []grpc.MethodDesc{},
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "ListHistory",
+			Handler:    _HistoryService_ListHistory_Handler,
+		},
+	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "ReadHistory",

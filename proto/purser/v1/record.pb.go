@@ -49,6 +49,7 @@ type Record struct {
 	//	*Record_Wait
 	//	*Record_Class
 	//	*Record_Revocation
+	//	*Record_Logbook
 	Payload       isRecord_Payload `protobuf_oneof:"payload"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -202,6 +203,15 @@ func (x *Record) GetRevocation() *RevocationEvent {
 	return nil
 }
 
+func (x *Record) GetLogbook() *LogbookEvent {
+	if x != nil {
+		if x, ok := x.Payload.(*Record_Logbook); ok {
+			return x.Logbook
+		}
+	}
+	return nil
+}
+
 type isRecord_Payload interface {
 	isRecord_Payload()
 }
@@ -219,17 +229,23 @@ type Record_Revocation struct {
 	Revocation *RevocationEvent `protobuf:"bytes,15,opt,name=revocation,proto3,oneof"`
 }
 
+type Record_Logbook struct {
+	Logbook *LogbookEvent `protobuf:"bytes,16,opt,name=logbook,proto3,oneof"`
+}
+
 func (*Record_Wait) isRecord_Payload() {}
 
 func (*Record_Class) isRecord_Payload() {}
 
 func (*Record_Revocation) isRecord_Payload() {}
 
+func (*Record_Logbook) isRecord_Payload() {}
+
 var File_purser_v1_record_proto protoreflect.FileDescriptor
 
 const file_purser_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x16purser/v1/record.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15purser/v1/class.proto\x1a\x16purser/v1/common.proto\x1a\x1apurser/v1/revocation.proto\"\x84\x04\n" +
+	"\x16purser/v1/record.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15purser/v1/class.proto\x1a\x16purser/v1/common.proto\x1a\x17purser/v1/logbook.proto\x1a\x1apurser/v1/revocation.proto\"\xb9\x04\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\tR\x05logId\x12\x10\n" +
@@ -249,7 +265,8 @@ const file_purser_v1_record_proto_rawDesc = "" +
 	"\x05class\x18\x0e \x01(\v2\x15.purser.v1.ClassEventH\x00R\x05class\x12<\n" +
 	"\n" +
 	"revocation\x18\x0f \x01(\v2\x1a.purser.v1.RevocationEventH\x00R\n" +
-	"revocationB\t\n" +
+	"revocation\x123\n" +
+	"\alogbook\x18\x10 \x01(\v2\x17.purser.v1.LogbookEventH\x00R\alogbookB\t\n" +
 	"\apayloadB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
@@ -272,6 +289,7 @@ var file_purser_v1_record_proto_goTypes = []any{
 	(*Wait)(nil),                  // 3: purser.v1.Wait
 	(*ClassEvent)(nil),            // 4: purser.v1.ClassEvent
 	(*RevocationEvent)(nil),       // 5: purser.v1.RevocationEvent
+	(*LogbookEvent)(nil),          // 6: purser.v1.LogbookEvent
 }
 var file_purser_v1_record_proto_depIdxs = []int32{
 	1, // 0: purser.v1.Record.time:type_name -> google.protobuf.Timestamp
@@ -279,11 +297,12 @@ var file_purser_v1_record_proto_depIdxs = []int32{
 	3, // 2: purser.v1.Record.wait:type_name -> purser.v1.Wait
 	4, // 3: purser.v1.Record.class:type_name -> purser.v1.ClassEvent
 	5, // 4: purser.v1.Record.revocation:type_name -> purser.v1.RevocationEvent
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	6, // 5: purser.v1.Record.logbook:type_name -> purser.v1.LogbookEvent
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_record_proto_init() }
@@ -293,11 +312,13 @@ func file_purser_v1_record_proto_init() {
 	}
 	file_purser_v1_class_proto_init()
 	file_purser_v1_common_proto_init()
+	file_purser_v1_logbook_proto_init()
 	file_purser_v1_revocation_proto_init()
 	file_purser_v1_record_proto_msgTypes[0].OneofWrappers = []any{
 		(*Record_Wait)(nil),
 		(*Record_Class)(nil),
 		(*Record_Revocation)(nil),
+		(*Record_Logbook)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -12,12 +12,14 @@ import (
 	"github.com/purser/purser/server/internal/fleet"
 	"github.com/purser/purser/server/internal/ledger"
 	"github.com/purser/purser/store"
+	"github.com/purser/purser/store/evidence"
 )
 
 // API is what the services share.
 type API struct {
 	Ledger *ledger.Ledger
 	Fleet  *fleet.Fleet
+	Signer *evidence.Signer
 	// Actor names the caller of a request.
 	Actor func(context.Context) (*pb.Actor, error)
 	// NewID makes an id for a request that has none.
@@ -29,6 +31,7 @@ func (a *API) Register(server grpc.ServiceRegistrar) {
 	pb.RegisterRevocationServiceServer(server, a.Revocations())
 	pb.RegisterClassServiceServer(server, classService{API: a})
 	pb.RegisterHistoryServiceServer(server, historyService{API: a})
+	pb.RegisterAuditServiceServer(server, auditService{API: a})
 }
 
 // command appends the events that decide returns, as the caller. If another

@@ -31,6 +31,8 @@ var (
 	alreadyFinished   = failure{codes.FailedPrecondition, "ALREADY_FINISHED"}
 	alreadyCommitted  = failure{codes.FailedPrecondition, "ALREADY_COMMITTED"}
 	alreadyPruned     = failure{codes.FailedPrecondition, "ALREADY_PRUNED"}
+	receiptTooLarge   = failure{codes.FailedPrecondition, "RECEIPT_TOO_LARGE"}
+	beyondEnd         = failure{codes.OutOfRange, "BEYOND_END"}
 	logUnavailable    = failure{codes.Unavailable, "LOG_UNAVAILABLE"}
 	logDamaged        = failure{codes.DataLoss, "LOG_DAMAGED"}
 	shuttingDown      = failure{codes.Unavailable, "SHUTTING_DOWN"}

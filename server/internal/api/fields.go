@@ -33,9 +33,10 @@ func checkID(id string) error {
 }
 
 // keyLike matches a key that was pasted in: in PEM, or as a kubeconfig holds it.
-var keyLike = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY|client-key-data["']?\s*:\s*\S{40}|LS0tLS1CRUdJTiB(QUklWQVRF|SU0EgUFJJVkFURS|FQyBQUklWQVRF)`)
+var keyLike = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY|PRIVATE\+KEY\+|client-key-data["']?\s*:\s*\S{40}|LS0tLS1CRUdJTiB(QUklWQVRF|SU0EgUFJJVkFURS|FQyBQUklWQVRF)`)
 
-func checkReason(reason string) error {
+// CheckReason refuses what the log must not keep.
+func CheckReason(reason string) error {
 	switch {
 	case len(reason) > maxReasonLength:
 		return invalidField.errorf("the reason has %d bytes, and may have %d: shorten it, or point to a ticket", len(reason), maxReasonLength)
@@ -54,6 +55,8 @@ func (a *API) findCluster(name string) (*fleet.Cluster, error) {
 	}
 	return nil, unknownCluster.errorf("there is no cluster %.128q: the server has none, so add one to its --config file", name)
 }
+
+func passes(filter, value string) bool { return filter == "" || filter == value }
 
 // page collects one page of a list.
 type page[M proto.Message] struct {

@@ -31,7 +31,7 @@ func (s revocationService) CreateRevocation(ctx context.Context, req *pb.CreateR
 	if id == "" {
 		id = s.NewID()
 	}
-	if err := cmp.Or(checkID(id), checkReason(req.GetReason())); err != nil {
+	if err := cmp.Or(checkID(id), CheckReason(req.GetReason())); err != nil {
 		return nil, err
 	}
 	request := &pb.RevocationRequest{Cluster: req.GetCluster(), SignerClass: req.GetSignerClass(), Reason: req.GetReason(), Emergency: req.GetEmergency()}
@@ -81,8 +81,8 @@ func (s revocationService) checkClass(clusterName, name string) error {
 	return err
 }
 
-// find returns a revocation that exists, with its stream.
-func (s revocationService) find(ctx context.Context, view *ledger.View, id string) (*pb.Revocation, fsm.Stream, error) {
+// findRevocation returns a revocation that exists, with its stream.
+func (*API) findRevocation(ctx context.Context, view *ledger.View, id string) (*pb.Revocation, fsm.Stream, error) {
 	if err := checkID(id); err != nil {
 		return nil, fsm.Stream{}, err
 	}
@@ -95,7 +95,7 @@ func (s revocationService) find(ctx context.Context, view *ledger.View, id strin
 }
 
 func (s revocationService) GetRevocation(ctx context.Context, req *pb.GetRevocationRequest) (*pb.Revocation, error) {
-	r, _, err := s.find(ctx, s.Ledger.View(), req.GetId())
+	r, _, err := s.findRevocation(ctx, s.Ledger.View(), req.GetId())
 	return r, asStatus(err)
 }
 
@@ -119,8 +119,7 @@ func (s revocationService) ListRevocations(ctx context.Context, req *pb.ListRevo
 	}
 	matches := func(stream fsm.Stream) bool {
 		r, _ := stream.Snapshot.(*pb.Revocation)
-		is := func(filter, value string) bool { return filter == "" || filter == value }
-		return is(req.GetCluster(), r.GetCluster()) && is(req.GetSignerClass(), r.GetSignerClass()) && is(req.GetState(), r.GetState())
+		return passes(req.GetCluster(), r.GetCluster()) && passes(req.GetSignerClass(), r.GetSignerClass()) && passes(req.GetState(), r.GetState())
 	}
 	response := &pb.ListRevocationsResponse{}
 	for i, name := range slices.Backward(names) {
@@ -142,7 +141,7 @@ func (s revocationService) ListRevocations(ctx context.Context, req *pb.ListRevo
 
 func (s revocationService) WatchRevocation(req *pb.WatchRevocationRequest, out grpc.ServerStreamingServer[pb.WatchRevocationResponse]) error {
 	ctx := out.Context()
-	r, stream, err := s.find(ctx, s.Ledger.View(), req.GetId())
+	r, stream, err := s.findRevocation(ctx, s.Ledger.View(), req.GetId())
 	if err != nil {
 		return asStatus(err)
 	}
@@ -180,11 +179,11 @@ func (s revocationService) CancelRevocation(ctx context.Context, req *pb.CancelR
 }
 
 func (s revocationService) intervene(ctx context.Context, verb, id, reason string, decide func(*pb.Revocation, *pb.Class) ([]*pb.Record, error)) (*pb.Revocation, error) {
-	if err := checkReason(reason); err != nil {
+	if err := CheckReason(reason); err != nil {
 		return nil, err
 	}
 	err := s.command(ctx, func(view *ledger.View) ([]*pb.Record, error) {
-		r, _, err := s.find(ctx, view, id)
+		r, _, err := s.findRevocation(ctx, view, id)
 		if err != nil {
 			return nil, err
 		}

@@ -19,6 +19,8 @@ const maxFileSize = 8 << 20
 // Config is the whole configuration, with all defaults filled in.
 type Config struct {
 	Clusters []Cluster
+	// SigningKey has no path for the key in the data directory.
+	SigningKey File
 }
 
 // Load reads a file. Relative paths in it start at its folder.
@@ -56,7 +58,7 @@ func Parse(name string, data []byte) (*Config, error) {
 		if root.node = document.Content[0]; root.isNull() {
 			continue
 		}
-		if err := root.mapping(keys{"clusters": each(p.cluster)}); err != nil {
+		if err := root.mapping(keys{"clusters": each(p.cluster), "store": p.store}); err != nil {
 			return nil, err
 		}
 	}
@@ -68,12 +70,19 @@ type parser struct {
 	claims map[claim]value
 }
 
+func (p *parser) store(v value) error {
+	if err := p.claim(v, claim{kind: "the section", name: "store"}); err != nil {
+		return err
+	}
+	return v.mapping(keys{"signingKeyFile": p.path(&p.config.SigningKey)})
+}
+
 // claim is a name that may be used once within its scope.
 type claim struct{ scope, kind, name string }
 
 func (p *parser) claim(v value, c claim) error {
 	if first, taken := p.claims[c]; taken {
-		return v.errorf("%s %q is also used on line %d, by %s: each needs its own", c.kind, c.name, first.node.Line, first.path)
+		return v.errorf("%s %q is also used on line %d, by %s: it may be used once", c.kind, c.name, first.node.Line, first.path)
 	}
 	p.claims[c] = v
 	return nil

@@ -50,9 +50,9 @@ func TestLanes(t *testing.T) {
 		}
 		done := func(id string) bool { return l.Peek(job.Stream(id)).Final }
 
-		open("a/hung", system)
-		open("a/next", system)
-		open("b/next", system)
+		open("a/hung", ledger.System)
+		open("a/next", ledger.System)
+		open("b/next", ledger.System)
 		if done("a/next") || !done("b/next") {
 			t.Error("a hung step must hold up its own lane, and no other")
 		}

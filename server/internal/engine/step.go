@@ -21,8 +21,6 @@ const (
 	reasonContended    = "Contended"
 )
 
-var system = &pb.Actor{Kind: pb.Actor_KIND_SYSTEM, Name: "purser"}
-
 // next says when a stream's next step is. With a zero time, only a wake brings one.
 type next struct {
 	at time.Time
@@ -69,7 +67,7 @@ func (e *Engine) step(ctx context.Context, t *task) next {
 	case plan.Wait != nil:
 		return s.wait(ctx, plan.Wait)
 	}
-	if s.recordedWait() != nil {
+	if s.state.Wait() != nil {
 		if err := s.append(ctx, &pb.Record{Stream: t.stream, Event: fsm.EventEndWait}); err != nil {
 			return s.fail(ctx, reasonAppendFailed, err)
 		}
@@ -78,15 +76,8 @@ func (e *Engine) step(ctx context.Context, t *task) next {
 	return next{at: plan.RestUntil}
 }
 
-func (s step) recordedWait() *pb.Wait {
-	if s.state.Snapshot == nil {
-		return nil
-	}
-	return s.state.Snapshot.GetWait()
-}
-
 func (s step) append(ctx context.Context, events ...*pb.Record) error {
-	if err := s.view.Append(ctx, system, events...); err != nil {
+	if err := s.view.Append(ctx, ledger.System, events...); err != nil {
 		return err
 	}
 	for _, r := range events {
@@ -137,7 +128,7 @@ func (s step) fail(ctx context.Context, reason string, err error) next {
 func (s step) wait(ctx context.Context, wait *pb.Wait) next {
 	now := s.now()
 	at := now.Add(s.backoff(wait.GetReason(), now))
-	if recordAt := s.recordAt(s.recordedWait() != nil); now.Before(recordAt) {
+	if recordAt := s.recordAt(s.state.Wait() != nil); now.Before(recordAt) {
 		at = earlier(at, recordAt)
 	} else {
 		s.record(ctx, wait)
@@ -148,7 +139,7 @@ func (s step) wait(ctx context.Context, wait *pb.Wait) next {
 // record appends a wait that is news. If that fails, the next step tries again.
 func (s step) record(ctx context.Context, wait *pb.Wait) {
 	wait = &pb.Wait{Reason: wait.GetReason(), Message: sanitize(wait.GetMessage())}
-	if old := s.recordedWait(); old.GetReason() == wait.GetReason() && old.GetMessage() == wait.GetMessage() {
+	if old := s.state.Wait(); old.GetReason() == wait.GetReason() && old.GetMessage() == wait.GetMessage() {
 		return
 	}
 	err := s.append(ctx, &pb.Record{Stream: s.stream, Event: fsm.EventWait, Payload: &pb.Record_Wait{Wait: wait}})

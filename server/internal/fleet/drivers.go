@@ -53,7 +53,7 @@ func (d driver) look(ctx context.Context, cluster *Cluster, adapter *signing.Cla
 	if err != nil {
 		return nil, err
 	}
-	look.Last = last
+	look.Last, look.RestoreSeq = last, d.ledger.Logbook().GetRestoreSeq()
 	for _, sibling := range cluster.Classes {
 		if state, ok := d.ledger.Peek(class.Machine.Stream(sibling.Spec().ID())).Snapshot.(*pb.Class); ok && sibling != adapter {
 			look.Siblings = append(look.Siblings, state)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/logbook"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/store"
 )
@@ -95,6 +96,12 @@ func (l *Ledger) Peek(name string) fsm.Stream {
 	return l.streams[name]
 }
 
+// Logbook returns what has happened to the log itself, or nil if nothing has.
+func (l *Ledger) Logbook() *pb.Logbook {
+	book, _ := l.Peek(logbook.Stream).Snapshot.(*pb.Logbook)
+	return book
+}
+
 // Get returns a stream's whole state.
 func (l *Ledger) Get(ctx context.Context, name string) (fsm.Stream, error) {
 	return l.whole(ctx, l.Peek(name))
@@ -141,6 +148,27 @@ func (l *Ledger) History(ctx context.Context, name string, after uint64, follow 
 				return
 			}
 			if err := l.journal.Wait(ctx, size); err != nil {
+				yield(store.Stored{}, err)
+				return
+			}
+		}
+	}
+}
+
+// All is History for every stream. With follow, it goes on until ctx ends.
+func (l *Ledger) All(ctx context.Context, after uint64, follow bool) iter.Seq2[store.Stored, error] {
+	return func(yield func(store.Stored, error) bool) {
+		for {
+			for r, err := range l.journal.Range(ctx, after, l.journal.Size()) {
+				if !yield(r, err) || err != nil {
+					return
+				}
+				after = r.GetSeq()
+			}
+			if !follow {
+				return
+			}
+			if err := l.journal.Wait(ctx, after); err != nil {
 				yield(store.Stored{}, err)
 				return
 			}

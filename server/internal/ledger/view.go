@@ -11,6 +11,9 @@ import (
 	"github.com/purser/purser/store"
 )
 
+// System is Purser itself, as an actor.
+var System = &pb.Actor{Kind: pb.Actor_KIND_SYSTEM, Name: "purser"}
+
 // View is what one decision has read. Its streams are as of one moment, and its
 // append expects the versions that it saw. It is for one goroutine.
 type View struct {

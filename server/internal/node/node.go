@@ -3,7 +3,6 @@
 package node
 
 import (
-	"context"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -14,7 +13,6 @@ import (
 	"github.com/purser/purser/server/internal/engine"
 	"github.com/purser/purser/server/internal/fleet"
 	"github.com/purser/purser/server/internal/ledger"
-	"github.com/purser/purser/store"
 )
 
 // Node is the states of one log, the clusters, and the engine between them.
@@ -24,15 +22,11 @@ type Node struct {
 	Engine *engine.Engine
 }
 
-// Open verifies and folds the log. It starts nothing.
-func Open(ctx context.Context, log store.Log, now func() time.Time, logger zerolog.Logger) (*Node, error) {
-	l, err := ledger.Open(ctx, log, catalog.All(), now)
-	if err != nil {
-		return nil, err
-	}
+// New starts nothing.
+func New(l *ledger.Ledger, now func() time.Time, logger zerolog.Logger) *Node {
 	l.Listen(func(r *pb.Record) { logRecord(logger, r) })
 	clusters := &fleet.Fleet{}
-	return &Node{Ledger: l, Fleet: clusters, Engine: engine.New(l, clusters.Drivers(l, now), now, logger)}, nil
+	return &Node{Ledger: l, Fleet: clusters, Engine: engine.New(l, clusters.Drivers(l, now), now, logger)}
 }
 
 // Add starts to guard a cluster.

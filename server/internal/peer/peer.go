@@ -27,7 +27,7 @@ type socket struct {
 	credentials.TransportCredentials
 }
 
-type caller struct{ name string }
+type caller struct{ actor *pb.Actor }
 
 func (caller) AuthType() string { return "unix" }
 
@@ -50,18 +50,25 @@ func (socket) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, er
 	if uid != os.Geteuid() && uid != 0 {
 		return nil, nil, fmt.Errorf("user %d does not own the socket", uid)
 	}
+	return conn, caller{actor(uid)}, nil
+}
+
+func actor(uid int) *pb.Actor {
 	name := "uid:" + strconv.Itoa(uid)
 	if known, err := user.LookupId(strconv.Itoa(uid)); err == nil {
 		name = known.Username
 	}
-	return conn, caller{name}, nil
+	return &pb.Actor{Kind: pb.Actor_KIND_OS_USER, Name: name}
 }
+
+// Self returns the user that this process runs as.
+func Self() *pb.Actor { return actor(os.Geteuid()) }
 
 // Actor returns the caller of a request.
 func Actor(ctx context.Context) (*pb.Actor, error) {
 	if p, ok := grpcpeer.FromContext(ctx); ok {
 		if c, ok := p.AuthInfo.(caller); ok {
-			return &pb.Actor{Kind: pb.Actor_KIND_OS_USER, Name: c.name}, nil
+			return c.actor, nil
 		}
 	}
 	return nil, status.Error(codes.Unauthenticated, "the caller is not known")

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/renameio/v2"
+	"github.com/spf13/cobra"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/store/evidence"
+)
+
+func (c *cli) backupCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Save the log of a running server",
+		Long: "Save the log's records and a checkpoint. FILE appears only once it is whole and verified, and replaces nothing but\n" +
+			"an earlier backup. It does not hold the signing key, which a restore needs: keep a copy of that apart.",
+		Args: needs("a FILE"),
+		RunE: c.client(func(ctx context.Context, args []string) error {
+			if err := checkReplaceable(args[0]); err != nil {
+				return badInput(err)
+			}
+			file, err := renameio.NewPendingFile(args[0], renameio.WithTempDir(filepath.Dir(args[0])), renameio.WithPermissions(0o600))
+			if err != nil {
+				return badInput(fmt.Errorf("cannot write %s: %w", args[0], errors.Unwrap(err)))
+			}
+			defer func() { _ = file.Cleanup() }()
+			checkpoint, err := c.saveVerified(ctx, file)
+			if err == nil {
+				err = file.CloseAtomicallyReplace()
+			}
+			if err != nil {
+				return err
+			}
+			return printOne(c.format, checkpoint, func(p *page, saved *pb.Checkpoint) {
+				p.row(fmt.Sprintf("Saved log %s at size %d to %s. A restore also needs the signing key.", saved.GetLogId(), saved.GetSize(), args[0]))
+			})
+		}),
+	}
+}
+
+func checkReplaceable(name string) error {
+	info, err := os.Stat(name)
+	switch {
+	case name == "" || name == "-":
+		return errors.New("name a file: to print the log, use purser audit export")
+	case err != nil || info.Mode().IsRegular() && (info.Size() == 0 || isExport(name)):
+		return nil
+	}
+	return fmt.Errorf("%s exists and is not a backup: choose another name", name)
+}
+
+func isExport(name string) bool {
+	is, _ := readFile(name, func(r io.Reader) (bool, error) { return evidence.IsExport(r), nil })
+	return is
+}
+
+// saveVerified reads the file back, since a backup is found to be bad when it is too late.
+func (c *cli) saveVerified(ctx context.Context, file io.ReadWriteSeeker) (*pb.Checkpoint, error) {
+	public, err := c.audit().GetKey(ctx, &pb.GetKeyRequest{})
+	if err != nil {
+		return nil, err
+	}
+	key, err := evidence.ReadKey(strings.NewReader(public.GetVerifierKey()))
+	if err != nil {
+		return nil, err
+	}
+	stream, err := c.audit().ExportLog(ctx, &pb.ExportLogRequest{})
+	if err := download(file, stream, err); err != nil {
+		return nil, err
+	}
+	if _, err := file.Seek(0, io.SeekStart); err != nil {
+		return nil, err
+	}
+	report, err := evidence.Verify(file, evidence.Options{Key: key})
+	if err != nil {
+		return nil, fmt.Errorf("the backup does not verify, and was not kept: %w", err)
+	}
+	saved := report.Checkpoint
+	return &pb.Checkpoint{Note: saved.Note, LogId: saved.LogID, Size: saved.Size, Root: saved.Root[:]}, nil
+}

@@ -1,0 +1,153 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/catalog"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/store"
+	"github.com/purser/purser/store/evidence"
+)
+
+const maxCertFileSize = 1 << 20
+
+func (c *cli) auditVerify() *cobra.Command {
+	var key, since, cert fileFlag
+	cmd := &cobra.Command{
+		Use:   "verify FILE --key KEYFILE",
+		Short: "Check an export or a receipt, offline",
+		Long: "Check the signature, hashes, order and transitions of an export or a receipt. It needs no server.\n" +
+			"For a receipt, the exit status is 0 only if the revocation is Revoked.",
+		Args: needs("a FILE"),
+	}
+	cmd.Flags().Var(&key, "key", "what purser audit key printed")
+	cmd.Flags().Var(&since, "since", "an earlier checkpoint, which the export must extend")
+	cmd.Flags().Var(&cert, "cert", "a certificate or a kubeconfig; exit 0 only if a revoked signer issued it")
+	requireFlags(cmd, "key")
+	cmd.RunE = action(func(ctx context.Context, args []string) (err error) {
+		var options evidence.Options
+		if options.Key, err = readFile(string(key), evidence.ReadKey); err != nil {
+			return err
+		}
+		if options.Since, err = readFile(string(since), evidence.ReadCheckpoint); err != nil {
+			return err
+		}
+		certs, err := readFile(string(cert), readCerts)
+		if err != nil {
+			return err
+		}
+		result := &pb.Verification{KeyId: options.Key.ID()}
+		for _, cert := range certs {
+			result.Certificates = append(result.Certificates, &pb.CertificateVerdict{Subject: cert.Name(), Fingerprint: cert.Fingerprint})
+		}
+		options.Visit = func(_ *pb.Record, _ store.Entry, after fsm.Stream) error {
+			if r, ok := after.Snapshot.(*pb.Revocation); ok && len(certs) > 0 && proven(r) {
+				findIssuers(r, certs, result.GetCertificates())
+			}
+			return ctx.Err()
+		}
+		report, err := verifyFile(args[0], options)
+		if err != nil {
+			return err
+		}
+		describeReport(result, report, options.Since)
+		if err := printOne(c.format, result, showVerification); err != nil {
+			return err
+		}
+		return unproven(result)
+	})
+	return cmd
+}
+
+func verifyFile(name string, options evidence.Options) (*evidence.Report, error) {
+	if name == "" {
+		return nil, badInput(errors.New("name a file"))
+	}
+	return readFile(name, func(r io.Reader) (*evidence.Report, error) { return evidence.Verify(r, options) })
+}
+
+// readCerts returns the client certificates of a file or, if it has none, its CAs.
+func readCerts(r io.Reader) (trust.Certs, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxCertFileSize+1))
+	if err != nil || len(data) > maxCertFileSize {
+		return nil, badInput(errors.Join(errors.New("--cert must be a file of at most 1 MiB"), err))
+	}
+	certs := pki.FindCerts(data).Distinct()
+	if leaves := certs.Where(func(c *trust.Cert) bool { return !c.IsCA }); len(leaves) > 0 {
+		return leaves, nil
+	}
+	if len(certs) == 0 {
+		return nil, badInput(errors.New("--cert has no certificate: give one in PEM or DER, or a kubeconfig that embeds one"))
+	}
+	return certs, nil
+}
+
+// findIssuers notes the first revocation that ended each certificate's signer. It goes by signature.
+func findIssuers(r *pb.Revocation, certs trust.Certs, verdicts []*pb.CertificateVerdict) {
+	for _, target := range r.GetTargets() {
+		signer, err := trust.ParseCert(target.GetCertificate().GetDer())
+		for i, cert := range certs {
+			if err == nil && verdicts[i].GetRevokedBy() == "" && cert.SignedBy(signer) {
+				verdicts[i].RevokedBy, verdicts[i].Signer = r.GetId(), signer.Proto()
+			}
+		}
+	}
+}
+
+func describeReport(result *pb.Verification, report *evidence.Report, since *evidence.Checkpoint) {
+	result.LogId, result.Size = report.Checkpoint.LogID, report.Checkpoint.Size
+	result.Records, result.Streams, result.Logbook = report.Records, uint64(len(report.Streams)), report.Logbook
+	result.Revocation, _ = report.Streams[report.Receipt].Snapshot.(*pb.Revocation)
+	if since != nil {
+		result.Since = since.Proto()
+	}
+}
+
+func unproven(result *pb.Verification) error {
+	if r := result.GetRevocation(); r != nil && !proven(r) {
+		return fmt.Errorf("not proven: the receipt is intact, but revocation %s is %s", r.GetId(), r.GetState())
+	}
+	if slices.ContainsFunc(result.GetCertificates(), func(v *pb.CertificateVerdict) bool { return v.GetRevokedBy() == "" }) {
+		return errors.New("not proven: the file is intact, but does not show that the certificate is revoked")
+	}
+	return nil
+}
+
+func showVerification(p *page, v *pb.Verification) {
+	kind := "export"
+	if v.GetRevocation() != nil {
+		kind = "receipt"
+	}
+	p.row(fmt.Sprintf("The %s is intact: %d records of log %s at size %d, signed by %s.", kind, v.GetRecords(), v.GetLogId(), v.GetSize(), v.GetKeyId()))
+	if v.GetSince() != nil {
+		p.row(fmt.Sprintf("It extends the earlier checkpoint of size %d.", v.GetSince().GetSize()))
+	}
+	for _, r := range v.GetLogbook() {
+		p.row(fmt.Sprintf("Note record %d, by %s at %s: %s.", r.GetSeq(), r.GetActor().GetName(), stamp(r.GetTime()), catalog.Describe(r)))
+	}
+	if r := v.GetRevocation(); r != nil {
+		p.section(headline(r))
+		p.row()
+		showRequest(p, r)
+		p.field("Waiting for", r.GetWait().GetMessage())
+		if proven(r) {
+			showEvidence(p, r)
+		}
+	}
+	for _, cert := range v.GetCertificates() {
+		if cert.GetRevokedBy() == "" {
+			p.section(fmt.Sprintf("The certificate %s was not issued by a signer that this file shows revoked. It may still work.", cert.GetSubject()))
+		} else {
+			p.section(fmt.Sprintf("The certificate %s was issued by %s, which revocation %s revoked.", cert.GetSubject(), trust.Describe(cert.GetSigner()), cert.GetRevokedBy()))
+		}
+	}
+}

@@ -1,0 +1,91 @@
+// Package logbook is the machine that records what happens to the log itself.
+package logbook
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/purser/purser/fsm"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Stream is the machine's only stream.
+const Stream = "log/main"
+
+const open fsm.State = "Open"
+
+const (
+	eventRestore        = "restore"
+	eventReplaceKey     = "replace-key"
+	eventMissCheckpoint = "miss-checkpoint"
+)
+
+var always = []fsm.State{fsm.None, open}
+
+// Machine is the transition table.
+var Machine = fsm.Define("log", open,
+	fsm.Join(always, eventRestore, open),
+	fsm.Join(always, eventReplaceKey, open),
+	fsm.Join(always, eventMissCheckpoint, open),
+)
+
+// Lifecycle is the table with its apply function.
+var Lifecycle = fsm.Bind(Machine, apply, nil)
+
+func apply(book *pb.Logbook, r *pb.Record) (*pb.Logbook, error) {
+	if r.GetStream() != Stream {
+		return nil, fmt.Errorf("the log's own stream is %s", Stream)
+	}
+	if book == nil {
+		_, id := fsm.SplitStream(Stream)
+		book = &pb.Logbook{Id: id, State: string(open)}
+	}
+	switch e := r.GetLogbook(); r.GetEvent() {
+	case eventRestore:
+		if e.GetBackup() == nil {
+			return nil, errors.New("it names no backup")
+		}
+		book.RestoreSeq = r.GetSeq()
+	case eventReplaceKey:
+		if e.GetNewKey() == "" {
+			return nil, errors.New("it names no key")
+		}
+		book.Key = e.GetNewKey()
+	}
+	return book, nil
+}
+
+func event(name string, payload *pb.LogbookEvent) *pb.Record {
+	return &pb.Record{Stream: Stream, Event: name, Payload: &pb.Record_Logbook{Logbook: payload}}
+}
+
+// Restore records that the log goes on from a backup. lost may be nil.
+func Restore(backup, lost *pb.TreeHead) *pb.Record {
+	return event(eventRestore, &pb.LogbookEvent{Backup: backup, Lost: lost})
+}
+
+// ReplaceKey records a new signing key, by its public part.
+func ReplaceKey(oldKeyID, newKey, reason string) *pb.Record {
+	return event(eventReplaceKey, &pb.LogbookEvent{OldKeyId: oldKeyID, NewKey: newKey, Reason: reason})
+}
+
+// MissCheckpoint records a start at which nothing could show that the log's end was whole.
+func MissCheckpoint() *pb.Record { return event(eventMissCheckpoint, &pb.LogbookEvent{}) }
+
+// Describe says in one line what a record of this machine means.
+func Describe(r *pb.Record) string {
+	switch e := r.GetLogbook(); r.GetEvent() {
+	case eventRestore:
+		text := fmt.Sprintf("the log was restored from a backup of size %d", e.GetBackup().GetSize())
+		if e.GetLost() != nil {
+			text += fmt.Sprintf("; the lost log had reached size %d", e.GetLost().GetSize())
+		}
+		return text
+	case eventReplaceKey:
+		return strings.TrimSuffix(fmt.Sprintf("the signing key %s was replaced by %s: %s", e.GetOldKeyId(), e.GetNewKey(), e.GetReason()), ": ")
+	case eventMissCheckpoint:
+		return "the server started without its checkpoint file, so the log may have lost its last records"
+	}
+	return ""
+}

@@ -1,0 +1,118 @@
+package datadir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/purser/purser/fsm/catalog"
+	"github.com/purser/purser/fsm/logbook"
+	"github.com/purser/purser/server/internal/ledger"
+	"github.com/purser/purser/store"
+	"github.com/purser/purser/store/bolt"
+	"github.com/purser/purser/store/evidence"
+)
+
+// Log is a directory's log, verified and folded.
+type Log struct {
+	Ledger *ledger.Ledger
+	Signer *evidence.Signer
+
+	dir     *Dir
+	backend store.Log
+	// saved is the checkpoint in the directory, or nil.
+	saved *evidence.Checkpoint
+}
+
+// Open verifies the whole log against its checkpoint. It makes a log and a key
+// only where there is no checkpoint, and changes nothing that it finds wrong.
+func (d *Dir) Open(ctx context.Context) (*Log, error) {
+	if missing(d.logPath()) && missing(d.checkpointPath()) {
+		if err := bolt.Create(d.logPath(), uuid.NewString()); err != nil {
+			return nil, fmt.Errorf("cannot create the log: %w", err)
+		}
+	}
+	l, err := d.verify(ctx)
+	if err != nil {
+		return nil, err
+	}
+	err = l.loadKey()
+	if err == nil && l.saved == nil && l.Ledger.Journal().Size() > 0 {
+		err = l.Ledger.View().Append(ctx, ledger.System, logbook.MissCheckpoint())
+	}
+	if err == nil && l.saved == nil {
+		err = l.SaveCheckpoint()
+	}
+	if err != nil {
+		return nil, errors.Join(err, l.Close())
+	}
+	return l, nil
+}
+
+// verify does all that needs no key.
+func (d *Dir) verify(ctx context.Context) (*Log, error) {
+	saved, err := readOptional(d.checkpointPath(), evidence.ReadCheckpoint)
+	if errors.Is(err, evidence.ErrUnreadable) {
+		return nil, fmt.Errorf("%s is damaged, so nothing shows that the log is whole: put a copy back, or delete it to go on and have that recorded", d.checkpointPath())
+	}
+	if err != nil {
+		return nil, err
+	}
+	if missing(d.logPath()) {
+		return nil, fmt.Errorf("%s is missing: put it back, or run: purser restore BACKUP --data-dir %s", d.logPath(), d.path)
+	}
+	l, err := d.openFile(ctx, d.logPath())
+	if err != nil {
+		return nil, d.Explain(err)
+	}
+	if l.saved = saved; saved != nil {
+		if err := l.covers(ctx, saved); err != nil {
+			return nil, errors.Join(d.Explain(err), l.Close())
+		}
+	}
+	return l, nil
+}
+
+func (d *Dir) openFile(ctx context.Context, path string) (l *Log, err error) {
+	l = &Log{dir: d}
+	if l.backend, err = bolt.Open(path); err != nil {
+		return nil, err
+	}
+	if l.Ledger, err = ledger.Open(ctx, l.backend, catalog.All(), time.Now); err != nil {
+		return nil, errors.Join(err, l.Close())
+	}
+	return l, nil
+}
+
+// covers checks that the log still holds all that a checkpoint saw.
+func (l *Log) covers(ctx context.Context, saved *evidence.Checkpoint) error {
+	head := l.Ledger.Journal().Tree()
+	switch {
+	case head.LogID != saved.LogID:
+		return fmt.Errorf("%w: it is log %q, and the checkpoint beside it is of log %q", store.ErrDamaged, head.LogID, saved.LogID)
+	case head.Size < saved.Size:
+		return fmt.Errorf("%w: it has %d records, and its signed checkpoint has %d", store.ErrDamaged, head.Size, saved.Size)
+	}
+	root, err := l.Ledger.Journal().RootAt(ctx, saved.Size)
+	if err == nil && root != saved.Root {
+		err = fmt.Errorf("%w: its records are not those of its signed checkpoint", store.ErrDamaged)
+	}
+	return err
+}
+
+// Explain adds the file and the way out to an error of the log. err may be nil.
+func (d *Dir) Explain(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, store.ErrDamaged):
+		return fmt.Errorf("%s: %w. Keep the file as evidence: move it away, and run: purser restore BACKUP --data-dir %s", d.logPath(), err, d.path)
+	}
+	return fmt.Errorf("%s: %w", d.logPath(), err)
+}
+
+// Close closes the file.
+func (l *Log) Close() error { return l.backend.Close() }

@@ -1,0 +1,134 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"golang.org/x/mod/sumdb/tlog"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/store/internal/chain"
+	"github.com/purser/purser/store/internal/parallel"
+)
+
+// This file is the one way from stored bytes to state, whoever wrote them. All of it needs the turn.
+
+// page is a run of entries on its way to be applied.
+type page struct {
+	entries []Entry
+	// records has those that could be decoded. bad says why the next could not.
+	records []*pb.Record
+	bad     error
+	readErr error
+}
+
+func (j *Journal) catchUp(ctx context.Context) error {
+	if err := j.haltedBy(); err != nil {
+		return err
+	}
+	head, err := j.log.Head(ctx)
+	if err != nil {
+		return err
+	}
+	if head.Size < j.chain.Size() {
+		return j.halt(fmt.Errorf("%w: it has %d records, and had %d", ErrDamaged, head.Size, j.chain.Size()))
+	}
+	pages := j.pages(ctx, j.chain.Size(), head.Size)
+	if head.Size-j.chain.Size() > pageSize {
+		pages = parallel.Map(pages, (*page).decode)
+	}
+	for p := range pages {
+		if p.readErr != nil {
+			return p.readErr
+		}
+		if err := j.absorbPage(p.decode()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *Journal) pages(ctx context.Context, after, last uint64) iter.Seq[*page] {
+	return func(yield func(*page) bool) {
+		for after < last {
+			p := &page{}
+			if p.entries, p.readErr = j.log.Read(ctx, after+1, pageSize); len(p.entries) == 0 {
+				p.bad = errors.New("it is missing")
+			}
+			if p.readErr == nil {
+				p.readErr = ctx.Err()
+			}
+			after += uint64(len(p.entries))
+			if end := p.readErr != nil || p.bad != nil; !yield(p) || end {
+				return
+			}
+		}
+	}
+}
+
+// decode does nothing the second time.
+func (p *page) decode() *page {
+	for p.bad == nil && len(p.records) < len(p.entries) {
+		var r *pb.Record
+		if r, p.bad = decode(p.entries[len(p.records)]); p.bad == nil {
+			p.records = append(p.records, r)
+		}
+	}
+	return p
+}
+
+// absorb verifies and applies durable entries.
+func (j *Journal) absorb(entries []Entry) error {
+	return j.absorbPage((&page{entries: entries}).decode())
+}
+
+func (j *Journal) absorbPage(p *page) error {
+	for i, r := range p.records {
+		seq := j.chain.Size() + 1
+		if err := j.link(r, p.entries[i].Hashes); err != nil {
+			return j.halt(damaged(seq, err))
+		}
+	}
+	if p.bad != nil {
+		return j.halt(damaged(j.chain.Size()+1, p.bad))
+	}
+	if err := j.apply(p.records); err != nil {
+		return j.halt(err)
+	}
+	j.head.Store(new(j.chain))
+	j.applied.Set(j.chain.Size())
+	return nil
+}
+
+// link checks that a record follows the log and its stream, and adds it to both.
+func (j *Journal) link(r *pb.Record, hashes []tlog.Hash) error {
+	if err := j.chain.Follows(r); err != nil {
+		return err
+	}
+	if !slices.Equal(j.chain.Push(r, hashes[0]), hashes) {
+		return errors.New("its stored tree hashes are wrong")
+	}
+	if at := j.streams[r.GetStream()]; r.GetStreamVersion() != at.version+1 || r.GetPrevSeq() != at.seq {
+		return fmt.Errorf("it does not follow version %d of stream %q", at.version, r.GetStream())
+	}
+	j.streams[r.GetStream()] = position{r.GetStreamVersion(), r.GetSeq()}
+	return nil
+}
+
+// decode checks an entry against its own leaf hash, and parses it.
+func decode(entry Entry) (*pb.Record, error) {
+	if len(entry.Hashes) == 0 || entry.Hashes[0] != tlog.RecordHash(entry.Data) {
+		return nil, errors.New("its bytes do not match their hash")
+	}
+	return chain.Decode(entry.Data)
+}
+
+func damaged(seq uint64, cause error) error {
+	if errors.Is(cause, chain.ErrNewerFormat) {
+		return fmt.Errorf("record %d: %w", seq, cause)
+	}
+	return fmt.Errorf("%w at record %d: %w", ErrDamaged, seq, cause)
+}

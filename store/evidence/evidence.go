@@ -1,0 +1,56 @@
+// Package evidence writes and checks what an auditor gets: checkpoints, exports
+// and receipts. Checking needs the file and a public key, and no database.
+package evidence
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// ErrUnreadable is matched by the error for a file of the wrong kind, or past a
+// limit. Any other error from a check means that the evidence does not hold.
+var ErrUnreadable = errors.New("unreadable")
+
+type unreadable struct{ error }
+
+func (unreadable) Is(target error) bool { return target == ErrUnreadable }
+
+func unreadablef(format string, args ...any) error { return unreadable{fmt.Errorf(format, args...)} }
+
+const (
+	// maxNoteSize bounds a key or a checkpoint.
+	maxNoteSize = 64 << 10
+	// maxLineSize has room for the largest record, twice over and escaped.
+	maxLineSize    = 32 << 20
+	maxReceiptSize = 64 << 20
+	bufferSize     = 256 << 10
+)
+
+// decodeText drops a byte order mark, and decodes the UTF-16 that Windows PowerShell writes.
+func decodeText(r io.Reader) *bufio.Reader {
+	return bufio.NewReaderSize(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), bufferSize)
+}
+
+func readAll(r io.Reader, limit int, what string) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
+	switch {
+	case err != nil:
+		return nil, unreadable{err}
+	case len(data) > limit:
+		return nil, unreadablef("it is larger than %d KiB, the limit for %s", limit>>10, what)
+	}
+	return data, nil
+}
+
+// readSmall returns a short text without the space around it, and with Unix line ends.
+func readSmall(r io.Reader, what string) (string, error) {
+	data, err := readAll(decodeText(r), maxNoteSize, what)
+	return strings.ReplaceAll(string(bytes.TrimSpace(data)), "\r\n", "\n"), err
+}

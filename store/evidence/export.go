@@ -1,0 +1,72 @@
+package evidence
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+
+	"golang.org/x/mod/sumdb/tlog"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/store"
+	"github.com/purser/purser/store/internal/chain"
+)
+
+const (
+	lineStart  = `{"record":`
+	lineMiddle = `,"bytes":"`
+	lineEnd    = `"}`
+)
+
+// WriteExport writes the log as it is now, with a checkpoint at the end. It holds
+// one page of records at a time, and signs only what still matches the journal's root.
+func (s *Signer) WriteExport(ctx context.Context, w io.Writer, journal *store.Journal) error {
+	head := journal.Tree()
+	var tree chain.Tree
+	var line []byte
+	for r, err := range journal.Range(ctx, 0, head.Size) {
+		if err == nil {
+			line, err = AppendJSON(append(line[:0], lineStart...), r.Record)
+		}
+		if err == nil {
+			line = append(base64.StdEncoding.AppendEncode(append(line, lineMiddle...), r.Data), lineEnd+"\n"...)
+			_, err = w.Write(line)
+		}
+		if err != nil {
+			return err
+		}
+		tree.Add(tlog.RecordHash(r.Data))
+	}
+	if tree.Root() != head.Root {
+		return fmt.Errorf("%w: its records have changed since they were verified", store.ErrDamaged)
+	}
+	checkpoint, err := s.Checkpoint(head)
+	if err == nil {
+		line, err = AppendJSON(line[:0], &pb.ExportLine{Checkpoint: checkpoint.Note})
+	}
+	if err == nil {
+		_, err = w.Write(append(line, '\n'))
+	}
+	return err
+}
+
+// decodeBoth returns the record in data, if readable is the same.
+func decodeBoth(readable *pb.Record, data []byte) (*pb.Record, error) {
+	r, err := chain.Decode(data)
+	if err == nil && !proto.Equal(r, readable) {
+		err = errors.New("its readable part and its bytes differ, so one was edited")
+	}
+	return r, err
+}
+
+// unmarshal refuses unknown and repeated keys, which could show a reader what was never signed.
+func unmarshal(data []byte, m proto.Message) error {
+	if err := protojson.Unmarshal(data, m); err != nil {
+		return fmt.Errorf("it is cut short, edited, or from a newer Purser (%.200w)", err)
+	}
+	return nil
+}

@@ -1,0 +1,84 @@
+package evidence
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"strings"
+
+	"golang.org/x/mod/sumdb/note"
+)
+
+const (
+	keyName       = "purser"
+	privatePrefix = "PRIVATE+KEY+"
+)
+
+// Key is the public key that verifies a server's signatures.
+type Key struct {
+	verifier note.Verifier
+	text     string
+}
+
+// ReadKey reads what Key.String wrote.
+func ReadKey(r io.Reader) (*Key, error) {
+	text, err := readSmall(r, "a key")
+	if err != nil {
+		return nil, err
+	}
+	if strings.HasPrefix(text, privatePrefix) {
+		return nil, unreadablef("it is the private signing key, which must stay with the server: use what purser audit key prints")
+	}
+	verifier, err := note.NewVerifier(text)
+	if err != nil {
+		return nil, unreadablef("it is not a verifier key: use what purser audit key prints")
+	}
+	return &Key{verifier, text}, nil
+}
+
+func (k *Key) String() string { return k.text }
+
+// ID is the short name by which signatures refer to the key.
+func (k *Key) ID() string { return keyID(k.verifier.Name(), k.verifier.KeyHash()) }
+
+func keyID(name string, hash uint32) string { return fmt.Sprintf("%s+%08x", name, hash) }
+
+// Signer holds a private signing key, in a form that does not print.
+type Signer struct {
+	sign func(text string) ([]byte, error)
+	key  *Key
+}
+
+// NewSigningKey returns the text of a new private key.
+func NewSigningKey() ([]byte, error) {
+	private, _, err := note.GenerateKey(rand.Reader, keyName)
+	return []byte(private + "\n"), err
+}
+
+// ReadSigner reads what NewSigningKey made. Its errors never quote the input.
+func ReadSigner(r io.Reader) (*Signer, error) {
+	text, err := readSmall(r, "a key")
+	if err != nil {
+		return nil, err
+	}
+	signer, err := note.NewSigner(text)
+	if err != nil {
+		return nil, unreadablef("it is not a signing key")
+	}
+	// The text is PRIVATE+KEY+NAME+HASH+BASE64, of one byte for the algorithm and the seed.
+	seed, err := base64.StdEncoding.DecodeString(strings.SplitN(text, "+", 5)[4])
+	if err != nil {
+		return nil, unreadablef("it is not a signing key")
+	}
+	public, err := note.NewEd25519VerifierKey(signer.Name(), ed25519.PublicKey(ed25519.NewKeyFromSeed(seed[1:])[ed25519.SeedSize:]))
+	if err != nil {
+		return nil, err
+	}
+	key, err := ReadKey(strings.NewReader(public))
+	return &Signer{key: key, sign: func(text string) ([]byte, error) { return note.Sign(&note.Note{Text: text}, signer) }}, err
+}
+
+// Key returns the public key.
+func (s *Signer) Key() *Key { return s.key }

@@ -1,0 +1,124 @@
+package evidence
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/catalog"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/store"
+)
+
+// Options say what to check, and what to keep.
+type Options struct {
+	// Key must have signed the file. With nil, all but the signatures is checked.
+	Key *Key
+	// Since is an earlier checkpoint that the log must extend.
+	Since *Checkpoint
+	// Past selects the first record that is not replayed. Hashes are checked to the end.
+	Past func(*pb.Record) bool
+	// Whole selects the finished streams whose whole state is kept. Others keep a summary.
+	Whole func(stream string) bool
+	// Visit sees each record that is replayed, and the state after it, which it must
+	// not keep. Until Verify returns nil, nothing that it saw is to be trusted.
+	// In an export, entry is the record as a backend stores it.
+	Visit func(r *pb.Record, entry store.Entry, after fsm.Stream) error
+}
+
+// Report is what a file that holds has shown.
+type Report struct {
+	Checkpoint *Checkpoint
+	// Receipt names the one stream of a receipt. It is empty for an export.
+	Receipt string
+	// Records counts those in the file.
+	Records uint64
+	Streams map[string]fsm.Stream
+	// Logbook has the records of what happened to the log itself.
+	Logbook []*pb.Record
+}
+
+// Verify checks an export or a receipt: signature, hashes, order, each stream's
+// chain and every transition. It runs no effect. Its error names the first bad
+// place. Its memory grows with streams, not with records.
+func Verify(r io.Reader, o Options) (*Report, error) {
+	text := decodeText(r)
+	start, err := text.Peek(maxNoteSize)
+	if err != nil && len(start) == 0 && err != io.EOF { //nolint:errorlint // Peek returns it bare
+		return nil, unreadable{err}
+	}
+	v := &verifier{Options: o, Report: Report{Streams: map[string]fsm.Stream{}}, machines: catalog.All()}
+	switch sniff(start) {
+	case kindExport:
+		err = v.export(text)
+	case kindReceipt:
+		err = v.receipt(text)
+	default:
+		err = unreadablef("it is neither an export nor a receipt: use what purser audit export or purser audit receipt prints")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &v.Report, nil
+}
+
+// IsExport reports whether a file starts as an export does.
+func IsExport(r io.Reader) bool {
+	start, _ := decodeText(r).Peek(maxNoteSize)
+	return sniff(start) == kindExport
+}
+
+type kind int
+
+const (
+	kindOther kind = iota
+	kindExport
+	kindReceipt
+)
+
+// sniff goes by the first object's keys, in whatever order they are.
+func sniff(start []byte) kind {
+	decoder := json.NewDecoder(bytes.NewReader(start))
+	if open, _ := decoder.Token(); open != json.Delim('{') {
+		return kindOther
+	}
+	key, _ := decoder.Token()
+	if key == "checkpoint" {
+		_, _ = decoder.Token() // after an error, the next fails too
+		if key, _ = decoder.Token(); key == json.Delim('}') {
+			return kindExport
+		}
+	}
+	switch key {
+	case "record", "bytes":
+		return kindExport
+	case "records", "statement":
+		return kindReceipt
+	}
+	return kindOther
+}
+
+type verifier struct {
+	Options
+	Report
+	machines fsm.Catalog
+	stopped  bool
+}
+
+// replay applies one record, as the server did.
+func (v *verifier) replay(r *pb.Record, entry store.Entry) error {
+	v.Records++
+	if v.stopped = v.stopped || v.Past != nil && v.Past(r); v.stopped {
+		return nil
+	}
+	stream, err := v.machines.Advance(v.Streams[r.GetStream()], r)
+	if err == nil && v.Visit != nil {
+		err = v.Visit(r, entry, stream)
+	}
+	if err == nil && stream.Final && v.Receipt == "" && (v.Whole == nil || !v.Whole(r.GetStream())) {
+		stream = v.machines.Shrink(r.GetMachine(), stream)
+	}
+	v.Streams[r.GetStream()] = stream
+	return err
+}
