@@ -55,6 +55,11 @@ func connect(cfg *config.Config) ([]cluster, error) {
 		if err != nil {
 			return nil, err
 		}
+		if config := kube.WithFailover(management.config, c.APIServers.Addresses); config != nil {
+			if management.client, err = kube.NewClient(config); err != nil {
+				return nil, c.Kubeconfig.Wrap(err)
+			}
+		}
 		namespace := management.client.Namespace(c.Namespace)
 		servers := namespace.APIServers(kube.Guest{
 			Addresses: c.APIServers.Addresses, Config: guarded.config, KubeconfigSecret: c.APIServers.KubeconfigSecret,

@@ -45,18 +45,25 @@ func (s apiServers) dial(replica *pb.Replica) (*Replica, error) {
 	return s.replicas[i], nil
 }
 
-func (s apiServers) Probe(_ context.Context, replica *pb.Replica, client *tls.Certificate) (*pb.Answer, trust.Certs) {
+func (s apiServers) Probe(_ context.Context, replica *pb.Replica, client *tls.Certificate) (*pb.Answer, trust.Handshake) {
+	handshake := trust.Handshake{Serving: s.ServingCerts}
 	accepted, err := read(s.Cluster, "probe "+replica.GetAddress(), func() (bool, error) {
 		r, err := s.dial(replica)
-		return err == nil && r.accepts(trust.NewCert(client.Leaf)), err
+		if err != nil {
+			return false, err
+		}
+		for _, ca := range r.Trusted() {
+			handshake.ClientCAs = append(handshake.ClientCAs, ca.RawSubject)
+		}
+		return r.accepts(trust.NewCert(client.Leaf)), nil
 	})
 	switch {
 	case err != nil:
-		return &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN, Detail: err.Error()}, nil
+		return &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN, Detail: err.Error()}, trust.Handshake{}
 	case accepted:
-		return &pb.Answer{Verdict: pb.Answer_VERDICT_ACCEPTED, HttpStatus: trust.StatusCreated}, s.ServingCerts
+		return &pb.Answer{Verdict: pb.Answer_VERDICT_ACCEPTED, HttpStatus: trust.StatusCreated}, handshake
 	}
-	return &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN, HttpStatus: trust.StatusUnauthorized, Detail: "Unauthorized"}, s.ServingCerts
+	return &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN, HttpStatus: trust.StatusUnauthorized, Detail: "Unauthorized"}, handshake
 }
 
 func (s apiServers) authorize(via *pb.Replica, resource, name string) error {

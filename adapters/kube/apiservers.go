@@ -136,7 +136,7 @@ func readCerts(data []byte, file string) (trust.Certs, error) {
 }
 
 // Probe presents a client certificate to one replica.
-func (s *APIServers) Probe(ctx context.Context, replica *pb.Replica, client *tls.Certificate) (*pb.Answer, trust.Certs) {
+func (s *APIServers) Probe(ctx context.Context, replica *pb.Replica, client *tls.Certificate) (*pb.Answer, trust.Handshake) {
 	s.mu.Lock()
 	server := probe.Server{Address: replica.GetAddress(), Name: s.config.ServerName, Roots: s.roots, Insecure: s.config.Insecure}
 	s.mu.Unlock()

@@ -82,7 +82,7 @@ func unparsable(err error) error {
 	if line := yamlLine.FindString(err.Error()); line != "" {
 		return fmt.Errorf("is not a valid kubeconfig: see %s", line)
 	}
-	return errors.New("is not a valid kubeconfig")
+	return errors.New("is not a valid kubeconfig: kubectl config view shows why")
 }
 
 // embeddedConfig takes the CA and the credentials from a kubeconfig that was read

@@ -40,10 +40,9 @@ type Server struct {
 }
 
 // Ask presents the certificate on a new connection, with no token and no proxy.
-// It returns the answer, whose verdict is ACCEPTED or UNKNOWN, and the
-// certificates that the replica served with.
-func Ask(ctx context.Context, server Server, client *tls.Certificate) (*pb.Answer, trust.Certs) {
-	var presented atomic.Bool
+// The answer's verdict is ACCEPTED or UNKNOWN.
+func Ask(ctx context.Context, server Server, client *tls.Certificate) (*pb.Answer, trust.Handshake) {
+	var asked atomic.Pointer[tls.CertificateRequestInfo]
 	transport := &http.Transport{
 		DisableKeepAlives: true,
 		TLSClientConfig: &tls.Config{
@@ -52,8 +51,8 @@ func Ask(ctx context.Context, server Server, client *tls.Certificate) (*pb.Answe
 			RootCAs:            server.Roots,
 			InsecureSkipVerify: server.Insecure, //nolint:gosec // the user's kubeconfig asks for it, and the result names the risk
 			// Given through Certificates, one from a CA that the server does not name would not be sent.
-			GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-				presented.Store(true)
+			GetClientCertificate: func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+				asked.Store(request)
 				return client, nil
 			},
 		},
@@ -64,7 +63,7 @@ func Ask(ctx context.Context, server Server, client *tls.Certificate) (*pb.Answe
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+server.Address+reviewPath, strings.NewReader(reviewBody))
 	if err != nil {
 		answer.Detail = err.Error()
-		return answer, nil
+		return answer, trust.Handshake{}
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Accept", "application/json")
@@ -72,20 +71,21 @@ func Ask(ctx context.Context, server Server, client *tls.Certificate) (*pb.Answe
 	response, err := transport.RoundTrip(request) // a round trip follows no redirect
 	if err != nil {
 		answer.Detail = describe(err)
-		return answer, nil
+		return answer, trust.Handshake{}
 	}
 	defer func() { _ = response.Body.Close() }()
 
-	if presented.Load() {
+	var handshake trust.Handshake
+	if request := asked.Load(); request != nil {
+		handshake.ClientCAs = request.AcceptableCAs
 		read(answer, response, client.Leaf.Subject.CommonName)
 	} else {
 		answer.Detail = "it asked for no client certificate: it has no --client-ca-file, or a proxy is in the way"
 	}
-	var serving trust.Certs
 	for _, c := range slices.Concat(append(response.TLS.VerifiedChains, response.TLS.PeerCertificates)...) {
-		serving = append(serving, trust.NewCert(c))
+		handshake.Serving = append(handshake.Serving, trust.NewCert(c))
 	}
-	return answer, serving
+	return answer, handshake
 }
 
 func read(answer *pb.Answer, response *http.Response, user string) {

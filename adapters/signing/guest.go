@@ -11,8 +11,11 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// delegatedAuthKey holds the client CAs in the delegated-authentication ConfigMap.
-const delegatedAuthKey = "client-ca-file"
+// The CAs of clients and of front proxies, in the delegated-authentication ConfigMap.
+const (
+	delegatedAuthKey = "client-ca-file"
+	requestHeaderKey = "requestheader-client-ca-file"
+)
 
 // denial separates a lack of rights, which is a risk to record, from a failure, which is tried again.
 func denial(err error) (trust.Denied, error) {
@@ -30,6 +33,10 @@ func (l *Look) inspect(ctx context.Context, via *pb.Replica) (*trust.Inspection,
 	reads := []func() error{
 		func() (err error) {
 			found.Advertised, err = servers.CountAdvertised(ctx, via)
+			if apierrors.IsNotFound(err) {
+				found.AdvertisedDenied = "the cluster has no EndpointSlice default/kubernetes"
+				return nil
+			}
 			found.AdvertisedDenied, err = denial(err)
 			return err
 		},
@@ -37,6 +44,7 @@ func (l *Look) inspect(ctx context.Context, via *pb.Replica) (*trust.Inspection,
 			configMap, err := servers.GetDelegatedAuth(ctx, via)
 			if err == nil {
 				found.DelegatedAuth, _ = pki.ParseBundle(configMap.Data[delegatedAuthKey])
+				found.RequestHeader, _ = pki.ParseBundle(configMap.Data[requestHeaderKey])
 			}
 			found.DelegatedAuthDenied, err = denial(err)
 			return err

@@ -64,6 +64,9 @@ func (c *Class) Look(ctx context.Context, stream string) (*Look, error) {
 
 	l.Bundle, l.Total = l.addBundle(bundle), l.addBundle(total)
 	l.Signer = l.addPair(secrets[0])
+	if chain, _ := pki.ParseBundle(string(secrets[0].Data[corev1.TLSCertKey])); len(chain) > 1 {
+		l.Signer.Chain = chain[1:]
+	}
 	if l.Signer.Usable() && !l.Signer.Cert.CanSign() {
 		l.Signer.Problem = "holds a certificate that is not a CA"
 	}

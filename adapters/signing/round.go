@@ -2,6 +2,7 @@ package signing
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"slices"
 	"time"
@@ -26,10 +27,19 @@ type question struct {
 	probe  pki.Pair
 }
 
+// certificate sends an intermediate signer along, as a thief would: a CA above it may still be trusted.
+func (q question) certificate() *tls.Certificate {
+	client := q.probe.TLS()
+	if !q.signer.SelfSigned() {
+		client.Certificate = append(client.Certificate, q.signer.Raw)
+	}
+	return client
+}
+
 // interview is one replica's part of a round.
 type interview struct {
-	answers *pb.ReplicaAnswers
-	serving trust.Certs
+	answers   *pb.ReplicaAnswers
+	handshake trust.Handshake
 	// asWanted says that it accepted Accept and gave a 401 for each of Refuse.
 	asWanted bool
 }
@@ -55,7 +65,7 @@ func (l *Look) probe(ctx context.Context, e trust.Probe) (fsm.Result, error) {
 	allAsWanted := true
 	for _, in := range interviews {
 		result.Round.Replicas = append(result.Round.Replicas, in.answers)
-		result.Serving = append(result.Serving, in.serving...)
+		result.Handshakes = append(result.Handshakes, in.handshake)
 		if allAsWanted = allAsWanted && in.asWanted; in.asWanted && via == nil {
 			via = in.answers.GetReplica()
 		}
@@ -96,17 +106,18 @@ func (l *Look) interview(ctx context.Context, e trust.Probe, replica *pb.Replica
 		if asked == 0 {
 			batch = batch[:1]
 		}
-		answers, serving := make([]*pb.Answer, len(batch)), make([]trust.Certs, len(batch))
+		answers, handshakes := make([]*pb.Answer, len(batch)), make([]trust.Handshake, len(batch))
 		_ = l.class.env.each(len(batch), func(i int) error {
 			ctx, cancel := context.WithTimeout(ctx, timeout)
 			defer cancel()
-			answers[i], serving[i] = l.class.servers.Probe(ctx, replica, batch[i].probe.TLS())
+			answers[i], handshakes[i] = l.class.servers.Probe(ctx, replica, batch[i].certificate())
 			answers[i].Signer, answers[i].Probe = batch[i].signer.Fingerprint, batch[i].probe.Cert.Fingerprint
 			return nil
 		})
 		in.answers.Answers = append(in.answers.Answers, answers...)
 		if asked == 0 {
-			in.serving = serving[0]
+			in.handshake = handshakes[0]
+			in.handshake.Replica = replica
 		}
 		for _, a := range answers {
 			if e.Accept != nil && a.GetSigner() == e.Accept.Fingerprint {

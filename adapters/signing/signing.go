@@ -33,8 +33,8 @@ type Objects interface {
 type APIServers interface {
 	// Survey finds the replicas and the credentials for the calls below.
 	Survey(ctx context.Context) (trust.APIServers, error)
-	// Probe presents a client certificate, and returns the answer and the serving chain.
-	Probe(ctx context.Context, replica *pb.Replica, client *tls.Certificate) (*pb.Answer, trust.Certs)
+	// Probe presents a client certificate.
+	Probe(ctx context.Context, replica *pb.Replica, client *tls.Certificate) (*pb.Answer, trust.Handshake)
 	// CountAdvertised counts the addresses in the EndpointSlice default/kubernetes.
 	CountAdvertised(ctx context.Context, via *pb.Replica) (int, error)
 	// GetDelegatedAuth reads kube-system/extension-apiserver-authentication.

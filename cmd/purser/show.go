@@ -160,6 +160,9 @@ func signerName(r *pb.Revocation, fingerprint string) string {
 }
 
 func verdict(a *pb.Answer) string {
+	if a.GetVerdict() == pb.Answer_VERDICT_UNKNOWN {
+		return fmt.Sprintf("%d not counted, since its probe was never seen accepted", a.GetHttpStatus())
+	}
 	return fmt.Sprintf("%d %s", a.GetHttpStatus(), strings.ToLower(strings.TrimPrefix(a.GetVerdict().String(), "VERDICT_")))
 }
 

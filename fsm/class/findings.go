@@ -27,6 +27,7 @@ func (d decider) findings() []*pb.Finding {
 		switch {
 		case Dead(d.class, cert.KeyID) || !shared && d.dead(cert):
 			add("RevokedKeyPresent", fmt.Sprintf("%s holds the revoked signer %s", place, cert))
+		case d.APIServers.ServerCAs.SignerOf(cert) != nil: // a revocation would not help
 		case !shared && !Owns(d.class, cert.KeyID) && !IsWitness(d.class, cert.KeyID):
 			add("PlantedSigner", fmt.Sprintf("%s holds %s, which Purser did not put there and will not merge: revoke the class to remove it", place, cert))
 		}
@@ -36,6 +37,12 @@ func (d decider) findings() []*pb.Finding {
 		add("UnusableSigner", fmt.Sprintf("Secret %s %s: revoke the class to replace it", d.Signer.Secret, d.Signer.Problem))
 	} else if d.Signer.Cert != nil {
 		judge("Secret "+d.Signer.Secret, d.Signer.Cert, false)
+	}
+	for _, cert := range d.Held() {
+		if d.APIServers.ServerCAs.SignerOf(cert) != nil {
+			add("ClusterAuthority", fmt.Sprintf("%s is the cluster's own CA or was issued by it, so the class cannot be revoked: take it out of Secret %s and ConfigMap %s",
+				cert, d.Signer.Secret, d.Bundle.ConfigMap))
+		}
 	}
 	for _, bundle := range []trust.Bundle{d.Bundle, d.Total} {
 		for _, cert := range bundle.Certs {

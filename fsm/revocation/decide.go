@@ -86,7 +86,7 @@ func (d decider) steps() []func() *fsm.Decision {
 	case InEmergency(d.r) && state == Pruned:
 		return rules{d.pruneBundles, d.reissueLeaves, d.finishLeaves}
 	case InEmergency(d.r) && state == LeavesRegenerated:
-		return rules{d.pruneBundles, d.keepProbe, d.trustSigner}
+		return rules{d.pruneBundles, d.reissueLeaves, d.keepProbe, d.trustAfterPrune}
 	}
 	return rules{d.pruneBundles, d.reissueLeaves, d.keepProbe, d.checkTotal, d.useWitness, d.prove}
 }
@@ -163,7 +163,7 @@ func (d decider) watchTargets() *fsm.Decision {
 		return slices.Contains(d.r.GetIntendedKeys(), c.KeyID) && !d.isTarget(c) && d.Signer.Usable() && d.Signer.Cert.KeyID == c.KeyID
 	}
 	planted := d.Held().Where(func(c *trust.Cert) bool {
-		return !ours(c) && d.revocable(c) && d.lifeline(c, d.APIServers.ServerCAs) == ""
+		return !ours(c) && d.revocable(c) && !d.outOfReach(c) && !chainsTo(d.APIServers.ClientCerts, c)
 	})
 	var added []*pb.Target
 	for _, c := range append(planted, d.Total.Certs.Where(d.isTarget)...).Where(func(c *trust.Cert) bool { return !d.targets.Has(c.Fingerprint) }) {

@@ -19,7 +19,9 @@ const (
 
 func (d decider) reissueLeaves() *fsm.Decision {
 	for i, leaf := range d.Leaves {
-		if !leaf.Usable() || !leaf.Cert.IssuedBy(d.Signer.Cert) {
+		// The class renews nothing while it is held, and a revocation may wait for days.
+		due := leaf.Usable() && !d.now.Before(leaf.Cert.RenewAt(d.Spec.LeafLifetime)) && leaf.Cert.NotAfter.Before(d.Signer.Cert.NotAfter)
+		if due || !leaf.Usable() || !leaf.Cert.IssuedBy(d.Signer.Cert) {
 			return fsm.Do(trust.IssueLeaf{Leaf: d.Spec.Leaves[i]})
 		}
 	}

@@ -39,15 +39,19 @@ func wholeRound(r *pb.Revocation, round *pb.Round, check func(*pb.ReplicaAnswers
 
 func sameReplica(a, b *pb.Replica) bool { return a.GetAddress() == b.GetAddress() }
 
-// proofGap says what one replica's answers lack, or returns "".
-func proofGap(r *pb.Revocation, replica *pb.ReplicaAnswers) string {
-	name := trust.ReplicaName(replica.GetReplica())
+// switchGap says that a replica accepts an old signer or not the new, or returns "".
+func switchGap(r *pb.Revocation, replica *pb.ReplicaAnswers) string {
 	for _, t := range r.GetTargets() {
 		if a := trust.AnswerTo(replica, t.GetCertificate().GetFingerprint()); a.GetHttpStatus() == trust.StatusCreated || a.GetVerdict() == pb.Answer_VERDICT_ACCEPTED {
-			return fmt.Sprintf("replica %s still accepts the old signer %s", name, trust.Describe(t.GetCertificate()))
+			return fmt.Sprintf("replica %s still accepts the old signer %s", trust.ReplicaName(replica.GetReplica()), trust.Describe(t.GetCertificate()))
 		}
 	}
-	if gap := trust.NotAccepting(replica, r.GetNewSigner().GetFingerprint(), "the new signer"); gap != "" {
+	return trust.NotAccepting(replica, r.GetNewSigner().GetFingerprint(), "the new signer")
+}
+
+// proofGap says what one replica's answers lack, or returns "".
+func proofGap(r *pb.Revocation, replica *pb.ReplicaAnswers) string {
+	if gap := switchGap(r, replica); gap != "" {
 		return gap
 	}
 	refusesAll := prunedOnce(r)
@@ -61,7 +65,7 @@ func proofGap(r *pb.Revocation, replica *pb.ReplicaAnswers) string {
 		}
 	}
 	if !refusesAll && !witnessed(r, replica.GetReplica()) {
-		return fmt.Sprintf("nothing shows that replica %s has loaded the pruned bundle", name)
+		return fmt.Sprintf("nothing shows that replica %s has loaded the pruned bundle", trust.ReplicaName(replica.GetReplica()))
 	}
 	return ""
 }

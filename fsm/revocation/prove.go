@@ -23,8 +23,7 @@ func (d decider) prove() *fsm.Decision {
 	if denied, ok := d.Last.Result.(trust.Denied); ok {
 		return d.noteRisk(delegatedAuthRisk(denied))
 	}
-	probed := d.targets.Where(func(c *trust.Cert) bool { return d.validProbe(c) != nil })
-	answers, ask := d.Ask(trust.Probe{Accept: d.Signer.Cert, Refuse: probed, Inspect: true, Patient: d.patient()}, d.now)
+	answers, ask := d.Ask(trust.Probe{Accept: d.Signer.Cert, Refuse: d.probedTargets(), Inspect: true, Patient: d.patient()}, d.now)
 	if ask != nil {
 		return ask
 	}
@@ -41,7 +40,7 @@ func (d decider) prove() *fsm.Decision {
 	if err := proven(d.r, fsm.State(d.r.GetState()), round); err != nil {
 		return fsm.Await(trust.ReasonWaitingForAvailable, err.Error())
 	}
-	if decision := d.inspect(answers.Inspection, len(round.GetReplicas())); decision != nil {
+	if decision := d.inspect(answers); decision != nil {
 		return decision
 	}
 
@@ -62,10 +61,14 @@ func (d decider) prove() *fsm.Decision {
 // inspect checks that no replica was missed, and takes the targets out of the
 // ConfigMap that the cluster's other servers trust. That sticks only now that
 // every replica has dropped them.
-func (d decider) inspect(found *trust.Inspection, probed int) *fsm.Decision {
-	switch {
-	case found == nil:
+func (d decider) inspect(answers *trust.Answers) *fsm.Decision {
+	found, probed := answers.Inspection, len(answers.Round.GetReplicas())
+	if found == nil {
 		return fsm.Await(trust.ReasonWaitingForAvailable, "the guarded cluster was not inspected")
+	}
+	switch named := d.stillNamed(answers); {
+	case named != "":
+		return fsm.Await(trust.ReasonWaitingForAvailable, named)
 	case found.Advertised > probed:
 		return fsm.Await(trust.ReasonWaitingForAvailable, fmt.Sprintf(
 			"the cluster's EndpointSlice default/kubernetes lists %d addresses, but %d were probed: list each replica in apiServers.endpoints, not a load balancer",
@@ -79,6 +82,10 @@ func (d decider) inspect(found *trust.Inspection, probed int) *fsm.Decision {
 		return fsm.Do(trust.CleanDelegatedAuth{Via: found.Via, Drop: drop})
 	}
 	return nil
+}
+
+func (d decider) probedTargets() trust.Certs {
+	return d.targets.Where(func(c *trust.Cert) bool { return d.validProbe(c) != nil })
 }
 
 func (d decider) noteRisk(risk *pb.Risk) *fsm.Decision {

@@ -41,7 +41,7 @@ func (d decider) risks(found *trust.Inspection) []*pb.Risk {
 	if d.APIServers.Unverified {
 		add("ReplicasUnverified", "The kubeconfig has insecure-skip-tls-verify, so nothing shows that the answers came from the real replicas.")
 	}
-	return risks
+	return append(risks, d.reachRisks()...)
 }
 
 func (d decider) nameCAs(cas trust.Certs) string {

@@ -54,3 +54,16 @@ func (d decider) trustSigner() *fsm.Decision {
 	}
 	return fsm.Emit(d.event(eventTrustSigner, &pb.RevocationEvent{Round: round}))
 }
+
+// trustAfterPrune asks about the targets too, so that its wait says where the leak is still open.
+func (d decider) trustAfterPrune() *fsm.Decision {
+	answers, ask := d.Ask(trust.Probe{Accept: d.Signer.Cert, Refuse: d.probedTargets(), Patient: d.patient()}, d.now)
+	if ask != nil {
+		return ask
+	}
+	if acceptedByAll(d.r, answers.Round, d.r.GetNewSigner()) == nil {
+		return fsm.Emit(d.event(eventTrustSigner, &pb.RevocationEvent{Round: only(answers.Round, d.Signer.Cert.Fingerprint)}))
+	}
+	gaps := trust.Gaps(answers.Round, func(replica *pb.ReplicaAnswers) string { return switchGap(d.r, replica) })
+	return fsm.Await(trust.ReasonWaitingForAvailable, gaps+d.Total.DamageNote())
+}

@@ -23,7 +23,7 @@ func (d decider) start() *fsm.Decision {
 		return fsm.Await(reasonWaitingForSigner, fmt.Sprintf("Secret %s and ConfigMap %s hold no signer to revoke", d.Signer.Secret, d.Bundle.ConfigMap))
 	}
 	d.targets = parseTargets(targets)
-	if rejection := d.rejectUnsafe(nil); rejection != nil {
+	if rejection := d.rejectUnsafe(nil, nil); rejection != nil {
 		return rejection
 	}
 
@@ -36,6 +36,7 @@ func (d decider) start() *fsm.Decision {
 	}
 
 	var round *pb.Round
+	var heard []trust.Handshake
 	serving := d.APIServers.ServerCAs
 	if d.APIServers.Problem == "" {
 		live := d.targets.Where(func(c *trust.Cert) bool { return d.validProbe(c) != nil && !class.Dead(d.Class, c.KeyID) })
@@ -43,11 +44,11 @@ func (d decider) start() *fsm.Decision {
 		if ask != nil {
 			return ask
 		}
-		if round = answers.Round; len(answers.Serving) > 0 {
-			serving = answers.Serving
+		if round, heard = answers.Round, answers.Handshakes; len(answers.Serving()) > 0 {
+			serving = answers.Serving()
 		}
 	}
-	if rejection := d.rejectUnsafe(serving); rejection != nil {
+	if rejection := d.rejectUnsafe(serving, heard); rejection != nil {
 		return rejection
 	}
 	for _, t := range targets {
@@ -95,8 +96,9 @@ func (d decider) firstTargets() []*pb.Target {
 		add(t.GetCertificate())
 	}
 	for _, s := range slices.Backward(d.Class.GetSigners()) {
-		if c := s.GetCertificate(); !d.now.After(c.GetNotAfter().AsTime()) || d.Total.Certs.HasKey(c.GetKeyId()) {
-			add(c)
+		c, err := trust.ParseCert(s.GetCertificate().GetDer())
+		if err == nil && (!d.now.After(c.NotAfter) || d.Total.Certs.HasKey(c.KeyID)) && !d.outOfReach(c) {
+			add(s.GetCertificate())
 		}
 	}
 	for _, c := range d.Total.Certs {
@@ -127,36 +129,4 @@ func (d decider) target(c *pb.Certificate) *pb.Target {
 		t.ProbeSecret = d.ProbeOf(cert).Secret
 	}
 	return t
-}
-
-// rejectUnsafe ends a revocation that would cut Purser off, or take another class with it.
-func (d decider) rejectUnsafe(serving trust.Certs) *fsm.Decision {
-	reject := func(code, message string) *fsm.Decision {
-		return fsm.Emit(d.event(eventReject, &pb.RevocationEvent{Code: code, Message: message}), d.class.Leave(d.Class, d.r.GetId()))
-	}
-	if d.APIServers.Refusal != "" {
-		return reject("KubeconfigRefused", d.APIServers.Refusal)
-	}
-	for _, c := range d.targets {
-		if why := d.lifeline(c, serving); why != "" {
-			return reject("WouldLockOut", why)
-		}
-		if sibling := class.SiblingOf(d.Observation.Observation, c.KeyID); sibling != nil {
-			return reject("SignerShared", fmt.Sprintf(
-				"class %s signs with %s too: delete that class's signer Secret so that it gets a signer of its own, then revoke again", sibling.GetName(), c))
-		}
-	}
-	return nil
-}
-
-// lifeline says why Purser itself depends on ca, or returns "".
-func (d decider) lifeline(ca *trust.Cert, serving trust.Certs) string {
-	chainsTo := func(c *trust.Cert) bool { return c.KeyID == ca.KeyID || c.SignedBy(ca) }
-	switch {
-	case slices.ContainsFunc(d.APIServers.ClientCerts, chainsTo):
-		return fmt.Sprintf("Purser's own kubeconfig has a client certificate from %s, which would be revoked: give Purser other credentials, then revoke again", ca)
-	case slices.ContainsFunc(serving, chainsTo):
-		return fmt.Sprintf("the API server's serving certificate chains to %s, which would be revoked: give the class a CA of its own, then revoke again", ca)
-	}
-	return ""
 }

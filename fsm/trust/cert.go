@@ -82,6 +82,9 @@ func (c *Cert) IssuedBy(ca *Cert) bool {
 	return bytes.Equal(c.RawIssuer, ca.RawSubject) && c.SignedBy(ca)
 }
 
+// SelfSigned reports whether c is a root, not an intermediate.
+func (c *Cert) SelfSigned() bool { return c.IssuedBy(c) }
+
 // CanSign reports whether c may issue certificates.
 func (c *Cert) CanSign() bool {
 	return c.IsCA && (c.KeyUsage == 0 || c.KeyUsage&x509.KeyUsageCertSign != 0)

@@ -1,6 +1,7 @@
 package trust
 
 import (
+	"bytes"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -129,15 +130,41 @@ func (e Probe) same(other Probe) bool {
 // Answers is the result of Probe. Its verdicts are ACCEPTED or UNKNOWN: whether
 // a 401 is a refusal is for the revocation machine to judge.
 type Answers struct {
-	Round *pb.Round
-	// Serving holds the certificate chains that the replicas served with.
-	Serving Certs
+	Round      *pb.Round
+	Handshakes []Handshake
 	// Inspection is nil unless it was asked for and all answers were as wanted.
 	Inspection *Inspection
 }
 
 // Result marks Answers as an effect's result.
 func (*Answers) Result() {}
+
+// Serving returns the certificate chains that the replicas served with.
+func (a *Answers) Serving() Certs {
+	var serving Certs
+	for _, h := range a.Handshakes {
+		serving = append(serving, h.Serving...)
+	}
+	return serving
+}
+
+// Handshake is what a replica shows of itself when it is connected to.
+type Handshake struct {
+	Replica *pb.Replica
+	Serving Certs
+	// ClientCAs has the subject of each CA that it takes client certificates from, in DER.
+	ClientCAs [][]byte
+}
+
+// Names counts the client CAs with this subject.
+func (h Handshake) Names(subject []byte) (n int) {
+	for _, name := range h.ClientCAs {
+		if bytes.Equal(name, subject) {
+			n++
+		}
+	}
+	return n
+}
 
 // Inspection is what the guarded cluster says of itself.
 type Inspection struct {
@@ -148,4 +175,6 @@ type Inspection struct {
 	// DelegatedAuth holds the CAs that the cluster's other servers trust.
 	DelegatedAuth       Certs
 	DelegatedAuthDenied Denied
+	// RequestHeader holds the CAs of front proxies.
+	RequestHeader Certs
 }

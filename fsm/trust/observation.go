@@ -44,6 +44,8 @@ type KeyPair struct {
 	Secret string
 	// Cert is the first certificate, if one can be read.
 	Cert *Cert
+	// Chain has the certificates that follow it.
+	Chain Certs
 	// Problem says why a Secret that has data cannot be used.
 	Problem string
 }

@@ -98,7 +98,7 @@ func TestStaleReplica(t *testing.T) {
 
 	s.purser(0, "revocation", "force", "r1", "--reason", "the leak is in use")
 	s.eventually(func() error { return s.answers(refused, leaked, fresh...) })
-	s.awaitExplained("r1", "Waiting since")
+	s.awaitExplained("r1", "replica "+stale.Address()+" still accepts the old signer")
 	s.must(s.answers(accepted, leaked, stale))
 	if r := s.revocation("r1"); r.GetState() != "LeavesRegenerated" || !strings.Contains(r.GetWait().GetMessage(), stale.Address()) {
 		t.Fatalf("with a stale replica it is %s: %v", r.GetState(), r.GetWait())
@@ -112,6 +112,12 @@ func TestStaleReplica(t *testing.T) {
 func TestReplicaDownAtTheStart(t *testing.T) {
 	s := serving(t, hyperShift)
 	leaked, down := s.pair(customerLeaf), s.Lab.Replicas[2]
+	// Purser's own kubeconfig names that replica too.
+	kubeconfig, err := os.ReadFile(s.Path("purser.kubeconfig"))
+	s.must(err)
+	s.Server.Kill()
+	s.must(os.WriteFile(s.Path("purser.kubeconfig"), bytes.ReplaceAll(kubeconfig, []byte(s.Lab.Replicas[0].Address()), []byte(down.Address())), 0o600))
+	s.must(s.Serve(s.ctx))
 	down.Stop()
 	s.revoke(0, "r1", customer, "--emergency")
 	s.awaitExplained("r1", "replica "+down.Address()+" does not answer: connection refused")

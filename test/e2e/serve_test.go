@@ -63,6 +63,7 @@ func TestBadInputRecordsNothing(t *testing.T) {
 		{"revocation force r1", 2, `"reason" not set`},
 		{"revocation cancel r1", 1, "it has ended as Revoked"},
 		{"revocation list --state revoked", 2, `there is no state "revoked"`},
+		{"revocation list --cluster nope", 1, `there is no cluster "nope"`},
 		{"revocation lst", 2, `unknown command "lst"`},
 		{"history r1", 2, "write MACHINE/ID"},
 		{"history class/prod/nope", 1, "there is no stream"},

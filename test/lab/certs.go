@@ -25,6 +25,11 @@ func NewCA(name string) (Pair, error) {
 	return mint(nil, &x509.Certificate{Subject: pkix.Name{CommonName: name}, IsCA: true, KeyUsage: x509.KeyUsageCertSign})
 }
 
+// Intermediate mints a CA under the CA p.
+func (p Pair) Intermediate(name string) (Pair, error) {
+	return mint(&p, &x509.Certificate{Subject: pkix.Name{CommonName: name}, IsCA: true, KeyUsage: x509.KeyUsageCertSign})
+}
+
 // Client mints a client certificate under the CA p.
 func (p Pair) Client(user string, groups ...string) (Pair, error) {
 	return mint(&p, &x509.Certificate{

@@ -40,7 +40,7 @@ func TestListPagesAndFilters(t *testing.T) {
 		"r6 r4 | r2 r0": {SignerClass: "ops"},
 		"r3 r2":         {State: "Cancelled"},
 		"r5 r1":         {Cluster: "prod", SignerClass: "sre", State: "Requested"},
-		"":              {Cluster: "other"},
+		"":              {Cluster: "prod", State: "Revoked"},
 	} {
 		if got := list(request, func() {}); got != want {
 			t.Errorf("%v lists %q, want %q", request, got, want)

@@ -323,7 +323,7 @@ func (x *ClassSigner) GetAcceptedProbe() string {
 // Finding is something in the cluster that someone else put there.
 type Finding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// PlantedSigner, RevokedKeyPresent, UnusableSigner or DamagedBundle.
+	// PlantedSigner, RevokedKeyPresent, UnusableSigner, ClusterAuthority or DamagedBundle.
 	Reason        string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -135,7 +135,13 @@ func (s revocationService) ListRevocations(ctx context.Context, req *pb.ListRevo
 			break
 		}
 	}
-	response.Revocations = page.items
+	if response.Revocations = page.items; len(page.items) == 0 && req.GetCluster() != "" {
+		// A misspelt name must not read as "no revocation". One that has left the config is still in the log.
+		ofCluster := func(stream string) bool { return strings.HasPrefix(stream, class.Machine.Stream(req.GetCluster()+"/")) }
+		if _, err := s.findCluster(req.GetCluster()); err != nil && !slices.ContainsFunc(s.Ledger.Names(class.Machine.Name()), ofCluster) {
+			return nil, err
+		}
+	}
 	return response, nil
 }
 
