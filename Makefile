@@ -19,7 +19,8 @@ demo:
 	go run ./test/demo
 
 bench:
-	go test -run '^$$' -bench . -benchtime 10x -timeout 60m ./test/bench
+	go test -run '^$$' -bench 'Revoke|Idle' -benchtime 10x ./test/bench
+	go test -run '^$$' -bench Log -benchtime 3x -timeout 30m ./test/bench
 
 lint: $(LINT)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }

@@ -50,7 +50,7 @@ func (l *log) Append(_ context.Context, size uint64, entries []store.Entry) erro
 	if size != l.size.Get() {
 		return store.ErrConflict
 	}
-	err := l.db.Update(func(tx *bbolt.Tx) error {
+	put := func(tx *bbolt.Tx) error {
 		records := tx.Bucket([]byte(migrations.BoltRecords))
 		records.FillPercent = 1 // keys only ever grow, so half-empty pages would stay so
 		for i, entry := range entries {
@@ -59,8 +59,8 @@ func (l *log) Append(_ context.Context, size uint64, entries []store.Entry) erro
 			}
 		}
 		return nil
-	})
-	if err != nil {
+	}
+	if err := guard(func() error { return l.db.Update(put) }); err != nil {
 		return l.failed(size, err)
 	}
 	l.size.Set(size + uint64(len(entries)))
@@ -76,13 +76,14 @@ func (l *log) failed(size uint64, cause error) error {
 		return err
 	})
 	switch {
-	case err != nil || visible != size:
+	case err != nil || visible != size || errors.Is(cause, store.ErrDamaged):
 		l.broken = fmt.Errorf("%w: a commit to %s may or may not be on disk: %w", store.ErrBroken, l.db.Path(), cause)
 		return l.broken
 	case errors.Is(cause, syscall.ENOSPC), errors.Is(cause, syscall.EDQUOT):
 		return fmt.Errorf("the disk that holds %s is full, so nothing was recorded: make room and try again", l.db.Path())
 	}
-	return fmt.Errorf("nothing was recorded in %s: %w", l.db.Path(), cause)
+	// bbolt gives some causes as text alone.
+	return fmt.Errorf("nothing was recorded in %s: %w: if its disk is full, make room and try again", l.db.Path(), cause)
 }
 
 func (l *log) Read(_ context.Context, seq uint64, limit int) ([]store.Entry, error) {

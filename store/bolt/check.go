@@ -2,96 +2,149 @@ package bolt
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"go.etcd.io/bbolt"
 
-	"github.com/purser/purser/migrations"
 	"github.com/purser/purser/store"
 )
 
-// The tree's hashes guard the records' bytes. This file guards what bbolt keeps
-// around them. bbolt's own Check is of no use here: it runs on a goroutine of
-// its own, where a wild pointer in a damaged file would end the process.
+// The tree's hashes guard the records' bytes. This file guards the pages around
+// them, where damage may show only once an append has overwritten a record.
+// bbolt's own Check is of no use here: it follows pointers on a goroutine of its
+// own, where a wild one ends the process.
 
-// warm reads the file in order, since bbolt maps it for random access.
-func warm(path string) error {
-	f, err := os.Open(path) //nolint:gosec // the log's own path
-	if err != nil {
-		return err
-	}
-	_, err = io.CopyBuffer(struct{ io.Writer }{io.Discard}, struct{ io.Reader }{f}, make([]byte, 1<<20))
-	return errors.Join(err, f.Close())
+// bbolt's page format, in the machine's byte order.
+const (
+	headerSize  = 16 // id (8 bytes), kind (2), elements (2), further pages (4)
+	elementSize = 16 // branch: offset (4), key size (4), child (8); leaf: flags, offset, key size, value size (4 each)
+	kindBranch  = 0x01
+	kindLeaf    = 0x02
+	kindFree    = 0x10
+	metaPages   = 2
+)
+
+var order = binary.NativeEndian
+
+// pageCheck accounts for each page of a file exactly once.
+type pageCheck struct {
+	file     *os.File
+	pageSize uint64
+	// taken marks the pages that are free or were reached.
+	taken []bool
 }
 
-func checkStructure(tx *bbolt.Tx) error {
-	if err := checkFreeList(tx); err != nil {
+func checkPages(tx *bbolt.Tx) (err error) {
+	pageSize := tx.DB().Info().PageSize
+	c := &pageCheck{pageSize: uint64(pageSize), taken: make([]bool, int(tx.Size())/pageSize)} //nolint:gosec // a size
+	if c.file, err = os.Open(tx.DB().Path()); err != nil {
 		return err
 	}
-	return checkIndex(tx)
+	defer func() { _ = c.file.Close() }()
+	// Once in order, since a cold file is slow to read page by page.
+	if _, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, struct{ io.Reader }{c.file}, make([]byte, 1<<20)); err != nil {
+		return err
+	}
+	if err := c.check(tx); err != nil {
+		return fmt.Errorf("%w: %w", store.ErrDamaged, err)
+	}
+	return nil
 }
 
-// usage counts pages, and the elements on leaves.
-type usage struct{ branches, leaves, overflows, freeLists, elements int }
-
-// checkFreeList compares the pages that are not free with those that the buckets
-// reach. A page that is wrongly free would be overwritten by a later append.
-func checkFreeList(tx *bbolt.Tx) error {
-	var taken usage
-	pages := int(tx.Size()) / tx.DB().Info().PageSize
-	id, free := 2, 0 // after the two meta pages
-	for ; id < pages; id++ {
+func (c *pageCheck) check(tx *bbolt.Tx) error {
+	free := 0
+	for id := range c.taken {
 		page, err := tx.Page(id)
 		if err != nil {
 			return err
 		}
-		switch page.Type {
-		case "free":
+		if c.taken[id] = id < metaPages || page.Type == "free"; id >= metaPages && c.taken[id] {
 			free++
-			continue
-		case "freelist":
-			taken.freeLists++
-		case "branch":
-			taken.branches, taken.overflows = taken.branches+1, taken.overflows+page.OverflowCount
-		default:
-			taken.leaves, taken.overflows, taken.elements = taken.leaves+1, taken.overflows+page.OverflowCount, taken.elements+page.Count
 		}
-		id += page.OverflowCount
 	}
-	stats := tx.Cursor().Bucket().Stats()
-	reached := usage{stats.BranchPageN, stats.LeafPageN, stats.BranchOverflowN + stats.LeafOverflowN, 1, stats.KeyN - inlineKeys(tx)}
-	if id != pages || taken != reached || free != tx.DB().Stats().FreePageN {
-		return fmt.Errorf("%w: its list of free pages does not fit the pages in use", store.ErrDamaged)
+	if _, err := c.walk(uint64(tx.Cursor().Bucket().Root()), nil); err != nil {
+		return err
 	}
-	return nil
-}
-
-// inlineKeys counts the keys of buckets that are too small to have a page.
-func inlineKeys(tx *bbolt.Tx) (keys int) {
-	_ = tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error {
-		if bucket.Root() == 0 {
-			keys += bucket.Stats().KeyN
+	err := tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) (err error) {
+		if bucket.Root() != 0 { // a small bucket has no page of its own
+			_, err = c.walk(uint64(bucket.Root()), nil)
 		}
-		return nil
+		return err
 	})
-	return keys
-}
-
-// checkIndex checks that a search finds each record. A scan does not read the keys that a search goes by.
-func checkIndex(tx *bbolt.Tx) error {
-	size, err := lastSeq(tx)
 	if err != nil {
 		return err
 	}
-	cursor := tx.Bucket([]byte(migrations.BoltRecords)).Cursor()
-	for seq := uint64(1); seq <= size; seq++ {
-		want := key(seq)
-		if found, _ := cursor.Seek(want); !bytes.Equal(found, want) {
-			return fmt.Errorf("%w at record %d: it cannot be found", store.ErrDamaged, seq)
-		}
+	// What is left must be the list of free pages itself.
+	list, err := c.take(uint64(slices.Index(c.taken, false)), nil) //nolint:gosec // take refuses -1
+	if err != nil || order.Uint16(list[8:]) != kindFree || slices.Contains(c.taken, false) || free != tx.DB().Stats().FreePageN {
+		return errors.New("its list of free pages does not fit the pages in use")
 	}
 	return nil
+}
+
+// take reads a page, with the further pages that it runs into.
+func (c *pageCheck) take(id uint64, buffer []byte) ([]byte, error) {
+	page := buffer[:0]
+	for next, last := id, id; next <= last; next++ {
+		if last >= uint64(len(c.taken)) || c.taken[next] {
+			return nil, fmt.Errorf("page %d is past the end, free, or used twice", id)
+		}
+		c.taken[next] = true
+		page = append(page, make([]byte, c.pageSize)...)
+		if _, err := c.file.ReadAt(page[uint64(len(page))-c.pageSize:], int64(next*c.pageSize)); err != nil { //nolint:gosec // within the file
+			return nil, err
+		}
+		last = id + uint64(order.Uint32(page[12:]))
+	}
+	if order.Uint64(page) != id {
+		return nil, fmt.Errorf("page %d has another's id", id)
+	}
+	return page, nil
+}
+
+// walk checks a page and all below it, and returns its first key, which may lie in buffer.
+func (c *pageCheck) walk(id uint64, buffer []byte) (first []byte, err error) {
+	page, err := c.take(id, buffer)
+	if err != nil {
+		return nil, err
+	}
+	kind, count := order.Uint16(page[8:]), int(order.Uint16(page[10:]))
+	malformed := func() error { return fmt.Errorf("page %d is malformed", id) }
+	if kind != kindBranch && kind != kindLeaf || headerSize+count*elementSize > len(page) {
+		return nil, malformed()
+	}
+	var childBuffer []byte
+	if kind == kindBranch {
+		childBuffer = make([]byte, 0, c.pageSize)
+	}
+	for i := range count {
+		element := page[headerSize+i*elementSize:]
+		field := func(n int) uint64 { return uint64(order.Uint32(element[4*n:])) }
+		offset, keySize, valueSize := field(1), field(2), field(3)
+		if kind == kindBranch {
+			offset, keySize, valueSize = field(0), field(1), 0
+		}
+		if offset+keySize+valueSize > uint64(len(element)) {
+			return nil, malformed()
+		}
+		key := element[offset : offset+keySize]
+		if i == 0 {
+			first = key
+		}
+		if kind == kindBranch {
+			below, err := c.walk(order.Uint64(element[8:]), childBuffer)
+			if err != nil {
+				return nil, err
+			}
+			if !bytes.Equal(below, key) {
+				return nil, malformed()
+			}
+		}
+	}
+	return first, nil
 }

@@ -101,10 +101,7 @@ func inspect(path string) error {
 	if err := readOnly(path, false, checkHeader(info)); err != nil {
 		return err
 	}
-	if err := warm(path); err != nil {
-		return err
-	}
-	return readOnly(path, true, checkStructure)
+	return readOnly(path, true, checkPages)
 }
 
 func readOnly(path string, freeList bool, read func(*bbolt.Tx) error) error {

@@ -65,10 +65,9 @@ func BenchmarkRevoke(b *testing.B) {
 				took = append(took, time.Since(start))
 				mostWrites = max(mostWrites, writes(b, site)-before)
 			}
-			slices.Sort(took)
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(took[len(took)/2].Seconds()*1000, "median-ms")
-			b.ReportMetric(took[len(took)-1].Seconds()*1000, "max-ms")
+			b.ReportMetric(median(took).Seconds()*1000, "median-ms")
+			b.ReportMetric(slices.Max(took).Seconds()*1000, "max-ms")
 			b.ReportMetric(float64(mostWrites), "max-writes")
 		})
 	}
