@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"slices"
 	"sync"
 	"syscall"
 
@@ -95,14 +94,15 @@ func (l *log) Read(_ context.Context, seq uint64, limit int) ([]store.Entry, err
 	err := view(l.db, func(tx *bbolt.Tx) error {
 		cursor := tx.Bucket([]byte(migrations.BoltRecords)).Cursor()
 		k, v := cursor.Seek(key(seq))
-		for bytes := 0; seq <= size && len(entries) < limit && bytes < maxPageBytes; seq++ {
-			entry, ok := decode(v)
-			if !ok || len(k) != 8 || binary.BigEndian.Uint64(k) != seq {
+		values := make([][]byte, 0, min(limit, 512))
+		for bytes := 0; seq <= size && len(values) < limit && bytes < maxPageBytes; seq++ {
+			if !wellFormed(v) || len(k) != 8 || binary.BigEndian.Uint64(k) != seq {
 				return fmt.Errorf("%w at record %d: it is missing or malformed", store.ErrDamaged, seq)
 			}
-			entries, bytes = append(entries, entry), bytes+len(v)
+			values, bytes = append(values, v), bytes+len(v)
 			k, v = cursor.Next()
 		}
+		entries = decode(values)
 		return nil
 	})
 	return entries, err
@@ -122,18 +122,27 @@ func encode(e store.Entry) []byte {
 // maxValueBytes is far above any record. It keeps a damaged length from being allocated.
 const maxValueBytes = 64 << 20
 
-// decode copies v, which lives only as long as its transaction.
-func decode(v []byte) (store.Entry, bool) {
-	if len(v) == 0 || len(v) > maxValueBytes || len(v) < 1+int(v[0])*tlog.HashSize {
-		return store.Entry{}, false
+func wellFormed(v []byte) bool {
+	return len(v) > 0 && len(v) <= maxValueBytes && len(v) >= 1+int(v[0])*tlog.HashSize
+}
+
+// decode copies the values, which live only as long as their transaction, in three allocations.
+func decode(values [][]byte) []store.Entry {
+	var hashCount, dataSize int
+	for _, v := range values {
+		hashCount, dataSize = hashCount+int(v[0]), dataSize+len(v)-1-int(v[0])*tlog.HashSize
 	}
-	e := store.Entry{Hashes: make([]tlog.Hash, v[0])}
-	v = v[1:]
-	for i := range e.Hashes {
-		v = v[copy(e.Hashes[i][:], v):]
+	entries, hashes, data := make([]store.Entry, len(values)), make([]tlog.Hash, hashCount), make([]byte, dataSize)
+	for i, v := range values {
+		count, rest := v[0], v[1:]
+		for j := range count {
+			rest = rest[copy(hashes[j][:], rest):]
+		}
+		size := copy(data, rest)
+		entries[i] = store.Entry{Data: data[:size:size], Hashes: hashes[:count:count]}
+		hashes, data = hashes[count:], data[size:]
 	}
-	e.Data = slices.Clone(v)
-	return e, true
+	return entries
 }
 
 func lastSeq(tx *bbolt.Tx) (uint64, error) {

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"slices"
+	"sync"
 
 	"go.etcd.io/bbolt"
 
@@ -46,10 +48,11 @@ func checkPages(tx *bbolt.Tx) (err error) {
 		return err
 	}
 	defer func() { _ = c.file.Close() }()
-	// Once in order, since a cold file is slow to read page by page.
-	if _, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, struct{ io.Reader }{c.file}, make([]byte, 1<<20)); err != nil {
-		return err
-	}
+	var readAhead sync.WaitGroup
+	defer readAhead.Wait()
+	readAhead.Go(func() { // a cold file is slow to read page by page
+		_, _ = io.CopyBuffer(struct{ io.Writer }{io.Discard}, io.NewSectionReader(c.file, 0, math.MaxInt64), make([]byte, 256<<10))
+	})
 	if err := c.check(tx); err != nil {
 		return fmt.Errorf("%w: %w", store.ErrDamaged, err)
 	}

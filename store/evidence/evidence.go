@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -35,7 +36,11 @@ const (
 
 // decodeText drops a byte order mark, and decodes the UTF-16 that Windows PowerShell writes.
 func decodeText(r io.Reader) *bufio.Reader {
-	return bufio.NewReaderSize(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), bufferSize)
+	text := bufio.NewReaderSize(r, bufferSize)
+	if start, _ := text.Peek(1); len(start) == 1 && start[0] < utf8.RuneSelf {
+		return text // the decoder reads in small pieces, and there is nothing for it to do
+	}
+	return bufio.NewReaderSize(transform.NewReader(text, unicode.BOMOverride(transform.Nop)), bufferSize)
 }
 
 func readAll(r io.Reader, limit int, what string) ([]byte, error) {

@@ -30,7 +30,7 @@ func (s *Signer) WriteExport(ctx context.Context, w io.Writer, journal *store.Jo
 	var line []byte
 	for r, err := range journal.Range(ctx, 0, head.Size) {
 		if err == nil {
-			line, err = AppendJSON(append(line[:0], lineStart...), r.Record)
+			line, err = appendRecord(append(line[:0], lineStart...), r.Record, r.Data)
 		}
 		if err == nil {
 			line = append(base64.StdEncoding.AppendEncode(append(line, lineMiddle...), r.Data), lineEnd+"\n"...)

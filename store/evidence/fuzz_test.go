@@ -83,3 +83,30 @@ func FuzzCheckpoint(f *testing.F) {
 		}
 	})
 }
+
+func FuzzQuickJSON(f *testing.F) {
+	var quick int
+	for i, r := range story(f) {
+		r.Time.Nanos = []int32{0, 5, 120_000, 7_000_000, 999_999_999}[i%5]
+		data, err := proto.Marshal(r)
+		must(f, err)
+		f.Add(data)
+		if _, ok := evidence.QuickJSON(data); ok {
+			quick++
+		}
+	}
+	if quick < 20 {
+		f.Errorf("only %d records take the short cut", quick)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		got, ok := evidence.QuickJSON(data)
+		if !ok {
+			return
+		}
+		r := &pb.Record{}
+		must(t, proto.Unmarshal(data, r))
+		if want, err := evidence.AppendJSON(nil, r); err != nil || !bytes.Equal(got, want) {
+			t.Errorf("got  %s\nwant %s (%v)", got, want, err)
+		}
+	})
+}

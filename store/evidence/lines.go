@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"sync"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -27,12 +28,26 @@ type line struct {
 	err        error
 }
 
+// batch is a run of lines. Their texts share one buffer, which is used again once they are parsed.
+type batch struct {
+	lines []line
+	texts *bytes.Buffer
+}
+
+var buffers = sync.Pool{New: func() any { return bytes.NewBuffer(make([]byte, 0, bufferSize)) }}
+
+func newBatch(lines int) *batch {
+	texts, _ := buffers.Get().(*bytes.Buffer)
+	texts.Reset()
+	return &batch{make([]line, 0, lines), texts}
+}
+
 // readLines yields each line that is not blank. It ends after one that cannot be read.
 func readLines(r io.Reader) iter.Seq[*line] {
 	return func(yield func(*line) bool) {
-		for batch := range parallel.Map(splitLines(r), parseLines) {
-			for i := range batch {
-				if !yield(&batch[i]) {
+		for lines := range parallel.Map(splitLines(r), (*batch).parse) {
+			for i := range lines {
+				if !yield(&lines[i]) {
 					return
 				}
 			}
@@ -40,47 +55,46 @@ func readLines(r io.Reader) iter.Seq[*line] {
 	}
 }
 
-func splitLines(r io.Reader) iter.Seq[[]line] {
-	return func(yield func([]line) bool) {
+func splitLines(r io.Reader) iter.Seq[*batch] {
+	return func(yield func(*batch) bool) {
 		scanner := bufio.NewScanner(r)
 		scanner.Buffer(make([]byte, bufferSize), maxLineSize)
-		var batch []line
-		var number int
-		texts := make([]byte, 0, bufferSize)
+		b, number := newBatch(0), 0
 		for scanner.Scan() {
 			number++
 			text := bytes.TrimSpace(scanner.Bytes())
-			if len(batch) > 0 && len(texts)+len(text) > bufferSize {
-				if !yield(batch) {
+			if lines := len(b.lines); lines > 0 && b.texts.Len()+len(text) > bufferSize {
+				if !yield(b) {
 					return
 				}
-				batch, texts = make([]line, 0, len(batch)), make([]byte, 0, bufferSize)
+				b = newBatch(lines + lines/8)
 			}
-			if len(text) > 0 {
-				texts = append(texts, text...)
-				batch = append(batch, line{number: number, text: texts[len(texts)-len(text):]})
+			if start := b.texts.Len(); len(text) > 0 {
+				b.texts.Write(text)
+				b.lines = append(b.lines, line{number: number, text: b.texts.Bytes()[start:]})
 			}
 		}
 		switch err := scanner.Err(); {
 		case errors.Is(err, bufio.ErrTooLong):
-			batch = append(batch, line{number: number + 1, err: unreadablef("it is longer than %d MiB, the limit for a line", maxLineSize>>20)})
+			b.lines = append(b.lines, line{number: number + 1, err: unreadablef("it is longer than %d MiB, the limit for a line", maxLineSize>>20)})
 		case err != nil:
-			batch = append(batch, line{number: number + 1, err: unreadable{err}})
+			b.lines = append(b.lines, line{number: number + 1, err: unreadable{err}})
 		}
-		yield(batch)
+		yield(b)
 	}
 }
 
-func parseLines(batch []line) []line {
+func (b *batch) parse() []line {
+	defer buffers.Put(b.texts)
 	var scratch []byte
-	for i := range batch {
-		l := &batch[i]
+	for i := range b.lines {
+		l := &b.lines[i]
 		if l.err == nil && !l.parseAsWritten(&scratch) {
 			l.err = l.parse()
 		}
-		l.leaf = tlog.RecordHash(l.data)
+		l.text, l.leaf = nil, tlog.RecordHash(l.data)
 	}
-	return batch
+	return b.lines
 }
 
 // parseAsWritten takes a line that is exactly what WriteExport makes of its bytes.
@@ -97,7 +111,7 @@ func (l *line) parseAsWritten(scratch *[]byte) bool {
 		l.record, err = chain.Decode(l.data)
 	}
 	if err == nil {
-		*scratch, err = AppendJSON((*scratch)[:0], l.record)
+		*scratch, err = appendRecord((*scratch)[:0], l.record, l.data)
 	}
 	return err == nil && bytes.Equal(*scratch, inner[:middle])
 }

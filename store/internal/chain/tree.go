@@ -19,9 +19,9 @@ func (t *Tree) Size() uint64 { return uint64(t.size) } //nolint:gosec // it only
 
 // Add appends a leaf, and returns the hashes that it completes, from the leaf upward.
 func (t *Tree) Add(leaf tlog.Hash) []tlog.Hash {
-	hashes, err := tlog.StoredHashesForRecordHash(t.size, leaf, t)
-	if err != nil {
-		panic(fmt.Sprintf("adding leaf %d: %v", t.size, err)) // only ReadHashes could fail, and it does not
+	hashes := append(make([]tlog.Hash, 0, 2), leaf)
+	for level := 0; t.size>>level&1 == 1; level++ {
+		hashes = append(hashes, tlog.NodeHash(t.edge[level], hashes[level]))
 	}
 	copy(t.edge[:], hashes)
 	t.size++
@@ -32,12 +32,12 @@ func (t *Tree) Add(leaf tlog.Hash) []tlog.Hash {
 func (t *Tree) Root() tlog.Hash {
 	root, err := tlog.TreeHash(t.size, t)
 	if err != nil {
-		panic(fmt.Sprintf("hashing %d leaves: %v", t.size, err))
+		panic(fmt.Sprintf("hashing %d leaves: %v", t.size, err)) // only ReadHashes could fail, and it does not
 	}
 	return root
 }
 
-// ReadHashes serves tlog, which asks only for the edge when it adds a leaf or computes the root.
+// ReadHashes serves tlog, which asks only for the edge when it computes the root.
 func (t *Tree) ReadHashes(indexes []int64) ([]tlog.Hash, error) {
 	hashes := make([]tlog.Hash, len(indexes))
 	for i, index := range indexes {
