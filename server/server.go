@@ -14,9 +14,13 @@ import (
 	"github.com/purser/purser/server/internal/api"
 	"github.com/purser/purser/server/internal/config"
 	"github.com/purser/purser/server/internal/datadir"
+	"github.com/purser/purser/server/internal/guard"
 	"github.com/purser/purser/server/internal/node"
 	"github.com/purser/purser/server/internal/peer"
 )
+
+// discoveryGrace lets the first requests find discovered clusters. A cluster that is down costs no more than this.
+const discoveryGrace = 2 * time.Second
 
 // ErrConfig is matched by each error that is a mistake in the options or the config.
 var ErrConfig = errors.New("the configuration is wrong")
@@ -66,7 +70,7 @@ func Run(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	clusters, err := connect(cfg)
+	clusters, err := guard.Connect(cfg)
 	if err != nil {
 		return configError{err}
 	}
@@ -82,7 +86,7 @@ func Run(ctx context.Context, o Options) error {
 	})
 }
 
-func serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log, clusters []cluster, logger zerolog.Logger) error {
+func serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log, plan *guard.Plan, logger zerolog.Logger) error {
 	listener, err := dir.Listen()
 	if err != nil {
 		return err
@@ -90,17 +94,16 @@ func serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log, clusters []c
 	n := node.New(log.Ledger, time.Now, logger)
 	group, ctx := errgroup.WithContext(ctx)
 	start := func(run func()) { group.Go(func() error { run(); return nil }) }
-	for _, c := range clusters {
-		n.Add(c.Cluster)
-		start(func() { c.namespace.Watch(ctx, func(object string) { n.Changed(c.Cluster, object) }) })
-	}
+	clusters := guard.Start(ctx, plan, n, logger)
+	start(clusters.Wait)
+	clusters.AwaitDiscovery(discoveryGrace)
 	start(func() { n.Engine.Run(ctx) })
 	start(func() { log.KeepCheckpoint(ctx, logger) })
 	group.Go(func() error { return dir.Explain(n.Ledger.Journal().Follow(ctx)) })
 	group.Go(func() error {
 		return serveAPI(ctx, listener, &api.API{Ledger: n.Ledger, Fleet: n.Fleet, Signer: log.Signer, Actor: peer.Actor, NewID: uuid.NewString})
 	})
-	logger.Info().Str("address", "unix://"+listener.Addr().String()).Int("clusters", len(clusters)).
+	logger.Info().Str("address", "unix://"+listener.Addr().String()).Int("clusters", len(n.Fleet.Names())).
 		Uint64("records", n.Ledger.Journal().Size()).Str("signer", log.Signer.Key().ID()).Msg("serving")
 	defer func() { logger.Info().Msg("stopped") }()
 	return group.Wait()

@@ -57,6 +57,9 @@ func (c *Cluster) nextVersion() string {
 	return strconv.Itoa(c.version)
 }
 
+// Version changes whenever an object does.
+func (c *Cluster) Version() int { return c.version }
+
 // DeleteNamespace deletes the namespace with all that is in it.
 func (c *Cluster) DeleteNamespace() {
 	names := slices.Concat(slices.Sorted(maps.Keys(c.secrets)), slices.Sorted(maps.Keys(c.configMaps)))
@@ -95,6 +98,7 @@ func (c *Cluster) SetSecret(name string, data map[string][]byte) {
 	switch {
 	case data == nil:
 		delete(c.secrets, name)
+		c.version++
 		c.Changed(name)
 		return
 	case secret == nil:

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -20,7 +21,7 @@ import (
 
 // Guest says how to reach the guarded cluster.
 type Guest struct {
-	// Addresses has the host:port of each replica.
+	// Addresses has the host:port of each replica. With none, the replicas are HyperShift's pods.
 	Addresses []string
 	// Config has the CA and the credentials. Its host is not used: every call goes to a replica.
 	Config *rest.Config
@@ -55,6 +56,17 @@ func (s *APIServers) Survey(ctx context.Context) (trust.APIServers, error) {
 	}
 
 	management := s.namespace.client.config
+	if len(s.guest.Addresses) == 0 {
+		config = rest.CopyConfig(config)
+		config.ServerName = cmp.Or(config.ServerName, apiServerName)
+		// An emergency prunes with no word from the replicas, so this fails no look.
+		if found.Replicas, err = s.namespace.podReplicas(ctx); err != nil {
+			found.Problem = "cannot find the API server's pods: " + err.Error()
+		}
+		if config.Insecure {
+			found.Problem = "the kubeconfig has insecure-skip-tls-verify, and Purser sends no credentials to a pod that it cannot verify: give it the guarded cluster's CA"
+		}
+	}
 	for _, own := range []*rest.Config{management, config} {
 		certs, err := clientCerts(own)
 		if err != nil {
@@ -137,6 +149,9 @@ func readCerts(data []byte, file string) (trust.Certs, error) {
 
 // Probe presents a client certificate to one replica.
 func (s *APIServers) Probe(ctx context.Context, replica *pb.Replica, client *tls.Certificate) (*pb.Answer, trust.Handshake) {
+	if replica.GetAddress() == "" {
+		return &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN, Detail: "it has no IP address yet"}, trust.Handshake{}
+	}
 	s.mu.Lock()
 	server := probe.Server{Address: replica.GetAddress(), Name: s.config.ServerName, Roots: s.roots, Insecure: s.config.Insecure}
 	s.mu.Unlock()

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
+	appsv1client "k8s.io/client-go/kubernetes/typed/apps/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -28,7 +31,9 @@ const (
 type Client struct {
 	config   *rest.Config
 	core     corev1client.CoreV1Interface
+	apps     appsv1client.AppsV1Interface
 	metadata metadata.Interface
+	dynamic  dynamic.Interface
 }
 
 // NewClient makes no call, so it succeeds for a cluster that is down.
@@ -38,22 +43,29 @@ func NewClient(config *rest.Config) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{config: config}
-	if c.core, err = corev1client.NewForConfigAndClient(config, httpClient); err != nil {
-		return nil, err
-	}
-	if c.metadata, err = metadata.NewForConfigAndClient(config, httpClient); err != nil {
-		return nil, err
-	}
-	return c, nil
+	var errs [4]error
+	c.core, errs[0] = corev1client.NewForConfigAndClient(config, httpClient)
+	c.apps, errs[1] = appsv1client.NewForConfigAndClient(config, httpClient)
+	c.metadata, errs[2] = metadata.NewForConfigAndClient(config, httpClient)
+	c.dynamic, errs[3] = dynamic.NewForConfigAndClient(config, httpClient)
+	return c, cmp.Or(errs[:]...)
 }
 
-// call bounds a request, and words its failure the same way each time.
+// Host returns the kubeconfig's server.
+func (c *Client) Host() string { return c.config.Host }
+
+// call bounds a request.
 func call[T any](ctx context.Context, host string, request func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	result, err := request(ctx)
+	return result, describe(host, err)
+}
+
+// describe words a failure the same way each time. err may be nil.
+func describe(host string, err error) error {
 	if err == nil {
-		return result, nil
+		return nil
 	}
 	if u, parseErr := url.Parse(host); parseErr == nil && u.Host != "" {
 		host = u.Host // without a password that the URL may have
@@ -61,11 +73,11 @@ func call[T any](ctx context.Context, host string, request func(context.Context)
 	var status apierrors.APIStatus
 	switch {
 	case apierrors.IsUnauthorized(err):
-		return result, fmt.Errorf("%s refuses Purser's credentials: %w", host, err)
+		return fmt.Errorf("%s refuses Purser's credentials: %w", host, err)
 	case errors.As(err, &status):
-		return result, err
+		return err
 	}
-	return result, fmt.Errorf("cannot reach %s: %s", host, neterr.Describe(err))
+	return fmt.Errorf("cannot reach %s: %s", host, neterr.Describe(err))
 }
 
 // Namespace is one namespace's Secrets and ConfigMaps. It is a signing.Objects.

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
@@ -16,7 +17,10 @@ import (
 var (
 	secretsResource    = corev1.SchemeGroupVersion.WithResource("secrets")
 	configMapsResource = corev1.SchemeGroupVersion.WithResource("configmaps")
+	namespacesResource = corev1.SchemeGroupVersion.WithResource("namespaces")
 )
+
+type partial = metav1.PartialObjectMetadata
 
 // Watch calls changed with the name of each Secret or ConfigMap that appears,
 // changes or goes, until ctx ends. The informers ask for metadata alone: they
@@ -24,7 +28,7 @@ var (
 func (n *Namespace) Watch(ctx context.Context, changed func(name string)) {
 	var wg sync.WaitGroup
 	for _, resource := range []schema.GroupVersionResource{secretsResource, configMapsResource} {
-		wg.Go(func() { n.client.inform(ctx, resource, n.name, metav1.ListOptions{}, changed) })
+		wg.Go(func() { n.watchNames(ctx, resource, metav1.ListOptions{}, changed) })
 	}
 	wg.Wait()
 }
@@ -32,44 +36,110 @@ func (n *Namespace) Watch(ctx context.Context, changed func(name string)) {
 // WatchConfigMap is Watch for one ConfigMap, and needs rights to that one alone.
 func (n *Namespace) WatchConfigMap(ctx context.Context, name string, changed func()) {
 	only := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()}
-	n.client.inform(ctx, configMapsResource, n.name, only, func(string) { changed() })
+	n.watchNames(ctx, configMapsResource, only, func(string) { changed() })
 }
 
-func (c *Client) inform(ctx context.Context, resource schema.GroupVersionResource, namespace string, only metav1.ListOptions, changed func(name string)) {
-	objects := c.metadata.Resource(resource).Namespace(namespace)
+func (n *Namespace) watchNames(ctx context.Context, resource schema.GroupVersionResource, only metav1.ListOptions, changed func(name string)) {
+	inform(ctx, n.client.metadata.Resource(resource).Namespace(n.name), only, &partial{}, handlers[*partial]{
+		// The rest is dropped, since kubectl keeps a Secret's whole data in an annotation.
+		trim: func(m *partial) { m.ObjectMeta = metav1.ObjectMeta{Name: m.Name, ResourceVersion: m.ResourceVersion} },
+		seen: func(m *partial, _ bool) { changed(m.Name) },
+	})
+}
+
+// NamespaceWatcher hears of the namespaces that match a selector.
+type NamespaceWatcher interface {
+	// Matches is called for each that starts to match, or changes.
+	Matches(name string, labels labels.Set)
+	// Gone is called for each that no longer matches.
+	Gone(name string)
+	// Listed is called with each failure to list them, until it is called with
+	// nil, once all that matched at first have been reported.
+	Listed(err error)
+}
+
+// WatchNamespaces works until ctx ends.
+func (c *Client) WatchNamespaces(ctx context.Context, selector string, w NamespaceWatcher) {
+	inform(ctx, c.metadata.Resource(namespacesResource), metav1.ListOptions{LabelSelector: selector}, &partial{}, handlers[*partial]{
+		trim: func(m *partial) {
+			m.ObjectMeta = metav1.ObjectMeta{Name: m.Name, ResourceVersion: m.ResourceVersion, Labels: m.Labels}
+		},
+		seen: func(m *partial, gone bool) {
+			if gone {
+				w.Gone(m.Name)
+			} else {
+				w.Matches(m.Name, m.Labels)
+			}
+		},
+		listed: func(err error) { w.Listed(describe(c.config.Host, err)) },
+	})
+}
+
+type listWatcher[L runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (L, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+type handlers[T runtime.Object] struct {
+	// trim drops what the cache need not keep.
+	trim func(T)
+	seen func(object T, gone bool)
+	// listed may be nil.
+	listed func(error)
+}
+
+func inform[T, L runtime.Object](ctx context.Context, objects listWatcher[L], only metav1.ListOptions, kind T, h handlers[T]) {
 	narrow := func(options metav1.ListOptions) metav1.ListOptions {
 		options.FieldSelector, options.LabelSelector = only.FieldSelector, only.LabelSelector
 		return options
 	}
-	notify := func(object any) {
-		if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
-			changed(name.Name)
+	seen := func(object any, gone bool) {
+		if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
+			object = missed.Obj
+		}
+		if typed, ok := object.(T); ok {
+			h.seen(typed, gone)
 		}
 	}
-	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ObjectType: &metav1.PartialObjectMetadata{},
+	var informer cache.Controller
+	failed := func(err error) error {
+		if err != nil && h.listed != nil && !informer.HasSynced() {
+			h.listed(err)
+		}
+		return err
+	}
+	_, informer = cache.NewInformerWithOptions(cache.InformerOptions{
+		ObjectType: kind,
 		ListerWatcher: &cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-				return objects.List(ctx, narrow(options))
+				list, err := objects.List(ctx, narrow(options))
+				return list, failed(err)
 			},
 			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-				return objects.Watch(ctx, narrow(options))
+				changes, err := objects.Watch(ctx, narrow(options))
+				return changes, failed(err)
 			},
 		},
-		Transform: nameOnly,
+		Transform: func(object any) (any, error) {
+			if typed, ok := object.(T); ok {
+				h.trim(typed)
+			}
+			return object, nil
+		},
 		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    notify,
-			UpdateFunc: func(_, object any) { notify(object) },
-			DeleteFunc: notify,
+			AddFunc:    func(object any) { seen(object, false) },
+			UpdateFunc: func(_, object any) { seen(object, false) },
+			DeleteFunc: func(object any) { seen(object, true) },
 		},
 	})
-	informer.RunWithContext(ctx)
-}
-
-// nameOnly drops the rest, since kubectl keeps a Secret's whole data in an annotation.
-func nameOnly(object any) (any, error) {
-	if m, ok := object.(*metav1.PartialObjectMetadata); ok {
-		m.ObjectMeta = metav1.ObjectMeta{Name: m.Name, Namespace: m.Namespace, ResourceVersion: m.ResourceVersion}
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	if h.listed != nil {
+		wg.Go(func() {
+			if cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
+				h.listed(nil)
+			}
+		})
 	}
-	return object, nil
+	informer.RunWithContext(ctx)
 }

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 
@@ -70,7 +71,7 @@ func Ask(ctx context.Context, server Server, client *tls.Certificate) (*pb.Answe
 	request.Header.Set("User-Agent", "purser-probe")
 	response, err := transport.RoundTrip(request) // a round trip follows no redirect
 	if err != nil {
-		answer.Detail = describe(err)
+		answer.Detail, answer.ConnectionRefused = describe(err), errors.Is(err, syscall.ECONNREFUSED)
 		return answer, trust.Handshake{}
 	}
 	defer func() { _ = response.Body.Close() }()

@@ -44,6 +44,8 @@ func (l *Look) Run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
 		return nil, l.class.objects.DeleteSecret(ctx, l.secrets[e.Secret])
 	case trust.IssueLeaf:
 		return nil, l.issueLeaf(ctx, e.Leaf)
+	case trust.AskRegeneration:
+		return nil, l.askRegeneration(ctx, e)
 	case trust.EditBundle:
 		return nil, l.editBundle(ctx, e)
 	case trust.ScanSecrets:
@@ -194,7 +196,10 @@ func (l *Look) scanSecrets(ctx context.Context) (fsm.Result, error) {
 	for _, secret := range secrets {
 		for _, key := range slices.Sorted(maps.Keys(secret.Data)) {
 			if certs := pki.FindCerts(secret.Data[key]).Where(func(c *trust.Cert) bool { return !isProbe(c) }); len(certs) > 0 {
-				holdings = append(holdings, trust.Holding{Secret: secret.Name, Key: key, Certs: certs})
+				holdings = append(holdings, trust.Holding{
+					Secret: secret.Name, Key: key, Certs: certs, Version: secret.ResourceVersion, Asked: asked(&secret),
+					Issued: l.Spec.Delegated && key == corev1.TLSCertKey && secret.Annotations[annotationIssuer] != "",
+				})
 			}
 		}
 	}

@@ -121,7 +121,7 @@ func (c *Class) configMap(ctx context.Context, name string) (*corev1.ConfigMap, 
 
 func (l *Look) addPair(secret *corev1.Secret) trust.KeyPair {
 	l.secrets[secret.Name] = secret
-	public := trust.KeyPair{Secret: secret.Name}
+	public := trust.KeyPair{Secret: secret.Name, Version: secret.ResourceVersion, Asked: asked(secret)}
 	certPEM, keyPEM := secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey]
 	if len(certPEM) == 0 && len(keyPEM) == 0 {
 		return public

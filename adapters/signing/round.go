@@ -53,7 +53,7 @@ func (l *Look) probe(ctx context.Context, e trust.Probe) (fsm.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := &trust.Answers{Round: &pb.Round{StartTime: timestamppb.New(l.class.env.Now())}}
+	result := &trust.Answers{Round: &pb.Round{StartTime: timestamppb.New(l.class.env.Now()), Wanted: e.Replicas.GetWanted()}}
 	replicas := e.Replicas.GetReplicas()
 	interviews := make([]interview, len(replicas))
 	_ = l.class.env.each(len(replicas), func(i int) error {
@@ -66,7 +66,7 @@ func (l *Look) probe(ctx context.Context, e trust.Probe) (fsm.Result, error) {
 	for _, in := range interviews {
 		result.Round.Replicas = append(result.Round.Replicas, in.answers)
 		result.Handshakes = append(result.Handshakes, in.handshake)
-		if allAsWanted = allAsWanted && in.asWanted; in.asWanted && via == nil {
+		if allAsWanted = allAsWanted && (in.asWanted || trust.Stopped(in.answers)); in.asWanted && via == nil {
 			via = in.answers.GetReplica()
 		}
 	}

@@ -14,6 +14,7 @@ func (c *cli) classCommand() *cobra.Command {
 	request := &pb.ListClassesRequest{}
 	list := &cobra.Command{Use: "list", Short: "List each cluster's signer classes", Args: needs()}
 	list.Flags().StringVar(&request.Cluster, "cluster", "", "only those of this cluster")
+	list.Flags().StringVarP(&request.ClusterSelector, "selector", "l", "", "only those of clusters with these labels, such as env=prod")
 	list.RunE = c.client(func(ctx context.Context, _ []string) error {
 		var all []*pb.Class
 		for {

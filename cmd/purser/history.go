@@ -62,7 +62,7 @@ func (c *cli) historyCommand() *cobra.Command {
 func historyRow(r *pb.Record) []string {
 	return []string{
 		strconv.FormatUint(r.GetSeq(), 10), r.GetTime().AsTime().Format("2006-01-02T15:04:05.000Z"), r.GetStream(),
-		r.GetActor().GetName(), r.GetEvent(), r.GetToState(), catalog.Describe(r),
+		actorName(r.GetActor()), r.GetEvent(), r.GetToState(), catalog.Describe(r),
 	}
 }
 

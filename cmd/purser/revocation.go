@@ -49,7 +49,7 @@ func (c *cli) revocationList() *cobra.Command {
 		return printList(c.format, all, []string{"ID", "CLUSTER", "CLASS", "STATE", "WAITING", "REQUESTED", "BY", "REASON"}, func(r *pb.Revocation) []string {
 			return []string{
 				r.GetId(), r.GetCluster(), r.GetSignerClass(), r.GetState(), r.GetWait().GetReason(),
-				stamp(r.GetCreateTime()), r.GetRequester().GetName(), r.GetReason(),
+				stamp(r.GetCreateTime()), actorName(r.GetRequester()), r.GetReason(),
 			}
 		})
 	})

@@ -24,7 +24,7 @@ func headline(r *pb.Revocation) string {
 	switch {
 	case proven(r):
 		took := r.GetEndTime().AsTime().Sub(r.GetCreateTime().AsTime()).Round(time.Millisecond)
-		return fmt.Sprintf("%s: proven on %s after %s.", text, trust.Count(len(r.GetProof().GetReplicas()), "replica"), took)
+		return fmt.Sprintf("%s: proven on %s after %s.", text, trust.Count(len(trust.Counted(r.GetProof())), "replica"), took)
 	case ended(r):
 		return fmt.Sprintf("%s, and not proven: %s", text, r.GetEndMessage())
 	}
@@ -71,8 +71,15 @@ func showWhole(p *page, r *pb.Revocation) {
 	showOutcome(p, r)
 }
 
+func actorName(actor *pb.Actor) string {
+	if actor.GetUnverified() {
+		return actor.GetName() + " (unverified)"
+	}
+	return actor.GetName()
+}
+
 func showRequest(p *page, r *pb.Revocation) {
-	p.field("Requested by", r.GetRequester().GetName())
+	p.field("Requested by", actorName(r.GetRequester()))
 	p.field("Reason", r.GetReason())
 	p.field("Requested", stamp(r.GetCreateTime()))
 	p.field("Started", stamp(r.GetStartTime()))
@@ -129,7 +136,7 @@ func showSigners(p *page, r *pb.Revocation) {
 func showEvidence(p *page, r *pb.Revocation) {
 	showSigners(p, r)
 	p.section("Answers at " + stamp(r.GetProof().GetStartTime()) + ":")
-	for _, replica := range r.GetProof().GetReplicas() {
+	for _, replica := range trust.Counted(r.GetProof()) {
 		for _, a := range replica.GetAnswers() {
 			p.row("  "+trust.ReplicaName(replica.GetReplica()), signerName(r, a.GetSigner()), verdict(a))
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/trust"
@@ -36,6 +37,7 @@ func Apply(c *pb.Class, r *pb.Record) (*pb.Class, error) {
 		if e.GetSigner() == nil || Dead(c, e.GetSigner().GetKeyId()) {
 			return nil, errors.New("the signer is missing, or its key was pruned")
 		}
+		forgetExpired(c, r.GetTime().AsTime())
 		remember(c, e.GetSigner()).Standing = pb.ClassSigner_STANDING_ACTIVE
 		c.Signer, c.IntendedKeys = e.GetSigner(), nil
 	case eventTrustSigner:
@@ -95,6 +97,16 @@ func adopt(c *pb.Class, e *pb.ClassEvent) {
 		}
 	}
 	c.NamespaceUid, c.Signer, c.IntendedKeys = e.GetNamespaceUid(), e.GetSigner(), nil
+}
+
+// forgetExpired keeps a class that renews every few days from growing for ever.
+// A pruned key is never forgotten, since it could get a new certificate.
+func forgetExpired(c *pb.Class, now time.Time) {
+	const keepFor = 30 * 24 * time.Hour
+	c.Signers = slices.DeleteFunc(c.Signers, func(s *pb.ClassSigner) bool {
+		current := s.GetCertificate().GetFingerprint() == c.GetSigner().GetFingerprint()
+		return !current && !Pruned(s) && now.Sub(s.GetCertificate().GetNotAfter().AsTime()) > keepFor
+	})
 }
 
 func trustSigner(c *pb.Class, round *pb.Round) error {

@@ -58,6 +58,7 @@ var Machine = fsm.Define("class", New,
 	fsm.Join(free, eventHold, Revoking),
 	fsm.Stay(eventHold, Revoking),
 	fsm.Stay(eventMintSigner, Revoking),
+	fsm.Stay(eventSeeSigner, Revoking),
 	fsm.Stay(eventPruneKeys, Revoking),
 	fsm.Stay(eventAddWitness, Revoking),
 	fsm.Stay(eventRevokeKeys, Revoking),
@@ -103,6 +104,11 @@ func (id Events) Leave(c *pb.Class, revocation string) *pb.Record {
 // MintSigner records a signer that Purser has written.
 func (id Events) MintSigner(signer *pb.Certificate) *pb.Record {
 	return id.event(eventMintSigner, &pb.ClassEvent{Signer: signer})
+}
+
+// SeeSigner records a signer that someone else has written, and that the class takes for its own.
+func (id Events) SeeSigner(signer *pb.Certificate) *pb.Record {
+	return id.event(eventSeeSigner, &pb.ClassEvent{Signer: signer})
 }
 
 // TrustSigner records the round in which every replica accepted the signer.

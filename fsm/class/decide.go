@@ -28,8 +28,12 @@ func Decide(c *pb.Class, o trust.Observation, now time.Time) *fsm.Decision {
 		return fsm.Await(trust.ReasonClusterGone, fmt.Sprintf("namespace %s does not exist", o.Spec.Namespace))
 	}
 	d := decider{Observation: o, class: c, id: Events(c.GetId()), now: now}
+	learn := func() *fsm.Decision { return Learn(c, o) }
+	if o.Spec.Delegated {
+		return fsm.First(learn, d.report, d.keepProbe, d.keepRevokedKeysOut, d.awaitSigner, d.trustSigner, d.deleteExpiredProbes, d.rest)
+	}
 	return fsm.First(
-		func() *fsm.Decision { return Learn(c, o) },
+		learn,
 		d.report,
 		d.mintSigner,
 		d.keepProbe,

@@ -28,7 +28,7 @@ func (d decider) findings() []*pb.Finding {
 		case Dead(d.class, cert.KeyID) || !shared && d.dead(cert):
 			add("RevokedKeyPresent", fmt.Sprintf("%s holds the revoked signer %s", place, cert))
 		case d.APIServers.ServerCAs.SignerOf(cert) != nil: // a revocation would not help
-		case !shared && !Owns(d.class, cert.KeyID) && !IsWitness(d.class, cert.KeyID):
+		case !shared && !d.Spec.Delegated && !Owns(d.class, cert.KeyID) && !IsWitness(d.class, cert.KeyID):
 			add("PlantedSigner", fmt.Sprintf("%s holds %s, which Purser did not put there and will not merge: revoke the class to remove it", place, cert))
 		}
 	}

@@ -22,8 +22,8 @@ func Learn(c *pb.Class, o trust.Observation) *fsm.Decision {
 	switch {
 	case slices.Contains(c.GetIntendedKeys(), signer.KeyID):
 		return fsm.Emit(id.MintSigner(signer.Proto()))
-	case Owns(c, signer.KeyID) || len(c.GetSigners()) == 0:
-		return fsm.Emit(id.event(eventSeeSigner, &pb.ClassEvent{Signer: signer.Proto()}))
+	case Owns(c, signer.KeyID) || len(c.GetSigners()) == 0 || o.Spec.Delegated && !Borrowed(c, o, signer.KeyID):
+		return fsm.Emit(id.SeeSigner(signer.Proto()))
 	}
 	return nil
 }

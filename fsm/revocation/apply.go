@@ -68,7 +68,7 @@ func allowed(r *pb.Revocation, record *pb.Record) error {
 		return require(len(e.GetTargets()) > 0, "it has no target")
 	case eventRegenerateSigner:
 		signer := e.GetCertificate()
-		return require(signer != nil && !isTarget(r, signer.GetKeyId()) && slices.Contains(r.GetIntendedKeys(), signer.GetKeyId()),
+		return require(signer != nil && !isTarget(r, signer.GetKeyId()) && (e.GetDelegated() || slices.Contains(r.GetIntendedKeys(), signer.GetKeyId())),
 			"the new signer is missing, a target, or not the intended one")
 	case eventTrustSigner:
 		if !inOrder(r, from == LeavesRegenerated) {
@@ -81,6 +81,8 @@ func allowed(r *pb.Revocation, record *pb.Record) error {
 		return require(r.GetPrune() != nil && !r.GetPruned() && InEmergency(r) == (record.GetEvent() == eventPruneEarly), errOutOfOrder.Error())
 	case eventIntendPrune:
 		return require(e.GetPrune() != nil, "it describes no prune")
+	case eventClearTotal:
+		return require(r.GetPrune() != nil, "no prune has begun")
 	case eventAddWitness:
 		return require(r.GetPruned() && e.GetCertificate() != nil, "a witness counts only after the prune")
 	case eventConfirmWitness:
@@ -114,6 +116,11 @@ func applyProgress(r *pb.Revocation, record *pb.Record) {
 		setCondition(r, signerClassValid, true, at)
 	case eventIntendSigner:
 		r.Committed, r.IntendedKeys = true, append(r.IntendedKeys, e.GetCertificate().GetKeyId())
+	case eventAskSigner:
+		r.Committed = true
+	case eventClearTotal:
+		r.Prune = proto.CloneOf(r.GetPrune()) // the original is part of an earlier record
+		r.Prune.TotalCleared = true
 	case eventRegenerateSigner:
 		r.Committed, r.NewSigner = true, e.GetCertificate()
 		setCondition(r, rootCertificatesRegenerated, true, at)

@@ -1,8 +1,10 @@
 package revocation
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/class"
@@ -24,6 +26,18 @@ func ClassID(r *pb.Revocation) string { return trust.ClassID(r.GetCluster(), r.G
 func Request(id string, request *pb.RevocationRequest, c *pb.Class) []*pb.Record {
 	classEvents := class.Events(trust.ClassID(request.GetCluster(), request.GetSignerClass()))
 	return append(classEvents.Enqueue(c, id), event(id, eventRequest, &pb.RevocationEvent{Request: request}))
+}
+
+// RequestUnknown returns the events of a revocation that is rejected at once, since its cluster has only the known classes.
+func RequestUnknown(id string, request *pb.RevocationRequest, known []string) []*pb.Record {
+	name := fmt.Sprintf("%.128s", cmp.Or(request.GetSignerClass(), "(none)"))
+	return []*pb.Record{
+		event(id, eventRequest, &pb.RevocationEvent{Request: &pb.RevocationRequest{Cluster: request.GetCluster(), SignerClass: name}}),
+		event(id, eventReject, &pb.RevocationEvent{
+			Code:    conditionKinds[signerClassValid].reasonWhileFalse,
+			Message: fmt.Sprintf("cluster %q has no signer class %q: it has %s", request.GetCluster(), name, strings.Join(known, ", ")),
+		}),
+	}
 }
 
 // Force returns the events that move r to the emergency order: none if it is there already.

@@ -86,7 +86,7 @@ func (d decider) steps() []func() *fsm.Decision {
 	case InEmergency(d.r) && state == Pruned:
 		return rules{d.pruneBundles, d.reissueLeaves, d.finishLeaves}
 	case InEmergency(d.r) && state == LeavesRegenerated:
-		return rules{d.pruneBundles, d.reissueLeaves, d.keepProbe, d.trustAfterPrune}
+		return rules{d.pruneBundles, d.reissueLeaves, d.keepProbe, d.checkTotal, d.trustAfterPrune}
 	}
 	return rules{d.pruneBundles, d.reissueLeaves, d.keepProbe, d.checkTotal, d.useWitness, d.prove}
 }
@@ -150,7 +150,7 @@ func (d decider) watchSigner() *fsm.Decision {
 		lost.Message = fmt.Sprintf("the new signer %s has expired", trust.Describe(signer))
 	case sameKey && d.Signer.Cert.Fingerprint == signer.GetFingerprint():
 		return nil
-	case sameKey:
+	case sameKey || d.Spec.Delegated: // the platform renews when it likes
 		return fsm.Emit(d.event(eventLoseSigner, lost))
 	}
 	lost.Targets = []*pb.Target{d.target(signer)}
@@ -165,6 +165,9 @@ func (d decider) watchTargets() *fsm.Decision {
 	planted := d.Held().Where(func(c *trust.Cert) bool {
 		return !ours(c) && d.revocable(c) && !d.outOfReach(c) && !chainsTo(d.APIServers.ClientCerts, c)
 	})
+	if d.Spec.Delegated { // a new key is the platform's
+		planted = d.Held().Where(d.isTarget)
+	}
 	var added []*pb.Target
 	for _, c := range append(planted, d.Total.Certs.Where(d.isTarget)...).Where(func(c *trust.Cert) bool { return !d.targets.Has(c.Fingerprint) }) {
 		added = append(added, d.target(c.Proto()))

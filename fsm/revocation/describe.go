@@ -18,6 +18,10 @@ func Describe(r *pb.Record) string {
 		return fmt.Sprintf("%s to revoke, on %s", trust.Count(len(e.GetTargets()), "signer"), trust.Count(len(e.GetReplicaSet().GetReplicas()), "replica"))
 	case eventIntendSigner:
 		return "about to write the signer with key " + trust.Short(e.GetCertificate().GetKeyId())
+	case eventAskSigner:
+		return "about to ask the platform's operator for a new signer"
+	case eventClearTotal:
+		return "the total bundle has no old signer"
 	case eventRegenerateSigner:
 		return "the new signer is " + trust.Describe(e.GetCertificate())
 	case eventTrustSigner:
@@ -27,9 +31,9 @@ func Describe(r *pb.Record) string {
 	case eventRegenerateLeaves:
 		return describeLeaves(e)
 	case eventIntendPrune:
-		return fmt.Sprintf("about to take %s out of the total bundle", trust.Count(len(e.GetPrune().GetRemoved()), "signer"))
+		return fmt.Sprintf("about to prune; the total bundle has %s", trust.Count(len(e.GetPrune().GetRemoved()), "old signer"))
 	case eventPrune, eventPruneEarly:
-		return "the old signers are out of the bundles"
+		return "the old signers are pruned"
 	case eventAddWitness:
 		return "refusals alone cannot prove it, so a throwaway CA marks the pruned bundle"
 	case eventConfirmWitness:

@@ -18,6 +18,9 @@ const (
 )
 
 func (d decider) reissueLeaves() *fsm.Decision {
+	if d.Spec.Delegated {
+		return d.awaitLeaves()
+	}
 	for i, leaf := range d.Leaves {
 		// The class renews nothing while it is held, and a revocation may wait for days.
 		due := leaf.Usable() && !d.now.Before(leaf.Cert.RenewAt(d.Spec.LeafLifetime)) && leaf.Cert.NotAfter.Before(d.Signer.Cert.NotAfter)
@@ -35,7 +38,14 @@ func (d decider) finishLeaves() *fsm.Decision {
 	if !scanned {
 		return fsm.Do(trust.ScanSecrets{})
 	}
-	copies := d.copies(holdings)
+	stranded := d.stranded(holdings)
+	if ask := askForOtherLeaves(stranded); ask != nil {
+		return ask
+	}
+	var copies []*pb.LeafCopy
+	for _, h := range stranded[:min(len(stranded), maxCopies)] {
+		copies = append(copies, &pb.LeafCopy{Secret: h.Secret, Key: h.Key, Subject: h.Certs[0].Name()})
+	}
 	since := d.r.GetCopiesSince()
 	deadline := since.AsTime().Add(d.Spec.LeafGracePeriod)
 
@@ -53,30 +63,29 @@ func (d decider) finishLeaves() *fsm.Decision {
 		return fsm.Emit(d.event(eventFindCopies, &pb.RevocationEvent{Copies: copies}))
 	case d.now.Before(deadline):
 		return fsm.Await(reasonLeafCopies, fmt.Sprintf(
-			"Purser cannot reissue the certificates in %s, which would stop working: replace or delete them, force the revocation, or let the grace period end at %s",
-			nameCopies(copies), deadline.UTC().Format(time.RFC3339)))
+			"Purser cannot reissue the certificates in %s, which would stop working: replace or delete them, force the revocation, or let the grace period end at %s%s",
+			nameCopies(copies), deadline.UTC().Format(time.RFC3339), askedNote(stranded)))
 	default:
 		outcome = pb.CopiesOutcome_COPIES_OUTCOME_GRACE_PERIOD_ENDED
 	}
 	return fsm.Emit(d.event(eventRegenerateLeaves, &pb.RevocationEvent{Copies: copies, CopiesOutcome: outcome}))
 }
 
-// copies returns the places that hold a client certificate which works now and
+// stranded returns the places that hold a client certificate which works now and
 // will not after the prune. Parentage is decided by signature.
-func (d decider) copies(holdings trust.Holdings) []*pb.LeafCopy {
+func (d decider) stranded(holdings trust.Holdings) (stranded trust.Holdings) {
 	losing := d.targets.Where(func(ca *trust.Cert) bool {
 		return slices.ContainsFunc(d.r.GetTargets(), func(t *pb.Target) bool { return hasFingerprint(ca.Fingerprint)(t) && t.GetRevokedBy() == "" })
 	})
-	var copies []*pb.LeafCopy
 	for _, h := range holdings {
-		stranded := h.Certs.Where(func(c *trust.Cert) bool {
+		h.Certs = h.Certs.Where(func(c *trust.Cert) bool {
 			return !d.isTarget(c) && c.ForClients() && !d.now.After(c.NotAfter) && losing.SignerOf(c) != nil
 		})
-		if len(stranded) > 0 && len(copies) < maxCopies {
-			copies = append(copies, &pb.LeafCopy{Secret: h.Secret, Key: h.Key, Subject: stranded[0].Name()})
+		if len(h.Certs) > 0 {
+			stranded = append(stranded, h)
 		}
 	}
-	return copies
+	return stranded
 }
 
 func nameCopies(copies []*pb.LeafCopy) string {

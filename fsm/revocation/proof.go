@@ -26,9 +26,9 @@ func proven(r *pb.Revocation, from fsm.State, round *pb.Round) error {
 // wholeRound checks that the round covers the recorded replicas, and that each passes check.
 func wholeRound(r *pb.Revocation, round *pb.Round, check func(*pb.ReplicaAnswers) string) error {
 	covered := slices.EqualFunc(r.GetReplicaSet().GetReplicas(), round.GetReplicas(), func(want *pb.Replica, got *pb.ReplicaAnswers) bool {
-		return sameReplica(want, got.GetReplica())
+		return proto.Equal(want, got.GetReplica())
 	})
-	if !covered {
+	if !covered || round.GetWanted() != r.GetReplicaSet().GetWanted() {
 		return errors.New("the round does not hold the answers of exactly the recorded replicas")
 	}
 	if gaps := trust.Gaps(round, check); gaps != "" {
@@ -37,7 +37,9 @@ func wholeRound(r *pb.Revocation, round *pb.Round, check func(*pb.ReplicaAnswers
 	return nil
 }
 
-func sameReplica(a, b *pb.Replica) bool { return a.GetAddress() == b.GetAddress() }
+func sameReplica(a, b *pb.Replica) bool {
+	return a.GetAddress() == b.GetAddress() && a.GetPodUid() == b.GetPodUid()
+}
 
 // switchGap says that a replica accepts an old signer or not the new, or returns "".
 func switchGap(r *pb.Revocation, replica *pb.ReplicaAnswers) string {

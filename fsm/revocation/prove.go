@@ -10,10 +10,13 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// checkTotal waits while the total bundle may hold a target that Purser cannot see.
+// checkTotal waits while the total bundle may hold a target that Purser cannot see or remove.
 func (d decider) checkTotal() *fsm.Decision {
 	if d.Total.Damaged > 0 {
 		return fsm.Await(reasonDamagedBundle, d.Total.Damage())
+	}
+	if d.Spec.Delegated {
+		return d.awaitTotalPruned()
 	}
 	return nil
 }
@@ -94,7 +97,7 @@ func (d decider) noteRisk(risk *pb.Risk) *fsm.Decision {
 
 // only returns the part of a round that is about one signer.
 func only(round *pb.Round, signer string) *pb.Round {
-	part := &pb.Round{StartTime: round.GetStartTime()}
+	part := &pb.Round{StartTime: round.GetStartTime(), Wanted: round.GetWanted()}
 	for _, replica := range round.GetReplicas() {
 		answers := &pb.ReplicaAnswers{Replica: replica.GetReplica()}
 		if a := trust.AnswerTo(replica, signer); a != nil {

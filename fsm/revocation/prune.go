@@ -13,6 +13,9 @@ import (
 // while one is active. Each has at most one write, which also adds the new
 // signer where it is missing.
 func (d decider) pruneBundles() *fsm.Decision {
+	if d.Spec.Delegated {
+		return d.pruneClassBundle()
+	}
 	if d.needsPruneIntent() {
 		return d.intendPrune()
 	}
@@ -36,8 +39,9 @@ func (d decider) needsPruneIntent() bool {
 	changed := func(b trust.Bundle, version string) bool {
 		return b.Version != version && slices.ContainsFunc(b.Certs, d.isTarget)
 	}
+	late := d.Spec.Delegated && !intent.GetTotalCleared()
 	return intent == nil || len(d.unpruned()) > 0 ||
-		changed(d.Bundle, intent.GetClassBundleVersion()) || changed(d.Total, intent.GetTotalBundleVersion())
+		changed(d.Bundle, intent.GetClassBundleVersion()) || !late && changed(d.Total, intent.GetTotalBundleVersion())
 }
 
 // unpruned returns the targets that the class does not yet know to be pruned.

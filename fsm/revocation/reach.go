@@ -111,10 +111,12 @@ func (d decider) stillNamed(answers *trust.Answers) string {
 func (d decider) reachRisks() []*pb.Risk {
 	var risks []*pb.Risk
 	for _, s := range d.Class.GetSigners() {
-		c := s.GetCertificate()
-		if !isTarget(d.r, c.GetKeyId()) && c.GetKeyId() != d.Signer.Cert.KeyID && !d.now.After(c.GetNotAfter().AsTime()) {
+		if isTarget(d.r, s.GetCertificate().GetKeyId()) {
+			continue
+		}
+		if c, err := trust.ParseCert(s.GetCertificate().GetDer()); err == nil && c.ValidAt(d.now) && d.outOfReach(c) {
 			risks = append(risks, &pb.Risk{Reason: "SignerNotRevoked", Message: fmt.Sprintf(
-				"The class once had the signer %s, which belongs to the cluster itself and was not revoked. Its certificates still work.", trust.Describe(c))})
+				"The class once had the signer %s, which belongs to the cluster itself and was not revoked. Its certificates still work.", c)})
 		}
 	}
 	for _, c := range d.targets.Where(func(c *trust.Cert) bool { return !c.SelfSigned() && c.ValidAt(d.now) }) {

@@ -27,6 +27,7 @@ const (
 	eventRequest          = "request"
 	eventStart            = "start"
 	eventIntendSigner     = "intend-signer"
+	eventAskSigner        = "ask-signer"
 	eventRegenerateSigner = "regenerate-signer"
 	eventTrustSigner      = "trust-signer"
 	eventFindCopies       = "find-copies"
@@ -34,6 +35,7 @@ const (
 	eventIntendPrune      = "intend-prune"
 	eventPrune            = "prune"
 	eventPruneEarly       = "prune-early"
+	eventClearTotal       = "clear-total"
 	eventAddWitness       = "add-witness"
 	eventConfirmWitness   = "confirm-witness"
 	eventNoteRisk         = "note-risk"
@@ -86,6 +88,8 @@ var Machine = fsm.Define("revocation", Requested,
 
 	// Intents, and facts that the proof rests on.
 	fsm.Stay(eventIntendSigner, Started),
+	fsm.Stay(eventAskSigner, Started),
+	fsm.Stay(eventClearTotal, withSigner...),
 	fsm.Stay(eventFindCopies, SignerTrusted),
 	fsm.Stay(eventIntendPrune, withSigner...),
 	fsm.Stay(eventAddWitness, Pruned, SignerTrusted),

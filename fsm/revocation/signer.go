@@ -13,6 +13,9 @@ import (
 // loses the draft, and the next one is written only if the Secret is unchanged,
 // so one new signer reaches the cluster however often this is cut short.
 func (d decider) regenerateSigner() *fsm.Decision {
+	if d.Spec.Delegated {
+		return d.awaitNewSigner()
+	}
 	intended := func(c *trust.Cert) bool { return slices.Contains(d.r.GetIntendedKeys(), c.KeyID) }
 	fit := func(c *trust.Cert) bool { return !d.isTarget(c) && !d.now.After(c.NotAfter) }
 	draft := d.SignerDraft
@@ -32,6 +35,9 @@ func (d decider) keepProbe() *fsm.Decision { return d.KeepProbe(d.now) }
 
 // publishSigner adds the new signer to both bundles, beside the targets.
 func (d decider) publishSigner() *fsm.Decision {
+	if d.Spec.Delegated {
+		return d.awaitPublished()
+	}
 	for _, bundle := range []trust.Bundle{d.Bundle, d.Total} {
 		if edit := bundle.Edit(trust.Certs{d.Signer.Cert}, d.spent); len(edit.Add) > 0 {
 			return fsm.Do(edit)

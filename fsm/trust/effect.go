@@ -44,6 +44,11 @@ type IssueLeaf struct{ Leaf LeafSpec }
 
 func (e IssueLeaf) String() string { return "write Secret " + e.Leaf.Secret }
 
+// AskRegeneration annotates one version of a Secret, so that the platform's operator replaces its certificate.
+type AskRegeneration struct{ Secret, Version string }
+
+func (e AskRegeneration) String() string { return "annotate Secret " + e.Secret }
+
 // EditBundle changes a bundle in one write, and keeps the rest of its text.
 type EditBundle struct {
 	ConfigMap   string
@@ -82,6 +87,11 @@ type Holding struct {
 	Secret string
 	Key    string
 	Certs  Certs
+	// Issued says that it is the tls.crt of a Secret with the platform's issuer annotation.
+	Issued bool
+	// Version and Asked are as in KeyPair.
+	Version string
+	Asked   bool
 }
 
 // CleanDelegatedAuth takes certificates out of the guarded cluster's

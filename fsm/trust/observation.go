@@ -12,7 +12,13 @@ import (
 const (
 	ReasonClusterGone         = "ClusterGone"
 	ReasonWaitingForAvailable = "WaitingForAvailable"
+	reasonWaitingForOperator  = "WaitingForOperator"
 )
+
+// AwaitOperator decides to wait until the platform has done something.
+func AwaitOperator(task string) *fsm.Decision {
+	return fsm.Await(reasonWaitingForOperator, "waiting for the platform's operator to "+task)
+}
 
 // Observation is one look at a class. All of it comes from live reads.
 type Observation struct {
@@ -48,7 +54,14 @@ type KeyPair struct {
 	Chain Certs
 	// Problem says why a Secret that has data cannot be used.
 	Problem string
+	// Version is the resourceVersion.
+	Version string
+	// Asked says that a request for a new certificate is pending.
+	Asked bool
 }
+
+// Ask returns the effect that asks the platform for a new certificate.
+func (k KeyPair) Ask() AskRegeneration { return AskRegeneration{Secret: k.Secret, Version: k.Version} }
 
 // Empty reports whether the Secret is missing or has no data.
 func (k KeyPair) Empty() bool { return k.Cert == nil && k.Problem == "" }

@@ -2,6 +2,7 @@ package trust
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,7 +37,32 @@ func AcceptedProbe(round *pb.Round, signer string) string {
 }
 
 // ReplicaName names a replica for people.
-func ReplicaName(r *pb.Replica) string { return r.GetAddress() }
+func ReplicaName(r *pb.Replica) string {
+	pod := "pod " + r.GetPod()
+	if r.GetTerminating() {
+		pod = "terminating " + pod
+	}
+	switch {
+	case r.GetPod() == "":
+		return r.GetAddress()
+	case r.GetAddress() == "":
+		return pod
+	}
+	return fmt.Sprintf("%s (%s)", r.GetAddress(), pod)
+}
+
+// Stopped reports whether a replica is a terminating pod that no longer listens.
+// It will not start again. One that is only silent may still serve others.
+func Stopped(replica *pb.ReplicaAnswers) bool {
+	answers := replica.GetAnswers()
+	return replica.GetReplica().GetTerminating() && len(answers) > 0 &&
+		!slices.ContainsFunc(answers, func(a *pb.Answer) bool { return !a.GetConnectionRefused() || a.GetHttpStatus() != 0 })
+}
+
+// Counted returns the replicas of a round that have not stopped.
+func Counted(round *pb.Round) []*pb.ReplicaAnswers {
+	return slices.DeleteFunc(slices.Clone(round.GetReplicas()), Stopped)
+}
 
 // Unclear says why an answer is neither an acceptance nor a 401.
 func Unclear(replica *pb.ReplicaAnswers, a *pb.Answer) string {
@@ -65,13 +91,16 @@ func NotAccepting(replica *pb.ReplicaAnswers, signer, what string) string {
 }
 
 // Gaps runs check on each replica's answers, and joins what it finds. It
-// returns "" only if the round has replicas and all of them pass.
+// returns "" only if the round has enough replicas, and all of them pass.
 func Gaps(round *pb.Round, check func(*pb.ReplicaAnswers) string) string {
-	if len(round.GetReplicas()) == 0 {
+	var gaps []string
+	replicas := Counted(round)
+	if wanted := int(round.GetWanted()); len(replicas) < wanted {
+		gaps = append(gaps, fmt.Sprintf("a pod is missing: Deployment kube-apiserver asks for %d and has %d", wanted, len(replicas)))
+	} else if len(replicas) == 0 {
 		return "there is no replica to ask"
 	}
-	var gaps []string
-	for _, replica := range round.GetReplicas() {
+	for _, replica := range replicas {
 		if gap := check(replica); gap != "" {
 			gaps = append(gaps, gap)
 		}
@@ -130,7 +159,7 @@ func (o Observation) KeepProbe(now time.Time) *fsm.Decision {
 // NameReplicas lists the replicas of a round.
 func NameReplicas(round *pb.Round) string {
 	var names []string
-	for _, replica := range round.GetReplicas() {
+	for _, replica := range Counted(round) {
 		names = append(names, ReplicaName(replica.GetReplica()))
 	}
 	return strings.Join(names, ", ")

@@ -20,6 +20,8 @@ type Spec struct {
 	Server string
 	// HyperShift says that objects carry that platform's labels and annotations.
 	HyperShift bool
+	// Delegated says that the platform's operator mints and merges, not Purser.
+	Delegated bool
 
 	SignerSecret         string
 	BundleConfigMap      string

@@ -8,7 +8,9 @@ package servertest
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -73,6 +75,9 @@ func (h *Harness) Reconfigure(configYAML string) error {
 	cfg, err := config.Parse("config", []byte(configYAML))
 	if err != nil {
 		return err
+	}
+	if len(cfg.Discover) > 0 || slices.ContainsFunc(cfg.Clusters, func(c config.Cluster) bool { return c.WatchRequests || len(c.APIServers.Addresses) == 0 }) {
+		return errors.New("the fakes have no pods, request objects or discovery: list each cluster with its apiServers.endpoints")
 	}
 	h.config = cfg
 	return h.Restart()

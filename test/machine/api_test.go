@@ -16,7 +16,7 @@ import (
 )
 
 func TestListPagesAndFilters(t *testing.T) {
-	w := newWorld(t, 1)
+	w := newWorld(t, managed, 1)
 	for i := range 7 {
 		w.must(w.revoke(fmt.Sprint("r", i), []string{"ops", "sre"}[i%2], false))
 	}
@@ -66,7 +66,7 @@ func (w *world) waits() (waits []*pb.Record) {
 }
 
 func TestWaitsAreRecordedSoonAndSparingly(t *testing.T) {
-	w := newWorld(t, 1)
+	w := newWorld(t, managed, 1)
 	w.run(time.Second)
 	var probes []time.Time
 	flapping := w.cluster.Replicas()[2]
@@ -91,7 +91,7 @@ func TestWaitsAreRecordedSoonAndSparingly(t *testing.T) {
 }
 
 func TestFightWithAnotherWriterIsSlowed(t *testing.T) {
-	w := newWorld(t, 1)
+	w := newWorld(t, managed, 1)
 	w.run(time.Second)
 	old := w.cluster.Bundle(total)
 	w.must(w.revoke("r1", "ops", true))
@@ -113,7 +113,7 @@ func TestFightWithAnotherWriterIsSlowed(t *testing.T) {
 }
 
 func TestIdleServerWritesNothing(t *testing.T) {
-	w := newWorld(t, 1)
+	w := newWorld(t, managed, 1)
 	w.must(w.revoke("r1", "ops", false))
 	w.run(time.Second)
 	var reads int

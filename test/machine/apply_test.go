@@ -50,7 +50,7 @@ func TestApplyRefusesAnUnearnedRevoked(t *testing.T) {
 		{graceful, inProof(func(r *pb.Round) { answer(r, 1).HttpStatus = 403 }), "answers 403"},
 		{graceful, inProof(func(r *pb.Round) { answer(r, 1).Probe = "never seen accepted" }), "nothing shows that replica c:6443"},
 	} {
-		w := newWorld(t, 1)
+		w := newWorld(t, managed, 1)
 		w.run(time.Second)
 		c.of.prepare(w)
 		w.must(w.revoke("r1", "ops", c.of.emergency))

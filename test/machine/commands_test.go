@@ -43,6 +43,18 @@ func (s *script) drive(command string, args []string) bool {
 		s.quiet = true
 		s.run(time.Minute)
 		s.quiet, s.start = false, s.Now()
+	case "delegated":
+		s.begin(newWorld(s.t, delegated, 1))
+		s.operator.onWrite = func(name string) { s.printEvent("        the operator writes " + name) }
+	case "operator": // stop, start, delay DURATION, or leaf SECRET
+		switch o := s.operator; args[0] {
+		case "delay":
+			o.delay = s.duration(args[1])
+		case "leaf":
+			o.Classes[0].Leaves, o.restedAt = append(o.Classes[0].Leaves, args[1]), 0
+		default:
+			o.down = args[0] == "stop"
+		}
 	case "quietly":
 		s.quiet = true
 		s.do(args)
@@ -122,6 +134,11 @@ func (s *script) meddle(command string, args []string) bool {
 		c.SetSecret(args[0], nil)
 	case "copy": // FROM TO
 		c.SetSecret(args[1], c.Secret(args[0]))
+	case "clone": // FROM TO, with its annotations
+		secret, err := c.Objects().GetSecret(s.t.Context(), args[0])
+		s.must(err)
+		secret.Name, secret.ResourceVersion = args[1], ""
+		s.must(c.Objects().PutSecret(s.t.Context(), secret))
 	case "embed": // FROM TO
 		user := "users:\n- name: admin\n  user:\n    client-certificate-data: " + base64.StdEncoding.EncodeToString(c.Secret(args[0])["tls.crt"]) + "\n"
 		c.SetSecret(args[1], map[string][]byte{"kubeconfig": []byte(user)})

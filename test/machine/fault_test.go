@@ -10,16 +10,20 @@ import (
 
 // faultCase is one revocation, with what comes before it.
 type faultCase struct {
-	name      string
-	emergency bool
-	prepare   func(*world)
+	name, signing string
+	emergency     bool
+	prepare       func(*world)
 }
 
-var faultCases = []faultCase{
-	{name: "graceful", prepare: func(*world) {}},
-	{name: "emergency", emergency: true, prepare: func(*world) {}},
-	{name: "witness", prepare: func(w *world) { w.dropSigner("ops") }},
-}
+var faultCases = func() (cases []faultCase) {
+	for _, signing := range signings {
+		cases = append(cases,
+			faultCase{name: "graceful", signing: signing, prepare: func(*world) {}},
+			faultCase{name: "emergency", signing: signing, emergency: true, prepare: func(*world) {}},
+			faultCase{name: "witness", signing: signing, prepare: func(w *world) { w.dropSigner("ops") }})
+	}
+	return cases
+}()
 
 // isEffect leaves out the reads of a look, which fail in the simulation.
 func isEffect(call fake.Call) bool {
@@ -37,7 +41,7 @@ func TestEachFault(t *testing.T) {
 		}
 		for name, fault := range faults {
 			for _, kill := range []bool{false, true} {
-				t.Run(fmt.Sprintf("%s/%s/kill=%t", c.name, name, kill), func(t *testing.T) {
+				t.Run(fmt.Sprintf("%s/%s/%s/kill=%t", c.signing, c.name, name, kill), func(t *testing.T) {
 					t.Parallel()
 					for i, call := range calls {
 						t.Run(fmt.Sprint(i, " ", call), func(t *testing.T) {
@@ -54,11 +58,20 @@ func TestEachFault(t *testing.T) {
 
 // run gives the call with this number the fault, and returns all calls.
 func (c faultCase) run(t *testing.T, number int, fault fake.Fault, kill bool) (calls []string) {
-	w := newWorld(t, 1)
+	w := newWorld(t, c.signing, 1)
 	w.addForeignCA()
 	w.run(time.Second)
 	leaked, other := w.cluster.Secret("ops-leaf")["tls.crt"], w.cluster.Secret("sre-leaf")["tls.crt"]
 	c.prepare(w)
+	leafWrites := 1
+	if w.operator != nil {
+		leafWrites, w.operator.delay = 0, 20*time.Millisecond
+		w.operator.onWrite = func(name string) {
+			if name == "ops-leaf" {
+				leafWrites++
+			}
+		}
+	}
 
 	var failing bool
 	w.Intercept = func(call fake.Call) fake.Fault {
@@ -93,6 +106,9 @@ func (c faultCase) run(t *testing.T, number int, fault fake.Fault, kill bool) (c
 	}
 	if keys := w.signers["ops-signer"]; len(keys) != 2 || keys[1] != w.Revocation("r1").GetNewSigner().GetKeyId() {
 		t.Errorf("the signer Secret has held %q, and should have held the old key and the new", keys)
+	}
+	if leafWrites != 1 {
+		t.Errorf("the operator reissued the leaf %d times", leafWrites)
 	}
 	if bundle := parse(w.cluster.Bundle("ops-ca")); len(bundle) != 1 || len(parse(w.cluster.Bundle(total))) != 3 {
 		t.Errorf("the class bundle has %s, and the total bundle %s", bundle, parse(w.cluster.Bundle(total)))

@@ -19,36 +19,38 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-var seeds = flag.Uint64("seeds", 24, "how many seeds to simulate")
+var seeds = flag.Uint64("seeds", 16, "how many seeds to simulate, for each kind of signing")
 
 // TestSimulation mixes requests with all kinds of trouble. The world checks the
-// promises after every step. Run one seed again with -run Simulation/SEED$.
+// promises after every step. Run one seed again with -run Simulation/managed-7$.
 func TestSimulation(t *testing.T) {
-	for seed := range *seeds {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			t.Parallel()
-			newSimulation(t, seed).simulate()
-		})
+	for _, signing := range signings {
+		for seed := range *seeds {
+			t.Run(fmt.Sprint(signing, "-", seed), func(t *testing.T) {
+				t.Parallel()
+				newSimulation(t, signing, seed).simulate()
+			})
+		}
 	}
 }
 
 func TestSameSeedSameRun(t *testing.T) {
 	t.Parallel()
 	run := func(seed uint64) []*pb.Record {
-		s := newSimulation(t, seed)
+		s := newSimulation(t, signings[seed%2], seed)
 		s.simulate()
 		return s.records
 	}
 	same := func(a, b *pb.Record) bool { return proto.Equal(a, b) }
-	first := run(1)
-	if !slices.EqualFunc(first, run(1), same) || slices.EqualFunc(first, run(2), same) {
+	odd, even := run(1), run(2)
+	if !slices.EqualFunc(odd, run(1), same) || !slices.EqualFunc(even, run(2), same) || slices.EqualFunc(odd, run(3), same) {
 		t.Error("one seed must give one log, and another seed another")
 	}
 }
 
 // A replica that Purser has no way to know of makes a false Revoked. The world must see it.
 func TestCheckerSeesFalseRevoked(t *testing.T) {
-	w := newWorld(t, 1)
+	w := newWorld(t, managed, 1)
 	w.run(time.Second)
 	w.cluster.Replicas()[2].SetFrozen(true)
 	w.cluster.Forbidden = true
@@ -68,11 +70,12 @@ type simulation struct {
 	ids  []string
 	// faultOdds is the chance that a call fails.
 	faultOdds float64
-	oldTotal  trust.Certs
+	// old has the earlier contents of bundles.
+	old map[string]trust.Certs
 }
 
-func newSimulation(t *testing.T, seed uint64) *simulation {
-	s := &simulation{world: newWorld(t, seed), rand: rand.New(rand.NewPCG(seed, 0))}
+func newSimulation(t *testing.T, signing string, seed uint64) *simulation {
+	s := &simulation{world: newWorld(t, signing, seed), rand: rand.New(rand.NewPCG(seed, 0)), old: map[string]trust.Certs{}}
 	s.broke = func(format string, args ...any) {
 		for _, r := range s.records[max(0, len(s.records)-40):] {
 			t.Log(r.GetTime().AsTime().Format("15:04:05.000"), r.GetStream(), r.GetEvent(), r.GetToState(), r.GetWait().GetMessage())
@@ -101,7 +104,7 @@ func (s *simulation) ambush(r *pb.Record) {
 	case r.GetEvent() == "intend-prune" && s.rand.IntN(2) == 0:
 		s.replica().SetFrozen(true)
 	case r.GetEvent() == "intend-prune":
-		s.oldTotal = parse(s.cluster.Bundle(total))
+		s.remember()
 		s.replica().SetLag(2 * time.Second)
 	case r.GetEvent() == "wait" && r.GetToState() == "Pruned":
 		s.writeBack()
@@ -132,6 +135,7 @@ func (s *simulation) simulate() {
 		{2, func() { s.replica().Down = s.rand.IntN(4) == 0 }},
 		{5, s.heal},
 		{3, s.meddle},
+		{2, s.troubleOperator},
 		{1, func() { s.Jump(pick(s, -time.Second, time.Minute, 2*time.Hour)) }},
 	} {
 		actions = append(actions, slices.Repeat([]func(){a.act}, a.weight)...)
@@ -165,11 +169,19 @@ func (s *simulation) intervene() {
 }
 
 func (s *simulation) heal() {
-	s.faultOdds = 0
+	if s.faultOdds = 0; s.operator != nil {
+		s.operator.down, s.operator.delay = false, 0
+	}
 	for _, r := range s.cluster.Replicas() {
 		r.SetFrozen(false)
 		r.SetLag(0)
 		r.Down = false
+	}
+}
+
+func (s *simulation) troubleOperator() {
+	if s.operator != nil {
+		s.operator.down, s.operator.delay = s.rand.IntN(4) == 0, pick(s, 0, 30*time.Millisecond, time.Second)
 	}
 }
 
@@ -186,16 +198,27 @@ func (s *simulation) meddle() {
 	}
 }
 
-// writeBack is a writer with a stale total bundle. To bring back a key after its
-// proof would be drift, which no proof can rule out, so it does not.
+func (s *simulation) remember() {
+	for _, name := range []string{total, "ops-ca", "sre-ca"} {
+		s.old[name] = parse(s.cluster.Bundle(name))
+	}
+}
+
+// writeBack is a writer with a stale bundle: the total one or, as the platform's
+// operator, a class's. To bring back a key after its proof would be drift, which
+// no proof can rule out, so it does not.
 func (s *simulation) writeBack() {
-	old := append(s.oldTotal, s.foreign...).Where(func(ca *trust.Cert) bool { return s.revoked[ca.KeyID] == "" })
-	if s.oldTotal = parse(s.cluster.Bundle(total)); len(old) > len(s.foreign) {
+	name, always := total, s.foreign
+	if s.operator != nil {
+		name, always = s.class()+"-ca", nil
+	}
+	old := slices.Concat(s.old[name], always).Where(func(ca *trust.Cert) bool { return s.revoked[ca.KeyID] == "" })
+	if s.remember(); len(old) > len(always) {
 		var text []byte
 		for _, ca := range old {
 			text = append(text, pki.EncodeCert(ca)...)
 		}
-		s.cluster.SetBundle(total, string(text))
+		s.cluster.SetBundle(name, string(text))
 	}
 }
 

@@ -63,7 +63,7 @@ type script struct {
 
 func play(t *testing.T, text string) string {
 	s := &script{keys: map[string]string{}, pocket: map[string]string{}, hooks: map[string][]string{}}
-	s.begin(newWorld(t, 1))
+	s.begin(newWorld(t, managed, 1))
 	for line := range strings.Lines(text) {
 		switch command, isCommand := strings.CutPrefix(line, "> "); {
 		case isCommand:

@@ -56,21 +56,32 @@ type world struct {
 	foreign trust.Certs
 	// signers has, for each signer Secret, the keys that it has held.
 	signers map[string][]string
+	// operator is nil under managed signing.
+	operator *operator
 	// onRecord sees each record once.
 	onRecord func(*pb.Record)
 }
 
-func newWorld(t testing.TB, seed uint64) *world {
+// The kinds of signing.
+const managed, delegated = "managed", "delegated"
+
+var signings = []string{managed, delegated}
+
+func newWorld(t testing.TB, signing string, seed uint64) *world {
 	t.Helper()
-	h, err := servertest.New(twoClasses, seed)
+	h, err := servertest.New(twoClasses+"    signing: "+signing, seed)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &world{
+	w := &world{
 		Harness: h, t: t, cluster: h.Cluster("prod"), entropy: fake.NewEntropy(^seed), broke: t.Fatalf,
 		replayed: map[string]fsm.Stream{}, revoked: map[string]string{}, signers: map[string][]string{},
 		onRecord: func(*pb.Record) {},
 	}
+	if signing == delegated {
+		w.startOperator()
+	}
+	return w
 }
 
 func (w *world) must(err error) {
@@ -82,9 +93,11 @@ func (w *world) must(err error) {
 
 func (w *world) step(until time.Time) bool {
 	before := w.cluster.Bundle(total)
-	stepped := w.Step(until)
-	if after := w.cluster.Bundle(total); after != before {
-		w.checkWrite(parse(before), parse(after))
+	var stepped bool
+	if w.operator != nil {
+		stepped = w.stepWithOperator(until)
+	} else if stepped = w.Step(until); w.cluster.Bundle(total) != before {
+		w.checkWrite(parse(before), parse(w.cluster.Bundle(total)))
 	}
 	w.readLog()
 	w.checkReplicas()
@@ -205,6 +218,9 @@ func (w *world) addForeignCA() *trust.Cert {
 	ca := w.newCA(fmt.Sprintf("foreign-%d", len(w.foreign)+1)).Cert
 	w.foreign = append(w.foreign, ca)
 	w.addToBundle(total, ca)
+	if w.operator != nil {
+		w.operator.Others = w.foreign
+	}
 	return ca
 }
 

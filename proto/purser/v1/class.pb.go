@@ -94,7 +94,8 @@ type Class struct {
 	NamespaceUid string `protobuf:"bytes,5,opt,name=namespace_uid,json=namespaceUid,proto3" json:"namespace_uid,omitempty"`
 	// The signer that issues leaves now.
 	Signer *Certificate `protobuf:"bytes,6,opt,name=signer,proto3" json:"signer,omitempty"`
-	// Every signer that the class has had, oldest first.
+	// The signers that the class has had, oldest first. One that was never pruned
+	// is dropped at a renewal more than 30 days after it has expired.
 	Signers []*ClassSigner `protobuf:"bytes,7,rep,name=signers,proto3" json:"signers,omitempty"`
 	// The revocation that holds the class.
 	Holder string `protobuf:"bytes,8,opt,name=holder,proto3" json:"holder,omitempty"`

@@ -27,9 +27,11 @@ type ListClassesRequest struct {
 	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// Only this cluster's classes, if set.
-	Cluster       string `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Cluster string `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	// Only those of clusters whose labels match this Kubernetes label selector, if set.
+	ClusterSelector string `protobuf:"bytes,4,opt,name=cluster_selector,json=clusterSelector,proto3" json:"cluster_selector,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ListClassesRequest) Reset() {
@@ -79,6 +81,13 @@ func (x *ListClassesRequest) GetPageToken() string {
 func (x *ListClassesRequest) GetCluster() string {
 	if x != nil {
 		return x.Cluster
+	}
+	return ""
+}
+
+func (x *ListClassesRequest) GetClusterSelector() string {
+	if x != nil {
+		return x.ClusterSelector
 	}
 	return ""
 }
@@ -140,12 +149,13 @@ var File_purser_v1_class_service_proto protoreflect.FileDescriptor
 
 const file_purser_v1_class_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1dpurser/v1/class_service.proto\x12\tpurser.v1\x1a\x15purser/v1/class.proto\"j\n" +
+	"\x1dpurser/v1/class_service.proto\x12\tpurser.v1\x1a\x15purser/v1/class.proto\"\x95\x01\n" +
 	"\x12ListClassesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x18\n" +
-	"\acluster\x18\x03 \x01(\tR\acluster\"i\n" +
+	"\acluster\x18\x03 \x01(\tR\acluster\x12)\n" +
+	"\x10cluster_selector\x18\x04 \x01(\tR\x0fclusterSelector\"i\n" +
 	"\x13ListClassesResponse\x12*\n" +
 	"\aclasses\x18\x01 \x03(\v2\x10.purser.v1.ClassR\aclasses\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\\\n" +

@@ -30,6 +30,8 @@ const (
 	Actor_KIND_SYSTEM Actor_Kind = 1
 	// An operating system user, as the kernel names the peer of the Unix socket.
 	Actor_KIND_OS_USER Actor_Kind = 2
+	// An object in a cluster, named KIND/NAMESPACE/NAME.
+	Actor_KIND_KUBERNETES_OBJECT Actor_Kind = 3
 )
 
 // Enum value maps for Actor_Kind.
@@ -38,11 +40,13 @@ var (
 		0: "KIND_UNSPECIFIED",
 		1: "KIND_SYSTEM",
 		2: "KIND_OS_USER",
+		3: "KIND_KUBERNETES_OBJECT",
 	}
 	Actor_Kind_value = map[string]int32{
-		"KIND_UNSPECIFIED": 0,
-		"KIND_SYSTEM":      1,
-		"KIND_OS_USER":     2,
+		"KIND_UNSPECIFIED":       0,
+		"KIND_SYSTEM":            1,
+		"KIND_OS_USER":           2,
+		"KIND_KUBERNETES_OBJECT": 3,
 	}
 )
 
@@ -75,9 +79,11 @@ func (Actor_Kind) EnumDescriptor() ([]byte, []int) {
 
 // Actor is who caused an event.
 type Actor struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Kind          Actor_Kind             `protobuf:"varint,1,opt,name=kind,proto3,enum=purser.v1.Actor_Kind" json:"kind,omitempty"`
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  Actor_Kind             `protobuf:"varint,1,opt,name=kind,proto3,enum=purser.v1.Actor_Kind" json:"kind,omitempty"`
+	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// Purser does not know who is behind the name.
+	Unverified    bool `protobuf:"varint,3,opt,name=unverified,proto3" json:"unverified,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -124,6 +130,13 @@ func (x *Actor) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *Actor) GetUnverified() bool {
+	if x != nil {
+		return x.Unverified
+	}
+	return false
 }
 
 // Wait says why a machine cannot go on. It goes on by itself when it can.
@@ -272,14 +285,18 @@ var File_purser_v1_common_proto protoreflect.FileDescriptor
 
 const file_purser_v1_common_proto_rawDesc = "" +
 	"\n" +
-	"\x16purser/v1/common.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x87\x01\n" +
+	"\x16purser/v1/common.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc3\x01\n" +
 	"\x05Actor\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.purser.v1.Actor.KindR\x04kind\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"?\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1e\n" +
+	"\n" +
+	"unverified\x18\x03 \x01(\bR\n" +
+	"unverified\"[\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vKIND_SYSTEM\x10\x01\x12\x10\n" +
-	"\fKIND_OS_USER\x10\x02\"j\n" +
+	"\fKIND_OS_USER\x10\x02\x12\x1a\n" +
+	"\x16KIND_KUBERNETES_OBJECT\x10\x03\"j\n" +
 	"\x04Wait\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x120\n" +

@@ -632,8 +632,10 @@ type Prune struct {
 	// The resourceVersions that the intent was based on.
 	ClassBundleVersion string `protobuf:"bytes,2,opt,name=class_bundle_version,json=classBundleVersion,proto3" json:"class_bundle_version,omitempty"`
 	TotalBundleVersion string `protobuf:"bytes,3,opt,name=total_bundle_version,json=totalBundleVersion,proto3" json:"total_bundle_version,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Delegated signing: the total bundle has since been seen with no target.
+	TotalCleared  bool `protobuf:"varint,4,opt,name=total_cleared,json=totalCleared,proto3" json:"total_cleared,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Prune) Reset() {
@@ -685,6 +687,13 @@ func (x *Prune) GetTotalBundleVersion() string {
 		return x.TotalBundleVersion
 	}
 	return ""
+}
+
+func (x *Prune) GetTotalCleared() bool {
+	if x != nil {
+		return x.TotalCleared
+	}
+	return false
 }
 
 // Witness is a throwaway CA that entered the bundles after the prune. A replica
@@ -1012,7 +1021,9 @@ type RevocationEvent struct {
 	// reject: one CamelCase word.
 	Code string `protobuf:"bytes,13,opt,name=code,proto3" json:"code,omitempty"`
 	// reject, lose-signer, lose-cluster: Purser's words. force, cancel, abandon: the caller's.
-	Message       string `protobuf:"bytes,14,opt,name=message,proto3" json:"message,omitempty"`
+	Message string `protobuf:"bytes,14,opt,name=message,proto3" json:"message,omitempty"`
+	// regenerate-signer: the platform's operator made it.
+	Delegated     bool `protobuf:"varint,15,opt,name=delegated,proto3" json:"delegated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1145,6 +1156,13 @@ func (x *RevocationEvent) GetMessage() string {
 	return ""
 }
 
+func (x *RevocationEvent) GetDelegated() bool {
+	if x != nil {
+		return x.Delegated
+	}
+	return false
+}
+
 var File_purser_v1_revocation_proto protoreflect.FileDescriptor
 
 const file_purser_v1_revocation_proto_rawDesc = "" +
@@ -1212,11 +1230,12 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\x0eaccepted_probe\x18\x03 \x01(\tR\racceptedProbe\x12\x1d\n" +
 	"\n" +
 	"revoked_by\x18\x04 \x01(\tR\trevokedBy\x12&\n" +
-	"\x0fno_probe_reason\x18\x05 \x01(\tR\rnoProbeReason\"\x85\x01\n" +
+	"\x0fno_probe_reason\x18\x05 \x01(\tR\rnoProbeReason\"\xaa\x01\n" +
 	"\x05Prune\x12\x18\n" +
 	"\aremoved\x18\x01 \x03(\tR\aremoved\x120\n" +
 	"\x14class_bundle_version\x18\x02 \x01(\tR\x12classBundleVersion\x120\n" +
-	"\x14total_bundle_version\x18\x03 \x01(\tR\x12totalBundleVersion\"q\n" +
+	"\x14total_bundle_version\x18\x03 \x01(\tR\x12totalBundleVersion\x12#\n" +
+	"\rtotal_cleared\x18\x04 \x01(\bR\ftotalCleared\"q\n" +
 	"\aWitness\x128\n" +
 	"\vcertificate\x18\x01 \x01(\v2\x16.purser.v1.CertificateR\vcertificate\x12,\n" +
 	"\baccepted\x18\x02 \x01(\v2\x10.purser.v1.RoundR\baccepted\"N\n" +
@@ -1234,7 +1253,7 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\temergency\x18\x04 \x01(\bR\temergency\"H\n" +
 	"\fMissingProbe\x12 \n" +
 	"\vfingerprint\x18\x01 \x01(\tR\vfingerprint\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x81\x05\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x9f\x05\n" +
 	"\x0fRevocationEvent\x126\n" +
 	"\arequest\x18\x01 \x01(\v2\x1c.purser.v1.RevocationRequestR\arequest\x12&\n" +
 	"\x05scope\x18\x02 \x01(\v2\x10.purser.v1.ScopeR\x05scope\x12+\n" +
@@ -1251,7 +1270,8 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\x0emissing_probes\x18\v \x03(\v2\x17.purser.v1.MissingProbeR\rmissingProbes\x12\x1c\n" +
 	"\tsuccessor\x18\f \x01(\tR\tsuccessor\x12\x12\n" +
 	"\x04code\x18\r \x01(\tR\x04code\x12\x18\n" +
-	"\amessage\x18\x0e \x01(\tR\amessage*\xc8\x01\n" +
+	"\amessage\x18\x0e \x01(\tR\amessage\x12\x1c\n" +
+	"\tdelegated\x18\x0f \x01(\bR\tdelegated*\xc8\x01\n" +
 	"\rCopiesOutcome\x12\x1e\n" +
 	"\x1aCOPIES_OUTCOME_UNSPECIFIED\x10\x00\x12\x1d\n" +
 	"\x19COPIES_OUTCOME_NONE_FOUND\x10\x01\x12\x18\n" +

@@ -160,8 +160,12 @@ func (x *Certificate) GetDer() []byte {
 // Replica is one API server process.
 type Replica struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// host:port.
-	Address       string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	// host:port. Empty for a pod that has no IP yet.
+	Address string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	// These are set where the replicas are pods.
+	Pod           string `protobuf:"bytes,2,opt,name=pod,proto3" json:"pod,omitempty"`
+	PodUid        string `protobuf:"bytes,3,opt,name=pod_uid,json=podUid,proto3" json:"pod_uid,omitempty"`
+	Terminating   bool   `protobuf:"varint,4,opt,name=terminating,proto3" json:"terminating,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -203,10 +207,33 @@ func (x *Replica) GetAddress() string {
 	return ""
 }
 
+func (x *Replica) GetPod() string {
+	if x != nil {
+		return x.Pod
+	}
+	return ""
+}
+
+func (x *Replica) GetPodUid() string {
+	if x != nil {
+		return x.PodUid
+	}
+	return ""
+}
+
+func (x *Replica) GetTerminating() bool {
+	if x != nil {
+		return x.Terminating
+	}
+	return false
+}
+
 // ReplicaSet is every replica of a cluster's API server.
 type ReplicaSet struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Replicas      []*Replica             `protobuf:"bytes,1,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Replicas []*Replica             `protobuf:"bytes,1,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	// How many pods the Deployment asks for. At least that many must answer.
+	Wanted        int32 `protobuf:"varint,2,opt,name=wanted,proto3" json:"wanted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -248,6 +275,13 @@ func (x *ReplicaSet) GetReplicas() []*Replica {
 	return nil
 }
 
+func (x *ReplicaSet) GetWanted() int32 {
+	if x != nil {
+		return x.Wanted
+	}
+	return 0
+}
+
 // Answer is what one replica said to one probe certificate.
 type Answer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -259,9 +293,11 @@ type Answer struct {
 	// 0 when there was no HTTP answer.
 	HttpStatus int32 `protobuf:"varint,4,opt,name=http_status,json=httpStatus,proto3" json:"http_status,omitempty"`
 	// Why there was no usable answer.
-	Detail        string `protobuf:"bytes,5,opt,name=detail,proto3" json:"detail,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Detail string `protobuf:"bytes,5,opt,name=detail,proto3" json:"detail,omitempty"`
+	// Nothing listens at the address.
+	ConnectionRefused bool `protobuf:"varint,6,opt,name=connection_refused,json=connectionRefused,proto3" json:"connection_refused,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Answer) Reset() {
@@ -329,6 +365,13 @@ func (x *Answer) GetDetail() string {
 	return ""
 }
 
+func (x *Answer) GetConnectionRefused() bool {
+	if x != nil {
+		return x.ConnectionRefused
+	}
+	return false
+}
+
 // ReplicaAnswers holds one replica's answers, in the order of asking.
 type ReplicaAnswers struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -384,9 +427,11 @@ func (x *ReplicaAnswers) GetAnswers() []*Answer {
 
 // Round is one pass of probes over all replicas.
 type Round struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	StartTime     *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
-	Replicas      []*ReplicaAnswers      `protobuf:"bytes,2,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	Replicas  []*ReplicaAnswers      `protobuf:"bytes,2,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	// As in ReplicaSet.
+	Wanted        int32 `protobuf:"varint,3,opt,name=wanted,proto3" json:"wanted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -435,6 +480,13 @@ func (x *Round) GetReplicas() []*ReplicaAnswers {
 	return nil
 }
 
+func (x *Round) GetWanted() int32 {
+	if x != nil {
+		return x.Wanted
+	}
+	return 0
+}
+
 var File_purser_v1_trust_proto protoreflect.FileDescriptor
 
 const file_purser_v1_trust_proto_rawDesc = "" +
@@ -445,19 +497,24 @@ const file_purser_v1_trust_proto_rawDesc = "" +
 	"\vfingerprint\x18\x02 \x01(\tR\vfingerprint\x12\x18\n" +
 	"\asubject\x18\x03 \x01(\tR\asubject\x127\n" +
 	"\tnot_after\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bnotAfter\x12\x10\n" +
-	"\x03der\x18\x05 \x01(\fR\x03der\"#\n" +
+	"\x03der\x18\x05 \x01(\fR\x03der\"p\n" +
 	"\aReplica\x12\x18\n" +
-	"\aaddress\x18\x01 \x01(\tR\aaddress\"<\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x10\n" +
+	"\x03pod\x18\x02 \x01(\tR\x03pod\x12\x17\n" +
+	"\apod_uid\x18\x03 \x01(\tR\x06podUid\x12 \n" +
+	"\vterminating\x18\x04 \x01(\bR\vterminating\"T\n" +
 	"\n" +
 	"ReplicaSet\x12.\n" +
-	"\breplicas\x18\x01 \x03(\v2\x12.purser.v1.ReplicaR\breplicas\"\x88\x02\n" +
+	"\breplicas\x18\x01 \x03(\v2\x12.purser.v1.ReplicaR\breplicas\x12\x16\n" +
+	"\x06wanted\x18\x02 \x01(\x05R\x06wanted\"\xb7\x02\n" +
 	"\x06Answer\x12\x16\n" +
 	"\x06signer\x18\x01 \x01(\tR\x06signer\x12\x14\n" +
 	"\x05probe\x18\x02 \x01(\tR\x05probe\x123\n" +
 	"\averdict\x18\x03 \x01(\x0e2\x19.purser.v1.Answer.VerdictR\averdict\x12\x1f\n" +
 	"\vhttp_status\x18\x04 \x01(\x05R\n" +
 	"httpStatus\x12\x16\n" +
-	"\x06detail\x18\x05 \x01(\tR\x06detail\"b\n" +
+	"\x06detail\x18\x05 \x01(\tR\x06detail\x12-\n" +
+	"\x12connection_refused\x18\x06 \x01(\bR\x11connectionRefused\"b\n" +
 	"\aVerdict\x12\x17\n" +
 	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10VERDICT_ACCEPTED\x10\x01\x12\x13\n" +
@@ -465,11 +522,12 @@ const file_purser_v1_trust_proto_rawDesc = "" +
 	"\x0fVERDICT_UNKNOWN\x10\x03\"k\n" +
 	"\x0eReplicaAnswers\x12,\n" +
 	"\areplica\x18\x01 \x01(\v2\x12.purser.v1.ReplicaR\areplica\x12+\n" +
-	"\aanswers\x18\x02 \x03(\v2\x11.purser.v1.AnswerR\aanswers\"y\n" +
+	"\aanswers\x18\x02 \x03(\v2\x11.purser.v1.AnswerR\aanswers\"\x91\x01\n" +
 	"\x05Round\x129\n" +
 	"\n" +
 	"start_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
-	"\breplicas\x18\x02 \x03(\v2\x19.purser.v1.ReplicaAnswersR\breplicasB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
+	"\breplicas\x18\x02 \x03(\v2\x19.purser.v1.ReplicaAnswersR\breplicas\x12\x16\n" +
+	"\x06wanted\x18\x03 \x01(\x05R\x06wantedB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
 	file_purser_v1_trust_proto_rawDescOnce sync.Once

@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -21,7 +23,11 @@ func (s classService) ListClasses(_ context.Context, req *pb.ListClassesRequest)
 	if err := cmp.Or(sizeErr, tokenErr); err != nil {
 		return nil, err
 	}
-	specs, err := s.specs(req.GetCluster())
+	selector, err := labels.Parse(req.GetClusterSelector())
+	if err != nil {
+		return nil, invalidField.errorf("the selector is not a label selector: %.200v", err)
+	}
+	specs, err := s.specs(req.GetCluster(), selector)
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +50,7 @@ func (s classService) ListClasses(_ context.Context, req *pb.ListClassesRequest)
 }
 
 // specs returns the classes of one cluster, or of all, ordered by id.
-func (s classService) specs(only string) ([]trust.Spec, error) {
+func (s classService) specs(only string, selector labels.Selector) ([]trust.Spec, error) {
 	names := []string{only}
 	if only == "" {
 		names = s.Fleet.Names()
@@ -53,11 +59,11 @@ func (s classService) specs(only string) ([]trust.Spec, error) {
 	for _, name := range names {
 		cluster, err := s.findCluster(name)
 		switch {
-		case err == nil:
+		case err == nil && selector.Matches(cluster.Labels):
 			for _, c := range cluster.Classes {
 				specs = append(specs, c.Spec())
 			}
-		case only != "":
+		case err != nil && only != "":
 			return nil, err
 		}
 	}

@@ -33,6 +33,7 @@ var (
 	alreadyPruned     = failure{codes.FailedPrecondition, "ALREADY_PRUNED"}
 	receiptTooLarge   = failure{codes.FailedPrecondition, "RECEIPT_TOO_LARGE"}
 	beyondEnd         = failure{codes.OutOfRange, "BEYOND_END"}
+	discoveryPending  = failure{codes.Unavailable, "DISCOVERY_PENDING"}
 	logUnavailable    = failure{codes.Unavailable, "LOG_UNAVAILABLE"}
 	logDamaged        = failure{codes.DataLoss, "LOG_DAMAGED"}
 	shuttingDown      = failure{codes.Unavailable, "SHUTTING_DOWN"}

@@ -47,8 +47,12 @@ func CheckReason(reason string) error {
 }
 
 func (a *API) findCluster(name string) (*fleet.Cluster, error) {
+	incomplete := a.Fleet.Incomplete()
 	if cluster := a.Fleet.Cluster(name); cluster != nil {
 		return cluster, nil
+	}
+	if incomplete != "" {
+		return nil, discoveryPending.errorf("cluster %.128q is not among the known clusters [%s], and %s", name, listNames(a.Fleet.Names()), incomplete)
 	}
 	if known := a.Fleet.Names(); len(known) > 0 {
 		return nil, unknownCluster.errorf("there is no cluster %.128q: the clusters are %s", name, listNames(known))

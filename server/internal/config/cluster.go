@@ -20,6 +20,7 @@ import (
 const (
 	layoutHyperShift = "hypershift"
 	signingManaged   = "managed"
+	signingDelegated = "delegated"
 	maxDuration      = 100 * 8760 * time.Hour
 )
 
@@ -28,10 +29,11 @@ type Cluster struct {
 	Name   string
 	Labels labels.Set
 	// Kubeconfig reaches the cluster that holds the Secrets and ConfigMaps. With no path, it is the one that Purser runs in.
-	Kubeconfig File
-	Namespace  string
-	Classes    []trust.Spec
-	APIServers APIServers
+	Kubeconfig    File
+	Namespace     string
+	Classes       []trust.Spec
+	APIServers    APIServers
+	WatchRequests bool
 }
 
 // APIServers says how to reach the guarded cluster.
@@ -40,7 +42,7 @@ type APIServers struct {
 	// set and exists, and otherwise the cluster's Kubeconfig.
 	Kubeconfig       File
 	KubeconfigSecret string
-	// Addresses has the host:port of each replica.
+	// Addresses has the host:port of each replica. With none, the replicas are HyperShift's pods.
 	Addresses []string
 }
 
@@ -54,17 +56,16 @@ type clusterEntry struct {
 	nameAt, layoutAt, classesAt, total value
 }
 
-func (p *parser) cluster(v value) error {
-	e := clusterEntry{total: v, shared: trust.Spec{TotalBundleConfigMap: "total-client-ca", LeafGracePeriod: 10 * time.Minute}}
+// newEntry returns an entry, and the keys that clusters and discover have in common.
+func (p *parser) newEntry(v value) (*clusterEntry, keys) {
+	e := &clusterEntry{total: v, shared: trust.Spec{TotalBundleConfigMap: "total-client-ca", LeafGracePeriod: 10 * time.Minute}}
 	e.Kubeconfig.at = v
-	err := v.mapping(keys{
-		"name":                 at(&e.nameAt, text(&e.Name, checkClusterName)),
+	return e, keys{
 		"labels":               e.labels,
 		"kubeconfig":           p.path(&e.Kubeconfig),
-		"namespace":            text(&e.Namespace, checkLabelName),
 		"layout":               at(&e.layoutAt, text(&e.layout, oneOf(layoutHyperShift))),
-		"signing":              text(&e.signing, oneOf(signingManaged)),
-		"watchRequests":        refuseTrue,
+		"signing":              text(&e.signing, oneOf(signingManaged, signingDelegated)),
+		"watchRequests":        boolean(&e.WatchRequests),
 		"leafGracePeriod":      duration(&e.shared.LeafGracePeriod, 0, maxDuration),
 		"signerClasses":        at(&e.classesAt, each(e.class)),
 		"totalBundleConfigMap": at(&e.total, text(&e.shared.TotalBundleConfigMap, checkObjectName)),
@@ -75,39 +76,37 @@ func (p *parser) cluster(v value) error {
 				"publicURL":  text(&e.shared.Server, checkPublicURL),
 			})
 		},
-	})
-	if err == nil {
-		err = e.complete(v)
 	}
-	if err == nil {
-		err = p.claimNames(&e)
-	}
-	p.config.Clusters = append(p.config.Clusters, e.Cluster)
-	return err
 }
 
-func refuseTrue(v value) error {
-	var set bool
-	if err := boolean(&set)(v); err != nil || !set {
+func (p *parser) cluster(v value) error {
+	e, known := p.newEntry(v)
+	known["name"], known["namespace"] = at(&e.nameAt, text(&e.Name, checkClusterName)), text(&e.Namespace, checkLabelName)
+	switch err := v.mapping(known); {
+	case err != nil:
+		return err
+	case e.Name == "":
+		return v.errorf("name is required")
+	case e.Namespace == "":
+		return v.errorf("namespace is required: it holds the signers' Secrets and ConfigMaps")
+	}
+	if err := cmp.Or(p.claim(e.nameAt, claim{kind: "the name", name: e.Name}), e.complete(v)); err != nil {
 		return err
 	}
-	return v.errorf("this version cannot watch request objects: use purser revoke")
+	p.config.Clusters = append(p.config.Clusters, e.Cluster)
+	return p.claimNames(e, e.Name, e.Kubeconfig.Path+"\n"+e.Namespace)
 }
 
 // complete checks what is required, and fills in the layout and the defaults.
 func (e *clusterEntry) complete(v value) error {
 	switch {
-	case e.Name == "":
-		return v.errorf("name is required")
-	case e.Namespace == "":
-		return v.errorf("namespace is required: it holds the signers' Secrets and ConfigMaps")
 	case e.layout != "" && e.classesAt.given():
 		return e.classesAt.errorf("the layout has classes of its own: give layout or signerClasses, not both")
 	case e.layout != "" && e.signing == "":
-		return v.errorf("signing is required with a layout: set it to managed if Purser is to mint the signers")
+		return v.errorf("signing is required with a layout: set it to delegated if the platform's operator mints the signers, and to managed if Purser does")
 	case e.layout == "" && len(e.classes) == 0:
 		return v.errorf("it has no signer class: list signerClasses, or set layout: hypershift")
-	case len(e.APIServers.Addresses) == 0:
+	case e.layout == "" && len(e.APIServers.Addresses) == 0:
 		return v.errorf("apiServers.endpoints is required: list the URL of each API server replica")
 	}
 	if e.layout == layoutHyperShift {
@@ -116,27 +115,29 @@ func (e *clusterEntry) complete(v value) error {
 			e.APIServers.KubeconfigSecret = hyperShiftKubeconfigSecret
 		}
 	}
+	if e.shared.Server == "" && len(e.APIServers.Addresses) > 0 {
+		e.shared.Server = "https://" + e.APIServers.Addresses[0]
+	}
 	for _, class := range e.classes {
 		spec := class.Spec
 		spec.Cluster, spec.Namespace, spec.HyperShift = e.Name, e.Namespace, e.shared.HyperShift
 		spec.TotalBundleConfigMap, spec.LeafGracePeriod = e.shared.TotalBundleConfigMap, e.shared.LeafGracePeriod
-		spec.Server = cmp.Or(e.shared.Server, "https://"+e.APIServers.Addresses[0])
+		spec.Server, spec.Delegated = e.shared.Server, e.signing == signingDelegated
 		e.Classes = append(e.Classes, spec)
 	}
 	return nil
 }
 
 // claimNames refuses two uses of one object, since they would undo each other's writes.
-func (p *parser) claimNames(e *clusterEntry) error {
+func (p *parser) claimNames(e *clusterEntry, cluster, namespace string) error {
 	type use struct {
 		value
 		claim
 	}
-	namespace := e.Kubeconfig.Path + "\n" + e.Namespace
-	uses := []use{{e.nameAt, claim{"", "the name", e.Name}}, {e.total, claim{namespace, "ConfigMap", e.shared.TotalBundleConfigMap}}}
+	uses := []use{{e.total, claim{namespace, "ConfigMap", e.shared.TotalBundleConfigMap}}}
 	for _, c := range e.classes {
 		uses = append(uses,
-			use{c.at, claim{e.Name, "the name", c.Name}},
+			use{c.at, claim{cluster, "the name", c.Name}},
 			use{c.at, claim{namespace, "Secret", c.SignerSecret}},
 			use{c.at, claim{namespace, "ConfigMap", c.BundleConfigMap}})
 		for i, leaf := range c.Leaves {

@@ -19,6 +19,7 @@ const maxFileSize = 8 << 20
 // Config is the whole configuration, with all defaults filled in.
 type Config struct {
 	Clusters []Cluster
+	Discover []Discover
 	// SigningKey has no path for the key in the data directory.
 	SigningKey File
 }
@@ -58,7 +59,7 @@ func Parse(name string, data []byte) (*Config, error) {
 		if root.node = document.Content[0]; root.isNull() {
 			continue
 		}
-		if err := root.mapping(keys{"clusters": each(p.cluster), "store": p.store}); err != nil {
+		if err := root.mapping(keys{"clusters": each(p.cluster), "discover": each(p.discover), "store": p.store}); err != nil {
 			return nil, err
 		}
 	}

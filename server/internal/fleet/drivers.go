@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/purser/purser/adapters/signing"
@@ -119,7 +120,11 @@ func (d revocationDriver) Plan(ctx context.Context, view *ledger.View, stream st
 			return engine.Plan{}, err
 		}
 	}
+	incomplete := d.fleet.Incomplete()
 	cluster, adapter := d.fleet.find(revocation.ClassID(r))
+	if cluster == nil && incomplete != "" && !revocation.Machine.Final(fsm.State(r.GetState())) {
+		return engine.Plan{}, fmt.Errorf("cluster %s is not known yet: %s", r.GetCluster(), incomplete) // not gone, so it cannot be abandoned
+	}
 	if decision := revocation.Prepare(r, o.Class, adapter != nil); decision != nil {
 		return engine.Plan{Decision: decision}, nil
 	}

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/purser/purser/adapters/signing"
 	"github.com/purser/purser/fsm/trust"
 )
@@ -15,6 +17,7 @@ import (
 // Cluster is a guarded cluster with the adapter of each of its classes.
 type Cluster struct {
 	Name    string
+	Labels  labels.Set
 	Classes []*signing.Class
 }
 
@@ -25,6 +28,11 @@ func NewCluster(name string, specs []trust.Spec, objects signing.Objects, server
 		cluster.Classes = append(cluster.Classes, signing.NewClass(spec, objects, servers, env))
 	}
 	return cluster
+}
+
+// WithLabels returns the same cluster with other labels.
+func (c *Cluster) WithLabels(set labels.Set) *Cluster {
+	return &Cluster{Name: c.Name, Labels: set, Classes: c.Classes}
 }
 
 // Class returns the named class, or nil. c may be nil.
@@ -52,8 +60,9 @@ func (c *Cluster) ClassNames() []string {
 
 // Fleet is a set of clusters, which may change while the server runs. Its zero value is empty.
 type Fleet struct {
-	mu       sync.RWMutex
-	clusters map[string]*Cluster
+	mu         sync.RWMutex
+	clusters   map[string]*Cluster
+	incomplete string
 }
 
 // Add puts a cluster in, in place of any of the same name.
@@ -64,6 +73,28 @@ func (f *Fleet) Add(cluster *Cluster) {
 		f.clusters = map[string]*Cluster{}
 	}
 	f.clusters[cluster.Name] = cluster
+}
+
+// Remove takes a cluster out.
+func (f *Fleet) Remove(name string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.clusters, name)
+}
+
+// SetIncomplete says why there may be clusters that are not known yet. With "", all are known.
+func (f *Fleet) SetIncomplete(why string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.incomplete = why
+}
+
+// Incomplete returns what SetIncomplete said. Ask it before looking a cluster up,
+// since clusters are added before the fleet is called complete.
+func (f *Fleet) Incomplete() string {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return f.incomplete
 }
 
 // Cluster returns the named cluster, or nil.

@@ -1,0 +1,32 @@
+package class
+
+import (
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/trust"
+)
+
+// keepRevokedKeysOut is all that a class writes, besides probes, where the platform's operator mints and merges.
+func (d decider) keepRevokedKeysOut() *fsm.Decision {
+	if c := d.Signer.Cert; c != nil && d.dead(c) {
+		if d.Signer.Asked { // it would only put the key back into the bundle
+			return trust.AwaitOperator("replace the revoked signer in Secret " + d.Signer.Secret)
+		}
+		return fsm.Do(d.Signer.Ask())
+	}
+	if edit := d.Bundle.Edit(nil, func(c *trust.Cert) bool { return d.dead(c) || IsWitness(d.class, c.KeyID) }); writable(edit, d.Bundle) {
+		return fsm.Do(edit)
+	}
+	return nil
+}
+
+func (d decider) awaitSigner() *fsm.Decision {
+	switch signer := d.signer(); {
+	case signer == nil:
+		return trust.AwaitOperator("put a signer into Secret " + d.Signer.Secret)
+	case d.Total.Certs.Has(signer.Fingerprint):
+		return nil
+	case d.class.GetState() == string(Trusted):
+		return fsm.Emit(d.id.event(eventRepublish, nil))
+	}
+	return trust.AwaitOperator("add the signer to ConfigMap " + d.Total.ConfigMap)
+}

@@ -1,0 +1,101 @@
+package revocation
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// This file has the steps that differ where the platform's operator mints and
+// merges. Purser asks for a new certificate by annotation, only while the Secret
+// holds an old one and no request is pending, and only on the version that it
+// read. So no crash or delay makes it ask for a second.
+
+func (d decider) awaitNewSigner() *fsm.Decision {
+	c := d.Signer.Cert
+	switch {
+	case d.Signer.Usable() && !d.isTarget(c) && !d.now.After(c.NotAfter) && d.revocable(c) && !class.DeadInCluster(d.Class, d.Observation.Observation, c.KeyID):
+		return fsm.Emit(d.class.SeeSigner(c.Proto()), d.event(eventRegenerateSigner, &pb.RevocationEvent{Certificate: c.Proto(), Delegated: true}))
+	case d.Signer.Empty() || d.Signer.Asked:
+		return trust.AwaitOperator("put a new signer into Secret " + d.Signer.Secret)
+	case !d.r.GetCommitted():
+		return fsm.Emit(d.event(eventAskSigner, nil))
+	}
+	return fsm.Do(d.Signer.Ask())
+}
+
+func (d decider) awaitInBundle(bundle trust.Bundle) *fsm.Decision {
+	if bundle.Certs.Has(d.Signer.Cert.Fingerprint) {
+		return nil
+	}
+	return trust.AwaitOperator("add the new signer to ConfigMap " + bundle.ConfigMap)
+}
+
+func (d decider) awaitPublished() *fsm.Decision {
+	if wait := d.awaitInBundle(d.Bundle); wait != nil {
+		return wait
+	}
+	return d.awaitInBundle(d.Total)
+}
+
+// awaitLeaves asks for each configured leaf that a target signed, and then waits for them.
+func (d decider) awaitLeaves() (decision *fsm.Decision) {
+	for _, leaf := range d.Leaves {
+		switch {
+		case leaf.Cert == nil || d.targets.SignerOf(leaf.Cert) == nil:
+		case !leaf.Asked:
+			return fsm.Do(leaf.Ask())
+		case decision == nil:
+			decision = trust.AwaitOperator("reissue Secret " + leaf.Secret)
+		}
+	}
+	return decision
+}
+
+// askForOtherLeaves covers the platform's leaves that the config does not list.
+// One may be a copy that no operator looks after, so until it changes it counts as a copy.
+func askForOtherLeaves(stranded trust.Holdings) *fsm.Decision {
+	for _, h := range stranded {
+		if h.Issued && !h.Asked {
+			return fsm.Do(trust.AskRegeneration{Secret: h.Secret, Version: h.Version})
+		}
+	}
+	return nil
+}
+
+func askedNote(stranded trust.Holdings) string {
+	if !slices.ContainsFunc(stranded, func(h trust.Holding) bool { return h.Issued && h.Asked }) {
+		return ""
+	}
+	return "; it is also waiting for the platform's operator, which was asked to reissue those that have its annotations"
+}
+
+// pruneClassBundle leaves the total bundle, and the class bundle's other CAs, to the platform.
+func (d decider) pruneClassBundle() *fsm.Decision {
+	if wait := d.awaitInBundle(d.Bundle); wait != nil {
+		return wait
+	}
+	if d.needsPruneIntent() {
+		return d.intendPrune()
+	}
+	edit := d.Bundle.Edit(d.activeWitness(), d.spent)
+	if edit.DropDamaged = d.Bundle.Damaged > 0; edit.Changes() {
+		return fsm.Do(edit)
+	}
+	// Until this is on record, a target in the total bundle is only late in leaving. After it, it has come back.
+	if !d.r.GetPrune().GetTotalCleared() && !slices.ContainsFunc(d.Total.Certs, d.isTarget) {
+		return fsm.Emit(d.event(eventClearTotal, nil))
+	}
+	return nil
+}
+
+func (d decider) awaitTotalPruned() *fsm.Decision {
+	if slices.ContainsFunc(d.Total.Certs, d.isTarget) {
+		return trust.AwaitOperator(fmt.Sprintf("take the old signers out of ConfigMap %s, as they are out of %s", d.Total.ConfigMap, d.Bundle.ConfigMap))
+	}
+	return d.awaitInBundle(d.Total)
+}

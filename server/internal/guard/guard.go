@@ -1,0 +1,100 @@
+package guard
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/purser/purser/adapters/kube"
+	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/adapters/signing"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/fleet"
+	"github.com/purser/purser/server/internal/node"
+	"github.com/purser/purser/server/internal/requests"
+)
+
+// Guard is the clusters of a running server.
+type Guard struct {
+	ctx  context.Context
+	node *node.Node
+	plan *Plan
+	log  zerolog.Logger
+
+	running sync.WaitGroup
+	// listed is closed once each discovery has had its first list.
+	listed chan struct{}
+
+	mu      sync.Mutex
+	guarded map[string]*guarded
+	sources []*source
+}
+
+// guarded is one cluster, with the watches that serve it.
+type guarded struct {
+	*fleet.Cluster
+	// source is nil for a cluster of the config.
+	source   *source
+	requests *requests.Controller
+	stop     context.CancelFunc
+}
+
+// Start guards the plan's clusters until ctx ends. Call it before the engine runs,
+// so that no revocation finds its cluster missing.
+func Start(ctx context.Context, plan *Plan, n *node.Node, log zerolog.Logger) *Guard {
+	g := &Guard{ctx: ctx, node: n, plan: plan, log: log, listed: make(chan struct{}), guarded: map[string]*guarded{}}
+	n.Ledger.Listen(g.onRecord)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, e := range plan.clusters {
+		g.add(e, nil)
+	}
+	for _, d := range plan.discover {
+		g.startDiscovery(d)
+	}
+	return g
+}
+
+// Wait returns once the context has ended, and all watches with it.
+func (g *Guard) Wait() {
+	<-g.ctx.Done()
+	g.running.Wait()
+}
+
+// add needs the lock.
+func (g *Guard) add(e entry, from *source) {
+	namespace := e.client.Namespace(e.Namespace)
+	servers := namespace.APIServers(kube.Guest{Addresses: e.APIServers.Addresses, Config: e.guarded, KubeconfigSecret: e.APIServers.KubeconfigSecret})
+	cluster := fleet.NewCluster(e.Name, e.Classes, namespace, servers, signing.Env{Entropy: pki.SystemEntropy{}, Now: time.Now})
+	cluster.Labels = e.Labels
+	ctx, stop := context.WithCancel(g.ctx)
+	c := &guarded{Cluster: cluster, source: from, stop: stop}
+	g.guarded[e.Name] = c
+	g.node.Add(cluster)
+	g.running.Go(func() { namespace.Watch(ctx, func(object string) { g.node.Changed(cluster, object) }) })
+	if e.WatchRequests {
+		c.requests = requests.New(e.Name, cluster.ClassNames(), namespace, g.node.Ledger, g.log)
+		g.running.Go(func() { c.requests.Run(ctx) })
+	}
+}
+
+// remove needs the lock.
+func (g *Guard) remove(c *guarded) {
+	c.stop()
+	delete(g.guarded, c.Name)
+	g.node.Remove(c.Cluster)
+}
+
+func (g *Guard) onRecord(record *pb.Record) {
+	r, ok := g.node.Ledger.Peek(record.GetStream()).Snapshot.(*pb.Revocation)
+	if !ok {
+		return
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if c := g.guarded[r.GetCluster()]; c != nil && c.requests != nil {
+		c.requests.Wake()
+	}
+}
