@@ -157,16 +157,8 @@ func TestCopyOfALeafHoldsThePrune(t *testing.T) {
 	s.must(s.answers(refused, leaked))
 }
 
-// TestKill kills the server as each step shows, while one client waits throughout.
-func TestKill(t *testing.T) {
-	s := serving(t, hyperShift)
-	leaked, secrets := s.pair(customerLeaf), s.Lab.Core.Secrets(s.Namespace)
-	before, err := secrets.Get(s.ctx, customerSigner, metav1.GetOptions{})
-	s.must(err)
-	watch, err := secrets.Watch(s.ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + customerSigner, ResourceVersion: before.ResourceVersion})
-	s.must(err)
-	defer watch.Stop()
-
+// killAtEachStep revokes, and kills the server as each step shows, while one client waits throughout.
+func (s site) killAtEachStep() {
 	client := s.Command(s.ctx, "revoke", "--cluster", "prod", "--class", customer, "--id", "r1", "--wait", "--timeout", "3m")
 	steps, err := client.StderrPipe()
 	s.must(errors.Join(err, client.Start()))
@@ -180,10 +172,22 @@ func TestKill(t *testing.T) {
 		}
 	}
 	s.must(client.Wait())
-	s.must(errors.Join(s.answers(refused, leaked), s.answers(accepted, s.pair(customerLeaf))))
 	if len(seen) < 9 {
-		t.Errorf("the client saw only %v", seen)
+		s.t.Errorf("the client saw only %v", seen)
 	}
+}
+
+func TestKill(t *testing.T) {
+	s := serving(t, hyperShift)
+	leaked, secrets := s.pair(customerLeaf), s.Lab.Core.Secrets(s.Namespace)
+	before, err := secrets.Get(s.ctx, customerSigner, metav1.GetOptions{})
+	s.must(err)
+	watch, err := secrets.Watch(s.ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + customerSigner, ResourceVersion: before.ResourceVersion})
+	s.must(err)
+	defer watch.Stop()
+
+	s.killAtEachStep()
+	s.must(errors.Join(s.answers(refused, leaked), s.answers(accepted, s.pair(customerLeaf))))
 
 	// The deletion marks the end of the signer's changes.
 	s.Server.Kill()
