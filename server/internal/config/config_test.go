@@ -104,7 +104,7 @@ func TestMistakesNameTheirPlace(t *testing.T) {
 		`namespaceSelector: it is not a label selector`:                         "discover: [{namespaceSelector: 'a in b'}]",
 		`it would match every namespace`:                                        "discover: [{namespaceSelector: ' '}]",
 		`discover[0]: unknown key "namespace"`:                                  "discover: [{namespace: a}]",
-		`apiServers.endpoints is required`:                                      plain[:strings.Index(plain, "    apiServers")],
+		`apiServers.endpoints is required`:                                      edit("    apiServers", "    # apiServers"),
 		`c.yaml:1: must be a mapping`:                                           "just words",
 		`merges are nested too deeply`:                                          "clusters: [&a {<<: *a}]",
 	} {
