@@ -28,18 +28,20 @@ func Restore(ctx context.Context, o Options, backup io.Reader, oldKey *evidence.
 	return record, err
 }
 
-// ReplaceKey gives a stopped server a new signing key, records that, and returns the public key.
-func ReplaceKey(ctx context.Context, o Options, reason string) (key *evidence.Key, err error) {
+// ReplaceKey gives a stopped server a new signing key, records that, and returns the
+// public key and the path of the private one.
+func ReplaceKey(ctx context.Context, o Options, reason string) (key *evidence.Key, path string, err error) {
 	cfg, err := o.config()
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	if err := api.CheckReason(reason); err != nil {
-		return nil, configError{errors.New(status.Convert(err).Message())}
+		return nil, "", configError{errors.New(status.Convert(err).Message())}
 	}
 	err = o.withDir(cfg, func(dir *datadir.Dir) error {
+		path = dir.KeyPath()
 		key, err = dir.ReplaceKey(ctx, peer.Self(), reason)
 		return err
 	})
-	return key, err
+	return key, path, err
 }

@@ -54,7 +54,7 @@ func (o Options) config() (*config.Config, error) {
 
 // withDir runs use while it has the data directory to itself.
 func (o Options) withDir(cfg *config.Config, use func(*datadir.Dir) error) error {
-	dir, err := datadir.Lock(o.DataDir, cfg.SigningKey.Path)
+	dir, err := datadir.Lock(o.DataDir, cfg.SigningKey.Path, o.ConfigFile)
 	if errors.Is(err, datadir.ErrUnusable) {
 		return configError{err}
 	}

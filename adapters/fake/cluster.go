@@ -31,6 +31,7 @@ type Cluster struct {
 	env         Env
 	version     int
 	uid         types.UID // empty while the namespace is gone
+	created     metav1.Time
 	secrets     map[string]*corev1.Secret
 	configMaps  map[string]*corev1.ConfigMap
 
@@ -72,7 +73,7 @@ func (c *Cluster) DeleteNamespace() {
 // CreateNamespace makes the namespace anew: empty, and with another UID.
 func (c *Cluster) CreateNamespace() {
 	c.DeleteNamespace()
-	c.uid = types.UID("uid-" + c.nextVersion())
+	c.uid, c.created = types.UID("uid-"+c.nextVersion()), metav1.NewTime(c.env.Now())
 }
 
 // Secrets returns a copy of each Secret, ordered by name.

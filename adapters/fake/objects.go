@@ -35,7 +35,7 @@ func (o objects) GetNamespace(context.Context) (*corev1.Namespace, error) {
 		if o.uid == "" {
 			return nil, apierrors.NewNotFound(corev1.Resource("namespaces"), o.name)
 		}
-		return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{UID: o.uid}}, nil
+		return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{UID: o.uid, CreationTimestamp: o.created}}, nil
 	})
 }
 

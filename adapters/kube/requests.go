@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,13 +39,22 @@ type RequestStatus struct {
 }
 
 // WatchRequests calls seen with each request that appears, changes or goes, until ctx ends.
-func (n *Namespace) WatchRequests(ctx context.Context, seen func(request Request, gone bool)) {
+// It calls blocked when it lacks a right or the kind is not defined, and with nil when it works.
+func (n *Namespace) WatchRequests(ctx context.Context, seen func(request Request, gone bool), blocked func(error)) {
 	type object = *unstructured.Unstructured
 	inform(ctx, n.client.dynamic.Resource(requestsResource).Namespace(n.name), metav1.ListOptions{}, &unstructured.Unstructured{}, handlers[object]{
 		trim: func(o object) {
 			o.SetManagedFields(nil)
 			o.SetAnnotations(nil)
 			o.SetLabels(nil)
+		},
+		listed: func(err error) {
+			if apierrors.IsNotFound(err) {
+				err = errors.New("the cluster does not define that kind: apply its CRD")
+			} else if err != nil && !apierrors.IsForbidden(err) {
+				return
+			}
+			blocked(err)
 		},
 		seen: func(o object, gone bool) {
 			var request Request

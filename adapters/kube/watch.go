@@ -53,8 +53,7 @@ type NamespaceWatcher interface {
 	Matches(name string, labels labels.Set)
 	// Gone is called for each that no longer matches.
 	Gone(name string)
-	// Listed is called with each failure to list them, until it is called with
-	// nil, once all that matched at first have been reported.
+	// Listed is called with each failure, and with nil once all that matched at first have been reported.
 	Listed(err error)
 }
 
@@ -84,7 +83,7 @@ type handlers[T runtime.Object] struct {
 	// trim drops what the cache need not keep.
 	trim func(T)
 	seen func(object T, gone bool)
-	// listed may be nil.
+	// listed hears each failure, and nil once the objects are known and again after each new watch. It may be nil.
 	listed func(error)
 }
 
@@ -103,7 +102,7 @@ func inform[T, L runtime.Object](ctx context.Context, objects listWatcher[L], on
 	}
 	var informer cache.Controller
 	failed := func(err error) error {
-		if err != nil && h.listed != nil && !informer.HasSynced() {
+		if err != nil && h.listed != nil {
 			h.listed(err)
 		}
 		return err
@@ -117,6 +116,9 @@ func inform[T, L runtime.Object](ctx context.Context, objects listWatcher[L], on
 			},
 			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 				changes, err := objects.Watch(ctx, narrow(options))
+				if err == nil && h.listed != nil && informer.HasSynced() {
+					h.listed(nil)
+				}
 				return changes, failed(err)
 			},
 		},

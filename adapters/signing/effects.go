@@ -45,7 +45,7 @@ func (l *Look) Run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
 	case trust.IssueLeaf:
 		return nil, l.issueLeaf(ctx, e.Leaf)
 	case trust.AskRegeneration:
-		return nil, l.askRegeneration(ctx, e)
+		return nil, l.class.askRegeneration(ctx, e)
 	case trust.EditBundle:
 		return nil, l.editBundle(ctx, e)
 	case trust.ScanSecrets:
@@ -197,8 +197,8 @@ func (l *Look) scanSecrets(ctx context.Context) (fsm.Result, error) {
 		for _, key := range slices.Sorted(maps.Keys(secret.Data)) {
 			if certs := pki.FindCerts(secret.Data[key]).Where(func(c *trust.Cert) bool { return !isProbe(c) }); len(certs) > 0 {
 				holdings = append(holdings, trust.Holding{
-					Secret: secret.Name, Key: key, Certs: certs, Version: secret.ResourceVersion, Asked: asked(&secret),
-					Issued: l.Spec.Delegated && key == corev1.TLSCertKey && secret.Annotations[annotationIssuer] != "",
+					Secret: secret.Name, Key: key, Certs: certs, Version: secret.ResourceVersion, Asked: l.class.asked(&secret),
+					Askable: key == corev1.TLSCertKey && l.class.askable(&secret),
 				})
 			}
 		}

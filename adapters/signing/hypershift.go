@@ -1,11 +1,8 @@
 package signing
 
 import (
-	"context"
-	"errors"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/purser/purser/fsm/trust"
@@ -18,25 +15,6 @@ const (
 	annotationNotAfter  = "auth.openshift.io/certificate-not-after"
 	labelRole           = "auth.openshift.io/managed-certificate-type"
 )
-
-// forceRegeneration is no date, which the platform's operator takes for "reissue".
-const forceRegeneration = "force-regeneration"
-
-func asked(secret *corev1.Secret) bool {
-	return secret.Annotations[annotationNotAfter] == forceRegeneration
-}
-
-func (l *Look) askRegeneration(ctx context.Context, e trust.AskRegeneration) error {
-	secret, err := l.class.objects.GetSecret(ctx, e.Secret)
-	if err != nil {
-		return err
-	}
-	if secret.ResourceVersion != e.Version {
-		return errors.New("it has changed since it was read")
-	}
-	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, annotationNotAfter, forceRegeneration)
-	return l.class.objects.PutSecret(ctx, secret)
-}
 
 type role string
 

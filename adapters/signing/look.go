@@ -96,7 +96,7 @@ func (l *Look) readNamespace(ctx context.Context) error {
 	case err != nil:
 		return err
 	case namespace.DeletionTimestamp == nil:
-		l.NamespaceUID = string(namespace.UID)
+		l.NamespaceUID, l.NamespaceCreated = string(namespace.UID), namespace.CreationTimestamp.Time
 	}
 	return nil
 }
@@ -121,7 +121,7 @@ func (c *Class) configMap(ctx context.Context, name string) (*corev1.ConfigMap, 
 
 func (l *Look) addPair(secret *corev1.Secret) trust.KeyPair {
 	l.secrets[secret.Name] = secret
-	public := trust.KeyPair{Secret: secret.Name, Version: secret.ResourceVersion, Asked: asked(secret)}
+	public := trust.KeyPair{Secret: secret.Name, Version: secret.ResourceVersion, Asked: l.class.asked(secret)}
 	certPEM, keyPEM := secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey]
 	if len(certPEM) == 0 && len(keyPEM) == 0 {
 		return public

@@ -61,6 +61,8 @@ type Class struct {
 	owner   string
 	signer  *pki.Pair
 	witness *witness
+
+	asks map[string]ask
 }
 
 type witness struct {
@@ -70,7 +72,7 @@ type witness struct {
 
 // NewClass returns the adapter for a class.
 func NewClass(spec trust.Spec, objects Objects, servers APIServers, env Env) *Class {
-	return &Class{spec: spec, objects: objects, servers: servers, env: env}
+	return &Class{spec: spec, objects: objects, servers: servers, env: env, asks: map[string]ask{}}
 }
 
 // Spec returns the class as configured.

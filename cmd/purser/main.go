@@ -107,6 +107,9 @@ func action(run func(ctx context.Context, args []string) error) func(*cobra.Comm
 		if s := status.Convert(err); s.Code() == codes.InvalidArgument {
 			return failure{s.Message(), exitUsage}
 		}
+		if errors.Is(err, syscall.ENOSPC) {
+			err = fmt.Errorf("%w: make room and try again", err)
+		}
 		return failure{status.Convert(err).Message(), exitFailed}
 	}
 }

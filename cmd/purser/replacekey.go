@@ -20,11 +20,11 @@ func (c *cli) replaceKeyCommand() *cobra.Command {
 	}
 	reason := cmd.Flags().String("reason", "", "why, for the log")
 	cmd.RunE = onDataDir(cmd, func(ctx context.Context, options server.Options, _ []string) error {
-		key, err := server.ReplaceKey(ctx, options, strings.ToValidUTF8(*reason, "\uFFFD"))
+		key, path, err := server.ReplaceKey(ctx, options, strings.ToValidUTF8(*reason, "\uFFFD"))
 		if err != nil {
 			return err
 		}
-		progress("The key is replaced. Give the new public key to your auditors, copy the signing key, and take a new backup.")
+		progress("The new signing key is " + path + ". Copy it, give this public key to your auditors, and take a new backup.")
 		return printOne(c.format, &pb.Key{VerifierKey: key.String()}, showKey)
 	})
 	requireFlags(cmd, "data-dir")

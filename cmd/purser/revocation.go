@@ -15,8 +15,7 @@ func (c *cli) revocationCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "revocation", Aliases: []string{"revocations"}, Short: "List, follow, force and cancel revocations"}
 	cmd.AddCommand(
 		c.revocationList(),
-		c.revocationShow("get ID", "Show a revocation in full", showWhole),
-		c.revocationShow("explain ID", "Say what a revocation waits for, and what can be done", showResult),
+		c.revocationGet(), c.revocationExplain(),
 		c.revocationWait(), c.revocationForce(), c.revocationCancel(),
 	)
 	return cmd
@@ -56,14 +55,44 @@ func (c *cli) revocationList() *cobra.Command {
 	return cmd
 }
 
-func (c *cli) revocationShow(use, short string, show func(*page, *pb.Revocation)) *cobra.Command {
-	return &cobra.Command{Use: use, Short: short, Args: needs("an ID"), RunE: c.client(func(ctx context.Context, args []string) error {
+func (c *cli) revocationGet() *cobra.Command {
+	return &cobra.Command{Use: "get ID", Short: "Show a revocation in full", Args: needs("an ID"), RunE: c.client(func(ctx context.Context, args []string) error {
 		r, err := c.revocations().GetRevocation(ctx, &pb.GetRevocationRequest{Id: args[0]})
 		if err != nil {
 			return err
 		}
-		return printOne(c.format, r, show)
+		return printOne(c.format, r, showWhole)
 	})}
+}
+
+func (c *cli) revocationExplain() *cobra.Command {
+	cmd := &cobra.Command{Use: "explain ID", Short: "Say what a revocation waits for, and what can be done", Args: needs("an ID")}
+	cmd.RunE = c.client(func(ctx context.Context, args []string) error {
+		r, err := c.revocations().GetRevocation(ctx, &pb.GetRevocationRequest{Id: args[0]})
+		if err != nil {
+			return err
+		}
+		// Its cluster may have left the config, and then there is nothing to add.
+		classes, _ := pb.NewClassServiceClient(c.conn).ListClasses(ctx, &pb.ListClassesRequest{Cluster: r.GetCluster()})
+		return printOne(c.format, r, func(p *page, r *pb.Revocation) {
+			showResult(p, r)
+			for _, class := range classes.GetClasses() {
+				if class.GetName() == r.GetSignerClass() {
+					showFindings(p, class)
+				}
+			}
+		})
+	})
+	return cmd
+}
+
+func showFindings(p *page, class *pb.Class) {
+	for i, f := range class.GetFindings() {
+		if i == 0 {
+			p.section("Its class last reported:")
+		}
+		p.row("  - " + f.GetMessage())
+	}
 }
 
 func (c *cli) revocationWait() *cobra.Command {

@@ -147,7 +147,11 @@ func showEvidence(p *page, r *pb.Revocation) {
 	if len(r.GetCopies()) > 0 {
 		p.section("Certificates that Purser could not reissue, and that no longer work:")
 		for _, c := range r.GetCopies() {
-			p.row(fmt.Sprintf("  Secret %s (%s)", c.GetSecret(), c.GetKey()), c.GetSubject())
+			var note string
+			if c.GetAsked() {
+				note = "the platform's operator was asked, and may have reissued it since"
+			}
+			p.row(fmt.Sprintf("  Secret %s (%s)", c.GetSecret(), c.GetKey()), c.GetSubject(), note)
 		}
 	}
 	p.section("Risks that remain:")

@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/fsm"
@@ -77,9 +79,12 @@ func verifyFile(name string, options evidence.Options) (*evidence.Report, error)
 
 // readCerts returns the client certificates of a file or, if it has none, its CAs.
 func readCerts(r io.Reader) (trust.Certs, error) {
-	data, err := io.ReadAll(io.LimitReader(r, maxCertFileSize+1))
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxCertFileSize+1))
 	if err != nil || len(data) > maxCertFileSize {
 		return nil, badInput(errors.Join(errors.New("--cert must be a file of at most 1 MiB"), err))
+	}
+	if _, damaged := pki.ParseBundle(string(data)); damaged > 0 {
+		return nil, badInput(fmt.Errorf("--cert has %s that cannot be read: repair the file", trust.Count(damaged, "certificate block")))
 	}
 	certs := pki.FindCerts(data).Distinct()
 	if leaves := certs.Where(func(c *trust.Cert) bool { return !c.IsCA }); len(leaves) > 0 {

@@ -52,5 +52,23 @@ func (d decider) findings() []*pb.Finding {
 			add("DamagedBundle", bundle.Damage())
 		}
 	}
+	if d.keyReturned() {
+		add(reasonKeyReturned, "a revoked signer came back for a time, and other servers of the cluster may still trust it: revoke the class again")
+	}
+	if d.RequestsProblem != "" {
+		add("RequestsNotServed", d.RequestsProblem)
+	}
 	return found
+}
+
+const reasonKeyReturned = "RevokedKeyReturned"
+
+// keyReturned holds until the next proof, since taking the key out again does not undo what it did.
+func (d decider) keyReturned() bool {
+	published := d.Total.Certs
+	if d.Spec.Delegated { // the platform may merge it at any moment
+		published = slices.Concat(published, d.Bundle.Certs)
+	}
+	return slices.ContainsFunc(published, func(c *trust.Cert) bool { return Dead(d.class, c.KeyID) }) ||
+		slices.ContainsFunc(d.class.GetFindings(), func(f *pb.Finding) bool { return f.GetReason() == reasonKeyReturned })
 }

@@ -2,6 +2,7 @@
 package logbook
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -65,9 +66,9 @@ func Restore(backup, lost *pb.TreeHead) *pb.Record {
 	return event(eventRestore, &pb.LogbookEvent{Backup: backup, Lost: lost})
 }
 
-// ReplaceKey records a new signing key, by its public part.
-func ReplaceKey(oldKeyID, newKey, reason string) *pb.Record {
-	return event(eventReplaceKey, &pb.LogbookEvent{OldKeyId: oldKeyID, NewKey: newKey, Reason: reason})
+// ReplaceKey records a new signing key, by its public part. What is not known of the old one is empty.
+func ReplaceKey(oldKeyID, oldKey, newKey, reason string) *pb.Record {
+	return event(eventReplaceKey, &pb.LogbookEvent{OldKeyId: oldKeyID, OldKey: oldKey, NewKey: newKey, Reason: reason})
 }
 
 // MissCheckpoint records a start at which nothing could show that the log's end was whole.
@@ -78,12 +79,12 @@ func Describe(r *pb.Record) string {
 	switch e := r.GetLogbook(); r.GetEvent() {
 	case eventRestore:
 		text := fmt.Sprintf("the log was restored from a backup of size %d", e.GetBackup().GetSize())
-		if e.GetLost() != nil {
-			text += fmt.Sprintf("; the lost log had reached size %d", e.GetLost().GetSize())
+		if e.GetLost().GetSize() > e.GetBackup().GetSize() {
+			text += fmt.Sprintf("; the lost log had reached at least size %d", e.GetLost().GetSize())
 		}
 		return text
 	case eventReplaceKey:
-		return strings.TrimSuffix(fmt.Sprintf("the signing key %s was replaced by %s: %s", e.GetOldKeyId(), e.GetNewKey(), e.GetReason()), ": ")
+		return strings.TrimSuffix(fmt.Sprintf("the signing key %s was replaced by %s: %s", cmp.Or(e.GetOldKey(), e.GetOldKeyId(), "of before"), e.GetNewKey(), e.GetReason()), ": ")
 	case eventMissCheckpoint:
 		return "the server started without its checkpoint file, so the log may have lost its last records"
 	}

@@ -41,14 +41,15 @@ func newRevocation(record *pb.Record) *pb.Revocation {
 	_, id := fsm.SplitStream(record.GetStream())
 	request := record.GetRevocation().GetRequest()
 	return &pb.Revocation{
-		Id:          id,
-		Cluster:     request.GetCluster(),
-		SignerClass: request.GetSignerClass(),
-		Reason:      request.GetReason(),
-		Emergency:   request.GetEmergency(),
-		Requester:   record.GetActor(),
-		CreateTime:  record.GetTime(),
-		Conditions:  newConditions(record.GetTime()),
+		Id:                    id,
+		Cluster:               request.GetCluster(),
+		SignerClass:           request.GetSignerClass(),
+		Reason:                request.GetReason(),
+		Emergency:             request.GetEmergency(),
+		Requester:             record.GetActor(),
+		CreateTime:            record.GetTime(),
+		RequestedNamespaceUid: record.GetRevocation().GetRequestedNamespaceUid(),
+		Conditions:            newConditions(record.GetTime()),
 	}
 }
 
@@ -120,7 +121,7 @@ func applyProgress(r *pb.Revocation, record *pb.Record) {
 		r.Committed = true
 	case eventClearTotal:
 		r.Prune = proto.CloneOf(r.GetPrune()) // the original is part of an earlier record
-		r.Prune.TotalCleared = true
+		r.Prune.TotalCleared, r.Prune.ClearedVersion = true, e.GetClearedVersion()
 	case eventRegenerateSigner:
 		r.Committed, r.NewSigner = true, e.GetCertificate()
 		setCondition(r, rootCertificatesRegenerated, true, at)
@@ -133,7 +134,10 @@ func applyProgress(r *pb.Revocation, record *pb.Record) {
 		// A witness from before this prune shows nothing about it.
 		r.Prune, r.PruneCount, r.Witness = e.GetPrune(), r.GetPruneCount()+1, nil
 	case eventPrune, eventPruneEarly:
-		r.Pruned = true
+		if r.Pruned = true; e.GetClearedVersion() != "" {
+			r.Prune = proto.CloneOf(r.GetPrune())
+			r.Prune.ClearedVersion = e.GetClearedVersion()
+		}
 	case eventLoseSigner:
 		r.Targets = append(r.Targets, e.GetTargets()...)
 		r.NewSigner, r.Prune, r.Pruned, r.Witness = nil, nil, false, nil

@@ -25,7 +25,7 @@ func ClassID(r *pb.Revocation) string { return trust.ClassID(r.GetCluster(), r.G
 // Request returns the events that create a revocation. c is the class's state, or nil.
 func Request(id string, request *pb.RevocationRequest, c *pb.Class) []*pb.Record {
 	classEvents := class.Events(trust.ClassID(request.GetCluster(), request.GetSignerClass()))
-	return append(classEvents.Enqueue(c, id), event(id, eventRequest, &pb.RevocationEvent{Request: request}))
+	return append(classEvents.Enqueue(c, id), event(id, eventRequest, &pb.RevocationEvent{Request: request, RequestedNamespaceUid: c.GetNamespaceUid()}))
 }
 
 // RequestUnknown returns the events of a revocation that is rejected at once, since its cluster has only the known classes.

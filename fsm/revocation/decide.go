@@ -123,6 +123,9 @@ func (d decider) watchCluster() *fsm.Decision {
 		return loseCluster(d.r, fmt.Sprintf("namespace %s does not exist", d.Spec.Namespace))
 	case scope != nil && scope.GetNamespaceUid() != d.NamespaceUID:
 		return loseCluster(d.r, fmt.Sprintf("namespace %s is not the one in which the revocation started: it was made again", d.Spec.Namespace))
+	case scope == nil && d.r.GetRequestedNamespaceUid() != "" && d.r.GetRequestedNamespaceUid() != d.NamespaceUID &&
+		d.NamespaceCreated.After(d.r.GetCreateTime().AsTime()): // the UID alone may have been out of date at the request
+		return loseCluster(d.r, fmt.Sprintf("namespace %s was made again after the request", d.Spec.Namespace))
 	case d.r.GetClusterGone():
 		return fsm.Emit(d.event(eventFindCluster, nil))
 	}

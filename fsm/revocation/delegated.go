@@ -13,7 +13,7 @@ import (
 // This file has the steps that differ where the platform's operator mints and
 // merges. Purser asks for a new certificate by annotation, only while the Secret
 // holds an old one and no request is pending, and only on the version that it
-// read. So no crash or delay makes it ask for a second.
+// read. So no crash or delay makes it ask again once the certificate has changed.
 
 func (d decider) awaitNewSigner() *fsm.Decision {
 	c := d.Signer.Cert
@@ -60,7 +60,7 @@ func (d decider) awaitLeaves() (decision *fsm.Decision) {
 // One may be a copy that no operator looks after, so until it changes it counts as a copy.
 func askForOtherLeaves(stranded trust.Holdings) *fsm.Decision {
 	for _, h := range stranded {
-		if h.Issued && !h.Asked {
+		if h.Askable && !h.Asked {
 			return fsm.Do(trust.AskRegeneration{Secret: h.Secret, Version: h.Version})
 		}
 	}
@@ -68,7 +68,7 @@ func askForOtherLeaves(stranded trust.Holdings) *fsm.Decision {
 }
 
 func askedNote(stranded trust.Holdings) string {
-	if !slices.ContainsFunc(stranded, func(h trust.Holding) bool { return h.Issued && h.Asked }) {
+	if !slices.ContainsFunc(stranded, func(h trust.Holding) bool { return h.Askable && h.Asked }) {
 		return ""
 	}
 	return "; it is also waiting for the platform's operator, which was asked to reissue those that have its annotations"
@@ -88,7 +88,7 @@ func (d decider) pruneClassBundle() *fsm.Decision {
 	}
 	// Until this is on record, a target in the total bundle is only late in leaving. After it, it has come back.
 	if !d.r.GetPrune().GetTotalCleared() && !slices.ContainsFunc(d.Total.Certs, d.isTarget) {
-		return fsm.Emit(d.event(eventClearTotal, nil))
+		return fsm.Emit(d.event(eventClearTotal, &pb.RevocationEvent{ClearedVersion: d.Total.Version}))
 	}
 	return nil
 }

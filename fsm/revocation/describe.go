@@ -31,6 +31,9 @@ func Describe(r *pb.Record) string {
 	case eventRegenerateLeaves:
 		return describeLeaves(e)
 	case eventIntendPrune:
+		if len(e.GetPrune().GetRemoved()) == 0 {
+			return "the total bundle shows no old signer now, but a replica may still load one"
+		}
 		return fmt.Sprintf("about to prune; the total bundle has %s", trust.Count(len(e.GetPrune().GetRemoved()), "old signer"))
 	case eventPrune, eventPruneEarly:
 		return "the old signers are pruned"

@@ -44,7 +44,7 @@ func (d decider) finishLeaves() *fsm.Decision {
 	}
 	var copies []*pb.LeafCopy
 	for _, h := range stranded[:min(len(stranded), maxCopies)] {
-		copies = append(copies, &pb.LeafCopy{Secret: h.Secret, Key: h.Key, Subject: h.Certs[0].Name()})
+		copies = append(copies, &pb.LeafCopy{Secret: h.Secret, Key: h.Key, Subject: h.Certs[0].Name(), Asked: h.Askable && h.Asked})
 	}
 	since := d.r.GetCopiesSince()
 	deadline := since.AsTime().Add(d.Spec.LeafGracePeriod)

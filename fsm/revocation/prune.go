@@ -40,8 +40,16 @@ func (d decider) needsPruneIntent() bool {
 		return b.Version != version && slices.ContainsFunc(b.Certs, d.isTarget)
 	}
 	late := d.Spec.Delegated && !intent.GetTotalCleared()
-	return intent == nil || len(d.unpruned()) > 0 ||
+	return intent == nil || len(d.unpruned()) > 0 || d.disturbed() ||
 		changed(d.Bundle, intent.GetClassBundleVersion()) || !late && changed(d.Total, intent.GetTotalBundleVersion())
+}
+
+// disturbed reports that refusals would be the proof, and that the total bundle has
+// been written since it was seen clear. A target may have come and gone unseen, and
+// a replica be about to load it. That counts as a second prune, which needs a witness.
+func (d decider) disturbed() bool {
+	cleared := d.r.GetPrune().GetClearedVersion()
+	return cleared != "" && cleared != d.Total.Version && prunedOnce(d.r) && d.r.GetWitness() == nil
 }
 
 // unpruned returns the targets that the class does not yet know to be pruned.
@@ -68,8 +76,12 @@ func (d decider) intendPrune() *fsm.Decision {
 }
 
 func (d decider) finishPrune() *fsm.Decision {
-	if InEmergency(d.r) {
-		return fsm.Emit(d.event(eventPruneEarly, nil))
+	var cleared *pb.RevocationEvent
+	if !d.Spec.Delegated {
+		cleared = &pb.RevocationEvent{ClearedVersion: d.Total.Version}
 	}
-	return fsm.Emit(d.event(eventPrune, nil))
+	if InEmergency(d.r) {
+		return fsm.Emit(d.event(eventPruneEarly, cleared))
+	}
+	return fsm.Emit(d.event(eventPrune, cleared))
 }

@@ -87,8 +87,9 @@ type Holding struct {
 	Secret string
 	Key    string
 	Certs  Certs
-	// Issued says that it is the tls.crt of a Secret with the platform's issuer annotation.
-	Issued bool
+	// Askable says that it is the tls.crt of a Secret with the platform's issuer
+	// annotation, and that no run of requests for a new one has just failed.
+	Askable bool
 	// Version and Asked are as in KeyPair.
 	Version string
 	Asked   bool

@@ -24,10 +24,11 @@ func AwaitOperator(task string) *fsm.Decision {
 type Observation struct {
 	Spec Spec
 	// NamespaceUID is empty when the namespace is missing or being deleted.
-	NamespaceUID string
-	Signer       KeyPair
-	Bundle       Bundle
-	Total        Bundle
+	NamespaceUID     string
+	NamespaceCreated time.Time
+	Signer           KeyPair
+	Bundle           Bundle
+	Total            Bundle
 	// Leaves follows the order of Spec.Leaves.
 	Leaves     []KeyPair
 	Probes     []KeyPair
@@ -39,6 +40,8 @@ type Observation struct {
 
 	// Siblings are the logged states of the cluster's other classes.
 	Siblings []*pb.Class
+	// RequestsProblem says why the cluster's request objects are not being served.
+	RequestsProblem string
 	// RestoreSeq is the record of the log's last restore, or 0.
 	RestoreSeq uint64
 	// Last is the outcome of the effect that ran just before this look, if any.

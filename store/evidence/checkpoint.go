@@ -34,12 +34,15 @@ func parseSigned(text string) (signed, bool) {
 	return signed{Note: text, KeyID: keyID(first.Name, first.Hash), lines: strings.Split(strings.TrimSuffix(unverified.Note.Text, "\n"), "\n")}, true
 }
 
+// ErrOtherKey says that a signature is not by the key that it was checked with.
+var ErrOtherKey = errors.New("another key")
+
 // Check verifies the signature.
 func (s signed) Check(key *Key) error {
 	_, err := note.Open([]byte(s.Note), note.VerifierList(key.verifier))
 	switch {
 	case errors.As(err, new(*note.UnverifiedNoteError)):
-		return fmt.Errorf("it is signed by the key %.80s, not by %s", s.KeyID, key.ID())
+		return fmt.Errorf("it is signed by %w: %.80s, not %s", ErrOtherKey, s.KeyID, key.ID())
 	case err != nil:
 		return errors.New("its signature is wrong")
 	}

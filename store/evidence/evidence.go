@@ -8,7 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
+	"regexp"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -54,8 +54,10 @@ func readAll(r io.Reader, limit int, what string) ([]byte, error) {
 	return data, nil
 }
 
-// readSmall returns a short text without the space around it, and with Unix line ends.
+var lineEnds = regexp.MustCompile(`[ \t\r]+\n`)
+
+// readSmall returns a short text without the space around it and at the ends of its lines.
 func readSmall(r io.Reader, what string) (string, error) {
 	data, err := readAll(decodeText(r), maxNoteSize, what)
-	return strings.ReplaceAll(string(bytes.TrimSpace(data)), "\r\n", "\n"), err
+	return lineEnds.ReplaceAllLiteralString(string(bytes.TrimSpace(data)), "\n"), err
 }

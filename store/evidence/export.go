@@ -3,9 +3,12 @@ package evidence
 import (
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
+	"strings"
 
 	"golang.org/x/mod/sumdb/tlog"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -63,10 +66,29 @@ func decodeBoth(readable *pb.Record, data []byte) (*pb.Record, error) {
 	return r, err
 }
 
-// unmarshal refuses unknown and repeated keys, which could show a reader what was never signed.
+// unmarshal refuses unknown and repeated keys, and other spellings of keys and
+// values, which could show a reader what was never signed, or hide what was.
 func unmarshal(data []byte, m proto.Message) error {
 	if err := protojson.Unmarshal(data, m); err != nil {
 		return fmt.Errorf("it is cut short, edited, or from a newer Purser (%.200w)", err)
 	}
+	usual, err := AppendJSON(nil, m)
+	var got, want any
+	if errors.Join(err, json.Unmarshal(data, &got), json.Unmarshal(usual, &want)) != nil || !reflect.DeepEqual(got, want) {
+		return errors.New("a key or a value is not spelt as Purser writes it, so it was edited")
+	}
 	return nil
+}
+
+// LastCheckpoint returns the checkpoint that an export ends with, and checks nothing else.
+func LastCheckpoint(file io.ReaderAt, size int64) (*Checkpoint, error) {
+	end, err := readSmall(io.NewSectionReader(file, max(0, size-maxNoteSize/2), maxNoteSize/2), "a checkpoint")
+	if err != nil {
+		return nil, err
+	}
+	var last pb.ExportLine
+	if unmarshal([]byte(end[strings.LastIndexByte(end, '\n')+1:]), &last) != nil {
+		return nil, errNoCheckpoint
+	}
+	return parseCheckpoint(last.GetCheckpoint())
 }

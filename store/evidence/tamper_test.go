@@ -63,12 +63,15 @@ func TestEachTamperingOfAnExport(t *testing.T) {
 		refuses(t, verify(before, it), fmt.Sprintf("ends after record %d with no checkpoint", i+1))
 		refuses(t, verify(before, []string{it[0][:len(it[0])/2]}), at(i), "cut short")
 		refuses(t, verify(before, lines[records:]), fmt.Sprintf("record %d and all after it were cut off", i+1))
+		// It means the same to protojson, and hides the state from a query.
+		refuses(t, verify(before, []string{strings.Replace(it[0], `"toState"`, `"to_state"`, 1)}, after), at(i), "spelt")
+		refuses(t, verify(before, []string{strings.Replace(it[0], `"record"`, `"recorx"`, 1)}, after), at(i))
 		// jq would show the second.
 		refuses(t, verify(before, []string{strings.Replace(it[0], `,"bytes"`, `,"record":{},"bytes"`, 1)}, after), at(i))
 	}
 	refuses(t, verify(lines, lines[:1]), at(records + 1)[:7], "after the checkpoint")
 	refuses(t, verify(lines[:records], []string{strings.Replace(lines[records], `\n26\n`, `\n25\n`, 1)}), "signature is wrong")
-	refuses(t, newServer(t, newSigner(t), nil).verify(s.export(), nil), "signed by the key "+s.Key().ID())
+	refuses(t, newServer(t, newSigner(t), nil).verify(s.export(), nil), "signed by another key: "+s.Key().ID())
 }
 
 func TestEachTamperingOfAReceipt(t *testing.T) {
@@ -102,7 +105,7 @@ func TestEachTamperingOfAReceipt(t *testing.T) {
 	refuses(t, verify(func(r *pb.Receipt) { r.Statement = r.GetCheckpoint() }), "the statement")
 	refuses(t, verify(func(r *pb.Receipt) { r.Checkpoint = r.GetStatement() }), "not a signed checkpoint")
 	refuses(t, s.verify(text[:len(text)/2], nil), "cut short")
-	refuses(t, newServer(t, newSigner(t), nil).verify(text, nil), "the checkpoint", "signed by the key")
+	refuses(t, newServer(t, newSigner(t), nil).verify(text, nil), "the checkpoint", "signed by another key")
 }
 
 func TestASignatureDoesNotMakeItLegal(t *testing.T) {
@@ -144,7 +147,7 @@ func TestSince(t *testing.T) {
 	must(t, errors.Join(s.verify(s.export(), empty), s.verify(s.export(), early), s.verify(s.export(), late), s.verify(s.receipt(), late)))
 	refuses(t, s.verify(olderExport, late), "ends at record 15", "it is older")
 	refuses(t, s.verify(olderReceipt, late), "it is older")
-	refuses(t, s.verify(s.export(), newServer(t, newSigner(t), records[:15]).checkpoint()), "the earlier checkpoint", "signed by the key")
+	refuses(t, s.verify(s.export(), newServer(t, newSigner(t), records[:15]).checkpoint()), "the earlier checkpoint", "signed by another key")
 	if err := s.verify(s.receipt(), early); !errors.Is(err, evidence.ErrUnreadable) {
 		t.Errorf("a receipt cannot show that it extends a checkpoint, but got %v", err)
 	}
@@ -160,7 +163,7 @@ func TestSince(t *testing.T) {
 	refuses(t, s.verify(s.export(), nil), "(record 21)", "not the records before it")
 
 	rekeyed := newServer(t, newSigner(t), records[:15])
-	rekeyed.add(opening(logbook.ReplaceKey(signer.Key().ID(), rekeyed.Key().String(), "")))
+	rekeyed.add(opening(logbook.ReplaceKey(signer.Key().ID(), "", rekeyed.Key().String(), "")))
 	must(t, rekeyed.verify(rekeyed.export(), early))
 }
 
@@ -169,6 +172,7 @@ func TestFilesAsPeoplePassThemOn(t *testing.T) {
 	windows := func(text string) string { return "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n") }
 	for name, save := range map[string]func(string) string{
 		"BOM and CRLF":    windows,
+		"trailing spaces": func(text string) string { return strings.ReplaceAll(text, "\n", " \n") },
 		"no last newline": strings.TrimSpace,
 		"blank lines":     func(text string) string { return "\n" + text + "\n\n" },
 		"UTF-16": func(text string) string {

@@ -63,12 +63,6 @@ func Verify(r io.Reader, o Options) (*Report, error) {
 	return &v.Report, nil
 }
 
-// IsExport reports whether a file starts as an export does.
-func IsExport(r io.Reader) bool {
-	start, _ := decodeText(r).Peek(maxNoteSize)
-	return sniff(start) == kindExport
-}
-
 type kind int
 
 const (
@@ -83,20 +77,18 @@ func sniff(start []byte) kind {
 	if open, _ := decoder.Token(); open != json.Delim('{') {
 		return kindOther
 	}
-	key, _ := decoder.Token()
-	if key == "checkpoint" {
-		_, _ = decoder.Token() // after an error, the next fails too
-		if key, _ = decoder.Token(); key == json.Delim('}') {
+	for onlyCheckpoint := false; ; {
+		key, err := decoder.Token()
+		switch {
+		case key == "record" || key == "bytes" || key == json.Delim('}') && onlyCheckpoint:
 			return kindExport
+		case key == "records" || key == "statement":
+			return kindReceipt
+		case err != nil || key == json.Delim('}') || decoder.Decode(new(json.RawMessage)) != nil:
+			return kindOther
 		}
+		onlyCheckpoint = key == "checkpoint"
 	}
-	switch key {
-	case "record", "bytes":
-		return kindExport
-	case "records", "statement":
-		return kindReceipt
-	}
-	return kindOther
 }
 
 type verifier struct {

@@ -88,7 +88,10 @@ func (v *verifier) checkSince(root tlog.Hash) error {
 		return nil
 	}
 	// A replaced key may be lost. The root is what counts, and the current key vouches for it.
-	replaced := slices.ContainsFunc(v.Logbook, func(r *pb.Record) bool { return r.GetLogbook().GetOldKeyId() == since.KeyID })
+	replaced := slices.ContainsFunc(v.Logbook, func(r *pb.Record) bool {
+		e := r.GetLogbook()
+		return e.GetNewKey() != "" && (e.GetOldKeyId() == since.KeyID || e.GetOldKeyId() == "")
+	})
 	if v.Key != nil && !replaced {
 		if err := since.Check(v.Key); err != nil {
 			return fmt.Errorf("the earlier checkpoint: %w", err)

@@ -94,16 +94,18 @@ func TestAuditor(t *testing.T) {
 	before, _, _ := strings.Cut(export, "laptop stolen")
 	s.contains(s.out(1, "audit verify edited.jsonl --key key"), fmt.Sprintf("edited.jsonl: line %d ", strings.Count(before, "\n")+1))
 	s.contains(s.out(1, "audit replay edited.jsonl"), "one was edited")
+	s.write("damaged.crt", s.read("leaked.crt")+s.read("other.crt")[:200])
 	for line, says := range map[string]string{
-		"audit verify purser.yaml --key key":              "neither an export nor a receipt",
-		"audit verify . --key key":                        "is a directory",
-		"audit verify nothing --key key":                  "no such file",
-		"audit verify export.jsonl --key earlier":         "not a verifier key",
-		"audit verify export.jsonl --key=":                "name a file",
-		"audit verify export.jsonl --key key --since key": "not a signed checkpoint",
-		"audit verify export.jsonl --key key --cert key":  "has no certificate",
-		"audit replay export.jsonl --until noon":          "use a sequence number",
-		"restore receipt.json --data-dir d --old-key key": "is a receipt",
+		"audit verify purser.yaml --key key":                     "neither an export nor a receipt",
+		"audit verify . --key key":                               "is a directory",
+		"audit verify nothing --key key":                         "no such file",
+		"audit verify export.jsonl --key earlier":                "not a verifier key",
+		"audit verify export.jsonl --key=":                       "name a file",
+		"audit verify export.jsonl --key key --since key":        "not a signed checkpoint",
+		"audit verify export.jsonl --key key --cert key":         "has no certificate",
+		"audit verify receipt.json --key key --cert damaged.crt": "cannot be read",
+		"audit replay export.jsonl --until noon":                 "use a sequence number",
+		"restore receipt.json --data-dir d --old-key key":        "is a receipt",
 	} {
 		s.contains(s.out(2, line), says)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -151,4 +152,26 @@ func TestMissingVerbIsNamed(t *testing.T) {
 		h.out(0, "revocation wait "+id)
 	}
 	h.regenerated(3)
+}
+
+func TestMissingVerbOnRequestsIsNamed(t *testing.T) {
+	h := newHosted(t)
+	h.takeAway("list, watch", "certificaterevocationrequests", "list, watch")
+	uid := h.request("leak", customer)
+	h.serve(hostedConfig)
+	says := func(line, text string) {
+		t.Helper()
+		h.eventually(func() error {
+			if result := h.Run(h.ctx, strings.Fields(line)...); !strings.Contains(result.Stdout+result.Stderr, text) {
+				return fmt.Errorf("%s says %v", line, result)
+			}
+			return nil
+		})
+	}
+	says("class list", "cannot watch CertificateRevocationRequest objects")
+	says("revocation explain "+uid, `resource "certificaterevocationrequests"`)
+	h.grant("verbs: [patch]", "verbs: [none]")
+	says("revocation explain "+uid, `cannot patch resource "certificaterevocationrequests/status"`)
+	h.grant()
+	h.awaitCondition("leak", revoked, "True")
 }

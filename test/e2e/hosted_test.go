@@ -86,11 +86,12 @@ func (h *hosted) grant(oldNew ...string) {
 func (h *hosted) takeAway(verb, resource, verbs string) {
 	rule := "resources: [" + resource + "]\n    verbs: ["
 	h.grant(rule+verbs, rule+strings.Replace(verbs, verb, "none", 1))
+	group := map[string]string{"certificaterevocationrequests": "certificates.hypershift.openshift.io"}[resource]
 	reviews := h.Lab.Dynamic.Resource(schema.GroupVersionResource{Group: "authorization.k8s.io", Version: "v1", Resource: "subjectaccessreviews"})
 	h.eventually(func() error {
 		review, err := reviews.Create(h.ctx, &unstructured.Unstructured{Object: map[string]any{
 			"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview",
-			"spec": map[string]any{"user": "system:serviceaccount:purser-system:purser", "resourceAttributes": map[string]any{"verb": strings.Split(verb, ",")[0], "resource": resource}},
+			"spec": map[string]any{"user": "system:serviceaccount:purser-system:purser", "resourceAttributes": map[string]any{"verb": strings.Split(verb, ",")[0], "resource": resource, "group": group}},
 		}}, metav1.CreateOptions{})
 		h.must(err)
 		if allowed, _, _ := unstructured.NestedBool(review.Object, "status", "allowed"); allowed {

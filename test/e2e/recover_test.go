@@ -42,11 +42,25 @@ func TestDamagedLogPointsToRestore(t *testing.T) {
 	}
 	s.must(os.Remove(s.Path("data/log.db")))
 	s.contains(s.out(1, serveAgain), "log.db is missing", "purser restore")
+	s.write("data/log.db", good)
+	s.write("data/checkpoint", strings.Replace(checkpoint, "\n", "\n9", 1))
+	s.contains(s.out(1, serveAgain), "checkpoint is damaged")
 
 	// Without its checkpoint a log opens, and says so for ever.
-	s.write("data/log.db", good)
-	s.must(errors.Join(os.Remove(s.Path("data/checkpoint")), s.Serve(s.ctx)))
-	s.contains(s.out(0, "history --machine log"), "miss-checkpoint")
+	s.must(errors.Join(os.Remove(s.Path("data/checkpoint")), os.Remove(s.Path("data/signing.key")), s.Serve(s.ctx)))
+	s.contains(s.out(0, "history --machine log"), "miss-checkpoint", "replace-key")
+	s.write("earlier", checkpoint)
+	s.save("key", "audit key")
+	s.out(0, "backup backup.jsonl")
+	s.out(0, "audit verify backup.jsonl --key key --since earlier")
+
+	// A new, empty log does not take the place of the old one's backup.
+	backup := s.read("backup.jsonl")
+	s.Server.Terminate()
+	s.must(errors.Join(os.RemoveAll(s.Path("data")), s.Serve(s.ctx)))
+	if s.contains(s.out(1, "backup backup.jsonl"), "does not go on from it"); s.read("backup.jsonl") != backup {
+		t.Error("the backup was replaced")
+	}
 }
 
 func TestBackupAndRestore(t *testing.T) {
@@ -129,8 +143,16 @@ func TestSigningKey(t *testing.T) {
 	s.contains(s.out(0, "audit verify new.jsonl --key new.pub --since earlier"), "was replaced by "+strings.TrimSpace(s.read("new.pub"))+": lost")
 	s.out(0, "audit verify old.jsonl --key old.pub")
 	s.out(1, "audit verify new.jsonl --key old.pub")
-	s.contains(s.out(1, "restore old.jsonl --data-dir second --config purser.yaml"), "signed by the key")
+	s.contains(s.out(1, "restore old.jsonl --data-dir second --config purser.yaml"), "signed by another key", "--old-key")
 	s.out(0, "restore old.jsonl --data-dir second --old-key old.pub")
+
+	// A restore does not bring the replaced key back.
+	s.Server.Terminate()
+	s.must(os.Remove(s.Path("data/log.db")))
+	s.contains(s.out(1, serveAgain), "--config purser.yaml")
+	s.contains(s.out(1, "restore old.jsonl --data-dir data"), "was replaced after the backup")
+	s.out(0, "restore old.jsonl --data-dir data --config purser.yaml --old-key old.pub")
+	s.must(s.Serve(s.ctx))
 
 	for _, key := range []string{oldKey, newKey} {
 		if secret := strings.SplitN(key, "+", 5)[4][:20]; strings.Contains(s.read("data/log.db")+s.read("serve.log")+s.read("new.jsonl"), secret) {

@@ -157,3 +157,15 @@ func TestDiscover(t *testing.T) {
 	h.must(h.answers(refused, leaked, h.pods()...))
 	h.regenerated(1)
 }
+
+func TestStatusFollowsARenamedCluster(t *testing.T) {
+	h := servingHosted(t)
+	h.stopOperator()
+	uid := h.request("leak", customer)
+	h.awaitCondition("leak", "RootCertificatesRegenerated", "waiting for the platform's operator")
+	h.Server.Kill()
+	h.must(errors.Join(h.Configure(strings.Replace(hostedConfig, "name: prod", "name: renamed", 1)), h.Serve(h.ctx)))
+	h.awaitCondition("leak", "RootCertificatesRegenerated", "is no longer configured")
+	h.out(0, "revocation cancel "+uid)
+	h.awaitCondition("leak", revoked, "False Abandoned")
+}

@@ -80,6 +80,8 @@ func (s *script) drive(command string, args []string) bool {
 		s.must(s.Reconfigure(""))
 	case "notices":
 		s.DropNotices = args[0] == "off"
+	case "deny": // VERB KIND NAME
+		s.denied = strings.Join(args, " ")
 	case "before": // VERB KIND NAME COMMAND...
 		s.hooks[strings.Join(args[:3], " ")] = args[3:]
 	default:
@@ -122,6 +124,11 @@ func (s *script) meddle(command string, args []string) bool {
 	case "write-back": // BUNDLE, which is no doing of Purser's
 		c.SetBundle(args[0], s.pocket[args[0]])
 		clear(s.revoked)
+	case "flicker": // BUNDLE: the saved one is back for a moment, between two of Purser's reads
+		now := c.Bundle(args[0])
+		c.SetBundle(args[0], s.pocket[args[0]])
+		s.Jump(10 * time.Second)
+		c.SetBundle(args[0], now)
 	case "foreign-ca":
 		s.printf("%s", s.addForeignCA())
 	case "plant": // OBJECT...: one new CA in each, with the name of the ops signer if there is one
@@ -138,6 +145,11 @@ func (s *script) meddle(command string, args []string) bool {
 		secret, err := c.Objects().GetSecret(s.t.Context(), args[0])
 		s.must(err)
 		secret.Name, secret.ResourceVersion = args[1], ""
+		s.must(c.Objects().PutSecret(s.t.Context(), secret))
+	case "unask": // SECRET: a date takes the place of Purser's annotation, and the certificate stays
+		secret, err := c.Objects().GetSecret(s.t.Context(), args[0])
+		s.must(err)
+		secret.Annotations["auth.openshift.io/certificate-not-after"] = s.Now().Format(time.RFC3339)
 		s.must(c.Objects().PutSecret(s.t.Context(), secret))
 	case "embed": // FROM TO
 		user := "users:\n- name: admin\n  user:\n    client-certificate-data: " + base64.StdEncoding.EncodeToString(c.Secret(args[0])["tls.crt"]) + "\n"

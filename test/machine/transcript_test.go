@@ -57,6 +57,8 @@ type script struct {
 	pocket map[string]string
 	// hooks maps the name of a call to the command that runs once just before it.
 	hooks map[string][]string
+	// denied is the name of a call that always fails.
+	denied string
 	// hide has the classes whose own records and writes are left out.
 	hide []string
 }
@@ -100,6 +102,9 @@ func (s *script) printCall(call fake.Call) fake.Fault {
 	}
 	if call.Write && call.Cluster != "" {
 		s.printEvent("    " + call.Name)
+	}
+	if call.Name == s.denied {
+		return fake.Lost
 	}
 	return fake.None
 }

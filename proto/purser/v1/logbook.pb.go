@@ -99,14 +99,16 @@ type LogbookEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// restore: the backup, from which the log goes on.
 	Backup *TreeHead `protobuf:"bytes,1,opt,name=backup,proto3" json:"backup,omitempty"`
-	// restore: the last checkpoint of the lost log, if it was at hand.
+	// restore: the last checkpoint of the lost log, if it was at hand. The log may have got further.
 	Lost *TreeHead `protobuf:"bytes,2,opt,name=lost,proto3" json:"lost,omitempty"`
-	// replace-key: NAME+HASH of the key that signed until now.
+	// replace-key: NAME+HASH of the key that signed until now. Empty if nothing told.
 	OldKeyId string `protobuf:"bytes,3,opt,name=old_key_id,json=oldKeyId,proto3" json:"old_key_id,omitempty"`
 	// replace-key: the verifier key from now on.
 	NewKey string `protobuf:"bytes,4,opt,name=new_key,json=newKey,proto3" json:"new_key,omitempty"`
 	// replace-key: the caller's words.
-	Reason        string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	// replace-key: the verifier key until now, if it was at hand.
+	OldKey        string `protobuf:"bytes,6,opt,name=old_key,json=oldKey,proto3" json:"old_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -176,6 +178,13 @@ func (x *LogbookEvent) GetReason() string {
 	return ""
 }
 
+func (x *LogbookEvent) GetOldKey() string {
+	if x != nil {
+		return x.OldKey
+	}
+	return ""
+}
+
 // TreeHead is the log at one size.
 type TreeHead struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -240,14 +249,15 @@ const file_purser_v1_logbook_proto_rawDesc = "" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x1f\n" +
 	"\vrestore_seq\x18\x03 \x01(\x04R\n" +
 	"restoreSeq\x12\x10\n" +
-	"\x03key\x18\x04 \x01(\tR\x03key\"\xb3\x01\n" +
+	"\x03key\x18\x04 \x01(\tR\x03key\"\xcc\x01\n" +
 	"\fLogbookEvent\x12+\n" +
 	"\x06backup\x18\x01 \x01(\v2\x13.purser.v1.TreeHeadR\x06backup\x12'\n" +
 	"\x04lost\x18\x02 \x01(\v2\x13.purser.v1.TreeHeadR\x04lost\x12\x1c\n" +
 	"\n" +
 	"old_key_id\x18\x03 \x01(\tR\boldKeyId\x12\x17\n" +
 	"\anew_key\x18\x04 \x01(\tR\x06newKey\x12\x16\n" +
-	"\x06reason\x18\x05 \x01(\tR\x06reason\"2\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x17\n" +
+	"\aold_key\x18\x06 \x01(\tR\x06oldKey\"2\n" +
 	"\bTreeHead\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\x04R\x04size\x12\x12\n" +
 	"\x04root\x18\x02 \x01(\fR\x04rootB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"

@@ -134,9 +134,11 @@ type Revocation struct {
 	// The revocation that superseded this one.
 	Successor string `protobuf:"bytes,31,opt,name=successor,proto3" json:"successor,omitempty"`
 	// Why it ended other than Revoked.
-	EndMessage    string `protobuf:"bytes,32,opt,name=end_message,json=endMessage,proto3" json:"end_message,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	EndMessage string `protobuf:"bytes,32,opt,name=end_message,json=endMessage,proto3" json:"end_message,omitempty"`
+	// The namespace that the class was last known in when the request came, if any.
+	RequestedNamespaceUid string `protobuf:"bytes,33,opt,name=requested_namespace_uid,json=requestedNamespaceUid,proto3" json:"requested_namespace_uid,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
 }
 
 func (x *Revocation) Reset() {
@@ -393,6 +395,13 @@ func (x *Revocation) GetEndMessage() string {
 	return ""
 }
 
+func (x *Revocation) GetRequestedNamespaceUid() string {
+	if x != nil {
+		return x.RequestedNamespaceUid
+	}
+	return ""
+}
+
 // Intervention is a person's change to a running revocation.
 type Intervention struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -633,9 +642,11 @@ type Prune struct {
 	ClassBundleVersion string `protobuf:"bytes,2,opt,name=class_bundle_version,json=classBundleVersion,proto3" json:"class_bundle_version,omitempty"`
 	TotalBundleVersion string `protobuf:"bytes,3,opt,name=total_bundle_version,json=totalBundleVersion,proto3" json:"total_bundle_version,omitempty"`
 	// Delegated signing: the total bundle has since been seen with no target.
-	TotalCleared  bool `protobuf:"varint,4,opt,name=total_cleared,json=totalCleared,proto3" json:"total_cleared,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	TotalCleared bool `protobuf:"varint,4,opt,name=total_cleared,json=totalCleared,proto3" json:"total_cleared,omitempty"`
+	// The resourceVersion at which the total bundle was first seen with no target.
+	ClearedVersion string `protobuf:"bytes,5,opt,name=cleared_version,json=clearedVersion,proto3" json:"cleared_version,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Prune) Reset() {
@@ -694,6 +705,13 @@ func (x *Prune) GetTotalCleared() bool {
 		return x.TotalCleared
 	}
 	return false
+}
+
+func (x *Prune) GetClearedVersion() string {
+	if x != nil {
+		return x.ClearedVersion
+	}
+	return ""
 }
 
 // Witness is a throwaway CA that entered the bundles after the prune. A replica
@@ -756,8 +774,10 @@ type LeafCopy struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Secret string                 `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
 	// The key in the Secret's data.
-	Key           string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
-	Subject       string `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
+	Key     string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Subject string `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
+	// The platform's operator was asked to reissue it, and may have done so since.
+	Asked         bool `protobuf:"varint,4,opt,name=asked,proto3" json:"asked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -811,6 +831,13 @@ func (x *LeafCopy) GetSubject() string {
 		return x.Subject
 	}
 	return ""
+}
+
+func (x *LeafCopy) GetAsked() bool {
+	if x != nil {
+		return x.Asked
+	}
+	return false
 }
 
 // Risk is something that outlives a revocation.
@@ -1023,9 +1050,13 @@ type RevocationEvent struct {
 	// reject, lose-signer, lose-cluster: Purser's words. force, cancel, abandon: the caller's.
 	Message string `protobuf:"bytes,14,opt,name=message,proto3" json:"message,omitempty"`
 	// regenerate-signer: the platform's operator made it.
-	Delegated     bool `protobuf:"varint,15,opt,name=delegated,proto3" json:"delegated,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Delegated bool `protobuf:"varint,15,opt,name=delegated,proto3" json:"delegated,omitempty"`
+	// clear-total, and prune and prune-early under managed signing: as in Prune.
+	ClearedVersion string `protobuf:"bytes,16,opt,name=cleared_version,json=clearedVersion,proto3" json:"cleared_version,omitempty"`
+	// request: as in Revocation.
+	RequestedNamespaceUid string `protobuf:"bytes,17,opt,name=requested_namespace_uid,json=requestedNamespaceUid,proto3" json:"requested_namespace_uid,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
 }
 
 func (x *RevocationEvent) Reset() {
@@ -1163,11 +1194,25 @@ func (x *RevocationEvent) GetDelegated() bool {
 	return false
 }
 
+func (x *RevocationEvent) GetClearedVersion() string {
+	if x != nil {
+		return x.ClearedVersion
+	}
+	return ""
+}
+
+func (x *RevocationEvent) GetRequestedNamespaceUid() string {
+	if x != nil {
+		return x.RequestedNamespaceUid
+	}
+	return ""
+}
+
 var File_purser_v1_revocation_proto protoreflect.FileDescriptor
 
 const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\n" +
-	"\x1apurser/v1/revocation.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xc1\n" +
+	"\x1apurser/v1/revocation.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xf9\n" +
 	"\n" +
 	"\n" +
 	"Revocation\x12\x0e\n" +
@@ -1212,7 +1257,8 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\fcluster_gone\x18\x1e \x01(\bR\vclusterGone\x12\x1c\n" +
 	"\tsuccessor\x18\x1f \x01(\tR\tsuccessor\x12\x1f\n" +
 	"\vend_message\x18  \x01(\tR\n" +
-	"endMessage\"~\n" +
+	"endMessage\x126\n" +
+	"\x17requested_namespace_uid\x18! \x01(\tR\x15requestedNamespaceUid\"~\n" +
 	"\fIntervention\x12&\n" +
 	"\x05actor\x18\x01 \x01(\v2\x10.purser.v1.ActorR\x05actor\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12.\n" +
@@ -1230,19 +1276,21 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\x0eaccepted_probe\x18\x03 \x01(\tR\racceptedProbe\x12\x1d\n" +
 	"\n" +
 	"revoked_by\x18\x04 \x01(\tR\trevokedBy\x12&\n" +
-	"\x0fno_probe_reason\x18\x05 \x01(\tR\rnoProbeReason\"\xaa\x01\n" +
+	"\x0fno_probe_reason\x18\x05 \x01(\tR\rnoProbeReason\"\xd3\x01\n" +
 	"\x05Prune\x12\x18\n" +
 	"\aremoved\x18\x01 \x03(\tR\aremoved\x120\n" +
 	"\x14class_bundle_version\x18\x02 \x01(\tR\x12classBundleVersion\x120\n" +
 	"\x14total_bundle_version\x18\x03 \x01(\tR\x12totalBundleVersion\x12#\n" +
-	"\rtotal_cleared\x18\x04 \x01(\bR\ftotalCleared\"q\n" +
+	"\rtotal_cleared\x18\x04 \x01(\bR\ftotalCleared\x12'\n" +
+	"\x0fcleared_version\x18\x05 \x01(\tR\x0eclearedVersion\"q\n" +
 	"\aWitness\x128\n" +
 	"\vcertificate\x18\x01 \x01(\v2\x16.purser.v1.CertificateR\vcertificate\x12,\n" +
-	"\baccepted\x18\x02 \x01(\v2\x10.purser.v1.RoundR\baccepted\"N\n" +
+	"\baccepted\x18\x02 \x01(\v2\x10.purser.v1.RoundR\baccepted\"d\n" +
 	"\bLeafCopy\x12\x16\n" +
 	"\x06secret\x18\x01 \x01(\tR\x06secret\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x18\n" +
-	"\asubject\x18\x03 \x01(\tR\asubject\"8\n" +
+	"\asubject\x18\x03 \x01(\tR\asubject\x12\x14\n" +
+	"\x05asked\x18\x04 \x01(\bR\x05asked\"8\n" +
 	"\x04Risk\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"\x86\x01\n" +
@@ -1253,7 +1301,7 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\temergency\x18\x04 \x01(\bR\temergency\"H\n" +
 	"\fMissingProbe\x12 \n" +
 	"\vfingerprint\x18\x01 \x01(\tR\vfingerprint\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x9f\x05\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x80\x06\n" +
 	"\x0fRevocationEvent\x126\n" +
 	"\arequest\x18\x01 \x01(\v2\x1c.purser.v1.RevocationRequestR\arequest\x12&\n" +
 	"\x05scope\x18\x02 \x01(\v2\x10.purser.v1.ScopeR\x05scope\x12+\n" +
@@ -1271,7 +1319,9 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\tsuccessor\x18\f \x01(\tR\tsuccessor\x12\x12\n" +
 	"\x04code\x18\r \x01(\tR\x04code\x12\x18\n" +
 	"\amessage\x18\x0e \x01(\tR\amessage\x12\x1c\n" +
-	"\tdelegated\x18\x0f \x01(\bR\tdelegated*\xc8\x01\n" +
+	"\tdelegated\x18\x0f \x01(\bR\tdelegated\x12'\n" +
+	"\x0fcleared_version\x18\x10 \x01(\tR\x0eclearedVersion\x126\n" +
+	"\x17requested_namespace_uid\x18\x11 \x01(\tR\x15requestedNamespaceUid*\xc8\x01\n" +
 	"\rCopiesOutcome\x12\x1e\n" +
 	"\x1aCOPIES_OUTCOME_UNSPECIFIED\x10\x00\x12\x1d\n" +
 	"\x19COPIES_OUTCOME_NONE_FOUND\x10\x01\x12\x18\n" +

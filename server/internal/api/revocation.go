@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -82,16 +83,26 @@ func (s revocationService) checkClass(clusterName, name string) error {
 }
 
 // findRevocation returns a revocation that exists, with its stream.
-func (*API) findRevocation(ctx context.Context, view *ledger.View, id string) (*pb.Revocation, fsm.Stream, error) {
+func (a *API) findRevocation(ctx context.Context, view *ledger.View, id string) (*pb.Revocation, fsm.Stream, error) {
 	if err := checkID(id); err != nil {
 		return nil, fsm.Stream{}, err
 	}
 	stream, err := view.Get(ctx, revocation.Machine.Stream(id))
 	r, ok := stream.Snapshot.(*pb.Revocation)
 	if err == nil && !ok {
-		err = unknownRevocation.errorf("there is no revocation %q: see purser revocation list", id)
+		err = unknownRevocation.errorf("there is no revocation %q: see purser revocation list%s", id, a.requestsNote())
 	}
 	return r, stream, err
+}
+
+// requestsNote is for someone who looks for the revocation of a request object.
+func (a *API) requestsNote() string {
+	for _, name := range a.Fleet.Names() {
+		if c := a.Fleet.Cluster(name); c != nil && c.RequestsProblem != nil && c.RequestsProblem() != "" {
+			return fmt.Sprintf("; note that in cluster %s, %s", name, c.RequestsProblem())
+		}
+	}
+	return ""
 }
 
 func (s revocationService) GetRevocation(ctx context.Context, req *pb.GetRevocationRequest) (*pb.Revocation, error) {

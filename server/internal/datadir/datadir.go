@@ -17,7 +17,9 @@ import (
 // Dir is a data directory that this process has to itself.
 type Dir struct {
 	path, keyPath string
-	handle        *os.File
+	// flags are those that name this directory and its key to a command.
+	flags  string
+	handle *os.File
 }
 
 // ErrUnusable is matched by the error for a path that cannot be a data directory.
@@ -26,8 +28,9 @@ var ErrUnusable = errors.New("choose another --data-dir")
 // SocketPath returns where the server of a data directory listens.
 func SocketPath(dir string) string { return filepath.Join(dir, "purser.sock") }
 
-// Lock takes a directory, and makes it if it is missing. keyPath may be empty, for the key in the directory.
-func Lock(path, keyPath string) (*Dir, error) {
+// Lock takes a directory, and makes it if it is missing. keyPath is from
+// configFile, or empty for the key in the directory.
+func Lock(path, keyPath, configFile string) (*Dir, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
@@ -35,7 +38,10 @@ func Lock(path, keyPath string) (*Dir, error) {
 	if socket, limit := SocketPath(path), len(syscall.RawSockaddrUnix{}.Path)-1; len(socket) > limit {
 		return nil, fmt.Errorf("the socket's path %s has %d bytes, and this system allows %d: %w", socket, len(socket), limit, ErrUnusable)
 	}
-	d := &Dir{path: path, keyPath: cmp.Or(keyPath, filepath.Join(path, "signing.key"))}
+	d := &Dir{path: path, keyPath: cmp.Or(keyPath, filepath.Join(path, "signing.key")), flags: "--data-dir " + path}
+	if keyPath != "" {
+		d.flags += " --config " + configFile
+	}
 	if err = os.MkdirAll(path, 0o700); err == nil {
 		d.handle, err = os.Open(path) //nolint:gosec // the user names the directory
 	}
@@ -57,6 +63,12 @@ func (d *Dir) Unlock() error { return d.handle.Close() }
 func (d *Dir) logPath() string { return filepath.Join(d.path, "log.db") }
 
 func (d *Dir) checkpointPath() string { return filepath.Join(d.path, "checkpoint") }
+
+// lostPath keeps the checkpoint of a lost log while a restore is under way.
+func (d *Dir) lostPath() string { return d.checkpointPath() + ".lost" }
+
+// KeyPath returns where the signing key is.
+func (d *Dir) KeyPath() string { return d.keyPath }
 
 // Listen opens the socket for its owner alone. Until the mode is set, the
 // handshake's own check of the caller keeps others out.

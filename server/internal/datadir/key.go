@@ -7,22 +7,27 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-
-	"github.com/google/renameio/v2"
+	"strings"
 
 	"github.com/purser/purser/fsm/logbook"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/ledger"
 	"github.com/purser/purser/store/evidence"
 )
 
 // loadKey takes only the key that the checkpoint and the log name.
-func (l *Log) loadKey() (err error) {
+func (l *Log) loadKey(ctx context.Context) (err error) {
 	d, named := l.dir, l.Ledger.Logbook().GetKey()
 	l.Signer, err = readOptional(d.keyPath, evidence.ReadSigner)
 	switch {
 	case err != nil:
 	case l.Signer == nil && l.saved == nil && named == "":
-		l.Signer, err = d.writeNewKey(func(*evidence.Key) error { return nil })
+		l.Signer, err = d.writeNewKey(func(key *evidence.Key) error {
+			if l.Ledger.Journal().Size() == 0 {
+				return nil
+			}
+			return l.Ledger.View().Append(ctx, ledger.System, logbook.ReplaceKey("", "", key.String(), "the log came with no key and no checkpoint"))
+		})
 		return err
 	case l.Signer == nil:
 		err = fmt.Errorf("the signing key %s is missing", d.keyPath)
@@ -34,7 +39,7 @@ func (l *Log) loadKey() (err error) {
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("%w: put the right key there or, if it is lost, run: purser replace-key --data-dir %s", err, d.path)
+		return fmt.Errorf("%w: put the right key there or, if it is lost, run: purser replace-key %s", err, d.flags)
 	}
 	return nil
 }
@@ -50,22 +55,30 @@ func (d *Dir) writeNewKey(announce func(*evidence.Key) error) (*evidence.Signer,
 	if err != nil {
 		return nil, err
 	}
-	folder := filepath.Dir(d.keyPath)
-	file, err := renameio.NewPendingFile(d.keyPath, renameio.WithTempDir(folder), renameio.WithStaticPermissions(0o600))
-	if err == nil {
-		defer func() { _ = file.Cleanup() }()
-		_, err = file.Write(text)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot write the signing key %s: %w", d.keyPath, err)
+	pending := d.keyPath + ".new" // one name, so that a crash leaves no more than one stray key
+	defer func() { _ = os.Remove(pending) }()
+	if err := writeSynced(pending, text); err != nil {
+		return nil, fmt.Errorf("cannot write the signing key: %w", err)
 	}
 	if err := announce(signer.Key()); err != nil {
 		return nil, err
 	}
-	if err := file.CloseAtomicallyReplace(); err != nil {
+	if err := os.Rename(pending, d.keyPath); err != nil {
 		return nil, err
 	}
-	return signer, syncDir(folder)
+	return signer, syncDir(filepath.Dir(d.keyPath))
+}
+
+func writeSynced(path string, secret []byte) error {
+	if err := os.RemoveAll(path); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600) //nolint:gosec // beside the key
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(secret)
+	return errors.Join(err, file.Sync(), file.Close())
 }
 
 func syncDir(path string) error {
@@ -84,19 +97,30 @@ func (d *Dir) ReplaceKey(ctx context.Context, actor *pb.Actor, reason string) (_
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, l.Close()) }()
-	oldKeyID := "unknown"
-	if l.saved != nil {
-		oldKeyID = l.saved.KeyID
-	}
+	oldKeyID, oldKey := l.oldKey()
 	l.Signer, err = d.writeNewKey(func(key *evidence.Key) error {
-		events := []*pb.Record{logbook.ReplaceKey(oldKeyID, key.String(), reason)}
-		if l.saved == nil {
-			events = append([]*pb.Record{logbook.MissCheckpoint()}, events...)
-		}
-		return l.Ledger.View().Append(ctx, actor, events...)
+		return l.Ledger.View().Append(ctx, actor, logbook.ReplaceKey(oldKeyID, oldKey, key.String(), reason))
 	})
+	if err == nil {
+		err = errors.Join(l.saveFirstCheckpoint(ctx), l.SaveCheckpoint())
+	}
 	if err != nil {
 		return nil, err
 	}
-	return l.Signer.Key(), l.SaveCheckpoint()
+	return l.Signer.Key(), nil
+}
+
+// oldKey returns what the checkpoint, the key's file and the log tell of the key that has signed until now.
+func (l *Log) oldKey() (id, public string) {
+	if l.saved != nil {
+		id = l.saved.KeyID
+	}
+	key, _ := evidence.ReadKey(strings.NewReader(l.Ledger.Logbook().GetKey()))
+	if signer, _ := readOptional(l.dir.keyPath, evidence.ReadSigner); signer != nil && (key == nil || signer.Key().ID() == id) {
+		key = signer.Key()
+	}
+	if key != nil && (id == "" || id == key.ID()) {
+		return key.ID(), key.String()
+	}
+	return id, ""
 }

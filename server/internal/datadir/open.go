@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/google/uuid"
@@ -39,12 +40,8 @@ func (d *Dir) Open(ctx context.Context) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = l.loadKey()
-	if err == nil && l.saved == nil && l.Ledger.Journal().Size() > 0 {
-		err = l.Ledger.View().Append(ctx, ledger.System, logbook.MissCheckpoint())
-	}
-	if err == nil && l.saved == nil {
-		err = l.SaveCheckpoint()
+	if err = l.loadKey(ctx); err == nil {
+		err = errors.Join(l.saveFirstCheckpoint(ctx), os.RemoveAll(d.lostPath()))
 	}
 	if err != nil {
 		return nil, errors.Join(err, l.Close())
@@ -52,17 +49,32 @@ func (d *Dir) Open(ctx context.Context) (*Log, error) {
 	return l, nil
 }
 
-// verify does all that needs no key.
+// saveFirstCheckpoint does nothing where there is one. A log with records should have had one, so that is recorded.
+func (l *Log) saveFirstCheckpoint(ctx context.Context) error {
+	if l.saved != nil {
+		return nil
+	}
+	if l.Ledger.Journal().Size() > 0 {
+		if err := l.Ledger.View().Append(ctx, ledger.System, logbook.MissCheckpoint()); err != nil {
+			return err
+		}
+	}
+	return l.SaveCheckpoint()
+}
+
+// verify does all that can be done without the key.
 func (d *Dir) verify(ctx context.Context) (*Log, error) {
 	saved, err := readOptional(d.checkpointPath(), evidence.ReadCheckpoint)
-	if errors.Is(err, evidence.ErrUnreadable) {
+	// A damaged checkpoint must not get a healthy log condemned.
+	signer, _ := readOptional(d.keyPath, evidence.ReadSigner)
+	if errors.Is(err, evidence.ErrUnreadable) || saved != nil && signer != nil && saved.KeyID == signer.Key().ID() && saved.Check(signer.Key()) != nil {
 		return nil, fmt.Errorf("%s is damaged, so nothing shows that the log is whole: put a copy back, or delete it to go on and have that recorded", d.checkpointPath())
 	}
 	if err != nil {
 		return nil, err
 	}
 	if missing(d.logPath()) {
-		return nil, fmt.Errorf("%s is missing: put it back, or run: purser restore BACKUP --data-dir %s", d.logPath(), d.path)
+		return nil, fmt.Errorf("%s is missing: put it back, or run: purser restore BACKUP %s", d.logPath(), d.flags)
 	}
 	l, err := d.openFile(ctx, d.logPath())
 	if err != nil {
@@ -109,7 +121,7 @@ func (d *Dir) Explain(err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, store.ErrDamaged):
-		return fmt.Errorf("%s: %w. Keep the file as evidence: move it away, and run: purser restore BACKUP --data-dir %s", d.logPath(), err, d.path)
+		return fmt.Errorf("%s: %w. Keep the file as evidence: move it away, and run: purser restore BACKUP %s", d.logPath(), err, d.flags)
 	}
 	return fmt.Errorf("%s: %w", d.logPath(), err)
 }

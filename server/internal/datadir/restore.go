@@ -55,16 +55,17 @@ func (d *Dir) Restore(ctx context.Context, backup io.Reader, oldKey *evidence.Ke
 	if err := errors.Join(err, l.Close()); err != nil {
 		return nil, err
 	}
-	return restore, errors.Join(os.Rename(copied.path, d.logPath()), d.handle.Sync())
+	if err := errors.Join(os.Rename(copied.path, d.logPath()), d.handle.Sync()); err != nil {
+		return nil, err
+	}
+	return restore, os.RemoveAll(d.lostPath())
 }
 
 func (l *Log) recordRestore(ctx context.Context, oldKey *evidence.Key, actor *pb.Actor) (_ *pb.Record, err error) {
 	d, backup := l.dir, l.Ledger.Journal().Tree()
-	var lost *pb.TreeHead
-	if last, _ := readOptional(d.checkpointPath(), evidence.ReadCheckpoint); last != nil { // a damaged one says nothing
-		if lost = last.Proto(); last.LogID != backup.LogID {
-			return nil, fmt.Errorf("the backup is of log %q, and %s is of log %q: use that log's backup, or choose another --data-dir", backup.LogID, d.checkpointPath(), last.LogID)
-		}
+	lost, err := l.lostHead(oldKey)
+	if err != nil {
+		return nil, err
 	}
 	if l.Signer == nil {
 		if l.Signer, err = d.writeNewKey(func(*evidence.Key) error { return nil }); err != nil {
@@ -73,12 +74,35 @@ func (l *Log) recordRestore(ctx context.Context, oldKey *evidence.Key, actor *pb
 	}
 	events := []*pb.Record{logbook.Restore(backup.Proto(), lost)}
 	if key := l.Signer.Key(); key.String() != oldKey.String() {
-		events = append(events, logbook.ReplaceKey(oldKey.ID(), key.String(), "the backup's key was not at hand"))
+		events = append(events, logbook.ReplaceKey(oldKey.ID(), oldKey.String(), key.String(), "the backup's key was not at hand"))
 	}
 	if err := l.Ledger.View().Append(ctx, actor, events...); err != nil {
 		return nil, err
 	}
+	if missing(d.lostPath()) && lost != nil { // for the next try, if this one is cut short
+		if err := os.Link(d.checkpointPath(), d.lostPath()); err != nil {
+			return nil, err
+		}
+	}
 	return events[0], l.SaveCheckpoint()
+}
+
+// lostHead returns the last checkpoint of the lost log, if it is at hand and fits the restore.
+func (l *Log) lostHead(backupKey *evidence.Key) (*pb.TreeHead, error) {
+	path := l.dir.lostPath()
+	if missing(path) {
+		path = l.dir.checkpointPath()
+	}
+	last, _ := readOptional(path, evidence.ReadCheckpoint) // a damaged one says nothing
+	switch logID := l.Ledger.Journal().Tree().LogID; {
+	case last == nil:
+		return nil, nil
+	case last.LogID != logID:
+		return nil, fmt.Errorf("the backup is of log %q, and %s is of log %q: use that log's backup, or choose another --data-dir", logID, path, last.LogID)
+	case l.Signer != nil && l.Signer.Key().ID() == backupKey.ID() && last.KeyID != backupKey.ID():
+		return nil, fmt.Errorf("%s was replaced after the backup, and may have leaked: put the newer key there or remove it, and give the backup's public key with --old-key", l.dir.keyPath)
+	}
+	return last.Proto(), nil
 }
 
 // copier writes a backup's records to a new file as they are verified.
@@ -107,6 +131,9 @@ func (c *copier) from(ctx context.Context, backup io.Reader, key *evidence.Key) 
 	}})
 	switch {
 	case err != nil:
+		if errors.Is(err, evidence.ErrOtherKey) {
+			err = fmt.Errorf("%w: if the key was replaced since, leave the new one in place, and give the backup's public key with --old-key", err)
+		}
 		return fmt.Errorf("the backup cannot be restored: %w", err)
 	case report.Receipt != "":
 		return fmt.Errorf("the file is a receipt, which is %w as a backup: use what purser backup writes", evidence.ErrUnreadable)

@@ -55,6 +55,9 @@ func (d driver) look(ctx context.Context, cluster *Cluster, adapter *signing.Cla
 		return nil, err
 	}
 	look.Last, look.RestoreSeq = last, d.ledger.Logbook().GetRestoreSeq()
+	if cluster.RequestsProblem != nil {
+		look.RequestsProblem = cluster.RequestsProblem()
+	}
 	for _, sibling := range cluster.Classes {
 		if state, ok := d.ledger.Peek(class.Machine.Stream(sibling.Spec().ID())).Snapshot.(*pb.Class); ok && sibling != adapter {
 			look.Siblings = append(look.Siblings, state)

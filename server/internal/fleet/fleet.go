@@ -19,6 +19,8 @@ type Cluster struct {
 	Name    string
 	Labels  labels.Set
 	Classes []*signing.Class
+	// RequestsProblem says why its request objects are not being served. It may be nil.
+	RequestsProblem func() string
 }
 
 // NewCluster joins the classes of one cluster to their objects and API servers.
@@ -32,7 +34,9 @@ func NewCluster(name string, specs []trust.Spec, objects signing.Objects, server
 
 // WithLabels returns the same cluster with other labels.
 func (c *Cluster) WithLabels(set labels.Set) *Cluster {
-	return &Cluster{Name: c.Name, Labels: set, Classes: c.Classes}
+	relabelled := *c
+	relabelled.Labels = set
+	return &relabelled
 }
 
 // Class returns the named class, or nil. c may be nil.

@@ -2,6 +2,8 @@ package guard
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -72,12 +74,13 @@ func (g *Guard) add(e entry, from *source) {
 	ctx, stop := context.WithCancel(g.ctx)
 	c := &guarded{Cluster: cluster, source: from, stop: stop}
 	g.guarded[e.Name] = c
-	g.node.Add(cluster)
-	g.running.Go(func() { namespace.Watch(ctx, func(object string) { g.node.Changed(cluster, object) }) })
 	if e.WatchRequests {
 		c.requests = requests.New(e.Name, cluster.ClassNames(), namespace, g.node.Ledger, g.log)
-		g.running.Go(func() { c.requests.Run(ctx) })
+		cluster.RequestsProblem = c.requests.Problem
+		g.running.Go(func() { c.requests.Run(ctx, func() { g.node.Wake(cluster) }) })
 	}
+	g.node.Add(cluster)
+	g.running.Go(func() { namespace.Watch(ctx, func(object string) { g.node.Changed(cluster, object) }) })
 }
 
 // remove needs the lock.
@@ -94,7 +97,13 @@ func (g *Guard) onRecord(record *pb.Record) {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if c := g.guarded[r.GetCluster()]; c != nil && c.requests != nil {
-		c.requests.Wake()
+	candidates := []*guarded{g.guarded[r.GetCluster()]}
+	if candidates[0] == nil { // its namespace may be guarded under another name now
+		candidates = slices.Collect(maps.Values(g.guarded))
+	}
+	for _, c := range candidates {
+		if c.requests != nil {
+			c.requests.Wake()
+		}
 	}
 }

@@ -32,16 +32,17 @@ func New(l *ledger.Ledger, now func() time.Time, logger zerolog.Logger) *Node {
 // Add starts to guard a cluster.
 func (n *Node) Add(cluster *fleet.Cluster) {
 	n.Fleet.Add(cluster)
-	n.wake(cluster)
+	n.Wake(cluster)
 }
 
 // Remove stops guarding a cluster. Its open revocations then say that it is gone.
 func (n *Node) Remove(cluster *fleet.Cluster) {
 	n.Fleet.Remove(cluster.Name)
-	n.wake(cluster)
+	n.Wake(cluster)
 }
 
-func (n *Node) wake(cluster *fleet.Cluster) {
+// Wake makes a cluster's classes and revocations look again.
+func (n *Node) Wake(cluster *fleet.Cluster) {
 	for _, class := range cluster.Classes {
 		n.Engine.Wake(fleet.Streams(n.Ledger, class.Spec().ID())...)
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -35,7 +36,7 @@ const (
 
 // Source is the namespace that holds the objects.
 type Source interface {
-	WatchRequests(ctx context.Context, seen func(request kube.Request, gone bool))
+	WatchRequests(ctx context.Context, seen func(request kube.Request, gone bool), blocked func(error))
 	PutRequestStatus(ctx context.Context, request kube.Request) (version string, err error)
 	PostRequestEvent(ctx context.Context, request kube.Request, event kube.RequestEvent) error
 }
@@ -51,6 +52,8 @@ type Controller struct {
 	wake chan struct{}
 	mu   sync.Mutex
 	news map[types.UID]sighting
+	// These say which right is missing, if any.
+	cannotWatch, cannotWrite string
 }
 
 type sighting struct {
@@ -81,8 +84,28 @@ func (c *Controller) Wake() {
 	}
 }
 
-// Run works until ctx ends.
-func (c *Controller) Run(ctx context.Context) {
+// Problem says why objects are not being served, or returns "".
+func (c *Controller) Problem() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return cmp.Or(c.cannotWatch, c.cannotWrite)
+}
+
+// Run works until ctx ends. It calls problemChanged after each change to Problem.
+func (c *Controller) Run(ctx context.Context, problemChanged func()) {
+	note := func(problem *string, what string, err error) {
+		var text string
+		if err != nil {
+			text = fmt.Sprintf("Purser cannot %s %s objects: %v", what, kube.RequestKind, err)
+		}
+		c.mu.Lock()
+		changed := *problem != text
+		*problem = text
+		c.mu.Unlock()
+		if changed {
+			problemChanged()
+		}
+	}
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() {
@@ -91,7 +114,7 @@ func (c *Controller) Run(ctx context.Context) {
 			defer c.mu.Unlock()
 			c.news[request.UID] = sighting{request, gone}
 			c.Wake()
-		})
+		}, func(err error) { note(&c.cannotWatch, "watch", err) })
 	})
 	objects := map[types.UID]open{}
 	var retry <-chan time.Time
@@ -103,6 +126,9 @@ func (c *Controller) Run(ctx context.Context) {
 			return
 		}
 		err := c.serveAll(ctx, objects)
+		if err == nil || apierrors.IsForbidden(err) {
+			note(&c.cannotWrite, "write the status of", err)
+		}
 		if err == nil || ctx.Err() != nil {
 			retry, pause, problem = nil, minRetry, ""
 			continue
@@ -114,7 +140,7 @@ func (c *Controller) Run(ctx context.Context) {
 	}
 }
 
-func (c *Controller) serveAll(ctx context.Context, objects map[types.UID]open) (errs error) {
+func (c *Controller) serveAll(ctx context.Context, objects map[types.UID]open) (first error) {
 	c.mu.Lock()
 	for uid, seen := range c.news {
 		objects[uid] = open{seen, objects[uid].posted}
@@ -130,11 +156,11 @@ func (c *Controller) serveAll(ctx context.Context, objects map[types.UID]open) (
 		if objects[o.UID] = o; settled {
 			delete(objects, o.UID)
 		}
-		if err != nil {
-			errs = errors.Join(errs, fmt.Errorf("%s: %w", o.Name, err))
+		if err != nil && first == nil {
+			first = fmt.Errorf("%s: %w", o.Name, err)
 		}
 	}
-	return errs
+	return first
 }
 
 func (c *Controller) serve(ctx context.Context, o *open) (settled bool, err error) {
@@ -154,7 +180,7 @@ func (c *Controller) serve(ctx context.Context, o *open) (settled bool, err erro
 		return false, err
 	}
 	first, _ := chain[0].Snapshot.(*pb.Revocation)
-	if first.GetRequester().GetKind() != pb.Actor_KIND_KUBERNETES_OBJECT || first.GetCluster() != c.cluster {
+	if !proto.Equal(first.GetRequester(), actorOf(o.Request)) {
 		return true, fmt.Errorf("revocation %s is not this object's: make the object again", o.UID)
 	}
 	last := chain[len(chain)-1]
@@ -176,10 +202,15 @@ func (c *Controller) serve(ctx context.Context, o *open) (settled bool, err erro
 	return false, err
 }
 
-// request records the revocation. Who created the object is not known.
+// actorOf is unverified, since who created the object is not known.
+func actorOf(object kube.Request) *pb.Actor {
+	return &pb.Actor{Kind: pb.Actor_KIND_KUBERNETES_OBJECT, Name: fmt.Sprintf("%s/%s/%s", kube.RequestKind, object.Namespace, object.Name), Unverified: true}
+}
+
+// request records the revocation.
 func (c *Controller) request(ctx context.Context, object kube.Request) error {
 	id, name := string(object.UID), object.Spec.SignerClass
-	actor := &pb.Actor{Kind: pb.Actor_KIND_KUBERNETES_OBJECT, Name: fmt.Sprintf("%s/%s/%s", kube.RequestKind, object.Namespace, object.Name), Unverified: true}
+	actor := actorOf(object)
 	request := &pb.RevocationRequest{Cluster: c.cluster, SignerClass: name}
 	for {
 		view := c.ledger.View()
