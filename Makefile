@@ -12,8 +12,10 @@ API_IMAGE := proto/released.binpb
 build:
 	go build -o bin/purser ./cmd/purser
 
+# The machine tests run on one goroutine, so the race detector would only slow them, sevenfold.
 test:
-	go test -race -timeout 30m ./...
+	go test ./test/machine
+	go test -race -timeout 30m $$(go list ./... | grep -v /test/machine)
 
 demo:
 	go run ./test/demo
