@@ -14,12 +14,13 @@ import (
 	"github.com/purser/purser/adapters/fake"
 	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-var seeds = flag.Uint64("seeds", 16, "how many seeds to simulate, for each kind of signing")
+var seeds = flag.Uint64("seeds", 64, "how many seeds to simulate, for each kind of signing")
 
 // TestSimulation mixes requests with all kinds of trouble. The world checks the
 // promises after every step. Run one seed again with -run Simulation/managed-7$.
@@ -234,9 +235,23 @@ func (s *simulation) finish() {
 		}
 	}
 	for _, class := range []string{"ops", "sre"} {
-		if c := s.Class("prod", class); c.GetState() != "Trusted" || !s.replica().Accepts(s.cluster.Secret(class + "-leaf")["tls.crt"]) {
+		c := s.Class("prod", class)
+		works := s.replica().Accepts(s.cluster.Secret(class + "-leaf")["tls.crt"])
+		if !works && s.operator != nil {
+			// A stale bundle may have cost the platform a signer of its own. Purser answers only for those that it pruned.
+			works = !s.signedByPruned(c, s.cert(class+"-leaf"))
+		}
+		if c.GetState() != "Trusted" || !works {
 			s.broke("class %s is %s, or its leaf is refused: %v %v", class, c.GetState(), c.GetWait(), c.GetFindings())
 		}
 	}
 	s.checkReplay()
+}
+
+func (s *simulation) signedByPruned(c *pb.Class, leaf *trust.Cert) bool {
+	return slices.ContainsFunc(c.GetSigners(), func(signer *pb.ClassSigner) bool {
+		ca, err := trust.ParseCert(signer.GetCertificate().GetDer())
+		s.must(err)
+		return class.Pruned(signer) && leaf.SignedBy(ca)
+	})
 }
