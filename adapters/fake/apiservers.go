@@ -52,8 +52,10 @@ func (s apiServers) Probe(_ context.Context, replica *pb.Replica, client *tls.Ce
 		if err != nil {
 			return false, err
 		}
-		for _, ca := range r.Trusted() {
-			handshake.ClientCAs = append(handshake.ClientCAs, ca.RawSubject)
+		if !s.HideClientCAs {
+			for _, ca := range r.Trusted() {
+				handshake.ClientCAs = append(handshake.ClientCAs, ca.RawSubject)
+			}
 		}
 		return r.accepts(trust.NewCert(client.Leaf)), nil
 	})

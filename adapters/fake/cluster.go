@@ -26,6 +26,8 @@ type Cluster struct {
 	Advertised int
 	// Forbidden denies Purser the EndpointSlice and the delegated-authentication ConfigMap.
 	Forbidden bool
+	// HideClientCAs keeps the replicas from naming their client CAs in a handshake.
+	HideClientCAs bool
 
 	name, total string
 	env         Env

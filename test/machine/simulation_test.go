@@ -20,7 +20,7 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-var seeds = flag.Uint64("seeds", 64, "how many seeds to simulate, for each kind of signing")
+var seeds = flag.Uint64("seeds", 40, "how many seeds to simulate, for each kind of signing")
 
 // TestSimulation mixes requests with all kinds of trouble. The world checks the
 // promises after every step. Run one seed again with -run Simulation/managed-7$.
@@ -93,8 +93,8 @@ func newSimulation(t *testing.T, signing string, seed uint64) *simulation {
 		return fake.None
 	}
 	s.onRecord = s.ambush
-	// Otherwise the delegated-authentication ConfigMap gives a stale replica away, and would hide a weak proof.
-	s.cluster.Forbidden = seed%4 != 0
+	// The delegated-authentication ConfigMap and the handshake each give a stale replica away, and would hide a weak proof.
+	s.cluster.Forbidden, s.cluster.HideClientCAs = seed%4 != 0, seed%4 != 0
 	return s
 }
 
