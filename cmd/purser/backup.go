@@ -92,6 +92,5 @@ func (c *cli) saveVerified(ctx context.Context, file io.ReadWriteSeeker, earlier
 	case err != nil:
 		return nil, fmt.Errorf("the backup does not verify, and was not kept: %w", err)
 	}
-	saved := report.Checkpoint
-	return &pb.Checkpoint{Note: saved.Note, LogId: saved.LogID, Size: saved.Size, Root: saved.Root[:]}, nil
+	return report.Checkpoint.Message(), nil
 }

@@ -166,11 +166,11 @@ func (d decider) watchTargets() *fsm.Decision {
 		return slices.Contains(d.r.GetIntendedKeys(), c.KeyID) && !d.isTarget(c) && d.Signer.Usable() && d.Signer.Cert.KeyID == c.KeyID
 	}
 	planted := d.Held().Where(func(c *trust.Cert) bool {
+		if d.Spec.Delegated { // a new key is the platform's
+			return d.isTarget(c)
+		}
 		return !ours(c) && d.revocable(c) && !d.outOfReach(c) && !chainsTo(d.APIServers.ClientCerts, c)
 	})
-	if d.Spec.Delegated { // a new key is the platform's
-		planted = d.Held().Where(d.isTarget)
-	}
 	var added []*pb.Target
 	for _, c := range append(planted, d.Total.Certs.Where(d.isTarget)...).Where(func(c *trust.Cert) bool { return !d.targets.Has(c.Fingerprint) }) {
 		added = append(added, d.target(c.Proto()))

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/mod/sumdb/note"
 	"golang.org/x/mod/sumdb/tlog"
 
+	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/store"
 )
 
@@ -53,6 +54,11 @@ func (s signed) Check(key *Key) error {
 type Checkpoint struct {
 	store.Tree
 	signed
+}
+
+// Message returns the checkpoint as the API shows it.
+func (c *Checkpoint) Message() *pb.Checkpoint {
+	return &pb.Checkpoint{Note: c.Note, LogId: c.LogID, Size: c.Size, Root: c.Root[:]}
 }
 
 // Checkpoint signs a tree.

@@ -30,7 +30,7 @@ func (s auditService) GetCheckpoint(context.Context, *pb.GetCheckpointRequest) (
 	if err != nil {
 		return nil, asStatus(err)
 	}
-	return &pb.Checkpoint{Note: c.Note, LogId: c.LogID, Size: c.Size, Root: c.Root[:]}, nil
+	return c.Message(), nil
 }
 
 func (s auditService) ExportLog(_ *pb.ExportLogRequest, out grpc.ServerStreamingServer[pb.FileChunk]) error {

@@ -18,9 +18,9 @@ import (
 // loadKey takes only the key that the checkpoint and the log name.
 func (l *Log) loadKey(ctx context.Context) (err error) {
 	d, named := l.dir, l.Ledger.Logbook().GetKey()
-	l.Signer, err = readOptional(d.keyPath, evidence.ReadSigner)
 	switch {
-	case err != nil:
+	case l.keyErr != nil:
+		err = l.keyErr
 	case l.Signer == nil && l.saved == nil && named == "":
 		l.Signer, err = d.writeNewKey(func(key *evidence.Key) error {
 			if l.Ledger.Journal().Size() == 0 {
@@ -116,8 +116,8 @@ func (l *Log) oldKey() (id, public string) {
 		id = l.saved.KeyID
 	}
 	key, _ := evidence.ReadKey(strings.NewReader(l.Ledger.Logbook().GetKey()))
-	if signer, _ := readOptional(l.dir.keyPath, evidence.ReadSigner); signer != nil && (key == nil || signer.Key().ID() == id) {
-		key = signer.Key()
+	if l.Signer != nil && (key == nil || l.Signer.Key().ID() == id) {
+		key = l.Signer.Key()
 	}
 	if key != nil && (id == "" || id == key.ID()) {
 		return key.ID(), key.String()

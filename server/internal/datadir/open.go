@@ -26,6 +26,8 @@ type Log struct {
 	backend store.Log
 	// saved is the checkpoint in the directory, or nil.
 	saved *evidence.Checkpoint
+	// keyErr says why the key's file, which is there, gave no Signer.
+	keyErr error
 }
 
 // Open verifies the whole log against its checkpoint. It makes a log and a key
@@ -62,11 +64,11 @@ func (l *Log) saveFirstCheckpoint(ctx context.Context) error {
 	return l.SaveCheckpoint()
 }
 
-// verify does all that can be done without the key.
+// verify reads the key, and does all that can be done without one.
 func (d *Dir) verify(ctx context.Context) (*Log, error) {
 	saved, err := readOptional(d.checkpointPath(), evidence.ReadCheckpoint)
 	// A damaged checkpoint must not get a healthy log condemned.
-	signer, _ := readOptional(d.keyPath, evidence.ReadSigner)
+	signer, keyErr := readOptional(d.keyPath, evidence.ReadSigner)
 	if errors.Is(err, evidence.ErrUnreadable) || saved != nil && signer != nil && saved.KeyID == signer.Key().ID() && saved.Check(signer.Key()) != nil {
 		return nil, fmt.Errorf("%s is damaged, so nothing shows that the log is whole: put a copy back, or delete it to go on and have that recorded", d.checkpointPath())
 	}
@@ -80,7 +82,8 @@ func (d *Dir) verify(ctx context.Context) (*Log, error) {
 	if err != nil {
 		return nil, d.Explain(err)
 	}
-	if l.saved = saved; saved != nil {
+	l.Signer, l.keyErr, l.saved = signer, keyErr, saved
+	if saved != nil {
 		if err := l.covers(ctx, saved); err != nil {
 			return nil, errors.Join(d.Explain(err), l.Close())
 		}
