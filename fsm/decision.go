@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -9,8 +10,8 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// Effect is one call to the outside world. It must be safe to repeat. Its
-// String says what it does, as in "write ConfigMap a", and holds no secret.
+// Effect is one call to the outside world. Except with DoOnce, it must be safe to
+// repeat. Its String says what it does, as in "write ConfigMap a", and holds no secret.
 type Effect interface{ fmt.Stringer }
 
 // Result is what an effect found. Each effect documents its own kind.
@@ -23,15 +24,17 @@ type Outcome struct {
 	Err    error
 }
 
-// Decision is what a machine wants next. At most one field is set. With none,
-// the machine rests until something wakes it.
+// Decision is what a machine wants next. With no field set, the machine rests
+// until something wakes it.
 type Decision struct {
 	// Events are appended together. Each has its stream, event and payload set.
 	Events []*pb.Record
+	// Effect, beside Events, runs once, and only if they were appended.
 	Effect Effect
 	// Wait asks for another look soon, and then ever less often.
 	Wait *pb.Wait
-	// RestUntil asks for another look at this time, at the latest.
+	// RestUntil asks for another look at this time, at the latest. Beside Wait, it
+	// takes the place of polling.
 	RestUntil time.Time
 }
 
@@ -41,10 +44,38 @@ func Emit(events ...*pb.Record) *Decision { return &Decision{Events: events} }
 // Do decides to run an effect.
 func Do(effect Effect) *Decision { return &Decision{Effect: effect} }
 
+// DoOnce decides to record an intent, and then to run an effect that is not safe to repeat.
+func DoOnce(effect Effect, intent ...*pb.Record) *Decision {
+	return &Decision{Events: intent, Effect: effect}
+}
+
 // Await decides to wait. The message must not vary while the cause is the same,
 // since each change is recorded.
 func Await(reason, message string) *Decision {
 	return &Decision{Wait: &pb.Wait{Reason: reason, Message: message}}
+}
+
+// Until makes a wait last until this time, unless something wakes the machine.
+func (d *Decision) Until(t time.Time) *Decision {
+	d.RestUntil = t
+	return d
+}
+
+// Cause is an error that names the reason of the wait that follows it.
+type Cause interface {
+	error
+	WaitReason() string
+}
+
+// ReasonCallFailed is the reason of a wait after an error that is no Cause.
+const ReasonCallFailed = "CallFailed"
+
+// ReasonOf returns the reason of the wait that follows an error.
+func ReasonOf(err error) string {
+	if cause, ok := errors.AsType[Cause](err); ok {
+		return cause.WaitReason()
+	}
+	return ReasonCallFailed
 }
 
 // First returns the decision of the first rule that makes one, or nil.

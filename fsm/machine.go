@@ -150,6 +150,18 @@ func (m *Machine) Final(s State) bool { return m.final[s] }
 // States returns all states, ordered by name.
 func (m *Machine) States() []State { return slices.Sorted(maps.Keys(m.final)) }
 
+// Events returns the declared events that are legal in a state, ordered by name.
+func (m *Machine) Events(from State) []string {
+	var events []string
+	for _, e := range m.declared {
+		if State(e.Src[0]) == from {
+			events = append(events, e.Name)
+		}
+	}
+	slices.Sort(events)
+	return events
+}
+
 // Mermaid draws the machine as a Mermaid state diagram. Events that leave the
 // state unchanged would crowd the picture, so they follow as comments.
 func (m *Machine) Mermaid() (string, error) {

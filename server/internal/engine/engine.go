@@ -37,7 +37,12 @@ type Driver interface {
 type Plan struct {
 	*fsm.Decision
 	Run func(context.Context, fsm.Effect) (fsm.Result, error)
+	// Poll may be left out, for a world that answers within seconds.
+	Poll Poll
 }
+
+// Poll bounds the pause between two looks of a wait.
+type Poll struct{ Min, Max time.Duration }
 
 // Engine runs by itself through Run, or one step at a time through Due and Step.
 type Engine struct {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/purser/purser/fsm"
@@ -55,11 +56,11 @@ func (p *pace) restart(since time.Time) {
 }
 
 // backoff is a quarter of the time waited, so a wait ends at most that much late.
-func (p *pace) backoff(reason string, now time.Time) time.Duration {
+func (p *pace) backoff(reason string, poll Poll, now time.Time) time.Duration {
 	if p.reason != reason {
 		p.reason, p.reasonSince = reason, now
 	}
-	return min(max(minBackoff, now.Sub(p.reasonSince)/4), maxBackoff)
+	return min(max(cmp.Or(poll.Min, minBackoff), now.Sub(p.reasonSince)/4), cmp.Or(poll.Max, maxBackoff))
 }
 
 // recordAt is when the current wait may be recorded, as the first or as a change.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +17,6 @@ import (
 
 // Reasons for the waits that the engine finds by itself.
 const (
-	reasonCallFailed   = "CallFailed"
 	reasonAppendFailed = "AppendFailed"
 	reasonContended    = "Contended"
 )
@@ -36,6 +36,7 @@ type step struct {
 	view *ledger.View
 	// state is the one that the step began with.
 	state fsm.Stream
+	poll  Poll
 }
 
 func (e *Engine) step(ctx context.Context, t *task) next {
@@ -48,7 +49,7 @@ func (e *Engine) step(ctx context.Context, t *task) next {
 	t.outcome = fsm.Outcome{}
 	var err error
 	if s.state, err = s.view.Get(ctx, t.stream); err != nil {
-		return s.fail(ctx, reasonCallFailed, err)
+		return s.fail(ctx, fsm.ReasonCallFailed, err)
 	}
 	if s.state.Version != t.version {
 		// Someone else has appended, so what was learnt before may not fit.
@@ -57,15 +58,17 @@ func (e *Engine) step(ctx context.Context, t *task) next {
 	}
 
 	plan, err := t.driver.Plan(ctx, s.view, t.stream, last)
-	switch {
+	switch s.poll = plan.Poll; {
 	case err != nil:
-		return s.fail(ctx, reasonCallFailed, err)
+		return s.fail(ctx, fsm.ReasonOf(err), err)
 	case len(plan.Events) > 0:
-		return s.emit(ctx, plan.Events)
+		return s.emit(ctx, plan)
+	case plan.Effect != nil && e.ledger.Peek(t.stream).Version != s.state.Version:
+		return next{at: e.now()} // a request came in during the look, and may forbid the effect
 	case plan.Effect != nil:
 		return s.run(ctx, plan)
 	case plan.Wait != nil:
-		return s.wait(ctx, plan.Wait)
+		return s.wait(ctx, plan.Wait, plan.RestUntil)
 	}
 	if s.state.Wait() != nil {
 		if err := s.append(ctx, &pb.Record{Stream: t.stream, Event: fsm.EventEndWait}); err != nil {
@@ -88,11 +91,14 @@ func (s step) append(ctx context.Context, events ...*pb.Record) error {
 	return nil
 }
 
-func (s step) emit(ctx context.Context, events []*pb.Record) next {
-	if err := s.append(ctx, events...); err != nil {
+func (s step) emit(ctx context.Context, plan Plan) next {
+	if err := s.append(ctx, plan.Events...); err != nil {
 		return s.fail(ctx, reasonAppendFailed, err)
 	}
 	s.restart(s.now())
+	if plan.Effect != nil {
+		return s.run(ctx, plan)
+	}
 	return next{at: s.now()}
 }
 
@@ -104,7 +110,7 @@ func (s step) run(ctx context.Context, plan Plan) next {
 	}
 	s.outcome = fsm.Outcome{Effect: plan.Effect, Result: result, Err: err}
 	if err != nil {
-		return s.fail(ctx, reasonCallFailed, fmt.Errorf("cannot %s: %w", plan.Effect, err))
+		return s.fail(ctx, fsm.ReasonOf(err), fmt.Errorf("cannot %s: %w", plan.Effect, err))
 	}
 	var pause time.Duration
 	if result == nil { // one with a result only looked, and polling has its own backoff
@@ -122,25 +128,27 @@ func (s step) fail(ctx context.Context, reason string, err error) next {
 	if errors.Is(err, store.ErrConflict) || ctx.Err() != nil {
 		return next{at: s.now(), waiting: s.reason != "" || ctx.Err() != nil}
 	}
-	return s.wait(ctx, &pb.Wait{Reason: reason, Message: err.Error()})
+	return s.wait(ctx, &pb.Wait{Reason: reason, Message: err.Error()}, time.Time{})
 }
 
-func (s step) wait(ctx context.Context, wait *pb.Wait) next {
+// wait polls, unless it has a time to wait until.
+func (s step) wait(ctx context.Context, wait *pb.Wait, until time.Time) next {
 	now := s.now()
-	at := now.Add(s.backoff(wait.GetReason(), now))
+	poll := now.Add(s.backoff(wait.GetReason(), s.poll, now))
+	at := cmp.Or(until, poll)
 	if recordAt := s.recordAt(s.state.Wait() != nil); now.Before(recordAt) {
 		at = earlier(at, recordAt)
-	} else {
-		s.record(ctx, wait)
+	} else if !s.record(ctx, wait) {
+		at = earlier(at, poll)
 	}
 	return next{at: at, waiting: true}
 }
 
-// record appends a wait that is news. If that fails, the next step tries again.
-func (s step) record(ctx context.Context, wait *pb.Wait) {
+// record appends a wait that is news, and reports whether the log has it now.
+func (s step) record(ctx context.Context, wait *pb.Wait) bool {
 	wait = &pb.Wait{Reason: wait.GetReason(), Message: sanitize(wait.GetMessage())}
 	if old := s.state.Wait(); old.GetReason() == wait.GetReason() && old.GetMessage() == wait.GetMessage() {
-		return
+		return true
 	}
 	err := s.append(ctx, &pb.Record{Stream: s.stream, Event: fsm.EventWait, Payload: &pb.Record_Wait{Wait: wait}})
 	switch {
@@ -149,6 +157,7 @@ func (s step) record(ctx context.Context, wait *pb.Wait) {
 	case !errors.Is(err, store.ErrConflict) && ctx.Err() == nil:
 		s.log.Error().Str("stream", s.stream).Str("wait", wait.GetMessage()).Err(err).Msg("cannot record a wait")
 	}
+	return err == nil
 }
 
 const maxWaitMessage = 4096

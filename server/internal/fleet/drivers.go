@@ -94,7 +94,7 @@ func (d classDriver) Plan(ctx context.Context, view *ledger.View, stream string,
 	}
 	now := d.now()
 	decision := class.Decide(c, look.Observation, now)
-	if latest := now.Add(resync); decision.RestUntil.IsZero() || decision.RestUntil.After(latest) {
+	if latest := now.Add(resync); decision.Wait == nil && (decision.RestUntil.IsZero() || decision.RestUntil.After(latest)) {
 		decision.RestUntil = latest
 	}
 	return engine.Plan{Decision: decision, Run: look.Run}, nil

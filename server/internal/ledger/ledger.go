@@ -29,11 +29,14 @@ type Ledger struct {
 	// shared is false while Open runs, when states can be changed in place.
 	shared    bool
 	listeners []func(*pb.Record)
+	trackers  map[string][]func(before, after fsm.Snapshot)
+	// folds counts the runs of records that have been applied.
+	folds uint64
 }
 
 // Open verifies and folds the whole log.
 func Open(ctx context.Context, log store.Log, catalog fsm.Catalog, now func() time.Time) (*Ledger, error) {
-	l := &Ledger{catalog: catalog, streams: map[string]fsm.Stream{}, names: map[string][]string{}}
+	l := &Ledger{catalog: catalog, streams: map[string]fsm.Stream{}, names: map[string][]string{}, trackers: map[string][]func(before, after fsm.Snapshot){}}
 	journal, err := store.OpenJournal(ctx, log, now, l.apply)
 	if err != nil {
 		return nil, err
@@ -56,6 +59,18 @@ func (l *Ledger) Listen(f func(*pb.Record)) {
 	l.listeners = append(l.listeners, f)
 }
 
+// Track keeps an index of a machine's streams. It calls f with each state now, and
+// with each change before anyone can read it, so an index that is read after a
+// stream is at least as new. before is nil for a new stream. f must not call the ledger.
+func (l *Ledger) Track(machine string, f func(before, after fsm.Snapshot)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, name := range l.names[machine] {
+		f(nil, l.streams[name].Snapshot)
+	}
+	l.trackers[machine] = append(l.trackers[machine], f)
+}
+
 func (l *Ledger) apply(records []*pb.Record) error {
 	listeners, err := l.fold(records)
 	if err != nil {
@@ -72,8 +87,10 @@ func (l *Ledger) apply(records []*pb.Record) error {
 func (l *Ledger) fold(records []*pb.Record) ([]func(*pb.Record), error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.folds++
 	for _, r := range records {
 		s, known := l.streams[r.GetStream()]
+		before := s.Snapshot
 		if l.shared {
 			s = s.Clone()
 		}
@@ -82,6 +99,9 @@ func (l *Ledger) fold(records []*pb.Record) ([]func(*pb.Record), error) {
 			return nil, fmt.Errorf("record %d cannot be applied: %w", r.GetSeq(), err)
 		}
 		l.streams[r.GetStream()] = l.catalog.Shrink(r.GetMachine(), s)
+		for _, track := range l.trackers[r.GetMachine()] {
+			track(before, s.Snapshot)
+		}
 		if !known {
 			l.names[r.GetMachine()] = append(l.names[r.GetMachine()], r.GetStream())
 		}

@@ -19,6 +19,8 @@ var System = &pb.Actor{Kind: pb.Actor_KIND_SYSTEM, Name: "purser"}
 type View struct {
 	ledger *Ledger
 	seen   map[string]fsm.Stream
+	// checked is the ledger's count of folds when all that was seen was last current.
+	checked uint64
 }
 
 // View starts a decision.
@@ -30,17 +32,29 @@ func (v *View) Get(ctx context.Context, name string) (fsm.Stream, error) {
 	if s, ok := v.seen[name]; ok {
 		return s, nil
 	}
-	s := v.ledger.Peek(name)
-	for earlier, then := range v.seen {
-		if v.ledger.Peek(earlier).Version != then.Version {
-			return fsm.Stream{}, store.ErrConflict
-		}
+	s, err := v.peek(name)
+	if err == nil {
+		s, err = v.ledger.whole(ctx, s)
 	}
-	s, err := v.ledger.whole(ctx, s)
 	if err == nil {
 		v.seen[name] = s
 	}
 	return s, err
+}
+
+func (v *View) peek(name string) (fsm.Stream, error) {
+	l := v.ledger
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if v.checked != l.folds {
+		for earlier, then := range v.seen {
+			if l.streams[earlier].Version != then.Version {
+				return fsm.Stream{}, store.ErrConflict
+			}
+		}
+		v.checked = l.folds
+	}
+	return l.streams[name], nil
 }
 
 // State is Get for a stream whose machine is known. It returns nil for a stream with no records.
