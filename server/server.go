@@ -17,6 +17,7 @@ import (
 	"github.com/purser/purser/server/internal/guard"
 	"github.com/purser/purser/server/internal/node"
 	"github.com/purser/purser/server/internal/peer"
+	"github.com/purser/purser/server/internal/pools"
 )
 
 // discoveryGrace lets the first requests find discovered clusters. A cluster that is down costs no more than this.
@@ -74,6 +75,10 @@ func Run(ctx context.Context, o Options) error {
 	if err != nil {
 		return configError{err}
 	}
+	accounts, err := connectAWS(ctx, cfg.AWS)
+	if err != nil {
+		return configError{err}
+	}
 	return o.withDir(cfg, func(dir *datadir.Dir) error {
 		log, err := dir.Open(ctx)
 		if err != nil {
@@ -82,16 +87,16 @@ func Run(ctx context.Context, o Options) error {
 			}
 			return err
 		}
-		return errors.Join(serve(ctx, dir, log, clusters, o.Log), log.SaveCheckpoint(), log.Close())
+		return errors.Join(serve(ctx, dir, log, clusters, accounts, o.Log), log.SaveCheckpoint(), log.Close())
 	})
 }
 
-func serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log, plan *guard.Plan, logger zerolog.Logger) error {
+func serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log, plan *guard.Plan, accounts pools.Env, logger zerolog.Logger) error {
 	listener, err := dir.Listen()
 	if err != nil {
 		return err
 	}
-	n := node.New(log.Ledger, time.Now, logger)
+	n := node.New(log.Ledger, accounts, time.Now, logger)
 	group, ctx := errgroup.WithContext(ctx)
 	start := func(run func()) { group.Go(func() error { run(); return nil }) }
 	clusters := guard.Start(ctx, plan, n, logger)
@@ -101,7 +106,7 @@ func serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log, plan *guard.
 	start(func() { log.KeepCheckpoint(ctx, logger) })
 	group.Go(func() error { return dir.Explain(n.Ledger.Journal().Follow(ctx)) })
 	group.Go(func() error {
-		return serveAPI(ctx, listener, &api.API{Ledger: n.Ledger, Fleet: n.Fleet, Signer: log.Signer, Actor: peer.Actor, NewID: uuid.NewString})
+		return serveAPI(ctx, listener, &api.API{Ledger: n.Ledger, Fleet: n.Fleet, Pools: n.Pools, Signer: log.Signer, Actor: peer.Actor, NewID: uuid.NewString})
 	})
 	logger.Info().Str("address", "unix://"+listener.Addr().String()).Int("clusters", len(n.Fleet.Names())).
 		Uint64("records", n.Ledger.Journal().Size()).Str("signer", log.Signer.Key().ID()).Msg("serving")

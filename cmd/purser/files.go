@@ -32,6 +32,7 @@ func readFile[T any](name string, read func(io.Reader) (T, error)) (value T, err
 }
 
 // fileFlag refuses an empty name, which a script's unset variable would give, and which would skip a check.
+// It refuses a second name too, which would take the place of the first in silence.
 type fileFlag string
 
 func (f *fileFlag) String() string { return string(*f) }
@@ -39,6 +40,9 @@ func (f *fileFlag) String() string { return string(*f) }
 func (f *fileFlag) Type() string { return "file" }
 
 func (f *fileFlag) Set(name string) error {
+	if *f != "" {
+		return errors.New("name one file")
+	}
 	if *f = fileFlag(name); name == "" {
 		return errors.New("name a file")
 	}

@@ -48,6 +48,21 @@ func printList[M proto.Message](f format, items []M, header []string, row func(M
 	return l.end()
 }
 
+// printPages prints each page of a list as it comes.
+func printPages[M proto.Message](l *list[M], fetch func(token string) (items []M, next string, err error)) error {
+	for token := ""; ; {
+		items, next, err := fetch(token)
+		for i := 0; err == nil && i < len(items); i++ {
+			err = l.add(items[i])
+		}
+		if token = next; err != nil {
+			return err
+		} else if token == "" {
+			return l.end()
+		}
+	}
+}
+
 func (l *list[M]) add(item M) error {
 	l.count++
 	if l.format == formatTable {

@@ -70,6 +70,12 @@ func (c *cli) printStream(name string, state fsm.Snapshot) error {
 		return fmt.Errorf("the file has no stream %.300q by then: replay without --stream to list them", name)
 	case *pb.Revocation:
 		return printOne(c.format, state, showWhole)
+	case *pb.Account:
+		return printOne(c.format, state, showAccount)
+	case *pb.Claim:
+		return printOne(c.format, state, showClaim)
+	case *pb.Pool:
+		return printOne(c.format, state, showPool)
 	}
 	if c.format == formatTable {
 		return printOne(formatYAML, state, nil)

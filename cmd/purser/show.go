@@ -96,10 +96,7 @@ func showRequest(p *page, r *pb.Revocation) {
 }
 
 func showWait(p *page, r *pb.Revocation) {
-	if wait := r.GetWait(); wait != nil {
-		p.section(fmt.Sprintf("Waiting since %s (%s):", stamp(wait.GetSince()), wait.GetReason()))
-		p.row("  " + wait.GetMessage())
-	} else {
+	if showWaiting(p, r.GetWait()); r.GetWait() == nil {
 		p.section("It is not waiting for anything. Its last step was at " + stamp(r.GetUpdateTime()) + ".")
 	}
 	p.section("It goes on by itself when it can. Meanwhile you can:")

@@ -36,18 +36,22 @@ func timeoutFlag(cmd *cobra.Command) *timeout {
 	return &t
 }
 
+// within takes 0 for no limit.
+func within(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	if limit == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, limit)
+}
+
 // await shows a revocation's steps, prints where it has got to, and fails unless that is Revoked.
 func (c *cli) await(ctx context.Context, id string, limit time.Duration) error {
 	r, err := c.revocations().GetRevocation(ctx, &pb.GetRevocationRequest{Id: id})
 	if err != nil {
 		return err
 	}
-	following := ctx
-	if limit > 0 {
-		var cancel context.CancelFunc
-		following, cancel = context.WithTimeout(ctx, limit)
-		defer cancel()
-	}
+	following, cancel := within(ctx, limit)
+	defer cancel()
 	progress("Revocation " + id)
 	err = c.readHistory(following, &pb.ReadHistoryRequest{Stream: revocation.Machine.Stream(id), Follow: true}, func(record *pb.Record) error {
 		progress(stepLine(record))

@@ -3,17 +3,26 @@
 package catalog
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/account"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/logbook"
 	"github.com/purser/purser/fsm/revocation"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// All returns every machine.
+// All returns every machine, ordered by name.
 func All() fsm.Catalog {
-	return fsm.Catalog{class.Lifecycle, logbook.Lifecycle, revocation.Lifecycle}
+	all := append(fsm.Catalog{class.Lifecycle, logbook.Lifecycle, revocation.Lifecycle}, account.Lifecycles...)
+	slices.SortFunc(all, func(a, b *fsm.Lifecycle) int { return cmp.Compare(a.Name(), b.Name()) })
+	return all
 }
+
+// AfterRestore returns the records that a stream needs in the commit that records a restore.
+func AfterRestore(s fsm.Snapshot) []*pb.Record { return account.AfterRestore(s) }
 
 // Describe says in one line what a record means. The line may hold the words of
 // users and of clusters, so escape it for where it is shown.
@@ -28,5 +37,5 @@ func Describe(r *pb.Record) string {
 	case r.GetMachine() == revocation.Machine.Name():
 		return revocation.Describe(r)
 	}
-	return ""
+	return account.Describe(r)
 }

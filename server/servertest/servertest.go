@@ -1,5 +1,5 @@
 // Package servertest runs Purser's real engine, machines and API on fake
-// clusters, with a log in memory and a clock that the test moves.
+// clusters and a fake AWS, with a log in memory and a clock that the test moves.
 //
 // Nothing runs in the background, and nothing touches the network or the disk.
 // The same config, seed and calls give the same log, byte for byte. A Harness is
@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -17,8 +18,10 @@ import (
 
 	"github.com/purser/purser/adapters/fake"
 	"github.com/purser/purser/adapters/signing"
+	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/catalog"
 	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/logbook"
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -33,6 +36,8 @@ import (
 // maxStepsAtOnce turns a machine that never waits into a failure, not a hang.
 const maxStepsAtOnce = 100_000
 
+const logID = "servertest"
+
 // Harness is a server and its clusters.
 type Harness struct {
 	// Intercept, if set, sees each call to a cluster or to the log, and may fail it.
@@ -40,21 +45,24 @@ type Harness struct {
 	// DropNotices keeps changes from waking the server, as a stale cache would.
 	DropNotices bool
 
-	now      time.Time
-	env      signing.Env
-	log      *faultyLog
-	config   *config.Config
-	clusters map[string]*fake.Cluster
-	node     *node.Node
-	ids      int
+	now         time.Time
+	env         signing.Env
+	log         *faultyLog
+	config      *config.Config
+	clusters    map[string]*fake.Cluster
+	node        *node.Node
+	aws         *fake.AWS
+	namespaces  map[string]*fake.Cluster
+	ids, tokens int
 }
 
 // New returns a server with this YAML config, at the start of 2030. Each cluster
 // is an empty fake with a replica at each endpoint, and no kubeconfig is read.
 func New(configYAML string, seed uint64) (*Harness, error) {
-	h := &Harness{now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), clusters: map[string]*fake.Cluster{}}
+	h := &Harness{now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), clusters: map[string]*fake.Cluster{}, namespaces: map[string]*fake.Cluster{}}
+	h.aws = fake.NewAWS(h.fakeEnv())
 	h.env = signing.Env{Entropy: fake.NewEntropy(seed), Now: h.Now, Sequential: true}
-	h.log = &faultyLog{Log: memory.New("servertest"), env: h.fakeEnv()}
+	h.log = &faultyLog{Log: memory.New(logID), env: h.fakeEnv()}
 	if err := h.Reconfigure(configYAML); err != nil {
 		return nil, err
 	}
@@ -90,7 +98,7 @@ func (h *Harness) Restart() error {
 	if err != nil {
 		return err
 	}
-	n := node.New(l, h.Now, zerolog.Nop())
+	n := node.New(l, h.poolsEnv(), h.Now, zerolog.Nop())
 	h.node = n
 	for _, c := range h.config.Clusters {
 		world := h.clusters[c.Name]
@@ -107,6 +115,26 @@ func (h *Harness) Restart() error {
 		n.Add(cluster)
 	}
 	return nil
+}
+
+// Restore is Restart from a backup that was taken when the log had this many records.
+func (h *Harness) Restore(size uint64) error {
+	defer h.unobserved()()
+	ctx, backup := context.Background(), memory.New(logID)
+	entries, err := h.log.Log.Read(ctx, 1, math.MaxInt)
+	if size = min(size, uint64(len(entries))); err == nil && size > 0 {
+		err = backup.Append(ctx, 0, entries[:size])
+	}
+	if err != nil {
+		return err
+	}
+	l, err := ledger.Open(ctx, backup, catalog.All(), h.Now)
+	if err != nil {
+		return err
+	}
+	h.log.Log = backup
+	restore := logbook.Restore(l.Journal().Tree().Proto(), nil)
+	return errors.Join(l.View().Append(ctx, tester, append([]*pb.Record{restore}, l.AfterRestore()...)...), h.Restart())
 }
 
 // unobserved turns Intercept off until its result is called.
@@ -160,31 +188,41 @@ func (h *Harness) Run(d time.Duration) {
 	}
 }
 
-// Revocations returns the API, until the next restart. Its caller is the user "test".
-func (h *Harness) Revocations() pb.RevocationServiceServer {
-	services := &api.API{
+var tester = &pb.Actor{Kind: pb.Actor_KIND_OS_USER, Name: "test"}
+
+func (h *Harness) api() *api.API {
+	return &api.API{
 		Ledger: h.node.Ledger,
 		Fleet:  h.node.Fleet,
-		Actor: func(context.Context) (*pb.Actor, error) {
-			return &pb.Actor{Kind: pb.Actor_KIND_OS_USER, Name: "test"}, nil
-		},
-		NewID: func() string { h.ids++; return fmt.Sprintf("id-%d", h.ids) },
+		Pools:  h.node.Pools,
+		Actor:  func(context.Context) (*pb.Actor, error) { return tester, nil },
+		NewID:  func() string { h.ids++; return fmt.Sprintf("id-%d", h.ids) },
 	}
-	return services.Revocations()
+}
+
+// Revocations returns the API, until the next restart. Its caller is the user "test".
+func (h *Harness) Revocations() pb.RevocationServiceServer { return h.api().Revocations() }
+
+// State returns a stream's state as the server has it, or nil. Do not change it.
+func (h *Harness) State(stream string) fsm.Snapshot {
+	defer h.unobserved()()
+	s, _ := h.node.Ledger.Get(context.Background(), stream)
+	return s.Snapshot
+}
+
+func state[S fsm.Snapshot](h *Harness, stream string) S {
+	s, _ := h.State(stream).(S)
+	return s
 }
 
 // Revocation returns a revocation as the server has it, or nil. Do not change it.
 func (h *Harness) Revocation(id string) *pb.Revocation {
-	defer h.unobserved()()
-	stream, _ := h.node.Ledger.Get(context.Background(), revocation.Machine.Stream(id))
-	r, _ := stream.Snapshot.(*pb.Revocation)
-	return r
+	return state[*pb.Revocation](h, revocation.Machine.Stream(id))
 }
 
 // Class returns a class as the server has it, or nil. Do not change it.
 func (h *Harness) Class(cluster, name string) *pb.Class {
-	c, _ := h.node.Ledger.Peek(class.Machine.Stream(trust.ClassID(cluster, name))).Snapshot.(*pb.Class)
-	return c
+	return state[*pb.Class](h, class.Machine.Stream(trust.ClassID(cluster, name)))
 }
 
 // Records returns the log's records after seq after, oldest first.

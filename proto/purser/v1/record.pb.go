@@ -50,6 +50,10 @@ type Record struct {
 	//	*Record_Class
 	//	*Record_Revocation
 	//	*Record_Logbook
+	//	*Record_Account
+	//	*Record_Claim
+	//	*Record_Pool
+	//	*Record_Organization
 	Payload       isRecord_Payload `protobuf_oneof:"payload"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -212,6 +216,42 @@ func (x *Record) GetLogbook() *LogbookEvent {
 	return nil
 }
 
+func (x *Record) GetAccount() *AccountEvent {
+	if x != nil {
+		if x, ok := x.Payload.(*Record_Account); ok {
+			return x.Account
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetClaim() *ClaimEvent {
+	if x != nil {
+		if x, ok := x.Payload.(*Record_Claim); ok {
+			return x.Claim
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetPool() *PoolEvent {
+	if x != nil {
+		if x, ok := x.Payload.(*Record_Pool); ok {
+			return x.Pool
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetOrganization() *OrganizationEvent {
+	if x != nil {
+		if x, ok := x.Payload.(*Record_Organization); ok {
+			return x.Organization
+		}
+	}
+	return nil
+}
+
 type isRecord_Payload interface {
 	isRecord_Payload()
 }
@@ -233,6 +273,22 @@ type Record_Logbook struct {
 	Logbook *LogbookEvent `protobuf:"bytes,16,opt,name=logbook,proto3,oneof"`
 }
 
+type Record_Account struct {
+	Account *AccountEvent `protobuf:"bytes,17,opt,name=account,proto3,oneof"`
+}
+
+type Record_Claim struct {
+	Claim *ClaimEvent `protobuf:"bytes,18,opt,name=claim,proto3,oneof"`
+}
+
+type Record_Pool struct {
+	Pool *PoolEvent `protobuf:"bytes,19,opt,name=pool,proto3,oneof"`
+}
+
+type Record_Organization struct {
+	Organization *OrganizationEvent `protobuf:"bytes,20,opt,name=organization,proto3,oneof"`
+}
+
 func (*Record_Wait) isRecord_Payload() {}
 
 func (*Record_Class) isRecord_Payload() {}
@@ -241,11 +297,19 @@ func (*Record_Revocation) isRecord_Payload() {}
 
 func (*Record_Logbook) isRecord_Payload() {}
 
+func (*Record_Account) isRecord_Payload() {}
+
+func (*Record_Claim) isRecord_Payload() {}
+
+func (*Record_Pool) isRecord_Payload() {}
+
+func (*Record_Organization) isRecord_Payload() {}
+
 var File_purser_v1_record_proto protoreflect.FileDescriptor
 
 const file_purser_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x16purser/v1/record.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15purser/v1/class.proto\x1a\x16purser/v1/common.proto\x1a\x17purser/v1/logbook.proto\x1a\x1apurser/v1/revocation.proto\"\xb9\x04\n" +
+	"\x16purser/v1/record.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17purser/v1/account.proto\x1a\x15purser/v1/claim.proto\x1a\x15purser/v1/class.proto\x1a\x16purser/v1/common.proto\x1a\x17purser/v1/logbook.proto\x1a\x14purser/v1/pool.proto\x1a\x1apurser/v1/revocation.proto\"\x8d\x06\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\tR\x05logId\x12\x10\n" +
@@ -266,7 +330,11 @@ const file_purser_v1_record_proto_rawDesc = "" +
 	"\n" +
 	"revocation\x18\x0f \x01(\v2\x1a.purser.v1.RevocationEventH\x00R\n" +
 	"revocation\x123\n" +
-	"\alogbook\x18\x10 \x01(\v2\x17.purser.v1.LogbookEventH\x00R\alogbookB\t\n" +
+	"\alogbook\x18\x10 \x01(\v2\x17.purser.v1.LogbookEventH\x00R\alogbook\x123\n" +
+	"\aaccount\x18\x11 \x01(\v2\x17.purser.v1.AccountEventH\x00R\aaccount\x12-\n" +
+	"\x05claim\x18\x12 \x01(\v2\x15.purser.v1.ClaimEventH\x00R\x05claim\x12*\n" +
+	"\x04pool\x18\x13 \x01(\v2\x14.purser.v1.PoolEventH\x00R\x04pool\x12B\n" +
+	"\forganization\x18\x14 \x01(\v2\x1c.purser.v1.OrganizationEventH\x00R\forganizationB\t\n" +
 	"\apayloadB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
@@ -290,19 +358,27 @@ var file_purser_v1_record_proto_goTypes = []any{
 	(*ClassEvent)(nil),            // 4: purser.v1.ClassEvent
 	(*RevocationEvent)(nil),       // 5: purser.v1.RevocationEvent
 	(*LogbookEvent)(nil),          // 6: purser.v1.LogbookEvent
+	(*AccountEvent)(nil),          // 7: purser.v1.AccountEvent
+	(*ClaimEvent)(nil),            // 8: purser.v1.ClaimEvent
+	(*PoolEvent)(nil),             // 9: purser.v1.PoolEvent
+	(*OrganizationEvent)(nil),     // 10: purser.v1.OrganizationEvent
 }
 var file_purser_v1_record_proto_depIdxs = []int32{
-	1, // 0: purser.v1.Record.time:type_name -> google.protobuf.Timestamp
-	2, // 1: purser.v1.Record.actor:type_name -> purser.v1.Actor
-	3, // 2: purser.v1.Record.wait:type_name -> purser.v1.Wait
-	4, // 3: purser.v1.Record.class:type_name -> purser.v1.ClassEvent
-	5, // 4: purser.v1.Record.revocation:type_name -> purser.v1.RevocationEvent
-	6, // 5: purser.v1.Record.logbook:type_name -> purser.v1.LogbookEvent
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	1,  // 0: purser.v1.Record.time:type_name -> google.protobuf.Timestamp
+	2,  // 1: purser.v1.Record.actor:type_name -> purser.v1.Actor
+	3,  // 2: purser.v1.Record.wait:type_name -> purser.v1.Wait
+	4,  // 3: purser.v1.Record.class:type_name -> purser.v1.ClassEvent
+	5,  // 4: purser.v1.Record.revocation:type_name -> purser.v1.RevocationEvent
+	6,  // 5: purser.v1.Record.logbook:type_name -> purser.v1.LogbookEvent
+	7,  // 6: purser.v1.Record.account:type_name -> purser.v1.AccountEvent
+	8,  // 7: purser.v1.Record.claim:type_name -> purser.v1.ClaimEvent
+	9,  // 8: purser.v1.Record.pool:type_name -> purser.v1.PoolEvent
+	10, // 9: purser.v1.Record.organization:type_name -> purser.v1.OrganizationEvent
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_record_proto_init() }
@@ -310,15 +386,22 @@ func file_purser_v1_record_proto_init() {
 	if File_purser_v1_record_proto != nil {
 		return
 	}
+	file_purser_v1_account_proto_init()
+	file_purser_v1_claim_proto_init()
 	file_purser_v1_class_proto_init()
 	file_purser_v1_common_proto_init()
 	file_purser_v1_logbook_proto_init()
+	file_purser_v1_pool_proto_init()
 	file_purser_v1_revocation_proto_init()
 	file_purser_v1_record_proto_msgTypes[0].OneofWrappers = []any{
 		(*Record_Wait)(nil),
 		(*Record_Class)(nil),
 		(*Record_Revocation)(nil),
 		(*Record_Logbook)(nil),
+		(*Record_Account)(nil),
+		(*Record_Claim)(nil),
+		(*Record_Pool)(nil),
+		(*Record_Organization)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -11,6 +11,7 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/fleet"
 	"github.com/purser/purser/server/internal/ledger"
+	"github.com/purser/purser/server/internal/pools"
 	"github.com/purser/purser/store"
 	"github.com/purser/purser/store/evidence"
 )
@@ -19,6 +20,7 @@ import (
 type API struct {
 	Ledger *ledger.Ledger
 	Fleet  *fleet.Fleet
+	Pools  *pools.Pools
 	Signer *evidence.Signer
 	// Actor names the caller of a request.
 	Actor func(context.Context) (*pb.Actor, error)
@@ -31,6 +33,9 @@ func (a *API) Register(server grpc.ServiceRegistrar) {
 	pb.RegisterRevocationServiceServer(server, a.Revocations())
 	pb.RegisterClassServiceServer(server, classService{API: a})
 	pb.RegisterHistoryServiceServer(server, historyService{API: a})
+	pb.RegisterAccountServiceServer(server, a.Accounts())
+	pb.RegisterClaimServiceServer(server, a.Claims())
+	pb.RegisterPoolServiceServer(server, a.PoolService())
 	pb.RegisterAuditServiceServer(server, auditService{API: a})
 }
 
@@ -41,13 +46,23 @@ func (a *API) command(ctx context.Context, decide func(*ledger.View) ([]*pb.Reco
 	if err != nil {
 		return err
 	}
-	for {
-		view := a.Ledger.View()
+	return a.commandAs(ctx, actor, decide)
+}
+
+func (a *API) commandAs(ctx context.Context, actor *pb.Actor, decide func(*ledger.View) ([]*pb.Record, error)) error {
+	return a.untilSettled(func(view *ledger.View) error {
 		events, err := decide(view)
-		if err == nil {
-			err = view.Append(ctx, actor, events...)
+		if err != nil {
+			return err
 		}
-		if !errors.Is(err, store.ErrConflict) {
+		return view.Append(ctx, actor, events...)
+	})
+}
+
+// untilSettled calls use with a new view for as long as an append overtakes it.
+func (a *API) untilSettled(use func(*ledger.View) error) error {
+	for {
+		if err := use(a.Ledger.View()); !errors.Is(err, store.ErrConflict) {
 			return asStatus(err)
 		}
 	}

@@ -27,6 +27,12 @@ var (
 	unknownClass      = failure{codes.NotFound, "UNKNOWN_CLASS"}
 	unknownRevocation = failure{codes.NotFound, "UNKNOWN_REVOCATION"}
 	unknownStream     = failure{codes.NotFound, "UNKNOWN_STREAM"}
+	unknownAccount    = failure{codes.NotFound, "UNKNOWN_ACCOUNT"}
+	unknownClaim      = failure{codes.NotFound, "UNKNOWN_CLAIM"}
+	unknownPool       = failure{codes.NotFound, "UNKNOWN_POOL"}
+	wrongState        = failure{codes.FailedPrecondition, "WRONG_STATE"}
+	inUse             = failure{codes.FailedPrecondition, "IN_USE"}
+	notConfigured     = failure{codes.FailedPrecondition, "NOT_CONFIGURED"}
 	idReused          = failure{codes.AlreadyExists, "ID_REUSED"}
 	alreadyFinished   = failure{codes.FailedPrecondition, "ALREADY_FINISHED"}
 	alreadyCommitted  = failure{codes.FailedPrecondition, "ALREADY_COMMITTED"}

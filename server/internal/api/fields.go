@@ -11,7 +11,9 @@ import (
 )
 
 const (
-	maxIDLength     = 128
+	maxIDLength = 128
+	// maxNameLength is for an imported id: a namespace, a dot and a name.
+	maxNameLength   = 63 + 1 + 253
 	maxReasonLength = 1024
 
 	defaultPageSize = 100
@@ -22,18 +24,22 @@ const (
 
 var idPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
-func checkID(id string) error {
+func checkID(id string) error { return checkIDUpTo(id, maxIDLength) }
+
+func checkName(id string) error { return checkIDUpTo(id, maxNameLength) }
+
+func checkIDUpTo(id string, limit int) error {
 	switch {
-	case len(id) > maxIDLength:
-		return invalidField.errorf("the id has %d bytes, and may have %d: shorten it", len(id), maxIDLength)
+	case len(id) > limit:
+		return invalidField.errorf("the id has %d bytes, and may have %d: shorten it", len(id), limit)
 	case !idPattern.MatchString(id):
 		return invalidField.errorf("the id %q must start with a letter or digit, and have only letters, digits, '.', '_' and '-'", id)
 	}
 	return nil
 }
 
-// keyLike matches a key that was pasted in: in PEM, or as a kubeconfig holds it.
-var keyLike = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY|PRIVATE\+KEY\+|client-key-data["']?\s*:\s*\S{40}|LS0tLS1CRUdJTiB(QUklWQVRF|SU0EgUFJJVkFURS|FQyBQUklWQVRF)`)
+// keyLike matches a key that was pasted in: in PEM, or as a kubeconfig or AWS's tools hold it.
+var keyLike = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY|PRIVATE\+KEY\+|client-key-data["']?\s*:\s*\S{40}|LS0tLS1CRUdJTiB(QUklWQVRF|SU0EgUFJJVkFURS|FQyBQUklWQVRF)|(?i:secret_?access_?key)["']?\s*[:=]\s*["']?[\w/+]{40}`)
 
 // CheckReason refuses what the log must not keep.
 func CheckReason(reason string) error {

@@ -119,12 +119,13 @@ func (s historyService) checkStream(name string) error {
 		return nil
 	}
 	catalog := s.Ledger.Catalog()
-	if machine, id := fsm.SplitStream(name); catalog.Find(machine) == nil || id == "" {
+	machine, id := fsm.SplitStream(name)
+	if catalog.Find(machine) == nil || id == "" {
 		return invalidField.errorf("%.200q is not a stream: write MACHINE/ID, such as revocation/ID or class/CLUSTER/NAME; the machines are %s",
 			name, strings.Join(catalog.Names(), ", "))
 	}
 	if s.Ledger.Peek(name).Version == 0 {
-		return unknownStream.errorf("there is no stream %.300q: see purser revocation list or purser class list", name)
+		return unknownStream.errorf("there is no stream %.300q: see purser history --machine %s", name, machine)
 	}
 	return nil
 }

@@ -112,12 +112,9 @@ func (s revocationService) GetRevocation(ctx context.Context, req *pb.GetRevocat
 
 func (s revocationService) ListRevocations(ctx context.Context, req *pb.ListRevocationsRequest) (*pb.ListRevocationsResponse, error) {
 	machine := revocation.Machine
-	if state := fsm.State(req.GetState()); state != "" && !slices.Contains(machine.States(), state) {
-		return nil, invalidField.errorf("there is no state %.64q: the states are %v", state, machine.States())
-	}
 	page, sizeErr := newPage[*pb.Revocation](req.GetPageSize())
 	position, tokenErr := pagePosition(machine.Name(), req.GetPageToken())
-	if err := cmp.Or(sizeErr, tokenErr); err != nil {
+	if err := cmp.Or(checkState(machine, req.GetState()), sizeErr, tokenErr); err != nil {
 		return nil, err
 	}
 	names := s.Ledger.Names(machine.Name())
@@ -157,27 +154,13 @@ func (s revocationService) ListRevocations(ctx context.Context, req *pb.ListRevo
 }
 
 func (s revocationService) WatchRevocation(req *pb.WatchRevocationRequest, out grpc.ServerStreamingServer[pb.WatchRevocationResponse]) error {
-	ctx := out.Context()
-	r, stream, err := s.findRevocation(ctx, s.Ledger.View(), req.GetId())
+	_, stream, err := s.findRevocation(out.Context(), s.Ledger.View(), req.GetId())
 	if err != nil {
 		return asStatus(err)
 	}
-	if err := out.Send(&pb.WatchRevocationResponse{Revocation: r}); err != nil {
-		return err
-	}
-	for record, err := range s.Ledger.History(ctx, revocation.Machine.Stream(req.GetId()), stream.LastSeq, true) {
-		if err == nil {
-			stream, err = s.Ledger.Catalog().Advance(stream.Clone(), record.Record)
-		}
-		if err == nil {
-			r, _ = stream.Snapshot.(*pb.Revocation)
-			err = out.Send(&pb.WatchRevocationResponse{Revocation: r, Record: record.Record})
-		}
-		if err != nil {
-			return asStatus(err)
-		}
-	}
-	return nil
+	return watch(out.Context(), s.Ledger, revocation.Machine.Stream(req.GetId()), stream, func(r *pb.Revocation, record *pb.Record) error {
+		return out.Send(&pb.WatchRevocationResponse{Revocation: r, Record: record})
+	})
 }
 
 func (s revocationService) ForceRevocation(ctx context.Context, req *pb.ForceRevocationRequest) (*pb.Revocation, error) {

@@ -6,6 +6,7 @@ import (
 	"unicode"
 
 	"github.com/purser/purser/fsm/trust"
+	"github.com/purser/purser/server/internal/yamlread"
 )
 
 const (
@@ -18,52 +19,52 @@ const (
 // classEntry is a signer class with the places that it was written at.
 type classEntry struct {
 	trust.Spec
-	at       value
-	leavesAt []value
+	at       yamlread.Value
+	leavesAt []yamlread.Value
 }
 
-func (e *clusterEntry) class(v value) error {
+func (e *clusterEntry) class(v yamlread.Value) error {
 	c := classEntry{at: v, Spec: trust.Spec{KeyType: trust.ECDSAP256, SignerLifetime: 8760 * time.Hour, LeafLifetime: 720 * time.Hour}}
-	err := v.mapping(keys{
-		"name":            text(&c.Name, checkLabelName),
-		"signerSecret":    text(&c.SignerSecret, checkObjectName),
-		"bundleConfigMap": text(&c.BundleConfigMap, checkObjectName),
-		"keyType":         text(&c.KeyType, oneOf(trust.ECDSAP256, trust.RSA2048)),
-		"signerLifetime":  duration(&c.SignerLifetime, minLifetime, maxDuration),
-		"leafLifetime":    duration(&c.LeafLifetime, minLifetime, maxDuration),
-		"leaves":          each(c.leaf),
+	err := v.Mapping(yamlread.Keys{
+		"name":            yamlread.Text(&c.Name, checkLabelName),
+		"signerSecret":    yamlread.Text(&c.SignerSecret, checkObjectName),
+		"bundleConfigMap": yamlread.Text(&c.BundleConfigMap, checkObjectName),
+		"keyType":         yamlread.Text(&c.KeyType, yamlread.OneOf(trust.ECDSAP256, trust.RSA2048)),
+		"signerLifetime":  yamlread.Duration(&c.SignerLifetime, minLifetime, maxDuration),
+		"leafLifetime":    yamlread.Duration(&c.LeafLifetime, minLifetime, maxDuration),
+		"leaves":          yamlread.Each(c.leaf),
 	})
 	switch {
 	case err != nil:
 		return err
 	case c.Name == "":
-		return v.errorf("name is required")
+		return v.Errorf("name is required")
 	case c.SignerSecret == "":
-		return v.errorf("signerSecret is required")
+		return v.Errorf("signerSecret is required")
 	case c.BundleConfigMap == "":
-		return v.errorf("bundleConfigMap is required")
+		return v.Errorf("bundleConfigMap is required")
 	}
 	e.classes = append(e.classes, c)
 	return nil
 }
 
-func (c *classEntry) leaf(v value) error {
+func (c *classEntry) leaf(v yamlread.Value) error {
 	var leaf trust.LeafSpec
-	err := v.mapping(keys{
-		"secret":     text(&leaf.Secret, checkObjectName),
-		"commonName": text(&leaf.CommonName, checkSubjectPart),
-		"groups": each(func(v value) error {
+	err := v.Mapping(yamlread.Keys{
+		"secret":     yamlread.Text(&leaf.Secret, checkObjectName),
+		"commonName": yamlread.Text(&leaf.CommonName, checkSubjectPart),
+		"groups": yamlread.Each(func(v yamlread.Value) error {
 			leaf.Groups = append(leaf.Groups, "")
-			return text(&leaf.Groups[len(leaf.Groups)-1], checkSubjectPart)(v)
+			return yamlread.Text(&leaf.Groups[len(leaf.Groups)-1], checkSubjectPart)(v)
 		}),
 	})
 	switch {
 	case err != nil:
 		return err
 	case leaf.Secret == "":
-		return v.errorf("secret is required")
+		return v.Errorf("secret is required")
 	case leaf.CommonName == "":
-		return v.errorf("commonName is required: it is the user's name in the cluster")
+		return v.Errorf("commonName is required: it is the user's name in the cluster")
 	}
 	c.Leaves, c.leavesAt = append(c.Leaves, leaf), append(c.leavesAt, v)
 	return nil
@@ -77,11 +78,11 @@ func checkSubjectPart(s string) string {
 }
 
 // hyperShiftClasses has that platform's object names, subjects and lifetimes.
-func hyperShiftClasses(at value) []classEntry {
+func hyperShiftClasses(at yamlread.Value) []classEntry {
 	var classes []classEntry
 	for _, owner := range []string{"customer", "sre"} {
 		name := owner + "-break-glass"
-		classes = append(classes, classEntry{at: at, leavesAt: []value{at}, Spec: trust.Spec{
+		classes = append(classes, classEntry{at: at, leavesAt: []yamlread.Value{at}, Spec: trust.Spec{
 			Name:            name,
 			SignerSecret:    owner + "-system-admin-signer",
 			BundleConfigMap: owner + "-system-admin-signer-ca",

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/purser/purser/fsm/trust"
+	"github.com/purser/purser/server/internal/yamlread"
 )
 
 const (
@@ -53,42 +54,42 @@ type clusterEntry struct {
 	shared                             trust.Spec
 	classes                            []classEntry
 	layout, signing                    string
-	nameAt, layoutAt, classesAt, total value
+	nameAt, layoutAt, classesAt, total yamlread.Value
 }
 
 // newEntry returns an entry, and the keys that clusters and discover have in common.
-func (p *parser) newEntry(v value) (*clusterEntry, keys) {
+func (p *parser) newEntry(v yamlread.Value) (*clusterEntry, yamlread.Keys) {
 	e := &clusterEntry{total: v, shared: trust.Spec{TotalBundleConfigMap: "total-client-ca", LeafGracePeriod: 10 * time.Minute}}
 	e.Kubeconfig.at = v
-	return e, keys{
+	return e, yamlread.Keys{
 		"labels":               e.labels,
 		"kubeconfig":           p.path(&e.Kubeconfig),
-		"layout":               at(&e.layoutAt, text(&e.layout, oneOf(layoutHyperShift))),
-		"signing":              text(&e.signing, oneOf(signingManaged, signingDelegated)),
-		"watchRequests":        boolean(&e.WatchRequests),
-		"leafGracePeriod":      duration(&e.shared.LeafGracePeriod, 0, maxDuration),
-		"signerClasses":        at(&e.classesAt, each(e.class)),
-		"totalBundleConfigMap": at(&e.total, text(&e.shared.TotalBundleConfigMap, checkObjectName)),
-		"apiServers": func(v value) error {
-			return v.mapping(keys{
+		"layout":               yamlread.At(&e.layoutAt, yamlread.Text(&e.layout, yamlread.OneOf(layoutHyperShift))),
+		"signing":              yamlread.Text(&e.signing, yamlread.OneOf(signingManaged, signingDelegated)),
+		"watchRequests":        yamlread.Boolean(&e.WatchRequests),
+		"leafGracePeriod":      yamlread.Duration(&e.shared.LeafGracePeriod, 0, maxDuration),
+		"signerClasses":        yamlread.At(&e.classesAt, yamlread.Each(e.class)),
+		"totalBundleConfigMap": yamlread.At(&e.total, yamlread.Text(&e.shared.TotalBundleConfigMap, checkObjectName)),
+		"apiServers": func(v yamlread.Value) error {
+			return v.Mapping(yamlread.Keys{
 				"kubeconfig": p.path(&e.APIServers.Kubeconfig),
-				"endpoints":  each(e.endpoint),
-				"publicURL":  text(&e.shared.Server, checkPublicURL),
+				"endpoints":  yamlread.Each(e.endpoint),
+				"publicURL":  yamlread.Text(&e.shared.Server, checkPublicURL),
 			})
 		},
 	}
 }
 
-func (p *parser) cluster(v value) error {
+func (p *parser) cluster(v yamlread.Value) error {
 	e, known := p.newEntry(v)
-	known["name"], known["namespace"] = at(&e.nameAt, text(&e.Name, checkClusterName)), text(&e.Namespace, checkLabelName)
-	switch err := v.mapping(known); {
+	known["name"], known["namespace"] = yamlread.At(&e.nameAt, yamlread.Text(&e.Name, checkClusterName)), yamlread.Text(&e.Namespace, checkLabelName)
+	switch err := v.Mapping(known); {
 	case err != nil:
 		return err
 	case e.Name == "":
-		return v.errorf("name is required")
+		return v.Errorf("name is required")
 	case e.Namespace == "":
-		return v.errorf("namespace is required: it holds the signers' Secrets and ConfigMaps")
+		return v.Errorf("namespace is required: it holds the signers' Secrets and ConfigMaps")
 	}
 	if err := cmp.Or(p.claim(e.nameAt, claim{kind: "the name", name: e.Name}), e.complete(v)); err != nil {
 		return err
@@ -98,16 +99,16 @@ func (p *parser) cluster(v value) error {
 }
 
 // complete checks what is required, and fills in the layout and the defaults.
-func (e *clusterEntry) complete(v value) error {
+func (e *clusterEntry) complete(v yamlread.Value) error {
 	switch {
-	case e.layout != "" && e.classesAt.given():
-		return e.classesAt.errorf("the layout has classes of its own: give layout or signerClasses, not both")
+	case e.layout != "" && e.classesAt.Given():
+		return e.classesAt.Errorf("the layout has classes of its own: give layout or signerClasses, not both")
 	case e.layout != "" && e.signing == "":
-		return v.errorf("signing is required with a layout: set it to delegated if the platform's operator mints the signers, and to managed if Purser does")
+		return v.Errorf("signing is required with a layout: set it to delegated if the platform's operator mints the signers, and to managed if Purser does")
 	case e.layout == "" && len(e.classes) == 0:
-		return v.errorf("it has no signer class: list signerClasses, or set layout: hypershift")
+		return v.Errorf("it has no signer class: list signerClasses, or set layout: hypershift")
 	case e.layout == "" && len(e.APIServers.Addresses) == 0:
-		return v.errorf("apiServers.endpoints is required: list the URL of each API server replica")
+		return v.Errorf("apiServers.endpoints is required: list the URL of each API server replica")
 	}
 	if e.layout == layoutHyperShift {
 		e.classes, e.shared.HyperShift = hyperShiftClasses(e.layoutAt), true
@@ -131,7 +132,7 @@ func (e *clusterEntry) complete(v value) error {
 // claimNames refuses two uses of one object, since they would undo each other's writes.
 func (p *parser) claimNames(e *clusterEntry, cluster, namespace string) error {
 	type use struct {
-		value
+		yamlread.Value
 		claim
 	}
 	uses := []use{{e.total, claim{namespace, "ConfigMap", e.shared.TotalBundleConfigMap}}}
@@ -145,28 +146,28 @@ func (p *parser) claimNames(e *clusterEntry, cluster, namespace string) error {
 		}
 	}
 	for _, u := range uses {
-		if err := p.claim(u.value, u.claim); err != nil {
+		if err := p.claim(u.Value, u.claim); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (e *clusterEntry) labels(v value) error {
+func (e *clusterEntry) labels(v yamlread.Value) error {
 	e.Labels = labels.Set{}
-	return v.entries(func(key string, keyAt, item value) error {
+	return v.Entries(func(key string, keyAt, item yamlread.Value) error {
 		if problems := validation.IsQualifiedName(key); len(problems) > 0 {
-			return keyAt.errorf("%.60q is not a label's key: %s", key, problems[0])
+			return keyAt.Errorf("%.60q is not a label's key: %s", key, problems[0])
 		}
 		var label string
-		err := text(&label, func(s string) string { return strings.Join(validation.IsValidLabelValue(s), "; ") })(item)
+		err := yamlread.Text(&label, func(s string) string { return strings.Join(validation.IsValidLabelValue(s), "; ") })(item)
 		e.Labels[key] = label
 		return err
 	})
 }
 
-func (e *clusterEntry) endpoint(v value) error {
-	return text(new(string), func(s string) string {
+func (e *clusterEntry) endpoint(v yamlread.Value) error {
+	return yamlread.Text(new(string), func(s string) string {
 		u, ok := httpsURL(s)
 		if !ok || strings.Trim(u.Path, "/") != "" {
 			return "must be the URL of one replica, such as https://10.0.0.1:6443, with no user or path"

@@ -2,15 +2,13 @@
 package config
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"github.com/purser/purser/server/internal/yamlread"
 )
 
 // maxFileSize has room for tens of thousands of clusters.
@@ -20,6 +18,8 @@ const maxFileSize = 8 << 20
 type Config struct {
 	Clusters []Cluster
 	Discover []Discover
+	// AWS is nil if the section is left out.
+	AWS *AWS
 	// SigningKey has no path for the key in the data directory.
 	SigningKey File
 }
@@ -43,47 +43,35 @@ func Load(path string) (*Config, error) {
 
 // Parse reads the text of the named file. The lists of several documents are joined.
 func Parse(name string, data []byte) (*Config, error) {
-	p := &parser{dir: filepath.Dir(name), claims: map[claim]value{}}
-	root := value{file: &file{name: name}}
-	// Files that were joined each keep their mark.
-	decoder := yaml.NewDecoder(bytes.NewReader(bytes.ReplaceAll(data, []byte("\n\uFEFF"), []byte("\n"))))
-	for {
-		var document yaml.Node
-		err := decoder.Decode(&document)
-		if errors.Is(err, io.EOF) {
-			return &p.config, nil
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s is not valid YAML: %s", name, strings.TrimPrefix(err.Error(), "yaml: "))
-		}
-		if root.node = document.Content[0]; root.isNull() {
-			continue
-		}
-		if err := root.mapping(keys{"clusters": each(p.cluster), "discover": each(p.discover), "store": p.store}); err != nil {
-			return nil, err
-		}
+	p := &parser{dir: filepath.Dir(name), claims: map[claim]yamlread.Value{}}
+	err := yamlread.Documents(name, data, func(root yamlread.Value) error {
+		return root.Mapping(yamlread.Keys{"clusters": yamlread.Each(p.cluster), "discover": yamlread.Each(p.discover), "aws": p.aws, "store": p.store})
+	})
+	if err != nil {
+		return nil, err
 	}
+	return &p.config, nil
 }
 
 type parser struct {
 	dir    string
 	config Config
-	claims map[claim]value
+	claims map[claim]yamlread.Value
 }
 
-func (p *parser) store(v value) error {
+func (p *parser) store(v yamlread.Value) error {
 	if err := p.claim(v, claim{kind: "the section", name: "store"}); err != nil {
 		return err
 	}
-	return v.mapping(keys{"signingKeyFile": p.path(&p.config.SigningKey)})
+	return v.Mapping(yamlread.Keys{"signingKeyFile": p.path(&p.config.SigningKey)})
 }
 
 // claim is a name that may be used once within its scope.
 type claim struct{ scope, kind, name string }
 
-func (p *parser) claim(v value, c claim) error {
+func (p *parser) claim(v yamlread.Value, c claim) error {
 	if first, taken := p.claims[c]; taken {
-		return v.errorf("%s %q is also used on line %d, by %s: it may be used once", c.kind, c.name, first.node.Line, first.path)
+		return v.Errorf("%s %q is also used on %s: it may be used once", c.kind, c.name, first.Place())
 	}
 	p.claims[c] = v
 	return nil
@@ -92,14 +80,14 @@ func (p *parser) claim(v value, c claim) error {
 // File is a file that the configuration names. Its zero value is one that was left out.
 type File struct {
 	Path string
-	at   value
+	at   yamlread.Value
 }
 
 // Wrap adds to err the place at which the file is named, or should be.
-func (f File) Wrap(err error) error { return f.at.errorf("%v", err) }
+func (f File) Wrap(err error) error { return f.at.Errorf("%v", err) }
 
-func (p *parser) path(into *File) reader {
-	return at(&into.at, text(new(string), func(s string) string {
+func (p *parser) path(into *File) yamlread.Reader {
+	return yamlread.At(&into.at, yamlread.Text(new(string), func(s string) string {
 		if s == "" || strings.Contains(s, "\n") {
 			return "must be the path of a file"
 		}

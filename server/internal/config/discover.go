@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/purser/purser/server/internal/yamlread"
 )
 
 // Discover makes a cluster of each namespace that matches a selector.
@@ -14,15 +16,15 @@ type Discover struct {
 	Pattern Cluster
 }
 
-func (p *parser) discover(v value) error {
+func (p *parser) discover(v yamlread.Value) error {
 	var selector string
 	e, known := p.newEntry(v)
-	known["namespaceSelector"] = text(&selector, checkSelector)
-	if err := v.mapping(known); err != nil {
+	known["namespaceSelector"] = yamlread.Text(&selector, checkSelector)
+	if err := v.Mapping(known); err != nil {
 		return err
 	}
 	if selector == "" {
-		return v.errorf("namespaceSelector is required, such as hypershift.openshift.io/hosted-control-plane=true")
+		return v.Errorf("namespaceSelector is required, such as hypershift.openshift.io/hosted-control-plane=true")
 	}
 	if err := e.complete(v); err != nil {
 		return err

@@ -76,7 +76,7 @@ func (l *Log) recordRestore(ctx context.Context, oldKey *evidence.Key, actor *pb
 	if key := l.Signer.Key(); key.String() != oldKey.String() {
 		events = append(events, logbook.ReplaceKey(oldKey.ID(), oldKey.String(), key.String(), "the backup's key was not at hand"))
 	}
-	if err := l.Ledger.View().Append(ctx, actor, events...); err != nil {
+	if err := l.Ledger.View().Append(ctx, actor, append(events, l.Ledger.AfterRestore()...)...); err != nil {
 		return nil, err
 	}
 	if missing(d.lostPath()) && lost != nil { // for the next try, if this one is cut short

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/catalog"
 	"github.com/purser/purser/fsm/logbook"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/store"
@@ -35,8 +36,8 @@ type Ledger struct {
 }
 
 // Open verifies and folds the whole log.
-func Open(ctx context.Context, log store.Log, catalog fsm.Catalog, now func() time.Time) (*Ledger, error) {
-	l := &Ledger{catalog: catalog, streams: map[string]fsm.Stream{}, names: map[string][]string{}, trackers: map[string][]func(before, after fsm.Snapshot){}}
+func Open(ctx context.Context, log store.Log, machines fsm.Catalog, now func() time.Time) (*Ledger, error) {
+	l := &Ledger{catalog: machines, streams: map[string]fsm.Stream{}, names: map[string][]string{}, trackers: map[string][]func(before, after fsm.Snapshot){}}
 	journal, err := store.OpenJournal(ctx, log, now, l.apply)
 	if err != nil {
 		return nil, err
@@ -149,6 +150,16 @@ func (l *Ledger) Names(machine string) []string {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	return slices.Clip(l.names[machine])
+}
+
+// AfterRestore returns the records that the machines need in the commit that records a restore.
+func (l *Ledger) AfterRestore() (records []*pb.Record) {
+	for _, machine := range l.catalog.Names() {
+		for _, name := range l.Names(machine) {
+			records = append(records, catalog.AfterRestore(l.Peek(name).Snapshot)...)
+		}
+	}
+	return records
 }
 
 // History yields a stream's records after seq after. With follow, it goes on

@@ -3,30 +3,40 @@
 package node
 
 import (
+	"maps"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/account"
 	"github.com/purser/purser/fsm/catalog"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/engine"
 	"github.com/purser/purser/server/internal/fleet"
 	"github.com/purser/purser/server/internal/ledger"
+	"github.com/purser/purser/server/internal/pools"
 )
 
-// Node is the states of one log, the clusters, and the engine between them.
+// Node is the states of one log, the clusters, the accounts, and the engine between them.
 type Node struct {
 	Ledger *ledger.Ledger
 	Fleet  *fleet.Fleet
+	Pools  *pools.Pools
 	Engine *engine.Engine
 }
 
 // New starts nothing.
-func New(l *ledger.Ledger, now func() time.Time, logger zerolog.Logger) *Node {
+func New(l *ledger.Ledger, aws pools.Env, now func() time.Time, logger zerolog.Logger) *Node {
 	l.Listen(func(r *pb.Record) { logRecord(logger, r) })
-	clusters := &fleet.Fleet{}
-	return &Node{Ledger: l, Fleet: clusters, Engine: engine.New(l, clusters.Drivers(l, now), now, logger)}
+	n := &Node{Ledger: l, Fleet: &fleet.Fleet{}, Pools: pools.New(l, aws, now)}
+	drivers := n.Fleet.Drivers(l, now)
+	maps.Copy(drivers, n.Pools.Drivers())
+	n.Engine = engine.New(l, drivers, now, logger)
+	if aws.World != nil || len(l.Names(account.PoolMachine.Name())) > 0 {
+		n.Engine.Wake(account.OrganizationStream)
+	}
+	return n
 }
 
 // Add starts to guard a cluster.
@@ -59,7 +69,7 @@ func (n *Node) Changed(cluster *fleet.Cluster, object string) {
 
 func logRecord(logger zerolog.Logger, r *pb.Record) {
 	level := zerolog.InfoLevel
-	if r.GetEvent() == fsm.EventWait || len(r.GetClass().GetFindings()) > 0 {
+	if r.GetEvent() == fsm.EventWait || len(r.GetClass().GetFindings()) > 0 || r.GetAccount().GetProblem() != nil {
 		level = zerolog.WarnLevel
 	}
 	line := logger.WithLevel(level).Uint64("seq", r.GetSeq()).Str("stream", r.GetStream()).Str("state", r.GetToState())

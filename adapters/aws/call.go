@@ -1,0 +1,204 @@
+package aws
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	orgtypes "github.com/aws/aws-sdk-go-v2/service/organizations/types"
+	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/middleware"
+	"golang.org/x/time/rate"
+
+	"github.com/purser/purser/adapters/internal/neterr"
+	"github.com/purser/purser/fsm/account"
+)
+
+const (
+	callTimeout = 30 * time.Second
+	// onceTimeout is for a call that is not repeated. It is well within the time that the machine gives a lost one to show.
+	onceTimeout = 10 * time.Second
+	maxMessage  = 400
+)
+
+// call is around each call of the SDK's: it keeps the pace, bounds the time, and classifies the error.
+type call struct {
+	pace      *pace
+	accountID string
+}
+
+func (call) ID() string { return "purser" }
+
+func (c call) HandleInitialize(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (out middleware.InitializeOutput, meta middleware.Metadata, err error) {
+	operation := awsmiddleware.GetOperationName(ctx)
+	err = c.run(ctx, awsmiddleware.GetServiceID(ctx), operation, func(ctx context.Context) (err error) {
+		out, meta, err = next.HandleInitialize(ctx, in)
+		return err
+	})
+	return out, meta, err
+}
+
+func (c call) run(ctx context.Context, service, operation string, send func(context.Context) error) error {
+	if err := c.pace.wait(ctx, c.accountID, service, operation); err != nil {
+		return &account.Error{Class: account.Throttled, Message: "Purser holds the call back, to keep to AWS's rate limit"}
+	}
+	timeout := callTimeout
+	if slices.Contains([]string{"CreateAccount", "CreateCase", "CreateAccessKey"}, operation) {
+		timeout = onceTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return classify(send(ctx))
+}
+
+// limit is calls a second, and a burst.
+type limit struct {
+	rate  rate.Limit
+	burst int
+}
+
+// limits are for each operation in each account, at or below AWS's. An operation that has no entry takes its service's.
+var limits = map[string]limit{
+	"Organizations":                     {2, 4},
+	"Organizations CreateAccount":       {0.1, 3},
+	"Organizations CloseAccount":        {0.05, 3},
+	"Organizations ListAccounts":        {5, 8},
+	"Organizations ListTagsForResource": {10, 15},
+	"Account":                           {5, 5},
+	"Account EnableRegion":              {1, 1},
+	"Service Quotas":                    {3, 3},
+	"Support":                           {2, 4},
+	"Route 53":                          {2, 2},
+	"IAM":                               {10, 20},
+	"EC2":                               {5, 20},
+}
+
+// pace holds a token bucket for each operation in each account that was called of late.
+type pace struct {
+	mu      sync.Mutex
+	buckets map[[3]string]*rate.Limiter
+}
+
+func newPace() *pace { return &pace{buckets: map[[3]string]*rate.Limiter{}} }
+
+func (p *pace) wait(ctx context.Context, accountID, service, operation string) error {
+	l, limited := limits[service+" "+operation]
+	if !limited {
+		if l, limited = limits[service]; !limited {
+			return nil
+		}
+	}
+	return p.bucket([3]string{accountID, service, operation}, l).Wait(ctx)
+}
+
+func (p *pace) bucket(key [3]string, l limit) *rate.Limiter {
+	const sweepEvery = 1024
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.buckets[key] != nil {
+		return p.buckets[key]
+	}
+	if len(p.buckets)%sweepEvery == 0 {
+		for other, bucket := range p.buckets {
+			if bucket.Tokens() >= float64(bucket.Burst()) { // as good as new
+				delete(p.buckets, other)
+			}
+		}
+	}
+	p.buckets[key] = rate.NewLimiter(l.rate, l.burst)
+	return p.buckets[key]
+}
+
+var (
+	badCredentials = []string{
+		"InvalidClientTokenId", "UnrecognizedClientException", "InvalidAccessKeyId", "AuthFailure", "InvalidToken", "ExpiredToken", "ExpiredTokenException",
+		"SignatureDoesNotMatch", "InvalidSignatureException", "IncompleteSignature", "IncompleteSignatureException", "MissingAuthenticationToken",
+	}
+	// A new account gives the last three until AWS has finished with it.
+	denied = []string{"AccessDenied", "AccessDeniedException", "UnauthorizedOperation", "AllAccessDisabled", "OptInRequired", "PendingVerification", "NotSignedUp"}
+	busy   = []string{"ConcurrentModification", "ConcurrentModificationException", "EntityTemporarilyUnmodifiable", "OperationAborted"}
+
+	// opaque matches what is long enough to be a key or a token, and what differs with each call.
+	opaque = regexp.MustCompile(`Encoded authorization failure message:.*|[A-Za-z0-9+/_=]{40,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+)
+
+func classify(err error) error {
+	if err == nil {
+		return nil
+	}
+	if known, ok := errors.AsType[*account.Error](err); ok { // from the call for the credentials
+		return known
+	}
+	var status int
+	if response, ok := errors.AsType[httpError](err); ok {
+		status = response.HTTPStatusCode()
+	}
+	api, answered := errors.AsType[smithy.APIError](err)
+	switch {
+	case answered:
+	case errors.As(err, new(smithy.InvalidParamsError)):
+		return &account.Error{Class: account.Refused, Message: tidy(err.Error())}
+	case status != 0:
+		return &account.Error{Class: account.Unavailable, Message: fmt.Sprintf("AWS's answer, with status %d, cannot be read", status)}
+	default:
+		return &account.Error{Class: account.Unavailable, Message: "cannot reach AWS: " + tidy(neterr.Describe(err))}
+	}
+	e := &account.Error{Class: account.Refused, Code: api.ErrorCode(), Message: tidy(api.ErrorMessage())}
+	if violation, ok := errors.AsType[*orgtypes.ConstraintViolationException](err); ok && violation.Reason != "" {
+		e.Code = string(violation.Reason)
+	}
+	_, throttled := retry.DefaultThrottleErrorCodes[e.Code]
+	switch {
+	case slices.Contains(badCredentials, e.Code): // AWS may quote the signed request, token and all
+		e.Class, e.Message = account.BadCredentials, "AWS refuses the credentials"
+	case throttled && e.Code != "LimitExceededException" || status == http.StatusTooManyRequests || slices.Contains(busy, e.Code):
+		e.Class = account.Throttled
+	case status >= http.StatusInternalServerError || status == http.StatusRequestTimeout || e.Code == "ServiceException" || e.Code == "RequestTimeout":
+		e.Class = account.Unavailable
+	case slices.Contains(denied, e.Code) || status == http.StatusForbidden:
+		e.Class = account.Denied
+	}
+	e.Message = strings.TrimSuffix(tidy(e.Code)+": "+e.Message, ": ")
+	return e
+}
+
+type httpError interface {
+	error
+	HTTPStatusCode() int
+}
+
+func tidy(message string) string {
+	message = strings.Join(strings.Fields(message), " ")
+	message = opaque.ReplaceAllStringFunc(message, func(match string) string {
+		if strings.HasPrefix(match, "role/") || strings.HasPrefix(match, "user/") { // part of an ARN
+			return match
+		}
+		return "…"
+	})
+	if len(message) > maxMessage {
+		message = message[:maxMessage] + "…"
+	}
+	return strings.ToValidUTF8(message, "")
+}
+
+func ignore(err error, codes ...string) error {
+	if account.HasCode(err, codes...) {
+		return nil
+	}
+	return err
+}
+
+func ignoreGone(err error) error {
+	if e, ok := errors.AsType[*account.Error](err); ok && (strings.HasPrefix(e.Code, "NoSuch") || strings.HasSuffix(e.Code, ".NotFound")) {
+		return nil
+	}
+	return ignore(err, "InvalidAMIID.Unavailable")
+}

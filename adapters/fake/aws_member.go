@@ -1,0 +1,314 @@
+package fake
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/purser/purser/adapters/accounts"
+	"github.com/purser/purser/fsm/account"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+var (
+	defaultRegions = []string{"eu-west-1", "us-east-1"}
+	optInRegions   = []string{"af-south-1", "ap-east-1", "ap-south-2", "ca-west-1", "eu-south-1", "eu-south-2", "il-central-1", "me-south-1"}
+	identityKinds  = []string{account.KindUser, account.KindRole, account.KindOIDCProvider, account.KindSAMLProvider}
+	// holders has the kind of thing that keeps each kind from being removed.
+	holders = map[string]string{account.KindVolume: account.KindInstance, account.KindSnapshot: account.KindImage}
+)
+
+// member is a session. Once it has begun, it outlasts its role's trust policy.
+type member struct {
+	*AWS
+	access accounts.Access
+	inside *AWSAccount
+}
+
+func (m *member) signIn() error {
+	if m.access.RoleARN == "" {
+		if m.inside = find(m.accounts, func(a *AWSAccount) bool { return a.Accepts(m.access.Key) }); m.inside == nil {
+			return refusal(account.BadCredentials, "InvalidClientTokenId")
+		}
+		return nil
+	}
+	a := m.Account(m.access.AccountID)
+	if a == nil || a.Unreachable || !a.closed.IsZero() || !m.past(a.born, m.Unusable) {
+		return refusal(account.Denied, "AccessDenied")
+	}
+	if m.inside != nil {
+		return nil
+	}
+	role := a.Find(account.KindRole, m.access.RoleARN[strings.LastIndex(m.access.RoleARN, "/")+1:])
+	if role == nil || !strings.Contains(role.Trust, ManagementAccount) || role.ExternalID != m.access.ExternalID {
+		return refusal(account.Denied, "AccessDenied")
+	}
+	m.inside = m.Account(cmp.Or(a.LeadsTo, a.ID))
+	return nil
+}
+
+func within[T any](m *member, name string, write bool, run func(*AWSAccount) (T, error)) (T, error) {
+	id := m.access.AccountID
+	if m.inside != nil {
+		id = m.inside.ID
+	}
+	return ask(m.AWS, Call{Cluster: id, Name: name, Write: write}, func() (none T, err error) {
+		if err := m.signIn(); err != nil {
+			return none, err
+		}
+		return run(m.inside)
+	})
+}
+
+func (m *member) change(name string, run func(*AWSAccount) error) error {
+	_, err := within(m, name, true, func(a *AWSAccount) (bool, error) { return true, run(a) })
+	return err
+}
+
+func (m *member) Caller(context.Context) (string, error) {
+	return within(m, "GetCallerIdentity", false, func(a *AWSAccount) (string, error) { return a.ID, nil })
+}
+
+func (a *AWSAccount) optInStatus(region string) string {
+	switch asked, ok := a.regions[region]; {
+	case slices.Contains(defaultRegions, region):
+		return "ENABLED_BY_DEFAULT"
+	case !slices.Contains(optInRegions, region):
+		return account.RegionUnknown
+	case !ok:
+		return "DISABLED"
+	case a.aws.past(asked, a.aws.Region):
+		return account.RegionEnabled
+	}
+	return account.RegionEnabling
+}
+
+func (a *AWSAccount) regionsThatAre(status string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(a.regions)), func(region string) bool { return a.optInStatus(region) != status })
+}
+
+func (m *member) Regions(context.Context) ([]string, error) {
+	return within(m, "DescribeRegions", false, func(a *AWSAccount) ([]string, error) {
+		return slices.Concat(defaultRegions, a.regionsThatAre(account.RegionEnabled)), nil
+	})
+}
+
+func (m *member) OptInStatus(_ context.Context, region string) (string, error) {
+	return within(m, "GetRegionOptStatus", false, func(a *AWSAccount) (string, error) { return a.optInStatus(region), nil })
+}
+
+func (m *member) EnableRegion(_ context.Context, region string) error {
+	const atOnce = 6
+	return m.change("EnableRegion "+region, func(a *AWSAccount) error {
+		switch status := a.optInStatus(region); {
+		case status == account.RegionUnknown:
+			return refusal(account.Refused, "ValidationException")
+		case status != "DISABLED":
+			return nil
+		case len(a.regionsThatAre(account.RegionEnabling)) >= atOnce:
+			return m.excess(account.Throttled, "TooManyRequestsException", "a seventh opt-in at once")
+		}
+		a.regions[region] = m.env.Now()
+		return nil
+	})
+}
+
+func (m *member) EnsureUser(_ context.Context, name string) error {
+	return m.change("CreateUser", func(a *AWSAccount) error {
+		if a.Find(account.KindUser, name) == nil {
+			a.Add(account.KindUser, "", name)
+		}
+		return nil
+	})
+}
+
+func (m *member) EnsureRole(_ context.Context, name, trustedAccount string) error {
+	return m.change("CreateRole", func(a *AWSAccount) error {
+		if a.Find(account.KindRole, name) == nil {
+			a.AddRole(name, trusting(trustedAccount))
+		}
+		return nil
+	})
+}
+
+func (t *Thing) login() (login account.Login) {
+	if t == nil {
+		return login
+	}
+	for _, key := range t.Keys {
+		login.KeyIDs = append(login.KeyIDs, key.ID)
+	}
+	login.Exists, login.Password = true, t.Password
+	return login
+}
+
+func (m *member) Login(_ context.Context, user string) (account.Login, error) {
+	return within(m, "ListAccessKeys", false, func(a *AWSAccount) (account.Login, error) { return a.Find(account.KindUser, user).login(), nil })
+}
+
+func (m *member) CreateKey(_ context.Context, name string) (accounts.Key, error) {
+	return within(m, "CreateAccessKey", true, func(a *AWSAccount) (none accounts.Key, err error) {
+		switch user := a.Find(account.KindUser, name); {
+		case user == nil:
+			return none, refusal(account.Refused, "NoSuchEntity")
+		case len(user.Keys) >= 2:
+			return none, m.excess(account.Refused, "LimitExceeded", "a third key")
+		default:
+			return a.AddKey(user), nil
+		}
+	})
+}
+
+func (m *member) changeUser(call, name string, run func(*Thing)) error {
+	return m.change(call, func(a *AWSAccount) error {
+		if user := a.Find(account.KindUser, name); user != nil {
+			run(user)
+		}
+		return nil
+	})
+}
+
+func (m *member) DeleteKey(_ context.Context, name, id string) error {
+	return m.changeUser("DeleteAccessKey", name, func(user *Thing) {
+		user.Keys = slices.DeleteFunc(user.Keys, func(key accounts.Key) bool { return key.ID == id })
+	})
+}
+
+func (m *member) DeletePassword(_ context.Context, name string) error {
+	return m.changeUser("DeleteLoginProfile", name, func(user *Thing) { user.Password = false })
+}
+
+func (t *Thing) resource() *pb.AwsResource {
+	return &pb.AwsResource{Kind: t.Kind, Region: t.Region, Id: t.ID, Name: t.Name}
+}
+
+func (m *member) Identities(_ context.Context, accessRole string) (account.Identities, error) {
+	return within(m, "list identities", false, func(a *AWSAccount) (found account.Identities, err error) {
+		for _, t := range a.Things() {
+			if r := t.resource(); slices.Contains(identityKinds, t.Kind) {
+				r.Digest = account.Digest(t.Trust, fmt.Sprint(t.login()))
+				found.All = append(found.All, r)
+			}
+			if t.Kind == account.KindRole && t.Name == accessRole {
+				found.TrustPolicy = t.Trust
+			}
+		}
+		return found, nil
+	})
+}
+
+func (m *member) SetTrustPolicy(_ context.Context, name, policy string) error {
+	return m.change("UpdateAssumeRolePolicy", func(a *AWSAccount) error {
+		role := a.Find(account.KindRole, name)
+		if role == nil {
+			return refusal(account.Refused, "NoSuchEntity")
+		}
+		role.Trust = policy
+		return nil
+	})
+}
+
+func (m *member) Resources(_ context.Context, region string) (account.Resources, error) {
+	return within(m, "list resources", false, func(a *AWSAccount) (found account.Resources, err error) {
+		for _, t := range a.Things() {
+			if t.Region == region && !slices.Contains(identityKinds, t.Kind) {
+				found = append(found, t.resource())
+			}
+		}
+		return found, nil
+	})
+}
+
+func (m *member) Remove(_ context.Context, r *pb.AwsResource) error {
+	return m.change("remove "+r.GetKind(), func(a *AWSAccount) error {
+		t := find(a.Things(), func(t *Thing) bool {
+			return t.Kind == r.GetKind() && (t.ID == r.GetId() || t.Name != "" && t.Name == r.GetName()) && m.past(t.made, m.Listing)
+		})
+		switch {
+		case t == nil || !t.removed.IsZero():
+		case t.Stuck:
+			return refusal(account.Denied, "AccessDenied")
+		case find(a.Things(), func(other *Thing) bool { return other.Kind == holders[t.Kind] && other.Region == t.Region }) != nil:
+			return m.excess(account.Refused, "InUse", "a "+t.Kind+" that is in use")
+		case t.Kind == account.KindInstance:
+			t.removed = m.env.Now().Add(m.Termination)
+		default:
+			a.Delete(t)
+		}
+		return nil
+	})
+}
+
+func (m *member) RunInstance(_ context.Context, region, marker string) (string, error) {
+	return within(m, "RunInstances", true, func(a *AWSAccount) (string, error) {
+		if !strings.HasPrefix(a.optInStatus(region), account.RegionEnabled) {
+			return "", refusal(account.BadCredentials, "AuthFailure")
+		}
+		t := find(a.things, func(t *Thing) bool { return t.marker == marker })
+		if t == nil {
+			t = a.Add(account.KindInstance, region, "")
+			t.marker, t.made = marker, m.env.Now()
+		}
+		return t.ID, nil
+	})
+}
+
+func (m *member) Instances(_ context.Context, region, marker string) ([]accounts.Instance, error) {
+	return within(m, "DescribeInstances", false, func(a *AWSAccount) (found []accounts.Instance, err error) {
+		for _, t := range a.things {
+			if t.marker == marker && t.Region == region && m.past(t.made, m.Listing) {
+				found = append(found, accounts.Instance{ID: t.ID, Ended: !t.removed.IsZero()})
+			}
+		}
+		return found, nil
+	})
+}
+
+func (m *member) verdict(code string) string {
+	if verdict, ok := m.QuotaVerdicts[code]; ok {
+		return verdict
+	}
+	return "APPROVED"
+}
+
+func (m *member) Quota(_ context.Context, region, _, code string) (account.QuotaStatus, error) {
+	const standard, applying = 5, time.Minute
+	return within(m, "GetServiceQuota", false, func(a *AWSAccount) (account.QuotaStatus, error) {
+		status := account.QuotaStatus{Applied: standard, Unknown: m.verdict(code) == ""}
+		for _, q := range a.quotas {
+			if q.region != region || q.code != code {
+				continue
+			}
+			status.Request = account.QuotaRequest{ID: q.id, Status: "PENDING", Value: float64(q.value), Updated: q.asked}
+			if m.past(q.asked, m.Delays.Quota) {
+				status.Request.Status, status.Request.Updated = q.verdict, q.asked.Add(m.Delays.Quota)
+			}
+			if q.verdict == "APPROVED" && m.past(q.asked, m.Delays.Quota+applying) {
+				status.Applied = float64(q.value)
+			}
+		}
+		return status, nil
+	})
+}
+
+func (m *member) RequestQuota(_ context.Context, region, _, code string, value int64) error {
+	const inAccount, inRegion = 20, 2
+	return m.change("RequestServiceQuotaIncrease", func(a *AWSAccount) error {
+		open := slices.DeleteFunc(slices.Clone(a.quotas), func(q quotaRequest) bool { return m.past(q.asked, m.Delays.Quota) })
+		here := slices.DeleteFunc(slices.Clone(open), func(q quotaRequest) bool { return q.region != region })
+		switch {
+		case m.verdict(code) == "":
+			return refusal(account.Refused, "NoSuchResourceException")
+		case slices.ContainsFunc(here, func(q quotaRequest) bool { return q.code == code }):
+			return nil
+		case len(open) >= inAccount || len(here) >= inRegion:
+			return m.excess(account.Refused, "QuotaExceededException", "too many open quota requests")
+		}
+		a.quotas = append(a.quotas, quotaRequest{id: m.newID("request-"), region: region, code: code, verdict: m.verdict(code), value: value, asked: m.env.Now()})
+		return nil
+	})
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/purser/purser/fsm/account"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+func (c *cli) pools() pb.PoolServiceClient { return pb.NewPoolServiceClient(c.conn) }
+
+func (c *cli) poolCommand() *cobra.Command {
+	onPool := func(use, short string, call func(ctx context.Context, name string) (*pb.Pool, error)) *cobra.Command {
+		return &cobra.Command{Use: use, Short: short, Args: needs("a NAME"), RunE: c.client(func(ctx context.Context, args []string) error {
+			pool, err := call(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			return printOne(c.format, pool, showPool)
+		})}
+	}
+	var reason string
+	cmd := &cobra.Command{Use: "pool", Aliases: []string{"pools"}, Short: "Show, pause and resume pools of AWS accounts"}
+	cmd.AddCommand(
+		&cobra.Command{Use: "list", Short: "List pools", Args: needs(), RunE: c.client(c.listPools)},
+		onPool("get NAME", "Show a pool, and what it waits for", func(ctx context.Context, name string) (*pb.Pool, error) {
+			return c.pools().GetPool(ctx, &pb.GetPoolRequest{Id: name})
+		}),
+		reasonFlag(onPool("pause NAME", "Make no more accounts; claims still get those that are ready", func(ctx context.Context, name string) (*pb.Pool, error) {
+			return c.pools().PausePool(ctx, &pb.PausePoolRequest{Id: name, Reason: reason})
+		}), &reason),
+		onPool("resume NAME", "Make accounts again, and end the delay that failures have caused", func(ctx context.Context, name string) (*pb.Pool, error) {
+			return c.pools().ResumePool(ctx, &pb.ResumePoolRequest{Id: name})
+		}),
+	)
+	return cmd
+}
+
+func (c *cli) listPools(ctx context.Context, _ []string) error {
+	header := []string{"NAME", "STATE", "SIZE", "READY", "PROVISIONING", "REUSABLE", "CLAIMED", "FAILED", "WAITING CLAIMS", "NOTES"}
+	list := newList(c.format, header, func(p *pb.Pool) []string {
+		row, l := []string{p.GetId(), p.GetState()}, p.GetLevels()
+		for _, n := range []uint32{p.GetSpec().GetSize(), l.GetReady(), l.GetProvisioning(), l.GetReusable(), l.GetClaimed(), l.GetFailed(), l.GetWaitingClaims()} {
+			row = append(row, fmt.Sprint(n))
+		}
+		if p.GetSpec() == nil {
+			return append(row, "not in the config")
+		}
+		return append(row, cmp.Or(p.GetPauseReason(), p.GetWait().GetReason()))
+	})
+	return printPages(list, func(token string) ([]*pb.Pool, string, error) {
+		response, err := c.pools().ListPools(ctx, &pb.ListPoolsRequest{PageToken: token})
+		return response.GetPools(), response.GetNextPageToken(), err
+	})
+}
+
+func showPool(p *page, pool *pb.Pool) {
+	p.row(fmt.Sprintf("Pool %s is %s.", pool.GetId(), pool.GetState()))
+	p.row()
+	l := pool.GetLevels()
+	if spec := pool.GetSpec(); spec != nil {
+		p.field("Size", fmt.Sprint(spec.GetSize()))
+		p.field("On release", spec.GetOnRelease())
+	} else {
+		p.field("Size", "none, since it has left the config")
+	}
+	p.field("Never claimed", fmt.Sprintf("%d ready, %d provisioning", l.GetReady(), l.GetProvisioning()))
+	p.field("Others", fmt.Sprintf("%d reusable, %d claimed, %d failed or quarantined", l.GetReusable(), l.GetClaimed(), l.GetFailed()))
+	p.field("Waiting claims", fmt.Sprint(l.GetWaitingClaims()))
+	showWaiting(p, pool.GetWait())
+	if pool.GetState() == string(account.PoolPaused) {
+		p.section("It makes no account: " + cmp.Or(pool.GetPauseReason(), "no reason was given"))
+		p.row("To let it: purser pool resume " + pool.GetId())
+	}
+}

@@ -1,0 +1,283 @@
+package account
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/purser/purser/fsm"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// apply also holds the rules that keep a tenant safe, so that no log can break them and still replay.
+func apply(a *pb.Account, r *pb.Record) (*pb.Account, error) {
+	if a == nil {
+		return begin(r)
+	}
+	before := a.GetWait()
+	if a.Wait = fsm.WaitAfter(r, a.GetUpdateTime()); a.Wait == nil {
+		a.UpdateTime, a.WaitTime = r.GetTime(), nil
+	} else if before.GetReason() != a.GetWait().GetReason() {
+		a.WaitTime = r.GetTime()
+	}
+	err := cmp.Or(applyProvisioning(a, r), applyTenancy(a, r), applyEnding(a, r))
+	applySteering(a, r)
+	applyConditions(a, r)
+	if a.GetState() != r.GetToState() {
+		a.State, a.StateTime, a.Upstream.State = r.GetToState(), r.GetTime(), nil
+		a.Problem, a.CloseAsked = r.GetAccount().GetProblem(), false
+	}
+	if !Live(a) {
+		a.Paused, a.PauseReason, a.PauseTime = false, "", nil
+	}
+	return a, err
+}
+
+func begin(r *pb.Record) (*pb.Account, error) {
+	a := proto.CloneOf(r.GetAccount().GetAccount())
+	if a.GetUpstream() == nil || Machine.Stream(a.GetId()) != r.GetStream() {
+		return nil, errors.New("it does not hold this account")
+	}
+	a.State, a.FirstSeq = r.GetToState(), r.GetSeq()
+	a.CreateTime, a.UpdateTime, a.StateTime = r.GetTime(), r.GetTime(), r.GetTime()
+	if verbOf(r.GetEvent()) == eventImport && Live(a) {
+		a.Paused, a.PauseReason, a.PauseTime = true, "imported", r.GetTime()
+	}
+	if claimed(a) && a.GetTenancy() == nil || in(a, Claimed) && !claimed(a) {
+		return nil, errors.New("its claim is not whole")
+	}
+	if claimed(a) && !a.GetSts() && (!a.GetTenancy().GetImported() || a.GetRotateCredentials()) {
+		a.Tenancy.KeyRound = keyRound(r)
+	}
+	return a, nil
+}
+
+// keyRound differs for each request, also from those that a restore has lost.
+func keyRound(r *pb.Record) string {
+	return fmt.Sprintf("%d.%d", r.GetStreamVersion(), r.GetTime().AsTime().UnixMicro())
+}
+
+func applyProvisioning(a *pb.Account, r *pb.Record) error {
+	switch e := r.GetAccount(); r.GetEvent() {
+	case eventIntendCreate:
+		if creationUnknown(a) || a.GetAwsAccountId() != "" {
+			return errors.New("an earlier call has made an account, or may have")
+		}
+		a.Email, creationOf(a).AttemptTime = e.GetEmail(), r.GetTime()
+	case eventCreate:
+		c := creationOf(a)
+		c.RequestId, c.AttemptTime = e.GetRequestId(), cmp.Or(c.GetAttemptTime(), r.GetTime())
+	case eventMiss:
+		miss(creationOf(a), r)
+	case eventAdopt, eventFind:
+		if id := a.GetAwsAccountId(); e.GetAwsAccountId() == "" || id != "" && id != e.GetAwsAccountId() {
+			return errors.New("it names no AWS account, or a second one")
+		}
+		a.AwsAccountId, a.Creation = e.GetAwsAccountId(), nil
+	case eventOptIn, eventUpdateRegions:
+		a.OptInRegions = merge(a.GetOptInRegions(), e.GetOptInRegions(), (*pb.RegionRequest).GetRegion)
+	case eventInitialize:
+		a.Regions, a.IamUser = e.GetRegions(), e.GetIamUser()
+	case eventInitializeRegion:
+		a.InitializedRegions = append(a.InitializedRegions, e.GetRegions()...)
+	case eventIntendCase:
+		a.CaseAttemptTime = r.GetTime()
+	case eventOpenCase:
+		a.SupportCaseId, a.CaseAttemptTime = e.GetSupportCaseId(), nil
+	case eventResolveCase:
+		a.SupportCaseResolved = true
+	case eventVerify, eventUpdateQuotas:
+		a.Quotas = merge(a.GetQuotas(), e.GetQuotas(), quotaName)
+	case eventWaive:
+		for _, q := range a.GetQuotas() {
+			if q.GetCode() == e.GetQuotaCode() && q.GetStatus() != QuotaCompleted {
+				q.WaivedBy, q.Waiver = r.GetActor().GetName(), e.GetReason()
+			}
+		}
+	case eventReady:
+		if claimed(a) || slices.ContainsFunc(a.GetQuotas(), quotaOpen) || slices.ContainsFunc(a.GetQuotas(), quotaDenied) {
+			return errors.New("it is claimed, or a quota is open or denied")
+		}
+	}
+	return nil
+}
+
+func creationOf(a *pb.Account) *pb.AccountCreation {
+	a.Creation = cmp.Or(a.GetCreation(), &pb.AccountCreation{})
+	return a.Creation
+}
+
+func miss(c *pb.AccountCreation, r *pb.Record) {
+	const firstPause, longestPause = 5 * time.Second, time.Hour
+	c.RetryTime = timestamppb.New(r.GetTime().AsTime().Add(doubled(firstPause, c.GetMisses(), longestPause)))
+	c.AttemptTime, c.RequestId, c.Reason = nil, "", r.GetAccount().GetReason()
+	if c.Misses++; r.GetAccount().GetFault() {
+		c.Faults++
+	}
+}
+
+func doubled(d time.Duration, times uint32, limit time.Duration) time.Duration {
+	return min(d<<min(times, 16), limit)
+}
+
+// merge replaces the items that have the key of an update, and appends the other updates.
+func merge[T proto.Message](items, updates []T, key func(T) string) []T {
+	for _, update := range updates {
+		update = proto.CloneOf(update)
+		if i := slices.IndexFunc(items, func(item T) bool { return key(item) == key(update) }); i >= 0 {
+			items[i] = update
+		} else {
+			items = append(items, update)
+		}
+	}
+	return items
+}
+
+func applyTenancy(a *pb.Account, r *pb.Record) error {
+	e, t := r.GetAccount(), a.GetTenancy()
+	switch r.GetEvent() {
+	case eventBind:
+		return bind(a, r)
+	case eventRotateConsole:
+		a.RotateConsoleCredentials = true
+	case eventRemovePassword:
+		a.RotateConsoleCredentials = false
+	case eventRemoveKeys:
+		a.OldKeys, a.RotateCredentials = false, false
+	case eventRepair:
+		a.IamUser = e.GetIamUser()
+	case eventHandOver, eventTakeStock, eventTag, eventMove, eventStoreKey, eventUnbind, eventRotate, eventSupply, eventRelease, eventUnlink, eventSweep, eventFindClean:
+		if t == nil {
+			return errors.New("the account has no claim")
+		}
+		return applyToTenancy(a, t, r)
+	}
+	return nil
+}
+
+func bind(a *pb.Account, r *pb.Record) error {
+	to := r.GetAccount().GetAccount()
+	switch {
+	case !Available(a):
+		return errors.New("the account is not available")
+	case to.GetClaim() == "" || to.GetLegalEntity() == "" || to.GetTenancy().GetTag() == "":
+		return errors.New("its claim is not whole")
+	case EverClaimed(a) && a.GetLegalEntity() != to.GetLegalEntity():
+		return errors.New("the account belongs to another legal entity")
+	}
+	a.Tenancy = &pb.Tenancy{Tag: to.GetTenancy().GetTag(), Access: to.GetTenancy().GetAccess(), First: !EverClaimed(a), KeyRound: keyRound(r)}
+	a.Claim, a.LegalEntity = to.GetClaim(), to.GetLegalEntity()
+	a.Upstream.Claimed, a.Upstream.ClaimLink, a.Upstream.ClaimLinkNamespace = true, to.GetClaim(), to.GetUpstream().GetClaimLinkNamespace()
+	return nil
+}
+
+func applyToTenancy(a *pb.Account, t *pb.Tenancy, r *pb.Record) error {
+	switch e := r.GetAccount(); r.GetEvent() {
+	case eventTakeStock:
+		t.Baseline = proto.CloneOf(e.GetBaseline())
+	case eventTag:
+		t.Tagged = true
+	case eventMove:
+		t.OrganizationalUnit = e.GetOrganizationalUnit()
+	case eventStoreKey:
+		if !t.GetTagged() && !Customer(a) {
+			return errors.New("the account is not tagged with its claim")
+		}
+		t.KeyId, t.KeyRound, a.IamUser, a.RotateCredentials = e.GetKeyId(), "", e.GetIamUser(), false
+	case eventRotate:
+		t.KeyRound, a.RotateCredentials = keyRound(r), true
+	case eventSupply:
+		t.Access = e.GetAccess()
+	case eventUnbind:
+		if t.GetFirst() || e.GetLegalEntity() != "" {
+			a.LegalEntity = e.GetLegalEntity()
+		}
+		fallthrough
+	case eventUnlink:
+		a.Tenancy = nil
+		unclaim(a)
+	case eventRelease:
+		if Customer(a) || a.GetAwsAccountId() == "" {
+			return errors.New("only an account of the organisation is cleaned")
+		}
+	case eventSweep:
+		if !t.GetTagged() || t.GetBaseline() == nil {
+			return errors.New("the account is not tagged with its claim, or has no baseline")
+		}
+		t.Sweeps, t.SweepDigest = t.GetSweeps()+1, e.GetDigest()
+	case eventFindClean:
+		t.Clean = true
+	}
+	return nil
+}
+
+func unclaim(a *pb.Account) {
+	a.Claim, a.Upstream.Claimed, a.Upstream.ClaimLink, a.Upstream.ClaimLinkNamespace = "", false, "", ""
+}
+
+func applyEnding(a *pb.Account, r *pb.Record) error {
+	switch r.GetEvent() {
+	case eventReuse:
+		if !a.GetTenancy().GetClean() {
+			return errors.New("no listing has found the account clean")
+		}
+		a.Tenancy, a.Reused, a.OldKeys, a.RotateCredentials, a.RotateConsoleCredentials = nil, true, false, false, false
+		unclaim(a)
+	case eventQuarantine, eventFinishDelete:
+		unclaim(a)
+	case eventClose:
+		if claimed(a) || Customer(a) || a.GetAwsAccountId() == "" {
+			return errors.New("it is claimed, a customer's, or not known to exist")
+		}
+	case eventIntendClose:
+		a.CloseAsked = true
+	case eventDelete:
+		if claimed(a) && !Customer(a) || creationUnknown(a) {
+			return errors.New("it is claimed, or the outcome of its creation is not known")
+		}
+		a.Forget = r.GetAccount().GetForget()
+	}
+	return nil
+}
+
+func applySteering(a *pb.Account, r *pb.Record) {
+	switch verbOf(r.GetEvent()) {
+	case eventPause:
+		a.Paused, a.PauseReason, a.PauseTime = true, r.GetAccount().GetReason(), cmp.Or(a.GetPauseTime(), r.GetTime())
+	case eventResume:
+		if a.GetPaused() {
+			worked := max(0, a.GetPauseTime().AsTime().Sub(a.GetStateTime().AsTime()))
+			a.StateTime = timestamppb.New(r.GetTime().AsTime().Add(-worked))
+		}
+		a.Paused, a.PauseReason, a.PauseTime = false, "", nil
+	case eventRetry:
+		retry(a)
+	}
+}
+
+func retry(a *pb.Account) {
+	if c := a.GetCreation(); c != nil {
+		c.Misses, c.Faults, c.RetryTime = 0, 0, nil
+	}
+	for _, q := range a.GetQuotas() {
+		if quotaDenied(q) {
+			q.Status, q.Detail, q.Asked = ToDo, "", false
+		}
+	}
+	t := a.GetTenancy()
+	if t == nil {
+		return
+	}
+	t.Sweeps, t.SweepDigest = 0, ""
+	if p := a.GetProblem(); p.GetKind() == needsJudgement { // what the person has left may stay
+		t.Baseline = &pb.Baseline{
+			Identities:  merge(t.GetBaseline().GetIdentities(), p.GetResources(), resourceKey),
+			TrustPolicy: t.GetBaseline().GetTrustPolicy(),
+		}
+	}
+}

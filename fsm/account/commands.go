@@ -1,0 +1,138 @@
+package account
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/purser/purser/fsm"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Each command returns its records, or why it is refused. One that has nothing to change returns neither.
+
+func refuseEnded(a *pb.Account) error {
+	if Live(a) {
+		return nil
+	}
+	return fmt.Errorf("it is %s, and nothing can follow that", a.GetState())
+}
+
+func refuseInUse(a *pb.Account) error {
+	switch {
+	case in(a, Cleaning):
+		return errors.New("it is being cleaned: wait until that has ended")
+	case claimed(a):
+		return fmt.Errorf("claim %s holds it: first run purser claim release %s", a.GetClaim(), a.GetClaim())
+	case creationUnknown(a) && in(a, Failed):
+		return errors.New("AWS may or may not have made it: retry it, so that Purser finds out")
+	case creationUnknown(a):
+		return errors.New("AWS may or may not have made it: wait until Purser has found out")
+	}
+	return refuseEnded(a)
+}
+
+func one(a *pb.Account, name string, payload *pb.AccountEvent) ([]*pb.Record, error) {
+	return []*pb.Record{event(a, name, payload)}, nil
+}
+
+// Pause stops all work on an account.
+func Pause(a *pb.Account, reason string) ([]*pb.Record, error) {
+	if !Live(a) || a.GetPaused() {
+		return nil, refuseEnded(a)
+	}
+	return one(a, eventPause, &pb.AccountEvent{Reason: reason})
+}
+
+// Resume undoes Pause.
+func Resume(a *pb.Account) ([]*pb.Record, error) {
+	if !a.GetPaused() {
+		return nil, nil
+	}
+	return one(a, eventResume, nil)
+}
+
+// Retry returns an account to the step that failed. c is its claim, or nil.
+func Retry(a *pb.Account, c *pb.Claim) ([]*pb.Record, error) {
+	if !in(a, Failed, Quarantined) {
+		return nil, fmt.Errorf("it is %s, and only a Failed or Quarantined account can be retried", a.GetState())
+	}
+	return append([]*pb.Record{event(a, toward(eventRetry, fsm.State(a.GetProblem().GetStep())), nil)}, ifClaimIs(c, Failed, eventRetry, nil)...), nil
+}
+
+// Waive lets an account go on without a quota. If nothing else has failed it, it does so at once.
+func Waive(a *pb.Account, c *pb.Claim, code, reason string) ([]*pb.Record, error) {
+	blocking := only(a.GetQuotas(), func(q *pb.Quota) bool { return quotaOpen(q) || quotaDenied(q) })
+	isIt := func(q *pb.Quota) bool { return q.GetCode() == code }
+	switch {
+	case !slices.ContainsFunc(blocking, isIt) && slices.ContainsFunc(a.GetQuotas(), func(q *pb.Quota) bool { return isIt(q) && q.GetWaiver() != "" }):
+		return nil, nil
+	case !in(a, PendingVerification, Failed) || len(blocking) == 0:
+		return nil, fmt.Errorf("it is %s, and no quota holds it up", a.GetState())
+	case !slices.ContainsFunc(blocking, isIt):
+		return nil, fmt.Errorf("quota %.32q does not hold it up: %s does", code, listOf(blocking, quotaName))
+	}
+	records, _ := one(a, eventWaive, &pb.AccountEvent{QuotaCode: code, Reason: reason})
+	denied := only(blocking, quotaDenied)
+	if in(a, Failed) && a.GetProblem().GetStep() == string(PendingVerification) && len(denied) > 0 && len(only(denied, isIt)) == len(denied) {
+		retry, err := Retry(a, c)
+		return append(records, retry...), err
+	}
+	return records, nil
+}
+
+// Rotate replaces the key in the claim's Secret, or with console removes the admin user's password.
+func Rotate(a *pb.Account, console bool) ([]*pb.Record, error) {
+	switch {
+	case a.GetSts():
+		return nil, errors.New("it is in STS mode, and has no key and no user")
+	case console && (in(a, Claimed) || in(a, Ready) && !Customer(a)):
+		return one(a, eventRotateConsole, nil)
+	case !in(a, Claimed):
+		return nil, fmt.Errorf("it is %s, so there is no claim's Secret to store a key in", a.GetState())
+	case a.GetTenancy().GetAccess().GetSecret() == "":
+		return nil, errors.New("its claim's Secret is not known: import the account again, with its AccountClaim in the same file")
+	}
+	return one(a, eventRotate, nil)
+}
+
+// Close closes an account in AWS. s may be nil.
+func Close(a *pb.Account, s *Settings, reason string) ([]*pb.Record, error) {
+	if in(a, Closing, Closed) {
+		return nil, nil
+	}
+	switch err := refuseInUse(a); {
+	case Customer(a):
+		return nil, errors.New("it is a customer's own account, which Purser never closes")
+	case err != nil:
+		return nil, err
+	case protected(a, s):
+		return nil, errProtected
+	case a.GetAwsAccountId() == "":
+		return nil, errors.New("AWS has not made it: delete it instead")
+	case !in(a, Ready, Quarantined, Failed):
+		return nil, fmt.Errorf("it is %s, and only a Ready, Quarantined or Failed account can be closed", a.GetState())
+	}
+	return one(a, eventClose, &pb.AccountEvent{Reason: reason})
+}
+
+// Delete removes Purser's IAM objects, or with forget nothing, and leaves the account open. s may be nil.
+func Delete(a *pb.Account, s *Settings, reason string, forget bool) ([]*pb.Record, error) {
+	switch err := refuseInUse(a); {
+	case in(a, Deleted) || in(a, Deleting) && (a.GetForget() || !forget):
+		return nil, nil
+	case err != nil && !in(a, Deleting):
+		return nil, err
+	case a.GetCloseAsked():
+		return nil, errors.New("AWS may be closing it already")
+	case protected(a, s) && !forget:
+		return nil, fmt.Errorf("%w, or add --forget to change nothing in it", errProtected)
+	}
+	return one(a, eventDelete, &pb.AccountEvent{Reason: reason, Forget: forget})
+}
+
+var errProtected = errors.New("it is in aws.protectedAccounts: take it out of that list")
+
+func protected(a *pb.Account, s *Settings) bool {
+	return s != nil && slices.Contains(s.Protected, a.GetAwsAccountId())
+}

@@ -1,0 +1,211 @@
+package account
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/purser/purser/fsm"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+const (
+	// How long an error must last to count. A new account can deny its own role for minutes.
+	newAccountGrace = 10 * time.Minute
+	provisionGrace  = 2 * time.Minute
+	removalGrace    = 30 * time.Second
+	// onlyAWake is for a wait that no look can end.
+	onlyAWake = 24 * time.Hour
+)
+
+var timeouts = map[fsm.State]time.Duration{Creating: 25 * time.Minute, InitializingRegions: 51 * time.Minute}
+
+// decider is one decision under way. A rule returns nil if it has nothing to do.
+type decider struct {
+	Observation
+	a   *pb.Account
+	now time.Time
+}
+
+// Decide returns what an account should do next. An effect that is a Look asks for more to observe.
+func Decide(a *pb.Account, o Observation, now time.Time) *fsm.Decision {
+	d := &decider{Observation: o, a: a, now: now}
+	if Settled(a) {
+		return &fsm.Decision{}
+	}
+	if in(a, Deleting) && a.GetForget() {
+		return d.deleted()
+	}
+	if o.Settings == nil {
+		return d.stall("NotConfigured", "the server's config has no aws section: add one, and start the server again")
+	}
+	decision := fsm.First(d.startDeleting, d.lastingError, d.failedLook, d.work, func() *fsm.Decision { return &fsm.Decision{} })
+	if _, looking := decision.Effect.(Look); decision.Wait != nil || decision.Effect != nil && !looking && o.Last.Err != nil {
+		if late := d.timeout(decision); late != nil {
+			return late
+		}
+	}
+	return decision
+}
+
+// Settled reports whether an account has nothing to do, and so causes no look and no event.
+func Settled(a *pb.Account) bool {
+	switch {
+	case !Live(a) || a.GetPaused():
+		return true
+	case dueForDeletion(a):
+		return false
+	case in(a, Ready):
+		return Customer(a) || !needsUpkeep(a)
+	case in(a, Claimed):
+		t := a.GetTenancy()
+		return a.GetSts() || (t.GetTagged() || Customer(a)) && t.GetKeyRound() == "" && !a.GetRotateConsoleCredentials()
+	default:
+		return in(a, Failed, Quarantined)
+	}
+}
+
+func (d *decider) work() *fsm.Decision {
+	switch fsm.State(d.a.GetState()) {
+	case Requested:
+		return d.create()
+	case Creating:
+		return fsm.First(d.pollCreation, d.startOptIn, d.setUp)
+	case OptingInRegions:
+		return d.optIn()
+	case OptInRegionsEnabled:
+		return d.setUp()
+	case InitializingRegions:
+		return d.initializeRegions()
+	case PendingVerification:
+		return d.verify()
+	case Ready:
+		return d.upkeep()
+	case Claimed:
+		return d.serveClaim()
+	case Cleaning:
+		return d.clean()
+	case Closing:
+		return d.close()
+	case Deleting:
+		return d.delete()
+	}
+	return nil
+}
+
+// see returns the answer to a look, or the decision to take it.
+func see[R fsm.Result](d *decider, look Look) (R, *fsm.Decision) {
+	answer, ok := d.Seen[look].(R)
+	if !ok {
+		return answer, fsm.Do(look)
+	}
+	return answer, nil
+}
+
+// ran reports whether the step before ran this effect, whatever came of it.
+func (d *decider) ran(effect fsm.Effect) bool {
+	return d.Last.Effect != nil && d.Last.Effect.String() == effect.String()
+}
+
+// then runs an effect, and records the event once it has succeeded.
+func (d *decider) then(effect fsm.Effect, name string, payload func(answer Text) *pb.AccountEvent) *fsm.Decision {
+	if !d.ran(effect) || d.Last.Err != nil {
+		return fsm.Do(effect)
+	}
+	answer, _ := d.Last.Result.(Text)
+	return d.emit(name, payload(answer))
+}
+
+func bare(Text) *pb.AccountEvent { return nil }
+
+func (d *decider) emit(name string, payload *pb.AccountEvent, more ...*pb.Record) *fsm.Decision {
+	return fsm.Emit(append([]*pb.Record{event(d.a, name, payload)}, more...)...)
+}
+
+// stall is a wait that only a person can end.
+func (d *decider) stall(reason, message string) *fsm.Decision {
+	return fsm.Await(reason, message).Until(d.now.Add(onlyAWake))
+}
+
+func (d *decider) lastError() string { return fmt.Sprintf("cannot %s: %v", d.Last.Effect, d.Last.Err) }
+
+func (d *decider) failedLook() *fsm.Decision {
+	if _, look := d.Last.Effect.(Look); !look || d.Last.Err == nil {
+		return nil
+	}
+	return fsm.Await(fsm.ReasonOf(d.Last.Err), d.lastError())
+}
+
+// waited reports whether the log has had a wait for this reason for so long.
+func (d *decider) waited(reason string, long time.Duration) bool {
+	return d.a.GetWait().GetReason() == reason && d.now.Sub(d.a.GetWaitTime().AsTime()) >= long
+}
+
+func (d *decider) lasted(long time.Duration) bool {
+	return classOf(d.Last.Err) == Guarded || d.waited(fsm.ReasonOf(d.Last.Err), long)
+}
+
+// lastingError gives up on an error that will not pass by itself.
+func (d *decider) lastingError() *fsm.Decision {
+	err, class := d.Last.Err, classOf(d.Last.Err)
+	switch {
+	case err == nil || transient(err) || HasCode(err, fullQuotas...):
+		return nil
+	case in(d.a, provisioning...):
+		grace := provisionGrace
+		if class == Denied || class == BadCredentials && !Customer(d.a) {
+			grace = newAccountGrace
+		}
+		if d.lasted(grace) {
+			return d.fail(failureKind(err), d.lastError())
+		}
+	case class == "" || class == BadCredentials && !Customer(d.a):
+		// Kubernetes, or Purser's own credentials: that is not the account's fault.
+	case in(d.a, Claimed):
+		if d.Last.Effect == fsm.Effect(Look{At: AtIdentities}) && d.lasted(provisionGrace) {
+			return d.unbind(quarantineKind(d.Last), d.lastError(), "")
+		}
+	case d.lasted(removalGrace):
+		removal, _ := d.Last.Effect.(Remove)
+		return d.quarantine(quarantineKind(d.Last), d.lastError(), removal.Resources)
+	}
+	return nil
+}
+
+func quarantineKind(last fsm.Outcome) string {
+	if classOf(last.Err) == Guarded {
+		return guarded
+	}
+	if _, look := last.Effect.(Look); look {
+		return unreachable
+	}
+	return willNotGo
+}
+
+// timeout is asked only when there is no progress to make, so that downtime alone fails nothing.
+func (d *decider) timeout(stuck *fsm.Decision) *fsm.Decision {
+	limit := timeouts[fsm.State(d.a.GetState())]
+	if limit == 0 || d.now.Sub(d.a.GetStateTime().AsTime()) < limit {
+		return nil
+	}
+	why := stuck.Wait.GetMessage()
+	if stuck.Wait == nil {
+		why = d.lastError()
+	}
+	return d.fail(creationFailed, fmt.Sprintf("it has been %s for %.0f minutes: %s", d.a.GetState(), limit.Minutes(), why))
+}
+
+func (d *decider) problem(kind, message string) *pb.AccountProblem {
+	return &pb.AccountProblem{Kind: kind, Message: message, Step: d.a.GetState()}
+}
+
+func (d *decider) fail(kind, message string) *fsm.Decision {
+	return d.emit(eventFail, &pb.AccountEvent{Problem: d.problem(kind, message)}, append(d.tellPool(eventNoteFailure), failClaim(d.Claim, message)...)...)
+}
+
+// tellPool lets a pool slow down, or speed up again.
+func (d *decider) tellPool(name string) []*pb.Record {
+	if d.Pool == nil || Customer(d.a) || name == eventNoteSuccess && d.Pool.GetFailures() == 0 {
+		return nil
+	}
+	return []*pb.Record{poolEvent(d.Pool.GetId(), name, &pb.PoolEvent{Account: d.a.GetId()})}
+}

@@ -1,0 +1,120 @@
+package account
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/purser/purser/fsm"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// UserIDLabel is the label that holds an account's iam_user_id in the Account format.
+const UserIDLabel = "iamUserId"
+
+// StateOfImport returns the state of an account with this status.state, and whether that is a known one.
+// Work that another Purser had under way is set aside for a person.
+func StateOfImport(upstream string, isClaimed bool) (fsm.State, bool) {
+	switch state := fsm.State(upstream); {
+	case upstream == "" || upstream == conditionPending:
+		return Requested, true
+	case slices.Contains(FailureKinds(), upstream):
+		return Failed, true
+	case state != Requested && slices.Contains(provisioning, state):
+		return state, true
+	case !slices.Contains([]fsm.State{Ready, Cleaning, Quarantined, Closing, Closed, Deleting}, state):
+		return fsm.None, false
+	case isClaimed:
+		return Claimed, true
+	case state == Ready || state == Closed:
+		return state, true
+	}
+	return Quarantined, true
+}
+
+// StateOfExport returns an account's status.state. One that upstream lacks keeps its name.
+func StateOfExport(a *pb.Account) string {
+	switch {
+	case a.GetUpstream().State != nil:
+		return a.GetUpstream().GetState()
+	case in(a, Requested):
+		return ""
+	case in(a, Claimed):
+		return string(Ready)
+	case in(a, Failed):
+		return a.GetProblem().GetKind()
+	}
+	return a.GetState()
+}
+
+// Import returns the records of an account that was read from the Account format, and of its claim.
+// The account has its state and its claim's id. access may be nil, and token is one that was never used.
+func Import(a *pb.Account, access *pb.ClaimAccess, token string) []*pb.Record {
+	a = proto.CloneOf(a)
+	a.Problem = importedProblem(a)
+	a.OldKeys = EverClaimed(a) && !claimed(a) && !Customer(a) && Live(a)
+	if claimed(a) || a.GetProblem().GetStep() == string(Cleaning) {
+		a.Tenancy = &pb.Tenancy{Tag: claimTag(cmp.Or(a.GetClaim(), a.GetId()), token), Imported: true, Access: access}
+	}
+	records := []*pb.Record{event(a, toward(eventImport, fsm.State(a.GetState())), &pb.AccountEvent{Account: a})}
+	if !claimed(a) {
+		return records
+	}
+	c := &pb.Claim{Id: a.GetClaim(), Account: a.GetId(), AwsAccountId: a.GetAwsAccountId(), LegalEntity: a.GetLegalEntity(), Access: access, Byoc: Customer(a), Imported: true}
+	if !Customer(a) {
+		c.Pool = PoolOf(a)
+	}
+	records = append(records, claimEvent(c, eventImport, &pb.ClaimEvent{Claim: c}))
+	switch bound := (&pb.Claim{Id: c.GetId(), State: string(Bound)}); {
+	case in(a, Claimed):
+		return append(records, deliverClaim(bound, a)...)
+	case in(a, Failed):
+		return append(records, failClaim(bound, a.GetProblem().GetMessage())...)
+	}
+	return records
+}
+
+// NoteImport returns the record that must be committed with an import, so that no two take one AWS id.
+func NoteImport(ids []string) *pb.Record {
+	return organizationEvent(eventImport, &pb.OrganizationEvent{Count: count(ids)})
+}
+
+// Supply returns the records that give an imported claim what its AccountClaim says, if it lacks that.
+func Supply(a *pb.Account, c *pb.Claim, access *pb.ClaimAccess) []*pb.Record {
+	if t := a.GetTenancy(); access == nil || !t.GetImported() || t.GetAccess() != nil || !claimed(a) || a.GetClaim() != c.GetId() || !in(a, withClaim...) {
+		return nil
+	}
+	return []*pb.Record{event(a, eventSupply, &pb.AccountEvent{Access: access}), claimEvent(c, eventSupply, &pb.ClaimEvent{Access: access})}
+}
+
+func importedProblem(a *pb.Account) *pb.AccountProblem {
+	upstream := a.GetUpstream().GetState()
+	switch {
+	case in(a, Quarantined):
+		step := fsm.State(upstream)
+		if Customer(a) {
+			step = Deleting
+		} else if step == Quarantined {
+			step = Cleaning
+		}
+		return &pb.AccountProblem{Kind: importedAside, Message: "it was " + upstream + " when it was exported", Step: string(step)}
+	case in(a, Failed):
+		message := conditions{account: a}.find(upstream).GetMessage()
+		return &pb.AccountProblem{Kind: upstream, Message: cmp.Or(message, "it had failed before it was imported"), Step: string(failedStep(a))}
+	}
+	return nil
+}
+
+// failedStep guesses on the safe side, since the format does not say.
+func failedStep(a *pb.Account) fsm.State {
+	switch {
+	case a.GetAwsAccountId() == "":
+		return Requested
+	case EverClaimed(a) && !claimed(a) && !Customer(a):
+		return Cleaning
+	case len(a.GetQuotas()) > 0 || a.GetSupportCaseId() != "":
+		return PendingVerification
+	}
+	return Creating
+}

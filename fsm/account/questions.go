@@ -1,0 +1,124 @@
+package account
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/purser/purser/fsm"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Lists, matching and pool size all ask the questions of this file.
+
+const poolKind = "AccountPool"
+
+// Live reports whether the account is neither closed nor deleted.
+func Live(a *pb.Account) bool { return a != nil && !Machine.Final(fsm.State(a.GetState())) }
+
+// Customer reports whether the account is a customer's own, which Purser never cleans or closes.
+func Customer(a *pb.Account) bool { return a.GetByoc() || a.GetSts() }
+
+// EverClaimed reports whether the account belongs to a legal entity.
+func EverClaimed(a *pb.Account) bool { return a.GetLegalEntity() != "" || a.GetReused() }
+
+func claimed(a *pb.Account) bool { return a.GetClaim() != "" }
+
+func neverClaimed(a *pb.Account) bool { return !claimed(a) && !EverClaimed(a) }
+
+func pendingDeletion(a *pb.Account) bool { return a.GetDeletionTime() != nil || in(a, Deleting) }
+
+// PoolOf returns the pool that the account is in, or "".
+func PoolOf(a *pb.Account) string {
+	owners := a.GetUpstream().GetOwners()
+	if i := slices.IndexFunc(owners, func(o *pb.OwnerReference) bool { return o.GetKind() == poolKind }); i >= 0 {
+		return cmp.Or(a.GetPool(), owners[i].GetName())
+	}
+	if len(owners) > 0 {
+		return ""
+	}
+	return a.GetPool()
+}
+
+func missingIAMUser(a *pb.Account) bool {
+	return in(a, Ready) && a.GetReused() && !claimed(a) && !Customer(a) && a.GetIamUser() == "" && a.GetUpstream().GetIamUserSecret() == ""
+}
+
+func needsUpkeep(a *pb.Account) bool {
+	return a.GetOldKeys() || a.GetRotateCredentials() || a.GetRotateConsoleCredentials() || missingIAMUser(a)
+}
+
+// Available reports whether a claim of the account's pool, and of its legal entity if it has one, can have it now.
+func Available(a *pb.Account) bool {
+	return in(a, Ready) && !a.GetPaused() && !claimed(a) && !Customer(a) && !pendingDeletion(a) && !needsUpkeep(a) && PoolOf(a) != "" &&
+		(a.GetLegalEntity() != "" || !a.GetReused()) // one that has lost its entity belongs to someone unknown
+}
+
+// Level returns the count of a pool's levels that the account adds to, or nil.
+func Level(levels *pb.PoolLevels, a *pb.Account) *uint32 {
+	switch {
+	case !Live(a) || Customer(a) || in(a, Closing, Deleting):
+		return nil
+	case in(a, Failed, Quarantined):
+		return &levels.Failed
+	case claimed(a) || in(a, Cleaning):
+		return &levels.Claimed
+	case pendingDeletion(a):
+		return nil
+	case neverClaimed(a) && in(a, Ready):
+		return &levels.Ready
+	case neverClaimed(a):
+		return &levels.Provisioning
+	case in(a, Ready):
+		return &levels.Reusable
+	}
+	return nil
+}
+
+// Unborn reports whether the account does not exist in AWS as far as the log knows, and may come to.
+func Unborn(a *pb.Account) bool {
+	return Live(a) && a.GetAwsAccountId() == "" && (in(a, Requested, Creating) || creationUnknown(a))
+}
+
+func creationUnknown(a *pb.Account) bool { return a.GetCreation().GetAttemptTime() != nil }
+
+// BeingClosed reports whether the account takes one of AWS's places for closings.
+func BeingClosed(a *pb.Account) bool { return in(a, Closing) && a.GetCloseAsked() && !a.GetPaused() }
+
+// Matches reports whether the account passes each field of the filter that is set.
+func Matches(a *pb.Account, f *pb.AccountFilter) bool {
+	if f == nil {
+		return true
+	}
+	same := func(want, got string) bool { return want == "" || want == got }
+	is := func(want *bool, got bool) bool { return want == nil || *want == got }
+	return same(f.GetState(), a.GetState()) && same(f.GetPool(), PoolOf(a)) && same(f.GetLegalEntity(), a.GetLegalEntity()) &&
+		is(f.Failed, in(a, Failed)) &&
+		is(f.Progressing, in(a, Creating, InitializingRegions, PendingVerification)) &&
+		is(f.Claimed, claimed(a)) &&
+		is(f.EverClaimed, EverClaimed(a)) &&
+		is(f.NeverClaimed, neverClaimed(a)) &&
+		is(f.Reused, a.GetReused()) &&
+		is(f.Byoc, a.GetByoc()) &&
+		is(f.Sts, a.GetSts()) &&
+		is(f.PendingDeletion, pendingDeletion(a) && Live(a)) &&
+		is(f.InPool, PoolOf(a) != "") &&
+		is(f.OpenQuotaRequests, slices.ContainsFunc(a.GetQuotas(), quotaOpen)) &&
+		is(f.OpenRegionRequests, slices.ContainsFunc(a.GetOptInRegions(), regionOpen)) &&
+		is(f.MissingIamUser, missingIAMUser(a)) &&
+		is(f.Paused, a.GetPaused())
+}
+
+// AdminUser returns the name of the IAM user whose key a tenant gets. It is
+// aws-account-operator's name, so that an imported account keeps its user.
+func AdminUser(a *pb.Account) string {
+	return strings.TrimSuffix("osdManagedAdmin-"+a.GetIamUserId(), "-")
+}
+
+// AccessRole returns the name of the role through which Purser reaches an account that is not in STS mode.
+func AccessRole(a *pb.Account) string {
+	if a.GetByoc() {
+		return strings.TrimSuffix("ManagedOpenShift-Support-"+a.GetIamUserId(), "-")
+	}
+	return "OrganizationAccountAccessRole"
+}

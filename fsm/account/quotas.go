@@ -1,0 +1,150 @@
+package account
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/purser/purser/fsm"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// The statuses of a quota request, besides ToDo and ManualAction.
+const (
+	QuotaInProgress = "IN_PROGRESS"
+	QuotaCompleted  = "COMPLETED"
+	QuotaDenied     = "DENIED"
+)
+
+const (
+	// AllRegions stands for each region in a wanted quota.
+	AllRegions = "default"
+	// GlobalQuota is the one code that has no region.
+	GlobalQuota = "L-FE177D64"
+
+	maxOpenQuotas         = 20
+	maxOpenQuotasInRegion = 2
+	// applyTime is how long a value may take to show once its case is closed.
+	applyTime = time.Hour
+)
+
+// fullQuotas are the errors that say "not now": AWS's own limits on requests and closings.
+var fullQuotas = []string{"QuotaExceededException", "CLOSE_ACCOUNT_QUOTA_EXCEEDED", "CLOSE_ACCOUNT_REQUESTS_LIMIT_EXCEEDED"}
+
+// QuotaServices returns the service of each quota code that Purser knows.
+func QuotaServices() map[string]string {
+	return map[string]string{
+		"L-1216C47A": "ec2", "L-0263D0A3": "ec2",
+		"L-0EA8095F": "vpc", "L-2AEEBF1A": "vpc",
+		"L-7A658B76": "ebs",
+		"L-69A177A2": "elasticloadbalancing",
+		GlobalQuota:  "iam",
+	}
+}
+
+func quotaName(q *pb.Quota) string { return q.GetCode() + inRegion(q.GetRegion()) }
+
+func quotaOpen(q *pb.Quota) bool {
+	return (q.GetStatus() == ToDo || q.GetStatus() == QuotaInProgress) && q.GetWaiver() == ""
+}
+
+func quotaDenied(q *pb.Quota) bool { return q.GetStatus() == QuotaDenied && q.GetWaiver() == "" }
+
+func only[T *pb.Quota | *pb.AwsResource](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
+}
+
+// SortQuotas orders quotas by region and code.
+func SortQuotas(quotas []*pb.Quota) {
+	slices.SortFunc(quotas, func(a, b *pb.Quota) int {
+		return cmp.Or(cmp.Compare(a.GetRegion(), b.GetRegion()), cmp.Compare(a.GetCode(), b.GetCode()))
+	})
+}
+
+// spread turns what is wanted into requests. A region's own value wins over the default.
+func spread(wanted []*pb.Quota, regions []string) []*pb.Quota {
+	var defaults, own []*pb.Quota
+	for _, q := range wanted {
+		if q.GetRegion() != AllRegions {
+			own = append(own, &pb.Quota{Region: q.GetRegion(), Code: q.GetCode(), Value: q.GetValue(), Status: ToDo})
+			continue
+		}
+		for _, region := range regions {
+			defaults = append(defaults, &pb.Quota{Region: region, Code: q.GetCode(), Value: q.GetValue(), Status: ToDo})
+		}
+	}
+	all := merge(defaults, own, quotaName)
+	SortQuotas(all)
+	return all
+}
+
+// followQuotas records what AWS says of each open quota, and then asks for the next increase.
+func (d *decider) followQuotas() *fsm.Decision {
+	open := only(d.a.GetQuotas(), quotaOpen)
+	busy := map[string]int{}
+	var changed, toAsk []*pb.Quota
+	var total int
+	for _, q := range open {
+		seen, look := see[QuotaStatus](d, Look{At: AtQuota, Region: q.GetRegion(), Of: q.GetCode()})
+		if look != nil {
+			return look
+		}
+		next := d.judgeQuota(q, seen)
+		switch {
+		case !proto.Equal(next, q):
+			changed = append(changed, next)
+		case underReview(seen.Request):
+			busy[q.GetRegion()]++
+			total++
+		case q.GetStatus() == ToDo && !q.GetAsked():
+			next.Asked, next.EarlierRequest = true, seen.Request.ID
+			fallthrough
+		case q.GetStatus() == ToDo:
+			toAsk = append(toAsk, next)
+		}
+	}
+	if len(changed) > 0 {
+		return d.emit(eventUpdateQuotas, &pb.AccountEvent{Quotas: changed})
+	}
+	for _, q := range toAsk {
+		call := RequestQuota{Region: q.GetRegion(), Code: q.GetCode(), Value: q.GetValue()}
+		switch {
+		case total >= maxOpenQuotas || busy[q.GetRegion()] >= maxOpenQuotasInRegion:
+		case d.ran(call) && d.Last.Err == nil:
+			return nil // it does not show yet
+		case slices.ContainsFunc(open, func(recorded *pb.Quota) bool { return proto.Equal(recorded, q) }):
+			return fsm.Do(call)
+		default:
+			return fsm.DoOnce(call, event(d.a, eventUpdateQuotas, &pb.AccountEvent{Quotas: []*pb.Quota{q}}))
+		}
+	}
+	return nil
+}
+
+func underReview(r QuotaRequest) bool { return r.Status == "PENDING" || r.Status == "CASE_OPENED" }
+
+// judgeQuota takes only the applied value for success.
+func (d *decider) judgeQuota(q *pb.Quota, seen QuotaStatus) *pb.Quota {
+	next, request := proto.CloneOf(q), seen.Request
+	ours := (q.GetAsked() || q.GetStatus() == QuotaInProgress) && request.ID != "" && request.ID != q.GetEarlierRequest()
+	refusedCall := d.ran(RequestQuota{Region: q.GetRegion(), Code: q.GetCode(), Value: q.GetValue()})
+	switch {
+	case seen.Unknown || refusedCall && HasCode(d.Last.Err, "NoSuchResourceException"):
+		next.Status, next.Detail = ManualAction, "AWS has no such quota there"
+	case seen.Applied >= float64(q.GetValue()):
+		next.Status = QuotaCompleted
+	case underReview(request):
+		next.Status = QuotaInProgress
+	case !ours:
+		next.Status = ToDo
+	case request.Value < float64(q.GetValue()): // someone else's, for less
+		next.Status, next.Asked = ToDo, false
+	case request.Status == "APPROVED" || request.Status == "CASE_CLOSED" && d.now.Sub(request.Updated) < applyTime:
+		next.Status = QuotaInProgress
+	default:
+		next.Status, next.Detail = QuotaDenied, request.Status
+	}
+	return next
+}

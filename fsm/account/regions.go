@@ -1,0 +1,136 @@
+package account
+
+import (
+	"slices"
+
+	"github.com/purser/purser/fsm"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// The statuses of a region request. ToDo and ManualAction are also a quota's.
+const (
+	ToDo           = "TODO"
+	ManualAction   = "MANUAL_ACTION"
+	RegionEnabling = "ENABLING"
+	RegionEnabled  = "ENABLED"
+)
+
+// RegionUnknown is the opt-in status of a region that AWS does not have, or does not offer.
+const RegionUnknown = "UNKNOWN"
+
+const maxEnabling = 6
+
+func regionOpen(r *pb.RegionRequest) bool {
+	return r.GetStatus() == ToDo || r.GetStatus() == RegionEnabling
+}
+
+func (d *decider) startOptIn() *fsm.Decision {
+	if Customer(d.a) || len(d.Settings.OptInRegions) == 0 {
+		return nil
+	}
+	var requests []*pb.RegionRequest
+	for _, region := range d.Settings.OptInRegions {
+		requests = append(requests, &pb.RegionRequest{Region: region, Status: ToDo})
+	}
+	return d.emit(eventOptIn, &pb.AccountEvent{OptInRegions: requests})
+}
+
+func (d *decider) optIn() *fsm.Decision {
+	var open, changed []*pb.RegionRequest
+	var disabled []string
+	var busy int
+	for _, r := range d.a.GetOptInRegions() {
+		if !regionOpen(r) {
+			continue
+		}
+		seen, look := see[Text](d, Look{At: AtOptIn, Region: r.GetRegion()})
+		if look != nil {
+			return look
+		}
+		status := r.GetStatus()
+		switch {
+		case seen == RegionEnabled || seen == "ENABLED_BY_DEFAULT":
+			status = RegionEnabled
+		case seen == RegionUnknown || d.ran(EnableRegion{r.GetRegion()}) && HasCode(d.Last.Err, "ValidationException"):
+			status = ManualAction
+		case seen == RegionEnabling:
+			status = RegionEnabling
+			busy++
+		case seen == "DISABLING":
+			busy++
+		default:
+			disabled = append(disabled, r.GetRegion())
+		}
+		if open = append(open, r); status != r.GetStatus() {
+			changed = append(changed, &pb.RegionRequest{Region: r.GetRegion(), Status: status})
+		}
+	}
+	switch {
+	case len(open) == 0:
+		return d.emit(eventEnableRegions, nil)
+	case len(changed) > 0:
+		return d.emit(eventUpdateRegions, &pb.AccountEvent{OptInRegions: changed})
+	case len(disabled) > 0 && busy < maxEnabling && (!d.ran(EnableRegion{disabled[0]}) || d.Last.Err != nil):
+		return fsm.Do(EnableRegion{disabled[0]})
+	}
+	return fsm.Await("EnablingRegions", "AWS is enabling "+listOf(open, (*pb.RegionRequest).GetRegion)+", which can take hours")
+}
+
+// regions returns those that Purser initialises and cleans.
+func (d *decider) regions() ([]string, *fsm.Decision) {
+	regions := slices.Clone(d.Settings.Regions)
+	if len(regions) == 0 {
+		enabled, look := see[Texts](d, Look{At: AtRegions})
+		return slices.Sorted(slices.Values(enabled)), look
+	}
+	for _, r := range d.a.GetOptInRegions() {
+		if r.GetStatus() == RegionEnabled {
+			regions = append(regions, r.GetRegion())
+		}
+	}
+	slices.Sort(regions)
+	return slices.Compact(regions), nil
+}
+
+func (d *decider) setUp() *fsm.Decision {
+	if !d.ran(SetUpAccess{}) || d.Last.Err != nil {
+		return fsm.Do(SetUpAccess{})
+	}
+	regions, look := d.regions()
+	if look != nil {
+		return look
+	}
+	payload := &pb.AccountEvent{Regions: regions}
+	if !d.a.GetSts() {
+		payload.IamUser = AdminUser(d.a)
+	}
+	return d.emit(eventInitialize, payload)
+}
+
+// nextRegion returns the first of the regions that is not initialised, or "".
+func nextRegion(a *pb.Account, regions []string) string {
+	for _, region := range regions {
+		if !slices.Contains(a.GetInitializedRegions(), region) {
+			return region
+		}
+	}
+	return ""
+}
+
+func (d *decider) initializeRegions() *fsm.Decision {
+	regions, look := d.a.GetRegions(), (*fsm.Decision)(nil)
+	if len(regions) == 0 { // imported
+		if regions, look = d.regions(); look != nil {
+			return look
+		}
+	}
+	if region := nextRegion(d.a, regions); region != "" {
+		return d.then(TryRegion{region}, eventInitializeRegion, func(instance Text) *pb.AccountEvent {
+			return &pb.AccountEvent{Regions: []string{region}, Resources: Resources{{Kind: KindInstance, Region: region, Id: string(instance)}}}
+		})
+	}
+	if Customer(d.a) && claimed(d.a) {
+		return d.handOver()
+	}
+	return d.emit(eventVerify, &pb.AccountEvent{Quotas: spread(d.a.GetWantedQuotas(), regions)})
+}

@@ -1,0 +1,90 @@
+package account
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/purser/purser/fsm"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// verify waits for the support case and the quotas.
+func (d *decider) verify() *fsm.Decision {
+	if decision := fsm.First(d.failOnDeniedQuota, d.openCase, d.spreadImportedQuotas, d.followCase, d.followQuotas); decision != nil {
+		return decision
+	}
+	var awaited []string
+	if d.awaitsCase() {
+		awaited = append(awaited, "support case "+d.a.GetSupportCaseId())
+	}
+	if open := only(d.a.GetQuotas(), quotaOpen); len(open) > 0 {
+		awaited = append(awaited, "quota "+listOf(open, quotaName))
+	}
+	switch {
+	case len(awaited) > 0:
+		return fsm.Await("Verifying", "AWS has yet to settle "+strings.Join(awaited, ", and "))
+	case claimed(d.a):
+		return d.handOver()
+	}
+	return d.emit(eventReady, nil, d.tellPool(eventNoteSuccess)...)
+}
+
+func (d *decider) failOnDeniedQuota() *fsm.Decision {
+	denied := only(d.a.GetQuotas(), quotaDenied)
+	if len(denied) == 0 || claimed(d.a) {
+		return nil
+	}
+	return d.fail(string(Failed), "AWS denied quota "+listOf(denied, quotaName))
+}
+
+// spreadImportedQuotas is for an account that came here before its requests were listed.
+func (d *decider) spreadImportedQuotas() *fsm.Decision {
+	if len(d.a.GetQuotas()) > 0 || len(d.a.GetWantedQuotas()) == 0 {
+		return nil
+	}
+	regions, look := d.regions()
+	if quotas := spread(d.a.GetWantedQuotas(), regions); look == nil && len(quotas) > 0 {
+		return d.emit(eventUpdateQuotas, &pb.AccountEvent{Quotas: quotas})
+	}
+	return look
+}
+
+// openCase finds its case by a marker, since CreateCase has no idempotency token.
+func (d *decider) openCase() *fsm.Decision {
+	attempt := d.a.GetCaseAttemptTime()
+	if d.a.GetSupportCaseId() != "" || Customer(d.a) || !d.Settings.SupportCase && attempt == nil {
+		return nil
+	}
+	call := CreateCase{Marker: fmt.Sprintf("[purser %s]", d.a.GetAwsAccountId())}
+	id, look := Text(""), (*fsm.Decision)(nil)
+	if d.ran(call) && d.Last.Err == nil {
+		id, _ = d.Last.Result.(Text)
+	} else if id, look = see[Text](d, Look{At: AtCases, Of: call.Marker}); look != nil {
+		return look
+	}
+	switch err := d.Last.Err; {
+	case id != "":
+		return d.emit(eventOpenCase, &pb.AccountEvent{SupportCaseId: string(id)})
+	case d.ran(call) && slices.Contains([]Class{BadCredentials, Denied, Refused}, classOf(err)):
+		return d.fail(failureKind(err), d.lastError()) // the look has just worked, so this is no delay
+	case attempt != nil && d.now.Sub(attempt.AsTime()) < settleTime:
+		return fsm.Await("OutcomeUnknown", "CreateCase got no clear reply, and Purser looks for the case before it asks again")
+	}
+	return fsm.DoOnce(call, event(d.a, eventIntendCase, nil))
+}
+
+func (d *decider) awaitsCase() bool {
+	return d.a.GetSupportCaseId() != "" && !d.a.GetSupportCaseResolved()
+}
+
+func (d *decider) followCase() *fsm.Decision {
+	if !d.awaitsCase() {
+		return nil
+	}
+	status, look := see[Text](d, Look{At: AtCase, Of: d.a.GetSupportCaseId()})
+	if status == "resolved" {
+		return d.emit(eventResolveCase, nil)
+	}
+	return look
+}

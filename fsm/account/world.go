@@ -1,0 +1,238 @@
+package account
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/purser/purser/fsm"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Settings is the aws section of the config.
+type Settings struct {
+	// EmailTemplate has {name} in it.
+	EmailTemplate string
+	AccountLimit  int
+	// Regions is empty for all that are enabled.
+	Regions, OptInRegions []string
+	SupportCase           bool
+	OUBase                string
+	Protected             []string
+	Pools                 map[string]*pb.PoolSpec
+}
+
+func (s *Settings) email(name string) string {
+	return strings.ReplaceAll(s.EmailTemplate, "{name}", name)
+}
+
+// Observation is what an account decides on, besides its own state.
+type Observation struct {
+	// Settings is nil where the config has no aws section.
+	Settings *Settings
+	// Claim and Pool are the account's own, or nil.
+	Claim *pb.Claim
+	Pool  *pb.Pool
+	// Organization must be read before Peers, and both before any look.
+	Organization *pb.Organization
+	Peers        Peers
+	// Seen has the answers to the looks that were asked for in this step.
+	Seen map[Look]fsm.Result
+	// Last is a look that failed in this step, or else the effect of the step before.
+	Last fsm.Outcome
+}
+
+// Peers is what the log says of all accounts.
+type Peers struct {
+	// Unborn are those that Unborn is true for, and Closing counts those that BeingClosed is.
+	Unborn  []*pb.Account
+	Closing int
+	// Holder returns the id of the live account with an AWS id, or "".
+	Holder func(awsAccountID string) string
+}
+
+// Look is an effect that changes nothing. Its answer goes into Observation.Seen,
+// and the machine then decides again within the same step.
+type Look struct {
+	At Subject
+	// Region and Of narrow it down, as each subject says.
+	Region, Of string
+}
+
+func (l Look) String() string {
+	return strings.TrimSpace(fmt.Sprintf("read %s %s", l.At, l.Of)) + inRegion(l.Region)
+}
+
+func inRegion(region string) string {
+	if region == "" {
+		return ""
+	}
+	return " in " + region
+}
+
+// Subject is what a look is at.
+type Subject string
+
+// Each subject names its answer.
+const (
+	AtCensus     Subject = "the organisation's accounts" // Census
+	AtCreation   Subject = "creation request"            // Creation, Of its id
+	AtStanding   Subject = "the account's standing"      // Text
+	AtTags       Subject = "the account's tags"          // Tags
+	AtRegions    Subject = "the enabled regions"         // Texts
+	AtOptIn      Subject = "the opt-in status"           // Text, in a Region
+	AtQuota      Subject = "quota"                       // QuotaStatus, Of its code in a Region
+	AtCases      Subject = "the support cases about"     // Text, the id or "", Of a marker
+	AtCase       Subject = "support case"                // Text, its status, Of its id
+	AtIdentities Subject = "the identities"              // Identities
+	AtLogin      Subject = "the admin user"              // Login
+	AtSecret     Subject = "the claim's Secret"          // Secret
+	AtResources  Subject = "the resources"               // Resources, in a Region or global
+)
+
+// Text is an answer of one word.
+type Text string
+
+// Texts is an answer of several.
+type Texts []string
+
+// Census is the organisation's accounts, closed ones too, and the requests that have made or are making one.
+type Census struct {
+	Members   []Member
+	Creations []Creation
+}
+
+// Member is an account of the organisation.
+type Member struct{ ID, Name, Email string }
+
+// Creation is a CreateAccount request.
+type Creation struct {
+	ID, Name string
+	// State is IN_PROGRESS, SUCCEEDED with an AccountID, or FAILED with a Reason.
+	State, AccountID, Reason string
+}
+
+// The states of a Creation.
+const (
+	CreationInProgress = "IN_PROGRESS"
+	CreationSucceeded  = "SUCCEEDED"
+	CreationFailed     = "FAILED"
+)
+
+// Tags are Purser's tags on an account. The legal entity's is never removed.
+type Tags struct{ Claim, LegalEntity string }
+
+// QuotaStatus is a quota's applied value, and the newest request to raise it.
+type QuotaStatus struct {
+	// Unknown says that AWS has no such quota there.
+	Unknown bool
+	Applied float64
+	Request QuotaRequest
+}
+
+// QuotaRequest has no ID where there is none.
+type QuotaRequest struct {
+	ID, Status string
+	Value      float64
+	Updated    time.Time
+}
+
+// Identities are the users, roles and providers that are not AWS's own.
+type Identities struct {
+	All []*pb.AwsResource
+	// TrustPolicy is the access role's, in a canonical form.
+	TrustPolicy string
+}
+
+// Login is the ways in to the admin user.
+type Login struct {
+	Exists, Password bool
+	KeyIDs           []string
+}
+
+// Secret is the claim's Secret, without its key.
+type Secret struct {
+	Exists bool
+	// Tag, Round and KeyID are as Purser wrote them, and empty in a Secret of someone else's.
+	Tag, Round, KeyID string
+}
+
+// Resources are things in an account.
+type Resources []*pb.AwsResource
+
+// The kinds of a resource.
+const (
+	KindUser            = "user"
+	KindRole            = "role"
+	KindOIDCProvider    = "oidc-provider"
+	KindSAMLProvider    = "saml-provider"
+	KindInstance        = "instance"
+	KindVolume          = "volume"
+	KindImage           = "image"
+	KindSnapshot        = "snapshot"
+	KindEndpointService = "endpoint-service"
+	KindBucket          = "bucket"
+	KindHostedZone      = "hosted-zone"
+)
+
+// Result marks an answer.
+func (Text) Result() {}
+
+// Result marks an answer.
+func (Texts) Result() {}
+
+// Result marks an answer.
+func (Census) Result() {}
+
+// Result marks an answer.
+func (Creation) Result() {}
+
+// Result marks an answer.
+func (Tags) Result() {}
+
+// Result marks an answer.
+func (QuotaStatus) Result() {}
+
+// Result marks an answer.
+func (Identities) Result() {}
+
+// Result marks an answer.
+func (Login) Result() {}
+
+// Result marks an answer.
+func (Secret) Result() {}
+
+// Result marks an answer.
+func (Resources) Result() {}
+
+// Digest stands for a list of texts.
+func Digest(parts ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return hex.EncodeToString(sum[:16])
+}
+
+// ResourceName names a resource for people.
+func ResourceName(r *pb.AwsResource) string {
+	name := r.GetName()
+	if name == "" {
+		name = r.GetId()
+	}
+	return r.GetKind() + " " + name + inRegion(r.GetRegion())
+}
+
+func resourceKey(r *pb.AwsResource) string { return r.GetKind() + " " + r.GetId() }
+
+// listOf names the first few of many things.
+func listOf[T *pb.AwsResource | *pb.Quota | *pb.RegionRequest](items []T, name func(T) string) string {
+	const shown = 5
+	var names []string
+	for _, item := range items[:min(shown, len(items))] {
+		names = append(names, name(item))
+	}
+	if more := len(items) - shown; more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), more)
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,51 @@
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/purser/purser/adapters/accounts"
+	"github.com/purser/purser/adapters/aws"
+	"github.com/purser/purser/adapters/kube"
+	"github.com/purser/purser/server/internal/config"
+	"github.com/purser/purser/server/internal/pools"
+)
+
+// connectAWS makes no call. Without the section, it does not read the SDK's settings either.
+func connectAWS(ctx context.Context, section *config.AWS) (env pools.Env, err error) {
+	env.Token = func() string { return strings.ToLower(rand.Text()[:pools.TokenLength]) }
+	if section == nil {
+		return env, nil
+	}
+	env.World = &accounts.World{Settings: &section.Settings}
+	if env.World.AWS, err = aws.Connect(ctx); err != nil {
+		return env, err
+	}
+	var client *kube.Client
+	rest, err := kube.LoadKubeconfig(section.Kubeconfig.Path)
+	if err == nil {
+		client, err = kube.NewClient(rest)
+	}
+	switch {
+	case err == nil:
+		env.World.Secrets = func(namespace string) accounts.Secrets { return client.Namespace(namespace) }
+	case section.Kubeconfig.Path != "":
+		return env, section.Kubeconfig.Wrap(err)
+	default: // pools and STS claims need none
+		env.NoSecrets = errNoSecrets.Error()
+		env.World.Secrets = func(string) accounts.Secrets { return noSecrets{} }
+	}
+	return env, nil
+}
+
+var errNoSecrets = errors.New("the server has no cluster for claims' Secrets: set aws.kubeconfig in its config, or run it in a pod")
+
+type noSecrets struct{}
+
+func (noSecrets) GetSecret(context.Context, string) (*corev1.Secret, error) { return nil, errNoSecrets }
+func (noSecrets) PutSecret(context.Context, *corev1.Secret) error           { return errNoSecrets }
+func (noSecrets) DeleteSecret(context.Context, *corev1.Secret) error        { return errNoSecrets }

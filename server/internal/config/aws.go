@@ -1,0 +1,138 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/purser/purser/fsm/account"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/accountfile"
+	"github.com/purser/purser/server/internal/yamlread"
+)
+
+const (
+	// defaultAccountLimit is a new organisation's quota.
+	defaultAccountLimit = 10
+	maxAccounts         = 100_000
+	// maxEmailTemplate leaves room for a name within AWS's 64 characters.
+	maxEmailTemplate = 64 - len("purser-0123456789") + len("{name}")
+	// globalQuotas may stand for the region of the one quota that has none.
+	globalQuotas = "global"
+)
+
+// AWS is the aws section.
+type AWS struct {
+	account.Settings
+	// Kubeconfig reaches the claims' Secrets.
+	Kubeconfig File
+}
+
+var (
+	emailPattern = regexp.MustCompile(`^[A-Za-z0-9_+=-][A-Za-z0-9._+=-]*@[A-Za-z0-9.-]+\.[A-Za-z]+$`)
+	ouPattern    = regexp.MustCompile(`^(r-[0-9a-z]{4,32}|ou-[0-9a-z]{4,32}-[0-9a-z]{8,32})$`)
+	poolPattern  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
+)
+
+func matching(pattern *regexp.Regexp, want string) func(string) string {
+	return func(s string) string {
+		if pattern.MatchString(s) {
+			return ""
+		}
+		return fmt.Sprintf("must be %s, not %.60q", want, s)
+	}
+}
+
+func checkEmailTemplate(s string) string {
+	switch {
+	case strings.Count(s, "{name}") != 1:
+		return "must have {name} in it once, since each account needs an address of its own, as in aws+{name}@example.com"
+	case len(s) > maxEmailTemplate:
+		return fmt.Sprintf("may have %d characters, since AWS allows an address 64", maxEmailTemplate)
+	}
+	return matching(emailPattern, "an email address such as aws+{name}@example.com")(strings.Replace(s, "{name}", "name", 1))
+}
+
+func (p *parser) aws(v yamlread.Value) error {
+	if err := p.claim(v, claim{kind: "the section", name: "aws"}); err != nil {
+		return err
+	}
+	a := &AWS{Settings: account.Settings{AccountLimit: defaultAccountLimit, Pools: map[string]*pb.PoolSpec{}}, Kubeconfig: File{at: v}}
+	p.config.AWS = a
+	err := v.Mapping(yamlread.Keys{
+		"emailTemplate":     yamlread.Text(&a.EmailTemplate, checkEmailTemplate),
+		"accountLimit":      yamlread.Integer(&a.AccountLimit, 0, maxAccounts),
+		"regions":           p.distinct(&a.Regions, "region", accountfile.CheckRegion),
+		"optInRegions":      p.distinct(&a.OptInRegions, "opt-in region", accountfile.CheckRegion),
+		"supportCase":       yamlread.Boolean(&a.SupportCase),
+		"ouBase":            yamlread.Text(&a.OUBase, matching(ouPattern, "the id of an OU or of the root, such as ou-ab12-cd34ef56")),
+		"protectedAccounts": p.distinct(&a.Protected, "protected account", accountfile.CheckAccountID),
+		"kubeconfig":        p.path(&a.Kubeconfig),
+		"pools":             yamlread.Each(p.pool),
+	})
+	if err == nil && len(a.Pools) > 0 && a.EmailTemplate == "" {
+		return v.Errorf("emailTemplate is required with pools, such as aws+{name}@example.com")
+	}
+	return err
+}
+
+func (p *parser) distinct(into *[]string, kind string, check func(string) string) yamlread.Reader {
+	return yamlread.Each(func(v yamlread.Value) error {
+		var item string
+		if err := yamlread.Text(&item, check)(v); err != nil {
+			return err
+		}
+		*into = append(*into, item)
+		return p.claim(v, claim{kind: kind, name: item})
+	})
+}
+
+func (p *parser) pool(v yamlread.Value) error {
+	var name string
+	var nameAt, sizeAt yamlread.Value
+	spec := &pb.PoolSpec{OnRelease: account.OnReleaseReuse}
+	err := v.Mapping(yamlread.Keys{
+		"name":      yamlread.At(&nameAt, yamlread.Text(&name, matching(poolPattern, "up to 128 letters, digits, '.', '_' and '-'"))),
+		"size":      yamlread.At(&sizeAt, yamlread.Integer(&spec.Size, 0, maxAccounts)),
+		"onRelease": yamlread.Text(&spec.OnRelease, yamlread.OneOf(account.OnReleaseReuse, account.OnReleaseClose)),
+		"quotas": func(v yamlread.Value) error {
+			return v.Entries(func(region string, regionAt, codes yamlread.Value) error {
+				return p.quotas(spec, region, regionAt, codes)
+			})
+		},
+	})
+	switch {
+	case err != nil:
+		return err
+	case !nameAt.Given() || !sizeAt.Given():
+		return v.Errorf("name and size are required")
+	}
+	account.SortQuotas(spec.GetQuotas())
+	p.config.AWS.Pools[name] = spec
+	return p.claim(nameAt, claim{kind: "pool", name: name})
+}
+
+func (p *parser) quotas(spec *pb.PoolSpec, region string, regionAt, codes yamlread.Value) error {
+	if problem := accountfile.CheckRegion(region); problem != "" && region != account.AllRegions && region != globalQuotas {
+		return regionAt.Errorf("each key is %s, or %s", account.AllRegions, strings.TrimPrefix(problem, "must be "))
+	}
+	return codes.Entries(func(code string, codeAt, value yamlread.Value) error {
+		q := &pb.Quota{Region: region, Code: code}
+		switch known := account.QuotaServices(); {
+		case known[code] == "":
+			return codeAt.Errorf("unknown quota %.60q: the codes are %s", code, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+		case code == account.GlobalQuota:
+			q.Region = ""
+		case region == globalQuotas:
+			return codeAt.Errorf("quota %s is not global: put it under %s, or under a region", code, account.AllRegions)
+		}
+		spec.Quotas = append(spec.Quotas, q)
+		if err := yamlread.Integer(&q.Value, 1, math.MaxInt32)(value); err != nil {
+			return err
+		}
+		return p.claim(value, claim{scope: fmt.Sprint("pool ", len(p.config.AWS.Pools), q.GetRegion()), kind: "quota", name: code})
+	})
+}

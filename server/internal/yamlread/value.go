@@ -1,0 +1,273 @@
+package yamlread
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// maxNodes bounds the work that aliases can cause.
+const maxNodes = 2_000_000
+
+// Value is a YAML node with its place, so that every error can name it.
+type Value struct {
+	node *yaml.Node
+	path string
+	// object names what the path starts at, in a file of several.
+	object string
+	file   *file
+}
+
+// file is what the values of one file share.
+type file struct {
+	name   string
+	visits int
+}
+
+// Reader takes one value.
+type Reader func(Value) error
+
+// Keys has a reader for each key that a mapping may have.
+type Keys map[string]Reader
+
+// Errorf returns an error that names the place of the value.
+func (v Value) Errorf(format string, args ...any) error {
+	place := fmt.Sprintf("%s:%d", v.file.name, v.node.Line)
+	for _, part := range []string{v.object, v.path} {
+		if part != "" {
+			place += ": " + part
+		}
+	}
+	return fmt.Errorf("%s: %s", place, fmt.Sprintf(format, args...))
+}
+
+func (v Value) child(node *yaml.Node, path string) (Value, error) {
+	if v.file.visits++; v.file.visits > maxNodes {
+		return v, v.Errorf("the file has more than %d values once its aliases are followed", maxNodes)
+	}
+	if node.Kind == yaml.AliasNode {
+		node = node.Alias
+	}
+	return Value{node: node, path: path, object: v.object, file: v.file}, nil
+}
+
+// IsNull reports whether the value is null.
+func (v Value) IsNull() bool { return v.node.Kind == yaml.ScalarNode && v.node.ShortTag() == "!!null" }
+
+// WrongType does not quote the value, which may be a secret in the wrong place.
+func (v Value) WrongType(want string) error {
+	found := "a single value"
+	switch {
+	case v.node.Kind == yaml.MappingNode:
+		found = "a mapping"
+	case v.node.Kind == yaml.SequenceNode:
+		found = "a list"
+	case v.IsNull():
+		found = "nothing"
+	}
+	return v.Errorf("must be %s, but %s is given", want, found)
+}
+
+// Mapping reads each key that has a value, and refuses any that is not known.
+func (v Value) Mapping(known Keys) error {
+	return v.Entries(func(key string, keyAt, item Value) error {
+		read, ok := known[key]
+		if !ok {
+			return keyAt.Errorf("unknown key %.60q: the keys here are %s", key, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+		}
+		if item.IsNull() {
+			return nil
+		}
+		return read(item)
+	})
+}
+
+// Entries visits a mapping's own keys, and then those that it merges with "<<".
+func (v Value) Entries(visit func(key string, keyAt, item Value) error) error {
+	const maxMergeDepth = 16
+	seen := map[string]bool{}
+	var walk func(m Value, depth int) error
+	walk = func(m Value, depth int) error {
+		if m.node.Kind != yaml.MappingNode {
+			return m.WrongType("a mapping of keys to values")
+		}
+		if depth > maxMergeDepth {
+			return m.Errorf("merges are nested too deeply, or merge themselves")
+		}
+		var merged []Value
+		own := map[string]int{}
+		for pair := range slices.Chunk(m.node.Content, 2) {
+			key, keyAt := pair[0].Value, Value{node: pair[0], path: v.path, object: v.object, file: v.file}
+			item, err := v.child(pair[1], strings.TrimPrefix(v.path+"."+key, "."))
+			switch {
+			case err != nil:
+				return err
+			case own[key] != 0:
+				return keyAt.Errorf("key %.60q is also on line %d: keep one", key, own[key])
+			case pair[0].ShortTag() != "!!merge":
+				if !seen[key] {
+					err = visit(key, keyAt, item)
+				}
+			case item.node.Kind == yaml.SequenceNode:
+				err = item.List(func(each Value) error { merged = append(merged, each); return nil })
+			default:
+				merged = append(merged, item)
+			}
+			if err != nil {
+				return err
+			}
+			own[key], seen[key] = pair[0].Line, true
+		}
+		for _, each := range merged {
+			if err := walk(each, depth+1); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return walk(v, 0)
+}
+
+// List reads each item.
+func (v Value) List(read Reader) error {
+	if v.node.Kind != yaml.SequenceNode {
+		return v.WrongType("a list")
+	}
+	for i, node := range v.node.Content {
+		item, err := v.child(node, fmt.Sprintf("%s[%d]", v.path, i))
+		if err == nil {
+			err = read(item)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Each reads a list.
+func Each(read Reader) Reader { return func(v Value) error { return v.List(read) } }
+
+// Text reads a string that passes check, which returns what is wrong with it.
+func Text[S ~string](into *S, check func(string) string) Reader {
+	return func(v Value) error {
+		if v.node.Kind != yaml.ScalarNode || v.IsNull() {
+			return v.WrongType("a string")
+		}
+		if problem := check(v.node.Value); problem != "" {
+			return v.Errorf("%s", problem)
+		}
+		*into = S(v.node.Value)
+		return nil
+	}
+}
+
+// OneOf is a check for Text.
+func OneOf[S ~string](allowed ...S) func(string) string {
+	return func(s string) string {
+		if slices.Contains(allowed, S(s)) {
+			return ""
+		}
+		names := make([]string, len(allowed))
+		for i, name := range allowed {
+			names[i] = string(name)
+		}
+		return fmt.Sprintf("must be %s, not %.60q", strings.Join(names, " or "), s)
+	}
+}
+
+// Boolean reads true or false.
+func Boolean(into *bool) Reader {
+	return func(v Value) error {
+		if v.node.Decode(into) != nil {
+			return v.Errorf("must be true or false")
+		}
+		return nil
+	}
+}
+
+// Duration reads one within the bounds.
+func Duration(into *time.Duration, least, most time.Duration) Reader {
+	return Text(new(string), func(s string) string {
+		d, err := time.ParseDuration(s)
+		switch {
+		case err != nil:
+			return fmt.Sprintf("must be a duration with a unit of s, m or h, such as 10m or 720h, not %.60q", s)
+		case d < least:
+			return fmt.Sprintf("must be at least %s", least)
+		case d > most:
+			return fmt.Sprintf("must be at most %.0fh", most.Hours())
+		}
+		*into = d
+		return ""
+	})
+}
+
+// At remembers where a value was, for errors that are found later.
+func At(place *Value, read Reader) Reader {
+	return func(v Value) error {
+		*place = v
+		return read(v)
+	}
+}
+
+// Given reports whether the value is from a file.
+func (v Value) Given() bool { return v.node != nil }
+
+// Integer reads a whole number within the bounds.
+func Integer[N ~int | ~int64 | ~uint32](into *N, least, most N) Reader {
+	return func(v Value) error {
+		n, err := strconv.ParseInt(v.node.Value, 10, 64)
+		if err != nil || v.node.Kind != yaml.ScalarNode || v.node.ShortTag() == "!!str" || n < int64(least) || n > int64(most) {
+			return v.Errorf("must be a whole number from %d to %d", least, most)
+		}
+		*into = N(n)
+		return nil
+	}
+}
+
+// Place says where the value is, for an error about another.
+func (v Value) Place() string {
+	return fmt.Sprintf("line %d, by %s", v.node.Line, cmp.Or(v.path, v.object))
+}
+
+// As returns the value as an object of its own, which errors then name.
+func (v Value) As(object string) Value {
+	v.object, v.path = object, ""
+	return v
+}
+
+// IsList reports whether the value is a list.
+func (v Value) IsList() bool { return v.Given() && v.node.Kind == yaml.SequenceNode }
+
+// Field returns the value under a path of keys. It is not Given if there is none.
+func (v Value) Field(path ...string) Value {
+	for _, wanted := range path {
+		var found Value
+		if v.Given() {
+			// What is wrong with the mapping shows when it is read.
+			_ = v.Entries(func(key string, _, item Value) error {
+				if key == wanted && !item.IsNull() {
+					found = item
+				}
+				return nil
+			})
+		}
+		v = found
+	}
+	return v
+}
+
+// String returns a single value as it was written, and otherwise "".
+func (v Value) String() string {
+	if !v.Given() {
+		return ""
+	}
+	return v.node.Value
+}

@@ -1,0 +1,71 @@
+package servertest
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+
+	"github.com/purser/purser/adapters/accounts"
+	"github.com/purser/purser/adapters/fake"
+	"github.com/purser/purser/fsm/account"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/pools"
+)
+
+func (h *Harness) poolsEnv() pools.Env {
+	env := pools.Env{Token: func() string { h.tokens++; return fmt.Sprintf("t%d", h.tokens) }}
+	if h.config.AWS != nil {
+		env.World = &accounts.World{
+			Settings: &h.config.AWS.Settings, AWS: h.aws.Organization(),
+			Secrets: func(namespace string) accounts.Secrets { return h.Namespace(namespace).Objects() },
+		}
+	}
+	return env
+}
+
+// AWS returns the organisation.
+func (h *Harness) AWS() *fake.AWS { return h.aws }
+
+// Namespace returns a namespace for claims' Secrets. It is made when it is first named.
+func (h *Harness) Namespace(name string) *fake.Cluster {
+	if h.namespaces[name] == nil {
+		h.namespaces[name] = fake.NewCluster(name, "", nil, h.fakeEnv())
+	}
+	return h.namespaces[name]
+}
+
+// Accounts returns the API, as Revocations does.
+func (h *Harness) Accounts() pb.AccountServiceServer { return h.api().Accounts() }
+
+// Claims returns the API, as Revocations does.
+func (h *Harness) Claims() pb.ClaimServiceServer { return h.api().Claims() }
+
+// Pools returns the API, as Revocations does.
+func (h *Harness) Pools() pb.PoolServiceServer { return h.api().PoolService() }
+
+// Import is ImportAccounts, for a whole file.
+func (h *Harness) Import(file []byte) (*pb.ImportAccountsResponse, error) {
+	return h.api().ImportFile(context.Background(), "file", file)
+}
+
+// Export returns what ExportAccounts sends.
+func (h *Harness) Export() ([]byte, error) {
+	var out bytes.Buffer
+	err := h.api().WriteAccounts(&out)
+	return out.Bytes(), err
+}
+
+// Account returns an account as the server has it, or nil. Do not change it.
+func (h *Harness) Account(id string) *pb.Account {
+	return state[*pb.Account](h, account.Machine.Stream(id))
+}
+
+// Claim returns a claim as the server has it, or nil. Do not change it.
+func (h *Harness) Claim(id string) *pb.Claim {
+	return state[*pb.Claim](h, account.ClaimMachine.Stream(id))
+}
+
+// Pool returns a pool as the server has it, or nil. Do not change it.
+func (h *Harness) Pool(name string) *pb.Pool {
+	return state[*pb.Pool](h, account.PoolMachine.Stream(name))
+}
