@@ -7,21 +7,25 @@ GENERATE := PATH="$(CURDIR)/$(dir $(GEN_GO)):$(CURDIR)/$(dir $(GEN_GRPC)):$$PATH
 # The API as it was last released.
 API_IMAGE := proto/released.binpb
 
-.PHONY: build test demo bench lint check-proto generate release-api
+.PHONY: build test demo demo-accounts bench lint check-proto generate release-api
 
 build:
 	go build -o bin/purser ./cmd/purser
 
 # The machine tests run on one goroutine, so the race detector would only slow them, sevenfold.
 test:
-	go test ./test/machine
+	go test ./test/machine/...
 	go test -race -timeout 30m $$(go list ./... | grep -v /test/machine)
 
 demo:
 	go run ./test/demo
 
+demo-accounts:
+	go run ./test/demo accounts
+
 bench:
 	go test -run '^$$' -bench 'Revoke|Idle' -benchtime 10x ./test/bench
+	go test -run '^$$' -bench Bind -benchtime 200x ./test/bench
 	go test -run '^$$' -bench Log -benchtime 3x -timeout 30m ./test/bench
 
 lint: $(LINT)

@@ -11,6 +11,7 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
@@ -46,6 +47,9 @@ func Connect(ctx context.Context) (accounts.Organization, error) {
 		return nil, fmt.Errorf("cannot read AWS's settings: %w", err)
 	}
 	cfg.Region, cfg.Credentials = cmp.Or(cfg.Region, globalRegion), ownCredentials{cfg.Credentials}
+	// Frozen, so that all clients share its connections.
+	transport, _ := cfg.HTTPClient.(*awshttp.BuildableClient)
+	cfg.HTTPClient = cmp.Or(transport, awshttp.NewBuildableClient()).Freeze()
 	o := &organization{config: cfg, pace: newPace()}
 	own := o.configFor("", cfg.Credentials)
 	o.orgs, o.sts = organizations.NewFromConfig(own), sts.NewFromConfig(own)

@@ -68,10 +68,6 @@ func (o *organization) Standing(ctx context.Context, id string) (string, error) 
 	if err != nil || out.Account == nil {
 		return "", err
 	}
-	// Status says SUSPENDED for a closed account too, so it counts only where there is no State.
-	if out.Account.State == "" && out.Account.Status == types.AccountStatusSuspended {
-		return account.StandingClosed, nil
-	}
 	return string(out.Account.State), nil
 }
 

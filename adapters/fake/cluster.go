@@ -28,6 +28,8 @@ type Cluster struct {
 	Forbidden bool
 	// HideClientCAs keeps the replicas from naming their client CAs in a handshake.
 	HideClientCAs bool
+	// Admit, if set, may refuse the data of a Secret, as a webhook would.
+	Admit func(data map[string][]byte) error
 
 	name, total string
 	env         Env

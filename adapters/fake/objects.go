@@ -74,6 +74,9 @@ func (o objects) ListSecrets(_ context.Context, labelSelector string) ([]corev1.
 func (o objects) PutSecret(_ context.Context, secret *corev1.Secret) error {
 	return o.write(putVerb(secret)+" Secret "+secret.Name, func() error {
 		err := checkVersion(o.Cluster, "secrets", o.secrets, secret)
+		if err == nil && o.Admit != nil {
+			err = o.Admit(secret.Data)
+		}
 		if err == nil {
 			o.storeSecret(secret)
 		}

@@ -276,7 +276,7 @@ func retry(a *pb.Account) {
 	t.Sweeps, t.SweepDigest = 0, ""
 	if p := a.GetProblem(); p.GetKind() == needsJudgement { // what the person has left may stay
 		t.Baseline = &pb.Baseline{
-			Identities:  merge(t.GetBaseline().GetIdentities(), p.GetResources(), resourceKey),
+			Identities:  merge(t.GetBaseline().GetIdentities(), p.GetResources(), identityVersion),
 			TrustPolicy: t.GetBaseline().GetTrustPolicy(),
 		}
 	}

@@ -52,12 +52,16 @@ func (d *decider) others(identities Identities) []*pb.AwsResource {
 	})
 }
 
-func (d *decider) inBaseline(r *pb.AwsResource) *pb.AwsResource {
-	known := d.a.GetTenancy().GetBaseline().GetIdentities()
-	if i := slices.IndexFunc(known, func(k *pb.AwsResource) bool { return resourceKey(k) == resourceKey(r) }); i >= 0 {
-		return known[i]
+// identityVersion differs once someone else can use the identity.
+func identityVersion(r *pb.AwsResource) string { return resourceKey(r) + " " + r.GetDigest() }
+
+// notInBaseline returns the identities whose key the baseline lacks.
+func (d *decider) notInBaseline(identities Identities, key func(*pb.AwsResource) string) []*pb.AwsResource {
+	known := map[string]bool{}
+	for _, r := range d.a.GetTenancy().GetBaseline().GetIdentities() {
+		known[key(r)] = true
 	}
-	return nil
+	return only(d.others(identities), func(r *pb.AwsResource) bool { return !known[key(r)] })
 }
 
 func (d *decider) removeIdentities() *fsm.Decision {
@@ -69,7 +73,7 @@ func (d *decider) removeIdentities() *fsm.Decision {
 	case baseline.GetTrustPolicy() != "" && identities.TrustPolicy != baseline.GetTrustPolicy():
 		return d.insist(RestoreTrust{baseline.GetTrustPolicy()}, "the tenant's trust policy of role "+AccessRole(d.a), nil)
 	}
-	return d.sweep(only(d.others(identities), func(r *pb.AwsResource) bool { return d.inBaseline(r) == nil }))
+	return d.sweep(d.notInBaseline(identities, resourceKey))
 }
 
 func (d *decider) deleteSecret() *fsm.Decision {
@@ -95,7 +99,7 @@ func (d *decider) askForJudgement() *fsm.Decision {
 		return d.quarantine(needsJudgement, fmt.Sprintf("the admin user's keys are gone, but nothing was recorded at binding: judge the trust policy of role %s and the other identities (%s)%s",
 			AccessRole(d.a), cmp.Or(listOf(others, ResourceName), "there are none"), advice), others)
 	}
-	if changed := only(others, func(r *pb.AwsResource) bool { return d.inBaseline(r).GetDigest() != r.GetDigest() }); len(changed) > 0 {
+	if changed := d.notInBaseline(identities, identityVersion); len(changed) > 0 {
 		return d.quarantine(needsJudgement, "these were there before the claim, and their keys, password or trust policy have changed: "+listOf(changed, ResourceName)+advice, changed)
 	}
 	return nil

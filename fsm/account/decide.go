@@ -164,6 +164,8 @@ func (d *decider) lastingError() *fsm.Decision {
 		if d.Last.Effect == fsm.Effect(Look{At: AtIdentities}) && d.lasted(provisionGrace) {
 			return d.unbind(quarantineKind(d.Last), d.lastError(), "")
 		}
+	case class == Denied && in(d.a, Deleting) && !Customer(d.a) && d.a.GetIamUser() == "" && !d.lasted(newAccountGrace):
+		// It may have been made just now.
 	case d.lasted(removalGrace):
 		removal, _ := d.Last.Effect.(Remove)
 		return d.quarantine(quarantineKind(d.Last), d.lastError(), removal.Resources)

@@ -15,12 +15,13 @@ const (
 
 func (d *decider) close() *fsm.Decision {
 	standing, look := see[Text](d, Look{At: AtStanding})
-	switch {
+	switch accepted := d.ran(CloseAccount{}) && d.Last.Err == nil; {
 	case look != nil:
 		return look
-	case standing == StandingClosed || HasCode(d.Last.Err, "AccountAlreadyClosedException"):
+	// AWS also suspends accounts that are not closed, so that alone says nothing.
+	case standing == StandingClosed || standing == "SUSPENDED" && accepted || HasCode(d.Last.Err, "AccountAlreadyClosedException"):
 		return d.emit(eventFinishClose, nil)
-	case standing == StandingClosing || d.ran(CloseAccount{}) && d.Last.Err == nil:
+	case standing == StandingClosing || accepted:
 		return fsm.Await("Closing", "AWS is closing the account")
 	}
 	if stop := d.quarantineOnTag(); stop != nil {
@@ -55,6 +56,9 @@ func (d *decider) delete() *fsm.Decision {
 	removal := RemoveOwn{TestRegion: nextRegion(d.a, d.a.GetRegions())}
 	if d.a.GetSts() && removal.TestRegion == "" {
 		return d.deleted()
+	}
+	if shown := d.a.GetStateTime().AsTime().Add(settleTime); removal.TestRegion != "" && d.now.Before(shown) {
+		return fsm.Await("OutcomeUnknown", "a test instance may have been started just now, and AWS takes a moment to show one").Until(shown)
 	}
 	return fsm.First(d.quarantineOnTag, d.deleteSecret, func() *fsm.Decision {
 		if d.ran(removal) && d.Last.Err == nil {

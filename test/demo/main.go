@@ -1,4 +1,5 @@
-// Demo revokes a kubeconfig on two real API servers, and checks each thing that it shows.
+// Demo revokes a kubeconfig on two real API servers or, with the argument "accounts",
+// takes an AWS account on moto through its life. It checks each thing that it shows.
 package main
 
 import (
@@ -8,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -41,8 +43,12 @@ func main() {
 func run() (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
-	say("Starting etcd and two kube-apiservers on loopback")
-	l, err := lab.Start(ctx, 2)
+	replicas, story := 2, (*demo).revocation
+	if slices.Contains(os.Args[1:], "accounts") {
+		replicas, story = 1, (*demo).accounts
+	}
+	say("Starting etcd and kube-apiserver on loopback")
+	l, err := lab.Start(ctx, replicas)
 	if err != nil {
 		return err
 	}
@@ -50,7 +56,6 @@ func run() (err error) {
 		say("Cleaning up")
 		err = errors.Join(err, l.Stop())
 	}()
-	say("Starting an agent for each replica, and purser serve")
 	site, err := l.NewSite(ctx)
 	if err != nil {
 		return err
@@ -58,14 +63,13 @@ func run() (err error) {
 	defer site.Stop()
 
 	d := &demo{ctx: ctx, Site: site}
-	d.do(func() error { return site.Configure(config) })
-	d.do(func() error { return site.Serve(ctx) })
-	d.do(func() error { return site.AwaitTrusted(ctx, "prod-1") })
-	d.story()
+	story(d)
 	return d.err
 }
 
-func (d *demo) story() {
+func (d *demo) revocation() {
+	d.say("Starting purser serve, with an agent for each of the two replicas")
+	d.do(func() error { return errors.Join(d.Configure(config), d.Serve(d.ctx), d.AwaitTrusted(d.ctx, "prod-1")) })
 	d.purser("class", "list")
 
 	d.say("A break-glass kubeconfig works on both replicas. Then it leaks")

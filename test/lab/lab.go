@@ -1,4 +1,4 @@
-// Package lab runs a real etcd and real kube-apiserver replicas on loopback, for
+// Package lab runs a real etcd, real kube-apiserver replicas and moto on loopback, for
 // Purser's own tests, benchmarks and demo.
 package lab
 

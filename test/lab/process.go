@@ -31,13 +31,17 @@ type Process struct {
 // Spawn starts a program, and appends its output to a file. On Linux it dies
 // with this process, even if that is killed.
 func Spawn(logPath, program string, args ...string) (*Process, error) {
+	return spawn(logPath, nil, program, args...)
+}
+
+func spawn(logPath string, env []string, program string, args ...string) (*Process, error) {
 	log, err := os.OpenFile(logPath, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = log.Close() }()
 	p := &Process{cmd: command(context.Background(), program, args...), logPath: logPath, exited: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr = log, log
+	p.cmd.Stdout, p.cmd.Stderr, p.cmd.Env = log, log, append(p.cmd.Env, env...)
 	started := make(chan error)
 	go func() {
 		runtime.LockOSThread() // the death signal is tied to the thread that starts the child
@@ -58,7 +62,8 @@ func command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.SysProcAttr = dieWithParent()
 	// A program built with the race detector otherwise sleeps for a second as it exits.
-	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0 halt_on_error=1")
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), IsAWSSetting), "GORACE=atexit_sleep_ms=0 halt_on_error=1")
+	cmd.Env = append(cmd.Env, AWSEnv(deadEnd)...)
 	return cmd
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -16,8 +17,10 @@ const (
 	envtestVersion    = "1.34.x"
 )
 
-// ErrMissing says that etcd and kube-apiserver are not there, and could not be installed.
-var ErrMissing = errors.New("the lab needs etcd and kube-apiserver")
+// ErrMissing says that a server is not there, and could not be installed.
+var ErrMissing = errors.New("the lab lacks a server")
+
+var kubernetesPrograms = []string{"etcd", "kube-apiserver"}
 
 const howToInstall = `Do one of these:
   - install micromamba, mamba or conda, and run this again;
@@ -27,37 +30,41 @@ const howToInstall = `Do one of these:
 // findPrograms returns the directory that holds etcd and kube-apiserver.
 func findPrograms(ctx context.Context) (string, error) {
 	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" {
-		if !hasPrograms(dir) {
-			return "", fmt.Errorf("%w, and KUBEBUILDER_ASSETS (%s) lacks one: put both there, or unset it", ErrMissing, dir)
+		if !hasPrograms(dir, kubernetesPrograms) {
+			return "", fmt.Errorf("%w: put both etcd and kube-apiserver into KUBEBUILDER_ASSETS (%s), or unset it", ErrMissing, dir)
 		}
 		return dir, nil
 	}
 	var failures strings.Builder
-	for _, install := range []func(context.Context) (string, error){fromCondaForge, fromEnvtest} {
+	fromConda := func(ctx context.Context) (string, error) {
+		return fromCondaForge(ctx, "lab-"+kubernetesVersion, []string{"kubernetes-server=" + kubernetesVersion, "etcd"}, kubernetesPrograms...)
+	}
+	for _, install := range []func(context.Context) (string, error){fromConda, fromEnvtest} {
 		dir, err := install(ctx)
-		if err == nil && hasPrograms(dir) {
+		if err == nil && hasPrograms(dir, kubernetesPrograms) {
 			return dir, nil
 		}
 		if err != nil {
 			fmt.Fprintf(&failures, "%v\n", err)
 		}
 	}
-	return "", fmt.Errorf("%w.\n%s%s", ErrMissing, failures.String(), howToInstall)
+	return "", fmt.Errorf("%w: etcd and kube-apiserver.\n%s%s", ErrMissing, failures.String(), howToInstall)
 }
 
-func hasPrograms(dir string) bool {
-	_, etcdErr := exec.LookPath(filepath.Join(dir, "etcd"))
-	_, serverErr := exec.LookPath(filepath.Join(dir, "kube-apiserver"))
-	return dir != "" && etcdErr == nil && serverErr == nil
+func hasPrograms(dir string, programs []string) bool {
+	return dir != "" && !slices.ContainsFunc(programs, func(program string) bool {
+		_, err := exec.LookPath(filepath.Join(dir, program))
+		return err != nil
+	})
 }
 
 // fromCondaForge installs once into the user's cache. It returns "" if there is no installer.
-func fromCondaForge(ctx context.Context) (string, error) {
+func fromCondaForge(ctx context.Context, name string, packages []string, programs ...string) (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		cache = os.TempDir()
 	}
-	prefix := filepath.Join(cache, "purser", "lab-"+kubernetesVersion)
+	prefix := filepath.Join(cache, "purser", name)
 	if err := os.MkdirAll(filepath.Dir(prefix), 0o750); err != nil {
 		return "", err
 	}
@@ -71,7 +78,7 @@ func fromCondaForge(ctx context.Context) (string, error) {
 		return "", err
 	}
 	bin, done := filepath.Join(prefix, "bin"), filepath.Join(prefix, ".installed")
-	if _, err := os.Stat(done); err == nil && hasPrograms(bin) {
+	if _, err := os.Stat(done); err == nil && hasPrograms(bin, programs) {
 		return bin, nil
 	}
 	var failures error
@@ -79,12 +86,12 @@ func fromCondaForge(ctx context.Context) (string, error) {
 		if _, err := exec.LookPath(installer); err != nil {
 			continue
 		}
-		fmt.Fprintf(os.Stderr, "Installing etcd and kube-apiserver %s from conda-forge into %s\n", kubernetesVersion, prefix)
+		fmt.Fprintf(os.Stderr, "Installing %s from conda-forge into %s\n", strings.Join(packages, " and "), prefix)
 		if err := os.RemoveAll(prefix); err != nil {
 			return "", err
 		}
-		out, err := exec.CommandContext(ctx, installer, "create", "--yes", "--quiet", "--prefix", prefix,
-			"--override-channels", "--channel", "conda-forge", "kubernetes-server="+kubernetesVersion, "etcd").CombinedOutput()
+		args := []string{"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}
+		out, err := exec.CommandContext(ctx, installer, append(args, packages...)...).CombinedOutput()
 		if err == nil {
 			return bin, os.WriteFile(done, nil, 0o600)
 		}

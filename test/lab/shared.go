@@ -17,17 +17,31 @@ type Shared struct {
 	err  error
 }
 
-// Site returns a new site that lasts until the test ends. Where the servers'
-// programs are missing, the test fails if CI is true, and is otherwise skipped.
+// Need fails a test after an error. Where a server's program is missing, it skips the test instead, unless CI is true.
+func Need(tb testing.TB, err error) {
+	tb.Helper()
+	if errors.Is(err, ErrMissing) && os.Getenv("CI") != "true" {
+		tb.Skip(err)
+	}
+	if err != nil {
+		tb.Fatal(err)
+	}
+}
+
+// NewMoto returns a moto that lasts until the test ends.
+func NewMoto(tb testing.TB) *Moto {
+	tb.Helper()
+	moto, err := StartMoto(tb.Context(), tb.TempDir())
+	Need(tb, err)
+	tb.Cleanup(moto.Stop)
+	return moto
+}
+
+// Site returns a new site that lasts until the test ends.
 func (s *Shared) Site(tb testing.TB) *Site {
 	tb.Helper()
 	s.once.Do(func() { s.lab, s.err = Start(context.Background(), s.Replicas) })
-	if errors.Is(s.err, ErrMissing) && os.Getenv("CI") != "true" {
-		tb.Skip(s.err)
-	}
-	if s.err != nil {
-		tb.Fatal(s.err)
-	}
+	Need(tb, s.err)
 	for _, r := range s.lab.Replicas {
 		if err := r.Start(tb.Context()); err != nil { // an earlier test may have stopped it
 			tb.Fatal(err)

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,6 +20,8 @@ type Site struct {
 	// Dir has purser.yaml, purser.kubeconfig and the data directory.
 	Dir    string
 	Server *Process
+	// AWS is the endpoint of the server's calls to AWS. It must be on loopback.
+	AWS    string
 	agents map[*Replica]*Process
 }
 
@@ -45,6 +48,17 @@ func (l *Lab) NewSite(ctx context.Context) (_ *Site, err error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+// AddTenant makes a namespace for claims' Secrets, with the shipped RBAC, and returns its name.
+func (s *Site) AddTenant(ctx context.Context) (string, error) {
+	name := s.Namespace + "-tenant"
+	rbac, err := Manifest("claims-rbac.yaml")
+	if err != nil {
+		return "", err
+	}
+	rbac = "apiVersion: v1\nkind: Namespace\nmetadata: {name: tenant-a}\n---\n" + rbac
+	return name, s.Lab.Apply(ctx, strings.NewReplacer("tenant-a", name, "purser-system", s.Namespace).Replace(rbac))
 }
 
 // Stop kills the server and the agents.
@@ -86,7 +100,7 @@ func (s *Site) Configure(config string) error {
 
 // Serve starts purser serve, and waits until it answers.
 func (s *Site) Serve(ctx context.Context) (err error) {
-	s.Server, err = Spawn(s.Path("serve.log"), s.Lab.Purser, "serve", "--config", s.Path("purser.yaml"), "--data-dir", s.Path("data"), "--log-level", "debug")
+	s.Server, err = spawn(s.Path("serve.log"), AWSEnv(cmp.Or(s.AWS, deadEnd)), s.Lab.Purser, "serve", "--config", s.Path("purser.yaml"), "--data-dir", s.Path("data"), "--log-level", "debug")
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,192 @@
+// Package aws holds the one contract that the fake AWS and the real adapter both keep.
+package aws
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/purser/purser/adapters/accounts"
+	"github.com/purser/purser/fsm/account"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/test/lab"
+)
+
+const region = lab.MotoRegion
+
+// backend is an organisation, with what a test needs besides Purser's own calls.
+type backend struct {
+	accounts.Organization
+	management, root string
+	// pass lets time go by, where that is the test's to do.
+	pass func()
+	// moveIn gives an account one thing of each kind, and a password to the user "admin".
+	moveIn func(accountID string) error
+}
+
+type contract struct {
+	backend
+	t   *testing.T
+	ctx context.Context
+}
+
+func (c contract) must(err error) {
+	c.t.Helper()
+	if err != nil {
+		c.t.Fatal(err)
+	}
+}
+
+func got[T any](value T, err error) func(contract) T {
+	return func(c contract) T {
+		c.t.Helper()
+		c.must(err)
+		return value
+	}
+}
+
+func (c contract) check(holds bool, format string, args ...any) {
+	c.t.Helper()
+	if !holds {
+		c.t.Errorf(format, args...)
+	}
+}
+
+func (c contract) until(what string, holds func() bool) {
+	c.t.Helper()
+	c.must(lab.Eventually(c.ctx, func() error {
+		if c.pass(); !holds() {
+			return errors.New("never: " + what)
+		}
+		return nil
+	}))
+}
+
+func runContract(t *testing.T, b backend) {
+	c := contract{b, t, t.Context()}
+	id := c.createAccount()
+	m := c.Enter(accounts.Access{AccountID: id, RoleARN: "arn:aws:iam::" + id + ":role/OrganizationAccountAccessRole"})
+	c.check(got(m.Caller(c.ctx))(c) == id, "the role does not lead into the account")
+	for _, part := range []struct {
+		name string
+		run  func(contract, string, accounts.Member)
+	}{
+		{"tags", contract.tags}, {"units", contract.units}, {"cases", contract.cases}, {"keys", contract.keys},
+		{"roles", contract.roles}, {"test instance", contract.instance}, {"removal", contract.removal}, {"closing", contract.closing},
+	} {
+		t.Run(part.name, func(t *testing.T) { part.run(contract{b, t, t.Context()}, id, m) })
+	}
+}
+
+func (c contract) createAccount() (id string) {
+	home := got(c.Home(c.ctx))(c)
+	c.check(home == accounts.Home{Caller: c.management, Management: c.management}, "home is %+v", home)
+	request := got(c.CreateAccount(c.ctx, "one", "one@example.com"))(c).ID
+	c.until("the account is made", func() bool {
+		creation := got(c.Creation(c.ctx, request))(c)
+		id = creation.AccountID
+		return creation.State == account.CreationSucceeded
+	})
+	c.pass()
+	c.check(slices.Contains(got(c.Members(c.ctx))(c), account.Member{ID: id, Name: "one", Email: "one@example.com"}), "it is not listed by its email")
+	c.check(slices.ContainsFunc(got(c.Creations(c.ctx))(c), func(r account.Creation) bool { return r.Name == "one" && r.AccountID == id }), "its request is not listed by its name")
+	c.check(got(c.Creation(c.ctx, "car-00000000"))(c).ID == "", "an unknown request is known")
+	return id
+}
+
+func (c contract) tags(id string, _ accounts.Member) {
+	c.check(got(c.Tags(c.ctx, id))(c) == account.Tags{}, "a new account has tags")
+	both := account.Tags{Claim: "c1@token", LegalEntity: "acme"}
+	c.must(errors.Join(c.Tag(c.ctx, id, both), c.Tag(c.ctx, id, both)))
+	c.check(got(c.Tags(c.ctx, id))(c) == both, "the tags are not there")
+	c.must(errors.Join(c.Untag(c.ctx, id), c.Untag(c.ctx, id)))
+	c.check(got(c.Tags(c.ctx, id))(c) == account.Tags{LegalEntity: "acme"}, "the wrong tag went")
+}
+
+func (c contract) units(id string, _ accounts.Member) {
+	c.check(got(c.Unit(c.ctx, c.root, "acme"))(c) == "", "there is an OU already")
+	unit := got(c.CreateUnit(c.ctx, c.root, "acme"))(c)
+	c.check(got(c.Unit(c.ctx, c.root, "acme"))(c) == unit && got(c.Unit(c.ctx, c.root, "other"))(c) == "", "the OU is not found by its name")
+	c.must(c.Move(c.ctx, id, got(c.Parent(c.ctx, id))(c), unit))
+	c.check(got(c.Parent(c.ctx, id))(c) == unit, "the account has not moved")
+}
+
+func (c contract) cases(string, accounts.Member) {
+	id := got(c.CreateCase(c.ctx, "Please [marker 1]", "Thank you"))(c)
+	c.until("the case is resolved", func() bool { return got(c.CaseStatus(c.ctx, id))(c) == "resolved" })
+	c.check(got(c.FindCase(c.ctx, "[marker 1]"))(c) == id, "a resolved case is not found by its marker")
+	c.check(got(c.FindCase(c.ctx, "[marker 2]"))(c) == "", "another marker finds it")
+}
+
+func (c contract) keys(id string, m accounts.Member) {
+	c.check(!got(m.Login(c.ctx, "admin"))(c).Exists, "the user exists already")
+	c.must(errors.Join(m.EnsureUser(c.ctx, "admin"), m.EnsureUser(c.ctx, "admin")))
+	first, second := got(m.CreateKey(c.ctx, "admin"))(c), got(m.CreateKey(c.ctx, "admin"))(c)
+	c.check(fmt.Sprint(first) == first.ID, "a key prints its secret")
+	_, err := m.CreateKey(c.ctx, "admin")
+	c.check(account.HasCode(err, "LimitExceeded"), "a third key gives %v", err)
+	c.check(got(c.Enter(accounts.Access{AccountID: id, Key: second}).Caller(c.ctx))(c) == id, "a key does not lead into its account")
+	c.must(errors.Join(m.DeleteKey(c.ctx, "admin", first.ID), m.DeleteKey(c.ctx, "admin", first.ID), m.DeletePassword(c.ctx, "admin")))
+	login := got(m.Login(c.ctx, "admin"))(c)
+	c.check(login.Exists && !login.Password && slices.Equal(login.KeyIDs, []string{second.ID}), "the user has %+v", login)
+}
+
+func (c contract) roles(_ string, m accounts.Member) {
+	trust := func(role string) string { return got(m.Identities(c.ctx, role))(c).TrustPolicy }
+	c.must(errors.Join(m.EnsureRole(c.ctx, "ours", c.management), m.EnsureRole(c.ctx, "ours", c.management), m.EnsureRole(c.ctx, "theirs", "999999999999")))
+	ours, theirs := trust("ours"), trust("theirs")
+	c.check(ours != "" && ours != theirs && trust("none") == "", "the policies are %q and %q", ours, theirs)
+	c.must(m.SetTrustPolicy(c.ctx, "theirs", ours))
+	c.check(trust("theirs") == ours, "a policy does not come back as it was set")
+	c.must(m.Remove(c.ctx, &pb.AwsResource{Kind: account.KindRole, Name: "ours"}))
+	c.check(trust("ours") == "", "a role does not go by its name")
+}
+
+func (c contract) instance(_ string, m accounts.Member) {
+	c.check(slices.Contains(got(m.Regions(c.ctx))(c), region), "the region is not enabled")
+	id := got(m.RunInstance(c.ctx, region, "marker"))(c)
+	c.until("the instance shows", func() bool {
+		return slices.Equal(got(m.Instances(c.ctx, region, "marker"))(c), []accounts.Instance{{ID: id}})
+	})
+	c.check(len(got(m.Instances(c.ctx, region, "other"))(c)) == 0, "another marker finds it")
+	c.must(m.Remove(c.ctx, &pb.AwsResource{Kind: account.KindInstance, Region: region, Id: id}))
+	c.check(slices.Equal(got(m.Instances(c.ctx, region, "marker"))(c), []accounts.Instance{{ID: id, Ended: true}}), "it has not ended")
+	c.until("nothing is left", func() bool { return len(got(m.Resources(c.ctx, region))(c)) == 0 })
+}
+
+var allKinds = []string{
+	account.KindUser, account.KindRole, account.KindOIDCProvider, account.KindSAMLProvider, account.KindInstance, account.KindVolume,
+	account.KindImage, account.KindSnapshot, account.KindEndpointService, account.KindBucket, account.KindHostedZone,
+}
+
+func (c contract) removal(id string, m accounts.Member) {
+	list := func(kind string) []*pb.AwsResource {
+		all := slices.Concat(got(m.Identities(c.ctx, ""))(c).All, got(m.Resources(c.ctx, region))(c), got(m.Resources(c.ctx, ""))(c))
+		return slices.DeleteFunc(all, func(r *pb.AwsResource) bool {
+			return r.GetKind() != kind || r.GetName() == "OrganizationAccountAccessRole"
+		})
+	}
+	before := list(account.KindUser)[0].GetDigest()
+	c.must(c.moveIn(id))
+	c.check(got(m.Login(c.ctx, "admin"))(c).Password && list(account.KindUser)[0].GetDigest() != before, "a new password does not show")
+	for _, kind := range allKinds {
+		found := list(kind)
+		c.check(len(found) > 0, "no %s is listed", kind)
+		for _, r := range slices.Concat(found, found) { // the second time, it is gone
+			c.must(m.Remove(c.ctx, r))
+		}
+		c.until("each "+kind+" is gone", func() bool { return len(list(kind)) == 0 })
+	}
+}
+
+func (c contract) closing(id string, _ accounts.Member) {
+	c.check(got(c.Standing(c.ctx, id))(c) == "ACTIVE", "it is closed already")
+	c.must(c.CloseAccount(c.ctx, id))
+	c.until("it is closed", func() bool {
+		return slices.Contains([]string{account.StandingClosed, "SUSPENDED"}, got(c.Standing(c.ctx, id))(c))
+	})
+	c.check(account.HasCode(c.CloseAccount(c.ctx, id), "AccountAlreadyClosedException"), "it closes twice")
+	c.check(slices.ContainsFunc(got(c.Members(c.ctx))(c), func(m account.Member) bool { return m.ID == id }), "a closed account is not counted")
+}

@@ -1,0 +1,361 @@
+package accounts
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/purser/purser/adapters/accounts"
+	"github.com/purser/purser/adapters/fake"
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/account"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+const memberID = "000000000777"
+
+// object is an Account in pool p, whose user is osdManagedAdmin-x. The last three hold further keys.
+type object struct{ name, id, state, link, metadata, spec, status string }
+
+func (o object) String() string {
+	return fmt.Sprintf(`---
+apiVersion: aws.managed.openshift.io/v1alpha1
+kind: Account
+metadata: {name: %s, labels: {iamUserId: x}, %s}
+spec: {accountPool: p, awsAccountID: %q, claimLink: %q, claimLinkNamespace: %s, %s}
+status: {state: %q, %s}
+`, o.name, o.metadata, o.id, o.link, namespace, o.spec, o.state, o.status)
+}
+
+// accountClaim has the Secret of its own name.
+type accountClaim string
+
+func (name accountClaim) String() string {
+	return fmt.Sprintf("---\nkind: AccountClaim\nmetadata: {name: %s, namespace: %s}\nspec: {awsCredentialSecret: {name: %[1]s, namespace: %[2]s}}\n", string(name), namespace)
+}
+
+func (w *world) load(objects ...fmt.Stringer) *pb.ImportAccountsResponse {
+	w.t.Helper()
+	var file string
+	for _, o := range objects {
+		file += o.String()
+	}
+	response, err := w.Import([]byte(file))
+	w.must(err)
+	return response
+}
+
+type list struct{ Items []any }
+
+func examples(t *testing.T) (text string, parsed list) {
+	data, err := os.ReadFile("testdata/accounts.yaml")
+	if err == nil {
+		err = yaml.Unmarshal(data, &parsed)
+	}
+	if err != nil || len(parsed.Items) != 12 {
+		t.Fatal(err, len(parsed.Items))
+	}
+	return string(data), parsed
+}
+
+func (w *world) export() (data []byte, parsed list) {
+	data, err := w.Export()
+	w.must(err)
+	w.must(yaml.Unmarshal(data, &parsed))
+	return data, parsed
+}
+
+func TestImportAndExportLoseNothing(t *testing.T) {
+	text, want := examples(t)
+	var documents, lines bytes.Buffer
+	for _, item := range want.Items {
+		asYAML, _ := yaml.Marshal(item)
+		asJSON, _ := json.MarshalIndent(item, "", "\t")
+		fmt.Fprintf(&documents, "--- # an account\n%s\n", asYAML)
+		fmt.Fprintf(&lines, "%s\n", asJSON)
+	}
+	asJSON, _ := json.Marshal(map[string]any{"kind": "List", "items": want.Items})
+	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
+	for name, file := range map[string]string{
+		"a List":             text,
+		"documents":          documents.String() + "---\n",
+		"JSON":               string(asJSON),
+		"JSON values":        lines.String(),
+		"BOM and CRLF":       "\uFEFF# saved on Windows\r\n" + strings.ReplaceAll(text, "\n", "\r\n"),
+		"JSON with BOM":      "\uFEFF" + strings.ReplaceAll(lines.String(), "\n", "\r\n"),
+		"UTF-16":             wide,
+		"ids without quotes": strings.NewReplacer(`"009000000107"`, "009000000107", `"900000000102"`, "900000000102").Replace(text),
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, "")
+			w.must(errOf(w.Import([]byte(file))))
+			w.run(time.Hour)
+			exported, got := w.export()
+			if diff := cmp.Diff(want, got); diff != "" {
+				t.Fatalf("(-imported +exported):\n%s", diff)
+			}
+			before := w.backup()
+			for _, again := range [][]byte{[]byte(file), exported} {
+				response, err := w.Import(again)
+				w.check(err == nil && len(response.GetUnchanged()) == 12 && w.backup() == before, "a second import gives %v, %v", response, err)
+			}
+		})
+	}
+}
+
+func TestABadObjectImportsNothing(t *testing.T) {
+	text, _ := examples(t)
+	const j9 = `Account "osd-creds-mgmt-j9bs7m": `
+	for _, c := range [][3]string{
+		{`"009000000107"`, "9000000107", j9 + "spec.awsAccountID: must be 12 digits, not 9000000107"},
+		{`"009000000107"`, "9.000000107e+09", j9 + "spec.awsAccountID: must be 12 digits"},
+		{`"009000000107"`, `"900000000106"`, j9 + "spec.awsAccountID: AWS account 900000000106 is also used"},
+		{`"009000000107"`, `""`, j9 + "spec.awsAccountID is required"},
+		{`"009000000107"`, `"009000000107"` + "\n    colour: red", j9 + `spec: unknown key "colour"`},
+		{"name: osd-creds-mgmt-j9bs7m\n", "name: osd-creds-mgmt-h8zr6l\n", "metadata.name: the name osd-creds-mgmt-h8zr6l is also used"},
+		{"name: osd-creds-mgmt-j9bs7m\n", "name: ../x\n", "metadata.name: a lowercase RFC 1123"},
+		{"state: Failed", "state: Broken", `p7hz5s": status.state: "Broken" is not a state`},
+		{"status: DENIED", "status: REFUSED", "status.regionalServiceQuotas.us-east-1.L-1216C47A.status: must be"},
+		{"value: 2500", "value: 2500.5", "us-east-1.L-1216C47A.value: must be a whole number"},
+		{"reused: true", "reused: often", `l4dv9p": status.reused: must be true or false`},
+		{`"2026-12-20T11:59:58Z"`, "yesterday", "metadata.deletionTimestamp: must be a time"},
+		{"AWS refused a quota increase", "aws_secret_access_key=" + strings.Repeat("k", 40), "seems to hold a secret key"},
+		{"kind: List", "", "kind is missing"},
+		{"kind: Account\n", "kind: Pod\n", "has no Account"},
+		{"kind: List", "kind: [", "is not valid YAML"},
+	} {
+		w := newWorld(t, "")
+		_, err := w.Import([]byte(strings.ReplaceAll(text, c[0], c[1])))
+		w.refused(err, c[2])
+		w.check(w.backup() == 0 && !strings.Contains(err.Error(), "kkkk"), "something was imported, or quoted")
+	}
+
+	w := newWorld(t, "")
+	w.load(object{name: "a", id: memberID, state: "Ready", link: "c1"})
+	for want, o := range map[string]object{
+		"other content":        {name: "a", id: memberID, state: "Ready"},
+		"is account a already": {name: "b", id: memberID, state: "Ready"},
+		"there is a claim":     {name: "b", id: customerID, state: "Ready", link: "c1"},
+	} {
+		w.refused(errOf(w.Import([]byte(object{name: "good"}.String()+o.String()))), want)
+	}
+	w.check(len(w.list(nil)) == 1, "something was imported")
+}
+
+func TestTheQuestions(t *testing.T) {
+	text, _ := examples(t)
+	w := newWorld(t, "")
+	w.must(errOf(w.Import([]byte(strings.Replace(text, "iamUserSecret: osd-creds-mgmt-l4dv9p-secret", `iamUserSecret: ""`, 1)))))
+	yes := new(true)
+	// Each account goes by the first letter of its id's last part.
+	for filter, want := range map[*pb.AccountFilter]string{
+		{State: "Claimed"}:                          "kmn",
+		{State: "Requested"}:                        "b",
+		{Failed: yes}:                               "p",
+		{Progressing: yes}:                          "cgh",
+		{Claimed: yes}:                              "kmn",
+		{EverClaimed: yes}:                          "klmn",
+		{NeverClaimed: yes}:                         "bcdfghjp",
+		{Reused: yes}:                               "l",
+		{Byoc: yes}:                                 "mn",
+		{Byoc: yes, Sts: new(false)}:                "m",
+		{PendingDeletion: yes}:                      "n",
+		{InPool: new(false)}:                        "mn",
+		{Pool: "large-pool"}:                        "hp",
+		{LegalEntity: "2Zt4ExampleBirch0000000002"}: "lm",
+		{OpenQuotaRequests: yes}:                    "h",
+		{OpenRegionRequests: yes}:                   "d",
+		{MissingIamUser: yes}:                       "l",
+		{Paused: new(false)}:                        "",
+	} {
+		var got string
+		for _, a := range w.list(filter) {
+			got += a.GetId()[len("osd-creds-mgmt-"):][:1]
+		}
+		w.check(got == want, "%v matches %q, want %q", filter, got, want)
+	}
+
+	w.load(
+		object{name: "owned", metadata: "ownerReferences: [{kind: Deployment, name: d}]"},
+		object{name: "owned-by-a-pool", metadata: "ownerReferences: [{kind: AccountPool, name: p}]"}, object{name: "free"})
+	w.check(len(w.list(&pb.AccountFilter{Pool: "p"})) == 2 && account.PoolOf(w.Account("owned")) == "", "the owners are not read")
+}
+
+func TestAnImportedClaim(t *testing.T) {
+	const claim = namespace + ".c1"
+	w := newWorld(t, config(1, "size: 0"))
+	a := w.aws.AddAccount(memberID, true)
+	admin, bucket := a.Add(account.KindUser, "", "osdManagedAdmin-x"), a.Add(account.KindBucket, "", "")
+	old, backdoor := a.AddKey(admin), a.AddRole("backdoor", "trusts the tenant")
+	admin.Password = true
+	a.AddRole("kept-role", "trusts the auditors")
+	w.Namespace(namespace).SetSecret("c1", map[string][]byte{accounts.KeyIDField: []byte(old.ID), "region": []byte("kept")})
+	o := object{name: "a", id: memberID, state: "Ready", link: "c1", spec: "legalEntity: {id: Söhne & Co}", status: "rotateCredentials: true, rotateConsoleCredentials: true"}
+
+	w.check(strings.Contains(w.load(o).GetNotes()[0], "AccountClaim is not in the file"), "nothing says that the Secret is unknown")
+	w.intercept(func(call fake.Call) fake.Fault {
+		w.check(call.Cluster == "" || !w.Account("a").GetPaused(), "while paused, it calls %v", call)
+		return fake.None
+	})
+	w.run(time.Hour)
+	w.refused(w.do("rotate", "a"), "Secret is not known")
+	w.steer("resume", "a")
+	w.awaitWait("a", "SecretUnknown")
+	w.check(strings.HasPrefix(a.Tags.Claim, claim+"@") && !admin.Password && a.Accepts(old), "after resume it has %+v and %+v", a.Tags, admin)
+
+	w.check(len(w.load(o, accountClaim("c1")).GetUpdated()) == 1 && len(w.load(o, accountClaim("c1")).GetUnchanged()) == 1, "the claim is not filled in once")
+	w.run(time.Minute)
+	w.check(!a.Accepts(old) && a.Accepts(w.key("c1")) && len(w.Namespace(namespace).Secret("c1")) == 3, "the key is not rotated")
+
+	w.release(claim)
+	w.awaitProblem("a", account.Quarantined, "NeedsJudgement", "role backdoor, role kept-role")
+	w.check(len(admin.Keys) == 0 && w.key("c1").ID == "" && slices.Contains(a.Things(), bucket) && slices.Contains(a.Things(), backdoor), "it took more or less than the keys")
+	a.Delete(backdoor)
+	a.AddRole("made-since", "trusts the tenant")
+	w.steer("retry", "a")
+	w.claim("c2", "Söhne & Co")
+	w.moveIn("c2")
+}
+
+func TestAnImportedReusedAccount(t *testing.T) {
+	reused := object{name: "a", id: memberID, state: "Ready", spec: "legalEntity: {id: acme}", status: "reused: true, rotateConsoleCredentials: true"}
+	t.Run("loses its old keys before it matches", func(t *testing.T) {
+		w := newWorld(t, config(1, "size: 0"))
+		a := w.aws.AddAccount(memberID, true)
+		admin := a.Add(account.KindUser, "", "osdManagedAdmin-x")
+		a.AddKey(admin)
+		admin.Password = true
+		w.load(reused)
+		w.claim("c1", "acme")
+		w.run(time.Hour)
+		w.steer("resume", "a")
+		w.awaitClaim("c1", account.Bound)
+		w.check(len(admin.Keys) == 0 && !admin.Password, "it was bound with %+v", admin)
+	})
+	t.Run("gets its user back", func(t *testing.T) {
+		w := newWorld(t, config(1, "size: 0"))
+		a := w.aws.AddAccount(memberID, true)
+		a.Unreachable = true
+		w.load(reused)
+		w.steer("resume", "a")
+		w.await("a", account.Quarantined)
+		a.Unreachable = false
+		w.steer("retry", "a")
+		w.steer("console", "a")
+		w.run(time.Minute)
+		w.check(w.admin("a") != nil && len(w.list(&pb.AccountFilter{MissingIamUser: new(true)})) == 0, "it is %v", w.Account("a"))
+	})
+	t.Run("is cleaned, if it had failed", func(t *testing.T) {
+		w := newWorld(t, config(1, "size: 0"))
+		w.aws.AddAccount(memberID, true).Add(account.KindBucket, "", "")
+		failed := reused
+		failed.state = "AccountClientError"
+		w.load(failed)
+		w.steer("resume", "a")
+		w.steer("retry", "a")
+		w.awaitProblem("a", account.Quarantined, "NeedsJudgement", "there are none")
+		w.steer("retry", "a")
+		w.await("a", account.Ready)
+	})
+}
+
+func TestAnImportedDeletionTime(t *testing.T) {
+	w := newWorld(t, config(1, "size: 0"))
+	const deleted = "deletionTimestamp: 2029-01-01T00:00:00Z"
+	w.aws.AddAccount(memberID, true)
+	w.aws.AddAccount(customerID, true)
+	w.load(object{name: "a", id: memberID, state: "Ready", metadata: deleted}, object{name: "b", id: customerID, state: "Ready", metadata: deleted, status: "claimed: true"})
+	w.claim("c1", "acme")
+	w.steer("resume", "a")
+	w.steer("resume", "b")
+	w.run(time.Hour)
+	w.check(w.Account("a").GetState() == "Deleted" && w.Account("b").GetState() == "Claimed" && w.Claim("c1").GetAccount() == "", "they are %v", w.list(nil))
+	w.release("b")
+	w.await("b", account.Deleted)
+	_, exported := w.export()
+	w.check(len(exported.Items) == 0, "a deleted account is exported")
+}
+
+// TestEachStateTakesEachCommand also shows that each imported state goes on to its end.
+func TestEachStateTakesEachCommand(t *testing.T) {
+	states := append([]string{"", "Pending", "Creating", "OptingInRegions", "OptInRegionsEnabled", "InitializingRegions", "PendingVerification", "Ready",
+		"Cleaning", "Quarantined", "Closing", "Deleting"}, account.FailureKinds()...)
+	for _, state := range states {
+		for _, id := range []string{memberID, ""} {
+			start, _ := account.StateOfImport(state, false)
+			if id == "" && !slices.Contains([]fsm.State{account.Requested, account.Creating, account.Failed}, start) {
+				continue
+			}
+			for _, verb := range []string{"resume", "delete", "close", "release", "serve"} {
+				t.Run(fmt.Sprint(state, " ", id, " ", verb), func(t *testing.T) { steerImported(t, object{name: "a", id: id, state: state}, verb) })
+			}
+		}
+	}
+	w := newWorld(t, "")
+	w.load(object{name: "a", id: memberID, state: "Closed"}, object{name: "b", id: memberID, state: "Ready"})
+	w.check(!account.Live(w.Account("a")), "a closed account is live")
+}
+
+func steerImported(t *testing.T, o object, verb string) {
+	const claim = namespace + ".c1"
+	w := newWorld(t, config(3, "size: 0"))
+	w.aws.AddAccount(memberID, true)
+	if verb == "release" || verb == "serve" {
+		o.link, o.spec = "c1", "legalEntity: {id: acme}"
+	}
+	w.load(o)
+	_, exported := w.export()
+	w.check(strings.Contains(fmt.Sprint(exported), "state:"+o.state) || o.state == "", "it is exported as %v", exported)
+	blink := func() {
+		if account.Live(w.Account("a")) {
+			w.steer("pause", "a")
+			w.steer("resume", "a")
+		}
+	}
+	blink()
+	blink()
+	want := account.Ready
+	switch verb {
+	case "delete":
+		w.steer("delete", "a")
+		want = account.Deleted
+	case "close":
+		if w.do("close", "a") != nil {
+			return
+		}
+		blink()
+		if want = account.Closed; o.state == "Ready" { // not too late, since AWS was not asked yet
+			w.steer("delete", "a")
+			w.steer("forget", "a")
+			want = account.Deleted
+		}
+	case "release", "serve":
+		w.load(o, accountClaim("c1"))
+		w.check(w.do("close", "a") != nil && w.do("delete", "a") != nil, "a claimed account can be ended")
+		if want = account.Claimed; verb == "release" {
+			w.release(claim)
+			want = account.Ready
+		}
+	default:
+		want = map[string]fsm.State{"Closing": account.Closed, "Deleting": account.Deleted}[o.state]
+	}
+	blink()
+	for range 3 {
+		_ = w.do("retry", "a") // where it is stuck
+		w.run(time.Hour)
+	}
+	if want == fsm.None {
+		want = account.Ready
+	}
+	w.check(w.Account("a").GetState() == string(want), "it ends as %v, want %s", w.Account("a"), want)
+	w.check(verb != "serve" || w.Claim(claim).GetState() == "Ready", "its claim is %v", w.Claim(claim))
+}
