@@ -35,12 +35,17 @@ linters:
             - crypto/sha256$
             - crypto/x509$
             - encoding/hex$
+            - embed$
             - errors$
             - fmt$
             - maps$
             - slices$
+            - strconv$
             - strings$
+            - sync$
             - time$
+            - github.com/go-json-experiment/json/jsontext
+            - k8s.io/apimachinery/pkg/api/resource
             - github.com/looplab/fsm
             - github.com/purser/purser/fsm
             - github.com/purser/purser/proto

@@ -65,17 +65,31 @@ func (o Options) withDir(cfg *config.Config, use func(*datadir.Dir) error) error
 	return errors.Join(use(dir), dir.Unlock())
 }
 
+// plan is a config whose files have been read.
+type plan struct {
+	clusters  *guard.Plan
+	accounts  pools.Env
+	admission admissionPlan
+}
+
+func makePlan(ctx context.Context, cfg *config.Config, logger zerolog.Logger) (p plan, err error) {
+	if p.clusters, err = guard.Connect(cfg); err != nil {
+		return p, err
+	}
+	if p.accounts, err = connectAWS(ctx, cfg.AWS); err != nil {
+		return p, err
+	}
+	p.admission, err = planAdmission(cfg.Admission, logger)
+	return p, err
+}
+
 // Run serves until ctx ends, and then returns nil once all is stopped and closed.
 func Run(ctx context.Context, o Options) error {
 	cfg, err := o.config()
 	if err != nil {
 		return err
 	}
-	clusters, err := guard.Connect(cfg)
-	if err != nil {
-		return configError{err}
-	}
-	accounts, err := connectAWS(ctx, cfg.AWS)
+	p, err := makePlan(ctx, cfg, o.Log)
 	if err != nil {
 		return configError{err}
 	}
@@ -87,26 +101,34 @@ func Run(ctx context.Context, o Options) error {
 			}
 			return err
 		}
-		return errors.Join(serve(ctx, dir, log, clusters, accounts, o.Log), log.SaveCheckpoint(), log.Close())
+		return errors.Join(serve(ctx, dir, log, p, o.Log), log.SaveCheckpoint(), log.Close())
 	})
 }
 
-func serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log, plan *guard.Plan, accounts pools.Env, logger zerolog.Logger) error {
+func serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log, p plan, logger zerolog.Logger) error {
 	listener, err := dir.Listen()
 	if err != nil {
 		return err
 	}
-	n := node.New(log.Ledger, accounts, time.Now, logger)
+	serveWebhook, err := p.admission.listen(log.Ledger, logger)
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	n := node.New(log.Ledger, p.accounts, time.Now, logger)
 	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return serveWebhook(ctx) })
 	start := func(run func()) { group.Go(func() error { run(); return nil }) }
-	clusters := guard.Start(ctx, plan, n, logger)
+	clusters := guard.Start(ctx, p.clusters, n, logger)
 	start(clusters.Wait)
 	clusters.AwaitDiscovery(discoveryGrace)
 	start(func() { n.Engine.Run(ctx) })
 	start(func() { log.KeepCheckpoint(ctx, logger) })
 	group.Go(func() error { return dir.Explain(n.Ledger.Journal().Follow(ctx)) })
 	group.Go(func() error {
-		return serveAPI(ctx, listener, &api.API{Ledger: n.Ledger, Fleet: n.Fleet, Pools: n.Pools, Signer: log.Signer, Actor: peer.Actor, NewID: uuid.NewString})
+		return serveAPI(ctx, listener, &api.API{
+			Ledger: n.Ledger, Fleet: n.Fleet, Pools: n.Pools, Signer: log.Signer, Rules: p.admission.rules(), Features: p.admission.features,
+			Actor: peer.Actor, NewID: uuid.NewString,
+		})
 	})
 	logger.Info().Str("address", "unix://"+listener.Addr().String()).Int("clusters", len(n.Fleet.Names())).
 		Uint64("records", n.Ledger.Journal().Size()).Str("signer", log.Signer.Key().ID()).Msg("serving")

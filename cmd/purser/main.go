@@ -47,7 +47,7 @@ func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "purser",
 		Short:         "Revoke leaked Kubernetes client certificates, and prove it",
-		Long:          "Purser revokes leaked Kubernetes client certificates, and proves it on every API server replica.\nIt also keeps pools of AWS accounts, hands them to claims, and cleans them for reuse.\n\nExit status: 0 done; 1 refused, failed, timed out or not proven; 2 wrong usage or unreadable input.",
+		Long:          "Purser revokes leaked Kubernetes client certificates, and proves it on every API server replica.\nIt also keeps pools of AWS accounts, hands them to claims, and cleans them for reuse; and it guards Hive ClusterDeployments.\n\nExit status: 0 done; 1 refused, failed, timed out or not proven; 2 wrong usage or unreadable input.",
 		Version:       buildVersion(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -57,7 +57,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		serveCommand(), agentCommand(),
 		c.revokeCommand(), c.revocationCommand(), c.classCommand(), c.historyCommand(),
-		c.accountCommand(), c.claimCommand(), c.poolCommand(),
+		c.accountCommand(), c.claimCommand(), c.poolCommand(), c.validateCommand(),
 		c.auditCommand(), c.backupCommand(), c.restoreCommand(), c.replaceKeyCommand(),
 		graphCommand(), c.versionCommand(),
 	)

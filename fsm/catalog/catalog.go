@@ -8,6 +8,7 @@ import (
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/admission"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/logbook"
 	"github.com/purser/purser/fsm/revocation"
@@ -16,7 +17,7 @@ import (
 
 // All returns every machine, ordered by name.
 func All() fsm.Catalog {
-	all := append(fsm.Catalog{class.Lifecycle, logbook.Lifecycle, revocation.Lifecycle}, account.Lifecycles...)
+	all := append(fsm.Catalog{admission.Lifecycle, class.Lifecycle, logbook.Lifecycle, revocation.Lifecycle}, account.Lifecycles...)
 	slices.SortFunc(all, func(a, b *fsm.Lifecycle) int { return cmp.Compare(a.Name(), b.Name()) })
 	return all
 }
@@ -30,6 +31,8 @@ func Describe(r *pb.Record) string {
 	switch {
 	case r.GetEvent() == fsm.EventWait:
 		return r.GetWait().GetMessage()
+	case r.GetMachine() == admission.Machine.Name():
+		return admission.Describe(r)
 	case r.GetMachine() == class.Machine.Name():
 		return class.Describe(r)
 	case r.GetMachine() == logbook.Machine.Name():

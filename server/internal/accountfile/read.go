@@ -37,19 +37,19 @@ type reader struct {
 	claims  map[string]*pb.ClaimAccess
 	taken   map[string]yamlread.Value
 	skipped map[string]int
-	lists   int
 }
 
 // Read reads the Accounts and AccountClaims of a file, in Lists or by themselves.
 func Read(name string, data []byte) (*File, error) {
 	r := &reader{claims: map[string]*pb.ClaimAccess{}, taken: map[string]yamlread.Value{}, skipped: map[string]int{}}
-	if err := yamlread.Documents(name, data, r.object("", 0)); err != nil {
+	lists, err := yamlread.Objects(name, data, r.object)
+	if err != nil {
 		return nil, err
 	}
 	for _, kind := range slices.Sorted(maps.Keys(r.skipped)) {
 		r.note("objects of kind %.60q are skipped: %d", kind, r.skipped[kind])
 	}
-	if len(r.Entries) == 0 && (r.lists == 0 || len(r.claims)+len(r.skipped) > 0) {
+	if len(r.Entries) == 0 && (lists == 0 || len(r.claims)+len(r.skipped) > 0) {
 		return nil, fmt.Errorf("%s has no Account: save them with kubectl get accounts,accountclaims -A -o yaml", name)
 	}
 	return &r.File, r.join()
@@ -59,43 +59,19 @@ func (r *reader) note(format string, args ...any) {
 	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
 }
 
-// object reads one of any kind. The items of an AccountList need not name theirs.
-func (r *reader) object(implied string, depth int) yamlread.Reader {
-	const maxDepth = 4
-	return func(v yamlread.Value) error {
-		if depth > maxDepth {
-			return v.Errorf("lists are nested too deeply")
-		}
-		if v.IsList() {
-			r.lists++
-			return v.List(r.object(implied, depth+1))
-		}
-		if err := v.Entries(func(string, yamlread.Value, yamlread.Value) error { return nil }); err != nil {
-			return err
-		}
-		kind, version := cmp.Or(v.Field("kind").String(), implied), cmp.Or(v.Field("apiVersion").String(), apiVersion)
-		if name := v.Field("metadata", "name").String(); name != "" {
-			v = v.As(fmt.Sprintf("%.60s %.253q", cmp.Or(kind, "object"), name))
-		}
-		switch item, isList := strings.CutSuffix(kind, "List"); {
-		case kind == "":
-			return v.Errorf("kind is missing; if the file was cut short, save it again")
-		case isList && v.Field("items").Given():
-			r.lists++
-			return v.Field("items").List(r.object(item, depth+1))
-		case isList:
-			r.lists++
-		case kind != "Account" && kind != "AccountClaim" || !strings.HasPrefix(version, group+"/"):
-			r.skipped[kind]++
-		case version != apiVersion:
-			return v.Field("apiVersion").Errorf("must be %s", apiVersion)
-		case kind == "Account":
-			return r.account(v)
-		default:
-			return r.claim(v)
-		}
+func (r *reader) object(kind string, v yamlread.Value) error {
+	switch version := cmp.Or(v.Field("apiVersion").String(), apiVersion); {
+	case kind == "":
+		return v.Errorf("kind is missing; if the file was cut short, save it again")
+	case kind != "Account" && kind != "AccountClaim" || !strings.HasPrefix(version, group+"/"):
+		r.skipped[kind]++
 		return nil
+	case version != apiVersion:
+		return v.Field("apiVersion").Errorf("must be %s", apiVersion)
+	case kind == "Account":
+		return r.account(v)
 	}
+	return r.claim(v)
 }
 
 // take refuses what two objects may not share.

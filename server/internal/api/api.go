@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/purser/purser/fsm/admission"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/fleet"
 	"github.com/purser/purser/server/internal/ledger"
@@ -22,6 +23,9 @@ type API struct {
 	Fleet  *fleet.Fleet
 	Pools  *pools.Pools
 	Signer *evidence.Signer
+	// Rules and Features are the webhook's. Rules is empty where there is none.
+	Rules    string
+	Features admission.Features
 	// Actor names the caller of a request.
 	Actor func(context.Context) (*pb.Actor, error)
 	// NewID makes an id for a request that has none.
@@ -36,6 +40,7 @@ func (a *API) Register(server grpc.ServiceRegistrar) {
 	pb.RegisterAccountServiceServer(server, a.Accounts())
 	pb.RegisterClaimServiceServer(server, a.Claims())
 	pb.RegisterPoolServiceServer(server, a.PoolService())
+	pb.RegisterAdmissionServiceServer(server, admissionService{API: a})
 	pb.RegisterAuditServiceServer(server, auditService{API: a})
 }
 

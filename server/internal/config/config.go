@@ -18,34 +18,43 @@ const maxFileSize = 8 << 20
 type Config struct {
 	Clusters []Cluster
 	Discover []Discover
-	// AWS is nil if the section is left out.
-	AWS *AWS
+	// AWS and Admission are nil if their section is left out.
+	AWS       *AWS
+	Admission *Admission
 	// SigningKey has no path for the key in the data directory.
 	SigningKey File
 }
 
 // Load reads a file. Relative paths in it start at its folder.
 func Load(path string) (*Config, error) {
+	data, err := readFile(path, "config")
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, data)
+}
+
+func readFile(path, what string) ([]byte, error) {
 	f, err := os.Open(path) //nolint:gosec // the user names the file
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the config: %w", err)
+		return nil, fmt.Errorf("cannot read the %s: %w", what, err)
 	}
 	defer func() { _ = f.Close() }()
 	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the config: %w", err)
+		return nil, fmt.Errorf("cannot read the %s: %w", what, err)
 	}
 	if len(data) > maxFileSize {
-		return nil, fmt.Errorf("%s is larger than %d MiB, the limit for a config", path, maxFileSize>>20)
+		return nil, fmt.Errorf("%s is larger than %d MiB, the limit for a %s", path, maxFileSize>>20, what)
 	}
-	return Parse(path, data)
+	return data, nil
 }
 
 // Parse reads the text of the named file. The lists of several documents are joined.
 func Parse(name string, data []byte) (*Config, error) {
 	p := &parser{dir: filepath.Dir(name), claims: map[claim]yamlread.Value{}}
 	err := yamlread.Documents(name, data, func(root yamlread.Value) error {
-		return root.Mapping(yamlread.Keys{"clusters": yamlread.Each(p.cluster), "discover": yamlread.Each(p.discover), "aws": p.aws, "store": p.store})
+		return root.Mapping(yamlread.Keys{"clusters": yamlread.Each(p.cluster), "discover": yamlread.Each(p.discover), "aws": p.aws, "admission": p.admission, "store": p.store})
 	})
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -66,6 +67,7 @@ func State[S fsm.Snapshot](ctx context.Context, v *View, name string) (S, error)
 
 // Append commits events together, and starts the view afresh. Each is tried
 // on a copy of its state first, so a record that replay would refuse is never stored.
+// With no actor, each event has its own.
 func (v *View) Append(ctx context.Context, actor *pb.Actor, events ...*pb.Record) error {
 	trial := map[string]fsm.Stream{}
 	for _, r := range events {
@@ -83,7 +85,7 @@ func (v *View) Append(ctx context.Context, actor *pb.Actor, events ...*pb.Record
 			return fmt.Errorf("stream %q has no machine", r.GetStream())
 		}
 		to, _ := lifecycle.Next(s.State(), r.GetEvent())
-		r.Actor, r.Machine, r.FromState, r.ToState = actor, machine, string(s.State()), string(to)
+		r.Actor, r.Machine, r.FromState, r.ToState = cmp.Or(actor, r.GetActor()), machine, string(s.State()), string(to)
 		r.StreamVersion, r.PrevSeq = s.Version+1, s.LastSeq
 		s, err := v.ledger.catalog.Advance(s, proto.CloneOf(r))
 		if err != nil {

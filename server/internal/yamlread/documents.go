@@ -97,7 +97,7 @@ func (r *jsonReader) node(depth int) (*yaml.Node, error) {
 	node := &yaml.Node{Kind: yaml.ScalarNode, Line: r.line}
 	switch token := token.(type) {
 	case string:
-		node.Tag, node.Value = "!!str", token
+		node.Tag, node.Value, node.Style = "!!str", token, yaml.DoubleQuotedStyle
 	case nil:
 		node.Tag = "!!null"
 	case json.Delim:

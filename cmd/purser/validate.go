@@ -1,0 +1,110 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/purser/purser/fsm/admission"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server"
+)
+
+func (c *cli) validateCommand() *cobra.Command {
+	var old fileFlag
+	cmd := &cobra.Command{
+		Use:   "validate FILE...",
+		Short: "Check ClusterDeployment manifests, offline",
+		Long: "Check Hive ClusterDeployments by the webhook's rules, before they are applied. A FILE is YAML or JSON, or - for stdin.\n" +
+			"Managed DNS, PrivateLink and clusterInstallRef are denied unless Hive's files are named in MANAGED_DOMAINS_FILE,\n" +
+			"AWS_PRIVATELINK_CONTROLLER_CONFIG_FILE and SUPPORTED_CONTRACT_IMPLEMENTATIONS_FILE.\n\n" +
+			"Exit status: 0 all are allowed; 1 one is denied; 2 the input is unreadable, or has no ClusterDeployment.",
+		Example: "  purser validate clusters/*.yaml\n  kubectl get clusterdeployments -A -o yaml | purser validate --old - clusters/*.yaml",
+		Args:    cobra.MinimumNArgs(1),
+	}
+	rules := cmd.Flags().String("rules", "hive-2026", "hive-2026 or hive-2020")
+	cmd.Flags().Var(&old, "old", "the objects as they are now; those that it has are checked as updates")
+	cmd.RunE = action(func(_ context.Context, names []string) (err error) {
+		if _, err := admission.FindRuleSet(*rules); err != nil {
+			return badInput(fmt.Errorf("--rules %w", err))
+		}
+		request := &pb.ValidateRequest{Rules: *rules}
+		if all := append(slices.Clone(names), string(old)); slices.Contains(all[slices.Index(all, "-")+1:], "-") {
+			return badInput(errors.New("stdin can be read once: name a file for the others"))
+		}
+		for _, name := range names {
+			file, err := readManifest(name)
+			if err != nil {
+				return err
+			}
+			request.Files = append(request.Files, file)
+		}
+		if old != "" {
+			if request.Old, err = readManifest(string(old)); err != nil {
+				return err
+			}
+		}
+		response, err := server.Validate(request)
+		if err != nil {
+			return badInput(err)
+		}
+		return c.printValidation(response)
+	})
+	return cmd
+}
+
+func readManifest(name string) (*pb.ManifestFile, error) {
+	if name == "" {
+		return nil, badInput(errors.New("a file's name is empty"))
+	}
+	content, err := readFile(name, func(r io.Reader) ([]byte, error) {
+		content, err := io.ReadAll(io.LimitReader(r, server.MaxManifestSize+1))
+		if err != nil {
+			return nil, badInput(err)
+		}
+		return content, nil
+	})
+	if name == "-" {
+		name = "stdin"
+	}
+	return &pb.ManifestFile{Name: strings.ToValidUTF8(name, "\uFFFD"), Content: content}, err
+}
+
+func (c *cli) printValidation(response *pb.ValidateResponse) error {
+	for _, note := range response.GetNotes() {
+		progress("note: " + note)
+	}
+	var denied int
+	for _, o := range response.GetObjects() {
+		if !o.GetVerdict().GetAllowed() {
+			denied++
+		}
+	}
+	if err := printOne(c.format, response, showValidation); err != nil || denied == 0 {
+		return err
+	}
+	return fmt.Errorf("%s denies %d of %d", response.GetRules(), denied, len(response.GetObjects()))
+}
+
+func showValidation(p *page, response *pb.ValidateResponse) {
+	for _, o := range response.GetObjects() {
+		place := fmt.Sprintf("%s:%d: %s: ", o.GetFile(), o.GetLine(), o.GetObject())
+		for _, f := range o.GetVerdict().GetFindings() {
+			p.row(place + admission.Explain(f))
+		}
+		for _, warning := range o.GetVerdict().GetWarnings() {
+			p.row(place + "warning: " + warning)
+		}
+		switch operation := strings.ToLower(o.GetOperation()); {
+		case o.GetVerdict().GetAllowed():
+			p.row(fmt.Sprintf("%s%s allows this %s", place, response.GetRules(), operation))
+		case o.GetAllowedBy() != "":
+			p.row(fmt.Sprintf("%s--rules %s would have allowed this %s", place, o.GetAllowedBy(), operation))
+		}
+	}
+}

@@ -1,0 +1,23 @@
+# Sends Hive's ClusterDeployments to Purser. It takes the place of Hive's own webhook configuration.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: purser-clusterdeployments
+webhooks:
+  - name: clusterdeployments.admission.purser
+    clientConfig:
+      # Outside the cluster, give a url with this path instead.
+      service: {namespace: purser-system, name: purser, port: 9443, path: /apis/admission.hive.openshift.io/v1/clusterdeploymentvalidators}
+      # The CA of admission.certFile, in base64.
+      caBundle: ""
+    rules:
+      - apiGroups: [hive.openshift.io]
+        apiVersions: [v1]
+        resources: [clusterdeployments]
+        operations: [CREATE, UPDATE, DELETE]
+    admissionReviewVersions: [v1, v1beta1]
+    # Purser records its answers, except to dry runs.
+    sideEffects: NoneOnDryRun
+    # While Purser is down, no ClusterDeployment can change.
+    failurePolicy: Fail
+    timeoutSeconds: 10

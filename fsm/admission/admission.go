@@ -1,0 +1,229 @@
+// Package admission gives the verdicts of Hive's ClusterDeployment webhook, and
+// holds the machine that records them. No message has a value of the object's.
+package admission
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// What the rules are about.
+const (
+	Group    = "hive.openshift.io"
+	Version  = "v1"
+	Resource = "clusterdeployments"
+	Kind     = "ClusterDeployment"
+)
+
+// The operations that have rules.
+const (
+	Create = "CREATE"
+	Update = "UPDATE"
+	Delete = "DELETE"
+)
+
+// The codes of a verdict.
+const (
+	codeAllowed    = 200
+	codeBadRequest = 400
+	codeInvalid    = 422
+)
+
+// maxFindings is far above what a real object can have.
+const maxFindings = 200
+
+// Features is what Hive's three configuration files allow.
+type Features struct {
+	ManagedDomains     []string
+	PrivateLinkRegions []string
+	// ClusterInstalls are the implementations of the contract clusterinstall.
+	ClusterInstalls []Implementation
+}
+
+// Implementation is a kind that can install a cluster.
+type Implementation struct{ Group, Version, Kind string }
+
+// Request is one operation. An object is JSON, and empty or null where there is none.
+type Request struct {
+	Operation         string
+	Object, OldObject []byte
+}
+
+// Answer is a verdict, and the name that the object gives itself.
+type Answer struct {
+	*pb.Verdict
+	Namespace, Name string
+}
+
+// review is one request under way.
+type review struct {
+	*RuleSet
+	Features
+	// cd is the object, which for a delete is the old one.
+	cd, old *value
+
+	verdict *pb.Verdict
+	// rule is the one that runs.
+	rule string
+}
+
+// rule denies through its review.
+type rule struct {
+	id    string
+	check func(*review)
+}
+
+// RuleSet is the rules of one version of Hive.
+type RuleSet struct {
+	name  string
+	shape func() *shape
+	// semantic is as in a comparison.
+	semantic bool
+	// mutable has the paths of the spec that an update may change.
+	mutable []string
+	// deleteNeedsObject denies a delete that comes without its object.
+	deleteNeedsObject      bool
+	create, update, delete []rule
+}
+
+// Name returns hive-2020 or hive-2026.
+func (s *RuleSet) Name() string { return s.name }
+
+// RuleSets returns each set, the newest last.
+func RuleSets() []*RuleSet { return []*RuleSet{hive2020, hive2026} }
+
+// FindRuleSet returns the named set.
+func FindRuleSet(name string) (*RuleSet, error) {
+	if i := slices.IndexFunc(RuleSets(), func(s *RuleSet) bool { return s.name == name }); i >= 0 {
+		return RuleSets()[i], nil
+	}
+	return nil, fmt.Errorf("must be %s or %s, not %.60q", hive2020.name, hive2026.name, name)
+}
+
+// Rules returns the id of each rule.
+func (s *RuleSet) Rules() (ids []string) {
+	for _, r := range slices.Concat(s.create, s.update, s.delete) {
+		ids = append(ids, r.id)
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+func shapeOf(files ...string) func() *shape {
+	return sync.OnceValue(func() *shape { return loadShape(files...) })
+}
+
+// Review judges a request about a ClusterDeployment. It allows an operation that has no rules.
+func (s *RuleSet) Review(request Request, features Features) Answer {
+	r := &review{RuleSet: s, Features: features, verdict: &pb.Verdict{Allowed: true, Code: codeAllowed}, rule: "decode"}
+	switch request.Operation {
+	case Create:
+		r.cd = r.decode(request.Object, "object")
+		r.run(s.create)
+	case Update:
+		if r.cd = r.decode(request.Object, "object"); r.cd != nil {
+			r.old = r.decode(request.OldObject, "old object")
+		}
+		if r.old != nil && r.changesSpec() {
+			r.run(s.update)
+		}
+	case Delete:
+		if s.deleteNeedsObject || !missing(request.OldObject) {
+			r.cd = r.decode(request.OldObject, "old object")
+		}
+		r.run(s.delete)
+	}
+	return Answer{Verdict: r.verdict, Namespace: r.cd.get("metadata.namespace"), Name: r.cd.get("metadata.name")}
+}
+
+func missing(object []byte) bool {
+	object = bytes.TrimSpace(object)
+	return len(object) == 0 || string(object) == "null"
+}
+
+// decode returns nil once it has denied.
+func (r *review) decode(object []byte, which string) *value {
+	if missing(object) {
+		r.refuse("", "the request has no "+which, "send the request through an API server")
+		return nil
+	}
+	v, err := decode(r.shape(), object)
+	wrong, isField := errors.AsType[*decodeError](err)
+	switch kind, version := v.get("kind"), v.get("apiVersion"); {
+	case isField && wrong.path != "":
+		r.refuse(wrong.path[1:], fmt.Sprintf("in the %s, it %s", which, wrong.problem), "give it that type, or leave it out")
+	case err != nil:
+		r.refuse("", "the "+which+" is not a JSON object", "send a "+Kind)
+	case kind != "" && kind != Kind:
+		r.refuse("kind", "the "+which+" is of another kind", "send a "+Kind)
+	case version != "" && version != Group+"/"+Version:
+		r.refuse("apiVersion", "the "+which+" is of another version", "set it to "+Group+"/"+Version)
+	default:
+		return v
+	}
+	return nil
+}
+
+// run goes through the rules in order, until one refuses.
+func (r *review) run(rules []rule) {
+	for _, each := range rules {
+		if r.verdict.GetCode() == codeBadRequest {
+			return
+		}
+		r.rule = each.id
+		each.check(r)
+	}
+}
+
+// refuse ends the review with a 400, which takes the place of any causes so far. Its rule may name further paths.
+func (r *review) refuse(path, problem, remedy string) {
+	if r.verdict.GetCode() != codeBadRequest {
+		r.verdict.Findings = nil
+	}
+	r.deny(codeBadRequest, &pb.AdmissionFinding{Path: path, Problem: problem, Remedy: remedy})
+}
+
+// cause is the type of a status cause.
+type cause string
+
+const (
+	required     cause = "FieldValueRequired"
+	invalid      cause = "FieldValueInvalid"
+	forbidden    cause = "FieldValueForbidden"
+	notSupported cause = "FieldValueNotSupported"
+)
+
+// flag adds a cause to a 422, and the review goes on.
+func (r *review) flag(c cause, path, problem, remedy string) {
+	r.deny(codeInvalid, &pb.AdmissionFinding{Cause: string(c), Path: path, Problem: problem, Remedy: remedy})
+}
+
+func (r *review) deny(code int32, finding *pb.AdmissionFinding) {
+	if r.verdict.Allowed, r.verdict.Code, finding.Rule = false, code, r.rule; len(r.verdict.GetFindings()) < maxFindings {
+		r.verdict.Findings = append(r.verdict.Findings, finding)
+	}
+}
+
+// warn keeps to the few warnings that an API server passes on whole.
+func (r *review) warn(text string) {
+	const maxWarnings = 10
+	if len(r.verdict.GetWarnings()) < maxWarnings {
+		r.verdict.Warnings = append(r.verdict.Warnings, text)
+	}
+}
+
+// Explain says in one line what a finding is, and what to do.
+func Explain(f *pb.AdmissionFinding) string {
+	return strings.TrimPrefix(f.GetPath()+": "+Advise(f), ": ")
+}
+
+// Advise is Explain without the path.
+func Advise(f *pb.AdmissionFinding) string {
+	return fmt.Sprintf("%s; %s (rule %s)", f.GetProblem(), f.GetRemedy(), f.GetRule())
+}

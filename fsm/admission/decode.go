@@ -1,0 +1,189 @@
+package admission
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// decodeError names a field, and never its value.
+type decodeError struct{ path, problem string }
+
+func (e *decodeError) Error() string { return e.path + " " + e.problem }
+
+var errNotJSON = errors.New("it is not JSON")
+
+var wanted = map[kind]string{
+	kindStruct: "an object", kindMap: "an object", kindSlice: "a list", kindString: "a string, which may need quotes", kindBool: "true or false",
+	kindInt32: "a whole number that fits 32 bits", kindInt64: "a whole number", kindTime: "a time such as 2030-01-31T09:00:00Z",
+	kindDuration: "a duration in h, m or s, such as 48h", kindQuantity: "a quantity such as 1 or 100m",
+}
+
+// decoder reads JSON as Hive's typed structs would.
+type decoder struct {
+	json   jsontext.Decoder
+	source bytes.Buffer
+	// open has the items of each object and list that is being read.
+	open []value
+}
+
+var decoders = sync.Pool{New: func() any { return &decoder{} }}
+
+func decode(root *shape, data []byte) (*value, error) {
+	d, _ := decoders.Get().(*decoder)
+	defer func() {
+		clear(d.open)
+		d.open, d.source = d.open[:0], bytes.Buffer{}
+		decoders.Put(d)
+	}()
+	d.source = *bytes.NewBuffer(data)
+	d.json.Reset(&d.source, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	v, err := d.value(root)
+	return &v, err
+}
+
+func (d *decoder) value(s *shape) (v value, err error) {
+	v.shape = s
+	switch next := d.json.PeekKind(); {
+	case next == 'n':
+		v.null, err = true, d.json.SkipValue()
+	case next == '{' && (s.kind == kindStruct || s.kind == kindMap), next == '[' && s.kind == kindSlice:
+		v.items, err = d.items(s)
+	default:
+		v.text, err = d.scalar(s)
+	}
+	return v, err
+}
+
+func (d *decoder) items(s *shape) ([]value, error) {
+	first := len(d.open)
+	_, err := d.json.ReadToken()
+	for err == nil && d.json.PeekKind() != '}' && d.json.PeekKind() != ']' {
+		if s.kind == kindSlice {
+			err = d.item(s.item, "", len(d.open)-first)
+		} else {
+			err = d.member(s)
+		}
+	}
+	if err == nil {
+		_, err = d.json.ReadToken()
+	}
+	items := slices.Clone(d.open[first:])
+	clear(d.open[first:])
+	d.open = d.open[:first]
+	return items, err
+}
+
+func (d *decoder) member(s *shape) error {
+	quoted, err := d.json.ReadValue()
+	if err != nil {
+		return err
+	}
+	if field := s.byName[string(quoted[1:len(quoted)-1])]; field != nil {
+		return d.item(field, field.name, 0)
+	}
+	key := unquote(quoted)
+	switch field := s.byName[key]; {
+	case field != nil:
+		return d.item(field, key, 0)
+	case s.kind == kindMap:
+		return d.item(s.item, key, 0)
+	case !strings.HasPrefix(s.path, "spec"):
+		return d.json.SkipValue()
+	}
+	unknown, err := d.json.ReadValue()
+	if err == nil && unknown.Kind() != 'n' {
+		d.open = append(d.open, value{key: key, text: string(unknown)})
+	}
+	return err
+}
+
+func (d *decoder) item(s *shape, key string, index int) error {
+	v, err := d.value(s)
+	if wrong, ok := errors.AsType[*decodeError](err); ok {
+		switch {
+		case s.name != "":
+			wrong.path = "." + key + wrong.path
+		case strings.HasSuffix(s.path, "[]"):
+			wrong.path = fmt.Sprintf("[%d]%s", index, wrong.path)
+		default:
+			wrong.problem = fmt.Sprintf("has the key %.63q, whose value %s", key, wrong.problem)
+		}
+	}
+	v.key = key
+	d.open = append(d.open, v)
+	return err
+}
+
+func unquote(quoted []byte) string {
+	if !bytes.ContainsRune(quoted, '\\') {
+		return string(quoted[1 : len(quoted)-1])
+	}
+	text, _ := jsontext.AppendUnquote(nil, quoted) // it mends what is not UTF-8
+	return string(text)
+}
+
+func (d *decoder) scalar(s *shape) (string, error) {
+	raw, err := d.json.ReadValue()
+	if err != nil {
+		return "", errNotJSON
+	}
+	if text, ok := canonical(s.kind, raw); ok {
+		return text, nil
+	}
+	return "", &decodeError{problem: "must be " + wanted[s.kind]}
+}
+
+func canonical(k kind, raw jsontext.Value) (text string, ok bool) {
+	isString := raw.Kind() == '"'
+	switch {
+	case k == kindString && isString:
+		return unquote(raw), true
+	case k == kindBool && raw.Kind() == 't':
+		return "true", true
+	case k == kindBool:
+		return "", raw.Kind() == 'f'
+	case k == kindInt32:
+		n, err := strconv.ParseInt(string(raw), 10, 32)
+		return nonZero(n), err == nil
+	case k == kindInt64:
+		n, err := strconv.ParseInt(string(raw), 10, 64)
+		return nonZero(n), err == nil
+	case k == kindDuration && isString:
+		d, err := time.ParseDuration(unquote(raw))
+		return nonZero(int64(d)), err == nil
+	case k == kindTime && isString:
+		t, err := time.Parse(time.RFC3339, unquote(raw))
+		return t.UTC().Format(time.RFC3339Nano), err == nil
+	case k == kindQuantity:
+		text := strings.TrimSpace(strings.Trim(string(raw), `"`))
+		_, ok := amount(text)
+		return text, ok
+	}
+	return "", false
+}
+
+func nonZero(n int64) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.FormatInt(n, 10)
+}
+
+// amount refuses a quantity that Kubernetes would take minutes over.
+func amount(text string) (q resource.Quantity, ok bool) {
+	const maxLength, maxExponent = 1000, len("e-999")
+	if e := strings.IndexAny(text, "eE"); len(text) > maxLength || e >= 0 && len(text)-e > maxExponent {
+		return q, false
+	}
+	q, err := resource.ParseQuantity(text)
+	return q, err == nil
+}

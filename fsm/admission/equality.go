@@ -1,0 +1,114 @@
+package admission
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// maxPaths bounds each list of paths.
+const maxPaths = 50
+
+// comparison finds where two values differ, as Hive's typed structs would. Raw JSON differs in more places.
+type comparison struct {
+	// semantic takes an empty list or map for an absent one, and compares quantities by amount.
+	semantic bool
+	// exempt has the paths that are not compared.
+	exempt []string
+	// indexes are those of the lists that are being walked.
+	indexes []int
+	// changed has the known fields that differ, and unknown the others.
+	changed, unknown []string
+}
+
+func (c *comparison) note(list *[]string, s *shape, suffix string) {
+	if len(*list) == maxPaths {
+		return
+	}
+	path := s.path
+	for _, i := range c.indexes {
+		path = strings.Replace(path, "[]", fmt.Sprintf("[%d]", i), 1)
+	}
+	*list = append(*list, path+suffix)
+}
+
+func (c *comparison) compare(s *shape, a, b *value) *comparison {
+	oneSided := (a == nil) != (b == nil)
+	switch {
+	case a == nil && b == nil || slices.Contains(c.exempt, s.path):
+	case oneSided && (s.pointer || !c.semantic && s.item != nil):
+		c.note(&c.changed, s, "")
+	case s.kind == kindStruct:
+		for _, field := range s.fields {
+			c.compare(field, a.child(field.name), b.child(field.name))
+		}
+		c.compareUnknown(s, a, b)
+	case s.kind == kindSlice && len(a.list()) == len(b.list()):
+		for i := range a.list() {
+			c.indexes = append(c.indexes, i)
+			c.compare(s.item, a.items[i].orNil(), b.items[i].orNil())
+			c.indexes = c.indexes[:len(c.indexes)-1]
+		}
+	case s.kind == kindSlice || !c.same(s, a, b):
+		c.note(&c.changed, s, "")
+	}
+	return c
+}
+
+func (c *comparison) same(s *shape, a, b *value) bool {
+	switch {
+	case s.kind == kindMap: // its keys are the user's data, so the map is named as a whole
+		sameEntry := func(a, b value) bool { return a.key == b.key && a.text == b.text }
+		return slices.EqualFunc(a.list(), b.list(), sameEntry) || maps.Equal(entries(a, s.item), entries(b, s.item))
+	case s.kind == kindQuantity && c.semantic:
+		left, _ := amount(cmp.Or(a.scalar(), "0"))
+		right, _ := amount(cmp.Or(b.scalar(), "0"))
+		return left.Cmp(right) == 0
+	}
+	return a.scalar() == b.scalar()
+}
+
+// entries returns the text of each item that has this shape, by its key.
+func entries(v *value, s *shape) (texts map[string]string) {
+	for _, item := range v.list() {
+		if item.shape == s {
+			if texts == nil {
+				texts = map[string]string{}
+			}
+			texts[item.key] = item.text
+		}
+	}
+	return texts
+}
+
+func (c *comparison) compareUnknown(s *shape, a, b *value) {
+	before, after := entries(a, nil), entries(b, nil)
+	if before == nil && after == nil {
+		return
+	}
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
+	slices.Sort(keys)
+	for _, key := range slices.Compact(keys) {
+		if before[key] != after[key] && canonicalJSON(before[key]) != canonicalJSON(after[key]) {
+			c.note(&c.unknown, s, "."+fieldName(key))
+		}
+	}
+}
+
+func canonicalJSON(text string) string {
+	v := jsontext.Value(text)
+	if v.Canonicalize() != nil {
+		return text
+	}
+	return string(v)
+}
+
+// fieldName makes a key of the user's fit for a message.
+func fieldName(key string) string {
+	quoted := fmt.Sprintf("%+.63q", key)
+	return quoted[1 : len(quoted)-1]
+}

@@ -1,0 +1,130 @@
+package admission
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/purser/purser/fsm"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Each state is Purser's last answer. Another webhook may have refused what it
+// allowed, and a name can be used again, so any answer may follow any other.
+const (
+	allowed       fsm.State = "Allowed"
+	denied        fsm.State = "Denied"
+	deleteAllowed fsm.State = "DeleteAllowed"
+	counting      fsm.State = "Counting"
+)
+
+const (
+	eventAllowCreate  = "allow-create"
+	eventAllowUpdate  = "allow-update"
+	eventAllowDelete  = "allow-delete"
+	eventDeny         = "deny"
+	eventRepeatDenial = "repeat-denial"
+	eventCount        = "count"
+)
+
+// unrecorded cannot be an object's id, since no namespace is named "-".
+const unrecorded = "-/unrecorded"
+
+var anyAnswer = []fsm.State{fsm.None, allowed, denied, deleteAllowed}
+
+// Machine is the transition table.
+var Machine = fsm.Define("clusterdeployment", allowed,
+	fsm.Join(anyAnswer, eventAllowCreate, allowed),
+	fsm.Join(anyAnswer, eventAllowUpdate, allowed),
+	fsm.Join(anyAnswer, eventAllowDelete, deleteAllowed),
+	fsm.Join(anyAnswer, eventDeny, denied),
+	fsm.Join(anyAnswer, eventRepeatDenial, denied),
+	fsm.Join([]fsm.State{fsm.None, counting}, eventCount, counting),
+)
+
+// Lifecycle is the table with its apply function.
+var Lifecycle = fsm.Bind(Machine, apply, nil)
+
+func apply(cd *pb.ClusterDeployment, r *pb.Record) (*pb.ClusterDeployment, error) {
+	if cd == nil {
+		_, id := fsm.SplitStream(r.GetStream())
+		cd = &pb.ClusterDeployment{Id: id}
+	}
+	e := r.GetAdmission()
+	if e == nil || e.GetAllowed() != strings.HasPrefix(r.GetEvent(), "allow-") {
+		return nil, errors.New("its verdict is missing, or is not that of its event")
+	}
+	cd.State, cd.UpdateTime = r.GetToState(), r.GetTime()
+	switch r.GetEvent() {
+	case eventDeny:
+		cd.Denied++
+	case eventRepeatDenial, eventCount:
+		cd.Denied, cd.Lost = cd.GetDenied()+e.GetCount(), cd.GetLost()+e.GetLost()
+	default:
+		cd.Allowed++
+	}
+	return cd, nil
+}
+
+func record(stream, event string, payload *pb.AdmissionEvent) *pb.Record {
+	return &pb.Record{Stream: stream, Event: event, Payload: &pb.Record_Admission{Admission: payload}}
+}
+
+// Record returns the record of a verdict on the object with this id, or nil for an update that changes nothing.
+func (s *RuleSet) Record(id, operation string, v *pb.Verdict) *pb.Record {
+	event := eventDeny
+	switch {
+	case !v.GetAllowed():
+	case operation == Create:
+		event = eventAllowCreate
+	case operation == Delete:
+		event = eventAllowDelete
+	case operation == Update && len(v.GetChangedPaths()) > 0:
+		event = eventAllowUpdate
+	default:
+		return nil
+	}
+	e := &pb.AdmissionEvent{Operation: operation, Allowed: v.GetAllowed(), RuleSet: s.name, ChangedPaths: v.GetChangedPaths()}
+	for _, f := range v.GetFindings() {
+		if !slices.Contains(e.Rules, f.GetRule()) {
+			e.Rules = append(e.Rules, f.GetRule())
+		}
+		if f.GetPath() != "" && len(e.Fields) < maxPaths {
+			e.Fields = append(e.Fields, f.GetPath())
+		}
+	}
+	return record(Machine.Stream(id), event, e)
+}
+
+// Repeats returns the record that a denial was given so many more times.
+func Repeats(denial *pb.Record, count uint64) *pb.Record {
+	e := proto.CloneOf(denial.GetAdmission())
+	e.Count = count
+	return record(denial.GetStream(), eventRepeatDenial, e)
+}
+
+// Unrecorded returns the record of the denials that were past the limit, and of the answers that the log did not take.
+func Unrecorded(pastLimit, lost uint64) *pb.Record {
+	return record(Machine.Stream(unrecorded), eventCount, &pb.AdmissionEvent{Count: pastLimit, Lost: lost})
+}
+
+// Describe says in one line what a record of this machine means.
+func Describe(r *pb.Record) string {
+	e := r.GetAdmission()
+	text := "Purser allowed the " + strings.ToLower(e.GetOperation())
+	switch {
+	case r.GetEvent() == eventCount:
+		return fmt.Sprintf("answers that are not on record: %d denials past the limit, %d that the log did not take", e.GetCount(), e.GetLost())
+	case r.GetEvent() == eventRepeatDenial:
+		return fmt.Sprintf("the same %s was denied again by %s; times: %d", strings.ToLower(e.GetOperation()), choices(e.GetRules()), e.GetCount())
+	case !e.GetAllowed():
+		text = strings.TrimSuffix(fmt.Sprintf("Purser denied the %s by %s, at %s", strings.ToLower(e.GetOperation()), choices(e.GetRules()), choices(e.GetFields())), ", at ")
+	}
+	if len(e.GetChangedPaths()) > 0 {
+		text += "; it changes " + choices(e.GetChangedPaths())
+	}
+	return text
+}

@@ -1,0 +1,116 @@
+package admission
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// This file has the rules on names, domains and certificates. Each gives a 400.
+
+const (
+	ingressPath = "spec.ingress"
+	bundlesPath = "spec.certificateBundles"
+	maxName     = 63
+)
+
+func lengthRule(id, path string) rule {
+	return rule{id, func(r *review) {
+		if length := len(r.cd.get(path)); length > maxName {
+			r.refuse(path, fmt.Sprintf("it has %d bytes, and may have %d", length, maxName), "shorten it")
+		}
+	}}
+}
+
+var (
+	nameLength        = lengthRule("name-length", "metadata.name")
+	clusterNameLength = lengthRule("cluster-name-length", "spec.clusterName")
+)
+
+var ingressDefault = rule{"ingress-default", func(r *review) {
+	if all := r.cd.at(ingressPath).list(); len(all) > 0 && !slices.ContainsFunc(all, func(v value) bool { return v.get("name") == "default" }) {
+		r.refuse(ingressPath, "no entry is named default", "add one, or rename one")
+	}
+}}
+
+// eachItem yields the path of a field in each item of a list in which that field is wrong.
+func (r *review) eachItem(list, field string, wrong func(string) bool, report func(path string)) {
+	for i, item := range r.cd.at(list).list() {
+		if wrong(item.get(field)) {
+			report(fmt.Sprintf("%s[%d].%s", list, i, field))
+		}
+	}
+}
+
+var ingressWildcard = rule{"ingress-wildcard", func(r *review) {
+	r.eachItem(ingressPath, "domain", func(domain string) bool { return strings.HasPrefix(domain, "*") }, func(path string) {
+		r.refuse(path, "it starts with *", "leave the wildcard out, since the router adds it")
+	})
+}}
+
+// ingressDomain compares text, where Hive builds a regular expression from the two names.
+var ingressDomain = rule{"ingress-domain", func(r *review) {
+	suffix := strings.ToLower("." + r.cd.get("spec.clusterName") + "." + r.cd.get("spec.baseDomain"))
+	r.eachItem(ingressPath, "domain", func(domain string) bool { return !strings.HasSuffix(strings.ToLower(domain), suffix) }, func(path string) {
+		r.refuse(path, "it is not under the cluster's domain", "make it end in .<spec.clusterName>.<spec.baseDomain>")
+	})
+}}
+
+var ingressCert = rule{"ingress-cert", func(r *review) {
+	bundles := map[string]bool{"": true}
+	for _, bundle := range r.cd.at(bundlesPath).list() {
+		bundles[bundle.get("name")] = true
+	}
+	r.eachItem(ingressPath, "servingCertificate", func(name string) bool { return !bundles[name] }, func(path string) {
+		r.refuse(path, "it names no certificate bundle", "add one of that name to "+bundlesPath+", or correct the name")
+	})
+}}
+
+var ingressCleared = rule{"ingress-cleared", func(r *review) {
+	if len(r.old.at(ingressPath).list()) > 0 && len(r.cd.at(ingressPath).list()) == 0 {
+		r.refuse(ingressPath, "it had entries, and has none", "keep at least the entry named default")
+	}
+}}
+
+const bundleSecretField = "certificateSecretRef.name" //nolint:gosec // the name of a field
+
+func isEmpty(text string) bool { return text == "" }
+
+// bundleName leaves the word to bundleSecret if an earlier bundle breaks that.
+var bundleName = rule{"bundle-name", func(r *review) {
+	for i, bundle := range r.cd.at(bundlesPath).list() {
+		if bundle.empty("name") {
+			r.refuse(fmt.Sprintf("%s[%d].name", bundlesPath, i), "it is empty", "name the bundle")
+		} else if bundle.empty(bundleSecretField) {
+			return
+		}
+	}
+}}
+
+var bundleSecret = rule{"bundle-secret", func(r *review) {
+	r.eachItem(bundlesPath, bundleSecretField, isEmpty, func(path string) {
+		r.refuse(path, "it is empty", "name a Secret, also for a certificate that is to be generated")
+	})
+}}
+
+func managesDNS(r *review) bool { return r.cd.is("spec.manageDNS") }
+
+var dnsDomain = rule{"dns-domain", func(r *review) {
+	domain := r.cd.get("spec.baseDomain")
+	_, parent, dotted := strings.Cut(domain, ".")
+	switch {
+	case len(r.ManagedDomains) == 0:
+		r.refuse("spec.baseDomain", "no managed domain is configured", "turn spec.manageDNS off, or give Purser Hive's file of managed domains (MANAGED_DOMAINS_FILE)")
+	case !dotted || !slices.Contains(r.ManagedDomains, parent) || slices.Contains(r.ManagedDomains, domain):
+		r.refuse("spec.baseDomain", "with spec.manageDNS, it must be one label under a managed domain, and not one itself", "choose one under "+choices(r.ManagedDomains))
+	}
+}}.only(managesDNS)
+
+// choices lists what the configuration allows.
+func choices(all []string) string {
+	const shown = 10
+	if len(all) > shown {
+		return strings.Join(all[:shown], ", ") + " and others"
+	}
+	return strings.Join(all, ", ")
+}

@@ -1,0 +1,111 @@
+package webhook
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/purser/purser/fsm/admission"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// envelope has what Purser reads of an AdmissionReview. Its two versions differ only in name.
+type envelope struct {
+	APIVersion string   `json:"apiVersion"`
+	Kind       string   `json:"kind"`
+	Request    *request `json:"request"`
+}
+
+type request struct {
+	UID       types.UID                   `json:"uid"`
+	Kind      metav1.GroupVersionKind     `json:"kind"`
+	Resource  metav1.GroupVersionResource `json:"resource"`
+	Name      string                      `json:"name"`
+	Namespace string                      `json:"namespace"`
+	Operation string                      `json:"operation"`
+	UserInfo  struct {
+		Username string `json:"username"`
+	} `json:"userInfo"`
+	Object    jsontext.Value `json:"object"`
+	OldObject jsontext.Value `json:"oldObject"`
+	DryRun    bool           `json:"dryRun"`
+}
+
+type reply struct {
+	APIVersion string                        `json:"apiVersion"`
+	Kind       string                        `json:"kind"`
+	Response   admissionv1.AdmissionResponse `json:"response"`
+}
+
+var (
+	lenient            = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	clusterDeployments = metav1.GroupVersionResource{Group: admission.Group, Version: admission.Version, Resource: admission.Resource}
+)
+
+// answer returns an error only for a body that is no review. That quotes nothing of it.
+func (h *Webhook) answer(ctx context.Context, body []byte) ([]byte, error) {
+	var in envelope
+	switch err := json.Unmarshal(body, &in, lenient); {
+	case errors.As(err, new(*jsontext.SyntacticError)):
+		return nil, errors.New("the body is not JSON")
+	case err != nil || in.Kind != "AdmissionReview" || in.APIVersion != "admission.k8s.io/v1" && in.APIVersion != "admission.k8s.io/v1beta1":
+		return nil, errors.New("the body must be an AdmissionReview of admission.k8s.io/v1 or v1beta1")
+	case in.Request == nil:
+		return nil, errors.New("the AdmissionReview has no request")
+	}
+	r := in.Request
+	out := reply{APIVersion: in.APIVersion, Kind: in.Kind, Response: admissionv1.AdmissionResponse{UID: r.UID, Allowed: true}}
+	if r.Resource == clusterDeployments {
+		answer := h.Rules.Review(admission.Request{Operation: r.Operation, Object: r.Object, OldObject: r.OldObject}, h.Features)
+		out.Response.Allowed, out.Response.Warnings, out.Response.Result = answer.GetAllowed(), answer.GetWarnings(), status(r, answer.Verdict)
+		h.record(ctx, r, answer)
+	}
+	return json.Marshal(&out, lenient)
+}
+
+func status(r *request, v *pb.Verdict) *metav1.Status {
+	if v.GetAllowed() {
+		return nil
+	}
+	s := &metav1.Status{Status: metav1.StatusFailure, Code: v.GetCode(), Reason: metav1.StatusReasonBadRequest}
+	var lines []string
+	var causes []metav1.StatusCause
+	for _, f := range v.GetFindings() {
+		lines = append(lines, admission.Explain(f))
+		causes = append(causes, metav1.StatusCause{Type: metav1.CauseType(f.GetCause()), Field: f.GetPath(), Message: admission.Advise(f)})
+	}
+	if s.Message = strings.Join(lines, ". "); v.GetCode() == http.StatusUnprocessableEntity {
+		s.Reason, s.Details = metav1.StatusReasonInvalid, &metav1.StatusDetails{Group: r.Kind.Group, Kind: r.Kind.Kind, Name: r.Name, Causes: causes}
+	}
+	return s
+}
+
+func (h *Webhook) record(ctx context.Context, r *request, answer admission.Answer) {
+	if r.DryRun || h.Recorder == nil || answer.GetAllowed() && r.Operation == admission.Update && len(answer.GetChangedPaths()) == 0 {
+		return
+	}
+	// A generated name, and each of a collection that is deleted, is in the object alone.
+	id := part(cmp.Or(r.Namespace, answer.Namespace), validation.IsDNS1123Label) + "/" + part(cmp.Or(r.Name, answer.Name), validation.IsDNS1123Subdomain)
+	if record := h.Rules.Record(id, r.Operation, answer.Verdict); record != nil {
+		record.Actor = &pb.Actor{Kind: pb.Actor_KIND_KUBERNETES_USER, Name: strings.ToValidUTF8(fmt.Sprintf("%.256s", r.UserInfo.Username), "\uFFFD"), Unverified: !h.Verified}
+		h.Recorder.record(ctx, record)
+	}
+}
+
+// part stands in for a name that no API server would send.
+func part(name string, problems func(string) []string) string {
+	if len(problems(name)) > 0 {
+		return "_"
+	}
+	return name
+}

@@ -1,0 +1,161 @@
+package webhook
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/purser/purser/fsm/admission"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/ledger"
+)
+
+const (
+	// denialsAMinute bounds the records of denials, and of their repeats, across all objects.
+	denialsAMinute = 120
+	// One user has half of that at once, and then one a minute, so a loop does not crowd out the others.
+	denialsOfAUser = denialsAMinute / 2
+	// A count is recorded after firstCount, and then ever more rarely.
+	firstCount  = 5 * time.Second
+	rarestCount = time.Hour
+	// A denial that has not come again for this long is forgotten.
+	quietTime = 5 * time.Minute
+	maxFolds  = 1000
+)
+
+// sieve decides which answers get a record of their own, and counts the others. It is for one goroutine.
+type sieve struct {
+	// recent has the time of each denial's record in the last minute.
+	recent []time.Time
+	users  map[string]*rate.Limiter
+	// folds has the denials that may come again, by stream and by what they were.
+	folds map[string]map[string]*fold
+	size  int
+
+	pastLimit, lost uint64
+	unrecorded      schedule
+}
+
+type fold struct {
+	denial *pb.Record
+	count  uint64
+	seen   time.Time
+	schedule
+}
+
+// schedule doubles the time between two counts.
+type schedule struct {
+	next time.Time
+	gap  time.Duration
+}
+
+func (s *schedule) advance(now time.Time) {
+	s.gap = min(max(firstCount, 2*s.gap), rarestCount)
+	s.next = now.Add(s.gap)
+}
+
+func newSieve() *sieve {
+	return &sieve{users: map[string]*rate.Limiter{}, folds: map[string]map[string]*fold{}}
+}
+
+func (s *sieve) hasRoom(now time.Time) bool {
+	s.recent = slices.DeleteFunc(s.recent, func(t time.Time) bool { return now.Sub(t) >= time.Minute })
+	return len(s.recent) < denialsAMinute
+}
+
+// pass returns the records to append for an answer.
+func (s *sieve) pass(r *pb.Record, now time.Time) (records []*pb.Record) {
+	stream, user, e := r.GetStream(), r.GetActor().GetName(), r.GetAdmission()
+	if e.GetAllowed() {
+		// The denials before it go on record before it, and the next one is news.
+		for _, key := range slices.Sorted(maps.Keys(s.folds[stream])) {
+			records = append(records, s.count(s.folds[stream][key], now)...)
+			s.forget(stream, key)
+		}
+		return append(records, r)
+	}
+	key := fmt.Sprintf("%q %s %q %q %q", user, e.GetOperation(), e.GetRules(), e.GetFields(), e.GetChangedPaths())
+	if f := s.folds[stream][key]; f != nil {
+		f.count, f.seen = f.count+1, now
+		return nil
+	}
+	if !s.hasRoom(now) || !s.allowance(user).AllowN(now, 1) {
+		s.pastLimit++
+		return nil
+	}
+	if s.recent = append(s.recent, now); s.size < maxFolds {
+		if s.folds[stream] == nil {
+			s.folds[stream] = map[string]*fold{}
+		}
+		f := &fold{denial: r, seen: now}
+		f.advance(now)
+		s.folds[stream][key], s.size = f, s.size+1
+	}
+	return []*pb.Record{r}
+}
+
+func (s *sieve) allowance(user string) *rate.Limiter {
+	if s.users[user] == nil {
+		s.users[user] = rate.NewLimiter(rate.Every(time.Minute), denialsOfAUser)
+	}
+	return s.users[user]
+}
+
+func (s *sieve) forget(stream, key string) {
+	delete(s.folds[stream], key)
+	if s.size--; len(s.folds[stream]) == 0 {
+		delete(s.folds, stream)
+	}
+}
+
+func (s *sieve) count(f *fold, now time.Time) []*pb.Record {
+	if f.count == 0 {
+		return nil
+	}
+	r := admission.Repeats(f.denial, f.count)
+	r.Actor, f.count, s.recent = f.denial.GetActor(), 0, append(s.recent, now)
+	f.advance(now)
+	return []*pb.Record{r}
+}
+
+// flush returns the counts that are due, or all of them.
+func (s *sieve) flush(now time.Time, all bool) (records []*pb.Record) {
+	for stream, folds := range s.folds {
+		for key, f := range folds {
+			quiet := now.Sub(f.seen) >= quietTime
+			if all || (quiet || !now.Before(f.next)) && s.hasRoom(now) {
+				records = append(records, s.count(f, now)...)
+			}
+			if quiet && f.count == 0 {
+				s.forget(stream, key)
+			}
+		}
+	}
+	maps.DeleteFunc(s.users, func(_ string, l *rate.Limiter) bool { return l.TokensAt(now) >= denialsOfAUser })
+
+	switch due := !now.Before(s.unrecorded.next); {
+	case s.pastLimit+s.lost > 0 && (due || all):
+		r := admission.Unrecorded(s.pastLimit, s.lost)
+		r.Actor, s.pastLimit, s.lost = ledger.System, 0, 0
+		s.unrecorded.gap = min(s.unrecorded.gap, time.Minute/2)
+		s.unrecorded.advance(now)
+		records = append(records, r)
+	case due:
+		s.unrecorded.gap = 0
+	}
+	return records
+}
+
+// lose counts the answers that records stood for.
+func (s *sieve) lose(records []*pb.Record) {
+	for _, r := range records {
+		if e := r.GetAdmission(); e.GetOperation() == "" {
+			s.pastLimit, s.lost = s.pastLimit+e.GetCount(), s.lost+e.GetLost()
+		} else {
+			s.lost += max(1, e.GetCount())
+		}
+	}
+}

@@ -1,0 +1,144 @@
+// Package webhook answers an API server's AdmissionReviews, and records the answers.
+package webhook
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"mime"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/purser/purser/fsm/admission"
+)
+
+// Path is Hive's.
+const Path = "/apis/admission.hive.openshift.io/v1/clusterdeploymentvalidators"
+
+const (
+	// maxBody is above the 7 MiB that an API server can send.
+	maxBody = 8 << 20
+	// largeBody is the size from which reviews take turns, since decoding one takes several times its size.
+	largeBody      = 256 << 10
+	maxLargeAtOnce = 2
+	readTimeout    = 4 * time.Second
+	writeTimeout   = 30 * time.Second
+	idleTimeout    = 2 * time.Minute
+	stopGrace      = 2 * time.Second
+)
+
+// Webhook is the handler of one listener.
+type Webhook struct {
+	Rules    *admission.RuleSet
+	Features admission.Features
+	// Verified says that only a client with a certificate may ask, so its word on the user counts.
+	Verified bool
+	// Recorder may be nil.
+	Recorder *Recorder
+}
+
+// Handler serves the reviews, and /healthz.
+func (h *Webhook) Handler() http.Handler {
+	large := make(chan struct{}, maxLargeAtOnce)
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.HandleFunc(Path, func(w http.ResponseWriter, r *http.Request) {
+		body, status, err := h.read(w, r)
+		if err == nil && len(body) >= largeBody {
+			large <- struct{}{}
+			defer func() { <-large }()
+		}
+		if err == nil {
+			status = http.StatusBadRequest
+			body, err = h.answer(r.Context(), body)
+		}
+		if err != nil {
+			// Otherwise the server would first wait for the rest of the body.
+			if r.ProtoMajor == 1 {
+				w.Header().Set("Connection", "close")
+			}
+			http.Error(w, err.Error(), status)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(body) //nolint:gosec // it is JSON, and says so
+	})
+	return mux
+}
+
+var errTooLarge = fmt.Errorf("the body is larger than %d MiB", maxBody>>20)
+
+func (h *Webhook) read(w http.ResponseWriter, r *http.Request) (body []byte, status int, err error) {
+	switch {
+	case r.Method != http.MethodPost:
+		w.Header().Set("Allow", http.MethodPost)
+		return nil, http.StatusMethodNotAllowed, errors.New("send an AdmissionReview with POST")
+	case h.Verified && (r.TLS == nil || len(r.TLS.VerifiedChains) == 0):
+		return nil, http.StatusUnauthorized, errors.New("a client certificate of admission.clientCAFile is required")
+	case !isJSON(r.Header.Get("Content-Type")):
+		return nil, http.StatusUnsupportedMediaType, errors.New("the content type must be application/json")
+	case r.ContentLength > maxBody:
+		return nil, http.StatusRequestEntityTooLarge, errTooLarge
+	}
+	// It grows with what has come, not with what was announced.
+	buffer := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), largeBody)+bytes.MinRead))
+	switch _, err := buffer.ReadFrom(http.MaxBytesReader(w, r.Body, maxBody)); {
+	case errors.As(err, new(*http.MaxBytesError)):
+		return nil, http.StatusRequestEntityTooLarge, errTooLarge
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, http.StatusRequestTimeout, fmt.Errorf("the body did not arrive within %s", readTimeout)
+	case err != nil:
+		return nil, http.StatusBadRequest, errors.New("the body is cut short")
+	}
+	return buffer.Bytes(), http.StatusOK, nil
+}
+
+func isJSON(contentType string) bool {
+	if contentType == "application/json" {
+		return true
+	}
+	name, _, err := mime.ParseMediaType(contentType)
+	return err == nil && name == "application/json"
+}
+
+// Serve returns once ctx has ended, and the answers under way have been given and recorded.
+func (h *Webhook) Serve(ctx context.Context, listener net.Listener, config *tls.Config, logger zerolog.Logger) error {
+	server := &http.Server{
+		Handler: h.Handler(), ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: 64 << 10,
+		ErrorLog: log.New(errorLog{logger.Sample(&zerolog.BurstSampler{Burst: 5, Period: time.Minute})}, "", 0),
+	}
+	recording, stopRecording := context.WithCancel(context.WithoutCancel(ctx))
+	recorded, served := make(chan struct{}), make(chan error, 1)
+	go func() { defer close(recorded); h.Recorder.run(recording) }()
+	defer func() { stopRecording(); <-recorded }()
+	go func() { served <- server.Serve(tls.NewListener(listener, config)) }()
+	select {
+	case err := <-served:
+		return errors.Join(err, server.Close())
+	case <-ctx.Done():
+	}
+	stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
+	defer cancel()
+	if server.Shutdown(stopping) != nil {
+		_ = server.Close() // a client that is that slow gets no answer
+	}
+	<-served
+	return nil
+}
+
+// errorLog takes net/http's lines, such as those of failed handshakes.
+type errorLog struct{ zerolog.Logger }
+
+func (l errorLog) Write(line []byte) (int, error) {
+	l.Warn().Str("from", "webhook").Msg(strings.TrimSpace(string(line)))
+	return len(line), nil
+}

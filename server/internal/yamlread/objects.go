@@ -1,0 +1,45 @@
+package yamlread
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+)
+
+// Objects reads each Kubernetes object of a file, in Lists or by itself, and counts the Lists.
+// Its kind is "" if it names none, or is no mapping. Its errors name it.
+func Objects(name string, data []byte, read func(kind string, object Value) error) (lists int, err error) {
+	const maxDepth = 4
+	// The items of a typed List need not name their kind.
+	var object func(implied string, depth int) Reader
+	object = func(implied string, depth int) Reader {
+		return func(v Value) error {
+			switch {
+			case depth > maxDepth:
+				return v.Errorf("lists are nested too deeply")
+			case v.IsList():
+				lists++
+				return v.List(object(implied, depth+1))
+			case !v.IsMapping():
+				return read("", v)
+			}
+			if err := v.Entries(func(string, Value, Value) error { return nil }); err != nil {
+				return err
+			}
+			kind, items := cmp.Or(v.Field("kind").String(), implied), v.Field("items")
+			if name := v.Field("metadata", "name").String(); name != "" {
+				v = v.As(fmt.Sprintf("%.60s %.253q", cmp.Or(kind, "object"), name))
+			}
+			item, isList := strings.CutSuffix(kind, "List")
+			if !isList || item != "" && !items.Given() {
+				return read(kind, v)
+			}
+			if lists++; !items.Given() {
+				return nil
+			}
+			return items.List(object(item, depth+1))
+		}
+	}
+	err = Documents(name, data, object("", 0))
+	return lists, err
+}
