@@ -44,6 +44,7 @@ linters:
             - strings$
             - sync$
             - time$
+            - unicode/utf8$
             - github.com/go-json-experiment/json/jsontext
             - k8s.io/apimachinery/pkg/api/resource
             - github.com/looplab/fsm

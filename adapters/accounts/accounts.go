@@ -94,8 +94,8 @@ type Member interface {
 	// Remove removes a resource or an identity, with all that hangs on it.
 	Remove(ctx context.Context, resource *pb.AwsResource) error
 
-	// RunInstance starts the smallest one, with the marker as its tag and its client token.
-	RunInstance(ctx context.Context, region, marker string) (string, error)
+	// RunInstance starts the smallest one, with the marker as its tag. The same client token gives the same instance.
+	RunInstance(ctx context.Context, region, marker, token string) (string, error)
 	// Instances returns those with the marker, terminated ones too.
 	Instances(ctx context.Context, region, marker string) ([]Instance, error)
 
@@ -132,7 +132,10 @@ type Visit struct {
 	*World
 	account *pb.Account
 	member  Member
+	paused  func() bool
 }
 
-// Visit starts a step. For a pool, a is nil.
-func (w *World) Visit(a *pb.Account) *Visit { return &Visit{World: w, account: a} }
+// Visit starts a step. For a pool, a is nil. paused is asked before each change, since an effect may make many.
+func (w *World) Visit(a *pb.Account, paused func() bool) *Visit {
+	return &Visit{World: w, account: a, paused: paused}
+}

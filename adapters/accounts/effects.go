@@ -1,12 +1,9 @@
 package accounts
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
@@ -125,10 +122,12 @@ func (v *Visit) tryRegion(ctx context.Context, region string) (id string, err er
 	if err != nil {
 		return "", err
 	}
+	// AWS forgets an instance sooner than its token, so a retry or a resume takes a new one.
+	token := account.Digest(v.marker(region), v.account.GetStateTime().AsTime().String())
 	instances, err := m.Instances(ctx, region, v.marker(region))
 	if err == nil && len(instances) == 0 {
 		err = v.change(ctx, func(m Member) (err error) {
-			id, err = m.RunInstance(ctx, region, v.marker(region))
+			id, err = m.RunInstance(ctx, region, v.marker(region), token)
 			return err
 		})
 		instances = []Instance{{ID: id}}
@@ -193,9 +192,8 @@ func (v *Visit) removeOwn(ctx context.Context, testRegion string) error {
 			err = v.terminate(ctx, m, testRegion, instances)
 		}
 	}
-	// With no id in its name, a user that Purser has not made may be anyone's.
 	var own []*pb.AwsResource
-	if !a.GetSts() && cmp.Or(a.GetIamUserId(), a.GetIamUser()) != "" {
+	if account.OwnsUser(a) {
 		own = append(own, &pb.AwsResource{Kind: account.KindUser, Name: account.AdminUser(a)})
 	}
 	if !a.GetSts() && a.GetByoc() && a.GetIamUserId() != "" {
@@ -213,7 +211,7 @@ func (v *Visit) enterToLeave(ctx context.Context) (Member, error) {
 		return v.enter(ctx)
 	}
 	m, err := v.enterAsCustomer(ctx)
-	if e, ok := errors.AsType[*account.Error](err); apierrors.IsNotFound(err) || ok && e.Class == account.BadCredentials {
+	if e, ok := errors.AsType[*account.Error](err); err != nil && !ok || ok && e.Class == account.BadCredentials {
 		return v.enter(ctx)
 	}
 	return m, err

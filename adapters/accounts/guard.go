@@ -2,6 +2,7 @@ package accounts
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -33,6 +34,9 @@ func (v *Visit) checkTarget(ctx context.Context) error {
 
 // checkChange also refuses an account that has a tenant whom the log does not know.
 func (v *Visit) checkChange(ctx context.Context) error {
+	if v.paused() {
+		return errors.New("the account was paused meanwhile")
+	}
 	if err := v.checkTarget(ctx); err != nil || account.Customer(v.account) {
 		return err
 	}

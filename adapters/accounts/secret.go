@@ -20,10 +20,7 @@ const (
 	SecretKeyField = "aws_secret_access_key" //nolint:gosec // the name of a field
 )
 
-const (
-	tagAnnotation   = "purser/claim-tag"
-	roundAnnotation = "purser/key-round"
-)
+const roundAnnotation = "purser/key-round"
 
 func (v *Visit) secrets(reference string) (Secrets, string) {
 	namespace, name, _ := strings.Cut(reference, "/")
@@ -41,7 +38,7 @@ func (v *Visit) readSecret(ctx context.Context) (*corev1.Secret, account.Secret,
 		return nil, account.Secret{}, err
 	}
 	notes := secret.Annotations
-	return secret, account.Secret{Exists: true, Tag: notes[tagAnnotation], Round: notes[roundAnnotation], KeyID: string(secret.Data[KeyIDField])}, nil
+	return secret, account.Secret{Exists: true, Tag: notes[account.TagAnnotation], Round: notes[roundAnnotation], KeyID: string(secret.Data[KeyIDField])}, nil
 }
 
 var errForeignSecret = errors.New("the Secret is someone else's")
@@ -75,7 +72,7 @@ func (v *Visit) mintKey(ctx context.Context) error {
 		secret.Data = map[string][]byte{}
 	}
 	secret.Data[KeyIDField], secret.Data[SecretKeyField] = []byte(key.ID), []byte(key.Secret)
-	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, tagAnnotation, tenancy.GetTag())
+	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, account.TagAnnotation, tenancy.GetTag())
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, roundAnnotation, tenancy.GetKeyRound())
 	secrets, _ := v.secrets(tenancy.GetAccess().GetSecret())
 	return scrub(secrets.PutSecret(ctx, secret), key.Secret, key.ID, old)

@@ -59,7 +59,7 @@ func (m *member) Instances(ctx context.Context, region, marker string) (found []
 	return found, err
 }
 
-func (m *member) RunInstance(ctx context.Context, region, marker string) (string, error) {
+func (m *member) RunInstance(ctx context.Context, region, marker, token string) (string, error) {
 	client := m.ec2(region)
 	offered, err := images(ctx, client, &ec2.DescribeImagesInput{
 		Owners: []string{"amazon"}, Filters: []types.Filter{filter("name", "al2023-ami-*"), filter("architecture", "x86_64")},
@@ -74,7 +74,7 @@ func (m *member) RunInstance(ctx context.Context, region, marker string) (string
 		return cmp.Or(cmp.Compare(sdk.ToString(a.CreationDate), sdk.ToString(b.CreationDate)), cmp.Compare(sdk.ToString(a.ImageId), sdk.ToString(b.ImageId)))
 	})
 	input := &ec2.RunInstancesInput{
-		ImageId: newest.ImageId, InstanceType: types.InstanceTypeT3Nano, MinCount: new(int32(1)), MaxCount: new(int32(1)), ClientToken: &marker,
+		ImageId: newest.ImageId, InstanceType: types.InstanceTypeT3Nano, MinCount: new(int32(1)), MaxCount: new(int32(1)), ClientToken: &token,
 		TagSpecifications: []types.TagSpecification{{ResourceType: types.ResourceTypeInstance, Tags: []types.Tag{{Key: new(testInstanceTagKey), Value: &marker}}}},
 	}
 	out, err := client.RunInstances(ctx, input)

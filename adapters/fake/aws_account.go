@@ -38,7 +38,7 @@ type Thing struct {
 	Password          bool
 	Trust, ExternalID string
 
-	marker        string
+	marker, token string
 	made, removed time.Time
 }
 

@@ -243,15 +243,15 @@ func (m *member) Remove(_ context.Context, r *pb.AwsResource) error {
 	})
 }
 
-func (m *member) RunInstance(_ context.Context, region, marker string) (string, error) {
+func (m *member) RunInstance(_ context.Context, region, marker, token string) (string, error) {
 	return within(m, "RunInstances", true, func(a *AWSAccount) (string, error) {
 		if !strings.HasPrefix(a.optInStatus(region), account.RegionEnabled) {
 			return "", refusal(account.BadCredentials, "AuthFailure")
 		}
-		t := find(a.things, func(t *Thing) bool { return t.marker == marker })
+		t := find(a.things, func(t *Thing) bool { return t.token == token })
 		if t == nil {
 			t = a.Add(account.KindInstance, region, "")
-			t.marker, t.made = marker, m.env.Now()
+			t.marker, t.token, t.made = marker, token, m.env.Now()
 		}
 		return t.ID, nil
 	})

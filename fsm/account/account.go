@@ -73,6 +73,8 @@ const (
 	eventIntendClose  = "intend-close"
 	eventFinishClose  = "finish-close"
 	eventDelete       = "delete"
+	eventRemoveOwn    = "remove-own"
+	eventLeaveSecret  = "leave-secret"
 	eventFind         = "find"
 	eventFinishDelete = "finish-delete"
 
@@ -136,6 +138,8 @@ var Machine = fsm.Define("account", Requested, slices.Concat([]fsm.Edges{
 	fsm.Edge(Closing, eventFinishClose, Closed),
 	fsm.Join(with(withClaim, Ready, Quarantined, Closing, Deleting), eventDelete, Deleting),
 	fsm.Stay(eventFind, Deleting),
+	fsm.Stay(eventRemoveOwn, Deleting),
+	fsm.Stay(eventLeaveSecret, Cleaning, Deleting),
 	fsm.Edge(Deleting, eventFinishDelete, Deleted),
 
 	fsm.Stay(eventPause, live...),

@@ -28,6 +28,9 @@ func apply(a *pb.Account, r *pb.Record) (*pb.Account, error) {
 	err := cmp.Or(applyProvisioning(a, r), applyTenancy(a, r), applyEnding(a, r))
 	applySteering(a, r)
 	applyConditions(a, r)
+	if a.GetTenancy() == nil {
+		delete(a.Upstream.Annotations, TagAnnotation)
+	}
 	if a.GetState() != r.GetToState() {
 		a.State, a.StateTime, a.Upstream.State = r.GetToState(), r.GetTime(), nil
 		a.Problem, a.CloseAsked = r.GetAccount().GetProblem(), false
@@ -151,7 +154,7 @@ func applyTenancy(a *pb.Account, r *pb.Record) error {
 		a.OldKeys, a.RotateCredentials = false, false
 	case eventRepair:
 		a.IamUser = e.GetIamUser()
-	case eventHandOver, eventTakeStock, eventTag, eventMove, eventStoreKey, eventUnbind, eventRotate, eventSupply, eventRelease, eventUnlink, eventSweep, eventFindClean:
+	case eventHandOver, eventTakeStock, eventTag, eventMove, eventStoreKey, eventUnbind, eventRotate, eventSupply, eventRelease, eventUnlink, eventSweep, eventFindClean, eventLeaveSecret:
 		if t == nil {
 			return errors.New("the account has no claim")
 		}
@@ -209,7 +212,12 @@ func applyToTenancy(a *pb.Account, t *pb.Tenancy, r *pb.Record) error {
 		if !t.GetTagged() || t.GetBaseline() == nil {
 			return errors.New("the account is not tagged with its claim, or has no baseline")
 		}
-		t.Sweeps, t.SweepDigest = t.GetSweeps()+1, e.GetDigest()
+		if e.GetResourceCount() >= t.GetSweepSize() {
+			t.Sweeps++
+		}
+		t.SweepDigest, t.SweepSize = e.GetDigest(), e.GetResourceCount()
+	case eventLeaveSecret:
+		t.SecretLeft = true
 	case eventFindClean:
 		t.Clean = true
 	}
@@ -234,6 +242,8 @@ func applyEnding(a *pb.Account, r *pb.Record) error {
 		if claimed(a) || Customer(a) || a.GetAwsAccountId() == "" {
 			return errors.New("it is claimed, a customer's, or not known to exist")
 		}
+	case eventRemoveOwn:
+		a.OwnRemoved = true
 	case eventIntendClose:
 		a.CloseAsked = true
 	case eventDelete:

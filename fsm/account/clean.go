@@ -77,7 +77,7 @@ func (d *decider) removeIdentities() *fsm.Decision {
 }
 
 func (d *decider) deleteSecret() *fsm.Decision {
-	if d.a.GetTenancy().GetAccess().GetSecret() == "" {
+	if t := d.a.GetTenancy(); t.GetAccess().GetSecret() == "" || t.GetSecretLeft() {
 		return nil
 	}
 	secret, look := see[Secret](d, Look{At: AtSecret})
@@ -149,7 +149,7 @@ func (d *decider) sweep(found []*pb.AwsResource) *fsm.Decision {
 	case digest != t.GetSweepDigest() && t.GetSweeps() >= maxSweeps:
 		return d.quarantine(willNotGo, "something keeps making resources, last "+names+": stop it, and then retry", found)
 	case digest != t.GetSweepDigest():
-		return d.emit(eventSweep, &pb.AccountEvent{Resources: found[:min(len(found), maxListed)], ResourceCount: count(found), Digest: digest})
+		return fsm.DoOnce(Remove{found}, event(d.a, eventSweep, &pb.AccountEvent{Resources: found[:min(len(found), maxListed)], ResourceCount: count(found), Digest: digest}))
 	}
 	return d.insist(Remove{found}, names, found)
 }
@@ -184,7 +184,12 @@ func (d *decider) reuse() *fsm.Decision {
 // afterRelease ends the claim. Where the pool closes accounts, it does so in the same commit, before another claim can match.
 func (d *decider) afterRelease(message string, unclean, mayClose bool) []*pb.Record {
 	var records []*pb.Record
-	if mayClose && d.Pool.GetSpec().GetOnRelease() == OnReleaseClose && d.a.GetDeletionTime() == nil {
+	if d.a.GetTenancy().GetSecretLeft() {
+		message += "; its Secret could not be deleted, and holds a key that no longer works"
+	}
+	if d.a.GetDeletionTime() != nil && in(d.a, Cleaning) {
+		message += "; since it has a deletion time, it is now deleted as it is"
+	} else if mayClose && d.Pool.GetSpec().GetOnRelease() == OnReleaseClose {
 		records = append(records, event(d.a, eventClose, &pb.AccountEvent{Reason: "its pool closes accounts on release"}))
 		message += "; it is being closed"
 	}

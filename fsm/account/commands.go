@@ -123,8 +123,8 @@ func Delete(a *pb.Account, s *Settings, reason string, forget bool) ([]*pb.Recor
 		return nil, nil
 	case err != nil && !in(a, Deleting):
 		return nil, err
-	case a.GetCloseAsked():
-		return nil, errors.New("AWS may be closing it already")
+	case a.GetCloseAsked() && !forget:
+		return nil, errors.New("AWS may be closing it already: wait, or add --forget")
 	case protected(a, s) && !forget:
 		return nil, fmt.Errorf("%w, or add --forget to change nothing in it", errProtected)
 	}

@@ -54,6 +54,10 @@ func (d *decider) create() *fsm.Decision {
 	case request != "":
 		return d.emit(eventCreate, &pb.AccountEvent{RequestId: request})
 	case !creationUnknown(d.a):
+		// A name is not unique, so that account may be anyone's.
+		if i := slices.IndexFunc(census.Members, func(m Member) bool { return m.Name == d.a.GetId() }); i >= 0 {
+			return d.fail(creationFailed, fmt.Sprintf("AWS account %s has this name, and another email: if it is this one, delete this, and import it with its id under a new name", census.Members[i].ID))
+		}
 		return d.intendCreate(census)
 	case d.now.Sub(d.a.GetCreation().GetAttemptTime().AsTime()) < settleTime:
 		return fsm.Await("OutcomeUnknown", "the reply to CreateAccount was lost, and Purser looks for the account before it asks again")

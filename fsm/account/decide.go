@@ -150,6 +150,8 @@ func (d *decider) lastingError() *fsm.Decision {
 	switch {
 	case err == nil || transient(err) || HasCode(err, fullQuotas...):
 		return nil
+	case HasCode(err, "CaseIdNotFound") && d.a.GetUpstream().GetDigest() != "" && d.lasted(provisionGrace):
+		return d.emit(eventResolveCase, &pb.AccountEvent{Reason: "AWS no longer has the imported case"})
 	case in(d.a, provisioning...):
 		grace := provisionGrace
 		if class == Denied || class == BadCredentials && !Customer(d.a) {
@@ -158,10 +160,15 @@ func (d *decider) lastingError() *fsm.Decision {
 		if d.lasted(grace) {
 			return d.fail(failureKind(err), d.lastError())
 		}
+	case class == "" && in(d.a, Cleaning, Deleting) && (d.ran(Look{At: AtSecret}) || d.ran(DeleteSecret{})) && d.lasted(provisionGrace):
+		// Its key is dead by now, and its namespace may be gone with Purser's rights.
+		return d.emit(eventLeaveSecret, &pb.AccountEvent{Reason: "Kubernetes does not let Purser delete Secret " + d.a.GetTenancy().GetAccess().GetSecret()})
 	case class == "" || class == BadCredentials && !Customer(d.a):
 		// Kubernetes, or Purser's own credentials: that is not the account's fault.
 	case in(d.a, Claimed):
-		if d.Last.Effect == fsm.Effect(Look{At: AtIdentities}) && d.lasted(provisionGrace) {
+		// Where the management account is denied, the next account would fare no better.
+		t, accountsFault := d.a.GetTenancy(), class == Refused || d.ran(Look{At: AtIdentities})
+		if accountsFault && !t.GetTagged() && !t.GetImported() && !Customer(d.a) && d.lasted(provisionGrace) {
 			return d.unbind(quarantineKind(d.Last), d.lastError(), "")
 		}
 	case class == Denied && in(d.a, Deleting) && !Customer(d.a) && d.a.GetIamUser() == "" && !d.lasted(newAccountGrace):
@@ -206,8 +213,11 @@ func (d *decider) fail(kind, message string) *fsm.Decision {
 
 // tellPool lets a pool slow down, or speed up again.
 func (d *decider) tellPool(name string) []*pb.Record {
-	if d.Pool == nil || Customer(d.a) || name == eventNoteSuccess && d.Pool.GetFailures() == 0 {
+	binding := in(d.a, Claimed)
+	// Only a success at the step that failed shows that it works again.
+	mends := d.Pool.GetFailures() > 0 && binding == d.Pool.GetFailedAtBinding() && d.a.GetTenancy().GetKeyId() == ""
+	if d.Pool == nil || Customer(d.a) || name == eventNoteSuccess && !mends {
 		return nil
 	}
-	return []*pb.Record{poolEvent(d.Pool.GetId(), name, &pb.PoolEvent{Account: d.a.GetId()})}
+	return []*pb.Record{poolEvent(d.Pool.GetId(), name, &pb.PoolEvent{Account: d.a.GetId(), AtBinding: binding})}
 }

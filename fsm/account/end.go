@@ -53,19 +53,26 @@ func (d *decider) delete() *fsm.Decision {
 	if d.a.GetAwsAccountId() == "" {
 		return d.deleteUnborn()
 	}
-	removal := RemoveOwn{TestRegion: nextRegion(d.a, d.a.GetRegions())}
-	if d.a.GetSts() && removal.TestRegion == "" {
+	if d.a.GetSts() && nextRegion(d.a, d.a.GetRegions()) == "" {
 		return d.deleted()
 	}
-	if shown := d.a.GetStateTime().AsTime().Add(settleTime); removal.TestRegion != "" && d.now.Before(shown) {
+	return fsm.First(d.removeOwn, d.deleteSecret, d.deleted)
+}
+
+func (d *decider) removeOwn() *fsm.Decision {
+	removal := RemoveOwn{TestRegion: nextRegion(d.a, d.a.GetRegions())}
+	switch shown := d.a.GetStateTime().AsTime().Add(settleTime); {
+	case d.a.GetOwnRemoved():
+		return nil
+	case removal.TestRegion != "" && d.now.Before(shown):
 		return fsm.Await("OutcomeUnknown", "a test instance may have been started just now, and AWS takes a moment to show one").Until(shown)
 	}
-	return fsm.First(d.quarantineOnTag, d.deleteSecret, func() *fsm.Decision {
-		if d.ran(removal) && d.Last.Err == nil {
-			return d.deleted()
-		}
-		return fsm.Do(removal)
-	})
+	return fsm.First(d.quarantineOnTag, func() *fsm.Decision { return d.then(removal, eventRemoveOwn, bare) })
+}
+
+// OwnsUser reports whether the admin user is Purser's to remove. With no id in its name, one that Purser has not made may be anyone's.
+func OwnsUser(a *pb.Account) bool {
+	return !a.GetSts() && (a.GetIamUserId() != "" || a.GetIamUser() != "")
 }
 
 // deleteUnborn looks once more, since a restore or an import may have lost a call to CreateAccount.
@@ -84,8 +91,14 @@ func (d *decider) deleteUnborn() *fsm.Decision {
 }
 
 func (d *decider) deleted() *fsm.Decision {
-	if d.a.GetForget() {
-		return d.emit(eventFinishDelete, nil, endClaim(d.Claim, "the account was forgotten, and Purser's IAM objects may remain", true)...)
+	message, unclean := "nothing of Purser's is left in the account", true
+	switch {
+	case d.a.GetForget():
+		message = "the account was forgotten, and Purser's IAM objects may remain"
+	case !d.a.GetSts() && !OwnsUser(d.a):
+		message = "the account has no label iamUserId, so Purser does not know its user: delete the claim's key yourself"
+	default:
+		unclean = false
 	}
-	return d.emit(eventFinishDelete, nil, endClaim(d.Claim, "nothing of Purser's is left in the account", false)...)
+	return d.emit(eventFinishDelete, nil, d.afterRelease(message, unclean, false)...)
 }

@@ -13,6 +13,9 @@ import (
 // UserIDLabel is the label that holds an account's iam_user_id in the Account format.
 const UserIDLabel = "iamUserId"
 
+// TagAnnotation holds an account's claim tag, on an exported Account and on the claim's Secret.
+const TagAnnotation = "purser/claim-tag"
+
 // StateOfImport returns the state of an account with this status.state, and whether that is a known one.
 // Work that another Purser had under way is set aside for a person.
 func StateOfImport(upstream string, isClaimed bool) (fsm.State, bool) {
@@ -55,7 +58,8 @@ func Import(a *pb.Account, access *pb.ClaimAccess, token string) []*pb.Record {
 	a.Problem = importedProblem(a)
 	a.OldKeys = EverClaimed(a) && !claimed(a) && !Customer(a) && Live(a)
 	if claimed(a) || a.GetProblem().GetStep() == string(Cleaning) {
-		a.Tenancy = &pb.Tenancy{Tag: claimTag(cmp.Or(a.GetClaim(), a.GetId()), token), Imported: true, Access: access}
+		tag := cmp.Or(a.GetUpstream().GetAnnotations()[TagAnnotation], claimTag(cmp.Or(a.GetClaim(), a.GetId()), token))
+		a.Tenancy = &pb.Tenancy{Tag: tag, Imported: true, Access: access}
 	}
 	records := []*pb.Record{event(a, toward(eventImport, fsm.State(a.GetState())), &pb.AccountEvent{Account: a})}
 	if !claimed(a) {

@@ -58,8 +58,7 @@ func applyOrganization(o *pb.Organization, r *pb.Record) (*pb.Organization, erro
 	o.Wait = fsm.WaitAfter(r, nil)
 	switch e := r.GetOrganization(); {
 	case r.GetEvent() == eventCreate:
-		whole := slices.MaxFunc([]time.Time{o.GetAllowanceTime().AsTime(), r.GetTime().AsTime()}, time.Time.Compare)
-		o.AllowanceTime = timestamppb.New(whole.Add(creationEvery))
+		o.AllowanceTime = timestamppb.New(later(o.GetAllowanceTime(), r.GetTime()).Add(creationEvery))
 	case r.GetEvent() == eventSeeRestore:
 		o.RestoreSeq = e.GetRestoreSeq()
 	case e.GetAwsAccountId() != "":
@@ -67,6 +66,10 @@ func applyOrganization(o *pb.Organization, r *pb.Record) (*pb.Organization, erro
 		o.NewestAwsAccountIds = slices.Concat(ids[max(0, len(ids)+1-newestKept):], []string{e.GetAwsAccountId()})
 	}
 	return o, nil
+}
+
+func later(a, b *timestamppb.Timestamp) time.Time {
+	return slices.MaxFunc([]time.Time{a.AsTime(), b.AsTime()}, time.Time.Compare)
 }
 
 func organizationEvent(name string, payload *pb.OrganizationEvent) *pb.Record {

@@ -26,6 +26,7 @@ const (
 	eventConfigure   = "configure"
 	eventCount       = "count"
 	eventNoteFailure = "note-failure"
+	eventTry         = "try"
 	eventNoteSuccess = "note-success"
 
 	// The pause after a failure doubles with each one.
@@ -44,6 +45,7 @@ var PoolMachine = fsm.Define("pool", PoolActive,
 	fsm.Stay(eventCount, PoolActive, PoolPaused),
 	fsm.Stay(eventNoteFailure, PoolActive, PoolPaused),
 	fsm.Stay(eventNoteSuccess, PoolActive, PoolPaused),
+	fsm.Stay(eventTry, PoolActive),
 	fsm.Edge(PoolActive, eventPause, PoolPaused),
 	fsm.Join([]fsm.State{PoolActive, PoolPaused}, eventResume, PoolActive),
 )
@@ -68,11 +70,14 @@ func applyPool(p *pb.Pool, r *pb.Record) (*pb.Pool, error) {
 		p.PauseReason = e.GetReason()
 	case eventNoteFailure:
 		p.Failures, p.FailureTime = p.GetFailures()+1, r.GetTime()
+		p.FailedAtBinding = p.GetFailedAtBinding() || e.GetAtBinding()
+	case eventTry:
+		p.TryTime = r.GetTime()
 	case eventResume:
 		p.PauseReason = ""
 		fallthrough
 	case eventNoteSuccess:
-		p.Failures, p.FailureTime = 0, nil
+		p.Failures, p.FailureTime, p.TryTime, p.FailedAtBinding = 0, nil, nil, false
 	}
 	return p, nil
 }
@@ -117,7 +122,7 @@ func DecidePool(p *pb.Pool, o PoolObservation, now time.Time) *fsm.Decision {
 	}
 	if failures := p.GetFailures(); failures > 0 {
 		wait := fsm.Await("Failing", fmt.Sprintf("its last accounts have failed (%d), so it makes one at a time, ever more slowly: see purser account list --failed, and end the delay with purser pool resume %s", failures, p.GetId()))
-		if next := p.GetFailureTime().AsTime().Add(doubled(firstFailurePause, failures-1, longestFailurePause)); now.Before(next) {
+		if next := later(p.GetFailureTime(), p.GetTryTime()).Add(doubled(firstFailurePause, failures-1, longestFailurePause)); now.Before(next) {
 			return wait.Until(next)
 		}
 		if wanted = 1; o.Levels.GetProvisioning() > 0 {
@@ -156,6 +161,9 @@ func requestAccounts(p *pb.Pool, o PoolObservation, n int) *fsm.Decision {
 		a := newAccount(o.Token())
 		a.Pool, a.Email, a.WantedQuotas = p.GetId(), o.Settings.email(a.GetId()), p.GetSpec().GetQuotas()
 		accounts, records = append(accounts, a), append(records, event(a, eventRequest, &pb.AccountEvent{Account: a}))
+	}
+	if p.GetFailures() > 0 {
+		records = append(records, poolEvent(p.GetId(), eventTry, &pb.PoolEvent{}))
 	}
 	return fsm.Emit(append(records, share(eventReserve, accounts...))...)
 }

@@ -9,6 +9,8 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
+const reasonKeyPending = "KeyPending"
+
 // maxTagText leaves room for a token within AWS's 256 characters.
 const maxTagText = 200
 
@@ -33,9 +35,7 @@ func TagAllows(a *pb.Account, tag string) bool {
 	if tag == "" {
 		return !t.GetTagged() || t.GetClean() || !in(a, Claimed, Cleaning)
 	}
-	// Another Purser may have exported the claim.
-	name, _, _ := strings.Cut(tag, "@")
-	return tag == t.GetTag() || t.GetImported() && !t.GetTagged() && claimed(a) && (name == a.GetClaim() || name == a.GetUpstream().GetClaimLink())
+	return tag == t.GetTag()
 }
 
 // checkTag returns nil if the tag allows the work, and otherwise what stop makes of the reason.
@@ -45,12 +45,25 @@ func (d *decider) checkTag(stop func(message string) *fsm.Decision) *fsm.Decisio
 	}
 	tags, look := see[Tags](d, Look{At: AtTags})
 	switch {
-	case look != nil || TagAllows(d.a, tags.Claim):
+	case look != nil:
 		return look
+	case TagAllows(d.a, tags.Claim):
+		if other := d.otherEntity(tags); other != "" && d.a.GetTenancy().GetImported() {
+			return stop(fmt.Sprintf("the account's tag says that it is legal entity %q's, so the import may be out of date", other))
+		}
+		return nil
 	case tags.Claim == "":
 		return stop(fmt.Sprintf("the claim tag %q is gone from the account, so the log may be behind AWS", d.a.GetTenancy().GetTag()))
 	}
 	return stop(fmt.Sprintf("the account has the claim tag %q, so it may have a tenant whom the log does not know", tags.Claim))
+}
+
+// otherEntity returns the legal entity that the tag names, unless that is the account's.
+func (d *decider) otherEntity(tags Tags) string {
+	if tags.LegalEntity == tagText(d.a.GetLegalEntity()) {
+		return ""
+	}
+	return tags.LegalEntity
 }
 
 func (d *decider) quarantineOnTag() *fsm.Decision {
@@ -78,10 +91,7 @@ func (d *decider) checkBinding() *fsm.Decision {
 	if look != nil {
 		return look
 	}
-	var entity string
-	if tags.LegalEntity != tagText(d.a.GetLegalEntity()) {
-		entity = tags.LegalEntity
-	}
+	entity := d.otherEntity(tags)
 	if stop := d.checkTag(func(message string) *fsm.Decision { return d.unbind(claimTagDiffers, message, entity) }); stop != nil || entity == "" {
 		return stop
 	}
@@ -143,11 +153,8 @@ func (d *decider) removePassword() *fsm.Decision {
 // OwnSecret reports whether a Secret that exists is that of the account's claim.
 func OwnSecret(a *pb.Account, s Secret) bool {
 	t := a.GetTenancy()
-	if t.GetImported() && t.GetKeyId() == "" { // aws-account-operator wrote it, or another Purser
-		name, _, _ := strings.Cut(s.Tag, "@")
-		return s.Tag == "" && claimed(a) || s.Tag == t.GetTag() || name != "" && name == a.GetUpstream().GetClaimLink()
-	}
-	return s.Tag == t.GetTag()
+	byOperator := s.Tag == "" && t.GetImported() && t.GetKeyId() == "" && claimed(a)
+	return s.Tag == t.GetTag() || byOperator
 }
 
 // supplyKey ends with one key on the admin user: the one in the Secret. A secret key is
@@ -183,7 +190,9 @@ func (d *decider) supplyKey() *fsm.Decision {
 	case foreign:
 		return fsm.Await("SecretTaken", fmt.Sprintf("Secret %s is someone else's, and Purser does not replace it: delete it, or release the claim", t.GetAccess().GetSecret()))
 	case stored:
-		return d.emit(eventStoreKey, &pb.AccountEvent{KeyId: secret.KeyID, IamUser: AdminUser(d.a)}, deliverClaim(d.Claim, d.a)...)
+		return d.emit(eventStoreKey, &pb.AccountEvent{KeyId: secret.KeyID, IamUser: AdminUser(d.a)}, append(d.tellPool(eventNoteSuccess), deliverClaim(d.Claim, d.a)...)...)
+	case secret.Round == t.GetKeyRound() && !d.waited(reasonKeyPending, settleTime):
+		return fsm.Await(reasonKeyPending, "IAM does not list the new key yet")
 	}
 	return fsm.Do(MintKey{})
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // This file has the rules on names, domains and certificates. Each gives a 400.
@@ -48,10 +49,17 @@ var ingressWildcard = rule{"ingress-wildcard", func(r *review) {
 	})
 }}
 
-// ingressDomain compares text, where Hive builds a regular expression from the two names.
+// underCluster takes the two names literally, where Hive puts them into a regular expression.
+// As in Hive, any one character may join them, so that what Hive has admitted stays valid.
+func underCluster(domain, cluster, base string) bool {
+	rest, ok := strings.CutSuffix(strings.ToLower(domain), strings.ToLower(base))
+	joint, size := utf8.DecodeLastRuneInString(rest)
+	return ok && joint != '\n' && strings.HasSuffix(rest[:len(rest)-size], "."+strings.ToLower(cluster))
+}
+
 var ingressDomain = rule{"ingress-domain", func(r *review) {
-	suffix := strings.ToLower("." + r.cd.get("spec.clusterName") + "." + r.cd.get("spec.baseDomain"))
-	r.eachItem(ingressPath, "domain", func(domain string) bool { return !strings.HasSuffix(strings.ToLower(domain), suffix) }, func(path string) {
+	cluster, base := r.cd.get("spec.clusterName"), r.cd.get("spec.baseDomain")
+	r.eachItem(ingressPath, "domain", func(domain string) bool { return !underCluster(domain, cluster, base) }, func(path string) {
 		r.refuse(path, "it is not under the cluster's domain", "make it end in .<spec.clusterName>.<spec.baseDomain>")
 	})
 }}

@@ -146,7 +146,7 @@ func (c contract) roles(_ string, m accounts.Member) {
 
 func (c contract) instance(_ string, m accounts.Member) {
 	c.check(slices.Contains(got(m.Regions(c.ctx))(c), region), "the region is not enabled")
-	id := got(m.RunInstance(c.ctx, region, "marker"))(c)
+	id := got(m.RunInstance(c.ctx, region, "marker", "token"))(c)
 	c.until("the instance shows", func() bool {
 		return slices.Equal(got(m.Instances(c.ctx, region, "marker"))(c), []accounts.Instance{{ID: id}})
 	})

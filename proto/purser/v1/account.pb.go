@@ -89,8 +89,10 @@ type Account struct {
 	// Closing: CloseAccount may have been called.
 	CloseAsked bool `protobuf:"varint,39,opt,name=close_asked,json=closeAsked,proto3" json:"close_asked,omitempty"`
 	// Deleting: leave the IAM objects where they are.
-	Forget        bool            `protobuf:"varint,40,opt,name=forget,proto3" json:"forget,omitempty"`
-	Upstream      *UpstreamFields `protobuf:"bytes,41,opt,name=upstream,proto3" json:"upstream,omitempty"`
+	Forget   bool            `protobuf:"varint,40,opt,name=forget,proto3" json:"forget,omitempty"`
+	Upstream *UpstreamFields `protobuf:"bytes,41,opt,name=upstream,proto3" json:"upstream,omitempty"`
+	// Deleting: its IAM objects are gone.
+	OwnRemoved    bool `protobuf:"varint,42,opt,name=own_removed,json=ownRemoved,proto3" json:"own_removed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -410,6 +412,13 @@ func (x *Account) GetUpstream() *UpstreamFields {
 		return x.Upstream
 	}
 	return nil
+}
+
+func (x *Account) GetOwnRemoved() bool {
+	if x != nil {
+		return x.OwnRemoved
+	}
+	return false
 }
 
 // AccountProblem is why an account needs a person.
@@ -760,9 +769,12 @@ type Tenancy struct {
 	KeyRound string `protobuf:"bytes,8,opt,name=key_round,json=keyRound,proto3" json:"key_round,omitempty"`
 	// The id of the key in the claim's Secret.
 	KeyId string `protobuf:"bytes,9,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
-	// Cleaning: how many lists it has set out to remove, and a digest of the last.
+	// Cleaning: how often what it set out to remove had not shrunk, and the last such list.
 	Sweeps      uint32 `protobuf:"varint,10,opt,name=sweeps,proto3" json:"sweeps,omitempty"`
 	SweepDigest string `protobuf:"bytes,11,opt,name=sweep_digest,json=sweepDigest,proto3" json:"sweep_digest,omitempty"`
+	SweepSize   uint32 `protobuf:"varint,13,opt,name=sweep_size,json=sweepSize,proto3" json:"sweep_size,omitempty"`
+	// The claim's Secret could not be deleted. Its key no longer works.
+	SecretLeft bool `protobuf:"varint,14,opt,name=secret_left,json=secretLeft,proto3" json:"secret_left,omitempty"`
 	// A fresh listing has found nothing, so the claim tag may go.
 	Clean         bool `protobuf:"varint,12,opt,name=clean,proto3" json:"clean,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -874,6 +886,20 @@ func (x *Tenancy) GetSweepDigest() string {
 		return x.SweepDigest
 	}
 	return ""
+}
+
+func (x *Tenancy) GetSweepSize() uint32 {
+	if x != nil {
+		return x.SweepSize
+	}
+	return 0
+}
+
+func (x *Tenancy) GetSecretLeft() bool {
+	if x != nil {
+		return x.SecretLeft
+	}
+	return false
 }
 
 func (x *Tenancy) GetClean() bool {
@@ -1346,7 +1372,7 @@ type AccountEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// request, import-*: the account as it begins. bind: its claim, legal entity, tenancy and link.
 	Account *Account `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
-	// pause, close, delete, waive: the caller's words. miss: AWS's reason.
+	// pause, close, delete, waive: the caller's words. miss, resolve-case, leave-secret: AWS's or Kubernetes'.
 	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	// adopt, find.
 	AwsAccountId string `protobuf:"bytes,3,opt,name=aws_account_id,json=awsAccountId,proto3" json:"aws_account_id,omitempty"`
@@ -1579,7 +1605,7 @@ var File_purser_v1_account_proto protoreflect.FileDescriptor
 
 const file_purser_v1_account_proto_rawDesc = "" +
 	"\n" +
-	"\x17purser/v1/account.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\"\x9d\r\n" +
+	"\x17purser/v1/account.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\"\xbe\r\n" +
 	"\aAccount\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12$\n" +
@@ -1629,7 +1655,9 @@ const file_purser_v1_account_proto_rawDesc = "" +
 	"\vclose_asked\x18' \x01(\bR\n" +
 	"closeAsked\x12\x16\n" +
 	"\x06forget\x18( \x01(\bR\x06forget\x125\n" +
-	"\bupstream\x18) \x01(\v2\x19.purser.v1.UpstreamFieldsR\bupstream\"\x88\x01\n" +
+	"\bupstream\x18) \x01(\v2\x19.purser.v1.UpstreamFieldsR\bupstream\x12\x1f\n" +
+	"\vown_removed\x18* \x01(\bR\n" +
+	"ownRemoved\"\x88\x01\n" +
 	"\x0eAccountProblem\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
@@ -1656,7 +1684,7 @@ const file_purser_v1_account_proto_rawDesc = "" +
 	"\x05asked\x18\x06 \x01(\bR\x05asked\x12'\n" +
 	"\x0fearlier_request\x18\a \x01(\tR\x0eearlierRequest\x12\x1b\n" +
 	"\twaived_by\x18\b \x01(\tR\bwaivedBy\x12\x16\n" +
-	"\x06waiver\x18\t \x01(\tR\x06waiver\"\xfc\x02\n" +
+	"\x06waiver\x18\t \x01(\tR\x06waiver\"\xbc\x03\n" +
 	"\aTenancy\x12\x10\n" +
 	"\x03tag\x18\x01 \x01(\tR\x03tag\x12\x1a\n" +
 	"\bimported\x18\x02 \x01(\bR\bimported\x12\x14\n" +
@@ -1669,7 +1697,11 @@ const file_purser_v1_account_proto_rawDesc = "" +
 	"\x06key_id\x18\t \x01(\tR\x05keyId\x12\x16\n" +
 	"\x06sweeps\x18\n" +
 	" \x01(\rR\x06sweeps\x12!\n" +
-	"\fsweep_digest\x18\v \x01(\tR\vsweepDigest\x12\x14\n" +
+	"\fsweep_digest\x18\v \x01(\tR\vsweepDigest\x12\x1d\n" +
+	"\n" +
+	"sweep_size\x18\r \x01(\rR\tsweepSize\x12\x1f\n" +
+	"\vsecret_left\x18\x0e \x01(\bR\n" +
+	"secretLeft\x12\x14\n" +
 	"\x05clean\x18\f \x01(\bR\x05clean\"\x90\x01\n" +
 	"\vClaimAccess\x12\x16\n" +
 	"\x06secret\x18\x01 \x01(\tR\x06secret\x12\x1f\n" +

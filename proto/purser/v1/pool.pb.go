@@ -34,9 +34,13 @@ type Pool struct {
 	PauseReason string      `protobuf:"bytes,5,opt,name=pause_reason,json=pauseReason,proto3" json:"pause_reason,omitempty"`
 	Wait        *Wait       `protobuf:"bytes,6,opt,name=wait,proto3" json:"wait,omitempty"`
 	// The accounts that have failed since one last became ready, and when the last did.
-	Failures      uint32                 `protobuf:"varint,7,opt,name=failures,proto3" json:"failures,omitempty"`
-	FailureTime   *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=failure_time,json=failureTime,proto3" json:"failure_time,omitempty"`
-	UpdateTime    *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
+	Failures    uint32                 `protobuf:"varint,7,opt,name=failures,proto3" json:"failures,omitempty"`
+	FailureTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=failure_time,json=failureTime,proto3" json:"failure_time,omitempty"`
+	UpdateTime  *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
+	// One of them failed as it was handed over, so only a claim that gets its key clears them.
+	FailedAtBinding bool `protobuf:"varint,10,opt,name=failed_at_binding,json=failedAtBinding,proto3" json:"failed_at_binding,omitempty"`
+	// When it last asked for an account in spite of them.
+	TryTime       *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=try_time,json=tryTime,proto3" json:"try_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -130,6 +134,20 @@ func (x *Pool) GetFailureTime() *timestamppb.Timestamp {
 func (x *Pool) GetUpdateTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.UpdateTime
+	}
+	return nil
+}
+
+func (x *Pool) GetFailedAtBinding() bool {
+	if x != nil {
+		return x.FailedAtBinding
+	}
+	return false
+}
+
+func (x *Pool) GetTryTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.TryTime
 	}
 	return nil
 }
@@ -296,7 +314,9 @@ type PoolEvent struct {
 	// pause.
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// note-failure, note-success.
-	Account       string `protobuf:"bytes,4,opt,name=account,proto3" json:"account,omitempty"`
+	Account string `protobuf:"bytes,4,opt,name=account,proto3" json:"account,omitempty"`
+	// note-failure.
+	AtBinding     bool `protobuf:"varint,5,opt,name=at_binding,json=atBinding,proto3" json:"at_binding,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -357,6 +377,13 @@ func (x *PoolEvent) GetAccount() string {
 		return x.Account
 	}
 	return ""
+}
+
+func (x *PoolEvent) GetAtBinding() bool {
+	if x != nil {
+		return x.AtBinding
+	}
+	return false
 }
 
 // Organization is what all accounts share: the state of the stream organization/main.
@@ -526,7 +553,7 @@ var File_purser_v1_pool_proto protoreflect.FileDescriptor
 
 const file_purser_v1_pool_proto_rawDesc = "" +
 	"\n" +
-	"\x14purser/v1/pool.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17purser/v1/account.proto\x1a\x16purser/v1/common.proto\"\xe4\x02\n" +
+	"\x14purser/v1/pool.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17purser/v1/account.proto\x1a\x16purser/v1/common.proto\"\xc7\x03\n" +
 	"\x04Pool\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12'\n" +
@@ -537,7 +564,10 @@ const file_purser_v1_pool_proto_rawDesc = "" +
 	"\bfailures\x18\a \x01(\rR\bfailures\x12=\n" +
 	"\ffailure_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\vfailureTime\x12;\n" +
 	"\vupdate_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"updateTime\"g\n" +
+	"updateTime\x12*\n" +
+	"\x11failed_at_binding\x18\n" +
+	" \x01(\bR\x0ffailedAtBinding\x125\n" +
+	"\btry_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\atryTime\"g\n" +
 	"\bPoolSpec\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\rR\x04size\x12\x1d\n" +
 	"\n" +
@@ -550,12 +580,14 @@ const file_purser_v1_pool_proto_rawDesc = "" +
 	"\breusable\x18\x03 \x01(\rR\breusable\x12\x18\n" +
 	"\aclaimed\x18\x04 \x01(\rR\aclaimed\x12\x16\n" +
 	"\x06failed\x18\x05 \x01(\rR\x06failed\x12%\n" +
-	"\x0ewaiting_claims\x18\x06 \x01(\rR\rwaitingClaims\"\x95\x01\n" +
+	"\x0ewaiting_claims\x18\x06 \x01(\rR\rwaitingClaims\"\xb4\x01\n" +
 	"\tPoolEvent\x12'\n" +
 	"\x04spec\x18\x01 \x01(\v2\x13.purser.v1.PoolSpecR\x04spec\x12-\n" +
 	"\x06levels\x18\x02 \x01(\v2\x15.purser.v1.PoolLevelsR\x06levels\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x18\n" +
-	"\aaccount\x18\x04 \x01(\tR\aaccount\"\xf2\x01\n" +
+	"\aaccount\x18\x04 \x01(\tR\aaccount\x12\x1d\n" +
+	"\n" +
+	"at_binding\x18\x05 \x01(\bR\tatBinding\"\xf2\x01\n" +
 	"\fOrganization\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12A\n" +
@@ -601,16 +633,17 @@ var file_purser_v1_pool_proto_depIdxs = []int32{
 	6,  // 2: purser.v1.Pool.wait:type_name -> purser.v1.Wait
 	7,  // 3: purser.v1.Pool.failure_time:type_name -> google.protobuf.Timestamp
 	7,  // 4: purser.v1.Pool.update_time:type_name -> google.protobuf.Timestamp
-	8,  // 5: purser.v1.PoolSpec.quotas:type_name -> purser.v1.Quota
-	1,  // 6: purser.v1.PoolEvent.spec:type_name -> purser.v1.PoolSpec
-	2,  // 7: purser.v1.PoolEvent.levels:type_name -> purser.v1.PoolLevels
-	7,  // 8: purser.v1.Organization.allowance_time:type_name -> google.protobuf.Timestamp
-	6,  // 9: purser.v1.Organization.wait:type_name -> purser.v1.Wait
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	7,  // 5: purser.v1.Pool.try_time:type_name -> google.protobuf.Timestamp
+	8,  // 6: purser.v1.PoolSpec.quotas:type_name -> purser.v1.Quota
+	1,  // 7: purser.v1.PoolEvent.spec:type_name -> purser.v1.PoolSpec
+	2,  // 8: purser.v1.PoolEvent.levels:type_name -> purser.v1.PoolLevels
+	7,  // 9: purser.v1.Organization.allowance_time:type_name -> google.protobuf.Timestamp
+	6,  // 10: purser.v1.Organization.wait:type_name -> purser.v1.Wait
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_pool_proto_init() }

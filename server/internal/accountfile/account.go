@@ -50,6 +50,8 @@ func readAccount(v yamlread.Value) (*pb.Account, error) {
 		return nil, v.Field("status", "state").Errorf("%.60q is not a state of an Account", up.GetState())
 	case a.GetAwsAccountId() == "" && (!unborn || account.Customer(a)):
 		return nil, v.Errorf("spec.awsAccountID is required for an account that is %s, or a customer's", state)
+	case !tagPattern.MatchString(up.GetAnnotations()[account.TagAnnotation]):
+		return nil, v.Field("metadata", "annotations", account.TagAnnotation).Errorf("must be the value of the account's tag purser/claim")
 	case proto.Size(a) > maxObjectSize:
 		return nil, v.Errorf("it is larger than %d KiB, the limit for one object", maxObjectSize>>10)
 	}

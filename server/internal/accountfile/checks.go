@@ -16,6 +16,7 @@ var (
 	regionPattern    = regexp.MustCompile(`^[a-z]{2,4}(-[a-z]+){1,3}-[0-9]{1,2}$`)
 	rolePattern      = regexp.MustCompile(`^arn:aws:iam::([0-9]{12}):role/[\w+=,.@/-]{1,576}$`)
 	linkPattern      = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
+	tagPattern       = regexp.MustCompile(`^[\w .:/=+@-]{0,256}$`)
 	externalIDChars  = regexp.MustCompile(`^[\w+=,.@:/-]{2,}$`)
 )
 

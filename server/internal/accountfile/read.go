@@ -63,6 +63,8 @@ func (r *reader) object(kind string, v yamlread.Value) error {
 	switch version := cmp.Or(v.Field("apiVersion").String(), apiVersion); {
 	case kind == "":
 		return v.Errorf("kind is missing; if the file was cut short, save it again")
+	case kind != "Account" && strings.EqualFold(kind, "Account"):
+		return v.Field("kind").Errorf("must be spelt Account")
 	case kind != "Account" && kind != "AccountClaim" || !strings.HasPrefix(version, group+"/"):
 		r.skipped[kind]++
 		return nil
@@ -142,6 +144,11 @@ func (r *reader) join() error {
 			lacking++
 		}
 		delete(r.claims, a.GetClaim())
+		if secret := e.Access.GetSecret(); secret != "" {
+			if err := r.take(e.Value, "its claim's Secret "+secret, e.Value); err != nil {
+				return err
+			}
+		}
 		if role := e.Access.GetStsRoleArn(); a.GetSts() && role != "" && AccountOfRole(role) != a.GetAwsAccountId() {
 			return e.Errorf("spec.awsAccountID is not the account of its AccountClaim's stsRoleARN")
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"maps"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -126,6 +127,11 @@ func toObject(a *pb.Account) *object {
 	meta.CreationTimestamp, meta.DeletionTimestamp, meta.DeletionGracePeriodSeconds = stamp(up.GetCreationTime()), stamp(a.GetDeletionTime()), up.DeletionGracePeriodSeconds
 	if up.GetDigest() == "" && a.GetCreateTime() != nil {
 		meta.CreationTimestamp = a.GetCreateTime().AsTime().Format(time.RFC3339)
+	}
+	if t := a.GetTenancy(); t.GetTagged() { // so that another Purser knows this tenant from the next
+		meta.Annotations = map[string]string{}
+		maps.Copy(meta.Annotations, up.GetAnnotations())
+		meta.Annotations[account.TagAnnotation] = t.GetTag()
 	}
 	for _, r := range up.GetOwners() {
 		meta.OwnerReferences = append(meta.OwnerReferences, owner{r.GetApiVersion(), r.BlockOwnerDeletion, r.Controller, r.GetKind(), r.GetName(), r.GetUid()})

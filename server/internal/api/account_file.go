@@ -101,6 +101,8 @@ func (a *API) importEntry(ctx context.Context, view *ledger.View, e *accountfile
 	switch holder := a.Pools.Holder(read.GetAwsAccountId()); {
 	case err != nil:
 		return nil, err
+	case cmp.Or(a.Pools.ClaimOfSecret(e.Access.GetSecret()), read.GetClaim()) != read.GetClaim() && (existing == nil || existing.GetClaim() == read.GetClaim()):
+		return nil, clash{e.Errorf("its claim's Secret %s is that of claim %s already", e.Access.GetSecret(), a.Pools.ClaimOfSecret(e.Access.GetSecret()))}
 	case existing != nil && !accountfile.Same(existing, read):
 		return nil, clash{e.Errorf("metadata.name: Purser has this account with other content, and an import changes none: take it out of the file")}
 	case existing != nil:

@@ -3,8 +3,10 @@ package api
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/purser/purser/fsm"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -15,7 +17,7 @@ import (
 
 func checkState(machine *fsm.Machine, state string) error {
 	if state != "" && !slices.Contains(machine.States(), fsm.State(state)) {
-		return invalidField.errorf("there is no state %.64q: the states are %v", state, machine.States())
+		return invalidField.errorf("there is no state %.64q: the states are %s", state, strings.ReplaceAll(strings.Trim(fmt.Sprint(machine.States()), "[]"), " ", ", "))
 	}
 	return nil
 }

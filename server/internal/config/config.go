@@ -93,7 +93,12 @@ type File struct {
 }
 
 // Wrap adds to err the place at which the file is named, or should be.
-func (f File) Wrap(err error) error { return f.at.Errorf("%v", err) }
+func (f File) Wrap(err error) error {
+	if !f.at.Given() {
+		return fmt.Errorf("%s: %w", f.Path, err)
+	}
+	return f.at.Errorf("%v", err)
+}
 
 func (p *parser) path(into *File) yamlread.Reader {
 	return yamlread.At(&into.at, yamlread.Text(new(string), func(s string) string {

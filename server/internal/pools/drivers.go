@@ -87,7 +87,10 @@ func (p *Pools) observe(ctx context.Context, view *ledger.View, last fsm.Outcome
 
 // lookAndDecide takes each look that the machine asks for.
 func (p *Pools) lookAndDecide(ctx context.Context, a *pb.Account, o *account.Observation, decide func() *fsm.Decision) (engine.Plan, error) {
-	visit := p.World.Visit(a)
+	visit := p.World.Visit(a, func() bool {
+		now, _ := p.ledger.Peek(account.Machine.Stream(a.GetId())).Snapshot.(*pb.Account)
+		return now.GetPaused()
+	})
 	for asked := map[account.Look]bool{}; ; {
 		decision := decide()
 		look, looking := decision.Effect.(account.Look)

@@ -359,3 +359,51 @@ func steerImported(t *testing.T, o object, verb string) {
 	w.check(w.Account("a").GetState() == string(want), "it ends as %v, want %s", w.Account("a"), want)
 	w.check(verb != "serve" || w.Claim(claim).GetState() == "Ready", "its claim is %v", w.Claim(claim))
 }
+
+func TestAnImportTakesOverNoOtherTenant(t *testing.T) {
+	for name, tags := range map[string]account.Tags{"a claim of the same name": {Claim: "c1@other"}, "another legal entity": {LegalEntity: "globex"}} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, config(1, "size: 0, onRelease: close"))
+			w.aws.AddAccount(memberID, true).Tags = tags
+			w.load(object{name: "a", id: memberID, state: "Ready", link: "c1", spec: "legalEntity: {id: acme}"}, accountClaim("c1"))
+			w.steer("resume", "a")
+			w.awaitWait("a", "ClaimTagDiffers")
+			w.release(namespace + ".c1")
+			w.run(time.Hour)
+			w.check(w.Account("a").GetProblem().GetKind() == "ClaimTagDiffers" && len(w.writes[memberID]) == 0, "it calls %q", w.writes[memberID])
+		})
+	}
+}
+
+func TestAnotherPurserTakesOverAnExport(t *testing.T) {
+	w := newWorld(t, oneAccount)
+	w.claim("c1", "acme")
+	a := w.moveIn("c1").account
+	exported, _ := w.export()
+	w.restore(0)
+	w.must(errOf(w.Import(append(append(exported, '\n'), accountClaim("c1").String()...))))
+	w.steer("resume", first)
+	old := w.key("c1")
+	w.steer("rotate", first)
+	w.run(time.Minute)
+	w.check(!a.Accepts(old) && a.Accepts(w.key("c1")), "it is %v", w.Account(first))
+	w.refused(errOf(w.Import([]byte(object{name: "b", id: memberID, state: "Ready", link: "c2"}.String()+
+		strings.Replace(accountClaim("c1").String(), "name: c1", "name: c2", 1)))), "is that of claim")
+}
+
+func TestWhatAnImportCannotKnow(t *testing.T) {
+	w := newWorld(t, config(9, "size: 0"))
+	w.aws.AddAccount(memberID, true).Name = "namesake"
+	w.aws.AddAccount("222222222222", true)
+	w.aws.AddAccount(customerID, false).AddRole("ManagedOpenShift-Support", fake.ManagementAccount)
+	unlabelled := strings.Replace(object{name: "unlabelled", id: customerID, state: "Ready", link: "c1", spec: "byoc: true"}.String(), "iamUserId: x", "", 1)
+	w.must(errOf(w.Import([]byte(unlabelled))))
+	w.load(object{name: "namesake"}, object{name: "old-case", id: "222222222222", state: "PendingVerification", status: "supportCaseID: long-gone"})
+	for _, a := range w.list(nil) {
+		w.steer("resume", a.GetId())
+	}
+	w.awaitProblem("namesake", account.Failed, "AccountCreationFailed", memberID+" has this name")
+	w.await("old-case", account.Ready)
+	w.release(namespace + ".c1")
+	w.check(w.awaitClaim(namespace+".c1", account.Released).GetUnclean() && w.count("CreateAccount") == 0, "a key that Purser cannot find passes for gone")
+}

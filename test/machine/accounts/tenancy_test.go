@@ -279,3 +279,70 @@ func TestACustomersKeysThatDoNotWork(t *testing.T) {
 	w.release("own")
 	w.await(id, account.Deleted)
 }
+
+func TestASecretOutOfReachHoldsUpNoRelease(t *testing.T) {
+	w := newWorld(t, oneAccount)
+	customer, request := w.customer()
+	w.claim("c1", "acme")
+	w.moveIn("c1")
+	w.bring(request)
+	w.awaitClaim("own", account.Ready)
+	key := w.key("own")
+	w.intercept(func(call fake.Call) fake.Fault { return map[string]fake.Fault{namespace: fake.Lost}[call.Cluster] })
+	w.release("own")
+	w.release("c1")
+	w.run(time.Second)
+	w.check(!customer.Accepts(key) && len(w.admin(first).Keys) == 0, "a key waits for its Secret")
+	for _, id := range []string{"own", "c1"} {
+		c := w.awaitClaim(id, account.Released)
+		w.check(!c.GetUnclean() && strings.Contains(c.GetMessage(), "Secret could not be deleted"), "the claim is %v", c)
+	}
+}
+
+func TestAPauseStopsARemovalMidway(t *testing.T) {
+	w := newWorld(t, oneAccount)
+	w.claim("c1", "acme")
+	w.moveIn("c1").account.Add(account.KindBucket, "", "")
+	w.release("c1")
+	w.intercept(func(call fake.Call) fake.Fault {
+		if call.Name == "remove bucket" {
+			w.steer("pause", first)
+		}
+		return fake.None
+	})
+	w.run(time.Hour)
+	w.check(w.count("remove bucket")+w.count("remove hosted-zone") == 1, "it went on: %q", w.writes[w.inAWS(first).ID])
+}
+
+func TestAShrinkingListIsNoFight(t *testing.T) {
+	w := newWorld(t, oneAccount)
+	w.claim("c1", "acme")
+	a := w.moveIn("c1").account
+	w.aws.Termination = 10 * time.Minute
+	var instances []*fake.Thing
+	for range 200 {
+		instances = append(instances, a.Add(account.KindInstance, "us-east-1", ""))
+	}
+	w.release("c1")
+	w.afterStep = func() {
+		if len(instances) > 0 {
+			a.Delete(instances[0])
+			instances = instances[1:]
+		}
+	}
+	w.check(!w.awaitClaim("c1", account.Released).GetUnclean(), "the claim is %v", w.Claim("c1"))
+}
+
+func TestAccountsThatFailAtBinding(t *testing.T) {
+	for call, class := range map[string]account.Class{"list identities": account.Denied, "TagResource": account.Refused} {
+		w := newWorld(t, config(100, "size: 2"))
+		stop := w.refuse(call, class, "No")
+		w.claim("c1", "acme")
+		w.run(7 * 24 * time.Hour)
+		w.check(w.count("CreateAccount") > 2 && w.count("CreateAccount") <= 16, "one claim has used %d accounts in a week", w.count("CreateAccount"))
+		stop()
+		w.steer("retry", first)
+		w.moveIn("c1")
+		w.check(w.Pool("p").GetFailures() == 0, "the pool is still slowed")
+	}
+}
