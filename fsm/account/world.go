@@ -88,7 +88,7 @@ const (
 	AtCase       Subject = "support case"                // Text, its status, Of its id
 	AtIdentities Subject = "the identities"              // Identities
 	AtLogin      Subject = "the admin user"              // Login
-	AtSecret     Subject = "the claim's Secret"          // Secret
+	AtSecret     Subject = "the claim's Secret"          //nolint:gosec // Secret
 	AtResources  Subject = "the resources"               // Resources, in a Region or global
 )
 

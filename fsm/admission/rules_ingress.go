@@ -80,7 +80,7 @@ var ingressCleared = rule{"ingress-cleared", func(r *review) {
 	}
 }}
 
-const bundleSecretField = "certificateSecretRef.name" //nolint:gosec // the name of a field
+const bundleSecretField = "certificateSecretRef.name"
 
 func isEmpty(text string) bool { return text == "" }
 

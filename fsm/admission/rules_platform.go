@@ -8,7 +8,7 @@ import (
 
 const (
 	platformPath = "spec.platform"
-	credentials  = "credentialsSecretRef.name" //nolint:gosec // the name of a field
+	credentials  = "credentialsSecretRef.name"
 	certificates = "certificatesSecretRef.name"
 
 	aws            = platformPath + ".aws"

@@ -183,7 +183,7 @@ func TestWarningsAndPaths(t *testing.T) {
 		v := newest().Review(admission.Request{Operation: admission.Update, Object: []byte(`{"spec":` + c.after + `}`), OldObject: []byte(`{"spec":` + c.before + `}`)}, admission.Features{})
 		var warned []string
 		for _, warning := range v.GetWarnings() {
-			warned = append(warned, warning[:strings.Index(warning, ": ")])
+			warned = append(warned, strings.Split(warning, ": ")[0])
 		}
 		if got := fmt.Sprint(v.GetCode(), v.GetChangedPaths(), warned); got != c.want {
 			t.Errorf("%s to %s gives %s, want %s", c.before, c.after, got, c.want)

@@ -70,7 +70,7 @@ func (h *Webhook) Handler() http.Handler {
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
-		_, _ = w.Write(body) //nolint:gosec // it is JSON, and says so
+		_, _ = w.Write(body)
 	})
 	return mux
 }
@@ -131,7 +131,9 @@ func (h *Webhook) Serve(ctx context.Context, listener net.Listener, config *tls.
 	if server.Shutdown(stopping) != nil {
 		_ = server.Close() // a client that is that slow gets no answer
 	}
-	<-served
+	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
 	return nil
 }
 

@@ -320,8 +320,8 @@ func TestOneSlotLeftAndFiveWanted(t *testing.T) {
 	w.check(w.count("CreateAccount") == 3 && len(w.list(nil)) == 3, "with two more slots, it called CreateAccount %d times", w.count("CreateAccount"))
 }
 
-func (w *world) waive(id, code string) error {
-	return errOf(w.Accounts().WaiveQuota(ctx, &pb.WaiveQuotaRequest{Id: id, QuotaCode: code, Reason: "small clusters"}))
+func (w *world) waive(code string) error {
+	return errOf(w.Accounts().WaiveQuota(ctx, &pb.WaiveQuotaRequest{Id: first, QuotaCode: code, Reason: "small clusters"}))
 }
 
 func TestADeniedQuota(t *testing.T) {
@@ -345,9 +345,9 @@ func TestADeniedQuota(t *testing.T) {
 		w := newWorld(t, quotas)
 		w.aws.QuotaVerdicts[code] = "DENIED"
 		w.await(first, account.Failed)
-		w.refused(w.waive(first, "L-0263D0A3"), code+" in us-east-1 does")
-		w.must(w.waive(first, code))
-		w.must(w.waive(first, code))
+		w.refused(w.waive("L-0263D0A3"), code+" in us-east-1 does")
+		w.must(w.waive(code))
+		w.must(w.waive(code))
 		q := w.await(first, account.Ready).GetQuotas()[0]
 		w.check(q.GetStatus() == "DENIED" && q.GetWaivedBy() == "test" && w.inAWS(first).QuotaRequests() == 1, "the quota is %v", q)
 	})
@@ -355,7 +355,7 @@ func TestADeniedQuota(t *testing.T) {
 		w := newWorld(t, quotas)
 		w.aws.QuotaVerdicts[code] = "CASE_OPENED"
 		w.run(24 * time.Hour)
-		w.must(w.waive(first, code))
+		w.must(w.waive(code))
 		w.await(first, account.Ready)
 	})
 	t.Run("claimed", func(t *testing.T) {

@@ -323,7 +323,7 @@ func steerImported(t *testing.T, o object, verb string) {
 	}
 	blink()
 	blink()
-	want := account.Ready
+	var want fsm.State
 	switch verb {
 	case "delete":
 		w.steer("delete", "a")
