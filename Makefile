@@ -26,6 +26,7 @@ demo-accounts:
 bench:
 	go test -run '^$$' -bench 'Revoke|Idle' -benchtime 10x ./test/bench
 	go test -run '^$$' -bench Bind -benchtime 200x ./test/bench
+	go test -run '^$$' -bench Campaign -benchtime 1x ./test/bench
 	go test -run '^$$' -bench Review ./server/internal/webhook
 	go test -run '^$$' -bench Log -benchtime 3x -timeout 30m ./test/bench
 

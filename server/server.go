@@ -127,7 +127,7 @@ func serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log, p plan, logg
 	group.Go(func() error {
 		return serveAPI(ctx, listener, &api.API{
 			Ledger: n.Ledger, Fleet: n.Fleet, Pools: n.Pools, Signer: log.Signer, Rules: p.admission.rules(), Features: p.admission.features,
-			Actor: peer.Actor, NewID: uuid.NewString,
+			Actor: peer.Actor, Now: time.Now, NewID: uuid.NewString,
 		})
 	})
 	logger.Info().Str("address", "unix://"+listener.Addr().String()).Int("clusters", len(n.Fleet.Names())).

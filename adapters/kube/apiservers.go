@@ -81,7 +81,7 @@ func (s *APIServers) Survey(ctx context.Context) (trust.APIServers, error) {
 	if err != nil {
 		return found, err
 	}
-	found.Unverified = config.Insecure
+	found.Unverified, found.ServerName = config.Insecure, config.ServerName
 	// When in doubt, the risk is named.
 	found.HoldsSigner = config.Host == management.Host ||
 		slices.ContainsFunc(found.ServerCAs, func(c *trust.Cert) bool { return managementCAs.HasKey(c.KeyID) })

@@ -71,9 +71,11 @@ type Leaf struct {
 	KeyType    trust.KeyType
 	Now        time.Time
 	Lifetime   time.Duration
+	// PublicKey is that of a key which its holder has made. The pair then has no key.
+	PublicKey crypto.PublicKey
 }
 
-// Issue mints a client certificate, with a new key, under the CA p.
+// Issue mints a client certificate, with a new key unless it is given one, under the CA p.
 func (p Pair) Issue(e Entropy, leaf Leaf) (Pair, error) {
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: leaf.CommonName, Organization: leaf.Groups},
@@ -91,7 +93,11 @@ func (p Pair) Issue(e Entropy, leaf Leaf) (Pair, error) {
 			template.NotAfter = until
 		}
 	}
-	return mint(e, leaf.KeyType, &p, template)
+	if leaf.PublicKey == nil {
+		return mint(e, leaf.KeyType, &p, template)
+	}
+	cert, err := sign(e, template, p.Cert.Certificate, leaf.PublicKey, p.key)
+	return Pair{Cert: cert}, err
 }
 
 func mint(e Entropy, keyType trust.KeyType, issuer *Pair, template *x509.Certificate) (Pair, error) {
@@ -99,21 +105,25 @@ func mint(e Entropy, keyType trust.KeyType, issuer *Pair, template *x509.Certifi
 	if err != nil {
 		return Pair{}, fmt.Errorf("making a key: %w", err)
 	}
-	serial := make([]byte, 16)
-	if _, err := io.ReadFull(e, serial); err != nil {
-		return Pair{}, fmt.Errorf("making a serial number: %w", err)
-	}
-	template.SerialNumber = new(big.Int).SetBytes(serial)
 	parent, parentKey := template, key
 	if issuer != nil {
 		parent, parentKey = issuer.Cert.Certificate, issuer.key
 	}
-	der, err := x509.CreateCertificate(e, template, parent, key.Public(), parentKey)
-	if err != nil {
-		return Pair{}, fmt.Errorf("signing a certificate: %w", err)
-	}
-	cert, err := trust.ParseCert(der)
+	cert, err := sign(e, template, parent, key.Public(), parentKey)
 	return Pair{Cert: cert, key: key}, err
+}
+
+func sign(e Entropy, template, parent *x509.Certificate, key crypto.PublicKey, parentKey crypto.Signer) (*trust.Cert, error) {
+	serial := make([]byte, 16)
+	if _, err := io.ReadFull(e, serial); err != nil {
+		return nil, fmt.Errorf("making a serial number: %w", err)
+	}
+	template.SerialNumber = new(big.Int).SetBytes(serial)
+	der, err := x509.CreateCertificate(e, template, parent, key, parentKey)
+	if err != nil {
+		return nil, fmt.Errorf("signing a certificate: %w", err)
+	}
+	return trust.ParseCert(der)
 }
 
 // ParsePair reads a certificate and its key. On an error, which never quotes

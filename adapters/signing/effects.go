@@ -146,6 +146,16 @@ func (l *Look) issueLeaf(ctx context.Context, spec trust.LeafSpec) error {
 	return l.putPair(ctx, l.secrets[spec.Secret], leaf, roleLeaf)
 }
 
+// Sign issues a certificate for someone else's key, under the observed signer.
+func (l *Look) Sign(leaf pki.Leaf) (*trust.Cert, error) {
+	signer, err := l.signerPair()
+	if err != nil {
+		return nil, err
+	}
+	issued, err := signer.Issue(l.class.env.Entropy, leaf)
+	return issued.Cert, err
+}
+
 // putPair keeps the Secret's other keys, labels and annotations.
 func (l *Look) putPair(ctx context.Context, secret *corev1.Secret, pair pki.Pair, role role) error {
 	certPEM, keyPEM, err := pair.PEM()

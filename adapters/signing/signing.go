@@ -75,6 +75,9 @@ func NewClass(spec trust.Spec, objects Objects, servers APIServers, env Env) *Cl
 	return &Class{spec: spec, objects: objects, servers: servers, env: env, asks: map[string]ask{}}
 }
 
+// Apart returns an adapter for the same class, for a request that runs beside the engine.
+func (c *Class) Apart() *Class { return NewClass(c.spec, c.objects, c.servers, c.env) }
+
 // Spec returns the class as configured.
 func (c *Class) Spec() trust.Spec { return c.spec }
 

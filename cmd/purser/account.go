@@ -19,28 +19,17 @@ func (c *cli) accountCommand() *cobra.Command {
 	}
 	cmd.AddCommand(
 		c.accountList(), c.accountImport(), c.accountExport(),
-		c.onAccount("get ID", "Show an account in full", showAccount, get),
-		c.onAccount("explain ID", "Say what an account waits for, and what can be done", explainAccount, get),
-		c.onAccount("resume ID", "Let Purser work on an account again", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
+		showing(c, "get ID", "Show an account in full", showAccount, get),
+		showing(c, "explain ID", "Say what an account waits for, and what can be done", explainAccount, get),
+		showing(c, "resume ID", "Let Purser work on an account again", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
 			return c.accounts().ResumeAccount(ctx, &pb.ResumeAccountRequest{Id: id})
 		}),
-		c.onAccount("retry ID", "Return a Failed or Quarantined account to the step that failed", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
+		showing(c, "retry ID", "Return a Failed or Quarantined account to the step that failed", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
 			return c.accounts().RetryAccount(ctx, &pb.RetryAccountRequest{Id: id})
 		}),
 		c.accountPause(), c.accountWaive(), c.accountRotate(), c.accountClose(), c.accountDelete(),
 	)
 	return cmd
-}
-
-// onAccount is a command about one account, which it then shows.
-func (c *cli) onAccount(use, short string, show func(*page, *pb.Account), call func(ctx context.Context, id string) (*pb.Account, error)) *cobra.Command {
-	return &cobra.Command{Use: use, Short: short, Args: needs("an ID"), RunE: c.client(func(ctx context.Context, args []string) error {
-		a, err := call(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		return printOne(c.format, a, show)
-	})}
 }
 
 func reasonFlag(cmd *cobra.Command, into *string) *cobra.Command {
@@ -50,14 +39,14 @@ func reasonFlag(cmd *cobra.Command, into *string) *cobra.Command {
 
 func (c *cli) accountPause() *cobra.Command {
 	var reason string
-	return reasonFlag(c.onAccount("pause ID", "Stop all work on an account, and keep it from claims", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
+	return reasonFlag(showing(c, "pause ID", "Stop all work on an account, and keep it from claims", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
 		return c.accounts().PauseAccount(ctx, &pb.PauseAccountRequest{Id: id, Reason: reason})
 	}), &reason)
 }
 
 func (c *cli) accountWaive() *cobra.Command {
 	var code, reason string
-	cmd := c.onAccount("waive ID --quota CODE --reason TEXT", "Let an account go on without a quota", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
+	cmd := showing(c, "waive ID --quota CODE --reason TEXT", "Let an account go on without a quota", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
 		return c.accounts().WaiveQuota(ctx, &pb.WaiveQuotaRequest{Id: id, QuotaCode: code, Reason: reason})
 	})
 	cmd.Flags().StringVar(&code, "quota", "", "the quota's code, such as L-1216C47A; the waiver holds in all regions")
@@ -67,7 +56,7 @@ func (c *cli) accountWaive() *cobra.Command {
 
 func (c *cli) accountRotate() *cobra.Command {
 	var console bool
-	cmd := c.onAccount("rotate ID", "Put a new key into the claim's Secret, and delete the old one", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
+	cmd := showing(c, "rotate ID", "Put a new key into the claim's Secret, and delete the old one", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
 		return c.accounts().RotateAccount(ctx, &pb.RotateAccountRequest{Id: id, Console: console})
 	})
 	cmd.Flags().BoolVar(&console, "console", false, "remove the admin user's console password, and leave the key")
@@ -76,7 +65,7 @@ func (c *cli) accountRotate() *cobra.Command {
 
 func (c *cli) accountClose() *cobra.Command {
 	var reason string
-	return reasonFlag(c.onAccount("close ID", "Close an unclaimed account in AWS, with all that is in it", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
+	return reasonFlag(showing(c, "close ID", "Close an unclaimed account in AWS, with all that is in it", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
 		return c.accounts().CloseAccount(ctx, &pb.CloseAccountRequest{Id: id, Reason: reason})
 	}), &reason)
 }
@@ -84,7 +73,7 @@ func (c *cli) accountClose() *cobra.Command {
 func (c *cli) accountDelete() *cobra.Command {
 	var reason string
 	var forget bool
-	cmd := c.onAccount("delete ID", "Remove Purser's IAM objects from an unclaimed account, and leave it open in AWS", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
+	cmd := showing(c, "delete ID", "Remove Purser's IAM objects from an unclaimed account, and leave it open in AWS", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
 		return c.accounts().DeleteAccount(ctx, &pb.DeleteAccountRequest{Id: id, Reason: reason, Forget: forget})
 	})
 	cmd.Flags().BoolVar(&forget, "forget", false, "change nothing in the account, as for one that cannot be reached")

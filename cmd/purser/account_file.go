@@ -81,11 +81,7 @@ func (c *cli) accountExport() *cobra.Command {
 		if err := receive(stream, err, func(chunk *pb.FileChunk) error { _, err := list.Write(chunk.GetData()); return err }); err != nil {
 			return err
 		}
-		format := c.format
-		if format == formatTable {
-			format = formatYAML
-		}
-		return format.printJSON(escapeQuoted(list.String()))
+		return c.format.printDocument(list.String())
 	})
 	return cmd
 }

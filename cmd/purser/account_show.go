@@ -90,16 +90,6 @@ func showAccount(p *page, a *pb.Account) {
 	showAccountNeeds(p, a)
 }
 
-func table[T *pb.Condition | *pb.RegionRequest | *pb.Quota](p *page, items []T, header []string, row func(T) []string) {
-	for i, item := range items {
-		if i == 0 {
-			p.row()
-			p.row(header...)
-		}
-		p.row(row(item)...)
-	}
-}
-
 func explainAccount(p *page, a *pb.Account) {
 	p.row(accountHeadline(a))
 	showAccountNeeds(p, a)

@@ -18,13 +18,9 @@ func (c *cli) claims() pb.ClaimServiceClient { return pb.NewClaimServiceClient(c
 
 func (c *cli) claimCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "claim", Aliases: []string{"claims"}, Short: "Claim an AWS account, and release it"}
-	get := &cobra.Command{Use: "get ID", Short: "Show a claim", Args: needs("an ID"), RunE: c.client(func(ctx context.Context, args []string) error {
-		claim, err := c.claims().GetClaim(ctx, &pb.GetClaimRequest{Id: args[0]})
-		if err != nil {
-			return err
-		}
-		return printOne(c.format, claim, showClaim)
-	})}
+	get := showing(c, "get ID", "Show a claim", showClaim, func(ctx context.Context, id string) (*pb.Claim, error) {
+		return c.claims().GetClaim(ctx, &pb.GetClaimRequest{Id: id})
+	})
 	cmd.AddCommand(c.claimCreate(), get, c.claimList(), c.claimRelease())
 	return cmd
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -24,7 +25,7 @@ func (c *cli) classCommand() *cobra.Command {
 			}
 			all = append(all, response.GetClasses()...)
 			if request.PageToken = response.GetNextPageToken(); request.GetPageToken() == "" {
-				return printList(c.format, all, []string{"CLUSTER", "CLASS", "STATE", "SIGNER", "EXPIRES", "NOTES"}, classRow)
+				return printList(c.format, all, []string{"CLUSTER", "CLASS", "STATE", "SIGNER", "EXPIRES", "DRIFT", "NOTES"}, classRow)
 			}
 		}
 	})
@@ -45,5 +46,5 @@ func classRow(c *pb.Class) []string {
 		notes = append(notes, f.GetMessage())
 	}
 	signer := c.GetSigner()
-	return []string{c.GetCluster(), c.GetName(), c.GetState(), trust.Short(signer.GetKeyId()), stamp(signer.GetNotAfter()), strings.Join(notes, "; ")}
+	return []string{c.GetCluster(), c.GetName(), c.GetState(), trust.Short(signer.GetKeyId()), stamp(signer.GetNotAfter()), class.Drift(c), strings.Join(notes, "; ")}
 }

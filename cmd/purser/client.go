@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/purser/purser/server"
 )
@@ -145,4 +146,15 @@ func persist(ctx context.Context, try func() error) error {
 			return ctx.Err()
 		}
 	}
+}
+
+// showing is a command that makes one call about one resource, which it then shows.
+func showing[M proto.Message](c *cli, use, short string, show func(*page, M), call func(ctx context.Context, id string) (M, error)) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, Args: needs("its " + strings.Fields(use)[1]), RunE: c.client(func(ctx context.Context, args []string) error {
+		resource, err := call(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return printOne(c.format, resource, show)
+	})}
 }

@@ -56,7 +56,7 @@ func newRoot() *cobra.Command {
 	root.PersistentFlags().VarP(&c.format, "output", "o", "table, json or yaml")
 	root.AddCommand(
 		serveCommand(), agentCommand(),
-		c.revokeCommand(), c.revocationCommand(), c.classCommand(), c.historyCommand(),
+		c.revokeCommand(), c.revocationCommand(), c.campaignCommand(), c.identifyCommand(), c.credentialCommand(), c.classCommand(), c.historyCommand(),
 		c.accountCommand(), c.claimCommand(), c.poolCommand(), c.validateCommand(),
 		c.auditCommand(), c.backupCommand(), c.restoreCommand(), c.replaceKeyCommand(),
 		graphCommand(), c.versionCommand(),

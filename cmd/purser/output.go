@@ -82,6 +82,14 @@ func (f format) printJSON(data []byte) error {
 	return err
 }
 
+// printDocument prints JSON that is a file for another program: as YAML, unless JSON is asked for.
+func (f format) printDocument(text string) error {
+	if f == formatTable {
+		f = formatYAML
+	}
+	return f.printJSON(escapeQuoted(text))
+}
+
 func writeYAML(out *bytes.Buffer, data []byte) error {
 	var document yaml.Node
 	if err := yaml.Unmarshal(data, &document); err != nil {
@@ -158,6 +166,17 @@ func (p *page) field(label, value string) {
 func (p *page) section(title string) {
 	p.row()
 	p.row(title)
+}
+
+// table writes nothing for no items.
+func table[T proto.Message](p *page, items []T, header []string, row func(T) []string) {
+	for i, item := range items {
+		if i == 0 {
+			p.row()
+			p.row(header...)
+		}
+		p.row(row(item)...)
+	}
 }
 
 // stamp shows a time in UTC, which means the same to everyone in an incident.

@@ -14,26 +14,17 @@ import (
 func (c *cli) pools() pb.PoolServiceClient { return pb.NewPoolServiceClient(c.conn) }
 
 func (c *cli) poolCommand() *cobra.Command {
-	onPool := func(use, short string, call func(ctx context.Context, name string) (*pb.Pool, error)) *cobra.Command {
-		return &cobra.Command{Use: use, Short: short, Args: needs("a NAME"), RunE: c.client(func(ctx context.Context, args []string) error {
-			pool, err := call(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			return printOne(c.format, pool, showPool)
-		})}
-	}
 	var reason string
 	cmd := &cobra.Command{Use: "pool", Aliases: []string{"pools"}, Short: "Show, pause and resume pools of AWS accounts"}
 	cmd.AddCommand(
 		&cobra.Command{Use: "list", Short: "List pools", Args: needs(), RunE: c.client(c.listPools)},
-		onPool("get NAME", "Show a pool, and what it waits for", func(ctx context.Context, name string) (*pb.Pool, error) {
+		showing(c, "get NAME", "Show a pool, and what it waits for", showPool, func(ctx context.Context, name string) (*pb.Pool, error) {
 			return c.pools().GetPool(ctx, &pb.GetPoolRequest{Id: name})
 		}),
-		reasonFlag(onPool("pause NAME", "Make no more accounts; claims still get those that are ready", func(ctx context.Context, name string) (*pb.Pool, error) {
+		reasonFlag(showing(c, "pause NAME", "Make no more accounts; claims still get those that are ready", showPool, func(ctx context.Context, name string) (*pb.Pool, error) {
 			return c.pools().PausePool(ctx, &pb.PausePoolRequest{Id: name, Reason: reason})
 		}), &reason),
-		onPool("resume NAME", "Make accounts again, and end the delay that failures have caused", func(ctx context.Context, name string) (*pb.Pool, error) {
+		showing(c, "resume NAME", "Make accounts again, and end the delay that failures have caused", showPool, func(ctx context.Context, name string) (*pb.Pool, error) {
 			return c.pools().ResumePool(ctx, &pb.ResumePoolRequest{Id: name})
 		}),
 	)

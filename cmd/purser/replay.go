@@ -70,6 +70,8 @@ func (c *cli) printStream(name string, state fsm.Snapshot) error {
 		return fmt.Errorf("the file has no stream %.300q by then: replay without --stream to list them", name)
 	case *pb.Revocation:
 		return printOne(c.format, state, showWhole)
+	case *pb.Campaign:
+		return printOne(c.format, state, showCampaign)
 	case *pb.Account:
 		return printOne(c.format, state, showAccount)
 	case *pb.Claim:

@@ -39,7 +39,7 @@ func (c *cli) restoreCommand() *cobra.Command {
 		return printOne(c.format, record, func(p *page, r *pb.Record) {
 			p.row(fmt.Sprintf("Record %d: %s.", r.GetSeq(), catalog.Describe(r)))
 			p.row("Start purser serve. Each class then adopts the signer and the bundle that it finds.")
-			p.row("AWS accounts and pools stay paused until you resume them: see purser account list --paused.")
+			p.row("Campaigns, AWS accounts and pools stay paused until you resume them.")
 		})
 	})
 	requireFlags(cmd, "data-dir")

@@ -80,6 +80,7 @@ func actorName(actor *pb.Actor) string {
 
 func showRequest(p *page, r *pb.Revocation) {
 	p.field("Requested by", actorName(r.GetRequester()))
+	p.field("Campaign", r.GetCampaign())
 	p.field("Reason", r.GetReason())
 	p.field("Requested", stamp(r.GetCreateTime()))
 	p.field("Started", stamp(r.GetStartTime()))

@@ -9,6 +9,7 @@ import (
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
 	"github.com/purser/purser/fsm/admission"
+	"github.com/purser/purser/fsm/campaign"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/logbook"
 	"github.com/purser/purser/fsm/revocation"
@@ -17,13 +18,15 @@ import (
 
 // All returns every machine, ordered by name.
 func All() fsm.Catalog {
-	all := append(fsm.Catalog{admission.Lifecycle, class.Lifecycle, logbook.Lifecycle, revocation.Lifecycle}, account.Lifecycles...)
+	all := append(fsm.Catalog{admission.Lifecycle, campaign.Lifecycle, class.Lifecycle, logbook.Lifecycle, revocation.Lifecycle}, account.Lifecycles...)
 	slices.SortFunc(all, func(a, b *fsm.Lifecycle) int { return cmp.Compare(a.Name(), b.Name()) })
 	return all
 }
 
 // AfterRestore returns the records that a stream needs in the commit that records a restore.
-func AfterRestore(s fsm.Snapshot) []*pb.Record { return account.AfterRestore(s) }
+func AfterRestore(s fsm.Snapshot) []*pb.Record {
+	return append(account.AfterRestore(s), campaign.AfterRestore(s)...)
+}
 
 // Describe says in one line what a record means. The line may hold the words of
 // users and of clusters, so escape it for where it is shown.
@@ -33,6 +36,8 @@ func Describe(r *pb.Record) string {
 		return r.GetWait().GetMessage()
 	case r.GetMachine() == admission.Machine.Name():
 		return admission.Describe(r)
+	case r.GetMachine() == campaign.Machine.Name():
+		return campaign.Describe(r)
 	case r.GetMachine() == class.Machine.Name():
 		return class.Describe(r)
 	case r.GetMachine() == logbook.Machine.Name():

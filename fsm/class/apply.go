@@ -44,6 +44,8 @@ func Apply(c *pb.Class, r *pb.Record) (*pb.Class, error) {
 		return c, trustSigner(c, e.GetRound())
 	case eventReport:
 		c.Findings = e.GetFindings()
+	case eventIssue:
+		return c, issue(c, r)
 	case eventEnqueue:
 		c.Queue = append(c.Queue, e.GetRevocation())
 	case eventDequeue:
@@ -77,6 +79,7 @@ func applyForHolder(c *pb.Class, event string, e *pb.ClassEvent) error {
 			}
 		}
 		c.Findings = nil
+		c.Credentials = slices.DeleteFunc(c.Credentials, func(issued *pb.Credential) bool { return slices.Contains(e.GetKeyIds(), issued.GetSignerKeyId()) })
 	case eventRelease:
 		c.Holder = ""
 	}

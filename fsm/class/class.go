@@ -28,6 +28,7 @@ const (
 	eventTrustSigner  = "trust-signer"
 	eventRepublish    = "republish"
 	eventReport       = "report"
+	eventIssue        = "issue-credential"
 	eventEnqueue      = "enqueue"
 	eventDequeue      = "dequeue"
 	eventHold         = "hold"
@@ -51,6 +52,7 @@ var Machine = fsm.Define("class", New,
 	fsm.Edge(Publishing, eventTrustSigner, Trusted),
 	fsm.Edge(Trusted, eventRepublish, Publishing),
 	fsm.Stay(eventReport, free...),
+	fsm.Stay(eventIssue, free...),
 
 	// Revocations append the rest, in the same commit as their own events.
 	fsm.Stay(eventEnqueue, New, Publishing, Trusted, Revoking),

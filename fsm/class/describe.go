@@ -3,6 +3,7 @@ package class
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -25,6 +26,9 @@ func Describe(r *pb.Record) string {
 		return "the signer is missing from a bundle"
 	case eventReport:
 		return describeFindings(e.GetFindings())
+	case eventIssue:
+		issued := e.GetCredential()
+		return fmt.Sprintf("certificate %s for user %s in groups %v, until %s", trust.Short(issued.GetFingerprint()), issued.GetUser(), issued.GetGroups(), issued.GetNotAfter().AsTime().Format(time.RFC3339))
 	case eventEnqueue, eventDequeue, eventHold, eventRelease, eventAddWitness:
 		return "revocation " + e.GetRevocation()
 	case eventPruneKeys:

@@ -26,7 +26,7 @@ func (d decider) findings() []*pb.Finding {
 	judge := func(place string, cert *trust.Cert, shared bool) {
 		switch {
 		case Dead(d.class, cert.KeyID) || !shared && d.dead(cert):
-			add("RevokedKeyPresent", fmt.Sprintf("%s holds the revoked signer %s", place, cert))
+			add(reasonKeyPresent, fmt.Sprintf("%s holds the revoked signer %s", place, cert))
 		case d.APIServers.ServerCAs.SignerOf(cert) != nil: // a revocation would not help
 		case !shared && !d.Spec.Delegated && !Owns(d.class, cert.KeyID) && !IsWitness(d.class, cert.KeyID):
 			add("PlantedSigner", fmt.Sprintf("%s holds %s, which Purser did not put there and will not merge: revoke the class to remove it", place, cert))
@@ -61,7 +61,24 @@ func (d decider) findings() []*pb.Finding {
 	return found
 }
 
-const reasonKeyReturned = "RevokedKeyReturned"
+const (
+	reasonKeyPresent  = "RevokedKeyPresent"
+	reasonKeyReturned = "RevokedKeyReturned"
+)
+
+// Drift says whether a revoked key is back in the class's objects, or has been since the last proof. Otherwise it returns "".
+func Drift(c *pb.Class) string {
+	has := func(reason string) bool {
+		return slices.ContainsFunc(c.GetFindings(), func(f *pb.Finding) bool { return f.GetReason() == reason })
+	}
+	switch {
+	case has(reasonKeyPresent):
+		return "present"
+	case has(reasonKeyReturned):
+		return "removed"
+	}
+	return ""
+}
 
 // keyReturned holds until the next proof, since taking the key out again does not undo what it did.
 func (d decider) keyReturned() bool {

@@ -46,6 +46,7 @@ func newRevocation(record *pb.Record) *pb.Revocation {
 		SignerClass:           request.GetSignerClass(),
 		Reason:                request.GetReason(),
 		Emergency:             request.GetEmergency(),
+		Campaign:              request.GetCampaign(),
 		Requester:             record.GetActor(),
 		CreateTime:            record.GetTime(),
 		RequestedNamespaceUid: record.GetRevocation().GetRequestedNamespaceUid(),

@@ -42,10 +42,7 @@ func (d decider) finishLeaves() *fsm.Decision {
 	if ask := askForOtherLeaves(stranded); ask != nil {
 		return ask
 	}
-	var copies []*pb.LeafCopy
-	for _, h := range stranded[:min(len(stranded), maxCopies)] {
-		copies = append(copies, &pb.LeafCopy{Secret: h.Secret, Key: h.Key, Subject: h.Certs[0].Name(), Asked: h.Askable && h.Asked})
-	}
+	copies := leafCopies(stranded)
 	since := d.r.GetCopiesSince()
 	deadline := since.AsTime().Add(d.Spec.LeafGracePeriod)
 
@@ -69,6 +66,13 @@ func (d decider) finishLeaves() *fsm.Decision {
 		outcome = pb.CopiesOutcome_COPIES_OUTCOME_GRACE_PERIOD_ENDED
 	}
 	return fsm.Emit(d.event(eventRegenerateLeaves, &pb.RevocationEvent{Copies: copies, CopiesOutcome: outcome}))
+}
+
+func leafCopies(stranded trust.Holdings) (copies []*pb.LeafCopy) {
+	for _, h := range stranded[:min(len(stranded), maxCopies)] {
+		copies = append(copies, &pb.LeafCopy{Secret: h.Secret, Key: h.Key, Subject: h.Certs[0].Name(), Asked: h.Askable && h.Asked})
+	}
+	return copies
 }
 
 // stranded returns the places that hold a client certificate which works now and

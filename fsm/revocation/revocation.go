@@ -107,7 +107,7 @@ var Lifecycle = fsm.Bind(Machine, Apply, summarize)
 
 // summarize keeps what lists filter by.
 func summarize(r *pb.Revocation) *pb.Revocation {
-	return &pb.Revocation{State: r.GetState(), Cluster: r.GetCluster(), SignerClass: r.GetSignerClass()}
+	return &pb.Revocation{State: r.GetState(), Cluster: r.GetCluster(), SignerClass: r.GetSignerClass(), Campaign: r.GetCampaign()}
 }
 
 // InEmergency reports whether the revocation follows the emergency order.

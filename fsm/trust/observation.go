@@ -93,6 +93,8 @@ type APIServers struct {
 	ClientCerts Certs
 	// ServerCAs are what Purser checks the replicas' serving certificates against.
 	ServerCAs Certs
+	// ServerName is the name that they are checked for, where that is not their host.
+	ServerName string
 	// Unverified says that the kubeconfig turns that check off.
 	Unverified bool
 	// HoldsSigner says that the signer Secret lives in the guarded cluster.

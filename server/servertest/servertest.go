@@ -99,7 +99,7 @@ func (h *Harness) Restart() error {
 		return err
 	}
 	n := node.New(l, h.poolsEnv(), h.Now, zerolog.Nop())
-	h.node = n
+	h.node, n.Fleet.Sequential = n, true
 	for _, c := range h.config.Clusters {
 		world := h.clusters[c.Name]
 		if world == nil {
@@ -112,6 +112,7 @@ func (h *Harness) Restart() error {
 				n.Changed(cluster, object)
 			}
 		}
+		cluster.Labels = c.Labels
 		n.Add(cluster)
 	}
 	return nil
@@ -196,12 +197,19 @@ func (h *Harness) api() *api.API {
 		Fleet:  h.node.Fleet,
 		Pools:  h.node.Pools,
 		Actor:  func(context.Context) (*pb.Actor, error) { return tester, nil },
+		Now:    h.Now,
 		NewID:  func() string { h.ids++; return fmt.Sprintf("id-%d", h.ids) },
 	}
 }
 
 // Revocations returns the API, until the next restart. Its caller is the user "test".
 func (h *Harness) Revocations() pb.RevocationServiceServer { return h.api().Revocations() }
+
+// Campaigns returns the API, as Revocations does.
+func (h *Harness) Campaigns() pb.CampaignServiceServer { return h.api().Campaigns() }
+
+// Credentials returns the API, as Revocations does.
+func (h *Harness) Credentials() pb.CredentialServiceServer { return h.api().Credentials() }
 
 // State returns a stream's state as the server has it, or nil. Do not change it.
 func (h *Harness) State(stream string) fsm.Snapshot {

@@ -78,7 +78,7 @@ func (x ClassSigner_Standing) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ClassSigner_Standing.Descriptor instead.
 func (ClassSigner_Standing) EnumDescriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{1, 0}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{2, 0}
 }
 
 // Class is one signer with its trust bundle and leaves: the state of the
@@ -109,8 +109,10 @@ type Class struct {
 	Findings []*Finding `protobuf:"bytes,12,rep,name=findings,proto3" json:"findings,omitempty"`
 	Wait     *Wait      `protobuf:"bytes,13,opt,name=wait,proto3" json:"wait,omitempty"`
 	// The record at which the class last took the cluster as it found it.
-	AdoptSeq      uint64                 `protobuf:"varint,14,opt,name=adopt_seq,json=adoptSeq,proto3" json:"adopt_seq,omitempty"`
-	UpdateTime    *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
+	AdoptSeq   uint64                 `protobuf:"varint,14,opt,name=adopt_seq,json=adoptSeq,proto3" json:"adopt_seq,omitempty"`
+	UpdateTime *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
+	// Those that were issued on request, and had not expired or been revoked at the last issue.
+	Credentials   []*Credential `protobuf:"bytes,16,rep,name=credentials,proto3" json:"credentials,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -250,6 +252,108 @@ func (x *Class) GetUpdateTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Class) GetCredentials() []*Credential {
+	if x != nil {
+		return x.Credentials
+	}
+	return nil
+}
+
+// Credential is a client certificate that was issued on request.
+type Credential struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// SHA-256 of its DER, in hex.
+	Fingerprint string                 `protobuf:"bytes,1,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	User        string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	Groups      []string               `protobuf:"bytes,3,rep,name=groups,proto3" json:"groups,omitempty"`
+	NotAfter    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=not_after,json=notAfter,proto3" json:"not_after,omitempty"`
+	SignerKeyId string                 `protobuf:"bytes,5,opt,name=signer_key_id,json=signerKeyId,proto3" json:"signer_key_id,omitempty"`
+	// These two are its record's.
+	Issuer        *Actor                 `protobuf:"bytes,6,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	IssueTime     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=issue_time,json=issueTime,proto3" json:"issue_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Credential) Reset() {
+	*x = Credential{}
+	mi := &file_purser_v1_class_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Credential) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Credential) ProtoMessage() {}
+
+func (x *Credential) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_class_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Credential.ProtoReflect.Descriptor instead.
+func (*Credential) Descriptor() ([]byte, []int) {
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Credential) GetFingerprint() string {
+	if x != nil {
+		return x.Fingerprint
+	}
+	return ""
+}
+
+func (x *Credential) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Credential) GetGroups() []string {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *Credential) GetNotAfter() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NotAfter
+	}
+	return nil
+}
+
+func (x *Credential) GetSignerKeyId() string {
+	if x != nil {
+		return x.SignerKeyId
+	}
+	return ""
+}
+
+func (x *Credential) GetIssuer() *Actor {
+	if x != nil {
+		return x.Issuer
+	}
+	return nil
+}
+
+func (x *Credential) GetIssueTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.IssueTime
+	}
+	return nil
+}
+
 // ClassSigner is a CA certificate and its standing in a class.
 type ClassSigner struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -265,7 +369,7 @@ type ClassSigner struct {
 
 func (x *ClassSigner) Reset() {
 	*x = ClassSigner{}
-	mi := &file_purser_v1_class_proto_msgTypes[1]
+	mi := &file_purser_v1_class_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -277,7 +381,7 @@ func (x *ClassSigner) String() string {
 func (*ClassSigner) ProtoMessage() {}
 
 func (x *ClassSigner) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_class_proto_msgTypes[1]
+	mi := &file_purser_v1_class_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -290,7 +394,7 @@ func (x *ClassSigner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClassSigner.ProtoReflect.Descriptor instead.
 func (*ClassSigner) Descriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{1}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ClassSigner) GetCertificate() *Certificate {
@@ -334,7 +438,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_purser_v1_class_proto_msgTypes[2]
+	mi := &file_purser_v1_class_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -346,7 +450,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_class_proto_msgTypes[2]
+	mi := &file_purser_v1_class_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -359,7 +463,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{2}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Finding) GetReason() string {
@@ -393,14 +497,16 @@ type ClassEvent struct {
 	// report. Empty when all is well again.
 	Findings []*Finding `protobuf:"bytes,6,rep,name=findings,proto3" json:"findings,omitempty"`
 	// revoke-keys: the keys proven gone. add-witness: the witness's key.
-	KeyIds        []string `protobuf:"bytes,7,rep,name=key_ids,json=keyIds,proto3" json:"key_ids,omitempty"`
+	KeyIds []string `protobuf:"bytes,7,rep,name=key_ids,json=keyIds,proto3" json:"key_ids,omitempty"`
+	// issue-credential.
+	Credential    *Credential `protobuf:"bytes,8,opt,name=credential,proto3" json:"credential,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClassEvent) Reset() {
 	*x = ClassEvent{}
-	mi := &file_purser_v1_class_proto_msgTypes[3]
+	mi := &file_purser_v1_class_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -412,7 +518,7 @@ func (x *ClassEvent) String() string {
 func (*ClassEvent) ProtoMessage() {}
 
 func (x *ClassEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_class_proto_msgTypes[3]
+	mi := &file_purser_v1_class_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -425,7 +531,7 @@ func (x *ClassEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClassEvent.ProtoReflect.Descriptor instead.
 func (*ClassEvent) Descriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{3}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ClassEvent) GetNamespaceUid() string {
@@ -477,11 +583,18 @@ func (x *ClassEvent) GetKeyIds() []string {
 	return nil
 }
 
+func (x *ClassEvent) GetCredential() *Credential {
+	if x != nil {
+		return x.Credential
+	}
+	return nil
+}
+
 var File_purser_v1_class_proto protoreflect.FileDescriptor
 
 const file_purser_v1_class_proto_rawDesc = "" +
 	"\n" +
-	"\x15purser/v1/class.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\x87\x04\n" +
+	"\x15purser/v1/class.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xc0\x04\n" +
 	"\x05Class\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -499,7 +612,18 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"\x04wait\x18\r \x01(\v2\x0f.purser.v1.WaitR\x04wait\x12\x1b\n" +
 	"\tadopt_seq\x18\x0e \x01(\x04R\badoptSeq\x12;\n" +
 	"\vupdate_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"updateTime\"\xc7\x02\n" +
+	"updateTime\x127\n" +
+	"\vcredentials\x18\x10 \x03(\v2\x15.purser.v1.CredentialR\vcredentials\"\x9c\x02\n" +
+	"\n" +
+	"Credential\x12 \n" +
+	"\vfingerprint\x18\x01 \x01(\tR\vfingerprint\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\x12\x16\n" +
+	"\x06groups\x18\x03 \x03(\tR\x06groups\x127\n" +
+	"\tnot_after\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bnotAfter\x12\"\n" +
+	"\rsigner_key_id\x18\x05 \x01(\tR\vsignerKeyId\x12(\n" +
+	"\x06issuer\x18\x06 \x01(\v2\x10.purser.v1.ActorR\x06issuer\x129\n" +
+	"\n" +
+	"issue_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tissueTime\"\xc7\x02\n" +
 	"\vClassSigner\x128\n" +
 	"\vcertificate\x18\x01 \x01(\v2\x16.purser.v1.CertificateR\vcertificate\x12;\n" +
 	"\bstanding\x18\x02 \x01(\x0e2\x1f.purser.v1.ClassSigner.StandingR\bstanding\x12\x1e\n" +
@@ -515,7 +639,7 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"\x10STANDING_REVOKED\x10\x04\";\n" +
 	"\aFinding\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"\xae\x02\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\xe5\x02\n" +
 	"\n" +
 	"ClassEvent\x12#\n" +
 	"\rnamespace_uid\x18\x01 \x01(\tR\fnamespaceUid\x12.\n" +
@@ -526,7 +650,10 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"revocation\x12&\n" +
 	"\x05round\x18\x05 \x01(\v2\x10.purser.v1.RoundR\x05round\x12.\n" +
 	"\bfindings\x18\x06 \x03(\v2\x12.purser.v1.FindingR\bfindings\x12\x17\n" +
-	"\akey_ids\x18\a \x03(\tR\x06keyIdsB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
+	"\akey_ids\x18\a \x03(\tR\x06keyIds\x125\n" +
+	"\n" +
+	"credential\x18\b \x01(\v2\x15.purser.v1.CredentialR\n" +
+	"credentialB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
 	file_purser_v1_class_proto_rawDescOnce sync.Once
@@ -541,35 +668,42 @@ func file_purser_v1_class_proto_rawDescGZIP() []byte {
 }
 
 var file_purser_v1_class_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_purser_v1_class_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_purser_v1_class_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_purser_v1_class_proto_goTypes = []any{
 	(ClassSigner_Standing)(0),     // 0: purser.v1.ClassSigner.Standing
 	(*Class)(nil),                 // 1: purser.v1.Class
-	(*ClassSigner)(nil),           // 2: purser.v1.ClassSigner
-	(*Finding)(nil),               // 3: purser.v1.Finding
-	(*ClassEvent)(nil),            // 4: purser.v1.ClassEvent
-	(*Certificate)(nil),           // 5: purser.v1.Certificate
-	(*Wait)(nil),                  // 6: purser.v1.Wait
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
-	(*Round)(nil),                 // 8: purser.v1.Round
+	(*Credential)(nil),            // 2: purser.v1.Credential
+	(*ClassSigner)(nil),           // 3: purser.v1.ClassSigner
+	(*Finding)(nil),               // 4: purser.v1.Finding
+	(*ClassEvent)(nil),            // 5: purser.v1.ClassEvent
+	(*Certificate)(nil),           // 6: purser.v1.Certificate
+	(*Wait)(nil),                  // 7: purser.v1.Wait
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*Actor)(nil),                 // 9: purser.v1.Actor
+	(*Round)(nil),                 // 10: purser.v1.Round
 }
 var file_purser_v1_class_proto_depIdxs = []int32{
-	5,  // 0: purser.v1.Class.signer:type_name -> purser.v1.Certificate
-	2,  // 1: purser.v1.Class.signers:type_name -> purser.v1.ClassSigner
-	3,  // 2: purser.v1.Class.findings:type_name -> purser.v1.Finding
-	6,  // 3: purser.v1.Class.wait:type_name -> purser.v1.Wait
-	7,  // 4: purser.v1.Class.update_time:type_name -> google.protobuf.Timestamp
-	5,  // 5: purser.v1.ClassSigner.certificate:type_name -> purser.v1.Certificate
-	0,  // 6: purser.v1.ClassSigner.standing:type_name -> purser.v1.ClassSigner.Standing
-	5,  // 7: purser.v1.ClassEvent.signer:type_name -> purser.v1.Certificate
-	5,  // 8: purser.v1.ClassEvent.certificates:type_name -> purser.v1.Certificate
-	8,  // 9: purser.v1.ClassEvent.round:type_name -> purser.v1.Round
-	3,  // 10: purser.v1.ClassEvent.findings:type_name -> purser.v1.Finding
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	6,  // 0: purser.v1.Class.signer:type_name -> purser.v1.Certificate
+	3,  // 1: purser.v1.Class.signers:type_name -> purser.v1.ClassSigner
+	4,  // 2: purser.v1.Class.findings:type_name -> purser.v1.Finding
+	7,  // 3: purser.v1.Class.wait:type_name -> purser.v1.Wait
+	8,  // 4: purser.v1.Class.update_time:type_name -> google.protobuf.Timestamp
+	2,  // 5: purser.v1.Class.credentials:type_name -> purser.v1.Credential
+	8,  // 6: purser.v1.Credential.not_after:type_name -> google.protobuf.Timestamp
+	9,  // 7: purser.v1.Credential.issuer:type_name -> purser.v1.Actor
+	8,  // 8: purser.v1.Credential.issue_time:type_name -> google.protobuf.Timestamp
+	6,  // 9: purser.v1.ClassSigner.certificate:type_name -> purser.v1.Certificate
+	0,  // 10: purser.v1.ClassSigner.standing:type_name -> purser.v1.ClassSigner.Standing
+	6,  // 11: purser.v1.ClassEvent.signer:type_name -> purser.v1.Certificate
+	6,  // 12: purser.v1.ClassEvent.certificates:type_name -> purser.v1.Certificate
+	10, // 13: purser.v1.ClassEvent.round:type_name -> purser.v1.Round
+	4,  // 14: purser.v1.ClassEvent.findings:type_name -> purser.v1.Finding
+	2,  // 15: purser.v1.ClassEvent.credential:type_name -> purser.v1.Credential
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_class_proto_init() }
@@ -585,7 +719,7 @@ func file_purser_v1_class_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_class_proto_rawDesc), len(file_purser_v1_class_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -137,8 +137,10 @@ type Revocation struct {
 	EndMessage string `protobuf:"bytes,32,opt,name=end_message,json=endMessage,proto3" json:"end_message,omitempty"`
 	// The namespace that the class was last known in when the request came, if any.
 	RequestedNamespaceUid string `protobuf:"bytes,33,opt,name=requested_namespace_uid,json=requestedNamespaceUid,proto3" json:"requested_namespace_uid,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
+	// The campaign that asked for it, if one did.
+	Campaign      string `protobuf:"bytes,34,opt,name=campaign,proto3" json:"campaign,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Revocation) Reset() {
@@ -398,6 +400,13 @@ func (x *Revocation) GetEndMessage() string {
 func (x *Revocation) GetRequestedNamespaceUid() string {
 	if x != nil {
 		return x.RequestedNamespaceUid
+	}
+	return ""
+}
+
+func (x *Revocation) GetCampaign() string {
+	if x != nil {
+		return x.Campaign
 	}
 	return ""
 }
@@ -902,6 +911,7 @@ type RevocationRequest struct {
 	SignerClass   string                 `protobuf:"bytes,2,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
 	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	Emergency     bool                   `protobuf:"varint,4,opt,name=emergency,proto3" json:"emergency,omitempty"`
+	Campaign      string                 `protobuf:"bytes,5,opt,name=campaign,proto3" json:"campaign,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -962,6 +972,13 @@ func (x *RevocationRequest) GetEmergency() bool {
 		return x.Emergency
 	}
 	return false
+}
+
+func (x *RevocationRequest) GetCampaign() string {
+	if x != nil {
+		return x.Campaign
+	}
+	return ""
 }
 
 // MissingProbe names a target that had no usable probe.
@@ -1212,8 +1229,7 @@ var File_purser_v1_revocation_proto protoreflect.FileDescriptor
 
 const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\n" +
-	"\x1apurser/v1/revocation.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xf9\n" +
-	"\n" +
+	"\x1apurser/v1/revocation.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\x95\v\n" +
 	"\n" +
 	"Revocation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -1258,7 +1274,8 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\tsuccessor\x18\x1f \x01(\tR\tsuccessor\x12\x1f\n" +
 	"\vend_message\x18  \x01(\tR\n" +
 	"endMessage\x126\n" +
-	"\x17requested_namespace_uid\x18! \x01(\tR\x15requestedNamespaceUid\"~\n" +
+	"\x17requested_namespace_uid\x18! \x01(\tR\x15requestedNamespaceUid\x12\x1a\n" +
+	"\bcampaign\x18\" \x01(\tR\bcampaign\"~\n" +
 	"\fIntervention\x12&\n" +
 	"\x05actor\x18\x01 \x01(\v2\x10.purser.v1.ActorR\x05actor\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12.\n" +
@@ -1293,12 +1310,13 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\x05asked\x18\x04 \x01(\bR\x05asked\"8\n" +
 	"\x04Risk\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"\x86\x01\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\xa2\x01\n" +
 	"\x11RevocationRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12!\n" +
 	"\fsigner_class\x18\x02 \x01(\tR\vsignerClass\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1c\n" +
-	"\temergency\x18\x04 \x01(\bR\temergency\"H\n" +
+	"\temergency\x18\x04 \x01(\bR\temergency\x12\x1a\n" +
+	"\bcampaign\x18\x05 \x01(\tR\bcampaign\"H\n" +
 	"\fMissingProbe\x12 \n" +
 	"\vfingerprint\x18\x01 \x01(\tR\vfingerprint\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x80\x06\n" +

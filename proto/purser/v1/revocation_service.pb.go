@@ -100,6 +100,234 @@ func (x *CreateRevocationRequest) GetEmergency() bool {
 	return false
 }
 
+type PreviewRevocationRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Give one of these two.
+	Cluster       string `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Selector      string `protobuf:"bytes,2,opt,name=selector,proto3" json:"selector,omitempty"`
+	SignerClass   string `protobuf:"bytes,3,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
+	Emergency     bool   `protobuf:"varint,4,opt,name=emergency,proto3" json:"emergency,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreviewRevocationRequest) Reset() {
+	*x = PreviewRevocationRequest{}
+	mi := &file_purser_v1_revocation_service_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreviewRevocationRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreviewRevocationRequest) ProtoMessage() {}
+
+func (x *PreviewRevocationRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_revocation_service_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreviewRevocationRequest.ProtoReflect.Descriptor instead.
+func (*PreviewRevocationRequest) Descriptor() ([]byte, []int) {
+	return file_purser_v1_revocation_service_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *PreviewRevocationRequest) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *PreviewRevocationRequest) GetSelector() string {
+	if x != nil {
+		return x.Selector
+	}
+	return ""
+}
+
+func (x *PreviewRevocationRequest) GetSignerClass() string {
+	if x != nil {
+		return x.SignerClass
+	}
+	return ""
+}
+
+func (x *PreviewRevocationRequest) GetEmergency() bool {
+	if x != nil {
+		return x.Emergency
+	}
+	return false
+}
+
+type PreviewRevocationResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Ordered by name.
+	Clusters      []*Preview `protobuf:"bytes,1,rep,name=clusters,proto3" json:"clusters,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreviewRevocationResponse) Reset() {
+	*x = PreviewRevocationResponse{}
+	mi := &file_purser_v1_revocation_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreviewRevocationResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreviewRevocationResponse) ProtoMessage() {}
+
+func (x *PreviewRevocationResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_revocation_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreviewRevocationResponse.ProtoReflect.Descriptor instead.
+func (*PreviewRevocationResponse) Descriptor() ([]byte, []int) {
+	return file_purser_v1_revocation_service_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PreviewRevocationResponse) GetClusters() []*Preview {
+	if x != nil {
+		return x.Clusters
+	}
+	return nil
+}
+
+// Preview is what a revocation would do to one cluster, as that is now.
+type Preview struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Cluster     string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	SignerClass string                 `protobuf:"bytes,2,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
+	// The signers that would go.
+	Signers []*Certificate `protobuf:"bytes,3,rep,name=signers,proto3" json:"signers,omitempty"`
+	// The Secrets whose leaves would be reissued.
+	LeafSecrets []string `protobuf:"bytes,4,rep,name=leaf_secrets,json=leafSecrets,proto3" json:"leaf_secrets,omitempty"`
+	// These two would stop working.
+	Credentials []*Credential `protobuf:"bytes,5,rep,name=credentials,proto3" json:"credentials,omitempty"`
+	Copies      []*LeafCopy   `protobuf:"bytes,6,rep,name=copies,proto3" json:"copies,omitempty"`
+	Replicas    []*Replica    `protobuf:"bytes,7,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	// Why it would be rejected, if it would.
+	Rejection string `protobuf:"bytes,8,opt,name=rejection,proto3" json:"rejection,omitempty"`
+	// What it would wait for.
+	Blockers      []string `protobuf:"bytes,9,rep,name=blockers,proto3" json:"blockers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Preview) Reset() {
+	*x = Preview{}
+	mi := &file_purser_v1_revocation_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Preview) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Preview) ProtoMessage() {}
+
+func (x *Preview) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_revocation_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Preview.ProtoReflect.Descriptor instead.
+func (*Preview) Descriptor() ([]byte, []int) {
+	return file_purser_v1_revocation_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Preview) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *Preview) GetSignerClass() string {
+	if x != nil {
+		return x.SignerClass
+	}
+	return ""
+}
+
+func (x *Preview) GetSigners() []*Certificate {
+	if x != nil {
+		return x.Signers
+	}
+	return nil
+}
+
+func (x *Preview) GetLeafSecrets() []string {
+	if x != nil {
+		return x.LeafSecrets
+	}
+	return nil
+}
+
+func (x *Preview) GetCredentials() []*Credential {
+	if x != nil {
+		return x.Credentials
+	}
+	return nil
+}
+
+func (x *Preview) GetCopies() []*LeafCopy {
+	if x != nil {
+		return x.Copies
+	}
+	return nil
+}
+
+func (x *Preview) GetReplicas() []*Replica {
+	if x != nil {
+		return x.Replicas
+	}
+	return nil
+}
+
+func (x *Preview) GetRejection() string {
+	if x != nil {
+		return x.Rejection
+	}
+	return ""
+}
+
+func (x *Preview) GetBlockers() []string {
+	if x != nil {
+		return x.Blockers
+	}
+	return nil
+}
+
 type GetRevocationRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -109,7 +337,7 @@ type GetRevocationRequest struct {
 
 func (x *GetRevocationRequest) Reset() {
 	*x = GetRevocationRequest{}
-	mi := &file_purser_v1_revocation_service_proto_msgTypes[1]
+	mi := &file_purser_v1_revocation_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -121,7 +349,7 @@ func (x *GetRevocationRequest) String() string {
 func (*GetRevocationRequest) ProtoMessage() {}
 
 func (x *GetRevocationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_service_proto_msgTypes[1]
+	mi := &file_purser_v1_revocation_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -134,7 +362,7 @@ func (x *GetRevocationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRevocationRequest.ProtoReflect.Descriptor instead.
 func (*GetRevocationRequest) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_service_proto_rawDescGZIP(), []int{1}
+	return file_purser_v1_revocation_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *GetRevocationRequest) GetId() string {
@@ -159,7 +387,7 @@ type ListRevocationsRequest struct {
 
 func (x *ListRevocationsRequest) Reset() {
 	*x = ListRevocationsRequest{}
-	mi := &file_purser_v1_revocation_service_proto_msgTypes[2]
+	mi := &file_purser_v1_revocation_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -171,7 +399,7 @@ func (x *ListRevocationsRequest) String() string {
 func (*ListRevocationsRequest) ProtoMessage() {}
 
 func (x *ListRevocationsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_service_proto_msgTypes[2]
+	mi := &file_purser_v1_revocation_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -184,7 +412,7 @@ func (x *ListRevocationsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRevocationsRequest.ProtoReflect.Descriptor instead.
 func (*ListRevocationsRequest) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_service_proto_rawDescGZIP(), []int{2}
+	return file_purser_v1_revocation_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ListRevocationsRequest) GetPageSize() int32 {
@@ -233,7 +461,7 @@ type ListRevocationsResponse struct {
 
 func (x *ListRevocationsResponse) Reset() {
 	*x = ListRevocationsResponse{}
-	mi := &file_purser_v1_revocation_service_proto_msgTypes[3]
+	mi := &file_purser_v1_revocation_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -245,7 +473,7 @@ func (x *ListRevocationsResponse) String() string {
 func (*ListRevocationsResponse) ProtoMessage() {}
 
 func (x *ListRevocationsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_service_proto_msgTypes[3]
+	mi := &file_purser_v1_revocation_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -258,7 +486,7 @@ func (x *ListRevocationsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRevocationsResponse.ProtoReflect.Descriptor instead.
 func (*ListRevocationsResponse) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_service_proto_rawDescGZIP(), []int{3}
+	return file_purser_v1_revocation_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListRevocationsResponse) GetRevocations() []*Revocation {
@@ -284,7 +512,7 @@ type WatchRevocationRequest struct {
 
 func (x *WatchRevocationRequest) Reset() {
 	*x = WatchRevocationRequest{}
-	mi := &file_purser_v1_revocation_service_proto_msgTypes[4]
+	mi := &file_purser_v1_revocation_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -296,7 +524,7 @@ func (x *WatchRevocationRequest) String() string {
 func (*WatchRevocationRequest) ProtoMessage() {}
 
 func (x *WatchRevocationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_service_proto_msgTypes[4]
+	mi := &file_purser_v1_revocation_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -309,7 +537,7 @@ func (x *WatchRevocationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRevocationRequest.ProtoReflect.Descriptor instead.
 func (*WatchRevocationRequest) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_service_proto_rawDescGZIP(), []int{4}
+	return file_purser_v1_revocation_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *WatchRevocationRequest) GetId() string {
@@ -330,7 +558,7 @@ type WatchRevocationResponse struct {
 
 func (x *WatchRevocationResponse) Reset() {
 	*x = WatchRevocationResponse{}
-	mi := &file_purser_v1_revocation_service_proto_msgTypes[5]
+	mi := &file_purser_v1_revocation_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -342,7 +570,7 @@ func (x *WatchRevocationResponse) String() string {
 func (*WatchRevocationResponse) ProtoMessage() {}
 
 func (x *WatchRevocationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_service_proto_msgTypes[5]
+	mi := &file_purser_v1_revocation_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -355,7 +583,7 @@ func (x *WatchRevocationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRevocationResponse.ProtoReflect.Descriptor instead.
 func (*WatchRevocationResponse) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_service_proto_rawDescGZIP(), []int{5}
+	return file_purser_v1_revocation_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *WatchRevocationResponse) GetRevocation() *Revocation {
@@ -383,7 +611,7 @@ type ForceRevocationRequest struct {
 
 func (x *ForceRevocationRequest) Reset() {
 	*x = ForceRevocationRequest{}
-	mi := &file_purser_v1_revocation_service_proto_msgTypes[6]
+	mi := &file_purser_v1_revocation_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -395,7 +623,7 @@ func (x *ForceRevocationRequest) String() string {
 func (*ForceRevocationRequest) ProtoMessage() {}
 
 func (x *ForceRevocationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_service_proto_msgTypes[6]
+	mi := &file_purser_v1_revocation_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -408,7 +636,7 @@ func (x *ForceRevocationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForceRevocationRequest.ProtoReflect.Descriptor instead.
 func (*ForceRevocationRequest) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_service_proto_rawDescGZIP(), []int{6}
+	return file_purser_v1_revocation_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ForceRevocationRequest) GetId() string {
@@ -436,7 +664,7 @@ type CancelRevocationRequest struct {
 
 func (x *CancelRevocationRequest) Reset() {
 	*x = CancelRevocationRequest{}
-	mi := &file_purser_v1_revocation_service_proto_msgTypes[7]
+	mi := &file_purser_v1_revocation_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -448,7 +676,7 @@ func (x *CancelRevocationRequest) String() string {
 func (*CancelRevocationRequest) ProtoMessage() {}
 
 func (x *CancelRevocationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_service_proto_msgTypes[7]
+	mi := &file_purser_v1_revocation_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -461,7 +689,7 @@ func (x *CancelRevocationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRevocationRequest.ProtoReflect.Descriptor instead.
 func (*CancelRevocationRequest) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_service_proto_rawDescGZIP(), []int{7}
+	return file_purser_v1_revocation_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CancelRevocationRequest) GetId() string {
@@ -482,13 +710,30 @@ var File_purser_v1_revocation_service_proto protoreflect.FileDescriptor
 
 const file_purser_v1_revocation_service_proto_rawDesc = "" +
 	"\n" +
-	"\"purser/v1/revocation_service.proto\x12\tpurser.v1\x1a\x16purser/v1/record.proto\x1a\x1apurser/v1/revocation.proto\"\x9c\x01\n" +
+	"\"purser/v1/revocation_service.proto\x12\tpurser.v1\x1a\x15purser/v1/class.proto\x1a\x16purser/v1/record.proto\x1a\x1apurser/v1/revocation.proto\x1a\x15purser/v1/trust.proto\"\x9c\x01\n" +
 	"\x17CreateRevocationRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12!\n" +
 	"\fsigner_class\x18\x03 \x01(\tR\vsignerClass\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x1c\n" +
-	"\temergency\x18\x05 \x01(\bR\temergency\"&\n" +
+	"\temergency\x18\x05 \x01(\bR\temergency\"\x91\x01\n" +
+	"\x18PreviewRevocationRequest\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12\x1a\n" +
+	"\bselector\x18\x02 \x01(\tR\bselector\x12!\n" +
+	"\fsigner_class\x18\x03 \x01(\tR\vsignerClass\x12\x1c\n" +
+	"\temergency\x18\x04 \x01(\bR\temergency\"K\n" +
+	"\x19PreviewRevocationResponse\x12.\n" +
+	"\bclusters\x18\x01 \x03(\v2\x12.purser.v1.PreviewR\bclusters\"\xeb\x02\n" +
+	"\aPreview\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12!\n" +
+	"\fsigner_class\x18\x02 \x01(\tR\vsignerClass\x120\n" +
+	"\asigners\x18\x03 \x03(\v2\x16.purser.v1.CertificateR\asigners\x12!\n" +
+	"\fleaf_secrets\x18\x04 \x03(\tR\vleafSecrets\x127\n" +
+	"\vcredentials\x18\x05 \x03(\v2\x15.purser.v1.CredentialR\vcredentials\x12+\n" +
+	"\x06copies\x18\x06 \x03(\v2\x13.purser.v1.LeafCopyR\x06copies\x12.\n" +
+	"\breplicas\x18\a \x03(\v2\x12.purser.v1.ReplicaR\breplicas\x12\x1c\n" +
+	"\trejection\x18\b \x01(\tR\trejection\x12\x1a\n" +
+	"\bblockers\x18\t \x03(\tR\bblockers\"&\n" +
 	"\x14GetRevocationRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\xa7\x01\n" +
 	"\x16ListRevocationsRequest\x12\x1b\n" +
@@ -513,9 +758,10 @@ const file_purser_v1_revocation_service_proto_rawDesc = "" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"A\n" +
 	"\x17CancelRevocationRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason2\xfd\x03\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason2\xdd\x04\n" +
 	"\x11RevocationService\x12M\n" +
-	"\x10CreateRevocation\x12\".purser.v1.CreateRevocationRequest\x1a\x15.purser.v1.Revocation\x12G\n" +
+	"\x10CreateRevocation\x12\".purser.v1.CreateRevocationRequest\x1a\x15.purser.v1.Revocation\x12^\n" +
+	"\x11PreviewRevocation\x12#.purser.v1.PreviewRevocationRequest\x1a$.purser.v1.PreviewRevocationResponse\x12G\n" +
 	"\rGetRevocation\x12\x1f.purser.v1.GetRevocationRequest\x1a\x15.purser.v1.Revocation\x12X\n" +
 	"\x0fListRevocations\x12!.purser.v1.ListRevocationsRequest\x1a\".purser.v1.ListRevocationsResponse\x12Z\n" +
 	"\x0fWatchRevocation\x12!.purser.v1.WatchRevocationRequest\x1a\".purser.v1.WatchRevocationResponse0\x01\x12K\n" +
@@ -534,40 +780,54 @@ func file_purser_v1_revocation_service_proto_rawDescGZIP() []byte {
 	return file_purser_v1_revocation_service_proto_rawDescData
 }
 
-var file_purser_v1_revocation_service_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_purser_v1_revocation_service_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_purser_v1_revocation_service_proto_goTypes = []any{
-	(*CreateRevocationRequest)(nil), // 0: purser.v1.CreateRevocationRequest
-	(*GetRevocationRequest)(nil),    // 1: purser.v1.GetRevocationRequest
-	(*ListRevocationsRequest)(nil),  // 2: purser.v1.ListRevocationsRequest
-	(*ListRevocationsResponse)(nil), // 3: purser.v1.ListRevocationsResponse
-	(*WatchRevocationRequest)(nil),  // 4: purser.v1.WatchRevocationRequest
-	(*WatchRevocationResponse)(nil), // 5: purser.v1.WatchRevocationResponse
-	(*ForceRevocationRequest)(nil),  // 6: purser.v1.ForceRevocationRequest
-	(*CancelRevocationRequest)(nil), // 7: purser.v1.CancelRevocationRequest
-	(*Revocation)(nil),              // 8: purser.v1.Revocation
-	(*Record)(nil),                  // 9: purser.v1.Record
+	(*CreateRevocationRequest)(nil),   // 0: purser.v1.CreateRevocationRequest
+	(*PreviewRevocationRequest)(nil),  // 1: purser.v1.PreviewRevocationRequest
+	(*PreviewRevocationResponse)(nil), // 2: purser.v1.PreviewRevocationResponse
+	(*Preview)(nil),                   // 3: purser.v1.Preview
+	(*GetRevocationRequest)(nil),      // 4: purser.v1.GetRevocationRequest
+	(*ListRevocationsRequest)(nil),    // 5: purser.v1.ListRevocationsRequest
+	(*ListRevocationsResponse)(nil),   // 6: purser.v1.ListRevocationsResponse
+	(*WatchRevocationRequest)(nil),    // 7: purser.v1.WatchRevocationRequest
+	(*WatchRevocationResponse)(nil),   // 8: purser.v1.WatchRevocationResponse
+	(*ForceRevocationRequest)(nil),    // 9: purser.v1.ForceRevocationRequest
+	(*CancelRevocationRequest)(nil),   // 10: purser.v1.CancelRevocationRequest
+	(*Certificate)(nil),               // 11: purser.v1.Certificate
+	(*Credential)(nil),                // 12: purser.v1.Credential
+	(*LeafCopy)(nil),                  // 13: purser.v1.LeafCopy
+	(*Replica)(nil),                   // 14: purser.v1.Replica
+	(*Revocation)(nil),                // 15: purser.v1.Revocation
+	(*Record)(nil),                    // 16: purser.v1.Record
 }
 var file_purser_v1_revocation_service_proto_depIdxs = []int32{
-	8, // 0: purser.v1.ListRevocationsResponse.revocations:type_name -> purser.v1.Revocation
-	8, // 1: purser.v1.WatchRevocationResponse.revocation:type_name -> purser.v1.Revocation
-	9, // 2: purser.v1.WatchRevocationResponse.record:type_name -> purser.v1.Record
-	0, // 3: purser.v1.RevocationService.CreateRevocation:input_type -> purser.v1.CreateRevocationRequest
-	1, // 4: purser.v1.RevocationService.GetRevocation:input_type -> purser.v1.GetRevocationRequest
-	2, // 5: purser.v1.RevocationService.ListRevocations:input_type -> purser.v1.ListRevocationsRequest
-	4, // 6: purser.v1.RevocationService.WatchRevocation:input_type -> purser.v1.WatchRevocationRequest
-	6, // 7: purser.v1.RevocationService.ForceRevocation:input_type -> purser.v1.ForceRevocationRequest
-	7, // 8: purser.v1.RevocationService.CancelRevocation:input_type -> purser.v1.CancelRevocationRequest
-	8, // 9: purser.v1.RevocationService.CreateRevocation:output_type -> purser.v1.Revocation
-	8, // 10: purser.v1.RevocationService.GetRevocation:output_type -> purser.v1.Revocation
-	3, // 11: purser.v1.RevocationService.ListRevocations:output_type -> purser.v1.ListRevocationsResponse
-	5, // 12: purser.v1.RevocationService.WatchRevocation:output_type -> purser.v1.WatchRevocationResponse
-	8, // 13: purser.v1.RevocationService.ForceRevocation:output_type -> purser.v1.Revocation
-	8, // 14: purser.v1.RevocationService.CancelRevocation:output_type -> purser.v1.Revocation
-	9, // [9:15] is the sub-list for method output_type
-	3, // [3:9] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	3,  // 0: purser.v1.PreviewRevocationResponse.clusters:type_name -> purser.v1.Preview
+	11, // 1: purser.v1.Preview.signers:type_name -> purser.v1.Certificate
+	12, // 2: purser.v1.Preview.credentials:type_name -> purser.v1.Credential
+	13, // 3: purser.v1.Preview.copies:type_name -> purser.v1.LeafCopy
+	14, // 4: purser.v1.Preview.replicas:type_name -> purser.v1.Replica
+	15, // 5: purser.v1.ListRevocationsResponse.revocations:type_name -> purser.v1.Revocation
+	15, // 6: purser.v1.WatchRevocationResponse.revocation:type_name -> purser.v1.Revocation
+	16, // 7: purser.v1.WatchRevocationResponse.record:type_name -> purser.v1.Record
+	0,  // 8: purser.v1.RevocationService.CreateRevocation:input_type -> purser.v1.CreateRevocationRequest
+	1,  // 9: purser.v1.RevocationService.PreviewRevocation:input_type -> purser.v1.PreviewRevocationRequest
+	4,  // 10: purser.v1.RevocationService.GetRevocation:input_type -> purser.v1.GetRevocationRequest
+	5,  // 11: purser.v1.RevocationService.ListRevocations:input_type -> purser.v1.ListRevocationsRequest
+	7,  // 12: purser.v1.RevocationService.WatchRevocation:input_type -> purser.v1.WatchRevocationRequest
+	9,  // 13: purser.v1.RevocationService.ForceRevocation:input_type -> purser.v1.ForceRevocationRequest
+	10, // 14: purser.v1.RevocationService.CancelRevocation:input_type -> purser.v1.CancelRevocationRequest
+	15, // 15: purser.v1.RevocationService.CreateRevocation:output_type -> purser.v1.Revocation
+	2,  // 16: purser.v1.RevocationService.PreviewRevocation:output_type -> purser.v1.PreviewRevocationResponse
+	15, // 17: purser.v1.RevocationService.GetRevocation:output_type -> purser.v1.Revocation
+	6,  // 18: purser.v1.RevocationService.ListRevocations:output_type -> purser.v1.ListRevocationsResponse
+	8,  // 19: purser.v1.RevocationService.WatchRevocation:output_type -> purser.v1.WatchRevocationResponse
+	15, // 20: purser.v1.RevocationService.ForceRevocation:output_type -> purser.v1.Revocation
+	15, // 21: purser.v1.RevocationService.CancelRevocation:output_type -> purser.v1.Revocation
+	15, // [15:22] is the sub-list for method output_type
+	8,  // [8:15] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_revocation_service_proto_init() }
@@ -575,15 +835,17 @@ func file_purser_v1_revocation_service_proto_init() {
 	if File_purser_v1_revocation_service_proto != nil {
 		return
 	}
+	file_purser_v1_class_proto_init()
 	file_purser_v1_record_proto_init()
 	file_purser_v1_revocation_proto_init()
+	file_purser_v1_trust_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_revocation_service_proto_rawDesc), len(file_purser_v1_revocation_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,12 +19,13 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	RevocationService_CreateRevocation_FullMethodName = "/purser.v1.RevocationService/CreateRevocation"
-	RevocationService_GetRevocation_FullMethodName    = "/purser.v1.RevocationService/GetRevocation"
-	RevocationService_ListRevocations_FullMethodName  = "/purser.v1.RevocationService/ListRevocations"
-	RevocationService_WatchRevocation_FullMethodName  = "/purser.v1.RevocationService/WatchRevocation"
-	RevocationService_ForceRevocation_FullMethodName  = "/purser.v1.RevocationService/ForceRevocation"
-	RevocationService_CancelRevocation_FullMethodName = "/purser.v1.RevocationService/CancelRevocation"
+	RevocationService_CreateRevocation_FullMethodName  = "/purser.v1.RevocationService/CreateRevocation"
+	RevocationService_PreviewRevocation_FullMethodName = "/purser.v1.RevocationService/PreviewRevocation"
+	RevocationService_GetRevocation_FullMethodName     = "/purser.v1.RevocationService/GetRevocation"
+	RevocationService_ListRevocations_FullMethodName   = "/purser.v1.RevocationService/ListRevocations"
+	RevocationService_WatchRevocation_FullMethodName   = "/purser.v1.RevocationService/WatchRevocation"
+	RevocationService_ForceRevocation_FullMethodName   = "/purser.v1.RevocationService/ForceRevocation"
+	RevocationService_CancelRevocation_FullMethodName  = "/purser.v1.RevocationService/CancelRevocation"
 )
 
 // RevocationServiceClient is the client API for RevocationService service.
@@ -35,6 +36,8 @@ const (
 type RevocationServiceClient interface {
 	// CreateRevocation returns once the request is durable.
 	CreateRevocation(ctx context.Context, in *CreateRevocationRequest, opts ...grpc.CallOption) (*Revocation, error)
+	// PreviewRevocation says what a revocation or a campaign would do. It changes and records nothing.
+	PreviewRevocation(ctx context.Context, in *PreviewRevocationRequest, opts ...grpc.CallOption) (*PreviewRevocationResponse, error)
 	GetRevocation(ctx context.Context, in *GetRevocationRequest, opts ...grpc.CallOption) (*Revocation, error)
 	// ListRevocations lists the newest first.
 	ListRevocations(ctx context.Context, in *ListRevocationsRequest, opts ...grpc.CallOption) (*ListRevocationsResponse, error)
@@ -58,6 +61,16 @@ func (c *revocationServiceClient) CreateRevocation(ctx context.Context, in *Crea
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Revocation)
 	err := c.cc.Invoke(ctx, RevocationService_CreateRevocation_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *revocationServiceClient) PreviewRevocation(ctx context.Context, in *PreviewRevocationRequest, opts ...grpc.CallOption) (*PreviewRevocationResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PreviewRevocationResponse)
+	err := c.cc.Invoke(ctx, RevocationService_PreviewRevocation_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -131,6 +144,8 @@ func (c *revocationServiceClient) CancelRevocation(ctx context.Context, in *Canc
 type RevocationServiceServer interface {
 	// CreateRevocation returns once the request is durable.
 	CreateRevocation(context.Context, *CreateRevocationRequest) (*Revocation, error)
+	// PreviewRevocation says what a revocation or a campaign would do. It changes and records nothing.
+	PreviewRevocation(context.Context, *PreviewRevocationRequest) (*PreviewRevocationResponse, error)
 	GetRevocation(context.Context, *GetRevocationRequest) (*Revocation, error)
 	// ListRevocations lists the newest first.
 	ListRevocations(context.Context, *ListRevocationsRequest) (*ListRevocationsResponse, error)
@@ -152,6 +167,9 @@ type UnimplementedRevocationServiceServer struct{}
 
 func (UnimplementedRevocationServiceServer) CreateRevocation(context.Context, *CreateRevocationRequest) (*Revocation, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateRevocation not implemented")
+}
+func (UnimplementedRevocationServiceServer) PreviewRevocation(context.Context, *PreviewRevocationRequest) (*PreviewRevocationResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PreviewRevocation not implemented")
 }
 func (UnimplementedRevocationServiceServer) GetRevocation(context.Context, *GetRevocationRequest) (*Revocation, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetRevocation not implemented")
@@ -203,6 +221,24 @@ func _RevocationService_CreateRevocation_Handler(srv interface{}, ctx context.Co
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(RevocationServiceServer).CreateRevocation(ctx, req.(*CreateRevocationRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RevocationService_PreviewRevocation_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PreviewRevocationRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RevocationServiceServer).PreviewRevocation(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RevocationService_PreviewRevocation_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RevocationServiceServer).PreviewRevocation(ctx, req.(*PreviewRevocationRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -300,6 +336,10 @@ var RevocationService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CreateRevocation",
 			Handler:    _RevocationService_CreateRevocation_Handler,
+		},
+		{
+			MethodName: "PreviewRevocation",
+			Handler:    _RevocationService_PreviewRevocation_Handler,
 		},
 		{
 			MethodName: "GetRevocation",

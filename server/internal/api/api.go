@@ -5,6 +5,7 @@ package api
 import (
 	"context"
 	"errors"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -28,6 +29,7 @@ type API struct {
 	Features admission.Features
 	// Actor names the caller of a request.
 	Actor func(context.Context) (*pb.Actor, error)
+	Now   func() time.Time
 	// NewID makes an id for a request that has none.
 	NewID func() string
 }
@@ -35,6 +37,8 @@ type API struct {
 // Register adds every service to a server.
 func (a *API) Register(server grpc.ServiceRegistrar) {
 	pb.RegisterRevocationServiceServer(server, a.Revocations())
+	pb.RegisterCampaignServiceServer(server, a.Campaigns())
+	pb.RegisterCredentialServiceServer(server, a.Credentials())
 	pb.RegisterClassServiceServer(server, classService{API: a})
 	pb.RegisterHistoryServiceServer(server, historyService{API: a})
 	pb.RegisterAccountServiceServer(server, a.Accounts())

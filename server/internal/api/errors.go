@@ -30,6 +30,9 @@ var (
 	unknownAccount    = failure{codes.NotFound, "UNKNOWN_ACCOUNT"}
 	unknownClaim      = failure{codes.NotFound, "UNKNOWN_CLAIM"}
 	unknownPool       = failure{codes.NotFound, "UNKNOWN_POOL"}
+	unknownCampaign   = failure{codes.NotFound, "UNKNOWN_CAMPAIGN"}
+	noMatch           = failure{codes.NotFound, "NO_MATCH"}
+	notIssuable       = failure{codes.FailedPrecondition, "NOT_ISSUABLE"}
 	wrongState        = failure{codes.FailedPrecondition, "WRONG_STATE"}
 	inUse             = failure{codes.FailedPrecondition, "IN_USE"}
 	notConfigured     = failure{codes.FailedPrecondition, "NOT_CONFIGURED"}

@@ -12,8 +12,8 @@ import (
 
 const (
 	maxIDLength = 128
-	// maxNameLength is for an imported id: a namespace, a dot and a name.
-	maxNameLength   = 63 + 1 + 253
+	// maxNameLength is for an id that Purser has put together, such as a campaign's, a dot and a cluster's name.
+	maxNameLength   = 400
 	maxReasonLength = 1024
 
 	defaultPageSize = 100

@@ -71,11 +71,11 @@ func sameRequest(r *pb.Revocation, request *pb.RevocationRequest) error {
 	return idReused.errorf("revocation %q exists and %s: choose another id, or repeat that request exactly", r.GetId(), differs)
 }
 
-func (s revocationService) checkClass(clusterName, name string) error {
+func (a *API) checkClass(clusterName, name string) error {
 	if clusterName == "" || name == "" {
 		return invalidField.errorf("cluster and signer_class are required")
 	}
-	cluster, err := s.findCluster(clusterName)
+	cluster, err := a.findCluster(clusterName)
 	if err == nil && cluster.Class(name) == nil {
 		return unknownClass.errorf("cluster %q has no signer class %.128q: it has %s", clusterName, name, listNames(cluster.ClassNames()))
 	}
@@ -84,7 +84,7 @@ func (s revocationService) checkClass(clusterName, name string) error {
 
 // findRevocation returns a revocation that exists, with its stream.
 func (a *API) findRevocation(ctx context.Context, view *ledger.View, id string) (*pb.Revocation, fsm.Stream, error) {
-	if err := checkID(id); err != nil {
+	if err := checkName(id); err != nil {
 		return nil, fsm.Stream{}, err
 	}
 	stream, err := view.Get(ctx, revocation.Machine.Stream(id))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/purser/purser/adapters/signing"
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/campaign"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/revocation"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -22,11 +23,11 @@ const (
 	firstLookTimeout = 900 * time.Millisecond
 )
 
-// Drivers returns the drivers of the class and revocation machines. A class and
+// Drivers returns the drivers of the class, revocation and campaign machines. A class and
 // its revocations share a lane, so only one of them writes at a time.
 func (f *Fleet) Drivers(l *ledger.Ledger, now func() time.Time) map[string]engine.Driver {
 	d := driver{fleet: f, ledger: l, now: now}
-	return map[string]engine.Driver{class.Machine.Name(): classDriver{d}, revocation.Machine.Name(): revocationDriver{d}}
+	return map[string]engine.Driver{class.Machine.Name(): classDriver{d}, revocation.Machine.Name(): revocationDriver{d}, campaign.Machine.Name(): campaignDriver{d, now()}}
 }
 
 // Streams returns the stream of a class, and those of its revocations that have not ended.
@@ -59,7 +60,7 @@ func (d driver) look(ctx context.Context, cluster *Cluster, adapter *signing.Cla
 		look.RequestsProblem = cluster.RequestsProblem()
 	}
 	for _, sibling := range cluster.Classes {
-		if state, ok := d.ledger.Peek(class.Machine.Stream(sibling.Spec().ID())).Snapshot.(*pb.Class); ok && sibling != adapter {
+		if state, ok := d.ledger.Peek(class.Machine.Stream(sibling.Spec().ID())).Snapshot.(*pb.Class); ok && sibling.Spec().Name != adapter.Spec().Name {
 			look.Siblings = append(look.Siblings, state)
 		}
 	}
@@ -107,7 +108,13 @@ func (d revocationDriver) Lane(stream string) string {
 	return class.Machine.Stream(revocation.ClassID(r))
 }
 
-func (revocationDriver) Affected(*pb.Record) []string { return nil }
+func (d revocationDriver) Affected(record *pb.Record) []string {
+	stream := d.ledger.Peek(record.GetStream())
+	if r, _ := stream.Snapshot.(*pb.Revocation); stream.Final && r.GetCampaign() != "" {
+		return []string{campaign.Machine.Stream(r.GetCampaign())}
+	}
+	return nil
+}
 
 func (d revocationDriver) Plan(ctx context.Context, view *ledger.View, stream string, last fsm.Outcome) (engine.Plan, error) {
 	r, err := ledger.State[*pb.Revocation](ctx, view, stream)

@@ -64,6 +64,9 @@ func (c *Cluster) ClassNames() []string {
 
 // Fleet is a set of clusters, which may change while the server runs. Its zero value is empty.
 type Fleet struct {
+	// Sequential makes requests ask their clusters one by one, as a simulation needs.
+	Sequential bool
+
 	mu         sync.RWMutex
 	clusters   map[string]*Cluster
 	incomplete string

@@ -1,0 +1,107 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/purser/purser/fsm/campaign"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+const (
+	redrawEvery   = 200 * time.Millisecond
+	maxStragglers = 8
+)
+
+// halted reports whether a campaign has ended, or needs a person.
+func halted(c *pb.Campaign) bool {
+	return campaign.Ended(c) || c.GetState() == string(campaign.Paused) && len(campaign.In(c, campaign.ClusterRunning)) == 0
+}
+
+// awaitCampaign shows a campaign's progress, prints where it has got to, and fails unless that is Complete.
+func (c *cli) awaitCampaign(ctx context.Context, last *pb.Campaign, limit time.Duration) error {
+	following, cancel := within(ctx, limit)
+	defer cancel()
+	progress("Campaign " + last.GetId())
+	var screen display
+	for following.Err() == nil {
+		if screen.show(c.progressLines(following, last)); halted(last) {
+			break
+		}
+		select {
+		case <-following.Done():
+		case <-time.After(redrawEvery):
+		}
+		err := persist(following, func() error {
+			next, err := c.getCampaign(following, last.GetId())
+			if err == nil {
+				last = next
+			}
+			return err
+		})
+		if deadline, limited := following.Deadline(); err != nil && following.Err() == nil && (!limited || time.Now().Before(deadline)) {
+			return err
+		}
+	}
+	progress("")
+	switch err := printOne(c.format, last, showCampaignResult); {
+	case err != nil || last.GetState() == string(campaign.Complete):
+		return err
+	case halted(last):
+		return fmt.Errorf("campaign %s is %s, and these are not proven: %s", last.GetId(), last.GetState(), campaign.Names(campaign.Unproven(last)))
+	case ctx.Err() != nil:
+		return fmt.Errorf("not proven: interrupted; campaign %s goes on, and to follow it run: purser campaign wait %[1]s", last.GetId())
+	}
+	return fmt.Errorf("not proven: timed out after %s; campaign %s goes on, and to follow it run: purser campaign wait %[2]s", limit, last.GetId())
+}
+
+// progressLines returns a bar, and then the stragglers with their reasons.
+func (c *cli) progressLines(ctx context.Context, of *pb.Campaign) []string {
+	const width = 30
+	revoked, all := len(campaign.In(of, campaign.ClusterRevoked)), len(of.GetClusters())
+	bar := fmt.Sprintf("[%-*s] %d/%d revoked", width, strings.Repeat("#", width*revoked/max(all, 1)), revoked, all)
+	for _, state := range []string{campaign.ClusterRunning, campaign.ClusterStalled, campaign.ClusterFailed} {
+		if n := len(campaign.In(of, state)); n > 0 {
+			bar += fmt.Sprintf(", %d %s", n, strings.ToLower(state))
+		}
+	}
+	lines := []string{bar}
+	// Those that started first come first, so they are the ones that may be waiting.
+	unproven := campaign.Unproven(of)
+	for _, m := range unproven[:min(len(unproven), maxStragglers)] {
+		why := m.GetMessage()
+		if m.GetState() == campaign.ClusterRunning {
+			r, _ := c.revocations().GetRevocation(ctx, &pb.GetRevocationRequest{Id: campaign.Current(m)}) // the next look at the campaign tells of an error
+			why = r.GetWait().GetMessage()
+		}
+		if why != "" {
+			lines = append(lines, fmt.Sprintf("  %s is %s: %s", m.GetCluster(), strings.ToLower(m.GetState()), why))
+		}
+	}
+	return lines
+}
+
+// display redraws its lines on a terminal. Elsewhere it prints those that are new.
+type display struct{ shown []string }
+
+func (d *display) show(lines []string) {
+	columns, _, err := term.GetSize(int(os.Stderr.Fd()))
+	live := err == nil && columns > 1 && os.Getenv("TERM") != "dumb"
+	if live && len(d.shown) > 0 {
+		fmt.Fprintf(os.Stderr, "\x1b[%dA\x1b[J", len(d.shown))
+	}
+	for _, line := range lines {
+		if live { // a line that wraps could not be drawn over
+			fmt.Fprintf(os.Stderr, "%.*s\n", columns-1, escape(line))
+		} else if !slices.Contains(d.shown, line) {
+			progress(line)
+		}
+	}
+	d.shown = lines
+}

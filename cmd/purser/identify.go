@@ -1,0 +1,158 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/purser/purser/adapters/leak"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+func (c *cli) credentials() pb.CredentialServiceClient { return pb.NewCredentialServiceClient(c.conn) }
+
+// advice says what to do about each kind that Purser cannot revoke.
+var advice = map[leak.Kind]string{
+	leak.Certificate: "Kubernetes cannot revoke one certificate. Have its CA replaced wherever that is trusted, and meanwhile take away the role bindings of its user and groups.",
+	leak.Token:       "Delete its service account or Secret, or have its identity provider revoke it.",
+	leak.ExecPlugin:  "The plugin gets its credentials elsewhere, and Purser has not run it. Revoke the keys and sessions that it uses, at the cloud or identity provider.",
+	leak.Provider:    "Have its identity provider revoke its tokens.",
+	leak.Password:    "Change the password.",
+	leak.PrivateKey:  "Find its certificate, and identify that.",
+	leak.Unreadable:  "It is damaged or redacted, or in a file that is not here. Find the certificate and identify that, or revoke each class that it could be of.",
+}
+
+func (c *cli) identifyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "identify FILE",
+		Short: "Say which cluster and class issued a leaked kubeconfig or certificate",
+		Long: "Say which cluster and class issued each credential in a kubeconfig, or a certificate in PEM, DER or base64. FILE may be - for stdin.\n" +
+			"Only certificates are sent to the server. Exit status: 0 a class issued one at least; 1 none did; 2 the file has no credential.",
+		Args: needs("a FILE"),
+	}
+	cmd.RunE = c.client(func(ctx context.Context, args []string) error {
+		found, err := readFile(args[0], func(r io.Reader) ([]leak.Credential, error) {
+			data, err := io.ReadAll(io.LimitReader(r, leak.MaxSize+1))
+			if err == nil && len(data) > leak.MaxSize {
+				err = fmt.Errorf("%s is larger than %d MiB, the limit: split it", args[0], leak.MaxSize>>20)
+			}
+			if err != nil {
+				return nil, badInput(err)
+			}
+			return leak.Find(data, filepath.Dir(args[0])), nil
+		})
+		if err == nil && len(found) == 0 {
+			err = badInput(fmt.Errorf("%s has no credential that Purser can read: give a kubeconfig with a user, or a certificate in PEM, DER or base64", args[0]))
+		}
+		if err != nil {
+			return err
+		}
+		return c.identify(ctx, found)
+	})
+	return cmd
+}
+
+func (c *cli) identify(ctx context.Context, found []leak.Credential) error {
+	request := &pb.IdentifyCertificatesRequest{}
+	for _, credential := range found {
+		if credential.Cert != nil {
+			request.Certificates = append(request.Certificates, credential.Cert.Raw)
+		}
+	}
+	response, err := c.credentials().IdentifyCertificates(ctx, request)
+	if err != nil {
+		return err
+	}
+	certificates := response.GetIdentifications()
+	response.Identifications = nil
+	var foreign int
+	for _, credential := range found {
+		each := &pb.Identification{}
+		if credential.Cert != nil && len(certificates) > 0 {
+			each, certificates = certificates[0], certificates[1:]
+		}
+		if each.Source, each.Kind = credential.Source, string(credential.Kind); len(each.GetClasses()) == 0 {
+			each.Advice = advice[credential.Kind]
+			foreign++
+		}
+		for _, class := range each.GetClasses() {
+			if class.GetStanding() != "Revoked" {
+				class.Command = fmt.Sprintf("purser revoke --cluster %s --class %s --wait", quote(class.GetCluster()), quote(class.GetSignerClass()))
+			}
+		}
+		response.Identifications = append(response.Identifications, each)
+	}
+	switch err := printOne(c.format, response, showIdentifications); {
+	case err != nil:
+		return err
+	case foreign == len(found):
+		return errors.New("no class of Purser's issued it, so Purser cannot revoke it, and it may still work")
+	case foreign > 0:
+		progress(fmt.Sprintf("warning: no revocation ends %d of these %d credentials, and they may still work", foreign, len(found)))
+	}
+	return nil
+}
+
+func showIdentifications(p *page, response *pb.IdentifyCertificatesResponse) {
+	for i, each := range response.GetIdentifications() {
+		if i > 0 {
+			p.row()
+		}
+		p.row(strings.TrimSpace(fmt.Sprintf("%s: %s %s", cmp.Or(each.GetSource(), "The file"), each.GetKind(), each.GetSubject())))
+		if until := each.GetCertificate().GetNotAfter(); until != nil && time.Now().After(until.AsTime()) {
+			p.field("  Expired", stamp(until))
+		} else {
+			p.field("  Valid until", stamp(until))
+		}
+		for _, class := range each.GetClasses() {
+			showIssuingClass(p, class)
+		}
+		if len(each.GetClasses()) == 0 {
+			p.field("  Issuer", each.GetIssuer())
+			p.field("  Standing", "no class of Purser's issued it, and it may still work")
+		}
+		for _, how := range each.GetTrustedBy() {
+			p.field("  Trusted by", how)
+		}
+		if each.GetCertificate() != nil && len(each.GetClasses())+len(each.GetTrustedBy()) == 0 {
+			p.field("  Trusted by", "no cluster that Purser could ask; others may trust it")
+		}
+		p.field("  What to do", each.GetAdvice())
+	}
+	for _, note := range response.GetNotes() {
+		p.section("Note: " + note)
+	}
+}
+
+func showIssuingClass(p *page, c *pb.IssuingClass) {
+	p.field("  Cluster", c.GetCluster())
+	p.field("  Class", c.GetSignerClass())
+	if c.GetIsSigner() {
+		p.field("  Signer", "this is the signer itself, whose key can make any certificate")
+	} else {
+		p.field("  Signer", trust.Describe(c.GetSigner()))
+	}
+	if issued := c.GetCredential(); issued != nil {
+		p.field("  Issued", fmt.Sprintf("by %s at %s, for %s", actorName(issued.GetIssuer()), stamp(issued.GetIssueTime()), issued.GetUser()))
+	}
+	standing := map[string]string{
+		"Trusted":  "its signer is trusted now",
+		"Revoking": "revocation " + c.GetRevocation() + " is ending its signer, and that is not proven yet",
+		"Revoked":  "revocation " + c.GetRevocation() + " ended its signer",
+		"Returned": "revocation " + c.GetRevocation() + " ended its signer, but that has come back, so it may work again",
+		"Retired":  "its signer has left the bundles, but nothing has proven that the replicas refuse it",
+	}[c.GetStanding()]
+	if c.GetUnchecked() {
+		standing += " (by the log alone: the cluster was not read)"
+	}
+	p.field("  Standing", standing)
+	p.field("  To revoke", c.GetCommand())
+}

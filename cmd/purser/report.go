@@ -1,0 +1,213 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	_ "embed"
+	"encoding/csv"
+	"fmt"
+	"html/template"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/purser/purser/fsm/campaign"
+	"github.com/purser/purser/fsm/catalog"
+	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/revocation"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+//go:embed report.html
+var reportPage string
+
+// report is a campaign with the evidence of each cluster.
+type report struct {
+	*pb.Campaign
+	Headline, Made string
+	Steps          []*pb.Record
+	Rows           []*reportRow
+	Risks          []*sharedRisk
+}
+
+type reportRow struct {
+	Cluster, State, Why string
+	// Revocation is the last that the cluster has followed, and Steps are those of all.
+	Revocation *pb.Revocation
+	Steps      []*pb.Record
+	Answers    [][3]string
+	Risks      []*pb.Risk
+	// From and Width place it on the campaign's time axis, in percent.
+	From, Width float64
+}
+
+type sharedRisk struct {
+	Message  string
+	Clusters []string
+}
+
+func (c *cli) campaignReport() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "report ID -o html|csv", Short: "Print a campaign's timelines, answers and remaining risks, as one page or as CSV",
+		Example: "  purser campaign report inc-42 -o html > inc-42.html", Args: needs("an ID"),
+	}
+	format := cmd.Flags().StringP("output", "o", "html", "html or csv")
+	cmd.RunE = c.client(func(ctx context.Context, args []string) error {
+		write := map[string]func(*report, io.Writer) error{"html": (*report).writeHTML, "csv": (*report).writeCSV}[*format]
+		if write == nil {
+			return badInput(fmt.Errorf("-o must be html or csv, not %.20q: for JSON, use purser campaign get", *format))
+		}
+		r, err := c.gatherReport(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		out := bufio.NewWriter(os.Stdout)
+		return cmp.Or(write(r, out), out.Flush())
+	})
+	return cmd
+}
+
+func (c *cli) stepsOf(ctx context.Context, stream string, into *[]*pb.Record) error {
+	return c.readHistory(ctx, &pb.ReadHistoryRequest{Stream: stream}, func(r *pb.Record) error { *into = append(*into, r); return nil })
+}
+
+func (c *cli) gatherReport(ctx context.Context, id string) (_ *report, err error) {
+	r := &report{Made: time.Now().UTC().Format(time.RFC3339)}
+	if r.Campaign, err = c.getCampaign(ctx, id); err != nil {
+		return nil, err
+	}
+	if err := c.stepsOf(ctx, campaign.Machine.Stream(id), &r.Steps); err != nil {
+		return nil, err
+	}
+	// Each cluster's timeline has these.
+	r.Steps = slices.DeleteFunc(r.Steps, func(step *pb.Record) bool { return step.GetEvent() == "launch" || step.GetEvent() == "update" })
+	r.Headline = campaignHeadline(r.Campaign)
+	for _, m := range r.GetClusters() {
+		row, err := c.gatherRow(ctx, m)
+		if err != nil {
+			return nil, err
+		}
+		r.Rows = append(r.Rows, row)
+		for _, risk := range row.Risks {
+			i := slices.IndexFunc(r.Risks, func(s *sharedRisk) bool { return s.Message == risk.GetMessage() })
+			if i < 0 {
+				i, r.Risks = len(r.Risks), append(r.Risks, &sharedRisk{Message: risk.GetMessage()})
+			}
+			r.Risks[i].Clusters = append(r.Risks[i].Clusters, row.Cluster)
+		}
+	}
+	r.placeRows()
+	return r, nil
+}
+
+func (c *cli) gatherRow(ctx context.Context, m *pb.CampaignCluster) (row *reportRow, err error) {
+	row = &reportRow{Cluster: m.GetCluster(), State: m.GetState(), Why: m.GetMessage()}
+	for _, id := range m.GetRevocations() {
+		if row.Revocation, err = c.revocations().GetRevocation(ctx, &pb.GetRevocationRequest{Id: id}); err != nil {
+			return nil, err
+		}
+		if err := c.stepsOf(ctx, revocation.Machine.Stream(id), &row.Steps); err != nil {
+			return nil, err
+		}
+	}
+	r := row.Revocation
+	if row.Why = cmp.Or(r.GetWait().GetMessage(), row.Why); !proven(r) {
+		return row, nil
+	}
+	row.State, row.Why, row.Risks = campaign.ClusterRevoked, "", r.GetRisks() // it may have gone on after a cancel
+	for _, replica := range trust.Counted(r.GetProof()) {
+		for _, a := range replica.GetAnswers() {
+			row.Answers = append(row.Answers, [3]string{trust.ReplicaName(replica.GetReplica()), signerName(r, a.GetSigner()), verdict(a)})
+		}
+	}
+	for _, replica := range trust.Counted(r.GetWitness().GetAccepted()) {
+		row.Answers = append(row.Answers, [3]string{trust.ReplicaName(replica.GetReplica()), "a witness, added after the prune", "accepted"})
+	}
+	// Its cluster may have left the config, and then there is nothing to add.
+	classes, _ := pb.NewClassServiceClient(c.conn).ListClasses(ctx, &pb.ListClassesRequest{Cluster: row.Cluster})
+	for _, now := range classes.GetClasses() {
+		if now.GetName() == r.GetSignerClass() && class.Drift(now) != "" {
+			row.Why = "a revoked signer has come back since the proof: see purser class list"
+			row.Risks = append([]*pb.Risk{{Reason: "Drift", Message: "A revoked signer has come back since the proof. Revoke the class again."}}, row.Risks...)
+		}
+	}
+	return row, nil
+}
+
+func (row *reportRow) span() (from, to time.Time) {
+	return row.Steps[0].GetTime().AsTime(), row.Steps[len(row.Steps)-1].GetTime().AsTime()
+}
+
+func (r *report) placeRows() {
+	start, whole := r.GetCreateTime().AsTime(), time.Millisecond
+	started := slices.DeleteFunc(slices.Clone(r.Rows), func(row *reportRow) bool { return len(row.Steps) == 0 })
+	for _, row := range started {
+		_, to := row.span()
+		whole = max(whole, to.Sub(start))
+	}
+	for _, row := range started {
+		from, to := row.span()
+		if !ended(row.Revocation) {
+			to = start.Add(whole)
+		}
+		row.From, row.Width = 100*from.Sub(start).Seconds()/whole.Seconds(), 100*to.Sub(from).Seconds()/whole.Seconds()
+	}
+}
+
+// Took returns the time from a cluster's request to its end, or "".
+func (row *reportRow) Took() string {
+	if len(row.Steps) == 0 || !ended(row.Revocation) {
+		return ""
+	}
+	from, to := row.span()
+	return to.Sub(from).Round(time.Millisecond).String()
+}
+
+func (r *report) writeHTML(out io.Writer) error {
+	page, err := template.New("report").Funcs(template.FuncMap{
+		"text": escape, "stamp": stamp, "actor": actorName, "describe": catalog.Describe, "join": strings.Join,
+		"clock": func(r *pb.Record) string { return r.GetTime().AsTime().Format("2006-01-02 15:04:05.000") },
+	}).Parse(reportPage)
+	if err != nil {
+		return err
+	}
+	return page.Execute(out, r)
+}
+
+// cell keeps a spreadsheet from taking text for a formula.
+func cell(text string) string {
+	text = escape(text)
+	if trimmed := strings.TrimSpace(text); strings.IndexAny(trimmed, "=+-@＝＋－＠") == 0 {
+		return "'" + text
+	}
+	return text
+}
+
+func (r *report) writeCSV(out io.Writer) error {
+	lines := [][]string{{"campaign", "cluster", "class", "state", "revocation", "requested", "ended", "reason", "why", "new_signer", "answers", "risks"}}
+	for _, row := range r.Rows {
+		var answers, risks []string
+		for _, a := range row.Answers {
+			answers = append(answers, fmt.Sprintf("%s: %s: %s", a[0], a[1], a[2]))
+		}
+		for _, risk := range row.Risks {
+			risks = append(risks, risk.GetReason())
+		}
+		own := row.Revocation
+		line := []string{
+			r.GetId(), row.Cluster, r.GetRequest().GetSignerClass(), row.State, own.GetId(), stamp(own.GetCreateTime()), stamp(own.GetEndTime()),
+			r.GetRequest().GetReason(), row.Why, own.GetNewSigner().GetKeyId(), strings.Join(answers, " | "), strings.Join(risks, " "),
+		}
+		for i := range line {
+			line[i] = cell(line[i])
+		}
+		lines = append(lines, line)
+	}
+	return csv.NewWriter(out).WriteAll(lines)
+}

@@ -1,0 +1,97 @@
+package campaign
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/revocation"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// WithDefaults fills in what a request for so many clusters leaves out.
+func WithDefaults(r *pb.CampaignRequest, clusters int) *pb.CampaignRequest {
+	const concurrency, stallAfter, leastFailures = 20, 5 * time.Minute, 3
+	tenth := uint32(clusters / 10) //nolint:gosec // memory ends long before
+	return &pb.CampaignRequest{
+		Selector: r.GetSelector(), SignerClass: r.GetSignerClass(), Reason: r.GetReason(), Emergency: r.GetEmergency(), Canary: r.GetCanary(),
+		Concurrency: cmp.Or(r.GetConcurrency(), concurrency),
+		MaxFailures: cmp.Or(r.MaxFailures, new(max(leastFailures, tenth))),
+		StallAfter:  durationpb.New(cmp.Or(r.GetStallAfter().AsDuration(), stallAfter)),
+	}
+}
+
+// Request returns the record that starts a campaign on these clusters.
+func Request(id string, request *pb.CampaignRequest, clusters []string) *pb.Record {
+	e := &pb.CampaignEvent{Request: WithDefaults(request, len(clusters))}
+	for _, name := range slices.Sorted(slices.Values(clusters)) {
+		e.Clusters = append(e.Clusters, &pb.CampaignCluster{Cluster: name, State: ClusterPending})
+	}
+	return event(id, eventRequest, e)
+}
+
+// steer returns no record where there is nothing to change.
+func steer(c *pb.Campaign, changes bool, name, message string) ([]*pb.Record, error) {
+	switch {
+	case Ended(c):
+		return nil, fmt.Errorf("it has ended as %s", c.GetState())
+	case !changes:
+		return nil, nil
+	}
+	return []*pb.Record{event(c.GetId(), name, &pb.CampaignEvent{Message: message})}, nil
+}
+
+// Pause starts no more revocations.
+func Pause(c *pb.Campaign, reason string) ([]*pb.Record, error) {
+	return steer(c, c.GetState() == string(Running), eventPause, reason)
+}
+
+// Resume goes on in spite of the failures so far.
+func Resume(c *pb.Campaign) ([]*pb.Record, error) {
+	return steer(c, c.GetState() == string(Paused), eventResume, "")
+}
+
+// Force moves the campaign to the emergency order. Decide then forces its revocations.
+func Force(c *pb.Campaign, reason string) ([]*pb.Record, error) {
+	return steer(c, !c.GetForced(), eventForce, reason)
+}
+
+// Cancel ends a campaign, with those of its own revocations that have changed nothing yet.
+func Cancel(c *pb.Campaign, log Log, reason string) ([]*pb.Record, error) {
+	if c.GetState() == string(Cancelled) {
+		return nil, nil
+	}
+	records, err := steer(c, true, eventCancel, reason)
+	if err != nil {
+		return nil, err
+	}
+	e := records[0].GetCampaign()
+	for _, m := range In(c, ClusterRunning, ClusterStalled) {
+		next, r := follow(m, log)
+		if r != nil && r.GetCampaign() == c.GetId() && !r.GetCommitted() {
+			r = log.Pin(r.GetId())
+			if cancel, _ := revocation.Cancel(r, log.Class(revocation.ClassID(r)), "its campaign was cancelled"); len(cancel) > 0 && !r.GetCommitted() {
+				records, next.State, next.Message = append(records, cancel...), ClusterFailed, "it was cancelled with the campaign"
+			}
+		}
+		if !proto.Equal(next, m) {
+			e.Clusters = append(e.Clusters, next)
+		}
+	}
+	return records, nil
+}
+
+// AfterRestore returns the record that pauses a running campaign. For any other state it returns none.
+func AfterRestore(s fsm.Snapshot) []*pb.Record {
+	c, _ := s.(*pb.Campaign)
+	if c == nil {
+		return nil
+	}
+	records, _ := Pause(c, "the log was restored, and more clusters may have been revoked since the backup") // one that has ended needs none
+	return records
+}

@@ -1,0 +1,179 @@
+package campaign
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/revocation"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+const (
+	// lookEvery is for waits and successors, which wake no campaign.
+	lookEvery = time.Second
+	// maxAtOnce bounds the clusters in one record.
+	maxAtOnce = 200
+)
+
+// Log is the rest of the log. Each method returns nil for a stream with no records.
+type Log interface {
+	// Revocation is for reading. Pin and Class are for a stream that the decision may append to.
+	Revocation(id string) *pb.Revocation
+	Pin(id string) *pb.Revocation
+	Class(id string) *pb.Class
+}
+
+// Observation is what a campaign decides on.
+type Observation struct {
+	Log
+	// Classes returns the names of a cluster's classes, or none if it is not known now.
+	Classes func(cluster string) []string
+	// Started is when this process began to work. Time before that stalls nothing.
+	Started time.Time
+}
+
+type decider struct {
+	Observation
+	c   *pb.Campaign
+	now time.Time
+}
+
+// Decide returns a campaign's next step.
+func Decide(c *pb.Campaign, o Observation, now time.Time) *fsm.Decision {
+	d := decider{Observation: o, c: c, now: now}
+	return fsm.First(d.update, d.end, d.force, d.pause, d.launch, d.rest)
+}
+
+func (d decider) emit(name string, payload *pb.CampaignEvent, more ...*pb.Record) *fsm.Decision {
+	return fsm.Emit(append([]*pb.Record{event(d.c.GetId(), name, payload)}, more...)...)
+}
+
+// follow returns a cluster as its revocations now have it, and the one that still runs, or nil.
+func follow(m *pb.CampaignCluster, log Log) (*pb.CampaignCluster, *pb.Revocation) {
+	next, r := proto.CloneOf(m), log.Revocation(Current(m))
+	for r.GetSuccessor() != "" {
+		next.Revocations, r = append(next.Revocations, r.GetSuccessor()), log.Revocation(r.GetSuccessor())
+	}
+	switch state := fsm.State(r.GetState()); {
+	case state == revocation.Revoked:
+		next.State, next.Message = ClusterRevoked, ""
+	case revocation.Machine.Final(state):
+		next.State, next.Message = ClusterFailed, fmt.Sprintf("its revocation is %s: %s", state, cmp.Or(r.GetEndMessage(), "no reason was given"))
+	default:
+		return next, r
+	}
+	return next, nil
+}
+
+func (d decider) update() *fsm.Decision {
+	var changed []*pb.CampaignCluster
+	for _, m := range In(d.c, ClusterRunning, ClusterStalled) {
+		next, r := follow(m, d.Log)
+		if wait := r.GetWait(); wait != nil && (m.GetState() == ClusterStalled || d.tooLong(wait)) {
+			next.State, next.Message = ClusterStalled, wait.GetMessage()
+		}
+		if !proto.Equal(next, m) && len(changed) < maxAtOnce {
+			changed = append(changed, next)
+		}
+	}
+	if len(changed) == 0 {
+		return nil
+	}
+	return d.emit(eventUpdate, &pb.CampaignEvent{Clusters: changed})
+}
+
+func (d decider) tooLong(wait *pb.Wait) bool {
+	return min(d.now.Sub(wait.GetSince().AsTime()), d.now.Sub(d.Started)) > d.c.GetRequest().GetStallAfter().AsDuration()
+}
+
+func (d decider) end() *fsm.Decision {
+	switch unproven := Unproven(d.c); {
+	case len(unproven) == 0:
+		return d.emit(eventComplete, &pb.CampaignEvent{})
+	case len(unproven) == len(In(d.c, ClusterFailed)):
+		return d.emit(eventGiveUp, &pb.CampaignEvent{Message: "not proven: " + Names(unproven)})
+	}
+	return nil
+}
+
+func (d decider) force() *fsm.Decision {
+	for _, m := range In(d.c, ClusterRunning, ClusterStalled) {
+		if r := d.Revocation(Current(m)); !d.c.GetForced() || revocation.InEmergency(r) || r.GetPruned() {
+			continue
+		}
+		if records, _ := revocation.Force(d.Pin(Current(m)), "campaign "+d.c.GetId()+" was forced"); len(records) > 0 { // it may be too late by now
+			return fsm.Emit(records...)
+		}
+	}
+	return nil
+}
+
+// canaries is the campaign as it is for its canaries alone.
+func (d decider) canaries() *pb.Campaign {
+	return &pb.Campaign{Clusters: d.c.GetClusters()[:min(int(d.c.GetRequest().GetCanary()), len(d.c.GetClusters()))]}
+}
+
+func unexcused(clusters []*pb.CampaignCluster) []*pb.CampaignCluster {
+	return slices.DeleteFunc(clusters, (*pb.CampaignCluster).GetExcused)
+}
+
+func (d decider) pause() *fsm.Decision {
+	limit := d.c.GetRequest().GetMaxFailures()
+	switch canaries, all := unexcused(In(d.canaries(), ClusterStalled, ClusterFailed)), unexcused(In(d.c, ClusterStalled, ClusterFailed)); {
+	case d.c.GetState() != string(Running):
+	case len(canaries) > 0:
+		return d.emit(eventPause, &pb.CampaignEvent{Message: "a canary has failed or stalled: " + Names(canaries)})
+	case len(all) > int(limit):
+		return d.emit(eventPause, &pb.CampaignEvent{Message: fmt.Sprintf("more than %s failed or stalled: %s", trust.Count(int(limit), "cluster"), Names(all))})
+	}
+	return nil
+}
+
+// launch asks for revocations in the commit that notes them, so that no crash gives a cluster two.
+func (d decider) launch() *fsm.Decision {
+	next := In(d.c, ClusterPending)
+	if len(unexcused(Unproven(d.canaries()))) > 0 {
+		next = In(d.canaries(), ClusterPending)
+	}
+	slots := min(int(d.c.GetRequest().GetConcurrency())-len(In(d.c, ClusterRunning)), len(next), maxAtOnce)
+	if slots <= 0 || d.c.GetState() != string(Running) {
+		return nil
+	}
+	launched, asked := &pb.CampaignEvent{}, d.c.GetRequest()
+	var requests []*pb.Record
+	for _, m := range next[:slots] {
+		id := d.freeID(m.GetCluster())
+		launched.Clusters = append(launched.Clusters, &pb.CampaignCluster{Cluster: m.GetCluster(), State: ClusterRunning, Revocations: []string{id}})
+		request := &pb.RevocationRequest{
+			Cluster: m.GetCluster(), SignerClass: asked.GetSignerClass(), Reason: asked.GetReason(), Emergency: asked.GetEmergency() || d.c.GetForced(), Campaign: d.c.GetId(),
+		}
+		if known := d.Classes(m.GetCluster()); len(known) > 0 && !slices.Contains(known, asked.GetSignerClass()) {
+			requests = append(requests, revocation.RequestUnknown(id, request, known)...)
+		} else {
+			requests = append(requests, revocation.Request(id, request, d.Class(trust.ClassID(m.GetCluster(), asked.GetSignerClass())))...)
+		}
+	}
+	return d.emit(eventLaunch, launched, requests...)
+}
+
+// freeID never takes over a revocation that exists: that may be from before the leak.
+func (d decider) freeID(cluster string) string {
+	id := d.c.GetId() + "." + cluster
+	for n := 2; d.Pin(id) != nil; n++ {
+		id = fmt.Sprintf("%s.%s.%d", d.c.GetId(), cluster, n)
+	}
+	return id
+}
+
+func (d decider) rest() *fsm.Decision {
+	if len(In(d.c, ClusterRunning, ClusterStalled)) == 0 {
+		return &fsm.Decision{}
+	}
+	return &fsm.Decision{RestUntil: d.now.Add(lookEvery)}
+}

@@ -1,0 +1,78 @@
+package class
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// maxCredentials bounds those of one class that are valid at once.
+const maxCredentials = 1000
+
+// Issue records a credential. It goes to the class's stream, so it conflicts with a revocation's request.
+func (id Events) Issue(issued *pb.Credential) *pb.Record {
+	return id.event(eventIssue, &pb.ClassEvent{Credential: issued})
+}
+
+// Issued returns the credential that a record issues, or nil.
+func Issued(r *pb.Record) *pb.Credential {
+	issued := proto.CloneOf(r.GetClass().GetCredential())
+	if issued != nil {
+		issued.Issuer, issued.IssueTime = r.GetActor(), r.GetTime()
+	}
+	return issued
+}
+
+// Credentials returns the issued credentials that have not expired.
+func Credentials(c *pb.Class, now time.Time) []*pb.Credential {
+	return slices.DeleteFunc(slices.Clone(c.GetCredentials()), func(issued *pb.Credential) bool { return now.After(issued.GetNotAfter().AsTime()) })
+}
+
+func issue(c *pb.Class, r *pb.Record) error {
+	issued := Issued(r)
+	if issued == nil || len(c.GetQueue()) > 0 || issued.GetSignerKeyId() != c.GetSigner().GetKeyId() || issued.GetNotAfter().AsTime().After(c.GetSigner().GetNotAfter().AsTime()) {
+		return errors.New("a revocation is queued, or the credential is not within the signer's")
+	}
+	c.Credentials = append(Credentials(c, r.GetTime().AsTime()), issued)
+	return nil
+}
+
+// MayIssue returns the probe that must pass before a credential is issued, or why none can be.
+func MayIssue(c *pb.Class, o trust.Observation, now time.Time) (trust.Probe, error) {
+	signer := decider{Observation: o, class: c, now: now}.signer()
+	switch ending := cmp.Or(append([]string{c.GetHolder()}, c.GetQueue()...)...); {
+	case ending != "":
+		return trust.Probe{}, fmt.Errorf("revocation %s is about to end its signer: first run purser revocation wait %[1]s", ending)
+	case signer == nil || o.ProbeOf(signer) == nil:
+		return trust.Probe{}, errors.New("it has no signer that Purser has taken for its own yet: see purser class list")
+	case o.APIServers.Refusal+o.APIServers.Problem != "":
+		return trust.Probe{}, errors.New(o.APIServers.Refusal + o.APIServers.Problem)
+	case !o.Total.Certs.Has(signer.Fingerprint):
+		return trust.Probe{}, fmt.Errorf("its signer is not in ConfigMap %s yet", o.Total.ConfigMap)
+	case len(Credentials(c, now)) >= maxCredentials:
+		return trust.Probe{}, fmt.Errorf("it has %d credentials that are still valid, which is the limit: wait until one expires", maxCredentials)
+	}
+	return trust.Probe{Replicas: o.APIServers.Replicas, Accept: signer}, nil
+}
+
+// Accepted judges the answers to MayIssue's probe. An outage is when such a credential is
+// needed, so a silent replica does not count once all have been seen to accept the signer.
+func Accepted(c *pb.Class, round *pb.Round) error {
+	signer := c.GetSigner().GetFingerprint()
+	answered := proto.CloneOf(round)
+	if c.GetState() == string(Trusted) && trust.AcceptedProbe(round, signer) != "" {
+		answered.Wanted = 0
+		answered.Replicas = slices.DeleteFunc(answered.Replicas, func(r *pb.ReplicaAnswers) bool { return trust.AnswerTo(r, signer).GetHttpStatus() == 0 })
+	}
+	if gaps := trust.Gaps(answered, func(r *pb.ReplicaAnswers) string { return trust.NotAccepting(r, signer, "the signer") }); gaps != "" {
+		return errors.New(gaps)
+	}
+	return nil
+}

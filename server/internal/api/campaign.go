@@ -1,0 +1,159 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/purser/purser/fsm/campaign"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/fleet"
+	"github.com/purser/purser/server/internal/ledger"
+)
+
+// maxCampaignClusters keeps a campaign within one record.
+const maxCampaignClusters = 10_000
+
+type campaignService struct {
+	pb.UnimplementedCampaignServiceServer
+	*API
+}
+
+// Campaigns returns the campaign service.
+func (a *API) Campaigns() pb.CampaignServiceServer { return campaignService{API: a} }
+
+// selectClusters returns the clusters that a selector matches. One of them at least has the class.
+func (a *API) selectClusters(text, class string) (clusters []*fleet.Cluster, err error) {
+	selector, err := labels.Parse(text)
+	switch incomplete := a.Fleet.Incomplete(); {
+	case err != nil || len(text) > maxReasonLength:
+		return nil, invalidField.errorf("the selector is not a label selector of up to %d bytes: %.200v", maxReasonLength, err)
+	case selector.Empty():
+		return nil, invalidField.errorf("the selector is empty, and that never means all: name a label, such as env=prod")
+	case class == "":
+		return nil, invalidField.errorf("signer_class is required")
+	case incomplete != "":
+		return nil, discoveryPending.errorf("the selector may match clusters that are not known yet: %s", incomplete)
+	}
+	for _, name := range a.Fleet.Names() {
+		if cluster := a.Fleet.Cluster(name); cluster != nil && selector.Matches(cluster.Labels) {
+			clusters = append(clusters, cluster)
+		}
+	}
+	switch {
+	case len(clusters) == 0:
+		return nil, noMatch.errorf("the selector %q matches no cluster: try it with purser class list --selector", text)
+	case len(clusters) > maxCampaignClusters:
+		return nil, invalidField.errorf("the selector matches %d clusters, and a campaign may have %d: narrow it", len(clusters), maxCampaignClusters)
+	case !slices.ContainsFunc(clusters, func(c *fleet.Cluster) bool { return c.Class(class) != nil }):
+		return nil, unknownClass.errorf("no cluster that the selector matches has the signer class %.128q: cluster %q has %s", class, clusters[0].Name, listNames(clusters[0].ClassNames()))
+	}
+	return clusters, nil
+}
+
+func (s campaignService) CreateCampaign(ctx context.Context, req *pb.CreateCampaignRequest) (*pb.Campaign, error) {
+	id, request := req.GetId(), cmp.Or(req.GetRequest(), &pb.CampaignRequest{})
+	if id == "" {
+		id = s.NewID()
+	}
+	if err := cmp.Or(checkID(id), CheckReason(request.GetReason())); err != nil {
+		return nil, err
+	}
+	if request.GetStallAfter().AsDuration() < 0 {
+		return nil, invalidField.errorf("stall_after must not be negative")
+	}
+	err := s.command(ctx, func(view *ledger.View) ([]*pb.Record, error) {
+		existing, err := ledger.State[*pb.Campaign](ctx, view, campaign.Machine.Stream(id))
+		switch {
+		case err != nil || existing != nil && proto.Equal(existing.GetRequest(), campaign.WithDefaults(request, len(existing.GetClusters()))):
+			return nil, err
+		case existing != nil:
+			return nil, idReused.errorf("campaign %q exists, for another request: choose another id, or repeat that request exactly", id)
+		}
+		clusters, err := s.selectClusters(request.GetSelector(), request.GetSignerClass())
+		var names []string
+		for _, cluster := range clusters {
+			names = append(names, cluster.Name)
+		}
+		return []*pb.Record{campaign.Request(id, request, names)}, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s.GetCampaign(ctx, &pb.GetCampaignRequest{Id: id})
+}
+
+func (s campaignService) find(ctx context.Context, view *ledger.View, id string) (*pb.Campaign, error) {
+	if err := checkID(id); err != nil {
+		return nil, err
+	}
+	c, err := ledger.State[*pb.Campaign](ctx, view, campaign.Machine.Stream(id))
+	if err == nil && c == nil {
+		err = unknownCampaign.errorf("there is no campaign %q: see purser campaign list", id)
+	}
+	return c, err
+}
+
+func (s campaignService) GetCampaign(ctx context.Context, req *pb.GetCampaignRequest) (*pb.Campaign, error) {
+	c, err := s.find(ctx, s.Ledger.View(), req.GetId())
+	return c, asStatus(err)
+}
+
+func (s campaignService) ListCampaigns(ctx context.Context, req *pb.ListCampaignsRequest) (*pb.ListCampaignsResponse, error) {
+	if err := checkState(campaign.Machine, req.GetState()); err != nil {
+		return nil, err
+	}
+	campaigns, next, err := listOldestFirst(ctx, s.Ledger, campaign.Machine, req, func(c *pb.Campaign) bool { return passes(req.GetState(), c.GetState()) })
+	return &pb.ListCampaignsResponse{Campaigns: campaigns, NextPageToken: next}, err
+}
+
+func (s campaignService) steer(ctx context.Context, verb, id, reason string, decide func(*pb.Campaign, campaign.Log) ([]*pb.Record, error)) (*pb.Campaign, error) {
+	if err := CheckReason(reason); err != nil {
+		return nil, err
+	}
+	err := s.command(ctx, func(view *ledger.View) ([]*pb.Record, error) {
+		c, err := s.find(ctx, view, id)
+		if err != nil {
+			return nil, err
+		}
+		log := &fleet.CampaignLog{Ctx: ctx, Ledger: s.Ledger, View: view}
+		records, err := decide(c, log)
+		if err != nil {
+			return nil, alreadyFinished.errorf("cannot %s campaign %q: %v", verb, id, err)
+		}
+		return records, log.Err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s.GetCampaign(ctx, &pb.GetCampaignRequest{Id: id})
+}
+
+func (s campaignService) PauseCampaign(ctx context.Context, req *pb.PauseCampaignRequest) (*pb.Campaign, error) {
+	return s.steer(ctx, "pause", req.GetId(), req.GetReason(), func(c *pb.Campaign, _ campaign.Log) ([]*pb.Record, error) {
+		return campaign.Pause(c, req.GetReason())
+	})
+}
+
+func (s campaignService) ResumeCampaign(ctx context.Context, req *pb.ResumeCampaignRequest) (*pb.Campaign, error) {
+	return s.steer(ctx, "resume", req.GetId(), "", func(c *pb.Campaign, _ campaign.Log) ([]*pb.Record, error) { return campaign.Resume(c) })
+}
+
+func (s campaignService) ForceCampaign(ctx context.Context, req *pb.ForceCampaignRequest) (*pb.Campaign, error) {
+	if strings.TrimSpace(req.GetReason()) == "" {
+		return nil, invalidField.errorf("a reason is required to force a campaign")
+	}
+	return s.steer(ctx, "force", req.GetId(), req.GetReason(), func(c *pb.Campaign, _ campaign.Log) ([]*pb.Record, error) {
+		return campaign.Force(c, req.GetReason())
+	})
+}
+
+func (s campaignService) CancelCampaign(ctx context.Context, req *pb.CancelCampaignRequest) (*pb.Campaign, error) {
+	return s.steer(ctx, "cancel", req.GetId(), req.GetReason(), func(c *pb.Campaign, log campaign.Log) ([]*pb.Record, error) {
+		return campaign.Cancel(c, log, req.GetReason())
+	})
+}

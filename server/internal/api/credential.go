@@ -1,0 +1,147 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"crypto"
+	"crypto/rsa"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/adapters/signing"
+	"github.com/purser/purser/fsm/campaign"
+	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/fleet"
+	"github.com/purser/purser/server/internal/ledger"
+)
+
+const (
+	defaultTTL    = time.Hour
+	maxTTL        = 24 * time.Hour
+	maxGroups     = 32
+	maxUserLength = 256
+)
+
+type credentialService struct {
+	pb.UnimplementedCredentialServiceServer
+	*API
+}
+
+// Credentials returns the credential service.
+func (a *API) Credentials() pb.CredentialServiceServer { return credentialService{API: a} }
+
+func checkCredentialRequest(req *pb.IssueCredentialRequest) (crypto.PublicKey, error) {
+	unfit := func(name string) bool {
+		return strings.TrimSpace(name) == "" || len(name) > maxUserLength || strings.ContainsFunc(name, unicode.IsControl) || keyLike.MatchString(name)
+	}
+	switch ttl := req.GetTtl(); {
+	case unfit(req.GetUser()) || slices.ContainsFunc(req.GetGroups(), unfit) || len(req.GetGroups()) > maxGroups:
+		return nil, invalidField.errorf("the user, and each of up to %d groups, must have 1 to %d bytes and no control character", maxGroups, maxUserLength)
+	case strings.HasPrefix(req.GetUser(), "purser:"):
+		return nil, invalidField.errorf("users that start with purser: are Purser's probes: choose another")
+	case ttl != nil && ttl.AsDuration() < time.Second:
+		return nil, invalidField.errorf("the ttl must be a second at least")
+	}
+	csr, err := x509.ParseCertificateRequest(req.GetCertificateRequest())
+	if err != nil || csr.CheckSignature() != nil {
+		return nil, invalidField.errorf("certificate_request must be a PKCS #10 request in DER, signed by its own key")
+	}
+	if key, ok := csr.PublicKey.(*rsa.PublicKey); ok && key.N.BitLen() < 2048 {
+		return nil, invalidField.errorf("an RSA key must have 2048 bits at least")
+	}
+	return csr.PublicKey, nil
+}
+
+func (s credentialService) IssueCredential(ctx context.Context, req *pb.IssueCredentialRequest) (*pb.IssueCredentialResponse, error) {
+	key, err := checkCredentialRequest(req)
+	cluster := s.Fleet.Cluster(req.GetCluster())
+	if err := cmp.Or(err, s.checkClass(req.GetCluster(), req.GetSignerClass())); err != nil {
+		return nil, err
+	}
+	id := trust.ClassID(req.GetCluster(), req.GetSignerClass())
+	var response *pb.IssueCredentialResponse
+	var record *pb.Record
+	// A certificate whose record does not get in is never handed out.
+	err = s.command(ctx, func(view *ledger.View) ([]*pb.Record, error) {
+		c, err := ledger.State[*pb.Class](ctx, view, class.Machine.Stream(id))
+		if err != nil {
+			return nil, err
+		}
+		look, err := s.lookToIssue(ctx, cluster, req.GetSignerClass(), c)
+		var cert *trust.Cert
+		if err == nil {
+			cert, err = look.Sign(pki.Leaf{
+				CommonName: req.GetUser(), Groups: req.GetGroups(), PublicKey: key, Now: s.Now(), Lifetime: min(cmp.Or(req.GetTtl().AsDuration(), defaultTTL), maxTTL),
+			})
+		}
+		if err != nil {
+			return nil, notIssuable.errorf("cannot issue a credential of class %s: %v", id, err)
+		}
+		response, record = kubeconfigOf(look, cert), class.Events(id).Issue(&pb.Credential{
+			Fingerprint: cert.Fingerprint, User: req.GetUser(), Groups: req.GetGroups(), NotAfter: timestamppb.New(cert.NotAfter), SignerKeyId: look.Signer.Cert.KeyID,
+		})
+		return []*pb.Record{record}, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	response.Credential = class.Issued(record)
+	return response, nil
+}
+
+// lookToIssue returns a look whose signer the replicas accept, and that nothing is about to end.
+func (s credentialService) lookToIssue(ctx context.Context, cluster *fleet.Cluster, name string, c *pb.Class) (*signing.Look, error) {
+	adapter := cluster.Class(name)
+	switch {
+	case adapter == nil:
+		return nil, errors.New("its cluster was found just now: try again")
+	case adapter.Spec().Server == "":
+		return nil, errors.New("a kubeconfig needs the cluster's URL: set apiServers.publicURL in the server's config")
+	}
+	look, err := fleet.Look(ctx, s.Ledger, cluster, adapter)
+	if err != nil {
+		return nil, err
+	}
+	probe, err := class.MayIssue(c, look.Observation, s.Now())
+	if err != nil {
+		return nil, err
+	}
+	result, err := look.Run(ctx, probe)
+	if answers, ok := result.(*trust.Answers); ok {
+		err = cmp.Or(s.campaignAhead(cluster.Name, name), class.Accepted(c, answers.Round))
+	}
+	return look, err
+}
+
+func (s credentialService) campaignAhead(cluster, name string) error {
+	for _, stream := range s.Ledger.Names(campaign.Machine.Name()) {
+		c, _ := s.Ledger.Peek(stream).Snapshot.(*pb.Campaign)
+		if c.GetState() == string(campaign.Running) && c.GetRequest().GetSignerClass() == name &&
+			slices.ContainsFunc(campaign.In(c, campaign.ClusterPending), func(m *pb.CampaignCluster) bool { return m.GetCluster() == cluster }) {
+			return fmt.Errorf("campaign %s is about to end its signer: wait until it has done this cluster, or pause it", c.GetId())
+		}
+	}
+	return nil
+}
+
+func kubeconfigOf(look *signing.Look, cert *trust.Cert) *pb.IssueCredentialResponse {
+	response := &pb.IssueCredentialResponse{Certificate: cert.Raw, Server: look.Spec.Server}
+	for _, ca := range look.APIServers.ServerCAs {
+		response.ServerCas = append(response.ServerCas, pki.EncodeCert(ca)...)
+	}
+	// A public URL has a name of its own.
+	if slices.ContainsFunc(look.APIServers.Replicas.GetReplicas(), func(r *pb.Replica) bool { return "https://"+r.GetAddress() == look.Spec.Server }) {
+		response.TlsServerName = look.APIServers.ServerName
+	}
+	return response
+}

@@ -1,0 +1,93 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/purser/purser/test/lab"
+)
+
+// cpu returns the processor time that processes have used.
+func cpu(b *testing.B, pids ...int) (used time.Duration) {
+	const tick = 10 * time.Millisecond
+	for _, pid := range pids {
+		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+		must(b, err)
+		_, rest, _ := strings.Cut(string(stat), ") ")
+		for _, field := range strings.Fields(rest)[11:13] {
+			ticks, err := strconv.Atoi(field)
+			must(b, err)
+			used += time.Duration(ticks) * tick
+		}
+	}
+	return used
+}
+
+func peakMiB(b *testing.B, pid int) float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	must(b, err)
+	kib, err := strconv.ParseFloat(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(string(status))[1], 64)
+	must(b, err)
+	return kib / 1024
+}
+
+// servingFleet returns a site that guards so many clusters, each with one class of one leaf.
+func servingFleet(b *testing.B, l *lab.Lab, clusters int) *lab.Site {
+	site, err := l.NewSite(b.Context())
+	must(b, err)
+	b.Cleanup(site.Stop)
+	var standIns sync.Map
+	fleet, err := site.NewFleet(b.Context(), clusters, func(f *lab.Fleet, namespace string) {
+		if s, ok := standIns.Load(namespace); ok {
+			s.(*standIn).trust(f.Bundle(namespace))
+		}
+	})
+	must(b, err)
+	config := "clusters:\n"
+	for _, name := range fleet.Names {
+		s := newStandIn(b, l)
+		standIns.Store(name, s)
+		config += fmt.Sprintf(`  - {name: %s, namespace: %[1]s, labels: {env: prod}, kubeconfig: purser.kubeconfig, apiServers: {endpoints: ["https://%s"]},
+     signerClasses: [{name: ops, signerSecret: signer, bundleConfigMap: ca, leaves: [{secret: admin, commonName: admin}]}]}
+`, name, s.address)
+	}
+	must(b, errors.Join(site.Configure(config), site.Serve(b.Context())))
+	must(b, site.Server.Until(b.Context(), func() error {
+		if n := strings.Count(site.Run(b.Context(), "class", "list").Stdout, " Trusted "); n < clusters {
+			time.Sleep(time.Second) // asking costs the machine that is to be measured
+			return fmt.Errorf("%d classes are trusted", n)
+		}
+		return nil
+	}))
+	return site
+}
+
+// BenchmarkCampaign runs purser revoke --selector --wait, with its defaults. The peak of memory is that since the server's start.
+func BenchmarkCampaign(b *testing.B) {
+	for _, clusters := range []int{50, 500} {
+		b.Run(fmt.Sprint(clusters, "-clusters"), func(b *testing.B) {
+			l, err := lab.Start(context.Background(), 1)
+			lab.Need(b, err)
+			b.Cleanup(func() { must(b, l.Stop()) })
+			site := servingFleet(b, l, clusters)
+			apiBefore, ownBefore := cpu(b, l.PIDs()...), cpu(b, site.Server.PID())
+			for b.Loop() {
+				must(b, site.Run(b.Context(), "revoke", "--selector", "env=prod", "--class", "ops", "--wait").Err())
+			}
+			runs := float64(b.N)
+			b.ReportMetric(b.Elapsed().Seconds()/runs, "s")
+			b.ReportMetric((cpu(b, l.PIDs()...)-apiBefore).Seconds()/runs, "apiserver+etcd-cpu-s")
+			b.ReportMetric((cpu(b, site.Server.PID())-ownBefore).Seconds()/runs, "purser-cpu-s")
+			b.ReportMetric(peakMiB(b, site.Server.PID()), "peak-MiB")
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
