@@ -2,14 +2,17 @@ package signing
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/trust"
 )
 
@@ -26,6 +29,7 @@ type Look struct {
 	trust.Observation
 	class      *Class
 	stream     string
+	taken      time.Time
 	secrets    map[string]*corev1.Secret
 	configMaps map[string]*corev1.ConfigMap
 	pairs      map[string]pki.Pair
@@ -33,7 +37,16 @@ type Look struct {
 
 // Look reads the class on behalf of a stream.
 func (c *Class) Look(ctx context.Context, stream string) (*Look, error) {
+	if c.kept = nil; c.env.Turns != nil {
+		select {
+		case c.env.Turns <- struct{}{}:
+			defer func() { <-c.env.Turns }()
+		case <-ctx.Done():
+			return nil, errors.New("the API server has not answered the calls for other clusters yet")
+		}
+	}
 	l := &Look{
+		taken:       c.env.Now(),
 		Observation: trust.Observation{Spec: c.spec},
 		class:       c,
 		stream:      stream,
@@ -80,6 +93,21 @@ func (c *Class) Look(ctx context.Context, stream string) (*Look, error) {
 	}
 	l.addDrafts()
 	return l, nil
+}
+
+// Keep offers the look to its stream's next step. It is for a step that runs no effect.
+func (l *Look) Keep() { l.class.kept = l }
+
+// Kept returns the look that the stream's last step has kept, once, if that was a moment ago.
+// To decide on it again is the same as to have been slow, which each rule must bear anyway.
+func (c *Class) Kept(stream string) *Look {
+	const moment = 250 * time.Millisecond
+	l := c.kept
+	if c.kept = nil; l == nil || l.stream != stream || c.env.Now().Sub(l.taken).Abs() > moment {
+		return nil
+	}
+	l.Last = fsm.Outcome{}
+	return l
 }
 
 // Concerns reports whether a change to the named object can change a look.

@@ -48,6 +48,8 @@ type Env struct {
 	Now     func() time.Time
 	// Sequential makes all calls one by one, so that a simulation can be repeated.
 	Sequential bool
+	// Turns, if set, bounds the looks under way by its capacity. All classes behind one API server share it.
+	Turns chan struct{}
 }
 
 // Class is one signer class of one cluster. It is for one goroutine at a time.
@@ -63,6 +65,8 @@ type Class struct {
 	witness *witness
 
 	asks map[string]ask
+	// kept is the look of a step that only appended.
+	kept *Look
 }
 
 type witness struct {

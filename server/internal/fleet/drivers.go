@@ -138,6 +138,20 @@ func (d revocationDriver) Plan(ctx context.Context, view *ledger.View, stream st
 	if decision := revocation.Prepare(r, o.Class, adapter != nil); decision != nil {
 		return engine.Plan{Decision: decision}, nil
 	}
+	decide := func(look *signing.Look) engine.Plan {
+		o.Observation = look.Observation
+		plan := engine.Plan{Decision: revocation.Decide(r, o, d.now()), Run: look.Run}
+		if len(plan.Events) > 0 {
+			look.Keep()
+		}
+		return plan
+	}
+	// A third of the steps only append, and a campaign's time goes on the reads.
+	if look := adapter.Kept(stream); look != nil {
+		if plan := decide(look); plan.Wait == nil {
+			return plan, nil
+		}
+	}
 	if r.GetState() == string(revocation.Requested) && r.GetWait() == nil {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, firstLookTimeout)
@@ -147,6 +161,5 @@ func (d revocationDriver) Plan(ctx context.Context, view *ledger.View, stream st
 	if err != nil {
 		return engine.Plan{}, err
 	}
-	o.Observation = look.Observation
-	return engine.Plan{Decision: revocation.Decide(r, o, d.now()), Run: look.Run}, nil
+	return decide(look), nil
 }

@@ -107,7 +107,7 @@ func (g *Guard) settle(name string) {
 	}
 	if i := slices.IndexFunc(g.sources, func(s *source) bool { return s.wants(name) }); i >= 0 && g.ctx.Err() == nil {
 		s := g.sources[i]
-		g.add(entry{s.ForNamespace(name, s.matching[name]), s.client, s.guarded}, s)
+		g.add(entry{s.ForNamespace(name, s.matching[name]), s.client, s.guarded, s.turns}, s)
 		g.log.Info().Str("cluster", name).Msg("discovered a cluster")
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/time/rate"
 
 	"github.com/purser/purser/adapters/kube"
 	"github.com/purser/purser/adapters/pki"
@@ -18,6 +19,8 @@ import (
 	"github.com/purser/purser/server/internal/requests"
 )
 
+const watchesASecond, watchesAtOnce = 50, 10
+
 // Guard is the clusters of a running server.
 type Guard struct {
 	ctx  context.Context
@@ -26,6 +29,8 @@ type Guard struct {
 	log  zerolog.Logger
 
 	running sync.WaitGroup
+	// newWatches keeps a large fleet from opening a connection for each at once.
+	newWatches *rate.Limiter
 	// listed is closed once each discovery has had its first list.
 	listed chan struct{}
 
@@ -46,7 +51,7 @@ type guarded struct {
 // Start guards the plan's clusters until ctx ends. Call it before the engine runs,
 // so that no revocation finds its cluster missing.
 func Start(ctx context.Context, plan *Plan, n *node.Node, log zerolog.Logger) *Guard {
-	g := &Guard{ctx: ctx, node: n, plan: plan, log: log, listed: make(chan struct{}), guarded: map[string]*guarded{}}
+	g := &Guard{ctx: ctx, node: n, plan: plan, log: log, newWatches: rate.NewLimiter(watchesASecond, watchesAtOnce), listed: make(chan struct{}), guarded: map[string]*guarded{}}
 	n.Ledger.Listen(g.onRecord)
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -69,7 +74,7 @@ func (g *Guard) Wait() {
 func (g *Guard) add(e entry, from *source) {
 	namespace := e.client.Namespace(e.Namespace)
 	servers := namespace.APIServers(kube.Guest{Addresses: e.APIServers.Addresses, Config: e.guarded, KubeconfigSecret: e.APIServers.KubeconfigSecret})
-	cluster := fleet.NewCluster(e.Name, e.Classes, namespace, servers, signing.Env{Entropy: pki.SystemEntropy{}, Now: time.Now})
+	cluster := fleet.NewCluster(e.Name, e.Classes, namespace, servers, signing.Env{Entropy: pki.SystemEntropy{}, Now: time.Now, Turns: e.turns})
 	cluster.Labels = e.Labels
 	ctx, stop := context.WithCancel(g.ctx)
 	c := &guarded{Cluster: cluster, source: from, stop: stop}
@@ -80,7 +85,12 @@ func (g *Guard) add(e entry, from *source) {
 		g.running.Go(func() { c.requests.Run(ctx, func() { g.node.Wake(cluster) }) })
 	}
 	g.node.Add(cluster)
-	g.running.Go(func() { namespace.Watch(ctx, func(object string) { g.node.Changed(cluster, object) }) })
+	g.running.Go(func() {
+		// A watch begins with all that is there, so one that starts late misses nothing.
+		if g.newWatches.Wait(ctx) == nil {
+			namespace.Watch(ctx, func(object string) { g.node.Changed(cluster, object) })
+		}
+	})
 }
 
 // remove needs the lock.

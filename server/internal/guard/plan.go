@@ -9,6 +9,9 @@ import (
 	"github.com/purser/purser/server/internal/config"
 )
 
+// looksAtOnce keeps the start of a large fleet from flooding its API server, and the memory.
+const looksAtOnce = 32
+
 // Plan is a config whose kubeconfigs have been read.
 type Plan struct {
 	clusters []entry
@@ -20,6 +23,7 @@ type entry struct {
 	config.Cluster
 	client  *kube.Client
 	guarded *rest.Config
+	turns   chan struct{}
 }
 
 type discovery struct {
@@ -31,6 +35,7 @@ type discovery struct {
 type connection struct {
 	config *rest.Config
 	client *kube.Client
+	turns  chan struct{}
 }
 
 // connections lets all clusters behind one kubeconfig share a client.
@@ -46,6 +51,7 @@ func (cs connections) get(file config.File) (c connection, err error) {
 	if err != nil {
 		return c, file.Wrap(err)
 	}
+	c.turns = make(chan struct{}, looksAtOnce)
 	cs[file.Path] = c
 	return c, nil
 }
@@ -64,7 +70,7 @@ func (cs connections) entry(c config.Cluster) (entry, error) {
 			return entry{}, c.Kubeconfig.Wrap(err)
 		}
 	}
-	return entry{Cluster: c, client: management.client, guarded: guarded.config}, nil
+	return entry{Cluster: c, client: management.client, guarded: guarded.config, turns: management.turns}, nil
 }
 
 // Connect reads the kubeconfigs. It makes no call, so a cluster that is down stops nothing.

@@ -1,0 +1,126 @@
+package e2e
+
+import (
+	"context"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/purser/purser/test/lab"
+)
+
+// issue saves a new kubeconfig, and returns its certificate with its key.
+func (s site) issue(file, cluster, class string) lab.Pair {
+	s.t.Helper()
+	s.save(file, "credential issue --user alice --group sre --group dev --cluster "+cluster+" --class "+class)
+	config, err := clientcmd.BuildConfigFromFlags("", s.Path(file))
+	s.must(err)
+	if config.Host != s.Lab.Replicas[0].URL() || string(config.CAData) != string(s.Lab.ServingCA.Cert) {
+		s.t.Errorf("the kubeconfig is for %s, or has another CA", config.Host)
+	}
+	pair := lab.Pair{Cert: config.CertData, Key: config.KeyData}
+	s.must(s.answers(accepted, pair))
+	return pair
+}
+
+func TestFromALeakedFileToAProvenFleet(t *testing.T) {
+	const clusters, reason = 21, "=cmd() <script>alert(1)</script> \x1b[2J"
+	s := newSite(t)
+	for _, r := range s.Lab.Replicas {
+		s.StopAgent(r)
+	}
+	delivering, stop := context.WithCancel(s.ctx)
+	defer stop()
+	fleet, err := s.NewFleet(delivering, clusters, func(f *lab.Fleet, _ string) { _ = f.Deliver(s.Lab) }) // a failure shows as a replica that lags
+	s.must(err)
+	config, outside := "clusters:\n", fleet.Names[clusters-1]
+	for _, name := range fleet.Names {
+		config += fmt.Sprintf(`  - {name: %s, namespace: %[1]s, labels: {selected: "%t"}, kubeconfig: purser.kubeconfig, apiServers: {endpoints: $ENDPOINTS},
+     signerClasses: [{name: ops, signerSecret: signer, bundleConfigMap: ca, leaves: [{secret: admin, commonName: admin}]}]}
+`, name, name != outside)
+	}
+	s.must(errors.Join(s.Configure(config), s.Serve(s.ctx), s.AwaitTrusted(s.ctx, "")))
+	leaves := map[string]lab.Pair{}
+	for _, name := range fleet.Names {
+		secret, err := s.Lab.Core.Secrets(name).Get(s.ctx, "admin", metav1.GetOptions{})
+		s.must(err)
+		leaves[name] = lab.Pair{Cert: secret.Data["tls.crt"], Key: secret.Data["tls.key"]}
+	}
+	first := fleet.Names[0]
+	oldBundle, untouched := fleet.Bundle(first), fleet.Bundle(outside)
+
+	leaked := s.issue("leaked", first, "ops")
+	s.contains(s.out(0, "identify leaked"), "CN=alice", "trusted now", "for alice", "purser revoke --cluster "+first+" --class ops")
+	stranger, err := s.Lab.BaseCA.Client("mallory")
+	s.must(errors.Join(err, s.Lab.WriteKubeconfig(s.Path("stranger"), stranger)))
+	s.contains(s.out(1, "identify stranger"), "may still work", first+": an API server names a client CA", "CA replaced")
+	s.contains(s.out(1, "identify purser.kubeconfig"), "token", "may still work")
+	s.contains(s.out(2, "identify purser.yaml"), "has no credential")
+
+	size := s.out(0, "audit checkpoint")
+	preview := s.out(0, "revoke --selector selected=true --class ops --dry-run")
+	if s.contains(preview, "the credential of alice", "Secret admin", s.Lab.Replicas[2].Address()); strings.Contains(preview, outside) || s.out(0, "audit checkpoint") != size {
+		t.Errorf("the dry run has recorded something, or is:\n%s", preview)
+	}
+	s.contains(s.purser(2, "revoke", "--selector", "", "--class", "ops").Stderr, "never means all")
+	s.contains(s.out(1, "revoke --selector selected=none --class ops"), "matches no cluster")
+
+	s.purser(0, "revoke", "--selector", "selected=true", "--class", "ops", "--id", "x", "--canary", "2", "--concurrency", "4", "--reason", reason)
+	s.out(0, "backup backup")
+	s.out(0, "history --follow --machine revocation --limit 40")
+	s.Server.Kill()
+	s.must(s.Serve(s.ctx))
+	result := s.purser(0, "campaign", "wait", "x", "--timeout", "100s")
+	s.contains(result.Stderr+result.Stdout, "[##############################] 20/20 revoked", "is Complete")
+	if all := decode[[]resource](s, "revocation", "list"); len(all) != clusters-1 {
+		t.Errorf("there are %d revocations", len(all))
+	}
+	for name, leaf := range leaves {
+		s.must(s.answers(map[bool]int{true: accepted, false: refused}[name == outside], leaf))
+	}
+	if s.must(s.answers(refused, leaked)); fleet.Bundle(outside) != untouched {
+		t.Error("the cluster outside the selector has changed")
+	}
+	s.contains(s.out(0, "identify leaked"), "revocation x."+first+" ended its signer")
+	s.issue("new", first, "ops")
+
+	page, terminal := s.out(0, "campaign report x -o html"), s.out(0, "campaign get x")+s.out(0, "campaign list")+s.out(0, "history campaign/x")
+	s.contains(page, "&lt;script&gt;", "401 refused", fleet.Names[19])
+	rows, err := csv.NewReader(strings.NewReader(s.out(0, "campaign report x -o csv"))).ReadAll()
+	s.must(err)
+	if len(rows) != clusters || !slices.Contains(rows[1], `'=cmd() <script>alert(1)</script> \x1b[2J`) || strings.Contains(page, "<script") || strings.Contains(page+terminal, "\x1b") {
+		t.Errorf("the reason is not text, or the CSV starts with %q", rows[:2])
+	}
+
+	// GitOps writes the old CA back.
+	bundle, err := s.Lab.Core.ConfigMaps(first).Get(s.ctx, "ca", metav1.GetOptions{})
+	s.must(err)
+	clean := bundle.Data["ca-bundle.crt"]
+	bundle.Data["ca-bundle.crt"] += oldBundle
+	_, err = s.Lab.Core.ConfigMaps(first).Update(s.ctx, bundle, metav1.UpdateOptions{})
+	s.must(err)
+	s.eventually(func() error {
+		bundle, err := s.Lab.Core.ConfigMaps(first).Get(s.ctx, "ca", metav1.GetOptions{})
+		history := s.out(0, "history class/"+first+"/ops")
+		if _, after, _ := strings.Cut(history, "ConfigMap ca holds the revoked signer"); err != nil || bundle.Data["ca-bundle.crt"] != clean || !strings.Contains(after, "all is as Purser left it") {
+			return errors.Join(err, errors.New(history))
+		}
+		return nil
+	})
+	if strings.Contains(s.read("data/log.db")+s.read("serve.log"), strings.Split(string(leaked.Key), "\n")[1]) {
+		t.Error("the server has the credential's key")
+	}
+
+	s.Server.Terminate()
+	s.must(os.Remove(s.Path("data/log.db")))
+	s.out(0, "restore backup --data-dir data")
+	s.must(s.Serve(s.ctx))
+	s.contains(s.out(1, "campaign wait x --timeout 100s"), "is Paused", "the log was restored", "purser campaign resume x")
+}
