@@ -47,9 +47,11 @@ type reportRow struct {
 	From, Width float64
 }
 
+// sharedRisk is one kind of risk, in the words of the first cluster that has it.
 type sharedRisk struct {
-	Message  string
+	*pb.Risk
 	Clusters []string
+	Varies   bool
 }
 
 func (c *cli) campaignReport() *cobra.Command {
@@ -95,11 +97,12 @@ func (c *cli) gatherReport(ctx context.Context, id string) (_ *report, err error
 		}
 		r.Rows = append(r.Rows, row)
 		for _, risk := range row.Risks {
-			i := slices.IndexFunc(r.Risks, func(s *sharedRisk) bool { return s.Message == risk.GetMessage() })
+			i := slices.IndexFunc(r.Risks, func(s *sharedRisk) bool { return s.GetReason() == risk.GetReason() })
 			if i < 0 {
-				i, r.Risks = len(r.Risks), append(r.Risks, &sharedRisk{Message: risk.GetMessage()})
+				i, r.Risks = len(r.Risks), append(r.Risks, &sharedRisk{Risk: risk})
 			}
-			r.Risks[i].Clusters = append(r.Risks[i].Clusters, row.Cluster)
+			shared := r.Risks[i]
+			shared.Clusters, shared.Varies = slices.Compact(append(shared.Clusters, row.Cluster)), shared.Varies || shared.GetMessage() != risk.GetMessage()
 		}
 	}
 	r.placeRows()

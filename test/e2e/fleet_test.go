@@ -124,3 +124,39 @@ func TestFromALeakedFileToAProvenFleet(t *testing.T) {
 	s.must(s.Serve(s.ctx))
 	s.contains(s.out(1, "campaign wait x --timeout 100s"), "is Paused", "the log was restored", "purser campaign resume x")
 }
+
+func TestCredentialsAndDriftUnderDelegatedSigning(t *testing.T) {
+	h := servingHosted(t)
+	h.contains(h.out(1, "credential issue --user alice --cluster prod --class "+customer), "set apiServers.publicURL")
+	h.Server.Terminate()
+	h.serve(strings.Replace(hostedConfig, "watchRequests: true", "apiServers: {publicURL: "+h.Lab.Replicas[0].URL()+"}", 1))
+	h.eventually(func() error { return h.answers(accepted, h.pair(customerLeaf)) }) // the third replica is not a pod
+	leaked, oldSigner := h.issue("leaked", "prod", customer), h.pair(customerSigner)
+	h.revoke(0, "r1", customer, "--wait")
+	h.must(h.answers(refused, leaked, h.pods()...))
+
+	h.stopOperator()
+	total, err := h.Lab.Core.ConfigMaps(h.Namespace).Get(h.ctx, "total-client-ca", metav1.GetOptions{})
+	h.must(err)
+	total.Data["ca-bundle.crt"] += string(oldSigner.Cert)
+	total, err = h.Lab.Core.ConfigMaps(h.Namespace).Update(h.ctx, total, metav1.UpdateOptions{})
+	h.must(err)
+	drift := func(want string) func() error {
+		return func() error {
+			if list := h.out(0, "class list"); !strings.Contains(list, want) {
+				return errors.New(list)
+			}
+			return nil
+		}
+	}
+	h.eventually(drift(" present"))
+	h.Server.Terminate()
+	h.must(h.Serve(h.ctx))
+	h.contains(h.out(0, "identify leaked"), "purser revoke --cluster prod --class "+customer)
+	later, err := h.Lab.Core.ConfigMaps(h.Namespace).Get(h.ctx, "total-client-ca", metav1.GetOptions{})
+	if h.must(errors.Join(err, drift(" present")())); later.ResourceVersion != total.ResourceVersion {
+		t.Error("Purser has written the platform's total bundle")
+	}
+	h.startOperator(0)
+	h.eventually(drift(" removed"))
+}
