@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"crypto/tls"
-	"fmt"
 	"net"
 
 	"github.com/rs/zerolog"
@@ -14,6 +13,8 @@ import (
 	"github.com/purser/purser/server/internal/config"
 	"github.com/purser/purser/server/internal/ledger"
 	"github.com/purser/purser/server/internal/manifests"
+	"github.com/purser/purser/server/internal/metrics"
+	"github.com/purser/purser/server/internal/tally"
 	"github.com/purser/purser/server/internal/webhook"
 )
 
@@ -34,13 +35,13 @@ func Validate(request *pb.ValidateRequest) (*pb.ValidateResponse, error) {
 type admissionPlan struct {
 	section  *config.Admission
 	features admission.Features
-	tls      *tls.Config
+	certs    *certs.Source
 }
 
 func planAdmission(section *config.Admission, log zerolog.Logger) (plan admissionPlan, err error) {
 	plan.section = section
 	if plan.features, err = section.Features(); err == nil && section != nil {
-		plan.tls, err = certs.TLS(section.Listener, []string{"h2", "http/1.1"}, log)
+		plan.certs, err = certs.Open(section.Listener, tls.VerifyClientCertIfGiven, []string{"h2", "http/1.1"}, log)
 	}
 	return plan, err
 }
@@ -52,16 +53,10 @@ func (p admissionPlan) rules() string {
 	return p.section.Rules.Name()
 }
 
-// listen returns what serves the webhook until its context ends.
-func (p admissionPlan) listen(l *ledger.Ledger, log zerolog.Logger) (func(context.Context) error, error) {
-	if p.section == nil {
-		return func(context.Context) error { return nil }, nil
-	}
-	listener, err := net.Listen("tcp", p.section.Address)
-	if err != nil {
-		return nil, fmt.Errorf("cannot listen on admission.address: %w", err)
-	}
+func (p admissionPlan) serve(ctx context.Context, listener net.Listener, l *ledger.Ledger, m *metrics.Metrics, log zerolog.Logger) error {
 	log.Info().Stringer("address", listener.Addr()).Str("rules", p.rules()).Msg("the webhook listens")
-	hook := &webhook.Webhook{Rules: p.section.Rules, Features: p.features, Verified: p.section.ClientCAFile.Path != "", Recorder: webhook.NewRecorder(l, log)}
-	return func(ctx context.Context) error { return hook.Serve(ctx, listener, p.tls, log) }, nil
+	hook := &webhook.Webhook{
+		Rules: p.section.Rules, Features: p.features, Verified: p.section.ClientCAFile.Path != "", Recorder: tally.NewRecorder(tally.Admission, l, log), Count: m.CountVerdict,
+	}
+	return hook.Serve(ctx, listener, p.certs.Config(), log)
 }

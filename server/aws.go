@@ -10,7 +10,6 @@ import (
 
 	"github.com/purser/purser/adapters/accounts"
 	"github.com/purser/purser/adapters/aws"
-	"github.com/purser/purser/adapters/kube"
 	"github.com/purser/purser/server/internal/config"
 	"github.com/purser/purser/server/internal/pools"
 )
@@ -25,16 +24,11 @@ func connectAWS(ctx context.Context, section *config.AWS) (env pools.Env, err er
 	if env.World.AWS, err = aws.Connect(ctx); err != nil {
 		return env, err
 	}
-	var client *kube.Client
-	rest, err := kube.LoadKubeconfig(section.Kubeconfig.Path)
-	if err == nil {
-		client, err = kube.NewClient(rest)
-	}
-	switch {
+	switch client, err := connectKube(section.Kubeconfig); {
 	case err == nil:
 		env.World.Secrets = func(namespace string) accounts.Secrets { return client.Namespace(namespace) }
 	case section.Kubeconfig.Path != "":
-		return env, section.Kubeconfig.Wrap(err)
+		return env, err
 	default: // pools and STS claims need none
 		env.NoSecrets = errNoSecrets.Error()
 		env.World.Secrets = func(string) accounts.Secrets { return noSecrets{} }

@@ -2,33 +2,91 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"time"
 
+	"github.com/rs/zerolog"
+	"golang.org/x/net/netutil"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
+	authenticationv1 "k8s.io/api/authentication/v1"
 
+	"github.com/purser/purser/adapters/kube"
 	"github.com/purser/purser/server/internal/api"
+	"github.com/purser/purser/server/internal/certs"
+	"github.com/purser/purser/server/internal/config"
+	"github.com/purser/purser/server/internal/gate"
 	"github.com/purser/purser/server/internal/peer"
+	"github.com/purser/purser/server/internal/web"
 )
 
 const (
 	// stopGrace is how long a shutdown waits for clients that have stopped reading.
 	stopGrace        = 2 * time.Second
 	handshakeTimeout = 2 * time.Second
+
+	remoteHandshakeTimeout = 10 * time.Second
+	// maxConnections keeps the network from using up the files that the engine needs.
+	maxConnections = 4096
+	idleConnection = 5 * time.Minute
+	// pingEvery frees the streams of a caller that has vanished, and keeps load balancers from dropping quiet ones.
+	pingEvery    = 30 * time.Second
+	minPingEvery = 5 * time.Second
 )
 
+// planRemote returns nil where there is no section.
+func planRemote(section *config.GRPC, log zerolog.Logger) (remote *gate.Remote, err error) {
+	if section == nil {
+		return nil, nil
+	}
+	remote = &gate.Remote{Log: web.Sampled(log)}
+	if remote.Certs, err = certs.Open(section.Listener, tls.RequestClientCert, []string{"h2"}, log); err != nil || section.TokenReview == nil {
+		return remote, err
+	}
+	client, err := connectKube(section.TokenReview.Kubeconfig)
+	remote.Review = func(ctx context.Context, token string) (*authenticationv1.UserInfo, error) {
+		return client.ReviewToken(ctx, token, section.TokenReview.Audiences)
+	}
+	return remote, err
+}
+
+func connectKube(kubeconfig config.File) (client *kube.Client, err error) {
+	rest, err := kube.LoadKubeconfig(kubeconfig.Path)
+	if err == nil {
+		client, err = kube.NewClient(rest)
+	}
+	if err != nil {
+		return nil, kubeconfig.Wrap(err)
+	}
+	return client, nil
+}
+
+func serveSocket(ctx context.Context, listener net.Listener, services *api.API, g gate.Gate) error {
+	return serveAPI(ctx, listener, services, append(g.Options(ctx), grpc.Creds(peer.Credentials()), grpc.ConnectionTimeout(handshakeTimeout)))
+}
+
+func (s *service) serveRemote(ctx context.Context, listener net.Listener, services *api.API, g gate.Gate) error {
+	section := s.config.GRPC
+	g.Authenticate, g.Limits = s.remote.Authenticate, &gate.Limits{RequestsPerSecond: section.RequestsPerSecond, Open: section.OpenStreams}
+	s.Log.Info().Stringer("address", listener.Addr()).Int("grants", len(s.config.Access)).Msg("the API listens on TCP")
+	return serveAPI(ctx, netutil.LimitListener(listener, maxConnections), services, append(g.Options(ctx),
+		grpc.Creds(s.remote.Credentials()),
+		grpc.ConnectionTimeout(remoteHandshakeTimeout),
+		// Past this a client would wait, so it is above the limits that refuse.
+		grpc.MaxConcurrentStreams(uint32(4*section.OpenStreams+1000)), //nolint:gosec // the config bounds it
+		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleConnection, Time: pingEvery}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minPingEvery, PermitWithoutStream: true}),
+	))
+}
+
 // serveAPI returns once ctx has ended and no handler is left running.
-func serveAPI(ctx context.Context, listener net.Listener, services *api.API) error {
-	server := grpc.NewServer(
-		grpc.Creds(peer.Credentials()),
-		grpc.ConnectionTimeout(handshakeTimeout),
-		grpc.StreamInterceptor(api.EndStreamsWith(ctx)),
-		grpc.WaitForHandlers(true),
-	)
+func serveAPI(ctx context.Context, listener net.Listener, services *api.API, options []grpc.ServerOption) error {
+	server := grpc.NewServer(append(options, grpc.WaitForHandlers(true))...)
 	services.Register(server)
 	status := health.NewServer()
 	for name := range server.GetServiceInfo() {

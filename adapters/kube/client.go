@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	appsv1client "k8s.io/client-go/kubernetes/typed/apps/v1"
+	authenticationv1client "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -29,11 +30,12 @@ const (
 // Client is the connection to one cluster that holds Secrets and ConfigMaps.
 // All namespaces behind one kubeconfig share it.
 type Client struct {
-	config   *rest.Config
-	core     corev1client.CoreV1Interface
-	apps     appsv1client.AppsV1Interface
-	metadata metadata.Interface
-	dynamic  dynamic.Interface
+	config         *rest.Config
+	core           corev1client.CoreV1Interface
+	apps           appsv1client.AppsV1Interface
+	metadata       metadata.Interface
+	dynamic        dynamic.Interface
+	authentication authenticationv1client.AuthenticationV1Interface
 }
 
 // NewClient makes no call, so it succeeds for a cluster that is down.
@@ -43,11 +45,12 @@ func NewClient(config *rest.Config) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{config: config}
-	var errs [4]error
+	var errs [5]error
 	c.core, errs[0] = corev1client.NewForConfigAndClient(config, httpClient)
 	c.apps, errs[1] = appsv1client.NewForConfigAndClient(config, httpClient)
 	c.metadata, errs[2] = metadata.NewForConfigAndClient(config, httpClient)
 	c.dynamic, errs[3] = dynamic.NewForConfigAndClient(config, httpClient)
+	c.authentication, errs[4] = authenticationv1client.NewForConfigAndClient(config, httpClient)
 	return c, cmp.Or(errs[:]...)
 }
 

@@ -68,7 +68,7 @@ func applyClaim(c *pb.Claim, r *pb.Record) (*pb.Claim, error) {
 }
 
 func summarizeClaim(c *pb.Claim) *pb.Claim {
-	return &pb.Claim{Id: c.GetId(), State: c.GetState(), Pool: c.GetPool(), LegalEntity: c.GetLegalEntity()}
+	return &pb.Claim{Id: c.GetId(), State: c.GetState(), Pool: c.GetPool(), LegalEntity: c.GetLegalEntity(), Requester: c.GetRequester(), Access: &pb.ClaimAccess{Secret: c.GetAccess().GetSecret()}}
 }
 
 func claimEvent(c *pb.Claim, name string, payload *pb.ClaimEvent) *pb.Record {

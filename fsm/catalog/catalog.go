@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/accesslog"
 	"github.com/purser/purser/fsm/account"
 	"github.com/purser/purser/fsm/admission"
 	"github.com/purser/purser/fsm/campaign"
@@ -18,7 +19,7 @@ import (
 
 // All returns every machine, ordered by name.
 func All() fsm.Catalog {
-	all := append(fsm.Catalog{admission.Lifecycle, campaign.Lifecycle, class.Lifecycle, logbook.Lifecycle, revocation.Lifecycle}, account.Lifecycles...)
+	all := append(fsm.Catalog{accesslog.Lifecycle, admission.Lifecycle, campaign.Lifecycle, class.Lifecycle, logbook.Lifecycle, revocation.Lifecycle}, account.Lifecycles...)
 	slices.SortFunc(all, func(a, b *fsm.Lifecycle) int { return cmp.Compare(a.Name(), b.Name()) })
 	return all
 }
@@ -34,6 +35,8 @@ func Describe(r *pb.Record) string {
 	switch {
 	case r.GetEvent() == fsm.EventWait:
 		return r.GetWait().GetMessage()
+	case r.GetMachine() == accesslog.Machine.Name():
+		return accesslog.Describe(r)
 	case r.GetMachine() == admission.Machine.Name():
 		return admission.Describe(r)
 	case r.GetMachine() == campaign.Machine.Name():

@@ -66,6 +66,12 @@ const (
 	reasonKeyReturned = "RevokedKeyReturned"
 )
 
+// The results of Drift.
+const (
+	DriftPresent = "present"
+	DriftRemoved = "removed"
+)
+
 // Drift says whether a revoked key is back in the class's objects, or has been since the last proof. Otherwise it returns "".
 func Drift(c *pb.Class) string {
 	has := func(reason string) bool {
@@ -73,9 +79,9 @@ func Drift(c *pb.Class) string {
 	}
 	switch {
 	case has(reasonKeyPresent):
-		return "present"
+		return DriftPresent
 	case has(reasonKeyReturned):
-		return "removed"
+		return DriftRemoved
 	}
 	return ""
 }

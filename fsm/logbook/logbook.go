@@ -17,6 +17,7 @@ const Stream = "log/main"
 const open fsm.State = "Open"
 
 const (
+	eventBackup         = "backup"
 	eventRestore        = "restore"
 	eventReplaceKey     = "replace-key"
 	eventMissCheckpoint = "miss-checkpoint"
@@ -26,6 +27,7 @@ var always = []fsm.State{fsm.None, open}
 
 // Machine is the transition table.
 var Machine = fsm.Define("log", open,
+	fsm.Join(always, eventBackup, open),
 	fsm.Join(always, eventRestore, open),
 	fsm.Join(always, eventReplaceKey, open),
 	fsm.Join(always, eventMissCheckpoint, open),
@@ -61,6 +63,9 @@ func event(name string, payload *pb.LogbookEvent) *pb.Record {
 	return &pb.Record{Stream: Stream, Event: name, Payload: &pb.Record_Logbook{Logbook: payload}}
 }
 
+// Backup records that someone takes a backup, which will have this record.
+func Backup() *pb.Record { return event(eventBackup, &pb.LogbookEvent{}) }
+
 // Restore records that the log goes on from a backup. lost may be nil.
 func Restore(backup, lost *pb.TreeHead) *pb.Record {
 	return event(eventRestore, &pb.LogbookEvent{Backup: backup, Lost: lost})
@@ -77,6 +82,8 @@ func MissCheckpoint() *pb.Record { return event(eventMissCheckpoint, &pb.Logbook
 // Describe says in one line what a record of this machine means.
 func Describe(r *pb.Record) string {
 	switch e := r.GetLogbook(); r.GetEvent() {
+	case eventBackup:
+		return "a backup was taken"
 	case eventRestore:
 		text := fmt.Sprintf("the log was restored from a backup of size %d", e.GetBackup().GetSize())
 		if e.GetLost().GetSize() > e.GetBackup().GetSize() {

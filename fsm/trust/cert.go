@@ -98,10 +98,14 @@ func (c *Cert) ForClients() bool {
 	return slices.Contains(c.ExtKeyUsage, x509.ExtKeyUsageClientAuth) || slices.Contains(c.ExtKeyUsage, x509.ExtKeyUsageAny)
 }
 
-// RenewAt returns when a third of the certificate's life is left. lifetime caps
-// that life, so that backdating does not make a short one due at once.
+// Life returns how long the certificate is valid. lifetime caps that, so that backdating does not make a short one old at once.
+func (c *Cert) Life(lifetime time.Duration) time.Duration {
+	return min(lifetime, c.NotAfter.Sub(c.NotBefore))
+}
+
+// RenewAt returns when a third of its Life is left.
 func (c *Cert) RenewAt(lifetime time.Duration) time.Time {
-	return c.NotAfter.Add(-min(lifetime, c.NotAfter.Sub(c.NotBefore)) / 3)
+	return c.NotAfter.Add(-c.Life(lifetime) / 3)
 }
 
 // Certs is a list of certificates.

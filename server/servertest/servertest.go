@@ -25,6 +25,7 @@ import (
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/access"
 	"github.com/purser/purser/server/internal/api"
 	"github.com/purser/purser/server/internal/config"
 	"github.com/purser/purser/server/internal/fleet"
@@ -196,7 +197,7 @@ func (h *Harness) api() *api.API {
 		Ledger: h.node.Ledger,
 		Fleet:  h.node.Fleet,
 		Pools:  h.node.Pools,
-		Actor:  func(context.Context) (*pb.Actor, error) { return tester, nil },
+		Rights: func(context.Context) *access.Rights { return access.Owner(tester) },
 		Now:    h.Now,
 		NewID:  func() string { h.ids++; return fmt.Sprintf("id-%d", h.ids) },
 	}

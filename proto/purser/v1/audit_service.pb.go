@@ -245,6 +245,42 @@ func (*ExportLogRequest) Descriptor() ([]byte, []int) {
 	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{4}
 }
 
+type CreateBackupRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateBackupRequest) Reset() {
+	*x = CreateBackupRequest{}
+	mi := &file_purser_v1_audit_service_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateBackupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateBackupRequest) ProtoMessage() {}
+
+func (x *CreateBackupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_audit_service_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateBackupRequest.ProtoReflect.Descriptor instead.
+func (*CreateBackupRequest) Descriptor() ([]byte, []int) {
+	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{5}
+}
+
 type ExportReceiptRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The revocation's id.
@@ -255,7 +291,7 @@ type ExportReceiptRequest struct {
 
 func (x *ExportReceiptRequest) Reset() {
 	*x = ExportReceiptRequest{}
-	mi := &file_purser_v1_audit_service_proto_msgTypes[5]
+	mi := &file_purser_v1_audit_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -267,7 +303,7 @@ func (x *ExportReceiptRequest) String() string {
 func (*ExportReceiptRequest) ProtoMessage() {}
 
 func (x *ExportReceiptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_audit_service_proto_msgTypes[5]
+	mi := &file_purser_v1_audit_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -280,7 +316,7 @@ func (x *ExportReceiptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportReceiptRequest.ProtoReflect.Descriptor instead.
 func (*ExportReceiptRequest) Descriptor() ([]byte, []int) {
-	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{5}
+	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ExportReceiptRequest) GetRevocation() string {
@@ -300,7 +336,7 @@ type FileChunk struct {
 
 func (x *FileChunk) Reset() {
 	*x = FileChunk{}
-	mi := &file_purser_v1_audit_service_proto_msgTypes[6]
+	mi := &file_purser_v1_audit_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -312,7 +348,7 @@ func (x *FileChunk) String() string {
 func (*FileChunk) ProtoMessage() {}
 
 func (x *FileChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_audit_service_proto_msgTypes[6]
+	mi := &file_purser_v1_audit_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -325,7 +361,7 @@ func (x *FileChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileChunk.ProtoReflect.Descriptor instead.
 func (*FileChunk) Descriptor() ([]byte, []int) {
-	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{6}
+	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *FileChunk) GetData() []byte {
@@ -350,17 +386,19 @@ const file_purser_v1_audit_service_proto_rawDesc = "" +
 	"\x06log_id\x18\x02 \x01(\tR\x05logId\x12\x12\n" +
 	"\x04size\x18\x03 \x01(\x04R\x04size\x12\x12\n" +
 	"\x04root\x18\x04 \x01(\fR\x04root\"\x12\n" +
-	"\x10ExportLogRequest\"6\n" +
+	"\x10ExportLogRequest\"\x15\n" +
+	"\x13CreateBackupRequest\"6\n" +
 	"\x14ExportReceiptRequest\x12\x1e\n" +
 	"\n" +
 	"revocation\x18\x01 \x01(\tR\n" +
 	"revocation\"\x1f\n" +
 	"\tFileChunk\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data2\x97\x02\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data2\xdf\x02\n" +
 	"\fAuditService\x122\n" +
 	"\x06GetKey\x12\x18.purser.v1.GetKeyRequest\x1a\x0e.purser.v1.Key\x12G\n" +
 	"\rGetCheckpoint\x12\x1f.purser.v1.GetCheckpointRequest\x1a\x15.purser.v1.Checkpoint\x12@\n" +
-	"\tExportLog\x12\x1b.purser.v1.ExportLogRequest\x1a\x14.purser.v1.FileChunk0\x01\x12H\n" +
+	"\tExportLog\x12\x1b.purser.v1.ExportLogRequest\x1a\x14.purser.v1.FileChunk0\x01\x12F\n" +
+	"\fCreateBackup\x12\x1e.purser.v1.CreateBackupRequest\x1a\x14.purser.v1.FileChunk0\x01\x12H\n" +
 	"\rExportReceipt\x12\x1f.purser.v1.ExportReceiptRequest\x1a\x14.purser.v1.FileChunk0\x01B:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
@@ -375,27 +413,30 @@ func file_purser_v1_audit_service_proto_rawDescGZIP() []byte {
 	return file_purser_v1_audit_service_proto_rawDescData
 }
 
-var file_purser_v1_audit_service_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_purser_v1_audit_service_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_purser_v1_audit_service_proto_goTypes = []any{
 	(*GetKeyRequest)(nil),        // 0: purser.v1.GetKeyRequest
 	(*Key)(nil),                  // 1: purser.v1.Key
 	(*GetCheckpointRequest)(nil), // 2: purser.v1.GetCheckpointRequest
 	(*Checkpoint)(nil),           // 3: purser.v1.Checkpoint
 	(*ExportLogRequest)(nil),     // 4: purser.v1.ExportLogRequest
-	(*ExportReceiptRequest)(nil), // 5: purser.v1.ExportReceiptRequest
-	(*FileChunk)(nil),            // 6: purser.v1.FileChunk
+	(*CreateBackupRequest)(nil),  // 5: purser.v1.CreateBackupRequest
+	(*ExportReceiptRequest)(nil), // 6: purser.v1.ExportReceiptRequest
+	(*FileChunk)(nil),            // 7: purser.v1.FileChunk
 }
 var file_purser_v1_audit_service_proto_depIdxs = []int32{
 	0, // 0: purser.v1.AuditService.GetKey:input_type -> purser.v1.GetKeyRequest
 	2, // 1: purser.v1.AuditService.GetCheckpoint:input_type -> purser.v1.GetCheckpointRequest
 	4, // 2: purser.v1.AuditService.ExportLog:input_type -> purser.v1.ExportLogRequest
-	5, // 3: purser.v1.AuditService.ExportReceipt:input_type -> purser.v1.ExportReceiptRequest
-	1, // 4: purser.v1.AuditService.GetKey:output_type -> purser.v1.Key
-	3, // 5: purser.v1.AuditService.GetCheckpoint:output_type -> purser.v1.Checkpoint
-	6, // 6: purser.v1.AuditService.ExportLog:output_type -> purser.v1.FileChunk
-	6, // 7: purser.v1.AuditService.ExportReceipt:output_type -> purser.v1.FileChunk
-	4, // [4:8] is the sub-list for method output_type
-	0, // [0:4] is the sub-list for method input_type
+	5, // 3: purser.v1.AuditService.CreateBackup:input_type -> purser.v1.CreateBackupRequest
+	6, // 4: purser.v1.AuditService.ExportReceipt:input_type -> purser.v1.ExportReceiptRequest
+	1, // 5: purser.v1.AuditService.GetKey:output_type -> purser.v1.Key
+	3, // 6: purser.v1.AuditService.GetCheckpoint:output_type -> purser.v1.Checkpoint
+	7, // 7: purser.v1.AuditService.ExportLog:output_type -> purser.v1.FileChunk
+	7, // 8: purser.v1.AuditService.CreateBackup:output_type -> purser.v1.FileChunk
+	7, // 9: purser.v1.AuditService.ExportReceipt:output_type -> purser.v1.FileChunk
+	5, // [5:10] is the sub-list for method output_type
+	0, // [0:5] is the sub-list for method input_type
 	0, // [0:0] is the sub-list for extension type_name
 	0, // [0:0] is the sub-list for extension extendee
 	0, // [0:0] is the sub-list for field type_name
@@ -412,7 +453,7 @@ func file_purser_v1_audit_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_audit_service_proto_rawDesc), len(file_purser_v1_audit_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,6 +22,7 @@ const (
 	AuditService_GetKey_FullMethodName        = "/purser.v1.AuditService/GetKey"
 	AuditService_GetCheckpoint_FullMethodName = "/purser.v1.AuditService/GetCheckpoint"
 	AuditService_ExportLog_FullMethodName     = "/purser.v1.AuditService/ExportLog"
+	AuditService_CreateBackup_FullMethodName  = "/purser.v1.AuditService/CreateBackup"
 	AuditService_ExportReceipt_FullMethodName = "/purser.v1.AuditService/ExportReceipt"
 )
 
@@ -34,8 +35,10 @@ type AuditServiceClient interface {
 	GetKey(ctx context.Context, in *GetKeyRequest, opts ...grpc.CallOption) (*Key, error)
 	// GetCheckpoint signs the log's head.
 	GetCheckpoint(ctx context.Context, in *GetCheckpointRequest, opts ...grpc.CallOption) (*Checkpoint, error)
-	// ExportLog sends the whole log as a file of ExportLine. It is also a backup.
+	// ExportLog sends the whole log as a file of ExportLine.
 	ExportLog(ctx context.Context, in *ExportLogRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FileChunk], error)
+	// CreateBackup records that a backup is taken, and then sends what ExportLog does.
+	CreateBackup(ctx context.Context, in *CreateBackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FileChunk], error)
 	// ExportReceipt sends a file that holds one Receipt.
 	ExportReceipt(ctx context.Context, in *ExportReceiptRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FileChunk], error)
 }
@@ -87,9 +90,28 @@ func (c *auditServiceClient) ExportLog(ctx context.Context, in *ExportLogRequest
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type AuditService_ExportLogClient = grpc.ServerStreamingClient[FileChunk]
 
+func (c *auditServiceClient) CreateBackup(ctx context.Context, in *CreateBackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FileChunk], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AuditService_ServiceDesc.Streams[1], AuditService_CreateBackup_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[CreateBackupRequest, FileChunk]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AuditService_CreateBackupClient = grpc.ServerStreamingClient[FileChunk]
+
 func (c *auditServiceClient) ExportReceipt(ctx context.Context, in *ExportReceiptRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FileChunk], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AuditService_ServiceDesc.Streams[1], AuditService_ExportReceipt_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AuditService_ServiceDesc.Streams[2], AuditService_ExportReceipt_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -115,8 +137,10 @@ type AuditServiceServer interface {
 	GetKey(context.Context, *GetKeyRequest) (*Key, error)
 	// GetCheckpoint signs the log's head.
 	GetCheckpoint(context.Context, *GetCheckpointRequest) (*Checkpoint, error)
-	// ExportLog sends the whole log as a file of ExportLine. It is also a backup.
+	// ExportLog sends the whole log as a file of ExportLine.
 	ExportLog(*ExportLogRequest, grpc.ServerStreamingServer[FileChunk]) error
+	// CreateBackup records that a backup is taken, and then sends what ExportLog does.
+	CreateBackup(*CreateBackupRequest, grpc.ServerStreamingServer[FileChunk]) error
 	// ExportReceipt sends a file that holds one Receipt.
 	ExportReceipt(*ExportReceiptRequest, grpc.ServerStreamingServer[FileChunk]) error
 	mustEmbedUnimplementedAuditServiceServer()
@@ -137,6 +161,9 @@ func (UnimplementedAuditServiceServer) GetCheckpoint(context.Context, *GetCheckp
 }
 func (UnimplementedAuditServiceServer) ExportLog(*ExportLogRequest, grpc.ServerStreamingServer[FileChunk]) error {
 	return status.Error(codes.Unimplemented, "method ExportLog not implemented")
+}
+func (UnimplementedAuditServiceServer) CreateBackup(*CreateBackupRequest, grpc.ServerStreamingServer[FileChunk]) error {
+	return status.Error(codes.Unimplemented, "method CreateBackup not implemented")
 }
 func (UnimplementedAuditServiceServer) ExportReceipt(*ExportReceiptRequest, grpc.ServerStreamingServer[FileChunk]) error {
 	return status.Error(codes.Unimplemented, "method ExportReceipt not implemented")
@@ -209,6 +236,17 @@ func _AuditService_ExportLog_Handler(srv interface{}, stream grpc.ServerStream) 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type AuditService_ExportLogServer = grpc.ServerStreamingServer[FileChunk]
 
+func _AuditService_CreateBackup_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(CreateBackupRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AuditServiceServer).CreateBackup(m, &grpc.GenericServerStream[CreateBackupRequest, FileChunk]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AuditService_CreateBackupServer = grpc.ServerStreamingServer[FileChunk]
+
 func _AuditService_ExportReceipt_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(ExportReceiptRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -240,6 +278,11 @@ var AuditService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "ExportLog",
 			Handler:       _AuditService_ExportLog_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "CreateBackup",
+			Handler:       _AuditService_CreateBackup_Handler,
 			ServerStreams: true,
 		},
 		{

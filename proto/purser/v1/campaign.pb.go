@@ -169,7 +169,10 @@ type CampaignRequest struct {
 	// With more failed and stalled clusters than this, it pauses. By default a tenth of the clusters, and at least 3.
 	MaxFailures *uint32 `protobuf:"varint,7,opt,name=max_failures,json=maxFailures,proto3,oneof" json:"max_failures,omitempty"`
 	// A revocation that waits for longer is stalled. 5 minutes by default.
-	StallAfter    *durationpb.Duration `protobuf:"bytes,8,opt,name=stall_after,json=stallAfter,proto3" json:"stall_after,omitempty"`
+	StallAfter *durationpb.Duration `protobuf:"bytes,8,opt,name=stall_after,json=stallAfter,proto3" json:"stall_after,omitempty"`
+	// Set by the server: the cluster selectors of the requester's grants, unless one covers all.
+	// The campaign leaves out each cluster that matches none of them.
+	LimitedTo     []string `protobuf:"bytes,9,rep,name=limited_to,json=limitedTo,proto3" json:"limited_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -256,6 +259,13 @@ func (x *CampaignRequest) GetMaxFailures() uint32 {
 func (x *CampaignRequest) GetStallAfter() *durationpb.Duration {
 	if x != nil {
 		return x.StallAfter
+	}
+	return nil
+}
+
+func (x *CampaignRequest) GetLimitedTo() []string {
+	if x != nil {
+		return x.LimitedTo
 	}
 	return nil
 }
@@ -424,7 +434,7 @@ const file_purser_v1_campaign_proto_rawDesc = "" +
 	"\vupdate_time\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"updateTime\x125\n" +
-	"\bend_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"\xb5\x02\n" +
+	"\bend_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"\xd4\x02\n" +
 	"\x0fCampaignRequest\x12\x1a\n" +
 	"\bselector\x18\x01 \x01(\tR\bselector\x12!\n" +
 	"\fsigner_class\x18\x02 \x01(\tR\vsignerClass\x12\x16\n" +
@@ -434,7 +444,9 @@ const file_purser_v1_campaign_proto_rawDesc = "" +
 	"\vconcurrency\x18\x06 \x01(\rR\vconcurrency\x12&\n" +
 	"\fmax_failures\x18\a \x01(\rH\x00R\vmaxFailures\x88\x01\x01\x12:\n" +
 	"\vstall_after\x18\b \x01(\v2\x19.google.protobuf.DurationR\n" +
-	"stallAfterB\x0f\n" +
+	"stallAfter\x12\x1d\n" +
+	"\n" +
+	"limited_to\x18\t \x03(\tR\tlimitedToB\x0f\n" +
 	"\r_max_failures\"\x97\x01\n" +
 	"\x0fCampaignCluster\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x14\n" +

@@ -34,6 +34,10 @@ const (
 	Actor_KIND_KUBERNETES_OBJECT Actor_Kind = 3
 	// A user of a cluster, as its API server names the user to the webhook.
 	Actor_KIND_KUBERNETES_USER Actor_Kind = 4
+	// A caller over TCP, by the common name of its client certificate.
+	Actor_KIND_CERTIFICATE Actor_Kind = 5
+	// A caller over TCP, by the user that a TokenReview gave for its token.
+	Actor_KIND_TOKEN Actor_Kind = 6
 )
 
 // Enum value maps for Actor_Kind.
@@ -44,6 +48,8 @@ var (
 		2: "KIND_OS_USER",
 		3: "KIND_KUBERNETES_OBJECT",
 		4: "KIND_KUBERNETES_USER",
+		5: "KIND_CERTIFICATE",
+		6: "KIND_TOKEN",
 	}
 	Actor_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED":       0,
@@ -51,6 +57,8 @@ var (
 		"KIND_OS_USER":           2,
 		"KIND_KUBERNETES_OBJECT": 3,
 		"KIND_KUBERNETES_USER":   4,
+		"KIND_CERTIFICATE":       5,
+		"KIND_TOKEN":             6,
 	}
 )
 
@@ -298,19 +306,22 @@ var File_purser_v1_common_proto protoreflect.FileDescriptor
 
 const file_purser_v1_common_proto_rawDesc = "" +
 	"\n" +
-	"\x16purser/v1/common.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdd\x01\n" +
+	"\x16purser/v1/common.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x84\x02\n" +
 	"\x05Actor\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.purser.v1.Actor.KindR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
 	"unverified\x18\x03 \x01(\bR\n" +
-	"unverified\"u\n" +
+	"unverified\"\x9b\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vKIND_SYSTEM\x10\x01\x12\x10\n" +
 	"\fKIND_OS_USER\x10\x02\x12\x1a\n" +
 	"\x16KIND_KUBERNETES_OBJECT\x10\x03\x12\x18\n" +
-	"\x14KIND_KUBERNETES_USER\x10\x04\"j\n" +
+	"\x14KIND_KUBERNETES_USER\x10\x04\x12\x14\n" +
+	"\x10KIND_CERTIFICATE\x10\x05\x12\x0e\n" +
+	"\n" +
+	"KIND_TOKEN\x10\x06\"j\n" +
 	"\x04Wait\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x120\n" +

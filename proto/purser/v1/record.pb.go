@@ -56,6 +56,7 @@ type Record struct {
 	//	*Record_Organization
 	//	*Record_Admission
 	//	*Record_Campaign
+	//	*Record_Access
 	Payload       isRecord_Payload `protobuf_oneof:"payload"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -272,6 +273,15 @@ func (x *Record) GetCampaign() *CampaignEvent {
 	return nil
 }
 
+func (x *Record) GetAccess() *AccessEvent {
+	if x != nil {
+		if x, ok := x.Payload.(*Record_Access); ok {
+			return x.Access
+		}
+	}
+	return nil
+}
+
 type isRecord_Payload interface {
 	isRecord_Payload()
 }
@@ -317,6 +327,10 @@ type Record_Campaign struct {
 	Campaign *CampaignEvent `protobuf:"bytes,22,opt,name=campaign,proto3,oneof"`
 }
 
+type Record_Access struct {
+	Access *AccessEvent `protobuf:"bytes,23,opt,name=access,proto3,oneof"`
+}
+
 func (*Record_Wait) isRecord_Payload() {}
 
 func (*Record_Class) isRecord_Payload() {}
@@ -337,11 +351,13 @@ func (*Record_Admission) isRecord_Payload() {}
 
 func (*Record_Campaign) isRecord_Payload() {}
 
+func (*Record_Access) isRecord_Payload() {}
+
 var File_purser_v1_record_proto protoreflect.FileDescriptor
 
 const file_purser_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x16purser/v1/record.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17purser/v1/account.proto\x1a\x19purser/v1/admission.proto\x1a\x18purser/v1/campaign.proto\x1a\x15purser/v1/claim.proto\x1a\x15purser/v1/class.proto\x1a\x16purser/v1/common.proto\x1a\x17purser/v1/logbook.proto\x1a\x14purser/v1/pool.proto\x1a\x1apurser/v1/revocation.proto\"\x80\a\n" +
+	"\x16purser/v1/record.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/access.proto\x1a\x17purser/v1/account.proto\x1a\x19purser/v1/admission.proto\x1a\x18purser/v1/campaign.proto\x1a\x15purser/v1/claim.proto\x1a\x15purser/v1/class.proto\x1a\x16purser/v1/common.proto\x1a\x17purser/v1/logbook.proto\x1a\x14purser/v1/pool.proto\x1a\x1apurser/v1/revocation.proto\"\xb2\a\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\tR\x05logId\x12\x10\n" +
@@ -368,7 +384,8 @@ const file_purser_v1_record_proto_rawDesc = "" +
 	"\x04pool\x18\x13 \x01(\v2\x14.purser.v1.PoolEventH\x00R\x04pool\x12B\n" +
 	"\forganization\x18\x14 \x01(\v2\x1c.purser.v1.OrganizationEventH\x00R\forganization\x129\n" +
 	"\tadmission\x18\x15 \x01(\v2\x19.purser.v1.AdmissionEventH\x00R\tadmission\x126\n" +
-	"\bcampaign\x18\x16 \x01(\v2\x18.purser.v1.CampaignEventH\x00R\bcampaignB\t\n" +
+	"\bcampaign\x18\x16 \x01(\v2\x18.purser.v1.CampaignEventH\x00R\bcampaign\x120\n" +
+	"\x06access\x18\x17 \x01(\v2\x16.purser.v1.AccessEventH\x00R\x06accessB\t\n" +
 	"\apayloadB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
@@ -398,6 +415,7 @@ var file_purser_v1_record_proto_goTypes = []any{
 	(*OrganizationEvent)(nil),     // 10: purser.v1.OrganizationEvent
 	(*AdmissionEvent)(nil),        // 11: purser.v1.AdmissionEvent
 	(*CampaignEvent)(nil),         // 12: purser.v1.CampaignEvent
+	(*AccessEvent)(nil),           // 13: purser.v1.AccessEvent
 }
 var file_purser_v1_record_proto_depIdxs = []int32{
 	1,  // 0: purser.v1.Record.time:type_name -> google.protobuf.Timestamp
@@ -412,11 +430,12 @@ var file_purser_v1_record_proto_depIdxs = []int32{
 	10, // 9: purser.v1.Record.organization:type_name -> purser.v1.OrganizationEvent
 	11, // 10: purser.v1.Record.admission:type_name -> purser.v1.AdmissionEvent
 	12, // 11: purser.v1.Record.campaign:type_name -> purser.v1.CampaignEvent
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	13, // 12: purser.v1.Record.access:type_name -> purser.v1.AccessEvent
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_record_proto_init() }
@@ -424,6 +443,7 @@ func file_purser_v1_record_proto_init() {
 	if File_purser_v1_record_proto != nil {
 		return
 	}
+	file_purser_v1_access_proto_init()
 	file_purser_v1_account_proto_init()
 	file_purser_v1_admission_proto_init()
 	file_purser_v1_campaign_proto_init()
@@ -444,6 +464,7 @@ func file_purser_v1_record_proto_init() {
 		(*Record_Organization)(nil),
 		(*Record_Admission)(nil),
 		(*Record_Campaign)(nil),
+		(*Record_Access)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

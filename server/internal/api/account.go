@@ -7,6 +7,7 @@ import (
 
 	"github.com/purser/purser/fsm/account"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/apierr"
 	"github.com/purser/purser/server/internal/ledger"
 	"github.com/purser/purser/server/internal/pools"
 )
@@ -28,7 +29,7 @@ func (s accountService) find(ctx context.Context, view *ledger.View, id string) 
 		a, err = pools.Related[*pb.Account](ctx, view, account.Machine, s.Pools.Holder(id))
 	}
 	if err == nil && a == nil {
-		err = unknownAccount.errorf("there is no account %q: see purser account list", id)
+		err = apierr.UnknownAccount.Errorf("there is no account %q: see purser account list", id)
 	}
 	return a, err
 }
@@ -46,7 +47,7 @@ func (s accountService) ListAccounts(ctx context.Context, req *pb.ListAccountsRe
 	if err := checkState(account.Machine, filter.GetState()); err != nil {
 		return nil, err
 	}
-	accounts, next, err := listOldestFirst(ctx, s.Ledger, account.Machine, req, func(a *pb.Account) bool { return account.Matches(a, filter) })
+	accounts, next, err := listOldestFirst(ctx, s.API, account.Machine, req, func(a *pb.Account) bool { return account.Matches(a, filter) })
 	return &pb.ListAccountsResponse{Accounts: accounts, NextPageToken: next}, err
 }
 
@@ -65,7 +66,7 @@ func (s accountService) steer(ctx context.Context, verb, id, reason string, deci
 			return nil, err
 		}
 		if records, err = decide(a, c); err != nil {
-			return nil, wrongState.errorf("cannot %s account %q: %v", verb, a.GetId(), err)
+			return nil, apierr.WrongState.Errorf("cannot %s account %q: %v", verb, a.GetId(), err)
 		}
 		return records, nil
 	})
@@ -91,7 +92,7 @@ func (s accountService) RetryAccount(ctx context.Context, req *pb.RetryAccountRe
 
 func (s accountService) WaiveQuota(ctx context.Context, req *pb.WaiveQuotaRequest) (*pb.Account, error) {
 	if slices.Contains([]string{req.GetQuotaCode(), strings.TrimSpace(req.GetReason())}, "") {
-		return nil, invalidField.errorf("a quota's code and a reason are required for a waiver")
+		return nil, apierr.InvalidField.Errorf("a quota's code and a reason are required for a waiver")
 	}
 	return s.steer(ctx, "waive a quota of", req.GetId(), req.GetReason(), func(a *pb.Account, c *pb.Claim) ([]*pb.Record, error) {
 		return account.Waive(a, c, req.GetQuotaCode(), req.GetReason())

@@ -12,6 +12,7 @@ import (
 	"github.com/purser/purser/fsm/account"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/accountfile"
+	"github.com/purser/purser/server/internal/apierr"
 	"github.com/purser/purser/server/internal/ledger"
 	"github.com/purser/purser/server/internal/pools"
 )
@@ -43,7 +44,7 @@ func (s accountService) ImportAccounts(in grpc.ClientStreamingServer[pb.ImportAc
 		}
 		name = cmp.Or(name, part.GetFileName(), "the file")
 		if data = append(data, part.GetData()...); len(data) > accountfile.MaxSize {
-			return invalidField.errorf("%.200s is larger than %d MiB, the limit for one import: split it, and keep each AccountClaim with its Account", name, accountfile.MaxSize>>20)
+			return apierr.InvalidField.Errorf("%.200s is larger than %d MiB, the limit for one import: split it, and keep each AccountClaim with its Account", name, accountfile.MaxSize>>20)
 		}
 	}
 	response, err := s.ImportFile(in.Context(), cmp.Or(name, "the file"), data)
@@ -58,11 +59,11 @@ func (a *API) ImportFile(ctx context.Context, name string, data []byte) (respons
 	const nothing = "; nothing was imported"
 	file, err := accountfile.Read(name[:min(len(name), 1024)], data)
 	if err != nil {
-		return nil, invalidField.errorf("%v%s", err, nothing)
+		return nil, apierr.InvalidField.Errorf("%v%s", err, nothing)
 	}
 	for _, e := range file.Entries {
 		if encoded, _ := proto.Marshal(e.Account); keyLike.Match(encoded) {
-			return nil, invalidField.errorf("%v%s", e.Errorf("it seems to hold a secret key, and the log would keep that for ever: take it out"), nothing)
+			return nil, apierr.InvalidField.Errorf("%v%s", e.Errorf("it seems to hold a secret key, and the log would keep that for ever: take it out"), nothing)
 		}
 	}
 	err = a.command(ctx, func(view *ledger.View) (records []*pb.Record, err error) {
@@ -74,7 +75,7 @@ func (a *API) ImportFile(ctx context.Context, name string, data []byte) (respons
 		for _, e := range file.Entries {
 			more, err := a.importEntry(ctx, view, e, response)
 			if taken, ok := errors.AsType[clash](err); ok {
-				return nil, idReused.errorf("%v%s", taken, nothing)
+				return nil, apierr.IDReused.Errorf("%v%s", taken, nothing)
 			} else if err != nil {
 				return nil, err
 			}

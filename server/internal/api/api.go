@@ -11,6 +11,8 @@ import (
 
 	"github.com/purser/purser/fsm/admission"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/access"
+	"github.com/purser/purser/server/internal/apierr"
 	"github.com/purser/purser/server/internal/fleet"
 	"github.com/purser/purser/server/internal/ledger"
 	"github.com/purser/purser/server/internal/pools"
@@ -27,9 +29,9 @@ type API struct {
 	// Rules and Features are the webhook's. Rules is empty where there is none.
 	Rules    string
 	Features admission.Features
-	// Actor names the caller of a request.
-	Actor func(context.Context) (*pb.Actor, error)
-	Now   func() time.Time
+	// Rights names the caller of a request, and what it may reach.
+	Rights func(context.Context) *access.Rights
+	Now    func() time.Time
 	// NewID makes an id for a request that has none.
 	NewID func() string
 }
@@ -45,15 +47,16 @@ func (a *API) Register(server grpc.ServiceRegistrar) {
 	pb.RegisterClaimServiceServer(server, a.Claims())
 	pb.RegisterPoolServiceServer(server, a.PoolService())
 	pb.RegisterAdmissionServiceServer(server, admissionService{API: a})
+	pb.RegisterAccessServiceServer(server, accessService{API: a})
 	pb.RegisterAuditServiceServer(server, auditService{API: a})
 }
 
 // command appends the events that decide returns, as the caller. If another
 // append gets in between, it decides again.
 func (a *API) command(ctx context.Context, decide func(*ledger.View) ([]*pb.Record, error)) error {
-	actor, err := a.Actor(ctx)
-	if err != nil {
-		return err
+	actor := a.Rights(ctx).Actor
+	if actor == nil {
+		return apierr.Unauthenticated.Errorf("the caller is not known")
 	}
 	return a.commandAs(ctx, actor, decide)
 }

@@ -8,9 +8,14 @@ import (
 	"slices"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
+	"github.com/purser/purser/fsm/logbook"
 	"github.com/purser/purser/fsm/revocation"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/apierr"
+	"github.com/purser/purser/server/internal/ledger"
 	"github.com/purser/purser/store/evidence"
 )
 
@@ -37,6 +42,16 @@ func (s auditService) ExportLog(_ *pb.ExportLogRequest, out grpc.ServerStreaming
 	return sendFile(out, func(w io.Writer) error { return s.Signer.WriteExport(out.Context(), w, s.Ledger.Journal()) })
 }
 
+func (s auditService) CreateBackup(_ *pb.CreateBackupRequest, out grpc.ServerStreamingServer[pb.FileChunk]) error {
+	err := s.command(out.Context(), func(*ledger.View) ([]*pb.Record, error) { return []*pb.Record{logbook.Backup()}, nil })
+	if status.Code(err) == codes.Unavailable {
+		return apierr.LogUnavailable.Errorf("the backup cannot be recorded: %s; purser audit export gives the same file with no record", status.Convert(err).Message())
+	} else if err != nil {
+		return err
+	}
+	return s.ExportLog(nil, out)
+}
+
 func (s auditService) ExportReceipt(req *pb.ExportReceiptRequest, out grpc.ServerStreamingServer[pb.FileChunk]) error {
 	ctx, journal := out.Context(), s.Ledger.Journal()
 	if _, _, err := s.findRevocation(ctx, s.Ledger.View(), req.GetRevocation()); err != nil {
@@ -59,7 +74,7 @@ func sendFile(out grpc.ServerStreamingServer[pb.FileChunk], write func(io.Writer
 	w := bufio.NewWriterSize(chunkWriter{out}, chunkSize)
 	err := write(w)
 	if errors.Is(err, evidence.ErrReceiptTooLarge) {
-		return receiptTooLarge.errorf("%v", err)
+		return apierr.ReceiptTooLarge.Errorf("%v", err)
 	}
 	if err == nil {
 		err = w.Flush()

@@ -11,6 +11,8 @@ import (
 
 	"github.com/purser/purser/fsm/campaign"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/access"
+	"github.com/purser/purser/server/internal/apierr"
 	"github.com/purser/purser/server/internal/fleet"
 	"github.com/purser/purser/server/internal/ledger"
 )
@@ -27,36 +29,43 @@ type campaignService struct {
 func (a *API) Campaigns() pb.CampaignServiceServer { return campaignService{API: a} }
 
 // selectClusters returns the clusters that a selector matches. One of them at least has the class.
-func (a *API) selectClusters(text, class string) (clusters []*fleet.Cluster, err error) {
+func (a *API) selectClusters(ctx context.Context, text, class string) (clusters []*fleet.Cluster, err error) {
 	selector, err := labels.Parse(text)
-	switch incomplete := a.Fleet.Incomplete(); {
+	switch incomplete := a.incomplete(ctx); {
 	case err != nil || len(text) > maxReasonLength:
-		return nil, invalidField.errorf("the selector is not a label selector of up to %d bytes: %.200v", maxReasonLength, err)
+		return nil, apierr.InvalidField.Errorf("the selector is not a label selector of up to %d bytes: %.200v", maxReasonLength, err)
 	case selector.Empty():
-		return nil, invalidField.errorf("the selector is empty, and that never means all: name a label, such as env=prod")
+		return nil, apierr.InvalidField.Errorf("the selector is empty, and that never means all: name a label, such as env=prod")
 	case class == "":
-		return nil, invalidField.errorf("signer_class is required")
+		return nil, apierr.InvalidField.Errorf("signer_class is required")
 	case incomplete != "":
-		return nil, discoveryPending.errorf("the selector may match clusters that are not known yet: %s", incomplete)
+		return nil, apierr.DiscoveryPending.Errorf("the selector may match clusters that are not known yet: %s", incomplete)
 	}
+	rights := a.Rights(ctx)
 	for _, name := range a.Fleet.Names() {
-		if cluster := a.Fleet.Cluster(name); cluster != nil && selector.Matches(cluster.Labels) {
+		switch cluster := a.Fleet.Cluster(name); {
+		case cluster == nil || !selector.Matches(cluster.Labels) || !rights.Sees.Cluster(cluster.Labels):
+		case !rights.May.Cluster(cluster.Labels):
+			return nil, access.Forbid(rights.Actor, "the selector matches cluster %s, which you may see and not revoke, so narrow it", name)
+		default:
 			clusters = append(clusters, cluster)
 		}
 	}
 	switch {
 	case len(clusters) == 0:
-		return nil, noMatch.errorf("the selector %q matches no cluster: try it with purser class list --selector", text)
+		return nil, rights.May.Conceal(apierr.NoMatch.Errorf("the selector %q matches no cluster: try it with purser class list --selector", text))
 	case len(clusters) > maxCampaignClusters:
-		return nil, invalidField.errorf("the selector matches %d clusters, and a campaign may have %d: narrow it", len(clusters), maxCampaignClusters)
+		return nil, apierr.InvalidField.Errorf("the selector matches %d clusters, and a campaign may have %d: narrow it", len(clusters), maxCampaignClusters)
 	case !slices.ContainsFunc(clusters, func(c *fleet.Cluster) bool { return c.Class(class) != nil }):
-		return nil, unknownClass.errorf("no cluster that the selector matches has the signer class %.128q: cluster %q has %s", class, clusters[0].Name, listNames(clusters[0].ClassNames()))
+		return nil, apierr.UnknownClass.Errorf("no cluster that the selector matches has the signer class %.128q: cluster %q has %s", class, clusters[0].Name, listNames(clusters[0].ClassNames()))
 	}
 	return clusters, nil
 }
 
 func (s campaignService) CreateCampaign(ctx context.Context, req *pb.CreateCampaignRequest) (*pb.Campaign, error) {
-	id, request := req.GetId(), cmp.Or(req.GetRequest(), &pb.CampaignRequest{})
+	id, request := req.GetId(), proto.CloneOf(cmp.Or(req.GetRequest(), &pb.CampaignRequest{}))
+	// As part of the request, it keeps a narrower campaign from passing for the repeat of a wider one.
+	request.LimitedTo = s.Rights(ctx).May.Selectors()
 	if id == "" {
 		id = s.NewID()
 	}
@@ -64,17 +73,19 @@ func (s campaignService) CreateCampaign(ctx context.Context, req *pb.CreateCampa
 		return nil, err
 	}
 	if request.GetStallAfter().AsDuration() < 0 {
-		return nil, invalidField.errorf("stall_after must not be negative")
+		return nil, apierr.InvalidField.Errorf("stall_after must not be negative")
 	}
 	err := s.command(ctx, func(view *ledger.View) ([]*pb.Record, error) {
 		existing, err := ledger.State[*pb.Campaign](ctx, view, campaign.Machine.Stream(id))
 		switch {
+		case existing != nil && s.taken(ctx, existing) != nil:
+			return nil, s.taken(ctx, existing)
 		case err != nil || existing != nil && proto.Equal(existing.GetRequest(), campaign.WithDefaults(request, len(existing.GetClusters()))):
 			return nil, err
 		case existing != nil:
-			return nil, idReused.errorf("campaign %q exists, for another request: choose another id, or repeat that request exactly", id)
+			return nil, apierr.IDReused.Errorf("campaign %q exists, for another request: choose another id, or repeat that request exactly", id)
 		}
-		clusters, err := s.selectClusters(request.GetSelector(), request.GetSignerClass())
+		clusters, err := s.selectClusters(ctx, request.GetSelector(), request.GetSignerClass())
 		var names []string
 		for _, cluster := range clusters {
 			names = append(names, cluster.Name)
@@ -91,10 +102,9 @@ func (s campaignService) find(ctx context.Context, view *ledger.View, id string)
 	if err := checkID(id); err != nil {
 		return nil, err
 	}
-	c, err := ledger.State[*pb.Campaign](ctx, view, campaign.Machine.Stream(id))
-	if err == nil && c == nil {
-		err = unknownCampaign.errorf("there is no campaign %q: see purser campaign list", id)
-	}
+	c, _, err := find[*pb.Campaign](ctx, s.API, view, campaign.Machine.Stream(id), func() error {
+		return apierr.UnknownCampaign.Errorf("there is no campaign %q: see purser campaign list", id)
+	})
 	return c, err
 }
 
@@ -107,7 +117,7 @@ func (s campaignService) ListCampaigns(ctx context.Context, req *pb.ListCampaign
 	if err := checkState(campaign.Machine, req.GetState()); err != nil {
 		return nil, err
 	}
-	campaigns, next, err := listOldestFirst(ctx, s.Ledger, campaign.Machine, req, func(c *pb.Campaign) bool { return passes(req.GetState(), c.GetState()) })
+	campaigns, next, err := listOldestFirst(ctx, s.API, campaign.Machine, req, func(c *pb.Campaign) bool { return passes(req.GetState(), c.GetState()) })
 	return &pb.ListCampaignsResponse{Campaigns: campaigns, NextPageToken: next}, err
 }
 
@@ -123,7 +133,7 @@ func (s campaignService) steer(ctx context.Context, verb, id, reason string, dec
 		log := &fleet.CampaignLog{Ctx: ctx, Ledger: s.Ledger, View: view}
 		records, err := decide(c, log)
 		if err != nil {
-			return nil, alreadyFinished.errorf("cannot %s campaign %q: %v", verb, id, err)
+			return nil, apierr.AlreadyFinished.Errorf("cannot %s campaign %q: %v", verb, id, err)
 		}
 		return records, log.Err
 	})
@@ -145,7 +155,7 @@ func (s campaignService) ResumeCampaign(ctx context.Context, req *pb.ResumeCampa
 
 func (s campaignService) ForceCampaign(ctx context.Context, req *pb.ForceCampaignRequest) (*pb.Campaign, error) {
 	if strings.TrimSpace(req.GetReason()) == "" {
-		return nil, invalidField.errorf("a reason is required to force a campaign")
+		return nil, apierr.InvalidField.Errorf("a reason is required to force a campaign")
 	}
 	return s.steer(ctx, "force", req.GetId(), req.GetReason(), func(c *pb.Campaign, _ campaign.Log) ([]*pb.Record, error) {
 		return campaign.Force(c, req.GetReason())

@@ -15,7 +15,9 @@ import (
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/access"
 	"github.com/purser/purser/server/internal/accountfile"
+	"github.com/purser/purser/server/internal/apierr"
 	"github.com/purser/purser/server/internal/ledger"
 	"github.com/purser/purser/server/internal/pools"
 )
@@ -39,14 +41,14 @@ func (s claimService) CreateClaim(ctx context.Context, req *pb.CreateClaimReques
 	err = s.command(ctx, func(view *ledger.View) ([]*pb.Record, error) {
 		existing, err := ledger.State[*pb.Claim](ctx, view, account.ClaimMachine.Stream(c.GetId()))
 		if err != nil || existing != nil {
-			return nil, cmp.Or(err, sameClaim(existing, c))
+			return nil, cmp.Or(err, s.taken(ctx, existing), sameClaim(existing, c))
 		}
 		if c.GetByoc() { // its version covers what the index says of AWS ids
 			if _, err := view.Get(ctx, account.OrganizationStream); err != nil {
 				return nil, err
 			}
 		}
-		refusal := s.checkClaim(c)
+		refusal := s.checkClaim(ctx, c)
 		if s.Ledger.Peek(account.ClaimMachine.Stream(c.GetId())).Version > 0 {
 			refusal = nil // it met its own repeat, so the append conflicts
 		}
@@ -61,7 +63,7 @@ func (s claimService) CreateClaim(ctx context.Context, req *pb.CreateClaimReques
 func checkSecret(what, reference string) error {
 	namespace, name, _ := strings.Cut(reference, "/")
 	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return invalidField.errorf("%s must be NAMESPACE/NAME, in lower case, such as tenant-a/aws-keys", what)
+		return apierr.InvalidField.Errorf("%s must be NAMESPACE/NAME, in lower case, such as tenant-a/aws-keys", what)
 	}
 	return nil
 }
@@ -78,13 +80,13 @@ func newClaim(req *pb.CreateClaimRequest) (*pb.Claim, error) {
 	}
 	switch {
 	case entity == "" || len(entity) > maxLegalEntity || entity != strings.TrimSpace(entity) || strings.ContainsFunc(entity, unicode.IsControl) || keyLike.MatchString(entity):
-		return nil, invalidField.errorf("the legal entity must be an id of 1 to %d bytes, with no space at either end and no control character", maxLegalEntity)
+		return nil, apierr.InvalidField.Errorf("the legal entity must be an id of 1 to %d bytes, with no space at either end and no control character", maxLegalEntity)
 	case c.GetByoc() == (c.GetPool() != ""):
-		return nil, invalidField.errorf("a claim needs either a pool, or a customer's account (a BYOC account or an STS role), and not both")
+		return nil, apierr.InvalidField.Errorf("a claim needs either a pool, or a customer's account (a BYOC account or an STS role), and not both")
 	case !sts && access.GetStsExternalId() != "":
-		return nil, invalidField.errorf("an external id needs an STS role")
+		return nil, apierr.InvalidField.Errorf("an external id needs an STS role")
 	case (c.GetByoc() && !sts) != (access.GetByocSecret() != ""):
-		return nil, invalidField.errorf("a BYOC account needs either the Secret with the customer's keys, or an STS role; a pool's account needs neither")
+		return nil, apierr.InvalidField.Errorf("a BYOC account needs either the Secret with the customer's keys, or an STS role; a pool's account needs neither")
 	}
 	if !sts || access.GetSecret() != "" {
 		if err := checkSecret("the claim's Secret", access.GetSecret()); err != nil {
@@ -104,11 +106,11 @@ func checkRole(c *pb.Claim) error {
 	id := accountfile.AccountOfRole(c.GetAccess().GetStsRoleArn())
 	switch external := c.GetAccess().GetStsExternalId(); {
 	case id == "":
-		return invalidField.errorf("the STS role must be an ARN, such as arn:aws:iam::123456789012:role/installer")
+		return apierr.InvalidField.Errorf("the STS role must be an ARN, such as arn:aws:iam::123456789012:role/installer")
 	case cmp.Or(c.GetAwsAccountId(), id) != id:
-		return invalidField.errorf("the STS role is in account %s, which is not the BYOC account", id)
+		return apierr.InvalidField.Errorf("the STS role is in account %s, which is not the BYOC account", id)
 	case external != "" && accountfile.CheckExternalID(external) != "":
-		return invalidField.errorf("the external id %s", accountfile.CheckExternalID(external))
+		return apierr.InvalidField.Errorf("the external id %s", accountfile.CheckExternalID(external))
 	}
 	c.AwsAccountId = id
 	return nil
@@ -124,9 +126,9 @@ func checkCustomerKeys(c *pb.Claim) error {
 	case err != nil:
 		return err
 	case !strings.HasPrefix(access.GetByocSecret(), namespace+"/") || access.GetByocSecret() == access.GetSecret():
-		return invalidField.errorf("the customer's keys must be in another Secret of the claim's own namespace, %s", namespace)
+		return apierr.InvalidField.Errorf("the customer's keys must be in another Secret of the claim's own namespace, %s", namespace)
 	case accountfile.CheckAccountID(c.GetAwsAccountId()) != "":
-		return invalidField.errorf("the BYOC account must be an AWS account id of 12 digits")
+		return apierr.InvalidField.Errorf("the BYOC account must be an AWS account id of 12 digits")
 	}
 	return nil
 }
@@ -136,45 +138,59 @@ func sameClaim(existing, c *pb.Claim) error {
 		(!c.GetByoc() || existing.GetAwsAccountId() == c.GetAwsAccountId()) {
 		return nil
 	}
-	return idReused.errorf("claim %q exists, for another request: choose another id, or repeat that request exactly", c.GetId())
+	return apierr.IDReused.Errorf("claim %q exists, for another request: choose another id, or repeat that request exactly", c.GetId())
 }
 
-func (s claimService) checkClaim(c *pb.Claim) error {
+func (s claimService) checkClaim(ctx context.Context, c *pb.Claim) error {
 	settings, id, secret := s.Pools.Settings(), c.GetAwsAccountId(), c.GetAccess().GetSecret()
+	rights, owner := s.Rights(ctx), s.Pools.ClaimOfSecret(secret)
 	switch {
+	case c.GetByoc() && !rights.May.All():
+		return access.Forbid(rights.Actor, "a customer's account is in no pool, so only an admin may claim it")
+	case !rights.Sees.Pool(c.GetPool()):
+		return rights.May.Conceal(s.unknownPool(ctx, c.GetPool()))
+	case !rights.May.NewClaim(c):
+		return access.Forbid(rights.Actor, "no grant of yours has both this pool and the namespace of Secret %s", secret)
 	case settings == nil:
-		return notConfigured.errorf("the server's config has no aws section, so it hands out no account")
+		return apierr.NotConfigured.Errorf("the server's config has no aws section, so it hands out no account")
 	case !c.GetByoc() && settings.Pools[c.GetPool()] == nil:
-		return s.unknownPool(c.GetPool())
+		return s.unknownPool(ctx, c.GetPool())
 	case s.Pools.NoSecrets != "" && c.GetAccess().GetStsRoleArn() == "":
-		return notConfigured.errorf("%s", s.Pools.NoSecrets)
-	case s.Pools.ClaimOfSecret(secret) != "":
-		return inUse.errorf("Secret %s is that of claim %s: choose another", secret, s.Pools.ClaimOfSecret(secret))
+		return apierr.NotConfigured.Errorf("%s", s.Pools.NoSecrets)
+	case owner != "" && !s.coversStream(rights.Sees, account.ClaimMachine.Stream(owner)):
+		return apierr.InUse.Errorf("Secret %s is in use: choose another", secret)
+	case owner != "":
+		return apierr.InUse.Errorf("Secret %s is that of claim %s: choose another", secret, owner)
 	case slices.Contains(settings.Protected, id):
-		return inUse.errorf("AWS account %s is in aws.protectedAccounts, so it cannot be claimed", id)
+		return apierr.InUse.Errorf("AWS account %s is in aws.protectedAccounts, so it cannot be claimed", id)
 	case s.Pools.Holder(id) != "":
-		return inUse.errorf("AWS account %s is account %s already: see purser account explain %[2]s", id, s.Pools.Holder(id))
+		return apierr.InUse.Errorf("AWS account %s is account %s already: see purser account explain %[2]s", id, s.Pools.Holder(id))
 	}
 	return nil
 }
 
-func (a *API) unknownPool(name string) error {
-	if s := a.Pools.Settings(); s != nil && len(s.Pools) > 0 {
-		return unknownPool.errorf("there is no pool %.128q: the pools are %s", name, strings.Join(slices.Sorted(maps.Keys(s.Pools)), ", "))
+func (a *API) unknownPool(ctx context.Context, name string) error {
+	var known []string
+	sees := a.Rights(ctx).Sees
+	if s := a.Pools.Settings(); s != nil {
+		known = slices.DeleteFunc(slices.Sorted(maps.Keys(s.Pools)), func(pool string) bool { return !sees.Pool(pool) })
 	}
-	return unknownPool.errorf("there is no pool %.128q: the server has none, so add one to aws.pools in its --config file", name)
+	switch {
+	case len(known) > 0:
+		return apierr.UnknownPool.Errorf("there is no pool %.128q: the pools are %s", name, strings.Join(known, ", "))
+	case !sees.All():
+		return apierr.UnknownPool.Errorf("there is no pool %.128q, and your grants cover none: see purser whoami", name)
+	}
+	return apierr.UnknownPool.Errorf("there is no pool %.128q: the server has none, so add one to aws.pools in its --config file", name)
 }
 
 func (s claimService) find(ctx context.Context, view *ledger.View, id string) (*pb.Claim, fsm.Stream, error) {
 	if err := checkName(id); err != nil {
 		return nil, fsm.Stream{}, err
 	}
-	stream, err := view.Get(ctx, account.ClaimMachine.Stream(id))
-	c, ok := stream.Snapshot.(*pb.Claim)
-	if err == nil && !ok {
-		err = unknownClaim.errorf("there is no claim %q: see purser claim list", id)
-	}
-	return c, stream, err
+	return find[*pb.Claim](ctx, s.API, view, account.ClaimMachine.Stream(id), func() error {
+		return apierr.UnknownClaim.Errorf("there is no claim %q: see purser claim list", id)
+	})
 }
 
 func (s claimService) GetClaim(ctx context.Context, req *pb.GetClaimRequest) (*pb.Claim, error) {
@@ -186,7 +202,7 @@ func (s claimService) ListClaims(ctx context.Context, req *pb.ListClaimsRequest)
 	if err := checkState(account.ClaimMachine, req.GetState()); err != nil {
 		return nil, err
 	}
-	claims, next, err := listOldestFirst(ctx, s.Ledger, account.ClaimMachine, req, func(c *pb.Claim) bool {
+	claims, next, err := listOldestFirst(ctx, s.API, account.ClaimMachine, req, func(c *pb.Claim) bool {
 		return passes(req.GetState(), c.GetState()) && passes(req.GetPool(), c.GetPool()) && passes(req.GetLegalEntity(), c.GetLegalEntity())
 	})
 	return &pb.ListClaimsResponse{Claims: claims, NextPageToken: next}, err
@@ -197,7 +213,7 @@ func (s claimService) WatchClaim(req *pb.WatchClaimRequest, out grpc.ServerStrea
 	if err != nil {
 		return asStatus(err)
 	}
-	return watch(out.Context(), s.Ledger, account.ClaimMachine.Stream(req.GetId()), stream, func(c *pb.Claim, r *pb.Record) error {
+	return watch(out.Context(), s.API, account.ClaimMachine.Stream(req.GetId()), stream, func(c *pb.Claim, r *pb.Record) error {
 		return out.Send(&pb.WatchClaimResponse{Claim: c, Record: r})
 	})
 }

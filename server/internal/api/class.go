@@ -10,6 +10,7 @@ import (
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/apierr"
 )
 
 type classService struct {
@@ -17,7 +18,7 @@ type classService struct {
 	*API
 }
 
-func (s classService) ListClasses(_ context.Context, req *pb.ListClassesRequest) (*pb.ListClassesResponse, error) {
+func (s classService) ListClasses(ctx context.Context, req *pb.ListClassesRequest) (*pb.ListClassesResponse, error) {
 	page, sizeErr := newPage[*pb.Class](req.GetPageSize())
 	from, tokenErr := pagePosition(class.Machine.Name(), req.GetPageToken())
 	if err := cmp.Or(sizeErr, tokenErr); err != nil {
@@ -25,9 +26,9 @@ func (s classService) ListClasses(_ context.Context, req *pb.ListClassesRequest)
 	}
 	selector, err := labels.Parse(req.GetClusterSelector())
 	if err != nil {
-		return nil, invalidField.errorf("the selector is not a label selector: %.200v", err)
+		return nil, apierr.InvalidField.Errorf("the selector is not a label selector: %.200v", err)
 	}
-	specs, err := s.specs(req.GetCluster(), selector)
+	specs, err := s.specs(ctx, req.GetCluster(), selector)
 	if err != nil {
 		return nil, err
 	}
@@ -50,14 +51,14 @@ func (s classService) ListClasses(_ context.Context, req *pb.ListClassesRequest)
 }
 
 // specs returns the classes of one cluster, or of all, ordered by id.
-func (s classService) specs(only string, selector labels.Selector) ([]trust.Spec, error) {
+func (s classService) specs(ctx context.Context, only string, selector labels.Selector) ([]trust.Spec, error) {
 	names := []string{only}
 	if only == "" {
-		names = s.Fleet.Names()
+		names = s.clusterNames(ctx)
 	}
 	var specs []trust.Spec
 	for _, name := range names {
-		cluster, err := s.findCluster(name)
+		cluster, err := s.findCluster(ctx, name)
 		switch {
 		case err == nil && selector.Matches(cluster.Labels):
 			for _, c := range cluster.Classes {

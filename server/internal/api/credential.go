@@ -21,6 +21,7 @@ import (
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/apierr"
 	"github.com/purser/purser/server/internal/fleet"
 	"github.com/purser/purser/server/internal/ledger"
 )
@@ -46,26 +47,26 @@ func checkCredentialRequest(req *pb.IssueCredentialRequest) (crypto.PublicKey, e
 	}
 	switch ttl := req.GetTtl(); {
 	case unfit(req.GetUser()) || slices.ContainsFunc(req.GetGroups(), unfit) || len(req.GetGroups()) > maxGroups:
-		return nil, invalidField.errorf("the user, and each of up to %d groups, must have 1 to %d bytes and no control character", maxGroups, maxUserLength)
+		return nil, apierr.InvalidField.Errorf("the user, and each of up to %d groups, must have 1 to %d bytes and no control character", maxGroups, maxUserLength)
 	case strings.HasPrefix(req.GetUser(), "purser:"):
-		return nil, invalidField.errorf("users that start with purser: are Purser's probes: choose another")
+		return nil, apierr.InvalidField.Errorf("users that start with purser: are Purser's probes: choose another")
 	case ttl != nil && ttl.AsDuration() < time.Second:
-		return nil, invalidField.errorf("the ttl must be a second at least")
+		return nil, apierr.InvalidField.Errorf("the ttl must be a second at least")
 	}
 	csr, err := x509.ParseCertificateRequest(req.GetCertificateRequest())
 	if err != nil || csr.CheckSignature() != nil {
-		return nil, invalidField.errorf("certificate_request must be a PKCS #10 request in DER, signed by its own key")
+		return nil, apierr.InvalidField.Errorf("certificate_request must be a PKCS #10 request in DER, signed by its own key")
 	}
 	if key, ok := csr.PublicKey.(*rsa.PublicKey); ok && key.N.BitLen() < 2048 {
-		return nil, invalidField.errorf("an RSA key must have 2048 bits at least")
+		return nil, apierr.InvalidField.Errorf("an RSA key must have 2048 bits at least")
 	}
 	return csr.PublicKey, nil
 }
 
 func (s credentialService) IssueCredential(ctx context.Context, req *pb.IssueCredentialRequest) (*pb.IssueCredentialResponse, error) {
 	key, err := checkCredentialRequest(req)
-	cluster := s.Fleet.Cluster(req.GetCluster())
-	if err := cmp.Or(err, s.checkClass(req.GetCluster(), req.GetSignerClass())); err != nil {
+	cluster, classErr := s.findClass(ctx, req.GetCluster(), req.GetSignerClass())
+	if err := cmp.Or(err, classErr); err != nil {
 		return nil, err
 	}
 	id := trust.ClassID(req.GetCluster(), req.GetSignerClass())
@@ -85,7 +86,7 @@ func (s credentialService) IssueCredential(ctx context.Context, req *pb.IssueCre
 			})
 		}
 		if err != nil {
-			return nil, notIssuable.errorf("cannot issue a credential of class %s: %v", id, err)
+			return nil, apierr.NotIssuable.Errorf("cannot issue a credential of class %s: %v", id, err)
 		}
 		response, record = kubeconfigOf(look, cert), class.Events(id).Issue(&pb.Credential{
 			Fingerprint: cert.Fingerprint, User: req.GetUser(), Groups: req.GetGroups(), NotAfter: timestamppb.New(cert.NotAfter), SignerKeyId: look.Signer.Cert.KeyID,
@@ -102,10 +103,7 @@ func (s credentialService) IssueCredential(ctx context.Context, req *pb.IssueCre
 // lookToIssue returns a look whose signer the replicas accept, and that nothing is about to end.
 func (s credentialService) lookToIssue(ctx context.Context, cluster *fleet.Cluster, name string, c *pb.Class) (*signing.Look, error) {
 	adapter := cluster.Class(name)
-	switch {
-	case adapter == nil:
-		return nil, errors.New("its cluster was found just now: try again")
-	case adapter.Spec().Server == "":
+	if adapter.Spec().Server == "" {
 		return nil, errors.New("a kubeconfig needs the cluster's URL: set apiServers.publicURL in the server's config")
 	}
 	look, err := fleet.Look(ctx, s.Ledger, cluster, adapter)

@@ -1,12 +1,15 @@
 package api
 
 import (
+	"context"
 	"encoding/base64"
 	"regexp"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/purser/purser/server/internal/access"
+	"github.com/purser/purser/server/internal/apierr"
 	"github.com/purser/purser/server/internal/fleet"
 )
 
@@ -31,9 +34,9 @@ func checkName(id string) error { return checkIDUpTo(id, maxNameLength) }
 func checkIDUpTo(id string, limit int) error {
 	switch {
 	case len(id) > limit:
-		return invalidField.errorf("the id has %d bytes, and may have %d: shorten it", len(id), limit)
+		return apierr.InvalidField.Errorf("the id has %d bytes, and may have %d: shorten it", len(id), limit)
 	case !idPattern.MatchString(id):
-		return invalidField.errorf("the id %q must start with a letter or digit, and have only letters, digits, '.', '_' and '-'", id)
+		return apierr.InvalidField.Errorf("the id %q must start with a letter or digit, and have only letters, digits, '.', '_' and '-'", id)
 	}
 	return nil
 }
@@ -45,25 +48,35 @@ var keyLike = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY|PRIVATE\+KEY\+|c
 func CheckReason(reason string) error {
 	switch {
 	case len(reason) > maxReasonLength:
-		return invalidField.errorf("the reason has %d bytes, and may have %d: shorten it, or point to a ticket", len(reason), maxReasonLength)
+		return apierr.InvalidField.Errorf("the reason has %d bytes, and may have %d: shorten it, or point to a ticket", len(reason), maxReasonLength)
 	case keyLike.MatchString(reason):
-		return invalidField.errorf("the reason seems to hold a private key, and the log keeps it for ever: leave the key out")
+		return apierr.InvalidField.Errorf("the reason seems to hold a private key, and the log keeps it for ever: leave the key out")
 	}
 	return nil
 }
 
-func (a *API) findCluster(name string) (*fleet.Cluster, error) {
-	incomplete := a.Fleet.Incomplete()
-	if cluster := a.Fleet.Cluster(name); cluster != nil {
+func (a *API) findCluster(ctx context.Context, name string) (*fleet.Cluster, error) {
+	rights, incomplete := a.Rights(ctx), a.incomplete(ctx)
+	switch cluster := a.Fleet.Cluster(name); {
+	case cluster == nil || !rights.Sees.Cluster(cluster.Labels):
+		return nil, rights.May.Conceal(a.unknownCluster(ctx, name, incomplete))
+	case !rights.May.Cluster(cluster.Labels):
+		return nil, access.Forbid(rights.Actor, "no grant that allows this covers cluster %s", name)
+	default:
 		return cluster, nil
 	}
-	if incomplete != "" {
-		return nil, discoveryPending.errorf("cluster %.128q is not among the known clusters [%s], and %s", name, listNames(a.Fleet.Names()), incomplete)
+}
+
+func (a *API) unknownCluster(ctx context.Context, name, incomplete string) error {
+	switch known := a.clusterNames(ctx); {
+	case incomplete != "":
+		return apierr.DiscoveryPending.Errorf("cluster %.128q is not among the known clusters [%s], and %s", name, listNames(known), incomplete)
+	case len(known) > 0:
+		return apierr.UnknownCluster.Errorf("there is no cluster %.128q: the clusters are %s", name, listNames(known))
+	case !a.Rights(ctx).Sees.All():
+		return apierr.UnknownCluster.Errorf("there is no cluster %.128q, and your grants cover none: see purser whoami", name)
 	}
-	if known := a.Fleet.Names(); len(known) > 0 {
-		return nil, unknownCluster.errorf("there is no cluster %.128q: the clusters are %s", name, listNames(known))
-	}
-	return nil, unknownCluster.errorf("there is no cluster %.128q: the server has none, so add one to its --config file", name)
+	return apierr.UnknownCluster.Errorf("there is no cluster %.128q: the server has none, so add one to its --config file", name)
 }
 
 func passes(filter, value string) bool { return filter == "" || filter == value }
@@ -77,7 +90,7 @@ type page[M proto.Message] struct {
 func newPage[M proto.Message](size int32) (*page[M], error) {
 	switch {
 	case size < 0:
-		return nil, invalidField.errorf("page_size must not be negative")
+		return nil, apierr.InvalidField.Errorf("page_size must not be negative")
 	case size == 0:
 		size = defaultPageSize
 	}
@@ -99,7 +112,7 @@ func pageToken(list, position string) string {
 	return base64.RawURLEncoding.EncodeToString([]byte(list + ":" + position))
 }
 
-var errPageToken = invalidField.errorf("page_token is not one that this list returned: start again without it")
+var errPageToken = apierr.InvalidField.Errorf("page_token is not one that this list returned: start again without it")
 
 // pagePosition returns "" for the first page.
 func pagePosition(list, token string) (string, error) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/purser/purser/fsm"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/apierr"
 	"github.com/purser/purser/store"
 )
 
@@ -27,8 +28,8 @@ type historyService struct {
 }
 
 func (s historyService) ReadHistory(req *pb.ReadHistoryRequest, out grpc.ServerStreamingServer[pb.Record]) error {
-	ctx, filter := out.Context(), historyFilter{req.GetFilter()}
-	if err := s.checkStream(req.GetStream()); err != nil {
+	ctx, filter := out.Context(), s.filter(out.Context(), req.GetFilter())
+	if err := s.checkStream(ctx, req.GetStream()); err != nil {
 		return err
 	}
 	after, err := s.firstPosition(ctx, req.GetAfterSeq(), filter)
@@ -39,7 +40,7 @@ func (s historyService) ReadHistory(req *pb.ReadHistoryRequest, out grpc.ServerS
 	if req.GetStream() == "" {
 		records = s.Ledger.All(ctx, after, req.GetFollow())
 	} else {
-		records = s.Ledger.History(ctx, req.GetStream(), after, req.GetFollow())
+		records = s.history(ctx, req.GetStream(), after, req.GetFollow())
 	}
 	for r, err := range records {
 		if err == nil && filter.past(r.Record) {
@@ -65,7 +66,7 @@ func (s historyService) ListHistory(ctx context.Context, req *pb.ListHistoryRequ
 	if err != nil {
 		return nil, errPageToken
 	}
-	filter := historyFilter{req.GetFilter()}
+	filter := s.filter(ctx, req.GetFilter())
 	after, err := s.firstPosition(ctx, max(req.GetAfterSeq(), resume), filter)
 	if err != nil {
 		return nil, err
@@ -92,11 +93,11 @@ func (s historyService) ListHistory(ctx context.Context, req *pb.ListHistoryRequ
 func (s historyService) firstPosition(ctx context.Context, after uint64, filter historyFilter) (uint64, error) {
 	catalog, journal := s.Ledger.Catalog(), s.Ledger.Journal()
 	if machine := filter.GetMachine(); machine != "" && catalog.Find(machine) == nil {
-		return 0, invalidField.errorf("there is no machine %.64q: the machines are %s", machine, strings.Join(catalog.Names(), ", "))
+		return 0, apierr.InvalidField.Errorf("there is no machine %.64q: the machines are %s", machine, strings.Join(catalog.Names(), ", "))
 	}
 	start, end := filter.GetStartTime(), filter.GetEndTime()
 	if start != nil && !start.IsValid() || end != nil && (!end.IsValid() || start != nil && before(end, start)) {
-		return 0, invalidField.errorf("the time range is not valid: its end must not be before its start")
+		return 0, apierr.InvalidField.Errorf("the time range is not valid: its end must not be before its start")
 	}
 	if after > journal.Size() { // the caller may have seen a record that is still being applied
 		if err := journal.CatchUp(ctx); err != nil {
@@ -105,7 +106,7 @@ func (s historyService) firstPosition(ctx context.Context, after uint64, filter 
 	}
 	size := journal.Size()
 	if after > size {
-		return 0, beyondEnd.errorf("the log ends at record %d, before record %d: if it was restored, see purser history --machine log", size, after)
+		return 0, apierr.BeyondEnd.Errorf("the log ends at record %d, before record %d: if it was restored, see purser history --machine log", size, after)
 	}
 	if start == nil {
 		return after, nil
@@ -114,27 +115,32 @@ func (s historyService) firstPosition(ctx context.Context, after uint64, filter 
 	return max(after, skipped), asStatus(err)
 }
 
-func (s historyService) checkStream(name string) error {
+func (s historyService) checkStream(ctx context.Context, name string) error {
 	if name == "" {
 		return nil
 	}
 	catalog := s.Ledger.Catalog()
 	machine, id := fsm.SplitStream(name)
 	if catalog.Find(machine) == nil || id == "" {
-		return invalidField.errorf("%.200q is not a stream: write MACHINE/ID, such as revocation/ID or class/CLUSTER/NAME; the machines are %s",
+		return apierr.InvalidField.Errorf("%.200q is not a stream: write MACHINE/ID, such as revocation/ID or class/CLUSTER/NAME; the machines are %s",
 			name, strings.Join(catalog.Names(), ", "))
 	}
-	if s.Ledger.Peek(name).Version == 0 {
-		return unknownStream.errorf("there is no stream %.300q: see purser history --machine %s", name, machine)
-	}
-	return nil
+	return s.admit(ctx, name, func() error { return unknownStream(name) })
 }
 
-type historyFilter struct{ *pb.HistoryFilter }
+type historyFilter struct {
+	*pb.HistoryFilter
+	covers func(stream string) bool
+}
+
+func (s historyService) filter(ctx context.Context, asked *pb.HistoryFilter) historyFilter {
+	may := s.Rights(ctx).May
+	return historyFilter{asked, func(stream string) bool { return s.coversStream(may, stream) }}
+}
 
 func (f historyFilter) matches(r *pb.Record) bool {
 	return passes(f.GetMachine(), r.GetMachine()) && passes(f.GetActor(), r.GetActor().GetName()) &&
-		(f.GetStartTime() == nil || !before(r.GetTime(), f.GetStartTime()))
+		(f.GetStartTime() == nil || !before(r.GetTime(), f.GetStartTime())) && f.covers(r.GetStream())
 }
 
 // past reports that neither r nor any later record can match.

@@ -11,6 +11,7 @@ import (
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/apierr"
 	"github.com/purser/purser/server/internal/fleet"
 )
 
@@ -35,17 +36,17 @@ func issuerOf(cas trust.Certs, cert *trust.Cert) *trust.Cert {
 
 func (s credentialService) IdentifyCertificates(ctx context.Context, req *pb.IdentifyCertificatesRequest) (*pb.IdentifyCertificatesResponse, error) {
 	if len(req.GetCertificates()) > maxIdentified {
-		return nil, invalidField.errorf("there are %d certificates, and the limit is %d: split the file", len(req.GetCertificates()), maxIdentified)
+		return nil, apierr.InvalidField.Errorf("there are %d certificates, and the limit is %d: split the file", len(req.GetCertificates()), maxIdentified)
 	}
 	var certs trust.Certs
 	for i, der := range req.GetCertificates() {
 		cert, err := trust.ParseCert(der)
 		if err != nil {
-			return nil, invalidField.errorf("certificate %d is not one in DER", i+1)
+			return nil, apierr.InvalidField.Errorf("certificate %d is not one in DER", i+1)
 		}
 		certs = append(certs, cert)
 	}
-	all := s.loggedSigners()
+	all := s.loggedSigners(ctx)
 	response := &pb.IdentifyCertificatesResponse{Notes: s.readClusters(ctx, all, certs)}
 	for _, cert := range certs {
 		found := &pb.Identification{Subject: cert.Name(), Issuer: strings.ToValidUTF8(cert.Issuer.String(), "\uFFFD"), Certificate: cert.Proto()}
@@ -71,9 +72,13 @@ func (s credentialService) IdentifyCertificates(ctx context.Context, req *pb.Ide
 }
 
 // loggedSigners also has the classes that have left the config.
-func (s credentialService) loggedSigners() (all []*signers) {
+func (s credentialService) loggedSigners(ctx context.Context) (all []*signers) {
+	may := s.Rights(ctx).May
 	for _, stream := range slices.Sorted(slices.Values(s.Ledger.Names(class.Machine.Name()))) {
 		c, _ := s.Ledger.Peek(stream).Snapshot.(*pb.Class)
+		if !s.covers(may, c) {
+			continue
+		}
 		each := &signers{class: c}
 		for _, signer := range slices.Backward(c.GetSigners()) {
 			if cert, err := trust.ParseCert(signer.GetCertificate().GetDer()); err == nil {
@@ -112,8 +117,11 @@ func (s credentialService) readClusters(ctx context.Context, all []*signers, cer
 			notes = append(notes, fmt.Sprintf("class %s could not be read, and may trust more than is shown: %v", all[i].class.GetId(), err))
 		}
 	}
-	if incomplete := s.Fleet.Incomplete(); incomplete != "" {
+	if incomplete := s.incomplete(ctx); incomplete != "" {
 		notes = append(notes, incomplete)
+	}
+	if selectors := s.Rights(ctx).May.Selectors(); len(selectors) > 0 {
+		notes = append(notes, "your grants cover only the clusters that match "+strings.Join(selectors, " or ")+", so no other was asked")
 	}
 	return notes
 }

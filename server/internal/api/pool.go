@@ -24,7 +24,7 @@ func (s poolService) configure(ctx context.Context) {
 func (s poolService) find(ctx context.Context, view *ledger.View, name string) (*pb.Pool, error) {
 	p, err := ledger.State[*pb.Pool](ctx, view, account.PoolMachine.Stream(name))
 	if err == nil && p == nil {
-		err = s.unknownPool(name)
+		err = s.unknownPool(ctx, name)
 	}
 	return p, err
 }
@@ -37,7 +37,7 @@ func (s poolService) GetPool(ctx context.Context, req *pb.GetPoolRequest) (*pb.P
 
 func (s poolService) ListPools(ctx context.Context, req *pb.ListPoolsRequest) (*pb.ListPoolsResponse, error) {
 	s.configure(ctx)
-	pools, next, err := listOldestFirst(ctx, s.Ledger, account.PoolMachine, req, func(*pb.Pool) bool { return true })
+	pools, next, err := listOldestFirst(ctx, s.API, account.PoolMachine, req, func(*pb.Pool) bool { return true })
 	return &pb.ListPoolsResponse{Pools: pools, NextPageToken: next}, err
 }
 

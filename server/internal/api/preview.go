@@ -9,20 +9,19 @@ import (
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/apierr"
 	"github.com/purser/purser/server/internal/fleet"
 )
 
 func (s revocationService) PreviewRevocation(ctx context.Context, req *pb.PreviewRevocationRequest) (_ *pb.PreviewRevocationResponse, err error) {
-	clusters := []*fleet.Cluster{s.Fleet.Cluster(req.GetCluster())}
+	clusters := make([]*fleet.Cluster, 1)
 	switch {
 	case req.GetCluster() == "":
-		clusters, err = s.selectClusters(req.GetSelector(), req.GetSignerClass())
+		clusters, err = s.selectClusters(ctx, req.GetSelector(), req.GetSignerClass())
 	case req.GetSelector() != "":
-		err = invalidField.errorf("give a cluster or a selector, not both")
+		err = apierr.InvalidField.Errorf("give a cluster or a selector, not both")
 	default:
-		if err = s.checkClass(req.GetCluster(), req.GetSignerClass()); err == nil && clusters[0] == nil {
-			err = unknownCluster.errorf("cluster %q was found just now: try again", req.GetCluster())
-		}
+		clusters[0], err = s.findClass(ctx, req.GetCluster(), req.GetSignerClass())
 	}
 	if err != nil {
 		return nil, err

@@ -16,6 +16,8 @@ import (
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/apierr"
+	"github.com/purser/purser/server/internal/fleet"
 	"github.com/purser/purser/server/internal/ledger"
 )
 
@@ -42,9 +44,9 @@ func (s revocationService) CreateRevocation(ctx context.Context, req *pb.CreateR
 			return nil, err
 		}
 		if existing != nil {
-			return nil, sameRequest(existing, request)
+			return nil, cmp.Or(s.taken(ctx, existing), sameRequest(existing, request))
 		}
-		if err := s.checkClass(request.GetCluster(), request.GetSignerClass()); err != nil {
+		if _, err := s.findClass(ctx, request.GetCluster(), request.GetSignerClass()); err != nil {
 			return nil, err
 		}
 		c, err := ledger.State[*pb.Class](ctx, view, class.Machine.Stream(trust.ClassID(request.GetCluster(), request.GetSignerClass())))
@@ -68,18 +70,19 @@ func sameRequest(r *pb.Revocation, request *pb.RevocationRequest) error {
 	default:
 		return nil
 	}
-	return idReused.errorf("revocation %q exists and %s: choose another id, or repeat that request exactly", r.GetId(), differs)
+	return apierr.IDReused.Errorf("revocation %q exists and %s: choose another id, or repeat that request exactly", r.GetId(), differs)
 }
 
-func (a *API) checkClass(clusterName, name string) error {
+// findClass returns a cluster that has the class.
+func (a *API) findClass(ctx context.Context, clusterName, name string) (*fleet.Cluster, error) {
 	if clusterName == "" || name == "" {
-		return invalidField.errorf("cluster and signer_class are required")
+		return nil, apierr.InvalidField.Errorf("cluster and signer_class are required")
 	}
-	cluster, err := a.findCluster(clusterName)
+	cluster, err := a.findCluster(ctx, clusterName)
 	if err == nil && cluster.Class(name) == nil {
-		return unknownClass.errorf("cluster %q has no signer class %.128q: it has %s", clusterName, name, listNames(cluster.ClassNames()))
+		return nil, apierr.UnknownClass.Errorf("cluster %q has no signer class %.128q: it has %s", clusterName, name, listNames(cluster.ClassNames()))
 	}
-	return err
+	return cluster, err
 }
 
 // findRevocation returns a revocation that exists, with its stream.
@@ -87,17 +90,14 @@ func (a *API) findRevocation(ctx context.Context, view *ledger.View, id string) 
 	if err := checkName(id); err != nil {
 		return nil, fsm.Stream{}, err
 	}
-	stream, err := view.Get(ctx, revocation.Machine.Stream(id))
-	r, ok := stream.Snapshot.(*pb.Revocation)
-	if err == nil && !ok {
-		err = unknownRevocation.errorf("there is no revocation %q: see purser revocation list%s", id, a.requestsNote())
-	}
-	return r, stream, err
+	return find[*pb.Revocation](ctx, a, view, revocation.Machine.Stream(id), func() error {
+		return apierr.UnknownRevocation.Errorf("there is no revocation %q: see purser revocation list%s", id, a.requestsNote(ctx))
+	})
 }
 
 // requestsNote is for someone who looks for the revocation of a request object.
-func (a *API) requestsNote() string {
-	for _, name := range a.Fleet.Names() {
+func (a *API) requestsNote(ctx context.Context) string {
+	for _, name := range a.clusterNames(ctx) {
 		if c := a.Fleet.Cluster(name); c != nil && c.RequestsProblem != nil && c.RequestsProblem() != "" {
 			return fmt.Sprintf("; note that in cluster %s, %s", name, c.RequestsProblem())
 		}
@@ -125,9 +125,10 @@ func (s revocationService) ListRevocations(ctx context.Context, req *pb.ListRevo
 		}
 		names = names[:left]
 	}
+	may := s.Rights(ctx).May
 	matches := func(stream fsm.Stream) bool {
 		r, _ := stream.Snapshot.(*pb.Revocation)
-		return passes(req.GetCluster(), r.GetCluster()) && passes(req.GetSignerClass(), r.GetSignerClass()) && passes(req.GetState(), r.GetState())
+		return passes(req.GetCluster(), r.GetCluster()) && passes(req.GetSignerClass(), r.GetSignerClass()) && passes(req.GetState(), r.GetState()) && s.covers(may, r)
 	}
 	response := &pb.ListRevocationsResponse{}
 	for i, name := range slices.Backward(names) {
@@ -145,8 +146,7 @@ func (s revocationService) ListRevocations(ctx context.Context, req *pb.ListRevo
 	}
 	if response.Revocations = page.items; len(page.items) == 0 && req.GetCluster() != "" {
 		// A misspelt name must not read as "no revocation". One that has left the config is still in the log.
-		ofCluster := func(stream string) bool { return strings.HasPrefix(stream, class.Machine.Stream(req.GetCluster()+"/")) }
-		if _, err := s.findCluster(req.GetCluster()); err != nil && !slices.ContainsFunc(s.Ledger.Names(class.Machine.Name()), ofCluster) {
+		if _, err := s.findCluster(ctx, req.GetCluster()); err != nil && !s.onceKnown(ctx, req.GetCluster()) {
 			return nil, err
 		}
 	}
@@ -158,14 +158,14 @@ func (s revocationService) WatchRevocation(req *pb.WatchRevocationRequest, out g
 	if err != nil {
 		return asStatus(err)
 	}
-	return watch(out.Context(), s.Ledger, revocation.Machine.Stream(req.GetId()), stream, func(r *pb.Revocation, record *pb.Record) error {
+	return watch(out.Context(), s.API, revocation.Machine.Stream(req.GetId()), stream, func(r *pb.Revocation, record *pb.Record) error {
 		return out.Send(&pb.WatchRevocationResponse{Revocation: r, Record: record})
 	})
 }
 
 func (s revocationService) ForceRevocation(ctx context.Context, req *pb.ForceRevocationRequest) (*pb.Revocation, error) {
 	if strings.TrimSpace(req.GetReason()) == "" {
-		return nil, invalidField.errorf("a reason is required to force a revocation")
+		return nil, apierr.InvalidField.Errorf("a reason is required to force a revocation")
 	}
 	return s.intervene(ctx, "force", req.GetId(), req.GetReason(), func(r *pb.Revocation, _ *pb.Class) ([]*pb.Record, error) {
 		return revocation.Force(r, req.GetReason())
@@ -193,7 +193,7 @@ func (s revocationService) intervene(ctx context.Context, verb, id, reason strin
 		}
 		events, err := decide(r, c)
 		if err != nil {
-			return nil, refusal(err).errorf("cannot %s revocation %q: %v", verb, id, err)
+			return nil, refusal(err).Errorf("cannot %s revocation %q: %v", verb, id, err)
 		}
 		return events, nil
 	})
@@ -203,12 +203,12 @@ func (s revocationService) intervene(ctx context.Context, verb, id, reason strin
 	return s.GetRevocation(ctx, &pb.GetRevocationRequest{Id: id})
 }
 
-func refusal(err error) failure {
+func refusal(err error) apierr.Failure {
 	switch {
 	case errors.Is(err, revocation.ErrCommitted):
-		return alreadyCommitted
+		return apierr.AlreadyCommitted
 	case errors.Is(err, revocation.ErrPruned):
-		return alreadyPruned
+		return apierr.AlreadyPruned
 	}
-	return alreadyFinished
+	return apierr.AlreadyFinished
 }

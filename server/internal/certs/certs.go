@@ -20,11 +20,12 @@ import (
 
 const maxFileSize = 4 << 20
 
-// source reads its files at each handshake, which costs less than the handshake and misses no kind of change.
-type source struct {
-	files     config.Listener
-	protocols []string
-	log       zerolog.Logger
+// Source reads its files at each handshake, which costs less than the handshake and misses no kind of change.
+type Source struct {
+	clientAuth tls.ClientAuthType
+	files      config.Listener
+	protocols  []string
+	log        zerolog.Logger
 
 	mu sync.Mutex
 	// contents are the files as they were last read, whether or not they were good.
@@ -32,17 +33,23 @@ type source struct {
 	config   *tls.Config
 }
 
-// TLS returns a config that takes up new files, and keeps the old ones while the new are broken.
-// With a client CA, it verifies a client's certificate if there is one, and the caller must demand it.
-func TLS(files config.Listener, protocols []string, log zerolog.Logger) (*tls.Config, error) {
-	s := &source{files: files, protocols: protocols, log: log}
-	if err := s.load(); err != nil {
-		return nil, err
-	}
-	return &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: protocols, GetConfigForClient: s.current}, nil
+// Open returns a source that takes up new files, and keeps the old ones while the new are broken.
+// clientAuth holds where there is a client CA.
+func Open(files config.Listener, clientAuth tls.ClientAuthType, protocols []string, log zerolog.Logger) (*Source, error) {
+	s := &Source{files: files, clientAuth: clientAuth, protocols: protocols, log: log}
+	return s, s.load()
 }
 
-func (s *source) current(*tls.ClientHelloInfo) (*tls.Config, error) {
+// Config is for a listener.
+func (s *Source) Config() *tls.Config {
+	current := func(*tls.ClientHelloInfo) (*tls.Config, error) { return s.current(), nil }
+	return &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: s.protocols, GetConfigForClient: current}
+}
+
+// ClientCAs returns those of now, or nil if there is no such file.
+func (s *Source) ClientCAs() *x509.CertPool { return s.current().ClientCAs }
+
+func (s *Source) current() *tls.Config {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	before := s.config
@@ -51,11 +58,11 @@ func (s *source) current(*tls.ClientHelloInfo) (*tls.Config, error) {
 	} else if s.config != before {
 		s.log.Info().Str("address", s.files.Address).Msg("loaded new TLS files")
 	}
-	return s.config, nil
+	return s.config
 }
 
 // load reports each state of the files once.
-func (s *source) load() error {
+func (s *Source) load() error {
 	var contents [][]byte
 	var unreadable error
 	for _, file := range []config.File{s.files.CertFile, s.files.KeyFile, s.files.ClientCAFile} {
@@ -99,7 +106,7 @@ func whole(pem []byte) bool {
 	return bytes.Count(pem, []byte("-----BEGIN ")) == bytes.Count(pem, []byte("-----END "))
 }
 
-func (s *source) parse(cert, key, clientCA []byte) (*tls.Config, error) {
+func (s *Source) parse(cert, key, clientCA []byte) (*tls.Config, error) {
 	pair, err := tls.X509KeyPair(cert, key)
 	switch {
 	case err != nil:
@@ -113,7 +120,7 @@ func (s *source) parse(cert, key, clientCA []byte) (*tls.Config, error) {
 	if s.files.ClientCAFile.Path == "" {
 		return next, nil
 	}
-	next.ClientAuth, next.ClientCAs = tls.VerifyClientCertIfGiven, x509.NewCertPool()
+	next.ClientAuth, next.ClientCAs = s.clientAuth, x509.NewCertPool()
 	switch {
 	case !next.ClientCAs.AppendCertsFromPEM(clientCA):
 		return nil, s.files.ClientCAFile.Wrap(errors.New("it has no certificate in PEM"))

@@ -40,9 +40,6 @@ func checkAddress(s string) string {
 }
 
 func (p *parser) admission(v yamlread.Value) error {
-	if err := p.claim(v, claim{kind: "the section", name: "admission"}); err != nil {
-		return err
-	}
 	a := &Admission{}
 	known := p.listenerKeys(&a.Listener)
 	known["managedDomainsFile"], known["privateLinkFile"], known["contractsFile"] = p.path(&a.managedDomains), p.path(&a.privateLink), p.path(&a.contracts)

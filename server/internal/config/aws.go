@@ -34,7 +34,8 @@ type AWS struct {
 var (
 	emailPattern = regexp.MustCompile(`^[A-Za-z0-9_+=-][A-Za-z0-9._+=-]*@[A-Za-z0-9.-]+\.[A-Za-z]+$`)
 	ouPattern    = regexp.MustCompile(`^(r-[0-9a-z]{4,32}|ou-[0-9a-z]{4,32}-[0-9a-z]{8,32})$`)
-	poolPattern  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
+
+	checkPoolName = matching(regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`), "up to 128 letters, digits, '.', '_' and '-'")
 )
 
 func matching(pattern *regexp.Regexp, want string) func(string) string {
@@ -57,9 +58,6 @@ func checkEmailTemplate(s string) string {
 }
 
 func (p *parser) aws(v yamlread.Value) error {
-	if err := p.claim(v, claim{kind: "the section", name: "aws"}); err != nil {
-		return err
-	}
 	a := &AWS{Settings: account.Settings{AccountLimit: defaultAccountLimit, Pools: map[string]*pb.PoolSpec{}}, Kubeconfig: File{at: v}}
 	p.config.AWS = a
 	err := v.Mapping(yamlread.Keys{
@@ -95,7 +93,7 @@ func (p *parser) pool(v yamlread.Value) error {
 	var nameAt, sizeAt yamlread.Value
 	spec := &pb.PoolSpec{OnRelease: account.OnReleaseReuse}
 	err := v.Mapping(yamlread.Keys{
-		"name":      yamlread.At(&nameAt, yamlread.Text(&name, matching(poolPattern, "up to 128 letters, digits, '.', '_' and '-'"))),
+		"name":      yamlread.At(&nameAt, yamlread.Text(&name, checkPoolName)),
 		"size":      yamlread.At(&sizeAt, yamlread.Integer(&spec.Size, 0, maxAccounts)),
 		"onRelease": yamlread.Text(&spec.OnRelease, yamlread.OneOf(account.OnReleaseReuse, account.OnReleaseClose)),
 		"quotas": func(v yamlread.Value) error {

@@ -4,10 +4,13 @@ package config
 import (
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/yamlread"
 )
 
@@ -18,11 +21,36 @@ const maxFileSize = 8 << 20
 type Config struct {
 	Clusters []Cluster
 	Discover []Discover
-	// AWS and Admission are nil if their section is left out.
-	AWS       *AWS
-	Admission *Admission
+	Access   []*pb.Grant
+	// These are nil, or empty, if their section is left out.
+	AWS            *AWS
+	Admission      *Admission
+	GRPC           *GRPC
+	MetricsAddress string
 	// SigningKey has no path for the key in the data directory.
 	SigningKey File
+
+	// fixed has the content of each section that is read only at the start.
+	fixed map[string]string
+	// empty says that the file has no document.
+	empty bool
+}
+
+// Reload reads the file again. stale names the sections that differ from c's, and need a restart.
+func (c *Config) Reload(path string) (next *Config, stale []string, err error) {
+	if next, err = Load(path); err != nil {
+		return nil, nil, err
+	}
+	if next.empty && !c.empty {
+		return nil, nil, fmt.Errorf("%s is empty, as if it were still being written: to have no cluster and no grant, write clusters: []", path)
+	}
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(c.fixed)), slices.Collect(maps.Keys(next.fixed))) {
+		if c.fixed[name] != next.fixed[name] {
+			stale = append(stale, name)
+		}
+	}
+	slices.Sort(stale)
+	return next, slices.Compact(stale), nil
 }
 
 // Load reads a file. Relative paths in it start at its folder.
@@ -52,9 +80,14 @@ func readFile(path, what string) ([]byte, error) {
 
 // Parse reads the text of the named file. The lists of several documents are joined.
 func Parse(name string, data []byte) (*Config, error) {
-	p := &parser{dir: filepath.Dir(name), claims: map[claim]yamlread.Value{}}
+	p := &parser{dir: filepath.Dir(name), claims: map[claim]yamlread.Value{}, config: Config{fixed: map[string]string{}, empty: true}}
 	err := yamlread.Documents(name, data, func(root yamlread.Value) error {
-		return root.Mapping(yamlread.Keys{"clusters": yamlread.Each(p.cluster), "discover": yamlread.Each(p.discover), "aws": p.aws, "admission": p.admission, "store": p.store})
+		p.config.empty = false
+		known := yamlread.Keys{"clusters": yamlread.Each(p.cluster), "discover": yamlread.Each(p.discover), "access": yamlread.Each(p.grant)}
+		for name, read := range (yamlread.Keys{"aws": p.aws, "admission": p.admission, "grpc": p.grpc, "metrics": p.metrics, "store": p.store}) {
+			known[name] = p.fixed(name, read)
+		}
+		return root.Mapping(known)
 	})
 	if err != nil {
 		return nil, err
@@ -63,15 +96,27 @@ func Parse(name string, data []byte) (*Config, error) {
 }
 
 type parser struct {
-	dir    string
-	config Config
-	claims map[claim]yamlread.Value
+	dir        string
+	config     Config
+	claims     map[claim]yamlread.Value
+	grantBytes int
+}
+
+// fixed reads a section that may be given once, and that no reload changes.
+func (p *parser) fixed(name string, read yamlread.Reader) yamlread.Reader {
+	return func(v yamlread.Value) error {
+		err := p.claim(v, claim{kind: "the section", name: name})
+		if err == nil {
+			err = read(v)
+		}
+		if err == nil {
+			p.config.fixed[name] = v.Content()
+		}
+		return err
+	}
 }
 
 func (p *parser) store(v yamlread.Value) error {
-	if err := p.claim(v, claim{kind: "the section", name: "store"}); err != nil {
-		return err
-	}
 	return v.Mapping(yamlread.Keys{"signingKeyFile": p.path(&p.config.SigningKey)})
 }
 

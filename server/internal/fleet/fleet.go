@@ -118,6 +118,13 @@ func (f *Fleet) Names() []string {
 	return slices.Sorted(maps.Keys(f.clusters))
 }
 
+// Clusters returns all, in no order.
+func (f *Fleet) Clusters() []*Cluster {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return slices.Collect(maps.Values(f.clusters))
+}
+
 // find returns the class with this id and its cluster, or a nil class.
 func (f *Fleet) find(classID string) (*Cluster, *signing.Class) {
 	clusterName, name, _ := strings.Cut(classID, "/")

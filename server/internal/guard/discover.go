@@ -1,8 +1,8 @@
 package guard
 
 import (
+	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -14,19 +14,39 @@ import (
 type source struct {
 	discovery
 	guard *Guard
+	stop  context.CancelFunc
 	// These are guarded by the guard's lock.
 	matching map[string]labels.Set
 	// unlisted says why its namespaces are not known yet. It is empty once they are.
 	unlisted string
 }
 
+// replaceSources keeps each source that the plan still has, with what it has found. It needs the lock.
+func (g *Guard) replaceSources() {
+	old := g.sources
+	g.sources = nil
+	for _, d := range g.plan.discover {
+		i := slices.IndexFunc(old, func(s *source) bool { return s.selector == d.selector && s.management == d.management })
+		if i < 0 {
+			g.startDiscovery(d)
+			continue
+		}
+		old[i].discovery, g.sources = d, append(g.sources, old[i])
+		old = slices.Delete(old, i, i+1)
+	}
+	for _, s := range old {
+		s.stop()
+	}
+}
+
 // startDiscovery needs the lock.
 func (g *Guard) startDiscovery(d discovery) {
-	s := &source{discovery: d, guard: g, matching: map[string]labels.Set{}}
+	ctx, stop := context.WithCancel(g.ctx)
+	s := &source{discovery: d, guard: g, stop: stop, matching: map[string]labels.Set{}}
 	s.unlisted = fmt.Sprintf("the namespaces that match %s are not listed yet", d.selector)
 	g.sources = append(g.sources, s)
 	g.noteUnlisted()
-	g.running.Go(func() { d.client.WatchNamespaces(g.ctx, d.selector, s) })
+	g.running.Go(func() { d.client.WatchNamespaces(ctx, d.selector, s) })
 }
 
 // noteUnlisted needs the lock.
@@ -38,19 +58,15 @@ func (g *Guard) noteUnlisted() {
 		}
 	}
 	if g.node.Fleet.SetIncomplete(strings.Join(reasons, "; ")); len(reasons) == 0 {
-		close(g.listed)
+		g.markListed()
 	}
 }
 
 // AwaitDiscovery returns once each discovery has listed its namespaces, or after the limit.
 func (g *Guard) AwaitDiscovery(limit time.Duration) {
-	if len(g.plan.discover) == 0 {
-		return
-	}
 	select {
-	case <-g.listed:
+	case <-g.listed.Done():
 	case <-time.After(limit):
-	case <-g.ctx.Done():
 	}
 }
 
@@ -91,23 +107,21 @@ func (s *source) wants(name string) bool {
 
 // settle gives a name to the entry that has it, else to the first that wants it. It needs the lock.
 func (g *Guard) settle(name string) {
-	switch c := g.guarded[name]; {
-	case c == nil:
-	case c.source == nil:
+	if g.ctx.Err() != nil || slices.ContainsFunc(g.plan.clusters, func(e entry) bool { return e.Name == name }) {
 		return
-	case c.source.wants(name):
-		if set := c.source.ForNamespace(name, c.source.matching[name]).Labels; !maps.Equal(set, c.Labels) {
-			c.Cluster = c.WithLabels(set)
-			g.node.Fleet.Add(c.Cluster)
+	}
+	c, candidates := g.guarded[name], g.sources
+	if c != nil && slices.Contains(g.sources, c.source) {
+		candidates = slices.Concat([]*source{c.source}, g.sources)
+	}
+	switch i := slices.IndexFunc(candidates, func(s *source) bool { return s.wants(name) }); {
+	case i >= 0:
+		s := candidates[i]
+		if g.put(entry{s.ForNamespace(name, s.matching[name]), s.management, s.guest, s.client}, s); c == nil {
+			g.log.Info().Str("cluster", name).Msg("discovered a cluster")
 		}
-		return
-	default:
+	case c != nil:
 		g.remove(c)
 		g.log.Info().Str("cluster", name).Msg("no longer guarding a cluster")
-	}
-	if i := slices.IndexFunc(g.sources, func(s *source) bool { return s.wants(name) }); i >= 0 && g.ctx.Err() == nil {
-		s := g.sources[i]
-		g.add(entry{s.ForNamespace(name, s.matching[name]), s.client, s.guarded, s.turns}, s)
-		g.log.Info().Str("cluster", name).Msg("discovered a cluster")
 	}
 }

@@ -25,16 +25,17 @@ const watchesASecond, watchesAtOnce = 50, 10
 type Guard struct {
 	ctx  context.Context
 	node *node.Node
-	plan *Plan
 	log  zerolog.Logger
 
 	running sync.WaitGroup
 	// newWatches keeps a large fleet from opening a connection for each at once.
 	newWatches *rate.Limiter
-	// listed is closed once each discovery has had its first list.
-	listed chan struct{}
+	// listed ends once each discovery has had its first list.
+	listed     context.Context
+	markListed context.CancelFunc
 
 	mu      sync.Mutex
+	plan    *Plan
 	guarded map[string]*guarded
 	sources []*source
 }
@@ -42,6 +43,7 @@ type Guard struct {
 // guarded is one cluster, with the watches that serve it.
 type guarded struct {
 	*fleet.Cluster
+	entry entry
 	// source is nil for a cluster of the config.
 	source   *source
 	requests *requests.Controller
@@ -51,33 +53,70 @@ type guarded struct {
 // Start guards the plan's clusters until ctx ends. Call it before the engine runs,
 // so that no revocation finds its cluster missing.
 func Start(ctx context.Context, plan *Plan, n *node.Node, log zerolog.Logger) *Guard {
-	g := &Guard{ctx: ctx, node: n, plan: plan, log: log, newWatches: rate.NewLimiter(watchesASecond, watchesAtOnce), listed: make(chan struct{}), guarded: map[string]*guarded{}}
+	g := &Guard{ctx: ctx, node: n, log: log, newWatches: rate.NewLimiter(watchesASecond, watchesAtOnce), guarded: map[string]*guarded{}}
+	g.listed, g.markListed = context.WithCancel(ctx)
 	n.Ledger.Listen(g.onRecord)
+	g.Replace(plan)
+	return g
+}
+
+// Replace goes over to another plan. A cluster whose entry is the same is not disturbed, and one that
+// both plans list is never missing.
+func (g *Guard) Replace(plan *Plan) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if g.ctx.Err() != nil {
+		return
+	}
+	g.plan = plan
+	g.replaceSources()
+	names := slices.Collect(maps.Keys(g.guarded))
+	for _, s := range g.sources {
+		names = slices.AppendSeq(names, maps.Keys(s.matching))
+	}
 	for _, e := range plan.clusters {
-		g.add(e, nil)
+		g.put(e, nil)
 	}
-	for _, d := range plan.discover {
-		g.startDiscovery(d)
+	for _, name := range names {
+		g.settle(name)
 	}
-	return g
+	g.noteUnlisted()
+}
+
+// put guards a cluster, in place of any of its name. It needs the lock.
+func (g *Guard) put(e entry, from *source) {
+	c := g.guarded[e.Name]
+	switch {
+	case c == nil:
+		g.add(e, from)
+	case !c.entry.same(e):
+		c.stop()
+		g.add(e, from)
+	default:
+		if c.source = from; !maps.Equal(e.Labels, c.Labels) {
+			c.Cluster = c.WithLabels(e.Labels)
+			g.node.Fleet.Add(c.Cluster)
+		}
+	}
 }
 
 // Wait returns once the context has ended, and all watches with it.
 func (g *Guard) Wait() {
 	<-g.ctx.Done()
+	g.mu.Lock() // whoever has it now may still start a watch
+	g.markListed()
+	g.mu.Unlock()
 	g.running.Wait()
 }
 
 // add needs the lock.
 func (g *Guard) add(e entry, from *source) {
 	namespace := e.client.Namespace(e.Namespace)
-	servers := namespace.APIServers(kube.Guest{Addresses: e.APIServers.Addresses, Config: e.guarded, KubeconfigSecret: e.APIServers.KubeconfigSecret})
-	cluster := fleet.NewCluster(e.Name, e.Classes, namespace, servers, signing.Env{Entropy: pki.SystemEntropy{}, Now: time.Now, Turns: e.turns})
+	servers := namespace.APIServers(kube.Guest{Addresses: e.APIServers.Addresses, Config: e.guest.config, KubeconfigSecret: e.APIServers.KubeconfigSecret})
+	cluster := fleet.NewCluster(e.Name, e.Classes, namespace, servers, signing.Env{Entropy: pki.SystemEntropy{}, Now: time.Now, Turns: e.management.turns})
 	cluster.Labels = e.Labels
 	ctx, stop := context.WithCancel(g.ctx)
-	c := &guarded{Cluster: cluster, source: from, stop: stop}
+	c := &guarded{Cluster: cluster, entry: e, source: from, stop: stop}
 	g.guarded[e.Name] = c
 	if e.WatchRequests {
 		c.requests = requests.New(e.Name, cluster.ClassNames(), namespace, g.node.Ledger, g.log)

@@ -3,6 +3,9 @@
 package guard
 
 import (
+	"reflect"
+	"slices"
+
 	"k8s.io/client-go/rest"
 
 	"github.com/purser/purser/adapters/kube"
@@ -16,14 +19,21 @@ const looksAtOnce = 32
 type Plan struct {
 	clusters []entry
 	discover []discovery
+	known    map[string]*connection
 }
 
 // entry is a cluster, or the pattern of discovered ones, with the means to reach it.
 type entry struct {
 	config.Cluster
-	client  *kube.Client
-	guarded *rest.Config
-	turns   chan struct{}
+	// management holds its objects, and guest has the guarded cluster's credentials.
+	management, guest *connection
+	client            *kube.Client
+}
+
+// same reports whether two entries differ in nothing but their labels.
+func (e entry) same(other entry) bool {
+	return e.management == other.management && e.guest == other.guest && e.WatchRequests == other.WatchRequests && reflect.DeepEqual(e.Classes, other.Classes) &&
+		slices.Equal(e.APIServers.Addresses, other.APIServers.Addresses) && e.APIServers.KubeconfigSecret == other.APIServers.KubeconfigSecret
 }
 
 type discovery struct {
@@ -39,20 +49,23 @@ type connection struct {
 }
 
 // connections lets all clusters behind one kubeconfig share a client.
-type connections map[string]connection
+type connections struct{ now, before map[string]*connection }
 
-func (cs connections) get(file config.File) (c connection, err error) {
-	if known, ok := cs[file.Path]; ok {
+func (cs connections) get(file config.File) (c *connection, err error) {
+	if known, ok := cs.now[file.Path]; ok {
 		return known, nil
 	}
+	c = &connection{turns: make(chan struct{}, looksAtOnce)}
 	if c.config, err = kube.LoadKubeconfig(file.Path); err == nil {
-		c.client, err = kube.NewClient(c.config)
+		c.client, err = kube.NewClient(rest.CopyConfig(c.config))
 	}
 	if err != nil {
-		return c, file.Wrap(err)
+		return nil, file.Wrap(err)
 	}
-	c.turns = make(chan struct{}, looksAtOnce)
-	cs[file.Path] = c
+	if old := cs.before[file.Path]; old != nil && reflect.DeepEqual(old.config, c.config) {
+		c = old
+	}
+	cs.now[file.Path] = c
 	return c, nil
 }
 
@@ -65,17 +78,23 @@ func (cs connections) entry(c config.Cluster) (entry, error) {
 	if err != nil {
 		return entry{}, err
 	}
+	e := entry{Cluster: c, management: management, guest: guarded, client: management.client}
 	if config := kube.WithFailover(management.config, c.APIServers.Addresses); config != nil {
-		if management.client, err = kube.NewClient(config); err != nil {
+		if e.client, err = kube.NewClient(config); err != nil {
 			return entry{}, c.Kubeconfig.Wrap(err)
 		}
 	}
-	return entry{Cluster: c, client: management.client, guarded: guarded.config, turns: management.turns}, nil
+	return e, nil
 }
 
 // Connect reads the kubeconfigs. It makes no call, so a cluster that is down stops nothing.
-func Connect(cfg *config.Config) (*Plan, error) {
-	plan, known := &Plan{}, connections{}
+// It keeps the connections of before, which may be nil, where their files have not changed.
+func Connect(cfg *config.Config, before *Plan) (*Plan, error) {
+	known := connections{now: map[string]*connection{}}
+	if before != nil {
+		known.before = before.known
+	}
+	plan := &Plan{known: known.now}
 	for _, c := range cfg.Clusters {
 		e, err := known.entry(c)
 		if err != nil {

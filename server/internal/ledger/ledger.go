@@ -33,6 +33,8 @@ type Ledger struct {
 	trackers  map[string][]func(before, after fsm.Snapshot)
 	// folds counts the runs of records that have been applied.
 	folds uint64
+	// Appended, if set, hears how each append went. Set it before the ledger is shared.
+	Appended func(took time.Duration, err error)
 }
 
 // Open verifies and folds the whole log.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -94,5 +95,10 @@ func (v *View) Append(ctx context.Context, actor *pb.Actor, events ...*pb.Record
 		trial[r.GetStream()] = s
 	}
 	clear(v.seen)
-	return v.ledger.journal.Append(ctx, events...)
+	began := time.Now()
+	err := v.ledger.journal.Append(ctx, events...)
+	if v.ledger.Appended != nil && len(events) > 0 {
+		v.ledger.Appended(time.Since(began), err)
+	}
+	return err
 }

@@ -10,13 +10,13 @@ import (
 	"os/user"
 	"strconv"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	grpcpeer "google.golang.org/grpc/peer"
-	"google.golang.org/grpc/status"
 
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/access"
+	"github.com/purser/purser/server/internal/apierr"
 )
 
 // Credentials are those of a server on a Unix socket. They let in this
@@ -64,12 +64,12 @@ func actor(uid int) *pb.Actor {
 // Self returns the user that this process runs as.
 func Self() *pb.Actor { return actor(os.Geteuid()) }
 
-// Actor returns the caller of a request.
-func Actor(ctx context.Context) (*pb.Actor, error) {
+// Authenticate returns the caller of a request.
+func Authenticate(ctx context.Context) (access.Caller, error) {
 	if p, ok := grpcpeer.FromContext(ctx); ok {
 		if c, ok := p.AuthInfo.(caller); ok {
-			return c.actor, nil
+			return access.Caller{Actor: c.actor}, nil
 		}
 	}
-	return nil, status.Error(codes.Unauthenticated, "the caller is not known")
+	return access.Caller{}, apierr.Unauthenticated.Errorf("the caller is not known")
 }

@@ -68,6 +68,9 @@ func (h *Webhook) answer(ctx context.Context, body []byte) ([]byte, error) {
 	if r.Resource == clusterDeployments {
 		answer := h.Rules.Review(admission.Request{Operation: r.Operation, Object: r.Object, OldObject: r.OldObject}, h.Features)
 		out.Response.Allowed, out.Response.Warnings, out.Response.Result = answer.GetAllowed(), answer.GetWarnings(), status(r, answer.Verdict)
+		if h.Count != nil {
+			h.Count(r.Operation, answer.GetAllowed())
+		}
 		h.record(ctx, r, answer)
 	}
 	return json.Marshal(&out, lenient)
@@ -98,7 +101,7 @@ func (h *Webhook) record(ctx context.Context, r *request, answer admission.Answe
 	id := part(cmp.Or(r.Namespace, answer.Namespace), validation.IsDNS1123Label) + "/" + part(cmp.Or(r.Name, answer.Name), validation.IsDNS1123Subdomain)
 	if record := h.Rules.Record(id, r.Operation, answer.Verdict); record != nil {
 		record.Actor = &pb.Actor{Kind: pb.Actor_KIND_KUBERNETES_USER, Name: strings.ToValidUTF8(fmt.Sprintf("%.256s", r.UserInfo.Username), "\uFFFD"), Unverified: !h.Verified}
-		h.Recorder.record(ctx, record)
+		h.Recorder.Record(ctx, record)
 	}
 }
 

@@ -8,17 +8,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log"
 	"mime"
 	"net"
 	"net/http"
 	"os"
-	"strings"
-	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/purser/purser/fsm/admission"
+	"github.com/purser/purser/server/internal/tally"
+	"github.com/purser/purser/server/internal/web"
 )
 
 // Path is Hive's.
@@ -30,10 +29,6 @@ const (
 	// largeBody is the size from which reviews take turns, since decoding one takes several times its size.
 	largeBody      = 256 << 10
 	maxLargeAtOnce = 2
-	readTimeout    = 4 * time.Second
-	writeTimeout   = 30 * time.Second
-	idleTimeout    = 2 * time.Minute
-	stopGrace      = 2 * time.Second
 )
 
 // Webhook is the handler of one listener.
@@ -43,7 +38,9 @@ type Webhook struct {
 	// Verified says that only a client with a certificate may ask, so its word on the user counts.
 	Verified bool
 	// Recorder may be nil.
-	Recorder *Recorder
+	Recorder *tally.Recorder
+	// Count, if set, hears of each verdict.
+	Count func(operation string, allowed bool)
 }
 
 // Handler serves the reviews, and /healthz.
@@ -95,7 +92,7 @@ func (h *Webhook) read(w http.ResponseWriter, r *http.Request) (body []byte, sta
 	case errors.As(err, new(*http.MaxBytesError)):
 		return nil, http.StatusRequestEntityTooLarge, errTooLarge
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, http.StatusRequestTimeout, fmt.Errorf("the body did not arrive within %s", readTimeout)
+		return nil, http.StatusRequestTimeout, fmt.Errorf("the body did not arrive within %s", web.ReadTimeout)
 	case err != nil:
 		return nil, http.StatusBadRequest, errors.New("the body is cut short")
 	}
@@ -112,35 +109,6 @@ func isJSON(contentType string) bool {
 
 // Serve returns once ctx has ended, and the answers under way have been given and recorded.
 func (h *Webhook) Serve(ctx context.Context, listener net.Listener, config *tls.Config, logger zerolog.Logger) error {
-	server := &http.Server{
-		Handler: h.Handler(), ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: 64 << 10,
-		ErrorLog: log.New(errorLog{logger.Sample(&zerolog.BurstSampler{Burst: 5, Period: time.Minute})}, "", 0),
-	}
-	recording, stopRecording := context.WithCancel(context.WithoutCancel(ctx))
-	recorded, served := make(chan struct{}), make(chan error, 1)
-	go func() { defer close(recorded); h.Recorder.run(recording) }()
-	defer func() { stopRecording(); <-recorded }()
-	go func() { served <- server.Serve(tls.NewListener(listener, config)) }()
-	select {
-	case err := <-served:
-		return errors.Join(err, server.Close())
-	case <-ctx.Done():
-	}
-	stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
-	defer cancel()
-	if server.Shutdown(stopping) != nil {
-		_ = server.Close() // a client that is that slow gets no answer
-	}
-	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
-}
-
-// errorLog takes net/http's lines, such as those of failed handshakes.
-type errorLog struct{ zerolog.Logger }
-
-func (l errorLog) Write(line []byte) (int, error) {
-	l.Warn().Str("from", "webhook").Msg(strings.TrimSpace(string(line)))
-	return len(line), nil
+	defer h.Recorder.Start(ctx)()
+	return web.Serve(ctx, tls.NewListener(listener, config), h.Handler(), logger.With().Str("from", "webhook").Logger())
 }

@@ -27,6 +27,7 @@ import (
 	"github.com/purser/purser/server/internal/certs"
 	"github.com/purser/purser/server/internal/config"
 	"github.com/purser/purser/server/internal/ledger"
+	"github.com/purser/purser/server/internal/tally"
 	"github.com/purser/purser/store"
 	"github.com/purser/purser/store/memory"
 	"github.com/purser/purser/test/lab"
@@ -80,9 +81,9 @@ func serve(t *testing.T, h *Webhook) *served {
 		must(t, os.WriteFile(s.files.ClientCAFile.Path, s.ca.Cert, 0o600))
 	}
 	s.ledger = value(ledger.Open(t.Context(), s.log, catalog.All(), time.Now))(t)
-	h.Recorder = NewRecorder(s.ledger, zerolog.Nop())
+	h.Recorder = tally.NewRecorder(tally.Admission, s.ledger, zerolog.Nop())
 	listener := value(net.Listen("tcp", "127.0.0.1:0"))(t)
-	config := value(certs.TLS(s.files, []string{"h2", "http/1.1"}, zerolog.Nop()))(t)
+	config := value(certs.Open(s.files, tls.VerifyClientCertIfGiven, []string{"h2", "http/1.1"}, zerolog.Nop()))(t).Config()
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
 	go func() { done <- h.Serve(ctx, listener, config, zerolog.Nop()) }()

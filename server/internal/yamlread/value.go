@@ -271,3 +271,19 @@ func (v Value) String() string {
 	}
 	return v.node.Value
 }
+
+// Content is the same for two values that differ only in layout, comments and the order of keys.
+func (v Value) Content() string {
+	var parts []string
+	// What is wrong with the value shows when it is read.
+	switch v.node.Kind {
+	case yaml.MappingNode:
+		_ = v.Entries(func(key string, _, item Value) error { parts = append(parts, key+": "+item.Content()); return nil })
+		slices.Sort(parts)
+	case yaml.SequenceNode:
+		_ = v.List(func(item Value) error { parts = append(parts, item.Content()); return nil })
+	default:
+		return strconv.Quote(v.node.Value)
+	}
+	return "[" + strings.Join(parts, ", ") + "]"
+}

@@ -1,4 +1,4 @@
-package webhook
+package tally
 
 import (
 	"fmt"
@@ -12,6 +12,10 @@ import (
 // TestALoopFillsNeitherDiskNorMemory lets a controller try ten times a second, for six hours.
 func TestALoopFillsNeitherDiskNorMemory(t *testing.T) {
 	const seconds, aSecond = 6 * 3600, 10
+	rules, err := admission.FindRuleSet("hive-2026")
+	if err != nil {
+		t.Fatal(err)
+	}
 	for name, c := range map[string]struct {
 		names, users, mostRecords int
 	}{
@@ -21,9 +25,9 @@ func TestALoopFillsNeitherDiskNorMemory(t *testing.T) {
 		"many requests, in turn": {5000, 100, (denialsAMinute+1)*seconds/60 + maxFolds},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s, now := newSieve(), time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+			s, now := newSieve(Admission), time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 			deny := func(name, user string) []*pb.Record {
-				r := newest().Record("ns/"+name, admission.Create, &pb.Verdict{})
+				r := rules.Record("ns/"+name, admission.Create, &pb.Verdict{})
 				r.Actor = &pb.Actor{Name: user}
 				return s.pass(r, now)
 			}

@@ -1,4 +1,4 @@
-package webhook
+package tally
 
 import (
 	"fmt"
@@ -8,13 +8,12 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/purser/purser/fsm/admission"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/ledger"
 )
 
 const (
-	// denialsAMinute bounds the records of denials, and of their repeats, across all objects.
+	// denialsAMinute bounds the records of denials, and of their repeats, across all streams.
 	denialsAMinute = 120
 	// One user has half of that at once, and then one a minute, so a loop does not crowd out the others.
 	denialsOfAUser = denialsAMinute / 2
@@ -28,6 +27,7 @@ const (
 
 // sieve decides which answers get a record of their own, and counts the others. It is for one goroutine.
 type sieve struct {
+	kind Kind
 	// recent has the time of each denial's record in the last minute.
 	recent []time.Time
 	users  map[string]*rate.Limiter
@@ -57,8 +57,8 @@ func (s *schedule) advance(now time.Time) {
 	s.next = now.Add(s.gap)
 }
 
-func newSieve() *sieve {
-	return &sieve{users: map[string]*rate.Limiter{}, folds: map[string]map[string]*fold{}}
+func newSieve(kind Kind) *sieve {
+	return &sieve{kind: kind, users: map[string]*rate.Limiter{}, folds: map[string]map[string]*fold{}}
 }
 
 func (s *sieve) hasRoom(now time.Time) bool {
@@ -68,8 +68,8 @@ func (s *sieve) hasRoom(now time.Time) bool {
 
 // pass returns the records to append for an answer.
 func (s *sieve) pass(r *pb.Record, now time.Time) (records []*pb.Record) {
-	stream, user, e := r.GetStream(), r.GetActor().GetName(), r.GetAdmission()
-	if e.GetAllowed() {
+	stream, user, denial := r.GetStream(), r.GetActor().GetName(), s.kind.key(r)
+	if denial == "" {
 		// The denials before it go on record before it, and the next one is news.
 		for _, key := range slices.Sorted(maps.Keys(s.folds[stream])) {
 			records = append(records, s.count(s.folds[stream][key], now)...)
@@ -77,7 +77,7 @@ func (s *sieve) pass(r *pb.Record, now time.Time) (records []*pb.Record) {
 		}
 		return append(records, r)
 	}
-	key := fmt.Sprintf("%q %s %q %q %q", user, e.GetOperation(), e.GetRules(), e.GetFields(), e.GetChangedPaths())
+	key := fmt.Sprintf("%s %q %s", r.GetActor().GetKind(), user, denial)
 	if f := s.folds[stream][key]; f != nil {
 		f.count, f.seen = f.count+1, now
 		return nil
@@ -115,7 +115,7 @@ func (s *sieve) count(f *fold, now time.Time) []*pb.Record {
 	if f.count == 0 {
 		return nil
 	}
-	r := admission.Repeats(f.denial, f.count)
+	r := s.kind.repeats(f.denial, f.count)
 	r.Actor, f.count, s.recent = f.denial.GetActor(), 0, append(s.recent, now)
 	f.advance(now)
 	return []*pb.Record{r}
@@ -138,7 +138,7 @@ func (s *sieve) flush(now time.Time, all bool) (records []*pb.Record) {
 
 	switch due := !now.Before(s.unrecorded.next); {
 	case s.pastLimit+s.lost > 0 && (due || all):
-		r := admission.Unrecorded(s.pastLimit, s.lost)
+		r := s.kind.unrecorded(s.pastLimit, s.lost)
 		r.Actor, s.pastLimit, s.lost = ledger.System, 0, 0
 		s.unrecorded.gap = min(s.unrecorded.gap, time.Minute/2)
 		s.unrecorded.advance(now)
@@ -152,10 +152,10 @@ func (s *sieve) flush(now time.Time, all bool) (records []*pb.Record) {
 // lose counts the answers that records stood for.
 func (s *sieve) lose(records []*pb.Record) {
 	for _, r := range records {
-		if e := r.GetAdmission(); e.GetOperation() == "" {
-			s.pastLimit, s.lost = s.pastLimit+e.GetCount(), s.lost+e.GetLost()
+		if count, lost := s.kind.counts(r); r.GetActor() == ledger.System {
+			s.pastLimit, s.lost = s.pastLimit+count, s.lost+lost
 		} else {
-			s.lost += max(1, e.GetCount())
+			s.lost += max(1, count)
 		}
 	}
 }

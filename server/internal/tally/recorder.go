@@ -1,8 +1,11 @@
-package webhook
+// Package tally records the answers that callers get. It folds a denial's repeats into a count, and
+// caps denials, so that a loop fills neither the disk nor the memory.
+package tally
 
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,13 +39,13 @@ type entry struct {
 	done   chan struct{}
 }
 
-// NewRecorder returns one that works while its webhook serves.
-func NewRecorder(l *ledger.Ledger, log zerolog.Logger) *Recorder {
-	return &Recorder{ledger: l, log: log.Sample(&zerolog.BurstSampler{Burst: 5, Period: time.Minute}), queue: make(chan entry, queueLength), sieve: newSieve()}
+// NewRecorder starts nothing.
+func NewRecorder(kind Kind, l *ledger.Ledger, log zerolog.Logger) *Recorder {
+	return &Recorder{ledger: l, log: log.Sample(&zerolog.BurstSampler{Burst: 5, Period: time.Minute}), queue: make(chan entry, queueLength), sieve: newSieve(kind)}
 }
 
-// record takes a record that has its actor. It cannot fail, since no verdict depends on the log.
-func (r *Recorder) record(ctx context.Context, record *pb.Record) {
+// Record takes a record that has its actor. It cannot fail, since no verdict depends on the log.
+func (r *Recorder) Record(ctx context.Context, record *pb.Record) {
 	e := entry{record, make(chan struct{})}
 	select {
 	case r.queue <- e:
@@ -54,6 +57,17 @@ func (r *Recorder) record(ctx context.Context, record *pb.Record) {
 	case <-e.done:
 	case <-ctx.Done():
 	case <-time.After(maxDelay):
+	}
+}
+
+// Start works until stop is called, which returns once all that it holds is recorded.
+func (r *Recorder) Start(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	running.Go(func() { r.run(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
 	}
 }
 
@@ -104,6 +118,6 @@ func (r *Recorder) append(ctx context.Context, records []*pb.Record) {
 	}
 	if err != nil {
 		r.sieve.lose(records)
-		r.log.Error().Err(err).Uint64("lost", r.sieve.lost).Msg("cannot record the webhook's answers, so it counts them")
+		r.log.Error().Err(err).Uint64("lost", r.sieve.lost).Msg("cannot record answers, so it counts them")
 	}
 }

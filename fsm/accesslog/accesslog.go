@@ -1,0 +1,141 @@
+// Package accesslog is the machine that records each change of grants, and the writes that were denied.
+package accesslog
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/purser/purser/fsm"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Stream is the machine's only stream.
+const Stream = "access/main"
+
+const open fsm.State = "Open"
+
+const (
+	eventChangeGrants = "change-grants"
+	eventDeny         = "deny"
+	eventRepeatDenial = "repeat-denial"
+	eventCount        = "count"
+)
+
+var always = []fsm.State{fsm.None, open}
+
+// Machine is the transition table.
+var Machine = fsm.Define("access", open,
+	fsm.Join(always, eventChangeGrants, open),
+	fsm.Join(always, eventDeny, open),
+	fsm.Join(always, eventRepeatDenial, open),
+	fsm.Join(always, eventCount, open),
+)
+
+// Lifecycle is the table with its apply function.
+var Lifecycle = fsm.Bind(Machine, apply, nil)
+
+func apply(a *pb.Access, r *pb.Record) (*pb.Access, error) {
+	if r.GetStream() != Stream {
+		return nil, fmt.Errorf("the one stream of access is %s", Stream)
+	}
+	if a == nil {
+		_, id := fsm.SplitStream(Stream)
+		a = &pb.Access{Id: id, State: string(open)}
+	}
+	switch e := r.GetAccess(); r.GetEvent() {
+	case eventChangeGrants:
+		if len(without(e.GetRemoved(), a.GetGrants())) > 0 {
+			return nil, errors.New("it takes away a grant that is not there")
+		}
+		a.Grants = append(without(a.GetGrants(), e.GetRemoved()), e.GetAdded()...)
+	case eventDeny:
+		a.Denied++
+	case eventRepeatDenial, eventCount:
+		a.Denied += e.GetCount() + e.GetLost()
+	}
+	return a, nil
+}
+
+func without(grants, others []*pb.Grant) []*pb.Grant {
+	return slices.DeleteFunc(slices.Clone(grants), func(g *pb.Grant) bool {
+		return slices.ContainsFunc(others, func(other *pb.Grant) bool { return proto.Equal(g, other) })
+	})
+}
+
+func event(name string, payload *pb.AccessEvent) *pb.Record {
+	return &pb.Record{Stream: Stream, Event: name, Payload: &pb.Record_Access{Access: payload}}
+}
+
+// ChangeGrants returns the record that leads from a, which may be nil, to these grants: none if it has them.
+func ChangeGrants(a *pb.Access, grants []*pb.Grant) []*pb.Record {
+	e := &pb.AccessEvent{Added: without(grants, a.GetGrants()), Removed: without(a.GetGrants(), grants)}
+	if len(e.GetAdded())+len(e.GetRemoved()) == 0 {
+		return nil
+	}
+	return []*pb.Record{event(eventChangeGrants, e)}
+}
+
+// Deny returns the record of a write that its caller had no right to.
+func Deny(method, target string) *pb.Record {
+	return event(eventDeny, &pb.AccessEvent{Method: method, Target: target})
+}
+
+// Repeats returns the record that a denial was given so many more times.
+func Repeats(denial *pb.Record, count uint64) *pb.Record {
+	return event(eventRepeatDenial, &pb.AccessEvent{Method: denial.GetAccess().GetMethod(), Target: denial.GetAccess().GetTarget(), Count: count})
+}
+
+// Unrecorded returns the record of the denials that were past the limit, and of those that the log did not take.
+func Unrecorded(pastLimit, lost uint64) *pb.Record {
+	return event(eventCount, &pb.AccessEvent{Count: pastLimit, Lost: lost})
+}
+
+// Describe says in one line what a record of this machine means.
+func Describe(r *pb.Record) string {
+	e := r.GetAccess()
+	call := strings.TrimSuffix(e.GetMethod()+" of "+e.GetTarget(), " of ")
+	switch r.GetEvent() {
+	case eventDeny:
+		return call + " was denied"
+	case eventRepeatDenial:
+		return fmt.Sprintf("%s was denied again; times: %d", call, e.GetCount())
+	case eventCount:
+		return fmt.Sprintf("denied writes that are not on record: %d past the limit, %d that the log did not take", e.GetCount(), e.GetLost())
+	}
+	var changes []string
+	for _, g := range e.GetRemoved() {
+		changes = append(changes, "removed "+describeGrant(g))
+	}
+	for _, g := range e.GetAdded() {
+		changes = append(changes, "added "+describeGrant(g))
+	}
+	return strings.Join(changes, "; ")
+}
+
+func describeGrant(g *pb.Grant) string {
+	return strings.TrimSuffix(fmt.Sprintf("%s for %s, within %s", g.GetRole(), Holders(g), Limits(g)), ", within ")
+}
+
+// Holders names a grant's users and groups.
+func Holders(g *pb.Grant) string {
+	return strings.Join(slices.Concat(named("user", g.GetUsers()...), named("group", g.GetGroups()...)), ", ")
+}
+
+// Limits says what a grant is limited to, or returns "".
+func Limits(g *pb.Grant) string {
+	if g.GetClusterSelector() != "" {
+		return "clusters " + g.GetClusterSelector()
+	}
+	return strings.Join(slices.Concat(named("pool", g.GetPools()...), named("namespace", g.GetNamespaces()...)), ", ")
+}
+
+func named(kind string, names ...string) (texts []string) {
+	for _, name := range names {
+		texts = append(texts, kind+" "+name)
+	}
+	return texts
+}

@@ -1,0 +1,61 @@
+// Package apierr has the errors of the gRPC API.
+package apierr
+
+import (
+	"fmt"
+	"strings"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+const errorDomain = "purser"
+
+// Failure is a status code with its ErrorInfo reason.
+type Failure struct {
+	code   codes.Code
+	reason string
+}
+
+// docs/api.md says what each means.
+var (
+	InvalidField      = Failure{codes.InvalidArgument, "INVALID_FIELD"}
+	UnknownCluster    = Failure{codes.NotFound, "UNKNOWN_CLUSTER"}
+	UnknownClass      = Failure{codes.NotFound, "UNKNOWN_CLASS"}
+	UnknownRevocation = Failure{codes.NotFound, "UNKNOWN_REVOCATION"}
+	UnknownStream     = Failure{codes.NotFound, "UNKNOWN_STREAM"}
+	UnknownAccount    = Failure{codes.NotFound, "UNKNOWN_ACCOUNT"}
+	UnknownClaim      = Failure{codes.NotFound, "UNKNOWN_CLAIM"}
+	UnknownPool       = Failure{codes.NotFound, "UNKNOWN_POOL"}
+	UnknownCampaign   = Failure{codes.NotFound, "UNKNOWN_CAMPAIGN"}
+	NoMatch           = Failure{codes.NotFound, "NO_MATCH"}
+	NotIssuable       = Failure{codes.FailedPrecondition, "NOT_ISSUABLE"}
+	WrongState        = Failure{codes.FailedPrecondition, "WRONG_STATE"}
+	InUse             = Failure{codes.FailedPrecondition, "IN_USE"}
+	NotConfigured     = Failure{codes.FailedPrecondition, "NOT_CONFIGURED"}
+	IDReused          = Failure{codes.AlreadyExists, "ID_REUSED"}
+	AlreadyFinished   = Failure{codes.FailedPrecondition, "ALREADY_FINISHED"}
+	AlreadyCommitted  = Failure{codes.FailedPrecondition, "ALREADY_COMMITTED"}
+	AlreadyPruned     = Failure{codes.FailedPrecondition, "ALREADY_PRUNED"}
+	ReceiptTooLarge   = Failure{codes.FailedPrecondition, "RECEIPT_TOO_LARGE"}
+	BeyondEnd         = Failure{codes.OutOfRange, "BEYOND_END"}
+	DiscoveryPending  = Failure{codes.Unavailable, "DISCOVERY_PENDING"}
+	LogUnavailable    = Failure{codes.Unavailable, "LOG_UNAVAILABLE"}
+	LogDamaged        = Failure{codes.DataLoss, "LOG_DAMAGED"}
+	ShuttingDown      = Failure{codes.Unavailable, "SHUTTING_DOWN"}
+	Unauthenticated   = Failure{codes.Unauthenticated, "UNAUTHENTICATED"}
+	Forbidden         = Failure{codes.PermissionDenied, "FORBIDDEN"}
+	LimitReached      = Failure{codes.ResourceExhausted, "LIMIT_REACHED"}
+	ReviewFailed      = Failure{codes.Unavailable, "TOKEN_REVIEW_FAILED"}
+	GrantsChanged     = Failure{codes.Unavailable, "GRANTS_CHANGED"}
+)
+
+// Errorf returns a status with this message.
+func (f Failure) Errorf(format string, args ...any) error {
+	s := status.New(f.code, strings.ToValidUTF8(fmt.Sprintf(format, args...), "\uFFFD"))
+	if detailed, err := s.WithDetails(&errdetails.ErrorInfo{Domain: errorDomain, Reason: f.reason}); err == nil {
+		s = detailed
+	}
+	return s.Err()
+}
