@@ -78,7 +78,7 @@ func (c *cli) saveVerified(ctx context.Context, file io.ReadWriteSeeker, earlier
 	if err != nil {
 		return nil, err
 	}
-	stream, err := c.audit().ExportLog(ctx, &pb.ExportLogRequest{})
+	stream, err := c.audit().CreateBackup(ctx, &pb.CreateBackupRequest{})
 	if err := download(file, stream, err); err != nil {
 		return nil, err
 	}

@@ -1,66 +1,28 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"net"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-
-	"github.com/purser/purser/server"
-)
-
-const (
-	// callTimeout keeps a server that hangs from hanging its clients.
-	callTimeout    = 30 * time.Second
-	reconnectPause = 200 * time.Millisecond
-	maxMessageSize = 64 << 20
 )
 
 // cli is the flags that all commands share, and the connection of a client.
 type cli struct {
 	address string
+	remote  remoteFiles
 	format  format
 	conn    *grpc.ClientConn
-}
-
-func defaultDataDir() (string, error) {
-	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
-		return filepath.Join(state, "purser"), nil
-	}
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return "", badInput(errors.New("there is no default data directory, since neither XDG_STATE_HOME nor HOME is set: set one, or give --data-dir or --server"))
-	}
-	return filepath.Join(home, ".local", "state", "purser"), nil
-}
-
-func (c *cli) socket() (string, error) {
-	address := cmp.Or(c.address, os.Getenv("PURSER_SERVER"))
-	if address == "" {
-		dir, err := defaultDataDir()
-		return server.SocketPath(dir), err
-	}
-	path, ok := strings.CutPrefix(address, "unix://")
-	if !ok || !filepath.IsAbs(path) {
-		return "", badInput(fmt.Errorf("the server's address %.200q must be unix:// and an absolute path, such as unix:///var/lib/purser/purser.sock", address))
-	}
-	return path, nil
 }
 
 // client is action for a command that calls the server.
@@ -77,42 +39,6 @@ func (c *cli) client(run func(ctx context.Context, args []string) error) func(*c
 		defer func() { _ = c.conn.Close() }()
 		return run(ctx, args)
 	})
-}
-
-func (c *cli) connect(ctx context.Context) error {
-	path, err := c.socket()
-	if err != nil {
-		return err
-	}
-	dial := func(ctx context.Context, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", path)
-	}
-	// gRPC would bury the cause.
-	first, err := dial(ctx, "")
-	switch {
-	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("no permission to open the socket %s: run this as the user who runs purser serve", path)
-	case err != nil:
-		return fmt.Errorf("no server is listening on the socket %s: start purser serve, or name its socket with --server or PURSER_SERVER", path)
-	}
-	_ = first.Close()
-	c.conn, err = grpc.NewClient("passthrough:///localhost",
-		grpc.WithContextDialer(dial),
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageSize)),
-		grpc.WithUnaryInterceptor(boundCall),
-		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: reconnectPause, Multiplier: 1, MaxDelay: reconnectPause},
-			MinConnectTimeout: callTimeout,
-		}),
-	)
-	return err
-}
-
-func boundCall(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	return invoke(ctx, method, request, reply, conn, options...)
 }
 
 // receive calls each with every message of a stream that was just opened.
@@ -132,7 +58,11 @@ func receive[M any](stream grpc.ServerStreamingClient[M], err error, each func(*
 func persist(ctx context.Context, try func() error) error {
 	var lastTry time.Time
 	for {
+		began := time.Now()
 		err := try()
+		if status.Code(err) == codes.Unauthenticated && time.Since(began) > 5*reconnectPause {
+			continue // the token has run out under a stream, and its file may have the next
+		}
 		if status.Code(err) != codes.Unavailable {
 			return err
 		}

@@ -52,14 +52,15 @@ func newRoot() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.PersistentFlags().StringVar(&c.address, "server", "", "the server's address, unix:///path/purser.sock (default: $PURSER_SERVER, else the socket in the default data directory)")
+	root.PersistentFlags().StringVar(&c.address, "server", "", "the server's address, host:port or unix:///path/purser.sock (default: $PURSER_SERVER, else the socket in the default data directory)")
+	c.remote.addFlags(root)
 	root.PersistentFlags().VarP(&c.format, "output", "o", "table, json or yaml")
 	root.AddCommand(
 		serveCommand(), agentCommand(),
 		c.revokeCommand(), c.revocationCommand(), c.campaignCommand(), c.identifyCommand(), c.credentialCommand(), c.classCommand(), c.historyCommand(),
 		c.accountCommand(), c.claimCommand(), c.poolCommand(), c.validateCommand(),
 		c.auditCommand(), c.backupCommand(), c.restoreCommand(), c.replaceKeyCommand(),
-		graphCommand(), c.versionCommand(),
+		graphCommand(), c.whoamiCommand(), c.versionCommand(),
 	)
 	root.InitDefaultCompletionCmd()
 	requireSubcommands(root)

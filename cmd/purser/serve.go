@@ -3,6 +3,9 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +18,7 @@ func serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run the service",
 		Long: "Run the service. It listens on DIR/purser.sock, keeps its log in DIR/log.db, and stops on SIGTERM.\n" +
+			"SIGHUP makes it read the config's clusters and access again.\n" +
 			"The default DIR is $XDG_STATE_HOME/purser, else ~/.local/state/purser.",
 		Args: needs(),
 	}
@@ -23,6 +27,9 @@ func serveCommand() *cobra.Command {
 		if options.Log, err = logger(); err != nil {
 			return err
 		}
+		reload := make(chan os.Signal, 1)
+		signal.Notify(reload, syscall.SIGHUP)
+		options.Reload = reload
 		return server.Run(ctx, options)
 	})
 	return cmd

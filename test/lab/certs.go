@@ -10,8 +10,10 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"net"
 	"net/http"
+	"os"
 	"time"
 )
 
@@ -38,6 +40,18 @@ func (p Pair) Client(user string, groups ...string) (Pair, error) {
 	})
 }
 
+// Until mints a client certificate that expires at a time, which may have passed.
+func (p Pair) Until(end time.Time, user string) (Pair, error) {
+	return mint(&p, &x509.Certificate{
+		Subject: pkix.Name{CommonName: user}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, NotBefore: end.Add(-time.Hour), NotAfter: end,
+	})
+}
+
+// Save writes the files PREFIX.crt and PREFIX.key.
+func (p Pair) Save(prefix string) error {
+	return errors.Join(os.WriteFile(prefix+".crt", p.Cert, 0o600), os.WriteFile(prefix+".key", p.Key, 0o600))
+}
+
 // Server mints a serving certificate for loopback under the CA p.
 func (p Pair) Server() (Pair, error) {
 	return mint(&p, &x509.Certificate{
@@ -53,7 +67,9 @@ func mint(issuer *Pair, template *x509.Certificate) (Pair, error) {
 	if err != nil {
 		return Pair{}, err
 	}
-	template.NotBefore, template.NotAfter, template.BasicConstraintsValid = time.Now().Add(-time.Minute), time.Now().Add(7*24*time.Hour), true
+	if template.BasicConstraintsValid = true; template.NotAfter.IsZero() {
+		template.NotBefore, template.NotAfter = time.Now().Add(-time.Minute), time.Now().Add(7*24*time.Hour)
+	}
 	parent := tls.Certificate{Leaf: template, PrivateKey: key}
 	if issuer != nil {
 		if parent, err = tls.X509KeyPair(issuer.Cert, issuer.Key); err != nil {

@@ -70,6 +70,9 @@ func command(ctx context.Context, program string, args ...string) *exec.Cmd {
 // PID returns the process's id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
+// Signal sends a signal.
+func (p *Process) Signal(s syscall.Signal) error { return p.cmd.Process.Signal(s) }
+
 // Kill is kill -9. p may be nil.
 func (p *Process) Kill() {
 	if p != nil {

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/purser/purser/server"
+)
+
+const (
+	// callTimeout keeps a server that hangs from hanging its clients.
+	callTimeout    = 30 * time.Second
+	reconnectPause = 200 * time.Millisecond
+	maxMessageSize = 64 << 20
+)
+
+func defaultDataDir() (string, error) {
+	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
+		return filepath.Join(state, "purser"), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", badInput(errors.New("there is no default data directory, since neither XDG_STATE_HOME nor HOME is set: set one, or give --data-dir or --server"))
+	}
+	return filepath.Join(home, ".local", "state", "purser"), nil
+}
+
+func (c *cli) connect(ctx context.Context) error {
+	address := cmp.Or(c.address, os.Getenv("PURSER_SERVER"))
+	if address == "" {
+		dir, err := defaultDataDir()
+		if err != nil {
+			return err
+		}
+		return c.connectSocket(ctx, server.SocketPath(dir))
+	}
+	if path, ok := strings.CutPrefix(address, "unix://"); ok && filepath.IsAbs(path) {
+		return c.connectSocket(ctx, path)
+	}
+	host, port, _ := net.SplitHostPort(address)
+	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || host == "" || strings.ContainsAny(host, "/@ ") {
+		return badInput(fmt.Errorf("the server's address %.200q must be host:port, or unix:// and an absolute path, such as unix:///var/lib/purser/purser.sock", address))
+	}
+	return c.connectRemote(ctx, address)
+}
+
+func (c *cli) connectSocket(ctx context.Context, path string) error {
+	if c.remote != (remoteFiles{}) {
+		// The caller would be the socket's owner, and not whom the flags name.
+		return badInput(errors.New("--cacert, --cert, --key and --token-file are for a server on TCP: give --server host:port, or leave them out"))
+	}
+	dial := func(ctx context.Context, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", path)
+	}
+	// gRPC would bury the cause.
+	first, err := dial(ctx, "")
+	switch {
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("no permission to open the socket %s: run this as the user who runs purser serve", path)
+	case err != nil:
+		return fmt.Errorf("no server is listening on the socket %s: start purser serve, or name its socket with --server or PURSER_SERVER", path)
+	}
+	_ = first.Close()
+	return c.open("passthrough:///localhost", grpc.WithContextDialer(dial), grpc.WithTransportCredentials(insecure.NewCredentials()))
+}
+
+func (c *cli) open(target string, options ...grpc.DialOption) (err error) {
+	c.conn, err = grpc.NewClient(target, append(options,
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageSize)),
+		grpc.WithUnaryInterceptor(boundCall),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: reconnectPause, Multiplier: 1, MaxDelay: reconnectPause},
+			MinConnectTimeout: callTimeout,
+		}),
+	)...)
+	return err
+}
+
+func boundCall(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return invoke(ctx, method, request, reply, conn, options...)
+}

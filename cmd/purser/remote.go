@@ -1,0 +1,247 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"golang.org/x/time/rate"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/status"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+const (
+	greetingTimeout   = 10 * time.Second
+	maxCredentialSize = 4 << 20
+	maxTokenLength    = 32 << 10
+	// These keep a command that makes many calls under the server's default limit.
+	callsPerSecond, callsAtOnce = 400, 1000
+	// pingEvery ends a stream whose server has vanished, so that it is followed anew.
+	pingEvery = 15 * time.Second
+)
+
+// remoteFiles are the files of a caller over TCP.
+type remoteFiles struct{ ca, cert, key, token fileFlag }
+
+func (f *remoteFiles) addFlags(root *cobra.Command) {
+	flags := root.PersistentFlags()
+	flags.Var(&f.ca, "cacert", "the CA of a server on TCP (default: $PURSER_CACERT, else the system's CAs)")
+	flags.Var(&f.cert, "cert", "your client certificate, for a server on TCP (default: $PURSER_CERT)")
+	flags.Var(&f.key, "key", "the key of --cert (default: $PURSER_KEY)")
+	flags.Var(&f.token, "token-file", "a file with your Kubernetes token, in place of --cert (default: $PURSER_TOKEN_FILE)")
+}
+
+// withEnvironment takes an identity from the environment only where the flags give none.
+func (f remoteFiles) withEnvironment() (remoteFiles, error) {
+	from := func(name string) fileFlag { return fileFlag(os.Getenv(name)) }
+	f.ca = cmp.Or(f.ca, from("PURSER_CACERT"))
+	if f.cert+f.key+f.token == "" {
+		f.cert, f.key, f.token = from("PURSER_CERT"), from("PURSER_KEY"), from("PURSER_TOKEN_FILE")
+	}
+	switch {
+	case f.token != "" && f.cert+f.key != "":
+		return f, errors.New("give --cert and --key, or --token-file, but not both: a caller has one identity")
+	case f.token == "" && (f.cert == "" || f.key == ""):
+		return f, errors.New("a server on TCP must know who you are: give --cert and --key, or --token-file")
+	}
+	return f, nil
+}
+
+// readCredential never names the file, since a secret may have been pasted in the place of its name.
+func readCredential(flag string, name fileFlag) ([]byte, error) {
+	file := os.Stdin
+	if name != "-" {
+		var err error
+		if file, err = os.Open(string(name)); err != nil {
+			return nil, fmt.Errorf("cannot read the file of %s: %w", flag, errors.Unwrap(err))
+		}
+		defer func() { _ = file.Close() }()
+	}
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxCredentialSize+1))
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("cannot read the file of %s: %w", flag, cmp.Or(errors.Unwrap(err), err))
+	case len(data) > maxCredentialSize:
+		return nil, fmt.Errorf("the file of %s is larger than %d MiB", flag, maxCredentialSize>>20)
+	}
+	return bytes.ReplaceAll(data, []byte("\uFEFF"), nil), nil
+}
+
+// renewable reads a credential now, and again at each use, since its files may be renewed. What was last good stays.
+func renewable[T any](read func() (*T, error), names ...fileFlag) (func() *T, error) {
+	var latest atomic.Pointer[T]
+	first, err := read()
+	latest.Store(first)
+	for _, name := range names {
+		if info, err := os.Stat(string(name)); name == "-" || err != nil || !info.Mode().IsRegular() {
+			read = func() (*T, error) { return first, nil } // a pipe gives its data once
+		}
+	}
+	return func() *T {
+		if next, err := read(); err == nil {
+			latest.Store(next)
+		}
+		return latest.Load()
+	}, err
+}
+
+func (f remoteFiles) readPair() (*tls.Certificate, error) {
+	cert, err := readCredential("--cert", f.cert)
+	key := cert
+	if err == nil && f.key != f.cert {
+		key, err = readCredential("--key", f.key)
+	}
+	if err != nil {
+		return nil, err
+	}
+	pair, err := tls.X509KeyPair(cert, key)
+	if err != nil {
+		return nil, fmt.Errorf("--cert and --key must be a certificate and its key, in PEM and with no passphrase: %w", err)
+	}
+	return &pair, nil
+}
+
+var oneToken = regexp.MustCompile(`^[!-~]+$`)
+
+func (f remoteFiles) readToken() (*string, error) {
+	data, err := readCredential("--token-file", f.token)
+	token := strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(string(data)), "Bearer "))
+	if err == nil && (len(token) > maxTokenLength || !oneToken.MatchString(token)) {
+		err = errors.New("the file of --token-file must hold one token and nothing else, as kubectl create token prints it")
+	}
+	return &token, err
+}
+
+// bearer sends a token with each call.
+type bearer func() *string
+
+func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{"authorization": "Bearer " + *b()}, nil
+}
+
+func (bearer) RequireTransportSecurity() bool { return true }
+
+// handshaker keeps the error of a handshake, of which gRPC passes on only the words.
+type handshaker struct {
+	credentials.TransportCredentials
+	failure *atomic.Pointer[error]
+}
+
+func (h handshaker) Clone() credentials.TransportCredentials { return h }
+
+func (h handshaker) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn, info, err := h.TransportCredentials.ClientHandshake(ctx, authority, raw)
+	if err != nil {
+		h.failure.Store(&err)
+	}
+	return conn, info, err
+}
+
+func (f remoteFiles) dialOptions(failure *atomic.Pointer[error]) ([]grpc.DialOption, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if f.ca != "" {
+		pem, err := readCredential("--cacert", f.ca)
+		if err != nil {
+			return nil, err
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, errors.New("the file of --cacert has no certificate in PEM")
+		}
+	}
+	var options []grpc.DialOption
+	if f.token != "" {
+		token, err := renewable(f.readToken, f.token)
+		if err != nil {
+			return nil, err
+		}
+		options = append(options, grpc.WithPerRPCCredentials(bearer(token)))
+	} else {
+		pair, err := renewable(f.readPair, f.cert, f.key)
+		if err != nil {
+			return nil, err
+		}
+		// Go would hold back a certificate from another CA, and the server could not say what is wrong with it.
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return pair(), nil }
+	}
+	return append(options, grpc.WithTransportCredentials(handshaker{credentials.NewTLS(config), failure})), nil
+}
+
+func pacedCalls() []grpc.DialOption {
+	pace := rate.NewLimiter(callsPerSecond, callsAtOnce)
+	return []grpc.DialOption{
+		grpc.WithChainUnaryInterceptor(func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+			_ = pace.Wait(ctx) // the call tells of a context that has ended
+			return invoke(ctx, method, request, reply, conn, options...)
+		}),
+		grpc.WithChainStreamInterceptor(func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+			_ = pace.Wait(ctx)
+			return open(ctx, desc, conn, method, options...)
+		}),
+	}
+}
+
+func (c *cli) connectRemote(ctx context.Context, address string) error {
+	files, err := c.remote.withEnvironment()
+	if err != nil {
+		return badInput(err)
+	}
+	var failure atomic.Pointer[error]
+	options, err := files.dialOptions(&failure)
+	if err != nil {
+		return badInput(err)
+	}
+	options = append(append(options, pacedCalls()...), grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingEvery}))
+	if err := c.open("passthrough:///"+address, options...); err != nil {
+		return err
+	}
+	// A command that follows would try a wrong address for ever.
+	greeting, cancel := context.WithTimeout(ctx, greetingTimeout)
+	defer cancel()
+	_, err = pb.NewAccessServiceClient(c.conn).GetIdentity(greeting, &pb.GetIdentityRequest{})
+	switch s := status.Convert(err); {
+	case err == nil || len(s.Details()) > 0:
+		return err
+	case failure.Load() != nil:
+		return handshakeError(address, *failure.Load())
+	case s.Code() == codes.DeadlineExceeded:
+		return fmt.Errorf("%s does not answer within %s: check the address, and the network between", address, greetingTimeout)
+	default:
+		cause := s.Message()
+		if _, after, ok := strings.Cut(cause, "Error while dialing: "); ok {
+			cause = strings.TrimSuffix(after, `"`)
+		}
+		return fmt.Errorf("no Purser answers at %s: %s; the address must be the server's grpc.address", address, cause)
+	}
+}
+
+func handshakeError(address string, err error) error {
+	var wrongName x509.HostnameError
+	switch {
+	case errors.As(err, new(x509.UnknownAuthorityError)):
+		return fmt.Errorf("the certificate of %s is from a CA that you do not trust: name the server's CA with --cacert", address)
+	case errors.As(err, &wrongName):
+		return fmt.Errorf("the server at %s has another name: %w; use a name that its certificate has", address, wrongName)
+	case errors.As(err, new(tls.RecordHeaderError)):
+		return fmt.Errorf("%s does not speak TLS: the address must be the server's grpc.address", address)
+	}
+	return fmt.Errorf("no TLS with %s: %w", address, err)
+}
