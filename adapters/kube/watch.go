@@ -3,13 +3,17 @@ package kube
 import (
 	"context"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
@@ -19,6 +23,8 @@ var (
 	configMapsResource = corev1.SchemeGroupVersion.WithResource("configmaps")
 	namespacesResource = corev1.SchemeGroupVersion.WithResource("namespaces")
 )
+
+const firstPause, longestPause = 800 * time.Millisecond, 15 * time.Second
 
 type partial = metav1.PartialObjectMetadata
 
@@ -116,6 +122,16 @@ func inform[T, L runtime.Object](ctx context.Context, objects listWatcher[L], on
 			},
 			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 				changes, err := objects.Watch(ctx, narrow(options))
+				// client-go would wait out these two itself, for up to a minute and deaf to a shutdown.
+				for pause := firstPause; options.SendInitialEvents != nil && (utilnet.IsConnectionRefused(err) || apierrors.IsTooManyRequests(err)); pause = min(2*pause, longestPause) {
+					_ = failed(err)
+					select {
+					case <-ctx.Done():
+						return nil, ctx.Err()
+					case <-time.After(wait.Jitter(pause, 1)):
+					}
+					changes, err = objects.Watch(ctx, narrow(options))
+				}
 				if err == nil && h.listed != nil && informer.HasSynced() {
 					h.listed(nil)
 				}
