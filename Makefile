@@ -7,10 +7,27 @@ GENERATE := PATH="$(CURDIR)/$(dir $(GEN_GO)):$(CURDIR)/$(dir $(GEN_GRPC)):$$PATH
 # The API as it was last released.
 API_IMAGE := proto/released.binpb
 
-.PHONY: build test demo demo-accounts bench lint check-proto generate release-api
+PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST      := dist
+
+.PHONY: build dist check-dist test demo demo-accounts bench lint check-proto generate release-api
 
 build:
 	go build -o bin/purser ./cmd/purser
+
+dist:
+	rm -rf "$(DIST)"/purser-* "$(DIST)/SHA256SUMS"
+	@set -e; for platform in $(PLATFORMS); do \
+		name=purser-$$(git describe --tags --always --dirty)-$$(echo $$platform | tr / -); echo "$(DIST)/$$name.tar.gz"; \
+		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -trimpath -ldflags='-s -w' -o "$(DIST)/$$name/purser" ./cmd/purser; \
+		cp -R LICENSE README.md docs deploy "$(DIST)/$$name"; \
+		tar -C "$(DIST)" -czf "$(DIST)/$$name.tar.gz" $$name; rm -r "$(DIST)/$$name"; \
+	done
+	cd "$(DIST)" && $$(command -v sha256sum || echo shasum -a 256) purser-*.tar.gz > SHA256SUMS
+
+# Revokes with the binary of an archive, and with one from go install, both built from a clone of HEAD.
+check-dist:
+	go test -count 1 -timeout 30m -v -run InstalledBinaries ./test/e2e -installed
 
 # The machine tests run on one goroutine, so the race detector would only slow them, sevenfold.
 test:

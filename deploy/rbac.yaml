@@ -1,4 +1,4 @@
-# The least rights that Purser and its agents need in a plain cluster, whose
+# The least rights that Purser needs in a plain cluster, whose
 # signers live in the namespace purser-system.
 apiVersion: v1
 kind: Namespace
@@ -61,22 +61,3 @@ kind: RoleBinding
 metadata: {name: purser, namespace: default}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: purser}
 subjects: [{kind: ServiceAccount, name: purser, namespace: purser-system}]
----
-apiVersion: v1
-kind: ServiceAccount
-metadata: {name: purser-agent, namespace: purser-system}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: purser-agent, namespace: purser-system}
-rules:
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: [total-client-ca]
-    verbs: [get, list, watch]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: purser-agent, namespace: purser-system}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: purser-agent}
-subjects: [{kind: ServiceAccount, name: purser-agent, namespace: purser-system}]

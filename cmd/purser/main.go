@@ -59,7 +59,7 @@ func newRoot() *cobra.Command {
 		serveCommand(), agentCommand(),
 		c.revokeCommand(), c.revocationCommand(), c.campaignCommand(), c.identifyCommand(), c.credentialCommand(), c.classCommand(), c.historyCommand(),
 		c.accountCommand(), c.claimCommand(), c.poolCommand(), c.validateCommand(),
-		c.auditCommand(), c.backupCommand(), c.restoreCommand(), c.replaceKeyCommand(),
+		c.auditCommand(), c.backupCommand(), c.restoreCommand(), c.newKeyCommand(), c.replaceKeyCommand(),
 		graphCommand(), c.whoamiCommand(), c.versionCommand(),
 	)
 	root.InitDefaultCompletionCmd()

@@ -18,7 +18,7 @@ func (c *cli) restoreCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "restore FILE --data-dir DIR",
 		Short: "Make the log from a backup, where there is none",
-		Long:  "Verify a backup, and make the log of a stopped server from it. The signing key must be in place. The restore is recorded.",
+		Long:  "Verify a backup, and make the log of a stopped server from it. The signing key must be in place. The restore is recorded.\nFILE may be - for stdin.",
 		Args:  needs("a FILE"),
 	}
 	cmd.Flags().Var(&oldKey, "old-key", "the public key of a backup whose signing key is lost or was replaced")
@@ -27,9 +27,11 @@ func (c *cli) restoreCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		backup, err := os.Open(args[0])
-		if err != nil {
-			return badInput(err)
+		backup := os.Stdin
+		if args[0] != "-" {
+			if backup, err = os.Open(args[0]); err != nil {
+				return badInput(err)
+			}
 		}
 		defer func() { _ = backup.Close() }()
 		record, err := server.Restore(ctx, options, backup, key)

@@ -2,11 +2,9 @@ package lab
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -48,21 +46,9 @@ type Moto struct {
 	process *Process
 }
 
-func findMoto(ctx context.Context) (string, error) {
-	const program = "moto_server"
-	dir, err := fromCondaForge(ctx, "moto-"+motoVersion, []string{"moto=" + motoVersion}, program)
-	if dir != "" {
-		return filepath.Join(dir, program), nil
-	}
-	if path, lookErr := exec.LookPath(program); lookErr == nil {
-		return path, nil
-	}
-	return "", errors.Join(fmt.Errorf("%w: moto. Install micromamba, mamba or conda, or put %s %s on PATH", ErrMissing, program, motoVersion), err)
-}
-
 // StartMoto writes moto's log into dir. After an error, nothing is left running.
 func StartMoto(ctx context.Context, dir string) (*Moto, error) {
-	program, err := findMoto(ctx)
+	program, err := Find(ctx, "moto_server", "moto="+motoVersion)
 	if err != nil {
 		return nil, err
 	}

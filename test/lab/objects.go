@@ -29,7 +29,14 @@ func Manifest(name string) (string, error) {
 }
 
 // Apply applies each YAML document, as kubectl apply --server-side would.
-func (l *Lab) Apply(ctx context.Context, manifest string) error {
+func (l *Lab) Apply(ctx context.Context, manifest string) error { return l.apply(ctx, manifest, nil) }
+
+// DryRun has the API server judge each document, and store none.
+func (l *Lab) DryRun(ctx context.Context, manifest string) error {
+	return l.apply(ctx, manifest, []string{metav1.DryRunAll})
+}
+
+func (l *Lab) apply(ctx context.Context, manifest string, dryRun []string) error {
 	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifest))
 	for {
 		var object unstructured.Unstructured
@@ -39,7 +46,7 @@ func (l *Lab) Apply(ctx context.Context, manifest string) error {
 			return err
 		}
 		resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
-		options := metav1.ApplyOptions{FieldManager: "lab", Force: true}
+		options := metav1.ApplyOptions{FieldManager: "lab", Force: true, DryRun: dryRun}
 		if _, err := l.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Apply(ctx, object.GetName(), &object, options); err != nil {
 			return err
 		}

@@ -100,6 +100,22 @@ func fromCondaForge(ctx context.Context, name string, packages []string, program
 	return "", failures
 }
 
+// Find returns a program's path: from conda-forge if it has a package there, and else from PATH.
+func Find(ctx context.Context, program, condaPackage string) (string, error) {
+	var err error
+	if condaPackage != "" {
+		var dir string
+		if dir, err = fromCondaForge(ctx, strings.Replace(condaPackage, "=", "-", 1), []string{condaPackage}, program); dir != "" {
+			return filepath.Join(dir, program), nil
+		}
+		err = errors.Join(err, errors.New("micromamba, mamba or conda would install it"))
+	}
+	if path, lookErr := exec.LookPath(program); lookErr == nil {
+		return path, nil
+	}
+	return "", errors.Join(fmt.Errorf("%w: put %s on PATH", ErrMissing, program), err)
+}
+
 func fromEnvtest(ctx context.Context) (string, error) {
 	cmd := exec.CommandContext(ctx, "setup-envtest", "use", envtestVersion, "--print", "path")
 	var stderr strings.Builder

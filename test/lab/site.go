@@ -31,12 +31,13 @@ func (l *Lab) NewSite(ctx context.Context) (_ *Site, err error) {
 	s := &Site{Lab: l, Namespace: fmt.Sprintf("site-%d", l.sites), agents: map[*Replica]*Process{}}
 	s.Dir = l.Path(s.Namespace)
 	rbac, err := Manifest("rbac.yaml")
-	if err != nil {
+	agentRBAC, agentErr := Manifest("agent-rbac.yaml")
+	if err := errors.Join(err, agentErr); err != nil {
 		return nil, err
 	}
 	err = errors.Join(
 		os.Mkdir(s.Dir, 0o700),
-		l.Apply(ctx, strings.ReplaceAll(rbac, "purser-system", s.Namespace)),
+		l.Apply(ctx, strings.ReplaceAll(rbac+"---\n"+agentRBAC, "purser-system", s.Namespace)),
 		l.WriteTokenKubeconfig(ctx, s.Path("purser.kubeconfig"), s.Namespace, "purser"),
 		l.WriteTokenKubeconfig(ctx, s.Path("agent.kubeconfig"), s.Namespace, "purser-agent"),
 	)

@@ -1,0 +1,60 @@
+groups:
+  - name: purser
+    rules:
+      - alert: PurserRevocationStalled
+        expr: max without (instance, pod) (purser_oldest_wait_seconds{machine="revocation"}) > 300
+        labels: {severity: critical}
+        annotations:
+          summary: A revocation has made no progress for 5 minutes, so a leaked certificate may still work.
+          description: Find it with `purser revocation list`, and run `purser revocation explain ID`.
+      - alert: PurserDrift
+        expr: max without (instance, pod) (purser_drifted_classes{drift="present"}) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A revoked key is trusted again, and Purser has not removed it.
+          description: "`purser class list` names the class. Find what wrote the key back."
+      - alert: PurserDriftRemoved
+        expr: max without (instance, pod) (purser_drifted_classes{drift="removed"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A revoked key came back, and Purser has removed it. That is not proven on the replicas.
+          description: "`purser class list` names the class. Find what wrote the key back, and revoke again."
+      - alert: PurserSignerExpiring
+        expr: min without (instance, pod) (purser_signer_life_left_ratio) < 0.15
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A signer is well past its time of renewal.
+          description: "`purser class list` shows each signer's expiry, and what keeps it from being renewed."
+      - alert: PurserPoolEmpty
+        expr: |
+          max without (instance, pod, level) (purser_pool_accounts{level="ready"}) == 0
+          and max without (instance, pod) (purser_pool_size + purser_pool_waiting_claims) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} has had no ready account for 30 minutes.
+          description: Run `purser pool get {{ $labels.pool }}`.
+      - alert: PurserLogFailing
+        expr: purser_ready == 0 or increase(purser_log_append_failures_total[5m]) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The event log cannot be written, so no revocation can start or go on.
+          description: The server's own log has the cause, such as a full disk.
+      - alert: PurserConfigRefused
+        expr: purser_config_reload_successful == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The config could not be reloaded. The old grants are in force, and a restart would fail.
+          description: The server's own log names the line.
+      - alert: PurserDown
+        expr: absent(purser_ready)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No Purser is scraped, so none of the other alerts can fire.
+          description: See whether the server runs, and whether Prometheus reaches its metrics.address.

@@ -1,0 +1,41 @@
+{{- define "purser.name" -}}
+{{ ternary .Release.Name (printf "%s-purser" .Release.Name) (contains "purser" .Release.Name) | trunc 44 | trimSuffix "-" }}
+{{- end }}
+
+{{- /* For objects outside the release's namespace, where two releases may have one name. */}}
+{{- define "purser.wideName" -}}
+{{ include "purser.name" . }}.{{ .Release.Namespace }}
+{{- end }}
+
+{{- define "purser.selector" -}}
+app.kubernetes.io/name: purser
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "purser.labels" -}}
+{{ include "purser.selector" . }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "purser.config" -}}
+{{- $config := dict "metrics" (dict "address" (printf ":%d" (int .Values.metrics.port))) }}
+{{- range $name, $section := dict "grpc" "grpc" "webhook" "admission" }}
+{{- $values := index $.Values $name }}
+{{- if $values.enabled }}
+{{- $_ := required (printf "%s.tlsSecret is required: name a Secret with tls.crt and tls.key" $name) $values.tlsSecret }}
+{{- $listener := dict "address" (printf ":%d" (int $values.port)) "certFile" (print $name "/tls.crt") "keyFile" (print $name "/tls.key") }}
+{{- if $values.clientCASecret }}{{ $_ = set $listener "clientCAFile" (print $name "/client-ca.crt") }}{{ end }}
+{{- $_ = set $config $section $listener }}
+{{- end }}
+{{- end }}
+{{- with .Values.grpc }}
+{{- if and .enabled .tokenReview }}
+{{- $_ := set $config.grpc "tokenReview" (dict "audiences" .audiences) }}
+{{- else if and .enabled (not .clientCASecret) }}
+{{- fail "set grpc.clientCASecret or grpc.tokenReview: there is no anonymous mode" }}
+{{- end }}
+{{- end }}
+{{- if .Values.webhook.enabled }}{{ $_ := set $config.admission "rules" .Values.webhook.rules }}{{ end }}
+{{- if .Values.signingKeySecret }}{{ $_ := set $config "store" (dict "signingKeyFile" "store/signing.key") }}{{ end }}
+{{- mergeOverwrite $config (deepCopy .Values.config) | toYaml }}
+{{- end }}

@@ -1,0 +1,47 @@
+{{- /* The rules that one entry of clusters or discover needs in its namespace. */}}
+{{- define "purser.clusterRules" }}
+- {apiGroups: [""], resources: [namespaces], verbs: [get]}
+- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, delete]}
+- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, update{{ if ne (.signing | default "managed") "delegated" }}, create{{ end }}]}
+{{- if and .layout (not (.apiServers | default dict).endpoints) }}
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+- {apiGroups: [apps], resources: [deployments], resourceNames: [kube-apiserver], verbs: [get]}
+{{- end }}
+{{- if .watchRequests }}
+- {apiGroups: [certificates.hypershift.openshift.io], resources: [certificaterevocationrequests], verbs: [list, watch]}
+- {apiGroups: [certificates.hypershift.openshift.io], resources: [certificaterevocationrequests/status], verbs: [patch]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+{{- end }}
+{{- end }}
+
+{{- /* The rules that the config needs in this cluster, by namespace. Those for all namespaces are under "*". */}}
+{{- define "purser.rights" }}
+{{- $needs := list }}
+{{- $config := include "purser.config" . | fromYaml }}
+{{- range concat ($config.clusters | default list) ($config.discover | default list) }}
+{{- if not .kubeconfig }}
+{{- $needs = append $needs (list (.namespace | default "*") (include "purser.clusterRules" .)) }}
+{{- if .namespaceSelector }}
+{{- $needs = append $needs (list "*" `[{apiGroups: [""], resources: [namespaces], verbs: [list, watch]}]`) }}
+{{- else if not .namespace }}
+{{- fail "each of config.clusters needs a namespace" }}
+{{- end }}
+{{- if not (or .layout (.apiServers | default dict).kubeconfig) }}
+{{- $needs = append $needs (list "kube-system" `[{apiGroups: [""], resources: [configmaps], resourceNames: [extension-apiserver-authentication], verbs: [get, update]}]`) }}
+{{- $needs = append $needs (list "default" `[{apiGroups: [discovery.k8s.io], resources: [endpointslices], resourceNames: [kubernetes], verbs: [get]}]`) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- range .Values.rbac.claimNamespaces }}
+{{- $needs = append $needs (list . `[{apiGroups: [""], resources: [secrets], verbs: [get, create, update, delete]}]`) }}
+{{- end }}
+{{- if and .Values.grpc.enabled .Values.grpc.tokenReview (not $config.grpc.tokenReview.kubeconfig) }}
+{{- $needs = append $needs (list "*" `[{apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}]`) }}
+{{- end }}
+{{- $rights := dict }}
+{{- range $needs }}
+{{- $namespace := first . | toString }}
+{{- $_ := set $rights $namespace (concat (get $rights $namespace | default list) (last . | fromYamlArray) | uniq) }}
+{{- end }}
+{{- toYaml $rights }}
+{{- end }}

@@ -1,0 +1,38 @@
+# For promtool test rules. Each alert is quiet while all is well, and fires once it is not.
+rule_files: [../../../deploy/chart/alerts.yaml]
+tests:
+  - interval: 10m
+    name: a server that is gone
+    promql_expr_test:
+      - {expr: count by (alertname) (ALERTS), eval_time: 10m, exp_samples: [{labels: '{alertname="PurserDown"}', value: 1}]}
+  - interval: 1m
+    name: an hour that is well, and one that is not
+    input_series:
+      - {series: 'purser_oldest_wait_seconds{machine="revocation",instance="a"}', values: 20x60 60+60x60}
+      - {series: 'purser_oldest_wait_seconds{machine="account",instance="a"}', values: 9000x121}
+      - {series: 'purser_drifted_classes{drift="present",instance="a"}', values: 0x60 1x60}
+      - {series: 'purser_drifted_classes{drift="removed",instance="a"}', values: 0x60 1x60}
+      - {series: 'purser_signer_life_left_ratio{instance="a"}', values: 0.33x60 0.1x60}
+      - {series: 'purser_pool_accounts{pool="busy",level="ready",instance="a"}', values: 2x60 0x60}
+      - {series: 'purser_pool_accounts{pool="busy",level="failed",instance="a"}', values: 0x121}
+      - {series: 'purser_pool_size{pool="busy",instance="a"}', values: 2x121}
+      - {series: 'purser_pool_waiting_claims{pool="busy",instance="a"}', values: 0x121}
+      - {series: 'purser_pool_accounts{pool="unused",level="ready",instance="a"}', values: 0x121}
+      - {series: 'purser_pool_size{pool="unused",instance="a"}', values: 0x121}
+      - {series: 'purser_pool_waiting_claims{pool="unused",instance="a"}', values: 0x121}
+      - {series: 'purser_ready{instance="a"}', values: 1x121}
+      - {series: 'purser_log_append_failures_total{instance="a"}', values: 0x60 1+1x60}
+      - {series: 'purser_ready{instance="b"}', values: 1x60 0x60}
+      - {series: 'purser_config_reload_successful{instance="a"}', values: 1x60 0x60}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 59m, exp_samples: []}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 110m
+        exp_samples:
+          - {labels: '{alertname="PurserRevocationStalled"}', value: 1}
+          - {labels: '{alertname="PurserDrift"}', value: 1}
+          - {labels: '{alertname="PurserDriftRemoved"}', value: 1}
+          - {labels: '{alertname="PurserSignerExpiring"}', value: 1}
+          - {labels: '{alertname="PurserPoolEmpty"}', value: 1}
+          - {labels: '{alertname="PurserLogFailing"}', value: 2}
+          - {labels: '{alertname="PurserConfigRefused"}', value: 1}
