@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
@@ -40,7 +39,7 @@ func Documents(name string, data []byte, read Reader) error {
 		if root.node, err = next(); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return fmt.Errorf("%s is not valid YAML: %s", name, strings.TrimPrefix(err.Error(), "yaml: "))
+			return syntaxError(name, data, err)
 		}
 		if root.IsNull() {
 			continue

@@ -28,7 +28,12 @@ func (v Value) JSON(limit int) ([]byte, error) {
 			return v.Errorf("it is nested more than %d deep", maxJSONDepth)
 		case item.IsMapping():
 			out = append(out, '{')
-			err = item.Entries(func(key string, _, child Value) error {
+			item.sealed = item.sealed || item.inBraces()
+			err = item.Entries(func(_ string, keyAt, child Value) error {
+				key, ok := jsonKey(keyAt.node)
+				if !ok {
+					return keyAt.Errorf("a key must be a single value: put quotes around a value that has braces, or render the template first")
+				}
 				out = append(appendString(comma(out), key), ':')
 				return write(child, depth+1)
 			})
@@ -69,6 +74,24 @@ var (
 	trueWords  = strings.Fields("y Y yes Yes YES on On ON true True TRUE")
 	falseWords = strings.Fields("n N no No NO off Off OFF false False FALSE")
 )
+
+// jsonKey reads a key as kubectl does: as a value first, so that on is "true" and 010 is "8".
+func jsonKey(node *yaml.Node) (key string, ok bool) {
+	if node.Kind == yaml.AliasNode {
+		node = node.Alias
+	}
+	var number float64
+	switch tag := node.ShortTag(); {
+	case node.Kind != yaml.ScalarNode || tag == "!!null":
+		return "", false
+	case tag == "!!float" && node.Decode(&number) == nil && !math.IsInf(number, 0) && !math.IsNaN(number):
+		return strconv.FormatFloat(number, 'g', -1, 32), true
+	}
+	if text := appendScalar(nil, node); text[0] != '"' {
+		return string(text), true
+	}
+	return node.Value, true
+}
 
 func appendScalar(out []byte, node *yaml.Node) []byte {
 	var whole int64

@@ -31,7 +31,8 @@ func Objects(name string, data []byte, read func(kind string, object Value) erro
 				v = v.As(fmt.Sprintf("%.60s %.253q", cmp.Or(kind, "object"), name))
 			}
 			item, isList := strings.CutSuffix(kind, "List")
-			if !isList || item != "" && !items.Given() {
+			// A kind such as AllowList may be an object, with items of its own.
+			if !isList || item != "" && !items.IsList() {
 				return read(kind, v)
 			}
 			if lists++; !items.Given() {

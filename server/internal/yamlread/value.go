@@ -22,6 +22,8 @@ type Value struct {
 	// object names what the path starts at, in a file of several.
 	object string
 	file   *file
+	// sealed keeps the keys within the value out of the paths of errors.
+	sealed bool
 }
 
 // file is what the values of one file share.
@@ -54,8 +56,14 @@ func (v Value) child(node *yaml.Node, path string) (Value, error) {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}
-	return Value{node: node, path: path, object: v.object, file: v.file}, nil
+	if v.node = node; !v.sealed {
+		v.path = path
+	}
+	return v, nil
 }
+
+// inBraces reports a YAML mapping in braces. Its keys may be the pieces of a secret that lacks its quotes.
+func (v Value) inBraces() bool { return v.IsMapping() && v.node.Style&yaml.FlowStyle != 0 }
 
 // IsNull reports whether the value is null.
 func (v Value) IsNull() bool { return v.node.Kind == yaml.ScalarNode && v.node.ShortTag() == "!!null" }
@@ -108,6 +116,8 @@ func (v Value) Entries(visit func(key string, keyAt, item Value) error) error {
 			switch {
 			case err != nil:
 				return err
+			case own[key] != 0 && m.inBraces():
+				return keyAt.Errorf("the key in column %d is also on line %d: keep one, or put quotes around a value that has braces or commas", pair[0].Column, own[key])
 			case own[key] != 0:
 				return keyAt.Errorf("key %.60q is also on line %d: keep one", key, own[key])
 			case pair[0].ShortTag() != "!!merge":

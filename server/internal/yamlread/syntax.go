@@ -1,0 +1,78 @@
+package yamlread
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+var (
+	// YAML may start with a bracket too, but seldom quotes its first key.
+	startOfJSON   = regexp.MustCompile(`^[\s\[]*\{\s*"`)
+	alias         = regexp.MustCompile(`\*[\w-]+`)
+	unknownAnchor = regexp.MustCompile(`^yaml: unknown anchor '(.*)' referenced$`)
+)
+
+// syntaxError says why YAML's reader has refused data. It quotes nothing of it, since that may be a secret.
+func syntaxError(name string, data []byte, err error) error {
+	if problem := jsonProblem(data); problem != "" {
+		return fmt.Errorf("%s is not valid JSON: %s", name, problem)
+	}
+	// Of the parser's errors, only this one has text of the file's.
+	if anchor := unknownAnchor.FindStringSubmatch(err.Error()); anchor != nil {
+		return fmt.Errorf("%s is not valid YAML: %sa value that starts with * is an alias, and this one has no anchor: put it in quotes, or define the anchor above it", name, aliasPlace(data, anchor[1]))
+	}
+	return fmt.Errorf("%s is not valid YAML: %s", name, strings.TrimPrefix(err.Error(), "yaml: "))
+}
+
+// jsonProblem returns "" unless data is meant as JSON, and breaks within a value.
+func jsonProblem(data []byte) string {
+	if !startOfJSON.Match(data) {
+		return ""
+	}
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	var err error
+	for err == nil {
+		_, err = decoder.ReadToken()
+	}
+	broken, ok := errors.AsType[*jsontext.SyntacticError](err)
+	if !ok || decoder.StackDepth() == 0 {
+		return ""
+	}
+	before := data[:min(int(broken.ByteOffset), len(data))]
+	line, column := 1+bytes.Count(before, []byte("\n")), len(before)-bytes.LastIndexByte(before, '\n')
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Sprintf("line %d: it ends too soon: close each bracket and quote, or save it again if it was cut short", line)
+	}
+	return fmt.Sprintf("line %d, column %d: this cannot come here: look for a comma, a quote or a bracket that is missing or one too many", line, column)
+}
+
+// aliasPlace finds the line that the parser leaves out. The same text may stand in a
+// comment or a string, so each gets its line for a name, and the parser says which it is.
+func aliasPlace(data []byte, anchor string) string {
+	const prefix = "purser-line-"
+	var renamed []byte
+	var number int
+	for line := range bytes.Lines(data) {
+		number++
+		renamed = append(renamed, alias.ReplaceAllFunc(line, func(found []byte) []byte {
+			if string(found[1:]) != anchor {
+				return found
+			}
+			return fmt.Appendf(nil, "*%s%d", prefix, number)
+		})...)
+	}
+	var err error
+	for next := yamlDocuments(renamed); err == nil; {
+		_, err = next()
+	}
+	if _, scanErr := fmt.Sscanf(err.Error(), "yaml: unknown anchor '"+prefix+"%d'", &number); scanErr != nil {
+		return ""
+	}
+	return fmt.Sprintf("line %d: ", number)
+}
