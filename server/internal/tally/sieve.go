@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/ledger"
 )
@@ -15,7 +13,7 @@ import (
 const (
 	// denialsAMinute bounds the records of denials, and of their repeats, across all streams.
 	denialsAMinute = 120
-	// One user has half of that at once, and then one a minute, so a loop does not crowd out the others.
+	// One user has half of that, so a loop does not crowd out the others.
 	denialsOfAUser = denialsAMinute / 2
 	// A count is recorded after firstCount, and then ever more rarely.
 	firstCount  = 5 * time.Second
@@ -28,15 +26,19 @@ const (
 // sieve decides which answers get a record of their own, and counts the others. It is for one goroutine.
 type sieve struct {
 	kind Kind
-	// recent has the time of each denial's record in the last minute.
-	recent []time.Time
-	users  map[string]*rate.Limiter
+	// recent has each record of a denial, or of its repeats, in the last minute.
+	recent []recorded
 	// folds has the denials that may come again, by stream and by what they were.
 	folds map[string]map[string]*fold
 	size  int
 
 	pastLimit, lost uint64
 	unrecorded      schedule
+}
+
+type recorded struct {
+	at   time.Time
+	user string
 }
 
 type fold struct {
@@ -58,12 +60,23 @@ func (s *schedule) advance(now time.Time) {
 }
 
 func newSieve(kind Kind) *sieve {
-	return &sieve{kind: kind, users: map[string]*rate.Limiter{}, folds: map[string]map[string]*fold{}}
+	return &sieve{kind: kind, folds: map[string]map[string]*fold{}}
 }
 
-func (s *sieve) hasRoom(now time.Time) bool {
-	s.recent = slices.DeleteFunc(s.recent, func(t time.Time) bool { return now.Sub(t) >= time.Minute })
-	return len(s.recent) < denialsAMinute
+func (s *sieve) hasRoom(user string, now time.Time) bool {
+	for len(s.recent) > 0 && now.Sub(s.recent[0].at) >= time.Minute {
+		s.recent = s.recent[1:]
+	}
+	if len(s.recent) >= denialsAMinute {
+		return false
+	}
+	var own int
+	for _, r := range s.recent {
+		if r.user == user {
+			own++
+		}
+	}
+	return own < denialsOfAUser
 }
 
 // pass returns the records to append for an answer.
@@ -82,11 +95,11 @@ func (s *sieve) pass(r *pb.Record, now time.Time) (records []*pb.Record) {
 		f.count, f.seen = f.count+1, now
 		return nil
 	}
-	if !s.hasRoom(now) || !s.allowance(user).AllowN(now, 1) {
+	if !s.hasRoom(user, now) {
 		s.pastLimit++
 		return nil
 	}
-	if s.recent = append(s.recent, now); s.size < maxFolds {
+	if s.recent = append(s.recent, recorded{now, user}); s.size < maxFolds {
 		if s.folds[stream] == nil {
 			s.folds[stream] = map[string]*fold{}
 		}
@@ -95,13 +108,6 @@ func (s *sieve) pass(r *pb.Record, now time.Time) (records []*pb.Record) {
 		s.folds[stream][key], s.size = f, s.size+1
 	}
 	return []*pb.Record{r}
-}
-
-func (s *sieve) allowance(user string) *rate.Limiter {
-	if s.users[user] == nil {
-		s.users[user] = rate.NewLimiter(rate.Every(time.Minute), denialsOfAUser)
-	}
-	return s.users[user]
 }
 
 func (s *sieve) forget(stream, key string) {
@@ -116,7 +122,7 @@ func (s *sieve) count(f *fold, now time.Time) []*pb.Record {
 		return nil
 	}
 	r := s.kind.repeats(f.denial, f.count)
-	r.Actor, f.count, s.recent = f.denial.GetActor(), 0, append(s.recent, now)
+	r.Actor, f.count, s.recent = f.denial.GetActor(), 0, append(s.recent, recorded{now, f.denial.GetActor().GetName()})
 	f.advance(now)
 	return []*pb.Record{r}
 }
@@ -126,7 +132,7 @@ func (s *sieve) flush(now time.Time, all bool) (records []*pb.Record) {
 	for stream, folds := range s.folds {
 		for key, f := range folds {
 			quiet := now.Sub(f.seen) >= quietTime
-			if all || (quiet || !now.Before(f.next)) && s.hasRoom(now) {
+			if all || (quiet || !now.Before(f.next)) && s.hasRoom(f.denial.GetActor().GetName(), now) {
 				records = append(records, s.count(f, now)...)
 			}
 			if quiet && f.count == 0 {
@@ -134,7 +140,6 @@ func (s *sieve) flush(now time.Time, all bool) (records []*pb.Record) {
 			}
 		}
 	}
-	maps.DeleteFunc(s.users, func(_ string, l *rate.Limiter) bool { return l.TokensAt(now) >= denialsOfAUser })
 
 	switch due := !now.Before(s.unrecorded.next); {
 	case s.pastLimit+s.lost > 0 && (due || all):
