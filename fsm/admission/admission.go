@@ -59,6 +59,8 @@ type Request struct {
 type Answer struct {
 	*pb.Verdict
 	Namespace, Name string
+	// OldIsBroken says that an update is denied because its old object cannot be decoded.
+	OldIsBroken bool
 }
 
 // review is one request under way.
@@ -139,7 +141,10 @@ func (s *RuleSet) Review(request Request, features Features) Answer {
 		}
 		r.run(s.delete)
 	}
-	return Answer{Verdict: r.verdict, Namespace: r.cd.get("metadata.namespace"), Name: r.cd.get("metadata.name")}
+	return Answer{
+		Verdict: r.verdict, Namespace: r.cd.get("metadata.namespace"), Name: r.cd.get("metadata.name"),
+		OldIsBroken: request.Operation == Update && r.cd != nil && r.old == nil,
+	}
 }
 
 func missing(object []byte) bool {
@@ -158,6 +163,8 @@ func (r *review) decode(object []byte, which string) *value {
 	switch kind, version := v.get("kind"), v.get("apiVersion"); {
 	case isField && wrong.path != "":
 		r.refuse(wrong.path[1:], fmt.Sprintf("in the %s, it %s", which, wrong.problem), "give it that type, or leave it out")
+	case errors.Is(err, errTooManyValues):
+		r.refuse("", fmt.Sprintf("the %s has more than %d values", which, maxValues), "shorten its longest lists and maps")
 	case err != nil:
 		r.refuse("", "the "+which+" is not a JSON object", "send a "+Kind)
 	case kind != "" && kind != Kind:

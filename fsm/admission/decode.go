@@ -19,7 +19,13 @@ type decodeError struct{ path, problem string }
 
 func (e *decodeError) Error() string { return e.path + " " + e.problem }
 
-var errNotJSON = errors.New("it is not JSON")
+// maxValues bounds the memory of one object, since a value takes 24 times the bytes of a "{},". A real object has hundreds.
+const maxValues = 100_000
+
+var (
+	errNotJSON       = errors.New("it is not JSON")
+	errTooManyValues = errors.New("it has too many values")
+)
 
 var wanted = map[kind]string{
 	kindStruct: "an object", kindMap: "an object", kindSlice: "a list", kindString: "a string, which may need quotes", kindBool: "true or false",
@@ -33,6 +39,8 @@ type decoder struct {
 	source bytes.Buffer
 	// open has the items of each object and list that is being read.
 	open []value
+	// values counts the fields and items so far.
+	values int
 }
 
 var decoders = sync.Pool{New: func() any { return &decoder{} }}
@@ -41,7 +49,7 @@ func decode(root *shape, data []byte) (*value, error) {
 	d, _ := decoders.Get().(*decoder)
 	defer func() {
 		clear(d.open)
-		d.open, d.source = d.open[:0], bytes.Buffer{}
+		d.open, d.source, d.values = d.open[:0], bytes.Buffer{}, 0
 		decoders.Put(d)
 	}()
 	d.source = *bytes.NewBuffer(data)
@@ -67,9 +75,12 @@ func (d *decoder) items(s *shape) ([]value, error) {
 	first := len(d.open)
 	_, err := d.json.ReadToken()
 	for err == nil && d.json.PeekKind() != '}' && d.json.PeekKind() != ']' {
-		if s.kind == kindSlice {
+		switch d.values++; {
+		case d.values > maxValues:
+			err = errTooManyValues
+		case s.kind == kindSlice:
 			err = d.item(s.item, "", len(d.open)-first)
-		} else {
+		default:
 			err = d.member(s)
 		}
 	}

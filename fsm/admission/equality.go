@@ -40,23 +40,43 @@ func (c *comparison) compare(s *shape, a, b *value) *comparison {
 	oneSided := (a == nil) != (b == nil)
 	switch {
 	case a == nil && b == nil || slices.Contains(c.exempt, s.path):
-	case oneSided && (s.pointer || !c.semantic && s.item != nil):
+	case oneSided && (s.pointer || !c.semantic && s.item != nil), s.kind == kindSlice && len(a.list()) != len(b.list()):
 		c.note(&c.changed, s, "")
+		c.findUnknown(s, a, b)
 	case s.kind == kindStruct:
 		for _, field := range s.fields {
 			c.compare(field, a.child(field.name), b.child(field.name))
 		}
 		c.compareUnknown(s, a, b)
-	case s.kind == kindSlice && len(a.list()) == len(b.list()):
-		for i := range a.list() {
-			c.indexes = append(c.indexes, i)
-			c.compare(s.item, a.items[i].orNil(), b.items[i].orNil())
-			c.indexes = c.indexes[:len(c.indexes)-1]
-		}
-	case s.kind == kindSlice || !c.same(s, a, b):
+	case s.kind == kindSlice:
+		c.eachPair(a, b, func(a, b *value) { c.compare(s.item, a, b) })
+	case !c.same(s, a, b):
 		c.note(&c.changed, s, "")
 	}
 	return c
+}
+
+// findUnknown looks into a block or a list that is named as changed as a whole.
+func (c *comparison) findUnknown(s *shape, a, b *value) {
+	switch {
+	case a == nil && b == nil:
+	case s.kind == kindStruct:
+		for _, field := range s.fields {
+			c.findUnknown(field, a.child(field.name), b.child(field.name))
+		}
+		c.compareUnknown(s, a, b)
+	case s.kind == kindSlice:
+		c.eachPair(a, b, func(a, b *value) { c.findUnknown(s.item, a, b) })
+	}
+}
+
+// eachPair visits the items of two lists by index.
+func (c *comparison) eachPair(a, b *value, visit func(a, b *value)) {
+	for i := range max(len(a.list()), len(b.list())) {
+		c.indexes = append(c.indexes, i)
+		visit(a.index(i), b.index(i))
+		c.indexes = c.indexes[:len(c.indexes)-1]
+	}
 }
 
 func (c *comparison) same(s *shape, a, b *value) bool {
@@ -99,7 +119,12 @@ func (c *comparison) compareUnknown(s *shape, a, b *value) {
 	}
 }
 
+// canonicalJSON leaves a long text as it is: sorting takes many times its size, and could only spare a warning.
 func canonicalJSON(text string) string {
+	const maxLength = 64 << 10
+	if len(text) > maxLength {
+		return text
+	}
 	v := jsontext.Value(text)
 	if v.Canonicalize() != nil {
 		return text

@@ -15,7 +15,7 @@ var mutableInBoth = []string{
 
 var hive2020 = &RuleSet{
 	name:    "hive-2020",
-	shape:   shapeOf("common", "spec-hive-2020"),
+	shape:   shapeOf("common", "more-hive-2020", "spec-hive-2020"),
 	mutable: mutableInBoth,
 	create: slices.Concat(firstCreateRules, []rule{
 		provisioningRequired, installConfig,

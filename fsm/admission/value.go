@@ -66,6 +66,14 @@ func (v *value) list() []value {
 	return v.items
 }
 
+// index returns nil past the end of a list.
+func (v *value) index(i int) *value {
+	if i >= len(v.list()) {
+		return nil
+	}
+	return v.items[i].orNil()
+}
+
 // with returns a copy of v in which a path has this value. Its parents are made where they are missing.
 func (v *value) with(s *shape, path string, leaf *value) *value {
 	name, rest, deeper := strings.Cut(path, ".")

@@ -175,6 +175,10 @@ func TestWarningsAndPaths(t *testing.T) {
 		{`{"colour":1}`, `{"colour":2}`, "200 [] [spec.colour]"},
 		{`{"ingress":[{}]}`, `{"ingress":[{"a\u001b":2}]}`, `200 [] [spec.ingress[0].a\x1b]`},
 		{`{}`, `{"certificateBundles":[{"name":"a"}]}`, "200 [spec.certificateBundles] [spec.certificateBundles[0].certificateSecretRef.name]"},
+		{`{}`, `{"certificateBundles":[{"name":"a","certificateSecretRef":{"name":"b","colour":1}}]}`, "200 [spec.certificateBundles] [spec.certificateBundles[0].certificateSecretRef.colour]"},
+		{`{"ingress":[{"kept":1}]}`, `{"ingress":[{"kept":1},{"routeSelector":{"colour":1}}]}`, "400 [spec.ingress] [spec.ingress[1].routeSelector.colour]"},
+		{`{}`, `{"clusterMetadata":{"platform":{"aws":{"size":1}},"colour":1}}`, "200 [spec.clusterMetadata] [spec.clusterMetadata.platform.aws.size spec.clusterMetadata.colour]"},
+		{`{"clusterMetadata":{"colour":1}}`, `{}`, "200 [spec.clusterMetadata] [spec.clusterMetadata.colour]"},
 		{`{"hibernateAfter":"60m"}`, `{"hibernateAfter":"1h"}`, "200 [] []"},
 		{`{"platform":{"aws":{"region":"a","userTags":{"k":"1"}}}}`, `{"platform":{"aws":{"region":"b","userTags":{"k":"2"}}}}`, "400 [spec.platform.aws.region spec.platform.aws.userTags] []"},
 		{`{"provisioning":{"installerEnv":[{},{"value":"a"}]}}`, `{"provisioning":{"installerEnv":[null,{"value":"b"}]}}`, "400 [spec.provisioning.installerEnv[1].value] []"},
@@ -187,6 +191,16 @@ func TestWarningsAndPaths(t *testing.T) {
 		}
 		if got := fmt.Sprint(v.GetCode(), v.GetChangedPaths(), warned); got != c.want {
 			t.Errorf("%s to %s gives %s, want %s", c.before, c.after, got, c.want)
+		}
+	}
+}
+
+// Kubernetes had metadata.clusterName in 2020, and has since dropped it.
+func TestOnlyTheOlderSetKnowsClusterNameInMetadata(t *testing.T) {
+	for _, rules := range admission.RuleSets() {
+		v := rules.Review(admission.Request{Operation: admission.Delete, OldObject: []byte(`{"metadata":{"clusterName":5}}`)}, admission.Features{})
+		if v.GetAllowed() != (rules == newest()) {
+			t.Errorf("%s gives %v", rules.Name(), v)
 		}
 	}
 }

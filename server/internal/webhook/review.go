@@ -66,7 +66,7 @@ func (h *Webhook) answer(ctx context.Context, body []byte) ([]byte, error) {
 	r := in.Request
 	out := reply{APIVersion: in.APIVersion, Kind: in.Kind, Response: admissionv1.AdmissionResponse{UID: r.UID, Allowed: true}}
 	if r.Resource == clusterDeployments {
-		answer := h.Rules.Review(admission.Request{Operation: r.Operation, Object: r.Object, OldObject: r.OldObject}, h.Features)
+		answer := h.judge(r)
 		out.Response.Allowed, out.Response.Warnings, out.Response.Result = answer.GetAllowed(), answer.GetWarnings(), status(r, answer.Verdict)
 		if h.Count != nil {
 			h.Count(r.Operation, answer.GetAllowed())

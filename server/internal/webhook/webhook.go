@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"sync/atomic"
 
 	"github.com/rs/zerolog"
 
@@ -26,9 +27,9 @@ const Path = "/apis/admission.hive.openshift.io/v1/clusterdeploymentvalidators"
 const (
 	// maxBody is above the 7 MiB that an API server can send.
 	maxBody = 8 << 20
-	// largeBody is the size from which reviews take turns, since decoding one takes several times its size.
-	largeBody      = 256 << 10
-	maxLargeAtOnce = 2
+	// Of each body, what is past ownBytes counts towards sharedBytes. So large ones cannot crowd out a real one.
+	ownBytes    = 256 << 10
+	sharedBytes = 32 << 20
 )
 
 // Webhook is the handler of one listener.
@@ -41,19 +42,19 @@ type Webhook struct {
 	Recorder *tally.Recorder
 	// Count, if set, hears of each verdict.
 	Count func(operation string, allowed bool)
+
+	// held is how much of sharedBytes is in use.
+	held atomic.Int64
 }
 
 // Handler serves the reviews, and /healthz.
 func (h *Webhook) Handler() http.Handler {
-	large := make(chan struct{}, maxLargeAtOnce)
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc(Path, func(w http.ResponseWriter, r *http.Request) {
-		body, status, err := h.read(w, r)
-		if err == nil && len(body) >= largeBody {
-			large <- struct{}{}
-			defer func() { <-large }()
-		}
+		source := &meteredReader{source: http.MaxBytesReader(w, r.Body, maxBody), held: &h.held}
+		defer source.release()
+		body, status, err := h.read(w, r, source)
 		if err == nil {
 			status = http.StatusBadRequest
 			body, err = h.answer(r.Context(), body)
@@ -74,7 +75,7 @@ func (h *Webhook) Handler() http.Handler {
 
 var errTooLarge = fmt.Errorf("the body is larger than %d MiB", maxBody>>20)
 
-func (h *Webhook) read(w http.ResponseWriter, r *http.Request) (body []byte, status int, err error) {
+func (h *Webhook) read(w http.ResponseWriter, r *http.Request, source io.Reader) (body []byte, status int, err error) {
 	switch {
 	case r.Method != http.MethodPost:
 		w.Header().Set("Allow", http.MethodPost)
@@ -87,8 +88,11 @@ func (h *Webhook) read(w http.ResponseWriter, r *http.Request) (body []byte, sta
 		return nil, http.StatusRequestEntityTooLarge, errTooLarge
 	}
 	// It grows with what has come, not with what was announced.
-	buffer := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), largeBody)+bytes.MinRead))
-	switch _, err := buffer.ReadFrom(http.MaxBytesReader(w, r.Body, maxBody)); {
+	buffer := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), ownBytes)+bytes.MinRead))
+	switch _, err := buffer.ReadFrom(source); {
+	case errors.Is(err, errBusy):
+		w.Header().Set("Retry-After", "1")
+		return nil, http.StatusTooManyRequests, errBusy
 	case errors.As(err, new(*http.MaxBytesError)):
 		return nil, http.StatusRequestEntityTooLarge, errTooLarge
 	case errors.Is(err, os.ErrDeadlineExceeded):
