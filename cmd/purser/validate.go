@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/purser/purser/fsm/admission"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -23,12 +24,14 @@ func (c *cli) validateCommand() *cobra.Command {
 		Long: "Check Hive ClusterDeployments by the webhook's rules, before they are applied. A FILE is YAML or JSON, or - for stdin.\n" +
 			"Managed DNS, PrivateLink and clusterInstallRef are denied unless Hive's files are named in MANAGED_DOMAINS_FILE,\n" +
 			"AWS_PRIVATELINK_CONTROLLER_CONFIG_FILE and SUPPORTED_CONTRACT_IMPLEMENTATIONS_FILE.\n\n" +
+			"To check an update, give --old the manifests' earlier version, as from git. A live object has fields that Hive\n" +
+			"has filled in, such as installed, so against it even an unchanged manifest is denied.\n\n" +
 			"Exit status: 0 all are allowed; 1 one is denied; 2 the input is unreadable, or has no ClusterDeployment.",
-		Example: "  purser validate clusters/*.yaml\n  kubectl get clusterdeployments -A -o yaml | purser validate --old - clusters/*.yaml",
+		Example: "  purser validate clusters/*.yaml\n  git show origin/main:clusters/heron.yaml | purser validate --old - clusters/heron.yaml",
 		Args:    cobra.MinimumNArgs(1),
 	}
 	rules := cmd.Flags().String("rules", "hive-2026", "hive-2026 or hive-2020")
-	cmd.Flags().Var(&old, "old", "the objects as they are now; those that it has are checked as updates")
+	cmd.Flags().Var(&old, "old", "the manifests' earlier version; the objects that it has are checked as updates")
 	cmd.RunE = action(func(_ context.Context, names []string) (err error) {
 		if _, err := admission.FindRuleSet(*rules); err != nil {
 			return badInput(fmt.Errorf("--rules %w", err))
@@ -85,10 +88,22 @@ func (c *cli) printValidation(response *pb.ValidateResponse) error {
 			denied++
 		}
 	}
-	if err := printOne(c.format, response, showValidation); err != nil || denied == 0 {
+	if err := c.format.printVerdicts(response); err != nil || denied == 0 {
 		return err
 	}
 	return fmt.Errorf("%s denies %d of %d", response.GetRules(), denied, len(response.GetObjects()))
+}
+
+// printVerdicts also prints the fields that are zero, since "allowed": false is what a script looks for.
+func (f format) printVerdicts(response *pb.ValidateResponse) error {
+	if f == formatTable {
+		return printOne(f, response, showValidation)
+	}
+	data, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(response)
+	if err != nil {
+		return err
+	}
+	return f.printJSON(escapeQuoted(string(data)))
 }
 
 func showValidation(p *page, response *pb.ValidateResponse) {
