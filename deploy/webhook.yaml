@@ -7,7 +7,7 @@ webhooks:
   - name: clusterdeployments.admission.purser
     clientConfig:
       # Outside the cluster, give a url with this path instead.
-      service: {namespace: purser-system, name: purser, port: 9443, path: /apis/admission.hive.openshift.io/v1/clusterdeploymentvalidators}
+      service: {namespace: purser-system, name: purser-webhook, port: 9443, path: /apis/admission.hive.openshift.io/v1/clusterdeploymentvalidators}
       # The CA of admission.certFile, in base64.
       caBundle: ""
     rules:
@@ -21,3 +21,13 @@ webhooks:
     # While Purser is down, no ClusterDeployment can change.
     failurePolicy: Fail
     timeoutSeconds: 10
+---
+# admission.certFile must be for purser-webhook.purser-system.svc. With a url above, leave this out.
+apiVersion: v1
+kind: Service
+metadata: {name: purser-webhook, namespace: purser-system}
+spec:
+  # The label of the pods that run purser serve.
+  selector: {app.kubernetes.io/name: purser}
+  # targetPort is that of admission.address.
+  ports: [{name: webhook, port: 9443, targetPort: 9443}]

@@ -66,6 +66,7 @@ func (s site) serveWebhook() string {
 	shipped, err := lab.Manifest("webhook.yaml")
 	s.must(err)
 	shipped = regexp.MustCompile(`service: .* path: (.*)}`).ReplaceAllString(shipped, fmt.Sprintf("url: https://127.0.0.1:%d$1", ports[0]))
+	shipped = strings.ReplaceAll(shipped, "purser-system", s.Namespace)
 	return strings.Replace(shipped, `""`, base64.StdEncoding.EncodeToString(s.Lab.ServingCA.Cert), 1)
 }
 
@@ -159,6 +160,9 @@ func TestValidate(t *testing.T) {
 		"broken":   "kind: [",
 		"aliases":  "a: &a [*a]\nkind: ClusterDeployment\n",
 		"empty":    "",
+		"none":     "apiVersion: v1\nkind: List\nitems: []\n",
+		"starred":  heron + "  password: *" + password + "\n",
+		"typo":     edited("ClusterDeployment", "ClusterDeploymnet"),
 	} {
 		s.write(name, content)
 	}
@@ -175,6 +179,13 @@ func TestValidate(t *testing.T) {
 		{"--old list good", 1, "spec.platform.none"},
 		{"managed", 1, "MANAGED_DOMAINS_FILE"},
 		{"password -o json", 1, `"rule": "vsphere-password"`},
+		{"password -o json", 1, "{\n  \"allowed\": false"},
+		{"password -o json", 1, "\"verdict\": {\n        \"allowed\": false"},
+		{"password -o yaml", 1, "allowed: false"},
+		{"--old none good", 0, "allows this create"},
+		{"starred", 2, "line 11: a value that starts with *"},
+		{"good typo", 2, "nearly Hive's"},
+		{"--help", 0, "git show"},
 		{"number", 1, "spec.clusterName: in the object, it must be a string"},
 		{"escapes", 0, `\x1b[2J`},
 		{"secret", 2, `documents of kind "Secret" are skipped`},
