@@ -27,7 +27,14 @@ func syntaxError(name string, data []byte, err error) error {
 	if anchor := unknownAnchor.FindStringSubmatch(err.Error()); anchor != nil {
 		return fmt.Errorf("%s is not valid YAML: %sa value that starts with * is an alias, and this one has no anchor: put it in quotes, or define the anchor above it", name, aliasPlace(data, anchor[1]))
 	}
-	return fmt.Errorf("%s is not valid YAML: %s", name, strings.TrimPrefix(err.Error(), "yaml: "))
+	problem := strings.TrimPrefix(err.Error(), "yaml: ")
+	switch {
+	case strings.HasSuffix(problem, "cannot start any token"):
+		problem += ": indent with spaces and not tabs, drop any ``` line, and put quotes around a value that starts with @, % or `"
+	case strings.HasSuffix(problem, "mapping values are not allowed in this context"):
+		problem += ": on this line and the one above, check the indent, and look for a no-break space, a // comment, or a colon in a value without quotes"
+	}
+	return fmt.Errorf("%s is not valid YAML: %s", name, problem)
 }
 
 // jsonProblem returns "" unless data is meant as JSON, and breaks within a value.

@@ -28,6 +28,8 @@ func TestAnErrorHasThePlaceAndNoValue(t *testing.T) {
 		"[{\"a\": 1,\n\t\"b\": \"x\"Hunter2}]":                                  "f is not valid JSON: line 2, column 10",
 		"{\"a\": 1}\n{\"b\":\n\"Hunter2":                                        "f is not valid JSON: line 3: it ends too soon",
 		"{\"a\": 1}\n---\nb: [Hunter2":                                          "f is not valid YAML",
+		"a:\n\tb: Hunter2":                                                      "indent with spaces",
+		"a:\u00a0Hunter2\nb: 1":                                                 "no-break space",
 		"{a: Hunter2":                                                           "f is not valid YAML",
 	} {
 		if _, err := asJSON(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "Hunter") {
