@@ -59,7 +59,16 @@ var Machine = fsm.Define("campaign", Running,
 )
 
 // Lifecycle is the table with its apply function.
-var Lifecycle = fsm.Bind(Machine, apply, func(c *pb.Campaign) *pb.Campaign { return &pb.Campaign{Id: c.GetId(), State: c.GetState()} })
+var Lifecycle = fsm.Bind(Machine, apply, summarize)
+
+// summarize keeps what lists filter by, and the clusters, which say who may see the campaign.
+func summarize(c *pb.Campaign) *pb.Campaign {
+	summary := &pb.Campaign{Id: c.GetId(), State: c.GetState()}
+	for _, m := range c.GetClusters() {
+		summary.Clusters = append(summary.Clusters, &pb.CampaignCluster{Cluster: m.GetCluster()})
+	}
+	return summary
+}
 
 func apply(c *pb.Campaign, r *pb.Record) (*pb.Campaign, error) {
 	e := proto.CloneOf(r.GetCampaign())

@@ -32,7 +32,7 @@ func (a *API) covers(reach access.Reach, state fsm.Snapshot) bool {
 		cluster, _, _ := strings.Cut(s.GetId(), "/")
 		return a.coversCluster(reach, cluster)
 	case *pb.Campaign:
-		return s != nil && !slices.ContainsFunc(s.GetClusters(), func(m *pb.CampaignCluster) bool { return !a.coversCluster(reach, m.GetCluster()) })
+		return len(s.GetClusters()) > 0 && !slices.ContainsFunc(s.GetClusters(), func(m *pb.CampaignCluster) bool { return !a.coversCluster(reach, m.GetCluster()) })
 	case *pb.Claim:
 		return reach.Claim(s)
 	}

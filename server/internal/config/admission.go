@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"fmt"
 	"net"
 	"os"
@@ -92,9 +93,9 @@ func (a *Admission) Features() (f admission.Features, err error) {
 		setting string
 		read    yamlread.Reader
 	}{
-		{a.managedDomains, "MANAGED_DOMAINS_FILE", yamlread.Each(under("domains", yamlread.Each(texts(&f.ManagedDomains))))},
+		{a.managedDomains, "MANAGED_DOMAINS_FILE", entries("domains", under("domains", yamlread.Each(texts(&f.ManagedDomains))))},
 		{a.privateLink, "AWS_PRIVATELINK_CONTROLLER_CONFIG_FILE", under("endpointVPCInventory", yamlread.Each(under("region", texts(&f.PrivateLinkRegions))))},
-		{a.contracts, "SUPPORTED_CONTRACT_IMPLEMENTATIONS_FILE", yamlread.Each(contract)},
+		{a.contracts, "SUPPORTED_CONTRACT_IMPLEMENTATIONS_FILE", entries("name", contract)},
 	} {
 		if hive.file.Path != "" {
 			if err := readHiveFile(hive.file.Path, hive.read); err != nil {
@@ -105,6 +106,16 @@ func (a *Admission) Features() (f admission.Features, err error) {
 		}
 	}
 	return f, nil
+}
+
+// entries reads a list whose items each have a key. That tells one of Hive's files from another.
+func entries(key string, read yamlread.Reader) yamlread.Reader {
+	return yamlread.Each(func(v yamlread.Value) error {
+		if v.IsMapping() && !v.Field(key).Given() {
+			return v.Errorf("%s is missing: add it, or check that this is the right one of Hive's files", key)
+		}
+		return read(v)
+	})
 }
 
 // under reads one key of a mapping. The others are Hive's business.
@@ -126,6 +137,9 @@ func readHiveFile(path string, read yamlread.Reader) error {
 	data, err := readFile(path, "file")
 	if err != nil {
 		return err
+	}
+	if len(bytes.TrimSpace(data)) == 0 {
+		return fmt.Errorf("%s is empty: copy Hive's file again, or name none", path)
 	}
 	return yamlread.Documents(path, data, read)
 }

@@ -80,7 +80,7 @@ func TestLayoutAndSeveralDocuments(t *testing.T) {
 func TestMistakesNameTheirPlace(t *testing.T) {
 	edit := func(from, to string) string { return strings.Replace(plain, from, to, 1) }
 	for want, text := range map[string]string{
-		`c.yaml:1: unknown key "cluster": the keys here are admission, aws, clusters, discover`: edit("clusters", "cluster"),
+		`c.yaml:1: unknown key "cluster": the keys here are access, admission, aws, clusters, discover`: edit("clusters", "cluster"),
 		`c.yaml:7: clusters[0].signerClasses[0]: unknown key "signersecret"`:                    edit("signerSecret", "signersecret"),
 		`c.yaml:4: clusters[0]: key "name" is also on line 2`:                                   edit("namespace:", "name:"),
 		`c.yaml:4: clusters[0].namespace: must be a string, but a list`:                         edit("purser-system", "[a]"),
