@@ -119,8 +119,10 @@ func TestAnOperatorOfDevCannotLearnOfProduction(t *testing.T) {
 			t.Errorf("%s gives %q", taken, got)
 		}
 	}
-	m.contains(m.out(0, "identify leaked"), "vault")
-	seen := m.out(1, "identify leaked"+dana) + m.out(0, "revoke --selector env --class ops --dry-run"+dana) + m.out(0, "revoke --selector env --class ops --id mine --wait"+dana) +
+	m.contains(m.out(0, "identify leaked"), "--cluster vault")
+	m.write("leaked.crt", string(leaked.Cert))
+	// The file itself has its issuer's name.
+	seen := strings.Replace(m.out(1, "identify leaked.crt"+dana), "CN="+fleet.Names[1], "", 1) + m.out(0, "revoke --selector env --class ops --dry-run"+dana) + m.out(0, "revoke --selector env --class ops --id mine --wait"+dana) +
 		m.out(0, "campaign report mine -o html"+dana) + m.out(0, "class list -o json"+dana) + m.out(0, "history -o json"+dana)
 	for lines := bufio.NewScanner(followed); !strings.Contains(lines.Text(), `"toState":"Complete"`); seen += lines.Text() {
 		if !lines.Scan() {
