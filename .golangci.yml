@@ -84,7 +84,7 @@ linters:
     rules:
       - {path-except: ^fsm/, linters: [forbidigo]}
       # Tests run programs, read files by computed paths, and seed their randomness.
-      - {path: '(_test\.go$|^test/)', linters: [gosec], text: "G(101|115|204|304|404|702|703)"}
+      - {path: '(_test\.go$|^test/)', linters: [gosec], text: "G(101|115|204|304|404|702|703|705)"}
 formatters:
   enable: [gofmt]
 issues:

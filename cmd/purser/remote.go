@@ -92,8 +92,8 @@ func renewable[T any](read func() (*T, error), names ...fileFlag) (func() *T, er
 	first, err := read()
 	latest.Store(first)
 	for _, name := range names {
-		if info, err := os.Stat(string(name)); name == "-" || err != nil || !info.Mode().IsRegular() {
-			read = func() (*T, error) { return first, nil } // a pipe gives its data once
+		if info, statErr := os.Stat(string(name)); name == "-" || statErr != nil || !info.Mode().IsRegular() {
+			return latest.Load, err // a pipe gives its data once
 		}
 	}
 	return func() *T {

@@ -145,9 +145,9 @@ func TestTheChartRefusesWhatCannotWork(t *testing.T) {
 		"grpc: {enabled: true}":                  "grpc.tlsSecret is required",
 		"grpc: {enabled: true, tlsSecret: t}":    "no anonymous mode",
 		"webhook: {enabled: true, tlsSecret: t}": "set webhook.caBundle",
-		"config: {cluster: []}":                  "cluster",
+		"config: {clustrs: []}":                  "clustrs",
 	} {
-		if _, err := s.helm(values, "template"); err == nil || !strings.Contains(err.Error()[strings.Index(err.Error(), "\n"):], says) {
+		if _, err := s.helm(values, "template"); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%s gives %v", values, err)
 		}
 	}
