@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 
 	"google.golang.org/grpc/status"
@@ -12,33 +13,59 @@ import (
 	"github.com/purser/purser/server/internal/datadir"
 	"github.com/purser/purser/server/internal/peer"
 	"github.com/purser/purser/store/evidence"
+	"github.com/purser/purser/store/postgres"
 )
 
 // Restore makes the log of a stopped server from a backup, and returns the record
 // of that. It needs the key that signed the backup, or else its public part as oldKey.
 func Restore(ctx context.Context, o Options, backup io.Reader, oldKey *evidence.Key) (record *pb.Record, err error) {
-	cfg, err := o.config()
-	if err != nil {
-		return nil, err
-	}
-	err = o.withDir(cfg, func(dir *datadir.Dir) error {
+	err = o.stopped(func(dir *datadir.Dir) error {
 		record, err = dir.Restore(ctx, backup, oldKey, peer.Self())
 		return err
 	})
 	return record, err
 }
 
+// RestoreInPlace goes on with a log that has lost its end, and returns the record of that.
+func RestoreInPlace(ctx context.Context, o Options) (record *pb.Record, err error) {
+	err = o.stopped(func(dir *datadir.Dir) error {
+		record, err = dir.RestoreInPlace(ctx, peer.Self())
+		return err
+	})
+	return record, err
+}
+
+// Migrate moves the log of a stopped server into an empty PostgreSQL database. It returns the checkpoint
+// there, and the path of the signing key. After a crash, it can be run again.
+func Migrate(ctx context.Context, o Options, postgresURL string) (checkpoint *evidence.Checkpoint, keyPath string, err error) {
+	to, err := postgres.ParseAddress(postgresURL)
+	if err != nil {
+		return nil, "", configError{fmt.Errorf("the database's URL is wrong: %w", err)}
+	}
+	err = o.stopped(func(dir *datadir.Dir) error {
+		keyPath = dir.KeyPath()
+		checkpoint, err = dir.Migrate(ctx, to)
+		return err
+	})
+	return checkpoint, keyPath, err
+}
+
+// stopped runs use on the directory of a server that is not running.
+func (o Options) stopped(use func(*datadir.Dir) error) error {
+	cfg, err := o.config()
+	if err != nil {
+		return err
+	}
+	return o.withDir(cfg, use)
+}
+
 // ReplaceKey gives a stopped server a new signing key, records that, and returns the
 // public key and the path of the private one.
 func ReplaceKey(ctx context.Context, o Options, reason string) (key *evidence.Key, path string, err error) {
-	cfg, err := o.config()
-	if err != nil {
-		return nil, "", err
-	}
 	if err := api.CheckReason(reason); err != nil {
 		return nil, "", configError{errors.New(status.Convert(err).Message())}
 	}
-	err = o.withDir(cfg, func(dir *datadir.Dir) error {
+	err = o.stopped(func(dir *datadir.Dir) error {
 		path = dir.KeyPath()
 		key, err = dir.ReplaceKey(ctx, peer.Self(), reason)
 		return err

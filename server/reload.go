@@ -47,6 +47,9 @@ func (s *service) reload(ctx context.Context) error {
 }
 
 func (s *service) setGrants(ctx context.Context, cfg *config.Config) {
+	if s.replicated && s.config.GRPC == nil {
+		return // it has no caller but its owner, and must not take away the grants of the other replicas
+	}
 	if err := s.policy.Set(ctx, cfg.Access); err != nil {
 		s.Log.Error().Err(err).Msg("cannot record the change of grants: those that were taken away have ended, and new ones wait for the log")
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/purser/purser/server/internal/config"
 	"github.com/purser/purser/server/internal/datadir"
+	"github.com/purser/purser/store"
 )
 
 // ErrConfig is matched by each error that is a mistake in the options or the config.
@@ -47,14 +48,14 @@ func (o Options) config() (*config.Config, error) {
 
 // withDir runs use while it has the data directory to itself.
 func (o Options) withDir(cfg *config.Config, use func(*datadir.Dir) error) error {
-	dir, err := datadir.Lock(o.DataDir, cfg.SigningKey.Path, o.ConfigFile)
+	dir, err := datadir.Lock(o.DataDir, cfg.SigningKey.Path, o.ConfigFile, cfg.Postgres)
+	if err == nil {
+		err = errors.Join(use(dir), dir.Unlock())
+	}
 	if errors.Is(err, datadir.ErrUnusable) {
 		return configError{err}
 	}
-	if err != nil {
-		return err
-	}
-	return errors.Join(use(dir), dir.Unlock())
+	return err
 }
 
 // Run serves until ctx ends, and then returns nil once all is stopped and closed.
@@ -75,6 +76,11 @@ func Run(ctx context.Context, o Options) error {
 			}
 			return err
 		}
-		return errors.Join(s.serve(ctx, dir, log), log.SaveCheckpoint(), log.Close())
+		err = s.serve(ctx, dir, log)
+		// The directory's checkpoint is saved even where the database takes none.
+		if saveErr := log.SaveCheckpoint(context.WithoutCancel(ctx)); !errors.Is(saveErr, store.ErrUnreachable) && !errors.Is(saveErr, store.ErrBroken) {
+			err = errors.Join(err, saveErr)
+		}
+		return errors.Join(err, log.Close())
 	})
 }

@@ -43,6 +43,8 @@ type service struct {
 	guard   *guard.Guard
 	policy  *access.Policy
 	metrics *metrics.Metrics
+	// replicated says that other servers may share the log.
+	replicated bool
 }
 
 // plan makes no call, so nothing that is down stops it.
@@ -97,7 +99,8 @@ func (s *service) serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log)
 		return err
 	}
 	n := node.New(log.Ledger, s.accounts, time.Now, s.Log)
-	s.metrics, s.policy = metrics.New(n.Ledger, n.Fleet), access.NewPolicy(n.Ledger)
+	s.metrics, s.policy = metrics.New(n), access.NewPolicy(n.Ledger)
+	s.replicated = log.Shared != nil
 	s.setGrants(ctx, s.config)
 	denials := tally.NewRecorder(tally.Access, n.Ledger, s.Log)
 	defer denials.Start(ctx)()
@@ -110,7 +113,7 @@ func (s *service) serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log)
 	s.guard = guard.Start(ctx, s.clusters, n, s.Log)
 	start(s.guard.Wait)
 	s.guard.AwaitDiscovery(discoveryGrace)
-	start(func() { n.Engine.Run(ctx) })
+	start(func() { s.runEngine(ctx, n, log.Shared) })
 	start(func() { log.KeepCheckpoint(ctx, s.Log) })
 	start(func() { s.policy.Run(ctx) })
 	start(func() { s.reloadOnSignal(ctx) })
@@ -121,6 +124,9 @@ func (s *service) serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log)
 		Rights: access.From, Now: time.Now, NewID: uuid.NewString,
 	}
 	local := gate.Gate{Authenticate: peer.Authenticate, Policy: s.policy, Denials: denials, Count: s.metrics.CountCall}
+	if s.replicated {
+		local.CatchUp = n.Ledger.Journal().CatchUp
+	}
 	group.Go(func() error { return serveSocket(ctx, on.socket, services, local) })
 	if on.grpc != nil {
 		group.Go(func() error { return s.serveRemote(ctx, on.grpc, services, local) })

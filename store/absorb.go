@@ -31,31 +31,55 @@ func (j *Journal) catchUp(ctx context.Context) error {
 	}
 	head, err := j.log.Head(ctx)
 	if err != nil {
-		return err
+		return j.haltIfBroken(err)
 	}
 	if head.Size < j.chain.Size() {
-		return j.halt(fmt.Errorf("%w: it has %d records, and had %d", ErrDamaged, head.Size, j.chain.Size()))
+		return j.halt(shrunk(head.Size, j.chain.Size()))
 	}
 	pages := j.pages(ctx, j.chain.Size(), head.Size)
 	if head.Size-j.chain.Size() > pageSize {
 		pages = parallel.Map(pages, (*page).decode)
 	}
+	held := &page{}
 	for p := range pages {
 		if p.readErr != nil {
 			return p.readErr
 		}
-		if err := j.absorbPage(p.decode()); err != nil {
+		p = held.join(p.decode())
+		if held = (&page{}); p.bad == nil && j.chain.Size()+uint64(len(p.records)) < head.Size {
+			held = p.cutLastCommit()
+		}
+		if err := j.absorbPage(p); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+func (p *page) join(next *page) *page {
+	if len(p.entries) == 0 {
+		return next
+	}
+	return &page{entries: append(p.entries, next.entries...), records: append(p.records, next.records...), bad: next.bad}
+}
+
+// cutLastCommit takes off the records whose commit may go on in the next page, so that no reader
+// sees half of one. The records of a commit have one time.
+func (p *page) cutLastCommit() *page {
+	cut := len(p.records)
+	for last := p.records[cut-1].GetTime().AsTime(); cut > 0 && p.records[cut-1].GetTime().AsTime().Equal(last); {
+		cut--
+	}
+	rest := &page{entries: p.entries[cut:], records: p.records[cut:]}
+	p.entries, p.records = p.entries[:cut], p.records[:cut]
+	return rest
+}
+
 func (j *Journal) pages(ctx context.Context, after, last uint64) iter.Seq[*page] {
 	return func(yield func(*page) bool) {
 		for after < last {
 			p := &page{}
-			if p.entries, p.readErr = j.log.Read(ctx, after+1, pageSize); len(p.entries) == 0 {
+			if p.entries, p.readErr = j.log.Read(ctx, after+1, int(min(pageSize, last-after))); len(p.entries) == 0 {
 				p.bad = errors.New("it is missing")
 			}
 			if p.readErr == nil {
@@ -124,6 +148,10 @@ func decode(entry Entry) (*pb.Record, error) {
 		return nil, errors.New("its bytes do not match their hash")
 	}
 	return chain.Decode(entry.Data)
+}
+
+func shrunk(size, before uint64) error {
+	return fmt.Errorf("%w: it has %d records, and had %d", ErrSetBack, size, before)
 }
 
 func damaged(seq uint64, cause error) error {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	"golang.org/x/mod/sumdb/tlog"
 	"google.golang.org/protobuf/proto"
@@ -18,6 +19,7 @@ import (
 // request is one call of Append.
 type request struct {
 	records []*pb.Record
+	epoch   uint64
 	// err is set before done is closed.
 	err  error
 	done chan struct{}
@@ -37,7 +39,7 @@ func (j *Journal) Append(ctx context.Context, records ...*pb.Record) error {
 	if err := ctx.Err(); err != nil || len(records) == 0 {
 		return err
 	}
-	req := &request{records: records, done: make(chan struct{})}
+	req := &request{records: records, epoch: Epoch(ctx), done: make(chan struct{})}
 	j.mu.Lock()
 	j.queue = append(j.queue, req)
 	j.mu.Unlock()
@@ -60,10 +62,10 @@ func (j *Journal) Append(ctx context.Context, records ...*pb.Record) error {
 // commit needs the turn.
 func (j *Journal) commit(ctx context.Context, group []*request) {
 	err := j.haltedBy()
-	for err == nil {
-		var again bool
-		if again, err = j.write(ctx, j.number(group)); !again {
-			break
+	for again := true; again && err == nil; {
+		epoch := oldestEpoch(group)
+		if again, err = j.write(WithEpoch(ctx, epoch), j.number(group)); epoch != 0 && errors.Is(err, ErrDeposed) {
+			group, again, err = dismiss(group, epoch), true, nil
 		}
 	}
 	for _, req := range group {
@@ -73,6 +75,27 @@ func (j *Journal) commit(ctx context.Context, group []*request) {
 		}
 		close(req.done)
 	}
+}
+
+// oldestEpoch returns 0 if no request needs a lease.
+func oldestEpoch(group []*request) (oldest uint64) {
+	for _, req := range group {
+		if req.epoch != 0 && (oldest == 0 || req.epoch < oldest) {
+			oldest = req.epoch
+		}
+	}
+	return oldest
+}
+
+// dismiss fails the requests of an epoch that has ended, and returns the others.
+func dismiss(group []*request, epoch uint64) []*request {
+	return slices.DeleteFunc(group, func(req *request) bool {
+		if req.epoch == epoch {
+			req.err = ErrDeposed
+			close(req.done)
+		}
+		return req.epoch == epoch
+	})
 }
 
 // write stores and applies the entries. It asks for another try if another
@@ -90,6 +113,8 @@ func (j *Journal) write(ctx context.Context, entries []Entry) (again bool, err e
 		return true, j.catchUp(ctx)
 	case errors.Is(err, ErrBroken):
 		return false, j.halt(err)
+	case errors.Is(err, ErrDeposed):
+		return false, err
 	}
 	// Only the reply may have been lost. A batch is atomic, so its last entry tells.
 	stored, readErr := j.log.Read(ctx, size+uint64(len(entries)), 1)

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,14 +31,19 @@ type Journal struct {
 	chain   chain.Chain
 	streams map[string]position
 
+	// looking is held by the one goroutine that asks for the log's head.
+	looking chan struct{}
+
 	applied signal.Size
 	// head is the chain as of the last records that were applied.
 	head atomic.Pointer[chain.Chain]
 
-	mu     sync.Mutex
-	queue  []*request
-	broken error
-	halted chan struct{}
+	mu    sync.Mutex
+	queue []*request
+	// nextLook is shared by all who call CatchUp before it begins.
+	nextLook *look
+	broken   error
+	halted   chan struct{}
 }
 
 // position is where a stream has got to.
@@ -54,12 +60,13 @@ func OpenJournal(ctx context.Context, log Log, now func() time.Time, apply func(
 	j := &Journal{
 		log: log, now: now, apply: apply,
 		turn:    make(chan struct{}, 1),
+		looking: make(chan struct{}, 1),
 		chain:   chain.Chain{LogID: head.LogID},
 		streams: map[string]position{},
 		halted:  make(chan struct{}),
 	}
 	j.head.Store(new(j.chain))
-	if err := j.CatchUp(ctx); err != nil {
+	if err := j.catchUp(ctx); err != nil {
 		return nil, err
 	}
 	return j, nil
@@ -70,17 +77,6 @@ func (j *Journal) Size() uint64 { return j.applied.Get() }
 
 // Wait returns once more than size records have been applied, or ctx ends.
 func (j *Journal) Wait(ctx context.Context, size uint64) error { return j.applied.Wait(ctx, size) }
-
-// CatchUp applies all that others have appended.
-func (j *Journal) CatchUp(ctx context.Context) error {
-	select {
-	case j.turn <- struct{}{}:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	defer func() { <-j.turn }()
-	return j.catchUp(ctx)
-}
 
 // Follow applies what others append. It returns nil when ctx ends, and the
 // cause if the journal halts, after which the process must reopen the log.
@@ -95,9 +91,10 @@ func (j *Journal) Follow(ctx context.Context) error {
 		}
 	}()
 	for ctx.Err() == nil {
-		err := j.log.Wait(ctx, j.Size())
+		size := j.Size()
+		err := j.haltIfBroken(j.log.Wait(ctx, size))
 		if err == nil {
-			err = j.CatchUp(ctx)
+			err = j.reach(ctx, size+1)
 		}
 		if err != nil {
 			select {
@@ -113,6 +110,13 @@ func (j *Journal) haltedBy() error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.broken
+}
+
+func (j *Journal) haltIfBroken(err error) error {
+	if errors.Is(err, ErrBroken) {
+		return j.halt(err)
+	}
+	return err
 }
 
 func (j *Journal) halt(err error) error {

@@ -8,6 +8,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"golang.org/x/mod/sumdb/tlog"
 )
@@ -18,9 +19,29 @@ var (
 	ErrConflict = errors.New("the log has changed since it was read")
 	// ErrDamaged says that the stored log is not the one that was written.
 	ErrDamaged = errors.New("the log is damaged")
+	// ErrSetBack is the ErrDamaged of a log that has lost its end, and may have grown another.
+	ErrSetBack = fmt.Errorf("%w, or was set back", ErrDamaged)
 	// ErrBroken says that a backend cannot tell what it holds, and must be reopened.
 	ErrBroken = errors.New("the log must be reopened")
+	// ErrUnreachable says that a backend on the network does not answer now.
+	ErrUnreachable = errors.New("the log cannot be reached")
+	// ErrDeposed says that an append was under a lease that has ended. Nothing was written.
+	ErrDeposed = errors.New("this replica no longer holds the lease")
 )
+
+type epochKey struct{}
+
+// WithEpoch returns a context whose appends are stored only while the lease of this epoch
+// lasts. Epochs count from 1, and 0 is for appends that need no lease.
+func WithEpoch(ctx context.Context, epoch uint64) context.Context {
+	return context.WithValue(ctx, epochKey{}, epoch)
+}
+
+// Epoch returns what WithEpoch set, or 0.
+func Epoch(ctx context.Context) uint64 {
+	epoch, _ := ctx.Value(epochKey{}).(uint64)
+	return epoch
+}
 
 // Head identifies a log and its length.
 type Head struct {
@@ -45,7 +66,8 @@ type Log interface {
 
 	// Append stores all of the entries or none, if the log holds exactly size
 	// entries, and otherwise returns ErrConflict. After nil they survive a
-	// crash. After any other error they may or may not be stored: Read tells.
+	// crash. A backend with a lease checks ctx's Epoch in the same commit, and may
+	// return ErrDeposed. After any other error they may or may not be stored: Read tells.
 	Append(ctx context.Context, size uint64, entries []Entry) error
 
 	// Read returns up to limit durable entries, starting at seq, which counts

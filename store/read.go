@@ -10,6 +10,9 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
+// keptHistoryBytes spares most streams a second read of each record.
+const keptHistoryBytes = 64 << 10
+
 // Stored is a record beside its exact bytes.
 type Stored struct {
 	*pb.Record
@@ -59,20 +62,32 @@ func (j *Journal) record(ctx context.Context, seq uint64) (stored Stored, err er
 
 // History yields, oldest first, the records after seq after of the stream whose
 // last record is at seq last. It follows prev_seq, so its cost depends on the
-// stream alone, and it holds eight bytes a record.
+// stream alone. It holds the newest few records, and eight bytes of each other.
 func (j *Journal) History(ctx context.Context, after, last uint64) iter.Seq2[Stored, error] {
 	return func(yield func(Stored, error) bool) {
 		var seqs []uint64
+		var newest []Stored
+		var bytes int
 		for seq := last; seq > after; {
 			r, err := j.record(ctx, seq)
 			if err != nil {
 				yield(Stored{}, err)
 				return
 			}
-			seqs, seq = append(seqs, seq), r.GetPrevSeq()
+			if bytes += len(r.Data); bytes <= keptHistoryBytes {
+				newest = append(newest, r)
+			} else {
+				seqs = append(seqs, seq)
+			}
+			seq = r.GetPrevSeq()
 		}
 		for _, seq := range slices.Backward(seqs) {
 			if r, err := j.record(ctx, seq); !yield(r, err) || err != nil {
+				return
+			}
+		}
+		for _, r := range slices.Backward(newest) {
+			if !yield(r, nil) {
 				return
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/store/internal/chain"
 )
 
 // Tree is a log at one size.
@@ -15,6 +16,9 @@ type Tree struct {
 	Size  uint64
 	Root  tlog.Hash
 }
+
+// EmptyTree returns the tree of a log with no record.
+func EmptyTree(logID string) Tree { return Tree{LogID: logID, Root: new(chain.Tree).Root()} }
 
 // Proto returns the size and the root as records hold them.
 func (t Tree) Proto() *pb.TreeHead { return &pb.TreeHead{Size: t.Size, Root: t.Root[:]} }

@@ -49,7 +49,7 @@ func Connect(ctx context.Context) (accounts.Organization, error) {
 	cfg.Region, cfg.Credentials = cmp.Or(cfg.Region, globalRegion), ownCredentials{cfg.Credentials}
 	// Frozen, so that all clients share its connections.
 	transport, _ := cfg.HTTPClient.(*awshttp.BuildableClient)
-	cfg.HTTPClient = cmp.Or(transport, awshttp.NewBuildableClient()).Freeze()
+	cfg.HTTPClient = fenced{cmp.Or(transport, awshttp.NewBuildableClient()).Freeze()}
 	o := &organization{config: cfg, pace: newPace()}
 	own := o.configFor("", cfg.Credentials)
 	o.orgs, o.sts = organizations.NewFromConfig(own), sts.NewFromConfig(own)

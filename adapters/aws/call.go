@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	orgtypes "github.com/aws/aws-sdk-go-v2/service/organizations/types"
@@ -18,6 +19,7 @@ import (
 	"github.com/aws/smithy-go/middleware"
 	"golang.org/x/time/rate"
 
+	"github.com/purser/purser/adapters/fence"
 	"github.com/purser/purser/adapters/internal/neterr"
 	"github.com/purser/purser/fsm/account"
 )
@@ -57,6 +59,16 @@ func (c call) run(ctx context.Context, service, operation string, send func(cont
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return classify(send(ctx))
+}
+
+// fenced checks before each request, and so also after a wait for the pace and before a retry.
+type fenced struct{ sdk.HTTPClient }
+
+func (f fenced) Do(request *http.Request) (*http.Response, error) {
+	if err := fence.Check(request.Context()); err != nil {
+		return nil, err
+	}
+	return f.HTTPClient.Do(request)
 }
 
 // limit is calls a second, and a burst.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
+	"github.com/purser/purser/adapters/fence"
 	"github.com/purser/purser/adapters/internal/neterr"
 )
 
@@ -40,7 +42,7 @@ type Client struct {
 
 // NewClient makes no call, so it succeeds for a cluster that is down.
 func NewClient(config *rest.Config) (*Client, error) {
-	httpClient, err := rest.HTTPClientFor(config)
+	httpClient, err := fencedClient(config)
 	if err != nil {
 		return nil, err
 	}
@@ -52,6 +54,11 @@ func NewClient(config *rest.Config) (*Client, error) {
 	c.dynamic, errs[3] = dynamic.NewForConfigAndClient(config, httpClient)
 	c.authentication, errs[4] = authenticationv1client.NewForConfigAndClient(config, httpClient)
 	return c, cmp.Or(errs[:]...)
+}
+
+func fencedClient(config *rest.Config) (*http.Client, error) {
+	transport, err := rest.TransportFor(config)
+	return &http.Client{Transport: fence.Transport{Next: transport}, Timeout: config.Timeout}, err
 }
 
 // Host returns the kubeconfig's server.

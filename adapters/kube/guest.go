@@ -28,7 +28,7 @@ func callReplica[T any](ctx context.Context, s *APIServers, replica *pb.Replica,
 	// A proxy function also keeps client-go from caching the transport.
 	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
 	return call(ctx, config.Host, func(ctx context.Context) (result T, err error) {
-		client, err := rest.HTTPClientFor(config)
+		client, err := fencedClient(config)
 		if err != nil {
 			return result, err
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -35,12 +36,17 @@ func run() int {
 	if !errors.As(err, &failed) {
 		// Cobra found it, before any command ran.
 		message := strings.Join(strings.Fields(err.Error()), " ")
-		fmt.Fprintf(os.Stderr, "error: %s\nSee '%s --help'.\n", escape(message), cmd.CommandPath())
+		fmt.Fprintf(os.Stderr, "error: %s\nSee '%s --help'.\n", escape(hidePasswords(message)), cmd.CommandPath())
 		return exitUsage
 	}
-	fmt.Fprintf(os.Stderr, "error: %s\n", escape(failed.message))
+	fmt.Fprintf(os.Stderr, "error: %s\n", escape(hidePasswords(failed.message)))
 	return failed.exit
 }
+
+var databaseURL = regexp.MustCompile(`(?i)(postgres(?:ql)?://)[^"]*(?::[^"]*@|password=)[^"]*|(postgres(?:ql)?://)[^"@ ]*:[^"@/ ]*"`)
+
+// hidePasswords is for a database's URL that was given in the wrong place, and is quoted back.
+func hidePasswords(message string) string { return databaseURL.ReplaceAllString(message, "$1$2…") }
 
 func newRoot() *cobra.Command {
 	c := &cli{format: formatTable}
@@ -59,7 +65,7 @@ func newRoot() *cobra.Command {
 		serveCommand(), agentCommand(),
 		c.revokeCommand(), c.revocationCommand(), c.campaignCommand(), c.identifyCommand(), c.credentialCommand(), c.classCommand(), c.historyCommand(),
 		c.accountCommand(), c.claimCommand(), c.poolCommand(), c.validateCommand(),
-		c.auditCommand(), c.backupCommand(), c.restoreCommand(), c.newKeyCommand(), c.replaceKeyCommand(),
+		c.auditCommand(), c.backupCommand(), c.restoreCommand(), c.migrateCommand(), c.newKeyCommand(), c.replaceKeyCommand(),
 		graphCommand(), c.whoamiCommand(), c.versionCommand(),
 	)
 	root.InitDefaultCompletionCmd()

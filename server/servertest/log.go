@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/purser/purser/adapters/fake"
+	"github.com/purser/purser/adapters/fence"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/store"
 )
@@ -16,10 +17,30 @@ import (
 type faultyLog struct {
 	store.Log
 	env fake.Env
+	// epoch is that of the lease.
+	epoch uint64
+}
+
+// term returns the context of the engine that leads now.
+func (l *faultyLog) term() context.Context {
+	epoch := l.epoch
+	return fence.With(store.WithEpoch(context.Background(), epoch), func() error { return l.check(epoch) })
+}
+
+func (l *faultyLog) check(epoch uint64) error {
+	if epoch != 0 && epoch != l.epoch {
+		return store.ErrDeposed
+	}
+	return nil
 }
 
 func (l *faultyLog) Append(ctx context.Context, size uint64, entries []store.Entry) error {
-	return l.env.Do(fake.Call{Name: "append to the log", Write: true}, func() error { return l.Log.Append(ctx, size, entries) })
+	return l.env.Do(fake.Call{Name: "append to the log", Write: true}, func() error {
+		if err := l.check(store.Epoch(ctx)); err != nil {
+			return err
+		}
+		return l.Log.Append(ctx, size, entries)
+	})
 }
 
 func (l *faultyLog) Read(ctx context.Context, seq uint64, limit int) (entries []store.Entry, err error) {

@@ -28,6 +28,7 @@ import (
 	"github.com/purser/purser/server/internal/access"
 	"github.com/purser/purser/server/internal/api"
 	"github.com/purser/purser/server/internal/config"
+	"github.com/purser/purser/server/internal/engine"
 	"github.com/purser/purser/server/internal/fleet"
 	"github.com/purser/purser/server/internal/ledger"
 	"github.com/purser/purser/server/internal/node"
@@ -52,6 +53,7 @@ type Harness struct {
 	config      *config.Config
 	clusters    map[string]*fake.Cluster
 	node        *node.Node
+	engine      *engine.Engine
 	aws         *fake.AWS
 	namespaces  map[string]*fake.Cluster
 	ids, tokens int
@@ -93,6 +95,9 @@ func (h *Harness) Reconfigure(configYAML string) error {
 }
 
 // Restart is a crash and a new start: all is lost but the log and the clusters.
+//
+// Called by Intercept, it is a change of leader. The old one is frozen in that call for as long as
+// Intercept runs. Then the call lands, and the old leader finds that it has lost its lease.
 func (h *Harness) Restart() error {
 	defer h.unobserved()()
 	l, err := ledger.Open(context.Background(), h.log, catalog.All(), h.Now)
@@ -116,6 +121,8 @@ func (h *Harness) Restart() error {
 		cluster.Labels = c.Labels
 		n.Add(cluster)
 	}
+	h.engine = n.Lead()
+	h.log.epoch++
 	return nil
 }
 
@@ -159,9 +166,9 @@ func (h *Harness) Jump(by time.Duration) { h.now = h.now.Add(by) }
 // is due, it first moves the clock to the next, but no further than until. It
 // returns false if there was no step by then.
 func (h *Harness) Step(until time.Time) bool {
-	ctx := context.Background()
+	ctx := h.log.term()
 	_ = h.node.Ledger.Journal().CatchUp(ctx) // as the server's follower does, it tries again next time
-	due, next := h.node.Engine.Due()
+	due, next := h.engine.Due()
 	if len(due) == 0 {
 		if next.IsZero() || next.After(until) {
 			next = until
@@ -169,11 +176,11 @@ func (h *Harness) Step(until time.Time) bool {
 		if next.After(h.now) {
 			h.now = next
 		}
-		if due, _ = h.node.Engine.Due(); len(due) == 0 {
+		if due, _ = h.engine.Due(); len(due) == 0 {
 			return false
 		}
 	}
-	h.node.Engine.Step(ctx, due[0])
+	h.engine.Step(ctx, due[0])
 	return true
 }
 

@@ -95,13 +95,20 @@ func inspect(path string) error {
 	if err != nil {
 		return err
 	}
-	if info.Size() == 0 {
-		return fmt.Errorf("%w: the file is empty", store.ErrDamaged)
+	if err := checkSize(info); err != nil {
+		return err
 	}
 	if err := readOnly(path, false, checkHeader(info)); err != nil {
 		return err
 	}
 	return readOnly(path, true, checkPages)
+}
+
+func checkSize(info fs.FileInfo) error {
+	if info.Size() == 0 {
+		return fmt.Errorf("%w: the file is empty", store.ErrDamaged)
+	}
+	return nil
 }
 
 func readOnly(path string, freeList bool, read func(*bbolt.Tx) error) error {

@@ -25,7 +25,7 @@ const (
 )
 
 // Policy is the grants that are in force. A new grant comes into force once it is on record,
-// and one that is taken away ends whether or not the log works.
+// and one that is taken away ends whether or not the log works. Once that is on record, it ends on every replica.
 type Policy struct {
 	ledger  *ledger.Ledger
 	current atomic.Pointer[edition]
@@ -34,6 +34,10 @@ type Policy struct {
 	// wanted is the config's. pending says that the log does not have it yet.
 	wanted  []*pb.Grant
 	pending bool
+
+	// inForce guards the next edition. It is never held during an append, so a record can narrow the grants.
+	inForce sync.Mutex
+	own     map[holder][]permit
 }
 
 type edition struct {
@@ -47,6 +51,11 @@ type holder struct{ user, group string }
 func NewPolicy(l *ledger.Ledger) *Policy {
 	p := &Policy{ledger: l}
 	p.current.Store(&edition{replaced: make(chan struct{})})
+	l.Listen(func(r *pb.Record) {
+		if len(r.GetAccess().GetAdded())+len(r.GetAccess().GetRemoved()) > 0 {
+			p.publish(nil)
+		}
+	})
 	return p
 }
 
@@ -101,17 +110,16 @@ func (p *Policy) Run(ctx context.Context) {
 
 // settle needs the lock.
 func (p *Policy) settle(ctx context.Context) error {
-	recorded, _ := p.ledger.Peek(accesslog.Stream).Snapshot.(*pb.Access)
 	wanted := index(p.wanted)
-	narrow := sync.OnceFunc(func() { p.publish(common(wanted, index(recorded.GetGrants()))) })
-	slow := time.AfterFunc(slowRecord, narrow)
+	// Not before the record, since a grant that is only reworded would be missing until then.
+	adopt := sync.OnceFunc(func() { p.publish(wanted) })
+	defer time.AfterFunc(slowRecord, adopt).Stop()
+	p.inForce.Lock()
+	p.own = union(p.own, wanted)
+	p.inForce.Unlock()
 	err := p.record(ctx)
-	if p.pending = err != nil; !slow.Stop() || p.pending {
-		narrow() // it returns only once the timer's call has
-	}
-	if err == nil {
-		p.publish(wanted)
-	}
+	p.pending = err != nil
+	adopt()
 	return err
 }
 
@@ -131,15 +139,32 @@ func (p *Policy) record(ctx context.Context) error {
 func common(a, b map[holder][]permit) map[holder][]permit {
 	both := maps.Clone(a)
 	for h, permits := range both {
-		both[h] = slices.DeleteFunc(slices.Clone(permits), func(p permit) bool {
-			return !slices.ContainsFunc(b[h], func(other permit) bool { return other.terms == p.terms })
-		})
+		both[h] = slices.DeleteFunc(slices.Clone(permits), func(p permit) bool { return !has(b[h], p) })
 	}
 	return both
 }
 
-func (p *Policy) publish(permits map[holder][]permit) {
-	close(p.current.Swap(&edition{permits, make(chan struct{})}).replaced)
+func union(a, b map[holder][]permit) map[holder][]permit {
+	all := maps.Clone(b)
+	for h, permits := range a {
+		all[h] = slices.Concat(all[h], slices.DeleteFunc(slices.Clone(permits), func(p permit) bool { return has(b[h], p) }))
+	}
+	return all
+}
+
+func has(permits []permit, p permit) bool {
+	return slices.ContainsFunc(permits, func(other permit) bool { return other.terms == p.terms })
+}
+
+// publish puts into force what is both this replica's own and on record. With nil, its own stay as they are.
+func (p *Policy) publish(own map[holder][]permit) {
+	p.inForce.Lock()
+	defer p.inForce.Unlock()
+	if own != nil {
+		p.own = own
+	}
+	recorded, _ := p.ledger.Peek(accesslog.Stream).Snapshot.(*pb.Access)
+	close(p.current.Swap(&edition{common(p.own, index(recorded.GetGrants())), make(chan struct{})}).replaced)
 }
 
 // Replaced returns a channel that is closed when the grants next change.

@@ -79,9 +79,7 @@ func (r Reach) Claim(c *pb.Claim) bool {
 
 // Includes reports whether each grant of other is still there.
 func (r Reach) Includes(other Reach) bool {
-	return r.All() || !slices.ContainsFunc(other.permits, func(old permit) bool {
-		return !slices.ContainsFunc(r.permits, func(p permit) bool { return p.terms == old.terms })
-	})
+	return r.All() || !slices.ContainsFunc(other.permits, func(old permit) bool { return !has(r.permits, old) })
 }
 
 // Rights is a caller in one call.

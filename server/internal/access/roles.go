@@ -30,6 +30,8 @@ type Rule struct {
 	whole bool
 	// Writes says that a denial is recorded.
 	Writes bool
+	// Stateless marks a method that reads nothing of the log, and so works while that is down.
+	Stateless bool
 }
 
 var (
@@ -42,7 +44,7 @@ var (
 
 // Rules has every method. One that is missing is denied to all.
 var Rules = map[string]Rule{
-	pb.AccessService_GetIdentity_FullMethodName: {anyone: true},
+	pb.AccessService_GetIdentity_FullMethodName: {anyone: true, Stateless: true},
 
 	pb.RevocationService_GetRevocation_FullMethodName:     {roles: viewers},
 	pb.RevocationService_ListRevocations_FullMethodName:   {roles: viewers},
@@ -87,20 +89,20 @@ var Rules = map[string]Rule{
 	pb.ClaimService_CreateClaim_FullMethodName:  {roles: claimants, whole: true, Writes: true},
 	pb.ClaimService_ReleaseClaim_FullMethodName: {roles: claimants, whole: true, Writes: true},
 
-	pb.AdmissionService_Validate_FullMethodName: {roles: viewers},
+	pb.AdmissionService_Validate_FullMethodName: {roles: viewers, Stateless: true},
 
 	pb.HistoryService_ReadHistory_FullMethodName: {roles: Roles},
 	pb.HistoryService_ListHistory_FullMethodName: {roles: viewers},
 
-	pb.AuditService_GetKey_FullMethodName:        {roles: auditors},
+	pb.AuditService_GetKey_FullMethodName:        {roles: auditors, Stateless: true},
 	pb.AuditService_GetCheckpoint_FullMethodName: {roles: auditors},
 	pb.AuditService_ExportReceipt_FullMethodName: {roles: auditors},
 	pb.AuditService_ExportLog_FullMethodName:     {roles: auditors, whole: true},
 	pb.AuditService_CreateBackup_FullMethodName:  {roles: admins, whole: true, Writes: true},
 
-	healthpb.Health_Check_FullMethodName:                                 {roles: Roles},
-	healthpb.Health_List_FullMethodName:                                  {roles: Roles},
-	healthpb.Health_Watch_FullMethodName:                                 {roles: Roles},
-	reflectionpb.ServerReflection_ServerReflectionInfo_FullMethodName:    {roles: Roles},
-	oldreflectionpb.ServerReflection_ServerReflectionInfo_FullMethodName: {roles: Roles},
+	healthpb.Health_Check_FullMethodName:                                 {roles: Roles, Stateless: true},
+	healthpb.Health_List_FullMethodName:                                  {roles: Roles, Stateless: true},
+	healthpb.Health_Watch_FullMethodName:                                 {roles: Roles, Stateless: true},
+	reflectionpb.ServerReflection_ServerReflectionInfo_FullMethodName:    {roles: Roles, Stateless: true},
+	oldreflectionpb.ServerReflection_ServerReflectionInfo_FullMethodName: {roles: Roles, Stateless: true},
 }

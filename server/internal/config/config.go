@@ -12,6 +12,7 @@ import (
 
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/yamlread"
+	"github.com/purser/purser/store/postgres"
 )
 
 // maxFileSize has room for tens of thousands of clusters.
@@ -29,6 +30,8 @@ type Config struct {
 	MetricsAddress string
 	// SigningKey has no path for the key in the data directory.
 	SigningKey File
+	// Postgres is nil for the log in the data directory.
+	Postgres *postgres.Address
 
 	// fixed has the content of each section that is read only at the start.
 	fixed map[string]string
@@ -117,7 +120,26 @@ func (p *parser) fixed(name string, read yamlread.Reader) yamlread.Reader {
 }
 
 func (p *parser) store(v yamlread.Value) error {
-	return v.Mapping(yamlread.Keys{"signingKeyFile": p.path(&p.config.SigningKey)})
+	err := v.Mapping(yamlread.Keys{"signingKeyFile": p.path(&p.config.SigningKey), "postgres": yamlread.Text(new(string), func(url string) string {
+		var err error
+		if p.config.Postgres, err = postgres.ParseAddress(url); err != nil {
+			return err.Error()
+		}
+		return ""
+	})})
+	if err == nil && p.config.Postgres != nil && p.config.SigningKey.Path == "" {
+		return v.Errorf("signingKeyFile is required with postgres, since all replicas share one key")
+	}
+	if err != nil {
+		return err
+	}
+	// A template whose value is missing must not start a second log in the data directory.
+	return v.Entries(func(key string, _, item yamlread.Value) error {
+		if key == "postgres" && item.IsNull() {
+			return item.Errorf("it is empty: give a URL, or leave the key out for the log in the data directory")
+		}
+		return nil
+	})
 }
 
 // claim is a name that may be used once within its scope.

@@ -14,19 +14,22 @@ const checkpointGap = 250 * time.Millisecond
 
 // SaveCheckpoint signs the log's head into the directory, if it has moved. bbolt
 // opens a file that has lost its last commit as if nothing were wrong, and this is what tells.
-func (l *Log) SaveCheckpoint() error {
+func (l *Log) SaveCheckpoint(ctx context.Context) error {
 	head := l.Ledger.Journal().Tree()
-	if l.saved != nil && l.saved.Tree == head {
+	if l.written && l.saved.Tree == head {
 		return nil
 	}
 	checkpoint, err := l.Signer.Checkpoint(head)
 	if err == nil {
 		err = renameio.WriteFile(l.dir.checkpointPath(), []byte(checkpoint.Note), 0o600, renameio.WithTempDir(l.dir.path))
 	}
+	if err == nil && l.Shared != nil {
+		err = l.shareCheckpoint(ctx, checkpoint)
+	}
 	if err != nil {
 		return fmt.Errorf("cannot save the checkpoint: %w", err)
 	}
-	l.saved = checkpoint
+	l.saved, l.written = checkpoint, true
 	return nil
 }
 
@@ -34,8 +37,8 @@ func (l *Log) SaveCheckpoint() error {
 func (l *Log) KeepCheckpoint(ctx context.Context, log zerolog.Logger) {
 	var failing bool
 	for ctx.Err() == nil && l.Ledger.Journal().Wait(ctx, l.saved.Size) == nil {
-		err := l.SaveCheckpoint()
-		if err != nil && !failing {
+		err := l.SaveCheckpoint(ctx)
+		if err != nil && !failing && ctx.Err() == nil {
 			log.Error().Err(err).Msg("trying again until it works")
 		}
 		failing = err != nil

@@ -1,4 +1,4 @@
-// Package datadir keeps a server's files: the log, its last signed checkpoint,
+// Package datadir keeps a server's files: the log or the way to its database, its last signed checkpoint,
 // the signing key and the socket.
 package datadir
 
@@ -12,11 +12,15 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"github.com/purser/purser/store/postgres"
 )
 
 // Dir is a data directory that this process has to itself.
 type Dir struct {
 	path, keyPath string
+	// database is nil where the log is the directory's file.
+	database *postgres.Address
 	// flags are those that name this directory and its key to a command.
 	flags  string
 	handle *os.File
@@ -29,8 +33,8 @@ var ErrUnusable = errors.New("choose another --data-dir")
 func SocketPath(dir string) string { return filepath.Join(dir, "purser.sock") }
 
 // Lock takes a directory, and makes it if it is missing. keyPath is from
-// configFile, or empty for the key in the directory.
-func Lock(path, keyPath, configFile string) (*Dir, error) {
+// configFile, or empty for the key in the directory. So is database, or nil.
+func Lock(path, keyPath, configFile string, database *postgres.Address) (*Dir, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
@@ -38,7 +42,7 @@ func Lock(path, keyPath, configFile string) (*Dir, error) {
 	if socket, limit := SocketPath(path), len(syscall.RawSockaddrUnix{}.Path)-1; len(socket) > limit {
 		return nil, fmt.Errorf("the socket's path %s has %d bytes, and this system allows %d: %w", socket, len(socket), limit, ErrUnusable)
 	}
-	d := &Dir{path: path, keyPath: cmp.Or(keyPath, filepath.Join(path, "signing.key")), flags: "--data-dir " + path}
+	d := &Dir{path: path, database: database, keyPath: cmp.Or(keyPath, filepath.Join(path, "signing.key")), flags: "--data-dir " + path}
 	if keyPath != "" {
 		d.flags += " --config " + configFile
 	}
@@ -66,6 +70,9 @@ func (d *Dir) checkpointPath() string { return filepath.Join(d.path, "checkpoint
 
 // lostPath keeps the checkpoint of a lost log while a restore is under way.
 func (d *Dir) lostPath() string { return d.checkpointPath() + ".lost" }
+
+// restoredPath has the time of the last restore that a replica has seen.
+func (d *Dir) restoredPath() string { return d.checkpointPath() + ".restored" }
 
 // KeyPath returns where the signing key is.
 func (d *Dir) KeyPath() string { return d.keyPath }

@@ -33,6 +33,8 @@ func (l *Log) loadKey(ctx context.Context) (err error) {
 		err = fmt.Errorf("the signing key %s is missing", d.keyPath)
 	case named != "" && named != l.Signer.Key().String():
 		err = fmt.Errorf("%s is not the signing key that the log names", d.keyPath)
+	case l.Shared != nil && l.saved.Check(l.Signer.Key()) != nil:
+		err = fmt.Errorf("%s is not the signing key that all replicas of this log share, which is %.80s", d.keyPath, l.saved.KeyID)
 	case l.saved != nil:
 		if err = l.saved.Check(l.Signer.Key()); err != nil {
 			err = fmt.Errorf("%s does not fit the signing key %s: %w", d.checkpointPath(), d.keyPath, err)
@@ -66,7 +68,7 @@ func (d *Dir) writeNewKey(announce func(*evidence.Key) error) (*evidence.Signer,
 	if err := os.Rename(pending, d.keyPath); err != nil {
 		return nil, err
 	}
-	return signer, syncDir(filepath.Dir(d.keyPath))
+	return signer, syncParent(d.keyPath)
 }
 
 func writeSynced(path string, secret []byte) error {
@@ -81,8 +83,8 @@ func writeSynced(path string, secret []byte) error {
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
-func syncDir(path string) error {
-	dir, err := os.Open(path) //nolint:gosec // it is only synced
+func syncParent(path string) error {
+	dir, err := os.Open(filepath.Dir(path))
 	if err != nil {
 		return err
 	}
@@ -92,17 +94,22 @@ func syncDir(path string) error {
 // ReplaceKey makes a new signing key, and records that. It does not need the old
 // one. If it is cut short, the server will not start until it has been run again.
 func (d *Dir) ReplaceKey(ctx context.Context, actor *pb.Actor, reason string) (_ *evidence.Key, err error) {
-	l, err := d.verify(ctx)
+	l, err := d.verify(ctx, checks{})
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, l.Close()) }()
+	done, err := l.alone(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	oldKeyID, oldKey := l.oldKey()
 	l.Signer, err = d.writeNewKey(func(key *evidence.Key) error {
 		return l.Ledger.View().Append(ctx, actor, logbook.ReplaceKey(oldKeyID, oldKey, key.String(), reason))
 	})
 	if err == nil {
-		err = errors.Join(l.saveFirstCheckpoint(ctx), l.SaveCheckpoint())
+		err = errors.Join(l.saveFirstCheckpoint(ctx), l.SaveCheckpoint(ctx))
 	}
 	if err != nil {
 		return nil, err

@@ -8,23 +8,23 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/purser/purser/fsm"
+	"github.com/google/uuid"
+
 	"github.com/purser/purser/fsm/logbook"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/store"
 	"github.com/purser/purser/store/bolt"
 	"github.com/purser/purser/store/evidence"
+	"github.com/purser/purser/store/postgres"
 )
 
-const restoreBatchBytes = 4 << 20
-
-// Restore makes the log from a backup, and records that. The log gets its name
-// last, so a restore that is cut short leaves none, and can be run again.
+// Restore makes the log from a backup, and records that. The log can be opened only
+// at the end, so a restore that is cut short leaves none, and can be run again.
 //
 // oldKey may be nil. Otherwise it verifies the backup in place of the signing key,
 // which is made if it is missing.
-func (d *Dir) Restore(ctx context.Context, backup io.Reader, oldKey *evidence.Key, actor *pb.Actor) (_ *pb.Record, err error) {
-	if !missing(d.logPath()) {
+func (d *Dir) Restore(ctx context.Context, backup io.Reader, oldKey *evidence.Key, actor *pb.Actor) (*pb.Record, error) {
+	if d.database == nil && !missing(d.logPath()) {
 		return nil, fmt.Errorf("%s exists, and a restore never replaces a log: move it away first, or choose another --data-dir", d.logPath())
 	}
 	signer, err := readOptional(d.keyPath, evidence.ReadSigner)
@@ -36,29 +36,92 @@ func (d *Dir) Restore(ctx context.Context, backup io.Reader, oldKey *evidence.Ke
 	case oldKey == nil:
 		oldKey = signer.Key()
 	}
-	scratch := filepath.Join(d.path, "restoring")
-	if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o700)); err != nil {
-		return nil, err
+	var restore *pb.Record
+	fill := func(create func(logID string) (store.Log, error), shared *postgres.Database) error {
+		backend, err := (&copier{create: create}).from(ctx, backup, oldKey)
+		if err != nil {
+			return err
+		}
+		l, err := d.fold(ctx, backend)
+		if err != nil {
+			return err
+		}
+		l.Signer, l.Shared = signer, shared
+		restore, err = l.recordRestore(ctx, oldKey, actor)
+		return errors.Join(err, l.Close())
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
-	copied := &copier{path: filepath.Join(scratch, "log.db")}
-	if err := copied.from(ctx, backup, oldKey); err != nil {
-		return nil, err
+	into := d.intoFile
+	if d.database != nil {
+		into = d.intoDatabase
 	}
-
-	l, err := d.openFile(ctx, copied.path)
-	if err != nil {
-		return nil, err
-	}
-	l.Signer = signer
-	restore, err := l.recordRestore(ctx, oldKey, actor)
-	if err := errors.Join(err, l.Close()); err != nil {
-		return nil, err
-	}
-	if err := errors.Join(os.Rename(copied.path, d.logPath()), d.handle.Sync()); err != nil {
+	if err := into(ctx, fill); err != nil {
 		return nil, err
 	}
 	return restore, os.RemoveAll(d.lostPath())
+}
+
+// filler puts a backup into the log that create makes. shared is nil for a file.
+type filler func(create func(logID string) (store.Log, error), shared *postgres.Database) error
+
+func (d *Dir) intoFile(_ context.Context, fill filler) (err error) {
+	scratch := filepath.Join(d.path, "restoring")
+	if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o700)); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
+	path := filepath.Join(scratch, "log.db")
+	err = fill(func(logID string) (store.Log, error) {
+		if err := bolt.Create(path, logID); err != nil {
+			return nil, err
+		}
+		return bolt.Open(path)
+	}, nil)
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.Rename(path, d.logPath()), d.handle.Sync())
+}
+
+func (d *Dir) intoDatabase(ctx context.Context, fill filler) (err error) {
+	db, contents, err := d.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	if contents.Checkpoint != "" {
+		return fmt.Errorf("%s holds a log, and a restore never replaces one: name an empty database in store.postgres", d.database)
+	}
+	copyID := uuid.NewString()
+	if err = fill(func(logID string) (store.Log, error) { return keepOpen{db}, db.BeginCopy(ctx, logID, copyID) }, db); err != nil {
+		_ = db.AbandonCopy(context.WithoutCancel(ctx), copyID) // otherwise the next run drops it
+	}
+	return err
+}
+
+// RestoreInPlace goes on with a log that has been set back by other means, and records that as a restore.
+func (d *Dir) RestoreInPlace(ctx context.Context, actor *pb.Actor) (_ *pb.Record, err error) {
+	l, err := d.verify(ctx, checks{allowSetBack: true})
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, l.Close()) }()
+	if err := l.loadKey(ctx); err != nil {
+		return nil, err
+	}
+	var lost *pb.TreeHead
+	if l.lost != nil {
+		lost = l.lost.Proto()
+	}
+	for {
+		restore := logbook.Restore(l.Ledger.Journal().Tree().Proto(), lost)
+		err := l.Ledger.View().Append(ctx, actor, append([]*pb.Record{restore}, l.Ledger.AfterRestore()...)...)
+		if err == nil {
+			return restore, l.SaveCheckpoint(ctx)
+		}
+		if !errors.Is(err, store.ErrConflict) {
+			return nil, err
+		}
+	}
 }
 
 func (l *Log) recordRestore(ctx context.Context, oldKey *evidence.Key, actor *pb.Actor) (_ *pb.Record, err error) {
@@ -84,7 +147,7 @@ func (l *Log) recordRestore(ctx context.Context, oldKey *evidence.Key, actor *pb
 			return nil, err
 		}
 	}
-	return events[0], l.SaveCheckpoint()
+	return events[0], l.SaveCheckpoint(ctx)
 }
 
 // lostHead returns the last checkpoint of the lost log, if it is at hand and fits the restore.
@@ -103,53 +166,4 @@ func (l *Log) lostHead(backupKey *evidence.Key) (*pb.TreeHead, error) {
 		return nil, fmt.Errorf("%s was replaced after the backup, and may have leaked: put the newer key there or remove it, and give the backup's public key with --old-key", l.dir.keyPath)
 	}
 	return last.Proto(), nil
-}
-
-// copier writes a backup's records to a new file as they are verified.
-type copier struct {
-	path    string
-	log     store.Log
-	size    uint64
-	pending []store.Entry
-	bytes   int
-}
-
-func (c *copier) from(ctx context.Context, backup io.Reader, key *evidence.Key) (err error) {
-	defer func() {
-		if c.log != nil {
-			err = errors.Join(err, c.log.Close())
-		}
-	}()
-	report, err := evidence.Verify(backup, evidence.Options{Key: key, Visit: func(r *pb.Record, entry store.Entry, _ fsm.Stream) error {
-		if len(entry.Hashes) == 0 {
-			return nil // a receipt's
-		}
-		if c.pending, c.bytes = append(c.pending, entry), c.bytes+len(entry.Data); c.bytes < restoreBatchBytes {
-			return ctx.Err()
-		}
-		return c.flush(ctx, r.GetLogId())
-	}})
-	switch {
-	case err != nil:
-		if errors.Is(err, evidence.ErrOtherKey) {
-			err = fmt.Errorf("%w: if the key was replaced since, leave the new one in place, and give the backup's public key with --old-key", err)
-		}
-		return fmt.Errorf("the backup cannot be restored: %w", err)
-	case report.Receipt != "":
-		return fmt.Errorf("the file is a receipt, which is %w as a backup: use what purser backup writes", evidence.ErrUnreadable)
-	}
-	return c.flush(ctx, report.Checkpoint.LogID)
-}
-
-func (c *copier) flush(ctx context.Context, logID string) (err error) {
-	if c.log == nil {
-		if err = bolt.Create(c.path, logID); err == nil {
-			c.log, err = bolt.Open(c.path)
-		}
-	}
-	if err == nil {
-		err = c.log.Append(ctx, c.size, c.pending)
-	}
-	c.size, c.pending, c.bytes = c.size+uint64(len(c.pending)), nil, 0
-	return err
 }

@@ -73,22 +73,24 @@ type task struct {
 	pace
 }
 
-// New returns an engine with a driver for each machine's name. Every stream that
-// has not ended is due, so start-up is the recovery path.
+// New returns an engine with a driver for each machine's name. Have it Notice each record, and then call WakeAll.
 func New(l *ledger.Ledger, drivers map[string]Driver, now func() time.Time, log zerolog.Logger) *Engine {
-	e := &Engine{ledger: l, drivers: drivers, now: now, log: log, tasks: map[string]*task{}, lanes: map[string][]*task{}}
-	l.Listen(e.onRecord)
-	for machine := range drivers {
-		for _, stream := range l.Names(machine) {
-			if !l.Peek(stream).Final {
+	return &Engine{ledger: l, drivers: drivers, now: now, log: log, tasks: map[string]*task{}, lanes: map[string][]*task{}}
+}
+
+// WakeAll makes every stream that has not ended due, so start-up is the recovery path.
+func (e *Engine) WakeAll() {
+	for machine := range e.drivers {
+		for _, stream := range e.ledger.Names(machine) {
+			if !e.ledger.Peek(stream).Final {
 				e.Wake(stream)
 			}
 		}
 	}
-	return e
 }
 
-func (e *Engine) onRecord(r *pb.Record) {
+// Notice wakes the streams that a new record concerns.
+func (e *Engine) Notice(r *pb.Record) {
 	driver := e.drivers[r.GetMachine()]
 	if driver == nil || r.GetEvent() == fsm.EventWait || r.GetEvent() == fsm.EventEndWait {
 		return

@@ -41,7 +41,9 @@ func TestLanes(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		go New(l, map[string]Driver{"job": jobDriver{}}, time.Now, zerolog.Nop()).Run(t.Context())
+		e := New(l, map[string]Driver{"job": jobDriver{}}, time.Now, zerolog.Nop())
+		l.Listen(e.Notice)
+		go e.Run(t.Context())
 		open := func(id string, actor *pb.Actor) {
 			if err := l.View().Append(t.Context(), actor, &pb.Record{Stream: job.Stream(id), Event: "open"}); err != nil {
 				t.Fatal(err)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/purser/purser/adapters/fence"
 	"github.com/purser/purser/fsm"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/ledger"
@@ -103,6 +104,9 @@ func (s step) emit(ctx context.Context, plan Plan) next {
 }
 
 func (s step) run(ctx context.Context, plan Plan) next {
+	if fence.Check(ctx) != nil {
+		return next{at: s.now(), waiting: true} // another replica may lead by now
+	}
 	result, err := plan.Run(ctx, plan.Effect)
 	s.log.Debug().Str("stream", s.stream).Stringer("effect", plan.Effect).Bool("failed", err != nil).Msg("ran an effect")
 	if ctx.Err() != nil {
@@ -125,7 +129,7 @@ func (s step) run(ctx context.Context, plan Plan) next {
 
 // fail waits like any other cause, unless the step was only overtaken.
 func (s step) fail(ctx context.Context, reason string, err error) next {
-	if errors.Is(err, store.ErrConflict) || ctx.Err() != nil {
+	if errors.Is(err, store.ErrConflict) || fence.Check(ctx) != nil || ctx.Err() != nil {
 		return next{at: s.now(), waiting: s.reason != "" || ctx.Err() != nil}
 	}
 	return s.wait(ctx, &pb.Wait{Reason: reason, Message: err.Error()}, time.Time{})

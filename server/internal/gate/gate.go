@@ -31,6 +31,8 @@ type Gate struct {
 	Denials      *tally.Recorder
 	// Limits is nil for the socket, whose owner could as well stop the server.
 	Limits *Limits
+	// CatchUp, if set, makes this replica as new as any other, so that a caller reads its own writes.
+	CatchUp func(context.Context) error
 	// Count hears of each call that has ended.
 	Count func(method string, code codes.Code)
 }
@@ -76,7 +78,7 @@ func (g *Gate) pass(ctx context.Context, method string, kind callKind, request a
 		}
 		defer leave()
 	}
-	rights, err := g.Policy.Judge(caller, method)
+	rights, err := g.judge(ctx, caller, method)
 	if err == nil {
 		err = run(rights)
 	}
@@ -86,6 +88,18 @@ func (g *Gate) pass(ctx context.Context, method string, kind callKind, request a
 		g.Denials.Record(ctx, denial)
 	}
 	return err
+}
+
+// judge asks again after catching up, since a grant may have been taken away through another replica.
+func (g *Gate) judge(ctx context.Context, caller access.Caller, method string) (*access.Rights, error) {
+	rights, err := g.Policy.Judge(caller, method)
+	if err != nil || g.CatchUp == nil || access.Rules[method].Stateless {
+		return rights, err
+	}
+	if err := g.CatchUp(ctx); err != nil {
+		return nil, apierr.OfLog(err)
+	}
+	return g.Policy.Judge(caller, method)
 }
 
 // guard returns the reason to end a stream, or nil once that has ended by itself.

@@ -38,6 +38,14 @@ type Guard struct {
 	plan    *Plan
 	guarded map[string]*guarded
 	sources []*source
+	// term is nil unless this replica leads.
+	term *term
+}
+
+// term is the time for which a replica leads, with the watches that it has started.
+type term struct {
+	ctx     context.Context
+	running sync.WaitGroup
 }
 
 // guarded is one cluster, with the watches that serve it.
@@ -45,9 +53,10 @@ type guarded struct {
 	*fleet.Cluster
 	entry entry
 	// source is nil for a cluster of the config.
-	source   *source
-	requests *requests.Controller
-	stop     context.CancelFunc
+	source    *source
+	namespace *kube.Namespace
+	requests  *requests.Controller
+	stop      context.CancelFunc
 }
 
 // Start guards the plan's clusters until ctx ends. Call it before the engine runs,
@@ -100,7 +109,7 @@ func (g *Guard) put(e entry, from *source) {
 	}
 }
 
-// Wait returns once the context has ended, and all watches with it.
+// Wait returns once the context has ended, and discovery with it.
 func (g *Guard) Wait() {
 	<-g.ctx.Done()
 	g.mu.Lock() // whoever has it now may still start a watch
@@ -115,19 +124,44 @@ func (g *Guard) add(e entry, from *source) {
 	servers := namespace.APIServers(kube.Guest{Addresses: e.APIServers.Addresses, Config: e.guest.config, KubeconfigSecret: e.APIServers.KubeconfigSecret})
 	cluster := fleet.NewCluster(e.Name, e.Classes, namespace, servers, signing.Env{Entropy: pki.SystemEntropy{}, Now: time.Now, Turns: e.management.turns})
 	cluster.Labels = e.Labels
-	ctx, stop := context.WithCancel(g.ctx)
-	c := &guarded{Cluster: cluster, entry: e, source: from, stop: stop}
+	c := &guarded{Cluster: cluster, entry: e, source: from, namespace: namespace, stop: func() {}}
 	g.guarded[e.Name] = c
 	if e.WatchRequests {
 		c.requests = requests.New(e.Name, cluster.ClassNames(), namespace, g.node.Ledger, g.log)
 		cluster.RequestsProblem = c.requests.Problem
-		g.running.Go(func() { c.requests.Run(ctx, func() { g.node.Wake(cluster) }) })
 	}
-	g.node.Add(cluster)
-	g.running.Go(func() {
+	if g.node.Add(cluster); g.term != nil {
+		g.watch(c)
+	}
+}
+
+// Lead watches the clusters' objects, and serves their request objects, until ctx ends. Only one replica may do that.
+func (g *Guard) Lead(ctx context.Context) {
+	t := &term{ctx: ctx}
+	g.mu.Lock()
+	g.term = t
+	for _, c := range g.guarded {
+		g.watch(c)
+	}
+	g.mu.Unlock()
+	<-ctx.Done()
+	g.mu.Lock()
+	g.term = nil
+	g.mu.Unlock()
+	t.running.Wait()
+}
+
+// watch needs the lock.
+func (g *Guard) watch(c *guarded) {
+	ctx, stop := context.WithCancel(g.term.ctx)
+	cluster := c.Cluster
+	if c.stop = stop; c.requests != nil {
+		g.term.running.Go(func() { c.requests.Run(ctx, func() { g.node.Wake(cluster) }) })
+	}
+	g.term.running.Go(func() {
 		// A watch begins with all that is there, so one that starts late misses nothing.
 		if g.newWatches.Wait(ctx) == nil {
-			namespace.Watch(ctx, func(object string) { g.node.Changed(cluster, object) })
+			c.namespace.Watch(ctx, func(object string) { g.node.Changed(cluster, object) })
 		}
 	})
 }

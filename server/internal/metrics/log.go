@@ -38,7 +38,9 @@ func watchLog(l *ledger.Ledger, add promauto.Factory) *logHealth {
 		case err == nil:
 			latency.Observe(took.Seconds())
 			h.failed.Store(nil)
-		case !errors.Is(err, store.ErrConflict) && !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded):
+		case errors.Is(err, store.ErrUnreachable): // a read shows that too, and when it is over
+			failures.Inc()
+		case !errors.Is(err, store.ErrConflict) && !errors.Is(err, store.ErrDeposed) && !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded):
 			failures.Inc()
 			h.failed.Store(new(time.Now()))
 		}
@@ -53,8 +55,14 @@ func (h *logHealth) problem(ctx context.Context) string {
 	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	if h.ledger.Journal().CatchUp(ctx) != nil {
-		return "the log does not answer"
+	answer := make(chan error, 1)
+	go func() { answer <- h.ledger.Journal().CatchUp(ctx) }() // it may outlast its context
+	select {
+	case err := <-answer:
+		if err == nil {
+			return ""
+		}
+	case <-ctx.Done():
 	}
-	return ""
+	return "the log does not answer"
 }

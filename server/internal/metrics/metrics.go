@@ -17,8 +17,7 @@ import (
 	"github.com/purser/purser/fsm/admission"
 	"github.com/purser/purser/fsm/revocation"
 	pb "github.com/purser/purser/proto/purser/v1"
-	"github.com/purser/purser/server/internal/fleet"
-	"github.com/purser/purser/server/internal/ledger"
+	"github.com/purser/purser/server/internal/node"
 )
 
 const maxScrapesAtOnce = 4
@@ -34,9 +33,10 @@ type Metrics struct {
 }
 
 // New must be called before anything appends to the ledger.
-func New(l *ledger.Ledger, f *fleet.Fleet) *Metrics {
+func New(n *node.Node) *Metrics {
+	l := n.Ledger
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), states{l, f})
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), states{l, n.Fleet})
 	add := promauto.With(registry)
 	m := &Metrics{
 		registry: registry,
@@ -46,6 +46,7 @@ func New(l *ledger.Ledger, f *fleet.Fleet) *Metrics {
 		reloaded: add.NewGauge(prometheus.GaugeOpts{Name: "purser_config_reload_successful", Help: "0 if the last reload of the config failed."}),
 	}
 	m.NoteReload(true)
+	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "purser_leader", Help: "1 on the replica that runs the engine."}, func() float64 { return number(n.Leads()) })
 	for _, operation := range operations {
 		m.verdicts.WithLabelValues(operation, "allowed")
 		m.verdicts.WithLabelValues(operation, "denied")

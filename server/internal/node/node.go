@@ -4,6 +4,7 @@ package node
 
 import (
 	"maps"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -23,20 +24,52 @@ type Node struct {
 	Ledger *ledger.Ledger
 	Fleet  *fleet.Fleet
 	Pools  *pools.Pools
-	Engine *engine.Engine
+
+	now func() time.Time
+	log zerolog.Logger
+	// engine is nil while another replica leads.
+	engine atomic.Pointer[engine.Engine]
 }
 
 // New starts nothing.
 func New(l *ledger.Ledger, aws pools.Env, now func() time.Time, logger zerolog.Logger) *Node {
-	l.Listen(func(r *pb.Record) { logRecord(logger, r) })
-	n := &Node{Ledger: l, Fleet: &fleet.Fleet{}, Pools: pools.New(l, aws, now)}
-	drivers := n.Fleet.Drivers(l, now)
-	maps.Copy(drivers, n.Pools.Drivers())
-	n.Engine = engine.New(l, drivers, now, logger)
-	if aws.World != nil || len(l.Names(account.PoolMachine.Name())) > 0 {
-		n.Engine.Wake(account.OrganizationStream)
-	}
+	n := &Node{Ledger: l, Fleet: &fleet.Fleet{}, Pools: pools.New(l, aws, now), now: now, log: logger}
+	l.Listen(func(r *pb.Record) {
+		logRecord(logger, r)
+		if e := n.engine.Load(); e != nil {
+			e.Notice(r)
+		}
+	})
 	return n
+}
+
+// Lead returns a new engine, which hears of each change until Follow is called. It knows
+// nothing of what an earlier one saw, and all that is unfinished is due.
+func (n *Node) Lead() *engine.Engine {
+	drivers := n.Fleet.Drivers(n.Ledger, n.now)
+	maps.Copy(drivers, n.Pools.Drivers())
+	e := engine.New(n.Ledger, drivers, n.now, n.log)
+	n.engine.Store(e)
+	e.WakeAll()
+	if n.Pools.World != nil || len(n.Ledger.Names(account.PoolMachine.Name())) > 0 {
+		e.Wake(account.OrganizationStream)
+	}
+	for _, cluster := range n.Fleet.Clusters() {
+		n.Wake(cluster)
+	}
+	return e
+}
+
+// Follow drops the engine, which must have stopped.
+func (n *Node) Follow() { n.engine.Store(nil) }
+
+// Leads reports whether there is an engine.
+func (n *Node) Leads() bool { return n.engine.Load() != nil }
+
+func (n *Node) wake(classID string) {
+	if e := n.engine.Load(); e != nil {
+		e.Wake(fleet.Streams(n.Ledger, classID)...)
+	}
 }
 
 // Add starts to guard a cluster.
@@ -54,7 +87,7 @@ func (n *Node) Remove(cluster *fleet.Cluster) {
 // Wake makes a cluster's classes and revocations look again.
 func (n *Node) Wake(cluster *fleet.Cluster) {
 	for _, class := range cluster.Classes {
-		n.Engine.Wake(fleet.Streams(n.Ledger, class.Spec().ID())...)
+		n.wake(class.Spec().ID())
 	}
 }
 
@@ -62,7 +95,7 @@ func (n *Node) Wake(cluster *fleet.Cluster) {
 func (n *Node) Changed(cluster *fleet.Cluster, object string) {
 	for _, class := range cluster.Classes {
 		if class.Concerns(object) {
-			n.Engine.Wake(fleet.Streams(n.Ledger, class.Spec().ID())...)
+			n.wake(class.Spec().ID())
 		}
 	}
 }

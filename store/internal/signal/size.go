@@ -20,10 +20,13 @@ func (s *Size) Get() uint64 {
 	return s.size
 }
 
-// Set publishes a size, and never blocks on a waiter.
+// Set publishes a size, unless a larger one is there. It never blocks on a waiter.
 func (s *Size) Set(size uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if size <= s.size {
+		return
+	}
 	s.size = size
 	if s.grown != nil {
 		close(s.grown)
@@ -31,19 +34,23 @@ func (s *Size) Set(size uint64) {
 	}
 }
 
+// Watch returns the size, and a channel that is closed when it next grows.
+func (s *Size) Watch() (uint64, <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.grown == nil {
+		s.grown = make(chan struct{})
+	}
+	return s.size, s.grown
+}
+
 // Wait returns once the size is above size, or ctx ends.
 func (s *Size) Wait(ctx context.Context, size uint64) error {
 	for {
-		s.mu.Lock()
-		if s.size > size {
-			s.mu.Unlock()
+		now, grown := s.Watch()
+		if now > size {
 			return nil
 		}
-		if s.grown == nil {
-			s.grown = make(chan struct{})
-		}
-		grown := s.grown
-		s.mu.Unlock()
 		select {
 		case <-grown:
 		case <-ctx.Done():

@@ -1,0 +1,35 @@
+package server
+
+import (
+	"context"
+	"sync"
+
+	"github.com/purser/purser/server/internal/leader"
+	"github.com/purser/purser/server/internal/node"
+	"github.com/purser/purser/store/postgres"
+)
+
+// runEngine works until ctx ends: all the time where shared is nil, and otherwise while this replica holds the lease.
+func (s *service) runEngine(ctx context.Context, n *node.Node, shared *postgres.Database) {
+	work := func(ctx context.Context) {
+		defer n.Follow()
+		var watching sync.WaitGroup
+		defer watching.Wait()
+		engine := n.Lead()
+		watching.Go(func() { s.guard.Lead(ctx) })
+		engine.Run(ctx)
+	}
+	if shared == nil {
+		work(ctx)
+		return
+	}
+	if on, err := shared.Durable(ctx); err == nil && !on {
+		s.Log.Warn().Msg("PostgreSQL has fsync off, so a crash of its machine can lose events that were acknowledged")
+	}
+	leader.Run(ctx, shared, s.Log, func(ctx context.Context) {
+		// The last leader's intents must be known before any effect.
+		if err := n.Ledger.Journal().CatchUp(ctx); err == nil {
+			work(ctx)
+		}
+	})
+}

@@ -1,0 +1,100 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Contents says which log a database holds. Its zero value is for a database that holds none.
+type Contents struct {
+	LogID string
+	// CopyID names the copy that has made the log, or is making it.
+	CopyID string
+	// Checkpoint is a signed note. It is empty while the copy is not whole.
+	Checkpoint string
+}
+
+// Open says what the database holds. If that is a whole log, the Database is that log from then on.
+func (d *Database) Open(ctx context.Context) (c Contents, err error) {
+	err = d.call(ctx, callTimeout, func(ctx context.Context) error {
+		return d.core.QueryRow(ctx, `SELECT log_id, copy_id, coalesce(checkpoint, '') FROM purser_log`).Scan(&c.LogID, &c.CopyID, &c.Checkpoint)
+	})
+	if errors.Is(err, pgx.ErrNoRows) {
+		return c, nil
+	}
+	if err == nil && c.Checkpoint != "" {
+		d.become(c.LogID)
+	}
+	return c, err
+}
+
+func (d *Database) become(logID string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.logID == "" {
+		d.logID = logID
+		d.watch()
+	}
+}
+
+// Create makes an empty log, unless the database holds one: Open tells whose that is.
+func (d *Database) Create(ctx context.Context, logID, checkpoint string) error {
+	return d.call(ctx, callTimeout, func(ctx context.Context) error {
+		_, err := d.core.Exec(ctx, `INSERT INTO purser_log (log_id, copy_id, checkpoint) SELECT $1, '', $2
+			WHERE NOT EXISTS (SELECT FROM purser_records) ON CONFLICT DO NOTHING`, logID, checkpoint)
+		return err
+	})
+}
+
+// ErrOccupied says that a database has a log that a copy may not replace.
+var ErrOccupied = errors.New("it holds a log already")
+
+// BeginCopy makes the Database an empty log that no one opens before its first SaveCheckpoint. It drops
+// an earlier copy of the same log that was cut short.
+func (d *Database) BeginCopy(ctx context.Context, logID, copyID string) error {
+	err := pgx.BeginFunc(ctx, d.core, func(tx pgx.Tx) error {
+		err := tx.QueryRow(ctx, `INSERT INTO purser_log (log_id, copy_id) SELECT $1, $2
+			WHERE EXISTS (SELECT FROM purser_log) OR NOT EXISTS (SELECT FROM purser_records)
+			ON CONFLICT (singleton) DO UPDATE SET copy_id = $2 WHERE purser_log.log_id = $1 AND purser_log.checkpoint IS NULL
+			RETURNING log_id`, logID, copyID).Scan(&logID)
+		if err == nil {
+			_, err = tx.Exec(ctx, `TRUNCATE purser_records`)
+		}
+		return err
+	})
+	if errors.Is(err, pgx.ErrNoRows) {
+		return ErrOccupied
+	}
+	if err == nil {
+		d.become(logID)
+	}
+	return d.explain(ctx, err)
+}
+
+// AbandonCopy leaves the database empty, if it still holds this copy and that is not whole.
+func (d *Database) AbandonCopy(ctx context.Context, copyID string) error {
+	return d.call(ctx, time.Minute, func(ctx context.Context) error {
+		_, err := d.core.Exec(ctx, `WITH gone AS (DELETE FROM purser_log WHERE copy_id = $1 AND checkpoint IS NULL RETURNING 1)
+			DELETE FROM purser_records WHERE EXISTS (SELECT FROM gone)`, copyID)
+		return err
+	})
+}
+
+// SaveCheckpoint keeps a signed head beside the log, unless a later one is there.
+func (d *Database) SaveCheckpoint(ctx context.Context, size uint64, checkpoint string) error {
+	return d.call(ctx, callTimeout, func(ctx context.Context) error {
+		_, err := d.core.Exec(ctx, `UPDATE purser_log SET checkpoint = $2, checkpoint_size = $1 WHERE checkpoint_size < $1 OR checkpoint IS NULL`, size, checkpoint)
+		return err
+	})
+}
+
+// Durable reports whether the server syncs its commits to disk.
+func (d *Database) Durable(ctx context.Context) (on bool, err error) {
+	err = d.call(ctx, callTimeout, func(ctx context.Context) error {
+		return d.core.QueryRow(ctx, `SELECT current_setting('fsync')::boolean`).Scan(&on)
+	})
+	return on, err
+}
