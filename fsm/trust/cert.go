@@ -29,8 +29,14 @@ type Cert struct {
 
 // NewCert computes the identities of c.
 func NewCert(c *x509.Certificate) *Cert {
-	key, whole := sha256.Sum256(c.RawSubjectPublicKeyInfo), sha256.Sum256(c.Raw)
-	return &Cert{Certificate: c, KeyID: hex.EncodeToString(key[:]), Fingerprint: hex.EncodeToString(whole[:])}
+	whole := sha256.Sum256(c.Raw)
+	return &Cert{Certificate: c, KeyID: KeyID(c.RawSubjectPublicKeyInfo), Fingerprint: hex.EncodeToString(whole[:])}
+}
+
+// KeyID names the public key in a SubjectPublicKeyInfo.
+func KeyID(publicKeyInfo []byte) string {
+	sum := sha256.Sum256(publicKeyInfo)
+	return hex.EncodeToString(sum[:])
 }
 
 // ParseCert parses one DER certificate.
@@ -84,6 +90,22 @@ func (c *Cert) IssuedBy(ca *Cert) bool {
 
 // SelfSigned reports whether c is a root, not an intermediate.
 func (c *Cert) SelfSigned() bool { return c.IssuedBy(c) }
+
+// MaxIntermediates bounds the CAs in a Path.
+const MaxIntermediates = 8
+
+// Path returns c, and then each CA that issued it or another of them. above offers the CAs to try for a certificate.
+func (c *Cert) Path(above func(*Cert) Certs) Certs {
+	path := Certs{c}
+	for i := 0; i < len(path); i++ {
+		for _, ca := range above(path[i]) {
+			if len(path) <= MaxIntermediates && ca.CanSign() && !path.Has(ca.Fingerprint) && path[i].IssuedBy(ca) {
+				path = append(path, ca)
+			}
+		}
+	}
+	return path
+}
 
 // CanSign reports whether c may issue certificates.
 func (c *Cert) CanSign() bool {

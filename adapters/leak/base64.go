@@ -1,0 +1,119 @@
+package leak
+
+import (
+	"bytes"
+	"encoding/base64"
+	"slices"
+	"strings"
+)
+
+const (
+	// A line of wrapped base64 is within these widths, which keeps words and whole values apart.
+	minWidth, maxWidth = 16, 256
+	// minRun is too short for any credential.
+	minRun = 40
+)
+
+// isDigit covers the alphabet for URLs too.
+func isDigit(c byte) bool {
+	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '+' || c == '/' || c == '-' || c == '_'
+}
+
+var fromURL = strings.NewReplacer("-", "+", "_", "/")
+
+// onlyBase64 returns the digits in text, in the standard alphabet.
+func onlyBase64(text string) string {
+	return fromURL.Replace(string(slices.DeleteFunc([]byte(text), func(c byte) bool { return !isDigit(c) })))
+}
+
+// decode returns what is whole of digits that may have been cut.
+func decode(digits string) []byte {
+	data, _ := base64.RawStdEncoding.AppendDecode(nil, []byte(digits))
+	return data
+}
+
+// readBase64 searches each run of base64, as in a Secret's manifest, a script or a log.
+func (s *search) readBase64(l *layer) {
+	for offset := 0; offset < len(l.text); {
+		lines, length := wrapped(l.text[offset:])
+		if length >= minRun {
+			digits := aligned(lines)
+			isCert, seen := s.seen[digits]
+			if before := s.sightings; !seen {
+				s.read(decode(digits), l.place(offset), l.depth+1)
+				isCert = s.sightings > before
+				s.seen[digits] = isCert
+			}
+			if isCert {
+				l.certAt[l.line(offset)] = true
+			}
+		}
+		offset += max(length, 1)
+	}
+}
+
+func digitsAt(text string) string {
+	n := 0
+	for n < len(text) && isDigit(text[n]) {
+		n++
+	}
+	return text[:n]
+}
+
+// wrapped returns the lines of the run that text starts with, and how much of text that is.
+func wrapped(text string) (lines []string, length int) {
+	last := digitsAt(text)
+	lines, length = []string{last}, len(last)
+	// The first line may share its width with a name. After that, a short one is the last.
+	for len(last) >= minWidth && len(last) <= maxWidth && (len(lines) < 3 || len(last) == len(lines[1])) {
+		rest := afterBreak(text[length:])
+		next := digitsAt(rest)
+		after := strings.TrimLeft(rest[len(next):], "=")
+		isName := after != "" && !strings.ContainsAny(after[:1], " \t\r\n\\\"'`,;)<")
+		if next == "" || isName || len(next) > maxWidth {
+			break
+		}
+		lines, last, length = append(lines, next), next, len(text)-len(rest)+len(next)
+	}
+	return lines, length
+}
+
+// afterBreak passes over white space, and the marks of a continued line, a comment, a quotation or a diff.
+func afterBreak(text string) string {
+	const gap = " \t\r\n\\#>"
+	text = strings.TrimLeft(text, gap)
+	for _, mark := range []string{"+ ", "- ", "// "} {
+		text = strings.TrimPrefix(text, mark)
+	}
+	return strings.TrimLeft(text, gap)
+}
+
+// aligned joins a run's lines. The first may be a word that only stands before the run, or have been too short to count.
+func aligned(lines []string) string {
+	for _, mark := range []string{"+", "-"} { // of a diff
+		if len(lines) > 2 && !slices.ContainsFunc(lines[1:], func(line string) bool { return !strings.HasPrefix(line, mark) }) {
+			for i := range lines {
+				lines[i] = strings.TrimPrefix(lines[i], mark)
+			}
+		}
+	}
+	whole := onlyBase64(strings.Join(lines, ""))
+	for _, skip := range []int{0, len(lines[0]), 1, 2, 3} {
+		if skip < len(whole) && plausible(whole[skip:]) {
+			return whole[skip:]
+		}
+	}
+	return whole
+}
+
+// plausible reports whether digits start as DER or as text does.
+func plausible(digits string) bool {
+	const sample = 24
+	head := decode(digits[:min(len(digits), sample)])
+	for _, start := range []string{"\x30\x80", "\x30\x81", "\x30\x82", "\xFF\xFE", "\xFE\xFF", "\uFEFF"} {
+		if bytes.HasPrefix(head, []byte(start)) {
+			return true
+		}
+	}
+	return len(digits) >= sample && !bytes.ContainsFunc(head, unprintable)
+}
