@@ -37,11 +37,13 @@ type Campaign struct {
 	// Its revocations follow the emergency order since someone forced it.
 	Forced bool `protobuf:"varint,6,opt,name=forced,proto3" json:"forced,omitempty"`
 	// Why it is Paused, Incomplete or Cancelled.
-	Message       string                 `protobuf:"bytes,7,opt,name=message,proto3" json:"message,omitempty"`
-	Wait          *Wait                  `protobuf:"bytes,8,opt,name=wait,proto3" json:"wait,omitempty"`
-	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
-	UpdateTime    *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
-	EndTime       *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	Message    string                 `protobuf:"bytes,7,opt,name=message,proto3" json:"message,omitempty"`
+	Wait       *Wait                  `protobuf:"bytes,8,opt,name=wait,proto3" json:"wait,omitempty"`
+	CreateTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	UpdateTime *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
+	EndTime    *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// The clusters for whose failure it has paused by itself. A resume excuses only these.
+	PausedFor     []string `protobuf:"bytes,12,rep,name=paused_for,json=pausedFor,proto3" json:"paused_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -149,6 +151,13 @@ func (x *Campaign) GetUpdateTime() *timestamppb.Timestamp {
 func (x *Campaign) GetEndTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.EndTime
+	}
+	return nil
+}
+
+func (x *Campaign) GetPausedFor() []string {
+	if x != nil {
+		return x.PausedFor
 	}
 	return nil
 }
@@ -359,7 +368,9 @@ type CampaignEvent struct {
 	// request: all. launch, update, cancel: those that change.
 	Clusters []*CampaignCluster `protobuf:"bytes,2,rep,name=clusters,proto3" json:"clusters,omitempty"`
 	// pause, force, cancel: the caller's words, or Purser's. give-up: the clusters that are not proven.
-	Message       string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	// pause, if that is Purser's own: the clusters whose failure is its cause.
+	PausedFor     []string `protobuf:"bytes,4,rep,name=paused_for,json=pausedFor,proto3" json:"paused_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -415,11 +426,18 @@ func (x *CampaignEvent) GetMessage() string {
 	return ""
 }
 
+func (x *CampaignEvent) GetPausedFor() []string {
+	if x != nil {
+		return x.PausedFor
+	}
+	return nil
+}
+
 var File_purser_v1_campaign_proto protoreflect.FileDescriptor
 
 const file_purser_v1_campaign_proto_rawDesc = "" +
 	"\n" +
-	"\x18purser/v1/campaign.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\"\xd6\x03\n" +
+	"\x18purser/v1/campaign.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\"\xf5\x03\n" +
 	"\bCampaign\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x124\n" +
@@ -434,7 +452,9 @@ const file_purser_v1_campaign_proto_rawDesc = "" +
 	"\vupdate_time\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"updateTime\x125\n" +
-	"\bend_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"\xd4\x02\n" +
+	"\bend_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x1d\n" +
+	"\n" +
+	"paused_for\x18\f \x03(\tR\tpausedFor\"\xd4\x02\n" +
 	"\x0fCampaignRequest\x12\x1a\n" +
 	"\bselector\x18\x01 \x01(\tR\bselector\x12!\n" +
 	"\fsigner_class\x18\x02 \x01(\tR\vsignerClass\x12\x16\n" +
@@ -453,11 +473,13 @@ const file_purser_v1_campaign_proto_rawDesc = "" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12 \n" +
 	"\vrevocations\x18\x03 \x03(\tR\vrevocations\x12\x18\n" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x12\x18\n" +
-	"\aexcused\x18\x05 \x01(\bR\aexcused\"\x97\x01\n" +
+	"\aexcused\x18\x05 \x01(\bR\aexcused\"\xb6\x01\n" +
 	"\rCampaignEvent\x124\n" +
 	"\arequest\x18\x01 \x01(\v2\x1a.purser.v1.CampaignRequestR\arequest\x126\n" +
 	"\bclusters\x18\x02 \x03(\v2\x1a.purser.v1.CampaignClusterR\bclusters\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessageB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
+	"\amessage\x18\x03 \x01(\tR\amessage\x12\x1d\n" +
+	"\n" +
+	"paused_for\x18\x04 \x03(\tR\tpausedForB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
 	file_purser_v1_campaign_proto_rawDescOnce sync.Once

@@ -428,8 +428,8 @@ func (x *ClassSigner) GetAcceptedProbe() string {
 // Finding is something in the cluster that needs a person.
 type Finding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// PlantedSigner, RevokedKeyPresent, RevokedKeyReturned, UnusableSigner,
-	// ClusterAuthority, DamagedBundle or RequestsNotServed.
+	// PlantedSigner, RevokedKeyPresent, RevokedKeyReturned, RevokedKeyRemoved,
+	// UnusableSigner, ClusterAuthority, DamagedBundle or RequestsNotServed.
 	Reason        string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -189,7 +189,9 @@ func (x *IssueCredentialResponse) GetTlsServerName() string {
 type IdentifyCertificatesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Up to 2000, each in DER.
-	Certificates  [][]byte `protobuf:"bytes,1,rep,name=certificates,proto3" json:"certificates,omitempty"`
+	Certificates [][]byte `protobuf:"bytes,1,rep,name=certificates,proto3" json:"certificates,omitempty"`
+	// None, or one for each certificate, in order.
+	Chains        []*CertificateChain `protobuf:"bytes,2,rep,name=chains,proto3" json:"chains,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -231,6 +233,59 @@ func (x *IdentifyCertificatesRequest) GetCertificates() [][]byte {
 	return nil
 }
 
+func (x *IdentifyCertificatesRequest) GetChains() []*CertificateChain {
+	if x != nil {
+		return x.Chains
+	}
+	return nil
+}
+
+// CertificateChain is the intermediate CAs that came with a certificate.
+type CertificateChain struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Up to 8, each in DER. One counts only if it issued the certificate, or another that counts.
+	Intermediates [][]byte `protobuf:"bytes,1,rep,name=intermediates,proto3" json:"intermediates,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CertificateChain) Reset() {
+	*x = CertificateChain{}
+	mi := &file_purser_v1_credential_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CertificateChain) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CertificateChain) ProtoMessage() {}
+
+func (x *CertificateChain) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_credential_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CertificateChain.ProtoReflect.Descriptor instead.
+func (*CertificateChain) Descriptor() ([]byte, []int) {
+	return file_purser_v1_credential_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *CertificateChain) GetIntermediates() [][]byte {
+	if x != nil {
+		return x.Intermediates
+	}
+	return nil
+}
+
 type IdentifyCertificatesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each certificate, in order.
@@ -243,7 +298,7 @@ type IdentifyCertificatesResponse struct {
 
 func (x *IdentifyCertificatesResponse) Reset() {
 	*x = IdentifyCertificatesResponse{}
-	mi := &file_purser_v1_credential_service_proto_msgTypes[3]
+	mi := &file_purser_v1_credential_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -255,7 +310,7 @@ func (x *IdentifyCertificatesResponse) String() string {
 func (*IdentifyCertificatesResponse) ProtoMessage() {}
 
 func (x *IdentifyCertificatesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_credential_service_proto_msgTypes[3]
+	mi := &file_purser_v1_credential_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -268,7 +323,7 @@ func (x *IdentifyCertificatesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdentifyCertificatesResponse.ProtoReflect.Descriptor instead.
 func (*IdentifyCertificatesResponse) Descriptor() ([]byte, []int) {
-	return file_purser_v1_credential_service_proto_rawDescGZIP(), []int{3}
+	return file_purser_v1_credential_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *IdentifyCertificatesResponse) GetIdentifications() []*Identification {
@@ -296,9 +351,9 @@ type Identification struct {
 	Certificate *Certificate `protobuf:"bytes,5,opt,name=certificate,proto3" json:"certificate,omitempty"`
 	// The classes whose signer issued it, or is it. With none, Purser cannot revoke it.
 	Classes []*IssuingClass `protobuf:"bytes,6,rep,name=classes,proto3" json:"classes,omitempty"`
-	// Where there is no such class: the clusters that trust its CA, and how.
+	// The other clusters that trust its CA, and how.
 	TrustedBy []string `protobuf:"bytes,7,rep,name=trusted_by,json=trustedBy,proto3" json:"trusted_by,omitempty"`
-	// Set by purser identify: what to do, where no class has issued it.
+	// Set by purser identify: what to do, where no revocation would end it.
 	Advice        string `protobuf:"bytes,8,opt,name=advice,proto3" json:"advice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -306,7 +361,7 @@ type Identification struct {
 
 func (x *Identification) Reset() {
 	*x = Identification{}
-	mi := &file_purser_v1_credential_service_proto_msgTypes[4]
+	mi := &file_purser_v1_credential_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -318,7 +373,7 @@ func (x *Identification) String() string {
 func (*Identification) ProtoMessage() {}
 
 func (x *Identification) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_credential_service_proto_msgTypes[4]
+	mi := &file_purser_v1_credential_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -331,7 +386,7 @@ func (x *Identification) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Identification.ProtoReflect.Descriptor instead.
 func (*Identification) Descriptor() ([]byte, []int) {
-	return file_purser_v1_credential_service_proto_rawDescGZIP(), []int{4}
+	return file_purser_v1_credential_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Identification) GetSource() string {
@@ -396,8 +451,9 @@ type IssuingClass struct {
 	Cluster     string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	SignerClass string                 `protobuf:"bytes,2,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
 	Signer      *Certificate           `protobuf:"bytes,3,opt,name=signer,proto3" json:"signer,omitempty"`
-	// Trusted; Revoking; Revoked; Returned, if it was revoked and is in a bundle again;
-	// or Retired, if it has left the bundles with no proof.
+	// Trusted; Revoking; Retired, if it has left the bundles with no proof; or, once a revocation has ended it:
+	// Revoked, if that still holds; Returned, if it is in a bundle or accepted again; Unconfirmed,
+	// if Purser cannot tell; TrustedElsewhere, if it holds here and a cluster in trusted_by has the CA.
 	Standing string `protobuf:"bytes,4,opt,name=standing,proto3" json:"standing,omitempty"`
 	// The revocation that is ending it, or has.
 	Revocation string `protobuf:"bytes,5,opt,name=revocation,proto3" json:"revocation,omitempty"`
@@ -407,15 +463,17 @@ type IssuingClass struct {
 	Credential *Credential `protobuf:"bytes,7,opt,name=credential,proto3" json:"credential,omitempty"`
 	// The certificate is the signer itself.
 	IsSigner bool `protobuf:"varint,8,opt,name=is_signer,json=isSigner,proto3" json:"is_signer,omitempty"`
-	// Set by purser identify: the command that revokes it, unless it is Revoked.
-	Command       string `protobuf:"bytes,9,opt,name=command,proto3" json:"command,omitempty"`
+	// Set by purser identify: the command that revokes it, where that would help.
+	Command string `protobuf:"bytes,9,opt,name=command,proto3" json:"command,omitempty"`
+	// Why it is Returned or Unconfirmed.
+	Detail        string `protobuf:"bytes,10,opt,name=detail,proto3" json:"detail,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *IssuingClass) Reset() {
 	*x = IssuingClass{}
-	mi := &file_purser_v1_credential_service_proto_msgTypes[5]
+	mi := &file_purser_v1_credential_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -427,7 +485,7 @@ func (x *IssuingClass) String() string {
 func (*IssuingClass) ProtoMessage() {}
 
 func (x *IssuingClass) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_credential_service_proto_msgTypes[5]
+	mi := &file_purser_v1_credential_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -440,7 +498,7 @@ func (x *IssuingClass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssuingClass.ProtoReflect.Descriptor instead.
 func (*IssuingClass) Descriptor() ([]byte, []int) {
-	return file_purser_v1_credential_service_proto_rawDescGZIP(), []int{5}
+	return file_purser_v1_credential_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *IssuingClass) GetCluster() string {
@@ -506,6 +564,13 @@ func (x *IssuingClass) GetCommand() string {
 	return ""
 }
 
+func (x *IssuingClass) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
 var File_purser_v1_credential_service_proto protoreflect.FileDescriptor
 
 const file_purser_v1_credential_service_proto_rawDesc = "" +
@@ -526,9 +591,12 @@ const file_purser_v1_credential_service_proto_rawDesc = "" +
 	"\x06server\x18\x03 \x01(\tR\x06server\x12\x1d\n" +
 	"\n" +
 	"server_cas\x18\x04 \x01(\fR\tserverCas\x12&\n" +
-	"\x0ftls_server_name\x18\x05 \x01(\tR\rtlsServerName\"A\n" +
+	"\x0ftls_server_name\x18\x05 \x01(\tR\rtlsServerName\"v\n" +
 	"\x1bIdentifyCertificatesRequest\x12\"\n" +
-	"\fcertificates\x18\x01 \x03(\fR\fcertificates\"y\n" +
+	"\fcertificates\x18\x01 \x03(\fR\fcertificates\x123\n" +
+	"\x06chains\x18\x02 \x03(\v2\x1b.purser.v1.CertificateChainR\x06chains\"8\n" +
+	"\x10CertificateChain\x12$\n" +
+	"\rintermediates\x18\x01 \x03(\fR\rintermediates\"y\n" +
 	"\x1cIdentifyCertificatesResponse\x12C\n" +
 	"\x0fidentifications\x18\x01 \x03(\v2\x19.purser.v1.IdentificationR\x0fidentifications\x12\x14\n" +
 	"\x05notes\x18\x02 \x03(\tR\x05notes\"\x92\x02\n" +
@@ -541,7 +609,7 @@ const file_purser_v1_credential_service_proto_rawDesc = "" +
 	"\aclasses\x18\x06 \x03(\v2\x17.purser.v1.IssuingClassR\aclasses\x12\x1d\n" +
 	"\n" +
 	"trusted_by\x18\a \x03(\tR\ttrustedBy\x12\x16\n" +
-	"\x06advice\x18\b \x01(\tR\x06advice\"\xc3\x02\n" +
+	"\x06advice\x18\b \x01(\tR\x06advice\"\xdb\x02\n" +
 	"\fIssuingClass\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12!\n" +
 	"\fsigner_class\x18\x02 \x01(\tR\vsignerClass\x12.\n" +
@@ -555,7 +623,9 @@ const file_purser_v1_credential_service_proto_rawDesc = "" +
 	"credential\x18\a \x01(\v2\x15.purser.v1.CredentialR\n" +
 	"credential\x12\x1b\n" +
 	"\tis_signer\x18\b \x01(\bR\bisSigner\x12\x18\n" +
-	"\acommand\x18\t \x01(\tR\acommand2\xd6\x01\n" +
+	"\acommand\x18\t \x01(\tR\acommand\x12\x16\n" +
+	"\x06detail\x18\n" +
+	" \x01(\tR\x06detail2\xd6\x01\n" +
 	"\x11CredentialService\x12X\n" +
 	"\x0fIssueCredential\x12!.purser.v1.IssueCredentialRequest\x1a\".purser.v1.IssueCredentialResponse\x12g\n" +
 	"\x14IdentifyCertificates\x12&.purser.v1.IdentifyCertificatesRequest\x1a'.purser.v1.IdentifyCertificatesResponseB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
@@ -572,35 +642,37 @@ func file_purser_v1_credential_service_proto_rawDescGZIP() []byte {
 	return file_purser_v1_credential_service_proto_rawDescData
 }
 
-var file_purser_v1_credential_service_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_purser_v1_credential_service_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_purser_v1_credential_service_proto_goTypes = []any{
 	(*IssueCredentialRequest)(nil),       // 0: purser.v1.IssueCredentialRequest
 	(*IssueCredentialResponse)(nil),      // 1: purser.v1.IssueCredentialResponse
 	(*IdentifyCertificatesRequest)(nil),  // 2: purser.v1.IdentifyCertificatesRequest
-	(*IdentifyCertificatesResponse)(nil), // 3: purser.v1.IdentifyCertificatesResponse
-	(*Identification)(nil),               // 4: purser.v1.Identification
-	(*IssuingClass)(nil),                 // 5: purser.v1.IssuingClass
-	(*durationpb.Duration)(nil),          // 6: google.protobuf.Duration
-	(*Credential)(nil),                   // 7: purser.v1.Credential
-	(*Certificate)(nil),                  // 8: purser.v1.Certificate
+	(*CertificateChain)(nil),             // 3: purser.v1.CertificateChain
+	(*IdentifyCertificatesResponse)(nil), // 4: purser.v1.IdentifyCertificatesResponse
+	(*Identification)(nil),               // 5: purser.v1.Identification
+	(*IssuingClass)(nil),                 // 6: purser.v1.IssuingClass
+	(*durationpb.Duration)(nil),          // 7: google.protobuf.Duration
+	(*Credential)(nil),                   // 8: purser.v1.Credential
+	(*Certificate)(nil),                  // 9: purser.v1.Certificate
 }
 var file_purser_v1_credential_service_proto_depIdxs = []int32{
-	6, // 0: purser.v1.IssueCredentialRequest.ttl:type_name -> google.protobuf.Duration
-	7, // 1: purser.v1.IssueCredentialResponse.credential:type_name -> purser.v1.Credential
-	4, // 2: purser.v1.IdentifyCertificatesResponse.identifications:type_name -> purser.v1.Identification
-	8, // 3: purser.v1.Identification.certificate:type_name -> purser.v1.Certificate
-	5, // 4: purser.v1.Identification.classes:type_name -> purser.v1.IssuingClass
-	8, // 5: purser.v1.IssuingClass.signer:type_name -> purser.v1.Certificate
-	7, // 6: purser.v1.IssuingClass.credential:type_name -> purser.v1.Credential
-	0, // 7: purser.v1.CredentialService.IssueCredential:input_type -> purser.v1.IssueCredentialRequest
-	2, // 8: purser.v1.CredentialService.IdentifyCertificates:input_type -> purser.v1.IdentifyCertificatesRequest
-	1, // 9: purser.v1.CredentialService.IssueCredential:output_type -> purser.v1.IssueCredentialResponse
-	3, // 10: purser.v1.CredentialService.IdentifyCertificates:output_type -> purser.v1.IdentifyCertificatesResponse
-	9, // [9:11] is the sub-list for method output_type
-	7, // [7:9] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	7,  // 0: purser.v1.IssueCredentialRequest.ttl:type_name -> google.protobuf.Duration
+	8,  // 1: purser.v1.IssueCredentialResponse.credential:type_name -> purser.v1.Credential
+	3,  // 2: purser.v1.IdentifyCertificatesRequest.chains:type_name -> purser.v1.CertificateChain
+	5,  // 3: purser.v1.IdentifyCertificatesResponse.identifications:type_name -> purser.v1.Identification
+	9,  // 4: purser.v1.Identification.certificate:type_name -> purser.v1.Certificate
+	6,  // 5: purser.v1.Identification.classes:type_name -> purser.v1.IssuingClass
+	9,  // 6: purser.v1.IssuingClass.signer:type_name -> purser.v1.Certificate
+	8,  // 7: purser.v1.IssuingClass.credential:type_name -> purser.v1.Credential
+	0,  // 8: purser.v1.CredentialService.IssueCredential:input_type -> purser.v1.IssueCredentialRequest
+	2,  // 9: purser.v1.CredentialService.IdentifyCertificates:input_type -> purser.v1.IdentifyCertificatesRequest
+	1,  // 10: purser.v1.CredentialService.IssueCredential:output_type -> purser.v1.IssueCredentialResponse
+	4,  // 11: purser.v1.CredentialService.IdentifyCertificates:output_type -> purser.v1.IdentifyCertificatesResponse
+	10, // [10:12] is the sub-list for method output_type
+	8,  // [8:10] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_credential_service_proto_init() }
@@ -616,7 +688,7 @@ func file_purser_v1_credential_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_credential_service_proto_rawDesc), len(file_purser_v1_credential_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -103,10 +103,15 @@ func (x *CreateRevocationRequest) GetEmergency() bool {
 type PreviewRevocationRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Give one of these two.
-	Cluster       string `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	Selector      string `protobuf:"bytes,2,opt,name=selector,proto3" json:"selector,omitempty"`
-	SignerClass   string `protobuf:"bytes,3,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
-	Emergency     bool   `protobuf:"varint,4,opt,name=emergency,proto3" json:"emergency,omitempty"`
+	Cluster     string `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Selector    string `protobuf:"bytes,2,opt,name=selector,proto3" json:"selector,omitempty"`
+	SignerClass string `protobuf:"bytes,3,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
+	Emergency   bool   `protobuf:"varint,4,opt,name=emergency,proto3" json:"emergency,omitempty"`
+	// These are checked as the real request's would be. The id may be empty.
+	Id     string `protobuf:"bytes,5,opt,name=id,proto3" json:"id,omitempty"`
+	Reason string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
+	// With a selector: the campaign's canary, concurrency, max_failures and stall_after.
+	Pace          *CampaignRequest `protobuf:"bytes,7,opt,name=pace,proto3" json:"pace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -169,10 +174,33 @@ func (x *PreviewRevocationRequest) GetEmergency() bool {
 	return false
 }
 
+func (x *PreviewRevocationRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *PreviewRevocationRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *PreviewRevocationRequest) GetPace() *CampaignRequest {
+	if x != nil {
+		return x.Pace
+	}
+	return nil
+}
+
 type PreviewRevocationResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Ordered by name.
-	Clusters      []*Preview `protobuf:"bytes,1,rep,name=clusters,proto3" json:"clusters,omitempty"`
+	Clusters []*Preview `protobuf:"bytes,1,rep,name=clusters,proto3" json:"clusters,omitempty"`
+	// The id is that of this very request, so the real one would start nothing.
+	Repeat        bool `protobuf:"varint,2,opt,name=repeat,proto3" json:"repeat,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -214,6 +242,13 @@ func (x *PreviewRevocationResponse) GetClusters() []*Preview {
 	return nil
 }
 
+func (x *PreviewRevocationResponse) GetRepeat() bool {
+	if x != nil {
+		return x.Repeat
+	}
+	return false
+}
+
 // Preview is what a revocation would do to one cluster, as that is now.
 type Preview struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -230,7 +265,9 @@ type Preview struct {
 	// Why it would be rejected, if it would.
 	Rejection string `protobuf:"bytes,8,opt,name=rejection,proto3" json:"rejection,omitempty"`
 	// What it would wait for.
-	Blockers      []string `protobuf:"bytes,9,rep,name=blockers,proto3" json:"blockers,omitempty"`
+	Blockers []string `protobuf:"bytes,9,rep,name=blockers,proto3" json:"blockers,omitempty"`
+	// A read failed, so there may be more than is shown. A blocker has the cause.
+	Incomplete    bool `protobuf:"varint,10,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -326,6 +363,13 @@ func (x *Preview) GetBlockers() []string {
 		return x.Blockers
 	}
 	return nil
+}
+
+func (x *Preview) GetIncomplete() bool {
+	if x != nil {
+		return x.Incomplete
+	}
+	return false
 }
 
 type GetRevocationRequest struct {
@@ -710,20 +754,24 @@ var File_purser_v1_revocation_service_proto protoreflect.FileDescriptor
 
 const file_purser_v1_revocation_service_proto_rawDesc = "" +
 	"\n" +
-	"\"purser/v1/revocation_service.proto\x12\tpurser.v1\x1a\x15purser/v1/class.proto\x1a\x16purser/v1/record.proto\x1a\x1apurser/v1/revocation.proto\x1a\x15purser/v1/trust.proto\"\x9c\x01\n" +
+	"\"purser/v1/revocation_service.proto\x12\tpurser.v1\x1a\x18purser/v1/campaign.proto\x1a\x15purser/v1/class.proto\x1a\x16purser/v1/record.proto\x1a\x1apurser/v1/revocation.proto\x1a\x15purser/v1/trust.proto\"\x9c\x01\n" +
 	"\x17CreateRevocationRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12!\n" +
 	"\fsigner_class\x18\x03 \x01(\tR\vsignerClass\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x1c\n" +
-	"\temergency\x18\x05 \x01(\bR\temergency\"\x91\x01\n" +
+	"\temergency\x18\x05 \x01(\bR\temergency\"\xe9\x01\n" +
 	"\x18PreviewRevocationRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x1a\n" +
 	"\bselector\x18\x02 \x01(\tR\bselector\x12!\n" +
 	"\fsigner_class\x18\x03 \x01(\tR\vsignerClass\x12\x1c\n" +
-	"\temergency\x18\x04 \x01(\bR\temergency\"K\n" +
+	"\temergency\x18\x04 \x01(\bR\temergency\x12\x0e\n" +
+	"\x02id\x18\x05 \x01(\tR\x02id\x12\x16\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reason\x12.\n" +
+	"\x04pace\x18\a \x01(\v2\x1a.purser.v1.CampaignRequestR\x04pace\"c\n" +
 	"\x19PreviewRevocationResponse\x12.\n" +
-	"\bclusters\x18\x01 \x03(\v2\x12.purser.v1.PreviewR\bclusters\"\xeb\x02\n" +
+	"\bclusters\x18\x01 \x03(\v2\x12.purser.v1.PreviewR\bclusters\x12\x16\n" +
+	"\x06repeat\x18\x02 \x01(\bR\x06repeat\"\x8b\x03\n" +
 	"\aPreview\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12!\n" +
 	"\fsigner_class\x18\x02 \x01(\tR\vsignerClass\x120\n" +
@@ -733,7 +781,11 @@ const file_purser_v1_revocation_service_proto_rawDesc = "" +
 	"\x06copies\x18\x06 \x03(\v2\x13.purser.v1.LeafCopyR\x06copies\x12.\n" +
 	"\breplicas\x18\a \x03(\v2\x12.purser.v1.ReplicaR\breplicas\x12\x1c\n" +
 	"\trejection\x18\b \x01(\tR\trejection\x12\x1a\n" +
-	"\bblockers\x18\t \x03(\tR\bblockers\"&\n" +
+	"\bblockers\x18\t \x03(\tR\bblockers\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\n" +
+	" \x01(\bR\n" +
+	"incomplete\"&\n" +
 	"\x14GetRevocationRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\xa7\x01\n" +
 	"\x16ListRevocationsRequest\x12\x1b\n" +
@@ -793,41 +845,43 @@ var file_purser_v1_revocation_service_proto_goTypes = []any{
 	(*WatchRevocationResponse)(nil),   // 8: purser.v1.WatchRevocationResponse
 	(*ForceRevocationRequest)(nil),    // 9: purser.v1.ForceRevocationRequest
 	(*CancelRevocationRequest)(nil),   // 10: purser.v1.CancelRevocationRequest
-	(*Certificate)(nil),               // 11: purser.v1.Certificate
-	(*Credential)(nil),                // 12: purser.v1.Credential
-	(*LeafCopy)(nil),                  // 13: purser.v1.LeafCopy
-	(*Replica)(nil),                   // 14: purser.v1.Replica
-	(*Revocation)(nil),                // 15: purser.v1.Revocation
-	(*Record)(nil),                    // 16: purser.v1.Record
+	(*CampaignRequest)(nil),           // 11: purser.v1.CampaignRequest
+	(*Certificate)(nil),               // 12: purser.v1.Certificate
+	(*Credential)(nil),                // 13: purser.v1.Credential
+	(*LeafCopy)(nil),                  // 14: purser.v1.LeafCopy
+	(*Replica)(nil),                   // 15: purser.v1.Replica
+	(*Revocation)(nil),                // 16: purser.v1.Revocation
+	(*Record)(nil),                    // 17: purser.v1.Record
 }
 var file_purser_v1_revocation_service_proto_depIdxs = []int32{
-	3,  // 0: purser.v1.PreviewRevocationResponse.clusters:type_name -> purser.v1.Preview
-	11, // 1: purser.v1.Preview.signers:type_name -> purser.v1.Certificate
-	12, // 2: purser.v1.Preview.credentials:type_name -> purser.v1.Credential
-	13, // 3: purser.v1.Preview.copies:type_name -> purser.v1.LeafCopy
-	14, // 4: purser.v1.Preview.replicas:type_name -> purser.v1.Replica
-	15, // 5: purser.v1.ListRevocationsResponse.revocations:type_name -> purser.v1.Revocation
-	15, // 6: purser.v1.WatchRevocationResponse.revocation:type_name -> purser.v1.Revocation
-	16, // 7: purser.v1.WatchRevocationResponse.record:type_name -> purser.v1.Record
-	0,  // 8: purser.v1.RevocationService.CreateRevocation:input_type -> purser.v1.CreateRevocationRequest
-	1,  // 9: purser.v1.RevocationService.PreviewRevocation:input_type -> purser.v1.PreviewRevocationRequest
-	4,  // 10: purser.v1.RevocationService.GetRevocation:input_type -> purser.v1.GetRevocationRequest
-	5,  // 11: purser.v1.RevocationService.ListRevocations:input_type -> purser.v1.ListRevocationsRequest
-	7,  // 12: purser.v1.RevocationService.WatchRevocation:input_type -> purser.v1.WatchRevocationRequest
-	9,  // 13: purser.v1.RevocationService.ForceRevocation:input_type -> purser.v1.ForceRevocationRequest
-	10, // 14: purser.v1.RevocationService.CancelRevocation:input_type -> purser.v1.CancelRevocationRequest
-	15, // 15: purser.v1.RevocationService.CreateRevocation:output_type -> purser.v1.Revocation
-	2,  // 16: purser.v1.RevocationService.PreviewRevocation:output_type -> purser.v1.PreviewRevocationResponse
-	15, // 17: purser.v1.RevocationService.GetRevocation:output_type -> purser.v1.Revocation
-	6,  // 18: purser.v1.RevocationService.ListRevocations:output_type -> purser.v1.ListRevocationsResponse
-	8,  // 19: purser.v1.RevocationService.WatchRevocation:output_type -> purser.v1.WatchRevocationResponse
-	15, // 20: purser.v1.RevocationService.ForceRevocation:output_type -> purser.v1.Revocation
-	15, // 21: purser.v1.RevocationService.CancelRevocation:output_type -> purser.v1.Revocation
-	15, // [15:22] is the sub-list for method output_type
-	8,  // [8:15] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	11, // 0: purser.v1.PreviewRevocationRequest.pace:type_name -> purser.v1.CampaignRequest
+	3,  // 1: purser.v1.PreviewRevocationResponse.clusters:type_name -> purser.v1.Preview
+	12, // 2: purser.v1.Preview.signers:type_name -> purser.v1.Certificate
+	13, // 3: purser.v1.Preview.credentials:type_name -> purser.v1.Credential
+	14, // 4: purser.v1.Preview.copies:type_name -> purser.v1.LeafCopy
+	15, // 5: purser.v1.Preview.replicas:type_name -> purser.v1.Replica
+	16, // 6: purser.v1.ListRevocationsResponse.revocations:type_name -> purser.v1.Revocation
+	16, // 7: purser.v1.WatchRevocationResponse.revocation:type_name -> purser.v1.Revocation
+	17, // 8: purser.v1.WatchRevocationResponse.record:type_name -> purser.v1.Record
+	0,  // 9: purser.v1.RevocationService.CreateRevocation:input_type -> purser.v1.CreateRevocationRequest
+	1,  // 10: purser.v1.RevocationService.PreviewRevocation:input_type -> purser.v1.PreviewRevocationRequest
+	4,  // 11: purser.v1.RevocationService.GetRevocation:input_type -> purser.v1.GetRevocationRequest
+	5,  // 12: purser.v1.RevocationService.ListRevocations:input_type -> purser.v1.ListRevocationsRequest
+	7,  // 13: purser.v1.RevocationService.WatchRevocation:input_type -> purser.v1.WatchRevocationRequest
+	9,  // 14: purser.v1.RevocationService.ForceRevocation:input_type -> purser.v1.ForceRevocationRequest
+	10, // 15: purser.v1.RevocationService.CancelRevocation:input_type -> purser.v1.CancelRevocationRequest
+	16, // 16: purser.v1.RevocationService.CreateRevocation:output_type -> purser.v1.Revocation
+	2,  // 17: purser.v1.RevocationService.PreviewRevocation:output_type -> purser.v1.PreviewRevocationResponse
+	16, // 18: purser.v1.RevocationService.GetRevocation:output_type -> purser.v1.Revocation
+	6,  // 19: purser.v1.RevocationService.ListRevocations:output_type -> purser.v1.ListRevocationsResponse
+	8,  // 20: purser.v1.RevocationService.WatchRevocation:output_type -> purser.v1.WatchRevocationResponse
+	16, // 21: purser.v1.RevocationService.ForceRevocation:output_type -> purser.v1.Revocation
+	16, // 22: purser.v1.RevocationService.CancelRevocation:output_type -> purser.v1.Revocation
+	16, // [16:23] is the sub-list for method output_type
+	9,  // [9:16] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_revocation_service_proto_init() }
@@ -835,6 +889,7 @@ func file_purser_v1_revocation_service_proto_init() {
 	if File_purser_v1_revocation_service_proto != nil {
 		return
 	}
+	file_purser_v1_campaign_proto_init()
 	file_purser_v1_class_proto_init()
 	file_purser_v1_record_proto_init()
 	file_purser_v1_revocation_proto_init()
