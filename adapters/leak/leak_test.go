@@ -133,6 +133,7 @@ func TestNoCredentialHidesAnother(t *testing.T) {
 		"base64 after a path":       {"cat /home/someone/kubeconfigs\n" + wrap(one, "", 76), `user "a" alice`},
 		"base64 with spaces":        {strings.ReplaceAll(wrap(one, "", 76), "\n", " "), `user "a" alice`},
 		"DER with a newline":        {der(a.Cert) + "\r\n", "alice"},
+		"one long line of fields":   {strings.Repeat("token:", 100_000), "line 1 token"},
 		"a keystore":                {keystore, "PKCS #12 keystore"},
 		"a keystore in a Secret":    {"keystore.p12: " + encode([]byte(keystore)) + "\ntls.crt: " + encode(a.Cert), "line 1 PKCS #12 keystore, alice"},
 		"a chain":                   {string(c.Cert) + string(middle.Cert) + string(root.Cert), "carol under middle"},

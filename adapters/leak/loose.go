@@ -103,7 +103,8 @@ func cutLine(text string) (line, rest string) {
 
 // readField gets the rest of the field's line, and the lines below.
 func (s *search) readField(l *layer, offset int, name, after, below string) {
-	after = strings.TrimSpace(after)
+	const maxValue = 1024 // enough for a path, and a long line may have many fields
+	after = strings.TrimSpace(after[:min(len(after), maxValue)])
 	opens := after == "" || after[0] == '{' || after[0] == '#'
 	value := scalar(after)
 	if next, _ := cutLine(below); after == "" && !strings.Contains(next, ":") {
