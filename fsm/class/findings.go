@@ -13,22 +13,25 @@ import (
 
 // report records each change in what someone else has put into the class's objects.
 func (d decider) report() *fsm.Decision {
-	found := d.findings()
+	return d.reportChange(append(d.drift(func(*pb.Finding, *trust.Cert) bool { return true }), d.findings()...))
+}
+
+func (d decider) reportChange(found []*pb.Finding) *fsm.Decision {
 	if slices.EqualFunc(found, d.class.GetFindings(), func(a, b *pb.Finding) bool { return proto.Equal(a, b) }) {
 		return nil
 	}
 	return fsm.Emit(d.id.event(eventReport, &pb.ClassEvent{Findings: found}))
 }
 
+// findings returns those that are not about drift.
 func (d decider) findings() []*pb.Finding {
 	var found []*pb.Finding
 	add := func(reason, message string) { found = append(found, &pb.Finding{Reason: reason, Message: message}) }
-	judge := func(place string, cert *trust.Cert, shared bool) {
+	judge := func(place string, cert *trust.Cert) {
 		switch {
-		case Dead(d.class, cert.KeyID) || !shared && d.dead(cert):
-			add(reasonKeyPresent, fmt.Sprintf("%s holds the revoked signer %s", place, cert))
+		case d.dead(cert): // that is drift
 		case d.APIServers.ServerCAs.SignerOf(cert) != nil: // a revocation would not help
-		case !shared && !d.Spec.Delegated && !Owns(d.class, cert.KeyID) && !IsWitness(d.class, cert.KeyID):
+		case !d.Spec.Delegated && !Owns(d.class, cert.KeyID) && !IsWitness(d.class, cert.KeyID):
 			add("PlantedSigner", fmt.Sprintf("%s holds %s, which Purser did not put there and will not merge: revoke the class to remove it", place, cert))
 		}
 	}
@@ -36,7 +39,7 @@ func (d decider) findings() []*pb.Finding {
 	if d.Signer.Problem != "" {
 		add("UnusableSigner", fmt.Sprintf("Secret %s %s: revoke the class to replace it", d.Signer.Secret, d.Signer.Problem))
 	} else if d.Signer.Cert != nil {
-		judge("Secret "+d.Signer.Secret, d.Signer.Cert, false)
+		judge("Secret "+d.Signer.Secret, d.Signer.Cert)
 	}
 	for _, cert := range d.Held() {
 		if d.APIServers.ServerCAs.SignerOf(cert) != nil {
@@ -44,54 +47,16 @@ func (d decider) findings() []*pb.Finding {
 				cert, d.Signer.Secret, d.Bundle.ConfigMap))
 		}
 	}
+	for _, cert := range d.Bundle.Certs {
+		judge("ConfigMap "+d.Bundle.ConfigMap, cert)
+	}
 	for _, bundle := range []trust.Bundle{d.Bundle, d.Total} {
-		for _, cert := range bundle.Certs {
-			judge("ConfigMap "+bundle.ConfigMap, cert, bundle.ConfigMap == d.Total.ConfigMap)
-		}
 		if bundle.Damaged > 0 {
 			add("DamagedBundle", bundle.Damage())
 		}
-	}
-	if d.keyReturned() {
-		add(reasonKeyReturned, "a revoked signer came back for a time, and other servers of the cluster may still trust it: revoke the class again")
 	}
 	if d.RequestsProblem != "" {
 		add("RequestsNotServed", d.RequestsProblem)
 	}
 	return found
-}
-
-const (
-	reasonKeyPresent  = "RevokedKeyPresent"
-	reasonKeyReturned = "RevokedKeyReturned"
-)
-
-// The results of Drift.
-const (
-	DriftPresent = "present"
-	DriftRemoved = "removed"
-)
-
-// Drift says whether a revoked key is back in the class's objects, or has been since the last proof. Otherwise it returns "".
-func Drift(c *pb.Class) string {
-	has := func(reason string) bool {
-		return slices.ContainsFunc(c.GetFindings(), func(f *pb.Finding) bool { return f.GetReason() == reason })
-	}
-	switch {
-	case has(reasonKeyPresent):
-		return DriftPresent
-	case has(reasonKeyReturned):
-		return DriftRemoved
-	}
-	return ""
-}
-
-// keyReturned holds until the next proof, since taking the key out again does not undo what it did.
-func (d decider) keyReturned() bool {
-	published := d.Total.Certs
-	if d.Spec.Delegated { // the platform may merge it at any moment
-		published = slices.Concat(published, d.Bundle.Certs)
-	}
-	return slices.ContainsFunc(published, func(c *trust.Cert) bool { return Dead(d.class, c.KeyID) }) ||
-		slices.ContainsFunc(d.class.GetFindings(), func(f *pb.Finding) bool { return f.GetReason() == reasonKeyReturned })
 }

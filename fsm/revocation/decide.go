@@ -1,6 +1,7 @@
 package revocation
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -61,10 +62,29 @@ func Decide(r *pb.Revocation, o Observation, now time.Time) *fsm.Decision {
 		return fsm.First(d.watchCluster, d.start)
 	}
 	d.targets = parseTargets(r.GetTargets())
-	if decision := fsm.First(d.watchCluster, d.watchReplicas, d.watchSigner, d.watchTargets); decision != nil {
+	if decision := fsm.First(d.reportDrift, d.watchCluster, d.watchReplicas, d.watchSigner, d.watchTargets); decision != nil {
 		return decision
 	}
-	return fsm.First(d.steps()...)
+	step := fsm.First(d.steps()...)
+	return cmp.Or(d.removeDrift(step), step)
+}
+
+// reportDrift stands in for the class, which rests while it is held.
+func (d decider) reportDrift() *fsm.Decision {
+	if d.NamespaceUID == "" {
+		return nil
+	}
+	return class.ReportDrift(d.Class, d.Observation.Observation)
+}
+
+// removeDrift goes before a step only if that is stuck, so that a writer who keeps putting a key back
+// cannot keep the revocation from its work. Once the prune has begun, that removes such keys, with an intent on record.
+func (d decider) removeDrift(step *fsm.Decision) *fsm.Decision {
+	_, edited := d.Last.Effect.(trust.EditBundle)
+	if stuck := step.Wait != nil || step.Effect != nil && d.Last.Err != nil && !edited; !stuck || d.r.GetPrune() != nil {
+		return nil
+	}
+	return class.RemoveDrift(d.Class, d.Observation.Observation)
 }
 
 // steps lists the rules for the current state. The last takes the revocation
