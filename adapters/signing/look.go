@@ -42,7 +42,7 @@ func (c *Class) Look(ctx context.Context, stream string) (*Look, error) {
 		case c.env.Turns <- struct{}{}:
 			defer func() { <-c.env.Turns }()
 		case <-ctx.Done():
-			return nil, errors.New("the API server has not answered the calls for other clusters yet")
+			return nil, errors.New("the API server has not answered earlier calls yet")
 		}
 	}
 	l := &Look{

@@ -2,9 +2,8 @@ package fleet
 
 import (
 	"context"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/purser/purser/adapters/signing"
 	"github.com/purser/purser/fsm"
@@ -17,6 +16,8 @@ const (
 	askAtOnce = 32
 	// askTimeout is for all clusters together, and within a client's patience.
 	askTimeout = 25 * time.Second
+	// startWithin leaves the last cluster most of that, however many before it hang.
+	startWithin = 5 * time.Second
 )
 
 // Look reads a class of a cluster as its machines would.
@@ -24,16 +25,24 @@ func Look(ctx context.Context, l *ledger.Ledger, cluster *Cluster, adapter *sign
 	return driver{ledger: l}.look(ctx, cluster, adapter.Apart(), "", fsm.Outcome{})
 }
 
-// Each calls ask with 0 to n-1, several at a time, so that a dead cluster delays no other.
+// Each calls ask with 0 to n-1, several at a time. One that is slow goes on without its slot, so a dead cluster starves no other.
 func (f *Fleet) Each(ctx context.Context, n int, ask func(ctx context.Context, i int)) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	var group errgroup.Group
-	if group.SetLimit(askAtOnce); f.Sequential {
-		group.SetLimit(1)
-	}
+	var group sync.WaitGroup
+	slots, slow := make(chan struct{}, askAtOnce), min(time.Second, startWithin/time.Duration(n/askAtOnce+1))
 	for i := range n {
-		group.Go(func() error { ask(ctx, i); return nil })
+		if f.Sequential {
+			ask(ctx, i)
+			continue
+		}
+		slots <- struct{}{}
+		group.Go(func() {
+			release := sync.OnceFunc(func() { <-slots })
+			defer release()
+			defer time.AfterFunc(slow, release).Stop()
+			ask(ctx, i)
+		})
 	}
-	_ = group.Wait() // none fails
+	group.Wait()
 }
