@@ -90,7 +90,7 @@ func apply(c *pb.Campaign, r *pb.Record) (*pb.Campaign, error) {
 		c.Forced = true
 	case eventResume:
 		for _, m := range In(c, ClusterStalled, ClusterFailed) {
-			m.Excused = true
+			m.Excused = m.GetExcused() || slices.Contains(c.GetPausedFor(), m.GetCluster())
 		}
 	case eventComplete:
 		if unproven := Unproven(c); len(unproven) > 0 {
@@ -98,7 +98,7 @@ func apply(c *pb.Campaign, r *pb.Record) (*pb.Campaign, error) {
 		}
 	}
 	if r.GetFromState() != r.GetToState() {
-		c.Message = e.GetMessage()
+		c.Message, c.PausedFor = e.GetMessage(), e.GetPausedFor()
 	}
 	if Ended(c) {
 		c.EndTime = r.GetTime()

@@ -51,7 +51,7 @@ func Pause(c *pb.Campaign, reason string) ([]*pb.Record, error) {
 	return steer(c, c.GetState() == string(Running), eventPause, reason)
 }
 
-// Resume goes on in spite of the failures so far.
+// Resume goes on in spite of the failures that it paused for. Any other may pause it again.
 func Resume(c *pb.Campaign) ([]*pb.Record, error) {
 	return steer(c, c.GetState() == string(Paused), eventResume, "")
 }

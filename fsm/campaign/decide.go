@@ -75,8 +75,12 @@ func (d decider) update() *fsm.Decision {
 	var changed []*pb.CampaignCluster
 	for _, m := range In(d.c, ClusterRunning, ClusterStalled) {
 		next, r := follow(m, d.Log)
-		if wait := r.GetWait(); wait != nil && (m.GetState() == ClusterStalled || d.tooLong(wait)) {
-			next.State, next.Message = ClusterStalled, wait.GetMessage()
+		switch {
+		case r == nil:
+		case d.stalled(m, r.GetWait()):
+			next.State, next.Message = ClusterStalled, r.GetWait().GetMessage()
+		default:
+			next.State, next.Message = ClusterRunning, ""
 		}
 		if !proto.Equal(next, m) && len(changed) < maxAtOnce {
 			changed = append(changed, next)
@@ -88,8 +92,10 @@ func (d decider) update() *fsm.Decision {
 	return d.emit(eventUpdate, &pb.CampaignEvent{Clusters: changed})
 }
 
-func (d decider) tooLong(wait *pb.Wait) bool {
-	return min(d.now.Sub(wait.GetSince().AsTime()), d.now.Sub(d.Started)) > d.c.GetRequest().GetStallAfter().AsDuration()
+// stalled goes by the time since the last progress. A restart neither stalls a cluster nor clears one.
+func (d decider) stalled(m *pb.CampaignCluster, wait *pb.Wait) bool {
+	limit := d.c.GetRequest().GetStallAfter().AsDuration()
+	return wait != nil && d.now.Sub(wait.GetSince().AsTime()) > limit && (m.GetState() == ClusterStalled || d.now.Sub(d.Started) > limit)
 }
 
 func (d decider) end() *fsm.Decision {
@@ -128,11 +134,19 @@ func (d decider) pause() *fsm.Decision {
 	switch canaries, all := unexcused(In(d.canaries(), ClusterStalled, ClusterFailed)), unexcused(In(d.c, ClusterStalled, ClusterFailed)); {
 	case d.c.GetState() != string(Running):
 	case len(canaries) > 0:
-		return d.emit(eventPause, &pb.CampaignEvent{Message: "a canary has failed or stalled: " + Names(canaries)})
+		return d.pauseFor("a canary has failed or stalled", canaries)
 	case len(all) > int(limit):
-		return d.emit(eventPause, &pb.CampaignEvent{Message: fmt.Sprintf("more than %s failed or stalled: %s", trust.Count(int(limit), "cluster"), Names(all))})
+		return d.pauseFor(fmt.Sprintf("more than %s failed or stalled", trust.Count(int(limit), "cluster")), all)
 	}
 	return nil
+}
+
+func (d decider) pauseFor(why string, clusters []*pb.CampaignCluster) *fsm.Decision {
+	e := &pb.CampaignEvent{Message: why + ": " + Names(clusters)}
+	for _, m := range clusters {
+		e.PausedFor = append(e.PausedFor, m.GetCluster())
+	}
+	return d.emit(eventPause, e)
 }
 
 // launch asks for revocations in the commit that notes them, so that no crash gives a cluster two.

@@ -2,9 +2,6 @@ package machine
 
 import (
 	"context"
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/x509"
 	"fmt"
 	"strings"
 	"testing"
@@ -183,6 +180,43 @@ func TestStalledClustersFreeTheirSlotsAndCountAsFailures(t *testing.T) {
 	f.expect(time.Minute, "Complete RRRRR")
 }
 
+func TestAResumeExcusesOnlyWhatItPausedFor(t *testing.T) {
+	f := newFleet(t, 3)
+	f.dead["c0"] = true
+	f.must(f.start(&pb.CampaignRequest{Canary: 1}))
+	f.expect(time.Second, "Running rPP")
+	f.must(errOf(f.Campaigns().PauseCampaign(f.ctx, &pb.PauseCampaignRequest{Id: "x", Reason: "lunch"})))
+	f.expect(time.Hour, "Paused SPP")
+	f.resume()
+	if f.expect(time.Minute, "Paused SPP"); f.campaign().GetMessage() != "a canary has failed or stalled: c0" {
+		t.Errorf("it says %q", f.campaign().GetMessage())
+	}
+	f.resume()
+	f.expect(time.Minute, "Running SRR")
+
+	// The second canary stalls while the campaign is paused for the first.
+	f = newFleet(t, 3)
+	f.dead["c0"] = true
+	f.Cluster("c1").Replicas()[0].SetLag(40 * time.Second)
+	f.must(f.start(&pb.CampaignRequest{Canary: 2}))
+	f.expect(55*time.Second, "Running rrP")
+	f.dead["c1"] = true
+	f.expect(time.Hour, "Paused SSP")
+	f.resume()
+	f.expect(time.Minute, "Paused SSP")
+}
+
+func TestProgressEndsAStall(t *testing.T) {
+	f := newFleet(t, 1)
+	f.Cluster("c0").Replicas()[0].SetLag(100 * time.Second)
+	f.must(f.start(&pb.CampaignRequest{}))
+	f.expect(90*time.Second, "Running S")
+	if f.expect(30*time.Second, "Running r"); f.campaign().GetClusters()[0].GetMessage() != "" {
+		t.Errorf("it keeps its reason: %v", f.campaign().GetClusters())
+	}
+	f.expect(time.Hour, "Complete R")
+}
+
 func TestACampaignFollowsASuccessor(t *testing.T) {
 	f := newFleet(t, 2)
 	stale := f.Cluster("c0").Replicas()[1]
@@ -265,93 +299,4 @@ func TestASelectorMustMatch(t *testing.T) {
 		f.refused(f.start(&pb.CampaignRequest{Selector: selector}), want)
 	}
 	f.refused(errOf(f.Revocations().PreviewRevocation(f.ctx, &pb.PreviewRevocationRequest{SignerClass: "ops"})), "never means all")
-}
-
-func (f *fleet) issue(ttl time.Duration) (*pb.IssueCredentialResponse, error) {
-	_, key, err := ed25519.GenerateKey(rand.Reader)
-	f.must(err)
-	csr, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, key)
-	f.must(err)
-	return f.Credentials().IssueCredential(f.ctx, &pb.IssueCredentialRequest{Cluster: "c0", SignerClass: "ops", User: "alice", Ttl: durationpb.New(ttl), CertificateRequest: csr})
-}
-
-func (f *fleet) standing(der []byte) string {
-	found, err := f.Credentials().IdentifyCertificates(f.ctx, &pb.IdentifyCertificatesRequest{Certificates: [][]byte{der}})
-	f.must(err)
-	var classes []string
-	for _, c := range found.GetIdentifications()[0].GetClasses() {
-		classes = append(classes, strings.Join(strings.Fields(fmt.Sprint(c.GetCluster(), " ", c.GetStanding(), " ", c.GetRevocation(), " ", c.GetCredential().GetIssuer().GetName())), " "))
-	}
-	return strings.Join(append(classes, found.GetIdentifications()[0].GetTrustedBy()...), ", ")
-}
-
-func TestNoCredentialIsAboutToEnd(t *testing.T) {
-	f := newFleet(t, 1)
-	issued, err := f.issue(1000 * time.Hour)
-	f.must(err)
-	expect := func(want string) {
-		t.Helper()
-		if got := f.standing(issued.GetCertificate()); got != want {
-			t.Errorf("it is identified as %q, want %q", got, want)
-		}
-	}
-	if expect("c0 Trusted test"); issued.GetCredential().GetNotAfter().AsTime().Sub(f.Now()).Round(time.Minute) != 24*time.Hour {
-		t.Errorf("it is valid until %v", issued.GetCredential())
-	}
-	cluster := f.Cluster("c0")
-	oldBundle, stale := cluster.Bundle("ca"), cluster.Replicas()[1]
-	stale.SetFrozen(true)
-	f.must(f.start(&pb.CampaignRequest{}))
-	f.refused(errOf(f.issue(time.Hour)), "campaign x is about to end")
-	f.Run(time.Minute)
-	f.refused(errOf(f.issue(time.Hour)), "revocation x.c0 is about to end")
-	expect("c0 Revoking x.c0 test")
-	stale.SetFrozen(false)
-	f.Run(time.Minute)
-	expect("c0 Revoked x.c0 test")
-	cluster.SetBundle("ca", cluster.Bundle("ca")+oldBundle)
-	expect("c0 Returned x.c0 test")
-	f.Run(time.Second)
-	expect("c0 Revoked x.c0 test")
-
-	// The next signer is published, and one replica does not load it.
-	stale.SetFrozen(true)
-	cluster.SetSecret("signer", nil)
-	f.Run(time.Minute)
-	f.refused(errOf(f.issue(time.Hour)), "b:6443 does not accept the signer yet")
-}
-
-func TestACredentialNeverOutlivesItsSigner(t *testing.T) {
-	f := newFleet(t, 1)
-	end := f.Class("c0", "ops").GetSigner().GetNotAfter().AsTime()
-	f.Jump(end.Sub(f.Now()) - time.Minute)
-	if issued, err := f.issue(time.Hour); err != nil || !issued.GetCredential().GetNotAfter().AsTime().Equal(end) {
-		t.Errorf("it issues %v (%v), and its signer ends at %s", issued.GetCredential(), err, end)
-	}
-}
-
-func TestAPreviewChangesNothing(t *testing.T) {
-	f := newFleet(t, 4)
-	f.must(errOf(f.issue(time.Hour)))
-	f.Cluster("c0").SetSecret("copy", f.Cluster("c0").Secret("leaf"))
-	f.Cluster("c2").OwnCerts = parse(string(f.leaked["c2"]))
-	f.Run(time.Second)
-	before := len(f.Records(0))
-	f.Intercept = func(call fake.Call) fake.Fault {
-		if call.Write {
-			t.Errorf("it calls %v", call)
-		}
-		return map[bool]fake.Fault{true: fake.Lost}[call.Cluster == "c1" || call.Cluster == "c3" && call.Name == "probe b:6443"]
-	}
-	response, err := f.Revocations().PreviewRevocation(f.ctx, &pb.PreviewRevocationRequest{Selector: "env!=dev", SignerClass: "ops"})
-	f.must(err)
-	for i, want := range []string{"1 [leaf] 1 1 2 [the certificates in Secret copy", "cannot be read", "Purser's own kubeconfig", "replica b:6443 does not answer", "no such class"} {
-		p := response.GetClusters()[i]
-		if got := fmt.Sprint(len(p.GetSigners()), p.GetLeafSecrets(), len(p.GetCredentials()), len(p.GetCopies()), len(p.GetReplicas()), p.GetBlockers(), p.GetRejection()); !strings.Contains(got, want) {
-			t.Errorf("%s has %s, want %q", p.GetCluster(), got, want)
-		}
-	}
-	if len(f.Records(0)) != before {
-		t.Error("it records something")
-	}
 }

@@ -1,0 +1,78 @@
+package machine
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+func (f *fleet) issue(ttl time.Duration) (*pb.IssueCredentialResponse, error) {
+	_, key, err := ed25519.GenerateKey(rand.Reader)
+	f.must(err)
+	csr, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, key)
+	f.must(err)
+	return f.Credentials().IssueCredential(f.ctx, &pb.IssueCredentialRequest{Cluster: "c0", SignerClass: "ops", User: "alice", Ttl: durationpb.New(ttl), CertificateRequest: csr})
+}
+
+func (f *fleet) standing(der []byte, intermediates ...[]byte) string {
+	found, err := f.Credentials().IdentifyCertificates(f.ctx, &pb.IdentifyCertificatesRequest{Certificates: [][]byte{der}, Chains: []*pb.CertificateChain{{Intermediates: intermediates}}})
+	f.must(err)
+	var classes []string
+	for _, c := range found.GetIdentifications()[0].GetClasses() {
+		classes = append(classes, strings.Join(strings.Fields(fmt.Sprint(c.GetCluster(), " ", c.GetStanding(), " ", c.GetRevocation(), " ", c.GetCredential().GetIssuer().GetName())), " "))
+	}
+	return strings.Join(append(classes, found.GetIdentifications()[0].GetTrustedBy()...), ", ")
+}
+
+func TestNoCredentialIsAboutToEnd(t *testing.T) {
+	f := newFleet(t, 1)
+	issued, err := f.issue(1000 * time.Hour)
+	f.must(err)
+	expect := func(want string) {
+		t.Helper()
+		if got := f.standing(issued.GetCertificate()); got != want {
+			t.Errorf("it is identified as %q, want %q", got, want)
+		}
+	}
+	if expect("c0 Trusted test"); issued.GetCredential().GetNotAfter().AsTime().Sub(f.Now()).Round(time.Minute) != 24*time.Hour {
+		t.Errorf("it is valid until %v", issued.GetCredential())
+	}
+	cluster := f.Cluster("c0")
+	oldBundle, stale := cluster.Bundle("ca"), cluster.Replicas()[1]
+	stale.SetFrozen(true)
+	f.must(f.start(&pb.CampaignRequest{}))
+	f.refused(errOf(f.issue(time.Hour)), "campaign x is about to end")
+	f.Run(time.Minute)
+	f.refused(errOf(f.issue(time.Hour)), "revocation x.c0 is about to end")
+	expect("c0 Revoking x.c0 test")
+	stale.SetFrozen(false)
+	f.Run(time.Minute)
+	expect("c0 Revoked x.c0 test")
+	cluster.SetBundle("ca", cluster.Bundle("ca")+oldBundle)
+	expect("c0 Returned x.c0 test")
+	f.Run(time.Second)
+	expect("c0 Revoked x.c0 test")
+
+	// The next signer is published, and one replica does not load it.
+	stale.SetFrozen(true)
+	cluster.SetSecret("signer", nil)
+	f.Run(time.Minute)
+	f.refused(errOf(f.issue(time.Hour)), "b:6443 does not accept the signer yet")
+}
+
+func TestACredentialNeverOutlivesItsSigner(t *testing.T) {
+	f := newFleet(t, 1)
+	end := f.Class("c0", "ops").GetSigner().GetNotAfter().AsTime()
+	f.Jump(end.Sub(f.Now()) - time.Minute)
+	if issued, err := f.issue(time.Hour); err != nil || !issued.GetCredential().GetNotAfter().AsTime().Equal(end) {
+		t.Errorf("it issues %v (%v), and its signer ends at %s", issued.GetCredential(), err, end)
+	}
+}
