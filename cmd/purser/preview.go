@@ -9,16 +9,23 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// preview fails if a revocation would be rejected.
+// preview fails if a revocation would be rejected, or if that cannot be told.
 func (c *cli) preview(ctx context.Context, request *pb.PreviewRevocationRequest) error {
 	response, err := c.revocations().PreviewRevocation(ctx, request)
 	if err == nil {
 		err = printOne(c.format, response, showPreviews)
 	}
+	var unread int
 	for _, each := range response.GetClusters() {
 		if err == nil && each.GetRejection() != "" {
 			err = fmt.Errorf("the revocation of cluster %s would be rejected", each.GetCluster())
 		}
+		if each.GetIncomplete() {
+			unread++
+		}
+	}
+	if err == nil && unread > 0 {
+		err = fmt.Errorf("%s could not be read in full, so the dry run is incomplete: see the cause under \"Would wait\"", trust.Count(unread, "cluster"))
 	}
 	return err
 }
@@ -52,6 +59,9 @@ func showPreviews(p *page, response *pb.PreviewRevocationResponse) {
 	}
 	if len(troubled) > 0 {
 		p.row(fmt.Sprintf("Of %s, these would wait or be rejected: %s.", trust.Count(len(response.GetClusters()), "cluster"), strings.Join(troubled, ", ")))
+	}
+	if response.GetRepeat() {
+		p.row("This request has been made under that id already, so the command would start nothing: for the above, choose another id.")
 	}
 	p.row("This was a dry run: nothing was changed or recorded.")
 }

@@ -48,9 +48,13 @@ func (c *cli) revokeCommand() *cobra.Command {
 	cmd.MarkFlagsOneRequired("cluster", "selector")
 	cmd.MarkFlagsMutuallyExclusive("cluster", "selector")
 	cmd.RunE = c.client(func(ctx context.Context, _ []string) error {
-		if request.GetId() == "" {
+		if request.GetId() == "" && !dryRun {
 			// Chosen here, so that a lost reply can be asked for again.
 			request.Id = time.Now().UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:6])
+		}
+		fleet.SignerClass, fleet.Reason, fleet.Emergency, fleet.StallAfter = request.GetSignerClass(), request.GetReason(), request.GetEmergency(), durationpb.New(*stallAfter)
+		if flags.Changed("max-failures") {
+			fleet.MaxFailures = maxFailures
 		}
 		switch many := flags.Changed("selector"); {
 		case !many && slices.ContainsFunc([]string{"canary", "concurrency", "max-failures", "stall-after"}, flags.Changed):
@@ -58,13 +62,12 @@ func (c *cli) revokeCommand() *cobra.Command {
 		case fleet.GetConcurrency() == 0 || *stallAfter <= 0:
 			return badInput(errors.New("--concurrency and --stall-after must be above 0"))
 		case dryRun:
-			return c.preview(ctx, &pb.PreviewRevocationRequest{Cluster: request.GetCluster(), Selector: fleet.GetSelector(), SignerClass: request.GetSignerClass(), Emergency: request.GetEmergency()})
+			return c.preview(ctx, &pb.PreviewRevocationRequest{
+				Cluster: request.GetCluster(), Selector: fleet.GetSelector(), SignerClass: request.GetSignerClass(), Emergency: request.GetEmergency(),
+				Id: request.GetId(), Reason: request.GetReason(), Pace: fleet,
+			})
 		case !many:
 			return c.revoke(ctx, request, wait, time.Duration(*timeout))
-		}
-		fleet.SignerClass, fleet.Reason, fleet.Emergency, fleet.StallAfter = request.GetSignerClass(), request.GetReason(), request.GetEmergency(), durationpb.New(*stallAfter)
-		if flags.Changed("max-failures") {
-			fleet.MaxFailures = maxFailures
 		}
 		return c.startCampaign(ctx, &pb.CreateCampaignRequest{Id: request.GetId(), Request: fleet}, wait, time.Duration(*timeout))
 	})

@@ -87,7 +87,7 @@ var errNoProbe = errors.New("no signer of the class has a probe")
 
 func (d decider) previewCopies(p *pb.Preview, read func(fsm.Effect) (fsm.Result, error)) (why string) {
 	result, err := read(trust.ScanSecrets{})
-	if err != nil {
+	if p.Incomplete = err != nil; err != nil {
 		return fmt.Sprintf("cannot %s: %v", trust.ScanSecrets{}, err)
 	}
 	holdings, _ := result.(trust.Holdings)

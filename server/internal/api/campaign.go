@@ -80,10 +80,10 @@ func (s campaignService) CreateCampaign(ctx context.Context, req *pb.CreateCampa
 		switch {
 		case existing != nil && s.taken(ctx, existing) != nil:
 			return nil, s.taken(ctx, existing)
-		case err != nil || existing != nil && proto.Equal(existing.GetRequest(), campaign.WithDefaults(request, len(existing.GetClusters()))):
+		case err != nil:
 			return nil, err
 		case existing != nil:
-			return nil, apierr.IDReused.Errorf("campaign %q exists, for another request: choose another id, or repeat that request exactly", id)
+			return nil, sameCampaign(existing, request)
 		}
 		clusters, err := s.selectClusters(ctx, request.GetSelector(), request.GetSignerClass())
 		var names []string
@@ -96,6 +96,18 @@ func (s campaignService) CreateCampaign(ctx context.Context, req *pb.CreateCampa
 		return nil, err
 	}
 	return s.GetCampaign(ctx, &pb.GetCampaignRequest{Id: id})
+}
+
+func sameCampaign(c *pb.Campaign, request *pb.CampaignRequest) error {
+	asked := campaign.WithDefaults(request, len(c.GetClusters()))
+	if proto.Equal(c.GetRequest(), asked) {
+		return nil
+	}
+	// That is the same request if all it adds is the emergency.
+	if asked.Emergency = false; proto.Equal(c.GetRequest(), asked) && !campaign.Ended(c) {
+		return apierr.IDReused.Errorf("campaign %q exists, and was not asked for as an emergency: to make it one, run purser campaign force %[1]s --reason TEXT", c.GetId())
+	}
+	return apierr.IDReused.Errorf("campaign %q exists, for another request: choose another id, or repeat that request exactly", c.GetId())
 }
 
 func (s campaignService) find(ctx context.Context, view *ledger.View, id string) (*pb.Campaign, error) {

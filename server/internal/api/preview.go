@@ -1,10 +1,14 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/campaign"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
@@ -13,13 +17,16 @@ import (
 	"github.com/purser/purser/server/internal/fleet"
 )
 
-func (s revocationService) PreviewRevocation(ctx context.Context, req *pb.PreviewRevocationRequest) (_ *pb.PreviewRevocationResponse, err error) {
+func (s revocationService) PreviewRevocation(ctx context.Context, req *pb.PreviewRevocationRequest) (*pb.PreviewRevocationResponse, error) {
+	if req.GetCluster() != "" && req.GetSelector() != "" {
+		return nil, apierr.InvalidField.Errorf("give a cluster or a selector, not both")
+	}
+	repeat, err := s.checkRequest(ctx, req)
 	clusters := make([]*fleet.Cluster, 1)
 	switch {
+	case err != nil:
 	case req.GetCluster() == "":
 		clusters, err = s.selectClusters(ctx, req.GetSelector(), req.GetSignerClass())
-	case req.GetSelector() != "":
-		err = apierr.InvalidField.Errorf("give a cluster or a selector, not both")
 	default:
 		clusters[0], err = s.findClass(ctx, req.GetCluster(), req.GetSignerClass())
 	}
@@ -28,7 +35,36 @@ func (s revocationService) PreviewRevocation(ctx context.Context, req *pb.Previe
 	}
 	previews := make([]*pb.Preview, len(clusters))
 	s.Fleet.Each(ctx, len(clusters), func(ctx context.Context, i int) { previews[i] = s.preview(ctx, clusters[i], req) })
-	return &pb.PreviewRevocationResponse{Clusters: previews}, nil
+	return &pb.PreviewRevocationResponse{Clusters: previews, Repeat: repeat}, nil
+}
+
+// checkRequest refuses the id and reason that the real request would, and reports whether that would be a repeat.
+// An id that is out of reach counts as free: a dry run leaves no record, so it must not tell what exists there.
+func (s revocationService) checkRequest(ctx context.Context, req *pb.PreviewRevocationRequest) (repeat bool, err error) {
+	if err := CheckReason(req.GetReason()); err != nil || req.GetId() == "" {
+		return false, err
+	}
+	if err := checkID(req.GetId()); err != nil {
+		return false, err
+	}
+	machine, may := revocation.Machine, s.Rights(ctx).May
+	if req.GetCluster() == "" {
+		machine = campaign.Machine
+	}
+	stream, err := s.Ledger.Get(ctx, machine.Stream(req.GetId()))
+	if err != nil || !s.covers(may, stream.Snapshot) {
+		return false, asStatus(err)
+	}
+	switch existing := stream.Snapshot.(type) {
+	case *pb.Revocation:
+		return true, sameRequest(existing, &pb.RevocationRequest{Cluster: req.GetCluster(), SignerClass: req.GetSignerClass(), Reason: req.GetReason(), Emergency: req.GetEmergency()})
+	case *pb.Campaign:
+		request := proto.CloneOf(cmp.Or(req.GetPace(), &pb.CampaignRequest{}))
+		request.Selector, request.SignerClass, request.Reason = req.GetSelector(), req.GetSignerClass(), req.GetReason()
+		request.Emergency, request.LimitedTo = req.GetEmergency(), may.Selectors()
+		return true, sameCampaign(existing, request)
+	}
+	return false, nil
 }
 
 func (a *API) class(cluster, name string) *pb.Class {
@@ -45,7 +81,7 @@ func (s revocationService) preview(ctx context.Context, cluster *fleet.Cluster, 
 	}
 	look, err := fleet.Look(ctx, s.Ledger, cluster, adapter)
 	if err != nil {
-		unread.Blockers = []string{"the cluster cannot be read, so nothing else is known: " + err.Error()}
+		unread.Incomplete, unread.Blockers = true, []string{"the cluster cannot be read, so nothing else is known: " + err.Error()}
 		return unread
 	}
 	o := revocation.Observation{Observation: look.Observation, Class: s.class(cluster.Name, req.GetSignerClass())}

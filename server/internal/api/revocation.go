@@ -63,12 +63,14 @@ func sameRequest(r *pb.Revocation, request *pb.RevocationRequest) error {
 	switch {
 	case r.GetCluster() != request.GetCluster() || r.GetSignerClass() != request.GetSignerClass():
 		differs = "is for class " + revocation.ClassID(r)
-	case r.GetEmergency() != request.GetEmergency():
-		differs = "differs in whether it is an emergency"
 	case r.GetReason() != request.GetReason():
 		differs = "has another reason"
-	default:
+	case r.GetEmergency() == request.GetEmergency():
 		return nil
+	case request.GetEmergency() && !r.GetPruned() && !revocation.Machine.Final(fsm.State(r.GetState())):
+		return apierr.IDReused.Errorf("revocation %q exists, and was not asked for as an emergency: to make it one, run purser revocation force %[1]s --reason TEXT", r.GetId())
+	default:
+		differs = "differs in whether it is an emergency"
 	}
 	return apierr.IDReused.Errorf("revocation %q exists and %s: choose another id, or repeat that request exactly", r.GetId(), differs)
 }
