@@ -26,9 +26,12 @@ var advice = map[leak.Kind]string{
 	leak.ExecPlugin:  "The plugin gets its credentials elsewhere, and Purser has not run it. Revoke the keys and sessions that it uses, at the cloud or identity provider.",
 	leak.Provider:    "Have its identity provider revoke its tokens.",
 	leak.Password:    "Change the password.",
-	leak.PrivateKey:  "Find its certificate, and identify that.",
+	leak.PrivateKey:  "It is encrypted or damaged, or fits no certificate in the file. Find its certificate, and identify that.",
 	leak.Unreadable:  "It is damaged or redacted, or in a file that is not here. Find the certificate and identify that, or revoke each class that it could be of.",
+	leak.Keystore:    "Take its certificates out with: openssl pkcs12 -in FILE -nokeys | purser identify -",
 }
+
+const adviceElsewhere = "No revocation of the class above reaches the other clusters that trust its CA. Take the CA out of each."
 
 func (c *cli) identifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -52,6 +55,9 @@ func (c *cli) identifyCommand() *cobra.Command {
 		if err == nil && len(found) == 0 {
 			err = badInput(fmt.Errorf("%s has no credential that Purser can read: give a kubeconfig with a user, or a certificate in PEM, DER or base64", args[0]))
 		}
+		if len(found) == 1 && found[0].Kind == leak.Keystore {
+			err = badInput(fmt.Errorf("%s holds a %s, which Purser does not open. %s", args[0], leak.Keystore, advice[leak.Keystore]))
+		}
 		if err != nil {
 			return err
 		}
@@ -64,7 +70,11 @@ func (c *cli) identify(ctx context.Context, found []leak.Credential) error {
 	request := &pb.IdentifyCertificatesRequest{}
 	for _, credential := range found {
 		if credential.Cert != nil {
-			request.Certificates = append(request.Certificates, credential.Cert.Raw)
+			chain := &pb.CertificateChain{}
+			for _, ca := range credential.Chain {
+				chain.Intermediates = append(chain.Intermediates, ca.Raw)
+			}
+			request.Certificates, request.Chains = append(request.Certificates, credential.Cert.Raw), append(request.Chains, chain)
 		}
 	}
 	response, err := c.credentials().IdentifyCertificates(ctx, request)
@@ -73,7 +83,7 @@ func (c *cli) identify(ctx context.Context, found []leak.Credential) error {
 	}
 	certificates := response.GetIdentifications()
 	response.Identifications = nil
-	var foreign int
+	var foreign, elsewhere int
 	for _, credential := range found {
 		each := &pb.Identification{}
 		if credential.Cert != nil && len(certificates) > 0 {
@@ -82,9 +92,12 @@ func (c *cli) identify(ctx context.Context, found []leak.Credential) error {
 		if each.Source, each.Kind = credential.Source, string(credential.Kind); len(each.GetClasses()) == 0 {
 			each.Advice = advice[credential.Kind]
 			foreign++
+		} else if len(each.GetTrustedBy()) > 0 {
+			each.Advice = adviceElsewhere
+			elsewhere++
 		}
 		for _, class := range each.GetClasses() {
-			if class.GetStanding() != "Revoked" {
+			if class.GetStanding() != "Revoked" && class.GetStanding() != "TrustedElsewhere" {
 				class.Command = fmt.Sprintf("purser revoke --cluster %s --class %s --wait", quote(class.GetCluster()), quote(class.GetSignerClass()))
 			}
 		}
@@ -94,9 +107,9 @@ func (c *cli) identify(ctx context.Context, found []leak.Credential) error {
 	case err != nil:
 		return err
 	case foreign == len(found):
-		return errors.New("no class of Purser's issued it, so Purser cannot revoke it, and it may still work")
-	case foreign > 0:
-		progress(fmt.Sprintf("warning: no revocation ends %d of these %d credentials, and they may still work", foreign, len(found)))
+		return errors.New("it was traced to no class of Purser's, so Purser cannot revoke it, and it may still work")
+	case foreign+elsewhere > 0:
+		progress(fmt.Sprintf("warning: %d of %s may still work, whatever Purser revokes", foreign+elsewhere, trust.Count(len(found), "credential")))
 	}
 	return nil
 }
@@ -115,7 +128,10 @@ func showIdentifications(p *page, response *pb.IdentifyCertificatesResponse) {
 		for _, class := range each.GetClasses() {
 			showIssuingClass(p, class)
 		}
-		if len(each.GetClasses()) == 0 {
+		switch kind := leak.Kind(each.GetKind()); {
+		case kind == leak.Unreadable || kind == leak.PrivateKey || kind == leak.Keystore:
+			p.field("  Standing", "Purser cannot tell whose it is, and it may still work")
+		case len(each.GetClasses()) == 0:
 			p.field("  Issuer", each.GetIssuer())
 			p.field("  Standing", "no class of Purser's issued it, and it may still work")
 		}
@@ -144,11 +160,13 @@ func showIssuingClass(p *page, c *pb.IssuingClass) {
 		p.field("  Issued", fmt.Sprintf("by %s at %s, for %s", actorName(issued.GetIssuer()), stamp(issued.GetIssueTime()), issued.GetUser()))
 	}
 	standing := map[string]string{
-		"Trusted":  "its signer is trusted now",
-		"Revoking": "revocation " + c.GetRevocation() + " is ending its signer, and that is not proven yet",
-		"Revoked":  "revocation " + c.GetRevocation() + " ended its signer",
-		"Returned": "revocation " + c.GetRevocation() + " ended its signer, but that has come back, so it may work again",
-		"Retired":  "its signer has left the bundles, but nothing has proven that the replicas refuse it",
+		"Trusted":          "its signer is trusted now",
+		"Revoking":         "revocation " + c.GetRevocation() + " is ending its signer, and that is not proven yet",
+		"Revoked":          "revocation " + c.GetRevocation() + " ended its signer",
+		"Returned":         "revocation " + c.GetRevocation() + " ended its signer, but that has come back, so it may work again: " + c.GetDetail(),
+		"Unconfirmed":      "not proven now: its signer went in revocation " + c.GetRevocation() + ", but it may work again: " + c.GetDetail(),
+		"TrustedElsewhere": "it may still work: revocation " + c.GetRevocation() + " ended its signer on this cluster, but another trusts that CA",
+		"Retired":          "its signer has left the bundles, but nothing has proven that the replicas refuse it",
 	}[c.GetStanding()]
 	if c.GetUnchecked() {
 		standing += " (by the log alone: the cluster was not read)"

@@ -8,7 +8,6 @@ import (
 
 	"github.com/purser/purser/adapters/signing"
 	"github.com/purser/purser/fsm/class"
-	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/apierr"
@@ -21,54 +20,92 @@ const maxIdentified = 2000
 type signers struct {
 	class *pb.Class
 	certs trust.Certs
-	// look is nil where the cluster was not read. heard has its replicas' handshakes.
-	look  *signing.Look
-	heard []trust.Handshake
+	// look is nil where the cluster was not read, and answers where its replicas were not asked. failure says why.
+	look    *signing.Look
+	answers *trust.Answers
+	failure error
 }
 
-// issuerOf goes by signature. The name only spares the work, and no API server takes a certificate without it.
-func issuerOf(cas trust.Certs, cert *trust.Cert) *trust.Cert {
-	if i := slices.IndexFunc(cas, func(ca *trust.Cert) bool { return ca.KeyID == cert.KeyID || cert.IssuedBy(ca) }); i >= 0 {
-		return cas[i]
+// issuerOf returns the CA that issued a certificate of the path, or is one. It goes by signature.
+// The name only spares the work, and no API server takes a certificate without it.
+func issuerOf(cas, path trust.Certs) *trust.Cert {
+	for _, cert := range path {
+		if i := slices.IndexFunc(cas, func(ca *trust.Cert) bool { return ca.KeyID == cert.KeyID || cert.IssuedBy(ca) }); i >= 0 {
+			return cas[i]
+		}
 	}
 	return nil
 }
 
-func (s credentialService) IdentifyCertificates(ctx context.Context, req *pb.IdentifyCertificatesRequest) (*pb.IdentifyCertificatesResponse, error) {
-	if len(req.GetCertificates()) > maxIdentified {
-		return nil, apierr.InvalidField.Errorf("there are %d certificates, and the limit is %d: split the file", len(req.GetCertificates()), maxIdentified)
+// parsePaths returns each certificate, followed by the intermediates above it.
+func parsePaths(req *pb.IdentifyCertificatesRequest) (paths []trust.Certs, err error) {
+	switch n := len(req.GetCertificates()); {
+	case n > maxIdentified:
+		return nil, apierr.InvalidField.Errorf("there are %d certificates, and the limit is %d: split the file", n, maxIdentified)
+	case len(req.GetChains()) != 0 && len(req.GetChains()) != n:
+		return nil, apierr.InvalidField.Errorf("there are %d chains for %d certificates: give one for each, or none", len(req.GetChains()), n)
 	}
-	var certs trust.Certs
 	for i, der := range req.GetCertificates() {
-		cert, err := trust.ParseCert(der)
-		if err != nil {
-			return nil, apierr.InvalidField.Errorf("certificate %d is not one in DER", i+1)
+		ders := [][]byte{der}
+		if len(req.GetChains()) > 0 {
+			ders = append(ders, req.GetChains()[i].GetIntermediates()...)
 		}
-		certs = append(certs, cert)
+		if len(ders)-1 > trust.MaxIntermediates {
+			return nil, apierr.InvalidField.Errorf("certificate %d has more than %d intermediates: give only those above it", i+1, trust.MaxIntermediates)
+		}
+		certs := make(trust.Certs, len(ders))
+		for j := range ders {
+			if certs[j], err = trust.ParseCert(ders[j]); err != nil {
+				return nil, apierr.InvalidField.Errorf("certificate %d, or one of its chain, is not one in DER", i+1)
+			}
+		}
+		paths = append(paths, certs[0].Path(func(*trust.Cert) trust.Certs { return certs[1:] }))
+	}
+	return paths, nil
+}
+
+func (s credentialService) IdentifyCertificates(ctx context.Context, req *pb.IdentifyCertificatesRequest) (*pb.IdentifyCertificatesResponse, error) {
+	paths, err := parsePaths(req)
+	if err != nil || len(paths) == 0 {
+		return &pb.IdentifyCertificatesResponse{}, err
 	}
 	all := s.loggedSigners(ctx)
-	response := &pb.IdentifyCertificatesResponse{Notes: s.readClusters(ctx, all, certs)}
-	for _, cert := range certs {
-		found := &pb.Identification{Subject: cert.Name(), Issuer: strings.ToValidUTF8(cert.Issuer.String(), "\uFFFD"), Certificate: cert.Proto()}
-		for _, each := range all {
-			issuing, err := s.issuingClass(ctx, each, cert)
-			if err != nil {
-				return nil, asStatus(err)
-			}
-			if issuing != nil {
-				found.Classes = append(found.Classes, issuing)
-			} else if how := each.trusts(cert); how != "" && !slices.Contains(found.GetTrustedBy(), how) {
-				found.TrustedBy = append(found.TrustedBy, how)
-			}
-		}
-		if len(found.GetClasses()) > 0 { // its siblings share its total bundle
-			found.TrustedBy = slices.DeleteFunc(found.TrustedBy, func(how string) bool {
-				return slices.ContainsFunc(found.GetClasses(), func(c *pb.IssuingClass) bool { return strings.HasPrefix(how, c.GetCluster()+": ") })
-			})
+	response := &pb.IdentifyCertificatesResponse{Notes: s.readClusters(ctx, all, paths)}
+	for _, path := range paths {
+		found, err := s.identify(ctx, all, path)
+		if err != nil {
+			return nil, asStatus(err)
 		}
 		response.Identifications = append(response.Identifications, found)
 	}
 	return response, nil
+}
+
+func (s credentialService) identify(ctx context.Context, all []*signers, path trust.Certs) (*pb.Identification, error) {
+	cert := path[0]
+	found := &pb.Identification{Subject: cert.Name(), Issuer: strings.ToValidUTF8(cert.Issuer.String(), "\uFFFD"), Certificate: cert.Proto()}
+	// A cluster's classes share its total bundle and replicas, so each is named once.
+	named := map[string]bool{}
+	for _, each := range all {
+		issuing, err := s.issuingClass(ctx, each, path)
+		if err != nil {
+			return nil, err
+		}
+		if issuing != nil {
+			found.Classes, named[issuing.GetCluster()] = append(found.Classes, issuing), true
+		}
+	}
+	for _, each := range all {
+		if how := each.trusts(path); how != "" && !named[each.class.GetCluster()] {
+			found.TrustedBy, named[each.class.GetCluster()] = append(found.TrustedBy, how), true
+		}
+	}
+	for _, c := range found.GetClasses() {
+		if c.GetStanding() == standingRevoked && len(found.GetTrustedBy()) > 0 {
+			c.Standing = standingTrustedElsewhere
+		}
+	}
+	return found, nil
 }
 
 // loggedSigners also has the classes that have left the config.
@@ -90,31 +127,31 @@ func (s credentialService) loggedSigners(ctx context.Context) (all []*signers) {
 	return all
 }
 
-// readClusters reads the classes that issued a certificate or, if the log does not know one's CA, all.
-func (s credentialService) readClusters(ctx context.Context, all []*signers, certs trust.Certs) (notes []string) {
-	issuing, foreign := map[*signers]bool{}, false
-	for _, cert := range certs {
-		known := false
-		for _, each := range all {
-			if issuerOf(each.certs, cert) != nil {
-				issuing[each], known = true, true
-			}
-		}
-		foreign = foreign || !known
-	}
-	failures := make([]error, len(all))
+// readClusters reads every class, since any cluster may trust a CA that another's class has had.
+func (s credentialService) readClusters(ctx context.Context, all []*signers, paths []trust.Certs) (notes []string) {
 	s.Fleet.Each(ctx, len(all), func(ctx context.Context, i int) {
 		each := all[i]
 		cluster := s.Fleet.Cluster(each.class.GetCluster())
-		if adapter := cluster.Class(each.class.GetName()); adapter != nil && (foreign || issuing[each]) {
-			if each.look, failures[i] = fleet.Look(ctx, s.Ledger, cluster, adapter); failures[i] == nil && foreign && adapter == cluster.Classes[0] {
-				each.heard = handshakes(ctx, each.look)
+		adapter := cluster.Class(each.class.GetName())
+		if adapter == nil {
+			return
+		}
+		if each.look, each.failure = fleet.Look(ctx, s.Ledger, cluster, adapter); each.failure != nil {
+			return
+		}
+		var issuers trust.Certs
+		for _, path := range paths {
+			if issuer := issuerOf(each.certs, path); issuer != nil {
+				issuers = append(issuers, issuer)
 			}
 		}
+		if len(issuers) > 0 || adapter == cluster.Classes[0] {
+			each.answers, each.failure = askReplicas(ctx, each.look, issuers, s.Now())
+		}
 	})
-	for i, err := range failures {
-		if err != nil {
-			notes = append(notes, fmt.Sprintf("class %s could not be read, and may trust more than is shown: %v", all[i].class.GetId(), err))
+	for _, each := range all {
+		if each.failure != nil {
+			notes = append(notes, fmt.Sprintf("class %s could not be read in full, and may trust more than is shown: %v", each.class.GetId(), each.failure))
 		}
 	}
 	if incomplete := s.incomplete(ctx); incomplete != "" {
@@ -126,44 +163,18 @@ func (s credentialService) readClusters(ctx context.Context, all []*signers, cer
 	return notes
 }
 
-func handshakes(ctx context.Context, look *signing.Look) []trust.Handshake {
-	if !look.Signer.Usable() || look.APIServers.Problem+look.APIServers.Refusal != "" {
-		return nil
-	}
-	result, _ := look.Run(ctx, trust.Probe{Replicas: look.APIServers.Replicas, Accept: look.Signer.Cert}) // what it adds is only a hint
-	if answers, ok := result.(*trust.Answers); ok {
-		return answers.Handshakes
-	}
-	return nil
-}
-
 // issuingClass returns nil unless a revocation of the class would end the certificate, or has.
-func (s credentialService) issuingClass(ctx context.Context, each *signers, cert *trust.Cert) (*pb.IssuingClass, error) {
-	c, look := each.class, each.look
-	signer := issuerOf(each.certs, cert)
-	if signer == nil && look != nil {
-		signer = issuerOf(look.Held(), cert) // planted
+func (s credentialService) issuingClass(ctx context.Context, each *signers, path trust.Certs) (*pb.IssuingClass, error) {
+	cert, signer := path[0], issuerOf(each.certs, path)
+	if signer == nil && each.look != nil {
+		signer = issuerOf(each.look.Held(), path) // planted
 	}
 	if signer == nil {
 		return nil, nil
 	}
-	known := class.Find(c, signer.Fingerprint)
-	found := &pb.IssuingClass{
-		Cluster: c.GetCluster(), SignerClass: c.GetName(), Signer: signer.Proto(), Revocation: known.GetRevocation(), Unchecked: look == nil, IsSigner: signer.KeyID == cert.KeyID,
-	}
-	published := look != nil && slices.Concat(look.Total.Certs, look.Held()).HasKey(signer.KeyID)
-	switch revoked := known.GetStanding() == pb.ClassSigner_STANDING_REVOKED; {
-	case revoked && (published || look == nil && class.Drift(c) != ""):
-		found.Standing = "Returned"
-	case revoked:
-		found.Standing = "Revoked"
-	case s.isTarget(c.GetHolder(), signer):
-		found.Standing, found.Revocation = "Revoking", c.GetHolder()
-	case published || look == nil && known.GetStanding() == pb.ClassSigner_STANDING_ACTIVE:
-		found.Standing = "Trusted"
-	default:
-		found.Standing = "Retired"
-	}
+	c := each.class
+	found := &pb.IssuingClass{Cluster: c.GetCluster(), SignerClass: c.GetName(), Signer: signer.Proto(), Unchecked: each.look == nil, IsSigner: signer.KeyID == cert.KeyID}
+	s.setStanding(found, each, signer, path)
 	for r, err := range s.Ledger.History(ctx, class.Machine.Stream(c.GetId()), 0, false) {
 		if err != nil {
 			return nil, err
@@ -175,29 +186,32 @@ func (s credentialService) issuingClass(ctx context.Context, each *signers, cert
 	return found, nil
 }
 
-func (s credentialService) isTarget(id string, signer *trust.Cert) bool {
-	r, _ := s.Ledger.Peek(revocation.Machine.Stream(id)).Snapshot.(*pb.Revocation)
-	return slices.ContainsFunc(r.GetTargets(), func(t *pb.Target) bool { return t.GetCertificate().GetKeyId() == signer.KeyID })
-}
-
 // trusts says how the cluster trusts a CA that is not the class's, or returns "".
-func (each *signers) trusts(cert *trust.Cert) string {
+func (each *signers) trusts(path trust.Certs) string {
 	look, cluster := each.look, each.class.GetCluster()
 	switch {
 	case look == nil:
 		return ""
-	case issuerOf(look.Total.Certs, cert) != nil:
+	case issuerOf(look.Total.Certs, path) != nil:
 		return fmt.Sprintf("%s: its CA is in ConfigMap %s/%s", cluster, look.Spec.Namespace, look.Total.ConfigMap)
-	case issuerOf(look.APIServers.ServerCAs, cert) != nil:
+	case issuerOf(look.APIServers.ServerCAs, path) != nil:
 		return cluster + ": its CA is the cluster's own"
-	case slices.ContainsFunc(each.heard, func(h trust.Handshake) bool {
-		return h.Names(cert.RawIssuer) > len(look.Total.Certs.Where(namedAs(cert.RawIssuer)))
-	}):
+	case slices.ContainsFunc(path, func(c *trust.Cert) bool { return each.naming(c.RawIssuer) != nil }):
 		return cluster + ": an API server names a client CA of its issuer's name, as from its base CA file"
 	}
 	return ""
 }
 
-func namedAs(subject []byte) func(*trust.Cert) bool {
-	return func(c *trust.Cert) bool { return slices.Equal(c.RawSubject, subject) }
+// naming returns a replica that names a client CA which the total bundle does not account for, or nil.
+func (each *signers) naming(subject []byte) *pb.Replica {
+	if each.answers == nil {
+		return nil
+	}
+	bundled := len(each.look.Total.Certs.Where(func(c *trust.Cert) bool { return slices.Equal(c.RawSubject, subject) }))
+	for _, h := range each.answers.Handshakes {
+		if h.Names(subject) > bundled {
+			return h.Replica
+		}
+	}
+	return nil
 }

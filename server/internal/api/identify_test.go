@@ -1,0 +1,83 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rs/zerolog"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/purser/purser/adapters/fake"
+	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/adapters/signing"
+	"github.com/purser/purser/fsm/catalog"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/access"
+	"github.com/purser/purser/server/internal/fleet"
+	"github.com/purser/purser/server/internal/ledger"
+	"github.com/purser/purser/server/internal/node"
+	"github.com/purser/purser/server/internal/pools"
+	"github.com/purser/purser/store/memory"
+)
+
+func TestIdentifyAndTheDryRunKeepToTheCallersClusters(t *testing.T) {
+	ctx, start := t.Context(), time.Now()
+	now := func() time.Time { return start }
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	l, err := ledger.Open(ctx, memory.New("test"), catalog.All(), now)
+	must(err)
+	n, clusters, replicas := node.New(l, pools.Env{}, now, zerolog.Nop()), map[string]*fake.Cluster{}, []string{"a:6443"}
+	n.Fleet.Sequential = true
+	for _, name := range []string{"mine", "hidden"} {
+		c := fake.NewCluster(name, "total", replicas, fake.Env{Now: now, Intercept: func(fake.Call) fake.Fault { return fake.None }})
+		spec := trust.Spec{Cluster: name, Name: "ops", Namespace: name, SignerSecret: "signer", BundleConfigMap: "ca", TotalBundleConfigMap: "total", SignerLifetime: time.Hour}
+		cluster := fleet.NewCluster(name, []trust.Spec{spec}, c.Objects(), c.APIServers(replicas), signing.Env{Entropy: pki.SystemEntropy{}, Now: now, Sequential: true})
+		clusters[name], cluster.Labels = c, labels.Set{"team": name}
+		n.Add(cluster)
+	}
+	settle := func() {
+		for due, _ := n.Engine.Due(); len(due) > 0; due, _ = n.Engine.Due() {
+			n.Engine.Step(ctx, due[0])
+		}
+	}
+	policy := access.NewPolicy(l)
+	err = policy.Set(ctx, []*pb.Grant{{Role: "operator", Users: []string{"alice"}, ClusterSelector: "team=mine"}})
+	limited, judgeErr := policy.Judge(access.Caller{Actor: &pb.Actor{Kind: pb.Actor_KIND_TOKEN, Name: "alice"}}, pb.CredentialService_IdentifyCertificates_FullMethodName)
+	must(errors.Join(err, judgeErr))
+	asAlice, asOwner := access.With(ctx, limited), access.With(ctx, access.Owner(&pb.Actor{Kind: pb.Actor_KIND_OS_USER, Name: "owner"}))
+	a := &API{Ledger: l, Fleet: n.Fleet, Rights: access.From, Now: now}
+
+	settle()
+	old := clusters["mine"].Bundle("ca")
+	for name := range clusters {
+		_, err := a.Revocations().CreateRevocation(asOwner, &pb.CreateRevocationRequest{Id: "x." + name, Cluster: name, SignerClass: "ops"})
+		must(err)
+	}
+	settle()
+	identify := func(ctx context.Context) string {
+		signers, _ := pki.ParseBundle(old)
+		found, err := a.Credentials().IdentifyCertificates(ctx, &pb.IdentifyCertificatesRequest{Certificates: [][]byte{signers[0].Raw}})
+		must(err)
+		return fmt.Sprint(found)
+	}
+	before := identify(asAlice)
+	clusters["hidden"].SetBundle("total", clusters["hidden"].Bundle("total")+old)
+	if after := identify(asAlice); after != before || !strings.Contains(after, `"Revoked"`) || !strings.Contains(identify(asOwner), `"TrustedElsewhere"`) {
+		t.Errorf("alice is told %s, and the owner %s", after, identify(asOwner))
+	}
+	preview := &pb.PreviewRevocationRequest{Id: "x.hidden", Cluster: "mine", SignerClass: "ops"}
+	_, aliceErr := a.Revocations().PreviewRevocation(asAlice, preview)
+	if _, ownerErr := a.Revocations().PreviewRevocation(asOwner, preview); aliceErr != nil || ownerErr == nil {
+		t.Errorf("for an id of the other cluster, alice is told %v, and the owner %v", aliceErr, ownerErr)
+	}
+}

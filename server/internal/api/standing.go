@@ -1,0 +1,134 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/purser/purser/adapters/signing"
+	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/revocation"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// This file says where a signer stands now. The log's proof is of one moment, so Revoked needs the cluster's word too.
+
+const (
+	standingTrusted          = "Trusted"
+	standingRevoking         = "Revoking"
+	standingRetired          = "Retired"
+	standingRevoked          = "Revoked"
+	standingReturned         = "Returned"
+	standingUnconfirmed      = "Unconfirmed"
+	standingTrustedElsewhere = "TrustedElsewhere"
+)
+
+func hasProbe(look *signing.Look, ca *trust.Cert, now time.Time) bool {
+	return ca != nil && look.ProbeOf(ca) != nil && ca.ValidAt(now)
+}
+
+// askReplicas presents the probes of the issuers that have left the total bundle, and the present signer's for a handshake.
+func askReplicas(ctx context.Context, look *signing.Look, issuers trust.Certs, now time.Time) (*trust.Answers, error) {
+	if problem := look.APIServers.Refusal + look.APIServers.Problem; problem != "" {
+		return nil, errors.New(problem)
+	}
+	gone := issuers.Where(func(c *trust.Cert) bool { return !look.Total.Certs.HasKey(c.KeyID) })
+	probe := trust.Probe{Replicas: look.APIServers.Replicas, Inspect: len(gone) > 0, Patient: len(gone) > 0}
+	probe.Refuse = gone.Where(func(c *trust.Cert) bool { return hasProbe(look, c, now) })
+	if signer := look.Signer.Cert; hasProbe(look, signer, now) && !probe.Refuse.Has(signer.Fingerprint) {
+		probe.Accept = signer
+	} else if len(probe.Refuse) == 0 {
+		return nil, errors.New("it has no probe with which to ask the replicas")
+	}
+	result, err := look.Run(ctx, probe)
+	answers, _ := result.(*trust.Answers)
+	return answers, err
+}
+
+func (s credentialService) setStanding(found *pb.IssuingClass, each *signers, signer *trust.Cert, path trust.Certs) {
+	c := each.class
+	known, sign := class.Find(c, signer.Fingerprint), each.signOfTrust(signer)
+	found.Revocation = known.GetRevocation()
+	switch revoked := known.GetStanding() == pb.ClassSigner_STANDING_REVOKED; {
+	case revoked && sign != "":
+		found.Standing, found.Detail = standingReturned, sign
+	case revoked:
+		// The log is read again for the drift that came and went during the look. An intermediate may be trusted by itself.
+		exposed := class.Exposed(c) || class.Exposed(s.class(c.GetCluster(), c.GetName()))
+		others := path.Where(func(cert *trust.Cert) bool { return !cert.IssuedBy(signer) })
+		if found.Standing, found.Detail = standingRevoked, cmp.Or(each.doubt(signer, exposed, s.Now()), each.trusts(others)); found.GetDetail() != "" {
+			found.Standing = standingUnconfirmed
+		}
+	case s.isTarget(c.GetHolder(), signer):
+		found.Standing, found.Revocation = standingRevoking, c.GetHolder()
+	case sign != "" || each.look == nil && known.GetStanding() == pb.ClassSigner_STANDING_ACTIVE:
+		found.Standing = standingTrusted
+	default:
+		found.Standing = standingRetired
+	}
+}
+
+func (s credentialService) isTarget(id string, signer *trust.Cert) bool {
+	r, _ := s.Ledger.Peek(revocation.Machine.Stream(id)).Snapshot.(*pb.Revocation)
+	return slices.ContainsFunc(r.GetTargets(), func(t *pb.Target) bool { return t.GetCertificate().GetKeyId() == signer.KeyID })
+}
+
+// signOfTrust says what shows that the cluster has the signer now, or returns "".
+func (each *signers) signOfTrust(signer *trust.Cert) string {
+	switch look := each.look; {
+	case look == nil:
+		return ""
+	case look.Total.Certs.HasKey(signer.KeyID):
+		return "it is in ConfigMap " + look.Total.ConfigMap
+	case look.Bundle.Certs.HasKey(signer.KeyID):
+		return "it is in ConfigMap " + look.Bundle.ConfigMap
+	case look.Held().HasKey(signer.KeyID):
+		return "it is in Secret " + look.Signer.Secret
+	case each.answers == nil:
+		return ""
+	}
+	for _, r := range each.answers.Round.GetReplicas() {
+		if trust.AnswerTo(r, signer.Fingerprint).GetHttpStatus() == trust.StatusCreated {
+			return fmt.Sprintf("replica %s accepts it", trust.ReplicaName(r.GetReplica()))
+		}
+	}
+	return ""
+}
+
+// doubt says why a revoked signer that shows no sign of trust may work even so, or returns "".
+func (each *signers) doubt(signer *trust.Cert, exposed bool, now time.Time) string {
+	switch {
+	case exposed:
+		return "a revoked signer of the class has been back since the proof, and a replica or another server may have it"
+	case each.failure != nil:
+		return each.failure.Error()
+	case each.answers == nil:
+		return "the class is no longer configured"
+	}
+	probed := hasProbe(each.look, signer, now)
+	gaps := trust.Gaps(each.answers.Round, func(r *pb.ReplicaAnswers) string {
+		a := trust.AnswerTo(r, signer.Fingerprint)
+		if a == nil && len(r.GetAnswers()) > 0 && (!probed || r.GetAnswers()[0].GetHttpStatus() == 0) {
+			if a = r.GetAnswers()[0]; a.GetHttpStatus() != 0 {
+				return "" // its handshake is judged below
+			}
+		}
+		if a.GetHttpStatus() != trust.StatusUnauthorized {
+			return trust.Unclear(r, a)
+		}
+		return ""
+	})
+	switch named, inspection := each.naming(signer.RawSubject), each.answers.Inspection; {
+	case gaps != "":
+		return gaps
+	case !probed && named != nil && signer.ValidAt(now):
+		return fmt.Sprintf("replica %s names a client CA of its name", trust.ReplicaName(named))
+	case inspection != nil && inspection.DelegatedAuth.HasKey(signer.KeyID):
+		return "it is in ConfigMap kube-system/extension-apiserver-authentication, which the cluster's other servers trust"
+	}
+	return ""
+}
