@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -41,7 +42,7 @@ func (c *cli) campaignCommand() *cobra.Command {
 		reasonFlag(showing(c, "pause ID", "Start no more revocations; those that run go on", showCampaignResult, func(ctx context.Context, id string) (*pb.Campaign, error) {
 			return c.campaigns().PauseCampaign(ctx, &pb.PauseCampaignRequest{Id: id, Reason: reason})
 		}), &reason),
-		showing(c, "resume ID", "Go on, in spite of the clusters that have failed or stalled so far", showCampaignResult, func(ctx context.Context, id string) (*pb.Campaign, error) {
+		showing(c, "resume ID", "Go on, in spite of the failed and stalled clusters that it paused for", showCampaignResult, func(ctx context.Context, id string) (*pb.Campaign, error) {
 			return c.campaigns().ResumeCampaign(ctx, &pb.ResumeCampaignRequest{Id: id})
 		}),
 		reasonFlag(showing(c, "cancel ID", "End it, and each of its revocations that has changed nothing yet", showCampaignResult, func(ctx context.Context, id string) (*pb.Campaign, error) {
@@ -73,7 +74,18 @@ func campaignHeadline(c *pb.Campaign) string {
 	if c.GetState() == string(campaign.Complete) {
 		return fmt.Sprintf("%s, after %s.", text, c.GetEndTime().AsTime().Sub(c.GetCreateTime().AsTime()).Round(time.Millisecond))
 	}
+	if len(campaign.Unproven(c)) == 0 {
+		return text + "."
+	}
 	return text + ". On the others, the old certificates may still work."
+}
+
+// limitedTo says what the requester's grants left of the selector, or returns "".
+func limitedTo(r *pb.CampaignRequest) string {
+	if len(r.GetLimitedTo()) == 0 {
+		return ""
+	}
+	return strings.Join(r.GetLimitedTo(), " or ") + ", by the requester's grants: any other cluster that the selector matches was left out"
 }
 
 func showCampaign(p *page, c *pb.Campaign) {
@@ -81,6 +93,7 @@ func showCampaign(p *page, c *pb.Campaign) {
 	p.row()
 	r := c.GetRequest()
 	p.field("Selector", r.GetSelector())
+	p.field("Limited to", limitedTo(r))
 	p.field("Requested", stamp(c.GetCreateTime())+" by "+actorName(c.GetRequester()))
 	p.field("Reason", r.GetReason())
 	p.field("Pace", fmt.Sprintf("%d first, then %d at a time; stalled after %s; paused past %d failures", r.GetCanary(), r.GetConcurrency(), r.GetStallAfter().AsDuration(), r.GetMaxFailures()))
@@ -93,6 +106,7 @@ func showCampaign(p *page, c *pb.Campaign) {
 
 func showCampaignResult(p *page, c *pb.Campaign) {
 	p.row(campaignHeadline(c))
+	p.field("Limited to", limitedTo(c.GetRequest()))
 	if campaign.Ended(c) {
 		showClusters(p, campaign.Unproven(c))
 	} else {
@@ -115,7 +129,7 @@ func showCampaignChoices(p *page, c *pb.Campaign) {
 	case !campaign.Ended(c):
 		p.section("To follow it: purser campaign wait " + c.GetId())
 	case len(campaign.In(c, campaign.ClusterRunning, campaign.ClusterStalled)) > 0:
-		p.section("Those that were running have begun to change their signer, and go on by themselves: see purser revocation list")
+		p.section("These are the states at its end. Those that were running go on by themselves: for where they are now, run purser campaign report " + c.GetId() + " -o csv")
 	default:
 		p.section("For its evidence, and the risks that remain: purser campaign report " + c.GetId() + " -o html")
 	}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/purser/purser/fsm/campaign"
 	"github.com/purser/purser/fsm/catalog"
@@ -31,9 +32,11 @@ var reportPage string
 type report struct {
 	*pb.Campaign
 	Headline, Made string
-	Steps          []*pb.Record
-	Rows           []*reportRow
-	Risks          []*sharedRisk
+	// Proven says that every cluster is, and that no signer has been published again since.
+	Proven bool
+	Steps  []*pb.Record
+	Rows   []*reportRow
+	Risks  []*sharedRisk
 }
 
 type reportRow struct {
@@ -43,6 +46,7 @@ type reportRow struct {
 	Steps      []*pb.Record
 	Answers    [][3]string
 	Risks      []*pb.Risk
+	exposed    bool
 	// From and Width place it on the campaign's time axis, in percent.
 	From, Width float64
 }
@@ -89,7 +93,6 @@ func (c *cli) gatherReport(ctx context.Context, id string) (_ *report, err error
 	}
 	// Each cluster's timeline has these.
 	r.Steps = slices.DeleteFunc(r.Steps, func(step *pb.Record) bool { return step.GetEvent() == "launch" || step.GetEvent() == "update" })
-	r.Headline = campaignHeadline(r.Campaign)
 	for _, m := range r.GetClusters() {
 		row, err := c.gatherRow(ctx, m)
 		if err != nil {
@@ -105,13 +108,44 @@ func (c *cli) gatherReport(ctx context.Context, id string) (_ *report, err error
 			shared.Clusters, shared.Varies = slices.Compact(append(shared.Clusters, row.Cluster)), shared.Varies || shared.GetMessage() != risk.GetMessage()
 		}
 	}
+	slices.SortStableFunc(r.Risks, func(a, b *sharedRisk) int { return cmp.Compare(rank(a), rank(b)) })
+	r.sumUp()
 	r.placeRows()
 	return r, nil
 }
 
+const riskNotStarted = "NotStarted"
+
+// rank puts a leak that is still open before what outlives a revocation.
+func rank(r *sharedRisk) int {
+	if r.GetReason() == riskNotStarted {
+		return 0
+	}
+	return 1
+}
+
+// sumUp goes by the rows, which are newer than the campaign: its revocations go on after a cancel.
+func (r *report) sumUp() {
+	now, exposed := proto.CloneOf(r.Campaign), 0
+	for i, row := range r.Rows {
+		if now.Clusters[i].State = row.State; row.exposed {
+			exposed++
+		}
+	}
+	r.Headline, r.Proven = campaignHeadline(now), len(campaign.Unproven(now))+exposed == 0
+	if exposed > 0 {
+		r.Headline += fmt.Sprintf(" Since the proof, a revoked signer has come back on %s.", trust.Count(exposed, "cluster"))
+	}
+}
+
 func (c *cli) gatherRow(ctx context.Context, m *pb.CampaignCluster) (row *reportRow, err error) {
 	row = &reportRow{Cluster: m.GetCluster(), State: m.GetState(), Why: m.GetMessage()}
-	for _, id := range m.GetRevocations() {
+	if len(m.GetRevocations()) == 0 {
+		row.Risks = []*pb.Risk{{Reason: riskNotStarted, Message: "No revocation has started, so the old certificates still work."}}
+		return row, nil
+	}
+	// A campaign that has ended notes no more successors.
+	for id := m.GetRevocations()[0]; id != ""; id = row.Revocation.GetSuccessor() {
 		if row.Revocation, err = c.revocations().GetRevocation(ctx, &pb.GetRevocationRequest{Id: id}); err != nil {
 			return nil, err
 		}
@@ -120,10 +154,15 @@ func (c *cli) gatherRow(ctx context.Context, m *pb.CampaignCluster) (row *report
 		}
 	}
 	r := row.Revocation
-	if row.Why = cmp.Or(r.GetWait().GetMessage(), row.Why); !proven(r) {
+	switch {
+	case !ended(r):
+		row.Why = cmp.Or(r.GetWait().GetMessage(), "its revocation is "+r.GetState()+", and not proven yet")
+		return row, nil
+	case !proven(r):
+		row.State, row.Why = campaign.ClusterFailed, fmt.Sprintf("its revocation is %s: %s", r.GetState(), r.GetEndMessage())
 		return row, nil
 	}
-	row.State, row.Why, row.Risks = campaign.ClusterRevoked, "", r.GetRisks() // it may have gone on after a cancel
+	row.State, row.Why, row.Risks = campaign.ClusterRevoked, "", r.GetRisks()
 	for _, replica := range trust.Counted(r.GetProof()) {
 		for _, a := range replica.GetAnswers() {
 			row.Answers = append(row.Answers, [3]string{trust.ReplicaName(replica.GetReplica()), signerName(r, a.GetSigner()), verdict(a)})
@@ -135,8 +174,12 @@ func (c *cli) gatherRow(ctx context.Context, m *pb.CampaignCluster) (row *report
 	// Its cluster may have left the config, and then there is nothing to add.
 	classes, _ := pb.NewClassServiceClient(c.conn).ListClasses(ctx, &pb.ListClassesRequest{Cluster: row.Cluster})
 	for _, now := range classes.GetClasses() {
-		if now.GetName() == r.GetSignerClass() && class.Drift(now) != "" {
-			row.Why = "a revoked signer has come back since the proof: see purser class list"
+		switch {
+		case now.GetName() != r.GetSignerClass() || class.Drift(now) == "":
+		case !class.Exposed(now):
+			row.Risks = append([]*pb.Risk{{Reason: "DriftNotMerged", Message: "A revoked signer has come back to the class's own objects, and was not merged. Find what wrote it."}}, row.Risks...)
+		default:
+			row.exposed, row.Why = true, "a revoked signer has come back since the proof: see purser class list"
 			row.Risks = append([]*pb.Risk{{Reason: "Drift", Message: "A revoked signer has come back since the proof. Revoke the class again."}}, row.Risks...)
 		}
 	}
@@ -174,7 +217,7 @@ func (row *reportRow) Took() string {
 
 func (r *report) writeHTML(out io.Writer) error {
 	page, err := template.New("report").Funcs(template.FuncMap{
-		"text": escape, "stamp": stamp, "actor": actorName, "describe": catalog.Describe, "join": strings.Join,
+		"text": escape, "stamp": stamp, "actor": actorName, "describe": catalog.Describe, "join": strings.Join, "limitedTo": limitedTo,
 		"clock": func(r *pb.Record) string { return r.GetTime().AsTime().Format("2006-01-02 15:04:05.000") },
 	}).Parse(reportPage)
 	if err != nil {
@@ -193,7 +236,7 @@ func cell(text string) string {
 }
 
 func (r *report) writeCSV(out io.Writer) error {
-	lines := [][]string{{"campaign", "cluster", "class", "state", "revocation", "requested", "ended", "reason", "why", "new_signer", "answers", "risks"}}
+	lines := [][]string{{"campaign", "cluster", "class", "state", "revocation", "requested", "ended", "reason", "why", "new_signer", "answers", "risks", "limited_to"}}
 	for _, row := range r.Rows {
 		var answers, risks []string
 		for _, a := range row.Answers {
@@ -206,6 +249,7 @@ func (r *report) writeCSV(out io.Writer) error {
 		line := []string{
 			r.GetId(), row.Cluster, r.GetRequest().GetSignerClass(), row.State, own.GetId(), stamp(own.GetCreateTime()), stamp(own.GetEndTime()),
 			r.GetRequest().GetReason(), row.Why, own.GetNewSigner().GetKeyId(), strings.Join(answers, " | "), strings.Join(risks, " "),
+			strings.Join(r.GetRequest().GetLimitedTo(), " or "),
 		}
 		for i := range line {
 			line[i] = cell(line[i])

@@ -5,6 +5,8 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"slices"
 	"strings"
@@ -88,7 +90,7 @@ func TestFromALeakedFileToAProvenFleet(t *testing.T) {
 	if s.must(s.answers(refused, leaked)); fleet.Bundle(outside) != untouched {
 		t.Error("the cluster outside the selector has changed")
 	}
-	s.contains(s.out(0, "identify leaked"), "revocation x."+first+" ended its signer")
+	s.contains(s.out(0, "identify leaked -o json"), `"standing": "Revoked"`, `"revocation": "x.`+first)
 	s.issue("new", first, "ops")
 
 	page, terminal := s.out(0, "campaign report x -o html"), s.out(0, "campaign get x")+s.out(0, "campaign list")+s.out(0, "history campaign/x")
@@ -109,11 +111,12 @@ func TestFromALeakedFileToAProvenFleet(t *testing.T) {
 	s.eventually(func() error {
 		bundle, err := s.Lab.Core.ConfigMaps(first).Get(s.ctx, "ca", metav1.GetOptions{})
 		history := s.out(0, "history class/"+first+"/ops")
-		if _, after, _ := strings.Cut(history, "ConfigMap ca holds the revoked signer"); err != nil || bundle.Data["ca-bundle.crt"] != clean || !strings.Contains(after, "all is as Purser left it") {
+		if _, after, _ := strings.Cut(history, "ConfigMap ca holds the revoked signer"); err != nil || bundle.Data["ca-bundle.crt"] != clean || !strings.Contains(after, "was taken out without being merged") {
 			return errors.Join(err, errors.New(history))
 		}
 		return nil
 	})
+	s.contains(s.out(0, "class list --cluster "+first), " removed ")
 	if strings.Contains(s.read("data/log.db")+s.read("serve.log"), strings.Split(string(leaked.Key), "\n")[1]) {
 		t.Error("the server has the credential's key")
 	}
@@ -159,4 +162,56 @@ func TestCredentialsAndDriftUnderDelegatedSigning(t *testing.T) {
 	}
 	h.startOperator(0)
 	h.eventually(drift(" removed"))
+}
+
+func TestIdentifyAsksTheReplicas(t *testing.T) {
+	s := serving(t, plain)
+	signer := s.pair("ci-signer")
+	middle, middleErr := signer.Intermediate("middle")
+	leaf, err := middle.Client("mallory")
+	s.must(errors.Join(middleErr, err, s.answers(accepted, withChain(leaf, middle))))
+	s.write("chain", string(withChain(leaf, middle).Cert))
+	s.contains(s.out(0, "identify chain"), "CN=mallory", "trusted now", "--class ci")
+	s.write("dump", string(slices.Concat(s.pair("on-call-admin").Cert, signer.Cert, signer.Key)))
+	s.contains(s.out(0, "identify dump"), "--class on-call", "this is the signer itself", "--class ci")
+	s.write("keystore", "\x30\x82\x09\x00\x02\x01\x03\x30\x82\x08\x00\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x07\x01")
+	s.contains(s.out(2, "identify keystore"), "openssl pkcs12")
+
+	s.revoke(0, "r1", "ci", "--wait")
+	if out := s.out(0, "identify chain"); !strings.Contains(out, "r1 ended its signer") || strings.Contains(out, "purser revoke") {
+		t.Errorf("it is not shown as revoked:\n%s", out)
+	}
+	s.setBaseCA(signer.Cert) // no bundle shows it
+	s.eventually(func() error { return s.answers(accepted, withChain(leaf, middle)) })
+	s.contains(s.out(0, "identify chain"), "has come back", "accepts it", "purser revoke --cluster prod --class ci")
+}
+
+func TestTheReportOfACancelledCampaign(t *testing.T) {
+	s := newSite(t)
+	dead := httptest.NewServer(http.NotFoundHandler()) // it speaks no TLS
+	t.Cleanup(dead.Close)
+	address := dead.Listener.Addr().String()
+	s.write("dead.kubeconfig", strings.ReplaceAll(s.read("purser.kubeconfig"), s.Lab.Replicas[0].Address(), address))
+	s.serve(strings.Replace(plain, "    namespace:", "    labels: {env: prod}\n    namespace:", 1) + `  - {name: second, namespace: second, labels: {env: prod}, kubeconfig: dead.kubeconfig,
+     apiServers: {endpoints: ["https://` + address + `"]}, signerClasses: [{name: ci, signerSecret: signer, bundleConfigMap: ca}]}
+`)
+	s.contains(s.out(1, "revoke --selector env=prod --class ci --dry-run"), "Secret ci-user", "1 cluster could not be read")
+	s.contains(s.out(2, "revoke --selector env=prod --class ci --dry-run --id a/b"), "must start with a letter")
+
+	s.StopAgent(s.Lab.Replicas[2])
+	s.out(0, "revoke --selector env=prod --class ci --id x --canary 1")
+	s.eventually(func() error {
+		if list := s.out(0, "revocation list"); !strings.Contains(list, "SignerRegenerated") {
+			return errors.New(list)
+		}
+		return nil
+	})
+	s.contains(s.out(1, "revoke --selector env=prod --class ci --id x --canary 1 --emergency --dry-run"), "purser campaign force x")
+	s.out(0, "campaign cancel x")
+	s.revoke(0, "urgent", "ci", "--emergency")
+	s.awaitExplained("x.prod", "Superseded")
+	s.must(s.StartAgent(s.Lab.Replicas[2]))
+	s.out(0, "revocation wait urgent")
+	page := s.out(0, "campaign report x -o html")
+	s.contains(page, "is Cancelled: class ci is proven revoked on 1 of 2 clusters", "Revocation urgent is Revoked", "<b>second:</b> No revocation has started")
 }
