@@ -35,10 +35,8 @@ func (s *service) reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Grants go first, so that one that is taken away never sees a cluster that is added.
-	s.setGrants(ctx, next)
+	s.setGrants(ctx, next, func() { s.guard.Replace(clusters) })
 	s.clusters = clusters
-	s.guard.Replace(clusters)
 	if len(stale) > 0 {
 		s.Log.Warn().Strs("sections", stale).Msg("these sections have changed, and stay as they were until a restart")
 	}
@@ -46,11 +44,12 @@ func (s *service) reload(ctx context.Context) error {
 	return nil
 }
 
-func (s *service) setGrants(ctx context.Context, cfg *config.Config) {
+func (s *service) setGrants(ctx context.Context, cfg *config.Config, along func()) {
 	if s.replicated && s.config.GRPC == nil {
+		along()
 		return // it has no caller but its owner, and must not take away the grants of the other replicas
 	}
-	if err := s.policy.Set(ctx, cfg.Access); err != nil {
+	if err := s.policy.Set(ctx, cfg.Access, along); err != nil {
 		s.Log.Error().Err(err).Msg("cannot record the change of grants: those that were taken away have ended, and new ones wait for the log")
 	}
 }

@@ -101,7 +101,7 @@ func (s *service) serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log)
 	n := node.New(log.Ledger, s.accounts, time.Now, s.Log)
 	s.metrics, s.policy = metrics.New(n), access.NewPolicy(n.Ledger)
 	s.replicated = log.Shared != nil
-	s.setGrants(ctx, s.config)
+	s.setGrants(ctx, s.config, func() {})
 	denials := tally.NewRecorder(tally.Access, n.Ledger, s.Log)
 	defer denials.Start(ctx)()
 

@@ -45,7 +45,7 @@ func (c *cli) awaitCampaign(ctx context.Context, last *pb.Campaign, limit time.D
 			}
 			return err
 		})
-		if deadline, limited := following.Deadline(); err != nil && following.Err() == nil && (!limited || time.Now().Before(deadline)) {
+		if err != nil && following.Err() == nil {
 			return err
 		}
 	}

@@ -117,7 +117,7 @@ func (c *cli) awaitClaim(ctx context.Context, claim *pb.Claim, goal fsm.State, l
 			return nil
 		})
 	})
-	if deadline, limited := ctx.Deadline(); errors.Is(err, errEnough) || ctx.Err() != nil || limited && !time.Now().Before(deadline) {
+	if errors.Is(err, errEnough) || ctx.Err() != nil {
 		err = nil
 	}
 	return claim, err

@@ -25,6 +25,9 @@ func (c *cli) classCommand() *cobra.Command {
 			}
 			all = append(all, response.GetClasses()...)
 			if request.PageToken = response.GetNextPageToken(); request.GetPageToken() == "" {
+				if why := response.GetIncomplete(); why != "" {
+					progress("warning: clusters may be missing: " + why)
+				}
 				return printList(c.format, all, []string{"CLUSTER", "CLASS", "STATE", "SIGNER", "EXPIRES", "DRIFT", "NOTES"}, classRow)
 			}
 		}

@@ -36,12 +36,13 @@ func timeoutFlag(cmd *cobra.Command) *timeout {
 	return &t
 }
 
-// within takes 0 for no limit.
+// within takes 0 for no limit. It sets no deadline, since the server might act on that first, and a timeout would read as another error.
 func within(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
-	if limit == 0 {
-		return context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(ctx)
+	if limit > 0 {
+		time.AfterFunc(limit, cancel)
 	}
-	return context.WithTimeout(ctx, limit)
+	return ctx, cancel
 }
 
 // await shows a revocation's steps, prints where it has got to, and fails unless that is Revoked.

@@ -51,6 +51,20 @@ groups:
         annotations:
           summary: The config could not be reloaded. The old grants are in force, and a restart would fail.
           description: The server's own log names the line.
+      - alert: PurserDiscoveryFailing
+        expr: purser_discovery_complete == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Namespaces cannot be listed, so clusters may be unguarded.
+          description: "`purser class list` says why."
+      - alert: PurserNoLeader
+        expr: max without (instance, pod) (purser_leader) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica runs the engine, so no revocation goes on.
+          description: The replicas' own logs say why none gets the lease.
       - alert: PurserDown
         expr: absent(purser_ready)
         for: 5m

@@ -12,6 +12,14 @@ config: {}
 secrets: []
 logLevel: info
 
+# More than one needs postgres.
+replicas: 1
+postgres:
+  # Such as postgres://purser@db/purser?sslmode=verify-full&sslrootcert=/etc/purser/db-ca.crt. Without it, the log is on the volume.
+  url: ""
+  # A Secret with the key password.
+  passwordSecret: ""
+
 # The API on TCP. Without it, use kubectl exec.
 grpc:
   enabled: false
@@ -48,7 +56,7 @@ metrics:
 
 # A Secret whose signing.key signs the log: make the file with purser new-key. Without it, the key is made on the volume.
 signingKeySecret: ""
-# The volume of the log. It outlives the release.
+# Each replica's volume, for the log or, with postgres, for its checkpoint alone. It outlives the release.
 persistence:
   size: 10Gi
   storageClass: ""
@@ -56,7 +64,7 @@ persistence:
 rbac:
   # Give the rights that config needs in this cluster, and no others.
   create: true
-  # The namespaces that claims' Secrets may be in.
+  # The namespaces that claims' Secrets may be in, besides those of the claimants' grants.
   claimNamespaces: []
 serviceAccount:
   # Such as the role for AWS.

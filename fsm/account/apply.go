@@ -262,7 +262,10 @@ func applySteering(a *pb.Account, r *pb.Record) {
 	case eventResume:
 		if a.GetPaused() {
 			worked := max(0, a.GetPauseTime().AsTime().Sub(a.GetStateTime().AsTime()))
-			a.StateTime = timestamppb.New(r.GetTime().AsTime().Add(-worked))
+			// The time makes a test instance's token, and with a new one, an instance that does not show yet would be left running.
+			if r.GetTime().AsTime().Sub(a.GetPauseTime().AsTime()) >= settleTime {
+				a.StateTime = timestamppb.New(r.GetTime().AsTime().Add(-worked))
+			}
 		}
 		a.Paused, a.PauseReason, a.PauseTime = false, "", nil
 	case eventRetry:

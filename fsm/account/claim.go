@@ -1,7 +1,6 @@
 package account
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -175,6 +174,7 @@ func DecideClaim(c *pb.Claim, o ClaimObservation, now time.Time) *fsm.Decision {
 	return &fsm.Decision{RestUntil: now.Add(time.Second)}
 }
 
+// whyEmpty has none of the pool's own words, since a claimant may read it.
 func whyEmpty(p *pb.Pool) string {
 	switch {
 	case p == nil:
@@ -182,11 +182,11 @@ func whyEmpty(p *pb.Pool) string {
 	case p.GetSpec() == nil:
 		return ", and has left the config"
 	case in(p, PoolPaused):
-		return ", and is paused: " + cmp.Or(p.GetPauseReason(), "no reason was given")
+		return ", and is paused: purser pool get " + p.GetId() + " says why"
 	case p.GetSpec().GetSize() == 0:
 		return ", and its size is 0"
 	case p.GetWait() != nil:
-		return ": " + p.GetWait().GetMessage()
+		return fmt.Sprintf(", and waits (%s): purser pool get %s says why", p.GetWait().GetReason(), p.GetId())
 	}
 	return ""
 }

@@ -98,11 +98,11 @@ func (d *decider) checkBinding() *fsm.Decision {
 	return d.unbind(claimTagDiffers, fmt.Sprintf("the account's tag says that legal entity %q has had it, which the log did not know", entity), entity)
 }
 
-// unbind sets the account aside, and lets the claim have another.
+// unbind sets the account aside, and lets the claim have another. The message may name another tenant, so the claim does not get it.
 func (d *decider) unbind(kind, message, entity string) *fsm.Decision {
 	problem := &pb.AccountProblem{Kind: kind, Message: message, Step: string(Ready)}
 	return d.emit(eventUnbind, &pb.AccountEvent{Problem: problem, LegalEntity: entity},
-		append(d.tellPool(eventNoteFailure), claimEvent(d.Claim, eventUnbind, &pb.ClaimEvent{Message: message}))...)
+		append(d.tellPool(eventNoteFailure), claimEvent(d.Claim, eventUnbind, &pb.ClaimEvent{Message: "its account was set aside (" + kind + "), and it gets another"}))...)
 }
 
 // secure records the baseline, and tags the account.

@@ -110,7 +110,7 @@ func apply(c *pb.Campaign, r *pb.Record) (*pb.Campaign, error) {
 func update(c *pb.Campaign, changed []*pb.CampaignCluster) error {
 	for _, m := range changed {
 		i, found := slices.BinarySearchFunc(c.GetClusters(), m.GetCluster(), func(m *pb.CampaignCluster, name string) int { return strings.Compare(m.GetCluster(), name) })
-		if !found || len(m.GetRevocations()) == 0 || c.GetClusters()[i].GetState() == ClusterRevoked || c.GetClusters()[i].GetState() == ClusterFailed {
+		if !found || len(m.GetRevocations()) == 0 && m.GetState() != ClusterFailed || c.GetClusters()[i].GetState() == ClusterRevoked || c.GetClusters()[i].GetState() == ClusterFailed {
 			return fmt.Errorf("cluster %q is not in the campaign, has ended, or has no revocation", m.GetCluster())
 		}
 		c.Clusters[i] = m

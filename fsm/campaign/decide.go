@@ -34,6 +34,8 @@ type Observation struct {
 	Log
 	// Classes returns the names of a cluster's classes, or none if it is not known now.
 	Classes func(cluster string) []string
+	// Outside reports whether a cluster is known now, and matches none of the selectors.
+	Outside func(cluster string, selectors []string) bool
 	// Started is when this process began to work. Time before that stalls nothing.
 	Started time.Time
 }
@@ -162,6 +164,11 @@ func (d decider) launch() *fsm.Decision {
 	launched, asked := &pb.CampaignEvent{}, d.c.GetRequest()
 	var requests []*pb.Record
 	for _, m := range next[:slots] {
+		if limit := asked.GetLimitedTo(); len(limit) > 0 && d.Outside(m.GetCluster(), limit) {
+			return d.emit(eventUpdate, &pb.CampaignEvent{Clusters: []*pb.CampaignCluster{{
+				Cluster: m.GetCluster(), State: ClusterFailed, Message: "its labels have changed, and the grant that the campaign was started under no longer covers it",
+			}}})
+		}
 		id := d.freeID(m.GetCluster())
 		launched.Clusters = append(launched.Clusters, &pb.CampaignCluster{Cluster: m.GetCluster(), State: ClusterRunning, Revocations: []string{id}})
 		request := &pb.RevocationRequest{

@@ -32,6 +32,7 @@ import (
 	"github.com/purser/purser/server/internal/fleet"
 	"github.com/purser/purser/server/internal/ledger"
 	"github.com/purser/purser/server/internal/node"
+	"github.com/purser/purser/store"
 	"github.com/purser/purser/store/memory"
 )
 
@@ -57,6 +58,8 @@ type Harness struct {
 	aws         *fake.AWS
 	namespaces  map[string]*fake.Cluster
 	ids, tokens int
+	// stepping is the epoch of the engine whose step is under way, or 0.
+	stepping uint64
 }
 
 // New returns a server with this YAML config, at the start of 2030. Each cluster
@@ -74,11 +77,22 @@ func New(configYAML string, seed uint64) (*Harness, error) {
 
 func (h *Harness) fakeEnv() fake.Env {
 	return fake.Env{Now: h.Now, Intercept: func(call fake.Call) fake.Fault {
-		if h.Intercept == nil {
+		switch {
+		case h.log.check(h.stepping) != nil && call.Cluster != "":
+			return fake.Lost // as the real adapters' fence would have it
+		case h.Intercept == nil:
 			return fake.None
 		}
+		defer h.step(0)()
 		return h.Intercept(call)
 	}}
+}
+
+// step notes whose step is under way, until its result is called.
+func (h *Harness) step(epoch uint64) func() {
+	outer := h.stepping
+	h.stepping = epoch
+	return func() { h.stepping = outer }
 }
 
 // Reconfigure is Restart with another config. A cluster that was there before stays as it is.
@@ -180,6 +194,7 @@ func (h *Harness) Step(until time.Time) bool {
 			return false
 		}
 	}
+	defer h.step(store.Epoch(ctx))()
 	h.engine.Step(ctx, due[0])
 	return true
 }

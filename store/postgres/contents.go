@@ -83,10 +83,11 @@ func (d *Database) AbandonCopy(ctx context.Context, copyID string) error {
 	})
 }
 
-// SaveCheckpoint keeps a signed head beside the log, unless a later one is there.
+// SaveCheckpoint keeps a signed head beside the log, unless a later one is there or the log has been set back.
 func (d *Database) SaveCheckpoint(ctx context.Context, size uint64, checkpoint string) error {
 	return d.call(ctx, callTimeout, func(ctx context.Context) error {
-		_, err := d.core.Exec(ctx, `UPDATE purser_log SET checkpoint = $2, checkpoint_size = $1 WHERE checkpoint_size < $1 OR checkpoint IS NULL`, size, checkpoint)
+		_, err := d.core.Exec(ctx, `UPDATE purser_log SET checkpoint = $2, checkpoint_size = $1
+			WHERE (checkpoint_size < $1 OR checkpoint IS NULL) AND $1 <= (SELECT coalesce(max(seq), 0) FROM purser_records)`, size, checkpoint)
 		return err
 	})
 }

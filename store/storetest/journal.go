@@ -108,6 +108,28 @@ func testTwoJournals(t *testing.T, f *fixture) {
 	}
 }
 
+func testWholeCommits(t *testing.T, f *fixture) {
+	const commit = 300 // no page's end is a commit's
+	var runs []int
+	follower, err := store.OpenJournal(t.Context(), f, time.Now, func(records []*pb.Record) error {
+		runs = append(runs, len(records))
+		return nil
+	})
+	must(t, err)
+	writer := f.journal(t, time.Now)
+	for version := range uint64(5) {
+		var records []*pb.Record
+		for stream := range commit {
+			records = append(records, record(fmt.Sprint(stream), version+1))
+		}
+		must(t, writer.Append(t.Context(), records...))
+	}
+	must(t, follower.CatchUp(t.Context()))
+	if follower.Size() != writer.Size() || slices.ContainsFunc(runs, func(n int) bool { return n%commit != 0 }) {
+		t.Errorf("it has applied runs of %v", runs)
+	}
+}
+
 func testTree(t *testing.T, f *fixture) {
 	j := f.journal(t, time.Now)
 	for version := range uint64(32) {
@@ -169,8 +191,18 @@ var model = porcupine.Model{
 }
 
 func testLinearizable(t *testing.T, f *fixture) {
-	const clients, rounds = 6, 25
-	journals := []*journal{f.journal(t, time.Now), f.journal(t, time.Now)}
+	one, other := f.journal(t, time.Now), f.journal(t, time.Now)
+	checkLinearizable(t, one, other, one, other, one, other)
+}
+
+// performer is one client's way to the log.
+type performer interface {
+	perform(t *testing.T, op operation) outcome
+}
+
+func checkLinearizable(t *testing.T, performers ...performer) {
+	const rounds = 25
+	clients := len(performers)
 	var clock atomic.Int64
 	histories := make([][]porcupine.Operation, clients)
 	var wg sync.WaitGroup
@@ -178,7 +210,7 @@ func testLinearizable(t *testing.T, f *fixture) {
 		wg.Go(func() {
 			do := func(op operation) outcome {
 				call := clock.Add(1)
-				out := journals[client%len(journals)].perform(t, op)
+				out := performers[client].perform(t, op)
 				histories[client] = append(histories[client], porcupine.Operation{ClientId: client, Input: op, Call: call, Output: out, Return: clock.Add(1)})
 				return out
 			}
@@ -192,7 +224,11 @@ func testLinearizable(t *testing.T, f *fixture) {
 	if !porcupine.CheckOperations(model, slices.Concat(histories...)) {
 		t.Error("no order of the calls explains their results")
 	}
-	if size := f.head(t).Size; size < rounds {
+	var size uint64
+	for stream := range streams {
+		size += performers[0].perform(t, operation{stream, 0}).version
+	}
+	if size < rounds {
 		t.Errorf("only %d appends got through", size)
 	}
 }

@@ -31,6 +31,7 @@ func Run(t *testing.T, backend Backend) {
 		{"records are numbered and chained", testNumbering},
 		{"a batch with one stale version stores nothing", testExpectedVersions},
 		{"two journals share a log", testTwoJournals},
+		{"a follower never sees half of a commit", testWholeCommits},
 		{"the stored hashes are an RFC 6962 tree", testTree},
 		{"concurrent appends and reads are linearizable", testLinearizable},
 	} {

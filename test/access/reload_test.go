@@ -1,9 +1,11 @@
 package access
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -112,5 +114,67 @@ func TestMetricsNameNoClusterOrCaller(t *testing.T) {
 	}
 	if got := s.get("/healthz") + s.get("/readyz"); got != "200 OK\nok\n200 OK\nok\n" {
 		t.Errorf("with its clusters down, it answers %q", got)
+	}
+}
+
+const devOperator = "access: [{role: operator, users: [dana], clusterSelector: env=dev}]"
+
+func allDev(config string) string { return strings.Replace(config, "{env: prod}", "{env: dev}", 1) }
+
+func TestNewGrantsNeverMeetOldLabels(t *testing.T) {
+	s := serve(t, ", requestsPerSecond: 1000000", "access: []")
+	dana := pb.NewClassServiceClient(s.as("dana"))
+	for range 30 {
+		s.reload(allDev(s.config("access: []")), reloaded)
+		asking, stop := context.WithCancel(s.ctx)
+		var callers sync.WaitGroup
+		for range 8 {
+			callers.Go(func() {
+				for asking.Err() == nil {
+					if _, err := dana.ListClasses(s.ctx, &pb.ListClassesRequest{Cluster: "prod"}); err == nil {
+						t.Error("she has seen a cluster that neither config shows her")
+					}
+				}
+			})
+		}
+		s.reload(s.config(devOperator), reloaded)
+		stop()
+		callers.Wait()
+	}
+}
+
+func (s *served) awaitCampaign(id string, done func(*pb.Campaign) bool) (c *pb.Campaign) {
+	s.t.Helper()
+	s.must(lab.Eventually(s.ctx, func() (err error) {
+		if c, err = pb.NewCampaignServiceClient(s.owner).GetCampaign(s.ctx, &pb.GetCampaignRequest{Id: id}); err == nil && !done(c) {
+			err = fmt.Errorf("the campaign is %v", c)
+		}
+		return err
+	}))
+	return c
+}
+
+func TestACampaignStaysWithinItsGrant(t *testing.T) {
+	s := serve(t, "", devOperator)
+	s.reload(allDev(s.config(devOperator)), reloaded)
+	dana := s.as("dana")
+	_, err := pb.NewCampaignServiceClient(dana).CreateCampaign(s.ctx, &pb.CreateCampaignRequest{Id: "hers", Request: &pb.CampaignRequest{Selector: "env", SignerClass: class, Concurrency: 1}})
+	s.must(err)
+	s.awaitCampaign("hers", func(c *pb.Campaign) bool { return c.GetClusters()[0].GetState() == "Running" })
+	s.reload(s.config(devOperator), reloaded)
+
+	// The campaign now has a cluster that is not hers, as an admin's would.
+	cancel := &pb.CancelRevocationRequest{Id: "hers.dev"}
+	_, err = pb.NewRevocationServiceClient(dana).CancelRevocation(s.ctx, cancel)
+	s.wantCode("cancelling a part of a wider campaign", err, codes.PermissionDenied)
+	_, err = pb.NewRevocationServiceClient(s.owner).CancelRevocation(s.ctx, cancel)
+	s.must(err)
+	if prod := s.awaitCampaign("hers", func(c *pb.Campaign) bool { return c.GetState() == "Incomplete" }).GetClusters()[1]; len(prod.GetRevocations()) > 0 {
+		t.Errorf("it has gone on to %v", prod)
+	}
+
+	s.must(s.revoke(s.owner, "sweep.prod", "prod"))
+	if taken, free := s.revoke(dana, "sweep.prod", "x"), s.revoke(dana, "sweep.nope", "x"); taken.Error() != free.Error() {
+		t.Errorf("a guess at an id costs nothing: %v, and %v", taken, free)
 	}
 }

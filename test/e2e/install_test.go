@@ -142,10 +142,14 @@ config:
 func TestTheChartRefusesWhatCannotWork(t *testing.T) {
 	s := newSite(t)
 	for values, says := range map[string]string{
-		"grpc: {enabled: true}":                  "grpc.tlsSecret is required",
-		"grpc: {enabled: true, tlsSecret: t}":    "no anonymous mode",
-		"webhook: {enabled: true, tlsSecret: t}": "set webhook.caBundle",
-		"config: {clustrs: []}":                  "clustrs",
+		"grpc: {enabled: true}":                   "grpc.tlsSecret is required",
+		"grpc: {enabled: true, tlsSecret: t}":     "no anonymous mode",
+		"webhook: {enabled: true, tlsSecret: t}":  "set webhook.caBundle",
+		"config: {metrics: {address: ':1'}}":      "would not fit the probes",
+		"replicas: 2":                             "needs postgres.url",
+		"postgres: {url: 'postgres://db/purser'}": "signingKeySecret is required",
+		"{signingKeySecret: k, postgres: {url: 'postgres://u:hunter2@db/purser'}}": "take the password out",
+		"config: {clustrs: []}": "clustrs",
 	} {
 		if _, err := s.helm(values, "template"); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%s gives %v", values, err)
@@ -154,6 +158,10 @@ func TestTheChartRefusesWhatCannotWork(t *testing.T) {
 	hosted := s.render("config: {discover: [{namespaceSelector: a=b, layout: hypershift, signing: delegated, watchRequests: true}]}", "--show-only", "templates/rbac.yaml")
 	s.must(s.Lab.DryRun(s.ctx, hosted))
 	s.contains(hosted, "kind: ClusterRole\n", "certificaterevocationrequests/status", "pods")
+	replicated := s.render(`{replicas: 3, signingKeySecret: k, postgres: {url: "postgres://u@db:5432/purser", passwordSecret: p},
+  config: {aws: {}, access: [{role: claimant, users: [u], pools: [p], namespaces: [kube-public]}]}}`)
+	s.must(s.Lab.DryRun(s.ctx, replicated))
+	s.contains(replicated, "replicas: 3", "postgres: postgres://u@db:5432/purser", "PGPASSWORD", "PodDisruptionBudget", "namespace: kube-public")
 	if elsewhere := s.render("config: {clusters: [{name: a, namespace: a, kubeconfig: k}]}"); strings.Contains(elsewhere, "Role") {
 		t.Errorf("a cluster elsewhere gets rights here:\n%s", elsewhere)
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -143,10 +144,25 @@ func TestDiscover(t *testing.T) {
 	h.Server.Kill()
 	h.takeAway("list, watch", "namespaces", "get, list, watch")
 	h.must(h.Serve(h.ctx))
-	h.awaitExplained(uid, `resource "namespaces"`)
+	h.awaitExplained(uid, "discovery has not listed its namespaces")
+	h.contains(h.purser(0, "class", "list").Stderr, `resource "namespaces"`)
 	h.contains(h.out(1, "revocation cancel "+uid), "the only way is forward")
 	h.grant()
 	h.awaitExplained(uid, "waiting for the platform's operator")
+
+	// Nor is it while a new kubeconfig is refused.
+	good := h.read("purser.kubeconfig")
+	for _, c := range []struct{ kubeconfig, says string }{{strings.Replace(good, "token: ", "token: x", 1), "clusters may be missing"}, {good, ""}} {
+		h.write("purser.kubeconfig", c.kubeconfig)
+		h.must(h.Server.Signal(syscall.SIGHUP))
+		h.eventually(func() error {
+			result := h.purser(0, "class", "list")
+			if h.contains(result.Stdout, h.Namespace); !strings.Contains(result.Stderr, c.says) || c.says == "" && result.Stderr != "" {
+				return fmt.Errorf("class list says %q", result.Stderr)
+			}
+			return nil
+		})
+	}
 
 	label("null")
 	listed("env=prod", 0)

@@ -55,12 +55,7 @@ func (s site) token(serviceAccount string, audiences ...string) string {
 func (m team) hangUp(config, outcome string) {
 	before := strings.Count(m.Server.Output(), outcome)
 	m.must(errors.Join(m.Configure(config), m.Server.Signal(syscall.SIGHUP)))
-	m.must(m.Server.Until(m.ctx, func() error {
-		if strings.Count(m.Server.Output(), outcome) == before {
-			return errors.New("it has not logged: " + outcome)
-		}
-		return nil
-	}))
+	m.awaitLog(outcome, before+1)
 }
 
 // The answers are compared with those from before the production cluster existed.

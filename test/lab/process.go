@@ -35,13 +35,19 @@ func Spawn(logPath, program string, args ...string) (*Process, error) {
 }
 
 func spawn(logPath string, env []string, program string, args ...string) (*Process, error) {
+	cmd := command(context.Background(), program, args...)
+	cmd.Env = append(cmd.Env, env...)
+	return start(logPath, cmd)
+}
+
+func start(logPath string, cmd *exec.Cmd) (*Process, error) {
 	log, err := os.OpenFile(logPath, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = log.Close() }()
-	p := &Process{cmd: command(context.Background(), program, args...), logPath: logPath, exited: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr, p.cmd.Env = log, log, append(p.cmd.Env, env...)
+	p := &Process{cmd: cmd, logPath: logPath, exited: make(chan struct{})}
+	p.cmd.Stdout, p.cmd.Stderr = log, log
 	started := make(chan error)
 	go func() {
 		runtime.LockOSThread() // the death signal is tied to the thread that starts the child

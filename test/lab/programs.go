@@ -64,8 +64,11 @@ func fromCondaForge(ctx context.Context, name string, packages []string, program
 	if err != nil {
 		cache = os.TempDir()
 	}
+	if os.Geteuid() == 0 && slices.Contains(programs, "initdb") {
+		cache = "/var/cache" // PostgreSQL will run as another user, who cannot enter root's home
+	}
 	prefix := filepath.Join(cache, "purser", name)
-	if err := os.MkdirAll(filepath.Dir(prefix), 0o750); err != nil {
+	if err := os.MkdirAll(filepath.Dir(prefix), 0o755); err != nil { //nolint:gosec // it has only programs
 		return "", err
 	}
 	// Test packages run side by side, and only one may install.

@@ -21,7 +21,9 @@ type Site struct {
 	Dir    string
 	Server *Process
 	// AWS is the endpoint of the server's calls to AWS. It must be on loopback.
-	AWS    string
+	AWS string
+	// twin is empty, or tells the data directory, the config and the log of a further server from the first's.
+	twin   string
 	agents map[*Replica]*Process
 }
 
@@ -51,6 +53,11 @@ func (l *Lab) NewSite(ctx context.Context) (_ *Site, err error) {
 	return s, nil
 }
 
+// Twin returns the site with another server, whose files are dataSUFFIX, purserSUFFIX.yaml and serveSUFFIX.log. Its Stop ends only that.
+func (s *Site) Twin(suffix string) *Site {
+	return &Site{Lab: s.Lab, Namespace: s.Namespace, Dir: s.Dir, AWS: s.AWS, twin: suffix}
+}
+
 // AddTenant makes a namespace for claims' Secrets, with the shipped RBAC, and returns its name.
 func (s *Site) AddTenant(ctx context.Context) (string, error) {
 	name := s.Namespace + "-tenant"
@@ -74,7 +81,7 @@ func (s *Site) Stop() {
 func (s *Site) Path(name string) string { return filepath.Join(s.Dir, name) }
 
 // Address is the server's address.
-func (s *Site) Address() string { return "unix://" + s.Path("data/purser.sock") }
+func (s *Site) Address() string { return "unix://" + s.Path("data"+s.twin+"/purser.sock") }
 
 // StartAgent starts to deliver the total bundle to a replica.
 func (s *Site) StartAgent(r *Replica) (err error) {
@@ -96,12 +103,13 @@ func (s *Site) Configure(config string) error {
 		urls = append(urls, r.URL())
 	}
 	config = strings.NewReplacer("$NAMESPACE", s.Namespace, "$ENDPOINTS", "["+strings.Join(urls, ", ")+"]").Replace(config)
-	return os.WriteFile(s.Path("purser.yaml"), []byte(config), 0o600)
+	return os.WriteFile(s.Path("purser"+s.twin+".yaml"), []byte(config), 0o600)
 }
 
 // Serve starts purser serve, and waits until it answers.
 func (s *Site) Serve(ctx context.Context) (err error) {
-	s.Server, err = spawn(s.Path("serve.log"), AWSEnv(cmp.Or(s.AWS, deadEnd)), s.Lab.Purser, "serve", "--config", s.Path("purser.yaml"), "--data-dir", s.Path("data"), "--log-level", "debug")
+	s.Server, err = spawn(s.Path("serve"+s.twin+".log"), AWSEnv(cmp.Or(s.AWS, deadEnd)), s.Lab.Purser, "serve",
+		"--config", s.Path("purser"+s.twin+".yaml"), "--data-dir", s.Path("data"+s.twin), "--log-level", "debug")
 	if err != nil {
 		return err
 	}

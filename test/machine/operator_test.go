@@ -76,8 +76,10 @@ func (w *world) stepOnPlatformsObjects(until time.Time) bool {
 		return all + w.cluster.Bundle(total)
 	}
 	before := theirs()
+	w.steps++
+	outermost := w.steps
 	stepped := w.Step(until)
-	if theirs() != before {
+	if theirs() != before && w.steps == outermost { // else the operator has had turns within this one
 		w.broke("Purser wrote a signer, a leaf or the total bundle under delegated signing")
 	}
 	return stepped

@@ -58,6 +58,7 @@ type world struct {
 	signers map[string][]string
 	// operator is nil under managed signing.
 	operator *operator
+	steps    int
 	// onRecord sees each record once.
 	onRecord func(*pb.Record)
 }

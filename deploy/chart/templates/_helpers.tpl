@@ -1,5 +1,6 @@
 {{- define "purser.name" -}}
-{{ ternary .Release.Name (printf "%s-purser" .Release.Name) (contains "purser" .Release.Name) | trunc 44 | trimSuffix "-" }}
+{{- $name := ternary .Release.Name (printf "%s-purser" .Release.Name) (contains "purser" .Release.Name) | replace "." "-" }}
+{{- ternary $name (print "purser-" $name) (regexMatch "^[a-z]" $name) | trunc 44 | trimSuffix "-" }}
 {{- end }}
 
 {{- /* For objects outside the release's namespace, where two releases may have one name. */}}
@@ -18,6 +19,12 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
 {{- define "purser.config" -}}
+{{- range $section := list "grpc" "admission" "metrics" }}
+{{- if (get $.Values.config $section | default dict).address }}
+{{- fail (printf "config.%s.address would not fit the probes and the Services: set the port among the chart's own values" $section) }}
+{{- end }}
+{{- end }}
+{{- if (.Values.config.store | default dict).postgres }}{{ fail "give the database as postgres.url, not in config.store" }}{{ end }}
 {{- $config := dict "metrics" (dict "address" (printf ":%d" (int .Values.metrics.port))) }}
 {{- range $name, $section := dict "grpc" "grpc" "webhook" "admission" }}
 {{- $values := index $.Values $name }}
@@ -37,5 +44,12 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 {{- if .Values.webhook.enabled }}{{ $_ := set $config.admission "rules" .Values.webhook.rules }}{{ end }}
 {{- if .Values.signingKeySecret }}{{ $_ := set $config "store" (dict "signingKeyFile" "store/signing.key") }}{{ end }}
+{{- with .Values.postgres.url }}
+{{- if regexMatch "^[^/]*//[^/@]*:.*@|[?&]password=" . }}{{ fail "postgres.url goes into a ConfigMap: take the password out, and name postgres.passwordSecret" }}{{ end }}
+{{- $_ := required "signingKeySecret is required with postgres: all replicas share one key, which purser new-key makes" $.Values.signingKeySecret }}
+{{- $_ = set $config.store "postgres" . }}
+{{- else }}
+{{- if gt (int .Values.replicas) 1 }}{{ fail "more than one replica needs postgres.url: each would have a log of its own" }}{{ end }}
+{{- end }}
 {{- mergeOverwrite $config (deepCopy .Values.config) | toYaml }}
 {{- end }}

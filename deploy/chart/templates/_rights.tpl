@@ -32,10 +32,14 @@
 {{- end }}
 {{- end }}
 {{- end }}
-{{- range .Values.rbac.claimNamespaces }}
+{{- $claimNamespaces := .Values.rbac.claimNamespaces }}
+{{- if and (hasKey $config "aws") (not $config.aws.kubeconfig) }}
+{{- range $config.access }}{{ $claimNamespaces = concat $claimNamespaces (.namespaces | default list) }}{{ end }}
+{{- end }}
+{{- range $claimNamespaces }}
 {{- $needs = append $needs (list . `[{apiGroups: [""], resources: [secrets], verbs: [get, create, update, delete]}]`) }}
 {{- end }}
-{{- if and .Values.grpc.enabled .Values.grpc.tokenReview (not $config.grpc.tokenReview.kubeconfig) }}
+{{- if and $config.grpc (hasKey $config.grpc "tokenReview") (not ($config.grpc.tokenReview | default dict).kubeconfig) }}
 {{- $needs = append $needs (list "*" `[{apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}]`) }}
 {{- end }}
 {{- $rights := dict }}

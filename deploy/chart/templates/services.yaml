@@ -20,8 +20,8 @@ metadata:
   labels: {{- include "purser.labels" . | nindent 4 }}
 spec:
   type: {{ .Values.grpc.serviceType }}
-  # The one server still reads and exports while its log fails.
-  publishNotReadyAddresses: true
+  # A server that is alone still reads and exports while its log fails.
+  publishNotReadyAddresses: {{ le (int .Values.replicas) 1 }}
   selector: {{- include "purser.selector" . | nindent 4 }}
   ports: [{name: grpc, port: {{ .Values.grpc.port }}, targetPort: grpc}]
 {{- end }}

@@ -5,7 +5,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "purser.labels" . | nindent 4 }}
 spec:
-  replicas: 1
+  replicas: {{ .Values.replicas }}
   serviceName: {{ include "purser.name" . }}-metrics
   # In order, a pod that a bad config keeps from starting would never be replaced by the mended one.
   podManagementPolicy: Parallel
@@ -29,6 +29,9 @@ spec:
           args: [serve, --config=/etc/purser/purser.yaml, --data-dir=/var/lib/purser, --log-level={{ .Values.logLevel }}]
           env:
             - {name: PURSER_SERVER, value: "unix:///var/lib/purser/purser.sock"}
+            {{- with .Values.postgres.passwordSecret }}
+            - {name: PGPASSWORD, valueFrom: {secretKeyRef: {name: {{ quote . }}, key: password}}}
+            {{- end }}
             {{- range .Values.env }}
             - {{ toJson . }}
             {{- end }}
@@ -49,7 +52,12 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
+            {{- if and .Values.webhook.enabled (gt (int .Values.replicas) 1) }}
+            # While the database is down no replica is ready, and the webhook must still be reached.
+            httpGet: {path: /healthz, port: metrics}
+            {{- else }}
             httpGet: {path: /readyz, port: metrics}
+            {{- end }}
             periodSeconds: 5
             timeoutSeconds: 5
           securityContext:
@@ -87,6 +95,12 @@ spec:
               {{- end }}
               {{- end }}
               {{- end }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "purser.selector" . | nindent 14 }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
       affinity: {{ toJson .Values.affinity }}

@@ -97,6 +97,8 @@ type ListClassesResponse struct {
 	Classes []*Class               `protobuf:"bytes,1,rep,name=classes,proto3" json:"classes,omitempty"`
 	// Empty on the last page. A page may be shorter than was asked for.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// Why there may be clusters that are not known yet. Empty when all are.
+	Incomplete    string `protobuf:"bytes,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -145,6 +147,13 @@ func (x *ListClassesResponse) GetNextPageToken() string {
 	return ""
 }
 
+func (x *ListClassesResponse) GetIncomplete() string {
+	if x != nil {
+		return x.Incomplete
+	}
+	return ""
+}
+
 var File_purser_v1_class_service_proto protoreflect.FileDescriptor
 
 const file_purser_v1_class_service_proto_rawDesc = "" +
@@ -155,10 +164,13 @@ const file_purser_v1_class_service_proto_rawDesc = "" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x18\n" +
 	"\acluster\x18\x03 \x01(\tR\acluster\x12)\n" +
-	"\x10cluster_selector\x18\x04 \x01(\tR\x0fclusterSelector\"i\n" +
+	"\x10cluster_selector\x18\x04 \x01(\tR\x0fclusterSelector\"\x89\x01\n" +
 	"\x13ListClassesResponse\x12*\n" +
 	"\aclasses\x18\x01 \x03(\v2\x10.purser.v1.ClassR\aclasses\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\\\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\x03 \x01(\tR\n" +
+	"incomplete2\\\n" +
 	"\fClassService\x12L\n" +
 	"\vListClasses\x12\x1d.purser.v1.ListClassesRequest\x1a\x1e.purser.v1.ListClassesResponseB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 

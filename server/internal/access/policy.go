@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -27,17 +26,19 @@ const (
 // Policy is the grants that are in force. A new grant comes into force once it is on record,
 // and one that is taken away ends whether or not the log works. Once that is on record, it ends on every replica.
 type Policy struct {
-	ledger  *ledger.Ledger
-	current atomic.Pointer[edition]
+	ledger *ledger.Ledger
 
 	mu sync.Mutex
 	// wanted is the config's. pending says that the log does not have it yet.
 	wanted  []*pb.Grant
 	pending bool
 
-	// inForce guards the next edition. It is never held during an append, so a record can narrow the grants.
-	inForce sync.Mutex
+	// inForce guards the rest. It is never held during an append, so a record can narrow the grants.
+	inForce sync.RWMutex
+	current *edition
 	own     map[holder][]permit
+	// switching says that own is about to be replaced.
+	switching bool
 }
 
 type edition struct {
@@ -49,11 +50,15 @@ type holder struct{ user, group string }
 
 // NewPolicy returns one with no grant.
 func NewPolicy(l *ledger.Ledger) *Policy {
-	p := &Policy{ledger: l}
-	p.current.Store(&edition{replaced: make(chan struct{})})
+	p := &Policy{ledger: l, current: &edition{replaced: make(chan struct{})}}
 	l.Listen(func(r *pb.Record) {
-		if len(r.GetAccess().GetAdded())+len(r.GetAccess().GetRemoved()) > 0 {
-			p.publish(nil)
+		if len(r.GetAccess().GetAdded())+len(r.GetAccess().GetRemoved()) == 0 {
+			return
+		}
+		p.inForce.Lock()
+		defer p.inForce.Unlock()
+		if !p.switching { // else a grant that is only reworded would be missing for a moment
+			p.publish()
 		}
 	})
 	return p
@@ -84,11 +89,23 @@ func index(grants []*pb.Grant) map[holder][]permit {
 }
 
 // Set puts grants into force. After an error, only those that the log had before are, and Run tries again.
-func (p *Policy) Set(ctx context.Context, grants []*pb.Grant) error {
+// No call is judged between the start of along and the change, so that new grants never meet old labels. along must not append.
+func (p *Policy) Set(ctx context.Context, grants []*pb.Grant, along func()) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.wanted = grants
-	return p.settle(ctx)
+	p.inForce.Lock()
+	p.wanted, p.switching = grants, true
+	p.inForce.Unlock()
+	adopt := sync.OnceFunc(func() {
+		p.inForce.Lock()
+		defer p.inForce.Unlock()
+		along()
+		p.own, p.switching = index(grants), false
+		p.publish()
+	})
+	defer adopt()
+	defer time.AfterFunc(slowRecord, adopt).Stop()
+	return p.record(ctx)
 }
 
 // Run returns once ctx has ended.
@@ -102,27 +119,13 @@ func (p *Policy) Run(ctx context.Context) {
 		case <-ticker.C:
 		}
 		if p.mu.Lock(); p.pending {
-			_ = p.settle(ctx) // Set has told of it
+			_ = p.record(ctx) // Set has told of it
 		}
 		p.mu.Unlock()
 	}
 }
 
-// settle needs the lock.
-func (p *Policy) settle(ctx context.Context) error {
-	wanted := index(p.wanted)
-	// Not before the record, since a grant that is only reworded would be missing until then.
-	adopt := sync.OnceFunc(func() { p.publish(wanted) })
-	defer time.AfterFunc(slowRecord, adopt).Stop()
-	p.inForce.Lock()
-	p.own = union(p.own, wanted)
-	p.inForce.Unlock()
-	err := p.record(ctx)
-	p.pending = err != nil
-	adopt()
-	return err
-}
-
+// record needs mu.
 func (p *Policy) record(ctx context.Context) error {
 	for {
 		view := p.ledger.View()
@@ -130,7 +133,7 @@ func (p *Policy) record(ctx context.Context) error {
 		if err == nil {
 			err = view.Append(ctx, ledger.System, accesslog.ChangeGrants(recorded, p.wanted)...)
 		}
-		if !errors.Is(err, store.ErrConflict) {
+		if p.pending = err != nil; !errors.Is(err, store.ErrConflict) {
 			return err
 		}
 	}
@@ -144,38 +147,32 @@ func common(a, b map[holder][]permit) map[holder][]permit {
 	return both
 }
 
-func union(a, b map[holder][]permit) map[holder][]permit {
-	all := maps.Clone(b)
-	for h, permits := range a {
-		all[h] = slices.Concat(all[h], slices.DeleteFunc(slices.Clone(permits), func(p permit) bool { return has(b[h], p) }))
-	}
-	return all
-}
-
 func has(permits []permit, p permit) bool {
 	return slices.ContainsFunc(permits, func(other permit) bool { return other.terms == p.terms })
 }
 
-// publish puts into force what is both this replica's own and on record. With nil, its own stay as they are.
-func (p *Policy) publish(own map[holder][]permit) {
-	p.inForce.Lock()
-	defer p.inForce.Unlock()
-	if own != nil {
-		p.own = own
-	}
+// publish puts into force what is both this replica's own and on record. It needs inForce.
+func (p *Policy) publish() {
 	recorded, _ := p.ledger.Peek(accesslog.Stream).Snapshot.(*pb.Access)
-	close(p.current.Swap(&edition{common(p.own, index(recorded.GetGrants())), make(chan struct{})}).replaced)
+	close(p.current.replaced)
+	p.current = &edition{common(p.own, index(recorded.GetGrants())), make(chan struct{})}
+}
+
+func (p *Policy) edition() *edition {
+	p.inForce.RLock()
+	defer p.inForce.RUnlock()
+	return p.current
 }
 
 // Replaced returns a channel that is closed when the grants next change.
-func (p *Policy) Replaced() <-chan struct{} { return p.current.Load().replaced }
+func (p *Policy) Replaced() <-chan struct{} { return p.edition().replaced }
 
 // Judge returns a caller's rights in a method, and an error if that is not allowed at all.
 func (p *Policy) Judge(caller Caller, method string) (*Rights, error) {
 	if caller.Actor.GetKind() == pb.Actor_KIND_OS_USER {
 		return judge(caller, ownerPermits, method)
 	}
-	all := p.current.Load().permits
+	all := p.edition().permits
 	permits := slices.Clone(all[holder{user: caller.Actor.GetName()}])
 	for _, group := range caller.Groups {
 		permits = append(permits, all[holder{group: group}]...)

@@ -28,11 +28,11 @@ func (s classService) ListClasses(ctx context.Context, req *pb.ListClassesReques
 	if err != nil {
 		return nil, apierr.InvalidField.Errorf("the selector is not a label selector: %.200v", err)
 	}
+	response := &pb.ListClassesResponse{Incomplete: s.incomplete(ctx)}
 	specs, err := s.specs(ctx, req.GetCluster(), selector)
 	if err != nil {
 		return nil, err
 	}
-	response := &pb.ListClassesResponse{}
 	for _, spec := range specs {
 		if spec.ID() < from {
 			continue

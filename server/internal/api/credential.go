@@ -116,16 +116,19 @@ func (s credentialService) lookToIssue(ctx context.Context, cluster *fleet.Clust
 	}
 	result, err := look.Run(ctx, probe)
 	if answers, ok := result.(*trust.Answers); ok {
-		err = cmp.Or(s.campaignAhead(cluster.Name, name), class.Accepted(c, answers.Round))
+		err = cmp.Or(s.campaignAhead(ctx, cluster.Name, name), class.Accepted(c, answers.Round))
 	}
 	return look, err
 }
 
-func (s credentialService) campaignAhead(cluster, name string) error {
+func (s credentialService) campaignAhead(ctx context.Context, cluster, name string) error {
 	for _, stream := range s.Ledger.Names(campaign.Machine.Name()) {
 		c, _ := s.Ledger.Peek(stream).Snapshot.(*pb.Campaign)
 		if c.GetState() == string(campaign.Running) && c.GetRequest().GetSignerClass() == name &&
 			slices.ContainsFunc(campaign.In(c, campaign.ClusterPending), func(m *pb.CampaignCluster) bool { return m.GetCluster() == cluster }) {
+			if !s.covers(s.Rights(ctx).Sees, c) {
+				return errors.New("a campaign is about to end its signer: try again once that has done this cluster")
+			}
 			return fmt.Errorf("campaign %s is about to end its signer: wait until it has done this cluster, or pause it", c.GetId())
 		}
 	}

@@ -45,13 +45,14 @@ func TestIdentifyAndTheDryRunKeepToTheCallersClusters(t *testing.T) {
 		clusters[name], cluster.Labels = c, labels.Set{"team": name}
 		n.Add(cluster)
 	}
+	engine := n.Lead()
 	settle := func() {
-		for due, _ := n.Engine.Due(); len(due) > 0; due, _ = n.Engine.Due() {
-			n.Engine.Step(ctx, due[0])
+		for due, _ := engine.Due(); len(due) > 0; due, _ = engine.Due() {
+			engine.Step(ctx, due[0])
 		}
 	}
 	policy := access.NewPolicy(l)
-	err = policy.Set(ctx, []*pb.Grant{{Role: "operator", Users: []string{"alice"}, ClusterSelector: "team=mine"}})
+	err = policy.Set(ctx, []*pb.Grant{{Role: "operator", Users: []string{"alice"}, ClusterSelector: "team=mine"}}, func() {})
 	limited, judgeErr := policy.Judge(access.Caller{Actor: &pb.Actor{Kind: pb.Actor_KIND_TOKEN, Name: "alice"}}, pb.CredentialService_IdentifyCertificates_FullMethodName)
 	must(errors.Join(err, judgeErr))
 	asAlice, asOwner := access.With(ctx, limited), access.With(ctx, access.Owner(&pb.Actor{Kind: pb.Actor_KIND_OS_USER, Name: "owner"}))

@@ -12,10 +12,12 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/campaign"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/access"
 	"github.com/purser/purser/server/internal/apierr"
 	"github.com/purser/purser/server/internal/fleet"
 	"github.com/purser/purser/server/internal/ledger"
@@ -43,11 +45,15 @@ func (s revocationService) CreateRevocation(ctx context.Context, req *pb.CreateR
 		if err != nil {
 			return nil, err
 		}
-		if existing != nil {
-			return nil, cmp.Or(s.taken(ctx, existing), sameRequest(existing, request))
+		if existing != nil && s.taken(ctx, existing) == nil {
+			return nil, sameRequest(existing, request)
 		}
+		// First, so that only a request that would otherwise start a revocation learns that an id is taken.
 		if _, err := s.findClass(ctx, request.GetCluster(), request.GetSignerClass()); err != nil {
 			return nil, err
+		}
+		if existing != nil {
+			return nil, s.taken(ctx, existing)
 		}
 		c, err := ledger.State[*pb.Class](ctx, view, class.Machine.Stream(trust.ClassID(request.GetCluster(), request.GetSignerClass())))
 		return revocation.Request(id, request, c), err
@@ -176,6 +182,10 @@ func (s revocationService) ForceRevocation(ctx context.Context, req *pb.ForceRev
 
 func (s revocationService) CancelRevocation(ctx context.Context, req *pb.CancelRevocationRequest) (*pb.Revocation, error) {
 	return s.intervene(ctx, "cancel", req.GetId(), req.GetReason(), func(r *pb.Revocation, c *pb.Class) ([]*pb.Record, error) {
+		// Its campaign would count a failure, and might pause for other clusters.
+		if rights := s.Rights(ctx); r.GetCampaign() != "" && !s.coversStream(rights.May, campaign.Machine.Stream(r.GetCampaign())) {
+			return nil, access.Forbid(rights.Actor, "it is part of a campaign that your grants do not cover")
+		}
 		return revocation.Cancel(r, c, req.GetReason())
 	})
 }
@@ -194,10 +204,10 @@ func (s revocationService) intervene(ctx context.Context, verb, id, reason strin
 			return nil, err
 		}
 		events, err := decide(r, c)
-		if err != nil {
+		if err != nil && !access.IsDenial(err) {
 			return nil, refusal(err).Errorf("cannot %s revocation %q: %v", verb, id, err)
 		}
-		return events, nil
+		return events, err
 	})
 	if err != nil {
 		return nil, err

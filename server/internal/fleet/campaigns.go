@@ -3,7 +3,10 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/campaign"
@@ -53,13 +56,21 @@ func (campaignDriver) Lane(stream string) string { return stream }
 
 func (campaignDriver) Affected(*pb.Record) []string { return nil }
 
+func (d campaignDriver) outside(name string, selectors []string) bool {
+	cluster := d.fleet.Cluster(name)
+	return cluster != nil && !slices.ContainsFunc(selectors, func(text string) bool {
+		selector, err := labels.Parse(text)
+		return err == nil && selector.Matches(cluster.Labels)
+	})
+}
+
 func (d campaignDriver) Plan(ctx context.Context, view *ledger.View, stream string, _ fsm.Outcome) (engine.Plan, error) {
 	c, err := ledger.State[*pb.Campaign](ctx, view, stream)
 	if err != nil || campaign.Ended(c) {
 		return engine.Plan{Decision: &fsm.Decision{}}, err
 	}
 	log := &CampaignLog{Ctx: ctx, Ledger: d.ledger, View: view}
-	decision := campaign.Decide(c, campaign.Observation{Log: log, Started: d.started, Classes: func(name string) []string {
+	decision := campaign.Decide(c, campaign.Observation{Log: log, Started: d.started, Outside: d.outside, Classes: func(name string) []string {
 		if cluster := d.fleet.Cluster(name); cluster != nil {
 			return cluster.ClassNames()
 		}

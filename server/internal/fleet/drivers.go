@@ -133,7 +133,8 @@ func (d revocationDriver) Plan(ctx context.Context, view *ledger.View, stream st
 	incomplete := d.fleet.Incomplete()
 	cluster, adapter := d.fleet.find(revocation.ClassID(r))
 	if cluster == nil && incomplete != "" && !revocation.Machine.Final(fsm.State(r.GetState())) {
-		return engine.Plan{}, fmt.Errorf("cluster %s is not known yet: %s", r.GetCluster(), incomplete) // not gone, so it cannot be abandoned
+		// It is not gone, so it cannot be abandoned. The cause may name what a reader of this wait may not see.
+		return engine.Plan{}, fmt.Errorf("cluster %s is not known yet, since discovery has not listed its namespaces: purser class list says why", r.GetCluster())
 	}
 	if decision := revocation.Prepare(r, o.Class, adapter != nil); decision != nil {
 		return engine.Plan{Decision: decision}, nil

@@ -3,6 +3,7 @@ package guard
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +18,8 @@ type source struct {
 	stop  context.CancelFunc
 	// These are guarded by the guard's lock.
 	matching map[string]labels.Set
+	// inherited names those that only the source before this one has seen.
+	inherited map[string]labels.Set
 	// unlisted says why its namespaces are not known yet. It is empty once they are.
 	unlisted string
 }
@@ -28,7 +31,7 @@ func (g *Guard) replaceSources() {
 	for _, d := range g.plan.discover {
 		i := slices.IndexFunc(old, func(s *source) bool { return s.selector == d.selector && s.management == d.management })
 		if i < 0 {
-			g.startDiscovery(d)
+			g.startDiscovery(d, inheritance(old, d))
 			continue
 		}
 		old[i].discovery, g.sources = d, append(g.sources, old[i])
@@ -39,10 +42,21 @@ func (g *Guard) replaceSources() {
 	}
 }
 
+// inheritance returns what the same entry has found with its old kubeconfig. So a new token, even a bad one, drops no cluster.
+func inheritance(old []*source, d discovery) map[string]labels.Set {
+	found := map[string]labels.Set{}
+	for _, s := range old {
+		if s.selector == d.selector && s.client.Host() == d.client.Host() {
+			maps.Copy(found, s.matching)
+		}
+	}
+	return found
+}
+
 // startDiscovery needs the lock.
-func (g *Guard) startDiscovery(d discovery) {
+func (g *Guard) startDiscovery(d discovery, inherited map[string]labels.Set) {
 	ctx, stop := context.WithCancel(g.ctx)
-	s := &source{discovery: d, guard: g, stop: stop, matching: map[string]labels.Set{}}
+	s := &source{discovery: d, guard: g, stop: stop, matching: maps.Clone(inherited), inherited: inherited}
 	s.unlisted = fmt.Sprintf("the namespaces that match %s are not listed yet", d.selector)
 	g.sources = append(g.sources, s)
 	g.noteUnlisted()
@@ -78,6 +92,11 @@ func (s *source) Listed(err error) {
 	}
 	if s.unlisted = ""; err != nil {
 		s.unlisted = fmt.Sprintf("the namespaces that match %s cannot be listed: %v", s.selector, err)
+	} else {
+		for name := range s.inherited {
+			delete(s.matching, name)
+			s.guard.settle(name)
+		}
 	}
 	s.guard.noteUnlisted()
 }
@@ -87,6 +106,7 @@ func (s *source) Matches(name string, set labels.Set) {
 	defer s.guard.mu.Unlock()
 	_, known := s.matching[name]
 	s.matching[name] = set
+	delete(s.inherited, name)
 	if s.guard.settle(name); !known && (s.guard.guarded[name] == nil || s.guard.guarded[name].source != s) {
 		s.guard.log.Warn().Str("namespace", name).Msg("not guarding a namespace that matches, since another entry has it or its name")
 	}

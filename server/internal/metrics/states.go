@@ -22,6 +22,7 @@ var (
 	streams       = gauge("purser_streams", "Revocations, classes, accounts and so on, by their state.", "machine", "state")
 	oldestWait    = gauge("purser_oldest_wait_seconds", "The longest that a waiting stream has made no progress, or 0.", "machine")
 	clusters      = gauge("purser_clusters", "The clusters that are guarded.")
+	discovered    = gauge("purser_discovery_complete", "0 while a discover entry has not listed its namespaces.")
 	drifted       = gauge("purser_drifted_classes", "Classes in which a revoked key is present again, or has been removed again.", "drift")
 	signerExpiry  = gauge("purser_signer_expiry_timestamp_seconds", "When the first of the current signers expires.")
 	signerLife    = gauge("purser_signer_life_left_ratio", "The least share of its life that a current signer has left.")
@@ -37,7 +38,7 @@ type states struct {
 }
 
 func (states) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{streams, oldestWait, clusters, drifted, signerExpiry, signerLife, poolSize, poolAccounts, waitingClaims} {
+	for _, d := range []*prometheus.Desc{streams, oldestWait, clusters, discovered, drifted, signerExpiry, signerLife, poolSize, poolAccounts, waitingClaims} {
 		out <- d
 	}
 }
@@ -92,6 +93,7 @@ func (s states) classes(send sender, now time.Time) (names []string) {
 		}
 	}
 	send(clusters, float64(len(guarded)))
+	send(discovered, number(s.fleet.Incomplete() == ""))
 	for _, kind := range []string{class.DriftPresent, class.DriftRemoved} {
 		send(drifted, drift[kind], kind)
 	}

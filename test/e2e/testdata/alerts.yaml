@@ -24,6 +24,9 @@ tests:
       - {series: 'purser_log_append_failures_total{instance="a"}', values: 0x60 1+1x60}
       - {series: 'purser_ready{instance="b"}', values: 1x60 0x60}
       - {series: 'purser_config_reload_successful{instance="a"}', values: 1x60 0x60}
+      - {series: 'purser_discovery_complete{instance="a"}', values: 1x60 0x60}
+      - {series: 'purser_leader{instance="a"}', values: 1x60 0x60}
+      - {series: 'purser_leader{instance="b"}', values: 0x121}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 59m, exp_samples: []}
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
@@ -36,3 +39,5 @@ tests:
           - {labels: '{alertname="PurserPoolEmpty"}', value: 1}
           - {labels: '{alertname="PurserLogFailing"}', value: 2}
           - {labels: '{alertname="PurserConfigRefused"}', value: 1}
+          - {labels: '{alertname="PurserDiscoveryFailing"}', value: 1}
+          - {labels: '{alertname="PurserNoLeader"}', value: 1}

@@ -73,7 +73,7 @@ func TestManyClaimsRaceForOneAccount(t *testing.T) {
 	}
 	w.run(time.Hour)
 	w.check(w.Pool("p").GetLevels().GetWaitingClaims() == 6 && w.Pool("p").GetLevels().GetReusable() == 1, "the pool has %v", w.Pool("p").GetLevels())
-	w.check(strings.Contains(w.Claim("c1").GetWait().GetMessage(), "reached accountLimit"), "a claim waits with %v", w.Claim("c1").GetWait())
+	w.check(strings.Contains(w.Claim("c1").GetWait().GetMessage(), "waits (OrganizationFull)"), "a claim waits with %v", w.Claim("c1").GetWait())
 }
 
 func TestAReleaseIsRepeatedAfterTheNextClaim(t *testing.T) {

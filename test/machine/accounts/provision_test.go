@@ -218,3 +218,14 @@ func TestAPausedPoolMakesNothingAndServesClaims(t *testing.T) {
 	w.check(w.count("CreateAccount") == 2 && w.Pool("p").GetSpec() == nil, "a pool that has left the config is %v", w.Pool("p"))
 	w.refused(errOf(w.Claims().CreateClaim(ctx, poolClaim("c2", "acme"))), `no pool "p"`)
 }
+
+func TestABriefPauseLeavesNoTestInstance(t *testing.T) {
+	w := newWorld(t, oneAccount)
+	w.until("an instance is started", func() bool { return w.count("RunInstances") > 0 })
+	w.steer("pause", first)
+	w.run(time.Second)
+	w.steer("resume", first)
+	w.await(first, account.Ready)
+	w.run(time.Hour)
+	w.checkAtRest()
+}
