@@ -19,7 +19,11 @@ import (
 
 var shared = lab.Shared{Replicas: 2}
 
-func TestMain(m *testing.M) { os.Exit(shared.Main(m)) }
+func TestMain(m *testing.M) {
+	exit := shared.Main(m)
+	printTable()
+	os.Exit(exit)
+}
 
 const config = `clusters:
   - name: prod

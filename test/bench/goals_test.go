@@ -1,0 +1,64 @@
+package bench
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// rounds is how often each side of a comparison is measured.
+const rounds = 5
+
+// table has a row for each comparison that has run.
+var table []string
+
+// comparison is two things, measured in turn.
+type comparison struct {
+	work, beside string
+	// unit is a format for one figure.
+	unit string
+	// atMost and atLeast bound the ratio. One that is 0 does not.
+	atMost, atLeast float64
+}
+
+func middle(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+func (c comparison) measure(b *testing.B, times int, ours, theirs func() float64) {
+	var a, z []float64
+	for range times {
+		a, z = append(a, ours()), append(z, theirs())
+	}
+	c.report(b, a, z)
+}
+
+// report takes the median of the rounds' ratios, so that a noisy moment spoils one round and no more.
+func (c comparison) report(b *testing.B, ours, theirs []float64) {
+	var ratios []float64
+	for i := range ours {
+		ratios = append(ratios, ours[i]/theirs[i])
+	}
+	ratio, goal := middle(ratios), ""
+	switch {
+	case c.atMost > 0:
+		goal = fmt.Sprintf("at most %g: %s", c.atMost, verdict(ratio <= c.atMost))
+	case c.atLeast > 0:
+		goal = fmt.Sprintf("at least %g: %s", c.atLeast, verdict(ratio >= c.atLeast))
+	}
+	table = append(table, fmt.Sprintf("| %s | "+c.unit+" | %s | "+c.unit+" | %.2f | %s |", c.work, middle(ours), c.beside, middle(theirs), ratio, goal))
+	b.Logf("%s: the ratios are %.2f", c.work, ratios)
+	b.ReportMetric(0, "ns/op")
+}
+
+func verdict(met bool) string {
+	if met {
+		return "met"
+	}
+	return "MISSED"
+}
+
+func printTable() {
+	if len(table) > 0 {
+		fmt.Println("\n| Work | | Beside | | Ratio | Goal |\n|---|---|---|---|---|---|\n" + strings.Join(table, "\n"))
+	}
+}
