@@ -121,7 +121,7 @@ func (s *service) serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log)
 
 	services := &api.API{
 		Ledger: n.Ledger, Fleet: n.Fleet, Pools: n.Pools, Signer: log.Signer, Rules: s.admission.rules(), Features: s.admission.features,
-		Rights: access.From, Now: time.Now, NewID: uuid.NewString,
+		Replicated: s.replicated, Rights: access.From, Now: time.Now, NewID: uuid.NewString,
 	}
 	local := gate.Gate{Authenticate: peer.Authenticate, Policy: s.policy, Denials: denials, Count: s.metrics.CountCall}
 	if s.replicated {

@@ -47,12 +47,18 @@ func within(ctx context.Context, limit time.Duration) (context.Context, context.
 
 // await shows a revocation's steps, prints where it has got to, and fails unless that is Revoked.
 func (c *cli) await(ctx context.Context, id string, limit time.Duration) error {
-	r, err := c.revocations().GetRevocation(ctx, &pb.GetRevocationRequest{Id: id})
-	if err != nil {
-		return err
-	}
 	following, cancel := within(ctx, limit)
 	defer cancel()
+	var r *pb.Revocation
+	err := persist(following, func() (err error) {
+		r, err = c.revocations().GetRevocation(ctx, &pb.GetRevocationRequest{Id: id})
+		return err
+	})
+	if errors.Is(err, context.Canceled) {
+		return errAway(id)
+	} else if err != nil {
+		return err
+	}
 	progress("Revocation " + id)
 	err = c.readHistory(following, &pb.ReadHistoryRequest{Stream: revocation.Machine.Stream(id), Follow: true}, func(record *pb.Record) error {
 		progress(stepLine(record))
@@ -70,7 +76,7 @@ func (c *cli) await(ctx context.Context, id string, limit time.Duration) error {
 		return err
 	}
 	if err := persist(following, latest); err != nil {
-		return fmt.Errorf("not proven: the server does not answer; when it is back, run: purser revocation wait %s", id)
+		return errAway(id)
 	}
 	progress("")
 	if err := printOne(c.format, r, showResult); err != nil {
@@ -85,6 +91,10 @@ func (c *cli) await(ctx context.Context, id string, limit time.Duration) error {
 		return fmt.Errorf("not proven: interrupted; revocation %s goes on, and to follow it run: purser revocation wait %s", id, id)
 	}
 	return fmt.Errorf("not proven: timed out after %s; revocation %s goes on, and to follow it run: purser revocation wait %s", limit, id, id)
+}
+
+func errAway(id string) error {
+	return fmt.Errorf("not proven: the server does not answer; when it is back, run: purser revocation wait %s", id)
 }
 
 func stepLine(r *pb.Record) string {

@@ -189,11 +189,16 @@ func (d *decider) afterRelease(message string, unclean, mayClose bool) []*pb.Rec
 	}
 	if d.a.GetDeletionTime() != nil && in(d.a, Cleaning) {
 		message += "; since it has a deletion time, it is now deleted as it is"
-	} else if mayClose && d.Pool.GetSpec().GetOnRelease() == OnReleaseClose {
+	} else if mayClose && d.closesOnRelease() {
 		records = append(records, event(d.a, eventClose, &pb.AccountEvent{Reason: "its pool closes accounts on release"}))
 		message += "; it is being closed"
 	}
 	return append(records, endClaim(d.Claim, message, unclean)...)
+}
+
+// closesOnRelease needs the config to agree with the log, which may still have another replica's, or an older one.
+func (d *decider) closesOnRelease() bool {
+	return d.Pool.GetSpec().GetOnRelease() == OnReleaseClose && d.Settings != nil && d.Settings.Pools[d.Pool.GetId()].GetOnRelease() == OnReleaseClose
 }
 
 func (d *decider) quarantine(kind, message string, resources []*pb.AwsResource) *fsm.Decision {

@@ -28,9 +28,10 @@ const (
 const (
 	open fsm.State = "Open"
 
-	eventReserve    = "reserve"
-	eventRegister   = "register"
-	eventSeeRestore = "see-restore"
+	eventReserve      = "reserve"
+	eventRegister     = "register"
+	eventSeeRestore   = "see-restore"
+	eventHoldCreation = "hold-creation"
 )
 
 var always = []fsm.State{fsm.None, open}
@@ -43,6 +44,7 @@ var OrganizationMachine = fsm.Define("organization", open,
 	fsm.Join(always, eventImport, open),
 	fsm.Join(always, eventSeeRestore, open),
 	fsm.Stay(eventCreate, open),
+	fsm.Stay(eventHoldCreation, open),
 	fsm.Stay(eventClose, open),
 )
 
@@ -59,6 +61,8 @@ func applyOrganization(o *pb.Organization, r *pb.Record) (*pb.Organization, erro
 	switch e := r.GetOrganization(); {
 	case r.GetEvent() == eventCreate:
 		o.AllowanceTime = timestamppb.New(later(o.GetAllowanceTime(), r.GetTime()).Add(creationEvery))
+	case r.GetEvent() == eventHoldCreation:
+		o.AllowanceTime = timestamppb.New(later(o.GetAllowanceTime(), r.GetTime()).Add((creationBurst-1)*creationEvery + settleTime))
 	case r.GetEvent() == eventSeeRestore:
 		o.RestoreSeq = e.GetRestoreSeq()
 	case e.GetAwsAccountId() != "":
@@ -140,7 +144,7 @@ func Configure(o *pb.Organization, pools map[string]*pb.Pool, s *Settings, resto
 
 const reasonRestored = "the log was restored, and AWS may have moved on since the backup"
 
-// AfterRestore returns the records that pause an account or a pool. For any other state it returns none.
+// AfterRestore returns the records that pause an account or a pool, or hold back creations. For any other state it returns none.
 func AfterRestore(s fsm.Snapshot) []*pb.Record {
 	switch s := s.(type) {
 	case *pb.Account:
@@ -148,6 +152,8 @@ func AfterRestore(s fsm.Snapshot) []*pb.Record {
 		return records
 	case *pb.Pool:
 		return PausePool(s, reasonRestored)
+	case *pb.Organization: // the lost log's last CreateAccount may not show in AWS's lists yet
+		return []*pb.Record{organizationEvent(eventHoldCreation, &pb.OrganizationEvent{})}
 	}
 	return nil
 }

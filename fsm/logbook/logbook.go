@@ -86,8 +86,10 @@ func Describe(r *pb.Record) string {
 		return "a backup was taken"
 	case eventRestore:
 		text := fmt.Sprintf("the log was restored from a backup of size %d", e.GetBackup().GetSize())
-		if e.GetLost().GetSize() > e.GetBackup().GetSize() {
-			text += fmt.Sprintf("; the lost log had reached at least size %d", e.GetLost().GetSize())
+		if lost := e.GetLost(); lost.GetSize() > e.GetBackup().GetSize() {
+			text += fmt.Sprintf("; the lost log had reached at least size %d", lost.GetSize())
+		} else if e.GetForked() {
+			text += fmt.Sprintf("; it had been set back from size %d or more, and has gone on with other records", lost.GetSize())
 		}
 		return text
 	case eventReplaceKey:

@@ -39,13 +39,36 @@ func KeyID(publicKeyInfo []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// ParseCert parses one DER certificate.
+type parsed struct {
+	cert *Cert
+	err  error
+}
+
+var (
+	certificates memo[[sha256.Size]byte, parsed]
+	// signatures goes by the fingerprints of a certificate and of a CA.
+	signatures memo[[2]string, bool]
+)
+
+// maxRemembered keeps a caller's large certificates from staying in memory.
+const maxRemembered = 8 << 10
+
+// ParseCert parses one DER certificate. The result is shared, and nobody may change it.
 func ParseCert(der []byte) (*Cert, error) {
-	c, err := x509.ParseCertificate(der)
-	if err != nil {
-		return nil, err
+	parse := func() parsed {
+		c, err := x509.ParseCertificate(bytes.Clone(der))
+		if err != nil {
+			return parsed{err: err}
+		}
+		return parsed{cert: NewCert(c)}
 	}
-	return NewCert(c), nil
+	var p parsed
+	if len(der) > maxRemembered {
+		p = parse()
+	} else {
+		p = certificates.get(sha256.Sum256(der), parse)
+	}
+	return p.cert, p.err
 }
 
 // Proto returns the certificate as the log holds it.
@@ -80,7 +103,9 @@ func (c *Cert) ValidAt(now time.Time) bool {
 
 // SignedBy reports whether the key of ca signed c, whatever the names say.
 func (c *Cert) SignedBy(ca *Cert) bool {
-	return ca.CheckSignature(c.SignatureAlgorithm, c.RawTBSCertificate, c.Signature) == nil
+	return signatures.get([2]string{c.Fingerprint, ca.Fingerprint}, func() bool {
+		return ca.CheckSignature(c.SignatureAlgorithm, c.RawTBSCertificate, c.Signature) == nil
+	})
 }
 
 // IssuedBy reports whether c chains to ca, by name and by signature.

@@ -234,6 +234,11 @@ func (h *Harness) Campaigns() pb.CampaignServiceServer { return h.api().Campaign
 // Credentials returns the API, as Revocations does.
 func (h *Harness) Credentials() pb.CredentialServiceServer { return h.api().Credentials() }
 
+// Append commits records as the user "test", as the webhook and the API's gate commit theirs.
+func (h *Harness) Append(records ...*pb.Record) error {
+	return h.node.Ledger.View().Append(context.Background(), tester, records...)
+}
+
 // State returns a stream's state as the server has it, or nil. Do not change it.
 func (h *Harness) State(stream string) fsm.Snapshot {
 	defer h.unobserved()()

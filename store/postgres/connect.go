@@ -36,11 +36,15 @@ type Address struct{ config *pgxpool.Config }
 
 var errNoURL = errors.New("it must be a URL such as postgres://USER@HOST/DATABASE?sslmode=verify-full, with each special character of a password percent-encoded")
 
+// errParameter does not name it, since it may be the rest of a password.
+var errParameter = errors.New("it has a parameter that Purser does not take: it takes host, port, user, password, passfile, dbname, service, " +
+	"connect_timeout, application_name, options, search_path and those that start with ssl")
+
 // ParseAddress never quotes the URL in an error. What that leaves out comes from libpq's settings, such as PGPASSWORD.
 func ParseAddress(url string) (*Address, error) {
 	scheme, rest, _ := strings.Cut(url, "://")
-	// After a bare / ? or # in a password, the rest of it would pass for the host or the database.
-	if end := strings.IndexAny(rest, "/?#"); scheme != "postgres" && scheme != "postgresql" || end >= 0 && strings.Contains(rest[end:], "@") {
+	// After a bare @ / ? or # in a password, the rest of it would pass for the host or the database.
+	if end := strings.IndexAny(rest, "/?#"); scheme != "postgres" && scheme != "postgresql" || end >= 0 && strings.Contains(rest[end:], "@") || strings.Count(rest, "@") > 1 {
 		return nil, errNoURL
 	}
 	config, err := pgxpool.ParseConfig(url)
@@ -52,7 +56,7 @@ func ParseAddress(url string) (*Address, error) {
 	settings := config.ConnConfig.RuntimeParams
 	for name := range settings {
 		if !slices.Contains([]string{"application_name", "options", "search_path", "timezone"}, name) {
-			return nil, fmt.Errorf("it has a parameter that is not libpq's, nor search_path: %w", errNoURL)
+			return nil, errParameter
 		}
 	}
 	settings["application_name"] = cmp.Or(settings["application_name"], "purser")
@@ -128,8 +132,16 @@ func (d *Database) prepare(ctx context.Context, conn *pgx.Conn) error {
 func (d *Database) Close() error {
 	d.end(errors.New("the log is closed"))
 	d.watchers.Wait()
-	d.core.Close()
-	d.readers.Close()
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		d.core.Close()
+		d.readers.Close()
+	}()
+	select {
+	case <-closed:
+	case <-time.After(time.Second): // a server that hangs would be waited for much longer
+	}
 	return nil
 }
 

@@ -263,9 +263,16 @@ func TestNoErrorHasThePassword(t *testing.T) {
 		"postgres://purser:hunter2@HOST/postgres", "postgres://purser@HOST/postgres?password=hunter2", "postgres://purser:5432/hunter2@HOST/postgres",
 		"postgres://purser:a@hunter2/b@HOST/x", "postgres://purser:hunter2%zz@HOST/x", "postgres://purser:a#hunter2@HOST/x", "postgres://purser:a?hunter2@HOST/x",
 		"postgres://purser@HOST/x?password=a&hunter2", "postgres://purser:hunter2@HOST/x?sslmode=sure", "postgres://purser:hunter2@HOST/x?sslmode=require",
-		"postgres://purser:hunter2@HOST/x?sslmode=verify-full&sslrootcert=missing", "postgres://purser:hunter2", "password=hunter2 host", "mysql://purser:hunter2@HOST/x",
+		"postgres://purser:hunter2@HOST/x?sslmode=verify-full&sslrootcert=missing", "postgres://purser:hunter2", "postgres://purser:a@hunter2@HOST/x", "password=hunter2 host", "mysql://purser:hunter2@HOST/x",
 	} {
-		if _, err := connect(t.Context(), strings.Replace(url, "HOST", server.Address(), 1)); err == nil || strings.Contains(err.Error(), secret) {
+		// Its print is checked first, so that no part of a password is looked up as a host.
+		address, err := postgres.ParseAddress(strings.Replace(url, "HOST", server.Address(), 1))
+		if err == nil && !strings.HasSuffix(address.String(), " at "+server.Address()) {
+			t.Fatalf("%s is taken for %s", url, address)
+		} else if err == nil {
+			_, err = postgres.Connect(t.Context(), address)
+		}
+		if err == nil || strings.Contains(err.Error(), secret) {
 			t.Errorf("%s gives %v", url, err)
 		}
 	}

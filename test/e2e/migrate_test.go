@@ -114,6 +114,19 @@ func TestAChangedDatabaseIsRefused(t *testing.T) {
 	s.contains(s.out(1, serveSecond), "was set back")
 }
 
+func TestALeaderHearsOfARestoreThroughAnotherReplica(t *testing.T) {
+	r := newReplicas(newSite(t))
+	r.configure(hyperShift)
+	r.b.must(errors.Join(r.b.Serve(r.b.ctx), r.b.AwaitTrusted(r.b.ctx, "prod")))
+	r.a.out(0, "restore --in-place --data-dir data --config purser.yaml")
+	r.b.eventually(func() error {
+		if history := r.b.out(0, "history class/prod/"+customer); strings.Count(history, " adopt ") != 2 {
+			return errors.New(history)
+		}
+		return nil
+	})
+}
+
 func TestBackupRestoreAndKeysOnPostgres(t *testing.T) {
 	s := newSite(t)
 	r := newReplicas(s)

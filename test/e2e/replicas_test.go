@@ -174,6 +174,14 @@ func TestClaimsThatRaceThroughReplicasHaveOneWinner(t *testing.T) {
 	}
 	count(2, "account", "list", "--state", "Ready")
 
+	// Only the leader's config counts.
+	_, follower := r.roles()
+	follower.Server.Terminate()
+	s.must(errors.Join(follower.Configure(strings.Replace(s.read("purser.yaml"), "size: 2", "size: 2, onRelease: close", 1)), follower.Serve(s.ctx)))
+	if pools := follower.out(0, "pool list"); strings.Contains(pools, "close") {
+		t.Errorf("a follower has recorded its own config:\n%s", pools)
+	}
+
 	var racing sync.WaitGroup
 	for i := range 16 { // each claim goes through both
 		racing.Go(func() {

@@ -1,8 +1,10 @@
 package machine
 
 import (
+	"context"
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -12,33 +14,34 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/purser/purser/adapters/fake"
-	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/fsm"
-	"github.com/purser/purser/fsm/class"
-	"github.com/purser/purser/fsm/revocation"
+	"github.com/purser/purser/fsm/accesslog"
+	"github.com/purser/purser/fsm/admission"
+	"github.com/purser/purser/fsm/catalog"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-var seeds = flag.Uint64("seeds", 40, "how many seeds to simulate, for each kind of signing")
+var (
+	seeds     = flag.Uint64("seeds", 60, "how many seeds to simulate")
+	firstSeed = flag.Uint64("seed", 0, "the first of them")
+	shown     = flag.Int("shown", 40, "how many records a failed seed shows")
+)
 
-// TestSimulation mixes requests with all kinds of trouble. The world checks the
-// promises after every step. Run one seed again with -run Simulation/managed-7$.
+// TestSimulation runs all machines together, mixes requests with all kinds of trouble, and checks the promises after every step.
 func TestSimulation(t *testing.T) {
-	for _, signing := range signings {
-		for seed := range *seeds {
-			t.Run(fmt.Sprint(signing, "-", seed), func(t *testing.T) {
-				t.Parallel()
-				newSimulation(t, signing, seed).simulate()
-			})
-		}
+	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			t.Parallel()
+			newSimulation(t, seed).simulate()
+		})
 	}
 }
 
 func TestSameSeedSameRun(t *testing.T) {
 	t.Parallel()
 	run := func(seed uint64) []*pb.Record {
-		s := newSimulation(t, signings[seed%2], seed)
+		s := newSimulation(t, seed)
 		s.simulate()
 		return s.records
 	}
@@ -67,191 +70,215 @@ func TestCheckerSeesFalseRevoked(t *testing.T) {
 
 type simulation struct {
 	*world
+	ctx  context.Context
 	rand *rand.Rand
-	ids  []string
-	// faultOdds is the chance that a call fails.
+	// These have the ids that were asked for, whatever the answer.
+	revocations, campaigns, claims []string
+
+	// faultOdds is the chance that a call fails. calm ends all trouble.
 	faultOdds float64
+	calm      bool
+	// nested is set while something happens in the middle of a call.
+	nested bool
+	// logFailed says that the server may be behind its log. unchecked has the streams to compare once it is not.
+	logFailed bool
+	unchecked map[string]bool
+	// backup is a size that the log has had.
+	backup uint64
 	// old has the earlier contents of bundles.
 	old map[string]trust.Certs
+
+	organisation
 }
 
-func newSimulation(t *testing.T, signing string, seed uint64) *simulation {
-	s := &simulation{world: newWorld(t, signing, seed), rand: rand.New(rand.NewPCG(seed, 0)), old: map[string]trust.Certs{}}
+func newSimulation(t *testing.T, seed uint64) *simulation {
+	s := &simulation{
+		world: newWorld(t, signings[seed%2], seed, edgeCluster, awsSection(seed)), ctx: t.Context(), rand: rand.New(rand.NewPCG(seed, 0)),
+		old: map[string]trust.Certs{}, unchecked: map[string]bool{},
+	}
+	s.clusters = append(s.clusters, s.Cluster("edge"))
 	s.broke = func(format string, args ...any) {
-		for _, r := range s.records[max(0, len(s.records)-40):] {
-			t.Log(r.GetTime().AsTime().Format("15:04:05.000"), r.GetStream(), r.GetEvent(), r.GetToState(), r.GetWait().GetMessage())
+		for _, r := range s.records[max(0, len(s.records)-*shown):] {
+			t.Log(r.GetTime().AsTime().Format("15:04:05.000"), r.GetStream(), r.GetEvent(), r.GetToState(), catalog.Describe(r))
 		}
-		t.Fatalf(format, args...)
+		t.Fatalf("%s\nTo see it again: go test ./test/machine -run Simulation -seeds 1 -seed %d", fmt.Sprintf(format, args...), seed)
 	}
-	s.Intercept = func(call fake.Call) fake.Fault {
-		if call.Name == "update ConfigMap "+total && len(s.foreign) < 3 && s.rand.IntN(8) == 0 {
-			s.addForeignCA() // between Purser's read and its write
-		}
-		if s.rand.Float64() < s.faultOdds {
-			return pick(s, fake.Lost, fake.DoneButFailed)
-		}
-		return fake.None
-	}
-	s.onRecord = s.ambush
+	s.Intercept, s.onRecord, s.onStep = s.intercept, s.seeRecord, s.checkStep
 	// The delegated-authentication ConfigMap and the handshake each give a stale replica away, and would hide a weak proof.
-	s.cluster.Forbidden, s.cluster.HideClientCAs = seed%4 != 0, seed%4 != 0
+	s.cluster.Forbidden, s.cluster.HideClientCAs = seed/2%4 != 0, seed/2%4 != 0
+	s.setUpAWS()
 	return s
-}
-
-// ambush brings trouble around the prune, where it is likeliest to cause a false Revoked.
-func (s *simulation) ambush(r *pb.Record) {
-	switch {
-	case s.Intercept == nil || s.rand.IntN(2) == 0:
-	case r.GetEvent() == "intend-prune" && s.rand.IntN(2) == 0:
-		s.replica().SetFrozen(true)
-	case r.GetEvent() == "intend-prune":
-		s.remember()
-		s.replica().SetLag(2 * time.Second)
-	case r.GetEvent() == "wait" && r.GetToState() == "Pruned":
-		s.writeBack()
-	}
 }
 
 func pick[T any](s *simulation, choices ...T) T { return choices[s.rand.IntN(len(choices))] }
 
-func (s *simulation) class() string { return pick(s, "ops", "ops", "sre") }
+func (s *simulation) newID(ids *[]string, prefix string) string {
+	*ids = append(*ids, fmt.Sprint(prefix, len(*ids)))
+	return (*ids)[len(*ids)-1]
+}
 
-func (s *simulation) replica() *fake.Replica { return pick(s, s.cluster.Replicas()...) }
+// intercept brings the trouble that comes between a look and what follows from it.
+func (s *simulation) intercept(call fake.Call) fake.Fault {
+	if s.calm {
+		return fake.None
+	}
+	if call.Write && !s.nested {
+		s.nested = true
+		switch n := s.rand.IntN(120); {
+		case n < 15 && call.Name == "update ConfigMap "+total && call.Cluster == "prod" && len(s.foreign) < 3:
+			s.addForeignCA()
+		case n == 20:
+			s.changeLeader(call)
+		case n > 116 && call.Cluster != "":
+			pick(s, s.intervene, s.release, s.steerAccount, s.claim)()
+		}
+		s.nested = false
+	}
+	if s.rand.Float64() >= s.faultOdds*map[bool]float64{false: 1, true: 4}[call.Cluster == ""] {
+		return fake.None
+	}
+	s.logFailed = s.logFailed || call.Cluster == ""
+	return pick(s, fake.Lost, fake.DoneButFailed)
+}
+
+// changeLeader freezes the leader in a call, which lands once the next has taken some steps.
+func (s *simulation) changeLeader(call fake.Call) {
+	s.noteLate(call)
+	s.must(s.Restart())
+	s.advance(s.rand.IntN(25), 5*time.Second)
+	s.logFailed = true // if the call is a request's append, the new leader has yet to hear of it
+}
+
+// restore goes back to the backup, as the world goes on.
+func (s *simulation) restore() {
+	s.readLog()
+	s.must(s.Restore(s.backup))
+	s.records, s.replayed, s.restored = nil, map[string]fsm.Stream{}, true
+	clear(s.unchecked)
+	for _, r := range s.Records(0)[:s.backup] { // what was checked as it happened need not hold of them now
+		stream, err := catalog.All().Advance(s.replayed[r.GetStream()], proto.CloneOf(r))
+		s.must(err)
+		s.records, s.replayed[r.GetStream()] = append(s.records, r), stream
+	}
+}
+
+func (s *simulation) seeRecord(r *pb.Record) {
+	s.unchecked[r.GetStream()] = true
+	switch state := s.replayed[r.GetStream()].Snapshot.(type) {
+	case *pb.Campaign:
+		s.checkCampaign(state)
+	case *pb.Claim:
+		s.seeClaim(state, r.GetEvent())
+	case *pb.Account:
+		s.seeAccount(state, r.GetEvent())
+	case *pb.Revocation:
+		s.ambush(r)
+	}
+}
+
+func (s *simulation) checkStep() {
+	s.checkAWS()
+	if !s.logFailed && !s.nested {
+		for name := range s.unchecked {
+			s.checkStream(name, s.State(name))
+		}
+		clear(s.unchecked)
+	}
+}
+
+// acknowledge takes the answer to a request. One that succeeds must be in the log itself, not just in the server's memory.
+func (s *simulation) acknowledge(stream string) func(fsm.Snapshot, error) {
+	return func(answer fsm.Snapshot, err error) {
+		if s.readLog(); err != nil {
+			return // it was refused, or failed with the log, as a client's may
+		}
+		var replayed fsm.Stream
+		for _, r := range s.records {
+			if r.GetStream() == stream {
+				replayed, err = catalog.All().Advance(replayed, proto.CloneOf(r))
+				if s.must(err); proto.Equal(replayed.Snapshot, answer) {
+					return
+				}
+			}
+		}
+		s.broke("%s was acknowledged as %v, and the log never has it so", stream, answer)
+	}
+}
+
+// answer records what the webhook and the gate would.
+func (s *simulation) answer() {
+	verdict := &pb.Verdict{Allowed: s.rand.IntN(2) == 0}
+	record := pick(s, accesslog.Deny("CreateRevocation", "cluster prod"), admission.RuleSets()[0].Record("hive/heron", pick(s, admission.Create, admission.Delete), verdict))
+	err := s.Append(record)
+	if s.readLog(); err == nil && (uint64(len(s.records)) < record.GetSeq() || !proto.Equal(s.records[record.GetSeq()-1], record)) {
+		s.broke("%v was acknowledged, and is not in the log", record)
+	}
+}
+
+func (s *simulation) advance(steps int, within time.Duration) {
+	for until := s.Now().Add(within); steps > 0; steps-- {
+		s.logFailed = false // a step begins by catching up
+		if !s.step(until) {
+			return
+		}
+	}
+}
 
 func (s *simulation) simulate() {
 	s.addForeignCA()
-	s.run(time.Second)
+	s.advance(pick(s, 30, 300, 300), 30*time.Second)
 	var actions []func()
 	for _, a := range []struct {
 		weight int
 		act    func()
 	}{
-		{4, s.request},
-		{2, s.intervene},
-		{2, func() { s.must(s.Restart()) }},
+		{6, s.requestRevocation}, {3, s.intervene}, {4, s.steerCampaign},
+		{6, s.claim}, {5, s.release}, {6, s.steerAccount}, {1, s.answer},
+		{3, func() { s.must(s.Restart()) }},
+		{2, func() { s.backup = uint64(len(s.records)) }},
+		{1, s.restore},
 		{1, func() { s.DropNotices = !s.DropNotices }},
-		{2, func() { s.faultOdds = pick(s, 0, 0, 0.01, 0.05) }},
-		{3, func() { s.replica().SetLag(pick(s, 0, 50*time.Millisecond, 2*time.Second, time.Minute)) }},
-		{4, func() { s.replica().SetFrozen(s.rand.IntN(3) == 0) }},
-		{2, func() { s.replica().Down = s.rand.IntN(4) == 0 }},
-		{5, s.heal},
-		{3, s.meddle},
-		{2, s.troubleOperator},
-		{1, func() { s.Jump(pick(s, -time.Second, time.Minute, 2*time.Hour)) }},
+		{4, func() { s.faultOdds = pick(s, 0, 0.01, 0.05) }},
+		{4, func() { s.replica().SetLag(pick(s, 0, 50*time.Millisecond, 2*time.Second, time.Minute)) }},
+		{6, func() { s.replica().SetFrozen(s.rand.IntN(3) == 0) }},
+		{3, func() { s.replica().Down = s.rand.IntN(4) == 0 }},
+		{8, s.heal}, {5, s.meddle}, {3, s.troubleOperator},
+		{2, func() { s.Jump(pick(s, -time.Second, time.Minute, 2*time.Hour)) }},
 	} {
 		actions = append(actions, slices.Repeat([]func(){a.act}, a.weight)...)
 	}
-	for range 40 {
+	for range 50 {
+		s.readLog()
 		pick(s, actions...)()
 		s.readLog()
-		until := s.Now().Add(pick(s, 0, 100*time.Millisecond, 5*time.Second))
-		for steps := s.rand.IntN(40); steps > 0 && s.step(until); {
-			steps--
-		}
+		s.advance(s.rand.IntN(40), pick(s, 0, 100*time.Millisecond, 5*time.Second))
 	}
-	s.checkReplay()
 	s.finish()
 }
 
-// request and intervene may be refused, or fail with the log, as a client's would.
-func (s *simulation) request() {
-	s.ids = append(s.ids, fmt.Sprintf("r%d", len(s.ids)))
-	class := s.class()
-	if s.rand.IntN(3) == 0 {
-		s.dropSigner(class)
-	}
-	_ = s.revoke(s.ids[len(s.ids)-1], class, s.rand.IntN(4) == 0)
-}
-
-func (s *simulation) intervene() {
-	if len(s.ids) > 0 {
-		_ = pick(s, s.force, s.cancel)(pick(s, s.ids...))
-	}
-}
-
-func (s *simulation) heal() {
-	if s.faultOdds = 0; s.operator != nil {
-		s.operator.down, s.operator.delay = false, 0
-	}
-	for _, r := range s.cluster.Replicas() {
-		r.SetFrozen(false)
-		r.SetLag(0)
-		r.Down = false
-	}
-}
-
-func (s *simulation) troubleOperator() {
-	if s.operator != nil {
-		s.operator.down, s.operator.delay = s.rand.IntN(4) == 0, pick(s, 0, 30*time.Millisecond, time.Second)
-	}
-}
-
-func (s *simulation) meddle() {
-	switch class := s.class(); s.rand.IntN(6) {
-	case 0, 1:
-		s.dropSigner(class)
-	case 2:
-		s.addToBundle(class+"-ca", s.newCA("planted").Cert)
-	case 3:
-		s.cluster.SetSecret("copy", pick(s, nil, s.cluster.Secret(class+"-leaf")))
-	default:
-		s.writeBack()
-	}
-}
-
-func (s *simulation) remember() {
-	for _, name := range []string{total, "ops-ca", "sre-ca"} {
-		s.old[name] = parse(s.cluster.Bundle(name))
-	}
-}
-
-// writeBack is a writer with a stale bundle: the total one or, as the platform's
-// operator, a class's. To bring back a key after its proof would be drift, which
-// no proof can rule out, so it does not.
-func (s *simulation) writeBack() {
-	name, always := total, s.foreign
-	if s.operator != nil {
-		name, always = s.class()+"-ca", nil
-	}
-	old := slices.Concat(s.old[name], always).Where(func(ca *trust.Cert) bool { return s.revoked[ca.KeyID] == "" })
-	if s.remember(); len(old) > len(always) {
-		var text []byte
-		for _, ca := range old {
-			text = append(text, pki.EncodeCert(ca)...)
-		}
-		s.cluster.SetBundle(name, string(text))
-	}
-}
-
-// finish stops the trouble, after which all work must end.
+// finish stops the trouble, and gives each the nod that it asks for. Then all work must end.
 func (s *simulation) finish() {
 	s.heal()
-	s.Intercept = nil
+	s.calm = true
 	s.cluster.SetSecret("copy", nil)
-	s.run(15 * time.Minute)
-	for _, id := range s.ids {
-		if r := s.Revocation(id); r != nil && !revocation.Machine.Final(fsm.State(r.GetState())) {
-			s.broke("%s is still %s: %v", id, r.GetState(), r.GetWait())
+	var left string
+	for round := 0; round == 0 || left != "" && round < 30; round++ {
+		s.advance(1, 0)
+		for _, id := range s.campaigns {
+			_, _ = s.Campaigns().ResumeCampaign(s.ctx, &pb.ResumeCampaignRequest{Id: id}) // it may have ended
+		}
+		s.resumeAccounts()
+		s.run(2 * time.Minute)
+		left = ""
+		for _, name := range slices.Sorted(maps.Keys(s.replayed)) {
+			if why := s.clusterWorkLeft(s.replayed[name]) + s.accountWorkLeft(s.replayed[name]); why != "" {
+				left += fmt.Sprintf("\n%s: %s", name, why)
+			}
 		}
 	}
-	for _, class := range []string{"ops", "sre"} {
-		c := s.Class("prod", class)
-		works := s.replica().Accepts(s.cluster.Secret(class + "-leaf")["tls.crt"])
-		if !works && s.operator != nil {
-			// A stale bundle may have cost the platform a signer of its own. Purser answers only for those that it pruned.
-			works = !s.signedByPruned(c, s.cert(class+"-leaf"))
-		}
-		if c.GetState() != "Trusted" || !works {
-			s.broke("class %s is %s, or its leaf is refused: %v %v", class, c.GetState(), c.GetWait(), c.GetFindings())
-		}
+	if left != "" {
+		s.broke("an hour after the trouble has ended:%s", left)
 	}
+	s.checkNothingLeaked()
 	s.checkReplay()
-}
-
-func (s *simulation) signedByPruned(c *pb.Class, leaf *trust.Cert) bool {
-	return slices.ContainsFunc(c.GetSigners(), func(signer *pb.ClassSigner) bool {
-		ca, err := trust.ParseCert(signer.GetCertificate().GetDer())
-		s.must(err)
-		return class.Pruned(signer) && leaf.SignedBy(ca)
-	})
 }

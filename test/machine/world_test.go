@@ -59,8 +59,11 @@ type world struct {
 	// operator is nil under managed signing.
 	operator *operator
 	steps    int
-	// onRecord sees each record once.
+	// clusters has cluster, and any others.
+	clusters []*fake.Cluster
+	// onRecord sees each record once, when it has been replayed.
 	onRecord func(*pb.Record)
+	onStep   func()
 }
 
 // The kinds of signing.
@@ -68,16 +71,17 @@ const managed, delegated = "managed", "delegated"
 
 var signings = []string{managed, delegated}
 
-func newWorld(t testing.TB, signing string, seed uint64) *world {
+// newWorld adds more to the config.
+func newWorld(t testing.TB, signing string, seed uint64, more ...string) *world {
 	t.Helper()
-	h, err := servertest.New(twoClasses+"    signing: "+signing, seed)
+	h, err := servertest.New(twoClasses+"    signing: "+signing+"\n"+strings.Join(more, "\n"), seed)
 	if err != nil {
 		t.Fatal(err)
 	}
 	w := &world{
 		Harness: h, t: t, cluster: h.Cluster("prod"), entropy: fake.NewEntropy(^seed), broke: t.Fatalf,
 		replayed: map[string]fsm.Stream{}, revoked: map[string]string{}, signers: map[string][]string{},
-		onRecord: func(*pb.Record) {},
+		onRecord: func(*pb.Record) {}, onStep: func() {}, clusters: []*fake.Cluster{h.Cluster("prod")},
 	}
 	if signing == delegated {
 		w.startOperator()
@@ -107,6 +111,7 @@ func (w *world) step(until time.Time) bool {
 			w.signers[secret] = append(w.signers[secret], cert.KeyID)
 		}
 	}
+	w.onStep()
 	return stepped
 }
 
@@ -121,7 +126,6 @@ func (w *world) run(d time.Duration) {
 func (w *world) readLog() {
 	for _, r := range w.Records(uint64(len(w.records))) {
 		w.records = append(w.records, proto.CloneOf(r))
-		w.onRecord(r)
 		stream, err := catalog.All().Advance(w.replayed[r.GetStream()], r)
 		if err != nil {
 			w.broke("record %d does not replay: %v", r.GetSeq(), err)
@@ -132,15 +136,18 @@ func (w *world) readLog() {
 				w.revoked[target.GetCertificate().GetKeyId()] = done.GetId()
 			}
 		}
+		w.onRecord(r)
 	}
 }
 
 // checkReplicas looks at what the replicas trust, not at what they were asked.
 func (w *world) checkReplicas() {
-	for _, replica := range w.cluster.Replicas() {
-		for _, ca := range replica.Trusted() {
-			if id, revoked := w.revoked[ca.KeyID]; revoked {
-				w.broke("revocation %s is Revoked, but replica %s accepts its target %s", id, replica.Address(), ca)
+	for _, cluster := range w.clusters {
+		for _, replica := range cluster.Replicas() {
+			for _, ca := range replica.Trusted() {
+				if id, revoked := w.revoked[ca.KeyID]; revoked {
+					w.broke("revocation %s is Revoked, but replica %s accepts its target %s", id, replica.Address(), ca)
+				}
 			}
 		}
 	}
@@ -166,15 +173,14 @@ func (w *world) checkWrite(before, after trust.Certs) {
 // checkReplay compares the server's states with the log's own.
 func (w *world) checkReplay() {
 	w.readLog()
-	for name, stream := range w.replayed {
-		machine, id := fsm.SplitStream(name)
-		var live fsm.Snapshot = w.Revocation(id)
-		if cluster, name, _ := strings.Cut(id, "/"); machine == "class" {
-			live = w.Class(cluster, name)
-		}
-		if !proto.Equal(stream.Snapshot, live) {
-			w.broke("%s differs (-replayed +live):\n%s", name, cmp.Diff(stream.Snapshot, live, protocmp.Transform()))
-		}
+	for name := range w.replayed {
+		w.checkStream(name, w.State(name))
+	}
+}
+
+func (w *world) checkStream(name string, live fsm.Snapshot) {
+	if replayed := w.replayed[name].Snapshot; !proto.Equal(replayed, live) {
+		w.broke("%s differs (-replayed +live):\n%s", name, cmp.Diff(replayed, live, protocmp.Transform()))
 	}
 }
 

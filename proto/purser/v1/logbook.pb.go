@@ -108,7 +108,9 @@ type LogbookEvent struct {
 	// replace-key: the caller's words.
 	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	// replace-key: the verifier key until now, if it was at hand.
-	OldKey        string `protobuf:"bytes,6,opt,name=old_key,json=oldKey,proto3" json:"old_key,omitempty"`
+	OldKey string `protobuf:"bytes,6,opt,name=old_key,json=oldKey,proto3" json:"old_key,omitempty"`
+	// restore: the log is as long as lost or longer, and yet does not have it.
+	Forked        bool `protobuf:"varint,7,opt,name=forked,proto3" json:"forked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -185,6 +187,13 @@ func (x *LogbookEvent) GetOldKey() string {
 	return ""
 }
 
+func (x *LogbookEvent) GetForked() bool {
+	if x != nil {
+		return x.Forked
+	}
+	return false
+}
+
 // TreeHead is the log at one size.
 type TreeHead struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -249,7 +258,7 @@ const file_purser_v1_logbook_proto_rawDesc = "" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x1f\n" +
 	"\vrestore_seq\x18\x03 \x01(\x04R\n" +
 	"restoreSeq\x12\x10\n" +
-	"\x03key\x18\x04 \x01(\tR\x03key\"\xcc\x01\n" +
+	"\x03key\x18\x04 \x01(\tR\x03key\"\xe4\x01\n" +
 	"\fLogbookEvent\x12+\n" +
 	"\x06backup\x18\x01 \x01(\v2\x13.purser.v1.TreeHeadR\x06backup\x12'\n" +
 	"\x04lost\x18\x02 \x01(\v2\x13.purser.v1.TreeHeadR\x04lost\x12\x1c\n" +
@@ -257,7 +266,8 @@ const file_purser_v1_logbook_proto_rawDesc = "" +
 	"old_key_id\x18\x03 \x01(\tR\boldKeyId\x12\x17\n" +
 	"\anew_key\x18\x04 \x01(\tR\x06newKey\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x17\n" +
-	"\aold_key\x18\x06 \x01(\tR\x06oldKey\"2\n" +
+	"\aold_key\x18\x06 \x01(\tR\x06oldKey\x12\x16\n" +
+	"\x06forked\x18\a \x01(\bR\x06forked\"2\n" +
 	"\bTreeHead\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\x04R\x04size\x12\x12\n" +
 	"\x04root\x18\x02 \x01(\fR\x04rootB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"

@@ -29,6 +29,8 @@ type API struct {
 	// Rules and Features are the webhook's. Rules is empty where there is none.
 	Rules    string
 	Features admission.Features
+	// Replicated says that other servers may share the log.
+	Replicated bool
 	// Rights names the caller of a request, and what it may reach.
 	Rights func(context.Context) *access.Rights
 	Now    func() time.Time

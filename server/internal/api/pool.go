@@ -18,6 +18,9 @@ func (a *API) PoolService() pb.PoolServiceServer { return poolService{API: a} }
 
 // configure does not wait for the engine to record the config. If the log takes nothing now, reads still work.
 func (s poolService) configure(ctx context.Context) {
+	if s.Replicated {
+		return // only the leader's config counts
+	}
 	_ = s.commandAs(ctx, ledger.System, func(view *ledger.View) ([]*pb.Record, error) { return s.Pools.Configure(ctx, view) })
 }
 

@@ -38,6 +38,9 @@ func New(l *ledger.Ledger, aws pools.Env, now func() time.Time, logger zerolog.L
 		logRecord(logger, r)
 		if e := n.engine.Load(); e != nil {
 			e.Notice(r)
+			if r.GetLogbook().GetBackup() != nil { // another replica has recorded a restore
+				n.wakeAll(e)
+			}
 		}
 	})
 	return n
@@ -50,6 +53,11 @@ func (n *Node) Lead() *engine.Engine {
 	maps.Copy(drivers, n.Pools.Drivers())
 	e := engine.New(n.Ledger, drivers, n.now, n.log)
 	n.engine.Store(e)
+	n.wakeAll(e)
+	return e
+}
+
+func (n *Node) wakeAll(e *engine.Engine) {
 	e.WakeAll()
 	if n.Pools.World != nil || len(n.Ledger.Names(account.PoolMachine.Name())) > 0 {
 		e.Wake(account.OrganizationStream)
@@ -57,7 +65,6 @@ func (n *Node) Lead() *engine.Engine {
 	for _, cluster := range n.Fleet.Clusters() {
 		n.Wake(cluster)
 	}
-	return e
 }
 
 // Follow drops the engine, which must have stopped.

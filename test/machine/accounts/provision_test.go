@@ -229,3 +229,15 @@ func TestABriefPauseLeavesNoTestInstance(t *testing.T) {
 	w.run(time.Hour)
 	w.checkAtRest()
 }
+
+func TestAResumeJustAfterARestoreMakesNoSecondAccount(t *testing.T) {
+	w := newWorld(t, oneAccount)
+	w.until("the account is asked for", func() bool { return w.Account(first) != nil })
+	backup := w.backup()
+	w.until("AWS is asked for it", func() bool { return w.count("CreateAccount") > 0 })
+	w.restore(backup)
+	w.steer("resume", first)
+	w.resumePool()
+	w.await(first, account.Ready)
+	w.check(w.count("CreateAccount") == 1, "AWS was asked %d times", w.count("CreateAccount"))
+}
