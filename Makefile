@@ -3,6 +3,7 @@ BUF      := bin/buf-v1.75.0/buf
 LINT     := bin/golangci-lint-v2.15.0/golangci-lint
 GEN_GO   := bin/protoc-gen-go-v1.36.12/protoc-gen-go
 GEN_GRPC := bin/protoc-gen-go-grpc-v1.6.2/protoc-gen-go-grpc
+ETCD     := bin/etcd-v3.7.4/etcd
 GENERATE := PATH="$(CURDIR)/$(dir $(GEN_GO)):$(CURDIR)/$(dir $(GEN_GRPC)):$$PATH" $(BUF) generate
 # The API as it was last released.
 API_IMAGE := proto/released.binpb
@@ -10,7 +11,7 @@ API_IMAGE := proto/released.binpb
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST      := dist
 
-.PHONY: build dist check-dist test demo demo-accounts bench lint check-proto generate release-api
+.PHONY: build dist check-dist test demo demo-accounts bench bench-details endure soak lint check-proto generate release-api
 
 build:
 	go build -o bin/purser ./cmd/purser
@@ -40,12 +41,20 @@ demo:
 demo-accounts:
 	go run ./test/demo accounts
 
-bench:
-	go test -run '^$$' -bench 'Revoke|Idle' -benchtime 10x ./test/bench
+bench: $(ETCD)
+	go test -run '^$$' -bench Goal -benchtime 1x -timeout 40m ./test/bench -etcd "$(CURDIR)/$(ETCD)"
+
+bench-details:
+	go test -run '^$$' -bench 'Benchmark(Revoke|Idle)' -benchtime 10x ./test/bench
 	go test -run '^$$' -bench Bind -benchtime 200x ./test/bench
-	go test -run '^$$' -bench Campaign -benchtime 1x ./test/bench
 	go test -run '^$$' -bench Review ./server/internal/webhook
-	go test -run '^$$' -bench Log -benchtime 3x -timeout 30m ./test/bench
+	go test -run '^$$' -bench BenchmarkLog -benchtime 3x -timeout 30m ./test/bench
+
+endure:
+	go test -run '^$$' -bench Endurance -benchtime 1x -timeout 30m ./test/bench
+
+soak:
+	GOGC=800 go test -count 1 -timeout 3h -run 'TestSimulation$$' ./test/machine -seeds 10000
 
 lint: $(LINT)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
@@ -67,6 +76,10 @@ release-api: check-proto
 
 bin/buf-%/buf:
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/bufbuild/buf/cmd/buf@$*
+
+# etcd's go.mod has replace directives, which go install refuses.
+bin/etcd-%/etcd:
+	mkdir -p $(@D) && cd $(@D) && echo 'module peer' > go.mod && go get go.etcd.io/etcd/server/v3@$* && go build -mod=mod -o etcd go.etcd.io/etcd/server/v3
 
 bin/golangci-lint-%/golangci-lint:
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*

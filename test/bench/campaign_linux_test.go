@@ -70,24 +70,30 @@ func servingFleet(b *testing.B, l *lab.Lab, clusters int) *lab.Site {
 	return site
 }
 
-// BenchmarkCampaign runs purser revoke --selector --wait, with its defaults. The peak of memory is that since the server's start.
-func BenchmarkCampaign(b *testing.B) {
-	for _, clusters := range []int{50, 500} {
-		b.Run(fmt.Sprint(clusters, "-clusters"), func(b *testing.B) {
-			l, err := lab.Start(context.Background(), 1)
-			lab.Need(b, err)
-			b.Cleanup(func() { must(b, l.Stop()) })
-			site := servingFleet(b, l, clusters)
-			apiBefore, ownBefore := cpu(b, l.PIDs()...), cpu(b, site.Server.PID())
-			for b.Loop() {
-				must(b, site.Run(b.Context(), "revoke", "--selector", "env=prod", "--class", "ops", "--wait").Err())
-			}
-			runs := float64(b.N)
-			b.ReportMetric(b.Elapsed().Seconds()/runs, "s")
-			b.ReportMetric((cpu(b, l.PIDs()...)-apiBefore).Seconds()/runs, "apiserver+etcd-cpu-s")
-			b.ReportMetric((cpu(b, site.Server.PID())-ownBefore).Seconds()/runs, "purser-cpu-s")
-			b.ReportMetric(peakMiB(b, site.Server.PID()), "peak-MiB")
-			b.ReportMetric(0, "ns/op")
-		})
+// BenchmarkGoalCampaign runs purser revoke --selector --wait with its defaults, on a new server and a new
+// API server each time. The peak of memory is that since the server's start.
+func BenchmarkGoalCampaign(b *testing.B) {
+	seconds, memory := map[int][]float64{}, map[int][]float64{}
+	for range 3 {
+		for _, clusters := range []int{500, 50} {
+			b.Run(fmt.Sprint(clusters, "-clusters"), func(b *testing.B) {
+				l, err := lab.Start(context.Background(), 1)
+				lab.Need(b, err)
+				b.Cleanup(func() { must(b, l.Stop()) })
+				site := servingFleet(b, l, clusters)
+				apiBefore, ownBefore := cpu(b, l.PIDs()...), cpu(b, site.Server.PID())
+				took := timed(func() {
+					must(b, site.Run(b.Context(), "revoke", "--selector", "env=prod", "--class", "ops", "--wait").Err())
+				})
+				seconds[clusters], memory[clusters] = append(seconds[clusters], took.Seconds()), append(memory[clusters], peakMiB(b, site.Server.PID()))
+				b.ReportMetric((cpu(b, l.PIDs()...) - apiBefore).Seconds(), "apiserver+etcd-cpu-s")
+				b.ReportMetric((cpu(b, site.Server.PID()) - ownBefore).Seconds(), "purser-cpu-s")
+				b.ReportMetric(0, "ns/op")
+			})
+		}
+	}
+	if len(seconds[50]) > 0 && len(seconds[50]) == len(seconds[500]) {
+		comparison{work: "A campaign over 500 clusters", beside: "One over 50", unit: "%.1f s", atMost: 11}.report(b, seconds[500], seconds[50])
+		comparison{work: "Its peak of memory", beside: "The same", unit: "%.0f MiB", atMost: 11}.report(b, memory[500], memory[50])
 	}
 }

@@ -3,15 +3,14 @@ package bench
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"io"
+	"log"
 	"os"
 	"slices"
 	"testing"
 	"time"
-
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/test/lab"
@@ -20,6 +19,9 @@ import (
 var shared = lab.Shared{Replicas: 2}
 
 func TestMain(m *testing.M) {
+	if flag.Parse(); *bareAddress != "" {
+		log.Fatal(serveBare())
+	}
 	exit := shared.Main(m)
 	printTable()
 	os.Exit(exit)
@@ -58,9 +60,7 @@ func BenchmarkRevoke(b *testing.B) {
 	for _, order := range []string{"graceful", "emergency"} {
 		b.Run(order, func(b *testing.B) {
 			site := serving(b)
-			conn, err := grpc.NewClient(site.Address(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-			must(b, err)
-			defer func() { must(b, conn.Close()) }()
+			conn := dial(b, site.Path("data/purser.sock"))
 			var took []time.Duration
 			var mostWrites int
 			for b.Loop() {

@@ -21,6 +21,7 @@ const (
 	// maxMessageSize is for what a caller sends.
 	maxMessageSize = 4 << 20
 	maxHeaderSize  = 64 << 10
+	window         = 1 << 20
 	recheckEvery   = time.Second
 )
 
@@ -43,6 +44,8 @@ func (g *Gate) Options(serving context.Context) []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxMessageSize),
 		grpc.MaxHeaderListSize(maxHeaderSize),
+		// With windows that grow, gRPC answers each request with a ping, to measure the line.
+		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
 		grpc.UnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (response any, err error) {
 			err = g.pass(ctx, info.FullMethod, unary, request, func(rights *access.Rights) error {
 				response, err = handle(access.With(ctx, rights), request)

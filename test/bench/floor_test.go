@@ -1,0 +1,75 @@
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/test/lab"
+)
+
+const milliseconds = "%.0f ms"
+
+// floor is the least that any revocation must do: trust a new CA, and then drop the old, each seen on every replica.
+type floor struct {
+	b       *testing.B
+	site    *lab.Site
+	ca, old lab.Pair
+}
+
+func (f *floor) publish(edit func(bundle string) string, client lab.Pair, want int) {
+	ctx, configMaps := f.b.Context(), f.site.Lab.Core.ConfigMaps(f.site.Namespace)
+	total, err := configMaps.Get(ctx, "total-client-ca", metav1.GetOptions{})
+	must(f.b, err)
+	total.Data["ca-bundle.crt"] = edit(total.Data["ca-bundle.crt"])
+	_, err = configMaps.Update(ctx, total, metav1.UpdateOptions{})
+	must(f.b, err)
+	var seen errgroup.Group
+	for _, replica := range f.site.Lab.Replicas {
+		seen.Go(func() error {
+			for start := time.Now(); time.Since(start) < 2*time.Minute; time.Sleep(time.Millisecond) {
+				if status, err := replica.Try(ctx, client); err != nil || status == want {
+					return err
+				}
+			}
+			return fmt.Errorf("replica %s never answers %d", replica.Address(), want)
+		})
+	}
+	must(f.b, seen.Wait())
+}
+
+// rotate stops Purser meanwhile, whose looks would slow it.
+func (f *floor) rotate() float64 {
+	ca, caErr := lab.NewCA("floor")
+	client, err := ca.Client("floor")
+	must(f.b, errors.Join(caErr, err, f.site.Server.Signal(syscall.SIGSTOP)))
+	took := timed(func() {
+		f.publish(func(bundle string) string { return bundle + string(ca.Cert) }, client, http.StatusCreated)
+		if f.ca.Cert != nil {
+			f.publish(func(bundle string) string { return strings.Replace(bundle, string(f.ca.Cert), "", 1) }, f.old, http.StatusUnauthorized)
+		}
+	})
+	f.ca, f.old = ca, client
+	must(f.b, f.site.Server.Signal(syscall.SIGCONT))
+	return took.Seconds() * 1000
+}
+
+func BenchmarkGoalRevoke(b *testing.B) {
+	site := serving(b)
+	client, f := pb.NewRevocationServiceClient(dial(b, site.Path("data/purser.sock"))), &floor{b: b, site: site}
+	f.rotate()
+	// Each begins once the API servers and Purser have come to rest.
+	rested := func(run func() float64) func() float64 {
+		return func() float64 { time.Sleep(time.Second); return run() }
+	}
+	comparison{work: "Request to `Revoked`, two real replicas", beside: "Two bundle writes, each seen on both", unit: milliseconds, atMost: 3}.measure(b, 9,
+		rested(func() float64 { return timed(func() { must(b, revoke(b, client, false)) }).Seconds() * 1000 }), rested(f.rotate))
+}
