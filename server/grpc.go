@@ -30,6 +30,9 @@ const (
 	stopGrace        = 2 * time.Second
 	handshakeTimeout = 2 * time.Second
 
+	// streamWorkers keep their stacks between calls. A call that finds none free gets a goroutine of its own.
+	streamWorkers = 64
+
 	remoteHandshakeTimeout = 10 * time.Second
 	// maxConnections keeps the network from using up the files that the engine needs.
 	maxConnections = 4096
@@ -86,7 +89,7 @@ func (s *service) serveRemote(ctx context.Context, listener net.Listener, servic
 
 // serveAPI returns once ctx has ended and no handler is left running.
 func serveAPI(ctx context.Context, listener net.Listener, services *api.API, options []grpc.ServerOption) error {
-	server := grpc.NewServer(append(options, grpc.WaitForHandlers(true))...)
+	server := grpc.NewServer(append(options, grpc.WaitForHandlers(true), grpc.NumStreamWorkers(streamWorkers))...)
 	services.Register(server)
 	status := health.NewServer()
 	for name := range server.GetServiceInfo() {

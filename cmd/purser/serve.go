@@ -27,6 +27,7 @@ func serveCommand() *cobra.Command {
 		if options.Log, err = logger(); err != nil {
 			return err
 		}
+		keepHeapFloor()
 		reload := make(chan os.Signal, 1)
 		signal.Notify(reload, syscall.SIGHUP)
 		options.Reload = reload

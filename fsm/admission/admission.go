@@ -65,6 +65,7 @@ type Answer struct {
 
 // review is one request under way.
 type review struct {
+	parts []part
 	*RuleSet
 	Features
 	// cd is the object, which for a delete is the old one.
@@ -158,7 +159,7 @@ func (r *review) decode(object []byte, which string) *value {
 		r.refuse("", "the request has no "+which, "send the request through an API server")
 		return nil
 	}
-	v, err := decode(r.shape(), object)
+	v, err := decode(r.shape(), object, &r.parts)
 	wrong, isField := errors.AsType[*decodeError](err)
 	switch kind, version := v.get("kind"), v.get("apiVersion"); {
 	case isField && wrong.path != "":

@@ -37,19 +37,34 @@ var wanted = map[kind]string{
 type decoder struct {
 	json   jsontext.Decoder
 	source bytes.Buffer
+	root   *shape
+	data   []byte
+	known  *[]part
 	// open has the items of each object and list that is being read.
 	open []value
 	// values counts the fields and items so far.
 	values int
+	// checking is set within a part that no rule reads, whose types are only checked.
+	checking bool
 }
 
 var decoders = sync.Pool{New: func() any { return &decoder{} }}
 
-func decode(root *shape, data []byte) (*value, error) {
+// part is a field of an object's top level, with its bytes and the number of its values.
+type part struct {
+	value
+	raw    []byte
+	values int
+}
+
+// decode takes a part that known has, byte for byte, from there: an update's two objects share most of theirs.
+// It adds the other parts to known.
+func decode(root *shape, data []byte, known *[]part) (*value, error) {
 	d, _ := decoders.Get().(*decoder)
+	d.root, d.data, d.known = root, data, known
 	defer func() {
 		clear(d.open)
-		d.open, d.source, d.values = d.open[:0], bytes.Buffer{}, 0
+		d.open, d.source, d.values, d.data, d.known = d.open[:0], bytes.Buffer{}, 0, nil, nil
 		decoders.Put(d)
 	}()
 	d.source = *bytes.NewBuffer(data)
@@ -87,7 +102,10 @@ func (d *decoder) items(s *shape) ([]value, error) {
 	if err == nil {
 		_, err = d.json.ReadToken()
 	}
-	items := slices.Clone(d.open[first:])
+	var items []value
+	if !d.checking {
+		items = slices.Clone(d.open[first:])
+	}
 	clear(d.open[first:])
 	d.open = d.open[:first]
 	return items, err
@@ -98,7 +116,9 @@ func (d *decoder) member(s *shape) error {
 	if err != nil {
 		return err
 	}
-	if field := s.byName[string(quoted[1:len(quoted)-1])]; field != nil {
+	if field := s.byName[string(quoted[1:len(quoted)-1])]; field != nil && s == d.root && field.kind == kindStruct {
+		return d.part(field)
+	} else if field != nil {
 		return d.item(field, field.name, 0)
 	}
 	key := unquote(quoted)
@@ -113,6 +133,24 @@ func (d *decoder) member(s *shape) error {
 	unknown, err := d.json.ReadValue()
 	if err == nil && unknown.Kind() != 'n' {
 		d.open = append(d.open, value{key: key, text: string(unknown)})
+	}
+	return err
+}
+
+func (d *decoder) part(s *shape) error {
+	start, before := d.json.InputOffset(), d.values
+	for _, p := range *d.known {
+		// It ends with a brace or is null, so no other value starts with it.
+		if p.shape == s && d.values+p.values <= maxValues && bytes.HasPrefix(d.data[start:], p.raw) {
+			d.values, d.open = d.values+p.values, append(d.open, p.value)
+			_, err := d.json.ReadValue()
+			return err
+		}
+	}
+	d.checking = s.name == "status"
+	err := d.item(s, s.name, 0)
+	if d.checking = false; err == nil && len(*d.known) < len(d.root.fields) {
+		*d.known = append(*d.known, part{d.open[len(d.open)-1], d.data[start:d.json.InputOffset()], d.values - before})
 	}
 	return err
 }
@@ -147,6 +185,9 @@ func (d *decoder) scalar(s *shape) (string, error) {
 	if err != nil {
 		return "", errNotJSON
 	}
+	if d.checking && s.kind == kindString && raw.Kind() == '"' {
+		return "", nil
+	}
 	if text, ok := canonical(s.kind, raw); ok {
 		return text, nil
 	}
@@ -172,7 +213,11 @@ func canonical(k kind, raw jsontext.Value) (text string, ok bool) {
 		d, err := time.ParseDuration(unquote(raw))
 		return nonZero(int64(d)), err == nil
 	case k == kindTime && isString:
-		t, err := time.Parse(time.RFC3339, unquote(raw))
+		text = unquote(raw)
+		t, err := time.Parse(time.RFC3339, text)
+		if len(text) == len("2006-01-02T15:04:05Z") && text[len("2006-01-02T15")] == ':' { // as Kubernetes writes it
+			return text, err == nil
+		}
 		return t.UTC().Format(time.RFC3339Nano), err == nil
 	case k == kindQuantity:
 		text := strings.TrimSpace(strings.Trim(string(raw), `"`))

@@ -39,7 +39,7 @@ func (c *comparison) note(list *[]string, s *shape, suffix string) {
 func (c *comparison) compare(s *shape, a, b *value) *comparison {
 	oneSided := (a == nil) != (b == nil)
 	switch {
-	case a == nil && b == nil || slices.Contains(c.exempt, s.path):
+	case a == nil && b == nil || shared(a, b) || slices.Contains(c.exempt, s.path):
 	case oneSided && (s.pointer || !c.semantic && s.item != nil), s.kind == kindSlice && len(a.list()) != len(b.list()):
 		c.note(&c.changed, s, "")
 		c.findUnknown(s, a, b)
@@ -54,6 +54,11 @@ func (c *comparison) compare(s *shape, a, b *value) *comparison {
 		c.note(&c.changed, s, "")
 	}
 	return c
+}
+
+// shared reports whether two values were decoded as one.
+func shared(a, b *value) bool {
+	return len(a.list()) > 0 && len(a.list()) == len(b.list()) && &a.items[0] == &b.items[0]
 }
 
 // findUnknown looks into a block or a list that is named as changed as a whole.

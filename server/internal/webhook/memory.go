@@ -37,11 +37,11 @@ func (m *meteredReader) release() {
 // turns is for the reviews of all but small objects, since decoding can take many times an object's size.
 var turns = make(chan struct{}, 2)
 
-func (h *Webhook) judge(r *request) admission.Answer {
+func (h *Webhook) judge(r admission.Request) admission.Answer {
 	const small = 16 << 10
 	if len(r.Object)+len(r.OldObject) > small {
 		turns <- struct{}{}
 		defer func() { <-turns }()
 	}
-	return h.Rules.Review(admission.Request{Operation: r.Operation, Object: r.Object, OldObject: r.OldObject}, h.Features)
+	return h.Rules.Review(r, h.Features)
 }

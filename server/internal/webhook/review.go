@@ -36,10 +36,21 @@ type request struct {
 	UserInfo  struct {
 		Username string `json:"username"`
 	} `json:"userInfo"`
-	Object    jsontext.Value `json:"object"`
-	OldObject jsontext.Value `json:"oldObject"`
-	DryRun    bool           `json:"dryRun"`
+	Object    span `json:"object"`
+	OldObject span `json:"oldObject"`
+	DryRun    bool `json:"dryRun"`
 }
+
+// span is where a value is in the body, which spares a copy of it.
+type span struct{ start, end int64 }
+
+func (s *span) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	value, err := d.ReadValue()
+	s.start, s.end = d.InputOffset()-int64(len(value)), d.InputOffset()
+	return err
+}
+
+func (s span) in(body []byte) []byte { return body[s.start:s.end] }
 
 type reply struct {
 	APIVersion string                        `json:"apiVersion"`
@@ -66,7 +77,7 @@ func (h *Webhook) answer(ctx context.Context, body []byte) ([]byte, error) {
 	r := in.Request
 	out := reply{APIVersion: in.APIVersion, Kind: in.Kind, Response: admissionv1.AdmissionResponse{UID: r.UID, Allowed: true}}
 	if r.Resource == clusterDeployments {
-		answer := h.judge(r)
+		answer := h.judge(admission.Request{Operation: r.Operation, Object: r.Object.in(body), OldObject: r.OldObject.in(body)})
 		out.Response.Allowed, out.Response.Warnings, out.Response.Result = answer.GetAllowed(), answer.GetWarnings(), status(r, answer.Verdict)
 		if h.Count != nil {
 			h.Count(r.Operation, answer.GetAllowed())

@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"sync"
 	"sync/atomic"
 
 	"github.com/rs/zerolog"
@@ -54,7 +55,9 @@ func (h *Webhook) Handler() http.Handler {
 	mux.HandleFunc(Path, func(w http.ResponseWriter, r *http.Request) {
 		source := &meteredReader{source: http.MaxBytesReader(w, r.Body, maxBody), held: &h.held}
 		defer source.release()
-		body, status, err := h.read(w, r, source)
+		buffer, _ := buffers.Get().(*bytes.Buffer)
+		defer recycle(buffer)
+		body, status, err := h.read(w, r, source, buffer)
 		if err == nil {
 			status = http.StatusBadRequest
 			body, err = h.answer(r.Context(), body)
@@ -73,9 +76,17 @@ func (h *Webhook) Handler() http.Handler {
 	return mux
 }
 
+var buffers = sync.Pool{New: func() any { return &bytes.Buffer{} }}
+
+func recycle(buffer *bytes.Buffer) {
+	if buffer.Reset(); buffer.Cap() <= ownBytes {
+		buffers.Put(buffer)
+	}
+}
+
 var errTooLarge = fmt.Errorf("the body is larger than %d MiB", maxBody>>20)
 
-func (h *Webhook) read(w http.ResponseWriter, r *http.Request, source io.Reader) (body []byte, status int, err error) {
+func (h *Webhook) read(w http.ResponseWriter, r *http.Request, source io.Reader, buffer *bytes.Buffer) (body []byte, status int, err error) {
 	switch {
 	case r.Method != http.MethodPost:
 		w.Header().Set("Allow", http.MethodPost)
@@ -88,7 +99,7 @@ func (h *Webhook) read(w http.ResponseWriter, r *http.Request, source io.Reader)
 		return nil, http.StatusRequestEntityTooLarge, errTooLarge
 	}
 	// It grows with what has come, not with what was announced.
-	buffer := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), ownBytes)+bytes.MinRead))
+	buffer.Grow(int(min(max(r.ContentLength, 0), ownBytes)) + bytes.MinRead)
 	switch _, err := buffer.ReadFrom(source); {
 	case errors.Is(err, errBusy):
 		w.Header().Set("Retry-After", "1")
