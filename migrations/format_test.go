@@ -43,13 +43,7 @@ func TestStoredFormatsOpenWhole(t *testing.T) {
 	}
 	for _, folder := range folders {
 		t.Run(filepath.Base(folder), func(t *testing.T) {
-			file := func(name string) io.Reader {
-				data := bytes.NewReader(must(os.ReadFile(filepath.Join(folder, name)))(t))
-				if strings.HasSuffix(name, ".gz") {
-					return must(gzip.NewReader(data))(t)
-				}
-				return data
-			}
+			file := func(name string) io.Reader { return open(t, filepath.Join(folder, name)) }
 			var exported []*pb.Record
 			key, checkpoint := must(evidence.ReadKey(file("key.pub")))(t), must(evidence.ReadCheckpoint(file("checkpoint")))(t)
 			export := must(evidence.Verify(file("export.jsonl"), evidence.Options{
@@ -73,6 +67,28 @@ func TestStoredFormatsOpenWhole(t *testing.T) {
 	}
 }
 
+func open(t *testing.T, path string) io.Reader {
+	data := bytes.NewReader(must(os.ReadFile(path))(t))
+	if strings.HasSuffix(path, ".gz") {
+		return must(gzip.NewReader(data))(t)
+	}
+	return data
+}
+
+// machines-1 is the export of a simulation in which every machine has records, with the states that they added up to. Never change it.
+func TestEveryMachinesRecordsStillReplay(t *testing.T) {
+	key := must(evidence.ReadKey(open(t, "testdata/machines-1/key.pub")))(t)
+	export := must(evidence.Verify(open(t, "testdata/machines-1/export.jsonl.gz"), evidence.Options{Key: key, Whole: func(string) bool { return true }}))(t)
+	var then map[string]map[string]any
+	must(0, json.NewDecoder(open(t, "testdata/machines-1/states.json.gz")).Decode(&then))(t)
+	for name, want := range then {
+		checkState(t, name, want, export.Streams)
+	}
+	if len(then) == 0 || len(then) != len(export.Streams) {
+		t.Errorf("there were %d streams, and there are %d", len(then), len(export.Streams))
+	}
+}
+
 func openLog(t *testing.T, content io.Reader) (tree store.Tree, records []*pb.Record) {
 	path := filepath.Join(t.TempDir(), "log.db")
 	must(0, os.WriteFile(path, must(io.ReadAll(content))(t), 0o600))(t)
@@ -85,18 +101,22 @@ func openLog(t *testing.T, content io.Reader) (tree store.Tree, records []*pb.Re
 	return journal.Tree(), records
 }
 
-// checkStates lets a later version show more of a revocation, but nothing less or else.
+// checkState lets a later version show more of a stream, but nothing less or else.
+func checkState(t *testing.T, name string, want map[string]any, streams map[string]fsm.Stream) {
+	var got map[string]any
+	must(0, json.Unmarshal(must(protojson.Marshal(streams[name].Snapshot))(t), &got))(t)
+	maps.DeleteFunc(got, func(field string, _ any) bool { return want[field] == nil })
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("%s (-then +now):\n%s", name, diff)
+	}
+}
+
 func checkStates(t *testing.T, listed io.Reader, streams map[string]fsm.Stream) {
 	var then []map[string]any
 	must(0, json.NewDecoder(listed).Decode(&then))(t)
 	for _, want := range then {
 		id, _ := want["id"].(string)
-		var got map[string]any
-		must(0, json.Unmarshal(must(protojson.Marshal(streams["revocation/"+id].Snapshot))(t), &got))(t)
-		maps.DeleteFunc(got, func(field string, _ any) bool { return want[field] == nil })
-		if diff := cmp.Diff(want, got); diff != "" {
-			t.Errorf("revocation %s (-then +now):\n%s", id, diff)
-		}
+		checkState(t, "revocation/"+id, want, streams)
 	}
 	if len(then) == 0 {
 		t.Error("no revocation is listed")

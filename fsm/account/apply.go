@@ -170,10 +170,10 @@ func bind(a *pb.Account, r *pb.Record) error {
 		return errors.New("the account is not available")
 	case to.GetClaim() == "" || to.GetLegalEntity() == "" || to.GetTenancy().GetTag() == "":
 		return errors.New("its claim is not whole")
-	case EverClaimed(a) && a.GetLegalEntity() != to.GetLegalEntity():
+	case everClaimed(a) && a.GetLegalEntity() != to.GetLegalEntity():
 		return errors.New("the account belongs to another legal entity")
 	}
-	a.Tenancy = &pb.Tenancy{Tag: to.GetTenancy().GetTag(), Access: to.GetTenancy().GetAccess(), First: !EverClaimed(a), KeyRound: keyRound(r)}
+	a.Tenancy = &pb.Tenancy{Tag: to.GetTenancy().GetTag(), Access: to.GetTenancy().GetAccess(), First: !everClaimed(a), KeyRound: keyRound(r)}
 	a.Claim, a.LegalEntity = to.GetClaim(), to.GetLegalEntity()
 	a.Upstream.Claimed, a.Upstream.ClaimLink, a.Upstream.ClaimLinkNamespace = true, to.GetClaim(), to.GetUpstream().GetClaimLinkNamespace()
 	return nil

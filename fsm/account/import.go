@@ -56,7 +56,7 @@ func StateOfExport(a *pb.Account) string {
 func Import(a *pb.Account, access *pb.ClaimAccess, token string) []*pb.Record {
 	a = proto.CloneOf(a)
 	a.Problem = importedProblem(a)
-	a.OldKeys = EverClaimed(a) && !claimed(a) && !Customer(a) && Live(a)
+	a.OldKeys = everClaimed(a) && !claimed(a) && !Customer(a) && Live(a)
 	if claimed(a) || a.GetProblem().GetStep() == string(Cleaning) {
 		tag := cmp.Or(a.GetUpstream().GetAnnotations()[TagAnnotation], claimTag(cmp.Or(a.GetClaim(), a.GetId()), token))
 		a.Tenancy = &pb.Tenancy{Tag: tag, Imported: true, Access: access}
@@ -115,7 +115,7 @@ func failedStep(a *pb.Account) fsm.State {
 	switch {
 	case a.GetAwsAccountId() == "":
 		return Requested
-	case EverClaimed(a) && !claimed(a) && !Customer(a):
+	case everClaimed(a) && !claimed(a) && !Customer(a):
 		return Cleaning
 	case len(a.GetQuotas()) > 0 || a.GetSupportCaseId() != "":
 		return PendingVerification

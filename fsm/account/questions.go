@@ -19,12 +19,12 @@ func Live(a *pb.Account) bool { return a != nil && !Machine.Final(fsm.State(a.Ge
 // Customer reports whether the account is a customer's own, which Purser never cleans or closes.
 func Customer(a *pb.Account) bool { return a.GetByoc() || a.GetSts() }
 
-// EverClaimed reports whether the account belongs to a legal entity.
-func EverClaimed(a *pb.Account) bool { return a.GetLegalEntity() != "" || a.GetReused() }
+// everClaimed reports whether the account belongs to a legal entity.
+func everClaimed(a *pb.Account) bool { return a.GetLegalEntity() != "" || a.GetReused() }
 
 func claimed(a *pb.Account) bool { return a.GetClaim() != "" }
 
-func neverClaimed(a *pb.Account) bool { return !claimed(a) && !EverClaimed(a) }
+func neverClaimed(a *pb.Account) bool { return !claimed(a) && !everClaimed(a) }
 
 func pendingDeletion(a *pb.Account) bool { return a.GetDeletionTime() != nil || in(a, Deleting) }
 
@@ -96,7 +96,7 @@ func Matches(a *pb.Account, f *pb.AccountFilter) bool {
 		is(f.Failed, in(a, Failed)) &&
 		is(f.Progressing, in(a, Creating, InitializingRegions, PendingVerification)) &&
 		is(f.Claimed, claimed(a)) &&
-		is(f.EverClaimed, EverClaimed(a)) &&
+		is(f.EverClaimed, everClaimed(a)) &&
 		is(f.NeverClaimed, neverClaimed(a)) &&
 		is(f.Reused, a.GetReused()) &&
 		is(f.Byoc, a.GetByoc()) &&

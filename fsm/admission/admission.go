@@ -65,9 +65,10 @@ type Answer struct {
 
 // review is one request under way.
 type review struct {
-	parts []part
 	*RuleSet
 	Features
+	// parts has what has been decoded so far.
+	parts []part
 	// cd is the object, which for a delete is the old one.
 	cd, old *value
 

@@ -12,9 +12,9 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// Apply folds one record that the table allows into c, which it changes in
+// apply folds one record that the table allows into c, which it changes in
 // place. c is nil for a stream's first record.
-func Apply(c *pb.Class, r *pb.Record) (*pb.Class, error) {
+func apply(c *pb.Class, r *pb.Record) (*pb.Class, error) {
 	if c == nil {
 		_, id := fsm.SplitStream(r.GetStream())
 		cluster, name, _ := strings.Cut(id, "/")

@@ -69,7 +69,7 @@ var Machine = fsm.Define("class", New,
 )
 
 // Lifecycle is the table with Apply.
-var Lifecycle = fsm.Bind(Machine, Apply, nil)
+var Lifecycle = fsm.Bind(Machine, apply, nil)
 
 // Events builds the events of the class with this id.
 type Events string

@@ -70,7 +70,7 @@ func (d decider) signer() *trust.Cert {
 // unreadable one is left as evidence, for a revocation to replace.
 func (d decider) mintSigner() *fsm.Decision {
 	current := d.Signer.Cert
-	due := d.Signer.Usable() && Owns(d.class, current.KeyID) && !d.now.Before(current.RenewAt(d.Spec.SignerLifetime))
+	due := d.Signer.Usable() && owns(d.class, current.KeyID) && !d.now.Before(current.RenewAt(d.Spec.SignerLifetime))
 	if !due && !d.Signer.Empty() && (current == nil || !d.dead(current)) {
 		return nil
 	}
@@ -106,7 +106,7 @@ func (d decider) mergeBundles() *fsm.Decision {
 		return Dead(d.class, c.KeyID) || IsWitness(d.class, c.KeyID) || Find(d.class, c.Fingerprint) != nil && d.expired(c)
 	}
 	unwanted := func(c *trust.Cert) bool { return spent(c) || d.dead(c) }
-	own := d.Bundle.Certs.Where(func(c *trust.Cert) bool { return Owns(d.class, c.KeyID) && !unwanted(c) })
+	own := d.Bundle.Certs.Where(func(c *trust.Cert) bool { return owns(d.class, c.KeyID) && !unwanted(c) })
 
 	edit, bundle := d.Bundle.Edit(signer, unwanted), d.Bundle
 	if !writable(edit, bundle) && d.Total.Edit(own, spent).Changes() {
@@ -167,7 +167,7 @@ func (d decider) leafDue(i int) (time.Time, bool) {
 	if !leaf.Usable() || !matches(leaf.Cert, spec) {
 		return d.now, true
 	}
-	issuers := d.Total.Certs.Where(func(ca *trust.Cert) bool { return Owns(d.class, ca.KeyID) && leaf.Cert.IssuedBy(ca) })
+	issuers := d.Total.Certs.Where(func(ca *trust.Cert) bool { return owns(d.class, ca.KeyID) && leaf.Cert.IssuedBy(ca) })
 	switch {
 	case len(issuers) == 0:
 		return d.now, true

@@ -31,7 +31,7 @@ func (d decider) findings() []*pb.Finding {
 		switch {
 		case d.dead(cert): // that is drift
 		case d.APIServers.ServerCAs.SignerOf(cert) != nil: // a revocation would not help
-		case !d.Spec.Delegated && !Owns(d.class, cert.KeyID) && !IsWitness(d.class, cert.KeyID):
+		case !d.Spec.Delegated && !owns(d.class, cert.KeyID) && !IsWitness(d.class, cert.KeyID):
 			add("PlantedSigner", fmt.Sprintf("%s holds %s, which Purser did not put there and will not merge: revoke the class to remove it", place, cert))
 		}
 	}

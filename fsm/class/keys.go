@@ -33,8 +33,8 @@ func Pruned(s *pb.ClassSigner) bool {
 	return s.GetStanding() == pb.ClassSigner_STANDING_PRUNED || s.GetStanding() == pb.ClassSigner_STANDING_REVOKED
 }
 
-// Owns reports whether the class adopted or minted the key, and may still merge it.
-func Owns(c *pb.Class, keyID string) bool {
+// owns reports whether the class adopted or minted the key, and may still merge it.
+func owns(c *pb.Class, keyID string) bool {
 	active := func(s *pb.ClassSigner) bool { return s.GetStanding() == pb.ClassSigner_STANDING_ACTIVE }
 	return hasKey(c, keyID, active) && !Dead(c, keyID)
 }
@@ -50,7 +50,7 @@ func DeadInCluster(c *pb.Class, o trust.Observation, keyID string) bool {
 // SiblingOf returns the other class of the cluster that signs with the key, or nil.
 func SiblingOf(o trust.Observation, keyID string) *pb.Class {
 	for _, s := range o.Siblings {
-		if s.GetSigner().GetKeyId() == keyID && Owns(s, keyID) {
+		if s.GetSigner().GetKeyId() == keyID && owns(s, keyID) {
 			return s
 		}
 	}
@@ -59,5 +59,5 @@ func SiblingOf(o trust.Observation, keyID string) *pb.Class {
 
 // Borrowed reports whether the key belongs to another class of the cluster and not to c.
 func Borrowed(c *pb.Class, o trust.Observation, keyID string) bool {
-	return !Owns(c, keyID) && slices.ContainsFunc(o.Siblings, func(s *pb.Class) bool { return Owns(s, keyID) })
+	return !owns(c, keyID) && slices.ContainsFunc(o.Siblings, func(s *pb.Class) bool { return owns(s, keyID) })
 }

@@ -22,7 +22,7 @@ func Learn(c *pb.Class, o trust.Observation) *fsm.Decision {
 	switch {
 	case slices.Contains(c.GetIntendedKeys(), signer.KeyID):
 		return fsm.Emit(id.MintSigner(signer.Proto()))
-	case Owns(c, signer.KeyID) || len(c.GetSigners()) == 0 || o.Spec.Delegated && !Borrowed(c, o, signer.KeyID):
+	case owns(c, signer.KeyID) || len(c.GetSigners()) == 0 || o.Spec.Delegated && !Borrowed(c, o, signer.KeyID):
 		return fsm.Emit(id.SeeSigner(signer.Proto()))
 	}
 	return nil

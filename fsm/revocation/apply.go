@@ -13,10 +13,10 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// Apply folds one record that the table allows into r, which it changes in
+// apply folds one record that the table allows into r, which it changes in
 // place. r is nil for a stream's first record. It refuses a record that breaks
 // the order in force, or claims more than the stream has shown.
-func Apply(r *pb.Revocation, record *pb.Record) (*pb.Revocation, error) {
+func apply(r *pb.Revocation, record *pb.Record) (*pb.Revocation, error) {
 	if r == nil {
 		r = newRevocation(record)
 	}

@@ -14,7 +14,7 @@ import (
 
 // Errors of the commands below.
 var (
-	ErrFinished  = errors.New("it has ended")
+	errFinished  = errors.New("it has ended")
 	ErrCommitted = errors.New("it has begun to change the signer, so the only way is forward")
 	ErrPruned    = errors.New("it has already pruned the old signers, and nothing skips the proof")
 )
@@ -44,7 +44,7 @@ func RequestUnknown(id string, request *pb.RevocationRequest, known []string) []
 func Force(r *pb.Revocation, reason string) ([]*pb.Record, error) {
 	switch {
 	case Machine.Final(fsm.State(r.GetState())):
-		return nil, fmt.Errorf("%w as %s", ErrFinished, r.GetState())
+		return nil, fmt.Errorf("%w as %s", errFinished, r.GetState())
 	case InEmergency(r):
 		return nil, nil
 	case r.GetPruned():
@@ -60,7 +60,7 @@ func Cancel(r *pb.Revocation, c *pb.Class, reason string) ([]*pb.Record, error) 
 	case state == Cancelled || state == Abandoned:
 		return nil, nil
 	case Machine.Final(state):
-		return nil, fmt.Errorf("%w as %s", ErrFinished, state)
+		return nil, fmt.Errorf("%w as %s", errFinished, state)
 	case r.GetClusterGone():
 		name = eventAbandon
 	case r.GetCommitted():

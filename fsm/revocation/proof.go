@@ -13,7 +13,7 @@ import (
 )
 
 // This file is what counts as proof. Decide asks it before it claims Revoked,
-// and Apply asks it again, so an auditor's replay does too.
+// and apply asks it again, so an auditor's replay does too.
 
 // proven checks that the stream has earned the state Revoked with this round.
 func proven(r *pb.Revocation, from fsm.State, round *pb.Round) error {

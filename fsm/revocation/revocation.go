@@ -103,7 +103,7 @@ var Machine = fsm.Define("revocation", Requested,
 )
 
 // Lifecycle is the table with Apply.
-var Lifecycle = fsm.Bind(Machine, Apply, summarize)
+var Lifecycle = fsm.Bind(Machine, apply, summarize)
 
 // summarize keeps what lists filter by.
 func summarize(r *pb.Revocation) *pb.Revocation {

@@ -20,7 +20,7 @@ import (
 
 // Manifest returns the text of a file in deploy/.
 func Manifest(name string) (string, error) {
-	root, err := Root()
+	root, err := root()
 	if err != nil {
 		return "", err
 	}

@@ -43,8 +43,8 @@ func findPostgres(ctx context.Context) (string, error) {
 	return filepath.Dir(initdb), err
 }
 
-// StartPostgres makes a new cluster. After an error, nothing is left.
-func StartPostgres(ctx context.Context) (_ *Postgres, err error) {
+// startPostgres makes a new cluster. After an error, nothing is left.
+func startPostgres(ctx context.Context) (_ *Postgres, err error) {
 	p := &Postgres{Password: "pw" + rand.Text()}
 	if p.programs, err = findPostgres(ctx); err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func StartPostgres(ctx context.Context) (_ *Postgres, err error) {
 // NewPostgres returns a server that lasts until the test ends.
 func NewPostgres(tb testing.TB) *Postgres {
 	tb.Helper()
-	p, err := StartPostgres(tb.Context())
+	p, err := startPostgres(tb.Context())
 	Need(tb, err)
 	tb.Cleanup(func() { Need(tb, p.Remove()) })
 	return p

@@ -130,8 +130,8 @@ func fromEnvtest(ctx context.Context) (string, error) {
 	return strings.TrimSpace(string(out)), nil
 }
 
-// Root returns the repository's directory.
-func Root() (string, error) {
+// root returns the repository's directory.
+func root() (string, error) {
 	dir, err := os.Getwd()
 	for ; err == nil && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
@@ -143,7 +143,7 @@ func Root() (string, error) {
 
 // Build builds purser into dir, and returns its path. Under the race detector, it is built with it too.
 func Build(ctx context.Context, dir string) (string, error) {
-	root, err := Root()
+	root, err := root()
 	if err != nil {
 		return "", err
 	}
