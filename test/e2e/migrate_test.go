@@ -74,7 +74,9 @@ func TestAChangedDatabaseIsRefused(t *testing.T) {
 	s.out(0, migrate)
 	r.sql("CREATE TABLE then_records AS TABLE purser_records; CREATE TABLE then_log AS TABLE purser_log")
 	setBack := func() {
-		r.sql("TRUNCATE purser_records, purser_log; INSERT INTO purser_records TABLE then_records; INSERT INTO purser_log TABLE then_log")
+		s.eventually(func() error { // it may lose a deadlock with a running replica
+			return r.postgres.Exec(s.ctx, r.database, "TRUNCATE purser_records, purser_log; INSERT INTO purser_records TABLE then_records; INSERT INTO purser_log TABLE then_log")
+		})
 	}
 	// A replica that has never run has only the database's own checkpoint to go by.
 	for statement, says := range map[string]string{
