@@ -14,13 +14,13 @@ DIST      := dist
 .PHONY: build dist check-dist test demo demo-accounts bench bench-details endure soak lint check-proto generate release-api
 
 build:
-	go build -o bin/purser ./cmd/purser
+	go build -buildvcs=auto -o bin/purser ./cmd/purser
 
 dist:
 	rm -rf "$(DIST)"/purser-* "$(DIST)/SHA256SUMS"
 	@set -e; for platform in $(PLATFORMS); do \
 		name=purser-$$(git describe --tags --always --dirty)-$$(echo $$platform | tr / -); echo "$(DIST)/$$name.tar.gz"; \
-		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -trimpath -ldflags='-s -w' -o "$(DIST)/$$name/purser" ./cmd/purser; \
+		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -buildvcs=true -trimpath -ldflags='-s -w' -o "$(DIST)/$$name/purser" ./cmd/purser; \
 		cp -R LICENSE README.md docs deploy "$(DIST)/$$name"; \
 		tar -C "$(DIST)" -czf "$(DIST)/$$name.tar.gz" $$name; rm -r "$(DIST)/$$name"; \
 	done

@@ -208,7 +208,7 @@ func TestInstalledBinaries(t *testing.T) {
 		return strings.TrimSpace(out)
 	}
 	run("../..", "git", "clone", "--quiet", ".", clone)
-	run(clone, "go", "install", "./cmd/purser")
+	run(clone, "go", "install", "-buildvcs=auto", "./cmd/purser") // the default, whatever this machine's GOFLAGS say
 	run(clone, "make", "dist", "PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH)
 	run(clone+"/dist", "sh", "-c", `shasum -a 256 --check SHA256SUMS && tar -xzf purser-*.tar.gz -C "$GOBIN"`)
 	commit := run(clone, "git", "rev-parse", "HEAD")
