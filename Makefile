@@ -54,7 +54,7 @@ endure:
 	go test -run '^$$' -bench Endurance -benchtime 1x -timeout 30m ./test/bench
 
 soak:
-	GOGC=800 go test -count 1 -timeout 3h -run 'TestSimulation$$' ./test/machine -seeds 10000
+	GOGC=400 go test -count 1 -timeout 3h -run 'TestSimulation$$' ./test/machine -seeds 10000
 
 lint: $(LINT)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }

@@ -31,7 +31,11 @@ func (w *world) startOperator() {
 			{Signer: "sre-signer", Bundle: "sre-ca", Leaves: []string{"sre-leaf"}},
 		},
 	}}
-	w.t.Cleanup(func() { w.operator.stop() })
+	o := w.operator
+	w.t.Cleanup(func() {
+		o.stop()
+		o = nil // a test keeps its last cleanup, and ten thousand worlds would fill the memory
+	})
 }
 
 // stepWithOperator takes the next step of Purser or of the operator. Purser wins a tie, so that it sees each write.
