@@ -45,7 +45,7 @@ func (s *service) reload(ctx context.Context) error {
 }
 
 func (s *service) setGrants(ctx context.Context, cfg *config.Config, along func()) {
-	if s.replicated && s.config.GRPC == nil {
+	if s.replicated() && s.config.GRPC == nil {
 		along()
 		return // it has no caller but its owner, and must not take away the grants of the other replicas
 	}

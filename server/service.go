@@ -43,9 +43,10 @@ type service struct {
 	guard   *guard.Guard
 	policy  *access.Policy
 	metrics *metrics.Metrics
-	// replicated says that other servers may share the log.
-	replicated bool
 }
+
+// replicated reports whether other servers may share the log.
+func (s *service) replicated() bool { return s.config.Postgres != nil }
 
 // plan makes no call, so nothing that is down stops it.
 func (s *service) plan(ctx context.Context) (err error) {
@@ -100,7 +101,6 @@ func (s *service) serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log)
 	}
 	n := node.New(log.Ledger, s.accounts, time.Now, s.Log)
 	s.metrics, s.policy = metrics.New(n), access.NewPolicy(n.Ledger)
-	s.replicated = log.Shared != nil
 	s.setGrants(ctx, s.config, func() {})
 	denials := tally.NewRecorder(tally.Access, n.Ledger, s.Log)
 	defer denials.Start(ctx)()
@@ -121,10 +121,10 @@ func (s *service) serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log)
 
 	services := &api.API{
 		Ledger: n.Ledger, Fleet: n.Fleet, Pools: n.Pools, Signer: log.Signer, Rules: s.admission.rules(), Features: s.admission.features,
-		Replicated: s.replicated, Rights: access.From, Now: time.Now, NewID: uuid.NewString,
+		Replicated: s.replicated(), Rights: access.From, Now: time.Now, NewID: uuid.NewString,
 	}
 	local := gate.Gate{Authenticate: peer.Authenticate, Policy: s.policy, Denials: denials, Count: s.metrics.CountCall}
-	if s.replicated {
+	if s.replicated() {
 		local.CatchUp = n.Ledger.Journal().CatchUp
 	}
 	group.Go(func() error { return serveSocket(ctx, on.socket, services, local) })

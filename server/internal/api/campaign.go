@@ -78,12 +78,10 @@ func (s campaignService) CreateCampaign(ctx context.Context, req *pb.CreateCampa
 	err := s.command(ctx, func(view *ledger.View) ([]*pb.Record, error) {
 		existing, err := ledger.State[*pb.Campaign](ctx, view, campaign.Machine.Stream(id))
 		switch {
-		case existing != nil && s.taken(ctx, existing) != nil:
-			return nil, s.taken(ctx, existing)
 		case err != nil:
 			return nil, err
 		case existing != nil:
-			return nil, sameCampaign(existing, request)
+			return nil, cmp.Or(s.taken(ctx, existing), sameCampaign(existing, request))
 		}
 		clusters, err := s.selectClusters(ctx, request.GetSelector(), request.GetSignerClass())
 		var names []string

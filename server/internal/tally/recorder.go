@@ -13,6 +13,7 @@ import (
 
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/ledger"
+	"github.com/purser/purser/server/internal/web"
 	"github.com/purser/purser/store"
 )
 
@@ -41,7 +42,7 @@ type entry struct {
 
 // NewRecorder starts nothing.
 func NewRecorder(kind Kind, l *ledger.Ledger, log zerolog.Logger) *Recorder {
-	return &Recorder{ledger: l, log: log.Sample(&zerolog.BurstSampler{Burst: 5, Period: time.Minute}), queue: make(chan entry, queueLength), sieve: newSieve(kind)}
+	return &Recorder{ledger: l, log: web.Sampled(log), queue: make(chan entry, queueLength), sieve: newSieve(kind)}
 }
 
 // Record takes a record that has its actor. It cannot fail, since no verdict depends on the log.
