@@ -27,9 +27,10 @@ func (s *service) runEngine(ctx context.Context, n *node.Node, shared *postgres.
 		s.Log.Warn().Msg("PostgreSQL has fsync off, so a crash of its machine can lose events that were acknowledged")
 	}
 	leader.Run(ctx, shared, s.Log, func(ctx context.Context) {
-		// The last leader's intents must be known before any effect.
-		if err := n.Ledger.Journal().CatchUp(ctx); err == nil {
+		if err := n.TakeOver(ctx); err == nil {
 			work(ctx)
+		} else if ctx.Err() == nil {
+			s.Log.Error().Err(err).Msg("cannot take over, and will give the lease up")
 		}
 	})
 }

@@ -59,8 +59,10 @@ func (v *Visit) run(ctx context.Context, effect fsm.Effect) error {
 		return v.wipe(ctx, func(m Member) error { return m.SetTrustPolicy(ctx, account.AccessRole(v.account), e.Policy) })
 	case account.Remove:
 		return v.remove(ctx, e.Resources)
+	case account.EndTest:
+		return v.endTest(ctx, e.Region)
 	case account.RemoveOwn:
-		return v.removeOwn(ctx, e.TestRegion)
+		return v.removeOwn(ctx)
 	}
 	return fmt.Errorf("there is no effect %T", effect)
 }
@@ -153,6 +155,18 @@ func (v *Visit) tryRegion(ctx context.Context, region string) (id string, err er
 	return id, nil
 }
 
+func (v *Visit) endTest(ctx context.Context, region string) error {
+	m, err := v.enterToLeave(ctx)
+	if err != nil {
+		return err
+	}
+	instances, err := m.Instances(ctx, region, v.marker(region))
+	if err != nil {
+		return err
+	}
+	return v.terminate(ctx, m, region, instances)
+}
+
 func (v *Visit) terminate(ctx context.Context, m Member, region string, instances []Instance) error {
 	for _, instance := range instances {
 		if instance.Ended {
@@ -183,15 +197,9 @@ func (v *Visit) move(ctx context.Context, e account.Move) (unit string, err erro
 	return unit, err
 }
 
-func (v *Visit) removeOwn(ctx context.Context, testRegion string) error {
+func (v *Visit) removeOwn(ctx context.Context) error {
 	a := v.account
 	m, err := v.enterToLeave(ctx)
-	if err == nil && testRegion != "" {
-		var instances []Instance
-		if instances, err = m.Instances(ctx, testRegion, v.marker(testRegion)); err == nil {
-			err = v.terminate(ctx, m, testRegion, instances)
-		}
-	}
 	var own []*pb.AwsResource
 	if account.OwnsUser(a) {
 		own = append(own, &pb.AwsResource{Kind: account.KindUser, Name: account.AdminUser(a)})

@@ -49,6 +49,7 @@ const (
 	eventReady            = "ready"
 	eventHandOver         = "hand-over"
 	eventFail             = "fail"
+	eventEndTest          = "end-test"
 
 	eventBind           = "bind"
 	eventTakeStock      = "take-stock"
@@ -62,6 +63,7 @@ const (
 	eventRemoveKeys     = "remove-keys"
 	eventRepair         = "repair"
 	eventSupply         = "supply"
+	eventInherit        = "inherit"
 
 	eventRelease      = "release"
 	eventUnlink       = "unlink"
@@ -103,6 +105,7 @@ var Machine = fsm.Define("account", Requested, slices.Concat([]fsm.Edges{
 	fsm.Stay(eventUpdateRegions, OptingInRegions),
 	fsm.Edge(OptingInRegions, eventEnableRegions, OptInRegionsEnabled),
 	fsm.Join([]fsm.State{Creating, OptInRegionsEnabled}, eventInitialize, InitializingRegions),
+	fsm.Stay(eventInitialize, InitializingRegions),
 	fsm.Stay(eventInitializeRegion, InitializingRegions),
 	fsm.Edge(InitializingRegions, eventVerify, PendingVerification),
 	fsm.Stay(eventIntendCase, PendingVerification),
@@ -113,6 +116,7 @@ var Machine = fsm.Define("account", Requested, slices.Concat([]fsm.Edges{
 	fsm.Edge(PendingVerification, eventReady, Ready),
 	fsm.Join([]fsm.State{InitializingRegions, PendingVerification}, eventHandOver, Claimed),
 	fsm.Join(provisioning, eventFail, Failed),
+	fsm.Stay(eventEndTest, Failed, Cleaning, Closing, Deleting),
 
 	fsm.Edge(Ready, eventBind, Claimed),
 	fsm.Stay(eventTakeStock, Claimed, Cleaning),
@@ -126,6 +130,7 @@ var Machine = fsm.Define("account", Requested, slices.Concat([]fsm.Edges{
 	fsm.Stay(eventRemoveKeys, Ready),
 	fsm.Stay(eventRepair, Ready),
 	fsm.Stay(eventSupply, withClaim...),
+	fsm.Stay(eventInherit, Claimed, Cleaning),
 
 	fsm.Join(withClaim, eventRelease, Cleaning),
 	fsm.Stay(eventUnlink, Requested, Creating, Failed),

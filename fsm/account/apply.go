@@ -88,6 +88,8 @@ func applyProvisioning(a *pb.Account, r *pb.Record) error {
 		a.Regions, a.IamUser = e.GetRegions(), e.GetIamUser()
 	case eventInitializeRegion:
 		a.InitializedRegions = append(a.InitializedRegions, e.GetRegions()...)
+	case eventEndTest:
+		a.TestEnded = true
 	case eventIntendCase:
 		a.CaseAttemptTime = r.GetTime()
 	case eventOpenCase:
@@ -152,6 +154,8 @@ func applyTenancy(a *pb.Account, r *pb.Record) error {
 		a.RotateConsoleCredentials = false
 	case eventRemoveKeys:
 		a.OldKeys, a.RotateCredentials = false, false
+	case eventInherit:
+		a.LateCallTime = timestamppb.New(r.GetTime().AsTime().Add(signatureLife))
 	case eventRepair:
 		a.IamUser = e.GetIamUser()
 	case eventHandOver, eventTakeStock, eventTag, eventMove, eventStoreKey, eventUnbind, eventRotate, eventSupply, eventRelease, eventUnlink, eventSweep, eventFindClean, eventLeaveSecret:
@@ -274,6 +278,9 @@ func applySteering(a *pb.Account, r *pb.Record) {
 }
 
 func retry(a *pb.Account) {
+	if a.GetProblem().GetStep() == string(InitializingRegions) {
+		a.TestEnded = false
+	}
 	if c := a.GetCreation(); c != nil {
 		c.Misses, c.Faults, c.RetryTime = 0, 0, nil
 	}

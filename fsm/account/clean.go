@@ -33,12 +33,12 @@ var removalOrder = [][]string{
 // clean takes identity first, since the tenant was an administrator. Each step lists all afresh.
 func (d *decider) clean() *fsm.Decision {
 	if d.a.GetTenancy().GetClean() {
-		return fsm.First(d.quarantineOnTag, d.untag, d.reuse)
+		return fsm.First(d.quarantineOnTag, d.awaitLateCalls, d.untag, d.reuse)
 	}
 	return fsm.First(
 		d.quarantineOnTag, d.secure,
-		d.lockOut, d.removeIdentities, d.deleteSecret, d.askForJudgement,
-		d.sweepRegions, d.sweepGlobal,
+		d.lockOut, d.removeIdentities, d.deleteSecret, d.endTest, d.askForJudgement,
+		d.sweepRegions, d.sweepGlobal, d.awaitLateCalls,
 		func() *fsm.Decision { return d.emit(eventFindClean, nil) },
 	)
 }

@@ -48,10 +48,10 @@ func Decide(a *pb.Account, o Observation, now time.Time) *fsm.Decision {
 }
 
 // Settled reports whether an account has nothing to do, and so causes no look and no event.
-func Settled(a *pb.Account) bool {
+func Settled(a *pb.Account) bool { return !Live(a) || a.GetPaused() || workless(a) }
+
+func workless(a *pb.Account) bool {
 	switch {
-	case !Live(a) || a.GetPaused():
-		return true
 	case dueForDeletion(a):
 		return false
 	case in(a, Ready):
@@ -60,7 +60,7 @@ func Settled(a *pb.Account) bool {
 		t := a.GetTenancy()
 		return a.GetSts() || (t.GetTagged() || Customer(a)) && t.GetKeyRound() == "" && !a.GetRotateConsoleCredentials()
 	default:
-		return in(a, Failed, Quarantined)
+		return in(a, Quarantined) || in(a, Failed) && testRegion(a) == ""
 	}
 }
 
@@ -78,6 +78,8 @@ func (d *decider) work() *fsm.Decision {
 		return d.initializeRegions()
 	case PendingVerification:
 		return d.verify()
+	case Failed:
+		return d.endTest()
 	case Ready:
 		return d.upkeep()
 	case Claimed:
@@ -148,6 +150,11 @@ func (d *decider) lasted(long time.Duration) bool {
 func (d *decider) lastingError() *fsm.Decision {
 	err, class := d.Last.Err, classOf(d.Last.Err)
 	switch {
+	case err != nil && d.ran(EndTest{testRegion(d.a)}) && in(d.a, Failed, Closing):
+		// An account whose region cannot be reached must still come to rest, and close.
+		if d.lasted(provisionGrace) {
+			return d.emit(eventEndTest, &pb.AccountEvent{Reason: "a test instance may still run: " + d.lastError()})
+		}
 	case err == nil || transient(err) || HasCode(err, fullQuotas...):
 		return nil
 	case HasCode(err, "CaseIdNotFound") && d.a.GetUpstream().GetDigest() != "" && d.lasted(provisionGrace):

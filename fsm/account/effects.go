@@ -18,6 +18,8 @@ type (
 	SetUpAccess struct{}
 	// TryRegion runs one instance and terminates it. It answers with its id as Text.
 	TryRegion struct{ Region string }
+	// EndTest terminates the instance that a TryRegion may have left.
+	EndTest struct{ Region string }
 	// RequestQuota asks for an increase.
 	RequestQuota struct {
 		Region, Code string
@@ -41,8 +43,8 @@ type (
 	RestoreTrust struct{ Policy string }
 	// Remove tries to remove each of the resources.
 	Remove struct{ Resources []*pb.AwsResource }
-	// RemoveOwn removes the admin user, a customer's role, and a test instance that may be left in TestRegion.
-	RemoveOwn struct{ TestRegion string }
+	// RemoveOwn removes the admin user, and a customer's role.
+	RemoveOwn struct{}
 	// CloseAccount closes the account.
 	CloseAccount struct{}
 )
@@ -52,6 +54,7 @@ func (CreateCase) String() string      { return "open the support case" }
 func (e EnableRegion) String() string  { return "enable region " + e.Region }
 func (SetUpAccess) String() string     { return "set up access" }
 func (e TryRegion) String() string     { return "run a test instance in " + e.Region }
+func (e EndTest) String() string       { return "terminate the test instance in " + e.Region }
 func (e RequestQuota) String() string {
 	return fmt.Sprintf("ask for %d of quota %s%s", e.Value, e.Code, inRegion(e.Region))
 }

@@ -24,8 +24,8 @@ func (d *decider) close() *fsm.Decision {
 	case standing == StandingClosing || accepted:
 		return fsm.Await("Closing", "AWS is closing the account")
 	}
-	if stop := d.quarantineOnTag(); stop != nil {
-		return stop
+	if decision := fsm.First(d.quarantineOnTag, d.endTest); decision != nil {
+		return decision
 	}
 	switch {
 	case d.a.GetCloseAsked():
@@ -53,21 +53,17 @@ func (d *decider) delete() *fsm.Decision {
 	if d.a.GetAwsAccountId() == "" {
 		return d.deleteUnborn()
 	}
-	if d.a.GetSts() && nextRegion(d.a, d.a.GetRegions()) == "" {
-		return d.deleted()
-	}
 	return fsm.First(d.removeOwn, d.deleteSecret, d.deleted)
 }
 
 func (d *decider) removeOwn() *fsm.Decision {
-	removal := RemoveOwn{TestRegion: nextRegion(d.a, d.a.GetRegions())}
-	switch shown := d.a.GetStateTime().AsTime().Add(settleTime); {
-	case d.a.GetOwnRemoved():
+	if d.a.GetOwnRemoved() {
 		return nil
-	case removal.TestRegion != "" && d.now.Before(shown):
-		return fsm.Await("OutcomeUnknown", "a test instance may have been started just now, and AWS takes a moment to show one").Until(shown)
 	}
-	return fsm.First(d.quarantineOnTag, func() *fsm.Decision { return d.then(removal, eventRemoveOwn, bare) })
+	if decision := fsm.First(d.quarantineOnTag, d.endTest); decision != nil || d.a.GetSts() {
+		return decision
+	}
+	return d.then(RemoveOwn{}, eventRemoveOwn, bare)
 }
 
 // OwnsUser reports whether the admin user is Purser's to remove. With no id in its name, one that Purser has not made may be anyone's.

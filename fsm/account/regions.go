@@ -107,9 +107,9 @@ func (d *decider) setUp() *fsm.Decision {
 	return d.emit(eventInitialize, payload)
 }
 
-// nextRegion returns the first of the regions that is not initialised, or "".
-func nextRegion(a *pb.Account, regions []string) string {
-	for _, region := range regions {
+// nextRegion returns the first region that is not initialised, or "".
+func nextRegion(a *pb.Account) string {
+	for _, region := range a.GetRegions() {
 		if !slices.Contains(a.GetInitializedRegions(), region) {
 			return region
 		}
@@ -118,13 +118,16 @@ func nextRegion(a *pb.Account, regions []string) string {
 }
 
 func (d *decider) initializeRegions() *fsm.Decision {
-	regions, look := d.a.GetRegions(), (*fsm.Decision)(nil)
-	if len(regions) == 0 { // imported
-		if regions, look = d.regions(); look != nil {
+	if len(d.a.GetRegions()) == 0 { // imported
+		regions, look := d.regions()
+		if look != nil {
 			return look
 		}
+		if len(regions) > 0 {
+			return d.emit(eventInitialize, &pb.AccountEvent{Regions: regions, IamUser: d.a.GetIamUser()})
+		}
 	}
-	if region := nextRegion(d.a, regions); region != "" {
+	if region := nextRegion(d.a); region != "" {
 		return d.then(TryRegion{region}, eventInitializeRegion, func(instance Text) *pb.AccountEvent {
 			return &pb.AccountEvent{Regions: []string{region}, Resources: Resources{{Kind: KindInstance, Region: region, Id: string(instance)}}}
 		})
@@ -132,5 +135,25 @@ func (d *decider) initializeRegions() *fsm.Decision {
 	if Customer(d.a) && claimed(d.a) {
 		return d.handOver()
 	}
-	return d.emit(eventVerify, &pb.AccountEvent{Quotas: spread(d.a.GetWantedQuotas(), regions)})
+	return d.emit(eventVerify, &pb.AccountEvent{Quotas: spread(d.a.GetWantedQuotas(), d.a.GetRegions())})
+}
+
+// testRegion is for an account that has left InitializingRegions. It returns where a test instance may still run, or "".
+func testRegion(a *pb.Account) string {
+	if a.GetTestEnded() {
+		return ""
+	}
+	return nextRegion(a)
+}
+
+// endTest is on each way out of a region that was not finished.
+func (d *decider) endTest() *fsm.Decision {
+	region := testRegion(d.a)
+	switch shown := d.a.GetStateTime().AsTime().Add(settleTime); {
+	case region == "":
+		return nil
+	case d.now.Before(shown):
+		return fsm.Await("OutcomeUnknown", "a test instance may have been started just now, and AWS takes a moment to show one").Until(shown)
+	}
+	return d.then(EndTest{region}, eventEndTest, func(Text) *pb.AccountEvent { return &pb.AccountEvent{Reason: "no test instance runs in " + region} })
 }

@@ -3,6 +3,8 @@
 package catalog
 
 import (
+	"time"
+
 	"cmp"
 	"slices"
 
@@ -23,6 +25,9 @@ func All() fsm.Catalog {
 	slices.SortFunc(all, func(a, b *fsm.Lifecycle) int { return cmp.Compare(a.Name(), b.Name()) })
 	return all
 }
+
+// AfterTakeover returns the records that a stream needs before a new leader acts on it.
+func AfterTakeover(s fsm.Snapshot, now time.Time) []*pb.Record { return account.AfterTakeover(s, now) }
 
 // AfterRestore returns the records that a stream needs in the commit that records a restore.
 func AfterRestore(s fsm.Snapshot) []*pb.Record {

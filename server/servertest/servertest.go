@@ -60,6 +60,8 @@ type Harness struct {
 	ids, tokens int
 	// stepping is the epoch of the engine whose step is under way, or 0.
 	stepping uint64
+	// calls counts those that Intercept is holding.
+	calls int
 }
 
 // New returns a server with this YAML config, at the start of 2030. Each cluster
@@ -84,6 +86,8 @@ func (h *Harness) fakeEnv() fake.Env {
 			return fake.None
 		}
 		defer h.step(0)()
+		h.calls++
+		defer func() { h.calls-- }()
 		return h.Intercept(call)
 	}}
 }
@@ -135,9 +139,11 @@ func (h *Harness) Restart() error {
 		cluster.Labels = c.Labels
 		n.Add(cluster)
 	}
+	if h.log.epoch++; h.calls > 0 {
+		err = n.TakeOver(context.Background())
+	}
 	h.engine = n.Lead()
-	h.log.epoch++
-	return nil
+	return err
 }
 
 // Restore is Restart from a backup that was taken when the log had this many records.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/purser/purser/adapters/accounts"
@@ -31,6 +32,8 @@ type organisation struct {
 	owners map[string]string
 	// restored and late say that the log has lost records, and that a deposed leader's call has reached AWS. The manual says what each can leave behind.
 	restored, late bool
+	// untested has the accounts whose history says that a test instance may still run.
+	untested []string
 }
 
 type tenant struct {
@@ -129,12 +132,15 @@ func (s *simulation) seeClaim(c *pb.Claim, event string) {
 	}
 }
 
-func (s *simulation) seeAccount(a *pb.Account, event string) {
-	if event != "reuse" {
+func (s *simulation) seeAccount(a *pb.Account, r *pb.Record) {
+	if strings.Contains(r.GetAccount().GetReason(), "may still run") {
+		s.untested = append(s.untested, a.GetId())
+	}
+	if r.GetEvent() != "reuse" {
 		return
 	}
 	for _, thing := range s.AWS().Account(a.GetAwsAccountId()).Things() {
-		if thing.Kind == account.KindBucket || thing.Kind == account.KindVolume || len(thing.Keys) > 0 && !s.late {
+		if thing.Kind == account.KindBucket || thing.Kind == account.KindVolume || len(thing.Keys) > 0 {
 			s.broke("account %s is reused with %+v", a.GetId(), thing)
 		}
 	}
@@ -194,7 +200,7 @@ func (s *simulation) checkNothingLeaked() {
 		}
 		for _, thing := range inAWS.Things() {
 			stray := slices.ContainsFunc(thing.Keys, func(key accounts.Key) bool { return key != s.keyOf(all[i].GetClaim()) })
-			if (stray || thing.Kind == account.KindInstance) && !s.late {
+			if (stray || thing.Kind == account.KindInstance && !slices.Contains(s.untested, all[i].GetId())) && !s.late {
 				s.broke("account %s is left with %+v", all[i].GetId(), thing)
 			}
 		}

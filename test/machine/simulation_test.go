@@ -170,7 +170,7 @@ func (s *simulation) seeRecord(r *pb.Record) {
 	case *pb.Claim:
 		s.seeClaim(state, r.GetEvent())
 	case *pb.Account:
-		s.seeAccount(state, r.GetEvent())
+		s.seeAccount(state, r)
 	case *pb.Revocation:
 		s.ambush(r)
 	}

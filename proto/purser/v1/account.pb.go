@@ -92,7 +92,11 @@ type Account struct {
 	Forget   bool            `protobuf:"varint,40,opt,name=forget,proto3" json:"forget,omitempty"`
 	Upstream *UpstreamFields `protobuf:"bytes,41,opt,name=upstream,proto3" json:"upstream,omitempty"`
 	// Deleting: its IAM objects are gone.
-	OwnRemoved    bool `protobuf:"varint,42,opt,name=own_removed,json=ownRemoved,proto3" json:"own_removed,omitempty"`
+	OwnRemoved bool `protobuf:"varint,42,opt,name=own_removed,json=ownRemoved,proto3" json:"own_removed,omitempty"`
+	// It has left InitializingRegions in the middle of a region, whose test instance has been seen to since.
+	TestEnded bool `protobuf:"varint,43,opt,name=test_ended,json=testEnded,proto3" json:"test_ended,omitempty"`
+	// Until then, a call that an earlier leader began may reach AWS, and the account is not reused.
+	LateCallTime  *timestamppb.Timestamp `protobuf:"bytes,44,opt,name=late_call_time,json=lateCallTime,proto3" json:"late_call_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -419,6 +423,20 @@ func (x *Account) GetOwnRemoved() bool {
 		return x.OwnRemoved
 	}
 	return false
+}
+
+func (x *Account) GetTestEnded() bool {
+	if x != nil {
+		return x.TestEnded
+	}
+	return false
+}
+
+func (x *Account) GetLateCallTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LateCallTime
+	}
+	return nil
 }
 
 // AccountProblem is why an account needs a person.
@@ -1605,7 +1623,7 @@ var File_purser_v1_account_proto protoreflect.FileDescriptor
 
 const file_purser_v1_account_proto_rawDesc = "" +
 	"\n" +
-	"\x17purser/v1/account.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\"\xbe\r\n" +
+	"\x17purser/v1/account.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\"\x9f\x0e\n" +
 	"\aAccount\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12$\n" +
@@ -1657,7 +1675,10 @@ const file_purser_v1_account_proto_rawDesc = "" +
 	"\x06forget\x18( \x01(\bR\x06forget\x125\n" +
 	"\bupstream\x18) \x01(\v2\x19.purser.v1.UpstreamFieldsR\bupstream\x12\x1f\n" +
 	"\vown_removed\x18* \x01(\bR\n" +
-	"ownRemoved\"\x88\x01\n" +
+	"ownRemoved\x12\x1d\n" +
+	"\n" +
+	"test_ended\x18+ \x01(\bR\ttestEnded\x12@\n" +
+	"\x0elate_call_time\x18, \x01(\v2\x1a.google.protobuf.TimestampR\flateCallTime\"\x88\x01\n" +
 	"\x0eAccountProblem\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
@@ -1840,28 +1861,29 @@ var file_purser_v1_account_proto_depIdxs = []int32{
 	4,  // 13: purser.v1.Account.quotas:type_name -> purser.v1.Quota
 	5,  // 14: purser.v1.Account.tenancy:type_name -> purser.v1.Tenancy
 	9,  // 15: purser.v1.Account.upstream:type_name -> purser.v1.UpstreamFields
-	8,  // 16: purser.v1.AccountProblem.resources:type_name -> purser.v1.AwsResource
-	14, // 17: purser.v1.AccountCreation.attempt_time:type_name -> google.protobuf.Timestamp
-	14, // 18: purser.v1.AccountCreation.retry_time:type_name -> google.protobuf.Timestamp
-	6,  // 19: purser.v1.Tenancy.access:type_name -> purser.v1.ClaimAccess
-	7,  // 20: purser.v1.Tenancy.baseline:type_name -> purser.v1.Baseline
-	8,  // 21: purser.v1.Baseline.identities:type_name -> purser.v1.AwsResource
-	12, // 22: purser.v1.UpstreamFields.labels:type_name -> purser.v1.UpstreamFields.LabelsEntry
-	13, // 23: purser.v1.UpstreamFields.annotations:type_name -> purser.v1.UpstreamFields.AnnotationsEntry
-	10, // 24: purser.v1.UpstreamFields.owners:type_name -> purser.v1.OwnerReference
-	14, // 25: purser.v1.UpstreamFields.creation_time:type_name -> google.protobuf.Timestamp
-	0,  // 26: purser.v1.AccountEvent.account:type_name -> purser.v1.Account
-	3,  // 27: purser.v1.AccountEvent.opt_in_regions:type_name -> purser.v1.RegionRequest
-	4,  // 28: purser.v1.AccountEvent.quotas:type_name -> purser.v1.Quota
-	7,  // 29: purser.v1.AccountEvent.baseline:type_name -> purser.v1.Baseline
-	8,  // 30: purser.v1.AccountEvent.resources:type_name -> purser.v1.AwsResource
-	1,  // 31: purser.v1.AccountEvent.problem:type_name -> purser.v1.AccountProblem
-	6,  // 32: purser.v1.AccountEvent.access:type_name -> purser.v1.ClaimAccess
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	14, // 16: purser.v1.Account.late_call_time:type_name -> google.protobuf.Timestamp
+	8,  // 17: purser.v1.AccountProblem.resources:type_name -> purser.v1.AwsResource
+	14, // 18: purser.v1.AccountCreation.attempt_time:type_name -> google.protobuf.Timestamp
+	14, // 19: purser.v1.AccountCreation.retry_time:type_name -> google.protobuf.Timestamp
+	6,  // 20: purser.v1.Tenancy.access:type_name -> purser.v1.ClaimAccess
+	7,  // 21: purser.v1.Tenancy.baseline:type_name -> purser.v1.Baseline
+	8,  // 22: purser.v1.Baseline.identities:type_name -> purser.v1.AwsResource
+	12, // 23: purser.v1.UpstreamFields.labels:type_name -> purser.v1.UpstreamFields.LabelsEntry
+	13, // 24: purser.v1.UpstreamFields.annotations:type_name -> purser.v1.UpstreamFields.AnnotationsEntry
+	10, // 25: purser.v1.UpstreamFields.owners:type_name -> purser.v1.OwnerReference
+	14, // 26: purser.v1.UpstreamFields.creation_time:type_name -> google.protobuf.Timestamp
+	0,  // 27: purser.v1.AccountEvent.account:type_name -> purser.v1.Account
+	3,  // 28: purser.v1.AccountEvent.opt_in_regions:type_name -> purser.v1.RegionRequest
+	4,  // 29: purser.v1.AccountEvent.quotas:type_name -> purser.v1.Quota
+	7,  // 30: purser.v1.AccountEvent.baseline:type_name -> purser.v1.Baseline
+	8,  // 31: purser.v1.AccountEvent.resources:type_name -> purser.v1.AwsResource
+	1,  // 32: purser.v1.AccountEvent.problem:type_name -> purser.v1.AccountProblem
+	6,  // 33: purser.v1.AccountEvent.access:type_name -> purser.v1.ClaimAccess
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_account_proto_init() }

@@ -155,10 +155,13 @@ func (l *Ledger) Names(machine string) []string {
 }
 
 // AfterRestore returns the records that the machines need in the commit that records a restore.
-func (l *Ledger) AfterRestore() (records []*pb.Record) {
+func (l *Ledger) AfterRestore() []*pb.Record { return l.Collect(catalog.AfterRestore) }
+
+// Collect returns the records that need gives for each stream.
+func (l *Ledger) Collect(need func(fsm.Snapshot) []*pb.Record) (records []*pb.Record) {
 	for _, machine := range l.catalog.Names() {
 		for _, name := range l.Names(machine) {
-			records = append(records, catalog.AfterRestore(l.Peek(name).Snapshot)...)
+			records = append(records, need(l.Peek(name).Snapshot)...)
 		}
 	}
 	return records

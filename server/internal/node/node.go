@@ -3,6 +3,8 @@
 package node
 
 import (
+	"context"
+	"errors"
 	"maps"
 	"sync/atomic"
 	"time"
@@ -17,6 +19,7 @@ import (
 	"github.com/purser/purser/server/internal/fleet"
 	"github.com/purser/purser/server/internal/ledger"
 	"github.com/purser/purser/server/internal/pools"
+	"github.com/purser/purser/store"
 )
 
 // Node is the states of one log, the clusters, the accounts, and the engine between them.
@@ -44,6 +47,16 @@ func New(l *ledger.Ledger, aws pools.Env, now func() time.Time, logger zerolog.L
 		}
 	})
 	return n
+}
+
+// TakeOver comes before Lead where the last leader may be alive. It learns that one's intents, and records what it may still be doing.
+func (n *Node) TakeOver(ctx context.Context) error {
+	err := n.Ledger.Journal().CatchUp(ctx)
+	for again := err == nil; again; again = errors.Is(err, store.ErrConflict) {
+		records := n.Ledger.Collect(func(s fsm.Snapshot) []*pb.Record { return catalog.AfterTakeover(s, n.now()) })
+		err = n.Ledger.View().Append(ctx, ledger.System, records...)
+	}
+	return err
 }
 
 // Lead returns a new engine, which hears of each change until Follow is called. It knows

@@ -48,3 +48,70 @@ func failOver(t *testing.T, number int, frozen time.Duration) (late []string) {
 	w.checkAtRest()
 	return late
 }
+
+// The leader is frozen in each write of a claim and its release. The call lands at the last moment that AWS would take it.
+func TestALateCallNeverMeetsTheNextTenant(t *testing.T) {
+	t.Parallel()
+	var late []string
+	for number := 0; len(late) == number; number++ {
+		t.Run(fmt.Sprint(number), func(t *testing.T) { late = append(late, failOverTenancy(t, number)...) })
+	}
+	for _, call := range []string{"TagResource", "UntagResource", "CreateAccessKey", "create Secret c1", "remove user"} {
+		if !slices.Contains(late, call) {
+			t.Errorf("%s is not among the late calls %q", call, late)
+		}
+	}
+}
+
+func failOverTenancy(t *testing.T, number int) (late []string) {
+	w := newWorld(t, oneAccount)
+	w.await(first, account.Ready)
+	var writes int
+	w.intercept(func(call fake.Call) fake.Fault {
+		if call.Write && call.Cluster != "" && late == nil {
+			if writes++; writes > number {
+				late = []string{call.Name}
+				w.must(w.Restart())
+				w.release("c1")
+				w.run(15*time.Minute - time.Second)
+				w.check(w.Claim("c2").GetState() == string(account.Pending), "the account was reused while %s could land", call.Name)
+				w.check(w.Claim("c1").GetWait().GetReason() == "LateCall", "the release says %v", w.Claim("c1").GetWait())
+			}
+		}
+		return fake.None
+	})
+	w.claim("c1", "acme")
+	w.claim("c2", "acme")
+	w.until("the first claim is served, or frozen", func() bool { return late != nil || w.Claim("c1").GetState() == string(account.Ready) })
+	if late == nil {
+		w.moveIn("c1")
+		w.release("c1")
+	}
+	w.awaitClaim("c1", account.Released)
+	w.intercept(func(fake.Call) fake.Fault { return fake.None })
+	w.moveIn("c2")
+	w.run(time.Hour)
+	w.check(w.key("c1").ID == "" && w.inAWS(first).Tags.Claim == w.Account(first).GetTenancy().GetTag(), "the first claim's Secret is left, or the second has lost its tag")
+	w.checkAtRest()
+	return late
+}
+
+func TestATakeoverLeavesIdleAccountsAlone(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, config(4, "size: 1"))
+	w.claim("idle", "acme")
+	idle := w.awaitClaim("idle", account.Ready).GetAccount()
+	w.claim("paused", "acme")
+	paused := w.awaitClaim("paused", account.Ready).GetAccount()
+	w.steer("pause", paused)
+	w.release("paused")
+	w.run(time.Hour)
+	w.intercept(func(fake.Call) fake.Fault {
+		w.Intercept = nil
+		w.must(w.Restart())
+		return fake.None
+	})
+	w.claim("any", "bolt")
+	w.run(time.Minute)
+	w.check(w.Intercept == nil && w.Account(idle).GetLateCallTime() == nil && w.Account(paused).GetLateCallTime() == nil, "an account with no call under way was held")
+}

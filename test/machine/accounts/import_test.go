@@ -305,6 +305,20 @@ func TestEachStateTakesEachCommand(t *testing.T) {
 	w.check(!account.Live(w.Account("a")), "a closed account is live")
 }
 
+func TestAReleaseDuringARegionsTestEndsItsInstance(t *testing.T) {
+	w := newWorld(t, config(3, "size: 0"))
+	w.aws.AddAccount(memberID, true)
+	w.load(object{name: "a", id: memberID, state: "InitializingRegions", link: "c1", spec: "legalEntity: {id: acme}"})
+	w.steer("resume", "a")
+	w.until("an instance is started", func() bool { return w.count("RunInstances") > 0 })
+	w.release(namespace + ".c1")
+	w.awaitProblem("a", account.Quarantined, "NeedsJudgement", "")
+	w.steer("retry", "a")
+	w.await("a", account.Ready)
+	w.run(time.Hour)
+	w.checkAtRest()
+}
+
 func steerImported(t *testing.T, o object, verb string) {
 	const claim = namespace + ".c1"
 	w := newWorld(t, config(3, "size: 0"))

@@ -230,6 +230,32 @@ func TestABriefPauseLeavesNoTestInstance(t *testing.T) {
 	w.checkAtRest()
 }
 
+func TestNoWayOutOfARegionLeavesItsTestInstance(t *testing.T) {
+	for verb, end := range map[string]fsm.State{"": account.Failed, "close": account.Closed, "delete": account.Deleted, "retry": account.Ready} {
+		t.Run(string(end), func(t *testing.T) {
+			w := newWorld(t, oneAccount)
+			stop := w.refuse("remove instance", account.Refused, "No")
+			w.await(first, account.Failed)
+			w.check(slices.ContainsFunc(w.inAWS(first).Things(), func(t *fake.Thing) bool { return t.Kind == account.KindInstance }), "there is no instance to leave")
+			if stop(); verb != "" {
+				w.steer(verb, first)
+			}
+			w.run(time.Hour)
+			w.check(w.Account(first).GetState() == string(end) && account.Settled(w.Account(first)), "it is %v", w.Account(first))
+			w.checkAtRest()
+		})
+	}
+}
+
+func TestARegionThatIsDownDoesNotKeepAnAccountOpen(t *testing.T) {
+	w := newWorld(t, oneAccount)
+	w.refuse("DescribeInstances", account.Unavailable, "InternalError")
+	w.await(first, account.Failed)
+	w.steer("close", first)
+	w.await(first, account.Closed)
+	w.check(slices.ContainsFunc(w.records, func(r *pb.Record) bool { return strings.Contains(r.GetAccount().GetReason(), "may still run") }), "the history does not say what may be left")
+}
+
 func TestAResumeJustAfterARestoreMakesNoSecondAccount(t *testing.T) {
 	w := newWorld(t, oneAccount)
 	w.until("the account is asked for", func() bool { return w.Account(first) != nil })

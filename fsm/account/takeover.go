@@ -1,0 +1,36 @@
+package account
+
+import (
+	"time"
+
+	"github.com/purser/purser/fsm"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// A leader that is frozen in the middle of a call may finish it after another has taken over. AWS has no
+// conditional writes, so that call could hit what the next tenant has made, or take the next claim's tag off.
+
+// signatureLife is the longest that AWS takes a request after it was signed.
+const signatureLife = 15 * time.Minute
+
+// AfterTakeover returns the record for an account on which the last leader may have been working. For any other state it returns none.
+func AfterTakeover(s fsm.Snapshot, now time.Time) []*pb.Record {
+	a, _ := s.(*pb.Account)
+	if !in(a, Claimed, Cleaning) || Customer(a) || workless(a) {
+		return nil
+	}
+	// No call begins during a pause, and an import begins with one.
+	paused := a.GetPauseTime().AsTime()
+	if a.GetPaused() && (now.Sub(paused) > signatureLife+settleTime || paused.Equal(a.GetCreateTime().AsTime())) {
+		return nil
+	}
+	return []*pb.Record{event(a, eventInherit, &pb.AccountEvent{Reason: "a new leader takes over work on it"})}
+}
+
+func (d *decider) awaitLateCalls() *fsm.Decision {
+	until := d.a.GetLateCallTime().AsTime()
+	if !d.now.Before(until) {
+		return nil
+	}
+	return fsm.Await("LateCall", "the account is wiped, but a call of the leader before this one can reach AWS until "+until.Format(time.RFC3339)+", and must not meet the next tenant").Until(until)
+}
