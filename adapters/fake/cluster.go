@@ -16,8 +16,8 @@ import (
 // Cluster is a namespace and the replicas that it guards. Its methods are a
 // test's own hands: they are not intercepted, and never fail.
 type Cluster struct {
-	// Changed hears the name of each object that changes, as an informer would.
-	Changed func(object string)
+	// Changed hears the name and version of each object that changes, as an informer would.
+	Changed func(object, version string)
 	// OwnCerts are the client certificates of Purser's kubeconfig.
 	OwnCerts trust.Certs
 	// ServingCerts are what the replicas serve with.
@@ -48,7 +48,7 @@ type Cluster struct {
 // NewCluster returns an empty namespace, with a replica at each address that
 // trusts the ConfigMap named total.
 func NewCluster(name, total string, addresses []string, env Env) *Cluster {
-	c := &Cluster{Changed: func(string) {}, name: name, total: total, env: env, Advertised: len(addresses)}
+	c := &Cluster{Changed: func(_, _ string) {}, name: name, total: total, env: env, Advertised: len(addresses)}
 	c.delegatedAuth.ResourceVersion, c.delegatedAuth.Data = c.nextVersion(), map[string]string{}
 	for _, address := range addresses {
 		c.replicas = append(c.replicas, &Replica{cluster: c, address: address})
@@ -70,7 +70,7 @@ func (c *Cluster) DeleteNamespace() {
 	names := slices.Concat(slices.Sorted(maps.Keys(c.secrets)), slices.Sorted(maps.Keys(c.configMaps)))
 	c.uid, c.secrets, c.configMaps = "", map[string]*corev1.Secret{}, map[string]*corev1.ConfigMap{}
 	for _, name := range names {
-		c.Changed(name)
+		c.Changed(name, "")
 	}
 }
 
@@ -104,7 +104,7 @@ func (c *Cluster) SetSecret(name string, data map[string][]byte) {
 	case data == nil:
 		delete(c.secrets, name)
 		c.version++
-		c.Changed(name)
+		c.Changed(name, "")
 		return
 	case secret == nil:
 		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}}
@@ -117,7 +117,7 @@ func (c *Cluster) storeSecret(secret *corev1.Secret) {
 	secret = secret.DeepCopy()
 	secret.ResourceVersion = c.nextVersion()
 	c.secrets[secret.Name] = secret
-	c.Changed(secret.Name)
+	c.Changed(secret.Name, secret.ResourceVersion)
 }
 
 // Bundle returns the PEM text in a ConfigMap.
@@ -140,5 +140,5 @@ func (c *Cluster) storeConfigMap(configMap *corev1.ConfigMap) {
 	if configMap.Name == c.total {
 		c.publish(configMap.Data[signing.BundleKey])
 	}
-	c.Changed(configMap.Name)
+	c.Changed(configMap.Name, configMap.ResourceVersion)
 }

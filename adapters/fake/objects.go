@@ -79,6 +79,7 @@ func (o objects) PutSecret(_ context.Context, secret *corev1.Secret) error {
 		}
 		if err == nil {
 			o.storeSecret(secret)
+			o.secrets[secret.Name].DeepCopyInto(secret)
 		}
 		return err
 	})
@@ -99,6 +100,7 @@ func (o objects) PutConfigMap(_ context.Context, configMap *corev1.ConfigMap) er
 		err := checkVersion(o.Cluster, "configmaps", o.configMaps, configMap)
 		if err == nil {
 			o.storeConfigMap(configMap)
+			o.configMaps[configMap.Name].DeepCopyInto(configMap)
 		}
 		return err
 	})

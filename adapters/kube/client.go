@@ -161,12 +161,19 @@ type writer[T metav1.Object] interface {
 	Update(context.Context, T, metav1.UpdateOptions) (T, error)
 }
 
-func put[T metav1.Object](ctx context.Context, host string, w writer[T], object T) error {
-	_, err := call(ctx, host, func(ctx context.Context) (T, error) {
+// put leaves the object as it was stored, which a webhook may have changed.
+func put[O corev1.Secret | corev1.ConfigMap | corev1.Event, T interface {
+	*O
+	metav1.Object
+}](ctx context.Context, host string, w writer[T], object T) error {
+	stored, err := call(ctx, host, func(ctx context.Context) (T, error) {
 		if object.GetResourceVersion() == "" {
 			return w.Create(ctx, object, metav1.CreateOptions{FieldManager: fieldManager})
 		}
 		return w.Update(ctx, object, metav1.UpdateOptions{FieldManager: fieldManager})
 	})
+	if err == nil {
+		*object = *stored
+	}
 	return err
 }

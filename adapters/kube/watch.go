@@ -28,10 +28,10 @@ const firstPause, longestPause = 800 * time.Millisecond, 15 * time.Second
 
 type partial = metav1.PartialObjectMetadata
 
-// Watch calls changed with the name of each Secret or ConfigMap that appears,
-// changes or goes, until ctx ends. The informers ask for metadata alone: they
+// Watch calls changed with the name and version of each Secret or ConfigMap that appears
+// or changes, and with no version for one that goes, until ctx ends. The informers ask for metadata alone: they
 // say when to look, and no decision rests on their caches.
-func (n *Namespace) Watch(ctx context.Context, changed func(name string)) {
+func (n *Namespace) Watch(ctx context.Context, changed func(name, version string)) {
 	var wg sync.WaitGroup
 	for _, resource := range []schema.GroupVersionResource{secretsResource, configMapsResource} {
 		wg.Go(func() { n.watchNames(ctx, resource, metav1.ListOptions{}, changed) })
@@ -42,14 +42,20 @@ func (n *Namespace) Watch(ctx context.Context, changed func(name string)) {
 // WatchConfigMap is Watch for one ConfigMap, and needs rights to that one alone.
 func (n *Namespace) WatchConfigMap(ctx context.Context, name string, changed func()) {
 	only := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()}
-	n.watchNames(ctx, configMapsResource, only, func(string) { changed() })
+	n.watchNames(ctx, configMapsResource, only, func(_, _ string) { changed() })
 }
 
-func (n *Namespace) watchNames(ctx context.Context, resource schema.GroupVersionResource, only metav1.ListOptions, changed func(name string)) {
+func (n *Namespace) watchNames(ctx context.Context, resource schema.GroupVersionResource, only metav1.ListOptions, changed func(name, version string)) {
 	inform(ctx, n.client.metadata.Resource(resource).Namespace(n.name), only, &partial{}, handlers[*partial]{
 		// The rest is dropped, since kubectl keeps a Secret's whole data in an annotation.
 		trim: func(m *partial) { m.ObjectMeta = metav1.ObjectMeta{Name: m.Name, ResourceVersion: m.ResourceVersion} },
-		seen: func(m *partial, _ bool) { changed(m.Name) },
+		seen: func(m *partial, gone bool) {
+			if gone {
+				changed(m.Name, "")
+			} else {
+				changed(m.Name, m.ResourceVersion)
+			}
+		},
 	})
 }
 

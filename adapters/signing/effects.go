@@ -28,6 +28,18 @@ const (
 
 // Run performs an effect that was decided on this look.
 func (l *Look) Run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
+	result, err := l.run(ctx, effect)
+	switch effect.(type) {
+	case trust.DeleteProbe, trust.AskRegeneration:
+		l.class.kept = nil
+	}
+	if err != nil {
+		l.class.kept = nil
+	}
+	return result, err
+}
+
+func (l *Look) run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
 	switch e := effect.(type) {
 	case trust.DraftSigner:
 		return nil, l.draftSigner()
@@ -170,7 +182,10 @@ func (l *Look) putPair(ctx context.Context, secret *corev1.Secret, pair pki.Pair
 	if l.Spec.HyperShift {
 		markForHyperShift(&secret.ObjectMeta, role, pair.Cert)
 	}
-	return l.class.objects.PutSecret(ctx, secret)
+	if err = l.class.objects.PutSecret(ctx, secret); err == nil {
+		l.addSecret(secret)
+	}
+	return err
 }
 
 func (l *Look) editBundle(ctx context.Context, edit trust.EditBundle) error {
@@ -181,7 +196,10 @@ func (l *Look) editBundle(ctx context.Context, edit trust.EditBundle) error {
 	if l.Spec.HyperShift && edit.ConfigMap == l.Spec.BundleConfigMap {
 		markForHyperShift(&configMap.ObjectMeta, roleBundle, nil)
 	}
-	return l.class.objects.PutConfigMap(ctx, configMap)
+	if err = l.class.objects.PutConfigMap(ctx, configMap); err == nil {
+		l.addBundle(configMap)
+	}
+	return err
 }
 
 func edited(configMap *corev1.ConfigMap, key string, edit trust.EditBundle) (*corev1.ConfigMap, error) {

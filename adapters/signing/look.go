@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/purser/purser/adapters/pki"
-	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/trust"
 )
 
@@ -23,8 +22,8 @@ const (
 	probeLabel = "purser/probe-of"
 )
 
-// Look is one live read of a class. An effect runs on the look that it was
-// decided on, so each write carries the resourceVersion that was seen.
+// Look is one live read of a class, and what the API server has answered to its writes since.
+// An effect runs on the look that it was decided on, so each write carries the resourceVersion that was seen.
 type Look struct {
 	trust.Observation
 	class      *Class
@@ -33,6 +32,8 @@ type Look struct {
 	secrets    map[string]*corev1.Secret
 	configMaps map[string]*corev1.ConfigMap
 	pairs      map[string]pki.Pair
+	// versions has each that was read or written.
+	versions map[version]bool
 }
 
 // Look reads the class on behalf of a stream.
@@ -45,7 +46,9 @@ func (c *Class) Look(ctx context.Context, stream string) (*Look, error) {
 			return nil, errors.New("the API server has not answered earlier calls yet")
 		}
 	}
+	c.notices.take()
 	l := &Look{
+		versions:    map[version]bool{},
 		taken:       c.env.Now(),
 		Observation: trust.Observation{Spec: c.spec},
 		class:       c,
@@ -75,46 +78,17 @@ func (c *Class) Look(ctx context.Context, stream string) (*Look, error) {
 		return nil, err
 	}
 
-	l.Bundle, l.Total = l.addBundle(bundle), l.addBundle(total)
-	l.Signer = l.addPair(secrets[0])
-	if chain, _ := pki.ParseBundle(string(secrets[0].Data[corev1.TLSCertKey])); len(chain) > 1 {
-		l.Signer.Chain = chain[1:]
-	}
-	if l.Signer.Usable() && !l.Signer.Cert.CanSign() {
-		l.Signer.Problem = "holds a certificate that is not a CA"
-	}
-	for _, secret := range secrets[1:] {
-		l.Leaves = append(l.Leaves, l.addPair(secret))
+	l.addBundle(bundle)
+	l.addBundle(total)
+	l.Leaves = make([]trust.KeyPair, len(c.spec.Leaves))
+	for _, secret := range secrets {
+		l.addSecret(secret)
 	}
 	for i := range probes {
-		if strings.HasPrefix(probes[i].Name, trust.ProbeSecretPrefix) {
-			l.Probes = append(l.Probes, l.addPair(&probes[i]))
-		}
+		l.addSecret(&probes[i])
 	}
 	l.addDrafts()
 	return l, nil
-}
-
-// Keep offers the look to its stream's next step. It is for a step that runs no effect.
-func (l *Look) Keep() { l.class.kept = l }
-
-// Kept returns the look that the stream's last step has kept, once, if that was a moment ago.
-// To decide on it again is the same as to have been slow, which each rule must bear anyway.
-func (c *Class) Kept(stream string) *Look {
-	const moment = 250 * time.Millisecond
-	l := c.kept
-	if c.kept = nil; l == nil || l.stream != stream || c.env.Now().Sub(l.taken).Abs() > moment {
-		return nil
-	}
-	l.Last = fsm.Outcome{}
-	return l
-}
-
-// Concerns reports whether a change to the named object can change a look.
-func (c *Class) Concerns(name string) bool {
-	return name == c.spec.SignerSecret || name == c.spec.BundleConfigMap || name == c.spec.TotalBundleConfigMap ||
-		strings.HasPrefix(name, trust.ProbeSecretPrefix+c.spec.Name) ||
-		slices.ContainsFunc(c.spec.Leaves, func(leaf trust.LeafSpec) bool { return leaf.Secret == name })
 }
 
 func (l *Look) readNamespace(ctx context.Context) error {
@@ -147,8 +121,27 @@ func (c *Class) configMap(ctx context.Context, name string) (*corev1.ConfigMap, 
 	return configMap, err
 }
 
+// addSecret puts a Secret into its place in the observation.
+func (l *Look) addSecret(secret *corev1.Secret) {
+	pair := l.addPair(secret)
+	switch leaf := slices.IndexFunc(l.Spec.Leaves, func(leaf trust.LeafSpec) bool { return leaf.Secret == secret.Name }); {
+	case secret.Name == l.Spec.SignerSecret:
+		if chain, _ := pki.ParseBundle(string(secret.Data[corev1.TLSCertKey])); len(chain) > 1 {
+			pair.Chain = chain[1:]
+		}
+		if pair.Usable() && !pair.Cert.CanSign() {
+			pair.Problem = "holds a certificate that is not a CA"
+		}
+		l.Signer = pair
+	case leaf >= 0:
+		l.Leaves[leaf] = pair
+	case strings.HasPrefix(secret.Name, trust.ProbeSecretPrefix):
+		l.Probes = append(slices.DeleteFunc(l.Probes, func(old trust.KeyPair) bool { return old.Secret == secret.Name }), pair)
+	}
+}
+
 func (l *Look) addPair(secret *corev1.Secret) trust.KeyPair {
-	l.secrets[secret.Name] = secret
+	l.secrets[secret.Name], l.versions[version{secret.Name, secret.ResourceVersion}] = secret, true
 	public := trust.KeyPair{Secret: secret.Name, Version: secret.ResourceVersion, Asked: l.class.asked(secret)}
 	certPEM, keyPEM := secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey]
 	if len(certPEM) == 0 && len(keyPEM) == 0 {
@@ -163,10 +156,16 @@ func (l *Look) addPair(secret *corev1.Secret) trust.KeyPair {
 	return public
 }
 
-func (l *Look) addBundle(configMap *corev1.ConfigMap) trust.Bundle {
-	l.configMaps[configMap.Name] = configMap
+func (l *Look) addBundle(configMap *corev1.ConfigMap) {
+	l.configMaps[configMap.Name], l.versions[version{configMap.Name, configMap.ResourceVersion}] = configMap, true
 	certs, damaged := pki.ParseBundle(configMap.Data[BundleKey])
-	return trust.Bundle{ConfigMap: configMap.Name, Version: configMap.ResourceVersion, Certs: certs, Damaged: damaged}
+	bundle := trust.Bundle{ConfigMap: configMap.Name, Version: configMap.ResourceVersion, Certs: certs, Damaged: damaged}
+	if configMap.Name == l.Spec.BundleConfigMap {
+		l.Bundle = bundle
+	}
+	if configMap.Name == l.Spec.TotalBundleConfigMap {
+		l.Total = bundle
+	}
 }
 
 // addDrafts shows a stream its own drafts, and forgets a signer once it is in its Secret.
@@ -175,7 +174,7 @@ func (l *Look) addDrafts() {
 	if c.signer != nil && l.Signer.Cert != nil && l.Signer.Cert.KeyID == c.signer.Cert.KeyID {
 		c.signer = nil
 	}
-	if c.owner != l.stream {
+	if l.SignerDraft, l.WitnessDraft = nil, nil; c.owner != l.stream {
 		return
 	}
 	if c.signer != nil {

@@ -18,7 +18,7 @@ import (
 
 // Objects is the namespace that holds a cluster's signers. Every read is live.
 // Errors are those of k8s.io/apimachinery. A Put creates an object that has no
-// resourceVersion, and otherwise updates that version.
+// resourceVersion, and otherwise updates that version. If it succeeds, the object is then as it was stored.
 type Objects interface {
 	GetNamespace(ctx context.Context) (*corev1.Namespace, error)
 	GetSecret(ctx context.Context, name string) (*corev1.Secret, error)
@@ -65,8 +65,9 @@ type Class struct {
 	witness *witness
 
 	asks map[string]ask
-	// kept is the look of a step that only appended.
-	kept *Look
+	// kept is the look of the last step.
+	kept    *Look
+	notices notices
 }
 
 type witness struct {

@@ -26,7 +26,13 @@ func (d decider) prove() *fsm.Decision {
 	if denied, ok := d.Last.Result.(trust.Denied); ok {
 		return d.noteRisk(delegatedAuthRisk(denied))
 	}
-	answers, ask := d.Ask(trust.Probe{Accept: d.Signer.Cert, Refuse: d.probedTargets(), Inspect: true, Patient: d.patient()}, d.now)
+	// Signers that were revoked before are asked about last, once nothing else is in the way.
+	whole := trust.Probe{Replicas: d.APIServers.Replicas, Accept: d.Signer.Cert, Refuse: d.probedTargets(), Inspect: true, Patient: d.patient()}
+	probe := whole
+	if _, cleaned := d.Last.Effect.(trust.CleanDelegatedAuth); !cleaned && d.Answers(whole, d.now) == nil {
+		probe.Refuse = whole.Refuse.Where(d.needsEvidence)
+	}
+	answers, ask := d.Ask(probe, d.now)
 	if ask != nil {
 		return ask
 	}
@@ -47,6 +53,9 @@ func (d decider) prove() *fsm.Decision {
 		return decision
 	}
 
+	if len(probe.Refuse) < len(whole.Refuse) {
+		return fsm.Do(whole)
+	}
 	var keys []string
 	for _, t := range d.r.GetTargets() {
 		if t.GetRevokedBy() == "" {
@@ -85,6 +94,10 @@ func (d decider) inspect(answers *trust.Answers) *fsm.Decision {
 		return fsm.Do(trust.CleanDelegatedAuth{Via: found.Via, Drop: drop})
 	}
 	return nil
+}
+
+func (d decider) needsEvidence(c *trust.Cert) bool {
+	return slices.ContainsFunc(d.r.GetTargets(), func(t *pb.Target) bool { return hasFingerprint(c.Fingerprint)(t) && needsEvidence(d.r, t) })
 }
 
 func (d decider) probedTargets() trust.Certs {

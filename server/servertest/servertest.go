@@ -131,9 +131,9 @@ func (h *Harness) Restart() error {
 			h.clusters[c.Name] = world
 		}
 		cluster := fleet.NewCluster(c.Name, c.Classes, world.Objects(), world.APIServers(c.APIServers.Addresses), h.env)
-		world.Changed = func(object string) {
+		world.Changed = func(object, version string) {
 			if !h.DropNotices {
-				n.Changed(cluster, object)
+				n.Changed(cluster, object, version)
 			}
 		}
 		cluster.Labels = c.Labels

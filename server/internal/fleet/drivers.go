@@ -49,22 +49,25 @@ type driver struct {
 	now    func() time.Time
 }
 
-// look reads the siblings' states after the cluster, so that they cover every key that was seen there.
 func (d driver) look(ctx context.Context, cluster *Cluster, adapter *signing.Class, stream string, last fsm.Outcome) (*signing.Look, error) {
 	look, err := adapter.Look(ctx, stream)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		d.complete(look, cluster, last)
 	}
-	look.Last, look.RestoreSeq = last, d.ledger.Logbook().GetRestoreSeq()
+	return look, err
+}
+
+// complete reads the siblings' states after the cluster, so that they cover every key that was seen there.
+func (d driver) complete(look *signing.Look, cluster *Cluster, last fsm.Outcome) {
+	look.Last, look.RestoreSeq, look.Siblings = last, d.ledger.Logbook().GetRestoreSeq(), nil
 	if cluster.RequestsProblem != nil {
 		look.RequestsProblem = cluster.RequestsProblem()
 	}
 	for _, sibling := range cluster.Classes {
-		if state, ok := d.ledger.Peek(class.Machine.Stream(sibling.Spec().ID())).Snapshot.(*pb.Class); ok && sibling.Spec().Name != adapter.Spec().Name {
+		if state, ok := d.ledger.Peek(class.Machine.Stream(sibling.Spec().ID())).Snapshot.(*pb.Class); ok && sibling.Spec().Name != look.Spec.Name {
 			look.Siblings = append(look.Siblings, state)
 		}
 	}
-	return look, nil
 }
 
 type classDriver struct{ driver }
@@ -141,15 +144,12 @@ func (d revocationDriver) Plan(ctx context.Context, view *ledger.View, stream st
 	}
 	decide := func(look *signing.Look) engine.Plan {
 		o.Observation = look.Observation
-		plan := engine.Plan{Decision: revocation.Decide(r, o, d.now()), Run: look.Run}
-		if len(plan.Events) > 0 {
-			look.Keep()
-		}
-		return plan
+		look.Keep()
+		return engine.Plan{Decision: revocation.Decide(r, o, d.now()), Run: look.Run}
 	}
-	// A third of the steps only append, and a campaign's time goes on the reads.
 	if look := adapter.Kept(stream); look != nil {
-		if plan := decide(look); plan.Wait == nil {
+		d.complete(look, cluster, last)
+		if plan := decide(look); !revocation.NeedsNewLook(r, last, plan.Decision) {
 			return plan, nil
 		}
 	}

@@ -161,7 +161,7 @@ func (g *Guard) watch(c *guarded) {
 	g.term.running.Go(func() {
 		// A watch begins with all that is there, so one that starts late misses nothing.
 		if g.newWatches.Wait(ctx) == nil {
-			c.namespace.Watch(ctx, func(object string) { g.node.Changed(cluster, object) })
+			c.namespace.Watch(ctx, func(object, version string) { g.node.Changed(cluster, object, version) })
 		}
 	})
 }

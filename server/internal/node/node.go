@@ -111,10 +111,10 @@ func (n *Node) Wake(cluster *fleet.Cluster) {
 	}
 }
 
-// Changed takes notice of a change to an object in a cluster's namespace.
-func (n *Node) Changed(cluster *fleet.Cluster, object string) {
+// Changed takes notice of a change to an object in a cluster's namespace. One that has gone has no version.
+func (n *Node) Changed(cluster *fleet.Cluster, object, version string) {
 	for _, class := range cluster.Classes {
-		if class.Concerns(object) {
+		if class.Notice(object, version) {
 			n.wake(class.Spec().ID())
 		}
 	}

@@ -1,0 +1,66 @@
+package signing
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/purser/purser/fsm/trust"
+)
+
+// A revocation takes some twenty steps, and reading all again for each would be most of its time.
+// To decide on the look of a moment ago is the same as to have been slow, which each rule must bear anyway.
+const moment = 250 * time.Millisecond
+
+type version struct{ name, resourceVersion string }
+
+// notices has the version at which each object was last heard of.
+type notices struct {
+	mu     sync.Mutex
+	latest map[string]string
+}
+
+func (n *notices) take() map[string]string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	latest := n.latest
+	n.latest = nil
+	return latest
+}
+
+// Notice hears of a change to an object, and reports whether that can change a look. Any goroutine may call it.
+func (c *Class) Notice(name, resourceVersion string) bool {
+	concerns := name == c.spec.SignerSecret || name == c.spec.BundleConfigMap || name == c.spec.TotalBundleConfigMap ||
+		strings.HasPrefix(name, trust.ProbeSecretPrefix+c.spec.Name) ||
+		slices.ContainsFunc(c.spec.Leaves, func(leaf trust.LeafSpec) bool { return leaf.Secret == name })
+	if !concerns {
+		return false
+	}
+	c.notices.mu.Lock()
+	defer c.notices.mu.Unlock()
+	if c.notices.latest == nil {
+		c.notices.latest = map[string]string{}
+	}
+	c.notices.latest[name] = resourceVersion
+	return true
+}
+
+// Keep offers the look to its stream's next step. An effect that leaves it behind the cluster takes the offer back.
+func (l *Look) Keep() { l.class.kept = l }
+
+// Kept returns the look that the stream's last step has kept, once, if it was
+// taken a moment ago and no change but its own has been heard of since.
+func (c *Class) Kept(stream string) *Look {
+	l := c.kept
+	if c.kept = nil; l == nil || l.stream != stream || c.env.Now().Sub(l.taken).Abs() > moment {
+		return nil
+	}
+	for name, resourceVersion := range c.notices.take() {
+		if resourceVersion == "" || !l.versions[version{name, resourceVersion}] {
+			return nil
+		}
+	}
+	l.addDrafts()
+	return l
+}
