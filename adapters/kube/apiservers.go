@@ -37,6 +37,7 @@ type APIServers struct {
 	mu     sync.Mutex
 	config *rest.Config // as of the last survey
 	roots  *x509.CertPool
+	link   *link
 }
 
 // APIServers returns the guarded cluster whose signers the namespace holds.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,22 +19,58 @@ import (
 
 const delegatedAuthConfigMap = "extension-apiserver-authentication"
 
-// callReplica sends a request straight to one replica, with Purser's
-// credentials, on a connection that it closes again.
-func callReplica[T any](ctx context.Context, s *APIServers, replica *pb.Replica, request func(context.Context, *rest.Config, *http.Client) (T, error)) (T, error) {
+// linkLife lets the calls at the end of a revocation share a connection, and leaves none open to an idle cluster.
+const linkLife = time.Second
+
+// link is the way to one replica, with Purser's credentials as of one survey.
+type link struct {
+	surveyed, config *rest.Config
+	client           *http.Client
+}
+
+func (s *APIServers) linkTo(replica *pb.Replica) (*link, error) {
 	s.mu.Lock()
-	config := rest.CopyConfig(s.config)
-	s.mu.Unlock()
-	config.Host = "https://" + replica.GetAddress()
+	defer s.mu.Unlock()
+	host := "https://" + replica.GetAddress()
+	if l := s.link; l != nil && l.surveyed == s.config && l.config.Host == host {
+		return l, nil
+	}
+	l := &link{surveyed: s.config, config: rest.CopyConfig(s.config)}
 	// A proxy function also keeps client-go from caching the transport.
-	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
-	return call(ctx, config.Host, func(ctx context.Context) (result T, err error) {
-		client, err := fencedClient(config)
+	l.config.Host, l.config.Proxy = host, func(*http.Request) (*url.URL, error) { return nil, nil }
+	var err error
+	if l.client, err = fencedClient(l.config); err != nil {
+		return nil, err
+	}
+	s.link = l
+	time.AfterFunc(linkLife, func() {
+		s.mu.Lock()
+		if s.link == l {
+			s.link = nil
+		}
+		s.mu.Unlock()
+		s.closeIfDropped(l)
+	})
+	return l, nil
+}
+
+func (s *APIServers) closeIfDropped(l *link) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.link != l {
+		utilnet.CloseIdleConnectionsFor(l.client.Transport)
+	}
+}
+
+// callReplica sends a request straight to one replica.
+func callReplica[T any](ctx context.Context, s *APIServers, replica *pb.Replica, request func(context.Context, *rest.Config, *http.Client) (T, error)) (T, error) {
+	return call(ctx, "https://"+replica.GetAddress(), func(ctx context.Context) (result T, err error) {
+		l, err := s.linkTo(replica)
 		if err != nil {
 			return result, err
 		}
-		defer utilnet.CloseIdleConnectionsFor(client.Transport)
-		return request(ctx, config, client)
+		defer s.closeIfDropped(l)
+		return request(ctx, l.config, l.client)
 	})
 }
 

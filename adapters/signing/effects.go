@@ -12,6 +12,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/purser/purser/adapters/pki"
@@ -127,13 +128,19 @@ func (l *Look) writeProbe(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	// A live read, since the list of probes misses one that has lost its label.
+	write := func(secret *corev1.Secret) error {
+		metav1.SetMetaDataLabel(&secret.ObjectMeta, probeLabel, l.Spec.Name)
+		return l.putPair(ctx, secret, probe, roleNone)
+	}
+	if err := write(blankSecret(name)); !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	// It is damaged, or has lost the label by which probes are listed.
 	secret, err := l.class.secret(ctx, name)
 	if err != nil {
 		return err
 	}
-	metav1.SetMetaDataLabel(&secret.ObjectMeta, probeLabel, l.Spec.Name)
-	return l.putPair(ctx, secret, probe, roleNone)
+	return write(secret)
 }
 
 func (l *Look) issueLeaf(ctx context.Context, spec trust.LeafSpec) error {

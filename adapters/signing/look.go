@@ -103,11 +103,15 @@ func (l *Look) readNamespace(ctx context.Context) error {
 	return nil
 }
 
+func blankSecret(name string) *corev1.Secret {
+	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Type: corev1.SecretTypeTLS}
+}
+
 // secret returns a blank one, ready to be created, if it is missing.
 func (c *Class) secret(ctx context.Context, name string) (*corev1.Secret, error) {
 	secret, err := c.objects.GetSecret(ctx, name)
 	if apierrors.IsNotFound(err) {
-		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Type: corev1.SecretTypeTLS}, nil
+		return blankSecret(name), nil
 	}
 	return secret, err
 }

@@ -22,6 +22,22 @@ func Prepare(c *pb.Class, id string) *fsm.Decision {
 	return nil
 }
 
+// Yield returns a rest, or nil. A class in good order puts its look off for a moment while a revocation in its
+// cluster is on the move, since each write of that one would make it look again. all has the cluster's classes.
+func Yield(c *pb.Class, all []*pb.Class, now time.Time) *fsm.Decision {
+	const moment = 250 * time.Millisecond
+	if c.GetState() != string(Trusted) || c.GetWait() != nil || len(c.GetFindings()) > 0 {
+		return nil
+	}
+	for _, other := range all {
+		moved := other.GetUpdateTime().AsTime()
+		if (other.GetHolder() != "" || len(other.GetQueue()) > 0) && now.Sub(moved).Abs() < moment {
+			return &fsm.Decision{RestUntil: moved.Add(moment)}
+		}
+	}
+	return nil
+}
+
 // Decide returns the class's next step, where Prepare had none.
 func Decide(c *pb.Class, o trust.Observation, now time.Time) *fsm.Decision {
 	if o.NamespaceUID == "" {

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/purser/purser/adapters/signing"
@@ -59,15 +60,20 @@ func (d driver) look(ctx context.Context, cluster *Cluster, adapter *signing.Cla
 
 // complete reads the siblings' states after the cluster, so that they cover every key that was seen there.
 func (d driver) complete(look *signing.Look, cluster *Cluster, last fsm.Outcome) {
-	look.Last, look.RestoreSeq, look.Siblings = last, d.ledger.Logbook().GetRestoreSeq(), nil
+	look.Last, look.RestoreSeq = last, d.ledger.Logbook().GetRestoreSeq()
 	if cluster.RequestsProblem != nil {
 		look.RequestsProblem = cluster.RequestsProblem()
 	}
-	for _, sibling := range cluster.Classes {
-		if state, ok := d.ledger.Peek(class.Machine.Stream(sibling.Spec().ID())).Snapshot.(*pb.Class); ok && sibling.Spec().Name != look.Spec.Name {
-			look.Siblings = append(look.Siblings, state)
+	look.Siblings = slices.DeleteFunc(d.classes(cluster), func(c *pb.Class) bool { return c.GetId() == look.Spec.ID() })
+}
+
+func (d driver) classes(cluster *Cluster) (states []*pb.Class) {
+	for _, adapter := range cluster.Classes {
+		if state, ok := d.ledger.Peek(class.Machine.Stream(adapter.Spec().ID())).Snapshot.(*pb.Class); ok {
+			states = append(states, state)
 		}
 	}
+	return states
 }
 
 type classDriver struct{ driver }
@@ -91,6 +97,9 @@ func (d classDriver) Plan(ctx context.Context, view *ledger.View, stream string,
 	}
 	if decision := class.Prepare(c, id); decision != nil {
 		return engine.Plan{Decision: decision}, nil
+	}
+	if rest := class.Yield(c, d.classes(cluster), d.now()); rest != nil && last.Effect == nil {
+		return engine.Plan{Decision: rest}, nil
 	}
 	look, err := d.look(ctx, cluster, adapter, stream, last)
 	if err != nil {
