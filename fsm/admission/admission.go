@@ -49,7 +49,7 @@ type Features struct {
 // Implementation is a kind that can install a cluster.
 type Implementation struct{ Group, Version, Kind string }
 
-// Request is one operation. An object is JSON, and empty or null where there is none.
+// Request is one operation. An object is valid JSON, and empty or null where there is none.
 type Request struct {
 	Operation         string
 	Object, OldObject []byte
@@ -67,8 +67,7 @@ type Answer struct {
 type review struct {
 	*RuleSet
 	Features
-	// parts has what has been decoded so far.
-	parts []part
+	decoder *decoder
 	// cd is the object, which for a delete is the old one.
 	cd, old *value
 
@@ -126,6 +125,8 @@ func shapeOf(files ...string) func() *shape {
 // Review judges a request about a ClusterDeployment. It allows an operation that has no rules.
 func (s *RuleSet) Review(request Request, features Features) Answer {
 	r := &review{RuleSet: s, Features: features, verdict: &pb.Verdict{Allowed: true, Code: codeAllowed}, rule: "decode"}
+	r.decoder, _ = decoders.Get().(*decoder)
+	defer r.decoder.recycle()
 	switch request.Operation {
 	case Create:
 		r.cd = r.decode(request.Object, "object")
@@ -160,7 +161,7 @@ func (r *review) decode(object []byte, which string) *value {
 		r.refuse("", "the request has no "+which, "send the request through an API server")
 		return nil
 	}
-	v, err := decode(r.shape(), object, &r.parts)
+	v, err := r.decoder.decode(r.shape(), object)
 	wrong, isField := errors.AsType[*decodeError](err)
 	switch kind, version := v.get("kind"), v.get("apiVersion"); {
 	case isField && wrong.path != "":

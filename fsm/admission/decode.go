@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -33,16 +32,15 @@ var wanted = map[kind]string{
 	kindDuration: "a duration in h, m or s, such as 48h", kindQuantity: "a quantity such as 1 or 100m",
 }
 
-// decoder reads JSON as Hive's typed structs would.
+// decoder reads the objects of one review, as Hive's typed structs would.
 type decoder struct {
-	json   jsontext.Decoder
-	source bytes.Buffer
-	root   *shape
-	data   []byte
-	known  *[]part
-	// open has the items of each object and list that is being read.
-	open []value
-	// values counts the fields and items so far.
+	cursor
+	root *shape
+	// known has the parts that have been decoded: an update's two objects share most of theirs.
+	known []part
+	// open has the items of each object and list that is being read, and closed those of the others.
+	open, closed []value
+	// values counts the fields and items of this object so far.
 	values int
 	// checking is set within a part that no rule reads, whose types are only checked.
 	checking bool
@@ -50,34 +48,38 @@ type decoder struct {
 
 var decoders = sync.Pool{New: func() any { return &decoder{} }}
 
-// part is a field of an object's top level, with its bytes and the number of its values.
+// recycle ends the life of all that was decoded, but for its texts.
+func (d *decoder) recycle() {
+	const usual = 4096
+	if cap(d.open) > usual {
+		return
+	}
+	clear(d.known)
+	clear(d.open)
+	clear(d.closed)
+	*d = decoder{known: d.known[:0], open: d.open[:0], closed: d.closed[:0]}
+	decoders.Put(d)
+}
+
+// part is a field of an object's top level, with its JSON and the number of its values.
 type part struct {
 	value
-	raw    []byte
+	raw    string
 	values int
 }
 
-// decode takes a part that known has, byte for byte, from there: an update's two objects share most of theirs.
-// It adds the other parts to known.
-func decode(root *shape, data []byte, known *[]part) (*value, error) {
-	d, _ := decoders.Get().(*decoder)
-	d.root, d.data, d.known = root, data, known
-	defer func() {
-		clear(d.open)
-		d.open, d.source, d.values, d.data, d.known = d.open[:0], bytes.Buffer{}, 0, nil, nil
-		decoders.Put(d)
-	}()
-	d.source = *bytes.NewBuffer(data)
-	d.json.Reset(&d.source, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+func (d *decoder) decode(root *shape, data []byte) (*value, error) {
+	d.root, d.cursor, d.values = root, cursor{text: string(data)}, 0
 	v, err := d.value(root)
 	return &v, err
 }
 
 func (d *decoder) value(s *shape) (v value, err error) {
 	v.shape = s
-	switch next := d.json.PeekKind(); {
+	switch next := d.peek(); {
 	case next == 'n':
-		v.null, err = true, d.json.SkipValue()
+		v.null = true
+		d.take()
 	case next == '{' && (s.kind == kindStruct || s.kind == kindMap), next == '[' && s.kind == kindSlice:
 		v.items, err = d.items(s)
 	default:
@@ -86,10 +88,9 @@ func (d *decoder) value(s *shape) (v value, err error) {
 	return v, err
 }
 
-func (d *decoder) items(s *shape) ([]value, error) {
+func (d *decoder) items(s *shape) (items []value, err error) {
 	first := len(d.open)
-	_, err := d.json.ReadToken()
-	for err == nil && d.json.PeekKind() != '}' && d.json.PeekKind() != ']' {
+	for d.at++; err == nil && d.peek() != '}' && d.peek() != ']'; {
 		switch d.values++; {
 		case d.values > maxValues:
 			err = errTooManyValues
@@ -99,58 +100,61 @@ func (d *decoder) items(s *shape) ([]value, error) {
 			err = d.member(s)
 		}
 	}
-	if err == nil {
-		_, err = d.json.ReadToken()
-	}
-	var items []value
+	d.at = min(d.at+1, len(d.text))
 	if !d.checking {
-		items = slices.Clone(d.open[first:])
+		items = d.close(d.open[first:])
 	}
 	clear(d.open[first:])
 	d.open = d.open[:first]
 	return items, err
 }
 
-func (d *decoder) member(s *shape) error {
-	quoted, err := d.json.ReadValue()
-	if err != nil {
-		return err
+// close copies items to where they stay. What has no room there gets its own, so that nothing is copied twice.
+func (d *decoder) close(items []value) []value {
+	const room = 256
+	d.closed = slices.Grow(d.closed, max(0, room-len(d.closed)))
+	first, end := len(d.closed), len(d.closed)+len(items)
+	if end > cap(d.closed) {
+		return slices.Clone(items)
 	}
-	if field := s.byName[string(quoted[1:len(quoted)-1])]; field != nil && s == d.root && field.kind == kindStruct {
-		return d.part(field)
-	} else if field != nil {
-		return d.item(field, field.name, 0)
+	d.closed = append(d.closed, items...)
+	return d.closed[first:end:end]
+}
+
+func (d *decoder) member(s *shape) error {
+	quoted := d.take()
+	if !isString(quoted) {
+		return errNotJSON
 	}
 	key := unquote(quoted)
 	switch field := s.byName[key]; {
+	case field != nil && s == d.root && field.kind == kindStruct:
+		return d.part(field)
 	case field != nil:
 		return d.item(field, key, 0)
 	case s.kind == kindMap:
 		return d.item(s.item, key, 0)
-	case !strings.HasPrefix(s.path, "spec"):
-		return d.json.SkipValue()
 	}
-	unknown, err := d.json.ReadValue()
-	if err == nil && unknown.Kind() != 'n' {
-		d.open = append(d.open, value{key: key, text: string(unknown)})
+	if unknown := d.take(); unknown != "null" && strings.HasPrefix(s.path, "spec") {
+		d.open = append(d.open, value{key: key, text: unknown})
 	}
-	return err
+	return nil
 }
 
 func (d *decoder) part(s *shape) error {
-	start, before := d.json.InputOffset(), d.values
-	for _, p := range *d.known {
+	d.peek()
+	start, before := d.at, d.values
+	for _, p := range d.known {
 		// It ends with a brace or is null, so no other value starts with it.
-		if p.shape == s && d.values+p.values <= maxValues && bytes.HasPrefix(d.data[start:], p.raw) {
-			d.values, d.open = d.values+p.values, append(d.open, p.value)
-			_, err := d.json.ReadValue()
-			return err
+		if p.shape == s && d.values+p.values <= maxValues && strings.HasPrefix(d.text[start:], p.raw) {
+			d.at, d.values, d.open = start+len(p.raw), d.values+p.values, append(d.open, p.value)
+			return nil
 		}
 	}
 	d.checking = s.name == "status"
 	err := d.item(s, s.name, 0)
-	if d.checking = false; err == nil && len(*d.known) < len(d.root.fields) {
-		*d.known = append(*d.known, part{d.open[len(d.open)-1], d.data[start:d.json.InputOffset()], d.values - before})
+	if d.checking = false; err == nil && len(d.known) < len(d.root.fields) {
+		d.known = append(d.known, part{d.open[len(d.open)-1], d.text[start:d.at], d.values - before})
 	}
 	return err
 }
@@ -172,21 +176,20 @@ func (d *decoder) item(s *shape, key string, index int) error {
 	return err
 }
 
-func unquote(quoted []byte) string {
-	if !bytes.ContainsRune(quoted, '\\') {
-		return string(quoted[1 : len(quoted)-1])
+func isString(raw string) bool { return len(raw) >= 2 && raw[0] == '"' }
+
+func unquote(quoted string) string {
+	if strings.IndexByte(quoted, '\\') < 0 {
+		return quoted[1 : len(quoted)-1]
 	}
 	text, _ := jsontext.AppendUnquote(nil, quoted) // it mends what is not UTF-8
 	return string(text)
 }
 
 func (d *decoder) scalar(s *shape) (string, error) {
-	raw, err := d.json.ReadValue()
-	if err != nil {
+	raw := d.take()
+	if raw == "" {
 		return "", errNotJSON
-	}
-	if d.checking && s.kind == kindString && raw.Kind() == '"' {
-		return "", nil
 	}
 	if text, ok := canonical(s.kind, raw); ok {
 		return text, nil
@@ -194,25 +197,25 @@ func (d *decoder) scalar(s *shape) (string, error) {
 	return "", &decodeError{problem: "must be " + wanted[s.kind]}
 }
 
-func canonical(k kind, raw jsontext.Value) (text string, ok bool) {
-	isString := raw.Kind() == '"'
+func canonical(k kind, raw string) (text string, ok bool) {
+	quoted := isString(raw)
 	switch {
-	case k == kindString && isString:
+	case k == kindString && quoted:
 		return unquote(raw), true
-	case k == kindBool && raw.Kind() == 't':
-		return "true", true
+	case k == kindBool && raw == "true":
+		return raw, true
 	case k == kindBool:
-		return "", raw.Kind() == 'f'
+		return "", raw == "false"
 	case k == kindInt32:
-		n, err := strconv.ParseInt(string(raw), 10, 32)
+		n, err := strconv.ParseInt(raw, 10, 32)
 		return nonZero(n), err == nil
 	case k == kindInt64:
-		n, err := strconv.ParseInt(string(raw), 10, 64)
+		n, err := strconv.ParseInt(raw, 10, 64)
 		return nonZero(n), err == nil
-	case k == kindDuration && isString:
+	case k == kindDuration && quoted:
 		d, err := time.ParseDuration(unquote(raw))
 		return nonZero(int64(d)), err == nil
-	case k == kindTime && isString:
+	case k == kindTime && quoted:
 		text = unquote(raw)
 		t, err := time.Parse(time.RFC3339, text)
 		if len(text) == len("2006-01-02T15:04:05Z") && text[len("2006-01-02T15")] == ':' { // as Kubernetes writes it
@@ -220,7 +223,7 @@ func canonical(k kind, raw jsontext.Value) (text string, ok bool) {
 		}
 		return t.UTC().Format(time.RFC3339Nano), err == nil
 	case k == kindQuantity:
-		text := strings.TrimSpace(strings.Trim(string(raw), `"`))
+		text := strings.TrimSpace(strings.Trim(raw, `"`))
 		_, ok := amount(text)
 		return text, ok
 	}
