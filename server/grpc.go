@@ -58,11 +58,8 @@ func planRemote(section *config.GRPC, log zerolog.Logger) (remote *gate.Remote, 
 	return remote, err
 }
 
-func connectKube(kubeconfig config.File) (client *kube.Client, err error) {
-	rest, err := kube.LoadKubeconfig(kubeconfig.Path)
-	if err == nil {
-		client, err = kube.NewClient(rest)
-	}
+func connectKube(kubeconfig config.File) (*kube.Client, error) {
+	client, err := kube.Connect(kubeconfig.Path)
 	if err != nil {
 		return nil, kubeconfig.Wrap(err)
 	}

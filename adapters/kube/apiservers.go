@@ -23,9 +23,9 @@ import (
 type Guest struct {
 	// Addresses has the host:port of each replica. With none, the replicas are HyperShift's pods.
 	Addresses []string
-	// Config has the CA and the credentials. Its host is not used: every call goes to a replica.
-	Config *rest.Config
-	// KubeconfigSecret, if it is set and exists in the namespace, takes the place of Config.
+	// Credentials has the CA too. Its host is not used: every call goes to a replica.
+	Credentials *Client
+	// KubeconfigSecret, if it is set and exists in the namespace, takes the place of Credentials.
 	KubeconfigSecret string
 }
 
@@ -42,7 +42,7 @@ type APIServers struct {
 
 // APIServers returns the guarded cluster whose signers the namespace holds.
 func (n *Namespace) APIServers(guest Guest) *APIServers {
-	return &APIServers{namespace: n, guest: guest, config: guest.Config}
+	return &APIServers{namespace: n, guest: guest, config: guest.Credentials.config}
 }
 
 // Survey finds the replicas and the credentials.
@@ -102,11 +102,11 @@ func (s *APIServers) Survey(ctx context.Context) (trust.APIServers, error) {
 
 func (s *APIServers) credentials(ctx context.Context) (config *rest.Config, refusal string, err error) {
 	if s.guest.KubeconfigSecret == "" {
-		return s.guest.Config, "", nil
+		return s.guest.Credentials.config, "", nil
 	}
 	secret, err := s.namespace.GetSecret(ctx, s.guest.KubeconfigSecret)
 	if apierrors.IsNotFound(err) {
-		return s.guest.Config, "", nil
+		return s.guest.Credentials.config, "", nil
 	}
 	if err != nil {
 		return nil, "", err

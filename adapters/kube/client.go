@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"reflect"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,13 +41,26 @@ type Client struct {
 	authentication authenticationv1client.AuthenticationV1Interface
 }
 
-// NewClient makes no call, so it succeeds for a cluster that is down.
-func NewClient(config *rest.Config) (*Client, error) {
+// Connect reads the current context of a kubeconfig file. With no path, it takes the credentials
+// of the pod that it runs in. It makes no call, so it succeeds for a cluster that is down.
+func Connect(path string) (*Client, error) {
+	config, err := loadKubeconfig(path)
+	if err != nil {
+		return nil, err
+	}
+	c, err := newClient(config)
+	if err != nil {
+		return nil, fmt.Errorf("kubeconfig %s: %w", path, err)
+	}
+	return c, nil
+}
+
+func newClient(config *rest.Config) (*Client, error) {
+	c, config := &Client{config: config}, rest.CopyConfig(config) // client-go may change its own
 	httpClient, err := fencedClient(config)
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{config: config}
 	var errs [5]error
 	c.core, errs[0] = corev1client.NewForConfigAndClient(config, httpClient)
 	c.apps, errs[1] = appsv1client.NewForConfigAndClient(config, httpClient)
@@ -60,6 +74,9 @@ func fencedClient(config *rest.Config) (*http.Client, error) {
 	transport, err := rest.TransportFor(config)
 	return &http.Client{Transport: fence.Transport{Next: transport}, Timeout: config.Timeout}, err
 }
+
+// Same reports whether two clients are of kubeconfigs that say the same.
+func (c *Client) Same(other *Client) bool { return reflect.DeepEqual(c.config, other.config) }
 
 // Host returns the kubeconfig's server.
 func (c *Client) Host() string { return c.config.Host }

@@ -16,19 +16,19 @@ import (
 // failoverDialTimeout leaves a call the time to try other replicas.
 const failoverDialTimeout = 2 * time.Second
 
-// WithFailover returns a config that turns to the other replicas while its server
-// cannot be connected to. It returns nil unless that server is one of them.
-func WithFailover(config *rest.Config, replicas []string) *rest.Config {
-	server, err := url.Parse(config.Host)
+// WithFailover returns a client that turns to the other replicas while its server
+// cannot be connected to. It returns c unless that server is one of them.
+func (c *Client) WithFailover(replicas []string) (*Client, error) {
+	server, err := url.Parse(c.config.Host)
 	if err != nil || len(replicas) < 2 || !slices.Contains(replicas, server.Host) {
-		return nil
+		return c, nil
 	}
 	current := &atomic.Int64{}
 	current.Store(int64(slices.Index(replicas, server.Host)))
-	config = rest.CopyConfig(config)
+	config := rest.CopyConfig(c.config)
 	config.Dial = (&net.Dialer{Timeout: failoverDialTimeout, KeepAlive: 30 * time.Second}).DialContext
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return failover{next, replicas, current} })
-	return config
+	return newClient(config)
 }
 
 type failover struct {

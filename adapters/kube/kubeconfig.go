@@ -20,9 +20,7 @@ const (
 	clientBurst = 2000
 )
 
-// LoadKubeconfig reads the current context of a kubeconfig file. With no path,
-// it takes the credentials of the pod that it runs in.
-func LoadKubeconfig(path string) (*rest.Config, error) {
+func loadKubeconfig(path string) (*rest.Config, error) {
 	if path == "" {
 		config, err := rest.InClusterConfig()
 		if errors.Is(err, rest.ErrNotInCluster) {

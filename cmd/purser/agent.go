@@ -35,13 +35,9 @@ func agentCommand() *cobra.Command {
 		if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(a.ConfigMap)) > 0 {
 			return badInput(fmt.Errorf("--namespace %.70q and --configmap %.260q must be Kubernetes names", namespace, a.ConfigMap))
 		}
-		config, err := kube.LoadKubeconfig(kubeconfig)
+		client, err := kube.Connect(kubeconfig)
 		if err != nil {
 			return badInput(err)
-		}
-		client, err := kube.NewClient(config)
-		if err != nil {
-			return badInput(fmt.Errorf("kubeconfig %s: %w", kubeconfig, err))
 		}
 		a.Source = client.Namespace(namespace)
 		if err := a.Check(); err != nil {

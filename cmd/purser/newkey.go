@@ -1,12 +1,10 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -21,24 +19,12 @@ func (c *cli) newKeyCommand() *cobra.Command {
 		Long:  "Make a key for store.signingKeyFile, such as one to put into a Secret. A server that finds no key makes its own.",
 		Args:  needs("a FILE"),
 		RunE: action(func(_ context.Context, args []string) error {
-			text, err := evidence.NewSigningKey()
-			if err != nil {
-				return err
-			}
-			signer, err := evidence.ReadSigner(bytes.NewReader(text))
-			if err != nil {
-				return err
-			}
-			file, err := os.OpenFile(args[0], os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+			signer, err := evidence.CreateSigner(args[0])
 			if errors.Is(err, fs.ErrExist) {
 				err = fmt.Errorf("%s exists: choose another name, or to replace a server's key, run purser replace-key", args[0])
 			}
 			if err != nil {
 				return badInput(err)
-			}
-			_, err = file.Write(text)
-			if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-				return errors.Join(err, os.Remove(args[0]))
 			}
 			return printOne(c.format, &pb.Key{VerifierKey: signer.Key().String()}, showKey)
 		}),

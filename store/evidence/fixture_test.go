@@ -1,9 +1,9 @@
 package evidence_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -47,9 +47,7 @@ type server struct {
 }
 
 func newSigner(t testing.TB) *evidence.Signer {
-	text, err := evidence.NewSigningKey()
-	must(t, err)
-	signer, err := evidence.ReadSigner(bytes.NewReader(text))
+	signer, err := evidence.CreateSigner(filepath.Join(t.TempDir(), "key"))
 	must(t, err)
 	return signer
 }

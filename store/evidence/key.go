@@ -4,8 +4,10 @@ import (
 	"crypto/ed25519"
 	"crypto/rand"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 
 	"golang.org/x/mod/sumdb/note"
@@ -51,13 +53,24 @@ type Signer struct {
 	key  *Key
 }
 
-// NewSigningKey returns the text of a new private key.
-func NewSigningKey() ([]byte, error) {
+// CreateSigner makes a key in a new file, for its owner alone, and syncs that. It leaves none that is not whole.
+func CreateSigner(path string) (*Signer, error) {
 	private, _, err := note.GenerateKey(rand.Reader, keyName)
-	return []byte(private + "\n"), err
+	if err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600) //nolint:gosec // the user names it
+	if err != nil {
+		return nil, err
+	}
+	_, err = fmt.Fprintln(file, private)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return nil, errors.Join(err, os.Remove(path))
+	}
+	return ReadSigner(strings.NewReader(private))
 }
 
-// ReadSigner reads what NewSigningKey made. Its errors never quote the input.
+// ReadSigner reads what CreateSigner wrote. Its errors never quote the input.
 func ReadSigner(r io.Reader) (*Signer, error) {
 	text, err := readSmall(r, "a key")
 	if err != nil {

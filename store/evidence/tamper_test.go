@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -210,7 +212,10 @@ func (endless) Read(p []byte) (int, error) { return copy(p, strings.Repeat("A", 
 
 func TestWrongKindsAndLimits(t *testing.T) {
 	s := newServer(t, newSigner(t), nil)
-	private, err := evidence.NewSigningKey()
+	path := filepath.Join(t.TempDir(), "key")
+	_, err := evidence.CreateSigner(path)
+	must(t, err)
+	private, err := os.ReadFile(path)
 	must(t, err)
 	text := strings.NewReader
 	verify := func(r io.Reader) error { _, err := evidence.Verify(r, evidence.Options{Key: s.Key()}); return err }

@@ -108,9 +108,7 @@ func (h *hosted) setGuestKubeconfig(oldNew ...string) {
 }
 
 func (h *hosted) startOperator(delay time.Duration) {
-	config, err := kube.LoadKubeconfig(h.Path("admin.kubeconfig"))
-	h.must(err)
-	client, err := kube.NewClient(config)
+	client, err := kube.Connect(h.Path("admin.kubeconfig"))
 	h.must(err)
 	operator := platform.Operator{Objects: client.Namespace(h.Namespace), Classes: platform.HyperShift(), Entropy: pki.SystemEntropy{}, Now: time.Now}
 	ctx, cancel := context.WithCancel(h.ctx)

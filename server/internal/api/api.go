@@ -77,7 +77,7 @@ func (a *API) commandAs(ctx context.Context, actor *pb.Actor, decide func(*ledge
 func (a *API) untilSettled(use func(*ledger.View) error) error {
 	for {
 		if err := use(a.Ledger.View()); !errors.Is(err, store.ErrConflict) {
-			return asStatus(err)
+			return apierr.OfLog(err)
 		}
 	}
 }

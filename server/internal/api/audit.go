@@ -33,7 +33,7 @@ func (s auditService) GetKey(context.Context, *pb.GetKeyRequest) (*pb.Key, error
 func (s auditService) GetCheckpoint(context.Context, *pb.GetCheckpointRequest) (*pb.Checkpoint, error) {
 	c, err := s.Signer.Checkpoint(s.Ledger.Journal().Tree())
 	if err != nil {
-		return nil, asStatus(err)
+		return nil, apierr.OfLog(err)
 	}
 	return c.Message(), nil
 }
@@ -55,7 +55,7 @@ func (s auditService) CreateBackup(_ *pb.CreateBackupRequest, out grpc.ServerStr
 func (s auditService) ExportReceipt(req *pb.ExportReceiptRequest, out grpc.ServerStreamingServer[pb.FileChunk]) error {
 	ctx, journal := out.Context(), s.Ledger.Journal()
 	if _, _, err := s.findRevocation(ctx, s.Ledger.View(), req.GetRevocation()); err != nil {
-		return asStatus(err)
+		return apierr.OfLog(err)
 	}
 	for {
 		// In this order, so that no record of the stream within the tree is missed.
@@ -65,7 +65,7 @@ func (s auditService) ExportReceipt(req *pb.ExportReceiptRequest, out grpc.Serve
 			return sendFile(out, func(w io.Writer) error { return s.Signer.WriteReceipt(ctx, w, journal, tree, last) })
 		}
 		if err := journal.Wait(ctx, tree.Size); err != nil {
-			return asStatus(err)
+			return apierr.OfLog(err)
 		}
 	}
 }
@@ -79,7 +79,7 @@ func sendFile(out grpc.ServerStreamingServer[pb.FileChunk], write func(io.Writer
 	if err == nil {
 		err = w.Flush()
 	}
-	return asStatus(err)
+	return apierr.OfLog(err)
 }
 
 type chunkWriter struct {

@@ -120,7 +120,7 @@ func (s campaignService) find(ctx context.Context, view *ledger.View, id string)
 
 func (s campaignService) GetCampaign(ctx context.Context, req *pb.GetCampaignRequest) (*pb.Campaign, error) {
 	c, err := s.find(ctx, s.Ledger.View(), req.GetId())
-	return c, asStatus(err)
+	return c, apierr.OfLog(err)
 }
 
 func (s campaignService) ListCampaigns(ctx context.Context, req *pb.ListCampaignsRequest) (*pb.ListCampaignsResponse, error) {

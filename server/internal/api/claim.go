@@ -195,7 +195,7 @@ func (s claimService) find(ctx context.Context, view *ledger.View, id string) (*
 
 func (s claimService) GetClaim(ctx context.Context, req *pb.GetClaimRequest) (*pb.Claim, error) {
 	c, _, err := s.find(ctx, s.Ledger.View(), req.GetId())
-	return c, asStatus(err)
+	return c, apierr.OfLog(err)
 }
 
 func (s claimService) ListClaims(ctx context.Context, req *pb.ListClaimsRequest) (*pb.ListClaimsResponse, error) {
@@ -211,7 +211,7 @@ func (s claimService) ListClaims(ctx context.Context, req *pb.ListClaimsRequest)
 func (s claimService) WatchClaim(req *pb.WatchClaimRequest, out grpc.ServerStreamingServer[pb.WatchClaimResponse]) error {
 	_, stream, err := s.find(out.Context(), s.Ledger.View(), req.GetId())
 	if err != nil {
-		return asStatus(err)
+		return apierr.OfLog(err)
 	}
 	return watch(out.Context(), s.API, account.ClaimMachine.Stream(req.GetId()), stream, func(c *pb.Claim, r *pb.Record) error {
 		return out.Send(&pb.WatchClaimResponse{Claim: c, Record: r})

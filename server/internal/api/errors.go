@@ -3,11 +3,7 @@ package api
 import (
 	"fmt"
 	"strings"
-
-	"github.com/purser/purser/server/internal/apierr"
 )
-
-func asStatus(err error) error { return apierr.OfLog(err) }
 
 // listNames shows the choices, or the first of very many.
 func listNames(names []string) string {

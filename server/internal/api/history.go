@@ -50,7 +50,7 @@ func (s historyService) ReadHistory(req *pb.ReadHistoryRequest, out grpc.ServerS
 			err = out.Send(r.Record)
 		}
 		if err != nil {
-			return asStatus(err)
+			return apierr.OfLog(err)
 		}
 	}
 	return nil
@@ -74,7 +74,7 @@ func (s historyService) ListHistory(ctx context.Context, req *pb.ListHistoryRequ
 	response := &pb.ListHistoryResponse{LastSeq: after}
 	for r, err := range s.Ledger.All(ctx, after, false) {
 		if err != nil {
-			return nil, asStatus(err)
+			return nil, apierr.OfLog(err)
 		}
 		if filter.past(r.Record) {
 			break
@@ -101,7 +101,7 @@ func (s historyService) firstPosition(ctx context.Context, after uint64, filter 
 	}
 	if after > journal.Size() { // the caller may have seen a record that is still being applied
 		if err := journal.CatchUp(ctx); err != nil {
-			return 0, asStatus(err)
+			return 0, apierr.OfLog(err)
 		}
 	}
 	size := journal.Size()
@@ -112,7 +112,7 @@ func (s historyService) firstPosition(ctx context.Context, after uint64, filter 
 		return after, nil
 	}
 	skipped, err := journal.CountBefore(ctx, start.AsTime(), size)
-	return max(after, skipped), asStatus(err)
+	return max(after, skipped), apierr.OfLog(err)
 }
 
 func (s historyService) checkStream(ctx context.Context, name string) error {

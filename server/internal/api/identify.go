@@ -74,7 +74,7 @@ func (s credentialService) IdentifyCertificates(ctx context.Context, req *pb.Ide
 	for _, path := range paths {
 		found, err := s.identify(ctx, all, path)
 		if err != nil {
-			return nil, asStatus(err)
+			return nil, apierr.OfLog(err)
 		}
 		response.Identifications = append(response.Identifications, found)
 	}

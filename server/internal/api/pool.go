@@ -5,6 +5,7 @@ import (
 
 	"github.com/purser/purser/fsm/account"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/apierr"
 	"github.com/purser/purser/server/internal/ledger"
 )
 
@@ -35,7 +36,7 @@ func (s poolService) find(ctx context.Context, view *ledger.View, name string) (
 func (s poolService) GetPool(ctx context.Context, req *pb.GetPoolRequest) (*pb.Pool, error) {
 	s.configure(ctx)
 	p, err := s.find(ctx, s.Ledger.View(), req.GetId())
-	return p, asStatus(err)
+	return p, apierr.OfLog(err)
 }
 
 func (s poolService) ListPools(ctx context.Context, req *pb.ListPoolsRequest) (*pb.ListPoolsResponse, error) {

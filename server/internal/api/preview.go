@@ -53,7 +53,7 @@ func (s revocationService) checkRequest(ctx context.Context, req *pb.PreviewRevo
 	}
 	stream, err := s.Ledger.Get(ctx, machine.Stream(req.GetId()))
 	if err != nil || !s.covers(may, stream.Snapshot) {
-		return false, asStatus(err)
+		return false, apierr.OfLog(err)
 	}
 	switch existing := stream.Snapshot.(type) {
 	case *pb.Revocation:

@@ -115,7 +115,7 @@ func (a *API) requestsNote(ctx context.Context) string {
 
 func (s revocationService) GetRevocation(ctx context.Context, req *pb.GetRevocationRequest) (*pb.Revocation, error) {
 	r, _, err := s.findRevocation(ctx, s.Ledger.View(), req.GetId())
-	return r, asStatus(err)
+	return r, apierr.OfLog(err)
 }
 
 func (s revocationService) ListRevocations(ctx context.Context, req *pb.ListRevocationsRequest) (*pb.ListRevocationsResponse, error) {
@@ -145,7 +145,7 @@ func (s revocationService) ListRevocations(ctx context.Context, req *pb.ListRevo
 		}
 		stream, err := s.Ledger.Get(ctx, name)
 		if err != nil {
-			return nil, asStatus(err)
+			return nil, apierr.OfLog(err)
 		}
 		if r, _ := stream.Snapshot.(*pb.Revocation); matches(stream) && !page.add(r) {
 			response.NextPageToken = pageToken(machine.Name(), strconv.Itoa(i+1))
@@ -164,7 +164,7 @@ func (s revocationService) ListRevocations(ctx context.Context, req *pb.ListRevo
 func (s revocationService) WatchRevocation(req *pb.WatchRevocationRequest, out grpc.ServerStreamingServer[pb.WatchRevocationResponse]) error {
 	_, stream, err := s.findRevocation(out.Context(), s.Ledger.View(), req.GetId())
 	if err != nil {
-		return asStatus(err)
+		return apierr.OfLog(err)
 	}
 	return watch(out.Context(), s.API, revocation.Machine.Stream(req.GetId()), stream, func(r *pb.Revocation, record *pb.Record) error {
 		return out.Send(&pb.WatchRevocationResponse{Revocation: r, Record: record})

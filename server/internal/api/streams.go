@@ -58,7 +58,7 @@ func listOldestFirst[S fsm.Snapshot](ctx context.Context, a *API, machine *fsm.M
 		}
 		stream, err := l.Get(ctx, names[i])
 		if err != nil {
-			return nil, "", asStatus(err)
+			return nil, "", apierr.OfLog(err)
 		}
 		if s, _ := stream.Snapshot.(S); matches(s) && !page.add(s) {
 			return page.items, pageToken(machine.Name(), strconv.Itoa(i)), nil
@@ -82,7 +82,7 @@ func watch[S fsm.Snapshot](ctx context.Context, a *API, name string, stream fsm.
 			err = send(state, record.Record)
 		}
 		if err != nil {
-			return asStatus(err)
+			return apierr.OfLog(err)
 		}
 	}
 	return nil

@@ -1,7 +1,6 @@
 package datadir
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -49,17 +48,11 @@ func (l *Log) loadKey(ctx context.Context) (err error) {
 // writeNewKey makes a key. announce runs once it is known that the key can be
 // written, and before it takes the place of any other.
 func (d *Dir) writeNewKey(announce func(*evidence.Key) error) (*evidence.Signer, error) {
-	text, err := evidence.NewSigningKey()
-	if err != nil {
-		return nil, err
-	}
-	signer, err := evidence.ReadSigner(bytes.NewReader(text))
-	if err != nil {
-		return nil, err
-	}
 	pending := d.keyPath + ".new" // one name, so that a crash leaves no more than one stray key
 	defer func() { _ = os.Remove(pending) }()
-	if err := writeSynced(pending, text); err != nil {
+	_ = os.RemoveAll(pending) // if it stays, the next call says so
+	signer, err := evidence.CreateSigner(pending)
+	if err != nil {
 		return nil, fmt.Errorf("cannot write the signing key: %w", err)
 	}
 	if err := announce(signer.Key()); err != nil {
@@ -69,18 +62,6 @@ func (d *Dir) writeNewKey(announce func(*evidence.Key) error) (*evidence.Signer,
 		return nil, err
 	}
 	return signer, syncParent(d.keyPath)
-}
-
-func writeSynced(path string, secret []byte) error {
-	if err := os.RemoveAll(path); err != nil {
-		return err
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600) //nolint:gosec // beside the key
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(secret)
-	return errors.Join(err, file.Sync(), file.Close())
 }
 
 func syncParent(path string) error {

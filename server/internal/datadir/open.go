@@ -88,7 +88,11 @@ func (d *Dir) verify(ctx context.Context, c checks) (l *Log, err error) {
 	// A damaged checkpoint must not get a healthy log condemned.
 	signer, keyErr := readOptional(d.keyPath, evidence.ReadSigner)
 	if errors.Is(err, evidence.ErrUnreadable) || own != nil && signer != nil && own.KeyID == signer.Key().ID() && own.Check(signer.Key()) != nil {
-		return nil, fmt.Errorf("%s is damaged, so nothing shows that the log is whole: put a copy back, or delete it to go on and have that recorded", d.checkpointPath())
+		then := "and have that recorded"
+		if d.database != nil {
+			then = "as a new replica would, which trusts the checkpoint in the database"
+		}
+		return nil, fmt.Errorf("%s is damaged, so nothing shows that the log is whole: put a copy back, or delete it to go on %s", d.checkpointPath(), then)
 	}
 	saved := own
 	switch {

@@ -67,12 +67,9 @@ func (d *Dir) createShared(ctx context.Context) (err error) {
 // sharedKey makes the key if it is missing, and never replaces one that another replica has just made.
 func (d *Dir) sharedKey() (*evidence.Signer, error) {
 	if missing(d.keyPath) {
-		text, err := evidence.NewSigningKey()
 		pending := d.keyPath + "." + uuid.NewString()
 		defer func() { _ = os.Remove(pending) }()
-		if err == nil {
-			err = writeSynced(pending, text)
-		}
+		_, err := evidence.CreateSigner(pending)
 		if err == nil {
 			err = os.Link(pending, d.keyPath)
 		}

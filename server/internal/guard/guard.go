@@ -121,7 +121,7 @@ func (g *Guard) Wait() {
 // add needs the lock.
 func (g *Guard) add(e entry, from *source) {
 	namespace := e.client.Namespace(e.Namespace)
-	servers := namespace.APIServers(kube.Guest{Addresses: e.APIServers.Addresses, Config: e.guest.config, KubeconfigSecret: e.APIServers.KubeconfigSecret})
+	servers := namespace.APIServers(kube.Guest{Addresses: e.APIServers.Addresses, Credentials: e.guest.client, KubeconfigSecret: e.APIServers.KubeconfigSecret})
 	cluster := fleet.NewCluster(e.Name, e.Classes, namespace, servers, signing.Env{Entropy: pki.SystemEntropy{}, Now: time.Now, Turns: e.management.turns})
 	cluster.Labels = e.Labels
 	c := &guarded{Cluster: cluster, entry: e, source: from, namespace: namespace, stop: func() {}}

@@ -6,8 +6,6 @@ import (
 	"reflect"
 	"slices"
 
-	"k8s.io/client-go/rest"
-
 	"github.com/purser/purser/adapters/kube"
 	"github.com/purser/purser/server/internal/config"
 )
@@ -43,7 +41,6 @@ type discovery struct {
 
 // connection is a kubeconfig that has been read, with its client.
 type connection struct {
-	config *rest.Config
 	client *kube.Client
 	turns  chan struct{}
 }
@@ -56,13 +53,10 @@ func (cs connections) get(file config.File) (c *connection, err error) {
 		return known, nil
 	}
 	c = &connection{turns: make(chan struct{}, looksAtOnce)}
-	if c.config, err = kube.LoadKubeconfig(file.Path); err == nil {
-		c.client, err = kube.NewClient(rest.CopyConfig(c.config))
-	}
-	if err != nil {
+	if c.client, err = kube.Connect(file.Path); err != nil {
 		return nil, file.Wrap(err)
 	}
-	if old := cs.before[file.Path]; old != nil && reflect.DeepEqual(old.config, c.config) {
+	if old := cs.before[file.Path]; old != nil && old.client.Same(c.client) {
 		c = old
 	}
 	cs.now[file.Path] = c
@@ -78,11 +72,9 @@ func (cs connections) entry(c config.Cluster) (entry, error) {
 	if err != nil {
 		return entry{}, err
 	}
-	e := entry{Cluster: c, management: management, guest: guarded, client: management.client}
-	if config := kube.WithFailover(management.config, c.APIServers.Addresses); config != nil {
-		if e.client, err = kube.NewClient(config); err != nil {
-			return entry{}, c.Kubeconfig.Wrap(err)
-		}
+	e := entry{Cluster: c, management: management, guest: guarded}
+	if e.client, err = management.client.WithFailover(c.APIServers.Addresses); err != nil {
+		return entry{}, c.Kubeconfig.Wrap(err)
 	}
 	return e, nil
 }
