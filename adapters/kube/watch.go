@@ -33,10 +33,9 @@ type partial = metav1.PartialObjectMetadata
 // say when to look, and no decision rests on their caches.
 func (n *Namespace) Watch(ctx context.Context, changed func(name, version string)) {
 	var wg sync.WaitGroup
-	for _, resource := range []schema.GroupVersionResource{secretsResource, configMapsResource} {
-		wg.Go(func() { n.watchNames(ctx, resource, metav1.ListOptions{}, changed) })
-	}
-	wg.Wait()
+	defer wg.Wait()
+	wg.Go(func() { n.watchNames(ctx, secretsResource, metav1.ListOptions{}, changed) })
+	n.watchNames(ctx, configMapsResource, metav1.ListOptions{}, changed)
 }
 
 // WatchConfigMap is Watch for one ConfigMap, and needs rights to that one alone.

@@ -95,7 +95,7 @@ func Parse(name string, data []byte) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &p.config, nil
+	return new(p.config), nil // a copy, so that the parser and its tree of the file can go
 }
 
 type parser struct {
