@@ -11,7 +11,8 @@ import (
 
 // A revocation takes some twenty steps, and reading all again for each would be most of its time.
 // To decide on the look of a moment ago is the same as to have been slow, which each rule must bear anyway.
-const moment = 250 * time.Millisecond
+// It is long enough for one in a campaign, which would otherwise read the more, the busier its API server is.
+const moment = time.Second
 
 type version struct{ name, resourceVersion string }
 
@@ -46,21 +47,22 @@ func (c *Class) Notice(name, resourceVersion string) bool {
 	return true
 }
 
-// Keep offers the look to its stream's next step. An effect that leaves it behind the cluster takes the offer back.
+// Keep offers the look to the class's next step. An effect that leaves it behind the cluster takes the offer back.
 func (l *Look) Keep() { l.class.kept = l }
 
-// Kept returns the look that the stream's last step has kept, once, if it was
-// taken a moment ago and no change but its own has been heard of since.
-func (c *Class) Kept(stream string) *Look {
-	l := c.kept
-	if c.kept = nil; l == nil || l.stream != stream || c.env.Now().Sub(l.taken).Abs() > moment {
-		return nil
+// Kept returns the look that the last step has kept, once, if it was
+// taken a moment ago and no change but its own has been heard of since. mine says that this stream took it.
+func (c *Class) Kept(stream string) (l *Look, mine bool) {
+	l = c.kept
+	if c.kept = nil; l == nil || c.env.Now().Sub(l.taken).Abs() > moment {
+		return nil, false
 	}
 	for name, resourceVersion := range c.notices.take() {
 		if resourceVersion == "" || !l.versions[version{name, resourceVersion}] {
-			return nil
+			return nil, false
 		}
 	}
+	mine, l.stream = l.stream == stream, stream
 	l.addDrafts()
-	return l
+	return l, mine
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -71,11 +72,12 @@ func servingFleet(b *testing.B, l *lab.Lab, clusters int) *lab.Site {
 }
 
 // BenchmarkGoalCampaign runs purser revoke --selector --wait with its defaults, on a new server and a new
-// API server each time. The peak of memory is that since the server's start.
+// API server each time. The peak of memory is that since the server's start. The small campaign is over
+// within a moment of the machine's noise, so each round has it before and after the large one, and takes the mean.
 func BenchmarkGoalCampaign(b *testing.B) {
 	seconds, memory := map[int][]float64{}, map[int][]float64{}
 	for range 3 {
-		for _, clusters := range []int{500, 50} {
+		for _, clusters := range []int{50, 500, 50} {
 			b.Run(fmt.Sprint(clusters, "-clusters"), func(b *testing.B) {
 				l, err := lab.Start(context.Background(), 1)
 				lab.Need(b, err)
@@ -92,8 +94,16 @@ func BenchmarkGoalCampaign(b *testing.B) {
 			})
 		}
 	}
-	if len(seconds[50]) > 0 && len(seconds[50]) == len(seconds[500]) {
+	if len(seconds[50]) > 0 && len(seconds[50]) == 2*len(seconds[500]) {
+		seconds[50], memory[50] = meansOfPairs(seconds[50]), meansOfPairs(memory[50])
 		comparison{work: "A campaign over 500 clusters", beside: "One over 50", unit: "%.1f s", atMost: 11}.report(b, seconds[500], seconds[50])
 		comparison{work: "Its peak of memory", beside: "The same", unit: "%.0f MiB", atMost: 11}.report(b, memory[500], memory[50])
 	}
+}
+
+func meansOfPairs(values []float64) (means []float64) {
+	for pair := range slices.Chunk(values, 2) {
+		means = append(means, (pair[0]+pair[1])/2)
+	}
+	return means
 }

@@ -101,16 +101,26 @@ func (d classDriver) Plan(ctx context.Context, view *ledger.View, stream string,
 	if rest := class.Yield(c, d.classes(cluster), d.now()); rest != nil && last.Effect == nil {
 		return engine.Plan{Decision: rest}, nil
 	}
+	decide := func(look *signing.Look) engine.Plan {
+		now := d.now()
+		decision := class.Decide(c, look.Observation, now)
+		if latest := now.Add(resync); decision.Wait == nil && (decision.RestUntil.IsZero() || decision.RestUntil.After(latest)) {
+			decision.RestUntil = latest
+		}
+		return engine.Plan{Decision: decision, Run: look.Run}
+	}
+	// The last look of a revocation serves to find that there is nothing to do.
+	if look, _ := adapter.Kept(stream); look != nil {
+		d.complete(look, cluster, last)
+		if plan := decide(look); plan.Wait == nil && plan.Effect == nil && len(plan.Events) == 0 {
+			return plan, nil
+		}
+	}
 	look, err := d.look(ctx, cluster, adapter, stream, last)
 	if err != nil {
 		return engine.Plan{}, err
 	}
-	now := d.now()
-	decision := class.Decide(c, look.Observation, now)
-	if latest := now.Add(resync); decision.Wait == nil && (decision.RestUntil.IsZero() || decision.RestUntil.After(latest)) {
-		decision.RestUntil = latest
-	}
-	return engine.Plan{Decision: decision, Run: look.Run}, nil
+	return decide(look), nil
 }
 
 type revocationDriver struct{ driver }
@@ -156,7 +166,7 @@ func (d revocationDriver) Plan(ctx context.Context, view *ledger.View, stream st
 		look.Keep()
 		return engine.Plan{Decision: revocation.Decide(r, o, d.now()), Run: look.Run}
 	}
-	if look := adapter.Kept(stream); look != nil {
+	if look, mine := adapter.Kept(stream); mine {
 		d.complete(look, cluster, last)
 		if plan := decide(look); !revocation.NeedsNewLook(r, last, plan.Decision) {
 			return plan, nil
