@@ -39,6 +39,7 @@ type Client struct {
 	metadata       metadata.Interface
 	dynamic        dynamic.Interface
 	authentication authenticationv1client.AuthenticationV1Interface
+	hub            hub
 }
 
 // Connect reads the current context of a kubeconfig file. With no path, it takes the credentials

@@ -30,9 +30,9 @@ func (n *notices) take() map[string]string {
 	return latest
 }
 
-// Notice hears of a change to an object, and reports whether that can change a look. Any goroutine may call it.
+// Notice hears of a change to an object, or with no name to any, and reports whether that can change a look. Any goroutine may call it.
 func (c *Class) Notice(name, resourceVersion string) bool {
-	concerns := name == c.spec.SignerSecret || name == c.spec.BundleConfigMap || name == c.spec.TotalBundleConfigMap ||
+	concerns := name == "" || name == c.spec.SignerSecret || name == c.spec.BundleConfigMap || name == c.spec.TotalBundleConfigMap ||
 		strings.HasPrefix(name, trust.ProbeSecretPrefix+c.spec.Name) ||
 		slices.ContainsFunc(c.spec.Leaves, func(leaf trust.LeafSpec) bool { return leaf.Secret == name })
 	if !concerns {
