@@ -123,6 +123,9 @@ func (c Catalog) Advance(s Stream, r *pb.Record) (Stream, error) {
 	if err != nil {
 		return s, fmt.Errorf("illegal transition: %q in stream %q: %w", r.GetEvent(), r.GetStream(), err)
 	}
+	if snapshot.GetState() != string(to) {
+		return s, fmt.Errorf("machine %q has a mistake: its apply function leaves the state %q, where the table says %q", l.name, snapshot.GetState(), to)
+	}
 	return Stream{Version: s.Version + 1, LastSeq: r.GetSeq(), Snapshot: snapshot, Final: l.Final(to)}, nil
 }
 

@@ -1,5 +1,5 @@
-// Package fake is Kubernetes in memory, for machine tests: one namespace, and the
-// API server replicas that trust its total bundle. It uses no network and no
+// Package fake is the world in memory, for machine tests: a namespace, the API server
+// replicas that trust its total bundle, and an AWS organisation. It uses no network and no
 // goroutine, and is for one goroutine. The purser binary never links it.
 package fake
 

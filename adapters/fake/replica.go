@@ -27,6 +27,8 @@ func (c *Cluster) publish(text string) {
 type Replica struct {
 	// Down makes it refuse connections.
 	Down bool
+	// Base has the CAs that it trusts beside the bundle, once it has loaded one.
+	Base trust.Certs
 	// Skew is how far its clock is ahead.
 	Skew time.Duration
 
@@ -61,7 +63,7 @@ func (r *Replica) Trusted() trust.Certs {
 	if r.load(); r.loaded == 0 {
 		return nil
 	}
-	return r.cluster.published[r.loaded-1].cas
+	return slices.Concat(r.Base, r.cluster.published[r.loaded-1].cas)
 }
 
 func (r *Replica) load() {

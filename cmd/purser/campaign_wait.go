@@ -81,7 +81,7 @@ func (c *cli) progressLines(ctx context.Context, of *pb.Campaign) []string {
 			why = r.GetWait().GetMessage()
 		}
 		if why != "" {
-			lines = append(lines, fmt.Sprintf("  %s is %s: %s", m.GetCluster(), strings.ToLower(m.GetState()), why))
+			lines = append(lines, fmt.Sprintf("  %s is %s: %s", m.GetCluster(), m.GetState(), why))
 		}
 	}
 	return lines

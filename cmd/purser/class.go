@@ -43,7 +43,7 @@ func classRow(c *pb.Class) []string {
 		notes = append(notes, "held by revocation "+c.GetHolder())
 	}
 	if c.GetWait() != nil {
-		notes = append(notes, "waiting: "+c.GetWait().GetMessage())
+		notes = append(notes, "waiting: "+strings.TrimPrefix(c.GetWait().GetMessage(), "waiting "))
 	}
 	for _, f := range c.GetFindings() {
 		notes = append(notes, f.GetMessage())

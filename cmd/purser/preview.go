@@ -58,7 +58,7 @@ func showPreviews(p *page, response *pb.PreviewRevocationResponse) {
 		}
 	}
 	if len(troubled) > 0 {
-		p.row(fmt.Sprintf("Of %s, these would wait or be rejected: %s.", trust.Count(len(response.GetClusters()), "cluster"), strings.Join(troubled, ", ")))
+		p.row(fmt.Sprintf("%d of %s would wait or be rejected: %s.", len(troubled), trust.Count(len(response.GetClusters()), "cluster"), strings.Join(troubled, ", ")))
 	}
 	if response.GetRepeat() {
 		p.row("This request has been made under that id already, so the command would start nothing: for the above, choose another id.")

@@ -98,7 +98,7 @@ func showRequest(p *page, r *pb.Revocation) {
 
 func showWait(p *page, r *pb.Revocation) {
 	if showWaiting(p, r.GetWait()); r.GetWait() == nil {
-		p.section("It is not waiting for anything. Its last step was at " + stamp(r.GetUpdateTime()) + ".")
+		p.section("No wait is on record; one that lasts shows here within a second. Its last step was at " + stamp(r.GetUpdateTime()) + ".")
 	}
 	p.section("It goes on by itself when it can. Meanwhile you can:")
 	p.row("  purser revocation wait "+r.GetId(), "follow it")

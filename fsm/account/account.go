@@ -64,6 +64,7 @@ const (
 	eventRepair         = "repair"
 	eventSupply         = "supply"
 	eventInherit        = "inherit"
+	eventOutlast        = "outlast"
 
 	eventRelease      = "release"
 	eventUnlink       = "unlink"
@@ -130,7 +131,8 @@ var Machine = fsm.Define("account", Requested, slices.Concat([]fsm.Edges{
 	fsm.Stay(eventRemoveKeys, Ready),
 	fsm.Stay(eventRepair, Ready),
 	fsm.Stay(eventSupply, withClaim...),
-	fsm.Stay(eventInherit, Claimed, Cleaning),
+	fsm.Stay(eventInherit, Ready, Claimed, Cleaning),
+	fsm.Stay(eventOutlast, Ready),
 
 	fsm.Join(withClaim, eventRelease, Cleaning),
 	fsm.Stay(eventUnlink, Requested, Creating, Failed),

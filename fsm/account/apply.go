@@ -33,7 +33,7 @@ func apply(a *pb.Account, r *pb.Record) (*pb.Account, error) {
 	}
 	if a.GetState() != r.GetToState() {
 		a.State, a.StateTime, a.Upstream.State = r.GetToState(), r.GetTime(), nil
-		a.Problem, a.CloseAsked = r.GetAccount().GetProblem(), false
+		a.Problem, a.CloseAsked, a.TestEnded = r.GetAccount().GetProblem(), false, false
 	}
 	if !Live(a) {
 		a.Paused, a.PauseReason, a.PauseTime = false, "", nil
@@ -156,6 +156,8 @@ func applyTenancy(a *pb.Account, r *pb.Record) error {
 		a.OldKeys, a.RotateCredentials = false, false
 	case eventInherit:
 		a.LateCallTime = timestamppb.New(r.GetTime().AsTime().Add(signatureLife))
+	case eventOutlast, eventReuse:
+		a.LateCallTime = nil
 	case eventRepair:
 		a.IamUser = e.GetIamUser()
 	case eventHandOver, eventTakeStock, eventTag, eventMove, eventStoreKey, eventUnbind, eventRotate, eventSupply, eventRelease, eventUnlink, eventSweep, eventFindClean, eventLeaveSecret:
@@ -278,9 +280,6 @@ func applySteering(a *pb.Account, r *pb.Record) {
 }
 
 func retry(a *pb.Account) {
-	if a.GetProblem().GetStep() == string(InitializingRegions) {
-		a.TestEnded = false
-	}
 	if c := a.GetCreation(); c != nil {
 		c.Misses, c.Faults, c.RetryTime = 0, 0, nil
 	}

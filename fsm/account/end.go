@@ -53,6 +53,9 @@ func (d *decider) delete() *fsm.Decision {
 	if d.a.GetAwsAccountId() == "" {
 		return d.deleteUnborn()
 	}
+	if d.a.GetSts() { // Purser has made no user and no Secret
+		return fsm.First(d.endTest, d.deleted)
+	}
 	return fsm.First(d.removeOwn, d.deleteSecret, d.deleted)
 }
 
@@ -60,10 +63,7 @@ func (d *decider) removeOwn() *fsm.Decision {
 	if d.a.GetOwnRemoved() {
 		return nil
 	}
-	if decision := fsm.First(d.quarantineOnTag, d.endTest); decision != nil || d.a.GetSts() {
-		return decision
-	}
-	return d.then(RemoveOwn{}, eventRemoveOwn, bare)
+	return fsm.First(d.quarantineOnTag, d.endTest, func() *fsm.Decision { return d.then(RemoveOwn{}, eventRemoveOwn, bare) })
 }
 
 // OwnsUser reports whether the admin user is Purser's to remove. With no id in its name, one that Purser has not made may be anyone's.

@@ -45,7 +45,7 @@ func missingIAMUser(a *pb.Account) bool {
 }
 
 func needsUpkeep(a *pb.Account) bool {
-	return a.GetOldKeys() || a.GetRotateCredentials() || a.GetRotateConsoleCredentials() || missingIAMUser(a)
+	return a.GetOldKeys() || a.GetRotateCredentials() || a.GetRotateConsoleCredentials() || missingIAMUser(a) || a.GetLateCallTime() != nil
 }
 
 // Available reports whether a claim of the account's pool, and of its legal entity if it has one, can have it now.

@@ -13,10 +13,16 @@ import (
 // signatureLife is the longest that AWS takes a request after it was signed.
 const signatureLife = 15 * time.Minute
 
+const reasonLateCall = "LateCall"
+
 // AfterTakeover returns the record for an account on which the last leader may have been working. For any other state it returns none.
 func AfterTakeover(s fsm.Snapshot, now time.Time) []*pb.Record {
 	a, _ := s.(*pb.Account)
-	if !in(a, Claimed, Cleaning) || Customer(a) || workless(a) {
+	if !in(a, Ready, Claimed, Cleaning) || Customer(a) || workless(a) {
+		return nil
+	}
+	// One that only waits for such a call has none under way.
+	if a.GetWait().GetReason() == reasonLateCall && now.Add(settleTime).Before(a.GetLateCallTime().AsTime()) {
 		return nil
 	}
 	// No call begins during a pause, and an import begins with one.
@@ -32,5 +38,9 @@ func (d *decider) awaitLateCalls() *fsm.Decision {
 	if !d.now.Before(until) {
 		return nil
 	}
-	return fsm.Await("LateCall", "the account is wiped, but a call of the leader before this one can reach AWS until "+until.Format(time.RFC3339)+", and must not meet the next tenant").Until(until)
+	return fsm.Await(reasonLateCall, "the work is done, but a call of an earlier leader can reach AWS until "+until.Format(time.RFC3339)+", and must not meet the next tenant").Until(until)
+}
+
+func (d *decider) outlast() *fsm.Decision {
+	return d.emit(eventOutlast, &pb.AccountEvent{Reason: "no call of an earlier leader can reach AWS any more"})
 }

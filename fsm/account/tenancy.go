@@ -199,12 +199,21 @@ func (d *decider) supplyKey() *fsm.Decision {
 
 // upkeep is what an unclaimed account needs before it can match.
 func (d *decider) upkeep() *fsm.Decision {
-	return fsm.First(d.quarantineOnTag, d.removePassword, func() *fsm.Decision {
-		if d.a.GetOldKeys() || d.a.GetRotateCredentials() {
-			return fsm.First(d.lockOut, func() *fsm.Decision { return d.emit(eventRemoveKeys, nil) })
-		}
-		return d.then(SetUpAccess{}, eventRepair, func(Text) *pb.AccountEvent { return &pb.AccountEvent{IamUser: AdminUser(d.a)} })
-	})
+	return fsm.First(d.quarantineOnTag, d.removePassword, d.removeKeys, d.repair, d.awaitLateCalls, d.outlast)
+}
+
+func (d *decider) removeKeys() *fsm.Decision {
+	if !d.a.GetOldKeys() && !d.a.GetRotateCredentials() {
+		return nil
+	}
+	return fsm.First(d.lockOut, func() *fsm.Decision { return d.emit(eventRemoveKeys, nil) })
+}
+
+func (d *decider) repair() *fsm.Decision {
+	if !missingIAMUser(d.a) {
+		return nil
+	}
+	return d.then(SetUpAccess{}, eventRepair, func(Text) *pb.AccountEvent { return &pb.AccountEvent{IamUser: AdminUser(d.a)} })
 }
 
 // lockOut returns nil once the admin user has no key and no password.

@@ -172,7 +172,8 @@ func (d decider) launch() *fsm.Decision {
 		id := d.freeID(m.GetCluster())
 		launched.Clusters = append(launched.Clusters, &pb.CampaignCluster{Cluster: m.GetCluster(), State: ClusterRunning, Revocations: []string{id}})
 		request := &pb.RevocationRequest{
-			Cluster: m.GetCluster(), SignerClass: asked.GetSignerClass(), Reason: asked.GetReason(), Emergency: asked.GetEmergency() || d.c.GetForced(), Campaign: d.c.GetId(),
+			Cluster: m.GetCluster(), SignerClass: asked.GetSignerClass(), Reason: asked.GetReason(), Emergency: asked.GetEmergency() || d.c.GetForced(),
+			Campaign: d.c.GetId(), CampaignRequester: d.c.GetRequester(),
 		}
 		if known := d.Classes(m.GetCluster()); len(known) > 0 && !slices.Contains(known, asked.GetSignerClass()) {
 			requests = append(requests, revocation.RequestUnknown(id, request, known)...)

@@ -3,10 +3,9 @@
 package catalog
 
 import (
-	"time"
-
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/accesslog"

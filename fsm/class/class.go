@@ -68,7 +68,7 @@ var Machine = fsm.Define("class", New,
 	fsm.Edge(Revoking, eventRelease, Publishing),
 )
 
-// Lifecycle is the table with Apply.
+// Lifecycle is the table with its apply function.
 var Lifecycle = fsm.Bind(Machine, apply, nil)
 
 // Events builds the events of the class with this id.
@@ -132,4 +132,12 @@ func (id Events) AddWitness(revocation, keyID string) *pb.Record {
 // RevokeKeys records that every replica has dropped these keys.
 func (id Events) RevokeKeys(revocation string, keyIDs []string) *pb.Record {
 	return id.event(eventRevokeKeys, &pb.ClassEvent{Revocation: revocation, KeyIds: keyIDs})
+}
+
+// Ahead returns the revocation that holds the class or is next to, or "".
+func Ahead(c *pb.Class) string {
+	if c.GetHolder() == "" && len(c.GetQueue()) > 0 {
+		return c.GetQueue()[0]
+	}
+	return c.GetHolder()
 }

@@ -1,7 +1,6 @@
 package class
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -47,7 +46,7 @@ func issue(c *pb.Class, r *pb.Record) error {
 // MayIssue returns the probe that must pass before a credential is issued, or why none can be.
 func MayIssue(c *pb.Class, o trust.Observation, now time.Time) (trust.Probe, error) {
 	signer := decider{Observation: o, class: c, now: now}.signer()
-	switch ending := cmp.Or(append([]string{c.GetHolder()}, c.GetQueue()...)...); {
+	switch ending := Ahead(c); {
 	case ending != "":
 		return trust.Probe{}, fmt.Errorf("revocation %s is about to end its signer: first run purser revocation wait %[1]s", ending)
 	case signer == nil || o.ProbeOf(signer) == nil:

@@ -22,8 +22,8 @@ func Prepare(c *pb.Class, id string) *fsm.Decision {
 	return nil
 }
 
-// Yield returns a rest, or nil. A class in good order puts its look off for a moment while a revocation in its
-// cluster is on the move, since each write of that one would make it look again. all has the cluster's classes.
+// Yield returns a rest, or nil. A class in good order puts its look off for a moment after a revocation in its
+// cluster has moved its own class, since each write of that one would make it look again. all has the cluster's classes.
 func Yield(c *pb.Class, all []*pb.Class, now time.Time) *fsm.Decision {
 	const moment = 250 * time.Millisecond
 	if c.GetState() != string(Trusted) || c.GetWait() != nil || len(c.GetFindings()) > 0 {
@@ -31,7 +31,7 @@ func Yield(c *pb.Class, all []*pb.Class, now time.Time) *fsm.Decision {
 	}
 	for _, other := range all {
 		moved := other.GetUpdateTime().AsTime()
-		if (other.GetHolder() != "" || len(other.GetQueue()) > 0) && now.Sub(moved).Abs() < moment {
+		if Ahead(other) != "" && now.Sub(moved).Abs() < moment {
 			return &fsm.Decision{RestUntil: moved.Add(moment)}
 		}
 	}

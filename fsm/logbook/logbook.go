@@ -42,8 +42,9 @@ func apply(book *pb.Logbook, r *pb.Record) (*pb.Logbook, error) {
 	}
 	if book == nil {
 		_, id := fsm.SplitStream(Stream)
-		book = &pb.Logbook{Id: id, State: string(open)}
+		book = &pb.Logbook{Id: id}
 	}
+	book.State = r.GetToState()
 	switch e := r.GetLogbook(); r.GetEvent() {
 	case eventRestore:
 		if e.GetBackup() == nil {
@@ -86,6 +87,9 @@ func Describe(r *pb.Record) string {
 		return "a backup was taken"
 	case eventRestore:
 		text := fmt.Sprintf("the log was restored from a backup of size %d", e.GetBackup().GetSize())
+		if e.GetInPlace() {
+			text = fmt.Sprintf("the log was restored in place, with no backup, at size %d", e.GetBackup().GetSize())
+		}
 		if lost := e.GetLost(); lost.GetSize() > e.GetBackup().GetSize() {
 			text += fmt.Sprintf("; the lost log had reached at least size %d", lost.GetSize())
 		} else if e.GetForked() {

@@ -1,6 +1,7 @@
 package revocation
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -47,7 +48,7 @@ func newRevocation(record *pb.Record) *pb.Revocation {
 		Reason:                request.GetReason(),
 		Emergency:             request.GetEmergency(),
 		Campaign:              request.GetCampaign(),
-		Requester:             record.GetActor(),
+		Requester:             cmp.Or(request.GetCampaignRequester(), record.GetActor()),
 		CreateTime:            record.GetTime(),
 		RequestedNamespaceUid: record.GetRevocation().GetRequestedNamespaceUid(),
 		Conditions:            newConditions(record.GetTime()),

@@ -32,7 +32,7 @@ func Request(id string, request *pb.RevocationRequest, c *pb.Class) []*pb.Record
 func RequestUnknown(id string, request *pb.RevocationRequest, known []string) []*pb.Record {
 	name := fmt.Sprintf("%.128s", cmp.Or(request.GetSignerClass(), "(none)"))
 	return []*pb.Record{
-		event(id, eventRequest, &pb.RevocationEvent{Request: &pb.RevocationRequest{Cluster: request.GetCluster(), SignerClass: name, Campaign: request.GetCampaign()}}),
+		event(id, eventRequest, &pb.RevocationEvent{Request: &pb.RevocationRequest{Cluster: request.GetCluster(), SignerClass: name, Campaign: request.GetCampaign(), CampaignRequester: request.GetCampaignRequester()}}),
 		event(id, eventReject, &pb.RevocationEvent{
 			Code:    conditionKinds[signerClassValid].reasonWhileFalse,
 			Message: fmt.Sprintf("cluster %q has no signer class %q: it has %s", request.GetCluster(), name, strings.Join(known, ", ")),

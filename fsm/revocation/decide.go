@@ -42,10 +42,7 @@ func Prepare(r *pb.Revocation, c *pb.Class, configured bool) *fsm.Decision {
 	case state != Requested || InEmergency(r):
 		return nil
 	}
-	ahead := c.GetHolder()
-	if ahead == "" {
-		ahead = c.GetQueue()[0]
-	}
+	ahead := class.Ahead(c)
 	switch {
 	case ahead == r.GetId():
 		return nil

@@ -39,9 +39,9 @@ func Preview(o Observation, emergency bool, now time.Time, read func(fsm.Effect)
 	p.Credentials = class.Credentials(o.Class, now)
 
 	if len(d.targets) == 0 {
-		block(fmt.Sprintf("Secret %s and ConfigMap %s hold no signer to revoke", d.Signer.Secret, d.Bundle.ConfigMap))
+		block(d.noSigner())
 	}
-	if ahead := cmp.Or(append([]string{o.Class.GetHolder()}, o.Class.GetQueue()...)...); ahead != "" && !emergency {
+	if ahead := class.Ahead(o.Class); ahead != "" && !emergency {
 		block(fmt.Sprintf("revocation %s of the same class goes first; an emergency would take over from it", ahead))
 	}
 	if d.Total.Damaged > 0 {
@@ -62,7 +62,7 @@ func (d decider) previewReplicas(read func(fsm.Effect) (fsm.Result, error)) (ser
 	if d.APIServers.Problem+d.APIServers.Refusal != "" {
 		return serving, nil, d.APIServers.Problem
 	}
-	live := d.targets.Where(func(c *trust.Cert) bool { return d.validProbe(c) != nil && !class.Dead(d.Class, c.KeyID) })
+	live := d.liveTargets()
 	result, err := read(trust.Probe{Replicas: d.APIServers.Replicas, Refuse: live, Patient: true})
 	answers, ok := result.(*trust.Answers)
 	if !ok || len(live) == 0 {

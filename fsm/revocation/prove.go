@@ -49,13 +49,14 @@ func (d decider) prove() *fsm.Decision {
 	if err := proven(d.r, fsm.State(d.r.GetState()), round); err != nil {
 		return fsm.Await(trust.ReasonWaitingForAvailable, err.Error())
 	}
-	if decision := d.inspect(answers); decision != nil {
+	unasked := whole.Refuse.Where(func(c *trust.Cert) bool { return !probe.Refuse.Has(c.Fingerprint) })
+	if decision := d.inspect(answers, unasked); decision != nil {
 		return decision
 	}
-
-	if len(probe.Refuse) < len(whole.Refuse) {
+	if len(unasked) > 0 {
 		return fsm.Do(whole)
 	}
+
 	var keys []string
 	for _, t := range d.r.GetTargets() {
 		if t.GetRevokedBy() == "" {
@@ -72,8 +73,9 @@ func (d decider) prove() *fsm.Decision {
 
 // inspect checks that no replica was missed, and takes the targets out of the
 // ConfigMap that the cluster's other servers trust. That sticks only now that
-// every replica has dropped them.
-func (d decider) inspect(answers *trust.Answers) *fsm.Decision {
+// every replica has dropped them, so those that the round did not ask about stay.
+func (d decider) inspect(answers *trust.Answers, unasked trust.Certs) *fsm.Decision {
+	dropped := func(c *trust.Cert) bool { return d.isTarget(c) && !unasked.HasKey(c.KeyID) }
 	found, probed := answers.Inspection, len(answers.Round.GetReplicas())
 	if found == nil {
 		return fsm.Await(trust.ReasonWaitingForAvailable, "the guarded cluster was not inspected")
@@ -89,8 +91,8 @@ func (d decider) inspect(answers *trust.Answers) *fsm.Decision {
 		return nil
 	case found.DelegatedAuthDenied != "":
 		return d.noteRisk(delegatedAuthRisk(found.DelegatedAuthDenied))
-	case slices.ContainsFunc(found.DelegatedAuth, d.isTarget):
-		drop := found.DelegatedAuth.Where(func(c *trust.Cert) bool { return d.isTarget(c) || class.IsWitness(d.Class, c.KeyID) })
+	case slices.ContainsFunc(found.DelegatedAuth, dropped):
+		drop := found.DelegatedAuth.Where(func(c *trust.Cert) bool { return dropped(c) || class.IsWitness(d.Class, c.KeyID) })
 		return fsm.Do(trust.CleanDelegatedAuth{Via: found.Via, Drop: drop})
 	}
 	return nil

@@ -58,7 +58,7 @@ var (
 	withSigner = running[2:]
 )
 
-// Machine is the transition table. The two orders share states, so Apply checks
+// Machine is the transition table. The two orders share states, so apply checks
 // what the table cannot: which order is in force, and that the proof is whole.
 var Machine = fsm.Define("revocation", Requested,
 	fsm.Edge(fsm.None, eventRequest, Requested),
@@ -102,7 +102,7 @@ var Machine = fsm.Define("revocation", Requested,
 	fsm.Stay(eventForce, Requested, Started, SignerRegenerated, SignerTrusted, LeavesRegenerated),
 )
 
-// Lifecycle is the table with Apply.
+// Lifecycle is the table with its apply function.
 var Lifecycle = fsm.Bind(Machine, apply, summarize)
 
 // summarize keeps what lists filter by.

@@ -20,7 +20,7 @@ func (d decider) start() *fsm.Decision {
 	}
 	targets := d.firstTargets()
 	if len(targets) == 0 {
-		return fsm.Await(reasonWaitingForSigner, fmt.Sprintf("Secret %s and ConfigMap %s hold no signer to revoke", d.Signer.Secret, d.Bundle.ConfigMap))
+		return fsm.Await(reasonWaitingForSigner, d.noSigner())
 	}
 	d.targets = parseTargets(targets)
 	if rejection := d.rejectUnsafe(nil, nil); rejection != nil {
@@ -39,7 +39,7 @@ func (d decider) start() *fsm.Decision {
 	var heard []trust.Handshake
 	serving := d.APIServers.ServerCAs
 	if d.APIServers.Problem == "" {
-		live := d.targets.Where(func(c *trust.Cert) bool { return d.validProbe(c) != nil && !class.Dead(d.Class, c.KeyID) })
+		live := d.liveTargets()
 		answers, ask := d.Ask(trust.Probe{Refuse: live}, d.now)
 		if ask != nil {
 			return ask
@@ -57,6 +57,15 @@ func (d decider) start() *fsm.Decision {
 		}
 	}
 	return d.takeClass(targets, round)
+}
+
+func (d decider) noSigner() string {
+	return fmt.Sprintf("Secret %s and ConfigMap %s hold no signer to revoke", d.Signer.Secret, d.Bundle.ConfigMap)
+}
+
+// liveTargets are those that a replica should still accept, and can be asked about.
+func (d decider) liveTargets() trust.Certs {
+	return d.targets.Where(func(c *trust.Cert) bool { return d.validProbe(c) != nil && !class.Dead(d.Class, c.KeyID) })
 }
 
 func (d decider) takeClass(targets []*pb.Target, round *pb.Round) *fsm.Decision {

@@ -9,8 +9,8 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// Each write below carries the resourceVersion of the observation that it was
-// decided on, so it fails if the object has changed since.
+// Each write below creates its object, or carries the resourceVersion that was read,
+// so it fails if the object has changed since.
 
 // DraftSigner mints a signer in memory, so that its key id can be logged
 // before it is written. It appears as Observation.SignerDraft.

@@ -20,7 +20,7 @@ func AwaitOperator(task string) *fsm.Decision {
 	return fsm.Await(reasonWaitingForOperator, "waiting for the platform's operator to "+task)
 }
 
-// Observation is one look at a class. All of it comes from live reads.
+// Observation is one look at a class. It comes from live reads, and from the answers to the machine's own writes since.
 type Observation struct {
 	Spec Spec
 	// NamespaceUID is empty when the namespace is missing or being deleted.
@@ -44,7 +44,7 @@ type Observation struct {
 	RequestsProblem string
 	// RestoreSeq is the record of the log's last restore, or 0.
 	RestoreSeq uint64
-	// Last is the outcome of the effect that ran just before this look, if any.
+	// Last is the outcome of the effect that the last step ran, if any.
 	Last fsm.Outcome
 }
 

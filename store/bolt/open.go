@@ -25,8 +25,7 @@ const (
 	growBy = 1 << 20
 )
 
-// ErrLocked says that another process has the file open.
-var ErrLocked = errors.New("another process has it open")
+var errLocked = errors.New("another process has it open")
 
 // Create makes an empty log at path, which must not exist. The file gets its
 // name only when it is whole, so a crash leaves no half-made log.
@@ -151,7 +150,7 @@ func open(path string, options *bbolt.Options) (db *bbolt.DB, err error) {
 	})
 	switch {
 	case errors.Is(err, bolterrors.ErrTimeout):
-		return nil, ErrLocked
+		return nil, errLocked
 	case err != nil && options.ReadOnly && !errors.Is(err, store.ErrDamaged) && !errors.As(err, new(*fs.PathError)):
 		return nil, fmt.Errorf("%w: %w", store.ErrDamaged, err)
 	}

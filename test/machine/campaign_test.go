@@ -300,3 +300,13 @@ func TestASelectorMustMatch(t *testing.T) {
 	}
 	f.refused(errOf(f.Revocations().PreviewRevocation(f.ctx, &pb.PreviewRevocationRequest{SignerClass: "ops"})), "never means all")
 }
+
+func TestACampaignsRevocationNamesWhoAskedForIt(t *testing.T) {
+	w := newWorld(t, managed, 1)
+	w.run(time.Second)
+	_, err := w.Campaigns().CreateCampaign(t.Context(), &pb.CreateCampaignRequest{Id: "x", Request: &pb.CampaignRequest{Selector: "!none", SignerClass: "ops"}})
+	w.must(err)
+	if w.run(time.Second); w.Revocation("x.prod").GetRequester().GetName() != "test" {
+		t.Errorf("it was requested by %v", w.Revocation("x.prod").GetRequester())
+	}
+}

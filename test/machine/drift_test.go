@@ -178,3 +178,24 @@ func TestALeafUnderAnIntermediateBelongsToTheClass(t *testing.T) {
 	c.SetBundle(total, c.Bundle(total)+string(pki.EncodeCert(trust.NewCert(lower.Leaf))))
 	expect("c0 Unconfirmed r1", chain...)
 }
+
+func TestAnEarlierSignerInOneBaseFileHoldsTheProofQuietly(t *testing.T) {
+	w := newWorld(t, managed, 1)
+	w.run(time.Minute)
+	earlier := w.cert("ops-signer")
+	w.must(w.revoke("r1", "ops", false))
+	w.run(time.Minute)
+	clear(w.revoked) // no proof rules out what comes after it
+	w.cluster.Replicas()[1].Base = trust.Certs{earlier}
+	w.must(w.revoke("r2", "ops", false))
+	w.run(time.Minute)
+	records, version := len(w.records), w.cluster.Version()
+	w.run(5 * time.Minute)
+	if wait := w.Revocation("r2").GetWait(); !strings.Contains(wait.GetMessage(), "replica b:6443 still accepts") || len(w.records) != records || w.cluster.Version() != version {
+		t.Errorf("it waits with %v, and has made %d more records and %d more writes", wait, len(w.records)-records, w.cluster.Version()-version)
+	}
+	w.cluster.Replicas()[1].Base = nil
+	if w.run(time.Minute); w.Revocation("r2").GetState() != "Revoked" || parse(w.cluster.DelegatedAuth()).HasKey(earlier.KeyID) {
+		t.Errorf("it is %s, or the cluster's other servers still trust the earlier signer", w.Revocation("r2").GetState())
+	}
+}

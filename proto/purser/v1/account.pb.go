@@ -93,9 +93,9 @@ type Account struct {
 	Upstream *UpstreamFields `protobuf:"bytes,41,opt,name=upstream,proto3" json:"upstream,omitempty"`
 	// Deleting: its IAM objects are gone.
 	OwnRemoved bool `protobuf:"varint,42,opt,name=own_removed,json=ownRemoved,proto3" json:"own_removed,omitempty"`
-	// It has left InitializingRegions in the middle of a region, whose test instance has been seen to since.
+	// It has left InitializingRegions in the middle of a region, and in this state has seen to the test instance.
 	TestEnded bool `protobuf:"varint,43,opt,name=test_ended,json=testEnded,proto3" json:"test_ended,omitempty"`
-	// Until then, a call that an earlier leader began may reach AWS, and the account is not reused.
+	// Until then, a call that an earlier leader began may reach AWS, and the account matches no new claim.
 	LateCallTime  *timestamppb.Timestamp `protobuf:"bytes,44,opt,name=late_call_time,json=lateCallTime,proto3" json:"late_call_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

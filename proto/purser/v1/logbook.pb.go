@@ -110,7 +110,9 @@ type LogbookEvent struct {
 	// replace-key: the verifier key until now, if it was at hand.
 	OldKey string `protobuf:"bytes,6,opt,name=old_key,json=oldKey,proto3" json:"old_key,omitempty"`
 	// restore: the log is as long as lost or longer, and yet does not have it.
-	Forked        bool `protobuf:"varint,7,opt,name=forked,proto3" json:"forked,omitempty"`
+	Forked bool `protobuf:"varint,7,opt,name=forked,proto3" json:"forked,omitempty"`
+	// restore: there was no backup, and the log itself stands for it.
+	InPlace       bool `protobuf:"varint,8,opt,name=in_place,json=inPlace,proto3" json:"in_place,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -194,6 +196,13 @@ func (x *LogbookEvent) GetForked() bool {
 	return false
 }
 
+func (x *LogbookEvent) GetInPlace() bool {
+	if x != nil {
+		return x.InPlace
+	}
+	return false
+}
+
 // TreeHead is the log at one size.
 type TreeHead struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -258,7 +267,7 @@ const file_purser_v1_logbook_proto_rawDesc = "" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x1f\n" +
 	"\vrestore_seq\x18\x03 \x01(\x04R\n" +
 	"restoreSeq\x12\x10\n" +
-	"\x03key\x18\x04 \x01(\tR\x03key\"\xe4\x01\n" +
+	"\x03key\x18\x04 \x01(\tR\x03key\"\xff\x01\n" +
 	"\fLogbookEvent\x12+\n" +
 	"\x06backup\x18\x01 \x01(\v2\x13.purser.v1.TreeHeadR\x06backup\x12'\n" +
 	"\x04lost\x18\x02 \x01(\v2\x13.purser.v1.TreeHeadR\x04lost\x12\x1c\n" +
@@ -267,7 +276,8 @@ const file_purser_v1_logbook_proto_rawDesc = "" +
 	"\anew_key\x18\x04 \x01(\tR\x06newKey\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x17\n" +
 	"\aold_key\x18\x06 \x01(\tR\x06oldKey\x12\x16\n" +
-	"\x06forked\x18\a \x01(\bR\x06forked\"2\n" +
+	"\x06forked\x18\a \x01(\bR\x06forked\x12\x19\n" +
+	"\bin_place\x18\b \x01(\bR\ainPlace\"2\n" +
 	"\bTreeHead\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\x04R\x04size\x12\x12\n" +
 	"\x04root\x18\x02 \x01(\fR\x04rootB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"

@@ -94,7 +94,8 @@ type Revocation struct {
 	SignerClass string `protobuf:"bytes,4,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
 	Reason      string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	// It was requested as an emergency.
-	Emergency bool   `protobuf:"varint,6,opt,name=emergency,proto3" json:"emergency,omitempty"`
+	Emergency bool `protobuf:"varint,6,opt,name=emergency,proto3" json:"emergency,omitempty"`
+	// For one of a campaign, who asked for that.
 	Requester *Actor `protobuf:"bytes,7,opt,name=requester,proto3" json:"requester,omitempty"`
 	// Set when someone moved it to the emergency order.
 	Forced     *Intervention          `protobuf:"bytes,8,opt,name=forced,proto3" json:"forced,omitempty"`
@@ -906,14 +907,16 @@ func (x *Risk) GetMessage() string {
 
 // RevocationRequest is what was asked for.
 type RevocationRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Cluster       string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	SignerClass   string                 `protobuf:"bytes,2,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
-	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	Emergency     bool                   `protobuf:"varint,4,opt,name=emergency,proto3" json:"emergency,omitempty"`
-	Campaign      string                 `protobuf:"bytes,5,opt,name=campaign,proto3" json:"campaign,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Cluster     string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	SignerClass string                 `protobuf:"bytes,2,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
+	Reason      string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Emergency   bool                   `protobuf:"varint,4,opt,name=emergency,proto3" json:"emergency,omitempty"`
+	Campaign    string                 `protobuf:"bytes,5,opt,name=campaign,proto3" json:"campaign,omitempty"`
+	// Who asked for that campaign, so that a receipt names a person.
+	CampaignRequester *Actor `protobuf:"bytes,6,opt,name=campaign_requester,json=campaignRequester,proto3" json:"campaign_requester,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *RevocationRequest) Reset() {
@@ -979,6 +982,13 @@ func (x *RevocationRequest) GetCampaign() string {
 		return x.Campaign
 	}
 	return ""
+}
+
+func (x *RevocationRequest) GetCampaignRequester() *Actor {
+	if x != nil {
+		return x.CampaignRequester
+	}
+	return nil
 }
 
 // MissingProbe names a target that had no usable probe.
@@ -1310,13 +1320,14 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\x05asked\x18\x04 \x01(\bR\x05asked\"8\n" +
 	"\x04Risk\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"\xa2\x01\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\xe3\x01\n" +
 	"\x11RevocationRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12!\n" +
 	"\fsigner_class\x18\x02 \x01(\tR\vsignerClass\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1c\n" +
 	"\temergency\x18\x04 \x01(\bR\temergency\x12\x1a\n" +
-	"\bcampaign\x18\x05 \x01(\tR\bcampaign\"H\n" +
+	"\bcampaign\x18\x05 \x01(\tR\bcampaign\x12?\n" +
+	"\x12campaign_requester\x18\x06 \x01(\v2\x10.purser.v1.ActorR\x11campaignRequester\"H\n" +
 	"\fMissingProbe\x12 \n" +
 	"\vfingerprint\x18\x01 \x01(\tR\vfingerprint\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x80\x06\n" +
@@ -1408,22 +1419,23 @@ var file_purser_v1_revocation_proto_depIdxs = []int32{
 	17, // 21: purser.v1.Target.certificate:type_name -> purser.v1.Certificate
 	17, // 22: purser.v1.Witness.certificate:type_name -> purser.v1.Certificate
 	18, // 23: purser.v1.Witness.accepted:type_name -> purser.v1.Round
-	9,  // 24: purser.v1.RevocationEvent.request:type_name -> purser.v1.RevocationRequest
-	3,  // 25: purser.v1.RevocationEvent.scope:type_name -> purser.v1.Scope
-	4,  // 26: purser.v1.RevocationEvent.targets:type_name -> purser.v1.Target
-	16, // 27: purser.v1.RevocationEvent.replica_set:type_name -> purser.v1.ReplicaSet
-	18, // 28: purser.v1.RevocationEvent.round:type_name -> purser.v1.Round
-	17, // 29: purser.v1.RevocationEvent.certificate:type_name -> purser.v1.Certificate
-	5,  // 30: purser.v1.RevocationEvent.prune:type_name -> purser.v1.Prune
-	7,  // 31: purser.v1.RevocationEvent.copies:type_name -> purser.v1.LeafCopy
-	0,  // 32: purser.v1.RevocationEvent.copies_outcome:type_name -> purser.v1.CopiesOutcome
-	8,  // 33: purser.v1.RevocationEvent.risks:type_name -> purser.v1.Risk
-	10, // 34: purser.v1.RevocationEvent.missing_probes:type_name -> purser.v1.MissingProbe
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	12, // 24: purser.v1.RevocationRequest.campaign_requester:type_name -> purser.v1.Actor
+	9,  // 25: purser.v1.RevocationEvent.request:type_name -> purser.v1.RevocationRequest
+	3,  // 26: purser.v1.RevocationEvent.scope:type_name -> purser.v1.Scope
+	4,  // 27: purser.v1.RevocationEvent.targets:type_name -> purser.v1.Target
+	16, // 28: purser.v1.RevocationEvent.replica_set:type_name -> purser.v1.ReplicaSet
+	18, // 29: purser.v1.RevocationEvent.round:type_name -> purser.v1.Round
+	17, // 30: purser.v1.RevocationEvent.certificate:type_name -> purser.v1.Certificate
+	5,  // 31: purser.v1.RevocationEvent.prune:type_name -> purser.v1.Prune
+	7,  // 32: purser.v1.RevocationEvent.copies:type_name -> purser.v1.LeafCopy
+	0,  // 33: purser.v1.RevocationEvent.copies_outcome:type_name -> purser.v1.CopiesOutcome
+	8,  // 34: purser.v1.RevocationEvent.risks:type_name -> purser.v1.Risk
+	10, // 35: purser.v1.RevocationEvent.missing_probes:type_name -> purser.v1.MissingProbe
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_revocation_proto_init() }

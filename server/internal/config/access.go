@@ -7,7 +7,6 @@ import (
 	"unicode"
 
 	"google.golang.org/protobuf/proto"
-	"k8s.io/apimachinery/pkg/labels"
 
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/access"
@@ -89,15 +88,7 @@ func checkHolder(s string) string {
 	return ""
 }
 
-func checkClusterSelector(s string) string {
-	switch selector, err := labels.Parse(s); {
-	case err != nil:
-		return fmt.Sprintf("it is not a label selector: %.200v", err)
-	case selector.Empty():
-		return "it is empty: name a label, or leave the key out to cover all"
-	}
-	return ""
-}
+const noClusterSelector = "it is empty: name a label, or leave the key out to cover all"
 
 func (p *parser) grant(v yamlread.Value) error {
 	g := &pb.Grant{}
@@ -105,18 +96,13 @@ func (p *parser) grant(v yamlread.Value) error {
 		"role":            yamlread.Text(&g.Role, yamlread.OneOf(access.Roles...)),
 		"users":           set(&g.Users, checkHolder),
 		"groups":          set(&g.Groups, checkHolder),
-		"clusterSelector": yamlread.Text(&g.ClusterSelector, checkClusterSelector),
+		"clusterSelector": yamlread.Text(&g.ClusterSelector, selecting(noClusterSelector)),
 		"pools":           set(&g.Pools, checkPoolName),
 		"namespaces":      set(&g.Namespaces, checkLabelName),
 	})
 	if err == nil {
 		// A template whose value is missing must not widen a grant.
-		err = v.Entries(func(key string, _, item yamlread.Value) error {
-			if key == "clusterSelector" && item.IsNull() {
-				return item.Errorf("%s", checkClusterSelector(""))
-			}
-			return nil
-		})
+		err = refuseNull(v, "clusterSelector", noClusterSelector)
 	}
 	claimant := g.GetRole() == access.Claimant
 	switch p.grantBytes += proto.Size(g); {

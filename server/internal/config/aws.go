@@ -35,7 +35,7 @@ var (
 	emailPattern = regexp.MustCompile(`^[A-Za-z0-9_+=-][A-Za-z0-9._+=-]*@[A-Za-z0-9.-]+\.[A-Za-z]+$`)
 	ouPattern    = regexp.MustCompile(`^(r-[0-9a-z]{4,32}|ou-[0-9a-z]{4,32}-[0-9a-z]{8,32})$`)
 
-	checkPoolName = matching(regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`), "up to 128 letters, digits, '.', '_' and '-'")
+	checkPoolName = matching(clusterName, "up to 128 letters, digits, '.', '_' and '-'")
 )
 
 func matching(pattern *regexp.Regexp, want string) func(string) string {

@@ -134,9 +134,14 @@ func (p *parser) store(v yamlread.Value) error {
 		return err
 	}
 	// A template whose value is missing must not start a second log in the data directory.
-	return v.Entries(func(key string, _, item yamlread.Value) error {
-		if key == "postgres" && item.IsNull() {
-			return item.Errorf("it is empty: give a URL, or leave the key out for the log in the data directory")
+	return refuseNull(v, "postgres", "it is empty: give a URL, or leave the key out for the log in the data directory")
+}
+
+// refuseNull is for a key of a mapping that means too much when it is left out.
+func refuseNull(v yamlread.Value, key, problem string) error {
+	return v.Entries(func(name string, _, item yamlread.Value) error {
+		if name == key && item.IsNull() {
+			return item.Errorf("%s", problem)
 		}
 		return nil
 	})

@@ -19,7 +19,7 @@ type Discover struct {
 func (p *parser) discover(v yamlread.Value) error {
 	var selector string
 	e, known := p.newEntry(v)
-	known["namespaceSelector"] = yamlread.Text(&selector, checkSelector)
+	known["namespaceSelector"] = yamlread.Text(&selector, selecting("it would match every namespace: name a label"))
 	if err := v.Mapping(known); err != nil {
 		return err
 	}
@@ -34,14 +34,17 @@ func (p *parser) discover(v yamlread.Value) error {
 	return p.claimNames(e, scope, scope)
 }
 
-func checkSelector(s string) string {
-	switch selector, err := labels.Parse(s); {
-	case err != nil:
-		return fmt.Sprintf("it is not a label selector: %.200v", err)
-	case selector.Empty():
-		return "it would match every namespace: name a label"
+// selecting checks a label selector. ifEmpty is the problem with one that names no label.
+func selecting(ifEmpty string) func(string) string {
+	return func(s string) string {
+		switch selector, err := labels.Parse(s); {
+		case err != nil:
+			return fmt.Sprintf("it is not a label selector: %.200v", err)
+		case selector.Empty():
+			return ifEmpty
+		}
+		return ""
 	}
-	return ""
 }
 
 // ForNamespace fills a pattern in. The pattern's labels win over the namespace's.

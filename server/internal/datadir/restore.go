@@ -114,6 +114,7 @@ func (d *Dir) RestoreInPlace(ctx context.Context, actor *pb.Actor) (_ *pb.Record
 	}
 	for {
 		restore := logbook.Restore(l.Ledger.Journal().Tree().Proto(), lost)
+		restore.GetLogbook().InPlace = true
 		restore.GetLogbook().Forked = lost != nil && lost.GetSize() <= l.Ledger.Journal().Size()
 		err := l.Ledger.View().Append(ctx, actor, append([]*pb.Record{restore}, l.Ledger.AfterRestore()...)...)
 		if err == nil {

@@ -3,10 +3,12 @@ package accounts
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/purser/purser/adapters/fake"
+	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
 )
 
@@ -106,12 +108,67 @@ func TestATakeoverLeavesIdleAccountsAlone(t *testing.T) {
 	w.steer("pause", paused)
 	w.release("paused")
 	w.run(time.Hour)
-	w.intercept(func(fake.Call) fake.Fault {
-		w.Intercept = nil
-		w.must(w.Restart())
-		return fake.None
-	})
+	w.freezeIn("", func() {})
 	w.claim("any", "bolt")
 	w.run(time.Minute)
 	w.check(w.Intercept == nil && w.Account(idle).GetLateCallTime() == nil && w.Account(paused).GetLateCallTime() == nil, "an account with no call under way was held")
+}
+
+// freezeIn changes the leader in the next write whose name has this start, which lands after meanwhile.
+func (w *world) freezeIn(name string, meanwhile func()) {
+	w.Intercept = func(call fake.Call) fake.Fault {
+		if call.Write && strings.HasPrefix(call.Name, name) {
+			w.Intercept = nil
+			w.must(w.Restart())
+			meanwhile()
+		}
+		return fake.None
+	}
+}
+
+func TestAReadyAccountOutlastsALateCallToo(t *testing.T) {
+	for call, c := range map[string]struct {
+		before, meanwhile func(*world)
+		want              fsm.State
+	}{
+		"DeleteLoginProfile": {func(w *world) { w.steer("console", first) }, func(*world) {}, account.Claimed},
+		// A tag that has landed is that of a tenant whom the log does not know.
+		"TagResource": {func(w *world) { w.claim("c1", "acme") }, func(w *world) {
+			stop := w.refuse("TagResource", account.Refused, "No")
+			w.await(first, account.Quarantined)
+			stop()
+			w.release("c1")
+			w.steer("retry", first)
+		}, account.Quarantined},
+	} {
+		t.Run(call, func(t *testing.T) {
+			w := newWorld(t, oneAccount)
+			w.await(first, account.Ready)
+			w.freezeIn(call, func() {
+				end := w.Now().Add(15*time.Minute - time.Second)
+				c.meanwhile(w)
+				w.claim("c2", "acme")
+				w.run(end.Sub(w.Now()))
+				w.check(w.Claim("c2").GetState() == string(account.Pending), "the account was claimed while the call could land")
+			})
+			c.before(w)
+			w.run(time.Hour)
+			w.check(w.Intercept == nil && w.Account(first).GetState() == string(c.want), "it is %v", w.Account(first))
+		})
+	}
+}
+
+func TestFurtherLeadersDoNotLengthenTheHold(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, oneAccount)
+	w.claim("c1", "acme")
+	w.moveIn("c1")
+	w.freezeIn("DeleteAccessKey", func() {})
+	w.release("c1")
+	w.run(10 * time.Minute)
+	held := w.Account(first).GetLateCallTime().AsTime()
+	w.freezeIn("", func() {})
+	w.claim("c2", "acme")
+	w.awaitClaim("c1", account.Released)
+	w.check(w.Intercept == nil && w.Now().Equal(held), "the release ended at %s, and the hold at %s", w.Now(), held)
 }

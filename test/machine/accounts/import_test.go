@@ -421,3 +421,19 @@ func TestWhatAnImportCannotKnow(t *testing.T) {
 	w.release(namespace + ".c1")
 	w.check(w.awaitClaim(namespace+".c1", account.Released).GetUnclean() && w.count("CreateAccount") == 0, "a key that Purser cannot find passes for gone")
 }
+
+func TestAnSTSClaimsSecretIsNotPursersToDelete(t *testing.T) {
+	w := newWorld(t, config(3, "size: 0"))
+	a, _ := w.stsCustomer()
+	w.Namespace(namespace).SetSecret("c1", map[string][]byte{"anything": []byte("the customer's")})
+	w.must(errOf(w.Import(fmt.Appendf(nil, `%s
+---
+kind: AccountClaim
+metadata: {name: c1, namespace: %s}
+spec: {awsCredentialSecret: {name: c1, namespace: %[2]s}, stsRoleARN: 'arn:aws:iam::%s:role/installer', stsExternalID: 7f3a}`,
+		object{name: "a", id: a.ID, state: "Ready", link: "c1", spec: "byoc: true, manualSTSMode: true, legalEntity: {id: acme}"}, namespace, a.ID))))
+	w.steer("resume", "a")
+	w.release(namespace + ".c1")
+	w.await("a", account.Deleted)
+	w.check(w.Namespace(namespace).Secret("c1") != nil, "the Secret is gone")
+}

@@ -267,3 +267,18 @@ func TestAResumeJustAfterARestoreMakesNoSecondAccount(t *testing.T) {
 	w.await(first, account.Ready)
 	w.check(w.count("CreateAccount") == 1, "AWS was asked %d times", w.count("CreateAccount"))
 }
+
+func TestAReleaseEndsTheTestInstanceThatWasGivenUpOn(t *testing.T) {
+	w := newWorld(t, config(2, "size: 0"))
+	a, request := w.customer()
+	stop := w.refuse("remove instance", account.Refused, "No")
+	id := w.bring(request)
+	w.await(id, account.Failed)
+	w.run(10 * time.Minute)
+	w.check(account.Settled(w.Account(id)), "it has not given up")
+	stop()
+	w.release("own")
+	w.await(id, account.Deleted)
+	w.run(time.Hour)
+	w.check(!slices.ContainsFunc(a.Things(), func(t *fake.Thing) bool { return t.Kind == account.KindInstance }), "the customer is left with an instance")
+}
