@@ -76,7 +76,7 @@ func servingFleet(b *testing.B, l *lab.Lab, clusters int) *lab.Site {
 // within a moment of the machine's noise, so each round has it before and after the large one, and takes the mean.
 func BenchmarkGoalCampaign(b *testing.B) {
 	seconds, memory := map[int][]float64{}, map[int][]float64{}
-	for range 3 {
+	for range rounds {
 		for _, clusters := range []int{50, 500, 50} {
 			b.Run(fmt.Sprint(clusters, "-clusters"), func(b *testing.B) {
 				l, err := lab.Start(context.Background(), 1)
