@@ -42,7 +42,8 @@ func (l *Look) inspect(ctx context.Context, via *pb.Replica) (*trust.Inspection,
 		},
 		func() error {
 			configMap, err := servers.GetDelegatedAuth(ctx, via)
-			if err == nil {
+			if l.delegatedAuth = nil; err == nil {
+				l.delegatedAuth = configMap
 				found.DelegatedAuth, _ = pki.ParseBundle(configMap.Data[delegatedAuthKey])
 				found.RequestHeader, _ = pki.ParseBundle(configMap.Data[requestHeaderKey])
 			}
@@ -54,7 +55,11 @@ func (l *Look) inspect(ctx context.Context, via *pb.Replica) (*trust.Inspection,
 }
 
 func (l *Look) cleanDelegatedAuth(ctx context.Context, e trust.CleanDelegatedAuth) (fsm.Result, error) {
-	configMap, err := l.class.servers.GetDelegatedAuth(ctx, e.Via)
+	var err error
+	configMap := l.delegatedAuth
+	if l.delegatedAuth = nil; configMap == nil { // the inspection was on an earlier look
+		configMap, err = l.class.servers.GetDelegatedAuth(ctx, e.Via)
+	}
 	if err == nil {
 		configMap, err = edited(configMap, delegatedAuthKey, trust.EditBundle{Drop: e.Drop})
 	}

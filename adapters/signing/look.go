@@ -32,6 +32,8 @@ type Look struct {
 	secrets    map[string]*corev1.Secret
 	configMaps map[string]*corev1.ConfigMap
 	pairs      map[string]pki.Pair
+	// delegatedAuth is as the last inspection has read it.
+	delegatedAuth *corev1.ConfigMap
 	// versions has each that was read or written.
 	versions map[version]bool
 }

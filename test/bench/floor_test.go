@@ -62,14 +62,28 @@ func (f *floor) rotate() float64 {
 	return took.Seconds() * 1000
 }
 
+// BenchmarkGoalRevoke gives each round a new class. Its first revocation ends one signer, as the floor does. Each later one probes those before it too.
 func BenchmarkGoalRevoke(b *testing.B) {
-	site := serving(b)
-	client, f := pb.NewRevocationServiceClient(dial(b, site.Path("data/purser.sock"))), &floor{b: b, site: site}
-	f.rotate()
-	// Each begins once the API servers and Purser have come to rest.
-	rested := func(run func() float64) func() float64 {
-		return func() float64 { time.Sleep(time.Second); return run() }
+	const earlier = 5
+	var first, firstFloor, later, laterFloor []float64
+	for range 9 {
+		b.Run("round", func(b *testing.B) {
+			site := serving(b)
+			client, f := pb.NewRevocationServiceClient(dial(b, site.Path("data/purser.sock"))), &floor{b: b, site: site}
+			once := func() float64 { return timed(func() { must(b, revoke(b, client, false)) }).Seconds() * 1000 }
+			// Each begins once the API servers and Purser have come to rest.
+			rested := func(run func() float64) float64 { time.Sleep(time.Second); return run() }
+			f.rotate()
+			first, firstFloor = append(first, rested(once)), append(firstFloor, rested(f.rotate))
+			for range earlier - 1 {
+				once()
+			}
+			later, laterFloor = append(later, rested(once)), append(laterFloor, rested(f.rotate))
+			b.ReportMetric(0, "ns/op")
+		})
 	}
-	comparison{work: "Request to `Revoked`, two real replicas", beside: "Two bundle writes, each seen on both", unit: milliseconds, atMost: 3}.measure(b, 9,
-		rested(func() float64 { return timed(func() { must(b, revoke(b, client, false)) }).Seconds() * 1000 }), rested(f.rotate))
+	if len(later) > 0 {
+		comparison{work: "Request to `Revoked`, two real replicas", beside: "Two bundle writes, each seen on both", unit: milliseconds, atMost: 3}.report(b, first, firstFloor)
+		comparison{work: fmt.Sprintf("The same, after %d revocations of the class", earlier), beside: "The same", unit: milliseconds}.report(b, later, laterFloor)
+	}
 }
