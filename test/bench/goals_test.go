@@ -24,9 +24,9 @@ type comparison struct {
 
 func middle(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
-func (c comparison) measure(b *testing.B, times int, ours, theirs func() float64) {
+func (c comparison) measure(b *testing.B, ours, theirs func() float64) {
 	var a, z []float64
-	for range times {
+	for range rounds {
 		a, z = append(a, ours()), append(z, theirs())
 	}
 	c.report(b, a, z)

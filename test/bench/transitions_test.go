@@ -164,8 +164,8 @@ func BenchmarkGoalTransitions(b *testing.B) {
 	ours, size := pausing(b, serve(b, built(b), shortDir(b), ""))
 	etcd := comparingAndPutting(b, size)
 	beside := fmt.Sprintf("etcd's compare-and-put of %d bytes", size)
-	comparison{work: "Durable transitions, 64 clients", beside: beside, unit: perSecond, atLeast: 1}.measure(b, rounds, ours.perSecond(b, clients), etcd.perSecond(b, clients))
-	comparison{work: "The same, 1 client", beside: "The same", unit: perSecond}.measure(b, rounds, ours.perSecond(b, 1), etcd.perSecond(b, 1))
+	comparison{work: "Durable transitions, 64 clients", beside: beside, unit: perSecond, atLeast: 1}.measure(b, ours.perSecond(b, clients), etcd.perSecond(b, clients))
+	comparison{work: "The same, 1 client", beside: "The same", unit: perSecond}.measure(b, ours.perSecond(b, 1), etcd.perSecond(b, 1))
 }
 
 func BenchmarkGoalLargeLog(b *testing.B) {
@@ -174,7 +174,7 @@ func BenchmarkGoalLargeLog(b *testing.B) {
 	large, _ := pausing(b, serve(b, purser, dir, ""))
 	empty, _ := pausing(b, serve(b, purser, shortDir(b), ""))
 	comparison{work: fmt.Sprintf("64 clients, on a log of %d events", events), beside: "A log that began empty", unit: perSecond, atLeast: 0.8}.
-		measure(b, rounds, large.perSecond(b, clients), empty.perSecond(b, clients))
+		measure(b, large.perSecond(b, clients), empty.perSecond(b, clients))
 }
 
 func BenchmarkGoalPostgres(b *testing.B) {
@@ -190,6 +190,6 @@ func BenchmarkGoalPostgres(b *testing.B) {
 	}
 	file, _ := pausing(b, serve(b, purser, shortDir(b), ""))
 	one, two := replicas(1), replicas(2)
-	comparison{work: "64 clients, on PostgreSQL", beside: "On bbolt", unit: perSecond}.measure(b, rounds, one.perSecond(b, clients), file.perSecond(b, clients))
-	comparison{work: "The same, through two replicas", beside: "Through one", unit: perSecond}.measure(b, rounds, two.perSecond(b, clients), one.perSecond(b, clients))
+	comparison{work: "64 clients, on PostgreSQL", beside: "On bbolt", unit: perSecond}.measure(b, one.perSecond(b, clients), file.perSecond(b, clients))
+	comparison{work: "The same, through two replicas", beside: "Through one", unit: perSecond}.measure(b, two.perSecond(b, clients), one.perSecond(b, clients))
 }

@@ -75,5 +75,5 @@ func BenchmarkGoalWebhook(b *testing.B) {
 		return func() float64 { return 1e6 / load{call}.perSecond(b, 1)() }
 	}
 	comparison{work: "A review over HTTPS, allowed and not recorded", beside: "A handler that only reads and answers", unit: "%.0f µs", atMost: 1.5}.
-		measure(b, rounds, microseconds(ports[0]), microseconds(ports[1]))
+		measure(b, microseconds(ports[0]), microseconds(ports[1]))
 }
