@@ -2,7 +2,6 @@ package access
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,7 +13,6 @@ import (
 	"github.com/purser/purser/fsm/accesslog"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/ledger"
-	"github.com/purser/purser/store"
 )
 
 const (
@@ -127,16 +125,15 @@ func (p *Policy) Run(ctx context.Context) {
 
 // record needs mu.
 func (p *Policy) record(ctx context.Context) error {
-	for {
-		view := p.ledger.View()
+	err := p.ledger.Settle(func(view *ledger.View) error {
 		recorded, err := ledger.State[*pb.Access](ctx, view, accesslog.Stream)
-		if err == nil {
-			err = view.Append(ctx, ledger.System, accesslog.ChangeGrants(recorded, p.wanted)...)
-		}
-		if p.pending = err != nil; !errors.Is(err, store.ErrConflict) {
+		if err != nil {
 			return err
 		}
-	}
+		return view.Append(ctx, ledger.System, accesslog.ChangeGrants(recorded, p.wanted)...)
+	})
+	p.pending = err != nil
+	return err
 }
 
 func common(a, b map[holder][]permit) map[holder][]permit {

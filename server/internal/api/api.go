@@ -4,7 +4,6 @@ package api
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"google.golang.org/grpc"
@@ -16,7 +15,6 @@ import (
 	"github.com/purser/purser/server/internal/fleet"
 	"github.com/purser/purser/server/internal/ledger"
 	"github.com/purser/purser/server/internal/pools"
-	"github.com/purser/purser/store"
 	"github.com/purser/purser/store/evidence"
 )
 
@@ -73,11 +71,6 @@ func (a *API) commandAs(ctx context.Context, actor *pb.Actor, decide func(*ledge
 	})
 }
 
-// untilSettled calls use with a new view for as long as an append overtakes it.
 func (a *API) untilSettled(use func(*ledger.View) error) error {
-	for {
-		if err := use(a.Ledger.View()); !errors.Is(err, store.ErrConflict) {
-			return apierr.OfLog(err)
-		}
-	}
+	return apierr.OfLog(a.Ledger.Settle(use))
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/purser/purser/fsm/logbook"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/ledger"
 	"github.com/purser/purser/store"
 	"github.com/purser/purser/store/bolt"
 	"github.com/purser/purser/store/evidence"
@@ -112,18 +113,17 @@ func (d *Dir) RestoreInPlace(ctx context.Context, actor *pb.Actor) (_ *pb.Record
 	if l.lost != nil {
 		lost = l.lost.Proto()
 	}
-	for {
-		restore := logbook.Restore(l.Ledger.Journal().Tree().Proto(), lost)
+	var restore *pb.Record
+	err = l.Ledger.Settle(func(view *ledger.View) error {
+		restore = logbook.Restore(l.Ledger.Journal().Tree().Proto(), lost)
 		restore.GetLogbook().InPlace = true
 		restore.GetLogbook().Forked = lost != nil && lost.GetSize() <= l.Ledger.Journal().Size()
-		err := l.Ledger.View().Append(ctx, actor, append([]*pb.Record{restore}, l.Ledger.AfterRestore()...)...)
-		if err == nil {
-			return restore, l.SaveCheckpoint(ctx)
-		}
-		if !errors.Is(err, store.ErrConflict) {
-			return nil, err
-		}
+		return view.Append(ctx, actor, append([]*pb.Record{restore}, l.Ledger.AfterRestore()...)...)
+	})
+	if err != nil {
+		return nil, err
 	}
+	return restore, l.SaveCheckpoint(ctx)
 }
 
 func (l *Log) recordRestore(ctx context.Context, oldKey *evidence.Key, actor *pb.Actor) (_ *pb.Record, err error) {

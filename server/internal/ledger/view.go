@@ -3,6 +3,7 @@ package ledger
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -27,6 +28,15 @@ type View struct {
 
 // View starts a decision.
 func (l *Ledger) View() *View { return &View{ledger: l, seen: map[string]fsm.Stream{}} }
+
+// Settle calls decide with a new view for as long as an append overtakes it.
+func (l *Ledger) Settle(decide func(*View) error) error {
+	for {
+		if err := decide(l.View()); !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+	}
+}
 
 // Get returns a stream's whole state. It returns store.ErrConflict if a stream
 // that was read before has moved on, since the two might not fit together.

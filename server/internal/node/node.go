@@ -4,7 +4,6 @@ package node
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"sync/atomic"
 	"time"
@@ -19,7 +18,6 @@ import (
 	"github.com/purser/purser/server/internal/fleet"
 	"github.com/purser/purser/server/internal/ledger"
 	"github.com/purser/purser/server/internal/pools"
-	"github.com/purser/purser/store"
 )
 
 // Node is the states of one log, the clusters, the accounts, and the engine between them.
@@ -51,12 +49,13 @@ func New(l *ledger.Ledger, aws pools.Env, now func() time.Time, logger zerolog.L
 
 // TakeOver comes before Lead where the last leader may be alive. It learns that one's intents, and records what it may still be doing.
 func (n *Node) TakeOver(ctx context.Context) error {
-	err := n.Ledger.Journal().CatchUp(ctx)
-	for again := err == nil; again; again = errors.Is(err, store.ErrConflict) {
-		records := n.Ledger.Collect(func(s fsm.Snapshot) []*pb.Record { return catalog.AfterTakeover(s, n.now()) })
-		err = n.Ledger.View().Append(ctx, ledger.System, records...)
+	if err := n.Ledger.Journal().CatchUp(ctx); err != nil {
+		return err
 	}
-	return err
+	return n.Ledger.Settle(func(view *ledger.View) error {
+		records := n.Ledger.Collect(func(s fsm.Snapshot) []*pb.Record { return catalog.AfterTakeover(s, n.now()) })
+		return view.Append(ctx, ledger.System, records...)
+	})
 }
 
 // Lead returns a new engine, which hears of each change until Follow is called. It knows

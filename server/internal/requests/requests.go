@@ -6,7 +6,6 @@ package requests
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -26,7 +25,6 @@ import (
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/ledger"
-	"github.com/purser/purser/store"
 )
 
 const (
@@ -212,23 +210,19 @@ func (c *Controller) request(ctx context.Context, object kube.Request) error {
 	id, name := string(object.UID), object.Spec.SignerClass
 	actor := actorOf(object)
 	request := &pb.RevocationRequest{Cluster: c.cluster, SignerClass: name}
-	for {
-		view := c.ledger.View()
+	return c.ledger.Settle(func(view *ledger.View) error {
 		if existing, err := view.Get(ctx, revocation.Machine.Stream(id)); err != nil || existing.Version > 0 {
 			return err
 		}
 		state, err := ledger.State[*pb.Class](ctx, view, class.Machine.Stream(trust.ClassID(c.cluster, name)))
 		switch {
 		case err != nil:
-		case slices.Contains(c.classes, name):
-			err = view.Append(ctx, actor, revocation.Request(id, request, state)...)
-		default:
-			err = view.Append(ctx, actor, revocation.RequestUnknown(id, request, c.classes)...)
-		}
-		if !errors.Is(err, store.ErrConflict) {
 			return err
+		case slices.Contains(c.classes, name):
+			return view.Append(ctx, actor, revocation.Request(id, request, state)...)
 		}
-	}
+		return view.Append(ctx, actor, revocation.RequestUnknown(id, request, c.classes)...)
+	})
 }
 
 // follow returns a revocation, and each that took over from it.

@@ -4,7 +4,6 @@ package tally
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,7 +13,6 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/ledger"
 	"github.com/purser/purser/server/internal/web"
-	"github.com/purser/purser/store"
 )
 
 const (
@@ -113,10 +111,7 @@ func (r *Recorder) flush(ctx context.Context, all bool) {
 func (r *Recorder) append(ctx context.Context, records []*pb.Record) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), appendTimeout)
 	defer cancel()
-	err := store.ErrConflict
-	for errors.Is(err, store.ErrConflict) {
-		err = r.ledger.View().Append(ctx, nil, records...)
-	}
+	err := r.ledger.Settle(func(view *ledger.View) error { return view.Append(ctx, nil, records...) })
 	if err != nil {
 		r.sieve.lose(records)
 		r.log.Error().Err(err).Uint64("lost", r.sieve.lost).Msg("cannot record answers, so it counts them")
