@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,6 +29,8 @@ const (
 	callTimeout  = 10 * time.Second
 	listPageSize = 200
 	fieldManager = "purser"
+
+	watchesASecond = 50
 )
 
 // Client is the connection to one cluster that holds Secrets and ConfigMaps.
@@ -40,6 +43,8 @@ type Client struct {
 	dynamic        dynamic.Interface
 	authentication authenticationv1client.AuthenticationV1Interface
 	hub            hub
+	// newWatches keeps a large fleet that may not share the hub from opening a connection for each namespace at once.
+	newWatches *rate.Limiter
 }
 
 // Connect reads the current context of a kubeconfig file. With no path, it takes the credentials
@@ -57,7 +62,8 @@ func Connect(path string) (*Client, error) {
 }
 
 func newClient(config *rest.Config) (*Client, error) {
-	c, config := &Client{config: config}, rest.CopyConfig(config) // client-go may change its own
+	c := &Client{config: config, newWatches: rate.NewLimiter(watchesASecond, ownWatches)}
+	config = rest.CopyConfig(config) // client-go may change its own
 	httpClient, err := fencedClient(config)
 	if err != nil {
 		return nil, err

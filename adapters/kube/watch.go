@@ -33,7 +33,10 @@ func (n *Namespace) Watch(ctx context.Context, changed func(name, version string
 			return
 		}
 	}
-	n.client.watchObjects(ctx, n.name, func(_, name, version string) { changed(name, version) }, nil)
+	// A watch begins with all that is there, so one that starts late misses nothing.
+	if n.client.newWatches.Wait(ctx) == nil {
+		n.client.watchObjects(ctx, n.name, func(_, name, version string) { changed(name, version) }, nil)
+	}
 }
 
 // WatchConfigMap is Watch for one ConfigMap, and needs rights to that one alone.

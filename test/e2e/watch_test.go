@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 
@@ -76,6 +77,17 @@ subjects: [{kind: ServiceAccount, name: purser, namespace: %s}]`, namespaces[i],
 				s.must(s.Lab.Core.Secrets(namespace).Delete(s.ctx, namespace, metav1.DeleteOptions{}))
 				await(namespace, "")
 			}
+			s.eventually(func() error {
+				watched, err := s.Watched()
+				wantShared, wantWatches := false, clusters
+				if rights == "cluster-wide" {
+					wantShared, wantWatches = true, 10+1
+				}
+				if err == nil && (len(watched) != wantWatches || slices.Contains(watched, metav1.NamespaceAll) != wantShared) {
+					err = fmt.Errorf("the API server has served watches of %q", watched)
+				}
+				return err
+			})
 		})
 	}
 }

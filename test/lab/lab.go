@@ -3,7 +3,6 @@
 package lab
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -17,14 +16,6 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 )
-
-// auditPolicy logs the writes of service accounts, which is what Purser runs as.
-const auditPolicy = `apiVersion: audit.k8s.io/v1
-kind: Policy
-omitStages: [RequestReceived]
-rules:
-  - {level: Metadata, userGroups: ["system:serviceaccounts"], verbs: [create, update, patch, delete, deletecollection]}
-`
 
 // Lab is one cluster. Its replicas share etcd, and each has its own client CA file.
 type Lab struct {
@@ -178,17 +169,4 @@ func (r *Replica) Start(ctx context.Context) (err error) {
 func (r *Replica) Stop() {
 	r.process.Kill()
 	r.process = nil
-}
-
-// Writes counts the writes, failed ones too, that Purser has sent so far, by the replicas' own audit logs.
-func (l *Lab) Writes() (int, error) {
-	var writes int
-	for _, r := range l.Replicas {
-		log, err := os.ReadFile(r.file("audit.log"))
-		if err != nil && !errors.Is(err, os.ErrNotExist) {
-			return 0, err
-		}
-		writes += bytes.Count(log, []byte("\n"))
-	}
-	return writes, nil
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
-	"golang.org/x/time/rate"
 
 	"github.com/purser/purser/adapters/kube"
 	"github.com/purser/purser/adapters/pki"
@@ -19,8 +18,6 @@ import (
 	"github.com/purser/purser/server/internal/requests"
 )
 
-const watchesASecond, watchesAtOnce = 50, 10
-
 // Guard is the clusters of a running server.
 type Guard struct {
 	ctx  context.Context
@@ -28,8 +25,6 @@ type Guard struct {
 	log  zerolog.Logger
 
 	running sync.WaitGroup
-	// newWatches keeps a large fleet from opening a connection for each at once.
-	newWatches *rate.Limiter
 	// listed ends once each discovery has had its first list.
 	listed     context.Context
 	markListed context.CancelFunc
@@ -62,7 +57,7 @@ type guarded struct {
 // Start guards the plan's clusters until ctx ends. Call it before the engine runs,
 // so that no revocation finds its cluster missing.
 func Start(ctx context.Context, plan *Plan, n *node.Node, log zerolog.Logger) *Guard {
-	g := &Guard{ctx: ctx, node: n, log: log, newWatches: rate.NewLimiter(watchesASecond, watchesAtOnce), guarded: map[string]*guarded{}}
+	g := &Guard{ctx: ctx, node: n, log: log, guarded: map[string]*guarded{}}
 	g.listed, g.markListed = context.WithCancel(ctx)
 	n.Ledger.Listen(g.onRecord)
 	g.Replace(plan)
@@ -159,10 +154,7 @@ func (g *Guard) watch(c *guarded) {
 		g.term.running.Go(func() { c.requests.Run(ctx, func() { g.node.Wake(cluster) }) })
 	}
 	g.term.running.Go(func() {
-		// A watch begins with all that is there, so one that starts late misses nothing.
-		if g.newWatches.Wait(ctx) == nil {
-			c.namespace.Watch(ctx, func(object, version string) { g.node.Changed(cluster, object, version) })
-		}
+		c.namespace.Watch(ctx, func(object, version string) { g.node.Changed(cluster, object, version) })
 	})
 }
 
