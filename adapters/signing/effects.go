@@ -30,14 +30,20 @@ const (
 // Run performs an effect that was decided on this look.
 func (l *Look) Run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
 	result, err := l.run(ctx, effect)
-	switch effect.(type) {
-	case trust.DeleteProbe, trust.AskRegeneration:
-		l.class.kept = nil
-	}
-	if err != nil {
+	if err != nil || !leavesLookCurrent(effect) {
 		l.class.kept = nil
 	}
 	return result, err
+}
+
+// leavesLookCurrent is true of an effect that changes none of the class's objects, or puts what it wrote into the look.
+func leavesLookCurrent(effect fsm.Effect) bool {
+	switch effect.(type) {
+	case trust.DraftSigner, trust.DraftWitness, trust.ScanSecrets, trust.Probe, trust.CleanDelegatedAuth,
+		trust.WriteSigner, trust.WriteProbe, trust.IssueLeaf, trust.EditBundle:
+		return true
+	}
+	return false
 }
 
 func (l *Look) run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
