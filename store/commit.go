@@ -26,8 +26,8 @@ type request struct {
 }
 
 // Append commits the records together, or none of them. Each must have the
-// stream version that it is to get. If a stream has moved on, Append returns
-// ErrConflict, and the newer records have been applied.
+// stream version that it is to get. If a stream has moved on, or for a restore
+// the log, Append returns ErrConflict, and the newer records have been applied.
 //
 // Append sets each record's format, log id, seq, prev_seq and time. After nil
 // the records are durable and applied. After an error other than ErrConflict
@@ -168,6 +168,10 @@ func (j *Journal) number(group []*request) []Entry {
 func encode(r *pb.Record, last position) ([]byte, error) {
 	if r.GetStreamVersion() != last.version+1 {
 		return nil, fmt.Errorf("%w: stream %s is at version %d", ErrConflict, r.GetStream(), last.version)
+	}
+	// A restore names all that is before it, and an export in which it does not cannot be verified.
+	if backup := r.GetLogbook().GetBackup(); backup != nil && backup.GetSize() != r.GetSeq()-1 {
+		return nil, fmt.Errorf("%w: it has size %d, and the restore is of size %d", ErrConflict, r.GetSeq()-1, backup.GetSize())
 	}
 	data, err := proto.Marshal(r)
 	if err != nil {

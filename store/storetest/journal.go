@@ -106,6 +106,17 @@ func testTwoJournals(t *testing.T, f *fixture) {
 	if want := "[a1<0 a2<1 b1<0]"; one.summary() != want || other.summary() != want {
 		t.Errorf("they hold %s and %s", one.summary(), other.summary())
 	}
+
+	restore := func() error {
+		r := record("log", 1)
+		r.Payload = &pb.Record_Logbook{Logbook: &pb.LogbookEvent{Backup: other.Tree().Proto()}}
+		return other.Append(t.Context(), r)
+	}
+	must(t, one.Append(t.Context(), record("b", 2)))
+	if err := restore(); !errors.Is(err, store.ErrConflict) {
+		t.Errorf("a restore that another stream has overtaken gets %v", err)
+	}
+	must(t, restore())
 }
 
 func testWholeCommits(t *testing.T, f *fixture) {

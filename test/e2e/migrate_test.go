@@ -1,11 +1,17 @@
 package e2e
 
 import (
+	"context"
 	"errors"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/test/lab"
 )
 
@@ -127,6 +133,32 @@ func TestALeaderHearsOfARestoreThroughAnotherReplica(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestARestoreBesideABusyReplicaLeavesALogThatVerifies(t *testing.T) {
+	r := newReplicas(newSite(t))
+	r.configure(hyperShift)
+	r.b.must(errors.Join(r.b.Serve(r.b.ctx), r.b.AwaitTrusted(r.b.ctx, "prod")))
+	r.b.write("account.yaml", "{kind: Account, metadata: {name: a}, spec: {awsAccountID: '200000000000'}, status: {state: Ready}}")
+	r.b.out(0, "account import account.yaml")
+	conn, err := grpc.NewClient(r.b.Address(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	r.b.must(err)
+	defer func() { _ = conn.Close() }()
+	busy, stop := context.WithCancel(r.b.ctx)
+	var writing sync.WaitGroup
+	writing.Go(func() {
+		for accounts := pb.NewAccountServiceClient(conn); busy.Err() == nil; { // a restore pauses it too, so some calls change nothing
+			_, _ = accounts.ResumeAccount(busy, &pb.ResumeAccountRequest{Id: "a"})
+			_, _ = accounts.PauseAccount(busy, &pb.PauseAccountRequest{Id: "a"})
+		}
+	})
+	defer writing.Wait()
+	defer stop()
+	for range 3 {
+		r.a.out(0, "restore --in-place --data-dir data --config purser.yaml")
+	}
+	stop()
+	r.b.out(0, "backup backup")
 }
 
 func TestBackupRestoreAndKeysOnPostgres(t *testing.T) {
