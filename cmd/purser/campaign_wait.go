@@ -77,7 +77,7 @@ func (c *cli) progressLines(ctx context.Context, of *pb.Campaign) []string {
 	for _, m := range unproven[:min(len(unproven), maxStragglers)] {
 		why := m.GetMessage()
 		if m.GetState() == campaign.ClusterRunning {
-			r, _ := c.revocations().GetRevocation(ctx, &pb.GetRevocationRequest{Id: campaign.Current(m)}) // the next look at the campaign tells of an error
+			r, _ := c.getRevocation(ctx, campaign.Current(m)) // the next look at the campaign tells of an error
 			why = r.GetWait().GetMessage()
 		}
 		if why != "" {

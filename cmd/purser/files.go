@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
+	"github.com/purser/purser/adapters/leak"
 	"github.com/purser/purser/store/evidence"
 )
 
@@ -31,8 +33,20 @@ func readFile[T any](name string, read func(io.Reader) (T, error)) (value T, err
 	return value, err
 }
 
+func readCredentials(name string) ([]leak.Credential, error) {
+	return readFile(name, func(r io.Reader) ([]leak.Credential, error) {
+		data, err := io.ReadAll(io.LimitReader(r, leak.MaxSize+1))
+		if err == nil && len(data) > leak.MaxSize {
+			err = fmt.Errorf("%s is larger than %d MiB, the limit: split it", name, leak.MaxSize>>20)
+		}
+		if err != nil {
+			return nil, badInput(err)
+		}
+		return leak.Find(data, filepath.Dir(name)), nil
+	})
+}
+
 // fileFlag refuses an empty name, which a script's unset variable would give, and which would skip a check.
-// It refuses a second name too, which would take the place of the first in silence.
 type fileFlag string
 
 func (f *fileFlag) String() string { return string(*f) }
@@ -40,9 +54,6 @@ func (f *fileFlag) String() string { return string(*f) }
 func (f *fileFlag) Type() string { return "file" }
 
 func (f *fileFlag) Set(name string) error {
-	if *f != "" {
-		return errors.New("name one file")
-	}
 	if *f = fileFlag(name); name == "" {
 		return errors.New("name a file")
 	}

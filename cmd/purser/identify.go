@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -42,16 +40,7 @@ func (c *cli) identifyCommand() *cobra.Command {
 		Args: needs("a FILE"),
 	}
 	cmd.RunE = c.client(func(ctx context.Context, args []string) error {
-		found, err := readFile(args[0], func(r io.Reader) ([]leak.Credential, error) {
-			data, err := io.ReadAll(io.LimitReader(r, leak.MaxSize+1))
-			if err == nil && len(data) > leak.MaxSize {
-				err = fmt.Errorf("%s is larger than %d MiB, the limit: split it", args[0], leak.MaxSize>>20)
-			}
-			if err != nil {
-				return nil, badInput(err)
-			}
-			return leak.Find(data, filepath.Dir(args[0])), nil
-		})
+		found, err := readCredentials(args[0])
 		if err == nil && len(found) == 0 {
 			err = badInput(fmt.Errorf("%s has no credential that Purser can read: give a kubeconfig with a user, or a certificate in PEM, DER or base64", args[0]))
 		}

@@ -70,6 +70,7 @@ func newRoot() *cobra.Command {
 	)
 	root.InitDefaultCompletionCmd()
 	requireSubcommands(root)
+	refuseRepeats(root)
 	return root
 }
 

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/purser/purser/fsm/campaign"
@@ -146,7 +147,7 @@ func (c *cli) gatherRow(ctx context.Context, m *pb.CampaignCluster) (row *report
 	}
 	// A campaign that has ended notes no more successors.
 	for id := m.GetRevocations()[0]; id != ""; id = row.Revocation.GetSuccessor() {
-		if row.Revocation, err = c.revocations().GetRevocation(ctx, &pb.GetRevocationRequest{Id: id}); err != nil {
+		if row.Revocation, err = c.getRevocation(ctx, id); err != nil {
 			return nil, err
 		}
 		if err := c.stepsOf(ctx, revocation.Machine.Stream(id), &row.Steps); err != nil {
@@ -171,17 +172,17 @@ func (c *cli) gatherRow(ctx context.Context, m *pb.CampaignCluster) (row *report
 	for _, replica := range trust.Counted(r.GetWitness().GetAccepted()) {
 		row.Answers = append(row.Answers, [3]string{trust.ReplicaName(replica.GetReplica()), "a witness, added after the prune", "accepted"})
 	}
-	// Its cluster may have left the config, and then there is nothing to add.
-	classes, _ := pb.NewClassServiceClient(c.conn).ListClasses(ctx, &pb.ListClassesRequest{Cluster: row.Cluster})
-	for _, now := range classes.GetClasses() {
-		switch {
-		case now.GetName() != r.GetSignerClass() || class.Drift(now) == "":
-		case !class.Exposed(now):
-			row.Risks = append([]*pb.Risk{{Reason: "DriftNotMerged", Message: "A revoked signer has come back to the class's own objects, and was not merged. Find what wrote it."}}, row.Risks...)
-		default:
-			row.exposed, row.Why = true, "a revoked signer has come back since the proof: see purser class list"
-			row.Risks = append([]*pb.Risk{{Reason: "Drift", Message: "A revoked signer has come back since the proof. Revoke the class again."}}, row.Risks...)
-		}
+	now, err := c.classOf(ctx, r)
+	if err != nil {
+		return nil, fmt.Errorf("cannot tell whether a revoked signer has come back to cluster %s: %s", row.Cluster, status.Convert(err).Message())
+	}
+	switch {
+	case class.Drift(now) == "":
+	case !class.Exposed(now):
+		row.Risks = append([]*pb.Risk{{Reason: "DriftNotMerged", Message: "A revoked signer has come back to the class's own objects, and was not merged. Find what wrote it."}}, row.Risks...)
+	default:
+		row.exposed, row.Why = true, "a revoked signer has come back since the proof: see purser class list"
+		row.Risks = append([]*pb.Risk{{Reason: "Drift", Message: "A revoked signer has come back since the proof. Revoke the class again."}}, row.Risks...)
 	}
 	return row, nil
 }

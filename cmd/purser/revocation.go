@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -55,32 +57,42 @@ func (c *cli) revocationList() *cobra.Command {
 	return cmd
 }
 
-func (c *cli) revocationGet() *cobra.Command {
-	return &cobra.Command{Use: "get ID", Short: "Show a revocation in full", Args: needs("an ID"), RunE: c.client(func(ctx context.Context, args []string) error {
-		r, err := c.revocations().GetRevocation(ctx, &pb.GetRevocationRequest{Id: args[0]})
-		if err != nil {
-			return err
+func (c *cli) getRevocation(ctx context.Context, id string) (*pb.Revocation, error) {
+	return c.revocations().GetRevocation(ctx, &pb.GetRevocationRequest{Id: id})
+}
+
+// classOf returns a revocation's class as it is now, or nil if that has left the config.
+func (c *cli) classOf(ctx context.Context, r *pb.Revocation) (*pb.Class, error) {
+	classes, err := pb.NewClassServiceClient(c.conn).ListClasses(ctx, &pb.ListClassesRequest{Cluster: r.GetCluster()})
+	if err != nil && status.Code(err) != codes.NotFound {
+		return nil, err
+	}
+	for _, class := range classes.GetClasses() {
+		if class.GetName() == r.GetSignerClass() {
+			return class, nil
 		}
-		return printOne(c.format, r, showWhole)
-	})}
+	}
+	return nil, nil
+}
+
+func (c *cli) revocationGet() *cobra.Command {
+	return showing(c, "get ID", "Show a revocation in full", showWhole, c.getRevocation)
 }
 
 func (c *cli) revocationExplain() *cobra.Command {
 	cmd := &cobra.Command{Use: "explain ID", Short: "Say what a revocation waits for, and what can be done", Args: needs("an ID")}
 	cmd.RunE = c.client(func(ctx context.Context, args []string) error {
-		r, err := c.revocations().GetRevocation(ctx, &pb.GetRevocationRequest{Id: args[0]})
+		r, err := c.getRevocation(ctx, args[0])
 		if err != nil {
 			return err
 		}
-		// Its cluster may have left the config, and then there is nothing to add.
-		classes, _ := pb.NewClassServiceClient(c.conn).ListClasses(ctx, &pb.ListClassesRequest{Cluster: r.GetCluster()})
+		class, err := c.classOf(ctx, r)
+		if err != nil {
+			progress("warning: what its class reports is left out: " + status.Convert(err).Message())
+		}
 		return printOne(c.format, r, func(p *page, r *pb.Revocation) {
 			showResult(p, r)
-			for _, class := range classes.GetClasses() {
-				if class.GetName() == r.GetSignerClass() {
-					showFindings(p, class)
-				}
-			}
+			showFindings(p, class)
 		})
 	})
 	return cmd
@@ -103,33 +115,18 @@ func (c *cli) revocationWait() *cobra.Command {
 }
 
 func (c *cli) revocationForce() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "force ID --reason TEXT",
-		Short: "Prune now, without waiting for replicas or copies of leaves",
-		Long:  "Move a running revocation to the emergency order: it prunes at once. The proof is never skipped.",
-		Args:  needs("an ID"),
-	}
-	reason := cmd.Flags().String("reason", "", "why, for the log")
-	requireFlags(cmd, "reason")
-	cmd.RunE = c.client(func(ctx context.Context, args []string) error {
-		r, err := c.revocations().ForceRevocation(ctx, &pb.ForceRevocationRequest{Id: args[0], Reason: *reason})
-		if err != nil {
-			return err
-		}
-		return printOne(c.format, r, showBrief)
+	var reason string
+	cmd := showing(c, "force ID --reason TEXT", "Prune now, without waiting for replicas or copies of leaves", showBrief, func(ctx context.Context, id string) (*pb.Revocation, error) {
+		return c.revocations().ForceRevocation(ctx, &pb.ForceRevocationRequest{Id: id, Reason: reason})
 	})
+	cmd.Long = "Move a running revocation to the emergency order: it prunes at once. The proof is never skipped."
+	requireFlags(reasonFlag(cmd, &reason), "reason")
 	return cmd
 }
 
 func (c *cli) revocationCancel() *cobra.Command {
-	cmd := &cobra.Command{Use: "cancel ID", Short: "End a revocation that has changed nothing yet, or whose cluster is gone", Args: needs("an ID")}
-	reason := cmd.Flags().String("reason", "", "why, for the log")
-	cmd.RunE = c.client(func(ctx context.Context, args []string) error {
-		r, err := c.revocations().CancelRevocation(ctx, &pb.CancelRevocationRequest{Id: args[0], Reason: *reason})
-		if err != nil {
-			return err
-		}
-		return printOne(c.format, r, showBrief)
-	})
-	return cmd
+	var reason string
+	return reasonFlag(showing(c, "cancel ID", "End a revocation that has changed nothing yet, or whose cluster is gone", showBrief, func(ctx context.Context, id string) (*pb.Revocation, error) {
+		return c.revocations().CancelRevocation(ctx, &pb.CancelRevocationRequest{Id: id, Reason: reason})
+	}), &reason)
 }

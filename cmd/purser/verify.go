@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,10 +9,8 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
-	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/adapters/leak"
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/catalog"
 	"github.com/purser/purser/fsm/trust"
@@ -19,8 +18,6 @@ import (
 	"github.com/purser/purser/store"
 	"github.com/purser/purser/store/evidence"
 )
-
-const maxCertFileSize = 1 << 20
 
 func (c *cli) auditVerify() *cobra.Command {
 	var key, since, cert fileFlag
@@ -43,7 +40,7 @@ func (c *cli) auditVerify() *cobra.Command {
 		if options.Since, err = readFile(string(since), evidence.ReadCheckpoint); err != nil {
 			return err
 		}
-		certs, err := readFile(string(cert), readCerts)
+		certs, err := readCerts(string(cert))
 		if err != nil {
 			return err
 		}
@@ -77,23 +74,26 @@ func verifyFile(name string, options evidence.Options) (*evidence.Report, error)
 	return readFile(name, func(r io.Reader) (*evidence.Report, error) { return evidence.Verify(r, options) })
 }
 
-// readCerts returns the client certificates of a file or, if it has none, its CAs.
-func readCerts(r io.Reader) (trust.Certs, error) {
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxCertFileSize+1))
-	if err != nil || len(data) > maxCertFileSize {
-		return nil, badInput(errors.Join(errors.New("--cert must be a file of at most 1 MiB"), err))
+// readCerts returns the certificates that identify would find. It passes over none, since the exit status speaks for all.
+func readCerts(name string) (certs trust.Certs, _ error) {
+	found, err := readCredentials(name)
+	if err != nil || name == "" {
+		return nil, err
 	}
-	if _, damaged := pki.ParseBundle(string(data)); damaged > 0 {
-		return nil, badInput(fmt.Errorf("--cert has %s that cannot be read: repair the file", trust.Count(damaged, "certificate block")))
-	}
-	certs := pki.FindCerts(data).Distinct()
-	if leaves := certs.Where(func(c *trust.Cert) bool { return !c.IsCA }); len(leaves) > 0 {
-		return leaves, nil
+	for _, c := range found {
+		switch source := cmp.Or(c.Source, "the file"); c.Kind {
+		case leak.Certificate:
+			certs = append(certs, c.Cert)
+		case leak.Unreadable, leak.Keystore:
+			return nil, badInput(fmt.Errorf("--cert has a certificate that cannot be read, in %s: repair the file, or give the others alone", source))
+		default:
+			progress(fmt.Sprintf("warning: no revocation is known to end the %s in %s: see purser identify", c.Kind, source))
+		}
 	}
 	if len(certs) == 0 {
-		return nil, badInput(errors.New("--cert has no certificate: give one in PEM or DER, or a kubeconfig that embeds one"))
+		return nil, badInput(errors.New("--cert has no certificate: give one in PEM or DER, or a kubeconfig that has one"))
 	}
-	return certs, nil
+	return certs.Distinct(), nil
 }
 
 // findIssuers notes the first revocation that ended each certificate's signer. It goes by signature.

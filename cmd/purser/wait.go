@@ -51,7 +51,7 @@ func (c *cli) await(ctx context.Context, id string, limit time.Duration) error {
 	defer cancel()
 	var r *pb.Revocation
 	err := persist(following, func() (err error) {
-		r, err = c.revocations().GetRevocation(ctx, &pb.GetRevocationRequest{Id: id})
+		r, err = c.getRevocation(ctx, id)
 		return err
 	})
 	if errors.Is(err, context.Canceled) {
@@ -72,7 +72,7 @@ func (c *cli) await(ctx context.Context, id string, limit time.Duration) error {
 	latest := func() error {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 		defer cancel()
-		r, err = c.revocations().GetRevocation(ctx, &pb.GetRevocationRequest{Id: id})
+		r, err = c.getRevocation(ctx, id)
 		return err
 	}
 	if err := persist(following, latest); err != nil {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -95,17 +96,29 @@ func TestAuditor(t *testing.T) {
 	s.contains(s.out(1, "audit verify edited.jsonl --key key"), fmt.Sprintf("edited.jsonl: line %d ", strings.Count(before, "\n")+1))
 	s.contains(s.out(1, "audit replay edited.jsonl"), "one was edited")
 	s.write("damaged.crt", s.read("leaked.crt")+s.read("other.crt")[:200])
+	users := "users:\n- {name: a, user: {client-certificate-data: " + base64.StdEncoding.EncodeToString([]byte(s.read("leaked.crt"))) + "}}\n- {name: b, user: {%s}}\n"
+	for name, second := range map[string]string{
+		"by-path": "client-certificate: other.crt", "token": "token: abcdef", "gone": "client-certificate: gone.crt",
+		"cut": "client-certificate-data: " + base64.StdEncoding.EncodeToString([]byte(s.read("other.crt")))[:200],
+	} {
+		s.write(name, fmt.Sprintf(users, second))
+	}
+	s.contains(s.out(1, "audit verify receipt.json --key key --cert by-path"), "which revocation r1 revoked", "It may still work")
+	s.contains(s.purser(0, strings.Fields("audit verify receipt.json --key key --cert token")...).Stderr, `the token in user "b"`)
 	for line, says := range map[string]string{
-		"audit verify purser.yaml --key key":                     "neither an export nor a receipt",
-		"audit verify . --key key":                               "is a directory",
-		"audit verify nothing --key key":                         "no such file",
-		"audit verify export.jsonl --key earlier":                "not a verifier key",
-		"audit verify export.jsonl --key=":                       "name a file",
-		"audit verify export.jsonl --key key --since key":        "not a signed checkpoint",
-		"audit verify export.jsonl --key key --cert key":         "has no certificate",
-		"audit verify receipt.json --key key --cert damaged.crt": "cannot be read",
-		"audit replay export.jsonl --until noon":                 "use a sequence number",
-		"restore receipt.json --data-dir d --old-key key":        "is a receipt",
+		"audit verify receipt.json --key key --cert cut":                         `cannot be read, in user "b"`,
+		"audit verify receipt.json --key key --cert gone":                        `cannot be read, in user "b"`,
+		"audit verify receipt.json --key key --cert other.crt --cert leaked.crt": "give it once",
+		"audit verify purser.yaml --key key":                                     "neither an export nor a receipt",
+		"audit verify . --key key":                                               "is a directory",
+		"audit verify nothing --key key":                                         "no such file",
+		"audit verify export.jsonl --key earlier":                                "not a verifier key",
+		"audit verify export.jsonl --key=":                                       "name a file",
+		"audit verify export.jsonl --key key --since key":                        "not a signed checkpoint",
+		"audit verify export.jsonl --key key --cert key":                         "has no certificate",
+		"audit verify receipt.json --key key --cert damaged.crt":                 "cannot be read",
+		"audit replay export.jsonl --until noon":                                 "use a sequence number",
+		"restore receipt.json --data-dir d --old-key key":                        "is a receipt",
 	} {
 		s.contains(s.out(2, line), says)
 	}

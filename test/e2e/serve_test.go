@@ -55,6 +55,8 @@ func TestBadInputRecordsNothing(t *testing.T) {
 		{revoke + " --id a/b", 2, "only letters, digits"},
 		{revoke + " --reason " + strings.Repeat("x", 1025), 2, "the reason has 1025 bytes, and may have 1024"},
 		{revoke + " --reason \xff", 2, "not valid UTF-8"},
+		{revoke + " --cluster prod-2", 2, "give it once"},
+		{"revoke --class sre-break-glass -l env=prod -l region=eu", 2, "give it once"},
 		{revoke + " -o xml", 2, "use table, json or yaml"},
 		{revoke + " --timeout soon", 2, "use a duration"},
 		{"revoke --cluster prod", 2, `"class" not set`},
