@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 
 	"github.com/purser/purser/fsm/admission"
@@ -46,7 +47,7 @@ func (a *API) Register(server grpc.ServiceRegistrar) {
 	pb.RegisterAccountServiceServer(server, a.Accounts())
 	pb.RegisterClaimServiceServer(server, a.Claims())
 	pb.RegisterPoolServiceServer(server, a.PoolService())
-	pb.RegisterAdmissionServiceServer(server, admissionService{API: a})
+	pb.RegisterAdmissionServiceServer(server, admissionService{API: a, turns: semaphore.NewWeighted(validationsAtOnce)})
 	pb.RegisterAccessServiceServer(server, accessService{API: a})
 	pb.RegisterAuditServiceServer(server, auditService{API: a})
 }

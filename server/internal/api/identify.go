@@ -24,6 +24,8 @@ type signers struct {
 	look    *signing.Look
 	answers *trust.Answers
 	failure error
+	// issued has the class's credentials by fingerprint, once its history has been read.
+	issued map[string]*pb.Credential
 }
 
 // issuerOf returns the CA that issued a certificate of the path, or is one. It goes by signature.
@@ -175,15 +177,27 @@ func (s credentialService) issuingClass(ctx context.Context, each *signers, path
 	c := each.class
 	found := &pb.IssuingClass{Cluster: c.GetCluster(), SignerClass: c.GetName(), Signer: signer.Proto(), Unchecked: each.look == nil, IsSigner: signer.KeyID == cert.KeyID}
 	s.setStanding(found, each, signer, path)
-	for r, err := range s.Ledger.History(ctx, class.Machine.Stream(c.GetId()), 0, false) {
+	if err := s.readIssued(ctx, each); err != nil {
+		return nil, err
+	}
+	found.Credential = each.issued[cert.Fingerprint]
+	return found, nil
+}
+
+func (s credentialService) readIssued(ctx context.Context, each *signers) error {
+	if each.issued != nil {
+		return nil
+	}
+	each.issued = map[string]*pb.Credential{}
+	for r, err := range s.Ledger.History(ctx, class.Machine.Stream(each.class.GetId()), 0, false) {
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if issued := class.Issued(r.Record); issued.GetFingerprint() == cert.Fingerprint {
-			found.Credential = issued
+		if issued := class.Issued(r.Record); issued != nil {
+			each.issued[issued.GetFingerprint()] = issued
 		}
 	}
-	return found, nil
+	return nil
 }
 
 // trusts says how the cluster trusts a CA that is not the class's, or returns "".
