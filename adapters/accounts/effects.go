@@ -26,6 +26,9 @@ func (v *Visit) Run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) 
 		return text(v.tryRegion(ctx, e.Region))
 	case account.Move:
 		return text(v.move(ctx, e))
+	case account.Remove:
+		// It is asked at each poll until AWS has done it. With a result, the engine does not take that for a fight.
+		return text("asked", v.remove(ctx, e.Resources))
 	}
 	return nil, v.run(ctx, effect)
 }
@@ -57,8 +60,6 @@ func (v *Visit) run(ctx context.Context, effect fsm.Effect) error {
 		return v.deleteSecret(ctx)
 	case account.RestoreTrust:
 		return v.wipe(ctx, func(m Member) error { return m.SetTrustPolicy(ctx, account.AccessRole(v.account), e.Policy) })
-	case account.Remove:
-		return v.remove(ctx, e.Resources)
 	case account.EndTest:
 		return v.endTest(ctx, e.Region)
 	case account.RemoveOwn:
@@ -204,7 +205,7 @@ func (v *Visit) removeOwn(ctx context.Context) error {
 	if account.OwnsUser(a) {
 		own = append(own, &pb.AwsResource{Kind: account.KindUser, Name: account.AdminUser(a)})
 	}
-	if !a.GetSts() && a.GetByoc() && a.GetIamUserId() != "" {
+	if a.GetByoc() && a.GetIamUserId() != "" {
 		own = append(own, &pb.AwsResource{Kind: account.KindRole, Name: account.AccessRole(a)})
 	}
 	for i := 0; err == nil && i < len(own); i++ {

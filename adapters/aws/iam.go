@@ -42,12 +42,14 @@ func (m *member) Login(ctx context.Context, user string) (login account.Login, e
 	if err != nil {
 		return login, ignore(err, noSuchEntity)
 	}
+	slices.SortStableFunc(keys, func(a, b types.AccessKeyMetadata) int {
+		return sdk.ToTime(a.CreateDate).Compare(sdk.ToTime(b.CreateDate))
+	})
 	for _, key := range keys {
 		login.KeyIDs = append(login.KeyIDs, sdk.ToString(key.AccessKeyId))
 	}
-	slices.Sort(login.KeyIDs)
 	_, err = m.iam.GetLoginProfile(ctx, &iam.GetLoginProfileInput{UserName: &user})
-	login.Exists, login.Password = true, err == nil
+	login.Password = err == nil
 	return login, ignore(err, noSuchEntity)
 }
 

@@ -142,7 +142,7 @@ func (t *Thing) login() (login account.Login) {
 	for _, key := range t.Keys {
 		login.KeyIDs = append(login.KeyIDs, key.ID)
 	}
-	login.Exists, login.Password = true, t.Password
+	login.Password = t.Password
 	return login
 }
 

@@ -168,7 +168,7 @@ func DecideClaim(c *pb.Claim, o ClaimObservation, now time.Time) *fsm.Decision {
 	case a.GetPaused():
 		return fsm.Await("AccountPaused", fmt.Sprintf("its account is paused: run purser account resume %s", a.GetId())).Until(now.Add(onlyAWake))
 	case a.GetWait() != nil:
-		return fsm.Await(a.GetWait().GetReason(), a.GetWait().GetMessage())
+		return fsm.Await(a.GetWait().GetReason(), forClaim(a, a.GetWait().GetReason(), a.GetWait().GetMessage()))
 	}
 	// A wait of the account's wakes nobody.
 	return &fsm.Decision{RestUntil: now.Add(time.Second)}

@@ -207,5 +207,5 @@ func (d *decider) quarantine(kind, message string, resources []*pb.AwsResource) 
 		problem.Resources = resources[:min(len(resources), maxListed)]
 	}
 	mayClose := in(d.a, Cleaning) && (kind == willNotGo || kind == needsJudgement)
-	return d.emit(eventQuarantine, &pb.AccountEvent{Problem: problem}, d.afterRelease("the account is quarantined: "+message, true, mayClose)...)
+	return d.emit(eventQuarantine, &pb.AccountEvent{Problem: problem}, d.afterRelease("the account is quarantined: "+forClaim(d.a, kind, message), true, mayClose)...)
 }

@@ -180,9 +180,10 @@ func (d *decider) supplyKey() *fsm.Decision {
 		secret = Secret{}
 	}
 	stored := secret.Round == t.GetKeyRound() && slices.Contains(login.KeyIDs, secret.KeyID)
+	// Until the new key is stored, the old one goes on working.
+	inUse := keyInUse(t, secret, login)
 	for _, id := range login.KeyIDs {
-		// Until the new key is stored, the old one goes on working.
-		if inUse := id == secret.KeyID || !stored && id == t.GetKeyId() && !slices.Contains(login.KeyIDs, secret.KeyID); !inUse {
+		if id != inUse {
 			return fsm.Do(DeleteKey{id})
 		}
 	}
@@ -195,6 +196,25 @@ func (d *decider) supplyKey() *fsm.Decision {
 		return fsm.Await(reasonKeyPending, "IAM does not list the new key yet")
 	}
 	return fsm.Do(MintKey{})
+}
+
+// keyInUse returns the key that the tenant has, or "". Where an import has left that unknown, it takes the oldest.
+func keyInUse(t *pb.Tenancy, secret Secret, login Login) string {
+	switch {
+	case slices.Contains(login.KeyIDs, secret.KeyID):
+		return secret.KeyID
+	case t.GetImported() && t.GetKeyId() == "" && len(login.KeyIDs) > 0:
+		return login.KeyIDs[0]
+	}
+	return t.GetKeyId()
+}
+
+// forClaim returns what a claimant may read of why its account has stopped. A guard's words can name another tenant.
+func forClaim(a *pb.Account, kind, message string) string {
+	if kind == claimTagDiffers || kind == guarded {
+		return fmt.Sprintf("a guard has stopped work on it (%s): purser account explain %s says why", kind, a.GetId())
+	}
+	return message
 }
 
 // upkeep is what an unclaimed account needs before it can match.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/internal/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -148,8 +149,9 @@ type Identities struct {
 
 // Login is the ways in to the admin user.
 type Login struct {
-	Exists, Password bool
-	KeyIDs           []string
+	Password bool
+	// KeyIDs has the oldest first.
+	KeyIDs []string
 }
 
 // Secret is the claim's Secret, without its key.
@@ -227,12 +229,5 @@ func resourceKey(r *pb.AwsResource) string { return r.GetKind() + " " + r.GetId(
 // listOf names the first few of many things.
 func listOf[T *pb.AwsResource | *pb.Quota | *pb.RegionRequest](items []T, name func(T) string) string {
 	const shown = 5
-	var names []string
-	for _, item := range items[:min(shown, len(items))] {
-		names = append(names, name(item))
-	}
-	if more := len(items) - shown; more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), more)
-	}
-	return strings.Join(names, ", ")
+	return words.List(items, shown, ", ", name)
 }

@@ -3,7 +3,7 @@ package admission
 import "strings"
 
 // cursor walks JSON whose syntax has been checked. A parser would check it again, and cannot jump over a
-// part that it has seen before: together, that was a third of a review. On other text it only does no harm.
+// part that it has seen before. On text that is not JSON, it does no harm, but its answers mean nothing.
 type cursor struct {
 	text string
 	at   int

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/internal/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -147,14 +148,7 @@ func Current(m *pb.CampaignCluster) string {
 // Names lists clusters, or the first of many.
 func Names(clusters []*pb.CampaignCluster) string {
 	const shown = 20
-	var names []string
-	for _, m := range clusters[:min(len(clusters), shown)] {
-		names = append(names, m.GetCluster())
-	}
-	if more := len(clusters) - shown; more > 0 {
-		names = append(names, fmt.Sprintf("and %d more", more))
-	}
-	return strings.Join(names, ", ")
+	return words.List(clusters, shown, ", ", (*pb.CampaignCluster).GetCluster)
 }
 
 func event(id, name string, payload *pb.CampaignEvent) *pb.Record {

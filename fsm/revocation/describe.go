@@ -2,8 +2,8 @@ package revocation
 
 import (
 	"fmt"
-	"strings"
 
+	"github.com/purser/purser/fsm/internal/words"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -87,9 +87,5 @@ func describeLeaves(e *pb.RevocationEvent) string {
 }
 
 func joined[T any](items []T, name func(T) string) string {
-	names := make([]string, len(items))
-	for i, item := range items {
-		names[i] = name(item)
-	}
-	return strings.Join(names, ", ")
+	return words.List(items, len(items), ", ", name)
 }

@@ -3,10 +3,10 @@ package revocation
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/internal/words"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -93,12 +93,5 @@ func (d decider) stranded(holdings trust.Holdings) (stranded trust.Holdings) {
 }
 
 func nameCopies(copies []*pb.LeafCopy) string {
-	var names []string
-	for _, c := range copies[:min(len(copies), maxNamedCopies)] {
-		names = append(names, fmt.Sprintf("Secret %s (%s)", c.GetSecret(), c.GetKey()))
-	}
-	if more := len(copies) - len(names); more > 0 {
-		names = append(names, fmt.Sprintf("and %d more", more))
-	}
-	return strings.Join(names, ", ")
+	return words.List(copies, maxNamedCopies, ", ", func(c *pb.LeafCopy) string { return fmt.Sprintf("Secret %s (%s)", c.GetSecret(), c.GetKey()) })
 }

@@ -2,9 +2,9 @@ package revocation
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/internal/words"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -45,16 +45,10 @@ func (d decider) risks(found *trust.Inspection) []*pb.Risk {
 }
 
 func (d decider) nameCAs(cas trust.Certs) string {
-	var names []string
-	for _, c := range cas[:min(len(cas), maxNamedCAs)] {
-		name := c.String()
+	return words.List(cas, maxNamedCAs, "; ", func(c *trust.Cert) string {
 		if sibling := class.SiblingOf(d.Observation.Observation, c.KeyID); sibling != nil {
-			name += " of class " + sibling.GetName()
+			return c.String() + " of class " + sibling.GetName()
 		}
-		names = append(names, name)
-	}
-	if more := len(cas) - len(names); more > 0 {
-		names = append(names, fmt.Sprintf("and %d more", more))
-	}
-	return strings.Join(names, "; ")
+		return c.String()
+	})
 }

@@ -121,7 +121,7 @@ func (c contract) cases(string, accounts.Member) {
 }
 
 func (c contract) keys(id string, m accounts.Member) {
-	c.check(!got(m.Login(c.ctx, "admin"))(c).Exists, "the user exists already")
+	c.check(len(got(m.Login(c.ctx, "admin"))(c).KeyIDs) == 0, "a user who does not exist has keys")
 	c.must(errors.Join(m.EnsureUser(c.ctx, "admin"), m.EnsureUser(c.ctx, "admin")))
 	first, second := got(m.CreateKey(c.ctx, "admin"))(c), got(m.CreateKey(c.ctx, "admin"))(c)
 	c.check(fmt.Sprint(first) == first.ID, "a key prints its secret")
@@ -130,7 +130,7 @@ func (c contract) keys(id string, m accounts.Member) {
 	c.check(got(c.Enter(accounts.Access{AccountID: id, Key: second}).Caller(c.ctx))(c) == id, "a key does not lead into its account")
 	c.must(errors.Join(m.DeleteKey(c.ctx, "admin", first.ID), m.DeleteKey(c.ctx, "admin", first.ID), m.DeletePassword(c.ctx, "admin")))
 	login := got(m.Login(c.ctx, "admin"))(c)
-	c.check(login.Exists && !login.Password && slices.Equal(login.KeyIDs, []string{second.ID}), "the user has %+v", login)
+	c.check(!login.Password && slices.Equal(login.KeyIDs, []string{second.ID}), "the user has %+v", login)
 }
 
 func (c contract) roles(_ string, m accounts.Member) {

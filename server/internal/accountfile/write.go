@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -143,6 +144,10 @@ func toObject(a *pb.Account) *object {
 	spec.GlobalServiceQuotas, spec.RegionalServiceQuotas = byRegion(a.GetWantedQuotas())
 
 	status.State, status.Claimed, status.Reused, status.SupportCaseID = account.StateOfExport(a), up.GetClaimed(), a.GetReused(), a.GetSupportCaseId()
+	// Its tenant has gone. With the link, an import would take the claim for a live one, and never end the work.
+	if state := fsm.State(a.GetState()); state == account.Cleaning || state == account.Deleting {
+		spec.ClaimLink, spec.ClaimLinkNamespace, status.Claimed = "", "", false
+	}
 	status.RotateCredentials, status.RotateConsoleCredentials = a.GetRotateCredentials(), a.GetRotateConsoleCredentials()
 	status.GlobalServiceQuotas, status.RegionalServiceQuotas = byRegion(a.GetQuotas())
 	status.OptInRegions = map[string]optIn{}

@@ -382,8 +382,14 @@ func TestAnImportTakesOverNoOtherTenant(t *testing.T) {
 			w.load(object{name: "a", id: memberID, state: "Ready", link: "c1", spec: "legalEntity: {id: acme}"}, accountClaim("c1"))
 			w.steer("resume", "a")
 			w.awaitWait("a", "ClaimTagDiffers")
+			w.run(time.Minute)
 			w.release(namespace + ".c1")
 			w.run(time.Hour)
+			other := tags.Claim + tags.LegalEntity
+			w.check(strings.Contains(w.Account("a").GetProblem().GetMessage(), other), "the account does not name %s", other)
+			for _, r := range w.Records(0) {
+				w.check(r.GetMachine() != "claim" || !strings.Contains(r.String(), other), "the claimant can read %v", r)
+			}
 			w.check(w.Account("a").GetProblem().GetKind() == "ClaimTagDiffers" && len(w.writes[memberID]) == 0, "it calls %q", w.writes[memberID])
 		})
 	}
@@ -403,6 +409,62 @@ func TestAnotherPurserTakesOverAnExport(t *testing.T) {
 	w.check(!a.Accepts(old) && a.Accepts(w.key("c1")), "it is %v", w.Account(first))
 	w.refused(errOf(w.Import([]byte(object{name: "b", id: memberID, state: "Ready", link: "c2"}.String()+
 		strings.Replace(accountClaim("c1").String(), "name: c1", "name: c2", 1)))), "is that of claim")
+}
+
+func TestAnExportDuringAReleaseBringsNoTenantBack(t *testing.T) {
+	takeOver := func(w *world) {
+		exported, _ := w.export()
+		w.restore(0)
+		w.must(errOf(w.Import(exported)))
+		w.check(len(w.list(&pb.AccountFilter{Claimed: new(true)})) == 0, "it is claimed again: %s", exported)
+	}
+	t.Run("of a pool's account", func(t *testing.T) {
+		w := newWorld(t, oneAccount)
+		w.claim("c1", "acme")
+		w.awaitClaim("c1", account.Ready)
+		w.inAWS(first).Add(account.KindBucket, "", "")
+		w.release("c1")
+		w.await(first, account.Cleaning)
+		takeOver(w)
+		w.steer("resume", first)
+		w.awaitProblem(first, account.Quarantined, "Imported", "it was Cleaning")
+		w.steer("retry", first)
+		w.awaitProblem(first, account.Quarantined, "NeedsJudgement", "")
+		w.steer("retry", first)
+		w.await(first, account.Ready)
+	})
+	t.Run("of a customer's", func(t *testing.T) {
+		w := newWorld(t, config(3, "size: 0"))
+		_, request := w.customer()
+		id := w.bring(request)
+		w.awaitClaim(request.GetId(), account.Ready)
+		w.release(request.GetId())
+		w.await(id, account.Deleting)
+		takeOver(w)
+		w.steer("resume", id)
+		w.steer("retry", id)
+		w.await(id, account.Deleted)
+	})
+}
+
+func TestAnImportedKeyWorksUntilItsSuccessorIsStored(t *testing.T) {
+	w := newWorld(t, config(1, "size: 0"))
+	a := w.aws.AddAccount(memberID, true)
+	old := a.AddKey(a.Add(account.KindUser, "", "osdManagedAdmin-x"))
+	w.load(object{name: "a", id: memberID, state: "Ready", link: "c1", spec: "legalEntity: {id: acme}", status: "rotateCredentials: true"}, accountClaim("c1"))
+	denied := true
+	w.intercept(func(call fake.Call) fake.Fault {
+		if denied && call.Write && strings.Contains(call.Name, "Secret") {
+			return fake.Lost
+		}
+		return fake.None
+	})
+	w.steer("resume", "a")
+	w.run(10 * time.Minute)
+	w.check(a.Accepts(old) && w.count("CreateAccessKey") > 0, "with no Secret to be had, the tenant has lost its key")
+	denied = false
+	w.run(time.Hour)
+	w.check(!a.Accepts(old) && a.Accepts(w.key("c1")), "the key is not rotated")
 }
 
 func TestWhatAnImportCannotKnow(t *testing.T) {

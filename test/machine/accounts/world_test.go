@@ -229,6 +229,7 @@ func (w *world) readLog() {
 		w.must(err)
 		w.records, w.streams[r.GetStream()] = append(w.records, r), s
 		taken.Store(edge(r.GetMachine(), fsm.State(r.GetFromState()), r.GetEvent()), true)
+		w.check(r.GetWait().GetReason() != "Contended", "nothing here undoes Purser's work, and it says: %s", r.GetWait().GetMessage())
 		switch s := s.Snapshot.(type) {
 		case *pb.Claim:
 			w.checkClaim(s, r.GetEvent())

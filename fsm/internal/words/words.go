@@ -1,0 +1,19 @@
+// Package words has the phrases that several machines' messages share.
+package words
+
+import (
+	"fmt"
+	"strings"
+)
+
+// List names the first few items, and counts the rest.
+func List[T any](items []T, shown int, separator string, name func(T) string) string {
+	var names []string
+	for _, item := range items[:min(len(items), shown)] {
+		names = append(names, name(item))
+	}
+	if more := len(items) - shown; more > 0 {
+		names = append(names, fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(names, separator)
+}
