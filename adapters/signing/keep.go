@@ -11,7 +11,7 @@ import (
 
 // A revocation takes some twenty steps, and reading all again for each would be most of its time.
 // To decide on the look of a moment ago is the same as to have been slow, which each rule must bear anyway.
-// It is long enough for one in a campaign, which would otherwise read the more, the busier its API server is.
+// With a shorter moment, a campaign would answer a busy API server with more reads.
 const moment = time.Second
 
 type version struct{ name, resourceVersion string }

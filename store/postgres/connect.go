@@ -72,7 +72,7 @@ func (a *Address) String() string {
 	return fmt.Sprintf("database %s at %s", cmp.Or(c.Database, c.User), net.JoinHostPort(c.Host, strconv.Itoa(int(c.Port))))
 }
 
-// Database is one process's connections to a database. It is a store.Log once Open or Begin has found or made its log.
+// Database is one process's connections to a database. It is a store.Log once Open or BeginCopy has found or made its log.
 type Database struct {
 	address *Address
 	// name tells this process from all others.

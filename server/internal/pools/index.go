@@ -161,7 +161,7 @@ func (x *index) Holder(awsAccountID string) string {
 	return x.holders[awsAccountID]
 }
 
-// ClaimOfSecret returns the id of a claim that is not released and has this Secret, or "".
+// ClaimOfSecret returns the id of a claim that has this Secret and whose release has not begun, or "".
 func (x *index) ClaimOfSecret(secret string) string {
 	x.mu.RLock()
 	defer x.mu.RUnlock()

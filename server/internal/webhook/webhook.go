@@ -39,7 +39,7 @@ type Webhook struct {
 	Features admission.Features
 	// Verified says that only a client with a certificate may ask, so its word on the user counts.
 	Verified bool
-	// Recorder may be nil.
+	// Recorder may be nil for Handler, but not for Serve.
 	Recorder *tally.Recorder
 	// Count, if set, hears of each verdict.
 	Count func(operation string, allowed bool)
