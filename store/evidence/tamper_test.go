@@ -157,11 +157,13 @@ func TestSince(t *testing.T) {
 	restored := newServer(t, signer, records[:15])
 	restored.add(opening(logbook.Restore(early.Proto(), late.Proto())))
 	refuses(t, restored.verify(restored.export(), late), "records were lost", "see record 16", "restored from a backup of size 15")
-	restored.add(records[15:]...)
+	restored.add(records[15:19]...)
+	forked := restored.checkpoint()
+	restored.add(records[19:]...)
 	refuses(t, restored.verify(restored.export(), late), "has forked", "see record 16")
 	must(t, restored.verify(restored.export(), early))
 
-	s.add(opening(logbook.Restore(early.Proto(), nil)))
+	s.add(opening(logbook.Restore(forked.Proto(), nil))) // of the right size, or the journal would not store it
 	refuses(t, s.verify(s.export(), nil), "(record 21)", "not the records before it")
 
 	rekeyed := newServer(t, newSigner(t), records[:15])
