@@ -140,7 +140,7 @@ func TestARestoreBesideABusyReplicaLeavesALogThatVerifies(t *testing.T) {
 	r.configure(hyperShift)
 	r.b.must(errors.Join(r.b.Serve(r.b.ctx), r.b.AwaitTrusted(r.b.ctx, "prod")))
 	r.b.write("account.yaml", "{kind: Account, metadata: {name: a}, spec: {awsAccountID: '200000000000'}, status: {state: Ready}}")
-	r.b.out(0, "account import account.yaml")
+	r.b.out(0, "account import -f account.yaml")
 	conn, err := grpc.NewClient(r.b.Address(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	r.b.must(err)
 	defer func() { _ = conn.Close() }()
