@@ -144,20 +144,22 @@ func TestARestoreBesideABusyReplicaLeavesALogThatVerifies(t *testing.T) {
 	conn, err := grpc.NewClient(r.b.Address(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	r.b.must(err)
 	defer func() { _ = conn.Close() }()
-	busy, stop := context.WithCancel(r.b.ctx)
+	accounts := pb.NewAccountServiceClient(conn)
 	var writing sync.WaitGroup
-	writing.Go(func() {
-		for accounts := pb.NewAccountServiceClient(conn); busy.Err() == nil; { // a restore pauses it too, so some calls change nothing
-			_, _ = accounts.ResumeAccount(busy, &pb.ResumeAccountRequest{Id: "a"})
-			_, _ = accounts.PauseAccount(busy, &pb.PauseAccountRequest{Id: "a"})
-		}
-	})
 	defer writing.Wait()
-	defer stop()
 	for range 3 {
+		busy, stop := context.WithCancel(r.b.ctx)
+		writing.Go(func() {
+			// The calls end, since a restore waits for a gap between them. It pauses the account too, so some change nothing.
+			for calls := 0; calls < 300 && busy.Err() == nil; calls++ {
+				_, _ = accounts.ResumeAccount(busy, &pb.ResumeAccountRequest{Id: "a"})
+				_, _ = accounts.PauseAccount(busy, &pb.PauseAccountRequest{Id: "a"})
+			}
+		})
 		r.a.out(0, "restore --in-place --data-dir data --config purser.yaml")
+		stop()
+		writing.Wait()
 	}
-	stop()
 	r.b.out(0, "backup backup")
 }
 
