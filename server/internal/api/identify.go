@@ -188,15 +188,16 @@ func (s credentialService) readIssued(ctx context.Context, each *signers) error 
 	if each.issued != nil {
 		return nil
 	}
-	each.issued = map[string]*pb.Credential{}
+	credentials := map[string]*pb.Credential{}
 	for r, err := range s.Ledger.History(ctx, class.Machine.Stream(each.class.GetId()), 0, false) {
 		if err != nil {
 			return err
 		}
 		if issued := class.Issued(r.Record); issued != nil {
-			each.issued[issued.GetFingerprint()] = issued
+			credentials[issued.GetFingerprint()] = issued
 		}
 	}
+	each.issued = credentials
 	return nil
 }
 
