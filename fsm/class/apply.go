@@ -117,7 +117,7 @@ func trustSigner(c *pb.Class, round *pb.Round) error {
 		return errors.New("there is no signer")
 	}
 	signer := c.GetSigner().GetFingerprint()
-	if gaps := trust.Gaps(round, func(r *pb.ReplicaAnswers) string { return trust.NotAccepting(r, signer, "the signer") }); gaps != "" {
+	if gaps := signerGaps(round, signer); gaps != "" {
 		return errors.New(gaps)
 	}
 	remember(c, c.GetSigner()).AcceptedProbe = trust.AcceptedProbe(round, signer)
@@ -141,4 +141,9 @@ func remember(c *pb.Class, certificate *pb.Certificate) *pb.ClassSigner {
 		c.Signers = append(c.Signers, s)
 	}
 	return s
+}
+
+// signerGaps says which replicas do not count as accepting the signer, or returns "".
+func signerGaps(round *pb.Round, signer string) string {
+	return trust.Gaps(round, func(r *pb.ReplicaAnswers) string { return trust.NotAccepting(r, signer, "the signer") })
 }

@@ -70,7 +70,7 @@ func Accepted(c *pb.Class, round *pb.Round) error {
 		answered.Wanted = 0
 		answered.Replicas = slices.DeleteFunc(answered.Replicas, func(r *pb.ReplicaAnswers) bool { return trust.AnswerTo(r, signer).GetHttpStatus() == 0 })
 	}
-	if gaps := trust.Gaps(answered, func(r *pb.ReplicaAnswers) string { return trust.NotAccepting(r, signer, "the signer") }); gaps != "" {
+	if gaps := signerGaps(answered, signer); gaps != "" {
 		return errors.New(gaps)
 	}
 	return nil
