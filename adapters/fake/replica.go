@@ -66,6 +66,15 @@ func (r *Replica) Trusted() trust.Certs {
 	return slices.Concat(r.Base, r.cluster.published[r.loaded-1].cas)
 }
 
+// Coming returns the CAs of the bundles that have been written, and have yet to reach it.
+func (r *Replica) Coming() (cas trust.Certs) {
+	r.load()
+	for _, p := range r.cluster.published[r.loaded:] {
+		cas = append(cas, p.cas...)
+	}
+	return cas
+}
+
 func (r *Replica) load() {
 	c := r.cluster
 	for !r.frozen && r.loaded < len(c.published) && (r.lag == 0 || !c.env.Now().Before(c.published[r.loaded].at.Add(r.lag))) {

@@ -63,11 +63,16 @@ func (d decider) unpruned() []*pb.Certificate {
 	return certificates
 }
 
-func (d decider) intendPrune() *fsm.Decision {
-	prune := &pb.Prune{ClassBundleVersion: d.Bundle.Version, TotalBundleVersion: d.Total.Version}
-	for _, c := range d.Total.Certs.Where(d.isTarget) {
+func newPrune(r *pb.Revocation, classBundleVersion string, total trust.Bundle) *pb.Prune {
+	prune := &pb.Prune{ClassBundleVersion: classBundleVersion, TotalBundleVersion: total.Version}
+	for _, c := range total.Certs.Where(func(c *trust.Cert) bool { return isTarget(r, c.KeyID) }) {
 		prune.Removed = append(prune.Removed, c.Fingerprint)
 	}
+	return prune
+}
+
+func (d decider) intendPrune() *fsm.Decision {
+	prune := newPrune(d.r, d.Bundle.Version, d.Total)
 	var events []*pb.Record
 	if unpruned := d.unpruned(); len(unpruned) > 0 {
 		events = append(events, d.class.PruneKeys(d.r.GetId(), unpruned))

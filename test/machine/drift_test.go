@@ -199,3 +199,21 @@ func TestAnEarlierSignerInOneBaseFileHoldsTheProofQuietly(t *testing.T) {
 		t.Errorf("it is %s, or the cluster's other servers still trust the earlier signer", w.Revocation("r2").GetState())
 	}
 }
+
+func TestDriftIsRecordedWhicheverClassTakesTheKeyOut(t *testing.T) {
+	w := newWorld(t, managed, 1)
+	w.run(time.Minute)
+	stale := w.cluster.Bundle(total)
+	for _, name := range []string{"ops", "sre"} {
+		w.must(w.revoke(name, name, false))
+		w.run(time.Minute)
+	}
+	clear(w.revoked)
+	w.cluster.SetBundle(total, stale)
+	w.run(time.Minute)
+	for _, name := range []string{"ops", "sre"} {
+		if c := w.Class("prod", name); !class.Exposed(c) || class.Drift(c) != class.DriftRemoved {
+			t.Errorf("class %s has the findings %v", name, c.GetFindings())
+		}
+	}
+}

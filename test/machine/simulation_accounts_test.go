@@ -32,6 +32,8 @@ type organisation struct {
 	owners map[string]string
 	// restored and late say that the log has lost records, and that a deposed leader's call has reached AWS. The manual says what each can leave behind.
 	restored, late bool
+	// longFreezes is for some seeds only, since a late call excuses leaks that the others must find.
+	longFreezes bool
 	// untested has the accounts whose history says that a test instance may still run.
 	untested []string
 }
@@ -47,10 +49,20 @@ func (s *simulation) setUpAWS() {
 	s.AWS().Delays = fake.Delays{Creation: brief, Listing: brief, Unusable: brief, Termination: brief, Closing: brief}
 	s.AWS().SecondAccounts = true // so that nothing but Purser stands in the way of one
 	s.AWS().CreationFailures = []string{"INTERNAL_FAILURE"}[:s.rand.IntN(2)]
+	s.longFreezes = s.rand.IntN(3) == 0
 }
 
-func (s *simulation) noteLate(call fake.Call) {
-	s.late = s.late || !slices.Contains([]string{"", "prod", "edge"}, call.Cluster)
+func toAWS(call fake.Call) bool {
+	return !slices.Contains([]string{"", "prod", "edge"}, call.Cluster)
+}
+
+// awaitNextTenant holds a call up for long enough that a released account can be cleaned and claimed again.
+func (s *simulation) awaitNextTenant(held fake.Call) {
+	if strings.HasPrefix(held.Name, "CreateAccount") {
+		s.AWS().SecondAccounts = false // Purser asks again by then, and relies on AWS's rule of one account for each email
+	}
+	s.claim()
+	s.advance(200, 2*time.Minute)
 }
 
 func (s *simulation) claim() {
@@ -177,6 +189,7 @@ func (s *simulation) accountWorkLeft(stream fsm.Stream) string {
 		})
 		switch at := stream.State(); {
 		case at == account.Released && s.keyOf(state.GetId()).ID == "":
+		case at == account.Released && strings.Contains(state.GetMessage(), "its Secret could not be deleted") && !s.AWS().Account(state.GetAwsAccountId()).Accepts(s.keyOf(state.GetId())):
 		case at == account.Pending && !free && state.GetWait() != nil:
 		case at == account.Ready && s.AWS().Account(state.GetAwsAccountId()).Accepts(s.keyOf(state.GetId())):
 		case s.restored && (at == account.Ready || at == account.Released || at == account.Failed || state.GetWait() != nil):

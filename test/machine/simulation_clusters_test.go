@@ -32,6 +32,7 @@ func (s *simulation) ambush(r *pb.Record) {
 		s.remember()
 		s.replica().SetLag(2 * time.Second)
 	case r.GetEvent() == "wait" && r.GetToState() == "Pruned":
+		s.Jump(pick(s, 0, time.Second, time.Second)) // so that a lagging replica has the pruned bundle for a while
 		s.writeBack()
 	}
 }

@@ -124,14 +124,7 @@ func (s *simulation) intercept(call fake.Call) fake.Fault {
 	}
 	if call.Write && !s.nested {
 		s.nested = true
-		switch n := s.rand.IntN(120); {
-		case n < 15 && call.Name == "update ConfigMap "+total && call.Cluster == "prod" && len(s.foreign) < 3:
-			s.addForeignCA()
-		case n == 20:
-			s.changeLeader(call)
-		case n > 116 && call.Cluster != "":
-			pick(s, s.intervene, s.release, s.steerAccount, s.claim)()
-		}
+		s.interrupt(func() { s.cutIn(call) })
 		s.nested = false
 	}
 	if s.rand.Float64() >= s.faultOdds*map[bool]float64{false: 1, true: 4}[call.Cluster == ""] {
@@ -141,11 +134,24 @@ func (s *simulation) intercept(call fake.Call) fake.Fault {
 	return pick(s, fake.Lost, fake.DoneButFailed)
 }
 
-// changeLeader freezes the leader in a call, which lands once the next has taken some steps.
-func (s *simulation) changeLeader(call fake.Call) {
-	s.noteLate(call)
+func (s *simulation) cutIn(call fake.Call) {
+	switch n := s.rand.IntN(120); {
+	case n < 15 && call.Name == "update ConfigMap "+total && call.Cluster == "prod" && len(s.foreign) < 3:
+		s.addForeignCA()
+	case n == 20:
+		s.changeLeader(call, func() { s.advance(s.rand.IntN(25), 5*time.Second) })
+	case n < 15 && s.longFreezes && toAWS(call) && len(s.released) > 0:
+		s.changeLeader(call, func() { s.awaitNextTenant(call) })
+	case n > 116 && call.Cluster != "":
+		pick(s, s.intervene, s.release, s.steerAccount, s.claim)()
+	}
+}
+
+// changeLeader freezes the leader in a call, which lands after what the next does meanwhile.
+func (s *simulation) changeLeader(call fake.Call, meanwhile func()) {
+	s.late = s.late || toAWS(call)
 	s.must(s.Restart())
-	s.advance(s.rand.IntN(25), 5*time.Second)
+	meanwhile()
 	s.logFailed = true // if the call is a request's append, the new leader has yet to hear of it
 }
 

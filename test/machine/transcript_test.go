@@ -98,7 +98,7 @@ func (s *script) printCall(call fake.Call) fake.Fault {
 	if command := s.hooks[call.Name]; command != nil {
 		delete(s.hooks, call.Name)
 		s.printEvent("    (meanwhile: " + strings.Join(command, " ") + ")")
-		s.do(command)
+		s.interrupt(func() { s.do(command) })
 	}
 	if call.Write && call.Cluster != "" {
 		s.printEvent("    " + call.Name)

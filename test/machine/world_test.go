@@ -54,6 +54,9 @@ type world struct {
 	revoked map[string]string
 	// foreign are the CAs of others that the total bundle must keep.
 	foreign trust.Certs
+	// totalBefore is the total bundle as Purser's present step found it. stepping is false between steps.
+	totalBefore string
+	stepping    bool
 	// signers has, for each signer Secret, the keys that it has held.
 	signers map[string][]string
 	// operator is nil under managed signing.
@@ -97,13 +100,15 @@ func (w *world) must(err error) {
 }
 
 func (w *world) step(until time.Time) bool {
-	before := w.cluster.Bundle(total)
+	w.totalBefore, w.stepping = w.cluster.Bundle(total), true
 	var stepped bool
 	if w.operator != nil {
 		stepped = w.stepWithOperator(until)
-	} else if stepped = w.Step(until); w.cluster.Bundle(total) != before {
-		w.checkWrite(parse(before), parse(w.cluster.Bundle(total)))
+	} else {
+		stepped = w.Step(until)
 	}
+	w.checkWrite()
+	w.stepping = false
 	w.readLog()
 	w.checkReplicas()
 	for _, secret := range []string{"ops-signer", "sre-signer"} {
@@ -149,11 +154,30 @@ func (w *world) checkReplicas() {
 					w.broke("revocation %s is Revoked, but replica %s accepts its target %s", id, replica.Address(), ca)
 				}
 			}
+			for _, ca := range replica.Coming() {
+				if id, revoked := w.revoked[ca.KeyID]; revoked {
+					w.broke("revocation %s is Revoked, but a bundle with its target %s is on its way to replica %s", id, ca, replica.Address())
+				}
+			}
 		}
 	}
 }
 
-func (w *world) checkWrite(before, after trust.Certs) {
+// interrupt runs what others do in the middle of a step, so that their writes do not count as that step's.
+func (w *world) interrupt(others func()) {
+	w.checkWrite()
+	stepping := w.stepping
+	w.stepping = false
+	others()
+	w.totalBefore, w.stepping = w.cluster.Bundle(total), stepping
+}
+
+// checkWrite judges what Purser has made of the total bundle.
+func (w *world) checkWrite() {
+	if !w.stepping || w.operator != nil || w.cluster.Bundle(total) == w.totalBefore {
+		return
+	}
+	before, after := parse(w.totalBefore), parse(w.cluster.Bundle(total))
 	for _, ca := range w.foreign {
 		if !after.Has(ca.Fingerprint) {
 			w.broke("the total bundle lost %s", ca)

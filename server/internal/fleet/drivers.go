@@ -120,7 +120,7 @@ func (d classDriver) Plan(ctx context.Context, view *ledger.View, stream string,
 	if err != nil {
 		return engine.Plan{}, err
 	}
-	return decide(look), nil
+	return forewarned(ctx, view, adapter, stream, look, decide(look))
 }
 
 type revocationDriver struct{ driver }
@@ -169,7 +169,7 @@ func (d revocationDriver) Plan(ctx context.Context, view *ledger.View, stream st
 	if look, mine := adapter.Kept(stream); mine {
 		d.complete(look, cluster, last)
 		if plan := decide(look); !revocation.NeedsNewLook(r, last, plan.Decision) {
-			return plan, nil
+			return forewarned(ctx, view, adapter, stream, look, plan)
 		}
 	}
 	if r.GetState() == string(revocation.Requested) && r.GetWait() == nil {
@@ -181,5 +181,5 @@ func (d revocationDriver) Plan(ctx context.Context, view *ledger.View, stream st
 	if err != nil {
 		return engine.Plan{}, err
 	}
-	return decide(look), nil
+	return forewarned(ctx, view, adapter, stream, look, decide(look))
 }
