@@ -70,16 +70,17 @@ func earlierBackup(name string) (*evidence.Checkpoint, error) {
 
 // saveVerified reads the file back, since a backup is found to be bad when it is too late.
 func (c *cli) saveVerified(ctx context.Context, file io.ReadWriteSeeker, earlier *evidence.Checkpoint) (*pb.Checkpoint, error) {
+	// This goes first, since it needs the higher role.
+	stream, err := c.audit().CreateBackup(ctx, &pb.CreateBackupRequest{})
+	if err := download(file, stream, err); err != nil {
+		return nil, err
+	}
 	public, err := c.audit().GetKey(ctx, &pb.GetKeyRequest{})
 	if err != nil {
 		return nil, err
 	}
 	key, err := evidence.ReadKey(strings.NewReader(public.GetVerifierKey()))
 	if err != nil {
-		return nil, err
-	}
-	stream, err := c.audit().CreateBackup(ctx, &pb.CreateBackupRequest{})
-	if err := download(file, stream, err); err != nil {
 		return nil, err
 	}
 	if _, err := file.Seek(0, io.SeekStart); err != nil {

@@ -38,6 +38,9 @@ func (c *cli) restoreCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if oldKey != "" {
+			progress("Unless the backup's own key was in place, the log now has another. Copy the signing key, give what purser audit key prints to your auditors, and take a new backup.")
+		}
 		return printOne(c.format, record, func(p *page, r *pb.Record) {
 			p.row(fmt.Sprintf("Record %d: %s.", r.GetSeq(), catalog.Describe(r)))
 			p.row("Start purser serve. Each class then adopts the signer and the bundle that it finds.")

@@ -82,7 +82,7 @@ func ReadCheckpoint(r io.Reader) (*Checkpoint, error) {
 	}
 	c, err := parseCheckpoint(text + "\n")
 	if err != nil {
-		return nil, unreadablef("%w: use what purser audit checkpoint prints", err)
+		return nil, unreadablef("%w: use what purser audit checkpoint prints without -o", err)
 	}
 	return c, nil
 }

@@ -35,7 +35,7 @@ func ReadKey(r io.Reader) (*Key, error) {
 	}
 	verifier, err := note.NewVerifier(text)
 	if err != nil {
-		return nil, unreadablef("it is not a verifier key: use what purser audit key prints")
+		return nil, unreadablef("it is not a verifier key: use what purser audit key prints without -o")
 	}
 	return &Key{verifier, text}, nil
 }

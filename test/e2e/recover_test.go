@@ -144,7 +144,7 @@ func TestSigningKey(t *testing.T) {
 	s.out(0, "audit verify old.jsonl --key old.pub")
 	s.out(1, "audit verify new.jsonl --key old.pub")
 	s.contains(s.out(1, "restore old.jsonl --data-dir second --config purser.yaml"), "signed by another key", "--old-key")
-	s.out(0, "restore old.jsonl --data-dir second --old-key old.pub")
+	s.contains(s.purser(0, "restore", "old.jsonl", "--data-dir", "second", "--old-key", "old.pub").Stderr, "Copy the signing key")
 
 	// A restore does not bring the replaced key back.
 	s.Server.Terminate()

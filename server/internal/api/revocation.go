@@ -99,7 +99,7 @@ func (a *API) findRevocation(ctx context.Context, view *ledger.View, id string) 
 		return nil, fsm.Stream{}, err
 	}
 	return find[*pb.Revocation](ctx, a, view, revocation.Machine.Stream(id), func() error {
-		return apierr.UnknownRevocation.Errorf("there is no revocation %q: see purser revocation list%s", id, a.requestsNote(ctx))
+		return apierr.UnknownRevocation.Errorf("there is no revocation %q: see purser revocation list (those of a campaign are named CAMPAIGN.CLUSTER)%s", id, a.requestsNote(ctx))
 	})
 }
 
