@@ -129,13 +129,26 @@ func (s *simulation) writeBack() {
 		name, always = s.class()+"-ca", nil
 	}
 	old := slices.Concat(s.old[name], always).Where(func(ca *trust.Cert) bool { return s.revoked[ca.KeyID] == "" })
-	if s.remember(); len(old) > len(always) {
+	if s.remember(); len(old) > len(always) && (name != total || !s.hidesReturn(old)) {
 		var text []byte
 		for _, ca := range old {
 			text = append(text, pki.EncodeCert(ca)...)
 		}
 		s.cluster.SetBundle(name, string(text))
 	}
+}
+
+// hidesReturn reports whether this total bundle would take out a target that has come back while
+// a witness is on its way. The manual says that a proof can miss that.
+func (s *simulation) hidesReturn(bundle trust.Certs) bool {
+	hidden := parse(s.cluster.Bundle(total)).Where(func(ca *trust.Cert) bool { return !bundle.HasKey(ca.KeyID) })
+	for _, stream := range s.replayed {
+		r, _ := stream.Snapshot.(*pb.Revocation)
+		if !stream.Final && r.GetWitness() != nil && slices.ContainsFunc(r.GetTargets(), func(t *pb.Target) bool { return hidden.HasKey(t.GetCertificate().GetKeyId()) }) {
+			return true
+		}
+	}
+	return false
 }
 
 // checkCampaign holds a claim of success against the revocations' own streams.
