@@ -27,6 +27,9 @@ var endureFor = flag.Duration("endure", 10*time.Minute, "how long BenchmarkEndur
 // floodEvents is enough for a byte an event to stand out from the heap's noise.
 const floodEvents = 1_000_000
 
+// maxBytesPerEvent allows for the note that bbolt keeps of each page that it has reused, and is less than one pointer or seq.
+const maxBytesPerEvent = 4
+
 // gauges is what the server says of itself.
 type gauges struct{ goroutines, files, heap, events, streams, revoked float64 }
 
@@ -140,7 +143,7 @@ access: [{role: operator, users: [olga]}]`, ports[0], ports[1], ports[2])))
 			b.Errorf("goroutines and files have grown: from %+v to %+v", first, last)
 		}
 	}
-	if perEvent := (after.heap - before.heap) / (after.events - before.events); perEvent > 1 {
+	if perEvent := (after.heap - before.heap) / (after.events - before.events); perEvent > maxBytesPerEvent {
 		b.Errorf("the heap has grown by %.1f bytes for each event", perEvent)
 	}
 }
