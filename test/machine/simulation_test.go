@@ -60,10 +60,10 @@ func TestCheckerSeesFalseRevoked(t *testing.T) {
 	w.cluster.Forbidden = true
 	w.must(w.Reconfigure(strings.Replace(twoClasses, `,"https://c:6443"`, "", 1)))
 	var broken string
-	w.broke = func(format string, args ...any) { broken = fmt.Sprintf(format, args...) }
+	w.broke = func(format string, args ...any) { broken += fmt.Sprintf(format+"\n", args...) }
 	w.must(w.revoke("r1", "ops", false))
 	w.run(time.Second)
-	if !strings.Contains(broken, "r1 is Revoked, but replica c:6443 accepts") {
+	if !strings.Contains(broken, "r1 is Revoked, but replica c:6443 accepts") || !strings.Contains(broken, "on its way to replica c:6443") {
 		t.Errorf("the checker said %q", broken)
 	}
 }
