@@ -31,9 +31,10 @@ check-dist:
 	go test -count 1 -timeout 30m -v -run InstalledBinaries ./test/e2e -installed
 
 # The machine tests run on one goroutine, so the race detector would only slow them, sevenfold.
+# test/e2e is the longest, so it starts first and the others run beside it.
 test:
 	go test ./test/machine/...
-	go test -race -timeout 30m $$(go list ./... | grep -v /test/machine)
+	go test -race -timeout 30m ./test/e2e $$(go list ./... | grep -v -e /test/machine -e /test/e2e)
 
 demo:
 	go run ./test/demo

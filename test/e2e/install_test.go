@@ -215,9 +215,9 @@ func TestInstalledBinaries(t *testing.T) {
 	unpacked, err := filepath.Glob(bin + "/*/purser")
 	s.must(errors.Join(err, os.RemoveAll(clone)))
 
-	defer func(built string) { s.Lab.Purser = built }(s.Lab.Purser)
+	defer func(purser, client string) { s.Lab.Purser, s.Lab.Client = purser, client }(s.Lab.Purser, s.Lab.Client)
 	for i, binary := range []string{unpacked[0], bin + "/purser"} {
-		s.Lab.Purser = binary
+		s.Lab.Purser, s.Lab.Client = binary, binary
 		s.contains(s.out(0, "version"), "commit "+commit)
 		s.serve(hyperShift)
 		leaked := s.pair(customerLeaf)

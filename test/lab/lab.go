@@ -22,6 +22,8 @@ type Lab struct {
 	Dir string
 	// Purser is the path of the built binary.
 	Purser string
+	// Client is the same without the race detector, which triples the time that a command takes to start.
+	Client string
 	// ServingCA signs the replicas' certificate. BaseCA is the client CA that they always trust.
 	ServingCA, BaseCA Pair
 	Replicas          []*Replica
@@ -59,6 +61,11 @@ func Start(ctx context.Context, replicas int) (_ *Lab, err error) {
 	}()
 	if l.Purser, err = Build(ctx, l.Dir); err != nil {
 		return nil, err
+	}
+	if l.Client = l.Purser; underRace() {
+		if l.Client, err = build(ctx, l.Path("purser-client"), false); err != nil {
+			return nil, err
+		}
 	}
 	ports, err := FreePorts(replicas + 2)
 	if err != nil {

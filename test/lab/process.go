@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	pollEvery = 10 * time.Millisecond
+	pollEvery    = 10 * time.Millisecond
+	longestPause = 250 * time.Millisecond
 	// patience only ends a wait that would never end. Nothing is timed by it.
 	patience = 2 * time.Minute
 )
@@ -128,12 +129,14 @@ func Eventually(ctx context.Context, check func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for {
+		began := time.Now()
 		err := check()
 		if err == nil {
 			return nil
 		}
+		// A check that starts a command must not keep a core from the servers.
 		select {
-		case <-time.After(pollEvery):
+		case <-time.After(min(max(time.Since(began), pollEvery), longestPause)):
 		case <-ctx.Done():
 			return err
 		}

@@ -143,12 +143,16 @@ func root() (string, error) {
 
 // Build builds purser into dir, and returns its path. Under the race detector, it is built with it too.
 func Build(ctx context.Context, dir string) (string, error) {
+	return build(ctx, filepath.Join(dir, "purser"), underRace())
+}
+
+func build(ctx context.Context, binary string, race bool) (string, error) {
 	root, err := root()
 	if err != nil {
 		return "", err
 	}
-	binary := filepath.Join(dir, "purser")
-	cmd := exec.CommandContext(ctx, "go", "build", fmt.Sprintf("-race=%t", underRace()), "-o", binary, "./cmd/purser")
+	// Leaving out the debugger's tables shortens the link. Stack traces do not need them.
+	cmd := exec.CommandContext(ctx, "go", "build", fmt.Sprintf("-race=%t", race), "-ldflags=-w", "-o", binary, "./cmd/purser")
 	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building purser: %w\n%s", err, out)

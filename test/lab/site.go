@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -133,9 +134,16 @@ func (s *Site) AwaitTrusted(ctx context.Context, cluster string) error {
 	})
 }
 
+// concurrentCommands do more than call the server, on several goroutines, so they keep the race detector.
+var concurrentCommands = []string{"serve", "agent", "audit", "backup", "restore", "migrate", "replace-key"}
+
 // Command prepares a purser command that calls the site's server.
 func (s *Site) Command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := command(ctx, s.Lab.Purser, args...)
+	binary := s.Lab.Client
+	if len(args) > 0 && slices.Contains(concurrentCommands, args[0]) {
+		binary = s.Lab.Purser
+	}
+	cmd := command(ctx, binary, args...)
 	cmd.Dir, cmd.Env = s.Dir, append(cmd.Env, "PURSER_SERVER="+s.Address())
 	return cmd
 }
