@@ -80,6 +80,14 @@ func NewClass(spec trust.Spec, objects Objects, servers APIServers, env Env) *Cl
 	return &Class{spec: spec, objects: objects, servers: servers, env: env, asks: map[string]ask{}}
 }
 
+// NewClasses returns the adapters for the classes of one cluster.
+func NewClasses(specs []trust.Spec, objects Objects, servers APIServers, env Env) (classes []*Class) {
+	for _, spec := range specs {
+		classes = append(classes, NewClass(spec, objects, servers, env))
+	}
+	return classes
+}
+
 // Apart returns an adapter for the same class, for a request that runs beside the engine.
 func (c *Class) Apart() *Class { return NewClass(c.spec, c.objects, c.servers, c.env) }
 

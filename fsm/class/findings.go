@@ -58,5 +58,5 @@ func (d decider) findings() []*pb.Finding {
 	if d.RequestsProblem != "" {
 		add("RequestsNotServed", d.RequestsProblem)
 	}
-	return found
+	return append(found, d.AccessFindings...)
 }

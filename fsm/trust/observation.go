@@ -42,6 +42,8 @@ type Observation struct {
 	Siblings []*pb.Class
 	// RequestsProblem says why the cluster's request objects are not being served.
 	RequestsProblem string
+	// AccessFindings says what is wrong with Purser's own access to the cluster.
+	AccessFindings []*pb.Finding
 	// RestoreSeq is the record of the log's last restore, or 0.
 	RestoreSeq uint64
 	// Last is the outcome of the effect that the last step ran, if any.

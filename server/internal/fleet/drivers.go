@@ -64,6 +64,9 @@ func (d driver) complete(look *signing.Look, cluster *Cluster, last fsm.Outcome)
 	if cluster.RequestsProblem != nil {
 		look.RequestsProblem = cluster.RequestsProblem()
 	}
+	if cluster.AccessFindings != nil {
+		look.AccessFindings = cluster.AccessFindings()
+	}
 	look.Siblings = slices.DeleteFunc(d.classes(cluster), func(c *pb.Class) bool { return c.GetId() == look.Spec.ID() })
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/purser/purser/adapters/signing"
 	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
 )
 
 // Cluster is a guarded cluster with the adapter of each of its classes.
@@ -21,15 +22,13 @@ type Cluster struct {
 	Classes []*signing.Class
 	// RequestsProblem says why its request objects are not being served. It may be nil.
 	RequestsProblem func() string
+	// AccessFindings says what is wrong with Purser's own access to it. It may be nil.
+	AccessFindings func() []*pb.Finding
 }
 
 // NewCluster joins the classes of one cluster to their objects and API servers.
 func NewCluster(name string, specs []trust.Spec, objects signing.Objects, servers signing.APIServers, env signing.Env) *Cluster {
-	cluster := &Cluster{Name: name}
-	for _, spec := range specs {
-		cluster.Classes = append(cluster.Classes, signing.NewClass(spec, objects, servers, env))
-	}
-	return cluster
+	return &Cluster{Name: name, Classes: signing.NewClasses(specs, objects, servers, env)}
 }
 
 // WithLabels returns the same cluster with other labels.
