@@ -67,7 +67,7 @@ check-proto: $(BUF) $(GEN_GO) $(GEN_GRPC)
 	$(BUF) lint
 	$(BUF) breaking --against $(API_IMAGE)
 	@fresh=$$(mktemp -d); trap 'rm -r "$$fresh"' EXIT; $(GENERATE) --output "$$fresh" && \
-		diff -r -x '*.proto' "$$fresh/proto/purser" proto/purser || { echo "run make generate"; exit 1; }
+		diff -r -x '*.proto' -x headers.go "$$fresh/proto/purser" proto/purser || { echo "run make generate"; exit 1; }
 
 generate: $(BUF) $(GEN_GO) $(GEN_GRPC)
 	$(GENERATE)

@@ -16,7 +16,7 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get]
-  # delete is for probes whose signer has expired.
+  # delete is for probes.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, update, delete]
@@ -30,15 +30,22 @@ metadata: {name: purser, namespace: purser-system}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: purser}
 subjects: [{kind: ServiceAccount, name: purser, namespace: purser-system}]
 ---
-# Without this, kube-controller-manager and others go on accepting revoked certificates.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: purser, namespace: kube-system}
 rules:
+  # Without this, kube-controller-manager and others go on accepting revoked certificates.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [extension-apiserver-authentication]
     verbs: [get, update]
+  # Without these two, and the Role below, Purser cannot notice a replica that its config leaves out.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -46,7 +53,6 @@ metadata: {name: purser, namespace: kube-system}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: purser}
 subjects: [{kind: ServiceAccount, name: purser, namespace: purser-system}]
 ---
-# Without this, Purser cannot notice a replica that its config leaves out.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: purser, namespace: default}

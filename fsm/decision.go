@@ -14,6 +14,9 @@ import (
 // repeat. Its String says what it does, as in "write ConfigMap a", and holds no secret.
 type Effect interface{ fmt.Stringer }
 
+// Undoable is an effect that knows what would undo it, and what to do about that.
+type Undoable interface{ UndoneBy() string }
+
 // Result is what an effect found. Each effect documents its own kind.
 type Result interface{ Result() }
 
@@ -55,6 +58,14 @@ func Await(reason, message string) *Decision {
 	return &Decision{Wait: &pb.Wait{Reason: reason, Message: message}}
 }
 
+// Forcible says whether forcing the revocation would get it past a wait. Any other decision stays as it is.
+func (d *Decision) Forcible(helps bool) *Decision {
+	if d.Wait != nil {
+		d.Wait.Forcible = helps
+	}
+	return d
+}
+
 // Until makes a wait last until this time, unless something wakes the machine.
 func (d *Decision) Until(t time.Time) *Decision {
 	d.RestUntil = t
@@ -94,5 +105,6 @@ func WaitAfter(r *pb.Record, lastProgress *timestamppb.Timestamp) *pb.Wait {
 	if r.GetEvent() != EventWait {
 		return nil
 	}
-	return &pb.Wait{Reason: r.GetWait().GetReason(), Message: r.GetWait().GetMessage(), Since: lastProgress}
+	w := r.GetWait()
+	return &pb.Wait{Reason: w.GetReason(), Message: w.GetMessage(), Forcible: w.GetForcible(), Since: lastProgress}
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/google/renameio/v2"
@@ -23,6 +24,9 @@ import (
 // recheckEvery covers a changed base CA, a damaged output file, and a watch that has gone quiet.
 const recheckEvery = 5 * time.Second
 
+var errTooMany = fmt.Errorf("so many CAs that their names do not fit into a TLS handshake (%d KiB), "+
+	"and no client could connect: take out those that are not needed", trust.MaxNameBytes>>10)
+
 // Source is the namespace that holds the bundle.
 type Source interface {
 	GetConfigMap(ctx context.Context, name string) (*corev1.ConfigMap, error)
@@ -32,8 +36,8 @@ type Source interface {
 // Agent keeps the file Out equal to the file BaseCA plus a ConfigMap's bundle.
 //
 // kube-apiserver ignores an empty or garbled file while it runs and dies of it at
-// its next start, and drops CAs in silence from a cut one. So the agent checks
-// all that it reads, writes by rename, and never writes less than the base CA.
+// its next start, drops CAs in silence from a cut one, and fails every handshake with
+// too many. So the agent checks all that it reads, writes by rename, and never writes less than the base CA.
 type Agent struct {
 	Source    Source
 	ConfigMap string
@@ -57,7 +61,10 @@ func (a *Agent) Check() error {
 		return errors.New("--out is the same file as --base-ca, so a revoked CA could never leave it: choose another path")
 	}
 	// The API server cannot start without the file, and the ConfigMap may be behind that API server.
-	return a.write()
+	if err := a.write(); !errors.Is(err, errTooMany) { // Run reports that
+		return err
+	}
+	return nil
 }
 
 // Run works until ctx ends.
@@ -97,7 +104,7 @@ func (a *Agent) report(err error) {
 		a.problem = ""
 	case err.Error() != a.problem:
 		a.problem = err.Error()
-		a.Log.Warn().Err(err).Msg("keeping the last good client CA file")
+		a.Log.Warn().Err(err).Msg("the client CA file is not up to date")
 	}
 }
 
@@ -107,7 +114,7 @@ func (a *Agent) read(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	bundle, err := parse(configMap.Data[signing.BundleKey])
+	bundle, err := parse(pki.BundleIn(configMap, signing.BundleKey))
 	if err != nil {
 		return fmt.Errorf("%s in ConfigMap %s %w", signing.BundleKey, a.ConfigMap, err)
 	}
@@ -124,6 +131,9 @@ func (a *Agent) base() (trust.Certs, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the base CA file %s %w", a.BaseCA, err)
 	}
+	if base.NameBytes() > trust.MaxNameBytes {
+		return nil, fmt.Errorf("the base CA file %s has %w", a.BaseCA, errTooMany)
+	}
 	return base, nil
 }
 
@@ -133,14 +143,35 @@ func (a *Agent) write() error {
 		return err
 	}
 	current, _ := os.ReadFile(a.Out) // one that cannot be read is written anew
+	written, _ := parse(string(current))
 	bundle := a.bundle
 	if bundle == nil {
-		// A restart while the cluster is down must not take trust away.
-		if bundle, _ = parse(string(current)); len(base.Where(func(c *trust.Cert) bool { return !bundle.Has(c.Fingerprint) })) == 0 {
-			return nil
-		}
+		bundle = written // a restart while the cluster is down must not take trust away
 	}
-	all := append(base, bundle...).Distinct()
+	all := slices.Concat(base, bundle).Distinct()
+	if all.NameBytes() > trust.MaxNameBytes {
+		tooMany := fmt.Errorf("no CA is added, since ConfigMap %s and the base CA file together have %w", a.ConfigMap, errTooMany)
+		return errors.Join(tooMany, a.replace(current, withinLimit(base, bundle, written)))
+	}
+	if a.bundle == nil && len(all) == len(written.Distinct()) {
+		return nil
+	}
+	return a.replace(current, all)
+}
+
+// withinLimit keeps what is still in the bundle, as far as it fits. So a revoked CA leaves even when no other can come.
+func withinLimit(base, bundle, written trust.Certs) trust.Certs {
+	room := trust.MaxNameBytes
+	return slices.DeleteFunc(slices.Concat(base, bundle).Distinct(), func(c *trust.Cert) bool {
+		if !base.Has(c.Fingerprint) && !written.Has(c.Fingerprint) {
+			return true
+		}
+		room -= trust.Certs{c}.NameBytes()
+		return room < 0
+	})
+}
+
+func (a *Agent) replace(current []byte, all trust.Certs) error {
 	var want []byte
 	for _, c := range all {
 		want = append(want, pki.EncodeCert(c)...)

@@ -4,11 +4,13 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/purser/purser/adapters/probe"
 	"github.com/purser/purser/adapters/signing"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -37,35 +39,43 @@ func (s apiServers) Survey(context.Context) (trust.APIServers, error) {
 	return found, nil
 }
 
-func (s apiServers) dial(replica *pb.Replica) (*Replica, error) {
-	i := slices.IndexFunc(s.replicas, func(r *Replica) bool { return r.address == replica.GetAddress() })
-	if i < 0 || s.replicas[i].Down {
+// SetRoute puts a proxy at an address, which asks pick for the replica behind each connection. With nil, it is taken away.
+func (c *Cluster) SetRoute(address string, pick func() *Replica) { c.routes[address] = pick }
+
+func (s apiServers) dial(replica *pb.Replica) (r *Replica, _ error) {
+	if pick := s.routes[replica.GetAddress()]; pick != nil {
+		r = pick()
+	} else if i := slices.IndexFunc(s.replicas, func(r *Replica) bool { return r.address == replica.GetAddress() }); i >= 0 {
+		r = s.replicas[i]
+	}
+	if r == nil || r.Down {
 		return nil, errDown
 	}
-	return s.replicas[i], nil
+	return r, nil
 }
 
-func (s apiServers) Probe(_ context.Context, replica *pb.Replica, client *tls.Certificate) (*pb.Answer, trust.Handshake) {
-	handshake := trust.Handshake{Serving: s.ServingCerts}
-	accepted, err := read(s.Cluster, "probe "+replica.GetAddress(), func() (bool, error) {
+func (s apiServers) Probe(_ context.Context, replica *pb.Replica, q probe.Question) probe.Reply {
+	reply, err := read(s.Cluster, "probe "+replica.GetAddress(), func() (probe.Reply, error) {
 		r, err := s.dial(replica)
 		if err != nil {
-			return false, err
+			return probe.Reply{}, err
 		}
-		if !s.HideClientCAs {
-			for _, ca := range r.Trusted() {
-				handshake.ClientCAs = append(handshake.ClientCAs, ca.RawSubject)
-			}
-		}
-		return r.accepts(trust.NewCert(client.Leaf)), nil
+		return r.reply(q), nil
 	})
-	switch {
-	case err != nil:
-		return &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN, Detail: err.Error()}, trust.Handshake{}
-	case accepted:
-		return &pb.Answer{Verdict: pb.Answer_VERDICT_ACCEPTED, HttpStatus: trust.StatusCreated}, handshake
+	if err != nil {
+		return probe.Reply{Answer: &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN, Detail: err.Error()}, Unreachable: true}
 	}
-	return &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN, HttpStatus: trust.StatusUnauthorized, Detail: "Unauthorized"}, handshake
+	return reply
+}
+
+func (s apiServers) Resumes(_ context.Context, replica *pb.Replica, ticket *tls.ClientSessionState) (bool, error) {
+	r, err := s.dial(replica)
+	return err == nil && r.ticket == ticket, err
+}
+
+// Enter finds every URL to be the cluster's.
+func (apiServers) Enter(context.Context, string, *tls.Certificate) probe.Entrance {
+	return probe.Entrance{Reply: probe.Reply{Answer: &pb.Answer{Verdict: pb.Answer_VERDICT_ACCEPTED, HttpStatus: trust.StatusCreated}}}
 }
 
 func (s apiServers) authorize(via *pb.Replica, resource, name string) error {
@@ -75,13 +85,39 @@ func (s apiServers) authorize(via *pb.Replica, resource, name string) error {
 	return apierrors.NewForbidden(corev1.Resource(resource), name, errNoRole)
 }
 
-func (s apiServers) CountAdvertised(_ context.Context, via *pb.Replica) (int, error) {
-	return read(s.Cluster, "get EndpointSlice kubernetes", func() (int, error) {
+func (s apiServers) ListAdvertised(_ context.Context, via *pb.Replica) ([]trust.Listed, error) {
+	return read(s.Cluster, "get EndpointSlice kubernetes", func() (listed []trust.Listed, _ error) {
 		if err := s.authorize(via, "endpointslices", "kubernetes"); err != nil {
-			return 0, err
+			return nil, err
 		}
-		return s.Advertised, nil
+		for i := range s.Advertised {
+			host := fmt.Sprintf("10.0.0.%d", i+1)
+			if i < len(s.replicas) {
+				host = s.replicas[i].host()
+			}
+			listed = append(listed, trust.Listed{Name: host, Hosts: []string{host}})
+		}
+		return listed, nil
 	})
+}
+
+func (s apiServers) ListLeases(context.Context, *pb.Replica) ([]trust.Listed, error) {
+	if !s.Leases {
+		return nil, nil
+	}
+	return read(s.Cluster, "list Leases", func() (listed []trust.Listed, _ error) {
+		for _, r := range s.replicas {
+			if !r.Down || r.renewed.IsZero() { // it went down no earlier than it was last seen up
+				r.renewed = s.env.Now()
+			}
+			listed = append(listed, trust.Listed{Name: r.host(), Hosts: []string{r.host()}, Renewed: r.renewed})
+		}
+		return listed, nil
+	})
+}
+
+func (apiServers) ListPods(context.Context, *pb.Replica, bool) ([]trust.Listed, error) {
+	return nil, nil
 }
 
 func (s apiServers) GetDelegatedAuth(_ context.Context, via *pb.Replica) (*corev1.ConfigMap, error) {
@@ -106,4 +142,8 @@ func (s apiServers) PutDelegatedAuth(_ context.Context, via *pb.Replica, configM
 		s.delegatedAuth.ResourceVersion = s.nextVersion()
 		return nil
 	})
+}
+
+func (s apiServers) RehearseDelegatedAuth(_ context.Context, via *pb.Replica, _ *corev1.ConfigMap) error {
+	return s.rehearse("update ConfigMap "+delegatedAuthName, func() error { return s.authorize(via, "configmaps", delegatedAuthName) })
 }

@@ -1,6 +1,7 @@
 package fake
 
 import (
+	"crypto/tls"
 	"maps"
 	"slices"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/adapters/signing"
 	"github.com/purser/purser/fsm/trust"
 )
@@ -24,6 +26,8 @@ type Cluster struct {
 	ServingCerts trust.Certs
 	// Advertised is the number of addresses in the EndpointSlice default/kubernetes.
 	Advertised int
+	// Leases gives each replica an identity Lease of its own, which it renews while it is up.
+	Leases bool
 	// Forbidden denies Purser the EndpointSlice and the delegated-authentication ConfigMap.
 	Forbidden bool
 	// HideClientCAs keeps the replicas from naming their client CAs in a handshake.
@@ -39,7 +43,11 @@ type Cluster struct {
 	secrets     map[string]*corev1.Secret
 	configMaps  map[string]*corev1.ConfigMap
 
+	// stored has each version that a ConfigMap has had, oldest first.
+	stored []*corev1.ConfigMap
+
 	replicas []*Replica
+	routes   map[string]func() *Replica
 	// published has each total bundle that an API server would load, oldest first.
 	published     []publication
 	delegatedAuth corev1.ConfigMap
@@ -49,9 +57,10 @@ type Cluster struct {
 // trusts the ConfigMap named total.
 func NewCluster(name, total string, addresses []string, env Env) *Cluster {
 	c := &Cluster{Changed: func(_, _ string) {}, name: name, total: total, env: env, Advertised: len(addresses)}
+	c.routes = map[string]func() *Replica{}
 	c.delegatedAuth.ResourceVersion, c.delegatedAuth.Data = c.nextVersion(), map[string]string{}
 	for _, address := range addresses {
-		c.replicas = append(c.replicas, &Replica{cluster: c, address: address})
+		c.replicas = append(c.replicas, &Replica{cluster: c, address: address, ticket: &tls.ClientSessionState{}})
 	}
 	c.CreateNamespace()
 	return c
@@ -123,7 +132,7 @@ func (c *Cluster) storeSecret(secret *corev1.Secret) {
 // Bundle returns the PEM text in a ConfigMap.
 func (c *Cluster) Bundle(name string) string {
 	if configMap := c.configMaps[name]; configMap != nil {
-		return configMap.Data[signing.BundleKey]
+		return pki.BundleIn(configMap, signing.BundleKey)
 	}
 	return ""
 }
@@ -136,9 +145,9 @@ func (c *Cluster) SetBundle(name, text string) {
 func (c *Cluster) storeConfigMap(configMap *corev1.ConfigMap) {
 	configMap = configMap.DeepCopy()
 	configMap.ResourceVersion = c.nextVersion()
-	c.configMaps[configMap.Name] = configMap
+	c.configMaps[configMap.Name], c.stored = configMap, append(c.stored, configMap)
 	if configMap.Name == c.total {
-		c.publish(configMap.Data[signing.BundleKey])
+		c.publish(c.Bundle(c.total))
 	}
 	c.Changed(configMap.Name, configMap.ResourceVersion)
 }

@@ -3,6 +3,7 @@ package fake
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +29,10 @@ func read[T any](c *Cluster, name string, run func() (T, error)) (result T, err 
 
 func (c *Cluster) write(name string, run func() error) error {
 	return c.env.Do(Call{Cluster: c.name, Name: name, Write: true}, run)
+}
+
+func (c *Cluster) rehearse(name string, run func() error) error {
+	return c.env.Do(Call{Cluster: c.name, Name: "dry-run " + name}, run)
 }
 
 func (o objects) GetNamespace(context.Context) (*corev1.Namespace, error) {
@@ -58,11 +63,11 @@ func (o objects) GetConfigMap(_ context.Context, name string) (*corev1.ConfigMap
 }
 
 func (o objects) ListSecrets(_ context.Context, labelSelector string) ([]corev1.Secret, error) {
-	name := "list Secrets"
-	if labelSelector != "" {
-		name += " with " + labelSelector
-	}
-	return read(o.Cluster, name, func() ([]corev1.Secret, error) {
+	return o.listSecrets("list Secrets with "+labelSelector, labelSelector)
+}
+
+func (o objects) listSecrets(call, labelSelector string) ([]corev1.Secret, error) {
+	return read(o.Cluster, call, func() ([]corev1.Secret, error) {
 		selector, err := labels.Parse(labelSelector)
 		if err != nil {
 			return nil, err
@@ -71,12 +76,62 @@ func (o objects) ListSecrets(_ context.Context, labelSelector string) ([]corev1.
 	})
 }
 
+func (o objects) EachSecret(_ context.Context, labelSelector string, visit func(*corev1.Secret)) error {
+	secrets, err := o.listSecrets("list Secrets", labelSelector)
+	for i := range secrets {
+		visit(&secrets[i])
+	}
+	return err
+}
+
+func (o objects) EachConfigMap(_ context.Context, visit func(*corev1.ConfigMap)) error {
+	return o.env.Do(Call{Cluster: o.name, Name: "list ConfigMaps"}, func() error {
+		for _, name := range slices.Sorted(maps.Keys(o.configMaps)) {
+			visit(o.configMaps[name].DeepCopy())
+		}
+		return nil
+	})
+}
+
+func (o objects) ReplayConfigMap(_ context.Context, name, after, upTo string, visit func(*corev1.ConfigMap)) error {
+	return o.env.Do(Call{Cluster: o.name, Name: "watch ConfigMap " + name}, func() error {
+		at := func(version string) int {
+			return slices.IndexFunc(o.stored, func(c *corev1.ConfigMap) bool { return c.ResourceVersion == version })
+		}
+		from, to := at(after), at(upTo)
+		if from < 0 || to < from {
+			return apierrors.NewResourceExpired("too old resource version")
+		}
+		for _, configMap := range o.stored[from+1 : to+1] {
+			if configMap.Name == name {
+				visit(configMap.DeepCopy())
+			}
+		}
+		return nil
+	})
+}
+
+func (o objects) checkSecret(secret *corev1.Secret) error {
+	err := checkVersion(o.Cluster, "secrets", o.secrets, secret)
+	if err == nil && o.Admit != nil {
+		err = o.Admit(secret.Data)
+	}
+	return err
+}
+
+func (o objects) RehearseSecret(_ context.Context, secret *corev1.Secret) error {
+	return o.rehearse(putVerb(secret)+" Secret "+secret.Name, func() error { return o.checkSecret(secret) })
+}
+
+func (o objects) RehearseConfigMap(_ context.Context, configMap *corev1.ConfigMap) error {
+	return o.rehearse(putVerb(configMap)+" ConfigMap "+configMap.Name, func() error {
+		return checkVersion(o.Cluster, "configmaps", o.configMaps, configMap)
+	})
+}
+
 func (o objects) PutSecret(_ context.Context, secret *corev1.Secret) error {
 	return o.write(putVerb(secret)+" Secret "+secret.Name, func() error {
-		err := checkVersion(o.Cluster, "secrets", o.secrets, secret)
-		if err == nil && o.Admit != nil {
-			err = o.Admit(secret.Data)
-		}
+		err := o.checkSecret(secret)
 		if err == nil {
 			o.storeSecret(secret)
 			o.secrets[secret.Name].DeepCopyInto(secret)

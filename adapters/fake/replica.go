@@ -1,15 +1,19 @@
 package fake
 
 import (
+	"crypto/tls"
+	"net"
 	"slices"
 	"time"
 
 	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/adapters/probe"
 	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// delegatedAuthKey holds the client CAs in the delegated-authentication ConfigMap.
-const delegatedAuthKey = "client-ca-file"
+// These hold the CAs of clients and of front proxies in the delegated-authentication ConfigMap.
+const delegatedAuthKey, requestHeaderKey = "client-ca-file", "requestheader-client-ca-file"
 
 type publication struct {
 	at  time.Time
@@ -29,6 +33,8 @@ type Replica struct {
 	Down bool
 	// Base has the CAs that it trusts beside the bundle, once it has loaded one.
 	Base trust.Certs
+	// FrontProxies has the CAs in its --requestheader-client-ca-file.
+	FrontProxies trust.Certs
 	// Skew is how far its clock is ahead.
 	Skew time.Duration
 
@@ -38,6 +44,9 @@ type Replica struct {
 	frozen  bool
 	// loaded counts the publications that have reached it.
 	loaded int
+	// ticket stands for its process.
+	ticket  *tls.ClientSessionState
+	renewed time.Time
 }
 
 // Replicas returns the replicas, in the order of their addresses in the config.
@@ -45,6 +54,14 @@ func (c *Cluster) Replicas() []*Replica { return slices.Clone(c.replicas) }
 
 // Address returns its host:port.
 func (r *Replica) Address() string { return r.address }
+
+func (r *Replica) host() string {
+	host, _, _ := net.SplitHostPort(r.address) // the config has checked it
+	return host
+}
+
+// Restart gives it another process, which trusts the same CAs.
+func (r *Replica) Restart() { r.ticket = &tls.ClientSessionState{} }
 
 // SetLag sets how long a bundle takes to reach it.
 func (r *Replica) SetLag(lag time.Duration) {
@@ -78,28 +95,53 @@ func (r *Replica) Coming() (cas trust.Certs) {
 func (r *Replica) load() {
 	c := r.cluster
 	for !r.frozen && r.loaded < len(c.published) && (r.lag == 0 || !c.env.Now().Before(c.published[r.loaded].at.Add(r.lag))) {
-		c.shareTrust(c.published[r.loaded].cas)
+		c.shareTrust(delegatedAuthKey, c.published[r.loaded].cas)
 		r.loaded++
 	}
 }
 
-// Accepts reports whether it would take the first certificate in certPEM from a client now.
+// Accepts reports whether it would take the first certificate in certPEM from a client now, sent with the others.
 func (r *Replica) Accepts(certPEM []byte) bool {
 	certs, _ := pki.ParseBundle(string(certPEM))
-	return len(certs) > 0 && r.accepts(certs[0])
+	return len(certs) > 0 && r.verifies(certs, r.Trusted())
 }
 
-func (r *Replica) accepts(leaf *trust.Cert) bool {
+func (r *Replica) verifies(sent, roots trust.Certs) bool {
 	now := r.cluster.env.Now().Add(r.Skew)
-	return leaf.ValidAt(now) && leaf.ForClients() &&
-		slices.ContainsFunc(r.Trusted(), func(ca *trust.Cert) bool { return ca.CanSign() && ca.ValidAt(now) && leaf.IssuedBy(ca) })
+	valid := func(c *trust.Cert) bool { return c.ValidAt(now) && c.ForClients() }
+	path := sent[0].Path(func(*trust.Cert) trust.Certs { return sent[1:].Where(valid) })
+	return valid(sent[0]) && slices.ContainsFunc(roots, func(ca *trust.Cert) bool {
+		return ca.CanSign() && ca.ValidAt(now) && slices.ContainsFunc(path, func(c *trust.Cert) bool { return c.IssuedBy(ca) })
+	})
+}
+
+func (r *Replica) reply(q probe.Question) probe.Reply {
+	reply := probe.Reply{Handshake: trust.Handshake{Serving: r.cluster.ServingCerts}, Ticket: r.ticket}
+	if !r.cluster.HideClientCAs {
+		for _, ca := range slices.Concat(r.Trusted(), r.FrontProxies).Distinct() {
+			reply.Handshake.ClientCAs = append(reply.Handshake.ClientCAs, ca.RawSubject)
+		}
+	}
+	var sent trust.Certs
+	for _, der := range q.Client.Certificate {
+		sent = append(sent, pki.FindCerts(der)...)
+	}
+	switch {
+	case q.AsFrontProxy && r.verifies(sent, r.FrontProxies):
+		reply.Answer = &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN, HttpStatus: trust.StatusCreated, FrontProxy: true}
+	case r.verifies(sent, r.Trusted()):
+		reply.Answer = &pb.Answer{Verdict: pb.Answer_VERDICT_ACCEPTED, HttpStatus: trust.StatusCreated}
+	default:
+		reply.Answer = &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN, HttpStatus: trust.StatusUnauthorized, Detail: "Unauthorized"}
+	}
+	return reply
 }
 
 // shareTrust adds to the delegated-authentication ConfigMap and never removes, as kube-apiserver does.
-func (c *Cluster) shareTrust(cas trust.Certs) {
-	shared, _ := pki.ParseBundle(c.delegatedAuth.Data[delegatedAuthKey])
+func (c *Cluster) shareTrust(key string, cas trust.Certs) {
+	shared, _ := pki.ParseBundle(c.delegatedAuth.Data[key])
 	for _, ca := range cas.Where(func(ca *trust.Cert) bool { return !shared.Has(ca.Fingerprint) }) {
-		c.delegatedAuth.Data[delegatedAuthKey] += string(pki.EncodeCert(ca))
+		c.delegatedAuth.Data[key] += string(pki.EncodeCert(ca))
 		c.delegatedAuth.ResourceVersion = c.nextVersion()
 	}
 }
@@ -107,7 +149,10 @@ func (c *Cluster) shareTrust(cas trust.Certs) {
 // DelegatedAuth returns the PEM text of the CAs that the cluster's other servers trust.
 func (c *Cluster) DelegatedAuth() string {
 	for _, r := range c.replicas {
-		c.shareTrust(r.Trusted())
+		if trusted := r.Trusted(); !r.Down {
+			c.shareTrust(delegatedAuthKey, trusted)
+			c.shareTrust(requestHeaderKey, r.FrontProxies)
+		}
 	}
-	return c.delegatedAuth.Data[delegatedAuthKey]
+	return c.delegatedAuth.Data[delegatedAuthKey] + c.delegatedAuth.Data[requestHeaderKey]
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -113,6 +114,8 @@ func (s *APIServers) credentials(ctx context.Context) (config *rest.Config, refu
 	}
 	if config, err = embeddedConfig(secret.Data["kubeconfig"]); err != nil {
 		refusal = fmt.Sprintf("the kubeconfig in Secret %s %v", secret.Name, err)
+	} else {
+		config.Proxy = s.namespace.client.config.Proxy // the pods are behind it too
 	}
 	return config, refusal, nil
 }
@@ -148,13 +151,35 @@ func readCerts(data []byte, file string) (trust.Certs, error) {
 	return certs, nil
 }
 
-// Probe presents a client certificate to one replica.
-func (s *APIServers) Probe(ctx context.Context, replica *pb.Replica, client *tls.Certificate) (*pb.Answer, trust.Handshake) {
-	if replica.GetAddress() == "" {
-		return &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN, Detail: "it has no IP address yet"}, trust.Handshake{}
-	}
+func (s *APIServers) server(address string) probe.Server {
 	s.mu.Lock()
-	server := probe.Server{Address: replica.GetAddress(), Name: s.config.ServerName, Roots: s.roots, Insecure: s.config.Insecure}
-	s.mu.Unlock()
-	return probe.Ask(ctx, server, client)
+	defer s.mu.Unlock()
+	return probe.Server{Address: address, Name: s.config.ServerName, Roots: s.roots, Insecure: s.config.Insecure, Proxy: s.config.Proxy}
+}
+
+// Probe presents a client certificate to one replica.
+func (s *APIServers) Probe(ctx context.Context, replica *pb.Replica, q probe.Question) probe.Reply {
+	if replica.GetAddress() == "" {
+		return probe.Reply{Answer: &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN, Detail: "it has no IP address yet"}}
+	}
+	reply := probe.Ask(ctx, s.server(replica.GetAddress()), q)
+	switch {
+	case !reply.Unreachable:
+	case replica.GetPod() != "":
+		reply.Answer.Detail += " (see that the pod runs, and that Purser may connect to it)"
+	default:
+		reply.Answer.Detail += " (start it or, if it is gone for good, take it out of apiServers.endpoints and reload)"
+	}
+	return reply
+}
+
+// Resumes reports whether the process at a replica's address is the one that has issued the ticket.
+func (s *APIServers) Resumes(ctx context.Context, replica *pb.Replica, ticket *tls.ClientSessionState) (bool, error) {
+	return probe.Resumes(ctx, s.server(replica.GetAddress()), ticket)
+}
+
+// Enter presents a client certificate at a URL of the cluster, as a kubeconfig would.
+func (s *APIServers) Enter(ctx context.Context, url string, client *tls.Certificate) probe.Entrance {
+	_, address, _ := strings.Cut(strings.TrimRight(url, "/"), "://")
+	return probe.Enter(ctx, s.server(address), client)
 }

@@ -9,9 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
-	"k8s.io/apimachinery/pkg/util/sets"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	discoveryv1client "k8s.io/client-go/kubernetes/typed/discovery/v1"
 	"k8s.io/client-go/rest"
 
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -36,8 +34,10 @@ func (s *APIServers) linkTo(replica *pb.Replica) (*link, error) {
 		return l, nil
 	}
 	l := &link{surveyed: s.config, config: rest.CopyConfig(s.config)}
-	// A proxy function also keeps client-go from caching the transport.
-	l.config.Host, l.config.Proxy = host, func(*http.Request) (*url.URL, error) { return nil, nil }
+	if l.config.Host = host; l.config.Proxy == nil {
+		// As for probes, HTTPS_PROXY does not count. A proxy function also keeps client-go from caching the transport.
+		l.config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
+	}
 	var err error
 	if l.client, err = fencedClient(l.config); err != nil {
 		return nil, err
@@ -74,25 +74,6 @@ func callReplica[T any](ctx context.Context, s *APIServers, replica *pb.Replica,
 	})
 }
 
-// CountAdvertised counts the addresses in the EndpointSlice default/kubernetes.
-func (s *APIServers) CountAdvertised(ctx context.Context, via *pb.Replica) (int, error) {
-	return callReplica(ctx, s, via, func(ctx context.Context, config *rest.Config, httpClient *http.Client) (int, error) {
-		client, err := discoveryv1client.NewForConfigAndClient(config, httpClient)
-		if err != nil {
-			return 0, err
-		}
-		slice, err := client.EndpointSlices(metav1.NamespaceDefault).Get(ctx, "kubernetes", metav1.GetOptions{})
-		if err != nil {
-			return 0, err
-		}
-		addresses := sets.New[string]()
-		for _, endpoint := range slice.Endpoints {
-			addresses.Insert(endpoint.Addresses...)
-		}
-		return addresses.Len(), nil
-	})
-}
-
 // GetDelegatedAuth reads the ConfigMap from which the cluster's other servers take their client CAs.
 func (s *APIServers) GetDelegatedAuth(ctx context.Context, via *pb.Replica) (*corev1.ConfigMap, error) {
 	return s.onSystemConfigMaps(ctx, via, func(ctx context.Context, configMaps corev1client.ConfigMapInterface) (*corev1.ConfigMap, error) {
@@ -102,8 +83,17 @@ func (s *APIServers) GetDelegatedAuth(ctx context.Context, via *pb.Replica) (*co
 
 // PutDelegatedAuth updates the version that configMap names.
 func (s *APIServers) PutDelegatedAuth(ctx context.Context, via *pb.Replica, configMap *corev1.ConfigMap) error {
+	return s.updateDelegatedAuth(ctx, via, configMap, nil)
+}
+
+// RehearseDelegatedAuth is PutDelegatedAuth as a server-side dry run.
+func (s *APIServers) RehearseDelegatedAuth(ctx context.Context, via *pb.Replica, configMap *corev1.ConfigMap) error {
+	return s.updateDelegatedAuth(ctx, via, configMap, dryRun)
+}
+
+func (s *APIServers) updateDelegatedAuth(ctx context.Context, via *pb.Replica, configMap *corev1.ConfigMap, dryRun []string) error {
 	_, err := s.onSystemConfigMaps(ctx, via, func(ctx context.Context, configMaps corev1client.ConfigMapInterface) (*corev1.ConfigMap, error) {
-		return configMaps.Update(ctx, configMap, metav1.UpdateOptions{FieldManager: fieldManager})
+		return configMaps.Update(ctx, configMap, metav1.UpdateOptions{FieldManager: fieldManager, DryRun: dryRun})
 	})
 	return err
 }

@@ -45,13 +45,16 @@ func (n *Namespace) podReplicas(ctx context.Context) (*pb.ReplicaSet, error) {
 		if pod.Status.PodIP != "" {
 			replica.Address = net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(int(clientPort(&pod))))
 		}
-		ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-		if neverStarts := replica.GetTerminating() && replica.GetAddress() == ""; !ended && !neverStarts {
+		if neverStarts := replica.GetTerminating() && replica.GetAddress() == ""; !hasEnded(&pod) && !neverStarts {
 			set.Replicas = append(set.Replicas, replica)
 		}
 	}
 	slices.SortFunc(set.Replicas, func(a, b *pb.Replica) int { return cmp.Compare(a.GetPod(), b.GetPod()) })
 	return set, nil
+}
+
+func hasEnded(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 func clientPort(pod *corev1.Pod) int32 {

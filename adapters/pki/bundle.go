@@ -1,9 +1,12 @@
 package pki
 
 import (
+	"crypto/x509"
 	"encoding/base64"
 	"errors"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/purser/purser/fsm/trust"
 )
@@ -91,3 +94,32 @@ func EditBundle(text string, edit trust.EditBundle) (string, error) {
 
 // withoutBOM also covers files that were joined, each with its own mark.
 func withoutBOM(text string) string { return strings.ReplaceAll(text, "\uFEFF", "") }
+
+// BundleIn returns the text under a ConfigMap's key, in data or in binaryData. That may also hold DER.
+func BundleIn(configMap *corev1.ConfigMap, key string) string {
+	data, binary := configMap.BinaryData[key]
+	if !binary {
+		return configMap.Data[key]
+	}
+	certs, err := x509.ParseCertificates(data)
+	if err != nil {
+		return string(data)
+	}
+	var text []byte
+	for _, c := range certs {
+		text = append(text, EncodeCert(trust.NewCert(c))...)
+	}
+	return string(text)
+}
+
+// SetBundleIn puts the text where the key is, since it may not be in both data and binaryData.
+func SetBundleIn(configMap *corev1.ConfigMap, key, text string) {
+	if _, binary := configMap.BinaryData[key]; binary {
+		configMap.BinaryData[key] = []byte(text)
+		return
+	}
+	if configMap.Data == nil {
+		configMap.Data = map[string]string{}
+	}
+	configMap.Data[key] = text
+}

@@ -10,12 +10,15 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+	apiversion "k8s.io/apimachinery/pkg/version"
 
 	"github.com/purser/purser/adapters/internal/neterr"
 	"github.com/purser/purser/fsm/trust"
@@ -27,66 +30,109 @@ const (
 	reviewPath  = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 	reviewBody  = `{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`
 	maxBodySize = 64 << 10
+
+	// frontProxyUser is whom a probe names where it tries to pass for a front proxy.
+	frontProxyUser = "purser:probe:front-proxy"
 )
+
+// firstVersion is the first that serves reviewPath.
+var firstVersion = version.MajorMinor(1, 28)
 
 // Server says how to reach a replica and know that it is the right one.
 type Server struct {
-	// Address is host:port.
+	// Address is host:port, and may go on with a path.
 	Address string
 	// Name is the name in the serving certificate. The default is the host.
 	Name string
 	// Roots are the serving CAs. The default is the system's.
 	Roots    *x509.CertPool
 	Insecure bool
+	// Proxy, if set, tunnels each connection.
+	Proxy func(*http.Request) (*url.URL, error)
 }
 
-// Ask presents the certificate on a new connection, with no token and no proxy.
-// The answer's verdict is ACCEPTED or UNKNOWN.
-func Ask(ctx context.Context, server Server, client *tls.Certificate) (*pb.Answer, trust.Handshake) {
-	var asked atomic.Pointer[tls.CertificateRequestInfo]
-	transport := &http.Transport{
-		DisableKeepAlives: true,
-		TLSClientConfig: &tls.Config{
-			MinVersion:         tls.VersionTLS12,
-			ServerName:         server.Name,
-			RootCAs:            server.Roots,
-			InsecureSkipVerify: server.Insecure, //nolint:gosec // the user's kubeconfig asks for it, and the result names the risk
-			// Given through Certificates, one from a CA that the server does not name would not be sent.
-			GetClientCertificate: func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
-				asked.Store(request)
-				return client, nil
-			},
-		},
-	}
-	defer transport.CloseIdleConnections()
+func (s Server) transport() *http.Transport {
+	return &http.Transport{DisableKeepAlives: true, Proxy: s.Proxy, TLSClientConfig: &tls.Config{
+		MinVersion:         tls.VersionTLS12,
+		ServerName:         s.Name,
+		RootCAs:            s.Roots,
+		InsecureSkipVerify: s.Insecure, //nolint:gosec // the user's kubeconfig asks for it, and the result names the risk
+	}}
+}
 
-	answer := &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN}
+// Question is a certificate to present.
+type Question struct {
+	Client *tls.Certificate
+	// AsFrontProxy also names another user in X-Remote-User, as the holder could.
+	AsFrontProxy bool
+}
+
+// Reply is what a replica has said and shown. The answer's verdict is ACCEPTED or UNKNOWN.
+type Reply struct {
+	Answer    *pb.Answer
+	Handshake trust.Handshake
+	// Ticket resumes only at the process that has answered. It may be nil.
+	Ticket *tls.ClientSessionState
+	// Unreachable says that no server has answered, and Unverified that its certificate did not pass.
+	Unreachable, Unverified bool
+}
+
+// Ask presents the certificate in a full handshake on a new connection, with no token.
+func Ask(ctx context.Context, server Server, q Question) Reply {
+	var asked atomic.Pointer[tls.CertificateRequestInfo]
+	transport, issued := server.transport(), &ticketCatcher{}
+	defer transport.CloseIdleConnections()
+	transport.TLSClientConfig.ClientSessionCache = issued
+	// Given through Certificates, one from a CA that the server does not name would not be sent.
+	transport.TLSClientConfig.GetClientCertificate = func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		asked.Store(request)
+		return q.Client, nil
+	}
+
+	reply := Reply{Answer: &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN}}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+server.Address+reviewPath, strings.NewReader(reviewBody))
 	if err != nil {
-		answer.Detail = err.Error()
-		return answer, trust.Handshake{}
+		reply.Answer.Detail = err.Error()
+		return reply
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Accept", "application/json")
 	request.Header.Set("User-Agent", "purser-probe")
+	if q.AsFrontProxy {
+		request.Header.Set("X-Remote-User", frontProxyUser)
+	}
 	response, err := transport.RoundTrip(request) // a round trip follows no redirect
 	if err != nil {
-		answer.Detail, answer.ConnectionRefused = describe(err), errors.Is(err, syscall.ECONNREFUSED)
-		return answer, trust.Handshake{}
+		reply.fail(err, server)
+		return reply
 	}
 	defer func() { _ = response.Body.Close() }()
 
-	var handshake trust.Handshake
-	if request := asked.Load(); request != nil {
-		handshake.ClientCAs = request.AcceptableCAs
-		read(answer, response, client.Leaf.Subject.CommonName)
-	} else {
-		answer.Detail = "it asked for no client certificate: it has no --client-ca-file, or a proxy is in the way"
-	}
+	reply.Ticket = issued.ticket.Load()
+	reply.Handshake.Clock, _ = http.ParseTime(response.Header.Get("Date")) // without one, it stays zero
 	for _, c := range slices.Concat(append(response.TLS.VerifiedChains, response.TLS.PeerCertificates)...) {
-		handshake.Serving = append(handshake.Serving, trust.NewCert(c))
+		reply.Handshake.Serving = append(reply.Handshake.Serving, trust.NewCert(c))
 	}
-	return answer, handshake
+	if asked.Load() == nil {
+		reply.Answer.Detail = "it asked for no client certificate: it has no --client-ca-file, or a proxy is in the way"
+		return reply
+	}
+	reply.Handshake.ClientCAs = asked.Load().AcceptableCAs
+	read(reply.Answer, response, q.Client.Leaf.Subject.CommonName)
+	if response.StatusCode == http.StatusForbidden || response.StatusCode == http.StatusNotFound {
+		checkVersion(ctx, transport, server, reply.Answer)
+	}
+	return reply
+}
+
+func (r *Reply) fail(err error, server Server) {
+	r.Unverified = errors.As(err, new(*tls.CertificateVerificationError))
+	r.Unreachable, r.Answer.Detail = !r.Unverified, describe(err)
+	if server.Proxy == nil {
+		r.Answer.ConnectionRefused = errors.Is(err, syscall.ECONNREFUSED)
+	} else if r.Unreachable {
+		r.Answer.Detail += ", through the kubeconfig's proxy-url"
+	}
 }
 
 func read(answer *pb.Answer, response *http.Response, user string) {
@@ -99,10 +145,33 @@ func read(answer *pb.Answer, response *http.Response, user string) {
 	switch err := json.NewDecoder(io.LimitReader(response.Body, maxBodySize)).Decode(&review); {
 	case err != nil:
 		answer.Detail = "the body is not a SelfSubjectReview"
+	case review.Status.UserInfo.Username == frontProxyUser:
+		answer.FrontProxy, answer.Detail = true, "it took the probe for a front proxy"
 	case review.Status.UserInfo.Username != user:
 		answer.Detail = fmt.Sprintf("it took the probe for user %.100q", review.Status.UserInfo.Username)
 	default:
 		answer.Verdict = pb.Answer_VERDICT_ACCEPTED
+	}
+}
+
+// checkVersion leaves the answer as it is unless the server says that it is too old.
+func checkVersion(ctx context.Context, transport *http.Transport, server Server, answer *pb.Answer) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+server.Address+"/version", nil)
+	if err != nil {
+		return
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return
+	}
+	defer func() { _ = response.Body.Close() }()
+	var info apiversion.Info
+	if json.NewDecoder(io.LimitReader(response.Body, maxBodySize)).Decode(&info) != nil {
+		return
+	}
+	if runs, err := version.ParseGeneric(info.GitVersion); err == nil && runs.LessThan(firstVersion) {
+		answer.TooOld = true
+		answer.Detail = fmt.Sprintf("it runs Kubernetes %s, and the probe needs %s or later: upgrade the cluster", runs, firstVersion)
 	}
 }
 

@@ -63,7 +63,7 @@ func TestOnlyTheProbesOwnNameIsAcceptance(t *testing.T) {
 		if !c.otherRoot {
 			roots.AddCert(server.Certificate())
 		}
-		answer, _ := probe.Ask(t.Context(), probe.Server{Address: server.Listener.Addr().String(), Roots: roots}, leaf.TLS())
+		answer := probe.Ask(t.Context(), probe.Server{Address: server.Listener.Addr().String(), Roots: roots}, probe.Question{Client: leaf.TLS()}).Answer
 		server.Close()
 		if got := fmt.Sprintln(answer.GetVerdict(), answer.GetHttpStatus(), answer.GetDetail()); !strings.HasPrefix(got, c.want) {
 			t.Errorf("got %swant %s", got, c.want)

@@ -6,26 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/trust"
 )
 
-const (
-	probeUserPrefix = "purser:probe:"
-	// witnessLifetime is short because kube-apiserver keeps a CA in its
-	// delegated-authentication ConfigMap until it expires.
-	witnessLifetime = 24 * time.Hour
-)
+// witnessLifetime is short because kube-apiserver keeps a CA in its
+// delegated-authentication ConfigMap until it expires.
+const witnessLifetime = 24 * time.Hour
 
 // Run performs an effect that was decided on this look.
 func (l *Look) Run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
@@ -39,7 +31,7 @@ func (l *Look) Run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
 // leavesLookCurrent is true of an effect that changes none of the class's objects, or puts what it wrote into the look.
 func leavesLookCurrent(effect fsm.Effect) bool {
 	switch effect.(type) {
-	case trust.DraftSigner, trust.DraftWitness, trust.ScanSecrets, trust.Probe, trust.CleanDelegatedAuth,
+	case trust.DraftSigner, trust.DraftWitness, trust.ScanSecrets, trust.Rehearse, trust.Probe, trust.CleanDelegatedAuth,
 		trust.WriteSigner, trust.WriteProbe, trust.IssueLeaf, trust.EditBundle:
 		return true
 	}
@@ -56,7 +48,10 @@ func (l *Look) run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
 		if l.SignerDraft == nil {
 			return nil, errors.New("there is no drafted signer")
 		}
+		l.probesRead = append(l.probesRead, l.SignerDraft.Fingerprint) // a new key has none
 		return nil, l.putPair(ctx, l.secrets[e.Secret], *l.class.signer, roleSigner)
+	case trust.MoveProbe:
+		return nil, l.putProbe(ctx, e.To, l.pairs[e.From])
 	case trust.WriteProbe:
 		return nil, l.writeProbe(ctx, e.Secret)
 	case trust.DeleteProbe:
@@ -68,7 +63,13 @@ func (l *Look) run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
 	case trust.EditBundle:
 		return nil, l.editBundle(ctx, e)
 	case trust.ScanSecrets:
-		return l.scanSecrets(ctx)
+		scan, err := l.scan(ctx, e)
+		if err != nil {
+			return nil, err
+		}
+		return scan, nil
+	case trust.Rehearse:
+		return l.rehearse(ctx, e)
 	case trust.Probe:
 		return l.probe(ctx, e)
 	case trust.CleanDelegatedAuth:
@@ -86,10 +87,13 @@ func (l *Look) claimDrafts() *Class {
 	return c
 }
 
+func (c *Class) signerName() string {
+	return fmt.Sprintf("%s_%s@%d", c.spec.Namespace, c.spec.SignerSecret, c.env.Now().Unix())
+}
+
 func (l *Look) draftSigner() error {
-	c, now := l.claimDrafts(), l.class.env.Now()
-	name := fmt.Sprintf("%s_%s@%d", c.spec.Namespace, c.spec.SignerSecret, now.Unix())
-	signer, err := pki.NewCA(c.env.Entropy, name, c.spec.KeyType, now, c.spec.SignerLifetime)
+	c := l.claimDrafts()
+	signer, err := pki.NewCA(c.env.Entropy, c.signerName(), c.spec.KeyType, c.env.Now(), c.spec.SignerLifetime)
 	if err == nil {
 		c.signer = &signer
 	}
@@ -109,44 +113,11 @@ func (l *Look) draftWitness() error {
 	return err
 }
 
-// mintProbe mints a leaf with no groups and the validity of its signer.
-func (l *Look) mintProbe(ca pki.Pair) (pki.Pair, error) {
-	return ca.Issue(l.class.env.Entropy, pki.Leaf{CommonName: probeUserPrefix + trust.Short(ca.Cert.KeyID), KeyType: trust.ECDSAP256})
-}
-
-func isProbe(c *trust.Cert) bool {
-	return strings.HasPrefix(c.Subject.CommonName, probeUserPrefix) && len(c.Subject.Organization) == 0
-}
-
 func (l *Look) signerPair() (pki.Pair, error) {
 	if !l.Signer.Usable() {
 		return pki.Pair{}, fmt.Errorf("there is no usable signer in Secret %s", l.Signer.Secret)
 	}
 	return l.pairs[l.Signer.Secret], nil
-}
-
-func (l *Look) writeProbe(ctx context.Context, name string) error {
-	signer, err := l.signerPair()
-	if err != nil {
-		return err
-	}
-	probe, err := l.mintProbe(signer)
-	if err != nil {
-		return err
-	}
-	write := func(secret *corev1.Secret) error {
-		metav1.SetMetaDataLabel(&secret.ObjectMeta, probeLabel, l.Spec.Name)
-		return l.putPair(ctx, secret, probe, roleNone)
-	}
-	if err := write(blankSecret(name)); !apierrors.IsAlreadyExists(err) {
-		return err
-	}
-	// It is damaged, or has lost the label by which probes are listed.
-	secret, err := l.class.secret(ctx, name)
-	if err != nil {
-		return err
-	}
-	return write(secret)
 }
 
 func (l *Look) issueLeaf(ctx context.Context, spec trust.LeafSpec) error {
@@ -181,68 +152,57 @@ func (l *Look) Sign(leaf pki.Leaf) (*trust.Cert, error) {
 	return issued.Cert, err
 }
 
-// putPair keeps the Secret's other keys, labels and annotations.
-func (l *Look) putPair(ctx context.Context, secret *corev1.Secret, pair pki.Pair, role role) error {
+// withPair returns a copy that keeps the Secret's other keys, labels and annotations.
+func (l *Look) withPair(secret *corev1.Secret, pair pki.Pair, role role) (*corev1.Secret, error) {
 	certPEM, keyPEM, err := pair.PEM()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	secret = secret.DeepCopy()
 	if secret.Data == nil {
 		secret.Data = map[string][]byte{}
 	}
-	secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey] = certPEM, keyPEM
+	certKey, keyKey := pairKeys(secret.Name)
+	secret.Data[certKey], secret.Data[keyKey] = certPEM, keyPEM
 	if l.Spec.HyperShift {
 		markForHyperShift(&secret.ObjectMeta, role, pair.Cert)
 	}
-	if err = l.class.objects.PutSecret(ctx, secret); err == nil {
+	return secret, nil
+}
+
+func (l *Look) putPair(ctx context.Context, secret *corev1.Secret, pair pki.Pair, role role) error {
+	secret, err := l.withPair(secret, pair, role)
+	if err == nil {
+		err = l.class.objects.PutSecret(ctx, secret)
+	}
+	if err == nil {
 		l.addSecret(secret)
 	}
 	return err
 }
 
-func (l *Look) editBundle(ctx context.Context, edit trust.EditBundle) error {
-	configMap, err := edited(l.configMaps[edit.ConfigMap], BundleKey, edit)
+func (l *Look) edited(edit trust.EditBundle) (*corev1.ConfigMap, error) {
+	configMap := l.configMaps[edit.ConfigMap].DeepCopy()
+	text, err := pki.EditBundle(pki.BundleIn(configMap, BundleKey), edit)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	pki.SetBundleIn(configMap, BundleKey, text)
 	if l.Spec.HyperShift && edit.ConfigMap == l.Spec.BundleConfigMap {
 		markForHyperShift(&configMap.ObjectMeta, roleBundle, nil)
 	}
-	if err = l.class.objects.PutConfigMap(ctx, configMap); err == nil {
-		l.addBundle(configMap)
-	}
-	return err
-}
-
-func edited(configMap *corev1.ConfigMap, key string, edit trust.EditBundle) (*corev1.ConfigMap, error) {
-	text, err := pki.EditBundle(configMap.Data[key], edit)
-	if err != nil {
-		return nil, err
-	}
-	configMap = configMap.DeepCopy()
-	if configMap.Data == nil {
-		configMap.Data = map[string]string{}
-	}
-	configMap.Data[key] = text
 	return configMap, nil
 }
 
-func (l *Look) scanSecrets(ctx context.Context) (fsm.Result, error) {
-	secrets, err := l.class.objects.ListSecrets(ctx, "")
+func (l *Look) editBundle(ctx context.Context, edit trust.EditBundle) error {
+	configMap, err := l.edited(edit)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	holdings := trust.Holdings{}
-	for _, secret := range secrets {
-		for _, key := range slices.Sorted(maps.Keys(secret.Data)) {
-			if certs := pki.FindCerts(secret.Data[key]).Where(func(c *trust.Cert) bool { return !isProbe(c) }); len(certs) > 0 {
-				holdings = append(holdings, trust.Holding{
-					Secret: secret.Name, Key: key, Certs: certs, Version: secret.ResourceVersion, Asked: l.class.asked(&secret),
-					Askable: key == corev1.TLSCertKey && l.class.askable(&secret),
-				})
-			}
-		}
+	from := configMap.ResourceVersion
+	if err = l.class.objects.PutConfigMap(ctx, configMap); err == nil {
+		l.class.wrote(from, configMap)
+		l.addBundle(configMap)
 	}
-	return holdings, nil
+	return err
 }

@@ -38,6 +38,9 @@ func (c *Class) Notice(name, resourceVersion string) bool {
 	if !concerns {
 		return false
 	}
+	if strings.HasPrefix(name, trust.ProbeSecretPrefix) && trust.LooksLikeLeaf(name) {
+		c.probeList.set(time.Time{})
+	}
 	c.notices.mu.Lock()
 	defer c.notices.mu.Unlock()
 	if c.notices.latest == nil {
@@ -51,10 +54,12 @@ func (c *Class) Notice(name, resourceVersion string) bool {
 func (l *Look) Keep() { l.class.kept = l }
 
 // Kept returns the look that the last step has kept, once, if it was
-// taken a moment ago and no change but its own has been heard of since. mine says that this stream took it.
-func (c *Class) Kept(stream string) (l *Look, mine bool) {
+// taken a moment ago, has the probes that are needed, and no change but its own has been heard of since.
+// mine says that this stream took it.
+func (c *Class) Kept(stream string, needs trust.Needs) (l *Look, mine bool) {
 	l = c.kept
-	if c.kept = nil; l == nil || c.env.Now().Sub(l.taken).Abs() > moment {
+	unread := func(fingerprint string) bool { return !l.hasRead(fingerprint) }
+	if c.kept = nil; l == nil || c.env.Now().Sub(l.taken).Abs() > moment || slices.ContainsFunc(needs.Probes, unread) {
 		return nil, false
 	}
 	for name, resourceVersion := range c.notices.take() {

@@ -3,6 +3,7 @@ package signing
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -15,12 +16,8 @@ import (
 	"github.com/purser/purser/fsm/trust"
 )
 
-const (
-	// BundleKey is where a ConfigMap holds its bundle.
-	BundleKey = "ca-bundle.crt"
-	// probeLabel marks a probe's Secret. Its value is the class's name.
-	probeLabel = "purser/probe-of"
-)
+// BundleKey is where a ConfigMap holds its bundle.
+const BundleKey = "ca-bundle.crt"
 
 // Look is one live read of a class, and what the API server has answered to its writes since.
 // An effect runs on the look that it was decided on, so each write carries the resourceVersion that was seen.
@@ -36,10 +33,13 @@ type Look struct {
 	delegatedAuth *corev1.ConfigMap
 	// versions has each that was read or written.
 	versions map[version]bool
+	// probesRead has the signers whose probes were looked for, unless all were listed.
+	probesRead   []string
+	listedProbes bool
 }
 
 // Look reads the class on behalf of a stream.
-func (c *Class) Look(ctx context.Context, stream string) (*Look, error) {
+func (c *Class) Look(ctx context.Context, stream string, needs trust.Needs) (*Look, error) {
 	if c.kept = nil; c.env.Turns != nil {
 		select {
 		case c.env.Turns <- struct{}{}:
@@ -70,25 +70,33 @@ func (c *Class) Look(ctx context.Context, stream string) (*Look, error) {
 		func() error { return l.readNamespace(ctx) },
 		func() (err error) { bundle, err = c.configMap(ctx, c.spec.BundleConfigMap); return err },
 		func() (err error) { total, err = c.configMap(ctx, c.spec.TotalBundleConfigMap); return err },
-		func() (err error) { probes, err = c.objects.ListSecrets(ctx, probeLabel+"="+c.spec.Name); return err },
 		func() (err error) { l.APIServers, err = c.servers.Survey(ctx); return err },
 	}
 	for i, name := range secretNames {
 		reads = append(reads, func() (err error) { secrets[i], err = c.secret(ctx, name); return err })
 	}
-	if err := c.env.each(len(reads), func(i int) error { return reads[i]() }); err != nil {
+	if err := c.env.all(append(reads, l.probeReads(ctx, needs.Probes, &probes)...)); err != nil {
 		return nil, err
 	}
 
+	if !c.spec.Delegated {
+		needs.Since.Bundle = "" // Purser merges no pruned key from there
+	}
+	c.follow(ctx, bundle, needs.Since.Bundle)
+	c.follow(ctx, total, needs.Since.Total)
 	l.addBundle(bundle)
 	l.addBundle(total)
 	l.Leaves = make([]trust.KeyPair, len(c.spec.Leaves))
 	for _, secret := range secrets {
 		l.addSecret(secret)
 	}
-	for i := range probes {
-		l.addSecret(&probes[i])
+	if err := l.addProbes(ctx, probes); err != nil {
+		return nil, err
 	}
+	if needs.DelegatedAuth {
+		l.watchDelegatedAuth(ctx)
+	}
+	l.addDelegatedAuth()
 	l.addDrafts()
 	return l, nil
 }
@@ -101,6 +109,8 @@ func (l *Look) readNamespace(ctx context.Context) error {
 		return err
 	case namespace.DeletionTimestamp == nil:
 		l.NamespaceUID, l.NamespaceCreated = string(namespace.UID), namespace.CreationTimestamp.Time
+	default:
+		l.NamespaceEnding = true
 	}
 	return nil
 }
@@ -132,9 +142,6 @@ func (l *Look) addSecret(secret *corev1.Secret) {
 	pair := l.addPair(secret)
 	switch leaf := slices.IndexFunc(l.Spec.Leaves, func(leaf trust.LeafSpec) bool { return leaf.Secret == secret.Name }); {
 	case secret.Name == l.Spec.SignerSecret:
-		if chain, _ := pki.ParseBundle(string(secret.Data[corev1.TLSCertKey])); len(chain) > 1 {
-			pair.Chain = chain[1:]
-		}
 		if pair.Usable() && !pair.Cert.CanSign() {
 			pair.Problem = "holds a certificate that is not a CA"
 		}
@@ -149,7 +156,13 @@ func (l *Look) addSecret(secret *corev1.Secret) {
 func (l *Look) addPair(secret *corev1.Secret) trust.KeyPair {
 	l.secrets[secret.Name], l.versions[version{secret.Name, secret.ResourceVersion}] = secret, true
 	public := trust.KeyPair{Secret: secret.Name, Version: secret.ResourceVersion, Asked: l.class.asked(secret)}
-	certPEM, keyPEM := secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey]
+	certKey, keyKey := pairKeys(secret.Name)
+	certPEM, keyPEM := secret.Data[certKey], secret.Data[keyKey]
+	for _, key := range slices.Sorted(maps.Keys(secret.Data)) {
+		if key != keyKey {
+			public.Chain = append(public.Chain, pki.FindCerts(secret.Data[key]).Where((*trust.Cert).CanSign)...)
+		}
+	}
 	if len(certPEM) == 0 && len(keyPEM) == 0 {
 		return public
 	}
@@ -164,8 +177,8 @@ func (l *Look) addPair(secret *corev1.Secret) trust.KeyPair {
 
 func (l *Look) addBundle(configMap *corev1.ConfigMap) {
 	l.configMaps[configMap.Name], l.versions[version{configMap.Name, configMap.ResourceVersion}] = configMap, true
-	certs, damaged := pki.ParseBundle(configMap.Data[BundleKey])
-	bundle := trust.Bundle{ConfigMap: configMap.Name, Version: configMap.ResourceVersion, Certs: certs, Damaged: damaged}
+	bundle := trust.Bundle{ConfigMap: configMap.Name, Version: configMap.ResourceVersion, History: l.class.histories[configMap.Name]}
+	bundle.Certs, bundle.Damaged = pki.ParseBundle(pki.BundleIn(configMap, BundleKey))
 	if configMap.Name == l.Spec.BundleConfigMap {
 		l.Bundle = bundle
 	}

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/adapters/probe"
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -21,27 +22,39 @@ const (
 	patientProbeTimeout = 4 * time.Second
 )
 
+// maxChain keeps a probe within what an API server will verify.
+const maxChain = 16
+
+func probeTimeout(e trust.Probe) time.Duration {
+	if e.Patient {
+		return patientProbeTimeout
+	}
+	return hastyProbeTimeout
+}
+
 // question is a CA with the probe that stands for it.
 type question struct {
 	signer *trust.Cert
 	probe  pki.Pair
 }
 
-// certificate sends an intermediate signer along, as a thief would: a CA above it may still be trusted.
-func (q question) certificate() *tls.Certificate {
-	client := q.probe.TLS()
-	if !q.signer.SelfSigned() {
-		client.Certificate = append(client.Certificate, q.signer.Raw)
+// put asks as a thief would: with each certificate that could lead to a trusted CA, and as a front proxy.
+func (q question) put(e trust.Probe, now time.Time) probe.Question {
+	client, chain := q.probe.TLS(), q.signer.Chain(e.Links, now)
+	for _, link := range chain[:min(len(chain), maxChain)] {
+		client.Certificate = append(client.Certificate, link.Raw)
 	}
-	return client
+	return probe.Question{Client: client, AsFrontProxy: q.signer != e.Accept}
 }
 
 // interview is one replica's part of a round.
 type interview struct {
 	answers   *pb.ReplicaAnswers
 	handshake trust.Handshake
-	// asWanted says that it accepted Accept and gave a 401 for each of Refuse.
-	asWanted bool
+	// tickets has one for each answer, or none.
+	tickets []*tls.ClientSessionState
+	// asWanted says that it accepted Accept and gave a 401 for each of Refuse, and silent that an answer is missing.
+	asWanted, silent bool
 }
 
 func (l *Look) probe(ctx context.Context, e trust.Probe) (fsm.Result, error) {
@@ -62,18 +75,24 @@ func (l *Look) probe(ctx context.Context, e trust.Probe) (fsm.Result, error) {
 	})
 
 	var via *pb.Replica
-	allAsWanted := true
+	whole := true
 	for _, in := range interviews {
 		result.Round.Replicas = append(result.Round.Replicas, in.answers)
 		result.Handshakes = append(result.Handshakes, in.handshake)
-		if allAsWanted = allAsWanted && (in.asWanted || trust.Stopped(in.answers)); in.asWanted && via == nil {
+		whole = whole && (e.Accept == nil || in.asWanted || trust.Stopped(in.answers))
+		if via == nil && !in.silent && len(questions) > 0 {
 			via = in.answers.GetReplica()
 		}
 	}
-	if e.Inspect && allAsWanted && via != nil {
-		if result.Inspection, err = l.inspect(ctx, via); err != nil {
-			return nil, err
-		}
+	var calls []func() error
+	if e.Identify && (whole || e.Patient) { // a wait that lasts should name a load balancer
+		calls = append(calls, func() error { return l.class.identify(ctx, e, interviews) })
+	}
+	if e.Inspect && whole && via != nil {
+		calls = append(calls, func() (err error) { result.Inspection, err = l.inspect(ctx, via, e.Rehearse); return err })
+	}
+	if err := l.class.env.all(calls); err != nil {
+		return nil, err
 	}
 	return result, nil
 }
@@ -96,41 +115,56 @@ func (l *Look) questions(cas trust.Certs) ([]question, error) {
 // interview asks the first question alone and the rest in batches. It stops when
 // the replica does not answer, or has shown that the round will fail.
 func (l *Look) interview(ctx context.Context, e trust.Probe, replica *pb.Replica, questions []question) interview {
-	timeout := hastyProbeTimeout
-	if e.Patient {
-		timeout = patientProbeTimeout
-	}
 	in := interview{answers: &pb.ReplicaAnswers{Replica: replica}, asWanted: true}
+	now := l.class.env.Now()
 	for asked := 0; asked < len(questions); {
 		batch := questions[asked:min(asked+maxParallel, len(questions))]
 		if asked == 0 {
 			batch = batch[:1]
 		}
-		answers, handshakes := make([]*pb.Answer, len(batch)), make([]trust.Handshake, len(batch))
+		replies := make([]probe.Reply, len(batch))
 		_ = l.class.env.each(len(batch), func(i int) error {
-			ctx, cancel := context.WithTimeout(ctx, timeout)
+			ctx, cancel := context.WithTimeout(ctx, probeTimeout(e))
 			defer cancel()
-			answers[i], handshakes[i] = l.class.servers.Probe(ctx, replica, batch[i].certificate())
-			answers[i].Signer, answers[i].Probe = batch[i].signer.Fingerprint, batch[i].probe.Cert.Fingerprint
+			replies[i] = l.class.servers.Probe(ctx, replica, batch[i].put(e, now))
 			return nil
 		})
-		in.answers.Answers = append(in.answers.Answers, answers...)
-		if asked == 0 {
-			in.handshake = handshakes[0]
-			in.handshake.Replica = replica
+		for i, reply := range replies {
+			in.add(batch[i], reply, batch[i].signer == e.Accept)
 		}
-		for _, a := range answers {
-			if e.Accept != nil && a.GetSigner() == e.Accept.Fingerprint {
-				in.asWanted = in.asWanted && a.GetVerdict() == pb.Answer_VERDICT_ACCEPTED
-			} else {
-				in.asWanted = in.asWanted && a.GetHttpStatus() == trust.StatusUnauthorized
-			}
-		}
-		silent := slices.ContainsFunc(answers, func(a *pb.Answer) bool { return a.GetHttpStatus() == 0 })
-		if silent || e.Accept != nil && asked > 0 && !in.asWanted {
+		if in.silent || e.Accept != nil && asked > 0 && !in.asWanted {
 			break
 		}
 		asked += len(batch)
 	}
+	if in.silent || slices.Contains(in.tickets, nil) {
+		in.tickets = nil
+	}
 	return in
+}
+
+func (in *interview) add(q question, reply probe.Reply, wantAccepted bool) {
+	a := reply.Answer
+	a.Signer, a.Probe = q.signer.Fingerprint, q.probe.Cert.Fingerprint
+	in.answers.Answers, in.tickets = append(in.answers.Answers, a), append(in.tickets, reply.Ticket)
+	if len(reply.Handshake.Serving)+len(reply.Handshake.ClientCAs) > 0 { // the last is the freshest
+		in.handshake = reply.Handshake
+	}
+	in.handshake.Replica, in.silent = in.answers.GetReplica(), in.silent || a.GetHttpStatus() == 0
+	if wantAccepted {
+		in.asWanted = in.asWanted && a.GetVerdict() == pb.Answer_VERDICT_ACCEPTED
+	} else {
+		in.asWanted = in.asWanted && a.GetHttpStatus() == trust.StatusUnauthorized
+	}
+}
+
+// Enter presents the signer's probe at a URL of the cluster, as a kubeconfig would.
+func (l *Look) Enter(ctx context.Context, url string) (probe.Entrance, error) {
+	questions, err := l.questions(trust.Certs{l.Signer.Cert})
+	if err != nil {
+		return probe.Entrance{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patientProbeTimeout)
+	defer cancel()
+	return l.class.servers.Enter(ctx, url, questions[0].probe.TLS()), nil
 }

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/adapters/probe"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -27,6 +28,14 @@ type Objects interface {
 	DeleteSecret(ctx context.Context, secret *corev1.Secret) error
 	GetConfigMap(ctx context.Context, name string) (*corev1.ConfigMap, error)
 	PutConfigMap(ctx context.Context, configMap *corev1.ConfigMap) error
+	// ReplayConfigMap shows each version after one, up to and with another. One that was deleted has no data.
+	ReplayConfigMap(ctx context.Context, name, after, upTo string, visit func(*corev1.ConfigMap)) error
+	// These two hold one object at a time, however much the namespace has.
+	EachSecret(ctx context.Context, labelSelector string, visit func(*corev1.Secret)) error
+	EachConfigMap(ctx context.Context, visit func(*corev1.ConfigMap)) error
+	// These two are the Puts as server-side dry runs.
+	RehearseSecret(ctx context.Context, secret *corev1.Secret) error
+	RehearseConfigMap(ctx context.Context, configMap *corev1.ConfigMap) error
 }
 
 // APIServers is the guarded cluster, one replica at a time.
@@ -34,12 +43,19 @@ type APIServers interface {
 	// Survey finds the replicas and the credentials for the calls below.
 	Survey(ctx context.Context) (trust.APIServers, error)
 	// Probe presents a client certificate.
-	Probe(ctx context.Context, replica *pb.Replica, client *tls.Certificate) (*pb.Answer, trust.Handshake)
-	// CountAdvertised counts the addresses in the EndpointSlice default/kubernetes.
-	CountAdvertised(ctx context.Context, via *pb.Replica) (int, error)
+	Probe(ctx context.Context, replica *pb.Replica, q probe.Question) probe.Reply
+	// Resumes reports whether the process at a replica's address is the one that has issued the ticket.
+	Resumes(ctx context.Context, replica *pb.Replica, ticket *tls.ClientSessionState) (bool, error)
+	// Enter presents a client certificate at a URL of the cluster, as a kubeconfig would.
+	Enter(ctx context.Context, url string, client *tls.Certificate) probe.Entrance
+	// These three return the replicas as the cluster lists them.
+	ListLeases(ctx context.Context, via *pb.Replica) ([]trust.Listed, error)
+	ListAdvertised(ctx context.Context, via *pb.Replica) ([]trust.Listed, error)
+	ListPods(ctx context.Context, via *pb.Replica, hosted bool) ([]trust.Listed, error)
 	// GetDelegatedAuth reads kube-system/extension-apiserver-authentication.
 	GetDelegatedAuth(ctx context.Context, via *pb.Replica) (*corev1.ConfigMap, error)
 	PutDelegatedAuth(ctx context.Context, via *pb.Replica, configMap *corev1.ConfigMap) error
+	RehearseDelegatedAuth(ctx context.Context, via *pb.Replica, configMap *corev1.ConfigMap) error
 }
 
 // Env is what a class takes from its process.
@@ -52,12 +68,21 @@ type Env struct {
 	Turns chan struct{}
 }
 
+// cluster is what the classes of one cluster share. Any goroutine may use it.
+type cluster struct {
+	objects   Objects
+	servers   APIServers
+	env       Env
+	processes processes
+}
+
 // Class is one signer class of one cluster. It is for one goroutine at a time.
 type Class struct {
-	spec    trust.Spec
-	objects Objects
-	servers APIServers
-	env     Env
+	*cluster
+	spec          trust.Spec
+	probeList     *probeList
+	delegatedAuth delegatedAuthWatch
+	histories     map[string][]trust.Revision
 
 	// The drafts belong to one stream, and are lost with the process.
 	owner   string
@@ -75,27 +100,34 @@ type witness struct {
 	probe pki.Pair
 }
 
-// NewClass returns the adapter for a class.
-func NewClass(spec trust.Spec, objects Objects, servers APIServers, env Env) *Class {
-	return &Class{spec: spec, objects: objects, servers: servers, env: env, asks: map[string]ask{}}
-}
-
 // NewClasses returns the adapters for the classes of one cluster.
 func NewClasses(specs []trust.Spec, objects Objects, servers APIServers, env Env) (classes []*Class) {
+	shared := &cluster{objects: objects, servers: servers, env: env}
 	for _, spec := range specs {
-		classes = append(classes, NewClass(spec, objects, servers, env))
+		classes = append(classes, shared.newClass(spec, &probeList{}))
 	}
 	return classes
 }
 
+func (c *cluster) newClass(spec trust.Spec, list *probeList) *Class {
+	return &Class{cluster: c, spec: spec, probeList: list, histories: map[string][]trust.Revision{}, asks: map[string]ask{}}
+}
+
 // Apart returns an adapter for the same class, for a request that runs beside the engine.
-func (c *Class) Apart() *Class { return NewClass(c.spec, c.objects, c.servers, c.env) }
+func (c *Class) Apart() *Class {
+	return c.newClass(c.spec, c.probeList)
+}
 
 // Spec returns the class as configured.
 func (c *Class) Spec() trust.Spec { return c.spec }
 
 // maxParallel bounds the calls that one step has in flight for one purpose.
 const maxParallel = 8
+
+// all is each for a list of calls.
+func (e Env) all(calls []func() error) error {
+	return e.each(len(calls), func(i int) error { return calls[i]() })
+}
 
 // each runs call(0) to call(n-1), and returns the error of the first that
 // failed by position, so that the same faults give the same message.

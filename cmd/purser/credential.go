@@ -80,5 +80,8 @@ func (c *cli) issueCredential(ctx context.Context, request *pb.IssueCredentialRe
 		note += " That is less than --ttl, since none lasts longer than a day, or than its signer."
 	}
 	progress(note)
+	for _, note := range response.GetNotes() {
+		progress("warning: " + note)
+	}
 	return c.format.printDocument(string(data))
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,6 +31,18 @@ var advice = map[leak.Kind]string{
 }
 
 const adviceElsewhere = "No revocation of the class above reaches the other clusters that trust its CA. Take the CA out of each."
+
+func adviceFor(credential leak.Credential) string {
+	switch cert := credential.Cert; {
+	case cert != nil && cert.IsCA:
+		return "Whoever has this CA's key can make a certificate for any user. Have it replaced wherever it is trusted."
+	case cert != nil && time.Now().After(cert.NotAfter):
+		return "It has expired, and no API server accepts it. Look in the audit log for what it was used for until then."
+	case cert != nil && slices.Contains(cert.Subject.Organization, "system:masters"):
+		return "It is in system:masters, which needs no role binding. Only replacing its CA, wherever that is trusted, ends it."
+	}
+	return advice[credential.Kind]
+}
 
 func (c *cli) identifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -79,16 +92,11 @@ func (c *cli) identify(ctx context.Context, found []leak.Credential) error {
 			each, certificates = certificates[0], certificates[1:]
 		}
 		if each.Source, each.Kind = credential.Source, string(credential.Kind); len(each.GetClasses()) == 0 {
-			each.Advice = advice[credential.Kind]
+			each.Advice = adviceFor(credential)
 			foreign++
 		} else if len(each.GetTrustedBy()) > 0 {
 			each.Advice = adviceElsewhere
 			elsewhere++
-		}
-		for _, class := range each.GetClasses() {
-			if class.GetStanding() != "Revoked" && class.GetStanding() != "TrustedElsewhere" {
-				class.Command = fmt.Sprintf("purser revoke --cluster %s --class %s --wait", quote(class.GetCluster()), quote(class.GetSignerClass()))
-			}
 		}
 		response.Identifications = append(response.Identifications, each)
 	}
@@ -161,5 +169,10 @@ func showIssuingClass(p *page, c *pb.IssuingClass) {
 		standing += " (by the log alone: the cluster was not read)"
 	}
 	p.field("  Standing", standing)
-	p.field("  To revoke", c.GetCommand())
+	if c.GetStanding() == "Revoking" {
+		p.field("  To follow", c.GetCommand())
+	} else {
+		p.field("  To revoke", c.GetCommand())
+	}
+	p.field("  What to do", c.GetAdvice())
 }

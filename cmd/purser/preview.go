@@ -9,7 +9,7 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// preview fails if a revocation would be rejected, or if that cannot be told.
+// preview fails if a revocation would be rejected or could not finish, or if that cannot be told.
 func (c *cli) preview(ctx context.Context, request *pb.PreviewRevocationRequest) error {
 	response, err := c.revocations().PreviewRevocation(ctx, request)
 	if err == nil {
@@ -19,6 +19,9 @@ func (c *cli) preview(ctx context.Context, request *pb.PreviewRevocationRequest)
 	for _, each := range response.GetClusters() {
 		if err == nil && each.GetRejection() != "" {
 			err = fmt.Errorf("the revocation of cluster %s would be rejected", each.GetCluster())
+		}
+		if err == nil && each.GetStuck() {
+			err = fmt.Errorf("the revocation of cluster %s could not finish as things are: see the cause under \"Would wait\"", each.GetCluster())
 		}
 		if each.GetIncomplete() {
 			unread++
@@ -51,6 +54,9 @@ func showPreviews(p *page, response *pb.PreviewRevocationResponse) {
 		}
 		for _, blocker := range each.GetBlockers() {
 			p.field("  Would wait", blocker)
+		}
+		for _, warning := range each.GetWarnings() {
+			p.field("  Warning", warning)
 		}
 		p.field("  Would be rejected", each.GetRejection())
 		if p.row(); each.GetRejection() != "" || len(each.GetBlockers()) > 0 {

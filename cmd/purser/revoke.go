@@ -10,9 +10,12 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -82,23 +85,37 @@ func withRetryHint(err error, what, id string) error {
 	return err
 }
 
-func (c *cli) revoke(ctx context.Context, request *pb.CreateRevocationRequest, wait bool, limit time.Duration) error {
-	r, err := c.revocations().CreateRevocation(ctx, request)
+// sayRepeat comes before all else, so that an old result is not taken for a new one. end is nil for what is still going on.
+func sayRepeat(header metadata.MD, what, id, state string, start, end *timestamppb.Timestamp) {
 	switch {
-	case err != nil:
+	case len(header.Get(pb.RepeatHeader)) == 0:
+	case end != nil:
+		progress(fmt.Sprintf("warning: %s %s was already finished at %s, as %s. Nothing was done now, and what follows is that old result. "+
+			"For a new %[1]s, use another id.", what, id, stamp(end), state))
+	default:
+		progress(fmt.Sprintf("warning: %s %s was already requested at %s, and is %s. Nothing new was started.", what, id, stamp(start), state))
+	}
+}
+
+func (c *cli) revoke(ctx context.Context, request *pb.CreateRevocationRequest, wait bool, limit time.Duration) error {
+	var header metadata.MD
+	r, err := c.revocations().CreateRevocation(ctx, request, grpc.Header(&header))
+	if err != nil {
 		return withRetryHint(err, "revocation", request.GetId())
-	case wait:
+	}
+	if sayRepeat(header, "revocation", r.GetId(), r.GetState(), r.GetCreateTime(), r.GetEndTime()); wait {
 		return c.await(ctx, r.GetId(), limit)
 	}
 	return printOne(c.format, r, showBrief)
 }
 
 func (c *cli) startCampaign(ctx context.Context, request *pb.CreateCampaignRequest, wait bool, limit time.Duration) error {
-	started, err := c.campaigns().CreateCampaign(ctx, request)
-	switch {
-	case err != nil:
+	var header metadata.MD
+	started, err := c.campaigns().CreateCampaign(ctx, request, grpc.Header(&header))
+	if err != nil {
 		return withRetryHint(err, "campaign", request.GetId())
-	case wait:
+	}
+	if sayRepeat(header, "campaign", started.GetId(), started.GetState(), started.GetCreateTime(), started.GetEndTime()); wait {
 		return c.awaitCampaign(ctx, started, limit)
 	}
 	return printOne(c.format, started, showCampaignResult)

@@ -102,7 +102,7 @@ func showWait(p *page, r *pb.Revocation) {
 	}
 	p.section("It goes on by itself when it can. Meanwhile you can:")
 	p.row("  purser revocation wait "+r.GetId(), "follow it")
-	if !r.GetPruned() && !revocation.InEmergency(r) && !r.GetClusterGone() {
+	if r.GetWait().GetForcible() && !revocation.InEmergency(r) {
 		p.row("  purser revocation force "+r.GetId()+" --reason TEXT", "prune now, at the price of a short outage for the class")
 	}
 	switch {
@@ -123,11 +123,19 @@ func showSigners(p *page, r *pb.Revocation) {
 		switch {
 		case t.GetRevokedBy() != "":
 			note = "already revoked by " + t.GetRevokedBy()
+		case t.GetExpired() && proven(r):
+			note = "it had expired, and no replica names its key as a CA"
 		case t.GetNoProbeReason() != "":
 			note = "proven by witness: " + t.GetNoProbeReason()
 		}
 		p.row("  old", trust.Describe(t.GetCertificate()), note)
 	}
+}
+
+var countSources = map[pb.ReplicaCount_Source]string{
+	pb.ReplicaCount_SOURCE_LEASES:         "identity Leases",
+	pb.ReplicaCount_SOURCE_ENDPOINT_SLICE: "advertised addresses",
+	pb.ReplicaCount_SOURCE_PODS:           "API server pods",
 }
 
 // showEvidence shows what a proven revocation rests on, and what it leaves.
@@ -138,6 +146,9 @@ func showEvidence(p *page, r *pb.Revocation) {
 		for _, a := range replica.GetAnswers() {
 			p.row("  "+trust.ReplicaName(replica.GetReplica()), signerName(r, a.GetSigner()), verdict(a))
 		}
+	}
+	for _, count := range r.GetProof().GetCounts() {
+		p.row(fmt.Sprintf("  The cluster's %s: %s", countSources[count.GetSource()], strings.Join(count.GetNames(), ", ")))
 	}
 	if witness := r.GetWitness().GetAccepted(); witness != nil {
 		p.section(fmt.Sprintf("At %s, a witness that was added after the prune was accepted by %s.", stamp(witness.GetStartTime()), trust.NameReplicas(witness)))

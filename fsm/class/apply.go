@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/trust"
@@ -37,13 +36,20 @@ func apply(c *pb.Class, r *pb.Record) (*pb.Class, error) {
 		if e.GetSigner() == nil || Dead(c, e.GetSigner().GetKeyId()) {
 			return nil, errors.New("the signer is missing, or its key was pruned")
 		}
-		forgetExpired(c, r.GetTime().AsTime())
 		remember(c, e.GetSigner()).Standing = pb.ClassSigner_STANDING_ACTIVE
 		c.Signer, c.IntendedKeys = e.GetSigner(), nil
 	case eventTrustSigner:
+		forget(c, e.GetKeyIds())
 		return c, trustSigner(c, e.GetRound())
 	case eventReport:
-		c.Findings = e.GetFindings()
+		applyReport(c, r)
+	case eventSeeLinks:
+		expired := func(link *pb.Certificate) bool { return link.GetNotAfter().AsTime().Before(r.GetTime().AsTime()) }
+		c.Links = append(slices.DeleteFunc(c.Links, expired), e.GetCertificates()...)
+	case eventBeginRecheck:
+		c.Recheck, c.WitnessKeys = e.GetRecheck(), append(c.WitnessKeys, e.GetRecheck().GetWitnessKeyId())
+	case eventProveRefusal:
+		return c, applyRefusal(c, r)
 	case eventIssue:
 		return c, issue(c, r)
 	case eventEnqueue:
@@ -51,7 +57,7 @@ func apply(c *pb.Class, r *pb.Record) (*pb.Class, error) {
 	case eventDequeue:
 		return c, dequeue(c, e.GetRevocation())
 	case eventHold:
-		c.Holder = e.GetRevocation()
+		c.Holder, c.Recheck = e.GetRevocation(), nil
 		return c, dequeue(c, e.GetRevocation())
 	case eventPruneKeys, eventAddWitness, eventRevokeKeys, eventRelease:
 		return c, applyForHolder(c, r.GetEvent(), e)
@@ -78,7 +84,7 @@ func applyForHolder(c *pb.Class, event string, e *pb.ClassEvent) error {
 				s.Standing, s.Revocation = pb.ClassSigner_STANDING_REVOKED, e.GetRevocation()
 			}
 		}
-		c.Findings = nil
+		c.Findings, c.ReturnedKeys, c.DriftTime = nil, nil, nil
 		c.Credentials = slices.DeleteFunc(c.Credentials, func(issued *pb.Credential) bool { return slices.Contains(e.GetKeyIds(), issued.GetSignerKeyId()) })
 	case eventRelease:
 		c.Holder = ""
@@ -102,13 +108,10 @@ func adopt(c *pb.Class, e *pb.ClassEvent) {
 	c.NamespaceUid, c.Signer, c.IntendedKeys = e.GetNamespaceUid(), e.GetSigner(), nil
 }
 
-// forgetExpired keeps a class that renews every few days from growing for ever.
-// A pruned key is never forgotten, since it could get a new certificate.
-func forgetExpired(c *pb.Class, now time.Time) {
-	const keepFor = 30 * 24 * time.Hour
+// forget never drops a pruned key, since that must never be merged again.
+func forget(c *pb.Class, keyIDs []string) {
 	c.Signers = slices.DeleteFunc(c.Signers, func(s *pb.ClassSigner) bool {
-		current := s.GetCertificate().GetFingerprint() == c.GetSigner().GetFingerprint()
-		return !current && !Pruned(s) && now.Sub(s.GetCertificate().GetNotAfter().AsTime()) > keepFor
+		return !Pruned(s) && slices.Contains(keyIDs, s.GetCertificate().GetKeyId())
 	})
 }
 

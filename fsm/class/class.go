@@ -29,6 +29,9 @@ const (
 	eventRepublish    = "republish"
 	eventReport       = "report"
 	eventIssue        = "issue-credential"
+	eventSeeLinks     = "see-links"
+	eventBeginRecheck = "begin-recheck"
+	eventProveRefusal = "prove-refusal"
 	eventEnqueue      = "enqueue"
 	eventDequeue      = "dequeue"
 	eventHold         = "hold"
@@ -52,7 +55,12 @@ var Machine = fsm.Define("class", New,
 	fsm.Edge(Publishing, eventTrustSigner, Trusted),
 	fsm.Edge(Trusted, eventRepublish, Publishing),
 	fsm.Stay(eventReport, free...),
-	fsm.Stay(eventIssue, free...),
+	fsm.Stay(eventIssue, Publishing, Trusted, Revoking),
+	fsm.Stay(eventSeeLinks, Publishing, Trusted, Revoking),
+
+	// A revoked signer came back, and was taken out again.
+	fsm.Stay(eventBeginRecheck, free...),
+	fsm.Stay(eventProveRefusal, free...),
 
 	// Revocations append the rest, in the same commit as their own events.
 	fsm.Stay(eventEnqueue, New, Publishing, Trusted, Revoking),

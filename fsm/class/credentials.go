@@ -36,7 +36,8 @@ func Credentials(c *pb.Class, now time.Time) []*pb.Credential {
 
 func issue(c *pb.Class, r *pb.Record) error {
 	issued := Issued(r)
-	if issued == nil || len(c.GetQueue()) > 0 || issued.GetSignerKeyId() != c.GetSigner().GetKeyId() || issued.GetNotAfter().AsTime().After(c.GetSigner().GetNotAfter().AsTime()) {
+	if issued == nil || c.GetHolder() == "" && len(c.GetQueue()) > 0 || issued.GetSignerKeyId() != c.GetSigner().GetKeyId() ||
+		issued.GetNotAfter().AsTime().After(c.GetSigner().GetNotAfter().AsTime()) {
 		return errors.New("a revocation is queued, or the credential is not within the signer's")
 	}
 	c.Credentials = append(Credentials(c, r.GetTime().AsTime()), issued)
@@ -44,10 +45,13 @@ func issue(c *pb.Class, r *pb.Record) error {
 }
 
 // MayIssue returns the probe that must pass before a credential is issued, or why none can be.
-func MayIssue(c *pb.Class, o trust.Observation, now time.Time) (trust.Probe, error) {
+// holder is the revocation that holds the class, or nil.
+func MayIssue(c *pb.Class, holder *pb.Revocation, o trust.Observation, now time.Time) (trust.Probe, error) {
 	signer := decider{Observation: o, class: c, now: now}.signer()
+	// A revocation can wait for days, which is when people need a credential.
+	replaced := holder.GetNewSigner() != nil && holder.GetNewSigner().GetKeyId() == c.GetSigner().GetKeyId()
 	switch ending := Ahead(c); {
-	case ending != "":
+	case ending != "" && !replaced:
 		return trust.Probe{}, fmt.Errorf("revocation %s is about to end its signer: first run purser revocation wait %[1]s", ending)
 	case signer == nil || o.ProbeOf(signer) == nil:
 		return trust.Probe{}, errors.New("it has no signer that Purser has taken for its own yet: see purser class list")
@@ -61,17 +65,28 @@ func MayIssue(c *pb.Class, o trust.Observation, now time.Time) (trust.Probe, err
 	return trust.Probe{Replicas: o.APIServers.Replicas, Accept: signer}, nil
 }
 
-// Accepted judges the answers to MayIssue's probe. An outage is when such a credential is
-// needed, so a silent replica does not count once all have been seen to accept the signer.
-func Accepted(c *pb.Class, round *pb.Round) error {
+// Accepted judges the answers to MayIssue's probe, and returns what the holder should know. An outage
+// is when a credential is needed, so a silent replica does not count as long as all others accept the signer.
+func Accepted(c *pb.Class, round *pb.Round) (notes []string, err error) {
 	signer := c.GetSigner().GetFingerprint()
 	answered := proto.CloneOf(round)
-	if c.GetState() == string(Trusted) && trust.AcceptedProbe(round, signer) != "" {
-		answered.Wanted = 0
-		answered.Replicas = slices.DeleteFunc(answered.Replicas, func(r *pb.ReplicaAnswers) bool { return trust.AnswerTo(r, signer).GetHttpStatus() == 0 })
+	if trust.AcceptedProbe(round, signer) != "" {
+		answered.Wanted, answered.Replicas = 0, nil
+		for _, r := range trust.Counted(round) {
+			if trust.AnswerTo(r, signer).GetHttpStatus() != 0 {
+				answered.Replicas = append(answered.Replicas, r)
+			} else if name := trust.ReplicaName(r.GetReplica()); c.GetState() == string(Trusted) {
+				notes = append(notes, fmt.Sprintf("replica %s does not answer", name))
+			} else {
+				notes = append(notes, fmt.Sprintf("replica %s does not answer, and has not been seen to accept this credential's signer", name))
+			}
+		}
 	}
 	if gaps := signerGaps(answered, signer); gaps != "" {
-		return errors.New(gaps)
+		return nil, errors.New(gaps)
 	}
-	return nil
+	if queue := c.GetQueue(); len(queue) > 0 {
+		notes = append(notes, fmt.Sprintf("revocation %s waits for its turn, and will end this credential", queue[0]))
+	}
+	return notes, nil
 }

@@ -1,7 +1,7 @@
 package class
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"time"
 
@@ -38,28 +38,41 @@ func Yield(c *pb.Class, all []*pb.Class, now time.Time) *fsm.Decision {
 	return nil
 }
 
+// Needs returns what the class's next step wants read.
+func Needs(c *pb.Class) trust.Needs {
+	needs := trust.Needs{DelegatedAuth: slices.ContainsFunc(c.GetSigners(), Pruned), Since: repairedAt(c.GetRecheck())}
+	for _, signer := range append(Returned(c), c.GetSigner()) {
+		if signer != nil {
+			needs.Probes = append(needs.Probes, signer.GetFingerprint())
+		}
+	}
+	return needs
+}
+
 // Decide returns the class's next step, where Prepare had none.
 func Decide(c *pb.Class, o trust.Observation, now time.Time) *fsm.Decision {
 	if o.NamespaceUID == "" {
-		return fsm.Await(trust.ReasonClusterGone, fmt.Sprintf("namespace %s does not exist", o.Spec.Namespace))
+		return fsm.Await(trust.ReasonClusterGone, o.NoNamespace())
 	}
 	d := decider{Observation: o, class: c, id: Events(c.GetId()), now: now}
-	learn := func() *fsm.Decision { return Learn(c, o) }
-	if o.Spec.Delegated {
-		return fsm.First(learn, d.report, d.keepProbe, d.keepRevokedKeysOut, d.awaitSigner, d.trustSigner, d.deleteExpiredProbes, d.rest)
+	step := fsm.First(d.rules()...)
+	if step.Effect == nil && len(step.Events) == 0 { // a wait does not hold this up, and this holds up nothing else
+		return cmp.Or(d.TidyProbes(now), step)
 	}
-	return fsm.First(
-		learn,
+	return step
+}
+
+func (d decider) rules() []func() *fsm.Decision {
+	type rules = []func() *fsm.Decision
+	observe := rules{
+		func() *fsm.Decision { return Learn(d.class, d.Observation) },
+		func() *fsm.Decision { return SeeLinks(d.class, d.Observation, d.Certificates(), d.now) },
 		d.report,
-		d.mintSigner,
-		d.keepProbe,
-		d.mergeBundles,
-		d.createLeaves,
-		d.trustSigner,
-		d.renewLeaves,
-		d.deleteExpiredProbes,
-		d.rest,
-	)
+	}
+	if d.Spec.Delegated {
+		return append(observe, d.keepProbe, d.keepRevokedKeysOut, d.awaitSigner, d.trustSigner, d.recheck, d.rest)
+	}
+	return append(observe, d.mintSigner, d.keepProbe, d.mergeBundles, d.createLeaves, d.trustSigner, d.renewLeaves, d.recheck, d.rest)
 }
 
 type decider struct {
@@ -119,10 +132,11 @@ func (d decider) mergeBundles() *fsm.Decision {
 		signer = trust.Certs{c}
 	}
 	spent := func(c *trust.Cert) bool {
-		return Dead(d.class, c.KeyID) || IsWitness(d.class, c.KeyID) || Find(d.class, c.Fingerprint) != nil && d.expired(c)
+		return Dead(d.class, c.KeyID) || d.spentWitness(c) || Find(d.class, c.Fingerprint) != nil && d.expired(c)
 	}
 	unwanted := func(c *trust.Cert) bool { return spent(c) || d.dead(c) }
 	own := d.Bundle.Certs.Where(func(c *trust.Cert) bool { return owns(d.class, c.KeyID) && !unwanted(c) })
+	own = append(own, d.activeWitness()...)
 
 	edit, bundle := d.Bundle.Edit(signer, unwanted), d.Bundle
 	if !writable(edit, bundle) && d.Total.Edit(own, spent).Changes() {
@@ -158,11 +172,11 @@ func (d decider) trustSigner() *fsm.Decision {
 	if d.signer() == nil || d.class.GetState() == string(Trusted) {
 		return nil
 	}
-	round, decision := d.AwaitAcceptance(d.signer(), "the signer", d.class.GetWait() != nil, d.now)
+	answers, decision := d.AwaitAcceptance(trust.Probe{Accept: d.signer(), Patient: d.class.GetWait() != nil}, "the signer", d.now)
 	if decision != nil {
 		return decision
 	}
-	return fsm.Emit(d.id.TrustSigner(round))
+	return fsm.Emit(d.id.event(eventTrustSigner, &pb.ClassEvent{Round: answers.Round, KeyIds: d.lapsed(answers)}))
 }
 
 func (d decider) renewLeaves() *fsm.Decision {
@@ -200,15 +214,6 @@ func matches(leaf *trust.Cert, spec trust.LeafSpec) bool {
 		leaf.Subject.CommonName == spec.CommonName && slices.Equal(sorted(leaf.Subject.Organization), sorted(spec.Groups))
 }
 
-func (d decider) deleteExpiredProbes() *fsm.Decision {
-	for _, probe := range d.Probes {
-		if probe.Cert != nil && d.expired(probe.Cert) {
-			return fsm.Do(trust.DeleteProbe{Secret: probe.Secret})
-		}
-	}
-	return nil
-}
-
 // rest lasts until the next renewal or expiry.
 func (d decider) rest() *fsm.Decision {
 	var until time.Time
@@ -227,6 +232,12 @@ func (d decider) rest() *fsm.Decision {
 	}
 	for _, s := range d.class.GetSigners() {
 		consider(s.GetCertificate().GetNotAfter().AsTime().Add(time.Second))
+	}
+	if slices.ContainsFunc(d.class.GetSigners(), Pruned) {
+		consider(d.DelegatedAuthDue)
+	}
+	if Drift(d.class) == DriftRemoved {
+		consider(d.class.GetDriftTime().AsTime().Add(driftShown))
 	}
 	return &fsm.Decision{RestUntil: until}
 }

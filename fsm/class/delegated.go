@@ -5,7 +5,7 @@ import (
 	"github.com/purser/purser/fsm/trust"
 )
 
-// keepRevokedKeysOut is all that a class writes, besides probes, where the platform's operator mints and merges.
+// keepRevokedKeysOut is all that a class writes, besides probes and witnesses, where the platform's operator mints and merges.
 func (d decider) keepRevokedKeysOut() *fsm.Decision {
 	if c := d.Signer.Cert; c != nil && d.dead(c) {
 		if d.Signer.Asked { // it would only put the key back into the bundle
@@ -13,7 +13,8 @@ func (d decider) keepRevokedKeysOut() *fsm.Decision {
 		}
 		return fsm.Do(d.Signer.Ask())
 	}
-	if edit := d.Bundle.Edit(nil, func(c *trust.Cert) bool { return d.dead(c) || IsWitness(d.class, c.KeyID) }); writable(edit, d.Bundle) {
+	unwanted := func(c *trust.Cert) bool { return d.dead(c) || d.spentWitness(c) }
+	if edit := d.Bundle.Edit(d.activeWitness(), unwanted); writable(edit, d.Bundle) {
 		return fsm.Do(edit)
 	}
 	return nil

@@ -5,9 +5,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/purser/purser/fsm/internal/words"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
+
+const maxNamedLinks = 5
 
 // Describe says in one line what a record of this machine means.
 func Describe(r *pb.Record) string {
@@ -22,6 +25,12 @@ func Describe(r *pb.Record) string {
 		return trust.Describe(e.GetSigner())
 	case eventTrustSigner:
 		return "accepted by " + trust.NameReplicas(e.GetRound())
+	case eventSeeLinks:
+		return "a signer's key can also be trusted through " + words.List(e.GetCertificates(), maxNamedLinks, ", ", trust.Describe)
+	case eventBeginRecheck:
+		return "a throwaway CA marks the repaired bundle"
+	case eventProveRefusal:
+		return fmt.Sprintf("%s that had come back: gone again from %s", trust.Count(len(e.GetKeyIds()), "revoked key"), trust.NameReplicas(e.GetRound()))
 	case eventRepublish:
 		return "the signer is missing from a bundle"
 	case eventReport:

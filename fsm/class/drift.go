@@ -3,6 +3,8 @@ package class
 import (
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -15,9 +17,16 @@ import (
 
 const (
 	reasonKeyPresent = "RevokedKeyPresent"
-	// These two last until the next proof. A key that has returned may have reached a replica, and a removed one has not.
+	// A key that has returned may have reached a replica. A removed one has not, or is proven gone again.
 	reasonKeyReturned = "RevokedKeyReturned"
 	reasonKeyRemoved  = "RevokedKeyRemoved"
+
+	messageReturned    = "a revoked signer came back for a time, and it is not proven yet that the cluster refuses it again"
+	messageProvenAgain = "a revoked signer came back for a time, and every replica is proven to refuse it again: find what wrote it"
+	messageNotMerged   = "a revoked signer came back to the class's own objects, and was taken out without being merged: find what wrote it"
+
+	// driftShown is how long a removal is reported, so that someone looks for the writer.
+	driftShown = 24 * time.Hour
 )
 
 // The results of Drift.
@@ -30,7 +39,7 @@ func hasFinding(c *pb.Class, reasons ...string) bool {
 	return slices.ContainsFunc(c.GetFindings(), func(f *pb.Finding) bool { return slices.Contains(reasons, f.GetReason()) })
 }
 
-// Drift says whether a revoked key is back in the class's objects, or has been since the last proof. Otherwise it returns "".
+// Drift says whether a revoked key is back in the class's objects, or has been lately. Otherwise it returns "".
 func Drift(c *pb.Class) string {
 	switch {
 	case hasFinding(c, reasonKeyPresent):
@@ -44,48 +53,88 @@ func Drift(c *pb.Class) string {
 // Exposed reports whether a revoked key may have reached a replica since the last proof. Taking it out again does not undo that.
 func Exposed(c *pb.Class) bool { return hasFinding(c, reasonKeyReturned) }
 
-// drift returns the findings about the pruned keys that count.
-func (d decider) drift(counts func(*pb.Finding, *trust.Cert) bool) (found []*pb.Finding) {
-	exposed := Exposed(d.class)
-	judge := func(place string, cert *trust.Cert, published bool) {
-		f := &pb.Finding{Reason: reasonKeyPresent, Message: fmt.Sprintf("%s holds the revoked signer %s", place, cert)}
-		if counts(f, cert) {
-			found, exposed = append(found, f), exposed || published && Dead(d.class, cert.KeyID)
+func applyReport(c *pb.Class, r *pb.Record) {
+	wasPresent := hasFinding(c, reasonKeyPresent)
+	c.Findings, c.ReturnedKeys = r.GetClass().GetFindings(), append(c.ReturnedKeys, r.GetClass().GetKeyIds()...)
+	if wasPresent {
+		c.DriftTime = r.GetTime()
+	}
+	if Exposed(c) && len(c.GetReturnedKeys()) == 0 { // a record that names no key may mean any
+		for _, s := range c.GetSigners() {
+			if Pruned(s) {
+				c.ReturnedKeys = append(c.ReturnedKeys, s.GetCertificate().GetKeyId())
+			}
 		}
 	}
+}
+
+// drift returns the findings about the pruned keys that count, and the keys that have newly come within a replica's reach.
+func (d decider) drift(counts func(*pb.Finding, *trust.Cert) bool) (found []*pb.Finding, returned []string) {
+	expose := func(cert *trust.Cert) {
+		if Dead(d.class, cert.KeyID) && !slices.Contains(slices.Concat(d.class.GetReturnedKeys(), returned), cert.KeyID) {
+			returned = append(returned, cert.KeyID)
+		}
+	}
+	judge := func(place string, cert *trust.Cert, published bool, wayOut string) {
+		f := &pb.Finding{Reason: reasonKeyPresent, Message: fmt.Sprintf("%s holds the revoked signer %s%s", place, cert, wayOut)}
+		if !counts(f, cert) {
+			return
+		}
+		if found = append(found, f); published {
+			expose(cert)
+		}
+	}
+	ownDead := func(c *trust.Cert) bool { return Dead(d.class, c.KeyID) }
 	// The platform may merge what is in the class's own objects at any moment.
 	if c := d.Signer.Cert; c != nil && d.dead(c) {
-		judge("Secret "+d.Signer.Secret, c, d.Spec.Delegated)
+		judge("Secret "+d.Signer.Secret, c, d.Spec.Delegated, "")
 	}
 	for _, c := range d.Bundle.Certs.Where(d.dead) {
-		judge("ConfigMap "+d.Bundle.ConfigMap, c, d.Spec.Delegated)
+		judge("ConfigMap "+d.Bundle.ConfigMap, c, d.Spec.Delegated, "")
 	}
-	for _, c := range d.Total.Certs.Where(func(c *trust.Cert) bool { return Dead(d.class, c.KeyID) }) {
-		judge("ConfigMap "+d.Total.ConfigMap, c, true)
+	for _, c := range d.Total.Certs.Where(ownDead) {
+		judge("ConfigMap "+d.Total.ConfigMap, c, true, "")
+	}
+	// An API server puts there whatever it has trusted, so this also shows what Purser has missed.
+	for _, c := range d.DelegatedAuth.CAs().Where(ownDead) {
+		if denied := d.DelegatedAuth.ReadOnly; denied != "" {
+			judge("ConfigMap "+trust.DelegatedAuthName, c, false, fmt.Sprintf(": take it out, or let Purser do so (%s)", denied))
+		} else if counts(nil, c) {
+			expose(c)
+		}
 	}
 	switch {
-	case exposed:
-		found = append(found, &pb.Finding{Reason: reasonKeyReturned,
-			Message: "a revoked signer came back for a time, and other servers of the cluster may still trust it: revoke the class again"})
-	case len(found) == 0 && Drift(d.class) != "":
-		found = append(found, &pb.Finding{Reason: reasonKeyRemoved,
-			Message: "a revoked signer came back to the class's own objects, and was taken out without being merged: find what wrote it"})
+	case Exposed(d.class) || len(returned) > 0:
+		found = append(found, &pb.Finding{Reason: reasonKeyReturned, Message: messageReturned})
+	case len(found) == 0:
+		found = d.removal()
 	}
-	return found
+	return found, returned
+}
+
+// removal returns the finding about a key that has gone again, for as long as that is shown.
+func (d decider) removal() []*pb.Finding {
+	inOwnObjects := func(f *pb.Finding) bool {
+		return f.GetReason() == reasonKeyPresent && !strings.Contains(f.GetMessage(), trust.DelegatedAuthName)
+	}
+	if slices.ContainsFunc(d.class.GetFindings(), inOwnObjects) {
+		return []*pb.Finding{{Reason: reasonKeyRemoved, Message: messageNotMerged}}
+	}
+	return slices.DeleteFunc(slices.Clone(d.class.GetFindings()), func(f *pb.Finding) bool {
+		return f.GetReason() != reasonKeyRemoved || !d.now.Before(d.class.GetDriftTime().AsTime().Add(driftShown))
+	})
 }
 
 // proven is false for a key that is only pruned, which may still be on its way out.
 func (d decider) proven(cert *trust.Cert) bool {
-	revoked := func(c *pb.Class) bool {
-		return hasKey(c, cert.KeyID, func(s *pb.ClassSigner) bool { return s.GetStanding() == pb.ClassSigner_STANDING_REVOKED })
-	}
+	revoked := func(c *pb.Class) bool { return hasKey(c, cert.KeyID, Revoked) }
 	return revoked(d.class) || slices.ContainsFunc(d.Siblings, revoked)
 }
 
 // ReportDrift records a change in drift for the revocation that holds the class, or returns nil. Other findings stay as they are.
 func ReportDrift(c *pb.Class, o trust.Observation) *fsm.Decision {
 	d := decider{Observation: o, class: c, id: Events(c.GetId())}
-	found := d.drift(func(f *pb.Finding, cert *trust.Cert) bool {
+	found, returned := d.drift(func(f *pb.Finding, cert *trust.Cert) bool {
 		return d.proven(cert) || slices.ContainsFunc(c.GetFindings(), func(old *pb.Finding) bool { return proto.Equal(old, f) })
 	})
 	for _, f := range c.GetFindings() {
@@ -93,7 +142,7 @@ func ReportDrift(c *pb.Class, o trust.Observation) *fsm.Decision {
 			found = append(found, f)
 		}
 	}
-	return d.reportChange(found)
+	return d.reportChange(found, returned)
 }
 
 // RemoveDrift takes revoked keys out of the bundles that Purser may write, for the revocation that holds the class, or returns nil.

@@ -13,14 +13,16 @@ import (
 
 // report records each change in what someone else has put into the class's objects.
 func (d decider) report() *fsm.Decision {
-	return d.reportChange(append(d.drift(func(*pb.Finding, *trust.Cert) bool { return true }), d.findings()...))
+	found, returned := d.drift(func(*pb.Finding, *trust.Cert) bool { return true })
+	return d.reportChange(append(found, d.findings()...), returned)
 }
 
-func (d decider) reportChange(found []*pb.Finding) *fsm.Decision {
-	if slices.EqualFunc(found, d.class.GetFindings(), func(a, b *pb.Finding) bool { return proto.Equal(a, b) }) {
+func (d decider) reportChange(found []*pb.Finding, returned []string) *fsm.Decision {
+	same := func(a, b *pb.Finding) bool { return proto.Equal(a, b) }
+	if len(returned) == 0 && slices.EqualFunc(found, d.class.GetFindings(), same) {
 		return nil
 	}
-	return fsm.Emit(d.id.event(eventReport, &pb.ClassEvent{Findings: found}))
+	return fsm.Emit(d.id.event(eventReport, &pb.ClassEvent{Findings: found, KeyIds: returned}))
 }
 
 // findings returns those that are not about drift.
@@ -54,6 +56,9 @@ func (d decider) findings() []*pb.Finding {
 		if bundle.Damaged > 0 {
 			add("DamagedBundle", bundle.Damage())
 		}
+	}
+	if excess := d.Total.Excess(); excess != "" {
+		add("BundleTooLarge", excess)
 	}
 	if d.RequestsProblem != "" {
 		add("RequestsNotServed", d.RequestsProblem)

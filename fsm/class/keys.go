@@ -33,6 +33,9 @@ func Pruned(s *pb.ClassSigner) bool {
 	return s.GetStanding() == pb.ClassSigner_STANDING_PRUNED || s.GetStanding() == pb.ClassSigner_STANDING_REVOKED
 }
 
+// Revoked reports whether a revocation has proven the signer gone. s may be nil.
+func Revoked(s *pb.ClassSigner) bool { return s.GetStanding() == pb.ClassSigner_STANDING_REVOKED }
+
 // owns reports whether the class adopted or minted the key, and may still merge it.
 func owns(c *pb.Class, keyID string) bool {
 	active := func(s *pb.ClassSigner) bool { return s.GetStanding() == pb.ClassSigner_STANDING_ACTIVE }

@@ -163,6 +163,8 @@ func applyFacts(r *pb.Revocation, record *pb.Record) {
 		r.Witness = &pb.Witness{Certificate: e.GetCertificate()}
 	case eventConfirmWitness:
 		r.Witness.Accepted = e.GetRound()
+	case eventDropWitness:
+		r.Witness = nil
 	case eventNoteRisk:
 		r.Risks = append(r.Risks, e.GetRisks()...)
 	case eventLoseCluster, eventFindCluster:

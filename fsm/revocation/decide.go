@@ -49,7 +49,26 @@ func Prepare(r *pb.Revocation, c *pb.Class, configured bool) *fsm.Decision {
 	case r.GetClusterGone():
 		return fsm.Emit(event(r.GetId(), eventFindCluster, nil))
 	}
-	return fsm.Await(reasonWaitingForTurn, fmt.Sprintf("revocation %s of the same class goes first", ahead))
+	return fsm.Await(reasonWaitingForTurn, fmt.Sprintf("revocation %s of the same class goes first", ahead)).Forcible(true)
+}
+
+// Needs returns what the next step wants read. r and holder may be nil.
+func Needs(r, holder *pb.Revocation, c *pb.Class, now time.Time) trust.Needs {
+	needs := trust.Needs{Probes: class.Needs(c).Probes, Since: prunedAt(r.GetPrune())}
+	add := func(signer *pb.Certificate) {
+		if !now.After(signer.GetNotAfter().AsTime()) {
+			needs.Probes = append(needs.Probes, signer.GetFingerprint())
+		}
+	}
+	for _, s := range c.GetSigners() {
+		if !class.Revoked(s) {
+			add(s.GetCertificate())
+		}
+	}
+	for _, t := range slices.Concat(r.GetTargets(), holder.GetTargets()) {
+		add(t.GetCertificate())
+	}
+	return needs
 }
 
 // Decide returns the revocation's next step, where Prepare had none.
@@ -59,7 +78,7 @@ func Decide(r *pb.Revocation, o Observation, now time.Time) *fsm.Decision {
 		return fsm.First(d.watchCluster, d.start)
 	}
 	d.targets = parseTargets(r.GetTargets())
-	if decision := fsm.First(d.reportDrift, d.watchCluster, d.watchReplicas, d.watchSigner, d.watchTargets); decision != nil {
+	if decision := fsm.First(d.reportDrift, d.watchCluster, d.watchLinks, d.watchReplicas, d.watchSigner, d.watchTargets); decision != nil {
 		return decision
 	}
 	step := fsm.First(d.steps()...)
@@ -147,7 +166,7 @@ func (d decider) watchCluster() *fsm.Decision {
 	scope := d.r.GetScope()
 	switch {
 	case d.NamespaceUID == "":
-		return loseCluster(d.r, fmt.Sprintf("namespace %s does not exist", d.Spec.Namespace))
+		return loseCluster(d.r, d.NoNamespace())
 	case scope != nil && scope.GetNamespaceUid() != d.NamespaceUID:
 		return loseCluster(d.r, fmt.Sprintf("namespace %s is not the one in which the revocation started: it was made again", d.Spec.Namespace))
 	case scope == nil && d.r.GetRequestedNamespaceUid() != "" && d.r.GetRequestedNamespaceUid() != d.NamespaceUID &&
@@ -157,6 +176,12 @@ func (d decider) watchCluster() *fsm.Decision {
 		return fsm.Emit(d.event(eventFindCluster, nil))
 	}
 	return nil
+}
+
+func (d decider) watchLinks() *fsm.Decision { return d.seeLinks(d.Certificates()) }
+
+func (d decider) seeLinks(among trust.Certs) *fsm.Decision {
+	return class.SeeLinks(d.Class, d.Observation.Observation, among, d.now)
 }
 
 func (d decider) watchReplicas() *fsm.Decision {
@@ -187,7 +212,7 @@ func (d decider) watchSigner() *fsm.Decision {
 	return fsm.Emit(d.event(eventLoseSigner, lost))
 }
 
-// watchTargets takes in what was planted since the start, and new certificates of old keys.
+// watchTargets takes in what was planted since the start, new certificates of old keys, and revoked signers that are back.
 func (d decider) watchTargets() *fsm.Decision {
 	ours := func(c *trust.Cert) bool {
 		return slices.Contains(d.r.GetIntendedKeys(), c.KeyID) && !d.isTarget(c) && d.Signer.Usable() && d.Signer.Cert.KeyID == c.KeyID
@@ -198,8 +223,12 @@ func (d decider) watchTargets() *fsm.Decision {
 		}
 		return !ours(c) && d.revocable(c) && !d.outOfReach(c) && !chainsTo(d.APIServers.ClientCerts, c)
 	})
+	return d.addTargets(slices.Concat(planted, d.Total.Certs.Where(d.isTarget), trust.ParseLogged(class.Returned(d.Class)...)))
+}
+
+func (d decider) addTargets(signers trust.Certs) *fsm.Decision {
 	var added []*pb.Target
-	for _, c := range append(planted, d.Total.Certs.Where(d.isTarget)...).Where(func(c *trust.Cert) bool { return !d.targets.Has(c.Fingerprint) }) {
+	for _, c := range signers.Where(func(c *trust.Cert) bool { return !d.targets.Has(c.Fingerprint) }) {
 		added = append(added, d.target(c.Proto()))
 	}
 	if len(added) == 0 {
@@ -208,14 +237,10 @@ func (d decider) watchTargets() *fsm.Decision {
 	return fsm.Emit(d.event(eventAddTargets, &pb.RevocationEvent{Targets: added}))
 }
 
-// parseTargets drops what does not parse. The log's certificates were parsed
-// before they were written, and a target without one is proven by a witness.
-func parseTargets(targets []*pb.Target) trust.Certs {
-	var certs trust.Certs
+// parseTargets drops what does not parse. A target without a certificate is proven by a witness.
+func parseTargets(targets []*pb.Target) (certs trust.Certs) {
 	for _, t := range targets {
-		if c, err := trust.ParseCert(t.GetCertificate().GetDer()); err == nil {
-			certs = append(certs, c)
-		}
+		certs = append(certs, trust.ParseLogged(t.GetCertificate())...)
 	}
 	return certs
 }

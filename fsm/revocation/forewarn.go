@@ -13,9 +13,10 @@ import (
 // holder is the revocation that holds c, or nil.
 func Forewarn(c *pb.Class, holder *pb.Revocation, total trust.Bundle) (records []*pb.Record) {
 	revokedIsBack := slices.ContainsFunc(c.GetSigners(), func(s *pb.ClassSigner) bool {
-		return s.GetStanding() == pb.ClassSigner_STANDING_REVOKED && total.Certs.HasKey(s.GetCertificate().GetKeyId())
+		return class.Revoked(s) && !slices.Contains(c.GetReturnedKeys(), s.GetCertificate().GetKeyId()) &&
+			total.Certs.HasKey(s.GetCertificate().GetKeyId())
 	})
-	if revokedIsBack && !class.Exposed(c) {
+	if revokedIsBack {
 		records = class.ReportDrift(c, trust.Observation{Total: total}).Events
 	}
 	if intent := holder.GetPrune(); intent != nil && intent.GetTotalBundleVersion() != total.Version {

@@ -2,10 +2,10 @@ package revocation
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/internal/words"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -34,11 +34,14 @@ func (d decider) reissueLeaves() *fsm.Decision {
 // finishLeaves looks for certificates that Purser cannot reissue. In the
 // graceful order they hold the prune until the grace period ends.
 func (d decider) finishLeaves() *fsm.Decision {
-	holdings, scanned := d.Last.Result.(trust.Holdings)
+	scan, scanned := d.Last.Result.(*trust.Scan)
 	if !scanned {
-		return fsm.Do(trust.ScanSecrets{})
+		return fsm.Do(d.scan())
 	}
-	stranded := d.stranded(holdings)
+	if see := d.seeLinks(scan.Links); see != nil {
+		return see
+	}
+	stranded := d.stranded(scan.Holdings)
 	if ask := askForOtherLeaves(stranded); ask != nil {
 		return ask
 	}
@@ -61,7 +64,7 @@ func (d decider) finishLeaves() *fsm.Decision {
 	case d.now.Before(deadline):
 		return fsm.Await(reasonLeafCopies, fmt.Sprintf(
 			"Purser cannot reissue the certificates in %s, which would stop working: replace or delete them, force the revocation, or let the grace period end at %s%s",
-			nameCopies(copies), deadline.UTC().Format(time.RFC3339), askedNote(stranded)))
+			nameCopies(copies), deadline.UTC().Format(time.RFC3339), askedNote(stranded))).Forcible(true)
 	default:
 		outcome = pb.CopiesOutcome_COPIES_OUTCOME_GRACE_PERIOD_ENDED
 	}
@@ -75,15 +78,17 @@ func leafCopies(stranded trust.Holdings) (copies []*pb.LeafCopy) {
 	return copies
 }
 
-// stranded returns the places that hold a client certificate which works now and
-// will not after the prune. Parentage is decided by signature.
+// scan looks for the leaves of the targets that lose trust now, and for links.
+func (d decider) scan() trust.ScanSecrets {
+	losing := d.targets.Where(func(ca *trust.Cert) bool { return !class.Revoked(class.Find(d.Class, ca.Fingerprint)) })
+	return trust.ScanSecrets{Signers: losing, Lineage: class.Lineage(d.Class, d.Observation.Observation)}
+}
+
+// stranded returns the places that hold a client certificate which works now and will not after the prune.
 func (d decider) stranded(holdings trust.Holdings) (stranded trust.Holdings) {
-	losing := d.targets.Where(func(ca *trust.Cert) bool {
-		return slices.ContainsFunc(d.r.GetTargets(), func(t *pb.Target) bool { return hasFingerprint(ca.Fingerprint)(t) && t.GetRevokedBy() == "" })
-	})
 	for _, h := range holdings {
 		h.Certs = h.Certs.Where(func(c *trust.Cert) bool {
-			return !d.isTarget(c) && c.ForClients() && !d.now.After(c.NotAfter) && losing.SignerOf(c) != nil
+			return !d.isTarget(c) && c.ForClients() && !d.now.After(c.NotAfter)
 		})
 		if len(h.Certs) > 0 {
 			stranded = append(stranded, h)

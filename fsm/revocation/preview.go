@@ -7,99 +7,195 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
+// previewer decides as a revocation would, and writes down what it finds.
+type previewer struct {
+	decider
+	*pb.Preview
+	read func(fsm.Effect) (fsm.Result, error)
+}
+
 // Preview says what a revocation would do, by the rules that one follows. read gets only effects that change nothing.
 func Preview(o Observation, emergency bool, now time.Time, read func(fsm.Effect) (fsm.Result, error)) *pb.Preview {
-	p := &pb.Preview{Cluster: o.Spec.Cluster, SignerClass: o.Spec.Name, Replicas: o.APIServers.Replicas.GetReplicas()}
-	block := func(why string) {
-		if why != "" {
-			p.Blockers = append(p.Blockers, why)
-		}
+	o.Class = proto.CloneOf(cmp.Or(o.Class, &pb.Class{})) // it gets the links that a revocation would record
+	p := &previewer{
+		decider: decider{Observation: o, now: now, r: &pb.Revocation{Emergency: emergency}},
+		Preview: &pb.Preview{Cluster: o.Spec.Cluster, SignerClass: o.Spec.Name, Replicas: o.APIServers.Replicas.GetReplicas()},
+		read:    read,
 	}
 	if o.NamespaceUID == "" {
-		block(fmt.Sprintf("namespace %s does not exist", o.Spec.Namespace))
-		return p
+		p.stick(o.NoNamespace())
+		return p.Preview
 	}
-	d := decider{Observation: o, now: now, r: &pb.Revocation{Emergency: emergency}}
-	d.r.Targets = d.firstTargets()
-	d.targets = parseTargets(d.r.GetTargets())
-	for _, t := range d.r.GetTargets() {
-		if t.GetRevokedBy() == "" || d.Total.Certs.HasKey(t.GetCertificate().GetKeyId()) {
-			p.Signers = append(p.Signers, t.GetCertificate())
-		}
-	}
+	p.r.Targets = p.firstTargets()
+	p.targets = parseTargets(p.r.GetTargets())
+	p.Signers = p.targets.Protos()
 	for _, leaf := range o.Spec.Leaves {
 		p.LeafSecrets = append(p.LeafSecrets, leaf.Secret)
 	}
 	p.Credentials = class.Credentials(o.Class, now)
 
-	if len(d.targets) == 0 {
-		block(d.noSigner())
+	if len(p.targets) == 0 {
+		p.block(p.noSigner())
 	}
 	if ahead := class.Ahead(o.Class); ahead != "" && !emergency {
-		block(fmt.Sprintf("revocation %s of the same class goes first; an emergency would take over from it", ahead))
+		p.block(fmt.Sprintf("revocation %s of the same class goes first; an emergency would take over from it", ahead))
 	}
-	if d.Total.Damaged > 0 {
-		block(d.Total.Damage())
+	p.stick(p.Total.Problem())
+	p.note(p.rejectUnsafe(nil))
+	p.rehearse()
+	p.askReplicas()
+	return p.Preview
+}
+
+// block notes a wait that may end by itself, and stick one that will not.
+func (p *previewer) block(why string) {
+	if why != "" {
+		p.Blockers = append(p.Blockers, why)
 	}
-	serving, heard, silent := d.previewReplicas(read)
-	block(silent)
-	if rejection := cmp.Or(d.rejectUnsafe(nil, nil), d.rejectUnsafe(serving, heard)); rejection != nil {
+}
+
+func (p *previewer) stick(why string) {
+	p.Stuck = p.Stuck || why != ""
+	p.block(why)
+}
+
+func (p *previewer) note(rejection *fsm.Decision) {
+	if rejection != nil && p.Rejection == "" {
 		p.Rejection = rejection.Events[0].GetRevocation().GetMessage()
 	}
-	block(d.previewCopies(p, read))
-	return p
 }
 
-// previewReplicas asks as a revocation's start does, and says which replicas would hold up the proof.
-func (d decider) previewReplicas(read func(fsm.Effect) (fsm.Result, error)) (serving trust.Certs, heard []trust.Handshake, why string) {
-	serving = d.APIServers.ServerCAs
-	if d.APIServers.Problem+d.APIServers.Refusal != "" {
-		return serving, nil, d.APIServers.Problem
-	}
-	live := d.liveTargets()
-	result, err := read(trust.Probe{Replicas: d.APIServers.Replicas, Refuse: live, Patient: true})
-	answers, ok := result.(*trust.Answers)
-	if !ok || len(live) == 0 {
-		return serving, nil, "the replicas could not be asked, so they may hold it up: " + fmt.Sprint(cmp.Or(err, errNoProbe))
-	}
-	if len(answers.Serving()) > 0 {
-		serving = answers.Serving()
-	}
-	return serving, answers.Handshakes, trust.Gaps(answers.Round, func(r *pb.ReplicaAnswers) string {
-		if !d.Signer.Usable() || !live.Has(d.Signer.Cert.Fingerprint) {
-			if a := trust.AnswerTo(r, live[0].Fingerprint); a.GetHttpStatus() != trust.StatusCreated && a.GetHttpStatus() != trust.StatusUnauthorized {
-				return trust.Unclear(r, a)
-			}
-			return ""
+// learn reports whether there are new links among the certificates.
+func (p *previewer) learn(among trust.Certs) bool {
+	links := class.Lineage(p.Class, p.Observation.Observation).Extend(among, p.now)
+	p.Class.Links = append(p.Class.Links, links.Protos()...)
+	return len(links) > 0
+}
+
+func (p *previewer) rehearse() {
+	p.learn(p.Certificates())
+	var rehearsal *trust.Rehearsal
+	// Each new link may have another above it, in a Secret that was read before.
+	for range trust.MaxIntermediates {
+		effect := trust.Rehearse{Scan: p.scan()}
+		result, err := p.read(effect)
+		if rehearsal, _ = result.(*trust.Rehearsal); rehearsal == nil {
+			p.Incomplete = true
+			p.block(fmt.Sprintf("cannot %s: %v", effect, err))
+			return
 		}
-		// One that lacks the present signer may not be getting new bundles.
-		return trust.NotAccepting(r, d.Signer.Cert.Fingerprint, "the present signer")
-	})
+		if !p.learn(rehearsal.Links) {
+			break
+		}
+	}
+	if len(rehearsal.Immutable) > 0 {
+		p.note(p.rejectImmutable(rehearsal))
+	}
+	if len(rehearsal.Refused) > 0 {
+		p.stick(refusedWrites(rehearsal))
+	}
+	p.findCopies(rehearsal.Holdings)
 }
 
-var errNoProbe = errors.New("no signer of the class has a probe")
-
-func (d decider) previewCopies(p *pb.Preview, read func(fsm.Effect) (fsm.Result, error)) (why string) {
-	result, err := read(trust.ScanSecrets{})
-	if p.Incomplete = err != nil; err != nil {
-		return fmt.Sprintf("cannot %s: %v", trust.ScanSecrets{}, err)
-	}
-	holdings, _ := result.(trust.Holdings)
-	p.Copies = leafCopies(slices.DeleteFunc(d.stranded(holdings), func(h trust.Holding) bool {
-		reissued := slices.Contains(p.GetLeafSecrets(), h.Secret) && h.Key == "tls.crt"
+func (p *previewer) findCopies(holdings trust.Holdings) {
+	p.Copies = leafCopies(slices.DeleteFunc(p.stranded(holdings), func(h trust.Holding) bool {
+		reissued := slices.Contains(p.LeafSecrets, h.Secret) && h.Key == "tls.crt"
 		if h.Askable && !reissued {
 			p.LeafSecrets = append(p.LeafSecrets, h.Secret)
 		}
 		return reissued || h.Askable
 	}))
-	if len(p.GetCopies()) == 0 || d.r.GetEmergency() || d.Spec.LeafGracePeriod == 0 {
-		return ""
+	if len(p.Copies) > 0 && !p.r.GetEmergency() && p.Spec.LeafGracePeriod > 0 {
+		p.block(fmt.Sprintf("the certificates in %s would hold the prune for up to %s, unless it is an emergency",
+			nameCopies(p.Copies), p.Spec.LeafGracePeriod))
 	}
-	return fmt.Sprintf("the certificates in %s would hold the prune for up to %s, unless it is an emergency", nameCopies(p.GetCopies()), d.Spec.LeafGracePeriod)
+}
+
+var errNoProbe = errors.New("no signer of the class has a probe")
+
+// askReplicas asks as a revocation's start does, and says what would hold up the proof.
+func (p *previewer) askReplicas() {
+	answers, live := &trust.Answers{}, p.liveTargets()
+	defer func() { p.note(p.rejectUnsafe(answers)) }()
+	if p.APIServers.Problem+p.APIServers.Refusal != "" {
+		p.block(p.APIServers.Problem)
+		return
+	}
+	result, err := p.read(trust.Probe{
+		Replicas: p.APIServers.Replicas, Refuse: live, Identify: true, Inspect: true, Rehearse: true, Patient: true,
+	})
+	heard, ok := result.(*trust.Answers)
+	if !ok || len(live) == 0 {
+		p.block("the replicas could not be asked, so they may hold it up: " + fmt.Sprint(cmp.Or(err, errNoProbe)))
+		return
+	}
+	answers = heard
+	shared := trust.SharedAddresses(answers.Round)
+	p.stick(shared)
+	if shared == "" {
+		p.block(trust.Gaps(answers.Round, func(r *pb.ReplicaAnswers) string { return p.replicaGap(r, live) }))
+	}
+	if answers.Inspection != nil {
+		p.inspected(answers)
+	}
+	p.findFrontProxies(answers)
+	if p.rejectFutile(answers) == nil {
+		for _, route := range p.routes(answers) {
+			p.stick("the signer " + route.String())
+		}
+	}
+}
+
+func (p *previewer) replicaGap(r *pb.ReplicaAnswers, live trust.Certs) string {
+	if p.Signer.Usable() && live.Has(p.Signer.Cert.Fingerprint) && !trust.AnswerTo(r, p.Signer.Cert.Fingerprint).GetFrontProxy() {
+		// One that lacks the present signer may not be getting new bundles.
+		return trust.NotAccepting(r, p.Signer.Cert.Fingerprint, "the present signer")
+	}
+	if a := trust.AnswerTo(r, live[0].Fingerprint); a.GetHttpStatus() != trust.StatusCreated && a.GetHttpStatus() != trust.StatusUnauthorized {
+		return trust.Unclear(r, a)
+	}
+	return ""
+}
+
+func (p *previewer) inspected(answers *trust.Answers) {
+	p.learn(answers.Inspection.DelegatedAuth.CAs())
+	census := answers.Census(p.now)
+	if p.block(census.Missing); census.Stuck {
+		p.Stuck = true
+	}
+	if census.Unsure != "" {
+		p.Warnings = append(p.Warnings, "Purser could not check that its list of replicas is complete: "+census.Unsure)
+	}
+	if shared := answers.Inspection.DelegatedAuth; shared.Denied+shared.ReadOnly != "" {
+		p.Warnings = append(p.Warnings, fmt.Sprintf(
+			"the scheduler, the controller manager and aggregated API servers would go on accepting the old certificates: %s",
+			cmp.Or(shared.Denied, shared.ReadOnly)))
+	}
+	// No prune takes out what no bundle holds.
+	unbundled := p.targets.Where(func(c *trust.Cert) bool { return !p.Total.Certs.HasKey(c.KeyID) })
+	cas := p.Authorities(answers, func(c *trust.Cert) bool { return unbundled.HasKey(c.KeyID) })
+	for _, c := range unbundled {
+		p.stick(cas.Named(c, p.links()))
+	}
+}
+
+func (p *previewer) findFrontProxies(answers *trust.Answers) {
+	for _, c := range p.targets {
+		seen := answers.Inspection != nil && answers.Inspection.DelegatedAuth.FrontProxyCAs.HasKey(c.KeyID)
+		for _, r := range answers.Round.GetReplicas() {
+			seen = seen || trust.AnswerTo(r, c.Fingerprint).GetFrontProxy()
+		}
+		if seen {
+			p.stick(fmt.Sprintf("the signer %s is also in an API server's %s, so its leaves can name any user: take it out of that file",
+				c, trust.FrontProxyFlag))
+		}
+	}
 }

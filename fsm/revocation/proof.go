@@ -20,7 +20,13 @@ func proven(r *pb.Revocation, from fsm.State, round *pb.Round) error {
 	if !r.GetPruned() || InEmergency(r) != (from == SignerTrusted) {
 		return errors.New("the stream has not passed the prune and every other step of its order")
 	}
-	return wholeRound(r, round, func(replica *pb.ReplicaAnswers) string { return proofGap(r, replica) })
+	if err := wholeRound(r, round, func(replica *pb.ReplicaAnswers) string { return proofGap(r, replica) }); err != nil {
+		return err
+	}
+	if short := trust.CheckCounts(round); short != "" {
+		return errors.New(short)
+	}
+	return nil
 }
 
 // wholeRound checks that the round covers the recorded replicas, and that each passes check.
@@ -44,8 +50,8 @@ func sameReplica(a, b *pb.Replica) bool {
 // switchGap says that a replica accepts an old signer or not the new, or returns "".
 func switchGap(r *pb.Revocation, replica *pb.ReplicaAnswers) string {
 	for _, t := range r.GetTargets() {
-		if a := trust.AnswerTo(replica, t.GetCertificate().GetFingerprint()); a.GetHttpStatus() == trust.StatusCreated || a.GetVerdict() == pb.Answer_VERDICT_ACCEPTED {
-			return fmt.Sprintf("replica %s still accepts the old signer %s", trust.ReplicaName(replica.GetReplica()), trust.Describe(t.GetCertificate()))
+		if gap := trust.StillAccepting(replica, t.GetCertificate()); gap != "" {
+			return gap
 		}
 	}
 	return trust.NotAccepting(replica, r.GetNewSigner().GetFingerprint(), "the new signer")
@@ -66,7 +72,7 @@ func proofGap(r *pb.Revocation, replica *pb.ReplicaAnswers) string {
 			refusesAll = false
 		}
 	}
-	if !refusesAll && !witnessed(r, replica.GetReplica()) {
+	if !refusesAll && (witnessedAt(r, replica.GetReplica()) == nil || restarted(r, replica)) {
 		return fmt.Sprintf("nothing shows that replica %s has loaded the pruned bundle", trust.ReplicaName(replica.GetReplica()))
 	}
 	return ""
@@ -84,20 +90,31 @@ func removed(r *pb.Revocation, t *pb.Target) bool {
 	return slices.Contains(r.GetPrune().GetRemoved(), t.GetCertificate().GetFingerprint())
 }
 
-// needsEvidence is false only for a target that was proven gone before, and has not come back.
+// needsEvidence is false for a target that was proven gone before or has expired, unless the prune took it out.
+// No bundle on its way holds a valid certificate of it that another target's refusal would not rule out.
 func needsEvidence(r *pb.Revocation, t *pb.Target) bool {
-	return t.GetRevokedBy() == "" || removed(r, t)
+	return t.GetRevokedBy() == "" && !t.GetExpired() || removed(r, t)
 }
 
 func seenAccepted(t *pb.Target, probe string) bool {
 	return probe != "" && t.GetAcceptedProbe() == probe
 }
 
-func witnessed(r *pb.Revocation, replica *pb.Replica) bool {
-	return slices.ContainsFunc(r.GetWitness().GetAccepted().GetReplicas(), func(w *pb.ReplicaAnswers) bool {
-		return sameReplica(w.GetReplica(), replica) &&
-			trust.AnswerTo(w, r.GetWitness().GetCertificate().GetFingerprint()).GetVerdict() == pb.Answer_VERDICT_ACCEPTED
-	})
+// witnessedAt returns the answers in which the replica accepted the witness, or nil.
+func witnessedAt(r *pb.Revocation, replica *pb.Replica) *pb.ReplicaAnswers {
+	for _, w := range r.GetWitness().GetAccepted().GetReplicas() {
+		answer := trust.AnswerTo(w, r.GetWitness().GetCertificate().GetFingerprint())
+		if sameReplica(w.GetReplica(), replica) && answer.GetVerdict() == pb.Answer_VERDICT_ACCEPTED {
+			return w
+		}
+	}
+	return nil
+}
+
+// restarted reports whether another process accepted the witness at the replica's address.
+func restarted(r *pb.Revocation, replica *pb.ReplicaAnswers) bool {
+	then := witnessedAt(r, replica.GetReplica())
+	return then != nil && then.GetProcess() != replica.GetProcess()
 }
 
 // judge returns the round with REFUSED on each 401 that is a refusal: one for a

@@ -1,7 +1,7 @@
 package revocation
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 
 	"github.com/purser/purser/fsm"
@@ -26,13 +26,9 @@ func (d decider) prove() *fsm.Decision {
 	if denied, ok := d.Last.Result.(trust.Denied); ok {
 		return d.noteRisk(delegatedAuthRisk(denied))
 	}
-	// Signers that were revoked before are asked about last, once nothing else is in the way.
-	whole := trust.Probe{Replicas: d.APIServers.Replicas, Accept: d.Signer.Cert, Refuse: d.probedTargets(), Inspect: true, Patient: d.patient()}
-	probe := whole
-	if _, cleaned := d.Last.Effect.(trust.CleanDelegatedAuth); !cleaned && d.Answers(whole, d.now) == nil {
-		probe.Refuse = whole.Refuse.Where(d.needsEvidence)
-	}
-	answers, ask := d.Ask(probe, d.now)
+	answers, ask := d.Ask(trust.Probe{
+		Accept: d.Signer.Cert, Refuse: d.probedTargets(), Links: d.links(), Identify: true, Inspect: true, Patient: d.patient(),
+	}, d.now)
 	if ask != nil {
 		return ask
 	}
@@ -47,14 +43,14 @@ func (d decider) prove() *fsm.Decision {
 	}
 	round := judge(answers.Round, d.Signer.Cert.Fingerprint, func(a *pb.Answer) bool { return seenAccepted(usable[a.GetSigner()], a.GetProbe()) })
 	if err := proven(d.r, fsm.State(d.r.GetState()), round); err != nil {
-		return fsm.Await(trust.ReasonWaitingForAvailable, err.Error())
+		return cmp.Or(d.dropStaleWitness(round), d.awaitSwitch(err.Error(), answers))
 	}
-	unasked := whole.Refuse.Where(func(c *trust.Cert) bool { return !probe.Refuse.Has(c.Fingerprint) })
-	if decision := d.inspect(answers, unasked); decision != nil {
+	if answers.Inspection == nil {
+		return fsm.Await(trust.ReasonWaitingForAvailable, "the guarded cluster was not inspected")
+	}
+	census := answers.Census(d.now)
+	if decision := d.inspect(answers, census); decision != nil {
 		return decision
-	}
-	if len(unasked) > 0 {
-		return fsm.Do(whole)
 	}
 
 	var keys []string
@@ -67,43 +63,43 @@ func (d decider) prove() *fsm.Decision {
 		d.class.RevokeKeys(d.r.GetId(), keys),
 		d.class.Leave(d.Class, d.r.GetId()),
 		d.class.TrustSigner(only(round, d.Signer.Cert.Fingerprint)),
-		d.event(eventProve, &pb.RevocationEvent{Round: round, MissingProbes: missing, Risks: d.risks(answers.Inspection)}),
+		d.event(eventProve, &pb.RevocationEvent{Round: census.Into(round), MissingProbes: missing, Risks: d.risks(census)}),
 	)
 }
 
-// inspect checks that no replica was missed, and takes the targets out of the
-// ConfigMap that the cluster's other servers trust. That sticks only now that
-// every replica has dropped them, so those that the round did not ask about stay.
-func (d decider) inspect(answers *trust.Answers, unasked trust.Certs) *fsm.Decision {
-	dropped := func(c *trust.Cert) bool { return d.isTarget(c) && !unasked.HasKey(c.KeyID) }
-	found, probed := answers.Inspection, len(answers.Round.GetReplicas())
-	if found == nil {
-		return fsm.Await(trust.ReasonWaitingForAvailable, "the guarded cluster was not inspected")
+// awaitSwitch waits for the replicas. A chain to a trusted CA is the better explanation of an acceptance than a late bundle.
+func (d decider) awaitSwitch(gaps string, answers *trust.Answers) *fsm.Decision {
+	for _, route := range d.routes(answers) {
+		if trust.AcceptedProbe(answers.Round, route.Signer.Fingerprint) != "" {
+			return fsm.Await(trust.ReasonWaitingForAvailable, gaps+". "+route.String())
+		}
 	}
-	switch named := d.stillNamed(answers); {
-	case named != "":
-		return fsm.Await(trust.ReasonWaitingForAvailable, named)
-	case found.Advertised > probed:
-		return fsm.Await(trust.ReasonWaitingForAvailable, fmt.Sprintf(
-			"the cluster's EndpointSlice default/kubernetes lists %d addresses, but %d were probed: list each replica in apiServers.endpoints, not a load balancer",
-			found.Advertised, probed))
-	case slices.ContainsFunc(d.r.GetRisks(), func(r *pb.Risk) bool { return r.GetReason() == riskDelegatedAuth }):
-		return nil
-	case found.DelegatedAuthDenied != "":
-		return d.noteRisk(delegatedAuthRisk(found.DelegatedAuthDenied))
-	case slices.ContainsFunc(found.DelegatedAuth, dropped):
-		drop := found.DelegatedAuth.Where(func(c *trust.Cert) bool { return dropped(c) || class.IsWitness(d.Class, c.KeyID) })
-		return fsm.Do(trust.CleanDelegatedAuth{Via: found.Via, Drop: drop})
-	}
-	return nil
+	return d.AwaitReplicas(gaps, answers.Round, d.Signer.Cert.Fingerprint)
 }
 
-func (d decider) needsEvidence(c *trust.Cert) bool {
-	return slices.ContainsFunc(d.r.GetTargets(), func(t *pb.Target) bool { return hasFingerprint(c.Fingerprint)(t) && needsEvidence(d.r, t) })
+// inspect checks that no target is trusted in a way that its probe cannot show, and that no replica was missed.
+// Then it takes the targets out of the ConfigMap that the cluster's other servers trust.
+func (d decider) inspect(answers *trust.Answers, census trust.Census) *fsm.Decision {
+	shared, cas := answers.Inspection.DelegatedAuth, d.authorities(answers)
+	if see := d.seeLinks(shared.CAs()); see != nil {
+		return see
+	}
+	if why := cmp.Or(cas.Remains(d.targets, d.links(), d.now), census.Missing); why != "" {
+		return fsm.Await(trust.ReasonWaitingForAvailable, why)
+	}
+	switch add := d.addTargets(class.Resurfaced(d.Class, cas, d.now)); {
+	case add != nil:
+		return add
+	case slices.ContainsFunc(d.r.GetRisks(), func(r *pb.Risk) bool { return r.GetReason() == riskDelegatedAuth }):
+		return nil
+	case shared.Denied != "":
+		return d.noteRisk(delegatedAuthRisk(shared.Denied))
+	}
+	return d.CleanUp(answers, d.isTarget, func(c *trust.Cert) bool { return class.IsWitness(d.Class, c.KeyID) }, d.now)
 }
 
 func (d decider) probedTargets() trust.Certs {
-	return d.targets.Where(func(c *trust.Cert) bool { return d.validProbe(c) != nil })
+	return d.targets.Where(func(c *trust.Cert) bool { return d.CanProbe(c, d.now) })
 }
 
 func (d decider) noteRisk(risk *pb.Risk) *fsm.Decision {

@@ -1,6 +1,7 @@
 package revocation
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/purser/purser/fsm"
@@ -44,12 +45,17 @@ func (d decider) needsPruneIntent() bool {
 		changed(d.Bundle, intent.GetClassBundleVersion()) || !late && changed(d.Total, intent.GetTotalBundleVersion())
 }
 
-// disturbed reports that refusals would be the proof, and that the total bundle has
-// been written since it was seen clear. A target may have come and gone unseen, and
-// a replica be about to load it. That counts as a second prune, which needs a witness.
+// disturbed reports that a target may have come and gone between two reads, so that a replica may be
+// about to load it. That counts as another prune, which needs a new witness.
 func (d decider) disturbed() bool {
-	cleared := d.r.GetPrune().GetClearedVersion()
-	return cleared != "" && cleared != d.Total.Version && prunedOnce(d.r) && d.r.GetWitness() == nil
+	intent := d.r.GetPrune()
+	leaving := d.Spec.Delegated && !intent.GetTotalCleared() && len(intent.GetRemoved()) > 0
+	return d.Regained(prunedAt(intent), func(keyID string) bool { return isTarget(d.r, keyID) }, leaving)
+}
+
+// prunedAt returns the versions after which no bundle may gain a target.
+func prunedAt(intent *pb.Prune) trust.Versions {
+	return trust.Versions{Bundle: intent.GetClassBundleVersion(), Total: cmp.Or(intent.GetClearedVersion(), intent.GetTotalBundleVersion())}
 }
 
 // unpruned returns the targets that the class does not yet know to be pruned.

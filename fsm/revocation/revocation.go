@@ -38,6 +38,7 @@ const (
 	eventClearTotal       = "clear-total"
 	eventAddWitness       = "add-witness"
 	eventConfirmWitness   = "confirm-witness"
+	eventDropWitness      = "drop-witness"
 	eventNoteRisk         = "note-risk"
 	eventProve            = "prove"
 	eventAddTargets       = "add-targets"
@@ -94,6 +95,7 @@ var Machine = fsm.Define("revocation", Requested,
 	fsm.Stay(eventIntendPrune, withSigner...),
 	fsm.Stay(eventAddWitness, Pruned, SignerTrusted),
 	fsm.Stay(eventConfirmWitness, Pruned, SignerTrusted),
+	fsm.Stay(eventDropWitness, Pruned, SignerTrusted),
 	fsm.Stay(eventNoteRisk, Pruned, SignerTrusted),
 	fsm.Stay(eventAddTargets, holding...),
 	fsm.Stay(eventChangeReplicas, holding...),

@@ -21,7 +21,7 @@ func delegatedAuthRisk(denied trust.Denied) *pb.Risk {
 }
 
 // risks lists what outlives this revocation.
-func (d decider) risks(found *trust.Inspection) []*pb.Risk {
+func (d decider) risks(census trust.Census) []*pb.Risk {
 	var risks []*pb.Risk
 	add := func(reason, message string) { risks = append(risks, &pb.Risk{Reason: reason, Message: message}) }
 
@@ -35,8 +35,12 @@ func (d decider) risks(found *trust.Inspection) []*pb.Risk {
 	if others := d.Total.Certs.Where(func(c *trust.Cert) bool { return c.KeyID != d.Signer.Cert.KeyID && !class.IsWitness(d.Class, c.KeyID) }); len(others) > 0 {
 		add("OtherAuthorities", fmt.Sprintf("Certificates from the other CAs in ConfigMap %s still work: %s.", d.Total.ConfigMap, d.nameCAs(others)))
 	}
-	if found.AdvertisedDenied != "" {
-		add("ReplicasUncounted", fmt.Sprintf("Purser could not check that its list of replicas is complete: %s", found.AdvertisedDenied))
+	if census.Unsure != "" {
+		add("ReplicasUncounted", "Purser could not check that its list of replicas is complete: "+census.Unsure)
+	}
+	for _, replica := range census.Lapsed {
+		add("ReplicaSilent", fmt.Sprintf("An API server is known only by its Lease, and was not asked: %s. "+
+			"If it runs again, it accepts the old certificates until it has the new bundle.", replica))
 	}
 	if d.APIServers.Unverified {
 		add("ReplicasUnverified", "The kubeconfig has insecure-skip-tls-verify, so nothing shows that the answers came from the real replicas.")

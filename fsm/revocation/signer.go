@@ -54,16 +54,17 @@ func (d decider) spent(c *trust.Cert) bool {
 }
 
 func (d decider) trustSigner() *fsm.Decision {
-	round, wait := d.AwaitAcceptance(d.Signer.Cert, "the new signer", d.patient(), d.now)
+	answers, wait := d.AwaitAcceptance(trust.Probe{Accept: d.Signer.Cert, Patient: d.patient()}, "the new signer", d.now)
 	if wait != nil {
-		return wait
+		// A prune closes the leak only on replicas that get new bundles.
+		return wait.Forcible(answers != nil && trust.AcceptedProbe(answers.Round, d.Signer.Cert.Fingerprint) != "")
 	}
-	return fsm.Emit(d.event(eventTrustSigner, &pb.RevocationEvent{Round: round}))
+	return fsm.Emit(d.event(eventTrustSigner, &pb.RevocationEvent{Round: answers.Round}))
 }
 
 // trustAfterPrune asks about the targets too, so that its wait says where the leak is still open.
 func (d decider) trustAfterPrune() *fsm.Decision {
-	answers, ask := d.Ask(trust.Probe{Accept: d.Signer.Cert, Refuse: d.probedTargets(), Patient: d.patient()}, d.now)
+	answers, ask := d.Ask(trust.Probe{Accept: d.Signer.Cert, Refuse: d.probedTargets(), Links: d.links(), Patient: d.patient()}, d.now)
 	if ask != nil {
 		return ask
 	}
@@ -71,5 +72,5 @@ func (d decider) trustAfterPrune() *fsm.Decision {
 		return fsm.Emit(d.event(eventTrustSigner, &pb.RevocationEvent{Round: only(answers.Round, d.Signer.Cert.Fingerprint)}))
 	}
 	gaps := trust.Gaps(answers.Round, func(replica *pb.ReplicaAnswers) string { return switchGap(d.r, replica) })
-	return fsm.Await(trust.ReasonWaitingForAvailable, gaps+d.Total.DamageNote())
+	return d.awaitSwitch(gaps, answers)
 }

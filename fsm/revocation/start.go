@@ -1,8 +1,10 @@
 package revocation
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/class"
@@ -23,34 +25,25 @@ func (d decider) start() *fsm.Decision {
 		return fsm.Await(reasonWaitingForSigner, d.noSigner())
 	}
 	d.targets = parseTargets(targets)
-	if rejection := d.rejectUnsafe(nil, nil); rejection != nil {
-		return rejection
+	if decision := cmp.Or(d.watchLinks(), d.rejectUnsafe(nil), d.prepare()); decision != nil {
+		return decision
 	}
-
-	// This is the last moment at which the old key is at hand. Without the probe
-	// a witness can still prove the revocation, so a failed write holds nothing up.
-	_, triedProbe := d.Last.Effect.(trust.WriteProbe)
-	_, triedRound := d.Last.Effect.(trust.Probe)
-	if write := d.keepProbe(); write != nil && !triedProbe && !triedRound {
-		return write
-	}
-
-	var round *pb.Round
-	var heard []trust.Handshake
-	serving := d.APIServers.ServerCAs
+	answers := &trust.Answers{}
 	if d.APIServers.Problem == "" {
-		live := d.liveTargets()
-		answers, ask := d.Ask(trust.Probe{Refuse: live}, d.now)
-		if ask != nil {
+		// Only the cluster can tell whose a chain's root is, so it is read where there is a chain.
+		probe := trust.Probe{Refuse: d.liveTargets(), Inspect: len(d.links()) > 0 && d.Last.Err == nil}
+		if ran, ok := d.Last.Effect.(trust.Probe); ok && d.Last.Err == nil {
+			probe.Inspect = ran.Inspect
+		}
+		var ask *fsm.Decision
+		if answers, ask = d.Ask(probe, d.now); ask != nil {
 			return ask
 		}
-		if round, heard = answers.Round, answers.Handshakes; len(answers.Serving()) > 0 {
-			serving = answers.Serving()
-		}
 	}
-	if rejection := d.rejectUnsafe(serving, heard); rejection != nil {
+	if rejection := d.rejectUnsafe(answers); rejection != nil {
 		return rejection
 	}
+	round := answers.Round
 	for _, t := range targets {
 		if probe := trust.AcceptedProbe(round, t.GetCertificate().GetFingerprint()); probe != "" {
 			t.AcceptedProbe = probe
@@ -59,13 +52,44 @@ func (d decider) start() *fsm.Decision {
 	return d.takeClass(targets, round)
 }
 
+// prepare rehearses the writes, and keeps the old signer's probe. It returns nil once both are done.
+func (d decider) prepare() *fsm.Decision {
+	switch d.Last.Effect.(type) {
+	case trust.WriteProbe, trust.Probe:
+		return nil // without the probe a witness can still prove the revocation, so a failed write holds nothing up
+	}
+	rehearsal, done := d.Last.Result.(*trust.Rehearsal)
+	switch {
+	case !done:
+		return fsm.Do(trust.Rehearse{Scan: d.scan(), Hasty: InEmergency(d.r)})
+	case len(rehearsal.Immutable) > 0:
+		return d.rejectImmutable(rehearsal)
+	case len(rehearsal.Refused) > 0:
+		return fsm.Await(fsm.ReasonCallFailed, refusedWrites(rehearsal))
+	case d.Total.Excess() != "" && !InEmergency(d.r):
+		return fsm.Await(reasonDamagedBundle, d.Total.Excess())
+	}
+	// This is the last moment at which the old key is at hand.
+	return cmp.Or(d.seeLinks(rehearsal.Links), d.keepProbe())
+}
+
+func (d decider) rejectImmutable(rehearsal *trust.Rehearsal) *fsm.Decision {
+	return d.reject("ObjectImmutable", fmt.Sprintf(
+		"Purser cannot change what is immutable: %s. Delete each, make it again with the same data and without immutable: true, then revoke again",
+		strings.Join(rehearsal.Immutable, ", ")))
+}
+
+func refusedWrites(rehearsal *trust.Rehearsal) string {
+	return "nothing is changed until the cluster allows each write, and it refuses these: " + strings.Join(rehearsal.Refused, "; ")
+}
+
 func (d decider) noSigner() string {
-	return fmt.Sprintf("Secret %s and ConfigMap %s hold no signer to revoke", d.Signer.Secret, d.Bundle.ConfigMap)
+	return fmt.Sprintf("Secret %s and ConfigMap %s hold no signer to revoke: check the names in the config, or cancel the revocation", d.Signer.Secret, d.Bundle.ConfigMap)
 }
 
 // liveTargets are those that a replica should still accept, and can be asked about.
 func (d decider) liveTargets() trust.Certs {
-	return d.targets.Where(func(c *trust.Cert) bool { return d.validProbe(c) != nil && !class.Dead(d.Class, c.KeyID) })
+	return d.targets.Where(func(c *trust.Cert) bool { return d.CanProbe(c, d.now) && !class.Dead(d.Class, c.KeyID) })
 }
 
 func (d decider) takeClass(targets []*pb.Target, round *pb.Round) *fsm.Decision {
@@ -89,8 +113,8 @@ func (d decider) takeClass(targets []*pb.Target, round *pb.Round) *fsm.Decision 
 	)...)
 }
 
-// firstTargets returns the signer, all in the class bundle, every unexpired
-// signer that the class ever had, and the targets of a superseded revocation.
+// firstTargets returns the signer, all in the class bundle, the targets of a superseded revocation, and each
+// signer of the class that is not proven gone. An expired one counts, since its key may have another certificate.
 func (d decider) firstTargets() []*pb.Target {
 	var targets []*pb.Target
 	add := func(c *pb.Certificate) {
@@ -105,8 +129,10 @@ func (d decider) firstTargets() []*pb.Target {
 		add(t.GetCertificate())
 	}
 	for _, s := range slices.Backward(d.Class.GetSigners()) {
-		c, err := trust.ParseCert(s.GetCertificate().GetDer())
-		if err == nil && (!d.now.After(c.NotAfter) || d.Total.Certs.HasKey(c.KeyID)) && !d.outOfReach(c) {
+		if key := s.GetCertificate().GetKeyId(); class.Revoked(s) && !d.Total.Certs.HasKey(key) {
+			continue // watchTargets takes it in if it has been back
+		}
+		if c, err := trust.ParseCert(s.GetCertificate().GetDer()); err == nil && !d.outOfReach(c) {
 			add(s.GetCertificate())
 		}
 	}
@@ -127,11 +153,11 @@ func (d decider) revocable(c *trust.Cert) bool {
 // target adds what the log knows of a certificate.
 func (d decider) target(c *pb.Certificate) *pb.Target {
 	known := class.Find(d.Class, c.GetFingerprint())
-	t := &pb.Target{Certificate: c, AcceptedProbe: known.GetAcceptedProbe()}
+	t := &pb.Target{Certificate: c, AcceptedProbe: known.GetAcceptedProbe(), Expired: d.now.After(c.GetNotAfter().AsTime())}
 	if i := slices.IndexFunc(d.Holder.GetTargets(), hasFingerprint(c.GetFingerprint())); i >= 0 && t.GetAcceptedProbe() == "" {
 		t.AcceptedProbe = d.Holder.GetTargets()[i].GetAcceptedProbe()
 	}
-	if known.GetStanding() == pb.ClassSigner_STANDING_REVOKED {
+	if class.Revoked(known) {
 		t.RevokedBy = known.GetRevocation()
 	}
 	if cert, err := trust.ParseCert(c.GetDer()); err == nil && d.ProbeOf(cert) != nil {

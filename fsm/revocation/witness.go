@@ -1,6 +1,7 @@
 package revocation
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/purser/purser/fsm"
@@ -26,7 +27,7 @@ func (d decider) needsWitness() bool {
 	if prunedOnce(d.r) && !unshown {
 		return false
 	}
-	return slices.ContainsFunc(d.r.GetReplicaSet().GetReplicas(), func(r *pb.Replica) bool { return !witnessed(d.r, r) })
+	return slices.ContainsFunc(d.r.GetReplicaSet().GetReplicas(), func(r *pb.Replica) bool { return witnessedAt(d.r, r) == nil })
 }
 
 // useWitness logs a witness, and waits until every replica accepts it.
@@ -35,11 +36,12 @@ func (d decider) useWitness() *fsm.Decision {
 	active, draft := d.activeWitness(), d.WitnessDraft
 	switch {
 	case active != nil:
-		round, wait := d.AwaitAcceptance(draft, "the witness that marks the pruned bundle", d.patient(), d.now)
+		probe := trust.Probe{Accept: draft, Identify: true, Patient: d.patient()}
+		answers, wait := d.AwaitAcceptance(probe, "the witness that marks the pruned bundle", d.now)
 		if wait != nil {
 			return wait
 		}
-		return fsm.Emit(d.event(eventConfirmWitness, &pb.RevocationEvent{Round: round}))
+		return fsm.Emit(d.event(eventConfirmWitness, &pb.RevocationEvent{Round: answers.Round}))
 	case !d.needsWitness():
 		return nil
 	case draft == nil || class.IsWitness(d.Class, draft.KeyID) || d.now.After(draft.NotAfter):
@@ -51,10 +53,13 @@ func (d decider) useWitness() *fsm.Decision {
 	)
 }
 
-// validProbe returns the probe of ca if it is valid now, and otherwise nil.
-func (d decider) validProbe(ca *trust.Cert) *trust.Cert {
-	if probe := d.ProbeOf(ca); probe != nil && probe.Cert.ValidAt(d.now) {
-		return probe.Cert
+// dropStaleWitness makes way for a new witness if another process than now accepted the last, or returns nil.
+func (d decider) dropStaleWitness(round *pb.Round) *fsm.Decision {
+	for _, replica := range trust.Counted(round) {
+		if replica.GetProcess() != "" && restarted(d.r, replica) && trust.SharedAddresses(round) == "" {
+			return fsm.Emit(d.event(eventDropWitness, &pb.RevocationEvent{Message: fmt.Sprintf(
+				"the process at %s may not be the one that accepted the witness", trust.ReplicaName(replica.GetReplica()))}))
+		}
 	}
 	return nil
 }
@@ -65,9 +70,9 @@ func (d decider) whyNoProbe(t *pb.Target) string {
 	switch {
 	case i >= 0 && !d.targets[i].ValidAt(d.now):
 		return "it is outside its validity"
-	case i < 0 || d.validProbe(d.targets[i]) == nil:
+	case i < 0 || d.ProbeOf(d.targets[i]) == nil:
 		return "its key is gone, and no probe was kept"
-	case !seenAccepted(t, d.validProbe(d.targets[i]).Fingerprint):
+	case !seenAccepted(t, d.ProbeOf(d.targets[i]).Cert.Fingerprint):
 		return "its probe was never seen accepted"
 	}
 	return ""

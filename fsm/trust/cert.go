@@ -71,6 +71,16 @@ func ParseCert(der []byte) (*Cert, error) {
 	return p.cert, p.err
 }
 
+// ParseLogged drops what does not parse. The log's certificates were parsed before they were written.
+func ParseLogged(logged ...*pb.Certificate) (certs Certs) {
+	for _, each := range logged {
+		if c, err := ParseCert(each.GetDer()); err == nil {
+			certs = append(certs, c)
+		}
+	}
+	return certs
+}
+
 // Proto returns the certificate as the log holds it.
 func (c *Cert) Proto() *pb.Certificate {
 	return &pb.Certificate{
@@ -84,6 +94,9 @@ func (c *Cert) Proto() *pb.Certificate {
 
 // Name returns the subject as valid UTF-8.
 func (c *Cert) Name() string { return strings.ToValidUTF8(c.Subject.String(), "\uFFFD") }
+
+// IssuerName returns the issuer as valid UTF-8.
+func (c *Cert) IssuerName() string { return strings.ToValidUTF8(c.Issuer.String(), "\uFFFD") }
 
 // String names the certificate for people.
 func (c *Cert) String() string { return Describe(c.Proto()) }
@@ -171,9 +184,10 @@ func (cs Certs) Has(fingerprint string) bool {
 // Where returns the certificates that keep selects, each once.
 func (cs Certs) Where(keep func(*Cert) bool) Certs {
 	var kept Certs
+	seen := map[string]bool{}
 	for _, c := range cs {
-		if keep(c) && !kept.Has(c.Fingerprint) {
-			kept = append(kept, c)
+		if keep(c) && !seen[c.Fingerprint] {
+			kept, seen[c.Fingerprint] = append(kept, c), true
 		}
 	}
 	return kept
@@ -190,6 +204,22 @@ func (cs Certs) SignerOf(c *Cert) *Cert {
 		}
 	}
 	return nil
+}
+
+// MaxNameBytes bounds the names of the CAs in one client CA file. Each TLS handshake has them all in
+// one message of at most 64 KiB, and the rest of that is left for the front proxies' CAs.
+const MaxNameBytes = 62 << 10
+
+// NameBytes returns the room that the certificates' names take in a TLS handshake.
+func (cs Certs) NameBytes() (n int) {
+	const lengthPrefix = 2
+	seen := map[string]bool{}
+	for _, c := range cs {
+		if !seen[c.Fingerprint] {
+			seen[c.Fingerprint], n = true, n+lengthPrefix+len(c.RawSubject)
+		}
+	}
+	return n
 }
 
 // Protos returns the certificates as the log holds them.

@@ -3,6 +3,7 @@ package trust
 import (
 	"bytes"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -33,6 +34,11 @@ func (DraftWitness) String() string { return "mint a witness" }
 type WriteProbe struct{ Secret string }
 
 func (e WriteProbe) String() string { return "write Secret " + e.Secret }
+
+// MoveProbe copies a probe from a Secret of type kubernetes.io/tls, where other controllers take it for a leaf.
+type MoveProbe struct{ From, To string }
+
+func (e MoveProbe) String() string { return "write Secret " + e.To }
 
 // DeleteProbe removes a probe's Secret.
 type DeleteProbe struct{ Secret string }
@@ -71,16 +77,42 @@ func (b Bundle) Edit(want Certs, unwanted func(*Cert) bool) EditBundle {
 // Changes reports whether the edit does anything.
 func (e EditBundle) Changes() bool { return len(e.Add) > 0 || len(e.Drop) > 0 || e.DropDamaged }
 
-// ScanSecrets lists the namespace's Secrets. Its result is Holdings.
-type ScanSecrets struct{}
+// ScanSecrets reads the namespace's Secrets and ConfigMaps. Its result is *Scan.
+type ScanSecrets struct {
+	// Signers are the CAs whose leaves to look for, and Lineage the keys whose links.
+	Signers Certs
+	Lineage Lineage
+}
 
 func (ScanSecrets) String() string { return "list the Secrets" }
 
-// Holdings is every certificate found in Secrets, apart from Purser's probes.
-type Holdings []Holding
+// Scan is the result of ScanSecrets.
+type Scan struct {
+	Holdings Holdings
+	Links    Certs
+}
 
-// Result marks Holdings as an effect's result.
-func (Holdings) Result() {}
+// Result marks Scan as an effect's result.
+func (*Scan) Result() {}
+
+// Rehearse tries each write of a revocation as a server-side dry run, and scans. Its result is *Rehearsal.
+type Rehearse struct {
+	Scan ScanSecrets
+	// Hasty gives up on a scan that fails or is slow.
+	Hasty bool
+}
+
+func (Rehearse) String() string { return "try the revocation's writes as a dry run" }
+
+// Rehearsal is the result of Rehearse.
+type Rehearsal struct {
+	Scan
+	// Immutable names the objects that cannot be changed, and Refused has each other write that would fail.
+	Immutable, Refused []string
+}
+
+// Holdings is the places in Secrets that hold leaves, apart from Purser's probes.
+type Holdings []Holding
 
 // Holding is the certificates under one key of one Secret, bare or in a kubeconfig.
 type Holding struct {
@@ -95,23 +127,6 @@ type Holding struct {
 	Asked   bool
 }
 
-// CleanDelegatedAuth takes certificates out of the guarded cluster's
-// kube-system/extension-apiserver-authentication. Its result is Denied, or nil.
-type CleanDelegatedAuth struct {
-	Via  *pb.Replica
-	Drop Certs
-}
-
-func (CleanDelegatedAuth) String() string {
-	return "write ConfigMap kube-system/extension-apiserver-authentication"
-}
-
-// Denied is the reason for which the guarded cluster does not let Purser do something.
-type Denied string
-
-// Result marks Denied as an effect's result.
-func (Denied) Result() {}
-
 // Probe asks each replica about the probes of some CAs. Its result is *Answers.
 type Probe struct {
 	Replicas *pb.ReplicaSet
@@ -121,8 +136,13 @@ type Probe struct {
 	// Refuse is asked next. Where Accept is set, asking stops early at a replica
 	// that gives something other than a 401.
 	Refuse Certs
-	// Inspect reads the guarded cluster too, once all answers are as wanted.
-	Inspect bool
+	// Links go along with each probe whose CA they lead from, as a thief would send them.
+	Links Certs
+	// Identify tells the processes apart, and Inspect reads the guarded cluster. Where Accept is
+	// set, they may be left out of a round whose answers are not as wanted.
+	Identify, Inspect bool
+	// Rehearse makes an inspection try the write of CleanDelegatedAuth as a dry run.
+	Rehearse bool
 	// Patient allows slow replicas more time. The first round of a step does
 	// not, so that a dead replica is reported, or passed over, at once.
 	Patient bool
@@ -134,7 +154,8 @@ func (e Probe) String() string {
 
 func (e Probe) same(other Probe) bool {
 	sameCert := func(a, b *Cert) bool { return a == b || a != nil && b != nil && a.Fingerprint == b.Fingerprint }
-	return proto.Equal(e.Replicas, other.Replicas) && e.Inspect == other.Inspect &&
+	return proto.Equal(e.Replicas, other.Replicas) && e.Identify == other.Identify && e.Inspect == other.Inspect &&
+		slices.EqualFunc(e.Links, other.Links, sameCert) &&
 		sameCert(e.Accept, other.Accept) && slices.EqualFunc(e.Refuse, other.Refuse, sameCert)
 }
 
@@ -143,7 +164,7 @@ func (e Probe) same(other Probe) bool {
 type Answers struct {
 	Round      *pb.Round
 	Handshakes []Handshake
-	// Inspection is nil unless it was asked for and all answers were as wanted.
+	// Inspection is nil where it was not asked for, or was left out.
 	Inspection *Inspection
 }
 
@@ -165,6 +186,8 @@ type Handshake struct {
 	Serving Certs
 	// ClientCAs has the subject of each CA that it takes client certificates from, in DER.
 	ClientCAs [][]byte
+	// Clock is its own time, if it has told.
+	Clock time.Time
 }
 
 // Names counts the client CAs with this subject.
@@ -179,13 +202,7 @@ func (h Handshake) Names(subject []byte) (n int) {
 
 // Inspection is what the guarded cluster says of itself.
 type Inspection struct {
-	Via *pb.Replica
-	// Advertised counts the addresses in the EndpointSlice default/kubernetes.
-	Advertised       int
-	AdvertisedDenied Denied
-	// DelegatedAuth holds the CAs that the cluster's other servers trust.
-	DelegatedAuth       Certs
-	DelegatedAuthDenied Denied
-	// RequestHeader holds the CAs of front proxies.
-	RequestHeader Certs
+	Via           *pb.Replica
+	Listings      []Listing
+	DelegatedAuth DelegatedAuth
 }

@@ -26,13 +26,20 @@ type Observation struct {
 	// NamespaceUID is empty when the namespace is missing or being deleted.
 	NamespaceUID     string
 	NamespaceCreated time.Time
+	NamespaceEnding  bool
 	Signer           KeyPair
 	Bundle           Bundle
 	Total            Bundle
 	// Leaves follows the order of Spec.Leaves.
-	Leaves     []KeyPair
+	Leaves []KeyPair
+	// Probes has those of the held signers and those that were asked for, and from time to time all.
 	Probes     []KeyPair
 	APIServers APIServers
+	// DelegatedAuth is as it was last read, and DelegatedAuthDue is when to read it again. Both may be zero.
+	DelegatedAuth    DelegatedAuth
+	DelegatedAuthDue time.Time
+	// SettledAt is when the last CleanDelegatedAuth has settled.
+	SettledAt time.Time
 
 	// SignerDraft and WitnessDraft exist only in this process's memory.
 	SignerDraft  *Cert
@@ -50,12 +57,33 @@ type Observation struct {
 	Last fsm.Outcome
 }
 
+// Needs is what a machine wants read, beside the class's own objects.
+type Needs struct {
+	// Probes has the fingerprints of signers.
+	Probes []string
+	// DelegatedAuth asks for that to be read whenever it is due.
+	DelegatedAuth bool
+	// Since asks for the bundles' histories from these versions on.
+	Since Versions
+}
+
+// Versions has a resourceVersion of the class bundle and one of the total bundle.
+type Versions struct{ Bundle, Total string }
+
+// NoNamespace says why NamespaceUID is empty.
+func (o Observation) NoNamespace() string {
+	if o.NamespaceEnding {
+		return "namespace " + o.Spec.Namespace + " is being deleted"
+	}
+	return "namespace " + o.Spec.Namespace + " does not exist"
+}
+
 // KeyPair is the public part of a Secret with tls.crt and tls.key.
 type KeyPair struct {
 	Secret string
 	// Cert is the first certificate, if one can be read.
 	Cert *Cert
-	// Chain has the certificates that follow it.
+	// Chain has the CA certificates in the Secret, under any key.
 	Chain Certs
 	// Problem says why a Secret that has data cannot be used.
 	Problem string
@@ -82,6 +110,29 @@ type Bundle struct {
 	Certs   Certs
 	// Damaged counts the certificate blocks that cannot be parsed.
 	Damaged int
+	// History has each version in a row, as far back as that is known, and ends with Version.
+	History []Revision
+}
+
+// Revision is one version of a bundle, with the key ids that it held.
+type Revision struct {
+	Version string
+	Keys    []string
+}
+
+// Regained reports whether the bundle has, or may have, held one of some keys at any time after a version. A replica
+// may still load that, though Purser never read it. With leaving, the keys were on their way out at that version,
+// and count only once they have all been gone.
+func (b Bundle) Regained(version string, selects func(keyID string) bool, leaving bool) bool {
+	if b.Version == version {
+		return false
+	}
+	i := slices.IndexFunc(b.History, func(r Revision) bool { return r.Version == version })
+	return i < 0 || slices.ContainsFunc(b.History[i+1:], func(r Revision) bool {
+		holds := slices.ContainsFunc(r.Keys, selects)
+		leaving = leaving && holds
+		return holds && !leaving
+	})
 }
 
 // APIServers is what is known of the guarded cluster without asking it.
@@ -103,28 +154,6 @@ type APIServers struct {
 	HoldsSigner bool
 }
 
-// ProbeOf returns the kept probe that ca issued, or nil.
-func (o Observation) ProbeOf(ca *Cert) *KeyPair {
-	name := ProbeSecret(o.Spec, ca)
-	i := slices.IndexFunc(o.Probes, func(p KeyPair) bool {
-		// Any other certificate could get a 401 while its signer is still trusted.
-		return p.Secret == name && p.Usable() && p.Cert.ForClients() &&
-			p.Cert.NotBefore.Equal(ca.NotBefore) && p.Cert.NotAfter.Equal(ca.NotAfter) && p.Cert.IssuedBy(ca)
-	})
-	if i < 0 {
-		return nil
-	}
-	return &o.Probes[i]
-}
-
-// ProbeSecretPrefix starts the name of each probe's Secret.
-const ProbeSecretPrefix = "purser-probe-"
-
-// ProbeSecret names the Secret that keeps the probe of ca.
-func ProbeSecret(spec Spec, ca *Cert) string {
-	return ProbeSecretPrefix + spec.Name + "-" + ca.Fingerprint[:16]
-}
-
 // Held returns the certificates in the signer Secret and the class bundle.
 func (o Observation) Held() Certs {
 	var held Certs
@@ -132,6 +161,20 @@ func (o Observation) Held() Certs {
 		held = append(held, o.Signer.Cert)
 	}
 	return append(held, o.Bundle.Certs...).Distinct()
+}
+
+// Regained is Bundle.Regained for the total bundle and, where a platform merges whatever is in that, the class bundle.
+func (o Observation) Regained(since Versions, selects func(keyID string) bool, leaving bool) bool {
+	return o.Total.Regained(since.Total, selects, leaving) || o.Spec.Delegated && o.Bundle.Regained(since.Bundle, selects, false)
+}
+
+// Certificates returns all that the class's objects hold.
+func (o Observation) Certificates() Certs {
+	all := slices.Concat(o.Signer.Chain, o.Bundle.Certs, o.Total.Certs)
+	for _, leaf := range o.Leaves {
+		all = append(all, leaf.Chain...)
+	}
+	return all
 }
 
 // maxRoundAge keeps a process that was suspended from acting on old answers.

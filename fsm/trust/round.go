@@ -1,6 +1,7 @@
 package trust
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -90,6 +91,19 @@ func NotAccepting(replica *pb.ReplicaAnswers, signer, what string) string {
 	}
 }
 
+// StillAccepting says that a replica accepts an old signer, or returns "".
+func StillAccepting(replica *pb.ReplicaAnswers, signer *pb.Certificate) string {
+	name := ReplicaName(replica.GetReplica())
+	switch a := AnswerTo(replica, signer.GetFingerprint()); {
+	case a.GetFrontProxy():
+		return fmt.Sprintf("replica %s takes the leaves of %s for front proxies, which can name any user: "+
+			"take that signer out of its %s", name, Describe(signer), FrontProxyFlag)
+	case a.GetHttpStatus() == StatusCreated || a.GetVerdict() == pb.Answer_VERDICT_ACCEPTED:
+		return fmt.Sprintf("replica %s still accepts the old signer %s", name, Describe(signer))
+	}
+	return ""
+}
+
 // Gaps runs check on each replica's answers, and joins what it finds. It
 // returns "" only if the round has enough replicas, and all of them pass.
 func Gaps(round *pb.Round, check func(*pb.ReplicaAnswers) string) string {
@@ -100,8 +114,8 @@ func Gaps(round *pb.Round, check func(*pb.ReplicaAnswers) string) string {
 	} else if len(replicas) == 0 {
 		return "there is no replica to ask"
 	}
-	for _, replica := range replicas {
-		if gap := check(replica); gap != "" {
+	for i, replica := range replicas {
+		if gap := cmp.Or(notItsOwn(replica, replicas[:i]), check(replica)); gap != "" {
 			gaps = append(gaps, gap)
 		}
 	}
@@ -120,40 +134,68 @@ func (o Observation) Ask(probe Probe, now time.Time) (*Answers, *fsm.Decision) {
 	return nil, fsm.Do(probe)
 }
 
-// AwaitAcceptance returns the round in which every replica accepted ca or,
-// until there is one, the decision that leads to it.
-func (o Observation) AwaitAcceptance(ca *Cert, what string, patient bool, now time.Time) (*pb.Round, *fsm.Decision) {
-	answers, d := o.Ask(Probe{Accept: ca, Patient: patient}, now)
+// AwaitAcceptance returns the answers in which every replica accepted probe.Accept, which
+// it calls what, or, until there are such, the decision that leads to them.
+func (o Observation) AwaitAcceptance(probe Probe, what string, now time.Time) (*Answers, *fsm.Decision) {
+	answers, d := o.Ask(probe, now)
 	if d != nil {
 		return nil, d
 	}
-	gaps := Gaps(answers.Round, func(r *pb.ReplicaAnswers) string { return NotAccepting(r, ca.Fingerprint, what) })
-	if gaps != "" {
-		return nil, fsm.Await(ReasonWaitingForAvailable, gaps+o.Total.DamageNote())
+	signer := probe.Accept.Fingerprint
+	if gaps := Gaps(answers.Round, func(r *pb.ReplicaAnswers) string { return NotAccepting(r, signer, what) }); gaps != "" {
+		return answers, o.AwaitReplicas(gaps, answers.Round, signer)
 	}
-	return answers.Round, nil
+	return answers, nil
 }
 
-// DamageNote returns a clause for a wait's message if the bundle has blocks
-// that cannot be read, since API servers do not load such a bundle.
-func (b Bundle) DamageNote() string {
+// AwaitReplicas decides to wait for the gaps of a round in which the replicas should have accepted one
+// signer, and refused the others. If a replica has the wrong CAs, it adds where to look.
+func (o Observation) AwaitReplicas(gaps string, round *pb.Round, signer string) *fsm.Decision {
+	return fsm.Await(ReasonWaitingForAvailable, gaps+o.deliveryAdvice(round, signer))
+}
+
+func (o Observation) deliveryAdvice(round *pb.Round, signer string) string {
+	if problem := o.Total.Problem(); problem != "" {
+		return "; " + problem
+	}
+	for _, replica := range Counted(round) {
+		lacksNew := AnswerTo(replica, signer).GetHttpStatus() == StatusUnauthorized
+		hasOld := slices.ContainsFunc(replica.GetAnswers(), func(a *pb.Answer) bool {
+			return a.GetSigner() != signer && a.GetVerdict() == pb.Answer_VERDICT_ACCEPTED
+		})
+		switch {
+		case !lacksNew && !hasOld || replica.GetBalanced():
+		case replica.GetReplica().GetPod() != "":
+			return fmt.Sprintf(". ConfigMap %s takes up to 2 minutes to reach a pod: "+
+				"after that, check the platform's operator and the kubelet, or delete the pod", o.Total.ConfigMap)
+		case lacksNew:
+			return fmt.Sprintf(". Check what copies ConfigMap %s into its --client-ca-file", o.Total.ConfigMap)
+		default:
+			return fmt.Sprintf(". Check what copies ConfigMap %s into its --client-ca-file, and that nothing else adds "+
+				"the signer there (where purser agent writes it, --base-ca)", o.Total.ConfigMap)
+		}
+	}
+	return ""
+}
+
+// Problem says why an API server cannot load the bundle, or returns "".
+func (b Bundle) Problem() string { return cmp.Or(b.Damage(), b.Excess()) }
+
+// Damage describes the blocks that cannot be read, or returns "".
+func (b Bundle) Damage() string {
 	if b.Damaged == 0 {
 		return ""
 	}
-	return "; " + b.Damage()
-}
-
-// Damage describes the blocks that cannot be read.
-func (b Bundle) Damage() string {
 	return fmt.Sprintf("ConfigMap %s has %s that cannot be read: repair the bundle", b.ConfigMap, Count(b.Damaged, "certificate block"))
 }
 
-// KeepProbe decides to write the observed signer's probe if it is missing.
-func (o Observation) KeepProbe(now time.Time) *fsm.Decision {
-	if !o.Signer.Usable() || now.After(o.Signer.Cert.NotAfter) || o.ProbeOf(o.Signer.Cert) != nil {
-		return nil
+// Excess says that the bundle has more CAs than an API server can serve with, or returns "".
+func (b Bundle) Excess() string {
+	if b.Certs.NameBytes() <= MaxNameBytes {
+		return ""
 	}
-	return fsm.Do(WriteProbe{Secret: ProbeSecret(o.Spec, o.Signer.Cert)})
+	return fmt.Sprintf("ConfigMap %s has so many CAs that their names do not fit into a TLS handshake (%d KiB), "+
+		"so no new one reaches the API servers: take out those that are not needed", b.ConfigMap, MaxNameBytes>>10)
 }
 
 // NameReplicas lists the replicas of a round.

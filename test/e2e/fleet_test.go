@@ -155,13 +155,15 @@ func TestCredentialsAndDriftUnderDelegatedSigning(t *testing.T) {
 	h.eventually(drift(" present"))
 	h.Server.Terminate()
 	h.must(h.Serve(h.ctx))
-	h.contains(h.out(0, "identify leaked"), "purser revoke --cluster prod --class "+customer)
+	h.lacks(h.says("identify leaked", "Only the platform's operator writes ConfigMap total-client-ca"), "purser revoke")
 	later, err := h.Lab.Core.ConfigMaps(h.Namespace).Get(h.ctx, "total-client-ca", metav1.GetOptions{})
 	if h.must(errors.Join(err, drift(" present")())); later.ResourceVersion != total.ResourceVersion {
 		t.Error("Purser has written the platform's total bundle")
 	}
 	h.startOperator(0)
 	h.eventually(drift(" removed"))
+	h.eventually(drift("proven to refuse it again"))
+	h.must(h.answers(refused, leaked, h.pods()...))
 }
 
 func TestIdentifyAsksTheReplicas(t *testing.T) {
@@ -183,7 +185,7 @@ func TestIdentifyAsksTheReplicas(t *testing.T) {
 	}
 	s.setBaseCA(signer.Cert) // no bundle shows it
 	s.eventually(func() error { return s.answers(accepted, withChain(leaf, middle)) })
-	s.contains(s.out(0, "identify chain"), "has come back", "accepts it", "purser revoke --cluster prod --class ci")
+	s.lacks(s.says("identify chain", "has come back", "accepts it", "--base-ca"), "purser revoke")
 }
 
 func TestTheReportOfACancelledCampaign(t *testing.T) {

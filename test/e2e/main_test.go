@@ -144,3 +144,51 @@ func (s site) contains(text string, parts ...string) {
 		}
 	}
 }
+
+func (s site) lacks(text, part string) {
+	s.t.Helper()
+	if strings.Contains(text, part) {
+		s.t.Errorf("%q should not be in:\n%s", part, text)
+	}
+}
+
+// says runs a command line that must succeed and print each part, and returns its output.
+func (s site) says(line string, parts ...string) string {
+	s.t.Helper()
+	out := s.out(0, line)
+	s.contains(out, parts...)
+	return out
+}
+
+// awaitHeld waits until a revocation waits for this cause, and returns what explain says. It must not end meanwhile.
+func (s site) awaitHeld(id, cause string) (explained string) {
+	s.t.Helper()
+	s.eventually(func() error {
+		explained = s.purser(0, "revocation", "explain", id).Stdout
+		if !strings.Contains(explained, "not proven yet") {
+			s.t.Fatalf("it should wait for %q:\n%s", cause, explained)
+		}
+		if !strings.Contains(explained, cause) {
+			return fmt.Errorf("explain lacks %q:\n%s", cause, explained)
+		}
+		return nil
+	})
+	return explained
+}
+
+// oneClass is a config with the class ci, and these replicas.
+func oneClass(addresses ...string) string {
+	endpoints := "$ENDPOINTS"
+	if len(addresses) > 0 {
+		endpoints = "[https://" + strings.Join(addresses, ", https://") + "]"
+	}
+	return `clusters:
+  - name: prod
+    labels: {env: prod}
+    kubeconfig: purser.kubeconfig
+    namespace: $NAMESPACE
+    signerClasses: [{name: ci, signerSecret: ci-signer, bundleConfigMap: ci-ca, leaves: [{secret: ci-user, commonName: ci}]}]
+    apiServers: {endpoints: ` + endpoints + "}\n"
+}
+
+const dryRun = "revoke --cluster prod --class ci --dry-run"

@@ -253,7 +253,7 @@ func TestNoPrivateKeyIsKept(t *testing.T) {
 		secrets, err := s.Lab.Core.Secrets(s.Namespace).List(s.ctx, metav1.ListOptions{})
 		s.must(err)
 		for _, secret := range secrets.Items {
-			keys = append(keys, secret.Data[corev1.TLSPrivateKeyKey])
+			keys = append(keys, append(secret.Data[corev1.TLSPrivateKeyKey], secret.Data["probe-key"]...))
 		}
 	}
 	collect()

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 )
 
 // auditPolicy logs the writes and the watches of service accounts, which is what Purser runs as.
@@ -19,10 +20,10 @@ rules:
 `
 
 type auditEvent struct {
-	Verb           string
-	User           struct{ Username string }
-	ObjectRef      struct{ Namespace string }
-	ResponseStatus struct{ Code int }
+	Verb, RequestURI string
+	User             struct{ Username string }
+	ObjectRef        struct{ Namespace string }
+	ResponseStatus   struct{ Code int }
 }
 
 func (e auditEvent) isWatch() bool { return e.Verb == "watch" }
@@ -48,7 +49,8 @@ func (l *Lab) auditEvents() (events []auditEvent, err error) {
 // Writes counts the writes, failed ones too, that Purser has sent so far, by the replicas' own audit logs.
 func (l *Lab) Writes() (int, error) {
 	events, err := l.auditEvents()
-	return len(slices.DeleteFunc(events, auditEvent.isWatch)), err
+	storesNothing := func(e auditEvent) bool { return e.isWatch() || strings.Contains(e.RequestURI, "dryRun=") }
+	return len(slices.DeleteFunc(events, storesNothing)), err
 }
 
 // Watched returns the namespaces in which the site's server was let watch Secrets, with "" for all at once.

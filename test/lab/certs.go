@@ -32,6 +32,19 @@ func (p Pair) Intermediate(name string) (Pair, error) {
 	return mint(&p, &x509.Certificate{Subject: pkix.Name{CommonName: name}, IsCA: true, KeyUsage: x509.KeyUsageCertSign})
 }
 
+// Recertify returns the CA p with another certificate of its key and name: by the CA issuer, which may be p, and until end.
+func (p Pair) Recertify(issuer Pair, end time.Time) (Pair, error) {
+	own, ownErr := tls.X509KeyPair(p.Cert, p.Key)
+	parent, err := tls.X509KeyPair(issuer.Cert, issuer.Key)
+	if err = errors.Join(ownErr, err); err != nil {
+		return Pair{}, err
+	}
+	template := *own.Leaf
+	template.SerialNumber, template.NotBefore, template.NotAfter = nil, time.Now().Add(-100*24*time.Hour), end
+	cert, err := x509.CreateCertificate(rand.Reader, &template, parent.Leaf, own.Leaf.PublicKey, parent.PrivateKey)
+	return Pair{Cert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), Key: p.Key}, err
+}
+
 // Client mints a client certificate under the CA p.
 func (p Pair) Client(user string, groups ...string) (Pair, error) {
 	return mint(&p, &x509.Certificate{
@@ -57,7 +70,7 @@ func (p Pair) Server() (Pair, error) {
 	return mint(&p, &x509.Certificate{
 		Subject:     pkix.Name{CommonName: "kube-apiserver"},
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-		DNSNames:    []string{"kube-apiserver"},
+		DNSNames:    []string{"kube-apiserver", "localhost"},
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 	})
 }
@@ -89,12 +102,21 @@ func mint(issuer *Pair, template *x509.Certificate) (Pair, error) {
 
 // Try returns the status that the replica gives a client certificate: 201 if it accepts it, and 401 if not.
 func (r *Replica) Try(ctx context.Context, client Pair) (int, error) {
+	return r.TryAs(ctx, client, "")
+}
+
+// TryAs is Try for a front proxy that names a user.
+func (r *Replica) TryAs(ctx context.Context, client Pair, user string) (int, error) {
 	review := []byte(`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`)
-	return r.lab.Request(ctx, client, http.MethodPost, r.URL()+"/apis/authentication.k8s.io/v1/selfsubjectreviews", review)
+	return r.lab.request(ctx, client, http.MethodPost, r.URL()+"/apis/authentication.k8s.io/v1/selfsubjectreviews", review, user)
 }
 
 // Request returns the status of one request, on a new connection, to a server of the lab.
 func (l *Lab) Request(ctx context.Context, client Pair, method, url string, body []byte) (int, error) {
+	return l.request(ctx, client, method, url, body, "")
+}
+
+func (l *Lab) request(ctx context.Context, client Pair, method, url string, body []byte, remoteUser string) (int, error) {
 	cert, err := tls.X509KeyPair(client.Cert, client.Key)
 	if err != nil {
 		return 0, err
@@ -110,6 +132,9 @@ func (l *Lab) Request(ctx context.Context, client Pair, method, url string, body
 		return 0, err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	if remoteUser != "" {
+		request.Header.Set("X-Remote-User", remoteUser)
+	}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return 0, err

@@ -10,12 +10,17 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
+	"github.com/google/renameio/v2"
 	"k8s.io/client-go/dynamic"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 )
+
+// FrontProxyName is the one name that a front proxy may have, on each replica but the first.
+const FrontProxyName = "front-proxy-client"
 
 // Lab is one cluster. Its replicas share etcd, and each has its own client CA file.
 type Lab struct {
@@ -24,9 +29,9 @@ type Lab struct {
 	Purser string
 	// Client is the same without the race detector, which triples the time that a command takes to start.
 	Client string
-	// ServingCA signs the replicas' certificate. BaseCA is the client CA that they always trust.
-	ServingCA, BaseCA Pair
-	Replicas          []*Replica
+	// ServingCA signs the replicas' certificate. BaseCA is the client CA that they always trust, and FrontProxyCA that of front proxies.
+	ServingCA, BaseCA, FrontProxyCA Pair
+	Replicas                        []*Replica
 	// Core and Dynamic call the first replica, as an administrator.
 	Core    corev1client.CoreV1Interface
 	Dynamic dynamic.Interface
@@ -40,7 +45,9 @@ type Lab struct {
 
 // Replica is one kube-apiserver.
 type Replica struct {
-	Port    int
+	Port int
+	// host is its host name, where that is not this machine's.
+	host    string
 	lab     *Lab
 	process *Process
 }
@@ -108,22 +115,32 @@ func (l *Lab) Path(name string) string { return filepath.Join(l.Dir, name) }
 
 func (l *Lab) writeFiles() error {
 	var serving Pair
-	var errs [4]error
+	var errs [5]error
 	l.ServingCA, errs[0] = NewCA("lab-serving-ca")
 	l.BaseCA, errs[1] = NewCA("lab-base-ca")
 	serving, errs[2] = l.ServingCA.Server()
 	l.admin, errs[3] = l.BaseCA.Client("lab-admin", "system:masters")
+	l.FrontProxyCA, errs[4] = NewCA("lab-front-proxy-ca")
 	files := map[string][]byte{
 		"tls.crt": serving.Cert, "tls.key": serving.Key, "base-ca.crt": l.BaseCA.Cert, "audit.yaml": []byte(auditPolicy),
 	}
-	for _, r := range l.Replicas {
-		files[filepath.Base(r.ClientCAFile())] = l.BaseCA.Cert
-	}
 	err := errors.Join(errs[:]...)
+	for _, r := range l.Replicas {
+		err = errors.Join(err, r.writeFiles())
+	}
 	for name, data := range files {
 		err = errors.Join(err, os.WriteFile(l.Path(name), data, 0o600))
 	}
 	return err
+}
+
+func (r *Replica) writeFiles() error {
+	return errors.Join(os.WriteFile(r.ClientCAFile(), r.lab.BaseCA.Cert, 0o600), r.SetFrontProxyCAs(nil))
+}
+
+// SetFrontProxyCAs gives the replica's --requestheader-client-ca-file these CAs, beside the lab's.
+func (r *Replica) SetFrontProxyCAs(more []byte) error {
+	return renameio.WriteFile(r.file("front-proxy-ca.crt"), slices.Concat(r.lab.FrontProxyCA.Cert, more), 0o600)
 }
 
 func (l *Lab) startEtcd(clientPort, peerPort int) (err error) {
@@ -153,14 +170,22 @@ func (r *Replica) Start(ctx context.Context) (err error) {
 		return nil
 	}
 	l := r.lab
-	r.process, err = Spawn(r.file("apiserver.log"), l.Program("kube-apiserver"),
-		"--etcd-servers="+l.etcdURL, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port="+strconv.Itoa(r.Port),
+	args := []string{l.Program("kube-apiserver"),
+		"--etcd-servers=" + l.etcdURL, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port=" + strconv.Itoa(r.Port),
 		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.0.0.0/24",
-		"--tls-cert-file="+l.Path("tls.crt"), "--tls-private-key-file="+l.Path("tls.key"), "--client-ca-file="+r.ClientCAFile(),
-		"--service-account-issuer=https://127.0.0.1", "--service-account-key-file="+l.Path("tls.key"), "--service-account-signing-key-file="+l.Path("tls.key"),
+		"--tls-cert-file=" + l.Path("tls.crt"), "--tls-private-key-file=" + l.Path("tls.key"), "--client-ca-file=" + r.ClientCAFile(),
+		"--service-account-issuer=https://127.0.0.1", "--service-account-key-file=" + l.Path("tls.key"), "--service-account-signing-key-file=" + l.Path("tls.key"),
 		"--authorization-mode=RBAC", "--disable-admission-plugins=ServiceAccount",
-		"--audit-policy-file="+l.Path("audit.yaml"), "--audit-log-path="+r.file("audit.log"))
-	if err != nil {
+		"--audit-policy-file=" + l.Path("audit.yaml"), "--audit-log-path=" + r.file("audit.log"),
+		"--requestheader-client-ca-file=" + r.file("front-proxy-ca.crt"), "--requestheader-username-headers=X-Remote-User",
+	}
+	if r != l.Replicas[0] { // as kubeadm has it; the first takes any front proxy
+		args = append(args, "--requestheader-allowed-names="+FrontProxyName)
+	}
+	if r.host != "" {
+		args = onHost(r.host, args...)
+	}
+	if r.process, err = Spawn(r.file("apiserver.log"), args[0], args[1:]...); err != nil {
 		return err
 	}
 	return r.process.Until(ctx, func() error {

@@ -51,7 +51,7 @@ func TestNoCredentialIsAboutToEnd(t *testing.T) {
 	f.must(f.start(&pb.CampaignRequest{}))
 	f.refused(errOf(f.issue(time.Hour)), "campaign x is about to end")
 	f.Run(time.Minute)
-	f.refused(errOf(f.issue(time.Hour)), "revocation x.c0 is about to end")
+	f.refused(errOf(f.issue(time.Hour)), "b:6443 does not accept the signer yet")
 	expect("c0 Revoking x.c0 test")
 	stale.SetFrozen(false)
 	f.Run(time.Minute)

@@ -44,10 +44,16 @@ func TestRemovedDriftIsNoProof(t *testing.T) {
 	f.stands("c0 Unconfirmed r1", class.DriftRemoved) // the replica has yet to load it
 	f.Run(40 * time.Second)
 	f.stands("c0 Returned r1", class.DriftRemoved)
+	if f.count("prove-refusal", "class/c0/") != 0 {
+		t.Error("it is proven while a replica accepts the signer")
+	}
+	signer := c.Bundle("ca")
 	f.Run(time.Hour)
-	f.stands("c0 Unconfirmed r1", class.DriftRemoved)
-	f.revoke("r2", "c0", false)
-	f.Run(time.Hour)
+	f.stands("c0 Revoked r1", class.DriftRemoved)
+	if strings.Contains(c.DelegatedAuth(), old) || c.Bundle(total) != signer || f.count("prove-refusal", "class/c0/") != 1 {
+		t.Error("the other servers still trust it, or the repair has changed the signer or left its witness")
+	}
+	f.Run(24 * time.Hour)
 	f.stands("c0 Revoked r1", "")
 }
 
@@ -57,17 +63,20 @@ func TestDriftThatPurserNeverSawIsNotRevoked(t *testing.T) {
 		want := "c0 Returned r1"
 		if !probeKept {
 			want = "c0 Unconfirmed r1"
-			c.SetSecret(trust.ProbeSecret(trust.Spec{Name: "ops"}, parse(old)[0]), nil)
+			c.SetSecret(trust.ProbeSecret(trust.Spec{Name: "ops"}, parse(old)[0].Fingerprint), nil)
 			f.stands("c0 Revoked r1", "")
 		}
 		clean := c.Bundle(total)
 		c.SetBundle(total, clean+old)
 		c.Replicas()[1].SetFrozen(true)
 		c.SetBundle(total, clean)
-		f.Run(time.Minute)
 		f.stands(want, "")
+		f.Run(time.Minute)
+		f.stands(want, class.DriftRemoved)
 		c.Replicas()[1].SetFrozen(false)
-		f.stands("c0 Unconfirmed r1", "") // the cluster's other servers keep it
+		f.stands("c0 Unconfirmed r1", class.DriftRemoved) // the cluster's other servers keep it
+		f.Run(time.Minute)
+		f.stands("c0 Revoked r1", class.DriftRemoved)
 	}
 }
 
@@ -209,6 +218,8 @@ func TestDriftIsRecordedWhicheverClassTakesTheKeyOut(t *testing.T) {
 		w.run(time.Minute)
 	}
 	clear(w.revoked)
+	w.cluster.Forbidden = true // or that ConfigMap would tell
+	w.cluster.Replicas()[0].SetFrozen(true)
 	w.cluster.SetBundle(total, stale)
 	w.run(time.Minute)
 	for _, name := range []string{"ops", "sre"} {

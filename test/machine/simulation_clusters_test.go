@@ -3,6 +3,7 @@ package machine
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -31,10 +32,30 @@ func (s *simulation) ambush(r *pb.Record) {
 	case r.GetEvent() == "intend-prune":
 		s.remember()
 		s.replica().SetLag(2 * time.Second)
+	case r.GetEvent() == "add-witness" || r.GetEvent() == "begin-recheck":
+		s.replica().SetLag(2 * time.Second)
+	case r.GetEvent() == "wait" && s.rand.IntN(3) == 0 && !s.nested:
+		s.flicker(r)
 	case r.GetEvent() == "wait" && r.GetToState() == "Pruned":
 		s.Jump(pick(s, 0, time.Second, time.Second)) // so that a lagging replica has the pruned bundle for a while
 		s.writeBack()
 	}
+}
+
+// flicker puts a revocation's targets back and takes them out again, between two of Purser's reads.
+func (s *simulation) flicker(r *pb.Record) {
+	waiting, _ := s.replayed[r.GetStream()].Snapshot.(*pb.Revocation)
+	if waiting.GetCluster() != "prod" || !waiting.GetPruned() {
+		return
+	}
+	clean := s.cluster.Bundle(total)
+	for _, target := range waiting.GetTargets() {
+		if s.revoked[target.GetCertificate().GetKeyId()] == "" {
+			s.Jump(time.Second)
+			s.addToBundle(total, trust.ParseLogged(target.GetCertificate())[0])
+		}
+	}
+	s.cluster.SetBundle(total, clean)
 }
 
 func (s *simulation) class() string { return pick(s, "ops", "ops", "sre") }
@@ -90,7 +111,54 @@ func (s *simulation) heal() {
 		for _, r := range cluster.Replicas() {
 			r.SetFrozen(false)
 			r.SetLag(0)
-			r.Down = false
+			r.Down, r.Base = false, nil
+			cluster.SetRoute(r.Address(), nil)
+		}
+	}
+	if s.unlisted {
+		s.unlisted = false
+		s.must(s.Reconfigure(s.config))
+	}
+}
+
+// misroute keeps a stale replica from being asked: behind an alias or a balancer, or by leaving it out of the config.
+func (s *simulation) misroute() {
+	replicas := s.cluster.Replicas()
+	shown, hidden, connections := replicas[s.rand.IntN(2)], replicas[2], 0
+	hidden.SetFrozen(s.rand.IntN(4) != 0)
+	switch s.rand.IntN(4) {
+	case 0:
+		s.cluster.SetRoute(hidden.Address(), func() *fake.Replica { return shown })
+	case 1:
+		s.cluster.SetRoute(hidden.Address(), func() *fake.Replica { connections++; return []*fake.Replica{shown, hidden}[connections%2] })
+	case 2: // it changes between rounds, and never within one
+		s.cluster.SetRoute(hidden.Address(), func() *fake.Replica { return []*fake.Replica{shown, hidden}[len(s.records)%2] })
+	default:
+		hidden.Down, s.unlisted = false, true // one that is down stops counting, as the manual says
+		s.must(s.Reconfigure(strings.Replace(s.config, `,"https://c:6443"`, "", 1)))
+	}
+}
+
+// plantCrossCertificate has one replica trust a CA that has cross-signed a signer.
+func (s *simulation) plantCrossCertificate() {
+	class, replica := s.class(), pick(s, s.cluster.Replicas()...)
+	signer := s.cert(class + "-signer")
+	if signer == nil || s.cluster.HideClientCAs { // with no probe either, nothing could show it
+		return
+	}
+	root := s.newCA(fmt.Sprint("root-", len(s.crossed)))
+	replica.Base = append(replica.Base, root.Cert)
+	s.cluster.SetSecret(root.Cert.Subject.CommonName, map[string][]byte{"chain": pki.EncodeCert(s.crossSign(signer, root))})
+}
+
+// drift brings a revoked signer back. It counts as revoked again once Purser says so again.
+func (s *simulation) drift() {
+	class := s.class()
+	for _, signer := range s.Class("prod", class).GetSigners() {
+		if key := signer.GetCertificate().GetKeyId(); s.revoked[key] != "" {
+			delete(s.revoked, key)
+			s.addToBundle(map[bool]string{true: total, false: class + "-ca"}[s.operator == nil], trust.ParseLogged(signer.GetCertificate())[0])
+			return
 		}
 	}
 }
@@ -129,26 +197,13 @@ func (s *simulation) writeBack() {
 		name, always = s.class()+"-ca", nil
 	}
 	old := slices.Concat(s.old[name], always).Where(func(ca *trust.Cert) bool { return s.revoked[ca.KeyID] == "" })
-	if s.remember(); len(old) > len(always) && (name != total || !s.hidesReturn(old)) {
+	if s.remember(); len(old) > len(always) {
 		var text []byte
 		for _, ca := range old {
 			text = append(text, pki.EncodeCert(ca)...)
 		}
 		s.cluster.SetBundle(name, string(text))
 	}
-}
-
-// hidesReturn reports whether this total bundle would take out a target that has come back while
-// a witness is on its way. The manual says that a proof can miss that.
-func (s *simulation) hidesReturn(bundle trust.Certs) bool {
-	hidden := parse(s.cluster.Bundle(total)).Where(func(ca *trust.Cert) bool { return !bundle.HasKey(ca.KeyID) })
-	for _, stream := range s.replayed {
-		r, _ := stream.Snapshot.(*pb.Revocation)
-		if !stream.Final && r.GetWitness() != nil && slices.ContainsFunc(r.GetTargets(), func(t *pb.Target) bool { return hidden.HasKey(t.GetCertificate().GetKeyId()) }) {
-			return true
-		}
-	}
-	return false
 }
 
 // checkCampaign holds a claim of success against the revocations' own streams.
@@ -176,7 +231,7 @@ func (s *simulation) clusterWorkLeft(stream fsm.Stream) string {
 			// A stale bundle may have cost the platform a signer of its own. Purser answers only for those that it pruned.
 			works = !s.signedByPruned(state, s.cert(state.GetName()+"-leaf"))
 		}
-		if state.GetState() != string(class.Trusted) || !works {
+		if state.GetState() != string(class.Trusted) || !works || class.Exposed(state) {
 			return fmt.Sprintf("it is %s, or its leaf is refused: %v %v", state.GetState(), state.GetWait(), state.GetFindings())
 		}
 	}

@@ -87,6 +87,8 @@ type simulation struct {
 	backup uint64
 	// old has the earlier contents of bundles.
 	old map[string]trust.Certs
+	// unlisted says that the config leaves replica c out.
+	unlisted bool
 
 	organisation
 }
@@ -106,6 +108,7 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 	s.Intercept, s.onRecord, s.onStep = s.intercept, s.seeRecord, s.checkStep
 	// The delegated-authentication ConfigMap and the handshake each give a stale replica away, and would hide a weak proof.
 	s.cluster.Forbidden, s.cluster.HideClientCAs = seed/2%4 != 0, seed/2%4 != 0
+	s.cluster.Leases = true
 	s.setUpAWS()
 	return s
 }
@@ -247,8 +250,9 @@ func (s *simulation) simulate() {
 		{4, func() { s.faultOdds = pick(s, 0, 0.01, 0.05) }},
 		{4, func() { s.replica().SetLag(pick(s, 0, 50*time.Millisecond, 2*time.Second, time.Minute)) }},
 		{6, func() { s.replica().SetFrozen(s.rand.IntN(3) == 0) }},
-		{3, func() { s.replica().Down = s.rand.IntN(4) == 0 }},
-		{8, s.heal}, {5, s.meddle}, {3, s.troubleOperator},
+		{3, func() { s.replica().Down = s.rand.IntN(4) == 0 && !s.unlisted }},
+		{8, s.heal}, {5, s.meddle}, {3, s.troubleOperator}, {4, s.misroute}, {2, s.plantCrossCertificate}, {1, s.drift},
+		{1, func() { s.replica().Restart() }},
 		{2, func() { s.Jump(pick(s, -time.Second, time.Minute, 2*time.Hour)) }},
 	} {
 		actions = append(actions, slices.Repeat([]func(){a.act}, a.weight)...)

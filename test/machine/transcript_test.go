@@ -120,7 +120,7 @@ func (s *script) printEvent(text string) {
 
 var (
 	keyMention = regexp.MustCompile(`(?:CN=\S+ \(key ([0-9a-f]{12})\)|key ([0-9a-f]{12}))`)
-	probeName  = regexp.MustCompile(`(purser-probe-\w+)-[0-9a-f]{16}`)
+	probeName  = regexp.MustCompile(`(purser-probe-\w+)-[0-9a-f]{16}-v2`)
 )
 
 func (s *script) printf(format string, args ...any) {

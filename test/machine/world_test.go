@@ -3,6 +3,7 @@ package machine
 
 import (
 	"context"
+	"crypto/x509"
 	"fmt"
 	"slices"
 	"strings"
@@ -42,6 +43,7 @@ clusters:
 type world struct {
 	*servertest.Harness
 	t       testing.TB
+	config  string
 	cluster *fake.Cluster
 	entropy pki.Entropy
 	// broke is told of a broken promise.
@@ -52,6 +54,8 @@ type world struct {
 	replayed map[string]fsm.Stream
 	// revoked maps each key that is claimed revoked to the revocation that claims it.
 	revoked map[string]string
+	// crossed has the cross-certificates that a holder of an old leaf would send along.
+	crossed trust.Certs
 	// foreign are the CAs of others that the total bundle must keep.
 	foreign trust.Certs
 	// totalBefore is the total bundle as Purser's present step found it. stepping is false between steps.
@@ -77,12 +81,13 @@ var signings = []string{managed, delegated}
 // newWorld adds more to the config.
 func newWorld(t testing.TB, signing string, seed uint64, more ...string) *world {
 	t.Helper()
-	h, err := servertest.New(twoClasses+"    signing: "+signing+"\n"+strings.Join(more, "\n"), seed)
+	config := twoClasses + "    signing: " + signing + "\n" + strings.Join(more, "\n")
+	h, err := servertest.New(config, seed)
 	if err != nil {
 		t.Fatal(err)
 	}
 	w := &world{
-		Harness: h, t: t, cluster: h.Cluster("prod"), entropy: fake.NewEntropy(^seed), broke: t.Fatalf,
+		Harness: h, t: t, config: config, cluster: h.Cluster("prod"), entropy: fake.NewEntropy(^seed), broke: t.Fatalf,
 		replayed: map[string]fsm.Stream{}, revoked: map[string]string{}, signers: map[string][]string{},
 		onRecord: func(*pb.Record) {}, onStep: func() {}, clusters: []*fake.Cluster{h.Cluster("prod")},
 	}
@@ -141,6 +146,11 @@ func (w *world) readLog() {
 				w.revoked[target.GetCertificate().GetKeyId()] = done.GetId()
 			}
 		}
+		if r.GetEvent() == "prove-refusal" {
+			for _, key := range r.GetClass().GetKeyIds() {
+				w.revoked[key] = fmt.Sprint("of record ", r.GetSeq())
+			}
+		}
 		w.onRecord(r)
 	}
 }
@@ -152,6 +162,11 @@ func (w *world) checkReplicas() {
 			for _, ca := range replica.Trusted() {
 				if id, revoked := w.revoked[ca.KeyID]; revoked {
 					w.broke("revocation %s is Revoked, but replica %s accepts its target %s", id, replica.Address(), ca)
+				}
+			}
+			for _, cross := range w.crossed {
+				if id, revoked := w.revoked[cross.KeyID]; revoked && replica.Trusted().SignerOf(cross) != nil {
+					w.broke("revocation %s is Revoked, but replica %s accepts its target %s by a cross-certificate", id, replica.Address(), cross)
 				}
 			}
 			for _, ca := range replica.Coming() {
@@ -241,6 +256,18 @@ func (w *world) newCA(name string) pki.Pair {
 	return ca
 }
 
+// crossSign gives a signer's key a certificate from another CA.
+func (w *world) crossSign(signer *trust.Cert, by pki.Pair) *trust.Cert {
+	template := *signer.Certificate
+	template.AuthorityKeyId, template.SignatureAlgorithm = nil, x509.UnknownSignatureAlgorithm
+	der, err := x509.CreateCertificate(w.entropy, &template, by.Cert.Certificate, signer.PublicKey, by.TLS().PrivateKey)
+	w.must(err)
+	cross, err := trust.ParseCert(der)
+	w.must(err)
+	w.crossed = append(w.crossed, cross)
+	return cross
+}
+
 func (w *world) addToBundle(name string, ca *trust.Cert) {
 	w.cluster.SetBundle(name, w.cluster.Bundle(name)+string(pki.EncodeCert(ca)))
 }
@@ -264,7 +291,7 @@ func (w *world) setPair(secret string, pair pki.Pair) {
 // dropSigner deletes a class's signer and its probe.
 func (w *world) dropSigner(class string) {
 	if signer := w.cert(class + "-signer"); signer != nil {
-		w.cluster.SetSecret(trust.ProbeSecret(trust.Spec{Name: class}, signer), nil)
+		w.cluster.SetSecret(trust.ProbeSecret(trust.Spec{Name: class}, signer.Fingerprint), nil)
 		w.cluster.SetSecret(class+"-signer", nil)
 	}
 }

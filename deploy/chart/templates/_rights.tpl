@@ -3,8 +3,10 @@
 - {apiGroups: [""], resources: [namespaces], verbs: [get]}
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, delete]}
 - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, update{{ if ne (.signing | default "managed") "delegated" }}, create{{ end }}]}
-{{- if and .layout (not (.apiServers | default dict).endpoints) }}
+{{- if .layout }}
 - {apiGroups: [""], resources: [pods], verbs: [list]}
+{{- end }}
+{{- if and .layout (not (.apiServers | default dict).endpoints) }}
 - {apiGroups: [apps], resources: [deployments], resourceNames: [kube-apiserver], verbs: [get]}
 {{- end }}
 {{- if .watchRequests }}
@@ -28,6 +30,7 @@
 {{- end }}
 {{- if not (or .layout (.apiServers | default dict).kubeconfig) }}
 {{- $needs = append $needs (list "kube-system" `[{apiGroups: [""], resources: [configmaps], resourceNames: [extension-apiserver-authentication], verbs: [get, update]}]`) }}
+{{- $needs = append $needs (list "kube-system" `[{apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}, {apiGroups: [""], resources: [pods], verbs: [list]}]`) }}
 {{- $needs = append $needs (list "default" `[{apiGroups: [discovery.k8s.io], resources: [endpointslices], resourceNames: [kubernetes], verbs: [get]}]`) }}
 {{- end }}
 {{- end }}

@@ -35,6 +35,7 @@ const (
 // CampaignService revokes a class on many clusters.
 type CampaignServiceClient interface {
 	// CreateCampaign fixes the set of clusters, and returns once the request is durable.
+	// The reply to a repeated request, which starts nothing, has the header purser-repeat.
 	CreateCampaign(ctx context.Context, in *CreateCampaignRequest, opts ...grpc.CallOption) (*Campaign, error)
 	GetCampaign(ctx context.Context, in *GetCampaignRequest, opts ...grpc.CallOption) (*Campaign, error)
 	// ListCampaigns lists the oldest first.
@@ -134,6 +135,7 @@ func (c *campaignServiceClient) CancelCampaign(ctx context.Context, in *CancelCa
 // CampaignService revokes a class on many clusters.
 type CampaignServiceServer interface {
 	// CreateCampaign fixes the set of clusters, and returns once the request is durable.
+	// The reply to a repeated request, which starts nothing, has the header purser-repeat.
 	CreateCampaign(context.Context, *CreateCampaignRequest) (*Campaign, error)
 	GetCampaign(context.Context, *GetCampaignRequest) (*Campaign, error)
 	// ListCampaigns lists the oldest first.

@@ -78,7 +78,7 @@ func (x ClassSigner_Standing) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ClassSigner_Standing.Descriptor instead.
 func (ClassSigner_Standing) EnumDescriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{2, 0}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{3, 0}
 }
 
 // Class is one signer with its trust bundle and leaves: the state of the
@@ -94,8 +94,8 @@ type Class struct {
 	NamespaceUid string `protobuf:"bytes,5,opt,name=namespace_uid,json=namespaceUid,proto3" json:"namespace_uid,omitempty"`
 	// The signer that issues leaves now.
 	Signer *Certificate `protobuf:"bytes,6,opt,name=signer,proto3" json:"signer,omitempty"`
-	// The signers that the class has had, oldest first. One that was never pruned
-	// is dropped at a renewal more than 30 days after it has expired.
+	// The signers that the class has had, oldest first. One that was never pruned is dropped
+	// at a renewal more than 30 days after it has expired, if no replica names it as a client CA.
 	Signers []*ClassSigner `protobuf:"bytes,7,rep,name=signers,proto3" json:"signers,omitempty"`
 	// The revocation that holds the class.
 	Holder string `protobuf:"bytes,8,opt,name=holder,proto3" json:"holder,omitempty"`
@@ -112,7 +112,16 @@ type Class struct {
 	AdoptSeq   uint64                 `protobuf:"varint,14,opt,name=adopt_seq,json=adoptSeq,proto3" json:"adopt_seq,omitempty"`
 	UpdateTime *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
 	// Those that were issued on request, and had not expired or been revoked at the last issue.
-	Credentials   []*Credential `protobuf:"bytes,16,rep,name=credentials,proto3" json:"credentials,omitempty"`
+	Credentials []*Credential `protobuf:"bytes,16,rep,name=credentials,proto3" json:"credentials,omitempty"`
+	// Other CA certificates through which a signer's key could be trusted: a
+	// cross-certificate or a renewal of that key, and the intermediates above it.
+	Links []*Certificate `protobuf:"bytes,17,rep,name=links,proto3" json:"links,omitempty"`
+	// Key ids of the revoked signers that have come back, and are not proven gone again.
+	ReturnedKeys []string `protobuf:"bytes,18,rep,name=returned_keys,json=returnedKeys,proto3" json:"returned_keys,omitempty"`
+	// The proof that is under way for those.
+	Recheck *Recheck `protobuf:"bytes,19,opt,name=recheck,proto3" json:"recheck,omitempty"`
+	// When a revoked signer that had come back was last dealt with.
+	DriftTime     *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=drift_time,json=driftTime,proto3" json:"drift_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -259,6 +268,96 @@ func (x *Class) GetCredentials() []*Credential {
 	return nil
 }
 
+func (x *Class) GetLinks() []*Certificate {
+	if x != nil {
+		return x.Links
+	}
+	return nil
+}
+
+func (x *Class) GetReturnedKeys() []string {
+	if x != nil {
+		return x.ReturnedKeys
+	}
+	return nil
+}
+
+func (x *Class) GetRecheck() *Recheck {
+	if x != nil {
+		return x.Recheck
+	}
+	return nil
+}
+
+func (x *Class) GetDriftTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DriftTime
+	}
+	return nil
+}
+
+// Recheck is a witness that entered the bundles after a returned signer had left them.
+type Recheck struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	WitnessKeyId string                 `protobuf:"bytes,1,opt,name=witness_key_id,json=witnessKeyId,proto3" json:"witness_key_id,omitempty"`
+	// The resourceVersions at which the bundles were seen with no revoked signer.
+	ClassBundleVersion string `protobuf:"bytes,2,opt,name=class_bundle_version,json=classBundleVersion,proto3" json:"class_bundle_version,omitempty"`
+	TotalBundleVersion string `protobuf:"bytes,3,opt,name=total_bundle_version,json=totalBundleVersion,proto3" json:"total_bundle_version,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *Recheck) Reset() {
+	*x = Recheck{}
+	mi := &file_purser_v1_class_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Recheck) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Recheck) ProtoMessage() {}
+
+func (x *Recheck) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_class_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Recheck.ProtoReflect.Descriptor instead.
+func (*Recheck) Descriptor() ([]byte, []int) {
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Recheck) GetWitnessKeyId() string {
+	if x != nil {
+		return x.WitnessKeyId
+	}
+	return ""
+}
+
+func (x *Recheck) GetClassBundleVersion() string {
+	if x != nil {
+		return x.ClassBundleVersion
+	}
+	return ""
+}
+
+func (x *Recheck) GetTotalBundleVersion() string {
+	if x != nil {
+		return x.TotalBundleVersion
+	}
+	return ""
+}
+
 // Credential is a client certificate that was issued on request.
 type Credential struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -277,7 +376,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_purser_v1_class_proto_msgTypes[1]
+	mi := &file_purser_v1_class_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -289,7 +388,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_class_proto_msgTypes[1]
+	mi := &file_purser_v1_class_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -302,7 +401,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{1}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Credential) GetFingerprint() string {
@@ -369,7 +468,7 @@ type ClassSigner struct {
 
 func (x *ClassSigner) Reset() {
 	*x = ClassSigner{}
-	mi := &file_purser_v1_class_proto_msgTypes[2]
+	mi := &file_purser_v1_class_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -381,7 +480,7 @@ func (x *ClassSigner) String() string {
 func (*ClassSigner) ProtoMessage() {}
 
 func (x *ClassSigner) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_class_proto_msgTypes[2]
+	mi := &file_purser_v1_class_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -394,7 +493,7 @@ func (x *ClassSigner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClassSigner.ProtoReflect.Descriptor instead.
 func (*ClassSigner) Descriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{2}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ClassSigner) GetCertificate() *Certificate {
@@ -429,7 +528,7 @@ func (x *ClassSigner) GetAcceptedProbe() string {
 type Finding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// PlantedSigner, RevokedKeyPresent, RevokedKeyReturned, RevokedKeyRemoved,
-	// UnusableSigner, ClusterAuthority, DamagedBundle or RequestsNotServed.
+	// UnusableSigner, ClusterAuthority, DamagedBundle, BundleTooLarge or RequestsNotServed.
 	Reason        string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -438,7 +537,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_purser_v1_class_proto_msgTypes[3]
+	mi := &file_purser_v1_class_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -450,7 +549,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_class_proto_msgTypes[3]
+	mi := &file_purser_v1_class_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -463,7 +562,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{3}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Finding) GetReason() string {
@@ -486,27 +585,30 @@ type ClassEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// adopt.
 	NamespaceUid string `protobuf:"bytes,1,opt,name=namespace_uid,json=namespaceUid,proto3" json:"namespace_uid,omitempty"`
-	// adopt, intend-signer, mint-signer, see-signer.
+	// adopt, intend-signer, mint-signer, see-signer. prove-refusal: the witness.
 	Signer *Certificate `protobuf:"bytes,2,opt,name=signer,proto3" json:"signer,omitempty"`
-	// adopt: the others in the class bundle. prune-keys: those that go.
+	// adopt: the others in the class bundle. prune-keys: those that go. see-links: the new links.
 	Certificates []*Certificate `protobuf:"bytes,3,rep,name=certificates,proto3" json:"certificates,omitempty"`
 	// enqueue, dequeue, hold, prune-keys, add-witness, revoke-keys, release.
 	Revocation string `protobuf:"bytes,4,opt,name=revocation,proto3" json:"revocation,omitempty"`
-	// trust-signer.
+	// trust-signer, prove-refusal.
 	Round *Round `protobuf:"bytes,5,opt,name=round,proto3" json:"round,omitempty"`
 	// report. Empty when all is well again.
 	Findings []*Finding `protobuf:"bytes,6,rep,name=findings,proto3" json:"findings,omitempty"`
-	// revoke-keys: the keys proven gone. add-witness: the witness's key.
+	// revoke-keys, prove-refusal: the keys proven gone. add-witness: the witness's key.
+	// report: the keys that have come back. trust-signer: the expired keys that no replica names.
 	KeyIds []string `protobuf:"bytes,7,rep,name=key_ids,json=keyIds,proto3" json:"key_ids,omitempty"`
 	// issue-credential.
-	Credential    *Credential `protobuf:"bytes,8,opt,name=credential,proto3" json:"credential,omitempty"`
+	Credential *Credential `protobuf:"bytes,8,opt,name=credential,proto3" json:"credential,omitempty"`
+	// begin-recheck.
+	Recheck       *Recheck `protobuf:"bytes,9,opt,name=recheck,proto3" json:"recheck,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClassEvent) Reset() {
 	*x = ClassEvent{}
-	mi := &file_purser_v1_class_proto_msgTypes[4]
+	mi := &file_purser_v1_class_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -518,7 +620,7 @@ func (x *ClassEvent) String() string {
 func (*ClassEvent) ProtoMessage() {}
 
 func (x *ClassEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_class_proto_msgTypes[4]
+	mi := &file_purser_v1_class_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -531,7 +633,7 @@ func (x *ClassEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClassEvent.ProtoReflect.Descriptor instead.
 func (*ClassEvent) Descriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{4}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ClassEvent) GetNamespaceUid() string {
@@ -590,11 +692,18 @@ func (x *ClassEvent) GetCredential() *Credential {
 	return nil
 }
 
+func (x *ClassEvent) GetRecheck() *Recheck {
+	if x != nil {
+		return x.Recheck
+	}
+	return nil
+}
+
 var File_purser_v1_class_proto protoreflect.FileDescriptor
 
 const file_purser_v1_class_proto_rawDesc = "" +
 	"\n" +
-	"\x15purser/v1/class.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xc0\x04\n" +
+	"\x15purser/v1/class.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xfc\x05\n" +
 	"\x05Class\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -613,7 +722,16 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"\tadopt_seq\x18\x0e \x01(\x04R\badoptSeq\x12;\n" +
 	"\vupdate_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"updateTime\x127\n" +
-	"\vcredentials\x18\x10 \x03(\v2\x15.purser.v1.CredentialR\vcredentials\"\x9c\x02\n" +
+	"\vcredentials\x18\x10 \x03(\v2\x15.purser.v1.CredentialR\vcredentials\x12,\n" +
+	"\x05links\x18\x11 \x03(\v2\x16.purser.v1.CertificateR\x05links\x12#\n" +
+	"\rreturned_keys\x18\x12 \x03(\tR\freturnedKeys\x12,\n" +
+	"\arecheck\x18\x13 \x01(\v2\x12.purser.v1.RecheckR\arecheck\x129\n" +
+	"\n" +
+	"drift_time\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\tdriftTime\"\x93\x01\n" +
+	"\aRecheck\x12$\n" +
+	"\x0ewitness_key_id\x18\x01 \x01(\tR\fwitnessKeyId\x120\n" +
+	"\x14class_bundle_version\x18\x02 \x01(\tR\x12classBundleVersion\x120\n" +
+	"\x14total_bundle_version\x18\x03 \x01(\tR\x12totalBundleVersion\"\x9c\x02\n" +
 	"\n" +
 	"Credential\x12 \n" +
 	"\vfingerprint\x18\x01 \x01(\tR\vfingerprint\x12\x12\n" +
@@ -639,7 +757,7 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"\x10STANDING_REVOKED\x10\x04\";\n" +
 	"\aFinding\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"\xe5\x02\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\x93\x03\n" +
 	"\n" +
 	"ClassEvent\x12#\n" +
 	"\rnamespace_uid\x18\x01 \x01(\tR\fnamespaceUid\x12.\n" +
@@ -653,7 +771,8 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"\akey_ids\x18\a \x03(\tR\x06keyIds\x125\n" +
 	"\n" +
 	"credential\x18\b \x01(\v2\x15.purser.v1.CredentialR\n" +
-	"credentialB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
+	"credential\x12,\n" +
+	"\arecheck\x18\t \x01(\v2\x12.purser.v1.RecheckR\arecheckB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
 	file_purser_v1_class_proto_rawDescOnce sync.Once
@@ -668,42 +787,47 @@ func file_purser_v1_class_proto_rawDescGZIP() []byte {
 }
 
 var file_purser_v1_class_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_purser_v1_class_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_purser_v1_class_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_purser_v1_class_proto_goTypes = []any{
 	(ClassSigner_Standing)(0),     // 0: purser.v1.ClassSigner.Standing
 	(*Class)(nil),                 // 1: purser.v1.Class
-	(*Credential)(nil),            // 2: purser.v1.Credential
-	(*ClassSigner)(nil),           // 3: purser.v1.ClassSigner
-	(*Finding)(nil),               // 4: purser.v1.Finding
-	(*ClassEvent)(nil),            // 5: purser.v1.ClassEvent
-	(*Certificate)(nil),           // 6: purser.v1.Certificate
-	(*Wait)(nil),                  // 7: purser.v1.Wait
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
-	(*Actor)(nil),                 // 9: purser.v1.Actor
-	(*Round)(nil),                 // 10: purser.v1.Round
+	(*Recheck)(nil),               // 2: purser.v1.Recheck
+	(*Credential)(nil),            // 3: purser.v1.Credential
+	(*ClassSigner)(nil),           // 4: purser.v1.ClassSigner
+	(*Finding)(nil),               // 5: purser.v1.Finding
+	(*ClassEvent)(nil),            // 6: purser.v1.ClassEvent
+	(*Certificate)(nil),           // 7: purser.v1.Certificate
+	(*Wait)(nil),                  // 8: purser.v1.Wait
+	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(*Actor)(nil),                 // 10: purser.v1.Actor
+	(*Round)(nil),                 // 11: purser.v1.Round
 }
 var file_purser_v1_class_proto_depIdxs = []int32{
-	6,  // 0: purser.v1.Class.signer:type_name -> purser.v1.Certificate
-	3,  // 1: purser.v1.Class.signers:type_name -> purser.v1.ClassSigner
-	4,  // 2: purser.v1.Class.findings:type_name -> purser.v1.Finding
-	7,  // 3: purser.v1.Class.wait:type_name -> purser.v1.Wait
-	8,  // 4: purser.v1.Class.update_time:type_name -> google.protobuf.Timestamp
-	2,  // 5: purser.v1.Class.credentials:type_name -> purser.v1.Credential
-	8,  // 6: purser.v1.Credential.not_after:type_name -> google.protobuf.Timestamp
-	9,  // 7: purser.v1.Credential.issuer:type_name -> purser.v1.Actor
-	8,  // 8: purser.v1.Credential.issue_time:type_name -> google.protobuf.Timestamp
-	6,  // 9: purser.v1.ClassSigner.certificate:type_name -> purser.v1.Certificate
-	0,  // 10: purser.v1.ClassSigner.standing:type_name -> purser.v1.ClassSigner.Standing
-	6,  // 11: purser.v1.ClassEvent.signer:type_name -> purser.v1.Certificate
-	6,  // 12: purser.v1.ClassEvent.certificates:type_name -> purser.v1.Certificate
-	10, // 13: purser.v1.ClassEvent.round:type_name -> purser.v1.Round
-	4,  // 14: purser.v1.ClassEvent.findings:type_name -> purser.v1.Finding
-	2,  // 15: purser.v1.ClassEvent.credential:type_name -> purser.v1.Credential
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	7,  // 0: purser.v1.Class.signer:type_name -> purser.v1.Certificate
+	4,  // 1: purser.v1.Class.signers:type_name -> purser.v1.ClassSigner
+	5,  // 2: purser.v1.Class.findings:type_name -> purser.v1.Finding
+	8,  // 3: purser.v1.Class.wait:type_name -> purser.v1.Wait
+	9,  // 4: purser.v1.Class.update_time:type_name -> google.protobuf.Timestamp
+	3,  // 5: purser.v1.Class.credentials:type_name -> purser.v1.Credential
+	7,  // 6: purser.v1.Class.links:type_name -> purser.v1.Certificate
+	2,  // 7: purser.v1.Class.recheck:type_name -> purser.v1.Recheck
+	9,  // 8: purser.v1.Class.drift_time:type_name -> google.protobuf.Timestamp
+	9,  // 9: purser.v1.Credential.not_after:type_name -> google.protobuf.Timestamp
+	10, // 10: purser.v1.Credential.issuer:type_name -> purser.v1.Actor
+	9,  // 11: purser.v1.Credential.issue_time:type_name -> google.protobuf.Timestamp
+	7,  // 12: purser.v1.ClassSigner.certificate:type_name -> purser.v1.Certificate
+	0,  // 13: purser.v1.ClassSigner.standing:type_name -> purser.v1.ClassSigner.Standing
+	7,  // 14: purser.v1.ClassEvent.signer:type_name -> purser.v1.Certificate
+	7,  // 15: purser.v1.ClassEvent.certificates:type_name -> purser.v1.Certificate
+	11, // 16: purser.v1.ClassEvent.round:type_name -> purser.v1.Round
+	5,  // 17: purser.v1.ClassEvent.findings:type_name -> purser.v1.Finding
+	3,  // 18: purser.v1.ClassEvent.credential:type_name -> purser.v1.Credential
+	2,  // 19: purser.v1.ClassEvent.recheck:type_name -> purser.v1.Recheck
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_class_proto_init() }
@@ -719,7 +843,7 @@ func file_purser_v1_class_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_class_proto_rawDesc), len(file_purser_v1_class_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

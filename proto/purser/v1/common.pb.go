@@ -159,7 +159,9 @@ type Wait struct {
 	// For people. It names the replica or the object.
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	// When the machine last made progress. Set in states, not in records.
-	Since         *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
+	Since *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
+	// Forcing the revocation would get it past this wait.
+	Forcible      bool `protobuf:"varint,4,opt,name=forcible,proto3" json:"forcible,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -213,6 +215,13 @@ func (x *Wait) GetSince() *timestamppb.Timestamp {
 		return x.Since
 	}
 	return nil
+}
+
+func (x *Wait) GetForcible() bool {
+	if x != nil {
+		return x.Forcible
+	}
+	return false
 }
 
 // Condition follows the Kubernetes convention of the same name.
@@ -321,11 +330,12 @@ const file_purser_v1_common_proto_rawDesc = "" +
 	"\x14KIND_KUBERNETES_USER\x10\x04\x12\x14\n" +
 	"\x10KIND_CERTIFICATE\x10\x05\x12\x0e\n" +
 	"\n" +
-	"KIND_TOKEN\x10\x06\"j\n" +
+	"KIND_TOKEN\x10\x06\"\x86\x01\n" +
 	"\x04Wait\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x120\n" +
-	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\xfb\x01\n" +
+	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x1a\n" +
+	"\bforcible\x18\x04 \x01(\bR\bforcible\"\xfb\x01\n" +
 	"\tCondition\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x16\n" +
 	"\x06status\x18\x02 \x01(\tR\x06status\x12\x16\n" +

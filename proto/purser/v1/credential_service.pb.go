@@ -117,6 +117,8 @@ type IssueCredentialResponse struct {
 	Server        string `protobuf:"bytes,3,opt,name=server,proto3" json:"server,omitempty"`
 	ServerCas     []byte `protobuf:"bytes,4,opt,name=server_cas,json=serverCas,proto3" json:"server_cas,omitempty"`
 	TlsServerName string `protobuf:"bytes,5,opt,name=tls_server_name,json=tlsServerName,proto3" json:"tls_server_name,omitempty"`
+	// What the holder should know, such as a replica that has not accepted the signer.
+	Notes         []string `protobuf:"bytes,6,rep,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -184,6 +186,13 @@ func (x *IssueCredentialResponse) GetTlsServerName() string {
 		return x.TlsServerName
 	}
 	return ""
+}
+
+func (x *IssueCredentialResponse) GetNotes() []string {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
 }
 
 type IdentifyCertificatesRequest struct {
@@ -463,10 +472,12 @@ type IssuingClass struct {
 	Credential *Credential `protobuf:"bytes,7,opt,name=credential,proto3" json:"credential,omitempty"`
 	// The certificate is the signer itself.
 	IsSigner bool `protobuf:"varint,8,opt,name=is_signer,json=isSigner,proto3" json:"is_signer,omitempty"`
-	// Set by purser identify: the command that revokes it, where that would help.
+	// The command that ends it, or follows the revocation that does, where there is one.
 	Command string `protobuf:"bytes,9,opt,name=command,proto3" json:"command,omitempty"`
 	// Why it is Returned or Unconfirmed.
-	Detail        string `protobuf:"bytes,10,opt,name=detail,proto3" json:"detail,omitempty"`
+	Detail string `protobuf:"bytes,10,opt,name=detail,proto3" json:"detail,omitempty"`
+	// What to do, where no command would help.
+	Advice        string `protobuf:"bytes,11,opt,name=advice,proto3" json:"advice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -571,6 +582,13 @@ func (x *IssuingClass) GetDetail() string {
 	return ""
 }
 
+func (x *IssuingClass) GetAdvice() string {
+	if x != nil {
+		return x.Advice
+	}
+	return ""
+}
+
 var File_purser_v1_credential_service_proto protoreflect.FileDescriptor
 
 const file_purser_v1_credential_service_proto_rawDesc = "" +
@@ -582,7 +600,7 @@ const file_purser_v1_credential_service_proto_rawDesc = "" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\x16\n" +
 	"\x06groups\x18\x04 \x03(\tR\x06groups\x12+\n" +
 	"\x03ttl\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12/\n" +
-	"\x13certificate_request\x18\x06 \x01(\fR\x12certificateRequest\"\xd1\x01\n" +
+	"\x13certificate_request\x18\x06 \x01(\fR\x12certificateRequest\"\xe7\x01\n" +
 	"\x17IssueCredentialResponse\x125\n" +
 	"\n" +
 	"credential\x18\x01 \x01(\v2\x15.purser.v1.CredentialR\n" +
@@ -591,7 +609,8 @@ const file_purser_v1_credential_service_proto_rawDesc = "" +
 	"\x06server\x18\x03 \x01(\tR\x06server\x12\x1d\n" +
 	"\n" +
 	"server_cas\x18\x04 \x01(\fR\tserverCas\x12&\n" +
-	"\x0ftls_server_name\x18\x05 \x01(\tR\rtlsServerName\"v\n" +
+	"\x0ftls_server_name\x18\x05 \x01(\tR\rtlsServerName\x12\x14\n" +
+	"\x05notes\x18\x06 \x03(\tR\x05notes\"v\n" +
 	"\x1bIdentifyCertificatesRequest\x12\"\n" +
 	"\fcertificates\x18\x01 \x03(\fR\fcertificates\x123\n" +
 	"\x06chains\x18\x02 \x03(\v2\x1b.purser.v1.CertificateChainR\x06chains\"8\n" +
@@ -609,7 +628,7 @@ const file_purser_v1_credential_service_proto_rawDesc = "" +
 	"\aclasses\x18\x06 \x03(\v2\x17.purser.v1.IssuingClassR\aclasses\x12\x1d\n" +
 	"\n" +
 	"trusted_by\x18\a \x03(\tR\ttrustedBy\x12\x16\n" +
-	"\x06advice\x18\b \x01(\tR\x06advice\"\xdb\x02\n" +
+	"\x06advice\x18\b \x01(\tR\x06advice\"\xf3\x02\n" +
 	"\fIssuingClass\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12!\n" +
 	"\fsigner_class\x18\x02 \x01(\tR\vsignerClass\x12.\n" +
@@ -625,7 +644,8 @@ const file_purser_v1_credential_service_proto_rawDesc = "" +
 	"\tis_signer\x18\b \x01(\bR\bisSigner\x12\x18\n" +
 	"\acommand\x18\t \x01(\tR\acommand\x12\x16\n" +
 	"\x06detail\x18\n" +
-	" \x01(\tR\x06detail2\xd6\x01\n" +
+	" \x01(\tR\x06detail\x12\x16\n" +
+	"\x06advice\x18\v \x01(\tR\x06advice2\xd6\x01\n" +
 	"\x11CredentialService\x12X\n" +
 	"\x0fIssueCredential\x12!.purser.v1.IssueCredentialRequest\x1a\".purser.v1.IssueCredentialResponse\x12g\n" +
 	"\x14IdentifyCertificates\x12&.purser.v1.IdentifyCertificatesRequest\x1a'.purser.v1.IdentifyCertificatesResponseB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"

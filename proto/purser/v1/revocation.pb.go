@@ -574,6 +574,8 @@ type Target struct {
 	RevokedBy string `protobuf:"bytes,4,opt,name=revoked_by,json=revokedBy,proto3" json:"revoked_by,omitempty"`
 	// Why it had no usable probe at the proof. Empty when it had one.
 	NoProbeReason string `protobuf:"bytes,5,opt,name=no_probe_reason,json=noProbeReason,proto3" json:"no_probe_reason,omitempty"`
+	// The certificate had expired when it became a target. Its key may have another.
+	Expired       bool `protobuf:"varint,6,opt,name=expired,proto3" json:"expired,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -641,6 +643,13 @@ func (x *Target) GetNoProbeReason() string {
 		return x.NoProbeReason
 	}
 	return ""
+}
+
+func (x *Target) GetExpired() bool {
+	if x != nil {
+		return x.Expired
+	}
+	return false
 }
 
 // Prune is the intent to take the targets out of the bundles.
@@ -1074,7 +1083,7 @@ type RevocationEvent struct {
 	Successor string `protobuf:"bytes,12,opt,name=successor,proto3" json:"successor,omitempty"`
 	// reject: one CamelCase word.
 	Code string `protobuf:"bytes,13,opt,name=code,proto3" json:"code,omitempty"`
-	// reject, lose-signer, lose-cluster: Purser's words. force, cancel, abandon: the caller's.
+	// reject, lose-signer, lose-cluster, drop-witness: Purser's words. force, cancel, abandon: the caller's.
 	Message string `protobuf:"bytes,14,opt,name=message,proto3" json:"message,omitempty"`
 	// regenerate-signer: the platform's operator made it.
 	Delegated bool `protobuf:"varint,15,opt,name=delegated,proto3" json:"delegated,omitempty"`
@@ -1296,14 +1305,15 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\fleaf_secrets\x18\x03 \x03(\tR\vleafSecrets\x12\x16\n" +
 	"\x06server\x18\x04 \x01(\tR\x06server\x12 \n" +
 	"\vpredecessor\x18\x05 \x01(\tR\vpredecessor\x12/\n" +
-	"\x13inherits_commitment\x18\x06 \x01(\bR\x12inheritsCommitment\"\xd3\x01\n" +
+	"\x13inherits_commitment\x18\x06 \x01(\bR\x12inheritsCommitment\"\xed\x01\n" +
 	"\x06Target\x128\n" +
 	"\vcertificate\x18\x01 \x01(\v2\x16.purser.v1.CertificateR\vcertificate\x12!\n" +
 	"\fprobe_secret\x18\x02 \x01(\tR\vprobeSecret\x12%\n" +
 	"\x0eaccepted_probe\x18\x03 \x01(\tR\racceptedProbe\x12\x1d\n" +
 	"\n" +
 	"revoked_by\x18\x04 \x01(\tR\trevokedBy\x12&\n" +
-	"\x0fno_probe_reason\x18\x05 \x01(\tR\rnoProbeReason\"\xd3\x01\n" +
+	"\x0fno_probe_reason\x18\x05 \x01(\tR\rnoProbeReason\x12\x18\n" +
+	"\aexpired\x18\x06 \x01(\bR\aexpired\"\xd3\x01\n" +
 	"\x05Prune\x12\x18\n" +
 	"\aremoved\x18\x01 \x03(\tR\aremoved\x120\n" +
 	"\x14class_bundle_version\x18\x02 \x01(\tR\x12classBundleVersion\x120\n" +

@@ -267,7 +267,11 @@ type Preview struct {
 	// What it would wait for.
 	Blockers []string `protobuf:"bytes,9,rep,name=blockers,proto3" json:"blockers,omitempty"`
 	// A read failed, so there may be more than is shown. A blocker has the cause.
-	Incomplete    bool `protobuf:"varint,10,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	Incomplete bool `protobuf:"varint,10,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	// A blocker would not end until a person has changed the cluster or the config.
+	Stuck bool `protobuf:"varint,11,opt,name=stuck,proto3" json:"stuck,omitempty"`
+	// What it would leave undone or unchecked, for lack of a right.
+	Warnings      []string `protobuf:"bytes,12,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -370,6 +374,20 @@ func (x *Preview) GetIncomplete() bool {
 		return x.Incomplete
 	}
 	return false
+}
+
+func (x *Preview) GetStuck() bool {
+	if x != nil {
+		return x.Stuck
+	}
+	return false
+}
+
+func (x *Preview) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
 }
 
 type GetRevocationRequest struct {
@@ -771,7 +789,7 @@ const file_purser_v1_revocation_service_proto_rawDesc = "" +
 	"\x04pace\x18\a \x01(\v2\x1a.purser.v1.CampaignRequestR\x04pace\"c\n" +
 	"\x19PreviewRevocationResponse\x12.\n" +
 	"\bclusters\x18\x01 \x03(\v2\x12.purser.v1.PreviewR\bclusters\x12\x16\n" +
-	"\x06repeat\x18\x02 \x01(\bR\x06repeat\"\x8b\x03\n" +
+	"\x06repeat\x18\x02 \x01(\bR\x06repeat\"\xbd\x03\n" +
 	"\aPreview\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12!\n" +
 	"\fsigner_class\x18\x02 \x01(\tR\vsignerClass\x120\n" +
@@ -785,7 +803,9 @@ const file_purser_v1_revocation_service_proto_rawDesc = "" +
 	"\n" +
 	"incomplete\x18\n" +
 	" \x01(\bR\n" +
-	"incomplete\"&\n" +
+	"incomplete\x12\x14\n" +
+	"\x05stuck\x18\v \x01(\bR\x05stuck\x12\x1a\n" +
+	"\bwarnings\x18\f \x03(\tR\bwarnings\"&\n" +
 	"\x14GetRevocationRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\xa7\x01\n" +
 	"\x16ListRevocationsRequest\x12\x1b\n" +

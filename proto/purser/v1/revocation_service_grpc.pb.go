@@ -34,7 +34,8 @@ const (
 //
 // RevocationService starts and follows revocations.
 type RevocationServiceClient interface {
-	// CreateRevocation returns once the request is durable.
+	// CreateRevocation returns once the request is durable. The reply to a repeated
+	// request, which starts nothing, has the header purser-repeat.
 	CreateRevocation(ctx context.Context, in *CreateRevocationRequest, opts ...grpc.CallOption) (*Revocation, error)
 	// PreviewRevocation says what a revocation or a campaign would do. It changes and records nothing.
 	PreviewRevocation(ctx context.Context, in *PreviewRevocationRequest, opts ...grpc.CallOption) (*PreviewRevocationResponse, error)
@@ -142,7 +143,8 @@ func (c *revocationServiceClient) CancelRevocation(ctx context.Context, in *Canc
 //
 // RevocationService starts and follows revocations.
 type RevocationServiceServer interface {
-	// CreateRevocation returns once the request is durable.
+	// CreateRevocation returns once the request is durable. The reply to a repeated
+	// request, which starts nothing, has the header purser-repeat.
 	CreateRevocation(context.Context, *CreateRevocationRequest) (*Revocation, error)
 	// PreviewRevocation says what a revocation or a campaign would do. It changes and records nothing.
 	PreviewRevocation(context.Context, *PreviewRevocationRequest) (*PreviewRevocationResponse, error)

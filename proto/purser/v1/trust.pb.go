@@ -78,6 +78,61 @@ func (Answer_Verdict) EnumDescriptor() ([]byte, []int) {
 	return file_purser_v1_trust_proto_rawDescGZIP(), []int{3, 0}
 }
 
+type ReplicaCount_Source int32
+
+const (
+	ReplicaCount_SOURCE_UNSPECIFIED ReplicaCount_Source = 0
+	// The identity Leases in kube-system that were renewed in the last 5 minutes.
+	ReplicaCount_SOURCE_LEASES ReplicaCount_Source = 1
+	// The addresses in the EndpointSlice default/kubernetes.
+	ReplicaCount_SOURCE_ENDPOINT_SLICE ReplicaCount_Source = 2
+	// The kube-apiserver pods.
+	ReplicaCount_SOURCE_PODS ReplicaCount_Source = 3
+)
+
+// Enum value maps for ReplicaCount_Source.
+var (
+	ReplicaCount_Source_name = map[int32]string{
+		0: "SOURCE_UNSPECIFIED",
+		1: "SOURCE_LEASES",
+		2: "SOURCE_ENDPOINT_SLICE",
+		3: "SOURCE_PODS",
+	}
+	ReplicaCount_Source_value = map[string]int32{
+		"SOURCE_UNSPECIFIED":    0,
+		"SOURCE_LEASES":         1,
+		"SOURCE_ENDPOINT_SLICE": 2,
+		"SOURCE_PODS":           3,
+	}
+)
+
+func (x ReplicaCount_Source) Enum() *ReplicaCount_Source {
+	p := new(ReplicaCount_Source)
+	*p = x
+	return p
+}
+
+func (x ReplicaCount_Source) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ReplicaCount_Source) Descriptor() protoreflect.EnumDescriptor {
+	return file_purser_v1_trust_proto_enumTypes[1].Descriptor()
+}
+
+func (ReplicaCount_Source) Type() protoreflect.EnumType {
+	return &file_purser_v1_trust_proto_enumTypes[1]
+}
+
+func (x ReplicaCount_Source) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ReplicaCount_Source.Descriptor instead.
+func (ReplicaCount_Source) EnumDescriptor() ([]byte, []int) {
+	return file_purser_v1_trust_proto_rawDescGZIP(), []int{6, 0}
+}
+
 // Certificate is the public certificate of a CA.
 type Certificate struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -296,8 +351,12 @@ type Answer struct {
 	Detail string `protobuf:"bytes,5,opt,name=detail,proto3" json:"detail,omitempty"`
 	// Nothing listens at the address.
 	ConnectionRefused bool `protobuf:"varint,6,opt,name=connection_refused,json=connectionRefused,proto3" json:"connection_refused,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The replica took the probe for a front proxy, which may name any user.
+	FrontProxy bool `protobuf:"varint,7,opt,name=front_proxy,json=frontProxy,proto3" json:"front_proxy,omitempty"`
+	// The replica's Kubernetes version has no SelfSubjectReview.
+	TooOld        bool `protobuf:"varint,8,opt,name=too_old,json=tooOld,proto3" json:"too_old,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Answer) Reset() {
@@ -372,11 +431,30 @@ func (x *Answer) GetConnectionRefused() bool {
 	return false
 }
 
+func (x *Answer) GetFrontProxy() bool {
+	if x != nil {
+		return x.FrontProxy
+	}
+	return false
+}
+
+func (x *Answer) GetTooOld() bool {
+	if x != nil {
+		return x.TooOld
+	}
+	return false
+}
+
 // ReplicaAnswers holds one replica's answers, in the order of asking.
 type ReplicaAnswers struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Replica       *Replica               `protobuf:"bytes,1,opt,name=replica,proto3" json:"replica,omitempty"`
-	Answers       []*Answer              `protobuf:"bytes,2,rep,name=answers,proto3" json:"answers,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Replica *Replica               `protobuf:"bytes,1,opt,name=replica,proto3" json:"replica,omitempty"`
+	Answers []*Answer              `protobuf:"bytes,2,rep,name=answers,proto3" json:"answers,omitempty"`
+	// Names the process that gave all the answers, as told by TLS session tickets.
+	// It is set in the rounds that a proof rests on, and means nothing outside the log.
+	Process string `protobuf:"bytes,3,opt,name=process,proto3" json:"process,omitempty"`
+	// Several processes answer at this address in turn, as behind a load balancer.
+	Balanced      bool `protobuf:"varint,4,opt,name=balanced,proto3" json:"balanced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -425,13 +503,29 @@ func (x *ReplicaAnswers) GetAnswers() []*Answer {
 	return nil
 }
 
+func (x *ReplicaAnswers) GetProcess() string {
+	if x != nil {
+		return x.Process
+	}
+	return ""
+}
+
+func (x *ReplicaAnswers) GetBalanced() bool {
+	if x != nil {
+		return x.Balanced
+	}
+	return false
+}
+
 // Round is one pass of probes over all replicas.
 type Round struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	Replicas  []*ReplicaAnswers      `protobuf:"bytes,2,rep,name=replicas,proto3" json:"replicas,omitempty"`
 	// As in ReplicaSet.
-	Wanted        int32 `protobuf:"varint,3,opt,name=wanted,proto3" json:"wanted,omitempty"`
+	Wanted int32 `protobuf:"varint,3,opt,name=wanted,proto3" json:"wanted,omitempty"`
+	// Set in a proof: the replicas that the cluster itself listed, by each source that Purser could read.
+	Counts        []*ReplicaCount `protobuf:"bytes,4,rep,name=counts,proto3" json:"counts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -487,6 +581,66 @@ func (x *Round) GetWanted() int32 {
 	return 0
 }
 
+func (x *Round) GetCounts() []*ReplicaCount {
+	if x != nil {
+		return x.Counts
+	}
+	return nil
+}
+
+// ReplicaCount is one source's list of a cluster's API server replicas.
+type ReplicaCount struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Source        ReplicaCount_Source    `protobuf:"varint,1,opt,name=source,proto3,enum=purser.v1.ReplicaCount_Source" json:"source,omitempty"`
+	Names         []string               `protobuf:"bytes,2,rep,name=names,proto3" json:"names,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplicaCount) Reset() {
+	*x = ReplicaCount{}
+	mi := &file_purser_v1_trust_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplicaCount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplicaCount) ProtoMessage() {}
+
+func (x *ReplicaCount) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_trust_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplicaCount.ProtoReflect.Descriptor instead.
+func (*ReplicaCount) Descriptor() ([]byte, []int) {
+	return file_purser_v1_trust_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ReplicaCount) GetSource() ReplicaCount_Source {
+	if x != nil {
+		return x.Source
+	}
+	return ReplicaCount_SOURCE_UNSPECIFIED
+}
+
+func (x *ReplicaCount) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
 var File_purser_v1_trust_proto protoreflect.FileDescriptor
 
 const file_purser_v1_trust_proto_rawDesc = "" +
@@ -506,7 +660,7 @@ const file_purser_v1_trust_proto_rawDesc = "" +
 	"\n" +
 	"ReplicaSet\x12.\n" +
 	"\breplicas\x18\x01 \x03(\v2\x12.purser.v1.ReplicaR\breplicas\x12\x16\n" +
-	"\x06wanted\x18\x02 \x01(\x05R\x06wanted\"\xb7\x02\n" +
+	"\x06wanted\x18\x02 \x01(\x05R\x06wanted\"\xf1\x02\n" +
 	"\x06Answer\x12\x16\n" +
 	"\x06signer\x18\x01 \x01(\tR\x06signer\x12\x14\n" +
 	"\x05probe\x18\x02 \x01(\tR\x05probe\x123\n" +
@@ -514,20 +668,34 @@ const file_purser_v1_trust_proto_rawDesc = "" +
 	"\vhttp_status\x18\x04 \x01(\x05R\n" +
 	"httpStatus\x12\x16\n" +
 	"\x06detail\x18\x05 \x01(\tR\x06detail\x12-\n" +
-	"\x12connection_refused\x18\x06 \x01(\bR\x11connectionRefused\"b\n" +
+	"\x12connection_refused\x18\x06 \x01(\bR\x11connectionRefused\x12\x1f\n" +
+	"\vfront_proxy\x18\a \x01(\bR\n" +
+	"frontProxy\x12\x17\n" +
+	"\atoo_old\x18\b \x01(\bR\x06tooOld\"b\n" +
 	"\aVerdict\x12\x17\n" +
 	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10VERDICT_ACCEPTED\x10\x01\x12\x13\n" +
 	"\x0fVERDICT_REFUSED\x10\x02\x12\x13\n" +
-	"\x0fVERDICT_UNKNOWN\x10\x03\"k\n" +
+	"\x0fVERDICT_UNKNOWN\x10\x03\"\xa1\x01\n" +
 	"\x0eReplicaAnswers\x12,\n" +
 	"\areplica\x18\x01 \x01(\v2\x12.purser.v1.ReplicaR\areplica\x12+\n" +
-	"\aanswers\x18\x02 \x03(\v2\x11.purser.v1.AnswerR\aanswers\"\x91\x01\n" +
+	"\aanswers\x18\x02 \x03(\v2\x11.purser.v1.AnswerR\aanswers\x12\x18\n" +
+	"\aprocess\x18\x03 \x01(\tR\aprocess\x12\x1a\n" +
+	"\bbalanced\x18\x04 \x01(\bR\bbalanced\"\xc2\x01\n" +
 	"\x05Round\x129\n" +
 	"\n" +
 	"start_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
 	"\breplicas\x18\x02 \x03(\v2\x19.purser.v1.ReplicaAnswersR\breplicas\x12\x16\n" +
-	"\x06wanted\x18\x03 \x01(\x05R\x06wantedB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
+	"\x06wanted\x18\x03 \x01(\x05R\x06wanted\x12/\n" +
+	"\x06counts\x18\x04 \x03(\v2\x17.purser.v1.ReplicaCountR\x06counts\"\xbd\x01\n" +
+	"\fReplicaCount\x126\n" +
+	"\x06source\x18\x01 \x01(\x0e2\x1e.purser.v1.ReplicaCount.SourceR\x06source\x12\x14\n" +
+	"\x05names\x18\x02 \x03(\tR\x05names\"_\n" +
+	"\x06Source\x12\x16\n" +
+	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rSOURCE_LEASES\x10\x01\x12\x19\n" +
+	"\x15SOURCE_ENDPOINT_SLICE\x10\x02\x12\x0f\n" +
+	"\vSOURCE_PODS\x10\x03B:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
 	file_purser_v1_trust_proto_rawDescOnce sync.Once
@@ -541,31 +709,35 @@ func file_purser_v1_trust_proto_rawDescGZIP() []byte {
 	return file_purser_v1_trust_proto_rawDescData
 }
 
-var file_purser_v1_trust_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_purser_v1_trust_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_purser_v1_trust_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_purser_v1_trust_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_purser_v1_trust_proto_goTypes = []any{
 	(Answer_Verdict)(0),           // 0: purser.v1.Answer.Verdict
-	(*Certificate)(nil),           // 1: purser.v1.Certificate
-	(*Replica)(nil),               // 2: purser.v1.Replica
-	(*ReplicaSet)(nil),            // 3: purser.v1.ReplicaSet
-	(*Answer)(nil),                // 4: purser.v1.Answer
-	(*ReplicaAnswers)(nil),        // 5: purser.v1.ReplicaAnswers
-	(*Round)(nil),                 // 6: purser.v1.Round
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(ReplicaCount_Source)(0),      // 1: purser.v1.ReplicaCount.Source
+	(*Certificate)(nil),           // 2: purser.v1.Certificate
+	(*Replica)(nil),               // 3: purser.v1.Replica
+	(*ReplicaSet)(nil),            // 4: purser.v1.ReplicaSet
+	(*Answer)(nil),                // 5: purser.v1.Answer
+	(*ReplicaAnswers)(nil),        // 6: purser.v1.ReplicaAnswers
+	(*Round)(nil),                 // 7: purser.v1.Round
+	(*ReplicaCount)(nil),          // 8: purser.v1.ReplicaCount
+	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
 }
 var file_purser_v1_trust_proto_depIdxs = []int32{
-	7, // 0: purser.v1.Certificate.not_after:type_name -> google.protobuf.Timestamp
-	2, // 1: purser.v1.ReplicaSet.replicas:type_name -> purser.v1.Replica
+	9, // 0: purser.v1.Certificate.not_after:type_name -> google.protobuf.Timestamp
+	3, // 1: purser.v1.ReplicaSet.replicas:type_name -> purser.v1.Replica
 	0, // 2: purser.v1.Answer.verdict:type_name -> purser.v1.Answer.Verdict
-	2, // 3: purser.v1.ReplicaAnswers.replica:type_name -> purser.v1.Replica
-	4, // 4: purser.v1.ReplicaAnswers.answers:type_name -> purser.v1.Answer
-	7, // 5: purser.v1.Round.start_time:type_name -> google.protobuf.Timestamp
-	5, // 6: purser.v1.Round.replicas:type_name -> purser.v1.ReplicaAnswers
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	3, // 3: purser.v1.ReplicaAnswers.replica:type_name -> purser.v1.Replica
+	5, // 4: purser.v1.ReplicaAnswers.answers:type_name -> purser.v1.Answer
+	9, // 5: purser.v1.Round.start_time:type_name -> google.protobuf.Timestamp
+	6, // 6: purser.v1.Round.replicas:type_name -> purser.v1.ReplicaAnswers
+	8, // 7: purser.v1.Round.counts:type_name -> purser.v1.ReplicaCount
+	1, // 8: purser.v1.ReplicaCount.source:type_name -> purser.v1.ReplicaCount.Source
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_trust_proto_init() }
@@ -578,8 +750,8 @@ func file_purser_v1_trust_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_trust_proto_rawDesc), len(file_purser_v1_trust_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   6,
+			NumEnums:      2,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 
 	"github.com/purser/purser/fsm/admission"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -60,6 +61,19 @@ func (a *API) command(ctx context.Context, decide func(*ledger.View) ([]*pb.Reco
 		return apierr.Unauthenticated.Errorf("the caller is not known")
 	}
 	return a.commandAs(ctx, actor, decide)
+}
+
+// create is command for a request with an id. One that needs no event is a repeat, and its reply says so.
+func (a *API) create(ctx context.Context, decide func(*ledger.View) ([]*pb.Record, error)) error {
+	var events []*pb.Record
+	err := a.command(ctx, func(view *ledger.View) (_ []*pb.Record, err error) {
+		events, err = decide(view)
+		return events, err
+	})
+	if err == nil && len(events) == 0 {
+		_ = grpc.SetHeader(ctx, metadata.Pairs(pb.RepeatHeader, "true")) // a direct call has no header
+	}
+	return err
 }
 
 func (a *API) commandAs(ctx context.Context, actor *pb.Actor, decide func(*ledger.View) ([]*pb.Record, error)) error {

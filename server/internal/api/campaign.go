@@ -75,7 +75,7 @@ func (s campaignService) CreateCampaign(ctx context.Context, req *pb.CreateCampa
 	if request.GetStallAfter().AsDuration() < 0 {
 		return nil, apierr.InvalidField.Errorf("stall_after must not be negative")
 	}
-	err := s.command(ctx, func(view *ledger.View) ([]*pb.Record, error) {
+	err := s.create(ctx, func(view *ledger.View) ([]*pb.Record, error) {
 		existing, err := ledger.State[*pb.Campaign](ctx, view, campaign.Machine.Stream(id))
 		switch {
 		case err != nil:

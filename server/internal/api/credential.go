@@ -78,7 +78,8 @@ func (s credentialService) IssueCredential(ctx context.Context, req *pb.IssueCre
 		if err != nil {
 			return nil, err
 		}
-		look, err := s.lookToIssue(ctx, cluster, req.GetSignerClass(), c)
+		var look *signing.Look
+		look, response, err = s.lookToIssue(ctx, cluster, req.GetSignerClass(), c)
 		var cert *trust.Cert
 		if err == nil {
 			cert, err = look.Sign(pki.Leaf{
@@ -88,7 +89,7 @@ func (s credentialService) IssueCredential(ctx context.Context, req *pb.IssueCre
 		if err != nil {
 			return nil, apierr.NotIssuable.Errorf("cannot issue a credential of class %s: %v", id, err)
 		}
-		response, record = kubeconfigOf(look, cert), class.Events(id).Issue(&pb.Credential{
+		response.Certificate, record = cert.Raw, class.Events(id).Issue(&pb.Credential{
 			Fingerprint: cert.Fingerprint, User: req.GetUser(), Groups: req.GetGroups(), NotAfter: timestamppb.New(cert.NotAfter), SignerKeyId: look.Signer.Cert.KeyID,
 		})
 		return []*pb.Record{record}, nil
@@ -100,25 +101,31 @@ func (s credentialService) IssueCredential(ctx context.Context, req *pb.IssueCre
 	return response, nil
 }
 
-// lookToIssue returns a look whose signer the replicas accept, and that nothing is about to end.
-func (s credentialService) lookToIssue(ctx context.Context, cluster *fleet.Cluster, name string, c *pb.Class) (*signing.Look, error) {
+// lookToIssue returns a look whose signer the replicas accept, and that nothing is about to end, with all of the response but the credential.
+func (s credentialService) lookToIssue(ctx context.Context, cluster *fleet.Cluster, name string, c *pb.Class) (*signing.Look, *pb.IssueCredentialResponse, error) {
 	adapter := cluster.Class(name)
 	if adapter.Spec().Server == "" {
-		return nil, errors.New("a kubeconfig needs the cluster's URL: set apiServers.publicURL in the server's config")
+		return nil, nil, errors.New("a kubeconfig needs the cluster's URL: set apiServers.publicURL in the server's config")
 	}
-	look, err := fleet.Look(ctx, s.Ledger, cluster, adapter)
+	look, err := fleet.Look(ctx, s.Ledger, cluster, adapter, trust.Needs{Probes: class.Needs(c).Probes})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	probe, err := class.MayIssue(c, look.Observation, s.Now())
+	probe, err := class.MayIssue(c, s.revocation(c.GetHolder()), look.Observation, s.Now())
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	result, err := look.Run(ctx, probe)
-	if answers, ok := result.(*trust.Answers); ok {
-		err = cmp.Or(s.campaignAhead(ctx, cluster.Name, name), class.Accepted(c, answers.Round))
+	answers, ok := result.(*trust.Answers)
+	if !ok {
+		return nil, nil, err
 	}
-	return look, err
+	notes, err := class.Accepted(c, answers.Round)
+	if err = cmp.Or(s.campaignAhead(ctx, cluster.Name, name), err); err != nil {
+		return nil, nil, err
+	}
+	response := &pb.IssueCredentialResponse{Server: liveServer(look.Spec.Server, answers.Round), Notes: notes}
+	return look, response, connect(ctx, look, response)
 }
 
 func (s credentialService) campaignAhead(ctx context.Context, cluster, name string) error {
@@ -133,16 +140,4 @@ func (s credentialService) campaignAhead(ctx context.Context, cluster, name stri
 		}
 	}
 	return nil
-}
-
-func kubeconfigOf(look *signing.Look, cert *trust.Cert) *pb.IssueCredentialResponse {
-	response := &pb.IssueCredentialResponse{Certificate: cert.Raw, Server: look.Spec.Server}
-	for _, ca := range look.APIServers.ServerCAs {
-		response.ServerCas = append(response.ServerCas, pki.EncodeCert(ca)...)
-	}
-	// A public URL has a name of its own.
-	if slices.ContainsFunc(look.APIServers.Replicas.GetReplicas(), func(r *pb.Replica) bool { return "https://"+r.GetAddress() == look.Spec.Server }) {
-		response.TlsServerName = look.APIServers.ServerName
-	}
-	return response
 }

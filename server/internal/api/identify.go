@@ -19,7 +19,8 @@ const maxIdentified = 2000
 // signers is the CA certificates of one class, as the log and the cluster have them.
 type signers struct {
 	class *pb.Class
-	certs trust.Certs
+	// links has the class's own, and those that came with the certificates in question.
+	certs, links trust.Certs
 	// look is nil where the cluster was not read, and answers where its replicas were not asked. failure says why.
 	look    *signing.Look
 	answers *trust.Answers
@@ -85,7 +86,7 @@ func (s credentialService) IdentifyCertificates(ctx context.Context, req *pb.Ide
 
 func (s credentialService) identify(ctx context.Context, all []*signers, path trust.Certs) (*pb.Identification, error) {
 	cert := path[0]
-	found := &pb.Identification{Subject: cert.Name(), Issuer: strings.ToValidUTF8(cert.Issuer.String(), "\uFFFD"), Certificate: cert.Proto()}
+	found := &pb.Identification{Subject: cert.Name(), Issuer: cert.IssuerName(), Certificate: cert.Proto()}
 	// A cluster's classes share its total bundle and replicas, so each is named once.
 	named := map[string]bool{}
 	for _, each := range all {
@@ -138,17 +139,19 @@ func (s credentialService) readClusters(ctx context.Context, all []*signers, pat
 		if adapter == nil {
 			return
 		}
-		if each.look, each.failure = fleet.Look(ctx, s.Ledger, cluster, adapter); each.failure != nil {
-			return
-		}
-		var issuers trust.Certs
+		var issuers, links trust.Certs
+		var needs trust.Needs
 		for _, path := range paths {
 			if issuer := issuerOf(each.certs, path); issuer != nil {
-				issuers = append(issuers, issuer)
+				issuers, needs.Probes = append(issuers, issuer), append(needs.Probes, issuer.Fingerprint)
+				links = append(links, path[1:]...)
 			}
 		}
-		if len(issuers) > 0 || adapter == cluster.Classes[0] {
-			each.answers, each.failure = askReplicas(ctx, each.look, issuers, s.Now())
+		if each.look, each.failure = fleet.Look(ctx, s.Ledger, cluster, adapter, needs); each.failure != nil {
+			return
+		}
+		if each.links = append(class.Links(each.class), links...).Distinct(); len(issuers) > 0 || adapter == cluster.Classes[0] {
+			each.answers, each.failure = each.askReplicas(ctx, issuers, s.Now())
 		}
 	})
 	for _, each := range all {
@@ -177,6 +180,7 @@ func (s credentialService) issuingClass(ctx context.Context, each *signers, path
 	c := each.class
 	found := &pb.IssuingClass{Cluster: c.GetCluster(), SignerClass: c.GetName(), Signer: signer.Proto(), Unchecked: each.look == nil, IsSigner: signer.KeyID == cert.KeyID}
 	s.setStanding(found, each, signer, path)
+	found.Command, found.Advice = s.advise(found, each, signer)
 	if err := s.readIssued(ctx, each); err != nil {
 		return nil, err
 	}
@@ -222,7 +226,7 @@ func (each *signers) naming(subject []byte) *pb.Replica {
 	if each.answers == nil {
 		return nil
 	}
-	bundled := len(each.look.Total.Certs.Where(func(c *trust.Cert) bool { return slices.Equal(c.RawSubject, subject) }))
+	bundled := each.look.Total.Certs.WithSubject(subject)
 	for _, h := range each.answers.Handshakes {
 		if h.Names(subject) > bundled {
 			return h.Replica

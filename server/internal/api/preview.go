@@ -72,6 +72,12 @@ func (a *API) class(cluster, name string) *pb.Class {
 	return c
 }
 
+// revocation returns only the summary of one that has ended.
+func (a *API) revocation(id string) *pb.Revocation {
+	r, _ := a.Ledger.Peek(revocation.Machine.Stream(id)).Snapshot.(*pb.Revocation)
+	return r
+}
+
 func (s revocationService) preview(ctx context.Context, cluster *fleet.Cluster, req *pb.PreviewRevocationRequest) *pb.Preview {
 	unread := &pb.Preview{Cluster: cluster.Name, SignerClass: req.GetSignerClass()}
 	adapter := cluster.Class(req.GetSignerClass())
@@ -79,12 +85,13 @@ func (s revocationService) preview(ctx context.Context, cluster *fleet.Cluster, 
 		unread.Rejection = fmt.Sprintf("the cluster has no such class: it has %s", listNames(cluster.ClassNames()))
 		return unread
 	}
-	look, err := fleet.Look(ctx, s.Ledger, cluster, adapter)
+	o := revocation.Observation{Class: s.class(cluster.Name, req.GetSignerClass())}
+	o.Holder = s.revocation(o.Class.GetHolder())
+	look, err := fleet.Look(ctx, s.Ledger, cluster, adapter, revocation.Needs(nil, o.Holder, o.Class, s.Now()))
 	if err != nil {
 		unread.Incomplete, unread.Blockers = true, []string{"the cluster cannot be read, so nothing else is known: " + err.Error()}
 		return unread
 	}
-	o := revocation.Observation{Observation: look.Observation, Class: s.class(cluster.Name, req.GetSignerClass())}
-	o.Holder, _ = s.Ledger.Peek(revocation.Machine.Stream(o.Class.GetHolder())).Snapshot.(*pb.Revocation)
+	o.Observation = look.Observation
 	return revocation.Preview(o, req.GetEmergency(), s.Now(), func(effect fsm.Effect) (fsm.Result, error) { return look.Run(ctx, effect) })
 }

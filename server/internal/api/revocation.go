@@ -40,7 +40,7 @@ func (s revocationService) CreateRevocation(ctx context.Context, req *pb.CreateR
 		return nil, err
 	}
 	request := &pb.RevocationRequest{Cluster: req.GetCluster(), SignerClass: req.GetSignerClass(), Reason: req.GetReason(), Emergency: req.GetEmergency()}
-	err := s.command(ctx, func(view *ledger.View) ([]*pb.Record, error) {
+	err := s.create(ctx, func(view *ledger.View) ([]*pb.Record, error) {
 		existing, err := ledger.State[*pb.Revocation](ctx, view, revocation.Machine.Stream(id))
 		if err != nil {
 			return nil, err

@@ -8,9 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/purser/purser/adapters/signing"
 	"github.com/purser/purser/fsm/class"
-	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -27,19 +25,17 @@ const (
 	standingTrustedElsewhere = "TrustedElsewhere"
 )
 
-func hasProbe(look *signing.Look, ca *trust.Cert, now time.Time) bool {
-	return ca != nil && look.ProbeOf(ca) != nil && ca.ValidAt(now)
-}
-
 // askReplicas presents the probes of the issuers that have left the total bundle, and the present signer's for a handshake.
-func askReplicas(ctx context.Context, look *signing.Look, issuers trust.Certs, now time.Time) (*trust.Answers, error) {
+func (each *signers) askReplicas(ctx context.Context, issuers trust.Certs, now time.Time) (*trust.Answers, error) {
+	look := each.look
 	if problem := look.APIServers.Refusal + look.APIServers.Problem; problem != "" {
 		return nil, errors.New(problem)
 	}
 	gone := issuers.Where(func(c *trust.Cert) bool { return !look.Total.Certs.HasKey(c.KeyID) })
-	probe := trust.Probe{Replicas: look.APIServers.Replicas, Inspect: len(gone) > 0, Patient: len(gone) > 0}
-	probe.Refuse = gone.Where(func(c *trust.Cert) bool { return hasProbe(look, c, now) })
-	if signer := look.Signer.Cert; hasProbe(look, signer, now) && !probe.Refuse.Has(signer.Fingerprint) {
+	probe := trust.Probe{Replicas: look.APIServers.Replicas, Links: each.links, Identify: len(gone) > 0, Patient: len(gone) > 0}
+	probe.Inspect = len(gone)+len(each.links) > 0
+	probe.Refuse = gone.Where(func(c *trust.Cert) bool { return look.CanProbe(c, now) })
+	if signer := look.Signer.Cert; look.CanProbe(signer, now) && !probe.Refuse.Has(signer.Fingerprint) {
 		probe.Accept = signer
 	} else if len(probe.Refuse) == 0 {
 		return nil, errors.New("it has no probe with which to ask the replicas")
@@ -53,7 +49,7 @@ func (s credentialService) setStanding(found *pb.IssuingClass, each *signers, si
 	c := each.class
 	known, sign := class.Find(c, signer.Fingerprint), each.signOfTrust(signer)
 	found.Revocation = known.GetRevocation()
-	switch revoked := known.GetStanding() == pb.ClassSigner_STANDING_REVOKED; {
+	switch revoked := class.Revoked(known); {
 	case revoked && sign != "":
 		found.Standing, found.Detail = standingReturned, sign
 	case revoked:
@@ -73,8 +69,7 @@ func (s credentialService) setStanding(found *pb.IssuingClass, each *signers, si
 }
 
 func (s credentialService) isTarget(id string, signer *trust.Cert) bool {
-	r, _ := s.Ledger.Peek(revocation.Machine.Stream(id)).Snapshot.(*pb.Revocation)
-	return slices.ContainsFunc(r.GetTargets(), func(t *pb.Target) bool { return t.GetCertificate().GetKeyId() == signer.KeyID })
+	return slices.ContainsFunc(s.revocation(id).GetTargets(), func(t *pb.Target) bool { return t.GetCertificate().GetKeyId() == signer.KeyID })
 }
 
 // signOfTrust says what shows that the cluster has the signer now, or returns "".
@@ -92,7 +87,9 @@ func (each *signers) signOfTrust(signer *trust.Cert) string {
 		return ""
 	}
 	for _, r := range each.answers.Round.GetReplicas() {
-		if trust.AnswerTo(r, signer.Fingerprint).GetHttpStatus() == trust.StatusCreated {
+		if a := trust.AnswerTo(r, signer.Fingerprint); a.GetFrontProxy() {
+			return fmt.Sprintf("replica %s accepts it as a front proxy's CA", trust.ReplicaName(r.GetReplica()))
+		} else if a.GetHttpStatus() == trust.StatusCreated {
 			return fmt.Sprintf("replica %s accepts it", trust.ReplicaName(r.GetReplica()))
 		}
 	}
@@ -109,7 +106,7 @@ func (each *signers) doubt(signer *trust.Cert, exposed bool, now time.Time) stri
 	case each.answers == nil:
 		return "the class is no longer configured"
 	}
-	probed := hasProbe(each.look, signer, now)
+	probed := each.look.CanProbe(signer, now)
 	gaps := trust.Gaps(each.answers.Round, func(r *pb.ReplicaAnswers) string {
 		a := trust.AnswerTo(r, signer.Fingerprint)
 		if a == nil && len(r.GetAnswers()) > 0 && (!probed || r.GetAnswers()[0].GetHttpStatus() == 0) {
@@ -122,13 +119,21 @@ func (each *signers) doubt(signer *trust.Cert, exposed bool, now time.Time) stri
 		}
 		return ""
 	})
-	switch named, inspection := each.naming(signer.RawSubject), each.answers.Inspection; {
-	case gaps != "":
+	if gaps != "" {
 		return gaps
-	case !probed && named != nil && signer.ValidAt(now):
-		return fmt.Sprintf("replica %s names a client CA of its name", trust.ReplicaName(named))
-	case inspection != nil && inspection.DelegatedAuth.HasKey(signer.KeyID):
-		return "it is in ConfigMap kube-system/extension-apiserver-authentication, which the cluster's other servers trust"
 	}
-	return ""
+	if remains := each.authorities(signer).Remains(trust.Certs{signer}, each.links, now); remains != "" {
+		return remains
+	}
+	switch inspection := each.answers.Inspection; {
+	case inspection == nil:
+		return ""
+	case inspection.DelegatedAuth.CAs().HasKey(signer.KeyID):
+		return "it is in ConfigMap " + trust.DelegatedAuthName + ", which the cluster's other servers trust"
+	}
+	return each.answers.Census(now).Missing
+}
+
+func (each *signers) authorities(signer *trust.Cert) trust.Authorities {
+	return each.look.Authorities(each.answers, func(c *trust.Cert) bool { return c.KeyID == signer.KeyID })
 }

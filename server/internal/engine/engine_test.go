@@ -6,7 +6,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-	"unicode/utf8"
 
 	"github.com/rs/zerolog"
 
@@ -63,21 +62,4 @@ func TestLanes(t *testing.T) {
 			t.Error("a person's request must interrupt a hung step")
 		}
 	})
-}
-
-func TestSanitize(t *testing.T) {
-	marker := func(word string) string { return "-----" + word + " EC PRIVATE KEY-----" }
-	for in, want := range map[string]string{
-		"replica a:6443 is down": "replica a:6443 is down",
-		"denied: " + marker("BEGIN") + "\nabc\n" + marker("END") + " by a webhook": "denied: [redacted] by a webhook",
-		"cut: " + marker("BEGIN") + "\nabc":                                        "cut: [redacted]",
-		"tls.key: " + strings.Repeat("LS0t", 30) + "==":                            "tls.key: [redacted]",
-	} {
-		if got := sanitize(in); got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	}
-	if got := sanitize("x" + strings.Repeat("é", 5000)); len(got) > maxWaitMessage+8 || !utf8.ValidString(got) {
-		t.Errorf("a long message becomes %d bytes", len(got))
-	}
 }

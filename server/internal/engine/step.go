@@ -5,11 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/purser/purser/adapters/fence"
+	"github.com/purser/purser/adapters/redact"
 	"github.com/purser/purser/fsm"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/ledger"
@@ -121,8 +120,11 @@ func (s step) run(ctx context.Context, plan Plan) next {
 		pause = s.repeat(plan.Effect, s.now())
 	}
 	if pause >= recordAfter {
-		s.record(ctx, &pb.Wait{Reason: reasonContended, Message: fmt.Sprintf(
-			"Purser has to %s again and again: find what undoes it", plan.Effect)})
+		why := "find what undoes it"
+		if known, ok := plan.Effect.(fsm.Undoable); ok {
+			why = known.UndoneBy()
+		}
+		s.record(ctx, &pb.Wait{Reason: reasonContended, Message: fmt.Sprintf("Purser has to %s again and again: %s", plan.Effect, why)})
 	}
 	return next{at: s.now().Add(pause), firm: pause > 0, waiting: s.reason != ""}
 }
@@ -150,8 +152,9 @@ func (s step) wait(ctx context.Context, wait *pb.Wait, until time.Time) next {
 
 // record appends a wait that is news, and reports whether the log has it now.
 func (s step) record(ctx context.Context, wait *pb.Wait) bool {
-	wait = &pb.Wait{Reason: wait.GetReason(), Message: sanitize(wait.GetMessage())}
-	if old := s.state.Wait(); old.GetReason() == wait.GetReason() && old.GetMessage() == wait.GetMessage() {
+	wait = &pb.Wait{Reason: wait.GetReason(), Message: redact.Message(wait.GetMessage()), Forcible: wait.GetForcible()}
+	if old := s.state.Wait(); old.GetReason() == wait.GetReason() && old.GetMessage() == wait.GetMessage() &&
+		old.GetForcible() == wait.GetForcible() {
 		return true
 	}
 	err := s.append(ctx, &pb.Record{Stream: s.stream, Event: fsm.EventWait, Payload: &pb.Record_Wait{Wait: wait}})
@@ -162,19 +165,4 @@ func (s step) record(ctx context.Context, wait *pb.Wait) bool {
 		s.log.Error().Str("stream", s.stream).Str("wait", wait.GetMessage()).Err(err).Msg("cannot record a wait")
 	}
 	return err == nil
-}
-
-const maxWaitMessage = 4096
-
-// secretLike matches a PEM key, and base64 long enough to be part of one. An API
-// server or its webhooks may quote the object that they refuse.
-var secretLike = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|$)|[A-Za-z0-9+/]{80,}={0,2}`)
-
-// sanitize makes the words of others fit for the log.
-func sanitize(message string) string {
-	message = secretLike.ReplaceAllLiteralString(message, "[redacted]")
-	if len(message) > maxWaitMessage {
-		message = message[:maxWaitMessage] + "…"
-	}
-	return strings.ToValidUTF8(message, "\uFFFD")
 }

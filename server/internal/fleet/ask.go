@@ -7,6 +7,7 @@ import (
 
 	"github.com/purser/purser/adapters/signing"
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/trust"
 	"github.com/purser/purser/server/internal/ledger"
 )
 
@@ -21,8 +22,12 @@ const (
 )
 
 // Look reads a class of a cluster as its machines would.
-func Look(ctx context.Context, l *ledger.Ledger, cluster *Cluster, adapter *signing.Class) (*signing.Look, error) {
-	return driver{ledger: l}.look(ctx, cluster, adapter.Apart(), "", fsm.Outcome{})
+func Look(ctx context.Context, l *ledger.Ledger, cluster *Cluster, adapter *signing.Class, needs trust.Needs) (*signing.Look, error) {
+	look, err := adapter.Apart().Look(ctx, "", needs)
+	if err == nil {
+		driver{ledger: l}.complete(look, cluster, fsm.Outcome{})
+	}
+	return look, err
 }
 
 // Each calls ask with 0 to n-1, several at a time. One that is slow goes on without its slot, so a dead cluster starves no other.

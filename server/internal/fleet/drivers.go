@@ -50,14 +50,6 @@ type driver struct {
 	now    func() time.Time
 }
 
-func (d driver) look(ctx context.Context, cluster *Cluster, adapter *signing.Class, stream string, last fsm.Outcome) (*signing.Look, error) {
-	look, err := adapter.Look(ctx, stream)
-	if err == nil {
-		d.complete(look, cluster, last)
-	}
-	return look, err
-}
-
 // complete reads the siblings' states after the cluster, so that they cover every key that was seen there.
 func (d driver) complete(look *signing.Look, cluster *Cluster, last fsm.Outcome) {
 	look.Last, look.RestoreSeq = last, d.ledger.Logbook().GetRestoreSeq()
@@ -112,17 +104,19 @@ func (d classDriver) Plan(ctx context.Context, view *ledger.View, stream string,
 		}
 		return engine.Plan{Decision: decision, Run: look.Run}
 	}
+	needs := class.Needs(c)
 	// The last look of a revocation serves to find that there is nothing to do.
-	if look, _ := adapter.Kept(stream); look != nil {
+	if look, _ := adapter.Kept(stream, needs); look != nil {
 		d.complete(look, cluster, last)
 		if plan := decide(look); plan.Wait == nil && plan.Effect == nil && len(plan.Events) == 0 {
 			return plan, nil
 		}
 	}
-	look, err := d.look(ctx, cluster, adapter, stream, last)
+	look, err := adapter.Look(ctx, stream, needs)
 	if err != nil {
 		return engine.Plan{}, err
 	}
+	d.complete(look, cluster, last)
 	return forewarned(ctx, view, adapter, stream, look, decide(look))
 }
 
@@ -169,7 +163,8 @@ func (d revocationDriver) Plan(ctx context.Context, view *ledger.View, stream st
 		look.Keep()
 		return engine.Plan{Decision: revocation.Decide(r, o, d.now()), Run: look.Run}
 	}
-	if look, mine := adapter.Kept(stream); mine {
+	needs := revocation.Needs(r, o.Holder, o.Class, d.now())
+	if look, mine := adapter.Kept(stream, needs); mine {
 		d.complete(look, cluster, last)
 		if plan := decide(look); !revocation.NeedsNewLook(r, last, plan.Decision) {
 			return forewarned(ctx, view, adapter, stream, look, plan)
@@ -180,9 +175,10 @@ func (d revocationDriver) Plan(ctx context.Context, view *ledger.View, stream st
 		ctx, cancel = context.WithTimeout(ctx, firstLookTimeout)
 		defer cancel()
 	}
-	look, err := d.look(ctx, cluster, adapter, stream, last)
+	look, err := adapter.Look(ctx, stream, needs)
 	if err != nil {
 		return engine.Plan{}, err
 	}
+	d.complete(look, cluster, last)
 	return forewarned(ctx, view, adapter, stream, look, decide(look))
 }

@@ -38,7 +38,7 @@ func forewarned(ctx context.Context, view *ledger.View, adapter *signing.Class, 
 		return plan, err
 	}
 	// The look is older than the owners' states, so it may only be from before their own prune. If so, the write will fail.
-	again, err := adapter.Look(ctx, stream)
+	again, err := adapter.Look(ctx, stream, trust.Needs{})
 	if err != nil {
 		return engine.Plan{}, err
 	}

@@ -1,0 +1,114 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	discoveryv1client "k8s.io/client-go/kubernetes/typed/discovery/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// This file reads where a cluster lists its API servers.
+
+const (
+	identityLeases = "apiserver.kubernetes.io/identity=kube-apiserver"
+	// staticPods selects the mirror pods that kubeadm's manifests give.
+	staticPods = "component=kube-apiserver"
+)
+
+// ListAdvertised returns the addresses in the EndpointSlice default/kubernetes.
+func (s *APIServers) ListAdvertised(ctx context.Context, via *pb.Replica) ([]trust.Listed, error) {
+	return callReplica(ctx, s, via, func(ctx context.Context, config *rest.Config, httpClient *http.Client) (listed []trust.Listed, _ error) {
+		client, err := discoveryv1client.NewForConfigAndClient(config, httpClient)
+		if err != nil {
+			return nil, err
+		}
+		slice, err := client.EndpointSlices(metav1.NamespaceDefault).Get(ctx, "kubernetes", metav1.GetOptions{})
+		if err != nil {
+			return nil, err
+		}
+		addresses := sets.New[string]()
+		for _, endpoint := range slice.Endpoints {
+			addresses.Insert(endpoint.Addresses...)
+		}
+		for _, address := range sets.List(addresses) {
+			listed = append(listed, trust.Listed{Name: address, Hosts: []string{address}})
+		}
+		return listed, nil
+	})
+}
+
+// ListLeases returns the API servers' identity Leases. Replicas on one host share one.
+func (s *APIServers) ListLeases(ctx context.Context, via *pb.Replica) ([]trust.Listed, error) {
+	return callReplica(ctx, s, via, func(ctx context.Context, config *rest.Config, httpClient *http.Client) (listed []trust.Listed, _ error) {
+		client, err := coordinationv1client.NewForConfigAndClient(config, httpClient)
+		if err != nil {
+			return nil, err
+		}
+		leases, err := client.Leases(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: identityLeases})
+		if err != nil {
+			return nil, err
+		}
+		for _, lease := range leases.Items {
+			replica := trust.Listed{Name: "Lease " + lease.Name, Renewed: lease.CreationTimestamp.Time}
+			if host := lease.Labels[corev1.LabelHostname]; host != "" {
+				replica.Name, replica.Hosts = fmt.Sprintf("%s (Lease %s)", host, lease.Name), []string{host}
+			}
+			if lease.Spec.RenewTime != nil {
+				replica.Renewed = lease.Spec.RenewTime.Time
+			}
+			listed = append(listed, replica)
+		}
+		return listed, nil
+	})
+}
+
+// ListPods returns the API servers' pods: those of a hosted control plane, or else the cluster's own.
+func (s *APIServers) ListPods(ctx context.Context, via *pb.Replica, hosted bool) ([]trust.Listed, error) {
+	if len(s.guest.Addresses) == 0 {
+		return nil, nil // each pod is probed
+	}
+	if hosted {
+		listed, err := call(ctx, s.namespace.client.config.Host, func(ctx context.Context) ([]trust.Listed, error) {
+			return listPods(ctx, s.namespace.client.core.Pods(s.namespace.name), apiServerSelector)
+		})
+		if len(listed) > 0 || err != nil && !apierrors.IsForbidden(err) {
+			return listed, err
+		}
+	}
+	return callReplica(ctx, s, via, func(ctx context.Context, config *rest.Config, httpClient *http.Client) ([]trust.Listed, error) {
+		client, err := corev1client.NewForConfigAndClient(config, httpClient)
+		if err != nil {
+			return nil, err
+		}
+		return listPods(ctx, client.Pods(metav1.NamespaceSystem), staticPods)
+	})
+}
+
+// listPods leaves a terminating pod to its Lease, since the pod of a dead node never goes.
+func listPods(ctx context.Context, pods corev1client.PodInterface, selector string) (listed []trust.Listed, _ error) {
+	list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: selector})
+	if err != nil {
+		return nil, err
+	}
+	for _, pod := range list.Items {
+		if pod.DeletionTimestamp == nil && !hasEnded(&pod) {
+			listed = append(listed, trust.Listed{
+				Name:  fmt.Sprintf("pod %s/%s (%s)", pod.Namespace, pod.Name, cmp.Or(pod.Status.PodIP, "no IP address")),
+				Hosts: []string{cmp.Or(pod.Status.PodIP, pod.Name), cmp.Or(pod.Spec.NodeName, pod.Name)},
+			})
+		}
+	}
+	return listed, nil
+}

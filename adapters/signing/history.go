@@ -1,0 +1,79 @@
+package signing
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/fsm/trust"
+)
+
+// This file follows each version of a bundle, since a replica may load one that no look has seen.
+
+const (
+	// maxRevisions bounds a history. One that is lost costs a witness.
+	maxRevisions  = 256
+	replayTimeout = 2 * time.Second
+)
+
+func revision(configMap *corev1.ConfigMap) trust.Revision {
+	r := trust.Revision{Version: configMap.ResourceVersion}
+	certs, _ := pki.ParseBundle(pki.BundleIn(configMap, BundleKey))
+	for _, c := range certs {
+		r.Keys = append(r.Keys, c.KeyID)
+	}
+	return r
+}
+
+// follow brings a bundle's history up to the version that was read, and drops what is before since.
+func (c *Class) follow(ctx context.Context, configMap *corev1.ConfigMap, since string) {
+	history, now := c.histories[configMap.Name], revision(configMap)
+	if i := slices.IndexFunc(history, func(r trust.Revision) bool { return r.Version == since }); i >= 0 {
+		history = history[i:]
+	} else if since != "" {
+		history = []trust.Revision{{Version: since}}
+	}
+	switch {
+	case len(history) > 0 && history[len(history)-1].Version == now.Version:
+	case since == "" || now.Version == "" || len(history) > maxRevisions:
+		history = []trust.Revision{now}
+	default:
+		history = c.replay(ctx, configMap.Name, slices.Clip(history), now)
+	}
+	c.histories[configMap.Name] = history
+}
+
+func (c *Class) replay(ctx context.Context, name string, history []trust.Revision, now trust.Revision) []trust.Revision {
+	ctx, cancel := context.WithTimeout(ctx, replayTimeout)
+	defer cancel()
+	last, whole := history[len(history)-1], history
+	err := c.objects.ReplayConfigMap(ctx, name, last.Version, now.Version, func(configMap *corev1.ConfigMap) {
+		whole = append(whole, revision(configMap))
+	})
+	switch {
+	case err == nil:
+		return whole
+	case apierrors.IsResourceExpired(err) && c.spec.Delegated && name == c.spec.TotalBundleConfigMap &&
+		last.Keys != nil && !slices.Equal(last.Keys, now.Keys):
+		// A busy API server forgets within minutes, and a kubelet may take that long over a witness. If the platform's
+		// merge that takes it out again called for the next witness, there would be no end. So that counts as one write.
+		return append(history, now)
+	}
+	return []trust.Revision{now}
+}
+
+// wrote adds a write of the class's own, which needs no replay.
+func (c *Class) wrote(from string, configMap *corev1.ConfigMap) {
+	history := c.histories[configMap.Name]
+	if len(history) == 0 || len(history) > maxRevisions || history[len(history)-1].Version != from {
+		history = []trust.Revision{{Version: from}}
+	}
+	c.histories[configMap.Name] = append(slices.Clip(history), revision(configMap))
+	if watch := &c.delegatedAuth; configMap.Name == c.spec.TotalBundleConfigMap && watch.total == from {
+		watch.total = configMap.ResourceVersion
+	}
+}

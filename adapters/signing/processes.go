@@ -1,0 +1,147 @@
+package signing
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// This file tells which process has answered at an address. A session ticket resumes only where it was issued.
+
+const (
+	// confirmations is how often a process must answer in a row when it is first seen at an address.
+	// A balancer that picks one of two at random passes once in 4096 times.
+	confirmations = 12
+	// balancedFor is how long an address must stay with one process after it was seen to alternate.
+	balancedFor = 30 * time.Second
+	// maxProcesses bounds those that are remembered for one address.
+	maxProcesses = 4
+)
+
+type process struct {
+	id     string
+	ticket *tls.ClientSessionState
+}
+
+// address is what has been seen at one. The latest process comes first.
+type address struct {
+	seen       []process
+	alternated time.Time
+}
+
+type processes struct {
+	mu sync.Mutex
+	at map[string]address
+}
+
+func (p *processes) get(name string) address {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.at[name]
+}
+
+// set also forgets each address that is no longer among the replicas.
+func (p *processes) set(name string, a address, replicas []*pb.Replica) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.at == nil {
+		p.at = map[string]address{}
+	}
+	p.at[name] = a
+	maps.DeleteFunc(p.at, func(name string, _ address) bool {
+		return !slices.ContainsFunc(replicas, func(r *pb.Replica) bool { return r.GetAddress() == name })
+	})
+}
+
+// identify names the process behind each interview that has tickets, and gives two that share one the same name.
+func (c *cluster) identify(ctx context.Context, e trust.Probe, interviews []interview) error {
+	interviews = slices.DeleteFunc(slices.Clone(interviews), func(in interview) bool { return len(in.tickets) == 0 })
+	var calls []func() error
+	same := make([][]bool, len(interviews))
+	for i, in := range interviews {
+		calls = append(calls, func() error { return c.name(ctx, e, in) })
+		same[i] = make([]bool, i)
+		for j, earlier := range interviews[:i] {
+			calls = append(calls, func() (err error) {
+				same[i][j], err = c.resumes(ctx, e, in, earlier.tickets[0])
+				return err
+			})
+		}
+	}
+	if err := c.env.all(calls); err != nil {
+		return err
+	}
+	for i, in := range interviews {
+		if j := slices.Index(same[i], true); j >= 0 && !in.answers.GetBalanced() {
+			in.answers.Process, in.answers.Balanced = interviews[j].answers.GetProcess(), interviews[j].answers.GetBalanced()
+		}
+	}
+	return nil
+}
+
+// resumes reports whether each of the tickets resumes at the interview's address, one after the other.
+func (c *cluster) resumes(ctx context.Context, e trust.Probe, in interview, tickets ...*tls.ClientSessionState) (bool, error) {
+	for _, ticket := range tickets {
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout(e))
+		resumed, err := c.servers.Resumes(ctx, in.answers.GetReplica(), ticket)
+		if cancel(); err != nil {
+			return false, fmt.Errorf("replica %s does not answer: %w", trust.ReplicaName(in.answers.GetReplica()), err)
+		}
+		if !resumed {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+func (c *cluster) name(ctx context.Context, e trust.Probe, in interview) error {
+	name, now := in.answers.GetReplica().GetAddress(), c.env.Now()
+	known := c.processes.get(name)
+	id, steady, err := c.recognise(ctx, e, in, known.seen)
+	if err != nil {
+		return err
+	}
+	if id != "" {
+		others := slices.DeleteFunc(slices.Clone(known.seen), func(p process) bool { return p.id == id })
+		known.seen = append([]process{{id, in.tickets[0]}}, others[:min(len(others), maxProcesses-1)]...)
+	}
+	if !steady {
+		known.alternated = now
+	}
+	c.processes.set(name, known, e.Replicas.GetReplicas())
+	if in.answers.Balanced = now.Sub(known.alternated).Abs() < balancedFor; !in.answers.GetBalanced() {
+		in.answers.Process = id
+	}
+	return nil
+}
+
+// recognise returns the id of the one process that gave all the answers, or "". steady is also
+// false for a process that is back after another, since one that was restarted never is.
+func (c *cluster) recognise(ctx context.Context, e trust.Probe, in interview, seen []process) (id string, steady bool, err error) {
+	// With the last one first, a balancer that takes turns fails at once.
+	tickets := slices.Clone(in.tickets)
+	slices.Reverse(tickets)
+	if steady, err = c.resumes(ctx, e, in, tickets...); !steady {
+		return "", false, err
+	}
+	for i, p := range seen {
+		if same, err := c.resumes(ctx, e, in, p.ticket); same || err != nil {
+			return p.id, i == 0, err
+		}
+	}
+	if steady, err = c.resumes(ctx, e, in, slices.Repeat(tickets[:1], confirmations)...); !steady {
+		return "", false, err
+	}
+	random := make([]byte, 6)
+	_, err = io.ReadFull(c.env.Entropy, random)
+	return hex.EncodeToString(random), true, err
+}

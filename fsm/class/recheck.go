@@ -1,0 +1,127 @@
+package class
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// This file proves again that the replicas refuse a revoked signer that has come back. A refusal alone
+// would not do, since the bundle that had the signer may still be on its way. So a witness follows it.
+
+// Returned returns the pruned signers that have come back, and are not proven gone again.
+func Returned(c *pb.Class) (signers []*pb.Certificate) {
+	for _, s := range c.GetSigners() {
+		if slices.Contains(c.GetReturnedKeys(), s.GetCertificate().GetKeyId()) {
+			signers = append(signers, s.GetCertificate())
+		}
+	}
+	return signers
+}
+
+// mayRecheck is false while a revoked key is still there, or a revocation is about to prove the same.
+func (d decider) mayRecheck() bool {
+	dead := func(c *trust.Cert) bool { return Dead(d.class, c.KeyID) }
+	return Exposed(d.class) && len(d.class.GetQueue()) == 0 && d.Total.Damaged == 0 &&
+		!slices.ContainsFunc(slices.Concat(d.Held(), d.Total.Certs), dead)
+}
+
+func repairedAt(r *pb.Recheck) trust.Versions {
+	return trust.Versions{Bundle: r.GetClassBundleVersion(), Total: r.GetTotalBundleVersion()}
+}
+
+// activeWitness returns the witness that should be in the bundles now, if there is one.
+func (d decider) activeWitness() trust.Certs {
+	r, draft := d.class.GetRecheck(), d.WitnessDraft
+	if draft == nil || draft.KeyID != r.GetWitnessKeyId() || d.expired(draft) || !d.mayRecheck() ||
+		d.Regained(repairedAt(r), func(keyID string) bool { return Dead(d.class, keyID) }, false) {
+		return nil
+	}
+	return trust.Certs{draft}
+}
+
+func (d decider) spentWitness(c *trust.Cert) bool {
+	return IsWitness(d.class, c.KeyID) && !d.activeWitness().HasKey(c.KeyID)
+}
+
+func (d decider) recheck() *fsm.Decision {
+	switch draft := d.WitnessDraft; {
+	case !d.mayRecheck():
+		return nil
+	case d.activeWitness() != nil:
+		return d.proveRefusal(draft)
+	case draft == nil || IsWitness(d.class, draft.KeyID) || d.expired(draft):
+		return fsm.Do(trust.DraftWitness{})
+	}
+	return fsm.Emit(d.id.event(eventBeginRecheck, &pb.ClassEvent{Recheck: &pb.Recheck{
+		WitnessKeyId: d.WitnessDraft.KeyID, ClassBundleVersion: d.Bundle.Version, TotalBundleVersion: d.Total.Version,
+	}}))
+}
+
+func (d decider) proveRefusal(witness *trust.Cert) *fsm.Decision {
+	signers, links := trust.ParseLogged(Returned(d.class)...), Links(d.class)
+	answers, ask := d.Ask(trust.Probe{
+		Accept: witness, Refuse: signers.Where(func(c *trust.Cert) bool { return d.CanProbe(c, d.now) }), Links: links,
+		Identify: true, Inspect: true, Patient: d.class.GetWait() != nil,
+	}, d.now)
+	if ask != nil {
+		return ask
+	}
+	if gaps := refusalGaps(d.class, answers.Round, witness.Fingerprint); gaps != "" {
+		return d.AwaitReplicas(gaps, answers.Round, witness.Fingerprint)
+	}
+	if answers.Inspection == nil {
+		return fsm.Await(trust.ReasonWaitingForAvailable, "the guarded cluster was not inspected")
+	}
+	dead := func(c *trust.Cert) bool { return Dead(d.class, c.KeyID) }
+	if see := SeeLinks(d.class, d.Observation, answers.Inspection.DelegatedAuth.CAs(), d.now); see != nil {
+		return see
+	}
+	census := answers.Census(d.now)
+	if why := cmp.Or(d.Authorities(answers, dead).Remains(signers, links, d.now), census.Missing); why != "" {
+		return fsm.Await(trust.ReasonWaitingForAvailable, why)
+	}
+	if d.DelegatedAuth.ReadOnly == "" { // otherwise a finding says what is left
+		if clean := d.CleanUp(answers, dead, d.spentWitness, d.now); clean != nil {
+			return clean
+		}
+	}
+	return fsm.Emit(d.id.event(eventProveRefusal, &pb.ClassEvent{
+		Round: census.Into(answers.Round), KeyIds: d.class.GetReturnedKeys(), Signer: witness.Proto(),
+	}))
+}
+
+// refusalGaps says which replicas lack the witness or have not refused a returned signer, or returns "".
+func refusalGaps(c *pb.Class, round *pb.Round, witness string) string {
+	return trust.Gaps(round, func(replica *pb.ReplicaAnswers) (gap string) {
+		for _, signer := range Returned(c) {
+			gap = cmp.Or(gap, trust.StillAccepting(replica, signer))
+			if a := trust.AnswerTo(replica, signer.GetFingerprint()); a != nil && a.GetHttpStatus() != trust.StatusUnauthorized {
+				gap = cmp.Or(gap, trust.Unclear(replica, a))
+			}
+		}
+		return cmp.Or(gap, trust.NotAccepting(replica, witness, "the witness that marks the repaired bundle"))
+	})
+}
+
+func applyRefusal(c *pb.Class, r *pb.Record) error {
+	e := r.GetClass()
+	if c.GetRecheck() == nil || e.GetSigner().GetKeyId() != c.GetRecheck().GetWitnessKeyId() {
+		return errors.New("its witness is not the one on record")
+	}
+	if gaps := cmp.Or(refusalGaps(c, e.GetRound(), e.GetSigner().GetFingerprint()), trust.CheckCounts(e.GetRound())); gaps != "" {
+		return errors.New(gaps)
+	}
+	c.ReturnedKeys, c.Recheck, c.DriftTime = nil, nil, r.GetTime()
+	for i, f := range c.GetFindings() {
+		if f.GetReason() == reasonKeyReturned {
+			c.Findings = slices.Clone(c.GetFindings()) // the list is part of an earlier record
+			c.Findings[i] = &pb.Finding{Reason: reasonKeyRemoved, Message: messageProvenAgain}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,4 @@
+package purserv1
+
+// RepeatHeader is in the header of the reply to a request that had been made before under its id, and so has started nothing.
+const RepeatHeader = "purser-repeat"
