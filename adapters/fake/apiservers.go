@@ -85,6 +85,13 @@ func (s apiServers) authorize(via *pb.Replica, resource, name string) error {
 	return apierrors.NewForbidden(corev1.Resource(resource), name, errNoRole)
 }
 
+func (s apiServers) authorizeUpdate(via *pb.Replica) error {
+	if s.ReadOnlyDelegatedAuth {
+		return apierrors.NewForbidden(corev1.Resource("configmaps"), delegatedAuthName, errNoRole)
+	}
+	return s.authorize(via, "configmaps", delegatedAuthName)
+}
+
 func (s apiServers) ListAdvertised(_ context.Context, via *pb.Replica) ([]trust.Listed, error) {
 	return read(s.Cluster, "get EndpointSlice kubernetes", func() (listed []trust.Listed, _ error) {
 		if err := s.authorize(via, "endpointslices", "kubernetes"); err != nil {
@@ -132,7 +139,7 @@ func (s apiServers) GetDelegatedAuth(_ context.Context, via *pb.Replica) (*corev
 
 func (s apiServers) PutDelegatedAuth(_ context.Context, via *pb.Replica, configMap *corev1.ConfigMap) error {
 	return s.write("update ConfigMap "+delegatedAuthName, func() error {
-		if err := s.authorize(via, "configmaps", delegatedAuthName); err != nil {
+		if err := s.authorizeUpdate(via); err != nil {
 			return err
 		}
 		if configMap.ResourceVersion != s.delegatedAuth.ResourceVersion {
@@ -145,5 +152,5 @@ func (s apiServers) PutDelegatedAuth(_ context.Context, via *pb.Replica, configM
 }
 
 func (s apiServers) RehearseDelegatedAuth(_ context.Context, via *pb.Replica, _ *corev1.ConfigMap) error {
-	return s.rehearse("update ConfigMap "+delegatedAuthName, func() error { return s.authorize(via, "configmaps", delegatedAuthName) })
+	return s.rehearse("update ConfigMap "+delegatedAuthName, func() error { return s.authorizeUpdate(via) })
 }

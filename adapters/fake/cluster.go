@@ -30,6 +30,8 @@ type Cluster struct {
 	Leases bool
 	// Forbidden denies Purser the EndpointSlice and the delegated-authentication ConfigMap.
 	Forbidden bool
+	// ReadOnlyDelegatedAuth denies it only the right to update that ConfigMap.
+	ReadOnlyDelegatedAuth bool
 	// HideClientCAs keeps the replicas from naming their client CAs in a handshake.
 	HideClientCAs bool
 	// Admit, if set, may refuse the data of a Secret, as a webhook would.
@@ -73,6 +75,9 @@ func (c *Cluster) nextVersion() string {
 
 // Version changes whenever an object does.
 func (c *Cluster) Version() int { return c.version }
+
+// Compact forgets the earlier versions of the ConfigMaps, as a busy API server does.
+func (c *Cluster) Compact() { c.stored = nil }
 
 // DeleteNamespace deletes the namespace with all that is in it.
 func (c *Cluster) DeleteNamespace() {

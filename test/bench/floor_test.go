@@ -62,28 +62,31 @@ func (f *floor) rotate() float64 {
 	return took.Seconds() * 1000
 }
 
-// BenchmarkGoalRevoke gives each round a new class. Its first revocation ends one signer, as the floor does. Each later one probes those before it too.
+// rested begins once the API servers and Purser have come to rest.
+func rested(run func() float64) float64 {
+	time.Sleep(time.Second)
+	return run()
+}
+
+// revoker returns what revokes the site's class once, and says how many milliseconds that took.
+func revoker(b *testing.B, site *lab.Site) func() float64 {
+	client := pb.NewRevocationServiceClient(dial(b, site.Path("data/purser.sock")))
+	return func() float64 { return timed(func() { must(b, revoke(b, client, false)) }).Seconds() * 1000 }
+}
+
+// BenchmarkGoalRevoke gives each round a new server and a new class.
 func BenchmarkGoalRevoke(b *testing.B) {
-	const earlier = 5
-	var first, firstFloor, later, laterFloor []float64
+	var ours, floors []float64
 	for range 9 {
 		b.Run("round", func(b *testing.B) {
 			site := serving(b)
-			client, f := pb.NewRevocationServiceClient(dial(b, site.Path("data/purser.sock"))), &floor{b: b, site: site}
-			once := func() float64 { return timed(func() { must(b, revoke(b, client, false)) }).Seconds() * 1000 }
-			// Each begins once the API servers and Purser have come to rest.
-			rested := func(run func() float64) float64 { time.Sleep(time.Second); return run() }
+			f := &floor{b: b, site: site}
 			f.rotate()
-			first, firstFloor = append(first, rested(once)), append(firstFloor, rested(f.rotate))
-			for range earlier - 1 {
-				once()
-			}
-			later, laterFloor = append(later, rested(once)), append(laterFloor, rested(f.rotate))
+			ours, floors = append(ours, rested(revoker(b, site))), append(floors, rested(f.rotate))
 			b.ReportMetric(0, "ns/op")
 		})
 	}
-	if len(later) > 0 {
-		comparison{work: "Request to `Revoked`, two real replicas", beside: "Two bundle writes, each seen on both", unit: milliseconds, atMost: 3}.report(b, first, firstFloor)
-		comparison{work: fmt.Sprintf("The same, after %d revocations of the class", earlier), beside: "The same", unit: milliseconds}.report(b, later, laterFloor)
+	if len(ours) > 0 {
+		comparison{work: "Request to `Revoked`, two real replicas", beside: "Two bundle writes, each seen on both", unit: milliseconds, atMost: 3}.report(b, ours, floors)
 	}
 }

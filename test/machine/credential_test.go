@@ -76,3 +76,27 @@ func TestACredentialNeverOutlivesItsSigner(t *testing.T) {
 		t.Errorf("it issues %v (%v), and its signer ends at %s", issued.GetCredential(), err, end)
 	}
 }
+
+func TestACredentialOfAStalledRevocationOutlivesIt(t *testing.T) {
+	f := newFleet(t, 1)
+	dead := f.Cluster("c0").Replicas()[0]
+	dead.Down = true
+	f.revoke("r1", "c0", false)
+	f.refused(errOf(f.issue(time.Hour)), "revocation r1 is about to end")
+	f.Run(time.Minute)
+	issued, err := f.issue(time.Hour)
+	if f.must(err); issued.GetServer() != "https://b:6443" || !strings.Contains(fmt.Sprint(issued.GetNotes()), "replica a:6443 does not answer") {
+		t.Errorf("it is for %s, with the notes %q", issued.GetServer(), issued.GetNotes())
+	}
+
+	f.revoke("r2", "c0", false)
+	later, err := f.issue(time.Hour)
+	if f.must(err); !strings.Contains(fmt.Sprint(later.GetNotes()), "revocation r2 waits for its turn") {
+		t.Errorf("it has the notes %q", later.GetNotes())
+	}
+	f.must(errOf(f.Revocations().CancelRevocation(f.ctx, &pb.CancelRevocationRequest{Id: "r2"})))
+	dead.Down = false
+	if f.Run(time.Minute); f.Revocation("r1").GetState() != "Revoked" || f.standing(issued.GetCertificate()) != "c0 Trusted test" {
+		t.Errorf("after the revocation it is %q", f.standing(issued.GetCertificate()))
+	}
+}
