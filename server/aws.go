@@ -10,12 +10,13 @@ import (
 
 	"github.com/purser/purser/adapters/accounts"
 	"github.com/purser/purser/adapters/aws"
+	"github.com/purser/purser/adapters/kube"
 	"github.com/purser/purser/server/internal/config"
 	"github.com/purser/purser/server/internal/pools"
 )
 
 // connectAWS makes no call. Without the section, it does not read the SDK's settings either.
-func connectAWS(ctx context.Context, section *config.AWS) (env pools.Env, err error) {
+func (s *service) connectAWS(ctx context.Context, section *config.AWS) (env pools.Env, err error) {
 	env.Token = func() string { return strings.ToLower(rand.Text()[:pools.TokenLength]) }
 	if section == nil {
 		return env, nil
@@ -24,9 +25,11 @@ func connectAWS(ctx context.Context, section *config.AWS) (env pools.Env, err er
 	if env.World.AWS, err = aws.Connect(ctx); err != nil {
 		return env, err
 	}
-	switch client, err := connectKube(section.Kubeconfig); {
+	switch kubeconfig, err := s.openKubeconfig(section.Kubeconfig); {
 	case err == nil:
-		env.World.Secrets = func(namespace string) accounts.Secrets { return client.Namespace(namespace) }
+		env.World.Secrets = func(namespace string) accounts.Secrets {
+			return kubeconfig.Client().Namespace(namespace).WithRights(kube.ClaimRights)
+		}
 	case section.Kubeconfig.Path != "":
 		return env, err
 	default: // pools and STS claims need none

@@ -7,7 +7,6 @@ import (
 	"net"
 	"time"
 
-	"github.com/rs/zerolog"
 	"golang.org/x/net/netutil"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
@@ -16,7 +15,6 @@ import (
 	"google.golang.org/grpc/reflection"
 	authenticationv1 "k8s.io/api/authentication/v1"
 
-	"github.com/purser/purser/adapters/kube"
 	"github.com/purser/purser/server/internal/api"
 	"github.com/purser/purser/server/internal/certs"
 	"github.com/purser/purser/server/internal/config"
@@ -43,27 +41,19 @@ const (
 )
 
 // planRemote returns nil where there is no section.
-func planRemote(section *config.GRPC, log zerolog.Logger) (remote *gate.Remote, err error) {
+func (s *service) planRemote(section *config.GRPC) (remote *gate.Remote, err error) {
 	if section == nil {
 		return nil, nil
 	}
-	remote = &gate.Remote{Log: web.Sampled(log)}
-	if remote.Certs, err = certs.Open(section.Listener, tls.RequestClientCert, []string{"h2"}, log); err != nil || section.TokenReview == nil {
+	remote = &gate.Remote{Log: web.Sampled(s.Log)}
+	if remote.Certs, err = certs.Open(section.Listener, tls.RequestClientCert, []string{"h2"}, s.Log); err != nil || section.TokenReview == nil {
 		return remote, err
 	}
-	client, err := connectKube(section.TokenReview.Kubeconfig)
+	kubeconfig, err := s.openKubeconfig(section.TokenReview.Kubeconfig)
 	remote.Review = func(ctx context.Context, token string) (*authenticationv1.UserInfo, error) {
-		return client.ReviewToken(ctx, token, section.TokenReview.Audiences)
+		return kubeconfig.Client().ReviewToken(ctx, token, section.TokenReview.Audiences)
 	}
 	return remote, err
-}
-
-func connectKube(kubeconfig config.File) (*kube.Client, error) {
-	client, err := kube.Connect(kubeconfig.Path)
-	if err != nil {
-		return nil, kubeconfig.Wrap(err)
-	}
-	return client, nil
 }
 
 func serveSocket(ctx context.Context, listener net.Listener, services *api.API, g gate.Gate) error {

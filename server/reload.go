@@ -31,12 +31,15 @@ func (s *service) reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	clusters, err := guard.Connect(next, s.clusters)
+	clusters, err := guard.Connect(next, s.clusters, s.Log)
 	if err != nil {
 		return err
 	}
 	s.setGrants(ctx, next, func() { s.guard.Replace(clusters) })
 	s.clusters = clusters
+	for _, k := range s.kubeconfigs {
+		k.Reload()
+	}
 	if len(stale) > 0 {
 		s.Log.Warn().Strs("sections", stale).Msg("these sections have changed, and stay as they were until a restart")
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/purser/purser/adapters/kube"
 	"github.com/purser/purser/server/internal/access"
 	"github.com/purser/purser/server/internal/api"
 	"github.com/purser/purser/server/internal/config"
@@ -38,6 +39,8 @@ type service struct {
 	accounts  pools.Env
 	admission admissionPlan
 	remote    *gate.Remote
+	// kubeconfigs has those of the sections aws and grpc.
+	kubeconfigs []*kube.Kubeconfig
 
 	// These are set by serve.
 	guard   *guard.Guard
@@ -50,17 +53,27 @@ func (s *service) replicated() bool { return s.config.Postgres != nil }
 
 // plan makes no call, so nothing that is down stops it.
 func (s *service) plan(ctx context.Context) (err error) {
-	if s.clusters, err = guard.Connect(s.config, nil); err != nil {
+	if s.clusters, err = guard.Connect(s.config, nil, s.Log); err != nil {
 		return err
 	}
-	if s.accounts, err = connectAWS(ctx, s.config.AWS); err != nil {
+	if s.accounts, err = s.connectAWS(ctx, s.config.AWS); err != nil {
 		return err
 	}
 	if s.admission, err = planAdmission(s.config.Admission, s.Log); err != nil {
 		return err
 	}
-	s.remote, err = planRemote(s.config.GRPC, s.Log)
+	s.remote, err = s.planRemote(s.config.GRPC)
 	return err
+}
+
+// openKubeconfig is for a section that a reload leaves as it is.
+func (s *service) openKubeconfig(file config.File) (*kube.Kubeconfig, error) {
+	k, err := kube.Open(file.Path, s.Log)
+	if err != nil {
+		return nil, file.Wrap(err)
+	}
+	s.kubeconfigs = append(s.kubeconfigs, k)
+	return k, nil
 }
 
 // listeners are nil where the config has no such section.
@@ -112,6 +125,10 @@ func (s *service) serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log)
 	}
 	s.guard = guard.Start(ctx, s.clusters, n, s.Log)
 	start(s.guard.Wait)
+	for _, k := range s.kubeconfigs {
+		start(func() { k.Follow(ctx, kube.TryServer, func() {}) })
+	}
+	s.metrics.WatchKubeconfigs(func() []*kube.Kubeconfig { return append(s.guard.Kubeconfigs(), s.kubeconfigs...) })
 	s.guard.AwaitDiscovery(discoveryGrace)
 	start(func() { s.runEngine(ctx, n, log.Shared) })
 	start(func() { log.KeepCheckpoint(ctx, s.Log) })

@@ -3,16 +3,11 @@ package kube
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"net/http"
-	"net/url"
-	"reflect"
 	"time"
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	appsv1client "k8s.io/client-go/kubernetes/typed/apps/v1"
@@ -22,7 +17,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/purser/purser/adapters/fence"
-	"github.com/purser/purser/adapters/internal/neterr"
 )
 
 const (
@@ -36,33 +30,37 @@ const (
 // Client is the connection to one cluster that holds Secrets and ConfigMaps.
 // All namespaces behind one kubeconfig share it.
 type Client struct {
-	config         *rest.Config
+	// config never changes. It has the contents of its files, and its transport sends the newest token.
+	config *rest.Config
+	// origin names the kubeconfig in messages.
+	origin string
+	token  *bearer
+
 	core           corev1client.CoreV1Interface
 	apps           appsv1client.AppsV1Interface
 	metadata       metadata.Interface
 	dynamic        dynamic.Interface
 	authentication authenticationv1client.AuthenticationV1Interface
 	hub            hub
+	checker        checker
 	// newWatches keeps a large fleet that may not share the hub from opening a connection for each namespace at once.
 	newWatches *rate.Limiter
 }
 
-// Connect reads the current context of a kubeconfig file. With no path, it takes the credentials
-// of the pod that it runs in. It makes no call, so it succeeds for a cluster that is down.
+// Connect reads a kubeconfig once, for a caller that does not outlive its credentials. Others use Open.
 func Connect(path string) (*Client, error) {
-	config, err := loadKubeconfig(path)
+	loaded, _, err := load(path)
 	if err != nil {
 		return nil, err
 	}
-	c, err := newClient(config)
-	if err != nil {
-		return nil, fmt.Errorf("kubeconfig %s: %w", path, err)
-	}
-	return c, nil
+	return loaded.connect()
 }
 
-func newClient(config *rest.Config) (*Client, error) {
-	c := &Client{config: config, newWatches: rate.NewLimiter(watchesASecond, ownWatches)}
+func newClient(config *rest.Config, origin string, token *bearer) (*Client, error) {
+	c := &Client{
+		config: config, origin: origin, token: token,
+		checker: checker{token: token}, newWatches: rate.NewLimiter(watchesASecond, ownWatches),
+	}
 	config = rest.CopyConfig(config) // client-go may change its own
 	httpClient, err := fencedClient(config)
 	if err != nil {
@@ -82,9 +80,6 @@ func fencedClient(config *rest.Config) (*http.Client, error) {
 	return &http.Client{Transport: fence.Transport{Next: transport}, Timeout: config.Timeout}, err
 }
 
-// Same reports whether two clients are of kubeconfigs that say the same.
-func (c *Client) Same(other *Client) bool { return reflect.DeepEqual(c.config, other.config) }
-
 // Host returns the kubeconfig's server.
 func (c *Client) Host() string { return c.config.Host }
 
@@ -96,43 +91,38 @@ func call[T any](ctx context.Context, host string, request func(context.Context)
 	return result, describe(host, err)
 }
 
-// describe words a failure the same way each time. err may be nil.
-func describe(host string, err error) error {
-	if err == nil {
-		return nil
-	}
-	if u, parseErr := url.Parse(host); parseErr == nil && u.Host != "" {
-		host = u.Host // without a password that the URL may have
-	}
-	var status apierrors.APIStatus
-	switch {
-	case apierrors.IsUnauthorized(err):
-		return fmt.Errorf("%s refuses Purser's credentials: %w", host, err)
-	case errors.As(err, &status):
-		return err
-	}
-	return fmt.Errorf("cannot reach %s: %s", host, neterr.Describe(err))
-}
-
 // Namespace is one namespace's Secrets and ConfigMaps. It is a signing.Objects.
 type Namespace struct {
 	client *Client
 	name   string
+	// rights names the manifest that grants what Purser needs in the namespace. It may be empty.
+	rights string
 }
 
 // Namespace returns a namespace of the cluster, which need not exist.
 func (c *Client) Namespace(name string) *Namespace { return &Namespace{client: c, name: name} }
 
+// WithRights returns the namespace with errors that name the manifest that has a missing right.
+func (n *Namespace) WithRights(manifest string) *Namespace {
+	return &Namespace{client: n.client, name: n.name, rights: manifest}
+}
+
+// callIn is call, with errors that give the way out.
+func callIn[T any](ctx context.Context, n *Namespace, request func(context.Context) (T, error)) (T, error) {
+	result, err := call(ctx, n.client.config.Host, request)
+	return result, n.client.advise(err, n.rights)
+}
+
 // GetNamespace reads the namespace itself.
 func (n *Namespace) GetNamespace(ctx context.Context) (*corev1.Namespace, error) {
-	return call(ctx, n.client.config.Host, func(ctx context.Context) (*corev1.Namespace, error) {
+	return callIn(ctx, n, func(ctx context.Context) (*corev1.Namespace, error) {
 		return n.client.core.Namespaces().Get(ctx, n.name, metav1.GetOptions{})
 	})
 }
 
 // GetSecret reads a Secret.
 func (n *Namespace) GetSecret(ctx context.Context, name string) (*corev1.Secret, error) {
-	return call(ctx, n.client.config.Host, func(ctx context.Context) (*corev1.Secret, error) {
+	return callIn(ctx, n, func(ctx context.Context) (*corev1.Secret, error) {
 		return n.client.core.Secrets(n.name).Get(ctx, name, metav1.GetOptions{})
 	})
 }
@@ -141,7 +131,7 @@ func (n *Namespace) GetSecret(ctx context.Context, name string) (*corev1.Secret,
 func (n *Namespace) ListSecrets(ctx context.Context, labelSelector string) ([]corev1.Secret, error) {
 	var secrets []corev1.Secret
 	for options := (metav1.ListOptions{LabelSelector: labelSelector, Limit: listPageSize}); ; {
-		page, err := call(ctx, n.client.config.Host, func(ctx context.Context) (*corev1.SecretList, error) {
+		page, err := callIn(ctx, n, func(ctx context.Context) (*corev1.SecretList, error) {
 			return n.client.core.Secrets(n.name).List(ctx, options)
 		})
 		if err != nil {
@@ -156,12 +146,12 @@ func (n *Namespace) ListSecrets(ctx context.Context, labelSelector string) ([]co
 
 // PutSecret creates a Secret, or updates the version that it names.
 func (n *Namespace) PutSecret(ctx context.Context, secret *corev1.Secret) error {
-	return put(ctx, n.client.config.Host, n.client.core.Secrets(n.name), secret)
+	return n.client.advise(put(ctx, n.client.config.Host, n.client.core.Secrets(n.name), secret), n.rights)
 }
 
 // DeleteSecret deletes the version that the Secret names.
 func (n *Namespace) DeleteSecret(ctx context.Context, secret *corev1.Secret) error {
-	_, err := call(ctx, n.client.config.Host, func(ctx context.Context) (struct{}, error) {
+	_, err := callIn(ctx, n, func(ctx context.Context) (struct{}, error) {
 		only := &metav1.Preconditions{UID: &secret.UID, ResourceVersion: &secret.ResourceVersion}
 		return struct{}{}, n.client.core.Secrets(n.name).Delete(ctx, secret.Name, metav1.DeleteOptions{Preconditions: only})
 	})
@@ -170,14 +160,14 @@ func (n *Namespace) DeleteSecret(ctx context.Context, secret *corev1.Secret) err
 
 // GetConfigMap reads a ConfigMap.
 func (n *Namespace) GetConfigMap(ctx context.Context, name string) (*corev1.ConfigMap, error) {
-	return call(ctx, n.client.config.Host, func(ctx context.Context) (*corev1.ConfigMap, error) {
+	return callIn(ctx, n, func(ctx context.Context) (*corev1.ConfigMap, error) {
 		return n.client.core.ConfigMaps(n.name).Get(ctx, name, metav1.GetOptions{})
 	})
 }
 
 // PutConfigMap creates a ConfigMap, or updates the version that it names.
 func (n *Namespace) PutConfigMap(ctx context.Context, configMap *corev1.ConfigMap) error {
-	return put(ctx, n.client.config.Host, n.client.core.ConfigMaps(n.name), configMap)
+	return n.client.advise(put(ctx, n.client.config.Host, n.client.core.ConfigMaps(n.name), configMap), n.rights)
 }
 
 type writer[T metav1.Object] interface {

@@ -28,7 +28,7 @@ func (c *Client) WithFailover(replicas []string) (*Client, error) {
 	config := rest.CopyConfig(c.config)
 	config.Dial = (&net.Dialer{Timeout: failoverDialTimeout, KeepAlive: 30 * time.Second}).DialContext
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return failover{next, replicas, current} })
-	return newClient(config)
+	return newClient(config, c.origin, c.token)
 }
 
 type failover struct {

@@ -9,25 +9,37 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// ownWatches is how many namespaces of a client have watches of their own. A pair takes a dozen goroutines
-// here and several in the API server, so the rest share one pair over all namespaces, if Purser has that right.
+// ownWatches is how many namespaces of a client have watches of their own. A pair takes several goroutines
+// here and in the API server, so the rest share one pair over all namespaces, if Purser has that right.
 const ownWatches = 10
 
-// hub is that pair, with the namespaces that listen to it.
+// hub hands out the watches of a client.
 type hub struct {
-	mu        sync.Mutex
-	own       int
-	listeners map[string][]*listener
-	// life is nil while there is no listener. It ends early if the API server refuses.
-	life    context.Context
+	mu  sync.Mutex
+	own int
+	// shared is nil while it would have no listener.
+	shared *sharedWatch
+}
+
+// sharedWatch is the pair over all namespaces, with the namespaces that listen to it.
+type sharedWatch struct {
 	end     context.CancelFunc
-	running *sync.WaitGroup
+	running sync.WaitGroup
+
+	mu        sync.Mutex
+	listeners map[string][]*listener
+	worked    bool
+	ended     bool
+	failure   error
+	// unchanged ends when failure changes.
+	unchanged context.Context
+	change    context.CancelFunc
 }
 
 type listener struct{ changed func(name, version string) }
 
-// join returns no context to a namespace that is to watch by itself. Otherwise changed hears of each change until that ends.
-func (h *hub) join(ctx context.Context, n *Namespace, changed func(name, version string)) (leave func(), shared context.Context) {
+// join returns no shared watch to a namespace that is to watch by itself.
+func (h *hub) join(ctx context.Context, n *Namespace, changed func(name, version string)) (leave func(), _ *sharedWatch) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.own < ownWatches {
@@ -38,43 +50,74 @@ func (h *hub) join(ctx context.Context, n *Namespace, changed func(name, version
 			h.own--
 		}, nil
 	}
-	if h.life == nil {
-		life, end := context.WithCancel(context.WithoutCancel(ctx))
-		h.life, h.end, h.running, h.listeners = life, end, &sync.WaitGroup{}, map[string][]*listener{}
-		h.running.Go(func() {
-			n.client.watchObjects(life, metav1.NamespaceAll, h.tell, func(err error) {
-				if apierrors.IsForbidden(err) {
-					end()
-				}
-			})
-		})
+	if h.shared == nil {
+		h.shared = startSharedWatch(context.WithoutCancel(ctx), n.client)
 	}
-	l := &listener{changed}
-	h.listeners[n.name] = append(h.listeners[n.name], l)
-	return func() { h.drop(n.name, l).Wait() }, h.life
+	s, l := h.shared, &listener{changed}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.listeners[n.name] = append(s.listeners[n.name], l)
+	return func() {
+		if h.drop(n.name, l) {
+			s.end()
+			s.running.Wait()
+		}
+	}, s
 }
 
-// drop returns what is left to wait for.
-func (h *hub) drop(namespace string, l *listener) *sync.WaitGroup {
+func (h *hub) drop(namespace string, l *listener) (last bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.listeners[namespace] = slices.DeleteFunc(slices.Clone(h.listeners[namespace]), func(other *listener) bool { return other == l })
-	if len(h.listeners[namespace]) == 0 {
-		delete(h.listeners, namespace)
+	s := h.shared
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.listeners[namespace] = slices.DeleteFunc(slices.Clone(s.listeners[namespace]), func(other *listener) bool { return other == l })
+	if len(s.listeners[namespace]) == 0 {
+		delete(s.listeners, namespace)
 	}
-	if len(h.listeners) > 0 {
-		return &sync.WaitGroup{}
+	if len(s.listeners) == 0 {
+		h.shared = nil
 	}
-	h.end()
-	h.life = nil
-	return h.running
+	return h.shared == nil
 }
 
-func (h *hub) tell(namespace, name, version string) {
-	h.mu.Lock()
-	listeners := h.listeners[namespace]
-	h.mu.Unlock()
+func startSharedWatch(ctx context.Context, c *Client) *sharedWatch {
+	s := &sharedWatch{listeners: map[string][]*listener{}}
+	s.unchanged, s.change = context.WithCancel(context.Background())
+	ctx, s.end = context.WithCancel(ctx)
+	s.running.Go(func() { c.watchObjects(ctx, metav1.NamespaceAll, s.tell, s.setFailure) })
+	return s
+}
+
+func (s *sharedWatch) tell(namespace, name, version string) {
+	s.mu.Lock()
+	listeners := s.listeners[namespace]
+	s.mu.Unlock()
 	for _, l := range listeners {
 		l.changed(name, version)
 	}
+}
+
+func (s *sharedWatch) setFailure(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch s.worked = s.worked || err == nil; {
+	case s.ended, sameFailure(err, s.failure):
+		return
+	case apierrors.IsForbidden(s.failure) && err != nil: // the namespaces have watches of their own, which find the same
+		return
+	case apierrors.IsForbidden(err) && !s.worked: // Purser is not meant to have the right, so it does not ask again
+		s.ended = true
+		s.end()
+	}
+	s.change()
+	s.failure = err
+	s.unchanged, s.change = context.WithCancel(context.Background())
+}
+
+// state returns why the watch fails, or nil, with a context that ends when that changes.
+func (s *sharedWatch) state() (context.Context, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.unchanged, s.failure
 }

@@ -2,7 +2,7 @@ package kube
 
 import (
 	"context"
-	"sync"
+	"errors"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,79 +21,121 @@ type listWatcher[L runtime.Object] interface {
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-type handlers[T runtime.Object] struct {
+type object interface {
+	runtime.Object
+	metav1.Object
+}
+
+// informer lists and watches one resource, in one namespace or in all.
+type informer[T object, L runtime.Object] struct {
+	scope
+	objects  listWatcher[L]
+	selector metav1.ListOptions
+	kind     T
 	// trim drops what the cache need not keep.
 	trim func(T)
 	seen func(object T, gone bool)
-	// listed hears each failure, and nil once the objects are known and again after each new watch. It may be nil.
-	listed func(error)
+	// failing hears why the watch fails, and nil once it works and the objects are known.
+	// Without it, failures are only logged, and the watch is not checked.
+	failing func(error)
 }
 
-func inform[T, L runtime.Object](ctx context.Context, objects listWatcher[L], only metav1.ListOptions, kind T, h handlers[T]) {
-	narrow := func(options metav1.ListOptions) metav1.ListOptions {
-		options.FieldSelector, options.LabelSelector = only.FieldSelector, only.LabelSelector
-		return options
+// run works until ctx ends. It has its own backoff, since client-go's is deaf to a shutdown and to a check that passes.
+func (in informer[T, L]) run(ctx context.Context, c *Client) {
+	health := newHealth(in.scope, in.check, in.failing)
+	if in.failing != nil {
+		defer c.checker.add(health)()
 	}
-	seen := func(object any, gone bool) {
-		if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
-			object = missed.Obj
-		}
-		if typed, ok := object.(T); ok {
-			h.seen(typed, gone)
+	var listed, watching bool
+	var failures int
+	var overloaded error
+	progress := func() {
+		if listed && watching {
+			failures = 0
+			health.setWatch(nil)
 		}
 	}
-	var informer cache.Controller
-	failed := func(err error) error {
-		if err != nil && h.listed != nil {
-			h.listed(err)
+	store := &mirror[T]{trim: in.trim, seen: in.seen, replaced: func() { listed = true; progress() }}
+	reflector := cache.NewReflector(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			if overloaded != nil { // a list costs the API server more than the watch that it has just refused
+				return nil, overloaded
+			}
+			return in.objects.List(ctx, in.narrow(options))
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			if options.SendInitialEvents != nil {
+				listed = false
+			}
+			changes, err := in.objects.Watch(ctx, in.narrow(options))
+			watching = err == nil
+			progress()
+			switch {
+			case apierrors.IsTooManyRequests(err):
+				overloaded = err
+				return nil, noRetry{err}
+			case utilnet.IsConnectionRefused(err):
+				return nil, noRetry{err}
+			}
+			return changes, err
+		},
+	}, in.kind, store, 0)
+
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		listed, watching, overloaded = false, false, nil
+		began := time.Now()
+		err := reflector.ListAndWatchWithContext(ctx)
+		if ctx.Err() != nil {
+			return
 		}
+		if hidden, ok := errors.AsType[noRetry](err); ok {
+			err = hidden.error
+		}
+		if err != nil {
+			if failures++; in.failing == nil {
+				cache.DefaultWatchErrorHandler(ctx, reflector, err)
+			} else if failures > 1 || definite(err) {
+				health.setWatch(err)
+			}
+		}
+		if time.Since(began) > longestPause {
+			pause = firstPause
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-health.mended:
+		case <-time.After(wait.Jitter(pause, 1)):
+		}
+	}
+}
+
+// noRetry hides the cause from the reflector, which would retry by itself and tell nobody.
+type noRetry struct{ error }
+
+// definite is false for a failure that the next try may not have.
+func definite(err error) bool {
+	return apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) || apierrors.IsNotFound(err)
+}
+
+func (in informer[T, L]) narrow(options metav1.ListOptions) metav1.ListOptions {
+	options.FieldSelector, options.LabelSelector = in.selector.FieldSelector, in.selector.LabelSelector
+	return options
+}
+
+// check lists and watches a name that no object has, from the API server's cache. Unlike an access
+// review, that is no write in an audit log, and needs no further right.
+func (in informer[T, L]) check(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	nothing := metav1.ListOptions{FieldSelector: "metadata.name=purser-access-check", ResourceVersion: "0"}
+	if _, err := in.objects.List(ctx, nothing); err != nil {
 		return err
 	}
-	_, informer = cache.NewInformerWithOptions(cache.InformerOptions{
-		ObjectType: kind,
-		ListerWatcher: &cache.ListWatch{
-			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-				list, err := objects.List(ctx, narrow(options))
-				return list, failed(err)
-			},
-			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-				changes, err := objects.Watch(ctx, narrow(options))
-				// client-go would wait out these two itself, for up to a minute and deaf to a shutdown.
-				for pause := firstPause; options.SendInitialEvents != nil && (utilnet.IsConnectionRefused(err) || apierrors.IsTooManyRequests(err)); pause = min(2*pause, longestPause) {
-					_ = failed(err)
-					select {
-					case <-ctx.Done():
-						return nil, ctx.Err()
-					case <-time.After(wait.Jitter(pause, 1)):
-					}
-					changes, err = objects.Watch(ctx, narrow(options))
-				}
-				if err == nil && h.listed != nil && informer.HasSynced() {
-					h.listed(nil)
-				}
-				return changes, failed(err)
-			},
-		},
-		Transform: func(object any) (any, error) {
-			if typed, ok := object.(T); ok {
-				h.trim(typed)
-			}
-			return object, nil
-		},
-		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(object any) { seen(object, false) },
-			UpdateFunc: func(_, object any) { seen(object, false) },
-			DeleteFunc: func(object any) { seen(object, true) },
-		},
-	})
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	if h.listed != nil {
-		wg.Go(func() {
-			if cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
-				h.listed(nil)
-			}
-		})
+	changes, err := in.objects.Watch(ctx, nothing)
+	if err != nil {
+		return err
 	}
-	informer.RunWithContext(ctx)
+	changes.Stop()
+	return ctx.Err() // client-go turns a timeout into an empty watch
 }

@@ -41,28 +41,30 @@ type RequestStatus struct {
 // WatchRequests calls seen with each request that appears, changes or goes, until ctx ends.
 // It calls blocked when it lacks a right or the kind is not defined, and with nil when it works.
 func (n *Namespace) WatchRequests(ctx context.Context, seen func(request Request, gone bool), blocked func(error)) {
-	type object = *unstructured.Unstructured
-	inform(ctx, n.client.dynamic.Resource(requestsResource).Namespace(n.name), metav1.ListOptions{}, &unstructured.Unstructured{}, handlers[object]{
-		trim: func(o object) {
+	informer[*unstructured.Unstructured, *unstructured.UnstructuredList]{
+		scope:   scope{requestsResource.Resource, n.name},
+		objects: n.client.dynamic.Resource(requestsResource).Namespace(n.name),
+		kind:    &unstructured.Unstructured{},
+		trim: func(o *unstructured.Unstructured) {
 			o.SetManagedFields(nil)
 			o.SetAnnotations(nil)
 			o.SetLabels(nil)
 		},
-		listed: func(err error) {
-			if apierrors.IsNotFound(err) {
-				err = errors.New("the cluster does not define that kind: apply its CRD")
-			} else if err != nil && !apierrors.IsForbidden(err) {
-				return
+		failing: func(err error) {
+			switch {
+			case apierrors.IsNotFound(err):
+				blocked(errors.New("the cluster does not define that kind: apply its CRD"))
+			case err == nil || apierrors.IsForbidden(err):
+				blocked(n.client.advise(n.client.describeWatch(err), HyperShiftRights))
 			}
-			blocked(err)
 		},
-		seen: func(o object, gone bool) {
+		seen: func(o *unstructured.Unstructured, gone bool) {
 			var request Request
 			if runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &request) == nil { // the CRD's schema allows no other
 				seen(request, gone)
 			}
 		},
-	})
+	}.run(ctx, n.client)
 }
 
 // PutRequestStatus writes the status of the version that request names, and returns the new version.
@@ -79,7 +81,7 @@ func (n *Namespace) PutRequestStatus(ctx context.Context, request Request) (stri
 			Patch(ctx, request.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager}, "status")
 	})
 	if err != nil {
-		return "", err
+		return "", n.client.advise(err, HyperShiftRights)
 	}
 	return written.GetResourceVersion(), nil
 }

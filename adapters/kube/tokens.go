@@ -15,7 +15,7 @@ func (c *Client) ReviewToken(ctx context.Context, token string, audiences []stri
 		return c.authentication.TokenReviews().Create(ctx, &authenticationv1.TokenReview{Spec: spec}, metav1.CreateOptions{})
 	})
 	if err != nil || !review.Status.Authenticated {
-		return nil, err
+		return nil, c.advise(err, "the ClusterRole system:auth-delegator")
 	}
 	// An authenticator that knows no audiences answers with none of them.
 	if len(audiences) > 0 && !slices.ContainsFunc(review.Status.Audiences, func(a string) bool { return slices.Contains(audiences, a) }) {

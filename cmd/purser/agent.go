@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -35,16 +36,33 @@ func agentCommand() *cobra.Command {
 		if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(a.ConfigMap)) > 0 {
 			return badInput(fmt.Errorf("--namespace %.70q and --configmap %.260q must be Kubernetes names", namespace, a.ConfigMap))
 		}
-		client, err := kube.Connect(kubeconfig)
+		credentials, err := kube.Open(kubeconfig, a.Log)
 		if err != nil {
 			return badInput(err)
 		}
-		a.Source = client.Namespace(namespace)
 		if err := a.Check(); err != nil {
 			return badInput(err)
 		}
-		a.Run(ctx)
+		runAgent(ctx, &a, credentials, namespace)
 		return nil
 	})
 	return cmd
+}
+
+// runAgent starts the agent again on each new client. The agent keeps its last good bundle.
+func runAgent(ctx context.Context, a *agent.Agent, credentials *kube.Kubeconfig, namespace string) {
+	for ctx.Err() == nil {
+		client := credentials.Client()
+		a.Source = client.Namespace(namespace).WithRights(kube.AgentRights)
+		life, end := context.WithCancel(ctx)
+		var running sync.WaitGroup
+		running.Go(func() { a.Run(life) })
+		credentials.Follow(life, kube.TryServer, func() {
+			if credentials.Client() != client {
+				end()
+			}
+		})
+		end()
+		running.Wait()
+	}
 }

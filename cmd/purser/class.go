@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/purser/purser/adapters/kube"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -39,6 +40,10 @@ func (c *cli) classCommand() *cobra.Command {
 
 func classRow(c *pb.Class) []string {
 	var notes []string
+	state := c.GetState()
+	if state == string(class.Trusted) && kube.LacksAccess(c) {
+		state = "Unknown"
+	}
 	if c.GetHolder() != "" {
 		notes = append(notes, "held by revocation "+c.GetHolder())
 	}
@@ -49,5 +54,5 @@ func classRow(c *pb.Class) []string {
 		notes = append(notes, f.GetMessage())
 	}
 	signer := c.GetSigner()
-	return []string{c.GetCluster(), c.GetName(), c.GetState(), trust.Short(signer.GetKeyId()), stamp(signer.GetNotAfter()), class.Drift(c), strings.Join(notes, "; ")}
+	return []string{c.GetCluster(), c.GetName(), state, trust.Short(signer.GetKeyId()), stamp(signer.GetNotAfter()), class.Drift(c), strings.Join(notes, "; ")}
 }

@@ -54,7 +54,7 @@ subjects: [{kind: ServiceAccount, name: purser, namespace: %s}]`, namespaces[i],
 							t.Errorf("namespace %s hears of %s", namespace, name)
 						}
 						heard.Store([3]string{namespace, name, version}, true)
-					})
+					}, func(error) {})
 				})
 			}
 			await := func(namespace, version string) {

@@ -41,7 +41,7 @@ func (s classService) ListClasses(ctx context.Context, req *pb.ListClassesReques
 		if !recorded {
 			c = &pb.Class{Id: spec.ID(), State: string(class.New), Cluster: spec.Cluster, Name: spec.Name}
 		}
-		if !page.add(c) {
+		if !page.add(s.Fleet.Cluster(spec.Cluster).Present(c)) {
 			response.NextPageToken = pageToken(class.Machine.Name(), spec.ID())
 			break
 		}

@@ -24,6 +24,8 @@ type Cluster struct {
 	RequestsProblem func() string
 	// AccessFindings says what is wrong with Purser's own access to it. It may be nil.
 	AccessFindings func() []*pb.Finding
+	// AmendFindings adds to a recorded class what it cannot record of that now. It may be nil.
+	AmendFindings func(*pb.Class) *pb.Class
 }
 
 // NewCluster joins the classes of one cluster to their objects and API servers.
@@ -36,6 +38,14 @@ func (c *Cluster) WithLabels(set labels.Set) *Cluster {
 	relabelled := *c
 	relabelled.Labels = set
 	return &relabelled
+}
+
+// Present returns a class of the cluster as it is to be shown. class may be nil.
+func (c *Cluster) Present(class *pb.Class) *pb.Class {
+	if c == nil || c.AmendFindings == nil {
+		return class
+	}
+	return c.AmendFindings(class)
 }
 
 // Class returns the named class, or nil. c may be nil.

@@ -20,8 +20,9 @@ type source struct {
 	matching map[string]labels.Set
 	// inherited names those that only the source before this one has seen.
 	inherited map[string]labels.Set
-	// unlisted says why its namespaces are not known yet. It is empty once they are.
+	// unlisted says why its namespaces are not known. It is empty while they are.
 	unlisted string
+	failing  bool
 }
 
 // replaceSources keeps each source that the plan still has, with what it has found. It needs the lock.
@@ -29,7 +30,7 @@ func (g *Guard) replaceSources() {
 	old := g.sources
 	g.sources = nil
 	for _, d := range g.plan.discover {
-		i := slices.IndexFunc(old, func(s *source) bool { return s.selector == d.selector && s.management == d.management })
+		i := slices.IndexFunc(old, func(s *source) bool { return s.selector == d.selector && s.client == d.client })
 		if i < 0 {
 			g.startDiscovery(d, inheritance(old, d))
 			continue
@@ -42,7 +43,7 @@ func (g *Guard) replaceSources() {
 	}
 }
 
-// inheritance returns what the same entry has found with its old kubeconfig. So a new token, even a bad one, drops no cluster.
+// inheritance returns what the same entry has found with its old kubeconfig. So a new one, even a bad one, drops no cluster.
 func inheritance(old []*source, d discovery) map[string]labels.Set {
 	found := map[string]labels.Set{}
 	for _, s := range old {
@@ -87,16 +88,24 @@ func (g *Guard) AwaitDiscovery(limit time.Duration) {
 func (s *source) Listed(err error) {
 	s.guard.mu.Lock()
 	defer s.guard.mu.Unlock()
-	if s.unlisted == "" {
+	var unlisted string
+	if err != nil {
+		unlisted = fmt.Sprintf("the namespaces that match %s cannot be listed or watched: %v", s.selector, err)
+	}
+	if unlisted == s.unlisted || !slices.Contains(s.guard.sources, s) {
 		return
 	}
-	if s.unlisted = ""; err != nil {
-		s.unlisted = fmt.Sprintf("the namespaces that match %s cannot be listed: %v", s.selector, err)
-	} else {
+	if err != nil {
+		s.guard.log.Warn().Str("selector", s.selector).Err(err).Msg("discovery is failing")
+	} else if s.failing {
+		s.guard.log.Info().Str("selector", s.selector).Msg("discovery works again")
+	}
+	if s.unlisted, s.failing = unlisted, err != nil; err == nil {
 		for name := range s.inherited {
 			delete(s.matching, name)
 			s.guard.settle(name)
 		}
+		clear(s.inherited)
 	}
 	s.guard.noteUnlisted()
 }
@@ -137,7 +146,9 @@ func (g *Guard) settle(name string) {
 	switch i := slices.IndexFunc(candidates, func(s *source) bool { return s.wants(name) }); {
 	case i >= 0:
 		s := candidates[i]
-		if g.put(entry{s.ForNamespace(name, s.matching[name]), s.management, s.guest, s.client}, s); c == nil {
+		e := s.entry
+		e.Cluster = s.ForNamespace(name, s.matching[name])
+		if g.put(e, s); c == nil {
 			g.log.Info().Str("cluster", name).Msg("discovered a cluster")
 		}
 	case c != nil:

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/time/rate"
 
 	"github.com/purser/purser/adapters/kube"
 	"github.com/purser/purser/adapters/pki"
@@ -25,6 +26,8 @@ type Guard struct {
 	log  zerolog.Logger
 
 	running sync.WaitGroup
+	// guestChecks paces the checks of all apiServers.kubeconfig files.
+	guestChecks *rate.Limiter
 	// listed ends once each discovery has had its first list.
 	listed     context.Context
 	markListed context.CancelFunc
@@ -33,6 +36,8 @@ type Guard struct {
 	plan    *Plan
 	guarded map[string]*guarded
 	sources []*source
+	// stopFollowing ends the following of the plan's kubeconfigs.
+	stopFollowing context.CancelFunc
 	// term is nil unless this replica leads.
 	term *term
 }
@@ -50,6 +55,8 @@ type guarded struct {
 	// source is nil for a cluster of the config.
 	source    *source
 	namespace *kube.Namespace
+	servers   *kube.APIServers
+	access    *access
 	requests  *requests.Controller
 	stop      context.CancelFunc
 }
@@ -57,7 +64,8 @@ type guarded struct {
 // Start guards the plan's clusters until ctx ends. Call it before the engine runs,
 // so that no revocation finds its cluster missing.
 func Start(ctx context.Context, plan *Plan, n *node.Node, log zerolog.Logger) *Guard {
-	g := &Guard{ctx: ctx, node: n, log: log, guarded: map[string]*guarded{}}
+	g := &Guard{ctx: ctx, node: n, log: log, guarded: map[string]*guarded{}, stopFollowing: func() {}}
+	g.guestChecks = rate.NewLimiter(guestChecksASecond, 1)
 	g.listed, g.markListed = context.WithCancel(ctx)
 	n.Ledger.Listen(g.onRecord)
 	g.Replace(plan)
@@ -68,17 +76,30 @@ func Start(ctx context.Context, plan *Plan, n *node.Node, log zerolog.Logger) *G
 // both plans list is never missing.
 func (g *Guard) Replace(plan *Plan) {
 	g.mu.Lock()
+	g.stopFollowing()
+	g.mu.Unlock()
+	for _, k := range plan.kept {
+		k.Reload()
+	}
+	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.ctx.Err() != nil {
 		return
 	}
 	g.plan = plan
+	g.apply()
+	g.follow()
+}
+
+// apply puts the plan into force, on the clients that its kubeconfigs have now. It needs the lock.
+func (g *Guard) apply() {
+	g.plan.takeClients()
 	g.replaceSources()
 	names := slices.Collect(maps.Keys(g.guarded))
 	for _, s := range g.sources {
 		names = slices.AppendSeq(names, maps.Keys(s.matching))
 	}
-	for _, e := range plan.clusters {
+	for _, e := range g.plan.clusters {
 		g.put(e, nil)
 	}
 	for _, name := range names {
@@ -115,11 +136,13 @@ func (g *Guard) Wait() {
 
 // add needs the lock.
 func (g *Guard) add(e entry, from *source) {
-	namespace := e.client.Namespace(e.Namespace)
-	servers := namespace.APIServers(kube.Guest{Addresses: e.APIServers.Addresses, Credentials: e.guest.client, KubeconfigSecret: e.APIServers.KubeconfigSecret})
+	namespace := e.client.Namespace(e.Namespace).WithRights(e.rights)
+	servers := namespace.APIServers(kube.Guest{Addresses: e.APIServers.Addresses, Credentials: e.guestClient, KubeconfigSecret: e.APIServers.KubeconfigSecret})
 	cluster := fleet.NewCluster(e.Name, e.Classes, namespace, servers, signing.Env{Entropy: pki.SystemEntropy{}, Now: time.Now, Turns: e.management.turns})
-	cluster.Labels = e.Labels
-	c := &guarded{Cluster: cluster, entry: e, source: from, namespace: namespace, stop: func() {}}
+	a := &access{management: e.management.Kubeconfig, guest: e.guest.Kubeconfig, log: g.log.With().Str("cluster", e.Name).Logger()}
+	a.changed = func() { g.node.Wake(cluster) }
+	cluster.Labels, cluster.AccessFindings, cluster.AmendFindings = e.Labels, a.findings, a.amend
+	c := &guarded{Cluster: cluster, entry: e, source: from, namespace: namespace, servers: servers, access: a, stop: func() {}}
 	g.guarded[e.Name] = c
 	if e.WatchRequests {
 		c.requests = requests.New(e.Name, cluster.ClassNames(), namespace, g.node.Ledger, g.log)
@@ -154,7 +177,13 @@ func (g *Guard) watch(c *guarded) {
 		g.term.running.Go(func() { c.requests.Run(ctx, func() { g.node.Wake(cluster) }) })
 	}
 	g.term.running.Go(func() {
-		c.namespace.Watch(ctx, func(object, version string) { g.node.Changed(cluster, object, version) })
+		defer c.access.forget()
+		var checking sync.WaitGroup
+		defer checking.Wait()
+		if c.entry.APIServers.Kubeconfig.Path != "" {
+			checking.Go(func() { c.access.checkGuest(ctx, c.servers, g.guestChecks) })
+		}
+		c.namespace.Watch(ctx, func(object, version string) { g.node.Changed(cluster, object, version) }, c.access.setWatch)
 	})
 }
 

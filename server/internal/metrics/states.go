@@ -5,6 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/purser/purser/adapters/kube"
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
 	"github.com/purser/purser/fsm/class"
@@ -22,8 +23,9 @@ var (
 	streams       = gauge("purser_streams", "Revocations, classes, accounts and so on, by their state.", "machine", "state")
 	oldestWait    = gauge("purser_oldest_wait_seconds", "The longest that a waiting stream has made no progress, or 0.", "machine")
 	clusters      = gauge("purser_clusters", "The clusters that are guarded.")
-	discovered    = gauge("purser_discovery_complete", "0 while a discover entry has not listed its namespaces.")
+	discovered    = gauge("purser_discovery_complete", "0 while a discover entry cannot list or watch its namespaces.")
 	drifted       = gauge("purser_drifted_classes", "Classes in which a revoked key is present again, or has been removed again.", "drift")
+	withoutAccess = gauge("purser_classes_without_access", "Classes whose objects Purser cannot read, write or watch, or whose API servers refuse it.", "to")
 	signerExpiry  = gauge("purser_signer_expiry_timestamp_seconds", "When the first of the current signers expires.")
 	signerLife    = gauge("purser_signer_life_left_ratio", "The least share of its life that a current signer has left.")
 	poolSize      = gauge("purser_pool_size", "How many accounts a pool is to keep ready.", "pool")
@@ -38,7 +40,7 @@ type states struct {
 }
 
 func (states) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{streams, oldestWait, clusters, discovered, drifted, signerExpiry, signerLife, poolSize, poolAccounts, waitingClaims} {
+	for _, d := range []*prometheus.Desc{streams, oldestWait, clusters, discovered, drifted, withoutAccess, signerExpiry, signerLife, poolSize, poolAccounts, waitingClaims} {
 		out <- d
 	}
 }
@@ -77,6 +79,7 @@ func (s states) count(send sender, machine *fsm.Machine, names []string, now tim
 // classes returns the streams of those that are guarded. One that has left the config would raise an alert for ever.
 func (s states) classes(send sender, now time.Time) (names []string) {
 	var first time.Time
+	var toObjects, toAPIServers float64
 	drift, leastLife, guarded := map[string]float64{}, 1.0, s.fleet.Clusters()
 	for _, cluster := range guarded {
 		for _, adapter := range cluster.Classes {
@@ -84,6 +87,9 @@ func (s states) classes(send sender, now time.Time) (names []string) {
 			c, _ := s.ledger.Peek(name).Snapshot.(*pb.Class)
 			names = append(names, name)
 			drift[class.Drift(c)]++
+			shown := cluster.Present(c)
+			toObjects += number(kube.LacksAccess(shown))
+			toAPIServers += number(kube.HasFinding(shown, kube.ReasonAPIServersRefuse))
 			if signer, err := trust.ParseCert(c.GetSigner().GetDer()); err == nil {
 				if first.IsZero() || signer.NotAfter.Before(first) {
 					first = signer.NotAfter
@@ -94,6 +100,8 @@ func (s states) classes(send sender, now time.Time) (names []string) {
 	}
 	send(clusters, float64(len(guarded)))
 	send(discovered, number(s.fleet.Incomplete() == ""))
+	send(withoutAccess, toObjects, "objects")
+	send(withoutAccess, toAPIServers, "api_servers")
 	for _, kind := range []string{class.DriftPresent, class.DriftRemoved} {
 		send(drifted, drift[kind], kind)
 	}

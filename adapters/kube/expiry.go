@@ -1,0 +1,80 @@
+package kube
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// A warning comes when a share of a credential's life is left. The share is
+// below that at which its kind is renewed routinely, so that a rotation raises none.
+const (
+	longestWarning = 30 * 24 * time.Hour
+	// cert-manager renews at a third.
+	embeddedShare = 4
+	// A file of its own is mostly a program's, and the kubelet renews its certificate as late as at a tenth.
+	fileShare = 10
+	// The kubelet renews a pod's token at a fifth, but may take 90 s more for one that lasts 10 minutes.
+	podShare = 25
+)
+
+// expiry is the end of a token or a client certificate.
+type expiry struct {
+	credential   string
+	warnAt, ends time.Time
+}
+
+// expiryOf takes no file for a credential that is in the kubeconfig itself.
+func (l *loaded) expiryOf(kind, file string, starts, ends time.Time) expiry {
+	if file == "" {
+		return expiry{fmt.Sprintf("Purser's %s in %s", kind, l.origin), warnAt(starts, ends, embeddedShare), ends}
+	}
+	return expiry{fmt.Sprintf("Purser's %s in %s", kind, file), warnAt(starts, ends, fileShare), ends}
+}
+
+func warnAt(starts, ends time.Time, share time.Duration) time.Time {
+	return ends.Add(-min(max(ends.Sub(starts), 0)/share, longestWarning))
+}
+
+// tokenExpiry reads a JWT's claims without verifying it. Other tokens do not say when they end.
+func (l *loaded) tokenExpiry(token, file string, now time.Time) (expiry, bool) {
+	parts := strings.Split(token, ".")
+	if len(parts) != 3 {
+		return expiry{}, false
+	}
+	var claims struct {
+		Exp, Iat, Nbf float64
+		Kubernetes    struct{ Pod *struct{} } `json:"kubernetes.io"`
+	}
+	const year9999 = 253402300799
+	payload, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))
+	if err != nil || json.Unmarshal(payload, &claims) != nil || claims.Exp <= 0 || claims.Exp > year9999 {
+		return expiry{}, false
+	}
+	starts, ends := time.Unix(int64(max(claims.Iat, claims.Nbf)), 0), time.Unix(int64(claims.Exp), 0)
+	if starts.Unix() == 0 && file != "" {
+		starts = now
+	}
+	e := l.expiryOf("token", file, starts, ends)
+	if claims.Kubernetes.Pod != nil && file != "" {
+		e.warnAt = warnAt(starts, ends, podShare)
+	}
+	return e, true
+}
+
+// finding returns nil until it is time to warn.
+func (e expiry) finding(now time.Time) *pb.Finding {
+	reason, verb := ReasonExpiring, "expires"
+	switch {
+	case !now.Before(e.ends):
+		reason, verb = ReasonExpired, "expired"
+	case now.Before(e.warnAt):
+		return nil
+	}
+	return &pb.Finding{Reason: reason, Message: fmt.Sprintf("%s %s at %s: renew it there, and Purser takes the new one by itself",
+		e.credential, verb, e.ends.UTC().Format(time.RFC3339))}
+}
