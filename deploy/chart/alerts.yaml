@@ -19,8 +19,35 @@ groups:
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: A revoked key came back, and Purser has removed it. That is not proven on the replicas.
-          description: "`purser class list` names the class. Find what wrote the key back, and revoke again."
+          summary: A revoked key came back within the last day, and Purser has removed it.
+          description: "`purser class list` names the class. Purser proves the refusal again by itself. Find what wrote the key back."
+      - alert: PurserAccessFailing
+        expr: max without (instance, pod) (purser_classes_without_access) > 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: Purser has lost its access to a cluster, so it may miss drift, and a revocation may not finish.
+          description: "`purser class list` names the cluster, the cause and the way out."
+      - alert: PurserCredentialExpiring
+        expr: purser_kubeconfig_problems{problem="expiring"} > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A token or client certificate of Purser's own expires soon.
+          description: "`purser class list` or the server's own log names the file. Renew it, and Purser takes it by itself."
+      - alert: PurserCredentialExpired
+        expr: purser_kubeconfig_problems{problem="expired"} > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A token or client certificate of Purser's own has expired.
+          description: "`purser class list` or the server's own log names the file. Renew it, and Purser takes it by itself."
+      - alert: PurserKubeconfigUnusable
+        expr: purser_kubeconfig_problems{problem="unusable"} > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A changed kubeconfig is broken or refused. The last good one is in use, and a restart would lose it.
+          description: "`purser class list` or the server's own log names the file and the cause."
       - alert: PurserSignerExpiring
         expr: min without (instance, pod) (purser_signer_life_left_ratio) < 0.15
         for: 10m
@@ -53,10 +80,10 @@ groups:
           description: The server's own log names the line.
       - alert: PurserDiscoveryFailing
         expr: purser_discovery_complete == 0
-        for: 5m
+        for: 30s
         labels: {severity: warning}
         annotations:
-          summary: Namespaces cannot be listed, so clusters may be unguarded.
+          summary: Namespaces cannot be listed or watched, so clusters may be unguarded.
           description: "`purser class list` says why."
       - alert: PurserNoLeader
         expr: max without (instance, pod) (purser_leader) == 0

@@ -1,10 +1,21 @@
 # For promtool test rules. Each alert is quiet while all is well, and fires once it is not.
 rule_files: [../../../deploy/chart/alerts.yaml]
+evaluation_interval: 15s
 tests:
   - interval: 10m
     name: a server that is gone
     promql_expr_test:
       - {expr: count by (alertname) (ALERTS), eval_time: 10m, exp_samples: [{labels: '{alertname="PurserDown"}', value: 1}]}
+  - interval: 15s
+    name: access that is lost for a moment, and then for good
+    input_series:
+      - {series: 'purser_ready{instance="a"}', values: 1x20}
+      - {series: 'purser_classes_without_access{to="objects",instance="a"}', values: 0 1 0 0 1x16}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 30s, exp_samples: []}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 90s
+        exp_samples: [{labels: '{alertname="PurserAccessFailing"}', value: 1}]
   - interval: 1m
     name: an hour that is well, and one that is not
     input_series:
@@ -12,6 +23,12 @@ tests:
       - {series: 'purser_oldest_wait_seconds{machine="account",instance="a"}', values: 9000x121}
       - {series: 'purser_drifted_classes{drift="present",instance="a"}', values: 0x60 1x60}
       - {series: 'purser_drifted_classes{drift="removed",instance="a"}', values: 0x60 1x60}
+      - {series: 'purser_classes_without_access{to="objects",instance="a"}', values: 0x60 2x60}
+      - {series: 'purser_classes_without_access{to="objects",instance="b"}', values: 0x60 2x60}
+      - {series: 'purser_classes_without_access{to="api_servers",instance="a"}', values: 0x60 1x60}
+      - {series: 'purser_kubeconfig_problems{problem="expiring",instance="a"}', values: 0x60 1x60}
+      - {series: 'purser_kubeconfig_problems{problem="expired",instance="a"}', values: 0x60 1x60}
+      - {series: 'purser_kubeconfig_problems{problem="unusable",instance="a"}', values: 0x60 1x60}
       - {series: 'purser_signer_life_left_ratio{instance="a"}', values: 0.33x60 0.1x60}
       - {series: 'purser_pool_accounts{pool="busy",level="ready",instance="a"}', values: 2x60 0x60}
       - {series: 'purser_pool_accounts{pool="busy",level="failed",instance="a"}', values: 0x121}
@@ -35,6 +52,10 @@ tests:
           - {labels: '{alertname="PurserRevocationStalled"}', value: 1}
           - {labels: '{alertname="PurserDrift"}', value: 1}
           - {labels: '{alertname="PurserDriftRemoved"}', value: 1}
+          - {labels: '{alertname="PurserAccessFailing"}', value: 2}
+          - {labels: '{alertname="PurserCredentialExpiring"}', value: 1}
+          - {labels: '{alertname="PurserCredentialExpired"}', value: 1}
+          - {labels: '{alertname="PurserKubeconfigUnusable"}', value: 1}
           - {labels: '{alertname="PurserSignerExpiring"}', value: 1}
           - {labels: '{alertname="PurserPoolEmpty"}', value: 1}
           - {labels: '{alertname="PurserLogFailing"}', value: 2}
