@@ -102,7 +102,7 @@ func checkRound(ctx context.Context, all []*health, round int) {
 		case before != nil && err == nil, concernsAll(before):
 			sweep(ctx, all, round, func(other *health) bool { _, err := other.state(); return err != nil })
 		case before == nil && err != nil && working:
-			sweep(ctx, all, round, func(other *health) bool { return other.resource == h.resource })
+			sweep(ctx, all, round, func(*health) bool { return true })
 		}
 	}
 }
@@ -148,6 +148,8 @@ func confirmed(ctx context.Context, h *health, before error) error {
 func sweep(ctx context.Context, all []*health, round int, concerned func(*health) bool) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(sweepAtOnce)
+	// The watches of a namespace go together, so that its classes record one change and not two.
+	slices.SortFunc(all, func(a, b *health) int { return cmp.Compare(a.namespace, b.namespace) })
 	for _, h := range all {
 		if h.round == round || !concerned(h) || ctx.Err() != nil {
 			continue
