@@ -18,15 +18,15 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func kubeconfigText(server, proxy, token string) []byte {
+func kubeconfigText(proxy, token string) []byte {
 	return fmt.Appendf(nil, `{contexts: [{name: c, context: {cluster: c, user: u}}],
-clusters: [{name: c, cluster: {server: %q, proxy-url: %q, insecure-skip-tls-verify: true}}], users: [{name: u, user: {token: %q}}]}`, server, proxy, token)
+clusters: [{name: c, cluster: {server: "https://127.0.0.1:1", proxy-url: %q, insecure-skip-tls-verify: true}}], users: [{name: u, user: {token: %q}}]}`, proxy, token)
 }
 
 func TestWhichChangesKeepTheClient(t *testing.T) {
-	const server, proxy = "https://127.0.0.1:1", "http://u:hunter2@127.0.0.1:2"
+	const proxy = "http://u:hunter2@127.0.0.1:2"
 	path := filepath.Join(t.TempDir(), "kubeconfig")
-	must(t, os.WriteFile(path, kubeconfigText(server, proxy, "first"), 0o600))
+	must(t, os.WriteFile(path, kubeconfigText(proxy, "first"), 0o600))
 	k, err := Open(path, zerolog.Nop())
 	must(t, err)
 	for _, c := range []struct {
@@ -35,12 +35,12 @@ func TestWhichChangesKeepTheClient(t *testing.T) {
 		keeps, reports bool
 		token          string
 	}{
-		{"a comment", append(kubeconfigText(server, proxy, "first"), " # new"...), true, false, "first"},
-		{"a token", kubeconfigText(server, proxy, "second"), true, false, "second"},
-		{"half a file", kubeconfigText(server, proxy, "hunter2")[:190], true, true, "second"},
+		{"a comment", append(kubeconfigText(proxy, "first"), " # new"...), true, false, "first"},
+		{"a token", kubeconfigText(proxy, "second"), true, false, "second"},
+		{"half a file", kubeconfigText(proxy, "hunter2")[:190], true, true, "second"},
 		{"an empty file", nil, true, true, "second"},
-		{"a wrong proxy", kubeconfigText(server, "ftp://u:hunter2@127.0.0.1:2", "third"), true, true, "second"},
-		{"another proxy", kubeconfigText(server, "http://127.0.0.1:3", "third"), false, false, "third"},
+		{"a wrong proxy", kubeconfigText("ftp://u:hunter2@127.0.0.1:2", "third"), true, true, "second"},
+		{"another proxy", kubeconfigText("http://127.0.0.1:3", "third"), false, false, "third"},
 	} {
 		before := k.Client()
 		must(t, os.WriteFile(path, c.text, 0o600))

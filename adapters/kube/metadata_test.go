@@ -8,7 +8,6 @@ import (
 	"net/http/httptest"
 	"runtime"
 	"strings"
-	"sync"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -53,11 +52,9 @@ func TestAListHoldsNoAnnotations(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	var heard int
-	var running sync.WaitGroup
 	in := c.names(scope{"secrets", "n"}, func(_, _, _ string) { heard++ })
 	in.failing = func(error) { stop() }
-	running.Go(func() { in.run(ctx, c) })
-	running.Wait()
+	in.run(ctx, c)
 	if bytes := <-grown; bytes > 8<<20 || heard != secrets+1 {
 		t.Errorf("a list of 40 MiB takes %d bytes, and tells of %d Secrets", bytes, heard)
 	}
