@@ -49,27 +49,34 @@ func startPostgres(ctx context.Context) (_ *Postgres, err error) {
 	if p.programs, err = findPostgres(ctx); err != nil {
 		return nil, err
 	}
-	if p.dir, err = os.MkdirTemp("", "purser-postgres-"); err != nil {
-		return nil, err
-	}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, p.Remove())
 		}
 	}()
-	ports, err := FreePorts(1)
-	if err = errors.Join(err, os.WriteFile(p.path("password"), []byte(p.Password), 0o600)); err == nil && os.Geteuid() == 0 {
-		err = errors.Join(os.Chown(p.dir, nobody, nobody), os.Chown(p.path("password"), nobody, nobody))
-	}
-	if err != nil {
+	if err = p.makeDir(); err != nil {
 		return nil, err
 	}
-	p.port = ports[0]
 	initdb := p.command("initdb", "--pgdata", p.path("data"), "--username", "purser", "--pwfile", p.path("password"), "--auth", "scram-sha-256", "--no-sync", "--no-locale", "--encoding", "UTF8")
 	if out, err := initdb.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("initdb: %w\n%s", err, tail(string(out)))
 	}
 	return p, p.Start(ctx)
+}
+
+// makeDir gives a new server its directory, with the password's file, and its port.
+func (p *Postgres) makeDir() (err error) {
+	if p.dir, err = os.MkdirTemp("", "purser-postgres-"); err != nil {
+		return err
+	}
+	ports, err := FreePorts(1)
+	if err = errors.Join(err, os.WriteFile(p.path("password"), []byte(p.Password), 0o600)); err == nil && os.Geteuid() == 0 {
+		err = errors.Join(os.Chown(p.dir, nobody, nobody), os.Chown(p.path("password"), nobody, nobody))
+	}
+	if err == nil {
+		p.port = ports[0]
+	}
+	return err
 }
 
 // NewPostgres returns a server that lasts until the test ends.
