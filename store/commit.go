@@ -116,7 +116,7 @@ func (j *Journal) write(ctx context.Context, entries []Entry) (again bool, err e
 	case errors.Is(err, ErrDeposed):
 		return false, err
 	}
-	// Only the reply may have been lost. A batch is atomic, so its last entry tells.
+	// Only the reply may have been lost. A batch is atomic, and Read gives only what is durable, so its last entry tells.
 	stored, readErr := j.log.Read(ctx, size+uint64(len(entries)), 1)
 	if readErr == nil && len(stored) == 1 && bytes.Equal(stored[0].Data, entries[len(entries)-1].Data) {
 		return false, j.absorb(entries)

@@ -23,7 +23,7 @@ var (
 	ErrSetBack = fmt.Errorf("%w, or was set back", ErrDamaged)
 	// ErrBroken says that a backend cannot tell what it holds, and must be reopened.
 	ErrBroken = errors.New("the log must be reopened")
-	// ErrUnreachable says that a backend on the network does not answer now.
+	// ErrUnreachable says that a backend on the network does not answer now, or cannot make a commit durable.
 	ErrUnreachable = errors.New("the log cannot be reached")
 	// ErrDeposed says that an append was under a lease that has ended. Nothing was written.
 	ErrDeposed = errors.New("this replica no longer holds the lease")
@@ -60,6 +60,9 @@ type Entry struct {
 
 // Log is a backend. Its methods are safe for concurrent use, and
 // storetest.Run checks their contract.
+//
+// An entry is durable once it survives all that the backend is set up to survive, such as a failover.
+// A backend that cannot tell whether an entry is durable returns an error, and not the entry.
 type Log interface {
 	// Head returns the id and the number of durable entries.
 	Head(ctx context.Context) (Head, error)

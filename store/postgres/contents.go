@@ -17,18 +17,20 @@ type Contents struct {
 	Checkpoint string
 }
 
-// Open says what the database holds. If that is a whole log, the Database is that log from then on.
+// Open says what the database durably holds. If that is a whole log, the Database is that log from then on.
 func (d *Database) Open(ctx context.Context) (c Contents, err error) {
-	err = d.call(ctx, callTimeout, func(ctx context.Context) error {
-		return d.core.QueryRow(ctx, `SELECT log_id, copy_id, coalesce(checkpoint, '') FROM purser_log`).Scan(&c.LogID, &c.CopyID, &c.Checkpoint)
+	err = d.commit(ctx, callTimeout, func(b *pgx.Batch) {
+		b.Queue(`SELECT log_id, copy_id, coalesce(checkpoint, '') FROM purser_log`).
+			QueryRow(func(row pgx.Row) error { return optional(row.Scan(&c.LogID, &c.CopyID, &c.Checkpoint)) })
+		b.Queue(barrier)
 	})
-	if errors.Is(err, pgx.ErrNoRows) {
-		return c, nil
+	if err != nil {
+		return Contents{}, err
 	}
-	if err == nil && c.Checkpoint != "" {
+	if c.Checkpoint != "" {
 		d.become(c.LogID)
 	}
-	return c, err
+	return c, nil
 }
 
 func (d *Database) become(logID string) {
@@ -42,10 +44,9 @@ func (d *Database) become(logID string) {
 
 // Create makes an empty log, unless the database holds one: Open tells whose that is.
 func (d *Database) Create(ctx context.Context, logID, checkpoint string) error {
-	return d.call(ctx, callTimeout, func(ctx context.Context) error {
-		_, err := d.core.Exec(ctx, `INSERT INTO purser_log (log_id, copy_id, checkpoint) SELECT $1, '', $2
+	return d.commit(ctx, callTimeout, func(b *pgx.Batch) {
+		b.Queue(`INSERT INTO purser_log (log_id, copy_id, checkpoint) SELECT $1, '', $2
 			WHERE NOT EXISTS (SELECT FROM purser_records) ON CONFLICT DO NOTHING`, logID, checkpoint)
-		return err
 	})
 }
 
@@ -55,47 +56,57 @@ var ErrOccupied = errors.New("it holds a log already")
 // BeginCopy makes the Database an empty log that no one opens before its first SaveCheckpoint. It drops
 // an earlier copy of the same log that was cut short.
 func (d *Database) BeginCopy(ctx context.Context, logID, copyID string) error {
-	err := pgx.BeginFunc(ctx, d.core, func(tx pgx.Tx) error {
-		err := tx.QueryRow(ctx, `INSERT INTO purser_log (log_id, copy_id) SELECT $1, $2
-			WHERE EXISTS (SELECT FROM purser_log) OR NOT EXISTS (SELECT FROM purser_records)
-			ON CONFLICT (singleton) DO UPDATE SET copy_id = $2 WHERE purser_log.log_id = $1 AND purser_log.checkpoint IS NULL
-			RETURNING log_id`, logID, copyID).Scan(&logID)
-		if err == nil {
-			_, err = tx.Exec(ctx, `TRUNCATE purser_records`)
-		}
-		return err
+	var begun bool
+	err := d.call(ctx, committing, setupTimeout, func(ctx context.Context, s *session) error {
+		return pgx.BeginFunc(ctx, s.conn, func(tx pgx.Tx) error {
+			err := s.transact(ctx, func(b *pgx.Batch) {
+				b.Queue(`INSERT INTO purser_log (log_id, copy_id) SELECT $1, $2
+					WHERE EXISTS (SELECT FROM purser_log) OR NOT EXISTS (SELECT FROM purser_records)
+					ON CONFLICT (singleton) DO UPDATE SET copy_id = $2 WHERE purser_log.log_id = $1 AND purser_log.checkpoint IS NULL
+					RETURNING true`, logID, copyID).
+					QueryRow(func(row pgx.Row) error { return optional(row.Scan(&begun)) })
+			})
+			if err == nil && begun {
+				_, err = tx.Exec(ctx, `TRUNCATE purser_records`)
+			}
+			return err
+		})
 	})
-	if errors.Is(err, pgx.ErrNoRows) {
+	switch {
+	case err != nil:
+		return err
+	case !begun:
 		return ErrOccupied
 	}
-	if err == nil {
-		d.become(logID)
-	}
-	return d.explain(ctx, err)
+	d.become(logID)
+	return nil
 }
 
 // AbandonCopy leaves the database empty, if it still holds this copy and that is not whole.
 func (d *Database) AbandonCopy(ctx context.Context, copyID string) error {
-	return d.call(ctx, time.Minute, func(ctx context.Context) error {
-		_, err := d.core.Exec(ctx, `WITH gone AS (DELETE FROM purser_log WHERE copy_id = $1 AND checkpoint IS NULL RETURNING 1)
+	limit := time.Minute
+	if d.stalled.Load() { // the time is for many rows, not for the standby
+		limit = stalledWait
+	}
+	return d.commit(ctx, limit, func(b *pgx.Batch) {
+		b.Queue(`WITH gone AS (DELETE FROM purser_log WHERE copy_id = $1 AND checkpoint IS NULL RETURNING 1)
 			DELETE FROM purser_records WHERE EXISTS (SELECT FROM gone)`, copyID)
-		return err
 	})
 }
 
 // SaveCheckpoint keeps a signed head beside the log, unless a later one is there or the log has been set back.
 func (d *Database) SaveCheckpoint(ctx context.Context, size uint64, checkpoint string) error {
-	return d.call(ctx, callTimeout, func(ctx context.Context) error {
-		_, err := d.core.Exec(ctx, `UPDATE purser_log SET checkpoint = $2, checkpoint_size = $1
+	return d.commit(ctx, callTimeout, func(b *pgx.Batch) {
+		b.Queue(`UPDATE purser_log SET checkpoint = $2, checkpoint_size = $1
 			WHERE (checkpoint_size < $1 OR checkpoint IS NULL) AND $1 <= (SELECT coalesce(max(seq), 0) FROM purser_records)`, size, checkpoint)
-		return err
+		b.Queue(barrier) // the checkpoint that is there may be from a try that failed
 	})
 }
 
 // Durable reports whether the server syncs its commits to disk.
 func (d *Database) Durable(ctx context.Context) (on bool, err error) {
-	err = d.call(ctx, callTimeout, func(ctx context.Context) error {
-		return d.core.QueryRow(ctx, `SELECT current_setting('fsync')::boolean`).Scan(&on)
+	err = d.call(ctx, querying, callTimeout, func(ctx context.Context, s *session) error {
+		return s.conn.QueryRow(ctx, `SELECT current_setting('fsync')::boolean`).Scan(&on)
 	})
 	return on, err
 }

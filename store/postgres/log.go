@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -20,18 +21,41 @@ const (
 	firstReserve, longestReserve = 10 * time.Millisecond, time.Second
 )
 
-// Head asks the database.
+// Head asks the primary. If that has records which are not known to be durable, Head confirms them or fails:
+// another replica may have acknowledged them, so it cannot leave them out.
 func (d *Database) Head(ctx context.Context) (store.Head, error) {
-	logID, newest := d.known()
-	head, before := store.Head{LogID: logID}, max(d.size.Get(), newest.seq)
-	err := d.call(ctx, callTimeout, func(ctx context.Context) error {
-		return d.core.QueryRow(ctx, `SELECT coalesce(max(seq), 0) FROM purser_records`).Scan(&head.Size)
-	})
-	if err == nil && head.Size < before {
-		err = d.setBack(fmt.Sprintf("it has %d records, and had %d", head.Size, before))
+	last, err := d.readLast(ctx, querying)
+	if err == nil {
+		err = d.confirm(ctx, last.seq)
 	}
-	d.size.Set(head.Size)
-	return head, err
+	logID, newest := d.known()
+	return store.Head{LogID: logID, Size: newest.seq}, err
+}
+
+// readLast returns the last record that the server shows, and takes note of it if it is durable.
+// To make sure of that, use must be committing.
+func (d *Database) readLast(ctx context.Context, use usage) (last mark, err error) {
+	_, before := d.known()
+	err = d.call(ctx, use, callTimeout, func(ctx context.Context, s *session) error {
+		last = mark{}
+		err := s.transact(ctx, func(b *pgx.Batch) {
+			b.Queue(`SELECT seq, substr(hashes, 1, 32) FROM purser_records ORDER BY seq DESC LIMIT 1`).
+				QueryRow(func(row pgx.Row) error { return optional(row.Scan(&last.seq, &last.leaf)) })
+			if use == committing {
+				b.Queue(barrier)
+			}
+		})
+		switch {
+		case err != nil:
+			return err
+		case last.seq < before.seq:
+			return d.setBack(fmt.Sprintf("it has %d records, and had %d", last.seq, before.seq))
+		case (use == committing || !s.waitsForStandby) && !d.saw(s.link, last):
+			return errMoved
+		}
+		return nil
+	})
+	return last, err
 }
 
 // Append keeps store.Log's contract.
@@ -44,16 +68,12 @@ func (d *Database) Append(ctx context.Context, size uint64, entries []store.Entr
 		}
 	}
 	for pause := time.Millisecond; ; pause = min(2*pause, firstReserve) {
-		var outcome string
-		err := d.call(ctx, callTimeout+time.Duration(bytes/slowestBytesPerSecond)*time.Second, func(ctx context.Context) error {
-			return d.core.QueryRow(ctx, `SELECT purser_append($1, $2, $3, $4, $5, $6)`, d.name, store.Epoch(ctx), size, data, hashes, d.reserve()).Scan(&outcome)
-		})
+		outcome, err := d.tryAppend(ctx, size, data, hashes, callTimeout+time.Duration(bytes/slowestBytesPerSecond)*time.Second)
 		switch {
 		case err != nil:
 			return err
 		case outcome == "stored":
 			d.noteRace(true)
-			d.saw(size, entries)
 			return nil
 		case outcome == "conflict":
 			d.noteRace(false)
@@ -63,6 +83,25 @@ func (d *Database) Append(ctx context.Context, size uint64, entries []store.Entr
 		}
 		time.Sleep(pause) // another writer has its moment
 	}
+}
+
+func (d *Database) tryAppend(ctx context.Context, size uint64, data, hashes [][]byte, limit time.Duration) (outcome string, err error) {
+	d.appending.RLock()
+	defer d.appending.RUnlock()
+	err = d.call(ctx, committing, limit, func(ctx context.Context, s *session) error {
+		err := s.transact(ctx, func(b *pgx.Batch) {
+			b.Queue(`SELECT purser_append($1, $2, $3, $4, $5, $6)`, d.name, store.Epoch(ctx), size, data, hashes, d.reserve()).
+				QueryRow(func(row pgx.Row) error { return row.Scan(&outcome) })
+		})
+		if err != nil || outcome != "stored" || len(data) == 0 {
+			return err
+		}
+		if !d.saw(s.link, mark{size + uint64(len(data)), hashes[len(data)-1][:tlog.HashSize]}) {
+			return errors.New("this replica left the server during the commit") // not errMoved, which would repeat it
+		}
+		return nil
+	})
+	return outcome, err
 }
 
 // streak is a run of races for the log's end that this process has lost.
@@ -95,14 +134,21 @@ func (d *Database) reserve() time.Duration {
 
 // Read keeps store.Log's contract.
 func (d *Database) Read(ctx context.Context, seq uint64, limit int) (entries []store.Entry, err error) {
-	if seq == 0 {
+	if seq > d.size.Get() {
+		if _, err := d.Head(ctx); err != nil {
+			return nil, err
+		}
+	}
+	durable := d.size.Get()
+	if seq == 0 || seq > durable {
 		return nil, nil
 	}
-	err = d.call(ctx, callTimeout, func(ctx context.Context) error {
-		rows, _ := d.readers.Query(ctx, `SELECT seq, data, hashes FROM (
+	// Durable records never change, so even a server that has just been fenced gives the right ones.
+	err = d.call(ctx, reading, callTimeout, func(ctx context.Context, s *session) error {
+		rows, _ := s.conn.Query(ctx, `SELECT seq, data, hashes FROM (
 				SELECT *, sum(octet_length(data)) OVER (ORDER BY seq) - octet_length(data) AS before
 				FROM (SELECT * FROM purser_records WHERE seq >= $1 ORDER BY seq LIMIT $2) page
-			) sized WHERE before < $3 ORDER BY seq`, seq, limit, maxPageBytes) // the rows have its error
+			) sized WHERE before < $3 AND seq <= $4 ORDER BY seq`, seq, limit, maxPageBytes, durable) // the rows have its error
 		var at uint64
 		var data, hashes []byte
 		_, err := pgx.ForEachRow(rows, []any{&at, &data, &hashes}, func() error {
@@ -121,6 +167,5 @@ func (d *Database) Read(ctx context.Context, seq uint64, limit int) (entries []s
 	if err != nil {
 		return nil, err
 	}
-	d.saw(seq-1, entries)
 	return entries, nil
 }

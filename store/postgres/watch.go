@@ -1,66 +1,14 @@
 package postgres
 
 import (
-	"bytes"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"golang.org/x/mod/sumdb/tlog"
-
-	"github.com/purser/purser/store"
 )
 
 // pollEvery covers a notice that is lost.
 const pollEvery = time.Second
-
-// mark is a record that this process has seen in the log.
-type mark struct {
-	seq  uint64
-	leaf tlog.Hash
-}
-
-func (d *Database) known() (logID string, newest mark) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.logID, d.newest
-}
-
-// saw takes note of durable entries that follow seq after.
-func (d *Database) saw(after uint64, entries []store.Entry) {
-	if len(entries) == 0 {
-		return
-	}
-	last := mark{after + uint64(len(entries)), entries[len(entries)-1].Hashes[0]}
-	d.mu.Lock()
-	if last.seq > d.newest.seq {
-		d.newest = last
-	}
-	d.mu.Unlock()
-	d.size.Set(last.seq)
-}
-
-// recognise runs on each new connection, and a failover or a restore leaves no old one. Another replica
-// may have filled a log that was set back up to its old size, so the size alone would not tell.
-func (d *Database) recognise(ctx context.Context, conn *pgx.Conn) error {
-	_, newest := d.known()
-	if newest.seq == 0 {
-		return nil
-	}
-	var hashes []byte
-	err := conn.QueryRow(ctx, `SELECT (SELECT hashes FROM purser_records WHERE seq = $1)`, newest.seq).Scan(&hashes)
-	if err == nil && !bytes.HasPrefix(hashes, newest.leaf[:]) {
-		return d.setBack(fmt.Sprintf("it no longer has record %d as this replica saw it", newest.seq))
-	}
-	return err
-}
-
-func (d *Database) setBack(how string) error {
-	err := fmt.Errorf("%w: %w: %s", store.ErrBroken, store.ErrSetBack, how)
-	d.end(err)
-	return err
-}
 
 // Wait keeps store.Log's contract.
 func (d *Database) Wait(ctx context.Context, size uint64) error {
@@ -103,14 +51,18 @@ func (d *Database) watch() {
 	})
 }
 
-// listen returns when its connection fails.
+// listen returns when its connection fails, or its link is dropped.
 func (d *Database) listen(noticed chan<- struct{}) {
-	conn, err := pgx.ConnectConfig(d.life, d.address.config.ConnConfig)
+	l, err := d.currentLink(d.life)
 	if err != nil {
 		return
 	}
-	defer func() { _ = conn.Close(d.life) }()
-	_, err = conn.Exec(d.life, `LISTEN purser`)
+	conn, err := pgx.ConnectConfig(l.life, d.hosts[l.host].ConnConfig)
+	if err != nil {
+		return
+	}
+	defer func() { _ = conn.Close(l.life) }()
+	_, err = conn.Exec(l.life, `LISTEN purser`)
 	for from := ""; err == nil; {
 		if from != d.name {
 			select {
@@ -118,7 +70,7 @@ func (d *Database) listen(noticed chan<- struct{}) {
 			default:
 			}
 		}
-		notice, waitErr := conn.WaitForNotification(d.life)
+		notice, waitErr := conn.WaitForNotification(l.life)
 		if err = waitErr; notice != nil {
 			from = notice.Payload
 		}
