@@ -25,6 +25,8 @@ type replicas struct {
 	a, b     site
 	postgres *lab.Postgres
 	database string
+	// hosts are those of the URL beside postgres.
+	hosts []*lab.Postgres
 }
 
 func newReplicas(s site) *replicas {
@@ -45,7 +47,8 @@ func newReplicas(s site) *replicas {
 }
 
 func (r *replicas) configure(config string) {
-	config += fmt.Sprintf("\nstore: {postgres: %q, signingKeyFile: shared.key}\n", r.postgres.URL(r.database))
+	url := lab.URLOfHosts(r.database, append([]*lab.Postgres{r.postgres}, r.hosts...)...)
+	config += fmt.Sprintf("\nstore: {postgres: %q, signingKeyFile: shared.key}\n", url)
 	r.a.must(errors.Join(r.a.Configure(config), r.b.Configure(config)))
 }
 
