@@ -19,9 +19,9 @@ import (
 const (
 	waitsForStandby = `(current_setting('synchronous_standby_names') <> '' AND current_setting('synchronous_commit') <> 'local')`
 
-	// barrier makes its transaction's commit wait for the standby, if there is one. Only a transaction that has written WAL
-	// waits, and a row lock does that without leaving a dead row. Appends do not need this row. The lock is exclusive
-	// so that the backends of killed processes queue for it, where lock_timeout ends them.
+	// barrier makes its transaction's commit wait for the standby, if there is one. Only a transaction that has written
+	// WAL waits, and a row lock writes some without leaving a dead row. Appends do not need this row. The lock is
+	// exclusive so that the backends of killed processes queue for it, where lock_timeout ends them.
 	barrier = `SELECT FROM purser_log WHERE ` + waitsForStandby + ` FOR UPDATE`
 
 	// stalledWait replaces callTimeout once the standby is known to be missing, so that callers hear why at once.
@@ -31,7 +31,8 @@ const (
 )
 
 var errUnconfirmed = fmt.Errorf("%w: PostgreSQL's synchronous standby has not confirmed a commit: "+
-	"see pg_stat_replication on the primary, and bring the standby back or change synchronous_standby_names", store.ErrUnreachable)
+	"see pg_stat_replication on the primary, and bring the standby back or change synchronous_standby_names",
+	store.ErrUnreachable)
 
 // noteCutShort catches the warning that is the only sign of a wait that was cut short: the commit itself succeeds.
 // It goes by the source file, since the words depend on lc_messages, and the code is that of any warning.

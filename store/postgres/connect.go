@@ -22,7 +22,7 @@ import (
 
 const (
 	callTimeout = 5 * time.Second
-	// setupTimeout is for the migrations, and for the start of a copy. A migration that rewrites the records needs more.
+	// setupTimeout is for the migrations and the start of a copy. A migration that rewrites records would need more.
 	setupTimeout = 3 * callTimeout
 	poolSize     = 4
 )

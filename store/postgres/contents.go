@@ -62,7 +62,8 @@ func (d *Database) BeginCopy(ctx context.Context, logID, copyID string) error {
 			err := s.transact(ctx, func(b *pgx.Batch) {
 				b.Queue(`INSERT INTO purser_log (log_id, copy_id) SELECT $1, $2
 					WHERE EXISTS (SELECT FROM purser_log) OR NOT EXISTS (SELECT FROM purser_records)
-					ON CONFLICT (singleton) DO UPDATE SET copy_id = $2 WHERE purser_log.log_id = $1 AND purser_log.checkpoint IS NULL
+					ON CONFLICT (singleton) DO UPDATE SET copy_id = $2
+					WHERE purser_log.log_id = $1 AND purser_log.checkpoint IS NULL
 					RETURNING true`, logID, copyID).
 					QueryRow(func(row pgx.Row) error { return optional(row.Scan(&begun)) })
 			})

@@ -67,8 +67,9 @@ func (d *Database) Append(ctx context.Context, size uint64, entries []store.Entr
 			hashes[i] = append(hashes[i], hash[:]...)
 		}
 	}
+	limit := callTimeout + time.Duration(bytes/slowestBytesPerSecond)*time.Second
 	for pause := time.Millisecond; ; pause = min(2*pause, firstReserve) {
-		outcome, err := d.tryAppend(ctx, size, data, hashes, callTimeout+time.Duration(bytes/slowestBytesPerSecond)*time.Second)
+		outcome, err := d.tryAppend(ctx, size, data, hashes, limit)
 		switch {
 		case err != nil:
 			return err
@@ -85,12 +86,15 @@ func (d *Database) Append(ctx context.Context, size uint64, entries []store.Entr
 	}
 }
 
-func (d *Database) tryAppend(ctx context.Context, size uint64, data, hashes [][]byte, limit time.Duration) (outcome string, err error) {
+func (d *Database) tryAppend(
+	ctx context.Context, size uint64, data, hashes [][]byte, limit time.Duration,
+) (outcome string, err error) {
 	d.appending.RLock()
 	defer d.appending.RUnlock()
 	err = d.call(ctx, committing, limit, func(ctx context.Context, s *session) error {
 		err := s.transact(ctx, func(b *pgx.Batch) {
-			b.Queue(`SELECT purser_append($1, $2, $3, $4, $5, $6)`, d.name, store.Epoch(ctx), size, data, hashes, d.reserve()).
+			b.Queue(`SELECT purser_append($1, $2, $3, $4, $5, $6)`,
+				d.name, store.Epoch(ctx), size, data, hashes, d.reserve()).
 				QueryRow(func(row pgx.Row) error { return row.Scan(&outcome) })
 		})
 		if err != nil || outcome != "stored" || len(data) == 0 {

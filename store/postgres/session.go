@@ -19,8 +19,8 @@ const (
 		WHERE setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
 		AND setrole IN (0, to_regrole(quote_ident(session_user))::oid))`
 
-	// guard opens a transaction. If the stored settings have changed, which may be a fence, it makes the transaction
-	// read-only. It turns synchronous_commit on where that is off, for this transaction only, so that a reload still counts.
+	// guard opens a transaction, and makes it read-only if the stored settings have changed, which may be a fence.
+	// It turns synchronous_commit on where that is off. It does so for one transaction, so that a reload still counts.
 	guard = `SELECT
 		set_config('transaction_read_only',
 			(current_setting('transaction_read_only')::boolean OR ` + storedSettings + ` <> $1)::text, true)::boolean,

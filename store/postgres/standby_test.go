@@ -182,8 +182,7 @@ func TestNoOtherWriteCountsWithoutTheStandby(t *testing.T) {
 	for range 2 { // the second changes no row
 		p.unconfirmed("a checkpoint", db.SaveCheckpoint(ctx, 0, "checkpoint"))
 	}
-	p.name = p.primary.NewDatabase(t)
-	p.unconfirmed("making the schema", openOnce(ctx, p.primary.URL(p.name)))
+	p.unconfirmed("making the schema", openOnce(ctx, p.primary.URL(p.primary.NewDatabase(t))))
 }
 
 func TestCommitsFollowTheSettingsAsTheyChange(t *testing.T) {

@@ -13,8 +13,8 @@ func onAPair(t *testing.T) (r *replicas, standby *lab.Postgres) {
 	r = newReplicas(newSite(t))
 	standby = r.postgres.NewSynchronousStandby(t)
 	r.hosts = append(r.hosts, standby)
-	r.configure(hyperShift + "  - {name: gone, kubeconfig: purser.kubeconfig, namespace: missing, layout: hypershift, signing: managed, " +
-		"apiServers: {endpoints: $ENDPOINTS}}\n")
+	r.configure(hyperShift + "  - {name: gone, kubeconfig: purser.kubeconfig, namespace: missing, " +
+		"layout: hypershift, signing: managed, apiServers: {endpoints: $ENDPOINTS}}\n")
 	r.serve()
 	r.a.must(r.a.AwaitTrusted(r.a.ctx, "prod"))
 	return r, standby
