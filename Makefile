@@ -21,7 +21,7 @@ dist:
 	@set -e; for platform in $(PLATFORMS); do \
 		name=purser-$$(git describe --tags --always --dirty)-$$(echo $$platform | tr / -); echo "$(DIST)/$$name.tar.gz"; \
 		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -buildvcs=true -trimpath -ldflags='-s -w' -o "$(DIST)/$$name/purser" ./cmd/purser; \
-		cp -R LICENSE README.md docs deploy "$(DIST)/$$name"; \
+		cp -R LICENSE README.md CHANGELOG.md docs deploy "$(DIST)/$$name"; \
 		tar -C "$(DIST)" -czf "$(DIST)/$$name.tar.gz" $$name; rm -r "$(DIST)/$$name"; \
 	done
 	cd "$(DIST)" && $$(command -v sha256sum || echo shasum -a 256) purser-*.tar.gz > SHA256SUMS

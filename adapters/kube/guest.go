@@ -26,6 +26,15 @@ type link struct {
 	client           *http.Client
 }
 
+// toReplica returns a copy of config for one replica. As for probes, proxy-url counts, and HTTPS_PROXY does not.
+func toReplica(config *rest.Config, address string) *rest.Config {
+	config = rest.CopyConfig(config)
+	if config.Host = "https://" + address; config.Proxy == nil {
+		config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil } // this also keeps client-go from caching the transport
+	}
+	return config
+}
+
 func (s *APIServers) linkTo(replica *pb.Replica) (*link, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -33,11 +42,7 @@ func (s *APIServers) linkTo(replica *pb.Replica) (*link, error) {
 	if l := s.link; l != nil && l.surveyed == s.config && l.config.Host == host {
 		return l, nil
 	}
-	l := &link{surveyed: s.config, config: rest.CopyConfig(s.config)}
-	if l.config.Host = host; l.config.Proxy == nil {
-		// As for probes, HTTPS_PROXY does not count. A proxy function also keeps client-go from caching the transport.
-		l.config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
-	}
+	l := &link{surveyed: s.config, config: toReplica(s.config, replica.GetAddress())}
 	var err error
 	if l.client, err = fencedClient(l.config); err != nil {
 		return nil, err

@@ -3,13 +3,10 @@ package kube
 import (
 	"context"
 	"errors"
-	"net/http"
-	"net/url"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
 )
 
 // Trial returns nil if a client can verify its server, and the server accepts the client's credentials.
@@ -43,8 +40,7 @@ func TryReplicas(addresses []string) Trial {
 }
 
 func tryReplica(ctx context.Context, c *Client, address string) error {
-	config := rest.CopyConfig(c.config)
-	config.Host, config.Proxy = "https://"+address, func(*http.Request) (*url.URL, error) { return nil, nil }
+	config := toReplica(c.config, address)
 	httpClient, err := fencedClient(config)
 	if err != nil {
 		return err

@@ -98,7 +98,7 @@ func TestNothingChangesUnlessEachWriteCan(t *testing.T) {
 	s.must(s.Lab.Apply(s.ctx, rbac))
 
 	s.editSecret("ci-user", func(secret *corev1.Secret) { secret.Immutable = new(true) })
-	s.editConfigMap("total-client-ca", func(total *corev1.ConfigMap) { total.Immutable = new(true) })
+	s.editTotal(func(total *corev1.ConfigMap) { total.Immutable = new(true) })
 	dryRunSays(1, "immutable: ConfigMap total-client-ca, Secret ci-user")
 	s.contains(s.revoke(1, "r2", "ci", "--wait", "--emergency").Stderr, "is Rejected", "ConfigMap total-client-ca, Secret ci-user")
 	unchanged()
@@ -211,7 +211,7 @@ func TestTooManyCAsShutNobodyOut(t *testing.T) {
 	for i := range 800 {
 		many = append(many, s.need(lab.NewCA(fmt.Sprintf("%s-%d", strings.Repeat("tenant", 12), i))).Cert...)
 	}
-	s.editConfigMap("total-client-ca", func(total *corev1.ConfigMap) { total.Data["ca-bundle.crt"] += string(many) })
+	s.editTotal(func(total *corev1.ConfigMap) { total.Data["ca-bundle.crt"] += string(many) })
 	const cause = "do not fit into a TLS handshake"
 	s.eventually(func() error {
 		for _, r := range s.Lab.Replicas {
@@ -229,7 +229,7 @@ func TestTooManyCAsShutNobodyOut(t *testing.T) {
 	s.revoke(0, "r1", "ci", "--emergency")
 	s.awaitHeld("r1", cause)
 	s.eventually(func() error { return s.answers(refused, leaked) })
-	s.editConfigMap("total-client-ca", func(total *corev1.ConfigMap) { total.Data["ca-bundle.crt"] = string(s.pair("ci-signer").Cert) })
+	s.editTotal(func(total *corev1.ConfigMap) { total.Data["ca-bundle.crt"] = string(s.pair("ci-signer").Cert) })
 	s.out(0, "revocation wait r1")
 }
 

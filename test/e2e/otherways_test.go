@@ -35,10 +35,10 @@ func (s site) editSecret(name string, edit func(*corev1.Secret)) {
 	s.must(err)
 }
 
-func (s site) editConfigMap(name string, edit func(*corev1.ConfigMap)) {
+func (s site) editTotal(edit func(*corev1.ConfigMap)) {
 	s.t.Helper()
 	configMaps := s.Lab.Core.ConfigMaps(s.Namespace)
-	configMap, err := configMaps.Get(s.ctx, name, metav1.GetOptions{})
+	configMap, err := configMaps.Get(s.ctx, "total-client-ca", metav1.GetOptions{})
 	s.must(err)
 	edit(configMap)
 	_, err = configMaps.Update(s.ctx, configMap, metav1.UpdateOptions{})
@@ -90,12 +90,12 @@ func TestAChainThatIsSpreadOverOtherObjects(t *testing.T) {
 	s.StopAgent(s.Lab.Replicas[0])
 	s.revoke(0, "r1", "ci")
 	s.awaitHeld("r1", "does not accept the new signer yet")
-	s.editConfigMap("total-client-ca", func(total *corev1.ConfigMap) { total.Data["ca-bundle.crt"] += string(root.Cert) })
+	s.editTotal(func(total *corev1.ConfigMap) { total.Data["ca-bundle.crt"] += string(root.Cert) })
 	s.must(s.StartAgent(s.Lab.Replicas[0]))
 	s.contains(s.awaitHeld("r1", "has a chain to CN=company root"), "still accepts the old signer", "Take that CA out of ConfigMap total-client-ca")
 	s.must(s.answers(accepted, leaked))
 
-	s.editConfigMap("total-client-ca", func(total *corev1.ConfigMap) {
+	s.editTotal(func(total *corev1.ConfigMap) {
 		total.Data["ca-bundle.crt"] = strings.Replace(total.Data["ca-bundle.crt"], string(root.Cert), "", 1)
 	})
 	s.out(0, "revocation wait r1")
@@ -169,7 +169,7 @@ func TestARevokedCAThatComesBackIsProvenGoneAgain(t *testing.T) {
 			current := s.pair("ci-user")
 
 			s.must(s.Server.Signal(syscall.SIGSTOP)) // so that the CA reaches the replicas
-			s.editConfigMap("total-client-ca", func(total *corev1.ConfigMap) { total.Data["ca-bundle.crt"] += string(signer.Cert) })
+			s.editTotal(func(total *corev1.ConfigMap) { total.Data["ca-bundle.crt"] += string(signer.Cert) })
 			s.eventually(func() error {
 				return errors.Join(s.answers(accepted, leaked), failUnless(s.shared(signer), "it is not shared"))
 			})
@@ -177,7 +177,7 @@ func TestARevokedCAThatComesBackIsProvenGoneAgain(t *testing.T) {
 				s.must(s.Server.Signal(syscall.SIGCONT))
 			} else {
 				s.Server.Kill()
-				s.editConfigMap("total-client-ca", func(total *corev1.ConfigMap) { total.Data["ca-bundle.crt"] = string(s.pair("ci-signer").Cert) })
+				s.editTotal(func(total *corev1.ConfigMap) { total.Data["ca-bundle.crt"] = string(s.pair("ci-signer").Cert) })
 				s.must(s.Serve(s.ctx))
 			}
 

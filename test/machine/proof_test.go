@@ -39,17 +39,17 @@ func (w *world) runUntil(event string) {
 	}
 }
 
-func (w *world) waitsFor(id, cause string) {
+func (w *world) waitsFor(cause string) {
 	w.t.Helper()
-	if w.run(10 * time.Minute); !strings.Contains(w.Revocation(id).GetWait().GetMessage(), cause) {
-		w.t.Fatalf("%s is %s with the wait %v, want %q", id, w.Revocation(id).GetState(), w.Revocation(id).GetWait(), cause)
+	if w.run(10 * time.Minute); !strings.Contains(w.Revocation("r1").GetWait().GetMessage(), cause) {
+		w.t.Fatalf("r1 is %s with the wait %v, want %q", w.Revocation("r1").GetState(), w.Revocation("r1").GetWait(), cause)
 	}
 }
 
-func (w *world) getsRevoked(id string) {
+func (w *world) getsRevoked() {
 	w.t.Helper()
-	if w.run(time.Hour); w.Revocation(id).GetState() != "Revoked" {
-		w.t.Fatalf("%s is %s with the wait %v", id, w.Revocation(id).GetState(), w.Revocation(id).GetWait())
+	if w.run(time.Hour); w.Revocation("r1").GetState() != "Revoked" {
+		w.t.Fatalf("r1 is %s with the wait %v", w.Revocation("r1").GetState(), w.Revocation("r1").GetWait())
 	}
 }
 
@@ -71,7 +71,7 @@ func TestATargetThatComesAndGoesBehindAWitness(t *testing.T) {
 			if w.cluster.SetBundle(total, clean); compacted {
 				w.cluster.Compact()
 			}
-			if w.getsRevoked("r1"); w.count("add-witness") != 2 {
+			if w.getsRevoked(); w.count("add-witness") != 2 {
 				t.Errorf("%s signing used %d witnesses", signing, w.count("add-witness"))
 			}
 		}
@@ -86,7 +86,7 @@ func TestWritesThatBringNoTargetBackCostNoWitness(t *testing.T) {
 		w.run(5 * time.Second)
 		w.addForeignCA()
 	}
-	if w.getsRevoked("r1"); w.count("add-witness") != 0 {
+	if w.getsRevoked(); w.count("add-witness") != 0 {
 		t.Error("it used a witness")
 	}
 }
@@ -96,7 +96,7 @@ func TestAPlatformsMergesNeedNoHistory(t *testing.T) {
 	w.onStep = w.cluster.Compact
 	w.dropSigner("ops")
 	w.must(w.revoke("r1", "ops", false))
-	w.getsRevoked("r1")
+	w.getsRevoked()
 }
 
 func TestAWitnessCountsOnlyForTheProcessThatAcceptedIt(t *testing.T) {
@@ -105,7 +105,7 @@ func TestAWitnessCountsOnlyForTheProcessThatAcceptedIt(t *testing.T) {
 	w.must(w.revoke("r1", "ops", false))
 	w.runUntil("confirm-witness")
 	w.cluster.Replicas()[1].Restart()
-	if w.getsRevoked("r1"); w.count("drop-witness") != 1 || w.count("confirm-witness") != 2 {
+	if w.getsRevoked(); w.count("drop-witness") != 1 || w.count("confirm-witness") != 2 {
 		t.Errorf("it dropped %d witnesses, and confirmed %d", w.count("drop-witness"), w.count("confirm-witness"))
 	}
 }
@@ -123,7 +123,7 @@ func TestABalancerThatSticksForAWhileIsSeenToComeBack(t *testing.T) {
 	replicas[2].SetFrozen(true)
 	w.cluster.SetRoute("a:6443", func() *fake.Replica { return replicas[w.Now().Unix()/10%2] })
 	w.must(w.revoke("r1", "ops", false))
-	w.waitsFor("r1", "the process behind a:6443 keeps changing")
+	w.waitsFor("the process behind a:6443 keeps changing")
 }
 
 func TestAHiddenReplicaGetsTimeToGiveItselfAway(t *testing.T) {
@@ -141,7 +141,7 @@ func TestAHiddenReplicaGetsTimeToGiveItselfAway(t *testing.T) {
 		return fake.None
 	}
 	w.must(w.revoke("r1", "ops", false))
-	w.waitsFor("r1", "an API server still trusts an old signer")
+	w.waitsFor("an API server still trusts an old signer")
 }
 
 func TestALeaseCountsForFiveMinutes(t *testing.T) {
@@ -149,11 +149,11 @@ func TestALeaseCountsForFiveMinutes(t *testing.T) {
 	w.cluster.Leases, w.cluster.Advertised = true, 0
 	w.cluster.Replicas()[2].Down = true
 	w.must(w.revoke("r1", "ops", true))
-	w.waitsFor("r1", "replica c:6443 does not answer") // one in the config counts for ever
+	w.waitsFor("replica c:6443 does not answer") // one in the config counts for ever
 
 	w.must(w.Reconfigure(strings.Replace(w.config, `,"https://c:6443"`, "", 1)))
 	start := w.Now()
-	w.getsRevoked("r1")
+	w.getsRevoked()
 	r := w.Revocation("r1")
 	named := slices.ContainsFunc(r.GetRisks(), func(risk *pb.Risk) bool { return risk.GetReason() == "ReplicaSilent" })
 	if took := r.GetEndTime().AsTime().Sub(start); took < 5*time.Minute || took > 5*time.Minute+5*time.Second || !named {
@@ -168,9 +168,9 @@ func TestASignerThatAnotherClassHasCrossSigned(t *testing.T) {
 	w.must(err)
 	w.cluster.SetSecret("chain", map[string][]byte{"ca.crt": pki.EncodeCert(w.crossSign(w.cert("ops-signer"), by))})
 	w.must(w.revoke("r1", "ops", false))
-	w.waitsFor("r1", "That CA is a signer of class sre: revoke that class too")
+	w.waitsFor("That CA is a signer of class sre: revoke that class too")
 	w.must(w.revoke("r2", "sre", false))
-	w.getsRevoked("r1")
+	w.getsRevoked()
 }
 
 func TestAnExpiredSignerIsForgottenOnlyIfNoReplicaNamesIt(t *testing.T) {
@@ -188,8 +188,8 @@ func TestAnExpiredSignerIsForgottenOnlyIfNoReplicaNamesIt(t *testing.T) {
 			t.Errorf("a signer that is named (%t) is kept: %t", named, kept)
 		}
 		if w.must(w.revoke("r1", "ops", false)); named {
-			w.waitsFor("r1", "replica b:6443 still names the old signer")
-		} else if w.getsRevoked("r1"); w.count("add-witness") != 0 {
+			w.waitsFor("replica b:6443 still names the old signer")
+		} else if w.getsRevoked(); w.count("add-witness") != 0 {
 			t.Error("an expired signer has cost a witness")
 		}
 	}
@@ -200,7 +200,7 @@ func TestAConfigMapThatPurserMayNotCleanIsReportedUntilItMay(t *testing.T) {
 	old := w.cert("ops-signer")
 	w.cluster.ReadOnlyDelegatedAuth = true
 	w.must(w.revoke("r1", "ops", false))
-	w.getsRevoked("r1")
+	w.getsRevoked()
 	w.must(w.Restart())
 	w.run(time.Minute)
 	records := len(w.records)

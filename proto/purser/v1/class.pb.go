@@ -528,7 +528,8 @@ func (x *ClassSigner) GetAcceptedProbe() string {
 type Finding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// PlantedSigner, RevokedKeyPresent, RevokedKeyReturned, RevokedKeyRemoved,
-	// UnusableSigner, ClusterAuthority, DamagedBundle, BundleTooLarge or RequestsNotServed.
+	// UnusableSigner, ClusterAuthority, DamagedBundle, BundleTooLarge, RequestsNotServed, WatchFailing,
+	// APIServersRefuse, CredentialExpiring, CredentialExpired or KubeconfigUnusable.
 	Reason        string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
