@@ -91,5 +91,8 @@ func (s *Site) ReadPair(ctx context.Context, name string) (Pair, error) {
 	if err != nil {
 		return Pair{}, err
 	}
+	if cert, isProbe := secret.Data["probe-cert"]; isProbe {
+		return Pair{Cert: cert, Key: secret.Data["probe-key"]}, nil
+	}
 	return Pair{Cert: secret.Data[corev1.TLSCertKey], Key: secret.Data[corev1.TLSPrivateKeyKey]}, nil
 }
