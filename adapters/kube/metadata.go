@@ -2,8 +2,6 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,47 +37,19 @@ func (m metadataOf) List(ctx context.Context, options metav1.ListOptions) (*part
 		return nil, err
 	}
 	defer func() { _ = body.Close() }()
-	list, decoder := &partialList{}, json.NewDecoder(body)
-	return list, eachIn(decoder, '{', func() error {
-		switch key, err := decoder.Token(); {
-		case err != nil:
-			return err
-		case key == "metadata":
-			return decoder.Decode(&list.ListMeta)
-		case key != "items":
-			return decoder.Decode(new(json.RawMessage))
+	type item struct {
+		Metadata struct {
+			Namespace, Name, ResourceVersion string
+			Labels                           map[string]string
 		}
-		return eachIn(decoder, '[', func() error {
-			var item struct {
-				Metadata struct {
-					Namespace, Name, ResourceVersion string
-					Labels                           map[string]string
-				}
-			}
-			err := decoder.Decode(&item)
-			var o partial
-			o.Namespace, o.Name = item.Metadata.Namespace, item.Metadata.Name
-			o.ResourceVersion, o.Labels = item.Metadata.ResourceVersion, item.Metadata.Labels
-			m.trim(&o)
-			list.Items = append(list.Items, o)
-			return err
-		})
+	}
+	list := &partialList{}
+	list.ListMeta, err = decodeList(body, func(each *item) {
+		var o partial
+		o.Namespace, o.Name = each.Metadata.Namespace, each.Metadata.Name
+		o.ResourceVersion, o.Labels = each.Metadata.ResourceVersion, each.Metadata.Labels
+		m.trim(&o)
+		list.Items = append(list.Items, o)
 	})
-}
-
-// eachIn calls read for each member of the JSON object or array that comes next, which may be null.
-func eachIn(decoder *json.Decoder, opening json.Delim, read func() error) error {
-	switch token, err := decoder.Token(); {
-	case err != nil || token == nil:
-		return err
-	case token != opening:
-		return errors.New("the answer is not a Kubernetes list")
-	}
-	for decoder.More() {
-		if err := read(); err != nil {
-			return err
-		}
-	}
-	_, err := decoder.Token() // fails if the answer was cut short
-	return err
+	return list, err
 }

@@ -2,14 +2,10 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"io"
 	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // A page may have 100 MiB, so it is decoded as it arrives.
@@ -38,54 +34,12 @@ func scan[T corev1.Secret | corev1.ConfigMap](ctx context.Context, n *Namespace,
 			return "", err
 		}
 		defer func() { _ = body.Close() }()
-		return decodeList(body, visit)
+		meta, err := decodeList(body, visit)
+		return meta.Continue, err
 	}
 	next, err := readPage("")
 	for err == nil && next != "" {
 		next, err = readPage(next)
 	}
 	return describe(n.client.config.Host, err)
-}
-
-// decodeList returns the token of the next page.
-func decodeList[T corev1.Secret | corev1.ConfigMap](body io.Reader, visit func(*T)) (next string, err error) {
-	decoder := json.NewDecoder(body)
-	var meta metav1.ListMeta
-	if _, err := decoder.Token(); err != nil {
-		return "", err
-	}
-	for err == nil && decoder.More() {
-		switch key, keyErr := decoder.Token(); {
-		case keyErr != nil:
-			err = keyErr
-		case key == "metadata":
-			err = decoder.Decode(&meta)
-		case key == "items":
-			err = decodeItems(decoder, visit)
-		default:
-			err = decoder.Decode(new(json.RawMessage))
-		}
-	}
-	if err == nil {
-		_, err = decoder.Token() // a list that is cut short has no end
-	}
-	return meta.Continue, err
-}
-
-func decodeItems[T corev1.Secret | corev1.ConfigMap](decoder *json.Decoder, visit func(*T)) error {
-	switch start, err := decoder.Token(); {
-	case err != nil || start == nil:
-		return err
-	case start != json.Delim('['):
-		return errors.New("its answer is not a list")
-	}
-	for decoder.More() {
-		item := new(T)
-		if err := decoder.Decode(item); err != nil {
-			return err
-		}
-		visit(item)
-	}
-	_, err := decoder.Token()
-	return err
 }

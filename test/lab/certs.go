@@ -66,11 +66,11 @@ func (p Pair) Save(prefix string) error {
 }
 
 // Server mints a serving certificate for loopback under the CA p.
-func (p Pair) Server() (Pair, error) {
+func (p Pair) Server(moreNames ...string) (Pair, error) {
 	return mint(&p, &x509.Certificate{
 		Subject:     pkix.Name{CommonName: "kube-apiserver"},
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-		DNSNames:    []string{"kube-apiserver", "localhost"},
+		DNSNames:    append([]string{"kube-apiserver"}, moreNames...),
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 	})
 }
