@@ -42,7 +42,7 @@ rules:
   # Without these two, and the Role below, Purser cannot notice a replica that its config leaves out.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [list]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]

@@ -35,6 +35,8 @@ type Replica struct {
 	Base trust.Certs
 	// FrontProxies has the CAs in its --requestheader-client-ca-file.
 	FrontProxies trust.Certs
+	// Forgetful keeps it from putting its CAs back into the delegated-authentication ConfigMap.
+	Forgetful bool
 	// Skew is how far its clock is ahead.
 	Skew time.Duration
 
@@ -149,7 +151,7 @@ func (c *Cluster) shareTrust(key string, cas trust.Certs) {
 // DelegatedAuth returns the PEM text of the CAs that the cluster's other servers trust.
 func (c *Cluster) DelegatedAuth() string {
 	for _, r := range c.replicas {
-		if trusted := r.Trusted(); !r.Down {
+		if trusted := r.Trusted(); !r.Down && !r.Forgetful {
 			c.shareTrust(delegatedAuthKey, trusted)
 			c.shareTrust(requestHeaderKey, r.FrontProxies)
 		}

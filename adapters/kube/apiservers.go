@@ -32,8 +32,9 @@ type Guest struct {
 
 // APIServers is the guarded cluster of one namespace. It is a signing.APIServers.
 type APIServers struct {
-	namespace *Namespace
-	guest     Guest
+	namespace    *Namespace
+	guest        Guest
+	leaseVerdict leaseVerdict
 
 	mu     sync.Mutex
 	config *rest.Config // as of the last survey

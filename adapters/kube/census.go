@@ -5,7 +5,9 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -49,29 +51,35 @@ func (s *APIServers) ListAdvertised(ctx context.Context, via *pb.Replica) ([]tru
 	})
 }
 
-// ListLeases returns the API servers' identity Leases. Replicas on one host share one.
-func (s *APIServers) ListLeases(ctx context.Context, via *pb.Replica) ([]trust.Listed, error) {
-	return callReplica(ctx, s, via, func(ctx context.Context, config *rest.Config, httpClient *http.Client) (listed []trust.Listed, _ error) {
+// ListLeases returns the API servers by their identity Leases.
+func (s *APIServers) ListLeases(ctx context.Context, via *pb.Replica) (listed []trust.Listed, _ error) {
+	leases, err := callReplica(ctx, s, via, func(ctx context.Context, config *rest.Config, httpClient *http.Client) (*coordinationv1.LeaseList, error) {
 		client, err := coordinationv1client.NewForConfigAndClient(config, httpClient)
 		if err != nil {
 			return nil, err
 		}
-		leases, err := client.Leases(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: identityLeases})
-		if err != nil {
-			return nil, err
-		}
-		for _, lease := range leases.Items {
-			replica := trust.Listed{Name: "Lease " + lease.Name, Renewed: lease.CreationTimestamp.Time}
-			if host := lease.Labels[corev1.LabelHostname]; host != "" {
-				replica.Name, replica.Hosts = fmt.Sprintf("%s (Lease %s)", host, lease.Name), []string{host}
-			}
-			if lease.Spec.RenewTime != nil {
-				replica.Renewed = lease.Spec.RenewTime.Time
-			}
-			listed = append(listed, replica)
-		}
-		return listed, nil
+		return client.Leases(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: identityLeases})
 	})
+	if err != nil || len(leases.Items) == 0 {
+		return nil, err
+	}
+	for _, lease := range leases.Items {
+		replica := trust.Listed{Name: "Lease " + lease.Name, Renewed: renewal(&lease)}
+		if host := lease.Labels[corev1.LabelHostname]; host != "" {
+			replica.Name, replica.Hosts = fmt.Sprintf("%s (Lease %s)", host, lease.Name), []string{host}
+		}
+		listed = append(listed, replica)
+	}
+	newest := slices.MaxFunc(leases.Items, func(a, b coordinationv1.Lease) int { return renewal(&a).Compare(renewal(&b)) })
+	live := slices.DeleteFunc(slices.Clone(listed), func(r trust.Listed) bool { return renewal(&newest).Sub(r.Renewed) > 2*longestRenewal })
+	if len(s.guest.Addresses) != 1 || len(live) != 1 {
+		return listed, nil
+	}
+	shared, err := s.leaseIsShared(ctx, via, &newest, leases.ResourceVersion)
+	if shared {
+		listed = append(listed, trust.Listed{Name: "a second process of " + live[0].Name, Renewed: live[0].Renewed})
+	}
+	return listed, err
 }
 
 // ListPods returns the API servers' pods: those of a hosted control plane, or else the cluster's own.

@@ -3,6 +3,7 @@ package probe
 import (
 	"context"
 	"crypto/tls"
+	"time"
 )
 
 // Entrance is how a kubeconfig must verify a server, with the reply that it then gets.
@@ -11,10 +12,35 @@ type Entrance struct {
 	// SystemRoots says that it must name no CA. Name is its tls-server-name, if it needs one.
 	SystemRoots bool
 	Name        string
+	// ProxyURL is set where the server answers only through that. It has no user or password.
+	ProxyURL string
 }
 
-// Enter finds the settings under which a client can verify the server: its Roots, with or without its Name, or the system's.
+// directTimeout leaves the time to try the proxy.
+const directTimeout = 2 * time.Second
+
+// Enter finds how a client can reach and verify the server. It takes the proxy only if there is no way without it.
 func Enter(ctx context.Context, server Server, client *tls.Certificate) Entrance {
+	proxy := server.proxyURL()
+	if proxy == nil {
+		return verify(ctx, server, client)
+	}
+	direct := server
+	direct.Proxy = nil
+	hasty, cancel := context.WithTimeout(ctx, directTimeout)
+	defer cancel()
+	if e := verify(hasty, direct, client); !e.Unreachable {
+		return e
+	}
+	e := verify(ctx, server, client)
+	if !e.Unreachable {
+		e.ProxyURL = proxy.Scheme + "://" + proxy.Host
+	}
+	return e
+}
+
+// verify finds the settings under which a client can verify the server: its Roots, with or without its Name, or the system's.
+func verify(ctx context.Context, server Server, client *tls.Certificate) Entrance {
 	try := func(e Entrance) Entrance {
 		s := Server{Address: server.Address, Proxy: server.Proxy, Name: e.Name}
 		if !e.SystemRoots {

@@ -51,13 +51,27 @@ type Server struct {
 	Proxy func(*http.Request) (*url.URL, error)
 }
 
+func (s Server) proxyURL() *url.URL {
+	if s.Proxy == nil {
+		return nil
+	}
+	proxy, _ := s.Proxy(&http.Request{URL: &url.URL{Scheme: "https", Host: s.Address}}) // a round trip reports an error
+	return proxy
+}
+
 func (s Server) transport() *http.Transport {
-	return &http.Transport{DisableKeepAlives: true, Proxy: s.Proxy, TLSClientConfig: &tls.Config{
+	config := &tls.Config{
 		MinVersion:         tls.VersionTLS12,
-		ServerName:         s.Name,
 		RootCAs:            s.Roots,
 		InsecureSkipVerify: s.Insecure, //nolint:gosec // the user's kubeconfig asks for it, and the result names the risk
-	}}
+	}
+	transport := &http.Transport{DisableKeepAlives: true, Proxy: s.Proxy, TLSClientConfig: config}
+	if proxy := s.proxyURL(); proxy != nil && proxy.Scheme == "https" {
+		// The proxy's own handshake has no part in what callers do to the server's.
+		transport.DialTLSContext = (&tls.Dialer{Config: config.Clone()}).DialContext
+	}
+	config.ServerName = s.Name
+	return transport
 }
 
 // Question is a certificate to present.

@@ -28,13 +28,13 @@ func (ticketOffer) Put(string, *tls.ClientSessionState) {}
 // Resumes reports whether the process that answers a new connection is the one that has issued the ticket.
 func Resumes(ctx context.Context, server Server, ticket *tls.ClientSessionState) (bool, error) {
 	var resumed atomic.Bool
-	// Go would not offer the ticket under another name. Only its issuer can resume it, and nothing else is sent.
-	server.Insecure = true
 	transport := server.transport()
+	// Go would not offer the ticket under another name. Only its issuer can resume it, and nothing else is sent.
+	transport.TLSClientConfig.InsecureSkipVerify = true
 	transport.TLSClientConfig.ClientSessionCache = ticketOffer{ticket}
 	transport.TLSClientConfig.CurvePreferences = []tls.CurveID{tls.X25519, tls.CurveP256} // the cheapest
 	transport.TLSClientConfig.VerifyConnection = func(state tls.ConnectionState) error {
-		resumed.Store(state.DidResume) // a proxy's own handshake comes first
+		resumed.Store(state.DidResume)
 		return nil
 	}
 	conn, err := transport.NewClientConn(ctx, "https", server.Address)

@@ -33,9 +33,19 @@ var afterForeignWrite = []time.Duration{5 * time.Second, 2 * time.Minute}
 type delegatedAuthWatch struct {
 	trust.DelegatedAuth
 	// total is the total bundle's version at the last read, or after the class's own writes since.
-	total          string
-	pauses         []time.Duration
-	due, settledAt time.Time
+	total                     string
+	pauses                    []time.Duration
+	due, cleanedAt, settledAt time.Time
+	cleaned                   trust.Certs
+}
+
+// explain forgets the cleaning of a key that a replica accepts, since that explains its return.
+func (w *delegatedAuthWatch) explain(round *pb.Round, asked trust.Certs) {
+	for _, c := range asked {
+		if trust.AcceptedProbe(round, c.Fingerprint) != "" {
+			w.cleaned = w.cleaned.Where(func(cleaned *trust.Cert) bool { return cleaned.KeyID != c.KeyID })
+		}
+	}
 }
 
 // denial separates a lack of rights, which is a risk to record, from a failure, which is tried again.
@@ -91,7 +101,11 @@ func (l *Look) readDelegatedAuth(ctx context.Context, via *pb.Replica, rehearse 
 		found.ReadOnly, err = denial(err)
 	}
 	if err == nil {
-		watch.DelegatedAuth, watch.total, watch.due = found, l.Total.Version, l.class.env.Now().Add(rereadEvery)
+		now := l.class.env.Now()
+		watch.DelegatedAuth, watch.total, watch.due = found, l.Total.Version, now.Add(rereadEvery)
+		if now.Sub(watch.cleanedAt).Abs() < trust.SettleTime { // a replica that was not asked may yet put a signer back
+			watch.due = watch.cleanedAt.Add(trust.SettleTime)
+		}
 		l.addDelegatedAuth()
 	}
 	return err
@@ -99,7 +113,7 @@ func (l *Look) readDelegatedAuth(ctx context.Context, via *pb.Replica, rehearse 
 
 func (l *Look) addDelegatedAuth() {
 	watch := l.class.delegatedAuth
-	l.DelegatedAuth, l.DelegatedAuthDue, l.SettledAt = watch.DelegatedAuth, watch.due, watch.settledAt
+	l.DelegatedAuth, l.DelegatedAuthDue, l.SettledAt, l.Cleaned = watch.DelegatedAuth, watch.due, watch.settledAt, watch.cleaned
 }
 
 // watchDelegatedAuth reads the ConfigMap if that is due. A failure fails no look, since the class has other work.
@@ -114,7 +128,7 @@ func (l *Look) watchDelegatedAuth(ctx context.Context) {
 	read := func(via *pb.Replica) bool {
 		ctx, cancel := context.WithTimeout(ctx, hastyProbeTimeout)
 		defer cancel()
-		return via.GetAddress() != "" && l.readDelegatedAuth(ctx, via, watch.ReadOnly != "") == nil
+		return via.GetAddress() != "" && l.readDelegatedAuth(ctx, via, watch.total == "" || watch.ReadOnly != "") == nil
 	}
 	if l.APIServers.Refusal+l.APIServers.Problem != "" || !slices.ContainsFunc(l.APIServers.Replicas.GetReplicas(), read) {
 		watch.total, watch.due = l.Total.Version, now.Add(rereadAfterFailure)
@@ -140,9 +154,8 @@ func (l *Look) cleanDelegatedAuth(ctx context.Context, e trust.CleanDelegatedAut
 		return watch.ReadOnly, nil
 	}
 	if err == nil {
-		watch.settledAt = time.Time{}
-		if e.Settle > 0 {
-			watch.settledAt = l.class.env.Now().Add(e.Settle)
+		if watch.cleaned, watch.cleanedAt, watch.settledAt = e.Drop, l.class.env.Now(), (time.Time{}); e.Settle {
+			watch.settledAt = watch.cleanedAt.Add(trust.SettleTime)
 		}
 	}
 	return nil, err

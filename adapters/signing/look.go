@@ -93,6 +93,9 @@ func (c *Class) Look(ctx context.Context, stream string, needs trust.Needs) (*Lo
 	if err := l.addProbes(ctx, probes); err != nil {
 		return nil, err
 	}
+	if c.delegatedAuth.total != l.Total.Version { // whoever wrote it may have brought a signer back
+		c.delegatedAuth.cleaned = nil
+	}
 	if needs.DelegatedAuth {
 		l.watchDelegatedAuth(ctx)
 	}

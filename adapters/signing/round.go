@@ -84,6 +84,7 @@ func (l *Look) probe(ctx context.Context, e trust.Probe) (fsm.Result, error) {
 			via = in.answers.GetReplica()
 		}
 	}
+	l.class.delegatedAuth.explain(result.Round, e.Refuse)
 	var calls []func() error
 	if e.Identify && (whole || e.Patient) { // a wait that lasts should name a load balancer
 		calls = append(calls, func() error { return l.class.identify(ctx, e, interviews) })

@@ -64,6 +64,7 @@ func (c *cli) issueCredential(ctx context.Context, request *pb.IssueCredentialRe
 		APIVersion: "v1", Kind: "Config", CurrentContext: user,
 		Clusters: []kubeconfig.NamedCluster{{Name: cluster, Cluster: kubeconfig.Cluster{
 			Server: response.GetServer(), CertificateAuthorityData: response.GetServerCas(), TLSServerName: response.GetTlsServerName(),
+			ProxyURL: response.GetProxyUrl(),
 		}}},
 		AuthInfos: []kubeconfig.NamedAuthInfo{{Name: user, AuthInfo: kubeconfig.AuthInfo{
 			ClientCertificateData: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: response.GetCertificate()}),

@@ -3,6 +3,7 @@ package class
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/purser/purser/fsm"
@@ -85,14 +86,18 @@ func (d decider) proveRefusal(witness *trust.Cert) *fsm.Decision {
 	if why := cmp.Or(d.Authorities(answers, dead).Remains(signers, links, d.now), census.Missing); why != "" {
 		return fsm.Await(trust.ReasonWaitingForAvailable, why)
 	}
-	if d.DelegatedAuth.ReadOnly == "" { // otherwise a finding says what is left
-		if clean := d.CleanUp(answers, dead, d.spentWitness, d.now); clean != nil {
-			return clean
-		}
+	clean := d.CleanUp(answers, dead, d.spentWitness, d.now)
+	if d.DelegatedAuth.ReadOnly != "" { // a finding says what is left
+		clean = d.CannotClean(answers, dead)
 	}
-	return fsm.Emit(d.id.event(eventProveRefusal, &pb.ClassEvent{
-		Round: census.Into(answers.Round), KeyIds: d.class.GetReturnedKeys(), Signer: witness.Proto(),
-	}))
+	outcome := &pb.Finding{Reason: reasonKeyRemoved, Message: messageProvenAgain}
+	if denied := answers.Inspection.DelegatedAuth.Denied; denied != "" {
+		outcome.Message += fmt.Sprintf(". The scheduler and aggregated API servers may still trust it: take it out of ConfigMap %s, "+
+			"which Purser may not read (%s)", trust.DelegatedAuthName, denied)
+	}
+	return cmp.Or(clean, fsm.Emit(d.id.event(eventProveRefusal, &pb.ClassEvent{
+		Round: census.Into(answers.Round), KeyIds: d.class.GetReturnedKeys(), Signer: witness.Proto(), Findings: []*pb.Finding{outcome},
+	})))
 }
 
 // refusalGaps says which replicas lack the witness or have not refused a returned signer, or returns "".
@@ -117,11 +122,7 @@ func applyRefusal(c *pb.Class, r *pb.Record) error {
 		return errors.New(gaps)
 	}
 	c.ReturnedKeys, c.Recheck, c.DriftTime = nil, nil, r.GetTime()
-	for i, f := range c.GetFindings() {
-		if f.GetReason() == reasonKeyReturned {
-			c.Findings = slices.Clone(c.GetFindings()) // the list is part of an earlier record
-			c.Findings[i] = &pb.Finding{Reason: reasonKeyRemoved, Message: messageProvenAgain}
-		}
-	}
+	returned := func(f *pb.Finding) bool { return f.GetReason() == reasonKeyReturned }
+	c.Findings = slices.Concat(e.GetFindings(), slices.DeleteFunc(slices.Clone(c.GetFindings()), returned))
 	return nil
 }

@@ -189,13 +189,13 @@ func (p *previewer) inspected(answers *trust.Answers) {
 
 func (p *previewer) findFrontProxies(answers *trust.Answers) {
 	for _, c := range p.targets {
-		seen := answers.Inspection != nil && answers.Inspection.DelegatedAuth.FrontProxyCAs.HasKey(c.KeyID)
-		for _, r := range answers.Round.GetReplicas() {
-			seen = seen || trust.AnswerTo(r, c.Fingerprint).GetFrontProxy()
-		}
-		if seen {
-			p.stick(fmt.Sprintf("the signer %s is also in an API server's %s, so its leaves can name any user: take it out of that file",
-				c, trust.FrontProxyFlag))
+		taken := slices.ContainsFunc(answers.Round.GetReplicas(), func(r *pb.ReplicaAnswers) bool {
+			return trust.AnswerTo(r, c.Fingerprint).GetFrontProxy()
+		})
+		if taken || answers.Inspection != nil && answers.Inspection.DelegatedAuth.FrontProxyCAs.HasKey(c.KeyID) {
+			p.stick(fmt.Sprintf("the signer %s is or was in an API server's %s, where its leaves can name any user: "+
+				"take it out of that file, and then out of requestheader-client-ca-file in ConfigMap %s",
+				c, trust.FrontProxyFlag, trust.DelegatedAuthName))
 		}
 	}
 }

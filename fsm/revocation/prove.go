@@ -63,7 +63,7 @@ func (d decider) prove() *fsm.Decision {
 		d.class.RevokeKeys(d.r.GetId(), keys),
 		d.class.Leave(d.Class, d.r.GetId()),
 		d.class.TrustSigner(only(round, d.Signer.Cert.Fingerprint)),
-		d.event(eventProve, &pb.RevocationEvent{Round: census.Into(round), MissingProbes: missing, Risks: d.risks(census)}),
+		d.event(eventProve, &pb.RevocationEvent{Round: census.Into(round), MissingProbes: missing, Risks: d.risks(answers, census)}),
 	)
 }
 
@@ -91,7 +91,7 @@ func (d decider) inspect(answers *trust.Answers, census trust.Census) *fsm.Decis
 	case add != nil:
 		return add
 	case slices.ContainsFunc(d.r.GetRisks(), func(r *pb.Risk) bool { return r.GetReason() == riskDelegatedAuth }):
-		return nil
+		return d.CannotClean(answers, d.isTarget)
 	case shared.Denied != "":
 		return d.noteRisk(delegatedAuthRisk(shared.Denied))
 	}

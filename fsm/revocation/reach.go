@@ -134,8 +134,8 @@ func (d decider) outOfReach(c *trust.Cert) bool {
 	return OutOfReach(d.APIServers, c) || chainsTo(d.APIServers.ClientCerts, c) && !d.Total.Certs.HasKey(c.KeyID)
 }
 
-// reachRisks names the class's signers that may work even so.
-func (d decider) reachRisks() []*pb.Risk {
+// reachRisks names the class's signers that may work even so. shared has the CAs of the cluster's other servers.
+func (d decider) reachRisks(shared trust.Certs) []*pb.Risk {
 	var risks []*pb.Risk
 	for _, s := range d.Class.GetSigners() {
 		if class.Revoked(s) || isTarget(d.r, s.GetCertificate().GetKeyId()) {
@@ -148,7 +148,16 @@ func (d decider) reachRisks() []*pb.Risk {
 		}
 	}
 	for _, c := range d.targets {
-		switch chain := c.Chain(d.links(), d.now); {
+		chain := c.Chain(d.links(), d.now)
+		isRoot := func(ca *trust.Cert) bool {
+			return !d.isTarget(ca) && slices.ContainsFunc(chain, func(link *trust.Cert) bool { return link.IssuedBy(ca) })
+		}
+		for _, root := range shared.Where(isRoot) {
+			risks = append(risks, &pb.Risk{Reason: riskDelegatedAuth, Message: fmt.Sprintf(
+				"The scheduler and aggregated API servers still accept the old certificates with their chain to %s. Take that CA out of ConfigMap %s.",
+				root, trust.DelegatedAuthName)})
+		}
+		switch {
 		case len(chain) == 0:
 		case chain[0] == c:
 			risks = append(risks, &pb.Risk{Reason: codeIntermediate, Message: fmt.Sprintf(

@@ -2,6 +2,7 @@ package revocation
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/internal/words"
@@ -21,7 +22,7 @@ func delegatedAuthRisk(denied trust.Denied) *pb.Risk {
 }
 
 // risks lists what outlives this revocation.
-func (d decider) risks(census trust.Census) []*pb.Risk {
+func (d decider) risks(answers *trust.Answers, census trust.Census) []*pb.Risk {
 	var risks []*pb.Risk
 	add := func(reason, message string) { risks = append(risks, &pb.Risk{Reason: reason, Message: message}) }
 
@@ -32,7 +33,10 @@ func (d decider) risks(census trust.Census) []*pb.Risk {
 			"Secret %s/%s is in the guarded cluster, so a running watch may have read the new key. Restart the API servers, then revoke again.",
 			d.Spec.Namespace, d.Signer.Secret))
 	}
-	if others := d.Total.Certs.Where(func(c *trust.Cert) bool { return c.KeyID != d.Signer.Cert.KeyID && !class.IsWitness(d.Class, c.KeyID) }); len(others) > 0 {
+	canIssue := func(c *trust.Cert) bool {
+		return !slices.ContainsFunc(append([]*pb.Class{d.Class}, d.Siblings...), func(of *pb.Class) bool { return class.IsWitness(of, c.KeyID) })
+	}
+	if others := d.Total.Certs.Where(func(c *trust.Cert) bool { return c.KeyID != d.Signer.Cert.KeyID && canIssue(c) }); len(others) > 0 {
 		add("OtherAuthorities", fmt.Sprintf("Certificates from the other CAs in ConfigMap %s still work: %s.", d.Total.ConfigMap, d.nameCAs(others)))
 	}
 	if census.Unsure != "" {
@@ -45,7 +49,7 @@ func (d decider) risks(census trust.Census) []*pb.Risk {
 	if d.APIServers.Unverified {
 		add("ReplicasUnverified", "The kubeconfig has insecure-skip-tls-verify, so nothing shows that the answers came from the real replicas.")
 	}
-	return append(risks, d.reachRisks()...)
+	return append(risks, d.reachRisks(answers.Inspection.DelegatedAuth.CAs())...)
 }
 
 func (d decider) nameCAs(cas trust.Certs) string {

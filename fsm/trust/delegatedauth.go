@@ -1,6 +1,7 @@
 package trust
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -15,8 +16,11 @@ const (
 	// FrontProxyFlag names the CAs whose leaves may name any user in a header.
 	FrontProxyFlag = "--requestheader-client-ca-file"
 
-	// settleTime lets an API server put back a CA that it still trusts. It watches the ConfigMap for that.
-	settleTime = 400 * time.Millisecond
+	// SettleTime lets an API server put back a CA that it still trusts. On 1.34 it does so once a minute.
+	SettleTime = 70 * time.Second
+
+	stillTrusted = "List each replica's own address in apiServers.endpoints, and look for the signer in each one's " +
+		"--client-ca-file and " + FrontProxyFlag
 )
 
 // DelegatedAuth is the ConfigMap DelegatedAuthName.
@@ -33,16 +37,15 @@ func (d DelegatedAuth) CAs() Certs { return slices.Concat(d.ClientCAs, d.FrontPr
 type CleanDelegatedAuth struct {
 	Via  *pb.Replica
 	Drop Certs
-	// Settle is how long it takes until their absence means something. See Observation.SettledAt.
-	Settle time.Duration
+	// Settle says that their absence means nothing until SettleTime has passed. See Observation.SettledAt.
+	Settle bool
 }
 
 func (CleanDelegatedAuth) String() string { return "write ConfigMap " + DelegatedAuthName }
 
 // UndoneBy implements fsm.Undoable.
 func (CleanDelegatedAuth) UndoneBy() string {
-	return "an API server still trusts an old signer, and puts it back. List each replica's own address in " +
-		"apiServers.endpoints, and look for that signer in each one's --client-ca-file and " + FrontProxyFlag
+	return "an API server still trusts an old signer, and puts it back. " + stillTrusted
 }
 
 // Denied is the reason for which the guarded cluster does not let Purser do something.
@@ -51,26 +54,48 @@ type Denied string
 // Result marks Denied as an effect's result.
 func (Denied) Result() {}
 
-// CleanUp decides what it takes to rid the ConfigMap of the ending keys, or returns nil. That sticks only
-// once every replica has dropped them, so it also gives away a replica that nothing else has shown.
-// What spent selects goes in the same write.
+// CleanUp decides what it takes to rid the ConfigMap of the ending keys, or returns nil. What spent selects goes in the same write.
+// That sticks only once every replica has dropped them, so it is watched where a replica may have one unseen.
 func (o Observation) CleanUp(answers *Answers, ending, spent func(*Cert) bool, now time.Time) *fsm.Decision {
 	cas := answers.Inspection.DelegatedAuth.CAs()
 	if !slices.ContainsFunc(cas, ending) {
-		if answers.Round.GetStartTime().AsTime().Before(o.SettledAt) && o.SettledAt.Sub(now) <= settleTime {
-			return fsm.Await(ReasonWaitingForAvailable, "watching whether an API server puts an old signer back into ConfigMap "+
-				DelegatedAuthName).Until(o.SettledAt)
+		if answers.Round.GetStartTime().AsTime().Before(o.SettledAt) && o.SettledAt.Sub(now) <= SettleTime {
+			return fsm.Await(ReasonWaitingForAvailable, fmt.Sprintf(
+				"an API server may still trust an old signer, so Purser watches for %s whether that is put back into ConfigMap %s. If this lasts: %s",
+				SettleTime, DelegatedAuthName, stillTrusted)).Until(o.SettledAt)
 		}
 		return nil
 	}
-	clean := CleanDelegatedAuth{Via: answers.Inspection.Via, Drop: cas.Where(func(c *Cert) bool { return ending(c) || spent(c) })}
-	// One address may be a load balancer that nothing counts, and a namesake may hide a CA in the handshake.
-	hasNamesake := func(c *Cert) bool {
+	putBack := slices.ContainsFunc(cas, func(c *Cert) bool { return ending(c) && o.Cleaned.HasKey(c.KeyID) })
+	return fsm.Do(CleanDelegatedAuth{
+		Via:    answers.Inspection.Via,
+		Drop:   cas.Where(func(c *Cert) bool { return ending(c) || spent(c) }),
+		Settle: putBack || o.BehindNamesake(answers, ending) != nil,
+	})
+}
+
+// BehindNamesake returns an ending CA in the ConfigMap that a replica may still trust, or nil. Neither a
+// probe nor the handshake can tell, since no probe stands for it and another CA has its name.
+func (o Observation) BehindNamesake(answers *Answers, ending func(*Cert) bool) *Cert {
+	shared := answers.Inspection.DelegatedAuth
+	for _, c := range shared.CAs().Where(ending) {
+		probed := slices.ContainsFunc(answers.Round.GetReplicas(), func(r *pb.ReplicaAnswers) bool { return AnswerTo(r, c.Fingerprint) != nil })
 		bundled := o.Total.Certs.WithSubject(c.RawSubject)
-		return slices.ContainsFunc(answers.Handshakes, func(h Handshake) bool { return h.Names(c.RawSubject) > bundled })
+		named := slices.ContainsFunc(answers.Handshakes, func(h Handshake) bool { return h.Names(c.RawSubject) > bundled })
+		if named && (!probed || shared.FrontProxyCAs.Has(c.Fingerprint)) {
+			return c
+		}
 	}
-	if countProcesses(answers.Round) == 1 || slices.ContainsFunc(cas.Where(ending), hasNamesake) {
-		clean.Settle = settleTime
+	return nil
+}
+
+// CannotClean decides to wait where only the cleaning could show that a replica has dropped a CA, or returns nil.
+func (o Observation) CannotClean(answers *Answers, ending func(*Cert) bool) *fsm.Decision {
+	c := o.BehindNamesake(answers, ending)
+	if c == nil {
+		return nil
 	}
-	return fsm.Do(clean)
+	return fsm.Await(ReasonWaitingForAvailable, fmt.Sprintf(
+		"a replica has a client CA of the same name as the old signer %s, which Purser may not take out of ConfigMap %s: "+
+			"take it out of each replica's --client-ca-file and %s, and then out of that ConfigMap", c, DelegatedAuthName, FrontProxyFlag))
 }

@@ -56,15 +56,15 @@ type Authorities struct {
 	siblings   []*pb.Class
 	handshakes []Handshake
 	// others has the known CAs, apart from those that are to lose trust.
-	others      Certs
-	frontProxy  Certs
-	uninspected bool
+	others                Certs
+	serverCAs, frontProxy Certs
+	uninspected           bool
 }
 
 // Authorities joins what was observed with what the replicas have answered. answers may be nil.
 // ending selects the keys that are to lose trust.
 func (o Observation) Authorities(answers *Answers, ending func(*Cert) bool) Authorities {
-	a := Authorities{total: o.Total, siblings: o.Siblings, uninspected: true}
+	a := Authorities{total: o.Total, siblings: o.Siblings, serverCAs: o.APIServers.ServerCAs, uninspected: true}
 	known := slices.Concat(o.Total.Certs, o.APIServers.ServerCAs)
 	if answers != nil {
 		a.handshakes = answers.Handshakes
@@ -86,6 +86,8 @@ type Route struct {
 	Class string
 	// place says where the CA is trusted.
 	place string
+	// clusters says that it is the cluster's own, which kubelets and controllers depend on.
+	clusters bool
 }
 
 // String gives the cause and the way out.
@@ -97,8 +99,11 @@ func (r Route) String() string {
 	case r.Link.KeyID != r.Signer.KeyID:
 		how = "has a chain to"
 	}
-	wayOut := fmt.Sprintf("Take that CA out of %s, or replace it", r.place)
-	if r.Class != "" {
+	wayOut := "Take that CA out of " + r.place
+	switch {
+	case r.clusters:
+		wayOut = "That is the cluster's own CA, so only replacing it helps"
+	case r.Class != "":
 		wayOut = fmt.Sprintf("That CA is a signer of class %s: revoke that class too", r.Class)
 	}
 	return fmt.Sprintf("%s %s %s, so its certificates would still work when sent with it, until %s. %s",
@@ -119,9 +124,13 @@ func (a Authorities) RouteFrom(signer *Cert, ending, links Certs, now time.Time)
 			route.Class = a.classOf(route.Root)
 			return route
 		}
-		accounted := a.others.WithSubject(link.RawIssuer) - len(issuers) + ending.WithSubject(link.RawIssuer)
+		accounted := a.others.WithSubject(link.RawIssuer) + ending.WithSubject(link.RawIssuer)
+		if len(issuers) > 0 { // the cluster has had that very CA, so only a bundled namesake explains the name away
+			accounted = a.total.Certs.WithSubject(link.RawIssuer)
+		}
 		if h := a.naming(link.RawIssuer, accounted); h != nil {
-			route.place = fmt.Sprintf("the %s of replica %s", a.flagOf(route.Root), ReplicaName(h.Replica))
+			route.place = fmt.Sprintf("the %s of replica %s, and then out of ConfigMap %s", a.flagOf(route.Root), ReplicaName(h.Replica), DelegatedAuthName)
+			route.clusters = slices.ContainsFunc(issuers, func(ca *Cert) bool { return a.serverCAs.HasKey(ca.KeyID) })
 			return route
 		}
 	}

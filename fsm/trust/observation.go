@@ -40,6 +40,8 @@ type Observation struct {
 	DelegatedAuthDue time.Time
 	// SettledAt is when the last CleanDelegatedAuth has settled.
 	SettledAt time.Time
+	// Cleaned has what that took out, unless someone else has written the total bundle since.
+	Cleaned Certs
 
 	// SignerDraft and WitnessDraft exist only in this process's memory.
 	SignerDraft  *Cert

@@ -65,6 +65,12 @@ func TestAStickyBalancerHidesAReplicaWithALease(t *testing.T) {
 	s.holdsUntilListed(hidden, "control-plane-2 (Lease apiserver-", first.Address(), hidden.Address())
 }
 
+func TestAStickyBalancerHidesAReplicaOnTheSameHost(t *testing.T) {
+	s := newSite(t)
+	s.serve(oneClass(lab.NewBalancer(t, s.Lab.Replicas[0])))
+	s.holdsUntilListed(s.Lab.Replicas[1], "a second process of ")
+}
+
 // plant applies an object of the cluster itself, and returns what deletes it. That runs at the test's end too.
 func (s site) plant(resource schema.GroupVersionResource, namespace, name, manifest string) (remove func()) {
 	s.must(s.Lab.Apply(s.ctx, manifest))
@@ -126,6 +132,7 @@ func TestAClusterBehindAProxyURL(t *testing.T) {
 		"server: https://"+addresses[0]+"\n    proxy-url: http://"+lab.NewHTTPProxy(t, behind), 1))
 	s.serve(oneClass(addresses...))
 	leaked := s.pair("ci-user")
+	s.connects(s.purser(0, issueForAlice...).Stdout)
 	s.lacks(s.out(0, dryRun), "Would wait")
 	s.lacks(s.revoke(0, "r1", "ci", "--wait").Stdout, "could not")
 	s.must(s.answers(refused, leaked))

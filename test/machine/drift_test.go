@@ -228,3 +228,22 @@ func TestDriftIsRecordedWhicheverClassTakesTheKeyOut(t *testing.T) {
 		}
 	}
 }
+
+func TestARepairSaysWhatItCouldNotRead(t *testing.T) {
+	f, c, old := revokedFleet(t)
+	c.Forbidden = true
+	c.SetBundle(total, c.Bundle(total)+old)
+	f.Run(time.Hour)
+	f.stands("c0 Unconfirmed r1", class.DriftRemoved)
+	if found := f.Class("c0", "ops").GetFindings(); len(found) != 1 || !strings.Contains(found[0].GetMessage(), "which Purser may not read") {
+		t.Errorf("the findings are %v", found)
+	}
+}
+
+func TestRevokedNeedsAnInspection(t *testing.T) {
+	f, c, _ := revokedFleet(t)
+	c.Replicas()[1].SetFrozen(true)
+	f.revoke("r2", "c0", false)
+	f.Run(time.Minute)
+	f.stands("c0 Unconfirmed r1", "")
+}

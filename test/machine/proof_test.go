@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -126,22 +127,97 @@ func TestABalancerThatSticksForAWhileIsSeenToComeBack(t *testing.T) {
 	w.waitsFor("the process behind a:6443 keeps changing")
 }
 
-func TestAHiddenReplicaGetsTimeToGiveItselfAway(t *testing.T) {
-	w := bootedWorld(t, managed)
-	w.onlyEndpoint()
-	hidden := w.cluster.Replicas()[2]
-	hidden.SetFrozen(true)
-	// It takes 100 ms to put the old signer back into the delegated-authentication ConfigMap.
+// slowPutBack keeps a replica from putting a CA back into the delegated-authentication ConfigMap for a minute, as on 1.34.
+func (w *world) slowPutBack(r *fake.Replica) {
 	var cleaned time.Time
 	w.Intercept = func(call fake.Call) fake.Fault {
 		if call.Name == "update ConfigMap extension-apiserver-authentication" {
 			cleaned = w.Now()
 		}
-		hidden.Down = w.Now().Sub(cleaned) < 100*time.Millisecond
+		r.Forgetful = w.Now().Sub(cleaned) < time.Minute
 		return fake.None
 	}
+}
+
+// No proof can know of this replica, but the class must find it.
+func TestAReplicaThatNothingListsShowsAsDrift(t *testing.T) {
+	w := bootedWorld(t, managed)
+	w.onlyEndpoint()
+	hidden := w.cluster.Replicas()[2]
+	hidden.SetFrozen(true)
+	w.slowPutBack(hidden)
+	w.onRecord = func(*pb.Record) { clear(w.revoked) }
 	w.must(w.revoke("r1", "ops", false))
-	w.waitsFor("an API server still trusts an old signer")
+	w.run(2 * time.Minute)
+	records := len(w.records)
+	w.run(time.Hour)
+	if c := w.Class("prod", "ops"); !class.Exposed(c) || !strings.Contains(c.GetWait().GetMessage(), "List each replica") || len(w.records) != records {
+		t.Errorf("it has the findings %v, the wait %v, and %d more records", c.GetFindings(), c.GetWait(), len(w.records)-records)
+	}
+	hidden.SetFrozen(false)
+	if w.run(5 * time.Minute); class.Exposed(w.Class("prod", "ops")) {
+		t.Errorf("it still waits: %v", w.Class("prod", "ops").GetWait())
+	}
+}
+
+// olderSigner returns a world whose class has adopted a CA that it has no key of.
+func olderSigner(t *testing.T) (*world, pki.Pair) {
+	w := newWorld(t, managed, 1)
+	older := w.newCA("fixed name")
+	w.addToBundle("ops-ca", older.Cert)
+	w.run(time.Minute)
+	return w, older
+}
+
+// once has a replica trust a CA for a moment, which leaves it in the delegated-authentication ConfigMap.
+func (w *world) once(ca *trust.Cert) {
+	r := w.cluster.Replicas()[0]
+	r.Base = trust.Certs{ca}
+	w.cluster.DelegatedAuth()
+	r.Base = nil
+}
+
+func TestANamesakeDoesNotHideASigner(t *testing.T) {
+	for _, readOnly := range []bool{false, true} {
+		w, older := olderSigner(t)
+		w.once(w.newCA("fixed name").Cert)
+		replica := w.cluster.Replicas()[1]
+		replica.Base, w.cluster.ReadOnlyDelegatedAuth = trust.Certs{older.Cert}, readOnly
+		w.slowPutBack(replica)
+		w.must(w.revoke("r1", "ops", false))
+		w.waitsFor("--client-ca-file")
+		replica.Base = nil
+		w.getsRevoked()
+	}
+}
+
+func TestANamesakeDoesNotHideTheRootOfAChain(t *testing.T) {
+	for _, name := range []string{"fixed name", "root"} {
+		w, older := olderSigner(t)
+		w.once(w.newCA("root").Cert)
+		root, replica := w.newCA(name), w.cluster.Replicas()[1]
+		w.cluster.SetSecret("chain", map[string][]byte{"ca.crt": pki.EncodeCert(w.crossSign(older.Cert, root))})
+		replica.Base = trust.Certs{root.Cert}
+		w.must(w.revoke("r1", "ops", false))
+		w.waitsFor("is cross-signed by CN=" + name)
+		replica.Base = nil
+		if w.getsRevoked(); !strings.Contains(fmt.Sprint(w.Revocation("r1").GetRisks()), "Take that CA out of ConfigMap kube-system/") {
+			t.Errorf("the risks are %v", w.Revocation("r1").GetRisks())
+		}
+	}
+}
+
+func TestIdentifyAdvisesARevocationThatEndsTheCrossSignerToo(t *testing.T) {
+	w, older := olderSigner(t)
+	cross := w.crossSign(w.cert("ops-signer"), older)
+	found, err := w.Credentials().IdentifyCertificates(t.Context(), &pb.IdentifyCertificatesRequest{
+		Certificates: [][]byte{w.cert("ops-leaf").Raw}, Chains: []*pb.CertificateChain{{Intermediates: [][]byte{cross.Raw}}},
+	})
+	if w.must(err); !strings.HasPrefix(found.GetIdentifications()[0].GetClasses()[0].GetCommand(), "purser revoke") {
+		t.Errorf("it says %v", found)
+	}
+	w.must(w.revoke("r1", "ops", false))
+	w.getsRevoked()
 }
 
 func TestALeaseCountsForFiveMinutes(t *testing.T) {
@@ -201,9 +277,8 @@ func TestAConfigMapThatPurserMayNotCleanIsReportedUntilItMay(t *testing.T) {
 	w.cluster.ReadOnlyDelegatedAuth = true
 	w.must(w.revoke("r1", "ops", false))
 	w.getsRevoked()
-	w.must(w.Restart())
-	w.run(time.Minute)
 	records := len(w.records)
+	w.must(w.Restart())
 	if w.run(time.Hour); class.Drift(w.Class("prod", "ops")) != class.DriftPresent || len(w.records) != records {
 		t.Errorf("it has the findings %v, and %d more records", w.Class("prod", "ops").GetFindings(), len(w.records)-records)
 	}

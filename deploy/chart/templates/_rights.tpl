@@ -30,7 +30,7 @@
 {{- end }}
 {{- if not (or .layout (.apiServers | default dict).kubeconfig) }}
 {{- $needs = append $needs (list "kube-system" `[{apiGroups: [""], resources: [configmaps], resourceNames: [extension-apiserver-authentication], verbs: [get, update]}]`) }}
-{{- $needs = append $needs (list "kube-system" `[{apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}, {apiGroups: [""], resources: [pods], verbs: [list]}]`) }}
+{{- $needs = append $needs (list "kube-system" `[{apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}, {apiGroups: [""], resources: [pods], verbs: [list]}]`) }}
 {{- $needs = append $needs (list "default" `[{apiGroups: [discovery.k8s.io], resources: [endpointslices], resourceNames: [kubernetes], verbs: [get]}]`) }}
 {{- end }}
 {{- end }}

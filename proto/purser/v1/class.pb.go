@@ -594,7 +594,7 @@ type ClassEvent struct {
 	Revocation string `protobuf:"bytes,4,opt,name=revocation,proto3" json:"revocation,omitempty"`
 	// trust-signer, prove-refusal.
 	Round *Round `protobuf:"bytes,5,opt,name=round,proto3" json:"round,omitempty"`
-	// report. Empty when all is well again.
+	// report: all of them, and none when all is well again. prove-refusal: what takes the place of RevokedKeyReturned.
 	Findings []*Finding `protobuf:"bytes,6,rep,name=findings,proto3" json:"findings,omitempty"`
 	// revoke-keys, prove-refusal: the keys proven gone. add-witness: the witness's key.
 	// report: the keys that have come back. trust-signer: the expired keys that no replica names.

@@ -118,7 +118,9 @@ type IssueCredentialResponse struct {
 	ServerCas     []byte `protobuf:"bytes,4,opt,name=server_cas,json=serverCas,proto3" json:"server_cas,omitempty"`
 	TlsServerName string `protobuf:"bytes,5,opt,name=tls_server_name,json=tlsServerName,proto3" json:"tls_server_name,omitempty"`
 	// What the holder should know, such as a replica that has not accepted the signer.
-	Notes         []string `protobuf:"bytes,6,rep,name=notes,proto3" json:"notes,omitempty"`
+	Notes []string `protobuf:"bytes,6,rep,name=notes,proto3" json:"notes,omitempty"`
+	// Set where the server answers Purser only through a proxy. It has no user or password.
+	ProxyUrl      string `protobuf:"bytes,7,opt,name=proxy_url,json=proxyUrl,proto3" json:"proxy_url,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -193,6 +195,13 @@ func (x *IssueCredentialResponse) GetNotes() []string {
 		return x.Notes
 	}
 	return nil
+}
+
+func (x *IssueCredentialResponse) GetProxyUrl() string {
+	if x != nil {
+		return x.ProxyUrl
+	}
+	return ""
 }
 
 type IdentifyCertificatesRequest struct {
@@ -600,7 +609,7 @@ const file_purser_v1_credential_service_proto_rawDesc = "" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\x16\n" +
 	"\x06groups\x18\x04 \x03(\tR\x06groups\x12+\n" +
 	"\x03ttl\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12/\n" +
-	"\x13certificate_request\x18\x06 \x01(\fR\x12certificateRequest\"\xe7\x01\n" +
+	"\x13certificate_request\x18\x06 \x01(\fR\x12certificateRequest\"\x84\x02\n" +
 	"\x17IssueCredentialResponse\x125\n" +
 	"\n" +
 	"credential\x18\x01 \x01(\v2\x15.purser.v1.CredentialR\n" +
@@ -610,7 +619,8 @@ const file_purser_v1_credential_service_proto_rawDesc = "" +
 	"\n" +
 	"server_cas\x18\x04 \x01(\fR\tserverCas\x12&\n" +
 	"\x0ftls_server_name\x18\x05 \x01(\tR\rtlsServerName\x12\x14\n" +
-	"\x05notes\x18\x06 \x03(\tR\x05notes\"v\n" +
+	"\x05notes\x18\x06 \x03(\tR\x05notes\x12\x1b\n" +
+	"\tproxy_url\x18\a \x01(\tR\bproxyUrl\"v\n" +
 	"\x1bIdentifyCertificatesRequest\x12\"\n" +
 	"\fcertificates\x18\x01 \x03(\fR\fcertificates\x123\n" +
 	"\x06chains\x18\x02 \x03(\v2\x1b.purser.v1.CertificateChainR\x06chains\"8\n" +

@@ -26,7 +26,12 @@ func (s credentialService) advise(found *pb.IssuingClass, each *signers, signer 
 		if revocation.OutOfReach(each.look.APIServers, signer) {
 			return "", "No revocation can end it, since its signer is the cluster's own CA or was issued by it. That CA must be replaced."
 		}
-		if route := each.authorities(signer).RouteFrom(signer, nil, each.links, s.Now()); route != nil {
+		// A revocation ends all of the class's signers, one of which may have cross-signed this one.
+		ending := append(each.look.Held(), signer)
+		if standing != standingTrusted && standing != standingRetired {
+			ending = trust.Certs{signer}
+		}
+		if route := each.authorities(ending).RouteFrom(signer, ending, each.links, s.Now()); route != nil {
 			return "", fmt.Sprintf("A revocation alone cannot end it: the signer %s. Then run this again.", route)
 		}
 	}

@@ -47,6 +47,10 @@ func connect(ctx context.Context, look *signing.Look, response *pb.IssueCredenti
 		return fmt.Errorf("a client certificate does not work at %s (%s): point apiServers.publicURL at the API servers, "+
 			"or at a load balancer that passes TLS through", server, answer.GetDetail())
 	}
+	if response.ProxyUrl = entrance.ProxyURL; entrance.ProxyURL != "" {
+		response.Notes = append(response.Notes, fmt.Sprintf(
+			"Purser reaches %s only through %s, so the kubeconfig has that as its proxy-url, with no password", server, entrance.ProxyURL))
+	}
 	if response.TlsServerName = entrance.Name; !entrance.SystemRoots {
 		for _, ca := range look.APIServers.ServerCAs {
 			response.ServerCas = append(response.ServerCas, pki.EncodeCert(ca)...)

@@ -122,18 +122,20 @@ func (each *signers) doubt(signer *trust.Cert, exposed bool, now time.Time) stri
 	if gaps != "" {
 		return gaps
 	}
-	if remains := each.authorities(signer).Remains(trust.Certs{signer}, each.links, now); remains != "" {
+	if remains := each.authorities(trust.Certs{signer}).Remains(trust.Certs{signer}, each.links, now); remains != "" {
 		return remains
 	}
 	switch inspection := each.answers.Inspection; {
 	case inspection == nil:
-		return ""
+		return "a replica does not accept the present signer, so Purser has not looked for other ways in"
+	case inspection.DelegatedAuth.Denied != "" && class.Drift(each.class) != "":
+		return fmt.Sprintf("a revoked signer has been back, and Purser may not read ConfigMap %s: %s", trust.DelegatedAuthName, inspection.DelegatedAuth.Denied)
 	case inspection.DelegatedAuth.CAs().HasKey(signer.KeyID):
 		return "it is in ConfigMap " + trust.DelegatedAuthName + ", which the cluster's other servers trust"
 	}
 	return each.answers.Census(now).Missing
 }
 
-func (each *signers) authorities(signer *trust.Cert) trust.Authorities {
-	return each.look.Authorities(each.answers, func(c *trust.Cert) bool { return c.KeyID == signer.KeyID })
+func (each *signers) authorities(ending trust.Certs) trust.Authorities {
+	return each.look.Authorities(each.answers, func(c *trust.Cert) bool { return ending.HasKey(c.KeyID) })
 }
