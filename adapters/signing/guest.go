@@ -140,25 +140,33 @@ func (l *Look) watchDelegatedAuth(ctx context.Context) {
 func (l *Look) cleanDelegatedAuth(ctx context.Context, e trust.CleanDelegatedAuth) (fsm.Result, error) {
 	defer l.addDelegatedAuth()
 	var err error
-	configMap, watch := l.delegatedAuth, &l.class.delegatedAuth
+	configMap, watch, via := l.delegatedAuth, &l.class.delegatedAuth, e.Answers.Inspection.Via
 	if l.delegatedAuth = nil; configMap == nil { // the inspection was on an earlier look
-		configMap, err = l.class.servers.GetDelegatedAuth(ctx, e.Via)
+		configMap, err = l.class.servers.GetDelegatedAuth(ctx, via)
 	}
 	if err == nil {
 		configMap, err = withoutCAs(configMap, e.Drop)
 	}
 	if err == nil {
-		err = l.class.servers.PutDelegatedAuth(ctx, e.Via, configMap)
+		err = l.class.servers.PutDelegatedAuth(ctx, via, configMap)
 	}
 	if watch.ReadOnly, err = denial(err); watch.ReadOnly != "" {
 		return watch.ReadOnly, nil
 	}
-	if err == nil {
-		if watch.cleaned, watch.cleanedAt, watch.settledAt = e.Drop, l.class.env.Now(), (time.Time{}); e.Settle {
-			watch.settledAt = watch.cleanedAt.Add(trust.SettleTime)
-		}
+	if err != nil {
+		return nil, err
 	}
-	return nil, err
+	if watch.cleaned, watch.cleanedAt, watch.settledAt = e.Drop, l.class.env.Now(), (time.Time{}); e.Settle {
+		watch.settledAt = watch.cleanedAt.Add(trust.SettleTime)
+		return nil, nil
+	}
+	dropped := func(c *trust.Cert) bool { return e.Drop.Has(c.Fingerprint) }
+	if err := l.readDelegatedAuth(ctx, via, false); err != nil || slices.ContainsFunc(l.DelegatedAuth.CAs(), dropped) {
+		return nil, err
+	}
+	answers, inspection := *e.Answers, *e.Answers.Inspection
+	inspection.DelegatedAuth, answers.Inspection = l.DelegatedAuth, &inspection
+	return &answers, nil
 }
 
 // withoutCAs deletes a key that has no other, as kube-apiserver would leave it out.

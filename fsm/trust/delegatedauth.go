@@ -34,9 +34,12 @@ type DelegatedAuth struct {
 func (d DelegatedAuth) CAs() Certs { return slices.Concat(d.ClientCAs, d.FrontProxyCAs) }
 
 // CleanDelegatedAuth takes certificates out of the ConfigMap DelegatedAuthName. Its result is Denied, or nil.
+// If they are gone at the next read and need not settle, it is Answers with that read, which saves a round.
 type CleanDelegatedAuth struct {
-	Via  *pb.Replica
-	Drop Certs
+	// Answers is the inspection that has found them, and Probe what asked for it.
+	Probe   Probe
+	Answers *Answers
+	Drop    Certs
 	// Settle says that their absence means nothing until SettleTime has passed. See Observation.SettledAt.
 	Settle bool
 }
@@ -68,7 +71,7 @@ func (o Observation) CleanUp(answers *Answers, ending, spent func(*Cert) bool, n
 	}
 	putBack := slices.ContainsFunc(cas, func(c *Cert) bool { return ending(c) && o.Cleaned.HasKey(c.KeyID) })
 	return fsm.Do(CleanDelegatedAuth{
-		Via:    answers.Inspection.Via,
+		Probe: o.lastProbe(), Answers: answers,
 		Drop:   cas.Where(func(c *Cert) bool { return ending(c) || spent(c) }),
 		Settle: putBack || o.BehindNamesake(answers, ending) != nil,
 	})

@@ -185,10 +185,18 @@ const maxRoundAge = time.Minute
 // Answers returns what the replicas said to want, if that is what just ran and
 // the replicas are still the same. Otherwise it returns nil.
 func (o Observation) Answers(want Probe, now time.Time) *Answers {
-	ran, _ := o.Last.Effect.(Probe)
+	ran := o.lastProbe()
 	answers, _ := o.Last.Result.(*Answers)
 	if answers == nil || !ran.same(want) || now.Sub(answers.Round.GetStartTime().AsTime()) > maxRoundAge {
 		return nil
 	}
 	return answers
+}
+
+func (o Observation) lastProbe() Probe {
+	if clean, ok := o.Last.Effect.(CleanDelegatedAuth); ok {
+		return clean.Probe
+	}
+	probe, _ := o.Last.Effect.(Probe)
+	return probe
 }
