@@ -52,8 +52,11 @@ func TestAListHoldsNoAnnotations(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	var heard int
-	in := c.names(scope{"secrets", "n"}, func(_, _, _ string) { heard++ })
-	in.failing = func(error) { stop() }
+	in := c.names(scope{"secrets", "n"}, func(_, name, _ string) {
+		if heard++; name == "last" {
+			stop()
+		}
+	})
 	in.run(ctx, c)
 	if bytes := <-grown; bytes > 8<<20 || heard != secrets+1 {
 		t.Errorf("a list of 40 MiB takes %d bytes, and tells of %d Secrets", bytes, heard)
