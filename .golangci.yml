@@ -60,6 +60,11 @@ linters:
           deny:
             - {pkg: github.com/purser/purser/server, desc: imports run one way}
             - {pkg: github.com/purser/purser/store, desc: adapters do not know the log}
+        agent:
+          files: ["**/agent/**"]
+          deny:
+            - {pkg: github.com/purser/purser/server, desc: the agent runs without the server}
+            - {pkg: github.com/purser/purser/store, desc: the agent does not know the log}
         store:
           files: ["**/store/**", "**/migrations/**", "!$test"]
           deny:

@@ -48,7 +48,7 @@ bench: $(ETCD)
 bench-details:
 	go test -run '^$$' -bench 'Benchmark(Revoke|Idle)' -benchtime 10x ./test/bench
 	go test -run '^$$' -bench Bind -benchtime 200x ./test/bench
-	go test -run '^$$' -bench Review ./server/internal/webhook
+	go test -run '^$$' -bench Review ./server/internal/transport/webhook
 	go test -run '^$$' -bench BenchmarkLog -benchtime 3x -timeout 30m ./test/bench
 
 endure:

@@ -9,13 +9,13 @@ import (
 
 	"github.com/purser/purser/fsm/admission"
 	pb "github.com/purser/purser/proto/purser/v1"
-	"github.com/purser/purser/server/internal/certs"
+	"github.com/purser/purser/server/internal/command/coalesce"
 	"github.com/purser/purser/server/internal/config"
-	"github.com/purser/purser/server/internal/ledger"
-	"github.com/purser/purser/server/internal/manifests"
-	"github.com/purser/purser/server/internal/metrics"
-	"github.com/purser/purser/server/internal/tally"
-	"github.com/purser/purser/server/internal/webhook"
+	"github.com/purser/purser/server/internal/files/manifests"
+	"github.com/purser/purser/server/internal/projection"
+	"github.com/purser/purser/server/internal/transport/metrics"
+	"github.com/purser/purser/server/internal/transport/tlsfiles"
+	"github.com/purser/purser/server/internal/transport/webhook"
 )
 
 // MaxManifestSize is the limit for each file of Validate.
@@ -35,13 +35,13 @@ func Validate(request *pb.ValidateRequest) (*pb.ValidateResponse, error) {
 type admissionPlan struct {
 	section  *config.Admission
 	features admission.Features
-	certs    *certs.Source
+	certs    *tlsfiles.Source
 }
 
 func planAdmission(section *config.Admission, log zerolog.Logger) (plan admissionPlan, err error) {
 	plan.section = section
 	if plan.features, err = section.Features(); err == nil && section != nil {
-		plan.certs, err = certs.Open(section.Listener, tls.VerifyClientCertIfGiven, []string{"h2", "http/1.1"}, log)
+		plan.certs, err = tlsfiles.Open(section.Listener, tls.VerifyClientCertIfGiven, []string{"h2", "http/1.1"}, log)
 	}
 	return plan, err
 }
@@ -53,10 +53,10 @@ func (p admissionPlan) rules() string {
 	return p.section.Rules.Name()
 }
 
-func (p admissionPlan) serve(ctx context.Context, listener net.Listener, l *ledger.Ledger, m *metrics.Metrics, log zerolog.Logger) error {
+func (p admissionPlan) serve(ctx context.Context, listener net.Listener, l *projection.Ledger, m *metrics.Metrics, log zerolog.Logger) error {
 	log.Info().Stringer("address", listener.Addr()).Str("rules", p.rules()).Msg("the webhook listens")
 	hook := &webhook.Webhook{
-		Rules: p.section.Rules, Features: p.features, Verified: p.section.ClientCAFile.Path != "", Recorder: tally.NewRecorder(tally.Admission, l, log), Count: m.CountVerdict,
+		Rules: p.section.Rules, Features: p.features, Verified: p.section.ClientCAFile.Path != "", Recorder: coalesce.NewRecorder(coalesce.Admission, l, log), Count: m.CountVerdict,
 	}
 	return hook.Serve(ctx, listener, p.certs.Config(), log)
 }

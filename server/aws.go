@@ -8,33 +8,33 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/purser/purser/adapters/accounts"
 	"github.com/purser/purser/adapters/aws"
 	"github.com/purser/purser/adapters/kube"
+	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/server/internal/config"
-	"github.com/purser/purser/server/internal/pools"
+	"github.com/purser/purser/server/internal/controller/accounts"
 )
 
 // connectAWS makes no call. Without the section, it does not read the SDK's settings either.
-func (s *service) connectAWS(ctx context.Context, section *config.AWS) (env pools.Env, err error) {
-	env.Token = func() string { return strings.ToLower(rand.Text()[:pools.TokenLength]) }
+func (s *service) connectAWS(ctx context.Context, section *config.AWS) (env accounts.Env, err error) {
+	env.Token = func() string { return strings.ToLower(rand.Text()[:accounts.TokenLength]) }
 	if section == nil {
 		return env, nil
 	}
-	env.World = &accounts.World{Settings: &section.Settings}
+	env.World = &provisioning.World{Settings: &section.Settings}
 	if env.World.AWS, err = aws.Connect(ctx); err != nil {
 		return env, err
 	}
 	switch kubeconfig, err := s.openKubeconfig(section.Kubeconfig); {
 	case err == nil:
-		env.World.Secrets = func(namespace string) accounts.Secrets {
+		env.World.Secrets = func(namespace string) provisioning.Secrets {
 			return kubeconfig.Client().Namespace(namespace).WithRights(kube.ClaimRights)
 		}
 	case section.Kubeconfig.Path != "":
 		return env, err
 	default: // pools and STS claims need none
 		env.NoSecrets = errNoSecrets.Error()
-		env.World.Secrets = func(string) accounts.Secrets { return noSecrets{} }
+		env.World.Secrets = func(string) provisioning.Secrets { return noSecrets{} }
 	}
 	return env, nil
 }

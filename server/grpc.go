@@ -15,12 +15,12 @@ import (
 	"google.golang.org/grpc/reflection"
 	authenticationv1 "k8s.io/api/authentication/v1"
 
-	"github.com/purser/purser/server/internal/api"
-	"github.com/purser/purser/server/internal/certs"
+	"github.com/purser/purser/server/internal/auth/peer"
 	"github.com/purser/purser/server/internal/config"
-	"github.com/purser/purser/server/internal/gate"
-	"github.com/purser/purser/server/internal/peer"
-	"github.com/purser/purser/server/internal/web"
+	"github.com/purser/purser/server/internal/transport/httpserver"
+	"github.com/purser/purser/server/internal/transport/interceptor"
+	"github.com/purser/purser/server/internal/transport/rpc"
+	"github.com/purser/purser/server/internal/transport/tlsfiles"
 )
 
 const (
@@ -41,12 +41,12 @@ const (
 )
 
 // planRemote returns nil where there is no section.
-func (s *service) planRemote(section *config.GRPC) (remote *gate.Remote, err error) {
+func (s *service) planRemote(section *config.GRPC) (remote *interceptor.Remote, err error) {
 	if section == nil {
 		return nil, nil
 	}
-	remote = &gate.Remote{Log: web.Sampled(s.Log)}
-	if remote.Certs, err = certs.Open(section.Listener, tls.RequestClientCert, []string{"h2"}, s.Log); err != nil || section.TokenReview == nil {
+	remote = &interceptor.Remote{Log: httpserver.Sampled(s.Log)}
+	if remote.Certs, err = tlsfiles.Open(section.Listener, tls.RequestClientCert, []string{"h2"}, s.Log); err != nil || section.TokenReview == nil {
 		return remote, err
 	}
 	kubeconfig, err := s.openKubeconfig(section.TokenReview.Kubeconfig)
@@ -56,13 +56,13 @@ func (s *service) planRemote(section *config.GRPC) (remote *gate.Remote, err err
 	return remote, err
 }
 
-func serveSocket(ctx context.Context, listener net.Listener, services *api.API, g gate.Gate) error {
+func serveSocket(ctx context.Context, listener net.Listener, services *rpc.API, g interceptor.Gate) error {
 	return serveAPI(ctx, listener, services, append(g.Options(ctx), grpc.Creds(peer.Credentials()), grpc.ConnectionTimeout(handshakeTimeout)))
 }
 
-func (s *service) serveRemote(ctx context.Context, listener net.Listener, services *api.API, g gate.Gate) error {
+func (s *service) serveRemote(ctx context.Context, listener net.Listener, services *rpc.API, g interceptor.Gate) error {
 	section := s.config.GRPC
-	g.Authenticate, g.Limits = s.remote.Authenticate, &gate.Limits{RequestsPerSecond: section.RequestsPerSecond, Open: section.OpenStreams}
+	g.Authenticate, g.Limits = s.remote.Authenticate, &interceptor.Limits{RequestsPerSecond: section.RequestsPerSecond, Open: section.OpenStreams}
 	s.Log.Info().Stringer("address", listener.Addr()).Int("grants", len(s.config.Access)).Msg("the API listens on TCP")
 	return serveAPI(ctx, netutil.LimitListener(listener, maxConnections), services, append(g.Options(ctx),
 		grpc.Creds(s.remote.Credentials()),
@@ -75,7 +75,7 @@ func (s *service) serveRemote(ctx context.Context, listener net.Listener, servic
 }
 
 // serveAPI returns once ctx has ended and no handler is left running.
-func serveAPI(ctx context.Context, listener net.Listener, services *api.API, options []grpc.ServerOption) error {
+func serveAPI(ctx context.Context, listener net.Listener, services *rpc.API, options []grpc.ServerOption) error {
 	server := grpc.NewServer(append(options, grpc.WaitForHandlers(true), grpc.NumStreamWorkers(streamWorkers))...)
 	services.Register(server)
 	status := health.NewServer()

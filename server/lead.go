@@ -4,13 +4,13 @@ import (
 	"context"
 	"sync"
 
-	"github.com/purser/purser/server/internal/leader"
-	"github.com/purser/purser/server/internal/node"
+	"github.com/purser/purser/server/internal/controller"
+	"github.com/purser/purser/server/internal/controller/leader"
 	"github.com/purser/purser/store/postgres"
 )
 
 // runEngine works until ctx ends: all the time where shared is nil, and otherwise while this replica holds the lease.
-func (s *service) runEngine(ctx context.Context, n *node.Node, shared *postgres.Database) {
+func (s *service) runEngine(ctx context.Context, n *controller.Node, shared *postgres.Database) {
 	work := func(ctx context.Context) {
 		defer n.Follow()
 		var watching sync.WaitGroup

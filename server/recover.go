@@ -9,9 +9,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	pb "github.com/purser/purser/proto/purser/v1"
-	"github.com/purser/purser/server/internal/api"
-	"github.com/purser/purser/server/internal/datadir"
-	"github.com/purser/purser/server/internal/peer"
+	"github.com/purser/purser/server/internal/auth/peer"
+	"github.com/purser/purser/server/internal/recovery"
+	"github.com/purser/purser/server/internal/transport/rpc"
 	"github.com/purser/purser/store/evidence"
 	"github.com/purser/purser/store/postgres"
 )
@@ -19,7 +19,7 @@ import (
 // Restore makes the log of a stopped server from a backup, and returns the record
 // of that. It needs the key that signed the backup, or else its public part as oldKey.
 func Restore(ctx context.Context, o Options, backup io.Reader, oldKey *evidence.Key) (record *pb.Record, err error) {
-	err = o.stopped(func(dir *datadir.Dir) error {
+	err = o.stopped(func(dir *recovery.Dir) error {
 		record, err = dir.Restore(ctx, backup, oldKey, peer.Self())
 		return err
 	})
@@ -28,7 +28,7 @@ func Restore(ctx context.Context, o Options, backup io.Reader, oldKey *evidence.
 
 // RestoreInPlace goes on with a log that has lost its end, and returns the record of that.
 func RestoreInPlace(ctx context.Context, o Options) (record *pb.Record, err error) {
-	err = o.stopped(func(dir *datadir.Dir) error {
+	err = o.stopped(func(dir *recovery.Dir) error {
 		record, err = dir.RestoreInPlace(ctx, peer.Self())
 		return err
 	})
@@ -42,7 +42,7 @@ func Migrate(ctx context.Context, o Options, postgresURL string) (checkpoint *ev
 	if err != nil {
 		return nil, "", configError{fmt.Errorf("the database's URL is wrong: %w", err)}
 	}
-	err = o.stopped(func(dir *datadir.Dir) error {
+	err = o.stopped(func(dir *recovery.Dir) error {
 		keyPath = dir.KeyPath()
 		checkpoint, err = dir.Migrate(ctx, to)
 		return err
@@ -51,7 +51,7 @@ func Migrate(ctx context.Context, o Options, postgresURL string) (checkpoint *ev
 }
 
 // stopped runs use on the directory of a server that is not running.
-func (o Options) stopped(use func(*datadir.Dir) error) error {
+func (o Options) stopped(use func(*recovery.Dir) error) error {
 	cfg, err := o.config()
 	if err != nil {
 		return err
@@ -62,10 +62,10 @@ func (o Options) stopped(use func(*datadir.Dir) error) error {
 // ReplaceKey gives a stopped server a new signing key, records that, and returns the
 // public key and the path of the private one.
 func ReplaceKey(ctx context.Context, o Options, reason string) (key *evidence.Key, path string, err error) {
-	if err := api.CheckReason(reason); err != nil {
+	if err := rpc.CheckReason(reason); err != nil {
 		return nil, "", configError{errors.New(status.Convert(err).Message())}
 	}
-	err = o.stopped(func(dir *datadir.Dir) error {
+	err = o.stopped(func(dir *recovery.Dir) error {
 		path = dir.KeyPath()
 		key, err = dir.ReplaceKey(ctx, peer.Self(), reason)
 		return err

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/purser/purser/server/internal/config"
-	"github.com/purser/purser/server/internal/guard"
+	"github.com/purser/purser/server/internal/controller/watches"
 )
 
 func (s *service) reloadOnSignal(ctx context.Context) {
@@ -31,7 +31,7 @@ func (s *service) reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	clusters, err := guard.Connect(next, s.clusters, s.Log)
+	clusters, err := watches.Connect(next, s.clusters, s.Log)
 	if err != nil {
 		return err
 	}

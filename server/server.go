@@ -10,7 +10,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/purser/purser/server/internal/config"
-	"github.com/purser/purser/server/internal/datadir"
+	"github.com/purser/purser/server/internal/recovery"
 	"github.com/purser/purser/store"
 )
 
@@ -33,7 +33,7 @@ type Options struct {
 }
 
 // SocketPath returns where the server of a data directory listens.
-func SocketPath(dataDir string) string { return datadir.SocketPath(dataDir) }
+func SocketPath(dataDir string) string { return recovery.SocketPath(dataDir) }
 
 func (o Options) config() (*config.Config, error) {
 	if o.ConfigFile == "" {
@@ -47,12 +47,12 @@ func (o Options) config() (*config.Config, error) {
 }
 
 // withDir runs use while it has the data directory to itself.
-func (o Options) withDir(cfg *config.Config, use func(*datadir.Dir) error) error {
-	dir, err := datadir.Lock(o.DataDir, cfg.SigningKey.Path, o.ConfigFile, cfg.Postgres)
+func (o Options) withDir(cfg *config.Config, use func(*recovery.Dir) error) error {
+	dir, err := recovery.Lock(o.DataDir, cfg.SigningKey.Path, o.ConfigFile, cfg.Postgres)
 	if err == nil {
 		err = errors.Join(use(dir), dir.Unlock())
 	}
-	if errors.Is(err, datadir.ErrUnusable) {
+	if errors.Is(err, recovery.ErrUnusable) {
 		return configError{err}
 	}
 	return err
@@ -68,7 +68,7 @@ func Run(ctx context.Context, o Options) error {
 	if err := s.plan(ctx); err != nil {
 		return configError{err}
 	}
-	return o.withDir(cfg, func(dir *datadir.Dir) error {
+	return o.withDir(cfg, func(dir *recovery.Dir) error {
 		log, err := dir.Open(ctx)
 		if err != nil {
 			if errors.Is(err, context.Canceled) {

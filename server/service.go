@@ -11,18 +11,18 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/purser/purser/adapters/kube"
-	"github.com/purser/purser/server/internal/access"
-	"github.com/purser/purser/server/internal/api"
+	"github.com/purser/purser/server/internal/auth"
+	"github.com/purser/purser/server/internal/auth/peer"
+	"github.com/purser/purser/server/internal/command/coalesce"
 	"github.com/purser/purser/server/internal/config"
-	"github.com/purser/purser/server/internal/datadir"
-	"github.com/purser/purser/server/internal/gate"
-	"github.com/purser/purser/server/internal/guard"
-	"github.com/purser/purser/server/internal/metrics"
-	"github.com/purser/purser/server/internal/node"
-	"github.com/purser/purser/server/internal/peer"
-	"github.com/purser/purser/server/internal/pools"
-	"github.com/purser/purser/server/internal/tally"
-	"github.com/purser/purser/server/internal/web"
+	"github.com/purser/purser/server/internal/controller"
+	"github.com/purser/purser/server/internal/controller/accounts"
+	"github.com/purser/purser/server/internal/controller/watches"
+	"github.com/purser/purser/server/internal/recovery"
+	"github.com/purser/purser/server/internal/transport/httpserver"
+	"github.com/purser/purser/server/internal/transport/interceptor"
+	"github.com/purser/purser/server/internal/transport/metrics"
+	"github.com/purser/purser/server/internal/transport/rpc"
 )
 
 // discoveryGrace lets the first requests find discovered clusters. A cluster that is down costs no more than this.
@@ -35,16 +35,16 @@ type service struct {
 	config *config.Config
 
 	// These come of the files that the config names.
-	clusters  *guard.Plan
-	accounts  pools.Env
+	clusters  *watches.Plan
+	accounts  accounts.Env
 	admission admissionPlan
-	remote    *gate.Remote
+	remote    *interceptor.Remote
 	// kubeconfigs has those of the sections aws and grpc.
 	kubeconfigs []*kube.Kubeconfig
 
 	// These are set by serve.
-	guard   *guard.Guard
-	policy  *access.Policy
+	guard   *watches.Guard
+	policy  *auth.Policy
 	metrics *metrics.Metrics
 }
 
@@ -53,7 +53,7 @@ func (s *service) replicated() bool { return s.config.Postgres != nil }
 
 // plan makes no call, so nothing that is down stops it.
 func (s *service) plan(ctx context.Context) (err error) {
-	if s.clusters, err = guard.Connect(s.config, nil, s.Log); err != nil {
+	if s.clusters, err = watches.Connect(s.config, nil, s.Log); err != nil {
 		return err
 	}
 	if s.accounts, err = s.connectAWS(ctx, s.config.AWS); err != nil {
@@ -80,7 +80,7 @@ func (s *service) openKubeconfig(file config.File) (*kube.Kubeconfig, error) {
 type listeners struct{ socket, grpc, admission, metrics net.Listener }
 
 // listen opens all of them, or none.
-func (s *service) listen(dir *datadir.Dir) (l listeners, err error) {
+func (s *service) listen(dir *recovery.Dir) (l listeners, err error) {
 	l.socket, err = dir.Listen()
 	open := func(into *net.Listener, section, address string) {
 		if err != nil {
@@ -107,15 +107,15 @@ func (s *service) listen(dir *datadir.Dir) (l listeners, err error) {
 	return l, err
 }
 
-func (s *service) serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log) error {
+func (s *service) serve(ctx context.Context, dir *recovery.Dir, log *recovery.Log) error {
 	on, err := s.listen(dir)
 	if err != nil {
 		return err
 	}
-	n := node.New(log.Ledger, s.accounts, time.Now, s.Log)
-	s.metrics, s.policy = metrics.New(n), access.NewPolicy(n.Ledger)
+	n := controller.New(log.Ledger, s.accounts, time.Now, s.Log)
+	s.metrics, s.policy = metrics.New(n), auth.NewPolicy(n.Ledger)
 	s.setGrants(ctx, s.config, func() {})
-	denials := tally.NewRecorder(tally.Access, n.Ledger, s.Log)
+	denials := coalesce.NewRecorder(coalesce.Access, n.Ledger, s.Log)
 	defer denials.Start(ctx)()
 
 	group, ctx := errgroup.WithContext(ctx)
@@ -123,7 +123,7 @@ func (s *service) serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log)
 	if on.admission != nil {
 		group.Go(func() error { return s.admission.serve(ctx, on.admission, n.Ledger, s.metrics, s.Log) })
 	}
-	s.guard = guard.Start(ctx, s.clusters, n, s.Log)
+	s.guard = watches.Start(ctx, s.clusters, n, s.Log)
 	start(s.guard.Wait)
 	for _, k := range s.kubeconfigs {
 		start(func() { k.Follow(ctx, kube.TryServer, func() {}) })
@@ -136,11 +136,11 @@ func (s *service) serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log)
 	start(func() { s.reloadOnSignal(ctx) })
 	group.Go(func() error { return dir.Explain(n.Ledger.Journal().Follow(ctx)) })
 
-	services := &api.API{
+	services := &rpc.API{
 		Ledger: n.Ledger, Fleet: n.Fleet, Pools: n.Pools, Signer: log.Signer, Rules: s.admission.rules(), Features: s.admission.features,
-		Replicated: s.replicated(), Rights: access.From, Now: time.Now, NewID: uuid.NewString,
+		Replicated: s.replicated(), Rights: auth.From, Now: time.Now, NewID: uuid.NewString,
 	}
-	local := gate.Gate{Authenticate: peer.Authenticate, Policy: s.policy, Denials: denials, Count: s.metrics.CountCall}
+	local := interceptor.Gate{Authenticate: peer.Authenticate, Policy: s.policy, Denials: denials, Count: s.metrics.CountCall}
 	if s.replicated() {
 		local.CatchUp = n.Ledger.Journal().CatchUp
 	}
@@ -150,7 +150,7 @@ func (s *service) serve(ctx context.Context, dir *datadir.Dir, log *datadir.Log)
 	}
 	if on.metrics != nil {
 		s.Log.Info().Stringer("address", on.metrics.Addr()).Msg("metrics are served")
-		group.Go(func() error { return web.Serve(ctx, on.metrics, s.metrics.Handler(), s.Log) })
+		group.Go(func() error { return httpserver.Serve(ctx, on.metrics, s.metrics.Handler(), s.Log) })
 	}
 	s.Log.Info().Str("address", "unix://"+on.socket.Addr().String()).Int("clusters", len(n.Fleet.Names())).
 		Uint64("records", n.Ledger.Journal().Size()).Str("signer", log.Signer.Key().ID()).Msg("serving")

@@ -21,7 +21,7 @@ import (
 	"github.com/aws/smithy-go/logging"
 	"github.com/aws/smithy-go/middleware"
 
-	"github.com/purser/purser/adapters/accounts"
+	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm/account"
 )
 
@@ -34,11 +34,11 @@ type organization struct {
 	pace   *pace
 	orgs   *organizations.Client
 	sts    *sts.Client
-	home   atomic.Pointer[accounts.Home]
+	home   atomic.Pointer[provisioning.Home]
 }
 
 // Connect reads the SDK's usual settings. It makes no call.
-func Connect(ctx context.Context) (accounts.Organization, error) {
+func Connect(ctx context.Context) (provisioning.Organization, error) {
 	cfg, err := config.LoadDefaultConfig(ctx, config.WithAppID("purser"), config.WithLogger(logging.Nop{}), config.WithRetryer(func() sdk.Retryer {
 		// The engine tries again too, and says meanwhile what it waits for.
 		return retry.NewStandard(func(o *retry.StandardOptions) { o.MaxBackoff, o.RateLimiter = time.Second, ratelimit.None })
@@ -78,15 +78,15 @@ func (c ownCredentials) Retrieve(ctx context.Context) (sdk.Credentials, error) {
 	return sdk.Credentials{}, &account.Error{Class: account.BadCredentials, Message: "Purser finds no AWS credentials: check its settings, as with aws sts get-caller-identity"}
 }
 
-func (o *organization) Home(ctx context.Context) (accounts.Home, error) {
+func (o *organization) Home(ctx context.Context) (provisioning.Home, error) {
 	if home := o.home.Load(); home != nil {
 		return *home, nil
 	}
 	caller, err := o.sts.GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
 	if err != nil {
-		return accounts.Home{}, err
+		return provisioning.Home{}, err
 	}
-	home := accounts.Home{Caller: sdk.ToString(caller.Account)}
+	home := provisioning.Home{Caller: sdk.ToString(caller.Account)}
 	described, err := o.orgs.DescribeOrganization(ctx, &organizations.DescribeOrganizationInput{})
 	if err != nil || described.Organization == nil {
 		return home, ignore(err, "AWSOrganizationsNotInUseException")
@@ -103,7 +103,7 @@ type member struct {
 	iam    *iam.Client
 }
 
-func (o *organization) Enter(access accounts.Access) accounts.Member {
+func (o *organization) Enter(access provisioning.Access) provisioning.Member {
 	var provider sdk.CredentialsProvider = credentials.NewStaticCredentialsProvider(access.Key.ID, access.Key.Secret, "")
 	if access.RoleARN != "" {
 		provider = sdk.NewCredentialsCache(stscreds.NewAssumeRoleProvider(o.sts, access.RoleARN, func(options *stscreds.AssumeRoleOptions) {

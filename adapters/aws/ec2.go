@@ -10,7 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
-	"github.com/purser/purser/adapters/accounts"
+	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm/account"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -50,11 +50,11 @@ func images(ctx context.Context, client *ec2.Client, input *ec2.DescribeImagesIn
 	return all(ctx, ec2.NewDescribeImagesPaginator(client, input), func(page *ec2.DescribeImagesOutput) []types.Image { return page.Images })
 }
 
-func (m *member) Instances(ctx context.Context, region, marker string) (found []accounts.Instance, err error) {
+func (m *member) Instances(ctx context.Context, region, marker string) (found []provisioning.Instance, err error) {
 	listed, err := instances(ctx, m.ec2(region), filter("tag:"+testInstanceTagKey, marker))
 	for _, instance := range listed {
 		ended := instance.State != nil && (instance.State.Name == types.InstanceStateNameShuttingDown || instance.State.Name == types.InstanceStateNameTerminated)
-		found = append(found, accounts.Instance{ID: sdk.ToString(instance.InstanceId), Ended: ended})
+		found = append(found, provisioning.Instance{ID: sdk.ToString(instance.InstanceId), Ended: ended})
 	}
 	return found, err
 }

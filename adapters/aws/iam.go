@@ -10,7 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	"github.com/aws/aws-sdk-go-v2/service/iam/types"
 
-	"github.com/purser/purser/adapters/accounts"
+	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm/account"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -53,15 +53,15 @@ func (m *member) Login(ctx context.Context, user string) (login account.Login, e
 	return login, ignore(err, noSuchEntity)
 }
 
-func (m *member) CreateKey(ctx context.Context, user string) (accounts.Key, error) {
+func (m *member) CreateKey(ctx context.Context, user string) (provisioning.Key, error) {
 	out, err := m.iam.CreateAccessKey(ctx, &iam.CreateAccessKeyInput{UserName: &user}, func(o *iam.Options) { o.Retryer = sdk.NopRetryer{} })
 	if err != nil {
-		return accounts.Key{}, err
+		return provisioning.Key{}, err
 	}
 	if out.AccessKey == nil {
-		return accounts.Key{}, &account.Error{Class: account.Unavailable, Message: "AWS's answer has no key"}
+		return provisioning.Key{}, &account.Error{Class: account.Unavailable, Message: "AWS's answer has no key"}
 	}
-	return accounts.Key{ID: sdk.ToString(out.AccessKey.AccessKeyId), Secret: sdk.ToString(out.AccessKey.SecretAccessKey)}, nil
+	return provisioning.Key{ID: sdk.ToString(out.AccessKey.AccessKeyId), Secret: sdk.ToString(out.AccessKey.SecretAccessKey)}, nil
 }
 
 func (m *member) DeleteKey(ctx context.Context, user, id string) error {

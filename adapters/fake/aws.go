@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/purser/purser/adapters/accounts"
+	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm/account"
 )
 
@@ -101,7 +101,7 @@ func (w *AWS) Cases() (subjects []string) {
 func (w *AWS) Creating() bool { return w.inProgress() > 0 }
 
 // Organization returns AWS as Purser calls it.
-func (w *AWS) Organization() accounts.Organization { return organization{w} }
+func (w *AWS) Organization() provisioning.Organization { return organization{w} }
 
 func find[T *AWSAccount | *creation | *Thing](items []T, is func(T) bool) T {
 	if i := slices.IndexFunc(items, is); i >= 0 {
@@ -196,9 +196,9 @@ func (o organization) change(id, name string, run func(*AWSAccount) error) error
 	return err
 }
 
-func (o organization) Home(context.Context) (accounts.Home, error) {
-	return ask(o.AWS, orgCall("DescribeOrganization", false), func() (accounts.Home, error) {
-		return accounts.Home{Caller: ManagementAccount, Management: ManagementAccount}, nil
+func (o organization) Home(context.Context) (provisioning.Home, error) {
+	return ask(o.AWS, orgCall("DescribeOrganization", false), func() (provisioning.Home, error) {
+		return provisioning.Home{Caller: ManagementAccount, Management: ManagementAccount}, nil
 	})
 }
 
@@ -347,6 +347,6 @@ func (o organization) CaseStatus(_ context.Context, id string) (string, error) {
 	})
 }
 
-func (o organization) Enter(access accounts.Access) accounts.Member {
+func (o organization) Enter(access provisioning.Access) provisioning.Member {
 	return &member{o.AWS, access, nil}
 }

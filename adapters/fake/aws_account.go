@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/purser/purser/adapters/accounts"
+	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm/account"
 )
 
@@ -34,7 +34,7 @@ type Thing struct {
 	// Stuck makes AWS refuse to remove it.
 	Stuck bool
 	// Keys and Password are a user's. Trust and ExternalID are a role's.
-	Keys              []accounts.Key
+	Keys              []provisioning.Key
 	Password          bool
 	Trust, ExternalID string
 
@@ -65,10 +65,10 @@ func (a *AWSAccount) AddRole(name, trust string) *Thing {
 }
 
 // AddKey gives a user a key.
-func (a *AWSAccount) AddKey(user *Thing) accounts.Key {
+func (a *AWSAccount) AddKey(user *Thing) provisioning.Key {
 	id := a.aws.newID("AKIA")
 	sum := sha256.Sum256([]byte(id))
-	user.Keys = append(user.Keys, accounts.Key{ID: id, Secret: base64.StdEncoding.EncodeToString(sum[:30])})
+	user.Keys = append(user.Keys, provisioning.Key{ID: id, Secret: base64.StdEncoding.EncodeToString(sum[:30])})
 	return user.Keys[len(user.Keys)-1]
 }
 
@@ -83,7 +83,7 @@ func (a *AWSAccount) Find(kind, name string) *Thing {
 }
 
 // Accepts reports whether a key works.
-func (a *AWSAccount) Accepts(key accounts.Key) bool {
+func (a *AWSAccount) Accepts(key provisioning.Key) bool {
 	return find(a.Things(), func(t *Thing) bool { return slices.Contains(t.Keys, key) }) != nil
 }
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/purser/purser/adapters/accounts"
+	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm/account"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -25,7 +25,7 @@ var (
 // member is a session. Once it has begun, it outlasts its role's trust policy.
 type member struct {
 	*AWS
-	access accounts.Access
+	access provisioning.Access
 	inside *AWSAccount
 }
 
@@ -150,8 +150,8 @@ func (m *member) Login(_ context.Context, user string) (account.Login, error) {
 	return within(m, "ListAccessKeys", false, func(a *AWSAccount) (account.Login, error) { return a.Find(account.KindUser, user).login(), nil })
 }
 
-func (m *member) CreateKey(_ context.Context, name string) (accounts.Key, error) {
-	return within(m, "CreateAccessKey", true, func(a *AWSAccount) (none accounts.Key, err error) {
+func (m *member) CreateKey(_ context.Context, name string) (provisioning.Key, error) {
+	return within(m, "CreateAccessKey", true, func(a *AWSAccount) (none provisioning.Key, err error) {
 		switch user := a.Find(account.KindUser, name); {
 		case user == nil:
 			return none, refusal(account.Refused, "NoSuchEntity")
@@ -174,7 +174,7 @@ func (m *member) changeUser(call, name string, run func(*Thing)) error {
 
 func (m *member) DeleteKey(_ context.Context, name, id string) error {
 	return m.changeUser("DeleteAccessKey", name, func(user *Thing) {
-		user.Keys = slices.DeleteFunc(user.Keys, func(key accounts.Key) bool { return key.ID == id })
+		user.Keys = slices.DeleteFunc(user.Keys, func(key provisioning.Key) bool { return key.ID == id })
 	})
 }
 
@@ -257,11 +257,11 @@ func (m *member) RunInstance(_ context.Context, region, marker, token string) (s
 	})
 }
 
-func (m *member) Instances(_ context.Context, region, marker string) ([]accounts.Instance, error) {
-	return within(m, "DescribeInstances", false, func(a *AWSAccount) (found []accounts.Instance, err error) {
+func (m *member) Instances(_ context.Context, region, marker string) ([]provisioning.Instance, error) {
+	return within(m, "DescribeInstances", false, func(a *AWSAccount) (found []provisioning.Instance, err error) {
 		for _, t := range a.things {
 			if t.marker == marker && t.Region == region && m.past(t.made, m.Listing) {
-				found = append(found, accounts.Instance{ID: t.ID, Ended: !t.removed.IsZero()})
+				found = append(found, provisioning.Instance{ID: t.ID, Ended: !t.removed.IsZero()})
 			}
 		}
 		return found, nil

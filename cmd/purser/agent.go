@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/purser/purser/adapters/agent"
 	"github.com/purser/purser/adapters/kube"
+	"github.com/purser/purser/agent"
 )
 
 func agentCommand() *cobra.Command {

@@ -5,19 +5,19 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/purser/purser/adapters/accounts"
 	"github.com/purser/purser/adapters/fake"
+	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm/account"
 	pb "github.com/purser/purser/proto/purser/v1"
-	"github.com/purser/purser/server/internal/pools"
+	"github.com/purser/purser/server/internal/controller/accounts"
 )
 
-func (h *Harness) poolsEnv() pools.Env {
-	env := pools.Env{Token: func() string { h.tokens++; return fmt.Sprintf("t%d", h.tokens) }}
+func (h *Harness) poolsEnv() accounts.Env {
+	env := accounts.Env{Token: func() string { h.tokens++; return fmt.Sprintf("t%d", h.tokens) }}
 	if h.config.AWS != nil {
-		env.World = &accounts.World{
+		env.World = &provisioning.World{
 			Settings: &h.config.AWS.Settings, AWS: h.aws.Organization(),
-			Secrets: func(namespace string) accounts.Secrets { return h.Namespace(namespace).Objects() },
+			Secrets: func(namespace string) provisioning.Secrets { return h.Namespace(namespace).Objects() },
 		}
 	}
 	return env

@@ -25,13 +25,13 @@ import (
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
-	"github.com/purser/purser/server/internal/access"
-	"github.com/purser/purser/server/internal/api"
+	"github.com/purser/purser/server/internal/auth"
 	"github.com/purser/purser/server/internal/config"
+	"github.com/purser/purser/server/internal/controller"
+	"github.com/purser/purser/server/internal/controller/clusters"
 	"github.com/purser/purser/server/internal/engine"
-	"github.com/purser/purser/server/internal/fleet"
-	"github.com/purser/purser/server/internal/ledger"
-	"github.com/purser/purser/server/internal/node"
+	"github.com/purser/purser/server/internal/projection"
+	"github.com/purser/purser/server/internal/transport/rpc"
 	"github.com/purser/purser/store"
 	"github.com/purser/purser/store/memory"
 )
@@ -53,7 +53,7 @@ type Harness struct {
 	log         *faultyLog
 	config      *config.Config
 	clusters    map[string]*fake.Cluster
-	node        *node.Node
+	node        *controller.Node
 	engine      *engine.Engine
 	aws         *fake.AWS
 	namespaces  map[string]*fake.Cluster
@@ -118,11 +118,11 @@ func (h *Harness) Reconfigure(configYAML string) error {
 // Intercept runs. Then the call lands, and the old leader finds that it has lost its lease.
 func (h *Harness) Restart() error {
 	defer h.unobserved()()
-	l, err := ledger.Open(context.Background(), h.log, catalog.All(), h.Now)
+	l, err := projection.Open(context.Background(), h.log, catalog.All(), h.Now)
 	if err != nil {
 		return err
 	}
-	n := node.New(l, h.poolsEnv(), h.Now, zerolog.Nop())
+	n := controller.New(l, h.poolsEnv(), h.Now, zerolog.Nop())
 	h.node, n.Fleet.Sequential = n, true
 	for _, c := range h.config.Clusters {
 		world := h.clusters[c.Name]
@@ -130,7 +130,7 @@ func (h *Harness) Restart() error {
 			world = fake.NewCluster(c.Name, c.Classes[0].TotalBundleConfigMap, c.APIServers.Addresses, h.fakeEnv())
 			h.clusters[c.Name] = world
 		}
-		cluster := fleet.NewCluster(c.Name, c.Classes, world.Objects(), world.APIServers(c.APIServers.Addresses), h.env)
+		cluster := clusters.NewCluster(c.Name, c.Classes, world.Objects(), world.APIServers(c.APIServers.Addresses), h.env)
 		world.Changed = func(object, version string) {
 			if !h.DropNotices {
 				n.Changed(cluster, object, version)
@@ -157,7 +157,7 @@ func (h *Harness) Restore(size uint64) error {
 	if err != nil {
 		return err
 	}
-	l, err := ledger.Open(ctx, backup, catalog.All(), h.Now)
+	l, err := projection.Open(ctx, backup, catalog.All(), h.Now)
 	if err != nil {
 		return err
 	}
@@ -220,12 +220,12 @@ func (h *Harness) Run(d time.Duration) {
 
 var tester = &pb.Actor{Kind: pb.Actor_KIND_OS_USER, Name: "test"}
 
-func (h *Harness) api() *api.API {
-	return &api.API{
+func (h *Harness) api() *rpc.API {
+	return &rpc.API{
 		Ledger: h.node.Ledger,
 		Fleet:  h.node.Fleet,
 		Pools:  h.node.Pools,
-		Rights: func(context.Context) *access.Rights { return access.Owner(tester) },
+		Rights: func(context.Context) *auth.Rights { return auth.Owner(tester) },
 		Now:    h.Now,
 		NewID:  func() string { h.ids++; return fmt.Sprintf("id-%d", h.ids) },
 	}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/purser/purser/adapters/accounts"
+	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm/account"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/test/lab"
@@ -18,7 +18,7 @@ const region = lab.MotoRegion
 
 // backend is an organisation, with what a test needs besides Purser's own calls.
 type backend struct {
-	accounts.Organization
+	provisioning.Organization
 	management, root string
 	// pass lets time go by, where that is the test's to do.
 	pass func()
@@ -67,11 +67,11 @@ func (c contract) until(what string, holds func() bool) {
 func runContract(t *testing.T, b backend) {
 	c := contract{b, t, t.Context()}
 	id := c.createAccount()
-	m := c.Enter(accounts.Access{AccountID: id, RoleARN: "arn:aws:iam::" + id + ":role/OrganizationAccountAccessRole"})
+	m := c.Enter(provisioning.Access{AccountID: id, RoleARN: "arn:aws:iam::" + id + ":role/OrganizationAccountAccessRole"})
 	c.check(got(m.Caller(c.ctx))(c) == id, "the role does not lead into the account")
 	for _, part := range []struct {
 		name string
-		run  func(contract, string, accounts.Member)
+		run  func(contract, string, provisioning.Member)
 	}{
 		{"tags", contract.tags}, {"units", contract.units}, {"cases", contract.cases}, {"keys", contract.keys},
 		{"roles", contract.roles}, {"test instance", contract.instance}, {"removal", contract.removal}, {"closing", contract.closing},
@@ -82,7 +82,7 @@ func runContract(t *testing.T, b backend) {
 
 func (c contract) createAccount() (id string) {
 	home := got(c.Home(c.ctx))(c)
-	c.check(home == accounts.Home{Caller: c.management, Management: c.management}, "home is %+v", home)
+	c.check(home == provisioning.Home{Caller: c.management, Management: c.management}, "home is %+v", home)
 	request := got(c.CreateAccount(c.ctx, "one", "one@example.com"))(c).ID
 	c.until("the account is made", func() bool {
 		creation := got(c.Creation(c.ctx, request))(c)
@@ -96,7 +96,7 @@ func (c contract) createAccount() (id string) {
 	return id
 }
 
-func (c contract) tags(id string, _ accounts.Member) {
+func (c contract) tags(id string, _ provisioning.Member) {
 	c.check(got(c.Tags(c.ctx, id))(c) == account.Tags{}, "a new account has tags")
 	both := account.Tags{Claim: "c1@token", LegalEntity: "acme"}
 	c.must(errors.Join(c.Tag(c.ctx, id, both), c.Tag(c.ctx, id, both)))
@@ -105,7 +105,7 @@ func (c contract) tags(id string, _ accounts.Member) {
 	c.check(got(c.Tags(c.ctx, id))(c) == account.Tags{LegalEntity: "acme"}, "the wrong tag went")
 }
 
-func (c contract) units(id string, _ accounts.Member) {
+func (c contract) units(id string, _ provisioning.Member) {
 	c.check(got(c.Unit(c.ctx, c.root, "acme"))(c) == "", "there is an OU already")
 	unit := got(c.CreateUnit(c.ctx, c.root, "acme"))(c)
 	c.check(got(c.Unit(c.ctx, c.root, "acme"))(c) == unit && got(c.Unit(c.ctx, c.root, "other"))(c) == "", "the OU is not found by its name")
@@ -113,27 +113,27 @@ func (c contract) units(id string, _ accounts.Member) {
 	c.check(got(c.Parent(c.ctx, id))(c) == unit, "the account has not moved")
 }
 
-func (c contract) cases(string, accounts.Member) {
+func (c contract) cases(string, provisioning.Member) {
 	id := got(c.CreateCase(c.ctx, "Please [marker 1]", "Thank you"))(c)
 	c.until("the case is resolved", func() bool { return got(c.CaseStatus(c.ctx, id))(c) == "resolved" })
 	c.check(got(c.FindCase(c.ctx, "[marker 1]"))(c) == id, "a resolved case is not found by its marker")
 	c.check(got(c.FindCase(c.ctx, "[marker 2]"))(c) == "", "another marker finds it")
 }
 
-func (c contract) keys(id string, m accounts.Member) {
+func (c contract) keys(id string, m provisioning.Member) {
 	c.check(len(got(m.Login(c.ctx, "admin"))(c).KeyIDs) == 0, "a user who does not exist has keys")
 	c.must(errors.Join(m.EnsureUser(c.ctx, "admin"), m.EnsureUser(c.ctx, "admin")))
 	first, second := got(m.CreateKey(c.ctx, "admin"))(c), got(m.CreateKey(c.ctx, "admin"))(c)
 	c.check(fmt.Sprint(first) == first.ID, "a key prints its secret")
 	_, err := m.CreateKey(c.ctx, "admin")
 	c.check(account.HasCode(err, "LimitExceeded"), "a third key gives %v", err)
-	c.check(got(c.Enter(accounts.Access{AccountID: id, Key: second}).Caller(c.ctx))(c) == id, "a key does not lead into its account")
+	c.check(got(c.Enter(provisioning.Access{AccountID: id, Key: second}).Caller(c.ctx))(c) == id, "a key does not lead into its account")
 	c.must(errors.Join(m.DeleteKey(c.ctx, "admin", first.ID), m.DeleteKey(c.ctx, "admin", first.ID), m.DeletePassword(c.ctx, "admin")))
 	login := got(m.Login(c.ctx, "admin"))(c)
 	c.check(!login.Password && slices.Equal(login.KeyIDs, []string{second.ID}), "the user has %+v", login)
 }
 
-func (c contract) roles(_ string, m accounts.Member) {
+func (c contract) roles(_ string, m provisioning.Member) {
 	trust := func(role string) string { return got(m.Identities(c.ctx, role))(c).TrustPolicy }
 	c.must(errors.Join(m.EnsureRole(c.ctx, "ours", c.management), m.EnsureRole(c.ctx, "ours", c.management), m.EnsureRole(c.ctx, "theirs", "999999999999")))
 	ours, theirs := trust("ours"), trust("theirs")
@@ -144,15 +144,15 @@ func (c contract) roles(_ string, m accounts.Member) {
 	c.check(trust("ours") == "", "a role does not go by its name")
 }
 
-func (c contract) instance(_ string, m accounts.Member) {
+func (c contract) instance(_ string, m provisioning.Member) {
 	c.check(slices.Contains(got(m.Regions(c.ctx))(c), region), "the region is not enabled")
 	id := got(m.RunInstance(c.ctx, region, "marker", "token"))(c)
 	c.until("the instance shows", func() bool {
-		return slices.Equal(got(m.Instances(c.ctx, region, "marker"))(c), []accounts.Instance{{ID: id}})
+		return slices.Equal(got(m.Instances(c.ctx, region, "marker"))(c), []provisioning.Instance{{ID: id}})
 	})
 	c.check(len(got(m.Instances(c.ctx, region, "other"))(c)) == 0, "another marker finds it")
 	c.must(m.Remove(c.ctx, &pb.AwsResource{Kind: account.KindInstance, Region: region, Id: id}))
-	c.check(slices.Equal(got(m.Instances(c.ctx, region, "marker"))(c), []accounts.Instance{{ID: id, Ended: true}}), "it has not ended")
+	c.check(slices.Equal(got(m.Instances(c.ctx, region, "marker"))(c), []provisioning.Instance{{ID: id, Ended: true}}), "it has not ended")
 	c.until("nothing is left", func() bool { return len(got(m.Resources(c.ctx, region))(c)) == 0 })
 }
 
@@ -161,7 +161,7 @@ var allKinds = []string{
 	account.KindImage, account.KindSnapshot, account.KindEndpointService, account.KindBucket, account.KindHostedZone,
 }
 
-func (c contract) removal(id string, m accounts.Member) {
+func (c contract) removal(id string, m provisioning.Member) {
 	list := func(kind string) []*pb.AwsResource {
 		all := slices.Concat(got(m.Identities(c.ctx, ""))(c).All, got(m.Resources(c.ctx, region))(c), got(m.Resources(c.ctx, ""))(c))
 		return slices.DeleteFunc(all, func(r *pb.AwsResource) bool {
@@ -181,7 +181,7 @@ func (c contract) removal(id string, m accounts.Member) {
 	}
 }
 
-func (c contract) closing(id string, _ accounts.Member) {
+func (c contract) closing(id string, _ provisioning.Member) {
 	c.check(got(c.Standing(c.ctx, id))(c) == "ACTIVE", "it is closed already")
 	c.must(c.CloseAccount(c.ctx, id))
 	c.until("it is closed", func() bool {

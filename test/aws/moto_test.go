@@ -19,13 +19,13 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/route53"
 	route53types "github.com/aws/aws-sdk-go-v2/service/route53/types"
 
-	"github.com/purser/purser/adapters/accounts"
 	"github.com/purser/purser/adapters/aws"
+	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/test/lab"
 )
 
 // connect returns the real adapter, which can reach only this endpoint.
-func connect(t *testing.T, endpoint string) accounts.Organization {
+func connect(t *testing.T, endpoint string) provisioning.Organization {
 	for _, entry := range os.Environ() {
 		if name, _, _ := strings.Cut(entry, "="); lab.IsAWSSetting(entry) {
 			t.Setenv(name, "")

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/purser/purser/adapters/accounts"
+	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm/account"
 )
 
@@ -34,7 +34,7 @@ func fails(status int, exception, more string) reply {
 
 type wire struct {
 	contract
-	member accounts.Member
+	member provisioning.Member
 
 	mu sync.Mutex
 	// replies has each operation's answers in turn. The last one repeats.
@@ -49,7 +49,7 @@ func newWire(t *testing.T, replies map[string][]reply) *wire {
 	server := httptest.NewServer(w)
 	t.Cleanup(server.Close)
 	w.contract = contract{backend{Organization: connect(t, server.URL)}, t, t.Context()}
-	w.member = w.Enter(accounts.Access{AccountID: "111111111111", Key: accounts.Key{ID: "dummy", Secret: "dummy"}})
+	w.member = w.Enter(provisioning.Access{AccountID: "111111111111", Key: provisioning.Key{ID: "dummy", Secret: "dummy"}})
 	return w
 }
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/purser/purser/adapters/accounts"
 	"github.com/purser/purser/adapters/fake"
+	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -116,9 +116,9 @@ func (s *simulation) resumeAccounts() {
 	s.acknowledge(account.PoolMachine.Stream("p"))(s.Pools().ResumePool(s.ctx, &pb.ResumePoolRequest{Id: "p"}))
 }
 
-func (s *simulation) keyOf(claim string) accounts.Key {
+func (s *simulation) keyOf(claim string) provisioning.Key {
 	data := s.Namespace(tenantNamespace).Secret(claim)
-	return accounts.Key{ID: string(data[accounts.KeyIDField]), Secret: string(data[accounts.SecretKeyField])}
+	return provisioning.Key{ID: string(data[provisioning.KeyIDField]), Secret: string(data[provisioning.SecretKeyField])}
 }
 
 func (s *simulation) seeClaim(c *pb.Claim, event string) {
@@ -212,7 +212,7 @@ func (s *simulation) checkNothingLeaked() {
 			s.broke("AWS account %s has leaked", inAWS.ID)
 		}
 		for _, thing := range inAWS.Things() {
-			stray := slices.ContainsFunc(thing.Keys, func(key accounts.Key) bool { return key != s.keyOf(all[i].GetClaim()) })
+			stray := slices.ContainsFunc(thing.Keys, func(key provisioning.Key) bool { return key != s.keyOf(all[i].GetClaim()) })
 			if (stray || thing.Kind == account.KindInstance && !slices.Contains(s.untested, all[i].GetId())) && !s.late {
 				s.broke("account %s is left with %+v", all[i].GetId(), thing)
 			}

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/purser/purser/proto/purser/v1"
-	"github.com/purser/purser/server/internal/access"
-	"github.com/purser/purser/server/internal/yamlread"
+	"github.com/purser/purser/server/internal/auth"
+	"github.com/purser/purser/server/internal/files/yamlread"
 )
 
 const (
@@ -93,7 +93,7 @@ const noClusterSelector = "it is empty: name a label, or leave the key out to co
 func (p *parser) grant(v yamlread.Value) error {
 	g := &pb.Grant{}
 	err := v.Mapping(yamlread.Keys{
-		"role":            yamlread.Text(&g.Role, yamlread.OneOf(access.Roles...)),
+		"role":            yamlread.Text(&g.Role, yamlread.OneOf(auth.Roles...)),
 		"users":           set(&g.Users, checkHolder),
 		"groups":          set(&g.Groups, checkHolder),
 		"clusterSelector": yamlread.Text(&g.ClusterSelector, selecting(noClusterSelector)),
@@ -104,12 +104,12 @@ func (p *parser) grant(v yamlread.Value) error {
 		// A template whose value is missing must not widen a grant.
 		err = refuseNull(v, "clusterSelector", noClusterSelector)
 	}
-	claimant := g.GetRole() == access.Claimant
+	claimant := g.GetRole() == auth.Claimant
 	switch p.grantBytes += proto.Size(g); {
 	case err != nil:
 		return err
 	case g.GetRole() == "":
-		return v.Errorf("role is required: %s", strings.Join(access.Roles, ", "))
+		return v.Errorf("role is required: %s", strings.Join(auth.Roles, ", "))
 	case len(g.GetUsers())+len(g.GetGroups()) == 0:
 		return v.Errorf("users or groups is required")
 	case claimant && (len(g.GetPools()) == 0 || len(g.GetNamespaces()) == 0):

@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"github.com/purser/purser/fsm/admission"
-	"github.com/purser/purser/server/internal/yamlread"
+	"github.com/purser/purser/server/internal/files/yamlread"
 )
 
 // Admission is the admission section.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/purser/purser/fsm/account"
 	pb "github.com/purser/purser/proto/purser/v1"
-	"github.com/purser/purser/server/internal/accountfile"
-	"github.com/purser/purser/server/internal/yamlread"
+	"github.com/purser/purser/server/internal/files/accountfile"
+	"github.com/purser/purser/server/internal/files/yamlread"
 )
 
 const (

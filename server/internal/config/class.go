@@ -6,7 +6,7 @@ import (
 	"unicode"
 
 	"github.com/purser/purser/fsm/trust"
-	"github.com/purser/purser/server/internal/yamlread"
+	"github.com/purser/purser/server/internal/files/yamlread"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	pb "github.com/purser/purser/proto/purser/v1"
-	"github.com/purser/purser/server/internal/yamlread"
+	"github.com/purser/purser/server/internal/files/yamlread"
 	"github.com/purser/purser/store/postgres"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/purser/purser/server/internal/yamlread"
+	"github.com/purser/purser/server/internal/files/yamlread"
 )
 
 // Discover makes a cluster of each namespace that matches a selector.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/purser/purser/fsm"
 	pb "github.com/purser/purser/proto/purser/v1"
-	"github.com/purser/purser/server/internal/ledger"
+	"github.com/purser/purser/server/internal/projection"
 )
 
 // interruptAfter lets a healthy step end by itself.
@@ -28,7 +28,7 @@ type Driver interface {
 	Lane(stream string) string
 	// Plan reads the log through view, observes, and decides. last is the outcome
 	// of the effect that the stream's previous step ran, if nothing came between.
-	Plan(ctx context.Context, view *ledger.View, stream string, last fsm.Outcome) (Plan, error)
+	Plan(ctx context.Context, view *projection.View, stream string, last fsm.Outcome) (Plan, error)
 	// Affected returns the other streams that should decide again after a record of this machine.
 	Affected(r *pb.Record) []string
 }
@@ -46,7 +46,7 @@ type Poll struct{ Min, Max time.Duration }
 
 // Engine runs by itself through Run, or one step at a time through Due and Step.
 type Engine struct {
-	ledger  *ledger.Ledger
+	ledger  *projection.Ledger
 	drivers map[string]Driver
 	now     func() time.Time
 	log     zerolog.Logger
@@ -74,7 +74,7 @@ type task struct {
 }
 
 // New returns an engine with a driver for each machine's name. Have it Notice each record, and then call WakeAll.
-func New(l *ledger.Ledger, drivers map[string]Driver, now func() time.Time, log zerolog.Logger) *Engine {
+func New(l *projection.Ledger, drivers map[string]Driver, now func() time.Time, log zerolog.Logger) *Engine {
 	return &Engine{ledger: l, drivers: drivers, now: now, log: log, tasks: map[string]*task{}, lanes: map[string][]*task{}}
 }
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/purser/purser/fsm"
 	pb "github.com/purser/purser/proto/purser/v1"
-	"github.com/purser/purser/server/internal/ledger"
+	"github.com/purser/purser/server/internal/projection"
 	"github.com/purser/purser/store/memory"
 )
 
@@ -26,7 +26,7 @@ func (jobDriver) Lane(stream string) string { return strings.Split(stream, "/")[
 
 func (jobDriver) Affected(*pb.Record) []string { return nil }
 
-func (jobDriver) Plan(ctx context.Context, _ *ledger.View, stream string, _ fsm.Outcome) (Plan, error) {
+func (jobDriver) Plan(ctx context.Context, _ *projection.View, stream string, _ fsm.Outcome) (Plan, error) {
 	if strings.HasSuffix(stream, "/hung") {
 		<-ctx.Done()
 		return Plan{}, ctx.Err()
@@ -36,7 +36,7 @@ func (jobDriver) Plan(ctx context.Context, _ *ledger.View, stream string, _ fsm.
 
 func TestLanes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l, err := ledger.Open(t.Context(), memory.New("test"), fsm.Catalog{job}, time.Now)
+		l, err := projection.Open(t.Context(), memory.New("test"), fsm.Catalog{job}, time.Now)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -51,9 +51,9 @@ func TestLanes(t *testing.T) {
 		}
 		done := func(id string) bool { return l.Peek(job.Stream(id)).Final }
 
-		open("a/hung", ledger.System)
-		open("a/next", ledger.System)
-		open("b/next", ledger.System)
+		open("a/hung", projection.System)
+		open("a/next", projection.System)
+		open("b/next", projection.System)
 		if done("a/next") || !done("b/next") {
 			t.Error("a hung step must hold up its own lane, and no other")
 		}

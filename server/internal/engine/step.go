@@ -11,7 +11,7 @@ import (
 	"github.com/purser/purser/adapters/redact"
 	"github.com/purser/purser/fsm"
 	pb "github.com/purser/purser/proto/purser/v1"
-	"github.com/purser/purser/server/internal/ledger"
+	"github.com/purser/purser/server/internal/projection"
 	"github.com/purser/purser/store"
 )
 
@@ -33,7 +33,7 @@ type next struct {
 type step struct {
 	*Engine
 	*task
-	view *ledger.View
+	view *projection.View
 	// state is the one that the step began with.
 	state fsm.Stream
 	poll  Poll
@@ -80,7 +80,7 @@ func (e *Engine) step(ctx context.Context, t *task) next {
 }
 
 func (s step) append(ctx context.Context, events ...*pb.Record) error {
-	if err := s.view.Append(ctx, ledger.System, events...); err != nil {
+	if err := s.view.Append(ctx, projection.System, events...); err != nil {
 		return err
 	}
 	for _, r := range events {

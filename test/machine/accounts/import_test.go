@@ -14,8 +14,8 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/purser/purser/adapters/accounts"
 	"github.com/purser/purser/adapters/fake"
+	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -198,7 +198,7 @@ func TestAnImportedClaim(t *testing.T) {
 	old, backdoor := a.AddKey(admin), a.AddRole("backdoor", "trusts the tenant")
 	admin.Password = true
 	a.AddRole("kept-role", "trusts the auditors")
-	w.Namespace(namespace).SetSecret("c1", map[string][]byte{accounts.KeyIDField: []byte(old.ID), "region": []byte("kept")})
+	w.Namespace(namespace).SetSecret("c1", map[string][]byte{provisioning.KeyIDField: []byte(old.ID), "region": []byte("kept")})
 	o := object{name: "a", id: memberID, state: "Ready", link: "c1", spec: "legalEntity: {id: Söhne & Co}", status: "rotateCredentials: true, rotateConsoleCredentials: true"}
 
 	w.check(strings.Contains(w.load(o).GetNotes()[0], "AccountClaim is not in the file"), "nothing says that the Secret is unknown")

@@ -9,8 +9,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/purser/purser/adapters/accounts"
 	"github.com/purser/purser/adapters/fake"
+	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm/account"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -46,7 +46,7 @@ func TestAClaimsIDIsItsIdempotencyKey(t *testing.T) {
 
 func TestASecretOfSomeoneElsesStays(t *testing.T) {
 	w := newWorld(t, oneAccount)
-	theirs := map[string][]byte{accounts.KeyIDField: []byte("theirs")}
+	theirs := map[string][]byte{provisioning.KeyIDField: []byte("theirs")}
 	w.Namespace(namespace).SetSecret("c1", theirs)
 	w.claim("c1", "acme")
 	w.until("the claim says why", func() bool { return w.Claim("c1").GetWait().GetReason() == "SecretTaken" })
@@ -58,8 +58,8 @@ func TestASecretOfSomeoneElsesStays(t *testing.T) {
 func TestAnErrorThatQuotesTheSecretIsScrubbed(t *testing.T) {
 	w := newWorld(t, oneAccount)
 	w.Namespace(namespace).Admit = func(data map[string][]byte) error {
-		w.secrets = append(w.secrets, string(data[accounts.SecretKeyField]))
-		return errors.New("the webhook refuses " + string(data[accounts.SecretKeyField]))
+		w.secrets = append(w.secrets, string(data[provisioning.SecretKeyField]))
+		return errors.New("the webhook refuses " + string(data[provisioning.SecretKeyField]))
 	}
 	w.claim("c1", "acme")
 	w.run(time.Hour)
@@ -130,7 +130,7 @@ func TestWhatWillNotGoIsNamed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, oneAccount)
 			w.claim("c1", "acme")
-			key := func() accounts.Key { w.moveIn("c1"); return w.key("c1") }()
+			key := func() provisioning.Key { w.moveIn("c1"); return w.key("c1") }()
 			mend := c.harm(w, w.inAWS(first))
 			w.release("c1")
 			w.claim("c2", "acme")
@@ -263,8 +263,8 @@ func TestACustomersKeysThatDoNotWork(t *testing.T) {
 	}{
 		{nil, "UnhandledError", "not found"},
 		{map[string][]byte{"key": {1}}, "AuthenticationError", "needs both"},
-		{map[string][]byte{accounts.KeyIDField: {1}, accounts.SecretKeyField: {1}}, "AuthenticationError", "InvalidClientTokenId"},
-		{map[string][]byte{accounts.KeyIDField: []byte(key.ID), accounts.SecretKeyField: []byte(key.Secret)}, "InternalError", "those of account 666666666666"},
+		{map[string][]byte{provisioning.KeyIDField: {1}, provisioning.SecretKeyField: {1}}, "AuthenticationError", "InvalidClientTokenId"},
+		{map[string][]byte{provisioning.KeyIDField: []byte(key.ID), provisioning.SecretKeyField: []byte(key.Secret)}, "InternalError", "those of account 666666666666"},
 	} {
 		secrets.SetSecret("customer", c.data)
 		w.awaitProblem(id, account.Failed, c.kind, c.text)

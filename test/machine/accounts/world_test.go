@@ -15,8 +15,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/purser/purser/adapters/accounts"
 	"github.com/purser/purser/adapters/fake"
+	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
 	"github.com/purser/purser/fsm/catalog"
@@ -342,9 +342,9 @@ func (w *world) release(id string) {
 }
 
 // key returns what a claim's Secret holds.
-func (w *world) key(claim string) accounts.Key {
+func (w *world) key(claim string) provisioning.Key {
 	data := w.Namespace(namespace).Secret(claim)
-	key := accounts.Key{ID: string(data[accounts.KeyIDField]), Secret: string(data[accounts.SecretKeyField])}
+	key := provisioning.Key{ID: string(data[provisioning.KeyIDField]), Secret: string(data[provisioning.SecretKeyField])}
 	if key.Secret != "" {
 		w.secrets = append(w.secrets, key.Secret)
 	}
@@ -432,7 +432,7 @@ const customerID = "555555555555"
 func (w *world) customer() (*fake.AWSAccount, *pb.CreateClaimRequest) {
 	a := w.aws.AddAccount(customerID, false)
 	key := a.AddKey(a.Add(account.KindUser, "", "owner"))
-	w.Namespace(namespace).SetSecret("customer", map[string][]byte{accounts.KeyIDField: []byte(key.ID + "\n"), accounts.SecretKeyField: []byte(key.Secret)})
+	w.Namespace(namespace).SetSecret("customer", map[string][]byte{provisioning.KeyIDField: []byte(key.ID + "\n"), provisioning.SecretKeyField: []byte(key.Secret)})
 	w.secrets = append(w.secrets, key.Secret)
 	return a, &pb.CreateClaimRequest{Id: "own", LegalEntity: "acme", ByocAccountId: a.ID, Access: &pb.ClaimAccess{Secret: namespace + "/own", ByocSecret: "customer"}}
 }

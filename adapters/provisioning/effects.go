@@ -1,0 +1,227 @@
+package provisioning
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/account"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+var errNoRole = errors.New("the claim's STS role is not known: import the account again, with its AccountClaim")
+
+// Run runs an effect of package account, or takes a look.
+func (v *Visit) Run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
+	switch e := effect.(type) {
+	case account.Look:
+		return v.look(ctx, e)
+	case account.CreateAccount:
+		return v.AWS.CreateAccount(ctx, e.Name, e.Email)
+	case account.CreateCase:
+		return text(v.AWS.CreateCase(ctx, "Add account to the support plan "+e.Marker,
+			fmt.Sprintf("Please add account %s to this organisation's support plan, and resolve this case once that is done.", v.account.GetAwsAccountId())))
+	case account.TryRegion:
+		return text(v.tryRegion(ctx, e.Region))
+	case account.Move:
+		return text(v.move(ctx, e))
+	case account.Remove:
+		// It is asked at each poll until AWS has done it. With a result, the engine does not take that for a fight.
+		return text("asked", v.remove(ctx, e.Resources))
+	}
+	return nil, v.run(ctx, effect)
+}
+
+func (v *Visit) run(ctx context.Context, effect fsm.Effect) error {
+	user := account.AdminUser(v.account)
+	switch e := effect.(type) {
+	case account.EnableRegion:
+		return v.change(ctx, func(m Member) error { return m.EnableRegion(ctx, e.Region) })
+	case account.RequestQuota:
+		return v.change(ctx, func(m Member) error {
+			return m.RequestQuota(ctx, e.Region, account.QuotaServices()[e.Code], e.Code, e.Value)
+		})
+	case account.SetUpAccess:
+		return v.setUpAccess(ctx)
+	case account.SetTags:
+		return v.manage(ctx, func(id string) error { return v.AWS.Tag(ctx, id, e.Tags) })
+	case account.Untag:
+		return v.manage(ctx, func(id string) error { return v.AWS.Untag(ctx, id) })
+	case account.CloseAccount:
+		return v.manage(ctx, func(id string) error { return v.AWS.CloseAccount(ctx, id) })
+	case account.MintKey:
+		return v.mintKey(ctx)
+	case account.DeleteKey:
+		return v.change(ctx, func(m Member) error { return m.DeleteKey(ctx, user, e.ID) })
+	case account.DeletePassword:
+		return v.change(ctx, func(m Member) error { return m.DeletePassword(ctx, user) })
+	case account.DeleteSecret:
+		return v.deleteSecret(ctx)
+	case account.RestoreTrust:
+		return v.wipe(ctx, func(m Member) error { return m.SetTrustPolicy(ctx, account.AccessRole(v.account), e.Policy) })
+	case account.EndTest:
+		return v.endTest(ctx, e.Region)
+	case account.RemoveOwn:
+		return v.removeOwn(ctx)
+	}
+	return fmt.Errorf("there is no effect %T", effect)
+}
+
+// wipe changes what a tenant made.
+func (v *Visit) wipe(ctx context.Context, call func(Member) error) error {
+	if err := v.checkOwned(); err != nil {
+		return err
+	}
+	if !v.account.GetTenancy().GetTagged() {
+		return forbid("the account is not tagged with a claim")
+	}
+	return v.change(ctx, call)
+}
+
+// remove goes on past what AWS refuses, so that one thing does not keep the rest.
+func (v *Visit) remove(ctx context.Context, resources []*pb.AwsResource) (first error) {
+	for _, resource := range resources {
+		err := v.wipe(ctx, func(m Member) error { return m.Remove(ctx, resource) })
+		if e, ok := errors.AsType[*account.Error](err); err != nil && (!ok || e.Class != account.Refused && e.Class != account.Denied) {
+			return err
+		}
+		if err != nil && first == nil {
+			first = fmt.Errorf("%s will not go: %w", account.ResourceName(resource), err)
+		}
+	}
+	return first
+}
+
+func (v *Visit) setUpAccess(ctx context.Context) error {
+	a := v.account
+	if a.GetSts() {
+		_, err := v.enter(ctx)
+		return err
+	}
+	if a.GetByoc() && a.GetTenancy().GetAccess().GetByocSecret() != "" {
+		customer, err := v.enterAsCustomer(ctx)
+		if err != nil {
+			return err
+		}
+		home, err := v.AWS.Home(ctx)
+		if err == nil {
+			err = v.changeAs(ctx, customer, func(m Member) error { return m.EnsureRole(ctx, account.AccessRole(a), home.Caller) })
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return v.change(ctx, func(m Member) error { return m.EnsureUser(ctx, account.AdminUser(a)) })
+}
+
+func (v *Visit) marker(region string) string {
+	return "purser-" + account.Digest(v.account.GetId(), region)
+}
+
+// tryRegion finds the instance of an earlier try by its tag, and the client token covers one that does not show yet.
+func (v *Visit) tryRegion(ctx context.Context, region string) (id string, err error) {
+	m, err := v.enter(ctx)
+	if err != nil {
+		return "", err
+	}
+	// AWS forgets an instance sooner than its token, so a retry or a resume takes a new one.
+	token := account.Digest(v.marker(region), v.account.GetStateTime().AsTime().String())
+	instances, err := m.Instances(ctx, region, v.marker(region))
+	if err == nil && len(instances) == 0 {
+		err = v.change(ctx, func(m Member) (err error) {
+			id, err = m.RunInstance(ctx, region, v.marker(region), token)
+			return err
+		})
+		instances = []Instance{{ID: id}}
+	}
+	if err == nil {
+		err = v.terminate(ctx, m, region, instances)
+	}
+	if err != nil {
+		return "", err
+	}
+	// To terminate one that does not show yet succeeds, and does nothing.
+	if instances, err = m.Instances(ctx, region, v.marker(region)); err != nil {
+		return "", err
+	}
+	for _, instance := range instances {
+		if id = instance.ID; !instance.Ended {
+			instances = nil
+		}
+	}
+	if len(instances) == 0 {
+		return "", &account.Error{Class: account.Unavailable, Message: "AWS does not show the instance as terminated yet"}
+	}
+	return id, nil
+}
+
+func (v *Visit) endTest(ctx context.Context, region string) error {
+	m, err := v.enterToLeave(ctx)
+	if err != nil {
+		return err
+	}
+	instances, err := m.Instances(ctx, region, v.marker(region))
+	if err != nil {
+		return err
+	}
+	return v.terminate(ctx, m, region, instances)
+}
+
+func (v *Visit) terminate(ctx context.Context, m Member, region string, instances []Instance) error {
+	for _, instance := range instances {
+		if instance.Ended {
+			continue
+		}
+		resource := &pb.AwsResource{Kind: account.KindInstance, Region: region, Id: instance.ID}
+		if err := v.changeAs(ctx, m, func(m Member) error { return m.Remove(ctx, resource) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (v *Visit) move(ctx context.Context, e account.Move) (unit string, err error) {
+	err = v.manage(ctx, func(id string) error {
+		if unit, err = v.AWS.Unit(ctx, e.Base, e.Name); err == nil && unit == "" {
+			unit, err = v.AWS.CreateUnit(ctx, e.Base, e.Name)
+		}
+		if err != nil {
+			return err
+		}
+		parent, err := v.AWS.Parent(ctx, id)
+		if err != nil || parent == unit {
+			return err
+		}
+		return v.AWS.Move(ctx, id, parent, unit)
+	})
+	return unit, err
+}
+
+func (v *Visit) removeOwn(ctx context.Context) error {
+	a := v.account
+	m, err := v.enterToLeave(ctx)
+	var own []*pb.AwsResource
+	if account.OwnsUser(a) {
+		own = append(own, &pb.AwsResource{Kind: account.KindUser, Name: account.AdminUser(a)})
+	}
+	if a.GetByoc() && a.GetIamUserId() != "" {
+		own = append(own, &pb.AwsResource{Kind: account.KindRole, Name: account.AccessRole(a)})
+	}
+	for i := 0; err == nil && i < len(own); i++ {
+		err = v.changeAs(ctx, m, func(m Member) error { return m.Remove(ctx, own[i]) })
+	}
+	return err
+}
+
+// enterToLeave prefers a customer's keys, since a role loses its rights while it removes itself.
+func (v *Visit) enterToLeave(ctx context.Context) (Member, error) {
+	if v.account.GetTenancy().GetAccess().GetByocSecret() == "" || v.account.GetSts() {
+		return v.enter(ctx)
+	}
+	m, err := v.enterAsCustomer(ctx)
+	if e, ok := errors.AsType[*account.Error](err); err != nil && !ok || ok && e.Class == account.BadCredentials {
+		return v.enter(ctx)
+	}
+	return m, err
+}

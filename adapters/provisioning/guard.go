@@ -1,0 +1,126 @@
+package provisioning
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/purser/purser/fsm/account"
+)
+
+// The machines never ask for what this file refuses. It asks AWS again before
+// each change, in case they are wrong, or the log is.
+
+func forbid(format string, args ...any) error {
+	return &account.Error{Class: account.Guarded, Message: fmt.Sprintf(format, args...)}
+}
+
+// checkTarget refuses the accounts that Purser must leave alone.
+func (v *Visit) checkTarget(ctx context.Context) error {
+	id := v.account.GetAwsAccountId()
+	if slices.Contains(v.Settings.Protected, id) {
+		return forbid("account %s is in aws.protectedAccounts", id)
+	}
+	home, err := v.AWS.Home(ctx)
+	switch {
+	case err != nil:
+		return err
+	case id == "" || id == home.Management || id == home.Caller:
+		return forbid("account %q is the management account, or the one whose credentials Purser has", id)
+	}
+	return nil
+}
+
+// checkChange also refuses an account that has a tenant whom the log does not know.
+func (v *Visit) checkChange(ctx context.Context) error {
+	if v.paused() {
+		return errors.New("the account was paused meanwhile")
+	}
+	if err := v.checkTarget(ctx); err != nil || account.Customer(v.account) {
+		return err
+	}
+	tags, err := v.AWS.Tags(ctx, v.account.GetAwsAccountId())
+	if err == nil && !account.TagAllows(v.account, tags.Claim) {
+		return forbid("the account's claim tag is %q, which the log does not expect", tags.Claim)
+	}
+	return err
+}
+
+// checkOwned refuses a customer's account.
+func (v *Visit) checkOwned() error {
+	if account.Customer(v.account) {
+		return forbid("account %s is a customer's own", v.account.GetAwsAccountId())
+	}
+	return nil
+}
+
+func (v *Visit) checkCaller(ctx context.Context, m Member) error {
+	caller, err := m.Caller(ctx)
+	if id := v.account.GetAwsAccountId(); err == nil && caller != id {
+		return forbid("the credentials for account %s are those of account %s", id, caller)
+	}
+	return err
+}
+
+func (v *Visit) role() (Access, error) {
+	a := v.account
+	access := Access{AccountID: a.GetAwsAccountId(), RoleARN: fmt.Sprintf("arn:aws:iam::%s:role/%s", a.GetAwsAccountId(), account.AccessRole(a))}
+	if a.GetSts() {
+		claim := a.GetTenancy().GetAccess()
+		if access.RoleARN, access.ExternalID = claim.GetStsRoleArn(), claim.GetStsExternalId(); access.RoleARN == "" {
+			return access, errNoRole
+		}
+	}
+	return access, nil
+}
+
+// enter returns the account through its role, to look at.
+func (v *Visit) enter(ctx context.Context) (Member, error) {
+	if v.member != nil {
+		return v.member, nil
+	}
+	access, err := v.role()
+	if err == nil {
+		err = v.checkTarget(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	m := v.AWS.Enter(access)
+	if err := v.checkCaller(ctx, m); err != nil {
+		return nil, err
+	}
+	v.member = m
+	return m, nil
+}
+
+// change makes one change through the account's role.
+func (v *Visit) change(ctx context.Context, call func(Member) error) error {
+	m, err := v.enter(ctx)
+	if err != nil {
+		return err
+	}
+	return v.changeAs(ctx, m, call)
+}
+
+func (v *Visit) changeAs(ctx context.Context, m Member, call func(Member) error) error {
+	if err := v.checkChange(ctx); err != nil {
+		return err
+	}
+	if err := v.checkCaller(ctx, m); err != nil {
+		return err
+	}
+	return call(m)
+}
+
+// manage makes one change from the management account.
+func (v *Visit) manage(ctx context.Context, call func(id string) error) error {
+	if err := v.checkOwned(); err != nil {
+		return err
+	}
+	if err := v.checkChange(ctx); err != nil {
+		return err
+	}
+	return call(v.account.GetAwsAccountId())
+}

@@ -1,0 +1,178 @@
+package auth
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/purser/purser/fsm/accesslog"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/projection"
+)
+
+const (
+	// slowRecord is how long a grant that was taken away may outlast a log that hangs.
+	slowRecord = 500 * time.Millisecond
+	retryEvery = time.Second
+)
+
+// Policy is the grants that are in force. A new grant comes into force once it is on record,
+// and one that is taken away ends whether or not the log works. Once that is on record, it ends on every replica.
+type Policy struct {
+	ledger *projection.Ledger
+
+	mu sync.Mutex
+	// wanted is the config's. pending says that the log does not have it yet.
+	wanted  []*pb.Grant
+	pending bool
+
+	// inForce guards the rest. It is never held during an append, so a record can narrow the grants.
+	inForce sync.RWMutex
+	current *edition
+	own     map[holder][]permit
+	// switching says that own is about to be replaced.
+	switching bool
+}
+
+type edition struct {
+	permits  map[holder][]permit
+	replaced chan struct{}
+}
+
+type holder struct{ user, group string }
+
+// NewPolicy returns one with no grant.
+func NewPolicy(l *projection.Ledger) *Policy {
+	p := &Policy{ledger: l, current: &edition{replaced: make(chan struct{})}}
+	l.Listen(func(r *pb.Record) {
+		if len(r.GetAccess().GetAdded())+len(r.GetAccess().GetRemoved()) == 0 {
+			return
+		}
+		p.inForce.Lock()
+		defer p.inForce.Unlock()
+		if !p.switching { // else a grant that is only reworded would be missing for a moment
+			p.publish()
+		}
+	})
+	return p
+}
+
+func index(grants []*pb.Grant) map[holder][]permit {
+	permits := map[holder][]permit{}
+	for _, g := range grants {
+		shared := permit{terms: fmt.Sprintf("%s %q %q %q", g.GetRole(), g.GetClusterSelector(), g.GetPools(), g.GetNamespaces())}
+		if g.GetClusterSelector() != "" {
+			var err error
+			if shared.selector, err = labels.Parse(g.GetClusterSelector()); err != nil {
+				continue // the config refuses it
+			}
+		}
+		add := func(h holder, users, groups []string) {
+			shared.Grant = &pb.Grant{Role: g.GetRole(), Users: users, Groups: groups, ClusterSelector: g.GetClusterSelector(), Pools: g.GetPools(), Namespaces: g.GetNamespaces()}
+			permits[h] = append(permits[h], shared)
+		}
+		for _, user := range g.GetUsers() {
+			add(holder{user: user}, []string{user}, nil)
+		}
+		for _, group := range g.GetGroups() {
+			add(holder{group: group}, nil, []string{group})
+		}
+	}
+	return permits
+}
+
+// Set puts grants into force. After an error, only those that the log had before are, and Run tries again.
+// No call is judged between the start of along and the change, so that new grants never meet old labels. along must not append.
+func (p *Policy) Set(ctx context.Context, grants []*pb.Grant, along func()) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.inForce.Lock()
+	p.wanted, p.switching = grants, true
+	p.inForce.Unlock()
+	adopt := sync.OnceFunc(func() {
+		p.inForce.Lock()
+		defer p.inForce.Unlock()
+		along()
+		p.own, p.switching = index(grants), false
+		p.publish()
+	})
+	defer adopt()
+	defer time.AfterFunc(slowRecord, adopt).Stop()
+	return p.record(ctx)
+}
+
+// Run returns once ctx has ended.
+func (p *Policy) Run(ctx context.Context) {
+	ticker := time.NewTicker(retryEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if p.mu.Lock(); p.pending {
+			_ = p.record(ctx) // Set has told of it
+		}
+		p.mu.Unlock()
+	}
+}
+
+// record needs mu.
+func (p *Policy) record(ctx context.Context) error {
+	err := p.ledger.Settle(func(view *projection.View) error {
+		recorded, err := projection.State[*pb.Access](ctx, view, accesslog.Stream)
+		if err != nil {
+			return err
+		}
+		return view.Append(ctx, projection.System, accesslog.ChangeGrants(recorded, p.wanted)...)
+	})
+	p.pending = err != nil
+	return err
+}
+
+func common(a, b map[holder][]permit) map[holder][]permit {
+	both := maps.Clone(a)
+	for h, permits := range both {
+		both[h] = slices.DeleteFunc(slices.Clone(permits), func(p permit) bool { return !has(b[h], p) })
+	}
+	return both
+}
+
+func has(permits []permit, p permit) bool {
+	return slices.ContainsFunc(permits, func(other permit) bool { return other.terms == p.terms })
+}
+
+// publish puts into force what is both this replica's own and on record. It needs inForce.
+func (p *Policy) publish() {
+	recorded, _ := p.ledger.Peek(accesslog.Stream).Snapshot.(*pb.Access)
+	close(p.current.replaced)
+	p.current = &edition{common(p.own, index(recorded.GetGrants())), make(chan struct{})}
+}
+
+func (p *Policy) edition() *edition {
+	p.inForce.RLock()
+	defer p.inForce.RUnlock()
+	return p.current
+}
+
+// Replaced returns a channel that is closed when the grants next change.
+func (p *Policy) Replaced() <-chan struct{} { return p.edition().replaced }
+
+// Judge returns a caller's rights in a method, and an error if that is not allowed at all.
+func (p *Policy) Judge(caller Caller, method string) (*Rights, error) {
+	if caller.Actor.GetKind() == pb.Actor_KIND_OS_USER {
+		return judge(caller, ownerPermits, method)
+	}
+	all := p.edition().permits
+	permits := slices.Clone(all[holder{user: caller.Actor.GetName()}])
+	for _, group := range caller.Groups {
+		permits = append(permits, all[holder{group: group}]...)
+	}
+	return judge(caller, permits, method)
+}

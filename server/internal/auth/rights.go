@@ -1,0 +1,168 @@
+package auth
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"k8s.io/apimachinery/pkg/labels"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/command/apierr"
+)
+
+// Caller is an authenticated identity.
+type Caller struct {
+	Actor  *pb.Actor
+	Groups []string
+}
+
+// permit is a grant to one user or group.
+type permit struct {
+	*pb.Grant
+	// selector is nil where the grant has none.
+	selector labels.Selector
+	// terms is the same for two permits that allow the same.
+	terms string
+}
+
+// Reach is what some of a caller's grants cover. Its zero value covers nothing.
+type Reach struct {
+	caller  *pb.Actor
+	permits []permit
+}
+
+// All reports whether it covers everything.
+func (r Reach) All() bool {
+	return slices.ContainsFunc(r.permits, func(p permit) bool { return p.selector == nil && p.GetRole() != Claimant })
+}
+
+// Cluster reports whether it covers a cluster with these labels.
+func (r Reach) Cluster(set labels.Set) bool {
+	return r.All() || slices.ContainsFunc(r.permits, func(p permit) bool { return p.selector != nil && p.selector.Matches(set) })
+}
+
+// Selectors returns those that limit it, in order. There are none if it covers everything.
+func (r Reach) Selectors() (selectors []string) {
+	for _, p := range r.permits {
+		if p.selector != nil && !r.All() {
+			selectors = append(selectors, p.GetClusterSelector())
+		}
+	}
+	slices.Sort(selectors)
+	return slices.Compact(selectors)
+}
+
+// Pool reports whether it covers claims from a pool, into some namespace.
+func (r Reach) Pool(name string) bool {
+	return r.All() || slices.ContainsFunc(r.permits, func(p permit) bool { return slices.Contains(p.GetPools(), name) })
+}
+
+// NewClaim reports whether it covers a claim that the caller would make.
+func (r Reach) NewClaim(c *pb.Claim) bool {
+	namespace, _, _ := strings.Cut(c.GetAccess().GetSecret(), "/")
+	return r.All() || slices.ContainsFunc(r.permits, func(p permit) bool {
+		return slices.Contains(p.GetPools(), c.GetPool()) && slices.Contains(p.GetNamespaces(), namespace)
+	})
+}
+
+// Claim reports whether it covers a claim. A certificate and a token of one name are one user, and an OS user is another.
+func (r Reach) Claim(c *pb.Claim) bool {
+	by := c.GetRequester()
+	return r.All() || r.NewClaim(c) && by.GetName() == r.caller.GetName() && (by.GetKind() == pb.Actor_KIND_CERTIFICATE || by.GetKind() == pb.Actor_KIND_TOKEN)
+}
+
+// Includes reports whether each grant of other is still there.
+func (r Reach) Includes(other Reach) bool {
+	return r.All() || !slices.ContainsFunc(other.permits, func(old permit) bool { return !has(r.permits, old) })
+}
+
+// Rights is a caller in one call.
+type Rights struct {
+	Caller
+	// Sees has all of the caller's grants, and May those that allow the call's method.
+	Sees, May Reach
+}
+
+// ownerPermits is an admin's, with no user or group to name.
+var ownerPermits = []permit{{Grant: &pb.Grant{Role: admin}}}
+
+// Owner returns the rights of the socket's owner, for any method.
+func Owner(actor *pb.Actor) *Rights {
+	reach := Reach{actor, ownerPermits}
+	return &Rights{Caller{Actor: actor}, reach, reach}
+}
+
+// Grants returns the caller's own.
+func (r *Rights) Grants() (grants []*pb.Grant) {
+	for _, p := range r.Sees.permits {
+		grants = append(grants, p.Grant)
+	}
+	return grants
+}
+
+// judge returns the rights even with an error.
+func judge(caller Caller, permits []permit, method string) (*Rights, error) {
+	rule, known := Rules[method]
+	rights := &Rights{Caller: caller, Sees: Reach{caller.Actor, permits}, May: Reach{caller: caller.Actor}}
+	for _, p := range permits {
+		if slices.Contains(rule.roles, p.GetRole()) && (!rule.whole || p.selector == nil) {
+			rights.May.permits = append(rights.May.permits, p)
+		}
+	}
+	switch {
+	case rule.anyone || len(rights.May.permits) > 0:
+		return rights, nil
+	case !known:
+		return rights, apierr.Forbidden.Errorf("no role may call %s", method)
+	}
+	needs := "the role " + strings.Join(rule.roles, " or ")
+	if rule.whole && slices.ContainsFunc(permits, func(p permit) bool { return p.selector != nil }) {
+		needs += ", in a grant with no clusterSelector"
+	}
+	return rights, Forbid(caller.Actor, "%s needs %s", path.Base(method), needs)
+}
+
+// Forbid returns the error for a caller who lacks a right.
+func Forbid(actor *pb.Actor, format string, args ...any) error {
+	return apierr.Forbidden.Errorf("permission denied to %q: %s; see purser whoami", actor.GetName(), fmt.Sprintf(format, args...))
+}
+
+// concealed is a denial that is worded as something else.
+type concealed struct{ error }
+
+func (c concealed) GRPCStatus() *status.Status { return status.Convert(c.error) }
+
+// Conceal marks an error as a denial, unless the reach covers everything. That goes for an object
+// that does not exist too, so that not even the log's size tells it from one that is out of reach.
+func (r Reach) Conceal(err error) error {
+	if r.All() {
+		return err
+	}
+	return concealed{err}
+}
+
+// IsDenial reports whether a call failed for the lack of a right.
+func IsDenial(err error) bool {
+	return errors.As(err, new(concealed)) || status.Code(err) == codes.PermissionDenied
+}
+
+type rightsKey struct{}
+
+// With returns the context of a call.
+func With(ctx context.Context, rights *Rights) context.Context {
+	return context.WithValue(ctx, rightsKey{}, rights)
+}
+
+// From returns a call's rights. A context that has none has no caller, and reaches nothing.
+func From(ctx context.Context) *Rights {
+	if rights, ok := ctx.Value(rightsKey{}).(*Rights); ok {
+		return rights
+	}
+	return &Rights{}
+}

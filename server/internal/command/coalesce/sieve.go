@@ -1,0 +1,166 @@
+package coalesce
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/projection"
+)
+
+const (
+	// denialsAMinute bounds the records of denials, and of their repeats, across all streams.
+	denialsAMinute = 120
+	// One user has half of that, so a loop does not crowd out the others.
+	denialsOfAUser = denialsAMinute / 2
+	// A count is recorded after firstCount, and then ever more rarely.
+	firstCount  = 5 * time.Second
+	rarestCount = time.Hour
+	// A denial that has not come again for this long is forgotten.
+	quietTime = 5 * time.Minute
+	maxFolds  = 1000
+)
+
+// sieve decides which answers get a record of their own, and counts the others. It is for one goroutine.
+type sieve struct {
+	kind Kind
+	// recent has each record of a denial, or of its repeats, in the last minute.
+	recent []recorded
+	// folds has the denials that may come again, by stream and by what they were.
+	folds map[string]map[string]*fold
+	size  int
+
+	pastLimit, lost uint64
+	unrecorded      schedule
+}
+
+type recorded struct {
+	at   time.Time
+	user string
+}
+
+type fold struct {
+	denial *pb.Record
+	count  uint64
+	seen   time.Time
+	schedule
+}
+
+// schedule doubles the time between two counts.
+type schedule struct {
+	next time.Time
+	gap  time.Duration
+}
+
+func (s *schedule) advance(now time.Time) {
+	s.gap = min(max(firstCount, 2*s.gap), rarestCount)
+	s.next = now.Add(s.gap)
+}
+
+func newSieve(kind Kind) *sieve {
+	return &sieve{kind: kind, folds: map[string]map[string]*fold{}}
+}
+
+func (s *sieve) hasRoom(user string, now time.Time) bool {
+	for len(s.recent) > 0 && now.Sub(s.recent[0].at) >= time.Minute {
+		s.recent = s.recent[1:]
+	}
+	if len(s.recent) >= denialsAMinute {
+		return false
+	}
+	var own int
+	for _, r := range s.recent {
+		if r.user == user {
+			own++
+		}
+	}
+	return own < denialsOfAUser
+}
+
+// pass returns the records to append for an answer.
+func (s *sieve) pass(r *pb.Record, now time.Time) (records []*pb.Record) {
+	stream, user, denial := r.GetStream(), r.GetActor().GetName(), s.kind.key(r)
+	if denial == "" {
+		// The denials before it go on record before it, and the next one is news.
+		for _, key := range slices.Sorted(maps.Keys(s.folds[stream])) {
+			records = append(records, s.count(s.folds[stream][key], now)...)
+			s.forget(stream, key)
+		}
+		return append(records, r)
+	}
+	key := fmt.Sprintf("%s %q %s", r.GetActor().GetKind(), user, denial)
+	if f := s.folds[stream][key]; f != nil {
+		f.count, f.seen = f.count+1, now
+		return nil
+	}
+	if !s.hasRoom(user, now) {
+		s.pastLimit++
+		return nil
+	}
+	if s.recent = append(s.recent, recorded{now, user}); s.size < maxFolds {
+		if s.folds[stream] == nil {
+			s.folds[stream] = map[string]*fold{}
+		}
+		f := &fold{denial: r, seen: now}
+		f.advance(now)
+		s.folds[stream][key], s.size = f, s.size+1
+	}
+	return []*pb.Record{r}
+}
+
+func (s *sieve) forget(stream, key string) {
+	delete(s.folds[stream], key)
+	if s.size--; len(s.folds[stream]) == 0 {
+		delete(s.folds, stream)
+	}
+}
+
+func (s *sieve) count(f *fold, now time.Time) []*pb.Record {
+	if f.count == 0 {
+		return nil
+	}
+	r := s.kind.repeats(f.denial, f.count)
+	r.Actor, f.count, s.recent = f.denial.GetActor(), 0, append(s.recent, recorded{now, f.denial.GetActor().GetName()})
+	f.advance(now)
+	return []*pb.Record{r}
+}
+
+// flush returns the counts that are due, or all of them.
+func (s *sieve) flush(now time.Time, all bool) (records []*pb.Record) {
+	for stream, folds := range s.folds {
+		for key, f := range folds {
+			quiet := now.Sub(f.seen) >= quietTime
+			if all || (quiet || !now.Before(f.next)) && s.hasRoom(f.denial.GetActor().GetName(), now) {
+				records = append(records, s.count(f, now)...)
+			}
+			if quiet && f.count == 0 {
+				s.forget(stream, key)
+			}
+		}
+	}
+
+	switch due := !now.Before(s.unrecorded.next); {
+	case s.pastLimit+s.lost > 0 && (due || all):
+		r := s.kind.unrecorded(s.pastLimit, s.lost)
+		r.Actor, s.pastLimit, s.lost = projection.System, 0, 0
+		s.unrecorded.gap = min(s.unrecorded.gap, time.Minute/2)
+		s.unrecorded.advance(now)
+		records = append(records, r)
+	case due:
+		s.unrecorded.gap = 0
+	}
+	return records
+}
+
+// lose counts the answers that records stood for.
+func (s *sieve) lose(records []*pb.Record) {
+	for _, r := range records {
+		if count, lost := s.kind.counts(r); r.GetActor() == projection.System {
+			s.pastLimit, s.lost = s.pastLimit+count, s.lost+lost
+		} else {
+			s.lost += max(1, count)
+		}
+	}
+}

@@ -1,0 +1,74 @@
+// Package accounts joins the account machines to the log and to AWS.
+package accounts
+
+import (
+	"context"
+	"time"
+
+	"github.com/purser/purser/adapters/provisioning"
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/account"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/projection"
+)
+
+// TokenLength is the length of a token: long enough that two never meet, and short enough for an email address.
+const TokenLength = 10
+
+// Env is what the machines take from outside.
+type Env struct {
+	// World is nil where the config has no aws section.
+	World *provisioning.World
+	// NoSecrets says why no claim's Secret can be written, or is empty.
+	NoSecrets string
+	// Token returns lower-case letters and digits that it has never returned before.
+	Token func() string
+}
+
+// Pools is the accounts, claims and pools of one log.
+type Pools struct {
+	Env
+	*index
+	ledger *projection.Ledger
+	now    func() time.Time
+}
+
+// New indexes the log.
+func New(l *projection.Ledger, env Env, now func() time.Time) *Pools {
+	p := &Pools{Env: env, index: newIndex(), ledger: l, now: now}
+	l.Track(account.Machine.Name(), p.track)
+	l.Track(account.ClaimMachine.Name(), p.track)
+	return p
+}
+
+// Settings returns nil where the config has no aws section.
+func (p *Pools) Settings() *account.Settings {
+	if p.World == nil {
+		return nil
+	}
+	return p.World.Settings
+}
+
+// Configure returns the records that make the pools of the log those of the config.
+func (p *Pools) Configure(ctx context.Context, view *projection.View) ([]*pb.Record, error) {
+	organization, err := projection.State[*pb.Organization](ctx, view, account.OrganizationStream)
+	if err != nil {
+		return nil, err
+	}
+	known := map[string]*pb.Pool{}
+	for _, stream := range p.ledger.Names(account.PoolMachine.Name()) {
+		_, name := fsm.SplitStream(stream)
+		if known[name], err = projection.State[*pb.Pool](ctx, view, stream); err != nil {
+			return nil, err
+		}
+	}
+	return account.Configure(organization, known, p.Settings(), p.ledger.Logbook().GetRestoreSeq()), nil
+}
+
+// Related returns the state of a machine's stream, or nil if the id is empty.
+func Related[S fsm.Snapshot](ctx context.Context, view *projection.View, machine *fsm.Machine, id string) (none S, err error) {
+	if id == "" {
+		return none, nil
+	}
+	return projection.State[S](ctx, view, machine.Stream(id))
+}

@@ -1,0 +1,171 @@
+// Package manifests checks the ClusterDeployments in users' files.
+package manifests
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/purser/purser/fsm/admission"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/files/yamlread"
+)
+
+const (
+	// MaxFileSize has room for thousands of objects.
+	MaxFileSize = 32 << 20
+	// maxObjectSize is above what an API server takes.
+	maxObjectSize = 4 << 20
+	maxAllObjects = 4 * MaxFileSize
+)
+
+type object struct {
+	file, namespace, name string
+	line                  int
+	json                  []byte
+}
+
+func (o object) id() string {
+	return strings.TrimPrefix(o.namespace+"/"+cmp.Or(o.name, "(no name)"), "/")
+}
+
+type check struct {
+	*pb.ValidateResponse
+	bytes int
+}
+
+func (c *check) note(format string, args ...any) {
+	c.Notes = append(c.Notes, fmt.Sprintf(format, args...))
+}
+
+// Validate returns an error only for input that cannot be checked. With no rules named, it takes the newest.
+func Validate(request *pb.ValidateRequest, features admission.Features) (*pb.ValidateResponse, error) {
+	sets := admission.RuleSets()
+	rules, err := admission.FindRuleSet(cmp.Or(request.GetRules(), sets[len(sets)-1].Name()))
+	if err != nil {
+		return nil, fmt.Errorf("the rules %w", err)
+	}
+	c := &check{ValidateResponse: &pb.ValidateResponse{Allowed: true, Rules: rules.Name()}}
+	objects, err := c.read(false, request.GetFiles()...)
+	if err != nil {
+		return nil, err
+	}
+	olds := make([]*object, len(objects))
+	if request.GetOld() != nil {
+		if olds, err = c.pair(objects, request.GetOld()); err != nil {
+			return nil, err
+		}
+	}
+	for i, o := range objects {
+		review := admission.Request{Operation: admission.Create, Object: o.json}
+		if olds[i] != nil {
+			review.Operation, review.OldObject = admission.Update, olds[i].json
+		}
+		answer := rules.Review(review, features)
+		if answer.OldIsBroken {
+			o = *olds[i]
+		}
+		result := &pb.ValidatedObject{File: o.file, Line: int32(o.line), Object: o.id(), Operation: review.Operation, Verdict: answer.Verdict} //nolint:gosec // the file's size bounds it
+		for _, other := range sets {
+			if !result.GetVerdict().GetAllowed() && other != rules && other.Review(review, features).GetAllowed() {
+				result.AllowedBy = other.Name()
+			}
+		}
+		c.Objects, c.Allowed = append(c.Objects, result), c.GetAllowed() && result.GetVerdict().GetAllowed()
+	}
+	return c.ValidateResponse, nil
+}
+
+// read returns the ClusterDeployments of files, which must have one. With orEmptyList, a List with nothing in it will do.
+func (c *check) read(orEmptyList bool, files ...*pb.ManifestFile) (objects []object, err error) {
+	var names []string
+	var hasList bool
+	firstNote := len(c.Notes)
+	for _, file := range files {
+		name := nameOf(file)
+		found, lists, err := c.readFile(name, file.GetContent())
+		if err != nil {
+			return nil, err
+		}
+		objects, names, hasList = append(objects, found...), append(names, name), hasList || lists > 0
+	}
+	skipped := c.Notes[firstNote:]
+	switch {
+	case len(objects) > 0, orEmptyList && hasList && len(skipped) == 0:
+		return objects, nil
+	case len(names) == 0:
+		return nil, errors.New("no file is given")
+	}
+	return nil, errors.New(strings.Join(append([]string{fmt.Sprintf("there is no %s of %s in %.500s, so nothing was checked", admission.Kind, admission.Group, strings.Join(names, ", "))}, skipped[:min(len(skipped), 5)]...), "; "))
+}
+
+func nameOf(file *pb.ManifestFile) string { return cmp.Or(file.GetName(), "the file") }
+
+func (c *check) readFile(name string, data []byte) (objects []object, lists int, err error) {
+	if len(data) > MaxFileSize {
+		return nil, 0, fmt.Errorf("%s is larger than %d MiB, the limit for a file: split it", name, MaxFileSize>>20)
+	}
+	skipped := map[string]int{}
+	lists, err = yamlread.Objects(name, data, func(kind string, v yamlread.Value) error {
+		switch version := v.Field("apiVersion").String(); {
+		case kind == "" && (v.Field("items").Given() || strings.HasPrefix(version, admission.Group+"/")):
+			return v.Errorf("kind is missing; if the file was cut short, save it again")
+		case kind == "":
+			skipped["with no kind"]++
+		case kind == admission.Kind+"List" && v.Field("items").Given() && mayBeHives(version):
+			return v.Field("items").WrongType("a list")
+		case isMistyped(kind, version):
+			return v.Errorf("its kind and apiVersion are nearly Hive's, so it would go unchecked: write kind: %s and apiVersion: %s/%s", admission.Kind, admission.Group, admission.Version)
+		case !strings.EqualFold(kind, admission.Kind):
+			skipped[fmt.Sprintf("of kind %.60q", kind)]++
+		case strings.Contains(version, "/") && !strings.HasPrefix(version, admission.Group+"/"):
+			skipped[fmt.Sprintf("of kind %s in %.100q", admission.Kind, version)]++
+		default:
+			json, err := v.JSON(maxObjectSize)
+			if c.bytes += len(json); err == nil && c.bytes > maxAllObjects {
+				err = v.Errorf("with their aliases, the objects are larger than %d MiB: check fewer at once", maxAllObjects>>20)
+			}
+			objects = append(objects, object{name, v.Field("metadata", "namespace").String(), v.Field("metadata", "name").String(), v.Line(), json})
+			return err
+		}
+		return nil
+	})
+	for _, what := range slices.Sorted(maps.Keys(skipped)) {
+		c.note("%s: documents %s are skipped: %d", name, what, skipped[what])
+	}
+	return objects, lists, err
+}
+
+// pair returns the old version of each object, or nil where it is new. A manifest may leave its namespace to kubectl.
+func (c *check) pair(objects []object, file *pb.ManifestFile) ([]*object, error) {
+	all, err := c.read(true, file)
+	if err != nil {
+		return nil, err
+	}
+	byName := map[string][]object{}
+	for _, old := range all {
+		if old.name != "" {
+			byName[old.name] = append(byName[old.name], old)
+		}
+	}
+	olds := make([]*object, len(objects))
+	for i, o := range objects {
+		fits := slices.DeleteFunc(slices.Clone(byName[o.name]), func(old object) bool {
+			return old.namespace != o.namespace && old.namespace != "" && o.namespace != ""
+		})
+		switch {
+		case o.name == "": // each generated name is a new one
+			c.note("%s:%d: it has no name, so it is checked as a new one", o.file, o.line)
+		case len(fits) == 0:
+			c.note("%s:%d: %s is not in %s, so it is checked as a new one", o.file, o.line, o.id(), nameOf(file))
+		case len(fits) == 1:
+			olds[i] = &fits[0]
+		default:
+			return nil, fmt.Errorf("%s has %s on line %d and on line %d: keep one, or give each object its namespace", nameOf(file), o.id(), fits[0].line, fits[1].line)
+		}
+	}
+	return olds, nil
+}

@@ -1,0 +1,114 @@
+package projection
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/purser/purser/fsm"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/store"
+)
+
+// System is Purser itself, as an actor.
+var System = &pb.Actor{Kind: pb.Actor_KIND_SYSTEM, Name: "purser"}
+
+// View is what one decision has read. Its streams are as of one moment, and its
+// append expects the versions that it saw. It is for one goroutine.
+type View struct {
+	ledger *Ledger
+	seen   map[string]fsm.Stream
+	// checked is the ledger's count of folds when all that was seen was last current.
+	checked uint64
+}
+
+// View starts a decision.
+func (l *Ledger) View() *View { return &View{ledger: l, seen: map[string]fsm.Stream{}} }
+
+// Settle calls decide with a new view for as long as an append overtakes it.
+func (l *Ledger) Settle(decide func(*View) error) error {
+	for {
+		if err := decide(l.View()); !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+	}
+}
+
+// Get returns a stream's whole state. It returns store.ErrConflict if a stream
+// that was read before has moved on, since the two might not fit together.
+func (v *View) Get(ctx context.Context, name string) (fsm.Stream, error) {
+	if s, ok := v.seen[name]; ok {
+		return s, nil
+	}
+	s, err := v.peek(name)
+	if err == nil {
+		s, err = v.ledger.whole(ctx, s)
+	}
+	if err == nil {
+		v.seen[name] = s
+	}
+	return s, err
+}
+
+func (v *View) peek(name string) (fsm.Stream, error) {
+	l := v.ledger
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if v.checked != l.folds {
+		for earlier, then := range v.seen {
+			if l.streams[earlier].Version != then.Version {
+				return fsm.Stream{}, store.ErrConflict
+			}
+		}
+		v.checked = l.folds
+	}
+	return l.streams[name], nil
+}
+
+// State is Get for a stream whose machine is known. It returns nil for a stream with no records.
+func State[S fsm.Snapshot](ctx context.Context, v *View, name string) (S, error) {
+	s, err := v.Get(ctx, name)
+	typed, _ := s.Snapshot.(S)
+	return typed, err
+}
+
+// Append commits events together, and starts the view afresh. Each is tried
+// on a copy of its state first, so a record that replay would refuse is never stored.
+// With no actor, each event has its own.
+func (v *View) Append(ctx context.Context, actor *pb.Actor, events ...*pb.Record) error {
+	trial := map[string]fsm.Stream{}
+	for _, r := range events {
+		s, tried := trial[r.GetStream()]
+		if !tried {
+			seen, err := v.Get(ctx, r.GetStream())
+			if err != nil {
+				return err
+			}
+			s = seen.Clone()
+		}
+		machine, _ := fsm.SplitStream(r.GetStream())
+		lifecycle := v.ledger.catalog.Find(machine)
+		if lifecycle == nil {
+			return fmt.Errorf("stream %q has no machine", r.GetStream())
+		}
+		to, _ := lifecycle.Next(s.State(), r.GetEvent())
+		r.Actor, r.Machine, r.FromState, r.ToState = cmp.Or(actor, r.GetActor()), machine, string(s.State()), string(to)
+		r.StreamVersion, r.PrevSeq = s.Version+1, s.LastSeq
+		s, err := v.ledger.catalog.Advance(s, proto.CloneOf(r))
+		if err != nil {
+			return err
+		}
+		trial[r.GetStream()] = s
+	}
+	clear(v.seen)
+	began := time.Now()
+	err := v.ledger.journal.Append(ctx, events...)
+	if v.ledger.Appended != nil && len(events) > 0 {
+		v.ledger.Appended(time.Since(began), err)
+	}
+	return err
+}

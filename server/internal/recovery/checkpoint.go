@@ -1,0 +1,50 @@
+package recovery
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/google/renameio/v2"
+	"github.com/rs/zerolog"
+)
+
+// checkpointGap keeps a busy log from paying for a second sync on each commit.
+const checkpointGap = 250 * time.Millisecond
+
+// SaveCheckpoint signs the log's head into the directory, if it has moved. bbolt
+// opens a file that has lost its last commit as if nothing were wrong, and this is what tells.
+func (l *Log) SaveCheckpoint(ctx context.Context) error {
+	head := l.Ledger.Journal().Tree()
+	if l.written && l.saved.Tree == head {
+		return nil
+	}
+	checkpoint, err := l.Signer.Checkpoint(head)
+	if err == nil {
+		err = renameio.WriteFile(l.dir.checkpointPath(), []byte(checkpoint.Note), 0o600, renameio.WithTempDir(l.dir.path))
+	}
+	if err == nil && l.Shared != nil {
+		err = l.shareCheckpoint(ctx, checkpoint)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot save the checkpoint: %w", err)
+	}
+	l.saved, l.written = checkpoint, true
+	return nil
+}
+
+// KeepCheckpoint saves a checkpoint soon after each append, until ctx ends.
+func (l *Log) KeepCheckpoint(ctx context.Context, log zerolog.Logger) {
+	var failing bool
+	for ctx.Err() == nil && l.Ledger.Journal().Wait(ctx, l.saved.Size) == nil {
+		err := l.SaveCheckpoint(ctx)
+		if err != nil && !failing && ctx.Err() == nil {
+			log.Error().Err(err).Msg("trying again until it works")
+		}
+		failing = err != nil
+		select {
+		case <-time.After(checkpointGap):
+		case <-ctx.Done():
+		}
+	}
+}

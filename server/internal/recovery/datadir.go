@@ -1,0 +1,119 @@
+// Package recovery keeps a server's files: the log or the way to its database, its last signed checkpoint,
+// the signing key and the socket.
+package recovery
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/purser/purser/store/postgres"
+)
+
+// Dir is a data directory that this process has to itself.
+type Dir struct {
+	path, keyPath string
+	// database is nil where the log is the directory's file.
+	database *postgres.Address
+	// flags are those that name this directory and its key to a command.
+	flags  string
+	handle *os.File
+}
+
+// ErrUnusable is matched by the error for a path that cannot be a data directory.
+var ErrUnusable = errors.New("choose another --data-dir")
+
+// SocketPath returns where the server of a data directory listens.
+func SocketPath(dir string) string { return filepath.Join(dir, "purser.sock") }
+
+// Lock takes a directory, and makes it if it is missing. keyPath is from
+// configFile, or empty for the key in the directory. So is database, or nil.
+func Lock(path, keyPath, configFile string, database *postgres.Address) (*Dir, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	if socket, limit := SocketPath(path), len(syscall.RawSockaddrUnix{}.Path)-1; len(socket) > limit {
+		return nil, fmt.Errorf("the socket's path %s has %d bytes, and this system allows %d: %w", socket, len(socket), limit, ErrUnusable)
+	}
+	d := &Dir{path: path, database: database, keyPath: cmp.Or(keyPath, filepath.Join(path, "signing.key")), flags: "--data-dir " + path}
+	if keyPath != "" {
+		d.flags += " --config " + configFile
+	}
+	if err = os.MkdirAll(path, 0o700); err == nil {
+		d.handle, err = os.Open(path) //nolint:gosec // the user names the directory
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the data directory: %w: %w", err, ErrUnusable)
+	}
+	if err = syscall.Flock(int(d.handle.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+		err = fmt.Errorf("another Purser is using the data directory %s: stop it, or choose another --data-dir", path)
+	}
+	if err != nil {
+		return nil, errors.Join(err, d.handle.Close())
+	}
+	return d, nil
+}
+
+// Unlock gives the directory up.
+func (d *Dir) Unlock() error { return d.handle.Close() }
+
+func (d *Dir) logPath() string { return filepath.Join(d.path, "log.db") }
+
+func (d *Dir) checkpointPath() string { return filepath.Join(d.path, "checkpoint") }
+
+// lostPath keeps the checkpoint of a lost log while a restore is under way.
+func (d *Dir) lostPath() string { return d.checkpointPath() + ".lost" }
+
+// restoredPath has the time of the last restore that a replica has seen.
+func (d *Dir) restoredPath() string { return d.checkpointPath() + ".restored" }
+
+// KeyPath returns where the signing key is.
+func (d *Dir) KeyPath() string { return d.keyPath }
+
+// Listen opens the socket for its owner alone. Until the mode is set, the
+// handshake's own check of the caller keeps others out.
+func (d *Dir) Listen() (net.Listener, error) {
+	path := SocketPath(d.path)
+	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket { // a dead server's
+		if err := os.Remove(path); err != nil {
+			return nil, err
+		}
+	}
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path, Net: "unix"})
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the socket: %w", err)
+	}
+	if err := os.Chmod(path, 0o600); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener, nil
+}
+
+func missing(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+// readOptional returns nil for a file that does not exist.
+func readOptional[T any](path string, read func(io.Reader) (*T, error)) (*T, error) {
+	if missing(path) {
+		return nil, nil
+	}
+	f, err := os.Open(path) //nolint:gosec // one of the directory's own files
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	value, err := read(f)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return value, nil
+}

@@ -1,0 +1,60 @@
+// Package httpserver runs an HTTP server that no slow client can hold up.
+package httpserver
+
+import (
+	"context"
+	"errors"
+	"log"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/rs/zerolog"
+)
+
+// ReadTimeout is for a whole request.
+const ReadTimeout = 4 * time.Second
+
+const (
+	writeTimeout = 30 * time.Second
+	idleTimeout  = 2 * time.Minute
+	stopGrace    = 2 * time.Second
+)
+
+// Serve returns once ctx has ended, and the answers under way have been given.
+func Serve(ctx context.Context, listener net.Listener, handler http.Handler, logger zerolog.Logger) error {
+	server := &http.Server{
+		Handler: handler, ReadTimeout: ReadTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: 64 << 10,
+		ErrorLog: log.New(errorLog{Sampled(logger)}, "", 0),
+	}
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(listener) }()
+	select {
+	case err := <-served:
+		return errors.Join(err, server.Close())
+	case <-ctx.Done():
+	}
+	stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
+	defer cancel()
+	if server.Shutdown(stopping) != nil {
+		_ = server.Close() // a client that is that slow gets no answer
+	}
+	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// Sampled is for lines that anyone on the network can cause.
+func Sampled(logger zerolog.Logger) zerolog.Logger {
+	return logger.Sample(&zerolog.BurstSampler{Burst: 5, Period: time.Minute})
+}
+
+// errorLog takes net/http's lines, such as those of failed handshakes.
+type errorLog struct{ zerolog.Logger }
+
+func (l errorLog) Write(line []byte) (int, error) {
+	l.Warn().Msg(strings.TrimSpace(string(line)))
+	return len(line), nil
+}

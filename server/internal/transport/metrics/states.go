@@ -1,0 +1,128 @@
+package metrics
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/purser/purser/adapters/kube"
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/controller/clusters"
+	"github.com/purser/purser/server/internal/projection"
+)
+
+func gauge(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, labels, nil)
+}
+
+var (
+	streams         = gauge("purser_streams", "Revocations, classes, accounts and so on, by their state.", "machine", "state")
+	oldestWait      = gauge("purser_oldest_wait_seconds", "The longest that a waiting stream has made no progress, or 0.", "machine")
+	guardedClusters = gauge("purser_clusters", "The clusters that are guarded.")
+	discovered      = gauge("purser_discovery_complete", "0 while a discover entry cannot list or watch its namespaces.")
+	drifted         = gauge("purser_drifted_classes", "Classes in which a revoked key is present again, or has been removed again.", "drift")
+	withoutAccess   = gauge("purser_classes_without_access", "Classes whose objects Purser cannot read, write or watch, or whose API servers refuse it.", "to")
+	signerExpiry    = gauge("purser_signer_expiry_timestamp_seconds", "When the first of the current signers expires.")
+	signerLife      = gauge("purser_signer_life_left_ratio", "The least share of its life that a current signer has left.")
+	poolSize        = gauge("purser_pool_size", "How many accounts a pool is to keep ready.", "pool")
+	poolAccounts    = gauge("purser_pool_accounts", "A pool's accounts.", "pool", "level")
+	waitingClaims   = gauge("purser_pool_waiting_claims", "The claims that wait for an account.", "pool")
+)
+
+// states reads its figures from the fold at each scrape.
+type states struct {
+	ledger *projection.Ledger
+	fleet  *clusters.Fleet
+}
+
+func (states) Describe(out chan<- *prometheus.Desc) {
+	for _, d := range []*prometheus.Desc{streams, oldestWait, guardedClusters, discovered, drifted, withoutAccess, signerExpiry, signerLife, poolSize, poolAccounts, waitingClaims} {
+		out <- d
+	}
+}
+
+type sender func(d *prometheus.Desc, value float64, labels ...string)
+
+func (s states) Collect(out chan<- prometheus.Metric) {
+	send := func(d *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
+	}
+	now := time.Now()
+	for _, machine := range s.ledger.Catalog() {
+		names := s.ledger.Names(machine.Name())
+		if machine.Name() == class.Machine.Name() {
+			names = s.classes(send, now)
+		}
+		s.count(send, machine.Machine, names, now)
+	}
+	s.pools(send)
+}
+
+func (s states) count(send sender, machine *fsm.Machine, names []string, now time.Time) {
+	counts, longest := map[fsm.State]float64{}, time.Duration(0)
+	for _, name := range names {
+		stream := s.ledger.Peek(name)
+		if counts[stream.State()]++; stream.Wait().GetSince() != nil {
+			longest = max(longest, now.Sub(stream.Wait().GetSince().AsTime()))
+		}
+	}
+	for _, state := range machine.States() {
+		send(streams, counts[state], machine.Name(), string(state))
+	}
+	send(oldestWait, longest.Seconds(), machine.Name())
+}
+
+// classes returns the streams of those that are guarded. One that has left the config would raise an alert for ever.
+func (s states) classes(send sender, now time.Time) (names []string) {
+	var first time.Time
+	var toObjects, toAPIServers float64
+	drift, leastLife, guarded := map[string]float64{}, 1.0, s.fleet.Clusters()
+	for _, cluster := range guarded {
+		for _, adapter := range cluster.Classes {
+			name := class.Machine.Stream(adapter.Spec().ID())
+			c, _ := s.ledger.Peek(name).Snapshot.(*pb.Class)
+			names = append(names, name)
+			drift[class.Drift(c)]++
+			shown := cluster.Present(c)
+			toObjects += number(kube.LacksAccess(shown))
+			toAPIServers += number(kube.HasFinding(shown, kube.ReasonAPIServersRefuse))
+			if signer, err := trust.ParseCert(c.GetSigner().GetDer()); err == nil {
+				if first.IsZero() || signer.NotAfter.Before(first) {
+					first = signer.NotAfter
+				}
+				leastLife = min(leastLife, max(0, signer.NotAfter.Sub(now).Seconds()/signer.Life(adapter.Spec().SignerLifetime).Seconds()))
+			}
+		}
+	}
+	send(guardedClusters, float64(len(guarded)))
+	send(discovered, number(s.fleet.Incomplete() == ""))
+	send(withoutAccess, toObjects, "objects")
+	send(withoutAccess, toAPIServers, "api_servers")
+	for _, kind := range []string{class.DriftPresent, class.DriftRemoved} {
+		send(drifted, drift[kind], kind)
+	}
+	if !first.IsZero() {
+		send(signerExpiry, float64(first.Unix()))
+		send(signerLife, leastLife)
+	}
+	return names
+}
+
+func (s states) pools(send sender) {
+	for _, name := range s.ledger.Names(account.PoolMachine.Name()) {
+		p, _ := s.ledger.Peek(name).Snapshot.(*pb.Pool)
+		if p.GetSpec() == nil {
+			continue
+		}
+		l := p.GetLevels()
+		send(poolSize, float64(p.GetSpec().GetSize()), p.GetId())
+		send(waitingClaims, float64(l.GetWaitingClaims()), p.GetId())
+		for level, n := range map[string]uint32{"ready": l.GetReady(), "provisioning": l.GetProvisioning(), "reusable": l.GetReusable(), "claimed": l.GetClaimed(), "failed": l.GetFailed()} {
+			send(poolAccounts, float64(n), p.GetId(), level)
+		}
+	}
+}

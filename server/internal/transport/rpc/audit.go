@@ -1,0 +1,96 @@
+package rpc
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"slices"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/purser/purser/fsm/logbook"
+	"github.com/purser/purser/fsm/revocation"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/command/apierr"
+	"github.com/purser/purser/server/internal/projection"
+	"github.com/purser/purser/store/evidence"
+)
+
+const chunkSize = 64 << 10
+
+type auditService struct {
+	pb.UnimplementedAuditServiceServer
+	*API
+}
+
+func (s auditService) GetKey(context.Context, *pb.GetKeyRequest) (*pb.Key, error) {
+	return &pb.Key{VerifierKey: s.Signer.Key().String()}, nil
+}
+
+func (s auditService) GetCheckpoint(context.Context, *pb.GetCheckpointRequest) (*pb.Checkpoint, error) {
+	c, err := s.Signer.Checkpoint(s.Ledger.Journal().Tree())
+	if err != nil {
+		return nil, apierr.OfLog(err)
+	}
+	return c.Message(), nil
+}
+
+func (s auditService) ExportLog(_ *pb.ExportLogRequest, out grpc.ServerStreamingServer[pb.FileChunk]) error {
+	return sendFile(out, func(w io.Writer) error { return s.Signer.WriteExport(out.Context(), w, s.Ledger.Journal()) })
+}
+
+func (s auditService) CreateBackup(_ *pb.CreateBackupRequest, out grpc.ServerStreamingServer[pb.FileChunk]) error {
+	err := s.command(out.Context(), func(*projection.View) ([]*pb.Record, error) { return []*pb.Record{logbook.Backup()}, nil })
+	if status.Code(err) == codes.Unavailable {
+		return apierr.LogUnavailable.Errorf("the backup cannot be recorded: %s; purser audit export gives the same file with no record", status.Convert(err).Message())
+	} else if err != nil {
+		return err
+	}
+	return s.ExportLog(nil, out)
+}
+
+func (s auditService) ExportReceipt(req *pb.ExportReceiptRequest, out grpc.ServerStreamingServer[pb.FileChunk]) error {
+	ctx, journal := out.Context(), s.Ledger.Journal()
+	if _, _, err := s.findRevocation(ctx, s.Ledger.View(), req.GetRevocation()); err != nil {
+		return apierr.OfLog(err)
+	}
+	for {
+		// In this order, so that no record of the stream within the tree is missed.
+		tree := journal.Tree()
+		last := s.Ledger.Peek(revocation.Machine.Stream(req.GetRevocation())).LastSeq
+		if last <= tree.Size {
+			return sendFile(out, func(w io.Writer) error { return s.Signer.WriteReceipt(ctx, w, journal, tree, last) })
+		}
+		if err := journal.Wait(ctx, tree.Size); err != nil {
+			return apierr.OfLog(err)
+		}
+	}
+}
+
+func sendFile(out grpc.ServerStreamingServer[pb.FileChunk], write func(io.Writer) error) error {
+	w := bufio.NewWriterSize(chunkWriter{out}, chunkSize)
+	err := write(w)
+	if errors.Is(err, evidence.ErrReceiptTooLarge) {
+		return apierr.ReceiptTooLarge.Errorf("%v", err)
+	}
+	if err == nil {
+		err = w.Flush()
+	}
+	return apierr.OfLog(err)
+}
+
+type chunkWriter struct {
+	out grpc.ServerStreamingServer[pb.FileChunk]
+}
+
+func (w chunkWriter) Write(data []byte) (int, error) {
+	for chunk := range slices.Chunk(data, chunkSize) {
+		if err := w.out.Send(&pb.FileChunk{Data: slices.Clone(chunk)}); err != nil {
+			return 0, err
+		}
+	}
+	return len(data), nil
+}

@@ -1,0 +1,73 @@
+package rpc
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/command/apierr"
+)
+
+type classService struct {
+	pb.UnimplementedClassServiceServer
+	*API
+}
+
+func (s classService) ListClasses(ctx context.Context, req *pb.ListClassesRequest) (*pb.ListClassesResponse, error) {
+	page, sizeErr := newPage[*pb.Class](req.GetPageSize())
+	from, tokenErr := pagePosition(class.Machine.Name(), req.GetPageToken())
+	if err := cmp.Or(sizeErr, tokenErr); err != nil {
+		return nil, err
+	}
+	selector, err := labels.Parse(req.GetClusterSelector())
+	if err != nil {
+		return nil, apierr.InvalidField.Errorf("the selector is not a label selector: %.200v", err)
+	}
+	response := &pb.ListClassesResponse{Incomplete: s.incomplete(ctx)}
+	specs, err := s.specs(ctx, req.GetCluster(), selector)
+	if err != nil {
+		return nil, err
+	}
+	for _, spec := range specs {
+		if spec.ID() < from {
+			continue
+		}
+		c, recorded := s.Ledger.Peek(class.Machine.Stream(spec.ID())).Snapshot.(*pb.Class)
+		if !recorded {
+			c = &pb.Class{Id: spec.ID(), State: string(class.New), Cluster: spec.Cluster, Name: spec.Name}
+		}
+		if !page.add(s.Fleet.Cluster(spec.Cluster).Present(c)) {
+			response.NextPageToken = pageToken(class.Machine.Name(), spec.ID())
+			break
+		}
+	}
+	response.Classes = page.items
+	return response, nil
+}
+
+// specs returns the classes of one cluster, or of all, ordered by id.
+func (s classService) specs(ctx context.Context, only string, selector labels.Selector) ([]trust.Spec, error) {
+	names := []string{only}
+	if only == "" {
+		names = s.clusterNames(ctx)
+	}
+	var specs []trust.Spec
+	for _, name := range names {
+		cluster, err := s.findCluster(ctx, name)
+		switch {
+		case err == nil && selector.Matches(cluster.Labels):
+			for _, c := range cluster.Classes {
+				specs = append(specs, c.Spec())
+			}
+		case err != nil && only != "":
+			return nil, err
+		}
+	}
+	slices.SortFunc(specs, func(a, b trust.Spec) int { return cmp.Compare(a.ID(), b.ID()) })
+	return specs, nil
+}
