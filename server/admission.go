@@ -53,7 +53,7 @@ func (p admissionPlan) rules() string {
 	return p.section.Rules.Name()
 }
 
-func (p admissionPlan) serve(ctx context.Context, listener net.Listener, l *projection.Ledger, m *metrics.Metrics, log zerolog.Logger) error {
+func (p admissionPlan) serve(ctx context.Context, listener net.Listener, l *projection.Projection, m *metrics.Metrics, log zerolog.Logger) error {
 	log.Info().Stringer("address", listener.Addr()).Str("rules", p.rules()).Msg("the webhook listens")
 	hook := &webhook.Webhook{
 		Rules: p.section.Rules, Features: p.features, Verified: p.section.ClientCAFile.Path != "", Recorder: coalesce.NewRecorder(coalesce.Admission, l, log), Count: m.CountVerdict,

@@ -10,7 +10,7 @@ import (
 )
 
 // runEngine works until ctx ends: all the time where shared is nil, and otherwise while this replica holds the lease.
-func (s *service) runEngine(ctx context.Context, n *controller.Node, shared *postgres.Database) {
+func (s *service) runEngine(ctx context.Context, n *controller.Controller, shared *postgres.Database) {
 	work := func(ctx context.Context) {
 		defer n.Follow()
 		var watching sync.WaitGroup

@@ -43,7 +43,7 @@ type service struct {
 	kubeconfigs []*kube.Kubeconfig
 
 	// These are set by serve.
-	guard   *watches.Guard
+	guard   *watches.Manager
 	policy  *auth.Policy
 	metrics *metrics.Metrics
 }
@@ -112,16 +112,16 @@ func (s *service) serve(ctx context.Context, dir *recovery.Dir, log *recovery.Lo
 	if err != nil {
 		return err
 	}
-	n := controller.New(log.Ledger, s.accounts, time.Now, s.Log)
-	s.metrics, s.policy = metrics.New(n), auth.NewPolicy(n.Ledger)
+	n := controller.New(log.Projection, s.accounts, time.Now, s.Log)
+	s.metrics, s.policy = metrics.New(n), auth.NewPolicy(n.Projection)
 	s.setGrants(ctx, s.config, func() {})
-	denials := coalesce.NewRecorder(coalesce.Access, n.Ledger, s.Log)
+	denials := coalesce.NewRecorder(coalesce.Access, n.Projection, s.Log)
 	defer denials.Start(ctx)()
 
 	group, ctx := errgroup.WithContext(ctx)
 	start := func(run func()) { group.Go(func() error { run(); return nil }) }
 	if on.admission != nil {
-		group.Go(func() error { return s.admission.serve(ctx, on.admission, n.Ledger, s.metrics, s.Log) })
+		group.Go(func() error { return s.admission.serve(ctx, on.admission, n.Projection, s.metrics, s.Log) })
 	}
 	s.guard = watches.Start(ctx, s.clusters, n, s.Log)
 	start(s.guard.Wait)
@@ -134,15 +134,15 @@ func (s *service) serve(ctx context.Context, dir *recovery.Dir, log *recovery.Lo
 	start(func() { log.KeepCheckpoint(ctx, s.Log) })
 	start(func() { s.policy.Run(ctx) })
 	start(func() { s.reloadOnSignal(ctx) })
-	group.Go(func() error { return dir.Explain(n.Ledger.Journal().Follow(ctx)) })
+	group.Go(func() error { return dir.Explain(n.Projection.Journal().Follow(ctx)) })
 
 	services := &rpc.API{
-		Ledger: n.Ledger, Fleet: n.Fleet, Pools: n.Pools, Signer: log.Signer, Rules: s.admission.rules(), Features: s.admission.features,
+		Projection: n.Projection, Fleet: n.Fleet, Pools: n.Pools, Signer: log.Signer, Rules: s.admission.rules(), Features: s.admission.features,
 		Replicated: s.replicated(), Rights: auth.From, Now: time.Now, NewID: uuid.NewString,
 	}
 	local := interceptor.Gate{Authenticate: peer.Authenticate, Policy: s.policy, Denials: denials, Count: s.metrics.CountCall}
 	if s.replicated() {
-		local.CatchUp = n.Ledger.Journal().CatchUp
+		local.CatchUp = n.Projection.Journal().CatchUp
 	}
 	group.Go(func() error { return serveSocket(ctx, on.socket, services, local) })
 	if on.grpc != nil {
@@ -153,7 +153,7 @@ func (s *service) serve(ctx context.Context, dir *recovery.Dir, log *recovery.Lo
 		group.Go(func() error { return httpserver.Serve(ctx, on.metrics, s.metrics.Handler(), s.Log) })
 	}
 	s.Log.Info().Str("address", "unix://"+on.socket.Addr().String()).Int("clusters", len(n.Fleet.Names())).
-		Uint64("records", n.Ledger.Journal().Size()).Str("signer", log.Signer.Key().ID()).Msg("serving")
+		Uint64("records", n.Projection.Journal().Size()).Str("signer", log.Signer.Key().ID()).Msg("serving")
 	defer func() { s.Log.Info().Msg("stopped") }()
 	return group.Wait()
 }

@@ -15,7 +15,7 @@ var errNoRole = errors.New("the claim's STS role is not known: import the accoun
 // Run runs an effect of package account, or takes a look.
 func (v *Visit) Run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
 	switch e := effect.(type) {
-	case account.Look:
+	case account.Query:
 		return v.look(ctx, e)
 	case account.CreateAccount:
 		return v.AWS.CreateAccount(ctx, e.Name, e.Email)

@@ -10,7 +10,7 @@ import (
 
 func text(s string, err error) (fsm.Result, error) { return account.Text(s), err }
 
-func (v *Visit) look(ctx context.Context, look account.Look) (fsm.Result, error) {
+func (v *Visit) look(ctx context.Context, look account.Query) (fsm.Result, error) {
 	id := v.account.GetAwsAccountId()
 	switch look.At {
 	case account.AtCensus:

@@ -20,16 +20,16 @@ import (
 const witnessLifetime = 24 * time.Hour
 
 // Run performs an effect that was decided on this look.
-func (l *Look) Run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
+func (l *Snapshot) Run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
 	result, err := l.run(ctx, effect)
-	if err != nil || !leavesLookCurrent(effect) {
+	if err != nil || !keepsSnapshotCurrent(effect) {
 		l.class.kept = nil
 	}
 	return result, err
 }
 
-// leavesLookCurrent is true of an effect that changes none of the class's objects, or puts what it wrote into the look.
-func leavesLookCurrent(effect fsm.Effect) bool {
+// keepsSnapshotCurrent is true of an effect that changes none of the class's objects, or puts what it wrote into the look.
+func keepsSnapshotCurrent(effect fsm.Effect) bool {
 	switch effect.(type) {
 	case trust.DraftSigner, trust.DraftWitness, trust.ScanSecrets, trust.Rehearse, trust.Probe, trust.CleanDelegatedAuth,
 		trust.WriteSigner, trust.WriteProbe, trust.IssueLeaf, trust.EditBundle:
@@ -38,7 +38,7 @@ func leavesLookCurrent(effect fsm.Effect) bool {
 	return false
 }
 
-func (l *Look) run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
+func (l *Snapshot) run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
 	switch e := effect.(type) {
 	case trust.DraftSigner:
 		return nil, l.draftSigner()
@@ -79,7 +79,7 @@ func (l *Look) run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
 }
 
 // claimDrafts drops the drafts of any other stream.
-func (l *Look) claimDrafts() *Class {
+func (l *Snapshot) claimDrafts() *Class {
 	c := l.class
 	if c.owner != l.stream {
 		c.owner, c.signer, c.witness = l.stream, nil, nil
@@ -91,7 +91,7 @@ func (c *Class) signerName() string {
 	return fmt.Sprintf("%s_%s@%d", c.spec.Namespace, c.spec.SignerSecret, c.env.Now().Unix())
 }
 
-func (l *Look) draftSigner() error {
+func (l *Snapshot) draftSigner() error {
 	c := l.claimDrafts()
 	signer, err := pki.NewCA(c.env.Entropy, c.signerName(), c.spec.KeyType, c.env.Now(), c.spec.SignerLifetime)
 	if err == nil {
@@ -100,7 +100,7 @@ func (l *Look) draftSigner() error {
 	return err
 }
 
-func (l *Look) draftWitness() error {
+func (l *Snapshot) draftWitness() error {
 	c, now := l.claimDrafts(), l.class.env.Now()
 	ca, err := pki.NewCA(c.env.Entropy, fmt.Sprintf("purser-witness@%d", now.Unix()), trust.ECDSAP256, now, witnessLifetime)
 	if err != nil {
@@ -113,14 +113,14 @@ func (l *Look) draftWitness() error {
 	return err
 }
 
-func (l *Look) signerPair() (pki.Pair, error) {
+func (l *Snapshot) signerPair() (pki.Pair, error) {
 	if !l.Signer.Usable() {
 		return pki.Pair{}, fmt.Errorf("there is no usable signer in Secret %s", l.Signer.Secret)
 	}
 	return l.pairs[l.Signer.Secret], nil
 }
 
-func (l *Look) issueLeaf(ctx context.Context, spec trust.LeafSpec) error {
+func (l *Snapshot) issueLeaf(ctx context.Context, spec trust.LeafSpec) error {
 	signer, err := l.signerPair()
 	if err != nil {
 		return err
@@ -143,7 +143,7 @@ func (l *Look) issueLeaf(ctx context.Context, spec trust.LeafSpec) error {
 }
 
 // Sign issues a certificate for someone else's key, under the observed signer.
-func (l *Look) Sign(leaf pki.Leaf) (*trust.Cert, error) {
+func (l *Snapshot) Sign(leaf pki.Leaf) (*trust.Cert, error) {
 	signer, err := l.signerPair()
 	if err != nil {
 		return nil, err
@@ -153,7 +153,7 @@ func (l *Look) Sign(leaf pki.Leaf) (*trust.Cert, error) {
 }
 
 // withPair returns a copy that keeps the Secret's other keys, labels and annotations.
-func (l *Look) withPair(secret *corev1.Secret, pair pki.Pair, role role) (*corev1.Secret, error) {
+func (l *Snapshot) withPair(secret *corev1.Secret, pair pki.Pair, role role) (*corev1.Secret, error) {
 	certPEM, keyPEM, err := pair.PEM()
 	if err != nil {
 		return nil, err
@@ -170,7 +170,7 @@ func (l *Look) withPair(secret *corev1.Secret, pair pki.Pair, role role) (*corev
 	return secret, nil
 }
 
-func (l *Look) putPair(ctx context.Context, secret *corev1.Secret, pair pki.Pair, role role) error {
+func (l *Snapshot) putPair(ctx context.Context, secret *corev1.Secret, pair pki.Pair, role role) error {
 	secret, err := l.withPair(secret, pair, role)
 	if err == nil {
 		err = l.class.objects.PutSecret(ctx, secret)
@@ -181,7 +181,7 @@ func (l *Look) putPair(ctx context.Context, secret *corev1.Secret, pair pki.Pair
 	return err
 }
 
-func (l *Look) edited(edit trust.EditBundle) (*corev1.ConfigMap, error) {
+func (l *Snapshot) edited(edit trust.EditBundle) (*corev1.ConfigMap, error) {
 	configMap := l.configMaps[edit.ConfigMap].DeepCopy()
 	text, err := pki.EditBundle(pki.BundleIn(configMap, BundleKey), edit)
 	if err != nil {
@@ -194,7 +194,7 @@ func (l *Look) edited(edit trust.EditBundle) (*corev1.ConfigMap, error) {
 	return configMap, nil
 }
 
-func (l *Look) editBundle(ctx context.Context, edit trust.EditBundle) error {
+func (l *Snapshot) editBundle(ctx context.Context, edit trust.EditBundle) error {
 	configMap, err := l.edited(edit)
 	if err != nil {
 		return err

@@ -59,7 +59,7 @@ func denial(err error) (trust.Denied, error) {
 	return "", err
 }
 
-func (l *Look) inspect(ctx context.Context, via *pb.Replica, rehearse bool) (*trust.Inspection, error) {
+func (l *Snapshot) inspect(ctx context.Context, via *pb.Replica, rehearse bool) (*trust.Inspection, error) {
 	found, servers := &trust.Inspection{Via: via, Listings: make([]trust.Listing, 3)}, l.class.servers
 	into := func(i int, source pb.ReplicaCount_Source, list func(context.Context, *pb.Replica) ([]trust.Listed, error)) func() error {
 		return func() (err error) {
@@ -84,7 +84,7 @@ func (l *Look) inspect(ctx context.Context, via *pb.Replica, rehearse bool) (*tr
 }
 
 // readDelegatedAuth keeps what is known of the right to write, unless it is to rehearse that.
-func (l *Look) readDelegatedAuth(ctx context.Context, via *pb.Replica, rehearse bool) error {
+func (l *Snapshot) readDelegatedAuth(ctx context.Context, via *pb.Replica, rehearse bool) error {
 	watch := &l.class.delegatedAuth
 	found := trust.DelegatedAuth{ReadOnly: watch.ReadOnly}
 	configMap, err := l.class.servers.GetDelegatedAuth(ctx, via)
@@ -111,13 +111,13 @@ func (l *Look) readDelegatedAuth(ctx context.Context, via *pb.Replica, rehearse 
 	return err
 }
 
-func (l *Look) addDelegatedAuth() {
+func (l *Snapshot) addDelegatedAuth() {
 	watch := l.class.delegatedAuth
 	l.DelegatedAuth, l.DelegatedAuthDue, l.SettledAt, l.Cleaned = watch.DelegatedAuth, watch.due, watch.settledAt, watch.cleaned
 }
 
 // watchDelegatedAuth reads the ConfigMap if that is due. A failure fails no look, since the class has other work.
-func (l *Look) watchDelegatedAuth(ctx context.Context) {
+func (l *Snapshot) watchDelegatedAuth(ctx context.Context) {
 	watch, now := &l.class.delegatedAuth, l.class.env.Now()
 	switch {
 	case watch.total != l.Total.Version && watch.total != "":
@@ -137,7 +137,7 @@ func (l *Look) watchDelegatedAuth(ctx context.Context) {
 	}
 }
 
-func (l *Look) cleanDelegatedAuth(ctx context.Context, e trust.CleanDelegatedAuth) (fsm.Result, error) {
+func (l *Snapshot) cleanDelegatedAuth(ctx context.Context, e trust.CleanDelegatedAuth) (fsm.Result, error) {
 	defer l.addDelegatedAuth()
 	var err error
 	configMap, watch, via := l.delegatedAuth, &l.class.delegatedAuth, e.Answers.Inspection.Via

@@ -54,7 +54,7 @@ func (p *probeList) noLaterThan(due time.Time) {
 }
 
 // probeReads returns the calls that read the probes of these signers. They fill into, which may get blanks.
-func (l *Look) probeReads(ctx context.Context, fingerprints []string, into *[]corev1.Secret) (reads []func() error) {
+func (l *Snapshot) probeReads(ctx context.Context, fingerprints []string, into *[]corev1.Secret) (reads []func() error) {
 	c := l.class
 	fingerprints = slices.Compact(slices.Sorted(slices.Values(fingerprints)))
 	if l.listedProbes = c.probeList.isDue(c.env.Now()) || len(fingerprints) > maxParallel; l.listedProbes {
@@ -73,12 +73,12 @@ func (l *Look) probeReads(ctx context.Context, fingerprints []string, into *[]co
 	return reads
 }
 
-func (l *Look) hasRead(fingerprint string) bool {
+func (l *Snapshot) hasRead(fingerprint string) bool {
 	return l.listedProbes || slices.Contains(l.probesRead, fingerprint)
 }
 
 // addProbes also reads that of a signer which the log does not know.
-func (l *Look) addProbes(ctx context.Context, secrets []corev1.Secret) error {
+func (l *Snapshot) addProbes(ctx context.Context, secrets []corev1.Secret) error {
 	if signer := l.Signer.Cert; signer != nil && !l.hasRead(signer.Fingerprint) {
 		var more []corev1.Secret
 		if err := l.class.env.all(l.probeReads(ctx, []string{signer.Fingerprint}, &more)); err != nil {
@@ -111,7 +111,7 @@ func pairKeys(name string) (cert, key string) {
 }
 
 // mintProbe mints a leaf with no groups and the validity of its signer.
-func (l *Look) mintProbe(ca pki.Pair) (pki.Pair, error) {
+func (l *Snapshot) mintProbe(ca pki.Pair) (pki.Pair, error) {
 	return ca.Issue(l.class.env.Entropy, pki.Leaf{CommonName: probeUserPrefix + trust.Short(ca.Cert.KeyID), KeyType: trust.ECDSAP256})
 }
 
@@ -119,7 +119,7 @@ func isProbe(c *trust.Cert) bool {
 	return strings.HasPrefix(c.Subject.CommonName, probeUserPrefix) && len(c.Subject.Organization) == 0
 }
 
-func (l *Look) writeProbe(ctx context.Context, name string) error {
+func (l *Snapshot) writeProbe(ctx context.Context, name string) error {
 	signer, err := l.signerPair()
 	if err != nil {
 		return err
@@ -131,14 +131,14 @@ func (l *Look) writeProbe(ctx context.Context, name string) error {
 	return l.putProbe(ctx, name, probe)
 }
 
-func (l *Look) asProbe(secret *corev1.Secret) *corev1.Secret {
+func (l *Snapshot) asProbe(secret *corev1.Secret) *corev1.Secret {
 	if metav1.SetMetaDataLabel(&secret.ObjectMeta, probeLabel, l.Spec.Name); secret.ResourceVersion == "" {
 		secret.Type = corev1.SecretTypeOpaque
 	}
 	return secret
 }
 
-func (l *Look) putProbe(ctx context.Context, name string, probe pki.Pair) error {
+func (l *Snapshot) putProbe(ctx context.Context, name string, probe pki.Pair) error {
 	if err := l.putPair(ctx, l.asProbe(blankSecret(name)), probe, roleNone); !apierrors.IsAlreadyExists(err) {
 		return err
 	}

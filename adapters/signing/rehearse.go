@@ -28,7 +28,7 @@ type trial struct {
 	write func() error
 }
 
-func (l *Look) rehearse(ctx context.Context, e trust.Rehearse) (fsm.Result, error) {
+func (l *Snapshot) rehearse(ctx context.Context, e trust.Rehearse) (fsm.Result, error) {
 	trials, err := l.trials(ctx)
 	if err != nil {
 		return nil, err
@@ -78,7 +78,7 @@ func isRefusal(err error) bool {
 }
 
 // trials makes the writes with a throwaway CA, so that the data changes as it would.
-func (l *Look) trials(ctx context.Context) (trials []trial, err error) {
+func (l *Snapshot) trials(ctx context.Context) (trials []trial, err error) {
 	c := l.class
 	ca, err := pki.NewCA(c.env.Entropy, c.signerName(), trust.ECDSAP256, c.env.Now(), c.spec.SignerLifetime)
 	if err != nil {

@@ -57,7 +57,7 @@ type interview struct {
 	asWanted, silent bool
 }
 
-func (l *Look) probe(ctx context.Context, e trust.Probe) (fsm.Result, error) {
+func (l *Snapshot) probe(ctx context.Context, e trust.Probe) (fsm.Result, error) {
 	cas := e.Refuse
 	if e.Accept != nil {
 		cas = append(trust.Certs{e.Accept}, cas...)
@@ -98,7 +98,7 @@ func (l *Look) probe(ctx context.Context, e trust.Probe) (fsm.Result, error) {
 	return result, nil
 }
 
-func (l *Look) questions(cas trust.Certs) ([]question, error) {
+func (l *Snapshot) questions(cas trust.Certs) ([]question, error) {
 	var questions []question
 	for _, ca := range cas {
 		switch kept := l.ProbeOf(ca); {
@@ -115,7 +115,7 @@ func (l *Look) questions(cas trust.Certs) ([]question, error) {
 
 // interview asks the first question alone and the rest in batches. It stops when
 // the replica does not answer, or has shown that the round will fail.
-func (l *Look) interview(ctx context.Context, e trust.Probe, replica *pb.Replica, questions []question) interview {
+func (l *Snapshot) interview(ctx context.Context, e trust.Probe, replica *pb.Replica, questions []question) interview {
 	in := interview{answers: &pb.ReplicaAnswers{Replica: replica}, asWanted: true}
 	now := l.class.env.Now()
 	for asked := 0; asked < len(questions); {
@@ -160,7 +160,7 @@ func (in *interview) add(q question, reply probe.Reply, wantAccepted bool) {
 }
 
 // Enter presents the signer's probe at a URL of the cluster, as a kubeconfig would.
-func (l *Look) Enter(ctx context.Context, url string) (probe.Entrance, error) {
+func (l *Snapshot) Enter(ctx context.Context, url string) (probe.Entrance, error) {
 	questions, err := l.questions(trust.Certs{l.Signer.Cert})
 	if err != nil {
 		return probe.Entrance{}, err

@@ -12,7 +12,7 @@ import (
 )
 
 // scan keeps only the certificates that bear on the class, so other people's objects cost no memory.
-func (l *Look) scan(ctx context.Context, e trust.ScanSecrets) (*trust.Scan, error) {
+func (l *Snapshot) scan(ctx context.Context, e trust.ScanSecrets) (*trust.Scan, error) {
 	c, now := l.class, l.class.env.Now()
 	links := func(found, among trust.Certs) trust.Certs {
 		lineage := e.Lineage

@@ -91,7 +91,7 @@ type Class struct {
 
 	asks map[string]ask
 	// kept is the look of the last step.
-	kept    *Look
+	kept    *Snapshot
 	notices notices
 }
 

@@ -19,9 +19,9 @@ import (
 // BundleKey is where a ConfigMap holds its bundle.
 const BundleKey = "ca-bundle.crt"
 
-// Look is one live read of a class, and what the API server has answered to its writes since.
+// Snapshot is one live read of a class, and what the API server has answered to its writes since.
 // An effect runs on the look that it was decided on, so each write carries the resourceVersion that was seen.
-type Look struct {
+type Snapshot struct {
 	trust.Observation
 	class      *Class
 	stream     string
@@ -38,8 +38,8 @@ type Look struct {
 	listedProbes bool
 }
 
-// Look reads the class on behalf of a stream.
-func (c *Class) Look(ctx context.Context, stream string, needs trust.Needs) (*Look, error) {
+// Observe reads the class on behalf of a stream.
+func (c *Class) Observe(ctx context.Context, stream string, needs trust.Needs) (*Snapshot, error) {
 	if c.kept = nil; c.env.Turns != nil {
 		select {
 		case c.env.Turns <- struct{}{}:
@@ -49,7 +49,7 @@ func (c *Class) Look(ctx context.Context, stream string, needs trust.Needs) (*Lo
 		}
 	}
 	c.notices.take()
-	l := &Look{
+	l := &Snapshot{
 		versions:    map[version]bool{},
 		taken:       c.env.Now(),
 		Observation: trust.Observation{Spec: c.spec},
@@ -104,7 +104,7 @@ func (c *Class) Look(ctx context.Context, stream string, needs trust.Needs) (*Lo
 	return l, nil
 }
 
-func (l *Look) readNamespace(ctx context.Context) error {
+func (l *Snapshot) readNamespace(ctx context.Context) error {
 	namespace, err := l.class.objects.GetNamespace(ctx)
 	switch {
 	case apierrors.IsNotFound(err):
@@ -141,7 +141,7 @@ func (c *Class) configMap(ctx context.Context, name string) (*corev1.ConfigMap, 
 }
 
 // addSecret puts a Secret into its place in the observation.
-func (l *Look) addSecret(secret *corev1.Secret) {
+func (l *Snapshot) addSecret(secret *corev1.Secret) {
 	pair := l.addPair(secret)
 	switch leaf := slices.IndexFunc(l.Spec.Leaves, func(leaf trust.LeafSpec) bool { return leaf.Secret == secret.Name }); {
 	case secret.Name == l.Spec.SignerSecret:
@@ -156,7 +156,7 @@ func (l *Look) addSecret(secret *corev1.Secret) {
 	}
 }
 
-func (l *Look) addPair(secret *corev1.Secret) trust.KeyPair {
+func (l *Snapshot) addPair(secret *corev1.Secret) trust.KeyPair {
 	l.secrets[secret.Name], l.versions[version{secret.Name, secret.ResourceVersion}] = secret, true
 	public := trust.KeyPair{Secret: secret.Name, Version: secret.ResourceVersion, Asked: l.class.asked(secret)}
 	certKey, keyKey := pairKeys(secret.Name)
@@ -178,7 +178,7 @@ func (l *Look) addPair(secret *corev1.Secret) trust.KeyPair {
 	return public
 }
 
-func (l *Look) addBundle(configMap *corev1.ConfigMap) {
+func (l *Snapshot) addBundle(configMap *corev1.ConfigMap) {
 	l.configMaps[configMap.Name], l.versions[version{configMap.Name, configMap.ResourceVersion}] = configMap, true
 	bundle := trust.Bundle{ConfigMap: configMap.Name, Version: configMap.ResourceVersion, History: l.class.histories[configMap.Name]}
 	bundle.Certs, bundle.Damaged = pki.ParseBundle(pki.BundleIn(configMap, BundleKey))
@@ -191,7 +191,7 @@ func (l *Look) addBundle(configMap *corev1.ConfigMap) {
 }
 
 // addDrafts shows a stream its own drafts, and forgets a signer once it is in its Secret.
-func (l *Look) addDrafts() {
+func (l *Snapshot) addDrafts() {
 	c := l.class
 	if c.signer != nil && l.Signer.Cert != nil && l.Signer.Cert.KeyID == c.signer.Cert.KeyID {
 		c.signer = nil

@@ -66,7 +66,7 @@ func (d *decider) notInBaseline(identities Identities, key func(*pb.AwsResource)
 
 func (d *decider) removeIdentities() *fsm.Decision {
 	baseline := d.a.GetTenancy().GetBaseline()
-	identities, look := see[Identities](d, Look{At: AtIdentities})
+	identities, look := see[Identities](d, Query{At: AtIdentities})
 	switch {
 	case look != nil || baseline == nil:
 		return look
@@ -80,7 +80,7 @@ func (d *decider) deleteSecret() *fsm.Decision {
 	if t := d.a.GetTenancy(); t.GetAccess().GetSecret() == "" || t.GetSecretLeft() {
 		return nil
 	}
-	secret, look := see[Secret](d, Look{At: AtSecret})
+	secret, look := see[Secret](d, Query{At: AtSecret})
 	if secret.Exists && OwnSecret(d.a, secret) {
 		return fsm.Do(DeleteSecret{})
 	}
@@ -90,7 +90,7 @@ func (d *decider) deleteSecret() *fsm.Decision {
 // askForJudgement stops where Purser cannot tell the tenant's ways in from the organisation's.
 func (d *decider) askForJudgement() *fsm.Decision {
 	const advice = "; remove what should not stay, and then retry"
-	identities, look := see[Identities](d, Look{At: AtIdentities})
+	identities, look := see[Identities](d, Query{At: AtIdentities})
 	if look != nil {
 		return look
 	}
@@ -112,7 +112,7 @@ func (d *decider) sweepRegions() *fsm.Decision {
 	}
 	var all Resources
 	for _, region := range regions {
-		found, look := see[Resources](d, Look{At: AtResources, Region: region})
+		found, look := see[Resources](d, Query{At: AtResources, Region: region})
 		if look != nil {
 			return look
 		}
@@ -127,7 +127,7 @@ func (d *decider) sweepRegions() *fsm.Decision {
 }
 
 func (d *decider) sweepGlobal() *fsm.Decision {
-	found, look := see[Resources](d, Look{At: AtResources})
+	found, look := see[Resources](d, Query{At: AtResources})
 	if look != nil {
 		return look
 	}
@@ -170,7 +170,7 @@ func count[T *pb.AwsResource | string](items []T) uint32 {
 }
 
 func (d *decider) untag() *fsm.Decision {
-	tags, look := see[Tags](d, Look{At: AtTags})
+	tags, look := see[Tags](d, Query{At: AtTags})
 	if tags.Claim != "" {
 		return fsm.Do(Untag{})
 	}

@@ -44,7 +44,7 @@ func (d *decider) create() *fsm.Decision {
 			return wait
 		}
 	}
-	census, look := see[Census](d, Look{At: AtCensus})
+	census, look := see[Census](d, Query{At: AtCensus})
 	if look != nil {
 		return look
 	}
@@ -178,7 +178,7 @@ func (d *decider) pollCreation() *fsm.Decision {
 	if request == "" {
 		return d.emit(eventMiss, &pb.AccountEvent{Reason: "it was imported without an AWS id"})
 	}
-	creation, look := see[Creation](d, Look{At: AtCreation, Of: request})
+	creation, look := see[Creation](d, Query{At: AtCreation, Of: request})
 	switch {
 	case look != nil:
 		return look

@@ -26,7 +26,7 @@ type decider struct {
 	now time.Time
 }
 
-// Decide returns what an account should do next. An effect that is a Look asks for more to observe.
+// Decide returns what an account should do next. An effect that is a Query asks for more to observe.
 func Decide(a *pb.Account, o Observation, now time.Time) *fsm.Decision {
 	d := &decider{Observation: o, a: a, now: now}
 	if Settled(a) {
@@ -38,8 +38,8 @@ func Decide(a *pb.Account, o Observation, now time.Time) *fsm.Decision {
 	if o.Settings == nil {
 		return d.stall("NotConfigured", "the server's config has no aws section: add one, and start the server again")
 	}
-	decision := fsm.First(d.startDeleting, d.lastingError, d.failedLook, d.work, func() *fsm.Decision { return &fsm.Decision{} })
-	if _, looking := decision.Effect.(Look); decision.Wait != nil || decision.Effect != nil && !looking && o.Last.Err != nil {
+	decision := fsm.First(d.startDeleting, d.lastingError, d.failedQuery, d.work, func() *fsm.Decision { return &fsm.Decision{} })
+	if _, looking := decision.Effect.(Query); decision.Wait != nil || decision.Effect != nil && !looking && o.Last.Err != nil {
 		if late := d.timeout(decision); late != nil {
 			return late
 		}
@@ -95,7 +95,7 @@ func (d *decider) work() *fsm.Decision {
 }
 
 // see returns the answer to a look, or the decision to take it.
-func see[R fsm.Result](d *decider, look Look) (R, *fsm.Decision) {
+func see[R fsm.Result](d *decider, look Query) (R, *fsm.Decision) {
 	answer, ok := d.Seen[look].(R)
 	if !ok {
 		return answer, fsm.Do(look)
@@ -130,8 +130,8 @@ func (d *decider) stall(reason, message string) *fsm.Decision {
 
 func (d *decider) lastError() string { return fmt.Sprintf("cannot %s: %v", d.Last.Effect, d.Last.Err) }
 
-func (d *decider) failedLook() *fsm.Decision {
-	if _, look := d.Last.Effect.(Look); !look || d.Last.Err == nil {
+func (d *decider) failedQuery() *fsm.Decision {
+	if _, look := d.Last.Effect.(Query); !look || d.Last.Err == nil {
 		return nil
 	}
 	return fsm.Await(fsm.ReasonOf(d.Last.Err), d.lastError())
@@ -167,14 +167,14 @@ func (d *decider) lastingError() *fsm.Decision {
 		if d.lasted(grace) {
 			return d.fail(failureKind(err), d.lastError())
 		}
-	case class == "" && in(d.a, Cleaning, Deleting) && (d.ran(Look{At: AtSecret}) || d.ran(DeleteSecret{})) && d.lasted(provisionGrace):
+	case class == "" && in(d.a, Cleaning, Deleting) && (d.ran(Query{At: AtSecret}) || d.ran(DeleteSecret{})) && d.lasted(provisionGrace):
 		// Its key is dead by now, and its namespace may be gone with Purser's rights.
 		return d.emit(eventLeaveSecret, &pb.AccountEvent{Reason: "Kubernetes does not let Purser delete Secret " + d.a.GetTenancy().GetAccess().GetSecret()})
 	case class == "" || class == BadCredentials && !Customer(d.a):
 		// Kubernetes, or Purser's own credentials: that is not the account's fault.
 	case in(d.a, Claimed):
 		// Where the management account is denied, the next account would fare no better.
-		t, accountsFault := d.a.GetTenancy(), class == Refused || d.ran(Look{At: AtIdentities})
+		t, accountsFault := d.a.GetTenancy(), class == Refused || d.ran(Query{At: AtIdentities})
 		if accountsFault && !t.GetTagged() && !t.GetImported() && !Customer(d.a) && d.lasted(provisionGrace) {
 			return d.unbind(quarantineKind(d.Last), d.lastError(), "")
 		}
@@ -191,7 +191,7 @@ func quarantineKind(last fsm.Outcome) string {
 	if classOf(last.Err) == Guarded {
 		return guarded
 	}
-	if _, look := last.Effect.(Look); look {
+	if _, look := last.Effect.(Query); look {
 		return unreachable
 	}
 	return willNotGo

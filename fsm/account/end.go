@@ -14,7 +14,7 @@ const (
 )
 
 func (d *decider) close() *fsm.Decision {
-	standing, look := see[Text](d, Look{At: AtStanding})
+	standing, look := see[Text](d, Query{At: AtStanding})
 	switch accepted := d.ran(CloseAccount{}) && d.Last.Err == nil; {
 	case look != nil:
 		return look
@@ -73,7 +73,7 @@ func OwnsUser(a *pb.Account) bool {
 
 // deleteUnborn looks once more, since a restore or an import may have lost a call to CreateAccount.
 func (d *decider) deleteUnborn() *fsm.Decision {
-	census, look := see[Census](d, Look{At: AtCensus})
+	census, look := see[Census](d, Query{At: AtCensus})
 	if look != nil {
 		return look
 	}

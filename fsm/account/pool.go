@@ -110,7 +110,7 @@ type PoolObservation struct {
 	Token func() string
 }
 
-// DecidePool asks for the accounts that a pool is short of. An effect is a Look, as in Decide.
+// DecidePool asks for the accounts that a pool is short of. An effect is a Query, as in Decide.
 func DecidePool(p *pb.Pool, o PoolObservation, now time.Time) *fsm.Decision {
 	if !proto.Equal(p.GetLevels(), o.Levels) {
 		return fsm.Emit(poolEvent(p.GetId(), eventCount, &pb.PoolEvent{Levels: o.Levels}))
@@ -134,9 +134,9 @@ func DecidePool(p *pb.Pool, o PoolObservation, now time.Time) *fsm.Decision {
 		return &fsm.Decision{}
 	}
 	d := &decider{Observation: o.Observation}
-	census, look := see[Census](d, Look{At: AtCensus})
+	census, look := see[Census](d, Query{At: AtCensus})
 	if look != nil {
-		return fsm.First(d.failedLook, func() *fsm.Decision { return look })
+		return fsm.First(d.failedQuery, func() *fsm.Decision { return look })
 	}
 	taken, _ := census.count(o.Organization, o.Peers.Unborn)
 	if wanted = min(wanted, o.Settings.AccountLimit-taken); wanted <= 0 {

@@ -87,7 +87,7 @@ func (d *decider) followQuotas() *fsm.Decision {
 	var changed, toAsk []*pb.Quota
 	var total int
 	for _, q := range open {
-		seen, look := see[QuotaStatus](d, Look{At: AtQuota, Region: q.GetRegion(), Of: q.GetCode()})
+		seen, look := see[QuotaStatus](d, Query{At: AtQuota, Region: q.GetRegion(), Of: q.GetCode()})
 		if look != nil {
 			return look
 		}

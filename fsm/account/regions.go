@@ -43,7 +43,7 @@ func (d *decider) optIn() *fsm.Decision {
 		if !regionOpen(r) {
 			continue
 		}
-		seen, look := see[Text](d, Look{At: AtOptIn, Region: r.GetRegion()})
+		seen, look := see[Text](d, Query{At: AtOptIn, Region: r.GetRegion()})
 		if look != nil {
 			return look
 		}
@@ -80,7 +80,7 @@ func (d *decider) optIn() *fsm.Decision {
 func (d *decider) regions() ([]string, *fsm.Decision) {
 	regions := slices.Clone(d.Settings.Regions)
 	if len(regions) == 0 {
-		enabled, look := see[Texts](d, Look{At: AtRegions})
+		enabled, look := see[Texts](d, Query{At: AtRegions})
 		return slices.Sorted(slices.Values(enabled)), look
 	}
 	for _, r := range d.a.GetOptInRegions() {

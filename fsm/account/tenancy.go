@@ -43,7 +43,7 @@ func (d *decider) checkTag(stop func(message string) *fsm.Decision) *fsm.Decisio
 	if Customer(d.a) {
 		return nil
 	}
-	tags, look := see[Tags](d, Look{At: AtTags})
+	tags, look := see[Tags](d, Query{At: AtTags})
 	switch {
 	case look != nil:
 		return look
@@ -87,7 +87,7 @@ func (d *decider) checkBinding() *fsm.Decision {
 	if Customer(d.a) || t.GetTagged() || t.GetImported() {
 		return d.checkTag(func(message string) *fsm.Decision { return fsm.Await(claimTagDiffers, message) })
 	}
-	tags, look := see[Tags](d, Look{At: AtTags})
+	tags, look := see[Tags](d, Query{At: AtTags})
 	if look != nil {
 		return look
 	}
@@ -111,13 +111,13 @@ func (d *decider) secure() *fsm.Decision {
 	if Customer(d.a) || t.GetTagged() {
 		return nil
 	}
-	tags, look := see[Tags](d, Look{At: AtTags})
+	tags, look := see[Tags](d, Query{At: AtTags})
 	if look != nil {
 		return look
 	}
 	// With the tag there already, the log was restored, and a tenant may have been in the account.
 	if t.GetBaseline() == nil && !t.GetImported() && tags.Claim == "" {
-		identities, look := see[Identities](d, Look{At: AtIdentities})
+		identities, look := see[Identities](d, Query{At: AtIdentities})
 		if look != nil {
 			return look
 		}
@@ -167,11 +167,11 @@ func (d *decider) supplyKey() *fsm.Decision {
 	case t.GetAccess().GetSecret() == "":
 		return d.stall("SecretUnknown", "the key cannot be rotated, since the claim's Secret is not known: import the account again, with its AccountClaim")
 	}
-	secret, look := see[Secret](d, Look{At: AtSecret})
+	secret, look := see[Secret](d, Query{At: AtSecret})
 	if look != nil {
 		return look
 	}
-	login, look := see[Login](d, Look{At: AtLogin})
+	login, look := see[Login](d, Query{At: AtLogin})
 	if look != nil {
 		return look
 	}
@@ -238,7 +238,7 @@ func (d *decider) repair() *fsm.Decision {
 
 // lockOut returns nil once the admin user has no key and no password.
 func (d *decider) lockOut() *fsm.Decision {
-	login, look := see[Login](d, Look{At: AtLogin})
+	login, look := see[Login](d, Query{At: AtLogin})
 	switch {
 	case len(login.KeyIDs) > 0:
 		return fsm.Do(DeleteKey{login.KeyIDs[0]})

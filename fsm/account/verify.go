@@ -60,7 +60,7 @@ func (d *decider) openCase() *fsm.Decision {
 	id, look := Text(""), (*fsm.Decision)(nil)
 	if d.ran(call) && d.Last.Err == nil {
 		id, _ = d.Last.Result.(Text)
-	} else if id, look = see[Text](d, Look{At: AtCases, Of: call.Marker}); look != nil {
+	} else if id, look = see[Text](d, Query{At: AtCases, Of: call.Marker}); look != nil {
 		return look
 	}
 	switch err := d.Last.Err; {
@@ -82,7 +82,7 @@ func (d *decider) followCase() *fsm.Decision {
 	if !d.awaitsCase() {
 		return nil
 	}
-	status, look := see[Text](d, Look{At: AtCase, Of: d.a.GetSupportCaseId()})
+	status, look := see[Text](d, Query{At: AtCase, Of: d.a.GetSupportCaseId()})
 	if status == "resolved" {
 		return d.emit(eventResolveCase, nil)
 	}

@@ -40,7 +40,7 @@ type Observation struct {
 	Organization *pb.Organization
 	Peers        Peers
 	// Seen has the answers to the looks that were asked for in this step.
-	Seen map[Look]fsm.Result
+	Seen map[Query]fsm.Result
 	// Last is a look that failed in this step, or else the effect of the step before.
 	Last fsm.Outcome
 }
@@ -54,15 +54,15 @@ type Peers struct {
 	Holder func(awsAccountID string) string
 }
 
-// Look is an effect that changes nothing. Its answer goes into Observation.Seen,
+// Query is an effect that changes nothing. Its answer goes into Observation.Seen,
 // and the machine then decides again within the same step.
-type Look struct {
+type Query struct {
 	At Subject
 	// Region and Of narrow it down, as each subject says.
 	Region, Of string
 }
 
-func (l Look) String() string {
+func (l Query) String() string {
 	return strings.TrimSpace(fmt.Sprintf("read %s %s", l.At, l.Of)) + inRegion(l.Region)
 }
 

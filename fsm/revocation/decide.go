@@ -85,9 +85,9 @@ func Decide(r *pb.Revocation, o Observation, now time.Time) *fsm.Decision {
 	return cmp.Or(d.removeDrift(step), step)
 }
 
-// NeedsNewLook reports whether a decision must be made again, since it rests on the look of an earlier step.
+// NeedsNewSnapshot reports whether a decision must be made again, since it rests on the look of an earlier step.
 // A write needs none: it fails if its object has changed.
-func NeedsNewLook(r *pb.Revocation, last fsm.Outcome, d *fsm.Decision) bool {
+func NeedsNewSnapshot(r *pb.Revocation, last fsm.Outcome, d *fsm.Decision) bool {
 	if _, heard := last.Result.(*trust.Answers); heard {
 		// After the prune, a round counts only with reads that were made after it.
 		return r.GetPruned() && len(d.Events) > 0

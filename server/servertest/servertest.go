@@ -53,7 +53,7 @@ type Harness struct {
 	log         *faultyLog
 	config      *config.Config
 	clusters    map[string]*fake.Cluster
-	node        *controller.Node
+	node        *controller.Controller
 	engine      *engine.Engine
 	aws         *fake.AWS
 	namespaces  map[string]*fake.Cluster
@@ -187,7 +187,7 @@ func (h *Harness) Jump(by time.Duration) { h.now = h.now.Add(by) }
 // returns false if there was no step by then.
 func (h *Harness) Step(until time.Time) bool {
 	ctx := h.log.term()
-	_ = h.node.Ledger.Journal().CatchUp(ctx) // as the server's follower does, it tries again next time
+	_ = h.node.Projection.Journal().CatchUp(ctx) // as the server's follower does, it tries again next time
 	due, next := h.engine.Due()
 	if len(due) == 0 {
 		if next.IsZero() || next.After(until) {
@@ -222,12 +222,12 @@ var tester = &pb.Actor{Kind: pb.Actor_KIND_OS_USER, Name: "test"}
 
 func (h *Harness) api() *rpc.API {
 	return &rpc.API{
-		Ledger: h.node.Ledger,
-		Fleet:  h.node.Fleet,
-		Pools:  h.node.Pools,
-		Rights: func(context.Context) *auth.Rights { return auth.Owner(tester) },
-		Now:    h.Now,
-		NewID:  func() string { h.ids++; return fmt.Sprintf("id-%d", h.ids) },
+		Projection: h.node.Projection,
+		Fleet:      h.node.Fleet,
+		Pools:      h.node.Pools,
+		Rights:     func(context.Context) *auth.Rights { return auth.Owner(tester) },
+		Now:        h.Now,
+		NewID:      func() string { h.ids++; return fmt.Sprintf("id-%d", h.ids) },
 	}
 }
 
@@ -242,13 +242,13 @@ func (h *Harness) Credentials() pb.CredentialServiceServer { return h.api().Cred
 
 // Append commits records as the user "test", as the webhook and the API's gate commit theirs.
 func (h *Harness) Append(records ...*pb.Record) error {
-	return h.node.Ledger.View().Append(context.Background(), tester, records...)
+	return h.node.Projection.View().Append(context.Background(), tester, records...)
 }
 
 // State returns a stream's state as the server has it, or nil. Do not change it.
 func (h *Harness) State(stream string) fsm.Snapshot {
 	defer h.unobserved()()
-	s, _ := h.node.Ledger.Get(context.Background(), stream)
+	s, _ := h.node.Projection.Get(context.Background(), stream)
 	return s.Snapshot
 }
 

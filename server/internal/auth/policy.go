@@ -24,7 +24,7 @@ const (
 // Policy is the grants that are in force. A new grant comes into force once it is on record,
 // and one that is taken away ends whether or not the log works. Once that is on record, it ends on every replica.
 type Policy struct {
-	ledger *projection.Ledger
+	projection *projection.Projection
 
 	mu sync.Mutex
 	// wanted is the config's. pending says that the log does not have it yet.
@@ -47,8 +47,8 @@ type edition struct {
 type holder struct{ user, group string }
 
 // NewPolicy returns one with no grant.
-func NewPolicy(l *projection.Ledger) *Policy {
-	p := &Policy{ledger: l, current: &edition{replaced: make(chan struct{})}}
+func NewPolicy(l *projection.Projection) *Policy {
+	p := &Policy{projection: l, current: &edition{replaced: make(chan struct{})}}
 	l.Listen(func(r *pb.Record) {
 		if len(r.GetAccess().GetAdded())+len(r.GetAccess().GetRemoved()) == 0 {
 			return
@@ -125,7 +125,7 @@ func (p *Policy) Run(ctx context.Context) {
 
 // record needs mu.
 func (p *Policy) record(ctx context.Context) error {
-	err := p.ledger.Settle(func(view *projection.View) error {
+	err := p.projection.Settle(func(view *projection.View) error {
 		recorded, err := projection.State[*pb.Access](ctx, view, accesslog.Stream)
 		if err != nil {
 			return err
@@ -150,7 +150,7 @@ func has(permits []permit, p permit) bool {
 
 // publish puts into force what is both this replica's own and on record. It needs inForce.
 func (p *Policy) publish() {
-	recorded, _ := p.ledger.Peek(accesslog.Stream).Snapshot.(*pb.Access)
+	recorded, _ := p.projection.Peek(accesslog.Stream).Snapshot.(*pb.Access)
 	close(p.current.replaced)
 	p.current = &edition{common(p.own, index(recorded.GetGrants())), make(chan struct{})}
 }

@@ -20,11 +20,11 @@ import (
 	"github.com/purser/purser/server/internal/projection"
 )
 
-// Node is the states of one log, the clusters, the accounts, and the engine between them.
-type Node struct {
-	Ledger *projection.Ledger
-	Fleet  *clusters.Fleet
-	Pools  *accounts.Pools
+// Controller is the states of one log, the clusters, the accounts, and the engine between them.
+type Controller struct {
+	Projection *projection.Projection
+	Fleet      *clusters.Fleet
+	Pools      *accounts.Pools
 
 	now func() time.Time
 	log zerolog.Logger
@@ -33,8 +33,8 @@ type Node struct {
 }
 
 // New starts nothing.
-func New(l *projection.Ledger, aws accounts.Env, now func() time.Time, logger zerolog.Logger) *Node {
-	n := &Node{Ledger: l, Fleet: &clusters.Fleet{}, Pools: accounts.New(l, aws, now), now: now, log: logger}
+func New(l *projection.Projection, aws accounts.Env, now func() time.Time, logger zerolog.Logger) *Controller {
+	n := &Controller{Projection: l, Fleet: &clusters.Fleet{}, Pools: accounts.New(l, aws, now), now: now, log: logger}
 	l.Listen(func(r *pb.Record) {
 		logRecord(logger, r)
 		if e := n.engine.Load(); e != nil {
@@ -48,30 +48,30 @@ func New(l *projection.Ledger, aws accounts.Env, now func() time.Time, logger ze
 }
 
 // TakeOver comes before Lead where the last leader may be alive. It learns that one's intents, and records what it may still be doing.
-func (n *Node) TakeOver(ctx context.Context) error {
-	if err := n.Ledger.Journal().CatchUp(ctx); err != nil {
+func (n *Controller) TakeOver(ctx context.Context) error {
+	if err := n.Projection.Journal().CatchUp(ctx); err != nil {
 		return err
 	}
-	return n.Ledger.Settle(func(view *projection.View) error {
-		records := n.Ledger.Collect(func(s fsm.Snapshot) []*pb.Record { return catalog.AfterTakeover(s, n.now()) })
+	return n.Projection.Settle(func(view *projection.View) error {
+		records := n.Projection.Collect(func(s fsm.Snapshot) []*pb.Record { return catalog.AfterTakeover(s, n.now()) })
 		return view.Append(ctx, projection.System, records...)
 	})
 }
 
 // Lead returns a new engine, which hears of each change until Follow is called. It knows
 // nothing of what an earlier one saw, and all that is unfinished is due.
-func (n *Node) Lead() *engine.Engine {
-	drivers := n.Fleet.Drivers(n.Ledger, n.now)
+func (n *Controller) Lead() *engine.Engine {
+	drivers := n.Fleet.Drivers(n.Projection, n.now)
 	maps.Copy(drivers, n.Pools.Drivers())
-	e := engine.New(n.Ledger, drivers, n.now, n.log)
+	e := engine.New(n.Projection, drivers, n.now, n.log)
 	n.engine.Store(e)
 	n.wakeAll(e)
 	return e
 }
 
-func (n *Node) wakeAll(e *engine.Engine) {
+func (n *Controller) wakeAll(e *engine.Engine) {
 	e.WakeAll()
-	if n.Pools.World != nil || len(n.Ledger.Names(account.PoolMachine.Name())) > 0 {
+	if n.Pools.World != nil || len(n.Projection.Names(account.PoolMachine.Name())) > 0 {
 		e.Wake(account.OrganizationStream)
 	}
 	for _, cluster := range n.Fleet.Clusters() {
@@ -80,38 +80,38 @@ func (n *Node) wakeAll(e *engine.Engine) {
 }
 
 // Follow drops the engine, which must have stopped.
-func (n *Node) Follow() { n.engine.Store(nil) }
+func (n *Controller) Follow() { n.engine.Store(nil) }
 
 // Leads reports whether there is an engine.
-func (n *Node) Leads() bool { return n.engine.Load() != nil }
+func (n *Controller) Leads() bool { return n.engine.Load() != nil }
 
-func (n *Node) wake(classID string) {
+func (n *Controller) wake(classID string) {
 	if e := n.engine.Load(); e != nil {
-		e.Wake(clusters.Streams(n.Ledger, classID)...)
+		e.Wake(clusters.Streams(n.Projection, classID)...)
 	}
 }
 
 // Add starts to guard a cluster.
-func (n *Node) Add(cluster *clusters.Cluster) {
+func (n *Controller) Add(cluster *clusters.Cluster) {
 	n.Fleet.Add(cluster)
 	n.Wake(cluster)
 }
 
 // Remove stops guarding a cluster. Its open revocations then say that it is gone.
-func (n *Node) Remove(cluster *clusters.Cluster) {
+func (n *Controller) Remove(cluster *clusters.Cluster) {
 	n.Fleet.Remove(cluster.Name)
 	n.Wake(cluster)
 }
 
 // Wake makes a cluster's classes and revocations look again.
-func (n *Node) Wake(cluster *clusters.Cluster) {
+func (n *Controller) Wake(cluster *clusters.Cluster) {
 	for _, class := range cluster.Classes {
 		n.wake(class.Spec().ID())
 	}
 }
 
 // Changed takes notice of a change to an object in a cluster's namespace. One that has gone has no version.
-func (n *Node) Changed(cluster *clusters.Cluster, object, version string) {
+func (n *Controller) Changed(cluster *clusters.Cluster, object, version string) {
 	for _, class := range cluster.Classes {
 		if class.Notice(object, version) {
 			n.wake(class.Spec().ID())

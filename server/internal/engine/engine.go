@@ -46,10 +46,10 @@ type Poll struct{ Min, Max time.Duration }
 
 // Engine runs by itself through Run, or one step at a time through Due and Step.
 type Engine struct {
-	ledger  *projection.Ledger
-	drivers map[string]Driver
-	now     func() time.Time
-	log     zerolog.Logger
+	projection *projection.Projection
+	drivers    map[string]Driver
+	now        func() time.Time
+	log        zerolog.Logger
 
 	mu    sync.Mutex
 	tasks map[string]*task
@@ -74,15 +74,15 @@ type task struct {
 }
 
 // New returns an engine with a driver for each machine's name. Have it Notice each record, and then call WakeAll.
-func New(l *projection.Ledger, drivers map[string]Driver, now func() time.Time, log zerolog.Logger) *Engine {
-	return &Engine{ledger: l, drivers: drivers, now: now, log: log, tasks: map[string]*task{}, lanes: map[string][]*task{}}
+func New(l *projection.Projection, drivers map[string]Driver, now func() time.Time, log zerolog.Logger) *Engine {
+	return &Engine{projection: l, drivers: drivers, now: now, log: log, tasks: map[string]*task{}, lanes: map[string][]*task{}}
 }
 
 // WakeAll makes every stream that has not ended due, so start-up is the recovery path.
 func (e *Engine) WakeAll() {
 	for machine := range e.drivers {
-		for _, stream := range e.ledger.Names(machine) {
-			if !e.ledger.Peek(stream).Final {
+		for _, stream := range e.projection.Names(machine) {
+			if !e.projection.Peek(stream).Final {
 				e.Wake(stream)
 			}
 		}

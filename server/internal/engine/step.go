@@ -40,8 +40,8 @@ type step struct {
 }
 
 func (e *Engine) step(ctx context.Context, t *task) next {
-	s := step{Engine: e, task: t, view: e.ledger.View()}
-	if e.ledger.Peek(t.stream).Final {
+	s := step{Engine: e, task: t, view: e.projection.View()}
+	if e.projection.Peek(t.stream).Final {
 		return next{}
 	}
 	t.begin(e.now())
@@ -63,7 +63,7 @@ func (e *Engine) step(ctx context.Context, t *task) next {
 		return s.fail(ctx, fsm.ReasonOf(err), err)
 	case len(plan.Events) > 0:
 		return s.emit(ctx, plan)
-	case plan.Effect != nil && e.ledger.Peek(t.stream).Version != s.state.Version:
+	case plan.Effect != nil && e.projection.Peek(t.stream).Version != s.state.Version:
 		return next{at: e.now()} // a request came in during the look, and may forbid the effect
 	case plan.Effect != nil:
 		return s.run(ctx, plan)

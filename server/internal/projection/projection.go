@@ -17,9 +17,9 @@ import (
 	"github.com/purser/purser/store"
 )
 
-// Ledger is safe for concurrent use. The states that it hands out are shared,
+// Projection is safe for concurrent use. The states that it hands out are shared,
 // and nobody may change them.
-type Ledger struct {
+type Projection struct {
 	catalog fsm.Catalog
 	journal *store.Journal
 
@@ -33,13 +33,13 @@ type Ledger struct {
 	trackers  map[string][]func(before, after fsm.Snapshot)
 	// folds counts the runs of records that have been applied.
 	folds uint64
-	// Appended, if set, hears how each append went. Set it before the ledger is shared.
+	// Appended, if set, hears how each append went. Set it before the projection is shared.
 	Appended func(took time.Duration, err error)
 }
 
 // Open verifies and folds the whole log.
-func Open(ctx context.Context, log store.Log, machines fsm.Catalog, now func() time.Time) (*Ledger, error) {
-	l := &Ledger{catalog: machines, streams: map[string]fsm.Stream{}, names: map[string][]string{}, trackers: map[string][]func(before, after fsm.Snapshot){}}
+func Open(ctx context.Context, log store.Log, machines fsm.Catalog, now func() time.Time) (*Projection, error) {
+	l := &Projection{catalog: machines, streams: map[string]fsm.Stream{}, names: map[string][]string{}, trackers: map[string][]func(before, after fsm.Snapshot){}}
 	journal, err := store.OpenJournal(ctx, log, now, l.apply)
 	if err != nil {
 		return nil, err
@@ -49,14 +49,14 @@ func Open(ctx context.Context, log store.Log, machines fsm.Catalog, now func() t
 }
 
 // Journal returns the records beneath the states.
-func (l *Ledger) Journal() *store.Journal { return l.journal }
+func (l *Projection) Journal() *store.Journal { return l.journal }
 
 // Catalog returns the machines.
-func (l *Ledger) Catalog() fsm.Catalog { return l.catalog }
+func (l *Projection) Catalog() fsm.Catalog { return l.catalog }
 
 // Listen calls f with each new record, once its commit shows in the states.
 // f holds up all appends while it runs, and must not append.
-func (l *Ledger) Listen(f func(*pb.Record)) {
+func (l *Projection) Listen(f func(*pb.Record)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.listeners = append(l.listeners, f)
@@ -64,8 +64,8 @@ func (l *Ledger) Listen(f func(*pb.Record)) {
 
 // Track keeps an index of a machine's streams. It calls f with each state now, and
 // with each change before anyone can read it, so an index that is read after a
-// stream is at least as new. before is nil for a new stream. f must not call the ledger.
-func (l *Ledger) Track(machine string, f func(before, after fsm.Snapshot)) {
+// stream is at least as new. before is nil for a new stream. f must not call the projection.
+func (l *Projection) Track(machine string, f func(before, after fsm.Snapshot)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, name := range l.names[machine] {
@@ -74,7 +74,7 @@ func (l *Ledger) Track(machine string, f func(before, after fsm.Snapshot)) {
 	l.trackers[machine] = append(l.trackers[machine], f)
 }
 
-func (l *Ledger) apply(records []*pb.Record) error {
+func (l *Projection) apply(records []*pb.Record) error {
 	listeners, err := l.fold(records)
 	if err != nil {
 		return err
@@ -87,7 +87,7 @@ func (l *Ledger) apply(records []*pb.Record) error {
 	return nil
 }
 
-func (l *Ledger) fold(records []*pb.Record) ([]func(*pb.Record), error) {
+func (l *Projection) fold(records []*pb.Record) ([]func(*pb.Record), error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.folds++
@@ -113,25 +113,25 @@ func (l *Ledger) fold(records []*pb.Record) ([]func(*pb.Record), error) {
 }
 
 // Peek returns what memory holds of a stream, which for a finished one may be its summary.
-func (l *Ledger) Peek(name string) fsm.Stream {
+func (l *Projection) Peek(name string) fsm.Stream {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	return l.streams[name]
 }
 
 // Logbook returns what has happened to the log itself, or nil if nothing has.
-func (l *Ledger) Logbook() *pb.Logbook {
+func (l *Projection) Logbook() *pb.Logbook {
 	book, _ := l.Peek(logbook.Stream).Snapshot.(*pb.Logbook)
 	return book
 }
 
 // Get returns a stream's whole state.
-func (l *Ledger) Get(ctx context.Context, name string) (fsm.Stream, error) {
+func (l *Projection) Get(ctx context.Context, name string) (fsm.Stream, error) {
 	return l.whole(ctx, l.Peek(name))
 }
 
 // whole rebuilds a summary's state from its records.
-func (l *Ledger) whole(ctx context.Context, s fsm.Stream) (fsm.Stream, error) {
+func (l *Projection) whole(ctx context.Context, s fsm.Stream) (fsm.Stream, error) {
 	if !s.Summary {
 		return s, nil
 	}
@@ -148,17 +148,17 @@ func (l *Ledger) whole(ctx context.Context, s fsm.Stream) (fsm.Stream, error) {
 }
 
 // Names returns a machine's streams, oldest first. A stream keeps its position for ever.
-func (l *Ledger) Names(machine string) []string {
+func (l *Projection) Names(machine string) []string {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	return slices.Clip(l.names[machine])
 }
 
 // AfterRestore returns the records that the machines need in the commit that records a restore.
-func (l *Ledger) AfterRestore() []*pb.Record { return l.Collect(catalog.AfterRestore) }
+func (l *Projection) AfterRestore() []*pb.Record { return l.Collect(catalog.AfterRestore) }
 
 // Collect returns the records that need gives for each stream.
-func (l *Ledger) Collect(need func(fsm.Snapshot) []*pb.Record) (records []*pb.Record) {
+func (l *Projection) Collect(need func(fsm.Snapshot) []*pb.Record) (records []*pb.Record) {
 	for _, machine := range l.catalog.Names() {
 		for _, name := range l.Names(machine) {
 			records = append(records, need(l.Peek(name).Snapshot)...)
@@ -169,7 +169,7 @@ func (l *Ledger) Collect(need func(fsm.Snapshot) []*pb.Record) (records []*pb.Re
 
 // History yields a stream's records after seq after. With follow, it goes on
 // until the stream is final. A slow reader holds nothing but its position.
-func (l *Ledger) History(ctx context.Context, name string, after uint64, follow bool) iter.Seq2[store.Stored, error] {
+func (l *Projection) History(ctx context.Context, name string, after uint64, follow bool) iter.Seq2[store.Stored, error] {
 	return func(yield func(store.Stored, error) bool) {
 		for {
 			size := l.journal.Size()
@@ -192,7 +192,7 @@ func (l *Ledger) History(ctx context.Context, name string, after uint64, follow 
 }
 
 // All is History for every stream. With follow, it goes on until ctx ends.
-func (l *Ledger) All(ctx context.Context, after uint64, follow bool) iter.Seq2[store.Stored, error] {
+func (l *Projection) All(ctx context.Context, after uint64, follow bool) iter.Seq2[store.Stored, error] {
 	return func(yield func(store.Stored, error) bool) {
 		for {
 			for r, err := range l.journal.Range(ctx, after, l.journal.Size()) {

@@ -20,17 +20,17 @@ var System = &pb.Actor{Kind: pb.Actor_KIND_SYSTEM, Name: "purser"}
 // View is what one decision has read. Its streams are as of one moment, and its
 // append expects the versions that it saw. It is for one goroutine.
 type View struct {
-	ledger *Ledger
-	seen   map[string]fsm.Stream
-	// checked is the ledger's count of folds when all that was seen was last current.
+	projection *Projection
+	seen       map[string]fsm.Stream
+	// checked is the projection's count of folds when all that was seen was last current.
 	checked uint64
 }
 
 // View starts a decision.
-func (l *Ledger) View() *View { return &View{ledger: l, seen: map[string]fsm.Stream{}} }
+func (l *Projection) View() *View { return &View{projection: l, seen: map[string]fsm.Stream{}} }
 
 // Settle calls decide with a new view for as long as an append overtakes it.
-func (l *Ledger) Settle(decide func(*View) error) error {
+func (l *Projection) Settle(decide func(*View) error) error {
 	for {
 		if err := decide(l.View()); !errors.Is(err, store.ErrConflict) {
 			return err
@@ -46,7 +46,7 @@ func (v *View) Get(ctx context.Context, name string) (fsm.Stream, error) {
 	}
 	s, err := v.peek(name)
 	if err == nil {
-		s, err = v.ledger.whole(ctx, s)
+		s, err = v.projection.whole(ctx, s)
 	}
 	if err == nil {
 		v.seen[name] = s
@@ -55,7 +55,7 @@ func (v *View) Get(ctx context.Context, name string) (fsm.Stream, error) {
 }
 
 func (v *View) peek(name string) (fsm.Stream, error) {
-	l := v.ledger
+	l := v.projection
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	if v.checked != l.folds {
@@ -91,14 +91,14 @@ func (v *View) Append(ctx context.Context, actor *pb.Actor, events ...*pb.Record
 			s = seen.Clone()
 		}
 		machine, _ := fsm.SplitStream(r.GetStream())
-		lifecycle := v.ledger.catalog.Find(machine)
+		lifecycle := v.projection.catalog.Find(machine)
 		if lifecycle == nil {
 			return fmt.Errorf("stream %q has no machine", r.GetStream())
 		}
 		to, _ := lifecycle.Next(s.State(), r.GetEvent())
 		r.Actor, r.Machine, r.FromState, r.ToState = cmp.Or(actor, r.GetActor()), machine, string(s.State()), string(to)
 		r.StreamVersion, r.PrevSeq = s.Version+1, s.LastSeq
-		s, err := v.ledger.catalog.Advance(s, proto.CloneOf(r))
+		s, err := v.projection.catalog.Advance(s, proto.CloneOf(r))
 		if err != nil {
 			return err
 		}
@@ -106,9 +106,9 @@ func (v *View) Append(ctx context.Context, actor *pb.Actor, events ...*pb.Record
 	}
 	clear(v.seen)
 	began := time.Now()
-	err := v.ledger.journal.Append(ctx, events...)
-	if v.ledger.Appended != nil && len(events) > 0 {
-		v.ledger.Appended(time.Since(began), err)
+	err := v.projection.journal.Append(ctx, events...)
+	if v.projection.Appended != nil && len(events) > 0 {
+		v.projection.Appended(time.Since(began), err)
 	}
 	return err
 }

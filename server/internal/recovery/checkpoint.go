@@ -15,7 +15,7 @@ const checkpointGap = 250 * time.Millisecond
 // SaveCheckpoint signs the log's head into the directory, if it has moved. bbolt
 // opens a file that has lost its last commit as if nothing were wrong, and this is what tells.
 func (l *Log) SaveCheckpoint(ctx context.Context) error {
-	head := l.Ledger.Journal().Tree()
+	head := l.Projection.Journal().Tree()
 	if l.written && l.saved.Tree == head {
 		return nil
 	}
@@ -36,7 +36,7 @@ func (l *Log) SaveCheckpoint(ctx context.Context) error {
 // KeepCheckpoint saves a checkpoint soon after each append, until ctx ends.
 func (l *Log) KeepCheckpoint(ctx context.Context, log zerolog.Logger) {
 	var failing bool
-	for ctx.Err() == nil && l.Ledger.Journal().Wait(ctx, l.saved.Size) == nil {
+	for ctx.Err() == nil && l.Projection.Journal().Wait(ctx, l.saved.Size) == nil {
 		err := l.SaveCheckpoint(ctx)
 		if err != nil && !failing && ctx.Err() == nil {
 			log.Error().Err(err).Msg("trying again until it works")

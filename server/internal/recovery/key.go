@@ -16,16 +16,16 @@ import (
 
 // loadKey takes only the key that the checkpoint and the log name.
 func (l *Log) loadKey(ctx context.Context) (err error) {
-	d, named := l.dir, l.Ledger.Logbook().GetKey()
+	d, named := l.dir, l.Projection.Logbook().GetKey()
 	switch {
 	case l.keyErr != nil:
 		err = l.keyErr
 	case l.Signer == nil && l.saved == nil && named == "":
 		l.Signer, err = d.writeNewKey(func(key *evidence.Key) error {
-			if l.Ledger.Journal().Size() == 0 {
+			if l.Projection.Journal().Size() == 0 {
 				return nil
 			}
-			return l.Ledger.View().Append(ctx, projection.System, logbook.ReplaceKey("", "", key.String(), "the log came with no key and no checkpoint"))
+			return l.Projection.View().Append(ctx, projection.System, logbook.ReplaceKey("", "", key.String(), "the log came with no key and no checkpoint"))
 		})
 		return err
 	case l.Signer == nil:
@@ -87,7 +87,7 @@ func (d *Dir) ReplaceKey(ctx context.Context, actor *pb.Actor, reason string) (_
 	defer done()
 	oldKeyID, oldKey := l.oldKey()
 	l.Signer, err = d.writeNewKey(func(key *evidence.Key) error {
-		return l.Ledger.View().Append(ctx, actor, logbook.ReplaceKey(oldKeyID, oldKey, key.String(), reason))
+		return l.Projection.View().Append(ctx, actor, logbook.ReplaceKey(oldKeyID, oldKey, key.String(), reason))
 	})
 	if err == nil {
 		err = errors.Join(l.saveFirstCheckpoint(ctx), l.SaveCheckpoint(ctx))
@@ -103,7 +103,7 @@ func (l *Log) oldKey() (id, public string) {
 	if l.saved != nil {
 		id = l.saved.KeyID
 	}
-	key, _ := evidence.ReadKey(strings.NewReader(l.Ledger.Logbook().GetKey()))
+	key, _ := evidence.ReadKey(strings.NewReader(l.Projection.Logbook().GetKey()))
 	if l.Signer != nil && (key == nil || l.Signer.Key().ID() == id) {
 		key = l.Signer.Key()
 	}

@@ -49,7 +49,7 @@ func (d *Dir) Migrate(ctx context.Context, to *postgres.Address) (_ *evidence.Ch
 	if err == nil {
 		copied, err = d.fold(ctx, keepOpen{db})
 	}
-	if err == nil && copied.Ledger.Journal().Tree() != head {
+	if err == nil && copied.Projection.Journal().Tree() != head {
 		err = fmt.Errorf("the copy in %s differs from the file: see that nothing else writes there", to)
 	}
 	if err != nil {
@@ -78,7 +78,7 @@ func (d *Dir) copyFile(ctx context.Context, db *postgres.Database, copyID string
 	if err = l.loadKey(ctx); err == nil {
 		err = l.saveFirstCheckpoint(ctx)
 	}
-	if head = l.Ledger.Journal().Tree(); err == nil {
+	if head = l.Projection.Journal().Tree(); err == nil {
 		err = db.BeginCopy(ctx, head.LogID, copyID)
 	}
 	for size := uint64(0); err == nil && size < head.Size; {

@@ -20,8 +20,8 @@ import (
 
 // Log is a directory's log, verified and folded.
 type Log struct {
-	Ledger *projection.Ledger
-	Signer *evidence.Signer
+	Projection *projection.Projection
+	Signer     *evidence.Signer
 	// Shared is nil unless the log is in a database.
 	Shared *postgres.Database
 
@@ -67,8 +67,8 @@ func (d *Dir) Open(ctx context.Context) (*Log, error) {
 
 // saveFirstCheckpoint records that a file with records had none.
 func (l *Log) saveFirstCheckpoint(ctx context.Context) error {
-	if l.saved == nil && l.Ledger.Journal().Size() > 0 {
-		if err := l.Ledger.View().Append(ctx, projection.System, logbook.MissCheckpoint()); err != nil {
+	if l.saved == nil && l.Projection.Journal().Size() > 0 {
+		if err := l.Projection.View().Append(ctx, projection.System, logbook.MissCheckpoint()); err != nil {
 			return err
 		}
 	}
@@ -139,7 +139,7 @@ func (d *Dir) openFile(ctx context.Context, c checks) (*Log, error) {
 // fold closes the backend after an error.
 func (d *Dir) fold(ctx context.Context, backend store.Log) (l *Log, err error) {
 	l = &Log{dir: d, backend: backend}
-	if l.Ledger, err = projection.Open(ctx, backend, catalog.All(), time.Now); err != nil {
+	if l.Projection, err = projection.Open(ctx, backend, catalog.All(), time.Now); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
 	return l, nil
@@ -147,14 +147,14 @@ func (d *Dir) fold(ctx context.Context, backend store.Log) (l *Log, err error) {
 
 // covers checks that the log still holds all that a checkpoint saw.
 func (l *Log) covers(ctx context.Context, saved *evidence.Checkpoint) error {
-	head := l.Ledger.Journal().Tree()
+	head := l.Projection.Journal().Tree()
 	switch {
 	case head.LogID != saved.LogID:
 		return fmt.Errorf("%w: it is log %q, and the checkpoint beside it is of log %q", store.ErrDamaged, head.LogID, saved.LogID)
 	case head.Size < saved.Size:
 		return fmt.Errorf("%w: it has %d records, and its signed checkpoint has %d", store.ErrSetBack, head.Size, saved.Size)
 	}
-	root, err := l.Ledger.Journal().RootAt(ctx, saved.Size)
+	root, err := l.Projection.Journal().RootAt(ctx, saved.Size)
 	switch {
 	case err != nil || root == saved.Root:
 		return err

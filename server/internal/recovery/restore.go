@@ -114,11 +114,11 @@ func (d *Dir) RestoreInPlace(ctx context.Context, actor *pb.Actor) (_ *pb.Record
 		lost = l.lost.Proto()
 	}
 	var restore *pb.Record
-	err = l.Ledger.Settle(func(view *projection.View) error {
-		restore = logbook.Restore(l.Ledger.Journal().Tree().Proto(), lost)
+	err = l.Projection.Settle(func(view *projection.View) error {
+		restore = logbook.Restore(l.Projection.Journal().Tree().Proto(), lost)
 		restore.GetLogbook().InPlace = true
-		restore.GetLogbook().Forked = lost != nil && lost.GetSize() <= l.Ledger.Journal().Size()
-		return view.Append(ctx, actor, append([]*pb.Record{restore}, l.Ledger.AfterRestore()...)...)
+		restore.GetLogbook().Forked = lost != nil && lost.GetSize() <= l.Projection.Journal().Size()
+		return view.Append(ctx, actor, append([]*pb.Record{restore}, l.Projection.AfterRestore()...)...)
 	})
 	if err != nil {
 		return nil, err
@@ -127,7 +127,7 @@ func (d *Dir) RestoreInPlace(ctx context.Context, actor *pb.Actor) (_ *pb.Record
 }
 
 func (l *Log) recordRestore(ctx context.Context, oldKey *evidence.Key, actor *pb.Actor) (_ *pb.Record, err error) {
-	d, backup := l.dir, l.Ledger.Journal().Tree()
+	d, backup := l.dir, l.Projection.Journal().Tree()
 	lost, err := l.lostHead(oldKey)
 	if err != nil {
 		return nil, err
@@ -141,7 +141,7 @@ func (l *Log) recordRestore(ctx context.Context, oldKey *evidence.Key, actor *pb
 	if key := l.Signer.Key(); key.String() != oldKey.String() {
 		events = append(events, logbook.ReplaceKey(oldKey.ID(), oldKey.String(), key.String(), "the backup's key was not at hand"))
 	}
-	if err := l.Ledger.View().Append(ctx, actor, append(events, l.Ledger.AfterRestore()...)...); err != nil {
+	if err := l.Projection.View().Append(ctx, actor, append(events, l.Projection.AfterRestore()...)...); err != nil {
 		return nil, err
 	}
 	if missing(d.lostPath()) && lost != nil { // for the next try, if this one is cut short
@@ -159,7 +159,7 @@ func (l *Log) lostHead(backupKey *evidence.Key) (*pb.TreeHead, error) {
 		path = l.dir.checkpointPath()
 	}
 	last, _ := readOptional(path, evidence.ReadCheckpoint) // a damaged one says nothing
-	switch logID := l.Ledger.Journal().Tree().LogID; {
+	switch logID := l.Projection.Journal().Tree().LogID; {
 	case last == nil:
 		return nil, nil
 	case last.LogID != logID:

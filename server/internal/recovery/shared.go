@@ -116,8 +116,8 @@ func (d *Dir) openShared(ctx context.Context) (l *Log, beside *evidence.Checkpoi
 
 // lastRestore returns the time of the log's last restore, which is zero if there was none.
 func (l *Log) lastRestore(ctx context.Context) (time.Time, error) {
-	if seq := l.Ledger.Logbook().GetRestoreSeq(); seq > 0 {
-		for r, err := range l.Ledger.Journal().Range(ctx, seq-1, seq) {
+	if seq := l.Projection.Logbook().GetRestoreSeq(); seq > 0 {
+		for r, err := range l.Projection.Journal().Range(ctx, seq-1, seq) {
 			return r.GetTime().AsTime(), err
 		}
 	}
@@ -130,12 +130,12 @@ func (l *Log) restoredMeanwhile(ctx context.Context, beside *evidence.Checkpoint
 	text, _ := os.ReadFile(l.dir.restoredPath()) // with no file, it has seen none
 	seen, _ := time.Parse(time.RFC3339Nano, string(text))
 	last, err := l.lastRestore(ctx)
-	return err == nil && last.After(seen) && l.Ledger.Logbook().GetRestoreSeq() <= beside.Size
+	return err == nil && last.After(seen) && l.Projection.Logbook().GetRestoreSeq() <= beside.Size
 }
 
 // shareCheckpoint follows the saving of the directory's own.
 func (l *Log) shareCheckpoint(ctx context.Context, checkpoint *evidence.Checkpoint) error {
-	book := l.Ledger.Logbook()
+	book := l.Projection.Logbook()
 	if book.GetKey() != "" && book.GetKey() != l.Signer.Key().String() {
 		return fmt.Errorf("the signing key has been replaced: put the new one at %s, and start this replica again", l.dir.keyPath)
 	}

@@ -24,9 +24,9 @@ const (
 
 // Recorder appends the answers that its sieve lets through.
 type Recorder struct {
-	ledger *projection.Ledger
-	log    zerolog.Logger
-	queue  chan entry
+	projection *projection.Projection
+	log        zerolog.Logger
+	queue      chan entry
 	// dropped counts the answers that found the queue full.
 	dropped atomic.Uint64
 	// sieve belongs to run.
@@ -39,8 +39,8 @@ type entry struct {
 }
 
 // NewRecorder starts nothing.
-func NewRecorder(kind Kind, l *projection.Ledger, log zerolog.Logger) *Recorder {
-	return &Recorder{ledger: l, log: httpserver.Sampled(log), queue: make(chan entry, queueLength), sieve: newSieve(kind)}
+func NewRecorder(kind Kind, l *projection.Projection, log zerolog.Logger) *Recorder {
+	return &Recorder{projection: l, log: httpserver.Sampled(log), queue: make(chan entry, queueLength), sieve: newSieve(kind)}
 }
 
 // Record takes a record that has its actor. It cannot fail, since no verdict depends on the log.
@@ -111,7 +111,7 @@ func (r *Recorder) flush(ctx context.Context, all bool) {
 func (r *Recorder) append(ctx context.Context, records []*pb.Record) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), appendTimeout)
 	defer cancel()
-	err := r.ledger.Settle(func(view *projection.View) error { return view.Append(ctx, nil, records...) })
+	err := r.projection.Settle(func(view *projection.View) error { return view.Append(ctx, nil, records...) })
 	if err != nil {
 		r.sieve.lose(records)
 		r.log.Error().Err(err).Uint64("lost", r.sieve.lost).Msg("cannot record answers, so it counts them")

@@ -29,13 +29,13 @@ type Env struct {
 type Pools struct {
 	Env
 	*index
-	ledger *projection.Ledger
-	now    func() time.Time
+	projection *projection.Projection
+	now        func() time.Time
 }
 
 // New indexes the log.
-func New(l *projection.Ledger, env Env, now func() time.Time) *Pools {
-	p := &Pools{Env: env, index: newIndex(), ledger: l, now: now}
+func New(l *projection.Projection, env Env, now func() time.Time) *Pools {
+	p := &Pools{Env: env, index: newIndex(), projection: l, now: now}
 	l.Track(account.Machine.Name(), p.track)
 	l.Track(account.ClaimMachine.Name(), p.track)
 	return p
@@ -56,13 +56,13 @@ func (p *Pools) Configure(ctx context.Context, view *projection.View) ([]*pb.Rec
 		return nil, err
 	}
 	known := map[string]*pb.Pool{}
-	for _, stream := range p.ledger.Names(account.PoolMachine.Name()) {
+	for _, stream := range p.projection.Names(account.PoolMachine.Name()) {
 		_, name := fsm.SplitStream(stream)
 		if known[name], err = projection.State[*pb.Pool](ctx, view, stream); err != nil {
 			return nil, err
 		}
 	}
-	return account.Configure(organization, known, p.Settings(), p.ledger.Logbook().GetRestoreSeq()), nil
+	return account.Configure(organization, known, p.Settings(), p.projection.Logbook().GetRestoreSeq()), nil
 }
 
 // Related returns the state of a machine's stream, or nil if the id is empty.

@@ -46,7 +46,7 @@ func (d driver) Plan(ctx context.Context, view *projection.View, stream string, 
 // ofPool returns a pool's stream, and that of the claim whose turn it is.
 func (p *Pools) ofPool(name string) []string {
 	streams := []string{account.PoolMachine.Stream(name)}
-	if p.ledger.Peek(streams[0]).Version == 0 {
+	if p.projection.Peek(streams[0]).Version == 0 {
 		streams = nil
 	}
 	if claim, _ := p.match(name); claim != "" {
@@ -56,7 +56,7 @@ func (p *Pools) ofPool(name string) []string {
 }
 
 func (p *Pools) affectedByAccount(r *pb.Record) []string {
-	a, _ := p.ledger.Peek(r.GetStream()).Snapshot.(*pb.Account)
+	a, _ := p.projection.Peek(r.GetStream()).Snapshot.(*pb.Account)
 	streams := p.ofPool(account.PoolOf(a))
 	if a.GetClaim() != "" {
 		streams = append(streams, account.ClaimMachine.Stream(a.GetClaim()))
@@ -65,7 +65,7 @@ func (p *Pools) affectedByAccount(r *pb.Record) []string {
 }
 
 func (p *Pools) affectedByClaim(r *pb.Record) []string {
-	c, _ := p.ledger.Peek(r.GetStream()).Snapshot.(*pb.Claim)
+	c, _ := p.projection.Peek(r.GetStream()).Snapshot.(*pb.Claim)
 	return p.ofPool(c.GetPool())
 }
 
@@ -81,19 +81,19 @@ func (p *Pools) affectedByPool(r *pb.Record) (streams []string) {
 // observe reads the organisation before the index, so that its version covers all that the index says.
 func (p *Pools) observe(ctx context.Context, view *projection.View, last fsm.Outcome) (o account.Observation, err error) {
 	o.Organization, err = projection.State[*pb.Organization](ctx, view, account.OrganizationStream)
-	o.Settings, o.Peers, o.Seen, o.Last = p.Settings(), p.peers(), map[account.Look]fsm.Result{}, last
+	o.Settings, o.Peers, o.Seen, o.Last = p.Settings(), p.peers(), map[account.Query]fsm.Result{}, last
 	return o, err
 }
 
 // lookAndDecide takes each look that the machine asks for.
 func (p *Pools) lookAndDecide(ctx context.Context, a *pb.Account, o *account.Observation, decide func() *fsm.Decision) (engine.Plan, error) {
 	visit := p.World.Visit(a, func() bool {
-		now, _ := p.ledger.Peek(account.Machine.Stream(a.GetId())).Snapshot.(*pb.Account)
+		now, _ := p.projection.Peek(account.Machine.Stream(a.GetId())).Snapshot.(*pb.Account)
 		return now.GetPaused()
 	})
-	for asked := map[account.Look]bool{}; ; {
+	for asked := map[account.Query]bool{}; ; {
 		decision := decide()
-		look, looking := decision.Effect.(account.Look)
+		look, looking := decision.Effect.(account.Query)
 		if !looking {
 			return engine.Plan{Decision: decision, Run: visit.Run, Poll: pollAWS}, ctx.Err()
 		}
@@ -159,7 +159,7 @@ func (p *Pools) planClaim(ctx context.Context, view *projection.View, stream str
 	if id != c.GetAccount() && !account.Available(o.Account) {
 		return plan, store.ErrConflict // it was taken or paused just now
 	}
-	o.Pool, _ = p.ledger.Peek(account.PoolMachine.Stream(c.GetPool())).Snapshot.(*pb.Pool)
+	o.Pool, _ = p.projection.Peek(account.PoolMachine.Stream(c.GetPool())).Snapshot.(*pb.Pool)
 	return engine.Plan{Decision: account.DecideClaim(c, o, p.now()), Poll: pollLog}, nil
 }
 

@@ -21,11 +21,11 @@ const (
 	startWithin = 5 * time.Second
 )
 
-// Look reads a class of a cluster as its machines would.
-func Look(ctx context.Context, l *projection.Ledger, cluster *Cluster, adapter *signing.Class, needs trust.Needs) (*signing.Look, error) {
-	look, err := adapter.Apart().Look(ctx, "", needs)
+// Observe reads a class of a cluster as its machines would.
+func Observe(ctx context.Context, l *projection.Projection, cluster *Cluster, adapter *signing.Class, needs trust.Needs) (*signing.Snapshot, error) {
+	look, err := adapter.Apart().Observe(ctx, "", needs)
 	if err == nil {
-		driver{ledger: l}.complete(look, cluster, fsm.Outcome{})
+		driver{projection: l}.complete(look, cluster, fsm.Outcome{})
 	}
 	return look, err
 }

@@ -19,15 +19,15 @@ import (
 
 // CampaignLog is a campaign.Log. If Err is set afterwards, the decision must be dropped.
 type CampaignLog struct {
-	Ctx    context.Context
-	Ledger *projection.Ledger
-	View   *projection.View
-	Err    error
+	Ctx        context.Context
+	Projection *projection.Projection
+	View       *projection.View
+	Err        error
 }
 
 // Revocation reads past the view, so that the steps of many revocations do not keep a campaign from deciding.
 func (l *CampaignLog) Revocation(id string) *pb.Revocation {
-	stream, err := l.Ledger.Get(l.Ctx, revocation.Machine.Stream(id))
+	stream, err := l.Projection.Get(l.Ctx, revocation.Machine.Stream(id))
 	r, _ := stream.Snapshot.(*pb.Revocation)
 	l.Err = cmp.Or(l.Err, err)
 	return r
@@ -69,7 +69,7 @@ func (d campaignDriver) Plan(ctx context.Context, view *projection.View, stream 
 	if err != nil || campaign.Ended(c) {
 		return engine.Plan{Decision: &fsm.Decision{}}, err
 	}
-	log := &CampaignLog{Ctx: ctx, Ledger: d.ledger, View: view}
+	log := &CampaignLog{Ctx: ctx, Projection: d.projection, View: view}
 	decision := campaign.Decide(c, campaign.Observation{Log: log, Started: d.started, Outside: d.outside, Classes: func(name string) []string {
 		if cluster := d.fleet.Cluster(name); cluster != nil {
 			return cluster.ClassNames()

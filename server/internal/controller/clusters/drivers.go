@@ -26,13 +26,13 @@ const (
 
 // Drivers returns the drivers of the class, revocation and campaign machines. A class and
 // its revocations share a lane, so only one of them writes at a time.
-func (f *Fleet) Drivers(l *projection.Ledger, now func() time.Time) map[string]engine.Driver {
-	d := driver{fleet: f, ledger: l, now: now}
+func (f *Fleet) Drivers(l *projection.Projection, now func() time.Time) map[string]engine.Driver {
+	d := driver{fleet: f, projection: l, now: now}
 	return map[string]engine.Driver{class.Machine.Name(): classDriver{d}, revocation.Machine.Name(): revocationDriver{d}, campaign.Machine.Name(): campaignDriver{d, now()}}
 }
 
 // Streams returns the stream of a class, and those of its revocations that have not ended.
-func Streams(l *projection.Ledger, classID string) []string {
+func Streams(l *projection.Projection, classID string) []string {
 	streams := []string{class.Machine.Stream(classID)}
 	c, _ := l.Peek(streams[0]).Snapshot.(*pb.Class)
 	if holder := c.GetHolder(); holder != "" {
@@ -45,14 +45,14 @@ func Streams(l *projection.Ledger, classID string) []string {
 }
 
 type driver struct {
-	fleet  *Fleet
-	ledger *projection.Ledger
-	now    func() time.Time
+	fleet      *Fleet
+	projection *projection.Projection
+	now        func() time.Time
 }
 
 // complete reads the siblings' states after the cluster, so that they cover every key that was seen there.
-func (d driver) complete(look *signing.Look, cluster *Cluster, last fsm.Outcome) {
-	look.Last, look.RestoreSeq = last, d.ledger.Logbook().GetRestoreSeq()
+func (d driver) complete(look *signing.Snapshot, cluster *Cluster, last fsm.Outcome) {
+	look.Last, look.RestoreSeq = last, d.projection.Logbook().GetRestoreSeq()
 	if cluster.RequestsProblem != nil {
 		look.RequestsProblem = cluster.RequestsProblem()
 	}
@@ -64,7 +64,7 @@ func (d driver) complete(look *signing.Look, cluster *Cluster, last fsm.Outcome)
 
 func (d driver) classes(cluster *Cluster) (states []*pb.Class) {
 	for _, adapter := range cluster.Classes {
-		if state, ok := d.ledger.Peek(class.Machine.Stream(adapter.Spec().ID())).Snapshot.(*pb.Class); ok {
+		if state, ok := d.projection.Peek(class.Machine.Stream(adapter.Spec().ID())).Snapshot.(*pb.Class); ok {
 			states = append(states, state)
 		}
 	}
@@ -77,7 +77,7 @@ func (classDriver) Lane(stream string) string { return stream }
 
 func (d classDriver) Affected(r *pb.Record) []string {
 	_, id := fsm.SplitStream(r.GetStream())
-	return Streams(d.ledger, id)
+	return Streams(d.projection, id)
 }
 
 func (d classDriver) Plan(ctx context.Context, view *projection.View, stream string, last fsm.Outcome) (engine.Plan, error) {
@@ -96,7 +96,7 @@ func (d classDriver) Plan(ctx context.Context, view *projection.View, stream str
 	if rest := class.Yield(c, d.classes(cluster), d.now()); rest != nil && last.Effect == nil {
 		return engine.Plan{Decision: rest}, nil
 	}
-	decide := func(look *signing.Look) engine.Plan {
+	decide := func(look *signing.Snapshot) engine.Plan {
 		now := d.now()
 		decision := class.Decide(c, look.Observation, now)
 		if latest := now.Add(resync); decision.Wait == nil && (decision.RestUntil.IsZero() || decision.RestUntil.After(latest)) {
@@ -112,7 +112,7 @@ func (d classDriver) Plan(ctx context.Context, view *projection.View, stream str
 			return plan, nil
 		}
 	}
-	look, err := adapter.Look(ctx, stream, needs)
+	look, err := adapter.Observe(ctx, stream, needs)
 	if err != nil {
 		return engine.Plan{}, err
 	}
@@ -123,12 +123,12 @@ func (d classDriver) Plan(ctx context.Context, view *projection.View, stream str
 type revocationDriver struct{ driver }
 
 func (d revocationDriver) Lane(stream string) string {
-	r, _ := d.ledger.Peek(stream).Snapshot.(*pb.Revocation)
+	r, _ := d.projection.Peek(stream).Snapshot.(*pb.Revocation)
 	return class.Machine.Stream(revocation.ClassID(r))
 }
 
 func (d revocationDriver) Affected(record *pb.Record) []string {
-	stream := d.ledger.Peek(record.GetStream())
+	stream := d.projection.Peek(record.GetStream())
 	if r, _ := stream.Snapshot.(*pb.Revocation); stream.Final && r.GetCampaign() != "" {
 		return []string{campaign.Machine.Stream(r.GetCampaign())}
 	}
@@ -158,7 +158,7 @@ func (d revocationDriver) Plan(ctx context.Context, view *projection.View, strea
 	if decision := revocation.Prepare(r, o.Class, adapter != nil); decision != nil {
 		return engine.Plan{Decision: decision}, nil
 	}
-	decide := func(look *signing.Look) engine.Plan {
+	decide := func(look *signing.Snapshot) engine.Plan {
 		o.Observation = look.Observation
 		look.Keep()
 		return engine.Plan{Decision: revocation.Decide(r, o, d.now()), Run: look.Run}
@@ -166,7 +166,7 @@ func (d revocationDriver) Plan(ctx context.Context, view *projection.View, strea
 	needs := revocation.Needs(r, o.Holder, o.Class, d.now())
 	if look, mine := adapter.Kept(stream, needs); mine {
 		d.complete(look, cluster, last)
-		if plan := decide(look); !revocation.NeedsNewLook(r, last, plan.Decision) {
+		if plan := decide(look); !revocation.NeedsNewSnapshot(r, last, plan.Decision) {
 			return forewarned(ctx, view, adapter, stream, look, plan)
 		}
 	}
@@ -175,7 +175,7 @@ func (d revocationDriver) Plan(ctx context.Context, view *projection.View, strea
 		ctx, cancel = context.WithTimeout(ctx, firstLookTimeout)
 		defer cancel()
 	}
-	look, err := adapter.Look(ctx, stream, needs)
+	look, err := adapter.Observe(ctx, stream, needs)
 	if err != nil {
 		return engine.Plan{}, err
 	}

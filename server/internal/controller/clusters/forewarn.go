@@ -28,7 +28,7 @@ func forewarnings(owners []owner, total trust.Bundle) (records []*pb.Record) {
 }
 
 // forewarned returns the plan, or in its place the records that other classes need before its write.
-func forewarned(ctx context.Context, view *projection.View, adapter *signing.Class, stream string, look *signing.Look, plan engine.Plan) (engine.Plan, error) {
+func forewarned(ctx context.Context, view *projection.View, adapter *signing.Class, stream string, look *signing.Snapshot, plan engine.Plan) (engine.Plan, error) {
 	edit, writes := plan.Effect.(trust.EditBundle)
 	if !writes || edit.ConfigMap != look.Total.ConfigMap {
 		return plan, nil
@@ -38,7 +38,7 @@ func forewarned(ctx context.Context, view *projection.View, adapter *signing.Cla
 		return plan, err
 	}
 	// The look is older than the owners' states, so it may only be from before their own prune. If so, the write will fail.
-	again, err := adapter.Look(ctx, stream, trust.Needs{})
+	again, err := adapter.Observe(ctx, stream, trust.Needs{})
 	if err != nil {
 		return engine.Plan{}, err
 	}

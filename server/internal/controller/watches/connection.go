@@ -40,7 +40,7 @@ func (c *connection) clientFor(replicas []string) *kube.Client {
 }
 
 // follow takes up changes to the plan's kubeconfigs until stopFollowing is called. It needs the lock.
-func (g *Guard) follow() {
+func (g *Manager) follow() {
 	ctx, stop := context.WithCancel(g.ctx)
 	g.stopFollowing = stop
 	for c, trial := range g.plan.trials {
@@ -48,7 +48,7 @@ func (g *Guard) follow() {
 	}
 }
 
-func (g *Guard) onKubeconfigChange(changed *connection) {
+func (g *Manager) onKubeconfigChange(changed *connection) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.ctx.Err() != nil {
@@ -65,7 +65,7 @@ func (g *Guard) onKubeconfigChange(changed *connection) {
 }
 
 // Kubeconfigs returns those of the clusters.
-func (g *Guard) Kubeconfigs() (all []*kube.Kubeconfig) {
+func (g *Manager) Kubeconfigs() (all []*kube.Kubeconfig) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, c := range g.plan.known {

@@ -14,7 +14,7 @@ import (
 // source is one discover entry at work. It is a kube.NamespaceWatcher.
 type source struct {
 	discovery
-	guard *Guard
+	guard *Manager
 	stop  context.CancelFunc
 	// These are guarded by the guard's lock.
 	matching map[string]labels.Set
@@ -26,7 +26,7 @@ type source struct {
 }
 
 // replaceSources keeps each source that the plan still has, with what it has found. It needs the lock.
-func (g *Guard) replaceSources() {
+func (g *Manager) replaceSources() {
 	old := g.sources
 	g.sources = nil
 	for _, d := range g.plan.discover {
@@ -55,7 +55,7 @@ func inheritance(old []*source, d discovery) map[string]labels.Set {
 }
 
 // startDiscovery needs the lock.
-func (g *Guard) startDiscovery(d discovery, inherited map[string]labels.Set) {
+func (g *Manager) startDiscovery(d discovery, inherited map[string]labels.Set) {
 	ctx, stop := context.WithCancel(g.ctx)
 	s := &source{discovery: d, guard: g, stop: stop, matching: maps.Clone(inherited), inherited: inherited}
 	s.unlisted = fmt.Sprintf("the namespaces that match %s are not listed yet", d.selector)
@@ -65,7 +65,7 @@ func (g *Guard) startDiscovery(d discovery, inherited map[string]labels.Set) {
 }
 
 // noteUnlisted needs the lock.
-func (g *Guard) noteUnlisted() {
+func (g *Manager) noteUnlisted() {
 	var reasons []string
 	for _, s := range g.sources {
 		if s.unlisted != "" {
@@ -78,7 +78,7 @@ func (g *Guard) noteUnlisted() {
 }
 
 // AwaitDiscovery returns once each discovery has listed its namespaces, or after the limit.
-func (g *Guard) AwaitDiscovery(limit time.Duration) {
+func (g *Manager) AwaitDiscovery(limit time.Duration) {
 	select {
 	case <-g.listed.Done():
 	case <-time.After(limit):
@@ -135,7 +135,7 @@ func (s *source) wants(name string) bool {
 }
 
 // settle gives a name to the entry that has it, else to the first that wants it. It needs the lock.
-func (g *Guard) settle(name string) {
+func (g *Manager) settle(name string) {
 	if g.ctx.Err() != nil || slices.ContainsFunc(g.plan.clusters, func(e entry) bool { return e.Name == name }) {
 		return
 	}

@@ -19,10 +19,10 @@ import (
 	"github.com/purser/purser/server/internal/transport/requests"
 )
 
-// Guard is the clusters of a running server.
-type Guard struct {
+// Manager is the clusters of a running server.
+type Manager struct {
 	ctx  context.Context
-	node *controller.Node
+	node *controller.Controller
 	log  zerolog.Logger
 
 	running sync.WaitGroup
@@ -63,18 +63,18 @@ type guarded struct {
 
 // Start guards the plan's clusters until ctx ends. Call it before the engine runs,
 // so that no revocation finds its cluster missing.
-func Start(ctx context.Context, plan *Plan, n *controller.Node, log zerolog.Logger) *Guard {
-	g := &Guard{ctx: ctx, node: n, log: log, guarded: map[string]*guarded{}, stopFollowing: func() {}}
+func Start(ctx context.Context, plan *Plan, n *controller.Controller, log zerolog.Logger) *Manager {
+	g := &Manager{ctx: ctx, node: n, log: log, guarded: map[string]*guarded{}, stopFollowing: func() {}}
 	g.guestChecks = rate.NewLimiter(guestChecksASecond, 1)
 	g.listed, g.markListed = context.WithCancel(ctx)
-	n.Ledger.Listen(g.onRecord)
+	n.Projection.Listen(g.onRecord)
 	g.Replace(plan)
 	return g
 }
 
 // Replace goes over to another plan. A cluster whose entry is the same is not disturbed, and one that
 // both plans list is never missing.
-func (g *Guard) Replace(plan *Plan) {
+func (g *Manager) Replace(plan *Plan) {
 	g.mu.Lock()
 	g.stopFollowing()
 	g.mu.Unlock()
@@ -92,7 +92,7 @@ func (g *Guard) Replace(plan *Plan) {
 }
 
 // apply puts the plan into force, on the clients that its kubeconfigs have now. It needs the lock.
-func (g *Guard) apply() {
+func (g *Manager) apply() {
 	g.plan.takeClients()
 	g.replaceSources()
 	names := slices.Collect(maps.Keys(g.guarded))
@@ -109,7 +109,7 @@ func (g *Guard) apply() {
 }
 
 // put guards a cluster, in place of any of its name. It needs the lock.
-func (g *Guard) put(e entry, from *source) {
+func (g *Manager) put(e entry, from *source) {
 	c := g.guarded[e.Name]
 	switch {
 	case c == nil:
@@ -126,7 +126,7 @@ func (g *Guard) put(e entry, from *source) {
 }
 
 // Wait returns once the context has ended, and discovery with it.
-func (g *Guard) Wait() {
+func (g *Manager) Wait() {
 	<-g.ctx.Done()
 	g.mu.Lock() // whoever has it now may still start a watch
 	g.markListed()
@@ -135,7 +135,7 @@ func (g *Guard) Wait() {
 }
 
 // add needs the lock.
-func (g *Guard) add(e entry, from *source) {
+func (g *Manager) add(e entry, from *source) {
 	namespace := e.client.Namespace(e.Namespace).WithRights(e.rights)
 	servers := namespace.APIServers(kube.Guest{Addresses: e.APIServers.Addresses, Credentials: e.guestClient, KubeconfigSecret: e.APIServers.KubeconfigSecret})
 	cluster := clusters.NewCluster(e.Name, e.Classes, namespace, servers, signing.Env{Entropy: pki.SystemEntropy{}, Now: time.Now, Turns: e.management.turns})
@@ -145,7 +145,7 @@ func (g *Guard) add(e entry, from *source) {
 	c := &guarded{Cluster: cluster, entry: e, source: from, namespace: namespace, servers: servers, access: a, stop: func() {}}
 	g.guarded[e.Name] = c
 	if e.WatchRequests {
-		c.requests = requests.New(e.Name, cluster.ClassNames(), namespace, g.node.Ledger, g.log)
+		c.requests = requests.New(e.Name, cluster.ClassNames(), namespace, g.node.Projection, g.log)
 		cluster.RequestsProblem = c.requests.Problem
 	}
 	if g.node.Add(cluster); g.term != nil {
@@ -154,7 +154,7 @@ func (g *Guard) add(e entry, from *source) {
 }
 
 // Lead watches the clusters' objects, and serves their request objects, until ctx ends. Only one replica may do that.
-func (g *Guard) Lead(ctx context.Context) {
+func (g *Manager) Lead(ctx context.Context) {
 	t := &term{ctx: ctx}
 	g.mu.Lock()
 	g.term = t
@@ -170,7 +170,7 @@ func (g *Guard) Lead(ctx context.Context) {
 }
 
 // watch needs the lock.
-func (g *Guard) watch(c *guarded) {
+func (g *Manager) watch(c *guarded) {
 	ctx, stop := context.WithCancel(g.term.ctx)
 	cluster := c.Cluster
 	if c.stop = stop; c.requests != nil {
@@ -188,14 +188,14 @@ func (g *Guard) watch(c *guarded) {
 }
 
 // remove needs the lock.
-func (g *Guard) remove(c *guarded) {
+func (g *Manager) remove(c *guarded) {
 	c.stop()
 	delete(g.guarded, c.Name)
 	g.node.Remove(c.Cluster)
 }
 
-func (g *Guard) onRecord(record *pb.Record) {
-	r, ok := g.node.Ledger.Peek(record.GetStream()).Snapshot.(*pb.Revocation)
+func (g *Manager) onRecord(record *pb.Record) {
+	r, ok := g.node.Projection.Peek(record.GetStream()).Snapshot.(*pb.Revocation)
 	if !ok {
 		return
 	}

@@ -20,13 +20,13 @@ const (
 )
 
 type logHealth struct {
-	ledger *projection.Ledger
+	projection *projection.Projection
 	// failed is the time of the last append, if that failed.
 	failed atomic.Pointer[time.Time]
 }
 
-func watchLog(l *projection.Ledger, add promauto.Factory) *logHealth {
-	h := &logHealth{ledger: l}
+func watchLog(l *projection.Projection, add promauto.Factory) *logHealth {
+	h := &logHealth{projection: l}
 	latency := add.NewHistogram(prometheus.HistogramOpts{
 		Name: "purser_log_append_duration_seconds", Help: "From an append until it is durable.", Buckets: prometheus.ExponentialBuckets(.00025, 3, 10),
 	})
@@ -56,7 +56,7 @@ func (h *logHealth) problem(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	answer := make(chan error, 1)
-	go func() { answer <- h.ledger.Journal().CatchUp(ctx) }() // it may outlast its context
+	go func() { answer <- h.projection.Journal().CatchUp(ctx) }() // it may outlast its context
 	select {
 	case err := <-answer:
 		if err == nil {

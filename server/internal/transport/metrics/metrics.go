@@ -32,9 +32,9 @@ type Metrics struct {
 	reloaded        prometheus.Gauge
 }
 
-// New must be called before anything appends to the ledger.
-func New(n *controller.Node) *Metrics {
-	l := n.Ledger
+// New must be called before anything appends to the projection.
+func New(n *controller.Controller) *Metrics {
+	l := n.Projection
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), states{l, n.Fleet})
 	add := promauto.With(registry)

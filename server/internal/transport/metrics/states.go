@@ -35,8 +35,8 @@ var (
 
 // states reads its figures from the fold at each scrape.
 type states struct {
-	ledger *projection.Ledger
-	fleet  *clusters.Fleet
+	projection *projection.Projection
+	fleet      *clusters.Fleet
 }
 
 func (states) Describe(out chan<- *prometheus.Desc) {
@@ -52,8 +52,8 @@ func (s states) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
 	}
 	now := time.Now()
-	for _, machine := range s.ledger.Catalog() {
-		names := s.ledger.Names(machine.Name())
+	for _, machine := range s.projection.Catalog() {
+		names := s.projection.Names(machine.Name())
 		if machine.Name() == class.Machine.Name() {
 			names = s.classes(send, now)
 		}
@@ -65,7 +65,7 @@ func (s states) Collect(out chan<- prometheus.Metric) {
 func (s states) count(send sender, machine *fsm.Machine, names []string, now time.Time) {
 	counts, longest := map[fsm.State]float64{}, time.Duration(0)
 	for _, name := range names {
-		stream := s.ledger.Peek(name)
+		stream := s.projection.Peek(name)
 		if counts[stream.State()]++; stream.Wait().GetSince() != nil {
 			longest = max(longest, now.Sub(stream.Wait().GetSince().AsTime()))
 		}
@@ -84,7 +84,7 @@ func (s states) classes(send sender, now time.Time) (names []string) {
 	for _, cluster := range guarded {
 		for _, adapter := range cluster.Classes {
 			name := class.Machine.Stream(adapter.Spec().ID())
-			c, _ := s.ledger.Peek(name).Snapshot.(*pb.Class)
+			c, _ := s.projection.Peek(name).Snapshot.(*pb.Class)
 			names = append(names, name)
 			drift[class.Drift(c)]++
 			shown := cluster.Present(c)
@@ -113,8 +113,8 @@ func (s states) classes(send sender, now time.Time) (names []string) {
 }
 
 func (s states) pools(send sender) {
-	for _, name := range s.ledger.Names(account.PoolMachine.Name()) {
-		p, _ := s.ledger.Peek(name).Snapshot.(*pb.Pool)
+	for _, name := range s.projection.Names(account.PoolMachine.Name()) {
+		p, _ := s.projection.Peek(name).Snapshot.(*pb.Pool)
 		if p.GetSpec() == nil {
 			continue
 		}

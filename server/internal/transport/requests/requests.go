@@ -41,11 +41,11 @@ type Source interface {
 
 // Controller serves the objects of one cluster.
 type Controller struct {
-	cluster string
-	classes []string
-	source  Source
-	ledger  *projection.Ledger
-	log     zerolog.Logger
+	cluster    string
+	classes    []string
+	source     Source
+	projection *projection.Projection
+	log        zerolog.Logger
 
 	wake chan struct{}
 	mu   sync.Mutex
@@ -67,9 +67,9 @@ type open struct {
 }
 
 // New returns the controller of a cluster with these classes.
-func New(cluster string, classes []string, source Source, l *projection.Ledger, log zerolog.Logger) *Controller {
+func New(cluster string, classes []string, source Source, l *projection.Projection, log zerolog.Logger) *Controller {
 	return &Controller{
-		cluster: cluster, classes: classes, source: source, ledger: l, log: log.With().Str("cluster", cluster).Logger(),
+		cluster: cluster, classes: classes, source: source, projection: l, log: log.With().Str("cluster", cluster).Logger(),
 		wake: make(chan struct{}, 1), news: map[types.UID]sighting{},
 	}
 }
@@ -162,7 +162,7 @@ func (c *Controller) serveAll(ctx context.Context, objects map[types.UID]open) (
 }
 
 func (c *Controller) serve(ctx context.Context, o *open) (settled bool, err error) {
-	if c.ledger.Peek(revocation.Machine.Stream(string(o.UID))).Version == 0 {
+	if c.projection.Peek(revocation.Machine.Stream(string(o.UID))).Version == 0 {
 		if complete(o.Status) {
 			return true, nil
 		}
@@ -210,7 +210,7 @@ func (c *Controller) request(ctx context.Context, object kube.Request) error {
 	id, name := string(object.UID), object.Spec.SignerClass
 	actor := actorOf(object)
 	request := &pb.RevocationRequest{Cluster: c.cluster, SignerClass: name}
-	return c.ledger.Settle(func(view *projection.View) error {
+	return c.projection.Settle(func(view *projection.View) error {
 		if existing, err := view.Get(ctx, revocation.Machine.Stream(id)); err != nil || existing.Version > 0 {
 			return err
 		}
@@ -228,7 +228,7 @@ func (c *Controller) request(ctx context.Context, object kube.Request) error {
 // follow returns a revocation, and each that took over from it.
 func (c *Controller) follow(ctx context.Context, id string) (chain []fsm.Stream, err error) {
 	for id != "" {
-		stream, err := c.ledger.Get(ctx, revocation.Machine.Stream(id))
+		stream, err := c.projection.Get(ctx, revocation.Machine.Stream(id))
 		if err != nil {
 			return nil, err
 		}
@@ -242,7 +242,7 @@ func (c *Controller) follow(ctx context.Context, id string) (chain []fsm.Stream,
 func (c *Controller) postEvents(ctx context.Context, o *open, chain []fsm.Stream) {
 	after := o.posted
 	for _, stream := range chain {
-		for r, err := range c.ledger.Journal().History(ctx, after, stream.LastSeq) {
+		for r, err := range c.projection.Journal().History(ctx, after, stream.LastSeq) {
 			if event, ok := eventOf(r.Record); ok && err == nil {
 				err = c.source.PostRequestEvent(ctx, o.Request, event)
 			}

@@ -24,8 +24,8 @@ func (s accountService) ExportAccounts(_ *pb.ExportAccountsRequest, out grpc.Ser
 // WriteAccounts writes what ExportAccounts sends.
 func (a *API) WriteAccounts(w io.Writer) error {
 	return accountfile.Write(w, func(yield func(*pb.Account) bool) {
-		for _, stream := range a.Ledger.Names(account.Machine.Name()) {
-			if each, _ := a.Ledger.Peek(stream).Snapshot.(*pb.Account); each.GetState() != string(account.Deleted) && !yield(each) {
+		for _, stream := range a.Projection.Names(account.Machine.Name()) {
+			if each, _ := a.Projection.Peek(stream).Snapshot.(*pb.Account); each.GetState() != string(account.Deleted) && !yield(each) {
 				return
 			}
 		}

@@ -1,4 +1,4 @@
-// Package rpc serves the gRPC services. It reads states from the ledger and
+// Package rpc serves the gRPC services. It reads states from the projection and
 // appends commands to it, and needs no engine.
 package rpc
 
@@ -22,10 +22,10 @@ import (
 
 // API is what the services share.
 type API struct {
-	Ledger *projection.Ledger
-	Fleet  *clusters.Fleet
-	Pools  *accounts.Pools
-	Signer *evidence.Signer
+	Projection *projection.Projection
+	Fleet      *clusters.Fleet
+	Pools      *accounts.Pools
+	Signer     *evidence.Signer
 	// Rules and Features are the webhook's. Rules is empty where there is none.
 	Rules    string
 	Features admission.Features
@@ -87,5 +87,5 @@ func (a *API) commandAs(ctx context.Context, actor *pb.Actor, decide func(*proje
 }
 
 func (a *API) untilSettled(use func(*projection.View) error) error {
-	return apierr.OfLog(a.Ledger.Settle(use))
+	return apierr.OfLog(a.Projection.Settle(use))
 }

@@ -31,7 +31,7 @@ func (s auditService) GetKey(context.Context, *pb.GetKeyRequest) (*pb.Key, error
 }
 
 func (s auditService) GetCheckpoint(context.Context, *pb.GetCheckpointRequest) (*pb.Checkpoint, error) {
-	c, err := s.Signer.Checkpoint(s.Ledger.Journal().Tree())
+	c, err := s.Signer.Checkpoint(s.Projection.Journal().Tree())
 	if err != nil {
 		return nil, apierr.OfLog(err)
 	}
@@ -39,7 +39,7 @@ func (s auditService) GetCheckpoint(context.Context, *pb.GetCheckpointRequest) (
 }
 
 func (s auditService) ExportLog(_ *pb.ExportLogRequest, out grpc.ServerStreamingServer[pb.FileChunk]) error {
-	return sendFile(out, func(w io.Writer) error { return s.Signer.WriteExport(out.Context(), w, s.Ledger.Journal()) })
+	return sendFile(out, func(w io.Writer) error { return s.Signer.WriteExport(out.Context(), w, s.Projection.Journal()) })
 }
 
 func (s auditService) CreateBackup(_ *pb.CreateBackupRequest, out grpc.ServerStreamingServer[pb.FileChunk]) error {
@@ -53,14 +53,14 @@ func (s auditService) CreateBackup(_ *pb.CreateBackupRequest, out grpc.ServerStr
 }
 
 func (s auditService) ExportReceipt(req *pb.ExportReceiptRequest, out grpc.ServerStreamingServer[pb.FileChunk]) error {
-	ctx, journal := out.Context(), s.Ledger.Journal()
-	if _, _, err := s.findRevocation(ctx, s.Ledger.View(), req.GetRevocation()); err != nil {
+	ctx, journal := out.Context(), s.Projection.Journal()
+	if _, _, err := s.findRevocation(ctx, s.Projection.View(), req.GetRevocation()); err != nil {
 		return apierr.OfLog(err)
 	}
 	for {
 		// In this order, so that no record of the stream within the tree is missed.
 		tree := journal.Tree()
-		last := s.Ledger.Peek(revocation.Machine.Stream(req.GetRevocation())).LastSeq
+		last := s.Projection.Peek(revocation.Machine.Stream(req.GetRevocation())).LastSeq
 		if last <= tree.Size {
 			return sendFile(out, func(w io.Writer) error { return s.Signer.WriteReceipt(ctx, w, journal, tree, last) })
 		}

@@ -119,7 +119,7 @@ func (s campaignService) find(ctx context.Context, view *projection.View, id str
 }
 
 func (s campaignService) GetCampaign(ctx context.Context, req *pb.GetCampaignRequest) (*pb.Campaign, error) {
-	c, err := s.find(ctx, s.Ledger.View(), req.GetId())
+	c, err := s.find(ctx, s.Projection.View(), req.GetId())
 	return c, apierr.OfLog(err)
 }
 
@@ -140,7 +140,7 @@ func (s campaignService) steer(ctx context.Context, verb, id, reason string, dec
 		if err != nil {
 			return nil, err
 		}
-		log := &clusters.CampaignLog{Ctx: ctx, Ledger: s.Ledger, View: view}
+		log := &clusters.CampaignLog{Ctx: ctx, Projection: s.Projection, View: view}
 		records, err := decide(c, log)
 		if err != nil {
 			return nil, apierr.AlreadyFinished.Errorf("cannot %s campaign %q: %v", verb, id, err)

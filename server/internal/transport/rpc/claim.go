@@ -49,7 +49,7 @@ func (s claimService) CreateClaim(ctx context.Context, req *pb.CreateClaimReques
 			}
 		}
 		refusal := s.checkClaim(ctx, c)
-		if s.Ledger.Peek(account.ClaimMachine.Stream(c.GetId())).Version > 0 {
+		if s.Projection.Peek(account.ClaimMachine.Stream(c.GetId())).Version > 0 {
 			refusal = nil // it met its own repeat, so the append conflicts
 		}
 		return account.RequestClaim(c, s.Pools.Token), refusal
@@ -194,7 +194,7 @@ func (s claimService) find(ctx context.Context, view *projection.View, id string
 }
 
 func (s claimService) GetClaim(ctx context.Context, req *pb.GetClaimRequest) (*pb.Claim, error) {
-	c, _, err := s.find(ctx, s.Ledger.View(), req.GetId())
+	c, _, err := s.find(ctx, s.Projection.View(), req.GetId())
 	return c, apierr.OfLog(err)
 }
 
@@ -209,7 +209,7 @@ func (s claimService) ListClaims(ctx context.Context, req *pb.ListClaimsRequest)
 }
 
 func (s claimService) WatchClaim(req *pb.WatchClaimRequest, out grpc.ServerStreamingServer[pb.WatchClaimResponse]) error {
-	_, stream, err := s.find(out.Context(), s.Ledger.View(), req.GetId())
+	_, stream, err := s.find(out.Context(), s.Projection.View(), req.GetId())
 	if err != nil {
 		return apierr.OfLog(err)
 	}

@@ -37,7 +37,7 @@ func (s classService) ListClasses(ctx context.Context, req *pb.ListClassesReques
 		if spec.ID() < from {
 			continue
 		}
-		c, recorded := s.Ledger.Peek(class.Machine.Stream(spec.ID())).Snapshot.(*pb.Class)
+		c, recorded := s.Projection.Peek(class.Machine.Stream(spec.ID())).Snapshot.(*pb.Class)
 		if !recorded {
 			c = &pb.Class{Id: spec.ID(), State: string(class.New), Cluster: spec.Cluster, Name: spec.Name}
 		}

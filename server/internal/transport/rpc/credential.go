@@ -78,7 +78,7 @@ func (s credentialService) IssueCredential(ctx context.Context, req *pb.IssueCre
 		if err != nil {
 			return nil, err
 		}
-		var look *signing.Look
+		var look *signing.Snapshot
 		look, response, err = s.lookToIssue(ctx, cluster, req.GetSignerClass(), c)
 		var cert *trust.Cert
 		if err == nil {
@@ -102,12 +102,12 @@ func (s credentialService) IssueCredential(ctx context.Context, req *pb.IssueCre
 }
 
 // lookToIssue returns a look whose signer the replicas accept, and that nothing is about to end, with all of the response but the credential.
-func (s credentialService) lookToIssue(ctx context.Context, cluster *clusters.Cluster, name string, c *pb.Class) (*signing.Look, *pb.IssueCredentialResponse, error) {
+func (s credentialService) lookToIssue(ctx context.Context, cluster *clusters.Cluster, name string, c *pb.Class) (*signing.Snapshot, *pb.IssueCredentialResponse, error) {
 	adapter := cluster.Class(name)
 	if adapter.Spec().Server == "" {
 		return nil, nil, errors.New("a kubeconfig needs the cluster's URL: set apiServers.publicURL in the server's config")
 	}
-	look, err := clusters.Look(ctx, s.Ledger, cluster, adapter, trust.Needs{Probes: class.Needs(c).Probes})
+	look, err := clusters.Observe(ctx, s.Projection, cluster, adapter, trust.Needs{Probes: class.Needs(c).Probes})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -129,8 +129,8 @@ func (s credentialService) lookToIssue(ctx context.Context, cluster *clusters.Cl
 }
 
 func (s credentialService) campaignAhead(ctx context.Context, cluster, name string) error {
-	for _, stream := range s.Ledger.Names(campaign.Machine.Name()) {
-		c, _ := s.Ledger.Peek(stream).Snapshot.(*pb.Campaign)
+	for _, stream := range s.Projection.Names(campaign.Machine.Name()) {
+		c, _ := s.Projection.Peek(stream).Snapshot.(*pb.Campaign)
 		if c.GetState() == string(campaign.Running) && c.GetRequest().GetSignerClass() == name &&
 			slices.ContainsFunc(campaign.In(c, campaign.ClusterPending), func(m *pb.CampaignCluster) bool { return m.GetCluster() == cluster }) {
 			if !s.covers(s.Rights(ctx).Sees, c) {

@@ -38,7 +38,7 @@ func (s historyService) ReadHistory(req *pb.ReadHistoryRequest, out grpc.ServerS
 	}
 	var records iter.Seq2[store.Stored, error]
 	if req.GetStream() == "" {
-		records = s.Ledger.All(ctx, after, req.GetFollow())
+		records = s.Projection.All(ctx, after, req.GetFollow())
 	} else {
 		records = s.history(ctx, req.GetStream(), after, req.GetFollow())
 	}
@@ -72,7 +72,7 @@ func (s historyService) ListHistory(ctx context.Context, req *pb.ListHistoryRequ
 		return nil, err
 	}
 	response := &pb.ListHistoryResponse{LastSeq: after}
-	for r, err := range s.Ledger.All(ctx, after, false) {
+	for r, err := range s.Projection.All(ctx, after, false) {
 		if err != nil {
 			return nil, apierr.OfLog(err)
 		}
@@ -91,7 +91,7 @@ func (s historyService) ListHistory(ctx context.Context, req *pb.ListHistoryRequ
 
 // firstPosition checks a query, and returns the seq after which its first match can be.
 func (s historyService) firstPosition(ctx context.Context, after uint64, filter historyFilter) (uint64, error) {
-	catalog, journal := s.Ledger.Catalog(), s.Ledger.Journal()
+	catalog, journal := s.Projection.Catalog(), s.Projection.Journal()
 	if machine := filter.GetMachine(); machine != "" && catalog.Find(machine) == nil {
 		return 0, apierr.InvalidField.Errorf("there is no machine %.64q: the machines are %s", machine, strings.Join(catalog.Names(), ", "))
 	}
@@ -119,7 +119,7 @@ func (s historyService) checkStream(ctx context.Context, name string) error {
 	if name == "" {
 		return nil
 	}
-	catalog := s.Ledger.Catalog()
+	catalog := s.Projection.Catalog()
 	machine, id := fsm.SplitStream(name)
 	if catalog.Find(machine) == nil || id == "" {
 		return apierr.InvalidField.Errorf("%.200q is not a stream: write MACHINE/ID, such as revocation/ID or class/CLUSTER/NAME; the machines are %s",

@@ -22,7 +22,7 @@ type signers struct {
 	// links has the class's own, and those that came with the certificates in question.
 	certs, links trust.Certs
 	// look is nil where the cluster was not read, and answers where its replicas were not asked. failure says why.
-	look    *signing.Look
+	look    *signing.Snapshot
 	answers *trust.Answers
 	failure error
 	// issued has the class's credentials by fingerprint, once its history has been read.
@@ -114,8 +114,8 @@ func (s credentialService) identify(ctx context.Context, all []*signers, path tr
 // loggedSigners also has the classes that have left the config.
 func (s credentialService) loggedSigners(ctx context.Context) (all []*signers) {
 	may := s.Rights(ctx).May
-	for _, stream := range slices.Sorted(slices.Values(s.Ledger.Names(class.Machine.Name()))) {
-		c, _ := s.Ledger.Peek(stream).Snapshot.(*pb.Class)
+	for _, stream := range slices.Sorted(slices.Values(s.Projection.Names(class.Machine.Name()))) {
+		c, _ := s.Projection.Peek(stream).Snapshot.(*pb.Class)
 		if !s.covers(may, c) {
 			continue
 		}
@@ -147,7 +147,7 @@ func (s credentialService) readClusters(ctx context.Context, all []*signers, pat
 				links = append(links, path[1:]...)
 			}
 		}
-		if each.look, each.failure = clusters.Look(ctx, s.Ledger, cluster, adapter, needs); each.failure != nil {
+		if each.look, each.failure = clusters.Observe(ctx, s.Projection, cluster, adapter, needs); each.failure != nil {
 			return
 		}
 		if each.links = append(class.Links(each.class), links...).Distinct(); len(issuers) > 0 || adapter == cluster.Classes[0] {
@@ -193,7 +193,7 @@ func (s credentialService) readIssued(ctx context.Context, each *signers) error 
 		return nil
 	}
 	credentials := map[string]*pb.Credential{}
-	for r, err := range s.Ledger.History(ctx, class.Machine.Stream(each.class.GetId()), 0, false) {
+	for r, err := range s.Projection.History(ctx, class.Machine.Stream(each.class.GetId()), 0, false) {
 		if err != nil {
 			return err
 		}

@@ -56,7 +56,7 @@ func TestIdentifyAndTheDryRunKeepToTheCallersClusters(t *testing.T) {
 	limited, judgeErr := policy.Judge(auth.Caller{Actor: &pb.Actor{Kind: pb.Actor_KIND_TOKEN, Name: "alice"}}, pb.CredentialService_IdentifyCertificates_FullMethodName)
 	must(errors.Join(err, judgeErr))
 	asAlice, asOwner := auth.With(ctx, limited), auth.With(ctx, auth.Owner(&pb.Actor{Kind: pb.Actor_KIND_OS_USER, Name: "owner"}))
-	a := &API{Ledger: l, Fleet: n.Fleet, Rights: auth.From, Now: now}
+	a := &API{Projection: l, Fleet: n.Fleet, Rights: auth.From, Now: now}
 
 	settle()
 	old := fakes["mine"].Bundle("ca")

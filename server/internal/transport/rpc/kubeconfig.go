@@ -26,7 +26,7 @@ func liveServer(url string, round *pb.Round) string {
 }
 
 // connect tries the response's server as the kubeconfig will, and fills in how to verify it.
-func connect(ctx context.Context, look *signing.Look, response *pb.IssueCredentialResponse) error {
+func connect(ctx context.Context, look *signing.Snapshot, response *pb.IssueCredentialResponse) error {
 	server := response.GetServer()
 	entrance, err := look.Enter(ctx, server)
 	switch answer := entrance.Answer; {

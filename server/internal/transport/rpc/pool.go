@@ -35,7 +35,7 @@ func (s poolService) find(ctx context.Context, view *projection.View, name strin
 
 func (s poolService) GetPool(ctx context.Context, req *pb.GetPoolRequest) (*pb.Pool, error) {
 	s.configure(ctx)
-	p, err := s.find(ctx, s.Ledger.View(), req.GetId())
+	p, err := s.find(ctx, s.Projection.View(), req.GetId())
 	return p, apierr.OfLog(err)
 }
 

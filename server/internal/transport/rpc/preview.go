@@ -51,7 +51,7 @@ func (s revocationService) checkRequest(ctx context.Context, req *pb.PreviewRevo
 	if req.GetCluster() == "" {
 		machine = campaign.Machine
 	}
-	stream, err := s.Ledger.Get(ctx, machine.Stream(req.GetId()))
+	stream, err := s.Projection.Get(ctx, machine.Stream(req.GetId()))
 	if err != nil || !s.covers(may, stream.Snapshot) {
 		return false, apierr.OfLog(err)
 	}
@@ -68,13 +68,13 @@ func (s revocationService) checkRequest(ctx context.Context, req *pb.PreviewRevo
 }
 
 func (a *API) class(cluster, name string) *pb.Class {
-	c, _ := a.Ledger.Peek(class.Machine.Stream(trust.ClassID(cluster, name))).Snapshot.(*pb.Class)
+	c, _ := a.Projection.Peek(class.Machine.Stream(trust.ClassID(cluster, name))).Snapshot.(*pb.Class)
 	return c
 }
 
 // revocation returns only the summary of one that has ended.
 func (a *API) revocation(id string) *pb.Revocation {
-	r, _ := a.Ledger.Peek(revocation.Machine.Stream(id)).Snapshot.(*pb.Revocation)
+	r, _ := a.Projection.Peek(revocation.Machine.Stream(id)).Snapshot.(*pb.Revocation)
 	return r
 }
 
@@ -87,7 +87,7 @@ func (s revocationService) preview(ctx context.Context, cluster *clusters.Cluste
 	}
 	o := revocation.Observation{Class: s.class(cluster.Name, req.GetSignerClass())}
 	o.Holder = s.revocation(o.Class.GetHolder())
-	look, err := clusters.Look(ctx, s.Ledger, cluster, adapter, revocation.Needs(nil, o.Holder, o.Class, s.Now()))
+	look, err := clusters.Observe(ctx, s.Projection, cluster, adapter, revocation.Needs(nil, o.Holder, o.Class, s.Now()))
 	if err != nil {
 		unread.Incomplete, unread.Blockers = true, []string{"the cluster cannot be read, so nothing else is known: " + err.Error()}
 		return unread

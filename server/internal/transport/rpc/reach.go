@@ -40,13 +40,13 @@ func (a *API) covers(reach auth.Reach, state fsm.Snapshot) bool {
 }
 
 func (a *API) coversStream(reach auth.Reach, name string) bool {
-	return reach.All() || a.covers(reach, a.Ledger.Peek(name).Snapshot)
+	return reach.All() || a.covers(reach, a.Projection.Peek(name).Snapshot)
 }
 
 // admit returns nil for an object that exists and that the call may have. One that the caller
 // cannot even see gives the same error as one that does not exist.
 func (a *API) admit(ctx context.Context, stream string, missing func() error) error {
-	switch rights, state := a.Rights(ctx), a.Ledger.Peek(stream).Snapshot; {
+	switch rights, state := a.Rights(ctx), a.Projection.Peek(stream).Snapshot; {
 	case state == nil || !a.covers(rights.Sees, state):
 		return rights.May.Conceal(missing())
 	case !a.covers(rights.May, state):
@@ -81,7 +81,7 @@ func (a *API) incomplete(ctx context.Context) string {
 // onceKnown reports whether the log has a cluster, which may have left the config.
 func (a *API) onceKnown(ctx context.Context, cluster string) bool {
 	return a.Rights(ctx).Sees.All() &&
-		slices.ContainsFunc(a.Ledger.Names(class.Machine.Name()), func(stream string) bool { return strings.HasPrefix(stream, class.Machine.Stream(cluster+"/")) })
+		slices.ContainsFunc(a.Projection.Names(class.Machine.Name()), func(stream string) bool { return strings.HasPrefix(stream, class.Machine.Stream(cluster+"/")) })
 }
 
 type accessService struct {

@@ -114,7 +114,7 @@ func (a *API) requestsNote(ctx context.Context) string {
 }
 
 func (s revocationService) GetRevocation(ctx context.Context, req *pb.GetRevocationRequest) (*pb.Revocation, error) {
-	r, _, err := s.findRevocation(ctx, s.Ledger.View(), req.GetId())
+	r, _, err := s.findRevocation(ctx, s.Projection.View(), req.GetId())
 	return r, apierr.OfLog(err)
 }
 
@@ -125,7 +125,7 @@ func (s revocationService) ListRevocations(ctx context.Context, req *pb.ListRevo
 	if err := cmp.Or(checkState(machine, req.GetState()), sizeErr, tokenErr); err != nil {
 		return nil, err
 	}
-	names := s.Ledger.Names(machine.Name())
+	names := s.Projection.Names(machine.Name())
 	if req.GetPageToken() != "" {
 		left, err := strconv.Atoi(position)
 		if err != nil || left < 0 || left > len(names) {
@@ -140,10 +140,10 @@ func (s revocationService) ListRevocations(ctx context.Context, req *pb.ListRevo
 	}
 	response := &pb.ListRevocationsResponse{}
 	for i, name := range slices.Backward(names) {
-		if !matches(s.Ledger.Peek(name)) {
+		if !matches(s.Projection.Peek(name)) {
 			continue
 		}
-		stream, err := s.Ledger.Get(ctx, name)
+		stream, err := s.Projection.Get(ctx, name)
 		if err != nil {
 			return nil, apierr.OfLog(err)
 		}
@@ -162,7 +162,7 @@ func (s revocationService) ListRevocations(ctx context.Context, req *pb.ListRevo
 }
 
 func (s revocationService) WatchRevocation(req *pb.WatchRevocationRequest, out grpc.ServerStreamingServer[pb.WatchRevocationResponse]) error {
-	_, stream, err := s.findRevocation(out.Context(), s.Ledger.View(), req.GetId())
+	_, stream, err := s.findRevocation(out.Context(), s.Projection.View(), req.GetId())
 	if err != nil {
 		return apierr.OfLog(err)
 	}

@@ -46,7 +46,7 @@ func listOldestFirst[S fsm.Snapshot](ctx context.Context, a *API, machine *fsm.M
 	if err := cmp.Or(sizeErr, tokenErr); err != nil {
 		return nil, "", err
 	}
-	l, may := a.Ledger, a.Rights(ctx).May
+	l, may := a.Projection, a.Rights(ctx).May
 	names := l.Names(machine.Name())
 	from, err := strconv.Atoi(cmp.Or(position, "0"))
 	if err != nil || from < 0 || from > len(names) {
@@ -75,7 +75,7 @@ func watch[S fsm.Snapshot](ctx context.Context, a *API, name string, stream fsm.
 	}
 	for record, err := range a.history(ctx, name, stream.LastSeq, true) {
 		if err == nil {
-			stream, err = a.Ledger.Catalog().Advance(stream.Clone(), record.Record)
+			stream, err = a.Projection.Catalog().Advance(stream.Clone(), record.Record)
 		}
 		if err == nil {
 			state, _ = stream.Snapshot.(S)
@@ -88,11 +88,11 @@ func watch[S fsm.Snapshot](ctx context.Context, a *API, name string, stream fsm.
 	return nil
 }
 
-// history is the ledger's, for as long as the stream is within reach. Its cluster may get other labels.
+// history is the projection's, for as long as the stream is within reach. Its cluster may get other labels.
 func (a *API) history(ctx context.Context, name string, after uint64, follow bool) iter.Seq2[store.Stored, error] {
 	return func(yield func(store.Stored, error) bool) {
 		may := a.Rights(ctx).May
-		for r, err := range a.Ledger.History(ctx, name, after, follow) {
+		for r, err := range a.Projection.History(ctx, name, after, follow) {
 			if !a.coversStream(may, name) {
 				r, err = store.Stored{}, unknownStream(name)
 			}

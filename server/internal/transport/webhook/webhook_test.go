@@ -35,15 +35,15 @@ import (
 
 // served is a webhook on loopback.
 type served struct {
-	t       *testing.T
-	ca      lab.Pair
-	files   config.Listener
-	address string
-	tls     *tls.Config
-	client  *http.Client
-	log     *faultyLog
-	ledger  *projection.Ledger
-	stop    func()
+	t          *testing.T
+	ca         lab.Pair
+	files      config.Listener
+	address    string
+	tls        *tls.Config
+	client     *http.Client
+	log        *faultyLog
+	projection *projection.Projection
+	stop       func()
 }
 
 type faultyLog struct {
@@ -80,8 +80,8 @@ func serve(t *testing.T, h *Webhook) *served {
 		s.files.ClientCAFile.Path = filepath.Join(dir, "ca.crt")
 		must(t, os.WriteFile(s.files.ClientCAFile.Path, s.ca.Cert, 0o600))
 	}
-	s.ledger = value(projection.Open(t.Context(), s.log, catalog.All(), time.Now))(t)
-	h.Recorder = coalesce.NewRecorder(coalesce.Admission, s.ledger, zerolog.Nop())
+	s.projection = value(projection.Open(t.Context(), s.log, catalog.All(), time.Now))(t)
+	h.Recorder = coalesce.NewRecorder(coalesce.Admission, s.projection, zerolog.Nop())
 	listener := value(net.Listen("tcp", "127.0.0.1:0"))(t)
 	config := value(tlsfiles.Open(s.files, tls.VerifyClientCertIfGiven, []string{"h2", "http/1.1"}, zerolog.Nop()))(t).Config()
 	ctx, cancel := context.WithCancel(context.Background())
@@ -117,7 +117,7 @@ func (s *served) review(body []byte) admissionv1.AdmissionReview {
 }
 
 func (s *served) history() (lines []string) {
-	for r, err := range s.ledger.All(context.Background(), 0, false) {
+	for r, err := range s.projection.All(context.Background(), 0, false) {
 		must(s.t, err)
 		lines = append(lines, fmt.Sprintf("%s %s %t %s", strings.TrimPrefix(r.GetStream(), "clusterdeployment/"), r.GetActor().GetName(), r.GetActor().GetUnverified(), catalog.Describe(r.Record)))
 	}
@@ -266,7 +266,7 @@ func TestTheVerdictNeverDependsOnTheLog(t *testing.T) {
 	s.log.stall.Unlock()
 	s.stop()
 	state := func(id string) *pb.ClusterDeployment {
-		cd, _ := s.ledger.Peek("clusterdeployment/" + id).Snapshot.(*pb.ClusterDeployment)
+		cd, _ := s.projection.Peek("clusterdeployment/" + id).Snapshot.(*pb.ClusterDeployment)
 		return cd
 	}
 	if heron, lost := state("fleet-a/heron"), state("-/unrecorded").GetLost(); lost == 0 || lost+heron.GetAllowed()+heron.GetDenied() != 4 {
