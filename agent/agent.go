@@ -19,6 +19,7 @@ import (
 	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/adapters/signing"
 	"github.com/purser/purser/fsm/trust"
+	"github.com/purser/purser/fsm/words"
 )
 
 // recheckEvery covers a changed base CA, a damaged output file, and a watch that has gone quiet.
@@ -190,7 +191,7 @@ func parse(text string) (trust.Certs, error) {
 	certs, damaged := pki.ParseBundle(text)
 	switch {
 	case damaged > 0:
-		return nil, fmt.Errorf("has %s that cannot be read", trust.Count(damaged, "certificate block"))
+		return nil, fmt.Errorf("has %s that cannot be read", words.Count(damaged, "certificate block"))
 	case len(certs) == 0:
 		return nil, errors.New("has no PEM certificate")
 	}

@@ -2,6 +2,8 @@ package fsm
 
 import (
 	"fmt"
+	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -14,31 +16,63 @@ type Snapshot interface {
 	GetState() string
 }
 
-// Lifecycle is a transition table with the code that applies its records.
-type Lifecycle struct {
-	*Machine
-	apply     func(Snapshot, *pb.Record) (Snapshot, error)
-	summarize func(Snapshot) Snapshot
+// In reports whether a snapshot, which may be a nil message, is in one of the states.
+func In(s Snapshot, states ...State) bool { return slices.Contains(states, State(s.GetState())) }
+
+// Rules is the code that goes with a transition table. Only Apply is required.
+type Rules[S Snapshot] struct {
+	// Apply gets nil for a stream's first record, may change its argument, and sees only records that the table allows.
+	Apply func(S, *pb.Record) (S, error)
+	// Describe says in one line what a record means.
+	Describe func(*pb.Record) string
+	// Summarize returns the few fields of a final state that lists filter by, so that finished streams cost little memory.
+	Summarize func(S) S
+	// AfterRestore returns the records that a stream needs in the commit that records a restore.
+	AfterRestore func(S) []*pb.Record
+	// AfterTakeover returns the records that a stream needs before a new leader acts on it.
+	AfterTakeover func(S, time.Time) []*pb.Record
 }
 
-// Bind joins a table to its apply function. apply gets nil for a stream's first
-// record, may change its argument, and sees only records that the table allows.
-//
-// summarize may be nil. Otherwise it returns the few fields of a final state
-// that lists filter by, so that finished streams cost little memory.
-func Bind[S Snapshot](m *Machine, apply func(S, *pb.Record) (S, error), summarize func(S) S) *Lifecycle {
-	l := &Lifecycle{Machine: m}
-	l.apply = func(s Snapshot, r *pb.Record) (Snapshot, error) {
-		typed, _ := s.(S)
-		return apply(typed, r)
+// Lifecycle is a transition table with its rules.
+type Lifecycle struct {
+	*Machine
+	rules Rules[Snapshot]
+}
+
+// Bind joins a table to its rules.
+func Bind[S Snapshot](m *Machine, rules Rules[S]) *Lifecycle {
+	typed := func(s Snapshot) S {
+		state, _ := s.(S)
+		return state
 	}
-	if summarize != nil {
-		l.summarize = func(s Snapshot) Snapshot {
-			typed, _ := s.(S)
-			return summarize(typed)
-		}
+	l := &Lifecycle{Machine: m, rules: Rules[Snapshot]{Describe: rules.Describe}}
+	l.rules.Apply = func(s Snapshot, r *pb.Record) (Snapshot, error) { return rules.Apply(typed(s), r) }
+	if rules.Summarize != nil {
+		l.rules.Summarize = func(s Snapshot) Snapshot { return rules.Summarize(typed(s)) }
+	}
+	if rules.AfterRestore != nil {
+		l.rules.AfterRestore = func(s Snapshot) []*pb.Record { return rules.AfterRestore(typed(s)) }
+	}
+	if rules.AfterTakeover != nil {
+		l.rules.AfterTakeover = func(s Snapshot, now time.Time) []*pb.Record { return rules.AfterTakeover(typed(s), now) }
 	}
 	return l
+}
+
+// AfterRestore runs that rule, if the machine has it.
+func (l *Lifecycle) AfterRestore(s Snapshot) []*pb.Record {
+	if l.rules.AfterRestore == nil {
+		return nil
+	}
+	return l.rules.AfterRestore(s)
+}
+
+// AfterTakeover runs that rule, if the machine has it.
+func (l *Lifecycle) AfterTakeover(s Snapshot, now time.Time) []*pb.Record {
+	if l.rules.AfterTakeover == nil {
+		return nil
+	}
+	return l.rules.AfterTakeover(s, now)
 }
 
 // Stream is what the records of one stream add up to. Its zero value is a
@@ -99,6 +133,19 @@ func (c Catalog) Names() []string {
 	return names
 }
 
+// Describe says in one line what a record means. The line may hold the words of
+// users and of clusters, so escape it for where it is shown.
+func (c Catalog) Describe(r *pb.Record) string {
+	switch l := c.Find(r.GetMachine()); {
+	case r.GetEvent() == EventWait:
+		return r.GetWait().GetMessage()
+	case l == nil || l.rules.Describe == nil:
+		return ""
+	default:
+		return l.rules.Describe(r)
+	}
+}
+
 // Advance checks that r is the legal next record of s, and applies it. It
 // changes s.Snapshot in place, also when it fails, and may keep parts of r.
 func (c Catalog) Advance(s Stream, r *pb.Record) (Stream, error) {
@@ -119,7 +166,7 @@ func (c Catalog) Advance(s Stream, r *pb.Record) (Stream, error) {
 		return s, fmt.Errorf("illegal transition: stream %q is in state %q, and %q cannot lead from %q to %q",
 			r.GetStream(), from, r.GetEvent(), r.GetFromState(), r.GetToState())
 	}
-	snapshot, err := l.apply(s.Snapshot, r)
+	snapshot, err := l.rules.Apply(s.Snapshot, r)
 	if err != nil {
 		return s, fmt.Errorf("illegal transition: %q in stream %q: %w", r.GetEvent(), r.GetStream(), err)
 	}
@@ -135,8 +182,8 @@ func (c Catalog) Shrink(machine string, s Stream) Stream {
 	if !s.Final || s.Summary {
 		return s
 	}
-	if l := c.Find(machine); l.summarize != nil {
-		s.Snapshot, s.Summary = l.summarize(s.Snapshot), true
+	if l := c.Find(machine); l.rules.Summarize != nil {
+		s.Snapshot, s.Summary = l.rules.Summarize(s.Snapshot), true
 	}
 	return s
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/purser/purser/fsm/campaign"
-	"github.com/purser/purser/fsm/trust"
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -70,7 +70,7 @@ func (c *cli) campaignList() *cobra.Command {
 
 func campaignHeadline(c *pb.Campaign) string {
 	text := fmt.Sprintf("Campaign %s is %s: class %s is proven revoked on %d of %s", c.GetId(), c.GetState(), c.GetRequest().GetSignerClass(),
-		len(campaign.In(c, campaign.ClusterRevoked)), trust.Count(len(c.GetClusters()), "cluster"))
+		len(campaign.In(c, campaign.ClusterRevoked)), words.Count(len(c.GetClusters()), "cluster"))
 	if c.GetState() == string(campaign.Complete) {
 		return fmt.Sprintf("%s, after %s.", text, c.GetEndTime().AsTime().Sub(c.GetCreateTime().AsTime()).Round(time.Millisecond))
 	}

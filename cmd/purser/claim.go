@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/purser/purser/fsm"
-	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/claim"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -45,7 +45,7 @@ func (c *cli) claimCreate() *cobra.Command {
 	flags.StringVar(&request.Access.StsRoleArn, "sts-role", "", "the ARN of a role in a customer's own account, in place of a pool; no key is made")
 	flags.StringVar(&request.Access.StsExternalId, "sts-external-id", "", "the external id that the role asks for")
 	requireFlags(cmd, "legal-entity")
-	return c.changeClaim(cmd, account.Ready, func(ctx context.Context, id string) (*pb.Claim, error) {
+	return c.changeClaim(cmd, claim.Ready, func(ctx context.Context, id string) (*pb.Claim, error) {
 		request.Id = id
 		return c.claims().CreateClaim(ctx, request)
 	})
@@ -58,7 +58,7 @@ func (c *cli) claimRelease() *cobra.Command {
 		Long:  "Take away the tenant's access, and delete the claim's Secret. A pool's account is then wiped. From a customer's own, only Purser's IAM objects go.",
 		Args:  needs("an ID"),
 	}
-	return c.changeClaim(cmd, account.Released, func(ctx context.Context, id string) (*pb.Claim, error) {
+	return c.changeClaim(cmd, claim.Released, func(ctx context.Context, id string) (*pb.Claim, error) {
 		return c.claims().ReleaseClaim(ctx, &pb.ReleaseClaimRequest{Id: id})
 	})
 }
@@ -68,37 +68,37 @@ func (c *cli) changeClaim(cmd *cobra.Command, goal fsm.State, call func(ctx cont
 	wait := cmd.Flags().Bool("wait", false, "show each step, and exit 0 only once it is "+string(goal))
 	timeout := timeoutFlag(cmd)
 	cmd.RunE = c.client(func(ctx context.Context, args []string) error {
-		claim, err := call(ctx, args[0])
+		got, err := call(ctx, args[0])
 		if err == nil && *wait {
-			claim, err = c.awaitClaim(ctx, claim, goal, time.Duration(*timeout))
+			got, err = c.awaitClaim(ctx, got, goal, time.Duration(*timeout))
 		}
 		if err == nil {
-			err = printOne(c.format, claim, showClaim)
+			err = printOne(c.format, got, showClaim)
 		}
-		switch state := fsm.State(claim.GetState()); {
-		case err != nil || !*wait && (goal == account.Released || !awaited(claim, account.Released)):
+		switch state := fsm.State(got.GetState()); {
+		case err != nil || !*wait && (goal == claim.Released || !awaited(got, claim.Released)):
 			return err
-		case state == goal && claim.GetUnclean():
-			return fmt.Errorf("claim %s is released, but the tenant's access or resources may remain: see purser account explain %s", claim.GetId(), claim.GetAccount())
+		case state == goal && got.GetUnclean():
+			return fmt.Errorf("claim %s is released, but the tenant's access or resources may remain: see purser account explain %s", got.GetId(), got.GetAccount())
 		case state == goal:
 			return nil
-		case awaited(claim, goal):
-			return fmt.Errorf("claim %s is %s, not %s", claim.GetId(), state, goal)
+		case awaited(got, goal):
+			return fmt.Errorf("claim %s is %s, not %s", got.GetId(), state, goal)
 		case ctx.Err() != nil:
-			return fmt.Errorf("interrupted; claim %s goes on, and to follow it run this command again", claim.GetId())
+			return fmt.Errorf("interrupted; claim %s goes on, and to follow it run this command again", got.GetId())
 		}
-		return fmt.Errorf("timed out after %s; claim %s goes on, and to follow it run this command again", timeout, claim.GetId())
+		return fmt.Errorf("timed out after %s; claim %s goes on, and to follow it run this command again", timeout, got.GetId())
 	})
 	return cmd
 }
 
 // awaited reports whether a claim has reached its goal, or will not by itself.
-func awaited(claim *pb.Claim, goal fsm.State) bool {
-	ends := []fsm.State{account.Released}
-	if goal == account.Ready {
-		ends = append(ends, account.Ready, account.Failed, account.Releasing)
+func awaited(got *pb.Claim, goal fsm.State) bool {
+	ends := []fsm.State{claim.Released}
+	if goal == claim.Ready {
+		ends = append(ends, claim.Ready, claim.Failed, claim.Releasing)
 	}
-	return slices.Contains(ends, fsm.State(claim.GetState()))
+	return slices.Contains(ends, fsm.State(got.GetState()))
 }
 
 // awaitClaim returns the claim as it was last seen, also when the time is up.
@@ -160,7 +160,7 @@ func showClaim(p *page, c *pb.Claim) {
 	}
 	p.field("Requested", stamp(c.GetCreateTime())+" by "+actorName(c.GetRequester()))
 	showWaiting(p, c.GetWait())
-	if c.GetState() == string(account.Failed) {
+	if c.GetState() == string(claim.Failed) {
 		p.section("To see what can be done: purser account explain " + c.GetAccount())
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/purser/purser/adapters/leak"
 	"github.com/purser/purser/fsm/trust"
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -106,7 +107,7 @@ func (c *cli) identify(ctx context.Context, found []leak.Credential) error {
 	case foreign == len(found):
 		return errors.New("it was traced to no class of Purser's, so Purser cannot revoke it, and it may still work")
 	case foreign+elsewhere > 0:
-		progress(fmt.Sprintf("warning: %d of %s may still work, whatever Purser revokes", foreign+elsewhere, trust.Count(len(found), "credential")))
+		progress(fmt.Sprintf("warning: %d of %s may still work, whatever Purser revokes", foreign+elsewhere, words.Count(len(found), "credential")))
 	}
 	return nil
 }

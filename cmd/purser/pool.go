@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/pool"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -49,11 +49,11 @@ func (c *cli) listPools(ctx context.Context, _ []string) error {
 	})
 }
 
-func showPool(p *page, pool *pb.Pool) {
-	p.row(fmt.Sprintf("Pool %s is %s.", pool.GetId(), pool.GetState()))
+func showPool(p *page, stock *pb.Pool) {
+	p.row(fmt.Sprintf("Pool %s is %s.", stock.GetId(), stock.GetState()))
 	p.row()
-	l := pool.GetLevels()
-	if spec := pool.GetSpec(); spec != nil {
+	l := stock.GetLevels()
+	if spec := stock.GetSpec(); spec != nil {
 		p.field("Size", fmt.Sprint(spec.GetSize()))
 		p.field("On release", spec.GetOnRelease())
 	} else {
@@ -62,9 +62,9 @@ func showPool(p *page, pool *pb.Pool) {
 	p.field("Never claimed", fmt.Sprintf("%d ready, %d provisioning", l.GetReady(), l.GetProvisioning()))
 	p.field("Others", fmt.Sprintf("%d reusable, %d claimed, %d failed or quarantined", l.GetReusable(), l.GetClaimed(), l.GetFailed()))
 	p.field("Waiting claims", fmt.Sprint(l.GetWaitingClaims()))
-	showWaiting(p, pool.GetWait())
-	if pool.GetState() == string(account.PoolPaused) {
-		p.section("It makes no account: " + cmp.Or(pool.GetPauseReason(), "no reason was given"))
-		p.row("To let it: purser pool resume " + pool.GetId())
+	showWaiting(p, stock.GetWait())
+	if stock.GetState() == string(pool.Paused) {
+		p.section("It makes no account: " + cmp.Or(stock.GetPauseReason(), "no reason was given"))
+		p.row("To let it: purser pool resume " + stock.GetId())
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/purser/purser/fsm/trust"
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -28,7 +29,7 @@ func (c *cli) preview(ctx context.Context, request *pb.PreviewRevocationRequest)
 		}
 	}
 	if err == nil && unread > 0 {
-		err = fmt.Errorf("%s could not be read in full, so the dry run is incomplete: see the cause under \"Would wait\"", trust.Count(unread, "cluster"))
+		err = fmt.Errorf("%s could not be read in full, so the dry run is incomplete: see the cause under \"Would wait\"", words.Count(unread, "cluster"))
 	}
 	return err
 }
@@ -64,7 +65,7 @@ func showPreviews(p *page, response *pb.PreviewRevocationResponse) {
 		}
 	}
 	if len(troubled) > 0 {
-		p.row(fmt.Sprintf("%d of %s would wait or be rejected: %s.", len(troubled), trust.Count(len(response.GetClusters()), "cluster"), strings.Join(troubled, ", ")))
+		p.row(fmt.Sprintf("%d of %s would wait or be rejected: %s.", len(troubled), words.Count(len(response.GetClusters()), "cluster"), strings.Join(troubled, ", ")))
 	}
 	if response.GetRepeat() {
 		p.row("This request has been made under that id already, so the command would start nothing: for the above, choose another id.")

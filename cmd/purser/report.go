@@ -23,6 +23,7 @@ import (
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -135,7 +136,7 @@ func (r *report) sumUp() {
 	}
 	r.Headline, r.Proven = campaignHeadline(now), len(campaign.Unproven(now))+exposed == 0
 	if exposed > 0 {
-		r.Headline += fmt.Sprintf(" Since the proof, a revoked signer has come back on %s.", trust.Count(exposed, "cluster"))
+		r.Headline += fmt.Sprintf(" Since the proof, a revoked signer has come back on %s.", words.Count(exposed, "cluster"))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -24,7 +25,7 @@ func headline(r *pb.Revocation) string {
 	switch {
 	case proven(r):
 		took := r.GetEndTime().AsTime().Sub(r.GetCreateTime().AsTime()).Round(time.Millisecond)
-		return fmt.Sprintf("%s: proven on %s after %s.", text, trust.Count(len(trust.Counted(r.GetProof())), "replica"), took)
+		return fmt.Sprintf("%s: proven on %s after %s.", text, words.Count(len(trust.Counted(r.GetProof())), "replica"), took)
 	case ended(r):
 		return fmt.Sprintf("%s, and not proven: %s", text, r.GetEndMessage())
 	}

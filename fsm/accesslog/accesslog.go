@@ -35,8 +35,8 @@ var Machine = fsm.Define("access", open,
 	fsm.Join(always, eventCount, open),
 )
 
-// Lifecycle is the table with its apply function.
-var Lifecycle = fsm.Bind(Machine, apply, nil)
+// Lifecycle is the table with its rules.
+var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.Access]{Apply: apply, Describe: describe})
 
 func apply(a *pb.Access, r *pb.Record) (*pb.Access, error) {
 	if r.GetStream() != Stream {
@@ -94,8 +94,8 @@ func Unrecorded(pastLimit, lost uint64) *pb.Record {
 	return event(eventCount, &pb.AccessEvent{Count: pastLimit, Lost: lost})
 }
 
-// Describe says in one line what a record of this machine means.
-func Describe(r *pb.Record) string {
+// describe says in one line what a record of this machine means.
+func describe(r *pb.Record) string {
 	e := r.GetAccess()
 	call := strings.TrimSuffix(e.GetMethod()+" of "+e.GetTarget(), " of ")
 	switch r.GetEvent() {

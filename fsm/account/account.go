@@ -157,13 +157,10 @@ var Machine = fsm.Define("account", Requested, slices.Concat([]fsm.Edges{
 	fan(fsm.None, eventImport, with(withClaim, Ready, Quarantined, Closed)),
 )...)
 
-// Lifecycles are the tables of this package, with their apply functions.
-var Lifecycles = fsm.Catalog{
-	fsm.Bind(Machine, apply, nil),
-	fsm.Bind(ClaimMachine, applyClaim, summarizeClaim),
-	fsm.Bind(OrganizationMachine, applyOrganization, nil),
-	fsm.Bind(PoolMachine, applyPool, nil),
-}
+// Lifecycle is the table with its rules.
+var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.Account]{
+	Apply: apply, Describe: describe, AfterRestore: afterRestore, AfterTakeover: afterTakeover,
+})
 
 func with(states []fsm.State, more ...fsm.State) []fsm.State { return slices.Concat(states, more) }
 
@@ -194,6 +191,3 @@ func event(a *pb.Account, name string, payload *pb.AccountEvent) *pb.Record {
 }
 
 // in reports whether a snapshot is in one of the states.
-func in(s fsm.Snapshot, states ...fsm.State) bool {
-	return slices.Contains(states, fsm.State(s.GetState()))
-}

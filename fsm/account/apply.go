@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/organization"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -51,7 +52,7 @@ func begin(r *pb.Record) (*pb.Account, error) {
 	if verbOf(r.GetEvent()) == eventImport && Live(a) {
 		a.Paused, a.PauseReason, a.PauseTime = true, "imported", r.GetTime()
 	}
-	if claimed(a) && a.GetTenancy() == nil || in(a, Claimed) && !claimed(a) {
+	if claimed(a) && a.GetTenancy() == nil || fsm.In(a, Claimed) && !claimed(a) {
 		return nil, errors.New("its claim is not whole")
 	}
 	if claimed(a) && !a.GetSts() && (!a.GetTenancy().GetImported() || a.GetRotateCredentials()) {
@@ -119,15 +120,11 @@ func creationOf(a *pb.Account) *pb.AccountCreation {
 
 func miss(c *pb.AccountCreation, r *pb.Record) {
 	const firstPause, longestPause = 5 * time.Second, time.Hour
-	c.RetryTime = timestamppb.New(r.GetTime().AsTime().Add(doubled(firstPause, c.GetMisses(), longestPause)))
+	c.RetryTime = timestamppb.New(r.GetTime().AsTime().Add(fsm.Backoff(firstPause, c.GetMisses(), longestPause)))
 	c.AttemptTime, c.RequestId, c.Reason = nil, "", r.GetAccount().GetReason()
 	if c.Misses++; r.GetAccount().GetFault() {
 		c.Faults++
 	}
-}
-
-func doubled(d time.Duration, times uint32, limit time.Duration) time.Duration {
-	return min(d<<min(times, 16), limit)
 }
 
 // merge replaces the items that have the key of an update, and appends the other updates.
@@ -269,7 +266,7 @@ func applySteering(a *pb.Account, r *pb.Record) {
 		if a.GetPaused() {
 			worked := max(0, a.GetPauseTime().AsTime().Sub(a.GetStateTime().AsTime()))
 			// The time makes a test instance's token, and with a new one, an instance that does not show yet would be left running.
-			if r.GetTime().AsTime().Sub(a.GetPauseTime().AsTime()) >= settleTime {
+			if r.GetTime().AsTime().Sub(a.GetPauseTime().AsTime()) >= organization.SettleTime {
 				a.StateTime = timestamppb.New(r.GetTime().AsTime().Add(-worked))
 			}
 		}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/claim"
+	"github.com/purser/purser/fsm/pool"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -187,18 +189,18 @@ func (d *decider) afterRelease(message string, unclean, mayClose bool) []*pb.Rec
 	if d.a.GetTenancy().GetSecretLeft() {
 		message += "; its Secret could not be deleted, and holds a key that no longer works"
 	}
-	if d.a.GetDeletionTime() != nil && in(d.a, Cleaning) {
+	if d.a.GetDeletionTime() != nil && fsm.In(d.a, Cleaning) {
 		message += "; since it has a deletion time, it is now deleted as it is"
 	} else if mayClose && d.closesOnRelease() {
 		records = append(records, event(d.a, eventClose, &pb.AccountEvent{Reason: "its pool closes accounts on release"}))
 		message += "; it is being closed"
 	}
-	return append(records, endClaim(d.Claim, message, unclean)...)
+	return append(records, claim.End(d.Claim, message, unclean)...)
 }
 
 // closesOnRelease needs the config to agree with the log, which may still have another replica's, or an older one.
 func (d *decider) closesOnRelease() bool {
-	return d.Pool.GetSpec().GetOnRelease() == OnReleaseClose && d.Settings != nil && d.Settings.Pools[d.Pool.GetId()].GetOnRelease() == OnReleaseClose
+	return d.Pool.GetSpec().GetOnRelease() == pool.OnReleaseClose && d.Settings != nil && d.Settings.Pools[d.Pool.GetId()].GetOnRelease() == pool.OnReleaseClose
 }
 
 func (d *decider) quarantine(kind, message string, resources []*pb.AwsResource) *fsm.Decision {
@@ -206,6 +208,6 @@ func (d *decider) quarantine(kind, message string, resources []*pb.AwsResource) 
 	if problem.Resources = resources; kind != needsJudgement { // a retry keeps exactly what was judged
 		problem.Resources = resources[:min(len(resources), maxListed)]
 	}
-	mayClose := in(d.a, Cleaning) && (kind == willNotGo || kind == needsJudgement)
-	return d.emit(eventQuarantine, &pb.AccountEvent{Problem: problem}, d.afterRelease("the account is quarantined: "+forClaim(d.a, kind, message), true, mayClose)...)
+	mayClose := fsm.In(d.a, Cleaning) && (kind == willNotGo || kind == needsJudgement)
+	return d.emit(eventQuarantine, &pb.AccountEvent{Problem: problem}, d.afterRelease("the account is quarantined: "+ForClaimant(d.a, kind, message), true, mayClose)...)
 }

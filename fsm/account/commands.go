@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/claim"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -20,11 +21,11 @@ func refuseEnded(a *pb.Account) error {
 
 func refuseInUse(a *pb.Account) error {
 	switch {
-	case in(a, Cleaning):
+	case fsm.In(a, Cleaning):
 		return errors.New("it is being cleaned: wait until that has ended")
 	case claimed(a):
 		return fmt.Errorf("claim %s holds it: first run purser claim release %s", a.GetClaim(), a.GetClaim())
-	case creationUnknown(a) && in(a, Failed):
+	case creationUnknown(a) && fsm.In(a, Failed):
 		return errors.New("AWS may or may not have made it: retry it, so that Purser finds out")
 	case creationUnknown(a):
 		return errors.New("AWS may or may not have made it: wait until Purser has found out")
@@ -54,10 +55,10 @@ func Resume(a *pb.Account) ([]*pb.Record, error) {
 
 // Retry returns an account to the step that failed. c is its claim, or nil.
 func Retry(a *pb.Account, c *pb.Claim) ([]*pb.Record, error) {
-	if !in(a, Failed, Quarantined) {
+	if !fsm.In(a, Failed, Quarantined) {
 		return nil, fmt.Errorf("it is %s, and only a Failed or Quarantined account can be retried", a.GetState())
 	}
-	return append([]*pb.Record{event(a, toward(eventRetry, fsm.State(a.GetProblem().GetStep())), nil)}, ifClaimIs(c, Failed, eventRetry, nil)...), nil
+	return append([]*pb.Record{event(a, toward(eventRetry, fsm.State(a.GetProblem().GetStep())), nil)}, claim.Retry(c)...), nil
 }
 
 // Waive lets an account go on without a quota. If nothing else has failed it, it does so at once.
@@ -67,14 +68,14 @@ func Waive(a *pb.Account, c *pb.Claim, code, reason string) ([]*pb.Record, error
 	switch {
 	case !slices.ContainsFunc(blocking, isIt) && slices.ContainsFunc(a.GetQuotas(), func(q *pb.Quota) bool { return isIt(q) && q.GetWaiver() != "" }):
 		return nil, nil
-	case !in(a, PendingVerification, Failed) || len(blocking) == 0:
+	case !fsm.In(a, PendingVerification, Failed) || len(blocking) == 0:
 		return nil, fmt.Errorf("it is %s, and no quota holds it up", a.GetState())
 	case !slices.ContainsFunc(blocking, isIt):
 		return nil, fmt.Errorf("quota %.32q does not hold it up: %s does", code, listOf(blocking, quotaName))
 	}
 	records, _ := one(a, eventWaive, &pb.AccountEvent{QuotaCode: code, Reason: reason})
 	denied := only(blocking, quotaDenied)
-	if in(a, Failed) && a.GetProblem().GetStep() == string(PendingVerification) && len(denied) > 0 && len(only(denied, isIt)) == len(denied) {
+	if fsm.In(a, Failed) && a.GetProblem().GetStep() == string(PendingVerification) && len(denied) > 0 && len(only(denied, isIt)) == len(denied) {
 		retry, err := Retry(a, c)
 		return append(records, retry...), err
 	}
@@ -86,9 +87,9 @@ func Rotate(a *pb.Account, console bool) ([]*pb.Record, error) {
 	switch {
 	case a.GetSts():
 		return nil, errors.New("it is in STS mode, and has no key and no user")
-	case console && (in(a, Claimed) || in(a, Ready) && !Customer(a)):
+	case console && (fsm.In(a, Claimed) || fsm.In(a, Ready) && !Customer(a)):
 		return one(a, eventRotateConsole, nil)
-	case !in(a, Claimed):
+	case !fsm.In(a, Claimed):
 		return nil, fmt.Errorf("it is %s, so there is no claim's Secret to store a key in", a.GetState())
 	case a.GetTenancy().GetAccess().GetSecret() == "":
 		return nil, errors.New("its claim's Secret is not known: import the account again, with its AccountClaim in the same file")
@@ -98,7 +99,7 @@ func Rotate(a *pb.Account, console bool) ([]*pb.Record, error) {
 
 // Close closes an account in AWS. s may be nil.
 func Close(a *pb.Account, s *Settings, reason string) ([]*pb.Record, error) {
-	if in(a, Closing, Closed) {
+	if fsm.In(a, Closing, Closed) {
 		return nil, nil
 	}
 	switch err := refuseInUse(a); {
@@ -110,7 +111,7 @@ func Close(a *pb.Account, s *Settings, reason string) ([]*pb.Record, error) {
 		return nil, errProtected
 	case a.GetAwsAccountId() == "":
 		return nil, errors.New("AWS has not made it: delete it instead")
-	case !in(a, Ready, Quarantined, Failed):
+	case !fsm.In(a, Ready, Quarantined, Failed):
 		return nil, fmt.Errorf("it is %s, and only a Ready, Quarantined or Failed account can be closed", a.GetState())
 	}
 	return one(a, eventClose, &pb.AccountEvent{Reason: reason})
@@ -119,9 +120,9 @@ func Close(a *pb.Account, s *Settings, reason string) ([]*pb.Record, error) {
 // Delete removes Purser's IAM objects, or with forget nothing, and leaves the account open. s may be nil.
 func Delete(a *pb.Account, s *Settings, reason string, forget bool) ([]*pb.Record, error) {
 	switch err := refuseInUse(a); {
-	case in(a, Deleted) || in(a, Deleting) && (a.GetForget() || !forget):
+	case fsm.In(a, Deleted) || fsm.In(a, Deleting) && (a.GetForget() || !forget):
 		return nil, nil
-	case err != nil && !in(a, Deleting):
+	case err != nil && !fsm.In(a, Deleting):
 		return nil, err
 	case a.GetCloseAsked() && !forget:
 		return nil, errors.New("AWS may be closing it already: wait, or add --forget")

@@ -5,15 +5,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/organization"
+	"github.com/purser/purser/fsm/pool"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
 const (
-	// settleTime is how long a call whose reply was lost gets to show in AWS's lists.
-	settleTime = 20 * time.Second
 	// maxFaults is how many creations may fail, for a reason that should pass, before the account does.
 	maxFaults = 5
 
@@ -59,7 +58,7 @@ func (d *decider) create() *fsm.Decision {
 			return d.fail(creationFailed, fmt.Sprintf("AWS account %s has this name, and another email: if it is this one, delete this, and import it with its id under a new name", census.Members[i].ID))
 		}
 		return d.intendCreate(census)
-	case d.now.Sub(d.a.GetCreation().GetAttemptTime().AsTime()) < settleTime:
+	case d.now.Sub(d.a.GetCreation().GetAttemptTime().AsTime()) < organization.SettleTime:
 		return fsm.Await("OutcomeUnknown", "the reply to CreateAccount was lost, and Purser looks for the account before it asks again")
 	}
 	return d.emit(eventMiss, &pb.AccountEvent{Reason: reasonNoTrace})
@@ -87,7 +86,7 @@ func (d *decider) missed(reason, message, kind string) *fsm.Decision {
 	if slices.Contains(organizationFull, reason) || aboutPayment(reason) && d.Pool != nil {
 		decision := d.emit(eventMiss, &pb.AccountEvent{Reason: reason})
 		if aboutPayment(reason) {
-			decision.Events = append(decision.Events, PausePool(d.Pool, "AWS makes no account until its payment or business details are put right: "+reason)...)
+			decision.Events = append(decision.Events, pool.Pause(d.Pool, "AWS makes no account until its payment or business details are put right: "+reason)...)
 		}
 		return decision
 	}
@@ -103,10 +102,10 @@ func (d *decider) missed(reason, message, kind string) *fsm.Decision {
 // mayNotCreateYet has the waits that need no look.
 func (d *decider) mayNotCreateYet() *fsm.Decision {
 	c := d.a.GetCreation()
-	switch retry, allowed := c.GetRetryTime().AsTime(), nextCreation(d.Organization); {
+	switch retry, allowed := c.GetRetryTime().AsTime(), organization.NextCreation(d.Organization); {
 	case d.email() == "":
 		return d.stall("NotConfigured", "the config has no aws.emailTemplate: add one, and start the server again")
-	case in(d.Pool, PoolPaused):
+	case fsm.In(d.Pool, pool.Paused):
 		return d.stall("PoolPaused", fmt.Sprintf("its pool is paused: run purser pool resume %s", d.Pool.GetId()))
 	case d.now.Before(retry) && slices.Contains(organizationFull, c.GetReason()):
 		return fsm.Await(reasonOrganizationFull, "AWS allows the organisation no more accounts ("+c.GetReason()+"): ask AWS to raise its quota").Until(retry)
@@ -123,11 +122,11 @@ func (d *decider) intendCreate(census Census) *fsm.Decision {
 	switch taken, underWay := census.count(d.Organization, attempts); {
 	case taken >= d.Settings.AccountLimit:
 		return organizationIsFull(d.Settings)
-	case underWay >= maxCreations:
-		return fsm.Await("RateLimit", fmt.Sprintf("AWS makes %d accounts at a time", maxCreations))
+	case underWay >= organization.MaxCreations:
+		return fsm.Await("RateLimit", fmt.Sprintf("AWS makes %d accounts at a time", organization.MaxCreations))
 	}
 	call := CreateAccount{Name: d.a.GetId(), Email: d.email()}
-	return fsm.DoOnce(call, event(d.a, eventIntendCreate, &pb.AccountEvent{Email: call.Email}), share(eventCreate, d.a))
+	return fsm.DoOnce(call, event(d.a, eventIntendCreate, &pb.AccountEvent{Email: call.Email}), organization.Create(d.a))
 }
 
 func organizationIsFull(s *Settings) *fsm.Decision {
@@ -165,7 +164,7 @@ func (d *decider) adopt(name, id string) *fsm.Decision {
 		failure[0].GetAccount().Problem.Step = string(Requested)
 		return fsm.Emit(append(missed.Events, failure...)...)
 	}
-	register := share(eventRegister, d.a)
+	register := organization.Register(d.a)
 	register.GetOrganization().AwsAccountId = id
 	return d.emit(name, &pb.AccountEvent{AwsAccountId: id}, register)
 }
@@ -186,7 +185,7 @@ func (d *decider) pollCreation() *fsm.Decision {
 		return d.adopt(eventAdopt, creation.AccountID)
 	case creation.State == CreationFailed:
 		return d.missed(creation.Reason, creation.Reason, creationFailed)
-	case creation.ID == "" && d.now.Sub(d.a.GetCreation().GetAttemptTime().AsTime()) >= settleTime: // AWS forgets a request after 90 days
+	case creation.ID == "" && d.now.Sub(d.a.GetCreation().GetAttemptTime().AsTime()) >= organization.SettleTime: // AWS forgets a request after 90 days
 		return d.emit(eventMiss, &pb.AccountEvent{Reason: reasonNoTrace})
 	}
 	return fsm.Await("Creating", "AWS is creating the account")

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/claim"
+	"github.com/purser/purser/fsm/pool"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -13,8 +15,6 @@ const (
 	newAccountGrace = 10 * time.Minute
 	provisionGrace  = 2 * time.Minute
 	removalGrace    = 30 * time.Second
-	// onlyAWake is for a wait that no look can end.
-	onlyAWake = 24 * time.Hour
 )
 
 var timeouts = map[fsm.State]time.Duration{Creating: 25 * time.Minute, InitializingRegions: 51 * time.Minute}
@@ -32,7 +32,7 @@ func Decide(a *pb.Account, o Observation, now time.Time) *fsm.Decision {
 	if Settled(a) {
 		return &fsm.Decision{}
 	}
-	if in(a, Deleting) && a.GetForget() {
+	if fsm.In(a, Deleting) && a.GetForget() {
 		return d.deleted()
 	}
 	if o.Settings == nil {
@@ -54,13 +54,13 @@ func workless(a *pb.Account) bool {
 	switch {
 	case dueForDeletion(a):
 		return false
-	case in(a, Ready):
+	case fsm.In(a, Ready):
 		return Customer(a) || !needsUpkeep(a)
-	case in(a, Claimed):
+	case fsm.In(a, Claimed):
 		t := a.GetTenancy()
 		return a.GetSts() || (t.GetTagged() || Customer(a)) && t.GetKeyRound() == "" && !a.GetRotateConsoleCredentials()
 	default:
-		return in(a, Quarantined) || in(a, Failed) && testRegion(a) == ""
+		return fsm.In(a, Quarantined) || fsm.In(a, Failed) && testRegion(a) == ""
 	}
 }
 
@@ -125,7 +125,7 @@ func (d *decider) emit(name string, payload *pb.AccountEvent, more ...*pb.Record
 
 // stall is a wait that only a person can end.
 func (d *decider) stall(reason, message string) *fsm.Decision {
-	return fsm.Await(reason, message).Until(d.now.Add(onlyAWake))
+	return fsm.Await(reason, message).Until(d.now.Add(fsm.UntilWoken))
 }
 
 func (d *decider) lastError() string { return fmt.Sprintf("cannot %s: %v", d.Last.Effect, d.Last.Err) }
@@ -150,7 +150,7 @@ func (d *decider) lasted(long time.Duration) bool {
 func (d *decider) lastingError() *fsm.Decision {
 	err, class := d.Last.Err, classOf(d.Last.Err)
 	switch {
-	case err != nil && d.ran(EndTest{testRegion(d.a)}) && in(d.a, Failed, Closing):
+	case err != nil && d.ran(EndTest{testRegion(d.a)}) && fsm.In(d.a, Failed, Closing):
 		// An account whose region cannot be reached must still come to rest, and close.
 		if d.lasted(provisionGrace) {
 			return d.emit(eventEndTest, &pb.AccountEvent{Reason: "a test instance may still run: " + d.lastError()})
@@ -159,7 +159,7 @@ func (d *decider) lastingError() *fsm.Decision {
 		return nil
 	case HasCode(err, "CaseIdNotFound") && d.a.GetUpstream().GetDigest() != "" && d.lasted(provisionGrace):
 		return d.emit(eventResolveCase, &pb.AccountEvent{Reason: "AWS no longer has the imported case"})
-	case in(d.a, provisioning...):
+	case fsm.In(d.a, provisioning...):
 		grace := provisionGrace
 		if class == Denied || class == BadCredentials && !Customer(d.a) {
 			grace = newAccountGrace
@@ -167,18 +167,18 @@ func (d *decider) lastingError() *fsm.Decision {
 		if d.lasted(grace) {
 			return d.fail(failureKind(err), d.lastError())
 		}
-	case class == "" && in(d.a, Cleaning, Deleting) && (d.ran(Query{At: AtSecret}) || d.ran(DeleteSecret{})) && d.lasted(provisionGrace):
+	case class == "" && fsm.In(d.a, Cleaning, Deleting) && (d.ran(Query{At: AtSecret}) || d.ran(DeleteSecret{})) && d.lasted(provisionGrace):
 		// Its key is dead by now, and its namespace may be gone with Purser's rights.
 		return d.emit(eventLeaveSecret, &pb.AccountEvent{Reason: "Kubernetes does not let Purser delete Secret " + d.a.GetTenancy().GetAccess().GetSecret()})
 	case class == "" || class == BadCredentials && !Customer(d.a):
 		// Kubernetes, or Purser's own credentials: that is not the account's fault.
-	case in(d.a, Claimed):
+	case fsm.In(d.a, Claimed):
 		// Where the management account is denied, the next account would fare no better.
 		t, accountsFault := d.a.GetTenancy(), class == Refused || d.ran(Query{At: AtIdentities})
 		if accountsFault && !t.GetTagged() && !t.GetImported() && !Customer(d.a) && d.lasted(provisionGrace) {
 			return d.unbind(quarantineKind(d.Last), d.lastError(), "")
 		}
-	case class == Denied && in(d.a, Deleting) && !Customer(d.a) && d.a.GetIamUser() == "" && !d.lasted(newAccountGrace):
+	case class == Denied && fsm.In(d.a, Deleting) && !Customer(d.a) && d.a.GetIamUser() == "" && !d.lasted(newAccountGrace):
 		// It may have been made just now.
 	case d.lasted(removalGrace):
 		removal, _ := d.Last.Effect.(Remove)
@@ -215,16 +215,19 @@ func (d *decider) problem(kind, message string) *pb.AccountProblem {
 }
 
 func (d *decider) fail(kind, message string) *fsm.Decision {
-	return d.emit(eventFail, &pb.AccountEvent{Problem: d.problem(kind, message)}, append(d.tellPool(eventNoteFailure), failClaim(d.Claim, message)...)...)
+	return d.emit(eventFail, &pb.AccountEvent{Problem: d.problem(kind, message)}, append(d.tellPool(false), claim.Fail(d.Claim, message)...)...)
 }
 
 // tellPool lets a pool slow down, or speed up again.
-func (d *decider) tellPool(name string) []*pb.Record {
-	binding := in(d.a, Claimed)
+func (d *decider) tellPool(success bool) []*pb.Record {
+	binding := fsm.In(d.a, Claimed)
 	// Only a success at the step that failed shows that it works again.
 	mends := d.Pool.GetFailures() > 0 && binding == d.Pool.GetFailedAtBinding() && d.a.GetTenancy().GetKeyId() == ""
-	if d.Pool == nil || Customer(d.a) || name == eventNoteSuccess && !mends {
+	if d.Pool == nil || Customer(d.a) || success && !mends {
 		return nil
 	}
-	return []*pb.Record{poolEvent(d.Pool.GetId(), name, &pb.PoolEvent{Account: d.a.GetId(), AtBinding: binding})}
+	if success {
+		return []*pb.Record{pool.NoteSuccess(d.Pool, d.a.GetId(), binding)}
+	}
+	return []*pb.Record{pool.NoteFailure(d.Pool, d.a.GetId(), binding)}
 }

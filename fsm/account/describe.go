@@ -8,25 +8,8 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// Describe says in one line what a record of this package's machines means.
-func Describe(r *pb.Record) string {
-	switch r.GetMachine() {
-	case Machine.Name():
-		return describeAccount(r.GetEvent(), r.GetAccount())
-	case ClaimMachine.Name():
-		return describeClaim(r.GetEvent(), r.GetClaim())
-	case PoolMachine.Name():
-		return describePool(r.GetEvent(), r.GetPool())
-	case OrganizationMachine.Name():
-		if e := r.GetOrganization(); r.GetEvent() == eventImport {
-			return fmt.Sprintf("accounts: %d", e.GetCount())
-		}
-		return strings.Join(r.GetOrganization().GetAccounts(), ", ")
-	}
-	return ""
-}
-
-func describeAccount(name string, e *pb.AccountEvent) string {
+func describe(r *pb.Record) string {
+	name, e := r.GetEvent(), r.GetAccount()
 	switch a := e.GetAccount(); verbOf(name) {
 	case eventRequest:
 		if Customer(a) {
@@ -61,34 +44,4 @@ func describeAccount(name string, e *pb.AccountEvent) string {
 		return e.GetProblem().GetKind() + ": " + e.GetProblem().GetMessage()
 	}
 	return cmp.Or(e.GetReason(), e.GetEmail(), e.GetSupportCaseId(), e.GetOrganizationalUnit(), e.GetIamUser(), e.GetAccess().GetSecret())
-}
-
-func describeClaim(name string, e *pb.ClaimEvent) string {
-	switch c := e.GetClaim(); name {
-	case eventRequest:
-		if c.GetByoc() {
-			return fmt.Sprintf("legal entity %s, with its own AWS account %s", c.GetLegalEntity(), c.GetAwsAccountId())
-		}
-		return fmt.Sprintf("legal entity %s, from pool %s", c.GetLegalEntity(), c.GetPool())
-	case eventImport:
-		return "account " + c.GetAccount()
-	case eventBind:
-		return "account " + e.GetAccount()
-	case eventDeliver:
-		return "AWS account " + e.GetAwsAccountId()
-	}
-	return cmp.Or(e.GetMessage(), e.GetAccess().GetSecret())
-}
-
-func describePool(name string, e *pb.PoolEvent) string {
-	switch l := e.GetLevels(); {
-	case name == eventConfigure && e.GetSpec() == nil:
-		return "it has left the config"
-	case name == eventConfigure:
-		return fmt.Sprintf("size %d, %s on release", e.GetSpec().GetSize(), e.GetSpec().GetOnRelease())
-	case name == eventCount:
-		return fmt.Sprintf("%d ready, %d provisioning, %d reusable, %d claimed, %d failed; claims waiting: %d",
-			l.GetReady(), l.GetProvisioning(), l.GetReusable(), l.GetClaimed(), l.GetFailed(), l.GetWaitingClaims())
-	}
-	return cmp.Or(e.GetReason(), e.GetAccount())
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/organization"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -30,16 +31,16 @@ func (d *decider) close() *fsm.Decision {
 	switch {
 	case d.a.GetCloseAsked():
 		return fsm.Do(CloseAccount{})
-	case d.Peers.Closing >= maxClosings:
-		return fsm.Await("RateLimit", fmt.Sprintf("AWS closes %d accounts at a time", maxClosings))
+	case d.Peers.Closing >= organization.MaxClosings:
+		return fsm.Await("RateLimit", fmt.Sprintf("AWS closes %d accounts at a time", organization.MaxClosings))
 	}
-	return d.emit(eventIntendClose, nil, share(eventClose, d.a))
+	return d.emit(eventIntendClose, nil, organization.Close(d.a))
 }
 
 // dueForDeletion is for an account that was imported with a deletion time. One whose deletion has failed waits for a person.
 func dueForDeletion(a *pb.Account) bool {
 	failed := a.GetProblem().GetStep() == string(Deleting) && a.GetProblem().GetKind() != importedAside
-	return a.GetDeletionTime() != nil && !claimed(a) && !creationUnknown(a) && !failed && !in(a, Cleaning, Closing, Deleting)
+	return a.GetDeletionTime() != nil && !claimed(a) && !creationUnknown(a) && !failed && !fsm.In(a, Cleaning, Closing, Deleting)
 }
 
 func (d *decider) startDeleting() *fsm.Decision {

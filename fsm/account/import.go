@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/claim"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -41,11 +42,11 @@ func StateOfExport(a *pb.Account) string {
 	switch {
 	case a.GetUpstream().State != nil:
 		return a.GetUpstream().GetState()
-	case in(a, Requested):
+	case fsm.In(a, Requested):
 		return ""
-	case in(a, Claimed):
+	case fsm.In(a, Claimed):
 		return string(Ready)
-	case in(a, Failed):
+	case fsm.In(a, Failed):
 		return a.GetProblem().GetKind()
 	}
 	return a.GetState()
@@ -69,33 +70,28 @@ func Import(a *pb.Account, access *pb.ClaimAccess, token string) []*pb.Record {
 	if !Customer(a) {
 		c.Pool = PoolOf(a)
 	}
-	records = append(records, claimEvent(c, eventImport, &pb.ClaimEvent{Claim: c}))
-	switch bound := (&pb.Claim{Id: c.GetId(), State: string(Bound)}); {
-	case in(a, Claimed):
-		return append(records, deliverClaim(bound, a)...)
-	case in(a, Failed):
-		return append(records, failClaim(bound, a.GetProblem().GetMessage())...)
+	records = append(records, claim.Import(c))
+	switch bound := (&pb.Claim{Id: c.GetId(), State: string(claim.Bound)}); {
+	case fsm.In(a, Claimed):
+		return append(records, claim.Deliver(bound, a)...)
+	case fsm.In(a, Failed):
+		return append(records, claim.Fail(bound, a.GetProblem().GetMessage())...)
 	}
 	return records
 }
 
-// NoteImport returns the record that must be committed with an import, so that no two take one AWS id.
-func NoteImport(ids []string) *pb.Record {
-	return organizationEvent(eventImport, &pb.OrganizationEvent{Count: count(ids)})
-}
-
 // Supply returns the records that give an imported claim what its AccountClaim says, if it lacks that.
 func Supply(a *pb.Account, c *pb.Claim, access *pb.ClaimAccess) []*pb.Record {
-	if t := a.GetTenancy(); access == nil || !t.GetImported() || t.GetAccess() != nil || !claimed(a) || a.GetClaim() != c.GetId() || !in(a, withClaim...) {
+	if t := a.GetTenancy(); access == nil || !t.GetImported() || t.GetAccess() != nil || !claimed(a) || a.GetClaim() != c.GetId() || !fsm.In(a, withClaim...) {
 		return nil
 	}
-	return []*pb.Record{event(a, eventSupply, &pb.AccountEvent{Access: access}), claimEvent(c, eventSupply, &pb.ClaimEvent{Access: access})}
+	return []*pb.Record{event(a, eventSupply, &pb.AccountEvent{Access: access}), claim.Supply(c, access)}
 }
 
 func importedProblem(a *pb.Account) *pb.AccountProblem {
 	upstream := a.GetUpstream().GetState()
 	switch {
-	case in(a, Quarantined):
+	case fsm.In(a, Quarantined):
 		step := fsm.State(upstream)
 		if Customer(a) {
 			step = Deleting
@@ -103,7 +99,7 @@ func importedProblem(a *pb.Account) *pb.AccountProblem {
 			step = Cleaning
 		}
 		return &pb.AccountProblem{Kind: importedAside, Message: "it was " + upstream + " when it was exported", Step: string(step)}
-	case in(a, Failed):
+	case fsm.In(a, Failed):
 		message := conditions{account: a}.find(upstream).GetMessage()
 		return &pb.AccountProblem{Kind: upstream, Message: cmp.Or(message, "it had failed before it was imported"), Step: string(failedStep(a))}
 	}

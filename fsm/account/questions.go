@@ -26,7 +26,7 @@ func claimed(a *pb.Account) bool { return a.GetClaim() != "" }
 
 func neverClaimed(a *pb.Account) bool { return !claimed(a) && !everClaimed(a) }
 
-func pendingDeletion(a *pb.Account) bool { return a.GetDeletionTime() != nil || in(a, Deleting) }
+func pendingDeletion(a *pb.Account) bool { return a.GetDeletionTime() != nil || fsm.In(a, Deleting) }
 
 // PoolOf returns the pool that the account is in, or "".
 func PoolOf(a *pb.Account) string {
@@ -41,7 +41,7 @@ func PoolOf(a *pb.Account) string {
 }
 
 func missingIAMUser(a *pb.Account) bool {
-	return in(a, Ready) && a.GetReused() && !claimed(a) && !Customer(a) && a.GetIamUser() == "" && a.GetUpstream().GetIamUserSecret() == ""
+	return fsm.In(a, Ready) && a.GetReused() && !claimed(a) && !Customer(a) && a.GetIamUser() == "" && a.GetUpstream().GetIamUserSecret() == ""
 }
 
 func needsUpkeep(a *pb.Account) bool {
@@ -50,26 +50,26 @@ func needsUpkeep(a *pb.Account) bool {
 
 // Available reports whether a claim of the account's pool, and of its legal entity if it has one, can have it now.
 func Available(a *pb.Account) bool {
-	return in(a, Ready) && !a.GetPaused() && !claimed(a) && !Customer(a) && !pendingDeletion(a) && !needsUpkeep(a) && PoolOf(a) != "" &&
+	return fsm.In(a, Ready) && !a.GetPaused() && !claimed(a) && !Customer(a) && !pendingDeletion(a) && !needsUpkeep(a) && PoolOf(a) != "" &&
 		(a.GetLegalEntity() != "" || !a.GetReused()) // one that has lost its entity belongs to someone unknown
 }
 
 // Level returns the count of a pool's levels that the account adds to, or nil.
 func Level(levels *pb.PoolLevels, a *pb.Account) *uint32 {
 	switch {
-	case !Live(a) || Customer(a) || in(a, Closing, Deleting):
+	case !Live(a) || Customer(a) || fsm.In(a, Closing, Deleting):
 		return nil
-	case in(a, Failed, Quarantined):
+	case fsm.In(a, Failed, Quarantined):
 		return &levels.Failed
-	case claimed(a) || in(a, Cleaning):
+	case claimed(a) || fsm.In(a, Cleaning):
 		return &levels.Claimed
 	case pendingDeletion(a):
 		return nil
-	case neverClaimed(a) && in(a, Ready):
+	case neverClaimed(a) && fsm.In(a, Ready):
 		return &levels.Ready
 	case neverClaimed(a):
 		return &levels.Provisioning
-	case in(a, Ready):
+	case fsm.In(a, Ready):
 		return &levels.Reusable
 	}
 	return nil
@@ -77,13 +77,15 @@ func Level(levels *pb.PoolLevels, a *pb.Account) *uint32 {
 
 // Unborn reports whether the account does not exist in AWS as far as the log knows, and may come to.
 func Unborn(a *pb.Account) bool {
-	return Live(a) && a.GetAwsAccountId() == "" && (in(a, Requested, Creating) || creationUnknown(a))
+	return Live(a) && a.GetAwsAccountId() == "" && (fsm.In(a, Requested, Creating) || creationUnknown(a))
 }
 
 func creationUnknown(a *pb.Account) bool { return a.GetCreation().GetAttemptTime() != nil }
 
 // BeingClosed reports whether the account takes one of AWS's places for closings.
-func BeingClosed(a *pb.Account) bool { return in(a, Closing) && a.GetCloseAsked() && !a.GetPaused() }
+func BeingClosed(a *pb.Account) bool {
+	return fsm.In(a, Closing) && a.GetCloseAsked() && !a.GetPaused()
+}
 
 // Matches reports whether the account passes each field of the filter that is set.
 func Matches(a *pb.Account, f *pb.AccountFilter) bool {
@@ -93,8 +95,8 @@ func Matches(a *pb.Account, f *pb.AccountFilter) bool {
 	same := func(want, got string) bool { return want == "" || want == got }
 	is := func(want *bool, got bool) bool { return want == nil || *want == got }
 	return same(f.GetState(), a.GetState()) && same(f.GetPool(), PoolOf(a)) && same(f.GetLegalEntity(), a.GetLegalEntity()) &&
-		is(f.Failed, in(a, Failed)) &&
-		is(f.Progressing, in(a, Creating, InitializingRegions, PendingVerification)) &&
+		is(f.Failed, fsm.In(a, Failed)) &&
+		is(f.Progressing, fsm.In(a, Creating, InitializingRegions, PendingVerification)) &&
 		is(f.Claimed, claimed(a)) &&
 		is(f.EverClaimed, everClaimed(a)) &&
 		is(f.NeverClaimed, neverClaimed(a)) &&

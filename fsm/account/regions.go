@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/organization"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -149,7 +150,7 @@ func testRegion(a *pb.Account) string {
 // endTest is on each way out of a region that was not finished.
 func (d *decider) endTest() *fsm.Decision {
 	region := testRegion(d.a)
-	switch shown := d.a.GetStateTime().AsTime().Add(settleTime); {
+	switch shown := d.a.GetStateTime().AsTime().Add(organization.SettleTime); {
 	case region == "":
 		return nil
 	case d.now.Before(shown):

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/organization"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -15,19 +16,18 @@ const signatureLife = 15 * time.Minute
 
 const reasonLateCall = "LateCall"
 
-// AfterTakeover returns the record for an account on which the last leader may have been working. For any other state it returns none.
-func AfterTakeover(s fsm.Snapshot, now time.Time) []*pb.Record {
-	a, _ := s.(*pb.Account)
-	if !in(a, Ready, Claimed, Cleaning) || Customer(a) || workless(a) {
+// afterTakeover returns the record for an account on which the last leader may have been working.
+func afterTakeover(a *pb.Account, now time.Time) []*pb.Record {
+	if !fsm.In(a, Ready, Claimed, Cleaning) || Customer(a) || workless(a) {
 		return nil
 	}
 	// One that only waits for such a call has none under way.
-	if a.GetWait().GetReason() == reasonLateCall && now.Add(settleTime).Before(a.GetLateCallTime().AsTime()) {
+	if a.GetWait().GetReason() == reasonLateCall && now.Add(organization.SettleTime).Before(a.GetLateCallTime().AsTime()) {
 		return nil
 	}
 	// No call begins during a pause, and an import begins with one.
 	paused := a.GetPauseTime().AsTime()
-	if a.GetPaused() && (now.Sub(paused) > signatureLife+settleTime || paused.Equal(a.GetCreateTime().AsTime())) {
+	if a.GetPaused() && (now.Sub(paused) > signatureLife+organization.SettleTime || paused.Equal(a.GetCreateTime().AsTime())) {
 		return nil
 	}
 	return []*pb.Record{event(a, eventInherit, &pb.AccountEvent{Reason: "a new leader takes over work on it"})}

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/claim"
+	"github.com/purser/purser/fsm/organization"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -33,7 +35,7 @@ func tagText(text string) string {
 func TagAllows(a *pb.Account, tag string) bool {
 	t := a.GetTenancy()
 	if tag == "" {
-		return !t.GetTagged() || t.GetClean() || !in(a, Claimed, Cleaning)
+		return !t.GetTagged() || t.GetClean() || !fsm.In(a, Claimed, Cleaning)
 	}
 	return tag == t.GetTag()
 }
@@ -74,7 +76,7 @@ func (d *decider) handOver() *fsm.Decision {
 	if d.a.GetTenancy().GetKeyRound() != "" && !d.a.GetTenancy().GetImported() {
 		return d.emit(eventHandOver, nil)
 	}
-	return d.emit(eventHandOver, nil, deliverClaim(d.Claim, d.a)...)
+	return d.emit(eventHandOver, nil, claim.Deliver(d.Claim, d.a)...)
 }
 
 // serveClaim gives the tenant a key last, so that there is no tenant without a tag and a baseline.
@@ -102,7 +104,7 @@ func (d *decider) checkBinding() *fsm.Decision {
 func (d *decider) unbind(kind, message, entity string) *fsm.Decision {
 	problem := &pb.AccountProblem{Kind: kind, Message: message, Step: string(Ready)}
 	return d.emit(eventUnbind, &pb.AccountEvent{Problem: problem, LegalEntity: entity},
-		append(d.tellPool(eventNoteFailure), claimEvent(d.Claim, eventUnbind, &pb.ClaimEvent{Message: "its account was set aside (" + kind + "), and it gets another"}))...)
+		append(d.tellPool(false), claim.Unbind(d.Claim, "its account was set aside ("+kind+"), and it gets another"))...)
 }
 
 // secure records the baseline, and tags the account.
@@ -191,8 +193,8 @@ func (d *decider) supplyKey() *fsm.Decision {
 	case foreign:
 		return fsm.Await("SecretTaken", fmt.Sprintf("Secret %s is someone else's, and Purser does not replace it: delete it, or release the claim", t.GetAccess().GetSecret()))
 	case stored:
-		return d.emit(eventStoreKey, &pb.AccountEvent{KeyId: secret.KeyID, IamUser: AdminUser(d.a)}, append(d.tellPool(eventNoteSuccess), deliverClaim(d.Claim, d.a)...)...)
-	case secret.Round == t.GetKeyRound() && !d.waited(reasonKeyPending, settleTime):
+		return d.emit(eventStoreKey, &pb.AccountEvent{KeyId: secret.KeyID, IamUser: AdminUser(d.a)}, append(d.tellPool(true), claim.Deliver(d.Claim, d.a)...)...)
+	case secret.Round == t.GetKeyRound() && !d.waited(reasonKeyPending, organization.SettleTime):
 		return fsm.Await(reasonKeyPending, "IAM does not list the new key yet")
 	}
 	return fsm.Do(MintKey{})
@@ -209,8 +211,8 @@ func keyInUse(t *pb.Tenancy, secret Secret, login Login) string {
 	return t.GetKeyId()
 }
 
-// forClaim returns what a claimant may read of why its account has stopped. A guard's words can name another tenant.
-func forClaim(a *pb.Account, kind, message string) string {
+// ForClaimant returns what a claimant may read of why its account has stopped. A guard's words can name another tenant.
+func ForClaimant(a *pb.Account, kind, message string) string {
 	if kind == claimTagDiffers || kind == guarded {
 		return fmt.Sprintf("a guard has stopped work on it (%s): purser account explain %s says why", kind, a.GetId())
 	}

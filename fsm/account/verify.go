@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/organization"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -27,7 +28,7 @@ func (d *decider) verify() *fsm.Decision {
 	case claimed(d.a):
 		return d.handOver()
 	}
-	return d.emit(eventReady, nil, d.tellPool(eventNoteSuccess)...)
+	return d.emit(eventReady, nil, d.tellPool(true)...)
 }
 
 func (d *decider) failOnDeniedQuota() *fsm.Decision {
@@ -68,7 +69,7 @@ func (d *decider) openCase() *fsm.Decision {
 		return d.emit(eventOpenCase, &pb.AccountEvent{SupportCaseId: string(id)})
 	case d.ran(call) && slices.Contains([]Class{BadCredentials, Denied, Refused}, classOf(err)):
 		return d.fail(failureKind(err), d.lastError()) // the look has just worked, so this is no delay
-	case attempt != nil && d.now.Sub(attempt.AsTime()) < settleTime:
+	case attempt != nil && d.now.Sub(attempt.AsTime()) < organization.SettleTime:
 		return fsm.Await("OutcomeUnknown", "CreateCase got no clear reply, and Purser looks for the case before it asks again")
 	}
 	return fsm.DoOnce(call, event(d.a, eventIntendCase, nil))

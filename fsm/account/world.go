@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/purser/purser/fsm"
-	"github.com/purser/purser/fsm/internal/words"
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 

@@ -45,8 +45,8 @@ var Machine = fsm.Define("clusterdeployment", allowed,
 	fsm.Join([]fsm.State{fsm.None, counting}, eventCount, counting),
 )
 
-// Lifecycle is the table with its apply function.
-var Lifecycle = fsm.Bind(Machine, apply, nil)
+// Lifecycle is the table with its rules.
+var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.ClusterDeployment]{Apply: apply, Describe: describe})
 
 func apply(cd *pb.ClusterDeployment, r *pb.Record) (*pb.ClusterDeployment, error) {
 	if cd == nil {
@@ -111,8 +111,8 @@ func Unrecorded(pastLimit, lost uint64) *pb.Record {
 	return record(Machine.Stream(unrecorded), eventCount, &pb.AdmissionEvent{Count: pastLimit, Lost: lost})
 }
 
-// Describe says in one line what a record of this machine means.
-func Describe(r *pb.Record) string {
+// describe says in one line what a record of this machine means.
+func describe(r *pb.Record) string {
 	e := r.GetAdmission()
 	text := "Purser allowed the " + strings.ToLower(e.GetOperation())
 	switch {

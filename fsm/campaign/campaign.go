@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/purser/purser/fsm"
-	"github.com/purser/purser/fsm/internal/words"
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -59,8 +59,10 @@ var Machine = fsm.Define("campaign", Running,
 	fsm.Join(open, eventCancel, Cancelled),
 )
 
-// Lifecycle is the table with its apply function.
-var Lifecycle = fsm.Bind(Machine, apply, summarize)
+// Lifecycle is the table with its rules.
+var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.Campaign]{
+	Apply: apply, Describe: describe, Summarize: summarize, AfterRestore: afterRestore,
+})
 
 // summarize keeps what lists filter by, and the clusters, which say who may see the campaign.
 func summarize(c *pb.Campaign) *pb.Campaign {
@@ -155,8 +157,8 @@ func event(id, name string, payload *pb.CampaignEvent) *pb.Record {
 	return &pb.Record{Stream: Machine.Stream(id), Event: name, Payload: &pb.Record_Campaign{Campaign: payload}}
 }
 
-// Describe says in one line what a record of this machine means.
-func Describe(r *pb.Record) string {
+// describe says in one line what a record of this machine means.
+func describe(r *pb.Record) string {
 	switch e := r.GetCampaign(); r.GetEvent() {
 	case eventRequest:
 		request := e.GetRequest()

@@ -9,7 +9,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/revocation"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -86,12 +85,7 @@ func Cancel(c *pb.Campaign, log Log, reason string) ([]*pb.Record, error) {
 	return records, nil
 }
 
-// AfterRestore returns the record that pauses a running campaign. For any other state it returns none.
-func AfterRestore(s fsm.Snapshot) []*pb.Record {
-	c, _ := s.(*pb.Campaign)
-	if c == nil {
-		return nil
-	}
+func afterRestore(c *pb.Campaign) []*pb.Record {
 	records, _ := Pause(c, "the log was restored, and more clusters may have been revoked since the backup") // one that has ended needs none
 	return records
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -138,7 +139,7 @@ func (d decider) pause() *fsm.Decision {
 	case len(canaries) > 0:
 		return d.pauseFor("a canary has failed or stalled", canaries)
 	case len(all) > int(limit):
-		return d.pauseFor(fmt.Sprintf("more than %s failed or stalled", trust.Count(int(limit), "cluster")), all)
+		return d.pauseFor(fmt.Sprintf("more than %s failed or stalled", words.Count(int(limit), "cluster")), all)
 	}
 	return nil
 }

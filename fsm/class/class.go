@@ -76,8 +76,8 @@ var Machine = fsm.Define("class", New,
 	fsm.Edge(Revoking, eventRelease, Publishing),
 )
 
-// Lifecycle is the table with its apply function.
-var Lifecycle = fsm.Bind(Machine, apply, nil)
+// Lifecycle is the table with its rules.
+var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.Class]{Apply: apply, Describe: describe})
 
 // Events builds the events of the class with this id.
 type Events string

@@ -5,15 +5,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/purser/purser/fsm/internal/words"
 	"github.com/purser/purser/fsm/trust"
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
 const maxNamedLinks = 5
 
-// Describe says in one line what a record of this machine means.
-func Describe(r *pb.Record) string {
+// describe says in one line what a record of this machine means.
+func describe(r *pb.Record) string {
 	e := r.GetClass()
 	switch r.GetEvent() {
 	case eventAdopt:
@@ -30,7 +30,7 @@ func Describe(r *pb.Record) string {
 	case eventBeginRecheck:
 		return "a throwaway CA marks the repaired bundle"
 	case eventProveRefusal:
-		return fmt.Sprintf("%s that had come back: gone again from %s", trust.Count(len(e.GetKeyIds()), "revoked key"), trust.NameReplicas(e.GetRound()))
+		return fmt.Sprintf("%s that had come back: gone again from %s", words.Count(len(e.GetKeyIds()), "revoked key"), trust.NameReplicas(e.GetRound()))
 	case eventRepublish:
 		return "the signer is missing from a bundle"
 	case eventReport:
@@ -41,9 +41,9 @@ func Describe(r *pb.Record) string {
 	case eventEnqueue, eventDequeue, eventHold, eventRelease, eventAddWitness:
 		return "revocation " + e.GetRevocation()
 	case eventPruneKeys:
-		return fmt.Sprintf("revocation %s: %s", e.GetRevocation(), trust.Count(len(e.GetCertificates()), "signer"))
+		return fmt.Sprintf("revocation %s: %s", e.GetRevocation(), words.Count(len(e.GetCertificates()), "signer"))
 	case eventRevokeKeys:
-		return fmt.Sprintf("revocation %s: %s", e.GetRevocation(), trust.Count(len(e.GetKeyIds()), "key"))
+		return fmt.Sprintf("revocation %s: %s", e.GetRevocation(), words.Count(len(e.GetKeyIds()), "key"))
 	}
 	return ""
 }

@@ -33,8 +33,8 @@ var Machine = fsm.Define("log", open,
 	fsm.Join(always, eventMissCheckpoint, open),
 )
 
-// Lifecycle is the table with its apply function.
-var Lifecycle = fsm.Bind(Machine, apply, nil)
+// Lifecycle is the table with its rules.
+var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.Logbook]{Apply: apply, Describe: describe})
 
 func apply(book *pb.Logbook, r *pb.Record) (*pb.Logbook, error) {
 	if r.GetStream() != Stream {
@@ -80,8 +80,8 @@ func ReplaceKey(oldKeyID, oldKey, newKey, reason string) *pb.Record {
 // MissCheckpoint records a start at which nothing could show that the log's end was whole.
 func MissCheckpoint() *pb.Record { return event(eventMissCheckpoint, &pb.LogbookEvent{}) }
 
-// Describe says in one line what a record of this machine means.
-func Describe(r *pb.Record) string {
+// describe says in one line what a record of this machine means.
+func describe(r *pb.Record) string {
 	switch e := r.GetLogbook(); r.GetEvent() {
 	case eventBackup:
 		return "a backup was taken"

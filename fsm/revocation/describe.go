@@ -3,19 +3,19 @@ package revocation
 import (
 	"fmt"
 
-	"github.com/purser/purser/fsm/internal/words"
 	"github.com/purser/purser/fsm/trust"
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// Describe says in one line what a record of this machine means.
-func Describe(r *pb.Record) string {
+// describe says in one line what a record of this machine means.
+func describe(r *pb.Record) string {
 	e := r.GetRevocation()
 	switch r.GetEvent() {
 	case eventRequest:
 		return describeRequest(e.GetRequest())
 	case eventStart:
-		return fmt.Sprintf("%s to revoke, on %s", trust.Count(len(e.GetTargets()), "signer"), trust.Count(len(e.GetReplicaSet().GetReplicas()), "replica"))
+		return fmt.Sprintf("%s to revoke, on %s", words.Count(len(e.GetTargets()), "signer"), words.Count(len(e.GetReplicaSet().GetReplicas()), "replica"))
 	case eventIntendSigner:
 		return "about to write the signer with key " + trust.Short(e.GetCertificate().GetKeyId())
 	case eventAskSigner:
@@ -34,7 +34,7 @@ func Describe(r *pb.Record) string {
 		if len(e.GetPrune().GetRemoved()) == 0 {
 			return "the total bundle shows no old signer now, but a replica may still load one"
 		}
-		return fmt.Sprintf("about to prune; the total bundle has %s", trust.Count(len(e.GetPrune().GetRemoved()), "old signer"))
+		return fmt.Sprintf("about to prune; the total bundle has %s", words.Count(len(e.GetPrune().GetRemoved()), "old signer"))
 	case eventPrune, eventPruneEarly:
 		return "the old signers are pruned"
 	case eventAddWitness:

@@ -6,8 +6,8 @@ import (
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/class"
-	"github.com/purser/purser/fsm/internal/words"
 	"github.com/purser/purser/fsm/trust"
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 

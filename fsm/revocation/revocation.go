@@ -104,8 +104,8 @@ var Machine = fsm.Define("revocation", Requested,
 	fsm.Stay(eventForce, Requested, Started, SignerRegenerated, SignerTrusted, LeavesRegenerated),
 )
 
-// Lifecycle is the table with its apply function.
-var Lifecycle = fsm.Bind(Machine, apply, summarize)
+// Lifecycle is the table with its rules.
+var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.Revocation]{Apply: apply, Describe: describe, Summarize: summarize})
 
 // summarize keeps what lists filter by.
 func summarize(r *pb.Revocation) *pb.Revocation {

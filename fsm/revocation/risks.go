@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/purser/purser/fsm/class"
-	"github.com/purser/purser/fsm/internal/words"
 	"github.com/purser/purser/fsm/trust"
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/purser/purser/fsm/internal/words"
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -118,7 +118,7 @@ func countProcesses(round *pb.Round) (n int) {
 func (a *Answers) missing(from source, live []Listed, now time.Time) (why string, stuck bool) {
 	answered := countProcesses(a.Round)
 	short := len(live) - answered
-	text := fmt.Sprintf("%s %s, but only %d answered", from.name, Count(len(live), "replica"), answered)
+	text := fmt.Sprintf("%s %s, but only %d answered", from.name, words.Count(len(live), "replica"), answered)
 	late := slices.DeleteFunc(slices.Clone(live), func(r Listed) bool {
 		return r.Renewed.IsZero() || now.Sub(r.Renewed) < leaseLate
 	})
@@ -157,7 +157,7 @@ func (a *Answers) reached(listed Listed) bool {
 func CheckCounts(round *pb.Round) string {
 	for _, count := range round.GetCounts() {
 		if listed, answered := len(count.GetNames()), countProcesses(round); listed > answered {
-			return fmt.Sprintf("%s %s, but only %d answered", sources[count.GetSource()].name, Count(listed, "replica"), answered)
+			return fmt.Sprintf("%s %s, but only %d answered", sources[count.GetSource()].name, words.Count(listed, "replica"), answered)
 		}
 	}
 	return ""

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -149,7 +150,7 @@ type Probe struct {
 }
 
 func (e Probe) String() string {
-	return "probe " + Count(len(e.Replicas.GetReplicas()), "replica")
+	return "probe " + words.Count(len(e.Replicas.GetReplicas()), "replica")
 }
 
 func (e Probe) same(other Probe) bool {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -186,7 +187,7 @@ func (b Bundle) Damage() string {
 	if b.Damaged == 0 {
 		return ""
 	}
-	return fmt.Sprintf("ConfigMap %s has %s that cannot be read: repair the bundle", b.ConfigMap, Count(b.Damaged, "certificate block"))
+	return fmt.Sprintf("ConfigMap %s has %s that cannot be read: repair the bundle", b.ConfigMap, words.Count(b.Damaged, "certificate block"))
 }
 
 // Excess says that the bundle has more CAs than an API server can serve with, or returns "".
@@ -205,12 +206,4 @@ func NameReplicas(round *pb.Round) string {
 		names = append(names, ReplicaName(replica.GetReplica()))
 	}
 	return strings.Join(names, ", ")
-}
-
-// Count returns "1 noun" or "n nouns".
-func Count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/purser/purser/adapters/fake"
 	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/claim"
+	"github.com/purser/purser/fsm/pool"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/controller/accounts"
 )
@@ -62,10 +64,10 @@ func (h *Harness) Account(id string) *pb.Account {
 
 // Claim returns a claim as the server has it, or nil. Do not change it.
 func (h *Harness) Claim(id string) *pb.Claim {
-	return state[*pb.Claim](h, account.ClaimMachine.Stream(id))
+	return state[*pb.Claim](h, claim.Machine.Stream(id))
 }
 
 // Pool returns a pool as the server has it, or nil. Do not change it.
 func (h *Harness) Pool(name string) *pb.Pool {
-	return state[*pb.Pool](h, account.PoolMachine.Stream(name))
+	return state[*pb.Pool](h, pool.Machine.Stream(name))
 }

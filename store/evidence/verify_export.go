@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
+	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/logbook"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/store"
@@ -112,7 +113,7 @@ func (v *verifier) checkSince(root tlog.Hash) error {
 func (v *verifier) forkNote() string {
 	for _, r := range v.Logbook {
 		if backup := r.GetLogbook().GetBackup(); backup != nil && backup.GetSize() < v.Since.Size {
-			return fmt.Sprintf("; see record %d, by %s at %s: %s", r.GetSeq(), r.GetActor().GetName(), r.GetTime().AsTime().Format(time.RFC3339), logbook.Describe(r))
+			return fmt.Sprintf("; see record %d, by %s at %s: %s", r.GetSeq(), r.GetActor().GetName(), r.GetTime().AsTime().Format(time.RFC3339), fsm.Catalog{logbook.Lifecycle}.Describe(r))
 		}
 	}
 	return ""

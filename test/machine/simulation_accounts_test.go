@@ -11,6 +11,8 @@ import (
 	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/claim"
+	"github.com/purser/purser/fsm/pool"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -67,7 +69,7 @@ func (s *simulation) awaitNextTenant(held fake.Call) {
 
 func (s *simulation) claim() {
 	id := s.newID(&s.claims, "c")
-	s.acknowledge(account.ClaimMachine.Stream(id))(s.Claims().CreateClaim(s.ctx,
+	s.acknowledge(claim.Machine.Stream(id))(s.Claims().CreateClaim(s.ctx,
 		&pb.CreateClaimRequest{Id: id, Pool: "p", LegalEntity: pick(s, "acme", "acme", "bolt"), Access: &pb.ClaimAccess{Secret: tenantNamespace + "/" + id}}))
 }
 
@@ -75,7 +77,7 @@ func (s *simulation) release() {
 	id := pick(s, slices.Concat(s.claims, slices.Sorted(maps.Keys(s.tenants)), []string{"none"})...)
 	s.released[id] = true
 	delete(s.tenants, id)
-	s.acknowledge(account.ClaimMachine.Stream(id))(s.Claims().ReleaseClaim(s.ctx, &pb.ReleaseClaimRequest{Id: id}))
+	s.acknowledge(claim.Machine.Stream(id))(s.Claims().ReleaseClaim(s.ctx, &pb.ReleaseClaimRequest{Id: id}))
 }
 
 func (s *simulation) accounts() (all []*pb.Account) {
@@ -113,7 +115,7 @@ func (s *simulation) resumeAccounts() {
 			noted(s.Accounts().RetryAccount(s.ctx, &pb.RetryAccountRequest{Id: id}))
 		}
 	}
-	s.acknowledge(account.PoolMachine.Stream("p"))(s.Pools().ResumePool(s.ctx, &pb.ResumePoolRequest{Id: "p"}))
+	s.acknowledge(pool.Machine.Stream("p"))(s.Pools().ResumePool(s.ctx, &pb.ResumePoolRequest{Id: "p"}))
 }
 
 func (s *simulation) keyOf(claim string) provisioning.Key {
@@ -188,11 +190,11 @@ func (s *simulation) accountWorkLeft(stream fsm.Stream) string {
 			return account.Available(a) && (!a.GetReused() || a.GetLegalEntity() == state.GetLegalEntity())
 		})
 		switch at := stream.State(); {
-		case at == account.Released && s.keyOf(state.GetId()).ID == "":
-		case at == account.Released && strings.Contains(state.GetMessage(), "its Secret could not be deleted") && !s.AWS().Account(state.GetAwsAccountId()).Accepts(s.keyOf(state.GetId())):
-		case at == account.Pending && !free && state.GetWait() != nil:
-		case at == account.Ready && s.AWS().Account(state.GetAwsAccountId()).Accepts(s.keyOf(state.GetId())):
-		case s.restored && (at == account.Ready || at == account.Released || at == account.Failed || state.GetWait() != nil):
+		case at == claim.Released && s.keyOf(state.GetId()).ID == "":
+		case at == claim.Released && strings.Contains(state.GetMessage(), "its Secret could not be deleted") && !s.AWS().Account(state.GetAwsAccountId()).Accepts(s.keyOf(state.GetId())):
+		case at == claim.Pending && !free && state.GetWait() != nil:
+		case at == claim.Ready && s.AWS().Account(state.GetAwsAccountId()).Accepts(s.keyOf(state.GetId())):
+		case s.restored && (at == claim.Ready || at == claim.Released || at == claim.Failed || state.GetWait() != nil):
 		default:
 			return fmt.Sprintf("it is %s, or its Secret is wrong: %v", at, state.GetWait())
 		}

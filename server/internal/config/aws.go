@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/pool"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/files/accountfile"
 	"github.com/purser/purser/server/internal/files/yamlread"
@@ -91,11 +92,11 @@ func (p *parser) distinct(into *[]string, kind string, check func(string) string
 func (p *parser) pool(v yamlread.Value) error {
 	var name string
 	var nameAt, sizeAt yamlread.Value
-	spec := &pb.PoolSpec{OnRelease: account.OnReleaseReuse}
+	spec := &pb.PoolSpec{OnRelease: pool.OnReleaseReuse}
 	err := v.Mapping(yamlread.Keys{
 		"name":      yamlread.At(&nameAt, yamlread.Text(&name, checkPoolName)),
 		"size":      yamlread.At(&sizeAt, yamlread.Integer(&spec.Size, 0, maxAccounts)),
-		"onRelease": yamlread.Text(&spec.OnRelease, yamlread.OneOf(account.OnReleaseReuse, account.OnReleaseClose)),
+		"onRelease": yamlread.Text(&spec.OnRelease, yamlread.OneOf(pool.OnReleaseReuse, pool.OnReleaseClose)),
 		"quotas": func(v yamlread.Value) error {
 			return v.Entries(func(region string, regionAt, codes yamlread.Value) error {
 				return p.quotas(spec, region, regionAt, codes)

@@ -11,8 +11,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/purser/purser/fsm"
-	"github.com/purser/purser/fsm/account"
-	"github.com/purser/purser/fsm/catalog"
+	"github.com/purser/purser/fsm/organization"
+	"github.com/purser/purser/fsm/pool"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/controller/accounts"
 	"github.com/purser/purser/server/internal/controller/clusters"
@@ -36,7 +36,7 @@ type Controller struct {
 func New(l *projection.Projection, aws accounts.Env, now func() time.Time, logger zerolog.Logger) *Controller {
 	n := &Controller{Projection: l, Fleet: &clusters.Fleet{}, Pools: accounts.New(l, aws, now), now: now, log: logger}
 	l.Listen(func(r *pb.Record) {
-		logRecord(logger, r)
+		logRecord(logger, r, l.Catalog().Describe(r))
 		if e := n.engine.Load(); e != nil {
 			e.Notice(r)
 			if r.GetLogbook().GetBackup() != nil { // another replica has recorded a restore
@@ -53,7 +53,9 @@ func (n *Controller) TakeOver(ctx context.Context) error {
 		return err
 	}
 	return n.Projection.Settle(func(view *projection.View) error {
-		records := n.Projection.Collect(func(s fsm.Snapshot) []*pb.Record { return catalog.AfterTakeover(s, n.now()) })
+		records := n.Projection.Collect(func(l *fsm.Lifecycle, s fsm.Snapshot) []*pb.Record {
+			return l.AfterTakeover(s, n.now())
+		})
 		return view.Append(ctx, projection.System, records...)
 	})
 }
@@ -71,8 +73,8 @@ func (n *Controller) Lead() *engine.Engine {
 
 func (n *Controller) wakeAll(e *engine.Engine) {
 	e.WakeAll()
-	if n.Pools.World != nil || len(n.Projection.Names(account.PoolMachine.Name())) > 0 {
-		e.Wake(account.OrganizationStream)
+	if n.Pools.World != nil || len(n.Projection.Names(pool.Machine.Name())) > 0 {
+		e.Wake(organization.Stream)
 	}
 	for _, cluster := range n.Fleet.Clusters() {
 		n.Wake(cluster)
@@ -119,7 +121,7 @@ func (n *Controller) Changed(cluster *clusters.Cluster, object, version string) 
 	}
 }
 
-func logRecord(logger zerolog.Logger, r *pb.Record) {
+func logRecord(logger zerolog.Logger, r *pb.Record, detail string) {
 	level := zerolog.InfoLevel
 	if r.GetEvent() == fsm.EventWait || len(r.GetClass().GetFindings()) > 0 || r.GetAccount().GetProblem() != nil {
 		level = zerolog.WarnLevel
@@ -128,7 +130,7 @@ func logRecord(logger zerolog.Logger, r *pb.Record) {
 	if r.GetActor().GetKind() != pb.Actor_KIND_SYSTEM {
 		line = line.Str("actor", r.GetActor().GetName())
 	}
-	if detail := catalog.Describe(r); detail != "" {
+	if detail != "" {
 		line = line.Str("detail", detail)
 	}
 	line.Msg(r.GetEvent())

@@ -17,7 +17,9 @@ import (
 
 // job is a machine that the engine has never heard of. Its ids are LANE/NAME.
 var job = fsm.Bind(fsm.Define("job", "Open", fsm.Edge(fsm.None, "open", "Open"), fsm.Edge("Open", "finish", "Done")),
-	func(_ *pb.Class, r *pb.Record) (*pb.Class, error) { return &pb.Class{State: r.GetToState()}, nil }, nil)
+	fsm.Rules[*pb.Class]{Apply: func(_ *pb.Class, r *pb.Record) (*pb.Class, error) {
+		return &pb.Class{State: r.GetToState()}, nil
+	}})
 
 // jobDriver finishes each job, apart from those named "hung", whose look never returns.
 type jobDriver struct{}

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/purser/purser/fsm"
-	"github.com/purser/purser/fsm/catalog"
 	"github.com/purser/purser/fsm/logbook"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/store"
@@ -155,13 +154,13 @@ func (l *Projection) Names(machine string) []string {
 }
 
 // AfterRestore returns the records that the machines need in the commit that records a restore.
-func (l *Projection) AfterRestore() []*pb.Record { return l.Collect(catalog.AfterRestore) }
+func (l *Projection) AfterRestore() []*pb.Record { return l.Collect((*fsm.Lifecycle).AfterRestore) }
 
 // Collect returns the records that need gives for each stream.
-func (l *Projection) Collect(need func(fsm.Snapshot) []*pb.Record) (records []*pb.Record) {
-	for _, machine := range l.catalog.Names() {
-		for _, name := range l.Names(machine) {
-			records = append(records, need(l.Peek(name).Snapshot)...)
+func (l *Projection) Collect(need func(*fsm.Lifecycle, fsm.Snapshot) []*pb.Record) (records []*pb.Record) {
+	for _, machine := range l.catalog {
+		for _, name := range l.Names(machine.Name()) {
+			records = append(records, need(machine, l.Peek(name).Snapshot)...)
 		}
 	}
 	return records

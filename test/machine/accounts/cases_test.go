@@ -9,6 +9,7 @@ import (
 
 	"github.com/purser/purser/adapters/fake"
 	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/claim"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -38,7 +39,7 @@ func TestALostReplyIsAdopted(t *testing.T) {
 			w := newWorld(t, config(2, "size: 1", "supportCase: true", "regions: [us-east-1]"))
 			w.loseReply(call)
 			w.claim("c1", "acme")
-			w.awaitClaim("c1", account.Ready)
+			w.awaitClaim("c1", claim.Ready)
 			w.check(w.count(call) >= want && (want > 1 || w.count(call) == 1), "%s was called %d times", call, w.count(call))
 			w.check(len(w.aws.Accounts()) == 2 && len(w.aws.Cases()) == 1 && len(w.admin(first).Keys) == 1, "there is one too many")
 			w.checkAtRest()
@@ -98,7 +99,7 @@ func TestARestoredLogTouchesNoNewTenant(t *testing.T) {
 		w.claim("c1", "acme")
 		w.moveIn("c1")
 		w.release("c1")
-		w.awaitClaim("c1", account.Released)
+		w.awaitClaim("c1", claim.Released)
 		return w
 	}
 	// A backup never has a part of a commit.
@@ -111,7 +112,7 @@ func TestARestoredLogTouchesNoNewTenant(t *testing.T) {
 				request := poolClaim("c2", "acme")
 				request.Access.Secret = namespace + "/c1"
 				w.bring(request)
-				a := w.aws.Account(w.awaitClaim("c2", account.Ready).GetAwsAccountId())
+				a := w.aws.Account(w.awaitClaim("c2", claim.Ready).GetAwsAccountId())
 				key, tags := w.key("c1"), a.Tags
 				w.tenants["c2"] = &tenant{a, []*fake.Thing{a.Add(account.KindBucket, "", ""), a.AddRole("new", "new")}}
 
@@ -147,7 +148,7 @@ func TestARestoredLogLearnsWhoseAnAccountIs(t *testing.T) {
 	w.claim("c1", "acme")
 	w.moveIn("c1")
 	w.release("c1")
-	w.awaitClaim("c1", account.Released)
+	w.awaitClaim("c1", claim.Released)
 	w.restore(backup)
 	w.steer("resume", first)
 	w.claim("c2", "globex")
@@ -281,7 +282,7 @@ func TestACustomersAccountIsNeverCleanedOrClosed(t *testing.T) {
 	w.check(len(customer.Things()) == len(tenant.things)+1 && w.key("own").ID == "" && w.key("customer").ID != "", "more or less than Purser's own is gone")
 	w.check(w.count("TagResource")+w.count("EnableRegion af-south-1")+w.count("CreateCase")+w.count("MoveAccount") == 0, "it calls %v", w.writes)
 	w.bring(request)
-	w.awaitClaim("second", account.Ready)
+	w.awaitClaim("second", claim.Ready)
 }
 
 func TestAnUnreachableAccountDelaysNoOther(t *testing.T) {
@@ -364,6 +365,6 @@ func TestADeniedQuota(t *testing.T) {
 		w.load(object{name: "a", id: memberID, state: "PendingVerification", link: "c1", status: "regionalServiceQuotas: {us-east-1: {" + code + ": {status: DENIED, value: 9}}}"})
 		w.steer("resume", "a")
 		w.await("a", account.Claimed)
-		w.awaitClaim(namespace+".c1", account.Ready)
+		w.awaitClaim(namespace+".c1", claim.Ready)
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/purser/purser/adapters/fake"
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/claim"
 )
 
 // The leader is frozen in each write in turn. The next one works for a while, and then that write lands.
@@ -76,7 +77,7 @@ func failOverTenancy(t *testing.T, number int) (late []string) {
 				w.must(w.Restart())
 				w.release("c1")
 				w.run(15*time.Minute - time.Second)
-				w.check(w.Claim("c2").GetState() == string(account.Pending), "the account was reused while %s could land", call.Name)
+				w.check(w.Claim("c2").GetState() == string(claim.Pending), "the account was reused while %s could land", call.Name)
 				w.check(w.Claim("c1").GetWait().GetReason() == "LateCall", "the release says %v", w.Claim("c1").GetWait())
 			}
 		}
@@ -84,12 +85,12 @@ func failOverTenancy(t *testing.T, number int) (late []string) {
 	})
 	w.claim("c1", "acme")
 	w.claim("c2", "acme")
-	w.until("the first claim is served, or frozen", func() bool { return late != nil || w.Claim("c1").GetState() == string(account.Ready) })
+	w.until("the first claim is served, or frozen", func() bool { return late != nil || w.Claim("c1").GetState() == string(claim.Ready) })
 	if late == nil {
 		w.moveIn("c1")
 		w.release("c1")
 	}
-	w.awaitClaim("c1", account.Released)
+	w.awaitClaim("c1", claim.Released)
 	w.intercept(func(fake.Call) fake.Fault { return fake.None })
 	w.moveIn("c2")
 	w.run(time.Hour)
@@ -102,9 +103,9 @@ func TestATakeoverLeavesIdleAccountsAlone(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, config(4, "size: 1"))
 	w.claim("idle", "acme")
-	idle := w.awaitClaim("idle", account.Ready).GetAccount()
+	idle := w.awaitClaim("idle", claim.Ready).GetAccount()
 	w.claim("paused", "acme")
-	paused := w.awaitClaim("paused", account.Ready).GetAccount()
+	paused := w.awaitClaim("paused", claim.Ready).GetAccount()
 	w.steer("pause", paused)
 	w.release("paused")
 	w.run(time.Hour)
@@ -149,7 +150,7 @@ func TestAReadyAccountOutlastsALateCallToo(t *testing.T) {
 				c.meanwhile(w)
 				w.claim("c2", "acme")
 				w.run(end.Sub(w.Now()))
-				w.check(w.Claim("c2").GetState() == string(account.Pending), "the account was claimed while the call could land")
+				w.check(w.Claim("c2").GetState() == string(claim.Pending), "the account was claimed while the call could land")
 			})
 			c.before(w)
 			w.run(time.Hour)
@@ -169,6 +170,6 @@ func TestFurtherLeadersDoNotLengthenTheHold(t *testing.T) {
 	held := w.Account(first).GetLateCallTime().AsTime()
 	w.freezeIn("", func() {})
 	w.claim("c2", "acme")
-	w.awaitClaim("c1", account.Released)
+	w.awaitClaim("c1", claim.Released)
 	w.check(w.Intercept == nil && w.Now().Equal(held), "the release ended at %s, and the hold at %s", w.Now(), held)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/purser/purser/adapters/fake"
 	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/claim"
 )
 
 type story struct {
@@ -39,11 +40,11 @@ var stories = []story{
 	{"a customer's account", config(1, "size: 0", "regions: [us-east-1]"), func(w *world) {
 		customer, request := w.customer()
 		w.bring(request)
-		w.awaitClaim("own", account.Ready)
+		w.awaitClaim("own", claim.Ready)
 		w.checkAtRest()
 		w.check(customer.Accepts(w.key("own")), "the key does not work")
 		w.release("own")
-		w.check(!w.awaitClaim("own", account.Released).GetUnclean() && w.key("own").ID == "", "the claim is %v", w.Claim("own"))
+		w.check(!w.awaitClaim("own", claim.Released).GetUnclean() && w.key("own").ID == "", "the claim is %v", w.Claim("own"))
 		w.run(time.Minute)
 		w.check(len(customer.Things()) == 1, "the account has %d things, not only its owner", len(customer.Things()))
 	}},

@@ -18,6 +18,7 @@ import (
 	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/claim"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -238,7 +239,7 @@ func TestAnImportedReusedAccount(t *testing.T) {
 		w.claim("c1", "acme")
 		w.run(time.Hour)
 		w.steer("resume", "a")
-		w.awaitClaim("c1", account.Bound)
+		w.awaitClaim("c1", claim.Bound)
 		w.check(len(admin.Keys) == 0 && !admin.Password, "it was bound with %+v", admin)
 	})
 	t.Run("gets its user back", func(t *testing.T) {
@@ -421,7 +422,7 @@ func TestAnExportDuringAReleaseBringsNoTenantBack(t *testing.T) {
 	t.Run("of a pool's account", func(t *testing.T) {
 		w := newWorld(t, oneAccount)
 		w.claim("c1", "acme")
-		w.awaitClaim("c1", account.Ready)
+		w.awaitClaim("c1", claim.Ready)
 		w.inAWS(first).Add(account.KindBucket, "", "")
 		w.release("c1")
 		w.await(first, account.Cleaning)
@@ -437,7 +438,7 @@ func TestAnExportDuringAReleaseBringsNoTenantBack(t *testing.T) {
 		w := newWorld(t, config(3, "size: 0"))
 		_, request := w.customer()
 		id := w.bring(request)
-		w.awaitClaim(request.GetId(), account.Ready)
+		w.awaitClaim(request.GetId(), claim.Ready)
 		w.release(request.GetId())
 		w.await(id, account.Deleting)
 		takeOver(w)
@@ -481,7 +482,7 @@ func TestWhatAnImportCannotKnow(t *testing.T) {
 	w.awaitProblem("namesake", account.Failed, "AccountCreationFailed", memberID+" has this name")
 	w.await("old-case", account.Ready)
 	w.release(namespace + ".c1")
-	w.check(w.awaitClaim(namespace+".c1", account.Released).GetUnclean() && w.count("CreateAccount") == 0, "a key that Purser cannot find passes for gone")
+	w.check(w.awaitClaim(namespace+".c1", claim.Released).GetUnclean() && w.count("CreateAccount") == 0, "a key that Purser cannot find passes for gone")
 }
 
 func TestAnSTSClaimsSecretIsNotPursersToDelete(t *testing.T) {

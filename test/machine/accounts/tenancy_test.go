@@ -12,6 +12,7 @@ import (
 	"github.com/purser/purser/adapters/fake"
 	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/claim"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -51,7 +52,7 @@ func TestASecretOfSomeoneElsesStays(t *testing.T) {
 	w.claim("c1", "acme")
 	w.until("the claim says why", func() bool { return w.Claim("c1").GetWait().GetReason() == "SecretTaken" })
 	w.release("c1")
-	w.awaitClaim("c1", account.Released)
+	w.awaitClaim("c1", claim.Released)
 	w.check(w.key("c1").ID == "theirs" && w.count("CreateAccessKey") == 0, "it was touched")
 }
 
@@ -72,9 +73,9 @@ func TestAnErrorThatQuotesTheSecretIsScrubbed(t *testing.T) {
 func TestAReleaseBeforeTheKey(t *testing.T) {
 	w := newWorld(t, oneAccount)
 	w.claim("c1", "acme")
-	w.awaitClaim("c1", account.Bound)
+	w.awaitClaim("c1", claim.Bound)
 	w.release("c1")
-	w.check(!w.awaitClaim("c1", account.Released).GetUnclean() && w.count("CreateAccessKey") == 0, "the claim is %v", w.Claim("c1"))
+	w.check(!w.awaitClaim("c1", claim.Released).GetUnclean() && w.count("CreateAccessKey") == 0, "the claim is %v", w.Claim("c1"))
 }
 
 func TestRotation(t *testing.T) {
@@ -236,12 +237,12 @@ func TestSTSMode(t *testing.T) {
 	wrong.Id, wrong.Access.StsExternalId = "wrong", "0000"
 	id := w.bring(wrong)
 	w.awaitProblem(id, account.Failed, "AuthorizationError", "AccessDenied")
-	w.awaitClaim("wrong", account.Failed)
+	w.awaitClaim("wrong", claim.Failed)
 	w.release("wrong")
 	w.await(id, account.Deleted)
 
 	id = w.bring(request)
-	w.awaitClaim("own", account.Ready)
+	w.awaitClaim("own", claim.Ready)
 	w.refused(w.do("rotate", id), "STS mode")
 	w.release("own")
 	w.await(id, account.Deleted)
@@ -272,7 +273,7 @@ func TestACustomersKeysThatDoNotWork(t *testing.T) {
 		w.steer("retry", id)
 	}
 	secrets.SetSecret("customer", good)
-	w.awaitClaim("own", account.Ready)
+	w.awaitClaim("own", claim.Ready)
 
 	// With the keys gone, the role does the last work.
 	secrets.SetSecret("customer", nil)
@@ -286,7 +287,7 @@ func TestASecretOutOfReachHoldsUpNoRelease(t *testing.T) {
 	w.claim("c1", "acme")
 	w.moveIn("c1")
 	w.bring(request)
-	w.awaitClaim("own", account.Ready)
+	w.awaitClaim("own", claim.Ready)
 	key := w.key("own")
 	w.intercept(func(call fake.Call) fake.Fault { return map[string]fake.Fault{namespace: fake.Lost}[call.Cluster] })
 	w.release("own")
@@ -294,7 +295,7 @@ func TestASecretOutOfReachHoldsUpNoRelease(t *testing.T) {
 	w.run(time.Second)
 	w.check(!customer.Accepts(key) && len(w.admin(first).Keys) == 0, "a key waits for its Secret")
 	for _, id := range []string{"own", "c1"} {
-		c := w.awaitClaim(id, account.Released)
+		c := w.awaitClaim(id, claim.Released)
 		w.check(!c.GetUnclean() && strings.Contains(c.GetMessage(), "Secret could not be deleted"), "the claim is %v", c)
 	}
 }
@@ -330,7 +331,7 @@ func TestAShrinkingListIsNoFight(t *testing.T) {
 			instances = instances[1:]
 		}
 	}
-	w.check(!w.awaitClaim("c1", account.Released).GetUnclean(), "the claim is %v", w.Claim("c1"))
+	w.check(!w.awaitClaim("c1", claim.Released).GetUnclean(), "the claim is %v", w.Claim("c1"))
 }
 
 func TestAccountsThatFailAtBinding(t *testing.T) {

@@ -20,6 +20,9 @@ import (
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
 	"github.com/purser/purser/fsm/catalog"
+	"github.com/purser/purser/fsm/claim"
+	"github.com/purser/purser/fsm/organization"
+	"github.com/purser/purser/fsm/pool"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/servertest"
 )
@@ -39,7 +42,7 @@ func TestMain(m *testing.M) {
 	if exit != 0 || flag.Lookup("test.run").Value.String()+flag.Lookup("test.skip").Value.String()+flag.Lookup("test.list").Value.String() != "" {
 		os.Exit(exit)
 	}
-	for _, machine := range account.Lifecycles {
+	for _, machine := range (fsm.Catalog{account.Lifecycle, claim.Lifecycle, organization.Lifecycle, pool.Lifecycle}) {
 		for _, from := range append(machine.States(), fsm.None) {
 			for _, event := range machine.Events(from) {
 				if _, ok := taken.Load(edge(machine.Name(), from, event)); !ok {
@@ -360,11 +363,11 @@ func (w *world) admin(id string) *fake.Thing {
 }
 
 // moveIn waits for a claim's key, and does with it all that an administrator can.
-func (w *world) moveIn(claim string) *tenant {
+func (w *world) moveIn(id string) *tenant {
 	w.t.Helper()
-	c := w.awaitClaim(claim, account.Ready)
+	c := w.awaitClaim(id, claim.Ready)
 	a := w.inAWS(c.GetAccount())
-	w.check(a.Accepts(w.key(claim)), "the key of claim %s does not work", claim)
+	w.check(a.Accepts(w.key(id)), "the key of claim %s does not work", id)
 	t := &tenant{account: a, things: []*fake.Thing{
 		a.Add(account.KindBucket, "", ""), a.Add(account.KindHostedZone, "", ""), a.AddRole("tenant-role", "trusts the tenant"),
 		a.Add(account.KindUser, "", "tenant-user"), a.Add(account.KindOIDCProvider, "", ""), a.Add(account.KindSAMLProvider, "", ""),
@@ -376,7 +379,7 @@ func (w *world) moveIn(claim string) *tenant {
 		role.Trust += " and the tenant"
 	}
 	w.admin(c.GetAccount()).Password = true
-	w.tenants[claim] = t
+	w.tenants[id] = t
 	return t
 }
 

@@ -8,6 +8,10 @@ import (
 	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/allocation"
+	"github.com/purser/purser/fsm/claim"
+	"github.com/purser/purser/fsm/organization"
+	"github.com/purser/purser/fsm/pool"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/projection"
 )
@@ -37,7 +41,7 @@ type Pools struct {
 func New(l *projection.Projection, env Env, now func() time.Time) *Pools {
 	p := &Pools{Env: env, index: newIndex(), projection: l, now: now}
 	l.Track(account.Machine.Name(), p.track)
-	l.Track(account.ClaimMachine.Name(), p.track)
+	l.Track(claim.Machine.Name(), p.track)
 	return p
 }
 
@@ -51,18 +55,18 @@ func (p *Pools) Settings() *account.Settings {
 
 // Configure returns the records that make the pools of the log those of the config.
 func (p *Pools) Configure(ctx context.Context, view *projection.View) ([]*pb.Record, error) {
-	organization, err := projection.State[*pb.Organization](ctx, view, account.OrganizationStream)
+	organization, err := projection.State[*pb.Organization](ctx, view, organization.Stream)
 	if err != nil {
 		return nil, err
 	}
 	known := map[string]*pb.Pool{}
-	for _, stream := range p.projection.Names(account.PoolMachine.Name()) {
+	for _, stream := range p.projection.Names(pool.Machine.Name()) {
 		_, name := fsm.SplitStream(stream)
 		if known[name], err = projection.State[*pb.Pool](ctx, view, stream); err != nil {
 			return nil, err
 		}
 	}
-	return account.Configure(organization, known, p.Settings(), p.projection.Logbook().GetRestoreSeq()), nil
+	return allocation.Configure(organization, known, p.Settings(), p.projection.Logbook().GetRestoreSeq()), nil
 }
 
 // Related returns the state of a machine's stream, or nil if the id is empty.

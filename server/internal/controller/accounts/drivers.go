@@ -7,6 +7,10 @@ import (
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/allocation"
+	"github.com/purser/purser/fsm/claim"
+	"github.com/purser/purser/fsm/organization"
+	"github.com/purser/purser/fsm/pool"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/engine"
 	"github.com/purser/purser/server/internal/projection"
@@ -23,10 +27,10 @@ var (
 // Drivers returns the drivers of the account machines. Each stream has a lane of its own, so none delays another.
 func (p *Pools) Drivers() map[string]engine.Driver {
 	return map[string]engine.Driver{
-		account.Machine.Name():             driver{p.planAccount, p.affectedByAccount},
-		account.ClaimMachine.Name():        driver{p.planClaim, p.affectedByClaim},
-		account.PoolMachine.Name():         driver{p.planPool, p.affectedByPool},
-		account.OrganizationMachine.Name(): driver{p.planOrganization, func(*pb.Record) []string { return nil }},
+		account.Machine.Name():      driver{p.planAccount, p.affectedByAccount},
+		claim.Machine.Name():        driver{p.planClaim, p.affectedByClaim},
+		pool.Machine.Name():         driver{p.planPool, p.affectedByPool},
+		organization.Machine.Name(): driver{p.planOrganization, func(*pb.Record) []string { return nil }},
 	}
 }
 
@@ -45,12 +49,12 @@ func (d driver) Plan(ctx context.Context, view *projection.View, stream string, 
 
 // ofPool returns a pool's stream, and that of the claim whose turn it is.
 func (p *Pools) ofPool(name string) []string {
-	streams := []string{account.PoolMachine.Stream(name)}
+	streams := []string{pool.Machine.Stream(name)}
 	if p.projection.Peek(streams[0]).Version == 0 {
 		streams = nil
 	}
-	if claim, _ := p.match(name); claim != "" {
-		streams = append(streams, account.ClaimMachine.Stream(claim))
+	if next, _ := p.match(name); next != "" {
+		streams = append(streams, claim.Machine.Stream(next))
 	}
 	return streams
 }
@@ -59,7 +63,7 @@ func (p *Pools) affectedByAccount(r *pb.Record) []string {
 	a, _ := p.projection.Peek(r.GetStream()).Snapshot.(*pb.Account)
 	streams := p.ofPool(account.PoolOf(a))
 	if a.GetClaim() != "" {
-		streams = append(streams, account.ClaimMachine.Stream(a.GetClaim()))
+		streams = append(streams, claim.Machine.Stream(a.GetClaim()))
 	}
 	return streams
 }
@@ -80,7 +84,7 @@ func (p *Pools) affectedByPool(r *pb.Record) (streams []string) {
 
 // observe reads the organisation before the index, so that its version covers all that the index says.
 func (p *Pools) observe(ctx context.Context, view *projection.View, last fsm.Outcome) (o account.Observation, err error) {
-	o.Organization, err = projection.State[*pb.Organization](ctx, view, account.OrganizationStream)
+	o.Organization, err = projection.State[*pb.Organization](ctx, view, organization.Stream)
 	o.Settings, o.Peers, o.Seen, o.Last = p.Settings(), p.peers(), map[account.Query]fsm.Result{}, last
 	return o, err
 }
@@ -116,10 +120,10 @@ func (p *Pools) planAccount(ctx context.Context, view *projection.View, stream s
 	}
 	o, err := p.observe(ctx, view, last)
 	if err == nil {
-		o.Claim, err = Related[*pb.Claim](ctx, view, account.ClaimMachine, a.GetClaim())
+		o.Claim, err = Related[*pb.Claim](ctx, view, claim.Machine, a.GetClaim())
 	}
 	if err == nil {
-		o.Pool, err = Related[*pb.Pool](ctx, view, account.PoolMachine, account.PoolOf(a))
+		o.Pool, err = Related[*pb.Pool](ctx, view, pool.Machine, account.PoolOf(a))
 	}
 	if err != nil {
 		return plan, err
@@ -136,12 +140,12 @@ func (p *Pools) planPool(ctx context.Context, view *projection.View, stream stri
 	if err != nil {
 		return plan, err
 	}
-	o := account.PoolObservation{Token: p.Token}
+	o := allocation.PoolObservation{Token: p.Token}
 	if o.Observation, err = p.observe(ctx, view, fsm.Outcome{}); err != nil {
 		return plan, err
 	}
 	o.Levels = p.levels(pool.GetId())
-	return p.lookAndDecide(ctx, nil, &o.Observation, func() *fsm.Decision { return account.DecidePool(pool, o, p.now()) })
+	return p.lookAndDecide(ctx, nil, &o.Observation, func() *fsm.Decision { return allocation.DecidePool(pool, o, p.now()) })
 }
 
 func (p *Pools) planClaim(ctx context.Context, view *projection.View, stream string, _ fsm.Outcome) (plan engine.Plan, err error) {
@@ -149,7 +153,7 @@ func (p *Pools) planClaim(ctx context.Context, view *projection.View, stream str
 	if err != nil {
 		return plan, err
 	}
-	o, id := account.ClaimObservation{Token: p.Token}, c.GetAccount()
+	o, id := allocation.ClaimObservation{Token: p.Token}, c.GetAccount()
 	if turn, match := p.match(c.GetPool()); turn == c.GetId() && id == "" && p.World != nil {
 		id = match
 	}
@@ -159,8 +163,8 @@ func (p *Pools) planClaim(ctx context.Context, view *projection.View, stream str
 	if id != c.GetAccount() && !account.Available(o.Account) {
 		return plan, store.ErrConflict // it was taken or paused just now
 	}
-	o.Pool, _ = p.projection.Peek(account.PoolMachine.Stream(c.GetPool())).Snapshot.(*pb.Pool)
-	return engine.Plan{Decision: account.DecideClaim(c, o, p.now()), Poll: pollLog}, nil
+	o.Pool, _ = p.projection.Peek(pool.Machine.Stream(c.GetPool())).Snapshot.(*pb.Pool)
+	return engine.Plan{Decision: allocation.DecideClaim(c, o, p.now()), Poll: pollLog}, nil
 }
 
 func (p *Pools) planOrganization(ctx context.Context, view *projection.View, _ string, _ fsm.Outcome) (engine.Plan, error) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/claim"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -112,11 +113,11 @@ func (x *index) trackAccount(a *pb.Account, add bool) {
 
 func (x *index) trackClaim(c *pb.Claim, add bool) {
 	state := fsm.State(c.GetState())
-	if p := x.pool(c.GetPool()); state == account.Pending && !c.GetByoc() {
+	if p := x.pool(c.GetPool()); state == claim.Pending && !c.GetByoc() {
 		p.pending = p.pending.with(entry{seq: c.GetFirstSeq(), id: c.GetId(), legalEntity: c.GetLegalEntity()}, add)
 		step(&p.levels.WaitingClaims, add)
 	}
-	if secret := c.GetAccess().GetSecret(); secret != "" && state != account.Releasing && state != account.Released {
+	if secret := c.GetAccess().GetSecret(); secret != "" && state != claim.Releasing && state != claim.Released {
 		set(x.secrets, secret, c.GetId(), add)
 	}
 }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/purser/purser/adapters/kube"
 	"github.com/purser/purser/fsm"
-	"github.com/purser/purser/fsm/account"
 	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/pool"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/controller/clusters"
@@ -113,7 +113,7 @@ func (s states) classes(send sender, now time.Time) (names []string) {
 }
 
 func (s states) pools(send sender) {
-	for _, name := range s.projection.Names(account.PoolMachine.Name()) {
+	for _, name := range s.projection.Names(pool.Machine.Name()) {
 		p, _ := s.projection.Peek(name).Snapshot.(*pb.Pool)
 		if p.GetSpec() == nil {
 			continue

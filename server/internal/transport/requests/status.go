@@ -13,6 +13,7 @@ import (
 
 	"github.com/purser/purser/adapters/kube"
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/catalog"
 	"github.com/purser/purser/fsm/revocation"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -66,7 +67,7 @@ func status(object kube.Request, r *pb.Revocation) (s kube.RequestStatus) {
 func eventOf(r *pb.Record) (event kube.RequestEvent, ok bool) {
 	from, to := fsm.State(r.GetFromState()), fsm.State(r.GetToState())
 	event = kube.RequestEvent{Key: fmt.Sprintf("%012d", r.GetSeq()), Time: r.GetTime().AsTime(), Message: string(to)}
-	if detail := revocation.Describe(r); detail != "" {
+	if detail := catalog.Describe(r); detail != "" {
 		event.Message += ": " + detail
 	}
 	switch {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/claim"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/command/apierr"
 	"github.com/purser/purser/server/internal/controller/accounts"
@@ -61,7 +62,7 @@ func (s accountService) steer(ctx context.Context, verb, id, reason string, deci
 		if a, err = s.find(ctx, view, id); err != nil {
 			return nil, err
 		}
-		c, err := accounts.Related[*pb.Claim](ctx, view, account.ClaimMachine, a.GetClaim())
+		c, err := accounts.Related[*pb.Claim](ctx, view, claim.Machine, a.GetClaim())
 		if err != nil {
 			return nil, err
 		}

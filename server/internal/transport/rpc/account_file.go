@@ -10,6 +10,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/claim"
+	"github.com/purser/purser/fsm/organization"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/command/apierr"
 	"github.com/purser/purser/server/internal/controller/accounts"
@@ -68,7 +70,7 @@ func (a *API) ImportFile(ctx context.Context, name string, data []byte) (respons
 	}
 	err = a.command(ctx, func(view *projection.View) (records []*pb.Record, err error) {
 		// Its version covers what the index says of AWS ids.
-		if _, err := view.Get(ctx, account.OrganizationStream); err != nil {
+		if _, err := view.Get(ctx, organization.Stream); err != nil {
 			return nil, err
 		}
 		response = &pb.ImportAccountsResponse{Notes: file.Notes}
@@ -82,7 +84,7 @@ func (a *API) ImportFile(ctx context.Context, name string, data []byte) (respons
 			records = append(records, more...)
 		}
 		if len(response.GetImported()) > 0 {
-			records = append(records, account.NoteImport(response.GetImported()))
+			records = append(records, organization.Import(response.GetImported()))
 		}
 		return records, nil
 	})
@@ -98,7 +100,7 @@ func (a *API) importEntry(ctx context.Context, view *projection.View, e *account
 	if err != nil {
 		return nil, err
 	}
-	claim, err := accounts.Related[*pb.Claim](ctx, view, account.ClaimMachine, read.GetClaim())
+	claim, err := accounts.Related[*pb.Claim](ctx, view, claim.Machine, read.GetClaim())
 	switch holder := a.Pools.Holder(read.GetAwsAccountId()); {
 	case err != nil:
 		return nil, err

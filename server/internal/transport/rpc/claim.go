@@ -14,6 +14,9 @@ import (
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/allocation"
+	"github.com/purser/purser/fsm/claim"
+	"github.com/purser/purser/fsm/organization"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/auth"
 	"github.com/purser/purser/server/internal/command/apierr"
@@ -39,20 +42,20 @@ func (s claimService) CreateClaim(ctx context.Context, req *pb.CreateClaimReques
 		return nil, err
 	}
 	err = s.command(ctx, func(view *projection.View) ([]*pb.Record, error) {
-		existing, err := projection.State[*pb.Claim](ctx, view, account.ClaimMachine.Stream(c.GetId()))
+		existing, err := projection.State[*pb.Claim](ctx, view, claim.Machine.Stream(c.GetId()))
 		if err != nil || existing != nil {
 			return nil, cmp.Or(err, s.taken(ctx, existing), sameClaim(existing, c))
 		}
 		if c.GetByoc() { // its version covers what the index says of AWS ids
-			if _, err := view.Get(ctx, account.OrganizationStream); err != nil {
+			if _, err := view.Get(ctx, organization.Stream); err != nil {
 				return nil, err
 			}
 		}
 		refusal := s.checkClaim(ctx, c)
-		if s.Projection.Peek(account.ClaimMachine.Stream(c.GetId())).Version > 0 {
+		if s.Projection.Peek(claim.Machine.Stream(c.GetId())).Version > 0 {
 			refusal = nil // it met its own repeat, so the append conflicts
 		}
-		return account.RequestClaim(c, s.Pools.Token), refusal
+		return allocation.RequestClaim(c, s.Pools.Token), refusal
 	})
 	if err != nil {
 		return nil, err
@@ -157,7 +160,7 @@ func (s claimService) checkClaim(ctx context.Context, c *pb.Claim) error {
 		return s.unknownPool(ctx, c.GetPool())
 	case s.Pools.NoSecrets != "" && c.GetAccess().GetStsRoleArn() == "":
 		return apierr.NotConfigured.Errorf("%s", s.Pools.NoSecrets)
-	case owner != "" && !s.coversStream(rights.Sees, account.ClaimMachine.Stream(owner)):
+	case owner != "" && !s.coversStream(rights.Sees, claim.Machine.Stream(owner)):
 		return apierr.InUse.Errorf("Secret %s is in use: choose another", secret)
 	case owner != "":
 		return apierr.InUse.Errorf("Secret %s is that of claim %s: choose another", secret, owner)
@@ -188,7 +191,7 @@ func (s claimService) find(ctx context.Context, view *projection.View, id string
 	if err := checkName(id); err != nil {
 		return nil, fsm.Stream{}, err
 	}
-	return find[*pb.Claim](ctx, s.API, view, account.ClaimMachine.Stream(id), func() error {
+	return find[*pb.Claim](ctx, s.API, view, claim.Machine.Stream(id), func() error {
 		return apierr.UnknownClaim.Errorf("there is no claim %q: see purser claim list", id)
 	})
 }
@@ -199,10 +202,10 @@ func (s claimService) GetClaim(ctx context.Context, req *pb.GetClaimRequest) (*p
 }
 
 func (s claimService) ListClaims(ctx context.Context, req *pb.ListClaimsRequest) (*pb.ListClaimsResponse, error) {
-	if err := checkState(account.ClaimMachine, req.GetState()); err != nil {
+	if err := checkState(claim.Machine, req.GetState()); err != nil {
 		return nil, err
 	}
-	claims, next, err := listOldestFirst(ctx, s.API, account.ClaimMachine, req, func(c *pb.Claim) bool {
+	claims, next, err := listOldestFirst(ctx, s.API, claim.Machine, req, func(c *pb.Claim) bool {
 		return passes(req.GetState(), c.GetState()) && passes(req.GetPool(), c.GetPool()) && passes(req.GetLegalEntity(), c.GetLegalEntity())
 	})
 	return &pb.ListClaimsResponse{Claims: claims, NextPageToken: next}, err
@@ -213,7 +216,7 @@ func (s claimService) WatchClaim(req *pb.WatchClaimRequest, out grpc.ServerStrea
 	if err != nil {
 		return apierr.OfLog(err)
 	}
-	return watch(out.Context(), s.API, account.ClaimMachine.Stream(req.GetId()), stream, func(c *pb.Claim, r *pb.Record) error {
+	return watch(out.Context(), s.API, claim.Machine.Stream(req.GetId()), stream, func(c *pb.Claim, r *pb.Record) error {
 		return out.Send(&pb.WatchClaimResponse{Claim: c, Record: r})
 	})
 }
@@ -225,7 +228,7 @@ func (s claimService) ReleaseClaim(ctx context.Context, req *pb.ReleaseClaimRequ
 			return nil, err
 		}
 		a, err := accounts.Related[*pb.Account](ctx, view, account.Machine, c.GetAccount())
-		return account.ReleaseClaim(c, a), err
+		return allocation.ReleaseClaim(c, a), err
 	})
 	if err != nil {
 		return nil, err

@@ -3,7 +3,7 @@ package rpc
 import (
 	"context"
 
-	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/pool"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/command/apierr"
 	"github.com/purser/purser/server/internal/projection"
@@ -26,7 +26,7 @@ func (s poolService) configure(ctx context.Context) {
 }
 
 func (s poolService) find(ctx context.Context, view *projection.View, name string) (*pb.Pool, error) {
-	p, err := projection.State[*pb.Pool](ctx, view, account.PoolMachine.Stream(name))
+	p, err := projection.State[*pb.Pool](ctx, view, pool.Machine.Stream(name))
 	if err == nil && p == nil {
 		err = s.unknownPool(ctx, name)
 	}
@@ -41,7 +41,7 @@ func (s poolService) GetPool(ctx context.Context, req *pb.GetPoolRequest) (*pb.P
 
 func (s poolService) ListPools(ctx context.Context, req *pb.ListPoolsRequest) (*pb.ListPoolsResponse, error) {
 	s.configure(ctx)
-	pools, next, err := listOldestFirst(ctx, s.API, account.PoolMachine, req, func(*pb.Pool) bool { return true })
+	pools, next, err := listOldestFirst(ctx, s.API, pool.Machine, req, func(*pb.Pool) bool { return true })
 	return &pb.ListPoolsResponse{Pools: pools, NextPageToken: next}, err
 }
 
@@ -64,9 +64,9 @@ func (s poolService) PausePool(ctx context.Context, req *pb.PausePoolRequest) (*
 	if err := CheckReason(req.GetReason()); err != nil {
 		return nil, err
 	}
-	return s.steer(ctx, req.GetId(), func(p *pb.Pool) []*pb.Record { return account.PausePool(p, req.GetReason()) })
+	return s.steer(ctx, req.GetId(), func(p *pb.Pool) []*pb.Record { return pool.Pause(p, req.GetReason()) })
 }
 
 func (s poolService) ResumePool(ctx context.Context, req *pb.ResumePoolRequest) (*pb.Pool, error) {
-	return s.steer(ctx, req.GetId(), account.ResumePool)
+	return s.steer(ctx, req.GetId(), pool.Resume)
 }

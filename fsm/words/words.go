@@ -17,3 +17,11 @@ func List[T any](items []T, shown int, separator string, name func(T) string) st
 	}
 	return strings.Join(names, separator)
 }
+
+// Count returns "1 noun" or "n nouns".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

@@ -1,0 +1,45 @@
+package account
+
+import (
+	"cmp"
+
+	"github.com/purser/purser/fsm"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// count returns the places in the organisation that are taken, and the creations
+// among them. AWS's lists lag, so it adds what only the log knows.
+func (c Census) count(o *pb.Organization, unborn []*pb.Account) (taken, underWay int) {
+	ids, names := map[string]bool{}, map[string]bool{}
+	for _, m := range c.Members {
+		ids[m.ID], names[m.Name] = true, true
+	}
+	for _, creation := range c.Creations {
+		if creation.State == CreationInProgress && !names[creation.Name] {
+			names[creation.Name] = true
+			underWay++
+		}
+	}
+	for _, a := range unborn {
+		if !names[a.GetId()] {
+			underWay++
+		}
+	}
+	for _, id := range o.GetNewestAwsAccountIds() {
+		ids[id] = true
+	}
+	return len(ids) + underWay, underWay
+}
+
+// Room returns how many more accounts the organisation may have or, where that is none or not known yet, the decision to take.
+func Room(o Observation) (int, *fsm.Decision) {
+	d := &decider{Observation: o}
+	census, query := see[Census](d, Query{At: AtCensus})
+	if query != nil {
+		return 0, cmp.Or(d.failedQuery(), query)
+	}
+	if taken, _ := census.count(o.Organization, o.Peers.Unborn); taken < o.Settings.AccountLimit {
+		return o.Settings.AccountLimit - taken, nil
+	}
+	return 0, organizationIsFull(o.Settings)
+}

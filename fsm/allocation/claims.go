@@ -1,0 +1,83 @@
+// Package allocation makes the decisions that span accounts, claims, pools and the organisation:
+// it fills pools, and gives accounts to claims. It has no stream of its own.
+package allocation
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/claim"
+	"github.com/purser/purser/fsm/organization"
+	"github.com/purser/purser/fsm/pool"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// RequestClaim returns the records of a new claim. A claim for a customer's own account brings that account with it.
+func RequestClaim(c *pb.Claim, newToken func() string) []*pb.Record {
+	if !c.GetByoc() {
+		return []*pb.Record{claim.Request(c)}
+	}
+	a, request := account.ForCustomer(c, newToken())
+	return []*pb.Record{claim.Request(c), request, claim.Bind(c, a), organization.Register(a)}
+}
+
+// ReleaseClaim returns the records that start a release. a is the claim's account, or nil.
+// A claim that was released before gives none, so a repeat cannot touch the next tenant.
+func ReleaseClaim(c *pb.Claim, a *pb.Account) []*pb.Record {
+	switch {
+	case fsm.In(c, claim.Releasing, claim.Released):
+		return nil
+	case a == nil:
+		return []*pb.Record{claim.Release(c), claim.ReleaseUnused(c)}
+	case a.GetAwsAccountId() == "":
+		return []*pb.Record{claim.Release(c), account.Release(a), claim.ReleaseUnused(c)}
+	}
+	return []*pb.Record{claim.Release(c), account.Release(a)}
+}
+
+// ClaimObservation is what a claim decides on.
+type ClaimObservation struct {
+	// Account is the claim's own. For a pending claim, it is its match if no earlier claim has one.
+	Account *pb.Account
+	Pool    *pb.Pool
+	// Token returns a text that it has never returned before.
+	Token func() string
+}
+
+// DecideClaim binds a pending claim. Any other only says what its account waits for.
+func DecideClaim(c *pb.Claim, o ClaimObservation, now time.Time) *fsm.Decision {
+	a := o.Account
+	switch {
+	case fsm.In(c, claim.Pending) && a != nil:
+		return fsm.Emit(claim.Bind(c, a), account.Bind(a, c, o.Token()))
+	case fsm.In(c, claim.Pending):
+		return fsm.Await("NoAccount", fmt.Sprintf("pool %s has no account for it yet%s", c.GetPool(), whyEmpty(o.Pool)))
+	case !fsm.In(c, claim.Bound, claim.Releasing):
+		return &fsm.Decision{}
+	case a.GetPaused():
+		return fsm.Await("AccountPaused", fmt.Sprintf("its account is paused: run purser account resume %s", a.GetId())).Until(now.Add(fsm.UntilWoken))
+	case a.GetWait() != nil:
+		return fsm.Await(a.GetWait().GetReason(), account.ForClaimant(a, a.GetWait().GetReason(), a.GetWait().GetMessage()))
+	}
+	// A wait of the account's wakes nobody.
+	return &fsm.Decision{RestUntil: now.Add(time.Second)}
+}
+
+// whyEmpty has none of the pool's own words, since a claimant may read it.
+func whyEmpty(p *pb.Pool) string {
+	switch {
+	case p == nil:
+		return ""
+	case p.GetSpec() == nil:
+		return ", and has left the config"
+	case fsm.In(p, pool.Paused):
+		return ", and is paused: purser pool get " + p.GetId() + " says why"
+	case p.GetSpec().GetSize() == 0:
+		return ", and its size is 0"
+	case p.GetWait() != nil:
+		return fmt.Sprintf(", and waits (%s): purser pool get %s says why", p.GetWait().GetReason(), p.GetId())
+	}
+	return ""
+}
