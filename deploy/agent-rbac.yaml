@@ -1,4 +1,4 @@
-# All that purser agent needs: to read one ConfigMap.
+# purser agent only needs to read one ConfigMap.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: purser-agent, namespace: purser-system}

@@ -1,4 +1,4 @@
-# Lets Purser keep claims' keys in one namespace. Apply it for each, with tenant-a replaced.
+# Lets Purser store claims' keys in one namespace. Apply it for each namespace, with its name in place of tenant-a.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: purser-claims, namespace: tenant-a}

@@ -1,4 +1,4 @@
-# For clusters that lack HyperShift's definition of this kind. Do not apply it over that one.
+# For clusters that lack HyperShift's CRD for this kind. Do not apply it over HyperShift's CRD.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

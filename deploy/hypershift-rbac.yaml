@@ -1,4 +1,4 @@
-# The least rights that Purser needs on a HyperShift management cluster, with
+# The minimal permissions that Purser needs on a HyperShift management cluster, with
 # delegated signing, discover and watchRequests.
 apiVersion: v1
 kind: Namespace
@@ -53,7 +53,7 @@ rules:
     resources: [events]
     verbs: [create]
 ---
-# This reaches the Secrets of every namespace. To narrow it, put a RoleBinding
+# This grants access to the Secrets of every namespace. To narrow it, put a RoleBinding
 # to the same ClusterRole into each control plane's namespace instead.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,4 +1,4 @@
-# The least rights that Purser needs in a plain cluster, whose
+# The minimal permissions that Purser needs in a plain cluster, whose
 # signers live in the namespace purser-system.
 apiVersion: v1
 kind: Namespace
@@ -12,7 +12,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: purser, namespace: purser-system}
 rules:
-  # The namespace's UID tells a cluster from one made again under its name.
+  # The namespace's UID shows whether the namespace was recreated under the same name.
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get]
@@ -34,12 +34,12 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: purser, namespace: kube-system}
 rules:
-  # Without this, kube-controller-manager and others go on accepting revoked certificates.
+  # Without this rule, kube-controller-manager and others keep accepting revoked certificates.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [extension-apiserver-authentication]
     verbs: [get, update]
-  # Without these two, and the Role below, Purser cannot notice a replica that its config leaves out.
+  # Without these two rules and the Role below, Purser cannot notice a replica that is missing from its config.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list, watch]

@@ -1,4 +1,4 @@
-# Sends Hive's ClusterDeployments to Purser. It takes the place of Hive's own webhook configuration.
+# Sends Hive's ClusterDeployments to Purser. It replaces Hive's own webhook configuration.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
@@ -29,5 +29,5 @@ metadata: {name: purser-webhook, namespace: purser-system}
 spec:
   # The label of the pods that run purser serve.
   selector: {app.kubernetes.io/name: purser}
-  # targetPort is that of admission.address.
+  # targetPort is the port of admission.address.
   ports: [{name: webhook, port: 9443, targetPort: 9443}]

@@ -27,33 +27,33 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Purser has lost its access to a cluster, so it may miss drift, and a revocation may not finish.
-          description: "`purser class list` names the cluster, the cause and the way out."
+          description: "`purser class list` names the cluster, the cause and the fix."
       - alert: PurserCredentialExpiring
         expr: purser_kubeconfig_problems{problem="expiring"} > 0
         for: 1m
         labels: {severity: warning}
         annotations:
           summary: A token or client certificate of Purser's own expires soon.
-          description: "`purser class list` or the server's own log names the file. Renew it, and Purser takes it by itself."
+          description: "`purser class list` or the server log names the file. Replace the file, and Purser reloads it."
       - alert: PurserCredentialExpired
         expr: purser_kubeconfig_problems{problem="expired"} > 0
         labels: {severity: critical}
         annotations:
           summary: A token or client certificate of Purser's own has expired.
-          description: "`purser class list` or the server's own log names the file. Renew it, and Purser takes it by itself."
+          description: "`purser class list` or the server log names the file. Replace the file, and Purser reloads it."
       - alert: PurserKubeconfigUnusable
         expr: purser_kubeconfig_problems{problem="unusable"} > 0
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: A changed kubeconfig is broken or refused. The last good one is in use, and a restart would lose it.
-          description: "`purser class list` or the server's own log names the file and the cause."
+          summary: A changed kubeconfig is broken or refused. The last good version is in use, and a restart would lose it.
+          description: "`purser class list` or the server log names the file and the cause."
       - alert: PurserSignerExpiring
         expr: min without (instance, pod) (purser_signer_life_left_ratio) < 0.15
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: A signer is well past its time of renewal.
+          summary: A signer's renewal is long overdue.
           description: "`purser class list` shows each signer's expiry, and what keeps it from being renewed."
       - alert: PurserPoolEmpty
         expr: |
@@ -69,15 +69,15 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: The event log cannot be written, so no revocation can start or go on.
-          description: The server's own log has the cause, such as a full disk.
+          summary: The event log cannot be written, so no revocation can start or continue.
+          description: The server log has the cause, such as a full disk.
       - alert: PurserConfigRefused
         expr: purser_config_reload_successful == 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: The config could not be reloaded. The old grants are in force, and a restart would fail.
-          description: The server's own log names the line.
+          description: The server log names the line.
       - alert: PurserDiscoveryFailing
         expr: purser_discovery_complete == 0
         for: 30s
@@ -90,12 +90,12 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: No replica runs the engine, so no revocation goes on.
-          description: The replicas' own logs say why none gets the lease.
+          summary: No Purser replica is the leader, so no revocation makes progress.
+          description: The server logs say why no replica gets the lease.
       - alert: PurserDown
         expr: absent(purser_ready)
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: No Purser is scraped, so none of the other alerts can fire.
-          description: See whether the server runs, and whether Prometheus reaches its metrics.address.
+          summary: No Purser server is scraped, so none of the other alerts can fire.
+          description: Check that the server is running, and that Prometheus reaches its metrics.address.

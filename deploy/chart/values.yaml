@@ -6,18 +6,19 @@ image:
 imagePullSecrets: []
 
 # The server's config: clusters, discover, aws and access. The chart writes grpc, admission and metrics,
-# and a key that you give in those wins. A cluster with no kubeconfig is the one that Purser runs in.
+# and keys that you set there override the chart's. A cluster with no kubeconfig is the one that Purser runs in.
 config: {}
 # Secrets whose keys become files beside the config, such as kubeconfigs.
 secrets: []
 logLevel: info
 
-# More than one needs postgres.
+# More than one replica requires postgres.
 replicas: 1
 postgres:
-  # Such as postgres://purser@db/purser?sslmode=verify-full&sslrootcert=/etc/purser/db-ca.crt. Without it, the log is on the volume.
+  # For example, postgres://purser@db/purser?sslmode=verify-full&sslrootcert=/etc/purser/db-ca.crt
+  # If empty, the event log is stored on the volume.
   url: ""
-  # A Secret with the key password.
+  # A Secret with the database password under the key "password".
   passwordSecret: ""
 
 # The API on TCP. Without it, use kubectl exec.
@@ -28,7 +29,7 @@ grpc:
   tlsSecret: ""
   # A Secret whose ca.crt signs the callers' certificates.
   clientCASecret: ""
-  # Take this cluster's tokens, if they were made for one of the audiences.
+  # Accept this cluster's tokens, if they were issued for one of the audiences.
   tokenReview: false
   audiences: [purser]
   serviceType: ClusterIP
@@ -41,7 +42,7 @@ webhook:
   tlsSecret: ""
   # A Secret whose ca.crt signs the API server's client certificate. Without it, recorded actors are unverified.
   clientCASecret: ""
-  # The CA of tlsSecret, in PEM; or else the annotation that has it injected, such as cert-manager.io/inject-ca-from.
+  # The CA of tlsSecret, in PEM. Or set an annotation that injects the CA, such as cert-manager.io/inject-ca-from.
   caBundle: ""
   annotations: {}
   # With Fail, no ClusterDeployment can change while Purser is down.
@@ -49,31 +50,32 @@ webhook:
 
 metrics:
   port: 9090
-  # These two need the Prometheus operator.
+  # serviceMonitor and alerts need the Prometheus operator.
   serviceMonitor: false
   alerts: false
   labels: {}
 
-# A Secret whose signing.key signs the log: make the file with purser new-key. Without it, the key is made on the volume.
+# A Secret whose signing.key signs the event log. Create the file with purser new-key.
+# If empty, Purser creates the key on the volume.
 signingKeySecret: ""
-# Each replica's volume, for the log or, with postgres, for its checkpoint alone. It outlives the release.
+# Each replica's volume. It holds the event log or, with postgres, only the checkpoint, and outlives the release.
 persistence:
   size: 10Gi
   storageClass: ""
 
 rbac:
-  # Give the rights that config needs in this cluster, and no others.
+  # Grant only the permissions that config needs in this cluster.
   create: true
   # The namespaces that claims' Secrets may be in, besides those of the claimants' grants.
   claimNamespaces: []
 serviceAccount:
-  # Such as the role for AWS.
+  # For example, the IAM role for AWS.
   annotations: {}
 
 env: []
 resources:
   requests: {cpu: 100m, memory: 256Mi}
-# OpenShift assigns the ids itself: set these three to null there.
+# On OpenShift, which assigns the ids itself, set these three to null.
 podSecurityContext: {runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532}
 podAnnotations: {}
 nodeSelector: {}

@@ -3,7 +3,7 @@
 {{- ternary $name (print "purser-" $name) (regexMatch "^[a-z]" $name) | trunc 44 | trimSuffix "-" }}
 {{- end }}
 
-{{- /* For objects outside the release's namespace, where two releases may have one name. */}}
+{{- /* For objects outside the release's namespace, where two releases could have the same name. */}}
 {{- define "purser.wideName" -}}
 {{ include "purser.name" . }}.{{ .Release.Namespace }}
 {{- end }}

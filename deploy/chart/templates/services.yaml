@@ -1,4 +1,4 @@
-# A server whose log fails is not ready, and that is when its metrics matter.
+# A server is not ready while its event log fails, but its metrics must still be scraped.
 apiVersion: v1
 kind: Service
 metadata:
@@ -20,7 +20,7 @@ metadata:
   labels: {{- include "purser.labels" . | nindent 4 }}
 spec:
   type: {{ .Values.grpc.serviceType }}
-  # A server that is alone still reads and exports while its log fails.
+  # A single server still serves reads and exports while its event log fails.
   publishNotReadyAddresses: {{ le (int .Values.replicas) 1 }}
   selector: {{- include "purser.selector" . | nindent 4 }}
   ports: [{name: grpc, port: {{ .Values.grpc.port }}, targetPort: grpc}]

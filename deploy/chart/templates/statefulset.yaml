@@ -7,7 +7,7 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   serviceName: {{ include "purser.name" . }}-metrics
-  # In order, a pod that a bad config keeps from starting would never be replaced by the mended one.
+  # With OrderedReady, a pod that cannot start because of a bad config would never get the fixed config.
   podManagementPolicy: Parallel
   selector:
     matchLabels: {{- include "purser.selector" . | nindent 6 }}

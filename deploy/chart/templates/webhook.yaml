@@ -9,7 +9,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "purser.labels" . | nindent 4 }}
 spec:
-  # A verdict does not depend on the log, so a server that is alone gives it even when it is not ready.
+  # Verdicts do not depend on the event log, so a single server answers even while it is not ready.
   publishNotReadyAddresses: {{ le (int .Values.replicas) 1 }}
   selector: {{- include "purser.selector" . | nindent 4 }}
   ports: [{name: webhook, port: 443, targetPort: webhook}]
