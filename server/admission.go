@@ -13,6 +13,7 @@ import (
 	"github.com/purser/purser/server/internal/config"
 	"github.com/purser/purser/server/internal/files/manifests"
 	"github.com/purser/purser/server/internal/projection"
+	"github.com/purser/purser/server/internal/transport/httpserver"
 	"github.com/purser/purser/server/internal/transport/metrics"
 	"github.com/purser/purser/server/internal/transport/tlsfiles"
 	"github.com/purser/purser/server/internal/transport/webhook"
@@ -21,8 +22,8 @@ import (
 // MaxManifestSize is the limit for each file of Validate.
 const MaxManifestSize = manifests.MaxFileSize
 
-// Validate is the API's method of that name, with no server. Hive's settings in the environment name
-// its three files. An error means that the input or one of those cannot be read.
+// Validate runs the API's Validate method with no server. Hive's environment variables name its three feature files.
+// An error means that the input or one of those files cannot be read.
 func Validate(request *pb.ValidateRequest) (*pb.ValidateResponse, error) {
 	features, err := (*config.Admission)(nil).Features()
 	if err != nil {
@@ -31,9 +32,11 @@ func Validate(request *pb.ValidateRequest) (*pb.ValidateResponse, error) {
 	return manifests.Validate(request, features)
 }
 
-// admissionPlan is an admission section whose files have been read. Without the section, it has only the features.
+// admissionPlan is an admission section with its files loaded. Without the section, it has only the features.
 type admissionPlan struct {
-	section  *config.Admission
+	section *config.Admission
+	// rules is the name of the section's rule set.
+	rules    string
 	features admission.Features
 	certs    *tlsfiles.Source
 }
@@ -41,22 +44,18 @@ type admissionPlan struct {
 func planAdmission(section *config.Admission, log zerolog.Logger) (plan admissionPlan, err error) {
 	plan.section = section
 	if plan.features, err = section.Features(); err == nil && section != nil {
+		plan.rules = section.Rules.Name()
 		plan.certs, err = tlsfiles.Open(section.Listener, tls.VerifyClientCertIfGiven, []string{"h2", "http/1.1"}, log)
 	}
 	return plan, err
 }
 
-func (p admissionPlan) rules() string {
-	if p.section == nil {
-		return ""
-	}
-	return p.section.Rules.Name()
-}
-
-func (p admissionPlan) serve(ctx context.Context, listener net.Listener, l *projection.Projection, m *metrics.Metrics, log zerolog.Logger) error {
-	log.Info().Stringer("address", listener.Addr()).Str("rules", p.rules()).Msg("the webhook listens")
+func (p admissionPlan) serve(ctx context.Context, listener net.Listener, l *projection.Projection, m *metrics.Metrics,
+	log zerolog.Logger) error {
+	log.Info().Stringer("address", listener.Addr()).Str("rules", p.rules).Msg("the webhook listens")
 	hook := &webhook.Webhook{
-		Rules: p.section.Rules, Features: p.features, Verified: p.section.ClientCAFile.Path != "", Recorder: coalesce.NewRecorder(coalesce.Admission, l, log), Count: m.CountVerdict,
+		Rules: p.section.Rules, Features: p.features, Verified: p.section.ClientCAFile.Path != "",
+		Recorder: coalesce.NewRecorder(coalesce.Admission, l, httpserver.Sampled(log)), Count: m.CountVerdict,
 	}
 	return hook.Serve(ctx, listener, p.certs.Config(), log)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/purser/purser/server/internal/controller/accounts"
 )
 
-// connectAWS makes no call. Without the section, it does not read the SDK's settings either.
+// connectAWS makes no network call. Without an aws section, it does not read the SDK's settings either.
 func (s *service) connectAWS(ctx context.Context, section *config.AWS) (env accounts.Env, err error) {
 	env.Token = func() string { return strings.ToLower(rand.Text()[:accounts.TokenLength]) }
 	if section == nil {
@@ -39,7 +39,8 @@ func (s *service) connectAWS(ctx context.Context, section *config.AWS) (env acco
 	return env, nil
 }
 
-var errNoSecrets = errors.New("the server has no cluster for claims' Secrets: set aws.kubeconfig in its config, or run it in a pod")
+var errNoSecrets = errors.New("the server has no cluster for claims' Secrets: " +
+	"set aws.kubeconfig in its config, or run it in a pod")
 
 type noSecrets struct{}
 

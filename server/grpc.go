@@ -13,6 +13,8 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
+	reflectionpb "google.golang.org/grpc/reflection/grpc_reflection_v1"
+	oldreflectionpb "google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
 	authenticationv1 "k8s.io/api/authentication/v1"
 
 	"github.com/purser/purser/server/internal/auth/peer"
@@ -35,18 +37,28 @@ const (
 	// maxConnections keeps the network from using up the files that the engine needs.
 	maxConnections = 4096
 	idleConnection = 5 * time.Minute
-	// pingEvery frees the streams of a caller that has vanished, and keeps load balancers from dropping quiet ones.
+	// pingEvery frees the streams of vanished callers, and keeps load balancers from dropping idle streams.
 	pingEvery    = 30 * time.Second
 	minPingEvery = 5 * time.Second
 )
 
-// planRemote returns nil where there is no section.
+// standardMethods are those of gRPC's health and reflection services, which every role may call.
+var standardMethods = []string{
+	grpc_health_v1.Health_Check_FullMethodName,
+	grpc_health_v1.Health_List_FullMethodName,
+	grpc_health_v1.Health_Watch_FullMethodName,
+	reflectionpb.ServerReflection_ServerReflectionInfo_FullMethodName,
+	oldreflectionpb.ServerReflection_ServerReflectionInfo_FullMethodName,
+}
+
+// planRemote returns nil if the config has no grpc section.
 func (s *service) planRemote(section *config.GRPC) (remote *interceptor.Remote, err error) {
 	if section == nil {
 		return nil, nil
 	}
 	remote = &interceptor.Remote{Log: httpserver.Sampled(s.Log)}
-	if remote.Certs, err = tlsfiles.Open(section.Listener, tls.RequestClientCert, []string{"h2"}, s.Log); err != nil || section.TokenReview == nil {
+	remote.Certs, err = tlsfiles.Open(section.Listener, tls.RequestClientCert, []string{"h2"}, s.Log)
+	if err != nil || section.TokenReview == nil {
 		return remote, err
 	}
 	kubeconfig, err := s.openKubeconfig(section.TokenReview.Kubeconfig)
@@ -56,18 +68,20 @@ func (s *service) planRemote(section *config.GRPC) (remote *interceptor.Remote, 
 	return remote, err
 }
 
-func serveSocket(ctx context.Context, listener net.Listener, services *rpc.API, g interceptor.Gate) error {
-	return serveAPI(ctx, listener, services, append(g.Options(ctx), grpc.Creds(peer.Credentials()), grpc.ConnectionTimeout(handshakeTimeout)))
+func serveSocket(ctx context.Context, listener net.Listener, api *rpc.API, i interceptor.Interceptor) error {
+	options := append(i.Options(ctx), grpc.Creds(peer.Credentials()), grpc.ConnectionTimeout(handshakeTimeout))
+	return serveAPI(ctx, listener, api, options)
 }
 
-func (s *service) serveRemote(ctx context.Context, listener net.Listener, services *rpc.API, g interceptor.Gate) error {
+func (s *service) serveRemote(ctx context.Context, tcp net.Listener, api *rpc.API, i interceptor.Interceptor) error {
 	section := s.config.GRPC
-	g.Authenticate, g.Limits = s.remote.Authenticate, &interceptor.Limits{RequestsPerSecond: section.RequestsPerSecond, Open: section.OpenStreams}
-	s.Log.Info().Stringer("address", listener.Addr()).Int("grants", len(s.config.Access)).Msg("the API listens on TCP")
-	return serveAPI(ctx, netutil.LimitListener(listener, maxConnections), services, append(g.Options(ctx),
+	i.Authenticate = s.remote.Authenticate
+	i.Limits = &interceptor.Limits{RequestsPerSecond: section.RequestsPerSecond, Open: section.OpenStreams}
+	s.Log.Info().Stringer("address", tcp.Addr()).Int("grants", len(s.config.Access)).Msg("the API listens on TCP")
+	return serveAPI(ctx, netutil.LimitListener(tcp, maxConnections), api, append(i.Options(ctx),
 		grpc.Creds(s.remote.Credentials()),
 		grpc.ConnectionTimeout(remoteHandshakeTimeout),
-		// Past this a client would wait, so it is above the limits that refuse.
+		// A client waits at this limit, so it is set above the limits that refuse a call.
 		grpc.MaxConcurrentStreams(uint32(4*section.OpenStreams+1000)), //nolint:gosec // the config bounds it
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleConnection, Time: pingEvery}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minPingEvery, PermitWithoutStream: true}),
@@ -75,9 +89,9 @@ func (s *service) serveRemote(ctx context.Context, listener net.Listener, servic
 }
 
 // serveAPI returns once ctx has ended and no handler is left running.
-func serveAPI(ctx context.Context, listener net.Listener, services *rpc.API, options []grpc.ServerOption) error {
+func serveAPI(ctx context.Context, listener net.Listener, api *rpc.API, options []grpc.ServerOption) error {
 	server := grpc.NewServer(append(options, grpc.WaitForHandlers(true), grpc.NumStreamWorkers(streamWorkers))...)
-	services.Register(server)
+	api.Register(server)
 	status := health.NewServer()
 	for name := range server.GetServiceInfo() {
 		status.SetServingStatus(name, grpc_health_v1.HealthCheckResponse_SERVING)
@@ -85,18 +99,14 @@ func serveAPI(ctx context.Context, listener net.Listener, services *rpc.API, opt
 	grpc_health_v1.RegisterHealthServer(server, status)
 	reflection.Register(server)
 
-	served := make(chan error, 1)
-	go func() { served <- server.Serve(listener) }()
-	select {
-	case err := <-served:
-		server.Stop()
-		return err
-	case <-ctx.Done():
-	}
-	status.Shutdown()
-	defer time.AfterFunc(stopGrace, server.Stop).Stop()
-	server.GracefulStop()
-	if err := <-served; !errors.Is(err, grpc.ErrServerStopped) {
+	defer context.AfterFunc(ctx, func() {
+		status.Shutdown()
+		defer time.AfterFunc(stopGrace, server.Stop).Stop()
+		server.GracefulStop()
+	})()
+	defer server.Stop()
+	// After a stop has begun, Serve returns only once the stop is complete.
+	if err := server.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
 		return err
 	}
 	return nil

@@ -9,14 +9,14 @@ import (
 	"github.com/purser/purser/store/postgres"
 )
 
-// runEngine works until ctx ends: all the time where shared is nil, and otherwise while this replica holds the lease.
+// runEngine runs until ctx ends. With a shared database, the engine runs only while this replica is the leader.
 func (s *service) runEngine(ctx context.Context, n *controller.Controller, shared *postgres.Database) {
 	work := func(ctx context.Context) {
 		defer n.Follow()
 		var watching sync.WaitGroup
 		defer watching.Wait()
 		engine := n.Lead()
-		watching.Go(func() { s.guard.Lead(ctx) })
+		watching.Go(func() { s.watches.Lead(ctx) })
 		engine.Run(ctx)
 	}
 	if shared == nil {

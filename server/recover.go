@@ -26,7 +26,7 @@ func Restore(ctx context.Context, o Options, backup io.Reader, oldKey *evidence.
 	return record, err
 }
 
-// RestoreInPlace goes on with a log that has lost its end, and returns the record of that.
+// RestoreInPlace accepts a log that has lost its last records, and returns the record of the restore.
 func RestoreInPlace(ctx context.Context, o Options) (record *pb.Record, err error) {
 	err = o.stopped(func(dir *recovery.Dir) error {
 		record, err = dir.RestoreInPlace(ctx, peer.Self())
@@ -37,7 +37,8 @@ func RestoreInPlace(ctx context.Context, o Options) (record *pb.Record, err erro
 
 // Migrate moves the log of a stopped server into an empty PostgreSQL database. It returns the checkpoint
 // there, and the path of the signing key. After a crash, it can be run again.
-func Migrate(ctx context.Context, o Options, postgresURL string) (checkpoint *evidence.Checkpoint, keyPath string, err error) {
+func Migrate(ctx context.Context, o Options,
+	postgresURL string) (checkpoint *evidence.Checkpoint, keyPath string, err error) {
 	to, err := postgres.ParseAddress(postgresURL)
 	if err != nil {
 		return nil, "", configError{fmt.Errorf("the database's URL is wrong: %w", err)}

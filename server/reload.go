@@ -35,7 +35,7 @@ func (s *service) reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.setGrants(ctx, next, func() { s.guard.Replace(clusters) })
+	s.setGrants(ctx, next, func() { s.watches.Replace(clusters) })
 	s.clusters = clusters
 	for _, k := range s.kubeconfigs {
 		k.Reload()
@@ -43,16 +43,18 @@ func (s *service) reload(ctx context.Context) error {
 	if len(stale) > 0 {
 		s.Log.Warn().Strs("sections", stale).Msg("these sections have changed, and stay as they were until a restart")
 	}
-	s.Log.Info().Int("clusters", len(next.Clusters)).Int("discover", len(next.Discover)).Int("grants", len(next.Access)).Msg("reloaded the config")
+	s.Log.Info().Int("clusters", len(next.Clusters)).Int("discover", len(next.Discover)).Int("grants", len(next.Access)).
+		Msg("reloaded the config")
 	return nil
 }
 
 func (s *service) setGrants(ctx context.Context, cfg *config.Config, along func()) {
 	if s.replicated() && s.config.GRPC == nil {
 		along()
-		return // it has no caller but its owner, and must not take away the grants of the other replicas
+		return // this replica serves only its owner, and must not remove the other replicas' grants
 	}
 	if err := s.policy.Set(ctx, cfg.Access, along); err != nil {
-		s.Log.Error().Err(err).Msg("cannot record the change of grants: those that were taken away have ended, and new ones wait for the log")
+		s.Log.Error().Err(err).
+			Msg("cannot record the change of grants: those that were taken away have ended, and new ones wait for the log")
 	}
 }

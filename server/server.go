@@ -21,7 +21,7 @@ type configError struct{ error }
 
 func (configError) Is(target error) bool { return target == ErrConfig }
 
-// Options say which server is meant.
+// Options identify a server.
 type Options struct {
 	// ConfigFile may be empty, for a server with no clusters.
 	ConfigFile string
@@ -46,7 +46,7 @@ func (o Options) config() (*config.Config, error) {
 	return cfg, nil
 }
 
-// withDir runs use while it has the data directory to itself.
+// withDir runs use while holding the data directory's lock.
 func (o Options) withDir(cfg *config.Config, use func(*recovery.Dir) error) error {
 	dir, err := recovery.Lock(o.DataDir, cfg.SigningKey.Path, o.ConfigFile, cfg.Postgres)
 	if err == nil {
@@ -77,8 +77,9 @@ func Run(ctx context.Context, o Options) error {
 			return err
 		}
 		err = s.serve(ctx, dir, log)
-		// The directory's checkpoint is saved even where the database takes none.
-		if saveErr := log.SaveCheckpoint(context.WithoutCancel(ctx)); !errors.Is(saveErr, store.ErrUnreachable) && !errors.Is(saveErr, store.ErrBroken) {
+		// The directory's checkpoint is saved even if the database cannot store one.
+		saveErr := log.SaveCheckpoint(context.WithoutCancel(ctx))
+		if !errors.Is(saveErr, store.ErrUnreachable) && !errors.Is(saveErr, store.ErrBroken) {
 			err = errors.Join(err, saveErr)
 		}
 		return errors.Join(err, log.Close())

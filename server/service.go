@@ -13,6 +13,7 @@ import (
 	"github.com/purser/purser/adapters/kube"
 	"github.com/purser/purser/server/internal/auth"
 	"github.com/purser/purser/server/internal/auth/peer"
+	"github.com/purser/purser/server/internal/command"
 	"github.com/purser/purser/server/internal/command/coalesce"
 	"github.com/purser/purser/server/internal/config"
 	"github.com/purser/purser/server/internal/controller"
@@ -23,27 +24,28 @@ import (
 	"github.com/purser/purser/server/internal/transport/interceptor"
 	"github.com/purser/purser/server/internal/transport/metrics"
 	"github.com/purser/purser/server/internal/transport/rpc"
+	"github.com/purser/purser/store/evidence"
 )
 
-// discoveryGrace lets the first requests find discovered clusters. A cluster that is down costs no more than this.
+// discoveryGrace lets the first requests find discovered clusters. It bounds the delay from a cluster that is down.
 const discoveryGrace = 2 * time.Second
 
 // service is one run of a server.
 type service struct {
 	Options
-	// config is the one of the start.
+	// config is the config at start-up.
 	config *config.Config
 
-	// These come of the files that the config names.
+	// These are loaded from the files that the config names.
 	clusters  *watches.Plan
 	accounts  accounts.Env
 	admission admissionPlan
 	remote    *interceptor.Remote
-	// kubeconfigs has those of the sections aws and grpc.
+	// kubeconfigs are those of the aws and grpc sections.
 	kubeconfigs []*kube.Kubeconfig
 
 	// These are set by serve.
-	guard   *watches.Manager
+	watches *watches.Manager
 	policy  *auth.Policy
 	metrics *metrics.Metrics
 }
@@ -51,7 +53,7 @@ type service struct {
 // replicated reports whether other servers may share the log.
 func (s *service) replicated() bool { return s.config.Postgres != nil }
 
-// plan makes no call, so nothing that is down stops it.
+// plan loads files and makes no network call, so an outage cannot stop it.
 func (s *service) plan(ctx context.Context) (err error) {
 	if s.clusters, err = watches.Connect(s.config, nil, s.Log); err != nil {
 		return err
@@ -79,7 +81,7 @@ func (s *service) openKubeconfig(file config.File) (*kube.Kubeconfig, error) {
 // listeners are nil where the config has no such section.
 type listeners struct{ socket, grpc, admission, metrics net.Listener }
 
-// listen opens all of them, or none.
+// listen opens all listeners, or none.
 func (s *service) listen(dir *recovery.Dir) (l listeners, err error) {
 	l.socket, err = dir.Listen()
 	open := func(into *net.Listener, section, address string) {
@@ -113,40 +115,30 @@ func (s *service) serve(ctx context.Context, dir *recovery.Dir, log *recovery.Lo
 		return err
 	}
 	n := controller.New(log.Projection, s.accounts, time.Now, s.Log)
-	s.metrics, s.policy = metrics.New(n), auth.NewPolicy(n.Projection)
-	s.setGrants(ctx, s.config, func() {})
-	denials := coalesce.NewRecorder(coalesce.Access, n.Projection, s.Log)
-	defer denials.Start(ctx)()
+	api, local, stop := s.startAPI(ctx, n, log.Signer, rpc.Services)
+	defer stop()
 
 	group, ctx := errgroup.WithContext(ctx)
 	start := func(run func()) { group.Go(func() error { run(); return nil }) }
 	if on.admission != nil {
 		group.Go(func() error { return s.admission.serve(ctx, on.admission, n.Projection, s.metrics, s.Log) })
 	}
-	s.guard = watches.Start(ctx, s.clusters, n, s.Log)
-	start(s.guard.Wait)
+	s.watches = watches.Start(ctx, s.clusters, n, s.Log)
+	start(s.watches.Wait)
 	for _, k := range s.kubeconfigs {
 		start(func() { k.Follow(ctx, kube.TryServer, func() {}) })
 	}
-	s.metrics.WatchKubeconfigs(func() []*kube.Kubeconfig { return append(s.guard.Kubeconfigs(), s.kubeconfigs...) })
-	s.guard.AwaitDiscovery(discoveryGrace)
+	s.metrics.WatchKubeconfigs(func() []*kube.Kubeconfig { return append(s.watches.Kubeconfigs(), s.kubeconfigs...) })
+	s.watches.AwaitDiscovery(discoveryGrace)
 	start(func() { s.runEngine(ctx, n, log.Shared) })
 	start(func() { log.KeepCheckpoint(ctx, s.Log) })
 	start(func() { s.policy.Run(ctx) })
 	start(func() { s.reloadOnSignal(ctx) })
 	group.Go(func() error { return dir.Explain(n.Projection.Journal().Follow(ctx)) })
 
-	services := &rpc.API{
-		Projection: n.Projection, Fleet: n.Fleet, Pools: n.Pools, Signer: log.Signer, Rules: s.admission.rules(), Features: s.admission.features,
-		Replicated: s.replicated(), Rights: auth.From, Now: time.Now, NewID: uuid.NewString,
-	}
-	local := interceptor.Gate{Authenticate: peer.Authenticate, Policy: s.policy, Denials: denials, Count: s.metrics.CountCall}
-	if s.replicated() {
-		local.CatchUp = n.Projection.Journal().CatchUp
-	}
-	group.Go(func() error { return serveSocket(ctx, on.socket, services, local) })
+	group.Go(func() error { return serveSocket(ctx, on.socket, api, local) })
 	if on.grpc != nil {
-		group.Go(func() error { return s.serveRemote(ctx, on.grpc, services, local) })
+		group.Go(func() error { return s.serveRemote(ctx, on.grpc, api, local) })
 	}
 	if on.metrics != nil {
 		s.Log.Info().Stringer("address", on.metrics.Addr()).Msg("metrics are served")
@@ -156,4 +148,27 @@ func (s *service) serve(ctx context.Context, dir *recovery.Dir, log *recovery.Lo
 		Uint64("records", n.Projection.Journal().Size()).Str("signer", log.Signer.Key().ID()).Msg("serving")
 	defer func() { s.Log.Info().Msg("stopped") }()
 	return group.Wait()
+}
+
+// startAPI wires services to the command layer and the metrics, and puts the grants into force.
+// It returns the socket's interceptor. stop returns once every denial is recorded.
+func (s *service) startAPI(ctx context.Context, c *controller.Controller, signer *evidence.Signer,
+	services []func(*rpc.API) rpc.Service) (api *rpc.API, local interceptor.Interceptor, stop func()) {
+	s.metrics, s.policy = metrics.New(c), auth.NewPolicy(c.Projection)
+	s.setGrants(ctx, s.config, func() {})
+	api = &rpc.API{
+		Dispatcher: &command.Dispatcher{Projection: c.Projection, Rights: auth.From},
+		Fleet:      c.Fleet, Pools: c.Pools, Signer: signer, Rules: s.admission.rules, Features: s.admission.features,
+		Replicated: s.replicated(), Now: time.Now, NewID: uuid.NewString,
+	}
+	denials := coalesce.NewRecorder(coalesce.Access, c.Projection, httpserver.Sampled(s.Log))
+	authorizer := &command.Authorizer{Policy: s.policy, Rules: api.Install(services), RecordDenial: denials.Record}
+	for _, method := range standardMethods {
+		authorizer.Rules[method] = auth.Rule{Roles: auth.Roles, Stateless: true}
+	}
+	if s.replicated() {
+		authorizer.CatchUp = c.Projection.Journal().CatchUp
+	}
+	local = interceptor.Interceptor{Authenticate: peer.Authenticate, Authorizer: authorizer, Count: s.metrics.CountCall}
+	return api, local, denials.Start(ctx)
 }

@@ -13,11 +13,11 @@ import (
 	"github.com/purser/purser/store"
 )
 
-// faultyLog shows each append and read to the test.
+// faultyLog passes each append and read to the test's Intercept.
 type faultyLog struct {
 	store.Log
 	env fake.Env
-	// epoch is that of the lease.
+	// epoch is the lease's epoch.
 	epoch uint64
 }
 

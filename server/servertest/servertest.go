@@ -26,6 +26,7 @@ import (
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/auth"
+	"github.com/purser/purser/server/internal/command"
 	"github.com/purser/purser/server/internal/config"
 	"github.com/purser/purser/server/internal/controller"
 	"github.com/purser/purser/server/internal/controller/clusters"
@@ -53,21 +54,24 @@ type Harness struct {
 	log         *faultyLog
 	config      *config.Config
 	clusters    map[string]*fake.Cluster
-	node        *controller.Controller
+	controller  *controller.Controller
 	engine      *engine.Engine
 	aws         *fake.AWS
 	namespaces  map[string]*fake.Cluster
 	ids, tokens int
 	// stepping is the epoch of the engine whose step is under way, or 0.
 	stepping uint64
-	// calls counts those that Intercept is holding.
+	// calls counts the calls that are blocked in Intercept.
 	calls int
 }
 
 // New returns a server with this YAML config, at the start of 2030. Each cluster
 // is an empty fake with a replica at each endpoint, and no kubeconfig is read.
 func New(configYAML string, seed uint64) (*Harness, error) {
-	h := &Harness{now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), clusters: map[string]*fake.Cluster{}, namespaces: map[string]*fake.Cluster{}}
+	h := &Harness{
+		now:      time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
+		clusters: map[string]*fake.Cluster{}, namespaces: map[string]*fake.Cluster{},
+	}
 	h.aws = fake.NewAWS(h.fakeEnv())
 	h.env = signing.Env{Entropy: fake.NewEntropy(seed), Now: h.Now, Sequential: true}
 	h.log = &faultyLog{Log: memory.New(logID), env: h.fakeEnv()}
@@ -92,7 +96,7 @@ func (h *Harness) fakeEnv() fake.Env {
 	}}
 }
 
-// step notes whose step is under way, until its result is called.
+// step records which epoch's step is under way, until its result is called.
 func (h *Harness) step(epoch uint64) func() {
 	outer := h.stepping
 	h.stepping = epoch
@@ -105,8 +109,10 @@ func (h *Harness) Reconfigure(configYAML string) error {
 	if err != nil {
 		return err
 	}
-	if len(cfg.Discover) > 0 || slices.ContainsFunc(cfg.Clusters, func(c config.Cluster) bool { return c.WatchRequests || len(c.APIServers.Addresses) == 0 }) {
-		return errors.New("the fakes have no pods, request objects or discovery: list each cluster with its apiServers.endpoints")
+	unsupported := func(c config.Cluster) bool { return c.WatchRequests || len(c.APIServers.Addresses) == 0 }
+	if len(cfg.Discover) > 0 || slices.ContainsFunc(cfg.Clusters, unsupported) {
+		return errors.New("the fakes have no pods, request objects or discovery: " +
+			"list each cluster with its apiServers.endpoints")
 	}
 	h.config = cfg
 	return h.Restart()
@@ -123,7 +129,7 @@ func (h *Harness) Restart() error {
 		return err
 	}
 	n := controller.New(l, h.poolsEnv(), h.Now, zerolog.Nop())
-	h.node, n.Fleet.Sequential = n, true
+	h.controller, n.Fleet.Sequential = n, true
 	for _, c := range h.config.Clusters {
 		world := h.clusters[c.Name]
 		if world == nil {
@@ -187,7 +193,7 @@ func (h *Harness) Jump(by time.Duration) { h.now = h.now.Add(by) }
 // returns false if there was no step by then.
 func (h *Harness) Step(until time.Time) bool {
 	ctx := h.log.term()
-	_ = h.node.Projection.Journal().CatchUp(ctx) // as the server's follower does, it tries again next time
+	_ = h.controller.Projection.Journal().CatchUp(ctx) // as the server's follower does, it tries again next time
 	due, next := h.engine.Due()
 	if len(due) == 0 {
 		if next.IsZero() || next.After(until) {
@@ -221,13 +227,11 @@ func (h *Harness) Run(d time.Duration) {
 var tester = &pb.Actor{Kind: pb.Actor_KIND_OS_USER, Name: "test"}
 
 func (h *Harness) api() *rpc.API {
+	rights := func(context.Context) *auth.Rights { return auth.Owner(tester) }
 	return &rpc.API{
-		Projection: h.node.Projection,
-		Fleet:      h.node.Fleet,
-		Pools:      h.node.Pools,
-		Rights:     func(context.Context) *auth.Rights { return auth.Owner(tester) },
-		Now:        h.Now,
-		NewID:      func() string { h.ids++; return fmt.Sprintf("id-%d", h.ids) },
+		Dispatcher: &command.Dispatcher{Projection: h.controller.Projection, Rights: rights},
+		Fleet:      h.controller.Fleet, Pools: h.controller.Pools, Now: h.Now,
+		NewID: func() string { h.ids++; return fmt.Sprintf("id-%d", h.ids) },
 	}
 }
 
@@ -240,15 +244,15 @@ func (h *Harness) Campaigns() pb.CampaignServiceServer { return h.api().Campaign
 // Credentials returns the API, as Revocations does.
 func (h *Harness) Credentials() pb.CredentialServiceServer { return h.api().Credentials() }
 
-// Append commits records as the user "test", as the webhook and the API's gate commit theirs.
+// Append commits records as the user "test", in the way that the webhook's verdicts and the API's denials are.
 func (h *Harness) Append(records ...*pb.Record) error {
-	return h.node.Projection.View().Append(context.Background(), tester, records...)
+	return h.controller.Projection.View().Append(context.Background(), tester, records...)
 }
 
 // State returns a stream's state as the server has it, or nil. Do not change it.
 func (h *Harness) State(stream string) fsm.Snapshot {
 	defer h.unobserved()()
-	s, _ := h.node.Projection.Get(context.Background(), stream)
+	s, _ := h.controller.Projection.Get(context.Background(), stream)
 	return s.Snapshot
 }
 

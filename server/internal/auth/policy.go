@@ -16,18 +16,18 @@ import (
 )
 
 const (
-	// slowRecord is how long a grant that was taken away may outlast a log that hangs.
+	// slowRecord is how long a removed grant may stay in force while the log hangs.
 	slowRecord = 500 * time.Millisecond
 	retryEvery = time.Second
 )
 
-// Policy is the grants that are in force. A new grant comes into force once it is on record,
-// and one that is taken away ends whether or not the log works. Once that is on record, it ends on every replica.
+// Policy holds the grants in force. A grant applies only if it is both configured and logged, so a removed grant ends
+// even while the log is down. Once its removal is logged, the grant ends on every replica.
 type Policy struct {
 	projection *projection.Projection
 
 	mu sync.Mutex
-	// wanted is the config's. pending says that the log does not have it yet.
+	// wanted is the config's grants. pending says that the log does not have them yet.
 	wanted  []*pb.Grant
 	pending bool
 
@@ -35,7 +35,7 @@ type Policy struct {
 	inForce sync.RWMutex
 	current *edition
 	own     map[holder][]permit
-	// switching says that own is about to be replaced.
+	// switching says that own, this replica's configured grants, is about to be replaced.
 	switching bool
 }
 
@@ -46,7 +46,7 @@ type edition struct {
 
 type holder struct{ user, group string }
 
-// NewPolicy returns one with no grant.
+// NewPolicy returns a policy with no grants.
 func NewPolicy(l *projection.Projection) *Policy {
 	p := &Policy{projection: l, current: &edition{replaced: make(chan struct{})}}
 	l.Listen(func(r *pb.Record) {
@@ -65,7 +65,8 @@ func NewPolicy(l *projection.Projection) *Policy {
 func index(grants []*pb.Grant) map[holder][]permit {
 	permits := map[holder][]permit{}
 	for _, g := range grants {
-		shared := permit{terms: fmt.Sprintf("%s %q %q %q", g.GetRole(), g.GetClusterSelector(), g.GetPools(), g.GetNamespaces())}
+		terms := fmt.Sprintf("%s %q %q %q", g.GetRole(), g.GetClusterSelector(), g.GetPools(), g.GetNamespaces())
+		shared := permit{terms: terms}
 		if g.GetClusterSelector() != "" {
 			var err error
 			if shared.selector, err = labels.Parse(g.GetClusterSelector()); err != nil {
@@ -73,7 +74,10 @@ func index(grants []*pb.Grant) map[holder][]permit {
 			}
 		}
 		add := func(h holder, users, groups []string) {
-			shared.Grant = &pb.Grant{Role: g.GetRole(), Users: users, Groups: groups, ClusterSelector: g.GetClusterSelector(), Pools: g.GetPools(), Namespaces: g.GetNamespaces()}
+			shared.Grant = &pb.Grant{
+				Role: g.GetRole(), Users: users, Groups: groups,
+				ClusterSelector: g.GetClusterSelector(), Pools: g.GetPools(), Namespaces: g.GetNamespaces(),
+			}
 			permits[h] = append(permits[h], shared)
 		}
 		for _, user := range g.GetUsers() {
@@ -86,8 +90,8 @@ func index(grants []*pb.Grant) map[holder][]permit {
 	return permits
 }
 
-// Set puts grants into force. After an error, only those that the log had before are, and Run tries again.
-// No call is judged between the start of along and the change, so that new grants never meet old labels. along must not append.
+// Set puts grants into force. After an error, only the grants that were already logged apply, and Run retries. No call
+// is judged between the start of along and the change, so new grants never meet old labels. along must not append.
 func (p *Policy) Set(ctx context.Context, grants []*pb.Grant, along func()) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -106,7 +110,7 @@ func (p *Policy) Set(ctx context.Context, grants []*pb.Grant, along func()) erro
 	return p.record(ctx)
 }
 
-// Run returns once ctx has ended.
+// Run retries a change of grants that could not be logged, until ctx ends.
 func (p *Policy) Run(ctx context.Context) {
 	ticker := time.NewTicker(retryEvery)
 	defer ticker.Stop()
@@ -117,7 +121,7 @@ func (p *Policy) Run(ctx context.Context) {
 		case <-ticker.C:
 		}
 		if p.mu.Lock(); p.pending {
-			_ = p.record(ctx) // Set has told of it
+			_ = p.record(ctx) // Set has returned this error
 		}
 		p.mu.Unlock()
 	}
@@ -148,7 +152,7 @@ func has(permits []permit, p permit) bool {
 	return slices.ContainsFunc(permits, func(other permit) bool { return other.terms == p.terms })
 }
 
-// publish puts into force what is both this replica's own and on record. It needs inForce.
+// publish puts into force the grants that are both configured and logged. It needs inForce.
 func (p *Policy) publish() {
 	recorded, _ := p.projection.Peek(accesslog.Stream).Snapshot.(*pb.Access)
 	close(p.current.replaced)
@@ -164,15 +168,15 @@ func (p *Policy) edition() *edition {
 // Replaced returns a channel that is closed when the grants next change.
 func (p *Policy) Replaced() <-chan struct{} { return p.edition().replaced }
 
-// Judge returns a caller's rights in a method, and an error if that is not allowed at all.
-func (p *Policy) Judge(caller Caller, method string) (*Rights, error) {
+// Judge returns a caller's rights in a method, and an error if the caller may not call the method at all.
+func (p *Policy) Judge(caller Caller, method string, rule Rule) (*Rights, error) {
 	if caller.Actor.GetKind() == pb.Actor_KIND_OS_USER {
-		return judge(caller, ownerPermits, method)
+		return judge(caller, ownerPermits, method, rule)
 	}
 	all := p.edition().permits
 	permits := slices.Clone(all[holder{user: caller.Actor.GetName()}])
 	for _, group := range caller.Groups {
 		permits = append(permits, all[holder{group: group}]...)
 	}
-	return judge(caller, permits, method)
+	return judge(caller, permits, method, rule)
 }

@@ -37,17 +37,18 @@ type Reach struct {
 	permits []permit
 }
 
-// All reports whether it covers everything.
+// All reports whether the grants cover everything.
 func (r Reach) All() bool {
 	return slices.ContainsFunc(r.permits, func(p permit) bool { return p.selector == nil && p.GetRole() != Claimant })
 }
 
-// Cluster reports whether it covers a cluster with these labels.
+// Cluster reports whether the grants cover a cluster with these labels.
 func (r Reach) Cluster(set labels.Set) bool {
-	return r.All() || slices.ContainsFunc(r.permits, func(p permit) bool { return p.selector != nil && p.selector.Matches(set) })
+	matches := func(p permit) bool { return p.selector != nil && p.selector.Matches(set) }
+	return r.All() || slices.ContainsFunc(r.permits, matches)
 }
 
-// Selectors returns those that limit it, in order. There are none if it covers everything.
+// Selectors returns the cluster selectors that limit the grants, sorted. There are none if All is true.
 func (r Reach) Selectors() (selectors []string) {
 	for _, p := range r.permits {
 		if p.selector != nil && !r.All() {
@@ -58,12 +59,12 @@ func (r Reach) Selectors() (selectors []string) {
 	return slices.Compact(selectors)
 }
 
-// Pool reports whether it covers claims from a pool, into some namespace.
+// Pool reports whether the grants cover claims from a pool, into some namespace.
 func (r Reach) Pool(name string) bool {
 	return r.All() || slices.ContainsFunc(r.permits, func(p permit) bool { return slices.Contains(p.GetPools(), name) })
 }
 
-// NewClaim reports whether it covers a claim that the caller would make.
+// NewClaim reports whether the grants cover a claim that the caller would make.
 func (r Reach) NewClaim(c *pb.Claim) bool {
 	namespace, _, _ := strings.Cut(c.GetAccess().GetSecret(), "/")
 	return r.All() || slices.ContainsFunc(r.permits, func(p permit) bool {
@@ -71,18 +72,20 @@ func (r Reach) NewClaim(c *pb.Claim) bool {
 	})
 }
 
-// Claim reports whether it covers a claim. A certificate and a token of one name are one user, and an OS user is another.
+// Claim reports whether the grants cover an existing claim. A certificate and a token with the same name are one user,
+// and an OS user of that name is another.
 func (r Reach) Claim(c *pb.Claim) bool {
 	by := c.GetRequester()
-	return r.All() || r.NewClaim(c) && by.GetName() == r.caller.GetName() && (by.GetKind() == pb.Actor_KIND_CERTIFICATE || by.GetKind() == pb.Actor_KIND_TOKEN)
+	remote := by.GetKind() == pb.Actor_KIND_CERTIFICATE || by.GetKind() == pb.Actor_KIND_TOKEN
+	return r.All() || r.NewClaim(c) && by.GetName() == r.caller.GetName() && remote
 }
 
-// Includes reports whether each grant of other is still there.
+// Includes reports whether r still has each grant of other.
 func (r Reach) Includes(other Reach) bool {
 	return r.All() || !slices.ContainsFunc(other.permits, func(old permit) bool { return !has(r.permits, old) })
 }
 
-// Rights is a caller in one call.
+// Rights is a caller with its grants, for one call.
 type Rights struct {
 	Caller
 	// Sees has all of the caller's grants, and May those that allow the call's method.
@@ -98,7 +101,7 @@ func Owner(actor *pb.Actor) *Rights {
 	return &Rights{Caller{Actor: actor}, reach, reach}
 }
 
-// Grants returns the caller's own.
+// Grants returns the caller's grants.
 func (r *Rights) Grants() (grants []*pb.Grant) {
 	for _, p := range r.Sees.permits {
 		grants = append(grants, p.Grant)
@@ -107,22 +110,21 @@ func (r *Rights) Grants() (grants []*pb.Grant) {
 }
 
 // judge returns the rights even with an error.
-func judge(caller Caller, permits []permit, method string) (*Rights, error) {
-	rule, known := Rules[method]
+func judge(caller Caller, permits []permit, method string, rule Rule) (*Rights, error) {
 	rights := &Rights{Caller: caller, Sees: Reach{caller.Actor, permits}, May: Reach{caller: caller.Actor}}
 	for _, p := range permits {
-		if slices.Contains(rule.roles, p.GetRole()) && (!rule.whole || p.selector == nil) {
+		if slices.Contains(rule.Roles, p.GetRole()) && (!rule.Global || p.selector == nil) {
 			rights.May.permits = append(rights.May.permits, p)
 		}
 	}
 	switch {
-	case rule.anyone || len(rights.May.permits) > 0:
+	case rule.Anyone || len(rights.May.permits) > 0:
 		return rights, nil
-	case !known:
+	case len(rule.Roles) == 0:
 		return rights, apierr.Forbidden.Errorf("no role may call %s", method)
 	}
-	needs := "the role " + strings.Join(rule.roles, " or ")
-	if rule.whole && slices.ContainsFunc(permits, func(p permit) bool { return p.selector != nil }) {
+	needs := "the role " + strings.Join(rule.Roles, " or ")
+	if rule.Global && slices.ContainsFunc(permits, func(p permit) bool { return p.selector != nil }) {
 		needs += ", in a grant with no clusterSelector"
 	}
 	return rights, Forbid(caller.Actor, "%s needs %s", path.Base(method), needs)
@@ -130,16 +132,17 @@ func judge(caller Caller, permits []permit, method string) (*Rights, error) {
 
 // Forbid returns the error for a caller who lacks a right.
 func Forbid(actor *pb.Actor, format string, args ...any) error {
-	return apierr.Forbidden.Errorf("permission denied to %q: %s; see purser whoami", actor.GetName(), fmt.Sprintf(format, args...))
+	why := fmt.Sprintf(format, args...)
+	return apierr.Forbidden.Errorf("permission denied to %q: %s; see purser whoami", actor.GetName(), why)
 }
 
-// concealed is a denial that is worded as something else.
+// concealed is a denial that is worded as another error, such as "not found".
 type concealed struct{ error }
 
 func (c concealed) GRPCStatus() *status.Status { return status.Convert(c.error) }
 
-// Conceal marks an error as a denial, unless the reach covers everything. That goes for an object
-// that does not exist too, so that not even the log's size tells it from one that is out of reach.
+// Conceal marks an error as a denial, unless the grants cover everything. It applies to a missing object too, so that
+// not even the log's size tells a missing object from a hidden one.
 func (r Reach) Conceal(err error) error {
 	if r.All() {
 		return err

@@ -2,12 +2,16 @@
 package apierr
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"strings"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/purser/purser/store"
 )
 
 const errorDomain = "purser"
@@ -58,4 +62,18 @@ func (f Failure) Errorf(format string, args ...any) error {
 		s = detailed
 	}
 	return s.Err()
+}
+
+// OfLog gives a gRPC status to an error that has none. Such errors come from the log.
+func OfLog(err error) error {
+	if _, ok := status.FromError(err); ok {
+		return err
+	}
+	switch {
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return status.FromContextError(err).Err()
+	case errors.Is(err, store.ErrDamaged):
+		return LogDamaged.Errorf("%v", err)
+	}
+	return LogUnavailable.Errorf("%v", err)
 }

@@ -8,9 +8,9 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// Kind is one machine's records of answers.
+// Kind describes one machine's records of verdicts.
 type Kind struct {
-	// key tells one denial of a user from another. It is "" for an answer that allows.
+	// key tells a user's denials apart. It is "" for a verdict that allows.
 	key        func(*pb.Record) string
 	repeats    func(denial *pb.Record, count uint64) *pb.Record
 	unrecorded func(pastLimit, lost uint64) *pb.Record
@@ -18,7 +18,7 @@ type Kind struct {
 	counts func(*pb.Record) (uint64, uint64)
 }
 
-// Admission is the webhook's answers.
+// Admission is the webhook's verdicts.
 var Admission = Kind{
 	key: func(r *pb.Record) string {
 		if e := r.GetAdmission(); !e.GetAllowed() {

@@ -1,5 +1,5 @@
-// Package coalesce records the answers that callers get. It folds a denial's repeats into a count, and
-// caps denials, so that a loop fills neither the disk nor the memory.
+// Package coalesce records the verdicts that callers get. It coalesces repeated denials into a count, and rate-limits
+// denials, so that a client in a loop fills neither the disk nor the memory.
 package coalesce
 
 import (
@@ -11,23 +11,23 @@ import (
 	"github.com/rs/zerolog"
 
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/command"
 	"github.com/purser/purser/server/internal/projection"
-	"github.com/purser/purser/server/internal/transport/httpserver"
 )
 
 const (
-	// maxDelay is how long an answer waits for its record. Then it is given, and the record may follow.
+	// maxDelay is how long a reply waits for its record. After that, the record may follow the reply.
 	maxDelay      = 500 * time.Millisecond
 	queueLength   = 1024
 	appendTimeout = 10 * time.Second
 )
 
-// Recorder appends the answers that its sieve lets through.
+// Recorder appends the verdicts that its sieve lets through.
 type Recorder struct {
 	projection *projection.Projection
 	log        zerolog.Logger
 	queue      chan entry
-	// dropped counts the answers that found the queue full.
+	// dropped counts the verdicts that found the queue full.
 	dropped atomic.Uint64
 	// sieve belongs to run.
 	sieve *sieve
@@ -38,12 +38,12 @@ type entry struct {
 	done   chan struct{}
 }
 
-// NewRecorder starts nothing.
+// NewRecorder starts nothing. Callers can cause log lines, so log should be sampled.
 func NewRecorder(kind Kind, l *projection.Projection, log zerolog.Logger) *Recorder {
-	return &Recorder{projection: l, log: httpserver.Sampled(log), queue: make(chan entry, queueLength), sieve: newSieve(kind)}
+	return &Recorder{projection: l, log: log, queue: make(chan entry, queueLength), sieve: newSieve(kind)}
 }
 
-// Record takes a record that has its actor. It cannot fail, since no verdict depends on the log.
+// Record queues a record whose actor is set. It cannot fail, since no verdict depends on the log.
 func (r *Recorder) Record(ctx context.Context, record *pb.Record) {
 	e := entry{record, make(chan struct{})}
 	select {
@@ -59,7 +59,7 @@ func (r *Recorder) Record(ctx context.Context, record *pb.Record) {
 	}
 }
 
-// Start works until stop is called, which returns once all that it holds is recorded.
+// Start runs the recorder until stop is called. stop returns once all queued verdicts are recorded.
 func (r *Recorder) Start(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
@@ -89,7 +89,7 @@ func (r *Recorder) run(ctx context.Context) {
 	}
 }
 
-// take commits all that is queued together.
+// take appends all queued verdicts in one commit.
 func (r *Recorder) take(ctx context.Context, first entry) {
 	entries := []entry{first}
 	for range len(r.queue) {
@@ -111,9 +111,9 @@ func (r *Recorder) flush(ctx context.Context, all bool) {
 func (r *Recorder) append(ctx context.Context, records []*pb.Record) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), appendTimeout)
 	defer cancel()
-	err := r.projection.Settle(func(view *projection.View) error { return view.Append(ctx, nil, records...) })
-	if err != nil {
+	decide := func(*projection.View) ([]*pb.Record, error) { return records, nil }
+	if _, err := (command.Command{Decide: decide}).Submit(ctx, r.projection); err != nil {
 		r.sieve.lose(records)
-		r.log.Error().Err(err).Uint64("lost", r.sieve.lost).Msg("cannot record answers, so it counts them")
+		r.log.Error().Err(err).Uint64("lost", r.sieve.lost).Msg("cannot record verdicts, so they are counted as lost")
 	}
 }

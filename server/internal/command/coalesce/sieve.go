@@ -13,9 +13,9 @@ import (
 const (
 	// denialsAMinute bounds the records of denials, and of their repeats, across all streams.
 	denialsAMinute = 120
-	// One user has half of that, so a loop does not crowd out the others.
+	// One user gets half of that limit, so a client in a loop does not crowd out the others.
 	denialsOfAUser = denialsAMinute / 2
-	// A count is recorded after firstCount, and then ever more rarely.
+	// A count of repeats is recorded after firstCount, and then with exponential backoff up to rarestCount.
 	firstCount  = 5 * time.Second
 	rarestCount = time.Hour
 	// A denial that has not come again for this long is forgotten.
@@ -23,12 +23,12 @@ const (
 	maxFolds  = 1000
 )
 
-// sieve decides which answers get a record of their own, and counts the others. It is for one goroutine.
+// sieve decides which verdicts get a record of their own, and counts the others. It is for one goroutine.
 type sieve struct {
 	kind Kind
 	// recent has each record of a denial, or of its repeats, in the last minute.
 	recent []recorded
-	// folds has the denials that may come again, by stream and by what they were.
+	// folds has the denials that may be repeated, by stream and by key.
 	folds map[string]map[string]*fold
 	size  int
 
@@ -79,11 +79,11 @@ func (s *sieve) hasRoom(user string, now time.Time) bool {
 	return own < denialsOfAUser
 }
 
-// pass returns the records to append for an answer.
+// pass returns the records to append for a verdict.
 func (s *sieve) pass(r *pb.Record, now time.Time) (records []*pb.Record) {
 	stream, user, denial := r.GetStream(), r.GetActor().GetName(), s.kind.key(r)
 	if denial == "" {
-		// The denials before it go on record before it, and the next one is news.
+		// Earlier denials are recorded before this verdict, and the next denial gets a record of its own.
 		for _, key := range slices.Sorted(maps.Keys(s.folds[stream])) {
 			records = append(records, s.count(s.folds[stream][key], now)...)
 			s.forget(stream, key)
@@ -154,7 +154,7 @@ func (s *sieve) flush(now time.Time, all bool) (records []*pb.Record) {
 	return records
 }
 
-// lose counts the answers that records stood for.
+// lose counts as lost the verdicts behind records that could not be appended.
 func (s *sieve) lose(records []*pb.Record) {
 	for _, r := range records {
 		if count, lost := s.kind.counts(r); r.GetActor() == projection.System {

@@ -22,11 +22,11 @@ const (
 	stopGrace    = 2 * time.Second
 )
 
-// Serve returns once ctx has ended, and the answers under way have been given.
+// Serve returns once ctx has ended, and the requests under way have been answered.
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler, logger zerolog.Logger) error {
 	server := &http.Server{
-		Handler: handler, ReadTimeout: ReadTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: 64 << 10,
-		ErrorLog: log.New(errorLog{Sampled(logger)}, "", 0),
+		Handler: handler, ReadTimeout: ReadTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
+		MaxHeaderBytes: 64 << 10, ErrorLog: log.New(errorLog{Sampled(logger)}, "", 0),
 	}
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
@@ -46,7 +46,7 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler, log
 	return nil
 }
 
-// Sampled is for lines that anyone on the network can cause.
+// Sampled rate-limits a logger, for lines that anyone on the network can cause.
 func Sampled(logger zerolog.Logger) zerolog.Logger {
 	return logger.Sample(&zerolog.BurstSampler{Burst: 5, Period: time.Minute})
 }

@@ -1,5 +1,5 @@
-// Package interceptor stands before every gRPC method. It learns who calls, holds the caller to the
-// limits and the grants, and records the writes that it denies.
+// Package interceptor runs before every gRPC method. It authenticates the caller, applies the rate limits,
+// and hands the call to the command layer to authorize.
 package interceptor
 
 import (
@@ -11,10 +11,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/purser/purser/fsm/accesslog"
 	"github.com/purser/purser/server/internal/auth"
+	"github.com/purser/purser/server/internal/command"
 	"github.com/purser/purser/server/internal/command/apierr"
-	"github.com/purser/purser/server/internal/command/coalesce"
 )
 
 const (
@@ -25,100 +24,82 @@ const (
 	recheckEvery   = time.Second
 )
 
-// Gate is that of one listener.
-type Gate struct {
+// Interceptor serves one listener.
+type Interceptor struct {
 	Authenticate func(context.Context) (auth.Caller, error)
-	Policy       *auth.Policy
-	Denials      *coalesce.Recorder
+	Authorizer   *command.Authorizer
 	// Limits is nil for the socket, whose owner could as well stop the server.
 	Limits *Limits
-	// CatchUp, if set, makes this replica as new as any other, so that a caller reads its own writes.
-	CatchUp func(context.Context) error
-	// Count hears of each call that has ended.
+	// Count is called when a call ends.
 	Count func(method string, code codes.Code)
 }
 
-// Options put the gate before a server's methods. Its streams end when serving does, so that
-// a follower cannot hold up a shutdown, and learns that it should connect again.
-func (g *Gate) Options(serving context.Context) []grpc.ServerOption {
+// Options install the interceptor on a server. Streams end when serving does, so that a follower cannot hold up a
+// shutdown, and learns that it should reconnect.
+func (i *Interceptor) Options(serving context.Context) []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxMessageSize),
 		grpc.MaxHeaderListSize(maxHeaderSize),
-		// With windows that grow, gRPC answers each request with a ping, to measure the line.
+		// With dynamic windows, gRPC answers each request with a ping, to estimate the bandwidth.
 		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
-		grpc.UnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (response any, err error) {
-			err = g.pass(ctx, info.FullMethod, unary, request, func(rights *auth.Rights) error {
-				response, err = handle(auth.With(ctx, rights), request)
-				return err
-			})
-			return response, err
-		}),
-		grpc.StreamInterceptor(func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-			return g.pass(stream.Context(), info.FullMethod, streaming, nil, func(rights *auth.Rights) error {
-				ctx, end := context.WithCancelCause(auth.With(stream.Context(), rights))
-				defer end(nil)
-				go func() { end(g.guard(ctx, serving, info.FullMethod, rights)) }()
-				err := handle(service, guardedStream{stream, ctx})
-				if err != nil && ctx.Err() != nil && stream.Context().Err() == nil {
-					return context.Cause(ctx)
-				}
-				return err
-			})
-		}),
+		grpc.UnaryInterceptor(i.unary),
+		grpc.StreamInterceptor(i.streaming(serving)),
 	}
 }
 
-func (g *Gate) pass(ctx context.Context, method string, kind callKind, request any, run func(*auth.Rights) error) (err error) {
-	defer func() { g.Count(path.Base(method), status.Code(err)) }()
-	caller, err := g.Authenticate(ctx)
+func (i *Interceptor) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo,
+	handle grpc.UnaryHandler) (response any, err error) {
+	err = i.call(ctx, info.FullMethod, unary, request, func(ctx context.Context) error {
+		response, err = handle(ctx, request)
+		return err
+	})
+	return response, err
+}
+
+func (i *Interceptor) streaming(serving context.Context) grpc.StreamServerInterceptor {
+	return func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+		return i.call(stream.Context(), info.FullMethod, streaming, nil, func(ctx context.Context) error {
+			ctx, end := context.WithCancelCause(ctx)
+			defer end(nil)
+			go func() { end(i.supervise(ctx, serving, info.FullMethod)) }()
+			err := handle(service, guardedStream{stream, ctx})
+			if err != nil && ctx.Err() != nil && stream.Context().Err() == nil {
+				return context.Cause(ctx)
+			}
+			return err
+		})
+	}
+}
+
+func (i *Interceptor) call(ctx context.Context, method string, kind callKind, request any,
+	handle func(context.Context) error) (err error) {
+	defer func() { i.Count(path.Base(method), status.Code(err)) }()
+	caller, err := i.Authenticate(ctx)
 	if err != nil {
 		return err
 	}
-	if g.Limits != nil {
-		leave, err := g.Limits.enter(caller.Actor.GetName(), kind, time.Now())
+	if i.Limits != nil {
+		leave, err := i.Limits.enter(caller.Actor.GetName(), kind, time.Now())
 		if err != nil {
 			return err
 		}
 		defer leave()
 	}
-	rights, err := g.judge(ctx, caller, method)
-	if err == nil {
-		err = run(rights)
-	}
-	if err != nil && auth.Rules[method].Writes && auth.IsDenial(err) {
-		denial := accesslog.Deny(path.Base(method), target(request))
-		denial.Actor = caller.Actor
-		g.Denials.Record(ctx, denial)
-	}
-	return err
+	return i.Authorizer.Call(ctx, caller, method, request, handle)
 }
 
-// judge asks again after catching up, since a grant may have been taken away through another replica.
-func (g *Gate) judge(ctx context.Context, caller auth.Caller, method string) (*auth.Rights, error) {
-	rights, err := g.Policy.Judge(caller, method)
-	if err != nil || g.CatchUp == nil || auth.Rules[method].Stateless {
-		return rights, err
-	}
-	if err := g.CatchUp(ctx); err != nil {
-		return nil, apierr.OfLog(err)
-	}
-	return g.Policy.Judge(caller, method)
-}
-
-// guard returns the reason to end a stream, or nil once that has ended by itself.
-func (g *Gate) guard(ctx, serving context.Context, method string, began *auth.Rights) error {
+// supervise returns the reason to end a stream, or nil once the stream has ended by itself.
+func (i *Interceptor) supervise(ctx, serving context.Context, method string) error {
 	ticker := time.NewTicker(recheckEvery)
 	defer ticker.Stop()
 	for {
-		replaced := g.Policy.Replaced()
-		caller, err := g.Authenticate(ctx)
+		replaced := i.Authorizer.Policy.Replaced()
+		caller, err := i.Authenticate(ctx)
 		if err != nil {
 			return err
 		}
-		if now, err := g.Policy.Judge(caller, method); err != nil {
+		if err := i.Authorizer.Recheck(ctx, caller, method); err != nil {
 			return err
-		} else if !now.May.Includes(began.May) {
-			return apierr.GrantsChanged.Errorf("your grants have changed: call again")
 		}
 		select {
 		case <-replaced:

@@ -23,10 +23,10 @@ const (
 	streaming
 )
 
-// Limits bound each caller by itself, whatever the number of its connections.
+// Limits apply to each caller separately, across all of its connections.
 type Limits struct {
 	RequestsPerSecond int
-	// Open bounds a caller's open streams and, apart from those, its other calls under way.
+	// Open bounds a caller's open streams and, separately, its unary calls under way.
 	Open int
 
 	mu        sync.Mutex
@@ -48,7 +48,8 @@ func (l *Limits) enter(caller string, kind callKind, now time.Time) (leave func(
 	}
 	if now.Sub(l.forgotten) > forgetEvery {
 		l.forgotten = now
-		maps.DeleteFunc(l.callers, func(_ string, u *usage) bool { return u.open == [2]int{} && u.requests.TokensAt(now) >= float64(burst) })
+		idle := func(_ string, u *usage) bool { return u.open == [2]int{} && u.requests.TokensAt(now) >= float64(burst) }
+		maps.DeleteFunc(l.callers, idle)
 	}
 	u := l.callers[caller]
 	if u == nil {
@@ -59,9 +60,11 @@ func (l *Limits) enter(caller string, kind callKind, now time.Time) (leave func(
 	case u.open[kind] >= l.Open && kind == streaming:
 		return nil, apierr.LimitReached.Errorf("%q has %d streams open, which is the limit: close one", caller, l.Open)
 	case u.open[kind] >= l.Open:
-		return nil, apierr.LimitReached.Errorf("%q has %d calls under way, which is the limit: wait for one to end", caller, l.Open)
+		return nil, apierr.LimitReached.Errorf("%q has %d calls under way, which is the limit: wait for one to end",
+			caller, l.Open)
 	case !u.requests.AllowN(now, 1):
-		return nil, apierr.LimitReached.Errorf("%q is past the limit of %d requests a second: slow down", caller, l.RequestsPerSecond)
+		return nil, apierr.LimitReached.Errorf("%q is past the limit of %d requests a second: slow down",
+			caller, l.RequestsPerSecond)
 	}
 	u.open[kind]++
 	return func() {

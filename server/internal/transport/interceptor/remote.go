@@ -20,6 +20,8 @@ import (
 	"google.golang.org/grpc/status"
 	authenticationv1 "k8s.io/api/authentication/v1"
 
+	"unicode/utf8"
+
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/auth"
 	"github.com/purser/purser/server/internal/command/apierr"
@@ -27,23 +29,25 @@ import (
 )
 
 const (
-	// trustFor is how long a connection keeps an identity before that is checked again.
+	// trustFor is how long a connection caches an identity.
 	trustFor = 5 * time.Second
-	// A connection may fail so many checks at once, and then one a second, since each may cost a TokenReview.
+	// A connection may fail this many checks at once, and then one a second: each may cost a TokenReview.
 	failuresAtOnce = 20
 	maxNameLength  = 512
 	reviewTimeout  = 5 * time.Second
 )
 
-// Remote knows callers over TCP.
+func refusef(format string, args ...any) error { return apierr.Unauthenticated.Errorf(format, args...) }
+
+// Remote authenticates callers over TCP.
 type Remote struct {
 	Certs *tlsfiles.Source
-	// Review is nil where no token counts. It returns nil for a token that is not valid.
+	// Review is nil if tokens are not accepted. It returns nil for a token that is not valid.
 	Review func(ctx context.Context, token string) (*authenticationv1.UserInfo, error)
 	Log    zerolog.Logger
 }
 
-// connection is what one connection has shown.
+// connection holds one connection's credentials and cached identity.
 type connection struct {
 	credentials.TLSInfo
 	failures *rate.Limiter
@@ -58,7 +62,7 @@ type transport struct {
 	credentials.TransportCredentials
 }
 
-// Credentials take any certificate whose key the client has. Authenticate judges it, so that a refusal can say why.
+// Credentials accept any certificate whose key the client has. Authenticate verifies it, so a refusal can say why.
 func (r *Remote) Credentials() credentials.TransportCredentials {
 	return transport{credentials.NewTLS(r.Certs.Config())}
 }
@@ -71,7 +75,7 @@ func (t transport) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo
 	return conn, &connection{TLSInfo: shown, failures: rate.NewLimiter(1, failuresAtOnce)}, err
 }
 
-// Authenticate goes by the certificate if there is one, and otherwise by the token.
+// Authenticate uses the client certificate if there is one, and otherwise the token.
 func (r *Remote) Authenticate(ctx context.Context) (auth.Caller, error) {
 	var c *connection
 	from, ok := peer.FromContext(ctx)
@@ -79,7 +83,7 @@ func (r *Remote) Authenticate(ctx context.Context) (auth.Caller, error) {
 		c, ok = from.AuthInfo.(*connection)
 	}
 	if !ok {
-		return auth.Caller{}, apierr.Unauthenticated.Errorf("the connection has no TLS")
+		return auth.Caller{}, refusef("the connection has no TLS")
 	}
 	header := strings.Join(metadata.ValueFromIncomingContext(ctx, "authorization"), " ")
 	token := sha256.Sum256([]byte(header))
@@ -89,7 +93,8 @@ func (r *Remote) Authenticate(ctx context.Context) (auth.Caller, error) {
 		return c.caller, nil
 	}
 	if header != "" && c.failures.Tokens() < 1 {
-		return auth.Caller{}, apierr.LimitReached.Errorf("this connection has failed to authenticate too often: wait a second")
+		return auth.Caller{}, apierr.LimitReached.Errorf(
+			"this connection has failed to authenticate too often: wait a second")
 	}
 	began := time.Now()
 	caller, err := r.check(ctx, c.State.PeerCertificates, header)
@@ -111,33 +116,36 @@ func (r *Remote) check(ctx context.Context, chain []*x509.Certificate, header st
 	case header != "" && r.Review != nil:
 		caller, err = r.checkToken(ctx, header)
 	case r.Review == nil:
-		err = apierr.Unauthenticated.Errorf("this server needs a client certificate, and takes no token: give --cert and --key")
+		err = refusef("this server needs a client certificate, and takes no token: give --cert and --key")
 	case roots == nil:
-		err = apierr.Unauthenticated.Errorf("this server needs a token, and takes no client certificate: give --token-file")
+		err = refusef("this server needs a token, and takes no client certificate: give --token-file")
 	default:
-		err = apierr.Unauthenticated.Errorf("this server needs a client certificate or a token: give --cert and --key, or --token-file")
+		err = refusef("this server needs a client certificate or a token: give --cert and --key, or --token-file")
 	}
-	if name := caller.Actor.GetName(); err == nil && (name == "" || name == "system:anonymous" || len(name) > maxNameLength || name != strings.ToValidUTF8(name, "")) {
-		err = apierr.Unauthenticated.Errorf("the credential names no user: a certificate's common name must have 1 to %d bytes", maxNameLength)
+	name := caller.Actor.GetName()
+	if err == nil && (name == "" || name == "system:anonymous" || len(name) > maxNameLength || !utf8.ValidString(name)) {
+		err = refusef("the credential names no user: a certificate's common name must have 1 to %d bytes", maxNameLength)
 	}
 	return caller, err
 }
 
 func checkCertificate(chain []*x509.Certificate, roots *x509.CertPool) (auth.Caller, error) {
-	leaf, options := chain[0], x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	leaf, usages := chain[0], []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
+	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), KeyUsages: usages}
 	for _, cert := range chain[1:] {
 		options.Intermediates.AddCert(cert)
 	}
 	_, err := leaf.Verify(options)
 	switch {
 	case err == nil:
-		return auth.Caller{Actor: &pb.Actor{Kind: pb.Actor_KIND_CERTIFICATE, Name: leaf.Subject.CommonName}, Groups: leaf.Subject.Organization}, nil
+		actor := &pb.Actor{Kind: pb.Actor_KIND_CERTIFICATE, Name: leaf.Subject.CommonName}
+		return auth.Caller{Actor: actor, Groups: leaf.Subject.Organization}, nil
 	case time.Now().After(leaf.NotAfter):
-		err = apierr.Unauthenticated.Errorf("the client certificate expired at %s: get a new one", leaf.NotAfter.UTC().Format(time.RFC3339))
+		err = refusef("the client certificate expired at %s: get a new one", leaf.NotAfter.UTC().Format(time.RFC3339))
 	case errors.As(err, new(x509.UnknownAuthorityError)):
-		err = apierr.Unauthenticated.Errorf("the client certificate is not from a CA in the server's grpc.clientCAFile")
+		err = refusef("the client certificate is not from a CA in the server's grpc.clientCAFile")
 	default:
-		err = apierr.Unauthenticated.Errorf("the client certificate is not valid: %.300v", err)
+		err = refusef("the client certificate is not valid: %.300v", err)
 	}
 	return auth.Caller{}, err
 }
@@ -145,7 +153,7 @@ func checkCertificate(chain []*x509.Certificate, roots *x509.CertPool) (auth.Cal
 func (r *Remote) checkToken(ctx context.Context, header string) (auth.Caller, error) {
 	fields := strings.Fields(header)
 	if len(fields) != 2 || !strings.EqualFold(fields[0], "Bearer") {
-		return auth.Caller{}, apierr.Unauthenticated.Errorf("the authorization header must be Bearer and one token")
+		return auth.Caller{}, refusef("the authorization header must be Bearer and one token")
 	}
 	reviewing, cancel := context.WithTimeout(ctx, reviewTimeout)
 	defer cancel()
@@ -154,9 +162,10 @@ func (r *Remote) checkToken(ctx context.Context, header string) (auth.Caller, er
 		return auth.Caller{}, status.FromContextError(ctx.Err()).Err()
 	case err != nil:
 		r.Log.Error().Err(err).Msg("cannot review tokens, so none counts")
-		return auth.Caller{}, apierr.ReviewFailed.Errorf("the server cannot check tokens now, and its log says why: try again, or use a client certificate or its socket")
+		return auth.Caller{}, apierr.ReviewFailed.Errorf(
+			"the server cannot check tokens now, and its log says why: try again, or use a client certificate or its socket")
 	case user == nil:
-		return auth.Caller{}, apierr.Unauthenticated.Errorf("the token is not valid: it may have expired, or be for another cluster or audience")
+		return auth.Caller{}, refusef("the token is not valid: it may have expired, or be for another cluster or audience")
 	default:
 		return auth.Caller{Actor: &pb.Actor{Kind: pb.Actor_KIND_TOKEN, Name: user.Username}, Groups: user.Groups}, nil
 	}

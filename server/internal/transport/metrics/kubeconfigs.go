@@ -9,10 +9,14 @@ import (
 )
 
 var (
-	kubeconfigProblems = gauge("purser_kubeconfig_problems", "Own credentials that expire soon or have expired, and changed kubeconfigs that are not in use.", "problem")
-	credentialExpiry   = gauge("purser_credential_expiry_timestamp_seconds", "When the first of Purser's own tokens and client certificates expires.")
+	kubeconfigProblems = gauge("purser_kubeconfig_problems",
+		"Own credentials that expire soon or have expired, and changed kubeconfigs that are not in use.", "problem")
+	credentialExpiry = gauge("purser_credential_expiry_timestamp_seconds",
+		"When the first of Purser's own tokens and client certificates expires.")
 
-	problemLabels = map[string]string{kube.ReasonExpiring: "expiring", kube.ReasonExpired: "expired", kube.ReasonUnusable: "unusable"}
+	problemLabels = map[string]string{
+		kube.ReasonExpiring: "expiring", kube.ReasonExpired: "expired", kube.ReasonUnusable: "unusable",
+	}
 )
 
 // kubeconfigs reports on this replica's own files, whether or not it leads.

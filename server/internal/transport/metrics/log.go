@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// failureLasts ends a failure that no append has followed, since a server that is not ready may get no request.
+	// failureLasts expires a failure that no append has followed, since an unready server may get no request.
 	failureLasts = time.Minute
 	readTimeout  = 2 * time.Second
 )
@@ -28,19 +28,24 @@ type logHealth struct {
 func watchLog(l *projection.Projection, add promauto.Factory) *logHealth {
 	h := &logHealth{projection: l}
 	latency := add.NewHistogram(prometheus.HistogramOpts{
-		Name: "purser_log_append_duration_seconds", Help: "From an append until it is durable.", Buckets: prometheus.ExponentialBuckets(.00025, 3, 10),
+		Name: "purser_log_append_duration_seconds", Help: "From an append until it is durable.",
+		Buckets: prometheus.ExponentialBuckets(.00025, 3, 10),
 	})
-	failures := add.NewCounter(prometheus.CounterOpts{Name: "purser_log_append_failures_total", Help: "Appends that the log did not take."})
-	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "purser_log_records", Help: "The size of the log."}, func() float64 { return float64(l.Journal().Size()) })
-	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "purser_ready", Help: "0 while /readyz fails."}, func() float64 { return number(h.problem(context.Background()) == "") })
+	failures := add.NewCounter(prometheus.CounterOpts{
+		Name: "purser_log_append_failures_total", Help: "Appends that the log did not take.",
+	})
+	gaugeFunc(add, "purser_log_records", "The size of the log.", func() float64 { return float64(l.Journal().Size()) })
+	ready := func() float64 { return number(h.problem(context.Background()) == "") }
+	gaugeFunc(add, "purser_ready", "0 while /readyz fails.", ready)
 	l.Appended = func(took time.Duration, err error) {
 		switch {
 		case err == nil:
 			latency.Observe(took.Seconds())
 			h.failed.Store(nil)
-		case errors.Is(err, store.ErrUnreachable): // a read shows that too, and when it is over
+		case errors.Is(err, store.ErrUnreachable): // the readiness check's read detects this outage, and its end
 			failures.Inc()
-		case !errors.Is(err, store.ErrConflict) && !errors.Is(err, store.ErrDeposed) && !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded):
+		case !errors.Is(err, store.ErrConflict) && !errors.Is(err, store.ErrDeposed) &&
+			!errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded):
 			failures.Inc()
 			h.failed.Store(new(time.Now()))
 		}
@@ -48,7 +53,7 @@ func watchLog(l *projection.Projection, add promauto.Factory) *logHealth {
 	return h
 }
 
-// problem has none of the error's words, which may name paths and hosts.
+// problem says why the server is not ready. It leaves out the error's text, which may name paths and hosts.
 func (h *logHealth) problem(ctx context.Context) string {
 	if failed := h.failed.Load(); failed != nil && time.Since(*failed) < failureLasts {
 		return "the last append to the log failed"

@@ -24,7 +24,7 @@ const maxScrapesAtOnce = 4
 
 var operations = []string{admission.Create, admission.Update, admission.Delete}
 
-// Metrics is those of one server.
+// Metrics holds one server's metrics.
 type Metrics struct {
 	registry        *prometheus.Registry
 	log             *logHealth
@@ -36,23 +36,31 @@ type Metrics struct {
 func New(n *controller.Controller) *Metrics {
 	l := n.Projection
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), states{l, n.Fleet})
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(states{l, n.Fleet})
 	add := promauto.With(registry)
+	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return add.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
 	m := &Metrics{
 		registry: registry,
 		log:      watchLog(l, add),
-		verdicts: add.NewCounterVec(prometheus.CounterOpts{Name: "purser_admission_verdicts_total", Help: "The webhook's answers, dry runs included."}, []string{"operation", "verdict"}),
-		calls:    add.NewCounterVec(prometheus.CounterOpts{Name: "purser_grpc_calls_total", Help: "gRPC calls that have ended."}, []string{"method", "code"}),
-		reloaded: add.NewGauge(prometheus.GaugeOpts{Name: "purser_config_reload_successful", Help: "0 if the last reload of the config failed."}),
+		verdicts: counters("purser_admission_verdicts_total", "The webhook's answers, dry runs included.",
+			"operation", "verdict"),
+		calls: counters("purser_grpc_calls_total", "gRPC calls that have ended.", "method", "code"),
+		reloaded: add.NewGauge(prometheus.GaugeOpts{
+			Name: "purser_config_reload_successful", Help: "0 if the last reload of the config failed.",
+		}),
 	}
 	m.NoteReload(true)
-	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "purser_leader", Help: "1 on the replica that runs the engine."}, func() float64 { return number(n.Leads()) })
+	gaugeFunc(add, "purser_leader", "1 on the replica that runs the engine.", func() float64 { return number(n.Leads()) })
 	for _, operation := range operations {
 		m.verdicts.WithLabelValues(operation, "allowed")
 		m.verdicts.WithLabelValues(operation, "denied")
 	}
 	timeToRevoke := add.NewHistogram(prometheus.HistogramOpts{
-		Name: "purser_revocation_duration_seconds", Help: "From a revocation's request to its proof.", Buckets: []float64{.25, .5, 1, 2.5, 5, 15, 60, 180, 600, 1800, 3600, 4 * 3600},
+		Name: "purser_revocation_duration_seconds", Help: "From a revocation's request to its proof.",
+		Buckets: []float64{.25, .5, 1, 2.5, 5, 15, 60, 180, 600, 1800, 3600, 4 * 3600},
 	})
 	l.Track(revocation.Machine.Name(), func(before, after fsm.Snapshot) {
 		if r, _ := after.(*pb.Revocation); before != nil && r.GetState() == string(revocation.Revoked) {
@@ -79,8 +87,12 @@ func (m *Metrics) CountCall(method string, code codes.Code) {
 	m.calls.WithLabelValues(method, code.String()).Inc()
 }
 
-// NoteReload keeps how the last reload went.
+// NoteReload records whether the last reload succeeded.
 func (m *Metrics) NoteReload(ok bool) { m.reloaded.Set(number(ok)) }
+
+func gaugeFunc(add promauto.Factory, name, help string, value func() float64) {
+	add.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value)
+}
 
 func number(b bool) float64 {
 	if b {
@@ -92,7 +104,8 @@ func number(b bool) float64 {
 // Handler serves the three routes.
 func (m *Metrics) Handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapesAtOnce}))
+	options := promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapesAtOnce}
+	mux.Handle("GET /metrics", promhttp.HandlerFor(m.registry, options))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		if problem := m.log.problem(r.Context()); problem != "" {

@@ -20,27 +20,34 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	streams         = gauge("purser_streams", "Revocations, classes, accounts and so on, by their state.", "machine", "state")
-	oldestWait      = gauge("purser_oldest_wait_seconds", "The longest that a waiting stream has made no progress, or 0.", "machine")
+	streams = gauge("purser_streams",
+		"Revocations, classes, accounts and so on, by their state.", "machine", "state")
+	oldestWait = gauge("purser_oldest_wait_seconds",
+		"The longest that a waiting stream has made no progress, or 0.", "machine")
 	guardedClusters = gauge("purser_clusters", "The clusters that are guarded.")
 	discovered      = gauge("purser_discovery_complete", "0 while a discover entry cannot list or watch its namespaces.")
-	drifted         = gauge("purser_drifted_classes", "Classes in which a revoked key is present again, or has been removed again.", "drift")
-	withoutAccess   = gauge("purser_classes_without_access", "Classes whose objects Purser cannot read, write or watch, or whose API servers refuse it.", "to")
-	signerExpiry    = gauge("purser_signer_expiry_timestamp_seconds", "When the first of the current signers expires.")
-	signerLife      = gauge("purser_signer_life_left_ratio", "The least share of its life that a current signer has left.")
-	poolSize        = gauge("purser_pool_size", "How many accounts a pool is to keep ready.", "pool")
-	poolAccounts    = gauge("purser_pool_accounts", "A pool's accounts.", "pool", "level")
-	waitingClaims   = gauge("purser_pool_waiting_claims", "The claims that wait for an account.", "pool")
+	drifted         = gauge("purser_drifted_classes",
+		"Classes in which a revoked key is present again, or has been removed again.", "drift")
+	withoutAccess = gauge("purser_classes_without_access",
+		"Classes whose objects Purser cannot read, write or watch, or whose API servers refuse it.", "to")
+	signerExpiry  = gauge("purser_signer_expiry_timestamp_seconds", "When the first of the current signers expires.")
+	signerLife    = gauge("purser_signer_life_left_ratio", "The least share of its life that a current signer has left.")
+	poolSize      = gauge("purser_pool_size", "How many accounts a pool is to keep ready.", "pool")
+	poolAccounts  = gauge("purser_pool_accounts", "A pool's accounts.", "pool", "level")
+	waitingClaims = gauge("purser_pool_waiting_claims", "The claims that wait for an account.", "pool")
 )
 
-// states reads its figures from the fold at each scrape.
+// states reads its figures from the projection at each scrape.
 type states struct {
 	projection *projection.Projection
 	fleet      *clusters.Fleet
 }
 
 func (states) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{streams, oldestWait, guardedClusters, discovered, drifted, withoutAccess, signerExpiry, signerLife, poolSize, poolAccounts, waitingClaims} {
+	for _, d := range []*prometheus.Desc{
+		streams, oldestWait, guardedClusters, discovered, drifted, withoutAccess,
+		signerExpiry, signerLife, poolSize, poolAccounts, waitingClaims,
+	} {
 		out <- d
 	}
 }
@@ -76,7 +83,7 @@ func (s states) count(send sender, machine *fsm.Machine, names []string, now tim
 	send(oldestWait, longest.Seconds(), machine.Name())
 }
 
-// classes returns the streams of those that are guarded. One that has left the config would raise an alert for ever.
+// classes returns the streams of the configured classes. A class that has left the config would alert for ever.
 func (s states) classes(send sender, now time.Time) (names []string) {
 	var first time.Time
 	var toObjects, toAPIServers float64
@@ -94,7 +101,8 @@ func (s states) classes(send sender, now time.Time) (names []string) {
 				if first.IsZero() || signer.NotAfter.Before(first) {
 					first = signer.NotAfter
 				}
-				leastLife = min(leastLife, max(0, signer.NotAfter.Sub(now).Seconds()/signer.Life(adapter.Spec().SignerLifetime).Seconds()))
+				life := signer.Life(adapter.Spec().SignerLifetime)
+				leastLife = min(leastLife, max(0, signer.NotAfter.Sub(now).Seconds()/life.Seconds()))
 			}
 		}
 	}
@@ -121,7 +129,10 @@ func (s states) pools(send sender) {
 		l := p.GetLevels()
 		send(poolSize, float64(p.GetSpec().GetSize()), p.GetId())
 		send(waitingClaims, float64(l.GetWaitingClaims()), p.GetId())
-		for level, n := range map[string]uint32{"ready": l.GetReady(), "provisioning": l.GetProvisioning(), "reusable": l.GetReusable(), "claimed": l.GetClaimed(), "failed": l.GetFailed()} {
+		for level, n := range map[string]uint32{
+			"ready": l.GetReady(), "provisioning": l.GetProvisioning(), "reusable": l.GetReusable(),
+			"claimed": l.GetClaimed(), "failed": l.GetFailed(),
+		} {
 			send(poolAccounts, float64(n), p.GetId(), level)
 		}
 	}

@@ -24,6 +24,7 @@ import (
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/command"
 	"github.com/purser/purser/server/internal/projection"
 )
 
@@ -50,7 +51,7 @@ type Controller struct {
 	wake chan struct{}
 	mu   sync.Mutex
 	news map[types.UID]sighting
-	// These say which right is missing, if any.
+	// These name the missing RBAC permission, if any.
 	cannotWatch, cannotWrite string
 }
 
@@ -59,10 +60,10 @@ type sighting struct {
 	gone bool
 }
 
-// open is an object whose revocation has not ended, or whose status does not show that yet.
+// open is an object whose revocation has not ended, or whose status does not show the end yet.
 type open struct {
 	sighting
-	// posted is the last record that has had its Event.
+	// posted is the seq of the last record whose Event was posted.
 	posted uint64
 }
 
@@ -185,7 +186,7 @@ func (c *Controller) serve(ctx context.Context, o *open) (settled bool, err erro
 	current, _ := last.Snapshot.(*pb.Revocation)
 	want := o.Request
 	if want.Status = status(o.Request, current); equality.Semantic.DeepEqual(want.Status, o.Status) {
-		if o.posted == 0 { // another process has been this far, and Events that have expired must not come back
+		if o.posted == 0 { // another process posted the Events, and expired ones must not come back
 			o.posted = last.LastSeq
 		}
 		return last.Final, nil
@@ -202,30 +203,28 @@ func (c *Controller) serve(ctx context.Context, o *open) (settled bool, err erro
 
 // actorOf is unverified, since who created the object is not known.
 func actorOf(object kube.Request) *pb.Actor {
-	return &pb.Actor{Kind: pb.Actor_KIND_KUBERNETES_OBJECT, Name: fmt.Sprintf("%s/%s/%s", kube.RequestKind, object.Namespace, object.Name), Unverified: true}
+	name := fmt.Sprintf("%s/%s/%s", kube.RequestKind, object.Namespace, object.Name)
+	return &pb.Actor{Kind: pb.Actor_KIND_KUBERNETES_OBJECT, Name: name, Unverified: true}
 }
 
-// request records the revocation.
+// request submits the object's revocation. The cluster's RBAC authorized it, by allowing the object to be created.
 func (c *Controller) request(ctx context.Context, object kube.Request) error {
 	id, name := string(object.UID), object.Spec.SignerClass
-	actor := actorOf(object)
 	request := &pb.RevocationRequest{Cluster: c.cluster, SignerClass: name}
-	return c.projection.Settle(func(view *projection.View) error {
-		if existing, err := view.Get(ctx, revocation.Machine.Stream(id)); err != nil || existing.Version > 0 {
-			return err
-		}
-		state, err := projection.State[*pb.Class](ctx, view, class.Machine.Stream(trust.ClassID(c.cluster, name)))
-		switch {
-		case err != nil:
-			return err
-		case slices.Contains(c.classes, name):
-			return view.Append(ctx, actor, revocation.Request(id, request, state)...)
-		}
-		return view.Append(ctx, actor, revocation.RequestUnknown(id, request, c.classes)...)
-	})
+	_, err := command.Command{
+		Actor: actorOf(object), Creates: revocation.Machine.Stream(id),
+		Decide: func(view *projection.View) ([]*pb.Record, error) {
+			if !slices.Contains(c.classes, name) {
+				return revocation.RequestUnknown(id, request, c.classes), nil
+			}
+			state, err := projection.State[*pb.Class](ctx, view, class.Machine.Stream(trust.ClassID(c.cluster, name)))
+			return revocation.Request(id, request, state), err
+		},
+	}.Submit(ctx, c.projection)
+	return err
 }
 
-// follow returns a revocation, and each that took over from it.
+// follow returns a revocation, and each revocation that superseded it.
 func (c *Controller) follow(ctx context.Context, id string) (chain []fsm.Stream, err error) {
 	for id != "" {
 		stream, err := c.projection.Get(ctx, revocation.Machine.Stream(id))

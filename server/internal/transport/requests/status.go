@@ -27,17 +27,18 @@ func complete(s kube.RequestStatus) bool {
 	return meta.IsStatusConditionTrue(s.Conditions, conditionRevoked)
 }
 
-// seconds is a time as an object holds it.
+// seconds truncates a time to the precision of a Kubernetes object.
 func seconds(t *timestamppb.Timestamp) metav1.Time {
 	return metav1.NewTime(time.Unix(t.GetSeconds(), 0))
 }
 
-// status shows r on an object. Conditions of other types stay.
+// status returns the object's status for r. Conditions of other types are kept.
 func status(object kube.Request, r *pb.Revocation) (s kube.RequestStatus) {
 	if r.GetStartTime() != nil {
 		s.RevocationTimestamp = new(seconds(r.GetStartTime()))
 	}
-	if i := slices.IndexFunc(r.GetTargets(), func(t *pb.Target) bool { return t.GetProbeSecret() != "" && t.GetRevokedBy() == "" }); i >= 0 {
+	unproven := func(t *pb.Target) bool { return t.GetProbeSecret() != "" && t.GetRevokedBy() == "" }
+	if i := slices.IndexFunc(r.GetTargets(), unproven); i >= 0 {
 		s.PreviousSigner = &corev1.LocalObjectReference{Name: r.GetTargets()[i].GetProbeSecret()}
 	}
 	for _, c := range r.GetConditions() {

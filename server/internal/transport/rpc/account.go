@@ -2,12 +2,13 @@ package rpc
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/purser/purser/fsm/account"
 	"github.com/purser/purser/fsm/claim"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/auth"
+	"github.com/purser/purser/server/internal/command"
 	"github.com/purser/purser/server/internal/command/apierr"
 	"github.com/purser/purser/server/internal/controller/accounts"
 	"github.com/purser/purser/server/internal/projection"
@@ -16,6 +17,22 @@ import (
 type accountService struct {
 	pb.UnimplementedAccountServiceServer
 	*API
+}
+
+func newAccountService(a *API) Service {
+	return Service{Desc: &pb.AccountService_ServiceDesc, Server: a.Accounts(), Rules: auth.Rules{
+		pb.AccountService_GetAccount_FullMethodName:     {Roles: auth.Viewers, Global: true},
+		pb.AccountService_ListAccounts_FullMethodName:   {Roles: auth.Viewers, Global: true},
+		pb.AccountService_ExportAccounts_FullMethodName: {Roles: auth.Auditors, Global: true},
+		pb.AccountService_ImportAccounts_FullMethodName: {Roles: auth.Admins, Global: true, Writes: true},
+		pb.AccountService_PauseAccount_FullMethodName:   {Roles: auth.Admins, Global: true, Writes: true},
+		pb.AccountService_ResumeAccount_FullMethodName:  {Roles: auth.Admins, Global: true, Writes: true},
+		pb.AccountService_RetryAccount_FullMethodName:   {Roles: auth.Admins, Global: true, Writes: true},
+		pb.AccountService_WaiveQuota_FullMethodName:     {Roles: auth.Admins, Global: true, Writes: true},
+		pb.AccountService_RotateAccount_FullMethodName:  {Roles: auth.Admins, Global: true, Writes: true},
+		pb.AccountService_CloseAccount_FullMethodName:   {Roles: auth.Admins, Global: true, Writes: true},
+		pb.AccountService_DeleteAccount_FullMethodName:  {Roles: auth.Admins, Global: true, Writes: true},
+	}}
 }
 
 // Accounts returns the account service.
@@ -35,85 +52,72 @@ func (s accountService) find(ctx context.Context, view *projection.View, id stri
 	return a, err
 }
 
-func (s accountService) GetAccount(ctx context.Context, req *pb.GetAccountRequest) (a *pb.Account, err error) {
-	err = s.untilSettled(func(view *projection.View) error {
-		a, err = s.find(ctx, view, req.GetId())
-		return err
-	})
-	return a, err
+func (s accountService) GetAccount(ctx context.Context, req *pb.GetAccountRequest) (*pb.Account, error) {
+	return command.Get(ctx, s.Dispatcher, s.find, req.GetId())
 }
 
-func (s accountService) ListAccounts(ctx context.Context, req *pb.ListAccountsRequest) (*pb.ListAccountsResponse, error) {
+func (s accountService) ListAccounts(ctx context.Context,
+	req *pb.ListAccountsRequest) (*pb.ListAccountsResponse, error) {
 	filter := req.GetFilter()
-	if err := checkState(account.Machine, filter.GetState()); err != nil {
-		return nil, err
-	}
-	accounts, next, err := listOldestFirst(ctx, s.API, account.Machine, req, func(a *pb.Account) bool { return account.Matches(a, filter) })
+	matches := func(a *pb.Account) bool { return account.Matches(a, filter) }
+	q := query[*pb.Account]{machine: account.Machine, state: filter.GetState(), matches: matches}
+	accounts, next, err := q.list(ctx, s.API, req)
 	return &pb.ListAccountsResponse{Accounts: accounts, NextPageToken: next}, err
 }
 
-// steer appends what a command makes of an account and its claim.
-func (s accountService) steer(ctx context.Context, verb, id, reason string, decide func(*pb.Account, *pb.Claim) ([]*pb.Record, error)) (*pb.Account, error) {
-	if err := CheckReason(reason); err != nil {
-		return nil, err
-	}
-	var a *pb.Account
-	err := s.command(ctx, func(view *projection.View) (records []*pb.Record, err error) {
-		if a, err = s.find(ctx, view, id); err != nil {
-			return nil, err
-		}
+// update runs a command on an account and its claim.
+func (s accountService) update(ctx context.Context, verb string, req updateRequest,
+	decide func(*pb.Account, *pb.Claim) (events, error)) (*pb.Account, error) {
+	return update(ctx, s.API, s.find, req, func(view *projection.View, a *pb.Account) (events, error) {
 		c, err := accounts.Related[*pb.Claim](ctx, view, claim.Machine, a.GetClaim())
 		if err != nil {
 			return nil, err
 		}
-		if records, err = decide(a, c); err != nil {
+		records, err := decide(a, c)
+		if err != nil {
 			return nil, apierr.WrongState.Errorf("cannot %s account %q: %v", verb, a.GetId(), err)
 		}
 		return records, nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	return s.GetAccount(ctx, &pb.GetAccountRequest{Id: a.GetId()})
 }
 
 func (s accountService) PauseAccount(ctx context.Context, req *pb.PauseAccountRequest) (*pb.Account, error) {
-	return s.steer(ctx, "pause", req.GetId(), req.GetReason(), func(a *pb.Account, _ *pb.Claim) ([]*pb.Record, error) {
+	return s.update(ctx, "pause", req, func(a *pb.Account, _ *pb.Claim) (events, error) {
 		return account.Pause(a, req.GetReason())
 	})
 }
 
 func (s accountService) ResumeAccount(ctx context.Context, req *pb.ResumeAccountRequest) (*pb.Account, error) {
-	return s.steer(ctx, "resume", req.GetId(), "", func(a *pb.Account, _ *pb.Claim) ([]*pb.Record, error) { return account.Resume(a) })
+	return s.update(ctx, "resume", req, func(a *pb.Account, _ *pb.Claim) (events, error) { return account.Resume(a) })
 }
 
 func (s accountService) RetryAccount(ctx context.Context, req *pb.RetryAccountRequest) (*pb.Account, error) {
-	return s.steer(ctx, "retry", req.GetId(), "", account.Retry)
+	return s.update(ctx, "retry", req, account.Retry)
 }
 
 func (s accountService) WaiveQuota(ctx context.Context, req *pb.WaiveQuotaRequest) (*pb.Account, error) {
-	if slices.Contains([]string{req.GetQuotaCode(), strings.TrimSpace(req.GetReason())}, "") {
-		return nil, apierr.InvalidField.Errorf("a quota's code and a reason are required for a waiver")
+	if req.GetQuotaCode() == "" || strings.TrimSpace(req.GetReason()) == "" {
+		return nil, invalidf("a quota's code and a reason are required for a waiver")
 	}
-	return s.steer(ctx, "waive a quota of", req.GetId(), req.GetReason(), func(a *pb.Account, c *pb.Claim) ([]*pb.Record, error) {
+	return s.update(ctx, "waive a quota of", req, func(a *pb.Account, c *pb.Claim) (events, error) {
 		return account.Waive(a, c, req.GetQuotaCode(), req.GetReason())
 	})
 }
 
 func (s accountService) RotateAccount(ctx context.Context, req *pb.RotateAccountRequest) (*pb.Account, error) {
-	return s.steer(ctx, "rotate", req.GetId(), "", func(a *pb.Account, _ *pb.Claim) ([]*pb.Record, error) {
+	return s.update(ctx, "rotate", req, func(a *pb.Account, _ *pb.Claim) (events, error) {
 		return account.Rotate(a, req.GetConsole())
 	})
 }
 
 func (s accountService) CloseAccount(ctx context.Context, req *pb.CloseAccountRequest) (*pb.Account, error) {
-	return s.steer(ctx, "close", req.GetId(), req.GetReason(), func(a *pb.Account, _ *pb.Claim) ([]*pb.Record, error) {
+	return s.update(ctx, "close", req, func(a *pb.Account, _ *pb.Claim) (events, error) {
 		return account.Close(a, s.Pools.Settings(), req.GetReason())
 	})
 }
 
 func (s accountService) DeleteAccount(ctx context.Context, req *pb.DeleteAccountRequest) (*pb.Account, error) {
-	return s.steer(ctx, "delete", req.GetId(), req.GetReason(), func(a *pb.Account, _ *pb.Claim) ([]*pb.Record, error) {
+	return s.update(ctx, "delete", req, func(a *pb.Account, _ *pb.Claim) (events, error) {
 		return account.Delete(a, s.Pools.Settings(), req.GetReason(), req.GetForget())
 	})
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/purser/purser/fsm/account"
@@ -19,7 +18,7 @@ import (
 	"github.com/purser/purser/server/internal/projection"
 )
 
-func (s accountService) ExportAccounts(_ *pb.ExportAccountsRequest, out grpc.ServerStreamingServer[pb.FileChunk]) error {
+func (s accountService) ExportAccounts(_ *pb.ExportAccountsRequest, out pb.AccountService_ExportAccountsServer) error {
 	return sendFile(out, s.WriteAccounts)
 }
 
@@ -27,14 +26,15 @@ func (s accountService) ExportAccounts(_ *pb.ExportAccountsRequest, out grpc.Ser
 func (a *API) WriteAccounts(w io.Writer) error {
 	return accountfile.Write(w, func(yield func(*pb.Account) bool) {
 		for _, stream := range a.Projection.Names(account.Machine.Name()) {
-			if each, _ := a.Projection.Peek(stream).Snapshot.(*pb.Account); each.GetState() != string(account.Deleted) && !yield(each) {
+			each, _ := a.Projection.Peek(stream).Snapshot.(*pb.Account)
+			if each.GetState() != string(account.Deleted) && !yield(each) {
 				return
 			}
 		}
 	})
 }
 
-func (s accountService) ImportAccounts(in grpc.ClientStreamingServer[pb.ImportAccountsRequest, pb.ImportAccountsResponse]) error {
+func (s accountService) ImportAccounts(in pb.AccountService_ImportAccountsServer) error {
 	var name string
 	var data []byte
 	for {
@@ -46,7 +46,8 @@ func (s accountService) ImportAccounts(in grpc.ClientStreamingServer[pb.ImportAc
 		}
 		name = cmp.Or(name, part.GetFileName(), "the file")
 		if data = append(data, part.GetData()...); len(data) > accountfile.MaxSize {
-			return apierr.InvalidField.Errorf("%.200s is larger than %d MiB, the limit for one import: split it, and keep each AccountClaim with its Account", name, accountfile.MaxSize>>20)
+			return invalidf("%.200s is larger than %d MiB, the limit for one import: "+
+				"split it, and keep each AccountClaim with its Account", name, accountfile.MaxSize>>20)
 		}
 	}
 	response, err := s.ImportFile(in.Context(), cmp.Or(name, "the file"), data)
@@ -57,19 +58,21 @@ func (s accountService) ImportAccounts(in grpc.ClientStreamingServer[pb.ImportAc
 }
 
 // ImportFile is ImportAccounts, once the file has arrived.
-func (a *API) ImportFile(ctx context.Context, name string, data []byte) (response *pb.ImportAccountsResponse, err error) {
+func (a *API) ImportFile(ctx context.Context, name string, data []byte) (*pb.ImportAccountsResponse, error) {
+	var response *pb.ImportAccountsResponse
 	const nothing = "; nothing was imported"
 	file, err := accountfile.Read(name[:min(len(name), 1024)], data)
 	if err != nil {
-		return nil, apierr.InvalidField.Errorf("%v%s", err, nothing)
+		return nil, invalidf("%v%s", err, nothing)
 	}
 	for _, e := range file.Entries {
 		if encoded, _ := proto.Marshal(e.Account); keyLike.Match(encoded) {
-			return nil, apierr.InvalidField.Errorf("%v%s", e.Errorf("it seems to hold a secret key, and the log would keep that for ever: take it out"), nothing)
+			err := e.Errorf("it seems to hold a secret key, and the log would keep that for ever: take it out")
+			return nil, invalidf("%v%s", err, nothing)
 		}
 	}
-	err = a.command(ctx, func(view *projection.View) (records []*pb.Record, err error) {
-		// Its version covers what the index says of AWS ids.
+	err = a.Run(ctx, func(view *projection.View) (records []*pb.Record, err error) {
+		// Reading the organization makes the append conflict if the index of AWS ids changes.
 		if _, err := view.Get(ctx, organization.Stream); err != nil {
 			return nil, err
 		}
@@ -91,23 +94,25 @@ func (a *API) ImportFile(ctx context.Context, name string, data []byte) (respons
 	return response, err
 }
 
-// clash is an object that does not fit what the log has.
+// clash is the error for an imported object that conflicts with the log.
 type clash struct{ error }
 
-func (a *API) importEntry(ctx context.Context, view *projection.View, e *accountfile.Entry, response *pb.ImportAccountsResponse) ([]*pb.Record, error) {
+func (a *API) importEntry(ctx context.Context, view *projection.View, e *accountfile.Entry,
+	response *pb.ImportAccountsResponse) (events, error) {
 	read := e.Account
 	existing, err := projection.State[*pb.Account](ctx, view, account.Machine.Stream(read.GetId()))
 	if err != nil {
 		return nil, err
 	}
 	claim, err := accounts.Related[*pb.Claim](ctx, view, claim.Machine, read.GetClaim())
-	switch holder := a.Pools.Holder(read.GetAwsAccountId()); {
+	switch holder, owner := a.Pools.Holder(read.GetAwsAccountId()), a.Pools.ClaimOfSecret(e.Access.GetSecret()); {
 	case err != nil:
 		return nil, err
-	case cmp.Or(a.Pools.ClaimOfSecret(e.Access.GetSecret()), read.GetClaim()) != read.GetClaim() && (existing == nil || existing.GetClaim() == read.GetClaim()):
-		return nil, clash{e.Errorf("its claim's Secret %s is that of claim %s already", e.Access.GetSecret(), a.Pools.ClaimOfSecret(e.Access.GetSecret()))}
+	case cmp.Or(owner, read.GetClaim()) != read.GetClaim() && (existing == nil || existing.GetClaim() == read.GetClaim()):
+		return nil, clash{e.Errorf("its claim's Secret %s is that of claim %s already", e.Access.GetSecret(), owner)}
 	case existing != nil && !accountfile.Same(existing, read):
-		return nil, clash{e.Errorf("metadata.name: Purser has this account with other content, and an import changes none: take it out of the file")}
+		return nil, clash{e.Errorf("metadata.name: Purser has this account with other content, and an import changes none: " +
+			"take it out of the file")}
 	case existing != nil:
 		if records := account.Supply(existing, claim, e.Access); records != nil {
 			response.Updated = append(response.Updated, read.GetId())

@@ -8,11 +8,11 @@ import (
 	"google.golang.org/grpc/status"
 
 	pb "github.com/purser/purser/proto/purser/v1"
-	"github.com/purser/purser/server/internal/command/apierr"
+	"github.com/purser/purser/server/internal/auth"
 	"github.com/purser/purser/server/internal/files/manifests"
 )
 
-// validationsAtOnce bounds memory, since a small file can have aliases for much.
+// validationsAtOnce bounds memory, since YAML aliases can expand a small file greatly.
 const validationsAtOnce = 2
 
 type admissionService struct {
@@ -21,14 +21,22 @@ type admissionService struct {
 	turns *semaphore.Weighted
 }
 
+func newAdmissionService(a *API) Service {
+	server := admissionService{API: a, turns: semaphore.NewWeighted(validationsAtOnce)}
+	return Service{Desc: &pb.AdmissionService_ServiceDesc, Server: server, Rules: auth.Rules{
+		pb.AdmissionService_Validate_FullMethodName: {Roles: auth.Viewers, Stateless: true},
+	}}
+}
+
 func (s admissionService) Validate(ctx context.Context, req *pb.ValidateRequest) (*pb.ValidateResponse, error) {
 	if err := s.turns.Acquire(ctx, 1); err != nil {
 		return nil, status.FromContextError(err).Err()
 	}
 	defer s.turns.Release(1)
-	response, err := manifests.Validate(&pb.ValidateRequest{Files: req.GetFiles(), Old: req.GetOld(), Rules: cmp.Or(req.GetRules(), s.Rules)}, s.Features)
+	withRules := &pb.ValidateRequest{Files: req.GetFiles(), Old: req.GetOld(), Rules: cmp.Or(req.GetRules(), s.Rules)}
+	response, err := manifests.Validate(withRules, s.Features)
 	if err != nil {
-		return nil, apierr.InvalidField.Errorf("%v", err)
+		return nil, invalidf("%v", err)
 	}
 	return response, nil
 }

@@ -9,7 +9,7 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// advise returns the command that helps against a certificate of this standing, or what to do where none does.
+// advise returns the command that ends a certificate of this standing, or advice if no command does.
 func (s credentialService) advise(found *pb.IssuingClass, each *signers, signer *trust.Cert) (command, advice string) {
 	c, standing := each.class, found.GetStanding()
 	switch {
@@ -19,15 +19,16 @@ func (s credentialService) advise(found *pb.IssuingClass, each *signers, signer 
 		return "", "The class is not in the server's config: put it back and reload, then run this again."
 	case standing == standingRevoking:
 		return "purser revocation wait " + found.GetRevocation(), ""
-	case each.look == nil && standing == standingUnconfirmed:
+	case each.snapshot == nil && standing == standingUnconfirmed:
 		return "", "Let Purser reach the cluster, then run this again."
 	}
-	if each.look != nil {
-		if revocation.OutOfReach(each.look.APIServers, signer) {
-			return "", "No revocation can end it, since its signer is the cluster's own CA or was issued by it. That CA must be replaced."
+	if each.snapshot != nil {
+		if revocation.OutOfReach(each.snapshot.APIServers, signer) {
+			return "", "No revocation can end it, since its signer is the cluster's own CA or was issued by it. " +
+				"That CA must be replaced."
 		}
 		// A revocation ends all of the class's signers, one of which may have cross-signed this one.
-		ending := append(each.look.Held(), signer)
+		ending := append(each.snapshot.Held(), signer)
 		if standing != standingTrusted && standing != standingRetired {
 			ending = trust.Certs{signer}
 		}
@@ -45,17 +46,20 @@ func (s credentialService) advise(found *pb.IssuingClass, each *signers, signer 
 	return command, ""
 }
 
-// afterRevocation is for a signer that was proven gone. Another revocation would only end everyone else's credentials.
+// afterRevocation advises on a signer that was proven revoked. Another revocation would only end everyone else's
+// credentials.
 func (each *signers) afterRevocation(signer *trust.Cert, standing string) string {
-	switch look := each.look; {
-	case look.Spec.Delegated && look.Total.Certs.HasKey(signer.KeyID) && !look.Held().HasKey(signer.KeyID):
+	switch snapshot := each.snapshot; {
+	case snapshot.Spec.Delegated && snapshot.Total.Certs.HasKey(signer.KeyID) && !snapshot.Held().HasKey(signer.KeyID):
 		return fmt.Sprintf("Only the platform's operator writes ConfigMap %s: see that it runs, and takes the signer out. "+
-			"Purser then proves the refusal again by itself.", look.Total.ConfigMap)
-	case look.Total.Certs.HasKey(signer.KeyID) || look.Held().HasKey(signer.KeyID):
-		return "Purser takes the signer out, and proves the refusal again by itself: see purser class list. Find what wrote it back."
+			"Purser then proves the refusal again by itself.", snapshot.Total.ConfigMap)
+	case snapshot.Total.Certs.HasKey(signer.KeyID) || snapshot.Held().HasKey(signer.KeyID):
+		return "Purser takes the signer out, and proves the refusal again by itself: see purser class list. " +
+			"Find what wrote it back."
 	case standing == standingReturned:
-		return fmt.Sprintf("No bundle holds the signer. See that the replica gets ConfigMap %s, and take the signer out of its "+
-			"--client-ca-file (where purser agent writes that, --base-ca) and %s.", look.Total.ConfigMap, trust.FrontProxyFlag)
+		return fmt.Sprintf("No bundle holds the signer. See that the replica gets ConfigMap %s, "+
+			"and take the signer out of its --client-ca-file (where purser agent writes that, --base-ca) and %s.",
+			snapshot.Total.ConfigMap, trust.FrontProxyFlag)
 	case class.Exposed(each.class):
 		return "Purser proves the refusal again by itself. purser class list says what that waits for."
 	}

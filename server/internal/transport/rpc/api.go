@@ -1,19 +1,18 @@
-// Package rpc serves the gRPC services. It reads states from the projection and
-// appends commands to it, and needs no engine.
+// Package rpc translates gRPC calls into commands and reads of the projection. It needs no engine.
 package rpc
 
 import (
 	"context"
+	"maps"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
 	"github.com/purser/purser/fsm/admission"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/auth"
-	"github.com/purser/purser/server/internal/command/apierr"
+	"github.com/purser/purser/server/internal/command"
 	"github.com/purser/purser/server/internal/controller/accounts"
 	"github.com/purser/purser/server/internal/controller/clusters"
 	"github.com/purser/purser/server/internal/projection"
@@ -22,70 +21,90 @@ import (
 
 // API is what the services share.
 type API struct {
-	Projection *projection.Projection
-	Fleet      *clusters.Fleet
-	Pools      *accounts.Pools
-	Signer     *evidence.Signer
+	*command.Dispatcher
+	Fleet  *clusters.Fleet
+	Pools  *accounts.Pools
+	Signer *evidence.Signer
 	// Rules and Features are the webhook's. Rules is empty where there is none.
 	Rules    string
 	Features admission.Features
 	// Replicated says that other servers may share the log.
 	Replicated bool
-	// Rights names the caller of a request, and what it may reach.
-	Rights func(context.Context) *auth.Rights
-	Now    func() time.Time
+	Now        func() time.Time
 	// NewID makes an id for a request that has none.
 	NewID func() string
+
+	services []Service
 }
 
-// Register adds every service to a server.
-func (a *API) Register(server grpc.ServiceRegistrar) {
-	pb.RegisterRevocationServiceServer(server, a.Revocations())
-	pb.RegisterCampaignServiceServer(server, a.Campaigns())
-	pb.RegisterCredentialServiceServer(server, a.Credentials())
-	pb.RegisterClassServiceServer(server, classService{API: a})
-	pb.RegisterHistoryServiceServer(server, historyService{API: a})
-	pb.RegisterAccountServiceServer(server, a.Accounts())
-	pb.RegisterClaimServiceServer(server, a.Claims())
-	pb.RegisterPoolServiceServer(server, a.PoolService())
-	pb.RegisterAdmissionServiceServer(server, admissionService{API: a, turns: semaphore.NewWeighted(validationsAtOnce)})
-	pb.RegisterAccessServiceServer(server, accessService{API: a})
-	pb.RegisterAuditServiceServer(server, auditService{API: a})
+// Service is a gRPC service, with all that the command layer needs to authorize its calls.
+type Service struct {
+	Desc *grpc.ServiceDesc
+	// Server implements Desc.
+	Server any
+	Rules  auth.Rules
+	// Scope is nil if only an unlimited grant covers the service's objects.
+	Scope command.Scope
 }
 
-// command appends the events that decide returns, as the caller. If another
-// append gets in between, it decides again.
-func (a *API) command(ctx context.Context, decide func(*projection.View) ([]*pb.Record, error)) error {
-	actor := a.Rights(ctx).Actor
-	if actor == nil {
-		return apierr.Unauthenticated.Errorf("the caller is not known")
+// Services registers every service. A new service needs a line here, and no other change to the server.
+// Its machine is listed in fsm/catalog, which the offline audit commands read too.
+var Services = []func(*API) Service{
+	newAccessService,
+	newAccountService,
+	newAdmissionService,
+	newAuditService,
+	newCampaignService,
+	newClaimService,
+	newClassService,
+	newCredentialService,
+	newHistoryService,
+	newPoolService,
+	newRevocationService,
+}
+
+// Install builds services on the API, and returns the rules of their methods. Call it once, before serving.
+func (a *API) Install(services []func(*API) Service) auth.Rules {
+	rules := auth.Rules{}
+	for _, build := range services {
+		s := build(a)
+		a.services = append(a.services, s)
+		maps.Copy(rules, s.Rules)
+		if s.Scope != nil {
+			a.Scopes = append(a.Scopes, s.Scope)
+		}
 	}
-	return a.commandAs(ctx, actor, decide)
+	return rules
 }
 
-// create is command for a request with an id. One that needs no event is a repeat, and its reply says so.
-func (a *API) create(ctx context.Context, decide func(*projection.View) ([]*pb.Record, error)) error {
-	var events []*pb.Record
-	err := a.command(ctx, func(view *projection.View) (_ []*pb.Record, err error) {
-		events, err = decide(view)
-		return events, err
-	})
-	if err == nil && len(events) == 0 {
+// Register adds the installed services to a server.
+func (a *API) Register(server grpc.ServiceRegistrar) {
+	for _, s := range a.services {
+		server.RegisterService(s.Desc, s.Server)
+	}
+}
+
+// Create runs a creation, and marks the reply to a repeat with a header.
+func Create[S command.Object](ctx context.Context, a *API, creation command.Creation[S]) (S, error) {
+	object, repeat, err := creation.Run(ctx, a.Dispatcher)
+	if repeat {
 		_ = grpc.SetHeader(ctx, metadata.Pairs(pb.RepeatHeader, "true")) // a direct call has no header
 	}
-	return err
+	return object, err
 }
 
-func (a *API) commandAs(ctx context.Context, actor *pb.Actor, decide func(*projection.View) ([]*pb.Record, error)) error {
-	return a.untilSettled(func(view *projection.View) error {
-		events, err := decide(view)
-		if err != nil {
-			return err
+type events = []*pb.Record
+
+// updateRequest addresses an existing object. It may also have a reason.
+type updateRequest interface{ GetId() string }
+
+// update checks the request's reason, if it has one, and runs a command on the request's object.
+func update[S command.Object](ctx context.Context, a *API, find command.Finder[S], req updateRequest,
+	decide func(*projection.View, S) (events, error)) (none S, err error) {
+	if explained, ok := req.(interface{ GetReason() string }); ok {
+		if err := CheckReason(explained.GetReason()); err != nil {
+			return none, err
 		}
-		return view.Append(ctx, actor, events...)
-	})
-}
-
-func (a *API) untilSettled(use func(*projection.View) error) error {
-	return apierr.OfLog(a.Projection.Settle(use))
+	}
+	return command.Update(ctx, a.Dispatcher, find, req.GetId(), decide)
 }

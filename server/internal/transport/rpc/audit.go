@@ -14,6 +14,8 @@ import (
 	"github.com/purser/purser/fsm/logbook"
 	"github.com/purser/purser/fsm/revocation"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/auth"
+	"github.com/purser/purser/server/internal/command"
 	"github.com/purser/purser/server/internal/command/apierr"
 	"github.com/purser/purser/server/internal/projection"
 	"github.com/purser/purser/store/evidence"
@@ -24,6 +26,16 @@ const chunkSize = 64 << 10
 type auditService struct {
 	pb.UnimplementedAuditServiceServer
 	*API
+}
+
+func newAuditService(a *API) Service {
+	return Service{Desc: &pb.AuditService_ServiceDesc, Server: auditService{API: a}, Rules: auth.Rules{
+		pb.AuditService_GetKey_FullMethodName:        {Roles: auth.Auditors, Stateless: true},
+		pb.AuditService_GetCheckpoint_FullMethodName: {Roles: auth.Auditors},
+		pb.AuditService_ExportReceipt_FullMethodName: {Roles: auth.Auditors},
+		pb.AuditService_ExportLog_FullMethodName:     {Roles: auth.Auditors, Global: true},
+		pb.AuditService_CreateBackup_FullMethodName:  {Roles: auth.Admins, Global: true, Writes: true},
+	}}
 }
 
 func (s auditService) GetKey(context.Context, *pb.GetKeyRequest) (*pb.Key, error) {
@@ -43,9 +55,10 @@ func (s auditService) ExportLog(_ *pb.ExportLogRequest, out grpc.ServerStreaming
 }
 
 func (s auditService) CreateBackup(_ *pb.CreateBackupRequest, out grpc.ServerStreamingServer[pb.FileChunk]) error {
-	err := s.command(out.Context(), func(*projection.View) ([]*pb.Record, error) { return []*pb.Record{logbook.Backup()}, nil })
+	err := s.Run(out.Context(), func(*projection.View) (events, error) { return events{logbook.Backup()}, nil })
 	if status.Code(err) == codes.Unavailable {
-		return apierr.LogUnavailable.Errorf("the backup cannot be recorded: %s; purser audit export gives the same file with no record", status.Convert(err).Message())
+		return apierr.LogUnavailable.Errorf("the backup cannot be recorded: "+
+			"%s; purser audit export gives the same file with no record", status.Convert(err).Message())
 	} else if err != nil {
 		return err
 	}
@@ -54,11 +67,11 @@ func (s auditService) CreateBackup(_ *pb.CreateBackupRequest, out grpc.ServerStr
 
 func (s auditService) ExportReceipt(req *pb.ExportReceiptRequest, out grpc.ServerStreamingServer[pb.FileChunk]) error {
 	ctx, journal := out.Context(), s.Projection.Journal()
-	if _, _, err := s.findRevocation(ctx, s.Projection.View(), req.GetRevocation()); err != nil {
-		return apierr.OfLog(err)
+	if _, err := command.Get(ctx, s.Dispatcher, s.findRevocation, req.GetRevocation()); err != nil {
+		return err
 	}
 	for {
-		// In this order, so that no record of the stream within the tree is missed.
+		// The tree is read first, so that no record of the stream within the tree is missed.
 		tree := journal.Tree()
 		last := s.Projection.Peek(revocation.Machine.Stream(req.GetRevocation())).LastSeq
 		if last <= tree.Size {

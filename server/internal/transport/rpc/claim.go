@@ -6,19 +6,17 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
 
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
 	"github.com/purser/purser/fsm/allocation"
 	"github.com/purser/purser/fsm/claim"
 	"github.com/purser/purser/fsm/organization"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/auth"
+	"github.com/purser/purser/server/internal/command"
 	"github.com/purser/purser/server/internal/command/apierr"
 	"github.com/purser/purser/server/internal/controller/accounts"
 	"github.com/purser/purser/server/internal/files/accountfile"
@@ -33,6 +31,22 @@ type claimService struct {
 	*API
 }
 
+func newClaimService(a *API) Service {
+	create := auth.Rule{Roles: auth.Claimants, Global: true, Writes: true, Targets: claimTargets}
+	return Service{Desc: &pb.ClaimService_ServiceDesc, Server: a.Claims(), Rules: auth.Rules{
+		pb.ClaimService_GetClaim_FullMethodName:     {Roles: auth.Roles, Global: true},
+		pb.ClaimService_ListClaims_FullMethodName:   {Roles: auth.Roles, Global: true},
+		pb.ClaimService_WatchClaim_FullMethodName:   {Roles: auth.Roles, Global: true},
+		pb.ClaimService_CreateClaim_FullMethodName:  create,
+		pb.ClaimService_ReleaseClaim_FullMethodName: {Roles: auth.Claimants, Global: true, Writes: true},
+	}, Scope: command.ScopeOf(auth.Reach.Claim)}
+}
+
+func claimTargets(request any) []auth.Target {
+	r := request.(*pb.CreateClaimRequest)
+	return []auth.Target{{Kind: "pool", Name: r.GetPool()}, {Kind: "Secret", Name: r.GetAccess().GetSecret()}}
+}
+
 // Claims returns the claim service.
 func (a *API) Claims() pb.ClaimServiceServer { return claimService{API: a} }
 
@@ -41,32 +55,29 @@ func (s claimService) CreateClaim(ctx context.Context, req *pb.CreateClaimReques
 	if err != nil {
 		return nil, err
 	}
-	err = s.command(ctx, func(view *projection.View) ([]*pb.Record, error) {
-		existing, err := projection.State[*pb.Claim](ctx, view, claim.Machine.Stream(c.GetId()))
-		if err != nil || existing != nil {
-			return nil, cmp.Or(err, s.taken(ctx, existing), sameClaim(existing, c))
-		}
-		if c.GetByoc() { // its version covers what the index says of AWS ids
+	decide := func(view *projection.View) (events, error) {
+		if c.GetByoc() { // the append must conflict if the index of AWS ids changes
 			if _, err := view.Get(ctx, organization.Stream); err != nil {
 				return nil, err
 			}
 		}
 		refusal := s.checkClaim(ctx, c)
 		if s.Projection.Peek(claim.Machine.Stream(c.GetId())).Version > 0 {
-			refusal = nil // it met its own repeat, so the append conflicts
+			refusal = nil // a concurrent repeat caused the refusal: let the append conflict, and retry
 		}
 		return allocation.RequestClaim(c, s.Pools.Token), refusal
-	})
-	if err != nil {
-		return nil, err
 	}
-	return s.GetClaim(ctx, &pb.GetClaimRequest{Id: c.GetId()})
+	created, _, err := command.Creation[*pb.Claim]{
+		Machine: claim.Machine, ID: c.GetId(), Find: s.find, Decide: decide,
+		Same: func(existing *pb.Claim) error { return sameClaim(existing, c) },
+	}.Run(ctx, s.Dispatcher)
+	return created, err
 }
 
 func checkSecret(what, reference string) error {
 	namespace, name, _ := strings.Cut(reference, "/")
 	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return apierr.InvalidField.Errorf("%s must be NAMESPACE/NAME, in lower case, such as tenant-a/aws-keys", what)
+		return invalidf("%s must be NAMESPACE/NAME, in lower case, such as tenant-a/aws-keys", what)
 	}
 	return nil
 }
@@ -74,22 +85,30 @@ func checkSecret(what, reference string) error {
 // newClaim checks what needs neither the config nor the log.
 func newClaim(req *pb.CreateClaimRequest) (*pb.Claim, error) {
 	given, entity := req.GetAccess(), req.GetLegalEntity()
-	access := &pb.ClaimAccess{Secret: given.GetSecret(), ByocSecret: given.GetByocSecret(), StsRoleArn: given.GetStsRoleArn(), StsExternalId: given.GetStsExternalId()}
-	c := &pb.Claim{Id: req.GetId(), Pool: req.GetPool(), LegalEntity: entity, Access: access, AwsAccountId: req.GetByocAccountId()}
+	access := &pb.ClaimAccess{
+		Secret: given.GetSecret(), ByocSecret: given.GetByocSecret(),
+		StsRoleArn: given.GetStsRoleArn(), StsExternalId: given.GetStsExternalId(),
+	}
+	c := &pb.Claim{
+		Id: req.GetId(), Pool: req.GetPool(), LegalEntity: entity, Access: access, AwsAccountId: req.GetByocAccountId(),
+	}
 	sts := access.GetStsRoleArn() != ""
 	c.Byoc = sts || c.GetAwsAccountId() != ""
 	if err := checkID(c.GetId()); err != nil {
 		return nil, err
 	}
 	switch {
-	case entity == "" || len(entity) > maxLegalEntity || entity != strings.TrimSpace(entity) || strings.ContainsFunc(entity, unicode.IsControl) || keyLike.MatchString(entity):
-		return nil, apierr.InvalidField.Errorf("the legal entity must be an id of 1 to %d bytes, with no space at either end and no control character", maxLegalEntity)
+	case !loggable(entity, maxLegalEntity) || entity != strings.TrimSpace(entity):
+		return nil, invalidf("the legal entity must be an id of 1 to %d bytes, "+
+			"with no space at either end and no control character", maxLegalEntity)
 	case c.GetByoc() == (c.GetPool() != ""):
-		return nil, apierr.InvalidField.Errorf("a claim needs either a pool, or a customer's account (a BYOC account or an STS role), and not both")
+		return nil, invalidf(
+			"a claim needs either a pool, or a customer's account (a BYOC account or an STS role), and not both")
 	case !sts && access.GetStsExternalId() != "":
-		return nil, apierr.InvalidField.Errorf("an external id needs an STS role")
+		return nil, invalidf("an external id needs an STS role")
 	case (c.GetByoc() && !sts) != (access.GetByocSecret() != ""):
-		return nil, apierr.InvalidField.Errorf("a BYOC account needs either the Secret with the customer's keys, or an STS role; a pool's account needs neither")
+		return nil, invalidf(
+			"a BYOC account needs either the Secret with the customer's keys, or an STS role; a pool's account needs neither")
 	}
 	if !sts || access.GetSecret() != "" {
 		if err := checkSecret("the claim's Secret", access.GetSecret()); err != nil {
@@ -109,11 +128,11 @@ func checkRole(c *pb.Claim) error {
 	id := accountfile.AccountOfRole(c.GetAccess().GetStsRoleArn())
 	switch external := c.GetAccess().GetStsExternalId(); {
 	case id == "":
-		return apierr.InvalidField.Errorf("the STS role must be an ARN, such as arn:aws:iam::123456789012:role/installer")
+		return invalidf("the STS role must be an ARN, such as arn:aws:iam::123456789012:role/installer")
 	case cmp.Or(c.GetAwsAccountId(), id) != id:
-		return apierr.InvalidField.Errorf("the STS role is in account %s, which is not the BYOC account", id)
+		return invalidf("the STS role is in account %s, which is not the BYOC account", id)
 	case external != "" && accountfile.CheckExternalID(external) != "":
-		return apierr.InvalidField.Errorf("the external id %s", accountfile.CheckExternalID(external))
+		return invalidf("the external id %s", accountfile.CheckExternalID(external))
 	}
 	c.AwsAccountId = id
 	return nil
@@ -129,19 +148,21 @@ func checkCustomerKeys(c *pb.Claim) error {
 	case err != nil:
 		return err
 	case !strings.HasPrefix(access.GetByocSecret(), namespace+"/") || access.GetByocSecret() == access.GetSecret():
-		return apierr.InvalidField.Errorf("the customer's keys must be in another Secret of the claim's own namespace, %s", namespace)
+		return invalidf("the customer's keys must be in another Secret of the claim's own namespace, %s", namespace)
 	case accountfile.CheckAccountID(c.GetAwsAccountId()) != "":
-		return apierr.InvalidField.Errorf("the BYOC account must be an AWS account id of 12 digits")
+		return invalidf("the BYOC account must be an AWS account id of 12 digits")
 	}
 	return nil
 }
 
 func sameClaim(existing, c *pb.Claim) error {
-	if existing.GetPool() == c.GetPool() && existing.GetLegalEntity() == c.GetLegalEntity() && proto.Equal(existing.GetAccess(), c.GetAccess()) &&
+	if existing.GetPool() == c.GetPool() && existing.GetLegalEntity() == c.GetLegalEntity() &&
+		proto.Equal(existing.GetAccess(), c.GetAccess()) &&
 		(!c.GetByoc() || existing.GetAwsAccountId() == c.GetAwsAccountId()) {
 		return nil
 	}
-	return apierr.IDReused.Errorf("claim %q exists, for another request: choose another id, or repeat that request exactly", c.GetId())
+	return apierr.IDReused.Errorf(
+		"claim %q exists, for another request: choose another id, or repeat that request exactly", c.GetId())
 }
 
 func (s claimService) checkClaim(ctx context.Context, c *pb.Claim) error {
@@ -160,14 +181,15 @@ func (s claimService) checkClaim(ctx context.Context, c *pb.Claim) error {
 		return s.unknownPool(ctx, c.GetPool())
 	case s.Pools.NoSecrets != "" && c.GetAccess().GetStsRoleArn() == "":
 		return apierr.NotConfigured.Errorf("%s", s.Pools.NoSecrets)
-	case owner != "" && !s.coversStream(rights.Sees, claim.Machine.Stream(owner)):
+	case owner != "" && !s.CoversStream(rights.Sees, claim.Machine.Stream(owner)):
 		return apierr.InUse.Errorf("Secret %s is in use: choose another", secret)
 	case owner != "":
 		return apierr.InUse.Errorf("Secret %s is that of claim %s: choose another", secret, owner)
 	case slices.Contains(settings.Protected, id):
 		return apierr.InUse.Errorf("AWS account %s is in aws.protectedAccounts, so it cannot be claimed", id)
 	case s.Pools.Holder(id) != "":
-		return apierr.InUse.Errorf("AWS account %s is account %s already: see purser account explain %[2]s", id, s.Pools.Holder(id))
+		return apierr.InUse.Errorf("AWS account %s is account %s already: see purser account explain %[2]s",
+			id, s.Pools.Holder(id))
 	}
 	return nil
 }
@@ -184,54 +206,42 @@ func (a *API) unknownPool(ctx context.Context, name string) error {
 	case !sees.All():
 		return apierr.UnknownPool.Errorf("there is no pool %.128q, and your grants cover none: see purser whoami", name)
 	}
-	return apierr.UnknownPool.Errorf("there is no pool %.128q: the server has none, so add one to aws.pools in its --config file", name)
+	return apierr.UnknownPool.Errorf(
+		"there is no pool %.128q: the server has none, so add one to aws.pools in its --config file", name)
 }
 
-func (s claimService) find(ctx context.Context, view *projection.View, id string) (*pb.Claim, fsm.Stream, error) {
+func (s claimService) find(ctx context.Context, view *projection.View, id string) (*pb.Claim, error) {
 	if err := checkName(id); err != nil {
-		return nil, fsm.Stream{}, err
+		return nil, err
 	}
-	return find[*pb.Claim](ctx, s.API, view, claim.Machine.Stream(id), func() error {
+	return command.Find[*pb.Claim](ctx, s.Dispatcher, view, claim.Machine.Stream(id), func() error {
 		return apierr.UnknownClaim.Errorf("there is no claim %q: see purser claim list", id)
 	})
 }
 
 func (s claimService) GetClaim(ctx context.Context, req *pb.GetClaimRequest) (*pb.Claim, error) {
-	c, _, err := s.find(ctx, s.Projection.View(), req.GetId())
-	return c, apierr.OfLog(err)
+	return command.Get(ctx, s.Dispatcher, s.find, req.GetId())
 }
 
 func (s claimService) ListClaims(ctx context.Context, req *pb.ListClaimsRequest) (*pb.ListClaimsResponse, error) {
-	if err := checkState(claim.Machine, req.GetState()); err != nil {
-		return nil, err
+	matches := func(c *pb.Claim) bool {
+		return passes(req.GetState(), c.GetState()) && passes(req.GetPool(), c.GetPool()) &&
+			passes(req.GetLegalEntity(), c.GetLegalEntity())
 	}
-	claims, next, err := listOldestFirst(ctx, s.API, claim.Machine, req, func(c *pb.Claim) bool {
-		return passes(req.GetState(), c.GetState()) && passes(req.GetPool(), c.GetPool()) && passes(req.GetLegalEntity(), c.GetLegalEntity())
-	})
+	q := query[*pb.Claim]{machine: claim.Machine, state: req.GetState(), matches: matches}
+	claims, next, err := q.list(ctx, s.API, req)
 	return &pb.ListClaimsResponse{Claims: claims, NextPageToken: next}, err
 }
 
-func (s claimService) WatchClaim(req *pb.WatchClaimRequest, out grpc.ServerStreamingServer[pb.WatchClaimResponse]) error {
-	_, stream, err := s.find(out.Context(), s.Projection.View(), req.GetId())
-	if err != nil {
-		return apierr.OfLog(err)
-	}
-	return watch(out.Context(), s.API, claim.Machine.Stream(req.GetId()), stream, func(c *pb.Claim, r *pb.Record) error {
+func (s claimService) WatchClaim(req *pb.WatchClaimRequest, out pb.ClaimService_WatchClaimServer) error {
+	return watch(out.Context(), s.API, claim.Machine, s.find, req.GetId(), func(c *pb.Claim, r *pb.Record) error {
 		return out.Send(&pb.WatchClaimResponse{Claim: c, Record: r})
 	})
 }
 
 func (s claimService) ReleaseClaim(ctx context.Context, req *pb.ReleaseClaimRequest) (*pb.Claim, error) {
-	err := s.command(ctx, func(view *projection.View) ([]*pb.Record, error) {
-		c, _, err := s.find(ctx, view, req.GetId())
-		if err != nil {
-			return nil, err
-		}
+	return update(ctx, s.API, s.find, req, func(view *projection.View, c *pb.Claim) (events, error) {
 		a, err := accounts.Related[*pb.Account](ctx, view, account.Machine, c.GetAccount())
 		return allocation.ReleaseClaim(c, a), err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return s.GetClaim(ctx, &pb.GetClaimRequest{Id: req.GetId()})
 }

@@ -4,13 +4,15 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
-	"github.com/purser/purser/server/internal/command/apierr"
+	"github.com/purser/purser/server/internal/auth"
+	"github.com/purser/purser/server/internal/command"
 )
 
 type classService struct {
@@ -18,15 +20,20 @@ type classService struct {
 	*API
 }
 
+func newClassService(a *API) Service {
+	return Service{Desc: &pb.ClassService_ServiceDesc, Server: classService{API: a}, Rules: auth.Rules{
+		pb.ClassService_ListClasses_FullMethodName: {Roles: auth.Viewers},
+	}, Scope: command.ScopeOf(a.coversClass)}
+}
+
 func (s classService) ListClasses(ctx context.Context, req *pb.ListClassesRequest) (*pb.ListClassesResponse, error) {
-	page, sizeErr := newPage[*pb.Class](req.GetPageSize())
-	from, tokenErr := pagePosition(class.Machine.Name(), req.GetPageToken())
-	if err := cmp.Or(sizeErr, tokenErr); err != nil {
+	page, from, err := newPage[*pb.Class](class.Machine.Name(), req)
+	if err != nil {
 		return nil, err
 	}
 	selector, err := labels.Parse(req.GetClusterSelector())
 	if err != nil {
-		return nil, apierr.InvalidField.Errorf("the selector is not a label selector: %.200v", err)
+		return nil, invalidf("the selector is not a label selector: %.200v", err)
 	}
 	response := &pb.ListClassesResponse{Incomplete: s.incomplete(ctx)}
 	specs, err := s.specs(ctx, req.GetCluster(), selector)
@@ -70,4 +77,18 @@ func (s classService) specs(ctx context.Context, only string, selector labels.Se
 	}
 	slices.SortFunc(specs, func(a, b trust.Spec) int { return cmp.Compare(a.ID(), b.ID()) })
 	return specs, nil
+}
+
+func (a *API) coversClass(reach auth.Reach, c *pb.Class) bool {
+	cluster, _, _ := strings.Cut(c.GetId(), "/")
+	return a.coversCluster(reach, cluster)
+}
+
+// classTargets is for a request that names a cluster and a signer class.
+func classTargets(request any) []auth.Target {
+	r := request.(interface {
+		GetCluster() string
+		GetSignerClass() string
+	})
+	return []auth.Target{{Kind: "cluster", Name: r.GetCluster()}, {Kind: "class", Name: r.GetSignerClass()}}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/purser/purser/fsm"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/auth"
 	"github.com/purser/purser/server/internal/command/apierr"
 	"github.com/purser/purser/store"
 )
@@ -25,6 +26,13 @@ const (
 type historyService struct {
 	pb.UnimplementedHistoryServiceServer
 	*API
+}
+
+func newHistoryService(a *API) Service {
+	return Service{Desc: &pb.HistoryService_ServiceDesc, Server: historyService{API: a}, Rules: auth.Rules{
+		pb.HistoryService_ReadHistory_FullMethodName: {Roles: auth.Roles},
+		pb.HistoryService_ListHistory_FullMethodName: {Roles: auth.Viewers},
+	}}
 }
 
 func (s historyService) ReadHistory(req *pb.ReadHistoryRequest, out grpc.ServerStreamingServer[pb.Record]) error {
@@ -57,9 +65,8 @@ func (s historyService) ReadHistory(req *pb.ReadHistoryRequest, out grpc.ServerS
 }
 
 func (s historyService) ListHistory(ctx context.Context, req *pb.ListHistoryRequest) (*pb.ListHistoryResponse, error) {
-	page, sizeErr := newPage[*pb.Record](req.GetPageSize())
-	position, tokenErr := pagePosition(historyList, req.GetPageToken())
-	if err := cmp.Or(sizeErr, tokenErr); err != nil {
+	page, position, err := newPage[*pb.Record](historyList, req)
+	if err != nil {
 		return nil, err
 	}
 	resume, err := strconv.ParseUint(cmp.Or(position, "0"), 10, 64)
@@ -93,11 +100,11 @@ func (s historyService) ListHistory(ctx context.Context, req *pb.ListHistoryRequ
 func (s historyService) firstPosition(ctx context.Context, after uint64, filter historyFilter) (uint64, error) {
 	catalog, journal := s.Projection.Catalog(), s.Projection.Journal()
 	if machine := filter.GetMachine(); machine != "" && catalog.Find(machine) == nil {
-		return 0, apierr.InvalidField.Errorf("there is no machine %.64q: the machines are %s", machine, strings.Join(catalog.Names(), ", "))
+		return 0, invalidf("there is no machine %.64q: the machines are %s", machine, strings.Join(catalog.Names(), ", "))
 	}
 	start, end := filter.GetStartTime(), filter.GetEndTime()
 	if start != nil && !start.IsValid() || end != nil && (!end.IsValid() || start != nil && before(end, start)) {
-		return 0, apierr.InvalidField.Errorf("the time range is not valid: its end must not be before its start")
+		return 0, invalidf("the time range is not valid: its end must not be before its start")
 	}
 	if after > journal.Size() { // the caller may have seen a record that is still being applied
 		if err := journal.CatchUp(ctx); err != nil {
@@ -106,7 +113,8 @@ func (s historyService) firstPosition(ctx context.Context, after uint64, filter 
 	}
 	size := journal.Size()
 	if after > size {
-		return 0, apierr.BeyondEnd.Errorf("the log ends at record %d, before record %d: if it was restored, see purser history --machine log", size, after)
+		return 0, apierr.BeyondEnd.Errorf(
+			"the log ends at record %d, before record %d: if it was restored, see purser history --machine log", size, after)
 	}
 	if start == nil {
 		return after, nil
@@ -122,10 +130,10 @@ func (s historyService) checkStream(ctx context.Context, name string) error {
 	catalog := s.Projection.Catalog()
 	machine, id := fsm.SplitStream(name)
 	if catalog.Find(machine) == nil || id == "" {
-		return apierr.InvalidField.Errorf("%.200q is not a stream: write MACHINE/ID, such as revocation/ID or class/CLUSTER/NAME; the machines are %s",
-			name, strings.Join(catalog.Names(), ", "))
+		return invalidf("%.200q is not a stream: write MACHINE/ID, such as revocation/ID or class/CLUSTER/NAME; "+
+			"the machines are %s", name, strings.Join(catalog.Names(), ", "))
 	}
-	return s.admit(ctx, name, func() error { return unknownStream(name) })
+	return s.AdmitStream(ctx, name, func() error { return unknownStream(name) })
 }
 
 type historyFilter struct {
@@ -135,7 +143,7 @@ type historyFilter struct {
 
 func (s historyService) filter(ctx context.Context, asked *pb.HistoryFilter) historyFilter {
 	may := s.Rights(ctx).May
-	return historyFilter{asked, func(stream string) bool { return s.coversStream(may, stream) }}
+	return historyFilter{asked, func(stream string) bool { return s.CoversStream(may, stream) }}
 }
 
 func (f historyFilter) matches(r *pb.Record) bool {

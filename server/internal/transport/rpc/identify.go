@@ -19,21 +19,22 @@ const maxIdentified = 2000
 // signers is the CA certificates of one class, as the log and the cluster have them.
 type signers struct {
 	class *pb.Class
-	// links has the class's own, and those that came with the certificates in question.
+	// links has the class's cross-certificates, and the intermediates that came with the request.
 	certs, links trust.Certs
-	// look is nil where the cluster was not read, and answers where its replicas were not asked. failure says why.
-	look    *signing.Snapshot
-	answers *trust.Answers
-	failure error
+	// snapshot is nil if the cluster was not read, and answers if its replicas were not probed. failure says why.
+	snapshot *signing.Snapshot
+	answers  *trust.Answers
+	failure  error
 	// issued has the class's credentials by fingerprint, once its history has been read.
 	issued map[string]*pb.Credential
 }
 
-// issuerOf returns the CA that issued a certificate of the path, or is one. It goes by signature.
-// The name only spares the work, and no API server takes a certificate without it.
+// issuerOf returns the CA that issued a certificate of the path, or that is itself in the path. The signature decides.
+// Comparing names first only saves work, and no API server accepts a certificate whose issuer name differs.
 func issuerOf(cas, path trust.Certs) *trust.Cert {
 	for _, cert := range path {
-		if i := slices.IndexFunc(cas, func(ca *trust.Cert) bool { return ca.KeyID == cert.KeyID || cert.IssuedBy(ca) }); i >= 0 {
+		issued := func(ca *trust.Cert) bool { return ca.KeyID == cert.KeyID || cert.IssuedBy(ca) }
+		if i := slices.IndexFunc(cas, issued); i >= 0 {
 			return cas[i]
 		}
 	}
@@ -44,9 +45,9 @@ func issuerOf(cas, path trust.Certs) *trust.Cert {
 func parsePaths(req *pb.IdentifyCertificatesRequest) (paths []trust.Certs, err error) {
 	switch n := len(req.GetCertificates()); {
 	case n > maxIdentified:
-		return nil, apierr.InvalidField.Errorf("there are %d certificates, and the limit is %d: split the file", n, maxIdentified)
+		return nil, invalidf("there are %d certificates, and the limit is %d: split the file", n, maxIdentified)
 	case len(req.GetChains()) != 0 && len(req.GetChains()) != n:
-		return nil, apierr.InvalidField.Errorf("there are %d chains for %d certificates: give one for each, or none", len(req.GetChains()), n)
+		return nil, invalidf("there are %d chains for %d certificates: give one for each, or none", len(req.GetChains()), n)
 	}
 	for i, der := range req.GetCertificates() {
 		ders := [][]byte{der}
@@ -54,12 +55,13 @@ func parsePaths(req *pb.IdentifyCertificatesRequest) (paths []trust.Certs, err e
 			ders = append(ders, req.GetChains()[i].GetIntermediates()...)
 		}
 		if len(ders)-1 > trust.MaxIntermediates {
-			return nil, apierr.InvalidField.Errorf("certificate %d has more than %d intermediates: give only those above it", i+1, trust.MaxIntermediates)
+			return nil, invalidf("certificate %d has more than %d intermediates: give only those above it",
+				i+1, trust.MaxIntermediates)
 		}
 		certs := make(trust.Certs, len(ders))
 		for j := range ders {
 			if certs[j], err = trust.ParseCert(ders[j]); err != nil {
-				return nil, apierr.InvalidField.Errorf("certificate %d, or one of its chain, is not one in DER", i+1)
+				return nil, invalidf("certificate %d, or one of its chain, is not one in DER", i+1)
 			}
 		}
 		paths = append(paths, certs[0].Path(func(*trust.Cert) trust.Certs { return certs[1:] }))
@@ -67,7 +69,8 @@ func parsePaths(req *pb.IdentifyCertificatesRequest) (paths []trust.Certs, err e
 	return paths, nil
 }
 
-func (s credentialService) IdentifyCertificates(ctx context.Context, req *pb.IdentifyCertificatesRequest) (*pb.IdentifyCertificatesResponse, error) {
+func (s credentialService) IdentifyCertificates(ctx context.Context,
+	req *pb.IdentifyCertificatesRequest) (*pb.IdentifyCertificatesResponse, error) {
 	paths, err := parsePaths(req)
 	if err != nil || len(paths) == 0 {
 		return &pb.IdentifyCertificatesResponse{}, err
@@ -111,12 +114,12 @@ func (s credentialService) identify(ctx context.Context, all []*signers, path tr
 	return found, nil
 }
 
-// loggedSigners also has the classes that have left the config.
+// loggedSigners returns the signers of each class that the caller may see, even if the class has left the config.
 func (s credentialService) loggedSigners(ctx context.Context) (all []*signers) {
 	may := s.Rights(ctx).May
 	for _, stream := range slices.Sorted(slices.Values(s.Projection.Names(class.Machine.Name()))) {
 		c, _ := s.Projection.Peek(stream).Snapshot.(*pb.Class)
-		if !s.covers(may, c) {
+		if !s.Covers(may, c) {
 			continue
 		}
 		each := &signers{class: c}
@@ -130,7 +133,7 @@ func (s credentialService) loggedSigners(ctx context.Context) (all []*signers) {
 	return all
 }
 
-// readClusters reads every class, since any cluster may trust a CA that another's class has had.
+// readClusters reads every class, since any cluster may trust a CA that belonged to another cluster's class.
 func (s credentialService) readClusters(ctx context.Context, all []*signers, paths []trust.Certs) (notes []string) {
 	s.Fleet.Each(ctx, len(all), func(ctx context.Context, i int) {
 		each := all[i]
@@ -147,38 +150,45 @@ func (s credentialService) readClusters(ctx context.Context, all []*signers, pat
 				links = append(links, path[1:]...)
 			}
 		}
-		if each.look, each.failure = clusters.Observe(ctx, s.Projection, cluster, adapter, needs); each.failure != nil {
+		if each.snapshot, each.failure = clusters.Observe(ctx, s.Projection, cluster, adapter, needs); each.failure != nil {
 			return
 		}
-		if each.links = append(class.Links(each.class), links...).Distinct(); len(issuers) > 0 || adapter == cluster.Classes[0] {
+		each.links = append(class.Links(each.class), links...).Distinct()
+		if len(issuers) > 0 || adapter == cluster.Classes[0] {
 			each.answers, each.failure = each.askReplicas(ctx, issuers, s.Now())
 		}
 	})
 	for _, each := range all {
 		if each.failure != nil {
-			notes = append(notes, fmt.Sprintf("class %s could not be read in full, and may trust more than is shown: %v", each.class.GetId(), each.failure))
+			notes = append(notes, fmt.Sprintf("class %s could not be read in full, and may trust more than is shown: %v",
+				each.class.GetId(), each.failure))
 		}
 	}
 	if incomplete := s.incomplete(ctx); incomplete != "" {
 		notes = append(notes, incomplete)
 	}
 	if selectors := s.Rights(ctx).May.Selectors(); len(selectors) > 0 {
-		notes = append(notes, "your grants cover only the clusters that match "+strings.Join(selectors, " or ")+", so no other was asked")
+		covered := strings.Join(selectors, " or ")
+		notes = append(notes, "your grants cover only the clusters that match "+covered+", so no other was asked")
 	}
 	return notes
 }
 
 // issuingClass returns nil unless a revocation of the class would end the certificate, or has.
-func (s credentialService) issuingClass(ctx context.Context, each *signers, path trust.Certs) (*pb.IssuingClass, error) {
+func (s credentialService) issuingClass(ctx context.Context, each *signers,
+	path trust.Certs) (*pb.IssuingClass, error) {
 	cert, signer := path[0], issuerOf(each.certs, path)
-	if signer == nil && each.look != nil {
-		signer = issuerOf(each.look.Held(), path) // planted
+	if signer == nil && each.snapshot != nil {
+		signer = issuerOf(each.snapshot.Held(), path) // planted
 	}
 	if signer == nil {
 		return nil, nil
 	}
 	c := each.class
-	found := &pb.IssuingClass{Cluster: c.GetCluster(), SignerClass: c.GetName(), Signer: signer.Proto(), Unchecked: each.look == nil, IsSigner: signer.KeyID == cert.KeyID}
+	found := &pb.IssuingClass{
+		Cluster: c.GetCluster(), SignerClass: c.GetName(), Signer: signer.Proto(),
+		Unchecked: each.snapshot == nil, IsSigner: signer.KeyID == cert.KeyID,
+	}
 	s.setStanding(found, each, signer, path)
 	found.Command, found.Advice = s.advise(found, each, signer)
 	if err := s.readIssued(ctx, each); err != nil {
@@ -207,13 +217,13 @@ func (s credentialService) readIssued(ctx context.Context, each *signers) error 
 
 // trusts says how the cluster trusts a CA that is not the class's, or returns "".
 func (each *signers) trusts(path trust.Certs) string {
-	look, cluster := each.look, each.class.GetCluster()
+	snapshot, cluster := each.snapshot, each.class.GetCluster()
 	switch {
-	case look == nil:
+	case snapshot == nil:
 		return ""
-	case issuerOf(look.Total.Certs, path) != nil:
-		return fmt.Sprintf("%s: its CA is in ConfigMap %s/%s", cluster, look.Spec.Namespace, look.Total.ConfigMap)
-	case issuerOf(look.APIServers.ServerCAs, path) != nil:
+	case issuerOf(snapshot.Total.Certs, path) != nil:
+		return fmt.Sprintf("%s: its CA is in ConfigMap %s/%s", cluster, snapshot.Spec.Namespace, snapshot.Total.ConfigMap)
+	case issuerOf(snapshot.APIServers.ServerCAs, path) != nil:
 		return cluster + ": its CA is the cluster's own"
 	case slices.ContainsFunc(path, func(c *trust.Cert) bool { return each.naming(c.RawIssuer) != nil }):
 		return cluster + ": an API server names a client CA of its issuer's name, as from its base CA file"
@@ -226,7 +236,7 @@ func (each *signers) naming(subject []byte) *pb.Replica {
 	if each.answers == nil {
 		return nil
 	}
-	bundled := each.look.Total.Certs.WithSubject(subject)
+	bundled := each.snapshot.Total.Certs.WithSubject(subject)
 	for _, h := range each.answers.Handshakes {
 		if h.Names(subject) > bundled {
 			return h.Replica

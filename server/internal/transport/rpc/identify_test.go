@@ -18,6 +18,7 @@ import (
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/auth"
+	"github.com/purser/purser/server/internal/command"
 	"github.com/purser/purser/server/internal/controller"
 	"github.com/purser/purser/server/internal/controller/accounts"
 	"github.com/purser/purser/server/internal/controller/clusters"
@@ -53,10 +54,11 @@ func TestIdentifyAndTheDryRunKeepToTheCallersClusters(t *testing.T) {
 	}
 	policy := auth.NewPolicy(l)
 	err = policy.Set(ctx, []*pb.Grant{{Role: "operator", Users: []string{"alice"}, ClusterSelector: "team=mine"}}, func() {})
-	limited, judgeErr := policy.Judge(auth.Caller{Actor: &pb.Actor{Kind: pb.Actor_KIND_TOKEN, Name: "alice"}}, pb.CredentialService_IdentifyCertificates_FullMethodName)
+	a := &API{Dispatcher: &command.Dispatcher{Projection: l, Rights: auth.From}, Fleet: n.Fleet, Now: now}
+	rules, method := a.Install(Services), pb.CredentialService_IdentifyCertificates_FullMethodName
+	limited, judgeErr := policy.Judge(auth.Caller{Actor: &pb.Actor{Kind: pb.Actor_KIND_TOKEN, Name: "alice"}}, method, rules[method])
 	must(errors.Join(err, judgeErr))
 	asAlice, asOwner := auth.With(ctx, limited), auth.With(ctx, auth.Owner(&pb.Actor{Kind: pb.Actor_KIND_OS_USER, Name: "owner"}))
-	a := &API{Projection: l, Fleet: n.Fleet, Rights: auth.From, Now: now}
 
 	settle()
 	old := fakes["mine"].Bundle("ca")

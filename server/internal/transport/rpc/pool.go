@@ -5,7 +5,8 @@ import (
 
 	"github.com/purser/purser/fsm/pool"
 	pb "github.com/purser/purser/proto/purser/v1"
-	"github.com/purser/purser/server/internal/command/apierr"
+	"github.com/purser/purser/server/internal/auth"
+	"github.com/purser/purser/server/internal/command"
 	"github.com/purser/purser/server/internal/projection"
 )
 
@@ -14,15 +15,25 @@ type poolService struct {
 	*API
 }
 
+func newPoolService(a *API) Service {
+	return Service{Desc: &pb.PoolService_ServiceDesc, Server: a.PoolService(), Rules: auth.Rules{
+		pb.PoolService_GetPool_FullMethodName:    {Roles: auth.Viewers, Global: true},
+		pb.PoolService_ListPools_FullMethodName:  {Roles: auth.Viewers, Global: true},
+		pb.PoolService_PausePool_FullMethodName:  {Roles: auth.Admins, Global: true, Writes: true},
+		pb.PoolService_ResumePool_FullMethodName: {Roles: auth.Admins, Global: true, Writes: true},
+	}}
+}
+
 // PoolService returns the pool service.
 func (a *API) PoolService() pb.PoolServiceServer { return poolService{API: a} }
 
-// configure does not wait for the engine to record the config. If the log takes nothing now, reads still work.
+// configure records the pools' config without waiting for the engine. If the append fails, reads still work.
 func (s poolService) configure(ctx context.Context) {
 	if s.Replicated {
 		return // only the leader's config counts
 	}
-	_ = s.commandAs(ctx, projection.System, func(view *projection.View) ([]*pb.Record, error) { return s.Pools.Configure(ctx, view) })
+	decide := func(view *projection.View) (events, error) { return s.Pools.Configure(ctx, view) }
+	_, _ = command.Command{Actor: projection.System, Decide: decide}.Submit(ctx, s.Projection)
 }
 
 func (s poolService) find(ctx context.Context, view *projection.View, name string) (*pb.Pool, error) {
@@ -35,38 +46,26 @@ func (s poolService) find(ctx context.Context, view *projection.View, name strin
 
 func (s poolService) GetPool(ctx context.Context, req *pb.GetPoolRequest) (*pb.Pool, error) {
 	s.configure(ctx)
-	p, err := s.find(ctx, s.Projection.View(), req.GetId())
-	return p, apierr.OfLog(err)
+	return command.Get(ctx, s.Dispatcher, s.find, req.GetId())
 }
 
 func (s poolService) ListPools(ctx context.Context, req *pb.ListPoolsRequest) (*pb.ListPoolsResponse, error) {
 	s.configure(ctx)
-	pools, next, err := listOldestFirst(ctx, s.API, pool.Machine, req, func(*pb.Pool) bool { return true })
+	q := query[*pb.Pool]{machine: pool.Machine, matches: func(*pb.Pool) bool { return true }}
+	pools, next, err := q.list(ctx, s.API, req)
 	return &pb.ListPoolsResponse{Pools: pools, NextPageToken: next}, err
 }
 
-func (s poolService) steer(ctx context.Context, name string, decide func(*pb.Pool) []*pb.Record) (*pb.Pool, error) {
-	s.configure(ctx)
-	err := s.command(ctx, func(view *projection.View) ([]*pb.Record, error) {
-		p, err := s.find(ctx, view, name)
-		if err != nil {
-			return nil, err
-		}
-		return decide(p), nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return s.GetPool(ctx, &pb.GetPoolRequest{Id: name})
-}
-
 func (s poolService) PausePool(ctx context.Context, req *pb.PausePoolRequest) (*pb.Pool, error) {
-	if err := CheckReason(req.GetReason()); err != nil {
-		return nil, err
-	}
-	return s.steer(ctx, req.GetId(), func(p *pb.Pool) []*pb.Record { return pool.Pause(p, req.GetReason()) })
+	s.configure(ctx)
+	return update(ctx, s.API, s.find, req, func(_ *projection.View, p *pb.Pool) (events, error) {
+		return pool.Pause(p, req.GetReason()), nil
+	})
 }
 
 func (s poolService) ResumePool(ctx context.Context, req *pb.ResumePoolRequest) (*pb.Pool, error) {
-	return s.steer(ctx, req.GetId(), pool.Resume)
+	s.configure(ctx)
+	return update(ctx, s.API, s.find, req, func(_ *projection.View, p *pb.Pool) (events, error) {
+		return pool.Resume(p), nil
+	})
 }

@@ -17,9 +17,10 @@ import (
 	"github.com/purser/purser/server/internal/controller/clusters"
 )
 
-func (s revocationService) PreviewRevocation(ctx context.Context, req *pb.PreviewRevocationRequest) (*pb.PreviewRevocationResponse, error) {
+func (s revocationService) PreviewRevocation(ctx context.Context,
+	req *pb.PreviewRevocationRequest) (*pb.PreviewRevocationResponse, error) {
 	if req.GetCluster() != "" && req.GetSelector() != "" {
-		return nil, apierr.InvalidField.Errorf("give a cluster or a selector, not both")
+		return nil, invalidf("give a cluster or a selector, not both")
 	}
 	repeat, err := s.checkRequest(ctx, req)
 	selected := make([]*clusters.Cluster, 1)
@@ -38,9 +39,9 @@ func (s revocationService) PreviewRevocation(ctx context.Context, req *pb.Previe
 	return &pb.PreviewRevocationResponse{Clusters: previews, Repeat: repeat}, nil
 }
 
-// checkRequest refuses the id and reason that the real request would, and reports whether that would be a repeat.
-// An id that is out of reach counts as free: a dry run leaves no record, so it must not tell what exists there.
-func (s revocationService) checkRequest(ctx context.Context, req *pb.PreviewRevocationRequest) (repeat bool, err error) {
+// checkRequest refuses the id and reason that the real request would, and reports whether that request would be a
+// repeat. The id of a hidden object counts as free: a dry run leaves no record, so it must not reveal what exists.
+func (s revocationService) checkRequest(ctx context.Context, req *pb.PreviewRevocationRequest) (bool, error) {
 	if err := CheckReason(req.GetReason()); err != nil || req.GetId() == "" {
 		return false, err
 	}
@@ -52,12 +53,15 @@ func (s revocationService) checkRequest(ctx context.Context, req *pb.PreviewRevo
 		machine = campaign.Machine
 	}
 	stream, err := s.Projection.Get(ctx, machine.Stream(req.GetId()))
-	if err != nil || !s.covers(may, stream.Snapshot) {
+	if err != nil || !s.Covers(may, stream.Snapshot) {
 		return false, apierr.OfLog(err)
 	}
 	switch existing := stream.Snapshot.(type) {
 	case *pb.Revocation:
-		return true, sameRequest(existing, &pb.RevocationRequest{Cluster: req.GetCluster(), SignerClass: req.GetSignerClass(), Reason: req.GetReason(), Emergency: req.GetEmergency()})
+		return true, sameRequest(existing, &pb.RevocationRequest{
+			Cluster: req.GetCluster(), SignerClass: req.GetSignerClass(),
+			Reason: req.GetReason(), Emergency: req.GetEmergency(),
+		})
 	case *pb.Campaign:
 		request := proto.CloneOf(cmp.Or(req.GetPace(), &pb.CampaignRequest{}))
 		request.Selector, request.SignerClass, request.Reason = req.GetSelector(), req.GetSignerClass(), req.GetReason()
@@ -72,13 +76,14 @@ func (a *API) class(cluster, name string) *pb.Class {
 	return c
 }
 
-// revocation returns only the summary of one that has ended.
+// revocation returns only the summary of a revocation that has ended.
 func (a *API) revocation(id string) *pb.Revocation {
 	r, _ := a.Projection.Peek(revocation.Machine.Stream(id)).Snapshot.(*pb.Revocation)
 	return r
 }
 
-func (s revocationService) preview(ctx context.Context, cluster *clusters.Cluster, req *pb.PreviewRevocationRequest) *pb.Preview {
+func (s revocationService) preview(ctx context.Context, cluster *clusters.Cluster,
+	req *pb.PreviewRevocationRequest) *pb.Preview {
 	unread := &pb.Preview{Cluster: cluster.Name, SignerClass: req.GetSignerClass()}
 	adapter := cluster.Class(req.GetSignerClass())
 	if adapter == nil {
@@ -87,11 +92,14 @@ func (s revocationService) preview(ctx context.Context, cluster *clusters.Cluste
 	}
 	o := revocation.Observation{Class: s.class(cluster.Name, req.GetSignerClass())}
 	o.Holder = s.revocation(o.Class.GetHolder())
-	look, err := clusters.Observe(ctx, s.Projection, cluster, adapter, revocation.Needs(nil, o.Holder, o.Class, s.Now()))
+	needs := revocation.Needs(nil, o.Holder, o.Class, s.Now())
+	snapshot, err := clusters.Observe(ctx, s.Projection, cluster, adapter, needs)
 	if err != nil {
-		unread.Incomplete, unread.Blockers = true, []string{"the cluster cannot be read, so nothing else is known: " + err.Error()}
+		unread.Incomplete = true
+		unread.Blockers = []string{"the cluster cannot be read, so nothing else is known: " + err.Error()}
 		return unread
 	}
-	o.Observation = look.Observation
-	return revocation.Preview(o, req.GetEmergency(), s.Now(), func(effect fsm.Effect) (fsm.Result, error) { return look.Run(ctx, effect) })
+	o.Observation = snapshot.Observation
+	run := func(effect fsm.Effect) (fsm.Result, error) { return snapshot.Run(ctx, effect) }
+	return revocation.Preview(o, req.GetEmergency(), s.Now(), run)
 }

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
 	"strings"
 
 	"google.golang.org/grpc"
@@ -18,6 +16,7 @@ import (
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/auth"
+	"github.com/purser/purser/server/internal/command"
 	"github.com/purser/purser/server/internal/command/apierr"
 	"github.com/purser/purser/server/internal/controller/clusters"
 	"github.com/purser/purser/server/internal/projection"
@@ -28,10 +27,25 @@ type revocationService struct {
 	*API
 }
 
+func newRevocationService(a *API) Service {
+	create := auth.Rule{Roles: auth.Operators, Writes: true, Targets: classTargets}
+	covers := func(reach auth.Reach, r *pb.Revocation) bool { return a.coversCluster(reach, r.GetCluster()) }
+	return Service{Desc: &pb.RevocationService_ServiceDesc, Server: a.Revocations(), Rules: auth.Rules{
+		pb.RevocationService_GetRevocation_FullMethodName:     {Roles: auth.Viewers},
+		pb.RevocationService_ListRevocations_FullMethodName:   {Roles: auth.Viewers},
+		pb.RevocationService_WatchRevocation_FullMethodName:   {Roles: auth.Viewers},
+		pb.RevocationService_PreviewRevocation_FullMethodName: {Roles: auth.Operators},
+		pb.RevocationService_CreateRevocation_FullMethodName:  create,
+		pb.RevocationService_ForceRevocation_FullMethodName:   {Roles: auth.Operators, Writes: true},
+		pb.RevocationService_CancelRevocation_FullMethodName:  {Roles: auth.Operators, Writes: true},
+	}, Scope: command.ScopeOf(covers)}
+}
+
 // Revocations returns the revocation service.
 func (a *API) Revocations() pb.RevocationServiceServer { return revocationService{API: a} }
 
-func (s revocationService) CreateRevocation(ctx context.Context, req *pb.CreateRevocationRequest) (*pb.Revocation, error) {
+func (s revocationService) CreateRevocation(ctx context.Context,
+	req *pb.CreateRevocationRequest) (*pb.Revocation, error) {
 	id := req.GetId()
 	if id == "" {
 		id = s.NewID()
@@ -39,29 +53,23 @@ func (s revocationService) CreateRevocation(ctx context.Context, req *pb.CreateR
 	if err := cmp.Or(checkID(id), CheckReason(req.GetReason())); err != nil {
 		return nil, err
 	}
-	request := &pb.RevocationRequest{Cluster: req.GetCluster(), SignerClass: req.GetSignerClass(), Reason: req.GetReason(), Emergency: req.GetEmergency()}
-	err := s.create(ctx, func(view *projection.View) ([]*pb.Record, error) {
-		existing, err := projection.State[*pb.Revocation](ctx, view, revocation.Machine.Stream(id))
-		if err != nil {
-			return nil, err
-		}
-		if existing != nil && s.taken(ctx, existing) == nil {
-			return nil, sameRequest(existing, request)
-		}
-		// First, so that only a request that would otherwise start a revocation learns that an id is taken.
-		if _, err := s.findClass(ctx, request.GetCluster(), request.GetSignerClass()); err != nil {
-			return nil, err
-		}
-		if existing != nil {
-			return nil, s.taken(ctx, existing)
-		}
-		c, err := projection.State[*pb.Class](ctx, view, class.Machine.Stream(trust.ClassID(request.GetCluster(), request.GetSignerClass())))
-		return revocation.Request(id, request, c), err
-	})
-	if err != nil {
-		return nil, err
+	request := &pb.RevocationRequest{
+		Cluster: req.GetCluster(), SignerClass: req.GetSignerClass(), Reason: req.GetReason(), Emergency: req.GetEmergency(),
 	}
-	return s.GetRevocation(ctx, &pb.GetRevocationRequest{Id: id})
+	return Create(ctx, s.API, command.Creation[*pb.Revocation]{
+		Machine: revocation.Machine, ID: id, Find: s.findRevocation,
+		Same: func(existing *pb.Revocation) error { return sameRequest(existing, request) },
+		// Only a request that would otherwise start a revocation learns that an id is taken.
+		Precheck: func() error {
+			_, err := s.findClass(ctx, req.GetCluster(), req.GetSignerClass())
+			return err
+		},
+		Decide: func(view *projection.View) (events, error) {
+			stream := class.Machine.Stream(trust.ClassID(req.GetCluster(), req.GetSignerClass()))
+			c, err := projection.State[*pb.Class](ctx, view, stream)
+			return revocation.Request(id, request, c), err
+		},
+	})
 }
 
 func sameRequest(r *pb.Revocation, request *pb.RevocationRequest) error {
@@ -74,36 +82,39 @@ func sameRequest(r *pb.Revocation, request *pb.RevocationRequest) error {
 	case r.GetEmergency() == request.GetEmergency():
 		return nil
 	case request.GetEmergency() && !r.GetPruned() && !revocation.Machine.Final(fsm.State(r.GetState())):
-		return apierr.IDReused.Errorf("revocation %q exists, and was not asked for as an emergency: to make it one, run purser revocation force %[1]s --reason TEXT", r.GetId())
+		return apierr.IDReused.Errorf("revocation %q exists, and was not asked for as an emergency: "+
+			"to make it one, run purser revocation force %[1]s --reason TEXT", r.GetId())
 	default:
 		differs = "differs in whether it is an emergency"
 	}
-	return apierr.IDReused.Errorf("revocation %q exists and %s: choose another id, or repeat that request exactly", r.GetId(), differs)
+	return apierr.IDReused.Errorf("revocation %q exists and %s: choose another id, or repeat that request exactly",
+		r.GetId(), differs)
 }
 
 // findClass returns a cluster that has the class.
 func (a *API) findClass(ctx context.Context, clusterName, name string) (*clusters.Cluster, error) {
 	if clusterName == "" || name == "" {
-		return nil, apierr.InvalidField.Errorf("cluster and signer_class are required")
+		return nil, invalidf("cluster and signer_class are required")
 	}
 	cluster, err := a.findCluster(ctx, clusterName)
 	if err == nil && cluster.Class(name) == nil {
-		return nil, apierr.UnknownClass.Errorf("cluster %q has no signer class %.128q: it has %s", clusterName, name, listNames(cluster.ClassNames()))
+		return nil, apierr.UnknownClass.Errorf("cluster %q has no signer class %.128q: it has %s",
+			clusterName, name, listNames(cluster.ClassNames()))
 	}
 	return cluster, err
 }
 
-// findRevocation returns a revocation that exists, with its stream.
-func (a *API) findRevocation(ctx context.Context, view *projection.View, id string) (*pb.Revocation, fsm.Stream, error) {
+func (a *API) findRevocation(ctx context.Context, view *projection.View, id string) (*pb.Revocation, error) {
 	if err := checkName(id); err != nil {
-		return nil, fsm.Stream{}, err
+		return nil, err
 	}
-	return find[*pb.Revocation](ctx, a, view, revocation.Machine.Stream(id), func() error {
-		return apierr.UnknownRevocation.Errorf("there is no revocation %q: see purser revocation list (those of a campaign are named CAMPAIGN.CLUSTER)%s", id, a.requestsNote(ctx))
+	return command.Find[*pb.Revocation](ctx, a.Dispatcher, view, revocation.Machine.Stream(id), func() error {
+		return apierr.UnknownRevocation.Errorf("there is no revocation %q: "+
+			"see purser revocation list (those of a campaign are named CAMPAIGN.CLUSTER)%s", id, a.requestsNote(ctx))
 	})
 }
 
-// requestsNote is for someone who looks for the revocation of a request object.
+// requestsNote helps someone who expects the revocation of a request object.
 func (a *API) requestsNote(ctx context.Context) string {
 	for _, name := range a.clusterNames(ctx) {
 		if c := a.Fleet.Cluster(name); c != nil && c.RequestsProblem != nil && c.RequestsProblem() != "" {
@@ -114,105 +125,72 @@ func (a *API) requestsNote(ctx context.Context) string {
 }
 
 func (s revocationService) GetRevocation(ctx context.Context, req *pb.GetRevocationRequest) (*pb.Revocation, error) {
-	r, _, err := s.findRevocation(ctx, s.Projection.View(), req.GetId())
-	return r, apierr.OfLog(err)
+	return command.Get(ctx, s.Dispatcher, s.findRevocation, req.GetId())
 }
 
-func (s revocationService) ListRevocations(ctx context.Context, req *pb.ListRevocationsRequest) (*pb.ListRevocationsResponse, error) {
-	machine := revocation.Machine
-	page, sizeErr := newPage[*pb.Revocation](req.GetPageSize())
-	position, tokenErr := pagePosition(machine.Name(), req.GetPageToken())
-	if err := cmp.Or(checkState(machine, req.GetState()), sizeErr, tokenErr); err != nil {
+func (s revocationService) ListRevocations(ctx context.Context,
+	req *pb.ListRevocationsRequest) (*pb.ListRevocationsResponse, error) {
+	matches := func(r *pb.Revocation) bool {
+		return passes(req.GetCluster(), r.GetCluster()) && passes(req.GetSignerClass(), r.GetSignerClass()) &&
+			passes(req.GetState(), r.GetState())
+	}
+	q := query[*pb.Revocation]{machine: revocation.Machine, state: req.GetState(), matches: matches, newestFirst: true}
+	revocations, next, err := q.list(ctx, s.API, req)
+	if err != nil {
 		return nil, err
 	}
-	names := s.Projection.Names(machine.Name())
-	if req.GetPageToken() != "" {
-		left, err := strconv.Atoi(position)
-		if err != nil || left < 0 || left > len(names) {
-			return nil, errPageToken
-		}
-		names = names[:left]
-	}
-	may := s.Rights(ctx).May
-	matches := func(stream fsm.Stream) bool {
-		r, _ := stream.Snapshot.(*pb.Revocation)
-		return passes(req.GetCluster(), r.GetCluster()) && passes(req.GetSignerClass(), r.GetSignerClass()) && passes(req.GetState(), r.GetState()) && s.covers(may, r)
-	}
-	response := &pb.ListRevocationsResponse{}
-	for i, name := range slices.Backward(names) {
-		if !matches(s.Projection.Peek(name)) {
-			continue
-		}
-		stream, err := s.Projection.Get(ctx, name)
-		if err != nil {
-			return nil, apierr.OfLog(err)
-		}
-		if r, _ := stream.Snapshot.(*pb.Revocation); matches(stream) && !page.add(r) {
-			response.NextPageToken = pageToken(machine.Name(), strconv.Itoa(i+1))
-			break
-		}
-	}
-	if response.Revocations = page.items; len(page.items) == 0 && req.GetCluster() != "" {
-		// A misspelt name must not read as "no revocation". One that has left the config is still in the log.
+	if len(revocations) == 0 && req.GetCluster() != "" {
+		// A misspelt name must not read as "no revocation". A cluster that left the config is still in the log.
 		if _, err := s.findCluster(ctx, req.GetCluster()); err != nil && !s.onceKnown(ctx, req.GetCluster()) {
 			return nil, err
 		}
 	}
-	return response, nil
+	return &pb.ListRevocationsResponse{Revocations: revocations, NextPageToken: next}, nil
 }
 
-func (s revocationService) WatchRevocation(req *pb.WatchRevocationRequest, out grpc.ServerStreamingServer[pb.WatchRevocationResponse]) error {
-	_, stream, err := s.findRevocation(out.Context(), s.Projection.View(), req.GetId())
-	if err != nil {
-		return apierr.OfLog(err)
-	}
-	return watch(out.Context(), s.API, revocation.Machine.Stream(req.GetId()), stream, func(r *pb.Revocation, record *pb.Record) error {
+func (s revocationService) WatchRevocation(req *pb.WatchRevocationRequest,
+	out grpc.ServerStreamingServer[pb.WatchRevocationResponse]) error {
+	send := func(r *pb.Revocation, record *pb.Record) error {
 		return out.Send(&pb.WatchRevocationResponse{Revocation: r, Record: record})
-	})
+	}
+	return watch(out.Context(), s.API, revocation.Machine, s.findRevocation, req.GetId(), send)
 }
 
-func (s revocationService) ForceRevocation(ctx context.Context, req *pb.ForceRevocationRequest) (*pb.Revocation, error) {
+func (s revocationService) ForceRevocation(ctx context.Context,
+	req *pb.ForceRevocationRequest) (*pb.Revocation, error) {
 	if strings.TrimSpace(req.GetReason()) == "" {
-		return nil, apierr.InvalidField.Errorf("a reason is required to force a revocation")
+		return nil, invalidf("a reason is required to force a revocation")
 	}
-	return s.intervene(ctx, "force", req.GetId(), req.GetReason(), func(r *pb.Revocation, _ *pb.Class) ([]*pb.Record, error) {
+	return s.update(ctx, "force", req, func(r *pb.Revocation, _ *pb.Class) (events, error) {
 		return revocation.Force(r, req.GetReason())
 	})
 }
 
-func (s revocationService) CancelRevocation(ctx context.Context, req *pb.CancelRevocationRequest) (*pb.Revocation, error) {
-	return s.intervene(ctx, "cancel", req.GetId(), req.GetReason(), func(r *pb.Revocation, c *pb.Class) ([]*pb.Record, error) {
-		// Its campaign would count a failure, and might pause for other clusters.
-		if rights := s.Rights(ctx); r.GetCampaign() != "" && !s.coversStream(rights.May, campaign.Machine.Stream(r.GetCampaign())) {
+func (s revocationService) CancelRevocation(ctx context.Context,
+	req *pb.CancelRevocationRequest) (*pb.Revocation, error) {
+	return s.update(ctx, "cancel", req, func(r *pb.Revocation, c *pb.Class) (events, error) {
+		// The campaign would count a failure, and might pause for other clusters.
+		rights := s.Rights(ctx)
+		if r.GetCampaign() != "" && !s.CoversStream(rights.May, campaign.Machine.Stream(r.GetCampaign())) {
 			return nil, auth.Forbid(rights.Actor, "it is part of a campaign that your grants do not cover")
 		}
 		return revocation.Cancel(r, c, req.GetReason())
 	})
 }
 
-func (s revocationService) intervene(ctx context.Context, verb, id, reason string, decide func(*pb.Revocation, *pb.Class) ([]*pb.Record, error)) (*pb.Revocation, error) {
-	if err := CheckReason(reason); err != nil {
-		return nil, err
-	}
-	err := s.command(ctx, func(view *projection.View) ([]*pb.Record, error) {
-		r, _, err := s.findRevocation(ctx, view, id)
-		if err != nil {
-			return nil, err
-		}
+func (s revocationService) update(ctx context.Context, verb string, req updateRequest,
+	decide func(*pb.Revocation, *pb.Class) (events, error)) (*pb.Revocation, error) {
+	return update(ctx, s.API, s.findRevocation, req, func(view *projection.View, r *pb.Revocation) (events, error) {
 		c, err := projection.State[*pb.Class](ctx, view, class.Machine.Stream(revocation.ClassID(r)))
 		if err != nil {
 			return nil, err
 		}
-		events, err := decide(r, c)
+		records, err := decide(r, c)
 		if err != nil && !auth.IsDenial(err) {
-			return nil, refusal(err).Errorf("cannot %s revocation %q: %v", verb, id, err)
+			return nil, refusal(err).Errorf("cannot %s revocation %q: %v", verb, req.GetId(), err)
 		}
-		return events, err
+		return records, err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return s.GetRevocation(ctx, &pb.GetRevocationRequest{Id: id})
 }
 
 func refusal(err error) apierr.Failure {

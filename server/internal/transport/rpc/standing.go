@@ -13,7 +13,8 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// This file says where a signer stands now. The log's proof is of one moment, so Revoked needs the cluster's word too.
+// This file finds a signer's current standing. The log's proof is of one moment, so Revoked also needs the cluster to
+// confirm it now.
 
 const (
 	standingTrusted          = "Trusted"
@@ -25,22 +26,24 @@ const (
 	standingTrustedElsewhere = "TrustedElsewhere"
 )
 
-// askReplicas presents the probes of the issuers that have left the total bundle, and the present signer's for a handshake.
+// askReplicas presents the probe certificates of the issuers that have left the total CA bundle, and the current
+// signer's probe for a handshake.
 func (each *signers) askReplicas(ctx context.Context, issuers trust.Certs, now time.Time) (*trust.Answers, error) {
-	look := each.look
-	if problem := look.APIServers.Refusal + look.APIServers.Problem; problem != "" {
+	snapshot := each.snapshot
+	if problem := snapshot.APIServers.Refusal + snapshot.APIServers.Problem; problem != "" {
 		return nil, errors.New(problem)
 	}
-	gone := issuers.Where(func(c *trust.Cert) bool { return !look.Total.Certs.HasKey(c.KeyID) })
-	probe := trust.Probe{Replicas: look.APIServers.Replicas, Links: each.links, Identify: len(gone) > 0, Patient: len(gone) > 0}
+	gone := issuers.Where(func(c *trust.Cert) bool { return !snapshot.Total.Certs.HasKey(c.KeyID) })
+	probe := trust.Probe{Replicas: snapshot.APIServers.Replicas, Links: each.links}
+	probe.Identify, probe.Patient = len(gone) > 0, len(gone) > 0
 	probe.Inspect = len(gone)+len(each.links) > 0
-	probe.Refuse = gone.Where(func(c *trust.Cert) bool { return look.CanProbe(c, now) })
-	if signer := look.Signer.Cert; look.CanProbe(signer, now) && !probe.Refuse.Has(signer.Fingerprint) {
+	probe.Refuse = gone.Where(func(c *trust.Cert) bool { return snapshot.CanProbe(c, now) })
+	if signer := snapshot.Signer.Cert; snapshot.CanProbe(signer, now) && !probe.Refuse.Has(signer.Fingerprint) {
 		probe.Accept = signer
 	} else if len(probe.Refuse) == 0 {
-		return nil, errors.New("it has no probe with which to ask the replicas")
+		return nil, errors.New("the class has no probe certificate to present to the replicas")
 	}
-	result, err := look.Run(ctx, probe)
+	result, err := snapshot.Run(ctx, probe)
 	answers, _ := result.(*trust.Answers)
 	return answers, err
 }
@@ -53,15 +56,16 @@ func (s credentialService) setStanding(found *pb.IssuingClass, each *signers, si
 	case revoked && sign != "":
 		found.Standing, found.Detail = standingReturned, sign
 	case revoked:
-		// The log is read again for the drift that came and went during the look. An intermediate may be trusted by itself.
+		// The log is read again, for drift that came and went during the snapshot. An intermediate may be trusted by itself.
 		exposed := class.Exposed(c) || class.Exposed(s.class(c.GetCluster(), c.GetName()))
 		others := path.Where(func(cert *trust.Cert) bool { return !cert.IssuedBy(signer) })
-		if found.Standing, found.Detail = standingRevoked, cmp.Or(each.doubt(signer, exposed, s.Now()), each.trusts(others)); found.GetDetail() != "" {
+		found.Standing, found.Detail = standingRevoked, cmp.Or(each.doubt(signer, exposed, s.Now()), each.trusts(others))
+		if found.GetDetail() != "" {
 			found.Standing = standingUnconfirmed
 		}
 	case s.isTarget(c.GetHolder(), signer):
 		found.Standing, found.Revocation = standingRevoking, c.GetHolder()
-	case sign != "" || each.look == nil && known.GetStanding() == pb.ClassSigner_STANDING_ACTIVE:
+	case sign != "" || each.snapshot == nil && known.GetStanding() == pb.ClassSigner_STANDING_ACTIVE:
 		found.Standing = standingTrusted
 	default:
 		found.Standing = standingRetired
@@ -69,20 +73,21 @@ func (s credentialService) setStanding(found *pb.IssuingClass, each *signers, si
 }
 
 func (s credentialService) isTarget(id string, signer *trust.Cert) bool {
-	return slices.ContainsFunc(s.revocation(id).GetTargets(), func(t *pb.Target) bool { return t.GetCertificate().GetKeyId() == signer.KeyID })
+	sameKey := func(t *pb.Target) bool { return t.GetCertificate().GetKeyId() == signer.KeyID }
+	return slices.ContainsFunc(s.revocation(id).GetTargets(), sameKey)
 }
 
-// signOfTrust says what shows that the cluster has the signer now, or returns "".
+// signOfTrust returns the evidence that the cluster trusts the signer now, or "".
 func (each *signers) signOfTrust(signer *trust.Cert) string {
-	switch look := each.look; {
-	case look == nil:
+	switch snapshot := each.snapshot; {
+	case snapshot == nil:
 		return ""
-	case look.Total.Certs.HasKey(signer.KeyID):
-		return "it is in ConfigMap " + look.Total.ConfigMap
-	case look.Bundle.Certs.HasKey(signer.KeyID):
-		return "it is in ConfigMap " + look.Bundle.ConfigMap
-	case look.Held().HasKey(signer.KeyID):
-		return "it is in Secret " + look.Signer.Secret
+	case snapshot.Total.Certs.HasKey(signer.KeyID):
+		return "it is in ConfigMap " + snapshot.Total.ConfigMap
+	case snapshot.Bundle.Certs.HasKey(signer.KeyID):
+		return "it is in ConfigMap " + snapshot.Bundle.ConfigMap
+	case snapshot.Held().HasKey(signer.KeyID):
+		return "it is in Secret " + snapshot.Signer.Secret
 	case each.answers == nil:
 		return ""
 	}
@@ -106,7 +111,7 @@ func (each *signers) doubt(signer *trust.Cert, exposed bool, now time.Time) stri
 	case each.answers == nil:
 		return "the class is no longer configured"
 	}
-	probed := each.look.CanProbe(signer, now)
+	probed := each.snapshot.CanProbe(signer, now)
 	gaps := trust.Gaps(each.answers.Round, func(r *pb.ReplicaAnswers) string {
 		a := trust.AnswerTo(r, signer.Fingerprint)
 		if a == nil && len(r.GetAnswers()) > 0 && (!probed || r.GetAnswers()[0].GetHttpStatus() == 0) {
@@ -129,7 +134,8 @@ func (each *signers) doubt(signer *trust.Cert, exposed bool, now time.Time) stri
 	case inspection == nil:
 		return "a replica does not accept the present signer, so Purser has not looked for other ways in"
 	case inspection.DelegatedAuth.Denied != "" && class.Drift(each.class) != "":
-		return fmt.Sprintf("a revoked signer has been back, and Purser may not read ConfigMap %s: %s", trust.DelegatedAuthName, inspection.DelegatedAuth.Denied)
+		return fmt.Sprintf("a revoked signer has been back, and Purser may not read ConfigMap %s: %s",
+			trust.DelegatedAuthName, inspection.DelegatedAuth.Denied)
 	case inspection.DelegatedAuth.CAs().HasKey(signer.KeyID):
 		return "it is in ConfigMap " + trust.DelegatedAuthName + ", which the cluster's other servers trust"
 	}
@@ -137,5 +143,5 @@ func (each *signers) doubt(signer *trust.Cert, exposed bool, now time.Time) stri
 }
 
 func (each *signers) authorities(ending trust.Certs) trust.Authorities {
-	return each.look.Authorities(each.answers, func(c *trust.Cert) bool { return ending.HasKey(c.KeyID) })
+	return each.snapshot.Authorities(each.answers, func(c *trust.Cert) bool { return ending.HasKey(c.KeyID) })
 }

@@ -1,76 +1,80 @@
 package rpc
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"iter"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/command"
 	"github.com/purser/purser/server/internal/command/apierr"
-	"github.com/purser/purser/server/internal/projection"
 	"github.com/purser/purser/store"
 )
 
 // This file has what lists and watches of any machine share.
 
-func checkState(machine *fsm.Machine, state string) error {
-	if state != "" && !slices.Contains(machine.States(), fsm.State(state)) {
-		return apierr.InvalidField.Errorf("there is no state %.64q: the states are %s", state, strings.ReplaceAll(strings.Trim(fmt.Sprint(machine.States()), "[]"), " ", ", "))
+// query selects the objects of one machine.
+type query[S fsm.Snapshot] struct {
+	machine *fsm.Machine
+	// state, if set, must be one of the machine's. matches does the filtering.
+	state string
+	// matches also sees the summaries of finished streams.
+	matches     func(S) bool
+	newestFirst bool
+}
+
+// list returns one page of the objects that the caller may see, and the token of the next page.
+func (q query[S]) list(ctx context.Context, a *API, req pageRequest) ([]S, string, error) {
+	if states := q.machine.States(); q.state != "" && !slices.Contains(states, fsm.State(q.state)) {
+		known := words.List(states, len(states), ", ", func(s fsm.State) string { return string(s) })
+		return nil, "", invalidf("there is no state %.64q: the states are %s", q.state, known)
 	}
-	return nil
-}
-
-type pageRequest interface {
-	GetPageSize() int32
-	GetPageToken() string
-}
-
-// find returns a stream that exists and that the call may have, with its state.
-func find[S fsm.Snapshot](ctx context.Context, a *API, view *projection.View, name string, missing func() error) (state S, stream fsm.Stream, err error) {
-	if err = a.admit(ctx, name, missing); err == nil {
-		stream, err = view.Get(ctx, name)
-		state, _ = stream.Snapshot.(S)
-	}
-	return state, stream, err
-}
-
-// listOldestFirst returns one page, and the next one's token. matches also sees the summaries of finished streams.
-func listOldestFirst[S fsm.Snapshot](ctx context.Context, a *API, machine *fsm.Machine, req pageRequest, matches func(S) bool) ([]S, string, error) {
-	page, sizeErr := newPage[S](req.GetPageSize())
-	position, tokenErr := pagePosition(machine.Name(), req.GetPageToken())
-	if err := cmp.Or(sizeErr, tokenErr); err != nil {
+	page, position, err := newPage[S](q.machine.Name(), req)
+	if err != nil {
 		return nil, "", err
 	}
-	l, may := a.Projection, a.Rights(ctx).May
-	names := l.Names(machine.Name())
-	from, err := strconv.Atoi(cmp.Or(position, "0"))
-	if err != nil || from < 0 || from > len(names) {
-		return nil, "", errPageToken
+	// A position lies between two streams: the list goes on with the later one, or backwards with the earlier.
+	names, may := a.Projection.Names(q.machine.Name()), a.Rights(ctx).May
+	from, step, back := 0, 1, 0
+	if q.newestFirst {
+		from, step, back = len(names), -1, 1
 	}
-	for i := from; i < len(names); i++ {
-		if s, _ := l.Peek(names[i]).Snapshot.(S); !matches(s) || !a.covers(may, s) {
+	if req.GetPageToken() != "" {
+		if from, err = strconv.Atoi(position); err != nil || from < 0 || from > len(names) {
+			return nil, "", errPageToken
+		}
+	}
+	for i := from - back; 0 <= i && i < len(names); i += step {
+		if s, _ := a.Projection.Peek(names[i]).Snapshot.(S); !q.matches(s) || !a.Covers(may, s) {
 			continue
 		}
-		stream, err := l.Get(ctx, names[i])
+		stream, err := a.Projection.Get(ctx, names[i])
 		if err != nil {
 			return nil, "", apierr.OfLog(err)
 		}
-		if s, _ := stream.Snapshot.(S); matches(s) && !page.add(s) {
-			return page.items, pageToken(machine.Name(), strconv.Itoa(i)), nil
+		if s, _ := stream.Snapshot.(S); q.matches(s) && !page.add(s) {
+			return page.items, pageToken(q.machine.Name(), strconv.Itoa(i+back)), nil
 		}
 	}
 	return page.items, "", nil
 }
 
-// watch sends a stream's state, and then each record with the state after it, until that is final.
-func watch[S fsm.Snapshot](ctx context.Context, a *API, name string, stream fsm.Stream, send func(S, *pb.Record) error) error {
-	state, _ := stream.Snapshot.(S)
-	if err := send(state, nil); err != nil {
+// watch sends an object's state, and then each record with the state after it, until the state is final.
+func watch[S command.Object](ctx context.Context, a *API, machine *fsm.Machine, find command.Finder[S], id string,
+	send func(S, *pb.Record) error) error {
+	view, name := a.Projection.View(), machine.Stream(id)
+	state, err := find(ctx, view, id)
+	if err != nil {
+		return apierr.OfLog(err)
+	}
+	stream, err := view.Get(ctx, name) // the version that find read
+	if err == nil {
+		err = send(state, nil)
+	}
+	if err != nil {
 		return err
 	}
 	for record, err := range a.history(ctx, name, stream.LastSeq, true) {
@@ -88,12 +92,12 @@ func watch[S fsm.Snapshot](ctx context.Context, a *API, name string, stream fsm.
 	return nil
 }
 
-// history is the projection's, for as long as the stream is within reach. Its cluster may get other labels.
+// history yields a stream's records for as long as the caller's grants cover it. Its cluster's labels may change.
 func (a *API) history(ctx context.Context, name string, after uint64, follow bool) iter.Seq2[store.Stored, error] {
 	return func(yield func(store.Stored, error) bool) {
 		may := a.Rights(ctx).May
 		for r, err := range a.Projection.History(ctx, name, after, follow) {
-			if !a.coversStream(may, name) {
+			if !a.CoversStream(may, name) {
 				r, err = store.Stored{}, unknownStream(name)
 			}
 			if !yield(r, err) || err != nil {

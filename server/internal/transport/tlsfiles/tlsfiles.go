@@ -20,7 +20,7 @@ import (
 
 const maxFileSize = 4 << 20
 
-// Source reads its files at each handshake, which costs less than the handshake and misses no kind of change.
+// Source rereads its files at each handshake. That costs less than the handshake, and misses no kind of change.
 type Source struct {
 	clientAuth tls.ClientAuthType
 	files      config.Listener
@@ -33,9 +33,10 @@ type Source struct {
 	config   *tls.Config
 }
 
-// Open returns a source that takes up new files, and keeps the old ones while the new are broken.
-// clientAuth holds where there is a client CA.
-func Open(files config.Listener, clientAuth tls.ClientAuthType, protocols []string, log zerolog.Logger) (*Source, error) {
+// Open returns a source that reloads changed files, and keeps the old ones while the new ones are broken. clientAuth
+// applies if there is a client CA.
+func Open(files config.Listener, clientAuth tls.ClientAuthType, protocols []string,
+	log zerolog.Logger) (*Source, error) {
 	s := &Source{files: files, clientAuth: clientAuth, protocols: protocols, log: log}
 	return s, s.load()
 }
@@ -46,7 +47,7 @@ func (s *Source) Config() *tls.Config {
 	return &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: s.protocols, GetConfigForClient: current}
 }
 
-// ClientCAs returns those of now, or nil if there is no such file.
+// ClientCAs returns the current client CAs, or nil if there is no such file.
 func (s *Source) ClientCAs() *x509.CertPool { return s.current().ClientCAs }
 
 func (s *Source) current() *tls.Config {
@@ -54,14 +55,15 @@ func (s *Source) current() *tls.Config {
 	defer s.mu.Unlock()
 	before := s.config
 	if err := s.load(); err != nil {
-		s.log.Error().Str("address", s.files.Address).Err(err).Msg("the new TLS files are broken, so the old ones stay in use")
+		s.log.Error().Str("address", s.files.Address).Err(err).
+			Msg("the new TLS files are broken, so the old ones stay in use")
 	} else if s.config != before {
 		s.log.Info().Str("address", s.files.Address).Msg("loaded new TLS files")
 	}
 	return s.config
 }
 
-// load reports each state of the files once.
+// load returns an error only once for each state of the files.
 func (s *Source) load() error {
 	var contents [][]byte
 	var unreadable error

@@ -10,7 +10,7 @@ import (
 
 var errBusy = errors.New("too many large reviews are under way: try again")
 
-// meteredReader refuses and does not wait, since over HTTP/2 an unread body holds up the others of its connection.
+// meteredReader fails rather than waits, since over HTTP/2 an unread body blocks the connection's other requests.
 type meteredReader struct {
 	source      io.Reader
 	held        *atomic.Int64
@@ -34,7 +34,7 @@ func (m *meteredReader) release() {
 	m.taken = 0
 }
 
-// turns is for the reviews of all but small objects, since decoding can take many times an object's size.
+// turns limits concurrent reviews of large objects, since decoding can take many times an object's size.
 var turns = make(chan struct{}, 2)
 
 func (h *Webhook) judge(r admission.Request) admission.Answer {

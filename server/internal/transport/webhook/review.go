@@ -41,7 +41,7 @@ type request struct {
 	DryRun    bool `json:"dryRun"`
 }
 
-// span is where a value is in the body, which spares a copy of it.
+// span is a value's position in the body, which avoids a copy.
 type span struct{ start, end int64 }
 
 func (s *span) UnmarshalJSONFrom(d *jsontext.Decoder) error {
@@ -60,25 +60,31 @@ type reply struct {
 
 var (
 	lenient            = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	clusterDeployments = metav1.GroupVersionResource{Group: admission.Group, Version: admission.Version, Resource: admission.Resource}
+	clusterDeployments = metav1.GroupVersionResource{
+		Group: admission.Group, Version: admission.Version, Resource: admission.Resource,
+	}
 )
 
-// answer returns an error only for a body that is no review. That quotes nothing of it.
+// answer returns an error only for a body that is not a review. The error quotes nothing from the body.
 func (h *Webhook) answer(ctx context.Context, body []byte) ([]byte, error) {
 	var in envelope
 	switch err := json.Unmarshal(body, &in, lenient); {
 	case errors.As(err, new(*jsontext.SyntacticError)):
 		return nil, errors.New("the body is not JSON")
-	case err != nil || in.Kind != "AdmissionReview" || in.APIVersion != "admission.k8s.io/v1" && in.APIVersion != "admission.k8s.io/v1beta1":
+	case err != nil || in.Kind != "AdmissionReview" ||
+		in.APIVersion != "admission.k8s.io/v1" && in.APIVersion != "admission.k8s.io/v1beta1":
 		return nil, errors.New("the body must be an AdmissionReview of admission.k8s.io/v1 or v1beta1")
 	case in.Request == nil:
 		return nil, errors.New("the AdmissionReview has no request")
 	}
 	r := in.Request
-	out := reply{APIVersion: in.APIVersion, Kind: in.Kind, Response: admissionv1.AdmissionResponse{UID: r.UID, Allowed: true}}
+	out := reply{APIVersion: in.APIVersion, Kind: in.Kind}
+	out.Response.UID, out.Response.Allowed = r.UID, true
 	if r.Resource == clusterDeployments {
-		answer := h.judge(admission.Request{Operation: r.Operation, Object: r.Object.in(body), OldObject: r.OldObject.in(body)})
-		out.Response.Allowed, out.Response.Warnings, out.Response.Result = answer.GetAllowed(), answer.GetWarnings(), status(r, answer.Verdict)
+		review := admission.Request{Operation: r.Operation, Object: r.Object.in(body), OldObject: r.OldObject.in(body)}
+		answer := h.judge(review)
+		out.Response.Allowed, out.Response.Warnings = answer.GetAllowed(), answer.GetWarnings()
+		out.Response.Result = status(r, answer.Verdict)
 		if h.Count != nil {
 			h.Count(r.Operation, answer.GetAllowed())
 		}
@@ -96,27 +102,32 @@ func status(r *request, v *pb.Verdict) *metav1.Status {
 	var causes []metav1.StatusCause
 	for _, f := range v.GetFindings() {
 		lines = append(lines, admission.Explain(f))
-		causes = append(causes, metav1.StatusCause{Type: metav1.CauseType(f.GetCause()), Field: f.GetPath(), Message: admission.Advise(f)})
+		cause := metav1.StatusCause{Type: metav1.CauseType(f.GetCause()), Field: f.GetPath(), Message: admission.Advise(f)}
+		causes = append(causes, cause)
 	}
 	if s.Message = strings.Join(lines, ". "); v.GetCode() == http.StatusUnprocessableEntity {
-		s.Reason, s.Details = metav1.StatusReasonInvalid, &metav1.StatusDetails{Group: r.Kind.Group, Kind: r.Kind.Kind, Name: r.Name, Causes: causes}
+		s.Reason = metav1.StatusReasonInvalid
+		s.Details = &metav1.StatusDetails{Group: r.Kind.Group, Kind: r.Kind.Kind, Name: r.Name, Causes: causes}
 	}
 	return s
 }
 
 func (h *Webhook) record(ctx context.Context, r *request, answer admission.Answer) {
-	if r.DryRun || h.Recorder == nil || answer.GetAllowed() && r.Operation == admission.Update && len(answer.GetChangedPaths()) == 0 {
+	unchanged := answer.GetAllowed() && r.Operation == admission.Update && len(answer.GetChangedPaths()) == 0
+	if r.DryRun || h.Recorder == nil || unchanged {
 		return
 	}
-	// A generated name, and each of a collection that is deleted, is in the object alone.
-	id := part(cmp.Or(r.Namespace, answer.Namespace), validation.IsDNS1123Label) + "/" + part(cmp.Or(r.Name, answer.Name), validation.IsDNS1123Subdomain)
+	// For a generated name, and in the deletion of a collection, only the object has the name.
+	id := part(cmp.Or(r.Namespace, answer.Namespace), validation.IsDNS1123Label) + "/" +
+		part(cmp.Or(r.Name, answer.Name), validation.IsDNS1123Subdomain)
 	if record := h.Rules.Record(id, r.Operation, answer.Verdict); record != nil {
-		record.Actor = &pb.Actor{Kind: pb.Actor_KIND_KUBERNETES_USER, Name: strings.ToValidUTF8(fmt.Sprintf("%.256s", r.UserInfo.Username), "\uFFFD"), Unverified: !h.Verified}
+		user := strings.ToValidUTF8(fmt.Sprintf("%.256s", r.UserInfo.Username), "\uFFFD")
+		record.Actor = &pb.Actor{Kind: pb.Actor_KIND_KUBERNETES_USER, Name: user, Unverified: !h.Verified}
 		h.Recorder.Record(ctx, record)
 	}
 }
 
-// part stands in for a name that no API server would send.
+// part returns name, or "_" for a name that no API server would send.
 func part(name string, problems func(string) []string) string {
 	if len(problems(name)) > 0 {
 		return "_"

@@ -22,13 +22,13 @@ import (
 	"github.com/purser/purser/server/internal/transport/httpserver"
 )
 
-// Path is Hive's.
+// Path is the path of Hive's webhook.
 const Path = "/apis/admission.hive.openshift.io/v1/clusterdeploymentvalidators"
 
 const (
 	// maxBody is above the 7 MiB that an API server can send.
 	maxBody = 8 << 20
-	// Of each body, what is past ownBytes counts towards sharedBytes. So large ones cannot crowd out a real one.
+	// The part of a body past ownBytes counts towards sharedBytes, so large bodies cannot crowd out normal ones.
 	ownBytes    = 256 << 10
 	sharedBytes = 32 << 20
 )
@@ -37,11 +37,11 @@ const (
 type Webhook struct {
 	Rules    *admission.RuleSet
 	Features admission.Features
-	// Verified says that only a client with a certificate may ask, so its word on the user counts.
+	// Verified says that clients need a certificate, so the user that a review names can be trusted.
 	Verified bool
 	// Recorder may be nil for Handler, but not for Serve.
 	Recorder *coalesce.Recorder
-	// Count, if set, hears of each verdict.
+	// Count, if set, is called with each verdict.
 	Count func(operation string, allowed bool)
 
 	// held is how much of sharedBytes is in use.
@@ -86,7 +86,8 @@ func recycle(buffer *bytes.Buffer) {
 
 var errTooLarge = fmt.Errorf("the body is larger than %d MiB", maxBody>>20)
 
-func (h *Webhook) read(w http.ResponseWriter, r *http.Request, source io.Reader, buffer *bytes.Buffer) (body []byte, status int, err error) {
+func (h *Webhook) read(w http.ResponseWriter, r *http.Request, source io.Reader,
+	buffer *bytes.Buffer) (body []byte, status int, err error) {
 	switch {
 	case r.Method != http.MethodPost:
 		w.Header().Set("Allow", http.MethodPost)
@@ -98,7 +99,7 @@ func (h *Webhook) read(w http.ResponseWriter, r *http.Request, source io.Reader,
 	case r.ContentLength > maxBody:
 		return nil, http.StatusRequestEntityTooLarge, errTooLarge
 	}
-	// It grows with what has come, not with what was announced.
+	// The buffer grows with the bytes received, not with the announced length.
 	buffer.Grow(int(min(max(r.ContentLength, 0), ownBytes)) + bytes.MinRead)
 	switch _, err := buffer.ReadFrom(source); {
 	case errors.Is(err, errBusy):
@@ -125,5 +126,6 @@ func isJSON(contentType string) bool {
 // Serve returns once ctx has ended, and the answers under way have been given and recorded.
 func (h *Webhook) Serve(ctx context.Context, listener net.Listener, config *tls.Config, logger zerolog.Logger) error {
 	defer h.Recorder.Start(ctx)()
-	return httpserver.Serve(ctx, tls.NewListener(listener, config), h.Handler(), logger.With().Str("from", "webhook").Logger())
+	logger = logger.With().Str("from", "webhook").Logger()
+	return httpserver.Serve(ctx, tls.NewListener(listener, config), h.Handler(), logger)
 }
