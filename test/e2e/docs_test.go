@@ -21,7 +21,8 @@ func revoke(ctx context.Context, socket string) error {
 	}
 	defer func() { _ = conn.Close() }()
 	client := pb.NewRevocationServiceClient(conn)
-	r, err := client.CreateRevocation(ctx, &pb.CreateRevocationRequest{Id: "inc-42", Cluster: "plain", SignerClass: "on-call"})
+	request := &pb.CreateRevocationRequest{Id: "inc-42", Cluster: "plain", SignerClass: "on-call"}
+	r, err := client.CreateRevocation(ctx, request)
 	if err != nil {
 		return err
 	}
@@ -43,7 +44,10 @@ func TestGoExample(t *testing.T) {
 }
 
 func TestDocsShowTheCodeThatRuns(t *testing.T) {
-	for page, source := range map[string]string{"api.md": "docs_test.go", "testing.md": "../../server/servertest/example_test.go"} {
+	for page, source := range map[string]string{
+		"reference/api.md":        "docs_test.go",
+		"how-to/run-the-tests.md": "../../server/servertest/example_test.go",
+	} {
 		text, err := os.ReadFile("../../docs/" + page)
 		if err != nil {
 			t.Fatal(err)

@@ -22,7 +22,7 @@ type Failure struct {
 	reason string
 }
 
-// docs/api.md says what each means.
+// docs/reference/api.md says what each means.
 var (
 	InvalidField      = Failure{codes.InvalidArgument, "INVALID_FIELD"}
 	UnknownCluster    = Failure{codes.NotFound, "UNKNOWN_CLUSTER"}

@@ -136,7 +136,7 @@ func TestEachCaseAsAManifest(t *testing.T) {
 }
 
 func TestTheManualHasEachRule(t *testing.T) {
-	manual, err := os.ReadFile("../../../../docs/admission.md")
+	manual, err := os.ReadFile("../../../../docs/reference/admission.md")
 	must(t, err)
 	for _, rules := range admission.RuleSets() {
 		for _, id := range rules.Rules() {
