@@ -1,5 +1,5 @@
-// Package fence lets work be stopped at the last moment before each call. A context's own end is not
-// enough: a process that was frozen runs its timers and its calls in any order once it goes on.
+// Package fence stops a deposed leader's work just before each outgoing call. Cancelling the context is not
+// enough: when a frozen process resumes, its timers and its calls run in any order.
 package fence
 
 import (
@@ -9,7 +9,7 @@ import (
 
 type key struct{}
 
-// With returns a context under which check is asked before each call.
+// With returns a context under which check runs before each call.
 func With(ctx context.Context, check func() error) context.Context {
 	return context.WithValue(ctx, key{}, check)
 }

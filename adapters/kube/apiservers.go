@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -24,7 +23,7 @@ import (
 type Guest struct {
 	// Addresses has the host:port of each replica. With none, the replicas are HyperShift's pods.
 	Addresses []string
-	// Credentials has the CA too. Its host is not used: every call goes to a replica.
+	// Credentials also holds the CA. Its host is ignored, since every call goes straight to a replica.
 	Credentials *Client
 	// KubeconfigSecret, if it is set and exists in the namespace, takes the place of Credentials.
 	KubeconfigSecret string
@@ -37,9 +36,9 @@ type APIServers struct {
 	leaseVerdict leaseVerdict
 
 	mu     sync.Mutex
-	config *rest.Config // as of the last survey
+	config *rest.Config // as of the last Survey
 	roots  *x509.CertPool
-	link   *link
+	link   *link // the cached connection to a replica, or nil
 }
 
 // APIServers returns the guarded cluster whose signers the namespace holds.
@@ -62,12 +61,13 @@ func (s *APIServers) Survey(ctx context.Context) (trust.APIServers, error) {
 	if len(s.guest.Addresses) == 0 {
 		config = rest.CopyConfig(config)
 		config.ServerName = cmp.Or(config.ServerName, apiServerName)
-		// An emergency prunes with no word from the replicas, so this fails no look.
+		// An emergency revocation prunes without asking the replicas, so a failure here must not fail the snapshot.
 		if found.Replicas, err = s.namespace.podReplicas(ctx); err != nil {
 			found.Problem = "cannot find the API server's pods: " + err.Error()
 		}
 		if config.Insecure {
-			found.Problem = "the kubeconfig has insecure-skip-tls-verify, and Purser sends no credentials to a pod that it cannot verify: give it the guarded cluster's CA"
+			found.Problem = "the kubeconfig has insecure-skip-tls-verify, and Purser sends no credentials " +
+				"to a pod that it cannot verify: give it the guarded cluster's CA"
 		}
 	}
 	for _, own := range []*rest.Config{management, config} {
@@ -77,20 +77,15 @@ func (s *APIServers) Survey(ctx context.Context) (trust.APIServers, error) {
 		}
 		found.ClientCerts = append(found.ClientCerts, certs...)
 	}
-	if found.ServerCAs, err = readCerts(config.CAData, config.CAFile); err != nil {
-		return found, err
-	}
-	managementCAs, err := readCerts(management.CAData, management.CAFile)
-	if err != nil {
-		return found, err
-	}
+	found.ServerCAs, _ = pki.ParseBundle(string(config.CAData))
+	managementCAs, _ := pki.ParseBundle(string(management.CAData))
 	found.Unverified, found.ServerName = config.Insecure, config.ServerName
-	// When in doubt, the risk is named.
+	// If the two clusters may be the same, assume that they are, so that the risk is reported.
 	found.HoldsSigner = config.Host == management.Host ||
 		slices.ContainsFunc(found.ServerCAs, func(c *trust.Cert) bool { return managementCAs.HasKey(c.KeyID) })
 
 	var roots *x509.CertPool
-	if len(config.CAData) > 0 || config.CAFile != "" {
+	if len(config.CAData) > 0 {
 		roots = x509.NewCertPool()
 		for _, c := range found.ServerCAs {
 			roots.AddCert(c.Certificate)
@@ -114,18 +109,17 @@ func (s *APIServers) credentials(ctx context.Context) (config *rest.Config, refu
 		return nil, "", err
 	}
 	if config, err = embeddedConfig(secret.Data["kubeconfig"]); err != nil {
-		refusal = fmt.Sprintf("the kubeconfig in Secret %s %v", secret.Name, err)
-	} else {
-		config.Proxy = s.namespace.client.config.Proxy // the pods are behind it too
+		return nil, fmt.Sprintf("the kubeconfig in Secret %s %v", secret.Name, err), nil
 	}
-	return config, refusal, nil
+	config.Proxy = s.namespace.client.config.Proxy // the pods are behind the same proxy
+	return config, "", nil
 }
 
-// clientCerts reads files anew each time, since they may be rotated.
+// clientCerts returns the config's client certificates, including any from an exec plugin.
 func clientCerts(config *rest.Config) (trust.Certs, error) {
-	certs, err := readCerts(config.CertData, config.CertFile)
-	if err != nil || config.ExecProvider == nil {
-		return certs, err
+	certs, _ := pki.ParseBundle(string(config.CertData))
+	if config.ExecProvider == nil {
+		return certs, nil
 	}
 	transport, err := config.TransportConfig()
 	if err != nil || transport.TLS.GetCertHolder == nil {
@@ -141,21 +135,11 @@ func clientCerts(config *rest.Config) (trust.Certs, error) {
 	return certs, nil
 }
 
-func readCerts(data []byte, file string) (trust.Certs, error) {
-	if len(data) == 0 && file != "" {
-		var err error
-		if data, err = os.ReadFile(file); err != nil { //nolint:gosec // the path is from the user's own kubeconfig
-			return nil, err
-		}
-	}
-	certs, _ := pki.ParseBundle(string(data))
-	return certs, nil
-}
-
 func (s *APIServers) server(address string) probe.Server {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return probe.Server{Address: address, Name: s.config.ServerName, Roots: s.roots, Insecure: s.config.Insecure, Proxy: s.config.Proxy}
+	c := s.config
+	return probe.Server{Address: address, Name: c.ServerName, Roots: s.roots, Insecure: c.Insecure, Proxy: c.Proxy}
 }
 
 // Probe presents a client certificate to one replica.
@@ -174,7 +158,7 @@ func (s *APIServers) Probe(ctx context.Context, replica *pb.Replica, q probe.Que
 	return reply
 }
 
-// Resumes reports whether the process at a replica's address is the one that has issued the ticket.
+// Resumes reports whether the process at a replica's address issued the TLS session ticket.
 func (s *APIServers) Resumes(ctx context.Context, replica *pb.Replica, ticket *tls.ClientSessionState) (bool, error) {
 	return probe.Resumes(ctx, s.server(replica.GetAddress()), ticket)
 }

@@ -41,22 +41,13 @@ func (b *bearer) nextChange() <-chan struct{} {
 	return b.changed
 }
 
-func (b *bearer) wrap(next http.RoundTripper) http.RoundTripper { return bearerTransport{next, b} }
-
-type bearerTransport struct {
-	next  http.RoundTripper
-	token *bearer
-}
-
-var _ utilnet.RoundTripperWrapper = bearerTransport{}
-
-func (t bearerTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
-
-// RoundTrip replaces only the first token, so a copy of the config with other credentials keeps its own.
-func (t bearerTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	if token := t.token.get(); token != t.token.first && request.Header.Get("Authorization") == "Bearer "+t.token.first {
-		request = utilnet.CloneRequest(request)
-		request.Header.Set("Authorization", "Bearer "+token)
-	}
-	return t.next.RoundTrip(request)
+// wrap replaces only the original token, so a copy of the config with other credentials is unaffected.
+func (b *bearer) wrap(next http.RoundTripper) http.RoundTripper {
+	return middleware{next, func(request *http.Request) (*http.Response, error) {
+		if token := b.get(); token != b.first && request.Header.Get("Authorization") == "Bearer "+b.first {
+			request = utilnet.CloneRequest(request)
+			request.Header.Set("Authorization", "Bearer "+token)
+		}
+		return next.RoundTrip(request)
+	}}
 }

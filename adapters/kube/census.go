@@ -4,61 +4,50 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	discoveryv1client "k8s.io/client-go/kubernetes/typed/discovery/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// This file reads where a cluster lists its API servers.
+// This file finds a cluster's API servers in its EndpointSlice, identity Leases and pods.
 
 const (
 	identityLeases = "apiserver.kubernetes.io/identity=kube-apiserver"
-	// staticPods selects the mirror pods that kubeadm's manifests give.
+	// staticPods selects the mirror pods of kubeadm's static manifests.
 	staticPods = "component=kube-apiserver"
 )
 
 // ListAdvertised returns the addresses in the EndpointSlice default/kubernetes.
-func (s *APIServers) ListAdvertised(ctx context.Context, via *pb.Replica) ([]trust.Listed, error) {
-	return callReplica(ctx, s, via, func(ctx context.Context, config *rest.Config, httpClient *http.Client) (listed []trust.Listed, _ error) {
-		client, err := discoveryv1client.NewForConfigAndClient(config, httpClient)
-		if err != nil {
-			return nil, err
-		}
-		slice, err := client.EndpointSlices(metav1.NamespaceDefault).Get(ctx, "kubernetes", metav1.GetOptions{})
-		if err != nil {
-			return nil, err
-		}
-		addresses := sets.New[string]()
-		for _, endpoint := range slice.Endpoints {
-			addresses.Insert(endpoint.Addresses...)
-		}
-		for _, address := range sets.List(addresses) {
-			listed = append(listed, trust.Listed{Name: address, Hosts: []string{address}})
-		}
-		return listed, nil
+func (s *APIServers) ListAdvertised(ctx context.Context, via *pb.Replica) (listed []trust.Listed, _ error) {
+	slice, err := callReplica(ctx, s, via, func(ctx context.Context, l *link) (*discoveryv1.EndpointSlice, error) {
+		return l.discovery.EndpointSlices(metav1.NamespaceDefault).Get(ctx, "kubernetes", metav1.GetOptions{})
 	})
+	if err != nil {
+		return nil, err
+	}
+	addresses := sets.New[string]()
+	for _, endpoint := range slice.Endpoints {
+		addresses.Insert(endpoint.Addresses...)
+	}
+	for _, address := range sets.List(addresses) {
+		listed = append(listed, trust.Listed{Name: address, Hosts: []string{address}})
+	}
+	return listed, nil
 }
 
 // ListLeases returns the API servers by their identity Leases.
 func (s *APIServers) ListLeases(ctx context.Context, via *pb.Replica) (listed []trust.Listed, _ error) {
-	leases, err := callReplica(ctx, s, via, func(ctx context.Context, config *rest.Config, httpClient *http.Client) (*coordinationv1.LeaseList, error) {
-		client, err := coordinationv1client.NewForConfigAndClient(config, httpClient)
-		if err != nil {
-			return nil, err
-		}
-		return client.Leases(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: identityLeases})
+	leases, err := callReplica(ctx, s, via, func(ctx context.Context, l *link) (*coordinationv1.LeaseList, error) {
+		return l.coordination.Leases(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: identityLeases})
 	})
 	if err != nil || len(leases.Items) == 0 {
 		return nil, err
@@ -71,7 +60,8 @@ func (s *APIServers) ListLeases(ctx context.Context, via *pb.Replica) (listed []
 		listed = append(listed, replica)
 	}
 	newest := slices.MaxFunc(leases.Items, func(a, b coordinationv1.Lease) int { return renewal(&a).Compare(renewal(&b)) })
-	live := slices.DeleteFunc(slices.Clone(listed), func(r trust.Listed) bool { return renewal(&newest).Sub(r.Renewed) > 2*longestRenewal })
+	isStale := func(r trust.Listed) bool { return renewal(&newest).Sub(r.Renewed) > 2*longestRenewal }
+	live := slices.DeleteFunc(slices.Clone(listed), isStale)
 	if len(s.guest.Addresses) != 1 || len(live) != 1 {
 		return listed, nil
 	}
@@ -95,16 +85,12 @@ func (s *APIServers) ListPods(ctx context.Context, via *pb.Replica, hosted bool)
 			return listed, err
 		}
 	}
-	return callReplica(ctx, s, via, func(ctx context.Context, config *rest.Config, httpClient *http.Client) ([]trust.Listed, error) {
-		client, err := corev1client.NewForConfigAndClient(config, httpClient)
-		if err != nil {
-			return nil, err
-		}
-		return listPods(ctx, client.Pods(metav1.NamespaceSystem), staticPods)
+	return callReplica(ctx, s, via, func(ctx context.Context, l *link) ([]trust.Listed, error) {
+		return listPods(ctx, l.core.Pods(metav1.NamespaceSystem), staticPods)
 	})
 }
 
-// listPods leaves a terminating pod to its Lease, since the pod of a dead node never goes.
+// listPods skips terminating pods, since a pod on a dead node terminates forever. Their Leases cover them.
 func listPods(ctx context.Context, pods corev1client.PodInterface, selector string) (listed []trust.Listed, _ error) {
 	list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: selector})
 	if err != nil {

@@ -17,25 +17,25 @@ import (
 const (
 	checkEvery   = 3 * time.Second
 	checkTimeout = 5 * time.Second
-	// confirmAfter keeps one lost request from being recorded for every class of a fleet.
+	// confirmAfter is the delay before a failure is rechecked, so that one lost request is not logged for every class.
 	confirmAfter = time.Second
 
-	// A round checks the cluster-wide watches, and so many of those in namespaces, which take turns.
+	// A round checks every cluster-wide watch, and this many namespaced watches, least recently checked first.
 	workingPerRound, failingPerRound = 10, 4
 	sweepAtOnce                      = 16
 )
 
-// routineChecks bounds the work of an idle process, however many kubeconfigs it has.
+// routineChecks limits the rate of checks across all kubeconfigs, so that an idle process does little work.
 var routineChecks = rate.NewLimiter(25, 25)
 
-// checker asks whether a client's watches could still be opened. An API server
-// authenticates and authorizes a watch only once, so an open one outlives its token and its rights.
+// checker polls whether a client's watches could still be opened. An API server authenticates
+// and authorizes a watch only once, so an open watch outlives its token and its RBAC rights.
 type checker struct {
 	token *bearer
 
 	mu      sync.Mutex
 	watches map[*health]bool
-	// stop is set while there is a watch. It returns once the checks have ended.
+	// stop is nil while there is no watch to check. It returns once the checks have ended.
 	stop func()
 }
 
@@ -78,7 +78,7 @@ func (c *checker) run(ctx context.Context, watches map[*health]bool) {
 	}
 }
 
-// checkRound checks a few watches. Where the result for one is news, the same cause may have hit others, so it checks those.
+// checkRound checks a few watches. If a result changes, it also checks the others that the same cause may affect.
 func checkRound(ctx context.Context, all []*health, round int) {
 	for _, h := range due(all) {
 		if h.round == round { // a sweep has checked it
@@ -107,7 +107,7 @@ func checkRound(ctx context.Context, all []*health, round int) {
 	}
 }
 
-// due leaves out a working watch that a cluster-wide one vouches for.
+// due returns the watches to check in this round. It skips a working watch that a healthy cluster-wide watch covers.
 func due(all []*health) []*health {
 	var wide, working, failing []*health
 	vouched := map[string]bool{}
@@ -129,7 +129,7 @@ func due(all []*health) []*health {
 	return slices.Concat(wide, working[:min(len(working), workingPerRound)], failing[:min(len(failing), failingPerRound)])
 }
 
-// confirmed checks again before it returns a new failure that may pass.
+// confirmed checks a watch, and checks it again before reporting a new failure that may be transient.
 func confirmed(ctx context.Context, h *health, before error) error {
 	err := h.check(ctx)
 	if err != nil && !definite(err) && (before == nil || definite(before)) {
@@ -139,7 +139,7 @@ func confirmed(ctx context.Context, h *health, before error) error {
 			err = h.check(ctx)
 		}
 	}
-	if apierrors.IsTooManyRequests(err) { // that says nothing of the rights
+	if apierrors.IsTooManyRequests(err) { // throttling says nothing about access
 		return before
 	}
 	return err
@@ -148,7 +148,7 @@ func confirmed(ctx context.Context, h *health, before error) error {
 func sweep(ctx context.Context, all []*health, round int, concerned func(*health) bool) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(sweepAtOnce)
-	// The watches of a namespace go together, so that its classes record one change and not two.
+	// Check a namespace's watches together, so that its classes record one change instead of two.
 	slices.SortFunc(all, func(a, b *health) int { return cmp.Compare(a.namespace, b.namespace) })
 	for _, h := range all {
 		if h.round == round || !concerned(h) || ctx.Err() != nil {
@@ -165,10 +165,10 @@ func sweep(ctx context.Context, all []*health, round int, concerned func(*health
 			return nil
 		})
 	}
-	_ = group.Wait() // the next round finds a failure that concerns all
+	_ = group.Wait() // the next round reports a failure that affects all watches
 }
 
-// concernsAll reports whether a failure is of the credentials or the connection, and not of one watch.
+// concernsAll reports whether the credentials or the connection have failed, which affects every watch.
 func concernsAll(err error) bool {
 	return apierrors.IsUnauthorized(err) || err != nil && !errors.As(err, new(apierrors.APIStatus))
 }

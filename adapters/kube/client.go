@@ -9,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/dynamic"
 	appsv1client "k8s.io/client-go/kubernetes/typed/apps/v1"
 	authenticationv1client "k8s.io/client-go/kubernetes/typed/authentication/v1"
@@ -30,7 +31,7 @@ const (
 // Client is the connection to one cluster that holds Secrets and ConfigMaps.
 // All namespaces behind one kubeconfig share it.
 type Client struct {
-	// config never changes. It has the contents of its files, and its transport sends the newest token.
+	// config never changes. Its files are inlined, and its transport sends the newest token.
 	config *rest.Config
 	// origin names the kubeconfig in messages.
 	origin string
@@ -43,17 +44,8 @@ type Client struct {
 	authentication authenticationv1client.AuthenticationV1Interface
 	hub            hub
 	checker        checker
-	// newWatches keeps a large fleet that may not share the hub from opening a connection for each namespace at once.
+	// newWatches limits how fast namespaces open their own watches, for when many are not allowed the shared watch.
 	newWatches *rate.Limiter
-}
-
-// Connect reads a kubeconfig once, for a caller that does not outlive its credentials. Others use Open.
-func Connect(path string) (*Client, error) {
-	loaded, _, err := load(path)
-	if err != nil {
-		return nil, err
-	}
-	return loaded.connect()
 }
 
 func newClient(config *rest.Config, origin string, token *bearer) (*Client, error) {
@@ -80,10 +72,19 @@ func fencedClient(config *rest.Config) (*http.Client, error) {
 	return &http.Client{Transport: fence.Transport{Next: transport}, Timeout: config.Timeout}, err
 }
 
+// middleware is a RoundTripper that client-go can unwrap, to close the idle connections of next.
+type middleware struct {
+	next      http.RoundTripper
+	roundTrip func(*http.Request) (*http.Response, error)
+}
+
+func (m middleware) RoundTrip(r *http.Request) (*http.Response, error) { return m.roundTrip(r) }
+func (m middleware) WrappedRoundTripper() http.RoundTripper            { return m.next }
+
 // Host returns the kubeconfig's server.
 func (c *Client) Host() string { return c.config.Host }
 
-// call bounds a request.
+// call runs a request with a timeout, and normalizes its error.
 func call[T any](ctx context.Context, host string, request func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -107,7 +108,7 @@ func (n *Namespace) WithRights(manifest string) *Namespace {
 	return &Namespace{client: n.client, name: n.name, rights: manifest}
 }
 
-// callIn is call, with errors that give the way out.
+// callIn is call on the namespace's cluster, with advice added to its error.
 func callIn[T any](ctx context.Context, n *Namespace, request func(context.Context) (T, error)) (T, error) {
 	result, err := call(ctx, n.client.config.Host, request)
 	return result, n.client.advise(err, n.rights)
@@ -144,12 +145,12 @@ func (n *Namespace) ListSecrets(ctx context.Context, labelSelector string) ([]co
 	}
 }
 
-// PutSecret creates a Secret, or updates the version that it names.
+// PutSecret creates a Secret or, if it has a resourceVersion, updates that version.
 func (n *Namespace) PutSecret(ctx context.Context, secret *corev1.Secret) error {
 	return n.client.advise(put(ctx, n.client.config.Host, n.client.core.Secrets(n.name), secret), n.rights)
 }
 
-// DeleteSecret deletes the version that the Secret names.
+// DeleteSecret deletes a Secret, unless its UID or resourceVersion has changed.
 func (n *Namespace) DeleteSecret(ctx context.Context, secret *corev1.Secret) error {
 	_, err := callIn(ctx, n, func(ctx context.Context) (struct{}, error) {
 		only := &metav1.Preconditions{UID: &secret.UID, ResourceVersion: &secret.ResourceVersion}
@@ -165,9 +166,25 @@ func (n *Namespace) GetConfigMap(ctx context.Context, name string) (*corev1.Conf
 	})
 }
 
-// PutConfigMap creates a ConfigMap, or updates the version that it names.
+// PutConfigMap creates a ConfigMap or, if it has a resourceVersion, updates that version.
 func (n *Namespace) PutConfigMap(ctx context.Context, configMap *corev1.ConfigMap) error {
 	return n.client.advise(put(ctx, n.client.config.Host, n.client.core.ConfigMaps(n.name), configMap), n.rights)
+}
+
+// RehearseSecret is PutSecret as a server-side dry run: authorized, admitted and validated, but not stored.
+func (n *Namespace) RehearseSecret(ctx context.Context, secret *corev1.Secret) error {
+	return put(ctx, n.client.config.Host, n.client.core.Secrets(n.name), secret, metav1.DryRunAll)
+}
+
+// RehearseConfigMap is PutConfigMap as a server-side dry run.
+func (n *Namespace) RehearseConfigMap(ctx context.Context, configMap *corev1.ConfigMap) error {
+	return put(ctx, n.client.config.Host, n.client.core.ConfigMaps(n.name), configMap, metav1.DryRunAll)
+}
+
+// byName selects one object. A watch with these options starts after the given resourceVersion.
+func byName(name, version string) metav1.ListOptions {
+	selector := fields.OneTermEqualSelector("metadata.name", name)
+	return metav1.ListOptions{FieldSelector: selector.String(), ResourceVersion: version}
 }
 
 type writer[T metav1.Object] interface {
@@ -175,16 +192,16 @@ type writer[T metav1.Object] interface {
 	Update(context.Context, T, metav1.UpdateOptions) (T, error)
 }
 
-// put leaves the object as it was stored, which a webhook may have changed.
+// put creates or updates an object, and overwrites it with the stored version, which a webhook may have changed.
 func put[O corev1.Secret | corev1.ConfigMap | corev1.Event, T interface {
 	*O
 	metav1.Object
-}](ctx context.Context, host string, w writer[T], object T) error {
+}](ctx context.Context, host string, w writer[T], object T, dryRun ...string) error {
 	stored, err := call(ctx, host, func(ctx context.Context) (T, error) {
 		if object.GetResourceVersion() == "" {
-			return w.Create(ctx, object, metav1.CreateOptions{FieldManager: fieldManager})
+			return w.Create(ctx, object, metav1.CreateOptions{FieldManager: fieldManager, DryRun: dryRun})
 		}
-		return w.Update(ctx, object, metav1.UpdateOptions{FieldManager: fieldManager})
+		return w.Update(ctx, object, metav1.UpdateOptions{FieldManager: fieldManager, DryRun: dryRun})
 	})
 	if err == nil {
 		*object = *stored

@@ -15,7 +15,7 @@ import (
 	"github.com/purser/purser/adapters/internal/neterr"
 )
 
-// The manifests that have Purser's rights.
+// The manifests that grant Purser its RBAC rights.
 const (
 	PlainRights      = "deploy/rbac.yaml"
 	HyperShiftRights = "deploy/hypershift-rbac.yaml"
@@ -25,7 +25,7 @@ const (
 
 var errUnknownCA = errors.New("x509: certificate signed by unknown authority")
 
-// reworded is an error with other words than its cause's.
+// reworded wraps an error and replaces its message.
 type reworded struct {
 	text  string
 	cause error
@@ -34,7 +34,7 @@ type reworded struct {
 func (r reworded) Error() string { return r.text }
 func (r reworded) Unwrap() error { return r.cause }
 
-// describe words a failure the same way each time. err may be nil.
+// describe gives a failure a message that is the same on every retry. err may be nil.
 func describe(host string, err error) error {
 	if err == nil {
 		return nil
@@ -46,7 +46,7 @@ func describe(host string, err error) error {
 		return reworded{host + " refuses Purser's credentials: Unauthorized", err}
 	case errors.As(err, new(apierrors.APIStatus)):
 		return err
-	case isInvalid && invalid.Reason == x509.Expired: // Go's words have the current time
+	case isInvalid && invalid.Reason == x509.Expired: // Go's message includes the current time
 		return fmt.Errorf("cannot reach %s: its serving certificate or the CA has expired, or is not valid yet", host)
 	case errors.As(err, new(*tls.CertificateVerificationError)) && errors.As(err, new(x509.UnknownAuthorityError)):
 		return fmt.Errorf("cannot reach %s: %w", host, errUnknownCA)
@@ -65,10 +65,8 @@ func hostAndPort(server string) string {
 var missingRight = regexp.MustCompile(
 	`User "[^"]*" cannot \w+ resource "[^"]*" in API group "[^"]*"( in the namespace "[^"]*"| at the cluster scope)`)
 
-// describeWatch is describe without the server's own words, which differ between a watch and
-// a check of it, and which go into findings that nothing redacts. err may be nil.
-func (c *Client) describeWatch(err error) error { return describeBriefly(c.config.Host, err) }
-
+// describeBriefly is describe without the server's message. That message differs between a watch and
+// its access check, and would end up in findings, which are not redacted. err may be nil.
 func describeBriefly(host string, err error) error {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	if !ok || apierrors.IsUnauthorized(err) {
@@ -79,14 +77,15 @@ func describeBriefly(host string, err error) error {
 	return reworded{cmp.Or(missingRight.FindString(status.Error()), answer), err}
 }
 
-// advise adds the way out to an error of describe. rights names what grants them, and may be empty. err may be nil.
+// advise adds the remedy to an error from describe. rights names the manifest to apply, if any. err may be nil.
 func (c *Client) advise(err error, rights string) error {
 	switch {
 	case apierrors.IsUnauthorized(err):
 		return fmt.Errorf("%w: renew the token or client certificate of %s", err, c.origin)
 	case errors.Is(err, errUnknownCA):
 		return fmt.Errorf("%w: renew the certificate authority of %s", err, c.origin)
-	case rights != "" && apierrors.IsForbidden(err) && missingRight.MatchString(err.Error()): // a quota or a webhook forbids too
+	// A quota or a webhook also answers Forbidden.
+	case rights != "" && apierrors.IsForbidden(err) && missingRight.MatchString(err.Error()):
 		return fmt.Errorf("%w: grant that right, as %s does", err, rights)
 	}
 	return err

@@ -10,25 +10,25 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// A warning comes when a share of a credential's life is left. The share is
-// below that at which its kind is renewed routinely, so that a rotation raises none.
+// Purser warns when 1/share of a credential's lifetime is left. Each share is chosen so that
+// the credential is normally renewed before then, and a routine rotation raises no warning.
 const (
 	longestWarning = 30 * 24 * time.Hour
 	// cert-manager renews at a third.
 	embeddedShare = 4
-	// A file of its own is mostly a program's, and the kubelet renews its certificate as late as at a tenth.
+	// A separate file is usually a program's, and the kubelet renews its certificate with as little as a tenth left.
 	fileShare = 10
-	// The kubelet renews a pod's token at a fifth, but may take 90 s more for one that lasts 10 minutes.
+	// The kubelet renews a pod's token with a fifth left, but may be 90 s late for a 10-minute token.
 	podShare = 25
 )
 
-// expiry is the end of a token or a client certificate.
+// expiry is when a token or a client certificate expires.
 type expiry struct {
 	credential   string
 	warnAt, ends time.Time
 }
 
-// expiryOf takes no file for a credential that is in the kubeconfig itself.
+// expiryOf returns a credential's expiry. file is empty for a credential embedded in the kubeconfig.
 func (l *loaded) expiryOf(kind, file string, starts, ends time.Time) expiry {
 	if file == "" {
 		return expiry{fmt.Sprintf("Purser's %s in %s", kind, l.origin), warnAt(starts, ends, embeddedShare), ends}
@@ -40,7 +40,7 @@ func warnAt(starts, ends time.Time, share time.Duration) time.Time {
 	return ends.Add(-min(max(ends.Sub(starts), 0)/share, longestWarning))
 }
 
-// tokenExpiry reads a JWT's claims without verifying it. Other tokens do not say when they end.
+// tokenExpiry reads a JWT's claims without verifying it. Other tokens have no known expiry.
 func (l *loaded) tokenExpiry(token, file string, now time.Time) (expiry, bool) {
 	parts := strings.Split(token, ".")
 	if len(parts) != 3 {
@@ -75,6 +75,6 @@ func (e expiry) finding(now time.Time) *pb.Finding {
 	case now.Before(e.warnAt):
 		return nil
 	}
-	return &pb.Finding{Reason: reason, Message: fmt.Sprintf("%s %s at %s: renew it there, and Purser takes the new one by itself",
-		e.credential, verb, e.ends.UTC().Format(time.RFC3339))}
+	message := fmt.Sprintf("%s %s at %s", e.credential, verb, e.ends.UTC().Format(time.RFC3339))
+	return &pb.Finding{Reason: reason, Message: message + ": renew it there, and Purser takes the new one by itself"}
 }

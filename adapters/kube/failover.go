@@ -9,15 +9,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 )
 
-// failoverDialTimeout leaves a call the time to try other replicas.
+// failoverDialTimeout is short, so that a call has time left to try other replicas.
 const failoverDialTimeout = 2 * time.Second
 
-// WithFailover returns a client that turns to the other replicas while its server
-// cannot be connected to. It returns c unless that server is one of them.
+// WithFailover returns a client that tries the other replicas when it cannot connect
+// to its server. It returns c itself unless c's server is one of the replicas.
 func (c *Client) WithFailover(replicas []string) (*Client, error) {
 	server, err := url.Parse(c.config.Host)
 	if err != nil || len(replicas) < 2 || !slices.Contains(replicas, server.Host) {
@@ -27,7 +26,9 @@ func (c *Client) WithFailover(replicas []string) (*Client, error) {
 	current.Store(int64(slices.Index(replicas, server.Host)))
 	config := rest.CopyConfig(c.config)
 	config.Dial = (&net.Dialer{Timeout: failoverDialTimeout, KeepAlive: 30 * time.Second}).DialContext
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return failover{next, replicas, current} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return middleware{next, failover{next, replicas, current}.roundTrip}
+	})
 	return newClient(config, c.origin, c.token)
 }
 
@@ -37,12 +38,8 @@ type failover struct {
 	current  *atomic.Int64
 }
 
-var _ utilnet.RoundTripperWrapper = failover{}
-
-func (f failover) WrappedRoundTripper() http.RoundTripper { return f.next }
-
-// RoundTrip repeats only a request that was never sent.
-func (f failover) RoundTrip(request *http.Request) (response *http.Response, err error) {
+// roundTrip retries only a request that was never sent.
+func (f failover) roundTrip(request *http.Request) (response *http.Response, err error) {
 	for try := range f.replicas {
 		i, attempt := f.current.Load(), request.Clone(request.Context())
 		attempt.URL.Host, attempt.Host = f.replicas[i], ""

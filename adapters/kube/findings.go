@@ -11,7 +11,7 @@ import (
 const (
 	ReasonWatchFailing     = "WatchFailing"
 	ReasonAPIServersRefuse = "APIServersRefuse"
-	// These come of a kubeconfig's files, so each replica of Purser has its own.
+	// These concern a kubeconfig's files, so they can differ between replicas of Purser.
 	ReasonExpiring = "CredentialExpiring"
 	ReasonExpired  = "CredentialExpired"
 	ReasonUnusable = "KubeconfigUnusable"
@@ -22,7 +22,7 @@ func HasFinding(c *pb.Class, reason string) bool {
 	return slices.ContainsFunc(c.GetFindings(), func(f *pb.Finding) bool { return f.GetReason() == reason })
 }
 
-// LacksAccess reports whether Purser cannot read, write or watch a class's objects, so that its state may be out of date.
+// LacksAccess reports whether Purser cannot read, write or watch a class's objects, so that its state may be stale.
 func LacksAccess(c *pb.Class) bool {
 	return c.GetWait().GetReason() == fsm.ReasonCallFailed || HasFinding(c, ReasonWatchFailing)
 }

@@ -9,13 +9,14 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
 const (
 	pollEvery = 500 * time.Millisecond
-	// settleFor lets a writer finish, or go on to the key of a certificate.
+	// settleFor gives a writer time to finish a file, or to write the key that goes with a new certificate.
 	settleFor = 100 * time.Millisecond
 )
 
@@ -29,7 +30,7 @@ type Kubeconfig struct {
 	// mu lets one goroutine at a time read the files.
 	mu    sync.Mutex
 	files digests
-	// retryAt is when to read unusable files again, though they have not changed.
+	// retryAt is when to retry unusable files, even if they have not changed.
 	retryAt time.Time
 	logged  []string
 }
@@ -60,7 +61,7 @@ func Open(path string, log zerolog.Logger) (*Kubeconfig, error) {
 // Client returns the client of the newest usable files.
 func (k *Kubeconfig) Client() *Client { return k.state.Load().client }
 
-// Findings says which credentials end soon or have ended, and why newer files are not in use.
+// Findings reports credentials that have expired or soon will, and why newer files are not in use.
 func (k *Kubeconfig) Findings() (found []*pb.Finding) {
 	s := k.state.Load()
 	for _, e := range s.expiries {
@@ -69,13 +70,13 @@ func (k *Kubeconfig) Findings() (found []*pb.Finding) {
 		}
 	}
 	if s.unusable != nil {
-		found = append(found, &pb.Finding{Reason: ReasonUnusable,
-			Message: fmt.Sprintf("Purser keeps the last good version of %s until its files are repaired: %v", s.origin, s.unusable)})
+		message := fmt.Sprintf("Purser keeps the last good version of %s until its files are repaired", s.origin)
+		found = append(found, &pb.Finding{Reason: ReasonUnusable, Message: message + ": " + s.unusable.Error()})
 	}
 	return found
 }
 
-// Expiry returns when the first credential ends, or zero if none says.
+// Expiry returns the earliest expiry of the credentials, or zero if none is known.
 func (k *Kubeconfig) Expiry() (first time.Time) {
 	for _, e := range k.state.Load().expiries {
 		if first.IsZero() || e.ends.Before(first) {
@@ -85,33 +86,24 @@ func (k *Kubeconfig) Expiry() (first time.Time) {
 	return first
 }
 
-// Follow takes up changed files until ctx ends, unless they are broken, or fail a trial that the old ones pass.
+// Follow reloads changed files until ctx ends. It rejects files that are broken, or fail a trial that the old pass.
 // It logs the findings, and calls changed after each change to Client or Findings.
 func (k *Kubeconfig) Follow(ctx context.Context, trial Trial, changed func()) {
 	client := k.Client()
-	for {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		k.poll(ctx, trial)
-		if news := k.logFindings(); news || client != k.Client() {
+		if findingsChanged := k.logFindings(); findingsChanged || client != k.Client() {
 			client = k.Client()
 			changed()
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pollEvery):
-		}
-	}
+	}, pollEvery)
 }
 
-// Reload takes up the files now, with no trial.
+// Reload reloads the files now, without a trial.
 func (k *Kubeconfig) Reload() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	l, files, err := load(k.path)
-	if k.files = files; err == nil {
-		err = k.take(l)
-	}
-	k.setUnusable(err)
+	k.adopt(load(k.path))
 }
 
 func (k *Kubeconfig) poll(ctx context.Context, trial Trial) {
@@ -127,19 +119,17 @@ func (k *Kubeconfig) poll(ctx context.Context, trial Trial) {
 	case <-time.After(settleFor):
 	}
 	if err == nil && !l.same(old.loaded) && !files.changed() {
-		err = judge(ctx, trial, l, old.client)
+		err = compareByTrial(ctx, trial, l, old.client)
 	}
 	if ctx.Err() != nil || files.changed() {
 		return // the next poll starts again
 	}
-	if k.files = files; err == nil {
-		err = k.take(l)
-	}
-	k.setUnusable(err)
+	k.adopt(l, files, err)
 }
 
-// judge returns why the new files are worse than the old client. Only a server can tell a token that was cut short.
-func judge(ctx context.Context, trial Trial, l *loaded, old *Client) error {
+// compareByTrial fails if the new files fail a trial that the old client passes. Only a server can detect
+// a truncated token.
+func compareByTrial(ctx context.Context, trial Trial, l *loaded, old *Client) error {
 	client, err := l.connect()
 	if err != nil {
 		return err
@@ -150,8 +140,17 @@ func judge(ctx context.Context, trial Trial, l *loaded, old *Client) error {
 	return nil
 }
 
-// take needs the lock.
-func (k *Kubeconfig) take(l *loaded) (err error) {
+// adopt switches to the loaded files or, after an error, records why they are unusable. It needs the lock.
+func (k *Kubeconfig) adopt(l *loaded, files digests, err error) {
+	if k.files = files; err == nil {
+		err = k.switchTo(l)
+	}
+	next := *k.state.Load()
+	next.unusable, k.retryAt = err, time.Now().Add(checkEvery)
+	k.state.Store(&next)
+}
+
+func (k *Kubeconfig) switchTo(l *loaded) (err error) {
 	old := k.state.Load()
 	next := &kubeconfigState{loaded: l, client: old.client}
 	switch {
@@ -169,13 +168,6 @@ func (k *Kubeconfig) take(l *loaded) (err error) {
 	return nil
 }
 
-// setUnusable needs the lock.
-func (k *Kubeconfig) setUnusable(err error) {
-	next := *k.state.Load()
-	next.unusable, k.retryAt = err, time.Now().Add(checkEvery)
-	k.state.Store(&next)
-}
-
 // logFindings logs each finding once, and reports whether the findings have changed.
 func (k *Kubeconfig) logFindings() bool {
 	k.mu.Lock()
@@ -188,7 +180,7 @@ func (k *Kubeconfig) logFindings() bool {
 	}
 	changed := !slices.Equal(messages, k.logged)
 	if k.logged = messages; changed && len(messages) == 0 {
-		k.log.Info().Str("of", k.state.Load().origin).Msg("the credentials are in order again")
+		k.log.Info().Str("of", k.state.Load().origin).Msg("the credentials are valid again")
 	}
 	return changed
 }

@@ -1,15 +1,17 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"net/http"
-	"net/url"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	discoveryv1client "k8s.io/client-go/kubernetes/typed/discovery/v1"
 	"k8s.io/client-go/rest"
 
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -17,34 +19,47 @@ import (
 
 const delegatedAuthConfigMap = "extension-apiserver-authentication"
 
-// linkLife lets the calls at the end of a revocation share a connection, and leaves none open to an idle cluster.
+// linkLife is how long a link is cached. The last calls of a revocation share a connection, and none stays open idle.
 const linkLife = time.Second
 
-// link is the way to one replica, with Purser's credentials as of one survey.
+// link is a connection to one API server replica.
 type link struct {
-	surveyed, config *rest.Config
-	client           *http.Client
+	// credentials is the config that the link was made from.
+	credentials  *rest.Config
+	address      string
+	transport    http.RoundTripper
+	core         corev1client.CoreV1Interface
+	coordination coordinationv1client.CoordinationV1Interface
+	discovery    discoveryv1client.DiscoveryV1Interface
 }
 
-// toReplica returns a copy of config for one replica. As for probes, proxy-url counts, and HTTPS_PROXY does not.
-func toReplica(config *rest.Config, address string) *rest.Config {
-	config = rest.CopyConfig(config)
+// newLink makes no call. Like a probe, a link honours the kubeconfig's proxy-url and ignores HTTPS_PROXY.
+func newLink(credentials *rest.Config, address string) (*link, error) {
+	config := rest.CopyConfig(credentials)
 	if config.Host = "https://" + address; config.Proxy == nil {
-		config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil } // this also keeps client-go from caching the transport
+		config.Proxy = http.ProxyURL(nil) // this also stops client-go from caching the transport
 	}
-	return config
+	httpClient, err := fencedClient(config)
+	if err != nil {
+		return nil, err
+	}
+	l := &link{credentials: credentials, address: address, transport: httpClient.Transport}
+	var errs [3]error
+	l.core, errs[0] = corev1client.NewForConfigAndClient(config, httpClient)
+	l.coordination, errs[1] = coordinationv1client.NewForConfigAndClient(config, httpClient)
+	l.discovery, errs[2] = discoveryv1client.NewForConfigAndClient(config, httpClient)
+	return l, cmp.Or(errs[:]...)
 }
 
+// linkTo returns the cached link if its replica and credentials still match, and otherwise caches a new link.
 func (s *APIServers) linkTo(replica *pb.Replica) (*link, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	host := "https://" + replica.GetAddress()
-	if l := s.link; l != nil && l.surveyed == s.config && l.config.Host == host {
+	if l := s.link; l != nil && l.credentials == s.config && l.address == replica.GetAddress() {
 		return l, nil
 	}
-	l := &link{surveyed: s.config, config: toReplica(s.config, replica.GetAddress())}
-	var err error
-	if l.client, err = fencedClient(l.config); err != nil {
+	l, err := newLink(s.config, replica.GetAddress())
+	if err != nil {
 		return nil, err
 	}
 	s.link = l
@@ -63,52 +78,45 @@ func (s *APIServers) closeIfDropped(l *link) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.link != l {
-		utilnet.CloseIdleConnectionsFor(l.client.Transport)
+		utilnet.CloseIdleConnectionsFor(l.transport)
 	}
 }
 
 // callReplica sends a request straight to one replica.
-func callReplica[T any](ctx context.Context, s *APIServers, replica *pb.Replica, request func(context.Context, *rest.Config, *http.Client) (T, error)) (T, error) {
+func callReplica[T any](
+	ctx context.Context, s *APIServers, replica *pb.Replica, request func(context.Context, *link) (T, error),
+) (T, error) {
 	return call(ctx, "https://"+replica.GetAddress(), func(ctx context.Context) (result T, err error) {
 		l, err := s.linkTo(replica)
 		if err != nil {
 			return result, err
 		}
 		defer s.closeIfDropped(l)
-		return request(ctx, l.config, l.client)
+		return request(ctx, l)
 	})
 }
 
 // GetDelegatedAuth reads the ConfigMap from which the cluster's other servers take their client CAs.
 func (s *APIServers) GetDelegatedAuth(ctx context.Context, via *pb.Replica) (*corev1.ConfigMap, error) {
-	return s.onSystemConfigMaps(ctx, via, func(ctx context.Context, configMaps corev1client.ConfigMapInterface) (*corev1.ConfigMap, error) {
-		return configMaps.Get(ctx, delegatedAuthConfigMap, metav1.GetOptions{})
+	return callReplica(ctx, s, via, func(ctx context.Context, l *link) (*corev1.ConfigMap, error) {
+		return l.core.ConfigMaps(metav1.NamespaceSystem).Get(ctx, delegatedAuthConfigMap, metav1.GetOptions{})
 	})
 }
 
-// PutDelegatedAuth updates the version that configMap names.
+// PutDelegatedAuth updates that ConfigMap, unless its resourceVersion has changed.
 func (s *APIServers) PutDelegatedAuth(ctx context.Context, via *pb.Replica, configMap *corev1.ConfigMap) error {
-	return s.updateDelegatedAuth(ctx, via, configMap, nil)
+	return s.update(ctx, via, configMap)
 }
 
 // RehearseDelegatedAuth is PutDelegatedAuth as a server-side dry run.
 func (s *APIServers) RehearseDelegatedAuth(ctx context.Context, via *pb.Replica, configMap *corev1.ConfigMap) error {
-	return s.updateDelegatedAuth(ctx, via, configMap, dryRun)
+	return s.update(ctx, via, configMap, metav1.DryRunAll)
 }
 
-func (s *APIServers) updateDelegatedAuth(ctx context.Context, via *pb.Replica, configMap *corev1.ConfigMap, dryRun []string) error {
-	_, err := s.onSystemConfigMaps(ctx, via, func(ctx context.Context, configMaps corev1client.ConfigMapInterface) (*corev1.ConfigMap, error) {
-		return configMaps.Update(ctx, configMap, metav1.UpdateOptions{FieldManager: fieldManager, DryRun: dryRun})
+func (s *APIServers) update(ctx context.Context, via *pb.Replica, configMap *corev1.ConfigMap, dryRun ...string) error {
+	options := metav1.UpdateOptions{FieldManager: fieldManager, DryRun: dryRun}
+	_, err := callReplica(ctx, s, via, func(ctx context.Context, l *link) (*corev1.ConfigMap, error) {
+		return l.core.ConfigMaps(metav1.NamespaceSystem).Update(ctx, configMap, options)
 	})
 	return err
-}
-
-func (s *APIServers) onSystemConfigMaps(ctx context.Context, via *pb.Replica, request func(context.Context, corev1client.ConfigMapInterface) (*corev1.ConfigMap, error)) (*corev1.ConfigMap, error) {
-	return callReplica(ctx, s, via, func(ctx context.Context, config *rest.Config, httpClient *http.Client) (*corev1.ConfigMap, error) {
-		client, err := corev1client.NewForConfigAndClient(config, httpClient)
-		if err != nil {
-			return nil, err
-		}
-		return request(ctx, client.ConfigMaps(metav1.NamespaceSystem))
-	})
 }

@@ -6,16 +6,16 @@ import (
 	"sync"
 )
 
-// scope is what a watch needs the rights to. Its namespace is empty for all.
+// scope is the resource and namespace of a watch. The namespace is empty for a cluster-wide watch.
 type scope struct{ resource, namespace string }
 
-// health joins what a watch has found itself with what the last check of its rights has found.
+// health combines a watch's own errors with the result of its last access check.
 type health struct {
 	scope
 	check func(context.Context) error
-	// mended tells a watch that pauses that another try is likely to work.
+	// mended cuts a watch's backoff short when its access check passes again.
 	mended chan struct{}
-	// round is the checker's round in which it was last checked. It belongs to the checker.
+	// round is the round of the last check. Only the checker uses it.
 	round int
 
 	mu                 sync.Mutex
@@ -51,7 +51,7 @@ func (h *health) setChecked(err error) {
 	h.tell()
 }
 
-// tell needs the lock, so that reports keep their order.
+// tell reports the current health. It needs the lock, so that reports keep their order.
 func (h *health) tell() {
 	if err := cmp.Or(h.checkErr, h.watchErr); h.report != nil && (err != nil || h.working) {
 		h.report(err)
@@ -65,7 +65,7 @@ func (h *health) state() (working bool, checkErr error) {
 	return h.working, h.checkErr
 }
 
-// silence keeps a check that is under way from reporting on a watch that has ended.
+// silence stops a check in flight from reporting on a watch that has ended.
 func (h *health) silence() {
 	h.mu.Lock()
 	defer h.mu.Unlock()

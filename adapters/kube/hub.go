@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// ownWatches is how many namespaces of a client have watches of their own. A pair takes several goroutines
-// here and in the API server, so the rest share one pair over all namespaces, if Purser has that right.
+// ownWatches is how many namespaces of a client get their own Secret and ConfigMap watches. Each pair costs several
+// goroutines here and in the API server, so further namespaces share one cluster-wide pair, if RBAC allows it.
 const ownWatches = 10
 
 // hub hands out the watches of a client.
@@ -21,7 +21,7 @@ type hub struct {
 	shared *sharedWatch
 }
 
-// sharedWatch is the pair over all namespaces, with the namespaces that listen to it.
+// sharedWatch is the cluster-wide pair of watches, with the namespaces that listen to it.
 type sharedWatch struct {
 	end     context.CancelFunc
 	running sync.WaitGroup
@@ -38,8 +38,8 @@ type sharedWatch struct {
 
 type listener struct{ changed func(name, version string) }
 
-// join returns no shared watch to a namespace that is to watch by itself.
-func (h *hub) join(ctx context.Context, n *Namespace, changed func(name, version string)) (leave func(), _ *sharedWatch) {
+// join subscribes a namespace to the shared watch. It returns a nil watch if the namespace must open its own.
+func (h *hub) join(ctx context.Context, n *Namespace, l *listener) (leave func(), _ *sharedWatch) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.own < ownWatches {
@@ -53,7 +53,7 @@ func (h *hub) join(ctx context.Context, n *Namespace, changed func(name, version
 	if h.shared == nil {
 		h.shared = startSharedWatch(context.WithoutCancel(ctx), n.client)
 	}
-	s, l := h.shared, &listener{changed}
+	s := h.shared
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.listeners[n.name] = append(s.listeners[n.name], l)
@@ -71,7 +71,8 @@ func (h *hub) drop(namespace string, l *listener) (last bool) {
 	s := h.shared
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.listeners[namespace] = slices.DeleteFunc(slices.Clone(s.listeners[namespace]), func(other *listener) bool { return other == l })
+	isDropped := func(other *listener) bool { return other == l }
+	s.listeners[namespace] = slices.DeleteFunc(slices.Clone(s.listeners[namespace]), isDropped)
 	if len(s.listeners[namespace]) == 0 {
 		delete(s.listeners, namespace)
 	}
@@ -104,9 +105,9 @@ func (s *sharedWatch) setFailure(err error) {
 	switch s.worked = s.worked || err == nil; {
 	case s.ended, sameFailure(err, s.failure):
 		return
-	case apierrors.IsForbidden(s.failure) && err != nil: // the namespaces have watches of their own, which find the same
+	case apierrors.IsForbidden(s.failure) && err != nil: // the namespaces now watch by themselves, and see this error too
 		return
-	case apierrors.IsForbidden(err) && !s.worked: // Purser is not meant to have the right, so it does not ask again
+	case apierrors.IsForbidden(err) && !s.worked: // the right was never granted, so do not retry
 		s.ended = true
 		s.end()
 	}

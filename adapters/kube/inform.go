@@ -35,12 +35,12 @@ type informer[T object, L runtime.Object] struct {
 	// trim drops what the cache need not keep.
 	trim func(T)
 	seen func(object T, gone bool)
-	// failing hears why the watch fails, and nil once it works and the objects are known.
-	// Without it, failures are only logged, and the watch is not checked.
+	// failing is called with each failure, and with nil once the watch works and its first list is in.
+	// If failing is nil, failures are only logged, and access is not checked.
 	failing func(error)
 }
 
-// run works until ctx ends. It has its own backoff, since client-go's is deaf to a shutdown and to a check that passes.
+// run works until ctx ends. It has its own backoff, since client-go's ignores a shutdown and a passing check.
 func (in informer[T, L]) run(ctx context.Context, c *Client) {
 	health := newHealth(in.scope, in.check, in.failing)
 	if in.failing != nil {
@@ -110,10 +110,10 @@ func (in informer[T, L]) run(ctx context.Context, c *Client) {
 	}
 }
 
-// noRetry hides the cause from the reflector, which would retry by itself and tell nobody.
+// noRetry hides the cause from the reflector, which would otherwise retry silently.
 type noRetry struct{ error }
 
-// definite is false for a failure that the next try may not have.
+// definite is false for a failure that may be transient.
 func definite(err error) bool {
 	return apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) || apierrors.IsNotFound(err)
 }
@@ -123,12 +123,12 @@ func (in informer[T, L]) narrow(options metav1.ListOptions) metav1.ListOptions {
 	return options
 }
 
-// check lists and watches a name that no object has, from the API server's cache. Unlike an access
-// review, that is no write in an audit log, and needs no further right.
+// check tests access by listing and watching a name that no object has, from the API server's cache.
+// Unlike an access review, this logs no write in the audit log, and needs no extra right.
 func (in informer[T, L]) check(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	nothing := metav1.ListOptions{FieldSelector: "metadata.name=purser-access-check", ResourceVersion: "0"}
+	nothing := byName("purser-access-check", "0")
 	if _, err := in.objects.List(ctx, nothing); err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ func loadKubeconfig(path string) (*rest.Config, error) {
 		if errors.Is(err, rest.ErrNotInCluster) {
 			return nil, errors.New("no kubeconfig is given, and Purser does not run in a pod: give one")
 		}
-		return tuned(config), err
+		return config, err
 	}
 	if _, err := os.Stat(path); err != nil {
 		return nil, fmt.Errorf("cannot read the kubeconfig: %w", err)
@@ -45,21 +45,20 @@ func loadKubeconfig(path string) (*rest.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig %s %w", path, err)
 	}
-	config, err := clientcmd.NewNonInteractiveClientConfig(*file, context, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	config, err := clientcmd.NewNonInteractiveClientConfig(*file, context, new(clientcmd.ConfigOverrides), nil).
+		ClientConfig()
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig %s: %w", path, err)
 	}
-	return tuned(config), nil
+	return config, nil
 }
 
 func tuned(config *rest.Config) *rest.Config {
-	if config != nil {
-		config.QPS, config.Burst, config.UserAgent = clientQPS, clientBurst, "purser"
-	}
+	config.QPS, config.Burst, config.UserAgent = clientQPS, clientBurst, "purser"
 	return config
 }
 
-// currentContext falls back on the only context that there is.
+// currentContext returns current-context or, if that is unset, the file's only context.
 func currentContext(file *clientcmdapi.Config) (string, error) {
 	name := file.CurrentContext
 	if name == "" && len(file.Contexts) == 1 {
@@ -75,7 +74,7 @@ func currentContext(file *clientcmdapi.Config) (string, error) {
 
 var yamlLine = regexp.MustCompile(`\bline \d+`)
 
-// unparsable keeps only the line of a parser's error, which may quote a key or a token.
+// unparsable keeps only the line number of a parser's error, since the rest may quote a key or a token.
 func unparsable(err error) error {
 	if line := yamlLine.FindString(err.Error()); line != "" {
 		return fmt.Errorf("is not a valid kubeconfig: see %s", line)
@@ -110,8 +109,8 @@ func embeddedConfig(data []byte) (*rest.Config, error) {
 	}), nil
 }
 
-// forbiddenField looks at every entry, not only the current ones. It names the
-// same field whatever the order of the maps.
+// forbiddenField checks every entry, not only the current context's. Its result
+// does not depend on map order.
 func forbiddenField(file *clientcmdapi.Config) string {
 	var exec, provider, path, proxy bool
 	for _, user := range file.AuthInfos {

@@ -1,14 +1,26 @@
 package kube
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 )
 
-// decodeList shows each item of a list in JSON as it arrives, and keeps none.
+// streamList sends a list request, and decodes the response with decodeList.
+func streamList[T any](ctx context.Context, request *rest.Request, visit func(*T)) (metav1.ListMeta, error) {
+	body, err := request.Stream(ctx)
+	if err != nil {
+		return metav1.ListMeta{}, err
+	}
+	defer func() { _ = body.Close() }()
+	return decodeList(body, visit)
+}
+
+// decodeList visits each item of a JSON list as it arrives, and keeps none.
 func decodeList[T any](body io.Reader, visit func(*T)) (meta metav1.ListMeta, err error) {
 	decoder := json.NewDecoder(body)
 	err = eachIn(decoder, '{', func() error {

@@ -26,7 +26,7 @@ type loaded struct {
 	expiries []expiry
 }
 
-// digests has a hash of each file's contents. Contents show every kind of change: in place, by rename or by symlink.
+// digests has a hash of each file's contents, which detects every kind of change: in place, by rename or by symlink.
 type digests map[string][sha256.Size]byte
 
 // digest is zero for a file that cannot be read, and for a pipe, which can be read only once.
@@ -49,7 +49,7 @@ func (d digests) changed() bool {
 	return false
 }
 
-// read hashes first, so a change in between is found later.
+// read hashes a file before reading it, so that the next poll detects a change in between.
 func (d digests) read(path string) ([]byte, error) {
 	d[path] = digest(path)
 	data, err := os.ReadFile(path) //nolint:gosec // the user names the file
@@ -58,8 +58,8 @@ func (d digests) read(path string) ([]byte, error) {
 
 var urlPassword = regexp.MustCompile(`//[^/\s]*@`)
 
-// load reads the current context of a kubeconfig file. With no path, it takes the credentials
-// of the pod that it runs in. After an error too, it returns the files that it has read.
+// load reads the current context of a kubeconfig file or, with no path, the pod's service account.
+// It returns the digests of the files that it has read, even after an error.
 func load(path string) (*loaded, digests, error) {
 	l, files := &loaded{origin: "the pod's service account"}, digests{}
 	if path != "" {
@@ -69,6 +69,7 @@ func load(path string) (*loaded, digests, error) {
 	if l.config, err = loadKubeconfig(path); err != nil {
 		return nil, files, errors.New(urlPassword.ReplaceAllLiteralString(err.Error(), "//"))
 	}
+	l.config = tuned(l.config)
 	for _, read := range []func(digests) error{l.readCA, l.readClientCert, l.readToken} {
 		if err := read(files); err != nil {
 			return nil, files, fmt.Errorf("%s: %w", l.origin, err)
@@ -131,11 +132,12 @@ func (l *loaded) readToken(files digests) error {
 	c := l.config
 	file := c.BearerTokenFile
 	if c.BearerTokenFile = ""; file != "" {
-		// As in client-go, a token beside a tokenFile serves while the file is missing.
+		// As in client-go, an inline token is the fallback while tokenFile is missing.
 		if data, err := files.read(file); err == nil {
 			c.BearerToken = string(data)
 		}
-		if c.BearerToken = strings.TrimSpace(c.BearerToken); c.BearerToken == "" || strings.ContainsFunc(c.BearerToken, unicode.IsControl) {
+		c.BearerToken = strings.TrimSpace(c.BearerToken)
+		if c.BearerToken == "" || strings.ContainsFunc(c.BearerToken, unicode.IsControl) {
 			return fmt.Errorf("the token file %s must hold one token", file)
 		}
 	}
@@ -154,7 +156,7 @@ func (l *loaded) sameConnection(other *loaded) bool {
 	}
 	of := func(config *rest.Config) connection {
 		c := connection{config: *config, hasToken: config.BearerToken != ""}
-		if config.Proxy != nil { // funcs are never equal, and that of a proxy-url ignores its request
+		if config.Proxy != nil { // funcs are never equal, so compare the proxy-url, which ignores the request
 			proxy, _ := config.Proxy(nil)
 			c.proxy = proxy.String()
 		}

@@ -30,13 +30,9 @@ func (m metadataOf) Watch(ctx context.Context, options metav1.ListOptions) (watc
 
 // List holds one untrimmed object at a time. kubectl keeps a Secret's whole data in an annotation,
 // and pages would not bound that: an API server ignores the limit when it lists from its cache.
-func (m metadataOf) List(ctx context.Context, options metav1.ListOptions) (*partialList, error) {
-	body, err := m.client.core.RESTClient().Get().NamespaceIfScoped(m.namespace, m.namespace != "").Resource(m.resource).
-		VersionedParams(&options, scheme.ParameterCodec).SetHeader("Accept", acceptPartialList).Stream(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = body.Close() }()
+func (m metadataOf) List(ctx context.Context, options metav1.ListOptions) (_ *partialList, err error) {
+	request := m.client.core.RESTClient().Get().NamespaceIfScoped(m.namespace, m.namespace != "").Resource(m.resource).
+		VersionedParams(&options, scheme.ParameterCodec).SetHeader("Accept", acceptPartialList)
 	type item struct {
 		Metadata struct {
 			Namespace, Name, ResourceVersion string
@@ -44,7 +40,7 @@ func (m metadataOf) List(ctx context.Context, options metav1.ListOptions) (*part
 		}
 	}
 	list := &partialList{}
-	list.ListMeta, err = decodeList(body, func(each *item) {
+	list.ListMeta, err = streamList(ctx, request, func(each *item) {
 		var o partial
 		o.Namespace, o.Name = each.Metadata.Namespace, each.Metadata.Name
 		o.ResourceVersion, o.Labels = each.Metadata.ResourceVersion, each.Metadata.Labels

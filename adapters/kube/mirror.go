@@ -1,24 +1,17 @@
 package kube
 
-import (
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/cache"
-)
+import "k8s.io/client-go/tools/cache"
 
-// mirror is a reflector's store. It keeps the trimmed objects, to tell what a later list has changed.
+// mirror is a reflector's store. It keeps the trimmed objects, to detect what has changed at a relist.
 // Only the reflector's goroutine uses it.
 type mirror[T object] struct {
 	trim     func(T)
 	seen     func(object T, gone bool)
 	replaced func()
-	known    map[types.NamespacedName]T
+	known    map[cache.ObjectName]T
 }
 
 var _ cache.TransformingStore = &mirror[*partial]{}
-
-func nameOf(o object) types.NamespacedName {
-	return types.NamespacedName{Namespace: o.GetNamespace(), Name: o.GetName()}
-}
 
 // Transformer trims the objects of a watch-list as they arrive.
 func (m *mirror[T]) Transformer() cache.TransformFunc {
@@ -35,29 +28,30 @@ func (m *mirror[T]) Add(item any) error { return m.Update(item) }
 
 func (m *mirror[T]) Update(item any) error {
 	o := m.trimmed(item)
-	m.known[nameOf(o)] = o
+	m.known[cache.MetaObjectToName(o)] = o
 	m.seen(o, false)
 	return nil
 }
 
 func (m *mirror[T]) Delete(item any) error {
 	o := m.trimmed(item)
-	delete(m.known, nameOf(o))
+	delete(m.known, cache.MetaObjectToName(o))
 	m.seen(o, true)
 	return nil
 }
 
 func (m *mirror[T]) Replace(items []any, _ string) error {
 	before := m.known
-	m.known = make(map[types.NamespacedName]T, len(items))
+	m.known = make(map[cache.ObjectName]T, len(items))
 	for _, item := range items {
 		o := m.trimmed(item)
-		old, had := before[nameOf(o)]
-		delete(before, nameOf(o))
+		name := cache.MetaObjectToName(o)
+		old, had := before[name]
+		delete(before, name)
 		if had && old.GetUID() != o.GetUID() {
 			m.seen(old, true)
 		}
-		if m.known[nameOf(o)] = o; !had || old.GetResourceVersion() != o.GetResourceVersion() {
+		if m.known[name] = o; !had || old.GetResourceVersion() != o.GetResourceVersion() {
 			m.seen(o, false)
 		}
 	}

@@ -6,16 +6,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-// ReplayConfigMap shows each version after one, up to and with another, as long as the API server remembers them.
-func (n *Namespace) ReplayConfigMap(ctx context.Context, name, after, upTo string, visit func(*corev1.ConfigMap)) error {
-	changes, err := n.client.core.ConfigMaps(n.name).Watch(ctx, metav1.ListOptions{
-		FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String(), ResourceVersion: after,
-	})
+// ReplayConfigMap visits each version later than from, up to and including to, if the API server still has them.
+func (n *Namespace) ReplayConfigMap(ctx context.Context, name, from, to string, visit func(*corev1.ConfigMap)) error {
+	changes, err := n.client.core.ConfigMaps(n.name).Watch(ctx, byName(name, from))
 	if err != nil {
 		return err
 	}
@@ -28,7 +24,7 @@ func (n *Namespace) ReplayConfigMap(ctx context.Context, name, after, upTo strin
 		case change.Type == watch.Deleted:
 			configMap.Data, configMap.BinaryData = nil, nil
 		}
-		if visit(configMap); configMap.ResourceVersion == upTo {
+		if visit(configMap); configMap.ResourceVersion == to {
 			return nil
 		}
 	}

@@ -38,8 +38,8 @@ type RequestStatus struct {
 	Conditions          []metav1.Condition           `json:"conditions"`
 }
 
-// WatchRequests calls seen with each request that appears, changes or goes, until ctx ends.
-// It calls blocked when it lacks a right or the kind is not defined, and with nil when it works.
+// WatchRequests calls seen with each request that is added, changed or deleted, until ctx ends.
+// It calls blocked when a right or the CRD is missing, and with nil when the watch works.
 func (n *Namespace) WatchRequests(ctx context.Context, seen func(request Request, gone bool), blocked func(error)) {
 	informer[*unstructured.Unstructured, *unstructured.UnstructuredList]{
 		scope:   scope{requestsResource.Resource, n.name},
@@ -55,19 +55,20 @@ func (n *Namespace) WatchRequests(ctx context.Context, seen func(request Request
 			case apierrors.IsNotFound(err):
 				blocked(errors.New("the cluster does not define that kind: apply its CRD"))
 			case err == nil || apierrors.IsForbidden(err):
-				blocked(n.client.advise(n.client.describeWatch(err), HyperShiftRights))
+				blocked(n.client.advise(describeBriefly(n.client.Host(), err), HyperShiftRights))
 			}
 		},
 		seen: func(o *unstructured.Unstructured, gone bool) {
 			var request Request
-			if runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &request) == nil { // the CRD's schema allows no other
+			// The CRD's schema allows no object that fails to convert.
+			if runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &request) == nil {
 				seen(request, gone)
 			}
 		},
 	}.run(ctx, n.client)
 }
 
-// PutRequestStatus writes the status of the version that request names, and returns the new version.
+// PutRequestStatus writes a request's status, unless the request has changed, and returns the new resourceVersion.
 func (n *Namespace) PutRequestStatus(ctx context.Context, request Request) (string, error) {
 	patch, err := json.Marshal(struct {
 		Metadata metav1.Preconditions `json:"metadata"`
@@ -88,7 +89,7 @@ func (n *Namespace) PutRequestStatus(ctx context.Context, request Request) (stri
 
 // RequestEvent is a Kubernetes Event about a request.
 type RequestEvent struct {
-	// Key makes its name, so that it is created once however often it is posted.
+	// Key is part of the Event's name, which makes posting it idempotent.
 	Key             string
 	Reason, Message string
 	Warning         bool
@@ -100,10 +101,11 @@ func (n *Namespace) PostRequestEvent(ctx context.Context, request Request, e Req
 	event := &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Name: "purser." + string(request.UID) + "." + e.Key},
 		InvolvedObject: corev1.ObjectReference{
-			APIVersion: requestsResource.GroupVersion().String(), Kind: RequestKind, Namespace: n.name, Name: request.Name, UID: request.UID,
+			APIVersion: requestsResource.GroupVersion().String(), Kind: RequestKind,
+			Namespace: n.name, Name: request.Name, UID: request.UID,
 		},
-		Reason: e.Reason, Message: e.Message, Type: corev1.EventTypeNormal, Source: corev1.EventSource{Component: fieldManager},
-		FirstTimestamp: metav1.NewTime(e.Time), LastTimestamp: metav1.NewTime(e.Time), Count: 1,
+		Reason: e.Reason, Message: e.Message, Source: corev1.EventSource{Component: fieldManager},
+		Type: corev1.EventTypeNormal, FirstTimestamp: metav1.NewTime(e.Time), LastTimestamp: metav1.NewTime(e.Time), Count: 1,
 	}
 	if e.Warning {
 		event.Type = corev1.EventTypeWarning

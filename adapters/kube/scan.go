@@ -14,7 +14,7 @@ const (
 	scanPageTimeout = time.Minute
 )
 
-// EachSecret shows each Secret of one consistent list, and holds only one at a time.
+// EachSecret visits each Secret of one consistent list, and holds only one in memory at a time.
 func (n *Namespace) EachSecret(ctx context.Context, labelSelector string, visit func(*corev1.Secret)) error {
 	return scan(ctx, n, "secrets", labelSelector, visit)
 }
@@ -24,22 +24,16 @@ func (n *Namespace) EachConfigMap(ctx context.Context, visit func(*corev1.Config
 	return scan(ctx, n, "configmaps", "", visit)
 }
 
-func scan[T corev1.Secret | corev1.ConfigMap](ctx context.Context, n *Namespace, resource, labelSelector string, visit func(*T)) error {
-	readPage := func(from string) (next string, err error) {
-		ctx, cancel := context.WithTimeout(ctx, scanPageTimeout)
-		defer cancel()
-		body, err := n.client.core.RESTClient().Get().Namespace(n.name).Resource(resource).SetHeader("Accept", "application/json").
-			Param("labelSelector", labelSelector).Param("limit", strconv.Itoa(scanPageSize)).Param("continue", from).Stream(ctx)
-		if err != nil {
-			return "", err
+func scan[T any](ctx context.Context, n *Namespace, resource, labelSelector string, visit func(*T)) error {
+	for next := ""; ; {
+		request := n.client.core.RESTClient().Get().Namespace(n.name).Resource(resource).
+			SetHeader("Accept", "application/json").
+			Param("labelSelector", labelSelector).Param("limit", strconv.Itoa(scanPageSize)).Param("continue", next)
+		pageCtx, cancel := context.WithTimeout(ctx, scanPageTimeout)
+		page, err := streamList(pageCtx, request, visit)
+		cancel()
+		if next = page.Continue; err != nil || next == "" {
+			return describe(n.client.config.Host, err)
 		}
-		defer func() { _ = body.Close() }()
-		meta, err := decodeList(body, visit)
-		return meta.Continue, err
 	}
-	next, err := readPage("")
-	for err == nil && next != "" {
-		next, err = readPage(next)
-	}
-	return describe(n.client.config.Host, err)
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"io"
 	"net"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -13,19 +12,15 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
 
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// Replicas with one host name share a Lease, so behind a sticky proxy nothing lists the second. But each
-// renews it every 10 seconds. To see that takes as long, so it is only for one endpoint that is not the server's own.
+// Replicas with the same host name share a Lease, so behind a sticky proxy the second replica is listed nowhere. Each
+// renews the Lease every 10 s, which a watch can detect. That is slow, so it is done only for a lone, proxied endpoint.
 
 const (
-	// Two renewals that are closer than this are not of one process.
+	// Two renewals closer together than this come from different processes.
 	leastRenewalGap = 9 * time.Second
 	longestRenewal  = 12 * time.Second
 	// verdictLife lets the rounds of one proof share a verdict.
@@ -38,8 +33,10 @@ type leaseVerdict struct {
 	shared bool
 }
 
-// leaseIsShared reports whether more than one process renews the Lease.
-func (s *APIServers) leaseIsShared(ctx context.Context, via *pb.Replica, lease *coordinationv1.Lease, listed string) (bool, error) {
+// leaseIsShared reports whether more than one process renews the Lease. version is the list's resourceVersion.
+func (s *APIServers) leaseIsShared(
+	ctx context.Context, via *pb.Replica, lease *coordinationv1.Lease, version string,
+) (bool, error) {
 	verdict := &s.leaseVerdict
 	verdict.mu.Lock()
 	defer verdict.mu.Unlock()
@@ -54,42 +51,32 @@ func (s *APIServers) leaseIsShared(ctx context.Context, via *pb.Replica, lease *
 		return false, err
 	}
 	defer s.closeIfDropped(l)
-	shared, err := renewedTwice(ctx, l, lease, listed)
+	shared, err := renewedTwice(ctx, l, lease, version)
 	if err == nil {
 		verdict.at, verdict.shared = time.Now(), shared
 	}
-	return shared, describe(l.config.Host, err)
+	return shared, describe("https://"+l.address, err)
 }
 
-// isOwnAddress reports whether the server advertises the very address at which it was called.
+// isOwnAddress reports whether the server advertises the address at which it was called, so that no proxy is between.
 func (s *APIServers) isOwnAddress(ctx context.Context, via *pb.Replica) (bool, error) {
-	return callReplica(ctx, s, via, func(ctx context.Context, config *rest.Config, httpClient *http.Client) (bool, error) {
-		client, err := corev1client.NewForConfigAndClient(config, httpClient)
-		if err != nil {
-			return false, err
-		}
-		body, err := client.RESTClient().Get().AbsPath("/api").SetHeader("Accept", "application/json").DoRaw(ctx)
+	return callReplica(ctx, s, via, func(ctx context.Context, l *link) (bool, error) {
+		body, err := apiVersions(l.core).DoRaw(ctx)
 		var about metav1.APIVersions
 		if err == nil {
 			err = json.Unmarshal(body, &about)
 		}
 		host, port, _ := net.SplitHostPort(via.GetAddress()) // the config has checked it
-		ips, _ := net.DefaultResolver.LookupHost(ctx, host)  // a name that only a proxy knows has none
+		ips, _ := net.DefaultResolver.LookupHost(ctx, host)  // empty for a name that only a proxy can resolve
 		return slices.ContainsFunc(about.ServerAddressByClientCIDRs, func(own metav1.ServerAddressByClientCIDR) bool {
 			return slices.ContainsFunc(ips, func(ip string) bool { return own.ServerAddress == net.JoinHostPort(ip, port) })
 		}), err
 	})
 }
 
-// renewedTwice watches the next renewal, and as long after it as another process could have come first.
-func renewedTwice(ctx context.Context, l *link, lease *coordinationv1.Lease, listed string) (bool, error) {
-	client, err := coordinationv1client.NewForConfigAndClient(l.config, l.client)
-	if err != nil {
-		return false, err
-	}
-	changes, err := client.Leases(lease.Namespace).Watch(ctx, metav1.ListOptions{
-		FieldSelector: fields.OneTermEqualSelector("metadata.name", lease.Name).String(), ResourceVersion: listed,
-	})
+// renewedTwice waits for the next renewal, and then for as long as a second process would need to renew too.
+func renewedTwice(ctx context.Context, l *link, lease *coordinationv1.Lease, version string) (bool, error) {
+	changes, err := l.coordination.Leases(lease.Namespace).Watch(ctx, byName(lease.Name, version))
 	if err != nil {
 		return false, err
 	}

@@ -7,24 +7,23 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// Watch calls changed with the name and version of each Secret or ConfigMap that appears or changes, with no version
-// for one that goes, and with no name where any may have, until ctx ends. The informers ask for metadata alone:
-// they say when to look, and no decision rests on their caches.
+// Watch calls changed with the name and resourceVersion of each added or changed Secret or ConfigMap, until ctx ends.
+// The version is empty for a deletion, and the name is empty if any object may have changed. The informers fetch only
+// metadata: they trigger a reconcile, and no decision relies on their caches.
 //
-// It calls failing while the watch fails or could not be opened again, and with nil when it works. A call may repeat the last.
+// Watch calls failing while the watch fails or could not be reopened, and with nil when it works. Calls may repeat.
 func (n *Namespace) Watch(ctx context.Context, changed func(name, version string), failing func(error)) {
 	report := func(err error) { failing(n.client.advise(err, n.rights)) }
 	alone := func(ctx context.Context) {
-		// A watch begins with all that is there, so one that starts late misses nothing.
+		// A watch starts by listing every object, so a late start misses nothing.
 		if n.client.newWatches.Wait(ctx) == nil {
 			n.client.watchObjects(ctx, n.name, func(_, name, version string) { changed(name, version) }, report)
 		}
 	}
-	leave, shared := n.client.hub.join(ctx, n, changed)
+	leave, shared := n.client.hub.join(ctx, n, &listener{changed})
 	defer leave()
 	if shared == nil {
 		alone(ctx)
@@ -45,10 +44,10 @@ func (n *Namespace) Watch(ctx context.Context, changed func(name, version string
 	}
 }
 
-// WatchConfigMap is Watch for one ConfigMap, and needs rights to that one alone. It logs its failures.
+// WatchConfigMap is Watch for one ConfigMap, and needs rights only to that ConfigMap. It logs its failures.
 func (n *Namespace) WatchConfigMap(ctx context.Context, name string, changed func()) {
 	in := n.client.names(scope{"configmaps", n.name}, func(_, _, _ string) { changed() })
-	in.selector.FieldSelector = fields.OneTermEqualSelector("metadata.name", name).String()
+	in.selector = byName(name, "")
 	in.run(ctx, n.client)
 }
 
@@ -66,7 +65,7 @@ func (c *Client) watchObjects(ctx context.Context, namespace string, changed not
 		in.failing = func(err error) {
 			mu.Lock()
 			defer mu.Unlock()
-			failures[i], heard[i] = c.describeWatch(err), true
+			failures[i], heard[i] = describeBriefly(c.config.Host, err), true
 			if first := cmp.Or(failures[:]...); first != nil || heard[1-i] {
 				failing(first)
 			}
@@ -75,7 +74,9 @@ func (c *Client) watchObjects(ctx context.Context, namespace string, changed not
 	}
 }
 
-func (c *Client) names(s scope, changed notify) informer[*partial, *partialList] {
+type partialInformer = informer[*partial, *partialList]
+
+func (c *Client) names(s scope, changed notify) partialInformer {
 	// The rest is dropped, since kubectl keeps a Secret's whole data in an annotation.
 	trim := func(m *partial) {
 		m.ObjectMeta = metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name, ResourceVersion: m.ResourceVersion}
@@ -89,18 +90,18 @@ func (c *Client) names(s scope, changed notify) informer[*partial, *partialList]
 	})
 }
 
-func (c *Client) metadataInformer(s scope, trim func(*partial), seen func(*partial, bool)) informer[*partial, *partialList] {
-	return informer[*partial, *partialList]{scope: s, objects: metadataOf{s, c, trim}, kind: &partial{}, trim: trim, seen: seen}
+func (c *Client) metadataInformer(s scope, trim func(*partial), seen func(*partial, bool)) partialInformer {
+	return partialInformer{scope: s, objects: metadataOf{s, c, trim}, kind: &partial{}, trim: trim, seen: seen}
 }
 
-// NamespaceWatcher hears of the namespaces that match a selector.
+// NamespaceWatcher receives the namespaces that match a selector.
 type NamespaceWatcher interface {
-	// Matches is called for each that starts to match, or changes.
+	// Matches is called when a namespace starts to match, or a matching namespace changes.
 	Matches(name string, labels labels.Set)
-	// Gone is called for each that no longer matches.
+	// Gone is called when a namespace no longer matches.
 	Gone(name string)
-	// Listed is called while the watch fails or could not be opened again, and
-	// with nil once it works and all that match have been reported.
+	// Listed is called while the watch fails or could not be reopened, and with
+	// nil once the watch works and every matching namespace has been reported.
 	Listed(err error)
 }
 
@@ -117,6 +118,6 @@ func (c *Client) WatchNamespaces(ctx context.Context, selector string, w Namespa
 		}
 	})
 	in.selector.LabelSelector = selector
-	in.failing = func(err error) { w.Listed(c.advise(c.describeWatch(err), HyperShiftRights)) }
+	in.failing = func(err error) { w.Listed(c.advise(describeBriefly(c.config.Host, err), HyperShiftRights)) }
 	in.run(ctx, c)
 }

@@ -16,15 +16,15 @@ const (
 	endCert   = "-----END CERTIFICATE-----"
 )
 
-// piece is a stretch of a bundle's text: a certificate block or what lies between.
+// piece is part of a bundle's text: a certificate block, or the text between blocks.
 type piece struct {
 	text    string
 	cert    *trust.Cert
 	damaged bool
 }
 
-// split finds every block, also those that encoding/pem would pass over in
-// silence, since a CA that is overlooked here could stay trusted.
+// split finds every block, including those that encoding/pem would silently
+// skip, since a CA that is missed here could stay trusted.
 func split(text string) []piece {
 	var pieces []piece
 	for text != "" {
@@ -92,10 +92,10 @@ func EditBundle(text string, edit trust.EditBundle) (string, error) {
 	return b.String(), nil
 }
 
-// withoutBOM also covers files that were joined, each with its own mark.
+// withoutBOM removes every byte order mark, since concatenated files may each have one.
 func withoutBOM(text string) string { return strings.ReplaceAll(text, "\uFEFF", "") }
 
-// BundleIn returns the text under a ConfigMap's key, in data or in binaryData. That may also hold DER.
+// BundleIn returns the PEM text under a ConfigMap's key, in data or binaryData. binaryData may also hold DER.
 func BundleIn(configMap *corev1.ConfigMap, key string) string {
 	data, binary := configMap.BinaryData[key]
 	if !binary {
@@ -112,7 +112,7 @@ func BundleIn(configMap *corev1.ConfigMap, key string) string {
 	return string(text)
 }
 
-// SetBundleIn puts the text where the key is, since it may not be in both data and binaryData.
+// SetBundleIn writes the text to whichever of data and binaryData has the key, since a key may not be in both.
 func SetBundleIn(configMap *corev1.ConfigMap, key, text string) {
 	if _, binary := configMap.BinaryData[key]; binary {
 		configMap.BinaryData[key] = []byte(text)

@@ -29,7 +29,7 @@ type Entropy interface {
 	NewKey(trust.KeyType) (crypto.Signer, error)
 }
 
-// SystemEntropy is the operating system's.
+// SystemEntropy is the operating system's random source.
 type SystemEntropy struct{}
 
 func (SystemEntropy) Read(p []byte) (int, error) { return rand.Read(p) }
@@ -71,11 +71,11 @@ type Leaf struct {
 	KeyType    trust.KeyType
 	Now        time.Time
 	Lifetime   time.Duration
-	// PublicKey is that of a key which its holder has made. The pair then has no key.
+	// PublicKey is set if the holder generated its own key. The issued Pair then has no private key.
 	PublicKey crypto.PublicKey
 }
 
-// Issue mints a client certificate, with a new key unless it is given one, under the CA p.
+// Issue mints a client certificate under the CA p. It generates a key unless leaf has a PublicKey.
 func (p Pair) Issue(e Entropy, leaf Leaf) (Pair, error) {
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: leaf.CommonName, Organization: leaf.Groups},
@@ -113,13 +113,13 @@ func mint(e Entropy, keyType trust.KeyType, issuer *Pair, template *x509.Certifi
 	return Pair{Cert: cert, key: key}, err
 }
 
-func sign(e Entropy, template, parent *x509.Certificate, key crypto.PublicKey, parentKey crypto.Signer) (*trust.Cert, error) {
+func sign(e Entropy, template, parent *x509.Certificate, key crypto.PublicKey, by crypto.Signer) (*trust.Cert, error) {
 	serial := make([]byte, 16)
 	if _, err := io.ReadFull(e, serial); err != nil {
 		return nil, fmt.Errorf("making a serial number: %w", err)
 	}
 	template.SerialNumber = new(big.Int).SetBytes(serial)
-	der, err := x509.CreateCertificate(e, template, parent, key, parentKey)
+	der, err := x509.CreateCertificate(e, template, parent, key, by)
 	if err != nil {
 		return nil, fmt.Errorf("signing a certificate: %w", err)
 	}

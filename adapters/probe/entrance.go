@@ -6,20 +6,20 @@ import (
 	"time"
 )
 
-// Entrance is how a kubeconfig must verify a server, with the reply that it then gets.
+// Entrance is the settings that a kubeconfig needs to reach and verify a server, and the reply that they get.
 type Entrance struct {
 	Reply
-	// SystemRoots says that it must name no CA. Name is its tls-server-name, if it needs one.
+	// SystemRoots says that the kubeconfig must name no CA. Name is its tls-server-name, if it needs one.
 	SystemRoots bool
 	Name        string
-	// ProxyURL is set where the server answers only through that. It has no user or password.
+	// ProxyURL is set if the server is reachable only through a proxy. It has no user or password.
 	ProxyURL string
 }
 
-// directTimeout leaves the time to try the proxy.
+// directTimeout is short, so that time is left to try the proxy.
 const directTimeout = 2 * time.Second
 
-// Enter finds how a client can reach and verify the server. It takes the proxy only if there is no way without it.
+// Enter finds how a client can reach and verify the server. It uses the proxy only if a direct connection fails.
 func Enter(ctx context.Context, server Server, client *tls.Certificate) Entrance {
 	proxy := server.proxyURL()
 	if proxy == nil {
@@ -39,7 +39,7 @@ func Enter(ctx context.Context, server Server, client *tls.Certificate) Entrance
 	return e
 }
 
-// verify finds the settings under which a client can verify the server: its Roots, with or without its Name, or the system's.
+// verify tries to verify the server with its Roots, then with its Roots and Name, then with the system's roots.
 func verify(ctx context.Context, server Server, client *tls.Certificate) Entrance {
 	try := func(e Entrance) Entrance {
 		s := Server{Address: server.Address, Proxy: server.Proxy, Name: e.Name}

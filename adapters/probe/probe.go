@@ -26,21 +26,21 @@ import (
 )
 
 const (
-	// Unlike /version or /readyz, this answers with who the caller is.
+	// Unlike /version or /readyz, this path returns the caller's identity.
 	reviewPath  = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 	reviewBody  = `{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`
 	maxBodySize = 64 << 10
 
-	// frontProxyUser is whom a probe names where it tries to pass for a front proxy.
+	// frontProxyUser is the X-Remote-User of a probe that tests whether a certificate passes for a front proxy's.
 	frontProxyUser = "purser:probe:front-proxy"
 )
 
-// firstVersion is the first that serves reviewPath.
+// firstVersion is the first Kubernetes version that serves reviewPath.
 var firstVersion = version.MajorMinor(1, 28)
 
-// Server says how to reach a replica and know that it is the right one.
+// Server says how to reach a replica and verify it.
 type Server struct {
-	// Address is host:port, and may go on with a path.
+	// Address is host:port, optionally followed by a path.
 	Address string
 	// Name is the name in the serving certificate. The default is the host.
 	Name string
@@ -67,7 +67,7 @@ func (s Server) transport() *http.Transport {
 	}
 	transport := &http.Transport{DisableKeepAlives: true, Proxy: s.Proxy, TLSClientConfig: config}
 	if proxy := s.proxyURL(); proxy != nil && proxy.Scheme == "https" {
-		// The proxy's own handshake has no part in what callers do to the server's.
+		// The proxy gets its own TLS config, so that callers' changes apply only to the server's handshake.
 		transport.DialTLSContext = (&tls.Dialer{Config: config.Clone()}).DialContext
 	}
 	config.ServerName = s.Name
@@ -81,30 +81,31 @@ type Question struct {
 	AsFrontProxy bool
 }
 
-// Reply is what a replica has said and shown. The answer's verdict is ACCEPTED or UNKNOWN.
+// Reply is a replica's answer and what its handshake revealed. The verdict is ACCEPTED or UNKNOWN.
 type Reply struct {
 	Answer    *pb.Answer
 	Handshake trust.Handshake
-	// Ticket resumes only at the process that has answered. It may be nil.
+	// Ticket is a TLS session that only the answering process can resume. It may be nil.
 	Ticket *tls.ClientSessionState
-	// Unreachable says that no server has answered, and Unverified that its certificate did not pass.
+	// Unreachable says that no server answered, and Unverified that its serving certificate was not trusted.
 	Unreachable, Unverified bool
 }
 
 // Ask presents the certificate in a full handshake on a new connection, with no token.
 func Ask(ctx context.Context, server Server, q Question) Reply {
 	var asked atomic.Pointer[tls.CertificateRequestInfo]
-	transport, issued := server.transport(), &ticketCatcher{}
+	transport, tickets := server.transport(), &ticketCache{}
 	defer transport.CloseIdleConnections()
-	transport.TLSClientConfig.ClientSessionCache = issued
-	// Given through Certificates, one from a CA that the server does not name would not be sent.
+	transport.TLSClientConfig.ClientSessionCache = tickets
+	// With tls.Config.Certificates, Go would not send a certificate whose CA the server does not list.
 	transport.TLSClientConfig.GetClientCertificate = func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
 		asked.Store(request)
 		return q.Client, nil
 	}
 
 	reply := Reply{Answer: &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN}}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+server.Address+reviewPath, strings.NewReader(reviewBody))
+	target := "https://" + server.Address + reviewPath
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, target, strings.NewReader(reviewBody))
 	if err != nil {
 		reply.Answer.Detail = err.Error()
 		return reply
@@ -122,7 +123,7 @@ func Ask(ctx context.Context, server Server, q Question) Reply {
 	}
 	defer func() { _ = response.Body.Close() }()
 
-	reply.Ticket = issued.ticket.Load()
+	reply.Ticket = tickets.issued.Load()
 	reply.Handshake.Clock, _ = http.ParseTime(response.Header.Get("Date")) // without one, it stays zero
 	for _, c := range slices.Concat(append(response.TLS.VerifiedChains, response.TLS.PeerCertificates)...) {
 		reply.Handshake.Serving = append(reply.Handshake.Serving, trust.NewCert(c))
@@ -168,7 +169,7 @@ func read(answer *pb.Answer, response *http.Response, user string) {
 	}
 }
 
-// checkVersion leaves the answer as it is unless the server says that it is too old.
+// checkVersion marks the answer as TooOld if the server's version is below firstVersion.
 func checkVersion(ctx context.Context, transport *http.Transport, server Server, answer *pb.Answer) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+server.Address+"/version", nil)
 	if err != nil {
@@ -184,8 +185,8 @@ func checkVersion(ctx context.Context, transport *http.Transport, server Server,
 		return
 	}
 	if runs, err := version.ParseGeneric(info.GitVersion); err == nil && runs.LessThan(firstVersion) {
-		answer.TooOld = true
-		answer.Detail = fmt.Sprintf("it runs Kubernetes %s, and the probe needs %s or later: upgrade the cluster", runs, firstVersion)
+		const format = "it runs Kubernetes %s, and the probe needs %s or later: upgrade the cluster"
+		answer.TooOld, answer.Detail = true, fmt.Sprintf(format, runs, firstVersion)
 	}
 }
 

@@ -7,31 +7,23 @@ import (
 	"sync/atomic"
 )
 
-// kube-apiserver seals its TLS session tickets with a key that only that process has.
-
-// ticketCatcher keeps the last ticket that is issued, and offers none.
-type ticketCatcher struct {
-	ticket atomic.Pointer[tls.ClientSessionState]
+// ticketCache offers a fixed TLS session ticket, if it has one, and keeps the last ticket issued. kube-apiserver
+// seals tickets with a key that only that process has, so a ticket identifies the process.
+type ticketCache struct {
+	offer  *tls.ClientSessionState
+	issued atomic.Pointer[tls.ClientSessionState]
 }
 
-func (*ticketCatcher) Get(string) (*tls.ClientSessionState, bool) { return nil, false }
+func (c *ticketCache) Get(string) (*tls.ClientSessionState, bool)   { return c.offer, c.offer != nil }
+func (c *ticketCache) Put(_ string, ticket *tls.ClientSessionState) { c.issued.Store(ticket) }
 
-func (c *ticketCatcher) Put(_ string, ticket *tls.ClientSessionState) { c.ticket.Store(ticket) }
-
-// ticketOffer offers one ticket to any server, and keeps none.
-type ticketOffer struct{ ticket *tls.ClientSessionState }
-
-func (o ticketOffer) Get(string) (*tls.ClientSessionState, bool) { return o.ticket, true }
-
-func (ticketOffer) Put(string, *tls.ClientSessionState) {}
-
-// Resumes reports whether the process that answers a new connection is the one that has issued the ticket.
+// Resumes reports whether the process that answers a new connection issued the ticket.
 func Resumes(ctx context.Context, server Server, ticket *tls.ClientSessionState) (bool, error) {
 	var resumed atomic.Bool
 	transport := server.transport()
-	// Go would not offer the ticket under another name. Only its issuer can resume it, and nothing else is sent.
+	// Go would not offer the ticket under another name. This is safe: only its issuer can resume it, and no data is sent.
 	transport.TLSClientConfig.InsecureSkipVerify = true
-	transport.TLSClientConfig.ClientSessionCache = ticketOffer{ticket}
+	transport.TLSClientConfig.ClientSessionCache = &ticketCache{offer: ticket}
 	transport.TLSClientConfig.CurvePreferences = []tls.CurveID{tls.X25519, tls.CurveP256} // the cheapest
 	transport.TLSClientConfig.VerifyConnection = func(state tls.ConnectionState) error {
 		resumed.Store(state.DidResume)
@@ -41,6 +33,6 @@ func Resumes(ctx context.Context, server Server, ticket *tls.ClientSessionState)
 	if err != nil {
 		return false, errors.New(describe(err))
 	}
-	_ = conn.Close() // the handshake has told all
+	_ = conn.Close() // only the handshake matters
 	return resumed.Load(), nil
 }

@@ -1,6 +1,6 @@
-// Package neterr words network errors so that one cause always reads the same.
-// Waits are recorded when their text changes, and Go's own text has a new
-// local port in it on each try.
+// Package neterr gives each cause of a network error a stable message. A wait
+// is logged whenever its text changes, and Go's own message includes a new
+// local port on each retry.
 package neterr
 
 import (
@@ -24,7 +24,8 @@ func Describe(err error) string {
 		return "cannot resolve " + dns.Name
 	case errors.Is(err, context.DeadlineExceeded), errors.As(err, &netErr) && netErr.Timeout():
 		return "timed out"
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF),
+		errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
 		return "connection closed"
 	case errors.As(err, &errno):
 		return errno.Error()
