@@ -26,12 +26,12 @@ const (
 // GRPC is the grpc section.
 type GRPC struct {
 	Listener
-	// TokenReview is nil where no token counts.
+	// TokenReview is nil if tokens are not accepted.
 	TokenReview                    *TokenReview
 	RequestsPerSecond, OpenStreams int
 }
 
-// TokenReview names the cluster whose tokens count.
+// TokenReview names the cluster whose tokens are accepted.
 type TokenReview struct {
 	Kubeconfig File
 	Audiences  []string
@@ -41,10 +41,12 @@ func (p *parser) grpc(v yamlread.Value) error {
 	g := &GRPC{RequestsPerSecond: defaultRequestsPerSecond, OpenStreams: defaultOpenStreams}
 	p.config.GRPC = g
 	known := p.listenerKeys(&g.Listener)
-	known["requestsPerSecond"], known["openStreams"] = yamlread.Integer(&g.RequestsPerSecond, 1, maxLimit), yamlread.Integer(&g.OpenStreams, 1, maxLimit)
+	known["requestsPerSecond"] = yamlread.Integer(&g.RequestsPerSecond, 1, maxLimit)
+	known["openStreams"] = yamlread.Integer(&g.OpenStreams, 1, maxLimit)
 	known["tokenReview"] = func(v yamlread.Value) error {
-		g.TokenReview = &TokenReview{Kubeconfig: File{at: v}}
-		return v.Mapping(yamlread.Keys{"kubeconfig": p.path(&g.TokenReview.Kubeconfig), "audiences": set(&g.TokenReview.Audiences, checkHolder)})
+		t := &TokenReview{Kubeconfig: File{at: v}}
+		g.TokenReview = t
+		return v.Mapping(yamlread.Keys{"kubeconfig": p.path(&t.Kubeconfig), "audiences": set(&t.Audiences, checkHolder)})
 	}
 	switch err := v.Mapping(known); {
 	case err != nil:
@@ -65,13 +67,10 @@ func (p *parser) metrics(v yamlread.Value) error {
 	return err
 }
 
-// set reads a list whose order and repeats mean nothing.
+// set reads a list of strings, sorted and without duplicates.
 func set(into *[]string, check func(string) string) yamlread.Reader {
 	return func(v yamlread.Value) error {
-		err := v.List(func(item yamlread.Value) error {
-			*into = append(*into, "")
-			return yamlread.Text(&(*into)[len(*into)-1], check)(item)
-		})
+		err := yamlread.Texts(into, check)(v)
 		slices.Sort(*into)
 		*into = slices.Compact(*into)
 		return err
@@ -81,7 +80,8 @@ func set(into *[]string, check func(string) string) yamlread.Reader {
 func checkHolder(s string) string {
 	switch {
 	case s == "" || len(s) > maxUserLength || s != strings.TrimSpace(s) || strings.ContainsFunc(s, unicode.IsControl):
-		return fmt.Sprintf("must be a name of 1 to %d bytes, with no space at either end and no control character", maxUserLength)
+		return fmt.Sprintf("must be a name of 1 to %d bytes, with no space at either end and no control character",
+			maxUserLength)
 	case strings.Contains(s, "*"):
 		return "there are no patterns: give each name in full, or name a group"
 	}
@@ -113,13 +113,14 @@ func (p *parser) grant(v yamlread.Value) error {
 	case len(g.GetUsers())+len(g.GetGroups()) == 0:
 		return v.Errorf("users or groups is required")
 	case claimant && (len(g.GetPools()) == 0 || len(g.GetNamespaces()) == 0):
-		return v.Errorf("a claimant needs pools and namespaces: it may claim only from those pools, into Secrets of those namespaces")
+		return v.Errorf("a claimant needs pools and namespaces: " +
+			"it may claim only from those pools, into Secrets of those namespaces")
 	case claimant && g.GetClusterSelector() != "":
 		return v.Errorf("a claimant has no clusters: take clusterSelector out")
 	case !claimant && (v.Field("pools").Given() || v.Field("namespaces").Given()):
 		return v.Errorf("pools and namespaces limit only a claimant: take them out")
 	case len(p.config.Access) == maxGrants || p.grantBytes > maxGrantBytes:
-		return v.Errorf("there may be %d grants, of %d MiB together: name groups in place of users", maxGrants, maxGrantBytes>>20)
+		return v.Errorf("there may be %d grants, of %d MiB together: use groups, not users", maxGrants, maxGrantBytes>>20)
 	}
 	if !slices.ContainsFunc(p.config.Access, func(other *pb.Grant) bool { return proto.Equal(g, other) }) {
 		p.config.Access = append(p.config.Access, g)

@@ -28,7 +28,8 @@ type Listener struct {
 
 func (p *parser) listenerKeys(l *Listener) yamlread.Keys {
 	return yamlread.Keys{
-		"address": yamlread.Text(&l.Address, checkAddress), "certFile": p.path(&l.CertFile), "keyFile": p.path(&l.KeyFile), "clientCAFile": p.path(&l.ClientCAFile),
+		"address":  yamlread.Text(&l.Address, checkAddress),
+		"certFile": p.path(&l.CertFile), "keyFile": p.path(&l.KeyFile), "clientCAFile": p.path(&l.ClientCAFile),
 	}
 }
 
@@ -43,14 +44,8 @@ func checkAddress(s string) string {
 func (p *parser) admission(v yamlread.Value) error {
 	a := &Admission{}
 	known := p.listenerKeys(&a.Listener)
-	known["managedDomainsFile"], known["privateLinkFile"], known["contractsFile"] = p.path(&a.managedDomains), p.path(&a.privateLink), p.path(&a.contracts)
-	known["rules"] = yamlread.Text(new(string), func(name string) string {
-		var err error
-		if a.Rules, err = admission.FindRuleSet(name); err != nil {
-			return err.Error()
-		}
-		return ""
-	})
+	known["managedDomainsFile"], known["privateLinkFile"] = p.path(&a.managedDomains), p.path(&a.privateLink)
+	known["contractsFile"], known["rules"] = p.path(&a.contracts), yamlread.Parsed(&a.Rules, admission.FindRuleSet)
 	switch err := v.Mapping(known); {
 	case err != nil:
 		return err
@@ -63,38 +58,39 @@ func (p *parser) admission(v yamlread.Value) error {
 	return nil
 }
 
-// Features reads Hive's three files. Where the section names none, or a is nil, Hive's own settings name them.
+// Features reads Hive's three files. Hive's environment variables name any that a, which may be nil, does not.
 func (a *Admission) Features() (f admission.Features, err error) {
 	if a == nil {
 		a = &Admission{}
 	}
-	anyText := func(string) string { return "" }
 	texts := func(into *[]string) yamlread.Reader {
 		return func(v yamlread.Value) error {
-			var s string
-			err := yamlread.Text(&s, anyText)(v)
-			if !slices.Contains(*into, s) {
-				*into = append(*into, s)
+			if !slices.Contains(*into, v.String()) {
+				*into = append(*into, v.String())
 			}
-			return err
+			return yamlread.Text(new(string), nil)(v)
 		}
 	}
 	contract := func(v yamlread.Value) error {
 		if v.Field("name").String() != "clusterinstall" {
-			return under("supported", yamlread.Each(func(yamlread.Value) error { return nil }))(v)
+			return under("supported", yamlread.Each(yamlread.Skip))(v)
 		}
 		return under("supported", yamlread.Each(func(v yamlread.Value) error {
-			f.ClusterInstalls = append(f.ClusterInstalls, admission.Implementation{Group: v.Field("group").String(), Version: v.Field("version").String(), Kind: v.Field("kind").String()})
-			return under("kind", yamlread.Text(new(string), anyText))(v)
+			f.ClusterInstalls = append(f.ClusterInstalls, admission.Implementation{
+				Group: v.Field("group").String(), Version: v.Field("version").String(), Kind: v.Field("kind").String(),
+			})
+			return under("kind", yamlread.Text(new(string), nil))(v)
 		}))(v)
 	}
+	domains := entries("domains", under("domains", yamlread.Each(texts(&f.ManagedDomains))))
+	regions := under("endpointVPCInventory", yamlread.Each(under("region", texts(&f.PrivateLinkRegions))))
 	for _, hive := range []struct {
 		file    File
 		setting string
 		read    yamlread.Reader
 	}{
-		{a.managedDomains, "MANAGED_DOMAINS_FILE", entries("domains", under("domains", yamlread.Each(texts(&f.ManagedDomains))))},
-		{a.privateLink, "AWS_PRIVATELINK_CONTROLLER_CONFIG_FILE", under("endpointVPCInventory", yamlread.Each(under("region", texts(&f.PrivateLinkRegions))))},
+		{a.managedDomains, "MANAGED_DOMAINS_FILE", domains},
+		{a.privateLink, "AWS_PRIVATELINK_CONTROLLER_CONFIG_FILE", regions},
 		{a.contracts, "SUPPORTED_CONTRACT_IMPLEMENTATIONS_FILE", entries("name", contract)},
 	} {
 		if hive.file.Path != "" {
@@ -108,7 +104,7 @@ func (a *Admission) Features() (f admission.Features, err error) {
 	return f, nil
 }
 
-// entries reads a list whose items each have a key. That tells one of Hive's files from another.
+// entries reads a list whose items must each have the key, which catches a mix-up of Hive's files.
 func entries(key string, read yamlread.Reader) yamlread.Reader {
 	return yamlread.Each(func(v yamlread.Value) error {
 		if v.IsMapping() && !v.Field(key).Given() {
@@ -118,7 +114,7 @@ func entries(key string, read yamlread.Reader) yamlread.Reader {
 	})
 }
 
-// under reads one key of a mapping. The others are Hive's business.
+// under reads one key of a mapping, and ignores the others.
 func under(key string, read yamlread.Reader) yamlread.Reader {
 	return func(v yamlread.Value) error {
 		return v.Entries(func(name string, _, item yamlread.Value) error {

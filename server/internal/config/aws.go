@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -21,14 +22,14 @@ const (
 	maxAccounts         = 100_000
 	// maxEmailTemplate leaves room for a name within AWS's 64 characters.
 	maxEmailTemplate = 64 - len("purser-0123456789") + len("{name}")
-	// globalQuotas may stand for the region of the one quota that has none.
+	// globalQuotas is accepted as the region of the one quota that is not regional.
 	globalQuotas = "global"
 )
 
 // AWS is the aws section.
 type AWS struct {
 	account.Settings
-	// Kubeconfig reaches the claims' Secrets.
+	// Kubeconfig is for the cluster that holds the claims' Secrets.
 	Kubeconfig File
 }
 
@@ -36,17 +37,10 @@ var (
 	emailPattern = regexp.MustCompile(`^[A-Za-z0-9_+=-][A-Za-z0-9._+=-]*@[A-Za-z0-9.-]+\.[A-Za-z]+$`)
 	ouPattern    = regexp.MustCompile(`^(r-[0-9a-z]{4,32}|ou-[0-9a-z]{4,32}-[0-9a-z]{8,32})$`)
 
-	checkPoolName = matching(clusterName, "up to 128 letters, digits, '.', '_' and '-'")
+	checkPoolName = yamlread.Matching(clusterName, "up to 128 letters, digits, '.', '_' and '-'")
+	checkEmail    = yamlread.Matching(emailPattern, "an email address such as aws+{name}@example.com")
+	checkOU       = yamlread.Matching(ouPattern, "the id of an OU or of the root, such as ou-ab12-cd34ef56")
 )
-
-func matching(pattern *regexp.Regexp, want string) func(string) string {
-	return func(s string) string {
-		if pattern.MatchString(s) {
-			return ""
-		}
-		return fmt.Sprintf("must be %s, not %.60q", want, s)
-	}
-}
 
 func checkEmailTemplate(s string) string {
 	switch {
@@ -55,11 +49,12 @@ func checkEmailTemplate(s string) string {
 	case len(s) > maxEmailTemplate:
 		return fmt.Sprintf("may have %d characters, since AWS allows an address 64", maxEmailTemplate)
 	}
-	return matching(emailPattern, "an email address such as aws+{name}@example.com")(strings.Replace(s, "{name}", "name", 1))
+	return checkEmail(strings.Replace(s, "{name}", "name", 1))
 }
 
 func (p *parser) aws(v yamlread.Value) error {
-	a := &AWS{Settings: account.Settings{AccountLimit: defaultAccountLimit, Pools: map[string]*pb.PoolSpec{}}, Kubeconfig: File{at: v}}
+	a := &AWS{Kubeconfig: File{at: v}}
+	a.AccountLimit, a.Pools = defaultAccountLimit, map[string]*pb.PoolSpec{}
 	p.config.AWS = a
 	err := v.Mapping(yamlread.Keys{
 		"emailTemplate":     yamlread.Text(&a.EmailTemplate, checkEmailTemplate),
@@ -67,7 +62,7 @@ func (p *parser) aws(v yamlread.Value) error {
 		"regions":           p.distinct(&a.Regions, "region", accountfile.CheckRegion),
 		"optInRegions":      p.distinct(&a.OptInRegions, "opt-in region", accountfile.CheckRegion),
 		"supportCase":       yamlread.Boolean(&a.SupportCase),
-		"ouBase":            yamlread.Text(&a.OUBase, matching(ouPattern, "the id of an OU or of the root, such as ou-ab12-cd34ef56")),
+		"ouBase":            yamlread.Text(&a.OUBase, checkOU),
 		"protectedAccounts": p.distinct(&a.Protected, "protected account", accountfile.CheckAccountID),
 		"kubeconfig":        p.path(&a.Kubeconfig),
 		"pools":             yamlread.Each(p.pool),
@@ -80,12 +75,8 @@ func (p *parser) aws(v yamlread.Value) error {
 
 func (p *parser) distinct(into *[]string, kind string, check func(string) string) yamlread.Reader {
 	return yamlread.Each(func(v yamlread.Value) error {
-		var item string
-		if err := yamlread.Text(&item, check)(v); err != nil {
-			return err
-		}
-		*into = append(*into, item)
-		return p.claim(v, claim{kind: kind, name: item})
+		*into = append(*into, v.String())
+		return cmp.Or(yamlread.Text(new(string), check)(v), p.claim(v, claim{kind: kind, name: v.String()}))
 	})
 }
 
@@ -115,14 +106,16 @@ func (p *parser) pool(v yamlread.Value) error {
 }
 
 func (p *parser) quotas(spec *pb.PoolSpec, region string, regionAt, codes yamlread.Value) error {
-	if problem := accountfile.CheckRegion(region); problem != "" && region != account.AllRegions && region != globalQuotas {
+	problem := accountfile.CheckRegion(region)
+	if problem != "" && region != account.AllRegions && region != globalQuotas {
 		return regionAt.Errorf("each key is %s, or %s", account.AllRegions, strings.TrimPrefix(problem, "must be "))
 	}
 	return codes.Entries(func(code string, codeAt, value yamlread.Value) error {
 		q := &pb.Quota{Region: region, Code: code}
 		switch known := account.QuotaServices(); {
 		case known[code] == "":
-			return codeAt.Errorf("unknown quota %.60q: the codes are %s", code, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+			names := strings.Join(slices.Sorted(maps.Keys(known)), ", ")
+			return codeAt.Errorf("unknown quota %.60q: the codes are %s", code, names)
 		case code == account.GlobalQuota:
 			q.Region = ""
 		case region == globalQuotas:
@@ -132,6 +125,6 @@ func (p *parser) quotas(spec *pb.PoolSpec, region string, regionAt, codes yamlre
 		if err := yamlread.Integer(&q.Value, 1, math.MaxInt32)(value); err != nil {
 			return err
 		}
-		return p.claim(value, claim{scope: fmt.Sprint("pool ", len(p.config.AWS.Pools), q.GetRegion()), kind: "quota", name: code})
+		return p.claim(value, claim{fmt.Sprint("pool ", len(p.config.AWS.Pools), q.GetRegion()), "quota", code})
 	})
 }

@@ -16,7 +16,7 @@ const (
 	hyperShiftKubeconfigSecret = "service-network-admin-kubeconfig"
 )
 
-// classEntry is a signer class with the places that it was written at.
+// classEntry is a signer class with its positions in the file.
 type classEntry struct {
 	trust.Spec
 	at       yamlread.Value
@@ -24,7 +24,8 @@ type classEntry struct {
 }
 
 func (e *clusterEntry) class(v yamlread.Value) error {
-	c := classEntry{at: v, Spec: trust.Spec{KeyType: trust.ECDSAP256, SignerLifetime: 8760 * time.Hour, LeafLifetime: 720 * time.Hour}}
+	c := classEntry{at: v}
+	c.KeyType, c.SignerLifetime, c.LeafLifetime = trust.ECDSAP256, 8760*time.Hour, 720*time.Hour
 	err := v.Mapping(yamlread.Keys{
 		"name":            yamlread.Text(&c.Name, checkLabelName),
 		"signerSecret":    yamlread.Text(&c.SignerSecret, checkObjectName),
@@ -53,10 +54,7 @@ func (c *classEntry) leaf(v yamlread.Value) error {
 	err := v.Mapping(yamlread.Keys{
 		"secret":     yamlread.Text(&leaf.Secret, checkObjectName),
 		"commonName": yamlread.Text(&leaf.CommonName, checkSubjectPart),
-		"groups": yamlread.Each(func(v yamlread.Value) error {
-			leaf.Groups = append(leaf.Groups, "")
-			return yamlread.Text(&leaf.Groups[len(leaf.Groups)-1], checkSubjectPart)(v)
-		}),
+		"groups":     yamlread.Texts(&leaf.Groups, checkSubjectPart),
 	})
 	switch {
 	case err != nil:
@@ -77,7 +75,7 @@ func checkSubjectPart(s string) string {
 	return ""
 }
 
-// hyperShiftClasses has that platform's object names, subjects and lifetimes.
+// hyperShiftClasses returns HyperShift's two classes, with its object names, subjects and lifetimes.
 func hyperShiftClasses(at yamlread.Value) []classEntry {
 	var classes []classEntry
 	for _, owner := range []string{"customer", "sre"} {
@@ -87,7 +85,8 @@ func hyperShiftClasses(at yamlread.Value) []classEntry {
 			SignerSecret:    owner + "-system-admin-signer",
 			BundleConfigMap: owner + "-system-admin-signer-ca",
 			Leaves: []trust.LeafSpec{{
-				Secret: owner + "-system-admin-client-cert-key", CommonName: "system:" + name + ":", RandomSuffix: true, Groups: []string{"system:masters"},
+				Secret:     owner + "-system-admin-client-cert-key",
+				CommonName: "system:" + name + ":", RandomSuffix: true, Groups: []string{"system:masters"},
 			}},
 			KeyType:        trust.ECDSAP256,
 			SignerLifetime: 7 * 24 * time.Hour,

@@ -29,7 +29,7 @@ const (
 type Cluster struct {
 	Name   string
 	Labels labels.Set
-	// Kubeconfig reaches the cluster that holds the Secrets and ConfigMaps. With no path, it is the one that Purser runs in.
+	// Kubeconfig is for the cluster that holds the Secrets and ConfigMaps. With no path, that is Purser's own cluster.
 	Kubeconfig    File
 	Namespace     string
 	Classes       []trust.Spec
@@ -50,7 +50,7 @@ type APIServers struct {
 // clusterEntry is a cluster as it is written.
 type clusterEntry struct {
 	Cluster
-	// shared has what all of its classes have in common.
+	// shared has the settings that apply to all of the cluster's classes.
 	shared                             trust.Spec
 	classes                            []classEntry
 	layout, signing                    string
@@ -59,8 +59,8 @@ type clusterEntry struct {
 
 // newEntry returns an entry, and the keys that clusters and discover have in common.
 func (p *parser) newEntry(v yamlread.Value) (*clusterEntry, yamlread.Keys) {
-	e := &clusterEntry{total: v, shared: trust.Spec{TotalBundleConfigMap: "total-client-ca", LeafGracePeriod: 10 * time.Minute}}
-	e.Kubeconfig.at = v
+	e := &clusterEntry{total: v, Cluster: Cluster{Kubeconfig: File{at: v}}}
+	e.shared = trust.Spec{TotalBundleConfigMap: "total-client-ca", LeafGracePeriod: 10 * time.Minute}
 	return e, yamlread.Keys{
 		"labels":               e.labels,
 		"kubeconfig":           p.path(&e.Kubeconfig),
@@ -73,7 +73,7 @@ func (p *parser) newEntry(v yamlread.Value) (*clusterEntry, yamlread.Keys) {
 		"apiServers": func(v yamlread.Value) error {
 			return v.Mapping(yamlread.Keys{
 				"kubeconfig": p.path(&e.APIServers.Kubeconfig),
-				"endpoints":  yamlread.Each(e.endpoint),
+				"endpoints":  yamlread.Texts(new([]string), e.addEndpoint),
 				"publicURL":  yamlread.Text(&e.shared.Server, checkPublicURL),
 			})
 		},
@@ -82,7 +82,8 @@ func (p *parser) newEntry(v yamlread.Value) (*clusterEntry, yamlread.Keys) {
 
 func (p *parser) cluster(v yamlread.Value) error {
 	e, known := p.newEntry(v)
-	known["name"], known["namespace"] = yamlread.At(&e.nameAt, yamlread.Text(&e.Name, checkClusterName)), yamlread.Text(&e.Namespace, checkLabelName)
+	known["name"] = yamlread.At(&e.nameAt, yamlread.Text(&e.Name, checkClusterName))
+	known["namespace"] = yamlread.Text(&e.Namespace, checkLabelName)
 	switch err := v.Mapping(known); {
 	case err != nil:
 		return err
@@ -104,7 +105,8 @@ func (e *clusterEntry) complete(v yamlread.Value) error {
 	case e.layout != "" && e.classesAt.Given():
 		return e.classesAt.Errorf("the layout has classes of its own: give layout or signerClasses, not both")
 	case e.layout != "" && e.signing == "":
-		return v.Errorf("signing is required with a layout: set it to delegated if the platform's operator mints the signers, and to managed if Purser does")
+		return v.Errorf("signing is required with a layout: " +
+			"set it to delegated if the platform's operator mints the signers, and to managed if Purser does")
 	case e.layout == "" && len(e.classes) == 0:
 		return v.Errorf("it has no signer class: list signerClasses, or set layout: hypershift")
 	case e.layout == "" && len(e.APIServers.Addresses) == 0:
@@ -131,26 +133,17 @@ func (e *clusterEntry) complete(v yamlread.Value) error {
 
 // claimNames refuses two uses of one object, since they would undo each other's writes.
 func (p *parser) claimNames(e *clusterEntry, cluster, namespace string) error {
-	type use struct {
-		yamlread.Value
-		claim
-	}
-	uses := []use{{e.total, claim{namespace, "ConfigMap", e.shared.TotalBundleConfigMap}}}
+	err := p.claim(e.total, claim{namespace, "ConfigMap", e.shared.TotalBundleConfigMap})
 	for _, c := range e.classes {
-		uses = append(uses,
-			use{c.at, claim{cluster, "the name", c.Name}},
-			use{c.at, claim{namespace, "Secret", c.SignerSecret}},
-			use{c.at, claim{namespace, "ConfigMap", c.BundleConfigMap}})
+		err = cmp.Or(err,
+			p.claim(c.at, claim{cluster, "the name", c.Name}),
+			p.claim(c.at, claim{namespace, "Secret", c.SignerSecret}),
+			p.claim(c.at, claim{namespace, "ConfigMap", c.BundleConfigMap}))
 		for i, leaf := range c.Leaves {
-			uses = append(uses, use{c.leavesAt[i], claim{namespace, "Secret", leaf.Secret}})
+			err = cmp.Or(err, p.claim(c.leavesAt[i], claim{namespace, "Secret", leaf.Secret}))
 		}
 	}
-	for _, u := range uses {
-		if err := p.claim(u.Value, u.claim); err != nil {
-			return err
-		}
-	}
-	return nil
+	return err
 }
 
 func (e *clusterEntry) labels(v yamlread.Value) error {
@@ -159,35 +152,34 @@ func (e *clusterEntry) labels(v yamlread.Value) error {
 		if problems := validation.IsQualifiedName(key); len(problems) > 0 {
 			return keyAt.Errorf("%.60q is not a label's key: %s", key, problems[0])
 		}
-		var label string
-		err := yamlread.Text(&label, func(s string) string { return strings.Join(validation.IsValidLabelValue(s), "; ") })(item)
-		e.Labels[key] = label
-		return err
+		e.Labels[key] = item.String()
+		return yamlread.Text(new(string), checkLabelValue)(item)
 	})
 }
 
-func (e *clusterEntry) endpoint(v yamlread.Value) error {
-	return yamlread.Text(new(string), func(s string) string {
-		u, ok := httpsURL(s)
-		if !ok || strings.Trim(u.Path, "/") != "" {
-			return "must be the URL of one replica, such as https://10.0.0.1:6443, with no user or path"
-		}
-		address := net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(strings.TrimLeft(u.Port(), "0"), "443"))
-		if slices.Contains(e.APIServers.Addresses, address) {
-			return fmt.Sprintf("%s is listed twice: list each replica once", address)
-		}
-		e.APIServers.Addresses = append(e.APIServers.Addresses, address)
-		return ""
-	})(v)
+func checkLabelValue(s string) string { return strings.Join(validation.IsValidLabelValue(s), "; ") }
+
+// addEndpoint adds a replica's address, or returns what is wrong with its URL.
+func (e *clusterEntry) addEndpoint(s string) string {
+	u, ok := httpsURL(s)
+	if !ok || strings.Trim(u.Path, "/") != "" {
+		return "must be the URL of one replica, such as https://10.0.0.1:6443, with no user or path"
+	}
+	address := net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(strings.TrimLeft(u.Port(), "0"), "443"))
+	if slices.Contains(e.APIServers.Addresses, address) {
+		return fmt.Sprintf("%s is listed twice: list each replica once", address)
+	}
+	e.APIServers.Addresses = append(e.APIServers.Addresses, address)
+	return ""
 }
 
 func httpsURL(s string) (*url.URL, bool) {
 	u, err := url.Parse(s)
-	if err != nil {
+	if err != nil || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
 		return nil, false
 	}
 	port, err := strconv.ParseUint(cmp.Or(u.Port(), "443"), 10, 16)
-	return u, err == nil && port > 0 && u.Scheme == "https" && u.Hostname() != "" && u.User == nil && u.RawQuery == "" && u.Fragment == ""
+	return u, err == nil && port > 0 && u.Scheme == "https" && u.Hostname() != ""
 }
 
 func checkPublicURL(s string) string {
@@ -210,7 +202,7 @@ func checkLabelName(s string) string {
 	if len(validation.IsDNS1123Label(s)) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%.60q must be 1 to 63 lower-case letters, digits or '-', and start and end with a letter or digit", s)
+	return fmt.Sprintf("%.60q must be 1 to 63 lower-case letters, digits or '-', and not start or end with '-'", s)
 }
 
 func checkObjectName(s string) string {

@@ -2,13 +2,14 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/files/yamlread"
@@ -28,12 +29,12 @@ type Config struct {
 	Admission      *Admission
 	GRPC           *GRPC
 	MetricsAddress string
-	// SigningKey has no path for the key in the data directory.
+	// SigningKey has no path if the key is in the data directory.
 	SigningKey File
-	// Postgres is nil for the log in the data directory.
+	// Postgres is nil if the log is in the data directory.
 	Postgres *postgres.Address
 
-	// fixed has the content of each section that is read only at the start.
+	// fixed has the content of each section that is read only at startup.
 	fixed map[string]string
 	// empty says that the file has no document.
 	empty bool
@@ -45,15 +46,15 @@ func (c *Config) Reload(path string) (next *Config, stale []string, err error) {
 		return nil, nil, err
 	}
 	if next.empty && !c.empty {
-		return nil, nil, fmt.Errorf("%s is empty, as if it were still being written: to have no cluster and no grant, write clusters: []", path)
+		return nil, nil, fmt.Errorf("%s is empty, as if it were still being written: "+
+			"to have no cluster and no grant, write clusters: []", path)
 	}
-	for _, name := range slices.Concat(slices.Collect(maps.Keys(c.fixed)), slices.Collect(maps.Keys(next.fixed))) {
+	for _, name := range sets.List(sets.KeySet(c.fixed).Union(sets.KeySet(next.fixed))) {
 		if c.fixed[name] != next.fixed[name] {
 			stale = append(stale, name)
 		}
 	}
-	slices.Sort(stale)
-	return next, slices.Compact(stale), nil
+	return next, stale, nil
 }
 
 // Load reads a file. Relative paths in it start at its folder.
@@ -83,19 +84,20 @@ func readFile(path, what string) ([]byte, error) {
 
 // Parse reads the text of the named file. The lists of several documents are joined.
 func Parse(name string, data []byte) (*Config, error) {
-	p := &parser{dir: filepath.Dir(name), claims: map[claim]yamlread.Value{}, config: Config{fixed: map[string]string{}, empty: true}}
+	p := &parser{dir: filepath.Dir(name), claims: map[claim]yamlread.Value{}}
+	p.config = Config{fixed: map[string]string{}, empty: true}
 	err := yamlread.Documents(name, data, func(root yamlread.Value) error {
 		p.config.empty = false
-		known := yamlread.Keys{"clusters": yamlread.Each(p.cluster), "discover": yamlread.Each(p.discover), "access": yamlread.Each(p.grant)}
-		for name, read := range (yamlread.Keys{"aws": p.aws, "admission": p.admission, "grpc": p.grpc, "metrics": p.metrics, "store": p.store}) {
-			known[name] = p.fixed(name, read)
-		}
-		return root.Mapping(known)
+		return root.Mapping(yamlread.Keys{
+			"clusters": yamlread.Each(p.cluster), "discover": yamlread.Each(p.discover), "access": yamlread.Each(p.grant),
+			"aws": p.fixed("aws", p.aws), "admission": p.fixed("admission", p.admission), "grpc": p.fixed("grpc", p.grpc),
+			"metrics": p.fixed("metrics", p.metrics), "store": p.fixed("store", p.store),
+		})
 	})
 	if err != nil {
 		return nil, err
 	}
-	return new(p.config), nil // a copy, so that the parser and its tree of the file can go
+	return new(p.config), nil // a copy, so that the parser and its YAML tree can be garbage collected
 }
 
 type parser struct {
@@ -108,36 +110,30 @@ type parser struct {
 // fixed reads a section that may be given once, and that no reload changes.
 func (p *parser) fixed(name string, read yamlread.Reader) yamlread.Reader {
 	return func(v yamlread.Value) error {
-		err := p.claim(v, claim{kind: "the section", name: name})
-		if err == nil {
-			err = read(v)
+		if err := cmp.Or(p.claim(v, claim{kind: "the section", name: name}), read(v)); err != nil {
+			return err
 		}
-		if err == nil {
-			p.config.fixed[name] = v.Content()
-		}
-		return err
+		p.config.fixed[name] = v.Content()
+		return nil
 	}
 }
 
 func (p *parser) store(v yamlread.Value) error {
-	err := v.Mapping(yamlread.Keys{"signingKeyFile": p.path(&p.config.SigningKey), "postgres": yamlread.Text(new(string), func(url string) string {
-		var err error
-		if p.config.Postgres, err = postgres.ParseAddress(url); err != nil {
-			return err.Error()
-		}
-		return ""
-	})})
-	if err == nil && p.config.Postgres != nil && p.config.SigningKey.Path == "" {
-		return v.Errorf("signingKeyFile is required with postgres, since all replicas share one key")
-	}
-	if err != nil {
+	err := v.Mapping(yamlread.Keys{
+		"signingKeyFile": p.path(&p.config.SigningKey),
+		"postgres":       yamlread.Parsed(&p.config.Postgres, postgres.ParseAddress),
+	})
+	switch {
+	case err != nil:
 		return err
+	case p.config.Postgres != nil && p.config.SigningKey.Path == "":
+		return v.Errorf("signingKeyFile is required with postgres, since all replicas share one key")
 	}
 	// A template whose value is missing must not start a second log in the data directory.
 	return refuseNull(v, "postgres", "it is empty: give a URL, or leave the key out for the log in the data directory")
 }
 
-// refuseNull is for a key of a mapping that means too much when it is left out.
+// refuseNull rejects a key that has no value. It is for keys whose default is dangerous to get by accident.
 func refuseNull(v yamlread.Value, key, problem string) error {
 	return v.Entries(func(name string, _, item yamlread.Value) error {
 		if name == key && item.IsNull() {
@@ -158,13 +154,13 @@ func (p *parser) claim(v yamlread.Value, c claim) error {
 	return nil
 }
 
-// File is a file that the configuration names. Its zero value is one that was left out.
+// File is a file that the configuration names. The zero value means that none is named.
 type File struct {
 	Path string
 	at   yamlread.Value
 }
 
-// Wrap adds to err the place at which the file is named, or should be.
+// Wrap adds to err the position in the config where the file is named, or should be.
 func (f File) Wrap(err error) error {
 	if !f.at.Given() {
 		return fmt.Errorf("%s: %w", f.Path, err)

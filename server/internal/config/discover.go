@@ -34,7 +34,7 @@ func (p *parser) discover(v yamlread.Value) error {
 	return p.claimNames(e, scope, scope)
 }
 
-// selecting checks a label selector. ifEmpty is the problem with one that names no label.
+// selecting returns a check for a label selector. ifEmpty is the message for a selector that names no label.
 func selecting(ifEmpty string) func(string) string {
 	return func(s string) string {
 		switch selector, err := labels.Parse(s); {
@@ -47,7 +47,7 @@ func selecting(ifEmpty string) func(string) string {
 	}
 }
 
-// ForNamespace fills a pattern in. The pattern's labels win over the namespace's.
+// ForNamespace returns the cluster that a pattern gives a namespace. The pattern's labels override the namespace's.
 func (c Cluster) ForNamespace(name string, set labels.Set) Cluster {
 	c.Name, c.Namespace, c.Labels, c.Classes = name, name, labels.Merge(set, c.Labels), slices.Clone(c.Classes)
 	for i := range c.Classes {

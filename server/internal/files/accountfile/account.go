@@ -2,6 +2,7 @@ package accountfile
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"slices"
 	"strings"
@@ -21,15 +22,15 @@ const (
 	lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 )
 
-func text(into *string) yamlread.Reader { return yamlread.Text(into, anything) }
+func text(into *string) yamlread.Reader { return yamlread.Text(into, nil) }
 
-func skip(yamlread.Value) error { return nil }
-
-// readAccount refuses a field that it does not know, since that would be lost.
+// readAccount refuses unknown fields, since an import would lose them.
 func readAccount(v yamlread.Value) (*pb.Account, error) {
 	up := &pb.UpstreamFields{State: new("")}
 	a := &pb.Account{Upstream: up}
-	err := v.Mapping(yamlread.Keys{"apiVersion": skip, "kind": skip, "metadata": metadata(a), "spec": spec(a), "status": status(a)})
+	err := v.Mapping(yamlread.Keys{
+		"apiVersion": yamlread.Skip, "kind": yamlread.Skip, "metadata": metadata(a), "spec": spec(a), "status": status(a),
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +41,7 @@ func readAccount(v yamlread.Value) (*pb.Account, error) {
 	}
 	state, known := account.StateOfImport(up.GetState(), a.GetClaim() != "")
 	a.State, a.IamUserId = string(state), up.GetLabels()[account.UserIDLabel]
-	unborn := state == account.Requested || state == account.Creating || state == account.Failed
+	mayLackID := state == account.Requested || state == account.Creating || state == account.Failed
 	switch {
 	case a.GetId() == "":
 		return nil, v.Errorf("metadata.name is required")
@@ -48,10 +49,11 @@ func readAccount(v yamlread.Value) (*pb.Account, error) {
 		return nil, v.Errorf("spec is required; if the file was cut short, save it again")
 	case !known:
 		return nil, v.Field("status", "state").Errorf("%.60q is not a state of an Account", up.GetState())
-	case a.GetAwsAccountId() == "" && (!unborn || account.Customer(a)):
+	case a.GetAwsAccountId() == "" && (!mayLackID || account.Customer(a)):
 		return nil, v.Errorf("spec.awsAccountID is required for an account that is %s, or a customer's", state)
 	case !tagPattern.MatchString(up.GetAnnotations()[account.TagAnnotation]):
-		return nil, v.Field("metadata", "annotations", account.TagAnnotation).Errorf("must be the value of the account's tag purser/claim")
+		tag := v.Field("metadata", "annotations", account.TagAnnotation)
+		return nil, tag.Errorf("must be the value of the account's tag purser/claim")
 	case proto.Size(a) > maxObjectSize:
 		return nil, v.Errorf("it is larger than %d KiB, the limit for one object", maxObjectSize>>10)
 	}
@@ -64,12 +66,12 @@ func mapping(keys yamlread.Keys) yamlread.Reader {
 }
 
 func timestamp(into **timestamppb.Timestamp) yamlread.Reader {
-	return yamlread.Text(new(string), func(s string) string {
+	return yamlread.Parsed(into, func(s string) (*timestamppb.Timestamp, error) {
 		t, err := time.Parse(time.RFC3339, strings.Replace(s, " ", "T", 1)) // as some YAML libraries write it
-		if *into = timestamppb.New(t); err != nil || !(*into).IsValid() {
-			return "must be a time with its zone, such as 2030-01-31T09:00:00Z"
+		if err != nil || !timestamppb.New(t).IsValid() {
+			return nil, errors.New("must be a time with its zone, such as 2030-01-31T09:00:00Z")
 		}
-		return ""
+		return timestamppb.New(t), nil
 	})
 }
 
@@ -86,12 +88,10 @@ func textsByKey(into *map[string]string, check func(string) string) yamlread.Rea
 	return func(v yamlread.Value) error {
 		*into = map[string]string{}
 		return v.Entries(func(key string, _, item yamlread.Value) error {
-			var s string
-			err := yamlread.Text(&s, check)(item)
 			if key != lastApplied {
-				(*into)[key] = s
+				(*into)[key] = item.String()
 			}
-			return err
+			return yamlread.Text(new(string), check)(item)
 		})
 	}
 }
@@ -108,21 +108,19 @@ func metadata(a *pb.Account) yamlread.Reader {
 		"deletionTimestamp":          timestamp(&a.DeletionTime),
 		"deletionGracePeriodSeconds": optional(&up.DeletionGracePeriodSeconds, count),
 		"labels":                     textsByKey(&up.Labels, checkLabel),
-		"annotations":                textsByKey(&up.Annotations, anything),
-		"finalizers": yamlread.Each(func(v yamlread.Value) error {
-			up.Finalizers = append(up.Finalizers, "")
-			return text(&up.Finalizers[len(up.Finalizers)-1])(v)
-		}),
+		"annotations":                textsByKey(&up.Annotations, nil),
+		"finalizers":                 yamlread.Texts(&up.Finalizers, nil),
 		"ownerReferences": yamlread.Each(func(v yamlread.Value) error {
 			o := &pb.OwnerReference{}
 			up.Owners = append(up.Owners, o)
 			return v.Mapping(yamlread.Keys{
 				"apiVersion": text(&o.ApiVersion), "kind": text(&o.Kind), "name": text(&o.Name), "uid": text(&o.Uid),
-				"controller": optional(&o.Controller, yamlread.Boolean), "blockOwnerDeletion": optional(&o.BlockOwnerDeletion, yamlread.Boolean),
+				"controller":         optional(&o.Controller, yamlread.Boolean),
+				"blockOwnerDeletion": optional(&o.BlockOwnerDeletion, yamlread.Boolean),
 			})
 		}),
 		// These mean something only to the API server that wrote them.
-		"managedFields": skip, "selfLink": skip, "generateName": skip,
+		"managedFields": yamlread.Skip, "selfLink": yamlread.Skip, "generateName": yamlread.Skip,
 	})
 }
 
@@ -164,13 +162,14 @@ func status(a *pb.Account) yamlread.Reader {
 		"optInRegions": perRegion(func(region string, v yamlread.Value) error {
 			r := &pb.RegionRequest{Region: region}
 			a.OptInRegions = append(a.OptInRegions, r)
-			slices.SortFunc(a.OptInRegions, func(a, b *pb.RegionRequest) int { return cmp.Compare(a.GetRegion(), b.GetRegion()) })
-			return v.Mapping(yamlread.Keys{"status": yamlread.Text(&r.Status, orEmpty(yamlread.OneOf(account.ToDo, account.RegionEnabling, account.RegionEnabled, account.ManualAction)))})
+			slices.SortFunc(a.OptInRegions, func(a, b *pb.RegionRequest) int { return cmp.Compare(a.Region, b.Region) })
+			statuses := yamlread.OneOf(account.ToDo, account.RegionEnabling, account.RegionEnabled, account.ManualAction)
+			return v.Mapping(yamlread.Keys{"status": yamlread.Text(&r.Status, orEmpty(statuses))})
 		}),
 	})
 }
 
-// maxEntries is far above what AWS has, of regions and of quotas in one account.
+// maxEntries is far above AWS's number of regions, and of quotas in one account.
 const maxEntries = 1000
 
 func perRegion(read func(region string, v yamlread.Value) error) yamlread.Reader {
@@ -193,7 +192,8 @@ func regionalQuotas(into *[]*pb.Quota) yamlread.Reader {
 }
 
 func quotasOf(into *[]*pb.Quota, region string) yamlread.Reader {
-	statuses := orEmpty(yamlread.OneOf(account.ToDo, account.QuotaInProgress, account.QuotaCompleted, account.QuotaDenied, account.ManualAction))
+	statuses := orEmpty(yamlread.OneOf(
+		account.ToDo, account.QuotaInProgress, account.QuotaCompleted, account.QuotaDenied, account.ManualAction))
 	return func(v yamlread.Value) error {
 		defer func() { account.SortQuotas(*into) }()
 		return v.Entries(func(code string, codeAt, item yamlread.Value) error {

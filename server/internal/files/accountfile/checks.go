@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/purser/purser/server/internal/files/yamlread"
 )
 
 // Each check returns what is wrong with a text, or "".
@@ -20,24 +22,20 @@ var (
 	externalIDChars  = regexp.MustCompile(`^[\w+=,.@:/-]{2,}$`)
 )
 
-// CheckAccountID checks an AWS account id. It never adds the zeros that a number may have lost.
+// CheckAccountID checks an AWS account id. It never restores leading zeros that a tool may have dropped.
 func CheckAccountID(s string) string {
 	switch {
 	case accountIDPattern.MatchString(s):
 		return ""
 	case numberPattern.MatchString(s):
-		return fmt.Sprintf("must be 12 digits, not %s: if a tool has read it as a number, put its digits back, with leading zeros, in quotes", s)
+		return fmt.Sprintf("must be 12 digits, not %s: "+
+			"if a tool has read it as a number, put its digits back, with leading zeros, in quotes", s)
 	}
 	return "must be an AWS account id of 12 digits"
 }
 
 // CheckRegion checks the name of a region.
-func CheckRegion(s string) string {
-	if regionPattern.MatchString(s) {
-		return ""
-	}
-	return fmt.Sprintf("must be a region such as us-east-1, not %.60q", s)
-}
+var CheckRegion = yamlread.Matching(regionPattern, "a region such as us-east-1")
 
 // AccountOfRole returns the account id in a role's ARN, or "" if it is not one.
 func AccountOfRole(arn string) string {
@@ -62,15 +60,13 @@ func CheckExternalID(s string) string {
 	return ""
 }
 
-// checkLink also takes the id of a claim that Purser made.
+// checkLink accepts the name of an AccountClaim, or the id of a claim that Purser made.
 func checkLink(s string) string {
 	if linkPattern.MatchString(s) {
 		return ""
 	}
 	return "must be the name of a claim"
 }
-
-func anything(string) string { return "" }
 
 func orEmpty(check func(string) string) func(string) string {
 	return func(s string) string {

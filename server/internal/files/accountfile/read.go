@@ -33,13 +33,13 @@ type Entry struct {
 
 type reader struct {
 	File
-	// claims has each AccountClaim by its claim's id.
+	// claims has each AccountClaim, by claim id.
 	claims  map[string]*pb.ClaimAccess
 	taken   map[string]yamlread.Value
 	skipped map[string]int
 }
 
-// Read reads the Accounts and AccountClaims of a file, in Lists or by themselves.
+// Read reads the Accounts and AccountClaims of a file, whether or not they are in Lists.
 func Read(name string, data []byte) (*File, error) {
 	r := &reader{claims: map[string]*pb.ClaimAccess{}, taken: map[string]yamlread.Value{}, skipped: map[string]int{}}
 	lists, err := yamlread.Objects(name, data, r.object)
@@ -76,7 +76,7 @@ func (r *reader) object(kind string, v yamlread.Value) error {
 	return r.claim(v)
 }
 
-// take refuses what two objects may not share.
+// take records that an object uses a unique value, and fails if another object already does.
 func (r *reader) take(v yamlread.Value, what string, by yamlread.Value) error {
 	if other, taken := r.taken[what]; taken {
 		return v.Errorf("%s is also used on %s", what, other.Place())
@@ -101,7 +101,7 @@ func (r *reader) account(v yamlread.Value) error {
 	return err
 }
 
-// claimID cannot be that of two claims, since a namespace has no dot.
+// claimID is unique, since a namespace cannot contain a dot.
 func claimID(namespace, name string) string { return strings.TrimPrefix(namespace+"."+name, ".") }
 
 // claim reads only the fields that Purser uses.
@@ -154,10 +154,12 @@ func (r *reader) join() error {
 		}
 	}
 	if lacking > 0 {
-		r.note("claimed accounts whose AccountClaim is not in the file: %d; until both are imported together, Purser can neither rotate their keys nor delete their Secrets", lacking)
+		r.note("claimed accounts whose AccountClaim is not in the file: %d; until both are imported together, "+
+			"Purser can neither rotate their keys nor delete their Secrets", lacking)
 	}
 	if len(r.claims) > 0 {
-		r.note("AccountClaims that no Account links to are skipped: %d, such as %s", len(r.claims), slices.Min(slices.Collect(maps.Keys(r.claims))))
+		example := slices.Min(slices.Collect(maps.Keys(r.claims)))
+		r.note("AccountClaims that no Account links to are skipped: %d, such as %s", len(r.claims), example)
 	}
 	return nil
 }

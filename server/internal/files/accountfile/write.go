@@ -91,7 +91,7 @@ type optIn struct {
 	Status string `json:"status"`
 }
 
-// quotas has each by its code.
+// quotas is keyed by quota code.
 type quotas map[string]quota
 
 type quota struct {
@@ -123,28 +123,33 @@ func toObject(a *pb.Account) *object {
 	o, up := &object{APIVersion: apiVersion, Kind: "Account"}, a.GetUpstream()
 	meta, spec, status := &o.Metadata, &o.Spec, &o.Status
 
-	meta.Name, meta.Namespace, meta.UID, meta.ResourceVersion, meta.Generation = a.GetId(), up.GetNamespace(), up.GetUid(), up.GetResourceVersion(), up.GetGeneration()
+	meta.Name, meta.Namespace, meta.UID = a.GetId(), up.GetNamespace(), up.GetUid()
+	meta.ResourceVersion, meta.Generation = up.GetResourceVersion(), up.GetGeneration()
 	meta.Labels, meta.Annotations, meta.Finalizers = up.GetLabels(), up.GetAnnotations(), up.GetFinalizers()
-	meta.CreationTimestamp, meta.DeletionTimestamp, meta.DeletionGracePeriodSeconds = stamp(up.GetCreationTime()), stamp(a.GetDeletionTime()), up.DeletionGracePeriodSeconds
+	meta.CreationTimestamp, meta.DeletionTimestamp = stamp(up.GetCreationTime()), stamp(a.GetDeletionTime())
+	meta.DeletionGracePeriodSeconds = up.DeletionGracePeriodSeconds
 	if up.GetDigest() == "" && a.GetCreateTime() != nil {
 		meta.CreationTimestamp = a.GetCreateTime().AsTime().Format(time.RFC3339)
 	}
-	if t := a.GetTenancy(); t.GetTagged() { // so that another Purser knows this tenant from the next
+	if t := a.GetTenancy(); t.GetTagged() { // so that another Purser can tell this tenant from the next
 		meta.Annotations = map[string]string{}
 		maps.Copy(meta.Annotations, up.GetAnnotations())
 		meta.Annotations[account.TagAnnotation] = t.GetTag()
 	}
 	for _, r := range up.GetOwners() {
-		meta.OwnerReferences = append(meta.OwnerReferences, owner{r.GetApiVersion(), r.BlockOwnerDeletion, r.Controller, r.GetKind(), r.GetName(), r.GetUid()})
+		meta.OwnerReferences = append(meta.OwnerReferences,
+			owner{r.GetApiVersion(), r.BlockOwnerDeletion, r.Controller, r.GetKind(), r.GetName(), r.GetUid()})
 	}
 
-	spec.AccountPool, spec.AWSAccountID, spec.BYOC, spec.ManualSTSMode = a.GetPool(), a.GetAwsAccountId(), a.GetByoc(), a.GetSts()
-	spec.ClaimLink, spec.ClaimLinkNamespace, spec.IAMUserSecret = up.GetClaimLink(), up.GetClaimLinkNamespace(), up.GetIamUserSecret()
+	spec.AccountPool, spec.AWSAccountID, spec.IAMUserSecret = a.GetPool(), a.GetAwsAccountId(), up.GetIamUserSecret()
+	spec.BYOC, spec.ManualSTSMode = a.GetByoc(), a.GetSts()
+	spec.ClaimLink, spec.ClaimLinkNamespace = up.GetClaimLink(), up.GetClaimLinkNamespace()
 	spec.LegalEntity.ID, spec.LegalEntity.Name = a.GetLegalEntity(), a.GetLegalEntityName()
 	spec.GlobalServiceQuotas, spec.RegionalServiceQuotas = byRegion(a.GetWantedQuotas())
 
-	status.State, status.Claimed, status.Reused, status.SupportCaseID = account.StateOfExport(a), up.GetClaimed(), a.GetReused(), a.GetSupportCaseId()
-	// Its tenant has gone. With the link, an import would take the claim for a live one, and never end the work.
+	status.State, status.Claimed = account.StateOfExport(a), up.GetClaimed()
+	status.Reused, status.SupportCaseID = a.GetReused(), a.GetSupportCaseId()
+	// The tenant has left. With the link, an import would treat the claim as live, and never finish the cleanup.
 	if state := fsm.State(a.GetState()); state == account.Cleaning || state == account.Deleting {
 		spec.ClaimLink, spec.ClaimLinkNamespace, status.Claimed = "", "", false
 	}
@@ -155,12 +160,13 @@ func toObject(a *pb.Account) *object {
 		status.OptInRegions[r.GetRegion()] = optIn{r.GetStatus()}
 	}
 	for _, c := range a.GetConditions() {
-		status.Conditions = append(status.Conditions, condition{stamp(c.GetLastProbeTime()), stamp(c.GetLastTransitionTime()), c.GetMessage(), c.GetReason(), c.GetStatus(), c.GetType()})
+		probed, changed := stamp(c.GetLastProbeTime()), stamp(c.GetLastTransitionTime())
+		status.Conditions = append(status.Conditions, condition{probed, changed, c.Message, c.Reason, c.Status, c.Type})
 	}
 	return o
 }
 
-// digest stands for an account's object, whichever version of it was saved.
+// digest hashes an account's object, ignoring its resourceVersion.
 func digest(a *pb.Account) string {
 	o := toObject(a)
 	o.Metadata.ResourceVersion = ""
@@ -168,7 +174,7 @@ func digest(a *pb.Account) string {
 	return account.Digest(string(data))
 }
 
-// Same reports whether an account that was read is the existing one: as it was imported, or as it is now.
+// Same reports whether an account from a file equals the existing account, either as imported or as it is now.
 func Same(existing, read *pb.Account) bool {
 	is := read.GetUpstream().GetDigest()
 	return is == existing.GetUpstream().GetDigest() || is == digest(existing)

@@ -41,7 +41,7 @@ func (c *check) note(format string, args ...any) {
 	c.Notes = append(c.Notes, fmt.Sprintf(format, args...))
 }
 
-// Validate returns an error only for input that cannot be checked. With no rules named, it takes the newest.
+// Validate returns an error only for input that cannot be checked. The default rule set is the newest.
 func Validate(request *pb.ValidateRequest, features admission.Features) (*pb.ValidateResponse, error) {
 	sets := admission.RuleSets()
 	rules, err := admission.FindRuleSet(cmp.Or(request.GetRules(), sets[len(sets)-1].Name()))
@@ -68,7 +68,10 @@ func Validate(request *pb.ValidateRequest, features admission.Features) (*pb.Val
 		if answer.OldIsBroken {
 			o = *olds[i]
 		}
-		result := &pb.ValidatedObject{File: o.file, Line: int32(o.line), Object: o.id(), Operation: review.Operation, Verdict: answer.Verdict} //nolint:gosec // the file's size bounds it
+		line := int32(o.line) //nolint:gosec // the file's size bounds it
+		result := &pb.ValidatedObject{
+			File: o.file, Line: line, Object: o.id(), Operation: review.Operation, Verdict: answer.Verdict,
+		}
 		for _, other := range sets {
 			if !result.GetVerdict().GetAllowed() && other != rules && other.Review(review, features).GetAllowed() {
 				result.AllowedBy = other.Name()
@@ -79,7 +82,7 @@ func Validate(request *pb.ValidateRequest, features admission.Features) (*pb.Val
 	return c.ValidateResponse, nil
 }
 
-// read returns the ClusterDeployments of files, which must have one. With orEmptyList, a List with nothing in it will do.
+// read returns the files' ClusterDeployments. Finding none is an error, unless orEmptyList allows an empty List.
 func (c *check) read(orEmptyList bool, files ...*pb.ManifestFile) (objects []object, err error) {
 	var names []string
 	var hasList bool
@@ -99,7 +102,9 @@ func (c *check) read(orEmptyList bool, files ...*pb.ManifestFile) (objects []obj
 	case len(names) == 0:
 		return nil, errors.New("no file is given")
 	}
-	return nil, errors.New(strings.Join(append([]string{fmt.Sprintf("there is no %s of %s in %.500s, so nothing was checked", admission.Kind, admission.Group, strings.Join(names, ", "))}, skipped[:min(len(skipped), 5)]...), "; "))
+	problem := fmt.Sprintf("there is no %s of %s in %.500s, so nothing was checked",
+		admission.Kind, admission.Group, strings.Join(names, ", "))
+	return nil, errors.New(strings.Join(append([]string{problem}, skipped[:min(len(skipped), 5)]...), "; "))
 }
 
 func nameOf(file *pb.ManifestFile) string { return cmp.Or(file.GetName(), "the file") }
@@ -118,7 +123,8 @@ func (c *check) readFile(name string, data []byte) (objects []object, lists int,
 		case kind == admission.Kind+"List" && v.Field("items").Given() && mayBeHives(version):
 			return v.Field("items").WrongType("a list")
 		case isMistyped(kind, version):
-			return v.Errorf("its kind and apiVersion are nearly Hive's, so it would go unchecked: write kind: %s and apiVersion: %s/%s", admission.Kind, admission.Group, admission.Version)
+			return v.Errorf("its kind and apiVersion are nearly Hive's, so it would go unchecked: "+
+				"write kind: %s and apiVersion: %s/%s", admission.Kind, admission.Group, admission.Version)
 		case !strings.EqualFold(kind, admission.Kind):
 			skipped[fmt.Sprintf("of kind %.60q", kind)]++
 		case strings.Contains(version, "/") && !strings.HasPrefix(version, admission.Group+"/"):
@@ -128,7 +134,9 @@ func (c *check) readFile(name string, data []byte) (objects []object, lists int,
 			if c.bytes += len(json); err == nil && c.bytes > maxAllObjects {
 				err = v.Errorf("with their aliases, the objects are larger than %d MiB: check fewer at once", maxAllObjects>>20)
 			}
-			objects = append(objects, object{name, v.Field("metadata", "namespace").String(), v.Field("metadata", "name").String(), v.Line(), json})
+			o := object{file: name, line: v.Line(), json: json}
+			o.namespace, o.name = v.Field("metadata", "namespace").String(), v.Field("metadata", "name").String()
+			objects = append(objects, o)
 			return err
 		}
 		return nil
@@ -139,7 +147,7 @@ func (c *check) readFile(name string, data []byte) (objects []object, lists int,
 	return objects, lists, err
 }
 
-// pair returns the old version of each object, or nil where it is new. A manifest may leave its namespace to kubectl.
+// pair returns the old version of each object, or nil if it is new. A manifest may omit its namespace.
 func (c *check) pair(objects []object, file *pb.ManifestFile) ([]*object, error) {
 	all, err := c.read(true, file)
 	if err != nil {
@@ -164,7 +172,8 @@ func (c *check) pair(objects []object, file *pb.ManifestFile) ([]*object, error)
 		case len(fits) == 1:
 			olds[i] = &fits[0]
 		default:
-			return nil, fmt.Errorf("%s has %s on line %d and on line %d: keep one, or give each object its namespace", nameOf(file), o.id(), fits[0].line, fits[1].line)
+			return nil, fmt.Errorf("%s has %s on line %d and on line %d: keep one, or give each object its namespace",
+				nameOf(file), o.id(), fits[0].line, fits[1].line)
 		}
 	}
 	return olds, nil

@@ -22,7 +22,7 @@ func Documents(name string, data []byte, read Reader) error {
 	if err != nil || !utf8.Valid(data) {
 		return fmt.Errorf("%s is not valid YAML: it is not text in UTF-8, or in UTF-16 with a byte order mark", name)
 	}
-	// Files that were joined each keep their mark.
+	// Concatenated files may each start with a byte order mark.
 	data = bytes.ReplaceAll(data, []byte("\n\uFEFF"), []byte("\n"))
 	root := Value{file: &file{name: name}}
 	next := yamlDocuments(data)
@@ -61,7 +61,7 @@ func yamlDocuments(data []byte) func() (*yaml.Node, error) {
 	}
 }
 
-// jsonValues is for what YAML's reader refuses in JSON: tabs, surrogate pairs, and one value after another.
+// jsonValues parses JSON, which the YAML parser refuses if it has tabs, surrogate pairs or several top-level values.
 func jsonValues(data []byte) (values []*yaml.Node, ok bool) {
 	if text := bytes.TrimSpace(data); !bytes.HasPrefix(text, []byte("{")) && !bytes.HasPrefix(text, []byte("[")) {
 		return nil, false

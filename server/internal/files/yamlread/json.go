@@ -32,13 +32,14 @@ func (v Value) JSON(limit int) ([]byte, error) {
 			err = item.Entries(func(_ string, keyAt, child Value) error {
 				key, ok := jsonKey(keyAt.node)
 				if !ok {
-					return keyAt.Errorf("a key must be a single value: put quotes around a value that has braces, or render the template first")
+					return keyAt.Errorf("a key must be a single value: " +
+						"put quotes around a value that has braces, or render the template first")
 				}
 				out = append(appendString(comma(out), key), ':')
 				return write(child, depth+1)
 			})
 			out = append(out, '}')
-		case item.IsList():
+		case item.isList():
 			out = append(out, '[')
 			err = item.List(func(child Value) error {
 				out = comma(out)
@@ -65,7 +66,7 @@ func comma(out []byte) []byte {
 }
 
 func appendString(out []byte, s string) []byte {
-	quoted, _ := json.Marshal(s) // a string always can be
+	quoted, _ := json.Marshal(s) // marshalling a string cannot fail
 	return append(out, quoted...)
 }
 
@@ -80,11 +81,10 @@ func jsonKey(node *yaml.Node) (key string, ok bool) {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}
-	var number float64
-	switch tag := node.ShortTag(); {
-	case node.Kind != yaml.ScalarNode || tag == "!!null":
+	switch number, isFinite := finite(node); {
+	case node.Kind != yaml.ScalarNode || node.ShortTag() == "!!null":
 		return "", false
-	case tag == "!!float" && node.Decode(&number) == nil && !math.IsInf(number, 0) && !math.IsNaN(number):
+	case isFinite && node.ShortTag() == "!!float":
 		return strconv.FormatFloat(number, 'g', -1, 32), true
 	}
 	if text := appendScalar(nil, node); text[0] != '"' {
@@ -93,9 +93,16 @@ func jsonKey(node *yaml.Node) (key string, ok bool) {
 	return node.Value, true
 }
 
+// finite returns the value of a number that JSON can hold.
+func finite(node *yaml.Node) (number float64, ok bool) {
+	tag := node.ShortTag()
+	ok = (tag == "!!int" || tag == "!!float") && node.Decode(&number) == nil
+	return number, ok && !math.IsInf(number, 0) && !math.IsNaN(number)
+}
+
 func appendScalar(out []byte, node *yaml.Node) []byte {
 	var whole int64
-	var number float64
+	number, isFinite := finite(node)
 	switch tag := node.ShortTag(); {
 	case tag == "!!null":
 		return append(out, "null"...)
@@ -105,7 +112,7 @@ func appendScalar(out []byte, node *yaml.Node) []byte {
 		return append(out, "false"...)
 	case tag == "!!int" && node.Decode(&whole) == nil:
 		return strconv.AppendInt(out, whole, 10)
-	case (tag == "!!int" || tag == "!!float") && node.Decode(&number) == nil && !math.IsInf(number, 0) && !math.IsNaN(number):
+	case isFinite:
 		return strconv.AppendFloat(out, number, 'f', -1, 64)
 	}
 	return appendString(out, node.Value)

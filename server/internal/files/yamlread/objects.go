@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// Objects reads each Kubernetes object of a file, in Lists or by itself, and counts the Lists.
-// Its kind is "" if it names none, or is no mapping. Its errors name it.
+// Objects reads each Kubernetes object of a file, whether or not it is in a List, and counts the Lists.
+// kind is "" for a value that has no kind or is not a mapping. Errors include the object's name.
 func Objects(name string, data []byte, read func(kind string, object Value) error) (lists int, err error) {
 	const maxDepth = 4
 	// The items of a typed List need not name their kind.
@@ -17,7 +17,7 @@ func Objects(name string, data []byte, read func(kind string, object Value) erro
 			switch {
 			case depth > maxDepth:
 				return v.Errorf("lists are nested too deeply")
-			case v.IsList():
+			case v.isList():
 				lists++
 				return v.List(object(implied, depth+1))
 			case !v.IsMapping():
@@ -28,11 +28,11 @@ func Objects(name string, data []byte, read func(kind string, object Value) erro
 			}
 			kind, items := cmp.Or(v.Field("kind").String(), implied), v.Field("items")
 			if name := v.Field("metadata", "name").String(); name != "" {
-				v = v.As(fmt.Sprintf("%.60s %.253q", cmp.Or(kind, "object"), name))
+				v.object, v.path = fmt.Sprintf("%.60s %.253q", cmp.Or(kind, "object"), name), "" // errors now start here
 			}
 			item, isList := strings.CutSuffix(kind, "List")
 			// A kind such as AllowList may be an object, with items of its own.
-			if !isList || item != "" && !items.IsList() {
+			if !isList || item != "" && !items.isList() {
 				return read(kind, v)
 			}
 			if lists++; !items.Given() {

@@ -18,31 +18,35 @@ var (
 	unknownAnchor = regexp.MustCompile(`^yaml: unknown anchor '(.*)' referenced$`)
 )
 
-// syntaxError says why YAML's reader has refused data. It quotes nothing of it, since that may be a secret.
+// syntaxError explains why the YAML parser refused data. It quotes none of the data, which may hold a secret.
 func syntaxError(name string, data []byte, err error) error {
 	if problem := jsonProblem(data); problem != "" {
 		return fmt.Errorf("%s is not valid JSON: %s", name, problem)
 	}
-	// Of the parser's errors, only this one has text of the file's.
+	// This is the only error of the parser's that quotes the file.
 	if anchor := unknownAnchor.FindStringSubmatch(err.Error()); anchor != nil {
-		return fmt.Errorf("%s is not valid YAML: %sa value that starts with * is an alias, and this one has no anchor: put it in quotes, or define the anchor above it", name, aliasPlace(data, anchor[1]))
+		return fmt.Errorf("%s is not valid YAML: %sa value that starts with * is an alias, and this one has no anchor: "+
+			"put it in quotes, or define the anchor above it", name, aliasPlace(data, anchor[1]))
 	}
 	problem := strings.TrimPrefix(err.Error(), "yaml: ")
 	switch {
 	case strings.HasSuffix(problem, "cannot start any token"):
-		problem += ": indent with spaces and not tabs, drop any ``` line, and put quotes around a value that starts with @, % or `"
+		problem += ": indent with spaces and not tabs, drop any ``` line, " +
+			"and put quotes around a value that starts with @, % or `"
 	case strings.HasSuffix(problem, "mapping values are not allowed in this context"):
-		problem += ": on this line and the one above, check the indent, and look for a no-break space, a // comment, or a colon in a value without quotes"
+		problem += ": on this line and the one above, check the indent, " +
+			"and look for a no-break space, a // comment, or a colon in a value without quotes"
 	}
 	return fmt.Errorf("%s is not valid YAML: %s", name, problem)
 }
 
-// jsonProblem returns "" unless data is meant as JSON, and breaks within a value.
+// jsonProblem describes a syntax error inside a JSON value. It returns "" if there is none, or data is not JSON.
 func jsonProblem(data []byte) string {
 	if !startOfJSON.Match(data) {
 		return ""
 	}
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(data),
+		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	var err error
 	for err == nil {
 		_, err = decoder.ReadToken()
@@ -54,13 +58,14 @@ func jsonProblem(data []byte) string {
 	before := data[:min(int(broken.ByteOffset), len(data))]
 	line, column := 1+bytes.Count(before, []byte("\n")), len(before)-bytes.LastIndexByte(before, '\n')
 	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Sprintf("line %d: it ends too soon: close each bracket and quote, or save it again if it was cut short", line)
+		return fmt.Sprintf("line %d: it ends too soon: close each bracket and quote, or save the whole file again", line)
 	}
-	return fmt.Sprintf("line %d, column %d: this cannot come here: look for a comma, a quote or a bracket that is missing or one too many", line, column)
+	return fmt.Sprintf("line %d, column %d: unexpected character: "+
+		"look for a comma, a quote or a bracket that is missing or one too many", line, column)
 }
 
-// aliasPlace finds the line that the parser leaves out. The same text may stand in a
-// comment or a string, so each gets its line for a name, and the parser says which it is.
+// aliasPlace finds the line of an unknown alias, which the parser omits. The same text may appear in a comment
+// or a string, so each occurrence is renamed after its line, and the parser's next error names the real one.
 func aliasPlace(data []byte, anchor string) string {
 	const prefix = "purser-line-"
 	var renamed []byte

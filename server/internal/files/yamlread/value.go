@@ -2,8 +2,10 @@ package yamlread
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,11 +17,11 @@ import (
 // maxNodes bounds the work that aliases can cause.
 const maxNodes = 2_000_000
 
-// Value is a YAML node with its place, so that every error can name it.
+// Value is a YAML node with its position, so that every error can name the line and key.
 type Value struct {
 	node *yaml.Node
 	path string
-	// object names what the path starts at, in a file of several.
+	// object names the Kubernetes object that path is relative to, if any.
 	object string
 	file   *file
 	// sealed keeps the keys within the value out of the paths of errors.
@@ -32,8 +34,11 @@ type file struct {
 	visits int
 }
 
-// Reader takes one value.
+// Reader reads one value.
 type Reader func(Value) error
+
+// Skip is the Reader that ignores its value.
+func Skip(Value) error { return nil }
 
 // Keys has a reader for each key that a mapping may have.
 type Keys map[string]Reader
@@ -62,7 +67,7 @@ func (v Value) child(node *yaml.Node, path string) (Value, error) {
 	return v, nil
 }
 
-// inBraces reports a YAML mapping in braces. Its keys may be the pieces of a secret that lacks its quotes.
+// inBraces reports a flow-style mapping. Its keys may be pieces of an unquoted secret, so errors must not show them.
 func (v Value) inBraces() bool { return v.IsMapping() && v.node.Style&yaml.FlowStyle != 0 }
 
 // IsNull reports whether the value is null.
@@ -87,7 +92,8 @@ func (v Value) Mapping(known Keys) error {
 	return v.Entries(func(key string, keyAt, item Value) error {
 		read, ok := known[key]
 		if !ok {
-			return keyAt.Errorf("unknown key %.60q: the keys here are %s", key, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+			names := strings.Join(slices.Sorted(maps.Keys(known)), ", ")
+			return keyAt.Errorf("unknown key %.60q: the keys here are %s", key, names)
 		}
 		if item.IsNull() {
 			return nil
@@ -117,7 +123,8 @@ func (v Value) Entries(visit func(key string, keyAt, item Value) error) error {
 			case err != nil:
 				return err
 			case own[key] != 0 && m.inBraces():
-				return keyAt.Errorf("the key in column %d is also on line %d: keep one, or put quotes around a value that has braces or commas", pair[0].Column, own[key])
+				return keyAt.Errorf("the key in column %d is also on line %d: "+
+					"keep one, or put quotes around a value that has braces or commas", pair[0].Column, own[key])
 			case own[key] != 0:
 				return keyAt.Errorf("key %.60q is also on line %d: keep one", key, own[key])
 			case pair[0].ShortTag() != "!!merge":
@@ -164,17 +171,46 @@ func (v Value) List(read Reader) error {
 // Each reads a list.
 func Each(read Reader) Reader { return func(v Value) error { return v.List(read) } }
 
-// Text reads a string that passes check, which returns what is wrong with it.
-func Text[S ~string](into *S, check func(string) string) Reader {
-	return func(v Value) error {
+// Parsed reads a string, and stores what parse makes of it.
+func Parsed[T any](into *T, parse func(string) (T, error)) Reader {
+	return func(v Value) (err error) {
 		if v.node.Kind != yaml.ScalarNode || v.IsNull() {
 			return v.WrongType("a string")
 		}
-		if problem := check(v.node.Value); problem != "" {
-			return v.Errorf("%s", problem)
+		if *into, err = parse(v.node.Value); err != nil {
+			return v.Errorf("%v", err)
 		}
-		*into = S(v.node.Value)
 		return nil
+	}
+}
+
+// Text reads a string. check returns what is wrong with the string, or "". A nil check accepts any string.
+func Text[S ~string](into *S, check func(string) string) Reader {
+	return Parsed(into, func(s string) (S, error) {
+		if check != nil {
+			if problem := check(s); problem != "" {
+				return "", errors.New(problem)
+			}
+		}
+		return S(s), nil
+	})
+}
+
+// Texts appends each string of a list, checked as by Text.
+func Texts(into *[]string, check func(string) string) Reader {
+	return Each(func(v Value) error {
+		*into = append(*into, v.String())
+		return Text(new(string), check)(v)
+	})
+}
+
+// Matching is a check for Text. want describes the pattern.
+func Matching(pattern *regexp.Regexp, want string) func(string) string {
+	return func(s string) string {
+		if pattern.MatchString(s) {
+			return ""
+		}
+		return fmt.Sprintf("must be %s, not %.60q", want, s)
 	}
 }
 
@@ -202,20 +238,19 @@ func Boolean(into *bool) Reader {
 	}
 }
 
-// Duration reads one within the bounds.
+// Duration reads a duration within the bounds.
 func Duration(into *time.Duration, least, most time.Duration) Reader {
-	return Text(new(string), func(s string) string {
+	return Parsed(into, func(s string) (time.Duration, error) {
 		d, err := time.ParseDuration(s)
 		switch {
 		case err != nil:
-			return fmt.Sprintf("must be a duration with a unit of s, m or h, such as 10m or 720h, not %.60q", s)
+			return 0, fmt.Errorf("must be a duration with a unit of s, m or h, such as 10m or 720h, not %.60q", s)
 		case d < least:
-			return fmt.Sprintf("must be at least %s", least)
+			return 0, fmt.Errorf("must be at least %s", least)
 		case d > most:
-			return fmt.Sprintf("must be at most %.0fh", most.Hours())
+			return 0, fmt.Errorf("must be at most %.0fh", most.Hours())
 		}
-		*into = d
-		return ""
+		return d, nil
 	})
 }
 
@@ -234,7 +269,8 @@ func (v Value) Given() bool { return v.node != nil }
 func Integer[N ~int | ~int64 | ~uint32](into *N, least, most N) Reader {
 	return func(v Value) error {
 		n, err := strconv.ParseInt(v.node.Value, 10, 64)
-		if err != nil || v.node.Kind != yaml.ScalarNode || v.node.ShortTag() == "!!str" || n < int64(least) || n > int64(most) {
+		isNumber := err == nil && v.node.Kind == yaml.ScalarNode && v.node.ShortTag() != "!!str"
+		if !isNumber || n < int64(least) || n > int64(most) {
 			return v.Errorf("must be a whole number from %d to %d", least, most)
 		}
 		*into = N(n)
@@ -242,26 +278,19 @@ func Integer[N ~int | ~int64 | ~uint32](into *N, least, most N) Reader {
 	}
 }
 
-// Place says where the value is, for an error about another.
+// Place describes the value's position, for an error about a value that conflicts with it.
 func (v Value) Place() string {
 	return fmt.Sprintf("line %d, by %s", v.node.Line, cmp.Or(v.path, v.object))
 }
 
-// As returns the value as an object of its own, which errors then name.
-func (v Value) As(object string) Value {
-	v.object, v.path = object, ""
-	return v
-}
-
-// IsList reports whether the value is a list.
-func (v Value) IsList() bool { return v.Given() && v.node.Kind == yaml.SequenceNode }
+func (v Value) isList() bool { return v.Given() && v.node.Kind == yaml.SequenceNode }
 
 // Field returns the value under a path of keys. It is not Given if there is none.
 func (v Value) Field(path ...string) Value {
 	for _, wanted := range path {
 		var found Value
 		if v.Given() {
-			// What is wrong with the mapping shows when it is read.
+			// A broken mapping is reported when it is read.
 			_ = v.Entries(func(key string, _, item Value) error {
 				if key == wanted && !item.IsNull() {
 					found = item
@@ -285,7 +314,7 @@ func (v Value) String() string {
 // Content is the same for two values that differ only in layout, comments and the order of keys.
 func (v Value) Content() string {
 	var parts []string
-	// What is wrong with the value shows when it is read.
+	// A broken value is reported when it is read.
 	switch v.node.Kind {
 	case yaml.MappingNode:
 		_ = v.Entries(func(key string, _, item Value) error { parts = append(parts, key+": "+item.Content()); return nil })
