@@ -5,15 +5,14 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"github.com/rs/zerolog"
 )
 
 // checkpointGap keeps a busy log from paying for a second sync on each commit.
 const checkpointGap = 250 * time.Millisecond
 
-// SaveCheckpoint signs the log's head into the directory, if it has moved. bbolt
-// opens a file that has lost its last commit as if nothing were wrong, and this is what tells.
+// SaveCheckpoint signs the log's head and saves it in the directory, if the head has moved. Only the
+// checkpoint can reveal a lost last commit, since bbolt opens such a file without complaint.
 func (l *Log) SaveCheckpoint(ctx context.Context) error {
 	head := l.Projection.Journal().Tree()
 	if l.written && l.saved.Tree == head {
@@ -21,7 +20,7 @@ func (l *Log) SaveCheckpoint(ctx context.Context) error {
 	}
 	checkpoint, err := l.Signer.Checkpoint(head)
 	if err == nil {
-		err = renameio.WriteFile(l.dir.checkpointPath(), []byte(checkpoint.Note), 0o600, renameio.WithTempDir(l.dir.path))
+		err = l.dir.writeFile(l.dir.checkpointPath(), checkpoint.Note)
 	}
 	if err == nil && l.Shared != nil {
 		err = l.shareCheckpoint(ctx, checkpoint)
@@ -39,7 +38,7 @@ func (l *Log) KeepCheckpoint(ctx context.Context, log zerolog.Logger) {
 	for ctx.Err() == nil && l.Projection.Journal().Wait(ctx, l.saved.Size) == nil {
 		err := l.SaveCheckpoint(ctx)
 		if err != nil && !failing && ctx.Err() == nil {
-			log.Error().Err(err).Msg("trying again until it works")
+			log.Error().Err(err).Msg("retrying the checkpoint")
 		}
 		failing = err != nil
 		select {

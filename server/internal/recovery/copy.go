@@ -30,23 +30,25 @@ func (c *copier) from(ctx context.Context, backup io.Reader, key *evidence.Key) 
 			err = errors.Join(err, c.log.Close())
 		}
 	}()
-	report, err := evidence.Verify(backup, evidence.Options{Key: key, Visit: func(r *pb.Record, entry store.Entry, _ fsm.Stream) error {
+	visit := func(r *pb.Record, entry store.Entry, _ fsm.Stream) error {
 		if len(entry.Hashes) == 0 {
-			return nil // a receipt's
+			return nil // the record is from a receipt, which is refused below
 		}
 		if c.pending, c.bytes = append(c.pending, entry), c.bytes+len(entry.Data); c.bytes < restoreBatchBytes {
 			return ctx.Err()
 		}
 		return c.flush(ctx, r.GetLogId())
-	}})
+	}
+	report, err := evidence.Verify(backup, evidence.Options{Key: key, Visit: visit})
 	switch {
+	case errors.Is(err, evidence.ErrOtherKey):
+		return nil, fmt.Errorf("the backup cannot be restored: %w: if the key was replaced since, "+
+			"leave the new one in place, and give the backup's public key with --old-key", err)
 	case err != nil:
-		if errors.Is(err, evidence.ErrOtherKey) {
-			err = fmt.Errorf("%w: if the key was replaced since, leave the new one in place, and give the backup's public key with --old-key", err)
-		}
 		return nil, fmt.Errorf("the backup cannot be restored: %w", err)
 	case report.Receipt != "":
-		return nil, fmt.Errorf("the file is a receipt, which is %w as a backup: use what purser backup writes", evidence.ErrUnreadable)
+		return nil, fmt.Errorf("the file is a receipt, which is %w as a backup: use what purser backup writes",
+			evidence.ErrUnreadable)
 	}
 	err = c.flush(ctx, report.Checkpoint.LogID)
 	return c.log, err

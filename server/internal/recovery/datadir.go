@@ -1,9 +1,8 @@
-// Package recovery keeps a server's files: the log or the way to its database, its last signed checkpoint,
-// the signing key and the socket.
+// Package recovery opens, verifies, restores and migrates a server's log. It owns the data directory:
+// the log file, the last signed checkpoint, the signing key and the socket.
 package recovery
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,15 +12,17 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/google/renameio/v2"
+
 	"github.com/purser/purser/store/postgres"
 )
 
-// Dir is a data directory that this process has to itself.
+// Dir is a data directory that this process has locked.
 type Dir struct {
 	path, keyPath string
-	// database is nil where the log is the directory's file.
+	// database is nil if the log is a file in the directory.
 	database *postgres.Address
-	// flags are those that name this directory and its key to a command.
+	// flags are the command-line flags for this directory and its key, for advice in errors.
 	flags  string
 	handle *os.File
 }
@@ -32,19 +33,20 @@ var ErrUnusable = errors.New("choose another --data-dir")
 // SocketPath returns where the server of a data directory listens.
 func SocketPath(dir string) string { return filepath.Join(dir, "purser.sock") }
 
-// Lock takes a directory, and makes it if it is missing. keyPath is from
-// configFile, or empty for the key in the directory. So is database, or nil.
+// Lock locks a directory, and creates it if it is missing. keyPath and database come from configFile.
+// If they are unset, the key and the log are files in the directory.
 func Lock(path, keyPath, configFile string, database *postgres.Address) (*Dir, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
 	}
 	if socket, limit := SocketPath(path), len(syscall.RawSockaddrUnix{}.Path)-1; len(socket) > limit {
-		return nil, fmt.Errorf("the socket's path %s has %d bytes, and this system allows %d: %w", socket, len(socket), limit, ErrUnusable)
+		return nil, fmt.Errorf("the socket's path %s has %d bytes, and this system allows %d: %w",
+			socket, len(socket), limit, ErrUnusable)
 	}
-	d := &Dir{path: path, database: database, keyPath: cmp.Or(keyPath, filepath.Join(path, "signing.key")), flags: "--data-dir " + path}
+	d := &Dir{path: path, database: database, keyPath: filepath.Join(path, "signing.key"), flags: "--data-dir " + path}
 	if keyPath != "" {
-		d.flags += " --config " + configFile
+		d.keyPath, d.flags = keyPath, d.flags+" --config "+configFile
 	}
 	if err = os.MkdirAll(path, 0o700); err == nil {
 		d.handle, err = os.Open(path) //nolint:gosec // the user names the directory
@@ -61,7 +63,7 @@ func Lock(path, keyPath, configFile string, database *postgres.Address) (*Dir, e
 	return d, nil
 }
 
-// Unlock gives the directory up.
+// Unlock releases the directory.
 func (d *Dir) Unlock() error { return d.handle.Close() }
 
 func (d *Dir) logPath() string { return filepath.Join(d.path, "log.db") }
@@ -77,11 +79,11 @@ func (d *Dir) restoredPath() string { return d.checkpointPath() + ".restored" }
 // KeyPath returns where the signing key is.
 func (d *Dir) KeyPath() string { return d.keyPath }
 
-// Listen opens the socket for its owner alone. Until the mode is set, the
-// handshake's own check of the caller keeps others out.
+// Listen opens the socket, for its owner only. Until the mode is set, the
+// handshake's check of the peer keeps other users out.
 func (d *Dir) Listen() (net.Listener, error) {
 	path := SocketPath(d.path)
-	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket { // a dead server's
+	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket { // left by a dead server
 		if err := os.Remove(path); err != nil {
 			return nil, err
 		}
@@ -94,6 +96,11 @@ func (d *Dir) Listen() (net.Listener, error) {
 		return nil, errors.Join(err, listener.Close())
 	}
 	return listener, nil
+}
+
+// writeFile replaces a file of the directory atomically.
+func (d *Dir) writeFile(path, text string) error {
+	return renameio.WriteFile(path, []byte(text), 0o600, renameio.WithTempDir(d.path))
 }
 
 func missing(path string) bool {

@@ -14,18 +14,19 @@ import (
 	"github.com/purser/purser/store/evidence"
 )
 
-// loadKey takes only the key that the checkpoint and the log name.
+// loadKey accepts only the key that the checkpoint and the log name. It creates a key if neither names any.
 func (l *Log) loadKey(ctx context.Context) (err error) {
 	d, named := l.dir, l.Projection.Logbook().GetKey()
 	switch {
 	case l.keyErr != nil:
 		err = l.keyErr
 	case l.Signer == nil && l.saved == nil && named == "":
-		l.Signer, err = d.writeNewKey(func(key *evidence.Key) error {
+		l.Signer, err = d.replaceKeyFile(func(key *evidence.Key) error {
 			if l.Projection.Journal().Size() == 0 {
 				return nil
 			}
-			return l.Projection.View().Append(ctx, projection.System, logbook.ReplaceKey("", "", key.String(), "the log came with no key and no checkpoint"))
+			record := logbook.ReplaceKey("", "", key.String(), "the log came with no key and no checkpoint")
+			return l.Projection.View().Append(ctx, projection.System, record)
 		})
 		return err
 	case l.Signer == nil:
@@ -33,7 +34,7 @@ func (l *Log) loadKey(ctx context.Context) (err error) {
 	case named != "" && named != l.Signer.Key().String():
 		err = fmt.Errorf("%s is not the signing key that the log names", d.keyPath)
 	case l.Shared != nil && l.saved.Check(l.Signer.Key()) != nil:
-		err = fmt.Errorf("%s is not the signing key that all replicas of this log share, which is %.80s", d.keyPath, l.saved.KeyID)
+		err = fmt.Errorf("%s is not the signing key that all replicas of this log share (%.80s)", d.keyPath, l.saved.KeyID)
 	case l.saved != nil:
 		if err = l.saved.Check(l.Signer.Key()); err != nil {
 			err = fmt.Errorf("%s does not fit the signing key %s: %w", d.checkpointPath(), d.keyPath, err)
@@ -45,48 +46,52 @@ func (l *Log) loadKey(ctx context.Context) (err error) {
 	return nil
 }
 
-// writeNewKey makes a key. announce runs once it is known that the key can be
-// written, and before it takes the place of any other.
-func (d *Dir) writeNewKey(announce func(*evidence.Key) error) (*evidence.Signer, error) {
-	pending := d.keyPath + ".new" // one name, so that a crash leaves no more than one stray key
+// replaceKeyFile creates a key, and calls announce once the key is on disk but before it replaces the old key.
+func (d *Dir) replaceKeyFile(announce func(*evidence.Key) error) (*evidence.Signer, error) {
+	pending := d.keyPath + ".new" // a fixed name, so that crashes leave at most one stray key
+	_ = os.RemoveAll(pending)     // if this fails, writeKey reports it
+	return d.writeKey(pending, announce, os.Rename)
+}
+
+// writeKey creates a key at pending, calls announce unless it is nil, and moves the key into place durably.
+func (d *Dir) writeKey(
+	pending string, announce func(*evidence.Key) error, move func(from, to string) error,
+) (*evidence.Signer, error) {
 	defer func() { _ = os.Remove(pending) }()
-	_ = os.RemoveAll(pending) // if it stays, the next call says so
 	signer, err := evidence.CreateSigner(pending)
+	if err == nil && announce != nil {
+		if err := announce(signer.Key()); err != nil {
+			return nil, err
+		}
+	}
+	if err == nil {
+		err = move(pending, d.keyPath)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot write the signing key: %w", err)
 	}
-	if err := announce(signer.Key()); err != nil {
-		return nil, err
-	}
-	if err := os.Rename(pending, d.keyPath); err != nil {
-		return nil, err
-	}
-	return signer, syncParent(d.keyPath)
-}
-
-func syncParent(path string) error {
-	dir, err := os.Open(filepath.Dir(path))
+	dir, err := os.Open(filepath.Dir(d.keyPath))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return signer, errors.Join(dir.Sync(), dir.Close())
 }
 
-// ReplaceKey makes a new signing key, and records that. It does not need the old
-// one. If it is cut short, the server will not start until it has been run again.
+// ReplaceKey creates a new signing key, and logs the change. It does not need the old key.
+// If it is interrupted, the server will not start until ReplaceKey has been run again.
 func (d *Dir) ReplaceKey(ctx context.Context, actor *pb.Actor, reason string) (_ *evidence.Key, err error) {
 	l, err := d.verify(ctx, checks{})
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, l.Close()) }()
-	done, err := l.alone(ctx)
+	done, err := l.excludeReplicas(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer done()
 	oldKeyID, oldKey := l.oldKey()
-	l.Signer, err = d.writeNewKey(func(key *evidence.Key) error {
+	l.Signer, err = d.replaceKeyFile(func(key *evidence.Key) error {
 		return l.Projection.View().Append(ctx, actor, logbook.ReplaceKey(oldKeyID, oldKey, key.String(), reason))
 	})
 	if err == nil {
@@ -98,7 +103,7 @@ func (d *Dir) ReplaceKey(ctx context.Context, actor *pb.Actor, reason string) (_
 	return l.Signer.Key(), nil
 }
 
-// oldKey returns what the checkpoint, the key's file and the log tell of the key that has signed until now.
+// oldKey identifies the current key, as far as the checkpoint, the key file and the log can tell.
 func (l *Log) oldKey() (id, public string) {
 	if l.saved != nil {
 		id = l.saved.KeyID

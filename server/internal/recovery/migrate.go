@@ -17,8 +17,8 @@ import (
 
 // Migrate moves the directory's file into an empty database, and returns the checkpoint there.
 //
-// It copies, verifies the copy, marks the file, and only then lets the copy be opened. So at
-// no moment can both be served, and after a crash it can be run again.
+// It copies the log, verifies the copy, marks the file as moved, and only then makes the copy openable. So the
+// two can never both be served, and Migrate can be run again after a crash.
 func (d *Dir) Migrate(ctx context.Context, to *postgres.Address) (_ *evidence.Checkpoint, err error) {
 	if missing(d.logPath()) {
 		return nil, fmt.Errorf("there is no %s to move: %w", d.logPath(), ErrUnusable)
@@ -35,7 +35,8 @@ func (d *Dir) Migrate(ctx context.Context, to *postgres.Address) (_ *evidence.Ch
 	defer func() { err = errors.Join(err, db.Close()) }()
 	switch {
 	case marked != "" && marked != contents.CopyID:
-		return nil, fmt.Errorf("%s was moved to another database, and a second copy would fork the log: to fill this one, restore a backup into it", d.logPath())
+		return nil, fmt.Errorf("%s was moved to another database, and a second copy would fork the log: "+
+			"to fill this one, restore a backup into it", d.logPath())
 	case marked != "" && contents.Checkpoint != "":
 		return evidence.ReadCheckpoint(strings.NewReader(contents.Checkpoint))
 	}
@@ -68,8 +69,10 @@ func (d *Dir) Migrate(ctx context.Context, to *postgres.Address) (_ *evidence.Ch
 	return copied.saved, nil
 }
 
-// copyFile verifies the file, as a start would.
-func (d *Dir) copyFile(ctx context.Context, db *postgres.Database, copyID string) (_ *evidence.Signer, head store.Tree, err error) {
+// copyFile verifies the log file as at startup, and copies its records to db.
+func (d *Dir) copyFile(
+	ctx context.Context, db *postgres.Database, copyID string,
+) (_ *evidence.Signer, head store.Tree, err error) {
 	l, err := d.verify(ctx, checks{allowMoved: true})
 	if err != nil {
 		return nil, head, err

@@ -18,7 +18,7 @@ import (
 	"github.com/purser/purser/store/postgres"
 )
 
-// Log is a directory's log, verified and folded.
+// Log is a directory's log, verified and replayed.
 type Log struct {
 	Projection *projection.Projection
 	Signer     *evidence.Signer
@@ -27,19 +27,19 @@ type Log struct {
 
 	dir     *Dir
 	backend store.Log
-	// saved is the checkpoint that vouches for the log and names its key, or nil. written says that this process has saved it.
+	// saved is the checkpoint that covers the log and names its key, or nil.
 	saved   *evidence.Checkpoint
-	written bool
+	written bool // whether this process has saved it
 	// lost is the directory's checkpoint, if the log does not cover it.
 	lost *evidence.Checkpoint
-	// keyErr says why the key's file, which is there, gave no Signer.
+	// keyErr says why an existing key file could not be read.
 	keyErr error
-	// notedRestore is the restore whose time is in the directory.
+	// notedRestore is the seq of the restore whose time is saved in the directory.
 	notedRestore uint64
 }
 
-// Open verifies the whole log against its checkpoint. It makes a log and a key
-// only where there is no checkpoint, and changes nothing that it finds wrong.
+// Open verifies the whole log against its checkpoint. It creates a log and a key
+// only if there is no checkpoint, and never repairs damage.
 func (d *Dir) Open(ctx context.Context) (*Log, error) {
 	switch {
 	case !missing(d.checkpointPath()):
@@ -65,7 +65,7 @@ func (d *Dir) Open(ctx context.Context) (*Log, error) {
 	return l, nil
 }
 
-// saveFirstCheckpoint records that a file with records had none.
+// saveFirstCheckpoint saves a checkpoint at startup. If a non-empty log had none, it logs that fact first.
 func (l *Log) saveFirstCheckpoint(ctx context.Context) error {
 	if l.saved == nil && l.Projection.Journal().Size() > 0 {
 		if err := l.Projection.View().Append(ctx, projection.System, logbook.MissCheckpoint()); err != nil {
@@ -79,20 +79,22 @@ func (l *Log) saveFirstCheckpoint(ctx context.Context) error {
 	return l.SaveCheckpoint(ctx)
 }
 
-// checks says what verify lets pass.
+// checks lists the conditions that verify tolerates.
 type checks struct{ allowMoved, allowSetBack bool }
 
-// verify reads the key, and does all that can be done without one.
+// verify opens the log and reads the key. It runs every check that does not need the key.
 func (d *Dir) verify(ctx context.Context, c checks) (l *Log, err error) {
 	own, err := readOptional(d.checkpointPath(), evidence.ReadCheckpoint)
-	// A damaged checkpoint must not get a healthy log condemned.
+	// Check the checkpoint first, so that its damage is not blamed on a healthy log.
 	signer, keyErr := readOptional(d.keyPath, evidence.ReadSigner)
-	if errors.Is(err, evidence.ErrUnreadable) || own != nil && signer != nil && own.KeyID == signer.Key().ID() && own.Check(signer.Key()) != nil {
+	claimsKey := own != nil && signer != nil && own.KeyID == signer.Key().ID()
+	if errors.Is(err, evidence.ErrUnreadable) || claimsKey && own.Check(signer.Key()) != nil {
 		then := "and have that recorded"
 		if d.database != nil {
 			then = "as a new replica would, which trusts the checkpoint in the database"
 		}
-		return nil, fmt.Errorf("%s is damaged, so nothing shows that the log is whole: put a copy back, or delete it to go on %s", d.checkpointPath(), then)
+		return nil, fmt.Errorf("%s is damaged, so nothing shows that the log is whole: "+
+			"put a copy back, or delete it to go on %s", d.checkpointPath(), then)
 	}
 	saved := own
 	switch {
@@ -123,7 +125,8 @@ func (d *Dir) openFile(ctx context.Context, c checks) (*Log, error) {
 	}
 	copyID, err := bolt.Moved(d.logPath())
 	if copyID != "" && !c.allowMoved {
-		return nil, fmt.Errorf("%s has been moved to PostgreSQL, and to go on with it would fork the log: set store.postgres in the config or, if purser migrate was cut short, run that again", d.logPath())
+		return nil, fmt.Errorf("%s has been moved to PostgreSQL, and to go on with it would fork the log: "+
+			"set store.postgres in the config or, if purser migrate was cut short, run that again", d.logPath())
 	}
 	var backend store.Log
 	var l *Log
@@ -136,7 +139,7 @@ func (d *Dir) openFile(ctx context.Context, c checks) (*Log, error) {
 	return l, d.Explain(err)
 }
 
-// fold closes the backend after an error.
+// fold replays the backend into a projection. It closes the backend after an error.
 func (d *Dir) fold(ctx context.Context, backend store.Log) (l *Log, err error) {
 	l = &Log{dir: d, backend: backend}
 	if l.Projection, err = projection.Open(ctx, backend, catalog.All(), time.Now); err != nil {
@@ -145,12 +148,13 @@ func (d *Dir) fold(ctx context.Context, backend store.Log) (l *Log, err error) {
 	return l, nil
 }
 
-// covers checks that the log still holds all that a checkpoint saw.
+// covers checks that the log still holds every record that a checkpoint signed.
 func (l *Log) covers(ctx context.Context, saved *evidence.Checkpoint) error {
 	head := l.Projection.Journal().Tree()
 	switch {
 	case head.LogID != saved.LogID:
-		return fmt.Errorf("%w: it is log %q, and the checkpoint beside it is of log %q", store.ErrDamaged, head.LogID, saved.LogID)
+		return fmt.Errorf("%w: it is log %q, and the checkpoint beside it is of log %q",
+			store.ErrDamaged, head.LogID, saved.LogID)
 	case head.Size < saved.Size:
 		return fmt.Errorf("%w: it has %d records, and its signed checkpoint has %d", store.ErrSetBack, head.Size, saved.Size)
 	}
@@ -158,23 +162,25 @@ func (l *Log) covers(ctx context.Context, saved *evidence.Checkpoint) error {
 	switch {
 	case err != nil || root == saved.Root:
 		return err
-	case l.Shared != nil: // another replica may have gone on from where it was set back to
+	case l.Shared != nil: // another replica may have appended after the log was rolled back
 		return fmt.Errorf("%w: its records are not those of this replica's signed checkpoint", store.ErrSetBack)
 	}
 	return fmt.Errorf("%w: its records are not those of its signed checkpoint", store.ErrDamaged)
 }
 
-// Explain adds the log's place and the way out to an error of the log. err may be nil.
+// Explain adds the log's location and the remedy to an error from the log. err may be nil.
 func (d *Dir) Explain(err error) error {
-	place, restore := d.logPath(), "Keep the file as evidence: move it away, and run: purser restore BACKUP "+d.flags
+	place, keep := d.logPath(), "Keep the file as evidence: move it away"
 	if d.database != nil {
-		place, restore = d.database.String(), "Keep it as evidence: name an empty database in store.postgres, and run: purser restore BACKUP "+d.flags
+		place, keep = d.database.String(), "Keep it as evidence: name an empty database in store.postgres"
 	}
+	restore := keep + ", and run: purser restore BACKUP " + d.flags
 	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, store.ErrSetBack):
-		return fmt.Errorf("%s: %w. %s. Or, to go on without what it has lost, and have that recorded: purser restore --in-place %s", place, err, restore, d.flags)
+		return fmt.Errorf("%s: %w. %s. Or, to go on without what it has lost, and have that recorded: "+
+			"purser restore --in-place %s", place, err, restore, d.flags)
 	case errors.Is(err, store.ErrDamaged):
 		return fmt.Errorf("%s: %w. %s", place, err, restore)
 	}

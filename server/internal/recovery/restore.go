@@ -19,21 +19,23 @@ import (
 	"github.com/purser/purser/store/postgres"
 )
 
-// Restore makes the log from a backup, and records that. The log can be opened only
-// at the end, so a restore that is cut short leaves none, and can be run again.
+// Restore rebuilds the log from a backup, and logs the restore. The log becomes openable only
+// at the end, so an interrupted restore leaves no log, and can be run again.
 //
-// oldKey may be nil. Otherwise it verifies the backup in place of the signing key,
-// which is made if it is missing.
-func (d *Dir) Restore(ctx context.Context, backup io.Reader, oldKey *evidence.Key, actor *pb.Actor) (*pb.Record, error) {
+// If oldKey is not nil, it verifies the backup instead of the signing key,
+// and a missing signing key is created.
+func (d *Dir) Restore(ctx context.Context, backup io.Reader, oldKey *evidence.Key, by *pb.Actor) (*pb.Record, error) {
 	if d.database == nil && !missing(d.logPath()) {
-		return nil, fmt.Errorf("%s exists, and a restore never replaces a log: move it away first, or choose another --data-dir", d.logPath())
+		return nil, fmt.Errorf("%s exists, and a restore never replaces a log: "+
+			"move it away first, or choose another --data-dir", d.logPath())
 	}
 	signer, err := readOptional(d.keyPath, evidence.ReadSigner)
 	switch {
 	case err != nil:
 		return nil, err
 	case oldKey == nil && signer == nil:
-		return nil, fmt.Errorf("a restore needs the signing key, and %s is missing: put it there or, if it is lost, give its public key with --old-key", d.keyPath)
+		return nil, fmt.Errorf("a restore needs the signing key, and %s is missing: "+
+			"put it there or, if it is lost, give its public key with --old-key", d.keyPath)
 	case oldKey == nil:
 		oldKey = signer.Key()
 	}
@@ -48,7 +50,7 @@ func (d *Dir) Restore(ctx context.Context, backup io.Reader, oldKey *evidence.Ke
 			return err
 		}
 		l.Signer, l.Shared = signer, shared
-		restore, err = l.recordRestore(ctx, oldKey, actor)
+		restore, err = l.recordRestore(ctx, oldKey, by)
 		return errors.Join(err, l.Close())
 	}
 	into := d.intoFile
@@ -90,16 +92,18 @@ func (d *Dir) intoDatabase(ctx context.Context, fill filler) (err error) {
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
 	if contents.Checkpoint != "" {
-		return fmt.Errorf("%s holds a log, and a restore never replaces one: name an empty database in store.postgres", d.database)
+		return fmt.Errorf("%s holds a log, and a restore never replaces one: name an empty database in store.postgres",
+			d.database)
 	}
 	copyID := uuid.NewString()
-	if err = fill(func(logID string) (store.Log, error) { return keepOpen{db}, db.BeginCopy(ctx, logID, copyID) }, db); err != nil {
+	create := func(logID string) (store.Log, error) { return keepOpen{db}, db.BeginCopy(ctx, logID, copyID) }
+	if err = fill(create, db); err != nil {
 		_ = db.AbandonCopy(context.WithoutCancel(ctx), copyID) // otherwise the next run drops it
 	}
 	return err
 }
 
-// RestoreInPlace goes on with a log that has been set back by other means, and records that as a restore.
+// RestoreInPlace accepts a log that was rolled back outside Purser, and logs the rollback as a restore.
 func (d *Dir) RestoreInPlace(ctx context.Context, actor *pb.Actor) (_ *pb.Record, err error) {
 	l, err := d.verify(ctx, checks{allowSetBack: true})
 	if err != nil {
@@ -133,18 +137,18 @@ func (l *Log) recordRestore(ctx context.Context, oldKey *evidence.Key, actor *pb
 		return nil, err
 	}
 	if l.Signer == nil {
-		if l.Signer, err = d.writeNewKey(func(*evidence.Key) error { return nil }); err != nil {
+		if l.Signer, err = d.replaceKeyFile(nil); err != nil {
 			return nil, err
 		}
 	}
 	events := []*pb.Record{logbook.Restore(backup.Proto(), lost)}
-	if key := l.Signer.Key(); key.String() != oldKey.String() {
-		events = append(events, logbook.ReplaceKey(oldKey.ID(), oldKey.String(), key.String(), "the backup's key was not at hand"))
+	if old, key := oldKey.String(), l.Signer.Key().String(); key != old {
+		events = append(events, logbook.ReplaceKey(oldKey.ID(), old, key, "the backup's key was not at hand"))
 	}
 	if err := l.Projection.View().Append(ctx, actor, append(events, l.Projection.AfterRestore()...)...); err != nil {
 		return nil, err
 	}
-	if missing(d.lostPath()) && lost != nil { // for the next try, if this one is cut short
+	if missing(d.lostPath()) && lost != nil { // for a retry, if this restore is interrupted
 		if err := os.Link(d.checkpointPath(), d.lostPath()); err != nil {
 			return nil, err
 		}
@@ -152,20 +156,22 @@ func (l *Log) recordRestore(ctx context.Context, oldKey *evidence.Key, actor *pb
 	return events[0], l.SaveCheckpoint(ctx)
 }
 
-// lostHead returns the last checkpoint of the lost log, if it is at hand and fits the restore.
+// lostHead returns the lost log's last checkpoint, if there is one. It fails if that checkpoint contradicts the backup.
 func (l *Log) lostHead(backupKey *evidence.Key) (*pb.TreeHead, error) {
 	path := l.dir.lostPath()
 	if missing(path) {
 		path = l.dir.checkpointPath()
 	}
-	last, _ := readOptional(path, evidence.ReadCheckpoint) // a damaged one says nothing
+	last, _ := readOptional(path, evidence.ReadCheckpoint) // a damaged checkpoint counts as none
 	switch logID := l.Projection.Journal().Tree().LogID; {
 	case last == nil:
 		return nil, nil
 	case last.LogID != logID:
-		return nil, fmt.Errorf("the backup is of log %q, and %s is of log %q: use that log's backup, or choose another --data-dir", logID, path, last.LogID)
+		return nil, fmt.Errorf("the backup is of log %q, and %s is of log %q: "+
+			"use that log's backup, or choose another --data-dir", logID, path, last.LogID)
 	case l.Signer != nil && l.Signer.Key().ID() == backupKey.ID() && last.KeyID != backupKey.ID():
-		return nil, fmt.Errorf("%s was replaced after the backup, and may have leaked: put the newer key there or remove it, and give the backup's public key with --old-key", l.dir.keyPath)
+		return nil, fmt.Errorf("%s was replaced after the backup, and may have leaked: "+
+			"put the newer key there or remove it, and give the backup's public key with --old-key", l.dir.keyPath)
 	}
 	return last.Proto(), nil
 }

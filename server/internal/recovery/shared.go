@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"github.com/google/uuid"
 
 	"github.com/purser/purser/store"
@@ -19,20 +18,23 @@ import (
 )
 
 // This file is for a log in PostgreSQL. Each replica has its own directory and checkpoint, and the
-// database has one more, so that a new replica can judge the log and its own key.
+// database holds one more checkpoint, against which a new replica verifies the log and its own key.
 
-// connect refuses a directory whose file is a log that is still in use.
+// connect connects to the database, unless the directory has a log file that has not been migrated.
 func (d *Dir) connect(ctx context.Context) (*postgres.Database, postgres.Contents, error) {
 	if !missing(d.logPath()) {
-		if copyID, _ := bolt.Moved(d.logPath()); copyID == "" { // one that cannot be read is not known to have moved
-			return nil, postgres.Contents{}, fmt.Errorf("the config names a database, and %s has not been moved there: run purser migrate --to URL %s, or move the file away", d.logPath(), d.flags)
+		if copyID, _ := bolt.Moved(d.logPath()); copyID == "" { // an unreadable file counts as not migrated
+			return nil, postgres.Contents{}, fmt.Errorf("the config names a database, and %s has not been moved there: "+
+				"run purser migrate --to URL %s, or move the file away", d.logPath(), d.flags)
 		}
 	}
 	return dial(ctx, d.database)
 }
 
-func dial(ctx context.Context, address *postgres.Address) (db *postgres.Database, contents postgres.Contents, err error) {
-	if db, err = postgres.Connect(ctx, address); err == nil {
+func dial(ctx context.Context, address *postgres.Address) (*postgres.Database, postgres.Contents, error) {
+	var contents postgres.Contents
+	db, err := postgres.Connect(ctx, address)
+	if err == nil {
 		if contents, err = db.Open(ctx); err != nil {
 			err = errors.Join(err, db.Close())
 		}
@@ -43,7 +45,7 @@ func dial(ctx context.Context, address *postgres.Address) (db *postgres.Database
 	return db, contents, nil
 }
 
-// createShared makes a log in a database that has none. Of replicas that do so at once, one wins.
+// createShared creates a log in a database that has none. If several replicas race, one wins.
 func (d *Dir) createShared(ctx context.Context) (err error) {
 	db, contents, err := d.connect(ctx)
 	if err != nil {
@@ -67,17 +69,9 @@ func (d *Dir) createShared(ctx context.Context) (err error) {
 // sharedKey makes the key if it is missing, and never replaces one that another replica has just made.
 func (d *Dir) sharedKey() (*evidence.Signer, error) {
 	if missing(d.keyPath) {
-		pending := d.keyPath + "." + uuid.NewString()
-		defer func() { _ = os.Remove(pending) }()
-		_, err := evidence.CreateSigner(pending)
-		if err == nil {
-			err = os.Link(pending, d.keyPath)
-		}
-		if err == nil {
-			err = syncParent(d.keyPath)
-		}
+		_, err := d.writeKey(d.keyPath+"."+uuid.NewString(), nil, os.Link)
 		if err != nil && !errors.Is(err, fs.ErrExist) {
-			return nil, fmt.Errorf("cannot write the signing key: %w: make one with purser new-key, and give it to each replica", err)
+			return nil, fmt.Errorf("%w: make one with purser new-key, and give it to each replica", err)
 		}
 	}
 	return readOptional(d.keyPath, evidence.ReadSigner)
@@ -91,9 +85,11 @@ func (d *Dir) openShared(ctx context.Context) (l *Log, beside *evidence.Checkpoi
 	}
 	switch beside, err = evidence.ReadCheckpoint(strings.NewReader(contents.Checkpoint)); {
 	case contents.LogID == "":
-		err = fmt.Errorf("%s holds no log, and there has been one: check store.postgres, or run: purser restore BACKUP %s", d.database, d.flags)
+		err = fmt.Errorf("%s holds no log, but this replica has seen one: "+
+			"check store.postgres, or run: purser restore BACKUP %s", d.database, d.flags)
 	case contents.Checkpoint == "":
-		err = fmt.Errorf("%s holds a copy that is not whole: run purser migrate or purser restore again, whichever was cut short", d.database)
+		err = fmt.Errorf("%s holds a copy that is not whole: "+
+			"run purser migrate or purser restore again, whichever was cut short", d.database)
 	case err != nil:
 		err = d.Explain(fmt.Errorf("%w: its checkpoint cannot be read", store.ErrDamaged))
 	}
@@ -104,7 +100,7 @@ func (d *Dir) openShared(ctx context.Context) (l *Log, beside *evidence.Checkpoi
 		return nil, nil, d.Explain(err)
 	}
 	l.Shared = db
-	// A failover takes this checkpoint back with the records, so a difference is no such loss.
+	// A failover rolls this checkpoint back together with the records, so a mismatch means damage, not a rollback.
 	if err = l.covers(ctx, beside); errors.Is(err, store.ErrSetBack) {
 		err = fmt.Errorf("%w: its records are not those of its own signed checkpoint", store.ErrDamaged)
 	}
@@ -124,25 +120,25 @@ func (l *Log) lastRestore(ctx context.Context) (time.Time, error) {
 	return time.Time{}, nil
 }
 
-// restoredMeanwhile reports whether a restore through another replica has made this one's checkpoint void.
+// restoredMeanwhile reports whether a restore through another replica has invalidated this replica's checkpoint.
 // Only a restore that the database's signed checkpoint covers counts.
 func (l *Log) restoredMeanwhile(ctx context.Context, beside *evidence.Checkpoint) bool {
-	text, _ := os.ReadFile(l.dir.restoredPath()) // with no file, it has seen none
+	text, _ := os.ReadFile(l.dir.restoredPath()) // with no file, this replica has seen no restore
 	seen, _ := time.Parse(time.RFC3339Nano, string(text))
 	last, err := l.lastRestore(ctx)
 	return err == nil && last.After(seen) && l.Projection.Logbook().GetRestoreSeq() <= beside.Size
 }
 
-// shareCheckpoint follows the saving of the directory's own.
+// shareCheckpoint saves a checkpoint in the database. Call it after saving the directory's checkpoint.
 func (l *Log) shareCheckpoint(ctx context.Context, checkpoint *evidence.Checkpoint) error {
 	book := l.Projection.Logbook()
 	if book.GetKey() != "" && book.GetKey() != l.Signer.Key().String() {
-		return fmt.Errorf("the signing key has been replaced: put the new one at %s, and start this replica again", l.dir.keyPath)
+		return fmt.Errorf("the signing key has been replaced: put the new one at %s, and restart this replica", l.dir.keyPath)
 	}
 	if seq := book.GetRestoreSeq(); seq != l.notedRestore && seq <= checkpoint.Size {
 		last, err := l.lastRestore(ctx)
 		if err == nil {
-			err = renameio.WriteFile(l.dir.restoredPath(), []byte(last.Format(time.RFC3339Nano)), 0o600, renameio.WithTempDir(l.dir.path))
+			err = l.dir.writeFile(l.dir.restoredPath(), last.Format(time.RFC3339Nano))
 		}
 		if err != nil {
 			return err
@@ -152,8 +148,8 @@ func (l *Log) shareCheckpoint(ctx context.Context, checkpoint *evidence.Checkpoi
 	return l.Shared.SaveCheckpoint(ctx, checkpoint.Size, checkpoint.Note)
 }
 
-// alone returns an error while a replica runs. Until done is called, none can lead.
-func (l *Log) alone(ctx context.Context) (done func(), err error) {
+// excludeReplicas takes the lease, so that no replica can lead until done is called. It fails if a replica is running.
+func (l *Log) excludeReplicas(ctx context.Context) (done func(), err error) {
 	if l.Shared == nil {
 		return func() {}, nil
 	}
@@ -161,5 +157,5 @@ func (l *Log) alone(ctx context.Context) (done func(), err error) {
 	if err == nil && epoch == 0 {
 		err = errors.New("a replica is running, or was killed within the last seconds: stop all of them, and try again")
 	}
-	return func() { _ = l.Shared.Renew(ctx, epoch, 0) }, err // otherwise it runs out
+	return func() { _ = l.Shared.Renew(ctx, epoch, 0) }, err // if the release fails, the lease expires
 }
