@@ -9,15 +9,16 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/purser/purser/adapters/fence"
 	"github.com/purser/purser/store"
 )
 
 const (
-	// leaseLife is by the database's clock, from when it takes a renewal.
+	// leaseLife is measured by the database's clock, from when the database accepts a renewal.
 	leaseLife = 8 * time.Second
-	// workFor is by this replica's clocks, from before it asks. The rest of the lease is for calls under way.
+	// workFor is measured by this replica's clocks, from before the request. The remainder covers calls in flight.
 	workFor    = 5 * time.Second
 	renewEvery = time.Second
 	askEvery   = 250 * time.Millisecond
@@ -27,20 +28,21 @@ var errRanOut = errors.New("the lease was not renewed in time")
 
 // Lease is held by one replica at a time.
 type Lease interface {
-	// Acquire returns a new epoch, or 0 while the lease is held.
+	// Acquire returns a new epoch, or 0 if the lease is taken.
 	Acquire(ctx context.Context, life time.Duration) (epoch uint64, err error)
-	// Renew returns store.ErrDeposed for a lease that has run out. A life of 0 gives it up.
+	// Renew returns store.ErrDeposed if the lease has expired. A life of 0 releases the lease.
 	Renew(ctx context.Context, epoch uint64, life time.Duration) error
 }
 
-// Run calls work for each term of this replica, until ctx ends. A term's context ends before its
-// lease can run out, and fences its appends and its calls. work must return once that has ended.
+// Run calls work for each term in which this replica is the leader, until ctx ends. The term's context ends
+// before the lease can expire, and fences appends and outgoing calls. work must return once that context ends.
 func Run(ctx context.Context, lease Lease, log zerolog.Logger, work func(context.Context)) {
-	for failing := false; ctx.Err() == nil; {
+	var failing bool
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		asked := time.Now()
 		epoch, err := lease.Acquire(ctx, leaseLife)
 		if err != nil && !failing && ctx.Err() == nil {
-			log.Error().Err(err).Msg("cannot ask for the lease, and will keep trying")
+			log.Error().Err(err).Msg("cannot acquire the lease, retrying")
 		}
 		if failing = err != nil; epoch != 0 {
 			log.Info().Uint64("epoch", epoch).Msg("this replica leads")
@@ -48,21 +50,17 @@ func Run(ctx context.Context, lease Lease, log zerolog.Logger, work func(context
 			t.renewed.Store(&asked)
 			log.Info().Uint64("epoch", epoch).Str("why", t.serve(ctx, work).Error()).Msg("this replica no longer leads")
 		}
-		select {
-		case <-time.After(askEvery):
-		case <-ctx.Done():
-		}
-	}
+	}, askEvery)
 }
 
 type term struct {
 	lease Lease
 	epoch uint64
-	// renewed is when the last renewal that was granted was asked for.
+	// renewed is when the last successful renewal was requested.
 	renewed atomic.Pointer[time.Time]
 }
 
-// left goes by the wall clock too, since the monotonic one may stand still while a machine is suspended.
+// left returns the term's remaining time. It checks the wall clock too: the monotonic clock may stop during a suspend.
 func (t *term) left() time.Duration {
 	renewed := *t.renewed.Load()
 	return workFor - max(time.Since(renewed), time.Since(renewed.Round(0)))
@@ -94,11 +92,11 @@ func (t *term) serve(ctx context.Context, work func(context.Context)) error {
 	running.Wait()
 	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewEvery)
 	defer cancel()
-	_ = t.lease.Renew(leaving, t.epoch, 0) // otherwise it runs out
+	_ = t.lease.Renew(leaving, t.epoch, 0) // if the release fails, the lease expires
 	return context.Cause(ctx)
 }
 
-// renew returns an error only for a lease that is lost.
+// renew returns an error only if the lease is lost.
 func (t *term) renew(ctx context.Context) error {
 	asked, left := time.Now(), t.left()
 	if left <= 0 {

@@ -9,6 +9,7 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/proto"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/purser/purser/adapters/kube"
 	"github.com/purser/purser/fsm"
@@ -16,7 +17,7 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// Each check of an apiServers.kubeconfig is a new connection, so a large fleet takes turns.
+// Each check of an apiServers.kubeconfig opens a connection, so checks are rate-limited across clusters.
 const (
 	guestCheckEvery    = 5 * time.Second
 	guestChecksASecond = 2
@@ -29,7 +30,7 @@ type access struct {
 	changed           func()
 
 	mu sync.Mutex
-	// These are nil while all is well, and on a replica that does not lead.
+	// These are nil while access works, and on a replica that is not the leader.
 	watch, refusal *pb.Finding
 }
 
@@ -48,11 +49,11 @@ func (a *access) ofFiles() []*pb.Finding {
 	return append(a.management.Findings(), a.guest.Findings()...)
 }
 
-// amend brings the findings up to date for a class that records none: one that a
-// revocation holds, or that cannot read its cluster. class may be nil.
+// amend updates the findings of a class that cannot log them itself, because a
+// revocation holds the class or its cluster is unreadable. class may be nil.
 func (a *access) amend(class *pb.Class) *pb.Class {
-	held, wait := class.GetHolder() != "", class.GetWait().GetReason()
-	if !held && wait != fsm.ReasonCallFailed && wait != trust.ReasonClusterGone {
+	held, reason := class.GetHolder() != "", class.GetWait().GetReason()
+	if !held && reason != fsm.ReasonCallFailed && reason != trust.ReasonClusterGone {
 		return class
 	}
 	class = proto.CloneOf(class)
@@ -60,7 +61,7 @@ func (a *access) amend(class *pb.Class) *pb.Class {
 		return slices.Contains([]string{kube.ReasonExpiring, kube.ReasonExpired, kube.ReasonUnusable}, f.GetReason())
 	})
 	for _, f := range a.ofCalls() {
-		if held && !kube.HasFinding(class, f.GetReason()) { // a wait has the cause already
+		if held && !kube.HasFinding(class, f.GetReason()) { // a waiting class already shows the cause
 			class.Findings = append(class.Findings, f)
 		}
 	}
@@ -69,7 +70,8 @@ func (a *access) amend(class *pb.Class) *pb.Class {
 }
 
 func (a *access) setWatch(err error) {
-	a.set(&a.watch, kube.ReasonWatchFailing, "Purser cannot watch the cluster's Secrets and ConfigMaps, so it may miss a change", err)
+	const meaning = "Purser cannot watch the cluster's Secrets and ConfigMaps, so it may miss a change"
+	a.set(&a.watch, kube.ReasonWatchFailing, meaning, err)
 }
 
 func (a *access) set(finding **pb.Finding, reason, meaning string, err error) {
@@ -92,22 +94,22 @@ func (a *access) set(finding **pb.Finding, reason, meaning string, err error) {
 	a.changed()
 }
 
-// forget is for the end of a term as leader.
+// forget clears the findings when this replica stops leading.
 func (a *access) forget() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.watch, a.refusal = nil, nil
 }
 
-// checkGuest works until ctx ends. Nothing else uses apiServers.kubeconfig until a revocation needs it.
+// checkGuest polls apiServers.kubeconfig until ctx ends. Otherwise a failure would show only during a revocation.
 func (a *access) checkGuest(ctx context.Context, servers *kube.APIServers, pace *rate.Limiter) {
-	for pace.Wait(ctx) == nil {
+	const meaning = "apiServers.kubeconfig does not work, so a revocation may be incomplete"
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if pace.Wait(ctx) != nil {
+			return
+		}
 		if known, err := servers.CheckAccess(ctx); known {
-			a.set(&a.refusal, kube.ReasonAPIServersRefuse, "apiServers.kubeconfig does not work, so a revocation may be incomplete", err)
+			a.set(&a.refusal, kube.ReasonAPIServersRefuse, meaning, err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(guestCheckEvery):
-		}
-	}
+	}, guestCheckEvery)
 }

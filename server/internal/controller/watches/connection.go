@@ -7,15 +7,15 @@ import (
 	"github.com/purser/purser/adapters/kube"
 )
 
-// looksAtOnce keeps the start of a large fleet from flooding its API server, and the memory.
-const looksAtOnce = 32
+// snapshotsAtOnce limits concurrent snapshots per kubeconfig, so that startup floods neither the API server nor memory.
+const snapshotsAtOnce = 32
 
-// connection is a kubeconfig, with the clients that clusters have of it.
+// connection is a kubeconfig, with the clients made from it.
 type connection struct {
 	*kube.Kubeconfig
 	turns chan struct{}
 
-	// These are guarded by the guard's lock.
+	// The Manager's lock protects these.
 	client *kube.Client
 	// failover has a client for each set of replicas, so that their clusters share its watches and checks.
 	failover map[string]*kube.Client
@@ -39,36 +39,36 @@ func (c *connection) clientFor(replicas []string) *kube.Client {
 	return c.failover[key]
 }
 
-// follow takes up changes to the plan's kubeconfigs until stopFollowing is called. It needs the lock.
-func (g *Manager) follow() {
-	ctx, stop := context.WithCancel(g.ctx)
-	g.stopFollowing = stop
-	for c, trial := range g.plan.trials {
-		g.running.Go(func() { c.Follow(ctx, trial, func() { g.onKubeconfigChange(c) }) })
+// follow reloads the plan's kubeconfigs when they change, until stopFollowing is called. It needs the lock.
+func (m *Manager) follow() {
+	ctx, stop := context.WithCancel(m.ctx)
+	m.stopFollowing = stop
+	for c, trial := range m.plan.trials {
+		m.running.Go(func() { c.Follow(ctx, trial, func() { m.onKubeconfigChange(c) }) })
 	}
 }
 
-func (g *Manager) onKubeconfigChange(changed *connection) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.ctx.Err() != nil {
+func (m *Manager) onKubeconfigChange(changed *connection) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.ctx.Err() != nil {
 		return
 	}
 	if changed.client != changed.Client() {
-		g.apply()
+		m.apply()
 	}
-	for _, c := range g.guarded {
+	for _, c := range m.guarded {
 		if c.entry.management == changed || c.entry.guest == changed {
-			g.node.Wake(c.Cluster)
+			m.controller.Wake(c.Cluster)
 		}
 	}
 }
 
-// Kubeconfigs returns those of the clusters.
-func (g *Manager) Kubeconfigs() (all []*kube.Kubeconfig) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for _, c := range g.plan.known {
+// Kubeconfigs returns the kubeconfigs of all clusters.
+func (m *Manager) Kubeconfigs() (all []*kube.Kubeconfig) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, c := range m.plan.known {
 		all = append(all, c.Kubeconfig)
 	}
 	return all

@@ -1,5 +1,5 @@
-// Package watches puts the configured and the discovered clusters on the real
-// adapters, and takes them off again.
+// Package watches connects configured and discovered clusters to the Kubernetes
+// adapter, and starts and stops their watches.
 package watches
 
 import (
@@ -20,7 +20,7 @@ type Plan struct {
 	// known lets all clusters behind one kubeconfig share a connection.
 	known  map[string]*connection
 	trials map[*connection]kube.Trial
-	// kept has the connections that the plan before this one had too.
+	// kept has the connections reused from the previous plan.
 	kept []*connection
 }
 
@@ -37,8 +37,9 @@ type entry struct {
 
 // same reports whether two entries differ in nothing but their labels.
 func (e entry) same(other entry) bool {
-	return e.client == other.client && e.guestClient == other.guestClient && e.WatchRequests == other.WatchRequests && reflect.DeepEqual(e.Classes, other.Classes) &&
-		slices.Equal(e.APIServers.Addresses, other.APIServers.Addresses) && e.APIServers.KubeconfigSecret == other.APIServers.KubeconfigSecret
+	return e.client == other.client && e.guestClient == other.guestClient && e.WatchRequests == other.WatchRequests &&
+		reflect.DeepEqual(e.Classes, other.Classes) && slices.Equal(e.APIServers.Addresses, other.APIServers.Addresses) &&
+		e.APIServers.KubeconfigSecret == other.APIServers.KubeconfigSecret
 }
 
 type discovery struct {
@@ -47,7 +48,7 @@ type discovery struct {
 }
 
 // Connect reads the kubeconfigs. It makes no call, so a cluster that is down stops nothing.
-// It keeps the connections of before, which may be nil, and does not change them.
+// It reuses the connections of the previous plan, which may be nil, and does not change them.
 func Connect(cfg *config.Config, before *Plan, log zerolog.Logger) (*Plan, error) {
 	p := planner{Plan: &Plan{known: map[string]*connection{}, trials: map[*connection]kube.Trial{}}, log: log}
 	if before != nil {
@@ -98,14 +99,14 @@ func (p planner) connection(file config.File) (*connection, error) {
 	if known, ok := p.known[file.Path]; ok {
 		return known, nil
 	}
-	// One that is open already is read too, since a broken file fails a reload.
+	// Read the file even if its connection is reused, since a broken file must fail a reload.
 	kubeconfig, err := kube.Open(file.Path, p.log)
 	if err != nil {
 		return nil, file.Wrap(err)
 	}
 	c := p.before[file.Path]
 	if c == nil {
-		c = &connection{Kubeconfig: kubeconfig, turns: make(chan struct{}, looksAtOnce)}
+		c = &connection{Kubeconfig: kubeconfig, turns: make(chan struct{}, snapshotsAtOnce)}
 	} else {
 		p.kept = append(p.kept, c)
 	}
@@ -113,7 +114,7 @@ func (p planner) connection(file config.File) (*connection, error) {
 	return c, nil
 }
 
-// takeClients gives each entry the clients that its kubeconfigs have now. It needs the guard's lock.
+// takeClients gives each entry the current clients of its kubeconfigs. It needs the Manager's lock.
 func (p *Plan) takeClients() {
 	for _, c := range p.known {
 		c.takeClient()
