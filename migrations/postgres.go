@@ -15,16 +15,17 @@ import (
 //go:embed postgres/*.sql
 var postgresFiles embed.FS
 
-// Each step is sent as one query, which PostgreSQL runs as one transaction. The lock orders replicas
-// that start at once, and all but the first find that the version has moved.
+// Each step is sent as one query, which PostgreSQL runs as one transaction. The lock serializes replicas
+// that start together, and all but the first find that the step has already run.
 const (
 	postgresLock    = `SELECT pg_advisory_xact_lock(hashtext('purser schema'));`
-	postgresPrepare = postgresLock + `CREATE TABLE IF NOT EXISTS purser_schema (version integer PRIMARY KEY, applied timestamptz NOT NULL DEFAULT now())`
-	postgresStep    = postgresLock + "INSERT INTO purser_schema VALUES (%d);\n%s"
+	postgresPrepare = postgresLock + `CREATE TABLE IF NOT EXISTS purser_schema
+		(version integer PRIMARY KEY, applied timestamptz NOT NULL DEFAULT now())`
+	postgresStep = postgresLock + "INSERT INTO purser_schema VALUES (%d);\n%s"
 )
 
 // Postgres runs the steps that the database lacks, in order. Each commits together with its
-// version. A database that lacks none is not written to.
+// version. An up-to-date database is not written to.
 func Postgres(ctx context.Context, conn *pgx.Conn) error {
 	return migratePostgres(ctx, conn, postgresFiles)
 }

@@ -14,12 +14,12 @@ import (
 	"github.com/purser/purser/store/internal/parallel"
 )
 
-// This file is the one way from stored bytes to state, whoever wrote them. All of it needs the turn.
+// This file is the only path from stored bytes to state, whichever process wrote them. Callers must hold the turn.
 
 // page is a run of entries on its way to be applied.
 type page struct {
 	entries []Entry
-	// records has those that could be decoded. bad says why the next could not.
+	// records has the entries that decoded. bad says why the next entry did not.
 	records []*pb.Record
 	bad     error
 	readErr error
@@ -63,8 +63,8 @@ func (p *page) join(next *page) *page {
 	return &page{entries: append(p.entries, next.entries...), records: append(p.records, next.records...), bad: next.bad}
 }
 
-// cutLastCommit takes off the records whose commit may go on in the next page, so that no reader
-// sees half of one. The records of a commit have one time.
+// cutLastCommit removes the trailing records whose commit may continue in the next page, so that no
+// reader sees half a commit. The records of one commit share a timestamp.
 func (p *page) cutLastCommit() *page {
 	cut := len(p.records)
 	for last := p.records[cut-1].GetTime().AsTime(); cut > 0 && p.records[cut-1].GetTime().AsTime().Equal(last); {
@@ -93,7 +93,7 @@ func (j *Journal) pages(ctx context.Context, after, last uint64) iter.Seq[*page]
 	}
 }
 
-// decode does nothing the second time.
+// decode parses the page's entries. It is idempotent.
 func (p *page) decode() *page {
 	for p.bad == nil && len(p.records) < len(p.entries) {
 		var r *pb.Record

@@ -2,59 +2,59 @@ package store
 
 import "context"
 
-// look is one question for the log's head. size and err are set before done is closed.
-type look struct {
+// headQuery is one request for the log's head. size and err are set before done is closed.
+type headQuery struct {
 	size uint64
 	err  error
 	done chan struct{}
 }
 
-// CatchUp returns once all that anyone had appended before the call is applied. Calls that
-// arrive while the backend is being asked share the next question.
+// CatchUp returns once everything that any process appended before the call is applied. Calls that
+// arrive during a query to the backend share the next query.
 func (j *Journal) CatchUp(ctx context.Context) error {
 	j.mu.Lock()
-	if j.nextLook == nil {
-		j.nextLook = &look{done: make(chan struct{})}
+	if j.nextQuery == nil {
+		j.nextQuery = &headQuery{done: make(chan struct{})}
 	}
-	l := j.nextLook
+	q := j.nextQuery
 	j.mu.Unlock()
 	select {
-	case <-l.done:
-	case j.looking <- struct{}{}:
-		j.take(context.WithoutCancel(ctx), l) // the look is not this caller's to cancel
-		<-j.looking
+	case <-q.done:
+	case j.querying <- struct{}{}:
+		j.runQuery(context.WithoutCancel(ctx), q) // the query is shared, so this caller must not cancel it
+		<-j.querying
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if l.err != nil {
-		return l.err
+	if q.err != nil {
+		return q.err
 	}
-	return j.reach(ctx, l.size)
+	return j.reach(ctx, q.size)
 }
 
-// take does nothing for a look that has been taken.
-func (j *Journal) take(ctx context.Context, l *look) {
+// runQuery runs q, unless another caller already has.
+func (j *Journal) runQuery(ctx context.Context, q *headQuery) {
 	j.mu.Lock()
-	due := j.nextLook == l
+	due := j.nextQuery == q
 	if due {
-		j.nextLook, l.err = nil, j.broken
+		j.nextQuery, q.err = nil, j.broken
 	}
 	j.mu.Unlock()
 	if !due {
 		return
 	}
-	defer close(l.done)
-	if l.err != nil {
+	defer close(q.done)
+	if q.err != nil {
 		return
 	}
 	applied := j.Size()
 	head, err := j.log.Head(ctx)
-	if l.size, l.err = head.Size, j.haltIfBroken(err); err == nil && head.Size < applied {
-		l.err = j.halt(shrunk(head.Size, applied))
+	if q.size, q.err = head.Size, j.haltIfBroken(err); err == nil && head.Size < applied {
+		q.err = j.halt(shrunk(head.Size, applied))
 	}
 }
 
-// reach returns once a size that the log has is applied, by whoever has the turn.
+// reach returns once size records are applied, by this goroutine or the turn's holder. The log must have that many.
 func (j *Journal) reach(ctx context.Context, size uint64) error {
 	for {
 		applied, grown := j.applied.Watch()

@@ -25,9 +25,9 @@ type request struct {
 	done chan struct{}
 }
 
-// Append commits the records together, or none of them. Each must have the
-// stream version that it is to get. If a stream has moved on, or for a restore
-// the log, Append returns ErrConflict, and the newer records have been applied.
+// Append commits all of the records or none. Each must carry its expected stream
+// version. If a stream has advanced (or, for a restore, the log has), Append
+// returns ErrConflict, and the newer records have been applied.
 //
 // Append sets each record's format, log id, seq, prev_seq and time. After nil
 // the records are durable and applied. After an error other than ErrConflict
@@ -51,7 +51,7 @@ func (j *Journal) Append(ctx context.Context, records ...*pb.Record) error {
 		group := j.queue
 		j.queue = nil
 		j.mu.Unlock()
-		// The group is not this caller's to cancel.
+		// The group is shared, so this caller must not cancel it.
 		j.commit(context.WithoutCancel(ctx), group)
 		<-j.turn
 		<-req.done
@@ -87,7 +87,7 @@ func oldestEpoch(group []*request) (oldest uint64) {
 	return oldest
 }
 
-// dismiss fails the requests of an epoch that has ended, and returns the others.
+// dismiss fails the requests of an expired epoch, and returns the others.
 func dismiss(group []*request, epoch uint64) []*request {
 	return slices.DeleteFunc(group, func(req *request) bool {
 		if req.epoch == epoch {
@@ -116,7 +116,7 @@ func (j *Journal) write(ctx context.Context, entries []Entry) (again bool, err e
 	case errors.Is(err, ErrDeposed):
 		return false, err
 	}
-	// Only the reply may have been lost. A batch is atomic, and Read gives only what is durable, so its last entry tells.
+	// The append may have succeeded with its reply lost. It is atomic and Read is durable, so check its last entry.
 	stored, readErr := j.log.Read(ctx, size+uint64(len(entries)), 1)
 	if readErr == nil && len(stored) == 1 && bytes.Equal(stored[0].Data, entries[len(entries)-1].Data) {
 		return false, j.absorb(entries)
@@ -124,7 +124,7 @@ func (j *Journal) write(ctx context.Context, entries []Entry) (again bool, err e
 	return false, err
 }
 
-// number turns the requests whose versions hold into entries, and fails the others.
+// number encodes the requests whose stream versions are current, and fails the others.
 func (j *Journal) number(group []*request) []Entry {
 	next := j.chain
 	now := j.now()
@@ -169,16 +169,18 @@ func encode(r *pb.Record, last position) ([]byte, error) {
 	if r.GetStreamVersion() != last.version+1 {
 		return nil, fmt.Errorf("%w: stream %s is at version %d", ErrConflict, r.GetStream(), last.version)
 	}
-	// A restore names all that is before it, and an export in which it does not cannot be verified.
+	// A restore record states the size of the log before it. An export with a wrong size would not verify.
 	if backup := r.GetLogbook().GetBackup(); backup != nil && backup.GetSize() != r.GetSeq()-1 {
-		return nil, fmt.Errorf("%w: it has size %d, and the restore is of size %d", ErrConflict, r.GetSeq()-1, backup.GetSize())
+		return nil, fmt.Errorf("%w: it has size %d, and the restore is of size %d",
+			ErrConflict, r.GetSeq()-1, backup.GetSize())
 	}
 	data, err := proto.Marshal(r)
 	if err != nil {
 		return nil, fmt.Errorf("encoding %s of %s: %w", r.GetEvent(), r.GetStream(), err)
 	}
 	if len(data) > chain.MaxRecordSize {
-		return nil, fmt.Errorf("%s of %s has %d bytes, and a record may have %d", r.GetEvent(), r.GetStream(), len(data), chain.MaxRecordSize)
+		return nil, fmt.Errorf("%s of %s has %d bytes, and a record may have %d",
+			r.GetEvent(), r.GetStream(), len(data), chain.MaxRecordSize)
 	}
 	return data, nil
 }

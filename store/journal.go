@@ -14,7 +14,7 @@ import (
 
 const (
 	pageSize = 512
-	// followRetry is the pause after a backend fails while it is followed.
+	// followRetry is Follow's backoff after a backend error.
 	followRetry = time.Second
 )
 
@@ -31,8 +31,8 @@ type Journal struct {
 	chain   chain.Chain
 	streams map[string]position
 
-	// looking is held by the one goroutine that asks for the log's head.
-	looking chan struct{}
+	// querying is held by the one goroutine that queries the log's head.
+	querying chan struct{}
 
 	applied signal.Size
 	// head is the chain as of the last records that were applied.
@@ -40,13 +40,13 @@ type Journal struct {
 
 	mu    sync.Mutex
 	queue []*request
-	// nextLook is shared by all who call CatchUp before it begins.
-	nextLook *look
-	broken   error
-	halted   chan struct{}
+	// nextQuery is shared by all calls of CatchUp that arrive before it starts.
+	nextQuery *headQuery
+	broken    error
+	halted    chan struct{}
 }
 
-// position is where a stream has got to.
+// position is a stream's last version, and that record's seq.
 type position struct{ version, seq uint64 }
 
 // OpenJournal reads and verifies the whole log. It calls apply with each run of
@@ -59,11 +59,11 @@ func OpenJournal(ctx context.Context, log Log, now func() time.Time, apply func(
 	}
 	j := &Journal{
 		log: log, now: now, apply: apply,
-		turn:    make(chan struct{}, 1),
-		looking: make(chan struct{}, 1),
-		chain:   chain.Chain{LogID: head.LogID},
-		streams: map[string]position{},
-		halted:  make(chan struct{}),
+		turn:     make(chan struct{}, 1),
+		querying: make(chan struct{}, 1),
+		chain:    chain.Chain{LogID: head.LogID},
+		streams:  map[string]position{},
+		halted:   make(chan struct{}),
 	}
 	j.head.Store(new(j.chain))
 	if err := j.catchUp(ctx); err != nil {

@@ -19,7 +19,7 @@ var (
 	ErrConflict = errors.New("the log has changed since it was read")
 	// ErrDamaged says that the stored log is not the one that was written.
 	ErrDamaged = errors.New("the log is damaged")
-	// ErrSetBack is the ErrDamaged of a log that has lost its end, and may have grown another.
+	// ErrSetBack is the ErrDamaged of a log that was rolled back, and may have been appended to since.
 	ErrSetBack = fmt.Errorf("%w, or was set back", ErrDamaged)
 	// ErrBroken says that a backend cannot tell what it holds, and must be reopened.
 	ErrBroken = errors.New("the log must be reopened")
@@ -61,7 +61,7 @@ type Entry struct {
 // Log is a backend. Its methods are safe for concurrent use, and
 // storetest.Run checks their contract.
 //
-// An entry is durable once it survives all that the backend is set up to survive, such as a failover.
+// An entry is durable once it survives every failure that the backend is configured for, such as a failover.
 // A backend that cannot tell whether an entry is durable returns an error, and not the entry.
 type Log interface {
 	// Head returns the id and the number of durable entries.

@@ -13,14 +13,14 @@ import (
 // keptHistoryBytes spares most streams a second read of each record.
 const keptHistoryBytes = 64 << 10
 
-// Stored is a record beside its exact bytes.
+// Stored is a record with its exact stored bytes.
 type Stored struct {
 	*pb.Record
 	Data []byte
 }
 
 // Range yields the records after seq after, up to and including seq last. It
-// holds nothing of the backend while it yields.
+// holds no lock or transaction of the backend while it yields.
 func (j *Journal) Range(ctx context.Context, after, last uint64) iter.Seq2[Stored, error] {
 	return func(yield func(Stored, error) bool) {
 		for seq := after + 1; seq > after && seq <= last; {

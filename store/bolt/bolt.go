@@ -66,8 +66,8 @@ func (l *log) Append(_ context.Context, size uint64, entries []store.Entry) erro
 	return nil
 }
 
-// failed tells a commit that left no trace from one whose last write or sync
-// failed, after which memory and disk may differ.
+// failed distinguishes a commit that left no trace from a commit whose last write
+// or sync failed, after which memory and disk may differ.
 func (l *log) failed(size uint64, cause error) error {
 	var visible uint64
 	err := view(l.db, func(tx *bbolt.Tx) (err error) {
@@ -81,7 +81,7 @@ func (l *log) failed(size uint64, cause error) error {
 	case errors.Is(cause, syscall.ENOSPC), errors.Is(cause, syscall.EDQUOT):
 		return fmt.Errorf("the disk that holds %s is full, so nothing was recorded: make room and try again", l.db.Path())
 	}
-	// bbolt gives some causes as text alone.
+	// bbolt reports some causes only as text, so the disk may still be full.
 	return fmt.Errorf("nothing was recorded in %s: %w: if its disk is full, make room and try again", l.db.Path(), cause)
 }
 

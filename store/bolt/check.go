@@ -16,10 +16,10 @@ import (
 	"github.com/purser/purser/store"
 )
 
-// The tree's hashes guard the records' bytes. This file guards the pages around
-// them, where damage may show only once an append has overwritten a record.
-// bbolt's own Check is of no use here: it follows pointers on a goroutine of its
-// own, where a wild one ends the process.
+// The tree's hashes protect the records' bytes. This file checks the bbolt pages around
+// them, where damage may otherwise show only after an append has overwritten a record.
+// bbolt's Check is of no use here: it follows pointers on its own goroutine,
+// where a bad pointer crashes the process.
 
 // bbolt's page format, in the machine's byte order.
 const (
@@ -51,7 +51,8 @@ func checkPages(tx *bbolt.Tx) (err error) {
 	var readAhead sync.WaitGroup
 	defer readAhead.Wait()
 	readAhead.Go(func() { // a cold file is slow to read page by page
-		_, _ = io.CopyBuffer(struct{ io.Writer }{io.Discard}, io.NewSectionReader(c.file, 0, math.MaxInt64), make([]byte, 256<<10))
+		whole := io.NewSectionReader(c.file, 0, math.MaxInt64)
+		_, _ = io.CopyBuffer(struct{ io.Writer }{io.Discard}, whole, make([]byte, 256<<10))
 	})
 	if err := c.check(tx); err != nil {
 		return fmt.Errorf("%w: %w", store.ErrDamaged, err)
@@ -82,15 +83,16 @@ func (c *pageCheck) check(tx *bbolt.Tx) error {
 	if err != nil {
 		return err
 	}
-	// What is left must be the list of free pages itself.
+	// The only page left must be the freelist itself.
 	list, err := c.take(uint64(slices.Index(c.taken, false)), nil) //nolint:gosec // take refuses -1
-	if err != nil || order.Uint16(list[8:]) != kindFree || slices.Contains(c.taken, false) || free != tx.DB().Stats().FreePageN {
+	allTaken := !slices.Contains(c.taken, false)
+	if err != nil || order.Uint16(list[8:]) != kindFree || !allTaken || free != tx.DB().Stats().FreePageN {
 		return errors.New("its list of free pages does not fit the pages in use")
 	}
 	return nil
 }
 
-// take reads a page, with the further pages that it runs into.
+// take reads a page and its overflow pages, and marks them as taken.
 func (c *pageCheck) take(id uint64, buffer []byte) ([]byte, error) {
 	page := buffer[:0]
 	for next, last := id, id; next <= last; next++ {
@@ -99,13 +101,14 @@ func (c *pageCheck) take(id uint64, buffer []byte) ([]byte, error) {
 		}
 		c.taken[next] = true
 		page = append(page, make([]byte, c.pageSize)...)
-		if _, err := c.file.ReadAt(page[uint64(len(page))-c.pageSize:], int64(next*c.pageSize)); err != nil { //nolint:gosec // within the file
+		offset := int64(next * c.pageSize) //nolint:gosec // within the file
+		if _, err := c.file.ReadAt(page[uint64(len(page))-c.pageSize:], offset); err != nil {
 			return nil, err
 		}
 		last = id + uint64(order.Uint32(page[12:]))
 	}
 	if order.Uint64(page) != id {
-		return nil, fmt.Errorf("page %d has another's id", id)
+		return nil, fmt.Errorf("page %d has the id of another page", id)
 	}
 	return page, nil
 }

@@ -2,7 +2,6 @@ package bolt
 
 import (
 	"errors"
-	"os"
 
 	"go.etcd.io/bbolt"
 
@@ -11,8 +10,8 @@ import (
 
 const movedKey = "moved"
 
-// MarkMoved writes into a closed file that its log goes on elsewhere, as the named copy. The mark
-// is in the file, so that it holds under any name and in any directory.
+// MarkMoved records in a closed file that its log was migrated to the named copy. The mark
+// is inside the file, so that it survives a rename or a move.
 func MarkMoved(path, copyID string) error {
 	db, err := open(path, &bbolt.Options{Timeout: lockTimeout})
 	if err != nil {
@@ -23,21 +22,10 @@ func MarkMoved(path, copyID string) error {
 	}), db.Close())
 }
 
-// Moved returns what MarkMoved wrote into a closed file, or "".
+// Moved returns the copy id that MarkMoved wrote into a closed file, or "".
 func Moved(path string) (copyID string, err error) {
-	info, err := os.Stat(path)
-	if err == nil {
-		err = checkSize(info)
-	}
-	if err != nil {
-		return "", err
-	}
-	err = readOnly(path, false, func(tx *bbolt.Tx) error {
-		err := checkHeader(info)(tx)
-		if err == nil {
-			copyID = string(tx.Bucket([]byte(migrations.BoltMeta)).Get([]byte(movedKey)))
-		}
-		return err
+	err = checkHeader(path, func(tx *bbolt.Tx) {
+		copyID = string(tx.Bucket([]byte(migrations.BoltMeta)).Get([]byte(movedKey)))
 	})
 	return copyID, err
 }

@@ -87,27 +87,13 @@ func Open(path string) (store.Log, error) {
 	return l, nil
 }
 
-// inspect looks at the file read-only. Opened for writing, an empty file would
-// become a new database, and a cut one would crash the process.
+// inspect checks the file read-only. Opened for writing, an empty file would
+// become a new database, and a truncated file would crash the process.
 func inspect(path string) error {
-	info, err := os.Stat(path)
-	if err != nil {
-		return err
-	}
-	if err := checkSize(info); err != nil {
-		return err
-	}
-	if err := readOnly(path, false, checkHeader(info)); err != nil {
+	if err := checkHeader(path, func(*bbolt.Tx) {}); err != nil {
 		return err
 	}
 	return readOnly(path, true, checkPages)
-}
-
-func checkSize(info fs.FileInfo) error {
-	if info.Size() == 0 {
-		return fmt.Errorf("%w: the file is empty", store.ErrDamaged)
-	}
-	return nil
 }
 
 func readOnly(path string, freeList bool, read func(*bbolt.Tx) error) error {
@@ -118,8 +104,16 @@ func readOnly(path string, freeList bool, read func(*bbolt.Tx) error) error {
 	return errors.Join(view(db, read), db.Close())
 }
 
-func checkHeader(info fs.FileInfo) func(*bbolt.Tx) error {
-	return func(tx *bbolt.Tx) error {
+// checkHeader checks the file's size, schema version and log id, and calls read if they are sound.
+func checkHeader(path string, read func(*bbolt.Tx)) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	if info.Size() == 0 {
+		return fmt.Errorf("%w: the file is empty", store.ErrDamaged)
+	}
+	return readOnly(path, false, func(tx *bbolt.Tx) error {
 		if info.Size() < tx.Size() {
 			return fmt.Errorf("%w: the file has %d bytes of %d", store.ErrDamaged, info.Size(), tx.Size())
 		}
@@ -132,8 +126,9 @@ func checkHeader(info fs.FileInfo) func(*bbolt.Tx) error {
 		case logID(tx) == "":
 			return fmt.Errorf("%w: it has no log id", store.ErrDamaged)
 		}
+		read(tx)
 		return nil
-	}
+	})
 }
 
 func logID(tx *bbolt.Tx) string {

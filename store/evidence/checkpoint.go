@@ -21,7 +21,7 @@ const originPrefix = "purser/"
 type signed struct {
 	// Note is the whole text, with its signature.
 	Note string
-	// KeyID names the key that it claims to be signed by.
+	// KeyID names the key that the note claims as its signer.
 	KeyID string
 	lines []string
 }
@@ -31,11 +31,11 @@ func parseSigned(text string) (signed, bool) {
 	if _, err := note.Open([]byte(text), note.VerifierList()); !errors.As(err, &unverified) {
 		return signed{}, false
 	}
-	first := unverified.Note.UnverifiedSigs[0]
-	return signed{Note: text, KeyID: keyID(first.Name, first.Hash), lines: strings.Split(strings.TrimSuffix(unverified.Note.Text, "\n"), "\n")}, true
+	first, body := unverified.Note.UnverifiedSigs[0], strings.TrimSuffix(unverified.Note.Text, "\n")
+	return signed{Note: text, KeyID: keyID(first.Name, first.Hash), lines: strings.Split(body, "\n")}, true
 }
 
-// ErrOtherKey says that a signature is not by the key that it was checked with.
+// ErrOtherKey says that a note was signed by a different key than the expected key.
 var ErrOtherKey = errors.New("another key")
 
 // Check verifies the signature.

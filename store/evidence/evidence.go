@@ -15,8 +15,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// ErrUnreadable is matched by the error for a file of the wrong kind, or past a
-// limit. Any other error from a check means that the evidence does not hold.
+// ErrUnreadable is matched by the error for a file of the wrong kind, or over a
+// size limit. Any other error from a check means that the evidence is invalid.
 var ErrUnreadable = errors.New("unreadable")
 
 type unreadable struct{ error }
@@ -56,7 +56,7 @@ func readAll(r io.Reader, limit int, what string) ([]byte, error) {
 
 var lineEnds = regexp.MustCompile(`[ \t\r]+\n`)
 
-// readSmall returns a short text without the space around it and at the ends of its lines.
+// readSmall reads a short text, and trims the whitespace around it and at the ends of its lines.
 func readSmall(r io.Reader, what string) (string, error) {
 	data, err := readAll(decodeText(r), maxNoteSize, what)
 	return lineEnds.ReplaceAllLiteralString(string(bytes.TrimSpace(data)), "\n"), err

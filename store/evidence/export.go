@@ -57,7 +57,7 @@ func (s *Signer) WriteExport(ctx context.Context, w io.Writer, journal *store.Jo
 	return err
 }
 
-// decodeBoth returns the record in data, if readable is the same.
+// decodeBoth decodes the record in data, and checks that it equals the readable copy.
 func decodeBoth(readable *pb.Record, data []byte) (*pb.Record, error) {
 	r, err := chain.Decode(data)
 	if err == nil && !proto.Equal(r, readable) {

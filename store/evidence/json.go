@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// Steers reports whether a character can steer a terminal, or reorder the text around it.
+// Steers reports whether a character can control a terminal, or reorder the text around it.
 func Steers(r rune) bool {
 	return unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }

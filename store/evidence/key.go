@@ -31,7 +31,8 @@ func ReadKey(r io.Reader) (*Key, error) {
 		return nil, err
 	}
 	if strings.HasPrefix(text, privatePrefix) {
-		return nil, unreadablef("it is the private signing key, which must stay with the server: use what purser audit key prints")
+		return nil, unreadablef("it is the private signing key, which must stay with the server: " +
+			"use what purser audit key prints")
 	}
 	verifier, err := note.NewVerifier(text)
 	if err != nil {
@@ -53,7 +54,7 @@ type Signer struct {
 	key  *Key
 }
 
-// CreateSigner makes a key in a new file, for its owner alone, and syncs that. It leaves none that is not whole.
+// CreateSigner writes a new key to a new file with mode 0600, and syncs the file. It never leaves a partial file.
 func CreateSigner(path string) (*Signer, error) {
 	private, _, err := note.GenerateKey(rand.Reader, keyName)
 	if err != nil {
@@ -80,17 +81,19 @@ func ReadSigner(r io.Reader) (*Signer, error) {
 	if err != nil {
 		return nil, unreadablef("it is not a signing key")
 	}
-	// The text is PRIVATE+KEY+NAME+HASH+BASE64, of one byte for the algorithm and the seed.
+	// The text is PRIVATE+KEY+NAME+HASH+BASE64. BASE64 holds one byte for the algorithm, and then the seed.
 	seed, err := base64.StdEncoding.DecodeString(strings.SplitN(text, "+", 5)[4])
 	if err != nil {
 		return nil, unreadablef("it is not a signing key")
 	}
-	public, err := note.NewEd25519VerifierKey(signer.Name(), ed25519.PublicKey(ed25519.NewKeyFromSeed(seed[1:])[ed25519.SeedSize:]))
+	pair := ed25519.NewKeyFromSeed(seed[1:])
+	public, err := note.NewEd25519VerifierKey(signer.Name(), ed25519.PublicKey(pair[ed25519.SeedSize:]))
 	if err != nil {
 		return nil, err
 	}
 	key, err := ReadKey(strings.NewReader(public))
-	return &Signer{key: key, sign: func(text string) ([]byte, error) { return note.Sign(&note.Note{Text: text}, signer) }}, err
+	sign := func(text string) ([]byte, error) { return note.Sign(&note.Note{Text: text}, signer) }
+	return &Signer{key: key, sign: sign}, err
 }
 
 // Key returns the public key.

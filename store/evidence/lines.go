@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"sync"
@@ -16,7 +17,7 @@ import (
 	"github.com/purser/purser/store/internal/parallel"
 )
 
-// line is one line of an export, as far as it can be checked alone.
+// line is one line of an export, with the result of the checks that need no other line.
 type line struct {
 	number int
 	text   []byte
@@ -42,7 +43,7 @@ func newBatch(lines int) *batch {
 	return &batch{make([]line, 0, lines), texts}
 }
 
-// readLines yields each line that is not blank. It ends after one that cannot be read.
+// readLines yields each line that is not blank. It stops after a line that cannot be read.
 func readLines(r io.Reader) iter.Seq[*line] {
 	return func(yield func(*line) bool) {
 		for lines := range parallel.Map(splitLines(r), (*batch).parse) {
@@ -74,10 +75,10 @@ func splitLines(r io.Reader) iter.Seq[*batch] {
 				b.lines = append(b.lines, line{number: number, text: b.texts.Bytes()[start:]})
 			}
 		}
-		switch err := scanner.Err(); {
-		case errors.Is(err, bufio.ErrTooLong):
-			b.lines = append(b.lines, line{number: number + 1, err: unreadablef("it is longer than %d MiB, the limit for a line", maxLineSize>>20)})
-		case err != nil:
+		if err := scanner.Err(); err != nil {
+			if errors.Is(err, bufio.ErrTooLong) {
+				err = fmt.Errorf("it is longer than %d MiB, the limit for a line", maxLineSize>>20)
+			}
 			b.lines = append(b.lines, line{number: number + 1, err: unreadable{err}})
 		}
 		yield(b)
@@ -97,8 +98,8 @@ func (b *batch) parse() []line {
 	return b.lines
 }
 
-// parseAsWritten takes a line that is exactly what WriteExport makes of its bytes.
-// To write JSON is several times quicker than to parse it.
+// parseAsWritten is the fast path, for a line that is exactly what WriteExport would write for its bytes.
+// Writing JSON is several times faster than parsing it.
 func (l *line) parseAsWritten(scratch *[]byte) bool {
 	inner, starts := bytes.CutPrefix(l.text, []byte(lineStart))
 	inner, ends := bytes.CutSuffix(inner, []byte(lineEnd))
@@ -116,7 +117,7 @@ func (l *line) parseAsWritten(scratch *[]byte) bool {
 	return err == nil && bytes.Equal(*scratch, inner[:middle])
 }
 
-// parse takes any JSON that means the same, such as what jq or another release writes.
+// parse accepts any equivalent JSON, such as what jq or another release writes.
 func (l *line) parse() error {
 	var parsed pb.ExportLine
 	err := unmarshal(l.text, &parsed)

@@ -33,7 +33,9 @@ func (s statement) text(tree store.Tree) string {
 }
 
 // WriteReceipt writes the evidence of a stream whose last record within tree is at lastSeq.
-func (s *Signer) WriteReceipt(ctx context.Context, w io.Writer, journal *store.Journal, tree store.Tree, lastSeq uint64) error {
+func (s *Signer) WriteReceipt(
+	ctx context.Context, w io.Writer, journal *store.Journal, tree store.Tree, lastSeq uint64,
+) error {
 	receipt := &pb.Receipt{}
 	var head statement
 	for r, err := range journal.History(ctx, 0, lastSeq) {
@@ -98,11 +100,12 @@ func (v *verifier) receipt(r io.Reader) error {
 		}
 	}
 	if last == nil || last.GetStreamVersion() != head.version || last.GetSeq() != head.lastSeq {
-		return fmt.Errorf("records[%d]: the records end at version %d and the signed statement at version %d, so the end was cut off or changed",
-			len(receipt.GetRecords()), last.GetStreamVersion(), head.version)
+		return fmt.Errorf("records[%d]: the records end at version %d and the signed statement at version %d, "+
+			"so the end was cut off or changed", len(receipt.GetRecords()), last.GetStreamVersion(), head.version)
 	}
 	if v.Since != nil && v.Since.LogID == v.Checkpoint.LogID && v.Since.Size < v.Checkpoint.Size {
-		return unreadablef("a receipt holds too little of the log to show that it extends an earlier checkpoint: check an export against that")
+		return unreadablef("a receipt holds too little of the log to show that it extends an earlier checkpoint: " +
+			"check an export against that")
 	}
 	return v.checkSince(v.Checkpoint.Root)
 }
@@ -118,7 +121,8 @@ func (v *verifier) openStatement(text string) (head statement, err error) {
 		}
 	}
 	body := strings.Join(s.lines, "\n") + "\n"
-	if _, err := fmt.Sscanf(body, statementFormat, &head.stream, &head.version, &head.lastSeq); err != nil || head.text(v.Checkpoint.Tree) != body {
+	_, err = fmt.Sscanf(body, statementFormat, &head.stream, &head.version, &head.lastSeq)
+	if err != nil || head.text(v.Checkpoint.Tree) != body {
 		return head, errors.New("it is not about a stream at this checkpoint")
 	}
 	if machine, _ := fsm.SplitStream(head.stream); machine != revocation.Machine.Name() {
@@ -139,15 +143,17 @@ func (v *verifier) receiptRecord(entry *pb.ReceiptRecord, before *pb.Record) (*p
 		}
 		proof[i] = tlog.Hash(hash)
 	}
-	tree := v.Checkpoint.Tree
+	tree, leaf := v.Checkpoint.Tree, tlog.RecordHash(entry.GetBytes())
 	size, index := int64(tree.Size), int64(r.GetSeq())-1 //nolint:gosec // CheckRecord refuses what is out of range
+	isLinked := r.GetPrevSeq() == before.GetSeq() && r.GetSeq() > before.GetSeq()
 	switch {
-	case r.GetLogId() != tree.LogID || tlog.CheckRecord(proof, size, tree.Root, index, tlog.RecordHash(entry.GetBytes())) != nil:
+	case r.GetLogId() != tree.LogID || tlog.CheckRecord(proof, size, tree.Root, index, leaf) != nil:
 		return nil, errors.New("its proof does not lead to the checkpoint's root, so it or the proof was edited")
 	case r.GetStream() != v.Receipt:
 		return nil, fmt.Errorf("it belongs to stream %.200q", r.GetStream())
-	case r.GetStreamVersion() != before.GetStreamVersion()+1 || r.GetPrevSeq() != before.GetSeq() || r.GetSeq() <= before.GetSeq():
-		return nil, fmt.Errorf("it is version %d, at record %d, and does not follow the one before it", r.GetStreamVersion(), r.GetSeq())
+	case r.GetStreamVersion() != before.GetStreamVersion()+1 || !isLinked:
+		return nil, fmt.Errorf("it is version %d, at record %d, and does not follow the one before it",
+			r.GetStreamVersion(), r.GetSeq())
 	}
 	return r, v.replay(r, store.Entry{Data: entry.GetBytes()})
 }

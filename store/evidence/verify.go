@@ -13,7 +13,7 @@ import (
 
 // Options say what to check, and what to keep.
 type Options struct {
-	// Key must have signed the file. With nil, all but the signatures is checked.
+	// Key must have signed the file. If Key is nil, everything but the signatures is checked.
 	Key *Key
 	// Since is an earlier checkpoint that the log must extend.
 	Since *Checkpoint
@@ -22,17 +22,17 @@ type Options struct {
 	// Whole selects the finished streams whose whole state is kept. Others keep a summary.
 	Whole func(stream string) bool
 	// Visit sees each record that is replayed, and the state after it, which it must
-	// not keep. Until Verify returns nil, nothing that it saw is to be trusted.
+	// not keep. Nothing that Visit sees can be trusted until Verify returns nil.
 	// In an export, entry is the record as a backend stores it.
 	Visit func(r *pb.Record, entry store.Entry, after fsm.Stream) error
 }
 
-// Report is what a file that holds has shown.
+// Report describes a file that has passed verification.
 type Report struct {
 	Checkpoint *Checkpoint
 	// Receipt names the one stream of a receipt. It is empty for an export.
 	Receipt string
-	// Records counts those in the file.
+	// Records is the number of records in the file.
 	Records uint64
 	Streams map[string]fsm.Stream
 	// Logbook has the records of what happened to the log itself.
@@ -49,43 +49,32 @@ func Verify(r io.Reader, o Options) (*Report, error) {
 		return nil, unreadable{err}
 	}
 	v := &verifier{Options: o, Report: Report{Streams: map[string]fsm.Stream{}}, machines: catalog.All()}
-	switch sniff(start) {
-	case kindExport:
-		err = v.export(text)
-	case kindReceipt:
-		err = v.receipt(text)
-	default:
-		err = unreadablef("it is neither an export nor a receipt: use what purser audit export or purser audit receipt prints")
+	check := v.checkerFor(start)
+	if check == nil {
+		return nil, unreadablef("it is neither an export nor a receipt: " +
+			"use what purser audit export or purser audit receipt prints")
 	}
-	if err != nil {
+	if err := check(text); err != nil {
 		return nil, err
 	}
 	return &v.Report, nil
 }
 
-type kind int
-
-const (
-	kindOther kind = iota
-	kindExport
-	kindReceipt
-)
-
-// sniff goes by the first object's keys, in whatever order they are.
-func sniff(start []byte) kind {
+// checkerFor tells an export from a receipt by the first object's keys, in any order. It returns nil for other files.
+func (v *verifier) checkerFor(start []byte) func(io.Reader) error {
 	decoder := json.NewDecoder(bytes.NewReader(start))
 	if open, _ := decoder.Token(); open != json.Delim('{') {
-		return kindOther
+		return nil
 	}
 	for onlyCheckpoint := false; ; {
 		key, err := decoder.Token()
 		switch {
 		case key == "record" || key == "bytes" || key == json.Delim('}') && onlyCheckpoint:
-			return kindExport
+			return v.export
 		case key == "records" || key == "statement":
-			return kindReceipt
+			return v.receipt
 		case err != nil || key == json.Delim('}') || decoder.Decode(new(json.RawMessage)) != nil:
-			return kindOther
+			return nil
 		}
 		onlyCheckpoint = key == "checkpoint"
 	}

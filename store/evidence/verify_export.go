@@ -43,7 +43,8 @@ func (v *verifier) export(r io.Reader) error {
 		lastLine = l.number
 	}
 	if v.Checkpoint == nil {
-		return fmt.Errorf("line %d: the file ends after record %d with no checkpoint, so its end was cut off", lastLine+1, c.Size())
+		return fmt.Errorf("line %d: the file ends after record %d with no checkpoint, so its end was cut off",
+			lastLine+1, c.Size())
 	}
 	return v.checkSince(rootAtSince)
 }
@@ -57,8 +58,8 @@ func (v *verifier) exportRecord(l *line, c *chain.Chain) error {
 		return err
 	}
 	if r.GetStream() == logbook.Stream {
-		root := c.Root()
-		if backup := r.GetLogbook().GetBackup(); backup != nil && (backup.GetSize() != c.Size() || !bytes.Equal(backup.GetRoot(), root[:])) {
+		root, backup := c.Root(), r.GetLogbook().GetBackup()
+		if backup != nil && (backup.GetSize() != c.Size() || !bytes.Equal(backup.GetRoot(), root[:])) {
 			return errors.New("it restores a backup that is not the records before it")
 		}
 		v.Logbook = append(v.Logbook, r)
@@ -75,7 +76,8 @@ func (v *verifier) exportCheckpoint(text string, c *chain.Chain) (err error) {
 	case v.Checkpoint.Size > c.Size():
 		return fmt.Errorf("it has size %d, so record %d and all after it were cut off", v.Checkpoint.Size, c.Size()+1)
 	case v.Checkpoint.Size < c.Size():
-		return fmt.Errorf("it has size %d, so record %d and all after it are not signed", v.Checkpoint.Size, v.Checkpoint.Size+1)
+		return fmt.Errorf("it has size %d, so record %d and all after it are not signed",
+			v.Checkpoint.Size, v.Checkpoint.Size+1)
 	case v.Checkpoint.Root != c.Root():
 		return errors.New("the records do not hash to its root, so one was edited in both its parts")
 	}
@@ -88,7 +90,7 @@ func (v *verifier) checkSince(root tlog.Hash) error {
 	if since == nil {
 		return nil
 	}
-	// A replaced key may be lost. The root is what counts, and the current key vouches for it.
+	// A replaced key may be lost, so its signature is not checked. The root must still match, under the current key.
 	replaced := slices.ContainsFunc(v.Logbook, func(r *pb.Record) bool {
 		e := r.GetLogbook()
 		return e.GetNewKey() != "" && (e.GetOldKeyId() == since.KeyID || e.GetOldKeyId() == "")
@@ -102,18 +104,21 @@ func (v *verifier) checkSince(root tlog.Hash) error {
 	case since.LogID != v.Checkpoint.LogID:
 		return fmt.Errorf("it is of log %.64q, and the earlier checkpoint is of log %.64q", v.Checkpoint.LogID, since.LogID)
 	case since.Size > v.Checkpoint.Size:
-		return fmt.Errorf("it ends at record %d, and the earlier checkpoint has %d: it is older, or records were lost%s", v.Checkpoint.Size, since.Size, v.forkNote())
+		return fmt.Errorf("it ends at record %d, and the earlier checkpoint has %d: it is older, or records were lost%s",
+			v.Checkpoint.Size, since.Size, v.forkNote())
 	case since.Root != root:
-		return fmt.Errorf("its records up to record %d are not those of the earlier checkpoint: the log has forked%s", since.Size, v.forkNote())
+		return fmt.Errorf("its records up to record %d are not those of the earlier checkpoint: the log has forked%s",
+			since.Size, v.forkNote())
 	}
 	return nil
 }
 
-// forkNote points to the first restore that went back behind the earlier checkpoint.
+// forkNote names the first restore that rolled the log back to before the earlier checkpoint.
 func (v *verifier) forkNote() string {
 	for _, r := range v.Logbook {
 		if backup := r.GetLogbook().GetBackup(); backup != nil && backup.GetSize() < v.Since.Size {
-			return fmt.Sprintf("; see record %d, by %s at %s: %s", r.GetSeq(), r.GetActor().GetName(), r.GetTime().AsTime().Format(time.RFC3339), fsm.Catalog{logbook.Lifecycle}.Describe(r))
+			when, what := r.GetTime().AsTime().Format(time.RFC3339), fsm.Catalog{logbook.Lifecycle}.Describe(r)
+			return fmt.Sprintf("; see record %d, by %s at %s: %s", r.GetSeq(), r.GetActor().GetName(), when, what)
 		}
 	}
 	return ""

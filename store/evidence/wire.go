@@ -13,9 +13,9 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// This file is a short cut. protojson takes half of the time of a verification,
-// so a plain record is turned into the same JSON straight from its bytes. All
-// that is not plain goes to protojson, and a fuzz test holds the two together.
+// This file is a fast path. protojson takes half of the time of a verification,
+// so a simple record is converted to the same JSON straight from its bytes. Other
+// records go to protojson, and a fuzz test checks that the two agree.
 
 // appendRecord appends the JSON of r, which was decoded from data.
 func appendRecord(out []byte, r *pb.Record, data []byte) ([]byte, error) {

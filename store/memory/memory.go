@@ -17,8 +17,8 @@ type log struct {
 	size    signal.Size
 }
 
-// New returns an empty log. Close leaves it as it is, so that it can stand for a
-// file that is opened again.
+// New returns an empty log. Close keeps the entries, so that a test can
+// reopen the log like a file.
 func New(id string) store.Log { return &log{id: id} }
 
 func (l *log) Head(context.Context) (store.Head, error) {

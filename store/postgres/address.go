@@ -18,17 +18,20 @@ import (
 // Address is a database's URL. It prints without its user and password.
 type Address struct{ config *pgxpool.Config }
 
-var errNoURL = errors.New("it must be a URL such as postgres://USER@HOST/DATABASE?sslmode=verify-full, with each special character of a password percent-encoded")
+var errNoURL = errors.New("it must be a URL such as postgres://USER@HOST/DATABASE?sslmode=verify-full, " +
+	"with each special character of a password percent-encoded")
 
-// errParameter does not name it, since it may be the rest of a password.
-var errParameter = errors.New("it has a parameter that Purser does not take: it takes host, port, user, password, passfile, dbname, service, " +
-	"connect_timeout, application_name, options, search_path and those that start with ssl")
+// errParameter does not name the parameter, which may be the rest of a password.
+var errParameter = errors.New("it has a parameter that Purser does not take: it takes host, port, user, password, " +
+	"passfile, dbname, service, connect_timeout, application_name, options, search_path and those that start with ssl")
 
-// ParseAddress never quotes the URL in an error. What that leaves out comes from libpq's settings, such as PGPASSWORD.
+// ParseAddress never quotes the URL in an error. libpq's settings, such as PGPASSWORD, supply what the URL omits.
 func ParseAddress(url string) (*Address, error) {
 	scheme, rest, _ := strings.Cut(url, "://")
-	// After a bare @ / ? or # in a password, the rest of it would pass for the host or the database.
-	if end := strings.IndexAny(rest, "/?#"); scheme != "postgres" && scheme != "postgresql" || end >= 0 && strings.Contains(rest[end:], "@") || strings.Count(rest, "@") > 1 {
+	// After an unescaped @ / ? or # in a password, the rest of the password would be read as the host or database.
+	end := strings.IndexAny(rest, "/?#")
+	unescaped := end >= 0 && strings.Contains(rest[end:], "@") || strings.Count(rest, "@") > 1
+	if scheme != "postgres" && scheme != "postgresql" || unescaped {
 		return nil, errNoURL
 	}
 	config, err := pgxpool.ParseConfig(url)
@@ -46,7 +49,7 @@ func ParseAddress(url string) (*Address, error) {
 	settings["application_name"] = cmp.Or(settings["application_name"], "purser")
 	config.ConnConfig.OnNotice = noteCutShort
 	config.ConnConfig.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
-	// So that the next of several hosts gets its turn within a call.
+	// Half of callTimeout, so that a call has time to try the next host.
 	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, callTimeout/2)
 	config.MaxConns, config.PingTimeout = poolSize, time.Second
 	return &Address{config}, nil

@@ -25,19 +25,22 @@ const (
 	committing
 )
 
-// maxLinksPerCall allows for a link that is dropped by another call too.
+// maxLinksPerCall limits a call's reconnects. It allows for a new link that another call drops too.
 const maxLinksPerCall = 3
 
 // errMoved says that a link no longer leads to the primary, or may not. Nothing was written, so the call is repeated.
 var errMoved = errors.New("the primary is changing: try again")
 
-// commit runs statements in one transaction. After nil, what they wrote is as durable as the database's settings ask.
+// commit runs statements in one transaction. If it returns nil, the writes are as durable as the database requires.
 func (d *Database) commit(ctx context.Context, limit time.Duration, queue func(*pgx.Batch)) error {
 	return d.call(ctx, committing, limit, func(ctx context.Context, s *session) error { return s.transact(ctx, queue) })
 }
 
-// call bounds run, and gives it a connection to the primary.
-func (d *Database) call(ctx context.Context, use usage, limit time.Duration, run func(context.Context, *session) error) error {
+// work is what a call does on its connection.
+type work func(context.Context, *session) error
+
+// call runs work on a connection to the primary, with a timeout.
+func (d *Database) call(ctx context.Context, use usage, limit time.Duration, run work) error {
 	bounded, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	for links := 1; ; links++ {
@@ -67,7 +70,7 @@ func (d *Database) call(ctx context.Context, use usage, limit time.Duration, run
 	}
 }
 
-func (l *link) run(ctx context.Context, use usage, run func(context.Context, *session) error) (sent bool, err error) {
+func (l *link) run(ctx context.Context, use usage, run work) (sent bool, err error) {
 	pool := l.core
 	if use == reading {
 		pool = l.readers
@@ -84,7 +87,7 @@ func (l *link) run(ctx context.Context, use usage, run func(context.Context, *se
 	return true, err
 }
 
-// isLost judges a failure to connect. A server that only refuses more connections is kept while it leaves some open.
+// isLost reports whether a failure to connect ends the link. A server that only refuses extra connections is kept.
 func (l *link) isLost(err error) bool {
 	return !isRefusal(err) || l.core.Stat().TotalConns() == 0
 }
@@ -99,13 +102,13 @@ func sqlState(err error) string {
 	return ""
 }
 
-// isRefusal leaves out the server's errors that are about connections and shutdowns.
+// isRefusal reports an error from the server, other than a connection error or a shutdown.
 func isRefusal(err error) bool {
 	state := sqlState(err)
 	return state != "" && !strings.HasPrefix(state, "08") && !strings.HasPrefix(state, "57")
 }
 
-// explain keeps a timeout of the database apart from the caller's own.
+// explain classifies an error, and distinguishes the database's timeout from the caller's.
 func (d *Database) explain(ctx context.Context, err error) error {
 	switch {
 	case err == nil || errors.Is(err, store.ErrDamaged) || errors.Is(err, migrations.ErrNewer):

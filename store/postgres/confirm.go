@@ -13,18 +13,19 @@ import (
 // PostgreSQL commits on the primary first, and then waits for the synchronous standby. If a cancel, a killed backend or
 // a restart ends that wait, the rows become visible although a failover would lose them, and nothing marks them.
 //
-// WAL is replicated in order. So a commit whose wait ran to its end confirms all that was visible before it,
-// at the level that synchronous_commit asks for. A process trusts only the rows that such a commit of its own follows.
+// WAL is replicated in order. So a commit whose wait completed confirms everything that was visible before it,
+// at the level of synchronous_commit. A process trusts a row only after such a commit of its own has followed it.
 
 const (
-	waitsForStandby = `(current_setting('synchronous_standby_names') <> '' AND current_setting('synchronous_commit') <> 'local')`
+	waitsForStandby = `(current_setting('synchronous_standby_names') <> ''
+		AND current_setting('synchronous_commit') <> 'local')`
 
 	// barrier makes its transaction's commit wait for the standby, if there is one. Only a transaction that has written
 	// WAL waits, and a row lock writes some without leaving a dead row. Appends do not need this row. The lock is
 	// exclusive so that the backends of killed processes queue for it, where lock_timeout ends them.
 	barrier = `SELECT FROM purser_log WHERE ` + waitsForStandby + ` FOR UPDATE`
 
-	// stalledWait replaces callTimeout once the standby is known to be missing, so that callers hear why at once.
+	// stalledWait replaces callTimeout once the standby is known to be missing, so that callers fail fast.
 	stalledWait = time.Second
 
 	cutShortKey = "purser.cutShort"
@@ -34,15 +35,15 @@ var errUnconfirmed = fmt.Errorf("%w: PostgreSQL's synchronous standby has not co
 	"see pg_stat_replication on the primary, and bring the standby back or change synchronous_standby_names",
 	store.ErrUnreachable)
 
-// noteCutShort catches the warning that is the only sign of a wait that was cut short: the commit itself succeeds.
-// It goes by the source file, since the words depend on lc_messages, and the code is that of any warning.
+// noteCutShort catches the warning that is the only sign of an interrupted wait: the commit itself succeeds.
+// It matches on the source file, since the text depends on lc_messages, and the code is the same for every warning.
 func noteCutShort(conn *pgconn.PgConn, notice *pgconn.Notice) {
 	if notice.SeverityUnlocalized == "WARNING" && notice.File == "syncrep.c" {
 		conn.CustomData()[cutShortKey] = true
 	}
 }
 
-// wasCutShort reports whether that warning has come since it was last asked.
+// wasCutShort reports whether noteCutShort has seen the warning since the last call.
 func wasCutShort(conn *pgconn.PgConn) bool {
 	_, warned := conn.CustomData()[cutShortKey]
 	delete(conn.CustomData(), cutShortKey)
@@ -50,7 +51,7 @@ func wasCutShort(conn *pgconn.PgConn) bool {
 }
 
 // confirm returns once the first size records that the primary has shown are durable, or a failover has dropped them.
-// Callers share a barrier, which outlasts them.
+// Concurrent callers share one barrier commit, which they cannot cancel.
 func (d *Database) confirm(ctx context.Context, size uint64) error {
 	if d.size.Get() >= size {
 		return nil

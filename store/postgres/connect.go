@@ -1,7 +1,7 @@
 // Package postgres is the store.Log in a PostgreSQL database, which several processes may share.
 //
-// Each operation is one round trip, so a process that is frozen or cut off holds no lock.
-// It reports only what is as durable as the database's settings ask: confirm.go says how.
+// Each operation is one round trip, so a frozen or partitioned process holds no lock.
+// The package returns only records that are as durable as the database's settings require: see confirm.go.
 package postgres
 
 import (
@@ -27,18 +27,18 @@ const (
 	poolSize     = 4
 )
 
-// Database is one process's connections to a database. It is a store.Log once Open or BeginCopy has found or made its log.
+// Database is one process's connections to a database. It is a store.Log once Open or BeginCopy has set its log.
 type Database struct {
 	hosts []*pgxpool.Config
-	// name tells this process from all others.
+	// name identifies this process among the replicas.
 	name string
 
-	// life ends with the cause if the database turns out not to be the one that it was.
+	// life is cancelled, with the cause, on Close or if the database turns out to have been rolled back.
 	life            context.Context
 	end             context.CancelCauseFunc
 	watchers, links sync.WaitGroup
 
-	// size is newest.seq, for those who wait.
+	// size mirrors newest.seq, for waiters.
 	size signal.Size
 	// confirming is held by the one goroutine that commits a barrier.
 	confirming chan struct{}
@@ -75,7 +75,7 @@ func Connect(ctx context.Context, address *Address) (*Database, error) {
 	return d, nil
 }
 
-// Close ends the connections, and not the lease.
+// Close closes the connections. It does not release the lease.
 func (d *Database) Close() error {
 	d.mu.Lock()
 	d.end(errors.New("the log is closed"))
@@ -88,7 +88,7 @@ func (d *Database) Close() error {
 	}()
 	select {
 	case <-closed:
-	case <-time.After(time.Second): // a server that hangs would be waited for much longer
+	case <-time.After(time.Second): // do not wait for a server that hangs
 	}
 	return nil
 }

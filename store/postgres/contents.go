@@ -11,17 +11,17 @@ import (
 // Contents says which log a database holds. Its zero value is for a database that holds none.
 type Contents struct {
 	LogID string
-	// CopyID names the copy that has made the log, or is making it.
+	// CopyID names the migration or restore that made the log, or is making it.
 	CopyID string
-	// Checkpoint is a signed note. It is empty while the copy is not whole.
+	// Checkpoint is a signed note. It is empty until the copy is complete.
 	Checkpoint string
 }
 
-// Open says what the database durably holds. If that is a whole log, the Database is that log from then on.
+// Open returns what the database durably holds. If that is a complete log, the Database serves it from then on.
 func (d *Database) Open(ctx context.Context) (c Contents, err error) {
 	err = d.commit(ctx, callTimeout, func(b *pgx.Batch) {
 		b.Queue(`SELECT log_id, copy_id, coalesce(checkpoint, '') FROM purser_log`).
-			QueryRow(func(row pgx.Row) error { return optional(row.Scan(&c.LogID, &c.CopyID, &c.Checkpoint)) })
+			QueryRow(scanOptional(&c.LogID, &c.CopyID, &c.Checkpoint))
 		b.Queue(barrier)
 	})
 	if err != nil {
@@ -42,7 +42,7 @@ func (d *Database) become(logID string) {
 	}
 }
 
-// Create makes an empty log, unless the database holds one: Open tells whose that is.
+// Create makes an empty log, unless the database already holds a log. Call Open to learn which log it holds.
 func (d *Database) Create(ctx context.Context, logID, checkpoint string) error {
 	return d.commit(ctx, callTimeout, func(b *pgx.Batch) {
 		b.Queue(`INSERT INTO purser_log (log_id, copy_id, checkpoint) SELECT $1, '', $2
@@ -53,8 +53,8 @@ func (d *Database) Create(ctx context.Context, logID, checkpoint string) error {
 // ErrOccupied says that a database has a log that a copy may not replace.
 var ErrOccupied = errors.New("it holds a log already")
 
-// BeginCopy makes the Database an empty log that no one opens before its first SaveCheckpoint. It drops
-// an earlier copy of the same log that was cut short.
+// BeginCopy makes the Database an empty log that cannot be opened before its first SaveCheckpoint. It drops
+// an earlier, interrupted copy of the same log.
 func (d *Database) BeginCopy(ctx context.Context, logID, copyID string) error {
 	var begun bool
 	err := d.call(ctx, committing, setupTimeout, func(ctx context.Context, s *session) error {
@@ -64,8 +64,7 @@ func (d *Database) BeginCopy(ctx context.Context, logID, copyID string) error {
 					WHERE EXISTS (SELECT FROM purser_log) OR NOT EXISTS (SELECT FROM purser_records)
 					ON CONFLICT (singleton) DO UPDATE SET copy_id = $2
 					WHERE purser_log.log_id = $1 AND purser_log.checkpoint IS NULL
-					RETURNING true`, logID, copyID).
-					QueryRow(func(row pgx.Row) error { return optional(row.Scan(&begun)) })
+					RETURNING true`, logID, copyID).QueryRow(scanOptional(&begun))
 			})
 			if err == nil && begun {
 				_, err = tx.Exec(ctx, `TRUNCATE purser_records`)
@@ -83,10 +82,10 @@ func (d *Database) BeginCopy(ctx context.Context, logID, copyID string) error {
 	return nil
 }
 
-// AbandonCopy leaves the database empty, if it still holds this copy and that is not whole.
+// AbandonCopy empties the database, if it still holds this copy and the copy is incomplete.
 func (d *Database) AbandonCopy(ctx context.Context, copyID string) error {
 	limit := time.Minute
-	if d.stalled.Load() { // the time is for many rows, not for the standby
+	if d.stalled.Load() { // the long timeout is for deleting many rows, not for a missing standby
 		limit = stalledWait
 	}
 	return d.commit(ctx, limit, func(b *pgx.Batch) {
@@ -99,8 +98,9 @@ func (d *Database) AbandonCopy(ctx context.Context, copyID string) error {
 func (d *Database) SaveCheckpoint(ctx context.Context, size uint64, checkpoint string) error {
 	return d.commit(ctx, callTimeout, func(b *pgx.Batch) {
 		b.Queue(`UPDATE purser_log SET checkpoint = $2, checkpoint_size = $1
-			WHERE (checkpoint_size < $1 OR checkpoint IS NULL) AND $1 <= (SELECT coalesce(max(seq), 0) FROM purser_records)`, size, checkpoint)
-		b.Queue(barrier) // the checkpoint that is there may be from a try that failed
+			WHERE (checkpoint_size < $1 OR checkpoint IS NULL)
+			AND $1 <= (SELECT coalesce(max(seq), 0) FROM purser_records)`, size, checkpoint)
+		b.Queue(barrier) // the stored checkpoint may be from a failed attempt
 	})
 }
 

@@ -15,8 +15,8 @@ import (
 	"github.com/purser/purser/store"
 )
 
-// link is all connections to one run of one server. They are dropped together, so that no record is read from
-// an old primary on the word of the new one.
+// link is all connections to one server process. They are dropped together, so that a record which the new
+// primary reported is never read from the old primary.
 type link struct {
 	life context.Context
 	drop context.CancelFunc
@@ -25,17 +25,17 @@ type link struct {
 	err   error
 
 	host int
-	// started tells servers apart, even behind one address.
+	// started is the server's start time, which distinguishes servers even behind one address.
 	started time.Time
 	// settings is storedSettings from before the first connection of the pools.
 	settings int64
 	// hasStandby is the last answer to waitsForStandby.
 	hasStandby atomic.Bool
-	// core is for appends, the head and the lease, so that no number of readers holds those up.
+	// core serves appends, the head and the lease, so that readers cannot starve them.
 	core, readers *pgxpool.Pool
 }
 
-// currentLink searches for the primary if the last link has been dropped. Callers share a search, which outlasts them.
+// currentLink searches for the primary if the last link was dropped. Callers share the search, and cannot cancel it.
 func (d *Database) currentLink(ctx context.Context) (*link, error) {
 	d.mu.Lock()
 	if d.life.Err() != nil {
@@ -58,7 +58,7 @@ func (d *Database) currentLink(ctx context.Context) (*link, error) {
 	}
 }
 
-// keep runs for the life of a link.
+// keep opens a link, and closes its pools once the link is dropped.
 func (d *Database) keep(l *link, firstHost int) {
 	if l.err = d.search(l, firstHost); l.err == nil {
 		l.err = d.openPools(l)
@@ -89,7 +89,7 @@ func (d *Database) passOver(l *link) {
 	}
 }
 
-// search takes the first host that accepts writes, and has all that this process has seen.
+// search picks the first host that accepts writes, and has every record that this process has seen.
 func (d *Database) search(l *link, firstHost int) (err error) {
 	var lacking bool
 	reasons := make([]string, len(d.hosts))
@@ -107,7 +107,8 @@ func (d *Database) search(l *link, firstHost int) (err error) {
 	case len(d.hosts) == 1:
 		return err
 	}
-	return fmt.Errorf("%w: no PostgreSQL host of the URL takes writes: %s", store.ErrUnreachable, strings.Join(reasons, "; "))
+	all := strings.Join(reasons, "; ")
+	return fmt.Errorf("%w: no PostgreSQL host of the URL takes writes: %s", store.ErrUnreachable, all)
 }
 
 func (d *Database) probe(l *link) error {

@@ -15,7 +15,7 @@ import (
 const (
 	// maxPageBytes bounds the memory and the duration of one read.
 	maxPageBytes = 1 << 20
-	// slowestBytesPerSecond gives a large append its time.
+	// slowestBytesPerSecond extends the timeout of a large append.
 	slowestBytesPerSecond = 1 << 20
 
 	firstReserve, longestReserve = 10 * time.Millisecond, time.Second
@@ -32,15 +32,15 @@ func (d *Database) Head(ctx context.Context) (store.Head, error) {
 	return store.Head{LogID: logID, Size: newest.seq}, err
 }
 
-// readLast returns the last record that the server shows, and takes note of it if it is durable.
-// To make sure of that, use must be committing.
+// readLast returns the server's last record, and remembers it if it is durable.
+// With use set to committing, readLast first makes the record durable.
 func (d *Database) readLast(ctx context.Context, use usage) (last mark, err error) {
 	_, before := d.known()
 	err = d.call(ctx, use, callTimeout, func(ctx context.Context, s *session) error {
 		last = mark{}
 		err := s.transact(ctx, func(b *pgx.Batch) {
 			b.Queue(`SELECT seq, substr(hashes, 1, 32) FROM purser_records ORDER BY seq DESC LIMIT 1`).
-				QueryRow(func(row pgx.Row) error { return optional(row.Scan(&last.seq, &last.leaf)) })
+				QueryRow(scanOptional(&last.seq, &last.leaf))
 			if use == committing {
 				b.Queue(barrier)
 			}
@@ -58,7 +58,7 @@ func (d *Database) readLast(ctx context.Context, use usage) (last mark, err erro
 	return last, err
 }
 
-// Append keeps store.Log's contract.
+// Append implements store.Log.
 func (d *Database) Append(ctx context.Context, size uint64, entries []store.Entry) error {
 	data, hashes, bytes := make([][]byte, len(entries)), make([][]byte, len(entries)), 0
 	for i, entry := range entries {
@@ -82,7 +82,7 @@ func (d *Database) Append(ctx context.Context, size uint64, entries []store.Entr
 		case outcome == "deposed":
 			return store.ErrDeposed
 		}
-		time.Sleep(pause) // another writer has its moment
+		time.Sleep(pause) // another writer has reserved the log's end
 	}
 }
 
@@ -108,7 +108,7 @@ func (d *Database) tryAppend(
 	return outcome, err
 }
 
-// streak is a run of races for the log's end that this process has lost.
+// streak counts the consecutive append races that this process has lost.
 type streak struct {
 	count int
 	last  time.Time
@@ -125,8 +125,8 @@ func (d *Database) noteRace(won bool) {
 	}
 }
 
-// reserve is how long to hold the others back if this append loses too. Otherwise a busy
-// replica would always be one commit ahead of one that has to catch up first.
+// reserve is how long to hold other writers back if this append loses too. Otherwise a busy
+// replica would always stay one commit ahead of a replica that has to catch up first.
 func (d *Database) reserve() time.Duration {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -136,7 +136,7 @@ func (d *Database) reserve() time.Duration {
 	return min(firstReserve<<min(d.losses.count-1, 10), longestReserve)
 }
 
-// Read keeps store.Log's contract.
+// Read implements store.Log.
 func (d *Database) Read(ctx context.Context, seq uint64, limit int) (entries []store.Entry, err error) {
 	if seq > d.size.Get() {
 		if _, err := d.Head(ctx); err != nil {

@@ -13,7 +13,7 @@ import (
 
 var errLacksRecord = errors.New("it no longer has the last record that this replica saw")
 
-// mark is a record's place and leaf hash.
+// mark is a record's seq and leaf hash.
 type mark struct {
 	seq  uint64
 	leaf []byte
@@ -26,7 +26,7 @@ func (d *Database) known() (logID string, newest mark) {
 	return d.logID, d.newest
 }
 
-// saw takes note of a durable record. It returns false for a link that has been dropped,
+// saw remembers a durable record. It returns false for a link that has been dropped,
 // since the next server may already have been accepted without that record.
 func (d *Database) saw(l *link, last mark) bool {
 	d.mu.Lock()
@@ -42,8 +42,8 @@ func (d *Database) saw(l *link, last mark) bool {
 	return true
 }
 
-// recognise runs on each new connection. Another replica may have filled a log that was set back
-// up to its old size, so the size alone would not tell.
+// recognise checks that a new connection's server has the newest known record. The size alone would
+// not tell, since another replica may have refilled a log that was rolled back.
 func (d *Database) recognise(ctx context.Context, conn *pgx.Conn) error {
 	_, newest := d.known()
 	if newest.seq == 0 {

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// sessionSettings replace those under which the log would not keep its promises. noteCutShort needs the warnings.
+	// sessionSettings override settings that would break the log's guarantees. noteCutShort needs the warnings.
 	// A call cancels its own statement, so lock_timeout is for the backend of a process that has died.
 	sessionSettings = `SET default_transaction_isolation = 'read committed';
 		SET client_min_messages = warning; SET lock_timeout = '10s'`
@@ -59,10 +59,12 @@ func (s *session) transact(ctx context.Context, queue func(*pgx.Batch)) error {
 	return err
 }
 
-// optional is for the scan of a row that may be missing.
-func optional(err error) error {
-	if errors.Is(err, pgx.ErrNoRows) {
+// scanOptional scans a row that may be missing.
+func scanOptional(into ...any) func(pgx.Row) error {
+	return func(row pgx.Row) error {
+		if err := row.Scan(into...); !errors.Is(err, pgx.ErrNoRows) {
+			return err
+		}
 		return nil
 	}
-	return err
 }

@@ -7,10 +7,10 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// pollEvery covers a notice that is lost.
+// pollEvery is the fallback for a lost NOTIFY.
 const pollEvery = time.Second
 
-// Wait keeps store.Log's contract.
+// Wait implements store.Log.
 func (d *Database) Wait(ctx context.Context, size uint64) error {
 	for {
 		now, grown := d.size.Watch()
@@ -27,7 +27,7 @@ func (d *Database) Wait(ctx context.Context, size uint64) error {
 	}
 }
 
-// watch keeps the size up to date. A notice only says when to ask, since any user of the database can send one.
+// watch keeps the size up to date. A NOTIFY only triggers a query, since any user of the database can send one.
 func (d *Database) watch() {
 	noticed := make(chan struct{}, 1)
 	d.watchers.Go(func() {
@@ -37,7 +37,7 @@ func (d *Database) watch() {
 			case <-time.After(pollEvery):
 			case <-d.life.Done():
 			}
-			_, _ = d.Head(d.life) // whoever needs the log hears of a failure
+			_, _ = d.Head(d.life) // the next caller that needs the log gets the error
 		}
 	})
 	d.watchers.Go(func() {

@@ -67,7 +67,8 @@ func testNumbering(t *testing.T, f *fixture) {
 		t.Errorf("the log is %s, want %s", got, want)
 	}
 	for i, r := range j.applied {
-		if r.GetSeq() != uint64(i)+1 || r.GetFormat() != 1 || r.GetLogId() != f.head(t).LogID || !r.GetTime().AsTime().Equal(j.applied[0].GetTime().AsTime()) {
+		sameTime := r.GetTime().AsTime().Equal(j.applied[0].GetTime().AsTime())
+		if r.GetSeq() != uint64(i)+1 || r.GetFormat() != 1 || r.GetLogId() != f.head(t).LogID || !sameTime {
 			t.Errorf("record %d is %v", i+1, r)
 		}
 	}
@@ -120,7 +121,7 @@ func testTwoJournals(t *testing.T, f *fixture) {
 }
 
 func testWholeCommits(t *testing.T, f *fixture) {
-	const commit = 300 // no page's end is a commit's
+	const commit = 300 // so that no commit ends at a page boundary
 	var runs []int
 	follower, err := store.OpenJournal(t.Context(), f, time.Now, func(records []*pb.Record) error {
 		runs = append(runs, len(records))
@@ -222,7 +223,8 @@ func checkLinearizable(t *testing.T, performers ...performer) {
 			do := func(op operation) outcome {
 				call := clock.Add(1)
 				out := performers[client].perform(t, op)
-				histories[client] = append(histories[client], porcupine.Operation{ClientId: client, Input: op, Call: call, Output: out, Return: clock.Add(1)})
+				done := porcupine.Operation{ClientId: client, Input: op, Call: call, Output: out, Return: clock.Add(1)}
+				histories[client] = append(histories[client], done)
 				return out
 			}
 			for round := range rounds {

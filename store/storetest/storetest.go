@@ -14,12 +14,9 @@ import (
 	"github.com/purser/purser/store"
 )
 
-// Backend makes an empty log, and returns the function that opens it. The suite
-// closes each Log before it opens the next.
-type Backend func(t *testing.T) (open func() store.Log)
-
-// Run checks a backend, alone and beneath a store.Journal.
-func Run(t *testing.T, backend Backend) {
+// Run checks a backend, alone and beneath a store.Journal. backend makes an empty log, and returns
+// the function that opens it. The suite closes each Log before it opens the next.
+func Run(t *testing.T, backend func(t *testing.T) (open func() store.Log)) {
 	for _, test := range []struct {
 		name string
 		run  func(*testing.T, *fixture)

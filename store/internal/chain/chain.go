@@ -23,11 +23,11 @@ const (
 // ErrNewerFormat says that a later release wrote the record.
 var ErrNewerFormat = errors.New("a newer Purser wrote it: use that release")
 
-// Chain is where a sequence of records has got to. It may be copied.
+// Chain is the state after a sequence of records. It may be copied.
 type Chain struct {
 	Tree
 	LogID string
-	// Time is that of the last record.
+	// Time is the last record's timestamp.
 	Time time.Time
 }
 

@@ -20,7 +20,7 @@ func (s *Size) Get() uint64 {
 	return s.size
 }
 
-// Set publishes a size, unless a larger one is there. It never blocks on a waiter.
+// Set raises the size, and ignores a smaller value. It never blocks on a waiter.
 func (s *Size) Set(size uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
