@@ -45,7 +45,7 @@ type Report struct {
 func Verify(r io.Reader, o Options) (*Report, error) {
 	text := decodeText(r)
 	start, err := text.Peek(maxNoteSize)
-	if err != nil && len(start) == 0 && err != io.EOF { //nolint:errorlint // Peek returns it bare
+	if err != nil && len(start) == 0 && err != io.EOF {
 		return nil, unreadable{err}
 	}
 	v := &verifier{Options: o, Report: Report{Streams: map[string]fsm.Stream{}}, machines: catalog.All()}
