@@ -21,10 +21,10 @@ import (
 var all = fsm.Catalog{
 	accesslog.Lifecycle,
 	account.Lifecycle,
-	admission.Lifecycle,
 	campaign.Lifecycle,
 	claim.Lifecycle,
 	class.Lifecycle,
+	admission.Lifecycle, // its name is clusterdeployment
 	logbook.Lifecycle,
 	organization.Lifecycle,
 	pool.Lifecycle,

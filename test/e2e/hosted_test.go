@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rs/zerolog"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -108,9 +109,9 @@ func (h *hosted) setGuestKubeconfig(oldNew ...string) {
 }
 
 func (h *hosted) startOperator(delay time.Duration) {
-	client, err := kube.Connect(h.Path("admin.kubeconfig"))
+	kubeconfig, err := kube.Open(h.Path("admin.kubeconfig"), zerolog.Nop())
 	h.must(err)
-	operator := platform.Operator{Objects: client.Namespace(h.Namespace), Classes: platform.HyperShift(), Entropy: pki.SystemEntropy{}, Now: time.Now}
+	operator := platform.Operator{Objects: kubeconfig.Client().Namespace(h.Namespace), Classes: platform.HyperShift(), Entropy: pki.SystemEntropy{}, Now: time.Now}
 	ctx, cancel := context.WithCancel(h.ctx)
 	var running sync.WaitGroup
 	running.Go(func() {

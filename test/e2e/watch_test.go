@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/rs/zerolog"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -36,7 +37,7 @@ metadata: {name: purser, namespace: %[1]s}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
 subjects: [{kind: ServiceAccount, name: purser, namespace: %s}]`, namespaces[i], s.Namespace)))
 			}
-			client, err := kube.Connect(s.Path("purser.kubeconfig"))
+			kubeconfig, err := kube.Open(s.Path("purser.kubeconfig"), zerolog.Nop())
 			s.must(err)
 			ctx, stop := context.WithCancel(s.ctx)
 			var watching sync.WaitGroup
@@ -47,7 +48,7 @@ subjects: [{kind: ServiceAccount, name: purser, namespace: %s}]`, namespaces[i],
 				// A watch has begun once it has told of this, by its name or by none.
 				s.must(s.Lab.Apply(s.ctx, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: first, namespace: %s}}", namespace)))
 				watching.Go(func() {
-					client.Namespace(namespace).Watch(ctx, func(name, version string) {
+					kubeconfig.Client().Namespace(namespace).Watch(ctx, func(name, version string) {
 						if name == "" || name == "first" {
 							name, version = namespace, "begun"
 						} else if name != namespace {
