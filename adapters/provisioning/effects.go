@@ -2,32 +2,32 @@ package provisioning
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-var errNoRole = errors.New("the claim's STS role is not known: import the account again, with its AccountClaim")
-
-// Run runs an effect of package account, or takes a look.
+// Run runs an effect or a query of package account.
 func (v *Visit) Run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
 	switch e := effect.(type) {
 	case account.Query:
-		return v.look(ctx, e)
+		return v.query(ctx, e)
 	case account.CreateAccount:
 		return v.AWS.CreateAccount(ctx, e.Name, e.Email)
 	case account.CreateCase:
-		return text(v.AWS.CreateCase(ctx, "Add account to the support plan "+e.Marker,
-			fmt.Sprintf("Please add account %s to this organisation's support plan, and resolve this case once that is done.", v.account.GetAwsAccountId())))
+		body := "Please add account " + v.account.GetAwsAccountId() +
+			" to this organisation's support plan, and resolve this case once that is done."
+		return text(v.AWS.CreateCase(ctx, "Add account to the support plan "+e.Marker, body))
 	case account.TryRegion:
 		return text(v.tryRegion(ctx, e.Region))
 	case account.Move:
 		return text(v.move(ctx, e))
 	case account.Remove:
-		// It is asked at each poll until AWS has done it. With a result, the engine does not take that for a fight.
+		// Remove repeats at each poll until AWS is done. The result keeps the engine from backing off, as it
+		// does when another writer keeps undoing an effect.
 		return text("asked", v.remove(ctx, e.Resources))
 	}
 	return nil, v.run(ctx, effect)
@@ -68,7 +68,7 @@ func (v *Visit) run(ctx context.Context, effect fsm.Effect) error {
 	return fmt.Errorf("there is no effect %T", effect)
 }
 
-// wipe changes what a tenant made.
+// wipe changes what a tenant made. The account must be the organisation's, and tagged with a claim.
 func (v *Visit) wipe(ctx context.Context, call func(Member) error) error {
 	if err := v.checkOwned(); err != nil {
 		return err
@@ -79,15 +79,15 @@ func (v *Visit) wipe(ctx context.Context, call func(Member) error) error {
 	return v.change(ctx, call)
 }
 
-// remove goes on past what AWS refuses, so that one thing does not keep the rest.
+// remove continues past a resource that AWS refuses to remove, so that it does not block the rest.
 func (v *Visit) remove(ctx context.Context, resources []*pb.AwsResource) (first error) {
 	for _, resource := range resources {
 		err := v.wipe(ctx, func(m Member) error { return m.Remove(ctx, resource) })
-		if e, ok := errors.AsType[*account.Error](err); err != nil && (!ok || e.Class != account.Refused && e.Class != account.Denied) {
+		if class := account.AsError(err).Class; err != nil && class != account.Refused && class != account.Denied {
 			return err
 		}
 		if err != nil && first == nil {
-			first = fmt.Errorf("%s will not go: %w", account.ResourceName(resource), err)
+			first = fmt.Errorf("cannot delete %s: %w", account.ResourceName(resource), err)
 		}
 	}
 	return first
@@ -105,10 +105,11 @@ func (v *Visit) setUpAccess(ctx context.Context) error {
 			return err
 		}
 		home, err := v.AWS.Home(ctx)
-		if err == nil {
-			err = v.changeAs(ctx, customer, func(m Member) error { return m.EnsureRole(ctx, account.AccessRole(a), home.Caller) })
-		}
 		if err != nil {
+			return err
+		}
+		ensureRole := func(m Member) error { return m.EnsureRole(ctx, account.AccessRole(a), home.Caller) }
+		if err := v.changeAs(ctx, customer, ensureRole); err != nil {
 			return err
 		}
 	}
@@ -119,7 +120,7 @@ func (v *Visit) marker(region string) string {
 	return "purser-" + account.Digest(v.account.GetId(), region)
 }
 
-// tryRegion finds the instance of an earlier try by its tag, and the client token covers one that does not show yet.
+// tryRegion is idempotent: it finds an earlier try's instance by tag, and the client token covers an unlisted one.
 func (v *Visit) tryRegion(ctx context.Context, region string) (id string, err error) {
 	m, err := v.enter(ctx)
 	if err != nil {
@@ -141,19 +142,14 @@ func (v *Visit) tryRegion(ctx context.Context, region string) (id string, err er
 	if err != nil {
 		return "", err
 	}
-	// To terminate one that does not show yet succeeds, and does nothing.
+	// Terminating an instance that AWS does not list yet succeeds and does nothing, so check the result.
 	if instances, err = m.Instances(ctx, region, v.marker(region)); err != nil {
 		return "", err
 	}
-	for _, instance := range instances {
-		if id = instance.ID; !instance.Ended {
-			instances = nil
-		}
-	}
-	if len(instances) == 0 {
+	if len(instances) == 0 || slices.ContainsFunc(instances, func(i Instance) bool { return !i.Ended }) {
 		return "", &account.Error{Class: account.Unavailable, Message: "AWS does not show the instance as terminated yet"}
 	}
-	return id, nil
+	return instances[len(instances)-1].ID, nil
 }
 
 func (v *Visit) endTest(ctx context.Context, region string) error {
@@ -220,7 +216,7 @@ func (v *Visit) enterToLeave(ctx context.Context) (Member, error) {
 		return v.enter(ctx)
 	}
 	m, err := v.enterAsCustomer(ctx)
-	if e, ok := errors.AsType[*account.Error](err); err != nil && !ok || ok && e.Class == account.BadCredentials {
+	if class := account.AsError(err).Class; err != nil && (class == "" || class == account.BadCredentials) {
 		return v.enter(ctx)
 	}
 	return m, err

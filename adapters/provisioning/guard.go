@@ -9,8 +9,8 @@ import (
 	"github.com/purser/purser/fsm/account"
 )
 
-// The machines never ask for what this file refuses. It asks AWS again before
-// each change, in case they are wrong, or the log is.
+// This file has the safety checks. The machines never ask for what the checks refuse,
+// but the checks ask AWS again before each change, in case a machine or the log is wrong.
 
 func forbid(format string, args ...any) error {
 	return &account.Error{Class: account.Guarded, Message: fmt.Sprintf(format, args...)}
@@ -63,28 +63,20 @@ func (v *Visit) checkCaller(ctx context.Context, m Member) error {
 	return err
 }
 
-func (v *Visit) role() (Access, error) {
-	a := v.account
-	access := Access{AccountID: a.GetAwsAccountId(), RoleARN: fmt.Sprintf("arn:aws:iam::%s:role/%s", a.GetAwsAccountId(), account.AccessRole(a))}
-	if a.GetSts() {
-		claim := a.GetTenancy().GetAccess()
-		if access.RoleARN, access.ExternalID = claim.GetStsRoleArn(), claim.GetStsExternalId(); access.RoleARN == "" {
-			return access, errNoRole
-		}
-	}
-	return access, nil
-}
-
-// enter returns the account through its role, to look at.
+// enter assumes the account's role, for reading. Changes go through change.
 func (v *Visit) enter(ctx context.Context) (Member, error) {
 	if v.member != nil {
 		return v.member, nil
 	}
-	access, err := v.role()
-	if err == nil {
-		err = v.checkTarget(ctx)
+	id, claim := v.account.GetAwsAccountId(), v.account.GetTenancy().GetAccess()
+	access := Access{AccountID: id, RoleARN: fmt.Sprintf("arn:aws:iam::%s:role/%s", id, account.AccessRole(v.account))}
+	if v.account.GetSts() {
+		access.RoleARN, access.ExternalID = claim.GetStsRoleArn(), claim.GetStsExternalId()
 	}
-	if err != nil {
+	if access.RoleARN == "" {
+		return nil, errors.New("the claim's STS role is not known: import the account again, with its AccountClaim")
+	}
+	if err := v.checkTarget(ctx); err != nil {
 		return nil, err
 	}
 	m := v.AWS.Enter(access)

@@ -1,5 +1,5 @@
-// Package provisioning runs the looks and effects of the account machines, on AWS
-// and on the claims' Secrets. Secret keys stay in here.
+// Package provisioning runs the queries and effects of the account machine, on AWS
+// and on the claims' Secrets. Secret keys never leave this package and the adapters below it.
 package provisioning
 
 import (
@@ -19,7 +19,7 @@ type Organization interface {
 	Members(ctx context.Context) ([]account.Member, error)
 	// Creations returns the requests that are in progress, or have succeeded.
 	Creations(ctx context.Context) ([]account.Creation, error)
-	// Creation returns one with no ID if AWS does not know the request.
+	// Creation returns a Creation with no ID if AWS does not know the request.
 	Creation(ctx context.Context, requestID string) (account.Creation, error)
 	// CreateAccount sends one request, and never repeats it.
 	CreateAccount(ctx context.Context, name, email string) (account.Creation, error)
@@ -44,7 +44,7 @@ type Organization interface {
 	CreateCase(ctx context.Context, subject, body string) (string, error)
 	CaseStatus(ctx context.Context, id string) (string, error)
 
-	// Enter makes no call, so a way in that does not work fails the first one that is made.
+	// Enter makes no call, so wrong credentials fail the Member's first call.
 	Enter(Access) Member
 }
 
@@ -55,7 +55,7 @@ type Home struct {
 	Management string
 }
 
-// Access is a way into an account: a role, or else keys.
+// Access is the credentials for an account: a role, or else a key.
 type Access struct {
 	AccountID           string
 	RoleARN, ExternalID string
@@ -67,18 +67,18 @@ type Key struct{ ID, Secret string }
 
 func (k Key) String() string { return k.ID }
 
-// Member is one account. What removes something succeeds if that is gone already.
+// Member is one AWS account. Its removals are idempotent.
 type Member interface {
 	// Caller returns the id of the account that the calls really reach.
 	Caller(ctx context.Context) (string, error)
 
 	Regions(ctx context.Context) ([]string, error)
-	// OptInStatus returns AWS's word, or account.RegionUnknown.
+	// OptInStatus returns AWS's status, or account.RegionUnknown.
 	OptInStatus(ctx context.Context, region string) (string, error)
 	// EnableRegion succeeds if the region is changing already.
 	EnableRegion(ctx context.Context, region string) error
 
-	// EnsureUser and EnsureRole make an administrator, or finish making one.
+	// EnsureUser and EnsureRole create an administrator. Both are idempotent.
 	EnsureUser(ctx context.Context, name string) error
 	EnsureRole(ctx context.Context, name, trustedAccount string) error
 	Login(ctx context.Context, user string) (account.Login, error)
@@ -91,10 +91,10 @@ type Member interface {
 
 	// Resources returns those of a region, or with "" the buckets and zones.
 	Resources(ctx context.Context, region string) (account.Resources, error)
-	// Remove removes a resource or an identity, with all that hangs on it.
+	// Remove removes a resource or an identity, with everything attached to it.
 	Remove(ctx context.Context, resource *pb.AwsResource) error
 
-	// RunInstance starts the smallest one, with the marker as its tag. The same client token gives the same instance.
+	// RunInstance starts the smallest instance, tagged with the marker. The same client token gives the same instance.
 	RunInstance(ctx context.Context, region, marker, token string) (string, error)
 	// Instances returns those with the marker, terminated ones too.
 	Instances(ctx context.Context, region, marker string) ([]Instance, error)

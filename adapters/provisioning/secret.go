@@ -37,16 +37,14 @@ func (v *Visit) readSecret(ctx context.Context) (*corev1.Secret, account.Secret,
 	if err != nil {
 		return nil, account.Secret{}, err
 	}
-	notes := secret.Annotations
-	return secret, account.Secret{Exists: true, Tag: notes[account.TagAnnotation], Round: notes[roundAnnotation], KeyID: string(secret.Data[KeyIDField])}, nil
+	tag, round := secret.Annotations[account.TagAnnotation], secret.Annotations[roundAnnotation]
+	return secret, account.Secret{Exists: true, Tag: tag, Round: round, KeyID: string(secret.Data[KeyIDField])}, nil
 }
-
-var errForeignSecret = errors.New("the Secret is someone else's")
 
 func (v *Visit) readOwnSecret(ctx context.Context) (*corev1.Secret, error) {
 	secret, seen, err := v.readSecret(ctx)
 	if err == nil && seen.Exists && !account.OwnSecret(v.account, seen) {
-		return nil, errForeignSecret
+		return nil, errors.New("the Secret is someone else's")
 	}
 	return secret, err
 }
@@ -98,7 +96,8 @@ func scrub(err error, values ...string) error {
 	message := err.Error()
 	for _, value := range values {
 		if value != "" {
-			message = strings.NewReplacer(value, "[redacted]", base64.StdEncoding.EncodeToString([]byte(value)), "[redacted]").Replace(message)
+			encoded := base64.StdEncoding.EncodeToString([]byte(value))
+			message = strings.NewReplacer(value, "[redacted]", encoded, "[redacted]").Replace(message)
 		}
 	}
 	return errors.New(message)
@@ -112,9 +111,11 @@ func (v *Visit) enterAsCustomer(ctx context.Context) (Member, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the customer's keys in Secret %s: %w", reference, err)
 	}
-	key := Key{ID: strings.TrimSpace(string(secret.Data[KeyIDField])), Secret: strings.TrimSpace(string(secret.Data[SecretKeyField]))}
+	field := func(name string) string { return strings.TrimSpace(string(secret.Data[name])) }
+	key := Key{ID: field(KeyIDField), Secret: field(SecretKeyField)}
 	if key.ID == "" || key.Secret == "" {
-		return nil, &account.Error{Class: account.BadCredentials, Message: fmt.Sprintf("Secret %s needs both %s and %s", reference, KeyIDField, SecretKeyField)}
+		message := fmt.Sprintf("Secret %s needs both %s and %s", reference, KeyIDField, SecretKeyField)
+		return nil, &account.Error{Class: account.BadCredentials, Message: message}
 	}
 	if err := v.checkTarget(ctx); err != nil {
 		return nil, err

@@ -2,6 +2,7 @@
 package accesslog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,11 +15,12 @@ import (
 )
 
 // Stream is the machine's only stream.
-const Stream = "access/main"
-
-const open fsm.State = "Open"
+const Stream = "access/" + id
 
 const (
+	id             = "main"
+	open fsm.State = "Open"
+
 	eventChangeGrants = "change-grants"
 	eventDeny         = "deny"
 	eventRepeatDenial = "repeat-denial"
@@ -40,16 +42,13 @@ var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.Access]{Apply: apply, Describe: 
 
 func apply(a *pb.Access, r *pb.Record) (*pb.Access, error) {
 	if r.GetStream() != Stream {
-		return nil, fmt.Errorf("the one stream of access is %s", Stream)
+		return nil, fmt.Errorf("the access log's only stream is %s", Stream)
 	}
-	if a == nil {
-		_, id := fsm.SplitStream(Stream)
-		a = &pb.Access{Id: id, State: string(open)}
-	}
+	a = cmp.Or(a, &pb.Access{Id: id, State: string(open)})
 	switch e := r.GetAccess(); r.GetEvent() {
 	case eventChangeGrants:
 		if len(without(e.GetRemoved(), a.GetGrants())) > 0 {
-			return nil, errors.New("it takes away a grant that is not there")
+			return nil, errors.New("the record removes a grant that does not exist")
 		}
 		a.Grants = append(without(a.GetGrants(), e.GetRemoved()), e.GetAdded()...)
 	case eventDeny:
@@ -70,7 +69,7 @@ func event(name string, payload *pb.AccessEvent) *pb.Record {
 	return &pb.Record{Stream: Stream, Event: name, Payload: &pb.Record_Access{Access: payload}}
 }
 
-// ChangeGrants returns the record that leads from a, which may be nil, to these grants: none if it has them.
+// ChangeGrants returns the record that changes a's grants to these, or none if they are the same. a may be nil.
 func ChangeGrants(a *pb.Access, grants []*pb.Grant) []*pb.Record {
 	e := &pb.AccessEvent{Added: without(grants, a.GetGrants()), Removed: without(a.GetGrants(), grants)}
 	if len(e.GetAdded())+len(e.GetRemoved()) == 0 {
@@ -84,17 +83,17 @@ func Deny(method, target string) *pb.Record {
 	return event(eventDeny, &pb.AccessEvent{Method: method, Target: target})
 }
 
-// Repeats returns the record that a denial was given so many more times.
+// Repeats returns the record that a denial was repeated count more times.
 func Repeats(denial *pb.Record, count uint64) *pb.Record {
-	return event(eventRepeatDenial, &pb.AccessEvent{Method: denial.GetAccess().GetMethod(), Target: denial.GetAccess().GetTarget(), Count: count})
+	e := denial.GetAccess()
+	return event(eventRepeatDenial, &pb.AccessEvent{Method: e.GetMethod(), Target: e.GetTarget(), Count: count})
 }
 
-// Unrecorded returns the record of the denials that were past the limit, and of those that the log did not take.
+// Unrecorded returns the record that counts the denials over the rate limit, and those whose append failed.
 func Unrecorded(pastLimit, lost uint64) *pb.Record {
 	return event(eventCount, &pb.AccessEvent{Count: pastLimit, Lost: lost})
 }
 
-// describe says in one line what a record of this machine means.
 func describe(r *pb.Record) string {
 	e := r.GetAccess()
 	call := strings.TrimSuffix(e.GetMethod()+" of "+e.GetTarget(), " of ")
@@ -104,7 +103,8 @@ func describe(r *pb.Record) string {
 	case eventRepeatDenial:
 		return fmt.Sprintf("%s was denied again; times: %d", call, e.GetCount())
 	case eventCount:
-		return fmt.Sprintf("denied writes that are not on record: %d past the limit, %d that the log did not take", e.GetCount(), e.GetLost())
+		const format = "denied writes that are not on record: %d past the limit, %d that the log did not take"
+		return fmt.Sprintf(format, e.GetCount(), e.GetLost())
 	}
 	var changes []string
 	for _, g := range e.GetRemoved() {

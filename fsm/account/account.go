@@ -1,5 +1,5 @@
-// Package account holds the machines of AWS accounts, of the claims on them, of
-// the pools that keep them ready, and of the organisation whose limits they share.
+// Package account is the machine for one AWS account: it creates the account, sets it up, hands it to a claim,
+// cleans it for reuse, and closes it. Its decisions also append to the streams of the claim, pool and organisation.
 package account
 
 import (
@@ -89,7 +89,9 @@ const (
 )
 
 var (
-	provisioning = []fsm.State{Requested, Creating, OptingInRegions, OptInRegionsEnabled, InitializingRegions, PendingVerification}
+	provisioning = []fsm.State{
+		Requested, Creating, OptingInRegions, OptInRegionsEnabled, InitializingRegions, PendingVerification,
+	}
 	// A customer's account, or an imported one, has its claim before it is set up.
 	withClaim = with(provisioning, Claimed, Failed)
 	live      = with(withClaim, Ready, Cleaning, Quarantined, Closing, Deleting)
@@ -164,7 +166,7 @@ var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.Account]{
 
 func with(states []fsm.State, more ...fsm.State) []fsm.State { return slices.Concat(states, more) }
 
-// fan gives one verb an event for each state that it can lead to.
+// fan returns an edge to each of the states, with the event that toward names.
 func fan(from fsm.State, verb string, to []fsm.State) (edges []fsm.Edges) {
 	for _, state := range to {
 		edges = append(edges, fsm.Edge(from, toward(verb, state), state))
@@ -174,7 +176,7 @@ func fan(from fsm.State, verb string, to []fsm.State) (edges []fsm.Edges) {
 
 func toward(verb string, state fsm.State) string { return verb + "-" + strings.ToLower(string(state)) }
 
-// verbOf undoes toward, and returns any other event as it is.
+// verbOf strips the state from a retry or import event, and returns any other event unchanged.
 func verbOf(event string) string {
 	if verb, _, _ := strings.Cut(event, "-"); verb == eventRetry || verb == eventImport {
 		return verb
@@ -189,5 +191,3 @@ func event(a *pb.Account, name string, payload *pb.AccountEvent) *pb.Record {
 	}
 	return r
 }
-
-// in reports whether a snapshot is in one of the states.

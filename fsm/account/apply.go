@@ -15,7 +15,7 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// apply also holds the rules that keep a tenant safe, so that no log can break them and still replay.
+// apply also enforces the rules that keep a tenant safe, so a log that breaks them does not replay.
 func apply(a *pb.Account, r *pb.Record) (*pb.Account, error) {
 	if a == nil {
 		return begin(r)
@@ -45,7 +45,7 @@ func apply(a *pb.Account, r *pb.Record) (*pb.Account, error) {
 func begin(r *pb.Record) (*pb.Account, error) {
 	a := proto.CloneOf(r.GetAccount().GetAccount())
 	if a.GetUpstream() == nil || Machine.Stream(a.GetId()) != r.GetStream() {
-		return nil, errors.New("it does not hold this account")
+		return nil, errors.New("the record does not hold this account")
 	}
 	a.State, a.FirstSeq = r.GetToState(), r.GetSeq()
 	a.CreateTime, a.UpdateTime, a.StateTime = r.GetTime(), r.GetTime(), r.GetTime()
@@ -53,7 +53,7 @@ func begin(r *pb.Record) (*pb.Account, error) {
 		a.Paused, a.PauseReason, a.PauseTime = true, "imported", r.GetTime()
 	}
 	if claimed(a) && a.GetTenancy() == nil || fsm.In(a, Claimed) && !claimed(a) {
-		return nil, errors.New("its claim is not whole")
+		return nil, errIncompleteClaim
 	}
 	if claimed(a) && !a.GetSts() && (!a.GetTenancy().GetImported() || a.GetRotateCredentials()) {
 		a.Tenancy.KeyRound = keyRound(r)
@@ -61,7 +61,9 @@ func begin(r *pb.Record) (*pb.Account, error) {
 	return a, nil
 }
 
-// keyRound differs for each request, also from those that a restore has lost.
+var errIncompleteClaim = errors.New("the account's claim is incomplete")
+
+// keyRound identifies one request for a key. It also differs from the requests that a restore has lost.
 func keyRound(r *pb.Record) string {
 	return fmt.Sprintf("%d.%d", r.GetStreamVersion(), r.GetTime().AsTime().UnixMicro())
 }
@@ -70,7 +72,7 @@ func applyProvisioning(a *pb.Account, r *pb.Record) error {
 	switch e := r.GetAccount(); r.GetEvent() {
 	case eventIntendCreate:
 		if creationUnknown(a) || a.GetAwsAccountId() != "" {
-			return errors.New("an earlier call has made an account, or may have")
+			return errors.New("an earlier call has created an AWS account, or may have")
 		}
 		a.Email, creationOf(a).AttemptTime = e.GetEmail(), r.GetTime()
 	case eventCreate:
@@ -80,7 +82,7 @@ func applyProvisioning(a *pb.Account, r *pb.Record) error {
 		miss(creationOf(a), r)
 	case eventAdopt, eventFind:
 		if id := a.GetAwsAccountId(); e.GetAwsAccountId() == "" || id != "" && id != e.GetAwsAccountId() {
-			return errors.New("it names no AWS account, or a second one")
+			return errors.New("the record names no AWS account, or a second one")
 		}
 		a.AwsAccountId, a.Creation = e.GetAwsAccountId(), nil
 	case eventOptIn, eventUpdateRegions:
@@ -106,8 +108,8 @@ func applyProvisioning(a *pb.Account, r *pb.Record) error {
 			}
 		}
 	case eventReady:
-		if claimed(a) || slices.ContainsFunc(a.GetQuotas(), quotaOpen) || slices.ContainsFunc(a.GetQuotas(), quotaDenied) {
-			return errors.New("it is claimed, or a quota is open or denied")
+		if claimed(a) || slices.ContainsFunc(a.GetQuotas(), quotaBlocks) {
+			return errors.New("the account is claimed, or a quota is open or denied")
 		}
 	}
 	return nil
@@ -119,8 +121,8 @@ func creationOf(a *pb.Account) *pb.AccountCreation {
 }
 
 func miss(c *pb.AccountCreation, r *pb.Record) {
-	const firstPause, longestPause = 5 * time.Second, time.Hour
-	c.RetryTime = timestamppb.New(r.GetTime().AsTime().Add(fsm.Backoff(firstPause, c.GetMisses(), longestPause)))
+	backoff := fsm.Backoff(5*time.Second, c.GetMisses(), time.Hour)
+	c.RetryTime = timestamppb.New(r.GetTime().AsTime().Add(backoff))
 	c.AttemptTime, c.RequestId, c.Reason = nil, "", r.GetAccount().GetReason()
 	if c.Misses++; r.GetAccount().GetFault() {
 		c.Faults++
@@ -157,7 +159,8 @@ func applyTenancy(a *pb.Account, r *pb.Record) error {
 		a.LateCallTime = nil
 	case eventRepair:
 		a.IamUser = e.GetIamUser()
-	case eventHandOver, eventTakeStock, eventTag, eventMove, eventStoreKey, eventUnbind, eventRotate, eventSupply, eventRelease, eventUnlink, eventSweep, eventFindClean, eventLeaveSecret:
+	case eventHandOver, eventTakeStock, eventTag, eventMove, eventStoreKey, eventUnbind, eventRotate, eventSupply,
+		eventRelease, eventUnlink, eventSweep, eventFindClean, eventLeaveSecret:
 		if t == nil {
 			return errors.New("the account has no claim")
 		}
@@ -168,17 +171,18 @@ func applyTenancy(a *pb.Account, r *pb.Record) error {
 
 func bind(a *pb.Account, r *pb.Record) error {
 	to := r.GetAccount().GetAccount()
+	t := to.GetTenancy()
 	switch {
 	case !Available(a):
 		return errors.New("the account is not available")
-	case to.GetClaim() == "" || to.GetLegalEntity() == "" || to.GetTenancy().GetTag() == "":
-		return errors.New("its claim is not whole")
+	case to.GetClaim() == "" || to.GetLegalEntity() == "" || t.GetTag() == "":
+		return errIncompleteClaim
 	case everClaimed(a) && a.GetLegalEntity() != to.GetLegalEntity():
 		return errors.New("the account belongs to another legal entity")
 	}
-	a.Tenancy = &pb.Tenancy{Tag: to.GetTenancy().GetTag(), Access: to.GetTenancy().GetAccess(), First: !everClaimed(a), KeyRound: keyRound(r)}
-	a.Claim, a.LegalEntity = to.GetClaim(), to.GetLegalEntity()
-	a.Upstream.Claimed, a.Upstream.ClaimLink, a.Upstream.ClaimLinkNamespace = true, to.GetClaim(), to.GetUpstream().GetClaimLinkNamespace()
+	a.Tenancy = &pb.Tenancy{Tag: t.GetTag(), Access: t.GetAccess(), First: !everClaimed(a), KeyRound: keyRound(r)}
+	a.LegalEntity = to.GetLegalEntity()
+	setClaim(a, to.GetClaim(), to.GetUpstream().GetClaimLinkNamespace())
 	return nil
 }
 
@@ -206,7 +210,7 @@ func applyToTenancy(a *pb.Account, t *pb.Tenancy, r *pb.Record) error {
 		fallthrough
 	case eventUnlink:
 		a.Tenancy = nil
-		unclaim(a)
+		setClaim(a, "", "")
 	case eventRelease:
 		if Customer(a) || a.GetAwsAccountId() == "" {
 			return errors.New("only an account of the organisation is cleaned")
@@ -227,8 +231,9 @@ func applyToTenancy(a *pb.Account, t *pb.Tenancy, r *pb.Record) error {
 	return nil
 }
 
-func unclaim(a *pb.Account) {
-	a.Claim, a.Upstream.Claimed, a.Upstream.ClaimLink, a.Upstream.ClaimLinkNamespace = "", false, "", ""
+// setClaim links the account to a claim, also in the Account format's fields. An empty id unlinks it.
+func setClaim(a *pb.Account, id, namespace string) {
+	a.Claim, a.Upstream.Claimed, a.Upstream.ClaimLink, a.Upstream.ClaimLinkNamespace = id, id != "", id, namespace
 }
 
 func applyEnding(a *pb.Account, r *pb.Record) error {
@@ -238,12 +243,12 @@ func applyEnding(a *pb.Account, r *pb.Record) error {
 			return errors.New("no listing has found the account clean")
 		}
 		a.Tenancy, a.Reused, a.OldKeys, a.RotateCredentials, a.RotateConsoleCredentials = nil, true, false, false, false
-		unclaim(a)
+		setClaim(a, "", "")
 	case eventQuarantine, eventFinishDelete:
-		unclaim(a)
+		setClaim(a, "", "")
 	case eventClose:
 		if claimed(a) || Customer(a) || a.GetAwsAccountId() == "" {
-			return errors.New("it is claimed, a customer's, or not known to exist")
+			return errors.New("the account is claimed, a customer's, or not known to exist")
 		}
 	case eventRemoveOwn:
 		a.OwnRemoved = true
@@ -251,7 +256,7 @@ func applyEnding(a *pb.Account, r *pb.Record) error {
 		a.CloseAsked = true
 	case eventDelete:
 		if claimed(a) && !Customer(a) || creationUnknown(a) {
-			return errors.New("it is claimed, or the outcome of its creation is not known")
+			return errors.New("the account is claimed, or the outcome of its creation is not known")
 		}
 		a.Forget = r.GetAccount().GetForget()
 	}
@@ -263,12 +268,12 @@ func applySteering(a *pb.Account, r *pb.Record) {
 	case eventPause:
 		a.Paused, a.PauseReason, a.PauseTime = true, r.GetAccount().GetReason(), cmp.Or(a.GetPauseTime(), r.GetTime())
 	case eventResume:
-		if a.GetPaused() {
-			worked := max(0, a.GetPauseTime().AsTime().Sub(a.GetStateTime().AsTime()))
-			// The time makes a test instance's token, and with a new one, an instance that does not show yet would be left running.
-			if r.GetTime().AsTime().Sub(a.GetPauseTime().AsTime()) >= organization.SettleTime {
-				a.StateTime = timestamppb.New(r.GetTime().AsTime().Add(-worked))
-			}
+		// StateTime is part of a test instance's client token, so a short pause keeps it. With a new token,
+		// an instance that AWS does not list yet would be left running.
+		now, paused := r.GetTime().AsTime(), a.GetPauseTime().AsTime()
+		if a.GetPaused() && now.Sub(paused) >= organization.SettleTime {
+			worked := max(0, paused.Sub(a.GetStateTime().AsTime()))
+			a.StateTime = timestamppb.New(now.Add(-worked))
 		}
 		a.Paused, a.PauseReason, a.PauseTime = false, "", nil
 	case eventRetry:
@@ -290,7 +295,7 @@ func retry(a *pb.Account) {
 		return
 	}
 	t.Sweeps, t.SweepDigest = 0, ""
-	if p := a.GetProblem(); p.GetKind() == needsJudgement { // what the person has left may stay
+	if p := a.GetProblem(); p.GetKind() == needsJudgement { // the identities that the operator has kept may stay
 		t.Baseline = &pb.Baseline{
 			Identities:  merge(t.GetBaseline().GetIdentities(), p.GetResources(), identityVersion),
 			TrustPolicy: t.GetBaseline().GetTrustPolicy(),

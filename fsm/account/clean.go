@@ -16,7 +16,7 @@ const (
 	reasonRemoving = "Removing"
 	// removalTime is how long AWS may go on listing what it has agreed to remove.
 	removalTime = 20 * time.Minute
-	// maxSweeps ends a fight with something that makes resources again, such as an Auto Scaling group.
+	// maxSweeps stops the cleaning when something keeps recreating resources, such as an Auto Scaling group.
 	maxSweeps = 40
 	// maxListed bounds the resources in one record.
 	maxListed = 500
@@ -25,14 +25,10 @@ const (
 	upstreamRole = "RH-SRE-CCS-Access"
 )
 
-// removalOrder has what holds on to other things before them.
-var removalOrder = [][]string{
-	{KindInstance},
-	{KindVolume, KindImage, KindEndpointService},
-	{KindSnapshot},
-}
+// removalOrder lists each kind of resource before the kinds that it keeps in use.
+var removalOrder = [][]string{{KindInstance}, {KindVolume, KindImage, KindEndpointService}, {KindSnapshot}}
 
-// clean takes identity first, since the tenant was an administrator. Each step lists all afresh.
+// clean removes access first, since the tenant was an administrator. Each step lists everything again.
 func (d *decider) clean() *fsm.Decision {
 	if d.a.GetTenancy().GetClean() {
 		return fsm.First(d.quarantineOnTag, d.awaitLateCalls, d.untag, d.reuse)
@@ -54,7 +50,7 @@ func (d *decider) others(identities Identities) []*pb.AwsResource {
 	})
 }
 
-// identityVersion differs once someone else can use the identity.
+// identityVersion changes when the identity's keys, password or trust policy do.
 func identityVersion(r *pb.AwsResource) string { return resourceKey(r) + " " + r.GetDigest() }
 
 // notInBaseline returns the identities whose key the baseline lacks.
@@ -68,12 +64,13 @@ func (d *decider) notInBaseline(identities Identities, key func(*pb.AwsResource)
 
 func (d *decider) removeIdentities() *fsm.Decision {
 	baseline := d.a.GetTenancy().GetBaseline()
-	identities, look := see[Identities](d, Query{At: AtIdentities})
+	identities, query := see[Identities](d, Query{At: AtIdentities})
 	switch {
-	case look != nil || baseline == nil:
-		return look
+	case query != nil || baseline == nil:
+		return query
 	case baseline.GetTrustPolicy() != "" && identities.TrustPolicy != baseline.GetTrustPolicy():
-		return d.insist(RestoreTrust{baseline.GetTrustPolicy()}, "the tenant's trust policy of role "+AccessRole(d.a), nil)
+		restore := RestoreTrust{baseline.GetTrustPolicy()}
+		return d.removeUntilGone(restore, "the tenant's trust policy of role "+AccessRole(d.a), nil)
 	}
 	return d.sweep(d.notInBaseline(identities, resourceKey))
 }
@@ -82,61 +79,57 @@ func (d *decider) deleteSecret() *fsm.Decision {
 	if t := d.a.GetTenancy(); t.GetAccess().GetSecret() == "" || t.GetSecretLeft() {
 		return nil
 	}
-	secret, look := see[Secret](d, Query{At: AtSecret})
+	secret, query := see[Secret](d, Query{At: AtSecret})
 	if secret.Exists && OwnSecret(d.a, secret) {
 		return fsm.Do(DeleteSecret{})
 	}
-	return look
+	return query
 }
 
-// askForJudgement stops where Purser cannot tell the tenant's ways in from the organisation's.
+// askForJudgement quarantines the account if Purser cannot tell the tenant's identities from the organisation's.
 func (d *decider) askForJudgement() *fsm.Decision {
 	const advice = "; remove what should not stay, and then retry"
-	identities, look := see[Identities](d, Query{At: AtIdentities})
-	if look != nil {
-		return look
+	identities, query := see[Identities](d, Query{At: AtIdentities})
+	switch others, changed := d.others(identities), d.notInBaseline(identities, identityVersion); {
+	case query == nil && d.a.GetTenancy().GetBaseline() == nil:
+		message := fmt.Sprintf("the admin user's keys are gone, but nothing was recorded at binding: "+
+			"judge the trust policy of role %s and the other identities (%s)",
+			AccessRole(d.a), cmp.Or(listOf(others, ResourceName), "there are none"))
+		return d.quarantine(needsJudgement, message+advice, others)
+	case len(changed) > 0:
+		const message = "these were there before the claim, and their keys, password or trust policy have changed: "
+		return d.quarantine(needsJudgement, message+listOf(changed, ResourceName)+advice, changed)
 	}
-	others := d.others(identities)
-	if d.a.GetTenancy().GetBaseline() == nil {
-		return d.quarantine(needsJudgement, fmt.Sprintf("the admin user's keys are gone, but nothing was recorded at binding: judge the trust policy of role %s and the other identities (%s)%s",
-			AccessRole(d.a), cmp.Or(listOf(others, ResourceName), "there are none"), advice), others)
-	}
-	if changed := d.notInBaseline(identities, identityVersion); len(changed) > 0 {
-		return d.quarantine(needsJudgement, "these were there before the claim, and their keys, password or trust policy have changed: "+listOf(changed, ResourceName)+advice, changed)
-	}
-	return nil
+	return query
 }
 
 func (d *decider) sweepRegions() *fsm.Decision {
-	regions, look := d.regions()
-	if look != nil {
-		return look
+	regions, query := d.regions()
+	if query != nil {
+		return query
 	}
 	var all Resources
 	for _, region := range regions {
-		found, look := see[Resources](d, Query{At: AtResources, Region: region})
-		if look != nil {
-			return look
+		found, query := see[Resources](d, Query{At: AtResources, Region: region})
+		if query != nil {
+			return query
 		}
 		all = append(all, found...)
 	}
 	for _, kinds := range removalOrder {
-		if decision := d.sweep(only(all, func(r *pb.AwsResource) bool { return slices.Contains(kinds, r.GetKind()) })); decision != nil {
-			return decision
+		if next := only(all, func(r *pb.AwsResource) bool { return slices.Contains(kinds, r.GetKind()) }); len(next) > 0 {
+			return d.sweep(next)
 		}
 	}
 	return nil
 }
 
 func (d *decider) sweepGlobal() *fsm.Decision {
-	found, look := see[Resources](d, Query{At: AtResources})
-	if look != nil {
-		return look
-	}
-	return d.sweep(found)
+	found, query := see[Resources](d, Query{At: AtResources})
+	return cmp.Or(query, d.sweep(found))
 }
 
-// sweep records what is about to go, and removes it. It returns nil if there is nothing.
+// sweep records the resources, and then removes them. It returns nil if there are none.
 func (d *decider) sweep(found []*pb.AwsResource) *fsm.Decision {
 	if len(found) == 0 {
 		return nil
@@ -151,39 +144,38 @@ func (d *decider) sweep(found []*pb.AwsResource) *fsm.Decision {
 	case digest != t.GetSweepDigest() && t.GetSweeps() >= maxSweeps:
 		return d.quarantine(willNotGo, "something keeps making resources, last "+names+": stop it, and then retry", found)
 	case digest != t.GetSweepDigest():
-		return fsm.DoOnce(Remove{found}, event(d.a, eventSweep, &pb.AccountEvent{Resources: found[:min(len(found), maxListed)], ResourceCount: count(found), Digest: digest}))
+		size := uint32(len(found)) //nolint:gosec // memory runs out long before this overflows
+		payload := &pb.AccountEvent{Resources: found[:min(size, maxListed)], ResourceCount: size, Digest: digest}
+		return fsm.DoOnce(Remove{found}, event(d.a, eventSweep, payload))
 	}
-	return d.insist(Remove{found}, names, found)
+	return d.removeUntilGone(Remove{found}, names, found)
 }
 
-// insist repeats a removal for as long as a look still finds what it names.
-func (d *decider) insist(removal fsm.Effect, names string, found []*pb.AwsResource) *fsm.Decision {
+// removeUntilGone repeats a removal while queries still find the resources, for at most removalTime.
+func (d *decider) removeUntilGone(removal fsm.Effect, names string, found []*pb.AwsResource) *fsm.Decision {
 	switch {
 	case !d.ran(removal) || d.Last.Err != nil:
 		return fsm.Do(removal)
 	case d.waited(reasonRemoving, removalTime):
-		return d.quarantine(willNotGo, fmt.Sprintf("AWS still lists %s, %.0f minutes after it agreed to remove that", names, removalTime.Minutes()), found)
+		const format = "AWS still lists %s, %.0f minutes after it accepted the removal"
+		return d.quarantine(willNotGo, fmt.Sprintf(format, names, removalTime.Minutes()), found)
 	}
 	return fsm.Await(reasonRemoving, "AWS is removing "+names)
 }
 
-func count[T *pb.AwsResource | string](items []T) uint32 {
-	return uint32(len(items)) //nolint:gosec // memory ends long before
-}
-
 func (d *decider) untag() *fsm.Decision {
-	tags, look := see[Tags](d, Query{At: AtTags})
+	tags, query := see[Tags](d, Query{At: AtTags})
 	if tags.Claim != "" {
 		return fsm.Do(Untag{})
 	}
-	return look
+	return query
 }
 
 func (d *decider) reuse() *fsm.Decision {
 	return d.emit(eventReuse, nil, d.afterRelease("the account is clean", false, true)...)
 }
 
-// afterRelease ends the claim. Where the pool closes accounts, it does so in the same commit, before another claim can match.
+// afterRelease ends the claim. If the pool closes accounts, the same commit does so, before another claim can match.
 func (d *decider) afterRelease(message string, unclean, mayClose bool) []*pb.Record {
 	var records []*pb.Record
 	if d.a.GetTenancy().GetSecretLeft() {
@@ -198,9 +190,10 @@ func (d *decider) afterRelease(message string, unclean, mayClose bool) []*pb.Rec
 	return append(records, claim.End(d.Claim, message, unclean)...)
 }
 
-// closesOnRelease needs the config to agree with the log, which may still have another replica's, or an older one.
+// closesOnRelease needs the config and the log to agree, since the logged spec may be old, or another replica's.
 func (d *decider) closesOnRelease() bool {
-	return d.Pool.GetSpec().GetOnRelease() == pool.OnReleaseClose && d.Settings != nil && d.Settings.Pools[d.Pool.GetId()].GetOnRelease() == pool.OnReleaseClose
+	return d.Pool.GetSpec().GetOnRelease() == pool.OnReleaseClose &&
+		d.Settings != nil && d.Settings.Pools[d.Pool.GetId()].GetOnRelease() == pool.OnReleaseClose
 }
 
 func (d *decider) quarantine(kind, message string, resources []*pb.AwsResource) *fsm.Decision {
@@ -209,5 +202,6 @@ func (d *decider) quarantine(kind, message string, resources []*pb.AwsResource) 
 		problem.Resources = resources[:min(len(resources), maxListed)]
 	}
 	mayClose := fsm.In(d.a, Cleaning) && (kind == willNotGo || kind == needsJudgement)
-	return d.emit(eventQuarantine, &pb.AccountEvent{Problem: problem}, d.afterRelease("the account is quarantined: "+ForClaimant(d.a, kind, message), true, mayClose)...)
+	released := d.afterRelease("the account is quarantined: "+ForClaimant(d.a, kind, message), true, mayClose)
+	return d.emit(eventQuarantine, &pb.AccountEvent{Problem: problem}, released...)
 }

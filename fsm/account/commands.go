@@ -10,7 +10,7 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// Each command returns its records, or why it is refused. One that has nothing to change returns neither.
+// Each command returns its records, or the reason for refusing. A command with nothing to change returns neither.
 
 func refuseEnded(a *pb.Account) error {
 	if Live(a) {
@@ -58,24 +58,27 @@ func Retry(a *pb.Account, c *pb.Claim) ([]*pb.Record, error) {
 	if !fsm.In(a, Failed, Quarantined) {
 		return nil, fmt.Errorf("it is %s, and only a Failed or Quarantined account can be retried", a.GetState())
 	}
-	return append([]*pb.Record{event(a, toward(eventRetry, fsm.State(a.GetProblem().GetStep())), nil)}, claim.Retry(c)...), nil
+	retry := event(a, toward(eventRetry, fsm.State(a.GetProblem().GetStep())), nil)
+	return append([]*pb.Record{retry}, claim.Retry(c)...), nil
 }
 
-// Waive lets an account go on without a quota. If nothing else has failed it, it does so at once.
+// Waive lets an account go on without a quota. An account that failed for that quota alone is also retried.
 func Waive(a *pb.Account, c *pb.Claim, code, reason string) ([]*pb.Record, error) {
-	blocking := only(a.GetQuotas(), func(q *pb.Quota) bool { return quotaOpen(q) || quotaDenied(q) })
-	isIt := func(q *pb.Quota) bool { return q.GetCode() == code }
+	blocking := only(a.GetQuotas(), quotaBlocks)
+	named := func(q *pb.Quota) bool { return q.GetCode() == code }
+	waived := func(q *pb.Quota) bool { return named(q) && q.GetWaiver() != "" }
 	switch {
-	case !slices.ContainsFunc(blocking, isIt) && slices.ContainsFunc(a.GetQuotas(), func(q *pb.Quota) bool { return isIt(q) && q.GetWaiver() != "" }):
+	case !slices.ContainsFunc(blocking, named) && slices.ContainsFunc(a.GetQuotas(), waived):
 		return nil, nil
 	case !fsm.In(a, PendingVerification, Failed) || len(blocking) == 0:
 		return nil, fmt.Errorf("it is %s, and no quota holds it up", a.GetState())
-	case !slices.ContainsFunc(blocking, isIt):
+	case !slices.ContainsFunc(blocking, named):
 		return nil, fmt.Errorf("quota %.32q does not hold it up: %s does", code, listOf(blocking, quotaName))
 	}
 	records, _ := one(a, eventWaive, &pb.AccountEvent{QuotaCode: code, Reason: reason})
 	denied := only(blocking, quotaDenied)
-	if fsm.In(a, Failed) && a.GetProblem().GetStep() == string(PendingVerification) && len(denied) > 0 && len(only(denied, isIt)) == len(denied) {
+	failedAtQuotas := fsm.In(a, Failed) && a.GetProblem().GetStep() == string(PendingVerification)
+	if failedAtQuotas && len(denied) > 0 && len(only(denied, named)) == len(denied) {
 		retry, err := Retry(a, c)
 		return append(records, retry...), err
 	}
@@ -92,7 +95,7 @@ func Rotate(a *pb.Account, console bool) ([]*pb.Record, error) {
 	case !fsm.In(a, Claimed):
 		return nil, fmt.Errorf("it is %s, so there is no claim's Secret to store a key in", a.GetState())
 	case a.GetTenancy().GetAccess().GetSecret() == "":
-		return nil, errors.New("its claim's Secret is not known: import the account again, with its AccountClaim in the same file")
+		return nil, errors.New("its claim's Secret is not known: " + importAgain + " in the same file")
 	}
 	return one(a, eventRotate, nil)
 }
@@ -117,7 +120,7 @@ func Close(a *pb.Account, s *Settings, reason string) ([]*pb.Record, error) {
 	return one(a, eventClose, &pb.AccountEvent{Reason: reason})
 }
 
-// Delete removes Purser's IAM objects, or with forget nothing, and leaves the account open. s may be nil.
+// Delete removes Purser's IAM objects, unless forget is set, and leaves the AWS account open. s may be nil.
 func Delete(a *pb.Account, s *Settings, reason string, forget bool) ([]*pb.Record, error) {
 	switch err := refuseInUse(a); {
 	case fsm.In(a, Deleted) || fsm.In(a, Deleting) && (a.GetForget() || !forget):
@@ -131,6 +134,8 @@ func Delete(a *pb.Account, s *Settings, reason string, forget bool) ([]*pb.Recor
 	}
 	return one(a, eventDelete, &pb.AccountEvent{Reason: reason, Forget: forget})
 }
+
+const importAgain = "import the account again, with its AccountClaim"
 
 var errProtected = errors.New("it is in aws.protectedAccounts: take it out of that list")
 

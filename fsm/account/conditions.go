@@ -16,7 +16,7 @@ const (
 	conditionReused  = "Reused"
 )
 
-// stateConditions has the message of each state that is also a type of condition.
+// stateConditions holds the message for each state that is also a condition type.
 var stateConditions = map[fsm.State]string{
 	Creating:            "The account is being created",
 	OptingInRegions:     "Opt-in regions are being enabled",
@@ -31,7 +31,7 @@ func applyConditions(a *pb.Account, r *pb.Record) {
 	from, to := fsm.State(r.GetFromState()), fsm.State(r.GetToState())
 	c := conditions{a, timestamppb.New(r.GetTime().AsTime().Truncate(time.Second))}
 	if r.GetWait().GetReason() == reasonOrganizationFull {
-		c.set(conditionPending, true, "AWSAccountLimitReached", r.GetWait().GetMessage())
+		c.set(conditionPending, "True", "AWSAccountLimitReached", r.GetWait().GetMessage())
 	}
 	if from == to {
 		return
@@ -45,14 +45,14 @@ func applyConditions(a *pb.Account, r *pb.Record) {
 	switch {
 	case to == Failed:
 		problem := r.GetAccount().GetProblem()
-		c.set(problem.GetKind(), true, problem.GetKind(), problem.GetMessage())
+		c.set(problem.GetKind(), "True", problem.GetKind(), problem.GetMessage())
 	case to == Claimed:
 		if from != Ready {
-			c.set(string(Ready), true, string(Ready), stateConditions[Ready])
+			c.set(string(Ready), "True", string(Ready), stateConditions[Ready])
 		}
-		c.set(conditionClaimed, true, conditionClaimed, "Bound to claim "+a.GetClaim())
+		c.set(conditionClaimed, "True", conditionClaimed, "Bound to claim "+a.GetClaim())
 	case stateConditions[to] != "":
-		c.set(string(to), true, string(to), stateConditions[to])
+		c.set(string(to), "True", string(to), stateConditions[to])
 	default:
 		c.clear(string(Ready), string(to))
 	}
@@ -60,7 +60,7 @@ func applyConditions(a *pb.Account, r *pb.Record) {
 		c.clear(conditionClaimed, string(to))
 	}
 	if r.GetEvent() == eventReuse {
-		c.set(conditionReused, true, conditionReused, "Cleaned, and kept for its legal entity")
+		c.set(conditionReused, "True", conditionReused, "Cleaned, and kept for its legal entity")
 	}
 }
 
@@ -77,11 +77,8 @@ func (cs conditions) find(kind string) *pb.Condition {
 	return nil
 }
 
-func (cs conditions) set(kind string, holds bool, reason, message string) {
-	c, status := cs.find(kind), "False"
-	if holds {
-		status = "True"
-	}
+func (cs conditions) set(kind, status, reason, message string) {
+	c := cs.find(kind)
 	if c == nil {
 		c = &pb.Condition{Type: kind}
 		cs.account.Conditions = append(cs.account.Conditions, c)
@@ -94,6 +91,6 @@ func (cs conditions) set(kind string, holds bool, reason, message string) {
 
 func (cs conditions) clear(kind, reason string) {
 	if cs.find(kind).GetStatus() == "True" {
-		cs.set(kind, false, reason, "")
+		cs.set(kind, "False", reason, "")
 	}
 }

@@ -13,55 +13,60 @@ import (
 )
 
 const (
-	// maxFaults is how many creations may fail, for a reason that should pass, before the account does.
+	// maxFaults is how many creations may fail for a transient reason before the account fails.
 	maxFaults = 5
 
 	reasonOrganizationFull = "OrganizationFull"
 	reasonNoTrace          = "AWS has no trace of the call"
 )
 
-// AWS's reasons for making no account, by what they call for.
+// AWS's reasons for a failed creation: those that mean a full organisation, and those that are worth a retry.
 var (
-	organizationFull = []string{"ACCOUNT_LIMIT_EXCEEDED", "ACCOUNT_NUMBER_LIMIT_EXCEEDED", "ACCOUNT_CREATION_RATE_LIMIT_EXCEEDED"}
-	passing          = []string{"INTERNAL_FAILURE", "EMAIL_ALREADY_EXISTS", "CONCURRENT_ACCOUNT_MODIFICATION", "FinalizingOrganizationException"}
+	organizationFull = []string{
+		"ACCOUNT_LIMIT_EXCEEDED", "ACCOUNT_NUMBER_LIMIT_EXCEEDED", "ACCOUNT_CREATION_RATE_LIMIT_EXCEEDED",
+	}
+	retryable = []string{
+		"INTERNAL_FAILURE", "EMAIL_ALREADY_EXISTS", "CONCURRENT_ACCOUNT_MODIFICATION", "FinalizingOrganizationException",
+	}
 )
 
 func aboutPayment(reason string) bool {
 	return strings.Contains(reason, "PAYMENT") || strings.Contains(reason, "BUSINESS")
 }
 
-// create calls CreateAccount only just after a look has found no account, and once for each recorded intent.
+// create calls CreateAccount only just after a query has found no account, and once for each recorded intent.
 func (d *decider) create() *fsm.Decision {
 	if id := d.a.GetAwsAccountId(); id != "" {
 		return d.emit(eventAdopt, &pb.AccountEvent{AwsAccountId: id})
 	}
-	if decision := d.readReply(); decision != nil {
+	if decision := fsm.First(d.readReply, d.mayNotCreateYet); decision != nil {
 		return decision
 	}
-	if !creationUnknown(d.a) {
-		if wait := d.mayNotCreateYet(); wait != nil {
-			return wait
-		}
-	}
-	census, look := see[Census](d, Query{At: AtCensus})
-	if look != nil {
-		return look
-	}
+	census, query := see[Census](d, Query{At: AtCensus})
 	switch id, request := d.findSelf(census); {
+	case query != nil:
+		return query
 	case id != "":
 		return d.adopt(eventAdopt, id)
 	case request != "":
 		return d.emit(eventCreate, &pb.AccountEvent{RequestId: request})
 	case !creationUnknown(d.a):
-		// A name is not unique, so that account may be anyone's.
+		// Names are not unique, so an AWS account with this name may be anyone's.
 		if i := slices.IndexFunc(census.Members, func(m Member) bool { return m.Name == d.a.GetId() }); i >= 0 {
-			return d.fail(creationFailed, fmt.Sprintf("AWS account %s has this name, and another email: if it is this one, delete this, and import it with its id under a new name", census.Members[i].ID))
+			return d.fail(creationFailed, "AWS account "+census.Members[i].ID+" has this name, and another email: "+
+				"if it is the same account, delete this record, and import the AWS id under a new name")
 		}
 		return d.intendCreate(census)
-	case d.now.Sub(d.a.GetCreation().GetAttemptTime().AsTime()) < organization.SettleTime:
-		return fsm.Await("OutcomeUnknown", "the reply to CreateAccount was lost, and Purser looks for the account before it asks again")
+	case !d.attemptSettled():
+		return fsm.Await("OutcomeUnknown",
+			"the reply to CreateAccount was lost, and Purser looks for the account before it asks again")
 	}
 	return d.emit(eventMiss, &pb.AccountEvent{Reason: reasonNoTrace})
+}
+
+// attemptSettled reports whether the last CreateAccount call has had time to appear in AWS's lists.
+func (d *decider) attemptSettled() bool {
+	return d.now.Sub(d.a.GetCreation().GetAttemptTime().AsTime()) >= organization.SettleTime
 }
 
 func (d *decider) readReply() *fsm.Decision {
@@ -77,38 +82,44 @@ func (d *decider) readReply() *fsm.Decision {
 	case Throttled:
 		return d.emit(eventMiss, &pb.AccountEvent{Reason: err.Error()})
 	default:
-		return d.missed(codeOf(err), err.Error(), failureKind(err))
+		return d.missed(AsError(err).Code, err.Error(), failureKind(err))
 	}
 }
 
-// missed records a call that is known to have made nothing. kind is that of the failure, should it come to one.
+// missed records a call that is known to have created nothing. If that fails the account, kind is the failure's.
 func (d *decider) missed(reason, message, kind string) *fsm.Decision {
-	if slices.Contains(organizationFull, reason) || aboutPayment(reason) && d.Pool != nil {
-		decision := d.emit(eventMiss, &pb.AccountEvent{Reason: reason})
-		if aboutPayment(reason) {
-			decision.Events = append(decision.Events, pool.Pause(d.Pool, "AWS makes no account until its payment or business details are put right: "+reason)...)
-		}
-		return decision
+	final := kind == creationFailed && !slices.Contains(retryable, reason)
+	switch {
+	case aboutPayment(reason) && d.Pool != nil:
+		pause := pool.Pause(d.Pool, "AWS creates no account until the payment or business details are fixed: "+reason)
+		return d.emit(eventMiss, &pb.AccountEvent{Reason: reason}, pause...)
+	case slices.Contains(organizationFull, reason):
+		return d.emit(eventMiss, &pb.AccountEvent{Reason: reason})
+	case final || d.a.GetCreation().GetFaults()+1 >= maxFaults:
+		return d.missAndFail(&pb.AccountEvent{Reason: message, Fault: true}, kind, "AWS made no account: "+message)
 	}
-	decision := d.emit(eventMiss, &pb.AccountEvent{Reason: message, Fault: true})
-	if final := kind == creationFailed && !slices.Contains(passing, reason); final || d.a.GetCreation().GetFaults()+1 >= maxFaults {
-		failure := d.fail(kind, "AWS made no account: "+message).Events
-		failure[0].GetAccount().Problem.Step = string(Requested)
-		decision.Events = append(decision.Events, failure...)
-	}
-	return decision
+	return d.emit(eventMiss, &pb.AccountEvent{Reason: message, Fault: true})
 }
 
-// mayNotCreateYet has the waits that need no look.
+// missAndFail fails the account in such a way that a retry starts again from Requested.
+func (d *decider) missAndFail(miss *pb.AccountEvent, kind, message string) *fsm.Decision {
+	failure := d.fail(kind, message).Events
+	failure[0].GetAccount().Problem.Step = string(Requested)
+	return d.emit(eventMiss, miss, failure...)
+}
+
+// mayNotCreateYet returns the waits that need no query.
 func (d *decider) mayNotCreateYet() *fsm.Decision {
 	c := d.a.GetCreation()
 	switch retry, allowed := c.GetRetryTime().AsTime(), organization.NextCreation(d.Organization); {
+	case creationUnknown(d.a): // the last call's outcome comes first
 	case d.email() == "":
 		return d.stall("NotConfigured", "the config has no aws.emailTemplate: add one, and start the server again")
 	case fsm.In(d.Pool, pool.Paused):
 		return d.stall("PoolPaused", fmt.Sprintf("its pool is paused: run purser pool resume %s", d.Pool.GetId()))
 	case d.now.Before(retry) && slices.Contains(organizationFull, c.GetReason()):
-		return fsm.Await(reasonOrganizationFull, "AWS allows the organisation no more accounts ("+c.GetReason()+"): ask AWS to raise its quota").Until(retry)
+		message := "AWS allows the organisation no more accounts (" + c.GetReason() + "): ask AWS to raise its quota"
+		return fsm.Await(reasonOrganizationFull, message).Until(retry)
 	case d.now.Before(retry):
 		return fsm.Await("Retrying", "the last call made no account: "+c.GetReason()).Until(retry)
 	case d.now.Before(allowed):
@@ -118,8 +129,7 @@ func (d *decider) mayNotCreateYet() *fsm.Decision {
 }
 
 func (d *decider) intendCreate(census Census) *fsm.Decision {
-	attempts := slices.DeleteFunc(slices.Clone(d.Peers.Unborn), func(a *pb.Account) bool { return !creationUnknown(a) })
-	switch taken, underWay := census.count(d.Organization, attempts); {
+	switch taken, underWay := census.count(d.Organization, only(d.Peers.Unborn, creationUnknown)); {
 	case taken >= d.Settings.AccountLimit:
 		return organizationIsFull(d.Settings)
 	case underWay >= organization.MaxCreations:
@@ -130,12 +140,13 @@ func (d *decider) intendCreate(census Census) *fsm.Decision {
 }
 
 func organizationIsFull(s *Settings) *fsm.Decision {
-	return fsm.Await(reasonOrganizationFull, fmt.Sprintf("the organisation has reached accountLimit (%d), which counts closed accounts and the management account too", s.AccountLimit))
+	return fsm.Await(reasonOrganizationFull, fmt.Sprintf("the organisation has reached accountLimit (%d), "+
+		"which counts closed accounts and the management account too", s.AccountLimit))
 }
 
 func (d *decider) email() string { return cmp.Or(d.a.GetEmail(), d.Settings.email(d.a.GetId())) }
 
-// findSelf returns the account's AWS id, or else the request that is making it. A request has the name alone.
+// findSelf returns the account's AWS id, or else the request that is creating it. Requests list no email, only a name.
 func (d *decider) findSelf(census Census) (id, request string) {
 	for _, m := range census.Members {
 		if strings.EqualFold(m.Email, d.email()) {
@@ -159,14 +170,10 @@ func (d *decider) adopt(name, id string) *fsm.Decision {
 	case holder != "" && name == eventFind:
 		return d.deleted()
 	case holder != "":
-		missed := d.emit(eventMiss, &pb.AccountEvent{Reason: "AWS account " + id + " is another's"})
-		failure := d.fail(internalError, fmt.Sprintf("AWS account %s has this account's name or email, and is account %s", id, holder)).Events
-		failure[0].GetAccount().Problem.Step = string(Requested)
-		return fsm.Emit(append(missed.Events, failure...)...)
+		return d.missAndFail(&pb.AccountEvent{Reason: "AWS account " + id + " belongs to another account"}, internalError,
+			fmt.Sprintf("AWS account %s has this account's name or email, and is account %s", id, holder))
 	}
-	register := organization.Register(d.a)
-	register.GetOrganization().AwsAccountId = id
-	return d.emit(name, &pb.AccountEvent{AwsAccountId: id}, register)
+	return d.emit(name, &pb.AccountEvent{AwsAccountId: id}, organization.Register(d.a, id))
 }
 
 func (d *decider) pollCreation() *fsm.Decision {
@@ -177,15 +184,15 @@ func (d *decider) pollCreation() *fsm.Decision {
 	if request == "" {
 		return d.emit(eventMiss, &pb.AccountEvent{Reason: "it was imported without an AWS id"})
 	}
-	creation, look := see[Creation](d, Query{At: AtCreation, Of: request})
+	creation, query := see[Creation](d, Query{At: AtCreation, Of: request})
 	switch {
-	case look != nil:
-		return look
+	case query != nil:
+		return query
 	case creation.State == CreationSucceeded:
 		return d.adopt(eventAdopt, creation.AccountID)
 	case creation.State == CreationFailed:
 		return d.missed(creation.Reason, creation.Reason, creationFailed)
-	case creation.ID == "" && d.now.Sub(d.a.GetCreation().GetAttemptTime().AsTime()) >= organization.SettleTime: // AWS forgets a request after 90 days
+	case creation.ID == "" && d.attemptSettled(): // AWS forgets a request after 90 days
 		return d.emit(eventMiss, &pb.AccountEvent{Reason: reasonNoTrace})
 	}
 	return fsm.Await("Creating", "AWS is creating the account")

@@ -43,5 +43,6 @@ func describe(r *pb.Record) string {
 	case eventFail, eventQuarantine, eventUnbind:
 		return e.GetProblem().GetKind() + ": " + e.GetProblem().GetMessage()
 	}
-	return cmp.Or(e.GetReason(), e.GetEmail(), e.GetSupportCaseId(), e.GetOrganizationalUnit(), e.GetIamUser(), e.GetAccess().GetSecret())
+	return cmp.Or(e.GetReason(), e.GetEmail(), e.GetSupportCaseId(), e.GetOrganizationalUnit(), e.GetIamUser(),
+		e.GetAccess().GetSecret())
 }

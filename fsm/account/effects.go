@@ -8,15 +8,15 @@ import (
 
 // Each effect acts on the account whose machine decided it.
 type (
-	// CreateAccount answers with a Creation. It is not safe to repeat.
+	// CreateAccount returns a Creation. It is not idempotent.
 	CreateAccount struct{ Name, Email string }
-	// CreateCase answers with the case's id as Text. It is not safe to repeat.
+	// CreateCase returns the case's id as Text. It is not idempotent.
 	CreateCase struct{ Marker string }
 	// EnableRegion opts in to a region.
 	EnableRegion struct{ Region string }
-	// SetUpAccess makes a customer's role, and the admin user.
+	// SetUpAccess creates a customer's role, and the admin user.
 	SetUpAccess struct{}
-	// TryRegion runs one instance and terminates it. It answers with its id as Text.
+	// TryRegion runs one test instance and terminates it. It returns the instance's id as Text.
 	TryRegion struct{ Region string }
 	// EndTest terminates the instance that a TryRegion may have left.
 	EndTest struct{ Region string }
@@ -29,9 +29,9 @@ type (
 	SetTags struct{ Tags Tags }
 	// Untag removes the claim tag.
 	Untag struct{}
-	// Move puts the account into the named OU under Base. It answers with the OU's id as Text.
+	// Move puts the account into the named OU under Base. It returns the OU's id as Text.
 	Move struct{ Base, Name string }
-	// MintKey makes a key, and writes it into the claim's Secret.
+	// MintKey creates an access key, and writes it into the claim's Secret.
 	MintKey struct{}
 	// DeleteKey deletes one of the admin user's keys.
 	DeleteKey struct{ ID string }

@@ -8,27 +8,27 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// The standings of an account that has been closed, or is being.
+// AWS's states for an account that is closed, or being closed.
 const (
 	StandingClosed  = "CLOSED"
 	StandingClosing = "PENDING_CLOSURE"
 )
 
 func (d *decider) close() *fsm.Decision {
-	standing, look := see[Text](d, Query{At: AtStanding})
+	standing, query := see[Text](d, Query{At: AtStanding})
 	switch accepted := d.ran(CloseAccount{}) && d.Last.Err == nil; {
-	case look != nil:
-		return look
-	// AWS also suspends accounts that are not closed, so that alone says nothing.
-	case standing == StandingClosed || standing == "SUSPENDED" && accepted || HasCode(d.Last.Err, "AccountAlreadyClosedException"):
+	case query != nil:
+		return query
+	// AWS also suspends accounts that are not closed, so SUSPENDED counts only after CloseAccount has succeeded.
+	case standing == StandingClosed, standing == "SUSPENDED" && accepted,
+		HasCode(d.Last.Err, "AccountAlreadyClosedException"):
 		return d.emit(eventFinishClose, nil)
 	case standing == StandingClosing || accepted:
 		return fsm.Await("Closing", "AWS is closing the account")
 	}
-	if decision := fsm.First(d.quarantineOnTag, d.endTest); decision != nil {
+	switch decision := fsm.First(d.quarantineOnTag, d.endTest); {
+	case decision != nil:
 		return decision
-	}
-	switch {
 	case d.a.GetCloseAsked():
 		return fsm.Do(CloseAccount{})
 	case d.Peers.Closing >= organization.MaxClosings:
@@ -37,10 +37,11 @@ func (d *decider) close() *fsm.Decision {
 	return d.emit(eventIntendClose, nil, organization.Close(d.a))
 }
 
-// dueForDeletion is for an account that was imported with a deletion time. One whose deletion has failed waits for a person.
+// dueForDeletion is for an account that was imported with a deletion time. A failed deletion waits for an operator.
 func dueForDeletion(a *pb.Account) bool {
 	failed := a.GetProblem().GetStep() == string(Deleting) && a.GetProblem().GetKind() != importedAside
-	return a.GetDeletionTime() != nil && !claimed(a) && !creationUnknown(a) && !failed && !fsm.In(a, Cleaning, Closing, Deleting)
+	busy := claimed(a) || creationUnknown(a) || fsm.In(a, Cleaning, Closing, Deleting)
+	return a.GetDeletionTime() != nil && !busy && !failed
 }
 
 func (d *decider) startDeleting() *fsm.Decision {
@@ -54,7 +55,7 @@ func (d *decider) delete() *fsm.Decision {
 	if d.a.GetAwsAccountId() == "" {
 		return d.deleteUnborn()
 	}
-	if d.a.GetSts() { // Purser has made no user and no Secret
+	if d.a.GetSts() { // Purser has created no user and no Secret
 		return fsm.First(d.endTest, d.deleted)
 	}
 	return fsm.First(d.removeOwn, d.deleteSecret, d.deleted)
@@ -64,21 +65,22 @@ func (d *decider) removeOwn() *fsm.Decision {
 	if d.a.GetOwnRemoved() {
 		return nil
 	}
-	return fsm.First(d.quarantineOnTag, d.endTest, func() *fsm.Decision { return d.then(RemoveOwn{}, eventRemoveOwn, bare) })
+	remove := func() *fsm.Decision { return d.then(RemoveOwn{}, eventRemoveOwn, bare) }
+	return fsm.First(d.quarantineOnTag, d.endTest, remove)
 }
 
-// OwnsUser reports whether the admin user is Purser's to remove. With no id in its name, one that Purser has not made may be anyone's.
+// OwnsUser reports whether Purser may remove the admin user. A user with no id in its name may be anyone's,
+// unless Purser created it.
 func OwnsUser(a *pb.Account) bool {
 	return !a.GetSts() && (a.GetIamUserId() != "" || a.GetIamUser() != "")
 }
 
-// deleteUnborn looks once more, since a restore or an import may have lost a call to CreateAccount.
+// deleteUnborn queries AWS once more, since a restore or an import may have lost a call to CreateAccount.
 func (d *decider) deleteUnborn() *fsm.Decision {
-	census, look := see[Census](d, Query{At: AtCensus})
-	if look != nil {
-		return look
-	}
+	census, query := see[Census](d, Query{At: AtCensus})
 	switch id, request := d.findSelf(census); {
+	case query != nil:
+		return query
 	case id != "":
 		return d.adopt(eventFind, id)
 	case request != "":

@@ -17,7 +17,9 @@ const (
 
 // FailureKinds returns the kinds of a Failed account's problem.
 func FailureKinds() []string {
-	return []string{creationFailed, authenticationError, authorizationError, clientError, unhandledError, internalError, string(Failed)}
+	return []string{
+		creationFailed, authenticationError, authorizationError, clientError, unhandledError, internalError, string(Failed),
+	}
 }
 
 // The kinds of a quarantine.
@@ -35,11 +37,11 @@ type Class string
 
 // The classes of an Error.
 const (
-	// Throttled did nothing, and may be tried again.
+	// Throttled had no effect, and may be retried.
 	Throttled Class = "AWSThrottled"
 	// Unavailable may or may not have taken effect.
 	Unavailable Class = "AWSUnavailable"
-	// BadCredentials, Denied and Refused did nothing. IAM's delays cause them too, so only a lasting one counts.
+	// BadCredentials, Denied and Refused had no effect. IAM's delays cause them too, so they count only if they last.
 	BadCredentials Class = authenticationError
 	Denied         Class = authorizationError
 	Refused        Class = clientError
@@ -47,10 +49,10 @@ const (
 	Guarded Class = guarded
 )
 
-// Error is an error from AWS, or from the guard before it.
+// Error is an error from AWS, or from the safety checks before a call.
 type Error struct {
 	Class Class
-	// Code is AWS's. Where its exception has a Reason, it is that.
+	// Code is AWS's error code, or the exception's Reason if it has one.
 	Code string
 	// Message has no secret, and is the same for the same cause.
 	Message string
@@ -61,23 +63,18 @@ func (e *Error) Error() string { return e.Message }
 // WaitReason makes an Error a fsm.Cause.
 func (e *Error) WaitReason() string { return string(e.Class) }
 
-// classOf returns "" for nil, and for an error that is not from AWS.
-func classOf(err error) Class {
+// AsError returns the zero Error for nil, and for an error that is not from AWS.
+func AsError(err error) Error {
 	if e, ok := errors.AsType[*Error](err); ok {
-		return e.Class
+		return *e
 	}
-	return ""
+	return Error{}
 }
 
-func codeOf(err error) string {
-	if e, ok := errors.AsType[*Error](err); ok {
-		return e.Code
-	}
-	return ""
-}
+func classOf(err error) Class { return AsError(err).Class }
 
 // HasCode reports whether err is from AWS, with one of the codes.
-func HasCode(err error, codes ...string) bool { return slices.Contains(codes, codeOf(err)) }
+func HasCode(err error, codes ...string) bool { return slices.Contains(codes, AsError(err).Code) }
 
 func transient(err error) bool { return classOf(err) == Throttled || classOf(err) == Unavailable }
 

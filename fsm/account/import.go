@@ -17,8 +17,8 @@ const UserIDLabel = "iamUserId"
 // TagAnnotation holds an account's claim tag, on an exported Account and on the claim's Secret.
 const TagAnnotation = "purser/claim-tag"
 
-// StateOfImport returns the state of an account with this status.state, and whether that is a known one.
-// Work that another Purser had under way is set aside for a person.
+// StateOfImport returns the state of an account with this status.state, and whether the value is known.
+// An account on which another Purser had work under way is quarantined, for an operator to check.
 func StateOfImport(upstream string, isClaimed bool) (fsm.State, bool) {
 	switch state := fsm.State(upstream); {
 	case upstream == "" || upstream == conditionPending:
@@ -37,7 +37,7 @@ func StateOfImport(upstream string, isClaimed bool) (fsm.State, bool) {
 	return Quarantined, true
 }
 
-// StateOfExport returns an account's status.state. One that upstream lacks keeps its name.
+// StateOfExport returns an account's status.state. A state that aws-account-operator lacks keeps its name.
 func StateOfExport(a *pb.Account) string {
 	switch {
 	case a.GetUpstream().State != nil:
@@ -53,7 +53,7 @@ func StateOfExport(a *pb.Account) string {
 }
 
 // Import returns the records of an account that was read from the Account format, and of its claim.
-// The account has its state and its claim's id. access may be nil, and token is one that was never used.
+// The account has its state and its claim's id set. access may be nil, and token must be unique.
 func Import(a *pb.Account, access *pb.ClaimAccess, token string) []*pb.Record {
 	a = proto.CloneOf(a)
 	a.Problem = importedProblem(a)
@@ -66,7 +66,10 @@ func Import(a *pb.Account, access *pb.ClaimAccess, token string) []*pb.Record {
 	if !claimed(a) {
 		return records
 	}
-	c := &pb.Claim{Id: a.GetClaim(), Account: a.GetId(), AwsAccountId: a.GetAwsAccountId(), LegalEntity: a.GetLegalEntity(), Access: access, Byoc: Customer(a), Imported: true}
+	c := &pb.Claim{
+		Id: a.GetClaim(), Account: a.GetId(), AwsAccountId: a.GetAwsAccountId(), LegalEntity: a.GetLegalEntity(),
+		Access: access, Byoc: Customer(a), Imported: true,
+	}
 	if !Customer(a) {
 		c.Pool = PoolOf(a)
 	}
@@ -80,9 +83,10 @@ func Import(a *pb.Account, access *pb.ClaimAccess, token string) []*pb.Record {
 	return records
 }
 
-// Supply returns the records that give an imported claim what its AccountClaim says, if it lacks that.
+// Supply returns the records that give an imported claim the access details from its AccountClaim, if it has none.
 func Supply(a *pb.Account, c *pb.Claim, access *pb.ClaimAccess) []*pb.Record {
-	if t := a.GetTenancy(); access == nil || !t.GetImported() || t.GetAccess() != nil || !claimed(a) || a.GetClaim() != c.GetId() || !fsm.In(a, withClaim...) {
+	lacksAccess := a.GetTenancy().GetImported() && a.GetTenancy().GetAccess() == nil
+	if access == nil || !lacksAccess || !claimed(a) || a.GetClaim() != c.GetId() || !fsm.In(a, withClaim...) {
 		return nil
 	}
 	return []*pb.Record{event(a, eventSupply, &pb.AccountEvent{Access: access}), claim.Supply(c, access)}
@@ -98,15 +102,16 @@ func importedProblem(a *pb.Account) *pb.AccountProblem {
 		} else if step == Quarantined {
 			step = Cleaning
 		}
-		return &pb.AccountProblem{Kind: importedAside, Message: "it was " + upstream + " when it was exported", Step: string(step)}
+		message := "it was " + upstream + " when it was exported"
+		return &pb.AccountProblem{Kind: importedAside, Message: message, Step: string(step)}
 	case fsm.In(a, Failed):
-		message := conditions{account: a}.find(upstream).GetMessage()
-		return &pb.AccountProblem{Kind: upstream, Message: cmp.Or(message, "it had failed before it was imported"), Step: string(failedStep(a))}
+		message := cmp.Or(conditions{account: a}.find(upstream).GetMessage(), "it had failed before it was imported")
+		return &pb.AccountProblem{Kind: upstream, Message: message, Step: string(failedStep(a))}
 	}
 	return nil
 }
 
-// failedStep guesses on the safe side, since the format does not say.
+// failedStep guesses conservatively at which step an account failed, since the Account format does not say.
 func failedStep(a *pb.Account) fsm.State {
 	switch {
 	case a.GetAwsAccountId() == "":

@@ -9,9 +9,7 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// Lists, matching and pool size all ask the questions of this file.
-
-const poolKind = "AccountPool"
+// This file has the predicates that lists, claim matching and pool levels share.
 
 // Live reports whether the account is neither closed nor deleted.
 func Live(a *pb.Account) bool { return a != nil && !Machine.Final(fsm.State(a.GetState())) }
@@ -31,7 +29,7 @@ func pendingDeletion(a *pb.Account) bool { return a.GetDeletionTime() != nil || 
 // PoolOf returns the pool that the account is in, or "".
 func PoolOf(a *pb.Account) string {
 	owners := a.GetUpstream().GetOwners()
-	if i := slices.IndexFunc(owners, func(o *pb.OwnerReference) bool { return o.GetKind() == poolKind }); i >= 0 {
+	if i := slices.IndexFunc(owners, func(o *pb.OwnerReference) bool { return o.GetKind() == "AccountPool" }); i >= 0 {
 		return cmp.Or(a.GetPool(), owners[i].GetName())
 	}
 	if len(owners) > 0 {
@@ -40,21 +38,25 @@ func PoolOf(a *pb.Account) string {
 	return a.GetPool()
 }
 
+// idle reports whether the account is the organisation's own, ready, and unclaimed.
+func idle(a *pb.Account) bool { return fsm.In(a, Ready) && !claimed(a) && !Customer(a) }
+
 func missingIAMUser(a *pb.Account) bool {
-	return fsm.In(a, Ready) && a.GetReused() && !claimed(a) && !Customer(a) && a.GetIamUser() == "" && a.GetUpstream().GetIamUserSecret() == ""
+	return idle(a) && a.GetReused() && a.GetIamUser() == "" && a.GetUpstream().GetIamUserSecret() == ""
 }
 
 func needsUpkeep(a *pb.Account) bool {
-	return a.GetOldKeys() || a.GetRotateCredentials() || a.GetRotateConsoleCredentials() || missingIAMUser(a) || a.GetLateCallTime() != nil
+	return a.GetOldKeys() || a.GetRotateCredentials() || a.GetRotateConsoleCredentials() || missingIAMUser(a) ||
+		a.GetLateCallTime() != nil
 }
 
 // Available reports whether a claim of the account's pool, and of its legal entity if it has one, can have it now.
 func Available(a *pb.Account) bool {
-	return fsm.In(a, Ready) && !a.GetPaused() && !claimed(a) && !Customer(a) && !pendingDeletion(a) && !needsUpkeep(a) && PoolOf(a) != "" &&
-		(a.GetLegalEntity() != "" || !a.GetReused()) // one that has lost its entity belongs to someone unknown
+	return idle(a) && !a.GetPaused() && !pendingDeletion(a) && !needsUpkeep(a) && PoolOf(a) != "" &&
+		(a.GetLegalEntity() != "" || !a.GetReused()) // a reused account with no entity belongs to someone unknown
 }
 
-// Level returns the count of a pool's levels that the account adds to, or nil.
+// Level returns the counter in a pool's levels that the account adds to, or nil.
 func Level(levels *pb.PoolLevels, a *pb.Account) *uint32 {
 	switch {
 	case !Live(a) || Customer(a) || fsm.In(a, Closing, Deleting):
@@ -75,14 +77,14 @@ func Level(levels *pb.PoolLevels, a *pb.Account) *uint32 {
 	return nil
 }
 
-// Unborn reports whether the account does not exist in AWS as far as the log knows, and may come to.
+// Unborn reports whether the account may yet be created, but does not exist in AWS as far as the log knows.
 func Unborn(a *pb.Account) bool {
 	return Live(a) && a.GetAwsAccountId() == "" && (fsm.In(a, Requested, Creating) || creationUnknown(a))
 }
 
 func creationUnknown(a *pb.Account) bool { return a.GetCreation().GetAttemptTime() != nil }
 
-// BeingClosed reports whether the account takes one of AWS's places for closings.
+// BeingClosed reports whether the account counts against AWS's limit on concurrent closings.
 func BeingClosed(a *pb.Account) bool {
 	return fsm.In(a, Closing) && a.GetCloseAsked() && !a.GetPaused()
 }
@@ -94,7 +96,8 @@ func Matches(a *pb.Account, f *pb.AccountFilter) bool {
 	}
 	same := func(want, got string) bool { return want == "" || want == got }
 	is := func(want *bool, got bool) bool { return want == nil || *want == got }
-	return same(f.GetState(), a.GetState()) && same(f.GetPool(), PoolOf(a)) && same(f.GetLegalEntity(), a.GetLegalEntity()) &&
+	return same(f.GetState(), a.GetState()) && same(f.GetPool(), PoolOf(a)) &&
+		same(f.GetLegalEntity(), a.GetLegalEntity()) &&
 		is(f.Failed, fsm.In(a, Failed)) &&
 		is(f.Progressing, fsm.In(a, Creating, InitializingRegions, PendingVerification)) &&
 		is(f.Claimed, claimed(a)) &&

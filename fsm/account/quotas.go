@@ -19,19 +19,21 @@ const (
 )
 
 const (
-	// AllRegions stands for each region in a wanted quota.
+	// AllRegions, as the region of a wanted quota, stands for every region.
 	AllRegions = "default"
 	// GlobalQuota is the one code that has no region.
 	GlobalQuota = "L-FE177D64"
 
 	maxOpenQuotas         = 20
 	maxOpenQuotasInRegion = 2
-	// applyTime is how long a value may take to show once its case is closed.
+	// applyTime is how long AWS may take to apply a new value once its case is closed.
 	applyTime = time.Hour
 )
 
-// fullQuotas are the errors that say "not now": AWS's own limits on requests and closings.
-var fullQuotas = []string{"QuotaExceededException", "CLOSE_ACCOUNT_QUOTA_EXCEEDED", "CLOSE_ACCOUNT_REQUESTS_LIMIT_EXCEEDED"}
+// fullQuotas are the error codes of AWS's own limits on quota requests and closings. They mean "try later".
+var fullQuotas = []string{
+	"QuotaExceededException", "CLOSE_ACCOUNT_QUOTA_EXCEEDED", "CLOSE_ACCOUNT_REQUESTS_LIMIT_EXCEEDED",
+}
 
 // QuotaServices returns the service of each quota code that Purser knows.
 func QuotaServices() map[string]string {
@@ -52,7 +54,9 @@ func quotaOpen(q *pb.Quota) bool {
 
 func quotaDenied(q *pb.Quota) bool { return q.GetStatus() == QuotaDenied && q.GetWaiver() == "" }
 
-func only[T *pb.Quota | *pb.AwsResource](items []T, keep func(T) bool) []T {
+func quotaBlocks(q *pb.Quota) bool { return quotaOpen(q) || quotaDenied(q) }
+
+func only[T any](items []T, keep func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
 }
 
@@ -63,7 +67,7 @@ func SortQuotas(quotas []*pb.Quota) {
 	})
 }
 
-// spread turns what is wanted into requests. A region's own value wins over the default.
+// spread turns wanted quotas into a request for each region. A region's own value overrides the default.
 func spread(wanted []*pb.Quota, regions []string) []*pb.Quota {
 	var defaults, own []*pb.Quota
 	for _, q := range wanted {
@@ -80,16 +84,16 @@ func spread(wanted []*pb.Quota, regions []string) []*pb.Quota {
 	return all
 }
 
-// followQuotas records what AWS says of each open quota, and then asks for the next increase.
+// followQuotas records the status of each open quota request, and then asks for the next increase.
 func (d *decider) followQuotas() *fsm.Decision {
 	open := only(d.a.GetQuotas(), quotaOpen)
 	busy := map[string]int{}
 	var changed, toAsk []*pb.Quota
 	var total int
 	for _, q := range open {
-		seen, look := see[QuotaStatus](d, Query{At: AtQuota, Region: q.GetRegion(), Of: q.GetCode()})
-		if look != nil {
-			return look
+		seen, query := see[QuotaStatus](d, Query{At: AtQuota, Region: q.GetRegion(), Of: q.GetCode()})
+		if query != nil {
+			return query
 		}
 		next := d.judgeQuota(q, seen)
 		switch {
@@ -113,7 +117,7 @@ func (d *decider) followQuotas() *fsm.Decision {
 		switch {
 		case total >= maxOpenQuotas || busy[q.GetRegion()] >= maxOpenQuotasInRegion:
 		case d.ran(call) && d.Last.Err == nil:
-			return nil // it does not show yet
+			return nil // AWS does not list the request yet
 		case slices.ContainsFunc(open, func(recorded *pb.Quota) bool { return proto.Equal(recorded, q) }):
 			return fsm.Do(call)
 		default:
@@ -125,7 +129,7 @@ func (d *decider) followQuotas() *fsm.Decision {
 
 func underReview(r QuotaRequest) bool { return r.Status == "PENDING" || r.Status == "CASE_OPENED" }
 
-// judgeQuota takes only the applied value for success.
+// judgeQuota returns q with its new status. Only the applied value counts as success, an approval does not.
 func (d *decider) judgeQuota(q *pb.Quota, seen QuotaStatus) *pb.Quota {
 	next, request := proto.CloneOf(q), seen.Request
 	ours := (q.GetAsked() || q.GetStatus() == QuotaInProgress) && request.ID != "" && request.ID != q.GetEarlierRequest()
@@ -139,7 +143,7 @@ func (d *decider) judgeQuota(q *pb.Quota, seen QuotaStatus) *pb.Quota {
 		next.Status = QuotaInProgress
 	case !ours:
 		next.Status = ToDo
-	case request.Value < float64(q.GetValue()): // someone else's, for less
+	case request.Value < float64(q.GetValue()): // someone else's request, for a lower value
 		next.Status, next.Asked = ToDo, false
 	case request.Status == "APPROVED" || request.Status == "CASE_CLOSED" && d.now.Sub(request.Updated) < applyTime:
 		next.Status = QuotaInProgress

@@ -1,6 +1,7 @@
 package account
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/purser/purser/fsm"
@@ -37,16 +38,14 @@ func (d *decider) startOptIn() *fsm.Decision {
 }
 
 func (d *decider) optIn() *fsm.Decision {
-	var open, changed []*pb.RegionRequest
+	var changed []*pb.RegionRequest
 	var disabled []string
 	var busy int
-	for _, r := range d.a.GetOptInRegions() {
-		if !regionOpen(r) {
-			continue
-		}
-		seen, look := see[Text](d, Query{At: AtOptIn, Region: r.GetRegion()})
-		if look != nil {
-			return look
+	open := only(d.a.GetOptInRegions(), regionOpen)
+	for _, r := range open {
+		seen, query := see[Text](d, Query{At: AtOptIn, Region: r.GetRegion()})
+		if query != nil {
+			return query
 		}
 		status := r.GetStatus()
 		switch {
@@ -62,7 +61,7 @@ func (d *decider) optIn() *fsm.Decision {
 		default:
 			disabled = append(disabled, r.GetRegion())
 		}
-		if open = append(open, r); status != r.GetStatus() {
+		if status != r.GetStatus() {
 			changed = append(changed, &pb.RegionRequest{Region: r.GetRegion(), Status: status})
 		}
 	}
@@ -74,15 +73,16 @@ func (d *decider) optIn() *fsm.Decision {
 	case len(disabled) > 0 && busy < maxEnabling && (!d.ran(EnableRegion{disabled[0]}) || d.Last.Err != nil):
 		return fsm.Do(EnableRegion{disabled[0]})
 	}
-	return fsm.Await("EnablingRegions", "AWS is enabling "+listOf(open, (*pb.RegionRequest).GetRegion)+", which can take hours")
+	names := listOf(open, (*pb.RegionRequest).GetRegion)
+	return fsm.Await("EnablingRegions", "AWS is enabling "+names+", which can take hours")
 }
 
-// regions returns those that Purser initialises and cleans.
+// regions returns the regions that Purser initialises and cleans.
 func (d *decider) regions() ([]string, *fsm.Decision) {
 	regions := slices.Clone(d.Settings.Regions)
 	if len(regions) == 0 {
-		enabled, look := see[Texts](d, Query{At: AtRegions})
-		return slices.Sorted(slices.Values(enabled)), look
+		enabled, query := see[Texts](d, Query{At: AtRegions})
+		return slices.Sorted(slices.Values(enabled)), query
 	}
 	for _, r := range d.a.GetOptInRegions() {
 		if r.GetStatus() == RegionEnabled {
@@ -97,15 +97,12 @@ func (d *decider) setUp() *fsm.Decision {
 	if !d.ran(SetUpAccess{}) || d.Last.Err != nil {
 		return fsm.Do(SetUpAccess{})
 	}
-	regions, look := d.regions()
-	if look != nil {
-		return look
-	}
+	regions, query := d.regions()
 	payload := &pb.AccountEvent{Regions: regions}
 	if !d.a.GetSts() {
 		payload.IamUser = AdminUser(d.a)
 	}
-	return d.emit(eventInitialize, payload)
+	return cmp.Or(query, d.emit(eventInitialize, payload))
 }
 
 // nextRegion returns the first region that is not initialised, or "".
@@ -120,9 +117,9 @@ func nextRegion(a *pb.Account) string {
 
 func (d *decider) initializeRegions() *fsm.Decision {
 	if len(d.a.GetRegions()) == 0 { // imported
-		regions, look := d.regions()
-		if look != nil {
-			return look
+		regions, query := d.regions()
+		if query != nil {
+			return query
 		}
 		if len(regions) > 0 {
 			return d.emit(eventInitialize, &pb.AccountEvent{Regions: regions, IamUser: d.a.GetIamUser()})
@@ -130,7 +127,8 @@ func (d *decider) initializeRegions() *fsm.Decision {
 	}
 	if region := nextRegion(d.a); region != "" {
 		return d.then(TryRegion{region}, eventInitializeRegion, func(instance Text) *pb.AccountEvent {
-			return &pb.AccountEvent{Regions: []string{region}, Resources: Resources{{Kind: KindInstance, Region: region, Id: string(instance)}}}
+			ran := Resources{{Kind: KindInstance, Region: region, Id: string(instance)}}
+			return &pb.AccountEvent{Regions: []string{region}, Resources: ran}
 		})
 	}
 	if Customer(d.a) && claimed(d.a) {
@@ -139,7 +137,7 @@ func (d *decider) initializeRegions() *fsm.Decision {
 	return d.emit(eventVerify, &pb.AccountEvent{Quotas: spread(d.a.GetWantedQuotas(), d.a.GetRegions())})
 }
 
-// testRegion is for an account that has left InitializingRegions. It returns where a test instance may still run, or "".
+// testRegion returns where a test instance may still run, or "". The account must have left InitializingRegions.
 func testRegion(a *pb.Account) string {
 	if a.GetTestEnded() {
 		return ""
@@ -147,14 +145,15 @@ func testRegion(a *pb.Account) string {
 	return nextRegion(a)
 }
 
-// endTest is on each way out of a region that was not finished.
+// endTest terminates a leftover test instance. It runs on every path that abandons a region's initialisation.
 func (d *decider) endTest() *fsm.Decision {
 	region := testRegion(d.a)
 	switch shown := d.a.GetStateTime().AsTime().Add(organization.SettleTime); {
 	case region == "":
 		return nil
 	case d.now.Before(shown):
-		return fsm.Await("OutcomeUnknown", "a test instance may have been started just now, and AWS takes a moment to show one").Until(shown)
+		return fsm.Await("OutcomeUnknown", "a test instance may have just started, and AWS lists it late").Until(shown)
 	}
-	return d.then(EndTest{region}, eventEndTest, func(Text) *pb.AccountEvent { return &pb.AccountEvent{Reason: "no test instance runs in " + region} })
+	ended := &pb.AccountEvent{Reason: "no test instance runs in " + region}
+	return d.then(EndTest{region}, eventEndTest, func(Text) *pb.AccountEvent { return ended })
 }

@@ -9,19 +9,16 @@ import (
 
 // This file has the records by which pools and claims get accounts, and give them back.
 
-const (
-	namePrefix        = "purser-"
-	upstreamNamespace = "aws-account-operator"
-	upstreamFinalizer = "finalizer.aws.managed.openshift.io"
-)
-
+// newAccount uses aws-account-operator's namespace and finalizer, so that the account can be exported to it.
 func newAccount(token string) *pb.Account {
-	return &pb.Account{Id: namePrefix + token, IamUserId: token, Upstream: &pb.UpstreamFields{
-		Namespace: upstreamNamespace, Finalizers: []string{upstreamFinalizer}, Labels: map[string]string{UserIDLabel: token},
+	return &pb.Account{Id: "purser-" + token, IamUserId: token, Upstream: &pb.UpstreamFields{
+		Namespace:  "aws-account-operator",
+		Finalizers: []string{"finalizer.aws.managed.openshift.io"},
+		Labels:     map[string]string{UserIDLabel: token},
 	}}
 }
 
-// ForPool returns a new account of a pool, and the record that asks for it. token was never used before.
+// ForPool returns a new account of a pool, and the record that requests it. token must be unique.
 func ForPool(p *pb.Pool, s *Settings, token string) (*pb.Account, *pb.Record) {
 	a := newAccount(token)
 	a.Pool, a.Email, a.WantedQuotas = p.GetId(), s.email(a.GetId()), p.GetSpec().GetQuotas()
@@ -32,9 +29,9 @@ func ForPool(p *pb.Pool, s *Settings, token string) (*pb.Account, *pb.Record) {
 func ForCustomer(c *pb.Claim, token string) (*pb.Account, *pb.Record) {
 	a := newAccount(token)
 	a.AwsAccountId, a.Byoc, a.Sts = c.GetAwsAccountId(), true, c.GetAccess().GetStsRoleArn() != ""
-	a.Claim, a.LegalEntity = c.GetId(), c.GetLegalEntity()
+	a.LegalEntity = c.GetLegalEntity()
 	a.Tenancy = &pb.Tenancy{Tag: claimTag(c.GetId(), token), Access: c.GetAccess()}
-	a.Upstream.Claimed, a.Upstream.ClaimLink, a.Upstream.ClaimLinkNamespace = true, c.GetId(), linkNamespace(c)
+	setClaim(a, c.GetId(), linkNamespace(c))
 	return a, event(a, eventRequest, &pb.AccountEvent{Account: a})
 }
 
@@ -43,7 +40,7 @@ func linkNamespace(c *pb.Claim) string {
 	return namespace
 }
 
-// Bind gives the account to a claim. token was never used before.
+// Bind gives the account to a claim. token must be unique.
 func Bind(a *pb.Account, c *pb.Claim, token string) *pb.Record {
 	return event(a, eventBind, &pb.AccountEvent{Account: &pb.Account{
 		Claim: c.GetId(), LegalEntity: c.GetLegalEntity(),

@@ -8,10 +8,10 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// A leader that is frozen in the middle of a call may finish it after another has taken over. AWS has no
-// conditional writes, so that call could hit what the next tenant has made, or take the next claim's tag off.
+// A leader that freezes in the middle of a call may finish it after another has taken over. AWS has no
+// conditional writes, so that late call could delete the next tenant's resources, or remove the next claim's tag.
 
-// signatureLife is the longest that AWS takes a request after it was signed.
+// signatureLife is how long AWS accepts a request after it was signed.
 const signatureLife = 15 * time.Minute
 
 const reasonLateCall = "LateCall"
@@ -21,13 +21,15 @@ func afterTakeover(a *pb.Account, now time.Time) []*pb.Record {
 	if !fsm.In(a, Ready, Claimed, Cleaning) || Customer(a) || workless(a) {
 		return nil
 	}
-	// One that only waits for such a call has none under way.
-	if a.GetWait().GetReason() == reasonLateCall && now.Add(organization.SettleTime).Before(a.GetLateCallTime().AsTime()) {
+	// An account that is only waiting for a late call has no call in flight.
+	waiting := a.GetWait().GetReason() == reasonLateCall
+	if waiting && now.Add(organization.SettleTime).Before(a.GetLateCallTime().AsTime()) {
 		return nil
 	}
 	// No call begins during a pause, and an import begins with one.
 	paused := a.GetPauseTime().AsTime()
-	if a.GetPaused() && (now.Sub(paused) > signatureLife+organization.SettleTime || paused.Equal(a.GetCreateTime().AsTime())) {
+	sinceImport := paused.Equal(a.GetCreateTime().AsTime())
+	if a.GetPaused() && (sinceImport || now.Sub(paused) > signatureLife+organization.SettleTime) {
 		return nil
 	}
 	return []*pb.Record{event(a, eventInherit, &pb.AccountEvent{Reason: "a new leader takes over work on it"})}
@@ -38,7 +40,8 @@ func (d *decider) awaitLateCalls() *fsm.Decision {
 	if !d.now.Before(until) {
 		return nil
 	}
-	return fsm.Await(reasonLateCall, "the work is done, but a call of an earlier leader can reach AWS until "+until.Format(time.RFC3339)+", and must not meet the next tenant").Until(until)
+	return fsm.Await(reasonLateCall, "the work is done, but a call of an earlier leader can reach AWS until "+
+		until.Format(time.RFC3339)+", and must not affect the next tenant").Until(until)
 }
 
 func (d *decider) outlast() *fsm.Decision {

@@ -1,6 +1,7 @@
 package account
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,25 +14,21 @@ import (
 
 const reasonKeyPending = "KeyPending"
 
-// maxTagText leaves room for a token within AWS's 256 characters.
-const maxTagText = 200
-
-// claimTag has a token, since a restored log may give a claim's id to another.
+// claimTag includes a token, since a restored log may give the same id to another claim.
 func claimTag(claim, token string) string { return tagText(claim) + "@" + token }
 
-// tagText returns text as it is, or a digest of it if AWS would not take it as a tag.
+// tagText returns text unchanged, or its digest if AWS would not accept it as a tag.
 func tagText(text string) string {
-	plain := func(r rune) bool {
-		return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || strings.ContainsRune(" _.:/=+-", r)
-	}
-	if len(text) > maxTagText || strings.ContainsFunc(text, func(r rune) bool { return !plain(r) }) {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 _.:/=+-"
+	const maxLength = 200 // leaves room for a token within AWS's 256 characters
+	if len(text) > maxLength || strings.TrimLeft(text, allowed) != "" {
 		return Digest(text)
 	}
 	return text
 }
 
 // TagAllows reports whether Purser may act on an account of the organisation that has this claim tag.
-// Any other tag is that of a tenant whom the log does not know.
+// Any other tag belongs to a tenant that the log does not know.
 func TagAllows(a *pb.Account, tag string) bool {
 	t := a.GetTenancy()
 	if tag == "" {
@@ -40,24 +37,24 @@ func TagAllows(a *pb.Account, tag string) bool {
 	return tag == t.GetTag()
 }
 
-// checkTag returns nil if the tag allows the work, and otherwise what stop makes of the reason.
+// checkTag returns nil if the claim tag allows the work. Otherwise it passes the reason to stop.
 func (d *decider) checkTag(stop func(message string) *fsm.Decision) *fsm.Decision {
 	if Customer(d.a) {
 		return nil
 	}
-	tags, look := see[Tags](d, Query{At: AtTags})
-	switch {
-	case look != nil:
-		return look
-	case TagAllows(d.a, tags.Claim):
-		if other := d.otherEntity(tags); other != "" && d.a.GetTenancy().GetImported() {
-			return stop(fmt.Sprintf("the account's tag says that it is legal entity %q's, so the import may be out of date", other))
-		}
-		return nil
-	case tags.Claim == "":
-		return stop(fmt.Sprintf("the claim tag %q is gone from the account, so the log may be behind AWS", d.a.GetTenancy().GetTag()))
+	tags, query := see[Tags](d, Query{At: AtTags})
+	switch other, t := d.otherEntity(tags), d.a.GetTenancy(); {
+	case query != nil:
+		return query
+	case !TagAllows(d.a, tags.Claim) && tags.Claim == "":
+		return stop(fmt.Sprintf("the claim tag %q is gone from the account, so the log may be behind AWS", t.GetTag()))
+	case !TagAllows(d.a, tags.Claim):
+		const format = "the account has the claim tag %q, so it may have a tenant whom the log does not know"
+		return stop(fmt.Sprintf(format, tags.Claim))
+	case other != "" && t.GetImported():
+		return stop(fmt.Sprintf("the account's tag says that it is legal entity %q's, so the import may be stale", other))
 	}
-	return stop(fmt.Sprintf("the account has the claim tag %q, so it may have a tenant whom the log does not know", tags.Claim))
+	return nil
 }
 
 // otherEntity returns the legal entity that the tag names, unless that is the account's.
@@ -89,18 +86,18 @@ func (d *decider) checkBinding() *fsm.Decision {
 	if Customer(d.a) || t.GetTagged() || t.GetImported() {
 		return d.checkTag(func(message string) *fsm.Decision { return fsm.Await(claimTagDiffers, message) })
 	}
-	tags, look := see[Tags](d, Query{At: AtTags})
-	if look != nil {
-		return look
-	}
+	tags, _ := see[Tags](d, Query{At: AtTags}) // if they are not read yet, checkTag returns the query
 	entity := d.otherEntity(tags)
-	if stop := d.checkTag(func(message string) *fsm.Decision { return d.unbind(claimTagDiffers, message, entity) }); stop != nil || entity == "" {
+	unbind := func(message string) *fsm.Decision { return d.unbind(claimTagDiffers, message, entity) }
+	if stop := d.checkTag(unbind); stop != nil || entity == "" {
 		return stop
 	}
-	return d.unbind(claimTagDiffers, fmt.Sprintf("the account's tag says that legal entity %q has had it, which the log did not know", entity), entity)
+	const format = "the account's tag says that legal entity %q has had it, which the log did not know"
+	return unbind(fmt.Sprintf(format, entity))
 }
 
-// unbind sets the account aside, and lets the claim have another. The message may name another tenant, so the claim does not get it.
+// unbind quarantines the account, and lets the claim have another. The claim does not get the message,
+// which may name another tenant.
 func (d *decider) unbind(kind, message, entity string) *fsm.Decision {
 	problem := &pb.AccountProblem{Kind: kind, Message: message, Step: string(Ready)}
 	return d.emit(eventUnbind, &pb.AccountEvent{Problem: problem, LegalEntity: entity},
@@ -113,22 +110,17 @@ func (d *decider) secure() *fsm.Decision {
 	if Customer(d.a) || t.GetTagged() {
 		return nil
 	}
-	tags, look := see[Tags](d, Query{At: AtTags})
-	if look != nil {
-		return look
+	tags, query := see[Tags](d, Query{At: AtTags})
+	if query != nil {
+		return query
 	}
-	// With the tag there already, the log was restored, and a tenant may have been in the account.
+	// If the tag is already there, the log was restored, and a tenant may have used the account.
 	if t.GetBaseline() == nil && !t.GetImported() && tags.Claim == "" {
-		identities, look := see[Identities](d, Query{At: AtIdentities})
-		if look != nil {
-			return look
-		}
-		return d.emit(eventTakeStock, &pb.AccountEvent{Baseline: &pb.Baseline{Identities: d.others(identities), TrustPolicy: identities.TrustPolicy}})
+		identities, query := see[Identities](d, Query{At: AtIdentities})
+		baseline := &pb.Baseline{Identities: d.others(identities), TrustPolicy: identities.TrustPolicy}
+		return cmp.Or(query, d.emit(eventTakeStock, &pb.AccountEvent{Baseline: baseline}))
 	}
-	wanted := Tags{Claim: t.GetTag(), LegalEntity: tags.LegalEntity}
-	if wanted.LegalEntity == "" {
-		wanted.LegalEntity = tagText(d.a.GetLegalEntity())
-	}
+	wanted := Tags{Claim: t.GetTag(), LegalEntity: cmp.Or(tags.LegalEntity, tagText(d.a.GetLegalEntity()))}
 	if tags == wanted {
 		return d.emit(eventTag, nil)
 	}
@@ -137,12 +129,12 @@ func (d *decider) secure() *fsm.Decision {
 
 func (d *decider) move() *fsm.Decision {
 	t := d.a.GetTenancy()
-	if Customer(d.a) || t.GetImported() || t.GetKeyId() != "" || t.GetOrganizationalUnit() != "" || d.Settings.OUBase == "" {
+	inUse := t.GetImported() || t.GetKeyId() != ""
+	if Customer(d.a) || inUse || t.GetOrganizationalUnit() != "" || d.Settings.OUBase == "" {
 		return nil
 	}
-	return d.then(Move{Base: d.Settings.OUBase, Name: d.a.GetLegalEntity()}, eventMove, func(unit Text) *pb.AccountEvent {
-		return &pb.AccountEvent{OrganizationalUnit: string(unit)}
-	})
+	moved := func(unit Text) *pb.AccountEvent { return &pb.AccountEvent{OrganizationalUnit: string(unit)} }
+	return d.then(Move{Base: d.Settings.OUBase, Name: d.a.GetLegalEntity()}, eventMove, moved)
 }
 
 func (d *decider) removePassword() *fsm.Decision {
@@ -152,30 +144,30 @@ func (d *decider) removePassword() *fsm.Decision {
 	return d.then(DeletePassword{}, eventRemovePassword, bare)
 }
 
-// OwnSecret reports whether a Secret that exists is that of the account's claim.
+// OwnSecret reports whether an existing Secret belongs to the account's claim.
 func OwnSecret(a *pb.Account, s Secret) bool {
 	t := a.GetTenancy()
 	byOperator := s.Tag == "" && t.GetImported() && t.GetKeyId() == "" && claimed(a)
 	return s.Tag == t.GetTag() || byOperator
 }
 
-// supplyKey ends with one key on the admin user: the one in the Secret. A secret key is
-// shown once, so a key that is not in the Secret was never stored, or is the old one.
+// supplyKey leaves one key on the admin user: the key in the Secret. AWS shows a secret key
+// only once, so a key that is not in the Secret is either the old key or was never stored.
 func (d *decider) supplyKey() *fsm.Decision {
 	t := d.a.GetTenancy()
 	switch {
 	case t.GetKeyRound() == "":
 		return nil
 	case t.GetAccess().GetSecret() == "":
-		return d.stall("SecretUnknown", "the key cannot be rotated, since the claim's Secret is not known: import the account again, with its AccountClaim")
+		return d.stall("SecretUnknown", "the key cannot be rotated, since the claim's Secret is not known: "+importAgain)
 	}
-	secret, look := see[Secret](d, Query{At: AtSecret})
-	if look != nil {
-		return look
+	secret, query := see[Secret](d, Query{At: AtSecret})
+	if query != nil {
+		return query
 	}
-	login, look := see[Login](d, Query{At: AtLogin})
-	if look != nil {
-		return look
+	login, query := see[Login](d, Query{At: AtLogin})
+	if query != nil {
+		return query
 	}
 	foreign := secret.Exists && !OwnSecret(d.a, secret)
 	if foreign {
@@ -191,16 +183,18 @@ func (d *decider) supplyKey() *fsm.Decision {
 	}
 	switch {
 	case foreign:
-		return fsm.Await("SecretTaken", fmt.Sprintf("Secret %s is someone else's, and Purser does not replace it: delete it, or release the claim", t.GetAccess().GetSecret()))
+		return fsm.Await("SecretTaken", "Secret "+t.GetAccess().GetSecret()+
+			" is someone else's, and Purser does not replace it: delete it, or release the claim")
 	case stored:
-		return d.emit(eventStoreKey, &pb.AccountEvent{KeyId: secret.KeyID, IamUser: AdminUser(d.a)}, append(d.tellPool(true), claim.Deliver(d.Claim, d.a)...)...)
+		delivered := append(d.tellPool(true), claim.Deliver(d.Claim, d.a)...)
+		return d.emit(eventStoreKey, &pb.AccountEvent{KeyId: secret.KeyID, IamUser: AdminUser(d.a)}, delivered...)
 	case secret.Round == t.GetKeyRound() && !d.waited(reasonKeyPending, organization.SettleTime):
 		return fsm.Await(reasonKeyPending, "IAM does not list the new key yet")
 	}
 	return fsm.Do(MintKey{})
 }
 
-// keyInUse returns the key that the tenant has, or "". Where an import has left that unknown, it takes the oldest.
+// keyInUse returns the key that the tenant has, or "". If an import has left that unknown, it assumes the oldest.
 func keyInUse(t *pb.Tenancy, secret Secret, login Login) string {
 	switch {
 	case slices.Contains(login.KeyIDs, secret.KeyID):
@@ -211,7 +205,7 @@ func keyInUse(t *pb.Tenancy, secret Secret, login Login) string {
 	return t.GetKeyId()
 }
 
-// ForClaimant returns what a claimant may read of why its account has stopped. A guard's words can name another tenant.
+// ForClaimant returns why an account has stopped, for its claimant. A safety check's message can name another tenant.
 func ForClaimant(a *pb.Account, kind, message string) string {
 	if kind == claimTagDiffers || kind == guarded {
 		return fmt.Sprintf("a guard has stopped work on it (%s): purser account explain %s says why", kind, a.GetId())
@@ -219,7 +213,7 @@ func ForClaimant(a *pb.Account, kind, message string) string {
 	return message
 }
 
-// upkeep is what an unclaimed account needs before it can match.
+// upkeep prepares an unclaimed account, so that a claim can match it.
 func (d *decider) upkeep() *fsm.Decision {
 	return fsm.First(d.quarantineOnTag, d.removePassword, d.removeKeys, d.repair, d.awaitLateCalls, d.outlast)
 }
@@ -235,17 +229,18 @@ func (d *decider) repair() *fsm.Decision {
 	if !missingIAMUser(d.a) {
 		return nil
 	}
-	return d.then(SetUpAccess{}, eventRepair, func(Text) *pb.AccountEvent { return &pb.AccountEvent{IamUser: AdminUser(d.a)} })
+	repaired := &pb.AccountEvent{IamUser: AdminUser(d.a)}
+	return d.then(SetUpAccess{}, eventRepair, func(Text) *pb.AccountEvent { return repaired })
 }
 
 // lockOut returns nil once the admin user has no key and no password.
 func (d *decider) lockOut() *fsm.Decision {
-	login, look := see[Login](d, Query{At: AtLogin})
+	login, query := see[Login](d, Query{At: AtLogin})
 	switch {
 	case len(login.KeyIDs) > 0:
 		return fsm.Do(DeleteKey{login.KeyIDs[0]})
 	case login.Password:
 		return fsm.Do(DeletePassword{})
 	}
-	return look
+	return query
 }

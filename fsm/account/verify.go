@@ -12,7 +12,8 @@ import (
 
 // verify waits for the support case and the quotas.
 func (d *decider) verify() *fsm.Decision {
-	if decision := fsm.First(d.failOnDeniedQuota, d.openCase, d.spreadImportedQuotas, d.followCase, d.followQuotas); decision != nil {
+	decision := fsm.First(d.failOnDeniedQuota, d.openCase, d.spreadImportedQuotas, d.followCase, d.followQuotas)
+	if decision != nil {
 		return decision
 	}
 	var awaited []string
@@ -39,16 +40,16 @@ func (d *decider) failOnDeniedQuota() *fsm.Decision {
 	return d.fail(string(Failed), "AWS denied quota "+listOf(denied, quotaName))
 }
 
-// spreadImportedQuotas is for an account that came here before its requests were listed.
+// spreadImportedQuotas lists the quota requests of an account that was imported without them.
 func (d *decider) spreadImportedQuotas() *fsm.Decision {
 	if len(d.a.GetQuotas()) > 0 || len(d.a.GetWantedQuotas()) == 0 {
 		return nil
 	}
-	regions, look := d.regions()
-	if quotas := spread(d.a.GetWantedQuotas(), regions); look == nil && len(quotas) > 0 {
+	regions, query := d.regions()
+	if quotas := spread(d.a.GetWantedQuotas(), regions); query == nil && len(quotas) > 0 {
 		return d.emit(eventUpdateQuotas, &pb.AccountEvent{Quotas: quotas})
 	}
-	return look
+	return query
 }
 
 // openCase finds its case by a marker, since CreateCase has no idempotency token.
@@ -58,19 +59,19 @@ func (d *decider) openCase() *fsm.Decision {
 		return nil
 	}
 	call := CreateCase{Marker: fmt.Sprintf("[purser %s]", d.a.GetAwsAccountId())}
-	id, look := Text(""), (*fsm.Decision)(nil)
+	id, query := Text(""), (*fsm.Decision)(nil)
 	if d.ran(call) && d.Last.Err == nil {
 		id, _ = d.Last.Result.(Text)
-	} else if id, look = see[Text](d, Query{At: AtCases, Of: call.Marker}); look != nil {
-		return look
+	} else if id, query = see[Text](d, Query{At: AtCases, Of: call.Marker}); query != nil {
+		return query
 	}
 	switch err := d.Last.Err; {
 	case id != "":
 		return d.emit(eventOpenCase, &pb.AccountEvent{SupportCaseId: string(id)})
 	case d.ran(call) && slices.Contains([]Class{BadCredentials, Denied, Refused}, classOf(err)):
-		return d.fail(failureKind(err), d.lastError()) // the look has just worked, so this is no delay
+		return d.fail(failureKind(err), d.lastError()) // the query has just worked, so IAM's delay is not the cause
 	case attempt != nil && d.now.Sub(attempt.AsTime()) < organization.SettleTime:
-		return fsm.Await("OutcomeUnknown", "CreateCase got no clear reply, and Purser looks for the case before it asks again")
+		return fsm.Await("OutcomeUnknown", "CreateCase got no clear reply, so Purser looks for the case before a retry")
 	}
 	return fsm.DoOnce(call, event(d.a, eventIntendCase, nil))
 }
@@ -83,9 +84,9 @@ func (d *decider) followCase() *fsm.Decision {
 	if !d.awaitsCase() {
 		return nil
 	}
-	status, look := see[Text](d, Query{At: AtCase, Of: d.a.GetSupportCaseId()})
+	status, query := see[Text](d, Query{At: AtCase, Of: d.a.GetSupportCaseId()})
 	if status == "resolved" {
 		return d.emit(eventResolveCase, nil)
 	}
-	return look
+	return query
 }

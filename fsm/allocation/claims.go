@@ -20,11 +20,11 @@ func RequestClaim(c *pb.Claim, newToken func() string) []*pb.Record {
 		return []*pb.Record{claim.Request(c)}
 	}
 	a, request := account.ForCustomer(c, newToken())
-	return []*pb.Record{claim.Request(c), request, claim.Bind(c, a), organization.Register(a)}
+	return []*pb.Record{claim.Request(c), request, claim.Bind(c, a), organization.Register(a, "")}
 }
 
 // ReleaseClaim returns the records that start a release. a is the claim's account, or nil.
-// A claim that was released before gives none, so a repeat cannot touch the next tenant.
+// A claim that is already released gives none, so a repeat cannot affect the next tenant.
 func ReleaseClaim(c *pb.Claim, a *pb.Account) []*pb.Record {
 	switch {
 	case fsm.In(c, claim.Releasing, claim.Released):
@@ -39,14 +39,14 @@ func ReleaseClaim(c *pb.Claim, a *pb.Account) []*pb.Record {
 
 // ClaimObservation is what a claim decides on.
 type ClaimObservation struct {
-	// Account is the claim's own. For a pending claim, it is its match if no earlier claim has one.
+	// Account is the claim's own. For a pending claim it is the matching account, unless an earlier claim has a match.
 	Account *pb.Account
 	Pool    *pb.Pool
-	// Token returns a text that it has never returned before.
+	// Token returns a unique string on each call.
 	Token func() string
 }
 
-// DecideClaim binds a pending claim. Any other only says what its account waits for.
+// DecideClaim binds a pending claim. A bound or releasing claim only reports what its account waits for.
 func DecideClaim(c *pb.Claim, o ClaimObservation, now time.Time) *fsm.Decision {
 	a := o.Account
 	switch {
@@ -57,15 +57,16 @@ func DecideClaim(c *pb.Claim, o ClaimObservation, now time.Time) *fsm.Decision {
 	case !fsm.In(c, claim.Bound, claim.Releasing):
 		return &fsm.Decision{}
 	case a.GetPaused():
-		return fsm.Await("AccountPaused", fmt.Sprintf("its account is paused: run purser account resume %s", a.GetId())).Until(now.Add(fsm.UntilWoken))
+		message := "its account is paused: run purser account resume " + a.GetId()
+		return fsm.Await("AccountPaused", message).Until(now.Add(fsm.UntilWoken))
 	case a.GetWait() != nil:
 		return fsm.Await(a.GetWait().GetReason(), account.ForClaimant(a, a.GetWait().GetReason(), a.GetWait().GetMessage()))
 	}
-	// A wait of the account's wakes nobody.
+	// A new wait on the account does not wake the claim, so poll.
 	return &fsm.Decision{RestUntil: now.Add(time.Second)}
 }
 
-// whyEmpty has none of the pool's own words, since a claimant may read it.
+// whyEmpty does not quote the pool's messages, since a claimant may read the result.
 func whyEmpty(p *pb.Pool) string {
 	switch {
 	case p == nil:

@@ -12,11 +12,12 @@ import (
 )
 
 // Stream is the machine's only stream.
-const Stream = "log/main"
-
-const open fsm.State = "Open"
+const Stream = "log/" + id
 
 const (
+	id             = "main"
+	open fsm.State = "Open"
+
 	eventBackup         = "backup"
 	eventRestore        = "restore"
 	eventReplaceKey     = "replace-key"
@@ -40,20 +41,17 @@ func apply(book *pb.Logbook, r *pb.Record) (*pb.Logbook, error) {
 	if r.GetStream() != Stream {
 		return nil, fmt.Errorf("the log's own stream is %s", Stream)
 	}
-	if book == nil {
-		_, id := fsm.SplitStream(Stream)
-		book = &pb.Logbook{Id: id}
-	}
+	book = cmp.Or(book, &pb.Logbook{Id: id})
 	book.State = r.GetToState()
 	switch e := r.GetLogbook(); r.GetEvent() {
 	case eventRestore:
 		if e.GetBackup() == nil {
-			return nil, errors.New("it names no backup")
+			return nil, errors.New("the record names no backup")
 		}
 		book.RestoreSeq = r.GetSeq()
 	case eventReplaceKey:
 		if e.GetNewKey() == "" {
-			return nil, errors.New("it names no key")
+			return nil, errors.New("the record names no key")
 		}
 		book.Key = e.GetNewKey()
 	}
@@ -64,23 +62,22 @@ func event(name string, payload *pb.LogbookEvent) *pb.Record {
 	return &pb.Record{Stream: Stream, Event: name, Payload: &pb.Record_Logbook{Logbook: payload}}
 }
 
-// Backup records that someone takes a backup, which will have this record.
+// Backup records that someone takes a backup. The backup includes this record.
 func Backup() *pb.Record { return event(eventBackup, &pb.LogbookEvent{}) }
 
-// Restore records that the log goes on from a backup. lost may be nil.
+// Restore records that the log continues from a backup. lost may be nil.
 func Restore(backup, lost *pb.TreeHead) *pb.Record {
 	return event(eventRestore, &pb.LogbookEvent{Backup: backup, Lost: lost})
 }
 
-// ReplaceKey records a new signing key, by its public part. What is not known of the old one is empty.
+// ReplaceKey records a new signing key, by its public part. oldKeyID and oldKey are empty if they are unknown.
 func ReplaceKey(oldKeyID, oldKey, newKey, reason string) *pb.Record {
 	return event(eventReplaceKey, &pb.LogbookEvent{OldKeyId: oldKeyID, OldKey: oldKey, NewKey: newKey, Reason: reason})
 }
 
-// MissCheckpoint records a start at which nothing could show that the log's end was whole.
+// MissCheckpoint records a start with no checkpoint to prove that the log was not truncated.
 func MissCheckpoint() *pb.Record { return event(eventMissCheckpoint, &pb.LogbookEvent{}) }
 
-// describe says in one line what a record of this machine means.
 func describe(r *pb.Record) string {
 	switch e := r.GetLogbook(); r.GetEvent() {
 	case eventBackup:
@@ -93,11 +90,13 @@ func describe(r *pb.Record) string {
 		if lost := e.GetLost(); lost.GetSize() > e.GetBackup().GetSize() {
 			text += fmt.Sprintf("; the lost log had reached at least size %d", lost.GetSize())
 		} else if e.GetForked() {
-			text += fmt.Sprintf("; it had been set back from size %d or more, and has gone on with other records", lost.GetSize())
+			text += fmt.Sprintf("; it had been set back from size %d or more, and continued with other records", lost.GetSize())
 		}
 		return text
 	case eventReplaceKey:
-		return strings.TrimSuffix(fmt.Sprintf("the signing key %s was replaced by %s: %s", cmp.Or(e.GetOldKey(), e.GetOldKeyId(), "of before"), e.GetNewKey(), e.GetReason()), ": ")
+		old := cmp.Or(e.GetOldKey(), e.GetOldKeyId(), "(unknown)")
+		text := fmt.Sprintf("the signing key %s was replaced by %s: %s", old, e.GetNewKey(), e.GetReason())
+		return strings.TrimSuffix(text, ": ")
 	case eventMissCheckpoint:
 		return "the server started without its checkpoint file, so the log may have lost its last records"
 	}

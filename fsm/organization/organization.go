@@ -1,7 +1,8 @@
-// Package organization is the machine for what all AWS accounts share: the organisation's places and rate limits.
+// Package organization is the machine for what all AWS accounts share: the account limit and the rate limits.
 package organization
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,8 +14,10 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
+const id = "main"
+
 // Stream is the only stream of Machine.
-const Stream = "organization/main"
+const Stream = "organization/" + id
 
 // AWS's limits on CreateAccount and CloseAccount.
 const (
@@ -24,7 +27,7 @@ const (
 	MaxClosings   = 3
 )
 
-// SettleTime is how long a call whose reply was lost gets to show in AWS's lists.
+// SettleTime is how long Purser waits for a call whose reply was lost to appear in AWS's lists.
 const SettleTime = 20 * time.Second
 
 const (
@@ -41,8 +44,8 @@ const (
 
 var always = []fsm.State{fsm.None, open}
 
-// Machine orders the decisions that rest on all accounts. Each of them
-// appends to its stream, so one that was overtaken is made again.
+// Machine serialises the decisions that depend on all accounts. Each such decision
+// appends to this stream, so a stale decision conflicts and is made again.
 var Machine = fsm.Define("organization", open,
 	fsm.Join(always, eventReserve, open),
 	fsm.Join(always, eventRegister, open),
@@ -63,16 +66,14 @@ func apply(o *pb.Organization, r *pb.Record) (*pb.Organization, error) {
 	if r.GetStream() != Stream {
 		return nil, fmt.Errorf("the organisation's stream is %s", Stream)
 	}
-	if o == nil {
-		_, id := fsm.SplitStream(Stream)
-		o = &pb.Organization{Id: id, State: string(open)}
-	}
+	o = cmp.Or(o, &pb.Organization{Id: id, State: string(open)})
 	o.Wait = fsm.WaitAfter(r, nil)
 	switch e := r.GetOrganization(); {
 	case r.GetEvent() == eventCreate:
 		o.AllowanceTime = timestamppb.New(fsm.Later(o.GetAllowanceTime(), r.GetTime()).Add(creationEvery))
 	case r.GetEvent() == eventHoldCreation:
-		o.AllowanceTime = timestamppb.New(fsm.Later(o.GetAllowanceTime(), r.GetTime()).Add((creationBurst-1)*creationEvery + SettleTime))
+		const hold = (creationBurst-1)*creationEvery + SettleTime
+		o.AllowanceTime = timestamppb.New(fsm.Later(o.GetAllowanceTime(), r.GetTime()).Add(hold))
 	case r.GetEvent() == eventSeeRestore:
 		o.RestoreSeq = e.GetRestoreSeq()
 	case e.GetAwsAccountId() != "":
@@ -92,4 +93,44 @@ func describe(r *pb.Record) string {
 // NextCreation returns when AWS's rate limit allows the next CreateAccount.
 func NextCreation(o *pb.Organization) time.Time {
 	return o.GetAllowanceTime().AsTime().Add(-(creationBurst - 1) * creationEvery)
+}
+
+func event(name string, payload *pb.OrganizationEvent) *pb.Record {
+	return &pb.Record{Stream: Stream, Event: name, Payload: &pb.Record_Organization{Organization: payload}}
+}
+
+// Reserve counts new accounts against the organisation's account limit.
+func Reserve(ids []string) *pb.Record {
+	return event(eventReserve, &pb.OrganizationEvent{Accounts: ids})
+}
+
+// Create takes a turn to call CreateAccount.
+func Create(a *pb.Account) *pb.Record { return event(eventCreate, about(a)) }
+
+// Close takes a turn to call CloseAccount.
+func Close(a *pb.Account) *pb.Record { return event(eventClose, about(a)) }
+
+func about(a *pb.Account) *pb.OrganizationEvent {
+	return &pb.OrganizationEvent{Accounts: []string{a.GetId()}}
+}
+
+// Register must be committed whenever an account gets an AWS id, so that no two get the same. memberID is
+// that id for a member of the organisation, which AWS may not list yet, and "" for a customer's account.
+func Register(a *pb.Account, memberID string) *pb.Record {
+	return event(eventRegister, &pb.OrganizationEvent{Accounts: []string{a.GetId()}, AwsAccountId: memberID})
+}
+
+// Import must be committed with an import of these accounts, so that no two take one AWS id.
+func Import(ids []string) *pb.Record {
+	return event(eventImport, &pb.OrganizationEvent{Count: uint32(len(ids))}) //nolint:gosec // a file is far smaller
+}
+
+// SeeRestore records that the pools were checked after the restore with this record.
+func SeeRestore(seq uint64) *pb.Record {
+	return event(eventSeeRestore, &pb.OrganizationEvent{RestoreSeq: seq})
+}
+
+// afterRestore delays creations, since AWS may not yet list the last creation of the lost log.
+func afterRestore(*pb.Organization) []*pb.Record {
+	return []*pb.Record{event(eventHoldCreation, &pb.OrganizationEvent{})}
 }
