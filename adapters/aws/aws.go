@@ -20,18 +20,19 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go/logging"
 	"github.com/aws/smithy-go/middleware"
+	"golang.org/x/time/rate"
 
 	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm/account"
 )
 
-// globalRegion has Support and the global quotas.
+// globalRegion serves Support and the global quotas.
 const globalRegion = "us-east-1"
 
 // organization is AWS, with the credentials that the SDK finds.
 type organization struct {
 	config sdk.Config
-	pace   *pace
+	limits *limiters
 	orgs   *organizations.Client
 	sts    *sts.Client
 	home   atomic.Pointer[provisioning.Home]
@@ -39,10 +40,11 @@ type organization struct {
 
 // Connect reads the SDK's usual settings. It makes no call.
 func Connect(ctx context.Context) (provisioning.Organization, error) {
-	cfg, err := config.LoadDefaultConfig(ctx, config.WithAppID("purser"), config.WithLogger(logging.Nop{}), config.WithRetryer(func() sdk.Retryer {
-		// The engine tries again too, and says meanwhile what it waits for.
+	// The backoff is short, since the engine retries too, and reports meanwhile what it waits for.
+	retryer := config.WithRetryer(func() sdk.Retryer {
 		return retry.NewStandard(func(o *retry.StandardOptions) { o.MaxBackoff, o.RateLimiter = time.Second, ratelimit.None })
-	}))
+	})
+	cfg, err := config.LoadDefaultConfig(ctx, config.WithAppID("purser"), config.WithLogger(logging.Nop{}), retryer)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read AWS's settings: %w", err)
 	}
@@ -50,18 +52,19 @@ func Connect(ctx context.Context) (provisioning.Organization, error) {
 	// Frozen, so that all clients share its connections.
 	transport, _ := cfg.HTTPClient.(*awshttp.BuildableClient)
 	cfg.HTTPClient = fenced{cmp.Or(transport, awshttp.NewBuildableClient()).Freeze()}
-	o := &organization{config: cfg, pace: newPace()}
+	o := &organization{config: cfg, limits: &limiters{buckets: map[[3]string]*rate.Limiter{}}}
 	own := o.configFor("", cfg.Credentials)
 	o.orgs, o.sts = organizations.NewFromConfig(own), sts.NewFromConfig(own)
 	return o, nil
 }
 
-// configFor returns a config whose calls keep to the limits of one account.
+// configFor returns a config whose calls keep to the rate limits of one account.
 func (o *organization) configFor(accountID string, provider sdk.CredentialsProvider) sdk.Config {
 	cfg := o.config.Copy()
 	cfg.Credentials = provider
 	cfg.APIOptions = []func(*middleware.Stack) error{func(stack *middleware.Stack) error {
-		return stack.Initialize.Add(call{pace: o.pace, accountID: accountID}, middleware.After)
+		call := call{limits: o.limits, accountID: accountID}
+		return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("purser", call.handle), middleware.After)
 	}}
 	return cfg
 }
@@ -75,7 +78,8 @@ func (c ownCredentials) Retrieve(ctx context.Context) (sdk.Credentials, error) {
 			return found, nil
 		}
 	}
-	return sdk.Credentials{}, &account.Error{Class: account.BadCredentials, Message: "Purser finds no AWS credentials: check its settings, as with aws sts get-caller-identity"}
+	const message = "Purser finds no AWS credentials: check its settings, as with aws sts get-caller-identity"
+	return sdk.Credentials{}, &account.Error{Class: account.BadCredentials, Message: message}
 }
 
 func (o *organization) Home(ctx context.Context) (provisioning.Home, error) {
@@ -96,7 +100,7 @@ func (o *organization) Home(ctx context.Context) (provisioning.Home, error) {
 	return home, nil
 }
 
-// member is one account. Clients are cheap, so those of a region are made when they are needed.
+// member is one AWS account. Clients are cheap, so regional clients are created on demand.
 type member struct {
 	id     string
 	config sdk.Config
@@ -106,9 +110,12 @@ type member struct {
 func (o *organization) Enter(access provisioning.Access) provisioning.Member {
 	var provider sdk.CredentialsProvider = credentials.NewStaticCredentialsProvider(access.Key.ID, access.Key.Secret, "")
 	if access.RoleARN != "" {
-		provider = sdk.NewCredentialsCache(stscreds.NewAssumeRoleProvider(o.sts, access.RoleARN, func(options *stscreds.AssumeRoleOptions) {
-			options.RoleSessionName, options.ExternalID = "purser", optional(access.ExternalID)
-		}), func(options *sdk.CredentialsCacheOptions) { options.ExpiryWindow = time.Minute })
+		role := stscreds.NewAssumeRoleProvider(o.sts, access.RoleARN, func(options *stscreds.AssumeRoleOptions) {
+			if options.RoleSessionName = "purser"; access.ExternalID != "" {
+				options.ExternalID = &access.ExternalID
+			}
+		})
+		provider = sdk.NewCredentialsCache(role, func(c *sdk.CredentialsCacheOptions) { c.ExpiryWindow = time.Minute })
 	}
 	cfg := o.configFor(access.AccountID, provider)
 	return &member{id: access.AccountID, config: cfg, iam: iam.NewFromConfig(cfg)}
@@ -121,56 +128,7 @@ func (m *member) in(region string) sdk.Config {
 }
 
 func (m *member) Caller(ctx context.Context) (string, error) {
-	out, err := sts.NewFromConfig(m.config).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
-	if err != nil {
-		return "", err
-	}
-	return sdk.ToString(out.Account), nil
-}
-
-func optional(s string) *string {
-	if s == "" {
-		return nil
-	}
-	return &s
-}
-
-// pager is what the SDK's paginators have in common.
-type pager[Page, Option any] interface {
-	HasMorePages() bool
-	NextPage(context.Context, ...Option) (Page, error)
-}
-
-// all returns the items of every page. A page may be empty, and not the last.
-func all[Page, Option, Item any](ctx context.Context, pages pager[Page, Option], items func(Page) []Item) (found []Item, err error) {
-	for pages.HasMorePages() {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, err
-		}
-		found = append(found, items(page)...)
-	}
-	return found, nil
-}
-
-// drain lists all items, and then removes each.
-func drain[Page, Option, Item any](ctx context.Context, pages pager[Page, Option], items func(Page) []Item, remove func(Item) error) error {
-	found, err := all(ctx, pages, items)
-	for i := 0; err == nil && i < len(found); i++ {
-		err = ignoreGone(remove(found[i]))
-	}
-	return err
-}
-
-// errOf drops an answer that says nothing.
-func errOf[Answer any](_ Answer, err error) error { return err }
-
-// inTurn stops at the first error.
-func inTurn(steps ...func() error) error {
-	for _, step := range steps {
-		if err := step(); err != nil {
-			return err
-		}
-	}
-	return nil
+	b := &batch{ctx: ctx}
+	out := send(b, sts.NewFromConfig(m.config).GetCallerIdentity, nil)
+	return sdk.ToString(out.Account), b.err
 }

@@ -1,9 +1,11 @@
 package aws
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -17,6 +19,7 @@ import (
 	orgtypes "github.com/aws/aws-sdk-go-v2/service/organizations/types"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/middleware"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"golang.org/x/time/rate"
 
 	"github.com/purser/purser/adapters/fence"
@@ -26,31 +29,31 @@ import (
 
 const (
 	callTimeout = 30 * time.Second
-	// onceTimeout is for a call that is not repeated. It is well within the time that the machine gives a lost one to show.
+	// onceTimeout is for a call that is not idempotent. It is well within organization.SettleTime.
 	onceTimeout = 10 * time.Second
 	maxMessage  = 400
 )
 
-// call is around each call of the SDK's: it keeps the pace, bounds the time, and classifies the error.
+// call wraps each SDK call: it applies the rate limit and the timeout, and classifies the error.
 type call struct {
-	pace      *pace
+	limits    *limiters
 	accountID string
 }
 
-func (call) ID() string { return "purser" }
-
-func (c call) HandleInitialize(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (out middleware.InitializeOutput, meta middleware.Metadata, err error) {
-	operation := awsmiddleware.GetOperationName(ctx)
-	err = c.run(ctx, awsmiddleware.GetServiceID(ctx), operation, func(ctx context.Context) (err error) {
+func (c call) handle(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (
+	out middleware.InitializeOutput, meta middleware.Metadata, err error,
+) {
+	service, operation := awsmiddleware.GetServiceID(ctx), awsmiddleware.GetOperationName(ctx)
+	err = c.run(ctx, service, operation, func(ctx context.Context) (err error) {
 		out, meta, err = next.HandleInitialize(ctx, in)
 		return err
 	})
 	return out, meta, err
 }
 
-func (c call) run(ctx context.Context, service, operation string, send func(context.Context) error) error {
-	if err := c.pace.wait(ctx, c.accountID, service, operation); err != nil {
-		return &account.Error{Class: account.Throttled, Message: "Purser holds the call back, to keep to AWS's rate limit"}
+func (c call) run(ctx context.Context, service, operation string, do func(context.Context) error) error {
+	if err := c.limits.wait(ctx, c.accountID, service, operation); err != nil {
+		return &account.Error{Class: account.Throttled, Message: "Purser delays the call, to keep to AWS's rate limit"}
 	}
 	timeout := callTimeout
 	if slices.Contains([]string{"CreateAccount", "CreateCase", "CreateAccessKey"}, operation) {
@@ -58,10 +61,10 @@ func (c call) run(ctx context.Context, service, operation string, send func(cont
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return classify(send(ctx))
+	return classify(do(ctx))
 }
 
-// fenced checks before each request, and so also after a wait for the pace and before a retry.
+// fenced checks leadership before each HTTP request, and so also after a rate-limit wait and before a retry.
 type fenced struct{ sdk.HTTPClient }
 
 func (f fenced) Do(request *http.Request) (*http.Response, error) {
@@ -77,7 +80,7 @@ type limit struct {
 	burst int
 }
 
-// limits are for each operation in each account, at or below AWS's. An operation that has no entry takes its service's.
+// limits apply per operation and account, at or below AWS's. An operation with no entry uses its service's.
 var limits = map[string]limit{
 	"Organizations":                     {2, 4},
 	"Organizations CreateAccount":       {0.1, 3},
@@ -93,25 +96,21 @@ var limits = map[string]limit{
 	"EC2":                               {5, 20},
 }
 
-// pace holds a token bucket for each operation in each account that was called of late.
-type pace struct {
+// limiters holds a token bucket for each account, service and operation that was called recently.
+type limiters struct {
 	mu      sync.Mutex
 	buckets map[[3]string]*rate.Limiter
 }
 
-func newPace() *pace { return &pace{buckets: map[[3]string]*rate.Limiter{}} }
-
-func (p *pace) wait(ctx context.Context, accountID, service, operation string) error {
-	l, limited := limits[service+" "+operation]
-	if !limited {
-		if l, limited = limits[service]; !limited {
-			return nil
-		}
+func (p *limiters) wait(ctx context.Context, accountID, service, operation string) error {
+	l := cmp.Or(limits[service+" "+operation], limits[service])
+	if l == (limit{}) {
+		return nil
 	}
 	return p.bucket([3]string{accountID, service, operation}, l).Wait(ctx)
 }
 
-func (p *pace) bucket(key [3]string, l limit) *rate.Limiter {
+func (p *limiters) bucket(key [3]string, l limit) *rate.Limiter {
 	const sweepEvery = 1024
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -119,11 +118,8 @@ func (p *pace) bucket(key [3]string, l limit) *rate.Limiter {
 		return p.buckets[key]
 	}
 	if len(p.buckets)%sweepEvery == 0 {
-		for other, bucket := range p.buckets {
-			if bucket.Tokens() >= float64(bucket.Burst()) { // as good as new
-				delete(p.buckets, other)
-			}
-		}
+		// A full bucket is the same as a new one.
+		maps.DeleteFunc(p.buckets, func(_ [3]string, b *rate.Limiter) bool { return b.Tokens() >= float64(b.Burst()) })
 	}
 	p.buckets[key] = rate.NewLimiter(l.rate, l.burst)
 	return p.buckets[key]
@@ -131,15 +127,21 @@ func (p *pace) bucket(key [3]string, l limit) *rate.Limiter {
 
 var (
 	badCredentials = []string{
-		"InvalidClientTokenId", "UnrecognizedClientException", "InvalidAccessKeyId", "AuthFailure", "InvalidToken", "ExpiredToken", "ExpiredTokenException",
-		"SignatureDoesNotMatch", "InvalidSignatureException", "IncompleteSignature", "IncompleteSignatureException", "MissingAuthenticationToken",
+		"InvalidClientTokenId", "UnrecognizedClientException", "InvalidAccessKeyId", "AuthFailure", "InvalidToken",
+		"ExpiredToken", "ExpiredTokenException", "SignatureDoesNotMatch", "InvalidSignatureException",
+		"IncompleteSignature", "IncompleteSignatureException", "MissingAuthenticationToken",
 	}
-	// A new account gives the last three until AWS has finished with it.
-	denied = []string{"AccessDenied", "AccessDeniedException", "UnauthorizedOperation", "AllAccessDisabled", "OptInRequired", "PendingVerification", "NotSignedUp"}
-	busy   = []string{"ConcurrentModification", "ConcurrentModificationException", "EntityTemporarilyUnmodifiable", "OperationAborted"}
+	denied = []string{
+		"AccessDenied", "AccessDeniedException", "UnauthorizedOperation", "AllAccessDisabled",
+		"OptInRequired", "PendingVerification", "NotSignedUp", // from a new account, until AWS has set it up
+	}
+	busy = []string{
+		"ConcurrentModification", "ConcurrentModificationException", "EntityTemporarilyUnmodifiable", "OperationAborted",
+	}
 
 	// opaque matches what is long enough to be a key or a token, and what differs with each call.
-	opaque = regexp.MustCompile(`Encoded authorization failure message:.*|[A-Za-z0-9+/_=]{40,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+	opaque = regexp.MustCompile(
+		`Encoded authorization failure message:.*|[A-Za-z0-9+/_=]{40,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 )
 
 func classify(err error) error {
@@ -150,7 +152,7 @@ func classify(err error) error {
 		return known
 	}
 	var status int
-	if response, ok := errors.AsType[httpError](err); ok {
+	if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
 		status = response.HTTPStatusCode()
 	}
 	api, answered := errors.AsType[smithy.APIError](err)
@@ -159,9 +161,9 @@ func classify(err error) error {
 	case errors.As(err, new(smithy.InvalidParamsError)):
 		return &account.Error{Class: account.Refused, Message: tidy(err.Error())}
 	case status != 0:
-		return &account.Error{Class: account.Unavailable, Message: fmt.Sprintf("AWS's answer, with status %d, cannot be read", status)}
+		return unavailable(fmt.Sprintf("AWS's answer, with status %d, cannot be read", status))
 	default:
-		return &account.Error{Class: account.Unavailable, Message: "cannot reach AWS: " + tidy(neterr.Describe(err))}
+		return unavailable("cannot reach AWS: " + tidy(neterr.Describe(err)))
 	}
 	e := &account.Error{Class: account.Refused, Code: api.ErrorCode(), Message: tidy(api.ErrorMessage())}
 	if violation, ok := errors.AsType[*orgtypes.ConstraintViolationException](err); ok && violation.Reason != "" {
@@ -171,9 +173,11 @@ func classify(err error) error {
 	switch {
 	case slices.Contains(badCredentials, e.Code): // AWS may quote the signed request, token and all
 		e.Class, e.Message = account.BadCredentials, "AWS refuses the credentials"
-	case throttled && e.Code != "LimitExceededException" || status == http.StatusTooManyRequests || slices.Contains(busy, e.Code):
+	case throttled && e.Code != "LimitExceededException", status == http.StatusTooManyRequests,
+		slices.Contains(busy, e.Code):
 		e.Class = account.Throttled
-	case status >= http.StatusInternalServerError || status == http.StatusRequestTimeout || e.Code == "ServiceException" || e.Code == "RequestTimeout":
+	case status >= http.StatusInternalServerError, status == http.StatusRequestTimeout,
+		e.Code == "ServiceException", e.Code == "RequestTimeout":
 		e.Class = account.Unavailable
 	case slices.Contains(denied, e.Code) || status == http.StatusForbidden:
 		e.Class = account.Denied
@@ -182,11 +186,11 @@ func classify(err error) error {
 	return e
 }
 
-type httpError interface {
-	error
-	HTTPStatusCode() int
+func unavailable(message string) error {
+	return &account.Error{Class: account.Unavailable, Message: message}
 }
 
+// tidy makes a message from AWS fit for the log: one line, bounded, and with no key or request id.
 func tidy(message string) string {
 	message = strings.Join(strings.Fields(message), " ")
 	message = opaque.ReplaceAllStringFunc(message, func(match string) string {
@@ -209,7 +213,7 @@ func ignore(err error, codes ...string) error {
 }
 
 func ignoreGone(err error) error {
-	if e, ok := errors.AsType[*account.Error](err); ok && (strings.HasPrefix(e.Code, "NoSuch") || strings.HasSuffix(e.Code, ".NotFound")) {
+	if code := account.AsError(err).Code; strings.HasPrefix(code, "NoSuch") || strings.HasSuffix(code, ".NotFound") {
 		return nil
 	}
 	return ignore(err, "InvalidAMIID.Unavailable")

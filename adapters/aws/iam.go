@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -29,39 +30,44 @@ func (m *member) EnsureUser(ctx context.Context, name string) error {
 }
 
 func (m *member) EnsureRole(ctx context.Context, name, trustedAccount string) error {
-	trust := fmt.Sprintf(`{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Action":"sts:AssumeRole","Principal":{"AWS":"arn:aws:iam::%s:root"}}]}`, trustedAccount)
-	if err := ignore(errOf(m.iam.CreateRole(ctx, &iam.CreateRoleInput{RoleName: &name, AssumeRolePolicyDocument: &trust})), exists); err != nil {
+	trust := `{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Action":"sts:AssumeRole",` +
+		`"Principal":{"AWS":"arn:aws:iam::` + trustedAccount + `:root"}}]}`
+	_, err := m.iam.CreateRole(ctx, &iam.CreateRoleInput{RoleName: &name, AssumeRolePolicyDocument: &trust})
+	if ignore(err, exists) != nil {
 		return err
 	}
 	return errOf(m.iam.AttachRolePolicy(ctx, &iam.AttachRolePolicyInput{RoleName: &name, PolicyArn: new(administrator)}))
 }
 
-func (m *member) Login(ctx context.Context, user string) (login account.Login, err error) {
-	keys, err := all(ctx, iam.NewListAccessKeysPaginator(m.iam, &iam.ListAccessKeysInput{UserName: &user}),
-		func(page *iam.ListAccessKeysOutput) []types.AccessKeyMetadata { return page.AccessKeyMetadata })
-	if err != nil {
-		return login, ignore(err, noSuchEntity)
+func (m *member) accessKeys(b *batch, user *string) (keys []types.AccessKeyMetadata) {
+	for _, page := range list(b, iam.NewListAccessKeysPaginator(m.iam, &iam.ListAccessKeysInput{UserName: user})) {
+		keys = append(keys, page.AccessKeyMetadata...)
 	}
+	return keys
+}
+
+func (m *member) Login(ctx context.Context, user string) (login account.Login, err error) {
+	b := &batch{ctx: ctx}
+	keys := m.accessKeys(b, &user)
 	slices.SortStableFunc(keys, func(a, b types.AccessKeyMetadata) int {
 		return sdk.ToTime(a.CreateDate).Compare(sdk.ToTime(b.CreateDate))
 	})
 	for _, key := range keys {
 		login.KeyIDs = append(login.KeyIDs, sdk.ToString(key.AccessKeyId))
 	}
-	_, err = m.iam.GetLoginProfile(ctx, &iam.GetLoginProfileInput{UserName: &user})
-	login.Password = err == nil
-	return login, ignore(err, noSuchEntity)
+	send(b, m.iam.GetLoginProfile, &iam.GetLoginProfileInput{UserName: &user})
+	login.Password = b.err == nil
+	return login, ignore(b.err, noSuchEntity)
 }
 
 func (m *member) CreateKey(ctx context.Context, user string) (provisioning.Key, error) {
-	out, err := m.iam.CreateAccessKey(ctx, &iam.CreateAccessKeyInput{UserName: &user}, func(o *iam.Options) { o.Retryer = sdk.NopRetryer{} })
-	if err != nil {
-		return provisioning.Key{}, err
+	noRetry := func(o *iam.Options) { o.Retryer = sdk.NopRetryer{} }
+	out, err := m.iam.CreateAccessKey(ctx, &iam.CreateAccessKeyInput{UserName: &user}, noRetry)
+	if err != nil || out.AccessKey == nil {
+		return provisioning.Key{}, cmp.Or(err, unavailable("AWS's answer has no key"))
 	}
-	if out.AccessKey == nil {
-		return provisioning.Key{}, &account.Error{Class: account.Unavailable, Message: "AWS's answer has no key"}
-	}
-	return provisioning.Key{ID: sdk.ToString(out.AccessKey.AccessKeyId), Secret: sdk.ToString(out.AccessKey.SecretAccessKey)}, nil
+	key := out.AccessKey
+	return provisioning.Key{ID: sdk.ToString(key.AccessKeyId), Secret: sdk.ToString(key.SecretAccessKey)}, nil
 }
 
 func (m *member) DeleteKey(ctx context.Context, user, id string) error {
@@ -73,46 +79,42 @@ func (m *member) DeletePassword(ctx context.Context, user string) error {
 }
 
 func (m *member) SetTrustPolicy(ctx context.Context, role, policy string) error {
-	return errOf(m.iam.UpdateAssumeRolePolicy(ctx, &iam.UpdateAssumeRolePolicyInput{RoleName: &role, PolicyDocument: &policy}))
+	input := &iam.UpdateAssumeRolePolicyInput{RoleName: &role, PolicyDocument: &policy}
+	return errOf(m.iam.UpdateAssumeRolePolicy(ctx, input))
 }
 
 func (m *member) Identities(ctx context.Context, accessRole string) (found account.Identities, err error) {
 	add := func(kind string, id, name *string, digest string) {
-		found.All = append(found.All, &pb.AwsResource{Kind: kind, Id: sdk.ToString(id), Name: sdk.ToString(name), Digest: digest})
+		r := &pb.AwsResource{Kind: kind, Id: sdk.ToString(id), Name: sdk.ToString(name), Digest: digest}
+		found.All = append(found.All, r)
 	}
-	err = inTurn(func() error {
-		users, err := all(ctx, iam.NewListUsersPaginator(m.iam, &iam.ListUsersInput{}), func(page *iam.ListUsersOutput) []types.User { return page.Users })
-		for i := 0; err == nil && i < len(users); i++ {
-			var login account.Login
-			login, err = m.Login(ctx, sdk.ToString(users[i].UserName))
-			add(account.KindUser, users[i].UserId, users[i].UserName, account.Digest(append(login.KeyIDs, fmt.Sprint(login.Password))...))
-		}
-		return err
-	}, func() error {
-		roles, err := all(ctx, iam.NewListRolesPaginator(m.iam, &iam.ListRolesInput{}), func(page *iam.ListRolesOutput) []types.Role { return page.Roles })
-		for _, role := range roles {
-			// Only AWS can make or change a role under these paths.
-			if path := sdk.ToString(role.Path); strings.HasPrefix(path, "/aws-service-role/") || strings.HasPrefix(path, "/aws-reserved/") {
-				continue
+	b := &batch{ctx: ctx}
+	for _, page := range list(b, iam.NewListUsersPaginator(m.iam, nil)) {
+		for _, u := range page.Users {
+			login, err := m.Login(ctx, sdk.ToString(u.UserName))
+			if err != nil {
+				return found, err
 			}
-			trust := canonicalPolicy(sdk.ToString(role.AssumeRolePolicyDocument))
-			if add(account.KindRole, role.RoleId, role.RoleName, account.Digest(trust)); sdk.ToString(role.RoleName) == accessRole {
+			add(account.KindUser, u.UserId, u.UserName, account.Digest(append(login.KeyIDs, fmt.Sprint(login.Password))...))
+		}
+	}
+	for _, page := range list(b, iam.NewListRolesPaginator(m.iam, nil)) {
+		for _, role := range page.Roles {
+			path, trust := sdk.ToString(role.Path), canonicalPolicy(sdk.ToString(role.AssumeRolePolicyDocument))
+			if strings.HasPrefix(path, "/aws-service-role/") || strings.HasPrefix(path, "/aws-reserved/") {
+				continue // only AWS can create or change a role under these paths
+			}
+			add(account.KindRole, role.RoleId, role.RoleName, account.Digest(trust))
+			if sdk.ToString(role.RoleName) == accessRole {
 				found.TrustPolicy = trust
 			}
 		}
-		return err
-	}, func() error {
-		out, err := m.iam.ListOpenIDConnectProviders(ctx, &iam.ListOpenIDConnectProvidersInput{})
-		for i := 0; err == nil && i < len(out.OpenIDConnectProviderList); i++ {
-			add(account.KindOIDCProvider, out.OpenIDConnectProviderList[i].Arn, nil, "")
-		}
-		return err
-	}, func() error {
-		out, err := m.iam.ListSAMLProviders(ctx, &iam.ListSAMLProvidersInput{})
-		for i := 0; err == nil && i < len(out.SAMLProviderList); i++ {
-			add(account.KindSAMLProvider, out.SAMLProviderList[i].Arn, nil, "")
-		}
-		return err
-	})
-	return found, err
+	}
+	for _, provider := range send(b, m.iam.ListOpenIDConnectProviders, nil).OpenIDConnectProviderList {
+		add(account.KindOIDCProvider, provider.Arn, nil, "")
+	}
+	for _, provider := range send(b, m.iam.ListSAMLProviders, nil).SAMLProviderList {
+		add(account.KindSAMLProvider, provider.Arn, nil, "")
+	}
+	return found, b.err
 }

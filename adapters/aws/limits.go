@@ -7,16 +7,17 @@ import (
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	accountapi "github.com/aws/aws-sdk-go-v2/service/account"
-	"github.com/aws/aws-sdk-go-v2/service/servicequotas"
+	quotas "github.com/aws/aws-sdk-go-v2/service/servicequotas"
 	"github.com/aws/aws-sdk-go-v2/service/servicequotas/types"
 
 	"github.com/purser/purser/fsm/account"
 )
 
-// This file has what widens an account: opt-in regions, and quotas.
+// This file has the calls for opt-in regions and for quotas.
 
 func (m *member) OptInStatus(ctx context.Context, region string) (string, error) {
-	out, err := accountapi.NewFromConfig(m.config).GetRegionOptStatus(ctx, &accountapi.GetRegionOptStatusInput{RegionName: &region})
+	input := &accountapi.GetRegionOptStatusInput{RegionName: &region}
+	out, err := accountapi.NewFromConfig(m.config).GetRegionOptStatus(ctx, input)
 	if err != nil {
 		return account.RegionUnknown, ignore(err, "ValidationException")
 	}
@@ -24,13 +25,14 @@ func (m *member) OptInStatus(ctx context.Context, region string) (string, error)
 }
 
 func (m *member) EnableRegion(ctx context.Context, region string) error {
-	return ignore(errOf(accountapi.NewFromConfig(m.config).EnableRegion(ctx, &accountapi.EnableRegionInput{RegionName: &region})), "ConflictException")
+	_, err := accountapi.NewFromConfig(m.config).EnableRegion(ctx, &accountapi.EnableRegionInput{RegionName: &region})
+	return ignore(err, "ConflictException")
 }
 
 const noSuchQuota = "NoSuchResourceException"
 
-func (m *member) quotas(region string) *servicequotas.Client {
-	return servicequotas.NewFromConfig(m.in(cmp.Or(region, globalRegion)))
+func (m *member) quotas(region string) *quotas.Client {
+	return quotas.NewFromConfig(m.in(cmp.Or(region, globalRegion)))
 }
 
 func (m *member) Quota(ctx context.Context, region, service, code string) (account.QuotaStatus, error) {
@@ -39,38 +41,38 @@ func (m *member) Quota(ctx context.Context, region, service, code string) (accou
 	if err != nil || quota == nil {
 		return account.QuotaStatus{Unknown: true}, ignore(err, noSuchQuota)
 	}
-	input := &servicequotas.ListRequestedServiceQuotaChangeHistoryByQuotaInput{ServiceCode: &service, QuotaCode: &code}
-	requests, err := all(ctx, servicequotas.NewListRequestedServiceQuotaChangeHistoryByQuotaPaginator(client, input),
-		func(page *servicequotas.ListRequestedServiceQuotaChangeHistoryByQuotaOutput) []types.RequestedServiceQuotaChange {
-			return page.RequestedQuotas
-		})
+	input := &quotas.ListRequestedServiceQuotaChangeHistoryByQuotaInput{ServiceCode: &service, QuotaCode: &code}
+	b := &batch{ctx: ctx}
+	var requests []types.RequestedServiceQuotaChange
+	for _, page := range list(b, quotas.NewListRequestedServiceQuotaChangeHistoryByQuotaPaginator(client, input)) {
+		requests = append(requests, page.RequestedQuotas...)
+	}
 	status := account.QuotaStatus{Applied: sdk.ToFloat64(quota.Value)}
 	if len(requests) > 0 {
 		r := slices.MaxFunc(requests, func(a, b types.RequestedServiceQuotaChange) int {
 			return sdk.ToTime(a.Created).Compare(sdk.ToTime(b.Created))
 		})
-		status.Request = account.QuotaRequest{ID: sdk.ToString(r.Id), Status: string(r.Status), Value: sdk.ToFloat64(r.DesiredValue), Updated: sdk.ToTime(cmp.Or(r.LastUpdated, r.Created))}
+		status.Request.ID, status.Request.Status = sdk.ToString(r.Id), string(r.Status)
+		status.Request.Value = sdk.ToFloat64(r.DesiredValue)
+		status.Request.Updated = sdk.ToTime(cmp.Or(r.LastUpdated, r.Created))
 	}
-	return status, ignore(err, noSuchQuota)
+	return status, ignore(b.err, noSuchQuota)
 }
 
 // appliedQuota falls back on the default, since AWS has no applied value for some quotas until they are raised.
-func appliedQuota(ctx context.Context, client *servicequotas.Client, service, code string) (*types.ServiceQuota, error) {
-	applied, err := client.GetServiceQuota(ctx, &servicequotas.GetServiceQuotaInput{ServiceCode: &service, QuotaCode: &code})
-	if err == nil {
-		return applied.Quota, nil
+func appliedQuota(ctx context.Context, client *quotas.Client, service, code string) (*types.ServiceQuota, error) {
+	b := &batch{ctx: ctx}
+	applied := send(b, client.GetServiceQuota, &quotas.GetServiceQuotaInput{ServiceCode: &service, QuotaCode: &code})
+	if !account.HasCode(b.err, noSuchQuota) {
+		return applied.Quota, b.err
 	}
-	if !account.HasCode(err, noSuchQuota) {
-		return nil, err
-	}
-	standard, err := client.GetAWSDefaultServiceQuota(ctx, &servicequotas.GetAWSDefaultServiceQuotaInput{ServiceCode: &service, QuotaCode: &code})
-	if err != nil {
-		return nil, err
-	}
-	return standard.Quota, nil
+	b, input := &batch{ctx: ctx}, &quotas.GetAWSDefaultServiceQuotaInput{ServiceCode: &service, QuotaCode: &code}
+	standard := send(b, client.GetAWSDefaultServiceQuota, input)
+	return standard.Quota, b.err
 }
 
 func (m *member) RequestQuota(ctx context.Context, region, service, code string, value int64) error {
-	input := &servicequotas.RequestServiceQuotaIncreaseInput{ServiceCode: &service, QuotaCode: &code, DesiredValue: new(float64(value))}
+	desired := float64(value)
+	input := &quotas.RequestServiceQuotaIncreaseInput{ServiceCode: &service, QuotaCode: &code, DesiredValue: &desired}
 	return ignore(errOf(m.quotas(region).RequestServiceQuotaIncrease(ctx, input)), "ResourceAlreadyExistsException")
 }

@@ -1,10 +1,11 @@
 package aws
 
 import (
+	"cmp"
 	"context"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/organizations"
+	orgs "github.com/aws/aws-sdk-go-v2/service/organizations"
 	"github.com/aws/aws-sdk-go-v2/service/organizations/types"
 
 	"github.com/purser/purser/fsm/account"
@@ -16,18 +17,18 @@ const (
 )
 
 func (o *organization) Members(ctx context.Context) (members []account.Member, err error) {
-	found, err := all(ctx, organizations.NewListAccountsPaginator(o.orgs, &organizations.ListAccountsInput{}),
-		func(page *organizations.ListAccountsOutput) []types.Account { return page.Accounts })
-	for _, a := range found {
-		members = append(members, account.Member{ID: sdk.ToString(a.Id), Name: sdk.ToString(a.Name), Email: sdk.ToString(a.Email)})
+	b := &batch{ctx: ctx}
+	for _, page := range list(b, orgs.NewListAccountsPaginator(o.orgs, nil)) {
+		for _, a := range page.Accounts {
+			member := account.Member{ID: sdk.ToString(a.Id), Name: sdk.ToString(a.Name), Email: sdk.ToString(a.Email)}
+			members = append(members, member)
+		}
 	}
-	return members, err
+	return members, b.err
 }
 
 func creation(s *types.CreateAccountStatus) account.Creation {
-	if s == nil {
-		return account.Creation{}
-	}
+	s = cmp.Or(s, &types.CreateAccountStatus{})
 	return account.Creation{
 		ID: sdk.ToString(s.Id), Name: sdk.ToString(s.AccountName), State: string(s.State),
 		AccountID: sdk.ToString(s.AccountId), Reason: string(s.FailureReason),
@@ -35,28 +36,26 @@ func creation(s *types.CreateAccountStatus) account.Creation {
 }
 
 func (o *organization) Creations(ctx context.Context) (creations []account.Creation, err error) {
-	input := &organizations.ListCreateAccountStatusInput{States: []types.CreateAccountState{types.CreateAccountStateInProgress, types.CreateAccountStateSucceeded}}
-	found, err := all(ctx, organizations.NewListCreateAccountStatusPaginator(o.orgs, input),
-		func(page *organizations.ListCreateAccountStatusOutput) []types.CreateAccountStatus {
-			return page.CreateAccountStatuses
-		})
-	for _, status := range found {
-		creations = append(creations, creation(&status))
+	states := []types.CreateAccountState{types.CreateAccountStateInProgress, types.CreateAccountStateSucceeded}
+	b, input := &batch{ctx: ctx}, &orgs.ListCreateAccountStatusInput{States: states}
+	for _, page := range list(b, orgs.NewListCreateAccountStatusPaginator(o.orgs, input)) {
+		for _, status := range page.CreateAccountStatuses {
+			creations = append(creations, creation(&status))
+		}
 	}
-	return creations, err
+	return creations, b.err
 }
 
-func (o *organization) Creation(ctx context.Context, requestID string) (account.Creation, error) {
-	out, err := o.orgs.DescribeCreateAccountStatus(ctx, &organizations.DescribeCreateAccountStatusInput{CreateAccountRequestId: &requestID})
-	if err != nil {
-		return account.Creation{}, ignore(err, "CreateAccountStatusNotFoundException", "AccountNotFoundException")
-	}
-	return creation(out.CreateAccountStatus), nil
+func (o *organization) Creation(ctx context.Context, id string) (account.Creation, error) {
+	b := &batch{ctx: ctx}
+	out := send(b, o.orgs.DescribeCreateAccountStatus, &orgs.DescribeCreateAccountStatusInput{CreateAccountRequestId: &id})
+	err := ignore(b.err, "CreateAccountStatusNotFoundException", "AccountNotFoundException")
+	return creation(out.CreateAccountStatus), err
 }
 
 func (o *organization) CreateAccount(ctx context.Context, name, email string) (account.Creation, error) {
-	out, err := o.orgs.CreateAccount(ctx, &organizations.CreateAccountInput{AccountName: &name, Email: &email},
-		func(options *organizations.Options) { options.Retryer = sdk.NopRetryer{} })
+	out, err := o.orgs.CreateAccount(ctx, &orgs.CreateAccountInput{AccountName: &name, Email: &email},
+		func(options *orgs.Options) { options.Retryer = sdk.NopRetryer{} })
 	if err != nil {
 		return account.Creation{}, err
 	}
@@ -64,7 +63,7 @@ func (o *organization) CreateAccount(ctx context.Context, name, email string) (a
 }
 
 func (o *organization) Standing(ctx context.Context, id string) (string, error) {
-	out, err := o.orgs.DescribeAccount(ctx, &organizations.DescribeAccountInput{AccountId: &id})
+	out, err := o.orgs.DescribeAccount(ctx, &orgs.DescribeAccountInput{AccountId: &id})
 	if err != nil || out.Account == nil {
 		return "", err
 	}
@@ -72,25 +71,27 @@ func (o *organization) Standing(ctx context.Context, id string) (string, error) 
 }
 
 func (o *organization) CloseAccount(ctx context.Context, id string) error {
-	return errOf(o.orgs.CloseAccount(ctx, &organizations.CloseAccountInput{AccountId: &id}))
+	return errOf(o.orgs.CloseAccount(ctx, &orgs.CloseAccountInput{AccountId: &id}))
 }
 
 func (o *organization) Tags(ctx context.Context, id string) (tags account.Tags, err error) {
-	found, err := all(ctx, organizations.NewListTagsForResourcePaginator(o.orgs, &organizations.ListTagsForResourceInput{ResourceId: &id}),
-		func(page *organizations.ListTagsForResourceOutput) []types.Tag { return page.Tags })
-	for _, tag := range found {
-		switch sdk.ToString(tag.Key) {
-		case claimTagKey:
-			tags.Claim = sdk.ToString(tag.Value)
-		case legalEntityTagKey:
-			tags.LegalEntity = sdk.ToString(tag.Value)
+	input := &orgs.ListTagsForResourceInput{ResourceId: &id}
+	b := &batch{ctx: ctx}
+	for _, page := range list(b, orgs.NewListTagsForResourcePaginator(o.orgs, input)) {
+		for _, tag := range page.Tags {
+			switch sdk.ToString(tag.Key) {
+			case claimTagKey:
+				tags.Claim = sdk.ToString(tag.Value)
+			case legalEntityTagKey:
+				tags.LegalEntity = sdk.ToString(tag.Value)
+			}
 		}
 	}
-	return tags, err
+	return tags, b.err
 }
 
 func (o *organization) Tag(ctx context.Context, id string, tags account.Tags) error {
-	input := &organizations.TagResourceInput{ResourceId: &id, Tags: []types.Tag{{Key: new(claimTagKey), Value: &tags.Claim}}}
+	input := &orgs.TagResourceInput{ResourceId: &id, Tags: []types.Tag{{Key: new(claimTagKey), Value: &tags.Claim}}}
 	if tags.LegalEntity != "" {
 		input.Tags = append(input.Tags, types.Tag{Key: new(legalEntityTagKey), Value: &tags.LegalEntity})
 	}
@@ -98,24 +99,24 @@ func (o *organization) Tag(ctx context.Context, id string, tags account.Tags) er
 }
 
 func (o *organization) Untag(ctx context.Context, id string) error {
-	return errOf(o.orgs.UntagResource(ctx, &organizations.UntagResourceInput{ResourceId: &id, TagKeys: []string{claimTagKey}}))
+	return errOf(o.orgs.UntagResource(ctx, &orgs.UntagResourceInput{ResourceId: &id, TagKeys: []string{claimTagKey}}))
 }
 
 func (o *organization) Unit(ctx context.Context, base, name string) (string, error) {
-	units, err := all(ctx, organizations.NewListOrganizationalUnitsForParentPaginator(o.orgs, &organizations.ListOrganizationalUnitsForParentInput{ParentId: &base}),
-		func(page *organizations.ListOrganizationalUnitsForParentOutput) []types.OrganizationalUnit {
-			return page.OrganizationalUnits
-		})
-	for _, unit := range units {
-		if sdk.ToString(unit.Name) == name {
-			return sdk.ToString(unit.Id), nil
+	input := &orgs.ListOrganizationalUnitsForParentInput{ParentId: &base}
+	b := &batch{ctx: ctx}
+	for _, page := range list(b, orgs.NewListOrganizationalUnitsForParentPaginator(o.orgs, input)) {
+		for _, unit := range page.OrganizationalUnits {
+			if sdk.ToString(unit.Name) == name {
+				return sdk.ToString(unit.Id), nil
+			}
 		}
 	}
-	return "", err
+	return "", b.err
 }
 
 func (o *organization) CreateUnit(ctx context.Context, base, name string) (string, error) {
-	out, err := o.orgs.CreateOrganizationalUnit(ctx, &organizations.CreateOrganizationalUnitInput{ParentId: &base, Name: &name})
+	out, err := o.orgs.CreateOrganizationalUnit(ctx, &orgs.CreateOrganizationalUnitInput{ParentId: &base, Name: &name})
 	if err != nil || out.OrganizationalUnit == nil {
 		return "", err
 	}
@@ -123,14 +124,16 @@ func (o *organization) CreateUnit(ctx context.Context, base, name string) (strin
 }
 
 func (o *organization) Parent(ctx context.Context, id string) (string, error) {
-	parents, err := all(ctx, organizations.NewListParentsPaginator(o.orgs, &organizations.ListParentsInput{ChildId: &id}),
-		func(page *organizations.ListParentsOutput) []types.Parent { return page.Parents })
-	if len(parents) == 0 {
-		return "", err
+	b := &batch{ctx: ctx}
+	for _, page := range list(b, orgs.NewListParentsPaginator(o.orgs, &orgs.ListParentsInput{ChildId: &id})) {
+		if len(page.Parents) > 0 {
+			return sdk.ToString(page.Parents[0].Id), nil
+		}
 	}
-	return sdk.ToString(parents[0].Id), nil
+	return "", b.err
 }
 
 func (o *organization) Move(ctx context.Context, id, from, to string) error {
-	return errOf(o.orgs.MoveAccount(ctx, &organizations.MoveAccountInput{AccountId: &id, SourceParentId: &from, DestinationParentId: &to}))
+	input := &orgs.MoveAccountInput{AccountId: &id, SourceParentId: &from, DestinationParentId: &to}
+	return errOf(o.orgs.MoveAccount(ctx, input))
 }

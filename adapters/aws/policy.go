@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// canonicalPolicy returns one text for all the forms in which IAM may return a
-// policy: it encodes it, orders principals as it likes, and drops a list of one.
+// canonicalPolicy returns one text for all the forms in which IAM may return a policy:
+// IAM URL-encodes it, reorders principals, and unwraps a list of one item.
 func canonicalPolicy(document string) string {
 	if decoded, err := url.PathUnescape(document); err == nil && !strings.HasPrefix(strings.TrimSpace(document), "{") {
 		document = decoded

@@ -4,99 +4,89 @@ import (
 	"context"
 
 	"github.com/aws/aws-sdk-go-v2/service/iam"
-	"github.com/aws/aws-sdk-go-v2/service/iam/types"
 
 	"github.com/purser/purser/fsm/account"
 )
 
-// removeUser takes the ways in first. IAM deletes no user on whom anything hangs.
+// removeUser removes the user's credentials first. IAM deletes no user that has anything attached.
 func (m *member) removeUser(ctx context.Context, user *string) error {
-	remove := func() error { return errOf(m.iam.DeleteUser(ctx, &iam.DeleteUserInput{UserName: user})) }
-	err := inTurn(func() error {
-		return drain(ctx, iam.NewListAccessKeysPaginator(m.iam, &iam.ListAccessKeysInput{UserName: user}),
-			func(page *iam.ListAccessKeysOutput) []types.AccessKeyMetadata { return page.AccessKeyMetadata },
-			func(key types.AccessKeyMetadata) error {
-				return errOf(m.iam.DeleteAccessKey(ctx, &iam.DeleteAccessKeyInput{UserName: user, AccessKeyId: key.AccessKeyId}))
-			})
-	}, func() error {
-		return m.DeletePassword(ctx, *user)
-	}, func() error {
-		return drain(ctx, iam.NewListAttachedUserPoliciesPaginator(m.iam, &iam.ListAttachedUserPoliciesInput{UserName: user}),
-			func(page *iam.ListAttachedUserPoliciesOutput) []types.AttachedPolicy { return page.AttachedPolicies },
-			func(policy types.AttachedPolicy) error {
-				return errOf(m.iam.DetachUserPolicy(ctx, &iam.DetachUserPolicyInput{UserName: user, PolicyArn: policy.PolicyArn}))
-			})
-	}, func() error {
-		return drain(ctx, iam.NewListUserPoliciesPaginator(m.iam, &iam.ListUserPoliciesInput{UserName: user}),
-			func(page *iam.ListUserPoliciesOutput) []string { return page.PolicyNames },
-			func(name string) error {
-				return errOf(m.iam.DeleteUserPolicy(ctx, &iam.DeleteUserPolicyInput{UserName: user, PolicyName: &name}))
-			})
-	}, func() error {
-		return drain(ctx, iam.NewListGroupsForUserPaginator(m.iam, &iam.ListGroupsForUserInput{UserName: user}),
-			func(page *iam.ListGroupsForUserOutput) []types.Group { return page.Groups },
-			func(group types.Group) error {
-				return errOf(m.iam.RemoveUserFromGroup(ctx, &iam.RemoveUserFromGroupInput{UserName: user, GroupName: group.GroupName}))
-			})
-	}, remove)
-	if !account.HasCode(err, "DeleteConflict") {
-		return err
+	b := &batch{ctx: ctx}
+	for _, key := range m.accessKeys(b, user) {
+		remove(b, m.iam.DeleteAccessKey, &iam.DeleteAccessKeyInput{UserName: user, AccessKeyId: key.AccessKeyId})
 	}
-	return inTurn(func() error { return m.removeRareCredentials(ctx, user) }, remove)
+	remove(b, m.iam.DeleteLoginProfile, &iam.DeleteLoginProfileInput{UserName: user})
+	attached := iam.NewListAttachedUserPoliciesPaginator(m.iam, &iam.ListAttachedUserPoliciesInput{UserName: user})
+	for _, page := range list(b, attached) {
+		for _, policy := range page.AttachedPolicies {
+			remove(b, m.iam.DetachUserPolicy, &iam.DetachUserPolicyInput{UserName: user, PolicyArn: policy.PolicyArn})
+		}
+	}
+	for _, page := range list(b, iam.NewListUserPoliciesPaginator(m.iam, &iam.ListUserPoliciesInput{UserName: user})) {
+		for _, name := range page.PolicyNames {
+			remove(b, m.iam.DeleteUserPolicy, &iam.DeleteUserPolicyInput{UserName: user, PolicyName: &name})
+		}
+	}
+	for _, page := range list(b, iam.NewListGroupsForUserPaginator(m.iam, &iam.ListGroupsForUserInput{UserName: user})) {
+		for _, group := range page.Groups {
+			remove(b, m.iam.RemoveUserFromGroup, &iam.RemoveUserFromGroupInput{UserName: user, GroupName: group.GroupName})
+		}
+	}
+	remove(b, m.iam.DeleteUser, &iam.DeleteUserInput{UserName: user})
+	if account.HasCode(b.err, "DeleteConflict") {
+		b = &batch{ctx: ctx}
+		m.removeRareCredentials(b, user)
+		remove(b, m.iam.DeleteUser, &iam.DeleteUserInput{UserName: user})
+	}
+	return b.err
 }
 
-func (m *member) removeRareCredentials(ctx context.Context, user *string) error {
-	return inTurn(func() error {
-		return drain(ctx, iam.NewListMFADevicesPaginator(m.iam, &iam.ListMFADevicesInput{UserName: user}),
-			func(page *iam.ListMFADevicesOutput) []types.MFADevice { return page.MFADevices },
-			func(device types.MFADevice) error {
-				return errOf(m.iam.DeactivateMFADevice(ctx, &iam.DeactivateMFADeviceInput{UserName: user, SerialNumber: device.SerialNumber}))
-			})
-	}, func() error {
-		return drain(ctx, iam.NewListSigningCertificatesPaginator(m.iam, &iam.ListSigningCertificatesInput{UserName: user}),
-			func(page *iam.ListSigningCertificatesOutput) []types.SigningCertificate { return page.Certificates },
-			func(c types.SigningCertificate) error {
-				return errOf(m.iam.DeleteSigningCertificate(ctx, &iam.DeleteSigningCertificateInput{UserName: user, CertificateId: c.CertificateId}))
-			})
-	}, func() error {
-		return drain(ctx, iam.NewListSSHPublicKeysPaginator(m.iam, &iam.ListSSHPublicKeysInput{UserName: user}),
-			func(page *iam.ListSSHPublicKeysOutput) []types.SSHPublicKeyMetadata { return page.SSHPublicKeys },
-			func(key types.SSHPublicKeyMetadata) error {
-				return errOf(m.iam.DeleteSSHPublicKey(ctx, &iam.DeleteSSHPublicKeyInput{UserName: user, SSHPublicKeyId: key.SSHPublicKeyId}))
-			})
-	}, func() error {
-		// IAM allows two for each service, so there is one page.
-		out, err := m.iam.ListServiceSpecificCredentials(ctx, &iam.ListServiceSpecificCredentialsInput{UserName: user})
-		for i := 0; err == nil && i < len(out.ServiceSpecificCredentials); i++ {
-			id := out.ServiceSpecificCredentials[i].ServiceSpecificCredentialId
-			err = errOf(m.iam.DeleteServiceSpecificCredential(ctx, &iam.DeleteServiceSpecificCredentialInput{UserName: user, ServiceSpecificCredentialId: id}))
+func (m *member) removeRareCredentials(b *batch, user *string) {
+	for _, page := range list(b, iam.NewListMFADevicesPaginator(m.iam, &iam.ListMFADevicesInput{UserName: user})) {
+		for _, d := range page.MFADevices {
+			remove(b, m.iam.DeactivateMFADevice, &iam.DeactivateMFADeviceInput{UserName: user, SerialNumber: d.SerialNumber})
 		}
-		return err
-	})
+	}
+	certificates := iam.NewListSigningCertificatesPaginator(m.iam, &iam.ListSigningCertificatesInput{UserName: user})
+	for _, page := range list(b, certificates) {
+		for _, c := range page.Certificates {
+			input := &iam.DeleteSigningCertificateInput{UserName: user, CertificateId: c.CertificateId}
+			remove(b, m.iam.DeleteSigningCertificate, input)
+		}
+	}
+	for _, page := range list(b, iam.NewListSSHPublicKeysPaginator(m.iam, &iam.ListSSHPublicKeysInput{UserName: user})) {
+		for _, k := range page.SSHPublicKeys {
+			remove(b, m.iam.DeleteSSHPublicKey, &iam.DeleteSSHPublicKeyInput{UserName: user, SSHPublicKeyId: k.SSHPublicKeyId})
+		}
+	}
+	// IAM allows two for each service, so there is one page.
+	out := send(b, m.iam.ListServiceSpecificCredentials, &iam.ListServiceSpecificCredentialsInput{UserName: user})
+	for _, c := range out.ServiceSpecificCredentials {
+		id := c.ServiceSpecificCredentialId
+		input := &iam.DeleteServiceSpecificCredentialInput{UserName: user, ServiceSpecificCredentialId: id}
+		send(b, m.iam.DeleteServiceSpecificCredential, input)
+	}
 }
 
 func (m *member) removeRole(ctx context.Context, role *string) error {
-	return inTurn(func() error {
-		return drain(ctx, iam.NewListInstanceProfilesForRolePaginator(m.iam, &iam.ListInstanceProfilesForRoleInput{RoleName: role}),
-			func(page *iam.ListInstanceProfilesForRoleOutput) []types.InstanceProfile {
-				return page.InstanceProfiles
-			},
-			func(profile types.InstanceProfile) error {
-				return errOf(m.iam.RemoveRoleFromInstanceProfile(ctx, &iam.RemoveRoleFromInstanceProfileInput{RoleName: role, InstanceProfileName: profile.InstanceProfileName}))
-			})
-	}, func() error {
-		return drain(ctx, iam.NewListRolePoliciesPaginator(m.iam, &iam.ListRolePoliciesInput{RoleName: role}),
-			func(page *iam.ListRolePoliciesOutput) []string { return page.PolicyNames },
-			func(name string) error {
-				return errOf(m.iam.DeleteRolePolicy(ctx, &iam.DeleteRolePolicyInput{RoleName: role, PolicyName: &name}))
-			})
-	}, func() error {
-		return drain(ctx, iam.NewListAttachedRolePoliciesPaginator(m.iam, &iam.ListAttachedRolePoliciesInput{RoleName: role}),
-			func(page *iam.ListAttachedRolePoliciesOutput) []types.AttachedPolicy { return page.AttachedPolicies },
-			func(policy types.AttachedPolicy) error {
-				return errOf(m.iam.DetachRolePolicy(ctx, &iam.DetachRolePolicyInput{RoleName: role, PolicyArn: policy.PolicyArn}))
-			})
-	}, func() error {
-		return errOf(m.iam.DeleteRole(ctx, &iam.DeleteRoleInput{RoleName: role}))
-	})
+	b := &batch{ctx: ctx}
+	profiles := iam.NewListInstanceProfilesForRolePaginator(m.iam, &iam.ListInstanceProfilesForRoleInput{RoleName: role})
+	for _, page := range list(b, profiles) {
+		for _, p := range page.InstanceProfiles {
+			input := &iam.RemoveRoleFromInstanceProfileInput{RoleName: role, InstanceProfileName: p.InstanceProfileName}
+			remove(b, m.iam.RemoveRoleFromInstanceProfile, input)
+		}
+	}
+	for _, page := range list(b, iam.NewListRolePoliciesPaginator(m.iam, &iam.ListRolePoliciesInput{RoleName: role})) {
+		for _, name := range page.PolicyNames {
+			remove(b, m.iam.DeleteRolePolicy, &iam.DeleteRolePolicyInput{RoleName: role, PolicyName: &name})
+		}
+	}
+	attached := iam.NewListAttachedRolePoliciesPaginator(m.iam, &iam.ListAttachedRolePoliciesInput{RoleName: role})
+	for _, page := range list(b, attached) {
+		for _, policy := range page.AttachedPolicies {
+			remove(b, m.iam.DetachRolePolicy, &iam.DetachRolePolicyInput{RoleName: role, PolicyArn: policy.PolicyArn})
+		}
+	}
+	remove(b, m.iam.DeleteRole, &iam.DeleteRoleInput{RoleName: role})
+	return b.err
 }

@@ -15,12 +15,9 @@ func (m *member) Resources(ctx context.Context, region string) (account.Resource
 	if region != "" {
 		return m.regionalResources(ctx, region)
 	}
-	buckets, err := m.buckets(ctx)
-	if err != nil {
-		return nil, err
-	}
-	zones, err := m.zones(ctx)
-	return append(buckets, zones...), err
+	b := &batch{ctx: ctx}
+	found := append(m.buckets(b), m.zones(b)...)
+	return found, b.err
 }
 
 func (m *member) Remove(ctx context.Context, r *pb.AwsResource) error {
@@ -34,7 +31,8 @@ func (m *member) remove(ctx context.Context, r *pb.AwsResource) error {
 	case account.KindRole:
 		return m.removeRole(ctx, &r.Name)
 	case account.KindOIDCProvider:
-		return errOf(m.iam.DeleteOpenIDConnectProvider(ctx, &iam.DeleteOpenIDConnectProviderInput{OpenIDConnectProviderArn: &r.Id}))
+		input := &iam.DeleteOpenIDConnectProviderInput{OpenIDConnectProviderArn: &r.Id}
+		return errOf(m.iam.DeleteOpenIDConnectProvider(ctx, input))
 	case account.KindSAMLProvider:
 		return errOf(m.iam.DeleteSAMLProvider(ctx, &iam.DeleteSAMLProviderInput{SAMLProviderArn: &r.Id}))
 	case account.KindInstance:

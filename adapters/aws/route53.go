@@ -16,40 +16,37 @@ import (
 // changesAtOnce keeps a batch of ordinary records within Route 53's 1,000 values and 32,000 characters.
 const changesAtOnce = 50
 
-func (m *member) zones(ctx context.Context) (found account.Resources, err error) {
-	listed, err := all(ctx, route53.NewListHostedZonesPaginator(route53.NewFromConfig(m.config), &route53.ListHostedZonesInput{}),
-		func(page *route53.ListHostedZonesOutput) []types.HostedZone { return page.HostedZones })
-	for _, zone := range listed {
-		found = append(found, &pb.AwsResource{Kind: account.KindHostedZone, Id: strings.TrimPrefix(sdk.ToString(zone.Id), "/hostedzone/"), Name: sdk.ToString(zone.Name)})
+func (m *member) zones(b *batch) (found account.Resources) {
+	for _, page := range list(b, route53.NewListHostedZonesPaginator(route53.NewFromConfig(m.config), nil)) {
+		for _, zone := range page.HostedZones {
+			id := strings.TrimPrefix(sdk.ToString(zone.Id), "/hostedzone/")
+			found = append(found, &pb.AwsResource{Kind: account.KindHostedZone, Id: id, Name: sdk.ToString(zone.Name)})
+		}
 	}
-	return found, err
+	return found
 }
 
 func (m *member) removeZone(ctx context.Context, zone *pb.AwsResource) error {
-	client := route53.NewFromConfig(m.config)
-	records, err := all(ctx, route53.NewListResourceRecordSetsPaginator(client, &route53.ListResourceRecordSetsInput{HostedZoneId: &zone.Id}),
-		func(page *route53.ListResourceRecordSetsOutput) []types.ResourceRecordSet {
-			return page.ResourceRecordSets
-		})
-	if err != nil {
-		return err
-	}
+	b, client := &batch{ctx: ctx}, route53.NewFromConfig(m.config)
+	input := &route53.ListResourceRecordSetsInput{HostedZoneId: &zone.Id}
 	var aliases, others []types.Change
-	for _, record := range records {
-		change := types.Change{Action: types.ChangeActionDelete, ResourceRecordSet: &record}
-		switch {
-		case sdk.ToString(record.Name) == zone.GetName() && (record.Type == types.RRTypeNs || record.Type == types.RRTypeSoa):
-			// These go with the zone.
-		case record.AliasTarget != nil: // before what they point to
-			aliases = append(aliases, change)
-		default:
-			others = append(others, change)
+	for _, page := range list(b, route53.NewListResourceRecordSetsPaginator(client, input)) {
+		for _, r := range page.ResourceRecordSets {
+			change := types.Change{Action: types.ChangeActionDelete, ResourceRecordSet: &r}
+			switch {
+			case sdk.ToString(r.Name) == zone.GetName() && (r.Type == types.RRTypeNs || r.Type == types.RRTypeSoa):
+				// These are deleted with the zone.
+			case r.AliasTarget != nil: // an alias must be deleted before its target
+				aliases = append(aliases, change)
+			default:
+				others = append(others, change)
+			}
 		}
 	}
-	for batch := range slices.Chunk(append(aliases, others...), changesAtOnce) {
-		if _, err := client.ChangeResourceRecordSets(ctx, &route53.ChangeResourceRecordSetsInput{HostedZoneId: &zone.Id, ChangeBatch: &types.ChangeBatch{Changes: batch}}); err != nil {
-			return err
-		}
+	for changes := range slices.Chunk(append(aliases, others...), changesAtOnce) {
+		send(b, client.ChangeResourceRecordSets,
+			&route53.ChangeResourceRecordSetsInput{HostedZoneId: &zone.Id, ChangeBatch: &types.ChangeBatch{Changes: changes}})
 	}
-	return errOf(client.DeleteHostedZone(ctx, &route53.DeleteHostedZoneInput{Id: &zone.Id}))
+	send(b, client.DeleteHostedZone, &route53.DeleteHostedZoneInput{Id: &zone.Id})
+	return b.err
 }

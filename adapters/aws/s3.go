@@ -19,14 +19,16 @@ func (m *member) s3(region string) *s3.Client {
 	return s3.NewFromConfig(m.in(region), func(o *s3.Options) { o.UsePathStyle = o.BaseEndpoint != nil })
 }
 
-func (m *member) buckets(ctx context.Context) (found account.Resources, err error) {
-	// S3 names each bucket's region only if it is asked for pages.
-	listed, err := all(ctx, s3.NewListBucketsPaginator(m.s3(m.config.Region), &s3.ListBucketsInput{}, func(o *s3.ListBucketsPaginatorOptions) { o.Limit = 1000 }),
-		func(page *s3.ListBucketsOutput) []types.Bucket { return page.Buckets })
-	for _, b := range listed {
-		found = append(found, &pb.AwsResource{Kind: account.KindBucket, Id: sdk.ToString(b.Name), Region: sdk.ToString(b.BucketRegion)})
+func (m *member) buckets(b *batch) (found account.Resources) {
+	// S3 names each bucket's region only in a paginated listing.
+	paginate := func(o *s3.ListBucketsPaginatorOptions) { o.Limit = 1000 }
+	for _, page := range list(b, s3.NewListBucketsPaginator(m.s3(m.config.Region), nil, paginate)) {
+		for _, listed := range page.Buckets {
+			name, region := sdk.ToString(listed.Name), sdk.ToString(listed.BucketRegion)
+			found = append(found, &pb.AwsResource{Kind: account.KindBucket, Id: name, Region: region})
+		}
 	}
-	return found, err
+	return found
 }
 
 // bucket names its owner in each call, since bucket names are global.
@@ -37,17 +39,18 @@ type bucket struct {
 
 func (m *member) removeBucket(ctx context.Context, r *pb.AwsResource) error {
 	b := bucket{client: m.s3(cmp.Or(r.GetRegion(), m.config.Region)), name: &r.Id, owner: &m.id}
-	return inTurn(func() error {
-		// The tenant's policy may deny the rest. If it denies this too, the rest will tell.
-		return ignore(errOf(b.client.DeleteBucketPolicy(ctx, &s3.DeleteBucketPolicyInput{Bucket: b.name, ExpectedBucketOwner: b.owner})), "AccessDenied", "NoSuchBucketPolicy")
-	}, func() error {
-		return b.empty(ctx)
-	}, func() error {
-		return errOf(b.client.DeleteBucket(ctx, &s3.DeleteBucketInput{Bucket: b.name, ExpectedBucketOwner: b.owner}))
-	})
+	// The tenant's policy may deny the later calls. If it denies this one too, they will report it.
+	_, err := b.client.DeleteBucketPolicy(ctx, &s3.DeleteBucketPolicyInput{Bucket: b.name, ExpectedBucketOwner: b.owner})
+	if ignore(err, "AccessDenied", "NoSuchBucketPolicy") != nil {
+		return err
+	}
+	if err := b.empty(ctx); err != nil {
+		return err
+	}
+	return errOf(b.client.DeleteBucket(ctx, &s3.DeleteBucketInput{Bucket: b.name, ExpectedBucketOwner: b.owner}))
 }
 
-// empty holds one page at a time. After it has deleted one, it lists from the start again.
+// empty holds one page in memory at a time. After deleting a page, it lists from the start again.
 func (b bucket) empty(ctx context.Context) error {
 	first := s3.ListObjectVersionsInput{Bucket: b.name, ExpectedBucketOwner: b.owner, EncodingType: types.EncodingTypeUrl}
 	for input := first; ; {
@@ -56,7 +59,8 @@ func (b bucket) empty(ctx context.Context) error {
 			return err
 		}
 		decode := func(key *string) *string {
-			if decoded, err := url.QueryUnescape(sdk.ToString(key)); err == nil && page.EncodingType == types.EncodingTypeUrl {
+			decoded, err := url.QueryUnescape(sdk.ToString(key))
+			if err == nil && page.EncodingType == types.EncodingTypeUrl {
 				return &decoded
 			}
 			return key
@@ -91,14 +95,17 @@ func (b bucket) delete(ctx context.Context, objects []types.ObjectIdentifier) er
 			continue
 		}
 		// XML cannot carry this key.
-		if _, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: b.name, ExpectedBucketOwner: b.owner, Key: o.Key, VersionId: o.VersionId}); err != nil {
+		input := &s3.DeleteObjectInput{Bucket: b.name, ExpectedBucketOwner: b.owner, Key: o.Key, VersionId: o.VersionId}
+		if _, err := b.client.DeleteObject(ctx, input); err != nil {
 			return err
 		}
 	}
 	if len(batch) == 0 {
 		return nil
 	}
-	out, err := b.client.DeleteObjects(ctx, &s3.DeleteObjectsInput{Bucket: b.name, ExpectedBucketOwner: b.owner, Delete: &types.Delete{Objects: batch[:min(len(batch), atOnce)], Quiet: new(true)}})
+	some := &types.Delete{Objects: batch[:min(len(batch), atOnce)], Quiet: new(true)}
+	input := &s3.DeleteObjectsInput{Bucket: b.name, ExpectedBucketOwner: b.owner, Delete: some}
+	out, err := b.client.DeleteObjects(ctx, input)
 	if err != nil || len(out.Errors) == 0 {
 		return err
 	}
@@ -107,5 +114,6 @@ func (b bucket) delete(ctx context.Context, objects []types.ObjectIdentifier) er
 	if code == "InternalError" || code == "SlowDown" {
 		class = account.Unavailable
 	}
-	return &account.Error{Class: class, Code: code, Message: tidy("an object cannot be deleted: " + code + ": " + sdk.ToString(out.Errors[0].Message))}
+	message := "an object cannot be deleted: " + code + ": " + sdk.ToString(out.Errors[0].Message)
+	return &account.Error{Class: class, Code: code, Message: tidy(message)}
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/purser/purser/fsm/account"
 )
 
-// Purser makes two calls to Support, so it signs them itself.
+// Purser makes only two kinds of call to Support, so it signs them itself, without the SDK's client.
 
 const maxSupportAnswer = 8 << 20
 
@@ -54,16 +54,18 @@ type supportAnswer struct {
 	Message   string `json:"message"`
 }
 
-func (o *organization) support(ctx context.Context, operation string, request supportRequest) (answer supportAnswer, err error) {
-	err = call{pace: o.pace}.run(ctx, "Support", operation, func(ctx context.Context) error {
-		response, err := o.sendToSupport(ctx, operation, request)
+func (o *organization) support(ctx context.Context, operation string, in supportRequest) (supportAnswer, error) {
+	var answer supportAnswer
+	err := call{limits: o.limits}.run(ctx, "Support", operation, func(ctx context.Context) error {
+		response, err := o.postSupport(ctx, operation, in)
 		if err != nil {
 			return err
 		}
 		defer func() { _ = response.Body.Close() }()
 		err = json.NewDecoder(io.LimitReader(response.Body, maxSupportAnswer)).Decode(&answer)
 		if err == nil && response.StatusCode != http.StatusOK {
-			err = &smithy.GenericAPIError{Code: answer.ErrorType[strings.LastIndex(answer.ErrorType, "#")+1:], Message: answer.Message}
+			code := answer.ErrorType[strings.LastIndex(answer.ErrorType, "#")+1:]
+			err = &smithy.GenericAPIError{Code: code, Message: answer.Message}
 		}
 		if err != nil {
 			return &smithyhttp.ResponseError{Response: &smithyhttp.Response{Response: response}, Err: err}
@@ -73,13 +75,15 @@ func (o *organization) support(ctx context.Context, operation string, request su
 	return answer, err
 }
 
-func (o *organization) sendToSupport(ctx context.Context, operation string, request supportRequest) (*http.Response, error) {
-	body, err := json.Marshal(request)
+func (o *organization) postSupport(ctx context.Context, operation string, in supportRequest) (*http.Response, error) {
+	body, err := json.Marshal(in)
 	if err != nil {
 		return nil, err
 	}
-	endpoint := cmp.Or(os.Getenv("AWS_ENDPOINT_URL_SUPPORT"), sdk.ToString(o.config.BaseEndpoint), "https://support."+globalRegion+".amazonaws.com")
-	post, err := http.NewRequestWithContext(ctx, http.MethodPost, strings.TrimSuffix(endpoint, "/")+"/", bytes.NewReader(body)) //nolint:gosec // the operator sets the endpoint
+	const standard = "https://support." + globalRegion + ".amazonaws.com"
+	endpoint := cmp.Or(os.Getenv("AWS_ENDPOINT_URL_SUPPORT"), sdk.ToString(o.config.BaseEndpoint), standard)
+	//nolint:gosec // the operator sets the endpoint
+	post, err := http.NewRequestWithContext(ctx, "POST", strings.TrimSuffix(endpoint, "/")+"/", bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +94,8 @@ func (o *organization) sendToSupport(ctx context.Context, operation string, requ
 		return nil, err
 	}
 	sum := sha256.Sum256(body)
-	if err := v4.NewSigner().SignHTTP(ctx, credentials, post, hex.EncodeToString(sum[:]), "support", globalRegion, time.Now()); err != nil {
+	err = v4.NewSigner().SignHTTP(ctx, credentials, post, hex.EncodeToString(sum[:]), "support", globalRegion, time.Now())
+	if err != nil {
 		return nil, err
 	}
 	return o.config.HTTPClient.Do(post)
@@ -98,7 +103,8 @@ func (o *organization) sendToSupport(ctx context.Context, operation string, requ
 
 func (o *organization) CreateCase(ctx context.Context, subject, body string) (string, error) {
 	answer, err := o.support(ctx, "CreateCase", supportRequest{
-		Subject: subject, Body: body, IssueType: "customer-service", ServiceCode: "customer-account", CategoryCode: "other-account-issues", SeverityCode: "low",
+		Subject: subject, Body: body, IssueType: "customer-service",
+		ServiceCode: "customer-account", CategoryCode: "other-account-issues", SeverityCode: "low",
 	})
 	return answer.CaseID, err
 }
