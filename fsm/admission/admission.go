@@ -1,5 +1,5 @@
 // Package admission gives the verdicts of Hive's ClusterDeployment webhook, and
-// holds the machine that records them. No message has a value of the object's.
+// holds the machine that records them. No message quotes a value from the object.
 package admission
 
 import (
@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -55,7 +54,7 @@ type Request struct {
 	Object, OldObject []byte
 }
 
-// Answer is a verdict, and the name that the object gives itself.
+// Answer is a verdict, and the namespace and name from the object's metadata.
 type Answer struct {
 	*pb.Verdict
 	Namespace, Name string
@@ -72,21 +71,15 @@ type review struct {
 	cd, old *value
 
 	verdict *pb.Verdict
-	// rule is the one that runs.
+	// rule is the id of the running rule.
 	rule string
-}
-
-// rule denies through its review.
-type rule struct {
-	id    string
-	check func(*review)
 }
 
 // RuleSet is the rules of one version of Hive.
 type RuleSet struct {
 	name  string
 	shape func() *shape
-	// semantic is as in a comparison.
+	// semantic selects semantic equality: see comparison.
 	semantic bool
 	// mutable has the paths of the spec that an update may change.
 	mutable []string
@@ -116,10 +109,6 @@ func (s *RuleSet) Rules() (ids []string) {
 	}
 	slices.Sort(ids)
 	return slices.Compact(ids)
-}
-
-func shapeOf(files ...string) func() *shape {
-	return sync.OnceValue(func() *shape { return loadShape(files...) })
 }
 
 // Review judges a request about a ClusterDeployment. It allows an operation that has no rules.
@@ -155,7 +144,7 @@ func missing(object []byte) bool {
 	return len(object) == 0 || string(object) == "null"
 }
 
-// decode returns nil once it has denied.
+// decode denies the request, and returns nil, if the object is missing or invalid.
 func (r *review) decode(object []byte, which string) *value {
 	if missing(object) {
 		r.refuse("", "the request has no "+which, "send the request through an API server")
@@ -191,7 +180,7 @@ func (r *review) run(rules []rule) {
 	}
 }
 
-// refuse ends the review with a 400, which takes the place of any causes so far. Its rule may name further paths.
+// refuse ends the review with a 400, which replaces any causes so far. The running rule may still add paths.
 func (r *review) refuse(path, problem, remedy string) {
 	if r.verdict.GetCode() != codeBadRequest {
 		r.verdict.Findings = nil
@@ -209,7 +198,7 @@ const (
 	notSupported cause = "FieldValueNotSupported"
 )
 
-// flag adds a cause to a 422, and the review goes on.
+// flag adds a cause to a 422, and the review continues.
 func (r *review) flag(c cause, path, problem, remedy string) {
 	r.deny(codeInvalid, &pb.AdmissionFinding{Cause: string(c), Path: path, Problem: problem, Remedy: remedy})
 }
@@ -220,7 +209,7 @@ func (r *review) deny(code int32, finding *pb.AdmissionFinding) {
 	}
 }
 
-// warn keeps to the few warnings that an API server passes on whole.
+// warn adds a warning, up to the few that an API server passes on untruncated.
 func (r *review) warn(text string) {
 	const maxWarnings = 10
 	if len(r.verdict.GetWarnings()) < maxWarnings {

@@ -2,8 +2,8 @@ package admission
 
 import "strings"
 
-// cursor walks JSON whose syntax has been checked. A parser would check it again, and cannot jump over a
-// part that it has seen before. On text that is not JSON, it does no harm, but its answers mean nothing.
+// cursor walks JSON whose syntax has been checked. A parser would check it again, and could not skip a
+// part that it has seen before. On text that is not JSON, a cursor is safe, but its results are meaningless.
 type cursor struct {
 	text string
 	at   int

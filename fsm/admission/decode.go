@@ -18,7 +18,7 @@ type decodeError struct{ path, problem string }
 
 func (e *decodeError) Error() string { return e.path + " " + e.problem }
 
-// maxValues bounds the memory of one object, since a value takes 24 times the bytes of a "{},". A real object has hundreds.
+// maxValues bounds an object's memory, since a value takes 24 times the bytes of "{},". A real object has hundreds.
 const maxValues = 100_000
 
 var (
@@ -27,8 +27,9 @@ var (
 )
 
 var wanted = map[kind]string{
-	kindStruct: "an object", kindMap: "an object", kindSlice: "a list", kindString: "a string, which may need quotes", kindBool: "true or false",
-	kindInt32: "a whole number that fits 32 bits", kindInt64: "a whole number", kindTime: "a time such as 2030-01-31T09:00:00Z",
+	kindStruct: "an object", kindMap: "an object", kindSlice: "a list", kindBool: "true or false",
+	kindString: "a string, which may need quotes", kindInt32: "a whole number that fits 32 bits",
+	kindInt64: "a whole number", kindTime: "a time such as 2030-01-31T09:00:00Z",
 	kindDuration: "a duration in h, m or s, such as 48h", kindQuantity: "a quantity such as 1 or 100m",
 }
 
@@ -48,7 +49,7 @@ type decoder struct {
 
 var decoders = sync.Pool{New: func() any { return &decoder{} }}
 
-// recycle ends the life of all that was decoded, but for its texts.
+// recycle returns the decoder to the pool. Decoded values are invalid afterwards, but their strings stay valid.
 func (d *decoder) recycle() {
 	const usual = 4096
 	if cap(d.open) > usual {
@@ -109,7 +110,7 @@ func (d *decoder) items(s *shape) (items []value, err error) {
 	return items, err
 }
 
-// close copies items to where they stay. What has no room there gets its own, so that nothing is copied twice.
+// close moves finished items to d.closed. Items that do not fit get their own slice, so nothing is copied twice.
 func (d *decoder) close(items []value) []value {
 	const room = 256
 	d.closed = slices.Grow(d.closed, max(0, room-len(d.closed)))
@@ -145,7 +146,7 @@ func (d *decoder) part(s *shape) error {
 	d.peek()
 	start, before := d.at, d.values
 	for _, p := range d.known {
-		// It ends with a brace or is null, so no other value starts with it.
+		// p.raw ends with a brace or is null, so it is not a prefix of any other value.
 		if p.shape == s && d.values+p.values <= maxValues && strings.HasPrefix(d.text[start:], p.raw) {
 			d.at, d.values, d.open = start+len(p.raw), d.values+p.values, append(d.open, p.value)
 			return nil
@@ -182,7 +183,7 @@ func unquote(quoted string) string {
 	if strings.IndexByte(quoted, '\\') < 0 {
 		return quoted[1 : len(quoted)-1]
 	}
-	text, _ := jsontext.AppendUnquote(nil, quoted) // it mends what is not UTF-8
+	text, _ := jsontext.AppendUnquote(nil, quoted) // it replaces invalid UTF-8
 	return string(text)
 }
 
@@ -237,7 +238,7 @@ func nonZero(n int64) string {
 	return strconv.FormatInt(n, 10)
 }
 
-// amount refuses a quantity that Kubernetes would take minutes over.
+// amount parses a quantity. It refuses one that would take Kubernetes minutes to parse.
 func amount(text string) (q resource.Quantity, ok bool) {
 	const maxLength, maxExponent = 1000, len("e-999")
 	if e := strings.IndexAny(text, "eE"); len(text) > maxLength || e >= 0 && len(text)-e > maxExponent {

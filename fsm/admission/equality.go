@@ -15,7 +15,7 @@ const maxPaths = 50
 
 // comparison finds where two values differ, as Hive's typed structs would. Raw JSON differs in more places.
 type comparison struct {
-	// semantic takes an empty list or map for an absent one, and compares quantities by amount.
+	// semantic treats an empty list or map as absent, and compares quantities by amount.
 	semantic bool
 	// exempt has the paths that are not compared.
 	exempt []string
@@ -36,50 +36,43 @@ func (c *comparison) note(list *[]string, s *shape, suffix string) {
 	*list = append(*list, path+suffix)
 }
 
-func (c *comparison) compare(s *shape, a, b *value) *comparison {
+func (c *comparison) compare(s *shape, a, b *value) {
 	oneSided := (a == nil) != (b == nil)
 	switch {
 	case a == nil && b == nil || shared(a, b) || slices.Contains(c.exempt, s.path):
 	case oneSided && (s.pointer || !c.semantic && s.item != nil), s.kind == kindSlice && len(a.list()) != len(b.list()):
 		c.note(&c.changed, s, "")
 		c.findUnknown(s, a, b)
-	case s.kind == kindStruct:
-		for _, field := range s.fields {
-			c.compare(field, a.child(field.name), b.child(field.name))
-		}
-		c.compareUnknown(s, a, b)
-	case s.kind == kindSlice:
-		c.eachPair(a, b, func(a, b *value) { c.compare(s.item, a, b) })
+	case s.kind == kindStruct || s.kind == kindSlice:
+		c.descend(s, a, b, c.compare)
 	case !c.same(s, a, b):
 		c.note(&c.changed, s, "")
 	}
-	return c
 }
 
-// shared reports whether two values were decoded as one.
+// shared reports whether the decoder reused one value for both.
 func shared(a, b *value) bool {
 	return len(a.list()) > 0 && len(a.list()) == len(b.list()) && &a.items[0] == &b.items[0]
 }
 
-// findUnknown looks into a block or a list that is named as changed as a whole.
+// findUnknown searches a block or list that changed as a whole for changes to unknown fields.
 func (c *comparison) findUnknown(s *shape, a, b *value) {
-	switch {
-	case a == nil && b == nil:
-	case s.kind == kindStruct:
-		for _, field := range s.fields {
-			c.findUnknown(field, a.child(field.name), b.child(field.name))
-		}
-		c.compareUnknown(s, a, b)
-	case s.kind == kindSlice:
-		c.eachPair(a, b, func(a, b *value) { c.findUnknown(s.item, a, b) })
+	if a != nil || b != nil {
+		c.descend(s, a, b, c.findUnknown)
 	}
 }
 
-// eachPair visits the items of two lists by index.
-func (c *comparison) eachPair(a, b *value, visit func(a, b *value)) {
-	for i := range max(len(a.list()), len(b.list())) {
+// descend visits two lists by index. For two structs, it visits the known fields and compares the unknown.
+func (c *comparison) descend(s *shape, a, b *value, visit func(s *shape, a, b *value)) {
+	if s.kind == kindStruct {
+		for _, field := range s.fields {
+			visit(field, a.child(field.name), b.child(field.name))
+		}
+		c.compareUnknown(s, a, b)
+	}
+	for i := 0; s.kind == kindSlice && i < max(len(a.list()), len(b.list())); i++ {
 		c.indexes = append(c.indexes, i)
-		visit(a.index(i), b.index(i))
+		visit(s.item, a.index(i), b.index(i))
 		c.indexes = c.indexes[:len(c.indexes)-1]
 	}
 }
@@ -124,7 +117,7 @@ func (c *comparison) compareUnknown(s *shape, a, b *value) {
 	}
 }
 
-// canonicalJSON leaves a long text as it is: sorting takes many times its size, and could only spare a warning.
+// canonicalJSON leaves a long text unchanged: sorting takes many times its size, and could only save a warning.
 func canonicalJSON(text string) string {
 	const maxLength = 64 << 10
 	if len(text) > maxLength {
@@ -137,7 +130,7 @@ func canonicalJSON(text string) string {
 	return string(v)
 }
 
-// fieldName makes a key of the user's fit for a message.
+// fieldName escapes and shortens a user's key for a message.
 func fieldName(key string) string {
 	quoted := fmt.Sprintf("%+.63q", key)
 	return quoted[1 : len(quoted)-1]

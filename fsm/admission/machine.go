@@ -12,8 +12,8 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// Each state is Purser's last answer. Another webhook may have refused what it
-// allowed, and a name can be used again, so any answer may follow any other.
+// Each state is Purser's last verdict. Another webhook may have refused what Purser
+// allowed, and a name can be reused, so any verdict may follow any other.
 const (
 	allowed       fsm.State = "Allowed"
 	denied        fsm.State = "Denied"
@@ -55,7 +55,7 @@ func apply(cd *pb.ClusterDeployment, r *pb.Record) (*pb.ClusterDeployment, error
 	}
 	e := r.GetAdmission()
 	if e == nil || e.GetAllowed() != strings.HasPrefix(r.GetEvent(), "allow-") {
-		return nil, errors.New("its verdict is missing, or is not that of its event")
+		return nil, errors.New("the record's verdict is missing, or does not match its event")
 	}
 	cd.State, cd.UpdateTime = r.GetToState(), r.GetTime()
 	switch r.GetEvent() {
@@ -87,7 +87,8 @@ func (s *RuleSet) Record(id, operation string, v *pb.Verdict) *pb.Record {
 	default:
 		return nil
 	}
-	e := &pb.AdmissionEvent{Operation: operation, Allowed: v.GetAllowed(), RuleSet: s.name, ChangedPaths: v.GetChangedPaths()}
+	e := &pb.AdmissionEvent{Operation: operation, Allowed: v.GetAllowed(), RuleSet: s.name}
+	e.ChangedPaths = v.GetChangedPaths()
 	for _, f := range v.GetFindings() {
 		if !slices.Contains(e.Rules, f.GetRule()) {
 			e.Rules = append(e.Rules, f.GetRule())
@@ -99,29 +100,30 @@ func (s *RuleSet) Record(id, operation string, v *pb.Verdict) *pb.Record {
 	return record(Machine.Stream(id), event, e)
 }
 
-// Repeats returns the record that a denial was given so many more times.
+// Repeats returns the record that a denial was repeated count more times.
 func Repeats(denial *pb.Record, count uint64) *pb.Record {
 	e := proto.CloneOf(denial.GetAdmission())
 	e.Count = count
 	return record(denial.GetStream(), eventRepeatDenial, e)
 }
 
-// Unrecorded returns the record of the denials that were past the limit, and of the answers that the log did not take.
+// Unrecorded returns the record that counts the denials over the rate limit, and the verdicts whose append failed.
 func Unrecorded(pastLimit, lost uint64) *pb.Record {
 	return record(Machine.Stream(unrecorded), eventCount, &pb.AdmissionEvent{Count: pastLimit, Lost: lost})
 }
 
-// describe says in one line what a record of this machine means.
 func describe(r *pb.Record) string {
 	e := r.GetAdmission()
-	text := "Purser allowed the " + strings.ToLower(e.GetOperation())
+	operation, rules := strings.ToLower(e.GetOperation()), choices(e.GetRules())
+	text := "Purser allowed the " + operation
 	switch {
 	case r.GetEvent() == eventCount:
-		return fmt.Sprintf("answers that are not on record: %d denials past the limit, %d that the log did not take", e.GetCount(), e.GetLost())
+		const format = "answers that are not on record: %d denials past the limit, %d that the log did not take"
+		return fmt.Sprintf(format, e.GetCount(), e.GetLost())
 	case r.GetEvent() == eventRepeatDenial:
-		return fmt.Sprintf("the same %s was denied again by %s; times: %d", strings.ToLower(e.GetOperation()), choices(e.GetRules()), e.GetCount())
+		return fmt.Sprintf("the same %s was denied again by %s; times: %d", operation, rules, e.GetCount())
 	case !e.GetAllowed():
-		text = strings.TrimSuffix(fmt.Sprintf("Purser denied the %s by %s, at %s", strings.ToLower(e.GetOperation()), choices(e.GetRules()), choices(e.GetFields())), ", at ")
+		text = strings.TrimSuffix("Purser denied the "+operation+" by "+rules+", at "+choices(e.GetFields()), ", at ")
 	}
 	if len(e.GetChangedPaths()) > 0 {
 		text += "; it changes " + choices(e.GetChangedPaths())

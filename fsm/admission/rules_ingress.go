@@ -29,12 +29,13 @@ var (
 )
 
 var ingressDefault = rule{"ingress-default", func(r *review) {
-	if all := r.cd.at(ingressPath).list(); len(all) > 0 && !slices.ContainsFunc(all, func(v value) bool { return v.get("name") == "default" }) {
+	all := r.cd.at(ingressPath).list()
+	if len(all) > 0 && !slices.ContainsFunc(all, func(v value) bool { return v.get("name") == "default" }) {
 		r.refuse(ingressPath, "no entry is named default", "add one, or rename one")
 	}
 }}
 
-// eachItem yields the path of a field in each item of a list in which that field is wrong.
+// eachItem reports the path of a field in each item of a list in which that field is wrong.
 func (r *review) eachItem(list, field string, wrong func(string) bool, report func(path string)) {
 	for i, item := range r.cd.at(list).list() {
 		if wrong(item.get(field)) {
@@ -44,12 +45,12 @@ func (r *review) eachItem(list, field string, wrong func(string) bool, report fu
 }
 
 var ingressWildcard = rule{"ingress-wildcard", func(r *review) {
-	r.eachItem(ingressPath, "domain", func(domain string) bool { return strings.HasPrefix(domain, "*") }, func(path string) {
+	r.eachItem(ingressPath, "domain", func(name string) bool { return strings.HasPrefix(name, "*") }, func(path string) {
 		r.refuse(path, "it starts with *", "leave the wildcard out, since the router adds it")
 	})
 }}
 
-// underCluster takes the two names literally, where Hive puts them into a regular expression.
+// underCluster matches the two names literally, where Hive puts them into a regular expression.
 // As in Hive, any one character may join them, so that what Hive has admitted stays valid.
 func underCluster(domain, cluster, base string) bool {
 	rest, ok := strings.CutSuffix(strings.ToLower(domain), strings.ToLower(base))
@@ -59,7 +60,8 @@ func underCluster(domain, cluster, base string) bool {
 
 var ingressDomain = rule{"ingress-domain", func(r *review) {
 	cluster, base := r.cd.get("spec.clusterName"), r.cd.get("spec.baseDomain")
-	r.eachItem(ingressPath, "domain", func(domain string) bool { return !underCluster(domain, cluster, base) }, func(path string) {
+	outside := func(domain string) bool { return !underCluster(domain, cluster, base) }
+	r.eachItem(ingressPath, "domain", outside, func(path string) {
 		r.refuse(path, "it is not under the cluster's domain", "make it end in .<spec.clusterName>.<spec.baseDomain>")
 	})
 }}
@@ -84,7 +86,7 @@ const bundleSecretField = "certificateSecretRef.name"
 
 func isEmpty(text string) bool { return text == "" }
 
-// bundleName leaves the word to bundleSecret if an earlier bundle breaks that.
+// bundleName stops at a bundle that breaks bundleSecret, so that the first broken bundle is the one reported.
 var bundleName = rule{"bundle-name", func(r *review) {
 	for i, bundle := range r.cd.at(bundlesPath).list() {
 		if bundle.empty("name") {
@@ -101,18 +103,20 @@ var bundleSecret = rule{"bundle-secret", func(r *review) {
 	})
 }}
 
-func managesDNS(r *review) bool { return r.cd.is("spec.manageDNS") }
+var managesDNS = filled("spec.manageDNS")
 
 var dnsDomain = rule{"dns-domain", func(r *review) {
 	domain := r.cd.get("spec.baseDomain")
 	_, parent, dotted := strings.Cut(domain, ".")
 	switch {
 	case len(r.ManagedDomains) == 0:
-		r.refuse("spec.baseDomain", "no managed domain is configured", "turn spec.manageDNS off, or give Purser Hive's file of managed domains (MANAGED_DOMAINS_FILE)")
+		r.refuse("spec.baseDomain", "no managed domain is configured",
+			"turn spec.manageDNS off, or give Purser Hive's file of managed domains (MANAGED_DOMAINS_FILE)")
 	case !dotted || !slices.Contains(r.ManagedDomains, parent) || slices.Contains(r.ManagedDomains, domain):
-		r.refuse("spec.baseDomain", "with spec.manageDNS, it must be one label under a managed domain, and not one itself", "choose one under "+choices(r.ManagedDomains))
+		r.refuse("spec.baseDomain", "with spec.manageDNS, it must be one label under a managed domain, and not one itself",
+			"choose one under "+choices(r.ManagedDomains))
 	}
-}}.only(managesDNS)
+}}.when(managesDNS)
 
 // choices lists what the configuration allows.
 func choices(all []string) string {

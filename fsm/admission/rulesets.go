@@ -6,7 +6,8 @@ import "slices"
 
 var ingressRules = []rule{ingressDefault, ingressWildcard, ingressDomain, ingressCert}
 
-var firstCreateRules = slices.Concat([]rule{nameLength, clusterNameLength}, ingressRules, []rule{bundleName, bundleSecret, dnsDomain})
+var firstCreateRules = slices.Concat(
+	[]rule{nameLength, clusterNameLength}, ingressRules, []rule{bundleName, bundleSecret, dnsDomain})
 
 var mutableInBoth = []string{
 	"spec.certificateBundles", "spec.clusterMetadata", "spec.controlPlaneConfig", "spec.ingress", "spec.installed",
@@ -44,7 +45,7 @@ var platformRules2026 = []rule{
 	ibmCreds, ibmRegion,
 	nutanixCreds, nutanixAddress, nutanixPort,
 	platformRequired, platformOne,
-	azureDNSGroup.only(managesDNS),
+	azureDNSGroup.when(managesDNS),
 }
 
 var hive2026 = &RuleSet{
@@ -56,22 +57,13 @@ var hive2026 = &RuleSet{
 		"spec.platform.aws.privateLink.additionalAllowedPrincipals", "spec.platform.gcp.discardLocalSsdOnHibernate",
 	}),
 	deleteNeedsObject: true,
-	create: slices.Concat(firstCreateRules, []rule{installRefConflict, provisioningRequired, installConfig}, platformRules2026, []rule{
-		dnsPlatform, awsPrivateLink, sshKey, ibmManifests, manifestsConflict, installRefSupported,
-		poolClaimed.only(notRecovering),
-	}),
-	update: slices.Concat([]rule{vsphereConvert(platformRules2026), immutable}, ingressRules, []rule{
+	create: slices.Concat(firstCreateRules,
+		[]rule{installRefConflict, provisioningRequired, installConfig}, platformRules2026,
+		[]rule{dnsPlatform, awsPrivateLink, sshKey, ibmManifests, manifestsConflict, installRefSupported},
+		[]rule{poolClaimed.when(not(recovering))}),
+	update: slices.Concat([]rule{vsphereConvert, immutable}, ingressRules, []rule{
 		ingressCleared, metadataRequired, metadataImmutable, installedOneWay,
 		poolNamespace, poolName, poolCustomization, poolClaim, poolAdd, poolRemove,
 	}),
 	delete: []rule{protectedDelete},
-}
-
-// only returns the rule, for the reviews that a condition holds of.
-func (r rule) only(holds func(*review) bool) rule {
-	return rule{r.id, func(review *review) {
-		if holds(review) {
-			r.check(review)
-		}
-	}}
 }

@@ -3,10 +3,11 @@ package admission
 import (
 	"embed"
 	"strings"
+	"sync"
 )
 
 // Each line of these files is a path that Hive knows, its type, and whether Hive
-// holds it as a pointer, for which absent differs from empty.
+// holds it as a pointer, in which case absent differs from empty.
 //
 //go:embed shapes
 var shapeFiles embed.FS
@@ -35,6 +36,10 @@ type shape struct {
 	fields []*shape
 	byName map[string]*shape
 	item   *shape
+}
+
+func shapeOf(files ...string) func() *shape {
+	return sync.OnceValue(func() *shape { return loadShape(files...) })
 }
 
 func loadShape(files ...string) *shape {

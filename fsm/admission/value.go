@@ -7,7 +7,7 @@ type value struct {
 	// shape is nil for a field of the spec that Hive does not know. Its text is then its JSON.
 	shape *shape
 	key   string
-	// text is a scalar in one form for each amount, and "" for a zero.
+	// text is a scalar in canonical form, and "" for a zero value.
 	text string
 	// items are a struct's fields, a slice's items or a map's entries.
 	items []value
@@ -15,7 +15,7 @@ type value struct {
 	null bool
 }
 
-// child takes the last of two with one key, as Hive does.
+// child returns the field with this key. Of duplicate keys the last wins, as in Hive.
 func (v *value) child(key string) *value {
 	if v != nil {
 		for i := len(v.items) - 1; i >= 0; i-- {
@@ -74,7 +74,7 @@ func (v *value) index(i int) *value {
 	return v.items[i].orNil()
 }
 
-// with returns a copy of v in which a path has this value. Its parents are made where they are missing.
+// with returns a copy of v in which a path has this value. It creates missing parents.
 func (v *value) with(s *shape, path string, leaf *value) *value {
 	name, rest, deeper := strings.Cut(path, ".")
 	if deeper {
