@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,7 +22,7 @@ var (
 	errNoRole = errors.New("no role allows it")
 )
 
-// APIServers returns the guarded cluster as a Purser that knows of these addresses calls it.
+// APIServers returns the cluster's API servers, as seen by a Purser that is configured with these addresses.
 func (c *Cluster) APIServers(addresses []string) signing.APIServers { return apiServers{c, addresses} }
 
 type apiServers struct {
@@ -39,14 +38,13 @@ func (s apiServers) Survey(context.Context) (trust.APIServers, error) {
 	return found, nil
 }
 
-// SetRoute puts a proxy at an address, which asks pick for the replica behind each connection. With nil, it is taken away.
+// SetRoute puts a proxy at an address. The proxy calls pick for the replica behind each connection; nil removes it.
 func (c *Cluster) SetRoute(address string, pick func() *Replica) { c.routes[address] = pick }
 
-func (s apiServers) dial(replica *pb.Replica) (r *Replica, _ error) {
+func (s apiServers) dial(replica *pb.Replica) (*Replica, error) {
+	r := find(s.replicas, func(r *Replica) bool { return r.address == replica.GetAddress() })
 	if pick := s.routes[replica.GetAddress()]; pick != nil {
 		r = pick()
-	} else if i := slices.IndexFunc(s.replicas, func(r *Replica) bool { return r.address == replica.GetAddress() }); i >= 0 {
-		r = s.replicas[i]
 	}
 	if r == nil || r.Down {
 		return nil, errDown
@@ -73,9 +71,9 @@ func (s apiServers) Resumes(_ context.Context, replica *pb.Replica, ticket *tls.
 	return err == nil && r.ticket == ticket, err
 }
 
-// Enter finds every URL to be the cluster's.
+// Enter accepts the certificate at every URL.
 func (apiServers) Enter(context.Context, string, *tls.Certificate) probe.Entrance {
-	return probe.Entrance{Reply: probe.Reply{Answer: &pb.Answer{Verdict: pb.Answer_VERDICT_ACCEPTED, HttpStatus: trust.StatusCreated}}}
+	return probe.Entrance{Reply: probe.Reply{Answer: accepted()}}
 }
 
 func (s apiServers) authorize(via *pb.Replica, resource, name string) error {
@@ -114,7 +112,7 @@ func (s apiServers) ListLeases(context.Context, *pb.Replica) ([]trust.Listed, er
 	}
 	return read(s.Cluster, "list Leases", func() (listed []trust.Listed, _ error) {
 		for _, r := range s.replicas {
-			if !r.Down || r.renewed.IsZero() { // it went down no earlier than it was last seen up
+			if !r.Down || r.renewed.IsZero() { // a replica that is down keeps its last renewal
 				r.renewed = s.env.Now()
 			}
 			listed = append(listed, trust.Listed{Name: r.host(), Hosts: []string{r.host()}, Renewed: r.renewed})

@@ -15,8 +15,8 @@ import (
 // ManagementAccount is the id of the fake organisation's management account.
 const ManagementAccount = "100000000000"
 
-// AWS is an organisation, and the accounts of customers. Its fields and its methods
-// are a test's own hands. A Call to it has the account's id as its Cluster.
+// AWS is an organisation, and the accounts of customers. A test uses its fields and methods to
+// arrange and inspect the world. The Cluster of a Call to AWS is the account's id.
 type AWS struct {
 	Delays
 	// Limit is the organisation's quota of accounts, and CloseQuota how many it may still close.
@@ -25,9 +25,9 @@ type AWS struct {
 	CreationFailures []string
 	// SecondAccounts lets a second request with the same email succeed, as moto does.
 	SecondAccounts bool
-	// QuotaVerdicts has the final status of each code's requests, APPROVED by default. With "" there is no such quota.
+	// QuotaVerdicts is the final status of each code's requests, APPROVED by default. "" means no such quota.
 	QuotaVerdicts map[string]string
-	// Refuse, if set, may answer a call with an error of AWS's.
+	// Refuse, if set, may fail a call with an AWS error.
 	Refuse func(Call) error
 	// Excesses lists each call that went past one of AWS's limits.
 	Excesses []string
@@ -44,7 +44,7 @@ type AWS struct {
 
 // Delays are how long AWS takes.
 type Delays struct {
-	// Listing is how long what is new stays out of lists, and Unusable how long a new account denies its role.
+	// Listing is how long a new item is missing from lists, and Unusable how long a new account denies its role.
 	Creation, Listing, Unusable, Region, Quota, Case, Termination, Closing time.Duration
 }
 
@@ -61,17 +61,19 @@ type supportCase struct {
 
 // NewAWS returns an organisation that has only its management account.
 func NewAWS(env Env) *AWS {
-	w := &AWS{Limit: 100_000, CloseQuota: 250, env: env, units: map[string]string{}, QuotaVerdicts: map[string]string{}, Delays: Delays{
+	w := &AWS{Limit: 100_000, CloseQuota: 250, env: env, units: map[string]string{}, QuotaVerdicts: map[string]string{}}
+	w.Delays = Delays{
 		Creation: 30 * time.Second, Listing: 5 * time.Second, Unusable: time.Minute, Region: 10 * time.Minute,
 		Quota: 15 * time.Minute, Case: time.Hour, Termination: 40 * time.Second, Closing: 2 * time.Minute,
-	}}
+	}
 	w.AddAccount(ManagementAccount, true)
 	return w
 }
 
-// AddAccount adds an account that has been there for long: a member, or a customer's.
+// AddAccount adds a long-established account: a member of the organisation, or a customer's.
 func (w *AWS) AddAccount(id string, member bool) *AWSAccount {
-	a := &AWSAccount{ID: id, Name: "old-" + id, Email: id + "@example.com", Member: member, Parent: "r-root", aws: w, regions: map[string]time.Time{}}
+	a := &AWSAccount{ID: id, Name: "old-" + id, Email: id + "@example.com", Member: member, Parent: "r-root"}
+	a.aws, a.regions = w, map[string]time.Time{}
 	if w.accounts = append(w.accounts, a); member {
 		a.AddRole("OrganizationAccountAccessRole", trusting(ManagementAccount))
 	}
@@ -103,11 +105,15 @@ func (w *AWS) Creating() bool { return w.inProgress() > 0 }
 // Organization returns AWS as Purser calls it.
 func (w *AWS) Organization() provisioning.Organization { return organization{w} }
 
-func find[T *AWSAccount | *creation | *Thing](items []T, is func(T) bool) T {
+func find[T any](items []*T, is func(*T) bool) *T {
 	if i := slices.IndexFunc(items, is); i >= 0 {
 		return items[i]
 	}
 	return nil
+}
+
+func where[T any](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
 }
 
 func (w *AWS) newID(prefix string) string {
@@ -149,7 +155,7 @@ func (w *AWS) finishCreations() {
 		if c.State != account.CreationInProgress || !w.past(c.requested, w.Creation) {
 			continue
 		}
-		members := slices.DeleteFunc(slices.Clone(w.accounts), func(a *AWSAccount) bool { return !a.Member })
+		members := where(w.accounts, func(a *AWSAccount) bool { return a.Member })
 		switch c.State = account.CreationFailed; {
 		case len(w.CreationFailures) > 0:
 			c.Reason, w.CreationFailures = w.CreationFailures[0], w.CreationFailures[1:]
@@ -165,14 +171,9 @@ func (w *AWS) finishCreations() {
 	}
 }
 
-func (w *AWS) inProgress() (n int) {
+func (w *AWS) inProgress() int {
 	w.finishCreations()
-	for _, c := range w.creations {
-		if c.State == account.CreationInProgress {
-			n++
-		}
-	}
-	return n
+	return len(where(w.creations, func(c *creation) bool { return c.State == account.CreationInProgress }))
 }
 
 type organization struct{ *AWS }
@@ -181,7 +182,7 @@ func orgCall(name string, write bool) Call {
 	return Call{Cluster: ManagementAccount, Name: name, Write: write}
 }
 
-// about runs a call of the organisation's about one of its members.
+// about runs an Organizations call about one member account.
 func about[T any](o organization, id, name string, write bool, run func(*AWSAccount) (T, error)) (T, error) {
 	return ask(o.AWS, Call{Cluster: id, Name: name, Write: write}, func() (none T, err error) {
 		if a := o.Account(id); a != nil && a.Member {
@@ -244,9 +245,9 @@ func (o organization) CreateAccount(_ context.Context, name, email string) (acco
 			return none, o.excess(account.Throttled, "TooManyRequestsException", "a sixth creation at once")
 		}
 		o.allowance = slices.MaxFunc([]time.Time{o.allowance, now}, time.Time.Compare).Add(every)
-		c := &creation{Creation: account.Creation{ID: o.newID("car-"), Name: name, State: account.CreationInProgress}, email: email, requested: now}
-		o.creations = append(o.creations, c)
-		return c.Creation, nil
+		started := account.Creation{ID: o.newID("car-"), Name: name, State: account.CreationInProgress}
+		o.creations = append(o.creations, &creation{Creation: started, email: email, requested: now})
+		return started, nil
 	})
 }
 
@@ -257,7 +258,7 @@ func (o organization) Standing(_ context.Context, id string) (string, error) {
 func (o organization) CloseAccount(_ context.Context, id string) error {
 	const atOnce = 3
 	return o.change(id, "CloseAccount", func(a *AWSAccount) error {
-		closing := slices.DeleteFunc(slices.Clone(o.accounts), func(a *AWSAccount) bool { return a.Standing() != account.StandingClosing })
+		closing := where(o.accounts, func(a *AWSAccount) bool { return a.Standing() == account.StandingClosing })
 		switch {
 		case !a.closed.IsZero():
 			return refusal(account.Refused, "AccountAlreadyClosedException")
@@ -290,7 +291,8 @@ func (o organization) Untag(_ context.Context, id string) error {
 }
 
 func (o organization) Unit(_ context.Context, base, name string) (string, error) {
-	return ask(o.AWS, orgCall("ListOrganizationalUnitsForParent", false), func() (string, error) { return o.units[base+"/"+name], nil })
+	call := orgCall("ListOrganizationalUnitsForParent", false)
+	return ask(o.AWS, call, func() (string, error) { return o.units[base+"/"+name], nil })
 }
 
 func (o organization) CreateUnit(_ context.Context, base, name string) (string, error) {

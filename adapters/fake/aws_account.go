@@ -16,7 +16,7 @@ type AWSAccount struct {
 	// Member is false for a customer's account.
 	Member bool
 	Tags   account.Tags
-	// Unreachable denies every call into the account. With LeadsTo, its role leads into that account.
+	// Unreachable denies every call into the account. With LeadsTo, its role gives access to that account instead.
 	Unreachable bool
 	LeadsTo     string
 
@@ -72,9 +72,9 @@ func (a *AWSAccount) AddKey(user *Thing) provisioning.Key {
 	return user.Keys[len(user.Keys)-1]
 }
 
-// Things returns what is there. An instance is there until it has terminated.
+// Things returns the account's resources and identities. An instance is included until it has terminated.
 func (a *AWSAccount) Things() []*Thing {
-	return slices.DeleteFunc(slices.Clone(a.things), func(t *Thing) bool { return !t.removed.IsZero() && a.aws.past(t.removed, 0) })
+	return where(a.things, func(t *Thing) bool { return t.removed.IsZero() || !a.aws.past(t.removed, 0) })
 }
 
 // Find returns the user or the role with this name, or nil.

@@ -16,13 +16,15 @@ import (
 
 var (
 	defaultRegions = []string{"eu-west-1", "us-east-1"}
-	optInRegions   = []string{"af-south-1", "ap-east-1", "ap-south-2", "ca-west-1", "eu-south-1", "eu-south-2", "il-central-1", "me-south-1"}
-	identityKinds  = []string{account.KindUser, account.KindRole, account.KindOIDCProvider, account.KindSAMLProvider}
-	// holders has the kind of thing that keeps each kind from being removed.
+	optInRegions   = []string{
+		"af-south-1", "ap-east-1", "ap-south-2", "ca-west-1", "eu-south-1", "eu-south-2", "il-central-1", "me-south-1",
+	}
+	identityKinds = []string{account.KindUser, account.KindRole, account.KindOIDCProvider, account.KindSAMLProvider}
+	// holders maps a kind of resource to the kind that blocks its removal.
 	holders = map[string]string{account.KindVolume: account.KindInstance, account.KindSnapshot: account.KindImage}
 )
 
-// member is a session. Once it has begun, it outlasts its role's trust policy.
+// member is a session. Once it has begun, a change to its role's trust policy does not end it.
 type member struct {
 	*AWS
 	access provisioning.Access
@@ -88,7 +90,7 @@ func (a *AWSAccount) optInStatus(region string) string {
 }
 
 func (a *AWSAccount) regionsThatAre(status string) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(a.regions)), func(region string) bool { return a.optInStatus(region) != status })
+	return where(slices.Sorted(maps.Keys(a.regions)), func(region string) bool { return a.optInStatus(region) == status })
 }
 
 func (m *member) Regions(context.Context) ([]string, error) {
@@ -98,7 +100,9 @@ func (m *member) Regions(context.Context) ([]string, error) {
 }
 
 func (m *member) OptInStatus(_ context.Context, region string) (string, error) {
-	return within(m, "GetRegionOptStatus", false, func(a *AWSAccount) (string, error) { return a.optInStatus(region), nil })
+	return within(m, "GetRegionOptStatus", false, func(a *AWSAccount) (string, error) {
+		return a.optInStatus(region), nil
+	})
 }
 
 func (m *member) EnableRegion(_ context.Context, region string) error {
@@ -147,7 +151,9 @@ func (t *Thing) login() (login account.Login) {
 }
 
 func (m *member) Login(_ context.Context, user string) (account.Login, error) {
-	return within(m, "ListAccessKeys", false, func(a *AWSAccount) (account.Login, error) { return a.Find(account.KindUser, user).login(), nil })
+	return within(m, "ListAccessKeys", false, func(a *AWSAccount) (account.Login, error) {
+		return a.Find(account.KindUser, user).login(), nil
+	})
 }
 
 func (m *member) CreateKey(_ context.Context, name string) (provisioning.Key, error) {
@@ -226,13 +232,15 @@ func (m *member) Resources(_ context.Context, region string) (account.Resources,
 func (m *member) Remove(_ context.Context, r *pb.AwsResource) error {
 	return m.change("remove "+r.GetKind(), func(a *AWSAccount) error {
 		t := find(a.Things(), func(t *Thing) bool {
-			return t.Kind == r.GetKind() && (t.ID == r.GetId() || t.Name != "" && t.Name == r.GetName()) && m.past(t.made, m.Listing)
+			same := t.ID == r.GetId() || t.Name != "" && t.Name == r.GetName()
+			return t.Kind == r.GetKind() && same && m.past(t.made, m.Listing)
 		})
+		holds := func(other *Thing) bool { return other.Kind == holders[t.Kind] && other.Region == t.Region }
 		switch {
 		case t == nil || !t.removed.IsZero():
 		case t.Stuck:
 			return refusal(account.Denied, "AccessDenied")
-		case find(a.Things(), func(other *Thing) bool { return other.Kind == holders[t.Kind] && other.Region == t.Region }) != nil:
+		case slices.ContainsFunc(a.Things(), holds):
 			return m.excess(account.Refused, "InUse", "a "+t.Kind+" that is in use")
 		case t.Kind == account.KindInstance:
 			t.removed = m.env.Now().Add(m.Termination)
@@ -298,8 +306,8 @@ func (m *member) Quota(_ context.Context, region, _, code string) (account.Quota
 func (m *member) RequestQuota(_ context.Context, region, _, code string, value int64) error {
 	const inAccount, inRegion = 20, 2
 	return m.change("RequestServiceQuotaIncrease", func(a *AWSAccount) error {
-		open := slices.DeleteFunc(slices.Clone(a.quotas), func(q quotaRequest) bool { return m.past(q.asked, m.Delays.Quota) })
-		here := slices.DeleteFunc(slices.Clone(open), func(q quotaRequest) bool { return q.region != region })
+		open := where(a.quotas, func(q quotaRequest) bool { return !m.past(q.asked, m.Delays.Quota) })
+		here := where(open, func(q quotaRequest) bool { return q.region == region })
 		switch {
 		case m.verdict(code) == "":
 			return refusal(account.Refused, "NoSuchResourceException")
@@ -308,7 +316,7 @@ func (m *member) RequestQuota(_ context.Context, region, _, code string, value i
 		case len(open) >= inAccount || len(here) >= inRegion:
 			return m.excess(account.Refused, "QuotaExceededException", "too many open quota requests")
 		}
-		a.quotas = append(a.quotas, quotaRequest{id: m.newID("request-"), region: region, code: code, verdict: m.verdict(code), value: value, asked: m.env.Now()})
+		a.quotas = append(a.quotas, quotaRequest{m.newID("request-"), region, code, m.verdict(code), value, m.env.Now()})
 		return nil
 	})
 }

@@ -15,10 +15,10 @@ import (
 	"github.com/purser/purser/fsm/trust"
 )
 
-// Cluster is a namespace and the replicas that it guards. Its methods are a
-// test's own hands: they are not intercepted, and never fail.
+// Cluster is a namespace and the API server replicas that trust its CA bundle. A test uses its
+// methods to arrange and inspect the world: they are not intercepted, and never fail.
 type Cluster struct {
-	// Changed hears the name and version of each object that changes, as an informer would.
+	// Changed is called with the name and version of each object that changes, as an informer would be.
 	Changed func(object, version string)
 	// OwnCerts are the client certificates of Purser's kubeconfig.
 	OwnCerts trust.Certs
@@ -30,7 +30,7 @@ type Cluster struct {
 	Leases bool
 	// Forbidden denies Purser the EndpointSlice and the delegated-authentication ConfigMap.
 	Forbidden bool
-	// ReadOnlyDelegatedAuth denies it only the right to update that ConfigMap.
+	// ReadOnlyDelegatedAuth denies Purser only the right to update that ConfigMap.
 	ReadOnlyDelegatedAuth bool
 	// HideClientCAs keeps the replicas from naming their client CAs in a handshake.
 	HideClientCAs bool
@@ -88,7 +88,7 @@ func (c *Cluster) DeleteNamespace() {
 	}
 }
 
-// CreateNamespace makes the namespace anew: empty, and with another UID.
+// CreateNamespace recreates the namespace: empty, and with another UID.
 func (c *Cluster) CreateNamespace() {
 	c.DeleteNamespace()
 	c.uid, c.created = types.UID("uid-"+c.nextVersion()), metav1.NewTime(c.env.Now())
@@ -144,7 +144,8 @@ func (c *Cluster) Bundle(name string) string {
 
 // SetBundle replaces the PEM text in a ConfigMap.
 func (c *Cluster) SetBundle(name, text string) {
-	c.storeConfigMap(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string]string{signing.BundleKey: text}})
+	data := map[string]string{signing.BundleKey: text}
+	c.storeConfigMap(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: data})
 }
 
 func (c *Cluster) storeConfigMap(configMap *corev1.ConfigMap) {

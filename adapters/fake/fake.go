@@ -1,6 +1,6 @@
 // Package fake is the world in memory, for machine tests: a namespace, the API server
-// replicas that trust its total bundle, and an AWS organisation. It uses no network and no
-// goroutine, and is for one goroutine. The purser binary never links it.
+// replicas that trust its total bundle, and an AWS organisation. It uses no network, starts no
+// goroutine, and is not safe for concurrent use. The purser binary never links it.
 package fake
 
 import (
@@ -25,7 +25,7 @@ type Call struct {
 	Write bool
 }
 
-// Fault is what becomes of a call.
+// Fault is a failure to inject into a call.
 type Fault int
 
 // The faults.
@@ -60,8 +60,8 @@ func (e Env) Do(call Call, run func() error) error {
 	return run()
 }
 
-// NewEntropy returns keys and serial numbers that a seed decides. The keys are
-// Ed25519 whatever was asked for, since only those sign the same way each time.
+// NewEntropy returns keys and serial numbers that depend only on the seed. The keys are always
+// Ed25519, whatever type was asked for, since only its signatures are deterministic.
 func NewEntropy(seed uint64) pki.Entropy {
 	var key [32]byte
 	binary.LittleEndian.PutUint64(key[:], seed)

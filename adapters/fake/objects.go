@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -44,22 +45,21 @@ func (o objects) GetNamespace(context.Context) (*corev1.Namespace, error) {
 	})
 }
 
-func (o objects) GetSecret(_ context.Context, name string) (*corev1.Secret, error) {
-	return read(o.Cluster, "get Secret "+name, func() (*corev1.Secret, error) {
-		if o.secrets[name] == nil {
-			return nil, apierrors.NewNotFound(corev1.Resource("secrets"), name)
+func get[T interface{ DeepCopy() T }](c *Cluster, kind string, stored *map[string]T, name string) (T, error) {
+	return read(c, "get "+kind+" "+name, func() (none T, _ error) {
+		if object, ok := (*stored)[name]; ok {
+			return object.DeepCopy(), nil
 		}
-		return o.secrets[name].DeepCopy(), nil
+		return none, apierrors.NewNotFound(corev1.Resource(strings.ToLower(kind)+"s"), name)
 	})
 }
 
+func (o objects) GetSecret(_ context.Context, name string) (*corev1.Secret, error) {
+	return get(o.Cluster, "Secret", &o.secrets, name)
+}
+
 func (o objects) GetConfigMap(_ context.Context, name string) (*corev1.ConfigMap, error) {
-	return read(o.Cluster, "get ConfigMap "+name, func() (*corev1.ConfigMap, error) {
-		if o.configMaps[name] == nil {
-			return nil, apierrors.NewNotFound(corev1.Resource("configmaps"), name)
-		}
-		return o.configMaps[name].DeepCopy(), nil
-	})
+	return get(o.Cluster, "ConfigMap", &o.configMaps, name)
 }
 
 func (o objects) ListSecrets(_ context.Context, labelSelector string) ([]corev1.Secret, error) {
@@ -72,7 +72,7 @@ func (o objects) listSecrets(call, labelSelector string) ([]corev1.Secret, error
 		if err != nil {
 			return nil, err
 		}
-		return slices.DeleteFunc(o.Secrets(), func(s corev1.Secret) bool { return !selector.Matches(labels.Set(s.Labels)) }), nil
+		return where(o.Secrets(), func(s corev1.Secret) bool { return selector.Matches(labels.Set(s.Labels)) }), nil
 	})
 }
 

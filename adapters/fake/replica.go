@@ -12,7 +12,7 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// These hold the CAs of clients and of front proxies in the delegated-authentication ConfigMap.
+// These keys hold the CAs of clients and of front proxies in the delegated-authentication ConfigMap.
 const delegatedAuthKey, requestHeaderKey = "client-ca-file", "requestheader-client-ca-file"
 
 type publication struct {
@@ -20,7 +20,7 @@ type publication struct {
 	cas trust.Certs
 }
 
-// publish passes over a bundle that an API server would not load.
+// publish ignores a bundle that an API server would not load.
 func (c *Cluster) publish(text string) {
 	if cas, damaged := pki.ParseBundle(text); len(cas) > 0 && damaged == 0 {
 		c.published = append(c.published, publication{c.env.Now(), cas})
@@ -29,24 +29,24 @@ func (c *Cluster) publish(text string) {
 
 // Replica is one API server. It loads each version of the total bundle, in order.
 type Replica struct {
-	// Down makes it refuse connections.
+	// Down makes the replica refuse connections.
 	Down bool
-	// Base has the CAs that it trusts beside the bundle, once it has loaded one.
+	// Base has the CAs that the replica trusts besides the bundle, once it has loaded a bundle.
 	Base trust.Certs
 	// FrontProxies has the CAs in its --requestheader-client-ca-file.
 	FrontProxies trust.Certs
-	// Forgetful keeps it from putting its CAs back into the delegated-authentication ConfigMap.
+	// Forgetful keeps the replica from putting its CAs back into the delegated-authentication ConfigMap.
 	Forgetful bool
-	// Skew is how far its clock is ahead.
+	// Skew is how far the replica's clock is ahead.
 	Skew time.Duration
 
 	cluster *Cluster
 	address string
 	lag     time.Duration
 	frozen  bool
-	// loaded counts the publications that have reached it.
+	// loaded counts the publications that the replica has loaded.
 	loaded int
-	// ticket stands for its process.
+	// ticket identifies the replica's process.
 	ticket  *tls.ClientSessionState
 	renewed time.Time
 }
@@ -62,22 +62,22 @@ func (r *Replica) host() string {
 	return host
 }
 
-// Restart gives it another process, which trusts the same CAs.
+// Restart replaces the replica's process. The new process trusts the same CAs.
 func (r *Replica) Restart() { r.ticket = &tls.ClientSessionState{} }
 
-// SetLag sets how long a bundle takes to reach it.
+// SetLag sets how long a bundle takes to reach the replica.
 func (r *Replica) SetLag(lag time.Duration) {
 	r.load()
 	r.lag = lag
 }
 
-// SetFrozen makes it keep the bundle that it has, or lets it catch up.
+// SetFrozen makes the replica keep its current bundle, or lets it catch up.
 func (r *Replica) SetFrozen(frozen bool) {
 	r.load()
 	r.frozen = frozen
 }
 
-// Trusted returns the CAs that it trusts now.
+// Trusted returns the CAs that the replica trusts now.
 func (r *Replica) Trusted() trust.Certs {
 	if r.load(); r.loaded == 0 {
 		return nil
@@ -85,7 +85,7 @@ func (r *Replica) Trusted() trust.Certs {
 	return slices.Concat(r.Base, r.cluster.published[r.loaded-1].cas)
 }
 
-// Coming returns the CAs of the bundles that have been written, and have yet to reach it.
+// Coming returns the CAs of the bundles that have been written, but that the replica has not loaded yet.
 func (r *Replica) Coming() (cas trust.Certs) {
 	r.load()
 	for _, p := range r.cluster.published[r.loaded:] {
@@ -96,13 +96,13 @@ func (r *Replica) Coming() (cas trust.Certs) {
 
 func (r *Replica) load() {
 	c := r.cluster
-	for !r.frozen && r.loaded < len(c.published) && (r.lag == 0 || !c.env.Now().Before(c.published[r.loaded].at.Add(r.lag))) {
+	arrived := func(p publication) bool { return r.lag == 0 || !c.env.Now().Before(p.at.Add(r.lag)) }
+	for ; !r.frozen && r.loaded < len(c.published) && arrived(c.published[r.loaded]); r.loaded++ {
 		c.shareTrust(delegatedAuthKey, c.published[r.loaded].cas)
-		r.loaded++
 	}
 }
 
-// Accepts reports whether it would take the first certificate in certPEM from a client now, sent with the others.
+// Accepts reports whether the replica would accept the first certificate in certPEM now, with the others as its chain.
 func (r *Replica) Accepts(certPEM []byte) bool {
 	certs, _ := pki.ParseBundle(string(certPEM))
 	return len(certs) > 0 && r.verifies(certs, r.Trusted())
@@ -113,7 +113,8 @@ func (r *Replica) verifies(sent, roots trust.Certs) bool {
 	valid := func(c *trust.Cert) bool { return c.ValidAt(now) && c.ForClients() }
 	path := sent[0].Path(func(*trust.Cert) trust.Certs { return sent[1:].Where(valid) })
 	return valid(sent[0]) && slices.ContainsFunc(roots, func(ca *trust.Cert) bool {
-		return ca.CanSign() && ca.ValidAt(now) && slices.ContainsFunc(path, func(c *trust.Cert) bool { return c.IssuedBy(ca) })
+		issued := func(c *trust.Cert) bool { return c.IssuedBy(ca) }
+		return ca.CanSign() && ca.ValidAt(now) && slices.ContainsFunc(path, issued)
 	})
 }
 
@@ -132,11 +133,16 @@ func (r *Replica) reply(q probe.Question) probe.Reply {
 	case q.AsFrontProxy && r.verifies(sent, r.FrontProxies):
 		reply.Answer = &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN, HttpStatus: trust.StatusCreated, FrontProxy: true}
 	case r.verifies(sent, r.Trusted()):
-		reply.Answer = &pb.Answer{Verdict: pb.Answer_VERDICT_ACCEPTED, HttpStatus: trust.StatusCreated}
+		reply.Answer = accepted()
 	default:
-		reply.Answer = &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN, HttpStatus: trust.StatusUnauthorized, Detail: "Unauthorized"}
+		const status = trust.StatusUnauthorized
+		reply.Answer = &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN, HttpStatus: status, Detail: "Unauthorized"}
 	}
 	return reply
+}
+
+func accepted() *pb.Answer {
+	return &pb.Answer{Verdict: pb.Answer_VERDICT_ACCEPTED, HttpStatus: trust.StatusCreated}
 }
 
 // shareTrust adds to the delegated-authentication ConfigMap and never removes, as kube-apiserver does.
