@@ -19,7 +19,7 @@ const (
 )
 
 const (
-	// AllRegions, as the region of a wanted quota, stands for every region.
+	// AllRegions is the region of a wanted quota that applies to every region.
 	AllRegions = "default"
 	// GlobalQuota is the one code that has no region.
 	GlobalQuota = "L-FE177D64"
