@@ -109,7 +109,7 @@ func TestWhatWillNotGoIsNamed(t *testing.T) {
 		want string
 		harm func(*world, *fake.AWSAccount) (mend func())
 	}{
-		"refused": {"bucket locked will not go", func(_ *world, a *fake.AWSAccount) func() {
+		"refused": {"cannot delete bucket locked", func(_ *world, a *fake.AWSAccount) func() {
 			bucket := a.Add(account.KindBucket, "", "locked")
 			bucket.Stuck = true
 			return func() { bucket.Stuck = false }
