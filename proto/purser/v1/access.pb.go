@@ -30,7 +30,7 @@ type Grant struct {
 	Groups []string `protobuf:"bytes,3,rep,name=groups,proto3" json:"groups,omitempty"`
 	// A label selector. With one, the grant covers those clusters and nothing else.
 	ClusterSelector string `protobuf:"bytes,4,opt,name=cluster_selector,json=clusterSelector,proto3" json:"cluster_selector,omitempty"`
-	// A claimant's: the pools that it may claim from, and the namespaces of its Secrets.
+	// For a claimant: the pools that it may claim from, and the namespaces of its Secrets.
 	Pools         []string `protobuf:"bytes,5,rep,name=pools,proto3" json:"pools,omitempty"`
 	Namespaces    []string `protobuf:"bytes,6,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -109,7 +109,7 @@ func (x *Grant) GetNamespaces() []string {
 	return nil
 }
 
-// Access is who may do what: the state of the stream access/main.
+// Access says who may do what: the state of the stream access/main.
 type Access struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -190,9 +190,9 @@ type AccessEvent struct {
 	Method string `protobuf:"bytes,3,opt,name=method,proto3" json:"method,omitempty"`
 	// deny, repeat-denial: what the request named, such as "cluster prod-1".
 	Target string `protobuf:"bytes,4,opt,name=target,proto3" json:"target,omitempty"`
-	// repeat-denial: how often it came again. count: the denials that were past the limit.
+	// repeat-denial: how often the denial was repeated. count: the denials past the rate limit.
 	Count uint64 `protobuf:"varint,5,opt,name=count,proto3" json:"count,omitempty"`
-	// count: the denials that the log did not take.
+	// count: the denials that could not be appended to the log.
 	Lost          uint64 `protobuf:"varint,6,opt,name=lost,proto3" json:"lost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

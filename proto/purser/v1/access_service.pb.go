@@ -60,7 +60,7 @@ func (*GetIdentityRequest) Descriptor() ([]byte, []int) {
 // Identity is a caller with its grants.
 type Identity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// As the log records it.
+	// The caller, as the log records it.
 	Actor  *Actor   `protobuf:"bytes,1,opt,name=actor,proto3" json:"actor,omitempty"`
 	Groups []string `protobuf:"bytes,2,rep,name=groups,proto3" json:"groups,omitempty"`
 	// Of a grant's users and groups, only the caller's own are shown.

@@ -28,7 +28,7 @@ const (
 //
 // AccessService tells callers how the server sees them.
 type AccessServiceClient interface {
-	// GetIdentity answers each authenticated caller, also one with no role.
+	// GetIdentity answers every authenticated caller, even a caller with no role.
 	GetIdentity(ctx context.Context, in *GetIdentityRequest, opts ...grpc.CallOption) (*Identity, error)
 }
 
@@ -56,7 +56,7 @@ func (c *accessServiceClient) GetIdentity(ctx context.Context, in *GetIdentityRe
 //
 // AccessService tells callers how the server sees them.
 type AccessServiceServer interface {
-	// GetIdentity answers each authenticated caller, also one with no role.
+	// GetIdentity answers every authenticated caller, even a caller with no role.
 	GetIdentity(context.Context, *GetIdentityRequest) (*Identity, error)
 	mustEmbedUnimplementedAccessServiceServer()
 }

@@ -42,14 +42,14 @@ type Account struct {
 	LegalEntity     string `protobuf:"bytes,8,opt,name=legal_entity,json=legalEntity,proto3" json:"legal_entity,omitempty"`
 	LegalEntityName string `protobuf:"bytes,9,opt,name=legal_entity_name,json=legalEntityName,proto3" json:"legal_entity_name,omitempty"`
 	Reused          bool   `protobuf:"varint,10,opt,name=reused,proto3" json:"reused,omitempty"`
-	// The claim that holds it, until that claim's release has ended.
+	// The claim that holds the account, until that claim's release has ended.
 	Claim string `protobuf:"bytes,11,opt,name=claim,proto3" json:"claim,omitempty"`
-	// While it is paused, Purser does nothing to it, and it matches no claim.
+	// Purser does not change a paused account, and gives it to no claim.
 	Paused      bool                   `protobuf:"varint,12,opt,name=paused,proto3" json:"paused,omitempty"`
 	PauseReason string                 `protobuf:"bytes,13,opt,name=pause_reason,json=pauseReason,proto3" json:"pause_reason,omitempty"`
 	PauseTime   *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=pause_time,json=pauseTime,proto3" json:"pause_time,omitempty"`
 	Wait        *Wait                  `protobuf:"bytes,15,opt,name=wait,proto3" json:"wait,omitempty"`
-	// Since when the wait has had its reason.
+	// When the wait's reason last changed.
 	WaitTime *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=wait_time,json=waitTime,proto3" json:"wait_time,omitempty"`
 	// Why it is Failed or Quarantined.
 	Problem    *AccountProblem `protobuf:"bytes,17,opt,name=problem,proto3" json:"problem,omitempty"`
@@ -58,7 +58,7 @@ type Account struct {
 	FirstSeq   uint64                 `protobuf:"varint,19,opt,name=first_seq,json=firstSeq,proto3" json:"first_seq,omitempty"`
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	UpdateTime *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
-	// When it entered its state, plus the time that it was paused since. Timeouts count from here.
+	// When the account entered its state, plus the time that it has been paused since. Timeouts count from here.
 	StateTime *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=state_time,json=stateTime,proto3" json:"state_time,omitempty"`
 	// Imported: when its deletion was asked for.
 	DeletionTime *timestamppb.Timestamp `protobuf:"bytes,23,opt,name=deletion_time,json=deletionTime,proto3" json:"deletion_time,omitempty"`
@@ -72,19 +72,19 @@ type Account struct {
 	SupportCaseResolved bool     `protobuf:"varint,29,opt,name=support_case_resolved,json=supportCaseResolved,proto3" json:"support_case_resolved,omitempty"`
 	// When CreateCase was last called, while its outcome is not known.
 	CaseAttemptTime *timestamppb.Timestamp `protobuf:"bytes,30,opt,name=case_attempt_time,json=caseAttemptTime,proto3" json:"case_attempt_time,omitempty"`
-	// What the pool asks for. The region "default" stands for all.
+	// The quotas that the pool asks for. The region "default" stands for all regions.
 	WantedQuotas []*Quota `protobuf:"bytes,31,rep,name=wanted_quotas,json=wantedQuotas,proto3" json:"wanted_quotas,omitempty"`
 	Quotas       []*Quota `protobuf:"bytes,32,rep,name=quotas,proto3" json:"quotas,omitempty"`
-	// Ends the names of the IAM user and the role.
+	// The suffix of the IAM user's name and the role's name.
 	IamUserId string `protobuf:"bytes,33,opt,name=iam_user_id,json=iamUserId,proto3" json:"iam_user_id,omitempty"`
 	// The admin user, once Purser has made or found it.
 	IamUser string `protobuf:"bytes,34,opt,name=iam_user,json=iamUser,proto3" json:"iam_user,omitempty"`
-	// Work that is asked for, and not done yet.
+	// Rotations that are requested, and not done yet.
 	RotateCredentials        bool `protobuf:"varint,35,opt,name=rotate_credentials,json=rotateCredentials,proto3" json:"rotate_credentials,omitempty"`
 	RotateConsoleCredentials bool `protobuf:"varint,36,opt,name=rotate_console_credentials,json=rotateConsoleCredentials,proto3" json:"rotate_console_credentials,omitempty"`
 	// Imported: the keys of an earlier tenant may still work.
 	OldKeys bool `protobuf:"varint,37,opt,name=old_keys,json=oldKeys,proto3" json:"old_keys,omitempty"`
-	// The current claim's, or that of the last one until the account is clean.
+	// The current claim's tenancy, or the last claim's until the account is clean.
 	Tenancy *Tenancy `protobuf:"bytes,38,opt,name=tenancy,proto3" json:"tenancy,omitempty"`
 	// Closing: CloseAccount may have been called.
 	CloseAsked bool `protobuf:"varint,39,opt,name=close_asked,json=closeAsked,proto3" json:"close_asked,omitempty"`
@@ -93,9 +93,10 @@ type Account struct {
 	Upstream *UpstreamFields `protobuf:"bytes,41,opt,name=upstream,proto3" json:"upstream,omitempty"`
 	// Deleting: its IAM objects are gone.
 	OwnRemoved bool `protobuf:"varint,42,opt,name=own_removed,json=ownRemoved,proto3" json:"own_removed,omitempty"`
-	// It has left InitializingRegions in the middle of a region, and in this state has seen to the test instance.
+	// The account left InitializingRegions in the middle of a region, and its test instance has been dealt with
+	// in the current state.
 	TestEnded bool `protobuf:"varint,43,opt,name=test_ended,json=testEnded,proto3" json:"test_ended,omitempty"`
-	// Until then, a call that an earlier leader began may reach AWS, and the account matches no new claim.
+	// Until this time, a call by an earlier leader may still reach AWS, so the account matches no new claim.
 	LateCallTime  *timestamppb.Timestamp `protobuf:"bytes,44,opt,name=late_call_time,json=lateCallTime,proto3" json:"late_call_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -449,7 +450,7 @@ type AccountProblem struct {
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	// The state that a retry returns to.
 	Step string `protobuf:"bytes,3,opt,name=step,proto3" json:"step,omitempty"`
-	// What would not go, or what is to be judged.
+	// The resources that could not be deleted, or that a person must review.
 	Resources     []*AwsResource `protobuf:"bytes,4,rep,name=resources,proto3" json:"resources,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -513,16 +514,16 @@ func (x *AccountProblem) GetResources() []*AwsResource {
 	return nil
 }
 
-// AccountCreation is how far CreateAccount has got.
+// AccountCreation is the progress of CreateAccount.
 type AccountCreation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// When it was last called. Unset once that call is known to have made nothing.
+	// When CreateAccount was last called. Unset once that call is known to have created nothing.
 	AttemptTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=attempt_time,json=attemptTime,proto3" json:"attempt_time,omitempty"`
 	RequestId   string                 `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	// The calls that made nothing, and those among them that count toward a failure.
+	// The calls that created nothing, and how many of them count toward a failure.
 	Misses uint32 `protobuf:"varint,3,opt,name=misses,proto3" json:"misses,omitempty"`
 	Faults uint32 `protobuf:"varint,4,opt,name=faults,proto3" json:"faults,omitempty"`
-	// Why the last call made nothing, and the earliest time for the next.
+	// Why the last call created nothing, and the earliest time for the next call.
 	Reason        string                 `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	RetryTime     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -664,12 +665,12 @@ type Quota struct {
 	Value  int64  `protobuf:"varint,3,opt,name=value,proto3" json:"value,omitempty"`
 	// TODO, IN_PROGRESS, COMPLETED, DENIED or MANUAL_ACTION. The first two are open.
 	Status string `protobuf:"bytes,4,opt,name=status,proto3" json:"status,omitempty"`
-	// AWS's word, where it is DENIED or MANUAL_ACTION.
+	// AWS's explanation, if the status is DENIED or MANUAL_ACTION.
 	Detail string `protobuf:"bytes,5,opt,name=detail,proto3" json:"detail,omitempty"`
-	// An increase may have been asked for. Requests up to earlier_request are not that one.
+	// An increase may have been requested. Requests up to earlier_request predate it.
 	Asked          bool   `protobuf:"varint,6,opt,name=asked,proto3" json:"asked,omitempty"`
 	EarlierRequest string `protobuf:"bytes,7,opt,name=earlier_request,json=earlierRequest,proto3" json:"earlier_request,omitempty"`
-	// Who let the account go on without it, and why.
+	// Who waived the quota, and why.
 	WaivedBy      string `protobuf:"bytes,8,opt,name=waived_by,json=waivedBy,proto3" json:"waived_by,omitempty"`
 	Waiver        string `protobuf:"bytes,9,opt,name=waiver,proto3" json:"waiver,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -774,26 +775,26 @@ type Tenancy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The value of the account's claim tag in AWS.
 	Tag string `protobuf:"bytes,1,opt,name=tag,proto3" json:"tag,omitempty"`
-	// The claim was made before Purser had the account.
+	// The claim was made before Purser managed the account.
 	Imported bool `protobuf:"varint,2,opt,name=imported,proto3" json:"imported,omitempty"`
 	// The account had no legal entity before.
 	First  bool         `protobuf:"varint,3,opt,name=first,proto3" json:"first,omitempty"`
 	Access *ClaimAccess `protobuf:"bytes,4,opt,name=access,proto3" json:"access,omitempty"`
-	// What was there before the tenant. Cleaning puts it back.
+	// The identities that existed before the tenant. Cleaning restores them.
 	Baseline           *Baseline `protobuf:"bytes,5,opt,name=baseline,proto3" json:"baseline,omitempty"`
 	Tagged             bool      `protobuf:"varint,6,opt,name=tagged,proto3" json:"tagged,omitempty"`
 	OrganizationalUnit string    `protobuf:"bytes,7,opt,name=organizational_unit,json=organizationalUnit,proto3" json:"organizational_unit,omitempty"`
-	// Names the key that is wanted, until it is stored.
+	// Identifies the requested key, until the key is stored.
 	KeyRound string `protobuf:"bytes,8,opt,name=key_round,json=keyRound,proto3" json:"key_round,omitempty"`
 	// The id of the key in the claim's Secret.
 	KeyId string `protobuf:"bytes,9,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
-	// Cleaning: how often what it set out to remove had not shrunk, and the last such list.
+	// Cleaning: how often the list of resources to remove did not shrink, and the last such list.
 	Sweeps      uint32 `protobuf:"varint,10,opt,name=sweeps,proto3" json:"sweeps,omitempty"`
 	SweepDigest string `protobuf:"bytes,11,opt,name=sweep_digest,json=sweepDigest,proto3" json:"sweep_digest,omitempty"`
 	SweepSize   uint32 `protobuf:"varint,13,opt,name=sweep_size,json=sweepSize,proto3" json:"sweep_size,omitempty"`
 	// The claim's Secret could not be deleted. Its key no longer works.
 	SecretLeft bool `protobuf:"varint,14,opt,name=secret_left,json=secretLeft,proto3" json:"secret_left,omitempty"`
-	// A fresh listing has found nothing, so the claim tag may go.
+	// A fresh listing found no resources, so the claim tag can be removed.
 	Clean         bool `protobuf:"varint,12,opt,name=clean,proto3" json:"clean,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1002,7 +1003,7 @@ func (x *ClaimAccess) GetStsExternalId() string {
 type Baseline struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Identities []*AwsResource         `protobuf:"bytes,1,rep,name=identities,proto3" json:"identities,omitempty"`
-	// That of the access role. Empty if it is not known.
+	// The access role's trust policy. Empty if it is not known.
 	TrustPolicy   string `protobuf:"bytes,2,opt,name=trust_policy,json=trustPolicy,proto3" json:"trust_policy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1052,14 +1053,15 @@ func (x *Baseline) GetTrustPolicy() string {
 	return ""
 }
 
-// AwsResource is something in an account.
+// AwsResource is a resource in an account.
 type AwsResource struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// user, role, oidc-provider, saml-provider, instance, volume, image, snapshot, endpoint-service, bucket or hosted-zone.
+	// user, role, oidc-provider, saml-provider, instance, volume, image, snapshot, endpoint-service,
+	// bucket or hosted-zone.
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
-	// Empty for what is global.
+	// Empty for a global resource.
 	Region string `protobuf:"bytes,2,opt,name=region,proto3" json:"region,omitempty"`
-	// Differs when it is made again under the same name.
+	// Changes when the resource is recreated under the same name.
 	Id   string `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
 	Name string `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
 	// For an identity, changes with who can use it: a role's trust policy, or a user's keys and password.
@@ -1390,7 +1392,8 @@ type AccountEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// request, import-*: the account as it begins. bind: its claim, legal entity, tenancy and link.
 	Account *Account `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
-	// pause, close, delete, waive: the caller's words. miss, resolve-case, leave-secret: AWS's or Kubernetes'.
+	// pause, close, delete, waive: the caller's reason. miss, resolve-case, leave-secret: the message of AWS or
+	// Kubernetes.
 	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	// adopt, find.
 	AwsAccountId string `protobuf:"bytes,3,opt,name=aws_account_id,json=awsAccountId,proto3" json:"aws_account_id,omitempty"`
@@ -1398,11 +1401,11 @@ type AccountEvent struct {
 	Email string `protobuf:"bytes,4,opt,name=email,proto3" json:"email,omitempty"`
 	// create.
 	RequestId string `protobuf:"bytes,5,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	// miss: it counts toward a failure.
+	// miss: the call counts toward a failure.
 	Fault bool `protobuf:"varint,6,opt,name=fault,proto3" json:"fault,omitempty"`
 	// opt-in, update-regions.
 	OptInRegions []*RegionRequest `protobuf:"bytes,7,rep,name=opt_in_regions,json=optInRegions,proto3" json:"opt_in_regions,omitempty"`
-	// initialize: all that are to be done. initialize-region: the one that is.
+	// initialize: all regions to initialise. initialize-region: the region that is done.
 	Regions []string `protobuf:"bytes,8,rep,name=regions,proto3" json:"regions,omitempty"`
 	// initialize, repair, store-key.
 	IamUser string `protobuf:"bytes,9,opt,name=iam_user,json=iamUser,proto3" json:"iam_user,omitempty"`
@@ -1418,14 +1421,14 @@ type AccountEvent struct {
 	OrganizationalUnit string `protobuf:"bytes,14,opt,name=organizational_unit,json=organizationalUnit,proto3" json:"organizational_unit,omitempty"`
 	// store-key.
 	KeyId string `protobuf:"bytes,15,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
-	// sweep: what is about to be removed, up to a limit; how much there is; and a digest of it all.
+	// sweep: the resources about to be removed, up to a limit; their number; and a digest of them all.
 	// initialize-region: the instance that ran.
 	Resources     []*AwsResource `protobuf:"bytes,16,rep,name=resources,proto3" json:"resources,omitempty"`
 	ResourceCount uint32         `protobuf:"varint,17,opt,name=resource_count,json=resourceCount,proto3" json:"resource_count,omitempty"`
 	Digest        string         `protobuf:"bytes,18,opt,name=digest,proto3" json:"digest,omitempty"`
 	// fail, quarantine, unbind.
 	Problem *AccountProblem `protobuf:"bytes,19,opt,name=problem,proto3" json:"problem,omitempty"`
-	// unbind: the legal entity that the account's tag names, if that is another.
+	// unbind: the legal entity that the account's tag names, if that is a different legal entity.
 	LegalEntity string `protobuf:"bytes,20,opt,name=legal_entity,json=legalEntity,proto3" json:"legal_entity,omitempty"`
 	// delete.
 	Forget bool `protobuf:"varint,21,opt,name=forget,proto3" json:"forget,omitempty"`

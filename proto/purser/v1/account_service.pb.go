@@ -23,7 +23,7 @@ const (
 
 type GetAccountRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Here and in each change: the account's id, or the AWS id of a live one.
+	// Here and in each change: the account's id, or the AWS id of a live account.
 	Id            string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -359,9 +359,9 @@ func (x *ListAccountsResponse) GetNextPageToken() string {
 
 type ImportAccountsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// For errors. Only the first message's counts.
+	// The name to use in errors. Only the first message's name is read.
 	FileName string `protobuf:"bytes,1,opt,name=file_name,json=fileName,proto3" json:"file_name,omitempty"`
-	// The next part of the file. The whole may have 32 MiB.
+	// The next part of the file. The whole file may be up to 32 MiB.
 	Data          []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -520,7 +520,7 @@ func (*ExportAccountsRequest) Descriptor() ([]byte, []int) {
 type PauseAccountRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// Up to 1024 bytes, as each reason.
+	// Up to 1024 bytes, like every reason.
 	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -36,7 +36,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// AccountService shows and steers AWS accounts. A change returns once it is durable, and the work follows.
+// AccountService shows and manages AWS accounts. A change returns once it is durable, and the work follows.
 type AccountServiceClient interface {
 	GetAccount(ctx context.Context, in *GetAccountRequest, opts ...grpc.CallOption) (*Account, error)
 	// ListAccounts lists the oldest first.
@@ -192,7 +192,7 @@ func (c *accountServiceClient) DeleteAccount(ctx context.Context, in *DeleteAcco
 // All implementations must embed UnimplementedAccountServiceServer
 // for forward compatibility.
 //
-// AccountService shows and steers AWS accounts. A change returns once it is durable, and the work follows.
+// AccountService shows and manages AWS accounts. A change returns once it is durable, and the work follows.
 type AccountServiceServer interface {
 	GetAccount(context.Context, *GetAccountRequest) (*Account, error)
 	// ListAccounts lists the oldest first.

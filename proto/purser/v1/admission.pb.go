@@ -22,18 +22,18 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// ClusterDeployment is what Purser has answered about one: the state of the stream
+// ClusterDeployment holds the webhook's answers about one object: the state of the stream
 // clusterdeployment/NAMESPACE/NAME. Another webhook may still have refused what Purser allowed.
 type ClusterDeployment struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// NAMESPACE/NAME. The stream -/unrecorded counts what no other has.
+	// NAMESPACE/NAME. The stream -/unrecorded counts the answers that no other stream has.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// The last answer on record: Allowed, Denied or DeleteAllowed. For -/unrecorded, Counting.
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
-	// The answers on record, repeats too. For -/unrecorded, the denials past the limit.
+	// The recorded answers, repeats included. For -/unrecorded, the denials past the rate limit.
 	Allowed uint64 `protobuf:"varint,3,opt,name=allowed,proto3" json:"allowed,omitempty"`
 	Denied  uint64 `protobuf:"varint,4,opt,name=denied,proto3" json:"denied,omitempty"`
-	// For -/unrecorded, the answers that the log did not take.
+	// For -/unrecorded, the answers that could not be appended to the log.
 	Lost          uint64                 `protobuf:"varint,5,opt,name=lost,proto3" json:"lost,omitempty"`
 	UpdateTime    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -112,7 +112,8 @@ func (x *ClusterDeployment) GetUpdateTime() *timestamppb.Timestamp {
 	return nil
 }
 
-// AdmissionEvent is the payload of a ClusterDeployment's records. Their actor is the request's user. It holds no value of the object's.
+// AdmissionEvent is the payload of a ClusterDeployment's records. Their actor is the request's user.
+// The payload holds no field values from the object.
 type AdmissionEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// CREATE, UPDATE or DELETE.
@@ -126,9 +127,9 @@ type AdmissionEvent struct {
 	// The paths at which an update changes the spec. Each list has at most 50 entries.
 	ChangedPaths []string `protobuf:"bytes,6,rep,name=changed_paths,json=changedPaths,proto3" json:"changed_paths,omitempty"`
 	// repeat-denial: how many more times it was denied since the last record of it.
-	// count: how many denials were past the limit.
+	// count: how many denials were past the rate limit.
 	Count uint64 `protobuf:"varint,7,opt,name=count,proto3" json:"count,omitempty"`
-	// count: how many answers the log did not take.
+	// count: how many answers could not be appended to the log.
 	Lost          uint64 `protobuf:"varint,8,opt,name=lost,proto3" json:"lost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -298,12 +299,12 @@ func (x *Verdict) GetChangedPaths() []string {
 	return nil
 }
 
-// AdmissionFinding is one reason for a denial. It holds no value of the object's.
+// AdmissionFinding is one reason for a denial. It holds no field values from the object.
 type AdmissionFinding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Rule  string                 `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
 	Path  string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
-	// What is wrong, and the way out.
+	// What is wrong, and how to fix it.
 	Problem string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
 	Remedy  string `protobuf:"bytes,4,opt,name=remedy,proto3" json:"remedy,omitempty"`
 	// With code 422, the type of Kubernetes' status cause, such as FieldValueRequired.

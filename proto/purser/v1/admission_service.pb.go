@@ -23,11 +23,11 @@ const (
 
 type ValidateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Together they must have a ClusterDeployment.
+	// At least one file must have a ClusterDeployment.
 	Files []*ManifestFile `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
-	// The earlier versions. One that is also in files is checked as an update.
+	// The earlier versions. An object that is also in files is checked as an update.
 	Old *ManifestFile `protobuf:"bytes,2,opt,name=old,proto3" json:"old,omitempty"`
-	// hive-2020 or hive-2026. By default that of the server's webhook, or else hive-2026.
+	// hive-2020 or hive-2026. The default is the rule set of the server's webhook, or else hive-2026.
 	Rules         string `protobuf:"bytes,3,opt,name=rules,proto3" json:"rules,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -30,7 +30,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// AuditService hands out evidence that can be verified offline.
+// AuditService exports evidence that can be verified offline.
 type AuditServiceClient interface {
 	GetKey(ctx context.Context, in *GetKeyRequest, opts ...grpc.CallOption) (*Key, error)
 	// GetCheckpoint signs the log's head.
@@ -132,7 +132,7 @@ type AuditService_ExportReceiptClient = grpc.ServerStreamingClient[FileChunk]
 // All implementations must embed UnimplementedAuditServiceServer
 // for forward compatibility.
 //
-// AuditService hands out evidence that can be verified offline.
+// AuditService exports evidence that can be verified offline.
 type AuditServiceServer interface {
 	GetKey(context.Context, *GetKeyRequest) (*Key, error)
 	// GetCheckpoint signs the log's head.

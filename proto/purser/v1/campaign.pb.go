@@ -34,7 +34,7 @@ type Campaign struct {
 	Requester *Actor           `protobuf:"bytes,4,opt,name=requester,proto3" json:"requester,omitempty"`
 	// In the order in which they start.
 	Clusters []*CampaignCluster `protobuf:"bytes,5,rep,name=clusters,proto3" json:"clusters,omitempty"`
-	// Its revocations follow the emergency order since someone forced it.
+	// Someone forced the campaign, so its revocations follow the emergency order.
 	Forced bool `protobuf:"varint,6,opt,name=forced,proto3" json:"forced,omitempty"`
 	// Why it is Paused, Incomplete or Cancelled.
 	Message    string                 `protobuf:"bytes,7,opt,name=message,proto3" json:"message,omitempty"`
@@ -42,7 +42,7 @@ type Campaign struct {
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	UpdateTime *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
 	EndTime    *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
-	// The clusters for whose failure it has paused by itself. A resume excuses only these.
+	// The clusters whose failures paused the campaign automatically. A resume excuses only these clusters.
 	PausedFor     []string `protobuf:"bytes,12,rep,name=paused_for,json=pausedFor,proto3" json:"paused_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -171,15 +171,16 @@ type CampaignRequest struct {
 	// Up to 1024 bytes.
 	Reason    string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	Emergency bool   `protobuf:"varint,4,opt,name=emergency,proto3" json:"emergency,omitempty"`
-	// So many clusters, the first by name, must be Revoked before another starts.
+	// This many clusters, the first by name, must be Revoked before any other cluster starts.
 	Canary uint32 `protobuf:"varint,5,opt,name=canary,proto3" json:"canary,omitempty"`
 	// How many revocations run at once, besides stalled ones. 20 by default.
 	Concurrency uint32 `protobuf:"varint,6,opt,name=concurrency,proto3" json:"concurrency,omitempty"`
-	// With more failed and stalled clusters than this, it pauses. By default a tenth of the clusters, and at least 3.
+	// The campaign pauses when more clusters than this have failed or stalled.
+	// By default a tenth of the clusters, and at least 3.
 	MaxFailures *uint32 `protobuf:"varint,7,opt,name=max_failures,json=maxFailures,proto3,oneof" json:"max_failures,omitempty"`
 	// A revocation that waits for longer is stalled. 5 minutes by default.
 	StallAfter *durationpb.Duration `protobuf:"bytes,8,opt,name=stall_after,json=stallAfter,proto3" json:"stall_after,omitempty"`
-	// Set by the server: the cluster selectors of the requester's grants, unless one covers all.
+	// Set by the server: the cluster selectors of the requester's grants, unless a grant covers all clusters.
 	// The campaign leaves out each cluster that matches none of them.
 	LimitedTo     []string `protobuf:"bytes,9,rep,name=limited_to,json=limitedTo,proto3" json:"limited_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -285,11 +286,11 @@ type CampaignCluster struct {
 	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// Pending, Running, Stalled, Revoked or Failed. A stalled revocation keeps trying.
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
-	// Its own revocation, and then each successor of that.
+	// The cluster's revocation, and then each successor.
 	Revocations []string `protobuf:"bytes,3,rep,name=revocations,proto3" json:"revocations,omitempty"`
 	// Why it is Stalled or Failed.
 	Message string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
-	// Someone resumed the campaign in spite of that, so it counts toward no pause.
+	// Someone resumed the campaign despite this failure or stall, so it no longer counts toward a pause.
 	Excused       bool `protobuf:"varint,5,opt,name=excused,proto3" json:"excused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -365,11 +366,11 @@ type CampaignEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// request.
 	Request *CampaignRequest `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
-	// request: all. launch, update, cancel: those that change.
+	// request: all clusters. launch, update, cancel: the clusters that change.
 	Clusters []*CampaignCluster `protobuf:"bytes,2,rep,name=clusters,proto3" json:"clusters,omitempty"`
-	// pause, force, cancel: the caller's words, or Purser's. give-up: the clusters that are not proven.
+	// pause, force, cancel: the caller's reason, or Purser's. give-up: the clusters that are not proven.
 	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
-	// pause, if that is Purser's own: the clusters whose failure is its cause.
+	// pause, if automatic: the clusters whose failures caused it.
 	PausedFor     []string `protobuf:"bytes,4,rep,name=paused_for,json=pausedFor,proto3" json:"paused_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

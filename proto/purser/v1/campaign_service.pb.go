@@ -23,7 +23,7 @@ const (
 
 type CreateCampaignRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The idempotency key, as a revocation's. The server chooses one if it is empty.
+	// The idempotency key, as for a revocation. The server chooses a key if this is empty.
 	Id            string           `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Request       *CampaignRequest `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -123,7 +123,7 @@ type ListCampaignsRequest struct {
 	// 100 by default, and at most 1000.
 	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	// An empty one matches all.
+	// An empty state matches all campaigns.
 	State         string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

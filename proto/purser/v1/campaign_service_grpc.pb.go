@@ -40,13 +40,13 @@ type CampaignServiceClient interface {
 	GetCampaign(ctx context.Context, in *GetCampaignRequest, opts ...grpc.CallOption) (*Campaign, error)
 	// ListCampaigns lists the oldest first.
 	ListCampaigns(ctx context.Context, in *ListCampaignsRequest, opts ...grpc.CallOption) (*ListCampaignsResponse, error)
-	// PauseCampaign starts no more revocations. Those that run go on.
+	// PauseCampaign starts no more revocations. Running revocations continue.
 	PauseCampaign(ctx context.Context, in *PauseCampaignRequest, opts ...grpc.CallOption) (*Campaign, error)
-	// ResumeCampaign goes on in spite of the clusters that have failed or stalled so far.
+	// ResumeCampaign continues despite the clusters that have failed or stalled so far.
 	ResumeCampaign(ctx context.Context, in *ResumeCampaignRequest, opts ...grpc.CallOption) (*Campaign, error)
-	// ForceCampaign moves its revocations, running and to come, to the emergency order.
+	// ForceCampaign moves all running and future revocations to the emergency order.
 	ForceCampaign(ctx context.Context, in *ForceCampaignRequest, opts ...grpc.CallOption) (*Campaign, error)
-	// CancelCampaign also cancels each of its revocations that has changed nothing yet. The others go on.
+	// CancelCampaign also cancels each revocation that has changed nothing yet. The others continue.
 	CancelCampaign(ctx context.Context, in *CancelCampaignRequest, opts ...grpc.CallOption) (*Campaign, error)
 }
 
@@ -140,13 +140,13 @@ type CampaignServiceServer interface {
 	GetCampaign(context.Context, *GetCampaignRequest) (*Campaign, error)
 	// ListCampaigns lists the oldest first.
 	ListCampaigns(context.Context, *ListCampaignsRequest) (*ListCampaignsResponse, error)
-	// PauseCampaign starts no more revocations. Those that run go on.
+	// PauseCampaign starts no more revocations. Running revocations continue.
 	PauseCampaign(context.Context, *PauseCampaignRequest) (*Campaign, error)
-	// ResumeCampaign goes on in spite of the clusters that have failed or stalled so far.
+	// ResumeCampaign continues despite the clusters that have failed or stalled so far.
 	ResumeCampaign(context.Context, *ResumeCampaignRequest) (*Campaign, error)
-	// ForceCampaign moves its revocations, running and to come, to the emergency order.
+	// ForceCampaign moves all running and future revocations to the emergency order.
 	ForceCampaign(context.Context, *ForceCampaignRequest) (*Campaign, error)
-	// CancelCampaign also cancels each of its revocations that has changed nothing yet. The others go on.
+	// CancelCampaign also cancels each revocation that has changed nothing yet. The others continue.
 	CancelCampaign(context.Context, *CancelCampaignRequest) (*Campaign, error)
 	mustEmbedUnimplementedCampaignServiceServer()
 }

@@ -150,7 +150,7 @@ type ListClaimsRequest struct {
 	// 100 by default, and at most 1000.
 	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	// Filters. An empty one matches all.
+	// Filters. An empty filter matches all.
 	State         string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
 	Pool          string `protobuf:"bytes,4,opt,name=pool,proto3" json:"pool,omitempty"`
 	LegalEntity   string `protobuf:"bytes,5,opt,name=legal_entity,json=legalEntity,proto3" json:"legal_entity,omitempty"`

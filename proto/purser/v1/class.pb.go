@@ -94,31 +94,31 @@ type Class struct {
 	NamespaceUid string `protobuf:"bytes,5,opt,name=namespace_uid,json=namespaceUid,proto3" json:"namespace_uid,omitempty"`
 	// The signer that issues leaves now.
 	Signer *Certificate `protobuf:"bytes,6,opt,name=signer,proto3" json:"signer,omitempty"`
-	// The signers that the class has had, oldest first. One that was never pruned is dropped
+	// The signers that the class has had, oldest first. A signer that was never pruned is dropped
 	// at a renewal more than 30 days after it has expired, if no replica names it as a client CA.
 	Signers []*ClassSigner `protobuf:"bytes,7,rep,name=signers,proto3" json:"signers,omitempty"`
 	// The revocation that holds the class.
 	Holder string `protobuf:"bytes,8,opt,name=holder,proto3" json:"holder,omitempty"`
 	// Revocations that have not started, oldest first.
 	Queue []string `protobuf:"bytes,9,rep,name=queue,proto3" json:"queue,omitempty"`
-	// Key ids of signers that Purser meant to write and has not yet seen written.
+	// Key ids of signers that Purser intended to write, and has not yet observed in the cluster.
 	IntendedKeys []string `protobuf:"bytes,10,rep,name=intended_keys,json=intendedKeys,proto3" json:"intended_keys,omitempty"`
 	// Key ids of the throwaway CAs that revocations have used.
 	WitnessKeys []string `protobuf:"bytes,11,rep,name=witness_keys,json=witnessKeys,proto3" json:"witness_keys,omitempty"`
-	// What is not as Purser left it.
+	// The problems that Purser has found in the cluster.
 	Findings []*Finding `protobuf:"bytes,12,rep,name=findings,proto3" json:"findings,omitempty"`
 	Wait     *Wait      `protobuf:"bytes,13,opt,name=wait,proto3" json:"wait,omitempty"`
-	// The record at which the class last took the cluster as it found it.
+	// The record at which the class last adopted the cluster's state.
 	AdoptSeq   uint64                 `protobuf:"varint,14,opt,name=adopt_seq,json=adoptSeq,proto3" json:"adopt_seq,omitempty"`
 	UpdateTime *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
-	// Those that were issued on request, and had not expired or been revoked at the last issue.
+	// The credentials that were issued on request, and had not expired or been revoked at the last issue.
 	Credentials []*Credential `protobuf:"bytes,16,rep,name=credentials,proto3" json:"credentials,omitempty"`
 	// Other CA certificates through which a signer's key could be trusted: a
 	// cross-certificate or a renewal of that key, and the intermediates above it.
 	Links []*Certificate `protobuf:"bytes,17,rep,name=links,proto3" json:"links,omitempty"`
 	// Key ids of the revoked signers that have come back, and are not proven gone again.
 	ReturnedKeys []string `protobuf:"bytes,18,rep,name=returned_keys,json=returnedKeys,proto3" json:"returned_keys,omitempty"`
-	// The proof that is under way for those.
+	// The proof in progress for those signers.
 	Recheck *Recheck `protobuf:"bytes,19,opt,name=recheck,proto3" json:"recheck,omitempty"`
 	// When a revoked signer that had come back was last dealt with.
 	DriftTime     *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=drift_time,json=driftTime,proto3" json:"drift_time,omitempty"`
@@ -367,7 +367,7 @@ type Credential struct {
 	Groups      []string               `protobuf:"bytes,3,rep,name=groups,proto3" json:"groups,omitempty"`
 	NotAfter    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=not_after,json=notAfter,proto3" json:"not_after,omitempty"`
 	SignerKeyId string                 `protobuf:"bytes,5,opt,name=signer_key_id,json=signerKeyId,proto3" json:"signer_key_id,omitempty"`
-	// These two are its record's.
+	// These two fields are copied from the credential's record.
 	Issuer        *Actor                 `protobuf:"bytes,6,opt,name=issuer,proto3" json:"issuer,omitempty"`
 	IssueTime     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=issue_time,json=issueTime,proto3" json:"issue_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -588,13 +588,13 @@ type ClassEvent struct {
 	NamespaceUid string `protobuf:"bytes,1,opt,name=namespace_uid,json=namespaceUid,proto3" json:"namespace_uid,omitempty"`
 	// adopt, intend-signer, mint-signer, see-signer. prove-refusal: the witness.
 	Signer *Certificate `protobuf:"bytes,2,opt,name=signer,proto3" json:"signer,omitempty"`
-	// adopt: the others in the class bundle. prune-keys: those that go. see-links: the new links.
+	// adopt: the other CAs in the class bundle. prune-keys: the CAs to remove. see-links: the new links.
 	Certificates []*Certificate `protobuf:"bytes,3,rep,name=certificates,proto3" json:"certificates,omitempty"`
 	// enqueue, dequeue, hold, prune-keys, add-witness, revoke-keys, release.
 	Revocation string `protobuf:"bytes,4,opt,name=revocation,proto3" json:"revocation,omitempty"`
 	// trust-signer, prove-refusal.
 	Round *Round `protobuf:"bytes,5,opt,name=round,proto3" json:"round,omitempty"`
-	// report: all of them, and none when all is well again. prove-refusal: what takes the place of RevokedKeyReturned.
+	// report: all findings, or none when all is well again. prove-refusal: the finding that replaces RevokedKeyReturned.
 	Findings []*Finding `protobuf:"bytes,6,rep,name=findings,proto3" json:"findings,omitempty"`
 	// revoke-keys, prove-refusal: the keys proven gone. add-witness: the witness's key.
 	// report: the keys that have come back. trust-signer: the expired keys that no replica names.

@@ -97,7 +97,7 @@ type ListClassesResponse struct {
 	Classes []*Class               `protobuf:"bytes,1,rep,name=classes,proto3" json:"classes,omitempty"`
 	// Empty on the last page. A page may be shorter than was asked for.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
-	// Why there may be clusters that are not known yet. Empty when all are.
+	// Why some clusters may not be known yet. Empty when all clusters are known.
 	Incomplete    string `protobuf:"bytes,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

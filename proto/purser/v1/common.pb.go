@@ -151,7 +151,7 @@ func (x *Actor) GetUnverified() bool {
 	return false
 }
 
-// Wait says why a machine cannot go on. It goes on by itself when it can.
+// Wait says why a machine is blocked. The machine continues automatically when it can.
 type Wait struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One CamelCase word, for programs.

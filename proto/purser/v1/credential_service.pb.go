@@ -28,7 +28,7 @@ type IssueCredentialRequest struct {
 	SignerClass string                 `protobuf:"bytes,2,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
 	User        string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	Groups      []string               `protobuf:"bytes,4,rep,name=groups,proto3" json:"groups,omitempty"`
-	// An hour by default. It is cut to a day, and to the signer's own life.
+	// An hour by default. It is capped at a day, and at the signer's remaining life.
 	Ttl *durationpb.Duration `protobuf:"bytes,5,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	// A PKCS #10 request in DER. Only its key is used.
 	CertificateRequest []byte `protobuf:"bytes,6,opt,name=certificate_request,json=certificateRequest,proto3" json:"certificate_request,omitempty"`
@@ -261,7 +261,7 @@ func (x *IdentifyCertificatesRequest) GetChains() []*CertificateChain {
 // CertificateChain is the intermediate CAs that came with a certificate.
 type CertificateChain struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Up to 8, each in DER. One counts only if it issued the certificate, or another that counts.
+	// Up to 8, each in DER. An intermediate counts only if it issued the certificate, or an intermediate that counts.
 	Intermediates [][]byte `protobuf:"bytes,1,rep,name=intermediates,proto3" json:"intermediates,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -361,17 +361,17 @@ func (x *IdentifyCertificatesResponse) GetNotes() []string {
 // Identification says what one credential is.
 type Identification struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// These two are set by purser identify: where it is in the file, and, for what is no certificate, what it is.
+	// Set by purser identify: the credential's place in the file, and its kind.
 	Source      string       `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
 	Kind        string       `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
 	Subject     string       `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
 	Issuer      string       `protobuf:"bytes,4,opt,name=issuer,proto3" json:"issuer,omitempty"`
 	Certificate *Certificate `protobuf:"bytes,5,opt,name=certificate,proto3" json:"certificate,omitempty"`
-	// The classes whose signer issued it, or is it. With none, Purser cannot revoke it.
+	// The classes whose signer issued the certificate, or is the certificate. With none, Purser cannot revoke it.
 	Classes []*IssuingClass `protobuf:"bytes,6,rep,name=classes,proto3" json:"classes,omitempty"`
 	// The other clusters that trust its CA, and how.
 	TrustedBy []string `protobuf:"bytes,7,rep,name=trusted_by,json=trustedBy,proto3" json:"trusted_by,omitempty"`
-	// Set by purser identify: what to do, where no revocation would end it.
+	// Set by purser identify: what to do if no revocation would end the credential.
 	Advice        string `protobuf:"bytes,8,opt,name=advice,proto3" json:"advice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -473,15 +473,15 @@ type IssuingClass struct {
 	// Revoked, if that still holds; Returned, if it is in a bundle or accepted again; Unconfirmed,
 	// if Purser cannot tell; TrustedElsewhere, if it holds here and a cluster in trusted_by has the CA.
 	Standing string `protobuf:"bytes,4,opt,name=standing,proto3" json:"standing,omitempty"`
-	// The revocation that is ending it, or has.
+	// The revocation that is revoking the signer, or has revoked it.
 	Revocation string `protobuf:"bytes,5,opt,name=revocation,proto3" json:"revocation,omitempty"`
-	// The cluster could not be read, so the standing is the log's alone.
+	// The cluster could not be read, so the standing comes from the log alone.
 	Unchecked bool `protobuf:"varint,6,opt,name=unchecked,proto3" json:"unchecked,omitempty"`
 	// Set where Purser issued the certificate on request.
 	Credential *Credential `protobuf:"bytes,7,opt,name=credential,proto3" json:"credential,omitempty"`
 	// The certificate is the signer itself.
 	IsSigner bool `protobuf:"varint,8,opt,name=is_signer,json=isSigner,proto3" json:"is_signer,omitempty"`
-	// The command that ends it, or follows the revocation that does, where there is one.
+	// The command that revokes the certificate, or that follows the running revocation. May be empty.
 	Command string `protobuf:"bytes,9,opt,name=command,proto3" json:"command,omitempty"`
 	// Why it is Returned or Unconfirmed.
 	Detail string `protobuf:"bytes,10,opt,name=detail,proto3" json:"detail,omitempty"`

@@ -27,7 +27,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// CredentialService issues client certificates, and says whose one is. No private key passes through it.
+// CredentialService issues and identifies client certificates. No private key passes through it.
 type CredentialServiceClient interface {
 	// IssueCredential returns once the log has the credential.
 	IssueCredential(ctx context.Context, in *IssueCredentialRequest, opts ...grpc.CallOption) (*IssueCredentialResponse, error)
@@ -66,7 +66,7 @@ func (c *credentialServiceClient) IdentifyCertificates(ctx context.Context, in *
 // All implementations must embed UnimplementedCredentialServiceServer
 // for forward compatibility.
 //
-// CredentialService issues client certificates, and says whose one is. No private key passes through it.
+// CredentialService issues and identifies client certificates. No private key passes through it.
 type CredentialServiceServer interface {
 	// IssueCredential returns once the log has the credential.
 	IssueCredential(context.Context, *IssueCredentialRequest) (*IssueCredentialResponse, error)

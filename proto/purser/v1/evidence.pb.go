@@ -22,7 +22,7 @@ const (
 )
 
 // ExportLine is one line of an export or a backup, in JSON. The last line has
-// the checkpoint alone, and each other has a record with its bytes.
+// the checkpoint alone, and every other line has a record with its bytes.
 type ExportLine struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The bytes, decoded.
@@ -217,7 +217,7 @@ type Verification struct {
 	Size uint64 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
 	// NAME+HASH of the key that signed it.
 	KeyId string `protobuf:"bytes,3,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
-	// How many the file holds.
+	// How many records and streams the file holds.
 	Records uint64 `protobuf:"varint,4,opt,name=records,proto3" json:"records,omitempty"`
 	Streams uint64 `protobuf:"varint,5,opt,name=streams,proto3" json:"streams,omitempty"`
 	// The earlier checkpoint that it extends, if one was given.

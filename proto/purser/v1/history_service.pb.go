@@ -101,7 +101,7 @@ type ReadHistoryRequest struct {
 	Stream string `protobuf:"bytes,1,opt,name=stream,proto3" json:"stream,omitempty"`
 	// Send only records with a greater seq. Use it to resume.
 	AfterSeq uint64 `protobuf:"varint,2,opt,name=after_seq,json=afterSeq,proto3" json:"after_seq,omitempty"`
-	// Go on sending new records, until the stream reaches a final state or one is past end_time.
+	// Keep sending new records, until the stream reaches a final state or a record is past end_time.
 	Follow        bool           `protobuf:"varint,3,opt,name=follow,proto3" json:"follow,omitempty"`
 	Filter        *HistoryFilter `protobuf:"bytes,4,opt,name=filter,proto3" json:"filter,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -241,7 +241,7 @@ type ListHistoryResponse struct {
 	Records []*Record              `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
 	// Empty on the last page. A page before it may be short, or empty.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
-	// The search has got this far. Give it as after_seq to get what is appended later.
+	// The last seq that was searched. Give it as after_seq to get the records that are appended later.
 	LastSeq       uint64 `protobuf:"varint,3,opt,name=last_seq,json=lastSeq,proto3" json:"last_seq,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

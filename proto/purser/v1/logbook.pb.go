@@ -97,21 +97,21 @@ func (x *Logbook) GetKey() string {
 // events that set it.
 type LogbookEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// restore: the backup, from which the log goes on.
+	// restore: the head of the backup, from which the log continues.
 	Backup *TreeHead `protobuf:"bytes,1,opt,name=backup,proto3" json:"backup,omitempty"`
-	// restore: the last checkpoint of the lost log, if it was at hand. The log may have got further.
+	// restore: the last checkpoint of the lost log, if it was available. The lost log may have been longer.
 	Lost *TreeHead `protobuf:"bytes,2,opt,name=lost,proto3" json:"lost,omitempty"`
-	// replace-key: NAME+HASH of the key that signed until now. Empty if nothing told.
+	// replace-key: NAME+HASH of the key that signed until now. Empty if that key is not known.
 	OldKeyId string `protobuf:"bytes,3,opt,name=old_key_id,json=oldKeyId,proto3" json:"old_key_id,omitempty"`
 	// replace-key: the verifier key from now on.
 	NewKey string `protobuf:"bytes,4,opt,name=new_key,json=newKey,proto3" json:"new_key,omitempty"`
-	// replace-key: the caller's words.
+	// replace-key: the caller's reason.
 	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
-	// replace-key: the verifier key until now, if it was at hand.
+	// replace-key: the verifier key until now, if it was available.
 	OldKey string `protobuf:"bytes,6,opt,name=old_key,json=oldKey,proto3" json:"old_key,omitempty"`
-	// restore: the log is as long as lost or longer, and yet does not have it.
+	// restore: the log is at least as long as the checkpoint in lost, but does not extend that checkpoint.
 	Forked bool `protobuf:"varint,7,opt,name=forked,proto3" json:"forked,omitempty"`
-	// restore: there was no backup, and the log itself stands for it.
+	// restore: there was no backup, and the existing log was used in place.
 	InPlace       bool `protobuf:"varint,8,opt,name=in_place,json=inPlace,proto3" json:"in_place,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

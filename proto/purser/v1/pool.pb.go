@@ -33,13 +33,13 @@ type Pool struct {
 	Levels      *PoolLevels `protobuf:"bytes,4,opt,name=levels,proto3" json:"levels,omitempty"`
 	PauseReason string      `protobuf:"bytes,5,opt,name=pause_reason,json=pauseReason,proto3" json:"pause_reason,omitempty"`
 	Wait        *Wait       `protobuf:"bytes,6,opt,name=wait,proto3" json:"wait,omitempty"`
-	// The accounts that have failed since one last became ready, and when the last did.
+	// How many accounts have failed since an account last became ready, and the time of the last failure.
 	Failures    uint32                 `protobuf:"varint,7,opt,name=failures,proto3" json:"failures,omitempty"`
 	FailureTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=failure_time,json=failureTime,proto3" json:"failure_time,omitempty"`
 	UpdateTime  *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
-	// One of them failed as it was handed over, so only a claim that gets its key clears them.
+	// An account failed during handover, so only a claim that gets its key resets the failures.
 	FailedAtBinding bool `protobuf:"varint,10,opt,name=failed_at_binding,json=failedAtBinding,proto3" json:"failed_at_binding,omitempty"`
-	// When it last asked for an account in spite of them.
+	// When the pool last requested an account despite the failures.
 	TryTime       *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=try_time,json=tryTime,proto3" json:"try_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -155,7 +155,7 @@ func (x *Pool) GetTryTime() *timestamppb.Timestamp {
 // PoolSpec is a pool's part of the config.
 type PoolSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// How many never-claimed accounts it keeps ready, or on their way.
+	// How many never-claimed accounts the pool keeps ready or provisioning.
 	Size uint32 `protobuf:"varint,1,opt,name=size,proto3" json:"size,omitempty"`
 	// reuse or close.
 	OnRelease     string   `protobuf:"bytes,2,opt,name=on_release,json=onRelease,proto3" json:"on_release,omitempty"`
@@ -387,13 +387,13 @@ func (x *PoolEvent) GetAtBinding() bool {
 }
 
 // Organization is what all accounts share: the state of the stream organization/main.
-// Whatever takes a share of a limit, or an AWS id, appends to it, so two cannot take the same.
+// Every decision that uses up a limit, or takes an AWS id, appends to this stream, so concurrent decisions conflict.
 type Organization struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Always Open.
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
-	// When the allowance of CreateAccount calls is whole again.
+	// When the rate limit of CreateAccount calls is fully replenished.
 	AllowanceTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=allowance_time,json=allowanceTime,proto3" json:"allowance_time,omitempty"`
 	// The accounts that were made last, which AWS may not list yet.
 	NewestAwsAccountIds []string `protobuf:"bytes,4,rep,name=newest_aws_account_ids,json=newestAwsAccountIds,proto3" json:"newest_aws_account_ids,omitempty"`

@@ -34,9 +34,9 @@ type PoolServiceClient interface {
 	GetPool(ctx context.Context, in *GetPoolRequest, opts ...grpc.CallOption) (*Pool, error)
 	// ListPools lists the oldest first.
 	ListPools(ctx context.Context, in *ListPoolsRequest, opts ...grpc.CallOption) (*ListPoolsResponse, error)
-	// PausePool stops it from making accounts.
+	// PausePool stops the pool from creating accounts.
 	PausePool(ctx context.Context, in *PausePoolRequest, opts ...grpc.CallOption) (*Pool, error)
-	// ResumePool also ends the delay that failures have caused.
+	// ResumePool also resets the backoff after failures.
 	ResumePool(ctx context.Context, in *ResumePoolRequest, opts ...grpc.CallOption) (*Pool, error)
 }
 
@@ -97,9 +97,9 @@ type PoolServiceServer interface {
 	GetPool(context.Context, *GetPoolRequest) (*Pool, error)
 	// ListPools lists the oldest first.
 	ListPools(context.Context, *ListPoolsRequest) (*ListPoolsResponse, error)
-	// PausePool stops it from making accounts.
+	// PausePool stops the pool from creating accounts.
 	PausePool(context.Context, *PausePoolRequest) (*Pool, error)
-	// ResumePool also ends the delay that failures have caused.
+	// ResumePool also resets the backoff after failures.
 	ResumePool(context.Context, *ResumePoolRequest) (*Pool, error)
 	mustEmbedUnimplementedPoolServiceServer()
 }

@@ -22,7 +22,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// CopiesOutcome says why copies no longer hold the revocation.
+// CopiesOutcome says why copies no longer block the revocation.
 type CopiesOutcome int32
 
 const (
@@ -95,7 +95,7 @@ type Revocation struct {
 	Reason      string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	// It was requested as an emergency.
 	Emergency bool `protobuf:"varint,6,opt,name=emergency,proto3" json:"emergency,omitempty"`
-	// For one of a campaign, who asked for that.
+	// For a revocation in a campaign, the campaign's requester.
 	Requester *Actor `protobuf:"bytes,7,opt,name=requester,proto3" json:"requester,omitempty"`
 	// Set when someone moved it to the emergency order.
 	Forced     *Intervention          `protobuf:"bytes,8,opt,name=forced,proto3" json:"forced,omitempty"`
@@ -109,9 +109,9 @@ type Revocation struct {
 	Scope      *Scope                 `protobuf:"bytes,15,opt,name=scope,proto3" json:"scope,omitempty"`
 	Targets    []*Target              `protobuf:"bytes,16,rep,name=targets,proto3" json:"targets,omitempty"`
 	ReplicaSet *ReplicaSet            `protobuf:"bytes,17,opt,name=replica_set,json=replicaSet,proto3" json:"replica_set,omitempty"`
-	// The intent to change the signer is logged, so it cannot be cancelled.
+	// The intent to change the signer is logged, so the revocation cannot be cancelled.
 	Committed bool `protobuf:"varint,18,opt,name=committed,proto3" json:"committed,omitempty"`
-	// Key ids of signers that Purser meant to write.
+	// Key ids of signers that Purser intended to write.
 	IntendedKeys []string     `protobuf:"bytes,19,rep,name=intended_keys,json=intendedKeys,proto3" json:"intended_keys,omitempty"`
 	NewSigner    *Certificate `protobuf:"bytes,20,opt,name=new_signer,json=newSigner,proto3" json:"new_signer,omitempty"`
 	// The last prune that was begun.
@@ -123,10 +123,10 @@ type Revocation struct {
 	Witness *Witness `protobuf:"bytes,24,opt,name=witness,proto3" json:"witness,omitempty"`
 	// Certificates that Purser cannot reissue, and that stop working.
 	Copies []*LeafCopy `protobuf:"bytes,25,rep,name=copies,proto3" json:"copies,omitempty"`
-	// When copies began to hold the prune.
+	// When the copies began to block the prune.
 	CopiesSince   *timestamppb.Timestamp `protobuf:"bytes,26,opt,name=copies_since,json=copiesSince,proto3" json:"copies_since,omitempty"`
 	CopiesOutcome CopiesOutcome          `protobuf:"varint,27,opt,name=copies_outcome,json=copiesOutcome,proto3,enum=purser.v1.CopiesOutcome" json:"copies_outcome,omitempty"`
-	// The round in which every replica refused the old and accepted the new.
+	// The round in which every replica refused the old signers and accepted the new signer.
 	Proof *Round `protobuf:"bytes,28,opt,name=proof,proto3" json:"proof,omitempty"`
 	// What the revocation does not stop.
 	Risks []*Risk `protobuf:"bytes,29,rep,name=risks,proto3" json:"risks,omitempty"`
@@ -134,7 +134,7 @@ type Revocation struct {
 	ClusterGone bool `protobuf:"varint,30,opt,name=cluster_gone,json=clusterGone,proto3" json:"cluster_gone,omitempty"`
 	// The revocation that superseded this one.
 	Successor string `protobuf:"bytes,31,opt,name=successor,proto3" json:"successor,omitempty"`
-	// Why it ended other than Revoked.
+	// Why the revocation ended in a state other than Revoked.
 	EndMessage string `protobuf:"bytes,32,opt,name=end_message,json=endMessage,proto3" json:"end_message,omitempty"`
 	// The namespace that the class was last known in when the request came, if any.
 	RequestedNamespaceUid string `protobuf:"bytes,33,opt,name=requested_namespace_uid,json=requestedNamespaceUid,proto3" json:"requested_namespace_uid,omitempty"`
@@ -484,7 +484,7 @@ type Scope struct {
 	Server string `protobuf:"bytes,4,opt,name=server,proto3" json:"server,omitempty"`
 	// The revocation that this one superseded.
 	Predecessor string `protobuf:"bytes,5,opt,name=predecessor,proto3" json:"predecessor,omitempty"`
-	// The predecessor was committed, so this one is too.
+	// The predecessor was committed, so this revocation is too.
 	InheritsCommitment bool `protobuf:"varint,6,opt,name=inherits_commitment,json=inheritsCommitment,proto3" json:"inherits_commitment,omitempty"`
 	unknownFields      protoimpl.UnknownFields
 	sizeCache          protoimpl.SizeCache
@@ -859,7 +859,7 @@ func (x *LeafCopy) GetAsked() bool {
 	return false
 }
 
-// Risk is something that outlives a revocation.
+// Risk is a risk that remains after a revocation.
 type Risk struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One CamelCase word, for programs.
@@ -922,7 +922,7 @@ type RevocationRequest struct {
 	Reason      string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	Emergency   bool                   `protobuf:"varint,4,opt,name=emergency,proto3" json:"emergency,omitempty"`
 	Campaign    string                 `protobuf:"bytes,5,opt,name=campaign,proto3" json:"campaign,omitempty"`
-	// Who asked for that campaign, so that a receipt names a person.
+	// The campaign's requester, so that a receipt names a person.
 	CampaignRequester *Actor `protobuf:"bytes,6,opt,name=campaign_requester,json=campaignRequester,proto3" json:"campaign_requester,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
@@ -1083,7 +1083,7 @@ type RevocationEvent struct {
 	Successor string `protobuf:"bytes,12,opt,name=successor,proto3" json:"successor,omitempty"`
 	// reject: one CamelCase word.
 	Code string `protobuf:"bytes,13,opt,name=code,proto3" json:"code,omitempty"`
-	// reject, lose-signer, lose-cluster, drop-witness: Purser's words. force, cancel, abandon: the caller's.
+	// reject, lose-signer, lose-cluster, drop-witness: Purser's message. force, cancel, abandon: the caller's reason.
 	Message string `protobuf:"bytes,14,opt,name=message,proto3" json:"message,omitempty"`
 	// regenerate-signer: the platform's operator made it.
 	Delegated bool `protobuf:"varint,15,opt,name=delegated,proto3" json:"delegated,omitempty"`

@@ -199,7 +199,7 @@ type PreviewRevocationResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Ordered by name.
 	Clusters []*Preview `protobuf:"bytes,1,rep,name=clusters,proto3" json:"clusters,omitempty"`
-	// The id is that of this very request, so the real one would start nothing.
+	// This same request was already made under the id, so the real request would start nothing.
 	Repeat        bool `protobuf:"varint,2,opt,name=repeat,proto3" json:"repeat,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -249,16 +249,16 @@ func (x *PreviewRevocationResponse) GetRepeat() bool {
 	return false
 }
 
-// Preview is what a revocation would do to one cluster, as that is now.
+// Preview is what a revocation would do to one cluster in its current state.
 type Preview struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Cluster     string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	SignerClass string                 `protobuf:"bytes,2,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
-	// The signers that would go.
+	// The signers that would be revoked.
 	Signers []*Certificate `protobuf:"bytes,3,rep,name=signers,proto3" json:"signers,omitempty"`
 	// The Secrets whose leaves would be reissued.
 	LeafSecrets []string `protobuf:"bytes,4,rep,name=leaf_secrets,json=leafSecrets,proto3" json:"leaf_secrets,omitempty"`
-	// These two would stop working.
+	// These credentials and copies would stop working.
 	Credentials []*Credential `protobuf:"bytes,5,rep,name=credentials,proto3" json:"credentials,omitempty"`
 	Copies      []*LeafCopy   `protobuf:"bytes,6,rep,name=copies,proto3" json:"copies,omitempty"`
 	Replicas    []*Replica    `protobuf:"bytes,7,rep,name=replicas,proto3" json:"replicas,omitempty"`
@@ -270,7 +270,7 @@ type Preview struct {
 	Incomplete bool `protobuf:"varint,10,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
 	// A blocker would not end until a person has changed the cluster or the config.
 	Stuck bool `protobuf:"varint,11,opt,name=stuck,proto3" json:"stuck,omitempty"`
-	// What it would leave undone or unchecked, for lack of a right.
+	// What the revocation would leave undone or unchecked, because Purser lacks a permission.
 	Warnings      []string `protobuf:"bytes,12,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -439,7 +439,7 @@ type ListRevocationsRequest struct {
 	// 100 by default, and at most 1000.
 	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	// Filters. An empty one matches all.
+	// Filters. An empty filter matches all.
 	Cluster       string `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	SignerClass   string `protobuf:"bytes,4,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
 	State         string `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`

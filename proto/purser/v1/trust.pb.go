@@ -351,7 +351,7 @@ type Answer struct {
 	Detail string `protobuf:"bytes,5,opt,name=detail,proto3" json:"detail,omitempty"`
 	// Nothing listens at the address.
 	ConnectionRefused bool `protobuf:"varint,6,opt,name=connection_refused,json=connectionRefused,proto3" json:"connection_refused,omitempty"`
-	// The replica took the probe for a front proxy, which may name any user.
+	// The replica treated the probe as a front proxy, which may name any user.
 	FrontProxy bool `protobuf:"varint,7,opt,name=front_proxy,json=frontProxy,proto3" json:"front_proxy,omitempty"`
 	// The replica's Kubernetes version has no SelfSubjectReview.
 	TooOld        bool `protobuf:"varint,8,opt,name=too_old,json=tooOld,proto3" json:"too_old,omitempty"`
@@ -451,7 +451,7 @@ type ReplicaAnswers struct {
 	Replica *Replica               `protobuf:"bytes,1,opt,name=replica,proto3" json:"replica,omitempty"`
 	Answers []*Answer              `protobuf:"bytes,2,rep,name=answers,proto3" json:"answers,omitempty"`
 	// Names the process that gave all the answers, as told by TLS session tickets.
-	// It is set in the rounds that a proof rests on, and means nothing outside the log.
+	// It is set in the rounds that make up a proof, and means nothing outside the log.
 	Process string `protobuf:"bytes,3,opt,name=process,proto3" json:"process,omitempty"`
 	// Several processes answer at this address in turn, as behind a load balancer.
 	Balanced      bool `protobuf:"varint,4,opt,name=balanced,proto3" json:"balanced,omitempty"`
