@@ -1,5 +1,4 @@
-// Package agent delivers a ConfigMap's bundle to an API server's client CA file,
-// where no kubelet does.
+// Package agent writes a ConfigMap's CA bundle to an API server's client CA file, where no kubelet mounts it.
 package agent
 
 import (
@@ -10,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/google/renameio/v2"
@@ -36,9 +36,9 @@ type Source interface {
 
 // Agent keeps the file Out equal to the file BaseCA plus a ConfigMap's bundle.
 //
-// kube-apiserver ignores an empty or garbled file while it runs and dies of it at
-// its next start, drops CAs in silence from a cut one, and fails every handshake with
-// too many. So the agent checks all that it reads, writes by rename, and never writes less than the base CA.
+// kube-apiserver ignores an empty or garbled file while it runs, and then fails to start. It silently drops the CAs
+// of a truncated file, and fails every handshake if there are too many CAs. So the agent validates all that it reads,
+// writes by atomic rename, and always includes the base CA.
 type Agent struct {
 	Source    Source
 	ConfigMap string
@@ -46,12 +46,12 @@ type Agent struct {
 	Out       string
 	Log       zerolog.Logger
 
-	// bundle is the last good one. It is nil until the ConfigMap has been read.
+	// bundle is the last valid bundle. It is nil until the ConfigMap has been read.
 	bundle  trust.Certs
 	problem string
 }
 
-// Check reports what would keep the agent from ever working.
+// Check returns an error if the agent could never work, and writes the first output file.
 func (a *Agent) Check() error {
 	if _, err := a.base(); err != nil {
 		return err
@@ -62,25 +62,25 @@ func (a *Agent) Check() error {
 		return errors.New("--out is the same file as --base-ca, so a revoked CA could never leave it: choose another path")
 	}
 	// The API server cannot start without the file, and the ConfigMap may be behind that API server.
-	if err := a.write(); !errors.Is(err, errTooMany) { // Run reports that
+	if err := a.write(); !errors.Is(err, errTooMany) { // Run reports errTooMany
 		return err
 	}
 	return nil
 }
 
-// Run works until ctx ends.
+// Run keeps the file up to date until ctx ends.
 func (a *Agent) Run(ctx context.Context) {
-	changed, watching := make(chan struct{}, 1), make(chan struct{})
-	go func() {
-		defer close(watching)
+	changed := make(chan struct{}, 1)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() {
 		a.Source.WatchConfigMap(ctx, a.ConfigMap, func() {
 			select {
 			case changed <- struct{}{}:
 			default:
 			}
 		})
-	}()
-	defer func() { <-watching }()
+	})
 	ticker := time.NewTicker(recheckEvery)
 	defer ticker.Stop()
 	for {
@@ -109,7 +109,7 @@ func (a *Agent) report(err error) {
 	}
 }
 
-// read is live, since a cache that lags could bring back a CA that was pruned.
+// read queries the API server, since a stale cache could bring back a CA that was pruned.
 func (a *Agent) read(ctx context.Context) error {
 	configMap, err := a.Source.GetConfigMap(ctx, a.ConfigMap)
 	if err != nil {
@@ -143,7 +143,7 @@ func (a *Agent) write() error {
 	if err != nil {
 		return err
 	}
-	current, _ := os.ReadFile(a.Out) // one that cannot be read is written anew
+	current, _ := os.ReadFile(a.Out) // an unreadable file is rewritten
 	written, _ := parse(string(current))
 	bundle := a.bundle
 	if bundle == nil {
@@ -151,7 +151,8 @@ func (a *Agent) write() error {
 	}
 	all := slices.Concat(base, bundle).Distinct()
 	if all.NameBytes() > trust.MaxNameBytes {
-		tooMany := fmt.Errorf("no CA is added, since ConfigMap %s and the base CA file together have %w", a.ConfigMap, errTooMany)
+		tooMany := fmt.Errorf("no CA is added, since ConfigMap %s and the base CA file together have %w",
+			a.ConfigMap, errTooMany)
 		return errors.Join(tooMany, a.replace(current, withinLimit(base, bundle, written)))
 	}
 	if a.bundle == nil && len(all) == len(written.Distinct()) {
@@ -160,7 +161,8 @@ func (a *Agent) write() error {
 	return a.replace(current, all)
 }
 
-// withinLimit keeps what is still in the bundle, as far as it fits. So a revoked CA leaves even when no other can come.
+// withinLimit returns the base CA, and the written CAs that are still in the bundle, as many as fit.
+// So a revoked CA is removed even when no new CA can be added.
 func withinLimit(base, bundle, written trust.Certs) trust.Certs {
 	room := trust.MaxNameBytes
 	return slices.DeleteFunc(slices.Concat(base, bundle).Distinct(), func(c *trust.Cert) bool {
@@ -180,7 +182,8 @@ func (a *Agent) replace(current []byte, all trust.Certs) error {
 	if bytes.Equal(current, want) {
 		return nil
 	}
-	if err := renameio.WriteFile(a.Out, want, 0o644, renameio.WithTempDir(filepath.Dir(a.Out)), renameio.IgnoreUmask()); err != nil {
+	tempDir := renameio.WithTempDir(filepath.Dir(a.Out))
+	if err := renameio.WriteFile(a.Out, want, 0o644, tempDir, renameio.IgnoreUmask()); err != nil {
 		return fmt.Errorf("cannot write %s: %w", a.Out, err)
 	}
 	a.Log.Info().Str("file", a.Out).Int("cas", len(all)).Msg("wrote the client CA file")

@@ -8,25 +8,25 @@ import (
 )
 
 const (
-	// A line of wrapped base64 is within these widths, which keeps words and whole values apart.
+	// A line of wrapped base64 is within these widths, which tells it from a word or an unwrapped value.
 	minWidth, maxWidth = 16, 256
-	// minRun is too short for any credential.
+	// minRun is the shortest run that is searched. No credential is shorter.
 	minRun = 40
 )
 
-// isDigit covers the alphabet for URLs too.
-func isDigit(c byte) bool {
-	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '+' || c == '/' || c == '-' || c == '_'
+// isDigit reports whether c is a base64 digit, in the standard or the URL alphabet.
+func isDigit(c rune) bool {
+	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || strings.ContainsRune("+/-_", c)
 }
 
 var fromURL = strings.NewReplacer("-", "+", "_", "/")
 
 // onlyBase64 returns the digits in text, in the standard alphabet.
 func onlyBase64(text string) string {
-	return fromURL.Replace(string(slices.DeleteFunc([]byte(text), func(c byte) bool { return !isDigit(c) })))
+	return fromURL.Replace(string(slices.DeleteFunc([]byte(text), func(c byte) bool { return !isDigit(rune(c)) })))
 }
 
-// decode returns what is whole of digits that may have been cut.
+// decode decodes as much as it can of digits that may be truncated.
 func decode(digits string) []byte {
 	data, _ := base64.RawStdEncoding.AppendDecode(nil, []byte(digits))
 	return data
@@ -52,19 +52,13 @@ func (s *search) readBase64(l *layer) {
 	}
 }
 
-func digitsAt(text string) string {
-	n := 0
-	for n < len(text) && isDigit(text[n]) {
-		n++
-	}
-	return text[:n]
-}
+func digitsAt(text string) string { return text[:len(text)-len(strings.TrimLeftFunc(text, isDigit))] }
 
-// wrapped returns the lines of the run that text starts with, and how much of text that is.
+// wrapped returns the lines of the run that text starts with, and the number of bytes that they span.
 func wrapped(text string) (lines []string, length int) {
 	last := digitsAt(text)
 	lines, length = []string{last}, len(last)
-	// The first line may share its width with a name. After that, a short one is the last.
+	// The first line may be short, since a name precedes it. Any later short line ends the run.
 	for len(last) >= minWidth && len(last) <= maxWidth && (len(lines) < 3 || len(last) == len(lines[1])) {
 		rest := afterBreak(text[length:])
 		next := digitsAt(rest)
@@ -78,7 +72,7 @@ func wrapped(text string) (lines []string, length int) {
 	return lines, length
 }
 
-// afterBreak passes over white space, and the marks of a continued line, a comment, a quotation or a diff.
+// afterBreak skips white space, and the marks of a continued line, a comment, a quotation or a diff.
 func afterBreak(text string) string {
 	const gap = " \t\r\n\\#>"
 	text = strings.TrimLeft(text, gap)
@@ -88,10 +82,11 @@ func afterBreak(text string) string {
 	return strings.TrimLeft(text, gap)
 }
 
-// aligned joins a run's lines. The first may be a word that only stands before the run, or have been too short to count.
+// aligned joins a run's lines. The first line may be an unrelated word, or the real first line may be missing.
 func aligned(lines []string) string {
-	for _, mark := range []string{"+", "-"} { // of a diff
-		if len(lines) > 2 && !slices.ContainsFunc(lines[1:], func(line string) bool { return !strings.HasPrefix(line, mark) }) {
+	for _, mark := range []string{"+", "-"} { // the line prefixes of a diff
+		unmarked := func(line string) bool { return !strings.HasPrefix(line, mark) }
+		if len(lines) > 2 && !slices.ContainsFunc(lines[1:], unmarked) {
 			for i := range lines {
 				lines[i] = strings.TrimPrefix(lines[i], mark)
 			}
@@ -106,7 +101,7 @@ func aligned(lines []string) string {
 	return whole
 }
 
-// plausible reports whether digits start as DER or as text does.
+// plausible reports whether digits decode to the start of DER or of text.
 func plausible(digits string) bool {
 	const sample = 24
 	head := decode(digits[:min(len(digits), sample)])

@@ -16,8 +16,10 @@ var (
 )
 
 func (s *search) readDER(data []byte, source string) (certs trust.Certs, keyIDs []string) {
-	// The first bytes are enough, also where lengths are left open as BER allows.
-	if head := data[:min(len(data), 32)]; bytes.HasPrefix(head, []byte{tagSequence}) && bytes.Contains(head, pkcs12Version) && bytes.Contains(head, pkcs7OID) {
+	// The first bytes identify a keystore, even with BER's indefinite lengths.
+	head := data[:min(len(data), 32)]
+	if bytes.HasPrefix(head, []byte{tagSequence}) && bytes.Contains(head, pkcs12Version) &&
+		bytes.Contains(head, pkcs7OID) {
 		s.warn(source, Keystore)
 	}
 	certs, keyIDs = inDER(data)
@@ -28,7 +30,7 @@ func (s *search) readDER(data []byte, source string) (certs trust.Certs, keyIDs 
 	return certs, keyIDs
 }
 
-// inDER looks at every offset, so that no newline or container around a certificate or key hides it.
+// inDER tries every offset, so that no newline or container around a certificate or key hides it.
 func inDER(data []byte) (certs trust.Certs, keyIDs []string) {
 	for len(data) > 0 {
 		step := 1
@@ -59,7 +61,7 @@ func sequence(data []byte) (element []byte, first byte) {
 	case 0x82:
 		header, length = 4, int(data[2])<<8|int(data[3])
 	}
-	// Text has many a "0", but no byte that starts a long length, and no INTEGER.
+	// The SEQUENCE tag is an ASCII "0". In text, neither a long-form length nor an INTEGER tag follows it.
 	if header+length > len(data) || header == 2 && data[2] != tagInteger {
 		return nil, 0
 	}

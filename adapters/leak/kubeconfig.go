@@ -24,14 +24,14 @@ type user struct {
 	}
 }
 
-// readKubeconfigs reads the users that parse, and returns their lines. readFields takes what is on the others.
+// readKubeconfigs reads the users that parse, and returns their lines. readFields searches the other lines.
 func (s *search) readKubeconfigs(text string) (known map[int]bool) {
 	known = map[int]bool{}
 	if !strings.Contains(text, "users") {
 		return known
 	}
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
-		// As nodes, files that were joined keep both their lists.
+		// Decode into nodes, so that concatenated kubeconfigs keep both of their "users" lists.
 		var document yaml.Node
 		if decoder.Decode(&document) != nil {
 			return known
@@ -58,7 +58,7 @@ func walk(n *yaml.Node, visit func(*yaml.Node)) {
 	}
 }
 
-// markUser leaves out a field whose indentation has slipped, since the user was read without it.
+// markUser marks the lines of a user's fields. It skips a misindented field, which the user was parsed without.
 func markUser(item *yaml.Node, known map[int]bool) {
 	for i := 0; i+1 < len(item.Content); i += 2 {
 		if item.Content[i].Value == "user" {
@@ -100,10 +100,10 @@ func (s *search) embedded(value string, isCert bool) []byte {
 	return decode(text)
 }
 
-// readClientCert takes the first certificate for the client's, even if it is a CA.
-// Keys count only where they are part of the file that has leaked.
+// readClientCert treats the first certificate as the client's, even if it is a CA.
+// Keys count only if they are in the leaked file itself.
 func (s *search) readClientCert(data []byte, source string, leaked bool) {
-	inner := &search{seen: map[string]bool{}, warned: map[warning]bool{}}
+	inner := newSearch("")
 	inner.readDER(data, source)
 	inner.readPEM(newLayer(asText(data), source, maxLayers, nil))
 	for i, cert := range inner.certs.Distinct() {
@@ -120,7 +120,7 @@ func (s *search) readClientCert(data []byte, source string, leaked bool) {
 	}
 }
 
-// readBeside reads only a regular file, since the path is a stranger's.
+// readBeside reads only a regular file, since the path is untrusted.
 func readBeside(dir, path string) []byte {
 	const maxCertFile = 1 << 20
 	if !filepath.IsAbs(path) {
@@ -134,6 +134,6 @@ func readBeside(dir, path string) []byte {
 		return nil
 	}
 	defer func() { _ = f.Close() }()
-	data, _ := io.ReadAll(io.LimitReader(f, maxCertFile)) // what was read is judged
+	data, _ := io.ReadAll(io.LimitReader(f, maxCertFile)) // a partial read is still searched
 	return data
 }

@@ -1,4 +1,4 @@
-// Package leak finds the credentials in a file that has leaked. It keeps no key and no token, and runs nothing that the file names.
+// Package leak finds the credentials in a leaked file. It keeps no key or token, and runs nothing that the file names.
 package leak
 
 import (
@@ -15,11 +15,11 @@ import (
 const (
 	// MaxSize has room for a kubeconfig of two thousand clusters.
 	MaxSize = 16 << 20
-	// maxLayers bounds base64 within base64, as of a kubeconfig in a Secret in a variable.
+	// maxLayers bounds base64 within base64, such as a kubeconfig in a Secret in a variable.
 	maxLayers = 4
 )
 
-// Kind is what a credential is.
+// Kind is the type of a credential.
 type Kind string
 
 // The kinds.
@@ -29,15 +29,15 @@ const (
 	ExecPlugin  Kind = "exec plugin"
 	Provider    Kind = "auth provider"
 	Password    Kind = "password"
-	// PrivateKey fits no certificate in the file, and Unreadable is a certificate that is damaged or not there.
+	// PrivateKey matches no certificate in the file. Unreadable is a damaged or missing certificate.
 	PrivateKey Kind = "private key"
 	Unreadable Kind = "unreadable certificate"
 	Keystore   Kind = "PKCS #12 keystore"
 )
 
-// Credential is one way in.
+// Credential is one certificate, token or other means of authentication.
 type Credential struct {
-	// Source says where in the file it is, or is empty.
+	// Source is the credential's place in the file, or empty.
 	Source string
 	Kind   Kind
 	Cert   *trust.Cert
@@ -45,21 +45,21 @@ type Credential struct {
 	Chain trust.Certs
 }
 
-// search gathers from every layer of a file. What is a credential is decided
+// search collects certificates and keys from every layer of a file. They are classified
 // only at the end, since a key may be far from its certificate.
 type search struct {
 	dir   string
 	found []Credential
 	certs trust.Certs
 	keys  []key
-	// seen has each base64 text that was read, and whether it held a certificate, whole or not.
+	// seen has each base64 text that was read, and whether it held a certificate, intact or damaged.
 	seen   map[string]bool
 	warned map[warning]bool
-	// sightings counts certificates, whole or not.
+	// sightings counts certificates, intact or damaged.
 	sightings int
 }
 
-// key is what is kept of a private key. id is that of its public half, or empty if it is cut or encrypted.
+// key stands for a private key. id is its public key id, or empty if the key is truncated or encrypted.
 type key struct{ source, id string }
 
 type warning struct {
@@ -67,14 +67,18 @@ type warning struct {
 	kind   Kind
 }
 
-// Find returns all that a file holds. Certificates that a kubeconfig names by their path are read from dir.
+func newSearch(dir string) *search {
+	return &search{dir: dir, seen: map[string]bool{}, warned: map[warning]bool{}}
+}
+
+// Find returns the credentials in a file. Certificates that a kubeconfig names by their path are read from dir.
 func Find(data []byte, dir string) []Credential {
-	s := &search{dir: dir, seen: map[string]bool{}, warned: map[warning]bool{}}
+	s := newSearch(dir)
 	s.read(data, "", 0)
 	return s.credentials()
 }
 
-// read searches one layer. source is where that is in the file, or empty for the file itself.
+// read searches one layer. source is the layer's place in the file, or empty for the file itself.
 func (s *search) read(data []byte, source string, depth int) {
 	s.readDER(data, source)
 	text := asText(data)
@@ -96,9 +100,10 @@ func (s *search) warn(source string, kind Kind) {
 	}
 }
 
-var lineBreaks = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u0085", "\n", "\u2028", "\n", "\u2029", "\n", "\uFEFF", "", "\u00A0", " ")
+var lineBreaks = strings.NewReplacer(
+	"\r\n", "\n", "\r", "\n", "\u0085", "\n", "\u2028", "\n", "\u2029", "\n", "\uFEFF", "", "\u00A0", " ")
 
-// asText leaves one kind of line break, so that all readers count lines alike.
+// asText decodes data and normalises its line breaks, so that all readers count lines alike.
 func asText(data []byte) string {
 	if decoded, _, err := transform.Bytes(encoding.BOMOverride(transform.Nop), data); err == nil {
 		data = decoded
@@ -115,7 +120,7 @@ func unprintable(r rune) bool {
 	return r == utf8.RuneError || unicode.IsControl(r) && !unicode.IsSpace(r)
 }
 
-// credentials leaves out a CA that is only there to be trusted: one without its key, beside something else.
+// credentials lists the findings. A CA without its key is a mere trust anchor, listed only if nothing else is found.
 func (s *search) credentials() []Credential {
 	keyed, certified, listed := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, k := range s.keys {
@@ -151,12 +156,10 @@ func (s *search) credentials() []Credential {
 }
 
 func (s *search) addChains() {
-	named, known := map[string]trust.Certs{}, map[string]bool{}
-	for _, c := range s.certs {
-		if c.CanSign() && !known[c.Fingerprint] {
-			if known[c.Fingerprint] = true; !c.SelfSigned() {
-				named[string(c.RawSubject)] = append(named[string(c.RawSubject)], c)
-			}
+	named := map[string]trust.Certs{}
+	for _, c := range s.certs.Distinct() {
+		if c.CanSign() && !c.SelfSigned() {
+			named[string(c.RawSubject)] = append(named[string(c.RawSubject)], c)
 		}
 	}
 	for i, c := range s.found {

@@ -16,11 +16,12 @@ type layer struct {
 	breaks []int
 	source string
 	depth  int
-	// known has the lines of users that have parsed, and certAt those on which a certificate starts.
+	// known has the lines of the users that parsed. certAt has the lines on which a certificate starts.
 	known, certAt map[int]bool
 }
 
-var unescape = strings.NewReplacer(`\\r`, "", `\\n`, "\r", `\r`, "", `\n`, "\r", `\t`, "\t", `\"`, `"`, `\/`, "/", `\u002b`, "+", `\u002B`, "+", `\u003d`, "=")
+var unescape = strings.NewReplacer(`\\r`, "", `\\n`, "\r", `\r`, "", `\n`, "\r", `\t`, "\t", `\"`, `"`, `\/`, "/",
+	`\u002b`, "+", `\u002B`, "+", `\u003d`, "=")
 
 func newLayer(text, source string, depth int, known map[int]bool) *layer {
 	l := &layer{text: unescape.Replace(text), source: source, depth: depth, known: known, certAt: map[int]bool{}}
@@ -37,7 +38,7 @@ func (l *layer) line(offset int) int {
 	return before + 1
 }
 
-// place names an offset by the line of the file itself.
+// place names an offset by its line in the outermost file.
 func (l *layer) place(offset int) string {
 	if l.source != "" {
 		return l.source
@@ -73,21 +74,23 @@ func (s *search) readPEM(l *layer) {
 }
 
 var (
-	fieldName  = regexp.MustCompile(`(?:^|[^\w./-]|^-)(client-certificate-data|client-certificate|tokenFile|token|password|exec|auth-provider)["']?[ \t]*:`)
+	fieldName = regexp.MustCompile(
+		`(?:^|[^\w./-]|^-)(client-certificate(?:-data)?|tokenFile|token|password|exec|auth-provider)["']?[ \t]*:`)
 	looseToken = regexp.MustCompile(`eyJ[\w-]{10,}\.[\w-]{10,}\.|sha256~[\w-]{40}`)
 	fieldWords = []string{"client-certificate", "token", "password", "exec", "auth-provider"}
 )
 
-// readFields finds a kubeconfig's fields by their names, on each line that is in no user that has parsed.
+// readFields finds a kubeconfig's fields by their names, on each line outside the users that parsed.
 func (s *search) readFields(l *layer) {
 	for offset := 0; offset < len(l.text); {
 		line, rest := cutLine(l.text[offset:])
-		if !l.known[l.line(offset)] && slices.ContainsFunc(fieldWords, func(word string) bool { return strings.Contains(line, word) }) {
+		has := func(word string) bool { return !l.known[l.line(offset)] && strings.Contains(line, word) }
+		if slices.ContainsFunc(fieldWords, has) {
 			for _, at := range fieldName.FindAllStringSubmatchIndex(line, -1) {
 				s.readField(l, offset, line[at[2]:at[3]], line[at[1]:], rest)
 			}
 		}
-		if !l.known[l.line(offset)] && (strings.Contains(line, "eyJ") || strings.Contains(line, "sha256~")) && looseToken.MatchString(line) {
+		if (has("eyJ") || has("sha256~")) && looseToken.MatchString(line) {
 			s.warn(l.place(offset), Token)
 		}
 		offset += len(line) + 1
@@ -101,7 +104,7 @@ func cutLine(text string) (line, rest string) {
 	return text, ""
 }
 
-// readField gets the rest of the field's line, and the lines below.
+// readField reads one field. after is the rest of its line, and below is the text that follows.
 func (s *search) readField(l *layer, offset int, name, after, below string) {
 	const maxValue = 1024 // enough for a path, and a long line may have many fields
 	after = strings.TrimSpace(after[:min(len(after), maxValue)])
