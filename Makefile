@@ -69,8 +69,10 @@ check-proto: $(BUF) $(GEN_GO) $(GEN_GRPC)
 	@fresh=$$(mktemp -d); trap 'rm -r "$$fresh"' EXIT; $(GENERATE) --output "$$fresh" && \
 		diff -r -x '*.proto' -x headers.go "$$fresh/proto/purser" proto/purser || { echo "run make generate"; exit 1; }
 
+# Writes the Go code of the .proto files, and docs/reference/commands.md.
 generate: $(BUF) $(GEN_GO) $(GEN_GRPC)
 	$(GENERATE)
+	go test -count 1 -run CommandReference ./cmd/purser -update
 
 release-api: check-proto
 	$(BUF) build --exclude-source-info --output $(API_IMAGE)

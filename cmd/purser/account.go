@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"strconv"
 
@@ -10,91 +9,44 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-func (c *cli) accounts() pb.AccountServiceClient { return pb.NewAccountServiceClient(c.conn) }
-
 func (c *cli) accountCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "account", Aliases: []string{"accounts"}, Short: "Show, steer, import and export AWS accounts"}
-	get := func(ctx context.Context, id string) (*pb.Account, error) {
-		return c.accounts().GetAccount(ctx, &pb.GetAccountRequest{Id: id})
-	}
-	cmd.AddCommand(
-		c.accountList(), c.accountImport(), c.accountExport(),
-		showing(c, "get ID", "Show an account in full", showAccount, get),
-		showing(c, "explain ID", "Say what an account waits for, and what can be done", explainAccount, get),
-		showing(c, "resume ID", "Let Purser work on an account again", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
-			return c.accounts().ResumeAccount(ctx, &pb.ResumeAccountRequest{Id: id})
-		}),
-		showing(c, "retry ID", "Return a Failed or Quarantined account to the step that failed", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
-			return c.accounts().RetryAccount(ctx, &pb.RetryAccountRequest{Id: id})
-		}),
-		c.accountPause(), c.accountWaive(), c.accountRotate(), c.accountClose(), c.accountDelete(),
-	)
-	return cmd
-}
+	g := c.group("account", "accounts", "Show, manage, import and export AWS accounts",
+		c.accountList(), c.accountImport(), c.accountExport())
+	api, explain := c.accounts, explainAccount
+	addVerb(g, "get ID", "Show an account in full", api.GetAccount, showAccount)
+	addVerb(g, "explain ID", "Say what an account waits for, and what you can do", api.GetAccount, explain)
+	addVerb(g, "pause ID", "Stop all work on an account, and give it to no claim", api.PauseAccount, explain)
+	addVerb(g, "resume ID", "Let Purser work on a paused account again", api.ResumeAccount, explain)
+	addVerb(g, "retry ID", "Return a Failed or Quarantined account to the step that failed", api.RetryAccount, explain)
+	addVerb(g, "close ID", "Close an unclaimed account in AWS, with everything in it", api.CloseAccount, explain)
 
-func reasonFlag(cmd *cobra.Command, into *string) *cobra.Command {
-	cmd.Flags().StringVar(into, "reason", "", "why, for the log")
-	return cmd
-}
+	cmd, waive := addVerb(g, "waive ID --quota CODE --reason TEXT", "Let an account continue without a quota increase",
+		api.WaiveQuota, explain)
+	cmd.Flags().StringVar(&waive.QuotaCode, "quota", "", "the quota's code, such as L-1216C47A; applies to all regions")
+	requireFlags(cmd, "quota", "reason")
 
-func (c *cli) accountPause() *cobra.Command {
-	var reason string
-	return reasonFlag(showing(c, "pause ID", "Stop all work on an account, and keep it from claims", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
-		return c.accounts().PauseAccount(ctx, &pb.PauseAccountRequest{Id: id, Reason: reason})
-	}), &reason)
-}
+	cmd, rotate := addVerb(g, "rotate ID", "Put a new access key into the claim's Secret, and delete the old key",
+		api.RotateAccount, explain)
+	cmd.Flags().BoolVar(&rotate.Console, "console", false, "remove the admin user's console password, and keep the key")
 
-func (c *cli) accountWaive() *cobra.Command {
-	var code, reason string
-	cmd := showing(c, "waive ID --quota CODE --reason TEXT", "Let an account go on without a quota", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
-		return c.accounts().WaiveQuota(ctx, &pb.WaiveQuotaRequest{Id: id, QuotaCode: code, Reason: reason})
-	})
-	cmd.Flags().StringVar(&code, "quota", "", "the quota's code, such as L-1216C47A; the waiver holds in all regions")
-	requireFlags(reasonFlag(cmd, &reason), "quota", "reason")
-	return cmd
-}
-
-func (c *cli) accountRotate() *cobra.Command {
-	var console bool
-	cmd := showing(c, "rotate ID", "Put a new key into the claim's Secret, and delete the old one", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
-		return c.accounts().RotateAccount(ctx, &pb.RotateAccountRequest{Id: id, Console: console})
-	})
-	cmd.Flags().BoolVar(&console, "console", false, "remove the admin user's console password, and leave the key")
-	return cmd
-}
-
-func (c *cli) accountClose() *cobra.Command {
-	var reason string
-	return reasonFlag(showing(c, "close ID", "Close an unclaimed account in AWS, with all that is in it", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
-		return c.accounts().CloseAccount(ctx, &pb.CloseAccountRequest{Id: id, Reason: reason})
-	}), &reason)
-}
-
-func (c *cli) accountDelete() *cobra.Command {
-	var reason string
-	var forget bool
-	cmd := showing(c, "delete ID", "Remove Purser's IAM objects from an unclaimed account, and leave it open in AWS", explainAccount, func(ctx context.Context, id string) (*pb.Account, error) {
-		return c.accounts().DeleteAccount(ctx, &pb.DeleteAccountRequest{Id: id, Reason: reason, Forget: forget})
-	})
-	cmd.Flags().BoolVar(&forget, "forget", false, "change nothing in the account, as for one that cannot be reached")
-	return reasonFlag(cmd, &reason)
+	cmd, remove := addVerb(g, "delete ID",
+		"Remove Purser's IAM objects from an unclaimed account, and leave it open in AWS", api.DeleteAccount, explain)
+	cmd.Flags().BoolVar(&remove.Forget, "forget", false, "change nothing in AWS; use this for an unreachable account")
+	return g.Command
 }
 
 func (c *cli) accountList() *cobra.Command {
 	f := &pb.AccountFilter{}
-	cmd := &cobra.Command{
-		Use:     "list",
-		Short:   "List accounts, oldest first",
-		Long:    "List the accounts that pass all filters. To turn a filter round, write it as in --claimed=false.",
-		Example: "  purser account list --pool default --never-claimed\n  purser account list --open-quota-requests -o json",
-		Args:    needs(),
-	}
+	cmd := command("list", "List accounts, oldest first")
+	cmd.Long = "List the accounts that match all filters. To negate a filter, write it as in --claimed=false."
+	cmd.Example = `  purser account list --pool default --never-claimed
+  purser account list --open-quota-requests -o json`
 	flags := cmd.Flags()
-	flags.StringVar(&f.State, "state", "", "only those in this state, such as Quarantined")
-	flags.StringVar(&f.Pool, "pool", "", "only those in this pool")
-	flags.StringVar(&f.LegalEntity, "legal-entity", "", "only those that belong to this legal entity")
-	question := func(into **bool, name, usage string) {
-		flags.BoolFunc(name, "only those "+usage, func(value string) error {
+	flags.StringVar(&f.State, "state", "", "only accounts in this state, such as Quarantined")
+	flags.StringVar(&f.Pool, "pool", "", "only accounts in this pool")
+	flags.StringVar(&f.LegalEntity, "legal-entity", "", "only accounts that belong to this legal entity")
+	boolFilter := func(into **bool, name, usage string) {
+		flags.BoolFunc(name, "only accounts "+usage, func(value string) error {
 			answer, err := strconv.ParseBool(value)
 			if *into = &answer; err != nil {
 				return errors.New("use true or false")
@@ -102,26 +54,21 @@ func (c *cli) accountList() *cobra.Command {
 			return nil
 		})
 	}
-	question(&f.Failed, "failed", "that are Failed")
-	question(&f.Progressing, "progressing", "that are Creating, InitializingRegions or PendingVerification")
-	question(&f.Claimed, "claimed", "that a claim holds")
-	question(&f.EverClaimed, "ever-claimed", "that have a legal entity, or are reused")
-	question(&f.NeverClaimed, "never-claimed", "that any legal entity can have")
-	question(&f.Reused, "reused", "that were cleaned for reuse")
-	question(&f.Byoc, "byoc", "that are a customer's own")
-	question(&f.Sts, "sts", "in STS mode")
-	question(&f.PendingDeletion, "pending-deletion", "that have a deletion time, or are Deleting")
-	question(&f.InPool, "in-pool", "that are in any pool")
-	question(&f.OpenQuotaRequests, "open-quota-requests", "with a quota request that is open")
-	question(&f.OpenRegionRequests, "open-region-requests", "with a region request that is open")
-	question(&f.MissingIamUser, "missing-iam-user", "that are reused and lack their IAM user, which Purser repairs")
-	question(&f.Paused, "paused", "that are paused")
-	cmd.RunE = c.client(func(ctx context.Context, _ []string) error {
-		list := newList(c.format, []string{"ID", "AWS ID", "STATE", "POOL", "LEGAL ENTITY", "CLAIM", "NOTES"}, accountRow)
-		return printPages(list, func(token string) ([]*pb.Account, string, error) {
-			response, err := c.accounts().ListAccounts(ctx, &pb.ListAccountsRequest{Filter: f, PageToken: token, PageSize: 1000})
-			return response.GetAccounts(), response.GetNextPageToken(), err
-		})
-	})
-	return cmd
+	boolFilter(&f.Failed, "failed", "that are Failed")
+	boolFilter(&f.Progressing, "progressing", "that are Creating, InitializingRegions or PendingVerification")
+	boolFilter(&f.Claimed, "claimed", "that a claim holds")
+	boolFilter(&f.EverClaimed, "ever-claimed", "that have a legal entity, or are reused")
+	boolFilter(&f.NeverClaimed, "never-claimed", "that were never claimed, so any legal entity can have them")
+	boolFilter(&f.Reused, "reused", "that were cleaned for reuse")
+	boolFilter(&f.Byoc, "byoc", "that a customer owns")
+	boolFilter(&f.Sts, "sts", "in STS mode")
+	boolFilter(&f.PendingDeletion, "pending-deletion", "that have a deletion time, or are Deleting")
+	boolFilter(&f.InPool, "in-pool", "that are in any pool")
+	boolFilter(&f.OpenQuotaRequests, "open-quota-requests", "with an open quota request")
+	boolFilter(&f.OpenRegionRequests, "open-region-requests", "with an open region request")
+	boolFilter(&f.MissingIamUser, "missing-iam-user", "that are reused and lack their IAM user, which Purser repairs")
+	boolFilter(&f.Paused, "paused", "that are paused")
+	request := &pb.ListAccountsRequest{Filter: f, PageSize: 1000}
+	list := newList(c, []string{"ID", "AWS ID", "STATE", "POOL", "LEGAL ENTITY", "CLAIM", "NOTES"}, accountRow)
+	return listing(cmd, list, c.accounts.ListAccounts, request, (*pb.ListAccountsResponse).GetAccounts)
 }

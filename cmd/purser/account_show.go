@@ -4,18 +4,19 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// This file shows an account to people.
-
 func accountRow(a *pb.Account) []string {
-	return []string{a.GetId(), a.GetAwsAccountId(), a.GetState(), account.PoolOf(a), a.GetLegalEntity(), a.GetClaim(), strings.Join(accountNotes(a), ", ")}
+	notes := strings.Join(accountNotes(a), ", ")
+	return []string{
+		a.GetId(), a.GetAwsAccountId(), a.GetState(), account.PoolOf(a), a.GetLegalEntity(), a.GetClaim(), notes,
+	}
 }
 
 func accountNotes(a *pb.Account) (notes []string) {
@@ -43,7 +44,8 @@ func manualActions(a *pb.Account) (actions []string) {
 	}
 	for _, q := range a.GetQuotas() {
 		if q.GetStatus() == account.ManualAction {
-			actions = append(actions, fmt.Sprintf("raise quota %s to %d (%s)", q.GetCode(), q.GetValue(), cmp.Or(q.GetRegion(), "global")))
+			region := cmp.Or(q.GetRegion(), "global")
+			actions = append(actions, fmt.Sprintf("raise quota %s to %d (%s)", q.GetCode(), q.GetValue(), region))
 		}
 	}
 	return actions
@@ -76,16 +78,16 @@ func showAccount(p *page, a *pb.Account) {
 	p.field("Regions", strings.Join(a.GetInitializedRegions(), ", "))
 	p.field("Support case", a.GetSupportCaseId())
 	p.field("Created", stamp(cmp.Or(a.GetUpstream().GetCreationTime(), a.GetCreateTime())))
-	table(p, a.GetConditions(), []string{"CONDITION", "STATUS", "REASON", "SINCE"}, func(c *pb.Condition) []string {
-		return []string{c.GetType(), c.GetStatus(), c.GetReason(), stamp(c.GetLastTransitionTime())}
+	showConditions(p, a.GetConditions())
+	table(p, a.GetOptInRegions(), []string{"OPT-IN REGION", "STATUS"}, func(r *pb.RegionRequest) []string {
+		return []string{r.GetRegion(), r.GetStatus()}
 	})
-	table(p, a.GetOptInRegions(), []string{"OPT-IN REGION", "STATUS"}, func(r *pb.RegionRequest) []string { return []string{r.GetRegion(), r.GetStatus()} })
 	table(p, a.GetQuotas(), []string{"QUOTA", "REGION", "VALUE", "STATUS", "NOTE"}, func(q *pb.Quota) []string {
 		note := q.GetDetail()
 		if q.GetWaiver() != "" {
 			note = fmt.Sprintf("waived by %s: %s", q.GetWaivedBy(), q.GetWaiver())
 		}
-		return []string{q.GetCode(), cmp.Or(q.GetRegion(), "global"), strconv.FormatInt(q.GetValue(), 10), q.GetStatus(), note}
+		return []string{q.GetCode(), cmp.Or(q.GetRegion(), "global"), fmt.Sprint(q.GetValue()), q.GetStatus(), note}
 	})
 	showAccountNeeds(p, a)
 }
@@ -95,20 +97,26 @@ func explainAccount(p *page, a *pb.Account) {
 	showAccountNeeds(p, a)
 }
 
+func showConditions(p *page, conditions []*pb.Condition) {
+	table(p, conditions, []string{"CONDITION", "STATUS", "REASON", "SINCE"}, func(c *pb.Condition) []string {
+		return []string{c.GetType(), c.GetStatus(), c.GetReason(), stamp(c.GetLastTransitionTime())}
+	})
+}
+
 func showWaiting(p *page, wait *pb.Wait) {
 	if wait != nil {
-		p.section(fmt.Sprintf("Waiting since %s (%s):", stamp(wait.GetSince()), wait.GetReason()))
+		p.sectionf("Waiting since %s (%s):", stamp(wait.GetSince()), wait.GetReason())
 		p.row("  " + wait.GetMessage())
 	}
 }
 
 func showAccountNeeds(p *page, a *pb.Account) {
 	if a.GetPaused() {
-		p.section(fmt.Sprintf("Paused since %s: %s", stamp(a.GetPauseTime()), cmp.Or(a.GetPauseReason(), "no reason was given")))
-		p.row("  Purser does nothing to it, and gives it to no claim.")
+		p.sectionf("Paused since %s: %s", stamp(a.GetPauseTime()), cmp.Or(a.GetPauseReason(), "no reason was given"))
+		p.row("  Purser does not change the account, and gives it to no claim.")
 	}
 	if problem := a.GetProblem(); problem != nil {
-		p.section(fmt.Sprintf("It needs a person (%s):", problem.GetKind()))
+		p.sectionf("It needs a person (%s):", problem.GetKind())
 		p.row("  " + problem.GetMessage())
 		for _, r := range problem.GetResources() {
 			p.row("  - " + account.ResourceName(r))
@@ -116,7 +124,7 @@ func showAccountNeeds(p *page, a *pb.Account) {
 	}
 	showWaiting(p, a.GetWait())
 	if a.GetRotateCredentials() || a.GetRotateConsoleCredentials() {
-		p.section("A rotation was asked for, and is not done yet.")
+		p.section("A rotation was requested, and is not done yet.")
 	}
 	for i, action := range manualActions(a) {
 		if i == 0 {
@@ -124,36 +132,35 @@ func showAccountNeeds(p *page, a *pb.Account) {
 		}
 		p.row("  - " + action)
 	}
-	for i, choice := range accountChoices(a) {
-		if i == 0 {
-			p.section("You can:")
-		}
-		p.row("  purser "+choice[0], choice[1])
-	}
+	showAccountChoices(p, a)
 }
 
-// accountChoices returns the commands that fit, each with what it would do.
-func accountChoices(a *pb.Account) (choices [][2]string) {
-	offer := func(fits bool, verb, flags, does string) {
-		if fits {
-			choices = append(choices, [2]string{"account " + verb + " " + a.GetId() + flags, does})
+// showAccountChoices lists the commands that apply to the account now, and what each would do.
+func showAccountChoices(p *page, a *pb.Account) {
+	title := sync.OnceFunc(func() { p.section("You can:") })
+	offer := func(applies bool, verb, flags, does string) {
+		if applies {
+			title()
+			p.row("  purser account "+verb+" "+a.GetId()+flags, does)
 		}
 	}
-	problem := a.GetProblem()
-	stuck, idle := problem != nil, account.Settled(a)
+	stuck, step := a.GetProblem() != nil, fsm.State(a.GetProblem().GetStep())
 	closing, _ := account.Close(a, nil, "")
 	deleting, _ := account.Delete(a, nil, "", false)
 	offer(a.GetPaused(), "resume", "", "let Purser work on it")
-	offer(stuck && problem.GetStep() == string(account.Cleaning), "retry", "", "go on cleaning, which wipes it")
-	offer(stuck && problem.GetStep() != string(account.Cleaning), "retry", "", "go back to "+problem.GetStep())
-	if i := slices.IndexFunc(a.GetQuotas(), func(q *pb.Quota) bool { return q.GetStatus() == account.QuotaDenied && q.GetWaiver() == "" }); i >= 0 {
-		offer(fsm.State(a.GetState()) == account.Failed, "waive", " --quota "+quote(a.GetQuotas()[i].GetCode())+" --reason TEXT", "go on without that quota")
+	offer(stuck && step == account.Cleaning, "retry", "", "go on cleaning, which wipes it")
+	offer(stuck && step != account.Cleaning, "retry", "", "go back to "+string(step))
+	denied := func(q *pb.Quota) bool { return q.GetStatus() == account.QuotaDenied && q.GetWaiver() == "" }
+	if i := slices.IndexFunc(a.GetQuotas(), denied); i >= 0 {
+		flags := " --quota " + quote(a.GetQuotas()[i].GetCode()) + " --reason TEXT"
+		offer(fsm.State(a.GetState()) == account.Failed, "waive", flags, "go on without that quota")
 	}
 	offer(stuck && closing != nil, "close", "", "close it in AWS")
-	offer(stuck && deleting != nil && problem.GetStep() != string(account.Deleting), "delete", "", "remove Purser's IAM objects, and leave it open")
+	offer(stuck && deleting != nil && step != account.Deleting, "delete", "",
+		"remove Purser's IAM objects, and leave it open")
 	offer(stuck && deleting != nil, "delete", " --forget", "leave it as it is in AWS")
-	if !idle {
-		choices = append(choices, [2]string{"history account/" + a.GetId() + " --follow", "follow it; it goes on by itself when it can"})
+	if !account.Settled(a) {
+		title()
+		p.row("  purser history account/"+a.GetId()+" --follow", "follow it; Purser continues automatically when it can")
 	}
-	return choices
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -15,26 +14,24 @@ import (
 func agentCommand() *cobra.Command {
 	var a agent.Agent
 	var kubeconfig, namespace string
-	cmd := &cobra.Command{
-		Use:   "agent --namespace N --configmap NAME --base-ca FILE --out FILE",
-		Short: "Keep an API server's client CA file up to date",
-		Long:  "Keep an API server's --client-ca-file equal to the base CA plus a ConfigMap's bundle. Run one beside each replica.",
-		Args:  needs(),
-	}
+	cmd := command("agent --namespace N --configmap NAME --base-ca FILE --out FILE",
+		"Keep an API server's client CA file up to date")
+	cmd.Long = `Keep an API server's --client-ca-file equal to the base CA plus a ConfigMap's CA bundle.
+Run one agent beside each API server replica.`
 	flags := cmd.Flags()
-	flags.StringVar(&kubeconfig, "kubeconfig", "", "reaches the cluster that holds the ConfigMap (default: the cluster that the agent runs in)")
+	flags.StringVar(&kubeconfig, "kubeconfig", "", "for the cluster that holds the ConfigMap (default: in-cluster config)")
 	flags.StringVar(&namespace, "namespace", "", "the ConfigMap's namespace")
-	flags.StringVar(&a.ConfigMap, "configmap", "", "the ConfigMap with the total bundle")
+	flags.StringVar(&a.ConfigMap, "configmap", "", "the ConfigMap with the CA bundle of all classes")
 	flags.StringVar(&a.BaseCA, "base-ca", "", "the cluster's own client CA, which is always kept")
 	flags.StringVar(&a.Out, "out", "", "the file that the API server reads")
 	requireFlags(cmd, "namespace", "configmap", "base-ca", "out")
 	logger := logFlag(cmd)
-	cmd.RunE = action(func(ctx context.Context, _ []string) (err error) {
+	return action(cmd, func(ctx context.Context, _ []string) (err error) {
 		if a.Log, err = logger(); err != nil {
 			return err
 		}
 		if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(a.ConfigMap)) > 0 {
-			return badInput(fmt.Errorf("--namespace %.70q and --configmap %.260q must be Kubernetes names", namespace, a.ConfigMap))
+			return badInputf("--namespace %.70q and --configmap %.260q must be Kubernetes names", namespace, a.ConfigMap)
 		}
 		credentials, err := kube.Open(kubeconfig, a.Log)
 		if err != nil {
@@ -46,10 +43,9 @@ func agentCommand() *cobra.Command {
 		runAgent(ctx, &a, credentials, namespace)
 		return nil
 	})
-	return cmd
 }
 
-// runAgent starts the agent again on each new client. The agent keeps its last good bundle.
+// runAgent restarts the agent whenever the kubeconfig yields a new client. The agent keeps its last good bundle.
 func runAgent(ctx context.Context, a *agent.Agent, credentials *kube.Kubeconfig, namespace string) {
 	for ctx.Err() == nil {
 		client := credentials.Client()

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,65 +13,57 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-func (c *cli) campaigns() pb.CampaignServiceClient { return pb.NewCampaignServiceClient(c.conn) }
-
 func (c *cli) getCampaign(ctx context.Context, id string) (*pb.Campaign, error) {
-	return c.campaigns().GetCampaign(ctx, &pb.GetCampaignRequest{Id: id})
+	return c.campaigns.GetCampaign(ctx, &pb.GetCampaignRequest{Id: id})
 }
 
 func (c *cli) campaignCommand() *cobra.Command {
-	var reason string
-	force := reasonFlag(showing(c, "force ID --reason TEXT", "Move its revocations, running and to come, to the emergency order", showCampaignResult, func(ctx context.Context, id string) (*pb.Campaign, error) {
-		return c.campaigns().ForceCampaign(ctx, &pb.ForceCampaignRequest{Id: id, Reason: reason})
-	}), &reason)
+	g := c.group("campaign", "campaigns", "Follow and manage campaigns, which revoke a class on many clusters",
+		c.campaignList(), c.campaignWait(), c.campaignReport())
+	api, show := c.campaigns, showCampaignResult
+	addVerb(g, "get ID", "Show a campaign, with each cluster", api.GetCampaign, showCampaign)
+	addVerb(g, "pause ID", "Start no more revocations; running revocations continue", api.PauseCampaign, show)
+	addVerb(g, "resume ID", "Continue, despite the failed and stalled clusters that paused it", api.ResumeCampaign, show)
+	addVerb(g, "cancel ID", "End a campaign, and its revocations that have changed nothing yet", api.CancelCampaign, show)
+	force, _ := addVerb(g, "force ID --reason TEXT", "Move all running and future revocations to the emergency order",
+		api.ForceCampaign, show)
 	requireFlags(force, "reason")
-	wait := &cobra.Command{Use: "wait ID", Short: "Show its progress until it ends or pauses, and exit 0 only if it is Complete", Args: needs("an ID")}
-	timeout := timeoutFlag(wait)
-	wait.RunE = c.client(func(ctx context.Context, args []string) error {
+	return g.Command
+}
+
+func (c *cli) campaignWait() *cobra.Command {
+	cmd := command("wait ID", "Show a campaign's progress until it ends or pauses; exit 0 only if it is Complete")
+	timeout := timeoutFlag(cmd)
+	return c.client(cmd, func(ctx context.Context, args []string) error {
 		found, err := c.getCampaign(ctx, args[0])
 		if err != nil {
 			return err
 		}
-		return c.awaitCampaign(ctx, found, time.Duration(*timeout))
+		return c.awaitCampaign(ctx, found, *timeout)
 	})
-	cmd := &cobra.Command{Use: "campaign", Aliases: []string{"campaigns"}, Short: "Follow and steer revocations of many clusters; purser revoke --selector starts one"}
-	cmd.AddCommand(
-		c.campaignList(), wait, force, c.campaignReport(),
-		showing(c, "get ID", "Show a campaign, with each cluster", showCampaign, c.getCampaign),
-		reasonFlag(showing(c, "pause ID", "Start no more revocations; those that run go on", showCampaignResult, func(ctx context.Context, id string) (*pb.Campaign, error) {
-			return c.campaigns().PauseCampaign(ctx, &pb.PauseCampaignRequest{Id: id, Reason: reason})
-		}), &reason),
-		showing(c, "resume ID", "Go on, in spite of the failed and stalled clusters that it paused for", showCampaignResult, func(ctx context.Context, id string) (*pb.Campaign, error) {
-			return c.campaigns().ResumeCampaign(ctx, &pb.ResumeCampaignRequest{Id: id})
-		}),
-		reasonFlag(showing(c, "cancel ID", "End it, and each of its revocations that has changed nothing yet", showCampaignResult, func(ctx context.Context, id string) (*pb.Campaign, error) {
-			return c.campaigns().CancelCampaign(ctx, &pb.CancelCampaignRequest{Id: id, Reason: reason})
-		}), &reason),
-	)
-	return cmd
 }
 
 func (c *cli) campaignList() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List campaigns, oldest first", Args: needs()}
-	state := cmd.Flags().String("state", "", "only those in this state, such as Paused")
-	cmd.RunE = c.client(func(ctx context.Context, _ []string) error {
-		list := newList(c.format, []string{"ID", "SELECTOR", "CLASS", "STATE", "REVOKED", "REQUESTED", "BY", "REASON"}, func(c *pb.Campaign) []string {
-			r, revoked := c.GetRequest(), fmt.Sprintf("%d/%d", len(campaign.In(c, campaign.ClusterRevoked)), len(c.GetClusters()))
-			return []string{c.GetId(), r.GetSelector(), r.GetSignerClass(), c.GetState(), revoked, stamp(c.GetCreateTime()), actorName(c.GetRequester()), r.GetReason()}
-		})
-		return printPages(list, func(token string) ([]*pb.Campaign, string, error) {
-			response, err := c.campaigns().ListCampaigns(ctx, &pb.ListCampaignsRequest{State: *state, PageToken: token})
-			return response.GetCampaigns(), response.GetNextPageToken(), err
-		})
+	cmd, request := command("list", "List campaigns, oldest first"), &pb.ListCampaignsRequest{}
+	cmd.Flags().StringVar(&request.State, "state", "", "only campaigns in this state, such as Paused")
+	header := []string{"ID", "SELECTOR", "CLASS", "STATE", "REVOKED", "REQUESTED", "BY", "REASON"}
+	list := newList(c, header, func(c *pb.Campaign) []string {
+		r, revoked := c.GetRequest(), fmt.Sprintf("%d/%d", countRevoked(c), len(c.GetClusters()))
+		return []string{
+			c.GetId(), r.GetSelector(), r.GetSignerClass(), c.GetState(), revoked,
+			stamp(c.GetCreateTime()), actorName(c.GetRequester()), r.GetReason(),
+		}
 	})
-	return cmd
+	return listing(cmd, list, c.campaigns.ListCampaigns, request, (*pb.ListCampaignsResponse).GetCampaigns)
 }
 
+func countRevoked(c *pb.Campaign) int { return len(campaign.In(c, campaign.ClusterRevoked)) }
+
 func campaignHeadline(c *pb.Campaign) string {
-	text := fmt.Sprintf("Campaign %s is %s: class %s is proven revoked on %d of %s", c.GetId(), c.GetState(), c.GetRequest().GetSignerClass(),
-		len(campaign.In(c, campaign.ClusterRevoked)), words.Count(len(c.GetClusters()), "cluster"))
+	text := fmt.Sprintf("Campaign %s is %s: class %s is proven revoked on %d of %s", c.GetId(), c.GetState(),
+		c.GetRequest().GetSignerClass(), countRevoked(c), words.Count(len(c.GetClusters()), "cluster"))
 	if c.GetState() == string(campaign.Complete) {
-		return fmt.Sprintf("%s, after %s.", text, c.GetEndTime().AsTime().Sub(c.GetCreateTime().AsTime()).Round(time.Millisecond))
+		return fmt.Sprintf("%s, after %s.", text, elapsed(c.GetCreateTime(), c.GetEndTime()))
 	}
 	if len(campaign.Unproven(c)) == 0 {
 		return text + "."
@@ -80,12 +71,13 @@ func campaignHeadline(c *pb.Campaign) string {
 	return text + ". On the others, the old certificates may still work."
 }
 
-// limitedTo says what the requester's grants left of the selector, or returns "".
+// limitedTo says how the requester's grants narrowed the selector, or returns "".
 func limitedTo(r *pb.CampaignRequest) string {
 	if len(r.GetLimitedTo()) == 0 {
 		return ""
 	}
-	return strings.Join(r.GetLimitedTo(), " or ") + ", by the requester's grants: any other cluster that the selector matches was left out"
+	return strings.Join(r.GetLimitedTo(), " or ") +
+		", by the requester's grants: any other cluster that the selector matches was left out"
 }
 
 func showCampaign(p *page, c *pb.Campaign) {
@@ -96,7 +88,8 @@ func showCampaign(p *page, c *pb.Campaign) {
 	p.field("Limited to", limitedTo(r))
 	p.field("Requested", stamp(c.GetCreateTime())+" by "+actorName(c.GetRequester()))
 	p.field("Reason", r.GetReason())
-	p.field("Pace", fmt.Sprintf("%d first, then %d at a time; stalled after %s; paused past %d failures", r.GetCanary(), r.GetConcurrency(), r.GetStallAfter().AsDuration(), r.GetMaxFailures()))
+	p.fieldf("Pace", "%d first, then %d at a time; stalled after %s; paused past %d failures",
+		r.GetCanary(), r.GetConcurrency(), r.GetStallAfter().AsDuration(), r.GetMaxFailures())
 	if r.GetEmergency() || c.GetForced() {
 		p.field("Order", "emergency")
 	}
@@ -125,11 +118,12 @@ func showCampaignChoices(p *page, c *pb.Campaign) {
 	switch {
 	case c.GetState() == string(campaign.Paused):
 		p.section("It is paused: " + cmp.Or(c.GetMessage(), "no reason was given"))
-		p.row("To go on in spite of that: purser campaign resume " + c.GetId())
+		p.row("To continue anyway: purser campaign resume " + c.GetId())
 	case !campaign.Ended(c):
 		p.section("To follow it: purser campaign wait " + c.GetId())
 	case len(campaign.In(c, campaign.ClusterRunning, campaign.ClusterStalled)) > 0:
-		p.section("These are the states at its end. Those that were running go on by themselves: for where they are now, run purser campaign report " + c.GetId() + " -o csv")
+		p.section("These are the states at its end. Running revocations continue. " +
+			"For their current state, run purser campaign report " + c.GetId() + " -o csv")
 	default:
 		p.section("For its evidence, and the risks that remain: purser campaign report " + c.GetId() + " -o html")
 	}

@@ -21,10 +21,11 @@ const (
 
 // halted reports whether a campaign has ended, or needs a person.
 func halted(c *pb.Campaign) bool {
-	return campaign.Ended(c) || c.GetState() == string(campaign.Paused) && len(campaign.In(c, campaign.ClusterRunning)) == 0
+	idle := len(campaign.In(c, campaign.ClusterRunning)) == 0
+	return campaign.Ended(c) || c.GetState() == string(campaign.Paused) && idle
 }
 
-// awaitCampaign shows a campaign's progress, prints where it has got to, and fails unless that is Complete.
+// awaitCampaign shows a campaign's progress, prints its last state, and fails unless that state is Complete.
 func (c *cli) awaitCampaign(ctx context.Context, last *pb.Campaign, limit time.Duration) error {
 	following, cancel := within(ctx, limit)
 	defer cancel()
@@ -54,17 +55,16 @@ func (c *cli) awaitCampaign(ctx context.Context, last *pb.Campaign, limit time.D
 	case err != nil || last.GetState() == string(campaign.Complete):
 		return err
 	case halted(last):
-		return fmt.Errorf("campaign %s is %s, and these are not proven: %s", last.GetId(), last.GetState(), campaign.Names(campaign.Unproven(last)))
-	case ctx.Err() != nil:
-		return fmt.Errorf("not proven: interrupted; campaign %s goes on, and to follow it run: purser campaign wait %[1]s", last.GetId())
+		unproven := campaign.Names(campaign.Unproven(last))
+		return fmt.Errorf("campaign %s is %s, and these are not proven: %s", last.GetId(), last.GetState(), unproven)
 	}
-	return fmt.Errorf("not proven: timed out after %s; campaign %s goes on, and to follow it run: purser campaign wait %[2]s", limit, last.GetId())
+	return errStillRunning(ctx, limit, "campaign", last.GetId())
 }
 
-// progressLines returns a bar, and then the stragglers with their reasons.
+// progressLines returns a progress bar, and then the slowest clusters with their reasons.
 func (c *cli) progressLines(ctx context.Context, of *pb.Campaign) []string {
 	const width = 30
-	revoked, all := len(campaign.In(of, campaign.ClusterRevoked)), len(of.GetClusters())
+	revoked, all := countRevoked(of), len(of.GetClusters())
 	bar := fmt.Sprintf("[%-*s] %d/%d revoked", width, strings.Repeat("#", width*revoked/max(all, 1)), revoked, all)
 	for _, state := range []string{campaign.ClusterRunning, campaign.ClusterStalled, campaign.ClusterFailed} {
 		if n := len(campaign.In(of, state)); n > 0 {
@@ -72,12 +72,12 @@ func (c *cli) progressLines(ctx context.Context, of *pb.Campaign) []string {
 		}
 	}
 	lines := []string{bar}
-	// Those that started first come first, so they are the ones that may be waiting.
+	// Clusters are listed in the order in which they start, so those that may be waiting come first.
 	unproven := campaign.Unproven(of)
 	for _, m := range unproven[:min(len(unproven), maxStragglers)] {
 		why := m.GetMessage()
 		if m.GetState() == campaign.ClusterRunning {
-			r, _ := c.getRevocation(ctx, campaign.Current(m)) // the next look at the campaign tells of an error
+			r, _ := c.getRevocation(ctx, campaign.Current(m)) // the next poll of the campaign reports any error
 			why = r.GetWait().GetMessage()
 		}
 		if why != "" {
@@ -87,7 +87,7 @@ func (c *cli) progressLines(ctx context.Context, of *pb.Campaign) []string {
 	return lines
 }
 
-// display redraws its lines on a terminal. Elsewhere it prints those that are new.
+// display redraws its lines on a terminal. Without a terminal, it prints only new lines.
 type display struct{ shown []string }
 
 func (d *display) show(lines []string) {
@@ -97,7 +97,7 @@ func (d *display) show(lines []string) {
 		fmt.Fprintf(os.Stderr, "\x1b[%dA\x1b[J", len(d.shown))
 	}
 	for _, line := range lines {
-		if live { // a line that wraps could not be drawn over
+		if live { // truncate, since a wrapped line could not be redrawn
 			fmt.Fprintf(os.Stderr, "%.*s\n", columns-1, escape(line))
 		} else if !slices.Contains(d.shown, line) {
 			progress(line)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,29 +12,17 @@ import (
 )
 
 func (c *cli) classCommand() *cobra.Command {
-	request := &pb.ListClassesRequest{}
-	list := &cobra.Command{Use: "list", Short: "List each cluster's signer classes", Args: needs()}
-	list.Flags().StringVar(&request.Cluster, "cluster", "", "only those of this cluster")
-	list.Flags().StringVarP(&request.ClusterSelector, "selector", "l", "", "only those of clusters with these labels, such as env=prod")
-	list.RunE = c.client(func(ctx context.Context, _ []string) error {
-		var all []*pb.Class
-		for {
-			response, err := pb.NewClassServiceClient(c.conn).ListClasses(ctx, request)
-			if err != nil {
-				return err
-			}
-			all = append(all, response.GetClasses()...)
-			if request.PageToken = response.GetNextPageToken(); request.GetPageToken() == "" {
-				if why := response.GetIncomplete(); why != "" {
-					progress("warning: clusters may be missing: " + why)
-				}
-				return printList(c.format, all, []string{"CLUSTER", "CLASS", "STATE", "SIGNER", "EXPIRES", "DRIFT", "NOTES"}, classRow)
-			}
+	cmd, request := command("list", "List each cluster's signer classes"), &pb.ListClassesRequest{}
+	cmd.Flags().StringVar(&request.Cluster, "cluster", "", "only the classes of this cluster")
+	cmd.Flags().StringVarP(&request.ClusterSelector, "selector", "l", "", "a cluster label selector, such as env=prod")
+	list := newList(c, []string{"CLUSTER", "CLASS", "STATE", "SIGNER", "EXPIRES", "DRIFT", "NOTES"}, classRow)
+	listing(cmd, list, c.classes.ListClasses, request, func(response *pb.ListClassesResponse) []*pb.Class {
+		if why := response.GetIncomplete(); why != "" && response.GetNextPageToken() == "" {
+			progress("warning: clusters may be missing: " + why)
 		}
+		return response.GetClasses()
 	})
-	cmd := &cobra.Command{Use: "class", Aliases: []string{"classes"}, Short: "Show signer classes"}
-	cmd.AddCommand(list)
-	return cmd
+	return c.group("class", "classes", "Show signer classes", cmd).Command
 }
 
 func classRow(c *pb.Class) []string {
@@ -53,6 +40,6 @@ func classRow(c *pb.Class) []string {
 	for _, f := range c.GetFindings() {
 		notes = append(notes, f.GetMessage())
 	}
-	signer := c.GetSigner()
-	return []string{c.GetCluster(), c.GetName(), state, trust.Short(signer.GetKeyId()), stamp(signer.GetNotAfter()), class.Drift(c), strings.Join(notes, "; ")}
+	keyID, expires := trust.Short(c.GetSigner().GetKeyId()), stamp(c.GetSigner().GetNotAfter())
+	return []string{c.GetCluster(), c.GetName(), state, keyID, expires, class.Drift(c), strings.Join(notes, "; ")}
 }

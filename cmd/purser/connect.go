@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
@@ -33,7 +34,8 @@ func defaultDataDir() (string, error) {
 	}
 	home, err := os.UserHomeDir()
 	if err != nil {
-		return "", badInput(errors.New("there is no default data directory, since neither XDG_STATE_HOME nor HOME is set: set one, or give --data-dir or --server"))
+		return "", badInputf("there is no default data directory, since neither XDG_STATE_HOME nor HOME is set: " +
+			"set one, or give --data-dir or --server")
 	}
 	return filepath.Join(home, ".local", "state", "purser"), nil
 }
@@ -51,36 +53,46 @@ func (c *cli) connect(ctx context.Context) error {
 		return c.connectSocket(ctx, path)
 	}
 	host, port, _ := net.SplitHostPort(address)
-	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || host == "" || strings.ContainsAny(host, "/@ ") {
-		return badInput(fmt.Errorf("the server's address %.200q must be host:port, or unix:// and an absolute path, such as unix:///var/lib/purser/purser.sock", address))
+	number, err := strconv.ParseUint(port, 10, 16)
+	if err != nil || number == 0 || host == "" || strings.ContainsAny(host, "/@ ") {
+		return badInputf("the server's address %.200q must be host:port, or unix:// and an absolute path, "+
+			"such as unix:///var/lib/purser/purser.sock", address)
 	}
 	return c.connectRemote(ctx, address)
 }
 
 func (c *cli) connectSocket(ctx context.Context, path string) error {
 	if c.remote != (remoteFiles{}) {
-		// The caller would be the socket's owner, and not whom the flags name.
-		return badInput(errors.New("--cacert, --cert, --key and --token-file are for a server on TCP: give --server host:port, or leave them out"))
+		// The server would see the socket's owner, not the identity that the flags name.
+		return badInputf("--cacert, --cert, --key and --token-file are for a server on TCP: " +
+			"give --server host:port, or leave them out")
 	}
 	dial := func(ctx context.Context, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", path)
 	}
-	// gRPC would bury the cause.
+	// Dial once here, since gRPC's error would hide the cause.
 	first, err := dial(ctx, "")
 	switch {
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("no permission to open the socket %s: run this as the user who runs purser serve", path)
 	case err != nil:
-		return fmt.Errorf("no server is listening on the socket %s: start purser serve, or name its socket with --server or PURSER_SERVER", path)
+		return fmt.Errorf("no server is listening on the socket %s: start purser serve, "+
+			"or name its socket with --server or PURSER_SERVER", path)
 	}
 	_ = first.Close()
-	return c.open("passthrough:///localhost", grpc.WithContextDialer(dial), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	plain := grpc.WithTransportCredentials(insecure.NewCredentials())
+	return c.conn.open("passthrough:///localhost", grpc.WithContextDialer(dial), plain)
 }
 
-func (c *cli) open(target string, options ...grpc.DialOption) (err error) {
-	c.conn, err = grpc.NewClient(target, append(options,
+// connection adds a rate limit to all calls, and a timeout to unary calls.
+type connection struct {
+	*grpc.ClientConn
+	pace *rate.Limiter
+}
+
+func (c *connection) open(target string, options ...grpc.DialOption) (err error) {
+	c.ClientConn, err = grpc.NewClient(target, append(options,
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageSize)),
-		grpc.WithUnaryInterceptor(boundCall),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: reconnectPause, Multiplier: 1, MaxDelay: reconnectPause},
 			MinConnectTimeout: callTimeout,
@@ -89,8 +101,16 @@ func (c *cli) open(target string, options ...grpc.DialOption) (err error) {
 	return err
 }
 
-func boundCall(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+func (c *connection) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	return invoke(ctx, method, request, reply, conn, options...)
+	_ = c.pace.Wait(ctx) // if ctx has ended, the call reports it
+	return c.ClientConn.Invoke(ctx, method, request, reply, options...)
+}
+
+func (c *connection) NewStream(
+	ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption,
+) (grpc.ClientStream, error) {
+	_ = c.pace.Wait(ctx)
+	return c.ClientConn.NewStream(ctx, desc, method, options...)
 }

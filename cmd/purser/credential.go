@@ -20,27 +20,23 @@ import (
 
 func (c *cli) credentialCommand() *cobra.Command {
 	request := &pb.IssueCredentialRequest{}
-	issue := &cobra.Command{
-		Use:     "issue --cluster C --class K --user U",
-		Short:   "Print a short-lived kubeconfig",
-		Long:    "Print a kubeconfig with a new client certificate of a class. Its key is made here, and never sent. The log records who issued what for whom.",
-		Example: "  (umask 077; purser credential issue --cluster prod-1 --class on-call --user alice --group sre > alice.kubeconfig)",
-		Args:    needs(),
-	}
+	issue := command("issue --cluster C --class K --user U", "Print a short-lived kubeconfig")
+	issue.Long = `Print a kubeconfig with a new client certificate from a signer class. The private key is generated
+locally, and never sent. The log records who issued the certificate, and for whom.`
+	issue.Example = `  umask 077
+  purser credential issue --cluster prod-1 --class on-call --user alice --group sre > alice.kubeconfig`
 	flags := issue.Flags()
 	flags.StringVar(&request.Cluster, "cluster", "", "the cluster (see purser class list)")
 	flags.StringVar(&request.SignerClass, "class", "", "the signer class")
 	flags.StringVar(&request.User, "user", "", "the user's name")
-	flags.StringArrayVar(&request.Groups, "group", nil, "a group of the user's; repeat it for more")
-	ttl := flags.Duration("ttl", time.Hour, "how long it is valid: at most 24h, and no longer than its signer")
+	flags.StringArrayVar(&request.Groups, "group", nil, "a group of the user; repeat the flag for more")
+	ttl := flags.Duration("ttl", time.Hour, "the certificate's lifetime: at most 24h, and no longer than its signer")
 	requireFlags(issue, "cluster", "class", "user")
-	issue.RunE = c.client(func(ctx context.Context, _ []string) error {
+	c.client(issue, func(ctx context.Context, _ []string) error {
 		request.Ttl = durationpb.New(*ttl)
 		return c.issueCredential(ctx, request)
 	})
-	cmd := &cobra.Command{Use: "credential", Aliases: []string{"credentials"}, Short: "Issue client certificates"}
-	cmd.AddCommand(issue)
-	return cmd
+	return c.group("credential", "credentials", "Issue client certificates", issue).Command
 }
 
 func (c *cli) issueCredential(ctx context.Context, request *pb.IssueCredentialRequest) error {
@@ -55,7 +51,7 @@ func (c *cli) issueCredential(ctx context.Context, request *pb.IssueCredentialRe
 	if err != nil {
 		return err
 	}
-	response, err := c.credentials().IssueCredential(ctx, request)
+	response, err := c.credentials.IssueCredential(ctx, request)
 	if err != nil {
 		return err
 	}
@@ -63,8 +59,8 @@ func (c *cli) issueCredential(ctx context.Context, request *pb.IssueCredentialRe
 	data, err := json.Marshal(kubeconfig.Config{
 		APIVersion: "v1", Kind: "Config", CurrentContext: user,
 		Clusters: []kubeconfig.NamedCluster{{Name: cluster, Cluster: kubeconfig.Cluster{
-			Server: response.GetServer(), CertificateAuthorityData: response.GetServerCas(), TLSServerName: response.GetTlsServerName(),
-			ProxyURL: response.GetProxyUrl(),
+			Server: response.GetServer(), CertificateAuthorityData: response.GetServerCas(),
+			TLSServerName: response.GetTlsServerName(), ProxyURL: response.GetProxyUrl(),
 		}}},
 		AuthInfos: []kubeconfig.NamedAuthInfo{{Name: user, AuthInfo: kubeconfig.AuthInfo{
 			ClientCertificateData: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: response.GetCertificate()}),
@@ -78,11 +74,9 @@ func (c *cli) issueCredential(ctx context.Context, request *pb.IssueCredentialRe
 	issued := response.GetCredential()
 	note := fmt.Sprintf("The credential of %s is valid until %s.", issued.GetUser(), stamp(issued.GetNotAfter()))
 	if issued.GetNotAfter().AsTime().Sub(issued.GetIssueTime().AsTime()) < request.GetTtl().AsDuration()-time.Minute {
-		note += " That is less than --ttl, since none lasts longer than a day, or than its signer."
+		note += " That is less than --ttl, since no credential lasts longer than a day, or than its signer."
 	}
 	progress(note)
-	for _, note := range response.GetNotes() {
-		progress("warning: " + note)
-	}
+	progressEach("warning", response.GetNotes())
 	return c.format.printDocument(string(data))
 }

@@ -11,22 +11,36 @@ import (
 	"github.com/purser/purser/store/evidence"
 )
 
-// readFile reads a file that the user named, or stdin for "-". An empty name is one that was left out.
-func readFile[T any](name string, read func(io.Reader) (T, error)) (value T, err error) {
+// openInput opens a file that the user named, or stdin for "-".
+func openInput(name string) (io.ReadCloser, error) {
+	if name == "-" {
+		return io.NopCloser(os.Stdin), nil
+	}
+	return os.Open(name) //nolint:gosec // the user names the file
+}
+
+// inputName is what messages call a file that the user named.
+func inputName(name string) string {
+	if name == "-" {
+		return "stdin"
+	}
+	return name
+}
+
+// readFile parses a file that the user named. An empty name, as of an omitted flag, gives the zero value.
+func readFile[N ~string, T any](name N, read func(io.Reader) (T, error)) (value T, err error) {
 	if name == "" {
 		return value, nil
 	}
-	file := os.Stdin
-	if name != "-" {
-		if file, err = os.Open(name); err != nil { //nolint:gosec // the user names the file
-			return value, badInput(err)
-		}
-		defer func() { _ = file.Close() }()
+	file, err := openInput(string(name))
+	if err != nil {
+		return value, badInput(err)
 	}
+	defer func() { _ = file.Close() }()
 	value, err = read(file)
 	switch {
 	case errors.Is(err, evidence.ErrUnreadable):
-		return value, badInput(fmt.Errorf("%s: %w", name, err))
+		return value, badInputf("%s: %v", name, err)
 	case err != nil && !errors.As(err, new(failure)):
 		return value, fmt.Errorf("%s: %w", name, err)
 	}
@@ -46,7 +60,7 @@ func readCredentials(name string) ([]leak.Credential, error) {
 	})
 }
 
-// fileFlag refuses an empty name, which a script's unset variable would give, and which would skip a check.
+// fileFlag rejects an empty name. A script's unset variable would otherwise skip a check.
 type fileFlag string
 
 func (f *fileFlag) String() string { return string(*f) }

@@ -14,49 +14,40 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-func (c *cli) history() pb.HistoryServiceClient { return pb.NewHistoryServiceClient(c.conn) }
-
+// errEnough stops a stream or a list early.
 var errEnough = errors.New("enough")
 
 func (c *cli) historyCommand() *cobra.Command {
 	request := &pb.ReadHistoryRequest{Filter: &pb.HistoryFilter{}}
-	var limit uint
-	cmd := &cobra.Command{
-		Use:   "history [STREAM]",
-		Short: "Show the events of one stream, or of all, oldest first",
-		Example: "  purser history revocation/ID\n  purser history --actor alice --since 24h\n" +
-			"  purser history --after 1200 --follow -o json",
-		Args: cobra.MaximumNArgs(1),
-	}
+	list := newList(c, []string{"SEQ", "TIME", "STREAM", "ACTOR", "EVENT", "STATE", "DETAIL"}, historyRow)
+	cmd := command("history [STREAM]", "Show the events of one stream, or of all streams, oldest first")
+	cmd.Args = cobra.MaximumNArgs(1)
+	cmd.Example = `  purser history revocation/ID
+  purser history --actor alice --since 24h
+  purser history --after 1200 --follow -o json`
 	flags := cmd.Flags()
-	flags.BoolVarP(&request.Follow, "follow", "f", false, "go on with new events; with -o json, print one a line")
+	flags.BoolVarP(&request.Follow, "follow", "f", false, "keep printing new events; with -o json, one per line")
 	flags.StringVar(&request.Filter.Machine, "machine", "", "only this machine's events, such as revocation")
-	flags.StringVar(&request.Filter.Actor, "actor", "", "only those of the actor with this name")
-	flags.Var(timeFlag{&request.Filter.StartTime}, "since", "only those at this time or later: RFC 3339, a date in UTC, or a duration ago")
-	flags.Var(timeFlag{&request.Filter.EndTime}, "until", "only those before this time")
-	flags.Uint64Var(&request.AfterSeq, "after", 0, "only those after this sequence number, to resume")
-	flags.UintVar(&limit, "limit", 0, "at most this many (default: all)")
-	cmd.RunE = c.client(func(ctx context.Context, args []string) error {
+	flags.StringVar(&request.Filter.Actor, "actor", "", "only events of the actor with this name")
+	flags.Func("since", "only events at this `time` or later: RFC 3339, a date in UTC, or a duration ago",
+		setTime(&request.Filter.StartTime))
+	flags.Func("until", "only events before this `time`", setTime(&request.Filter.EndTime))
+	flags.Uint64Var(&request.AfterSeq, "after", 0, "only events after this sequence number, to resume")
+	flags.UintVar(&list.limit, "limit", 0, "at most this many (default: all)")
+	return c.client(cmd, func(ctx context.Context, args []string) error {
 		if len(args) > 0 {
 			request.Stream = args[0]
 		}
-		list := newList(c.format, []string{"SEQ", "TIME", "STREAM", "ACTOR", "EVENT", "STATE", "DETAIL"}, historyRow)
 		if request.GetStream() != "" {
 			list.hide = "STREAM"
 		}
 		list.endless = request.GetFollow()
-		err := c.readHistory(ctx, request, func(r *pb.Record) error {
-			if err := list.add(r); err != nil || list.count != limit {
-				return err
-			}
-			return errEnough
-		})
-		if err != nil && !errors.Is(err, errEnough) && (!request.GetFollow() || ctx.Err() == nil) {
-			return err
+		err := c.readHistory(ctx, request, list.add)
+		if request.GetFollow() && ctx.Err() != nil {
+			err = nil // an interrupt is the normal end of --follow
 		}
-		return list.end()
+		return list.end(err)
 	})
-	return cmd
 }
 
 func historyRow(r *pb.Record) []string {
@@ -66,19 +57,19 @@ func historyRow(r *pb.Record) []string {
 	}
 }
 
-var errForked = errors.New("the log was restored, and has lost events that were shown: see purser history --machine log")
+var errForked = errors.New("the log was restored, and has lost events that were shown: " +
+	"see purser history --machine log")
 
-// readHistory calls each with the records. When it follows, it goes on across a
-// restart of the server, with no gap or repeat.
+// readHistory calls each with every record. When following, it resumes after a server restart with no gap or repeat.
 func (c *cli) readHistory(ctx context.Context, request *pb.ReadHistoryRequest, each func(*pb.Record) error) error {
 	var last *pb.Record
 	try := func() error {
-		// It asks for the last record again, since a restored log may have another in its place.
+		// Read the last record again, since a restored log may have a different record at that position.
 		overlap := last != nil
 		if overlap {
 			request.AfterSeq = last.GetSeq() - 1
 		}
-		stream, err := c.history().ReadHistory(ctx, request)
+		stream, err := c.history.ReadHistory(ctx, request)
 		err = receive(stream, err, func(r *pb.Record) error {
 			switch {
 			case !overlap:
@@ -101,17 +92,13 @@ func (c *cli) readHistory(ctx context.Context, request *pb.ReadHistoryRequest, e
 	return try()
 }
 
-// timeFlag is a flag that sets a timestamp.
-type timeFlag struct{ into **timestamppb.Timestamp }
-
-func (timeFlag) String() string { return "" }
-
-func (timeFlag) Type() string { return "time" }
-
-func (f timeFlag) Set(value string) error {
-	t, err := parseTime(value)
-	*f.into = timestamppb.New(t)
-	return err
+// setTime parses a flag's value into a timestamp.
+func setTime(into **timestamppb.Timestamp) func(string) error {
+	return func(value string) error {
+		t, err := parseTime(value)
+		*into = timestamppb.New(t)
+		return err
+	}
 }
 
 func parseTime(value string) (time.Time, error) {
@@ -123,5 +110,6 @@ func parseTime(value string) (time.Time, error) {
 			return t, nil
 		}
 	}
-	return time.Time{}, errors.New("use a time with its zone such as 2030-01-31T09:00:00Z, a date, or a duration ago such as 24h")
+	return time.Time{}, errors.New("use a time with its zone such as 2030-01-31T09:00:00Z, " +
+		"a date, or a duration ago such as 24h")
 }

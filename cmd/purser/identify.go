@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,21 +16,24 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-func (c *cli) credentials() pb.CredentialServiceClient { return pb.NewCredentialServiceClient(c.conn) }
-
-// advice says what to do about each kind that Purser cannot revoke.
+// advice says what to do about each kind of credential that Purser cannot revoke.
 var advice = map[leak.Kind]string{
-	leak.Certificate: "Kubernetes cannot revoke one certificate. Have its CA replaced wherever that is trusted, and meanwhile take away the role bindings of its user and groups.",
-	leak.Token:       "Delete its service account or Secret, or have its identity provider revoke it.",
-	leak.ExecPlugin:  "The plugin gets its credentials elsewhere, and Purser has not run it. Revoke the keys and sessions that it uses, at the cloud or identity provider.",
-	leak.Provider:    "Have its identity provider revoke its tokens.",
-	leak.Password:    "Change the password.",
-	leak.PrivateKey:  "It is encrypted or damaged, or fits no certificate in the file. Find its certificate, and identify that.",
-	leak.Unreadable:  "It is damaged or redacted, or in a file that is not here. Find the certificate and identify that, or revoke each class that it could be of.",
-	leak.Keystore:    "Take its certificates out with: openssl pkcs12 -in FILE -nokeys | purser identify -",
+	leak.Certificate: "Kubernetes cannot revoke one certificate. Have its CA replaced wherever that is trusted, " +
+		"and meanwhile remove the role bindings of its user and groups.",
+	leak.Token: "Delete its service account or Secret, or have its identity provider revoke it.",
+	leak.ExecPlugin: "The plugin gets its credentials elsewhere, and Purser has not run it. " +
+		"Revoke the keys and sessions that it uses, at the cloud or identity provider.",
+	leak.Provider: "Have its identity provider revoke its tokens.",
+	leak.Password: "Change the password.",
+	leak.PrivateKey: "It is encrypted or damaged, or fits no certificate in the file. " +
+		"Find its certificate, and run purser identify on it.",
+	leak.Unreadable: "It is damaged or redacted, or in a file that is not here. " +
+		"Find the certificate and run purser identify on it, or revoke each class that could have issued it.",
+	leak.Keystore: "Extract its certificates with: openssl pkcs12 -in FILE -nokeys | purser identify -",
 }
 
-const adviceElsewhere = "No revocation of the class above reaches the other clusters that trust its CA. Take the CA out of each."
+const adviceElsewhere = "Revoking this class does not affect the other clusters that trust its CA. " +
+	"Take the CA out of each."
 
 func adviceFor(credential leak.Credential) string {
 	switch cert := credential.Cert; {
@@ -40,33 +42,31 @@ func adviceFor(credential leak.Credential) string {
 	case cert != nil && time.Now().After(cert.NotAfter):
 		return "It has expired, and no API server accepts it. Look in the audit log for what it was used for until then."
 	case cert != nil && slices.Contains(cert.Subject.Organization, "system:masters"):
-		return "It is in system:masters, which needs no role binding. Only replacing its CA, wherever that is trusted, ends it."
+		return "It is in system:masters, which needs no role binding. Only replacing its CA everywhere revokes it."
 	}
 	return advice[credential.Kind]
 }
 
 func (c *cli) identifyCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "identify FILE",
-		Short: "Say which cluster and class issued a leaked kubeconfig or certificate",
-		Long: "Say which cluster and class issued each credential in a kubeconfig, or a certificate in PEM, DER or base64. FILE may be - for stdin.\n" +
-			"Only certificates are sent to the server. Exit status: 0 a class issued one at least; 1 none did; 2 the file has no credential.",
-		Args: needs("a FILE"),
-	}
-	cmd.RunE = c.client(func(ctx context.Context, args []string) error {
+	cmd := command("identify FILE", "Say which cluster and class issued a leaked kubeconfig or certificate")
+	cmd.Long = `Say which cluster and class issued each credential in a kubeconfig, or a certificate in PEM, DER or
+base64. FILE may be - for stdin. Only certificates are sent to the server, never keys or tokens.
+
+Exit status: 0 a class issued at least one credential; 1 no class did; 2 the file has no credential.`
+	return c.client(cmd, func(ctx context.Context, args []string) error {
 		found, err := readCredentials(args[0])
 		if err == nil && len(found) == 0 {
-			err = badInput(fmt.Errorf("%s has no credential that Purser can read: give a kubeconfig with a user, or a certificate in PEM, DER or base64", args[0]))
+			err = badInputf("%s has no credential that Purser can read: "+
+				"give a kubeconfig with a user, or a certificate in PEM, DER or base64", args[0])
 		}
 		if len(found) == 1 && found[0].Kind == leak.Keystore {
-			err = badInput(fmt.Errorf("%s holds a %s, which Purser does not open. %s", args[0], leak.Keystore, advice[leak.Keystore]))
+			err = badInputf("%s holds a %s, which Purser does not open. %s", args[0], leak.Keystore, advice[leak.Keystore])
 		}
 		if err != nil {
 			return err
 		}
 		return c.identify(ctx, found)
 	})
-	return cmd
 }
 
 func (c *cli) identify(ctx context.Context, found []leak.Credential) error {
@@ -77,10 +77,11 @@ func (c *cli) identify(ctx context.Context, found []leak.Credential) error {
 			for _, ca := range credential.Chain {
 				chain.Intermediates = append(chain.Intermediates, ca.Raw)
 			}
-			request.Certificates, request.Chains = append(request.Certificates, credential.Cert.Raw), append(request.Chains, chain)
+			request.Certificates = append(request.Certificates, credential.Cert.Raw)
+			request.Chains = append(request.Chains, chain)
 		}
 	}
-	response, err := c.credentials().IdentifyCertificates(ctx, request)
+	response, err := c.credentials.IdentifyCertificates(ctx, request)
 	if err != nil {
 		return err
 	}
@@ -107,7 +108,8 @@ func (c *cli) identify(ctx context.Context, found []leak.Credential) error {
 	case foreign == len(found):
 		return errors.New("it was traced to no class of Purser's, so Purser cannot revoke it, and it may still work")
 	case foreign+elsewhere > 0:
-		progress(fmt.Sprintf("warning: %d of %s may still work, whatever Purser revokes", foreign+elsewhere, words.Count(len(found), "credential")))
+		all := words.Count(len(found), "credential")
+		progress(fmt.Sprintf("warning: %d of %s may still work, whatever Purser revokes", foreign+elsewhere, all))
 	}
 	return nil
 }
@@ -117,7 +119,7 @@ func showIdentifications(p *page, response *pb.IdentifyCertificatesResponse) {
 		if i > 0 {
 			p.row()
 		}
-		p.row(strings.TrimSpace(fmt.Sprintf("%s: %s %s", cmp.Or(each.GetSource(), "The file"), each.GetKind(), each.GetSubject())))
+		p.rowf("%s: %s %s", cmp.Or(each.GetSource(), "The file"), each.GetKind(), each.GetSubject())
 		if until := each.GetCertificate().GetNotAfter(); until != nil && time.Now().After(until.AsTime()) {
 			p.field("  Expired", stamp(until))
 		} else {
@@ -133,9 +135,7 @@ func showIdentifications(p *page, response *pb.IdentifyCertificatesResponse) {
 			p.field("  Issuer", each.GetIssuer())
 			p.field("  Standing", "no class of Purser's issued it, and it may still work")
 		}
-		for _, how := range each.GetTrustedBy() {
-			p.field("  Trusted by", how)
-		}
+		p.field("  Trusted by", each.GetTrustedBy()...)
 		if each.GetCertificate() != nil && len(each.GetClasses())+len(each.GetTrustedBy()) == 0 {
 			p.field("  Trusted by", "no cluster that Purser could ask; others may trust it")
 		}
@@ -155,15 +155,18 @@ func showIssuingClass(p *page, c *pb.IssuingClass) {
 		p.field("  Signer", trust.Describe(c.GetSigner()))
 	}
 	if issued := c.GetCredential(); issued != nil {
-		p.field("  Issued", fmt.Sprintf("by %s at %s, for %s", actorName(issued.GetIssuer()), stamp(issued.GetIssueTime()), issued.GetUser()))
+		p.fieldf("  Issued", "by %s at %s, for %s",
+			actorName(issued.GetIssuer()), stamp(issued.GetIssueTime()), issued.GetUser())
 	}
+	revocation := "revocation " + c.GetRevocation()
+	ended, detail := revocation+" ended its signer", c.GetDetail()
 	standing := map[string]string{
 		"Trusted":          "its signer is trusted now",
-		"Revoking":         "revocation " + c.GetRevocation() + " is ending its signer, and that is not proven yet",
-		"Revoked":          "revocation " + c.GetRevocation() + " ended its signer",
-		"Returned":         "revocation " + c.GetRevocation() + " ended its signer, but that has come back, so it may work again: " + c.GetDetail(),
-		"Unconfirmed":      "not proven now: its signer went in revocation " + c.GetRevocation() + ", but it may work again: " + c.GetDetail(),
-		"TrustedElsewhere": "it may still work: revocation " + c.GetRevocation() + " ended its signer on this cluster, but another trusts that CA",
+		"Revoking":         revocation + " is ending its signer, and that is not proven yet",
+		"Revoked":          ended,
+		"Returned":         ended + ", but the signer has come back, so it may work again: " + detail,
+		"Unconfirmed":      "not proven now: its signer was removed in " + revocation + ", but it may work again: " + detail,
+		"TrustedElsewhere": "it may still work: " + ended + " on this cluster, but another cluster trusts that CA",
 		"Retired":          "its signer has left the bundles, but nothing has proven that the replicas refuse it",
 	}[c.GetStanding()]
 	if c.GetUnchecked() {

@@ -2,69 +2,78 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/purser/purser/store/evidence"
 )
 
-// rowsAtOnce is how many rows of a table are held, to line up their columns.
+// rowsAtOnce is how many rows of a table are buffered to align their columns.
 const rowsAtOnce = 2000
 
-// list prints items as they come, so that a long one needs little memory: as
-// an array, or as a table with one row for each.
+// list prints items as they arrive, as an array or as table rows, so that a long list needs little memory.
 type list[M proto.Message] struct {
-	format format
+	*cli
 	header []string
 	row    func(M) []string
 	// hide names a column to leave out.
 	hide string
-	// endless prints each item at once and by itself.
+	// endless prints each item immediately, as a document of its own.
 	endless bool
+	// limit is the most items to print, or 0 for all.
+	limit uint
 
 	count  uint
 	rows   [][]string
-	widths []int
+	widths map[int]int
 }
 
-func newList[M proto.Message](f format, header []string, row func(M) []string) *list[M] {
-	return &list[M]{format: f, header: header, row: row, rows: [][]string{slices.Clone(header)}, widths: make([]int, len(header))}
+func newList[M proto.Message](c *cli, header []string, row func(M) []string) *list[M] {
+	return &list[M]{cli: c, header: header, row: row, rows: [][]string{slices.Clone(header)}, widths: map[int]int{}}
 }
 
-// printList prints a whole list.
-func printList[M proto.Message](f format, items []M, header []string, row func(M) []string) error {
-	l := newList(f, header, row)
-	for _, item := range items {
-		if err := l.add(item); err != nil {
-			return err
+// listing makes cmd call a list method page by page, and print the items as they arrive.
+func listing[Q, M proto.Message, R interface{ GetNextPageToken() string }](
+	cmd *cobra.Command, l *list[M], call rpc[Q, R], request Q, items func(R) []M,
+) *cobra.Command {
+	return l.client(cmd, func(ctx context.Context, _ []string) error {
+		for {
+			response, err := call(ctx, request)
+			if err != nil {
+				return err
+			}
+			for _, item := range items(response) {
+				if err := l.add(item); err != nil {
+					return l.end(err)
+				}
+			}
+			if response.GetNextPageToken() == "" {
+				return l.end(nil)
+			}
+			setField(request, "page_token", response.GetNextPageToken())
 		}
-	}
-	return l.end()
+	})
 }
 
-// printPages prints each page of a list as it comes.
-func printPages[M proto.Message](l *list[M], fetch func(token string) (items []M, next string, err error)) error {
-	for token := ""; ; {
-		items, next, err := fetch(token)
-		for i := 0; err == nil && i < len(items); i++ {
-			err = l.add(items[i])
-		}
-		if token = next; err != nil {
-			return err
-		} else if token == "" {
-			return l.end()
-		}
-	}
-}
-
+// add prints an item. It returns errEnough once the limit is reached.
 func (l *list[M]) add(item M) error {
 	l.count++
+	if err := l.write(item); err != nil || l.count != l.limit {
+		return err
+	}
+	return errEnough
+}
+
+func (l *list[M]) write(item M) error {
 	if l.format == formatTable {
 		if l.rows = append(l.rows, l.row(item)); l.endless || len(l.rows) >= rowsAtOnce {
 			return l.flushRows()
@@ -97,8 +106,11 @@ func (l *list[M]) add(item M) error {
 	return err
 }
 
-func (l *list[M]) end() (err error) {
+// end finishes the output, unless the list was cut short by a real error.
+func (l *list[M]) end(cause error) (err error) {
 	switch {
+	case cause != nil && !errors.Is(cause, errEnough):
+		return cause
 	case l.format == formatTable:
 		return l.flushRows()
 	case l.endless:
@@ -110,7 +122,7 @@ func (l *list[M]) end() (err error) {
 	return err
 }
 
-// flushRows widens the columns as it needs to, and never narrows them.
+// flushRows prints the buffered rows. Columns widen as needed and never narrow, which text/tabwriter cannot do.
 func (l *list[M]) flushRows() error {
 	for _, row := range l.rows {
 		for i := range row {

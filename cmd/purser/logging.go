@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"io"
 	"os"
 	"time"
@@ -20,7 +19,7 @@ func logFlag(cmd *cobra.Command) func() (zerolog.Logger, error) {
 	return func() (zerolog.Logger, error) {
 		level, err := zerolog.ParseLevel(*name)
 		if err != nil || level < zerolog.DebugLevel || level > zerolog.ErrorLevel {
-			return zerolog.Nop(), badInput(fmt.Errorf("--log-level must be debug, info, warn or error, not %.20q", *name))
+			return zerolog.Nop(), badInputf("--log-level must be debug, info, warn or error, not %.20q", *name)
 		}
 		return newLogger(level), nil
 	}
@@ -35,7 +34,9 @@ func newLogger(level zerolog.Level) zerolog.Logger {
 	zerolog.TimeFieldFormat = time.RFC3339Nano
 	log := zerolog.New(zerolog.SyncWriter(out)).Level(level).With().Timestamp().Logger()
 	// Verbosity stays 0 at every level, since client-go would log the bodies of Secrets.
-	klog.SetLogger(funcr.New(func(_, line string) { log.Warn().Str("from", "client-go").Msg(escape(line)) }, funcr.Options{}))
-	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, log.With().Str("level", "error").Str("from", "grpc").Logger()))
+	warn := func(_, line string) { log.Warn().Str("from", "client-go").Msg(escape(line)) }
+	klog.SetLogger(funcr.New(warn, funcr.Options{}))
+	grpcErrors := log.With().Str("level", "error").Str("from", "grpc").Logger()
+	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, grpcErrors))
 	return log
 }

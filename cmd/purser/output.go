@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -38,7 +39,7 @@ func (f *format) Set(value string) error {
 	return nil
 }
 
-// escape keeps the words of users and clusters from steering a terminal.
+// escape makes control characters visible, so that text from users and clusters cannot control a terminal.
 func escape(s string) string {
 	var b strings.Builder
 	for _, r := range s {
@@ -51,10 +52,17 @@ func escape(s string) string {
 	return b.String()
 }
 
-// progress writes one line to stderr.
+// progress writes one escaped line to stderr.
 func progress(line string) { fmt.Fprintln(os.Stderr, escape(line)) }
 
-// escapeQuoted takes YAML whose steering characters are all within double quotes.
+// progressEach writes each note to stderr, after a label such as "warning".
+func progressEach(label string, notes []string) {
+	for _, note := range notes {
+		progress(label + ": " + note)
+	}
+}
+
+// escapeQuoted escapes the control characters in JSON or YAML. They must all be inside double quotes.
 func escapeQuoted(text string) []byte {
 	var safe bytes.Buffer
 	for _, r := range text {
@@ -82,7 +90,7 @@ func (f format) printJSON(data []byte) error {
 	return err
 }
 
-// printDocument prints JSON that is a file for another program: as YAML, unless JSON is asked for.
+// printDocument prints a JSON document that another program will read: as YAML, unless -o json is given.
 func (f format) printDocument(text string) error {
 	if f == formatTable {
 		f = formatYAML
@@ -117,10 +125,13 @@ func restyle(node *yaml.Node) (err error) {
 	return err
 }
 
-// printOne prints a resource. show is for people.
+// printOne prints a message in the format of -o. show renders the table format.
 func printOne[M proto.Message](f format, m M, show func(*page, M)) error {
 	if f == formatTable {
-		return printPage(func(p *page) { show(p, m) })
+		p := &page{}
+		show(p, m)
+		_, err := fmt.Print(p)
+		return err
 	}
 	data, err := evidence.AppendJSON(nil, m)
 	if err != nil {
@@ -129,22 +140,18 @@ func printOne[M proto.Message](f format, m M, show func(*page, M)) error {
 	return f.printJSON(data)
 }
 
-// page is text for people. It escapes all that it is given.
-type page struct{ columns *tabwriter.Writer }
+// page is text for people, with aligned columns. It escapes all that it is given.
+type page struct{ rows strings.Builder }
 
-func printPage(write func(*page)) error {
-	var out bytes.Buffer
-	p := &page{tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)}
-	write(p)
-	if err := p.columns.Flush(); err != nil {
-		return err
-	}
-	var trimmed bytes.Buffer
-	for line := range strings.Lines(out.String()) {
+func (p *page) String() string {
+	var aligned, trimmed strings.Builder
+	columns := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+	_, _ = io.WriteString(columns, p.rows.String()) // writes to memory cannot fail
+	_ = columns.Flush()
+	for line := range strings.Lines(aligned.String()) {
 		trimmed.WriteString(strings.TrimRight(line, " \n") + "\n")
 	}
-	_, err := trimmed.WriteTo(os.Stdout)
-	return err
+	return trimmed.String()
 }
 
 // row writes cells that line up with those of the rows around it.
@@ -153,22 +160,32 @@ func (p *page) row(cells ...string) {
 	for i, cell := range cells {
 		escaped[i] = escape(cell)
 	}
-	_, _ = fmt.Fprintln(p.columns, strings.Join(escaped, "\t")) // into memory
+	p.rows.WriteString(strings.Join(escaped, "\t") + "\n")
 }
 
-// field writes a label and its value, unless that is empty.
-func (p *page) field(label, value string) {
-	if value != "" {
-		p.row(label+":", value)
+func (p *page) rowf(format string, args ...any) { p.row(fmt.Sprintf(format, args...)) }
+
+// field writes a row with the label for each value that is not empty.
+func (p *page) field(label string, values ...string) {
+	for _, value := range values {
+		if value != "" {
+			p.row(label+":", value)
+		}
 	}
 }
+
+func (p *page) fieldf(label, format string, args ...any) {
+	p.field(label, fmt.Sprintf(format, args...))
+}
+
+func (p *page) sectionf(format string, args ...any) { p.section(fmt.Sprintf(format, args...)) }
 
 func (p *page) section(title string) {
 	p.row()
 	p.row(title)
 }
 
-// table writes nothing for no items.
+// table writes a header and a row for each item, or nothing if there are no items.
 func table[T proto.Message](p *page, items []T, header []string, row func(T) []string) {
 	for i, item := range items {
 		if i == 0 {
@@ -185,4 +202,8 @@ func stamp(t *timestamppb.Timestamp) string {
 		return ""
 	}
 	return t.AsTime().Format(time.RFC3339)
+}
+
+func elapsed(from, to *timestamppb.Timestamp) time.Duration {
+	return to.AsTime().Sub(from.AsTime()).Round(time.Millisecond)
 }

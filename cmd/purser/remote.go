@@ -33,13 +33,13 @@ const (
 	greetingTimeout   = 10 * time.Second
 	maxCredentialSize = 4 << 20
 	maxTokenLength    = 32 << 10
-	// These keep a command that makes many calls under the server's default limit.
+	// These keep a command that makes many calls under the server's default rate limit.
 	callsPerSecond, callsAtOnce = 400, 1000
-	// pingEvery ends a stream whose server has vanished, so that it is followed anew.
+	// pingEvery ends a stream whose server has vanished, so that the command can reconnect.
 	pingEvery = 15 * time.Second
 )
 
-// remoteFiles are the files of a caller over TCP.
+// remoteFiles name the CA and the credentials for a server on TCP.
 type remoteFiles struct{ ca, cert, key, token fileFlag }
 
 func (f *remoteFiles) addFlags(root *cobra.Command) {
@@ -47,7 +47,7 @@ func (f *remoteFiles) addFlags(root *cobra.Command) {
 	flags.Var(&f.ca, "cacert", "the CA of a server on TCP (default: $PURSER_CACERT, else the system's CAs)")
 	flags.Var(&f.cert, "cert", "your client certificate, for a server on TCP (default: $PURSER_CERT)")
 	flags.Var(&f.key, "key", "the key of --cert (default: $PURSER_KEY)")
-	flags.Var(&f.token, "token-file", "a file with your Kubernetes token, in place of --cert (default: $PURSER_TOKEN_FILE)")
+	flags.Var(&f.token, "token-file", "your Kubernetes token, instead of --cert (default: $PURSER_TOKEN_FILE)")
 }
 
 // withEnvironment takes an identity from the environment only where the flags give none.
@@ -66,17 +66,15 @@ func (f remoteFiles) withEnvironment() (remoteFiles, error) {
 	return f, nil
 }
 
-// readCredential never names the file, since a secret may have been pasted in the place of its name.
+// readCredential keeps the file name out of errors, since the user may have pasted a secret as the name.
 func readCredential(flag string, name fileFlag) ([]byte, error) {
-	file := os.Stdin
-	if name != "-" {
-		var err error
-		if file, err = os.Open(string(name)); err != nil {
-			return nil, fmt.Errorf("cannot read the file of %s: %w", flag, errors.Unwrap(err))
-		}
-		defer func() { _ = file.Close() }()
+	file, err := openInput(string(name))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the file of %s: %w", flag, errors.Unwrap(err))
 	}
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxCredentialSize+1))
+	defer func() { _ = file.Close() }()
+	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
+	data, err := io.ReadAll(io.LimitReader(decoded, maxCredentialSize+1))
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("cannot read the file of %s: %w", flag, cmp.Or(errors.Unwrap(err), err))
@@ -86,14 +84,14 @@ func readCredential(flag string, name fileFlag) ([]byte, error) {
 	return bytes.ReplaceAll(data, []byte("\uFEFF"), nil), nil
 }
 
-// renewable reads a credential now, and again at each use, since its files may be renewed. What was last good stays.
+// renewable reads a credential now and at each use, since its files may be renewed. It keeps the last good value.
 func renewable[T any](read func() (*T, error), names ...fileFlag) (func() *T, error) {
 	var latest atomic.Pointer[T]
 	first, err := read()
 	latest.Store(first)
 	for _, name := range names {
 		if info, statErr := os.Stat(string(name)); name == "-" || statErr != nil || !info.Mode().IsRegular() {
-			return latest.Load, err // a pipe gives its data once
+			return latest.Load, err // a pipe can be read only once
 		}
 	}
 	return func() *T {
@@ -140,7 +138,7 @@ func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]strin
 
 func (bearer) RequireTransportSecurity() bool { return true }
 
-// handshaker keeps the error of a handshake, of which gRPC passes on only the words.
+// handshaker records the typed error of a TLS handshake, since gRPC passes on only its text.
 type handshaker struct {
 	credentials.TransportCredentials
 	failure *atomic.Pointer[error]
@@ -148,7 +146,9 @@ type handshaker struct {
 
 func (h handshaker) Clone() credentials.TransportCredentials { return h }
 
-func (h handshaker) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (h handshaker) ClientHandshake(
+	ctx context.Context, authority string, raw net.Conn,
+) (net.Conn, credentials.AuthInfo, error) {
 	conn, info, err := h.TransportCredentials.ClientHandshake(ctx, authority, raw)
 	if err != nil {
 		h.failure.Store(&err)
@@ -179,24 +179,10 @@ func (f remoteFiles) dialOptions(failure *atomic.Pointer[error]) ([]grpc.DialOpt
 		if err != nil {
 			return nil, err
 		}
-		// Go would hold back a certificate from another CA, and the server could not say what is wrong with it.
+		// Always send the certificate. Go withholds one from another CA, and the server could not explain the refusal.
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return pair(), nil }
 	}
 	return append(options, grpc.WithTransportCredentials(handshaker{credentials.NewTLS(config), failure})), nil
-}
-
-func pacedCalls() []grpc.DialOption {
-	pace := rate.NewLimiter(callsPerSecond, callsAtOnce)
-	return []grpc.DialOption{
-		grpc.WithChainUnaryInterceptor(func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-			_ = pace.Wait(ctx) // the call tells of a context that has ended
-			return invoke(ctx, method, request, reply, conn, options...)
-		}),
-		grpc.WithChainStreamInterceptor(func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
-			_ = pace.Wait(ctx)
-			return open(ctx, desc, conn, method, options...)
-		}),
-	}
 }
 
 func (c *cli) connectRemote(ctx context.Context, address string) error {
@@ -209,21 +195,22 @@ func (c *cli) connectRemote(ctx context.Context, address string) error {
 	if err != nil {
 		return badInput(err)
 	}
-	options = append(append(options, pacedCalls()...), grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingEvery}))
-	if err := c.open("passthrough:///"+address, options...); err != nil {
+	options = append(options, grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingEvery}))
+	c.conn.pace = rate.NewLimiter(callsPerSecond, callsAtOnce)
+	if err := c.conn.open("passthrough:///"+address, options...); err != nil {
 		return err
 	}
-	// A command that follows would try a wrong address for ever.
+	// Check the address now, since a command that follows a stream would retry a wrong address forever.
 	greeting, cancel := context.WithTimeout(ctx, greetingTimeout)
 	defer cancel()
-	_, err = pb.NewAccessServiceClient(c.conn).GetIdentity(greeting, &pb.GetIdentityRequest{})
+	_, err = c.access.GetIdentity(greeting, &pb.GetIdentityRequest{})
 	switch s := status.Convert(err); {
 	case err == nil || len(s.Details()) > 0:
 		return err
 	case failure.Load() != nil:
 		return handshakeError(address, *failure.Load())
 	case s.Code() == codes.DeadlineExceeded:
-		return fmt.Errorf("%s does not answer within %s: check the address, and the network between", address, greetingTimeout)
+		return fmt.Errorf("%s does not answer within %s: check the address and the network", address, greetingTimeout)
 	default:
 		cause := s.Message()
 		if _, after, ok := strings.Cut(cause, "Error while dialing: "); ok {
@@ -237,9 +224,10 @@ func handshakeError(address string, err error) error {
 	var wrongName x509.HostnameError
 	switch {
 	case errors.As(err, new(x509.UnknownAuthorityError)):
-		return fmt.Errorf("the certificate of %s is from a CA that you do not trust: name the server's CA with --cacert", address)
+		return fmt.Errorf("the certificate of %s is from a CA that you do not trust: "+
+			"name the server's CA with --cacert", address)
 	case errors.As(err, &wrongName):
-		return fmt.Errorf("the server at %s has another name: %w; use a name that its certificate has", address, wrongName)
+		return fmt.Errorf("the server at %s has another name: %w; use a name in its certificate", address, wrongName)
 	case errors.As(err, new(tls.RecordHeaderError)):
 		return fmt.Errorf("%s does not speak TLS: the address must be the server's grpc.address", address)
 	}

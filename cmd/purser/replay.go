@@ -20,20 +20,17 @@ func (c *cli) auditReplay() *cobra.Command {
 	var key fileFlag
 	var only string
 	var options evidence.Options
-	cmd := &cobra.Command{
-		Use:   "replay FILE",
-		Short: "Rebuild state from an export, offline",
-		Long:  "Rebuild the state of each stream from an export or a receipt, with the machines that the server runs. It runs no effect.",
-		Args:  needs("a FILE"),
-	}
-	cmd.Flags().Var(&key, "key", "what purser audit key printed; without it, the signature is not checked")
-	cmd.Flags().StringVar(&only, "stream", "", "show this stream in full, as get did")
+	cmd := command("replay FILE", "Rebuild state from an export, offline")
+	cmd.Long = `Rebuild the state of each stream from an export or a receipt, with the state machines that the
+server runs. A replay changes nothing in any cluster or account.`
+	cmd.Flags().Var(&key, "key", "the output of purser audit key; without it, the signature is not checked")
+	cmd.Flags().StringVar(&only, "stream", "", "show this stream in full, as the get commands do")
 	cmd.Flags().Func("until", "stop after this `sequence number or time`", func(value string) (err error) {
 		options.Past, err = parseUntil(value)
 		return err
 	})
-	cmd.RunE = action(func(ctx context.Context, args []string) (err error) {
-		if options.Key, err = readFile(string(key), evidence.ReadKey); err != nil {
+	return action(cmd, func(ctx context.Context, args []string) (err error) {
+		if options.Key, err = readFile(key, evidence.ReadKey); err != nil {
 			return err
 		}
 		options.Whole = func(stream string) bool { return stream == only || only == "" && c.format != formatTable }
@@ -50,7 +47,6 @@ func (c *cli) auditReplay() *cobra.Command {
 		}
 		return c.printStreams(report.Streams)
 	})
-	return cmd
 }
 
 func parseUntil(value string) (past func(*pb.Record) bool, err error) {
@@ -69,7 +65,7 @@ func (c *cli) printStream(name string, state fsm.Snapshot) error {
 	case nil:
 		return fmt.Errorf("the file has no stream %.300q by then: replay without --stream to list them", name)
 	case *pb.Revocation:
-		return printOne(c.format, state, showWhole)
+		return printOne(c.format, state, showRevocation)
 	case *pb.Campaign:
 		return printOne(c.format, state, showCampaign)
 	case *pb.Account:
@@ -87,7 +83,7 @@ func (c *cli) printStream(name string, state fsm.Snapshot) error {
 
 func (c *cli) printStreams(streams map[string]fsm.Stream) error {
 	var name string
-	list := newList(c.format, []string{"STREAM", "STATE", "EVENTS", "LAST SEQ"}, func(fsm.Snapshot) []string {
+	list := newList(c, []string{"STREAM", "STATE", "EVENTS", "LAST SEQ"}, func(fsm.Snapshot) []string {
 		s := streams[name]
 		return []string{name, string(s.State()), strconv.FormatUint(s.Version, 10), strconv.FormatUint(s.LastSeq, 10)}
 	})
@@ -96,5 +92,5 @@ func (c *cli) printStreams(streams map[string]fsm.Stream) error {
 			return err
 		}
 	}
-	return list.end()
+	return list.end(nil)
 }

@@ -34,7 +34,7 @@ var reportPage string
 type report struct {
 	*pb.Campaign
 	Headline, Made string
-	// Proven says that every cluster is, and that no signer has been published again since.
+	// Proven is true if every cluster is proven, and no revoked signer has been published again since.
 	Proven bool
 	Steps  []*pb.Record
 	Rows   []*reportRow
@@ -43,17 +43,20 @@ type report struct {
 
 type reportRow struct {
 	Cluster, State, Why string
-	// Revocation is the last that the cluster has followed, and Steps are those of all.
+	// Revocation is the cluster's latest revocation. Steps also has the records of its predecessors.
 	Revocation *pb.Revocation
 	Steps      []*pb.Record
-	Answers    [][3]string
+	Answers    []answer
 	Risks      []*pb.Risk
 	exposed    bool
-	// From and Width place it on the campaign's time axis, in percent.
+	// From and Width place the row on the campaign's time axis, in percent.
 	From, Width float64
 }
 
-// sharedRisk is one kind of risk, in the words of the first cluster that has it.
+// answer is what one replica said to the probe of one signer.
+type answer struct{ Replica, Signer, Verdict string }
+
+// sharedRisk is one kind of risk, with the message of the first cluster that has it.
 type sharedRisk struct {
 	*pb.Risk
 	Clusters []string
@@ -61,15 +64,14 @@ type sharedRisk struct {
 }
 
 func (c *cli) campaignReport() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "report ID -o html|csv", Short: "Print a campaign's timelines, answers and remaining risks, as one page or as CSV",
-		Example: "  purser campaign report inc-42 -o html > inc-42.html", Args: needs("an ID"),
-	}
+	cmd := command("report ID -o html|csv", "Print a campaign's timelines, probe answers and remaining risks")
+	cmd.Example = "  purser campaign report inc-42 -o html > inc-42.html"
 	format := cmd.Flags().StringP("output", "o", "html", "html or csv")
-	cmd.RunE = c.client(func(ctx context.Context, args []string) error {
-		write := map[string]func(*report, io.Writer) error{"html": (*report).writeHTML, "csv": (*report).writeCSV}[*format]
+	return c.client(cmd, func(ctx context.Context, args []string) error {
+		writers := map[string]func(*report, io.Writer) error{"html": (*report).writeHTML, "csv": (*report).writeCSV}
+		write := writers[*format]
 		if write == nil {
-			return badInput(fmt.Errorf("-o must be html or csv, not %.20q: for JSON, use purser campaign get", *format))
+			return badInputf("-o must be html or csv, not %.20q: for JSON, use purser campaign get", *format)
 		}
 		r, err := c.gatherReport(ctx, args[0])
 		if err != nil {
@@ -78,11 +80,13 @@ func (c *cli) campaignReport() *cobra.Command {
 		out := bufio.NewWriter(os.Stdout)
 		return cmp.Or(write(r, out), out.Flush())
 	})
-	return cmd
 }
 
 func (c *cli) stepsOf(ctx context.Context, stream string, into *[]*pb.Record) error {
-	return c.readHistory(ctx, &pb.ReadHistoryRequest{Stream: stream}, func(r *pb.Record) error { *into = append(*into, r); return nil })
+	return c.readHistory(ctx, &pb.ReadHistoryRequest{Stream: stream}, func(r *pb.Record) error {
+		*into = append(*into, r)
+		return nil
+	})
 }
 
 func (c *cli) gatherReport(ctx context.Context, id string) (_ *report, err error) {
@@ -93,8 +97,10 @@ func (c *cli) gatherReport(ctx context.Context, id string) (_ *report, err error
 	if err := c.stepsOf(ctx, campaign.Machine.Stream(id), &r.Steps); err != nil {
 		return nil, err
 	}
-	// Each cluster's timeline has these.
-	r.Steps = slices.DeleteFunc(r.Steps, func(step *pb.Record) bool { return step.GetEvent() == "launch" || step.GetEvent() == "update" })
+	// The clusters' own timelines show these events.
+	r.Steps = slices.DeleteFunc(r.Steps, func(step *pb.Record) bool {
+		return step.GetEvent() == "launch" || step.GetEvent() == "update"
+	})
 	for _, m := range r.GetClusters() {
 		row, err := c.gatherRow(ctx, m)
 		if err != nil {
@@ -107,7 +113,8 @@ func (c *cli) gatherReport(ctx context.Context, id string) (_ *report, err error
 				i, r.Risks = len(r.Risks), append(r.Risks, &sharedRisk{Risk: risk})
 			}
 			shared := r.Risks[i]
-			shared.Clusters, shared.Varies = slices.Compact(append(shared.Clusters, row.Cluster)), shared.Varies || shared.GetMessage() != risk.GetMessage()
+			shared.Clusters = slices.Compact(append(shared.Clusters, row.Cluster))
+			shared.Varies = shared.Varies || shared.GetMessage() != risk.GetMessage()
 		}
 	}
 	slices.SortStableFunc(r.Risks, func(a, b *sharedRisk) int { return cmp.Compare(rank(a), rank(b)) })
@@ -118,7 +125,7 @@ func (c *cli) gatherReport(ctx context.Context, id string) (_ *report, err error
 
 const riskNotStarted = "NotStarted"
 
-// rank puts a leak that is still open before what outlives a revocation.
+// rank sorts an open leak before the risks that remain after a revocation.
 func rank(r *sharedRisk) int {
 	if r.GetReason() == riskNotStarted {
 		return 0
@@ -126,7 +133,7 @@ func rank(r *sharedRisk) int {
 	return 1
 }
 
-// sumUp goes by the rows, which are newer than the campaign: its revocations go on after a cancel.
+// sumUp writes the headline from the rows. They are newer than the campaign, since revocations outlive a cancel.
 func (r *report) sumUp() {
 	now, exposed := proto.CloneOf(r.Campaign), 0
 	for i, row := range r.Rows {
@@ -136,17 +143,17 @@ func (r *report) sumUp() {
 	}
 	r.Headline, r.Proven = campaignHeadline(now), len(campaign.Unproven(now))+exposed == 0
 	if exposed > 0 {
-		r.Headline += fmt.Sprintf(" Since the proof, a revoked signer has come back on %s.", words.Count(exposed, "cluster"))
+		r.Headline += " Since the proof, a revoked signer has come back on " + words.Count(exposed, "cluster") + "."
 	}
 }
 
 func (c *cli) gatherRow(ctx context.Context, m *pb.CampaignCluster) (row *reportRow, err error) {
 	row = &reportRow{Cluster: m.GetCluster(), State: m.GetState(), Why: m.GetMessage()}
 	if len(m.GetRevocations()) == 0 {
-		row.Risks = []*pb.Risk{{Reason: riskNotStarted, Message: "No revocation has started, so the old certificates still work."}}
+		row.prependRisk(riskNotStarted, "No revocation has started, so the old certificates still work.")
 		return row, nil
 	}
-	// A campaign that has ended notes no more successors.
+	// Follow the successors here, since a campaign stops recording them when it ends.
 	for id := m.GetRevocations()[0]; id != ""; id = row.Revocation.GetSuccessor() {
 		if row.Revocation, err = c.getRevocation(ctx, id); err != nil {
 			return nil, err
@@ -166,26 +173,34 @@ func (c *cli) gatherRow(ctx context.Context, m *pb.CampaignCluster) (row *report
 	}
 	row.State, row.Why, row.Risks = campaign.ClusterRevoked, "", r.GetRisks()
 	for _, replica := range trust.Counted(r.GetProof()) {
+		name := trust.ReplicaName(replica.GetReplica())
 		for _, a := range replica.GetAnswers() {
-			row.Answers = append(row.Answers, [3]string{trust.ReplicaName(replica.GetReplica()), signerName(r, a.GetSigner()), verdict(a)})
+			row.Answers = append(row.Answers, answer{name, signerName(r, a.GetSigner()), verdict(a)})
 		}
 	}
 	for _, replica := range trust.Counted(r.GetWitness().GetAccepted()) {
-		row.Answers = append(row.Answers, [3]string{trust.ReplicaName(replica.GetReplica()), "a witness, added after the prune", "accepted"})
+		name := trust.ReplicaName(replica.GetReplica())
+		row.Answers = append(row.Answers, answer{name, "a witness, added after the prune", "accepted"})
 	}
 	now, err := c.classOf(ctx, r)
 	if err != nil {
-		return nil, fmt.Errorf("cannot tell whether a revoked signer has come back to cluster %s: %s", row.Cluster, status.Convert(err).Message())
+		return nil, fmt.Errorf("cannot tell whether a revoked signer has come back to cluster %s: %s",
+			row.Cluster, status.Convert(err).Message())
 	}
 	switch {
 	case class.Drift(now) == "":
 	case !class.Exposed(now):
-		row.Risks = append([]*pb.Risk{{Reason: "DriftNotMerged", Message: "A revoked signer has come back to the class's own objects, and was not merged. Find what wrote it."}}, row.Risks...)
+		row.prependRisk("DriftNotMerged",
+			"A revoked signer has come back to the class's own objects, and was not merged. Find what wrote it.")
 	default:
 		row.exposed, row.Why = true, "a revoked signer has come back since the proof: see purser class list"
-		row.Risks = append([]*pb.Risk{{Reason: "Drift", Message: "A revoked signer has come back since the proof. Revoke the class again."}}, row.Risks...)
+		row.prependRisk("Drift", "A revoked signer has come back since the proof. Revoke the class again.")
 	}
 	return row, nil
+}
+
+func (row *reportRow) prependRisk(reason, message string) {
+	row.Risks = append([]*pb.Risk{{Reason: reason, Message: message}}, row.Risks...)
 }
 
 func (row *reportRow) span() (from, to time.Time) {
@@ -219,7 +234,8 @@ func (row *reportRow) Took() string {
 
 func (r *report) writeHTML(out io.Writer) error {
 	page, err := template.New("report").Funcs(template.FuncMap{
-		"text": escape, "stamp": stamp, "actor": actorName, "describe": catalog.Describe, "join": strings.Join, "limitedTo": limitedTo,
+		"text": escape, "stamp": stamp, "actor": actorName, "describe": catalog.Describe,
+		"join": strings.Join, "limitedTo": limitedTo,
 		"clock": func(r *pb.Record) string { return r.GetTime().AsTime().Format("2006-01-02 15:04:05.000") },
 	}).Parse(reportPage)
 	if err != nil {
@@ -228,7 +244,7 @@ func (r *report) writeHTML(out io.Writer) error {
 	return page.Execute(out, r)
 }
 
-// cell keeps a spreadsheet from taking text for a formula.
+// cell escapes text, so that a spreadsheet does not run it as a formula.
 func cell(text string) string {
 	text = escape(text)
 	if trimmed := strings.TrimSpace(text); strings.IndexAny(trimmed, "=+-@＝＋－＠") == 0 {
@@ -238,20 +254,23 @@ func cell(text string) string {
 }
 
 func (r *report) writeCSV(out io.Writer) error {
-	lines := [][]string{{"campaign", "cluster", "class", "state", "revocation", "requested", "ended", "reason", "why", "new_signer", "answers", "risks", "limited_to"}}
+	lines := [][]string{{
+		"campaign", "cluster", "class", "state", "revocation", "requested", "ended", "reason", "why", "new_signer",
+		"answers", "risks", "limited_to",
+	}}
 	for _, row := range r.Rows {
 		var answers, risks []string
 		for _, a := range row.Answers {
-			answers = append(answers, fmt.Sprintf("%s: %s: %s", a[0], a[1], a[2]))
+			answers = append(answers, fmt.Sprintf("%s: %s: %s", a.Replica, a.Signer, a.Verdict))
 		}
 		for _, risk := range row.Risks {
 			risks = append(risks, risk.GetReason())
 		}
-		own := row.Revocation
+		own, request := row.Revocation, r.GetRequest()
 		line := []string{
-			r.GetId(), row.Cluster, r.GetRequest().GetSignerClass(), row.State, own.GetId(), stamp(own.GetCreateTime()), stamp(own.GetEndTime()),
-			r.GetRequest().GetReason(), row.Why, own.GetNewSigner().GetKeyId(), strings.Join(answers, " | "), strings.Join(risks, " "),
-			strings.Join(r.GetRequest().GetLimitedTo(), " or "),
+			r.GetId(), row.Cluster, request.GetSignerClass(), row.State, own.GetId(), stamp(own.GetCreateTime()),
+			stamp(own.GetEndTime()), request.GetReason(), row.Why, own.GetNewSigner().GetKeyId(),
+			strings.Join(answers, " | "), strings.Join(risks, " "), strings.Join(request.GetLimitedTo(), " or "),
 		}
 		for i := range line {
 			line[i] = cell(line[i])

@@ -6,7 +6,6 @@ import (
 	"net"
 	"strings"
 	"testing"
-	"text/tabwriter"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -19,10 +18,10 @@ import (
 func TestALimitedCampaignSaysSo(t *testing.T) {
 	c := &pb.Campaign{State: "Complete", Request: &pb.CampaignRequest{LimitedTo: []string{"team=a", "team=b"}}, Clusters: []*pb.CampaignCluster{{Cluster: "c0"}}}
 	r := &report{Campaign: c, Rows: []*reportRow{{Cluster: "c0"}}}
-	var html, csv, get strings.Builder
-	p := &page{tabwriter.NewWriter(&get, 0, 0, 2, ' ', 0)}
-	showCampaign(p, c)
-	if err := errors.Join(r.writeHTML(&html), r.writeCSV(&csv), p.columns.Flush()); err != nil {
+	var html, csv strings.Builder
+	get := &page{}
+	showCampaign(get, c)
+	if err := errors.Join(r.writeHTML(&html), r.writeCSV(&csv)); err != nil {
 		t.Fatal(err)
 	}
 	for _, out := range []string{html.String(), csv.String(), get.String()} {
@@ -52,19 +51,19 @@ func (s provenServer) ListClasses(context.Context, *pb.ListClassesRequest) (*pb.
 	return nil, status.Error(s.failure, "no classes")
 }
 
-func TestAReportFailsWhereItCannotLookForDrift(t *testing.T) {
+func TestAReportFailsWhereItCannotCheckForDrift(t *testing.T) {
 	for failure, fails := range map[codes.Code]bool{codes.NotFound: false, codes.Unavailable: true, codes.ResourceExhausted: true} {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			t.Fatal(err)
 		}
-		server, answers, c := grpc.NewServer(), provenServer{failure: failure}, &cli{}
+		server, answers, c := grpc.NewServer(), provenServer{failure: failure}, newCLI()
 		pb.RegisterRevocationServiceServer(server, answers)
 		pb.RegisterClassServiceServer(server, answers)
 		pb.RegisterHistoryServiceServer(server, answers)
 		go func() { _ = server.Serve(listener) }()
 		t.Cleanup(server.Stop)
-		if err := c.open(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())); err != nil {
+		if err := c.conn.open(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())); err != nil {
 			t.Fatal(err)
 		}
 		t.Cleanup(func() { _ = c.conn.Close() })

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,103 +19,116 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
+const revokeHelp = `Revoke every client certificate of a signer class: one CA and all that it has issued. Kubernetes
+cannot revoke a single certificate. To find the class of a leaked file, run purser identify FILE.
+
+Purser replaces the class's CA, reissues the certificates that it manages, removes the old CA from the
+CA bundle, and proves that every API server replica refuses the old CA. Everyone else who holds a
+certificate of the class needs a new one. Other classes are not affected. Once Purser has begun to
+replace the CA, the revocation cannot be cancelled. --dry-run shows what would change.
+
+A revocation does not stop:
+  - a watch that is already open: it keeps streaming, Secrets included, until the API servers restart.
+    It may have read the new CA's key, so restart the API servers and then revoke again
+  - tokens, role bindings and workloads that the thief created: find them in the cluster's audit log
+  - certificates from any other CA, including the cluster's own
+  - servers that have their own client CA file, such as kubelets
+
+The old certificates may work until the state is Revoked. With --wait, the command exits 0 only then.
+Without --wait, exit 0 means only that the request is recorded. Ctrl-C does not stop the revocation.
+With --selector, a campaign revokes the class on each cluster that matches.`
+
 func (c *cli) revokeCommand() *cobra.Command {
-	request, fleet := &pb.CreateRevocationRequest{}, &pb.CampaignRequest{}
+	request, campaign := &pb.CreateRevocationRequest{}, &pb.CampaignRequest{}
 	var wait, dryRun bool
-	cmd := &cobra.Command{
-		Use:   "revoke (--cluster C | --selector LABELS) --class K",
-		Short: "Revoke every certificate of a signer class, on one cluster or on many",
-		Long: "Replace a class's signer, reissue its leaves, prune the old signers, and prove on every API server replica\n" +
-			"that they are refused. With --selector, a campaign does that on each cluster that matches.\n" +
-			"With --wait, the exit status is 0 only once all is proven.",
-		Example: "  purser revoke --cluster prod-1 --class customer-break-glass --reason \"laptop stolen\" --wait\n" +
-			"  purser revoke --selector env=prod --class sre-break-glass --canary 2 --wait",
-		Args: needs(),
-	}
+	cmd := command("revoke (--cluster C | --selector LABELS) --class K",
+		"Revoke every certificate of a signer class, on one cluster or on many")
+	cmd.Long = revokeHelp
+	cmd.Example = `  purser revoke --cluster prod-1 --class customer-break-glass --dry-run
+  purser revoke --cluster prod-1 --class customer-break-glass --reason "laptop stolen" --wait
+  purser revoke --selector env=prod --class sre-break-glass --canary 2 --wait`
 	flags := cmd.Flags()
 	flags.StringVar(&request.Cluster, "cluster", "", "the cluster (see purser class list)")
 	flags.StringVar(&request.SignerClass, "class", "", "the signer class")
-	flags.StringVar(&request.Id, "id", "", "the id of the revocation or campaign; the same id and request give the same one (default: a new one)")
-	flags.StringVar(&request.Reason, "reason", "", "why, for the log")
-	flags.BoolVar(&request.Emergency, "emergency", false, "prune first, at the price of a short outage for the class")
-	flags.BoolVar(&dryRun, "dry-run", false, "show what it would do, and change and record nothing")
-	flags.BoolVar(&wait, "wait", false, "show each step, until the end")
-	flags.StringVarP(&fleet.Selector, "selector", "l", "", "start a campaign on the clusters with these labels, such as env=prod")
-	flags.Uint32Var(&fleet.Canary, "canary", 0, "campaign: so many clusters, the first by name, must be revoked before the rest start")
-	flags.Uint32Var(&fleet.Concurrency, "concurrency", 20, "campaign: how many revocations run at once")
-	maxFailures := flags.Uint32("max-failures", 0, "campaign: pause with more failed and stalled clusters than this (default: a tenth, and at least 3)")
-	stallAfter := flags.Duration("stall-after", 5*time.Minute, "campaign: a revocation that waits for longer frees its slot, counts as a failure, and keeps trying")
+	flags.StringVar(&request.Id, "id", "", "the revocation or campaign id; a repeat starts nothing (default: a new id)")
+	flags.StringVar(&request.Reason, "reason", "", reasonUsage)
+	flags.BoolVar(&request.Emergency, "emergency", false, "remove the old CA first; the class has a short outage")
+	flags.BoolVar(&dryRun, "dry-run", false, "show what would happen; change and record nothing")
+	flags.BoolVar(&wait, "wait", false, "show each step, and exit 0 only once the revocation is proven")
+	flags.StringVarP(&campaign.Selector, "selector", "l", "", "revoke on all clusters with these labels, such as env=prod")
+	flags.Uint32Var(&campaign.Canary, "canary", 0, "campaign: the rest wait for this many clusters, the first by name")
+	flags.Uint32Var(&campaign.Concurrency, "concurrency", 20, "campaign: how many revocations run at once")
+	maxFailures := flags.Uint32("max-failures", 0,
+		"campaign: pause when more clusters than this have failed or stalled (default: a tenth, and at least 3)")
+	stallAfter := flags.Duration("stall-after", 5*time.Minute,
+		"campaign: a revocation that waits for longer frees its slot, counts as a failure, and keeps trying")
 	timeout := timeoutFlag(cmd)
 	requireFlags(cmd, "class")
 	cmd.MarkFlagsOneRequired("cluster", "selector")
 	cmd.MarkFlagsMutuallyExclusive("cluster", "selector")
-	cmd.RunE = c.client(func(ctx context.Context, _ []string) error {
+	return c.client(cmd, func(ctx context.Context, _ []string) error {
 		if request.GetId() == "" && !dryRun {
-			// Chosen here, so that a lost reply can be asked for again.
+			// The client chooses the id, so that the request can be retried if the reply is lost.
 			request.Id = time.Now().UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:6])
 		}
-		fleet.SignerClass, fleet.Reason, fleet.Emergency, fleet.StallAfter = request.GetSignerClass(), request.GetReason(), request.GetEmergency(), durationpb.New(*stallAfter)
+		campaign.SignerClass, campaign.Reason = request.GetSignerClass(), request.GetReason()
+		campaign.Emergency, campaign.StallAfter = request.GetEmergency(), durationpb.New(*stallAfter)
 		if flags.Changed("max-failures") {
-			fleet.MaxFailures = maxFailures
+			campaign.MaxFailures = maxFailures
 		}
 		switch many := flags.Changed("selector"); {
 		case !many && slices.ContainsFunc([]string{"canary", "concurrency", "max-failures", "stall-after"}, flags.Changed):
-			return badInput(errors.New("--canary, --concurrency, --max-failures and --stall-after are for a campaign: give --selector in place of --cluster"))
-		case fleet.GetConcurrency() == 0 || *stallAfter <= 0:
-			return badInput(errors.New("--concurrency and --stall-after must be above 0"))
+			return badInputf("--canary, --concurrency, --max-failures and --stall-after are for a campaign: " +
+				"give --selector in place of --cluster")
+		case campaign.GetConcurrency() == 0 || *stallAfter <= 0:
+			return badInputf("--concurrency and --stall-after must be above 0")
 		case dryRun:
 			return c.preview(ctx, &pb.PreviewRevocationRequest{
-				Cluster: request.GetCluster(), Selector: fleet.GetSelector(), SignerClass: request.GetSignerClass(), Emergency: request.GetEmergency(),
-				Id: request.GetId(), Reason: request.GetReason(), Pace: fleet,
+				Cluster: request.GetCluster(), Selector: campaign.GetSelector(), SignerClass: request.GetSignerClass(),
+				Emergency: request.GetEmergency(), Id: request.GetId(), Reason: request.GetReason(), Pace: campaign,
 			})
 		case !many:
-			return c.revoke(ctx, request, wait, time.Duration(*timeout))
+			r, err := start(ctx, "revocation", c.revocations.CreateRevocation, request)
+			if err != nil {
+				return err
+			} else if wait {
+				return c.await(ctx, r.GetId(), *timeout)
+			}
+			return printOne(c.format, r, showBrief)
 		}
-		return c.startCampaign(ctx, &pb.CreateCampaignRequest{Id: request.GetId(), Request: fleet}, wait, time.Duration(*timeout))
+		create := &pb.CreateCampaignRequest{Id: request.GetId(), Request: campaign}
+		started, err := start(ctx, "campaign", c.campaigns.CreateCampaign, create)
+		if err != nil {
+			return err
+		} else if wait {
+			return c.awaitCampaign(ctx, started, *timeout)
+		}
+		return printOne(c.format, started, showCampaignResult)
 	})
-	return cmd
 }
 
-// withRetryHint is for a request that may have been taken, though its reply was lost.
-func withRetryHint(err error, what, id string) error {
-	if code := status.Code(err); code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled {
-		return fmt.Errorf("%s; to try again without starting a second %s, add --id %s", status.Convert(err).Message(), what, id)
-	}
-	return err
+// job is a revocation or a campaign.
+type job interface {
+	GetState() string
+	GetCreateTime() *timestamppb.Timestamp
+	GetEndTime() *timestamppb.Timestamp
 }
 
-// sayRepeat comes before all else, so that an old result is not taken for a new one. end is nil for what is still going on.
-func sayRepeat(header metadata.MD, what, id, state string, start, end *timestamppb.Timestamp) {
-	switch {
-	case len(header.Get(pb.RepeatHeader)) == 0:
-	case end != nil:
-		progress(fmt.Sprintf("warning: %s %s was already finished at %s, as %s. Nothing was done now, and what follows is that old result. "+
-			"For a new %[1]s, use another id.", what, id, stamp(end), state))
+// start sends an idempotent request. If the reply may have been lost, the error says how to retry. If the request
+// is a repeat, start warns before any other output, so that an old result is not mistaken for a new result.
+func start[Q interface{ GetId() string }, R job](ctx context.Context, what string, call rpc[Q, R], q Q) (R, error) {
+	var header metadata.MD
+	r, err := call(ctx, q, grpc.Header(&header))
+	switch s := status.Convert(err); {
+	case s.Code() == codes.Unavailable || s.Code() == codes.DeadlineExceeded || s.Code() == codes.Canceled:
+		err = fmt.Errorf("%s; to try again without starting a second %s, add --id %s", s.Message(), what, q.GetId())
+	case err != nil || len(header.Get(pb.RepeatHeader)) == 0:
+	case r.GetEndTime() != nil:
+		progress(fmt.Sprintf("warning: %s %s was already finished at %s, as %s. Nothing was done now, and what follows "+
+			"is that old result. For a new %[1]s, use another id.", what, q.GetId(), stamp(r.GetEndTime()), r.GetState()))
 	default:
-		progress(fmt.Sprintf("warning: %s %s was already requested at %s, and is %s. Nothing new was started.", what, id, stamp(start), state))
+		progress(fmt.Sprintf("warning: %s %s was already requested at %s, and is %s. Nothing new was started.",
+			what, q.GetId(), stamp(r.GetCreateTime()), r.GetState()))
 	}
-}
-
-func (c *cli) revoke(ctx context.Context, request *pb.CreateRevocationRequest, wait bool, limit time.Duration) error {
-	var header metadata.MD
-	r, err := c.revocations().CreateRevocation(ctx, request, grpc.Header(&header))
-	if err != nil {
-		return withRetryHint(err, "revocation", request.GetId())
-	}
-	if sayRepeat(header, "revocation", r.GetId(), r.GetState(), r.GetCreateTime(), r.GetEndTime()); wait {
-		return c.await(ctx, r.GetId(), limit)
-	}
-	return printOne(c.format, r, showBrief)
-}
-
-func (c *cli) startCampaign(ctx context.Context, request *pb.CreateCampaignRequest, wait bool, limit time.Duration) error {
-	var header metadata.MD
-	started, err := c.campaigns().CreateCampaign(ctx, request, grpc.Header(&header))
-	if err != nil {
-		return withRetryHint(err, "campaign", request.GetId())
-	}
-	if sayRepeat(header, "campaign", started.GetId(), started.GetState(), started.GetCreateTime(), started.GetEndTime()); wait {
-		return c.awaitCampaign(ctx, started, limit)
-	}
-	return printOne(c.format, started, showCampaignResult)
+	return r, err
 }

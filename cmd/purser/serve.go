@@ -5,6 +5,10 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -14,16 +18,12 @@ import (
 )
 
 func serveCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "serve",
-		Short: "Run the service",
-		Long: "Run the service. It listens on DIR/purser.sock, keeps its log in DIR/log.db, and stops on SIGTERM.\n" +
-			"SIGHUP makes it read the config's clusters and access again.\n" +
-			"The default DIR is $XDG_STATE_HOME/purser, else ~/.local/state/purser.",
-		Args: needs(),
-	}
+	cmd := command("serve", "Run the service")
+	cmd.Long = `Run the service. It listens on DIR/purser.sock, keeps its log in DIR/log.db, and stops on SIGTERM.
+On SIGHUP it reloads the clusters and access sections of the config.
+The default DIR is $XDG_STATE_HOME/purser, else ~/.local/state/purser.`
 	logger := logFlag(cmd)
-	cmd.RunE = onDataDir(cmd, func(ctx context.Context, options server.Options, _ []string) (err error) {
+	return onDataDir(cmd, func(ctx context.Context, options server.Options, _ []string) (err error) {
 		if options.Log, err = logger(); err != nil {
 			return err
 		}
@@ -33,28 +33,48 @@ func serveCommand() *cobra.Command {
 		options.Reload = reload
 		return server.Run(ctx, options)
 	})
-	return cmd
 }
 
-// onDataDir is action for a command that opens the data directory itself. It adds the flags for that.
-func onDataDir(cmd *cobra.Command, run func(context.Context, server.Options, []string) error) func(*cobra.Command, []string) error {
+// onDataDir is action for a command that opens the data directory itself. It adds --config and --data-dir,
+// which is required if the usage line has it.
+func onDataDir(cmd *cobra.Command, run func(context.Context, server.Options, []string) error) *cobra.Command {
 	var options server.Options
 	cmd.Flags().StringVar(&options.ConfigFile, "config", "", "the server's YAML file")
 	cmd.Flags().StringVar(&options.DataDir, "data-dir", "", "the directory of the log and the socket")
-	return action(func(ctx context.Context, args []string) (err error) {
-		switch {
-		case options.DataDir != "":
-		case cmd.Flags().Changed("data-dir"):
-			err = badInput(errors.New("--data-dir is empty: name a directory"))
-		default:
-			options.DataDir, err = defaultDataDir()
-		}
-		if err != nil {
-			return err
+	if strings.Contains(cmd.Use, "--data-dir") {
+		requireFlags(cmd, "data-dir")
+	}
+	return action(cmd, func(ctx context.Context, args []string) (err error) {
+		if options.DataDir == "" {
+			if cmd.Flags().Changed("data-dir") {
+				return badInputf("--data-dir is empty: name a directory")
+			}
+			if options.DataDir, err = defaultDataDir(); err != nil {
+				return err
+			}
 		}
 		if err = run(ctx, options, args); errors.Is(err, server.ErrConfig) || errors.Is(err, evidence.ErrUnreadable) {
 			return badInput(err)
 		}
 		return err
 	})
+}
+
+// minHeadroom is the least that the heap may grow between two garbage collections.
+const minHeadroom = 24 << 20
+
+// keepHeapFloor stops a small, busy server from collecting garbage every few hundred requests. GOGC overrides it.
+func keepHeapFloor() {
+	if os.Getenv("GOGC") == "" {
+		tuneAfterEachCollection(struct{}{})
+	}
+}
+
+func tuneAfterEachCollection(struct{}) {
+	const runtimeMinimum = 4 << 20 // the runtime's minimum heap, which GOGC also scales
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	percent := max(100, 100*minHeadroom/max(live[0].Value.Uint64(), runtimeMinimum))
+	debug.SetGCPercent(int(percent)) //nolint:gosec // at most 600
+	runtime.AddCleanup(new([64]byte), tuneAfterEachCollection, struct{}{})
 }

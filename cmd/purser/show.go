@@ -3,9 +3,7 @@ package main
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/revocation"
@@ -13,8 +11,6 @@ import (
 	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
-
-// This file shows a revocation to people.
 
 func ended(r *pb.Revocation) bool { return revocation.Machine.Final(fsm.State(r.GetState())) }
 
@@ -24,8 +20,8 @@ func headline(r *pb.Revocation) string {
 	text := fmt.Sprintf("Revocation %s of %s is %s", r.GetId(), revocation.ClassID(r), r.GetState())
 	switch {
 	case proven(r):
-		took := r.GetEndTime().AsTime().Sub(r.GetCreateTime().AsTime()).Round(time.Millisecond)
-		return fmt.Sprintf("%s: proven on %s after %s.", text, words.Count(len(trust.Counted(r.GetProof())), "replica"), took)
+		replicas := words.Count(len(trust.Counted(r.GetProof())), "replica")
+		return fmt.Sprintf("%s: proven on %s after %s.", text, replicas, elapsed(r.GetCreateTime(), r.GetEndTime()))
 	case ended(r):
 		return fmt.Sprintf("%s, and not proven: %s", text, r.GetEndMessage())
 	}
@@ -57,15 +53,11 @@ func showOutcome(p *page, r *pb.Revocation) {
 	}
 }
 
-func showWhole(p *page, r *pb.Revocation) {
+func showRevocation(p *page, r *pb.Revocation) {
 	p.row(headline(r))
 	p.row()
 	showRequest(p, r)
-	p.row()
-	p.row("CONDITION", "STATUS", "REASON", "SINCE")
-	for _, c := range r.GetConditions() {
-		p.row(c.GetType(), c.GetStatus(), c.GetReason(), stamp(c.GetLastTransitionTime()))
-	}
+	showConditions(p, r.GetConditions())
 	if !proven(r) && len(r.GetTargets()) > 0 {
 		showSigners(p, r)
 	}
@@ -88,7 +80,8 @@ func showRequest(p *page, r *pb.Revocation) {
 	p.field("Ended", stamp(r.GetEndTime()))
 	switch forced := r.GetForced(); {
 	case forced != nil:
-		p.field("Order", fmt.Sprintf("emergency, forced by %s at %s: %s", forced.GetActor().GetName(), stamp(forced.GetTime()), forced.GetReason()))
+		p.fieldf("Order", "emergency, forced by %s at %s: %s",
+			forced.GetActor().GetName(), stamp(forced.GetTime()), forced.GetReason())
 	case r.GetEmergency():
 		p.field("Order", "emergency")
 	default:
@@ -99,12 +92,13 @@ func showRequest(p *page, r *pb.Revocation) {
 
 func showWait(p *page, r *pb.Revocation) {
 	if showWaiting(p, r.GetWait()); r.GetWait() == nil {
-		p.section("No wait is on record; one that lasts shows here within a second. Its last step was at " + stamp(r.GetUpdateTime()) + ".")
+		p.sectionf("No wait is on record; a new wait shows here within a second. The last step was at %s.",
+			stamp(r.GetUpdateTime()))
 	}
-	p.section("It goes on by itself when it can. Meanwhile you can:")
+	p.section("Purser continues automatically when it can. Meanwhile you can:")
 	p.row("  purser revocation wait "+r.GetId(), "follow it")
 	if r.GetWait().GetForcible() && !revocation.InEmergency(r) {
-		p.row("  purser revocation force "+r.GetId()+" --reason TEXT", "prune now, at the price of a short outage for the class")
+		p.row("  purser revocation force "+r.GetId()+" --reason TEXT", "prune now; the class has a short outage")
 	}
 	switch {
 	case r.GetClusterGone():
@@ -139,7 +133,7 @@ var countSources = map[pb.ReplicaCount_Source]string{
 	pb.ReplicaCount_SOURCE_PODS:           "API server pods",
 }
 
-// showEvidence shows what a proven revocation rests on, and what it leaves.
+// showEvidence shows the proof of a revocation, and the risks that remain.
 func showEvidence(p *page, r *pb.Revocation) {
 	showSigners(p, r)
 	p.section("Answers at " + stamp(r.GetProof().GetStartTime()) + ":")
@@ -149,10 +143,11 @@ func showEvidence(p *page, r *pb.Revocation) {
 		}
 	}
 	for _, count := range r.GetProof().GetCounts() {
-		p.row(fmt.Sprintf("  The cluster's %s: %s", countSources[count.GetSource()], strings.Join(count.GetNames(), ", ")))
+		p.rowf("  The cluster's %s: %s", countSources[count.GetSource()], strings.Join(count.GetNames(), ", "))
 	}
 	if witness := r.GetWitness().GetAccepted(); witness != nil {
-		p.section(fmt.Sprintf("At %s, a witness that was added after the prune was accepted by %s.", stamp(witness.GetStartTime()), trust.NameReplicas(witness)))
+		p.sectionf("At %s, a witness that was added after the prune was accepted by %s.",
+			stamp(witness.GetStartTime()), trust.NameReplicas(witness))
 	}
 	if len(r.GetCopies()) > 0 {
 		p.section("Certificates that Purser could not reissue, and that no longer work:")
@@ -174,8 +169,10 @@ func signerName(r *pb.Revocation, fingerprint string) string {
 	if fingerprint == r.GetNewSigner().GetFingerprint() {
 		return "new signer " + trust.Short(r.GetNewSigner().GetKeyId())
 	}
-	if i := slices.IndexFunc(r.GetTargets(), func(t *pb.Target) bool { return t.GetCertificate().GetFingerprint() == fingerprint }); i >= 0 {
-		return "old signer " + trust.Short(r.GetTargets()[i].GetCertificate().GetKeyId())
+	for _, t := range r.GetTargets() {
+		if t.GetCertificate().GetFingerprint() == fingerprint {
+			return "old signer " + trust.Short(t.GetCertificate().GetKeyId())
+		}
 	}
 	return "certificate " + trust.Short(fingerprint)
 }
@@ -184,22 +181,24 @@ func verdict(a *pb.Answer) string {
 	if a.GetVerdict() == pb.Answer_VERDICT_UNKNOWN {
 		return fmt.Sprintf("%d not counted, since its probe was never seen accepted", a.GetHttpStatus())
 	}
-	return fmt.Sprintf("%d %s", a.GetHttpStatus(), strings.ToLower(strings.TrimPrefix(a.GetVerdict().String(), "VERDICT_")))
+	name := strings.TrimPrefix(a.GetVerdict().String(), "VERDICT_")
+	return fmt.Sprintf("%d %s", a.GetHttpStatus(), strings.ToLower(name))
 }
 
 func showKubeconfig(p *page, r *pb.Revocation) {
-	scope := r.GetScope()
-	if len(scope.GetLeafSecrets()) == 0 {
+	scope, secrets := r.GetScope(), r.GetScope().GetLeafSecrets()
+	if len(secrets) == 0 {
 		return
 	}
-	p.section(fmt.Sprintf("The new leaves are in namespace %s, in Secret %s.", scope.GetNamespace(), strings.Join(scope.GetLeafSecrets(), ", ")))
+	p.sectionf("The new leaves are in namespace %s, in Secret %s.", scope.GetNamespace(), strings.Join(secrets, ", "))
 	p.row("To make an old kubeconfig work again, set OLD to its path, and run this with access to that namespace:")
-	secret := fmt.Sprintf("kubectl -n %s get secret %s", quote(scope.GetNamespace()), quote(scope.GetLeafSecrets()[0]))
+	secret := fmt.Sprintf("kubectl -n %s get secret %s", quote(scope.GetNamespace()), quote(secrets[0]))
 	p.row(`  leaf=$(mktemp -d)`)
 	for _, part := range []string{"crt", "key"} {
-		p.row(fmt.Sprintf(`  %s -o 'jsonpath={.data.tls\.%s}' | base64 -d > "$leaf/%s"`, secret, part, part))
+		p.rowf(`  %s -o 'jsonpath={.data.tls\.%s}' | base64 -d > "$leaf/%s"`, secret, part, part)
 	}
-	p.row(`  kubectl --kubeconfig "$OLD" config set-credentials new-leaf --embed-certs --client-certificate "$leaf/crt" --client-key "$leaf/key"`)
+	p.row(`  kubectl --kubeconfig "$OLD" config set-credentials new-leaf --embed-certs ` +
+		`--client-certificate "$leaf/crt" --client-key "$leaf/key"`)
 	p.row(`  kubectl --kubeconfig "$OLD" config set-context --current --user new-leaf; rm -r "$leaf"`)
 	if scope.GetServer() != "" {
 		p.row("For a new kubeconfig, the server is " + scope.GetServer() + ".")

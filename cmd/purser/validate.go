@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -18,27 +17,28 @@ import (
 
 func (c *cli) validateCommand() *cobra.Command {
 	var old fileFlag
-	cmd := &cobra.Command{
-		Use:   "validate FILE...",
-		Short: "Check ClusterDeployment manifests, offline",
-		Long: "Check Hive ClusterDeployments by the webhook's rules, before they are applied. A FILE is YAML or JSON, or - for stdin.\n" +
-			"Managed DNS, PrivateLink and clusterInstallRef are denied unless Hive's files are named in MANAGED_DOMAINS_FILE,\n" +
-			"AWS_PRIVATELINK_CONTROLLER_CONFIG_FILE and SUPPORTED_CONTRACT_IMPLEMENTATIONS_FILE.\n\n" +
-			"To check an update, give --old the manifests' earlier version, as from git. A live object has fields that Hive\n" +
-			"has filled in, such as installed, so against it even an unchanged manifest is denied.\n\n" +
-			"Exit status: 0 all are allowed; 1 one is denied; 2 the input is unreadable, or has no ClusterDeployment.",
-		Example: "  purser validate clusters/*.yaml\n  git show origin/main:clusters/heron.yaml | purser validate --old - clusters/heron.yaml",
-		Args:    cobra.MinimumNArgs(1),
-	}
+	cmd := command("validate FILE...", "Check ClusterDeployment manifests, offline")
+	cmd.Args = cobra.MinimumNArgs(1)
+	cmd.Long = `Check Hive ClusterDeployments against the webhook's rules before you apply them. A FILE is YAML or
+JSON, or - for stdin. Managed DNS, PrivateLink and clusterInstallRef are denied unless Hive's files are
+named in MANAGED_DOMAINS_FILE, AWS_PRIVATELINK_CONTROLLER_CONFIG_FILE and
+SUPPORTED_CONTRACT_IMPLEMENTATIONS_FILE.
+
+To check an update, give --old the earlier version of the manifests, for example from git. Do not give
+a live object: Hive fills in fields such as installed, so even an unchanged manifest would be denied.
+
+Exit status: 0 all are allowed; 1 one is denied; 2 the input is unreadable, or has no ClusterDeployment.`
+	cmd.Example = `  purser validate clusters/*.yaml
+  git show origin/main:clusters/heron.yaml | purser validate --old - clusters/heron.yaml`
 	rules := cmd.Flags().String("rules", "hive-2026", "hive-2026 or hive-2020")
-	cmd.Flags().Var(&old, "old", "the manifests' earlier version; the objects that it has are checked as updates")
-	cmd.RunE = action(func(_ context.Context, names []string) (err error) {
+	cmd.Flags().Var(&old, "old", "the earlier version of the manifests; its objects are checked as updates")
+	return action(cmd, func(_ context.Context, names []string) (err error) {
 		if _, err := admission.FindRuleSet(*rules); err != nil {
-			return badInput(fmt.Errorf("--rules %w", err))
+			return badInputf("--rules %v", err)
 		}
 		request := &pb.ValidateRequest{Rules: *rules}
 		if all := append(slices.Clone(names), string(old)); slices.Contains(all[slices.Index(all, "-")+1:], "-") {
-			return badInput(errors.New("stdin can be read once: name a file for the others"))
+			return badInputf("stdin can be read once: name a file for the others")
 		}
 		for _, name := range names {
 			file, err := readManifest(name)
@@ -58,12 +58,11 @@ func (c *cli) validateCommand() *cobra.Command {
 		}
 		return c.printValidation(response)
 	})
-	return cmd
 }
 
 func readManifest(name string) (*pb.ManifestFile, error) {
 	if name == "" {
-		return nil, badInput(errors.New("a file's name is empty"))
+		return nil, badInputf("a file's name is empty")
 	}
 	content, err := readFile(name, func(r io.Reader) ([]byte, error) {
 		content, err := io.ReadAll(io.LimitReader(r, server.MaxManifestSize+1))
@@ -72,16 +71,11 @@ func readManifest(name string) (*pb.ManifestFile, error) {
 		}
 		return content, nil
 	})
-	if name == "-" {
-		name = "stdin"
-	}
-	return &pb.ManifestFile{Name: strings.ToValidUTF8(name, "\uFFFD"), Content: content}, err
+	return &pb.ManifestFile{Name: strings.ToValidUTF8(inputName(name), "\uFFFD"), Content: content}, err
 }
 
 func (c *cli) printValidation(response *pb.ValidateResponse) error {
-	for _, note := range response.GetNotes() {
-		progress("note: " + note)
-	}
+	progressEach("note", response.GetNotes())
 	var denied int
 	for _, o := range response.GetObjects() {
 		if !o.GetVerdict().GetAllowed() {
@@ -117,9 +111,9 @@ func showValidation(p *page, response *pb.ValidateResponse) {
 		}
 		switch operation := strings.ToLower(o.GetOperation()); {
 		case o.GetVerdict().GetAllowed():
-			p.row(fmt.Sprintf("%s%s allows this %s", place, response.GetRules(), operation))
+			p.rowf("%s%s allows this %s", place, response.GetRules(), operation)
 		case o.GetAllowedBy() != "":
-			p.row(fmt.Sprintf("%s--rules %s would have allowed this %s", place, o.GetAllowedBy(), operation))
+			p.rowf("%s--rules %s would have allowed this %s", place, o.GetAllowedBy(), operation)
 		}
 	}
 }

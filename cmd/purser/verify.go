@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -21,23 +20,19 @@ import (
 
 func (c *cli) auditVerify() *cobra.Command {
 	var key, since, cert fileFlag
-	cmd := &cobra.Command{
-		Use:   "verify FILE --key KEYFILE",
-		Short: "Check an export or a receipt, offline",
-		Long: "Check the signature, hashes, order and transitions of an export or a receipt. It needs no server.\n" +
-			"For a receipt, the exit status is 0 only if the revocation is Revoked.",
-		Args: needs("a FILE"),
-	}
-	cmd.Flags().Var(&key, "key", "what purser audit key printed")
+	cmd := command("verify FILE --key KEYFILE", "Check an export or a receipt, offline")
+	cmd.Long = `Check the signature, hashes, order and transitions of an export or a receipt. No server is needed.
+For a receipt, the exit status is 0 only if the revocation is Revoked.`
+	cmd.Flags().Var(&key, "key", "the output of purser audit key")
 	cmd.Flags().Var(&since, "since", "an earlier checkpoint, which the export must extend")
 	cmd.Flags().Var(&cert, "cert", "a certificate or a kubeconfig; exit 0 only if a revoked signer issued it")
 	requireFlags(cmd, "key")
-	cmd.RunE = action(func(ctx context.Context, args []string) (err error) {
+	return action(cmd, func(ctx context.Context, args []string) (err error) {
 		var options evidence.Options
-		if options.Key, err = readFile(string(key), evidence.ReadKey); err != nil {
+		if options.Key, err = readFile(key, evidence.ReadKey); err != nil {
 			return err
 		}
-		if options.Since, err = readFile(string(since), evidence.ReadCheckpoint); err != nil {
+		if options.Since, err = readFile(since, evidence.ReadCheckpoint); err != nil {
 			return err
 		}
 		certs, err := readCerts(string(cert))
@@ -46,7 +41,8 @@ func (c *cli) auditVerify() *cobra.Command {
 		}
 		result := &pb.Verification{KeyId: options.Key.ID()}
 		for _, cert := range certs {
-			result.Certificates = append(result.Certificates, &pb.CertificateVerdict{Subject: cert.Name(), Fingerprint: cert.Fingerprint})
+			verdict := &pb.CertificateVerdict{Subject: cert.Name(), Fingerprint: cert.Fingerprint}
+			result.Certificates = append(result.Certificates, verdict)
 		}
 		options.Visit = func(_ *pb.Record, _ store.Entry, after fsm.Stream) error {
 			if r, ok := after.Snapshot.(*pb.Revocation); ok && len(certs) > 0 && proven(r) {
@@ -58,23 +54,27 @@ func (c *cli) auditVerify() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		describeReport(result, report, options.Since)
+		result.LogId, result.Size = report.Checkpoint.LogID, report.Checkpoint.Size
+		result.Records, result.Streams, result.Logbook = report.Records, uint64(len(report.Streams)), report.Logbook
+		result.Revocation, _ = report.Streams[report.Receipt].Snapshot.(*pb.Revocation)
+		if options.Since != nil {
+			result.Since = options.Since.Proto()
+		}
 		if err := printOne(c.format, result, showVerification); err != nil {
 			return err
 		}
 		return unproven(result)
 	})
-	return cmd
 }
 
 func verifyFile(name string, options evidence.Options) (*evidence.Report, error) {
 	if name == "" {
-		return nil, badInput(errors.New("name a file"))
+		return nil, badInputf("name a file")
 	}
 	return readFile(name, func(r io.Reader) (*evidence.Report, error) { return evidence.Verify(r, options) })
 }
 
-// readCerts returns the certificates that identify would find. It passes over none, since the exit status speaks for all.
+// readCerts returns the certificates that identify would find. It skips none, since the exit status covers them all.
 func readCerts(name string) (certs trust.Certs, _ error) {
 	found, err := readCredentials(name)
 	if err != nil || name == "" {
@@ -85,18 +85,19 @@ func readCerts(name string) (certs trust.Certs, _ error) {
 		case leak.Certificate:
 			certs = append(certs, c.Cert)
 		case leak.Unreadable, leak.Keystore:
-			return nil, badInput(fmt.Errorf("--cert has a certificate that cannot be read, in %s: repair the file, or give the others alone", source))
+			return nil, badInputf("--cert has a certificate that cannot be read, in %s: "+
+				"repair the file, or give the others alone", source)
 		default:
 			progress(fmt.Sprintf("warning: no revocation is known to end the %s in %s: see purser identify", c.Kind, source))
 		}
 	}
 	if len(certs) == 0 {
-		return nil, badInput(errors.New("--cert has no certificate: give one in PEM or DER, or a kubeconfig that has one"))
+		return nil, badInputf("--cert has no certificate: give one in PEM or DER, or a kubeconfig that has one")
 	}
 	return certs.Distinct(), nil
 }
 
-// findIssuers notes the first revocation that ended each certificate's signer. It goes by signature.
+// findIssuers records the first revocation of each certificate's signer. It matches by signature, not by name.
 func findIssuers(r *pb.Revocation, certs trust.Certs, verdicts []*pb.CertificateVerdict) {
 	for _, target := range r.GetTargets() {
 		signer, err := trust.ParseCert(target.GetCertificate().GetDer())
@@ -108,21 +109,14 @@ func findIssuers(r *pb.Revocation, certs trust.Certs, verdicts []*pb.Certificate
 	}
 }
 
-func describeReport(result *pb.Verification, report *evidence.Report, since *evidence.Checkpoint) {
-	result.LogId, result.Size = report.Checkpoint.LogID, report.Checkpoint.Size
-	result.Records, result.Streams, result.Logbook = report.Records, uint64(len(report.Streams)), report.Logbook
-	result.Revocation, _ = report.Streams[report.Receipt].Snapshot.(*pb.Revocation)
-	if since != nil {
-		result.Since = since.Proto()
-	}
-}
-
 func unproven(result *pb.Verification) error {
 	if r := result.GetRevocation(); r != nil && !proven(r) {
 		return fmt.Errorf("not proven: the receipt is intact, but revocation %s is %s", r.GetId(), r.GetState())
 	}
-	if slices.ContainsFunc(result.GetCertificates(), func(v *pb.CertificateVerdict) bool { return v.GetRevokedBy() == "" }) {
-		return errors.New("not proven: the file is intact, but does not show that the certificate is revoked")
+	for _, cert := range result.GetCertificates() {
+		if cert.GetRevokedBy() == "" {
+			return errors.New("not proven: the file is intact, but does not show that the certificate is revoked")
+		}
 	}
 	return nil
 }
@@ -132,12 +126,14 @@ func showVerification(p *page, v *pb.Verification) {
 	if v.GetRevocation() != nil {
 		kind = "receipt"
 	}
-	p.row(fmt.Sprintf("The %s is intact: %d records of log %s at size %d, signed by %s.", kind, v.GetRecords(), v.GetLogId(), v.GetSize(), v.GetKeyId()))
+	p.rowf("The %s is intact: %d records of log %s at size %d, signed by %s.",
+		kind, v.GetRecords(), v.GetLogId(), v.GetSize(), v.GetKeyId())
 	if v.GetSince() != nil {
-		p.row(fmt.Sprintf("It extends the earlier checkpoint of size %d.", v.GetSince().GetSize()))
+		p.rowf("It extends the earlier checkpoint of size %d.", v.GetSince().GetSize())
 	}
 	for _, r := range v.GetLogbook() {
-		p.row(fmt.Sprintf("Note record %d, by %s at %s: %s.", r.GetSeq(), r.GetActor().GetName(), stamp(r.GetTime()), catalog.Describe(r)))
+		p.rowf("Note record %d, by %s at %s: %s.",
+			r.GetSeq(), r.GetActor().GetName(), stamp(r.GetTime()), catalog.Describe(r))
 	}
 	if r := v.GetRevocation(); r != nil {
 		p.section(headline(r))
@@ -150,9 +146,11 @@ func showVerification(p *page, v *pb.Verification) {
 	}
 	for _, cert := range v.GetCertificates() {
 		if cert.GetRevokedBy() == "" {
-			p.section(fmt.Sprintf("The certificate %s was not issued by a signer that this file shows revoked. It may still work.", cert.GetSubject()))
+			p.sectionf("The certificate %s was not issued by a signer that this file shows revoked. It may still work.",
+				cert.GetSubject())
 		} else {
-			p.section(fmt.Sprintf("The certificate %s was issued by %s, which revocation %s revoked.", cert.GetSubject(), trust.Describe(cert.GetSigner()), cert.GetRevokedBy()))
+			p.sectionf("The certificate %s was issued by %s, which revocation %s revoked.",
+				cert.GetSubject(), trust.Describe(cert.GetSigner()), cert.GetRevokedBy())
 		}
 	}
 }

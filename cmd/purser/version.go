@@ -13,19 +13,12 @@ import (
 	"golang.org/x/mod/module"
 )
 
-// buildVersion is the module's version as the Go tool stamped it: a tag, or a commit.
-func buildVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
-		return info.Main.Version
-	}
-	return "devel"
-}
-
-// buildCommit is empty where the Go tool had no repository to ask. The version of a module that it fetched names the commit itself.
-func buildCommit() (commit string) {
+// buildInfo returns the module's version as the Go tool stamped it, and the commit. The commit is empty if the binary
+// was built outside a repository, unless the version names a commit.
+func buildInfo() (version, commit string) {
 	info, ok := debug.ReadBuildInfo()
 	if !ok {
-		return ""
+		return "devel", ""
 	}
 	commit, _ = module.PseudoVersionRev(strings.TrimSuffix(info.Main.Version, "+dirty"))
 	for _, setting := range info.Settings {
@@ -33,17 +26,17 @@ func buildCommit() (commit string) {
 			commit = setting.Value
 		}
 	}
-	return commit
+	return cmp.Or(strings.Trim(info.Main.Version, "()"), "devel"), commit // a local build has "(devel)"
 }
 
-func (c *cli) versionCommand() *cobra.Command {
-	return &cobra.Command{Use: "version", Short: "Print the version and the commit", Args: needs(), RunE: action(func(context.Context, []string) error {
+func (c *cli) versionCommand(version, commit string) *cobra.Command {
+	return action(command("version", "Print the version and the commit"), func(context.Context, []string) error {
 		build := struct {
 			Version  string `json:"version"`
 			Commit   string `json:"commit,omitempty"`
 			Go       string `json:"go"`
 			Platform string `json:"platform"`
-		}{buildVersion(), buildCommit(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+		}{version, commit, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 		if c.format == formatTable {
 			_, err := fmt.Println("purser", build.Version, "commit", cmp.Or(build.Commit, "unknown"), build.Go, build.Platform)
 			return err
@@ -53,5 +46,5 @@ func (c *cli) versionCommand() *cobra.Command {
 			return err
 		}
 		return c.format.printJSON(data)
-	})}
+	})
 }

@@ -30,13 +30,14 @@ func (t *timeout) Set(value string) error {
 	return nil
 }
 
-func timeoutFlag(cmd *cobra.Command) *timeout {
-	t := timeout(30 * time.Minute)
-	cmd.Flags().Var(&t, "timeout", "how long to wait, or 0 for no limit; the work goes on afterwards")
-	return &t
+func timeoutFlag(cmd *cobra.Command) *time.Duration {
+	limit := 30 * time.Minute
+	cmd.Flags().Var((*timeout)(&limit), "timeout", "how long to wait, or 0 for no limit; the work continues afterwards")
+	return &limit
 }
 
-// within takes 0 for no limit. It sets no deadline, since the server might act on that first, and a timeout would read as another error.
+// within cancels ctx after limit, or never if limit is 0. It sets no deadline, since the server might act on a
+// deadline first, and the timeout would then be reported as a different error.
 func within(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	if limit > 0 {
@@ -45,7 +46,7 @@ func within(ctx context.Context, limit time.Duration) (context.Context, context.
 	return ctx, cancel
 }
 
-// await shows a revocation's steps, prints where it has got to, and fails unless that is Revoked.
+// await shows a revocation's steps, prints its last state, and fails unless that state is Revoked.
 func (c *cli) await(ctx context.Context, id string, limit time.Duration) error {
 	following, cancel := within(ctx, limit)
 	defer cancel()
@@ -55,12 +56,13 @@ func (c *cli) await(ctx context.Context, id string, limit time.Duration) error {
 		return err
 	})
 	if errors.Is(err, context.Canceled) {
-		return errAway(id)
+		return errUnavailable(id)
 	} else if err != nil {
 		return err
 	}
 	progress("Revocation " + id)
-	err = c.readHistory(following, &pb.ReadHistoryRequest{Stream: revocation.Machine.Stream(id), Follow: true}, func(record *pb.Record) error {
+	request := &pb.ReadHistoryRequest{Stream: revocation.Machine.Stream(id), Follow: true}
+	err = c.readHistory(following, request, func(record *pb.Record) error {
 		progress(stepLine(record))
 		return nil
 	})
@@ -68,7 +70,7 @@ func (c *cli) await(ctx context.Context, id string, limit time.Duration) error {
 		return err
 	}
 
-	// This also runs after an interrupt, to say where things stand.
+	// This also runs after an interrupt, to print the current state.
 	latest := func() error {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 		defer cancel()
@@ -76,24 +78,35 @@ func (c *cli) await(ctx context.Context, id string, limit time.Duration) error {
 		return err
 	}
 	if err := persist(following, latest); err != nil {
-		return errAway(id)
+		return errUnavailable(id)
 	}
 	progress("")
 	if err := printOne(c.format, r, showResult); err != nil {
 		return err
 	}
-	switch state := fsm.State(r.GetState()); {
-	case state == revocation.Revoked:
+	switch {
+	case proven(r):
 		return nil
-	case revocation.Machine.Final(state):
-		return fmt.Errorf("not proven: revocation %s is %s: %s", id, state, r.GetEndMessage())
-	case ctx.Err() != nil:
-		return fmt.Errorf("not proven: interrupted; revocation %s goes on, and to follow it run: purser revocation wait %s", id, id)
+	case ended(r):
+		return fmt.Errorf("not proven: revocation %s is %s: %s", id, r.GetState(), r.GetEndMessage())
 	}
-	return fmt.Errorf("not proven: timed out after %s; revocation %s goes on, and to follow it run: purser revocation wait %s", limit, id, id)
+	return errStillRunning(ctx, limit, "revocation", id)
 }
 
-func errAway(id string) error {
+// whyStopped says why a wait ended before its goal.
+func whyStopped(ctx context.Context, limit time.Duration) string {
+	if ctx.Err() != nil {
+		return "interrupted"
+	}
+	return "timed out after " + limit.String()
+}
+
+func errStillRunning(ctx context.Context, limit time.Duration, what, id string) error {
+	return fmt.Errorf("not proven: %s; %s %s continues, and to follow it run: purser %[2]s wait %[3]s",
+		whyStopped(ctx, limit), what, id)
+}
+
+func errUnavailable(id string) error {
 	return fmt.Errorf("not proven: the server does not answer; when it is back, run: purser revocation wait %s", id)
 }
 

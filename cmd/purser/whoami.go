@@ -12,16 +12,15 @@ import (
 )
 
 func (c *cli) whoamiCommand() *cobra.Command {
-	return &cobra.Command{Use: "whoami", Short: "Show who the server takes you for, and your grants", Args: needs(), RunE: c.client(func(ctx context.Context, _ []string) error {
-		identity, err := pb.NewAccessServiceClient(c.conn).GetIdentity(ctx, &pb.GetIdentityRequest{})
-		if err != nil {
-			return err
-		}
-		return printOne(c.format, identity, showIdentity)
-	})}
+	cmd := command("whoami", "Show your identity as the server sees it, and your grants")
+	return c.client(cmd, func(ctx context.Context, _ []string) error {
+		return printReply(ctx, c.format, c.access.GetIdentity, &pb.GetIdentityRequest{}, showIdentity)
+	})
 }
 
-var knownBy = map[pb.Actor_Kind]string{pb.Actor_KIND_OS_USER: "the socket", pb.Actor_KIND_CERTIFICATE: "a client certificate", pb.Actor_KIND_TOKEN: "a token"}
+var knownBy = map[pb.Actor_Kind]string{
+	pb.Actor_KIND_OS_USER: "the socket", pb.Actor_KIND_CERTIFICATE: "a client certificate", pb.Actor_KIND_TOKEN: "a token",
+}
 
 func showIdentity(p *page, identity *pb.Identity) {
 	p.field("User", identity.GetActor().GetName())
@@ -31,6 +30,7 @@ func showIdentity(p *page, identity *pb.Identity) {
 		p.section("You have no grant. An admin adds one under access in the server's config, and sends it SIGHUP.")
 	}
 	table(p, identity.GetGrants(), []string{"ROLE", "GIVEN TO", "COVERS"}, func(g *pb.Grant) []string {
-		return []string{g.GetRole(), cmp.Or(accesslog.Holders(g), "the socket's owner"), cmp.Or(accesslog.Limits(g), "everything")}
+		holders := cmp.Or(accesslog.Holders(g), "the socket's owner")
+		return []string{g.GetRole(), holders, cmp.Or(accesslog.Limits(g), "everything")}
 	})
 }
