@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,7 +13,7 @@ import (
 
 func graphCommand() *cobra.Command {
 	machines := catalog.All()
-	names := strings.Join(machines.Names(), ", ")
+	names := strings.Join(slices.Sorted(slices.Values(machines.Names())), ", ")
 	cmd := command("graph MACHINE", "Print a state machine as a Mermaid diagram")
 	cmd.Args, cmd.ValidArgs = needs("a MACHINE: "+names), machines.Names()
 	return action(cmd, func(_ context.Context, args []string) error {
