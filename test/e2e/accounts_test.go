@@ -176,7 +176,7 @@ func TestTheLifeOfAnAccount(t *testing.T) {
 	}
 	_, tenant = s.key("again", id)
 	s.must(lab.FillBucket(s.ctx, tenant, "second-tenant"))
-	s.contains(s.purser(1, s.create("late", "other", "--wait", "--timeout", "1ms")...).Stderr, "timed out", "goes on")
+	s.contains(s.purser(1, s.create("late", "other", "--wait", "--timeout", "1ms")...).Stderr, "timed out", "continues")
 	s.checkEvidence("account/"+account.ID, "claim/"+winner.ID, "claim/again", "pool/default")
 
 	// The restored log takes the first claim for the current one.

@@ -58,7 +58,7 @@ func TestDamagedLogPointsToRestore(t *testing.T) {
 	backup := s.read("backup.jsonl")
 	s.Server.Terminate()
 	s.must(errors.Join(os.RemoveAll(s.Path("data")), s.Serve(s.ctx)))
-	if s.contains(s.out(1, "backup backup.jsonl"), "does not go on from it"); s.read("backup.jsonl") != backup {
+	if s.contains(s.out(1, "backup backup.jsonl"), "does not extend it"); s.read("backup.jsonl") != backup {
 		t.Error("the backup was replaced")
 	}
 }
