@@ -20,25 +20,51 @@ type Undoable interface{ UndoneBy() string }
 // Result is what an effect found. Each effect documents its own kind.
 type Result interface{ Result() }
 
-// Outcome is how the last effect went. It is part of the next observation only.
+// Query is an effect that only reads, and that the engine runs within a step: the machine then decides again on the
+// same observation, with the answer in its Feedback. Any other effect ends the step. A query must be comparable.
+type Query interface {
+	Effect
+	Query()
+}
+
+// Outcome is how an effect went.
 type Outcome struct {
 	Effect Effect
 	Result Result
 	Err    error
 }
 
-// Decision is what a machine wants next. With no field set, the machine rests
-// until something wakes it.
+// Feedback is what the engine tells a machine about the calls that the machine asked for.
+type Feedback struct {
+	// Last is the effect of the previous step. It is zero if someone else has appended to the stream since.
+	Last Outcome
+	// Seen has the answers to this step's queries, and Failed the latest query of this step that failed.
+	Seen   map[Query]Result
+	Failed Outcome
+}
+
+// Answer returns the answer to a query, or else the decision to run the query.
+func Answer[R Result](f Feedback, query Query) (R, *Decision) {
+	answer, ok := f.Seen[query].(R)
+	if !ok {
+		return answer, Do(query)
+	}
+	return answer, nil
+}
+
+// Decision is what a machine wants next. With no field set, the machine rests until something wakes it.
 type Decision struct {
 	// Events are appended together. Each has its stream, event and payload set.
 	Events []*pb.Record
 	// Effect, beside Events, runs once, and only if they were appended.
 	Effect Effect
-	// Wait asks for another look soon, and then ever less often.
+	// Wait asks the engine to poll, with backoff.
 	Wait *pb.Wait
-	// RestUntil asks for another look at this time, at the latest. Beside Wait, it
-	// takes the place of polling.
+	// RestUntil is the latest time for the next step. Beside Wait, it takes the place of polling.
 	RestUntil time.Time
+	// CacheOK lets the decision stand even if its snapshot was cached by an earlier step.
+	// Without it, the engine takes a fresh snapshot and the machine decides again.
+	CacheOK bool
 }
 
 // Emit decides to append events.
@@ -52,8 +78,7 @@ func DoOnce(effect Effect, intent ...*pb.Record) *Decision {
 	return &Decision{Events: intent, Effect: effect}
 }
 
-// Await decides to wait. The message must not vary while the cause is the same,
-// since each change is recorded.
+// Await decides to wait. The message must not vary while the cause is the same, since each change is recorded.
 func Await(reason, message string) *Decision {
 	return &Decision{Wait: &pb.Wait{Reason: reason, Message: message}}
 }

@@ -68,6 +68,12 @@ func (l *Snapshot) run(ctx context.Context, effect fsm.Effect) (fsm.Result, erro
 			return nil, err
 		}
 		return scan, nil
+	case trust.RereadTotal:
+		again, err := l.class.Observe(ctx, l.stream, trust.Needs{})
+		if err != nil {
+			return nil, err
+		}
+		return again.Total, nil
 	case trust.Rehearse:
 		return l.rehearse(ctx, e)
 	case trust.Probe:

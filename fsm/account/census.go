@@ -31,8 +31,10 @@ func (c Census) count(o *pb.Organization, unborn []*pb.Account) (taken, underWay
 	return len(ids) + underWay, underWay
 }
 
-// Room returns how many more accounts the organisation may have or, where that is none or not known yet, the decision to take.
+// Room returns how many more accounts the organisation may have. If it is full, or has not been counted yet, Room
+// returns a decision instead.
 func Room(o Observation) (int, *fsm.Decision) {
+	o.Last = o.Failed
 	d := &decider{Observation: o}
 	census, query := see[Census](d, Query{At: AtCensus})
 	if query != nil {

@@ -1,6 +1,7 @@
 package account
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -28,6 +29,9 @@ type decider struct {
 
 // Decide returns what an account should do next. An effect that is a Query asks for more to observe.
 func Decide(a *pb.Account, o Observation, now time.Time) *fsm.Decision {
+	if o.Failed.Err != nil {
+		o.Last = o.Failed // the rules for errors treat a failed query like a failed effect
+	}
 	d := &decider{Observation: o, a: a, now: now}
 	if Settled(a) {
 		return &fsm.Decision{}
@@ -38,8 +42,9 @@ func Decide(a *pb.Account, o Observation, now time.Time) *fsm.Decision {
 	if o.Settings == nil {
 		return d.stall("NotConfigured", "the server's config has no aws section: add one, and start the server again")
 	}
-	decision := fsm.First(d.startDeleting, d.lastingError, d.failedQuery, d.work, func() *fsm.Decision { return &fsm.Decision{} })
-	if _, looking := decision.Effect.(Query); decision.Wait != nil || decision.Effect != nil && !looking && o.Last.Err != nil {
+	decision := cmp.Or(fsm.First(d.startDeleting, d.lastingError, d.failedQuery, d.work), &fsm.Decision{})
+	_, isQuery := decision.Effect.(Query)
+	if decision.Wait != nil || decision.Effect != nil && !isQuery && o.Last.Err != nil {
 		if late := d.timeout(decision); late != nil {
 			return late
 		}
@@ -47,7 +52,7 @@ func Decide(a *pb.Account, o Observation, now time.Time) *fsm.Decision {
 	return decision
 }
 
-// Settled reports whether an account has nothing to do, and so causes no look and no event.
+// Settled reports whether an account has nothing to do, and so causes no query and no event.
 func Settled(a *pb.Account) bool { return !Live(a) || a.GetPaused() || workless(a) }
 
 func workless(a *pb.Account) bool {
@@ -94,13 +99,9 @@ func (d *decider) work() *fsm.Decision {
 	return nil
 }
 
-// see returns the answer to a look, or the decision to take it.
-func see[R fsm.Result](d *decider, look Query) (R, *fsm.Decision) {
-	answer, ok := d.Seen[look].(R)
-	if !ok {
-		return answer, fsm.Do(look)
-	}
-	return answer, nil
+// see returns the answer to a query, or the decision to run the query.
+func see[R fsm.Result](d *decider, query Query) (R, *fsm.Decision) {
+	return fsm.Answer[R](d.Feedback, query)
 }
 
 // ran reports whether the step before ran this effect, whatever came of it.
@@ -131,7 +132,7 @@ func (d *decider) stall(reason, message string) *fsm.Decision {
 func (d *decider) lastError() string { return fmt.Sprintf("cannot %s: %v", d.Last.Effect, d.Last.Err) }
 
 func (d *decider) failedQuery() *fsm.Decision {
-	if _, look := d.Last.Effect.(Query); !look || d.Last.Err == nil {
+	if d.Failed.Err == nil {
 		return nil
 	}
 	return fsm.Await(fsm.ReasonOf(d.Last.Err), d.lastError())
@@ -149,6 +150,7 @@ func (d *decider) lasted(long time.Duration) bool {
 // lastingError gives up on an error that will not pass by itself.
 func (d *decider) lastingError() *fsm.Decision {
 	err, class := d.Last.Err, classOf(d.Last.Err)
+	onSecret := d.ran(Query{At: AtSecret}) || d.ran(DeleteSecret{})
 	switch {
 	case err != nil && d.ran(EndTest{testRegion(d.a)}) && fsm.In(d.a, Failed, Closing):
 		// An account whose region cannot be reached must still come to rest, and close.
@@ -167,11 +169,12 @@ func (d *decider) lastingError() *fsm.Decision {
 		if d.lasted(grace) {
 			return d.fail(failureKind(err), d.lastError())
 		}
-	case class == "" && fsm.In(d.a, Cleaning, Deleting) && (d.ran(Query{At: AtSecret}) || d.ran(DeleteSecret{})) && d.lasted(provisionGrace):
-		// Its key is dead by now, and its namespace may be gone with Purser's rights.
-		return d.emit(eventLeaveSecret, &pb.AccountEvent{Reason: "Kubernetes does not let Purser delete Secret " + d.a.GetTenancy().GetAccess().GetSecret()})
+	case class == "" && fsm.In(d.a, Cleaning, Deleting) && onSecret && d.lasted(provisionGrace):
+		// The key in the Secret is deleted by now, and the namespace may be gone, along with Purser's rights there.
+		secret := d.a.GetTenancy().GetAccess().GetSecret()
+		return d.emit(eventLeaveSecret, &pb.AccountEvent{Reason: "Kubernetes does not let Purser delete Secret " + secret})
 	case class == "" || class == BadCredentials && !Customer(d.a):
-		// Kubernetes, or Purser's own credentials: that is not the account's fault.
+		// An error from Kubernetes, or with Purser's own credentials, is not the account's fault.
 	case fsm.In(d.a, Claimed):
 		// Where the management account is denied, the next account would fare no better.
 		t, accountsFault := d.a.GetTenancy(), class == Refused || d.ran(Query{At: AtIdentities})
@@ -179,7 +182,7 @@ func (d *decider) lastingError() *fsm.Decision {
 			return d.unbind(quarantineKind(d.Last), d.lastError(), "")
 		}
 	case class == Denied && fsm.In(d.a, Deleting) && !Customer(d.a) && d.a.GetIamUser() == "" && !d.lasted(newAccountGrace):
-		// It may have been made just now.
+		// The account may be so new that it still denies its own role.
 	case d.lasted(removalGrace):
 		removal, _ := d.Last.Effect.(Remove)
 		return d.quarantine(quarantineKind(d.Last), d.lastError(), removal.Resources)
@@ -191,7 +194,7 @@ func quarantineKind(last fsm.Outcome) string {
 	if classOf(last.Err) == Guarded {
 		return guarded
 	}
-	if _, look := last.Effect.(Query); look {
+	if _, isQuery := last.Effect.(Query); isQuery {
 		return unreachable
 	}
 	return willNotGo
@@ -207,7 +210,8 @@ func (d *decider) timeout(stuck *fsm.Decision) *fsm.Decision {
 	if stuck.Wait == nil {
 		why = d.lastError()
 	}
-	return d.fail(creationFailed, fmt.Sprintf("it has been %s for %.0f minutes: %s", d.a.GetState(), limit.Minutes(), why))
+	message := fmt.Sprintf("it has been %s for %.0f minutes: %s", d.a.GetState(), limit.Minutes(), why)
+	return d.fail(creationFailed, message)
 }
 
 func (d *decider) problem(kind, message string) *pb.AccountProblem {
@@ -215,13 +219,14 @@ func (d *decider) problem(kind, message string) *pb.AccountProblem {
 }
 
 func (d *decider) fail(kind, message string) *fsm.Decision {
-	return d.emit(eventFail, &pb.AccountEvent{Problem: d.problem(kind, message)}, append(d.tellPool(false), claim.Fail(d.Claim, message)...)...)
+	others := append(d.tellPool(false), claim.Fail(d.Claim, message)...)
+	return d.emit(eventFail, &pb.AccountEvent{Problem: d.problem(kind, message)}, others...)
 }
 
 // tellPool lets a pool slow down, or speed up again.
 func (d *decider) tellPool(success bool) []*pb.Record {
 	binding := fsm.In(d.a, Claimed)
-	// Only a success at the step that failed shows that it works again.
+	// Only a success at the step that failed shows that this step works again.
 	mends := d.Pool.GetFailures() > 0 && binding == d.Pool.GetFailedAtBinding() && d.a.GetTenancy().GetKeyId() == ""
 	if d.Pool == nil || Customer(d.a) || success && !mends {
 		return nil

@@ -1,6 +1,7 @@
 package account
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -36,34 +37,33 @@ type Observation struct {
 	// Claim and Pool are the account's own, or nil.
 	Claim *pb.Claim
 	Pool  *pb.Pool
-	// Organization must be read before Peers, and both before any look.
+	// Organization must be read before Peers, and both before any query.
 	Organization *pb.Organization
 	Peers        Peers
-	// Seen has the answers to the looks that were asked for in this step.
-	Seen map[Query]fsm.Result
-	// Last is a look that failed in this step, or else the effect of the step before.
-	Last fsm.Outcome
+	fsm.Feedback
 }
 
 // Peers is what the log says of all accounts.
 type Peers struct {
-	// Unborn are those that Unborn is true for, and Closing counts those that BeingClosed is.
+	// Unborn has the accounts for which Unborn is true, and Closing counts those for which BeingClosed is true.
 	Unborn  []*pb.Account
 	Closing int
 	// Holder returns the id of the live account with an AWS id, or "".
 	Holder func(awsAccountID string) string
 }
 
-// Query is an effect that changes nothing. Its answer goes into Observation.Seen,
-// and the machine then decides again within the same step.
+// Query is the fsm.Query of the account machines.
 type Query struct {
 	At Subject
 	// Region and Of narrow it down, as each subject says.
 	Region, Of string
 }
 
-func (l Query) String() string {
-	return strings.TrimSpace(fmt.Sprintf("read %s %s", l.At, l.Of)) + inRegion(l.Region)
+// Query implements fsm.Query.
+func (Query) Query() {}
+
+func (q Query) String() string {
+	return strings.TrimSpace(fmt.Sprintf("read %s %s", q.At, q.Of)) + inRegion(q.Region)
 }
 
 func inRegion(region string) string {
@@ -73,7 +73,7 @@ func inRegion(region string) string {
 	return " in " + region
 }
 
-// Subject is what a look is at.
+// Subject is what a query reads.
 type Subject string
 
 // Each subject names its answer.
@@ -99,7 +99,7 @@ type Text string
 // Texts is an answer of several.
 type Texts []string
 
-// Census is the organisation's accounts, closed ones too, and the requests that have made or are making one.
+// Census is the organisation's accounts, closed ones too, and its CreateAccount requests, finished or not.
 type Census struct {
 	Members   []Member
 	Creations []Creation
@@ -147,7 +147,7 @@ type Identities struct {
 	TrustPolicy string
 }
 
-// Login is the ways in to the admin user.
+// Login is the admin user's credentials.
 type Login struct {
 	Password bool
 	// KeyIDs has the oldest first.
@@ -209,7 +209,7 @@ func (Secret) Result() {}
 // Result marks an answer.
 func (Resources) Result() {}
 
-// Digest stands for a list of texts.
+// Digest returns a short hash of a list of strings.
 func Digest(parts ...string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
 	return hex.EncodeToString(sum[:16])
@@ -217,11 +217,7 @@ func Digest(parts ...string) string {
 
 // ResourceName names a resource for people.
 func ResourceName(r *pb.AwsResource) string {
-	name := r.GetName()
-	if name == "" {
-		name = r.GetId()
-	}
-	return r.GetKind() + " " + name + inRegion(r.GetRegion())
+	return r.GetKind() + " " + cmp.Or(r.GetName(), r.GetId()) + inRegion(r.GetRegion())
 }
 
 func resourceKey(r *pb.AwsResource) string { return r.GetKind() + " " + r.GetId() }

@@ -24,10 +24,9 @@ const (
 
 // Log is the rest of the log. Each method returns nil for a stream with no records.
 type Log interface {
-	// Revocation is for reading. Pin and Class are for a stream that the decision may append to.
+	revocation.Log
+	// Revocation is only for reading: the decision must not append to the stream.
 	Revocation(id string) *pb.Revocation
-	Pin(id string) *pb.Revocation
-	Class(id string) *pb.Class
 }
 
 // Observation is what a campaign decides on.
@@ -49,6 +48,9 @@ type decider struct {
 
 // Decide returns a campaign's next step.
 func Decide(c *pb.Campaign, o Observation, now time.Time) *fsm.Decision {
+	if Ended(c) {
+		return &fsm.Decision{}
+	}
 	d := decider{Observation: o, c: c, now: now}
 	return fsm.First(d.update, d.end, d.force, d.pause, d.launch, d.rest)
 }

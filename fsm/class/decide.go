@@ -56,9 +56,11 @@ func Decide(c *pb.Class, o trust.Observation, now time.Time) *fsm.Decision {
 	}
 	d := decider{Observation: o, class: c, id: Events(c.GetId()), now: now}
 	step := fsm.First(d.rules()...)
-	if step.Effect == nil && len(step.Events) == 0 { // a wait does not hold this up, and this holds up nothing else
-		return cmp.Or(d.TidyProbes(now), step)
+	if step.Effect == nil && len(step.Events) == 0 { // tidying goes before a wait, and after all other work
+		step = cmp.Or(d.TidyProbes(now), step)
 	}
+	// A cached snapshot serves only to find that there is nothing to do.
+	step.CacheOK = step.Wait == nil && step.Effect == nil && len(step.Events) == 0
 	return step
 }
 
@@ -214,11 +216,12 @@ func matches(leaf *trust.Cert, spec trust.LeafSpec) bool {
 		leaf.Subject.CommonName == spec.CommonName && slices.Equal(sorted(leaf.Subject.Organization), sorted(spec.Groups))
 }
 
-// rest lasts until the next renewal or expiry.
+// rest lasts until the next renewal, expiry or resync.
 func (d decider) rest() *fsm.Decision {
-	var until time.Time
+	const resync = 10 * time.Minute // bounds how long a lost watch event can go unnoticed
+	until := d.now.Add(resync)
 	consider := func(t time.Time) {
-		if t.After(d.now) && (until.IsZero() || t.Before(until)) {
+		if t.After(d.now) && t.Before(until) {
 			until = t
 		}
 	}

@@ -74,25 +74,28 @@ func Needs(r, holder *pb.Revocation, c *pb.Class, now time.Time) trust.Needs {
 // Decide returns the revocation's next step, where Prepare had none.
 func Decide(r *pb.Revocation, o Observation, now time.Time) *fsm.Decision {
 	d := decider{Observation: o, r: r, class: class.Events(ClassID(r)), now: now}
-	if r.GetState() == string(Requested) {
+	decision := d.next()
+	// A write may rest on a cached snapshot, since it fails if its object has changed.
+	if _, probed := o.Last.Result.(*trust.Answers); probed {
+		// After the prune, a round counts only with reads that were made after the round.
+		decision.CacheOK = !r.GetPruned() || len(decision.Events) == 0
+	} else {
+		decision.CacheOK = decision.Wait == nil
+	}
+	return decision
+}
+
+func (d decider) next() *fsm.Decision {
+	if fsm.In(d.r, Requested) {
 		return fsm.First(d.watchCluster, d.start)
 	}
-	d.targets = parseTargets(r.GetTargets())
-	if decision := fsm.First(d.reportDrift, d.watchCluster, d.watchLinks, d.watchReplicas, d.watchSigner, d.watchTargets); decision != nil {
-		return decision
+	d.targets = parseTargets(d.r.GetTargets())
+	watched := fsm.First(d.reportDrift, d.watchCluster, d.watchLinks, d.watchReplicas, d.watchSigner, d.watchTargets)
+	if watched != nil {
+		return watched
 	}
 	step := fsm.First(d.steps()...)
 	return cmp.Or(d.removeDrift(step), step)
-}
-
-// NeedsNewSnapshot reports whether a decision must be made again, since it rests on the look of an earlier step.
-// A write needs none: it fails if its object has changed.
-func NeedsNewSnapshot(r *pb.Revocation, last fsm.Outcome, d *fsm.Decision) bool {
-	if _, heard := last.Result.(*trust.Answers); heard {
-		// After the prune, a round counts only with reads that were made after it.
-		return r.GetPruned() && len(d.Events) > 0
-	}
-	return d.Wait != nil
 }
 
 // reportDrift stands in for the class, which rests while it is held.

@@ -11,8 +11,9 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// Each write below creates its object, or carries the resourceVersion that was read,
-// so it fails if the object has changed since.
+// Each write below creates its object, or carries the resourceVersion that was read, so it fails if the object has
+// changed since. Probe, ScanSecrets and Rehearse only read, but are effects and not queries: they can take seconds, so
+// they end the step, and the machine judges their result on a new observation.
 
 // DraftSigner mints a signer in memory, so that its key id can be logged
 // before it is written. It appears as Observation.SignerDraft.
@@ -77,6 +78,17 @@ func (b Bundle) Edit(want Certs, unwanted func(*Cert) bool) EditBundle {
 
 // Changes reports whether the edit does anything.
 func (e EditBundle) Changes() bool { return len(e.Add) > 0 || len(e.Drop) > 0 || e.DropDamaged }
+
+// RereadTotal is a query that takes a second snapshot. Its result is the total bundle, as a Bundle.
+type RereadTotal struct{}
+
+func (RereadTotal) String() string { return "read the total bundle again" }
+
+// Query implements fsm.Query.
+func (RereadTotal) Query() {}
+
+// Result marks Bundle as a query's result.
+func (Bundle) Result() {}
 
 // ScanSecrets reads the namespace's Secrets and ConfigMaps. Its result is *Scan.
 type ScanSecrets struct {

@@ -55,8 +55,7 @@ type Observation struct {
 	AccessFindings []*pb.Finding
 	// RestoreSeq is the record of the log's last restore, or 0.
 	RestoreSeq uint64
-	// Last is the outcome of the effect that the last step ran, if any.
-	Last fsm.Outcome
+	fsm.Feedback
 }
 
 // Needs is what a machine wants read, beside the class's own objects.

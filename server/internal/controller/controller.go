@@ -34,89 +34,90 @@ type Controller struct {
 
 // New starts nothing.
 func New(l *projection.Projection, aws accounts.Env, now func() time.Time, logger zerolog.Logger) *Controller {
-	n := &Controller{Projection: l, Fleet: &clusters.Fleet{}, Pools: accounts.New(l, aws, now), now: now, log: logger}
+	c := &Controller{Projection: l, Fleet: &clusters.Fleet{}, Pools: accounts.New(l, aws), now: now, log: logger}
 	l.Listen(func(r *pb.Record) {
 		logRecord(logger, r, l.Catalog().Describe(r))
-		if e := n.engine.Load(); e != nil {
+		if e := c.engine.Load(); e != nil {
 			e.Notice(r)
 			if r.GetLogbook().GetBackup() != nil { // another replica has recorded a restore
-				n.wakeAll(e)
+				c.wakeAll(e)
 			}
 		}
 	})
-	return n
+	return c
 }
 
-// TakeOver comes before Lead where the last leader may be alive. It learns that one's intents, and records what it may still be doing.
-func (n *Controller) TakeOver(ctx context.Context) error {
-	if err := n.Projection.Journal().CatchUp(ctx); err != nil {
+// TakeOver must come before Lead if the previous leader may still be alive. It catches up with the intents that leader
+// logged, and records which effects may still be running.
+func (c *Controller) TakeOver(ctx context.Context) error {
+	if err := c.Projection.Journal().CatchUp(ctx); err != nil {
 		return err
 	}
-	return n.Projection.Settle(func(view *projection.View) error {
-		records := n.Projection.Collect(func(l *fsm.Lifecycle, s fsm.Snapshot) []*pb.Record {
-			return l.AfterTakeover(s, n.now())
+	return c.Projection.Settle(func(view *projection.View) error {
+		records := c.Projection.Collect(func(l *fsm.Lifecycle, s fsm.Snapshot) []*pb.Record {
+			return l.AfterTakeover(s, c.now())
 		})
 		return view.Append(ctx, projection.System, records...)
 	})
 }
 
-// Lead returns a new engine, which hears of each change until Follow is called. It knows
-// nothing of what an earlier one saw, and all that is unfinished is due.
-func (n *Controller) Lead() *engine.Engine {
-	drivers := n.Fleet.Drivers(n.Projection, n.now)
-	maps.Copy(drivers, n.Pools.Drivers())
-	e := engine.New(n.Projection, drivers, n.now, n.log)
-	n.engine.Store(e)
-	n.wakeAll(e)
+// Lead returns a new engine, which is notified of each change until Follow is called. The engine inherits nothing from
+// an earlier engine, and every unfinished stream is due.
+func (c *Controller) Lead() *engine.Engine {
+	drivers := c.Fleet.Drivers(c.Projection, c.now)
+	maps.Copy(drivers, c.Pools.Drivers())
+	e := engine.New(c.Projection, drivers, c.now, c.log)
+	c.engine.Store(e)
+	c.wakeAll(e)
 	return e
 }
 
-func (n *Controller) wakeAll(e *engine.Engine) {
+func (c *Controller) wakeAll(e *engine.Engine) {
 	e.WakeAll()
-	if n.Pools.World != nil || len(n.Projection.Names(pool.Machine.Name())) > 0 {
+	if c.Pools.World != nil || len(c.Projection.Names(pool.Machine.Name())) > 0 {
 		e.Wake(organization.Stream)
 	}
-	for _, cluster := range n.Fleet.Clusters() {
-		n.Wake(cluster)
+	for _, cluster := range c.Fleet.Clusters() {
+		c.Wake(cluster)
 	}
 }
 
 // Follow drops the engine, which must have stopped.
-func (n *Controller) Follow() { n.engine.Store(nil) }
+func (c *Controller) Follow() { c.engine.Store(nil) }
 
 // Leads reports whether there is an engine.
-func (n *Controller) Leads() bool { return n.engine.Load() != nil }
+func (c *Controller) Leads() bool { return c.engine.Load() != nil }
 
-func (n *Controller) wake(classID string) {
-	if e := n.engine.Load(); e != nil {
-		e.Wake(clusters.Streams(n.Projection, classID)...)
+func (c *Controller) wake(classID string) {
+	if e := c.engine.Load(); e != nil {
+		e.Wake(clusters.Streams(c.Projection, classID)...)
 	}
 }
 
 // Add starts to guard a cluster.
-func (n *Controller) Add(cluster *clusters.Cluster) {
-	n.Fleet.Add(cluster)
-	n.Wake(cluster)
+func (c *Controller) Add(cluster *clusters.Cluster) {
+	c.Fleet.Add(cluster)
+	c.Wake(cluster)
 }
 
 // Remove stops guarding a cluster. Its open revocations then say that it is gone.
-func (n *Controller) Remove(cluster *clusters.Cluster) {
-	n.Fleet.Remove(cluster.Name)
-	n.Wake(cluster)
+func (c *Controller) Remove(cluster *clusters.Cluster) {
+	c.Fleet.Remove(cluster.Name)
+	c.Wake(cluster)
 }
 
-// Wake makes a cluster's classes and revocations look again.
-func (n *Controller) Wake(cluster *clusters.Cluster) {
+// Wake makes a cluster's classes and revocations reconcile.
+func (c *Controller) Wake(cluster *clusters.Cluster) {
 	for _, class := range cluster.Classes {
-		n.wake(class.Spec().ID())
+		c.wake(class.Spec().ID())
 	}
 }
 
-// Changed takes notice of a change to an object in a cluster's namespace. One that has gone has no version.
-func (n *Controller) Changed(cluster *clusters.Cluster, object, version string) {
+// Changed reports a change to an object in a cluster's namespace. A deleted object has no version.
+func (c *Controller) Changed(cluster *clusters.Cluster, object, version string) {
 	for _, class := range cluster.Classes {
 		if class.Notice(object, version) {
-			n.wake(class.Spec().ID())
+			c.wake(class.Spec().ID())
 		}
 	}
 }

@@ -1,11 +1,11 @@
-// Package engine drives all machines. It asks a machine's driver for a
-// decision, appends the events or runs the effect, and says when to ask again.
-// It knows no machine by name.
+// Package engine runs the one loop of all machines. In each step a driver observes and the machine decides. The engine
+// then appends the events or runs the effect, and schedules the next step. It knows no machine by name.
 package engine
 
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -18,31 +18,8 @@ import (
 	"github.com/purser/purser/server/internal/projection"
 )
 
-// interruptAfter lets a healthy step end by itself.
+// interruptAfter gives a healthy step time to finish before a person's request cancels it.
 const interruptAfter = 50 * time.Millisecond
-
-// Driver joins one machine to the outside world.
-type Driver interface {
-	// Lane names the group of streams that take their steps one at a time. Lanes
-	// run side by side, so a dead cluster holds up its own alone.
-	Lane(stream string) string
-	// Plan reads the log through view, observes, and decides. last is the outcome
-	// of the effect that the stream's previous step ran, if nothing came between.
-	Plan(ctx context.Context, view *projection.View, stream string, last fsm.Outcome) (Plan, error)
-	// Affected returns the other streams that should decide again after a record of this machine.
-	Affected(r *pb.Record) []string
-}
-
-// Plan is a decision, with the means to run its effect.
-type Plan struct {
-	*fsm.Decision
-	Run func(context.Context, fsm.Effect) (fsm.Result, error)
-	// Poll may be left out, for a world that answers within seconds.
-	Poll Poll
-}
-
-// Poll bounds the pause between two looks of a wait.
-type Poll struct{ Min, Max time.Duration }
 
 // Engine runs by itself through Run, or one step at a time through Due and Step.
 type Engine struct {
@@ -73,9 +50,12 @@ type task struct {
 	pace
 }
 
-// New returns an engine with a driver for each machine's name. Have it Notice each record, and then call WakeAll.
+// New returns an engine with a driver for each machine's name. Pass each new record to Notice, and then call WakeAll.
 func New(l *projection.Projection, drivers map[string]Driver, now func() time.Time, log zerolog.Logger) *Engine {
-	return &Engine{projection: l, drivers: drivers, now: now, log: log, tasks: map[string]*task{}, lanes: map[string][]*task{}}
+	return &Engine{
+		projection: l, drivers: drivers, now: now, log: log,
+		tasks: map[string]*task{}, lanes: map[string][]*task{},
+	}
 }
 
 // WakeAll makes every stream that has not ended due, so start-up is the recovery path.
@@ -91,16 +71,19 @@ func (e *Engine) WakeAll() {
 
 // Notice wakes the streams that a new record concerns.
 func (e *Engine) Notice(r *pb.Record) {
-	driver := e.drivers[r.GetMachine()]
-	if driver == nil || r.GetEvent() == fsm.EventWait || r.GetEvent() == fsm.EventEndWait {
+	driver, driven := e.drivers[r.GetMachine()]
+	if !driven || r.GetEvent() == fsm.EventWait || r.GetEvent() == fsm.EventEndWait {
 		return
 	}
-	e.Wake(append(driver.Affected(r), r.GetStream())...)
+	if driver.Affected != nil {
+		e.Wake(driver.Affected(r)...)
+	}
+	e.Wake(r.GetStream())
 	if r.GetActor().GetKind() == pb.Actor_KIND_SYSTEM {
 		return
 	}
 	// A person's request does not queue behind a call to a dead cluster or replica.
-	lane := driver.Lane(r.GetStream())
+	lane := driver.lane(r.GetStream())
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, t := range e.lanes[lane] {
@@ -114,8 +97,8 @@ func (e *Engine) Notice(r *pb.Record) {
 func (e *Engine) Wake(streams ...string) {
 	for _, stream := range streams {
 		machine, _ := fsm.SplitStream(stream)
-		if driver := e.drivers[machine]; driver != nil {
-			e.wake(stream, driver.Lane(stream), driver)
+		if driver, driven := e.drivers[machine]; driven {
+			e.wake(stream, driver.lane(stream), driver)
 		}
 	}
 }
@@ -133,7 +116,7 @@ func (e *Engine) wake(stream, lane string, driver Driver) {
 	e.schedule(lane)
 }
 
-// schedule needs the lock.
+// schedule queues a lane for the time of its earliest task. The caller holds the lock.
 func (e *Engine) schedule(lane string) {
 	if tasks := e.lanes[lane]; e.queue != nil && len(tasks) > 0 {
 		e.queue.AddAfter(lane, slices.MinFunc(tasks, byDue).due.Sub(e.now()))
@@ -142,7 +125,7 @@ func (e *Engine) schedule(lane string) {
 
 func byDue(a, b *task) int { return cmp.Or(a.due.Compare(b.due), cmp.Compare(a.stream, b.stream)) }
 
-// dueNow orders the tasks that are due. Those that make progress go before those that wait.
+// dueNow returns the streams that are due, with those that make progress before those that wait.
 func (e *Engine) dueNow(tasks []*task) []string {
 	now := e.now()
 	tasks = slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return t.due.After(now) })
@@ -158,15 +141,11 @@ func (e *Engine) dueNow(tasks []*task) []string {
 	return append(moving, waiting...)
 }
 
-// Due returns the streams that want a step now and, if there is none, when one
-// will. Both are empty when all is at rest.
+// Due returns the streams that are due now or, if there is none, when the next is due. Both are empty when all rest.
 func (e *Engine) Due() (streams []string, next time.Time) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	var tasks []*task
-	for _, t := range e.tasks {
-		tasks = append(tasks, t)
-	}
+	tasks := slices.Collect(maps.Values(e.tasks))
 	if streams = e.dueNow(tasks); len(streams) == 0 && len(tasks) > 0 {
 		next = slices.MinFunc(tasks, byDue).due
 	}
@@ -231,23 +210,13 @@ func (e *Engine) Step(ctx context.Context, stream string) {
 		t.due = e.now()
 	case next.at.IsZero():
 		delete(e.tasks, stream)
-		if e.lanes[t.lane] = slices.DeleteFunc(e.lanes[t.lane], func(other *task) bool { return other == t }); len(e.lanes[t.lane]) == 0 {
+		e.lanes[t.lane] = slices.DeleteFunc(e.lanes[t.lane], func(other *task) bool { return other == t })
+		if len(e.lanes[t.lane]) == 0 {
 			delete(e.lanes, t.lane)
 		}
 	}
 	e.schedule(t.lane)
 }
 
-func earlier(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
+func earlier(a, b time.Time) time.Time { return slices.MinFunc([]time.Time{a, b}, time.Time.Compare) }
+func later(a, b time.Time) time.Time   { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }

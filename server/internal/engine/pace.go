@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"maps"
 	"time"
 
 	"github.com/purser/purser/fsm"
@@ -19,8 +20,7 @@ const (
 	freeRepeats = 5
 )
 
-// pace is what one step of a stream leaves for the next. It only decides when
-// things happen, so losing it in a crash is harmless.
+// pace is what one step of a stream leaves for the next. It only affects timing, so a crash may lose it.
 type pace struct {
 	// version is the stream's version as the last step left it.
 	version uint64
@@ -28,7 +28,7 @@ type pace struct {
 
 	// busySince is the last progress, or the end of the last rest.
 	busySince time.Time
-	// reason is that of the wait since then, if there was one.
+	// reason is the reason of the wait since busySince, if there was a wait.
 	reason      string
 	reasonSince time.Time
 	recordGap   time.Duration
@@ -42,12 +42,6 @@ type streak struct {
 	count int
 	// until is when the run counts as over.
 	until time.Time
-}
-
-func (p *pace) begin(now time.Time) {
-	if p.busySince.IsZero() {
-		p.busySince = now
-	}
 }
 
 // restart forgets the wait. since is zero for a rest.
@@ -79,11 +73,7 @@ func (p *pace) recorded(now time.Time) {
 // repeat counts an effect that succeeded, and returns the pause after it. The
 // pause keeps a fight with another writer from flooding the cluster and the log.
 func (p *pace) repeat(effect fsm.Effect, now time.Time) time.Duration {
-	for name, s := range p.streaks {
-		if now.After(s.until) {
-			delete(p.streaks, name)
-		}
-	}
+	maps.DeleteFunc(p.streaks, func(_ string, s streak) bool { return now.After(s.until) })
 	count := p.streaks[effect.String()].count + 1
 	var pause time.Duration
 	if count > freeRepeats {

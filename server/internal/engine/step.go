@@ -35,16 +35,16 @@ type step struct {
 	*task
 	view *projection.View
 	// state is the one that the step began with.
-	state fsm.Stream
-	poll  Poll
+	state    fsm.Stream
+	observed Observation
 }
 
 func (e *Engine) step(ctx context.Context, t *task) next {
-	s := step{Engine: e, task: t, view: e.projection.View()}
+	s := &step{Engine: e, task: t, view: e.projection.View()}
 	if e.projection.Peek(t.stream).Final {
 		return next{}
 	}
-	t.begin(e.now())
+	t.busySince = cmp.Or(t.busySince, e.now())
 	last := t.outcome
 	t.outcome = fsm.Outcome{}
 	var err error
@@ -52,23 +52,23 @@ func (e *Engine) step(ctx context.Context, t *task) next {
 		return s.fail(ctx, fsm.ReasonCallFailed, err)
 	}
 	if s.state.Version != t.version {
-		// Someone else has appended, so what was learnt before may not fit.
+		// Someone else has appended, so the outcome of the last effect may no longer apply.
 		last, t.version = fsm.Outcome{}, s.state.Version
 		t.restart(e.now())
 	}
 
-	plan, err := t.driver.Plan(ctx, s.view, t.stream, last)
-	switch s.poll = plan.Poll; {
+	d, err := s.decide(ctx, last)
+	switch {
 	case err != nil:
 		return s.fail(ctx, fsm.ReasonOf(err), err)
-	case len(plan.Events) > 0:
-		return s.emit(ctx, plan)
-	case plan.Effect != nil && e.projection.Peek(t.stream).Version != s.state.Version:
-		return next{at: e.now()} // a request came in during the look, and may forbid the effect
-	case plan.Effect != nil:
-		return s.run(ctx, plan)
-	case plan.Wait != nil:
-		return s.wait(ctx, plan.Wait, plan.RestUntil)
+	case len(d.Events) > 0:
+		return s.emit(ctx, d)
+	case d.Effect != nil && e.projection.Peek(t.stream).Version != s.state.Version:
+		return next{at: e.now()} // a request came in while the driver observed, and may forbid the effect
+	case d.Effect != nil:
+		return s.run(ctx, d.Effect)
+	case d.Wait != nil:
+		return s.wait(ctx, d.Wait, d.RestUntil)
 	}
 	if s.state.Wait() != nil {
 		if err := s.append(ctx, &pb.Record{Stream: t.stream, Event: fsm.EventEndWait}); err != nil {
@@ -76,10 +76,10 @@ func (e *Engine) step(ctx context.Context, t *task) next {
 		}
 	}
 	t.restart(time.Time{})
-	return next{at: plan.RestUntil}
+	return next{at: d.RestUntil}
 }
 
-func (s step) append(ctx context.Context, events ...*pb.Record) error {
+func (s *step) append(ctx context.Context, events ...*pb.Record) error {
 	if err := s.view.Append(ctx, projection.System, events...); err != nil {
 		return err
 	}
@@ -91,46 +91,47 @@ func (s step) append(ctx context.Context, events ...*pb.Record) error {
 	return nil
 }
 
-func (s step) emit(ctx context.Context, plan Plan) next {
-	if err := s.append(ctx, plan.Events...); err != nil {
+func (s *step) emit(ctx context.Context, d *fsm.Decision) next {
+	if err := s.append(ctx, d.Events...); err != nil {
 		return s.fail(ctx, reasonAppendFailed, err)
 	}
 	s.restart(s.now())
-	if plan.Effect != nil {
-		return s.run(ctx, plan)
+	if d.Effect != nil {
+		return s.run(ctx, d.Effect)
 	}
 	return next{at: s.now()}
 }
 
-func (s step) run(ctx context.Context, plan Plan) next {
+func (s *step) run(ctx context.Context, effect fsm.Effect) next {
 	if fence.Check(ctx) != nil {
 		return next{at: s.now(), waiting: true} // another replica may lead by now
 	}
-	result, err := plan.Run(ctx, plan.Effect)
-	s.log.Debug().Str("stream", s.stream).Stringer("effect", plan.Effect).Bool("failed", err != nil).Msg("ran an effect")
+	result, err := s.observed.Run(ctx, effect)
+	s.log.Debug().Str("stream", s.stream).Stringer("effect", effect).Bool("failed", err != nil).Msg("ran an effect")
 	if ctx.Err() != nil {
-		return next{at: s.now(), waiting: true} // its result is that of the interruption
+		return next{at: s.now(), waiting: true} // the result only reflects the interruption
 	}
-	s.outcome = fsm.Outcome{Effect: plan.Effect, Result: result, Err: err}
+	s.outcome = fsm.Outcome{Effect: effect, Result: result, Err: err}
 	if err != nil {
-		return s.fail(ctx, fsm.ReasonOf(err), fmt.Errorf("cannot %s: %w", plan.Effect, err))
+		return s.fail(ctx, fsm.ReasonOf(err), fmt.Errorf("cannot %s: %w", effect, err))
 	}
 	var pause time.Duration
-	if result == nil { // one with a result only looked, and polling has its own backoff
-		pause = s.repeat(plan.Effect, s.now())
+	if result == nil { // an effect with a result only read, and polling has its own backoff
+		pause = s.repeat(effect, s.now())
 	}
 	if pause >= recordAfter {
 		why := "find what undoes it"
-		if known, ok := plan.Effect.(fsm.Undoable); ok {
+		if known, ok := effect.(fsm.Undoable); ok {
 			why = known.UndoneBy()
 		}
-		s.record(ctx, &pb.Wait{Reason: reasonContended, Message: fmt.Sprintf("Purser has to %s again and again: %s", plan.Effect, why)})
+		message := fmt.Sprintf("Purser has to %s again and again: %s", effect, why)
+		s.record(ctx, &pb.Wait{Reason: reasonContended, Message: message})
 	}
 	return next{at: s.now().Add(pause), firm: pause > 0, waiting: s.reason != ""}
 }
 
-// fail waits like any other cause, unless the step was only overtaken.
-func (s step) fail(ctx context.Context, reason string, err error) next {
+// fail turns an error into a wait, unless the step lost a race, lost the leadership or was interrupted.
+func (s *step) fail(ctx context.Context, reason string, err error) next {
 	if errors.Is(err, store.ErrConflict) || fence.Check(ctx) != nil || ctx.Err() != nil {
 		return next{at: s.now(), waiting: s.reason != "" || ctx.Err() != nil}
 	}
@@ -138,9 +139,9 @@ func (s step) fail(ctx context.Context, reason string, err error) next {
 }
 
 // wait polls, unless it has a time to wait until.
-func (s step) wait(ctx context.Context, wait *pb.Wait, until time.Time) next {
+func (s *step) wait(ctx context.Context, wait *pb.Wait, until time.Time) next {
 	now := s.now()
-	poll := now.Add(s.backoff(wait.GetReason(), s.poll, now))
+	poll := now.Add(s.backoff(wait.GetReason(), s.observed.Poll, now))
 	at := cmp.Or(until, poll)
 	if recordAt := s.recordAt(s.state.Wait() != nil); now.Before(recordAt) {
 		at = earlier(at, recordAt)
@@ -150,8 +151,8 @@ func (s step) wait(ctx context.Context, wait *pb.Wait, until time.Time) next {
 	return next{at: at, waiting: true}
 }
 
-// record appends a wait that is news, and reports whether the log has it now.
-func (s step) record(ctx context.Context, wait *pb.Wait) bool {
+// record appends a wait unless the same wait is logged already, and reports whether the log has it now.
+func (s *step) record(ctx context.Context, wait *pb.Wait) bool {
 	wait = &pb.Wait{Reason: wait.GetReason(), Message: redact.Message(wait.GetMessage()), Forcible: wait.GetForcible()}
 	if old := s.state.Wait(); old.GetReason() == wait.GetReason() && old.GetMessage() == wait.GetMessage() &&
 		old.GetForcible() == wait.GetForcible() {

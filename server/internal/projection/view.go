@@ -76,6 +76,23 @@ func State[S fsm.Snapshot](ctx context.Context, v *View, name string) (S, error)
 	return typed, err
 }
 
+// Reader reads states for a decision that has no way to return an error. A read that fails returns nil and sets Err,
+// and the decision must then be dropped.
+type Reader struct {
+	Ctx        context.Context
+	Projection *Projection
+	View       *View
+	Err        error
+}
+
+// Read returns the state of a machine's stream, through the view. It returns nil if the id is empty.
+func Read[S fsm.Snapshot](r *Reader, machine *fsm.Machine, id string) (state S) {
+	if id != "" && r.Err == nil {
+		state, r.Err = State[S](r.Ctx, r.View, machine.Stream(id))
+	}
+	return state
+}
+
 // Append commits events together, and starts the view afresh. Each is tried
 // on a copy of its state first, so a record that replay would refuse is never stored.
 // With no actor, each event has its own.

@@ -3,7 +3,6 @@ package accounts
 
 import (
 	"context"
-	"time"
 
 	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm"
@@ -16,7 +15,7 @@ import (
 	"github.com/purser/purser/server/internal/projection"
 )
 
-// TokenLength is the length of a token: long enough that two never meet, and short enough for an email address.
+// TokenLength is long enough that tokens never collide, and short enough for an email address.
 const TokenLength = 10
 
 // Env is what the machines take from outside.
@@ -34,12 +33,15 @@ type Pools struct {
 	Env
 	*index
 	projection *projection.Projection
-	now        func() time.Time
 }
 
 // New indexes the log.
-func New(l *projection.Projection, env Env, now func() time.Time) *Pools {
-	p := &Pools{Env: env, index: newIndex(), projection: l, now: now}
+func New(l *projection.Projection, env Env) *Pools {
+	x := &index{
+		pools: map[string]*poolIndex{}, unborn: map[string]*pb.Account{},
+		holders: map[string]string{}, secrets: map[string]string{},
+	}
+	p := &Pools{Env: env, index: x, projection: l}
 	l.Track(account.Machine.Name(), p.track)
 	l.Track(claim.Machine.Name(), p.track)
 	return p
@@ -70,9 +72,8 @@ func (p *Pools) Configure(ctx context.Context, view *projection.View) ([]*pb.Rec
 }
 
 // Related returns the state of a machine's stream, or nil if the id is empty.
-func Related[S fsm.Snapshot](ctx context.Context, view *projection.View, machine *fsm.Machine, id string) (none S, err error) {
-	if id == "" {
-		return none, nil
-	}
-	return projection.State[S](ctx, view, machine.Stream(id))
+func Related[S fsm.Snapshot](ctx context.Context, view *projection.View, m *fsm.Machine, id string) (S, error) {
+	log := &projection.Reader{Ctx: ctx, View: view}
+	state := projection.Read[S](log, m, id)
+	return state, log.Err
 }

@@ -2,7 +2,6 @@ package accounts
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/purser/purser/fsm"
@@ -27,24 +26,11 @@ var (
 // Drivers returns the drivers of the account machines. Each stream has a lane of its own, so none delays another.
 func (p *Pools) Drivers() map[string]engine.Driver {
 	return map[string]engine.Driver{
-		account.Machine.Name():      driver{p.planAccount, p.affectedByAccount},
-		claim.Machine.Name():        driver{p.planClaim, p.affectedByClaim},
-		pool.Machine.Name():         driver{p.planPool, p.affectedByPool},
-		organization.Machine.Name(): driver{p.planOrganization, func(*pb.Record) []string { return nil }},
+		account.Machine.Name():      {Observe: p.observeAccount, Affected: p.affectedByAccount},
+		claim.Machine.Name():        {Observe: p.observeClaim, Affected: p.affectedByClaim},
+		pool.Machine.Name():         {Observe: p.observePool, Affected: p.affectedByPool},
+		organization.Machine.Name(): {Observe: p.observeOrganization},
 	}
-}
-
-type driver struct {
-	plan     func(context.Context, *projection.View, string, fsm.Outcome) (engine.Plan, error)
-	affected func(*pb.Record) []string
-}
-
-func (driver) Lane(stream string) string { return stream }
-
-func (d driver) Affected(r *pb.Record) []string { return d.affected(r) }
-
-func (d driver) Plan(ctx context.Context, view *projection.View, stream string, last fsm.Outcome) (engine.Plan, error) {
-	return d.plan(ctx, view, stream, last)
 }
 
 // ofPool returns a pool's stream, and that of the claim whose turn it is.
@@ -82,92 +68,65 @@ func (p *Pools) affectedByPool(r *pb.Record) (streams []string) {
 	return streams
 }
 
-// observe reads the organisation before the index, so that its version covers all that the index says.
-func (p *Pools) observe(ctx context.Context, view *projection.View, last fsm.Outcome) (o account.Observation, err error) {
-	o.Organization, err = projection.State[*pb.Organization](ctx, view, organization.Stream)
-	o.Settings, o.Peers, o.Seen, o.Last = p.Settings(), p.peers(), map[account.Query]fsm.Result{}, last
-	return o, err
+// shared reads the organisation before the index, so that the organisation's version covers all that the index says.
+func (p *Pools) shared(log *projection.Reader) account.Observation {
+	_, id := fsm.SplitStream(organization.Stream)
+	o := account.Observation{Organization: projection.Read[*pb.Organization](log, organization.Machine, id)}
+	o.Settings, o.Peers = p.Settings(), p.peers()
+	return o
 }
 
-// lookAndDecide takes each look that the machine asks for.
-func (p *Pools) lookAndDecide(ctx context.Context, a *pb.Account, o *account.Observation, decide func() *fsm.Decision) (engine.Plan, error) {
-	visit := p.World.Visit(a, func() bool {
-		now, _ := p.projection.Peek(account.Machine.Stream(a.GetId())).Snapshot.(*pb.Account)
-		return now.GetPaused()
-	})
-	for asked := map[account.Query]bool{}; ; {
-		decision := decide()
-		look, looking := decision.Effect.(account.Query)
-		if !looking {
-			return engine.Plan{Decision: decision, Run: visit.Run, Poll: pollAWS}, ctx.Err()
-		}
-		if asked[look] {
-			return engine.Plan{}, fmt.Errorf("the machine asks again to %s", look)
-		}
-		asked[look] = true
-		if answer, err := visit.Run(ctx, look); err != nil {
-			o.Last = fsm.Outcome{Effect: look, Err: err}
-		} else {
-			o.Seen[look] = answer
-		}
+func (p *Pools) observeAccount(_ context.Context, req engine.Request) (engine.Observation, error) {
+	a := projection.Read[*pb.Account](req.Log, account.Machine, req.ID)
+	if account.Settled(a) {
+		return engine.Decided(&fsm.Decision{}), nil
 	}
+	o := p.shared(req.Log)
+	o.Claim = projection.Read[*pb.Claim](req.Log, claim.Machine, a.GetClaim())
+	o.Pool = projection.Read[*pb.Pool](req.Log, pool.Machine, account.PoolOf(a))
+	decide := func(f fsm.Feedback, now time.Time) *fsm.Decision {
+		o.Feedback = f
+		return account.Decide(a, o, now)
+	}
+	paused := func() bool {
+		latest, _ := p.projection.Peek(account.Machine.Stream(req.ID)).Snapshot.(*pb.Account)
+		return latest.GetPaused()
+	}
+	poll := pollAWS
+	if fsm.In(a, account.OptingInRegions, account.PendingVerification, account.Closing) {
+		poll = pollPeople
+	}
+	return engine.Observation{Decide: decide, Run: p.World.Visit(a, paused).Run, Poll: poll}, nil
 }
 
-func (p *Pools) planAccount(ctx context.Context, view *projection.View, stream string, last fsm.Outcome) (plan engine.Plan, err error) {
-	a, err := projection.State[*pb.Account](ctx, view, stream)
-	if err != nil || account.Settled(a) {
-		return engine.Plan{Decision: &fsm.Decision{}}, err
+func (p *Pools) observePool(_ context.Context, req engine.Request) (engine.Observation, error) {
+	state := projection.Read[*pb.Pool](req.Log, pool.Machine, req.ID)
+	o := allocation.PoolObservation{Token: p.Token, Observation: p.shared(req.Log), Levels: p.levels(state.GetId())}
+	decide := func(f fsm.Feedback, now time.Time) *fsm.Decision {
+		o.Feedback = f
+		return allocation.DecidePool(state, o, now)
 	}
-	o, err := p.observe(ctx, view, last)
-	if err == nil {
-		o.Claim, err = Related[*pb.Claim](ctx, view, claim.Machine, a.GetClaim())
-	}
-	if err == nil {
-		o.Pool, err = Related[*pb.Pool](ctx, view, pool.Machine, account.PoolOf(a))
-	}
-	if err != nil {
-		return plan, err
-	}
-	plan, err = p.lookAndDecide(ctx, a, &o, func() *fsm.Decision { return account.Decide(a, o, p.now()) })
-	if state := fsm.State(a.GetState()); state == account.OptingInRegions || state == account.PendingVerification || state == account.Closing {
-		plan.Poll = pollPeople
-	}
-	return plan, err
+	visit := p.World.Visit(nil, func() bool { return false })
+	return engine.Observation{Decide: decide, Run: visit.Run, Poll: pollAWS}, nil
 }
 
-func (p *Pools) planPool(ctx context.Context, view *projection.View, stream string, _ fsm.Outcome) (plan engine.Plan, err error) {
-	pool, err := projection.State[*pb.Pool](ctx, view, stream)
-	if err != nil {
-		return plan, err
+func (p *Pools) observeClaim(_ context.Context, req engine.Request) (engine.Observation, error) {
+	c := projection.Read[*pb.Claim](req.Log, claim.Machine, req.ID)
+	accountID := c.GetAccount()
+	if turn, match := p.match(c.GetPool()); turn == c.GetId() && accountID == "" && p.World != nil {
+		accountID = match
 	}
-	o := allocation.PoolObservation{Token: p.Token}
-	if o.Observation, err = p.observe(ctx, view, fsm.Outcome{}); err != nil {
-		return plan, err
-	}
-	o.Levels = p.levels(pool.GetId())
-	return p.lookAndDecide(ctx, nil, &o.Observation, func() *fsm.Decision { return allocation.DecidePool(pool, o, p.now()) })
-}
-
-func (p *Pools) planClaim(ctx context.Context, view *projection.View, stream string, _ fsm.Outcome) (plan engine.Plan, err error) {
-	c, err := projection.State[*pb.Claim](ctx, view, stream)
-	if err != nil {
-		return plan, err
-	}
-	o, id := allocation.ClaimObservation{Token: p.Token}, c.GetAccount()
-	if turn, match := p.match(c.GetPool()); turn == c.GetId() && id == "" && p.World != nil {
-		id = match
-	}
-	if o.Account, err = Related[*pb.Account](ctx, view, account.Machine, id); err != nil {
-		return plan, err
-	}
-	if id != c.GetAccount() && !account.Available(o.Account) {
-		return plan, store.ErrConflict // it was taken or paused just now
+	o := allocation.ClaimObservation{Token: p.Token}
+	o.Account = projection.Read[*pb.Account](req.Log, account.Machine, accountID)
+	if accountID != c.GetAccount() && !account.Available(o.Account) {
+		return engine.Observation{}, store.ErrConflict // the account was taken or paused just now
 	}
 	o.Pool, _ = p.projection.Peek(pool.Machine.Stream(c.GetPool())).Snapshot.(*pb.Pool)
-	return engine.Plan{Decision: allocation.DecideClaim(c, o, p.now()), Poll: pollLog}, nil
+	decide := func(_ fsm.Feedback, now time.Time) *fsm.Decision { return allocation.DecideClaim(c, o, now) }
+	return engine.Observation{Decide: decide, Poll: pollLog}, nil
 }
 
-func (p *Pools) planOrganization(ctx context.Context, view *projection.View, _ string, _ fsm.Outcome) (engine.Plan, error) {
-	records, err := p.Configure(ctx, view)
-	return engine.Plan{Decision: fsm.Emit(records...)}, err
+func (p *Pools) observeOrganization(ctx context.Context, req engine.Request) (engine.Observation, error) {
+	records, err := p.Configure(ctx, req.Log.View)
+	return engine.Decided(fsm.Emit(records...)), err
 }

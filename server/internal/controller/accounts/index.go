@@ -52,10 +52,6 @@ func (q queue) with(e entry, add bool) queue {
 	return slices.Delete(q, i, i+1)
 }
 
-func newIndex() *index {
-	return &index{pools: map[string]*poolIndex{}, holders: map[string]string{}, secrets: map[string]string{}, unborn: map[string]*pb.Account{}}
-}
-
 func (x *index) track(before, after fsm.Snapshot) {
 	x.mu.Lock()
 	defer x.mu.Unlock()

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/purser/purser/adapters/signing"
-	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/trust"
 	"github.com/purser/purser/server/internal/projection"
 )
@@ -15,22 +14,24 @@ import (
 
 const (
 	askAtOnce = 32
-	// askTimeout is for all clusters together, and within a client's patience.
+	// askTimeout is for all clusters together, and is shorter than a client's timeout.
 	askTimeout = 25 * time.Second
-	// startWithin leaves the last cluster most of that, however many before it hang.
+	// startWithin leaves the last cluster most of askTimeout, however many clusters before it hang.
 	startWithin = 5 * time.Second
 )
 
 // Observe reads a class of a cluster as its machines would.
-func Observe(ctx context.Context, l *projection.Projection, cluster *Cluster, adapter *signing.Class, needs trust.Needs) (*signing.Snapshot, error) {
-	look, err := adapter.Apart().Observe(ctx, "", needs)
+func Observe(
+	ctx context.Context, l *projection.Projection, cluster *Cluster, adapter *signing.Class, needs trust.Needs,
+) (*signing.Snapshot, error) {
+	snapshot, err := adapter.Apart().Observe(ctx, "", needs)
 	if err == nil {
-		driver{projection: l}.complete(look, cluster, fsm.Outcome{})
+		cluster.complete(snapshot, l)
 	}
-	return look, err
+	return snapshot, err
 }
 
-// Each calls ask with 0 to n-1, several at a time. One that is slow goes on without its slot, so a dead cluster starves no other.
+// Each calls ask with 0 to n-1, several at a time. A slow call gives up its slot, so a dead cluster starves no other.
 func (f *Fleet) Each(ctx context.Context, n int, ask func(ctx context.Context, i int)) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()

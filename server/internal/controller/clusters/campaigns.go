@@ -17,15 +17,10 @@ import (
 	"github.com/purser/purser/server/internal/projection"
 )
 
-// CampaignLog is a campaign.Log. If Err is set afterwards, the decision must be dropped.
-type CampaignLog struct {
-	Ctx        context.Context
-	Projection *projection.Projection
-	View       *projection.View
-	Err        error
-}
+// CampaignLog is the log as campaigns, and revocation.Forewarn, read it.
+type CampaignLog projection.Reader
 
-// Revocation reads past the view, so that the steps of many revocations do not keep a campaign from deciding.
+// Revocation bypasses the view, so that the steps of many revocations do not keep a campaign from deciding.
 func (l *CampaignLog) Revocation(id string) *pb.Revocation {
 	stream, err := l.Projection.Get(l.Ctx, revocation.Machine.Stream(id))
 	r, _ := stream.Snapshot.(*pb.Revocation)
@@ -33,30 +28,17 @@ func (l *CampaignLog) Revocation(id string) *pb.Revocation {
 	return r
 }
 
-// Pin reads through the view.
+// Pin reads a revocation through the view.
 func (l *CampaignLog) Pin(id string) *pb.Revocation {
-	r, err := projection.State[*pb.Revocation](l.Ctx, l.View, revocation.Machine.Stream(id))
-	l.Err = cmp.Or(l.Err, err)
-	return r
+	return projection.Read[*pb.Revocation]((*projection.Reader)(l), revocation.Machine, id)
 }
 
-// Class reads through the view.
+// Class reads a class through the view.
 func (l *CampaignLog) Class(id string) *pb.Class {
-	c, err := projection.State[*pb.Class](l.Ctx, l.View, class.Machine.Stream(id))
-	l.Err = cmp.Or(l.Err, err)
-	return c
+	return projection.Read[*pb.Class]((*projection.Reader)(l), class.Machine, id)
 }
 
-type campaignDriver struct {
-	driver
-	started time.Time
-}
-
-func (campaignDriver) Lane(stream string) string { return stream }
-
-func (campaignDriver) Affected(*pb.Record) []string { return nil }
-
-func (d campaignDriver) outside(name string, selectors []string) bool {
+func (d driver) outside(name string, selectors []string) bool {
 	cluster := d.fleet.Cluster(name)
 	return cluster != nil && !slices.ContainsFunc(selectors, func(text string) bool {
 		selector, err := labels.Parse(text)
@@ -64,17 +46,10 @@ func (d campaignDriver) outside(name string, selectors []string) bool {
 	})
 }
 
-func (d campaignDriver) Plan(ctx context.Context, view *projection.View, stream string, _ fsm.Outcome) (engine.Plan, error) {
-	c, err := projection.State[*pb.Campaign](ctx, view, stream)
-	if err != nil || campaign.Ended(c) {
-		return engine.Plan{Decision: &fsm.Decision{}}, err
-	}
-	log := &CampaignLog{Ctx: ctx, Projection: d.projection, View: view}
-	decision := campaign.Decide(c, campaign.Observation{Log: log, Started: d.started, Outside: d.outside, Classes: func(name string) []string {
-		if cluster := d.fleet.Cluster(name); cluster != nil {
-			return cluster.ClassNames()
-		}
-		return nil
-	}}, d.now())
-	return engine.Plan{Decision: decision}, log.Err
+func (d driver) observeCampaign(_ context.Context, req engine.Request) (engine.Observation, error) {
+	c := projection.Read[*pb.Campaign](req.Log, campaign.Machine, req.ID)
+	o := campaign.Observation{Log: (*CampaignLog)(req.Log), Started: d.started, Outside: d.outside}
+	o.Classes = func(name string) []string { return d.fleet.Cluster(name).ClassNames() }
+	decide := func(_ fsm.Feedback, now time.Time) *fsm.Decision { return campaign.Decide(c, o, now) }
+	return engine.Observation{Decide: decide}, nil
 }

@@ -3,32 +3,31 @@ package clusters
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/purser/purser/adapters/signing"
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/campaign"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/revocation"
+	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/engine"
 	"github.com/purser/purser/server/internal/projection"
 )
 
-const (
-	// resync bounds how long a lost change notice can go unnoticed.
-	resync = 10 * time.Minute
-	// firstLookTimeout lets a new request say within a second that its cluster
-	// does not answer. Once that is on record, looks get their full time.
-	firstLookTimeout = 900 * time.Millisecond
-)
+// firstSnapshotTimeout lets a new request report within a second that its cluster
+// does not answer. Once that wait is logged, snapshots get their full time.
+const firstSnapshotTimeout = 900 * time.Millisecond
 
 // Drivers returns the drivers of the class, revocation and campaign machines. A class and
 // its revocations share a lane, so only one of them writes at a time.
 func (f *Fleet) Drivers(l *projection.Projection, now func() time.Time) map[string]engine.Driver {
-	d := driver{fleet: f, projection: l, now: now}
-	return map[string]engine.Driver{class.Machine.Name(): classDriver{d}, revocation.Machine.Name(): revocationDriver{d}, campaign.Machine.Name(): campaignDriver{d, now()}}
+	d := driver{fleet: f, projection: l, now: now, started: now()}
+	return map[string]engine.Driver{
+		class.Machine.Name():      {Observe: d.observeClass, Affected: d.affectedByClass},
+		revocation.Machine.Name(): {Observe: d.observeRevocation, Affected: d.affectedByRevocation, Lane: d.classLane},
+		campaign.Machine.Name():   {Observe: d.observeCampaign},
+	}
 }
 
 // Streams returns the stream of a class, and those of its revocations that have not ended.
@@ -48,86 +47,20 @@ type driver struct {
 	fleet      *Fleet
 	projection *projection.Projection
 	now        func() time.Time
+	started    time.Time
 }
 
-// complete reads the siblings' states after the cluster, so that they cover every key that was seen there.
-func (d driver) complete(look *signing.Snapshot, cluster *Cluster, last fsm.Outcome) {
-	look.Last, look.RestoreSeq = last, d.projection.Logbook().GetRestoreSeq()
-	if cluster.RequestsProblem != nil {
-		look.RequestsProblem = cluster.RequestsProblem()
-	}
-	if cluster.AccessFindings != nil {
-		look.AccessFindings = cluster.AccessFindings()
-	}
-	look.Siblings = slices.DeleteFunc(d.classes(cluster), func(c *pb.Class) bool { return c.GetId() == look.Spec.ID() })
-}
-
-func (d driver) classes(cluster *Cluster) (states []*pb.Class) {
-	for _, adapter := range cluster.Classes {
-		if state, ok := d.projection.Peek(class.Machine.Stream(adapter.Spec().ID())).Snapshot.(*pb.Class); ok {
-			states = append(states, state)
-		}
-	}
-	return states
-}
-
-type classDriver struct{ driver }
-
-func (classDriver) Lane(stream string) string { return stream }
-
-func (d classDriver) Affected(r *pb.Record) []string {
-	_, id := fsm.SplitStream(r.GetStream())
-	return Streams(d.projection, id)
-}
-
-func (d classDriver) Plan(ctx context.Context, view *projection.View, stream string, last fsm.Outcome) (engine.Plan, error) {
-	_, id := fsm.SplitStream(stream)
-	cluster, adapter := d.fleet.find(id)
-	if adapter == nil {
-		return engine.Plan{Decision: &fsm.Decision{}}, nil
-	}
-	c, err := projection.State[*pb.Class](ctx, view, stream)
-	if err != nil {
-		return engine.Plan{}, err
-	}
-	if decision := class.Prepare(c, id); decision != nil {
-		return engine.Plan{Decision: decision}, nil
-	}
-	if rest := class.Yield(c, d.classes(cluster), d.now()); rest != nil && last.Effect == nil {
-		return engine.Plan{Decision: rest}, nil
-	}
-	decide := func(look *signing.Snapshot) engine.Plan {
-		now := d.now()
-		decision := class.Decide(c, look.Observation, now)
-		if latest := now.Add(resync); decision.Wait == nil && (decision.RestUntil.IsZero() || decision.RestUntil.After(latest)) {
-			decision.RestUntil = latest
-		}
-		return engine.Plan{Decision: decision, Run: look.Run}
-	}
-	needs := class.Needs(c)
-	// The last look of a revocation serves to find that there is nothing to do.
-	if look, _ := adapter.Kept(stream, needs); look != nil {
-		d.complete(look, cluster, last)
-		if plan := decide(look); plan.Wait == nil && plan.Effect == nil && len(plan.Events) == 0 {
-			return plan, nil
-		}
-	}
-	look, err := adapter.Observe(ctx, stream, needs)
-	if err != nil {
-		return engine.Plan{}, err
-	}
-	d.complete(look, cluster, last)
-	return forewarned(ctx, view, adapter, stream, look, decide(look))
-}
-
-type revocationDriver struct{ driver }
-
-func (d revocationDriver) Lane(stream string) string {
+func (d driver) classLane(stream string) string {
 	r, _ := d.projection.Peek(stream).Snapshot.(*pb.Revocation)
 	return class.Machine.Stream(revocation.ClassID(r))
 }
 
-func (d revocationDriver) Affected(record *pb.Record) []string {
+func (d driver) affectedByClass(r *pb.Record) []string {
+	_, id := fsm.SplitStream(r.GetStream())
+	return Streams(d.projection, id)
+}
+
+func (d driver) affectedByRevocation(record *pb.Record) []string {
 	stream := d.projection.Peek(record.GetStream())
 	if r, _ := stream.Snapshot.(*pb.Revocation); stream.Final && r.GetCampaign() != "" {
 		return []string{campaign.Machine.Stream(r.GetCampaign())}
@@ -135,50 +68,58 @@ func (d revocationDriver) Affected(record *pb.Record) []string {
 	return nil
 }
 
-func (d revocationDriver) Plan(ctx context.Context, view *projection.View, stream string, last fsm.Outcome) (engine.Plan, error) {
-	r, err := projection.State[*pb.Revocation](ctx, view, stream)
-	if err != nil {
-		return engine.Plan{}, err
+func (d driver) observeClass(ctx context.Context, req engine.Request) (engine.Observation, error) {
+	cluster, adapter := d.fleet.find(req.ID)
+	if adapter == nil {
+		return engine.Decided(&fsm.Decision{}), nil
 	}
-	var o revocation.Observation
-	if o.Class, err = projection.State[*pb.Class](ctx, view, class.Machine.Stream(revocation.ClassID(r))); err != nil {
-		return engine.Plan{}, err
+	c := projection.Read[*pb.Class](req.Log, class.Machine, req.ID)
+	if decision := class.Prepare(c, req.ID); decision != nil {
+		return engine.Decided(decision), nil
 	}
-	if holder := o.Class.GetHolder(); holder != "" && holder != r.GetId() {
-		if o.Holder, err = projection.State[*pb.Revocation](ctx, view, revocation.Machine.Stream(holder)); err != nil {
-			return engine.Plan{}, err
-		}
+	if rest := class.Yield(c, cluster.states(d.projection), d.now()); rest != nil && !req.AfterEffect {
+		return engine.Decided(rest), nil
+	}
+	s := source{log: req.Log, cluster: cluster, adapter: adapter, stream: class.Machine.Stream(req.ID)}
+	s.needs = class.Needs(c)
+	s.decide = func(o trust.Observation, now time.Time) *fsm.Decision { return class.Decide(c, o, now) }
+	if cached, _ := adapter.Cached(s.stream, s.needs); cached != nil { // the last snapshot of a revocation
+		return s.observation(cached, s.read), nil
+	}
+	return s.read(ctx)
+}
+
+func (d driver) observeRevocation(ctx context.Context, req engine.Request) (engine.Observation, error) {
+	r := projection.Read[*pb.Revocation](req.Log, revocation.Machine, req.ID)
+	c := projection.Read[*pb.Class](req.Log, class.Machine, revocation.ClassID(r))
+	var holder *pb.Revocation
+	if c.GetHolder() != req.ID {
+		holder = projection.Read[*pb.Revocation](req.Log, revocation.Machine, c.GetHolder())
+	}
+	if req.Log.Err != nil {
+		return engine.Observation{}, req.Log.Err // before any call to the cluster
 	}
 	incomplete := d.fleet.Incomplete()
 	cluster, adapter := d.fleet.find(revocation.ClassID(r))
 	if cluster == nil && incomplete != "" && !revocation.Machine.Final(fsm.State(r.GetState())) {
-		// It is not gone, so it cannot be abandoned. The cause may name what a reader of this wait may not see.
-		return engine.Plan{}, fmt.Errorf("cluster %s is not known yet, since discovery has not listed its namespaces: purser class list says why", r.GetCluster())
+		// The cluster is not gone, so the revocation cannot be abandoned.
+		// The message leaves out the cause, which may name things that its reader may not see.
+		return engine.Observation{}, fmt.Errorf("cluster %s is not known yet, "+
+			"since discovery has not listed its namespaces: purser class list says why", r.GetCluster())
 	}
-	if decision := revocation.Prepare(r, o.Class, adapter != nil); decision != nil {
-		return engine.Plan{Decision: decision}, nil
+	if decision := revocation.Prepare(r, c, adapter != nil); decision != nil {
+		return engine.Decided(decision), nil
 	}
-	decide := func(look *signing.Snapshot) engine.Plan {
-		o.Observation = look.Observation
-		look.Keep()
-		return engine.Plan{Decision: revocation.Decide(r, o, d.now()), Run: look.Run}
+	s := source{log: req.Log, cluster: cluster, adapter: adapter, stream: revocation.Machine.Stream(req.ID)}
+	s.cache, s.needs = true, revocation.Needs(r, holder, c, d.now())
+	s.decide = func(o trust.Observation, now time.Time) *fsm.Decision {
+		return revocation.Decide(r, revocation.Observation{Observation: o, Class: c, Holder: holder}, now)
 	}
-	needs := revocation.Needs(r, o.Holder, o.Class, d.now())
-	if look, mine := adapter.Kept(stream, needs); mine {
-		d.complete(look, cluster, last)
-		if plan := decide(look); !revocation.NeedsNewSnapshot(r, last, plan.Decision) {
-			return forewarned(ctx, view, adapter, stream, look, plan)
-		}
+	if fsm.In(r, revocation.Requested) && r.GetWait() == nil {
+		s.timeout = firstSnapshotTimeout
 	}
-	if r.GetState() == string(revocation.Requested) && r.GetWait() == nil {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, firstLookTimeout)
-		defer cancel()
+	if cached, mine := adapter.Cached(s.stream, s.needs); mine {
+		return s.observation(cached, s.read), nil
 	}
-	look, err := adapter.Observe(ctx, stream, needs)
-	if err != nil {
-		return engine.Plan{}, err
-	}
-	d.complete(look, cluster, last)
-	return forewarned(ctx, view, adapter, stream, look, decide(look))
+	return s.read(ctx)
 }

@@ -1,5 +1,4 @@
-// Package clusters holds the clusters that a server guards, and drives their class
-// and revocation machines.
+// Package clusters holds the clusters that a server guards, and the drivers of their machines.
 package clusters
 
 import (
@@ -24,12 +23,14 @@ type Cluster struct {
 	RequestsProblem func() string
 	// AccessFindings says what is wrong with Purser's own access to it. It may be nil.
 	AccessFindings func() []*pb.Finding
-	// AmendFindings adds to a recorded class what it cannot record of that now. It may be nil.
+	// AmendFindings adds the current access findings that a class cannot record at the moment. It may be nil.
 	AmendFindings func(*pb.Class) *pb.Class
 }
 
 // NewCluster joins the classes of one cluster to their objects and API servers.
-func NewCluster(name string, specs []trust.Spec, objects signing.Objects, servers signing.APIServers, env signing.Env) *Cluster {
+func NewCluster(
+	name string, specs []trust.Spec, objects signing.Objects, servers signing.APIServers, env signing.Env,
+) *Cluster {
 	return &Cluster{Name: name, Classes: signing.NewClasses(specs, objects, servers, env)}
 }
 
@@ -61,9 +62,11 @@ func (c *Cluster) Class(name string) *signing.Class {
 	return nil
 }
 
-// ClassNames returns the names of the classes, in order.
-func (c *Cluster) ClassNames() []string {
-	var names []string
+// ClassNames returns the names of the classes, in order. c may be nil.
+func (c *Cluster) ClassNames() (names []string) {
+	if c == nil {
+		return nil
+	}
 	for _, class := range c.Classes {
 		names = append(names, class.Spec().Name)
 	}
@@ -105,8 +108,8 @@ func (f *Fleet) SetIncomplete(why string) {
 	f.incomplete = why
 }
 
-// Incomplete returns what SetIncomplete said. Ask it before looking a cluster up,
-// since clusters are added before the fleet is called complete.
+// Incomplete returns what SetIncomplete said. Call it before Cluster, since clusters are added before the fleet is
+// marked complete.
 func (f *Fleet) Incomplete() string {
 	f.mu.RLock()
 	defer f.mu.RUnlock()

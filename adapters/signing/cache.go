@@ -51,12 +51,12 @@ func (c *Class) Notice(name, resourceVersion string) bool {
 }
 
 // Keep offers the look to the class's next step. An effect that leaves it behind the cluster takes the offer back.
-func (l *Snapshot) Keep() { l.class.kept = l }
+func (l *Snapshot) Cache() { l.class.kept = l }
 
 // Kept returns the look that the last step has kept, once, if it was
 // taken a moment ago, has the probes that are needed, and no change but its own has been heard of since.
 // mine says that this stream took it.
-func (c *Class) Kept(stream string, needs trust.Needs) (l *Snapshot, mine bool) {
+func (c *Class) Cached(stream string, needs trust.Needs) (l *Snapshot, mine bool) {
 	l = c.kept
 	unread := func(fingerprint string) bool { return !l.hasRead(fingerprint) }
 	if c.kept = nil; l == nil || c.env.Now().Sub(l.taken).Abs() > moment || slices.ContainsFunc(needs.Probes, unread) {

@@ -1,0 +1,81 @@
+package clusters
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/purser/purser/adapters/signing"
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/revocation"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/server/internal/engine"
+	"github.com/purser/purser/server/internal/projection"
+)
+
+// source makes observations from the snapshots of a class, for one step of the class or of one of its revocations.
+type source struct {
+	log     *projection.Reader
+	cluster *Cluster
+	adapter *signing.Class
+	stream  string
+	needs   trust.Needs
+	decide  func(trust.Observation, time.Time) *fsm.Decision
+	// timeout, if set, bounds the reads of a snapshot. cache offers the snapshot to the lane's next step.
+	timeout time.Duration
+	cache   bool
+}
+
+// read takes a fresh snapshot.
+func (s source) read(ctx context.Context) (engine.Observation, error) {
+	if s.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, s.timeout)
+		defer cancel()
+	}
+	snapshot, err := s.adapter.Observe(ctx, s.stream, s.needs)
+	if err != nil {
+		return engine.Observation{}, err
+	}
+	return s.observation(snapshot, nil), nil
+}
+
+func (s source) observation(
+	snapshot *signing.Snapshot, refresh func(context.Context) (engine.Observation, error),
+) engine.Observation {
+	s.cluster.complete(snapshot, s.log.Projection)
+	if s.cache {
+		snapshot.Cache()
+	}
+	decide := func(f fsm.Feedback, now time.Time) *fsm.Decision {
+		o := snapshot.Observation
+		o.Feedback = f
+		return revocation.Forewarn(s.decide(o, now), o, (*CampaignLog)(s.log))
+	}
+	return engine.Observation{Decide: decide, Run: snapshot.Run, Refresh: refresh}
+}
+
+// complete adds what the server knows to a snapshot. It reads the other classes' states
+// after the cluster was read, so that they cover every key that was seen there.
+func (c *Cluster) complete(s *signing.Snapshot, l *projection.Projection) {
+	s.RestoreSeq = l.Logbook().GetRestoreSeq()
+	if c.RequestsProblem != nil {
+		s.RequestsProblem = c.RequestsProblem()
+	}
+	if c.AccessFindings != nil {
+		s.AccessFindings = c.AccessFindings()
+	}
+	s.Siblings = slices.DeleteFunc(c.states(l), func(state *pb.Class) bool { return state.GetId() == s.Spec.ID() })
+}
+
+// states returns the logged states of the cluster's classes.
+func (c *Cluster) states(l *projection.Projection) (states []*pb.Class) {
+	for _, adapter := range c.Classes {
+		if state, ok := l.Peek(class.Machine.Stream(adapter.Spec().ID())).Snapshot.(*pb.Class); ok {
+			states = append(states, state)
+		}
+	}
+	return states
+}
