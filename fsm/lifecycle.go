@@ -36,7 +36,7 @@ type Rules[S Snapshot] struct {
 // Lifecycle is a transition table with its rules.
 type Lifecycle struct {
 	*Machine
-	rules Rules[Snapshot]
+	Rules[Snapshot]
 }
 
 // Bind joins a table to its rules.
@@ -45,38 +45,25 @@ func Bind[S Snapshot](m *Machine, rules Rules[S]) *Lifecycle {
 		state, _ := s.(S)
 		return state
 	}
-	l := &Lifecycle{Machine: m, rules: Rules[Snapshot]{Describe: rules.Describe}}
-	l.rules.Apply = func(s Snapshot, r *pb.Record) (Snapshot, error) { return rules.Apply(typed(s), r) }
+	l := &Lifecycle{Machine: m, Rules: Rules[Snapshot]{
+		Describe:      rules.Describe,
+		AfterRestore:  func(Snapshot) []*pb.Record { return nil },
+		AfterTakeover: func(Snapshot, time.Time) []*pb.Record { return nil },
+	}}
+	l.Apply = func(s Snapshot, r *pb.Record) (Snapshot, error) { return rules.Apply(typed(s), r) }
 	if rules.Summarize != nil {
-		l.rules.Summarize = func(s Snapshot) Snapshot { return rules.Summarize(typed(s)) }
+		l.Summarize = func(s Snapshot) Snapshot { return rules.Summarize(typed(s)) }
 	}
 	if rules.AfterRestore != nil {
-		l.rules.AfterRestore = func(s Snapshot) []*pb.Record { return rules.AfterRestore(typed(s)) }
+		l.AfterRestore = func(s Snapshot) []*pb.Record { return rules.AfterRestore(typed(s)) }
 	}
 	if rules.AfterTakeover != nil {
-		l.rules.AfterTakeover = func(s Snapshot, now time.Time) []*pb.Record { return rules.AfterTakeover(typed(s), now) }
+		l.AfterTakeover = func(s Snapshot, now time.Time) []*pb.Record { return rules.AfterTakeover(typed(s), now) }
 	}
 	return l
 }
 
-// AfterRestore runs that rule, if the machine has it.
-func (l *Lifecycle) AfterRestore(s Snapshot) []*pb.Record {
-	if l.rules.AfterRestore == nil {
-		return nil
-	}
-	return l.rules.AfterRestore(s)
-}
-
-// AfterTakeover runs that rule, if the machine has it.
-func (l *Lifecycle) AfterTakeover(s Snapshot, now time.Time) []*pb.Record {
-	if l.rules.AfterTakeover == nil {
-		return nil
-	}
-	return l.rules.AfterTakeover(s, now)
-}
-
-// Stream is what the records of one stream add up to. Its zero value is a
-// stream with no records.
+// Stream is what the records of one stream add up to. Its zero value is a stream with no records.
 type Stream struct {
 	Version  uint64
 	LastSeq  uint64
@@ -139,10 +126,10 @@ func (c Catalog) Describe(r *pb.Record) string {
 	switch l := c.Find(r.GetMachine()); {
 	case r.GetEvent() == EventWait:
 		return r.GetWait().GetMessage()
-	case l == nil || l.rules.Describe == nil:
+	case l == nil || l.Describe == nil:
 		return ""
 	default:
-		return l.rules.Describe(r)
+		return l.Describe(r)
 	}
 }
 
@@ -166,24 +153,24 @@ func (c Catalog) Advance(s Stream, r *pb.Record) (Stream, error) {
 		return s, fmt.Errorf("illegal transition: stream %q is in state %q, and %q cannot lead from %q to %q",
 			r.GetStream(), from, r.GetEvent(), r.GetFromState(), r.GetToState())
 	}
-	snapshot, err := l.rules.Apply(s.Snapshot, r)
+	snapshot, err := l.Apply(s.Snapshot, r)
 	if err != nil {
 		return s, fmt.Errorf("illegal transition: %q in stream %q: %w", r.GetEvent(), r.GetStream(), err)
 	}
 	if snapshot.GetState() != string(to) {
-		return s, fmt.Errorf("machine %q has a mistake: its apply function leaves the state %q, where the table says %q", l.name, snapshot.GetState(), to)
+		return s, fmt.Errorf("machine %q has a mistake: its apply function leaves the state %q, where the table says %q",
+			l.name, snapshot.GetState(), to)
 	}
 	return Stream{Version: s.Version + 1, LastSeq: r.GetSeq(), Snapshot: snapshot, Final: l.Final(to)}, nil
 }
 
-// Shrink returns the summary of a finished stream, where its machine has one,
-// and otherwise s.
+// Shrink returns the summary of a finished stream, if its machine summarizes, and otherwise s.
 func (c Catalog) Shrink(machine string, s Stream) Stream {
 	if !s.Final || s.Summary {
 		return s
 	}
-	if l := c.Find(machine); l.rules.Summarize != nil {
-		s.Snapshot, s.Summary = l.rules.Summarize(s.Snapshot), true
+	if l := c.Find(machine); l.Summarize != nil {
+		s.Snapshot, s.Summary = l.Summarize(s.Snapshot), true
 	}
 	return s
 }

@@ -1,6 +1,5 @@
-// Package fsm holds what all of Purser's state machines share: the transition
-// table, the fold that turns records into states, and the decisions that
-// machines hand to the engine.
+// Package fsm holds what all of Purser's state machines share: the transition table, the fold that turns records into
+// states, and the decisions that machines hand to the engine.
 //
 // Nothing here or in the packages below reads a clock, draws a random number or
 // does I/O. Time and the outside world are inputs.
@@ -31,27 +30,23 @@ const (
 )
 
 // Edges is one event's way from one or more states.
-type Edges struct{ events looplab.Events }
+type Edges looplab.Events
 
 // Edge says that event leads from one state to another.
-func Edge(from State, event string, to State) Edges {
-	return Join([]State{from}, event, to)
-}
+func Edge(from State, event string, to State) Edges { return Join([]State{from}, event, to) }
 
 // Join says that event leads from each of several states to one.
-func Join(from []State, event string, to State) Edges {
-	var e Edges
+func Join(from []State, event string, to State) (e Edges) {
 	for _, state := range from {
-		e.events = append(e.events, looplab.EventDesc{Name: event, Src: []string{string(state)}, Dst: string(to)})
+		e = append(e, looplab.EventDesc{Name: event, Src: []string{string(state)}, Dst: string(to)})
 	}
 	return e
 }
 
 // Stay says that event is legal in each of the states, and leaves it unchanged.
-func Stay(event string, states ...State) Edges {
-	var e Edges
+func Stay(event string, states ...State) (e Edges) {
 	for _, state := range states {
-		e.events = append(e.events, Edge(state, event, state).events...)
+		e = append(e, Edge(state, event, state)...)
 	}
 	return e
 }
@@ -70,13 +65,12 @@ type transition struct {
 	event string
 }
 
-// Define builds a machine. A state with no edge out is final. Define panics on
-// a duplicate edge, an unreachable state, or the lack of an edge from None to
-// initial, since each is a mistake in the program.
+// Define builds a machine. A state with no edge out is final. Define panics on a duplicate edge, an unreachable state,
+// or the lack of an edge from None to initial, since each is a mistake in the program.
 func Define(name string, initial State, edges ...Edges) *Machine {
 	m := &Machine{name: name, initial: initial, next: map[transition]State{}, final: map[State]bool{}}
 	for _, e := range edges {
-		m.declared = append(m.declared, e.events...)
+		m.declared = append(m.declared, e...)
 	}
 	if err := m.build(); err != nil {
 		panic(fmt.Sprintf("machine %s: %v", name, err))
@@ -151,8 +145,7 @@ func (m *Machine) Final(s State) bool { return m.final[s] }
 func (m *Machine) States() []State { return slices.Sorted(maps.Keys(m.final)) }
 
 // Events returns the declared events that are legal in a state, ordered by name.
-func (m *Machine) Events(from State) []string {
-	var events []string
+func (m *Machine) Events(from State) (events []string) {
 	for _, e := range m.declared {
 		if State(e.Src[0]) == from {
 			events = append(events, e.Name)
@@ -176,7 +169,8 @@ func (m *Machine) Mermaid() (string, error) {
 			moves = append(moves, e)
 		}
 	}
-	diagram, err := looplab.VisualizeForMermaidWithGraphType(looplab.NewFSM(string(m.initial), moves, nil), looplab.StateDiagram)
+	drawn := looplab.NewFSM(string(m.initial), moves, nil)
+	diagram, err := looplab.VisualizeForMermaidWithGraphType(drawn, looplab.StateDiagram)
 	if err != nil {
 		return "", err
 	}

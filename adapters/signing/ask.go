@@ -29,7 +29,7 @@ type ask struct {
 	failures int
 }
 
-// lastAsk returns the zero value unless there was a recent one for the Secret's certificate.
+// lastAsk returns the recent request to regenerate the Secret's current certificate, or the zero value.
 func (c *Class) lastAsk(secret *corev1.Secret) ask {
 	last := c.asks[secret.Name]
 	if last.cert != string(secret.Data[corev1.TLSCertKey]) || c.env.Now().Sub(last.at).Abs() > askMemory {

@@ -9,14 +9,14 @@ import (
 	"github.com/purser/purser/fsm/trust"
 )
 
-// A revocation takes some twenty steps, and reading all again for each would be most of its time.
-// To decide on the look of a moment ago is the same as to have been slow, which each rule must bear anyway.
-// With a shorter moment, a campaign would answer a busy API server with more reads.
-const moment = time.Second
+// maxCacheAge is how long a snapshot may be reused. A revocation takes some twenty steps, and a fresh snapshot for each
+// would be most of its time. Deciding on a recent snapshot is the same as being slow, which each rule must tolerate
+// anyway. With a shorter age, a campaign would answer a busy API server with more reads.
+const maxCacheAge = time.Second
 
 type version struct{ name, resourceVersion string }
 
-// notices has the version at which each object was last heard of.
+// notices has the latest resourceVersion that a watch has reported for each object.
 type notices struct {
 	mu     sync.Mutex
 	latest map[string]string
@@ -30,10 +30,11 @@ func (n *notices) take() map[string]string {
 	return latest
 }
 
-// Notice hears of a change to an object, or with no name to any, and reports whether that can change a look. Any goroutine may call it.
+// Notice reports whether a changed object concerns the class, and if so remembers the change. An empty name stands for
+// any object. Any goroutine may call Notice.
 func (c *Class) Notice(name, resourceVersion string) bool {
-	concerns := name == "" || name == c.spec.SignerSecret || name == c.spec.BundleConfigMap || name == c.spec.TotalBundleConfigMap ||
-		strings.HasPrefix(name, trust.ProbeSecretPrefix+c.spec.Name) ||
+	concerns := name == "" || name == c.spec.SignerSecret || name == c.spec.BundleConfigMap ||
+		name == c.spec.TotalBundleConfigMap || strings.HasPrefix(name, trust.ProbeSecretPrefix+c.spec.Name) ||
 		slices.ContainsFunc(c.spec.Leaves, func(leaf trust.LeafSpec) bool { return leaf.Secret == name })
 	if !concerns {
 		return false
@@ -50,24 +51,24 @@ func (c *Class) Notice(name, resourceVersion string) bool {
 	return true
 }
 
-// Keep offers the look to the class's next step. An effect that leaves it behind the cluster takes the offer back.
-func (l *Snapshot) Cache() { l.class.kept = l }
+// Cache offers the snapshot to the class's next step. An effect that makes the snapshot stale withdraws the offer.
+func (s *Snapshot) Cache() { s.class.cached = s }
 
-// Kept returns the look that the last step has kept, once, if it was
-// taken a moment ago, has the probes that are needed, and no change but its own has been heard of since.
-// mine says that this stream took it.
-func (c *Class) Cached(stream string, needs trust.Needs) (l *Snapshot, mine bool) {
-	l = c.kept
-	unread := func(fingerprint string) bool { return !l.hasRead(fingerprint) }
-	if c.kept = nil; l == nil || c.env.Now().Sub(l.taken).Abs() > moment || slices.ContainsFunc(needs.Probes, unread) {
+// Cached returns the previous step's snapshot, once. It returns nil if the snapshot is too old, lacks a needed probe,
+// or if a watch has reported a change that the snapshot does not show. mine says that this stream took the snapshot.
+func (c *Class) Cached(stream string, needs trust.Needs) (s *Snapshot, mine bool) {
+	s = c.cached
+	unread := func(fingerprint string) bool { return !s.hasRead(fingerprint) }
+	if c.cached = nil; s == nil || c.env.Now().Sub(s.taken).Abs() > maxCacheAge ||
+		slices.ContainsFunc(needs.Probes, unread) {
 		return nil, false
 	}
 	for name, resourceVersion := range c.notices.take() {
-		if resourceVersion == "" || !l.versions[version{name, resourceVersion}] {
+		if resourceVersion == "" || !s.versions[version{name, resourceVersion}] {
 			return nil, false
 		}
 	}
-	mine, l.stream = l.stream == stream, stream
-	l.addDrafts()
-	return l, mine
+	mine, s.stream = s.stream == stream, stream
+	s.addDrafts()
+	return s, mine
 }

@@ -19,16 +19,16 @@ import (
 // delegated-authentication ConfigMap until it expires.
 const witnessLifetime = 24 * time.Hour
 
-// Run performs an effect that was decided on this look.
-func (l *Snapshot) Run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
-	result, err := l.run(ctx, effect)
+// Run performs an effect that was decided on this snapshot.
+func (s *Snapshot) Run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
+	result, err := s.run(ctx, effect)
 	if err != nil || !keepsSnapshotCurrent(effect) {
-		l.class.kept = nil
+		s.class.cached = nil
 	}
 	return result, err
 }
 
-// keepsSnapshotCurrent is true of an effect that changes none of the class's objects, or puts what it wrote into the look.
+// keepsSnapshotCurrent reports whether an effect leaves the class's objects alone or updates the snapshot with them.
 func keepsSnapshotCurrent(effect fsm.Effect) bool {
 	switch effect.(type) {
 	case trust.DraftSigner, trust.DraftWitness, trust.ScanSecrets, trust.Rehearse, trust.Probe, trust.CleanDelegatedAuth,
@@ -38,57 +38,53 @@ func keepsSnapshotCurrent(effect fsm.Effect) bool {
 	return false
 }
 
-func (l *Snapshot) run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
+func (s *Snapshot) run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
 	switch e := effect.(type) {
 	case trust.DraftSigner:
-		return nil, l.draftSigner()
+		return nil, s.draftSigner()
 	case trust.DraftWitness:
-		return nil, l.draftWitness()
+		return nil, s.draftWitness()
 	case trust.WriteSigner:
-		if l.SignerDraft == nil {
+		if s.SignerDraft == nil {
 			return nil, errors.New("there is no drafted signer")
 		}
-		l.probesRead = append(l.probesRead, l.SignerDraft.Fingerprint) // a new key has none
-		return nil, l.putPair(ctx, l.secrets[e.Secret], *l.class.signer, roleSigner)
+		s.probesRead = append(s.probesRead, s.SignerDraft.Fingerprint) // a new key has none
+		return nil, s.putPair(ctx, s.secrets[e.Secret], *s.class.signer, roleSigner)
 	case trust.MoveProbe:
-		return nil, l.putProbe(ctx, e.To, l.pairs[e.From])
+		return nil, s.putProbe(ctx, e.To, s.pairs[e.From])
 	case trust.WriteProbe:
-		return nil, l.writeProbe(ctx, e.Secret)
+		return nil, s.writeProbe(ctx, e.Secret)
 	case trust.DeleteProbe:
-		return nil, l.class.objects.DeleteSecret(ctx, l.secrets[e.Secret])
+		return nil, s.class.objects.DeleteSecret(ctx, s.secrets[e.Secret])
 	case trust.IssueLeaf:
-		return nil, l.issueLeaf(ctx, e.Leaf)
+		return nil, s.issueLeaf(ctx, e.Leaf)
 	case trust.AskRegeneration:
-		return nil, l.class.askRegeneration(ctx, e)
+		return nil, s.class.askRegeneration(ctx, e)
 	case trust.EditBundle:
-		return nil, l.editBundle(ctx, e)
+		return nil, s.editBundle(ctx, e)
 	case trust.ScanSecrets:
-		scan, err := l.scan(ctx, e)
-		if err != nil {
-			return nil, err
-		}
-		return scan, nil
+		return s.scan(ctx, e)
 	case trust.RereadTotal:
-		again, err := l.class.Observe(ctx, l.stream, trust.Needs{})
+		again, err := s.class.Observe(ctx, s.stream, trust.Needs{})
 		if err != nil {
 			return nil, err
 		}
 		return again.Total, nil
 	case trust.Rehearse:
-		return l.rehearse(ctx, e)
+		return s.rehearse(ctx, e)
 	case trust.Probe:
-		return l.probe(ctx, e)
+		return s.probe(ctx, e)
 	case trust.CleanDelegatedAuth:
-		return l.cleanDelegatedAuth(ctx, e)
+		return s.cleanDelegatedAuth(ctx, e)
 	}
 	return nil, fmt.Errorf("unknown effect %T", effect)
 }
 
 // claimDrafts drops the drafts of any other stream.
-func (l *Snapshot) claimDrafts() *Class {
-	c := l.class
-	if c.owner != l.stream {
-		c.owner, c.signer, c.witness = l.stream, nil, nil
+func (s *Snapshot) claimDrafts() *Class {
+	c := s.class
+	if c.owner != s.stream {
+		c.owner, c.signer, c.witness = s.stream, nil, nil
 	}
 	return c
 }
@@ -97,8 +93,8 @@ func (c *Class) signerName() string {
 	return fmt.Sprintf("%s_%s@%d", c.spec.Namespace, c.spec.SignerSecret, c.env.Now().Unix())
 }
 
-func (l *Snapshot) draftSigner() error {
-	c := l.claimDrafts()
+func (s *Snapshot) draftSigner() error {
+	c := s.claimDrafts()
 	signer, err := pki.NewCA(c.env.Entropy, c.signerName(), c.spec.KeyType, c.env.Now(), c.spec.SignerLifetime)
 	if err == nil {
 		c.signer = &signer
@@ -106,32 +102,33 @@ func (l *Snapshot) draftSigner() error {
 	return err
 }
 
-func (l *Snapshot) draftWitness() error {
-	c, now := l.claimDrafts(), l.class.env.Now()
-	ca, err := pki.NewCA(c.env.Entropy, fmt.Sprintf("purser-witness@%d", now.Unix()), trust.ECDSAP256, now, witnessLifetime)
+func (s *Snapshot) draftWitness() error {
+	c, now := s.claimDrafts(), s.class.env.Now()
+	name := fmt.Sprintf("purser-witness@%d", now.Unix())
+	ca, err := pki.NewCA(c.env.Entropy, name, trust.ECDSAP256, now, witnessLifetime)
 	if err != nil {
 		return err
 	}
-	probe, err := l.mintProbe(ca)
+	probe, err := s.mintProbe(ca)
 	if err == nil {
 		c.witness = &witness{ca: ca.Cert, probe: probe}
 	}
 	return err
 }
 
-func (l *Snapshot) signerPair() (pki.Pair, error) {
-	if !l.Signer.Usable() {
-		return pki.Pair{}, fmt.Errorf("there is no usable signer in Secret %s", l.Signer.Secret)
+func (s *Snapshot) signerPair() (pki.Pair, error) {
+	if !s.Signer.Usable() {
+		return pki.Pair{}, fmt.Errorf("there is no usable signer in Secret %s", s.Signer.Secret)
 	}
-	return l.pairs[l.Signer.Secret], nil
+	return s.pairs[s.Signer.Secret], nil
 }
 
-func (l *Snapshot) issueLeaf(ctx context.Context, spec trust.LeafSpec) error {
-	signer, err := l.signerPair()
+func (s *Snapshot) issueLeaf(ctx context.Context, spec trust.LeafSpec) error {
+	signer, err := s.signerPair()
 	if err != nil {
 		return err
 	}
-	env, name := l.class.env, spec.CommonName
+	env, name := s.class.env, spec.CommonName
 	if spec.RandomSuffix {
 		suffix := make([]byte, 8)
 		if _, err := io.ReadFull(env.Entropy, suffix); err != nil {
@@ -140,26 +137,26 @@ func (l *Snapshot) issueLeaf(ctx context.Context, spec trust.LeafSpec) error {
 		name += hex.EncodeToString(suffix)
 	}
 	leaf, err := signer.Issue(env.Entropy, pki.Leaf{
-		CommonName: name, Groups: spec.Groups, KeyType: l.Spec.KeyType, Now: env.Now(), Lifetime: l.Spec.LeafLifetime,
+		CommonName: name, Groups: spec.Groups, KeyType: s.Spec.KeyType, Now: env.Now(), Lifetime: s.Spec.LeafLifetime,
 	})
 	if err != nil {
 		return err
 	}
-	return l.putPair(ctx, l.secrets[spec.Secret], leaf, roleLeaf)
+	return s.putPair(ctx, s.secrets[spec.Secret], leaf, roleLeaf)
 }
 
 // Sign issues a certificate for someone else's key, under the observed signer.
-func (l *Snapshot) Sign(leaf pki.Leaf) (*trust.Cert, error) {
-	signer, err := l.signerPair()
+func (s *Snapshot) Sign(leaf pki.Leaf) (*trust.Cert, error) {
+	signer, err := s.signerPair()
 	if err != nil {
 		return nil, err
 	}
-	issued, err := signer.Issue(l.class.env.Entropy, leaf)
+	issued, err := signer.Issue(s.class.env.Entropy, leaf)
 	return issued.Cert, err
 }
 
 // withPair returns a copy that keeps the Secret's other keys, labels and annotations.
-func (l *Snapshot) withPair(secret *corev1.Secret, pair pki.Pair, role role) (*corev1.Secret, error) {
+func (s *Snapshot) withPair(secret *corev1.Secret, pair pki.Pair, role role) (*corev1.Secret, error) {
 	certPEM, keyPEM, err := pair.PEM()
 	if err != nil {
 		return nil, err
@@ -170,45 +167,45 @@ func (l *Snapshot) withPair(secret *corev1.Secret, pair pki.Pair, role role) (*c
 	}
 	certKey, keyKey := pairKeys(secret.Name)
 	secret.Data[certKey], secret.Data[keyKey] = certPEM, keyPEM
-	if l.Spec.HyperShift {
+	if s.Spec.HyperShift {
 		markForHyperShift(&secret.ObjectMeta, role, pair.Cert)
 	}
 	return secret, nil
 }
 
-func (l *Snapshot) putPair(ctx context.Context, secret *corev1.Secret, pair pki.Pair, role role) error {
-	secret, err := l.withPair(secret, pair, role)
+func (s *Snapshot) putPair(ctx context.Context, secret *corev1.Secret, pair pki.Pair, role role) error {
+	secret, err := s.withPair(secret, pair, role)
 	if err == nil {
-		err = l.class.objects.PutSecret(ctx, secret)
+		err = s.class.objects.PutSecret(ctx, secret)
 	}
 	if err == nil {
-		l.addSecret(secret)
+		s.addSecret(secret)
 	}
 	return err
 }
 
-func (l *Snapshot) edited(edit trust.EditBundle) (*corev1.ConfigMap, error) {
-	configMap := l.configMaps[edit.ConfigMap].DeepCopy()
+func (s *Snapshot) edited(edit trust.EditBundle) (*corev1.ConfigMap, error) {
+	configMap := s.configMaps[edit.ConfigMap].DeepCopy()
 	text, err := pki.EditBundle(pki.BundleIn(configMap, BundleKey), edit)
 	if err != nil {
 		return nil, err
 	}
 	pki.SetBundleIn(configMap, BundleKey, text)
-	if l.Spec.HyperShift && edit.ConfigMap == l.Spec.BundleConfigMap {
+	if s.Spec.HyperShift && edit.ConfigMap == s.Spec.BundleConfigMap {
 		markForHyperShift(&configMap.ObjectMeta, roleBundle, nil)
 	}
 	return configMap, nil
 }
 
-func (l *Snapshot) editBundle(ctx context.Context, edit trust.EditBundle) error {
-	configMap, err := l.edited(edit)
+func (s *Snapshot) editBundle(ctx context.Context, edit trust.EditBundle) error {
+	configMap, err := s.edited(edit)
 	if err != nil {
 		return err
 	}
 	from := configMap.ResourceVersion
-	if err = l.class.objects.PutConfigMap(ctx, configMap); err == nil {
-		l.class.wrote(from, configMap)
-		l.addBundle(configMap)
+	if err = s.class.objects.PutConfigMap(ctx, configMap); err == nil {
+		s.class.wrote(from, configMap)
+		s.addBundle(configMap)
 	}
 	return err
 }

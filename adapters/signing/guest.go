@@ -39,7 +39,7 @@ type delegatedAuthWatch struct {
 	cleaned                   trust.Certs
 }
 
-// explain forgets the cleaning of a key that a replica accepts, since that explains its return.
+// explain forgets that a key was cleaned out if a replica still accepts the key, since that explains its return.
 func (w *delegatedAuthWatch) explain(round *pb.Round, asked trust.Certs) {
 	for _, c := range asked {
 		if trust.AcceptedProbe(round, c.Fingerprint) != "" {
@@ -59,9 +59,10 @@ func denial(err error) (trust.Denied, error) {
 	return "", err
 }
 
-func (l *Snapshot) inspect(ctx context.Context, via *pb.Replica, rehearse bool) (*trust.Inspection, error) {
-	found, servers := &trust.Inspection{Via: via, Listings: make([]trust.Listing, 3)}, l.class.servers
-	into := func(i int, source pb.ReplicaCount_Source, list func(context.Context, *pb.Replica) ([]trust.Listed, error)) func() error {
+func (s *Snapshot) inspect(ctx context.Context, via *pb.Replica, rehearse bool) (*trust.Inspection, error) {
+	found, servers := &trust.Inspection{Via: via, Listings: make([]trust.Listing, 3)}, s.class.servers
+	type lister = func(context.Context, *pb.Replica) ([]trust.Listed, error)
+	into := func(i int, source pb.ReplicaCount_Source, list lister) func() error {
 		return func() (err error) {
 			listing := &found.Listings[i]
 			listing.Source = source
@@ -70,57 +71,57 @@ func (l *Snapshot) inspect(ctx context.Context, via *pb.Replica, rehearse bool) 
 			return err
 		}
 	}
-	err := l.class.env.all([]func() error{
-		// Those whose names are addresses come first, since they tell best which replica is missing.
+	err := s.class.env.all([]func() error{
+		// The EndpointSlice comes first: its names are addresses, which tell best which replica is missing.
 		into(0, pb.ReplicaCount_SOURCE_ENDPOINT_SLICE, servers.ListAdvertised),
 		into(1, pb.ReplicaCount_SOURCE_LEASES, servers.ListLeases),
 		into(2, pb.ReplicaCount_SOURCE_PODS, func(ctx context.Context, via *pb.Replica) ([]trust.Listed, error) {
-			return servers.ListPods(ctx, via, l.Spec.HyperShift)
+			return servers.ListPods(ctx, via, s.Spec.HyperShift)
 		}),
-		func() error { return l.readDelegatedAuth(ctx, via, rehearse) },
+		func() error { return s.readDelegatedAuth(ctx, via, rehearse) },
 	})
-	found.DelegatedAuth = l.DelegatedAuth
+	found.DelegatedAuth = s.DelegatedAuth
 	return found, err
 }
 
 // readDelegatedAuth keeps what is known of the right to write, unless it is to rehearse that.
-func (l *Snapshot) readDelegatedAuth(ctx context.Context, via *pb.Replica, rehearse bool) error {
-	watch := &l.class.delegatedAuth
+func (s *Snapshot) readDelegatedAuth(ctx context.Context, via *pb.Replica, rehearse bool) error {
+	watch := &s.class.delegatedAuth
 	found := trust.DelegatedAuth{ReadOnly: watch.ReadOnly}
-	configMap, err := l.class.servers.GetDelegatedAuth(ctx, via)
-	if l.delegatedAuth = nil; err == nil {
-		l.delegatedAuth = configMap
+	configMap, err := s.class.servers.GetDelegatedAuth(ctx, via)
+	if s.delegatedAuth = nil; err == nil {
+		s.delegatedAuth = configMap
 		found.ClientCAs, _ = pki.ParseBundle(configMap.Data[delegatedAuthKey])
 		found.FrontProxyCAs, _ = pki.ParseBundle(configMap.Data[requestHeaderKey])
 	}
-	if found.Denied, err = denial(err); rehearse && l.delegatedAuth != nil {
+	if found.Denied, err = denial(err); rehearse && s.delegatedAuth != nil {
 		// A conflict comes only once the write is allowed.
-		if err = l.class.servers.RehearseDelegatedAuth(ctx, via, configMap); apierrors.IsConflict(err) {
+		if err = s.class.servers.RehearseDelegatedAuth(ctx, via, configMap); apierrors.IsConflict(err) {
 			err = nil
 		}
 		found.ReadOnly, err = denial(err)
 	}
 	if err == nil {
-		now := l.class.env.Now()
-		watch.DelegatedAuth, watch.total, watch.due = found, l.Total.Version, now.Add(rereadEvery)
+		now := s.class.env.Now()
+		watch.DelegatedAuth, watch.total, watch.due = found, s.Total.Version, now.Add(rereadEvery)
 		if now.Sub(watch.cleanedAt).Abs() < trust.SettleTime { // a replica that was not asked may yet put a signer back
 			watch.due = watch.cleanedAt.Add(trust.SettleTime)
 		}
-		l.addDelegatedAuth()
+		s.addDelegatedAuth()
 	}
 	return err
 }
 
-func (l *Snapshot) addDelegatedAuth() {
-	watch := l.class.delegatedAuth
-	l.DelegatedAuth, l.DelegatedAuthDue, l.SettledAt, l.Cleaned = watch.DelegatedAuth, watch.due, watch.settledAt, watch.cleaned
+func (s *Snapshot) addDelegatedAuth() {
+	w := s.class.delegatedAuth
+	s.DelegatedAuth, s.DelegatedAuthDue, s.SettledAt, s.Cleaned = w.DelegatedAuth, w.due, w.settledAt, w.cleaned
 }
 
-// watchDelegatedAuth reads the ConfigMap if that is due. A failure fails no look, since the class has other work.
-func (l *Snapshot) watchDelegatedAuth(ctx context.Context) {
-	watch, now := &l.class.delegatedAuth, l.class.env.Now()
+// watchDelegatedAuth rereads the ConfigMap when due. A failure does not fail the snapshot: the class has other work.
+func (s *Snapshot) watchDelegatedAuth(ctx context.Context) {
+	watch, now := &s.class.delegatedAuth, s.class.env.Now()
 	switch {
-	case watch.total != l.Total.Version && watch.total != "":
+	case watch.total != s.Total.Version && watch.total != "":
 		watch.pauses = afterForeignWrite
 	case now.Before(watch.due) && watch.due.Sub(now) <= rereadEvery:
 		return
@@ -128,27 +129,27 @@ func (l *Snapshot) watchDelegatedAuth(ctx context.Context) {
 	read := func(via *pb.Replica) bool {
 		ctx, cancel := context.WithTimeout(ctx, hastyProbeTimeout)
 		defer cancel()
-		return via.GetAddress() != "" && l.readDelegatedAuth(ctx, via, watch.total == "" || watch.ReadOnly != "") == nil
+		return via.GetAddress() != "" && s.readDelegatedAuth(ctx, via, watch.total == "" || watch.ReadOnly != "") == nil
 	}
-	if l.APIServers.Refusal+l.APIServers.Problem != "" || !slices.ContainsFunc(l.APIServers.Replicas.GetReplicas(), read) {
-		watch.total, watch.due = l.Total.Version, now.Add(rereadAfterFailure)
+	if s.APIServers.Refusal+s.APIServers.Problem != "" || !slices.ContainsFunc(s.APIServers.Replicas.GetReplicas(), read) {
+		watch.total, watch.due = s.Total.Version, now.Add(rereadAfterFailure)
 	} else if len(watch.pauses) > 0 {
 		watch.due, watch.pauses = now.Add(watch.pauses[0]), watch.pauses[1:]
 	}
 }
 
-func (l *Snapshot) cleanDelegatedAuth(ctx context.Context, e trust.CleanDelegatedAuth) (fsm.Result, error) {
-	defer l.addDelegatedAuth()
+func (s *Snapshot) cleanDelegatedAuth(ctx context.Context, e trust.CleanDelegatedAuth) (fsm.Result, error) {
+	defer s.addDelegatedAuth()
 	var err error
-	configMap, watch, via := l.delegatedAuth, &l.class.delegatedAuth, e.Answers.Inspection.Via
-	if l.delegatedAuth = nil; configMap == nil { // the inspection was on an earlier look
-		configMap, err = l.class.servers.GetDelegatedAuth(ctx, via)
+	configMap, watch, via := s.delegatedAuth, &s.class.delegatedAuth, e.Answers.Inspection.Via
+	if s.delegatedAuth = nil; configMap == nil { // the inspection was on an earlier snapshot
+		configMap, err = s.class.servers.GetDelegatedAuth(ctx, via)
 	}
 	if err == nil {
 		configMap, err = withoutCAs(configMap, e.Drop)
 	}
 	if err == nil {
-		err = l.class.servers.PutDelegatedAuth(ctx, via, configMap)
+		err = s.class.servers.PutDelegatedAuth(ctx, via, configMap)
 	}
 	if watch.ReadOnly, err = denial(err); watch.ReadOnly != "" {
 		return watch.ReadOnly, nil
@@ -156,16 +157,16 @@ func (l *Snapshot) cleanDelegatedAuth(ctx context.Context, e trust.CleanDelegate
 	if err != nil {
 		return nil, err
 	}
-	if watch.cleaned, watch.cleanedAt, watch.settledAt = e.Drop, l.class.env.Now(), (time.Time{}); e.Settle {
+	if watch.cleaned, watch.cleanedAt, watch.settledAt = e.Drop, s.class.env.Now(), (time.Time{}); e.Settle {
 		watch.settledAt = watch.cleanedAt.Add(trust.SettleTime)
 		return nil, nil
 	}
 	dropped := func(c *trust.Cert) bool { return e.Drop.Has(c.Fingerprint) }
-	if err := l.readDelegatedAuth(ctx, via, false); err != nil || slices.ContainsFunc(l.DelegatedAuth.CAs(), dropped) {
+	if err := s.readDelegatedAuth(ctx, via, false); err != nil || slices.ContainsFunc(s.DelegatedAuth.CAs(), dropped) {
 		return nil, err
 	}
 	answers, inspection := *e.Answers, *e.Answers.Inspection
-	inspection.DelegatedAuth, answers.Inspection = l.DelegatedAuth, &inspection
+	inspection.DelegatedAuth, answers.Inspection = s.DelegatedAuth, &inspection
 	return &answers, nil
 }
 

@@ -12,10 +12,10 @@ import (
 	"github.com/purser/purser/fsm/trust"
 )
 
-// This file follows each version of a bundle, since a replica may load one that no look has seen.
+// This file follows each version of a bundle, since a replica may load one that no snapshot has seen.
 
 const (
-	// maxRevisions bounds a history. One that is lost costs a witness.
+	// maxRevisions bounds a history. If a history is lost, the proof needs a witness.
 	maxRevisions  = 256
 	replayTimeout = 2 * time.Second
 )
@@ -47,10 +47,10 @@ func (c *Class) follow(ctx context.Context, configMap *corev1.ConfigMap, since s
 	c.histories[configMap.Name] = history
 }
 
-func (c *Class) replay(ctx context.Context, name string, history []trust.Revision, now trust.Revision) []trust.Revision {
+func (c *Class) replay(ctx context.Context, name string, past []trust.Revision, now trust.Revision) []trust.Revision {
 	ctx, cancel := context.WithTimeout(ctx, replayTimeout)
 	defer cancel()
-	last, whole := history[len(history)-1], history
+	last, whole := past[len(past)-1], past
 	err := c.objects.ReplayConfigMap(ctx, name, last.Version, now.Version, func(configMap *corev1.ConfigMap) {
 		whole = append(whole, revision(configMap))
 	})
@@ -59,9 +59,10 @@ func (c *Class) replay(ctx context.Context, name string, history []trust.Revisio
 		return whole
 	case apierrors.IsResourceExpired(err) && c.spec.Delegated && name == c.spec.TotalBundleConfigMap &&
 		last.Keys != nil && !slices.Equal(last.Keys, now.Keys):
-		// A busy API server forgets within minutes, and a kubelet may take that long over a witness. If the platform's
-		// merge that takes it out again called for the next witness, there would be no end. So that counts as one write.
-		return append(history, now)
+		// A busy API server compacts its history within minutes, and a kubelet may take that long to deliver a witness. If
+		// the platform's merge that removes the witness called for another witness, this would never end. So the gap counts
+		// as one write.
+		return append(past, now)
 	}
 	return []trust.Revision{now}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/purser/purser/fsm/trust"
 )
 
-// This file keeps the probes' Secrets. A class has one for each signer that it has had, so a look reads them by name.
+// This file keeps the probes' Secrets. A class has one for each signer it has had, so a snapshot reads them by name.
 
 const (
 	// probeLabel marks a probe's Secret. Its value is the class's name.
@@ -53,14 +53,15 @@ func (p *probeList) noLaterThan(due time.Time) {
 	}
 }
 
-// probeReads returns the calls that read the probes of these signers. They fill into, which may get blanks.
-func (l *Snapshot) probeReads(ctx context.Context, fingerprints []string, into *[]corev1.Secret) (reads []func() error) {
-	c := l.class
-	fingerprints = slices.Compact(slices.Sorted(slices.Values(fingerprints)))
-	if l.listedProbes = c.probeList.isDue(c.env.Now()) || len(fingerprints) > maxParallel; l.listedProbes {
-		return append(reads, func() (err error) { *into, err = c.objects.ListSecrets(ctx, probeLabel+"="+c.spec.Name); return err })
+// probeReads returns the calls that read these signers' probes into a slice. A missing probe leaves a blank Secret.
+func (s *Snapshot) probeReads(ctx context.Context, signers []string, into *[]corev1.Secret) (reads []func() error) {
+	c := s.class
+	fingerprints := slices.Compact(slices.Sorted(slices.Values(signers)))
+	if s.listedProbes = c.probeList.isDue(c.env.Now()) || len(fingerprints) > maxParallel; s.listedProbes {
+		selector := probeLabel + "=" + c.spec.Name
+		return append(reads, func() (err error) { *into, err = c.objects.ListSecrets(ctx, selector); return err })
 	}
-	*into, l.probesRead = make([]corev1.Secret, len(fingerprints)), append(l.probesRead, fingerprints...)
+	*into, s.probesRead = make([]corev1.Secret, len(fingerprints)), append(s.probesRead, fingerprints...)
 	for i, fingerprint := range fingerprints {
 		reads = append(reads, func() error {
 			secret, err := c.secret(ctx, trust.ProbeSecret(c.spec, fingerprint))
@@ -73,30 +74,30 @@ func (l *Snapshot) probeReads(ctx context.Context, fingerprints []string, into *
 	return reads
 }
 
-func (l *Snapshot) hasRead(fingerprint string) bool {
-	return l.listedProbes || slices.Contains(l.probesRead, fingerprint)
+func (s *Snapshot) hasRead(fingerprint string) bool {
+	return s.listedProbes || slices.Contains(s.probesRead, fingerprint)
 }
 
-// addProbes also reads that of a signer which the log does not know.
-func (l *Snapshot) addProbes(ctx context.Context, secrets []corev1.Secret) error {
-	if signer := l.Signer.Cert; signer != nil && !l.hasRead(signer.Fingerprint) {
+// addProbes also reads the probe of a signer that the log does not know yet.
+func (s *Snapshot) addProbes(ctx context.Context, secrets []corev1.Secret) error {
+	if signer := s.Signer.Cert; signer != nil && !s.hasRead(signer.Fingerprint) {
 		var more []corev1.Secret
-		if err := l.class.env.all(l.probeReads(ctx, []string{signer.Fingerprint}, &more)); err != nil {
+		if err := s.class.env.all(s.probeReads(ctx, []string{signer.Fingerprint}, &more)); err != nil {
 			return err
 		}
 		secrets = append(secrets, more...)
 	}
 	for i := range secrets {
 		if secrets[i].ResourceVersion != "" {
-			l.addSecret(&secrets[i])
+			s.addSecret(&secrets[i])
 		}
 	}
-	if now := l.class.env.Now(); l.listedProbes && l.TidyProbes(now) == nil {
-		l.class.probeList.set(now.Add(listProbesEvery))
+	if now := s.class.env.Now(); s.listedProbes && s.TidyProbes(now) == nil {
+		s.class.probeList.set(now.Add(listProbesEvery))
 	}
-	for _, probe := range l.Probes {
+	for _, probe := range s.Probes {
 		if probe.Cert != nil {
-			l.class.probeList.noLaterThan(probe.Cert.NotAfter)
+			s.class.probeList.noLaterThan(probe.Cert.NotAfter)
 		}
 	}
 	return nil
@@ -111,41 +112,42 @@ func pairKeys(name string) (cert, key string) {
 }
 
 // mintProbe mints a leaf with no groups and the validity of its signer.
-func (l *Snapshot) mintProbe(ca pki.Pair) (pki.Pair, error) {
-	return ca.Issue(l.class.env.Entropy, pki.Leaf{CommonName: probeUserPrefix + trust.Short(ca.Cert.KeyID), KeyType: trust.ECDSAP256})
+func (s *Snapshot) mintProbe(ca pki.Pair) (pki.Pair, error) {
+	user := probeUserPrefix + trust.Short(ca.Cert.KeyID)
+	return ca.Issue(s.class.env.Entropy, pki.Leaf{CommonName: user, KeyType: trust.ECDSAP256})
 }
 
 func isProbe(c *trust.Cert) bool {
 	return strings.HasPrefix(c.Subject.CommonName, probeUserPrefix) && len(c.Subject.Organization) == 0
 }
 
-func (l *Snapshot) writeProbe(ctx context.Context, name string) error {
-	signer, err := l.signerPair()
+func (s *Snapshot) writeProbe(ctx context.Context, name string) error {
+	signer, err := s.signerPair()
 	if err != nil {
 		return err
 	}
-	probe, err := l.mintProbe(signer)
+	probe, err := s.mintProbe(signer)
 	if err != nil {
 		return err
 	}
-	return l.putProbe(ctx, name, probe)
+	return s.putProbe(ctx, name, probe)
 }
 
-func (l *Snapshot) asProbe(secret *corev1.Secret) *corev1.Secret {
-	if metav1.SetMetaDataLabel(&secret.ObjectMeta, probeLabel, l.Spec.Name); secret.ResourceVersion == "" {
+func (s *Snapshot) asProbe(secret *corev1.Secret) *corev1.Secret {
+	if metav1.SetMetaDataLabel(&secret.ObjectMeta, probeLabel, s.Spec.Name); secret.ResourceVersion == "" {
 		secret.Type = corev1.SecretTypeOpaque
 	}
 	return secret
 }
 
-func (l *Snapshot) putProbe(ctx context.Context, name string, probe pki.Pair) error {
-	if err := l.putPair(ctx, l.asProbe(blankSecret(name)), probe, roleNone); !apierrors.IsAlreadyExists(err) {
+func (s *Snapshot) putProbe(ctx context.Context, name string, probe pki.Pair) error {
+	if err := s.putPair(ctx, s.asProbe(blankSecret(name)), probe, roleNone); !apierrors.IsAlreadyExists(err) {
 		return err
 	}
-	// It is damaged, or has lost the label by which probes are listed.
-	secret, err := l.class.secret(ctx, name)
+	// The Secret is damaged, or has lost the label by which probes are listed.
+	secret, err := s.class.secret(ctx, name)
 	if err != nil {
 		return err
 	}
-	return l.putPair(ctx, l.asProbe(secret), probe, roleNone)
+	return s.putPair(ctx, s.asProbe(secret), probe, roleNone)
 }

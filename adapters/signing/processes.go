@@ -29,10 +29,12 @@ const (
 
 type process struct {
 	id     string
-	ticket *tls.ClientSessionState
+	ticket *ticket
 }
 
-// address is what has been seen at one. The latest process comes first.
+type ticket = tls.ClientSessionState
+
+// address is the processes that were seen at one address, the latest first.
 type address struct {
 	seen       []process
 	alternated time.Time
@@ -89,7 +91,7 @@ func (c *cluster) identify(ctx context.Context, e trust.Probe, interviews []inte
 }
 
 // resumes reports whether each of the tickets resumes at the interview's address, one after the other.
-func (c *cluster) resumes(ctx context.Context, e trust.Probe, in interview, tickets ...*tls.ClientSessionState) (bool, error) {
+func (c *cluster) resumes(ctx context.Context, e trust.Probe, in interview, tickets ...*ticket) (bool, error) {
 	for _, ticket := range tickets {
 		ctx, cancel := context.WithTimeout(ctx, probeTimeout(e))
 		resumed, err := c.servers.Resumes(ctx, in.answers.GetReplica(), ticket)
@@ -124,13 +126,13 @@ func (c *cluster) name(ctx context.Context, e trust.Probe, in interview) error {
 	return nil
 }
 
-// recognise returns the id of the one process that gave all the answers, or "". steady is also
-// false for a process that is back after another, since one that was restarted never is.
-func (c *cluster) recognise(ctx context.Context, e trust.Probe, in interview, seen []process) (id string, steady bool, err error) {
+// recognise returns the id of the one process that gave all the answers, or "", and whether the address is steady. An
+// address is not steady if an earlier process is back after another, since a restarted process never comes back.
+func (c *cluster) recognise(ctx context.Context, e trust.Probe, in interview, seen []process) (string, bool, error) {
 	// With the last one first, a balancer that takes turns fails at once.
 	tickets := slices.Clone(in.tickets)
 	slices.Reverse(tickets)
-	if steady, err = c.resumes(ctx, e, in, tickets...); !steady {
+	if steady, err := c.resumes(ctx, e, in, tickets...); !steady {
 		return "", false, err
 	}
 	for i, p := range seen {
@@ -138,10 +140,10 @@ func (c *cluster) recognise(ctx context.Context, e trust.Probe, in interview, se
 			return p.id, i == 0, err
 		}
 	}
-	if steady, err = c.resumes(ctx, e, in, slices.Repeat(tickets[:1], confirmations)...); !steady {
+	if steady, err := c.resumes(ctx, e, in, slices.Repeat(tickets[:1], confirmations)...); !steady {
 		return "", false, err
 	}
 	random := make([]byte, 6)
-	_, err = io.ReadFull(c.env.Entropy, random)
+	_, err := io.ReadFull(c.env.Entropy, random)
 	return hex.EncodeToString(random), true, err
 }

@@ -28,14 +28,14 @@ type trial struct {
 	write func() error
 }
 
-func (l *Snapshot) rehearse(ctx context.Context, e trust.Rehearse) (fsm.Result, error) {
-	trials, err := l.trials(ctx)
+func (s *Snapshot) rehearse(ctx context.Context, e trust.Rehearse) (fsm.Result, error) {
+	trials, err := s.trials(ctx)
 	if err != nil {
 		return nil, err
 	}
 	result, errs := &trust.Rehearsal{}, make([]error, len(trials))
 	frozen := func(t trial) bool { return t.immutable != nil && *t.immutable }
-	err = l.class.env.each(len(trials), func(i int) error {
+	err = s.class.env.each(len(trials), func(i int) error {
 		if trials[i].write != nil && !frozen(trials[i]) {
 			errs[i] = trials[i].write()
 		}
@@ -55,42 +55,42 @@ func (l *Snapshot) rehearse(ctx context.Context, e trust.Rehearse) (fsm.Result, 
 		}
 	}
 	if len(result.Refused) > 0 {
-		return result, nil // it is tried again and again, which a scan is too dear for
+		return result, nil // a refused rehearsal is retried often, and a scan costs too much for that
 	}
 	if e.Hasty {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, hastyScanTimeout)
 		defer cancel()
 	}
-	switch scan, err := l.scan(ctx, e.Scan); {
-	case err == nil:
+	scanned, err := s.scan(ctx, e.Scan)
+	if scan, ok := scanned.(*trust.Scan); ok {
 		result.Scan = *scan
-	case !e.Hasty:
+	} else if !e.Hasty {
 		return nil, fmt.Errorf("cannot %s: %w", e.Scan, err)
 	}
 	return result, nil
 }
 
-// isRefusal tells what RBAC, a quota, validation or a webhook has decided from what may pass the next time.
+// isRefusal tells a denial by RBAC, a quota, validation or a webhook from a transient error.
 func isRefusal(err error) bool {
 	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
 		apierrors.IsRequestEntityTooLargeError(err)
 }
 
 // trials makes the writes with a throwaway CA, so that the data changes as it would.
-func (l *Snapshot) trials(ctx context.Context) (trials []trial, err error) {
-	c := l.class
+func (s *Snapshot) trials(ctx context.Context) (trials []trial, err error) {
+	c := s.class
 	ca, err := pki.NewCA(c.env.Entropy, c.signerName(), trust.ECDSAP256, c.env.Now(), c.spec.SignerLifetime)
 	if err != nil {
 		return nil, err
 	}
-	leaf, err := l.mintProbe(ca)
+	leaf, err := s.mintProbe(ca)
 	if err != nil {
 		return nil, err
 	}
 	mint := func(secret *corev1.Secret, pair pki.Pair, role role) func() error {
 		return func() error {
-			secret, err := l.withPair(secret, pair, role)
+			secret, err := s.withPair(secret, pair, role)
 			if err != nil {
 				return err
 			}
@@ -98,7 +98,7 @@ func (l *Snapshot) trials(ctx context.Context) (trials []trial, err error) {
 		}
 	}
 	addSecret := func(name string, pair pki.Pair, role role) {
-		secret := l.secrets[name].DeepCopy()
+		secret := s.secrets[name].DeepCopy()
 		t := trial{object: "Secret " + name, immutable: secret.Immutable}
 		if !c.spec.Delegated {
 			t.write = mint(secret, pair, role)
@@ -109,10 +109,10 @@ func (l *Snapshot) trials(ctx context.Context) (trials []trial, err error) {
 		trials = append(trials, t)
 	}
 	addBundle := func(name string, ours bool) {
-		t := trial{object: "ConfigMap " + name, immutable: l.configMaps[name].Immutable}
+		t := trial{object: "ConfigMap " + name, immutable: s.configMaps[name].Immutable}
 		if ours {
 			t.write = func() error {
-				configMap, err := l.edited(trust.EditBundle{ConfigMap: name, Add: trust.Certs{ca.Cert}})
+				configMap, err := s.edited(trust.EditBundle{ConfigMap: name, Add: trust.Certs{ca.Cert}})
 				if err != nil {
 					return err
 				}
@@ -123,12 +123,12 @@ func (l *Snapshot) trials(ctx context.Context) (trials []trial, err error) {
 	}
 
 	addSecret(c.spec.SignerSecret, ca, roleSigner)
-	addBundle(c.spec.BundleConfigMap, !c.spec.Delegated || l.Bundle.Version != "")
+	addBundle(c.spec.BundleConfigMap, !c.spec.Delegated || s.Bundle.Version != "")
 	addBundle(c.spec.TotalBundleConfigMap, !c.spec.Delegated)
 	for _, spec := range c.spec.Leaves {
 		addSecret(spec.Secret, leaf, roleLeaf)
 	}
 	// The name is the same each time, and so is a refusal's message.
-	probe := l.asProbe(blankSecret(trust.ProbeSecret(c.spec, strings.Repeat("0", len(ca.Cert.Fingerprint)))))
+	probe := s.asProbe(blankSecret(trust.ProbeSecret(c.spec, strings.Repeat("0", len(ca.Cert.Fingerprint)))))
 	return append(trials, trial{object: "the Secret of a probe", write: mint(probe, leaf, roleNone)}), nil
 }

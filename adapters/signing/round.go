@@ -53,24 +53,25 @@ type interview struct {
 	handshake trust.Handshake
 	// tickets has one for each answer, or none.
 	tickets []*tls.ClientSessionState
-	// asWanted says that it accepted Accept and gave a 401 for each of Refuse, and silent that an answer is missing.
+	// asWanted says that the replica accepted Accept and answered 401 to each of Refuse. silent says that an answer is
+	// missing.
 	asWanted, silent bool
 }
 
-func (l *Snapshot) probe(ctx context.Context, e trust.Probe) (fsm.Result, error) {
+func (s *Snapshot) probe(ctx context.Context, e trust.Probe) (fsm.Result, error) {
 	cas := e.Refuse
 	if e.Accept != nil {
 		cas = append(trust.Certs{e.Accept}, cas...)
 	}
-	questions, err := l.questions(cas)
+	questions, err := s.questions(cas)
 	if err != nil {
 		return nil, err
 	}
-	result := &trust.Answers{Round: &pb.Round{StartTime: timestamppb.New(l.class.env.Now()), Wanted: e.Replicas.GetWanted()}}
-	replicas := e.Replicas.GetReplicas()
+	round := &pb.Round{StartTime: timestamppb.New(s.class.env.Now()), Wanted: e.Replicas.GetWanted()}
+	result, replicas := &trust.Answers{Round: round}, e.Replicas.GetReplicas()
 	interviews := make([]interview, len(replicas))
-	_ = l.class.env.each(len(replicas), func(i int) error {
-		interviews[i] = l.interview(ctx, e, replicas[i], questions)
+	_ = s.class.env.each(len(replicas), func(i int) error {
+		interviews[i] = s.interview(ctx, e, replicas[i], questions)
 		return nil
 	})
 
@@ -84,28 +85,27 @@ func (l *Snapshot) probe(ctx context.Context, e trust.Probe) (fsm.Result, error)
 			via = in.answers.GetReplica()
 		}
 	}
-	l.class.delegatedAuth.explain(result.Round, e.Refuse)
+	s.class.delegatedAuth.explain(result.Round, e.Refuse)
 	var calls []func() error
 	if e.Identify && (whole || e.Patient) { // a wait that lasts should name a load balancer
-		calls = append(calls, func() error { return l.class.identify(ctx, e, interviews) })
+		calls = append(calls, func() error { return s.class.identify(ctx, e, interviews) })
 	}
 	if e.Inspect && whole && via != nil {
-		calls = append(calls, func() (err error) { result.Inspection, err = l.inspect(ctx, via, e.Rehearse); return err })
+		calls = append(calls, func() (err error) { result.Inspection, err = s.inspect(ctx, via, e.Rehearse); return err })
 	}
-	if err := l.class.env.all(calls); err != nil {
+	if err := s.class.env.all(calls); err != nil {
 		return nil, err
 	}
 	return result, nil
 }
 
-func (l *Snapshot) questions(cas trust.Certs) ([]question, error) {
-	var questions []question
+func (s *Snapshot) questions(cas trust.Certs) (questions []question, err error) {
 	for _, ca := range cas {
-		switch kept := l.ProbeOf(ca); {
+		switch kept := s.ProbeOf(ca); {
 		case kept != nil:
-			questions = append(questions, question{ca, l.pairs[kept.Secret]})
-		case l.WitnessDraft != nil && l.WitnessDraft.Fingerprint == ca.Fingerprint:
-			questions = append(questions, question{ca, l.class.witness.probe})
+			questions = append(questions, question{ca, s.pairs[kept.Secret]})
+		case s.WitnessDraft != nil && s.WitnessDraft.Fingerprint == ca.Fingerprint:
+			questions = append(questions, question{ca, s.class.witness.probe})
 		default:
 			return nil, fmt.Errorf("there is no probe for %s", ca)
 		}
@@ -115,19 +115,19 @@ func (l *Snapshot) questions(cas trust.Certs) ([]question, error) {
 
 // interview asks the first question alone and the rest in batches. It stops when
 // the replica does not answer, or has shown that the round will fail.
-func (l *Snapshot) interview(ctx context.Context, e trust.Probe, replica *pb.Replica, questions []question) interview {
+func (s *Snapshot) interview(ctx context.Context, e trust.Probe, replica *pb.Replica, questions []question) interview {
 	in := interview{answers: &pb.ReplicaAnswers{Replica: replica}, asWanted: true}
-	now := l.class.env.Now()
+	now := s.class.env.Now()
 	for asked := 0; asked < len(questions); {
 		batch := questions[asked:min(asked+maxParallel, len(questions))]
 		if asked == 0 {
 			batch = batch[:1]
 		}
 		replies := make([]probe.Reply, len(batch))
-		_ = l.class.env.each(len(batch), func(i int) error {
+		_ = s.class.env.each(len(batch), func(i int) error {
 			ctx, cancel := context.WithTimeout(ctx, probeTimeout(e))
 			defer cancel()
-			replies[i] = l.class.servers.Probe(ctx, replica, batch[i].put(e, now))
+			replies[i] = s.class.servers.Probe(ctx, replica, batch[i].put(e, now))
 			return nil
 		})
 		for i, reply := range replies {
@@ -160,12 +160,12 @@ func (in *interview) add(q question, reply probe.Reply, wantAccepted bool) {
 }
 
 // Enter presents the signer's probe at a URL of the cluster, as a kubeconfig would.
-func (l *Snapshot) Enter(ctx context.Context, url string) (probe.Entrance, error) {
-	questions, err := l.questions(trust.Certs{l.Signer.Cert})
+func (s *Snapshot) Enter(ctx context.Context, url string) (probe.Entrance, error) {
+	questions, err := s.questions(trust.Certs{s.Signer.Cert})
 	if err != nil {
 		return probe.Entrance{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, patientProbeTimeout)
 	defer cancel()
-	return l.class.servers.Enter(ctx, url, questions[0].probe.TLS()), nil
+	return s.class.servers.Enter(ctx, url, questions[0].probe.TLS()), nil
 }

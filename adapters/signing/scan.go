@@ -8,12 +8,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/trust"
 )
 
-// scan keeps only the certificates that bear on the class, so other people's objects cost no memory.
-func (l *Snapshot) scan(ctx context.Context, e trust.ScanSecrets) (*trust.Scan, error) {
-	c, now := l.class, l.class.env.Now()
+// scan returns a *trust.Scan. It keeps only the class's certificates, so other objects cost no memory.
+func (s *Snapshot) scan(ctx context.Context, e trust.ScanSecrets) (fsm.Result, error) {
+	c, now := s.class, s.class.env.Now()
 	links := func(found, among trust.Certs) trust.Certs {
 		lineage := e.Lineage
 		lineage.Certs = slices.Concat(lineage.Certs, found)

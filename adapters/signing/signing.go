@@ -1,14 +1,14 @@
-// Package signing is the adapter of the class and revocation machines. It turns
-// Secrets, ConfigMaps and replicas into observations, and runs the machines'
-// effects on them. Private keys stay in here.
+// Package signing is the adapter of the class and revocation machines. It turns Secrets, ConfigMaps and replicas into
+// observations, and runs the machines' effects on them. Private keys stay in here.
 package signing
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
-	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/purser/purser/adapters/pki"
@@ -28,7 +28,7 @@ type Objects interface {
 	DeleteSecret(ctx context.Context, secret *corev1.Secret) error
 	GetConfigMap(ctx context.Context, name string) (*corev1.ConfigMap, error)
 	PutConfigMap(ctx context.Context, configMap *corev1.ConfigMap) error
-	// ReplayConfigMap shows each version after one, up to and with another. One that was deleted has no data.
+	// ReplayConfigMap visits each version in (after, upTo]. A deleted version has no data.
 	ReplayConfigMap(ctx context.Context, name, after, upTo string, visit func(*corev1.ConfigMap)) error
 	// These two hold one object at a time, however much the namespace has.
 	EachSecret(ctx context.Context, labelSelector string, visit func(*corev1.Secret)) error
@@ -64,7 +64,7 @@ type Env struct {
 	Now     func() time.Time
 	// Sequential makes all calls one by one, so that a simulation can be repeated.
 	Sequential bool
-	// Turns, if set, bounds the looks under way by its capacity. All classes behind one API server share it.
+	// Turns, if set, is a semaphore for the snapshots being read. All classes behind one API server share it.
 	Turns chan struct{}
 }
 
@@ -82,7 +82,7 @@ type Class struct {
 	spec          trust.Spec
 	probeList     *probeList
 	delegatedAuth delegatedAuthWatch
-	histories     map[string][]trust.Revision
+	histories     histories
 
 	// The drafts belong to one stream, and are lost with the process.
 	owner   string
@@ -90,10 +90,13 @@ type Class struct {
 	witness *witness
 
 	asks map[string]ask
-	// kept is the look of the last step.
-	kept    *Snapshot
+	// cached is the snapshot of the previous step.
+	cached  *Snapshot
 	notices notices
 }
+
+// histories has the revisions of each bundle, by ConfigMap.
+type histories map[string][]trust.Revision
 
 type witness struct {
 	ca    *trust.Cert
@@ -110,13 +113,11 @@ func NewClasses(specs []trust.Spec, objects Objects, servers APIServers, env Env
 }
 
 func (c *cluster) newClass(spec trust.Spec, list *probeList) *Class {
-	return &Class{cluster: c, spec: spec, probeList: list, histories: map[string][]trust.Revision{}, asks: map[string]ask{}}
+	return &Class{cluster: c, spec: spec, probeList: list, histories: histories{}, asks: map[string]ask{}}
 }
 
 // Apart returns an adapter for the same class, for a request that runs beside the engine.
-func (c *Class) Apart() *Class {
-	return c.newClass(c.spec, c.probeList)
-}
+func (c *Class) Apart() *Class { return c.newClass(c.spec, c.probeList) }
 
 // Spec returns the class as configured.
 func (c *Class) Spec() trust.Spec { return c.spec }
@@ -133,24 +134,15 @@ func (e Env) all(calls []func() error) error {
 // failed by position, so that the same faults give the same message.
 func (e Env) each(n int, call func(i int) error) error {
 	errs := make([]error, n)
-	var wg sync.WaitGroup
-	slots := make(chan struct{}, maxParallel)
+	var group errgroup.Group
+	group.SetLimit(maxParallel)
 	for i := range n {
 		if e.Sequential {
 			errs[i] = call(i)
-			continue
-		}
-		slots <- struct{}{}
-		wg.Go(func() {
-			defer func() { <-slots }()
-			errs[i] = call(i)
-		})
-	}
-	wg.Wait()
-	for _, err := range errs {
-		if err != nil {
-			return err
+		} else {
+			group.Go(func() error { errs[i] = call(i); return nil })
 		}
 	}
-	return nil
+	_ = group.Wait() // errs has the errors
+	return cmp.Or(errs...)
 }

@@ -19,8 +19,8 @@ import (
 // BundleKey is where a ConfigMap holds its bundle.
 const BundleKey = "ca-bundle.crt"
 
-// Snapshot is one live read of a class, and what the API server has answered to its writes since.
-// An effect runs on the look that it was decided on, so each write carries the resourceVersion that was seen.
+// Snapshot is one live read of a class, updated with the API server's responses to its own writes. An effect runs on
+// the snapshot that it was decided on, so each write carries the resourceVersion that was seen.
 type Snapshot struct {
 	trust.Observation
 	class      *Class
@@ -31,7 +31,7 @@ type Snapshot struct {
 	pairs      map[string]pki.Pair
 	// delegatedAuth is as the last inspection has read it.
 	delegatedAuth *corev1.ConfigMap
-	// versions has each that was read or written.
+	// versions has each object version that was read or written.
 	versions map[version]bool
 	// probesRead has the signers whose probes were looked for, unless all were listed.
 	probesRead   []string
@@ -40,7 +40,7 @@ type Snapshot struct {
 
 // Observe reads the class on behalf of a stream.
 func (c *Class) Observe(ctx context.Context, stream string, needs trust.Needs) (*Snapshot, error) {
-	if c.kept = nil; c.env.Turns != nil {
+	if c.cached = nil; c.env.Turns != nil {
 		select {
 		case c.env.Turns <- struct{}{}:
 			defer func() { <-c.env.Turns }()
@@ -49,7 +49,7 @@ func (c *Class) Observe(ctx context.Context, stream string, needs trust.Needs) (
 		}
 	}
 	c.notices.take()
-	l := &Snapshot{
+	s := &Snapshot{
 		versions:    map[version]bool{},
 		taken:       c.env.Now(),
 		Observation: trust.Observation{Spec: c.spec},
@@ -67,15 +67,15 @@ func (c *Class) Observe(ctx context.Context, stream string, needs trust.Needs) (
 	var bundle, total *corev1.ConfigMap
 	secrets := make([]*corev1.Secret, len(secretNames))
 	reads := []func() error{
-		func() error { return l.readNamespace(ctx) },
+		func() error { return s.readNamespace(ctx) },
 		func() (err error) { bundle, err = c.configMap(ctx, c.spec.BundleConfigMap); return err },
 		func() (err error) { total, err = c.configMap(ctx, c.spec.TotalBundleConfigMap); return err },
-		func() (err error) { l.APIServers, err = c.servers.Survey(ctx); return err },
+		func() (err error) { s.APIServers, err = c.servers.Survey(ctx); return err },
 	}
 	for i, name := range secretNames {
 		reads = append(reads, func() (err error) { secrets[i], err = c.secret(ctx, name); return err })
 	}
-	if err := c.env.all(append(reads, l.probeReads(ctx, needs.Probes, &probes)...)); err != nil {
+	if err := c.env.all(append(reads, s.probeReads(ctx, needs.Probes, &probes)...)); err != nil {
 		return nil, err
 	}
 
@@ -84,36 +84,36 @@ func (c *Class) Observe(ctx context.Context, stream string, needs trust.Needs) (
 	}
 	c.follow(ctx, bundle, needs.Since.Bundle)
 	c.follow(ctx, total, needs.Since.Total)
-	l.addBundle(bundle)
-	l.addBundle(total)
-	l.Leaves = make([]trust.KeyPair, len(c.spec.Leaves))
+	s.addBundle(bundle)
+	s.addBundle(total)
+	s.Leaves = make([]trust.KeyPair, len(c.spec.Leaves))
 	for _, secret := range secrets {
-		l.addSecret(secret)
+		s.addSecret(secret)
 	}
-	if err := l.addProbes(ctx, probes); err != nil {
+	if err := s.addProbes(ctx, probes); err != nil {
 		return nil, err
 	}
-	if c.delegatedAuth.total != l.Total.Version { // whoever wrote it may have brought a signer back
+	if c.delegatedAuth.total != s.Total.Version { // whoever wrote it may have brought a signer back
 		c.delegatedAuth.cleaned = nil
 	}
 	if needs.DelegatedAuth {
-		l.watchDelegatedAuth(ctx)
+		s.watchDelegatedAuth(ctx)
 	}
-	l.addDelegatedAuth()
-	l.addDrafts()
-	return l, nil
+	s.addDelegatedAuth()
+	s.addDrafts()
+	return s, nil
 }
 
-func (l *Snapshot) readNamespace(ctx context.Context) error {
-	namespace, err := l.class.objects.GetNamespace(ctx)
+func (s *Snapshot) readNamespace(ctx context.Context) error {
+	namespace, err := s.class.objects.GetNamespace(ctx)
 	switch {
 	case apierrors.IsNotFound(err):
 	case err != nil:
 		return err
 	case namespace.DeletionTimestamp == nil:
-		l.NamespaceUID, l.NamespaceCreated = string(namespace.UID), namespace.CreationTimestamp.Time
+		s.NamespaceUID, s.NamespaceCreated = string(namespace.UID), namespace.CreationTimestamp.Time
 	default:
-		l.NamespaceEnding = true
+		s.NamespaceEnding = true
 	}
 	return nil
 }
@@ -122,7 +122,7 @@ func blankSecret(name string) *corev1.Secret {
 	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Type: corev1.SecretTypeTLS}
 }
 
-// secret returns a blank one, ready to be created, if it is missing.
+// secret reads a Secret. If the Secret is missing, it returns a blank one that is ready to be created.
 func (c *Class) secret(ctx context.Context, name string) (*corev1.Secret, error) {
 	secret, err := c.objects.GetSecret(ctx, name)
 	if apierrors.IsNotFound(err) {
@@ -131,7 +131,7 @@ func (c *Class) secret(ctx context.Context, name string) (*corev1.Secret, error)
 	return secret, err
 }
 
-// configMap returns a blank one, ready to be created, if it is missing.
+// configMap reads a ConfigMap. If the ConfigMap is missing, it returns a blank one that is ready to be created.
 func (c *Class) configMap(ctx context.Context, name string) (*corev1.ConfigMap, error) {
 	configMap, err := c.objects.GetConfigMap(ctx, name)
 	if apierrors.IsNotFound(err) {
@@ -141,24 +141,25 @@ func (c *Class) configMap(ctx context.Context, name string) (*corev1.ConfigMap, 
 }
 
 // addSecret puts a Secret into its place in the observation.
-func (l *Snapshot) addSecret(secret *corev1.Secret) {
-	pair := l.addPair(secret)
-	switch leaf := slices.IndexFunc(l.Spec.Leaves, func(leaf trust.LeafSpec) bool { return leaf.Secret == secret.Name }); {
-	case secret.Name == l.Spec.SignerSecret:
+func (s *Snapshot) addSecret(secret *corev1.Secret) {
+	pair := s.addPair(secret)
+	switch leaf := slices.IndexFunc(s.Spec.Leaves, func(leaf trust.LeafSpec) bool { return leaf.Secret == secret.Name }); {
+	case secret.Name == s.Spec.SignerSecret:
 		if pair.Usable() && !pair.Cert.CanSign() {
 			pair.Problem = "holds a certificate that is not a CA"
 		}
-		l.Signer = pair
+		s.Signer = pair
 	case leaf >= 0:
-		l.Leaves[leaf] = pair
+		s.Leaves[leaf] = pair
 	case strings.HasPrefix(secret.Name, trust.ProbeSecretPrefix):
-		l.Probes = append(slices.DeleteFunc(l.Probes, func(old trust.KeyPair) bool { return old.Secret == secret.Name }), pair)
+		s.Probes = slices.DeleteFunc(s.Probes, func(old trust.KeyPair) bool { return old.Secret == secret.Name })
+		s.Probes = append(s.Probes, pair)
 	}
 }
 
-func (l *Snapshot) addPair(secret *corev1.Secret) trust.KeyPair {
-	l.secrets[secret.Name], l.versions[version{secret.Name, secret.ResourceVersion}] = secret, true
-	public := trust.KeyPair{Secret: secret.Name, Version: secret.ResourceVersion, Asked: l.class.asked(secret)}
+func (s *Snapshot) addPair(secret *corev1.Secret) trust.KeyPair {
+	s.secrets[secret.Name], s.versions[version{secret.Name, secret.ResourceVersion}] = secret, true
+	public := trust.KeyPair{Secret: secret.Name, Version: secret.ResourceVersion, Asked: s.class.asked(secret)}
 	certKey, keyKey := pairKeys(secret.Name)
 	certPEM, keyPEM := secret.Data[certKey], secret.Data[keyKey]
 	for _, key := range slices.Sorted(maps.Keys(secret.Data)) {
@@ -173,36 +174,37 @@ func (l *Snapshot) addPair(secret *corev1.Secret) trust.KeyPair {
 	if public.Cert = pair.Cert; err != nil {
 		public.Problem = err.Error()
 	} else {
-		l.pairs[secret.Name] = pair
+		s.pairs[secret.Name] = pair
 	}
 	return public
 }
 
-func (l *Snapshot) addBundle(configMap *corev1.ConfigMap) {
-	l.configMaps[configMap.Name], l.versions[version{configMap.Name, configMap.ResourceVersion}] = configMap, true
-	bundle := trust.Bundle{ConfigMap: configMap.Name, Version: configMap.ResourceVersion, History: l.class.histories[configMap.Name]}
+func (s *Snapshot) addBundle(configMap *corev1.ConfigMap) {
+	s.configMaps[configMap.Name], s.versions[version{configMap.Name, configMap.ResourceVersion}] = configMap, true
+	bundle := trust.Bundle{ConfigMap: configMap.Name, Version: configMap.ResourceVersion}
+	bundle.History = s.class.histories[configMap.Name]
 	bundle.Certs, bundle.Damaged = pki.ParseBundle(pki.BundleIn(configMap, BundleKey))
-	if configMap.Name == l.Spec.BundleConfigMap {
-		l.Bundle = bundle
+	if configMap.Name == s.Spec.BundleConfigMap {
+		s.Bundle = bundle
 	}
-	if configMap.Name == l.Spec.TotalBundleConfigMap {
-		l.Total = bundle
+	if configMap.Name == s.Spec.TotalBundleConfigMap {
+		s.Total = bundle
 	}
 }
 
 // addDrafts shows a stream its own drafts, and forgets a signer once it is in its Secret.
-func (l *Snapshot) addDrafts() {
-	c := l.class
-	if c.signer != nil && l.Signer.Cert != nil && l.Signer.Cert.KeyID == c.signer.Cert.KeyID {
+func (s *Snapshot) addDrafts() {
+	c := s.class
+	if c.signer != nil && s.Signer.Cert != nil && s.Signer.Cert.KeyID == c.signer.Cert.KeyID {
 		c.signer = nil
 	}
-	if l.SignerDraft, l.WitnessDraft = nil, nil; c.owner != l.stream {
+	if s.SignerDraft, s.WitnessDraft = nil, nil; c.owner != s.stream {
 		return
 	}
 	if c.signer != nil {
-		l.SignerDraft = c.signer.Cert
+		s.SignerDraft = c.signer.Cert
 	}
 	if c.witness != nil {
-		l.WitnessDraft = c.witness.ca
+		s.WitnessDraft = c.witness.ca
 	}
 }

@@ -181,7 +181,8 @@ func (d *decider) lastingError() *fsm.Decision {
 		if accountsFault && !t.GetTagged() && !t.GetImported() && !Customer(d.a) && d.lasted(provisionGrace) {
 			return d.unbind(quarantineKind(d.Last), d.lastError(), "")
 		}
-	case class == Denied && fsm.In(d.a, Deleting) && !Customer(d.a) && d.a.GetIamUser() == "" && !d.lasted(newAccountGrace):
+	case class == Denied && fsm.In(d.a, Deleting) && !Customer(d.a) && d.a.GetIamUser() == "" &&
+		!d.lasted(newAccountGrace):
 		// The account may be so new that it still denies its own role.
 	case d.lasted(removalGrace):
 		removal, _ := d.Last.Effect.(Remove)

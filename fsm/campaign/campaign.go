@@ -77,7 +77,8 @@ func apply(c *pb.Campaign, r *pb.Record) (*pb.Campaign, error) {
 	e := proto.CloneOf(r.GetCampaign())
 	if c == nil {
 		_, id := fsm.SplitStream(r.GetStream())
-		c = &pb.Campaign{Id: id, Request: e.GetRequest(), Requester: r.GetActor(), Clusters: e.GetClusters(), CreateTime: r.GetTime()}
+		c = &pb.Campaign{Id: id, Requester: r.GetActor(), CreateTime: r.GetTime()}
+		c.Request, c.Clusters = e.GetRequest(), e.GetClusters()
 		if len(c.GetClusters()) == 0 || len(In(c, ClusterPending)) != len(c.GetClusters()) {
 			return nil, errors.New("it must start with clusters, all pending")
 		}
@@ -109,11 +110,13 @@ func apply(c *pb.Campaign, r *pb.Record) (*pb.Campaign, error) {
 	return c, nil
 }
 
-// update rests on the clusters' order by name.
+// update relies on the clusters being sorted by name.
 func update(c *pb.Campaign, changed []*pb.CampaignCluster) error {
+	byName := func(a, b *pb.CampaignCluster) int { return strings.Compare(a.GetCluster(), b.GetCluster()) }
 	for _, m := range changed {
-		i, found := slices.BinarySearchFunc(c.GetClusters(), m.GetCluster(), func(m *pb.CampaignCluster, name string) int { return strings.Compare(m.GetCluster(), name) })
-		if !found || len(m.GetRevocations()) == 0 && m.GetState() != ClusterFailed || c.GetClusters()[i].GetState() == ClusterRevoked || c.GetClusters()[i].GetState() == ClusterFailed {
+		i, found := slices.BinarySearchFunc(c.GetClusters(), m, byName)
+		if !found || len(m.GetRevocations()) == 0 && m.GetState() != ClusterFailed ||
+			c.GetClusters()[i].GetState() == ClusterRevoked || c.GetClusters()[i].GetState() == ClusterFailed {
 			return fmt.Errorf("cluster %q is not in the campaign, has ended, or has no revocation", m.GetCluster())
 		}
 		c.Clusters[i] = m
@@ -162,15 +165,14 @@ func describe(r *pb.Record) string {
 	switch e := r.GetCampaign(); r.GetEvent() {
 	case eventRequest:
 		request := e.GetRequest()
-		return strings.TrimSuffix(fmt.Sprintf("class %s on %s (%s): %s", request.GetSignerClass(), Names(e.GetClusters()), request.GetSelector(), request.GetReason()), ": ")
+		return strings.TrimSuffix(fmt.Sprintf("class %s on %s (%s): %s",
+			request.GetSignerClass(), Names(e.GetClusters()), request.GetSelector(), request.GetReason()), ": ")
 	case eventLaunch:
 		return Names(e.GetClusters())
 	case eventUpdate:
-		var changes []string
-		for _, m := range e.GetClusters() {
-			changes = append(changes, strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", m.GetCluster(), m.GetState(), m.GetMessage()), ": "))
-		}
-		return strings.Join(changes, "; ")
+		return words.Join(e.GetClusters(), "; ", func(m *pb.CampaignCluster) string {
+			return strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", m.GetCluster(), m.GetState(), m.GetMessage()), ": ")
+		})
 	default:
 		return e.GetMessage()
 	}

@@ -18,7 +18,8 @@ func WithDefaults(r *pb.CampaignRequest, clusters int) *pb.CampaignRequest {
 	const concurrency, stallAfter, leastFailures = 20, 5 * time.Minute, 3
 	tenth := uint32(clusters / 10) //nolint:gosec // memory ends long before
 	return &pb.CampaignRequest{
-		Selector: r.GetSelector(), SignerClass: r.GetSignerClass(), Reason: r.GetReason(), Emergency: r.GetEmergency(), Canary: r.GetCanary(), LimitedTo: r.GetLimitedTo(),
+		Selector: r.GetSelector(), SignerClass: r.GetSignerClass(), Reason: r.GetReason(),
+		Emergency: r.GetEmergency(), Canary: r.GetCanary(), LimitedTo: r.GetLimitedTo(),
 		Concurrency: cmp.Or(r.GetConcurrency(), concurrency),
 		MaxFailures: cmp.Or(r.MaxFailures, new(max(leastFailures, tenth))),
 		StallAfter:  durationpb.New(cmp.Or(r.GetStallAfter().AsDuration(), stallAfter)),
@@ -50,7 +51,7 @@ func Pause(c *pb.Campaign, reason string) ([]*pb.Record, error) {
 	return steer(c, c.GetState() == string(Running), eventPause, reason)
 }
 
-// Resume goes on in spite of the failures that it paused for. Any other may pause it again.
+// Resume continues in spite of the failures that paused the campaign. A new failure may pause it again.
 func Resume(c *pb.Campaign) ([]*pb.Record, error) {
 	return steer(c, c.GetState() == string(Paused), eventResume, "")
 }
@@ -74,7 +75,8 @@ func Cancel(c *pb.Campaign, log Log, reason string) ([]*pb.Record, error) {
 		next, r := follow(m, log)
 		if r != nil && r.GetCampaign() == c.GetId() && !r.GetCommitted() {
 			r = log.Pin(r.GetId())
-			if cancel, _ := revocation.Cancel(r, log.Class(revocation.ClassID(r)), "its campaign was cancelled"); len(cancel) > 0 && !r.GetCommitted() {
+			cancel, _ := revocation.Cancel(r, log.Class(revocation.ClassID(r)), "its campaign was cancelled")
+			if len(cancel) > 0 && !r.GetCommitted() {
 				records, next.State, next.Message = append(records, cancel...), ClusterFailed, "it was cancelled with the campaign"
 			}
 		}
@@ -86,6 +88,7 @@ func Cancel(c *pb.Campaign, log Log, reason string) ([]*pb.Record, error) {
 }
 
 func afterRestore(c *pb.Campaign) []*pb.Record {
-	records, _ := Pause(c, "the log was restored, and more clusters may have been revoked since the backup") // one that has ended needs none
+	// Pause fails only for a campaign that has ended, which needs no record.
+	records, _ := Pause(c, "the log was restored, and more clusters may have been revoked since the backup")
 	return records
 }

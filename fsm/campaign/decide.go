@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// lookEvery is for waits and successors, which wake no campaign.
-	lookEvery = time.Second
+	// pollEvery is how soon a campaign notices that a revocation waits or was superseded: neither wakes the campaign.
+	pollEvery = time.Second
 	// maxAtOnce bounds the clusters in one record.
 	maxAtOnce = 200
 )
@@ -59,7 +59,7 @@ func (d decider) emit(name string, payload *pb.CampaignEvent, more ...*pb.Record
 	return fsm.Emit(append([]*pb.Record{event(d.c.GetId(), name, payload)}, more...)...)
 }
 
-// follow returns a cluster as its revocations now have it, and the one that still runs, or nil.
+// follow returns a cluster's entry, updated from its revocations, and the revocation that still runs, or nil.
 func follow(m *pb.CampaignCluster, log Log) (*pb.CampaignCluster, *pb.Revocation) {
 	next, r := proto.CloneOf(m), log.Revocation(Current(m))
 	for r.GetSuccessor() != "" {
@@ -69,7 +69,8 @@ func follow(m *pb.CampaignCluster, log Log) (*pb.CampaignCluster, *pb.Revocation
 	case state == revocation.Revoked:
 		next.State, next.Message = ClusterRevoked, ""
 	case revocation.Machine.Final(state):
-		next.State, next.Message = ClusterFailed, fmt.Sprintf("its revocation is %s: %s", state, cmp.Or(r.GetEndMessage(), "no reason was given"))
+		why := cmp.Or(r.GetEndMessage(), "no reason was given")
+		next.State, next.Message = ClusterFailed, fmt.Sprintf("its revocation is %s: %s", state, why)
 	default:
 		return next, r
 	}
@@ -100,7 +101,8 @@ func (d decider) update() *fsm.Decision {
 // stalled goes by the time since the last progress. A restart neither stalls a cluster nor clears one.
 func (d decider) stalled(m *pb.CampaignCluster, wait *pb.Wait) bool {
 	limit := d.c.GetRequest().GetStallAfter().AsDuration()
-	return wait != nil && d.now.Sub(wait.GetSince().AsTime()) > limit && (m.GetState() == ClusterStalled || d.now.Sub(d.Started) > limit)
+	return wait != nil && d.now.Sub(wait.GetSince().AsTime()) > limit &&
+		(m.GetState() == ClusterStalled || d.now.Sub(d.Started) > limit)
 }
 
 func (d decider) end() *fsm.Decision {
@@ -118,14 +120,15 @@ func (d decider) force() *fsm.Decision {
 		if r := d.Revocation(Current(m)); !d.c.GetForced() || revocation.InEmergency(r) || r.GetPruned() {
 			continue
 		}
-		if records, _ := revocation.Force(d.Pin(Current(m)), "campaign "+d.c.GetId()+" was forced"); len(records) > 0 { // it may be too late by now
+		records, _ := revocation.Force(d.Pin(Current(m)), "campaign "+d.c.GetId()+" was forced")
+		if len(records) > 0 { // the revocation may have pruned or ended by now
 			return fsm.Emit(records...)
 		}
 	}
 	return nil
 }
 
-// canaries is the campaign as it is for its canaries alone.
+// canaries returns the campaign cut down to its canaries.
 func (d decider) canaries() *pb.Campaign {
 	return &pb.Campaign{Clusters: d.c.GetClusters()[:min(int(d.c.GetRequest().GetCanary()), len(d.c.GetClusters()))]}
 }
@@ -136,7 +139,8 @@ func unexcused(clusters []*pb.CampaignCluster) []*pb.CampaignCluster {
 
 func (d decider) pause() *fsm.Decision {
 	limit := d.c.GetRequest().GetMaxFailures()
-	switch canaries, all := unexcused(In(d.canaries(), ClusterStalled, ClusterFailed)), unexcused(In(d.c, ClusterStalled, ClusterFailed)); {
+	canaries := unexcused(In(d.canaries(), ClusterStalled, ClusterFailed))
+	switch all := unexcused(In(d.c, ClusterStalled, ClusterFailed)); {
 	case d.c.GetState() != string(Running):
 	case len(canaries) > 0:
 		return d.pauseFor("a canary has failed or stalled", canaries)
@@ -169,25 +173,28 @@ func (d decider) launch() *fsm.Decision {
 	for _, m := range next[:slots] {
 		if limit := asked.GetLimitedTo(); len(limit) > 0 && d.Outside(m.GetCluster(), limit) {
 			return d.emit(eventUpdate, &pb.CampaignEvent{Clusters: []*pb.CampaignCluster{{
-				Cluster: m.GetCluster(), State: ClusterFailed, Message: "its labels have changed, and the grant that the campaign was started under no longer covers it",
+				Cluster: m.GetCluster(), State: ClusterFailed,
+				Message: "its labels have changed, and the grant that the campaign was started under no longer covers it",
 			}}})
 		}
 		id := d.freeID(m.GetCluster())
-		launched.Clusters = append(launched.Clusters, &pb.CampaignCluster{Cluster: m.GetCluster(), State: ClusterRunning, Revocations: []string{id}})
+		running := &pb.CampaignCluster{Cluster: m.GetCluster(), State: ClusterRunning, Revocations: []string{id}}
+		launched.Clusters = append(launched.Clusters, running)
 		request := &pb.RevocationRequest{
-			Cluster: m.GetCluster(), SignerClass: asked.GetSignerClass(), Reason: asked.GetReason(), Emergency: asked.GetEmergency() || d.c.GetForced(),
-			Campaign: d.c.GetId(), CampaignRequester: d.c.GetRequester(),
+			Cluster: m.GetCluster(), SignerClass: asked.GetSignerClass(), Reason: asked.GetReason(),
+			Emergency: asked.GetEmergency() || d.c.GetForced(), Campaign: d.c.GetId(), CampaignRequester: d.c.GetRequester(),
 		}
 		if known := d.Classes(m.GetCluster()); len(known) > 0 && !slices.Contains(known, asked.GetSignerClass()) {
 			requests = append(requests, revocation.RequestUnknown(id, request, known)...)
 		} else {
-			requests = append(requests, revocation.Request(id, request, d.Class(trust.ClassID(m.GetCluster(), asked.GetSignerClass())))...)
+			class := d.Class(trust.ClassID(m.GetCluster(), asked.GetSignerClass()))
+			requests = append(requests, revocation.Request(id, request, class)...)
 		}
 	}
 	return d.emit(eventLaunch, launched, requests...)
 }
 
-// freeID never takes over a revocation that exists: that may be from before the leak.
+// freeID never reuses an existing revocation, which may be from before the leak.
 func (d decider) freeID(cluster string) string {
 	id := d.c.GetId() + "." + cluster
 	for n := 2; d.Pin(id) != nil; n++ {
@@ -200,5 +207,5 @@ func (d decider) rest() *fsm.Decision {
 	if len(In(d.c, ClusterRunning, ClusterStalled)) == 0 {
 		return &fsm.Decision{}
 	}
-	return &fsm.Decision{RestUntil: d.now.Add(lookEvery)}
+	return &fsm.Decision{RestUntil: d.now.Add(pollEvery)}
 }

@@ -11,8 +11,7 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// apply folds one record that the table allows into c, which it changes in
-// place. c is nil for a stream's first record.
+// apply folds a record that the table allows into c, in place. c is nil for a stream's first record.
 func apply(c *pb.Class, r *pb.Record) (*pb.Class, error) {
 	if c == nil {
 		_, id := fsm.SplitStream(r.GetStream())
@@ -79,13 +78,14 @@ func applyForHolder(c *pb.Class, event string, e *pb.ClassEvent) error {
 	case eventAddWitness:
 		c.WitnessKeys = append(c.WitnessKeys, e.GetKeyIds()...)
 	case eventRevokeKeys:
+		revoked := func(keyID string) bool { return slices.Contains(e.GetKeyIds(), keyID) }
 		for _, s := range c.GetSigners() {
-			if s.GetStanding() == pb.ClassSigner_STANDING_PRUNED && slices.Contains(e.GetKeyIds(), s.GetCertificate().GetKeyId()) {
+			if s.GetStanding() == pb.ClassSigner_STANDING_PRUNED && revoked(s.GetCertificate().GetKeyId()) {
 				s.Standing, s.Revocation = pb.ClassSigner_STANDING_REVOKED, e.GetRevocation()
 			}
 		}
 		c.Findings, c.ReturnedKeys, c.DriftTime = nil, nil, nil
-		c.Credentials = slices.DeleteFunc(c.Credentials, func(issued *pb.Credential) bool { return slices.Contains(e.GetKeyIds(), issued.GetSignerKeyId()) })
+		c.Credentials = slices.DeleteFunc(c.Credentials, func(x *pb.Credential) bool { return revoked(x.GetSignerKeyId()) })
 	case eventRelease:
 		c.Holder = ""
 	}

@@ -142,7 +142,7 @@ func (id Events) RevokeKeys(revocation string, keyIDs []string) *pb.Record {
 	return id.event(eventRevokeKeys, &pb.ClassEvent{Revocation: revocation, KeyIds: keyIDs})
 }
 
-// Ahead returns the revocation that holds the class or is next to, or "".
+// Ahead returns the revocation that holds the class, or else the first in its queue, or "".
 func Ahead(c *pb.Class) string {
 	if c.GetHolder() == "" && len(c.GetQueue()) > 0 {
 		return c.GetQueue()[0]

@@ -12,7 +12,7 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// maxCredentials bounds those of one class that are valid at once.
+// maxCredentials bounds the credentials of one class that are valid at the same time.
 const maxCredentials = 1000
 
 // Issue records a credential. It goes to the class's stream, so it conflicts with a revocation's request.
@@ -31,14 +31,16 @@ func Issued(r *pb.Record) *pb.Credential {
 
 // Credentials returns the issued credentials that have not expired.
 func Credentials(c *pb.Class, now time.Time) []*pb.Credential {
-	return slices.DeleteFunc(slices.Clone(c.GetCredentials()), func(issued *pb.Credential) bool { return now.After(issued.GetNotAfter().AsTime()) })
+	expired := func(issued *pb.Credential) bool { return now.After(issued.GetNotAfter().AsTime()) }
+	return slices.DeleteFunc(slices.Clone(c.GetCredentials()), expired)
 }
 
 func issue(c *pb.Class, r *pb.Record) error {
 	issued := Issued(r)
-	if issued == nil || c.GetHolder() == "" && len(c.GetQueue()) > 0 || issued.GetSignerKeyId() != c.GetSigner().GetKeyId() ||
+	if issued == nil || c.GetHolder() == "" && len(c.GetQueue()) > 0 ||
+		issued.GetSignerKeyId() != c.GetSigner().GetKeyId() ||
 		issued.GetNotAfter().AsTime().After(c.GetSigner().GetNotAfter().AsTime()) {
-		return errors.New("a revocation is queued, or the credential is not within the signer's")
+		return errors.New("a revocation is queued, or the credential does not match the signer's key and validity")
 	}
 	c.Credentials = append(Credentials(c, r.GetTime().AsTime()), issued)
 	return nil
@@ -52,7 +54,8 @@ func MayIssue(c *pb.Class, holder *pb.Revocation, o trust.Observation, now time.
 	replaced := holder.GetNewSigner() != nil && holder.GetNewSigner().GetKeyId() == c.GetSigner().GetKeyId()
 	switch ending := Ahead(c); {
 	case ending != "" && !replaced:
-		return trust.Probe{}, fmt.Errorf("revocation %s is about to end its signer: first run purser revocation wait %[1]s", ending)
+		return trust.Probe{}, fmt.Errorf(
+			"revocation %s is about to end its signer: first run purser revocation wait %[1]s", ending)
 	case signer == nil || o.ProbeOf(signer) == nil:
 		return trust.Probe{}, errors.New("it has no signer that Purser has taken for its own yet: see purser class list")
 	case o.APIServers.Refusal+o.APIServers.Problem != "":
@@ -60,7 +63,8 @@ func MayIssue(c *pb.Class, holder *pb.Revocation, o trust.Observation, now time.
 	case !o.Total.Certs.Has(signer.Fingerprint):
 		return trust.Probe{}, fmt.Errorf("its signer is not in ConfigMap %s yet", o.Total.ConfigMap)
 	case len(Credentials(c, now)) >= maxCredentials:
-		return trust.Probe{}, fmt.Errorf("it has %d credentials that are still valid, which is the limit: wait until one expires", maxCredentials)
+		return trust.Probe{}, fmt.Errorf(
+			"it has %d credentials that are still valid, which is the limit: wait until one expires", maxCredentials)
 	}
 	return trust.Probe{Replicas: o.APIServers.Replicas, Accept: signer}, nil
 }
@@ -78,7 +82,8 @@ func Accepted(c *pb.Class, round *pb.Round) (notes []string, err error) {
 			} else if name := trust.ReplicaName(r.GetReplica()); c.GetState() == string(Trusted) {
 				notes = append(notes, fmt.Sprintf("replica %s does not answer", name))
 			} else {
-				notes = append(notes, fmt.Sprintf("replica %s does not answer, and has not been seen to accept this credential's signer", name))
+				notes = append(notes,
+					fmt.Sprintf("replica %s does not answer, and has not been seen to accept this credential's signer", name))
 			}
 		}
 	}

@@ -10,8 +10,7 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// Prepare returns the decision that needs no look at the cluster, or nil.
-// c is nil for a class with no records.
+// Prepare returns the decision that needs no snapshot of the cluster, or nil. c is nil for a class with no records.
 func Prepare(c *pb.Class, id string) *fsm.Decision {
 	switch {
 	case c == nil:
@@ -22,17 +21,17 @@ func Prepare(c *pb.Class, id string) *fsm.Decision {
 	return nil
 }
 
-// Yield returns a rest, or nil. A class in good order puts its look off for a moment after a revocation in its
-// cluster has moved its own class, since each write of that one would make it look again. all has the cluster's classes.
+// Yield returns a rest, or nil. A healthy class delays its reconcile by 250 ms after a revocation in the same cluster
+// has made progress, since each write of that revocation would wake the class again. all has the cluster's classes.
 func Yield(c *pb.Class, all []*pb.Class, now time.Time) *fsm.Decision {
-	const moment = 250 * time.Millisecond
+	const delay = 250 * time.Millisecond
 	if c.GetState() != string(Trusted) || c.GetWait() != nil || len(c.GetFindings()) > 0 {
 		return nil
 	}
 	for _, other := range all {
 		moved := other.GetUpdateTime().AsTime()
-		if Ahead(other) != "" && now.Sub(moved).Abs() < moment {
-			return &fsm.Decision{RestUntil: moved.Add(moment)}
+		if Ahead(other) != "" && now.Sub(moved).Abs() < delay {
+			return &fsm.Decision{RestUntil: moved.Add(delay)}
 		}
 	}
 	return nil
@@ -74,7 +73,8 @@ func (d decider) rules() []func() *fsm.Decision {
 	if d.Spec.Delegated {
 		return append(observe, d.keepProbe, d.keepRevokedKeysOut, d.awaitSigner, d.trustSigner, d.recheck, d.rest)
 	}
-	return append(observe, d.mintSigner, d.keepProbe, d.mergeBundles, d.createLeaves, d.trustSigner, d.renewLeaves, d.recheck, d.rest)
+	return append(observe, d.mintSigner, d.keepProbe, d.mergeBundles, d.createLeaves,
+		d.trustSigner, d.renewLeaves, d.recheck, d.rest)
 }
 
 type decider struct {
@@ -85,6 +85,9 @@ type decider struct {
 }
 
 func (d decider) dead(c *trust.Cert) bool { return DeadInCluster(d.class, d.Observation, c.KeyID) }
+
+// ownDead is dead without the keys that other classes have pruned.
+func (d decider) ownDead(c *trust.Cert) bool { return Dead(d.class, c.KeyID) }
 
 func (d decider) expired(c *trust.Cert) bool { return d.now.After(c.NotAfter) }
 
@@ -125,9 +128,8 @@ func (d decider) keepProbe() *fsm.Decision {
 	return d.KeepProbe(d.now)
 }
 
-// mergeBundles puts the signer into the class bundle, and the class's own keys
-// from there into the total bundle. It adds no other key to the class bundle,
-// so one that was taken out never comes back.
+// mergeBundles puts the signer into the class bundle, and the class's own keys from there into the total bundle. It
+// adds no other key to the class bundle, so one that was taken out never comes back.
 func (d decider) mergeBundles() *fsm.Decision {
 	var signer trust.Certs
 	if c := d.signer(); c != nil {
@@ -174,7 +176,8 @@ func (d decider) trustSigner() *fsm.Decision {
 	if d.signer() == nil || d.class.GetState() == string(Trusted) {
 		return nil
 	}
-	answers, decision := d.AwaitAcceptance(trust.Probe{Accept: d.signer(), Patient: d.class.GetWait() != nil}, "the signer", d.now)
+	probe := trust.Probe{Accept: d.signer(), Patient: d.class.GetWait() != nil}
+	answers, decision := d.AwaitAcceptance(probe, "the signer", d.now)
 	if decision != nil {
 		return decision
 	}
@@ -204,10 +207,11 @@ func (d decider) leafDue(i int) (time.Time, bool) {
 	case len(issuers) == 0:
 		return d.now, true
 	case issuers.Has(signer.Fingerprint):
-		// A leaf never outlives its signer, so one that ends with it waits for the next.
+		// A leaf never outlives its signer, so a leaf that expires with its signer waits for the next signer.
 		return leaf.Cert.RenewAt(d.Spec.LeafLifetime), leaf.Cert.NotAfter.Before(signer.NotAfter)
 	}
-	return earliest(leaf.Cert.RenewAt(d.Spec.LeafLifetime), issuers[0].RenewAt(d.Spec.LeafLifetime)), true
+	renewals := []time.Time{leaf.Cert.RenewAt(d.Spec.LeafLifetime), issuers[0].RenewAt(d.Spec.LeafLifetime)}
+	return slices.MinFunc(renewals, time.Time.Compare), true
 }
 
 func matches(leaf *trust.Cert, spec trust.LeafSpec) bool {
@@ -243,11 +247,4 @@ func (d decider) rest() *fsm.Decision {
 		consider(d.class.GetDriftTime().AsTime().Add(driftShown))
 	}
 	return &fsm.Decision{RestUntil: until}
-}
-
-func earliest(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
 }

@@ -5,10 +5,10 @@ import (
 	"github.com/purser/purser/fsm/trust"
 )
 
-// keepRevokedKeysOut is all that a class writes, besides probes and witnesses, where the platform's operator mints and merges.
+// keepRevokedKeysOut makes the only writes of a delegated class, apart from probes and witnesses.
 func (d decider) keepRevokedKeysOut() *fsm.Decision {
 	if c := d.Signer.Cert; c != nil && d.dead(c) {
-		if d.Signer.Asked { // it would only put the key back into the bundle
+		if d.Signer.Asked { // the operator would only put the key back into the bundle
 			return trust.AwaitOperator("replace the revoked signer in Secret " + d.Signer.Secret)
 		}
 		return fsm.Do(d.Signer.Ask())

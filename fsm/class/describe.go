@@ -1,8 +1,8 @@
 package class
 
 import (
+	"cmp"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/purser/purser/fsm/trust"
@@ -26,18 +26,21 @@ func describe(r *pb.Record) string {
 	case eventTrustSigner:
 		return "accepted by " + trust.NameReplicas(e.GetRound())
 	case eventSeeLinks:
-		return "a signer's key can also be trusted through " + words.List(e.GetCertificates(), maxNamedLinks, ", ", trust.Describe)
+		return "a signer's key can also be trusted through " +
+			words.List(e.GetCertificates(), maxNamedLinks, ", ", trust.Describe)
 	case eventBeginRecheck:
 		return "a throwaway CA marks the repaired bundle"
 	case eventProveRefusal:
-		return fmt.Sprintf("%s that had come back: gone again from %s", words.Count(len(e.GetKeyIds()), "revoked key"), trust.NameReplicas(e.GetRound()))
+		return fmt.Sprintf("%s that had come back: gone again from %s",
+			words.Count(len(e.GetKeyIds()), "revoked key"), trust.NameReplicas(e.GetRound()))
 	case eventRepublish:
 		return "the signer is missing from a bundle"
 	case eventReport:
-		return describeFindings(e.GetFindings())
+		return cmp.Or(words.Join(e.GetFindings(), "; ", (*pb.Finding).GetMessage), "all is as Purser left it")
 	case eventIssue:
 		issued := e.GetCredential()
-		return fmt.Sprintf("certificate %s for user %s in groups %v, until %s", trust.Short(issued.GetFingerprint()), issued.GetUser(), issued.GetGroups(), issued.GetNotAfter().AsTime().Format(time.RFC3339))
+		return fmt.Sprintf("certificate %s for user %s in groups %v, until %s", trust.Short(issued.GetFingerprint()),
+			issued.GetUser(), issued.GetGroups(), issued.GetNotAfter().AsTime().Format(time.RFC3339))
 	case eventEnqueue, eventDequeue, eventHold, eventRelease, eventAddWitness:
 		return "revocation " + e.GetRevocation()
 	case eventPruneKeys:
@@ -46,15 +49,4 @@ func describe(r *pb.Record) string {
 		return fmt.Sprintf("revocation %s: %s", e.GetRevocation(), words.Count(len(e.GetKeyIds()), "key"))
 	}
 	return ""
-}
-
-func describeFindings(findings []*pb.Finding) string {
-	if len(findings) == 0 {
-		return "all is as Purser left it"
-	}
-	var messages []string
-	for _, f := range findings {
-		messages = append(messages, f.GetMessage())
-	}
-	return strings.Join(messages, "; ")
 }

@@ -21,9 +21,11 @@ const (
 	reasonKeyReturned = "RevokedKeyReturned"
 	reasonKeyRemoved  = "RevokedKeyRemoved"
 
-	messageReturned    = "a revoked signer came back for a time, and it is not proven yet that the cluster refuses it again"
-	messageProvenAgain = "a revoked signer came back for a time, and every replica is proven to refuse it again: find what wrote it"
-	messageNotMerged   = "a revoked signer came back to the class's own objects, and was taken out without being merged: find what wrote it"
+	cameBack           = "a revoked signer came back "
+	messageReturned    = cameBack + "for a time, and it is not proven yet that the cluster refuses it again"
+	messageProvenAgain = cameBack + "for a time, and every replica is proven to refuse it again: find what wrote it"
+	messageNotMerged   = cameBack +
+		"to the class's own objects, and was taken out without being merged: find what wrote it"
 
 	// driftShown is how long a removal is reported, so that someone looks for the writer.
 	driftShown = 24 * time.Hour
@@ -36,7 +38,8 @@ const (
 )
 
 func hasFinding(c *pb.Class, reasons ...string) bool {
-	return slices.ContainsFunc(c.GetFindings(), func(f *pb.Finding) bool { return slices.Contains(reasons, f.GetReason()) })
+	matches := func(f *pb.Finding) bool { return slices.Contains(reasons, f.GetReason()) }
+	return slices.ContainsFunc(c.GetFindings(), matches)
 }
 
 // Drift says whether a revoked key is back in the class's objects, or has been lately. Otherwise it returns "".
@@ -50,7 +53,7 @@ func Drift(c *pb.Class) string {
 	return ""
 }
 
-// Exposed reports whether a revoked key may have reached a replica since the last proof. Taking it out again does not undo that.
+// Exposed reports whether a revoked key may have reached a replica since the last proof, even if it was removed since.
 func Exposed(c *pb.Class) bool { return hasFinding(c, reasonKeyReturned) }
 
 func applyReport(c *pb.Class, r *pb.Record) {
@@ -68,7 +71,7 @@ func applyReport(c *pb.Class, r *pb.Record) {
 	}
 }
 
-// drift returns the findings about the pruned keys that count, and the keys that have newly come within a replica's reach.
+// drift returns a finding for each pruned key that counts selects, and the keys that may newly have reached a replica.
 func (d decider) drift(counts func(*pb.Finding, *trust.Cert) bool) (found []*pb.Finding, returned []string) {
 	expose := func(cert *trust.Cert) {
 		if Dead(d.class, cert.KeyID) && !slices.Contains(slices.Concat(d.class.GetReturnedKeys(), returned), cert.KeyID) {
@@ -76,7 +79,8 @@ func (d decider) drift(counts func(*pb.Finding, *trust.Cert) bool) (found []*pb.
 		}
 	}
 	judge := func(place string, cert *trust.Cert, published bool, wayOut string) {
-		f := &pb.Finding{Reason: reasonKeyPresent, Message: fmt.Sprintf("%s holds the revoked signer %s%s", place, cert, wayOut)}
+		message := fmt.Sprintf("%s holds the revoked signer %s%s", place, cert, wayOut)
+		f := &pb.Finding{Reason: reasonKeyPresent, Message: message}
 		if !counts(f, cert) {
 			return
 		}
@@ -84,7 +88,6 @@ func (d decider) drift(counts func(*pb.Finding, *trust.Cert) bool) (found []*pb.
 			expose(cert)
 		}
 	}
-	ownDead := func(c *trust.Cert) bool { return Dead(d.class, c.KeyID) }
 	// The platform may merge what is in the class's own objects at any moment.
 	if c := d.Signer.Cert; c != nil && d.dead(c) {
 		judge("Secret "+d.Signer.Secret, c, d.Spec.Delegated, "")
@@ -92,11 +95,11 @@ func (d decider) drift(counts func(*pb.Finding, *trust.Cert) bool) (found []*pb.
 	for _, c := range d.Bundle.Certs.Where(d.dead) {
 		judge("ConfigMap "+d.Bundle.ConfigMap, c, d.Spec.Delegated, "")
 	}
-	for _, c := range d.Total.Certs.Where(ownDead) {
+	for _, c := range d.Total.Certs.Where(d.ownDead) {
 		judge("ConfigMap "+d.Total.ConfigMap, c, true, "")
 	}
-	// An API server puts there whatever it has trusted, so this also shows what Purser has missed.
-	for _, c := range d.DelegatedAuth.CAs().Where(ownDead) {
+	// An API server adds every CA it has trusted to this ConfigMap, so it also shows returns that Purser has missed.
+	for _, c := range d.DelegatedAuth.CAs().Where(d.ownDead) {
 		if denied := d.DelegatedAuth.ReadOnly; denied != "" {
 			judge("ConfigMap "+trust.DelegatedAuthName, c, false, fmt.Sprintf(": take it out, or let Purser do so (%s)", denied))
 		} else if counts(nil, c) {
@@ -131,11 +134,12 @@ func (d decider) proven(cert *trust.Cert) bool {
 	return revoked(d.class) || slices.ContainsFunc(d.Siblings, revoked)
 }
 
-// ReportDrift records a change in drift for the revocation that holds the class, or returns nil. Other findings stay as they are.
+// ReportDrift records a change in drift while a revocation holds the class, or returns nil. It keeps other findings.
 func ReportDrift(c *pb.Class, o trust.Observation) *fsm.Decision {
 	d := decider{Observation: o, class: c, id: Events(c.GetId())}
 	found, returned := d.drift(func(f *pb.Finding, cert *trust.Cert) bool {
-		return d.proven(cert) || slices.ContainsFunc(c.GetFindings(), func(old *pb.Finding) bool { return proto.Equal(old, f) })
+		reported := func(old *pb.Finding) bool { return proto.Equal(old, f) }
+		return d.proven(cert) || slices.ContainsFunc(c.GetFindings(), reported)
 	})
 	for _, f := range c.GetFindings() {
 		if !slices.Contains([]string{reasonKeyPresent, reasonKeyReturned, reasonKeyRemoved}, f.GetReason()) {
@@ -145,7 +149,8 @@ func ReportDrift(c *pb.Class, o trust.Observation) *fsm.Decision {
 	return d.reportChange(found, returned)
 }
 
-// RemoveDrift takes revoked keys out of the bundles that Purser may write, for the revocation that holds the class, or returns nil.
+// RemoveDrift takes revoked keys out of the bundles that Purser may write, while a revocation holds the class. It
+// returns nil if there is nothing to remove.
 func RemoveDrift(c *pb.Class, o trust.Observation) *fsm.Decision {
 	d := decider{Observation: o, class: c}
 	bundles := []trust.Bundle{o.Total, o.Bundle}

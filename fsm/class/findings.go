@@ -25,16 +25,16 @@ func (d decider) reportChange(found []*pb.Finding, returned []string) *fsm.Decis
 	return fsm.Emit(d.id.event(eventReport, &pb.ClassEvent{Findings: found, KeyIds: returned}))
 }
 
-// findings returns those that are not about drift.
-func (d decider) findings() []*pb.Finding {
-	var found []*pb.Finding
+// findings returns the findings that are not about drift.
+func (d decider) findings() (found []*pb.Finding) {
 	add := func(reason, message string) { found = append(found, &pb.Finding{Reason: reason, Message: message}) }
 	judge := func(place string, cert *trust.Cert) {
 		switch {
 		case d.dead(cert): // that is drift
 		case d.APIServers.ServerCAs.SignerOf(cert) != nil: // a revocation would not help
 		case !d.Spec.Delegated && !owns(d.class, cert.KeyID) && !IsWitness(d.class, cert.KeyID):
-			add("PlantedSigner", fmt.Sprintf("%s holds %s, which Purser did not put there and will not merge: revoke the class to remove it", place, cert))
+			add("PlantedSigner", fmt.Sprintf("%s holds %s, which Purser did not put there and will not merge: "+
+				"revoke the class to remove it", place, cert))
 		}
 	}
 
@@ -45,7 +45,8 @@ func (d decider) findings() []*pb.Finding {
 	}
 	for _, cert := range d.Held() {
 		if d.APIServers.ServerCAs.SignerOf(cert) != nil {
-			add("ClusterAuthority", fmt.Sprintf("%s is the cluster's own CA or was issued by it, so the class cannot be revoked: take it out of Secret %s and ConfigMap %s",
+			add("ClusterAuthority", fmt.Sprintf("%s is the cluster's own CA or was issued by it, "+
+				"so the class cannot be revoked: take it out of Secret %s and ConfigMap %s",
 				cert, d.Signer.Secret, d.Bundle.ConfigMap))
 		}
 	}

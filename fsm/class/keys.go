@@ -24,9 +24,7 @@ func hasKey(c *pb.Class, keyID string, standing func(*pb.ClassSigner) bool) bool
 }
 
 // Dead reports whether a revocation of the class has pruned the key.
-func Dead(c *pb.Class, keyID string) bool {
-	return hasKey(c, keyID, Pruned)
-}
+func Dead(c *pb.Class, keyID string) bool { return hasKey(c, keyID, Pruned) }
 
 // Pruned reports whether a revocation has pruned the signer. s may be nil.
 func Pruned(s *pb.ClassSigner) bool {

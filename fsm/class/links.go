@@ -14,7 +14,7 @@ import (
 // maxLinksAtOnce bounds a record.
 const maxLinksAtOnce = 50
 
-// Links returns those that the class has recorded.
+// Links returns the links that the class has recorded.
 func Links(c *pb.Class) trust.Certs { return trust.ParseLogged(c.GetLinks()...) }
 
 // Lineage returns the keys that the class has had or holds, with their links.
@@ -68,7 +68,8 @@ func (d decider) lapsed(answers *trust.Answers) (keyIDs []string) {
 		}
 		key, links := cert.GetKeyId(), Links(d.class)
 		inUse := hasKey(d.class, key, func(s *pb.ClassSigner) bool { return recent(s.GetCertificate()) }) ||
-			d.Total.Certs.HasKey(key) || slices.ContainsFunc(links, func(c *trust.Cert) bool { return c.KeyID == key && !d.expired(c) })
+			d.Total.Certs.HasKey(key) ||
+			slices.ContainsFunc(links, func(c *trust.Cert) bool { return c.KeyID == key && !d.expired(c) })
 		cas := d.Authorities(answers, func(c *trust.Cert) bool { return c.KeyID == key })
 		if !inUse && cas.Remains(trust.ParseLogged(cert), links, d.now) == "" {
 			keyIDs = append(keyIDs, key)

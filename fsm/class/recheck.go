@@ -26,9 +26,8 @@ func Returned(c *pb.Class) (signers []*pb.Certificate) {
 
 // mayRecheck is false while a revoked key is still there, or a revocation is about to prove the same.
 func (d decider) mayRecheck() bool {
-	dead := func(c *trust.Cert) bool { return Dead(d.class, c.KeyID) }
 	return Exposed(d.class) && len(d.class.GetQueue()) == 0 && d.Total.Damaged == 0 &&
-		!slices.ContainsFunc(slices.Concat(d.Held(), d.Total.Certs), dead)
+		!slices.ContainsFunc(slices.Concat(d.Held(), d.Total.Certs), d.ownDead)
 }
 
 func repairedAt(r *pb.Recheck) trust.Versions {
@@ -78,25 +77,25 @@ func (d decider) proveRefusal(witness *trust.Cert) *fsm.Decision {
 	if answers.Inspection == nil {
 		return fsm.Await(trust.ReasonWaitingForAvailable, "the guarded cluster was not inspected")
 	}
-	dead := func(c *trust.Cert) bool { return Dead(d.class, c.KeyID) }
 	if see := SeeLinks(d.class, d.Observation, answers.Inspection.DelegatedAuth.CAs(), d.now); see != nil {
 		return see
 	}
 	census := answers.Census(d.now)
-	if why := cmp.Or(d.Authorities(answers, dead).Remains(signers, links, d.now), census.Missing); why != "" {
+	if why := cmp.Or(d.Authorities(answers, d.ownDead).Remains(signers, links, d.now), census.Missing); why != "" {
 		return fsm.Await(trust.ReasonWaitingForAvailable, why)
 	}
-	clean := d.CleanUp(answers, dead, d.spentWitness, d.now)
+	clean := d.CleanUp(answers, d.ownDead, d.spentWitness, d.now)
 	if d.DelegatedAuth.ReadOnly != "" { // a finding says what is left
-		clean = d.CannotClean(answers, dead)
+		clean = d.CannotClean(answers, d.ownDead)
 	}
 	outcome := &pb.Finding{Reason: reasonKeyRemoved, Message: messageProvenAgain}
 	if denied := answers.Inspection.DelegatedAuth.Denied; denied != "" {
-		outcome.Message += fmt.Sprintf(". The scheduler and aggregated API servers may still trust it: take it out of ConfigMap %s, "+
-			"which Purser may not read (%s)", trust.DelegatedAuthName, denied)
+		outcome.Message += fmt.Sprintf(". The scheduler and aggregated API servers may still trust it: "+
+			"take it out of ConfigMap %s, which Purser may not read (%s)", trust.DelegatedAuthName, denied)
 	}
 	return cmp.Or(clean, fsm.Emit(d.id.event(eventProveRefusal, &pb.ClassEvent{
-		Round: census.Into(answers.Round), KeyIds: d.class.GetReturnedKeys(), Signer: witness.Proto(), Findings: []*pb.Finding{outcome},
+		Round: census.Into(answers.Round), KeyIds: d.class.GetReturnedKeys(),
+		Signer: witness.Proto(), Findings: []*pb.Finding{outcome},
 	})))
 }
 
@@ -118,7 +117,8 @@ func applyRefusal(c *pb.Class, r *pb.Record) error {
 	if c.GetRecheck() == nil || e.GetSigner().GetKeyId() != c.GetRecheck().GetWitnessKeyId() {
 		return errors.New("its witness is not the one on record")
 	}
-	if gaps := cmp.Or(refusalGaps(c, e.GetRound(), e.GetSigner().GetFingerprint()), trust.CheckCounts(e.GetRound())); gaps != "" {
+	witness := e.GetSigner().GetFingerprint()
+	if gaps := cmp.Or(refusalGaps(c, e.GetRound(), witness), trust.CheckCounts(e.GetRound())); gaps != "" {
 		return errors.New(gaps)
 	}
 	c.ReturnedKeys, c.Recheck, c.DriftTime = nil, nil, r.GetTime()

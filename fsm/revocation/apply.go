@@ -14,9 +14,8 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// apply folds one record that the table allows into r, which it changes in
-// place. r is nil for a stream's first record. It refuses a record that breaks
-// the order in force, or claims more than the stream has shown.
+// apply folds one record that the table allows into r, which it changes in place. r is nil for a stream's first record.
+// It refuses a record that breaks the order in force, or claims more than the stream has shown.
 func apply(r *pb.Revocation, record *pb.Record) (*pb.Revocation, error) {
 	if r == nil {
 		r = newRevocation(record)
@@ -71,7 +70,8 @@ func allowed(r *pb.Revocation, record *pb.Record) error {
 		return require(len(e.GetTargets()) > 0, "it has no target")
 	case eventRegenerateSigner:
 		signer := e.GetCertificate()
-		return require(signer != nil && !isTarget(r, signer.GetKeyId()) && (e.GetDelegated() || slices.Contains(r.GetIntendedKeys(), signer.GetKeyId())),
+		intended := e.GetDelegated() || slices.Contains(r.GetIntendedKeys(), signer.GetKeyId())
+		return require(signer != nil && !isTarget(r, signer.GetKeyId()) && intended,
 			"the new signer is missing, a target, or not the intended one")
 	case eventTrustSigner:
 		if !inOrder(r, from == LeavesRegenerated) {
@@ -81,7 +81,8 @@ func allowed(r *pb.Revocation, record *pb.Record) error {
 	case eventRegenerateLeaves:
 		return require(inOrder(r, from == Pruned), errOutOfOrder.Error())
 	case eventPrune, eventPruneEarly:
-		return require(r.GetPrune() != nil && !r.GetPruned() && InEmergency(r) == (record.GetEvent() == eventPruneEarly), errOutOfOrder.Error())
+		early := record.GetEvent() == eventPruneEarly
+		return require(r.GetPrune() != nil && !r.GetPruned() && InEmergency(r) == early, errOutOfOrder.Error())
 	case eventIntendPrune:
 		return require(e.GetPrune() != nil, "it describes no prune")
 	case eventClearTotal:
@@ -198,7 +199,7 @@ func applyEnd(r *pb.Revocation, record *pb.Record) {
 		endUnproven(r, r.GetState(), byActor("its cluster was gone, and it was abandoned"))
 	case eventSupersede:
 		r.Successor = e.GetSuccessor()
-		endUnproven(r, r.GetState(), fmt.Sprintf("the emergency revocation %s took the class over, with these targets", e.GetSuccessor()))
+		endUnproven(r, r.GetState(), "the emergency revocation "+r.GetSuccessor()+" took the class over, with these targets")
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 // Errors of the commands below.
 var (
 	errFinished  = errors.New("it has ended")
-	ErrCommitted = errors.New("it has begun to change the signer, so the only way is forward")
+	ErrCommitted = errors.New("the signer is being replaced, so this can no longer be cancelled")
 	ErrPruned    = errors.New("it has already pruned the old signers, and nothing skips the proof")
 )
 
@@ -25,17 +25,22 @@ func ClassID(r *pb.Revocation) string { return trust.ClassID(r.GetCluster(), r.G
 // Request returns the events that create a revocation. c is the class's state, or nil.
 func Request(id string, request *pb.RevocationRequest, c *pb.Class) []*pb.Record {
 	classEvents := class.Events(trust.ClassID(request.GetCluster(), request.GetSignerClass()))
-	return append(classEvents.Enqueue(c, id), event(id, eventRequest, &pb.RevocationEvent{Request: request, RequestedNamespaceUid: c.GetNamespaceUid()}))
+	payload := &pb.RevocationEvent{Request: request, RequestedNamespaceUid: c.GetNamespaceUid()}
+	return append(classEvents.Enqueue(c, id), event(id, eventRequest, payload))
 }
 
-// RequestUnknown returns the events of a revocation that is rejected at once, since its cluster has only the known classes.
+// RequestUnknown returns the events of a revocation that is rejected at once, since its class is not among known.
 func RequestUnknown(id string, request *pb.RevocationRequest, known []string) []*pb.Record {
 	name := fmt.Sprintf("%.128s", cmp.Or(request.GetSignerClass(), "(none)"))
 	return []*pb.Record{
-		event(id, eventRequest, &pb.RevocationEvent{Request: &pb.RevocationRequest{Cluster: request.GetCluster(), SignerClass: name, Campaign: request.GetCampaign(), CampaignRequester: request.GetCampaignRequester()}}),
+		event(id, eventRequest, &pb.RevocationEvent{Request: &pb.RevocationRequest{
+			Cluster: request.GetCluster(), SignerClass: name,
+			Campaign: request.GetCampaign(), CampaignRequester: request.GetCampaignRequester(),
+		}}),
 		event(id, eventReject, &pb.RevocationEvent{
-			Code:    conditionKinds[signerClassValid].reasonWhileFalse,
-			Message: fmt.Sprintf("cluster %q has no signer class %q: it has %s", request.GetCluster(), name, strings.Join(known, ", ")),
+			Code: conditionKinds[signerClassValid].reasonWhileFalse,
+			Message: fmt.Sprintf("cluster %q has no signer class %q: it has %s",
+				request.GetCluster(), name, strings.Join(known, ", ")),
 		}),
 	}
 }

@@ -33,7 +33,9 @@ var conditionKinds = [...]struct{ name, reasonWhileFalse string }{
 func newConditions(at *timestamppb.Timestamp) []*pb.Condition {
 	conditions := make([]*pb.Condition, len(conditionKinds))
 	for i, kind := range conditionKinds {
-		conditions[i] = &pb.Condition{Type: kind.name, Status: statusFalse, Reason: kind.reasonWhileFalse, LastTransitionTime: at}
+		conditions[i] = &pb.Condition{
+			Type: kind.name, Status: statusFalse, Reason: kind.reasonWhileFalse, LastTransitionTime: at,
+		}
 	}
 	return conditions
 }

@@ -22,7 +22,7 @@ const (
 	reasonDamagedBundle    = "DamagedBundle"
 )
 
-// Observation is a look at the class, with the logged states that bear on a revocation.
+// Observation is a snapshot of the class, with the logged states that bear on a revocation.
 type Observation struct {
 	trust.Observation
 	Class *pb.Class
@@ -30,7 +30,7 @@ type Observation struct {
 	Holder *pb.Revocation
 }
 
-// Prepare returns the decision that needs no look at the cluster, or nil.
+// Prepare returns the decision that needs no snapshot of the cluster, or nil.
 // configured says whether the revocation's class is in the configuration.
 func Prepare(r *pb.Revocation, c *pb.Class, configured bool) *fsm.Decision {
 	state := fsm.State(r.GetState())
@@ -106,8 +106,8 @@ func (d decider) reportDrift() *fsm.Decision {
 	return class.ReportDrift(d.Class, d.Observation.Observation)
 }
 
-// removeDrift goes before a step only if that is stuck, so that a writer who keeps putting a key back
-// cannot keep the revocation from its work. Once the prune has begun, that removes such keys, with an intent on record.
+// removeDrift goes before a step only if the step is stuck, so that a writer who keeps putting a key back cannot block
+// the revocation. Once the prune has begun, the prune removes such keys itself, with a logged intent.
 func (d decider) removeDrift(step *fsm.Decision) *fsm.Decision {
 	_, edited := d.Last.Effect.(trust.EditBundle)
 	if stuck := step.Wait != nil || step.Effect != nil && d.Last.Err != nil && !edited; !stuck || d.r.GetPrune() != nil {
@@ -152,7 +152,7 @@ func (d decider) event(name string, payload *pb.RevocationEvent) *pb.Record {
 	return event(d.r.GetId(), name, payload)
 }
 
-// patient is true once a wait is on record, so that the first word comes quickly.
+// patient allows probes more time only once a wait is logged, so that the first wait is reported quickly.
 func (d decider) patient() bool { return d.r.GetWait() != nil }
 
 func (d decider) isTarget(c *trust.Cert) bool { return isTarget(d.r, c.KeyID) }
@@ -171,7 +171,8 @@ func (d decider) watchCluster() *fsm.Decision {
 	case d.NamespaceUID == "":
 		return loseCluster(d.r, d.NoNamespace())
 	case scope != nil && scope.GetNamespaceUid() != d.NamespaceUID:
-		return loseCluster(d.r, fmt.Sprintf("namespace %s is not the one in which the revocation started: it was made again", d.Spec.Namespace))
+		return loseCluster(d.r,
+			fmt.Sprintf("namespace %s is not the one in which the revocation started: it was made again", d.Spec.Namespace))
 	case scope == nil && d.r.GetRequestedNamespaceUid() != "" && d.r.GetRequestedNamespaceUid() != d.NamespaceUID &&
 		d.NamespaceCreated.After(d.r.GetCreateTime().AsTime()): // the UID alone may have been out of date at the request
 		return loseCluster(d.r, fmt.Sprintf("namespace %s was made again after the request", d.Spec.Namespace))
@@ -201,7 +202,8 @@ func (d decider) watchSigner() *fsm.Decision {
 	if signer == nil {
 		return nil
 	}
-	lost := &pb.RevocationEvent{Message: fmt.Sprintf("Secret %s no longer holds the new signer %s", d.Signer.Secret, trust.Describe(signer))}
+	message := fmt.Sprintf("Secret %s no longer holds the new signer %s", d.Signer.Secret, trust.Describe(signer))
+	lost := &pb.RevocationEvent{Message: message}
 	sameKey := d.Signer.Usable() && d.Signer.Cert.KeyID == signer.GetKeyId()
 	switch {
 	case sameKey && d.now.After(d.Signer.Cert.NotAfter):
@@ -215,10 +217,11 @@ func (d decider) watchSigner() *fsm.Decision {
 	return fsm.Emit(d.event(eventLoseSigner, lost))
 }
 
-// watchTargets takes in what was planted since the start, new certificates of old keys, and revoked signers that are back.
+// watchTargets adds signers planted since the start, new certificates of old keys, and revoked signers that are back.
 func (d decider) watchTargets() *fsm.Decision {
 	ours := func(c *trust.Cert) bool {
-		return slices.Contains(d.r.GetIntendedKeys(), c.KeyID) && !d.isTarget(c) && d.Signer.Usable() && d.Signer.Cert.KeyID == c.KeyID
+		return slices.Contains(d.r.GetIntendedKeys(), c.KeyID) && !d.isTarget(c) &&
+			d.Signer.Usable() && d.Signer.Cert.KeyID == c.KeyID
 	}
 	planted := d.Held().Where(func(c *trust.Cert) bool {
 		if d.Spec.Delegated { // a new key is the platform's
@@ -226,7 +229,8 @@ func (d decider) watchTargets() *fsm.Decision {
 		}
 		return !ours(c) && d.revocable(c) && !d.outOfReach(c) && !chainsTo(d.APIServers.ClientCerts, c)
 	})
-	return d.addTargets(slices.Concat(planted, d.Total.Certs.Where(d.isTarget), trust.ParseLogged(class.Returned(d.Class)...)))
+	returned := trust.ParseLogged(class.Returned(d.Class)...)
+	return d.addTargets(slices.Concat(planted, d.Total.Certs.Where(d.isTarget), returned))
 }
 
 func (d decider) addTargets(signers trust.Certs) *fsm.Decision {

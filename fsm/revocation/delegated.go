@@ -10,16 +10,17 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// This file has the steps that differ where the platform's operator mints and
-// merges. Purser asks for a new certificate by annotation, only while the Secret
-// holds an old one and no request is pending, and only on the version that it
+// This file has the steps that differ where the platform's operator mints and merges. Purser asks for a new certificate
+// by annotation, only while the Secret holds an old one and no request is pending, and only on the version that it
 // read. So no crash or delay makes it ask again once the certificate has changed.
 
 func (d decider) awaitNewSigner() *fsm.Decision {
 	c := d.Signer.Cert
 	switch {
-	case d.Signer.Usable() && !d.isTarget(c) && !d.now.After(c.NotAfter) && d.revocable(c) && !class.DeadInCluster(d.Class, d.Observation.Observation, c.KeyID):
-		return fsm.Emit(d.class.SeeSigner(c.Proto()), d.event(eventRegenerateSigner, &pb.RevocationEvent{Certificate: c.Proto(), Delegated: true}))
+	case d.Signer.Usable() && !d.isTarget(c) && !d.now.After(c.NotAfter) && d.revocable(c) &&
+		!class.DeadInCluster(d.Class, d.Observation.Observation, c.KeyID):
+		regenerated := &pb.RevocationEvent{Certificate: c.Proto(), Delegated: true}
+		return fsm.Emit(d.class.SeeSigner(c.Proto()), d.event(eventRegenerateSigner, regenerated))
 	case d.Signer.Empty() || d.Signer.Asked:
 		return trust.AwaitOperator("put a new signer into Secret " + d.Signer.Secret)
 	case !d.r.GetCommitted():
@@ -33,13 +34,6 @@ func (d decider) awaitInBundle(bundle trust.Bundle) *fsm.Decision {
 		return nil
 	}
 	return trust.AwaitOperator("add the new signer to ConfigMap " + bundle.ConfigMap)
-}
-
-func (d decider) awaitPublished() *fsm.Decision {
-	if wait := d.awaitInBundle(d.Bundle); wait != nil {
-		return wait
-	}
-	return d.awaitInBundle(d.Total)
 }
 
 // awaitLeaves asks for each configured leaf that a target signed, and then waits for them.
@@ -56,8 +50,8 @@ func (d decider) awaitLeaves() (decision *fsm.Decision) {
 	return decision
 }
 
-// askForOtherLeaves covers the platform's leaves that the config does not list.
-// One may be a copy that no operator looks after, so until it changes it counts as a copy.
+// askForOtherLeaves covers the platform's leaves that the config does not list. Such a leaf may be a copy that no
+// operator maintains, so it counts as a copy until it changes.
 func askForOtherLeaves(stranded trust.Holdings) *fsm.Decision {
 	for _, h := range stranded {
 		if h.Askable && !h.Asked {
@@ -95,7 +89,8 @@ func (d decider) pruneClassBundle() *fsm.Decision {
 
 func (d decider) awaitTotalPruned() *fsm.Decision {
 	if slices.ContainsFunc(d.Total.Certs, d.isTarget) {
-		return trust.AwaitOperator(fmt.Sprintf("take the old signers out of ConfigMap %s, as they are out of %s", d.Total.ConfigMap, d.Bundle.ConfigMap))
+		return trust.AwaitOperator(fmt.Sprintf("take the old signers out of ConfigMap %s, as they are out of %s",
+			d.Total.ConfigMap, d.Bundle.ConfigMap))
 	}
 	return d.awaitInBundle(d.Total)
 }

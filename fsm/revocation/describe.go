@@ -15,7 +15,8 @@ func describe(r *pb.Record) string {
 	case eventRequest:
 		return describeRequest(e.GetRequest())
 	case eventStart:
-		return fmt.Sprintf("%s to revoke, on %s", words.Count(len(e.GetTargets()), "signer"), words.Count(len(e.GetReplicaSet().GetReplicas()), "replica"))
+		return fmt.Sprintf("%s to revoke, on %s",
+			words.Count(len(e.GetTargets()), "signer"), words.Count(len(e.GetReplicaSet().GetReplicas()), "replica"))
 	case eventIntendSigner:
 		return "about to write the signer with key " + trust.Short(e.GetCertificate().GetKeyId())
 	case eventAskSigner:
@@ -34,7 +35,7 @@ func describe(r *pb.Record) string {
 		if len(e.GetPrune().GetRemoved()) == 0 {
 			return "the total bundle shows no old signer now, but a replica may still load one"
 		}
-		return fmt.Sprintf("about to prune; the total bundle has %s", words.Count(len(e.GetPrune().GetRemoved()), "old signer"))
+		return "about to prune; the total bundle has " + words.Count(len(e.GetPrune().GetRemoved()), "old signer")
 	case eventPrune, eventPruneEarly:
 		return "the old signers are pruned"
 	case eventAddWitness:
@@ -44,11 +45,12 @@ func describe(r *pb.Record) string {
 	case eventProve:
 		return "the old signers are gone from, and the new one is accepted by, " + trust.NameReplicas(e.GetRound())
 	case eventNoteRisk:
-		return joined(e.GetRisks(), (*pb.Risk).GetMessage)
+		return words.Join(e.GetRisks(), ", ", (*pb.Risk).GetMessage)
 	case eventAddTargets:
-		return "also revoking " + joined(e.GetTargets(), func(t *pb.Target) string { return trust.Describe(t.GetCertificate()) })
+		name := func(t *pb.Target) string { return trust.Describe(t.GetCertificate()) }
+		return "also revoking " + words.Join(e.GetTargets(), ", ", name)
 	case eventChangeReplicas:
-		return "the replicas are now " + joined(e.GetReplicaSet().GetReplicas(), trust.ReplicaName)
+		return "the replicas are now " + words.Join(e.GetReplicaSet().GetReplicas(), ", ", trust.ReplicaName)
 	case eventFindCluster:
 		return "the cluster is back"
 	case eventSupersede:
@@ -84,8 +86,4 @@ func describeLeaves(e *pb.RevocationEvent) string {
 		return reissued
 	}
 	return fmt.Sprintf("%s; %s, so it goes on without %s", reissued, why, nameCopies(e.GetCopies()))
-}
-
-func joined[T any](items []T, name func(T) string) string {
-	return words.List(items, len(items), ", ", name)
 }

@@ -23,7 +23,8 @@ func (d decider) reissueLeaves() *fsm.Decision {
 	}
 	for i, leaf := range d.Leaves {
 		// The class renews nothing while it is held, and a revocation may wait for days.
-		due := leaf.Usable() && !d.now.Before(leaf.Cert.RenewAt(d.Spec.LeafLifetime)) && leaf.Cert.NotAfter.Before(d.Signer.Cert.NotAfter)
+		due := leaf.Usable() && !d.now.Before(leaf.Cert.RenewAt(d.Spec.LeafLifetime)) &&
+			leaf.Cert.NotAfter.Before(d.Signer.Cert.NotAfter)
 		if due || !leaf.Usable() || !leaf.Cert.IssuedBy(d.Signer.Cert) {
 			return fsm.Do(trust.IssueLeaf{Leaf: d.Spec.Leaves[i]})
 		}
@@ -63,7 +64,8 @@ func (d decider) finishLeaves() *fsm.Decision {
 		return fsm.Emit(d.event(eventFindCopies, &pb.RevocationEvent{Copies: copies}))
 	case d.now.Before(deadline):
 		return fsm.Await(reasonLeafCopies, fmt.Sprintf(
-			"Purser cannot reissue the certificates in %s, which would stop working: replace or delete them, force the revocation, or let the grace period end at %s%s",
+			"Purser cannot reissue the certificates in %s, which would stop working: replace or delete them, "+
+				"force the revocation, or let the grace period end at %s%s",
 			nameCopies(copies), deadline.UTC().Format(time.RFC3339), askedNote(stranded))).Forcible(true)
 	default:
 		outcome = pb.CopiesOutcome_COPIES_OUTCOME_GRACE_PERIOD_ENDED
@@ -73,7 +75,8 @@ func (d decider) finishLeaves() *fsm.Decision {
 
 func leafCopies(stranded trust.Holdings) (copies []*pb.LeafCopy) {
 	for _, h := range stranded[:min(len(stranded), maxCopies)] {
-		copies = append(copies, &pb.LeafCopy{Secret: h.Secret, Key: h.Key, Subject: h.Certs[0].Name(), Asked: h.Askable && h.Asked})
+		asked := h.Askable && h.Asked
+		copies = append(copies, &pb.LeafCopy{Secret: h.Secret, Key: h.Key, Subject: h.Certs[0].Name(), Asked: asked})
 	}
 	return copies
 }
@@ -98,5 +101,6 @@ func (d decider) stranded(holdings trust.Holdings) (stranded trust.Holdings) {
 }
 
 func nameCopies(copies []*pb.LeafCopy) string {
-	return words.List(copies, maxNamedCopies, ", ", func(c *pb.LeafCopy) string { return fmt.Sprintf("Secret %s (%s)", c.GetSecret(), c.GetKey()) })
+	name := func(c *pb.LeafCopy) string { return fmt.Sprintf("Secret %s (%s)", c.GetSecret(), c.GetKey()) }
+	return words.List(copies, maxNamedCopies, ", ", name)
 }

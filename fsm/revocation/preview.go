@@ -22,14 +22,15 @@ type previewer struct {
 	read func(fsm.Effect) (fsm.Result, error)
 }
 
-// Preview says what a revocation would do, by the rules that one follows. read gets only effects that change nothing.
+// Preview says what a revocation would do, by the revocation's own rules. read gets only effects that change nothing.
 func Preview(o Observation, emergency bool, now time.Time, read func(fsm.Effect) (fsm.Result, error)) *pb.Preview {
 	o.Class = proto.CloneOf(cmp.Or(o.Class, &pb.Class{})) // it gets the links that a revocation would record
 	p := &previewer{
 		decider: decider{Observation: o, now: now, r: &pb.Revocation{Emergency: emergency}},
-		Preview: &pb.Preview{Cluster: o.Spec.Cluster, SignerClass: o.Spec.Name, Replicas: o.APIServers.Replicas.GetReplicas()},
+		Preview: &pb.Preview{Cluster: o.Spec.Cluster, SignerClass: o.Spec.Name},
 		read:    read,
 	}
+	p.Replicas = o.APIServers.Replicas.GetReplicas()
 	if o.NamespaceUID == "" {
 		p.stick(o.NoNamespace())
 		return p.Preview
@@ -55,7 +56,7 @@ func Preview(o Observation, emergency bool, now time.Time, read func(fsm.Effect)
 	return p.Preview
 }
 
-// block notes a wait that may end by itself, and stick one that will not.
+// block notes a wait that may end by itself. stick notes a wait that needs a person.
 func (p *previewer) block(why string) {
 	if why != "" {
 		p.Blockers = append(p.Blockers, why)
@@ -155,11 +156,13 @@ func (p *previewer) askReplicas() {
 }
 
 func (p *previewer) replicaGap(r *pb.ReplicaAnswers, live trust.Certs) string {
-	if p.Signer.Usable() && live.Has(p.Signer.Cert.Fingerprint) && !trust.AnswerTo(r, p.Signer.Cert.Fingerprint).GetFrontProxy() {
-		// One that lacks the present signer may not be getting new bundles.
+	if p.Signer.Usable() && live.Has(p.Signer.Cert.Fingerprint) &&
+		!trust.AnswerTo(r, p.Signer.Cert.Fingerprint).GetFrontProxy() {
+		// A replica that lacks the present signer may not be getting new bundles.
 		return trust.NotAccepting(r, p.Signer.Cert.Fingerprint, "the present signer")
 	}
-	if a := trust.AnswerTo(r, live[0].Fingerprint); a.GetHttpStatus() != trust.StatusCreated && a.GetHttpStatus() != trust.StatusUnauthorized {
+	a := trust.AnswerTo(r, live[0].Fingerprint)
+	if a.GetHttpStatus() != trust.StatusCreated && a.GetHttpStatus() != trust.StatusUnauthorized {
 		return trust.Unclear(r, a)
 	}
 	return ""
@@ -179,7 +182,7 @@ func (p *previewer) inspected(answers *trust.Answers) {
 			"the scheduler, the controller manager and aggregated API servers would go on accepting the old certificates: %s",
 			cmp.Or(shared.Denied, shared.ReadOnly)))
 	}
-	// No prune takes out what no bundle holds.
+	// A prune cannot remove a signer that is in no bundle.
 	unbundled := p.targets.Where(func(c *trust.Cert) bool { return !p.Total.Certs.HasKey(c.KeyID) })
 	cas := p.Authorities(answers, func(c *trust.Cert) bool { return unbundled.HasKey(c.KeyID) })
 	for _, c := range unbundled {

@@ -2,7 +2,6 @@ package revocation
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -31,9 +30,8 @@ func proven(r *pb.Revocation, from fsm.State, round *pb.Round) error {
 
 // wholeRound checks that the round covers the recorded replicas, and that each passes check.
 func wholeRound(r *pb.Revocation, round *pb.Round, check func(*pb.ReplicaAnswers) string) error {
-	covered := slices.EqualFunc(r.GetReplicaSet().GetReplicas(), round.GetReplicas(), func(want *pb.Replica, got *pb.ReplicaAnswers) bool {
-		return proto.Equal(want, got.GetReplica())
-	})
+	same := func(want *pb.Replica, got *pb.ReplicaAnswers) bool { return proto.Equal(want, got.GetReplica()) }
+	covered := slices.EqualFunc(r.GetReplicaSet().GetReplicas(), round.GetReplicas(), same)
 	if !covered || round.GetWanted() != r.GetReplicaSet().GetWanted() {
 		return errors.New("the round does not hold the answers of exactly the recorded replicas")
 	}
@@ -73,14 +71,13 @@ func proofGap(r *pb.Revocation, replica *pb.ReplicaAnswers) string {
 		}
 	}
 	if !refusesAll && (witnessedAt(r, replica.GetReplica()) == nil || restarted(r, replica)) {
-		return fmt.Sprintf("nothing shows that replica %s has loaded the pruned bundle", trust.ReplicaName(replica.GetReplica()))
+		return "nothing shows that replica " + trust.ReplicaName(replica.GetReplica()) + " has loaded the pruned bundle"
 	}
 	return ""
 }
 
-// prunedOnce reports whether a refusal can show that a replica has the pruned
-// bundle. That needs a target which the prune took out, since a stale replica
-// refuses the others too. After a second prune it cannot: a replica may have
+// prunedOnce reports whether a refusal can show that a replica has the pruned bundle. That needs a target which the
+// prune took out, since a stale replica refuses the others too. After a second prune it cannot: a replica may have
 // loaded the first, and be about to load what was written in between.
 func prunedOnce(r *pb.Revocation) bool {
 	return r.GetPruneCount() == 1 && slices.ContainsFunc(r.GetTargets(), func(t *pb.Target) bool { return removed(r, t) })
@@ -90,8 +87,8 @@ func removed(r *pb.Revocation, t *pb.Target) bool {
 	return slices.Contains(r.GetPrune().GetRemoved(), t.GetCertificate().GetFingerprint())
 }
 
-// needsEvidence is false for a target that was proven gone before or has expired, unless the prune took it out.
-// No bundle on its way holds a valid certificate of it that another target's refusal would not rule out.
+// needsEvidence is false for a target that was proven gone before or has expired, unless the prune took it out. Any
+// bundle in transit that holds a valid certificate of such a target is ruled out by another target's refusal.
 func needsEvidence(r *pb.Revocation, t *pb.Target) bool {
 	return t.GetRevokedBy() == "" && !t.GetExpired() || removed(r, t)
 }

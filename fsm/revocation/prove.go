@@ -27,7 +27,8 @@ func (d decider) prove() *fsm.Decision {
 		return d.noteRisk(delegatedAuthRisk(denied))
 	}
 	answers, ask := d.Ask(trust.Probe{
-		Accept: d.Signer.Cert, Refuse: d.probedTargets(), Links: d.links(), Identify: true, Inspect: true, Patient: d.patient(),
+		Accept: d.Signer.Cert, Refuse: d.probedTargets(), Links: d.links(),
+		Identify: true, Inspect: true, Patient: d.patient(),
 	}, d.now)
 	if ask != nil {
 		return ask
@@ -41,7 +42,8 @@ func (d decider) prove() *fsm.Decision {
 			usable[t.GetCertificate().GetFingerprint()] = t
 		}
 	}
-	round := judge(answers.Round, d.Signer.Cert.Fingerprint, func(a *pb.Answer) bool { return seenAccepted(usable[a.GetSigner()], a.GetProbe()) })
+	isUsable := func(a *pb.Answer) bool { return seenAccepted(usable[a.GetSigner()], a.GetProbe()) }
+	round := judge(answers.Round, d.Signer.Cert.Fingerprint, isUsable)
 	if err := proven(d.r, fsm.State(d.r.GetState()), round); err != nil {
 		return cmp.Or(d.dropStaleWitness(round), d.awaitSwitch(err.Error(), answers))
 	}
@@ -59,15 +61,17 @@ func (d decider) prove() *fsm.Decision {
 			keys = append(keys, t.GetCertificate().GetKeyId())
 		}
 	}
+	proof := &pb.RevocationEvent{Round: census.Into(round), MissingProbes: missing, Risks: d.risks(answers, census)}
 	return fsm.Emit(
 		d.class.RevokeKeys(d.r.GetId(), keys),
 		d.class.Leave(d.Class, d.r.GetId()),
 		d.class.TrustSigner(only(round, d.Signer.Cert.Fingerprint)),
-		d.event(eventProve, &pb.RevocationEvent{Round: census.Into(round), MissingProbes: missing, Risks: d.risks(answers, census)}),
+		d.event(eventProve, proof),
 	)
 }
 
-// awaitSwitch waits for the replicas. A chain to a trusted CA is the better explanation of an acceptance than a late bundle.
+// awaitSwitch waits for the replicas. If an accepted target chains to a trusted CA, the wait blames that chain rather
+// than a late bundle.
 func (d decider) awaitSwitch(gaps string, answers *trust.Answers) *fsm.Decision {
 	for _, route := range d.routes(answers) {
 		if trust.AcceptedProbe(answers.Round, route.Signer.Fingerprint) != "" {

@@ -10,9 +10,8 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// pruneBundles brings both bundles to their final content, with the witness
-// while one is active. Each has at most one write, which also adds the new
-// signer where it is missing.
+// pruneBundles brings both bundles to their final content, with the witness while one is active. Each has at most one
+// write, which also adds the new signer where it is missing.
 func (d decider) pruneBundles() *fsm.Decision {
 	if d.Spec.Delegated {
 		return d.pruneClassBundle()
@@ -32,9 +31,8 @@ func (d decider) pruneBundles() *fsm.Decision {
 	return nil
 }
 
-// needsPruneIntent reports whether the log lacks the intent for what is about to
-// be removed. A target in a bundle that has changed since the last intent may
-// have been written back, so that is a new prune.
+// needsPruneIntent reports whether the log lacks the intent for what is about to be removed. A target in a bundle that
+// has changed since the last intent may have been written back, so that is a new prune.
 func (d decider) needsPruneIntent() bool {
 	intent := d.r.GetPrune()
 	changed := func(b trust.Bundle, version string) bool {
@@ -55,12 +53,12 @@ func (d decider) disturbed() bool {
 
 // prunedAt returns the versions after which no bundle may gain a target.
 func prunedAt(intent *pb.Prune) trust.Versions {
-	return trust.Versions{Bundle: intent.GetClassBundleVersion(), Total: cmp.Or(intent.GetClearedVersion(), intent.GetTotalBundleVersion())}
+	total := cmp.Or(intent.GetClearedVersion(), intent.GetTotalBundleVersion())
+	return trust.Versions{Bundle: intent.GetClassBundleVersion(), Total: total}
 }
 
 // unpruned returns the targets that the class does not yet know to be pruned.
-func (d decider) unpruned() []*pb.Certificate {
-	var certificates []*pb.Certificate
+func (d decider) unpruned() (certificates []*pb.Certificate) {
 	for _, t := range d.r.GetTargets() {
 		if c := t.GetCertificate(); !class.Pruned(class.Find(d.Class, c.GetFingerprint())) {
 			certificates = append(certificates, c)

@@ -16,7 +16,8 @@ import (
 // depends on, and those that the API servers trust apart from the total bundle.
 
 func (d decider) reject(code, message string) *fsm.Decision {
-	return fsm.Emit(d.event(eventReject, &pb.RevocationEvent{Code: code, Message: message}), d.class.Leave(d.Class, d.r.GetId()))
+	rejection := d.event(eventReject, &pb.RevocationEvent{Code: code, Message: message})
+	return fsm.Emit(rejection, d.class.Leave(d.Class, d.r.GetId()))
 }
 
 // rejectUnsafe ends a revocation that would cut Purser off, take another class with it, or could
@@ -35,16 +36,20 @@ func (d decider) rejectUnsafe(answers *trust.Answers) *fsm.Decision {
 		wayOut := fmt.Sprintf("take it out of %s, then revoke again; its own certificates will stay valid", d.placesOf(c))
 		switch sibling := class.SiblingOf(d.Observation.Observation, c.KeyID); {
 		case chainsTo(serving, c):
-			return d.reject("WouldLockOut", fmt.Sprintf("the API server's serving certificate chains to %s, which would be revoked: %s", c, wayOut))
+			return d.reject("WouldLockOut", fmt.Sprintf(
+				"the API server's serving certificate chains to %s, which would be revoked: %s", c, wayOut))
 		case chainsTo(d.APIServers.ClientCerts, c):
 			return d.reject("WouldLockOut", fmt.Sprintf(
-				"Purser's own kubeconfig has a client certificate from %s, which would be revoked: give Purser other credentials, then revoke again. If that is the cluster's own CA, %s", c, wayOut))
+				"Purser's own kubeconfig has a client certificate from %s, which would be revoked: "+
+					"give Purser other credentials, then revoke again. If that is the cluster's own CA, %s", c, wayOut))
 		case underClusterCA(d.APIServers, c) && !d.now.After(c.NotAfter):
 			return d.reject(codeIntermediate, fmt.Sprintf(
-				"%s was issued by the cluster's own CA, so its certificates would still work when sent with it: replace that CA, or %s", c, wayOut))
+				"%s was issued by the cluster's own CA, so its certificates would still work when sent with it: "+
+					"replace that CA, or %s", c, wayOut))
 		case sibling != nil:
 			return d.reject("SignerShared", fmt.Sprintf(
-				"class %s signs with %s too: delete that class's signer Secret so that it gets a signer of its own, then revoke again", sibling.GetName(), c))
+				"class %s signs with %s too: "+
+					"delete that class's signer Secret so that it gets a signer of its own, then revoke again", sibling.GetName(), c))
 		}
 	}
 	if answers == nil {
@@ -64,8 +69,8 @@ func (d decider) rejectTooOld(round *pb.Round) *fsm.Decision {
 	return nil
 }
 
-// rejectFutile is for a present signer that no prune would end. Where only an earlier signer
-// has such a chain, or another revocation can end it, this one does what it can, and then waits.
+// rejectFutile rejects a revocation whose present signer would stay trusted through a chain. If only an earlier signer
+// has such a chain, or another revocation can end the chain, the revocation does what it can and then waits.
 func (d decider) rejectFutile(answers *trust.Answers) *fsm.Decision {
 	for _, route := range d.routes(answers) {
 		if d.Signer.Cert == nil || route.Signer.KeyID != d.Signer.Cert.KeyID || route.Class != "" {
@@ -86,7 +91,8 @@ func (d decider) links() trust.Certs {
 }
 
 func (d decider) authorities(answers *trust.Answers) trust.Authorities {
-	return d.Authorities(answers, func(c *trust.Cert) bool { return d.targets.HasKey(c.KeyID) || class.Dead(d.Class, c.KeyID) })
+	ending := func(c *trust.Cert) bool { return d.targets.HasKey(c.KeyID) || class.Dead(d.Class, c.KeyID) }
+	return d.Authorities(answers, ending)
 }
 
 // routes returns a chain to a CA that stays trusted, for each target that has one.
@@ -127,24 +133,22 @@ func OutOfReach(servers trust.APIServers, c *trust.Cert) bool {
 	return chainsTo(servers.ServerCAs, c) || underClusterCA(servers, c)
 }
 
-// outOfReach selects a CA that a revocation leaves alone, unless it is in the
-// class's own objects at the start. Otherwise a class that had once held the
-// cluster's CA could never be revoked.
+// outOfReach selects a CA that a revocation leaves alone, unless it is in the class's own objects at the start.
+// Otherwise a class that had once held the cluster's CA could never be revoked.
 func (d decider) outOfReach(c *trust.Cert) bool {
 	return OutOfReach(d.APIServers, c) || chainsTo(d.APIServers.ClientCerts, c) && !d.Total.Certs.HasKey(c.KeyID)
 }
 
-// reachRisks names the class's signers that may work even so. shared has the CAs of the cluster's other servers.
-func (d decider) reachRisks(shared trust.Certs) []*pb.Risk {
-	var risks []*pb.Risk
+// reachRisks adds the signers that may work in spite of the proof. shared has the CAs of the cluster's other servers.
+func (d decider) reachRisks(shared trust.Certs, add func(reason, format string, args ...any)) {
 	for _, s := range d.Class.GetSigners() {
 		if class.Revoked(s) || isTarget(d.r, s.GetCertificate().GetKeyId()) {
 			continue
 		}
 		if c, err := trust.ParseCert(s.GetCertificate().GetDer()); err == nil && d.outOfReach(c) &&
 			(c.ValidAt(d.now) || d.APIServers.ServerCAs.HasKey(c.KeyID)) {
-			risks = append(risks, &pb.Risk{Reason: "SignerNotRevoked", Message: fmt.Sprintf(
-				"The class once had the signer %s, which belongs to the cluster itself and was not revoked. Its certificates still work.", c)})
+			add("SignerNotRevoked", "The class once had the signer %s, which belongs to the cluster itself "+
+				"and was not revoked. Its certificates still work.", c)
 		}
 	}
 	for _, c := range d.targets {
@@ -153,20 +157,18 @@ func (d decider) reachRisks(shared trust.Certs) []*pb.Risk {
 			return !d.isTarget(ca) && slices.ContainsFunc(chain, func(link *trust.Cert) bool { return link.IssuedBy(ca) })
 		}
 		for _, root := range shared.Where(isRoot) {
-			risks = append(risks, &pb.Risk{Reason: riskDelegatedAuth, Message: fmt.Sprintf(
-				"The scheduler and aggregated API servers still accept the old certificates with their chain to %s. Take that CA out of ConfigMap %s.",
-				root, trust.DelegatedAuthName)})
+			add(riskDelegatedAuth,
+				"The scheduler and aggregated API servers still accept the old certificates with their chain to %s. "+
+					"Take that CA out of ConfigMap %s.", root, trust.DelegatedAuthName)
 		}
 		switch {
 		case len(chain) == 0:
 		case chain[0] == c:
-			risks = append(risks, &pb.Risk{Reason: codeIntermediate, Message: fmt.Sprintf(
-				"The old signer %s is an intermediate CA. Its certificates work again, when sent with their chain, wherever a CA above it is trusted.", c)})
+			add(codeIntermediate, "The old signer %s is an intermediate CA. "+
+				"Its certificates work again, when sent with their chain, wherever a CA above it is trusted.", c)
 		default:
-			risks = append(risks, &pb.Risk{Reason: "SignerCrossSigned", Message: fmt.Sprintf(
-				"The old signer %s is cross-signed by %s. Its certificates work again, when sent with their chain, wherever that CA is trusted.",
-				c, chain[0].IssuerName())})
+			add("SignerCrossSigned", "The old signer %s is cross-signed by %s. "+
+				"Its certificates work again, when sent with their chain, wherever that CA is trusted.", c, chain[0].IssuerName())
 		}
 	}
-	return risks
 }

@@ -1,6 +1,5 @@
-// Package revocation is the machine for one request to revoke a signer class:
-// replace the signer, reissue the leaves, prune the bundles, and prove on every
-// API server replica that the old certificates are refused.
+// Package revocation is the machine for one request to revoke a signer class: replace the signer, reissue the leaves,
+// prune the bundles, and prove on every API server replica that the old certificates are refused.
 package revocation
 
 import (
@@ -109,7 +108,9 @@ var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.Revocation]{Apply: apply, Descri
 
 // summarize keeps what lists filter by.
 func summarize(r *pb.Revocation) *pb.Revocation {
-	return &pb.Revocation{State: r.GetState(), Cluster: r.GetCluster(), SignerClass: r.GetSignerClass(), Campaign: r.GetCampaign()}
+	return &pb.Revocation{
+		State: r.GetState(), Cluster: r.GetCluster(), SignerClass: r.GetSignerClass(), Campaign: r.GetCampaign(),
+	}
 }
 
 // InEmergency reports whether the revocation follows the emergency order.

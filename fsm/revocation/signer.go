@@ -1,6 +1,7 @@
 package revocation
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/purser/purser/fsm"
@@ -9,9 +10,8 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// regenerateSigner drafts a signer, logs its key id, and writes it. A crash
-// loses the draft, and the next one is written only if the Secret is unchanged,
-// so one new signer reaches the cluster however often this is cut short.
+// regenerateSigner drafts a signer, logs its key id, and writes it. A crash loses the draft, and the next one is
+// written only if the Secret is unchanged, so one new signer reaches the cluster however often this is cut short.
 func (d decider) regenerateSigner() *fsm.Decision {
 	if d.Spec.Delegated {
 		return d.awaitNewSigner()
@@ -36,7 +36,7 @@ func (d decider) keepProbe() *fsm.Decision { return d.KeepProbe(d.now) }
 // publishSigner adds the new signer to both bundles, beside the targets.
 func (d decider) publishSigner() *fsm.Decision {
 	if d.Spec.Delegated {
-		return d.awaitPublished()
+		return cmp.Or(d.awaitInBundle(d.Bundle), d.awaitInBundle(d.Total))
 	}
 	for _, bundle := range []trust.Bundle{d.Bundle, d.Total} {
 		if edit := bundle.Edit(trust.Certs{d.Signer.Cert}, d.spent); len(edit.Add) > 0 {
@@ -46,8 +46,7 @@ func (d decider) publishSigner() *fsm.Decision {
 	return nil
 }
 
-// spent selects the keys that no write may keep: those pruned before, and
-// witnesses that have done their work.
+// spent selects the keys that no write may keep: those pruned before, and witnesses that have done their work.
 func (d decider) spent(c *trust.Cert) bool {
 	return class.DeadInCluster(d.Class, d.Observation.Observation, c.KeyID) ||
 		class.IsWitness(d.Class, c.KeyID) && !d.activeWitness().HasKey(c.KeyID)
@@ -64,7 +63,8 @@ func (d decider) trustSigner() *fsm.Decision {
 
 // trustAfterPrune asks about the targets too, so that its wait says where the leak is still open.
 func (d decider) trustAfterPrune() *fsm.Decision {
-	answers, ask := d.Ask(trust.Probe{Accept: d.Signer.Cert, Refuse: d.probedTargets(), Links: d.links(), Patient: d.patient()}, d.now)
+	probe := trust.Probe{Accept: d.Signer.Cert, Refuse: d.probedTargets(), Links: d.links(), Patient: d.patient()}
+	answers, ask := d.Ask(probe, d.now)
 	if ask != nil {
 		return ask
 	}

@@ -12,8 +12,7 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// start fixes the targets, checks that revoking them is safe, tries their
-// probes, and takes the class.
+// start fixes the targets, checks that revoking them is safe, tries their probes, and takes the class.
 func (d decider) start() *fsm.Decision {
 	if d.Holder == nil {
 		if learned := class.Learn(d.Class, d.Observation.Observation); learned != nil {
@@ -30,7 +29,7 @@ func (d decider) start() *fsm.Decision {
 	}
 	answers := &trust.Answers{}
 	if d.APIServers.Problem == "" {
-		// Only the cluster can tell whose a chain's root is, so it is read where there is a chain.
+		// Only the guarded cluster knows whether it trusts the root of a chain, so inspect it if there is a chain.
 		probe := trust.Probe{Refuse: d.liveTargets(), Inspect: len(d.links()) > 0 && d.Last.Err == nil}
 		if ran, ok := d.Last.Effect.(trust.Probe); ok && d.Last.Err == nil {
 			probe.Inspect = ran.Inspect
@@ -74,17 +73,18 @@ func (d decider) prepare() *fsm.Decision {
 }
 
 func (d decider) rejectImmutable(rehearsal *trust.Rehearsal) *fsm.Decision {
-	return d.reject("ObjectImmutable", fmt.Sprintf(
-		"Purser cannot change what is immutable: %s. Delete each, make it again with the same data and without immutable: true, then revoke again",
-		strings.Join(rehearsal.Immutable, ", ")))
+	return d.reject("ObjectImmutable", "Purser cannot change what is immutable: "+strings.Join(rehearsal.Immutable, ", ")+
+		". Delete each, make it again with the same data and without immutable: true, then revoke again")
 }
 
 func refusedWrites(rehearsal *trust.Rehearsal) string {
-	return "nothing is changed until the cluster allows each write, and it refuses these: " + strings.Join(rehearsal.Refused, "; ")
+	return "nothing is changed until the cluster allows each write, and it refuses these: " +
+		strings.Join(rehearsal.Refused, "; ")
 }
 
 func (d decider) noSigner() string {
-	return fmt.Sprintf("Secret %s and ConfigMap %s hold no signer to revoke: check the names in the config, or cancel the revocation", d.Signer.Secret, d.Bundle.ConfigMap)
+	return fmt.Sprintf("Secret %s and ConfigMap %s hold no signer to revoke: "+
+		"check the names in the config, or cancel the revocation", d.Signer.Secret, d.Bundle.ConfigMap)
 }
 
 // liveTargets are those that a replica should still accept, and can be asked about.
@@ -107,16 +107,13 @@ func (d decider) takeClass(targets []*pb.Target, round *pb.Round) *fsm.Decision 
 	if d.Holder != nil {
 		events = append(events, event(d.Holder.GetId(), eventSupersede, &pb.RevocationEvent{Successor: d.r.GetId()}))
 	}
-	return fsm.Emit(append(events,
-		d.class.Hold(d.r.GetId()),
-		d.event(eventStart, &pb.RevocationEvent{Scope: scope, Targets: targets, ReplicaSet: d.APIServers.Replicas, Round: round}),
-	)...)
+	started := &pb.RevocationEvent{Scope: scope, Targets: targets, ReplicaSet: d.APIServers.Replicas, Round: round}
+	return fsm.Emit(append(events, d.class.Hold(d.r.GetId()), d.event(eventStart, started))...)
 }
 
 // firstTargets returns the signer, all in the class bundle, the targets of a superseded revocation, and each
 // signer of the class that is not proven gone. An expired one counts, since its key may have another certificate.
-func (d decider) firstTargets() []*pb.Target {
-	var targets []*pb.Target
+func (d decider) firstTargets() (targets []*pb.Target) {
 	add := func(c *pb.Certificate) {
 		if !slices.ContainsFunc(targets, hasFingerprint(c.GetFingerprint())) {
 			targets = append(targets, d.target(c))
@@ -153,9 +150,10 @@ func (d decider) revocable(c *trust.Cert) bool {
 // target adds what the log knows of a certificate.
 func (d decider) target(c *pb.Certificate) *pb.Target {
 	known := class.Find(d.Class, c.GetFingerprint())
-	t := &pb.Target{Certificate: c, AcceptedProbe: known.GetAcceptedProbe(), Expired: d.now.After(c.GetNotAfter().AsTime())}
-	if i := slices.IndexFunc(d.Holder.GetTargets(), hasFingerprint(c.GetFingerprint())); i >= 0 && t.GetAcceptedProbe() == "" {
-		t.AcceptedProbe = d.Holder.GetTargets()[i].GetAcceptedProbe()
+	t := &pb.Target{Certificate: c, AcceptedProbe: known.GetAcceptedProbe()}
+	t.Expired = d.now.After(c.GetNotAfter().AsTime())
+	if i := slices.IndexFunc(d.Holder.GetTargets(), hasFingerprint(c.GetFingerprint())); i >= 0 {
+		t.AcceptedProbe = cmp.Or(t.GetAcceptedProbe(), d.Holder.GetTargets()[i].GetAcceptedProbe())
 	}
 	if class.Revoked(known) {
 		t.RevokedBy = known.GetRevocation()

@@ -14,7 +14,8 @@ import (
 // not yet accepted everywhere, and with its probe still in memory.
 func (d decider) activeWitness() trust.Certs {
 	w, draft := d.r.GetWitness(), d.WitnessDraft
-	if draft == nil || w.GetAccepted() != nil || w.GetCertificate().GetFingerprint() != draft.Fingerprint || d.now.After(draft.NotAfter) {
+	if draft == nil || w.GetAccepted() != nil || w.GetCertificate().GetFingerprint() != draft.Fingerprint ||
+		d.now.After(draft.NotAfter) {
 		return nil
 	}
 	return trust.Certs{draft}
@@ -23,11 +24,12 @@ func (d decider) activeWitness() trust.Certs {
 // needsWitness reports whether refusals alone cannot show that some replica has
 // loaded the pruned bundle, and no witness has shown it yet.
 func (d decider) needsWitness() bool {
-	unshown := slices.ContainsFunc(d.r.GetTargets(), func(t *pb.Target) bool { return needsEvidence(d.r, t) && d.whyNoProbe(t) != "" })
-	if prunedOnce(d.r) && !unshown {
+	unprobed := func(t *pb.Target) bool { return needsEvidence(d.r, t) && d.whyNoProbe(t) != "" }
+	if prunedOnce(d.r) && !slices.ContainsFunc(d.r.GetTargets(), unprobed) {
 		return false
 	}
-	return slices.ContainsFunc(d.r.GetReplicaSet().GetReplicas(), func(r *pb.Replica) bool { return witnessedAt(d.r, r) == nil })
+	unwitnessed := func(r *pb.Replica) bool { return witnessedAt(d.r, r) == nil }
+	return slices.ContainsFunc(d.r.GetReplicaSet().GetReplicas(), unwitnessed)
 }
 
 // useWitness logs a witness, and waits until every replica accepts it.
@@ -53,7 +55,7 @@ func (d decider) useWitness() *fsm.Decision {
 	)
 }
 
-// dropStaleWitness makes way for a new witness if another process than now accepted the last, or returns nil.
+// dropStaleWitness discards the witness if a replica has restarted since it accepted the witness, or returns nil.
 func (d decider) dropStaleWitness(round *pb.Round) *fsm.Decision {
 	for _, replica := range trust.Counted(round) {
 		if replica.GetProcess() != "" && restarted(d.r, replica) && trust.SharedAddresses(round) == "" {

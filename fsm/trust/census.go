@@ -12,7 +12,7 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// This file holds the processes that have answered against the replicas that the cluster says it has.
+// This file compares the processes that have answered with the replicas that the cluster lists.
 
 const (
 	// leaseGrace is how long a replica counts after it has last renewed its Lease, which it does every 10 seconds.
@@ -59,7 +59,7 @@ type Census struct {
 	Unsure string
 }
 
-// Census needs an inspection.
+// Census counts the replicas. The answers must have an inspection.
 func (a *Answers) Census(now time.Time) (census Census) {
 	for _, h := range a.Handshakes {
 		if !h.Clock.IsZero() && h.Clock.Before(now) { // a Lease is as old as the slowest clock says
@@ -104,7 +104,7 @@ func (c Census) Into(round *pb.Round) *pb.Round {
 
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
-// countProcesses counts an address that has not been identified as one.
+// countProcesses counts the distinct processes that answered. An unidentified address counts as one process.
 func countProcesses(round *pb.Round) (n int) {
 	var seen []string
 	for _, r := range Counted(round) {
@@ -115,10 +115,14 @@ func countProcesses(round *pb.Round) (n int) {
 	return n
 }
 
+func shortfall(from source, listed, answered int) string {
+	return fmt.Sprintf("%s %s, but only %d answered", from.name, words.Count(listed, "replica"), answered)
+}
+
 func (a *Answers) missing(from source, live []Listed, now time.Time) (why string, stuck bool) {
 	answered := countProcesses(a.Round)
 	short := len(live) - answered
-	text := fmt.Sprintf("%s %s, but only %d answered", from.name, words.Count(len(live), "replica"), answered)
+	text := shortfall(from, len(live), answered)
 	late := slices.DeleteFunc(slices.Clone(live), func(r Listed) bool {
 		return r.Renewed.IsZero() || now.Sub(r.Renewed) < leaseLate
 	})
@@ -157,7 +161,7 @@ func (a *Answers) reached(listed Listed) bool {
 func CheckCounts(round *pb.Round) string {
 	for _, count := range round.GetCounts() {
 		if listed, answered := len(count.GetNames()), countProcesses(round); listed > answered {
-			return fmt.Sprintf("%s %s, but only %d answered", sources[count.GetSource()].name, words.Count(listed, "replica"), answered)
+			return shortfall(sources[count.GetSource()], listed, answered)
 		}
 	}
 	return ""
@@ -183,12 +187,5 @@ func notItsOwn(replica *pb.ReplicaAnswers, earlier []*pb.ReplicaAnswers) string 
 
 // SharedAddresses says which of a round's addresses do not stand for a process of their own, or returns "".
 func SharedAddresses(round *pb.Round) string {
-	var gaps []string
-	replicas := Counted(round)
-	for i, replica := range replicas {
-		if gap := notItsOwn(replica, replicas[:i]); gap != "" {
-			gaps = append(gaps, gap)
-		}
-	}
-	return strings.Join(gaps, "; ")
+	return strings.Join(replicaGaps(Counted(round), func(*pb.ReplicaAnswers) string { return "" }), "; ")
 }

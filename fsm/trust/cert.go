@@ -1,6 +1,5 @@
-// Package trust is the vocabulary that the class and revocation machines share
-// with their adapter: certificates, what was observed of a class, and the
-// effects that can be asked for. It never holds a private key.
+// Package trust is the vocabulary that the class and revocation machines share with their adapter: certificates, what
+// was observed of a class, and the effects that can be asked for. It never holds a private key.
 package trust
 
 import (
@@ -155,10 +154,11 @@ func (c *Cert) ForClients() bool {
 	if len(c.ExtKeyUsage) == 0 && len(c.UnknownExtKeyUsage) == 0 {
 		return true
 	}
-	return slices.Contains(c.ExtKeyUsage, x509.ExtKeyUsageClientAuth) || slices.Contains(c.ExtKeyUsage, x509.ExtKeyUsageAny)
+	return slices.Contains(c.ExtKeyUsage, x509.ExtKeyUsageClientAuth) ||
+		slices.Contains(c.ExtKeyUsage, x509.ExtKeyUsageAny)
 }
 
-// Life returns how long the certificate is valid. lifetime caps that, so that backdating does not make a short one old at once.
+// Life returns how long the certificate is valid, capped at lifetime so that backdating does not age it at once.
 func (c *Cert) Life(lifetime time.Duration) time.Duration {
 	return min(lifetime, c.NotAfter.Sub(c.NotBefore))
 }
@@ -182,8 +182,7 @@ func (cs Certs) Has(fingerprint string) bool {
 }
 
 // Where returns the certificates that keep selects, each once.
-func (cs Certs) Where(keep func(*Cert) bool) Certs {
-	var kept Certs
+func (cs Certs) Where(keep func(*Cert) bool) (kept Certs) {
 	seen := map[string]bool{}
 	for _, c := range cs {
 		if keep(c) && !seen[c.Fingerprint] {
@@ -213,18 +212,14 @@ const MaxNameBytes = 62 << 10
 // NameBytes returns the room that the certificates' names take in a TLS handshake.
 func (cs Certs) NameBytes() (n int) {
 	const lengthPrefix = 2
-	seen := map[string]bool{}
-	for _, c := range cs {
-		if !seen[c.Fingerprint] {
-			seen[c.Fingerprint], n = true, n+lengthPrefix+len(c.RawSubject)
-		}
+	for _, c := range cs.Distinct() {
+		n += lengthPrefix + len(c.RawSubject)
 	}
 	return n
 }
 
 // Protos returns the certificates as the log holds them.
-func (cs Certs) Protos() []*pb.Certificate {
-	var out []*pb.Certificate
+func (cs Certs) Protos() (out []*pb.Certificate) {
 	for _, c := range cs {
 		out = append(out, c.Proto())
 	}

@@ -57,14 +57,14 @@ type Denied string
 // Result marks Denied as an effect's result.
 func (Denied) Result() {}
 
-// CleanUp decides what it takes to rid the ConfigMap of the ending keys, or returns nil. What spent selects goes in the same write.
-// That sticks only once every replica has dropped them, so it is watched where a replica may have one unseen.
+// CleanUp decides how to remove the ending keys from the ConfigMap, or returns nil. The same write drops what spent
+// selects. A replica that still trusts a key puts it back, so if no probe can rule that out, CleanUp waits to see.
 func (o Observation) CleanUp(answers *Answers, ending, spent func(*Cert) bool, now time.Time) *fsm.Decision {
 	cas := answers.Inspection.DelegatedAuth.CAs()
 	if !slices.ContainsFunc(cas, ending) {
 		if answers.Round.GetStartTime().AsTime().Before(o.SettledAt) && o.SettledAt.Sub(now) <= SettleTime {
-			return fsm.Await(ReasonWaitingForAvailable, fmt.Sprintf(
-				"an API server may still trust an old signer, so Purser watches for %s whether that is put back into ConfigMap %s. If this lasts: %s",
+			return fsm.Await(ReasonWaitingForAvailable, fmt.Sprintf("an API server may still trust an old signer, "+
+				"so Purser watches for %s whether that is put back into ConfigMap %s. If this lasts: %s",
 				SettleTime, DelegatedAuthName, stillTrusted)).Until(o.SettledAt)
 		}
 		return nil
@@ -73,16 +73,17 @@ func (o Observation) CleanUp(answers *Answers, ending, spent func(*Cert) bool, n
 	return fsm.Do(CleanDelegatedAuth{
 		Probe: o.lastProbe(), Answers: answers,
 		Drop:   cas.Where(func(c *Cert) bool { return ending(c) || spent(c) }),
-		Settle: putBack || o.BehindNamesake(answers, ending) != nil,
+		Settle: putBack || o.behindNamesake(answers, ending) != nil,
 	})
 }
 
-// BehindNamesake returns an ending CA in the ConfigMap that a replica may still trust, or nil. Neither a
+// behindNamesake returns an ending CA in the ConfigMap that a replica may still trust, or nil. Neither a
 // probe nor the handshake can tell, since no probe stands for it and another CA has its name.
-func (o Observation) BehindNamesake(answers *Answers, ending func(*Cert) bool) *Cert {
+func (o Observation) behindNamesake(answers *Answers, ending func(*Cert) bool) *Cert {
 	shared := answers.Inspection.DelegatedAuth
 	for _, c := range shared.CAs().Where(ending) {
-		probed := slices.ContainsFunc(answers.Round.GetReplicas(), func(r *pb.ReplicaAnswers) bool { return AnswerTo(r, c.Fingerprint) != nil })
+		asked := func(r *pb.ReplicaAnswers) bool { return AnswerTo(r, c.Fingerprint) != nil }
+		probed := slices.ContainsFunc(answers.Round.GetReplicas(), asked)
 		bundled := o.Total.Certs.WithSubject(c.RawSubject)
 		named := slices.ContainsFunc(answers.Handshakes, func(h Handshake) bool { return h.Names(c.RawSubject) > bundled })
 		if named && (!probed || shared.FrontProxyCAs.Has(c.Fingerprint)) {
@@ -94,11 +95,12 @@ func (o Observation) BehindNamesake(answers *Answers, ending func(*Cert) bool) *
 
 // CannotClean decides to wait where only the cleaning could show that a replica has dropped a CA, or returns nil.
 func (o Observation) CannotClean(answers *Answers, ending func(*Cert) bool) *fsm.Decision {
-	c := o.BehindNamesake(answers, ending)
+	c := o.behindNamesake(answers, ending)
 	if c == nil {
 		return nil
 	}
 	return fsm.Await(ReasonWaitingForAvailable, fmt.Sprintf(
 		"a replica has a client CA of the same name as the old signer %s, which Purser may not take out of ConfigMap %s: "+
-			"take it out of each replica's --client-ca-file and %s, and then out of that ConfigMap", c, DelegatedAuthName, FrontProxyFlag))
+			"take it out of each replica's --client-ca-file and %s, and then out of that ConfigMap",
+		c, DelegatedAuthName, FrontProxyFlag))
 }

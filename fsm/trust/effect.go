@@ -26,8 +26,7 @@ type WriteSigner struct{ Secret string }
 
 func (e WriteSigner) String() string { return "write Secret " + e.Secret }
 
-// DraftWitness mints a CA, signs one probe and discards the CA's key. It appears
-// as Observation.WitnessDraft.
+// DraftWitness mints a CA, signs one probe and discards the CA's key. It appears as Observation.WitnessDraft.
 type DraftWitness struct{}
 
 func (DraftWitness) String() string { return "mint a witness" }
@@ -92,7 +91,7 @@ func (Bundle) Result() {}
 
 // ScanSecrets reads the namespace's Secrets and ConfigMaps. Its result is *Scan.
 type ScanSecrets struct {
-	// Signers are the CAs whose leaves to look for, and Lineage the keys whose links.
+	// The scan finds the leaves of Signers, and the links of the keys in Lineage.
 	Signers Certs
 	Lineage Lineage
 }
@@ -146,8 +145,7 @@ type Probe struct {
 	// Accept is asked first, so that a 401 below comes from a bundle at least as
 	// new as the one that answered this. It may be nil.
 	Accept *Cert
-	// Refuse is asked next. Where Accept is set, asking stops early at a replica
-	// that gives something other than a 401.
+	// Refuse is asked next. Where Accept is set, asking stops early at a replica that gives something other than a 401.
 	Refuse Certs
 	// Links go along with each probe whose CA they lead from, as a thief would send them.
 	Links Certs

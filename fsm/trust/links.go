@@ -49,8 +49,8 @@ func (cs Certs) WithSubject(subject []byte) int {
 	return len(cs.Where(func(c *Cert) bool { return bytes.Equal(c.RawSubject, subject) }))
 }
 
-// Authorities is what can be told of the CAs that the replicas trust. A replica names each in its
-// handshake, front proxies' too. A name that no known CA accounts for is taken for the one in question.
+// Authorities is what is known of the CAs that the replicas trust. A replica names each CA in its handshake, those of
+// front proxies too. A name that no known CA accounts for is assumed to be the CA being revoked.
 type Authorities struct {
 	total      Bundle
 	siblings   []*pb.Class
@@ -129,7 +129,8 @@ func (a Authorities) RouteFrom(signer *Cert, ending, links Certs, now time.Time)
 			accounted = a.total.Certs.WithSubject(link.RawIssuer)
 		}
 		if h := a.naming(link.RawIssuer, accounted); h != nil {
-			route.place = fmt.Sprintf("the %s of replica %s, and then out of ConfigMap %s", a.flagOf(route.Root), ReplicaName(h.Replica), DelegatedAuthName)
+			route.place = fmt.Sprintf("the %s of replica %s, and then out of ConfigMap %s",
+				a.flagOf(route.Root), ReplicaName(h.Replica), DelegatedAuthName)
 			route.clusters = slices.ContainsFunc(issuers, func(ca *Cert) bool { return a.serverCAs.HasKey(ca.KeyID) })
 			return route
 		}
@@ -197,7 +198,7 @@ func (a Authorities) Remains(signers, links Certs, now time.Time) string {
 	return ""
 }
 
-// Mentions reports whether a replica names a CA whose name is in der. It spares parsing the certificates that cannot matter.
+// Mentions reports whether a replica names a CA whose name is in der. This avoids parsing irrelevant certificates.
 func (a Authorities) Mentions(der []byte) bool {
 	return slices.ContainsFunc(a.handshakes, func(h Handshake) bool {
 		return slices.ContainsFunc(h.ClientCAs, func(name []byte) bool { return bytes.Contains(der, name) })

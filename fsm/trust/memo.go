@@ -5,7 +5,7 @@ import "sync"
 // memoSize has room for the certificates of all classes that are at work at one time.
 const memoSize = 256
 
-// memo keeps the recent results of a pure function. Each look reads the same few certificates
+// memo keeps the recent results of a pure function. Each snapshot has the same few certificates
 // again, and parsing and verifying them would be most of its work.
 type memo[K comparable, V any] struct {
 	mu            sync.Mutex

@@ -20,7 +20,7 @@ func AwaitOperator(task string) *fsm.Decision {
 	return fsm.Await(reasonWaitingForOperator, "waiting for the platform's operator to "+task)
 }
 
-// Observation is one look at a class. It comes from live reads, and from the answers to the machine's own writes since.
+// Observation is a snapshot of a class. It comes from live reads, and from the responses to the machine's own writes.
 type Observation struct {
 	Spec Spec
 	// NamespaceUID is empty when the namespace is missing or being deleted.
@@ -32,7 +32,7 @@ type Observation struct {
 	Total            Bundle
 	// Leaves follows the order of Spec.Leaves.
 	Leaves []KeyPair
-	// Probes has those of the held signers and those that were asked for, and from time to time all.
+	// Probes has the probes of the held signers and those that Needs asked for, and from time to time all probes.
 	Probes     []KeyPair
 	APIServers APIServers
 	// DelegatedAuth is as it was last read, and DelegatedAuthDue is when to read it again. Both may be zero.
@@ -40,7 +40,7 @@ type Observation struct {
 	DelegatedAuthDue time.Time
 	// SettledAt is when the last CleanDelegatedAuth has settled.
 	SettledAt time.Time
-	// Cleaned has what that took out, unless someone else has written the total bundle since.
+	// Cleaned has the CAs that it removed, unless someone else has written the total bundle since.
 	Cleaned Certs
 
 	// SignerDraft and WitnessDraft exist only in this process's memory.
@@ -62,7 +62,7 @@ type Observation struct {
 type Needs struct {
 	// Probes has the fingerprints of signers.
 	Probes []string
-	// DelegatedAuth asks for that to be read whenever it is due.
+	// DelegatedAuth asks for the ConfigMap DelegatedAuthName to be read whenever that is due.
 	DelegatedAuth bool
 	// Since asks for the bundles' histories from these versions on.
 	Since Versions
@@ -121,8 +121,8 @@ type Revision struct {
 	Keys    []string
 }
 
-// Regained reports whether the bundle has, or may have, held one of some keys at any time after a version. A replica
-// may still load that, though Purser never read it. With leaving, the keys were on their way out at that version,
+// Regained reports whether the bundle has, or may have, held a selected key at any time after a version. A replica may
+// still load such a version, though Purser never read it. With leaving, the keys were on their way out at that version,
 // and count only once they have all been gone.
 func (b Bundle) Regained(version string, selects func(keyID string) bool, leaving bool) bool {
 	if b.Version == version {
@@ -166,7 +166,8 @@ func (o Observation) Held() Certs {
 
 // Regained is Bundle.Regained for the total bundle and, where a platform merges whatever is in that, the class bundle.
 func (o Observation) Regained(since Versions, selects func(keyID string) bool, leaving bool) bool {
-	return o.Total.Regained(since.Total, selects, leaving) || o.Spec.Delegated && o.Bundle.Regained(since.Bundle, selects, false)
+	return o.Total.Regained(since.Total, selects, leaving) ||
+		o.Spec.Delegated && o.Bundle.Regained(since.Bundle, selects, false)
 }
 
 // Certificates returns all that the class's objects hold.
@@ -176,26 +177,4 @@ func (o Observation) Certificates() Certs {
 		all = append(all, leaf.Chain...)
 	}
 	return all
-}
-
-// maxRoundAge keeps a process that was suspended from acting on old answers.
-const maxRoundAge = time.Minute
-
-// Answers returns what the replicas said to want, if that is what just ran and
-// the replicas are still the same. Otherwise it returns nil.
-func (o Observation) Answers(want Probe, now time.Time) *Answers {
-	ran := o.lastProbe()
-	answers, _ := o.Last.Result.(*Answers)
-	if answers == nil || !ran.same(want) || now.Sub(answers.Round.GetStartTime().AsTime()) > maxRoundAge {
-		return nil
-	}
-	return answers
-}
-
-func (o Observation) lastProbe() Probe {
-	if clean, ok := o.Last.Effect.(CleanDelegatedAuth); ok {
-		return clean.Probe
-	}
-	probe, _ := o.Last.Effect.(Probe)
-	return probe
 }

@@ -54,7 +54,7 @@ func (o Observation) KeepProbe(now time.Time) *fsm.Decision {
 	return fsm.Do(WriteProbe{Secret: ProbeSecret(o.Spec, o.Signer.Cert.Fingerprint)})
 }
 
-// TidyProbes decides to delete a probe that has expired, or to move one that looks like a leaf. Otherwise it returns nil.
+// TidyProbes decides to delete an expired probe or to move a probe that looks like a leaf, or returns nil.
 func (o Observation) TidyProbes(now time.Time) *fsm.Decision {
 	for _, probe := range o.Probes {
 		moved := func(other KeyPair) bool { return other.Secret == probe.Secret+opaqueSuffix }

@@ -108,49 +108,65 @@ func StillAccepting(replica *pb.ReplicaAnswers, signer *pb.Certificate) string {
 // Gaps runs check on each replica's answers, and joins what it finds. It
 // returns "" only if the round has enough replicas, and all of them pass.
 func Gaps(round *pb.Round, check func(*pb.ReplicaAnswers) string) string {
-	var gaps []string
 	replicas := Counted(round)
+	gaps := replicaGaps(replicas, check)
 	if wanted := int(round.GetWanted()); len(replicas) < wanted {
-		gaps = append(gaps, fmt.Sprintf("a pod is missing: Deployment kube-apiserver asks for %d and has %d", wanted, len(replicas)))
+		missing := fmt.Sprintf("a pod is missing: Deployment kube-apiserver asks for %d and has %d", wanted, len(replicas))
+		gaps = slices.Insert(gaps, 0, missing)
 	} else if len(replicas) == 0 {
 		return "there is no replica to ask"
 	}
+	return strings.Join(gaps, "; ")
+}
+
+func replicaGaps(replicas []*pb.ReplicaAnswers, check func(*pb.ReplicaAnswers) string) (gaps []string) {
 	for i, replica := range replicas {
 		if gap := cmp.Or(notItsOwn(replica, replicas[:i]), check(replica)); gap != "" {
 			gaps = append(gaps, gap)
 		}
 	}
-	return strings.Join(gaps, "; ")
+	return gaps
 }
 
-// Ask returns the answers to probe or, until they are there, the decision that gets them.
+// Ask returns the answers if the previous step ran this probe on the same replicas, and else a decision to get them.
 func (o Observation) Ask(probe Probe, now time.Time) (*Answers, *fsm.Decision) {
+	const maxRoundAge = time.Minute // keeps a process that was suspended from acting on old answers
 	if problem := o.APIServers.Refusal + o.APIServers.Problem; problem != "" {
 		return nil, fsm.Await(ReasonWaitingForAvailable, problem)
 	}
 	probe.Replicas = o.APIServers.Replicas
-	if answers := o.Answers(probe, now); answers != nil {
-		return answers, nil
+	answers, _ := o.Last.Result.(*Answers)
+	if answers == nil || !o.lastProbe().same(probe) || now.Sub(answers.Round.GetStartTime().AsTime()) > maxRoundAge {
+		return nil, fsm.Do(probe)
 	}
-	return nil, fsm.Do(probe)
+	return answers, nil
 }
 
-// AwaitAcceptance returns the answers in which every replica accepted probe.Accept, which
-// it calls what, or, until there are such, the decision that leads to them.
+func (o Observation) lastProbe() Probe {
+	if clean, ok := o.Last.Effect.(CleanDelegatedAuth); ok {
+		return clean.Probe
+	}
+	probe, _ := o.Last.Effect.(Probe)
+	return probe
+}
+
+// AwaitAcceptance returns the answers once every replica accepts probe.Accept, and until then a decision to probe or to
+// wait. what names that CA in the wait's message.
 func (o Observation) AwaitAcceptance(probe Probe, what string, now time.Time) (*Answers, *fsm.Decision) {
 	answers, d := o.Ask(probe, now)
 	if d != nil {
 		return nil, d
 	}
 	signer := probe.Accept.Fingerprint
-	if gaps := Gaps(answers.Round, func(r *pb.ReplicaAnswers) string { return NotAccepting(r, signer, what) }); gaps != "" {
+	notAccepting := func(r *pb.ReplicaAnswers) string { return NotAccepting(r, signer, what) }
+	if gaps := Gaps(answers.Round, notAccepting); gaps != "" {
 		return answers, o.AwaitReplicas(gaps, answers.Round, signer)
 	}
 	return answers, nil
 }
 
 // AwaitReplicas decides to wait for the gaps of a round in which the replicas should have accepted one
-// signer, and refused the others. If a replica has the wrong CAs, it adds where to look.
+// signer, and refused the others. If a replica has the wrong CAs, the message says what to check.
 func (o Observation) AwaitReplicas(gaps string, round *pb.Round, signer string) *fsm.Decision {
 	return fsm.Await(ReasonWaitingForAvailable, gaps+o.deliveryAdvice(round, signer))
 }
@@ -187,7 +203,8 @@ func (b Bundle) Damage() string {
 	if b.Damaged == 0 {
 		return ""
 	}
-	return fmt.Sprintf("ConfigMap %s has %s that cannot be read: repair the bundle", b.ConfigMap, words.Count(b.Damaged, "certificate block"))
+	return fmt.Sprintf("ConfigMap %s has %s that cannot be read: repair the bundle",
+		b.ConfigMap, words.Count(b.Damaged, "certificate block"))
 }
 
 // Excess says that the bundle has more CAs than an API server can serve with, or returns "".
@@ -201,9 +218,5 @@ func (b Bundle) Excess() string {
 
 // NameReplicas lists the replicas of a round.
 func NameReplicas(round *pb.Round) string {
-	var names []string
-	for _, replica := range Counted(round) {
-		names = append(names, ReplicaName(replica.GetReplica()))
-	}
-	return strings.Join(names, ", ")
+	return words.Join(Counted(round), ", ", func(r *pb.ReplicaAnswers) string { return ReplicaName(r.GetReplica()) })
 }

@@ -18,6 +18,11 @@ func List[T any](items []T, shown int, separator string, name func(T) string) st
 	return strings.Join(names, separator)
 }
 
+// Join names all the items.
+func Join[T any](items []T, separator string, name func(T) string) string {
+	return List(items, len(items), separator, name)
+}
+
 // Count returns "1 noun" or "n nouns".
 func Count(n int, noun string) string {
 	if n == 1 {

@@ -27,12 +27,12 @@ type View struct {
 }
 
 // View starts a decision.
-func (l *Projection) View() *View { return &View{projection: l, seen: map[string]fsm.Stream{}} }
+func (p *Projection) View() *View { return &View{projection: p, seen: map[string]fsm.Stream{}} }
 
 // Settle calls decide with a new view for as long as an append overtakes it.
-func (l *Projection) Settle(decide func(*View) error) error {
+func (p *Projection) Settle(decide func(*View) error) error {
 	for {
-		if err := decide(l.View()); !errors.Is(err, store.ErrConflict) {
+		if err := decide(p.View()); !errors.Is(err, store.ErrConflict) {
 			return err
 		}
 	}
@@ -55,18 +55,18 @@ func (v *View) Get(ctx context.Context, name string) (fsm.Stream, error) {
 }
 
 func (v *View) peek(name string) (fsm.Stream, error) {
-	l := v.projection
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	if v.checked != l.folds {
+	p := v.projection
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	if v.checked != p.folds {
 		for earlier, then := range v.seen {
-			if l.streams[earlier].Version != then.Version {
+			if p.streams[earlier].Version != then.Version {
 				return fsm.Stream{}, store.ErrConflict
 			}
 		}
-		v.checked = l.folds
+		v.checked = p.folds
 	}
-	return l.streams[name], nil
+	return p.streams[name], nil
 }
 
 // State is Get for a stream whose machine is known. It returns nil for a stream with no records.
@@ -93,9 +93,8 @@ func Read[S fsm.Snapshot](r *Reader, machine *fsm.Machine, id string) (state S) 
 	return state
 }
 
-// Append commits events together, and starts the view afresh. Each is tried
-// on a copy of its state first, so a record that replay would refuse is never stored.
-// With no actor, each event has its own.
+// Append commits events together, and starts the view afresh. Each is tried on a copy of its state first, so a record
+// that replay would refuse is never stored. With no actor, each event has its own.
 func (v *View) Append(ctx context.Context, actor *pb.Actor, events ...*pb.Record) error {
 	trial := map[string]fsm.Stream{}
 	for _, r := range events {
