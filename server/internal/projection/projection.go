@@ -168,11 +168,12 @@ func (p *Projection) Collect(need func(*fsm.Lifecycle, fsm.Snapshot) []*pb.Recor
 	return records
 }
 
-type storedRecords = iter.Seq2[store.Stored, error]
+// Records yields stored records, oldest first.
+type Records = iter.Seq2[store.Stored, error]
 
 // History yields a stream's records after seq after. With follow, it goes on
 // until the stream is final. A slow reader holds nothing but its position.
-func (p *Projection) History(ctx context.Context, name string, after uint64, follow bool) storedRecords {
+func (p *Projection) History(ctx context.Context, name string, after uint64, follow bool) Records {
 	return func(yield func(store.Stored, error) bool) {
 		for {
 			size := p.journal.Size()
@@ -195,7 +196,7 @@ func (p *Projection) History(ctx context.Context, name string, after uint64, fol
 }
 
 // All is History for every stream. With follow, it goes on until ctx ends.
-func (p *Projection) All(ctx context.Context, after uint64, follow bool) storedRecords {
+func (p *Projection) All(ctx context.Context, after uint64, follow bool) Records {
 	return func(yield func(store.Stored, error) bool) {
 		for {
 			for r, err := range p.journal.Range(ctx, after, p.journal.Size()) {
