@@ -146,7 +146,7 @@ func TestDiscover(t *testing.T) {
 	h.must(h.Serve(h.ctx))
 	h.awaitExplained(uid, "discovery has not listed its namespaces")
 	h.contains(h.purser(0, "class", "list").Stderr, `resource "namespaces"`)
-	h.contains(h.out(1, "revocation cancel "+uid), "the only way is forward")
+	h.contains(h.out(1, "revocation cancel "+uid), "can no longer be cancelled")
 	h.grant()
 	h.awaitExplained(uid, "waiting for the platform's operator")
 

@@ -94,7 +94,7 @@ func TestStaleReplica(t *testing.T) {
 	s.contains(s.revoke(1, "r1", customer, "--wait", "--timeout", "300ms").Stderr, "not proven: timed out")
 	s.awaitExplained("r1", "replica "+stale.Address()+" does not accept the new signer yet")
 	s.must(s.answers(accepted, leaked))
-	s.contains(s.purser(1, "revocation", "cancel", "r1").Stderr, "the only way is forward")
+	s.contains(s.purser(1, "revocation", "cancel", "r1").Stderr, "can no longer be cancelled")
 
 	s.purser(0, "revocation", "force", "r1", "--reason", "the leak is in use")
 	s.eventually(func() error { return s.answers(refused, leaked, fresh...) })
