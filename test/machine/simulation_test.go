@@ -20,6 +20,7 @@ import (
 	"github.com/purser/purser/fsm/catalog"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/test/machine/tenancy"
 )
 
 var (
@@ -30,10 +31,13 @@ var (
 
 // TestSimulation runs all machines together, mixes requests with all kinds of trouble, and checks the promises after every step.
 func TestSimulation(t *testing.T) {
+	reached := tenancy.MustReach(t, "revocation Revoked", "campaign Complete", "claim Ready", "account Cleaning")
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
-			newSimulation(t, seed).simulate()
+			s := newSimulation(t, seed)
+			s.simulate()
+			reached(s.records)
 		})
 	}
 }
@@ -73,7 +77,7 @@ type simulation struct {
 	ctx  context.Context
 	rand *rand.Rand
 	// These have the ids that were asked for, whatever the answer.
-	revocations, campaigns, claims []string
+	revocations, campaigns []string
 
 	// faultOdds is the chance that a call fails. calm ends all trouble.
 	faultOdds float64
@@ -90,7 +94,9 @@ type simulation struct {
 	// unlisted says that the config leaves replica c out.
 	unlisted bool
 
-	organisation
+	users *tenancy.Users
+	// longFreezes is for some seeds only, since a late call excuses leaks that the others must find.
+	longFreezes bool
 }
 
 func newSimulation(t *testing.T, seed uint64) *simulation {
@@ -143,16 +149,16 @@ func (s *simulation) cutIn(call fake.Call) {
 		s.addForeignCA()
 	case n == 20:
 		s.changeLeader(call, func() { s.advance(s.rand.IntN(25), 5*time.Second) })
-	case n < 15 && s.longFreezes && toAWS(call) && len(s.released) > 0:
+	case n < 15 && s.longFreezes && toAWS(call) && len(s.users.Released) > 0:
 		s.changeLeader(call, func() { s.awaitNextTenant(call) })
 	case n > 116 && call.Cluster != "":
-		pick(s, s.intervene, s.release, s.steerAccount, s.claim)()
+		pick(s, s.intervene, s.users.Release, s.users.Steer, s.users.Claim)()
 	}
 }
 
 // changeLeader freezes the leader in a call, which lands after what the next does meanwhile.
 func (s *simulation) changeLeader(call fake.Call, meanwhile func()) {
-	s.late = s.late || toAWS(call)
+	s.users.Late = s.users.Late || toAWS(call)
 	s.must(s.Restart())
 	meanwhile()
 	s.logFailed = true // if the call is a request's append, the new leader has yet to hear of it
@@ -162,7 +168,8 @@ func (s *simulation) changeLeader(call fake.Call, meanwhile func()) {
 func (s *simulation) restore() {
 	s.readLog()
 	s.must(s.Restore(s.backup))
-	s.records, s.replayed, s.restored = nil, map[string]fsm.Stream{}, true
+	s.records, s.users.Restored = nil, true
+	clear(s.replayed)
 	clear(s.unchecked)
 	for _, r := range s.Records(0)[:s.backup] { // what was checked as it happened need not hold of them now
 		stream, err := catalog.All().Advance(s.replayed[r.GetStream()], proto.CloneOf(r))
@@ -173,20 +180,19 @@ func (s *simulation) restore() {
 
 func (s *simulation) seeRecord(r *pb.Record) {
 	s.unchecked[r.GetStream()] = true
+	s.users.CheckRecord(r)
 	switch state := s.replayed[r.GetStream()].Snapshot.(type) {
 	case *pb.Campaign:
 		s.checkCampaign(state)
 	case *pb.Claim:
 		s.seeClaim(state, r.GetEvent())
-	case *pb.Account:
-		s.seeAccount(state, r)
 	case *pb.Revocation:
 		s.ambush(r)
 	}
 }
 
 func (s *simulation) checkStep() {
-	s.checkAWS()
+	s.users.CheckStep()
 	if !s.logFailed && !s.nested {
 		for name := range s.unchecked {
 			s.checkStream(name, s.State(name))
@@ -242,7 +248,7 @@ func (s *simulation) simulate() {
 		act    func()
 	}{
 		{6, s.requestRevocation}, {3, s.intervene}, {4, s.steerCampaign},
-		{6, s.claim}, {5, s.release}, {6, s.steerAccount}, {1, s.answer},
+		{6, s.users.Claim}, {5, s.users.Release}, {6, s.users.Steer}, {1, s.answer},
 		{3, func() { s.must(s.Restart()) }},
 		{2, func() { s.backup = uint64(len(s.records)) }},
 		{1, s.restore},
@@ -277,11 +283,11 @@ func (s *simulation) finish() {
 		for _, id := range s.campaigns {
 			_, _ = s.Campaigns().ResumeCampaign(s.ctx, &pb.ResumeCampaignRequest{Id: id}) // it may have ended
 		}
-		s.resumeAccounts()
+		s.users.ResumeAll()
 		s.run(2 * time.Minute)
 		left = ""
 		for _, name := range slices.Sorted(maps.Keys(s.replayed)) {
-			if why := s.clusterWorkLeft(s.replayed[name]) + s.accountWorkLeft(s.replayed[name]); why != "" {
+			if why := s.clusterWorkLeft(s.replayed[name]) + s.users.WorkLeft(s.replayed[name]); why != "" {
 				left += fmt.Sprintf("\n%s: %s", name, why)
 			}
 		}
@@ -289,6 +295,7 @@ func (s *simulation) finish() {
 	if left != "" {
 		s.broke("an hour after the trouble has ended:%s", left)
 	}
-	s.checkNothingLeaked()
+	s.users.CheckNothingLeaked()
+	s.users.CheckRun(s.records)
 	s.checkReplay()
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/purser/purser/fsm/account"
 	"github.com/purser/purser/fsm/claim"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/test/machine/tenancy"
 )
 
 // These are the cases that have gone wrong in this field. TestEachFault has each crash point of the first two.
@@ -114,7 +115,7 @@ func TestARestoredLogTouchesNoNewTenant(t *testing.T) {
 				w.bring(request)
 				a := w.aws.Account(w.awaitClaim("c2", claim.Ready).GetAwsAccountId())
 				key, tags := w.key("c1"), a.Tags
-				w.tenants["c2"] = &tenant{a, []*fake.Thing{a.Add(account.KindBucket, "", ""), a.AddRole("new", "new")}}
+				w.model.Tenants["c2"] = &tenancy.Tenant{Account: a, Things: []*fake.Thing{a.Add(account.KindBucket, "", ""), a.AddRole("new", "new")}}
 
 				w.restore(backup)
 				clear(w.writes)
@@ -163,27 +164,27 @@ func TestAMissingTagStopsCleaning(t *testing.T) {
 	w := newWorld(t, config(2, "size: 1, onRelease: close"))
 	w.claim("c1", "acme")
 	tenant := w.moveIn("c1")
-	tag := tenant.account.Tags.Claim
-	tenant.account.Tags.Claim = ""
+	tag := tenant.Account.Tags.Claim
+	tenant.Account.Tags.Claim = ""
 	w.release("c1")
-	w.tenants["unknown"] = tenant
+	w.model.Tenants["unknown"] = tenant
 	w.awaitProblem(first, account.Quarantined, "ClaimTagDiffers", tag)
 	w.run(time.Hour)
 	w.check(w.Claim("c1").GetUnclean(), "the claim does not say so: %v", w.Claim("c1"))
 
-	clear(w.tenants)
-	tenant.account.Tags.Claim = tag
+	clear(w.model.Tenants)
+	tenant.Account.Tags.Claim = tag
 	w.steer("retry", first)
 	w.await(first, account.Closed)
 }
 
-// world.checkClean holds the moment of each reuse to this.
+// tenancy.Model holds the moment of each reuse to this.
 func TestTheOldKeyIsGoneBeforeReuse(t *testing.T) {
 	w := newWorld(t, config(3, "size: 1"))
 	w.await(first, account.Ready)
 	w.inAWS(first).AddRole("kept-role", "trusts the auditors")
 	w.claim("c1", "acme")
-	a := w.moveIn("c1").account
+	a := w.moveIn("c1").Account
 	keys := []any{w.key("c1"), a.AddKey(w.admin(first))}
 	a.AddRole("RH-SRE-CCS-Access", "upstream's")
 	clear(w.writes)
@@ -251,7 +252,7 @@ func TestGuardedAccountsGetNoCall(t *testing.T) {
 func TestTheGuardIsAskedBeforeEachRemoval(t *testing.T) {
 	w := newWorld(t, oneAccount)
 	w.claim("c1", "acme")
-	a := w.moveIn("c1").account
+	a := w.moveIn("c1").Account
 	a.Add(account.KindBucket, "", "")
 	w.release("c1")
 	w.intercept(func(call fake.Call) fake.Fault {
@@ -276,10 +277,10 @@ func TestACustomersAccountIsNeverCleanedOrClosed(t *testing.T) {
 	w.refused(w.do("delete", id), "claim own holds it")
 
 	w.release("own")
-	w.tenants["the customer"] = tenant
+	w.model.Tenants["the customer"] = tenant
 	w.await(id, account.Deleted)
 	w.run(time.Minute)
-	w.check(len(customer.Things()) == len(tenant.things)+1 && w.key("own").ID == "" && w.key("customer").ID != "", "more or less than Purser's own is gone")
+	w.check(len(customer.Things()) == len(tenant.Things)+1 && w.key("own").ID == "" && w.key("customer").ID != "", "more or less than Purser's own is gone")
 	w.check(w.count("TagResource")+w.count("EnableRegion af-south-1")+w.count("CreateCase")+w.count("MoveAccount") == 0, "it calls %v", w.writes)
 	w.bring(request)
 	w.awaitClaim("second", claim.Ready)
@@ -297,7 +298,7 @@ func TestAnUnreachableAccountDelaysNoOther(t *testing.T) {
 			w.moveIn("c2")
 			w.check(w.Now().Equal(start), "the second claim waited for %s", w.Now().Sub(start))
 			w.awaitProblem(first, account.Quarantined, "Unreachable", "AccessDenied")
-			w.check(w.moveIn("c1").account != w.inAWS(first) && w.Account(first).GetLegalEntity() == "", "the first claim keeps its account")
+			w.check(w.moveIn("c1").Account != w.inAWS(first) && w.Account(first).GetLegalEntity() == "", "the first claim keeps its account")
 			w.steer("close", first)
 			w.await(first, account.Closed)
 		})

@@ -399,7 +399,7 @@ func TestAnImportTakesOverNoOtherTenant(t *testing.T) {
 func TestAnotherPurserTakesOverAnExport(t *testing.T) {
 	w := newWorld(t, oneAccount)
 	w.claim("c1", "acme")
-	a := w.moveIn("c1").account
+	a := w.moveIn("c1").Account
 	exported, _ := w.export()
 	w.restore(0)
 	w.must(errOf(w.Import(append(append(exported, '\n'), accountClaim("c1").String()...))))

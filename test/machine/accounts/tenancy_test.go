@@ -59,7 +59,7 @@ func TestASecretOfSomeoneElsesStays(t *testing.T) {
 func TestAnErrorThatQuotesTheSecretIsScrubbed(t *testing.T) {
 	w := newWorld(t, oneAccount)
 	w.Namespace(namespace).Admit = func(data map[string][]byte) error {
-		w.secrets = append(w.secrets, string(data[provisioning.SecretKeyField]))
+		w.model.Secrets = append(w.model.Secrets, string(data[provisioning.SecretKeyField]))
 		return errors.New("the webhook refuses " + string(data[provisioning.SecretKeyField]))
 	}
 	w.claim("c1", "acme")
@@ -83,7 +83,7 @@ func TestRotation(t *testing.T) {
 	w.await(first, account.Ready)
 	w.refused(w.do("rotate", first), "no claim's Secret")
 	w.claim("c1", "acme")
-	a := w.moveIn("c1").account
+	a := w.moveIn("c1").Account
 	old := w.key("c1")
 	a.AddKey(w.admin(first))
 	w.afterStep = func() { w.check(a.Accepts(w.key("c1")), "for a moment, the Secret has a key that does not work") }
@@ -147,7 +147,7 @@ func TestWhatWillNotGoIsNamed(t *testing.T) {
 func TestATenantWhoLocksPurserOut(t *testing.T) {
 	w := newWorld(t, oneAccount)
 	w.claim("c1", "acme")
-	w.moveIn("c1").account.Find(account.KindRole, accessRole).Trust = "only the tenant"
+	w.moveIn("c1").Account.Find(account.KindRole, accessRole).Trust = "only the tenant"
 	w.release("c1")
 	w.awaitProblem(first, account.Quarantined, "Unreachable", "AccessDenied")
 	w.steer("delete", first)
@@ -179,7 +179,7 @@ func TestAPoolThatClosesOnRelease(t *testing.T) {
 	for _, stuck := range []bool{false, true} {
 		w := newWorld(t, config(2, "size: 1, onRelease: close"))
 		w.claim("c1", "acme")
-		w.moveIn("c1").things[0].Stuck = stuck
+		w.moveIn("c1").Things[0].Stuck = stuck
 		w.claim("c2", "acme")
 		w.release("c1")
 		w.await(first, account.Closed)
@@ -303,7 +303,7 @@ func TestASecretOutOfReachHoldsUpNoRelease(t *testing.T) {
 func TestAPauseStopsARemovalMidway(t *testing.T) {
 	w := newWorld(t, oneAccount)
 	w.claim("c1", "acme")
-	w.moveIn("c1").account.Add(account.KindBucket, "", "")
+	w.moveIn("c1").Account.Add(account.KindBucket, "", "")
 	w.release("c1")
 	w.intercept(func(call fake.Call) fake.Fault {
 		if call.Name == "remove bucket" {
@@ -318,7 +318,7 @@ func TestAPauseStopsARemovalMidway(t *testing.T) {
 func TestAShrinkingListIsNoFight(t *testing.T) {
 	w := newWorld(t, oneAccount)
 	w.claim("c1", "acme")
-	a := w.moveIn("c1").account
+	a := w.moveIn("c1").Account
 	w.aws.Termination = 10 * time.Minute
 	var instances []*fake.Thing
 	for range 200 {

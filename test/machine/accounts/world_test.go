@@ -2,12 +2,10 @@
 package accounts
 
 import (
-	"bytes"
 	"context"
 	"flag"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -25,6 +23,7 @@ import (
 	"github.com/purser/purser/fsm/pool"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/servertest"
+	"github.com/purser/purser/test/machine/tenancy"
 )
 
 var shown = flag.Int("shown", 40, "how many records a failed test shows")
@@ -56,8 +55,8 @@ func TestMain(m *testing.M) {
 }
 
 const (
-	namespace  = "tenants"
-	accessRole = "OrganizationAccountAccessRole"
+	namespace  = tenancy.Namespace
+	accessRole = tenancy.AccessRole
 	// first is the id of a pool's first account.
 	first = "purser-t1"
 )
@@ -84,11 +83,7 @@ type world struct {
 	afterStep func()
 	// writes has the name of each call that changed something, by AWS account.
 	writes map[string][]string
-	// tenants are those who have moved in, and not asked for a release.
-	tenants map[string]*tenant
-	secrets []string
-	// owners has the legal entity that each AWS account was first delivered to.
-	owners map[string]string
+	model  *tenancy.Model
 
 	records []*pb.Record
 	streams map[string]fsm.Stream
@@ -96,17 +91,11 @@ type world struct {
 	commits []uint64
 }
 
-type tenant struct {
-	account *fake.AWSAccount
-	things  []*fake.Thing
-}
-
 func newWorld(t testing.TB, config string) *world {
 	h, err := servertest.New(config, 1)
-	w := &world{Harness: h, t: t, afterStep: func() {}, writes: map[string][]string{}, tenants: map[string]*tenant{}, owners: map[string]string{}, streams: map[string]fsm.Stream{}}
+	w := &world{Harness: h, t: t, afterStep: func() {}, writes: map[string][]string{}, streams: map[string]fsm.Stream{}}
 	w.must(err)
-	w.aws = h.AWS()
-	w.aws.SecondAccounts = true // so that nothing but Purser stands in the way of one
+	w.aws, w.model = h.AWS(), tenancy.New(h, w.streams, t.Fatalf)
 	w.intercept(func(fake.Call) fake.Fault { return fake.None })
 	t.Cleanup(func() {
 		if w.checkAtEnd(); t.Failed() {
@@ -181,11 +170,7 @@ func (w *world) step(until time.Time) bool {
 	stepped := w.Step(until)
 	w.afterStep()
 	w.readLog()
-	for id, t := range w.tenants {
-		for _, thing := range t.things {
-			w.check(slices.Contains(t.account.Things(), thing) && t.account.Standing() == "ACTIVE", "claim %s has lost its %s", id, thing.Kind)
-		}
-	}
+	w.model.CheckStep()
 	return stepped
 }
 
@@ -233,38 +218,8 @@ func (w *world) readLog() {
 		w.records, w.streams[r.GetStream()] = append(w.records, r), s
 		taken.Store(edge(r.GetMachine(), fsm.State(r.GetFromState()), r.GetEvent()), true)
 		w.check(r.GetWait().GetReason() != "Contended", "nothing here undoes Purser's work, and it says: %s", r.GetWait().GetMessage())
-		switch s := s.Snapshot.(type) {
-		case *pb.Claim:
-			w.checkClaim(s, r.GetEvent())
-		case *pb.Account:
-			if r.GetEvent() == "reuse" {
-				w.checkClean(s)
-			}
-		}
+		w.model.CheckRecord(r)
 	}
-}
-
-func (w *world) checkClaim(c *pb.Claim, event string) {
-	if event == "deliver" && !c.GetByoc() {
-		owner, known := w.owners[c.GetAwsAccountId()]
-		w.check(!known || owner == c.GetLegalEntity(), "the account of %s goes to %s", owner, c.GetLegalEntity())
-		w.owners[c.GetAwsAccountId()] = c.GetLegalEntity()
-	}
-	for _, s := range w.streams {
-		if other, ok := s.Snapshot.(*pb.Claim); ok && other.GetId() != c.GetId() && !s.Final && event == "bind" {
-			w.check(other.GetAccount() != c.GetAccount(), "claims %s and %s have one account", c.GetId(), other.GetId())
-		}
-	}
-}
-
-// checkClean runs at the moment at which an account becomes claimable again.
-func (w *world) checkClean(a *pb.Account) {
-	inAWS := w.aws.Account(a.GetAwsAccountId())
-	for _, thing := range inAWS.Things() {
-		admin := thing.Name == account.AdminUser(a) && len(thing.Keys) == 0 && !thing.Password
-		w.check(admin || thing.Name == accessRole && !strings.Contains(thing.Trust, "tenant") || strings.HasPrefix(thing.Name, "kept"), "account %s is reused with %+v", a.GetId(), thing)
-	}
-	w.check(inAWS.Tags.Claim == "", "account %s is reused with its claim tag", a.GetId())
 }
 
 func (w *world) checkAtEnd() {
@@ -275,39 +230,15 @@ func (w *world) checkAtEnd() {
 	for name, s := range w.streams {
 		w.check(proto.Equal(s.Snapshot, w.State(name)), "the replay of %s is not its live state", name)
 	}
-	names := map[string]bool{}
-	for _, a := range w.aws.Accounts() {
-		w.check(!names[a.Name], "there is a second account %s", a.Name)
-		names[a.Name] = true
-	}
-	w.check(len(w.aws.Excesses) == 0, "AWS's limits were passed: %q", w.aws.Excesses)
-	for _, r := range w.records {
-		data, _ := proto.Marshal(r)
-		for _, secret := range w.secrets {
-			w.check(!bytes.Contains(data, []byte(secret)), "record %d has a secret key", r.GetSeq())
-		}
-	}
+	w.model.CheckStep()
+	w.model.CheckRun(w.records)
 }
 
 // checkAtRest is for when all work has ended: no account has leaked, and no key was made that is not stored.
 func (w *world) checkAtRest() {
 	w.t.Helper()
-	known := map[string]*pb.Account{fake.ManagementAccount: nil}
-	for _, a := range w.list(nil) {
-		known[a.GetAwsAccountId()] = a
-	}
-	for _, inAWS := range w.aws.Accounts() {
-		a, ok := known[inAWS.ID]
-		w.check(ok || !inAWS.Member, "AWS account %s has leaked", inAWS.ID)
-		if user := inAWS.Find(account.KindUser, account.AdminUser(a)); user != nil {
-			for _, key := range user.Keys {
-				w.check(key == w.key(a.GetClaim()), "account %s has a key that is not stored", a.GetId())
-			}
-		}
-		for _, thing := range inAWS.Things() {
-			w.check(thing.Kind != account.KindInstance || a.GetClaim() != "", "account %s has an instance left", a.GetId())
-		}
-	}
+	w.readLog()
+	w.model.CheckNothingLeaked()
 }
 
 func (w *world) list(filter *pb.AccountFilter) (all []*pb.Account) {
@@ -329,9 +260,7 @@ func (w *world) insist(call func() error) {
 	}
 }
 
-func poolClaim(id, entity string) *pb.CreateClaimRequest {
-	return &pb.CreateClaimRequest{Id: id, Pool: "p", LegalEntity: entity, Access: &pb.ClaimAccess{Secret: namespace + "/" + id}}
-}
+var poolClaim = tenancy.PoolClaim
 
 func (w *world) claim(id, entity string) {
 	w.t.Helper()
@@ -340,19 +269,11 @@ func (w *world) claim(id, entity string) {
 
 func (w *world) release(id string) {
 	w.t.Helper()
-	delete(w.tenants, id)
+	delete(w.model.Tenants, id)
 	w.insist(func() error { return errOf(w.Claims().ReleaseClaim(ctx, &pb.ReleaseClaimRequest{Id: id})) })
 }
 
-// key returns what a claim's Secret holds.
-func (w *world) key(claim string) provisioning.Key {
-	data := w.Namespace(namespace).Secret(claim)
-	key := provisioning.Key{ID: string(data[provisioning.KeyIDField]), Secret: string(data[provisioning.SecretKeyField])}
-	if key.Secret != "" {
-		w.secrets = append(w.secrets, key.Secret)
-	}
-	return key
-}
+func (w *world) key(claim string) provisioning.Key { return w.model.Key(claim) }
 
 func (w *world) inAWS(id string) *fake.AWSAccount {
 	return w.aws.Account(w.Account(id).GetAwsAccountId())
@@ -363,45 +284,27 @@ func (w *world) admin(id string) *fake.Thing {
 }
 
 // moveIn waits for a claim's key, and does with it all that an administrator can.
-func (w *world) moveIn(id string) *tenant {
+func (w *world) moveIn(id string) *tenancy.Tenant {
 	w.t.Helper()
 	c := w.awaitClaim(id, claim.Ready)
 	a := w.inAWS(c.GetAccount())
 	w.check(a.Accepts(w.key(id)), "the key of claim %s does not work", id)
-	t := &tenant{account: a, things: []*fake.Thing{
-		a.Add(account.KindBucket, "", ""), a.Add(account.KindHostedZone, "", ""), a.AddRole("tenant-role", "trusts the tenant"),
+	t := w.model.MoveIn(id, a)
+	t.Things = append(t.Things,
+		a.Add(account.KindHostedZone, "", ""), a.AddRole("tenant-role", "trusts the tenant"),
 		a.Add(account.KindUser, "", "tenant-user"), a.Add(account.KindOIDCProvider, "", ""), a.Add(account.KindSAMLProvider, "", ""),
-	}}
-	for _, kind := range []string{account.KindSnapshot, account.KindImage, account.KindVolume, account.KindInstance, account.KindEndpointService} {
-		t.things = append(t.things, a.Add(kind, "us-east-1", ""))
+	)
+	for _, kind := range []string{account.KindSnapshot, account.KindImage, account.KindInstance, account.KindEndpointService} {
+		t.Things = append(t.Things, a.Add(kind, "us-east-1", ""))
 	}
 	if role := a.Find(account.KindRole, accessRole); role != nil {
 		role.Trust += " and the tenant"
 	}
 	w.admin(c.GetAccount()).Password = true
-	w.tenants[id] = t
 	return t
 }
 
-// do runs a command that needs only the account's id.
-func (w *world) do(verb, id string) error {
-	s := w.Accounts()
-	switch verb {
-	case "pause":
-		return errOf(s.PauseAccount(ctx, &pb.PauseAccountRequest{Id: id}))
-	case "resume":
-		return errOf(s.ResumeAccount(ctx, &pb.ResumeAccountRequest{Id: id}))
-	case "retry":
-		return errOf(s.RetryAccount(ctx, &pb.RetryAccountRequest{Id: id}))
-	case "rotate", "console":
-		return errOf(s.RotateAccount(ctx, &pb.RotateAccountRequest{Id: id, Console: verb == "console"}))
-	case "close":
-		return errOf(s.CloseAccount(ctx, &pb.CloseAccountRequest{Id: id}))
-	case "delete", "forget":
-		return errOf(s.DeleteAccount(ctx, &pb.DeleteAccountRequest{Id: id, Forget: verb == "forget"}))
-	}
-	panic(verb)
-}
+func (w *world) do(verb, id string) error { return errOf(w.model.Do(verb, id)) }
 
 func (w *world) steer(verb, id string) {
 	w.t.Helper()
@@ -420,7 +323,8 @@ func (w *world) backup() uint64 {
 func (w *world) restore(backup uint64) {
 	w.readLog()
 	w.must(w.Restore(backup))
-	w.records, w.streams = nil, map[string]fsm.Stream{}
+	w.records = nil
+	clear(w.streams)
 	// What was checked when it happened does not hold of the old records any more.
 	for _, r := range w.Records(0)[:backup] {
 		s, err := machines.Advance(w.streams[r.GetStream()], proto.CloneOf(r))
@@ -436,7 +340,7 @@ func (w *world) customer() (*fake.AWSAccount, *pb.CreateClaimRequest) {
 	a := w.aws.AddAccount(customerID, false)
 	key := a.AddKey(a.Add(account.KindUser, "", "owner"))
 	w.Namespace(namespace).SetSecret("customer", map[string][]byte{provisioning.KeyIDField: []byte(key.ID + "\n"), provisioning.SecretKeyField: []byte(key.Secret)})
-	w.secrets = append(w.secrets, key.Secret)
+	w.model.Secrets = append(w.model.Secrets, key.Secret)
 	return a, &pb.CreateClaimRequest{Id: "own", LegalEntity: "acme", ByocAccountId: a.ID, Access: &pb.ClaimAccess{Secret: namespace + "/own", ByocSecret: "customer"}}
 }
 

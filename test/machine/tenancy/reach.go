@@ -1,0 +1,33 @@
+package tenancy
+
+import (
+	"sync"
+	"testing"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// enoughSeeds is how many seeds are sure to reach each state. A shorter run is for repeating a failure.
+const enoughSeeds = 30
+
+// MustReach fails t unless some seed reaches each "MACHINE STATE". Each seed passes its records to the result.
+// Any request of a simulation may be refused, so it would otherwise pass if all were.
+func MustReach(t *testing.T, states ...string) func([]*pb.Record) {
+	var mu sync.Mutex
+	seeds, reached := 0, map[string]bool{}
+	t.Cleanup(func() {
+		for _, state := range states {
+			if seeds >= enoughSeeds && !reached[state] {
+				t.Errorf("no seed reaches %s", state)
+			}
+		}
+	})
+	return func(records []*pb.Record) {
+		mu.Lock()
+		defer mu.Unlock()
+		seeds++
+		for _, r := range records {
+			reached[r.GetMachine()+" "+r.GetToState()] = true
+		}
+	}
+}
