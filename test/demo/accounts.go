@@ -49,7 +49,8 @@ func (d *demo) accounts() {
 	d.purser("account", "list")
 
 	d.say("A claim gets an account, and a key that works")
-	d.purser("claim", "create", "payments", "--pool", "default", "--legal-entity", "acme", "--secret", namespace+"/aws", "--wait")
+	d.purser("claim", "create", "payments", "--pool", "default", "--legal-entity", "acme",
+		"--secret", namespace+"/aws", "--wait")
 	first := d.claim("payments")
 	d.do(func() error {
 		secret, err := d.Lab.Core.Secrets(namespace).Get(d.ctx, "aws", metav1.GetOptions{})
@@ -70,8 +71,10 @@ func (d *demo) accounts() {
 	d.do(func() error { return d.inventory(moto.As(first.GetAwsAccountId()), 0) })
 
 	d.say("Another legal entity gets the other account. The first gets its own again")
-	d.purser("claim", "create", "search", "--pool", "default", "--legal-entity", "globex", "--secret", namespace+"/search", "--wait")
-	d.purser("claim", "create", "billing", "--pool", "default", "--legal-entity", "acme", "--secret", namespace+"/aws", "--wait")
+	d.purser("claim", "create", "search", "--pool", "default", "--legal-entity", "globex",
+		"--secret", namespace+"/search", "--wait")
+	d.purser("claim", "create", "billing", "--pool", "default", "--legal-entity", "acme",
+		"--secret", namespace+"/aws", "--wait")
 	other, again := d.claim("search"), d.claim("billing")
 	d.do(func() error {
 		if other.GetAccount() == first.GetAccount() || again.GetAccount() != first.GetAccount() {

@@ -78,7 +78,8 @@ func (d *demo) revocation() {
 	d.try("leaked.kubeconfig", http.StatusCreated)
 
 	d.say("Revoking it")
-	d.purser("revoke", "--cluster", "prod-1", "--class", "customer-break-glass", "--id", "demo", "--reason", "laptop stolen", "--wait")
+	d.purser("revoke", "--cluster", "prod-1", "--class", "customer-break-glass", "--id", "demo",
+		"--reason", "laptop stolen", "--wait")
 
 	d.say("The leaked kubeconfig is refused. A new one works, and so does the other class's")
 	d.save("new.kubeconfig", customerLeaf)

@@ -16,7 +16,8 @@ kind: Policy
 omitStages: [RequestReceived]
 rules:
   - {level: Metadata, userGroups: ["system:serviceaccounts"], verbs: [create, update, patch, delete, deletecollection]}
-  - {level: Metadata, userGroups: ["system:serviceaccounts"], verbs: [watch], resources: [{resources: [secrets]}], omitStages: [ResponseComplete]}
+  - {level: Metadata, userGroups: ["system:serviceaccounts"], verbs: [watch],
+     resources: [{resources: [secrets]}], omitStages: [ResponseComplete]}
 `
 
 type auditEvent struct {
@@ -53,11 +54,12 @@ func (l *Lab) Writes() (int, error) {
 	return len(slices.DeleteFunc(events, storesNothing)), err
 }
 
-// Watched returns the namespaces in which the site's server was let watch Secrets, with "" for all at once.
+// Watched returns the namespaces in which the site's server was allowed to watch Secrets, with "" for all at once.
 func (s *Site) Watched() (namespaces []string, err error) {
 	events, err := s.Lab.auditEvents()
+	purser := "system:serviceaccount:" + s.Namespace + ":purser"
 	for _, e := range events {
-		if e.isWatch() && e.ResponseStatus.Code == http.StatusOK && e.User.Username == "system:serviceaccount:"+s.Namespace+":purser" {
+		if e.isWatch() && e.ResponseStatus.Code == http.StatusOK && e.User.Username == purser {
 			namespaces = append(namespaces, e.ObjectRef.Namespace)
 		}
 	}

@@ -32,7 +32,7 @@ func (p Pair) Intermediate(name string) (Pair, error) {
 	return mint(&p, &x509.Certificate{Subject: pkix.Name{CommonName: name}, IsCA: true, KeyUsage: x509.KeyUsageCertSign})
 }
 
-// Recertify returns the CA p with another certificate of its key and name: by the CA issuer, which may be p, and until end.
+// Recertify has issuer, which may be p, sign a new certificate for the key and name of the CA p, valid until end.
 func (p Pair) Recertify(issuer Pair, end time.Time) (Pair, error) {
 	own, ownErr := tls.X509KeyPair(p.Cert, p.Key)
 	parent, err := tls.X509KeyPair(issuer.Cert, issuer.Key)
@@ -56,7 +56,8 @@ func (p Pair) Client(user string, groups ...string) (Pair, error) {
 // Until mints a client certificate that expires at a time, which may have passed.
 func (p Pair) Until(end time.Time, user string) (Pair, error) {
 	return mint(&p, &x509.Certificate{
-		Subject: pkix.Name{CommonName: user}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, NotBefore: end.Add(-time.Hour), NotAfter: end,
+		Subject: pkix.Name{CommonName: user}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+		NotBefore: end.Add(-time.Hour), NotAfter: end,
 	})
 }
 
@@ -108,7 +109,8 @@ func (r *Replica) Try(ctx context.Context, client Pair) (int, error) {
 // TryAs is Try for a front proxy that names a user.
 func (r *Replica) TryAs(ctx context.Context, client Pair, user string) (int, error) {
 	review := []byte(`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`)
-	return r.lab.request(ctx, client, http.MethodPost, r.URL()+"/apis/authentication.k8s.io/v1/selfsubjectreviews", review, user)
+	url := r.URL() + "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+	return r.lab.request(ctx, client, http.MethodPost, url, review, user)
 }
 
 // Request returns the status of one request, on a new connection, to a server of the lab.
@@ -116,7 +118,7 @@ func (l *Lab) Request(ctx context.Context, client Pair, method, url string, body
 	return l.request(ctx, client, method, url, body, "")
 }
 
-func (l *Lab) request(ctx context.Context, client Pair, method, url string, body []byte, remoteUser string) (int, error) {
+func (l *Lab) request(ctx context.Context, client Pair, method, url string, body []byte, asUser string) (int, error) {
 	cert, err := tls.X509KeyPair(client.Cert, client.Key)
 	if err != nil {
 		return 0, err
@@ -132,8 +134,8 @@ func (l *Lab) request(ctx context.Context, client Pair, method, url string, body
 		return 0, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	if remoteUser != "" {
-		request.Header.Set("X-Remote-User", remoteUser)
+	if asUser != "" {
+		request.Header.Set("X-Remote-User", asUser)
 	}
 	response, err := transport.RoundTrip(request)
 	if err != nil {

@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// SignToken returns a service account's token with any lifetime. The API server's own last 10 minutes at least, from now.
+// SignToken returns a service account's token with any lifetime. The API server issues none under 10 minutes.
 func (l *Lab) SignToken(ctx context.Context, namespace, serviceAccount string, from, until time.Time) (string, error) {
 	account, accountErr := l.Core.ServiceAccounts(namespace).Get(ctx, serviceAccount, metav1.GetOptions{})
 	pair, err := tls.LoadX509KeyPair(l.Path("tls.crt"), l.Path("tls.key"))

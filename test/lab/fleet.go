@@ -25,7 +25,8 @@ type Fleet struct {
 	bundles map[string]string
 }
 
-// NewFleet makes the namespaces, and lets the site's server use them. Until ctx ends, it calls changed after each change to a total bundle.
+// NewFleet makes the namespaces, and lets the site's server use them.
+// Until ctx ends, it calls changed after each change to a total bundle.
 func (s *Site) NewFleet(ctx context.Context, clusters int, changed func(f *Fleet, namespace string)) (*Fleet, error) {
 	f := &Fleet{bundles: map[string]string{}}
 	err := s.Lab.Apply(ctx, fmt.Sprintf(`apiVersion: rbac.authorization.k8s.io/v1
@@ -35,7 +36,8 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-
 subjects: [{kind: ServiceAccount, name: purser, namespace: %[1]s}]`, s.Namespace))
 	for i := 0; err == nil && i < clusters; i++ {
 		f.Names = append(f.Names, fmt.Sprintf("%s-c%03d", s.Namespace, i))
-		_, err = s.Lab.Core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.Names[i]}}, metav1.CreateOptions{})
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.Names[i]}}
+		_, err = s.Lab.Core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
 	}
 	seen := func(object any) {
 		if total, ok := object.(*corev1.ConfigMap); ok && strings.HasPrefix(total.Namespace, s.Namespace+"-c") {
@@ -45,8 +47,9 @@ subjects: [{kind: ServiceAccount, name: purser, namespace: %[1]s}]`, s.Namespace
 			changed(f, total.Namespace)
 		}
 	}
+	total := fields.OneTermEqualSelector("metadata.name", "total-client-ca")
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(s.Lab.Core.RESTClient(), "configmaps", "", fields.OneTermEqualSelector("metadata.name", "total-client-ca")),
+		ListerWatcher: cache.NewListWatchFromClient(s.Lab.Core.RESTClient(), "configmaps", "", total),
 		ObjectType:    &corev1.ConfigMap{},
 		Handler:       cache.ResourceEventHandlerFuncs{AddFunc: seen, UpdateFunc: func(_, object any) { seen(object) }},
 	})

@@ -29,7 +29,8 @@ type Lab struct {
 	Purser string
 	// Client is the same without the race detector, which triples the time that a command takes to start.
 	Client string
-	// ServingCA signs the replicas' certificate. BaseCA is the client CA that they always trust, and FrontProxyCA that of front proxies.
+	// ServingCA signs the replicas' certificate. BaseCA is the client CA that they always trust.
+	// FrontProxyCA signs the certificates of front proxies.
 	ServingCA, BaseCA, FrontProxyCA Pair
 	Replicas                        []*Replica
 	// Core and Dynamic call the first replica, as an administrator.
@@ -171,10 +172,11 @@ func (r *Replica) Start(ctx context.Context) (err error) {
 	}
 	l := r.lab
 	args := []string{l.Program("kube-apiserver"),
-		"--etcd-servers=" + l.etcdURL, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port=" + strconv.Itoa(r.Port),
-		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.0.0.0/24",
-		"--tls-cert-file=" + l.Path("tls.crt"), "--tls-private-key-file=" + l.Path("tls.key"), "--client-ca-file=" + r.ClientCAFile(),
-		"--service-account-issuer=https://127.0.0.1", "--service-account-key-file=" + l.Path("tls.key"), "--service-account-signing-key-file=" + l.Path("tls.key"),
+		"--etcd-servers=" + l.etcdURL, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1",
+		"--secure-port=" + strconv.Itoa(r.Port), "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.0.0.0/24",
+		"--tls-cert-file=" + l.Path("tls.crt"), "--tls-private-key-file=" + l.Path("tls.key"),
+		"--client-ca-file=" + r.ClientCAFile(), "--service-account-issuer=https://127.0.0.1",
+		"--service-account-key-file=" + l.Path("tls.key"), "--service-account-signing-key-file=" + l.Path("tls.key"),
 		"--authorization-mode=RBAC", "--disable-admission-plugins=ServiceAccount",
 		"--audit-policy-file=" + l.Path("audit.yaml"), "--audit-log-path=" + r.file("audit.log"),
 		"--requestheader-client-ca-file=" + r.file("front-proxy-ca.crt"), "--requestheader-username-headers=X-Remote-User",

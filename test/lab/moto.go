@@ -57,7 +57,8 @@ func StartMoto(ctx context.Context, dir string) (*Moto, error) {
 		return nil, err
 	}
 	m := &Moto{URL: fmt.Sprintf("http://127.0.0.1:%d", ports[0])}
-	m.process, err = spawn(filepath.Join(dir, "moto.log"), []string{"MOTO_IAM_LOAD_MANAGED_POLICIES=true"}, program, "-H", "127.0.0.1", "-p", strconv.Itoa(ports[0]))
+	m.process, err = spawn(filepath.Join(dir, "moto.log"), []string{"MOTO_IAM_LOAD_MANAGED_POLICIES=true"},
+		program, "-H", "127.0.0.1", "-p", strconv.Itoa(ports[0]))
 	if err == nil {
 		err = m.process.Until(ctx, func() error { return m.Reset(ctx) })
 	}
@@ -86,21 +87,24 @@ func (m *Moto) Reset(ctx context.Context) error {
 		err = response.Body.Close()
 	}
 	if err == nil {
-		_, err = organizations.NewFromConfig(m.As(MotoManagement)).CreateOrganization(ctx, &organizations.CreateOrganizationInput{})
+		client := organizations.NewFromConfig(m.As(MotoManagement))
+		_, err = client.CreateOrganization(ctx, &organizations.CreateOrganizationInput{})
 	}
 	return err
 }
 
 // WithKey returns the SDK's config for an access key. It reads no setting of the machine's.
 func (m *Moto) WithKey(id, secret string) aws.Config {
-	return aws.Config{Region: MotoRegion, BaseEndpoint: &m.URL, Credentials: credentials.NewStaticCredentialsProvider(id, secret, "")}
+	key := credentials.NewStaticCredentialsProvider(id, secret, "")
+	return aws.Config{Region: MotoRegion, BaseEndpoint: &m.URL, Credentials: key}
 }
 
 // As returns the SDK's config for any account, since moto lets anyone assume any role.
 func (m *Moto) As(accountID string) aws.Config {
 	config := m.WithKey("dummy", "dummy")
 	if accountID != MotoManagement {
-		config.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(config), "arn:aws:iam::"+accountID+":role/lab"))
+		role := "arn:aws:iam::" + accountID + ":role/lab"
+		config.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(config), role))
 	}
 	return config
 }
@@ -110,11 +114,12 @@ func FillBucket(ctx context.Context, config aws.Config, name string) error {
 	client := s3.NewFromConfig(config)
 	_, err := client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: &name})
 	if err == nil {
-		_, err = client.PutBucketVersioning(ctx, &s3.PutBucketVersioningInput{Bucket: &name, VersioningConfiguration: &s3types.VersioningConfiguration{Status: "Enabled"}})
+		on := &s3types.VersioningConfiguration{Status: "Enabled"}
+		_, err = client.PutBucketVersioning(ctx, &s3.PutBucketVersioningInput{Bucket: &name, VersioningConfiguration: on})
 	}
 	for _, key := range []string{"report", "report", "a b+c/ü%20&<"} {
 		if err == nil {
-			_, err = client.PutObject(ctx, &s3.PutObjectInput{Bucket: &name, Key: &key, Body: strings.NewReader("the tenant's data")})
+			_, err = client.PutObject(ctx, &s3.PutObjectInput{Bucket: &name, Key: &key, Body: strings.NewReader("tenant data")})
 		}
 	}
 	if err == nil {

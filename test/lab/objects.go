@@ -47,7 +47,8 @@ func (l *Lab) apply(ctx context.Context, manifest string, dryRun []string) error
 		}
 		resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
 		options := metav1.ApplyOptions{FieldManager: "lab", Force: true, DryRun: dryRun}
-		if _, err := l.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Apply(ctx, object.GetName(), &object, options); err != nil {
+		client := l.Dynamic.Resource(resource).Namespace(object.GetNamespace())
+		if _, err := client.Apply(ctx, object.GetName(), &object, options); err != nil {
 			return err
 		}
 	}
@@ -55,8 +56,9 @@ func (l *Lab) apply(ctx context.Context, manifest string, dryRun []string) error
 
 // Kubeconfig returns a kubeconfig for the first replica.
 func (l *Lab) Kubeconfig(user *clientcmdapi.AuthInfo) ([]byte, error) {
+	cluster := &clientcmdapi.Cluster{Server: l.Replicas[0].URL(), CertificateAuthorityData: l.ServingCA.Cert}
 	return clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"lab": {Server: l.Replicas[0].URL(), CertificateAuthorityData: l.ServingCA.Cert}},
+		Clusters:       map[string]*clientcmdapi.Cluster{"lab": cluster},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"lab": user},
 		Contexts:       map[string]*clientcmdapi.Context{"lab": {Cluster: "lab", AuthInfo: "lab"}},
 		CurrentContext: "lab",
@@ -70,7 +72,8 @@ func (l *Lab) WriteKubeconfig(path string, client Pair) error {
 
 // WriteTokenKubeconfig saves a kubeconfig with the token of a service account.
 func (l *Lab) WriteTokenKubeconfig(ctx context.Context, path, namespace, serviceAccount string) error {
-	token, err := l.Core.ServiceAccounts(namespace).CreateToken(ctx, serviceAccount, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	accounts := l.Core.ServiceAccounts(namespace)
+	token, err := accounts.CreateToken(ctx, serviceAccount, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// nobody is the user that PostgreSQL runs as for root, as whom it refuses to.
+// nobody is the user that PostgreSQL runs as when the tests run as root, since it refuses to run as root.
 const nobody = 65534
 
 // Postgres is a real server on loopback, with fsync on. It takes passwords only.
@@ -57,7 +57,8 @@ func startPostgres(ctx context.Context) (_ *Postgres, err error) {
 	if err = p.makeDir(); err != nil {
 		return nil, err
 	}
-	initdb := p.command("initdb", "--pgdata", p.path("data"), "--username", "purser", "--pwfile", p.path("password"), "--auth", "scram-sha-256", "--no-sync", "--no-locale", "--encoding", "UTF8")
+	initdb := p.command("initdb", "--pgdata", p.path("data"), "--username", "purser", "--pwfile", p.path("password"),
+		"--auth", "scram-sha-256", "--no-sync", "--no-locale", "--encoding", "UTF8")
 	if out, err := initdb.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("initdb: %w\n%s", err, tail(string(out)))
 	}
@@ -70,7 +71,8 @@ func (p *Postgres) makeDir() (err error) {
 		return err
 	}
 	ports, err := FreePorts(1)
-	if err = errors.Join(err, os.WriteFile(p.path("password"), []byte(p.Password), 0o600)); err == nil && os.Geteuid() == 0 {
+	err = errors.Join(err, os.WriteFile(p.path("password"), []byte(p.Password), 0o600))
+	if err == nil && os.Geteuid() == 0 {
 		err = errors.Join(os.Chown(p.dir, nobody, nobody), os.Chown(p.path("password"), nobody, nobody))
 	}
 	if err == nil {
@@ -101,7 +103,8 @@ func (p *Postgres) command(program string, args ...string) *exec.Cmd {
 
 // Start starts a server that is not running, and waits until it answers.
 func (p *Postgres) Start(ctx context.Context) (err error) {
-	p.process, err = start(p.path("postgres.log"), p.command("postgres", "-D", p.path("data"), "-h", "127.0.0.1", "-p", strconv.Itoa(p.port), "-k", ""))
+	server := p.command("postgres", "-D", p.path("data"), "-h", "127.0.0.1", "-p", strconv.Itoa(p.port), "-k", "")
+	p.process, err = start(p.path("postgres.log"), server)
 	if err != nil {
 		return err
 	}
@@ -125,12 +128,12 @@ func (p *Postgres) Remove() error {
 // Address returns the server's host:port.
 func (p *Postgres) Address() string { return fmt.Sprintf("127.0.0.1:%d", p.port) }
 
-// URL returns that of a database, with the password.
+// URL returns a database's URL, with the password.
 func (p *Postgres) URL(database string) string {
 	return fmt.Sprintf("postgres://purser:%s@%s/%s?sslmode=disable", p.Password, p.Address(), database)
 }
 
-// NewDatabase returns the name of an empty one.
+// NewDatabase returns the name of a new, empty database.
 func (p *Postgres) NewDatabase(tb testing.TB) string {
 	tb.Helper()
 	name := fmt.Sprint("db", p.databases.Add(1))

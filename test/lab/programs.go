@@ -31,13 +31,14 @@ const howToInstall = `Do one of these:
 func findPrograms(ctx context.Context) (string, error) {
 	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" {
 		if !hasPrograms(dir, kubernetesPrograms) {
-			return "", fmt.Errorf("%w: put both etcd and kube-apiserver into KUBEBUILDER_ASSETS (%s), or unset it", ErrMissing, dir)
+			return "", fmt.Errorf("%w: put etcd and kube-apiserver into KUBEBUILDER_ASSETS (%s), or unset it", ErrMissing, dir)
 		}
 		return dir, nil
 	}
 	var failures strings.Builder
 	fromConda := func(ctx context.Context) (string, error) {
-		return fromCondaForge(ctx, "lab-"+kubernetesVersion, []string{"kubernetes-server=" + kubernetesVersion, "etcd"}, kubernetesPrograms...)
+		packages := []string{"kubernetes-server=" + kubernetesVersion, "etcd"}
+		return fromCondaForge(ctx, "lab-"+kubernetesVersion, packages, kubernetesPrograms...)
 	}
 	for _, install := range []func(context.Context) (string, error){fromConda, fromEnvtest} {
 		dir, err := install(ctx)
@@ -108,7 +109,8 @@ func Find(ctx context.Context, program, condaPackage string) (string, error) {
 	var err error
 	if condaPackage != "" {
 		var dir string
-		if dir, err = fromCondaForge(ctx, strings.Replace(condaPackage, "=", "-", 1), []string{condaPackage}, program); dir != "" {
+		dir, err = fromCondaForge(ctx, strings.Replace(condaPackage, "=", "-", 1), []string{condaPackage}, program)
+		if dir != "" {
 			return filepath.Join(dir, program), nil
 		}
 		err = errors.Join(err, errors.New("micromamba, mamba or conda would install it"))
@@ -152,7 +154,8 @@ func build(ctx context.Context, binary string, race bool) (string, error) {
 		return "", err
 	}
 	// Leaving out the debugger's tables shortens the link. Stack traces do not need them.
-	cmd := exec.CommandContext(ctx, "go", "build", fmt.Sprintf("-race=%t", race), "-ldflags=-w", "-o", binary, "./cmd/purser")
+	cmd := exec.CommandContext(ctx, "go", "build", fmt.Sprintf("-race=%t", race), "-ldflags=-w",
+		"-o", binary, "./cmd/purser")
 	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building purser: %w\n%s", err, out)

@@ -54,7 +54,8 @@ func (l *Lab) NewSite(ctx context.Context) (_ *Site, err error) {
 	return s, nil
 }
 
-// Twin returns the site with another server, whose files are dataSUFFIX, purserSUFFIX.yaml and serveSUFFIX.log. Its Stop ends only that.
+// Twin returns the site with another server, whose files are dataSUFFIX, purserSUFFIX.yaml and serveSUFFIX.log.
+// Its Stop ends only that server.
 func (s *Site) Twin(suffix string) *Site {
 	return &Site{Lab: s.Lab, Namespace: s.Namespace, Dir: s.Dir, AWS: s.AWS, twin: suffix}
 }
@@ -87,7 +88,8 @@ func (s *Site) Address() string { return "unix://" + s.Path("data"+s.twin+"/purs
 // StartAgent starts to deliver the total bundle to a replica.
 func (s *Site) StartAgent(r *Replica) (err error) {
 	s.agents[r], err = Spawn(s.Path("agents.log"), s.Lab.Purser, "agent", "--kubeconfig", s.Path("agent.kubeconfig"),
-		"--namespace", s.Namespace, "--configmap", "total-client-ca", "--base-ca", s.Lab.Path("base-ca.crt"), "--out", r.ClientCAFile())
+		"--namespace", s.Namespace, "--configmap", "total-client-ca",
+		"--base-ca", s.Lab.Path("base-ca.crt"), "--out", r.ClientCAFile())
 	return err
 }
 

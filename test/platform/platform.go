@@ -78,7 +78,8 @@ func (o *Operator) Sync(ctx context.Context) iter.Seq[string] {
 		p := &pass{Operator: o, ctx: ctx, yield: yield}
 		for _, class := range o.Classes {
 			signer := p.keepPair(class.Signer, "signer", signerRenewal, func() (pki.Pair, error) {
-				return pki.NewCA(o.Entropy, fmt.Sprintf("%s@%d", class.Signer, o.Now().Unix()), trust.RSA2048, o.Now().Add(shift), signerLifetime-shift)
+				name := fmt.Sprintf("%s@%d", class.Signer, o.Now().Unix())
+				return pki.NewCA(o.Entropy, name, trust.RSA2048, o.Now().Add(shift), signerLifetime-shift)
 			})
 			p.keepBundle(class.Bundle, func(held trust.Certs) trust.Certs {
 				return append(held.Where(func(c *trust.Cert) bool { return !o.Now().After(c.NotAfter) }), signer.Cert)
@@ -86,7 +87,8 @@ func (o *Operator) Sync(ctx context.Context) iter.Seq[string] {
 			for _, name := range class.Leaves {
 				p.keepPair(name, "target", leafRenewal, func() (pki.Pair, error) {
 					return signer.Issue(o.Entropy, pki.Leaf{
-						CommonName: "system:" + name, Groups: []string{"system:masters"}, KeyType: trust.RSA2048, Now: o.Now().Add(shift), Lifetime: leafLifetime - shift,
+						CommonName: "system:" + name, Groups: []string{"system:masters"}, KeyType: trust.RSA2048,
+						Now: o.Now().Add(shift), Lifetime: leafLifetime - shift,
 					})
 				})
 			}
