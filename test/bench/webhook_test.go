@@ -32,7 +32,7 @@ func serveBare() error {
 
 // relabelling returns the review of a typical ClusterDeployment whose label changes, which is allowed and not recorded.
 func relabelling(b *testing.B) []byte {
-	cases, err := os.ReadFile("../../server/internal/webhook/testdata/cases.jsonl")
+	cases, err := os.ReadFile("../../server/internal/transport/webhook/testdata/cases.jsonl")
 	must(b, err)
 	review := regexp.MustCompile(`(?m)^{"name":"update/typical",.*?"review":(.*)}$`).FindSubmatch(cases)[1]
 	review = regexp.MustCompile(`,"powerState":"\w+"`).ReplaceAll(review, nil)
