@@ -69,11 +69,15 @@ func (s site) awaitClasses(rows int, texts ...string) {
 func (s site) awaitNoNotes() {
 	s.t.Helper()
 	s.eventually(func() error {
-		for _, c := range decode[[]struct {
+		classes := decode[[]struct {
 			ID, State string
 			Wait      *struct{ Message string }
 			Findings  []struct{ Message string }
-		}](s, "class", "list") {
+		}](s, "class", "list")
+		if len(classes) == 0 {
+			return errors.New("there is no class")
+		}
+		for _, c := range classes {
 			if c.State != "Trusted" || c.Wait != nil || len(c.Findings) > 0 {
 				return fmt.Errorf("class %s is %s: %v %v", c.ID, c.State, c.Wait, c.Findings)
 			}

@@ -139,7 +139,7 @@ func TestHistoryAcrossStreams(t *testing.T) {
 		t.Fatalf("my revocation events are %v", requests)
 	}
 	between := list("--machine revocation --since " + requests[0].Time + " --until " + requests[1].Time)
-	if fmt.Sprint(between) != fmt.Sprint(list("revocation/r1")) {
+	if len(between) == 0 || fmt.Sprint(between) != fmt.Sprint(list("revocation/r1")) {
 		t.Errorf("between the two requests are %v", between)
 	}
 	if got := list("--after 3 --limit 2"); fmt.Sprint(got) != fmt.Sprint(all[3:5]) {

@@ -161,6 +161,12 @@ func TestARestoreBesideABusyReplicaLeavesALogThatVerifies(t *testing.T) {
 		writing.Wait()
 	}
 	r.b.out(0, "backup backup")
+	r.b.save("key", "audit key")
+	r.b.says("audit verify backup --key key", "the log was restored")
+	restores, resumes := r.b.out(0, "history --machine log -o json"), r.b.out(0, "history account/a -o json")
+	if strings.Count(restores, `"event": "restore"`) != 3 || !strings.Contains(resumes, `"event": "resume"`) {
+		t.Errorf("a restore is missing, or the replica was not busy:\n%s", restores)
+	}
 }
 
 func TestBackupRestoreAndKeysOnPostgres(t *testing.T) {

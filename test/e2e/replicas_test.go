@@ -235,7 +235,7 @@ func TestAGrantThatIsTakenAwayEndsOnEveryReplica(t *testing.T) {
 	follower := m.Command(m.ctx, strings.Fields("history --follow"+vera)...)
 	followed, err := follower.StdoutPipe()
 	m.must(errors.Join(err, follower.Start()))
-	bufio.NewScanner(followed).Scan()
+	m.must(failUnless(bufio.NewScanner(followed).Scan(), "the follower has printed nothing"))
 
 	team{site: r.b}.hangUp(strings.Replace(second, "[vera]", "[other]", 1), "reloaded the config")
 	if m.contains(m.out(1, "class list"+vera), "permission denied"); follower.Wait() == nil {

@@ -93,6 +93,10 @@ func TestAnOperatorOfDevCannotLearnOfProduction(t *testing.T) {
 			"audit receipt hidden", "audit export", "backup b", "account list", "credential issue --cluster vault --class ops --user x",
 		} {
 			result := m.Run(m.ctx, strings.Fields(line+dana)...)
+			// A command that the client refuses would give the same answer both times.
+			for _, mistake := range []string{"unknown command", "unknown flag", "not set"} {
+				m.lacks(result.Stderr, mistake)
+			}
 			all = append(all, fmt.Sprintf("%s: %+v", line, result))
 		}
 		return all
@@ -164,7 +168,7 @@ func TestTokensAreReviewedByARealAPIServer(t *testing.T) {
 	follower := m.Command(m.ctx, strings.Fields("history --follow"+with)...)
 	followed, err := follower.StdoutPipe()
 	m.must(errors.Join(err, follower.Start()))
-	bufio.NewScanner(followed).Scan()
+	m.must(failUnless(bufio.NewScanner(followed).Scan(), "the follower has printed nothing"))
 	m.must(m.Lab.Core.ServiceAccounts(m.Namespace).Delete(m.ctx, "pipeline", metav1.DeleteOptions{}))
 	if err := follower.Wait(); err == nil {
 		t.Error("the stream of a deleted account has ended as if all were well")

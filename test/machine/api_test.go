@@ -56,6 +56,17 @@ func TestListPagesAndFilters(t *testing.T) {
 	}
 }
 
+func TestALargePageIsCut(t *testing.T) {
+	w := newWorld(t, managed, 1)
+	for i := range 1001 {
+		w.must(w.revoke(fmt.Sprint("r", i), "ops", false))
+	}
+	page, err := w.Revocations().ListRevocations(t.Context(), &pb.ListRevocationsRequest{PageSize: 1 << 30})
+	if w.must(err); len(page.GetRevocations()) != 1000 || page.GetNextPageToken() == "" {
+		t.Errorf("the page has %d revocations, and the token %q", len(page.GetRevocations()), page.GetNextPageToken())
+	}
+}
+
 func (w *world) waits() (waits []*pb.Record) {
 	for _, r := range w.records {
 		if r.GetEvent() == fsm.EventWait && r.GetMachine() == "revocation" {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/purser/purser/adapters/fake"
+	"github.com/purser/purser/fsm/account"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/test/machine/tenancy"
 )
@@ -43,6 +44,6 @@ func (s *simulation) awaitNextTenant(held fake.Call) {
 // seeClaim moves a tenant in as soon as its claim is delivered.
 func (s *simulation) seeClaim(c *pb.Claim, event string) {
 	if event == "deliver" && !slices.Contains(s.users.Released, c.GetId()) {
-		s.users.MoveIn(c.GetId(), s.AWS().Account(c.GetAwsAccountId()))
+		s.users.MoveIn(c.GetId(), s.AWS().Account(c.GetAwsAccountId()), account.KindVolume)
 	}
 }

@@ -105,6 +105,7 @@ func TestARestoredLogTouchesNoNewTenant(t *testing.T) {
 	}
 	// A backup never has a part of a commit.
 	w := life(t)
+	w.check(len(w.commits) > 10, "the account's life has only %d commits", len(w.commits))
 	for _, backup := range slices.Compact(w.commits) {
 		for _, verb := range []string{"claim", "release", "rotate", "console", "close", "delete"} {
 			t.Run(fmt.Sprint(backup, " ", verb), func(t *testing.T) {

@@ -2,6 +2,7 @@ package accounts
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -41,6 +42,7 @@ var stories = []story{
 		customer, request := w.customer()
 		w.bring(request)
 		w.awaitClaim("own", claim.Ready)
+		w.run(time.Second) // for the test instance to end
 		w.checkAtRest()
 		w.check(customer.Accepts(w.key("own")), "the key does not work")
 		w.release("own")
@@ -61,7 +63,9 @@ func (w *world) firstAccount() string {
 func TestEachFault(t *testing.T) {
 	for _, s := range stories {
 		calls := s.run(t, -1, fake.None, false)
-		t.Logf("%s has %d calls", s.name, len(calls))
+		if !slices.ContainsFunc(calls, func(c fake.Call) bool { return c.Name == "append to the log" }) || len(calls) < 30 {
+			t.Fatalf("%s has only these calls: %v", s.name, calls)
+		}
 		for name, fault := range map[string]fake.Fault{"lost": fake.Lost, "done but failed": fake.DoneButFailed} {
 			for _, kill := range []bool{false, true} {
 				t.Run(fmt.Sprintf("%s/%s/kill=%t", s.name, name, kill), func(t *testing.T) {

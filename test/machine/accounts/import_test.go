@@ -20,6 +20,7 @@ import (
 	"github.com/purser/purser/fsm/account"
 	"github.com/purser/purser/fsm/claim"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/test/machine/tenancy"
 )
 
 const memberID = "000000000777"
@@ -344,7 +345,10 @@ func steerImported(t *testing.T, o object, verb string) {
 		w.steer("delete", "a")
 		want = account.Deleted
 	case "close":
-		if w.do("close", "a") != nil {
+		state := fsm.State(w.Account("a").GetState())
+		closable := o.id != "" && slices.Contains([]fsm.State{account.Ready, account.Quarantined, account.Failed}, state)
+		err := w.do("close", "a")
+		if w.check((err == nil) == closable, "closing an account that is %s gives %v", state, err); !closable {
 			return
 		}
 		blink()
@@ -402,6 +406,7 @@ func TestAnotherPurserTakesOverAnExport(t *testing.T) {
 	a := w.moveIn("c1").Account
 	exported, _ := w.export()
 	w.restore(0)
+	w.model.Tenants = map[string]*tenancy.Tenant{namespace + ".c1": w.model.Tenants["c1"]} // the claim's id once imported
 	w.must(errOf(w.Import(append(append(exported, '\n'), accountClaim("c1").String()...))))
 	w.steer("resume", first)
 	old := w.key("c1")

@@ -1,7 +1,6 @@
 package accounts
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -137,9 +136,6 @@ func TestALastingErrorFailsItsStep(t *testing.T) {
 		t.Run(c.call+" "+c.kind, func(t *testing.T) {
 			w := newWorld(t, everything)
 			stop := w.refuse(c.call, c.class, "No")
-			if c.class == "" {
-				w.aws.Refuse = func(call fake.Call) error { return map[string]error{c.call: errors.New("No")}[call.Name] }
-			}
 			w.awaitProblem(first, account.Failed, c.kind, "No")
 			a := w.Account(first)
 			w.check(a.GetProblem().GetStep() == string(c.step) && slices.Contains(conditions(a), c.kind+"=True") && account.StateOfExport(a) == c.kind, "it is %v", a)
@@ -161,6 +157,8 @@ func TestThrottlingIsNoFailure(t *testing.T) {
 		w := newWorld(t, everything)
 		stop := w.refuse(call, account.Throttled, "Throttling")
 		w.run(6 * time.Hour)
+		a := w.Account(first)
+		w.check(a.GetWait() != nil && a.GetProblem() == nil, "while %s is throttled, the account is %v", call, a)
 		stop()
 		w.await(first, account.Ready)
 	}

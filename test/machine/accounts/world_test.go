@@ -3,6 +3,7 @@ package accounts
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -118,9 +119,16 @@ func (w *world) intercept(fault func(fake.Call) fake.Fault) {
 }
 
 // refuse answers the calls whose names have this start with an error, until its result is called.
+// The test fails if there is no such call.
 func (w *world) refuse(name string, class account.Class, code string) (stop func()) {
+	var hit bool
+	w.t.Cleanup(func() { w.check(hit, "there was no call %s to refuse", name) })
 	w.aws.Refuse = func(call fake.Call) error {
 		if strings.HasPrefix(call.Name, name) {
+			hit = true
+			if class == "" { // an error that the adapter could not classify
+				return errors.New(code)
+			}
 			return &account.Error{Class: class, Code: code, Message: code}
 		}
 		return nil
@@ -289,14 +297,12 @@ func (w *world) moveIn(id string) *tenancy.Tenant {
 	c := w.awaitClaim(id, claim.Ready)
 	a := w.inAWS(c.GetAccount())
 	w.check(a.Accepts(w.key(id)), "the key of claim %s does not work", id)
-	t := w.model.MoveIn(id, a)
+	t := w.model.MoveIn(id, a,
+		account.KindSnapshot, account.KindImage, account.KindVolume, account.KindInstance, account.KindEndpointService)
 	t.Things = append(t.Things,
 		a.Add(account.KindHostedZone, "", ""), a.AddRole("tenant-role", "trusts the tenant"),
 		a.Add(account.KindUser, "", "tenant-user"), a.Add(account.KindOIDCProvider, "", ""), a.Add(account.KindSAMLProvider, "", ""),
 	)
-	for _, kind := range []string{account.KindSnapshot, account.KindImage, account.KindInstance, account.KindEndpointService} {
-		t.Things = append(t.Things, a.Add(kind, "us-east-1", ""))
-	}
 	if role := a.Find(account.KindRole, accessRole); role != nil {
 		role.Trust += " and the tenant"
 	}

@@ -71,15 +71,17 @@ func (m *Model) Key(claim string) provisioning.Key {
 	return key
 }
 
-// MoveIn gives a claim's tenant a bucket and a volume in an account.
-func (m *Model) MoveIn(claim string, a *fake.AWSAccount) *Tenant {
+// MoveIn gives a claim's tenant a bucket in an account, and one resource of each of these kinds in us-east-1.
+func (m *Model) MoveIn(claim string, a *fake.AWSAccount, kinds ...string) *Tenant {
 	t := m.Tenants[claim]
 	if t == nil { // a restored log can deliver a claim again
 		t = &Tenant{}
 		m.Tenants[claim] = t
 	}
-	t.Account = a
-	t.Things = append(t.Things, a.Add(account.KindBucket, "", ""), a.Add(account.KindVolume, "us-east-1", ""))
+	t.Account, t.Things = a, append(t.Things, a.Add(account.KindBucket, "", ""))
+	for _, kind := range kinds {
+		t.Things = append(t.Things, a.Add(kind, "us-east-1", ""))
+	}
 	return t
 }
 
