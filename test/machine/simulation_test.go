@@ -37,7 +37,9 @@ func TestSimulation(t *testing.T) {
 			t.Parallel()
 			s := newSimulation(t, seed)
 			s.simulate()
-			reached(s.records)
+			// A campaign's revocations would hide that no direct request gets through.
+			ofCampaign := func(r *pb.Record) bool { return strings.HasPrefix(r.GetStream(), "revocation/x") }
+			reached(slices.DeleteFunc(s.records, ofCampaign))
 		})
 	}
 }
