@@ -56,6 +56,8 @@ func FuzzSignedRecord(f *testing.F) {
 		must(f, err)
 		f.Add(uint8(i), data)
 	}
+	truthful := newServer(f, signer, records)
+	must(f, truthful.verify(truthful.export(), nil)) // the target passes on any export that is refused
 	f.Fuzz(func(t *testing.T, position uint8, data []byte) {
 		r := &pb.Record{}
 		if int(position) >= len(records) || proto.Unmarshal(data, r) != nil {
@@ -76,6 +78,9 @@ func FuzzSignedRecord(f *testing.F) {
 
 func FuzzCheckpoint(f *testing.F) {
 	s := newServer(f, seededSigner(f), story(f))
+	seed, err := evidence.ReadCheckpoint(strings.NewReader(s.checkpoint().Note))
+	must(f, err)
+	must(f, seed.Check(s.Key())) // the target passes on any checkpoint that is refused
 	f.Add(s.checkpoint().Note)
 	f.Fuzz(func(t *testing.T, text string) {
 		if c, err := evidence.ReadCheckpoint(strings.NewReader(text)); err == nil && c.Check(s.Key()) == nil && c.Tree != s.journal.Tree() {

@@ -192,6 +192,9 @@ func TestFilesAsPeoplePassThemOn(t *testing.T) {
 		if err := errors.Join(keyErr, sinceErr, s.verify(save(s.export()), since), s.verify(save(s.receipt()), since)); err != nil || key.ID() != s.Key().ID() {
 			t.Errorf("%s: %v", name, err)
 		}
+		for _, file := range []string{s.export(), s.receipt()} {
+			refuses(t, s.verify(save(strings.Replace(file, "laptop stolen", "routine", 1)), since), "edited")
+		}
 	}
 	for _, file := range []string{s.export(), s.receipt()} {
 		var sorted strings.Builder // as by jq --sort-keys --compact-output

@@ -169,6 +169,9 @@ func TestABusyWriterStarvesNoOther(t *testing.T) {
 			for i := 0; busy.Append(ctx, first(fmt.Sprint(writer, "/", i))) == nil; i++ {
 				continue
 			}
+			if ctx.Err() == nil {
+				t.Errorf("busy writer %d has stopped early", writer)
+			}
 		})
 	}
 	for i := range 5 {
@@ -183,6 +186,11 @@ func TestAFollowerNeedsNoNotice(t *testing.T) {
 	follower, writer := open(t, server.URL(name)), journal(t, open(t, server.URL(name)))
 	must(t, server.Exec(ctx, name, `DO $$ BEGIN EXECUTE replace(pg_get_functiondef('purser_append'::regproc), 'pg_notify(''purser''', 'pg_notify(''nobody'''); END $$`))
 	for i := range uint64(2) {
+		brief, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+		if err := follower.Wait(brief, i); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("with no new record, a wait gives %v", err)
+		}
+		cancel()
 		must(t, errors.Join(writer.Append(ctx, first(fmt.Sprint(i))), follower.Wait(ctx, i)))
 	}
 }

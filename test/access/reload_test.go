@@ -141,6 +141,10 @@ func TestNewGrantsNeverMeetOldLabels(t *testing.T) {
 		stop()
 		callers.Wait()
 	}
+	// A call that always failed would pass too.
+	s.reload(allDev(s.config(devOperator)), reloaded)
+	_, err := dana.ListClasses(s.ctx, &pb.ListClassesRequest{Cluster: "prod"})
+	s.wantCode("the new grant with the old labels", err, codes.OK)
 }
 
 func (s *served) awaitCampaign(id string, done func(*pb.Campaign) bool) (c *pb.Campaign) {

@@ -133,13 +133,18 @@ func TestEveryMethodAgainstEveryCaller(t *testing.T) {
 func TestALimitedGrantNeverGetsTheWholeLog(t *testing.T) {
 	s := serve(t, "", "access: [{role: admin, users: [dana], clusterSelector: env=dev}]")
 	dana := s.as("dana")
+	var tried int
 	for _, method := range s.methods() {
 		whole := slices.Contains([]protoreflect.Name{"AccountService", "PoolService", "ClaimService"}, method.Parent().Name()) || method.Name() == "ExportLog" || method.Name() == "CreateBackup"
 		if whole {
+			tried++
 			if code := s.call(dana, method); code != codes.PermissionDenied {
 				t.Errorf("%s gives %s", method.Name(), code)
 			}
 		}
+	}
+	if tried < 20 {
+		t.Errorf("only %d methods were tried", tried)
 	}
 	s.must(errors.Join(s.revoke(s.owner, "p", "prod"), s.revoke(s.owner, "d", "dev")))
 	records, err := s.history(dana, "")

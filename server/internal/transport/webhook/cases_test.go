@@ -102,6 +102,9 @@ func TestEachCaseOverHTTPS(t *testing.T) {
 				}
 			}
 		}
+		if len(rules.Rules()) == 0 {
+			t.Errorf("%s lists no rule", rules.Name())
+		}
 		// vsphere-convert denies in the name of the rules that it runs.
 		for _, id := range rules.Rules() {
 			if !strings.Contains(messages.String(), "(rule "+id+")") && id != "vsphere-convert" {
@@ -139,6 +142,9 @@ func TestTheManualHasEachRule(t *testing.T) {
 	manual, err := os.ReadFile("../../../../docs/reference/admission.md")
 	must(t, err)
 	for _, rules := range admission.RuleSets() {
+		if len(rules.Rules()) == 0 {
+			t.Errorf("%s lists no rule", rules.Name())
+		}
 		for _, id := range rules.Rules() {
 			if !bytes.Contains(manual, []byte("`"+id+"`")) {
 				t.Errorf("it lacks %s", id)
@@ -152,6 +158,7 @@ func TestNoValueIsEchoed(t *testing.T) {
 	const mark = "hunter2"
 	values := regexp.MustCompile(`:("[^"]*"|true|false|\d+)`)
 	f := features(t)
+	var denials int
 	for i, c := range readCases(t) {
 		if i%8 != 0 && !strings.Contains(c.Name, "password") {
 			continue
@@ -161,11 +168,17 @@ func TestNoValueIsEchoed(t *testing.T) {
 			request := admission.Request{Operation: string(r.Operation), Object: slices.Concat(r.Object.Raw[:at[2]], []byte(`"`+mark+`"`), r.Object.Raw[at[3]:]), OldObject: r.OldObject.Raw}
 			for _, rules := range admission.RuleSets() {
 				verdict := rules.Review(request, f).Verdict
+				if !verdict.GetAllowed() {
+					denials++
+				}
 				if text := fmt.Sprint(verdict, rules.Record("a/b", request.Operation, verdict)); strings.Contains(text, mark) {
 					t.Fatalf("%s: %s", c.Name, text)
 				}
 			}
 		}
+	}
+	if denials < 1000 {
+		t.Errorf("only %d denials were searched", denials)
 	}
 }
 
@@ -197,7 +210,7 @@ func TestWarningsAndPaths(t *testing.T) {
 
 // Kubernetes had metadata.clusterName in 2020, and has since dropped it.
 func TestOnlyTheOlderSetKnowsClusterNameInMetadata(t *testing.T) {
-	for _, rules := range admission.RuleSets() {
+	for _, rules := range []*admission.RuleSet{value(admission.FindRuleSet("hive-2020"))(t), newest()} {
 		v := rules.Review(admission.Request{Operation: admission.Delete, OldObject: []byte(`{"metadata":{"clusterName":5}}`)}, admission.Features{})
 		if v.GetAllowed() != (rules == newest()) {
 			t.Errorf("%s gives %v", rules.Name(), v)
@@ -224,6 +237,8 @@ func FuzzReview(f *testing.F) {
 		}
 	}
 	all := admission.Features{ManagedDomains: []string{"example.com"}, PrivateLinkRegions: []string{"eu-west-1"}, ClusterInstalls: []admission.Implementation{{}}}
+	// The target accepts any error, so it would pass if there were never an answer.
+	value((&Webhook{Rules: newest(), Features: all}).answer(f.Context(), namedCase(f, "create/typical")))(f)
 	f.Fuzz(func(t *testing.T, body []byte) {
 		for _, rules := range admission.RuleSets() {
 			answer, err := (&Webhook{Rules: rules, Features: all}).answer(t.Context(), body)
