@@ -32,7 +32,8 @@ func TestTable(t *testing.T) {
 	if m.Final("Open") || !m.Final("Closed") {
 		t.Error("only Closed is final")
 	}
-	if diagram, err := m.Mermaid(); err != nil || !strings.Contains(diagram, "Open --> Closed: close") || !strings.Contains(diagram, "Closed --> [*]") {
+	if diagram, err := m.Mermaid(); err != nil || !strings.Contains(diagram, "Open --> Closed: close") ||
+		!strings.Contains(diagram, "Closed --> [*]") {
 		t.Errorf("the diagram is %s: %v", diagram, err)
 	}
 }

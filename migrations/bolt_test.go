@@ -33,7 +33,8 @@ func TestStepsRunOnceAndInOrder(t *testing.T) {
 		defer func() { crash = recover() == nil }()
 		_ = migrate(db, steps)
 	}()
-	if err := errors.Join(migrate(db, steps), migrate(db, steps)); err != nil || !slices.Equal(ran, []string{"a", "b", "b", "c"}) {
+	if err := errors.Join(migrate(db, steps), migrate(db, steps)); err != nil ||
+		!slices.Equal(ran, []string{"a", "b", "b", "c"}) {
 		t.Errorf("the steps %v ran: %v", ran, err)
 	}
 	if err := migrate(db, steps[:2]); !errors.Is(err, ErrNewer) {

@@ -59,7 +59,9 @@ func TestStoredFormatsOpenWhole(t *testing.T) {
 			}
 
 			tree, stored := openLog(t, file("log.db.gz"))
-			if tree != checkpoint.Tree || !slices.EqualFunc(stored, exported, func(a, b *pb.Record) bool { return proto.Equal(a, b) }) {
+			if tree != checkpoint.Tree || !slices.EqualFunc(stored, exported, func(a, b *pb.Record) bool {
+				return proto.Equal(a, b)
+			}) {
 				t.Errorf("the log is %+v, and is not the one of its checkpoint and its export", tree)
 			}
 			checkStates(t, file("revocations.json"), export.Streams)
@@ -75,10 +77,12 @@ func open(t *testing.T, path string) io.Reader {
 	return data
 }
 
-// machines-1 is the export of a simulation in which every machine has records, with the states that they added up to. Never change it.
+// machines-1 is the export of a simulation in which every machine has records, with the states that they added up to.
+// Never change it.
 func TestEveryMachinesRecordsStillReplay(t *testing.T) {
 	key := must(evidence.ReadKey(open(t, "testdata/machines-1/key.pub")))(t)
-	export := must(evidence.Verify(open(t, "testdata/machines-1/export.jsonl.gz"), evidence.Options{Key: key, Whole: func(string) bool { return true }}))(t)
+	export := must(evidence.Verify(open(t, "testdata/machines-1/export.jsonl.gz"),
+		evidence.Options{Key: key, Whole: func(string) bool { return true }}))(t)
 	var then map[string]map[string]any
 	must(0, json.NewDecoder(open(t, "testdata/machines-1/states.json.gz")).Decode(&then))(t)
 	for name, want := range then {

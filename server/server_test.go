@@ -32,14 +32,18 @@ func start(t *testing.T) (dir string, dial func() *grpc.ClientConn) {
 	dir, err := os.MkdirTemp("", "purser-") //nolint:usetesting // the test's own is too long for a socket
 	must(t, err)
 	options := server.Options{DataDir: dir, ConfigFile: filepath.Join(dir, "purser.yaml")}
-	must(t, os.WriteFile(filepath.Join(dir, "k"), []byte(`{clusters: [{name: c, cluster: {server: "https://127.0.0.1:1"}}], contexts: [{name: c, context: {cluster: c}}]}`), 0o600))
-	must(t, os.WriteFile(options.ConfigFile, []byte(`clusters: [{name: prod, kubeconfig: k, namespace: n, layout: hypershift, signing: managed, apiServers: {endpoints: ["https://127.0.0.1:1"]}}]`), 0o600))
+	must(t, os.WriteFile(filepath.Join(dir, "k"),
+		[]byte(`{clusters: [{name: c, cluster: {server: "https://127.0.0.1:1"}}], contexts: [{name: c, `+
+			`context: {cluster: c}}]}`), 0o600))
+	must(t, os.WriteFile(options.ConfigFile, []byte(`clusters: [{name: prod, kubeconfig: k, namespace: n, `+
+		`layout: hypershift, signing: managed, apiServers: {endpoints: ["https://127.0.0.1:1"]}}]`), 0o600))
 	stopped := make(chan error)
 	go func() { stopped <- server.Run(t.Context(), options) }()
 	t.Cleanup(func() { must(t, errors.Join(<-stopped, os.RemoveAll(dir))) })
 	return dir, func() *grpc.ClientConn {
 		// A fixed window, so that the client's own buffers do not hide the server's.
-		conn, err := grpc.NewClient("unix://"+server.SocketPath(dir), grpc.WithTransportCredentials(insecure.NewCredentials()),
+		conn, err := grpc.NewClient("unix://"+server.SocketPath(dir),
+			grpc.WithTransportCredentials(insecure.NewCredentials()),
 			grpc.WithDefaultCallOptions(grpc.WaitForReady(true)), grpc.WithStaticStreamWindowSize(64<<10))
 		must(t, err)
 		t.Cleanup(func() { must(t, conn.Close()) })
@@ -65,7 +69,8 @@ func TestFollowersThatStopReadingCostNothing(t *testing.T) {
 		for range 400 {
 			id++
 			reason := strings.Repeat("r", 1024)
-			_, err := writer.CreateRevocation(t.Context(), &pb.CreateRevocationRequest{Id: fmt.Sprint(id), Cluster: "prod", SignerClass: "sre-break-glass", Reason: reason})
+			_, err := writer.CreateRevocation(t.Context(), &pb.CreateRevocationRequest{Id: fmt.Sprint(id), Cluster: "prod",
+				SignerClass: "sre-break-glass", Reason: reason})
 			must(t, err)
 			_, err = writer.CancelRevocation(t.Context(), &pb.CancelRevocationRequest{Id: fmt.Sprint(id), Reason: reason})
 			must(t, err)

@@ -54,7 +54,8 @@ func TestAppendsThatWaitShareOneCommit(t *testing.T) {
 		}
 		close(release)
 		wg.Wait()
-		if !slices.Equal(commits, []int{1, 10}) || errors.Join(errs[:11]...) != nil || !errors.Is(errs[11], store.ErrConflict) {
+		if !slices.Equal(commits, []int{1, 10}) || errors.Join(errs[:11]...) != nil ||
+			!errors.Is(errs[11], store.ErrConflict) {
 			t.Errorf("the commits had %v records, and the appends gave %v", commits, errs)
 		}
 	})

@@ -20,7 +20,10 @@ func TestWhatTheChecksOfAFleetCost(t *testing.T) {
 	var calls atomic.Int64
 	var all []*health
 	add := func(namespace string) {
-		h := newHealth(scope{"secrets", namespace}, func(context.Context) error { calls.Add(1); return answer(namespace) }, nil)
+		h := newHealth(scope{"secrets", namespace}, func(context.Context) error {
+			calls.Add(1)
+			return answer(namespace)
+		}, nil)
 		h.setWatch(nil)
 		all = append(all, h)
 	}
@@ -43,7 +46,8 @@ func TestWhatTheChecksOfAFleetCost(t *testing.T) {
 			}
 		}
 		if int(calls.Load()) > mostCalls || failing != wantFailing {
-			t.Errorf("%s: %d checks find %d failing, want at most %d and %d", name, calls.Load(), failing, mostCalls, wantFailing)
+			t.Errorf("%s: %d checks find %d failing, want at most %d and %d", name, calls.Load(), failing, mostCalls,
+				wantFailing)
 		}
 	}
 	always := func(err error) func(string) error { return func(string) error { return err } }

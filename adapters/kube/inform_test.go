@@ -11,13 +11,16 @@ import (
 // The lab's etcd may be too old for a watch-list, so a stand-in serves it.
 func TestAWatchListTellsWhatChangedWhileItWasRefused(t *testing.T) {
 	event := func(kind, metadata string) string {
-		return fmt.Sprintf(`{"type":%q,"object":{"kind":"PartialObjectMetadata","apiVersion":"meta.k8s.io/v1","metadata":{%s}}}`, kind, metadata)
+		return fmt.Sprintf(
+			`{"type":%q,"object":{"kind":"PartialObjectMetadata","apiVersion":"meta.k8s.io/v1","metadata":{%s}}}`, kind,
+			metadata)
 	}
 	added := func(name, version string) string {
 		return event("ADDED", fmt.Sprintf(`"name":%q,"resourceVersion":%q`, name, version))
 	}
 	end := event("BOOKMARK", `"resourceVersion":"9","annotations":{"k8s.io/initial-events-end":"true"}`)
-	expired := `{"type":"ERROR","object":{"kind":"Status","apiVersion":"v1","status":"Failure","reason":"Expired","code":410}}`
+	expired := `{"type":"ERROR","object":{"kind":"Status","apiVersion":"v1","status":"Failure","reason":"Expired",` +
+		`"code":410}}`
 	// An empty answer is a refusal.
 	answers := make(chan string, 4)
 	answers <- added("same", "1") + added("goes", "2") + end + expired
@@ -51,7 +54,8 @@ func TestAWatchListTellsWhatChangedWhileItWasRefused(t *testing.T) {
 	}
 	in.run(ctx, c)
 	slices.Sort(heard[:2])
-	if want := []string{"goes@2", "same@1", "fails:false", "fails:true", "new@3", "goes@", "fails:false"}; !slices.Equal(heard, want) {
+	if want := []string{"goes@2", "same@1", "fails:false", "fails:true", "new@3", "goes@",
+		"fails:false"}; !slices.Equal(heard, want) {
 		t.Errorf("it has heard %q, want %q", heard, want)
 	}
 }

@@ -39,9 +39,11 @@ func TestAListHoldsNoAnnotations(t *testing.T) {
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
-		_, _ = io.WriteString(w, `{"kind":"PartialObjectMetadataList","apiVersion":"meta.k8s.io/v1","metadata":{"resourceVersion":"7"},"items":[`)
+		_, _ = io.WriteString(w,
+			`{"kind":"PartialObjectMetadataList","apiVersion":"meta.k8s.io/v1","metadata":{"resourceVersion":"7"},"items":[`)
 		for i := range secrets {
-			_, _ = fmt.Fprintf(w, `{"metadata":{"name":"s%d","resourceVersion":"1","annotations":{"applied":"%s"}}},`, i, annotation)
+			_, _ = fmt.Fprintf(w, `{"metadata":{"name":"s%d","resourceVersion":"1","annotations":{"applied":"%s"}}},`, i,
+				annotation)
 		}
 		select {
 		case grown <- liveHeap() - before:
@@ -64,7 +66,8 @@ func TestAListHoldsNoAnnotations(t *testing.T) {
 }
 
 func TestAListThatIsCutShortFails(t *testing.T) {
-	const whole = `{"metadata":{"resourceVersion":"7","continue":"c"},"items":[{"metadata":{"name":"a"}},{"metadata":{"name":"b"}}]}`
+	const whole = `{"metadata":{"resourceVersion":"7","continue":"c"},"items":[{"metadata":{"name":"a"}},` +
+		`{"metadata":{"name":"b"}}]}`
 	c := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, whole[:len(r.URL.Query().Get("continue"))])
 	})

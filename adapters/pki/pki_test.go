@@ -24,7 +24,8 @@ func newCA(t *testing.T, name string, keyType trust.KeyType) pki.Pair {
 func pem(p pki.Pair) string { return string(pki.EncodeCert(p.Cert)) }
 
 func TestEditKeepsWhatOthersWrote(t *testing.T) {
-	theirs, old, added := newCA(t, "theirs", trust.ECDSAP256), newCA(t, "old", trust.ECDSAP256), newCA(t, "new", trust.ECDSAP256)
+	theirs, old, added := newCA(t, "theirs", trust.ECDSAP256), newCA(t, "old", trust.ECDSAP256),
+		newCA(t, "new", trust.ECDSAP256)
 	crlf := func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") }
 	edit := trust.EditBundle{Add: trust.Certs{added.Cert}, Drop: trust.Certs{old.Cert}}
 	for name, text := range map[string]string{
@@ -40,14 +41,16 @@ func TestEditKeepsWhatOthersWrote(t *testing.T) {
 		}
 		// The API server's own parser judges the result.
 		certs, err := cert.ParseCertsPEM([]byte(edited))
-		if err != nil || len(certs) != 2 || !certs[0].Equal(theirs.Cert.Certificate) || !certs[1].Equal(added.Cert.Certificate) || !strings.Contains(edited, "# theirs") {
+		if err != nil || len(certs) != 2 || !certs[0].Equal(theirs.Cert.Certificate) ||
+			!certs[1].Equal(added.Cert.Certificate) || !strings.Contains(edited, "# theirs") {
 			t.Errorf("%s: %v:\n%s", name, err, edited)
 		}
 	}
 	if _, err := pki.EditBundle(pem(old), trust.EditBundle{Drop: edit.Drop}); err == nil {
 		t.Error("a bundle was made empty")
 	}
-	if certs, damaged := pki.ParseBundle(pem(old)[:200] + "\n" + pem(theirs) + pem(old)[:100]); len(certs) != 1 || damaged != 2 {
+	if certs, damaged := pki.ParseBundle(pem(old)[:200] + "\n" + pem(theirs) + pem(old)[:100]); len(certs) != 1 ||
+		damaged != 2 {
 		t.Errorf("a bundle with two cut blocks has %s, and %d damaged", certs, damaged)
 	}
 }

@@ -34,7 +34,8 @@ func TestOnlyTheProbesOwnNameIsAcceptance(t *testing.T) {
 		noCert, otherRoot bool
 	}{
 		{status: 201, body: as("probe"), want: "VERDICT_ACCEPTED 201"},
-		{status: 201, body: as("system:anonymous"), want: `VERDICT_UNKNOWN 201 it took the probe for user "system:anonymous"`},
+		{status: 201, body: as("system:anonymous"),
+			want: `VERDICT_UNKNOWN 201 it took the probe for user "system:anonymous"`},
 		{status: 201, body: "<html>", want: "VERDICT_UNKNOWN 201 the body is not"},
 		{status: 200, body: as("probe"), want: "VERDICT_UNKNOWN 200"},
 		{status: 401, want: "VERDICT_UNKNOWN 401"},
@@ -63,9 +64,11 @@ func TestOnlyTheProbesOwnNameIsAcceptance(t *testing.T) {
 		if !c.otherRoot {
 			roots.AddCert(server.Certificate())
 		}
-		answer := probe.Ask(t.Context(), probe.Server{Address: server.Listener.Addr().String(), Roots: roots}, probe.Question{Client: leaf.TLS()}).Answer
+		answer := probe.Ask(t.Context(), probe.Server{Address: server.Listener.Addr().String(), Roots: roots},
+			probe.Question{Client: leaf.TLS()}).Answer
 		server.Close()
-		if got := fmt.Sprintln(answer.GetVerdict(), answer.GetHttpStatus(), answer.GetDetail()); !strings.HasPrefix(got, c.want) {
+		if got := fmt.Sprintln(answer.GetVerdict(), answer.GetHttpStatus(), answer.GetDetail()); !strings.HasPrefix(got,
+			c.want) {
 			t.Errorf("got %swant %s", got, c.want)
 		}
 	}

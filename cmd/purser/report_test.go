@@ -16,7 +16,8 @@ import (
 )
 
 func TestALimitedCampaignSaysSo(t *testing.T) {
-	c := &pb.Campaign{State: "Complete", Request: &pb.CampaignRequest{LimitedTo: []string{"team=a", "team=b"}}, Clusters: []*pb.CampaignCluster{{Cluster: "c0"}}}
+	c := &pb.Campaign{State: "Complete", Request: &pb.CampaignRequest{LimitedTo: []string{"team=a", "team=b"}},
+		Clusters: []*pb.CampaignCluster{{Cluster: "c0"}}}
 	r := &report{Campaign: c, Rows: []*reportRow{{Cluster: "c0"}}}
 	var html, csv strings.Builder
 	get := &page{}
@@ -52,7 +53,8 @@ func (s provenServer) ListClasses(context.Context, *pb.ListClassesRequest) (*pb.
 }
 
 func TestAReportFailsWhereItCannotCheckForDrift(t *testing.T) {
-	for failure, fails := range map[codes.Code]bool{codes.NotFound: false, codes.Unavailable: true, codes.ResourceExhausted: true} {
+	for failure, fails := range map[codes.Code]bool{codes.NotFound: false, codes.Unavailable: true,
+		codes.ResourceExhausted: true} {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			t.Fatal(err)
@@ -63,19 +65,22 @@ func TestAReportFailsWhereItCannotCheckForDrift(t *testing.T) {
 		pb.RegisterHistoryServiceServer(server, answers)
 		go func() { _ = server.Serve(listener) }()
 		t.Cleanup(server.Stop)
-		if err := c.conn.open(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())); err != nil {
+		if err := c.conn.open(listener.Addr().String(),
+			grpc.WithTransportCredentials(insecure.NewCredentials())); err != nil {
 			t.Fatal(err)
 		}
 		t.Cleanup(func() { _ = c.conn.Close() })
 		_, err = c.gatherRow(t.Context(), &pb.CampaignCluster{Cluster: "c0", Revocations: []string{"r1"}})
-		if said := err != nil && strings.Contains(err.Error(), "has come back to cluster c0"); said != fails || err != nil && !said {
+		if said := err != nil && strings.Contains(err.Error(), "has come back to cluster c0"); said != fails || err != nil &&
+			!said {
 			t.Errorf("after %s, it says %v", failure, err)
 		}
 	}
 }
 
 func TestAReportIsNotProvenAfterDrift(t *testing.T) {
-	r := &report{Campaign: &pb.Campaign{State: "Complete", Clusters: []*pb.CampaignCluster{{}}}, Rows: []*reportRow{{State: "Revoked", exposed: true}}}
+	r := &report{Campaign: &pb.Campaign{State: "Complete", Clusters: []*pb.CampaignCluster{{}}},
+		Rows: []*reportRow{{State: "Revoked", exposed: true}}}
 	if r.sumUp(); r.Proven || !strings.Contains(r.Headline, "has come back on 1 cluster") {
 		t.Errorf("the headline is %q", r.Headline)
 	}

@@ -23,7 +23,9 @@ func fill(t *testing.T, path string, commits int) (before store.Tree, err error)
 		return before, err
 	}
 	defer func() { err = errors.Join(err, log.Close()) }()
-	j, err := store.OpenJournal(t.Context(), log, func() time.Time { return time.Unix(2e9, 0) }, func([]*pb.Record) error { return nil })
+	j, err := store.OpenJournal(t.Context(), log, func() time.Time { return time.Unix(2e9, 0) }, func([]*pb.Record) error {
+		return nil
+	})
 	if err != nil {
 		return before, err
 	}
@@ -31,7 +33,8 @@ func fill(t *testing.T, path string, commits int) (before store.Tree, err error)
 	for range commits {
 		var records []*pb.Record
 		for i := range 10 {
-			records = append(records, &pb.Record{Stream: fmt.Sprint(j.Size(), "-", i), StreamVersion: 1, Event: strings.Repeat("e", 30*i)})
+			records = append(records, &pb.Record{Stream: fmt.Sprint(j.Size(), "-", i), StreamVersion: 1,
+				Event: strings.Repeat("e", 30*i)})
 		}
 		if err := j.Append(t.Context(), records...); err != nil {
 			return before, fmt.Errorf("it opened, and then: %s", err.Error())
@@ -63,7 +66,8 @@ func TestDamagedFile(t *testing.T) {
 
 	var refusals int
 	try := func(name string, damaged []byte) {
-		must(t, errors.Join(os.Remove(path), os.WriteFile(path, damaged, 0o600))) // a panic inside bbolt leaves the old file locked
+		// a panic inside bbolt leaves the old file locked
+		must(t, errors.Join(os.Remove(path), os.WriteFile(path, damaged, 0o600)))
 		tree, err := fill(t, path, 3)
 		if err == nil {
 			_, err = fill(t, path, 0)
@@ -83,7 +87,8 @@ func TestDamagedFile(t *testing.T) {
 	}
 	random := rand.New(rand.NewPCG(1, 1))
 	for range *flips {
-		at, bit := random.IntN(len(good)/pageSize)*pageSize+random.IntN([]int{32, 128, pageSize}[random.IntN(3)]), random.IntN(8)
+		at, bit := random.IntN(len(good)/pageSize)*pageSize+random.IntN([]int{32, 128, pageSize}[random.IntN(3)]),
+			random.IntN(8)
 		good[at] ^= 1 << bit
 		try(fmt.Sprintf("bit %d of byte %d of page %d", bit, at%pageSize, at/pageSize), good)
 		good[at] ^= 1 << bit

@@ -27,7 +27,8 @@ func must(t testing.TB, err error) {
 
 // story returns the records of a bootstrap and of the revocation r1.
 func story(t testing.TB) []*pb.Record {
-	h, err := servertest.New(`clusters: [{name: prod, namespace: prod, layout: hypershift, signing: managed, apiServers: {endpoints: ["https://a", "https://b"]}}]`, 1)
+	h, err := servertest.New(`clusters: [{name: prod, namespace: prod, layout: hypershift, signing: managed, `+
+		`apiServers: {endpoints: ["https://a", "https://b"]}}]`, 1)
 	must(t, err)
 	h.Run(time.Second)
 	_, err = h.Revocations().CreateRevocation(context.Background(), &pb.CreateRevocationRequest{
@@ -55,7 +56,9 @@ func newSigner(t testing.TB) *evidence.Signer {
 func newServer(t testing.TB, signer *evidence.Signer, records []*pb.Record) *server {
 	s := &server{Signer: signer, t: t, streams: map[string]*pb.Record{}}
 	var err error
-	s.journal, err = store.OpenJournal(t.Context(), memory.New("test"), func() time.Time { return time.Unix(2e9, 0) }, func([]*pb.Record) error { return nil })
+	s.journal, err = store.OpenJournal(t.Context(), memory.New("test"), func() time.Time {
+		return time.Unix(2e9, 0)
+	}, func([]*pb.Record) error { return nil })
 	must(t, err)
 	s.add(records...)
 	return s
@@ -96,7 +99,9 @@ func (s *server) verify(file string, since *evidence.Checkpoint) error {
 // refuses expects a verdict against the file that has all of these parts.
 func refuses(t *testing.T, err error, parts ...string) {
 	t.Helper()
-	if err == nil || errors.Is(err, evidence.ErrUnreadable) || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(err.Error(), part) }) {
+	if err == nil || errors.Is(err, evidence.ErrUnreadable) || slices.ContainsFunc(parts, func(part string) bool {
+		return !strings.Contains(err.Error(), part)
+	}) {
 		t.Errorf("got %v\nwant a failure with %q", err, parts)
 	}
 }

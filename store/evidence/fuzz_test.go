@@ -32,10 +32,11 @@ func FuzzReceipt(f *testing.F) { fuzzFile(f, (*server).receipt) }
 func fuzzFile(f *testing.F, write func(*server) string) {
 	s := newServer(f, seededSigner(f), story(f))
 	read := func(file []byte) (records []byte, err error) {
-		_, err = evidence.Verify(bytes.NewReader(file), evidence.Options{Key: s.Key(), Visit: func(_ *pb.Record, entry store.Entry, _ fsm.Stream) error {
-			records = append(records, entry.Data...)
-			return nil
-		}})
+		_, err = evidence.Verify(bytes.NewReader(file),
+			evidence.Options{Key: s.Key(), Visit: func(_ *pb.Record, entry store.Entry, _ fsm.Stream) error {
+				records = append(records, entry.Data...)
+				return nil
+			}})
 		return records, err
 	}
 	signed, err := read([]byte(write(s)))
@@ -66,11 +67,13 @@ func FuzzSignedRecord(f *testing.F) {
 		s := newServer(t, signer, records[:position])
 		s.add(r)
 		s.add(records[position+1:]...)
-		report, err := evidence.Verify(strings.NewReader(s.export()), evidence.Options{Key: s.Key(), Whole: func(string) bool { return true }})
+		report, err := evidence.Verify(strings.NewReader(s.export()),
+			evidence.Options{Key: s.Key(), Whole: func(string) bool { return true }})
 		if err != nil {
 			return
 		}
-		if r, _ := report.Streams["revocation/r1"].Snapshot.(*pb.Revocation); r.GetState() == "Revoked" && (!r.GetPruned() || len(r.GetProof().GetReplicas()) == 0) {
+		if r, _ := report.Streams["revocation/r1"].Snapshot.(*pb.Revocation); r.GetState() == "Revoked" &&
+			(!r.GetPruned() || len(r.GetProof().GetReplicas()) == 0) {
 			t.Error("it is Revoked with no prune or no answers")
 		}
 	})
@@ -83,7 +86,8 @@ func FuzzCheckpoint(f *testing.F) {
 	must(f, seed.Check(s.Key())) // the target passes on any checkpoint that is refused
 	f.Add(s.checkpoint().Note)
 	f.Fuzz(func(t *testing.T, text string) {
-		if c, err := evidence.ReadCheckpoint(strings.NewReader(text)); err == nil && c.Check(s.Key()) == nil && c.Tree != s.journal.Tree() {
+		if c, err := evidence.ReadCheckpoint(strings.NewReader(text)); err == nil && c.Check(s.Key()) == nil &&
+			c.Tree != s.journal.Tree() {
 			t.Errorf("the tree %+v verifies", c.Tree)
 		}
 	})

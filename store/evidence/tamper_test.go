@@ -72,7 +72,8 @@ func TestEachTamperingOfAnExport(t *testing.T) {
 		refuses(t, verify(before, []string{strings.Replace(it[0], `,"bytes"`, `,"record":{},"bytes"`, 1)}, after), at(i))
 	}
 	refuses(t, verify(lines, lines[:1]), at(records + 1)[:7], "after the checkpoint")
-	refuses(t, verify(lines[:records], []string{strings.Replace(lines[records], `\n26\n`, `\n25\n`, 1)}), "signature is wrong")
+	refuses(t, verify(lines[:records], []string{strings.Replace(lines[records], `\n26\n`, `\n25\n`, 1)}),
+		"signature is wrong")
 	refuses(t, newServer(t, newSigner(t), nil).verify(s.export(), nil), "signed by another key: "+s.Key().ID())
 }
 
@@ -102,8 +103,10 @@ func TestEachTamperingOfAReceipt(t *testing.T) {
 			refuses(t, verify(func(r *pb.Receipt) { slices.Reverse(r.Records[i-1 : i+1]) }), at(i-1))
 		}
 	}
-	refuses(t, verify(func(r *pb.Receipt) { r.Records, r.Statement = r.Records[:3], earlier.GetStatement() }), "the statement", "at this checkpoint")
-	refuses(t, verify(func(r *pb.Receipt) { r.Statement = strings.Replace(r.GetStatement(), "\n9\n", "\n8\n", 1) }), "the statement", "signature is wrong")
+	refuses(t, verify(func(r *pb.Receipt) { r.Records, r.Statement = r.Records[:3], earlier.GetStatement() }),
+		"the statement", "at this checkpoint")
+	refuses(t, verify(func(r *pb.Receipt) { r.Statement = strings.Replace(r.GetStatement(), "\n9\n", "\n8\n", 1) }),
+		"the statement", "signature is wrong")
 	refuses(t, verify(func(r *pb.Receipt) { r.Statement = r.GetCheckpoint() }), "the statement")
 	refuses(t, verify(func(r *pb.Receipt) { r.Checkpoint = r.GetStatement() }), "not a signed checkpoint")
 	refuses(t, s.verify(text[:len(text)/2], nil), "cut short")
@@ -146,17 +149,20 @@ func TestSince(t *testing.T) {
 	early, olderExport, olderReceipt := s.checkpoint(), s.export(), s.receipt()
 	s.add(records[15:20]...)
 	late := s.checkpoint()
-	must(t, errors.Join(s.verify(s.export(), empty), s.verify(s.export(), early), s.verify(s.export(), late), s.verify(s.receipt(), late)))
+	must(t, errors.Join(s.verify(s.export(), empty), s.verify(s.export(), early), s.verify(s.export(), late),
+		s.verify(s.receipt(), late)))
 	refuses(t, s.verify(olderExport, late), "ends at record 15", "it is older")
 	refuses(t, s.verify(olderReceipt, late), "it is older")
-	refuses(t, s.verify(s.export(), newServer(t, newSigner(t), records[:15]).checkpoint()), "the earlier checkpoint", "signed by another key")
+	refuses(t, s.verify(s.export(), newServer(t, newSigner(t), records[:15]).checkpoint()), "the earlier checkpoint",
+		"signed by another key")
 	if err := s.verify(s.receipt(), early); !errors.Is(err, evidence.ErrUnreadable) {
 		t.Errorf("a receipt cannot show that it extends a checkpoint, but got %v", err)
 	}
 
 	restored := newServer(t, signer, records[:15])
 	restored.add(opening(logbook.Restore(early.Proto(), late.Proto())))
-	refuses(t, restored.verify(restored.export(), late), "records were lost", "see record 16", "restored from a backup of size 15")
+	refuses(t, restored.verify(restored.export(), late), "records were lost", "see record 16",
+		"restored from a backup of size 15")
 	restored.add(records[15:19]...)
 	forked := restored.checkpoint()
 	restored.add(records[19:]...)
@@ -189,7 +195,8 @@ func TestFilesAsPeoplePassThemOn(t *testing.T) {
 	} {
 		key, keyErr := evidence.ReadKey(strings.NewReader(save(s.Key().String() + "\n")))
 		since, sinceErr := evidence.ReadCheckpoint(strings.NewReader(save(s.checkpoint().Note)))
-		if err := errors.Join(keyErr, sinceErr, s.verify(save(s.export()), since), s.verify(save(s.receipt()), since)); err != nil || key.ID() != s.Key().ID() {
+		if err := errors.Join(keyErr, sinceErr, s.verify(save(s.export()), since),
+			s.verify(save(s.receipt()), since)); err != nil || key.ID() != s.Key().ID() {
 			t.Errorf("%s: %v", name, err)
 		}
 		for _, file := range []string{s.export(), s.receipt()} {
@@ -242,7 +249,8 @@ func TestWrongKindsAndLimits(t *testing.T) {
 		{checkpoint(endless{}), "the limit for a checkpoint"},
 		{checkpoint(text(string(private))), "not a signed checkpoint"},
 	} {
-		if !errors.Is(c.err, evidence.ErrUnreadable) || !strings.Contains(c.err.Error(), c.want) || strings.Contains(c.err.Error(), "PRIVATE") {
+		if !errors.Is(c.err, evidence.ErrUnreadable) || !strings.Contains(c.err.Error(), c.want) ||
+			strings.Contains(c.err.Error(), "PRIVATE") {
 			t.Errorf("got %v\nwant unreadable, with %q", c.err, c.want)
 		}
 	}

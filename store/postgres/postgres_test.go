@@ -159,7 +159,8 @@ func TestABusyWriterStarvesNoOther(t *testing.T) {
 	url := server.URL(server.NewDatabase(t))
 	busy := journal(t, open(t, url))
 	// The other is so far away that it loses each fair race.
-	far := journal(t, open(t, strings.Replace(url, server.Address(), newRelay(t, server.Address(), 5*time.Millisecond).address, 1)))
+	far := journal(t,
+		open(t, strings.Replace(url, server.Address(), newRelay(t, server.Address(), 5*time.Millisecond).address, 1)))
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 	var writers sync.WaitGroup
 	defer writers.Wait()
@@ -184,7 +185,8 @@ func TestAFollowerNeedsNoNotice(t *testing.T) {
 	server, ctx := lab.NewPostgres(t), t.Context()
 	name := server.NewDatabase(t)
 	follower, writer := open(t, server.URL(name)), journal(t, open(t, server.URL(name)))
-	must(t, server.Exec(ctx, name, `DO $$ BEGIN EXECUTE replace(pg_get_functiondef('purser_append'::regproc), 'pg_notify(''purser''', 'pg_notify(''nobody'''); END $$`))
+	must(t, server.Exec(ctx, name, `DO $$ BEGIN EXECUTE replace(pg_get_functiondef('purser_append'::regproc), `+
+		`'pg_notify(''purser''', 'pg_notify(''nobody'''); END $$`))
 	for i := range uint64(2) {
 		brief, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
 		if err := follower.Wait(brief, i); !errors.Is(err, context.DeadlineExceeded) {
@@ -241,7 +243,8 @@ func TestACommitWhoseReplyIsLostCountsOnce(t *testing.T) {
 	j := journal(t, open(t, strings.Replace(url, server.Address(), relay.address, 1)))
 	relay.armed.Store(true)
 	must(t, j.Append(t.Context(), first("a"), first("b")))
-	if err := j.Append(t.Context(), first("a")); relay.armed.Load() || !errors.Is(err, store.ErrConflict) || journal(t, open(t, url)).Size() != 2 {
+	if err := j.Append(t.Context(), first("a")); relay.armed.Load() || !errors.Is(err, store.ErrConflict) ||
+		journal(t, open(t, url)).Size() != 2 {
 		t.Errorf("a repeat gives %v, and the log has %d records", err, j.Size())
 	}
 }
@@ -252,11 +255,13 @@ func TestALogThatWasSetBackAndRefilledIsNoticed(t *testing.T) {
 	j := journal(t, open(t, server.URL(name)))
 	must(t, j.Append(ctx, first("a"), first("lost")))
 	server.Crash()
-	if err := j.Append(ctx, first("b")); !errors.Is(err, store.ErrUnreachable) || strings.Contains(err.Error(), server.Password) {
+	if err := j.Append(ctx, first("b")); !errors.Is(err, store.ErrUnreachable) ||
+		strings.Contains(err.Error(), server.Password) {
 		t.Errorf("with no server, an append gives %v", err)
 	}
 	// The failover: the log has its old size, and another last record.
-	must(t, errors.Join(server.Start(ctx), server.Exec(ctx, name, `UPDATE purser_records SET hashes = sha256('other') || substr(hashes, 33) WHERE seq = 2`)))
+	must(t, errors.Join(server.Start(ctx),
+		server.Exec(ctx, name, `UPDATE purser_records SET hashes = sha256('other') || substr(hashes, 33) WHERE seq = 2`)))
 	server.Crash()
 	must(t, server.Start(ctx))
 	if err := j.Follow(ctx); !errors.Is(err, store.ErrSetBack) || j.Append(ctx, first("c")) == nil {
@@ -268,10 +273,14 @@ func TestNoErrorHasThePassword(t *testing.T) {
 	const secret = "hunter2"
 	server := lab.NewPostgres(t)
 	for _, url := range []string{
-		"postgres://purser:hunter2@HOST/postgres", "postgres://purser@HOST/postgres?password=hunter2", "postgres://purser:5432/hunter2@HOST/postgres",
-		"postgres://purser:a@hunter2/b@HOST/x", "postgres://purser:hunter2%zz@HOST/x", "postgres://purser:a#hunter2@HOST/x", "postgres://purser:a?hunter2@HOST/x",
-		"postgres://purser@HOST/x?password=a&hunter2", "postgres://purser:hunter2@HOST/x?sslmode=sure", "postgres://purser:hunter2@HOST/x?sslmode=require",
-		"postgres://purser:hunter2@HOST/x?sslmode=verify-full&sslrootcert=missing", "postgres://purser:hunter2", "postgres://purser:a@hunter2@HOST/x", "password=hunter2 host", "mysql://purser:hunter2@HOST/x",
+		"postgres://purser:hunter2@HOST/postgres", "postgres://purser@HOST/postgres?password=hunter2",
+		"postgres://purser:5432/hunter2@HOST/postgres",
+		"postgres://purser:a@hunter2/b@HOST/x", "postgres://purser:hunter2%zz@HOST/x", "postgres://purser:a#hunter2@HOST/x",
+		"postgres://purser:a?hunter2@HOST/x",
+		"postgres://purser@HOST/x?password=a&hunter2", "postgres://purser:hunter2@HOST/x?sslmode=sure",
+		"postgres://purser:hunter2@HOST/x?sslmode=require",
+		"postgres://purser:hunter2@HOST/x?sslmode=verify-full&sslrootcert=missing", "postgres://purser:hunter2",
+		"postgres://purser:a@hunter2@HOST/x", "password=hunter2 host", "mysql://purser:hunter2@HOST/x",
 	} {
 		// Its print is checked first, so that no part of a password is looked up as a host.
 		address, err := postgres.ParseAddress(strings.Replace(url, "HOST", server.Address(), 1))

@@ -153,7 +153,8 @@ func TestAFailoverLosesNothingThatWasSeen(t *testing.T) {
 	for _, replica := range []*store.Journal{j, other} {
 		eventually(t, func() error { return replica.CatchUp(ctx) })
 	}
-	if must(t, errors.Join(j.Append(ctx, first("lost")), other.CatchUp(ctx))); other.Size() != 2 || other.Tree() != j.Tree() {
+	if must(t, errors.Join(j.Append(ctx, first("lost")), other.CatchUp(ctx))); other.Size() != 2 ||
+		other.Tree() != j.Tree() {
 		t.Errorf("the replicas have %v and %v", j.Tree(), other.Tree())
 	}
 }

@@ -25,7 +25,8 @@ func TestTakingAGrantAwayEndsItsStreams(t *testing.T) {
 	stays, errStays := s.follow(s.as("stays"))
 	s.must(errors.Join(errGone, errNarrowed, errStays))
 
-	s.reload(s.config("access: [{role: viewer, users: [stays]}, {role: viewer, users: [narrowed], clusterSelector: env=dev}]"), reloaded)
+	s.reload(s.config(
+		"access: [{role: viewer, users: [stays]}, {role: viewer, users: [narrowed], clusterSelector: env=dev}]"), reloaded)
 	s.wantCode("the stream of a grant that is gone", drain(gone), codes.PermissionDenied)
 	s.wantCode("the stream of a grant that is narrower", drain(narrowed), codes.Unavailable)
 	s.must(s.revoke(s.owner, "later", "prod"))
@@ -58,13 +59,15 @@ func TestABadFileLeavesTheOldConfig(t *testing.T) {
 	s := serve(t, "", operator)
 	ann := s.as("ann")
 	for i, bad := range []string{
-		"", "clusters: [", s.config("access: [{role: root, users: [ann]}]"), s.config("access: [{role: admin, users: [ann], clusterSelector: }]"),
+		"", "clusters: [", s.config("access: [{role: root, users: [ann]}]"),
+		s.config("access: [{role: admin, users: [ann], clusterSelector: }]"),
 		strings.Replace(s.config(""), "kubeconfig: dead, namespace", "kubeconfig: missing, namespace", 1),
 	} {
 		s.reload(bad, kept)
 		s.must(s.revoke(ann, fmt.Sprint(i), "prod"))
 	}
-	if !strings.Contains(s.get("/metrics"), "\npurser_config_reload_successful 0\n") || s.logged("purser.yaml:7: access[0].role") != 1 {
+	if !strings.Contains(s.get("/metrics"), "\npurser_config_reload_successful 0\n") ||
+		s.logged("purser.yaml:7: access[0].role") != 1 {
 		t.Errorf("the failure is not reported:\n%s", s.log.String())
 	}
 
@@ -97,12 +100,14 @@ func TestMetricsNameNoClusterOrCaller(t *testing.T) {
 	var page string
 	s.must(lab.Eventually(s.ctx, func() error {
 		page = s.get("/metrics")
-		if strings.Contains(page, `purser_oldest_wait_seconds{machine="revocation"} 0`+"\n") || !strings.Contains(page, `purser_pool_accounts{level="ready",pool="small"} 0`) {
+		if strings.Contains(page, `purser_oldest_wait_seconds{machine="revocation"} 0`+"\n") ||
+			!strings.Contains(page, `purser_pool_accounts{level="ready",pool="small"} 0`) {
 			return errors.New(page)
 		}
 		return nil
 	}))
-	for _, line := range []string{`purser_grpc_calls_total{code="OK",method="CreateRevocation"} 1`, "purser_clusters 2", "purser_ready 1", "purser_log_append_failures_total 0"} {
+	for _, line := range []string{`purser_grpc_calls_total{code="OK",method="CreateRevocation"} 1`, "purser_clusters 2",
+		"purser_ready 1", "purser_log_append_failures_total 0"} {
 		if !strings.Contains(page, "\n"+line+"\n") {
 			t.Errorf("%s is missing", line)
 		}
@@ -150,7 +155,8 @@ func TestNewGrantsNeverMeetOldLabels(t *testing.T) {
 func (s *served) awaitCampaign(id string, done func(*pb.Campaign) bool) (c *pb.Campaign) {
 	s.t.Helper()
 	s.must(lab.Eventually(s.ctx, func() (err error) {
-		if c, err = pb.NewCampaignServiceClient(s.owner).GetCampaign(s.ctx, &pb.GetCampaignRequest{Id: id}); err == nil && !done(c) {
+		if c, err = pb.NewCampaignServiceClient(s.owner).GetCampaign(s.ctx, &pb.GetCampaignRequest{Id: id}); err == nil &&
+			!done(c) {
 			err = fmt.Errorf("the campaign is %v", c)
 		}
 		return err
@@ -162,7 +168,8 @@ func TestACampaignStaysWithinItsGrant(t *testing.T) {
 	s := serve(t, "", devOperator)
 	s.reload(allDev(s.config(devOperator)), reloaded)
 	dana := s.as("dana")
-	_, err := pb.NewCampaignServiceClient(dana).CreateCampaign(s.ctx, &pb.CreateCampaignRequest{Id: "hers", Request: &pb.CampaignRequest{Selector: "env", SignerClass: class, Concurrency: 1}})
+	_, err := pb.NewCampaignServiceClient(dana).CreateCampaign(s.ctx, &pb.CreateCampaignRequest{Id: "hers",
+		Request: &pb.CampaignRequest{Selector: "env", SignerClass: class, Concurrency: 1}})
 	s.must(err)
 	s.awaitCampaign("hers", func(c *pb.Campaign) bool { return c.GetClusters()[0].GetState() == "Running" })
 	s.reload(s.config(devOperator), reloaded)
@@ -173,7 +180,9 @@ func TestACampaignStaysWithinItsGrant(t *testing.T) {
 	s.wantCode("cancelling a part of a wider campaign", err, codes.PermissionDenied)
 	_, err = pb.NewRevocationServiceClient(s.owner).CancelRevocation(s.ctx, cancel)
 	s.must(err)
-	if prod := s.awaitCampaign("hers", func(c *pb.Campaign) bool { return c.GetState() == "Incomplete" }).GetClusters()[1]; len(prod.GetRevocations()) > 0 {
+	if prod := s.awaitCampaign("hers", func(c *pb.Campaign) bool {
+		return c.GetState() == "Incomplete"
+	}).GetClusters()[1]; len(prod.GetRevocations()) > 0 {
 		t.Errorf("it has gone on to %v", prod)
 	}
 

@@ -55,7 +55,8 @@ const everyRole = `access:
 func (s *served) methods() (all []protoreflect.MethodDescriptor) {
 	reflection, err := reflectionpb.NewServerReflectionClient(s.owner).ServerReflectionInfo(s.ctx)
 	s.must(err)
-	s.must(reflection.Send(&reflectionpb.ServerReflectionRequest{MessageRequest: &reflectionpb.ServerReflectionRequest_ListServices{}}))
+	s.must(reflection.Send(
+		&reflectionpb.ServerReflectionRequest{MessageRequest: &reflectionpb.ServerReflectionRequest_ListServices{}}))
 	listed, err := reflection.Recv()
 	s.must(errors.Join(err, reflection.CloseSend()))
 	for _, service := range listed.GetListServicesResponse().GetService() {
@@ -73,7 +74,8 @@ func (s *served) methods() (all []protoreflect.MethodDescriptor) {
 func (s *served) call(conn *grpc.ClientConn, method protoreflect.MethodDescriptor) codes.Code {
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
-	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, fmt.Sprintf("/%s/%s", method.Parent().FullName(), method.Name()))
+	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true},
+		fmt.Sprintf("/%s/%s", method.Parent().FullName(), method.Name()))
 	if err == nil {
 		_ = errors.Join(stream.SendMsg(&emptypb.Empty{}), stream.CloseSend()) // RecvMsg has the status
 		if err = stream.RecvMsg(&emptypb.Empty{}); errors.Is(err, io.EOF) {
@@ -115,7 +117,8 @@ func TestEveryMethodAgainstEveryCaller(t *testing.T) {
 		for name, conn := range known {
 			role, _, _ := strings.Cut(name, ",")
 			code := s.call(conn, method)
-			if (code != codes.PermissionDenied) != slices.Contains(allowed, role) || slices.Contains([]codes.Code{codes.Unauthenticated, codes.Unavailable, codes.Unimplemented}, code) {
+			if (code != codes.PermissionDenied) != slices.Contains(allowed, role) ||
+				slices.Contains([]codes.Code{codes.Unauthenticated, codes.Unavailable, codes.Unimplemented}, code) {
 				t.Errorf("%s gives %s to %s", method.Name(), code, name)
 			}
 		}
@@ -135,7 +138,8 @@ func TestALimitedGrantNeverGetsTheWholeLog(t *testing.T) {
 	dana := s.as("dana")
 	var tried int
 	for _, method := range s.methods() {
-		whole := slices.Contains([]protoreflect.Name{"AccountService", "PoolService", "ClaimService"}, method.Parent().Name()) || method.Name() == "ExportLog" || method.Name() == "CreateBackup"
+		whole := slices.Contains([]protoreflect.Name{"AccountService", "PoolService", "ClaimService"},
+			method.Parent().Name()) || method.Name() == "ExportLog" || method.Name() == "CreateBackup"
 		if whole {
 			tried++
 			if code := s.call(dana, method); code != codes.PermissionDenied {
@@ -159,11 +163,13 @@ func TestALimitedGrantNeverGetsTheWholeLog(t *testing.T) {
 }
 
 func TestClaimsAreTheirClaimantsOwn(t *testing.T) {
-	s := serve(t, "", "access: [{role: claimant, users: [ann, bob], pools: [small], namespaces: [a]}, {role: claimant, users: [ann], pools: [large], namespaces: [b]}]")
+	s := serve(t, "", "access: [{role: claimant, users: [ann, bob], pools: [small], namespaces: [a]}, {role: claimant, "+
+		"users: [ann], pools: [large], namespaces: [b]}]")
 	bobs := s.as("bob")
 	ann, bob := pb.NewClaimServiceClient(s.as("ann")), pb.NewClaimServiceClient(bobs)
 	claim := func(as pb.ClaimServiceClient, id, pool, secret string) error {
-		_, err := as.CreateClaim(s.ctx, &pb.CreateClaimRequest{Id: id, Pool: pool, LegalEntity: "e", Access: &pb.ClaimAccess{Secret: secret}})
+		_, err := as.CreateClaim(s.ctx, &pb.CreateClaimRequest{Id: id, Pool: pool, LegalEntity: "e",
+			Access: &pb.ClaimAccess{Secret: secret}})
 		return err
 	}
 	reaches := func() (errs []error) {
@@ -186,22 +192,27 @@ func TestClaimsAreTheirClaimantsOwn(t *testing.T) {
 	listed, err := bob.ListClaims(s.ctx, &pb.ListClaimsRequest{})
 	records, historyErr := s.history(bobs, "")
 	s.must(errors.Join(err, historyErr))
-	if seen := fmt.Sprint(listed, records); len(listed.GetClaims()) != 1 || len(records) == 0 || strings.Contains(seen, "hers") || strings.Contains(seen, "pool/") {
+	if seen := fmt.Sprint(listed, records); len(listed.GetClaims()) != 1 || len(records) == 0 ||
+		strings.Contains(seen, "hers") || strings.Contains(seen, "pool/") {
 		t.Errorf("he sees %s", seen)
 	}
 	s.wantCode("her very request", claim(bob, "hers", "small", "a/ann"), codes.AlreadyExists)
-	if err := claim(bob, "x", "small", "a/ann"); status.Code(err) != codes.FailedPrecondition || strings.Contains(err.Error(), "hers") {
+	if err := claim(bob, "x", "small", "a/ann"); status.Code(err) != codes.FailedPrecondition ||
+		strings.Contains(err.Error(), "hers") {
 		t.Errorf("her Secret gives %v", err)
 	}
 	s.wantCode("another namespace", claim(bob, "x", "small", "b/x"), codes.PermissionDenied)
 	s.wantCode("another pool", claim(bob, "x", "large", "a/x"), codes.NotFound)
-	s.wantCode("the pool of one grant with the namespace of another", claim(ann, "x", "large", "a/x"), codes.PermissionDenied)
-	_, err = bob.CreateClaim(s.ctx, &pb.CreateClaimRequest{Id: "x", LegalEntity: "e", Access: &pb.ClaimAccess{StsRoleArn: "arn:aws:iam::111122223333:role/r"}})
+	s.wantCode("the pool of one grant with the namespace of another", claim(ann, "x", "large", "a/x"),
+		codes.PermissionDenied)
+	_, err = bob.CreateClaim(s.ctx, &pb.CreateClaimRequest{Id: "x", LegalEntity: "e",
+		Access: &pb.ClaimAccess{StsRoleArn: "arn:aws:iam::111122223333:role/r"}})
 	s.wantCode("a customer's account", err, codes.PermissionDenied)
 
 	hers, err := ann.GetClaim(s.ctx, &pb.GetClaimRequest{Id: "hers"})
 	released, releaseErr := ann.ReleaseClaim(s.ctx, &pb.ReleaseClaimRequest{Id: "hers"})
-	if s.must(errors.Join(err, releaseErr)); hers.GetRequester().GetName() != "ann" || released.GetState() == hers.GetState() {
+	if s.must(errors.Join(err, releaseErr)); hers.GetRequester().GetName() != "ann" ||
+		released.GetState() == hers.GetState() {
 		t.Errorf("her claim went from %v to %v", hers, released)
 	}
 }
@@ -222,7 +233,8 @@ func TestTheLogHasGrantsBackupsAndDenials(t *testing.T) {
 	var got []string
 	for _, r := range s.stored() {
 		if e := r.GetAccess(); e != nil || r.GetEvent() == "backup" || r.GetEvent() == "request" {
-			got = append(got, fmt.Sprintf("%s %s %s +%d -%d %s %s %d", r.GetEvent(), r.GetActor().GetKind(), r.GetActor().GetName(), len(e.GetAdded()), len(e.GetRemoved()), e.GetMethod(), e.GetTarget(), e.GetCount()))
+			got = append(got, fmt.Sprintf("%s %s %s +%d -%d %s %s %d", r.GetEvent(), r.GetActor().GetKind(),
+				r.GetActor().GetName(), len(e.GetAdded()), len(e.GetRemoved()), e.GetMethod(), e.GetTarget(), e.GetCount()))
 		}
 	}
 	slices.Sort(got)

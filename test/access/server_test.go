@@ -71,12 +71,14 @@ func serve(t *testing.T, limits, access string) *served {
 	s.ports, errs[2] = lab.FreePorts(2)
 	s.must(errors.Join(errs[:]...))
 	s.must(errors.Join(s.pair(s.ca.Server()).Save(s.path("tls")), s.ca.Save(s.path("ca"))))
-	s.write("dead", `{clusters: [{name: c, cluster: {server: "https://`+deadEnd+`"}}], contexts: [{name: c, context: {cluster: c}}]}`)
+	s.write("dead",
+		`{clusters: [{name: c, cluster: {server: "https://`+deadEnd+`"}}], contexts: [{name: c, context: {cluster: c}}]}`)
 	s.write("purser.yaml", s.config(access))
 	running, cancel := context.WithCancel(s.ctx)
 	stopped := make(chan error)
 	go func() {
-		stopped <- server.Run(running, server.Options{DataDir: s.dir, ConfigFile: s.path("purser.yaml"), Log: zerolog.New(s), Reload: s.reloads})
+		stopped <- server.Run(running, server.Options{DataDir: s.dir, ConfigFile: s.path("purser.yaml"), Log: zerolog.New(s),
+			Reload: s.reloads})
 	}()
 	s.stop = sync.OnceFunc(func() { cancel(); s.must(<-stopped) })
 	t.Cleanup(func() { s.stop(); s.must(os.RemoveAll(s.dir)) })
@@ -215,7 +217,8 @@ func drain(stream grpc.ServerStreamingClient[pb.Record]) (err error) {
 }
 
 func (s *served) revoke(conn *grpc.ClientConn, id, cluster string) error {
-	_, err := pb.NewRevocationServiceClient(conn).CreateRevocation(s.ctx, &pb.CreateRevocationRequest{Id: id, Cluster: cluster, SignerClass: class})
+	_, err := pb.NewRevocationServiceClient(conn).CreateRevocation(s.ctx,
+		&pb.CreateRevocationRequest{Id: id, Cluster: cluster, SignerClass: class})
 	return err
 }
 

@@ -74,7 +74,8 @@ func runContract(t *testing.T, b backend) {
 		run  func(contract, string, provisioning.Member)
 	}{
 		{"tags", contract.tags}, {"units", contract.units}, {"cases", contract.cases}, {"keys", contract.keys},
-		{"roles", contract.roles}, {"test instance", contract.instance}, {"removal", contract.removal}, {"closing", contract.closing},
+		{"roles", contract.roles}, {"test instance", contract.instance}, {"removal", contract.removal},
+		{"closing", contract.closing},
 	} {
 		t.Run(part.name, func(t *testing.T) { part.run(contract{b, t, t.Context()}, id, m) })
 	}
@@ -90,8 +91,11 @@ func (c contract) createAccount() (id string) {
 		return creation.State == account.CreationSucceeded
 	})
 	c.pass()
-	c.check(slices.Contains(got(c.Members(c.ctx))(c), account.Member{ID: id, Name: "one", Email: "one@example.com"}), "it is not listed by its email")
-	c.check(slices.ContainsFunc(got(c.Creations(c.ctx))(c), func(r account.Creation) bool { return r.Name == "one" && r.AccountID == id }), "its request is not listed by its name")
+	c.check(slices.Contains(got(c.Members(c.ctx))(c), account.Member{ID: id, Name: "one", Email: "one@example.com"}),
+		"it is not listed by its email")
+	c.check(slices.ContainsFunc(got(c.Creations(c.ctx))(c), func(r account.Creation) bool {
+		return r.Name == "one" && r.AccountID == id
+	}), "its request is not listed by its name")
 	c.check(got(c.Creation(c.ctx, "car-00000000"))(c).ID == "", "an unknown request is known")
 	return id
 }
@@ -108,7 +112,8 @@ func (c contract) tags(id string, _ provisioning.Member) {
 func (c contract) units(id string, _ provisioning.Member) {
 	c.check(got(c.Unit(c.ctx, c.root, "acme"))(c) == "", "there is an OU already")
 	unit := got(c.CreateUnit(c.ctx, c.root, "acme"))(c)
-	c.check(got(c.Unit(c.ctx, c.root, "acme"))(c) == unit && got(c.Unit(c.ctx, c.root, "other"))(c) == "", "the OU is not found by its name")
+	c.check(got(c.Unit(c.ctx, c.root, "acme"))(c) == unit && got(c.Unit(c.ctx, c.root, "other"))(c) == "",
+		"the OU is not found by its name")
 	c.must(c.Move(c.ctx, id, got(c.Parent(c.ctx, id))(c), unit))
 	c.check(got(c.Parent(c.ctx, id))(c) == unit, "the account has not moved")
 }
@@ -127,15 +132,18 @@ func (c contract) keys(id string, m provisioning.Member) {
 	c.check(fmt.Sprint(first) == first.ID, "a key prints its secret")
 	_, err := m.CreateKey(c.ctx, "admin")
 	c.check(account.HasCode(err, "LimitExceeded"), "a third key gives %v", err)
-	c.check(got(c.Enter(provisioning.Access{AccountID: id, Key: second}).Caller(c.ctx))(c) == id, "a key does not lead into its account")
-	c.must(errors.Join(m.DeleteKey(c.ctx, "admin", first.ID), m.DeleteKey(c.ctx, "admin", first.ID), m.DeletePassword(c.ctx, "admin")))
+	c.check(got(c.Enter(provisioning.Access{AccountID: id, Key: second}).Caller(c.ctx))(c) == id,
+		"a key does not lead into its account")
+	c.must(errors.Join(m.DeleteKey(c.ctx, "admin", first.ID), m.DeleteKey(c.ctx, "admin", first.ID),
+		m.DeletePassword(c.ctx, "admin")))
 	login := got(m.Login(c.ctx, "admin"))(c)
 	c.check(!login.Password && slices.Equal(login.KeyIDs, []string{second.ID}), "the user has %+v", login)
 }
 
 func (c contract) roles(_ string, m provisioning.Member) {
 	trust := func(role string) string { return got(m.Identities(c.ctx, role))(c).TrustPolicy }
-	c.must(errors.Join(m.EnsureRole(c.ctx, "ours", c.management), m.EnsureRole(c.ctx, "ours", c.management), m.EnsureRole(c.ctx, "theirs", "999999999999")))
+	c.must(errors.Join(m.EnsureRole(c.ctx, "ours", c.management), m.EnsureRole(c.ctx, "ours", c.management),
+		m.EnsureRole(c.ctx, "theirs", "999999999999")))
 	ours, theirs := trust("ours"), trust("theirs")
 	c.check(ours != "" && ours != theirs && trust("none") == "", "the policies are %q and %q", ours, theirs)
 	c.must(m.SetTrustPolicy(c.ctx, "theirs", ours))
@@ -152,25 +160,29 @@ func (c contract) instance(_ string, m provisioning.Member) {
 	})
 	c.check(len(got(m.Instances(c.ctx, region, "other"))(c)) == 0, "another marker finds it")
 	c.must(m.Remove(c.ctx, &pb.AwsResource{Kind: account.KindInstance, Region: region, Id: id}))
-	c.check(slices.Equal(got(m.Instances(c.ctx, region, "marker"))(c), []provisioning.Instance{{ID: id, Ended: true}}), "it has not ended")
+	c.check(slices.Equal(got(m.Instances(c.ctx, region, "marker"))(c), []provisioning.Instance{{ID: id, Ended: true}}),
+		"it has not ended")
 	c.until("nothing is left", func() bool { return len(got(m.Resources(c.ctx, region))(c)) == 0 })
 }
 
 var allKinds = []string{
-	account.KindUser, account.KindRole, account.KindOIDCProvider, account.KindSAMLProvider, account.KindInstance, account.KindVolume,
+	account.KindUser, account.KindRole, account.KindOIDCProvider, account.KindSAMLProvider, account.KindInstance,
+	account.KindVolume,
 	account.KindImage, account.KindSnapshot, account.KindEndpointService, account.KindBucket, account.KindHostedZone,
 }
 
 func (c contract) removal(id string, m provisioning.Member) {
 	list := func(kind string) []*pb.AwsResource {
-		all := slices.Concat(got(m.Identities(c.ctx, ""))(c).All, got(m.Resources(c.ctx, region))(c), got(m.Resources(c.ctx, ""))(c))
+		all := slices.Concat(got(m.Identities(c.ctx, ""))(c).All, got(m.Resources(c.ctx, region))(c),
+			got(m.Resources(c.ctx, ""))(c))
 		return slices.DeleteFunc(all, func(r *pb.AwsResource) bool {
 			return r.GetKind() != kind || r.GetName() == "OrganizationAccountAccessRole"
 		})
 	}
 	before := list(account.KindUser)[0].GetDigest()
 	c.must(c.moveIn(id))
-	c.check(got(m.Login(c.ctx, "admin"))(c).Password && list(account.KindUser)[0].GetDigest() != before, "a new password does not show")
+	c.check(got(m.Login(c.ctx, "admin"))(c).Password && list(account.KindUser)[0].GetDigest() != before,
+		"a new password does not show")
 	for _, kind := range allKinds {
 		found := list(kind)
 		c.check(len(found) > 0, "no %s is listed", kind)
@@ -188,5 +200,6 @@ func (c contract) closing(id string, _ provisioning.Member) {
 		return slices.Contains([]string{account.StandingClosed, "SUSPENDED"}, got(c.Standing(c.ctx, id))(c))
 	})
 	c.check(account.HasCode(c.CloseAccount(c.ctx, id), "AccountAlreadyClosedException"), "it closes twice")
-	c.check(slices.ContainsFunc(got(c.Members(c.ctx))(c), func(m account.Member) bool { return m.ID == id }), "a closed account is not counted")
+	c.check(slices.ContainsFunc(got(c.Members(c.ctx))(c), func(m account.Member) bool { return m.ID == id }),
+		"a closed account is not counted")
 }

@@ -44,7 +44,8 @@ func connect(t *testing.T, endpoint string) provisioning.Organization {
 
 func TestContractOnMoto(t *testing.T) {
 	moto := lab.NewMoto(t)
-	roots, err := organizations.NewFromConfig(moto.As(lab.MotoManagement)).ListRoots(t.Context(), &organizations.ListRootsInput{})
+	roots, err := organizations.NewFromConfig(moto.As(lab.MotoManagement)).ListRoots(t.Context(),
+		&organizations.ListRootsInput{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -52,7 +53,8 @@ func TestContractOnMoto(t *testing.T) {
 		Organization: connect(t, moto.URL), management: lab.MotoManagement, root: *roots.Roots[0].Id, pass: func() {},
 		moveIn: func(id string) error {
 			ctx, config := t.Context(), moto.As(id)
-			return errors.Join(addIdentities(ctx, config), addCompute(ctx, config), addZone(ctx, config), lab.FillBucket(ctx, config, "tenant"))
+			return errors.Join(addIdentities(ctx, config), addCompute(ctx, config), addZone(ctx, config),
+				lab.FillBucket(ctx, config, "tenant"))
 		},
 	})
 }
@@ -62,7 +64,8 @@ func errOf[T any](_ T, err error) error { return err }
 // addIdentities hangs on each what keeps IAM from deleting it.
 func addIdentities(ctx context.Context, config sdk.Config) error {
 	const policy = `{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Action":"*","Resource":"*"}]}`
-	const trust = `{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Action":"sts:AssumeRole","Principal":{"Service":"ec2.amazonaws.com"}}]}`
+	const trust = `{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Action":"sts:AssumeRole",` +
+		`"Principal":{"Service":"ec2.amazonaws.com"}}]}`
 	c, name, readOnly := iam.NewFromConfig(config), new("tenant"), new("arn:aws:iam::aws:policy/ReadOnlyAccess")
 	return errors.Join(
 		errOf(c.CreateLoginProfile(ctx, &iam.CreateLoginProfileInput{UserName: new("admin"), Password: new("not-a-secret")})),
@@ -77,9 +80,12 @@ func addIdentities(ctx context.Context, config sdk.Config) error {
 		errOf(c.AttachRolePolicy(ctx, &iam.AttachRolePolicyInput{RoleName: name, PolicyArn: readOnly})),
 		errOf(c.CreateInstanceProfile(ctx, &iam.CreateInstanceProfileInput{InstanceProfileName: name})),
 		errOf(c.AddRoleToInstanceProfile(ctx, &iam.AddRoleToInstanceProfileInput{InstanceProfileName: name, RoleName: name})),
-		errOf(c.CreateServiceLinkedRole(ctx, &iam.CreateServiceLinkedRoleInput{AWSServiceName: new("autoscaling.amazonaws.com")})),
-		errOf(c.CreateOpenIDConnectProvider(ctx, &iam.CreateOpenIDConnectProviderInput{Url: new("https://oidc.example.com"), ThumbprintList: []string{strings.Repeat("a", 40)}})),
-		errOf(c.CreateSAMLProvider(ctx, &iam.CreateSAMLProviderInput{Name: name, SAMLMetadataDocument: new(strings.Repeat("a", 1024))})),
+		errOf(c.CreateServiceLinkedRole(ctx,
+			&iam.CreateServiceLinkedRoleInput{AWSServiceName: new("autoscaling.amazonaws.com")})),
+		errOf(c.CreateOpenIDConnectProvider(ctx, &iam.CreateOpenIDConnectProviderInput{Url: new("https://oidc.example.com"),
+			ThumbprintList: []string{strings.Repeat("a", 40)}})),
+		errOf(c.CreateSAMLProvider(ctx,
+			&iam.CreateSAMLProviderInput{Name: name, SAMLMetadataDocument: new(strings.Repeat("a", 1024))})),
 	)
 }
 
@@ -91,7 +97,8 @@ func addCompute(ctx context.Context, config sdk.Config) error {
 	if err := errors.Join(imagesErr, volumeErr, subnetsErr); err != nil {
 		return err
 	}
-	run, runErr := c.RunInstances(ctx, &ec2.RunInstancesInput{ImageId: images.Images[0].ImageId, InstanceType: ec2types.InstanceTypeT3Nano, MinCount: one, MaxCount: one, DisableApiTermination: new(true)})
+	run, runErr := c.RunInstances(ctx, &ec2.RunInstancesInput{ImageId: images.Images[0].ImageId,
+		InstanceType: ec2types.InstanceTypeT3Nano, MinCount: one, MaxCount: one, DisableApiTermination: new(true)})
 	balancer, balancerErr := addLoadBalancer(ctx, config, *subnets.Subnets[0].SubnetId)
 	if err := errors.Join(runErr, balancerErr); err != nil {
 		return err
@@ -99,7 +106,8 @@ func addCompute(ctx context.Context, config sdk.Config) error {
 	return errors.Join(
 		errOf(c.CreateSnapshot(ctx, &ec2.CreateSnapshotInput{VolumeId: volume.VolumeId})),
 		errOf(c.CreateImage(ctx, &ec2.CreateImageInput{InstanceId: run.Instances[0].InstanceId, Name: new("tenant")})),
-		errOf(c.CreateVpcEndpointServiceConfiguration(ctx, &ec2.CreateVpcEndpointServiceConfigurationInput{NetworkLoadBalancerArns: []string{balancer}})),
+		errOf(c.CreateVpcEndpointServiceConfiguration(ctx,
+			&ec2.CreateVpcEndpointServiceConfigurationInput{NetworkLoadBalancerArns: []string{balancer}})),
 	)
 }
 
@@ -109,13 +117,18 @@ func addLoadBalancer(ctx context.Context, config sdk.Config, subnet string) (str
 	if err != nil {
 		return "", err
 	}
-	form := url.Values{"Action": {"CreateLoadBalancer"}, "Version": {"2015-12-01"}, "Name": {"tenant"}, "Type": {"network"}, "Subnets.member.1": {subnet}}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, *config.BaseEndpoint, strings.NewReader(form.Encode()))
+	form := url.Values{"Action": {"CreateLoadBalancer"}, "Version": {"2015-12-01"}, "Name": {"tenant"},
+		"Type": {"network"}, "Subnets.member.1": {subnet}}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, *config.BaseEndpoint,
+		strings.NewReader(form.Encode()))
 	if err != nil {
 		return "", err
 	}
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	request.Header.Set("Authorization", fmt.Sprintf("AWS4-HMAC-SHA256 Credential=%s/20300101/%s/elasticloadbalancing/aws4_request, SignedHeaders=host, Signature=0", key.AccessKeyID, region))
+	request.Header.Set("Authorization",
+		fmt.Sprintf(
+			"AWS4-HMAC-SHA256 Credential=%s/20300101/%s/elasticloadbalancing/aws4_request, SignedHeaders=host, Signature=0",
+			key.AccessKeyID, region))
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return "", err
@@ -130,15 +143,19 @@ func addLoadBalancer(ctx context.Context, config sdk.Config, subnet string) (str
 // addZone has more records than one page, and than one batch.
 func addZone(ctx context.Context, config sdk.Config) error {
 	c := route53.NewFromConfig(config)
-	zone, err := c.CreateHostedZone(ctx, &route53.CreateHostedZoneInput{Name: new("tenant.example.com"), CallerReference: new("tenant")})
+	zone, err := c.CreateHostedZone(ctx, &route53.CreateHostedZoneInput{Name: new("tenant.example.com"),
+		CallerReference: new("tenant")})
 	if err != nil {
 		return err
 	}
 	batch := &route53types.ChangeBatch{}
 	for i := range 310 {
-		batch.Changes = append(batch.Changes, route53types.Change{Action: route53types.ChangeActionCreate, ResourceRecordSet: &route53types.ResourceRecordSet{
-			Name: new(fmt.Sprintf("h%d.tenant.example.com.", i)), Type: route53types.RRTypeA, TTL: new(int64(60)), ResourceRecords: []route53types.ResourceRecord{{Value: new("192.0.2.1")}},
-		}})
+		batch.Changes = append(batch.Changes, route53types.Change{Action: route53types.ChangeActionCreate,
+			ResourceRecordSet: &route53types.ResourceRecordSet{
+				Name: new(fmt.Sprintf("h%d.tenant.example.com.", i)), Type: route53types.RRTypeA, TTL: new(int64(60)),
+				ResourceRecords: []route53types.ResourceRecord{{Value: new("192.0.2.1")}},
+			}})
 	}
-	return errOf(c.ChangeResourceRecordSets(ctx, &route53.ChangeResourceRecordSetsInput{HostedZoneId: zone.HostedZone.Id, ChangeBatch: batch}))
+	return errOf(c.ChangeResourceRecordSets(ctx, &route53.ChangeResourceRecordSetsInput{HostedZoneId: zone.HostedZone.Id,
+		ChangeBatch: batch}))
 }

@@ -86,8 +86,9 @@ func (w *wire) sent(operation string) []request {
 
 func TestOptIn(t *testing.T) {
 	w := newWire(t, map[string][]reply{
-		"/getRegionOptStatus": {ok(`{"RegionName":"af-south-1","RegionOptStatus":"ENABLING"}`), fails(400, "ValidationException", "")},
-		"/enableRegion":       {ok(""), fails(409, "ConflictException", ""), fails(403, "AccessDeniedException", "")},
+		"/getRegionOptStatus": {ok(`{"RegionName":"af-south-1","RegionOptStatus":"ENABLING"}`),
+			fails(400, "ValidationException", "")},
+		"/enableRegion": {ok(""), fails(409, "ConflictException", ""), fails(403, "AccessDeniedException", "")},
 	})
 	c := w.contract
 	c.check(got(w.member.OptInStatus(c.ctx, "af-south-1"))(c) == account.RegionEnabling, "the status is not read")
@@ -105,21 +106,25 @@ func TestQuotas(t *testing.T) {
 		"ListRequestedServiceQuotaChangeHistoryByQuota": {
 			ok(`{"RequestedQuotas":[{"Id":"old","Status":"DENIED","Created":100}],"NextToken":"1"}`),
 			ok(`{"RequestedQuotas":[],"NextToken":"2"}`),
-			ok(`{"RequestedQuotas":[{"Id":"new","Status":"CASE_OPENED","DesiredValue":750,"Created":300,"LastUpdated":400},{"Id":"older","Created":50}]}`),
+			ok(`{"RequestedQuotas":[{"Id":"new","Status":"CASE_OPENED","DesiredValue":750,"Created":300,"LastUpdated":400},` +
+				`{"Id":"older","Created":50}]}`),
 			ok(`{}`),
 		},
-		"RequestServiceQuotaIncrease": {ok(`{}`), fails(400, "ResourceAlreadyExistsException", ""), fails(400, "QuotaExceededException", "")},
+		"RequestServiceQuotaIncrease": {ok(`{}`), fails(400, "ResourceAlreadyExistsException", ""),
+			fails(400, "QuotaExceededException", "")},
 	})
 	c := w.contract
 	quota := func(region string) account.QuotaStatus {
 		return got(w.member.Quota(c.ctx, region, "ec2", "L-1216C47A"))(c)
 	}
 	status := quota("eu-west-1")
-	c.check(status.Applied == 32 && status.Request.ID == "new" && status.Request.Value == 750 && status.Request.Updated.Equal(time.Unix(400, 0)), "it reads %+v", status)
+	c.check(status.Applied == 32 && status.Request.ID == "new" && status.Request.Value == 750 &&
+		status.Request.Updated.Equal(time.Unix(400, 0)), "it reads %+v", status)
 	c.check(quota("") == account.QuotaStatus{Applied: 5}, "it does not fall back on the default")
 	c.check(quota("").Unknown, "an unknown quota is known")
 	asked := w.sent("GetServiceQuota")
-	c.check(asked[0].signedFor == "eu-west-1 servicequotas" && asked[1].signedFor == "us-east-1 servicequotas", "it asks %v", asked)
+	c.check(asked[0].signedFor == "eu-west-1 servicequotas" && asked[1].signedFor == "us-east-1 servicequotas",
+		"it asks %v", asked)
 
 	ask := func() error { return w.member.RequestQuota(c.ctx, "eu-west-1", "ec2", "L-1216C47A", 750) }
 	c.must(errors.Join(ask(), ask()))
@@ -134,10 +139,13 @@ func TestQuotas(t *testing.T) {
 
 func TestEveryPageIsRead(t *testing.T) {
 	w := newWire(t, map[string][]reply{
-		"ListAccounts":        {ok(`{"Accounts":[{"Id":"1"}],"NextToken":"a"}`), ok(`{"Accounts":[],"NextToken":"b"}`), ok(`{"Accounts":[{"Id":"2"}]}`)},
+		"ListAccounts": {ok(`{"Accounts":[{"Id":"1"}],"NextToken":"a"}`), ok(`{"Accounts":[],"NextToken":"b"}`),
+			ok(`{"Accounts":[{"Id":"2"}]}`)},
 		"ListTagsForResource": {ok(`{"Tags":[],"NextToken":"a"}`), ok(`{"Tags":[{"Key":"purser/claim","Value":"c1"}]}`)},
 		"DescribeCases":       {ok(`{"cases":[],"nextToken":"a"}`), ok(`{"cases":[{"caseId":"c","subject":"x [m]"}]}`)},
-		"/":                   {ok(`<ListAllMyBucketsResult><Buckets/><ContinuationToken>a</ContinuationToken></ListAllMyBucketsResult>`), ok(`<ListAllMyBucketsResult><Buckets><Bucket><Name>b</Name><BucketRegion>eu-west-1</BucketRegion></Bucket></Buckets></ListAllMyBucketsResult>`)},
+		"/": {
+			ok(`<ListAllMyBucketsResult><Buckets/><ContinuationToken>a</ContinuationToken></ListAllMyBucketsResult>`),
+			ok(`<ListAllMyBucketsResult><Buckets><Bucket><Name>b</Name><BucketRegion>eu-west-1</BucketRegion></Bucket></Buckets></ListAllMyBucketsResult>`)},
 		"/2013-04-01/hostedzone": {
 			ok(`<ListHostedZonesResponse><HostedZones/><IsTruncated>true</IsTruncated><NextMarker>a</NextMarker></ListHostedZonesResponse>`),
 			ok(`<ListHostedZonesResponse><HostedZones><HostedZone><Id>/hostedzone/Z1</Id><Name>z.</Name></HostedZone></HostedZones></ListHostedZonesResponse>`),
@@ -148,9 +156,11 @@ func TestEveryPageIsRead(t *testing.T) {
 	c.check(got(w.Tags(c.ctx, "1"))(c).Claim == "c1", "the claim tag is missed")
 	c.check(got(w.FindCase(c.ctx, "[m]"))(c) == "c", "the case is missed")
 	second := w.sent("DescribeCases")[1]
-	c.check(second.signedFor == "us-east-1 support" && second.body == `{"includeResolvedCases":true,"includeCommunications":false,"nextToken":"a"}`, "it sends %+v", second)
+	c.check(second.signedFor == "us-east-1 support" &&
+		second.body == `{"includeResolvedCases":true,"includeCommunications":false,"nextToken":"a"}`, "it sends %+v", second)
 	found := got(w.member.Resources(c.ctx, ""))(c)
-	c.check(len(found) == 2 && account.ResourceName(found[0]) == "bucket b in eu-west-1" && found[1].GetId() == "Z1", "it finds %v", found)
+	c.check(len(found) == 2 && account.ResourceName(found[0]) == "bucket b in eu-west-1" && found[1].GetId() == "Z1",
+		"it finds %v", found)
 }
 
 func TestStandingIsTheState(t *testing.T) {
@@ -172,21 +182,28 @@ func TestErrorsAreClassified(t *testing.T) {
 		{fails(400, "ServiceException", ""), account.Unavailable, "ServiceException"},
 		{reply{}, account.Unavailable, ""},
 		{ok("<html>"), account.Unavailable, ""},
-		{fails(400, "AccessDeniedException", `,"message":"no; Encoded authorization failure message: `+token+`"`), account.Denied, "AccessDeniedException"},
-		{fails(400, "InvalidSignatureException", `,"message":"x-amz-security-token:`+token[:30]+`"`), account.BadCredentials, "InvalidSignatureException"},
-		{fails(400, "SubscriptionRequiredException", `,"message":"`+token+`"`), account.Refused, "SubscriptionRequiredException"},
+		{fails(400, "AccessDeniedException", `,"message":"no; Encoded authorization failure message: `+token+`"`),
+			account.Denied, "AccessDeniedException"},
+		{fails(400, "InvalidSignatureException", `,"message":"x-amz-security-token:`+token[:30]+`"`), account.BadCredentials,
+			"InvalidSignatureException"},
+		{fails(400, "SubscriptionRequiredException", `,"message":"`+token+`"`), account.Refused,
+			"SubscriptionRequiredException"},
 	} {
 		w := newWire(t, map[string][]reply{"CreateAccount": {e.reply}, "CreateCase": {e.reply}})
-		for _, err := range []error{errOf(w.CreateAccount(w.ctx, "a", "a@example.com")), errOf(w.CreateCase(w.ctx, "s", "b"))} {
-			if got, is := errors.AsType[*account.Error](err); !is || got.Class != e.class || got.Code != e.code || strings.Contains(err.Error(), token[:20]) {
+		for _, err := range []error{errOf(w.CreateAccount(w.ctx, "a", "a@example.com")),
+			errOf(w.CreateCase(w.ctx, "s", "b"))} {
+			if got, is := errors.AsType[*account.Error](err); !is || got.Class != e.class || got.Code != e.code ||
+				strings.Contains(err.Error(), token[:20]) {
 				t.Errorf("%+v gives %v (%+v)", e.reply, err, got)
 			}
 		}
 		w.check(len(w.sent("CreateAccount")) == 1 && len(w.sent("CreateCase")) == 1, "%+v is sent again", e.reply)
 	}
 
-	w := newWire(t, map[string][]reply{"CreateAccount": {fails(400, "ConstraintViolationException", `,"Reason":"ACCOUNT_NUMBER_LIMIT_EXCEEDED"`)}, "/": {{status: 500}}})
-	w.check(account.HasCode(errOf(w.CreateAccount(w.ctx, "a", "a@example.com")), "ACCOUNT_NUMBER_LIMIT_EXCEEDED"), "the reason is not read")
+	w := newWire(t, map[string][]reply{"CreateAccount": {fails(400, "ConstraintViolationException",
+		`,"Reason":"ACCOUNT_NUMBER_LIMIT_EXCEEDED"`)}, "/": {{status: 500}}})
+	w.check(account.HasCode(errOf(w.CreateAccount(w.ctx, "a", "a@example.com")), "ACCOUNT_NUMBER_LIMIT_EXCEEDED"),
+		"the reason is not read")
 	w.check(errOf(w.member.CreateKey(w.ctx, "admin")) != nil && len(w.sent("/")) == 1, "CreateAccessKey is sent again")
 }
 
@@ -198,5 +215,6 @@ func TestCreateAccountKeepsToItsBurst(t *testing.T) {
 	}
 	ctx, cancel := context.WithTimeout(w.ctx, time.Second)
 	defer cancel()
-	w.check(errOf(w.CreateAccount(ctx, "a", "a@example.com")) != nil && len(w.sent("CreateAccount")) == 3, "a fourth call is sent at once")
+	w.check(errOf(w.CreateAccount(ctx, "a", "a@example.com")) != nil && len(w.sent("CreateAccount")) == 3,
+		"a fourth call is sent at once")
 }

@@ -21,7 +21,8 @@ func readyPool(b *testing.B, size int) *servertest.Harness {
 		var file strings.Builder
 		for i := from; i < from+batch; i++ {
 			id := h.AWS().AddAccount(fmt.Sprintf("2%011d", i), true).ID
-			fmt.Fprintf(&file, "---\n{kind: Account, metadata: {name: a%d}, spec: {accountPool: p, awsAccountID: '%s'}, status: {state: Ready}}\n", i, id)
+			fmt.Fprintf(&file, "---\n{kind: Account, metadata: {name: a%d}, spec: {accountPool: p, awsAccountID: '%s'}, "+
+				"status: {state: Ready}}\n", i, id)
 		}
 		imported, err := h.Import([]byte(file.String()))
 		must(b, err)
@@ -37,7 +38,8 @@ func readyPool(b *testing.B, size int) *servertest.Harness {
 // bind returns the time from a claim's request to the commit that binds it.
 func bind(b *testing.B, h *servertest.Harness, id string) time.Duration {
 	start := time.Now()
-	_, err := h.Claims().CreateClaim(b.Context(), &pb.CreateClaimRequest{Id: id, Pool: "p", LegalEntity: id, Access: &pb.ClaimAccess{Secret: "tenants/" + id}})
+	_, err := h.Claims().CreateClaim(b.Context(),
+		&pb.CreateClaimRequest{Id: id, Pool: "p", LegalEntity: id, Access: &pb.ClaimAccess{Secret: "tenants/" + id}})
 	must(b, err)
 	for h.Claim(id).GetAccount() == "" {
 		if !h.Step(h.Now()) {

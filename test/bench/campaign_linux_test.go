@@ -56,7 +56,8 @@ func servingFleet(b *testing.B, l *lab.Lab, clusters int) *lab.Site {
 	for _, name := range fleet.Names {
 		s := newStandIn(b, l)
 		standIns.Store(name, s)
-		config += fmt.Sprintf(`  - {name: %s, namespace: %[1]s, labels: {env: prod}, kubeconfig: purser.kubeconfig, apiServers: {endpoints: ["https://%s"]},
+		config += fmt.Sprintf(
+			`  - {name: %s, namespace: %[1]s, labels: {env: prod}, kubeconfig: purser.kubeconfig, apiServers: {endpoints: ["https://%s"]},
      signerClasses: [{name: ops, signerSecret: signer, bundleConfigMap: ca, leaves: [{secret: admin, commonName: admin}]}]}
 `, name, s.address)
 	}
@@ -87,7 +88,8 @@ func BenchmarkGoalCampaign(b *testing.B) {
 				took := timed(func() {
 					must(b, site.Run(b.Context(), "revoke", "--selector", "env=prod", "--class", "ops", "--wait").Err())
 				})
-				seconds[clusters], memory[clusters] = append(seconds[clusters], took.Seconds()), append(memory[clusters], peakMiB(b, site.Server.PID()))
+				seconds[clusters], memory[clusters] = append(seconds[clusters], took.Seconds()),
+					append(memory[clusters], peakMiB(b, site.Server.PID()))
 				b.ReportMetric((cpu(b, l.PIDs()...) - apiBefore).Seconds(), "apiserver+etcd-cpu-s")
 				b.ReportMetric((cpu(b, site.Server.PID()) - ownBefore).Seconds(), "purser-cpu-s")
 				b.ReportMetric(0, "ns/op")
@@ -96,8 +98,10 @@ func BenchmarkGoalCampaign(b *testing.B) {
 	}
 	if len(seconds[50]) > 0 && len(seconds[50]) == 2*len(seconds[500]) {
 		seconds[50], memory[50] = meansOfPairs(seconds[50]), meansOfPairs(memory[50])
-		comparison{work: "A campaign over 500 clusters", beside: "One over 50", unit: "%.1f s", atMost: 11}.report(b, seconds[500], seconds[50])
-		comparison{work: "Its peak of memory", beside: "The same", unit: "%.0f MiB", atMost: 11}.report(b, memory[500], memory[50])
+		comparison{work: "A campaign over 500 clusters", beside: "One over 50", unit: "%.1f s", atMost: 11}.report(b,
+			seconds[500], seconds[50])
+		comparison{work: "Its peak of memory", beside: "The same", unit: "%.0f MiB", atMost: 11}.report(b, memory[500],
+			memory[50])
 	}
 }
 

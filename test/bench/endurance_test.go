@@ -27,7 +27,8 @@ var endureFor = flag.Duration("endure", 10*time.Minute, "how long BenchmarkEndur
 // floodEvents is enough for a byte an event to stand out from the heap's noise.
 const floodEvents = 1_000_000
 
-// maxBytesPerEvent allows for the note that bbolt keeps of each page that it has reused, and is less than one pointer or seq.
+// maxBytesPerEvent allows for the note that bbolt keeps of each page that it has reused, and is less than one pointer
+// or seq.
 const maxBytesPerEvent = 4
 
 // gauges is what the server says of itself.
@@ -52,28 +53,36 @@ func scrape(b *testing.B, port int) gauges {
 	}
 	return gauges{
 		goroutines: sum("go_goroutines"), files: sum("process_open_fds"), heap: sum("go_memstats_heap_alloc_bytes"),
-		events: sum("purser_log_records"), streams: sum("purser_streams{.*}"), revoked: sum(`purser_streams{machine="revocation",state="Revoked"}`),
+		events: sum("purser_log_records"), streams: sum("purser_streams{.*}"),
+		revoked: sum(`purser_streams{machine="revocation",state="Revoked"}`),
 	}
 }
 
 // printLeast watches the gauges for a tenth of the time. The counts only grow, so theirs are the first.
 func printLeast(ctx context.Context, b *testing.B, port int, label string) gauges {
 	least := scrape(b, port)
-	for end := time.Now().Add(*endureFor / 10); time.Now().Before(end) && ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
+	for end := time.Now().Add(*endureFor / 10); time.Now().Before(end) &&
+		ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
 		now := scrape(b, port)
-		least.goroutines, least.files, least.heap = min(least.goroutines, now.goroutines), min(least.files, now.files), min(least.heap, now.heap)
+		least.goroutines, least.files, least.heap = min(least.goroutines, now.goroutines), min(least.files, now.files),
+			min(least.heap, now.heap)
 	}
-	fmt.Printf("| %s | %.0f | %.0f | %.1f MiB | %.0f | %.0f | %.0f |\n", label, least.goroutines, least.files, least.heap/(1<<20), least.events, least.streams, least.revoked)
+	fmt.Printf("| %s | %.0f | %.0f | %.1f MiB | %.0f | %.0f | %.0f |\n", label, least.goroutines, least.files,
+		least.heap/(1<<20), least.events, least.streams, least.revoked)
 	return least
 }
 
-// BenchmarkEndurance mixes all kinds of requests. Then it leaves out those that make a stream, and adds a flood of events, to tell which of the two memory grows with.
+// BenchmarkEndurance mixes all kinds of requests. Then it leaves out those that make a stream, and adds a flood of
+// events, to tell which of the two memory grows with.
 func BenchmarkEndurance(b *testing.B) {
 	site := shared.Site(b)
 	ports, portErr := lab.FreePorts(3)
 	caller, err := site.Lab.BaseCA.Client("olga")
-	must(b, errors.Join(portErr, err, caller.Save(site.Path("olga")), os.WriteFile(site.Path("ca.crt"), site.Lab.ServingCA.Cert, 0o600)))
-	must(b, site.Configure(config+fmt.Sprintf(`  - {name: gone, kubeconfig: purser.kubeconfig, namespace: missing, layout: hypershift, signing: managed, apiServers: {endpoints: $ENDPOINTS}}
+	must(b, errors.Join(portErr, err, caller.Save(site.Path("olga")),
+		os.WriteFile(site.Path("ca.crt"), site.Lab.ServingCA.Cert, 0o600)))
+	must(b, site.Configure(config+
+		fmt.Sprintf(
+			`  - {name: gone, kubeconfig: purser.kubeconfig, namespace: missing, layout: hypershift, signing: managed, apiServers: {endpoints: $ENDPOINTS}}
 metrics: {address: '127.0.0.1:%d'}
 admission: {address: '127.0.0.1:%d', certFile: ../tls.crt, keyFile: ../tls.key, rules: hive-2026}
 grpc: {address: '127.0.0.1:%d', certFile: ../tls.crt, keyFile: ../tls.key, clientCAFile: ../base-ca.crt}
@@ -93,7 +102,8 @@ access: [{role: operator, users: [olga]}]`, ports[0], ports[1], ports[2])))
 	}
 	command := func(exit int, line string) func() error {
 		return func() error {
-			args := strings.Fields(strings.Replace(line, "REMOTE", fmt.Sprintf("--server 127.0.0.1:%d --cacert ca.crt --cert olga.crt --key olga.key", ports[2]), 1))
+			args := strings.Fields(strings.Replace(line, "REMOTE",
+				fmt.Sprintf("--server 127.0.0.1:%d --cacert ca.crt --cert olga.crt --key olga.key", ports[2]), 1))
 			if result := site.Run(b.Context(), args...); result.Exit != exit {
 				return fmt.Errorf("%s: %+v", line, result)
 			}
@@ -105,7 +115,8 @@ access: [{role: operator, users: [olga]}]`, ports[0], ports[1], ports[2])))
 		every(20*time.Millisecond, call)
 	}
 	allowed := reviewer(site.Lab.ServingCA, ports[1], relabelling(b))
-	denied := reviewer(site.Lab.ServingCA, ports[1], bytes.Replace(relabelling(b), []byte("eu-west-1"), []byte("us-east-2"), 1))
+	denied := reviewer(site.Lab.ServingCA, ports[1],
+		bytes.Replace(relabelling(b), []byte("eu-west-1"), []byte("us-east-2"), 1))
 	every(10*time.Millisecond, allowed)
 	every(50*time.Millisecond, func() error { _ = denied(); return nil }) // its error is the denial
 	var noNewStreams atomic.Bool
@@ -125,7 +136,8 @@ access: [{role: operator, users: [olga]}]`, ports[0], ports[1], ports[2])))
 	every(time.Minute, command(0, "backup backup"))
 	every(5*time.Second, func() error { return site.Server.Signal(syscall.SIGHUP) })
 
-	fmt.Println("\n| Tenth | Goroutines | Open files | Heap | Events | Streams | Revocations proven |\n|---|---|---|---|---|---|---|")
+	fmt.Println("\n| Tenth | Goroutines | Open files | Heap | Events | Streams | Revocations proven |\n" +
+		"|---|---|---|---|---|---|---|")
 	var tenths [10]gauges
 	for i := range tenths {
 		tenths[i] = printLeast(ctx, b, ports[0], fmt.Sprint(i+1))

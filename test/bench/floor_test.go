@@ -54,7 +54,8 @@ func (f *floor) rotate() float64 {
 	took := timed(func() {
 		f.publish(func(bundle string) string { return bundle + string(ca.Cert) }, client, http.StatusCreated)
 		if f.ca.Cert != nil {
-			f.publish(func(bundle string) string { return strings.Replace(bundle, string(f.ca.Cert), "", 1) }, f.old, http.StatusUnauthorized)
+			f.publish(func(bundle string) string { return strings.Replace(bundle, string(f.ca.Cert), "", 1) }, f.old,
+				http.StatusUnauthorized)
 		}
 	})
 	f.ca, f.old = ca, client
@@ -87,6 +88,7 @@ func BenchmarkGoalRevoke(b *testing.B) {
 		})
 	}
 	if len(ours) > 0 {
-		comparison{work: "Request to `Revoked`, two real replicas", beside: "Two bundle writes, each seen on both", unit: milliseconds, atMost: 3}.report(b, ours, floors)
+		comparison{work: "Request to `Revoked`, two real replicas", beside: "Two bundle writes, each seen on both",
+			unit: milliseconds, atMost: 3}.report(b, ours, floors)
 	}
 }

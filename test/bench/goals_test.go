@@ -45,7 +45,8 @@ func (c comparison) report(b *testing.B, ours, theirs []float64) {
 	case c.atLeast > 0:
 		goal = fmt.Sprintf("at least %g: %s", c.atLeast, verdict(ratio >= c.atLeast))
 	}
-	table = append(table, fmt.Sprintf("| %s | "+c.unit+" | %s | "+c.unit+" | %.2f | %s |", c.work, middle(ours), c.beside, middle(theirs), ratio, goal))
+	table = append(table, fmt.Sprintf("| %s | "+c.unit+" | %s | "+c.unit+" | %.2f | %s |", c.work, middle(ours), c.beside,
+		middle(theirs), ratio, goal))
 	fmt.Printf("%s: the ratios are %.2f\n", c.work, ratios) // a benchmark with parts drops its own log
 	b.ReportMetric(0, "ns/op")
 }

@@ -50,7 +50,8 @@ func BenchmarkGoalHundredth(b *testing.B) {
 		})
 	}
 	if len(took[1]) > 0 {
-		comparison{work: "The 100th revocation of a class", beside: "The first", unit: milliseconds, atMost: 2}.report(b, took[1], took[0])
+		comparison{work: "The 100th revocation of a class", beside: "The first", unit: milliseconds, atMost: 2}.report(b,
+			took[1], took[0])
 		comparison{work: "Its records", beside: "The same", unit: "%.0f bytes", atMost: 2}.report(b, stored[1], stored[0])
 	}
 }
@@ -81,13 +82,16 @@ func BenchmarkGoalOtherSecrets(b *testing.B) {
 	for i := range secrets {
 		data := make([]byte, size)
 		_, _ = rand.Read(data) // it never fails
-		_, err := l.Core.Secrets(site.Namespace).Create(b.Context(), &corev1.Secret{Data: map[string][]byte{"data": data}, ObjectMeta: metav1.ObjectMeta{
-			Name: fmt.Sprint("other-", i), Annotations: map[string]string{corev1.LastAppliedConfigAnnotation: strings.Repeat("x", 200_000)},
-		}}, metav1.CreateOptions{})
+		_, err := l.Core.Secrets(site.Namespace).Create(b.Context(),
+			&corev1.Secret{Data: map[string][]byte{"data": data}, ObjectMeta: metav1.ObjectMeta{
+				Name:        fmt.Sprint("other-", i),
+				Annotations: map[string]string{corev1.LastAppliedConfigAnnotation: strings.Repeat("x", 200_000)},
+			}}, metav1.CreateOptions{})
 		must(b, err)
 	}
 	with := peak()
-	table = append(table, fmt.Sprintf("| Peak of memory, beside 200 MB of other Secrets | %.0f MiB | Without them | %.0f MiB | %+.0f MiB | at most %d MiB more: %s |",
+	table = append(table, fmt.Sprintf("| Peak of memory, beside 200 MB of other Secrets | %.0f MiB | Without them | "+
+		"%.0f MiB | %+.0f MiB | at most %d MiB more: %s |",
 		with, without, with-without, limit, verdict(with-without <= limit)))
 	b.ReportMetric(0, "ns/op")
 }

@@ -35,11 +35,13 @@ func copyName(i int) string { return fmt.Sprintf("n%07d", i) }
 
 // template returns the records of one class's bootstrap and revocation, on two replicas.
 func template(b *testing.B) (records [][]byte) {
-	h, err := servertest.New(`clusters: [{name: `+placeholder+`, namespace: clusters-prod, apiServers: {endpoints: ["https://10.0.0.1:6443", "https://10.0.0.2:6443"]},
+	h, err := servertest.New(`clusters: [{name: `+placeholder+
+		`, namespace: clusters-prod, apiServers: {endpoints: ["https://10.0.0.1:6443", "https://10.0.0.2:6443"]},
   signerClasses: [{name: on-call, signerSecret: on-call-signer, bundleConfigMap: on-call-ca, leaves: [{secret: on-call-admin, commonName: on-call}]}]}]`, 1)
 	must(b, err)
 	h.Run(time.Second)
-	_, err = h.Revocations().CreateRevocation(b.Context(), &pb.CreateRevocationRequest{Id: placeholder, Cluster: placeholder, SignerClass: "on-call", Reason: "laptop stolen"})
+	_, err = h.Revocations().CreateRevocation(b.Context(),
+		&pb.CreateRevocationRequest{Id: placeholder, Cluster: placeholder, SignerClass: "on-call", Reason: "laptop stolen"})
 	must(b, err)
 	h.Run(time.Second)
 	for _, r := range h.Records(0) {
@@ -145,7 +147,8 @@ func startServer(b *testing.B, dir string) *running {
 		go func() { stopped <- server.Run(ctx, server.Options{DataDir: dir}) }()
 		must(b, lab.Eventually(ctx, func() error { _, err := os.Stat(server.SocketPath(dir)); return err }))
 		var err error
-		s.conn, err = grpc.NewClient("unix://"+server.SocketPath(dir), grpc.WithTransportCredentials(insecure.NewCredentials()))
+		s.conn, err = grpc.NewClient("unix://"+server.SocketPath(dir),
+			grpc.WithTransportCredentials(insecure.NewCredentials()))
 		must(b, err)
 		s.history(copyName(0))
 	})
@@ -167,11 +170,13 @@ func drain[M any](stream grpc.ServerStreamingClient[M], err error) error {
 }
 
 func (s *running) history(id string) {
-	must(s.b, drain(pb.NewHistoryServiceClient(s.conn).ReadHistory(s.b.Context(), &pb.ReadHistoryRequest{Stream: "revocation/" + id})))
+	must(s.b, drain(pb.NewHistoryServiceClient(s.conn).ReadHistory(s.b.Context(),
+		&pb.ReadHistoryRequest{Stream: "revocation/" + id})))
 }
 
 func (s *running) receipt(id string) {
-	must(s.b, drain(pb.NewAuditServiceClient(s.conn).ExportReceipt(s.b.Context(), &pb.ExportReceiptRequest{Revocation: id})))
+	must(s.b,
+		drain(pb.NewAuditServiceClient(s.conn).ExportReceipt(s.b.Context(), &pb.ExportReceiptRequest{Revocation: id})))
 }
 
 func save(dir, name, purser string, args ...string) error {

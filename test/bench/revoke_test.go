@@ -78,7 +78,8 @@ func BenchmarkRevoke(b *testing.B) {
 }
 
 func revoke(b *testing.B, client pb.RevocationServiceClient, emergency bool) error {
-	r, err := client.CreateRevocation(b.Context(), &pb.CreateRevocationRequest{Cluster: "prod", SignerClass: "customer-break-glass", Emergency: emergency})
+	r, err := client.CreateRevocation(b.Context(),
+		&pb.CreateRevocationRequest{Cluster: "prod", SignerClass: "customer-break-glass", Emergency: emergency})
 	if err != nil {
 		return err
 	}

@@ -29,9 +29,11 @@ func newStandIn(b *testing.B, l *lab.Lab) *standIn {
 	s := &standIn{address: listener.Addr().String()}
 	s.trust("")
 	server := &http.Server{Handler: s, ReadTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
-	config := &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
-		return &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequestClientCert, ClientCAs: s.trusted.Load()}, nil
-	}}
+	config := &tls.Config{MinVersion: tls.VersionTLS12,
+		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+			return &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{pair},
+				ClientAuth: tls.RequestClientCert, ClientCAs: s.trusted.Load()}, nil
+		}}
 	go func() { _ = server.Serve(tls.NewListener(listener, config)) }()
 	b.Cleanup(func() { must(b, server.Close()) })
 	return s
@@ -50,7 +52,8 @@ func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	client := r.TLS.PeerCertificates[0]
-	if _, err := client.Verify(x509.VerifyOptions{Roots: s.trusted.Load(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}); err != nil {
+	if _, err := client.Verify(x509.VerifyOptions{Roots: s.trusted.Load(),
+		KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}); err != nil {
 		w.WriteHeader(http.StatusUnauthorized)
 		return
 	}

@@ -70,18 +70,21 @@ func shortDir(b *testing.B) string {
 // serve starts the built binary with its defaults, and returns its socket.
 func serve(b *testing.B, purser, dir, config string) string {
 	must(b, os.WriteFile(filepath.Join(dir, "purser.yaml"), []byte(config), 0o600))
-	process, err := lab.Spawn(filepath.Join(dir, "serve.log"), purser, "serve", "--data-dir", dir, "--config", filepath.Join(dir, "purser.yaml"))
+	process, err := lab.Spawn(filepath.Join(dir, "serve.log"), purser, "serve", "--data-dir", dir, "--config",
+		filepath.Join(dir, "purser.yaml"))
 	must(b, err)
 	b.Cleanup(process.Kill)
 	must(b, process.Until(b.Context(), func() error { _, err := os.Stat(server.SocketPath(dir)); return err }))
 	return server.SocketPath(dir)
 }
 
-// pausing returns clients that each pause and resume an account, and the size of their records. They take the sockets in turn.
+// pausing returns clients that each pause and resume an account, and the size of their records. They take the sockets
+// in turn.
 func pausing(b *testing.B, sockets ...string) (l load, recordSize int) {
 	var file strings.Builder
 	for i := range clients {
-		fmt.Fprintf(&file, "---\n{kind: Account, metadata: {name: account-%02d}, spec: {accountPool: default, awsAccountID: '2%011[1]d'}, status: {state: Ready}}\n", i)
+		fmt.Fprintf(&file, "---\n{kind: Account, metadata: {name: account-%02d}, spec: {accountPool: default, "+
+			"awsAccountID: '2%011[1]d'}, status: {state: Ready}}\n", i)
 	}
 	first := dial(b, sockets[0])
 	importing, err := pb.NewAccountServiceClient(first).ImportAccounts(b.Context())
@@ -105,7 +108,8 @@ func pausing(b *testing.B, sockets ...string) (l load, recordSize int) {
 		})
 	}
 	l.perSecond(b, clients)()
-	history, err := pb.NewHistoryServiceClient(first).ReadHistory(b.Context(), &pb.ReadHistoryRequest{Stream: "account/account-00"})
+	history, err := pb.NewHistoryServiceClient(first).ReadHistory(b.Context(),
+		&pb.ReadHistoryRequest{Stream: "account/account-00"})
 	for err == nil {
 		var r *pb.Record
 		if r, err = history.Recv(); r.GetEvent() == "pause" {
@@ -127,8 +131,10 @@ func comparingAndPutting(b *testing.B, size int) (l load) {
 	}
 	dir := shortDir(b)
 	socket, peer := filepath.Join(dir, "etcd.sock"), "unix://"+filepath.Join(dir, "peer.sock")
-	process, err := lab.Spawn(filepath.Join(dir, "etcd.log"), *etcdProgram, "--data-dir", filepath.Join(dir, "data"), "--listen-client-urls", "unix://"+socket,
-		"--advertise-client-urls", "unix://"+socket, "--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
+	process, err := lab.Spawn(filepath.Join(dir, "etcd.log"), *etcdProgram, "--data-dir", filepath.Join(dir, "data"),
+		"--listen-client-urls", "unix://"+socket,
+		"--advertise-client-urls", "unix://"+socket, "--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer,
+		"--initial-cluster", "default="+peer)
 	must(b, err)
 	b.Cleanup(process.Kill)
 	for i := range clients {
@@ -138,7 +144,8 @@ func comparingAndPutting(b *testing.B, size int) (l load) {
 			compare := protowire.AppendVarint(protowire.AppendTag(field(3, key), 4, protowire.VarintType), version)
 			var request, response emptypb.Empty
 			request.ProtoReflect().SetUnknown(append(field(1, compare), put...))
-			if err := conn.Invoke(b.Context(), "/etcdserverpb.KV/Txn", &request, &response, grpc.WaitForReady(true)); err != nil {
+			if err := conn.Invoke(b.Context(), "/etcdserverpb.KV/Txn", &request, &response,
+				grpc.WaitForReady(true)); err != nil {
 				return err
 			}
 			_, _, header := protowire.ConsumeField(response.ProtoReflect().GetUnknown())
@@ -164,8 +171,10 @@ func BenchmarkGoalTransitions(b *testing.B) {
 	ours, size := pausing(b, serve(b, built(b), shortDir(b), ""))
 	etcd := comparingAndPutting(b, size)
 	beside := fmt.Sprintf("etcd's compare-and-put of %d bytes", size)
-	comparison{work: "Durable transitions, 64 clients", beside: beside, unit: perSecond, atLeast: 1}.measure(b, ours.perSecond(b, clients), etcd.perSecond(b, clients))
-	comparison{work: "The same, 1 client", beside: "The same", unit: perSecond}.measure(b, ours.perSecond(b, 1), etcd.perSecond(b, 1))
+	comparison{work: "Durable transitions, 64 clients", beside: beside, unit: perSecond, atLeast: 1}.measure(b,
+		ours.perSecond(b, clients), etcd.perSecond(b, clients))
+	comparison{work: "The same, 1 client", beside: "The same", unit: perSecond}.measure(b, ours.perSecond(b, 1),
+		etcd.perSecond(b, 1))
 }
 
 func BenchmarkGoalLargeLog(b *testing.B) {
@@ -173,14 +182,16 @@ func BenchmarkGoalLargeLog(b *testing.B) {
 	events := writeLog(b, dir, 100_000)
 	large, _ := pausing(b, serve(b, purser, dir, ""))
 	empty, _ := pausing(b, serve(b, purser, shortDir(b), ""))
-	comparison{work: fmt.Sprintf("64 clients, on a log of %d events", events), beside: "A log that began empty", unit: perSecond, atLeast: 0.8}.
+	comparison{work: fmt.Sprintf("64 clients, on a log of %d events", events), beside: "A log that began empty",
+		unit: perSecond, atLeast: 0.8}.
 		measure(b, large.perSecond(b, clients), empty.perSecond(b, clients))
 }
 
 func BenchmarkGoalPostgres(b *testing.B) {
 	purser, postgres := built(b), lab.NewPostgres(b)
 	replicas := func(n int) load {
-		config := fmt.Sprintf("store: {postgres: %q, signingKeyFile: %q}", postgres.URL(postgres.NewDatabase(b)), filepath.Join(b.TempDir(), "key"))
+		config := fmt.Sprintf("store: {postgres: %q, signingKeyFile: %q}", postgres.URL(postgres.NewDatabase(b)),
+			filepath.Join(b.TempDir(), "key"))
 		var sockets []string
 		for range n {
 			sockets = append(sockets, serve(b, purser, shortDir(b), config))
@@ -190,6 +201,8 @@ func BenchmarkGoalPostgres(b *testing.B) {
 	}
 	file, _ := pausing(b, serve(b, purser, shortDir(b), ""))
 	one, two := replicas(1), replicas(2)
-	comparison{work: "64 clients, on PostgreSQL", beside: "On bbolt", unit: perSecond}.measure(b, one.perSecond(b, clients), file.perSecond(b, clients))
-	comparison{work: "The same, through two replicas", beside: "Through one", unit: perSecond}.measure(b, two.perSecond(b, clients), one.perSecond(b, clients))
+	comparison{work: "64 clients, on PostgreSQL", beside: "On bbolt", unit: perSecond}.measure(b,
+		one.perSecond(b, clients), file.perSecond(b, clients))
+	comparison{work: "The same, through two replicas", beside: "Through one", unit: perSecond}.measure(b,
+		two.perSecond(b, clients), one.perSecond(b, clients))
 }

@@ -22,11 +22,13 @@ var bareAddress = flag.String("bare-handler", "", "be the handler that the webho
 
 // serveBare runs in a process of its own, as the webhook does. Its TLS files have the prefix in the first argument.
 func serveBare() error {
-	server := &http.Server{Addr: *bareAddress, ReadTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, _ = io.Copy(io.Discard, r.Body)
-		w.Header().Set("Content-Type", "application/json")
-		_, _ = io.WriteString(w, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"d76da74e-e24b-5ba0-b9bd-a2e00740e96f","allowed":true}}`)
-	})}
+	server := &http.Server{Addr: *bareAddress, ReadTimeout: time.Minute,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = io.WriteString(w, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview",`+
+				`"response":{"uid":"d76da74e-e24b-5ba0-b9bd-a2e00740e96f","allowed":true}}`)
+		})}
 	return server.ListenAndServeTLS(flag.Arg(0)+".crt", flag.Arg(0)+".key")
 }
 
@@ -64,8 +66,10 @@ func BenchmarkGoalWebhook(b *testing.B) {
 	serving, servingErr := ca.Server()
 	ports, err := lab.FreePorts(2)
 	must(b, errors.Join(caErr, servingErr, err, serving.Save(filepath.Join(dir, "tls"))))
-	serve(b, built(b), dir, fmt.Sprintf("admission: {address: '127.0.0.1:%d', certFile: tls.crt, keyFile: tls.key, rules: hive-2026}", ports[0]))
-	bare, err := lab.Spawn(filepath.Join(dir, "bare.log"), os.Args[0], "-bare-handler", fmt.Sprint("127.0.0.1:", ports[1]), filepath.Join(dir, "tls"))
+	serve(b, built(b), dir,
+		fmt.Sprintf("admission: {address: '127.0.0.1:%d', certFile: tls.crt, keyFile: tls.key, rules: hive-2026}", ports[0]))
+	bare, err := lab.Spawn(filepath.Join(dir, "bare.log"), os.Args[0], "-bare-handler", fmt.Sprint("127.0.0.1:", ports[1]),
+		filepath.Join(dir, "tls"))
 	must(b, err)
 	b.Cleanup(bare.Kill)
 	review := relabelling(b)
@@ -74,6 +78,7 @@ func BenchmarkGoalWebhook(b *testing.B) {
 		must(b, lab.Eventually(b.Context(), call))
 		return func() float64 { return 1e6 / load{call}.perSecond(b, 1)() }
 	}
-	comparison{work: "A review over HTTPS, allowed and not recorded", beside: "A handler that only reads and answers", unit: "%.0f µs", atMost: 1.5}.
+	comparison{work: "A review over HTTPS, allowed and not recorded", beside: "A handler that only reads and answers",
+		unit: "%.0f µs", atMost: 1.5}.
 		measure(b, microseconds(ports[0]), microseconds(ports[1]))
 }

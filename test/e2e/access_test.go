@@ -96,7 +96,8 @@ func (s site) awaitRepair() {
 // grantPlain applies the shipped RBAC, with each old text replaced by the new.
 func (s site) grantPlain(oldNew ...string) {
 	rbac, err := lab.Manifest("rbac.yaml")
-	s.must(errors.Join(err, s.Lab.Apply(s.ctx, strings.NewReplacer(append(oldNew, "purser-system", s.Namespace)...).Replace(rbac))))
+	s.must(errors.Join(err,
+		s.Lab.Apply(s.ctx, strings.NewReplacer(append(oldNew, "purser-system", s.Namespace)...).Replace(rbac))))
 }
 
 func (s site) kubeconfig(user *clientcmdapi.AuthInfo) string {
@@ -112,11 +113,14 @@ func (s site) replaceFile(name, text string) {
 // revocableToken returns a token that stops working once end is called.
 func (s site) revocableToken(serviceAccount string) (token string, end func()) {
 	secrets := s.Lab.Core.Secrets(s.Namespace)
-	anchor, err := secrets.Create(s.ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{GenerateName: "anchor-"}}, metav1.CreateOptions{})
+	anchor, err := secrets.Create(s.ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{GenerateName: "anchor-"}},
+		metav1.CreateOptions{})
 	s.must(err)
 	request := &authenticationv1.TokenRequest{}
-	request.Spec.BoundObjectRef = &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Secret", Name: anchor.Name}
-	request, err = s.Lab.Core.ServiceAccounts(s.Namespace).CreateToken(s.ctx, serviceAccount, request, metav1.CreateOptions{})
+	request.Spec.BoundObjectRef = &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Secret",
+		Name: anchor.Name}
+	request, err = s.Lab.Core.ServiceAccounts(s.Namespace).CreateToken(s.ctx, serviceAccount, request,
+		metav1.CreateOptions{})
 	s.must(err)
 	return request.Status.Token, func() { s.must(secrets.Delete(s.ctx, anchor.Name, metav1.DeleteOptions{})) }
 }
@@ -133,7 +137,8 @@ func TestALostVerbShowsUnderAnOpenWatch(t *testing.T) {
 	m.serve(m.withMetrics(plain))
 	m.awaitRepair()
 	for _, c := range []struct{ verbs, less, says string }{
-		{"get, list, watch, create, update, delete]", "get, list, create, update, delete]", `cannot watch resource "secrets"`},
+		{"get, list, watch, create, update, delete]", "get, list, create, update, delete]",
+			`cannot watch resource "secrets"`},
 		{"get, list, watch, create, update]", "get, watch, create, update]", `cannot list resource "configmaps"`},
 	} {
 		m.grantPlain(c.verbs, c.less)
@@ -163,7 +168,8 @@ func TestATokenThatEndsShowsOnAFollowerAndIsReplaced(t *testing.T) {
 	follower.awaitNoNotes()
 
 	end()
-	follower.awaitClasses(2, " Unknown ", "refuses Purser's credentials", "renew the token or client certificate of kubeconfig "+s.Path("purser.kubeconfig"))
+	follower.awaitClasses(2, " Unknown ", "refuses Purser's credentials",
+		"renew the token or client certificate of kubeconfig "+s.Path("purser.kubeconfig"))
 	s.replaceFile("purser.kubeconfig", s.kubeconfig(&clientcmdapi.AuthInfo{Token: s.token("purser")}))
 	follower.awaitNoNotes()
 	leader.awaitRepair()
@@ -190,7 +196,8 @@ func TestExpiryIsWarnedOfUntilRenewal(t *testing.T) {
 	renewed, err := m.Lab.BaseCA.Client(user)
 	m.must(errors.Join(expiredErr, err, expired.Save(m.Path("client"))))
 	m.Server.Terminate()
-	m.write("purser.kubeconfig", m.kubeconfig(&clientcmdapi.AuthInfo{ClientCertificate: "client.crt", ClientKey: "client.key"}))
+	m.write("purser.kubeconfig",
+		m.kubeconfig(&clientcmdapi.AuthInfo{ClientCertificate: "client.crt", ClientKey: "client.key"}))
 	m.must(m.Serve(m.ctx))
 	m.awaitClasses(2, " Unknown ", "client certificate in "+m.Path("client.crt")+" expired at "+stamp(ended))
 	m.awaitClasses(0, "expires at")
@@ -250,15 +257,17 @@ func TestTheSharedWatchAndDiscoveryShowALossOfRights(t *testing.T) {
 	const clusters = 12
 	m := newMonitored(t)
 	grant := func(namespaces, objects string) {
-		m.must(m.Lab.Apply(m.ctx, fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %s-fleet}, rules: [
+		m.must(m.Lab.Apply(m.ctx,
+			fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %s-fleet}, rules: [
   {apiGroups: [""], resources: [namespaces], verbs: [%s]}, {apiGroups: [""], resources: [secrets, configmaps], verbs: [%s]}]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: %[1]s-fleet},
   roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: %[1]s-fleet}, subjects: [{kind: ServiceAccount, name: purser, namespace: %[1]s}]}`,
-			m.Namespace, namespaces, objects)))
+				m.Namespace, namespaces, objects)))
 	}
 	add := func(i int) {
-		m.must(m.Lab.Apply(m.ctx, fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s-d%d, labels: {fleet: %[1]s}}}", m.Namespace, i)))
+		m.must(m.Lab.Apply(m.ctx,
+			fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s-d%d, labels: {fleet: %[1]s}}}", m.Namespace, i)))
 	}
 	const all, noWatch = "get, list, watch", "get, list"
 	grant(all, all)
@@ -281,9 +290,11 @@ func TestTheSharedWatchAndDiscoveryShowALossOfRights(t *testing.T) {
 	})
 
 	grant(noWatch, noWatch)
-	m.awaitClasses(clusters, `cannot watch resource "secrets" in API group "" in the namespace`, "deploy/hypershift-rbac.yaml")
+	m.awaitClasses(clusters, `cannot watch resource "secrets" in API group "" in the namespace`,
+		"deploy/hypershift-rbac.yaml")
 	m.awaitMetric("discovery_complete 0")
-	m.contains(m.purser(0, "class", "list").Stderr, "clusters may be missing", `cannot watch resource "namespaces"`, "deploy/hypershift-rbac.yaml")
+	m.contains(m.purser(0, "class", "list").Stderr, "clusters may be missing", `cannot watch resource "namespaces"`,
+		"deploy/hypershift-rbac.yaml")
 	m.awaitLog("discovery is failing", 1)
 
 	grant(all, all)
@@ -297,7 +308,8 @@ func TestTheKubeconfigOfTheAPIServersIsCheckedAndReplaced(t *testing.T) {
 	m := newMonitored(t)
 	// Its own server is never called.
 	guest := func(token string) {
-		m.replaceFile("guest.kubeconfig", strings.Replace(m.kubeconfig(&clientcmdapi.AuthInfo{Token: token}), m.Lab.Replicas[0].Address(), "127.0.0.1:1", 1))
+		m.replaceFile("guest.kubeconfig", strings.Replace(m.kubeconfig(&clientcmdapi.AuthInfo{Token: token}),
+			m.Lab.Replicas[0].Address(), "127.0.0.1:1", 1))
 	}
 	guest("stale")
 	m.serve(m.withMetrics(strings.Replace(plain, "apiServers: {", "apiServers: {kubeconfig: guest.kubeconfig, ", 1)))
@@ -320,7 +332,8 @@ func TestAgentsAndTokenReviewTakeRenewedFiles(t *testing.T) {
 		m.StopAgent(r)
 		m.must(m.StartAgent(r))
 	}
-	m.must(m.Configure(plain + m.grpc(", tokenReview: {kubeconfig: review.kubeconfig}") + "access: [{role: viewer, groups: ['system:serviceaccounts']}]"))
+	m.must(m.Configure(plain + m.grpc(", tokenReview: {kubeconfig: review.kubeconfig}") +
+		"access: [{role: viewer, groups: ['system:serviceaccounts']}]"))
 	m.must(m.Serve(m.ctx))
 	m.write("token", m.token("purser-agent"))
 	whoami := fmt.Sprintf("whoami --server %s --cacert ca.crt --token-file token", m.address)
@@ -334,7 +347,8 @@ func TestAgentsAndTokenReviewTakeRenewedFiles(t *testing.T) {
 
 	// A certificate in place of a token needs a new connection.
 	admin, err := m.Lab.BaseCA.Client("admin", "system:masters")
-	m.must(errors.Join(err, m.Lab.WriteKubeconfig(m.Path("agent.kubeconfig"), admin), m.Lab.WriteKubeconfig(m.Path("review.kubeconfig"), admin)))
+	m.must(errors.Join(err, m.Lab.WriteKubeconfig(m.Path("agent.kubeconfig"), admin),
+		m.Lab.WriteKubeconfig(m.Path("review.kubeconfig"), admin)))
 	m.awaitNoNotes()
 	m.eventually(func() error { return m.Run(m.ctx, strings.Fields(whoami)...).Err() })
 }

@@ -36,10 +36,12 @@ func newAWSSite(t *testing.T, section string) *awsSite {
 	var err error
 	s.tenant, err = s.AddTenant(s.ctx)
 	s.must(err)
-	roots, err := organizations.NewFromConfig(s.moto.As(lab.MotoManagement)).ListRoots(s.ctx, &organizations.ListRootsInput{})
+	roots, err := organizations.NewFromConfig(s.moto.As(lab.MotoManagement)).ListRoots(s.ctx,
+		&organizations.ListRootsInput{})
 	s.must(err)
 	s.AWS = s.moto.URL
-	s.must(s.Configure(fmt.Sprintf("aws: {emailTemplate: 'aws+{name}@example.com', regions: [us-east-1], kubeconfig: purser.kubeconfig, ouBase: %s, %s}", *roots.Roots[0].Id, section)))
+	s.must(s.Configure(fmt.Sprintf("aws: {emailTemplate: 'aws+{name}@example.com', regions: [us-east-1], "+
+		"kubeconfig: purser.kubeconfig, ouBase: %s, %s}", *roots.Roots[0].Id, section)))
 	s.must(s.Serve(s.ctx))
 	return s
 }
@@ -70,7 +72,8 @@ func (s *awsSite) awaitOne(args ...string) (found resource) {
 }
 
 func (s *awsSite) create(id, entity string, flags ...string) []string {
-	return append([]string{"claim", "create", id, "--pool", "default", "--legal-entity", entity, "--secret", s.tenant + "/" + id, "--timeout", "1m"}, flags...)
+	return append([]string{"claim", "create", id, "--pool", "default", "--legal-entity", entity, "--secret",
+		s.tenant + "/" + id, "--timeout", "1m"}, flags...)
 }
 
 // key returns the id of the key in a claim's Secret, which must be the account's only one, and a config with it.
@@ -81,7 +84,8 @@ func (s *awsSite) key(claim, accountID string, others ...string) (string, aws.Co
 	id, key := string(secret.Data["aws_access_key_id"]), string(secret.Data["aws_secret_access_key"])
 	s.secrets = append(s.secrets, key, base64.StdEncoding.EncodeToString([]byte(key)))
 	config := s.moto.WithKey(id, key)
-	if caller, err := lab.Caller(s.ctx, config); caller != accountID || !slices.Equal(s.keys(accountID), append(others, id)) {
+	if caller, err := lab.Caller(s.ctx, config); caller != accountID ||
+		!slices.Equal(s.keys(accountID), append(others, id)) {
 		s.t.Fatalf("key %s is one of account %s (%v), and account %s has %q", id, caller, err, accountID, s.keys(accountID))
 	}
 	return id, config
@@ -106,7 +110,8 @@ func (s *awsSite) checkEvidence(streams ...string) {
 		s.save("export", "audit export")
 		for _, stream := range streams {
 			machine, id, _ := strings.Cut(stream, "/")
-			if diff := cmp.Diff(s.purser(0, machine, "get", id, "-o", "json").Stdout, s.purser(0, "audit", "replay", "export", "--stream", stream, "-o", "json").Stdout); diff != "" {
+			if diff := cmp.Diff(s.purser(0, machine, "get", id, "-o", "json").Stdout,
+				s.purser(0, "audit", "replay", "export", "--stream", stream, "-o", "json").Stdout); diff != "" {
 				return fmt.Errorf("%s (-live +replayed):\n%s", stream, diff)
 			}
 		}
@@ -143,7 +148,8 @@ func TestTheLifeOfAnAccount(t *testing.T) {
 	}
 	racing.Wait()
 	winner := s.awaitOne("claim", "list", "--state", "Ready")
-	if pending := decode[[]resource](s.site, "claim", "list", "--state", "Pending"); winner.Account != account.ID || len(pending) != 4 {
+	if pending := decode[[]resource](s.site, "claim", "list", "--state", "Pending"); winner.Account != account.ID ||
+		len(pending) != 4 {
 		t.Fatalf("%v won, and %v wait", winner, pending)
 	}
 	s.contains(s.purser(1, "account", "close", id).Stderr, "claim "+winner.ID+" holds it")
@@ -167,11 +173,13 @@ func TestTheLifeOfAnAccount(t *testing.T) {
 		t.Errorf("the Secret is still there (%v)", err)
 	}
 	if len(s.keys(id)) > 0 || s.buckets(id) != "" || s.buckets(lab.MotoManagement) != "management" {
-		t.Fatalf("it has the keys %q and the buckets %q, and the management account has %q", s.keys(id), s.buckets(id), s.buckets(lab.MotoManagement))
+		t.Fatalf("it has the keys %q and the buckets %q, and the management account has %q", s.keys(id), s.buckets(id),
+			s.buckets(lab.MotoManagement))
 	}
 
 	// Four claims of others came earlier.
-	if again := decode[resource](s.site, s.create("again", "entity-"+winner.ID, "--wait")...); again.Account != account.ID {
+	if again := decode[resource](s.site,
+		s.create("again", "entity-"+winner.ID, "--wait")...); again.Account != account.ID {
 		t.Fatalf("the same legal entity gets %v", again)
 	}
 	_, tenant = s.key("again", id)
@@ -184,7 +192,8 @@ func TestTheLifeOfAnAccount(t *testing.T) {
 	s.must(os.Remove(s.Path("data/log.db")))
 	s.purser(0, "restore", "backup", "--data-dir", "data")
 	s.must(s.Serve(s.ctx))
-	if a, p := decode[resource](s.site, "account", "get", id), decode[resource](s.site, "pool", "get", "default"); !a.Paused || p.State != "Paused" {
+	if a, p := decode[resource](s.site, "account", "get", id),
+		decode[resource](s.site, "pool", "get", "default"); !a.Paused || p.State != "Paused" {
 		t.Fatalf("after a restore there are %v and %v", a, p)
 	}
 	s.purser(0, "account", "resume", id)
@@ -204,14 +213,17 @@ func TestCustomersAccountsAndClosing(t *testing.T) {
 	owner, err := customer.CreateAccessKey(s.ctx, &iam.CreateAccessKeyInput{UserName: new("owner")})
 	s.must(err)
 	s.secrets = append(s.secrets, *owner.AccessKey.SecretAccessKey)
-	_, err = s.Lab.Core.Secrets(s.tenant).Create(s.ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "customer"}, StringData: map[string]string{
-		"aws_access_key_id": *owner.AccessKey.AccessKeyId, "aws_secret_access_key": *owner.AccessKey.SecretAccessKey,
-	}}, metav1.CreateOptions{})
+	_, err = s.Lab.Core.Secrets(s.tenant).Create(s.ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "customer"},
+		StringData: map[string]string{
+			"aws_access_key_id": *owner.AccessKey.AccessKeyId, "aws_secret_access_key": *owner.AccessKey.SecretAccessKey,
+		}}, metav1.CreateOptions{})
 	s.must(err)
 
 	flags := []string{"--legal-entity", "acme", "--wait", "--timeout", "1m"}
-	own := decode[resource](s.site, append([]string{"claim", "create", "own", "--byoc-account", byoc, "--byoc-secret", "customer", "--secret", s.tenant + "/own"}, flags...)...)
-	s.purser(0, append([]string{"claim", "create", "edge", "--sts-role", "arn:aws:iam::" + sts + ":role/installer", "--sts-external-id", "7f3a"}, flags...)...)
+	own := decode[resource](s.site, append([]string{"claim", "create", "own", "--byoc-account", byoc, "--byoc-secret",
+		"customer", "--secret", s.tenant + "/own"}, flags...)...)
+	s.purser(0, append([]string{"claim", "create", "edge", "--sts-role", "arn:aws:iam::" + sts + ":role/installer",
+		"--sts-external-id", "7f3a"}, flags...)...)
 	pooled := decode[resource](s.site, s.create("pooled", "acme", "--wait")...)
 	_, tenant := s.key("own", byoc, *owner.AccessKey.AccessKeyId)
 	s.must(lab.FillBucket(s.ctx, tenant, "customer"))
@@ -220,8 +232,10 @@ func TestCustomersAccountsAndClosing(t *testing.T) {
 	}
 
 	roles, err := customer.ListRoles(s.ctx, &iam.ListRolesInput{})
-	if err != nil || len(roles.Roles) > 0 || len(s.keys(byoc)) != 1 || len(s.keys(sts)) > 0 || s.buckets(byoc) != "customer" {
-		t.Errorf("the customer is left with %d roles (%v), the keys %q and the buckets %q", len(roles.Roles), err, s.keys(byoc), s.buckets(byoc))
+	if err != nil || len(roles.Roles) > 0 || len(s.keys(byoc)) != 1 || len(s.keys(sts)) > 0 ||
+		s.buckets(byoc) != "customer" {
+		t.Errorf("the customer is left with %d roles (%v), the keys %q and the buckets %q", len(roles.Roles), err,
+			s.keys(byoc), s.buckets(byoc))
 	}
 	if closed := s.awaitOne("account", "list", "--state", "Closed"); closed.ID != pooled.Account {
 		t.Errorf("%v is closed", closed)
@@ -236,7 +250,8 @@ func TestImportAndExportNeedNoAWS(t *testing.T) {
 	examples, err := os.ReadFile("../machine/accounts/testdata/accounts.yaml")
 	s.must(err)
 	s.write("bad.yaml", strings.Replace(string(examples), `"009000000107"`, "9000000107", 1))
-	s.contains(s.purser(2, "account", "import", "-f", "bad.yaml").Stderr, "bad.yaml:", "osd-creds-mgmt-j9bs7m", "spec.awsAccountID", "nothing was imported")
+	s.contains(s.purser(2, "account", "import", "-f", "bad.yaml").Stderr, "bad.yaml:", "osd-creds-mgmt-j9bs7m",
+		"spec.awsAccountID", "nothing was imported")
 	s.write("huge.yaml", strings.Repeat("# padding\n", 4<<20))
 	s.contains(s.purser(2, "account", "import", "-f", "huge.yaml").Stderr, "32 MiB")
 	s.write("good.yaml", string(examples))
@@ -251,8 +266,10 @@ func TestImportAndExportNeedNoAWS(t *testing.T) {
 			t.Errorf("-o %s (-imported +exported):\n%s", format, diff)
 		}
 	}
-	if all := decode[[]resource](s, "account", "list", "--claimed", "--sts=false"); len(all) != 2 || all[0].AWSAccountID != "900000000108" {
+	if all := decode[[]resource](s, "account", "list", "--claimed", "--sts=false"); len(all) != 2 ||
+		all[0].AWSAccountID != "900000000108" {
 		t.Errorf("the filters give %v", all)
 	}
-	s.contains(s.purser(1, "claim", "create", "c", "--pool", "p", "--legal-entity", "e", "--secret", "a/b").Stderr, "no aws section")
+	s.contains(s.purser(1, "claim", "create", "c", "--pool", "p", "--legal-entity", "e", "--secret", "a/b").Stderr,
+		"no aws section")
 }

@@ -49,8 +49,9 @@ spec:
     aws: {region: eu-west-1, credentialsSecretRef: {name: aws}}
   provisioning: {installConfigSecretRef: {name: config}}
 `
-	password   = "hunter2-of-vsphere"
-	onVSphere  = "vsphere: {credentialsSecretRef: {name: a}, certificatesSecretRef: {name: b}, infrastructure: {vcenters: [{server: s, user: u, datacenters: [d], password: " + password + "}]}}"
+	password  = "hunter2-of-vsphere"
+	onVSphere = "vsphere: {credentialsSecretRef: {name: a}, certificatesSecretRef: {name: b}, " +
+		"infrastructure: {vcenters: [{server: s, user: u, datacenters: [d], password: " + password + "}]}}"
 	awsOfHeron = "aws: {region: eu-west-1, credentialsSecretRef: {name: aws}}"
 )
 
@@ -61,11 +62,13 @@ func (s site) serveWebhook() string {
 	ports, err := lab.FreePorts(1)
 	s.must(err)
 	s.write("domains.json", `[{"domains": ["example.com"]}]`)
-	s.must(s.Configure(fmt.Sprintf("admission: {address: '127.0.0.1:%d', certFile: ../tls.crt, keyFile: ../tls.key, rules: hive-2026, managedDomainsFile: domains.json}", ports[0])))
+	s.must(s.Configure(fmt.Sprintf("admission: {address: '127.0.0.1:%d', certFile: ../tls.crt, keyFile: ../tls.key, "+
+		"rules: hive-2026, managedDomainsFile: domains.json}", ports[0])))
 	s.must(s.Serve(s.ctx))
 	shipped, err := lab.Manifest("webhook.yaml")
 	s.must(err)
-	shipped = regexp.MustCompile(`service: .* path: (.*)}`).ReplaceAllString(shipped, fmt.Sprintf("url: https://127.0.0.1:%d$1", ports[0]))
+	shipped = regexp.MustCompile(`service: .* path: (.*)}`).ReplaceAllString(shipped,
+		fmt.Sprintf("url: https://127.0.0.1:%d$1", ports[0]))
 	shipped = strings.ReplaceAll(shipped, "purser-system", s.Namespace)
 	return strings.Replace(shipped, `""`, base64.StdEncoding.EncodeToString(s.Lab.ServingCA.Cert), 1)
 }
@@ -79,7 +82,8 @@ func TestTheWebhookOnARealAPIServer(t *testing.T) {
 		s.must(err)
 	}
 	s.must(s.Lab.Apply(s.ctx, string(crd)))
-	client := s.Lab.Dynamic.Resource(schema.GroupVersionResource{Group: "hive.openshift.io", Version: "v1", Resource: "clusterdeployments"}).Namespace(s.Namespace)
+	client := s.Lab.Dynamic.Resource(schema.GroupVersionResource{Group: "hive.openshift.io", Version: "v1",
+		Resource: "clusterdeployments"}).Namespace(s.Namespace)
 	create := func(manifest string, dryRun ...string) error {
 		var object unstructured.Unstructured
 		s.must(yaml.Unmarshal([]byte(manifest), &object.Object))
@@ -98,22 +102,26 @@ func TestTheWebhookOnARealAPIServer(t *testing.T) {
 	}
 	// It is stored before there is a webhook: installed, and with no metadata.
 	s.eventually(func() error {
-		return create(edited("name: heron", "name: invalid\n  finalizers: [hive.openshift.io/deprovision]", "  provisioning:", "  installed: true\n  provisioning:"))
+		return create(edited("name: heron", "name: invalid\n  finalizers: [hive.openshift.io/deprovision]", "  provisioning:",
+			"  installed: true\n  provisioning:"))
 	})
 
 	s.must(s.Lab.Apply(s.ctx, s.serveWebhook()))
 	t.Cleanup(func() {
-		configurations := s.Lab.Dynamic.Resource(schema.GroupVersionResource{Group: "admissionregistration.k8s.io", Version: "v1", Resource: "validatingwebhookconfigurations"})
+		configurations := s.Lab.Dynamic.Resource(schema.GroupVersionResource{Group: "admissionregistration.k8s.io",
+			Version: "v1", Resource: "validatingwebhookconfigurations"})
 		s.must(configurations.Delete(context.Background(), "purser-clusterdeployments", metav1.DeleteOptions{}))
 	})
 	s.eventually(func() error {
-		if err := create(edited("name: heron", "name: dry-run", "eu-west-1", `""`), metav1.DryRunAll); !strings.Contains(fmt.Sprint(err), "aws-region") {
+		if err := create(edited("name: heron", "name: dry-run", "eu-west-1", `""`),
+			metav1.DryRunAll); !strings.Contains(fmt.Sprint(err), "aws-region") {
 			return cmp.Or(err, errors.New("the webhook is not in use yet"))
 		}
 		return nil
 	})
 
-	denied(create(edited(awsOfHeron, onVSphere)), "spec.platform.vsphere.infrastructure.vcenters[0].password", "vsphere-password")
+	denied(create(edited(awsOfHeron, onVSphere)), "spec.platform.vsphere.infrastructure.vcenters[0].password",
+		"vsphere-password")
 	s.must(create(heron))
 	denied(patch("heron", `{"spec": {"platform": {"aws": {"region": "us-east-2"}}}}`), "spec.platform.aws.region")
 	s.must(patch("heron", `{"metadata": {"annotations": {"hive.openshift.io/protected-delete": "true"}}}`))
@@ -129,12 +137,15 @@ func TestTheWebhookOnARealAPIServer(t *testing.T) {
 		for _, r := range decode[[]struct{ Stream, Event string }](s, "history", "--machine", "clusterdeployment") {
 			events = append(events, strings.TrimPrefix(r.Stream, stream)+" "+r.Event)
 		}
-		if got := strings.Join(events, ", "); got != "heron deny, heron allow-create, heron deny, heron allow-update, heron deny, invalid deny, invalid allow-delete" {
+		if got := strings.Join(events,
+			", "); got != "heron deny, heron allow-create, heron deny, heron allow-update, heron deny, invalid deny, "+
+			"invalid allow-delete" {
 			return errors.New("the history is " + got)
 		}
 		return nil
 	})
-	s.contains(s.out(0, "history "+stream+"heron"), "lab-admin (unverified)", "by immutable, at spec.platform.aws.region", "it changes spec.powerState")
+	s.contains(s.out(0, "history "+stream+"heron"), "lab-admin (unverified)", "by immutable, at spec.platform.aws.region",
+		"it changes spec.powerState")
 	s.save("export", "audit export")
 	s.save("key", "audit key")
 	s.out(0, "audit verify export --key key")
@@ -148,8 +159,10 @@ func TestTheWebhookOnARealAPIServer(t *testing.T) {
 func TestValidate(t *testing.T) {
 	s := newSite(t)
 	for name, content := range map[string]string{
-		"good":     "\uFEFF# two objects\r\n" + strings.ReplaceAll("kind: Secret\nstringData: {password: "+password+"}\n---\n"+heron, "\n", "\r\n"),
-		"list":     `{"kind": "List", "items": [{"kind": "ClusterDeployment", "metadata": {"name": "heron", "namespace": "a"}, "spec": {"platform": {"none": {}}, "installed": true}}]}`,
+		"good": "\uFEFF# two objects\r\n" + strings.ReplaceAll("kind: Secret\nstringData: {password: "+password+
+			"}\n---\n"+heron, "\n", "\r\n"),
+		"list": `{"kind": "List", "items": [{"kind": "ClusterDeployment", "metadata": {"name": "heron", ` +
+			`"namespace": "a"}, "spec": {"platform": {"none": {}}, "installed": true}}]}`,
 		"moved":    edited("eu-west-1", "us-east-2"),
 		"asleep":   heron + "  powerState: Hibernating\n  colour: red\n",
 		"managed":  heron + "  manageDNS: yes\n",
@@ -174,7 +187,8 @@ func TestValidate(t *testing.T) {
 		{"good", 0, `good:5: heron: hive-2026 allows this create`},
 		{"good list", 0, "list:1: a/heron: hive-2026 allows"},
 		{"--rules hive-2020 good list", 1, "list:1: a/heron: --rules hive-2026 would have allowed"},
-		{"--old good moved", 1, "moved:1: heron: spec.platform.aws.region: it cannot change once the ClusterDeployment exists; put it back as it was, or make a new cluster (rule immutable)"},
+		{"--old good moved", 1, "moved:1: heron: spec.platform.aws.region: it cannot change once the ClusterDeployment " +
+			"exists; put it back as it was, or make a new cluster (rule immutable)"},
 		{"--old good asleep", 0, "warning: spec.colour"},
 		{"--old list good", 1, "spec.platform.none"},
 		{"managed", 1, "MANAGED_DOMAINS_FILE"},
@@ -216,8 +230,10 @@ func TestValidate(t *testing.T) {
 	conn, err := grpc.NewClient(s.Address(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	s.must(err)
 	defer func() { _ = conn.Close() }()
-	for name, want := range map[string]string{"managed": "true OK", "password": "false OK", "secret": "false " + codes.InvalidArgument.String()} {
-		response, err := pb.NewAdmissionServiceClient(conn).Validate(s.ctx, &pb.ValidateRequest{Files: []*pb.ManifestFile{{Name: name, Content: []byte(s.read(name))}}})
+	for name, want := range map[string]string{"managed": "true OK", "password": "false OK",
+		"secret": "false " + codes.InvalidArgument.String()} {
+		response, err := pb.NewAdmissionServiceClient(conn).Validate(s.ctx,
+			&pb.ValidateRequest{Files: []*pb.ManifestFile{{Name: name, Content: []byte(s.read(name))}}})
 		if got := fmt.Sprint(response.GetAllowed(), " ", status.Code(err)); got != want {
 			t.Errorf("over gRPC, %s gives %s", name, got)
 		}

@@ -81,11 +81,15 @@ func TestAuditor(t *testing.T) {
 	s.contains(s.out(0, "audit replay export.jsonl"), "class/prod/sre-break-glass", "Revoked")
 	s.contains(s.out(1, "audit replay export.jsonl --stream revocation/r1 --until 3"), "has no stream")
 
-	s.contains(s.out(0, "audit verify receipt.json --key key --cert leaked.crt"), "Requested by:", "laptop stolen <&> é", "is Revoked",
+	s.contains(s.out(0, "audit verify receipt.json --key key --cert leaked.crt"), "Requested by:", "laptop stolen <&> é",
+		"is Revoked",
 		s.Lab.Replicas[2].Address(), "401 refused", "Risks that remain", "which revocation r1 revoked")
-	s.contains(s.out(1, "audit verify receipt.json --key key --cert other.crt"), "was not issued by a signer that this file shows revoked")
-	s.contains(s.out(1, "audit verify stalled.json --key key --cert leaked.crt"), "not proven", "SignerRegenerated", "It may still work")
-	s.contains(s.out(0, "audit verify export.jsonl --key key --since earlier --cert leaked.crt"), "extends the earlier checkpoint", "revocation r1 revoked")
+	s.contains(s.out(1, "audit verify receipt.json --key key --cert other.crt"),
+		"was not issued by a signer that this file shows revoked")
+	s.contains(s.out(1, "audit verify stalled.json --key key --cert leaked.crt"), "not proven", "SignerRegenerated",
+		"It may still work")
+	s.contains(s.out(0, "audit verify export.jsonl --key key --since earlier --cert leaked.crt"),
+		"extends the earlier checkpoint", "revocation r1 revoked")
 	s.contains(s.out(1, "audit verify older.jsonl --key key --since later"), "it is older")
 
 	export := s.read("export.jsonl")
@@ -93,18 +97,22 @@ func TestAuditor(t *testing.T) {
 	s.contains(s.out(0, "audit verify windows.jsonl --key key -o json"), `"keyId"`)
 	s.write("edited.jsonl", strings.Replace(export, "laptop stolen", "routine", 1))
 	before, _, _ := strings.Cut(export, "laptop stolen")
-	s.contains(s.out(1, "audit verify edited.jsonl --key key"), fmt.Sprintf("edited.jsonl: line %d ", strings.Count(before, "\n")+1))
+	s.contains(s.out(1, "audit verify edited.jsonl --key key"),
+		fmt.Sprintf("edited.jsonl: line %d ", strings.Count(before, "\n")+1))
 	s.contains(s.out(1, "audit replay edited.jsonl"), "one was edited")
 	s.write("damaged.crt", s.read("leaked.crt")+s.read("other.crt")[:200])
-	users := "users:\n- {name: a, user: {client-certificate-data: " + base64.StdEncoding.EncodeToString([]byte(s.read("leaked.crt"))) + "}}\n- {name: b, user: {%s}}\n"
+	users := "users:\n- {name: a, user: {client-certificate-data: " +
+		base64.StdEncoding.EncodeToString([]byte(s.read("leaked.crt"))) + "}}\n- {name: b, user: {%s}}\n"
 	for name, second := range map[string]string{
 		"by-path": "client-certificate: other.crt", "token": "token: abcdef", "gone": "client-certificate: gone.crt",
 		"cut": "client-certificate-data: " + base64.StdEncoding.EncodeToString([]byte(s.read("other.crt")))[:200],
 	} {
 		s.write(name, fmt.Sprintf(users, second))
 	}
-	s.contains(s.out(1, "audit verify receipt.json --key key --cert by-path"), "which revocation r1 revoked", "It may still work")
-	s.contains(s.purser(0, strings.Fields("audit verify receipt.json --key key --cert token")...).Stderr, `the token in user "b"`)
+	s.contains(s.out(1, "audit verify receipt.json --key key --cert by-path"), "which revocation r1 revoked",
+		"It may still work")
+	s.contains(s.purser(0, strings.Fields("audit verify receipt.json --key key --cert token")...).Stderr,
+		`the token in user "b"`)
 	for line, says := range map[string]string{
 		"audit verify receipt.json --key key --cert cut":                         `cannot be read, in user "b"`,
 		"audit verify receipt.json --key key --cert gone":                        `cannot be read, in user "b"`,

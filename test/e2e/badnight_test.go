@@ -48,8 +48,9 @@ func TestNoProbeLooksLikeALeaf(t *testing.T) {
 	secrets := s.Lab.Core.Secrets(s.Namespace)
 	for _, probe := range s.secrets("purser/probe-of") {
 		_, err := secrets.Create(s.ctx, &corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{Name: strings.TrimSuffix(probe.Name, "-v2"), Labels: probe.Labels}, Type: corev1.SecretTypeTLS,
-			Data: map[string][]byte{"tls.crt": probe.Data["probe-cert"], "tls.key": probe.Data["probe-key"]},
+			ObjectMeta: metav1.ObjectMeta{Name: strings.TrimSuffix(probe.Name, "-v2"), Labels: probe.Labels},
+			Type:       corev1.SecretTypeTLS,
+			Data:       map[string][]byte{"tls.crt": probe.Data["probe-cert"], "tls.key": probe.Data["probe-key"]},
 		}, metav1.CreateOptions{})
 		s.must(errors.Join(err, secrets.Delete(s.ctx, probe.Name, metav1.DeleteOptions{})))
 	}
@@ -100,7 +101,8 @@ func TestNothingChangesUnlessEachWriteCan(t *testing.T) {
 	s.editSecret("ci-user", func(secret *corev1.Secret) { secret.Immutable = new(true) })
 	s.editTotal(func(total *corev1.ConfigMap) { total.Immutable = new(true) })
 	dryRunSays(1, "immutable: ConfigMap total-client-ca, Secret ci-user")
-	s.contains(s.revoke(1, "r2", "ci", "--wait", "--emergency").Stderr, "is Rejected", "ConfigMap total-client-ca, Secret ci-user")
+	s.contains(s.revoke(1, "r2", "ci", "--wait", "--emergency").Stderr, "is Rejected",
+		"ConfigMap total-client-ca, Secret ci-user")
 	unchanged()
 
 	s.must(s.Lab.Core.Namespaces().Delete(s.ctx, s.Namespace, metav1.DeleteOptions{}))
@@ -159,7 +161,8 @@ func TestACredentialWhileADeadReplicaStallsARevocation(t *testing.T) {
 	s.serve(oneClass(dead.Address(), live[0].Address(), live[1].Address()))
 	dead.Stop()
 	s.revoke(0, "r1", "ci")
-	s.contains(s.awaitHeld("r1", dead.Address()+" does not answer"), "take it out of apiServers.endpoints", "revocation force r1")
+	s.contains(s.awaitHeld("r1", dead.Address()+" does not answer"), "take it out of apiServers.endpoints",
+		"revocation force r1")
 
 	var issued lab.Result
 	s.eventually(func() error { issued = s.Run(s.ctx, issueForAlice...); return issued.Err() })
@@ -193,12 +196,14 @@ func TestAnIssuedKubeconfigCanConnect(t *testing.T) {
 	})
 	config := strings.Replace(oneClass(), "apiServers: {", "apiServers: {publicURL: https://"+address+", ", 1)
 	s.serve(config)
-	s.contains(s.purser(1, issueForAlice...).Stderr, "no kubeconfig could connect to https://"+address, "certificate-authority")
+	s.contains(s.purser(1, issueForAlice...).Stderr, "no kubeconfig could connect to https://"+address,
+		"certificate-authority")
 	s.lacks(s.out(0, "history class/prod/ci"), "alice")
 
 	kubeconfig, err := clientcmd.LoadFromFile(s.Path("purser.kubeconfig"))
 	s.must(err)
-	kubeconfig.Clusters["lab"].CertificateAuthorityData = append(kubeconfig.Clusters["lab"].CertificateAuthorityData, public.Cert...)
+	kubeconfig.Clusters["lab"].CertificateAuthorityData = append(kubeconfig.Clusters["lab"].CertificateAuthorityData,
+		public.Cert...)
 	s.Server.Terminate()
 	s.must(errors.Join(clientcmd.WriteToFile(*kubeconfig, s.Path("purser.kubeconfig")), s.Serve(s.ctx)))
 	s.connects(s.purser(0, issueForAlice...).Stdout)
@@ -220,7 +225,8 @@ func TestTooManyCAsShutNobodyOut(t *testing.T) {
 			}
 		}
 		said := s.read("agents.log")
-		return failUnless(strings.Count(said, cause) >= len(s.Lab.Replicas) && strings.Contains(s.out(0, "class list"), cause), said)
+		return failUnless(strings.Count(said, cause) >= len(s.Lab.Replicas) &&
+			strings.Contains(s.out(0, "class list"), cause), said)
 	})
 	s.must(s.answers(accepted, leaked))
 	s.contains(s.out(1, dryRun), cause)

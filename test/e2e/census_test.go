@@ -21,7 +21,8 @@ func (s site) reload(config string) {
 	s.must(errors.Join(s.Configure(config), s.Server.Signal(syscall.SIGHUP)))
 }
 
-// holdsUntilListed checks that a stale replica which the config hides holds a revocation, until it is listed and has caught up.
+// holdsUntilListed checks that a stale replica which the config hides holds a revocation, until it is listed and has
+// caught up.
 func (s site) holdsUntilListed(stale *lab.Replica, cause string, listed ...string) {
 	s.t.Helper()
 	leaked := s.pair("ci-user")
@@ -75,7 +76,8 @@ func TestAStickyBalancerHidesAReplicaOnTheSameHost(t *testing.T) {
 func (s site) plant(resource schema.GroupVersionResource, namespace, name, manifest string) (remove func()) {
 	s.must(s.Lab.Apply(s.ctx, manifest))
 	remove = func() {
-		_ = s.Lab.Dynamic.Resource(resource).Namespace(namespace).Delete(context.WithoutCancel(s.ctx), name, metav1.DeleteOptions{})
+		_ = s.Lab.Dynamic.Resource(resource).Namespace(namespace).Delete(context.WithoutCancel(s.ctx), name,
+			metav1.DeleteOptions{})
 	}
 	s.t.Cleanup(remove)
 	return remove
@@ -89,10 +91,11 @@ func TestEachSourceCountsTheReplicas(t *testing.T) {
 	s.lacks(s.revoke(0, "alone", "ci", "--wait").Stdout, "could not check")
 
 	lease := func(age time.Duration) {
-		s.plant(schema.GroupVersionResource{Group: "coordination.k8s.io", Version: "v1", Resource: "leases"}, "kube-system", "apiserver-dead", fmt.Sprintf(
-			`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: apiserver-dead, namespace: kube-system,
+		s.plant(schema.GroupVersionResource{Group: "coordination.k8s.io", Version: "v1", Resource: "leases"}, "kube-system",
+			"apiserver-dead", fmt.Sprintf(
+				`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: apiserver-dead, namespace: kube-system,
   labels: {apiserver.kubernetes.io/identity: kube-apiserver, kubernetes.io/hostname: dead}}, spec: {leaseDurationSeconds: 3600, renewTime: %q}}`,
-			time.Now().Add(-age).UTC().Format(metav1.RFC3339Micro)))
+				time.Now().Add(-age).UTC().Format(metav1.RFC3339Micro)))
 	}
 	pod := func(name string) func() {
 		return s.plant(schema.GroupVersionResource{Version: "v1", Resource: "pods"}, "kube-system", name, fmt.Sprintf(
@@ -102,7 +105,8 @@ func TestEachSourceCountsTheReplicas(t *testing.T) {
 	lease(time.Minute)
 	pod("kube-apiserver-1")
 	removePod := pod("kube-apiserver-2")
-	removeSlice := s.plant(schema.GroupVersionResource{Group: "discovery.k8s.io", Version: "v1", Resource: "endpointslices"}, "default", "kubernetes",
+	removeSlice := s.plant(schema.GroupVersionResource{Group: "discovery.k8s.io", Version: "v1",
+		Resource: "endpointslices"}, "default", "kubernetes",
 		`{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: kubernetes, namespace: default}, addressType: IPv4,
   endpoints: [{addresses: [192.0.2.1]}, {addresses: [192.0.2.2]}]}`)
 

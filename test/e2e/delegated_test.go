@@ -119,7 +119,8 @@ func TestKubeconfigFromASecretRunsAndReadsNothing(t *testing.T) {
 	h.must(syscall.Mkfifo(pipe, 0o600))
 	user, cluster := "  user:\n", "- cluster:\n"
 	for i, c := range []struct{ says, at, add string }{
-		{"an exec plugin", user, "    exec: {apiVersion: client.authentication.k8s.io/v1, command: touch, args: [" + marker + "], interactiveMode: Never}\n"},
+		{"an exec plugin", user, "    exec: {apiVersion: client.authentication.k8s.io/v1, command: touch, args: [" + marker +
+			"], interactiveMode: Never}\n"},
 		{"an auth provider", user, "    auth-provider: {name: oidc}\n"},
 		{"a file path", user, "    tokenFile: " + pipe + "\n"},
 		{"a file path", user, "    client-key: " + pipe + "\n"},
@@ -127,7 +128,8 @@ func TestKubeconfigFromASecretRunsAndReadsNothing(t *testing.T) {
 		{"a proxy", cluster, "    proxy-url: http://" + proxy.Addr().String() + "\n"},
 	} {
 		h.setGuestKubeconfig("\n"+c.at, "\n"+c.at+c.add)
-		h.contains(h.revoke(1, fmt.Sprint("r", i), customer, "--wait").Stderr, "is Rejected", "Secret "+guestSecret+" has "+c.says)
+		h.contains(h.revoke(1, fmt.Sprint("r", i), customer, "--wait").Stderr, "is Rejected",
+			"Secret "+guestSecret+" has "+c.says)
 	}
 	h.must(proxy.SetDeadline(time.Now().Add(10 * time.Millisecond)))
 	_, dialed := proxy.Accept()

@@ -53,7 +53,8 @@ func TestDocsShowTheCodeThatRuns(t *testing.T) {
 			t.Fatal(err)
 		}
 		code, err := os.ReadFile(source)
-		if shown := regexp.MustCompile(`(?ms)^func .*?^}`).Find(text); err != nil || shown == nil || !strings.Contains(string(code), string(shown)) {
+		if shown := regexp.MustCompile(`(?ms)^func .*?^}`).Find(text); err != nil || shown == nil ||
+			!strings.Contains(string(code), string(shown)) {
 			t.Errorf("the function in %s is not in %s (%v)", page, source, err)
 		}
 	}

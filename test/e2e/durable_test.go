@@ -22,7 +22,8 @@ func withoutCluster(t *testing.T) site {
 
 // churn requests and cancels a revocation, and returns the last state that was acknowledged.
 func churn(ctx context.Context, client pb.RevocationServiceClient, id string) (state string, err error) {
-	r, err := client.CreateRevocation(ctx, &pb.CreateRevocationRequest{Id: id, Cluster: "prod", SignerClass: customer, Reason: strings.Repeat("r", 1000)})
+	r, err := client.CreateRevocation(ctx, &pb.CreateRevocationRequest{Id: id, Cluster: "prod", SignerClass: customer,
+		Reason: strings.Repeat("r", 1000)})
 	if err != nil {
 		return "", err
 	}

@@ -40,11 +40,13 @@ func TestFromALeakedFileToAProvenFleet(t *testing.T) {
 	}
 	delivering, stop := context.WithCancel(s.ctx)
 	defer stop()
-	fleet, err := s.NewFleet(delivering, clusters, func(f *lab.Fleet, _ string) { _ = f.Deliver(s.Lab) }) // a failure shows as a replica that lags
+	// a failure shows as a replica that lags
+	fleet, err := s.NewFleet(delivering, clusters, func(f *lab.Fleet, _ string) { _ = f.Deliver(s.Lab) })
 	s.must(err)
 	config, outside := "clusters:\n", fleet.Names[clusters-1]
 	for _, name := range fleet.Names {
-		config += fmt.Sprintf(`  - {name: %s, namespace: %[1]s, labels: {selected: "%t"}, kubeconfig: purser.kubeconfig, apiServers: {endpoints: $ENDPOINTS},
+		config += fmt.Sprintf(
+			`  - {name: %s, namespace: %[1]s, labels: {selected: "%t"}, kubeconfig: purser.kubeconfig, apiServers: {endpoints: $ENDPOINTS},
      signerClasses: [{name: ops, signerSecret: signer, bundleConfigMap: ca, leaves: [{secret: admin, commonName: admin}]}]}
 `, name, name != outside)
 	}
@@ -59,7 +61,8 @@ func TestFromALeakedFileToAProvenFleet(t *testing.T) {
 	oldBundle, untouched := fleet.Bundle(first), fleet.Bundle(outside)
 
 	leaked := s.issue("leaked", first, "ops")
-	s.contains(s.out(0, "identify leaked"), "CN=alice", "trusted now", "for alice", "purser revoke --cluster "+first+" --class ops")
+	s.contains(s.out(0, "identify leaked"), "CN=alice", "trusted now", "for alice",
+		"purser revoke --cluster "+first+" --class ops")
 	stranger, err := s.Lab.BaseCA.Client("mallory")
 	s.must(errors.Join(err, s.Lab.WriteKubeconfig(s.Path("stranger"), stranger)))
 	s.contains(s.out(1, "identify stranger"), "may still work", first+": an API server names a client CA", "CA replaced")
@@ -68,13 +71,15 @@ func TestFromALeakedFileToAProvenFleet(t *testing.T) {
 
 	size := s.out(0, "audit checkpoint")
 	preview := s.out(0, "revoke --selector selected=true --class ops --dry-run")
-	if s.contains(preview, "the credential of alice", "Secret admin", s.Lab.Replicas[2].Address()); strings.Contains(preview, outside) || s.out(0, "audit checkpoint") != size {
+	if s.contains(preview, "the credential of alice", "Secret admin",
+		s.Lab.Replicas[2].Address()); strings.Contains(preview, outside) || s.out(0, "audit checkpoint") != size {
 		t.Errorf("the dry run has recorded something, or is:\n%s", preview)
 	}
 	s.contains(s.purser(2, "revoke", "--selector", "", "--class", "ops").Stderr, "never means all")
 	s.contains(s.out(1, "revoke --selector selected=none --class ops"), "matches no cluster")
 
-	s.purser(0, "revoke", "--selector", "selected=true", "--class", "ops", "--id", "x", "--canary", "2", "--concurrency", "4", "--reason", reason)
+	s.purser(0, "revoke", "--selector", "selected=true", "--class", "ops", "--id", "x", "--canary", "2", "--concurrency",
+		"4", "--reason", reason)
 	s.out(0, "backup backup")
 	s.out(0, "history --follow --machine revocation --limit 40")
 	s.Server.Kill()
@@ -93,11 +98,13 @@ func TestFromALeakedFileToAProvenFleet(t *testing.T) {
 	s.contains(s.out(0, "identify leaked -o json"), `"standing": "Revoked"`, `"revocation": "x.`+first)
 	s.issue("new", first, "ops")
 
-	page, terminal := s.out(0, "campaign report x -o html"), s.out(0, "campaign get x")+s.out(0, "campaign list")+s.out(0, "history campaign/x")
+	page, terminal := s.out(0, "campaign report x -o html"), s.out(0, "campaign get x")+s.out(0, "campaign list")+s.out(0,
+		"history campaign/x")
 	s.contains(page, "&lt;script&gt;", "401 refused", fleet.Names[19])
 	rows, err := csv.NewReader(strings.NewReader(s.out(0, "campaign report x -o csv"))).ReadAll()
 	s.must(err)
-	if len(rows) != clusters || !slices.Contains(rows[1], `'=cmd() <script>alert(1)</script> \x1b[2J`) || strings.Contains(page, "<script") || strings.Contains(page+terminal, "\x1b") {
+	if len(rows) != clusters || !slices.Contains(rows[1], `'=cmd() <script>alert(1)</script> \x1b[2J`) ||
+		strings.Contains(page, "<script") || strings.Contains(page+terminal, "\x1b") {
 		t.Errorf("the reason is not text, or the CSV starts with %q", rows[:2])
 	}
 
@@ -111,7 +118,8 @@ func TestFromALeakedFileToAProvenFleet(t *testing.T) {
 	s.eventually(func() error {
 		bundle, err := s.Lab.Core.ConfigMaps(first).Get(s.ctx, "ca", metav1.GetOptions{})
 		history := s.out(0, "history class/"+first+"/ops")
-		if _, after, _ := strings.Cut(history, "ConfigMap ca holds the revoked signer"); err != nil || bundle.Data["ca-bundle.crt"] != clean || !strings.Contains(after, "was taken out without being merged") {
+		if _, after, _ := strings.Cut(history, "ConfigMap ca holds the revoked signer"); err != nil ||
+			bundle.Data["ca-bundle.crt"] != clean || !strings.Contains(after, "was taken out without being merged") {
 			return errors.Join(err, errors.New(history))
 		}
 		return nil
@@ -132,7 +140,8 @@ func TestCredentialsAndDriftUnderDelegatedSigning(t *testing.T) {
 	h := servingHosted(t)
 	h.contains(h.out(1, "credential issue --user alice --cluster prod --class "+customer), "set apiServers.publicURL")
 	h.Server.Terminate()
-	h.serve(strings.Replace(hostedConfig, "watchRequests: true", "apiServers: {publicURL: "+h.Lab.Replicas[0].URL()+"}", 1))
+	h.serve(strings.Replace(hostedConfig, "watchRequests: true", "apiServers: {publicURL: "+h.Lab.Replicas[0].URL()+"}",
+		1))
 	h.eventually(func() error { return h.answers(accepted, h.pair(customerLeaf)) }) // the third replica is not a pod
 	leaked, oldSigner := h.issue("leaked", "prod", customer), h.pair(customerSigner)
 	h.revoke(0, "r1", customer, "--wait")
@@ -180,7 +189,8 @@ func TestIdentifyAsksTheReplicas(t *testing.T) {
 	s.contains(s.out(2, "identify keystore"), "openssl pkcs12")
 
 	s.revoke(0, "r1", "ci", "--wait")
-	if out := s.out(0, "identify chain"); !strings.Contains(out, "r1 ended its signer") || strings.Contains(out, "purser revoke") {
+	if out := s.out(0, "identify chain"); !strings.Contains(out, "r1 ended its signer") ||
+		strings.Contains(out, "purser revoke") {
 		t.Errorf("it is not shown as revoked:\n%s", out)
 	}
 	s.setBaseCA(signer.Cert) // no bundle shows it
@@ -194,10 +204,13 @@ func TestTheReportOfACancelledCampaign(t *testing.T) {
 	t.Cleanup(dead.Close)
 	address := dead.Listener.Addr().String()
 	s.write("dead.kubeconfig", strings.ReplaceAll(s.read("purser.kubeconfig"), s.Lab.Replicas[0].Address(), address))
-	s.serve(strings.Replace(plain, "    namespace:", "    labels: {env: prod}\n    namespace:", 1) + `  - {name: second, namespace: second, labels: {env: prod}, kubeconfig: dead.kubeconfig,
-     apiServers: {endpoints: ["https://` + address + `"]}, signerClasses: [{name: ci, signerSecret: signer, bundleConfigMap: ca}]}
+	s.serve(strings.Replace(plain, "    namespace:", "    labels: {env: prod}\n    namespace:",
+		1) + `  - {name: second, namespace: second, labels: {env: prod}, kubeconfig: dead.kubeconfig,
+     apiServers: {endpoints: ["https://` + address +
+		`"]}, signerClasses: [{name: ci, signerSecret: signer, bundleConfigMap: ca}]}
 `)
-	s.contains(s.out(1, "revoke --selector env=prod --class ci --dry-run"), "Secret ci-user", "1 cluster could not be read")
+	s.contains(s.out(1, "revoke --selector env=prod --class ci --dry-run"), "Secret ci-user",
+		"1 cluster could not be read")
 	s.contains(s.out(2, "revoke --selector env=prod --class ci --dry-run --id a/b"), "must start with a letter")
 
 	s.StopAgent(s.Lab.Replicas[2])
@@ -208,12 +221,14 @@ func TestTheReportOfACancelledCampaign(t *testing.T) {
 		}
 		return nil
 	})
-	s.contains(s.out(1, "revoke --selector env=prod --class ci --id x --canary 1 --emergency --dry-run"), "purser campaign force x")
+	s.contains(s.out(1, "revoke --selector env=prod --class ci --id x --canary 1 --emergency --dry-run"),
+		"purser campaign force x")
 	s.out(0, "campaign cancel x")
 	s.revoke(0, "urgent", "ci", "--emergency")
 	s.awaitExplained("x.prod", "Superseded")
 	s.must(s.StartAgent(s.Lab.Replicas[2]))
 	s.out(0, "revocation wait urgent")
 	page := s.out(0, "campaign report x -o html")
-	s.contains(page, "is Cancelled: class ci is proven revoked on 1 of 2 clusters", "Revocation urgent is Revoked", "<b>second:</b> No revocation has started")
+	s.contains(page, "is Cancelled: class ci is proven revoked on 1 of 2 clusters", "Revocation urgent is Revoked",
+		"<b>second:</b> No revocation has started")
 }

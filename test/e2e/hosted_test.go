@@ -27,7 +27,8 @@ import (
 	"github.com/purser/purser/test/platform"
 )
 
-var crdFile = flag.String("crd", "../../deploy/crd.yaml", "the definition of CertificateRevocationRequest to test against")
+var crdFile = flag.String("crd", "../../deploy/crd.yaml",
+	"the definition of CertificateRevocationRequest to test against")
 
 const (
 	hostedConfig = `clusters:
@@ -63,7 +64,8 @@ func newHosted(t *testing.T) *hosted {
 	admin, err := h.Lab.BaseCA.Client("platform", "system:masters")
 	h.must(errors.Join(err, h.Lab.WriteKubeconfig(h.Path("admin.kubeconfig"), admin)))
 	h.setGuestKubeconfig()
-	h.must(h.Lab.Apply(h.ctx, fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: kube-apiserver, namespace: %s}, spec: {replicas: 2,
+	h.must(h.Lab.Apply(h.ctx, fmt.Sprintf(
+		`{apiVersion: apps/v1, kind: Deployment, metadata: {name: kube-apiserver, namespace: %s}, spec: {replicas: 2,
   selector: {matchLabels: {app: kube-apiserver}}, template: {metadata: {labels: {app: kube-apiserver}}, spec: {containers: [{name: c, image: c}]}}}}`, h.Namespace)))
 	h.addPod("a", h.Lab.Replicas[0].Port)
 	h.addPod("b", h.Lab.Replicas[1].Port)
@@ -88,11 +90,13 @@ func (h *hosted) takeAway(verb, resource, verbs string) {
 	rule := "resources: [" + resource + "]\n    verbs: ["
 	h.grant(rule+verbs, rule+strings.Replace(verbs, verb, "none", 1))
 	group := map[string]string{"certificaterevocationrequests": "certificates.hypershift.openshift.io"}[resource]
-	reviews := h.Lab.Dynamic.Resource(schema.GroupVersionResource{Group: "authorization.k8s.io", Version: "v1", Resource: "subjectaccessreviews"})
+	reviews := h.Lab.Dynamic.Resource(schema.GroupVersionResource{Group: "authorization.k8s.io", Version: "v1",
+		Resource: "subjectaccessreviews"})
 	h.eventually(func() error {
 		review, err := reviews.Create(h.ctx, &unstructured.Unstructured{Object: map[string]any{
 			"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview",
-			"spec": map[string]any{"user": "system:serviceaccount:purser-system:purser", "resourceAttributes": map[string]any{"verb": strings.Split(verb, ",")[0], "resource": resource, "group": group}},
+			"spec": map[string]any{"user": "system:serviceaccount:purser-system:purser",
+				"resourceAttributes": map[string]any{"verb": strings.Split(verb, ",")[0], "resource": resource, "group": group}},
 		}}, metav1.CreateOptions{})
 		h.must(err)
 		if allowed, _, _ := unstructured.NestedBool(review.Object, "status", "allowed"); allowed {
@@ -104,14 +108,18 @@ func (h *hosted) takeAway(verb, resource, verbs string) {
 
 // setGuestKubeconfig writes one whose server does not answer, with each old text replaced by the new.
 func (h *hosted) setGuestKubeconfig(oldNew ...string) {
-	text := strings.NewReplacer(append(oldNew, h.Lab.Replicas[0].Address(), "127.0.0.1:1")...).Replace(h.read("admin.kubeconfig"))
-	h.must(h.Lab.Apply(h.ctx, fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: %s, namespace: %s}, stringData: {kubeconfig: %q}}", guestSecret, h.Namespace, text)))
+	text := strings.NewReplacer(append(oldNew, h.Lab.Replicas[0].Address(),
+		"127.0.0.1:1")...).Replace(h.read("admin.kubeconfig"))
+	h.must(h.Lab.Apply(h.ctx,
+		fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: %s, namespace: %s}, stringData: {kubeconfig: %q}}",
+			guestSecret, h.Namespace, text)))
 }
 
 func (h *hosted) startOperator(delay time.Duration) {
 	kubeconfig, err := kube.Open(h.Path("admin.kubeconfig"), zerolog.Nop())
 	h.must(err)
-	operator := platform.Operator{Objects: kubeconfig.Client().Namespace(h.Namespace), Classes: platform.HyperShift(), Entropy: pki.SystemEntropy{}, Now: time.Now}
+	operator := platform.Operator{Objects: kubeconfig.Client().Namespace(h.Namespace), Classes: platform.HyperShift(),
+		Entropy: pki.SystemEntropy{}, Now: time.Now}
 	ctx, cancel := context.WithCancel(h.ctx)
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -142,9 +150,11 @@ func (h *hosted) regenerated(times int) {
 func (h *hosted) addPod(name string, port int) {
 	pods := h.Lab.Core.Pods(h.Namespace)
 	pod, err := pods.Create(h.ctx, &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app": "kube-apiserver"}, Finalizers: []string{"example.com/kubelet"}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app": "kube-apiserver"},
+			Finalizers: []string{"example.com/kubelet"}},
 		Spec: corev1.PodSpec{Containers: []corev1.Container{{
-			Name: "c", Image: "c", Ports: []corev1.ContainerPort{{Name: "metrics", ContainerPort: 1}, {Name: "client", ContainerPort: int32(max(port, 2))}},
+			Name: "c", Image: "c", Ports: []corev1.ContainerPort{{Name: "metrics", ContainerPort: 1},
+				{Name: "client", ContainerPort: int32(max(port, 2))}},
 		}}},
 	}, metav1.CreateOptions{})
 	if err == nil && port != 0 {
@@ -160,7 +170,8 @@ func (h *hosted) terminatePod(name string) {
 
 func (h *hosted) removePod(name string) {
 	h.terminatePod(name)
-	_, err := h.Lab.Core.Pods(h.Namespace).Patch(h.ctx, name, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
+	_, err := h.Lab.Core.Pods(h.Namespace).Patch(h.ctx, name, types.MergePatchType,
+		[]byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
 	h.must(err)
 }
 
@@ -187,7 +198,8 @@ func (h *hosted) awaitCondition(name, conditionType, text string) {
 	h.t.Helper()
 	h.eventually(func() error {
 		conditions := h.object(name).Status.Conditions
-		if c := meta.FindStatusCondition(conditions, conditionType); c == nil || !strings.Contains(fmt.Sprintln(c.Status, c.Reason, c.Message), text) {
+		if c := meta.FindStatusCondition(conditions, conditionType); c == nil ||
+			!strings.Contains(fmt.Sprintln(c.Status, c.Reason, c.Message), text) {
 			return fmt.Errorf("%s lacks %q: %v", conditionType, text, conditions)
 		}
 		return nil
@@ -196,7 +208,8 @@ func (h *hosted) awaitCondition(name, conditionType, text string) {
 
 // eventReasons returns those of an object's Events, in order.
 func (h *hosted) eventReasons(uid string) string {
-	events, err := h.Lab.Core.Events(h.Namespace).List(h.ctx, metav1.ListOptions{FieldSelector: "involvedObject.uid=" + uid})
+	events, err := h.Lab.Core.Events(h.Namespace).List(h.ctx,
+		metav1.ListOptions{FieldSelector: "involvedObject.uid=" + uid})
 	h.must(err)
 	var reasons []string
 	for _, e := range events.Items {

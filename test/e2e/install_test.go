@@ -43,7 +43,8 @@ func (s site) helm(values string, args ...string) (string, error) {
 	helm, err := lab.Find(s.ctx, "helm", "kubernetes-helm")
 	lab.Need(s.t, err)
 	s.write("values.yaml", values)
-	return s.tool("", helm, append(args, chart, "--namespace", s.Namespace, "--values", s.Path("values.yaml"), "--kube-version", "1.34.0")...)
+	return s.tool("", helm, append(args, chart, "--namespace", s.Namespace, "--values", s.Path("values.yaml"),
+		"--kube-version", "1.34.0")...)
 }
 
 func (s site) render(values string, flags ...string) string {
@@ -86,7 +87,9 @@ func TestTheChart(t *testing.T) {
 	ports, err := lab.FreePorts(3)
 	s.must(err)
 	// The API server refuses a pod template that breaks this.
-	s.must(s.Lab.Apply(s.ctx, fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {pod-security.kubernetes.io/enforce: restricted}}}", s.Namespace)))
+	s.must(s.Lab.Apply(s.ctx,
+		fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s, "+
+			"labels: {pod-security.kubernetes.io/enforce: restricted}}}", s.Namespace)))
 	metrics := fmt.Sprintf("metrics: {port: %d}\n", ports[0])
 	s.must(s.Lab.DryRun(s.ctx, s.render(metrics)))
 	s.mount(metrics, nil)
@@ -96,7 +99,8 @@ func TestTheChart(t *testing.T) {
 
 	// A pod has its service account's token, which here is a kubeconfig. The rights are those for a pod.
 	values := func(kubeconfig string) string {
-		return metrics + fmt.Sprintf(`grpc: {enabled: true, port: %d, tlsSecret: tls, clientCASecret: callers, tokenReview: true}
+		return metrics +
+			fmt.Sprintf(`grpc: {enabled: true, port: %d, tlsSecret: tls, clientCASecret: callers, tokenReview: true}
 webhook: {enabled: true, port: %d, tlsSecret: tls, caBundle: %q}
 signingKeySecret: key
 rbac: {claimNamespaces: [default]}
@@ -106,7 +110,8 @@ config:
   clusters:
     - {%[4]s name: prod, namespace: %[5]s, apiServers: {endpoints: [%s, %s, %s]},
        signerClasses: [{name: ci, signerSecret: s, bundleConfigMap: b, leaves: [{secret: leaf, commonName: ci}]}]}
-`, ports[1], ports[2], s.Lab.ServingCA.Cert, kubeconfig, s.Namespace, s.Lab.Replicas[0].URL(), s.Lab.Replicas[1].URL(), s.Lab.Replicas[2].URL())
+`, ports[1], ports[2], s.Lab.ServingCA.Cert, kubeconfig, s.Namespace, s.Lab.Replicas[0].URL(), s.Lab.Replicas[1].URL(),
+				s.Lab.Replicas[2].URL())
 	}
 	s.must(s.Lab.DryRun(s.ctx, s.render(values(""))))
 	s.must(s.Lab.Apply(s.ctx, s.render(values(""), "--show-only", "templates/rbac.yaml")))
@@ -115,11 +120,13 @@ config:
 	serving, err := s.Lab.ServingCA.Server()
 	s.must(err)
 	pod := s.mount(values("kubeconfig: pod.kubeconfig,"), map[string]map[string][]byte{
-		"tls": {"tls.crt": serving.Cert, "tls.key": serving.Key}, "callers": {"ca.crt": s.Lab.BaseCA.Cert}, "key": {"signing.key": []byte(s.read("signing.key"))},
+		"tls": {"tls.crt": serving.Cert, "tls.key": serving.Key}, "callers": {"ca.crt": s.Lab.BaseCA.Cert},
+		"key": {"signing.key": []byte(s.read("signing.key"))},
 	})
 	container := pod.Containers[0]
 	pod.Volumes, pod.Containers[0].VolumeMounts = nil, nil
-	_, err = s.Lab.Core.Pods(s.Namespace).Create(s.ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "p"}, Spec: pod}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	_, err = s.Lab.Core.Pods(s.Namespace).Create(s.ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "p"}, Spec: pod},
+		metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	if s.must(err); !*container.SecurityContext.ReadOnlyRootFilesystem {
 		t.Error("the root file system can be written")
 	}
@@ -128,7 +135,8 @@ config:
 	leaked := s.pair("leaf")
 	s.write("ca.crt", string(s.Lab.ServingCA.Cert))
 	s.write("token", s.token("purser", "purser"))
-	s.out(0, fmt.Sprintf("revoke --cluster prod --class ci --id r1 --wait --server 127.0.0.1:%d --cacert ca.crt --token-file token", ports[1]))
+	s.out(0, fmt.Sprintf(
+		"revoke --cluster prod --class ci --id r1 --wait --server 127.0.0.1:%d --cacert ca.crt --token-file token", ports[1]))
 	s.must(s.answers(refused, leaked))
 	if r := s.out(0, "revocation get r1"); strings.Contains(r, "forbidden") || s.out(0, "audit key") != public {
 		t.Errorf("a right is missing, or it signs with another key:\n%s", r)
@@ -136,7 +144,8 @@ config:
 	for _, probe := range []*corev1.Probe{container.StartupProbe, container.LivenessProbe, container.ReadinessProbe} {
 		s.contains(s.get(ports[0], probe.HTTPGet.Path), "ok")
 	}
-	s.contains(s.get(ports[0], "/metrics"), "purser_revocation_duration_seconds_count 1\n", `purser_streams{machine="revocation",state="Revoked"} 1`)
+	s.contains(s.get(ports[0], "/metrics"), "purser_revocation_duration_seconds_count 1\n",
+		`purser_streams{machine="revocation",state="Revoked"} 1`)
 }
 
 func TestTheChartRefusesWhatCannotWork(t *testing.T) {
@@ -155,14 +164,19 @@ func TestTheChartRefusesWhatCannotWork(t *testing.T) {
 			t.Errorf("%s gives %v", values, err)
 		}
 	}
-	hosted := s.render("config: {discover: [{namespaceSelector: a=b, layout: hypershift, signing: delegated, watchRequests: true}]}", "--show-only", "templates/rbac.yaml")
+	hosted := s.render(
+		"config: {discover: [{namespaceSelector: a=b, layout: hypershift, signing: delegated, watchRequests: true}]}",
+		"--show-only", "templates/rbac.yaml")
 	s.must(s.Lab.DryRun(s.ctx, hosted))
 	s.contains(hosted, "kind: ClusterRole\n", "certificaterevocationrequests/status", "pods")
-	replicated := s.render(`{replicas: 3, signingKeySecret: k, postgres: {url: "postgres://u@db:5432/purser", passwordSecret: p},
+	replicated := s.render(
+		`{replicas: 3, signingKeySecret: k, postgres: {url: "postgres://u@db:5432/purser", passwordSecret: p},
   config: {aws: {}, access: [{role: claimant, users: [u], pools: [p], namespaces: [kube-public]}]}}`)
 	s.must(s.Lab.DryRun(s.ctx, replicated))
-	s.contains(replicated, "replicas: 3", "postgres: postgres://u@db:5432/purser", "PGPASSWORD", "PodDisruptionBudget", "namespace: kube-public")
-	if elsewhere := s.render("config: {clusters: [{name: a, namespace: a, kubeconfig: k}]}"); strings.Contains(elsewhere, "Role") {
+	s.contains(replicated, "replicas: 3", "postgres: postgres://u@db:5432/purser", "PGPASSWORD", "PodDisruptionBudget",
+		"namespace: kube-public")
+	if elsewhere := s.render("config: {clusters: [{name: a, namespace: a, kubeconfig: k}]}"); strings.Contains(elsewhere,
+		"Role") {
 		t.Errorf("a cluster elsewhere gets rights here:\n%s", elsewhere)
 	}
 }
@@ -177,7 +191,10 @@ func TestAlertRules(t *testing.T) {
 
 	ports, err := lab.FreePorts(1)
 	s.must(err)
-	s.serve(plain + fmt.Sprintf("metrics: {address: '127.0.0.1:%d'}\naws: {emailTemplate: 'a+{name}@example.com', pools: [{name: p, size: 0}]}\n", ports[0]))
+	s.serve(plain +
+		fmt.Sprintf(
+			"metrics: {address: '127.0.0.1:%d'}\naws: {emailTemplate: 'a+{name}@example.com', pools: [{name: p, size: 0}]}\n",
+			ports[0]))
 	rules := s.render("metrics: {alerts: true, serviceMonitor: true}", "--show-only", "templates/monitoring.yaml")
 	var page string
 	for _, name := range regexp.MustCompile(`purser_\w+`).FindAllString(rules, -1) {

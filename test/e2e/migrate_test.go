@@ -37,8 +37,11 @@ func TestMigrate(t *testing.T) {
 	s, other := r.a, r.postgres.NewDatabase(t)
 	s.contains(s.out(1, serveAgain), "has not been moved there", "purser migrate")
 	for line, exit := range map[string]int{
-		strings.Replace(migrate, r.postgres.Password, r.postgres.Password+"x", 1): 1, strings.Replace(migrate, r.postgres.Password, r.postgres.Password+"/x", 1): 2,
-		strings.Replace(migrate, "--to ", "", 1): 2, "class list --server " + r.postgres.URL(other): 2, "history --since " + r.postgres.URL(other): 2,
+		strings.Replace(migrate, r.postgres.Password, r.postgres.Password+"x", 1):  1,
+		strings.Replace(migrate, r.postgres.Password, r.postgres.Password+"/x", 1): 2,
+		strings.Replace(migrate, "--to ", "", 1):                                   2,
+		"class list --server " + r.postgres.URL(other):                             2,
+		"history --since " + r.postgres.URL(other):                                 2,
 	} {
 		if out := s.out(exit, line); strings.Contains(out, r.postgres.Password) {
 			t.Errorf("the password is in: %s", out)
@@ -81,12 +84,14 @@ func TestAChangedDatabaseIsRefused(t *testing.T) {
 	r.sql("CREATE TABLE then_records AS TABLE purser_records; CREATE TABLE then_log AS TABLE purser_log")
 	setBack := func() {
 		s.eventually(func() error { // it may lose a deadlock with a running replica
-			return r.postgres.Exec(s.ctx, r.database, "TRUNCATE purser_records, purser_log; INSERT INTO purser_records TABLE then_records; INSERT INTO purser_log TABLE then_log")
+			return r.postgres.Exec(s.ctx, r.database, "TRUNCATE purser_records, "+
+				"purser_log; INSERT INTO purser_records TABLE then_records; INSERT INTO purser_log TABLE then_log")
 		})
 	}
 	// A replica that has never run has only the database's own checkpoint to go by.
 	for statement, says := range map[string]string{
-		`UPDATE purser_records SET data = overlay(data PLACING 'broken' FROM position('stolen' IN data)) WHERE position('stolen' IN data) > 0`: "do not match their hash",
+		`UPDATE purser_records SET data = overlay(data PLACING 'broken' FROM position('stolen' IN data)) WHERE ` +
+			`position('stolen' IN data) > 0`: "do not match their hash",
 		`DELETE FROM purser_records WHERE seq = 3`:                                     "at record 3",
 		`DELETE FROM purser_records WHERE seq = (SELECT max(seq) FROM purser_records)`: "its own signed checkpoint",
 		`UPDATE purser_log SET log_id = 'another'`:                                     "belongs to log",
@@ -97,7 +102,8 @@ func TestAChangedDatabaseIsRefused(t *testing.T) {
 	}
 	s.out(0, "new-key other.key")
 	s.write("other.yaml", strings.Replace(s.read("purser.yaml"), "shared.key", "other.key", 1))
-	s.contains(s.out(1, "serve --config other.yaml --data-dir data-b"), "not the signing key that all replicas of this log share")
+	s.contains(s.out(1, "serve --config other.yaml --data-dir data-b"),
+		"not the signing key that all replicas of this log share")
 	s.write("other.yaml", strings.Replace(s.read("purser.yaml"), ", signingKeyFile: shared.key", "", 1))
 	s.contains(s.out(2, "serve --config other.yaml --data-dir data-b"), "signingKeyFile is required")
 
@@ -110,11 +116,13 @@ func TestAChangedDatabaseIsRefused(t *testing.T) {
 			t.Errorf("a running replica goes on:\n%s", server.Output())
 		}
 	}
-	s.contains(s.out(1, serveAgain)+s.out(1, serveSecond), "was set back", "its signed checkpoint has", "purser restore --in-place")
+	s.contains(s.out(1, serveAgain)+s.out(1, serveSecond), "was set back", "its signed checkpoint has",
+		"purser restore --in-place")
 
 	// One replica accepts the loss for all, and for this once.
 	s.contains(s.out(0, "restore --in-place --data-dir data --config purser.yaml"), "the lost log had reached")
-	r.sql("DROP TABLE then_records, then_log; CREATE TABLE then_records AS TABLE purser_records; CREATE TABLE then_log AS TABLE purser_log")
+	r.sql("DROP TABLE then_records, then_log; CREATE TABLE then_records AS TABLE purser_records; CREATE TABLE then_log " +
+		"AS TABLE purser_log")
 	r.serve()
 	r.b.revoke(0, "r2", customer, "--wait")
 	r.stop()
@@ -139,7 +147,8 @@ func TestARestoreBesideABusyReplicaLeavesALogThatVerifies(t *testing.T) {
 	r := newReplicas(newSite(t))
 	r.configure(hyperShift)
 	r.b.must(errors.Join(r.b.Serve(r.b.ctx), r.b.AwaitTrusted(r.b.ctx, "prod")))
-	r.b.write("account.yaml", "{kind: Account, metadata: {name: a}, spec: {awsAccountID: '200000000000'}, status: {state: Ready}}")
+	r.b.write("account.yaml",
+		"{kind: Account, metadata: {name: a}, spec: {awsAccountID: '200000000000'}, status: {state: Ready}}")
 	r.b.out(0, "account import -f account.yaml")
 	conn, err := grpc.NewClient(r.b.Address(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	r.b.must(err)
@@ -179,7 +188,8 @@ func TestBackupRestoreAndKeysOnPostgres(t *testing.T) {
 	r.b.out(0, "backup backup")
 	r.b.revoke(0, "forgotten", customer, "--wait")
 	s.Server.Terminate()
-	const restore, replaceKey = "restore backup --data-dir data --config purser.yaml", "replace-key --data-dir data --config purser.yaml"
+	const restore, replaceKey = "restore backup --data-dir data --config purser.yaml",
+		"replace-key --data-dir data --config purser.yaml"
 	s.contains(s.out(1, restore), "never replaces one")
 	r.b.awaitLog("this replica leads", 1)
 	s.contains(s.out(1, replaceKey), "a replica is running")

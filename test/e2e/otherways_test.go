@@ -47,9 +47,11 @@ func (s site) editTotal(edit func(*corev1.ConfigMap)) {
 
 // shared reports whether the cluster's other servers trust a CA.
 func (s site) shared(ca lab.Pair) bool {
-	configMap, err := s.Lab.Core.ConfigMaps("kube-system").Get(s.ctx, "extension-apiserver-authentication", metav1.GetOptions{})
+	configMap, err := s.Lab.Core.ConfigMaps("kube-system").Get(s.ctx, "extension-apiserver-authentication",
+		metav1.GetOptions{})
 	s.must(err)
-	return strings.Contains(configMap.Data["client-ca-file"]+configMap.Data["requestheader-client-ca-file"], string(ca.Cert))
+	return strings.Contains(configMap.Data["client-ca-file"]+configMap.Data["requestheader-client-ca-file"],
+		string(ca.Cert))
 }
 
 func TestACrossCertificateInTheLeafsSecret(t *testing.T) {
@@ -92,7 +94,8 @@ func TestAChainThatIsSpreadOverOtherObjects(t *testing.T) {
 	s.awaitHeld("r1", "does not accept the new signer yet")
 	s.editTotal(func(total *corev1.ConfigMap) { total.Data["ca-bundle.crt"] += string(root.Cert) })
 	s.must(s.StartAgent(s.Lab.Replicas[0]))
-	s.contains(s.awaitHeld("r1", "has a chain to CN=company root"), "still accepts the old signer", "Take that CA out of ConfigMap total-client-ca")
+	s.contains(s.awaitHeld("r1", "has a chain to CN=company root"), "still accepts the old signer",
+		"Take that CA out of ConfigMap total-client-ca")
 	s.must(s.answers(accepted, leaked))
 
 	s.editTotal(func(total *corev1.ConfigMap) {
@@ -119,7 +122,8 @@ func TestASignerThatIsAlsoAFrontProxyCA(t *testing.T) {
 			t.Cleanup(func() { s.must(replica.SetFrontProxyCAs(nil)) })
 			s.must(replica.SetFrontProxyCAs(signer.Cert))
 			s.eventually(func() error {
-				if out := s.Run(s.ctx, strings.Fields(dryRun)...); !strings.Contains(out.Stdout, "--requestheader-client-ca-file") || out.Exit != 1 {
+				if out := s.Run(s.ctx, strings.Fields(dryRun)...); !strings.Contains(out.Stdout,
+					"--requestheader-client-ca-file") || out.Exit != 1 {
 					return fmt.Errorf("the dry run says %v", out)
 				}
 				return nil
@@ -140,7 +144,8 @@ func TestASignerThatIsAlsoAFrontProxyCA(t *testing.T) {
 func TestASignerThatWasRenewedWithItsOldKey(t *testing.T) {
 	s := newSite(t)
 	renewed := s.need(lab.NewCA("renewed"))
-	expired, leaked := s.need(renewed.Recertify(renewed, time.Now().Add(-60*24*time.Hour))), s.need(renewed.Client("thief"))
+	expired, leaked := s.need(renewed.Recertify(renewed, time.Now().Add(-60*24*time.Hour))),
+		s.need(renewed.Client("thief"))
 	s.putSigner("ci-signer", expired)
 	s.putBundle("ci-ca", expired.Cert)
 	s.putBundle("total-client-ca", expired.Cert)
@@ -185,7 +190,8 @@ func TestARevokedCAThatComesBackIsProvenGoneAgain(t *testing.T) {
 				list := s.out(0, "class list")
 				return failUnless(strings.Contains(list, "every replica is proven to refuse it again"), list)
 			})
-			s.must(errors.Join(s.answers(refused, leaked), s.answers(accepted, current), failUnless(!s.shared(signer), "it is still shared")))
+			s.must(errors.Join(s.answers(refused, leaked), s.answers(accepted, current),
+				failUnless(!s.shared(signer), "it is still shared")))
 			s.says("identify leaked -o json", `"standing": "Revoked"`)
 			s.says("history class/prod/ci", "prove-refusal")
 			s.save("export", "audit export")

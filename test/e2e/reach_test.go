@@ -15,13 +15,15 @@ import (
 // In each of these tests, the API servers trust a signer in a way that no prune can end.
 
 func (s site) putSigner(name string, signer lab.Pair) {
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string][]byte{"tls.crt": signer.Cert, "tls.key": signer.Key}}
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name},
+		Data: map[string][]byte{"tls.crt": signer.Cert, "tls.key": signer.Key}}
 	_, err := s.Lab.Core.Secrets(s.Namespace).Create(s.ctx, secret, metav1.CreateOptions{})
 	s.must(err)
 }
 
 func (s site) putBundle(name string, cas []byte) {
-	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string]string{"ca-bundle.crt": string(cas)}}
+	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name},
+		Data: map[string]string{"ca-bundle.crt": string(cas)}}
 	_, err := s.Lab.Core.ConfigMaps(s.Namespace).Create(s.ctx, configMap, metav1.CreateOptions{})
 	s.must(err)
 }
@@ -46,7 +48,8 @@ func TestIntermediateOfTheBaseCAIsRejected(t *testing.T) {
 	s.must(err)
 	s.putSigner("ci-signer", signer)
 	s.serve(plain)
-	s.contains(s.revoke(1, "r1", "ci", "--wait").Stderr, "is Rejected", "would still work when sent with it", "Secret ci-signer")
+	s.contains(s.revoke(1, "r1", "ci", "--wait").Stderr, "is Rejected", "would still work when sent with it",
+		"Secret ci-signer")
 }
 
 func TestIntermediateIsSentWithItsProbe(t *testing.T) {

@@ -21,7 +21,8 @@ func TestDamagedLogPointsToRestore(t *testing.T) {
 	// Of bbolt's two meta pages, the one with the higher transaction id is the last commit.
 	const txID = 64
 	withoutLastCommit, newest := []byte(good), 0
-	if page := os.Getpagesize(); binary.NativeEndian.Uint64(withoutLastCommit[page+txID:]) > binary.NativeEndian.Uint64(withoutLastCommit[txID:]) {
+	if page := os.Getpagesize(); binary.NativeEndian.Uint64(withoutLastCommit[page+txID:]) > binary.NativeEndian.Uint64(
+		withoutLastCommit[txID:]) {
 		newest = page
 	}
 	withoutLastCommit[newest+txID] ^= 1
@@ -100,7 +101,8 @@ func TestBackupAndRestore(t *testing.T) {
 		}
 		return nil
 	})
-	if notes := s.out(0, "class list -o json"); string(s.pair(customerSigner).Cert) != string(signer.Cert) || strings.Contains(notes, "findings") {
+	if notes := s.out(0, "class list -o json"); string(s.pair(customerSigner).Cert) != string(signer.Cert) ||
+		strings.Contains(notes, "findings") {
 		t.Errorf("the signer was replaced, or is not taken for the class's own: %s", notes)
 	}
 	s.must(errors.Join(s.answers(refused, leaked), s.answers(accepted, leaf)))
@@ -111,7 +113,8 @@ func TestBackupAndRestore(t *testing.T) {
 	s.must(errors.Join(s.answers(refused, leaked), s.answers(refused, leaf)))
 	s.save("export.jsonl", "audit export")
 	s.contains(s.out(0, "audit verify export.jsonl --key key"), "the log was restored")
-	s.contains(s.out(1, "audit verify export.jsonl --key key --since lost"), "has forked; see record", "the log was restored")
+	s.contains(s.out(1, "audit verify export.jsonl --key key --since lost"), "has forked; see record",
+		"the log was restored")
 }
 
 func TestSigningKey(t *testing.T) {
@@ -140,11 +143,13 @@ func TestSigningKey(t *testing.T) {
 	s.write("elsewhere.key", newKey)
 	s.serve(hyperShift + "store: {signingKeyFile: elsewhere.key}\n")
 	s.save("new.jsonl", "audit export")
-	s.contains(s.out(0, "audit verify new.jsonl --key new.pub --since earlier"), "was replaced by "+strings.TrimSpace(s.read("new.pub"))+": lost")
+	s.contains(s.out(0, "audit verify new.jsonl --key new.pub --since earlier"),
+		"was replaced by "+strings.TrimSpace(s.read("new.pub"))+": lost")
 	s.out(0, "audit verify old.jsonl --key old.pub")
 	s.out(1, "audit verify new.jsonl --key old.pub")
 	s.contains(s.out(1, "restore old.jsonl --data-dir second --config purser.yaml"), "signed by another key", "--old-key")
-	s.contains(s.purser(0, "restore", "old.jsonl", "--data-dir", "second", "--old-key", "old.pub").Stderr, "Copy the signing key")
+	s.contains(s.purser(0, "restore", "old.jsonl", "--data-dir", "second", "--old-key", "old.pub").Stderr,
+		"Copy the signing key")
 
 	// A restore does not bring the replaced key back.
 	s.Server.Terminate()
@@ -155,7 +160,8 @@ func TestSigningKey(t *testing.T) {
 	s.must(s.Serve(s.ctx))
 
 	for _, key := range []string{oldKey, newKey} {
-		if secret := strings.SplitN(key, "+", 5)[4][:20]; strings.Contains(s.read("data/log.db")+s.read("serve.log")+s.read("new.jsonl"), secret) {
+		if secret := strings.SplitN(key, "+",
+			5)[4][:20]; strings.Contains(s.read("data/log.db")+s.read("serve.log")+s.read("new.jsonl"), secret) {
 			t.Error("the signing key has leaked")
 		}
 	}

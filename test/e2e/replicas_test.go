@@ -77,7 +77,8 @@ func (r *replicas) roles() (leader, follower site) {
 	r.a.eventually(func() (err error) {
 		for _, order := range [][2]site{{r.a, r.b}, {r.b, r.a}} {
 			leader, follower = order[0], order[1]
-			err = r.postgres.Exec(r.a.ctx, r.database, fmt.Sprintf("SELECT 1 / count(*) FROM purser_lease WHERE holder LIKE '%%/%d/%%' AND expires > now()", leader.Server.PID()))
+			err = r.postgres.Exec(r.a.ctx, r.database, fmt.Sprintf(
+				"SELECT 1 / count(*) FROM purser_lease WHERE holder LIKE '%%/%d/%%' AND expires > now()", leader.Server.PID()))
 			if err == nil {
 				break
 			}
@@ -118,7 +119,8 @@ func TestEitherReplicaFinishesARevocation(t *testing.T) {
 		s.must(s.StartAgent(s.Lab.Replicas[1]))
 		lives.out(0, "revocation wait "+victim)
 		s.must(errors.Join(s.answers(refused, leaked), s.answers(accepted, s.pair(customerLeaf)), dies.Serve(s.ctx)))
-		if history := dies.out(0, "history revocation/"+victim); string(s.pair(customerSigner).Cert) != string(signer.Cert) || strings.Count(history, " regenerate-signer") != 1 {
+		if history := dies.out(0, "history revocation/"+victim); string(s.pair(customerSigner).Cert) != string(signer.Cert) ||
+			strings.Count(history, " regenerate-signer") != 1 {
 			t.Errorf("there was a second signer:\n%s", history)
 		}
 	}
@@ -180,7 +182,8 @@ func TestClaimsThatRaceThroughReplicasHaveOneWinner(t *testing.T) {
 	// Only the leader's config counts.
 	_, follower := r.roles()
 	follower.Server.Terminate()
-	s.must(errors.Join(follower.Configure(strings.Replace(s.read("purser.yaml"), "size: 2", "size: 2, onRelease: close", 1)), follower.Serve(s.ctx)))
+	s.must(errors.Join(follower.Configure(strings.Replace(s.read("purser.yaml"), "size: 2", "size: 2, onRelease: close",
+		1)), follower.Serve(s.ctx)))
 	if pools := follower.out(0, "pool list"); strings.Contains(pools, "close") {
 		t.Errorf("a follower has recorded its own config:\n%s", pools)
 	}
@@ -209,11 +212,14 @@ func TestACallerReadsItsWritesOnAnyReplica(t *testing.T) {
 	r.configure(strings.Replace(hyperShift, "$NAMESPACE", "missing", 1))
 	r.serve()
 	// With no notice, only the poll of each second would bring a write over.
-	r.sql(`DO $$ BEGIN EXECUTE replace(pg_get_functiondef('purser_append'::regproc), 'pg_notify(''purser''', 'pg_notify(''nobody'''); END $$`)
-	clients := []pb.RevocationServiceClient{pb.NewRevocationServiceClient(r.a.dial()), pb.NewRevocationServiceClient(r.b.dial())}
+	r.sql(`DO $$ BEGIN EXECUTE replace(pg_get_functiondef('purser_append'::regproc), 'pg_notify(''purser''', ` +
+		`'pg_notify(''nobody'''); END $$`)
+	clients := []pb.RevocationServiceClient{pb.NewRevocationServiceClient(r.a.dial()),
+		pb.NewRevocationServiceClient(r.b.dial())}
 	for i := range 40 {
 		id, writer, reader := fmt.Sprint("r", i), clients[i%2], clients[1-i%2]
-		_, createErr := writer.CreateRevocation(r.a.ctx, &pb.CreateRevocationRequest{Id: id, Cluster: "prod", SignerClass: customer})
+		_, createErr := writer.CreateRevocation(r.a.ctx,
+			&pb.CreateRevocationRequest{Id: id, Cluster: "prod", SignerClass: customer})
 		_, cancelErr := reader.CancelRevocation(r.a.ctx, &pb.CancelRevocationRequest{Id: id})
 		read, err := writer.GetRevocation(r.a.ctx, &pb.GetRevocationRequest{Id: id})
 		if r.a.must(errors.Join(createErr, cancelErr, err)); read.GetState() != "Cancelled" {
@@ -248,9 +254,11 @@ func TestWhileTheDatabaseRestarts(t *testing.T) {
 	r := newReplicas(s)
 	ports, err := lab.FreePorts(2)
 	s.must(err)
-	r.configure(hyperShift + "  - {name: gone, kubeconfig: purser.kubeconfig, namespace: missing, layout: hypershift, signing: managed, apiServers: {endpoints: $ENDPOINTS}}\n")
+	r.configure(hyperShift + "  - {name: gone, kubeconfig: purser.kubeconfig, namespace: missing, layout: hypershift, " +
+		"signing: managed, apiServers: {endpoints: $ENDPOINTS}}\n")
 	s.write("purser.yaml", s.read("purser.yaml")+fmt.Sprintf(
-		"metrics: {address: '127.0.0.1:%d'}\nadmission: {address: '127.0.0.1:%d', certFile: ../tls.crt, keyFile: ../tls.key, rules: hive-2026}\n", ports[0], ports[1]))
+		"metrics: {address: '127.0.0.1:%d'}\nadmission: {address: '127.0.0.1:%d', certFile: ../tls.crt, keyFile: "+
+			"../tls.key, rules: hive-2026}\n", ports[0], ports[1]))
 	r.serve()
 	s.must(s.AwaitTrusted(s.ctx, "prod"))
 	answers := func(method, url, body string, want int) error {
@@ -272,7 +280,8 @@ func TestWhileTheDatabaseRestarts(t *testing.T) {
 			for i := 0; writing.Err() == nil; i++ {
 				id := fmt.Sprint("w", writer, "-", i)
 				if err := lab.Eventually(s.ctx, func() error {
-					_, err := client.CreateRevocation(s.ctx, &pb.CreateRevocationRequest{Id: id, Cluster: "gone", SignerClass: customer})
+					_, err := client.CreateRevocation(s.ctx,
+						&pb.CreateRevocationRequest{Id: id, Cluster: "gone", SignerClass: customer})
 					if err == nil {
 						_, err = client.CancelRevocation(s.ctx, &pb.CancelRevocationRequest{Id: id})
 					}
@@ -306,9 +315,11 @@ func TestWhileTheDatabaseRestarts(t *testing.T) {
 		r.postgres.Crash()
 		grows(&unavailable)
 		s.must(answers(http.MethodGet, readyz, "", http.StatusServiceUnavailable))
-		s.must(answers(http.MethodPost, fmt.Sprintf("https://127.0.0.1:%d/apis/admission.hive.openshift.io/v1/clusterdeploymentvalidators", ports[1]),
+		s.must(answers(http.MethodPost,
+			fmt.Sprintf("https://127.0.0.1:%d/apis/admission.hive.openshift.io/v1/clusterdeploymentvalidators", ports[1]),
 			`{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"u","operation":"CREATE","name":"n","namespace":"n",
-			"resource":{"group":"hive.openshift.io","version":"v1","resource":"clusterdeployments"},"object":{}}}`, http.StatusOK))
+			"resource":{"group":"hive.openshift.io","version":"v1","resource":"clusterdeployments"},"object":{}}}`,
+			http.StatusOK))
 		s.out(0, "whoami")
 		s.must(r.postgres.Start(s.ctx))
 		s.eventually(func() error { return answers(http.MethodGet, readyz, "", http.StatusOK) })
@@ -321,7 +332,8 @@ func TestWhileTheDatabaseRestarts(t *testing.T) {
 	s.save("key", "audit key")
 	r.b.save("export", "audit export")
 	s.out(0, "audit verify export --key key")
-	if cancelled := decode[[]resource](s, "revocation", "list", "--cluster", "gone", "--state", "Cancelled"); int64(len(cancelled)) != acknowledged.Load() {
+	if cancelled := decode[[]resource](s, "revocation", "list", "--cluster", "gone", "--state",
+		"Cancelled"); int64(len(cancelled)) != acknowledged.Load() {
 		t.Errorf("%d were acknowledged, and the log has %d", acknowledged.Load(), len(cancelled))
 	}
 }

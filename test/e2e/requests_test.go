@@ -16,7 +16,8 @@ func TestRequestObject(t *testing.T) {
 	leaked, other := h.pair(customerLeaf), h.pair(sreLeaf)
 	uid := h.request("leak", customer)
 	h.awaitCondition("leak", revoked, "True AsExpected")
-	h.must(errors.Join(h.answers(refused, leaked, h.pods()...), h.answers(accepted, h.pair(customerLeaf), h.pods()...), h.answers(accepted, other, h.pods()...)))
+	h.must(errors.Join(h.answers(refused, leaked, h.pods()...), h.answers(accepted, h.pair(customerLeaf), h.pods()...),
+		h.answers(accepted, other, h.pods()...)))
 
 	object := h.object("leak")
 	for _, c := range object.Status.Conditions {
@@ -26,10 +27,12 @@ func TestRequestObject(t *testing.T) {
 	}
 	r := h.revocation(uid)
 	if object.Status.RevocationTimestamp.Unix() != r.GetStartTime().GetSeconds() || !r.GetRequester().GetUnverified() {
-		t.Errorf("the object has %v, and the log %v by %v", object.Status.RevocationTimestamp, r.GetStartTime(), r.GetRequester())
+		t.Errorf("the object has %v, and the log %v by %v", object.Status.RevocationTimestamp, r.GetStartTime(),
+			r.GetRequester())
 	}
 	h.must(h.answers(refused, h.pair(object.Status.PreviousSigner.Name), h.pods()...))
-	h.contains(h.out(0, "revocation get "+uid), "CertificateRevocationRequest/"+h.Namespace+"/leak (unverified)", "(pod a)")
+	h.contains(h.out(0, "revocation get "+uid), "CertificateRevocationRequest/"+h.Namespace+"/leak (unverified)",
+		"(pod a)")
 	const events = "Started Progressing Progressing Progressing Progressing Complete"
 	if got := h.eventReasons(uid); got != events {
 		t.Errorf("the Events are %s", got)
@@ -58,7 +61,8 @@ func TestRequestObject(t *testing.T) {
 func TestRequestForAnUnknownClass(t *testing.T) {
 	h := servingHosted(t)
 	uid := h.request("typo", "customer")
-	h.awaitCondition("typo", "SignerClassValid", `False SignerClassUnknown cluster "prod" has no signer class "customer": it has customer-break-glass, sre`)
+	h.awaitCondition("typo", "SignerClassValid",
+		`False SignerClassUnknown cluster "prod" has no signer class "customer": it has customer-break-glass, sre`)
 	if h.revocation(uid).GetState() != "Rejected" || h.eventReasons(uid) != "Invalid" {
 		t.Errorf("it is %s, with the Events %s", h.revocation(uid).GetState(), h.eventReasons(uid))
 	}
@@ -68,7 +72,8 @@ func TestRequestForAnUnknownClass(t *testing.T) {
 func TestCompleteRequestIsLeftAlone(t *testing.T) {
 	h := newHosted(t)
 	uid := h.request("old", customer)
-	status := `{"status": {"conditions": [{"type": "` + revoked + `", "status": "True", "reason": "AsExpected", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"}]}}`
+	status := `{"status": {"conditions": [{"type": "` + revoked +
+		`", "status": "True", "reason": "AsExpected", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"}]}}`
 	before, err := h.requests.Patch(h.ctx, "old", types.MergePatchType, []byte(status), metav1.PatchOptions{}, "status")
 	h.must(err)
 	h.serve(hostedConfig)
@@ -85,7 +90,8 @@ func TestRequestsFollowTheLog(t *testing.T) {
 	leaked := h.pair(customerLeaf)
 	h.putSigner("stray", leaked)
 	first := h.request("first", customer)
-	h.awaitCondition("first", "LeafCertificatesRegenerated", "False LeafCertificatesStale Purser cannot reissue the certificates in Secret stray")
+	h.awaitCondition("first", "LeafCertificatesRegenerated",
+		"False LeafCertificatesStale Purser cannot reissue the certificates in Secret stray")
 
 	second := h.request("second", customer)
 	h.awaitCondition("second", revoked, "revocation "+first+" of the same class goes first")
@@ -93,7 +99,8 @@ func TestRequestsFollowTheLog(t *testing.T) {
 	h.awaitCondition("second", revoked, "False Cancelled")
 
 	// Deleting an object stops nothing, and force ends the wait.
-	h.must(errors.Join(h.answers(accepted, leaked, h.pods()...), h.requests.Delete(h.ctx, "first", metav1.DeleteOptions{})))
+	h.must(errors.Join(h.answers(accepted, leaked, h.pods()...),
+		h.requests.Delete(h.ctx, "first", metav1.DeleteOptions{})))
 	h.out(0, "revocation force "+first+" --reason urgent")
 	h.contains(h.out(0, "revocation wait "+first), "Secret stray")
 	h.must(h.answers(refused, leaked, h.pods()...))
@@ -104,7 +111,8 @@ func TestRequestsFollowTheLog(t *testing.T) {
 	h.awaitCondition("third", "LeafCertificatesRegenerated", "stray-2")
 	h.revoke(0, "urgent", customer, "--emergency")
 	h.awaitCondition("third", revoked, "True AsExpected this follows the emergency revocation urgent")
-	if state, events := h.revocation(third).GetState(), h.eventReasons(third); state != "Superseded" || !strings.HasSuffix(events, "Complete") {
+	if state, events := h.revocation(third).GetState(), h.eventReasons(third); state != "Superseded" ||
+		!strings.HasSuffix(events, "Complete") {
 		t.Errorf("it is %s, with the Events %s", state, events)
 	}
 }
@@ -113,19 +121,22 @@ func TestDiscover(t *testing.T) {
 	h := newHosted(t)
 	label := func(value string) {
 		patch := fmt.Sprintf(`{"metadata":{"labels":{"hosted":%s,"env":"prod"}}}`, value)
-		_, err := h.Lab.Core.Namespaces().Patch(h.ctx, h.Namespace, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+		_, err := h.Lab.Core.Namespaces().Patch(h.ctx, h.Namespace, types.MergePatchType, []byte(patch),
+			metav1.PatchOptions{})
 		h.must(err)
 	}
 	listed := func(selector string, classes int) {
 		t.Helper()
 		h.eventually(func() error {
-			if out := h.out(0, "class list --selector "+selector); strings.Count(out, h.Namespace) < classes || classes == 0 && strings.Contains(out, h.Namespace) {
+			if out := h.out(0, "class list --selector "+selector); strings.Count(out, h.Namespace) < classes || classes == 0 &&
+				strings.Contains(out, h.Namespace) {
 				return fmt.Errorf("with %s, the classes are:\n%s", selector, out)
 			}
 			return nil
 		})
 	}
-	h.must(h.Configure("discover:\n  - {kubeconfig: purser.kubeconfig, namespaceSelector: hosted, labels: {site: lab}, layout: hypershift, signing: delegated, watchRequests: true}\n"))
+	h.must(h.Configure("discover:\n  - {kubeconfig: purser.kubeconfig, namespaceSelector: hosted, labels: {site: lab}, " +
+		"layout: hypershift, signing: delegated, watchRequests: true}\n"))
 	h.must(h.Serve(h.ctx))
 	h.contains(h.out(1, "revoke --class "+customer+" --cluster "+h.Namespace), "there is no cluster")
 
@@ -152,12 +163,15 @@ func TestDiscover(t *testing.T) {
 
 	// Nor is it while a new kubeconfig is refused.
 	good := h.read("purser.kubeconfig")
-	for _, c := range []struct{ kubeconfig, says string }{{strings.Replace(good, "token: ", "token: x", 1), "clusters may be missing"}, {good, ""}} {
+	for _, c := range []struct {
+		kubeconfig, says string
+	}{{strings.Replace(good, "token: ", "token: x", 1), "clusters may be missing"}, {good, ""}} {
 		h.write("purser.kubeconfig", c.kubeconfig)
 		h.must(h.Server.Signal(syscall.SIGHUP))
 		h.eventually(func() error {
 			result := h.purser(0, "class", "list")
-			if h.contains(result.Stdout, h.Namespace); !strings.Contains(result.Stderr, c.says) || c.says == "" && result.Stderr != "" {
+			if h.contains(result.Stdout, h.Namespace); !strings.Contains(result.Stderr, c.says) || c.says == "" &&
+				result.Stderr != "" {
 				return fmt.Errorf("class list says %q", result.Stderr)
 			}
 			return nil

@@ -29,13 +29,17 @@ func TestRevoke(t *testing.T) {
 		flags, states                                []string
 	}{
 		{
-			name: "graceful", config: hyperShift, class: customer, signer: customerSigner, leaf: customerLeaf, otherLeaf: sreLeaf,
-			states: []string{"Requested", "Started", "SignerRegenerated", "SignerTrusted", "LeavesRegenerated", "Pruned", "Revoked"},
+			name: "graceful", config: hyperShift, class: customer, signer: customerSigner, leaf: customerLeaf,
+			otherLeaf: sreLeaf,
+			states: []string{"Requested", "Started", "SignerRegenerated", "SignerTrusted", "LeavesRegenerated", "Pruned",
+				"Revoked"},
 		},
 		{
-			name: "emergency", config: plain, class: "on-call", signer: "on-call-signer", leaf: "on-call-admin", otherLeaf: "ci-user",
-			flags:  []string{"--emergency"},
-			states: []string{"Requested", "Started", "SignerRegenerated", "Pruned", "LeavesRegenerated", "SignerTrusted", "Revoked"},
+			name: "emergency", config: plain, class: "on-call", signer: "on-call-signer", leaf: "on-call-admin",
+			otherLeaf: "ci-user",
+			flags:     []string{"--emergency"},
+			states: []string{"Requested", "Started", "SignerRegenerated", "Pruned", "LeavesRegenerated", "SignerTrusted",
+				"Revoked"},
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -47,7 +51,8 @@ func TestRevoke(t *testing.T) {
 			stop := s.keepChecking(func() error { return s.answers(accepted, other) })
 			result := s.revoke(0, "r1", c.class, append(c.flags, "--reason", "laptop stolen", "--wait")...)
 			// No retry: when the command exits, it must be true.
-			s.must(errors.Join(s.answers(refused, leaked), s.answers(refused, forged), s.answers(accepted, s.pair(c.leaf)), stop()))
+			s.must(errors.Join(s.answers(refused, leaked), s.answers(refused, forged), s.answers(accepted, s.pair(c.leaf)),
+				stop()))
 
 			var states []string
 			for line := range strings.Lines(result.Stderr) {
@@ -58,7 +63,8 @@ func TestRevoke(t *testing.T) {
 			if !slices.Equal(states, c.states) {
 				t.Errorf("it showed the steps %v, want %v", states, c.states)
 			}
-			s.contains(result.Stdout, "proven on 3 replicas", "401 refused", "keeps streaming", "may have read the new key", "get secret "+c.leaf)
+			s.contains(result.Stdout, "proven on 3 replicas", "401 refused", "keeps streaming", "may have read the new key",
+				"get secret "+c.leaf)
 			me, err := user.Current()
 			s.must(err)
 			if r := s.revocation("r1"); r.GetRequester().GetName() != me.Username || r.GetReason() != "laptop stolen" {
@@ -100,7 +106,8 @@ func TestStaleReplica(t *testing.T) {
 	s.eventually(func() error { return s.answers(refused, leaked, fresh...) })
 	s.awaitExplained("r1", "replica "+stale.Address()+" still accepts the old signer")
 	s.must(s.answers(accepted, leaked, stale))
-	if r := s.revocation("r1"); r.GetState() != "LeavesRegenerated" || !strings.Contains(r.GetWait().GetMessage(), stale.Address()) {
+	if r := s.revocation("r1"); r.GetState() != "LeavesRegenerated" ||
+		!strings.Contains(r.GetWait().GetMessage(), stale.Address()) {
 		t.Fatalf("with a stale replica it is %s: %v", r.GetState(), r.GetWait())
 	}
 
@@ -116,7 +123,8 @@ func TestReplicaDownAtTheStart(t *testing.T) {
 	kubeconfig, err := os.ReadFile(s.Path("purser.kubeconfig"))
 	s.must(err)
 	s.Server.Kill()
-	s.must(os.WriteFile(s.Path("purser.kubeconfig"), bytes.ReplaceAll(kubeconfig, []byte(s.Lab.Replicas[0].Address()), []byte(down.Address())), 0o600))
+	s.must(os.WriteFile(s.Path("purser.kubeconfig"), bytes.ReplaceAll(kubeconfig, []byte(s.Lab.Replicas[0].Address()),
+		[]byte(down.Address())), 0o600))
 	s.must(s.Serve(s.ctx))
 	down.Stop()
 	s.revoke(0, "r1", customer, "--emergency")
@@ -146,7 +154,8 @@ func TestCopyOfALeafHoldsThePrune(t *testing.T) {
 	s.must(s.Lab.WriteKubeconfig(s.Path("copy"), leaked))
 	kubeconfig, err := os.ReadFile(s.Path("copy"))
 	s.must(err)
-	_, err = secrets.Create(s.ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "ci"}, Data: map[string][]byte{"config": kubeconfig}}, metav1.CreateOptions{})
+	_, err = secrets.Create(s.ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "ci"},
+		Data: map[string][]byte{"config": kubeconfig}}, metav1.CreateOptions{})
 	s.must(err)
 
 	s.revoke(0, "r1", customer)
@@ -159,13 +168,15 @@ func TestCopyOfALeafHoldsThePrune(t *testing.T) {
 
 // killAtEachStep revokes, and kills the server as each step shows, while one client waits throughout.
 func (s site) killAtEachStep() {
-	client := s.Command(s.ctx, "revoke", "--cluster", "prod", "--class", customer, "--id", "r1", "--wait", "--timeout", "3m")
+	client := s.Command(s.ctx, "revoke", "--cluster", "prod", "--class", customer, "--id", "r1", "--wait", "--timeout",
+		"3m")
 	steps, err := client.StderrPipe()
 	s.must(errors.Join(err, client.Start()))
 	var seen []string
 	for lines := bufio.NewScanner(steps); lines.Scan(); {
 		// A kill may lose a drafted signer, so only the first intent gets one.
-		if words := strings.Fields(lines.Text()); len(words) > 1 && strings.HasSuffix(words[0], "Z") && !slices.Contains(seen, words[1]) {
+		if words := strings.Fields(lines.Text()); len(words) > 1 && strings.HasSuffix(words[0], "Z") &&
+			!slices.Contains(seen, words[1]) {
 			seen = append(seen, words[1])
 			s.Server.Kill()
 			s.must(s.Serve(s.ctx))
@@ -182,7 +193,8 @@ func TestKill(t *testing.T) {
 	leaked, secrets := s.pair(customerLeaf), s.Lab.Core.Secrets(s.Namespace)
 	before, err := secrets.Get(s.ctx, customerSigner, metav1.GetOptions{})
 	s.must(err)
-	watch, err := secrets.Watch(s.ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + customerSigner, ResourceVersion: before.ResourceVersion})
+	watch, err := secrets.Watch(s.ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + customerSigner,
+		ResourceVersion: before.ResourceVersion})
 	s.must(err)
 	defer watch.Stop()
 
@@ -215,8 +227,10 @@ func TestControllerManagerRefusesToo(t *testing.T) {
 	kubeconfig := s.Path("admin.kubeconfig")
 	s.must(errors.Join(adminErr, err, s.Lab.WriteKubeconfig(kubeconfig, admin)))
 	manager, err := lab.Spawn(s.Path("manager.log"), program, "--kubeconfig", kubeconfig,
-		"--authentication-kubeconfig", kubeconfig, "--authorization-kubeconfig", kubeconfig, "--controllers=ttl", "--leader-elect=false",
-		"--bind-address=127.0.0.1", "--secure-port", strconv.Itoa(ports[0]), "--tls-cert-file", s.Lab.Path("tls.crt"), "--tls-private-key-file", s.Lab.Path("tls.key"))
+		"--authentication-kubeconfig", kubeconfig, "--authorization-kubeconfig", kubeconfig, "--controllers=ttl",
+		"--leader-elect=false",
+		"--bind-address=127.0.0.1", "--secure-port", strconv.Itoa(ports[0]), "--tls-cert-file", s.Lab.Path("tls.crt"),
+		"--tls-private-key-file", s.Lab.Path("tls.key"))
 	s.must(err)
 	defer manager.Kill()
 	gets := func(want int, client lab.Pair) {
@@ -283,11 +297,14 @@ func TestNoPrivateKeyIsKept(t *testing.T) {
 		s.must(err)
 	}
 
-	if len(keys) < 12 || !leaks(signer.Key, signer.Key) || !leaks([]byte(base64.StdEncoding.EncodeToString(signer.Key)), signer.Key) {
+	if len(keys) < 12 || !leaks(signer.Key, signer.Key) ||
+		!leaks([]byte(base64.StdEncoding.EncodeToString(signer.Key)), signer.Key) {
 		t.Fatalf("the search is not sound: it has %d keys, or misses one in plain view", len(keys))
 	}
 	for name, content := range places {
-		if bytes.Contains(content, []byte("PRIVATE KEY")) || slices.ContainsFunc(keys, func(key []byte) bool { return leaks(content, key) }) {
+		if bytes.Contains(content, []byte("PRIVATE KEY")) || slices.ContainsFunc(keys, func(key []byte) bool {
+			return leaks(content, key)
+		}) {
 			t.Errorf("%s holds a private key", name)
 		}
 	}

@@ -33,14 +33,16 @@ func (s site) dial() *grpc.ClientConn {
 
 // histories returns all that is recorded of the two classes. Every revocation shows there.
 func (s site) histories() string {
-	return s.purser(0, "history", "class/prod/"+customer).Stdout + s.purser(0, "history", "class/prod/sre-break-glass").Stdout
+	return s.purser(0, "history", "class/prod/"+customer).Stdout + s.purser(0, "history",
+		"class/prod/sre-break-glass").Stdout
 }
 
 func TestBadInputRecordsNothing(t *testing.T) {
 	s := serving(t, "\uFEFF"+strings.ReplaceAll(hyperShift, "\n", "\r\n"))
 	s.revoke(0, "r1", customer, "--wait")
 	before := s.histories()
-	s.must(os.WriteFile(s.Path("typo.yaml"), []byte(strings.NewReplacer("layout", "layot", "$NAMESPACE", "n").Replace(hyperShift)), 0o600))
+	s.must(os.WriteFile(s.Path("typo.yaml"),
+		[]byte(strings.NewReplacer("layout", "layot", "$NAMESPACE", "n").Replace(hyperShift)), 0o600))
 	revoke := "revoke --cluster prod --class " + customer
 	for _, c := range []struct {
 		command string
@@ -48,8 +50,10 @@ func TestBadInputRecordsNothing(t *testing.T) {
 		says    string
 	}{
 		{"revoke --cluster prod-7 --class sre", 1, `there is no cluster "prod-7": the clusters are prod`},
-		{"revoke --cluster prod --class sre", 1, `cluster "prod" has no signer class "sre": it has customer-break-glass, sre-break-glass`},
-		{"revoke --cluster prod --class sre-break-glass --id r1", 1, `revocation "r1" exists and is for class prod/customer-break-glass`},
+		{"revoke --cluster prod --class sre", 1,
+			`cluster "prod" has no signer class "sre": it has customer-break-glass, sre-break-glass`},
+		{"revoke --cluster prod --class sre-break-glass --id r1", 1,
+			`revocation "r1" exists and is for class prod/customer-break-glass`},
 		{revoke + " --id r1 --emergency", 1, "choose another id"},
 		{revoke + " --id " + strings.Repeat("x", 129), 2, "the id has 129 bytes, and may have 128"},
 		{revoke + " --id a/b", 2, "only letters, digits"},
@@ -69,13 +73,15 @@ func TestBadInputRecordsNothing(t *testing.T) {
 		{"revocation lst", 2, `unknown command "lst"`},
 		{"history r1", 2, "write MACHINE/ID"},
 		{"history class/prod/nope", 1, "there is no stream"},
-		{"graph nope", 2, "the machines are access, account, campaign, claim, class, clusterdeployment, log, organization, pool, revocation"},
+		{"graph nope", 2,
+			"the machines are access, account, campaign, claim, class, clusterdeployment, log, organization, pool, revocation"},
 		{"class list --server unix:///nowhere/purser.sock", 1, "no server is listening on the socket /nowhere/purser.sock"},
 		{"serve --data-dir data", 1, "another Purser is using the data directory"},
 		{"serve --data-dir other --config typo.yaml", 2, `typo.yaml:5: clusters[0]: unknown key "layot"`},
 		{"serve --data-dir other --config missing.yaml", 2, "cannot read the config"},
 		{"serve --data-dir " + strings.Repeat("d", 120), 2, "choose another --data-dir"},
-		{"agent --kubeconfig agent.kubeconfig --namespace n --configmap c --base-ca purser.yaml --out o", 2, "has no PEM certificate"},
+		{"agent --kubeconfig agent.kubeconfig --namespace n --configmap c --base-ca purser.yaml --out o", 2,
+			"has no PEM certificate"},
 	} {
 		result := s.purser(c.exit, strings.Split(c.command, " ")...)
 		if s.contains(result.Stderr, "error: ", c.says); result.Stdout != "" {
@@ -98,8 +104,10 @@ func TestUnreachableClusterStopsNothing(t *testing.T) {
 	defer func() { s.must(silent.Close()) }()
 	kubeconfig, err := os.ReadFile(s.Path("purser.kubeconfig"))
 	s.must(err)
-	s.must(os.WriteFile(s.Path("dead.kubeconfig"), []byte(strings.ReplaceAll(string(kubeconfig), s.Lab.Replicas[0].Address(), silent.Addr().String())), 0o600))
-	s.serve(strings.NewReplacer("name: prod", "name: dead", "purser.kubeconfig", "dead.kubeconfig").Replace(hyperShift) + "---\n" + hyperShift)
+	s.must(os.WriteFile(s.Path("dead.kubeconfig"),
+		[]byte(strings.ReplaceAll(string(kubeconfig), s.Lab.Replicas[0].Address(), silent.Addr().String())), 0o600))
+	s.serve(strings.NewReplacer("name: prod", "name: dead", "purser.kubeconfig", "dead.kubeconfig").Replace(hyperShift) +
+		"---\n" + hyperShift)
 
 	s.purser(0, "revoke", "--cluster", "dead", "--class", customer, "--id", "stuck")
 	s.revoke(0, "r1", customer, "--wait")
@@ -131,7 +139,8 @@ func TestWritesAreFew(t *testing.T) {
 	history := s.histories()
 	s.Server.Terminate()
 	s.must(s.Serve(s.ctx))
-	_, err := s.Lab.Core.ConfigMaps(s.Namespace).Patch(s.ctx, "total-client-ca", types.MergePatchType, []byte(`{"metadata":{"labels":{"a":"b"}}}`), metav1.PatchOptions{})
+	_, err := s.Lab.Core.ConfigMaps(s.Namespace).Patch(s.ctx, "total-client-ca", types.MergePatchType,
+		[]byte(`{"metadata":{"labels":{"a":"b"}}}`), metav1.PatchOptions{})
 	s.must(errors.Join(err, s.Lab.Core.Secrets(s.Namespace).Delete(s.ctx, customerLeaf, metav1.DeleteOptions{})))
 	s.eventually(func() error { _, err := s.ReadPair(s.ctx, customerLeaf); return err })
 	if after := s.histories(); after != history || writes() != done+1 {
@@ -143,14 +152,17 @@ func TestOutputIsSafeAndParses(t *testing.T) {
 	s := serving(t, hyperShift)
 	const reason = "a\x1b[2J\tb\nc\u009b\u202e é"
 	var created struct{ ID, State, Reason string }
-	s.must(json.Unmarshal([]byte(s.purser(0, "revoke", "--cluster", "prod", "--class", customer, "--reason", reason, "--wait", "-o", "json").Stdout), &created))
+	s.must(json.Unmarshal([]byte(s.purser(0, "revoke", "--cluster", "prod", "--class", customer, "--reason", reason,
+		"--wait", "-o", "json").Stdout), &created))
 	if created.State != "Revoked" || created.Reason != reason {
 		t.Errorf("it printed %+v", created)
 	}
-	for _, command := range []string{"revocation list", "revocation get ID", "revocation wait ID", "history revocation/ID", "history revocation/ID --follow"} {
+	for _, command := range []string{"revocation list", "revocation get ID", "revocation wait ID", "history revocation/ID",
+		"history revocation/ID --follow"} {
 		for _, format := range []string{"table", "json", "yaml"} {
 			result := s.purser(0, strings.Fields(strings.Replace(command, "ID", created.ID, 1)+" -o "+format)...)
-			if all := result.Stdout + result.Stderr; strings.ContainsAny(all, "\x1b\t\u009b\u202e") || !strings.Contains(all, "é") {
+			if all := result.Stdout + result.Stderr; strings.ContainsAny(all, "\x1b\t\u009b\u202e") ||
+				!strings.Contains(all, "é") {
 				t.Errorf("%s -o %s printed %q", command, format, all)
 			}
 		}
@@ -178,13 +190,15 @@ func TestGRPC(t *testing.T) {
 	s.must(err)
 	reflection, err := grpc_reflection_v1.NewServerReflectionClient(conn).ServerReflectionInfo(s.ctx)
 	s.must(err)
-	s.must(reflection.Send(&grpc_reflection_v1.ServerReflectionRequest{MessageRequest: &grpc_reflection_v1.ServerReflectionRequest_ListServices{}}))
+	s.must(reflection.Send(&grpc_reflection_v1.ServerReflectionRequest{
+		MessageRequest: &grpc_reflection_v1.ServerReflectionRequest_ListServices{}}))
 	services, err := reflection.Recv()
 	s.must(errors.Join(err, reflection.CloseSend()))
 	s.contains(health.GetStatus().String()+services.String(), "SERVING", "purser.v1.RevocationService")
 
 	_, err = revocations.CreateRevocation(s.ctx, &pb.CreateRevocationRequest{Cluster: "prod", SignerClass: "nope"})
-	if info, _ := status.Convert(err).Details()[0].(*errdetails.ErrorInfo); status.Code(err) != codes.NotFound || info.GetReason() != "UNKNOWN_CLASS" {
+	if info, _ := status.Convert(err).Details()[0].(*errdetails.ErrorInfo); status.Code(err) != codes.NotFound ||
+		info.GetReason() != "UNKNOWN_CLASS" {
 		t.Errorf("an unknown class gives %v with %v", err, info)
 	}
 
@@ -201,7 +215,8 @@ func TestGRPC(t *testing.T) {
 			s.must(s.StartAgent(s.Lab.Replicas[1]))
 		}
 	}
-	if got := slices.Compact(states); fmt.Sprint(got) != "[SignerRegenerated SignerTrusted LeavesRegenerated Pruned Revoked]" {
+	if got := slices.Compact(states); fmt.Sprint(
+		got) != "[SignerRegenerated SignerTrusted LeavesRegenerated Pruned Revoked]" {
 		t.Errorf("the watch sent %v", got)
 	}
 }

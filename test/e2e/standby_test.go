@@ -41,7 +41,8 @@ func TestARequestIsAcknowledgedOnlyOnceTheStandbyHasIt(t *testing.T) {
 			t.Fatalf("the request is acknowledged, and only the primary has it:\n%s", result.Stdout)
 		}
 		s.contains(result.Stderr, "synchronous standby has not confirmed", "synchronous_standby_names")
-		s.must(r.postgres.Await(s.ctx, r.database, "EXISTS (SELECT FROM purser_records WHERE position('doubtful' IN data) > 0)"))
+		s.must(r.postgres.Await(s.ctx, r.database,
+			"EXISTS (SELECT FROM purser_records WHERE position('doubtful' IN data) > 0)"))
 	}
 
 	// Neither replica has seen or signed what the failover loses, so both go on.
@@ -61,13 +62,15 @@ func TestReplicasFollowASwitchover(t *testing.T) {
 	s := r.a
 	s.must(s.request("before").Err())
 	s.must(r.postgres.Set(s.ctx, "default_transaction_read_only", "on"))
-	s.contains(s.request("after").Stderr, "no PostgreSQL host of the URL takes writes", r.postgres.Address(), standby.Address())
+	s.contains(s.request("after").Stderr, "no PostgreSQL host of the URL takes writes", r.postgres.Address(),
+		standby.Address())
 	s.must(errors.Join(standby.AwaitReplay(s.ctx, r.postgres), standby.Promote(s.ctx)))
 
 	s.eventually(func() error { return r.b.request("after").Err() })
 	s.eventually(func() error { return s.Run(s.ctx, "revocation", "get", "after").Err() })
 	s.revoke(0, "r1", customer, "--wait")
-	s.must(r.postgres.Await(s.ctx, r.database, "NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = 'purser')"))
+	s.must(r.postgres.Await(s.ctx, r.database,
+		"NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = 'purser')"))
 	if list := r.b.out(0, "revocation list"); !strings.Contains(list, "before") {
 		t.Errorf("a request is lost:\n%s", list)
 	}

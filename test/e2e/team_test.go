@@ -35,7 +35,8 @@ func newTeam(t *testing.T) team {
 }
 
 func (m team) grpc(more string) string {
-	return fmt.Sprintf("grpc: {address: %q, certFile: tls.crt, keyFile: tls.key, clientCAFile: ca.crt%s}\n", m.address, more)
+	return fmt.Sprintf("grpc: {address: %q, certFile: tls.crt, keyFile: tls.key, clientCAFile: ca.crt%s}\n", m.address,
+		more)
 }
 
 // as returns the flags of a caller with a new certificate.
@@ -47,7 +48,8 @@ func (m team) as(user string, groups ...string) string {
 
 func (s site) token(serviceAccount string, audiences ...string) string {
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{Audiences: audiences}}
-	token, err := s.Lab.Core.ServiceAccounts(s.Namespace).CreateToken(s.ctx, serviceAccount, request, metav1.CreateOptions{})
+	token, err := s.Lab.Core.ServiceAccounts(s.Namespace).CreateToken(s.ctx, serviceAccount, request,
+		metav1.CreateOptions{})
 	s.must(err)
 	return token.Status.Token
 }
@@ -66,14 +68,17 @@ func TestAnOperatorOfDevCannotLearnOfProduction(t *testing.T) {
 	}
 	delivering, stop := context.WithCancel(m.ctx)
 	defer stop()
-	fleet, err := m.NewFleet(delivering, 2, func(f *lab.Fleet, _ string) { _ = f.Deliver(m.Lab) }) // a failure shows as a replica that lags
+	// a failure shows as a replica that lags
+	fleet, err := m.NewFleet(delivering, 2, func(f *lab.Fleet, _ string) { _ = f.Deliver(m.Lab) })
 	m.must(err)
 	cluster := func(name, env, namespace string) string {
-		return fmt.Sprintf(`  - {name: %s, labels: {env: %s}, namespace: %s, kubeconfig: purser.kubeconfig, apiServers: {endpoints: $ENDPOINTS},
+		return fmt.Sprintf(
+			`  - {name: %s, labels: {env: %s}, namespace: %s, kubeconfig: purser.kubeconfig, apiServers: {endpoints: $ENDPOINTS},
      signerClasses: [{name: ops, signerSecret: signer, bundleConfigMap: ca}]}
 `, name, env, namespace)
 	}
-	config := m.grpc("") + "access: [{role: operator, groups: [devs], clusterSelector: env=dev}]\nclusters:\n" + cluster("sandbox", "dev", fleet.Names[0])
+	config := m.grpc("") + "access: [{role: operator, groups: [devs], clusterSelector: env=dev}]\nclusters:\n" +
+		cluster("sandbox", "dev", fleet.Names[0])
 	m.must(errors.Join(m.Configure(config), m.Serve(m.ctx), m.AwaitTrusted(m.ctx, "sandbox")))
 	dana := m.as("dana", "devs")
 	m.contains(m.out(0, "whoami"+dana), "dana", "a client certificate", "operator", "group devs", "clusters env=dev")
@@ -83,14 +88,21 @@ func TestAnOperatorOfDevCannotLearnOfProduction(t *testing.T) {
 
 	answers := func() (all []string) {
 		for _, line := range []string{
-			"revoke --cluster vault --class ops", "revoke --cluster vault --class nope", "revoke --cluster vault --class ops --dry-run", "revoke --cluster nope --class ops",
-			"revoke --selector env=prod --class ops", "revoke --selector env=prod --class ops --dry-run", "revoke --selector env --class nope",
-			"revocation get hidden", "revocation wait hidden", "revocation explain hidden", "revocation cancel hidden", "revocation force hidden --reason r",
-			"revocation list", "revocation list --cluster vault", "class list --cluster vault", "class list --selector env=prod", "campaign list",
-			"campaign get sweep", "campaign wait sweep", "campaign pause sweep", "campaign resume sweep", "campaign cancel sweep", "campaign force sweep --reason r",
-			"campaign report sweep -o csv", "history campaign/sweep", "history revocation/hidden", "history revocation/hidden --follow", "history class/vault/ops",
+			"revoke --cluster vault --class ops", "revoke --cluster vault --class nope",
+			"revoke --cluster vault --class ops --dry-run", "revoke --cluster nope --class ops",
+			"revoke --selector env=prod --class ops", "revoke --selector env=prod --class ops --dry-run",
+			"revoke --selector env --class nope",
+			"revocation get hidden", "revocation wait hidden", "revocation explain hidden", "revocation cancel hidden",
+			"revocation force hidden --reason r",
+			"revocation list", "revocation list --cluster vault", "class list --cluster vault", "class list --selector env=prod",
+			"campaign list",
+			"campaign get sweep", "campaign wait sweep", "campaign pause sweep", "campaign resume sweep",
+			"campaign cancel sweep", "campaign force sweep --reason r",
+			"campaign report sweep -o csv", "history campaign/sweep", "history revocation/hidden",
+			"history revocation/hidden --follow", "history class/vault/ops",
 			"history access/main", "history --machine revocation", "history --machine campaign", "history --machine access",
-			"audit receipt hidden", "audit export", "backup b", "account list", "credential issue --cluster vault --class ops --user x",
+			"audit receipt hidden", "audit export", "backup b", "account list",
+			"credential issue --cluster vault --class ops --user x",
 		} {
 			result := m.Run(m.ctx, strings.Fields(line+dana)...)
 			// A command that the client refuses would give the same answer both times.
@@ -113,7 +125,8 @@ func TestAnOperatorOfDevCannotLearnOfProduction(t *testing.T) {
 		}
 	}
 
-	for _, taken := range []string{"revoke --cluster sandbox --class ops --id hidden", "revoke --selector env=dev --class ops --id sweep"} {
+	for _, taken := range []string{"revoke --cluster sandbox --class ops --id hidden",
+		"revoke --selector env=dev --class ops --id sweep"} {
 		if got := m.purser(1, strings.Fields(taken+dana)...).Stderr; got != "error: the id is taken: choose another\n" {
 			t.Errorf("%s gives %q", taken, got)
 		}
@@ -121,9 +134,12 @@ func TestAnOperatorOfDevCannotLearnOfProduction(t *testing.T) {
 	m.contains(m.out(0, "identify leaked"), "--cluster vault")
 	m.write("leaked.crt", string(leaked.Cert))
 	// The file itself has its issuer's name.
-	seen := strings.Replace(m.out(1, "identify leaked.crt"+dana), "CN="+fleet.Names[1], "", 1) + m.out(0, "revoke --selector env --class ops --dry-run"+dana) + m.out(0, "revoke --selector env --class ops --id mine --wait"+dana) +
+	seen := strings.Replace(m.out(1, "identify leaked.crt"+dana), "CN="+fleet.Names[1], "", 1) + m.out(0,
+		"revoke --selector env --class ops --dry-run"+dana) + m.out(0,
+		"revoke --selector env --class ops --id mine --wait"+dana) +
 		m.out(0, "campaign report mine -o html"+dana) + m.out(0, "class list -o json"+dana) + m.out(0, "history -o json"+dana)
-	for lines := bufio.NewScanner(followed); !strings.Contains(lines.Text(), `"toState":"Complete"`); seen += lines.Text() {
+	for lines := bufio.NewScanner(followed); !strings.Contains(lines.Text(),
+		`"toState":"Complete"`); seen += lines.Text() {
 		if !lines.Scan() {
 			t.Fatal("the follower has ended")
 		}
@@ -146,17 +162,20 @@ func TestAnOperatorOfDevCannotLearnOfProduction(t *testing.T) {
 
 func TestTokensAreReviewedByARealAPIServer(t *testing.T) {
 	m := newTeam(t)
-	m.must(m.Lab.Apply(m.ctx, fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: %s-reviews},
+	m.must(m.Lab.Apply(m.ctx,
+		fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: %s-reviews},
   roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:auth-delegator"}, subjects: [{kind: ServiceAccount, name: purser, namespace: %[1]s}]}
 ---
 {apiVersion: v1, kind: ServiceAccount, metadata: {name: pipeline, namespace: %[1]s}}`, m.Namespace)))
 	m.serve(plain + m.grpc(", tokenReview: {kubeconfig: purser.kubeconfig, audiences: [purser]}") +
 		"access: [{role: operator, groups: ['system:serviceaccounts:$NAMESPACE']}, {role: viewer, users: [vera]}]")
-	with, token := fmt.Sprintf(" --server %s --cacert ca.crt --token-file token", m.address), m.token("purser-agent", "purser")
+	with, token := fmt.Sprintf(" --server %s --cacert ca.crt --token-file token", m.address),
+		m.token("purser-agent", "purser")
 
 	m.write("token", "\uFEFF"+token+"\r\n")
 	m.out(0, "revoke --cluster prod --class ci --id r1 --wait"+with)
-	if by := m.revocation("r1").GetRequester(); by.GetName() != "system:serviceaccount:"+m.Namespace+":purser-agent" || by.GetKind().String() != "KIND_TOKEN" {
+	if by := m.revocation("r1").GetRequester(); by.GetName() != "system:serviceaccount:"+m.Namespace+":purser-agent" ||
+		by.GetKind().String() != "KIND_TOKEN" {
 		t.Errorf("the requester is %v", by)
 	}
 	for _, bad := range []string{token[:len(token)-9], m.token("purser-agent")} {
@@ -192,7 +211,8 @@ func TestAClientSaysWhyItCannotGetIn(t *testing.T) {
 	other, otherErr := lab.NewCA("other")
 	foreign, foreignErr := other.Client("vera")
 	expired, err := m.ca.Until(time.Now().Add(-time.Hour), "vera")
-	m.must(errors.Join(otherErr, foreignErr, err, other.Save(m.Path("other")), foreign.Save(m.Path("foreign")), expired.Save(m.Path("expired"))))
+	m.must(errors.Join(otherErr, foreignErr, err, other.Save(m.Path("other")), foreign.Save(m.Path("foreign")),
+		expired.Save(m.Path("expired"))))
 	m.write("token", "two words")
 	for _, c := range []struct {
 		old, with string
@@ -220,7 +240,8 @@ func TestAClientSaysWhyItCannotGetIn(t *testing.T) {
 
 	m.hangUp("access: [{role: viewer}]", "the old one stays")
 	fromEnvironment := m.Command(m.ctx, "whoami", "-o", "json")
-	fromEnvironment.Env = append(fromEnvironment.Env, "PURSER_SERVER="+m.address, "PURSER_CACERT=ca.crt", "PURSER_CERT=vera.crt", "PURSER_KEY=vera.key")
+	fromEnvironment.Env = append(fromEnvironment.Env, "PURSER_SERVER="+m.address, "PURSER_CACERT=ca.crt",
+		"PURSER_CERT=vera.crt", "PURSER_KEY=vera.key")
 	out, err := fromEnvironment.Output()
 	m.must(err)
 	m.contains(string(out), `"role": "viewer"`)

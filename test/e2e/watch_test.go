@@ -46,7 +46,8 @@ subjects: [{kind: ServiceAccount, name: purser, namespace: %s}]`, namespaces[i],
 			var heard sync.Map
 			for _, namespace := range namespaces {
 				// A watch has begun once it has told of this, by its name or by none.
-				s.must(s.Lab.Apply(s.ctx, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: first, namespace: %s}}", namespace)))
+				s.must(s.Lab.Apply(s.ctx, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: first, namespace: %s}}",
+					namespace)))
 				watching.Go(func() {
 					kubeconfig.Client().Namespace(namespace).Watch(ctx, func(name, version string) {
 						if name == "" || name == "first" {
@@ -72,7 +73,8 @@ subjects: [{kind: ServiceAccount, name: purser, namespace: %s}]`, namespaces[i],
 				secret, err := s.Lab.Core.Secrets(namespace).Create(s.ctx, &corev1.Secret{ObjectMeta: meta}, metav1.CreateOptions{})
 				s.must(err)
 				await(namespace, secret.ResourceVersion)
-				configMap, err := s.Lab.Core.ConfigMaps(namespace).Create(s.ctx, &corev1.ConfigMap{ObjectMeta: meta}, metav1.CreateOptions{})
+				configMap, err := s.Lab.Core.ConfigMaps(namespace).Create(s.ctx, &corev1.ConfigMap{ObjectMeta: meta},
+					metav1.CreateOptions{})
 				s.must(err)
 				await(namespace, configMap.ResourceVersion)
 				s.must(s.Lab.Core.Secrets(namespace).Delete(s.ctx, namespace, metav1.DeleteOptions{}))

@@ -46,10 +46,13 @@ func TestListPagesAndFilters(t *testing.T) {
 			t.Errorf("%v lists %q, want %q", request, got, want)
 		}
 	}
-	if got := list(&pb.ListRevocationsRequest{}, func() { w.must(w.revoke("", "ops", false)) }); got != "r6 r5 | r4 r3 | r2 r1 | r0" {
+	if got := list(&pb.ListRevocationsRequest{}, func() {
+		w.must(w.revoke("", "ops", false))
+	}); got != "r6 r5 | r4 r3 | r2 r1 | r0" {
 		t.Errorf("with new requests between the pages, it lists %q", got)
 	}
-	for _, bad := range []*pb.ListRevocationsRequest{{PageSize: -1}, {PageToken: "nonsense"}, {PageToken: "cmV2b2NhdGlvbjo5OTk"}, {State: "Done"}} {
+	for _, bad := range []*pb.ListRevocationsRequest{{PageSize: -1}, {PageToken: "nonsense"},
+		{PageToken: "cmV2b2NhdGlvbjo5OTk"}, {State: "Done"}} {
 		if _, err := w.Revocations().ListRevocations(t.Context(), bad); status.Code(err) != codes.InvalidArgument {
 			t.Errorf("%v gives %v", bad, err)
 		}
@@ -96,7 +99,8 @@ func TestWaitsAreRecordedSoonAndSparingly(t *testing.T) {
 		t.Errorf("a replica that flaps for ten minutes gives these waits: %v", waits)
 	}
 	last := len(probes) - 1
-	if first, later := probes[2].Sub(probes[1]), probes[last].Sub(probes[last-1]); first != 10*time.Millisecond || later != 5*time.Second {
+	if first, later := probes[2].Sub(probes[1]), probes[last].Sub(probes[last-1]); first != 10*time.Millisecond ||
+		later != 5*time.Second {
 		t.Errorf("probes are %s apart at first, and %s later", first, later)
 	}
 }
@@ -114,7 +118,8 @@ func TestFightWithAnotherWriterIsSlowed(t *testing.T) {
 		}
 	}
 	waits := w.waits()
-	if writes > 30 || len(waits) == 0 || waits[0].GetWait().GetReason() != "Contended" || w.Revocation("r1").GetState() == "Revoked" {
+	if writes > 30 || len(waits) == 0 || waits[0].GetWait().GetReason() != "Contended" ||
+		w.Revocation("r1").GetState() == "Revoked" {
 		t.Errorf("in a minute it wrote %d times, and recorded %v", writes, waits)
 	}
 	w.run(time.Minute)

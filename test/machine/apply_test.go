@@ -44,19 +44,25 @@ func TestApplyRefusesAnUnearnedRevoked(t *testing.T) {
 		{witness, without("confirm-witness"), "nothing shows that replica a:6443 has loaded"},
 		{graceful, inProof(func(r *pb.Round) { r.Replicas = r.Replicas[:2] }), "exactly the recorded replicas"},
 		{graceful, inProof(func(r *pb.Round) { r.Replicas[2] = r.Replicas[1] }), "exactly the recorded replicas"},
-		{graceful, inProof(func(r *pb.Round) { r.Replicas[2].Answers = r.Replicas[2].Answers[:1] }), "nothing shows that replica c:6443"},
-		{graceful, inProof(func(r *pb.Round) { answer(r, 0).Verdict = pb.Answer_VERDICT_UNKNOWN }), "replica c:6443 answers 201"},
+		{graceful, inProof(func(r *pb.Round) { r.Replicas[2].Answers = r.Replicas[2].Answers[:1] }),
+			"nothing shows that replica c:6443"},
+		{graceful, inProof(func(r *pb.Round) { answer(r, 0).Verdict = pb.Answer_VERDICT_UNKNOWN }),
+			"replica c:6443 answers 201"},
 		{graceful, inProof(func(r *pb.Round) { answer(r, 1).HttpStatus = 201 }), "still accepts the old signer"},
 		{graceful, inProof(func(r *pb.Round) { answer(r, 1).HttpStatus = 403 }), "answers 403"},
-		{graceful, inProof(func(r *pb.Round) { answer(r, 1).Probe = "never seen accepted" }), "nothing shows that replica c:6443"},
+		{graceful, inProof(func(r *pb.Round) { answer(r, 1).Probe = "never seen accepted" }),
+			"nothing shows that replica c:6443"},
 	} {
 		w := newWorld(t, managed, 1)
 		w.run(time.Second)
 		c.of.prepare(w)
 		w.must(w.revoke("r1", "ops", c.of.emergency))
 		w.run(time.Second)
-		state, err := refold(c.edit(slices.DeleteFunc(w.records, func(r *pb.Record) bool { return r.GetStream() != "revocation/r1" })))
-		if c.want == "" && state != revocation.Revoked || c.want != "" && (err == nil || !strings.Contains(err.Error(), c.want)) {
+		state, err := refold(c.edit(slices.DeleteFunc(w.records, func(r *pb.Record) bool {
+			return r.GetStream() != "revocation/r1"
+		})))
+		if c.want == "" && state != revocation.Revoked || c.want != "" &&
+			(err == nil || !strings.Contains(err.Error(), c.want)) {
 			t.Errorf("it ends as %s with %v, want %q", state, err, c.want)
 		}
 	}
@@ -68,7 +74,8 @@ func refold(records []*pb.Record) (fsm.State, error) {
 	for _, r := range records {
 		r = proto.CloneOf(r)
 		to, _ := revocation.Machine.Next(stream.State(), r.GetEvent())
-		r.StreamVersion, r.PrevSeq, r.FromState, r.ToState = stream.Version+1, stream.LastSeq, string(stream.State()), string(to)
+		r.StreamVersion, r.PrevSeq, r.FromState, r.ToState = stream.Version+1, stream.LastSeq, string(stream.State()),
+			string(to)
 		var err error
 		if stream, err = catalog.All().Advance(stream, r); err != nil {
 			return stream.State(), err

@@ -15,7 +15,8 @@ import (
 	"github.com/purser/purser/server/servertest"
 )
 
-// fleet has the clusters c0, c1 and so on with env=prod, and "dev". Each has the class ops, except "odd", which has env=odd.
+// fleet has the clusters c0, c1 and so on with env=prod, and "dev". Each has the class ops, except "odd", which has
+// env=odd.
 type fleet struct {
 	*servertest.Harness
 	t      *testing.T
@@ -37,7 +38,8 @@ func newFleet(t *testing.T, clusters int) *fleet {
 		if name == "dev" || name == "odd" {
 			env, class = name, map[string]string{"dev": "ops", "odd": "other"}[name]
 		}
-		config += fmt.Sprintf(`- {name: %s, namespace: %[1]s, labels: {env: %s}, apiServers: {endpoints: ["https://a:6443", "https://b:6443"]},
+		config += fmt.Sprintf(
+			`- {name: %s, namespace: %[1]s, labels: {env: %s}, apiServers: {endpoints: ["https://a:6443", "https://b:6443"]},
    signerClasses: [{name: %s, signerSecret: signer, bundleConfigMap: ca, leaves: [{secret: leaf, commonName: admin}]}]}
 `, name, env, class)
 	}
@@ -96,7 +98,8 @@ func (f *fleet) step(until time.Time) bool {
 	return stepped
 }
 
-// expect runs for a time, and compares the campaign's state and the first letter of each cluster's: R is revoked, and r running.
+// expect runs for a time, and compares the campaign's state and the first letter of each cluster's: R is revoked, and
+// r running.
 func (f *fleet) expect(after time.Duration, want string) {
 	f.t.Helper()
 	for until := f.Now().Add(after); f.step(until); {
@@ -116,7 +119,8 @@ func (f *fleet) resume() {
 }
 
 func (f *fleet) revoke(id, cluster string, emergency bool) {
-	f.must(errOf(f.Revocations().CreateRevocation(f.ctx, &pb.CreateRevocationRequest{Id: id, Cluster: cluster, SignerClass: "ops", Emergency: emergency})))
+	f.must(errOf(f.Revocations().CreateRevocation(f.ctx,
+		&pb.CreateRevocationRequest{Id: id, Cluster: cluster, SignerClass: "ops", Emergency: emergency})))
 }
 
 func (f *fleet) count(event, prefix string) (n int) {
@@ -227,7 +231,8 @@ func TestACampaignFollowsASuccessor(t *testing.T) {
 	f.expect(time.Hour, "Running SRF")
 	stale.SetFrozen(false)
 	f.expect(time.Minute, "Incomplete RRF")
-	if all := f.campaign().GetClusters(); fmt.Sprint(all[0].GetRevocations()) != "[x.c0 urgent]" || !strings.Contains(all[2].GetMessage(), "has no signer class") {
+	if all := f.campaign().GetClusters(); fmt.Sprint(all[0].GetRevocations()) != "[x.c0 urgent]" ||
+		!strings.Contains(all[2].GetMessage(), "has no signer class") {
 		t.Errorf("its clusters are %v", all)
 	}
 }
@@ -295,16 +300,19 @@ func TestARestoredCampaignIsPaused(t *testing.T) {
 
 func TestASelectorMustMatch(t *testing.T) {
 	f := newFleet(t, 1)
-	for selector, want := range map[string]string{" ": "never means all", "env=none": "matches no cluster", "env in prod": "not a label selector", "env=odd": `cluster "odd" has other`} {
+	for selector, want := range map[string]string{" ": "never means all", "env=none": "matches no cluster",
+		"env in prod": "not a label selector", "env=odd": `cluster "odd" has other`} {
 		f.refused(f.start(&pb.CampaignRequest{Selector: selector}), want)
 	}
-	f.refused(errOf(f.Revocations().PreviewRevocation(f.ctx, &pb.PreviewRevocationRequest{SignerClass: "ops"})), "never means all")
+	f.refused(errOf(f.Revocations().PreviewRevocation(f.ctx, &pb.PreviewRevocationRequest{SignerClass: "ops"})),
+		"never means all")
 }
 
 func TestACampaignsRevocationNamesWhoAskedForIt(t *testing.T) {
 	w := newWorld(t, managed, 1)
 	w.run(time.Second)
-	_, err := w.Campaigns().CreateCampaign(t.Context(), &pb.CreateCampaignRequest{Id: "x", Request: &pb.CampaignRequest{Selector: "!none", SignerClass: "ops"}})
+	_, err := w.Campaigns().CreateCampaign(t.Context(),
+		&pb.CreateCampaignRequest{Id: "x", Request: &pb.CampaignRequest{Selector: "!none", SignerClass: "ops"}})
 	w.must(err)
 	if w.run(time.Second); w.Revocation("x.prod").GetRequester().GetName() != "test" {
 		t.Errorf("it was requested by %v", w.Revocation("x.prod").GetRequester())

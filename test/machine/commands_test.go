@@ -152,7 +152,8 @@ func (s *script) meddle(command string, args []string) bool {
 		secret.Annotations["auth.openshift.io/certificate-not-after"] = s.Now().Format(time.RFC3339)
 		s.must(c.Objects().PutSecret(s.t.Context(), secret))
 	case "embed": // FROM TO
-		user := "users:\n- name: admin\n  user:\n    client-certificate-data: " + base64.StdEncoding.EncodeToString(c.Secret(args[0])["tls.crt"]) + "\n"
+		user := "users:\n- name: admin\n  user:\n    client-certificate-data: " +
+			base64.StdEncoding.EncodeToString(c.Secret(args[0])["tls.crt"]) + "\n"
 		c.SetSecret(args[1], map[string][]byte{"kubeconfig": []byte(user)})
 	case "junk":
 		s.addJunk()
@@ -300,7 +301,8 @@ func (s *script) try(name string) {
 	}
 	line := name + ":"
 	for _, r := range s.cluster.Replicas() {
-		line += fmt.Sprintf(" %c=%s", r.Address()[0], map[bool]string{true: "accepted", false: "refused"}[r.Accepts([]byte(cert))])
+		line += fmt.Sprintf(" %c=%s", r.Address()[0],
+			map[bool]string{true: "accepted", false: "refused"}[r.Accepts([]byte(cert))])
 	}
 	s.printf("%s", line)
 }
@@ -309,7 +311,8 @@ func (s *script) status(id string) {
 	r := s.Revocation(id)
 	s.printf("%s is %s", id, r.GetState())
 	for _, c := range r.GetConditions() {
-		s.printf("%s", strings.TrimSpace(fmt.Sprintf("%s=%s (%s) %s", c.GetType(), c.GetStatus(), c.GetReason(), c.GetMessage())))
+		s.printf("%s",
+			strings.TrimSpace(fmt.Sprintf("%s=%s (%s) %s", c.GetType(), c.GetStatus(), c.GetReason(), c.GetMessage())))
 	}
 }
 
@@ -319,9 +322,11 @@ func (s *script) result(id string) {
 	for _, t := range r.GetTargets() {
 		var verdicts []string
 		for _, replica := range r.GetProof().GetReplicas() {
-			verdicts = append(verdicts, strings.TrimPrefix(trust.AnswerTo(replica, t.GetCertificate().GetFingerprint()).GetVerdict().String(), "VERDICT_"))
+			verdicts = append(verdicts,
+				strings.TrimPrefix(trust.AnswerTo(replica, t.GetCertificate().GetFingerprint()).GetVerdict().String(), "VERDICT_"))
 		}
-		line := fmt.Sprintf("target %s: %s", s.key(t.GetCertificate().GetKeyId()), strings.Join(slices.Compact(verdicts), ", "))
+		line := fmt.Sprintf("target %s: %s", s.key(t.GetCertificate().GetKeyId()),
+			strings.Join(slices.Compact(verdicts), ", "))
 		if why := t.GetNoProbeReason(); why != "" {
 			line = fmt.Sprintf("target %s: %s", s.key(t.GetCertificate().GetKeyId()), why)
 		}

@@ -19,15 +19,18 @@ func (f *fleet) issue(ttl time.Duration) (*pb.IssueCredentialResponse, error) {
 	f.must(err)
 	csr, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, key)
 	f.must(err)
-	return f.Credentials().IssueCredential(f.ctx, &pb.IssueCredentialRequest{Cluster: "c0", SignerClass: "ops", User: "alice", Ttl: durationpb.New(ttl), CertificateRequest: csr})
+	return f.Credentials().IssueCredential(f.ctx, &pb.IssueCredentialRequest{Cluster: "c0", SignerClass: "ops",
+		User: "alice", Ttl: durationpb.New(ttl), CertificateRequest: csr})
 }
 
 func (f *fleet) standing(der []byte, intermediates ...[]byte) string {
-	found, err := f.Credentials().IdentifyCertificates(f.ctx, &pb.IdentifyCertificatesRequest{Certificates: [][]byte{der}, Chains: []*pb.CertificateChain{{Intermediates: intermediates}}})
+	found, err := f.Credentials().IdentifyCertificates(f.ctx, &pb.IdentifyCertificatesRequest{Certificates: [][]byte{der},
+		Chains: []*pb.CertificateChain{{Intermediates: intermediates}}})
 	f.must(err)
 	var classes []string
 	for _, c := range found.GetIdentifications()[0].GetClasses() {
-		classes = append(classes, strings.Join(strings.Fields(fmt.Sprint(c.GetCluster(), " ", c.GetStanding(), " ", c.GetRevocation(), " ", c.GetCredential().GetIssuer().GetName())), " "))
+		classes = append(classes, strings.Join(strings.Fields(fmt.Sprint(c.GetCluster(), " ", c.GetStanding(), " ",
+			c.GetRevocation(), " ", c.GetCredential().GetIssuer().GetName())), " "))
 	}
 	return strings.Join(append(classes, found.GetIdentifications()[0].GetTrustedBy()...), ", ")
 }
@@ -42,7 +45,8 @@ func TestNoCredentialIsAboutToEnd(t *testing.T) {
 			t.Errorf("it is identified as %q, want %q", got, want)
 		}
 	}
-	if expect("c0 Trusted test"); issued.GetCredential().GetNotAfter().AsTime().Sub(f.Now()).Round(time.Minute) != 24*time.Hour {
+	if expect("c0 Trusted test"); issued.GetCredential().GetNotAfter().AsTime().Sub(f.Now()).Round(
+		time.Minute) != 24*time.Hour {
 		t.Errorf("it is valid until %v", issued.GetCredential())
 	}
 	cluster := f.Cluster("c0")
@@ -85,7 +89,8 @@ func TestACredentialOfAStalledRevocationOutlivesIt(t *testing.T) {
 	f.refused(errOf(f.issue(time.Hour)), "revocation r1 is about to end")
 	f.Run(time.Minute)
 	issued, err := f.issue(time.Hour)
-	if f.must(err); issued.GetServer() != "https://b:6443" || !strings.Contains(fmt.Sprint(issued.GetNotes()), "replica a:6443 does not answer") {
+	if f.must(err); issued.GetServer() != "https://b:6443" ||
+		!strings.Contains(fmt.Sprint(issued.GetNotes()), "replica a:6443 does not answer") {
 		t.Errorf("it is for %s, with the notes %q", issued.GetServer(), issued.GetNotes())
 	}
 
@@ -96,7 +101,8 @@ func TestACredentialOfAStalledRevocationOutlivesIt(t *testing.T) {
 	}
 	f.must(errOf(f.Revocations().CancelRevocation(f.ctx, &pb.CancelRevocationRequest{Id: "r2"})))
 	dead.Down = false
-	if f.Run(time.Minute); f.Revocation("r1").GetState() != "Revoked" || f.standing(issued.GetCertificate()) != "c0 Trusted test" {
+	if f.Run(time.Minute); f.Revocation("r1").GetState() != "Revoked" ||
+		f.standing(issued.GetCertificate()) != "c0 Trusted test" {
 		t.Errorf("after the revocation it is %q", f.standing(issued.GetCertificate()))
 	}
 }

@@ -30,7 +30,8 @@ func revokedFleet(t *testing.T) (f *fleet, c *fake.Cluster, old string) {
 // stands checks what identify says of c0's first leaf, and that class's drift.
 func (f *fleet) stands(want, drift string) {
 	f.t.Helper()
-	if got, drifted := f.standing(parse(string(f.leaked["c0"]))[0].Raw), class.Drift(f.Class("c0", "ops")); got != want || drifted != drift {
+	if got, drifted := f.standing(parse(string(f.leaked["c0"]))[0].Raw), class.Drift(f.Class("c0", "ops")); got != want ||
+		drifted != drift {
 		f.t.Errorf("it is %q with the drift %q, want %q and %q", got, drifted, want, drift)
 	}
 }
@@ -50,7 +51,8 @@ func TestRemovedDriftIsNoProof(t *testing.T) {
 	signer := c.Bundle("ca")
 	f.Run(time.Hour)
 	f.stands("c0 Revoked r1", class.DriftRemoved)
-	if strings.Contains(c.DelegatedAuth(), old) || c.Bundle(total) != signer || f.count("prove-refusal", "class/c0/") != 1 {
+	if strings.Contains(c.DelegatedAuth(), old) || c.Bundle(total) != signer ||
+		f.count("prove-refusal", "class/c0/") != 1 {
 		t.Error("the other servers still trust it, or the repair has changed the signer or left its witness")
 	}
 	f.Run(24 * time.Hour)
@@ -125,7 +127,8 @@ func TestDriftWhileAStalledRevocationHoldsTheClass(t *testing.T) {
 			c.SetBundle("ca", c.Bundle("ca")+old)
 			f.Run(time.Second)
 			f.stands("c0 Unconfirmed r1", class.DriftRemoved)
-			if strings.Contains(c.Bundle(total)+c.Bundle("ca"), old) || f.count("report", "class/c0/") < 2 || f.Class("c0", "ops").GetHolder() != "r2" {
+			if strings.Contains(c.Bundle(total)+c.Bundle("ca"), old) || f.count("report", "class/c0/") < 2 ||
+				f.Class("c0", "ops").GetHolder() != "r2" {
 				t.Errorf("it was not recorded and removed under the holder: %v", f.Class("c0", "ops").GetFindings())
 			}
 			c.Replicas()[1].SetFrozen(false)
@@ -149,7 +152,8 @@ func TestAHolderLeavesThePlatformsTotalBundleAlone(t *testing.T) {
 	w.addToBundle(total, old)
 	w.addToBundle("ops-ca", old)
 	w.run(time.Second)
-	if c := w.Class("prod", "ops"); c.GetHolder() != "r2" || class.Drift(c) != class.DriftPresent || !parse(w.cluster.Bundle(total)).HasKey(old.KeyID) || parse(w.cluster.Bundle("ops-ca")).HasKey(old.KeyID) {
+	if c := w.Class("prod", "ops"); c.GetHolder() != "r2" || class.Drift(c) != class.DriftPresent ||
+		!parse(w.cluster.Bundle(total)).HasKey(old.KeyID) || parse(w.cluster.Bundle("ops-ca")).HasKey(old.KeyID) {
 		t.Errorf("the wrong bundle has it, or the findings are %v", c.GetFindings())
 	}
 }
@@ -162,7 +166,8 @@ func TestALeafUnderAnIntermediateBelongsToTheClass(t *testing.T) {
 	mint := func(name string, isCA bool, parent tls.Certificate) tls.Certificate {
 		public, key, err := ed25519.GenerateKey(rand.Reader)
 		f.must(err)
-		template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, IsCA: isCA, BasicConstraintsValid: true, NotBefore: f.Now(), NotAfter: f.Now().Add(time.Hour)}
+		template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, IsCA: isCA, BasicConstraintsValid: true,
+			NotBefore: f.Now(), NotAfter: f.Now().Add(time.Hour)}
 		der, err := x509.CreateCertificate(rand.Reader, template, parent.Leaf, public, parent.PrivateKey)
 		f.must(err)
 		cert, err := x509.ParseCertificate(der)
@@ -200,11 +205,14 @@ func TestAnEarlierSignerInOneBaseFileHoldsTheProofQuietly(t *testing.T) {
 	w.run(time.Minute)
 	records, version := len(w.records), w.cluster.Version()
 	w.run(5 * time.Minute)
-	if wait := w.Revocation("r2").GetWait(); !strings.Contains(wait.GetMessage(), "replica b:6443 still accepts") || len(w.records) != records || w.cluster.Version() != version {
-		t.Errorf("it waits with %v, and has made %d more records and %d more writes", wait, len(w.records)-records, w.cluster.Version()-version)
+	if wait := w.Revocation("r2").GetWait(); !strings.Contains(wait.GetMessage(), "replica b:6443 still accepts") ||
+		len(w.records) != records || w.cluster.Version() != version {
+		t.Errorf("it waits with %v, and has made %d more records and %d more writes", wait, len(w.records)-records,
+			w.cluster.Version()-version)
 	}
 	w.cluster.Replicas()[1].Base = nil
-	if w.run(time.Minute); w.Revocation("r2").GetState() != "Revoked" || parse(w.cluster.DelegatedAuth()).HasKey(earlier.KeyID) {
+	if w.run(time.Minute); w.Revocation("r2").GetState() != "Revoked" ||
+		parse(w.cluster.DelegatedAuth()).HasKey(earlier.KeyID) {
 		t.Errorf("it is %s, or the cluster's other servers still trust the earlier signer", w.Revocation("r2").GetState())
 	}
 }
@@ -235,7 +243,8 @@ func TestARepairSaysWhatItCouldNotRead(t *testing.T) {
 	c.SetBundle(total, c.Bundle(total)+old)
 	f.Run(time.Hour)
 	f.stands("c0 Unconfirmed r1", class.DriftRemoved)
-	if found := f.Class("c0", "ops").GetFindings(); len(found) != 1 || !strings.Contains(found[0].GetMessage(), "which Purser may not read") {
+	if found := f.Class("c0", "ops").GetFindings(); len(found) != 1 ||
+		!strings.Contains(found[0].GetMessage(), "which Purser may not read") {
 		t.Errorf("the findings are %v", found)
 	}
 }

@@ -56,7 +56,8 @@ func (c faultCase) failOver(t *testing.T, number, steps int) (hit bool) {
 	w.run(time.Minute)
 
 	r := w.Revocation("r1")
-	if keys := w.signers["ops-signer"]; r.GetState() != "Revoked" || len(keys) != 2 || keys[1] != r.GetNewSigner().GetKeyId() {
+	if keys := w.signers["ops-signer"]; r.GetState() != "Revoked" || len(keys) != 2 ||
+		keys[1] != r.GetNewSigner().GetKeyId() {
 		t.Errorf("it is %s (%v), and the signer Secret has held %q", r.GetState(), r.GetWait(), keys)
 	}
 	for _, replica := range w.cluster.Replicas() {

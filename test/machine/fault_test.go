@@ -27,7 +27,8 @@ var faultCases = func() (cases []faultCase) {
 
 // isEffect leaves out the reads of a look, which fail in the simulation.
 func isEffect(call fake.Call) bool {
-	return call.Write || call.Name == "list Secrets" || call.Name == "probe b:6443" || call.Name == "get EndpointSlice kubernetes"
+	return call.Write || call.Name == "list Secrets" || call.Name == "probe b:6443" ||
+		call.Name == "get EndpointSlice kubernetes"
 }
 
 // TestEachFault fails each effect and each append of a revocation in turn: lost,
@@ -76,7 +77,8 @@ func (c faultCase) run(t *testing.T, number int, fault fake.Fault, kill bool) (c
 	var failing bool
 	w.Intercept = func(call fake.Call) fake.Fault {
 		switch {
-		case failing && (kill || call.Name == "read the log"): // so that the journal cannot find out what became of its append
+		// so that the journal cannot find out what became of its append
+		case failing && (kill || call.Name == "read the log"):
 			return fake.Lost
 		case !isEffect(call):
 			return fake.None

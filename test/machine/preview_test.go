@@ -23,13 +23,17 @@ func TestAPreviewChangesNothing(t *testing.T) {
 		if call.Write {
 			t.Errorf("it calls %v", call)
 		}
-		return map[bool]fake.Fault{true: fake.Lost}[call.Cluster == "c1" || call.Cluster == "c3" && call.Name == "probe b:6443"]
+		return map[bool]fake.Fault{true: fake.Lost}[call.Cluster == "c1" || call.Cluster == "c3" &&
+			call.Name == "probe b:6443"]
 	}
-	response, err := f.Revocations().PreviewRevocation(f.ctx, &pb.PreviewRevocationRequest{Selector: "env!=dev", SignerClass: "ops"})
+	response, err := f.Revocations().PreviewRevocation(f.ctx,
+		&pb.PreviewRevocationRequest{Selector: "env!=dev", SignerClass: "ops"})
 	f.must(err)
-	for i, want := range []string{"1 [leaf] 1 1 2 [the certificates in Secret copy", "cannot be read", "Purser's own kubeconfig", "replica b:6443 does not answer", "no such class"} {
+	for i, want := range []string{"1 [leaf] 1 1 2 [the certificates in Secret copy", "cannot be read",
+		"Purser's own kubeconfig", "replica b:6443 does not answer", "no such class"} {
 		p := response.GetClusters()[i]
-		if got := fmt.Sprint(len(p.GetSigners()), p.GetLeafSecrets(), len(p.GetCredentials()), len(p.GetCopies()), len(p.GetReplicas()), p.GetBlockers(), p.GetRejection()); !strings.Contains(got, want) {
+		if got := fmt.Sprint(len(p.GetSigners()), p.GetLeafSecrets(), len(p.GetCredentials()), len(p.GetCopies()),
+			len(p.GetReplicas()), p.GetBlockers(), p.GetRejection()); !strings.Contains(got, want) {
 			t.Errorf("%s has %s, want %q", p.GetCluster(), got, want)
 		}
 		if p.GetIncomplete() != (p.GetCluster() == "c1") {
@@ -59,7 +63,8 @@ func TestAPreviewChecksTheID(t *testing.T) {
 		f.refused(errOf(f.Revocations().PreviewRevocation(f.ctx, request)), want)
 	}
 	for id, repeat := range map[string]bool{"x": true, "r": false, "": false} {
-		response, err := f.Revocations().PreviewRevocation(f.ctx, &pb.PreviewRevocationRequest{Id: id, Selector: "env=prod", SignerClass: "ops", Pace: pace})
+		response, err := f.Revocations().PreviewRevocation(f.ctx,
+			&pb.PreviewRevocationRequest{Id: id, Selector: "env=prod", SignerClass: "ops", Pace: pace})
 		if err != nil || response.GetRepeat() != repeat {
 			t.Errorf("whether %q is a repeat: %t (%v)", id, response.GetRepeat(), err)
 		}

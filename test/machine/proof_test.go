@@ -127,7 +127,8 @@ func TestABalancerThatSticksForAWhileIsSeenToComeBack(t *testing.T) {
 	w.waitsFor("the process behind a:6443 keeps changing")
 }
 
-// slowPutBack keeps a replica from putting a CA back into the delegated-authentication ConfigMap for a minute, as on 1.34.
+// slowPutBack keeps a replica from putting a CA back into the delegated-authentication ConfigMap for a minute, as on
+// 1.34.
 func (w *world) slowPutBack(r *fake.Replica) {
 	var cleaned time.Time
 	w.Intercept = func(call fake.Call) fake.Fault {
@@ -151,8 +152,10 @@ func TestAReplicaThatNothingListsShowsAsDrift(t *testing.T) {
 	w.run(2 * time.Minute)
 	records := len(w.records)
 	w.run(time.Hour)
-	if c := w.Class("prod", "ops"); !class.Exposed(c) || !strings.Contains(c.GetWait().GetMessage(), "List each replica") || len(w.records) != records {
-		t.Errorf("it has the findings %v, the wait %v, and %d more records", c.GetFindings(), c.GetWait(), len(w.records)-records)
+	if c := w.Class("prod", "ops"); !class.Exposed(c) ||
+		!strings.Contains(c.GetWait().GetMessage(), "List each replica") || len(w.records) != records {
+		t.Errorf("it has the findings %v, the wait %v, and %d more records", c.GetFindings(), c.GetWait(),
+			len(w.records)-records)
 	}
 	hidden.SetFrozen(false)
 	if w.run(5 * time.Minute); class.Exposed(w.Class("prod", "ops")) {
@@ -201,7 +204,8 @@ func TestANamesakeDoesNotHideTheRootOfAChain(t *testing.T) {
 		w.must(w.revoke("r1", "ops", false))
 		w.waitsFor("is cross-signed by CN=" + name)
 		replica.Base = nil
-		if w.getsRevoked(); !strings.Contains(fmt.Sprint(w.Revocation("r1").GetRisks()), "Take that CA out of ConfigMap kube-system/") {
+		if w.getsRevoked(); !strings.Contains(fmt.Sprint(w.Revocation("r1").GetRisks()),
+			"Take that CA out of ConfigMap kube-system/") {
 			t.Errorf("the risks are %v", w.Revocation("r1").GetRisks())
 		}
 	}
@@ -283,7 +287,8 @@ func TestAConfigMapThatPurserMayNotCleanIsReportedUntilItMay(t *testing.T) {
 		t.Errorf("it has the findings %v, and %d more records", w.Class("prod", "ops").GetFindings(), len(w.records)-records)
 	}
 	w.cluster.ReadOnlyDelegatedAuth = false
-	if w.run(time.Hour); class.Drift(w.Class("prod", "ops")) != class.DriftRemoved || parse(w.cluster.DelegatedAuth()).HasKey(old.KeyID) {
+	if w.run(time.Hour); class.Drift(w.Class("prod", "ops")) != class.DriftRemoved ||
+		parse(w.cluster.DelegatedAuth()).HasKey(old.KeyID) {
 		t.Errorf("it has the findings %v", w.Class("prod", "ops").GetFindings())
 	}
 }

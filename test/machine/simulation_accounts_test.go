@@ -15,7 +15,8 @@ import (
 // This file is the simulation's part for AWS accounts.
 
 func awsSection(seed uint64) string {
-	return fmt.Sprintf("aws: {emailTemplate: 'aws+{name}@example.com', accountLimit: 5, regions: [us-east-1], pools: [{name: p, size: 2, onRelease: %s}]}",
+	return fmt.Sprintf("aws: {emailTemplate: 'aws+{name}@example.com', accountLimit: 5, regions: [us-east-1], "+
+		"pools: [{name: p, size: 2, onRelease: %s}]}",
 		[]string{"reuse", "reuse", "close"}[seed%3])
 }
 

@@ -85,9 +85,11 @@ func (s *simulation) intervene() {
 func (s *simulation) steerCampaign() {
 	if len(s.campaigns) == 0 || s.rand.IntN(4) == 0 {
 		id := s.newID(&s.campaigns, "x")
-		s.acknowledge(campaign.Machine.Stream(id))(s.Campaigns().CreateCampaign(s.ctx, &pb.CreateCampaignRequest{Id: id, Request: &pb.CampaignRequest{
-			Selector: "!none", SignerClass: s.class(), Canary: s.rand.Uint32N(2), Concurrency: 1 + s.rand.Uint32N(2), StallAfter: durationpb.New(10 * time.Second),
-		}}))
+		s.acknowledge(campaign.Machine.Stream(id))(s.Campaigns().CreateCampaign(s.ctx,
+			&pb.CreateCampaignRequest{Id: id, Request: &pb.CampaignRequest{
+				Selector: "!none", SignerClass: s.class(), Canary: s.rand.Uint32N(2), Concurrency: 1 + s.rand.Uint32N(2),
+				StallAfter: durationpb.New(10 * time.Second),
+			}}))
 		return
 	}
 	id := pick(s, s.campaigns...)
@@ -130,7 +132,10 @@ func (s *simulation) misroute() {
 	case 0:
 		s.cluster.SetRoute(hidden.Address(), func() *fake.Replica { return shown })
 	case 1:
-		s.cluster.SetRoute(hidden.Address(), func() *fake.Replica { connections++; return []*fake.Replica{shown, hidden}[connections%2] })
+		s.cluster.SetRoute(hidden.Address(), func() *fake.Replica {
+			connections++
+			return []*fake.Replica{shown, hidden}[connections%2]
+		})
 	case 2: // it changes between rounds, and never within one
 		s.cluster.SetRoute(hidden.Address(), func() *fake.Replica { return []*fake.Replica{shown, hidden}[len(s.records)%2] })
 	default:
@@ -148,7 +153,8 @@ func (s *simulation) plantCrossCertificate() {
 	}
 	root := s.newCA(fmt.Sprint("root-", len(s.crossed)))
 	replica.Base = append(replica.Base, root.Cert)
-	s.cluster.SetSecret(root.Cert.Subject.CommonName, map[string][]byte{"chain": pki.EncodeCert(s.crossSign(signer, root))})
+	s.cluster.SetSecret(root.Cert.Subject.CommonName,
+		map[string][]byte{"chain": pki.EncodeCert(s.crossSign(signer, root))})
 }
 
 // drift brings a revoked signer back. It counts as revoked again once Purser says so again.
@@ -157,7 +163,8 @@ func (s *simulation) drift() {
 	for _, signer := range s.Class("prod", class).GetSigners() {
 		if key := signer.GetCertificate().GetKeyId(); s.revoked[key] != "" {
 			delete(s.revoked, key)
-			s.addToBundle(map[bool]string{true: total, false: class + "-ca"}[s.operator == nil], trust.ParseLogged(signer.GetCertificate())[0])
+			s.addToBundle(map[bool]string{true: total, false: class + "-ca"}[s.operator == nil],
+				trust.ParseLogged(signer.GetCertificate())[0])
 			return
 		}
 	}
@@ -210,7 +217,8 @@ func (s *simulation) writeBack() {
 func (s *simulation) checkCampaign(c *pb.Campaign) {
 	for _, m := range c.GetClusters() {
 		r, _ := s.replayed[revocation.Machine.Stream(campaign.Current(m))].Snapshot.(*pb.Revocation)
-		if (c.GetState() == string(campaign.Complete) || m.GetState() == campaign.ClusterRevoked) && (r.GetState() != string(revocation.Revoked) || r.GetCluster() != m.GetCluster()) {
+		if (c.GetState() == string(campaign.Complete) || m.GetState() == campaign.ClusterRevoked) &&
+			(r.GetState() != string(revocation.Revoked) || r.GetCluster() != m.GetCluster()) {
 			s.broke("campaign %s has cluster %s as revoked, and its revocation is %s", c.GetId(), m.GetCluster(), r.GetState())
 		}
 	}

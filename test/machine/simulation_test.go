@@ -29,7 +29,8 @@ var (
 	shown     = flag.Int("shown", 40, "how many records a failed seed shows")
 )
 
-// TestSimulation runs all machines together, mixes requests with all kinds of trouble, and checks the promises after every step.
+// TestSimulation runs all machines together, mixes requests with all kinds of trouble, and checks the promises after
+// every step.
 func TestSimulation(t *testing.T) {
 	reached := tenancy.MustReach(t, "revocation Revoked", "campaign Complete", "claim Ready", "account Cleaning")
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
@@ -53,7 +54,8 @@ func TestSameSeedSameRun(t *testing.T) {
 	}
 	same := func(a, b *pb.Record) bool { return proto.Equal(a, b) }
 	odd, even := run(1), run(2)
-	if !slices.EqualFunc(odd, run(1), same) || !slices.EqualFunc(even, run(2), same) || slices.EqualFunc(odd, run(3), same) {
+	if !slices.EqualFunc(odd, run(1), same) || !slices.EqualFunc(even, run(2), same) ||
+		slices.EqualFunc(odd, run(3), same) {
 		t.Error("one seed must give one log, and another seed another")
 	}
 }
@@ -69,7 +71,8 @@ func TestCheckerSeesFalseRevoked(t *testing.T) {
 	w.broke = func(format string, args ...any) { broken += fmt.Sprintf(format+"\n", args...) }
 	w.must(w.revoke("r1", "ops", false))
 	w.run(time.Second)
-	if !strings.Contains(broken, "r1 is Revoked, but replica c:6443 accepts") || !strings.Contains(broken, "on its way to replica c:6443") {
+	if !strings.Contains(broken, "r1 is Revoked, but replica c:6443 accepts") ||
+		!strings.Contains(broken, "on its way to replica c:6443") {
 		t.Errorf("the checker said %q", broken)
 	}
 }
@@ -103,18 +106,21 @@ type simulation struct {
 
 func newSimulation(t *testing.T, seed uint64) *simulation {
 	s := &simulation{
-		world: newWorld(t, signings[seed%2], seed, edgeCluster, awsSection(seed)), ctx: t.Context(), rand: rand.New(rand.NewPCG(seed, 0)),
-		old: map[string]trust.Certs{}, unchecked: map[string]bool{},
+		world: newWorld(t, signings[seed%2], seed, edgeCluster, awsSection(seed)), ctx: t.Context(),
+		rand: rand.New(rand.NewPCG(seed, 0)),
+		old:  map[string]trust.Certs{}, unchecked: map[string]bool{},
 	}
 	s.clusters = append(s.clusters, s.Cluster("edge"))
 	s.broke = func(format string, args ...any) {
 		for _, r := range s.records[max(0, len(s.records)-*shown):] {
 			t.Log(r.GetTime().AsTime().Format("15:04:05.000"), r.GetStream(), r.GetEvent(), r.GetToState(), catalog.Describe(r))
 		}
-		t.Fatalf("%s\nTo see it again: go test ./test/machine -run Simulation -seeds 1 -seed %d", fmt.Sprintf(format, args...), seed)
+		t.Fatalf("%s\nTo see it again: go test ./test/machine -run Simulation -seeds 1 -seed %d",
+			fmt.Sprintf(format, args...), seed)
 	}
 	s.Intercept, s.onRecord, s.onStep = s.intercept, s.seeRecord, s.checkStep
-	// The delegated-authentication ConfigMap and the handshake each give a stale replica away, and would hide a weak proof.
+	// The delegated-authentication ConfigMap and the handshake each give a stale replica away, and would hide a weak
+	// proof.
 	s.cluster.Forbidden, s.cluster.HideClientCAs = seed/2%4 != 0, seed/2%4 != 0
 	s.cluster.Leases = true
 	s.setUpAWS()
@@ -203,7 +209,8 @@ func (s *simulation) checkStep() {
 	}
 }
 
-// acknowledge takes the answer to a request. One that succeeds must be in the log itself, not just in the server's memory.
+// acknowledge takes the answer to a request. One that succeeds must be in the log itself, not just in the server's
+// memory.
 func (s *simulation) acknowledge(stream string) func(fsm.Snapshot, error) {
 	return func(answer fsm.Snapshot, err error) {
 		if s.readLog(); err != nil {
@@ -225,9 +232,11 @@ func (s *simulation) acknowledge(stream string) func(fsm.Snapshot, error) {
 // answer records what the webhook and the gate would.
 func (s *simulation) answer() {
 	verdict := &pb.Verdict{Allowed: s.rand.IntN(2) == 0}
-	record := pick(s, accesslog.Deny("CreateRevocation", "cluster prod"), admission.RuleSets()[0].Record("hive/heron", pick(s, admission.Create, admission.Delete), verdict))
+	record := pick(s, accesslog.Deny("CreateRevocation", "cluster prod"),
+		admission.RuleSets()[0].Record("hive/heron", pick(s, admission.Create, admission.Delete), verdict))
 	err := s.Append(record)
-	if s.readLog(); err == nil && (uint64(len(s.records)) < record.GetSeq() || !proto.Equal(s.records[record.GetSeq()-1], record)) {
+	if s.readLog(); err == nil &&
+		(uint64(len(s.records)) < record.GetSeq() || !proto.Equal(s.records[record.GetSeq()-1], record)) {
 		s.broke("%v was acknowledged, and is not in the log", record)
 	}
 }

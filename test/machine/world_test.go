@@ -166,12 +166,14 @@ func (w *world) checkReplicas() {
 			}
 			for _, cross := range w.crossed {
 				if id, revoked := w.revoked[cross.KeyID]; revoked && replica.Trusted().SignerOf(cross) != nil {
-					w.broke("revocation %s is Revoked, but replica %s accepts its target %s by a cross-certificate", id, replica.Address(), cross)
+					w.broke("revocation %s is Revoked, but replica %s accepts its target %s by a cross-certificate", id,
+						replica.Address(), cross)
 				}
 			}
 			for _, ca := range replica.Coming() {
 				if id, revoked := w.revoked[ca.KeyID]; revoked {
-					w.broke("revocation %s is Revoked, but a bundle with its target %s is on its way to replica %s", id, ca, replica.Address())
+					w.broke("revocation %s is Revoked, but a bundle with its target %s is on its way to replica %s", id, ca,
+						replica.Address())
 				}
 			}
 		}
@@ -224,7 +226,8 @@ func (w *world) checkStream(name string, live fsm.Snapshot) {
 }
 
 func (w *world) revoke(id, class string, emergency bool) error {
-	_, err := w.Revocations().CreateRevocation(context.Background(), &pb.CreateRevocationRequest{Id: id, Cluster: "prod", SignerClass: class, Emergency: emergency})
+	_, err := w.Revocations().CreateRevocation(context.Background(),
+		&pb.CreateRevocationRequest{Id: id, Cluster: "prod", SignerClass: class, Emergency: emergency})
 	return err
 }
 

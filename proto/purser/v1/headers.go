@@ -1,5 +1,6 @@
 // Package purserv1 is the gRPC API, and the messages of the event log.
 package purserv1
 
-// RepeatHeader is in the header of the reply to a request that had been made before under its id, and so has started nothing.
+// RepeatHeader is in the header of the reply to a request that had been made before under its id, and so has started
+// nothing.
 const RepeatHeader = "purser-repeat"

@@ -42,7 +42,8 @@ func TestALostReplyIsAdopted(t *testing.T) {
 			w.claim("c1", "acme")
 			w.awaitClaim("c1", claim.Ready)
 			w.check(w.count(call) >= want && (want > 1 || w.count(call) == 1), "%s was called %d times", call, w.count(call))
-			w.check(len(w.aws.Accounts()) == 2 && len(w.aws.Cases()) == 1 && len(w.admin(first).Keys) == 1, "there is one too many")
+			w.check(len(w.aws.Accounts()) == 2 && len(w.aws.Cases()) == 1 && len(w.admin(first).Keys) == 1,
+				"there is one too many")
 			w.checkAtRest()
 		})
 	}
@@ -74,8 +75,10 @@ func TestManyClaimsRaceForOneAccount(t *testing.T) {
 		w.release(winner)
 	}
 	w.run(time.Hour)
-	w.check(w.Pool("p").GetLevels().GetWaitingClaims() == 6 && w.Pool("p").GetLevels().GetReusable() == 1, "the pool has %v", w.Pool("p").GetLevels())
-	w.check(strings.Contains(w.Claim("c1").GetWait().GetMessage(), "waits (OrganizationFull)"), "a claim waits with %v", w.Claim("c1").GetWait())
+	w.check(w.Pool("p").GetLevels().GetWaitingClaims() == 6 && w.Pool("p").GetLevels().GetReusable() == 1,
+		"the pool has %v", w.Pool("p").GetLevels())
+	w.check(strings.Contains(w.Claim("c1").GetWait().GetMessage(), "waits (OrganizationFull)"), "a claim waits with %v",
+		w.Claim("c1").GetWait())
 }
 
 func TestAReleaseIsRepeatedAfterTheNextClaim(t *testing.T) {
@@ -93,7 +96,8 @@ func TestAReleaseIsRepeatedAfterTheNextClaim(t *testing.T) {
 	w.check(w.backup() == before && w.inAWS(first).Accepts(w.key("c2")), "the repeat did something")
 }
 
-// TestARestoredLogTouchesNoNewTenant goes back to each commit of an account's life, and then tries all that a person can.
+// TestARestoredLogTouchesNoNewTenant goes back to each commit of an account's life, and then tries all that a person
+// can.
 func TestARestoredLogTouchesNoNewTenant(t *testing.T) {
 	life := func(t *testing.T) *world {
 		w := newWorld(t, config(2, "size: 1", "regions: [us-east-1]"))
@@ -116,12 +120,14 @@ func TestARestoredLogTouchesNoNewTenant(t *testing.T) {
 				w.bring(request)
 				a := w.aws.Account(w.awaitClaim("c2", claim.Ready).GetAwsAccountId())
 				key, tags := w.key("c1"), a.Tags
-				w.model.Tenants["c2"] = &tenancy.Tenant{Account: a, Things: []*fake.Thing{a.Add(account.KindBucket, "", ""), a.AddRole("new", "new")}}
+				w.model.Tenants["c2"] = &tenancy.Tenant{Account: a,
+					Things: []*fake.Thing{a.Add(account.KindBucket, "", ""), a.AddRole("new", "new")}}
 
 				w.restore(backup)
 				clear(w.writes)
 				w.run(time.Hour)
-				w.check(w.Pool("p").GetState() == "Paused" && len(w.list(&pb.AccountFilter{Paused: new(false)})) == 0, "something is not paused")
+				w.check(w.Pool("p").GetState() == "Paused" && len(w.list(&pb.AccountFilter{Paused: new(false)})) == 0,
+					"something is not paused")
 				w.check(len(w.writes[a.ID])+len(w.writes[fake.ManagementAccount]) == 0, "while paused, it calls %v", w.writes)
 				w.resumePool()
 				for range 3 {
@@ -136,8 +142,10 @@ func TestARestoredLogTouchesNoNewTenant(t *testing.T) {
 					_, _ = w.do("resume", first), w.do("retry", first)
 					w.run(20 * time.Minute)
 				}
-				w.check(len(w.writes[a.ID]) == 0 && a.Accepts(key) && w.key("c1") == key && a.Tags == tags, "the new tenant's account got %q", w.writes[a.ID])
-				w.check(len(w.aws.Accounts()) == 2 && w.Claim("c3").GetState() != "Ready", "there is a second account, or a second tenant")
+				w.check(len(w.writes[a.ID]) == 0 && a.Accepts(key) && w.key("c1") == key && a.Tags == tags,
+					"the new tenant's account got %q", w.writes[a.ID])
+				w.check(len(w.aws.Accounts()) == 2 && w.Claim("c3").GetState() != "Ready",
+					"there is a second account, or a second tenant")
 			})
 		}
 	}
@@ -193,15 +201,19 @@ func TestTheOldKeyIsGoneBeforeReuse(t *testing.T) {
 	w.until("the tag is all that is left", func() bool { return w.Account(first).GetTenancy().GetClean() })
 	a.Delete(a.Find(account.KindRole, "RH-SRE-CCS-Access"))
 	w.await(first, account.Ready)
-	want := []string{"DeleteAccessKey", "DeleteLoginProfile", "UpdateAssumeRolePolicy", "remove role", "remove user", "remove oidc-provider", "remove saml-provider",
-		"remove instance", "remove image", "remove volume", "remove endpoint-service", "remove snapshot", "remove bucket", "remove hosted-zone", "UntagResource"}
+	want := []string{"DeleteAccessKey", "DeleteLoginProfile", "UpdateAssumeRolePolicy", "remove role", "remove user",
+		"remove oidc-provider", "remove saml-provider",
+		"remove instance", "remove image", "remove volume", "remove endpoint-service", "remove snapshot", "remove bucket",
+		"remove hosted-zone", "UntagResource"}
 	w.check(slices.Equal(slices.Compact(w.writes[a.ID]), want), "it cleans in this order: %q", w.writes[a.ID])
-	w.check(a.Find(account.KindRole, "kept-role") != nil && w.Account(first).GetReused(), "a role from before the claim is gone")
+	w.check(a.Find(account.KindRole, "kept-role") != nil && w.Account(first).GetReused(),
+		"a role from before the claim is gone")
 
 	w.run(time.Hour)
 	w.claim("c2", "acme")
 	w.moveIn("c2")
-	w.check(w.Claim("c2").GetAccount() == first && !slices.Contains(keys, any(w.key("c2"))), "the entity's own account is not preferred, or has an old key")
+	w.check(w.Claim("c2").GetAccount() == first && !slices.Contains(keys, any(w.key("c2"))),
+		"the entity's own account is not preferred, or has an old key")
 }
 
 func TestGuardedAccountsGetNoCall(t *testing.T) {
@@ -271,7 +283,8 @@ func TestACustomersAccountIsNeverCleanedOrClosed(t *testing.T) {
 	customer, request := w.customer()
 	id := w.bring(request)
 	tenant := w.moveIn("own")
-	w.check(customer.Find(account.KindRole, "ManagedOpenShift-Support-"+w.Account(id).GetIamUserId()) != nil, "the role is missing")
+	w.check(customer.Find(account.KindRole, "ManagedOpenShift-Support-"+w.Account(id).GetIamUserId()) != nil,
+		"the role is missing")
 	request.Id, request.Access.Secret = "second", namespace+"/second"
 	w.refused(errOf(w.Claims().CreateClaim(ctx, request)), "is account "+id+" already")
 	w.refused(w.do("close", id), "customer's own")
@@ -281,14 +294,18 @@ func TestACustomersAccountIsNeverCleanedOrClosed(t *testing.T) {
 	w.model.Tenants["the customer"] = tenant
 	w.await(id, account.Deleted)
 	w.run(time.Minute)
-	w.check(len(customer.Things()) == len(tenant.Things)+1 && w.key("own").ID == "" && w.key("customer").ID != "", "more or less than Purser's own is gone")
-	w.check(w.count("TagResource")+w.count("EnableRegion af-south-1")+w.count("CreateCase")+w.count("MoveAccount") == 0, "it calls %v", w.writes)
+	w.check(len(customer.Things()) == len(tenant.Things)+1 && w.key("own").ID == "" && w.key("customer").ID != "",
+		"more or less than Purser's own is gone")
+	w.check(w.count("TagResource")+w.count("EnableRegion af-south-1")+w.count("CreateCase")+w.count("MoveAccount") == 0,
+		"it calls %v", w.writes)
 	w.bring(request)
 	w.awaitClaim("second", claim.Ready)
 }
 
 func TestAnUnreachableAccountDelaysNoOther(t *testing.T) {
-	for name, harm := range map[string]func(*fake.AWSAccount){"unreachable": func(a *fake.AWSAccount) { a.Unreachable = true }, "closed": (*fake.AWSAccount).Close} {
+	for name, harm := range map[string]func(*fake.AWSAccount){"unreachable": func(a *fake.AWSAccount) {
+		a.Unreachable = true
+	}, "closed": (*fake.AWSAccount).Close} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, config(4, "size: 3"))
 			w.run(time.Hour)
@@ -299,7 +316,8 @@ func TestAnUnreachableAccountDelaysNoOther(t *testing.T) {
 			w.moveIn("c2")
 			w.check(w.Now().Equal(start), "the second claim waited for %s", w.Now().Sub(start))
 			w.awaitProblem(first, account.Quarantined, "Unreachable", "AccessDenied")
-			w.check(w.moveIn("c1").Account != w.inAWS(first) && w.Account(first).GetLegalEntity() == "", "the first claim keeps its account")
+			w.check(w.moveIn("c1").Account != w.inAWS(first) && w.Account(first).GetLegalEntity() == "",
+				"the first claim keeps its account")
 			w.steer("close", first)
 			w.await(first, account.Closed)
 		})
@@ -314,13 +332,16 @@ func TestOneSlotLeftAndFiveWanted(t *testing.T) {
 	w.steer("resume", "waiting")
 	w.steer("resume", "waiting-too")
 	w.run(24 * time.Hour)
-	w.check(w.count("CreateAccount") == 1 && len(w.list(nil)) == 2, "it called CreateAccount %d times, for %d accounts", w.count("CreateAccount"), len(w.list(nil)))
+	w.check(w.count("CreateAccount") == 1 && len(w.list(nil)) == 2, "it called CreateAccount %d times, for %d accounts",
+		w.count("CreateAccount"), len(w.list(nil)))
 	c := w.Account("waiting-too").GetConditions()[0]
-	w.check(c.GetType() == "Pending" && c.GetStatus() == "True" && w.Pool("q").GetWait().GetReason() == "OrganizationFull", "nothing says why: %v", c)
+	w.check(c.GetType() == "Pending" && c.GetStatus() == "True" && w.Pool("q").GetWait().GetReason() == "OrganizationFull",
+		"nothing says why: %v", c)
 
 	w.must(w.Reconfigure(strings.Replace(config(6, "size: 5"), "}]", "}, {name: q, size: 5}]", 1)))
 	w.run(24 * time.Hour)
-	w.check(w.count("CreateAccount") == 3 && len(w.list(nil)) == 3, "with two more slots, it called CreateAccount %d times", w.count("CreateAccount"))
+	w.check(w.count("CreateAccount") == 3 && len(w.list(nil)) == 3,
+		"with two more slots, it called CreateAccount %d times", w.count("CreateAccount"))
 }
 
 func (w *world) waive(code string) error {
@@ -336,12 +357,14 @@ func TestADeniedQuota(t *testing.T) {
 			w.aws.QuotaVerdicts[code] = verdict
 			w.awaitProblem(first, account.Failed, "Failed", code)
 			w.run(24 * time.Hour)
-			w.check(w.inAWS(first).QuotaRequests() == 1 && len(w.list(&pb.AccountFilter{OpenQuotaRequests: new(true)})) == 0, "it is still open")
+			w.check(w.inAWS(first).QuotaRequests() == 1 && len(w.list(&pb.AccountFilter{OpenQuotaRequests: new(true)})) == 0,
+				"it is still open")
 			clear(w.aws.QuotaVerdicts)
 			w.steer("retry", first)
 			start := w.Now()
 			w.await(first, account.Ready)
-			w.check(w.inAWS(first).QuotaRequests() == 2 && w.Now().Sub(start) >= w.aws.Quota+time.Minute, "it was ready before the value was applied")
+			w.check(w.inAWS(first).QuotaRequests() == 2 && w.Now().Sub(start) >= w.aws.Quota+time.Minute,
+				"it was ready before the value was applied")
 		})
 	}
 	t.Run("waived", func(t *testing.T) {
@@ -352,7 +375,8 @@ func TestADeniedQuota(t *testing.T) {
 		w.must(w.waive(code))
 		w.must(w.waive(code))
 		q := w.await(first, account.Ready).GetQuotas()[0]
-		w.check(q.GetStatus() == "DENIED" && q.GetWaivedBy() == "test" && w.inAWS(first).QuotaRequests() == 1, "the quota is %v", q)
+		w.check(q.GetStatus() == "DENIED" && q.GetWaivedBy() == "test" && w.inAWS(first).QuotaRequests() == 1,
+			"the quota is %v", q)
 	})
 	t.Run("waived while open", func(t *testing.T) {
 		w := newWorld(t, quotas)
@@ -364,7 +388,8 @@ func TestADeniedQuota(t *testing.T) {
 	t.Run("claimed", func(t *testing.T) {
 		w := newWorld(t, config(1, "size: 0"))
 		w.aws.AddAccount(memberID, true)
-		w.load(object{name: "a", id: memberID, state: "PendingVerification", link: "c1", status: "regionalServiceQuotas: {us-east-1: {" + code + ": {status: DENIED, value: 9}}}"})
+		w.load(object{name: "a", id: memberID, state: "PendingVerification", link: "c1",
+			status: "regionalServiceQuotas: {us-east-1: {" + code + ": {status: DENIED, value: 9}}}"})
 		w.steer("resume", "a")
 		w.await("a", account.Claimed)
 		w.awaitClaim(namespace+".c1", claim.Ready)

@@ -32,7 +32,8 @@ func TestALateCallMakesNoSecondAccount(t *testing.T) {
 // failOver returns the call that came late, if there are that many.
 func failOver(t *testing.T, number int, frozen time.Duration) (late []string) {
 	w := newWorld(t, config(10, "size: 1", "regions: [us-east-1]"))
-	// Purser asks again once a call has left no trace for 20 seconds. From then on, only AWS's rule of one account for each email stops the late one.
+	// Purser asks again once a call has left no trace for 20 seconds. From then on, only AWS's rule of one account for
+	// each email stops the late one.
 	w.aws.SecondAccounts = frozen < 20*time.Second
 	var writes int
 	w.intercept(func(call fake.Call) fake.Fault {
@@ -47,12 +48,14 @@ func failOver(t *testing.T, number int, frozen time.Duration) (late []string) {
 	})
 	w.run(time.Hour)
 	all := w.list(nil)
-	w.check(len(all) == 1 && all[0].GetState() == string(account.Ready) && len(w.aws.Accounts()) == 2, "AWS has %d accounts, and Purser has %v", len(w.aws.Accounts()), all)
+	w.check(len(all) == 1 && all[0].GetState() == string(account.Ready) && len(w.aws.Accounts()) == 2,
+		"AWS has %d accounts, and Purser has %v", len(w.aws.Accounts()), all)
 	w.checkAtRest()
 	return late
 }
 
-// The leader is frozen in each write of a claim and its release. The call lands at the last moment that AWS would take it.
+// The leader is frozen in each write of a claim and its release. The call lands at the last moment that AWS would take
+// it.
 func TestALateCallNeverMeetsTheNextTenant(t *testing.T) {
 	t.Parallel()
 	var late []string
@@ -85,7 +88,9 @@ func failOverTenancy(t *testing.T, number int) (late []string) {
 	})
 	w.claim("c1", "acme")
 	w.claim("c2", "acme")
-	w.until("the first claim is served, or frozen", func() bool { return late != nil || w.Claim("c1").GetState() == string(claim.Ready) })
+	w.until("the first claim is served, or frozen", func() bool {
+		return late != nil || w.Claim("c1").GetState() == string(claim.Ready)
+	})
 	if late == nil {
 		w.moveIn("c1")
 		w.release("c1")
@@ -94,7 +99,8 @@ func failOverTenancy(t *testing.T, number int) (late []string) {
 	w.intercept(func(fake.Call) fake.Fault { return fake.None })
 	w.moveIn("c2")
 	w.run(time.Hour)
-	w.check(w.key("c1").ID == "" && w.inAWS(first).Tags.Claim == w.Account(first).GetTenancy().GetTag(), "the first claim's Secret is left, or the second has lost its tag")
+	w.check(w.key("c1").ID == "" && w.inAWS(first).Tags.Claim == w.Account(first).GetTenancy().GetTag(),
+		"the first claim's Secret is left, or the second has lost its tag")
 	w.checkAtRest()
 	return late
 }
@@ -112,7 +118,8 @@ func TestATakeoverLeavesIdleAccountsAlone(t *testing.T) {
 	w.freezeIn("", func() {})
 	w.claim("any", "bolt")
 	w.run(time.Minute)
-	w.check(w.Intercept == nil && w.Account(idle).GetLateCallTime() == nil && w.Account(paused).GetLateCallTime() == nil, "an account with no call under way was held")
+	w.check(w.Intercept == nil && w.Account(idle).GetLateCallTime() == nil && w.Account(paused).GetLateCallTime() == nil,
+		"an account with no call under way was held")
 }
 
 // freezeIn changes the leader in the next write whose name has this start, which lands after meanwhile.

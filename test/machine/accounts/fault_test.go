@@ -17,11 +17,13 @@ type story struct {
 }
 
 var stories = []story{
-	{"setting up", config(2, "size: 1, quotas: {default: {L-1216C47A: 750}}", "supportCase: true", "regions: [us-east-1]", "optInRegions: [af-south-1]"), func(w *world) {
+	{"setting up", config(2, "size: 1, quotas: {default: {L-1216C47A: 750}}", "supportCase: true", "regions: [us-east-1]",
+		"optInRegions: [af-south-1]"), func(w *world) {
 		first := w.firstAccount()
 		w.await(first, account.Ready)
 		w.check(len(w.aws.Accounts()) == 2 && len(w.aws.Cases()) == 1 && w.inAWS(first).QuotaRequests() == 2,
-			"there are %d accounts, the cases %q and %d quota requests", len(w.aws.Accounts()), w.aws.Cases(), w.inAWS(first).QuotaRequests())
+			"there are %d accounts, the cases %q and %d quota requests", len(w.aws.Accounts()), w.aws.Cases(),
+			w.inAWS(first).QuotaRequests())
 		w.steer("close", first)
 		w.await(first, account.Closed)
 		w.check(w.inAWS(first).Standing() == account.StandingClosed, "it is not closed")
@@ -33,10 +35,12 @@ var stories = []story{
 		first, old := w.firstAccount(), w.key("c1")
 		w.steer("rotate", first)
 		w.until("the key is rotated", func() bool { return !w.Account(first).GetRotateCredentials() })
-		w.check(!w.inAWS(first).Accepts(old) && w.inAWS(first).Accepts(w.key("c1")) && w.Claim("c2").GetAccount() == "", "the wrong key works, or both claims won")
+		w.check(!w.inAWS(first).Accepts(old) && w.inAWS(first).Accepts(w.key("c1")) && w.Claim("c2").GetAccount() == "",
+			"the wrong key works, or both claims won")
 		w.release("c1")
 		w.moveIn("c2")
-		w.check(w.Claim("c1").GetState() == "Released" && !w.Claim("c1").GetUnclean() && w.key("c1").ID == "" && w.inAWS(first).Parent != "r-root", "the first claim is %v", w.Claim("c1"))
+		w.check(w.Claim("c1").GetState() == "Released" && !w.Claim("c1").GetUnclean() && w.key("c1").ID == "" &&
+			w.inAWS(first).Parent != "r-root", "the first claim is %v", w.Claim("c1"))
 	}},
 	{"a customer's account", config(1, "size: 0", "regions: [us-east-1]"), func(w *world) {
 		customer, request := w.customer()
@@ -91,7 +95,8 @@ func (s story) run(t *testing.T, number int, fault fake.Fault, kill bool) (calls
 	w := newWorld(t, s.config)
 	// Each delay outlasts a few looks, and no more, so that polls do not crowd out the other calls.
 	const brief = 600 * time.Millisecond
-	w.aws.Delays = fake.Delays{Creation: brief, Listing: brief, Unusable: brief, Region: brief, Quota: brief, Case: brief, Termination: brief, Closing: brief}
+	w.aws.Delays = fake.Delays{Creation: brief, Listing: brief, Unusable: brief, Region: brief, Quota: brief, Case: brief,
+		Termination: brief, Closing: brief}
 	var failing bool
 	w.intercept(func(call fake.Call) fake.Fault {
 		switch reading := call.Name == "read the log"; {

@@ -42,7 +42,8 @@ status: {state: %q, %s}
 type accountClaim string
 
 func (name accountClaim) String() string {
-	return fmt.Sprintf("---\nkind: AccountClaim\nmetadata: {name: %s, namespace: %s}\nspec: {awsCredentialSecret: {name: %[1]s, namespace: %[2]s}}\n", string(name), namespace)
+	return fmt.Sprintf("---\nkind: AccountClaim\nmetadata: {name: %s, namespace: %s}\n"+
+		"spec: {awsCredentialSecret: {name: %[1]s, namespace: %[2]s}}\n", string(name), namespace)
 }
 
 func (w *world) load(objects ...fmt.Stringer) *pb.ImportAccountsResponse {
@@ -88,14 +89,15 @@ func TestImportAndExportLoseNothing(t *testing.T) {
 	asJSON, _ := json.Marshal(map[string]any{"kind": "List", "items": want.Items})
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
 	for name, file := range map[string]string{
-		"a List":             text,
-		"documents":          documents.String() + "---\n",
-		"JSON":               string(asJSON),
-		"JSON values":        lines.String(),
-		"BOM and CRLF":       "\uFEFF# saved on Windows\r\n" + strings.ReplaceAll(text, "\n", "\r\n"),
-		"JSON with BOM":      "\uFEFF" + strings.ReplaceAll(lines.String(), "\n", "\r\n"),
-		"UTF-16":             wide,
-		"ids without quotes": strings.NewReplacer(`"009000000107"`, "009000000107", `"900000000102"`, "900000000102").Replace(text),
+		"a List":        text,
+		"documents":     documents.String() + "---\n",
+		"JSON":          string(asJSON),
+		"JSON values":   lines.String(),
+		"BOM and CRLF":  "\uFEFF# saved on Windows\r\n" + strings.ReplaceAll(text, "\n", "\r\n"),
+		"JSON with BOM": "\uFEFF" + strings.ReplaceAll(lines.String(), "\n", "\r\n"),
+		"UTF-16":        wide,
+		"ids without quotes": strings.NewReplacer(`"009000000107"`, "009000000107", `"900000000102"`,
+			"900000000102").Replace(text),
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, "")
@@ -108,7 +110,8 @@ func TestImportAndExportLoseNothing(t *testing.T) {
 			before := w.backup()
 			for _, again := range [][]byte{[]byte(file), exported} {
 				response, err := w.Import(again)
-				w.check(err == nil && len(response.GetUnchanged()) == 12 && w.backup() == before, "a second import gives %v, %v", response, err)
+				w.check(err == nil && len(response.GetUnchanged()) == 12 && w.backup() == before, "a second import gives %v, %v",
+					response, err)
 			}
 		})
 	}
@@ -123,7 +126,8 @@ func TestABadObjectImportsNothing(t *testing.T) {
 		{`"009000000107"`, `"900000000106"`, j9 + "spec.awsAccountID: AWS account 900000000106 is also used"},
 		{`"009000000107"`, `""`, j9 + "spec.awsAccountID is required"},
 		{`"009000000107"`, `"009000000107"` + "\n    colour: red", j9 + `spec: unknown key "colour"`},
-		{"name: osd-creds-mgmt-j9bs7m\n", "name: osd-creds-mgmt-h8zr6l\n", "metadata.name: the name osd-creds-mgmt-h8zr6l is also used"},
+		{"name: osd-creds-mgmt-j9bs7m\n", "name: osd-creds-mgmt-h8zr6l\n",
+			"metadata.name: the name osd-creds-mgmt-h8zr6l is also used"},
 		{"name: osd-creds-mgmt-j9bs7m\n", "name: ../x\n", "metadata.name: a lowercase RFC 1123"},
 		{"state: Failed", "state: Broken", `p7hz5s": status.state: "Broken" is not a state`},
 		{"status: DENIED", "status: REFUSED", "status.regionalServiceQuotas.us-east-1.L-1216C47A.status: must be"},
@@ -156,7 +160,8 @@ func TestABadObjectImportsNothing(t *testing.T) {
 func TestTheQuestions(t *testing.T) {
 	text, _ := examples(t)
 	w := newWorld(t, "")
-	w.must(errOf(w.Import([]byte(strings.Replace(text, "iamUserSecret: osd-creds-mgmt-l4dv9p-secret", `iamUserSecret: ""`, 1)))))
+	w.must(errOf(w.Import([]byte(strings.Replace(text, "iamUserSecret: osd-creds-mgmt-l4dv9p-secret", `iamUserSecret: ""`,
+		1)))))
 	yes := new(true)
 	// Each account goes by the first letter of its id's last part.
 	for filter, want := range map[*pb.AccountFilter]string{
@@ -189,7 +194,8 @@ func TestTheQuestions(t *testing.T) {
 	w.load(
 		object{name: "owned", metadata: "ownerReferences: [{kind: Deployment, name: d}]"},
 		object{name: "owned-by-a-pool", metadata: "ownerReferences: [{kind: AccountPool, name: p}]"}, object{name: "free"})
-	w.check(len(w.list(&pb.AccountFilter{Pool: "p"})) == 2 && account.PoolOf(w.Account("owned")) == "", "the owners are not read")
+	w.check(len(w.list(&pb.AccountFilter{Pool: "p"})) == 2 && account.PoolOf(w.Account("owned")) == "",
+		"the owners are not read")
 }
 
 func TestAnImportedClaim(t *testing.T) {
@@ -200,10 +206,13 @@ func TestAnImportedClaim(t *testing.T) {
 	old, backdoor := a.AddKey(admin), a.AddRole("backdoor", "trusts the tenant")
 	admin.Password = true
 	a.AddRole("kept-role", "trusts the auditors")
-	w.Namespace(namespace).SetSecret("c1", map[string][]byte{provisioning.KeyIDField: []byte(old.ID), "region": []byte("kept")})
-	o := object{name: "a", id: memberID, state: "Ready", link: "c1", spec: "legalEntity: {id: Söhne & Co}", status: "rotateCredentials: true, rotateConsoleCredentials: true"}
+	w.Namespace(namespace).SetSecret("c1",
+		map[string][]byte{provisioning.KeyIDField: []byte(old.ID), "region": []byte("kept")})
+	o := object{name: "a", id: memberID, state: "Ready", link: "c1", spec: "legalEntity: {id: Söhne & Co}",
+		status: "rotateCredentials: true, rotateConsoleCredentials: true"}
 
-	w.check(strings.Contains(w.load(o).GetNotes()[0], "AccountClaim is not in the file"), "nothing says that the Secret is unknown")
+	w.check(strings.Contains(w.load(o).GetNotes()[0], "AccountClaim is not in the file"),
+		"nothing says that the Secret is unknown")
 	w.intercept(func(call fake.Call) fake.Fault {
 		w.check(call.Cluster == "" || !w.Account("a").GetPaused(), "while paused, it calls %v", call)
 		return fake.None
@@ -212,15 +221,19 @@ func TestAnImportedClaim(t *testing.T) {
 	w.refused(w.do("rotate", "a"), "Secret is not known")
 	w.steer("resume", "a")
 	w.awaitWait("a", "SecretUnknown")
-	w.check(strings.HasPrefix(a.Tags.Claim, claim+"@") && !admin.Password && a.Accepts(old), "after resume it has %+v and %+v", a.Tags, admin)
+	w.check(strings.HasPrefix(a.Tags.Claim, claim+"@") && !admin.Password && a.Accepts(old),
+		"after resume it has %+v and %+v", a.Tags, admin)
 
-	w.check(len(w.load(o, accountClaim("c1")).GetUpdated()) == 1 && len(w.load(o, accountClaim("c1")).GetUnchanged()) == 1, "the claim is not filled in once")
+	w.check(len(w.load(o, accountClaim("c1")).GetUpdated()) == 1 && len(w.load(o, accountClaim("c1")).GetUnchanged()) == 1,
+		"the claim is not filled in once")
 	w.run(time.Minute)
-	w.check(!a.Accepts(old) && a.Accepts(w.key("c1")) && len(w.Namespace(namespace).Secret("c1")) == 3, "the key is not rotated")
+	w.check(!a.Accepts(old) && a.Accepts(w.key("c1")) && len(w.Namespace(namespace).Secret("c1")) == 3,
+		"the key is not rotated")
 
 	w.release(claim)
 	w.awaitProblem("a", account.Quarantined, "NeedsJudgement", "role backdoor, role kept-role")
-	w.check(len(admin.Keys) == 0 && w.key("c1").ID == "" && slices.Contains(a.Things(), bucket) && slices.Contains(a.Things(), backdoor), "it took more or less than the keys")
+	w.check(len(admin.Keys) == 0 && w.key("c1").ID == "" && slices.Contains(a.Things(), bucket) &&
+		slices.Contains(a.Things(), backdoor), "it took more or less than the keys")
 	a.Delete(backdoor)
 	a.AddRole("made-since", "trusts the tenant")
 	w.steer("retry", "a")
@@ -229,7 +242,8 @@ func TestAnImportedClaim(t *testing.T) {
 }
 
 func TestAnImportedReusedAccount(t *testing.T) {
-	reused := object{name: "a", id: memberID, state: "Ready", spec: "legalEntity: {id: acme}", status: "reused: true, rotateConsoleCredentials: true"}
+	reused := object{name: "a", id: memberID, state: "Ready", spec: "legalEntity: {id: acme}",
+		status: "reused: true, rotateConsoleCredentials: true"}
 	t.Run("loses its old keys before it matches", func(t *testing.T) {
 		w := newWorld(t, config(1, "size: 0"))
 		a := w.aws.AddAccount(memberID, true)
@@ -254,7 +268,8 @@ func TestAnImportedReusedAccount(t *testing.T) {
 		w.steer("retry", "a")
 		w.steer("console", "a")
 		w.run(time.Minute)
-		w.check(w.admin("a") != nil && len(w.list(&pb.AccountFilter{MissingIamUser: new(true)})) == 0, "it is %v", w.Account("a"))
+		w.check(w.admin("a") != nil && len(w.list(&pb.AccountFilter{MissingIamUser: new(true)})) == 0, "it is %v",
+			w.Account("a"))
 	})
 	t.Run("is cleaned, if it had failed", func(t *testing.T) {
 		w := newWorld(t, config(1, "size: 0"))
@@ -275,12 +290,14 @@ func TestAnImportedDeletionTime(t *testing.T) {
 	const deleted = "deletionTimestamp: 2029-01-01T00:00:00Z"
 	w.aws.AddAccount(memberID, true)
 	w.aws.AddAccount(customerID, true)
-	w.load(object{name: "a", id: memberID, state: "Ready", metadata: deleted}, object{name: "b", id: customerID, state: "Ready", metadata: deleted, status: "claimed: true"})
+	w.load(object{name: "a", id: memberID, state: "Ready", metadata: deleted},
+		object{name: "b", id: customerID, state: "Ready", metadata: deleted, status: "claimed: true"})
 	w.claim("c1", "acme")
 	w.steer("resume", "a")
 	w.steer("resume", "b")
 	w.run(time.Hour)
-	w.check(w.Account("a").GetState() == "Deleted" && w.Account("b").GetState() == "Claimed" && w.Claim("c1").GetAccount() == "", "they are %v", w.list(nil))
+	w.check(w.Account("a").GetState() == "Deleted" && w.Account("b").GetState() == "Claimed" &&
+		w.Claim("c1").GetAccount() == "", "they are %v", w.list(nil))
 	w.release("b")
 	w.await("b", account.Deleted)
 	_, exported := w.export()
@@ -289,7 +306,8 @@ func TestAnImportedDeletionTime(t *testing.T) {
 
 // TestEachStateTakesEachCommand also shows that each imported state goes on to its end.
 func TestEachStateTakesEachCommand(t *testing.T) {
-	states := append([]string{"", "Pending", "Creating", "OptingInRegions", "OptInRegionsEnabled", "InitializingRegions", "PendingVerification", "Ready",
+	states := append([]string{"", "Pending", "Creating", "OptingInRegions", "OptInRegionsEnabled", "InitializingRegions",
+		"PendingVerification", "Ready",
 		"Cleaning", "Quarantined", "Closing", "Deleting"}, account.FailureKinds()...)
 	for _, state := range states {
 		for _, id := range []string{memberID, ""} {
@@ -298,7 +316,9 @@ func TestEachStateTakesEachCommand(t *testing.T) {
 				continue
 			}
 			for _, verb := range []string{"resume", "delete", "close", "release", "serve"} {
-				t.Run(fmt.Sprint(state, " ", id, " ", verb), func(t *testing.T) { steerImported(t, object{name: "a", id: id, state: state}, verb) })
+				t.Run(fmt.Sprint(state, " ", id, " ", verb), func(t *testing.T) {
+					steerImported(t, object{name: "a", id: id, state: state}, verb)
+				})
 			}
 		}
 	}
@@ -380,11 +400,13 @@ func steerImported(t *testing.T, o object, verb string) {
 }
 
 func TestAnImportTakesOverNoOtherTenant(t *testing.T) {
-	for name, tags := range map[string]account.Tags{"a claim of the same name": {Claim: "c1@other"}, "another legal entity": {LegalEntity: "globex"}} {
+	for name, tags := range map[string]account.Tags{"a claim of the same name": {Claim: "c1@other"},
+		"another legal entity": {LegalEntity: "globex"}} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, config(1, "size: 0, onRelease: close"))
 			w.aws.AddAccount(memberID, true).Tags = tags
-			w.load(object{name: "a", id: memberID, state: "Ready", link: "c1", spec: "legalEntity: {id: acme}"}, accountClaim("c1"))
+			w.load(object{name: "a", id: memberID, state: "Ready", link: "c1", spec: "legalEntity: {id: acme}"},
+				accountClaim("c1"))
 			w.steer("resume", "a")
 			w.awaitWait("a", "ClaimTagDiffers")
 			w.run(time.Minute)
@@ -395,7 +417,8 @@ func TestAnImportTakesOverNoOtherTenant(t *testing.T) {
 			for _, r := range w.Records(0) {
 				w.check(r.GetMachine() != "claim" || !strings.Contains(r.String(), other), "the claimant can read %v", r)
 			}
-			w.check(w.Account("a").GetProblem().GetKind() == "ClaimTagDiffers" && len(w.writes[memberID]) == 0, "it calls %q", w.writes[memberID])
+			w.check(w.Account("a").GetProblem().GetKind() == "ClaimTagDiffers" && len(w.writes[memberID]) == 0, "it calls %q",
+				w.writes[memberID])
 		})
 	}
 }
@@ -457,7 +480,8 @@ func TestAnImportedKeyWorksUntilItsSuccessorIsStored(t *testing.T) {
 	w := newWorld(t, config(1, "size: 0"))
 	a := w.aws.AddAccount(memberID, true)
 	old := a.AddKey(a.Add(account.KindUser, "", "osdManagedAdmin-x"))
-	w.load(object{name: "a", id: memberID, state: "Ready", link: "c1", spec: "legalEntity: {id: acme}", status: "rotateCredentials: true"}, accountClaim("c1"))
+	w.load(object{name: "a", id: memberID, state: "Ready", link: "c1", spec: "legalEntity: {id: acme}",
+		status: "rotateCredentials: true"}, accountClaim("c1"))
 	denied := true
 	w.intercept(func(call fake.Call) fake.Fault {
 		if denied && call.Write && strings.Contains(call.Name, "Secret") {
@@ -478,16 +502,19 @@ func TestWhatAnImportCannotKnow(t *testing.T) {
 	w.aws.AddAccount(memberID, true).Name = "namesake"
 	w.aws.AddAccount("222222222222", true)
 	w.aws.AddAccount(customerID, false).AddRole("ManagedOpenShift-Support", fake.ManagementAccount)
-	unlabelled := strings.Replace(object{name: "unlabelled", id: customerID, state: "Ready", link: "c1", spec: "byoc: true"}.String(), "iamUserId: x", "", 1)
+	unlabelled := strings.Replace(object{name: "unlabelled", id: customerID, state: "Ready", link: "c1",
+		spec: "byoc: true"}.String(), "iamUserId: x", "", 1)
 	w.must(errOf(w.Import([]byte(unlabelled))))
-	w.load(object{name: "namesake"}, object{name: "old-case", id: "222222222222", state: "PendingVerification", status: "supportCaseID: long-gone"})
+	w.load(object{name: "namesake"}, object{name: "old-case", id: "222222222222", state: "PendingVerification",
+		status: "supportCaseID: long-gone"})
 	for _, a := range w.list(nil) {
 		w.steer("resume", a.GetId())
 	}
 	w.awaitProblem("namesake", account.Failed, "AccountCreationFailed", memberID+" has this name")
 	w.await("old-case", account.Ready)
 	w.release(namespace + ".c1")
-	w.check(w.awaitClaim(namespace+".c1", claim.Released).GetUnclean() && w.count("CreateAccount") == 0, "a key that Purser cannot find passes for gone")
+	w.check(w.awaitClaim(namespace+".c1", claim.Released).GetUnclean() && w.count("CreateAccount") == 0,
+		"a key that Purser cannot find passes for gone")
 }
 
 func TestAnSTSClaimsSecretIsNotPursersToDelete(t *testing.T) {
@@ -499,7 +526,8 @@ func TestAnSTSClaimsSecretIsNotPursersToDelete(t *testing.T) {
 kind: AccountClaim
 metadata: {name: c1, namespace: %s}
 spec: {awsCredentialSecret: {name: c1, namespace: %[2]s}, stsRoleARN: 'arn:aws:iam::%s:role/installer', stsExternalID: 7f3a}`,
-		object{name: "a", id: a.ID, state: "Ready", link: "c1", spec: "byoc: true, manualSTSMode: true, legalEntity: {id: acme}"}, namespace, a.ID))))
+		object{name: "a", id: a.ID, state: "Ready", link: "c1",
+			spec: "byoc: true, manualSTSMode: true, legalEntity: {id: acme}"}, namespace, a.ID))))
 	w.steer("resume", "a")
 	w.release(namespace + ".c1")
 	w.await("a", account.Deleted)

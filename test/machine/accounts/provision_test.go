@@ -13,7 +13,8 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-var everything = config(2, "size: 1, quotas: {default: {L-1216C47A: 750}}", "supportCase: true", "optInRegions: [af-south-1]")
+var everything = config(2, "size: 1, quotas: {default: {L-1216C47A: 750}}", "supportCase: true",
+	"optInRegions: [af-south-1]")
 
 func conditions(a *pb.Account) (all []string) {
 	for _, c := range a.GetConditions() {
@@ -25,8 +26,10 @@ func conditions(a *pb.Account) (all []string) {
 // world.checkAtEnd fails if a call goes past one of AWS's limits.
 func TestAPoolFillsWithinAWSsLimits(t *testing.T) {
 	const codes = "L-1216C47A: 750, L-0263D0A3: 9, L-0EA8095F: 200, L-2AEEBF1A: 1, L-FE177D64: 2000"
-	w := newWorld(t, config(9, "size: 8, quotas: {default: {"+codes+"}, us-east-1: {L-1216C47A: 2500}}", "supportCase: true",
-		"optInRegions: [af-south-1, ap-east-1, ap-south-2, ca-west-1, eu-south-1, eu-south-2, il-central-1, me-south-1, xx-none-1]"))
+	w := newWorld(t, config(9, "size: 8, quotas: {default: {"+codes+"}, us-east-1: {L-1216C47A: 2500}}",
+		"supportCase: true",
+		"optInRegions: [af-south-1, ap-east-1, ap-south-2, ca-west-1, eu-south-1, eu-south-2, il-central-1, me-south-1, "+
+			"xx-none-1]"))
 	w.aws.Creation, w.aws.QuotaVerdicts["L-0EA8095F"] = 3*time.Minute, ""
 	w.until("the pool is full", func() bool { return w.Pool("p").GetLevels().GetReady() == 8 })
 	a := w.Account(first)
@@ -36,8 +39,10 @@ func TestAPoolFillsWithinAWSsLimits(t *testing.T) {
 	}
 	want := "map[1 COMPLETED:10 200 MANUAL_ACTION:10 2000 COMPLETED:1 2500 COMPLETED:1 750 COMPLETED:9 9 COMPLETED:10]"
 	w.check(fmt.Sprint(statuses) == want && w.inAWS(first).QuotaRequests() == 21, "its quotas are %v", statuses)
-	w.check(len(a.GetInitializedRegions()) == 10 && a.GetOptInRegions()[8].GetStatus() == "MANUAL_ACTION" && len(w.aws.Cases()) == 8, "it is %v", a)
-	w.check(strings.Join(conditions(a), " ") == "Creating=True OptingInRegions=True OptInRegionsEnabled=True InitializingRegions=True PendingVerification=True Ready=True", "it has %q", conditions(a))
+	w.check(len(a.GetInitializedRegions()) == 10 && a.GetOptInRegions()[8].GetStatus() == "MANUAL_ACTION" &&
+		len(w.aws.Cases()) == 8, "it is %v", a)
+	w.check(strings.Join(conditions(a), " ") == "Creating=True OptingInRegions=True OptInRegionsEnabled=True "+
+		"InitializingRegions=True PendingVerification=True Ready=True", "it has %q", conditions(a))
 
 	for _, a := range w.list(nil) {
 		w.steer("close", a.GetId())
@@ -45,7 +50,8 @@ func TestAPoolFillsWithinAWSsLimits(t *testing.T) {
 	w.aws.CloseQuota = 7
 	w.run(24 * time.Hour)
 	closing := w.list(&pb.AccountFilter{State: "Closing"})
-	w.check(len(closing) == 1 && strings.Contains(closing[0].GetWait().GetMessage(), "CLOSE_ACCOUNT_QUOTA_EXCEEDED"), "these are closing: %v", closing)
+	w.check(len(closing) == 1 && strings.Contains(closing[0].GetWait().GetMessage(), "CLOSE_ACCOUNT_QUOTA_EXCEEDED"),
+		"these are closing: %v", closing)
 	w.refused(w.do("delete", closing[0].GetId()), "may be closing it")
 	w.aws.CloseQuota = 1
 	w.await(closing[0].GetId(), account.Closed)
@@ -87,14 +93,16 @@ func TestWhyACreationFails(t *testing.T) {
 			w := newWorld(t, oneAccount)
 			w.aws.CreationFailures = c.reasons
 			email := w.await(first, c.state).GetEmail()
-			if w.check(w.count("CreateAccount") == c.calls, "it asked %d times", w.count("CreateAccount")); c.state == account.Ready {
+			if w.check(w.count("CreateAccount") == c.calls, "it asked %d times",
+				w.count("CreateAccount")); c.state == account.Ready {
 				return
 			}
 			w.awaitProblem(first, account.Failed, "AccountCreationFailed", c.reasons[0])
 			w.refused(w.do("close", first), "AWS has not made it")
 			w.steer("retry", first)
 			a := w.await(first, account.Ready)
-			w.check(w.inAWS(first).Name == first && w.inAWS(first).Email == email && slices.Contains(conditions(a), "AccountCreationFailed=False"), "after a retry it is %v", a)
+			w.check(w.inAWS(first).Name == first && w.inAWS(first).Email == email &&
+				slices.Contains(conditions(a), "AccountCreationFailed=False"), "after a retry it is %v", a)
 		})
 	}
 }
@@ -102,13 +110,16 @@ func TestWhyACreationFails(t *testing.T) {
 func TestAPaymentProblemPausesThePool(t *testing.T) {
 	for name, harm := range map[string]func(*world){
 		"in the status": func(w *world) { w.aws.CreationFailures = []string{"MISSING_PAYMENT_INSTRUMENT"} },
-		"in the reply":  func(w *world) { w.refuse("CreateAccount", account.Refused, "MASTER_ACCOUNT_MISSING_BUSINESS_LICENSE") },
+		"in the reply": func(w *world) {
+			w.refuse("CreateAccount", account.Refused, "MASTER_ACCOUNT_MISSING_BUSINESS_LICENSE")
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, oneAccount)
 			harm(w)
 			w.run(48 * time.Hour)
-			w.check(w.Pool("p").GetState() == "Paused" && w.count("CreateAccount") == 1 && w.Account(first).GetWait().GetReason() == "PoolPaused", "the pool is %v", w.Pool("p"))
+			w.check(w.Pool("p").GetState() == "Paused" && w.count("CreateAccount") == 1 &&
+				w.Account(first).GetWait().GetReason() == "PoolPaused", "the pool is %v", w.Pool("p"))
 			w.aws.Refuse = nil
 			w.resumePool()
 			w.await(first, account.Ready)
@@ -138,7 +149,8 @@ func TestALastingErrorFailsItsStep(t *testing.T) {
 			stop := w.refuse(c.call, c.class, "No")
 			w.awaitProblem(first, account.Failed, c.kind, "No")
 			a := w.Account(first)
-			w.check(a.GetProblem().GetStep() == string(c.step) && slices.Contains(conditions(a), c.kind+"=True") && account.StateOfExport(a) == c.kind, "it is %v", a)
+			w.check(a.GetProblem().GetStep() == string(c.step) && slices.Contains(conditions(a), c.kind+"=True") &&
+				account.StateOfExport(a) == c.kind, "it is %v", a)
 			if c.step == account.Creating {
 				w.refused(w.do("delete", first), "retry it")
 				w.refused(w.do("close", first), "retry it")
@@ -168,7 +180,8 @@ func TestPausedTimeCountsTowardNoTimeout(t *testing.T) {
 	for state, c := range map[fsm.State]struct {
 		call  string
 		limit time.Duration
-	}{account.Creating: {"DescribeCreateAccountStatus", 25 * time.Minute}, account.InitializingRegions: {"RunInstances", 51 * time.Minute}} {
+	}{account.Creating: {"DescribeCreateAccountStatus", 25 * time.Minute},
+		account.InitializingRegions: {"RunInstances", 51 * time.Minute}} {
 		w := newWorld(t, oneAccount)
 		w.refuse(c.call, account.Unavailable, "InternalError")
 		w.await(first, state)
@@ -189,7 +202,8 @@ func TestFailuresSlowCreationDown(t *testing.T) {
 	w := newWorld(t, config(1000, "size: 3"))
 	stop := w.refuse("RunInstances", account.Refused, "Blocked")
 	w.run(7 * 24 * time.Hour)
-	w.check(w.count("CreateAccount") <= 16 && w.Pool("p").GetWait().GetReason() == "Failing", "it made %d accounts in a week", w.count("CreateAccount"))
+	w.check(w.count("CreateAccount") <= 16 && w.Pool("p").GetWait().GetReason() == "Failing",
+		"it made %d accounts in a week", w.count("CreateAccount"))
 	stop()
 	w.resumePool()
 	w.until("the pool is full", func() bool { return w.Pool("p").GetLevels().GetReady() == 3 })
@@ -208,12 +222,14 @@ func TestAPausedPoolMakesNothingAndServesClaims(t *testing.T) {
 	w.must(w.Reconfigure(config(9, "size: 3")))
 	w.run(time.Hour)
 	p := w.Pool("p")
-	w.check(w.count("CreateAccount") == 2 && p.GetFailures() == 0 && p.GetSpec().GetSize() == 3 && p.GetLevels().GetFailed() == 1, "the pool is %v", p)
+	w.check(w.count("CreateAccount") == 2 && p.GetFailures() == 0 && p.GetSpec().GetSize() == 3 &&
+		p.GetLevels().GetFailed() == 1, "the pool is %v", p)
 
 	w.resumePool()
 	w.must(w.Reconfigure("aws: {}"))
 	w.run(time.Hour)
-	w.check(w.count("CreateAccount") == 2 && w.Pool("p").GetSpec() == nil, "a pool that has left the config is %v", w.Pool("p"))
+	w.check(w.count("CreateAccount") == 2 && w.Pool("p").GetSpec() == nil, "a pool that has left the config is %v",
+		w.Pool("p"))
 	w.refused(errOf(w.Claims().CreateClaim(ctx, poolClaim("c2", "acme"))), `no pool "p"`)
 }
 
@@ -229,17 +245,21 @@ func TestABriefPauseLeavesNoTestInstance(t *testing.T) {
 }
 
 func TestNoWayOutOfARegionLeavesItsTestInstance(t *testing.T) {
-	for verb, end := range map[string]fsm.State{"": account.Failed, "close": account.Closed, "delete": account.Deleted, "retry": account.Ready} {
+	for verb, end := range map[string]fsm.State{"": account.Failed, "close": account.Closed, "delete": account.Deleted,
+		"retry": account.Ready} {
 		t.Run(string(end), func(t *testing.T) {
 			w := newWorld(t, oneAccount)
 			stop := w.refuse("remove instance", account.Refused, "No")
 			w.await(first, account.Failed)
-			w.check(slices.ContainsFunc(w.inAWS(first).Things(), func(t *fake.Thing) bool { return t.Kind == account.KindInstance }), "there is no instance to leave")
+			w.check(slices.ContainsFunc(w.inAWS(first).Things(), func(t *fake.Thing) bool {
+				return t.Kind == account.KindInstance
+			}), "there is no instance to leave")
 			if stop(); verb != "" {
 				w.steer(verb, first)
 			}
 			w.run(time.Hour)
-			w.check(w.Account(first).GetState() == string(end) && account.Settled(w.Account(first)), "it is %v", w.Account(first))
+			w.check(w.Account(first).GetState() == string(end) && account.Settled(w.Account(first)), "it is %v",
+				w.Account(first))
 			w.checkAtRest()
 		})
 	}
@@ -251,7 +271,9 @@ func TestARegionThatIsDownDoesNotKeepAnAccountOpen(t *testing.T) {
 	w.await(first, account.Failed)
 	w.steer("close", first)
 	w.await(first, account.Closed)
-	w.check(slices.ContainsFunc(w.records, func(r *pb.Record) bool { return strings.Contains(r.GetAccount().GetReason(), "may still run") }), "the history does not say what may be left")
+	w.check(slices.ContainsFunc(w.records, func(r *pb.Record) bool {
+		return strings.Contains(r.GetAccount().GetReason(), "may still run")
+	}), "the history does not say what may be left")
 }
 
 func TestAResumeJustAfterARestoreMakesNoSecondAccount(t *testing.T) {
@@ -278,5 +300,6 @@ func TestAReleaseEndsTheTestInstanceThatWasGivenUpOn(t *testing.T) {
 	w.release("own")
 	w.await(id, account.Deleted)
 	w.run(time.Hour)
-	w.check(!slices.ContainsFunc(a.Things(), func(t *fake.Thing) bool { return t.Kind == account.KindInstance }), "the customer is left with an instance")
+	w.check(!slices.ContainsFunc(a.Things(), func(t *fake.Thing) bool { return t.Kind == account.KindInstance }),
+		"the customer is left with an instance")
 }

@@ -24,7 +24,8 @@ func TestSimulation(t *testing.T) {
 			t.Parallel()
 			onRelease := []string{"reuse", "reuse", "close"}[seed%3]
 			s := &simulation{Rand: rand.New(rand.NewPCG(uint64(seed), 0))}
-			s.world = newWorld(t, config(6, "size: 2, quotas: {default: {L-1216C47A: 750}}, onRelease: "+onRelease, "regions: [us-east-1]", "supportCase: true", "ouBase: r-root"))
+			s.world = newWorld(t, config(6, "size: 2, quotas: {default: {L-1216C47A: 750}}, onRelease: "+onRelease,
+				"regions: [us-east-1]", "supportCase: true", "ouBase: r-root"))
 			s.aws.Case, s.aws.Quota = time.Minute, time.Minute
 			s.aws.CreationFailures = []string{"INTERNAL_FAILURE", "ACCOUNT_LIMIT_EXCEEDED"}[:s.IntN(3)]
 			ignore := func(string) func(fsm.Snapshot, error) { return func(fsm.Snapshot, error) {} }
@@ -95,7 +96,8 @@ func (s *simulation) calm() {
 		s.run(2 * time.Hour)
 	}
 	s.checkAtRest()
-	s.check(len(s.aws.Accounts()) <= 6 && len(s.aws.Cases()) < len(s.aws.Accounts()), "there are %d accounts and %d cases", len(s.aws.Accounts()), len(s.aws.Cases()))
+	s.check(len(s.aws.Accounts()) <= 6 && len(s.aws.Cases()) < len(s.aws.Accounts()), "there are %d accounts and %d cases",
+		len(s.aws.Accounts()), len(s.aws.Cases()))
 	for name, stream := range s.streams {
 		why := s.model.WorkLeft(stream)
 		s.check(why == "", "%s is not at rest: %s", name, why)

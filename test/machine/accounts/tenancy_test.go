@@ -64,7 +64,8 @@ func TestAnErrorThatQuotesTheSecretIsScrubbed(t *testing.T) {
 	}
 	w.claim("c1", "acme")
 	w.run(time.Hour)
-	w.check(strings.HasSuffix(w.Claim("c1").GetWait().GetMessage(), "refuses [redacted]"), "it waits with %v", w.Claim("c1").GetWait())
+	w.check(strings.HasSuffix(w.Claim("c1").GetWait().GetMessage(), "refuses [redacted]"), "it waits with %v",
+		w.Claim("c1").GetWait())
 	w.Namespace(namespace).Admit = nil
 	w.moveIn("c1")
 	w.checkAtRest()
@@ -75,7 +76,8 @@ func TestAReleaseBeforeTheKey(t *testing.T) {
 	w.claim("c1", "acme")
 	w.awaitClaim("c1", claim.Bound)
 	w.release("c1")
-	w.check(!w.awaitClaim("c1", claim.Released).GetUnclean() && w.count("CreateAccessKey") == 0, "the claim is %v", w.Claim("c1"))
+	w.check(!w.awaitClaim("c1", claim.Released).GetUnclean() && w.count("CreateAccessKey") == 0, "the claim is %v",
+		w.Claim("c1"))
 }
 
 func TestRotation(t *testing.T) {
@@ -89,7 +91,8 @@ func TestRotation(t *testing.T) {
 	w.afterStep = func() { w.check(a.Accepts(w.key("c1")), "for a moment, the Secret has a key that does not work") }
 	w.steer("rotate", first)
 	w.run(time.Minute)
-	w.check(!a.Accepts(old) && len(w.admin(first).Keys) == 1 && w.admin(first).Password && w.Account(first).GetTenancy().GetKeyId() == w.key("c1").ID, "the user is %+v", w.admin(first))
+	w.check(!a.Accepts(old) && len(w.admin(first).Keys) == 1 && w.admin(first).Password &&
+		w.Account(first).GetTenancy().GetKeyId() == w.key("c1").ID, "the user is %+v", w.admin(first))
 
 	key := w.key("c1")
 	w.steer("console", first)
@@ -136,7 +139,8 @@ func TestWhatWillNotGoIsNamed(t *testing.T) {
 			w.release("c1")
 			w.claim("c2", "acme")
 			w.awaitProblem(first, account.Quarantined, "WillNotGo", c.want)
-			w.check(!w.inAWS(first).Accepts(key) && w.Claim("c1").GetUnclean() && account.StateOfExport(w.Account(first)) != "Ready", "the claim is %v", w.Claim("c1"))
+			w.check(!w.inAWS(first).Accepts(key) && w.Claim("c1").GetUnclean() &&
+				account.StateOfExport(w.Account(first)) != "Ready", "the claim is %v", w.Claim("c1"))
 			mend()
 			w.steer("retry", first)
 			w.moveIn("c2")
@@ -214,7 +218,8 @@ func TestDeletingLeavesTheAccountOpen(t *testing.T) {
 	w.steer("delete", first)
 	w.await(first, account.Deleted)
 	w.run(time.Hour)
-	w.check(len(a.Things()) == 2 && w.admin(first) == nil && a.Standing() == "ACTIVE" && w.count("CreateAccount") == 1, "it has %d things", len(a.Things()))
+	w.check(len(a.Things()) == 2 && w.admin(first) == nil && a.Standing() == "ACTIVE" && w.count("CreateAccount") == 1,
+		"it has %d things", len(a.Things()))
 }
 
 func TestDeletingFindsAnAccountThatARestoreLost(t *testing.T) {
@@ -246,7 +251,8 @@ func TestSTSMode(t *testing.T) {
 	w.refused(w.do("rotate", id), "STS mode")
 	w.release("own")
 	w.await(id, account.Deleted)
-	w.check(slices.Equal(slices.Compact(slices.Sorted(slices.Values(w.writes[customer.ID]))), []string{"RunInstances", "remove instance"}), "it calls %q", w.writes[customer.ID])
+	w.check(slices.Equal(slices.Compact(slices.Sorted(slices.Values(w.writes[customer.ID]))),
+		[]string{"RunInstances", "remove instance"}), "it calls %q", w.writes[customer.ID])
 	w.check(len(w.Namespace(namespace).Secrets()) == 0, "it stores something")
 }
 
@@ -264,12 +270,15 @@ func TestACustomersKeysThatDoNotWork(t *testing.T) {
 	}{
 		{nil, "UnhandledError", "not found"},
 		{map[string][]byte{"key": {1}}, "AuthenticationError", "needs both"},
-		{map[string][]byte{provisioning.KeyIDField: {1}, provisioning.SecretKeyField: {1}}, "AuthenticationError", "InvalidClientTokenId"},
-		{map[string][]byte{provisioning.KeyIDField: []byte(key.ID), provisioning.SecretKeyField: []byte(key.Secret)}, "InternalError", "those of account 666666666666"},
+		{map[string][]byte{provisioning.KeyIDField: {1}, provisioning.SecretKeyField: {1}}, "AuthenticationError",
+			"InvalidClientTokenId"},
+		{map[string][]byte{provisioning.KeyIDField: []byte(key.ID), provisioning.SecretKeyField: []byte(key.Secret)},
+			"InternalError", "those of account 666666666666"},
 	} {
 		secrets.SetSecret("customer", c.data)
 		w.awaitProblem(id, account.Failed, c.kind, c.text)
-		w.check(strings.Contains(w.Claim("own").GetMessage(), c.text) && len(w.writes[other.ID]) == 0, "the claim is %v", w.Claim("own"))
+		w.check(strings.Contains(w.Claim("own").GetMessage(), c.text) && len(w.writes[other.ID]) == 0, "the claim is %v",
+			w.Claim("own"))
 		w.steer("retry", id)
 	}
 	secrets.SetSecret("customer", good)
@@ -340,7 +349,8 @@ func TestAccountsThatFailAtBinding(t *testing.T) {
 		stop := w.refuse(call, class, "No")
 		w.claim("c1", "acme")
 		w.run(7 * 24 * time.Hour)
-		w.check(w.count("CreateAccount") > 2 && w.count("CreateAccount") <= 16, "one claim has used %d accounts in a week", w.count("CreateAccount"))
+		w.check(w.count("CreateAccount") > 2 && w.count("CreateAccount") <= 16, "one claim has used %d accounts in a week",
+			w.count("CreateAccount"))
 		stop()
 		w.steer("retry", first)
 		w.moveIn("c1")

@@ -39,7 +39,8 @@ func edge(machine string, from fsm.State, event string) string {
 // TestMain fails a whole run in which an edge was never taken.
 func TestMain(m *testing.M) {
 	exit := m.Run()
-	if exit != 0 || flag.Lookup("test.run").Value.String()+flag.Lookup("test.skip").Value.String()+flag.Lookup("test.list").Value.String() != "" {
+	if exit != 0 || flag.Lookup("test.run").Value.String()+flag.Lookup("test.skip").Value.String()+
+		flag.Lookup("test.list").Value.String() != "" {
 		os.Exit(exit)
 	}
 	for _, machine := range (fsm.Catalog{account.Lifecycle, claim.Lifecycle, organization.Lifecycle, pool.Lifecycle}) {
@@ -64,7 +65,8 @@ const (
 
 // config has one pool. more holds further keys of the aws section.
 func config(limit int, pool string, more ...string) string {
-	return fmt.Sprintf("aws: {emailTemplate: 'aws+{name}@example.com', accountLimit: %d, pools: [{name: p, %s}], %s}", limit, pool, strings.Join(more, ", "))
+	return fmt.Sprintf("aws: {emailTemplate: 'aws+{name}@example.com', accountLimit: %d, pools: [{name: p, %s}], %s}",
+		limit, pool, strings.Join(more, ", "))
 }
 
 // oneAccount has room for one account besides the management account.
@@ -170,7 +172,8 @@ func (w *world) check(holds bool, format string, args ...any) {
 
 func (w *world) dump() {
 	for _, r := range w.records[max(0, len(w.records)-*shown):] {
-		w.t.Logf("%s %s %s -> %s: %s", r.GetTime().AsTime().Format("02 15:04:05"), r.GetStream(), r.GetEvent(), r.GetToState(), catalog.Describe(r))
+		w.t.Logf("%s %s %s -> %s: %s", r.GetTime().AsTime().Format("02 15:04:05"), r.GetStream(), r.GetEvent(),
+			r.GetToState(), catalog.Describe(r))
 	}
 }
 
@@ -209,13 +212,16 @@ func (w *world) awaitClaim(id string, state fsm.State) *pb.Claim {
 
 func (w *world) awaitWait(id, reason string) {
 	w.t.Helper()
-	w.until(fmt.Sprintf("account %s waits for %s", id, reason), func() bool { return w.Account(id).GetWait().GetReason() == reason })
+	w.until(fmt.Sprintf("account %s waits for %s", id, reason), func() bool {
+		return w.Account(id).GetWait().GetReason() == reason
+	})
 }
 
 func (w *world) awaitProblem(id string, state fsm.State, kind, text string) {
 	w.t.Helper()
 	p := w.await(id, state).GetProblem()
-	w.check(p.GetKind() == kind && strings.Contains(p.GetMessage(), text), "the problem is %v, want %s with %q", p, kind, text)
+	w.check(p.GetKind() == kind && strings.Contains(p.GetMessage(), text), "the problem is %v, want %s with %q", p, kind,
+		text)
 }
 
 // readLog replays the log beside the server.
@@ -225,7 +231,8 @@ func (w *world) readLog() {
 		w.must(err)
 		w.records, w.streams[r.GetStream()] = append(w.records, r), s
 		taken.Store(edge(r.GetMachine(), fsm.State(r.GetFromState()), r.GetEvent()), true)
-		w.check(r.GetWait().GetReason() != "Contended", "nothing here undoes Purser's work, and it says: %s", r.GetWait().GetMessage())
+		w.check(r.GetWait().GetReason() != "Contended", "nothing here undoes Purser's work, and it says: %s",
+			r.GetWait().GetMessage())
 		w.model.CheckRecord(r)
 	}
 }
@@ -253,7 +260,8 @@ func (w *world) list(filter *pb.AccountFilter) (all []*pb.Account) {
 	for request := (&pb.ListAccountsRequest{Filter: filter, PageSize: 5}); ; {
 		page, err := w.Accounts().ListAccounts(ctx, request)
 		w.must(err)
-		if all, request.PageToken = append(all, page.GetAccounts()...), page.GetNextPageToken(); request.GetPageToken() == "" {
+		if all, request.PageToken = append(all, page.GetAccounts()...),
+			page.GetNextPageToken(); request.GetPageToken() == "" {
 			return all
 		}
 	}
@@ -301,7 +309,8 @@ func (w *world) moveIn(id string) *tenancy.Tenant {
 		account.KindSnapshot, account.KindImage, account.KindVolume, account.KindInstance, account.KindEndpointService)
 	t.Things = append(t.Things,
 		a.Add(account.KindHostedZone, "", ""), a.AddRole("tenant-role", "trusts the tenant"),
-		a.Add(account.KindUser, "", "tenant-user"), a.Add(account.KindOIDCProvider, "", ""), a.Add(account.KindSAMLProvider, "", ""),
+		a.Add(account.KindUser, "", "tenant-user"), a.Add(account.KindOIDCProvider, "", ""),
+		a.Add(account.KindSAMLProvider, "", ""),
 	)
 	if role := a.Find(account.KindRole, accessRole); role != nil {
 		role.Trust += " and the tenant"
@@ -345,15 +354,18 @@ const customerID = "555555555555"
 func (w *world) customer() (*fake.AWSAccount, *pb.CreateClaimRequest) {
 	a := w.aws.AddAccount(customerID, false)
 	key := a.AddKey(a.Add(account.KindUser, "", "owner"))
-	w.Namespace(namespace).SetSecret("customer", map[string][]byte{provisioning.KeyIDField: []byte(key.ID + "\n"), provisioning.SecretKeyField: []byte(key.Secret)})
+	w.Namespace(namespace).SetSecret("customer", map[string][]byte{provisioning.KeyIDField: []byte(key.ID + "\n"),
+		provisioning.SecretKeyField: []byte(key.Secret)})
 	w.model.Secrets = append(w.model.Secrets, key.Secret)
-	return a, &pb.CreateClaimRequest{Id: "own", LegalEntity: "acme", ByocAccountId: a.ID, Access: &pb.ClaimAccess{Secret: namespace + "/own", ByocSecret: "customer"}}
+	return a, &pb.CreateClaimRequest{Id: "own", LegalEntity: "acme", ByocAccountId: a.ID,
+		Access: &pb.ClaimAccess{Secret: namespace + "/own", ByocSecret: "customer"}}
 }
 
 func (w *world) stsCustomer() (*fake.AWSAccount, *pb.CreateClaimRequest) {
 	a := w.aws.AddAccount(customerID, false)
 	a.AddRole("installer", "trusts "+fake.ManagementAccount).ExternalID = "7f3a"
-	return a, &pb.CreateClaimRequest{Id: "own", LegalEntity: "acme", Access: &pb.ClaimAccess{StsRoleArn: "arn:aws:iam::" + a.ID + ":role/installer", StsExternalId: "7f3a"}}
+	return a, &pb.CreateClaimRequest{Id: "own", LegalEntity: "acme",
+		Access: &pb.ClaimAccess{StsRoleArn: "arn:aws:iam::" + a.ID + ":role/installer", StsExternalId: "7f3a"}}
 }
 
 // bring makes a customer's claim, and returns its account's id.

@@ -20,13 +20,15 @@ spec:
 func edited(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(heron) }
 
 func outcome(old *pb.ManifestFile, text string) string {
-	response, err := Validate(&pb.ValidateRequest{Old: old, Files: []*pb.ManifestFile{{Name: "new", Content: []byte(text)}}}, admission.Features{})
+	response, err := Validate(&pb.ValidateRequest{Old: old,
+		Files: []*pb.ManifestFile{{Name: "new", Content: []byte(text)}}}, admission.Features{})
 	if err != nil {
 		return "error: " + err.Error()
 	}
 	var parts []string
 	for _, o := range response.GetObjects() {
-		parts = append(parts, fmt.Sprintf("%s:%d %s %d", o.GetFile(), o.GetLine(), o.GetOperation(), o.GetVerdict().GetCode()))
+		parts = append(parts, fmt.Sprintf("%s:%d %s %d", o.GetFile(), o.GetLine(), o.GetOperation(),
+			o.GetVerdict().GetCode()))
 	}
 	return strings.Join(append(parts, response.GetNotes()...), "; ")
 }
@@ -40,10 +42,12 @@ func TestTheOldFile(t *testing.T) {
 		"an empty file":       {"", heron, nothing},
 		"a List of others":    {"kind: List\nitems: [{kind: Secret}]", heron, nothing},
 		"nothing to check":    {heron, "kind: List\nitems: []", nothing},
-		"generated names":     {generated + "---\n" + generated, strings.Replace(generated, "eu-west-1", "us-east-2", 1), "new:1 CREATE 200; new:1: it has no name"},
-		"a wrong old type":    {"\n\n" + mistyped, heron, "old:3 UPDATE 400"},
-		"a wrong new type":    {"\n\n" + heron, mistyped, "new:1 UPDATE 400"},
-		"keys without quotes": {edited("region:", `userTags: {"true": a, "8": b}, region:`), edited("region:", "userTags: {on: a, 010: b}, region:"), "new:1 UPDATE 200"},
+		"generated names": {generated + "---\n" + generated, strings.Replace(generated, "eu-west-1", "us-east-2", 1),
+			"new:1 CREATE 200; new:1: it has no name"},
+		"a wrong old type": {"\n\n" + mistyped, heron, "old:3 UPDATE 400"},
+		"a wrong new type": {"\n\n" + heron, mistyped, "new:1 UPDATE 400"},
+		"keys without quotes": {edited("region:", `userTags: {"true": a, "8": b}, region:`),
+			edited("region:", "userTags: {on: a, 010: b}, region:"), "new:1 UPDATE 200"},
 	} {
 		if got := outcome(&pb.ManifestFile{Name: "old", Content: []byte(c.old)}, c.text); !strings.HasPrefix(got, c.want) {
 			t.Errorf("%s gives %s, want %s", name, got, c.want)
@@ -52,7 +56,8 @@ func TestTheOldFile(t *testing.T) {
 }
 
 func TestAnotherKindBesideAGoodObject(t *testing.T) {
-	const mistyped, skipped = "error: new:8: its kind and apiVersion are nearly Hive's", "new:1 CREATE 200; new: documents of kind"
+	const mistyped, skipped = "error: new:8: its kind and apiVersion are nearly Hive's",
+		"new:1 CREATE 200; new: documents of kind"
 	for other, want := range map[string]string{
 		"hive.openshift.io/v1 ClusterDeploymnet":              mistyped,
 		"hive.openshift.io/v1 clusterdeployments":             mistyped,
@@ -76,7 +81,8 @@ func TestAnotherKindBesideAGoodObject(t *testing.T) {
 		"example.com/v1 IPAllowList":                          skipped,
 	} {
 		version, kind, _ := strings.Cut(other, " ")
-		if got := outcome(nil, fmt.Sprintf("%s---\napiVersion: %s\nkind: %s\nitems: {a: b}\n", heron, version, kind)); !strings.HasPrefix(got, want) {
+		if got := outcome(nil, fmt.Sprintf("%s---\napiVersion: %s\nkind: %s\nitems: {a: b}\n", heron, version,
+			kind)); !strings.HasPrefix(got, want) {
 			t.Errorf("%s gives %s, want %s", other, got, want)
 		}
 	}

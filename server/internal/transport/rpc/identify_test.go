@@ -37,12 +37,17 @@ func TestIdentifyAndTheDryRunKeepToTheCallersClusters(t *testing.T) {
 	}
 	l, err := projection.Open(ctx, memory.New("test"), catalog.All(), now)
 	must(err)
-	n, fakes, replicas := controller.New(l, accounts.Env{}, now, zerolog.Nop()), map[string]*fake.Cluster{}, []string{"a:6443"}
+	n, fakes, replicas := controller.New(l, accounts.Env{}, now, zerolog.Nop()), map[string]*fake.Cluster{},
+		[]string{"a:6443"}
 	n.Fleet.Sequential = true
 	for _, name := range []string{"mine", "hidden"} {
-		c := fake.NewCluster(name, "total", replicas, fake.Env{Now: now, Intercept: func(fake.Call) fake.Fault { return fake.None }})
-		spec := trust.Spec{Cluster: name, Name: "ops", Namespace: name, SignerSecret: "signer", BundleConfigMap: "ca", TotalBundleConfigMap: "total", SignerLifetime: time.Hour}
-		cluster := clusters.NewCluster(name, []trust.Spec{spec}, c.Objects(), c.APIServers(replicas), signing.Env{Entropy: pki.SystemEntropy{}, Now: now, Sequential: true})
+		c := fake.NewCluster(name, "total", replicas, fake.Env{Now: now, Intercept: func(fake.Call) fake.Fault {
+			return fake.None
+		}})
+		spec := trust.Spec{Cluster: name, Name: "ops", Namespace: name, SignerSecret: "signer", BundleConfigMap: "ca",
+			TotalBundleConfigMap: "total", SignerLifetime: time.Hour}
+		cluster := clusters.NewCluster(name, []trust.Spec{spec}, c.Objects(), c.APIServers(replicas),
+			signing.Env{Entropy: pki.SystemEntropy{}, Now: now, Sequential: true})
 		fakes[name], cluster.Labels = c, labels.Set{"team": name}
 		n.Add(cluster)
 	}
@@ -53,29 +58,35 @@ func TestIdentifyAndTheDryRunKeepToTheCallersClusters(t *testing.T) {
 		}
 	}
 	policy := auth.NewPolicy(l)
-	err = policy.Set(ctx, []*pb.Grant{{Role: "operator", Users: []string{"alice"}, ClusterSelector: "team=mine"}}, func() {})
+	err = policy.Set(ctx, []*pb.Grant{{Role: "operator", Users: []string{"alice"}, ClusterSelector: "team=mine"}},
+		func() {})
 	a := &API{Dispatcher: &command.Dispatcher{Projection: l, Rights: auth.From}, Fleet: n.Fleet, Now: now}
 	rules, method := a.Install(Services), pb.CredentialService_IdentifyCertificates_FullMethodName
-	limited, judgeErr := policy.Judge(auth.Caller{Actor: &pb.Actor{Kind: pb.Actor_KIND_TOKEN, Name: "alice"}}, method, rules[method])
+	limited, judgeErr := policy.Judge(auth.Caller{Actor: &pb.Actor{Kind: pb.Actor_KIND_TOKEN, Name: "alice"}}, method,
+		rules[method])
 	must(errors.Join(err, judgeErr))
-	asAlice, asOwner := auth.With(ctx, limited), auth.With(ctx, auth.Owner(&pb.Actor{Kind: pb.Actor_KIND_OS_USER, Name: "owner"}))
+	asAlice, asOwner := auth.With(ctx, limited),
+		auth.With(ctx, auth.Owner(&pb.Actor{Kind: pb.Actor_KIND_OS_USER, Name: "owner"}))
 
 	settle()
 	old := fakes["mine"].Bundle("ca")
 	for name := range fakes {
-		_, err := a.Revocations().CreateRevocation(asOwner, &pb.CreateRevocationRequest{Id: "x." + name, Cluster: name, SignerClass: "ops"})
+		_, err := a.Revocations().CreateRevocation(asOwner,
+			&pb.CreateRevocationRequest{Id: "x." + name, Cluster: name, SignerClass: "ops"})
 		must(err)
 	}
 	settle()
 	identify := func(ctx context.Context) string {
 		signers, _ := pki.ParseBundle(old)
-		found, err := a.Credentials().IdentifyCertificates(ctx, &pb.IdentifyCertificatesRequest{Certificates: [][]byte{signers[0].Raw}})
+		found, err := a.Credentials().IdentifyCertificates(ctx,
+			&pb.IdentifyCertificatesRequest{Certificates: [][]byte{signers[0].Raw}})
 		must(err)
 		return fmt.Sprint(found)
 	}
 	before := identify(asAlice)
 	fakes["hidden"].SetBundle("total", fakes["hidden"].Bundle("total")+old)
-	if after := identify(asAlice); after != before || !strings.Contains(after, `"Revoked"`) || !strings.Contains(identify(asOwner), `"TrustedElsewhere"`) {
+	if after := identify(asAlice); after != before || !strings.Contains(after, `"Revoked"`) ||
+		!strings.Contains(identify(asOwner), `"TrustedElsewhere"`) {
 		t.Errorf("alice is told %s, and the owner %s", after, identify(asOwner))
 	}
 	preview := &pb.PreviewRevocationRequest{Id: "x.hidden", Cluster: "mine", SignerClass: "ops"}

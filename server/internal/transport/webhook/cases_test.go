@@ -86,7 +86,8 @@ func TestEachCaseOverHTTPS(t *testing.T) {
 				if status := got.Response.Result; status != nil {
 					code = status.Code
 					messages.WriteString(status.Message)
-					if reason := map[int32]string{400: "BadRequest", 422: "Invalid"}[code]; string(status.Reason) != reason || (status.Details != nil) != (code == 422) {
+					if reason := map[int32]string{400: "BadRequest", 422: "Invalid"}[code]; string(status.Reason) != reason ||
+						(status.Details != nil) != (code == 422) {
 						t.Errorf("%s: the status is %+v", c.Name, status)
 					} else if d := status.Details; d != nil {
 						for _, cause := range d.Causes {
@@ -97,7 +98,8 @@ func TestEachCaseOverHTTPS(t *testing.T) {
 						}
 					}
 				}
-				if got.APIVersion != version || got.Response.UID != request.UID || got.Response.Allowed != want.Allowed || code != want.Code || !slices.Equal(fields, want.Fields) {
+				if got.APIVersion != version || got.Response.UID != request.UID || got.Response.Allowed != want.Allowed ||
+					code != want.Code || !slices.Equal(fields, want.Fields) {
 					t.Errorf("%s, %s, %s: got %d %q (%+v), want %+v", rules.Name(), version, c.Name, code, fields, got.Response, want)
 				}
 			}
@@ -165,7 +167,8 @@ func TestNoValueIsEchoed(t *testing.T) {
 		}
 		r := parse(t, c.Review).Request
 		for _, at := range values.FindAllSubmatchIndex(r.Object.Raw, -1) {
-			request := admission.Request{Operation: string(r.Operation), Object: slices.Concat(r.Object.Raw[:at[2]], []byte(`"`+mark+`"`), r.Object.Raw[at[3]:]), OldObject: r.OldObject.Raw}
+			request := admission.Request{Operation: string(r.Operation), Object: slices.Concat(r.Object.Raw[:at[2]],
+				[]byte(`"`+mark+`"`), r.Object.Raw[at[3]:]), OldObject: r.OldObject.Raw}
 			for _, rules := range admission.RuleSets() {
 				verdict := rules.Review(request, f).Verdict
 				if !verdict.GetAllowed() {
@@ -187,17 +190,26 @@ func TestWarningsAndPaths(t *testing.T) {
 		{`{"colour":{"a":1,"b":2}}`, `{"colour":{"b":2, "a":1.0}}`, "200 [] []"},
 		{`{"colour":1}`, `{"colour":2}`, "200 [] [spec.colour]"},
 		{`{"ingress":[{}]}`, `{"ingress":[{"a\u001b":2}]}`, `200 [] [spec.ingress[0].a\x1b]`},
-		{`{}`, `{"certificateBundles":[{"name":"a"}]}`, "200 [spec.certificateBundles] [spec.certificateBundles[0].certificateSecretRef.name]"},
-		{`{}`, `{"certificateBundles":[{"name":"a","certificateSecretRef":{"name":"b","colour":1}}]}`, "200 [spec.certificateBundles] [spec.certificateBundles[0].certificateSecretRef.colour]"},
-		{`{"ingress":[{"kept":1}]}`, `{"ingress":[{"kept":1},{"routeSelector":{"colour":1}}]}`, "400 [spec.ingress] [spec.ingress[1].routeSelector.colour]"},
-		{`{}`, `{"clusterMetadata":{"platform":{"aws":{"size":1}},"colour":1}}`, "200 [spec.clusterMetadata] [spec.clusterMetadata.platform.aws.size spec.clusterMetadata.colour]"},
+		{`{}`, `{"certificateBundles":[{"name":"a"}]}`,
+			"200 [spec.certificateBundles] [spec.certificateBundles[0].certificateSecretRef.name]"},
+		{`{}`, `{"certificateBundles":[{"name":"a","certificateSecretRef":{"name":"b","colour":1}}]}`,
+			"200 [spec.certificateBundles] [spec.certificateBundles[0].certificateSecretRef.colour]"},
+		{`{"ingress":[{"kept":1}]}`, `{"ingress":[{"kept":1},{"routeSelector":{"colour":1}}]}`,
+			"400 [spec.ingress] [spec.ingress[1].routeSelector.colour]"},
+		{`{}`, `{"clusterMetadata":{"platform":{"aws":{"size":1}},"colour":1}}`,
+			"200 [spec.clusterMetadata] [spec.clusterMetadata.platform.aws.size spec.clusterMetadata.colour]"},
 		{`{"clusterMetadata":{"colour":1}}`, `{}`, "200 [spec.clusterMetadata] [spec.clusterMetadata.colour]"},
 		{`{"hibernateAfter":"60m"}`, `{"hibernateAfter":"1h"}`, "200 [] []"},
-		{`{"platform":{"aws":{"region":"a","userTags":{"k":"1"}}}}`, `{"platform":{"aws":{"region":"b","userTags":{"k":"2"}}}}`, "400 [spec.platform.aws.region spec.platform.aws.userTags] []"},
-		{`{"provisioning":{"installerEnv":[{},{"value":"a"}]}}`, `{"provisioning":{"installerEnv":[null,{"value":"b"}]}}`, "400 [spec.provisioning.installerEnv[1].value] []"},
-		{`{}`, `{"provisioning":{"installerEnv":[{"valueFrom":{"resourceFieldRef":{"divisor":"1e-999999999"}}}]}}`, "400 [] []"},
+		{`{"platform":{"aws":{"region":"a","userTags":{"k":"1"}}}}`,
+			`{"platform":{"aws":{"region":"b","userTags":{"k":"2"}}}}`,
+			"400 [spec.platform.aws.region spec.platform.aws.userTags] []"},
+		{`{"provisioning":{"installerEnv":[{},{"value":"a"}]}}`, `{"provisioning":{"installerEnv":[null,{"value":"b"}]}}`,
+			"400 [spec.provisioning.installerEnv[1].value] []"},
+		{`{}`, `{"provisioning":{"installerEnv":[{"valueFrom":{"resourceFieldRef":{"divisor":"1e-999999999"}}}]}}`,
+			"400 [] []"},
 	} {
-		v := newest().Review(admission.Request{Operation: admission.Update, Object: []byte(`{"spec":` + c.after + `}`), OldObject: []byte(`{"spec":` + c.before + `}`)}, admission.Features{})
+		v := newest().Review(admission.Request{Operation: admission.Update, Object: []byte(`{"spec":` + c.after + `}`),
+			OldObject: []byte(`{"spec":` + c.before + `}`)}, admission.Features{})
 		var warned []string
 		for _, warning := range v.GetWarnings() {
 			warned = append(warned, strings.Split(warning, ": ")[0])
@@ -211,7 +223,8 @@ func TestWarningsAndPaths(t *testing.T) {
 // Kubernetes had metadata.clusterName in 2020, and has since dropped it.
 func TestOnlyTheOlderSetKnowsClusterNameInMetadata(t *testing.T) {
 	for _, rules := range []*admission.RuleSet{value(admission.FindRuleSet("hive-2020"))(t), newest()} {
-		v := rules.Review(admission.Request{Operation: admission.Delete, OldObject: []byte(`{"metadata":{"clusterName":5}}`)}, admission.Features{})
+		v := rules.Review(admission.Request{Operation: admission.Delete, OldObject: []byte(`{"metadata":{"clusterName":5}}`)},
+			admission.Features{})
 		if v.GetAllowed() != (rules == newest()) {
 			t.Errorf("%s gives %v", rules.Name(), v)
 		}
@@ -224,7 +237,8 @@ func TestAFeatureWithoutItsFileIsDenied(t *testing.T) {
 		`"platform":{"aws":{"privateLink":{"enabled":true}}}`: "AWS_PRIVATELINK_CONTROLLER_CONFIG_FILE",
 		`"clusterInstallRef":{}`:                              "SUPPORTED_CONTRACT_IMPLEMENTATIONS_FILE",
 	} {
-		if v := newest().Review(admission.Request{Operation: admission.Create, Object: []byte(`{"spec":{` + spec + `}}`)}, admission.Features{}); !strings.Contains(v.String(), want) {
+		if v := newest().Review(admission.Request{Operation: admission.Create, Object: []byte(`{"spec":{` + spec + `}}`)},
+			admission.Features{}); !strings.Contains(v.String(), want) {
 			t.Errorf("%s gives %v", spec, v)
 		}
 	}
@@ -236,7 +250,8 @@ func FuzzReview(f *testing.F) {
 			f.Add([]byte(c.Review))
 		}
 	}
-	all := admission.Features{ManagedDomains: []string{"example.com"}, PrivateLinkRegions: []string{"eu-west-1"}, ClusterInstalls: []admission.Implementation{{}}}
+	all := admission.Features{ManagedDomains: []string{"example.com"}, PrivateLinkRegions: []string{"eu-west-1"},
+		ClusterInstalls: []admission.Implementation{{}}}
 	// The target accepts any error, so it would pass if there were never an answer.
 	value((&Webhook{Rules: newest(), Features: all}).answer(f.Context(), namedCase(f, "create/typical")))(f)
 	f.Fuzz(func(t *testing.T, body []byte) {

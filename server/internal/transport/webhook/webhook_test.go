@@ -72,7 +72,8 @@ func value[T any](v T, err error) func(testing.TB) T {
 
 func serve(t *testing.T, h *Webhook) *served {
 	dir := t.TempDir()
-	s := &served{t: t, ca: value(lab.NewCA("ca"))(t), log: &faultyLog{Log: memory.New("test")}, tls: &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}}
+	s := &served{t: t, ca: value(lab.NewCA("ca"))(t), log: &faultyLog{Log: memory.New("test")},
+		tls: &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}}
 	s.tls.RootCAs.AppendCertsFromPEM(s.ca.Cert)
 	s.files.CertFile.Path, s.files.KeyFile.Path = filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key")
 	s.install(value(s.ca.Server())(t))
@@ -83,18 +84,21 @@ func serve(t *testing.T, h *Webhook) *served {
 	s.projection = value(projection.Open(t.Context(), s.log, catalog.All(), time.Now))(t)
 	h.Recorder = coalesce.NewRecorder(coalesce.Admission, s.projection, zerolog.Nop())
 	listener := value(net.Listen("tcp", "127.0.0.1:0"))(t)
-	config := value(tlsfiles.Open(s.files, tls.VerifyClientCertIfGiven, []string{"h2", "http/1.1"}, zerolog.Nop()))(t).Config()
+	config := value(tlsfiles.Open(s.files, tls.VerifyClientCertIfGiven, []string{"h2", "http/1.1"},
+		zerolog.Nop()))(t).Config()
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
 	go func() { done <- h.Serve(ctx, listener, config, zerolog.Nop()) }()
-	s.address, s.client = listener.Addr().String(), &http.Client{Transport: &http.Transport{TLSClientConfig: s.tls.Clone(), ForceAttemptHTTP2: true}}
+	s.address, s.client = listener.Addr().String(),
+		&http.Client{Transport: &http.Transport{TLSClientConfig: s.tls.Clone(), ForceAttemptHTTP2: true}}
 	s.stop = sync.OnceFunc(func() { s.client.CloseIdleConnections(); cancel(); must(t, <-done) })
 	t.Cleanup(s.stop)
 	return s
 }
 
 func (s *served) install(pair lab.Pair) {
-	must(s.t, errors.Join(os.WriteFile(s.files.CertFile.Path, pair.Cert, 0o600), os.WriteFile(s.files.KeyFile.Path, pair.Key, 0o600)))
+	must(s.t, errors.Join(os.WriteFile(s.files.CertFile.Path, pair.Cert, 0o600),
+		os.WriteFile(s.files.KeyFile.Path, pair.Key, 0o600)))
 }
 
 func (s *served) send(method, path, contentType string, body io.Reader) (int, []byte) {
@@ -109,7 +113,8 @@ func (s *served) send(method, path, contentType string, body io.Reader) (int, []
 
 func (s *served) review(body []byte) admissionv1.AdmissionReview {
 	s.t.Helper()
-	status, answer := s.send(http.MethodPost, Path+"?timeout=10s", "application/json; charset=utf-8", bytes.NewReader(body))
+	status, answer := s.send(http.MethodPost, Path+"?timeout=10s", "application/json; charset=utf-8",
+		bytes.NewReader(body))
 	if status != http.StatusOK {
 		s.t.Fatalf("status %d: %s", status, answer)
 	}
@@ -119,7 +124,8 @@ func (s *served) review(body []byte) admissionv1.AdmissionReview {
 func (s *served) history() (lines []string) {
 	for r, err := range s.projection.All(context.Background(), 0, false) {
 		must(s.t, err)
-		lines = append(lines, fmt.Sprintf("%s %s %t %s", strings.TrimPrefix(r.GetStream(), "clusterdeployment/"), r.GetActor().GetName(), r.GetActor().GetUnverified(), catalog.Describe(r.Record)))
+		lines = append(lines, fmt.Sprintf("%s %s %t %s", strings.TrimPrefix(r.GetStream(), "clusterdeployment/"),
+			r.GetActor().GetName(), r.GetActor().GetUnverified(), catalog.Describe(r.Record)))
 	}
 	return lines
 }
@@ -158,7 +164,8 @@ func TestAClientThatNeverFinishes(t *testing.T) {
 	s := serve(t, &Webhook{Rules: newest()})
 	head := "POST " + Path + " HTTP/1.1\r\nHost: a\r\nContent-Type: application/json\r\n"
 	var clients sync.WaitGroup
-	for sent, want := range map[string]string{"": "", head: "", head + "Content-Length: 9\r\n\r\n{": "408", head + "Content-Length: 99999999\r\n\r\n{": "413"} {
+	for sent, want := range map[string]string{"": "", head: "", head + "Content-Length: 9\r\n\r\n{": "408",
+		head + "Content-Length: 99999999\r\n\r\n{": "413"} {
 		conn := value(net.Dial("tcp", s.address))(t)
 		defer func() { _ = conn.Close() }()
 		if sent != "" { // the other does not even shake hands
@@ -189,7 +196,8 @@ func TestTheCertificateIsReloaded(t *testing.T) {
 	}
 	first, next := serial(), value(s.ca.Server())(t)
 	other := value(s.ca.Server())(t)
-	for _, broken := range []lab.Pair{{}, {Cert: next.Cert, Key: other.Key}, {Cert: append(bytes.Clone(next.Cert), s.ca.Cert[:100]...), Key: next.Key}} {
+	for _, broken := range []lab.Pair{{}, {Cert: next.Cert, Key: other.Key},
+		{Cert: append(bytes.Clone(next.Cert), s.ca.Cert[:100]...), Key: next.Key}} {
 		if s.install(broken); serial() != first {
 			t.Error("broken files are in use")
 		}
@@ -197,7 +205,8 @@ func TestTheCertificateIsReloaded(t *testing.T) {
 	if must(t, os.Remove(s.files.KeyFile.Path)); serial() != first {
 		t.Error("a missing file is in use")
 	}
-	s.install(lab.Pair{Cert: append([]byte("\uFEFF"), bytes.ReplaceAll(next.Cert, []byte("\n"), []byte("\r\n"))...), Key: next.Key})
+	s.install(lab.Pair{Cert: append([]byte("\uFEFF"), bytes.ReplaceAll(next.Cert, []byte("\n"), []byte("\r\n"))...),
+		Key: next.Key})
 	if serial() == first {
 		t.Error("the new files are not in use")
 	}
@@ -207,7 +216,8 @@ func TestWithAClientCAOnlyTheAPIServerMayAsk(t *testing.T) {
 	s := serve(t, &Webhook{Rules: newest(), Features: features(t), Verified: true})
 	body := namedCase(t, "create/typical")
 	health, _ := s.send("GET", "/healthz", "", nil)
-	if status, _ := s.send("POST", Path, "application/json", bytes.NewReader(body)); status != http.StatusUnauthorized || health != http.StatusOK {
+	if status, _ := s.send("POST", Path, "application/json", bytes.NewReader(body)); status != http.StatusUnauthorized ||
+		health != http.StatusOK {
 		t.Errorf("with no certificate, a review gets %d and /healthz %d", status, health)
 	}
 	use := func(ca lab.Pair) {
@@ -230,13 +240,15 @@ func TestWithAClientCAOnlyTheAPIServerMayAsk(t *testing.T) {
 func TestWhatIsRecorded(t *testing.T) {
 	s := serve(t, &Webhook{Rules: newest(), Features: features(t)})
 	for _, name := range []string{
-		"create/typical", "update/typical", "update/finalizer-removed-healthy", "update/other-group", "delete/protected-dry-run",
+		"create/typical", "update/typical", "update/finalizer-removed-healthy", "update/other-group",
+		"delete/protected-dry-run",
 		"update/zero-ssh-ref-added", "update/zero-ssh-ref-added", "update/zero-ssh-ref-added", "delete/protected-[false]",
 		"delete/protected-collection-delete", "delete/protected-collection-delete",
 	} {
 		s.review(namedCase(t, name))
 	}
-	s.review([]byte(strings.NewReplacer(`"fleet-a"`, `"../x"`, "fleet-admin", "\xff").Replace(string(namedCase(t, "create/typical")))))
+	s.review([]byte(strings.NewReplacer(`"fleet-a"`, `"../x"`, "fleet-admin",
+		"\xff").Replace(string(namedCase(t, "create/typical")))))
 	s.stop()
 	want := `fleet-a/heron fleet-admin true Purser allowed the create
 fleet-a/heron fleet-admin true Purser allowed the update; it changes spec.powerState
@@ -254,7 +266,8 @@ fleet-a/heron fleet-admin true the same delete was denied again by protected-del
 func TestTheVerdictNeverDependsOnTheLog(t *testing.T) {
 	s := serve(t, &Webhook{Rules: newest(), Features: features(t)})
 	ask := func() {
-		if !s.review(namedCase(t, "create/typical")).Response.Allowed || s.review(namedCase(t, "delete/protected-[true]")).Response.Allowed {
+		if !s.review(namedCase(t, "create/typical")).Response.Allowed ||
+			s.review(namedCase(t, "delete/protected-[true]")).Response.Allowed {
 			t.Error("a verdict is wrong")
 		}
 	}
@@ -269,7 +282,8 @@ func TestTheVerdictNeverDependsOnTheLog(t *testing.T) {
 		cd, _ := s.projection.Peek("clusterdeployment/" + id).Snapshot.(*pb.ClusterDeployment)
 		return cd
 	}
-	if heron, lost := state("fleet-a/heron"), state("-/unrecorded").GetLost(); lost == 0 || lost+heron.GetAllowed()+heron.GetDenied() != 4 {
+	if heron, lost := state("fleet-a/heron"), state("-/unrecorded").GetLost(); lost == 0 ||
+		lost+heron.GetAllowed()+heron.GetDenied() != 4 {
 		t.Errorf("four answers are on record as %q", s.history())
 	}
 }
