@@ -11,6 +11,7 @@ linters:
     - forbidigo
     - gocritic
     - gosec
+    - lll
     - misspell
     - nolintlint
     - revive
@@ -18,8 +19,12 @@ linters:
     - unparam
     - usetesting
   settings:
+    lll: {line-length: 120}
     forbidigo:
+      analyze-types: true
       forbid:
+        - pattern: ^(projection\.View\.Append|store\.Journal\.Append)$
+          msg: transports change the log through package command
         - pattern: ^time\.(Now|Since|Until|Sleep|After|AfterFunc|NewTimer|NewTicker|Tick)$
           msg: machines take the time as an input
     # Imports run one way: cmd, server, adapters, fsm; and server, store, migrations.
@@ -55,6 +60,10 @@ linters:
           files: ["!**/fsm/machine.go"]
           deny:
             - {pkg: github.com/looplab/fsm, desc: use package fsm}
+        command-knows-no-transport:
+          files: ["**/server/internal/command/**", "**/server/internal/engine/**", "!$test"]
+          deny:
+            - {pkg: github.com/purser/purser/server/internal/transport, desc: transports call inwards}
         adapters:
           files: ["**/adapters/**"]
           deny:
@@ -87,7 +96,11 @@ linters:
             - {pkg: github.com/purser/purser/test, desc: for tests only}
   exclusions:
     rules:
-      - {path-except: ^fsm/, linters: [forbidigo]}
+      - {path-except: ^fsm/, linters: [forbidigo], text: machines take}
+      - {path-except: ^server/internal/transport/, linters: [forbidigo], text: transports change}
+      - {path: '_test\.go$', linters: [forbidigo], text: transports change}
+      # A fixture in a raw string cannot always be wrapped.
+      - {path: '_test\.go$', linters: [lll], source: '^( |"|[\w-]+[:/])|`'}
       # Tests run programs, read files by computed paths, and seed their randomness.
       - {path: '(_test\.go$|^test/)', linters: [gosec], text: "G(101|115|204|304|404|702|703|705)"}
 formatters:
