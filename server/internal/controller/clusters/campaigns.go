@@ -17,11 +17,11 @@ import (
 	"github.com/purser/purser/server/internal/projection"
 )
 
-// CampaignLog is the log as campaigns, and revocation.Forewarn, read it.
-type CampaignLog projection.Reader
+// Log is the log as campaigns, and revocation.Forewarn, read it.
+type Log projection.Reader
 
 // Revocation bypasses the view, so that the steps of many revocations do not keep a campaign from deciding.
-func (l *CampaignLog) Revocation(id string) *pb.Revocation {
+func (l *Log) Revocation(id string) *pb.Revocation {
 	stream, err := l.Projection.Get(l.Ctx, revocation.Machine.Stream(id))
 	r, _ := stream.Snapshot.(*pb.Revocation)
 	l.Err = cmp.Or(l.Err, err)
@@ -29,12 +29,12 @@ func (l *CampaignLog) Revocation(id string) *pb.Revocation {
 }
 
 // Pin reads a revocation through the view.
-func (l *CampaignLog) Pin(id string) *pb.Revocation {
+func (l *Log) Pin(id string) *pb.Revocation {
 	return projection.Read[*pb.Revocation]((*projection.Reader)(l), revocation.Machine, id)
 }
 
 // Class reads a class through the view.
-func (l *CampaignLog) Class(id string) *pb.Class {
+func (l *Log) Class(id string) *pb.Class {
 	return projection.Read[*pb.Class]((*projection.Reader)(l), class.Machine, id)
 }
 
@@ -48,7 +48,7 @@ func (d driver) outside(name string, selectors []string) bool {
 
 func (d driver) observeCampaign(_ context.Context, req engine.Request) (engine.Observation, error) {
 	c := projection.Read[*pb.Campaign](req.Log, campaign.Machine, req.ID)
-	o := campaign.Observation{Log: (*CampaignLog)(req.Log), Started: d.started, Outside: d.outside}
+	o := campaign.Observation{Log: (*Log)(req.Log), Started: d.started, Outside: d.outside}
 	o.Classes = func(name string) []string { return d.fleet.Cluster(name).ClassNames() }
 	decide := func(_ fsm.Feedback, now time.Time) *fsm.Decision { return campaign.Decide(c, o, now) }
 	return engine.Observation{Decide: decide}, nil

@@ -52,7 +52,7 @@ func (s source) observation(
 	decide := func(f fsm.Feedback, now time.Time) *fsm.Decision {
 		o := snapshot.Observation
 		o.Feedback = f
-		return revocation.Forewarn(s.decide(o, now), o, (*CampaignLog)(s.log))
+		return revocation.Forewarn(s.decide(o, now), o, (*Log)(s.log))
 	}
 	return engine.Observation{Decide: decide, Run: snapshot.Run, Refresh: refresh}
 }

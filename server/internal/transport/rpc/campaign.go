@@ -154,7 +154,7 @@ func (s campaignService) ListCampaigns(ctx context.Context,
 func (s campaignService) update(ctx context.Context, verb string, req updateRequest,
 	decide func(*pb.Campaign, campaign.Log) (events, error)) (*pb.Campaign, error) {
 	return update(ctx, s.API, s.find, req, func(view *projection.View, c *pb.Campaign) (events, error) {
-		log := &clusters.CampaignLog{Ctx: ctx, Projection: s.Projection, View: view}
+		log := &clusters.Log{Ctx: ctx, Projection: s.Projection, View: view}
 		records, err := decide(c, log)
 		if err != nil {
 			return nil, apierr.AlreadyFinished.Errorf("cannot %s campaign %q: %v", verb, req.GetId(), err)
