@@ -59,7 +59,7 @@ func (d Driver) lane(stream string) string {
 }
 
 // decide observes, and asks the machine until it has a decision to act on. A cached snapshot is replaced
-// unless the decision accepts it. Each query runs once at most, which bounds the loop.
+// unless the decision accepts it. Each query runs once at most for a snapshot, which bounds the loop.
 func (s *step) decide(ctx context.Context, last fsm.Outcome) (d *fsm.Decision, err error) {
 	log := &projection.Reader{Ctx: ctx, Projection: s.projection, View: s.view}
 	feedback, asked := fsm.Feedback{Last: last, Seen: map[fsm.Query]fsm.Result{}}, map[fsm.Query]bool{}
@@ -71,6 +71,8 @@ func (s *step) decide(ctx context.Context, last fsm.Outcome) (d *fsm.Decision, e
 		case log.Err != nil || ctx.Err() != nil:
 			err = ctx.Err()
 		case s.observed.Refresh != nil && !d.CacheOK:
+			// No answer may be older than the snapshot.
+			feedback, asked = fsm.Feedback{Last: last, Seen: map[fsm.Query]fsm.Result{}}, map[fsm.Query]bool{}
 			s.observed, err = s.observed.Refresh(ctx)
 		case !isQuery:
 			return d, nil

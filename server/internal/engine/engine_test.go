@@ -96,6 +96,15 @@ func TestLoop(t *testing.T) {
 			calls:  "cached write",
 		},
 		"a query is answered within the step": {decide: writeAfter("a"), calls: "fresh read a, fresh write"},
+		"a fresh snapshot gets fresh answers": {
+			decide: func(f fsm.Feedback, _ *projection.Reader) *fsm.Decision {
+				if _, ask := fsm.Answer[answer](f, query("a")); ask != nil {
+					return accept(ask)
+				}
+				return fsm.Do(write{})
+			},
+			calls: "cached read a, fresh read a, fresh write",
+		},
 		"a failed query becomes a wait": {
 			decide: writeAfter("broken"), calls: "fresh read broken", wait: "cannot read broken: down",
 		},

@@ -67,14 +67,17 @@ func (d *Dir) writeKey(
 	if err == nil {
 		err = move(pending, d.keyPath)
 	}
+	var dir *os.File
+	if err == nil {
+		dir, err = os.Open(filepath.Dir(d.keyPath))
+	}
+	if err == nil {
+		err = errors.Join(dir.Sync(), dir.Close())
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot write the signing key: %w", err)
 	}
-	dir, err := os.Open(filepath.Dir(d.keyPath))
-	if err != nil {
-		return nil, err
-	}
-	return signer, errors.Join(dir.Sync(), dir.Close())
+	return signer, nil
 }
 
 // ReplaceKey creates a new signing key, and logs the change. It does not need the old key.

@@ -52,7 +52,11 @@ func (s source) observation(
 	decide := func(f fsm.Feedback, now time.Time) *fsm.Decision {
 		o := snapshot.Observation
 		o.Feedback = f
-		return revocation.Forewarn(s.decide(o, now), o, (*Log)(s.log))
+		d := s.decide(o, now)
+		if refresh != nil && !d.CacheOK {
+			return d // Forewarn pins the other classes' states, and must do so after the fresh snapshot
+		}
+		return revocation.Forewarn(d, o, (*Log)(s.log))
 	}
 	return engine.Observation{Decide: decide, Run: snapshot.Run, Refresh: refresh}
 }

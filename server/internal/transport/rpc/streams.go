@@ -55,7 +55,7 @@ func (q query[S]) list(ctx context.Context, a *API, req pageRequest) ([]S, strin
 		if err != nil {
 			return nil, "", apierr.OfLog(err)
 		}
-		if s, _ := stream.Snapshot.(S); q.matches(s) && !page.add(s) {
+		if s, _ := stream.Snapshot.(S); q.matches(s) && a.Covers(may, s) && !page.add(s) {
 			return page.items, pageToken(q.machine.Name(), strconv.Itoa(i+back)), nil
 		}
 	}
