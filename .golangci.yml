@@ -99,7 +99,8 @@ linters:
       - {path-except: ^fsm/, linters: [forbidigo], text: machines take}
       - {path-except: ^server/internal/transport/, linters: [forbidigo], text: transports change}
       - {path: '_test\.go$', linters: [forbidigo], text: transports change}
-      # A fixture in a raw string cannot always be wrapped.
+      # An example's output, or a fixture in a raw string, cannot always be wrapped.
+      - {path: 'example_test\.go$', linters: [lll], source: '^\t// '}
       - {path: '_test\.go$', linters: [lll], source: '^( |"|[\w-]+[:/])|`'}
       # Tests run programs, read files by computed paths, and seed their randomness.
       - {path: '(_test\.go$|^test/)', linters: [gosec], text: "G(101|115|204|304|404|702|703|705)"}

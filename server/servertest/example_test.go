@@ -37,7 +37,6 @@ clusters:
 	h.Run(time.Minute)
 	fmt.Println(h.Revocation("r1").GetState(), stale.Accepts(leaked))
 	// Output:
-	// replica b:6443 does not accept the new signer yet. Check what copies ConfigMap total-client-ca into its
-	// --client-ca-file
+	// replica b:6443 does not accept the new signer yet. Check what copies ConfigMap total-client-ca into its --client-ca-file
 	// Revoked false
 }
