@@ -25,7 +25,7 @@ var faultCases = func() (cases []faultCase) {
 	return cases
 }()
 
-// isEffect leaves out the reads of a look, which fail in the simulation.
+// isEffect leaves out the reads of a snapshot, which fail in the simulation.
 func isEffect(call fake.Call) bool {
 	return call.Write || call.Name == "list Secrets" || call.Name == "probe b:6443" ||
 		call.Name == "get EndpointSlice kubernetes"

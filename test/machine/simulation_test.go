@@ -134,7 +134,7 @@ func (s *simulation) newID(ids *[]string, prefix string) string {
 	return (*ids)[len(*ids)-1]
 }
 
-// intercept brings the trouble that comes between a look and what follows from it.
+// intercept injects the faults that come between a snapshot and the effect that rests on it.
 func (s *simulation) intercept(call fake.Call) fake.Fault {
 	if s.calm {
 		return fake.None
@@ -229,7 +229,7 @@ func (s *simulation) acknowledge(stream string) func(fsm.Snapshot, error) {
 	}
 }
 
-// answer records what the webhook and the gate would.
+// answer records what the webhook and the authorizer would.
 func (s *simulation) answer() {
 	verdict := &pb.Verdict{Allowed: s.rand.IntN(2) == 0}
 	record := pick(s, accesslog.Deny("CreateRevocation", "cluster prod"),
