@@ -30,10 +30,11 @@ type expiry struct {
 
 // expiryOf returns a credential's expiry. file is empty for a credential embedded in the kubeconfig.
 func (l *loaded) expiryOf(kind, file string, starts, ends time.Time) expiry {
+	place, share := file, time.Duration(fileShare)
 	if file == "" {
-		return expiry{fmt.Sprintf("Purser's %s in %s", kind, l.origin), warnAt(starts, ends, embeddedShare), ends}
+		place, share = l.origin, embeddedShare
 	}
-	return expiry{fmt.Sprintf("Purser's %s in %s", kind, file), warnAt(starts, ends, fileShare), ends}
+	return expiry{fmt.Sprintf("Purser's %s in %s", kind, place), warnAt(starts, ends, share), ends}
 }
 
 func warnAt(starts, ends time.Time, share time.Duration) time.Time {

@@ -58,6 +58,11 @@ func (d digests) read(path string) ([]byte, error) {
 
 var urlPassword = regexp.MustCompile(`//[^/\s]*@`)
 
+// withoutPassword drops the user and password of a URL that client-go quotes, and the chain that still has them.
+func withoutPassword(err error) error {
+	return errors.New(urlPassword.ReplaceAllLiteralString(err.Error(), "//"))
+}
+
 // load reads the current context of a kubeconfig file or, with no path, the pod's service account.
 // It returns the digests of the files that it has read, even after an error.
 func load(path string) (*loaded, digests, error) {
@@ -67,7 +72,7 @@ func load(path string) (*loaded, digests, error) {
 	}
 	var err error
 	if l.config, err = loadKubeconfig(path); err != nil {
-		return nil, files, errors.New(urlPassword.ReplaceAllLiteralString(err.Error(), "//"))
+		return nil, files, withoutPassword(err)
 	}
 	l.config = tuned(l.config)
 	for _, read := range []func(digests) error{l.readCA, l.readClientCert, l.readToken} {
@@ -176,7 +181,7 @@ func (l *loaded) connect() (*Client, error) {
 	config.Wrap(token.wrap)
 	c, err := newClient(config, l.origin, token)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %s", l.origin, urlPassword.ReplaceAllLiteralString(err.Error(), "//"))
+		return nil, fmt.Errorf("%s: %w", l.origin, withoutPassword(err))
 	}
 	return c, nil
 }

@@ -6,10 +6,9 @@ import (
 	"encoding/base64"
 	"regexp"
 	"strings"
+	"unicode"
 
 	"google.golang.org/protobuf/proto"
-
-	"unicode"
 
 	"github.com/purser/purser/fsm/words"
 	"github.com/purser/purser/server/internal/auth"
