@@ -52,6 +52,7 @@ linters:
             - unicode/utf8$
             - github.com/go-json-experiment/json/jsontext
             - k8s.io/apimachinery/pkg/api/resource
+            - github.com/hashicorp/golang-lru/v2
             - github.com/looplab/fsm
             - github.com/purser/purser/fsm
             - github.com/purser/purser/proto

@@ -18,21 +18,13 @@ import (
 
 // Restore makes the log of a stopped server from a backup, and returns the record
 // of that. It needs the key that signed the backup, or else its public part as oldKey.
-func Restore(ctx context.Context, o Options, backup io.Reader, oldKey *evidence.Key) (record *pb.Record, err error) {
-	err = o.stopped(func(dir *recovery.Dir) error {
-		record, err = dir.Restore(ctx, backup, oldKey, peer.Self())
-		return err
-	})
-	return record, err
+func Restore(ctx context.Context, o Options, backup io.Reader, oldKey *evidence.Key) (*pb.Record, error) {
+	return stopped(o, func(dir *recovery.Dir) (*pb.Record, error) { return dir.Restore(ctx, backup, oldKey, peer.Self()) })
 }
 
 // RestoreInPlace accepts a log that has lost its last records, and returns the record of the restore.
-func RestoreInPlace(ctx context.Context, o Options) (record *pb.Record, err error) {
-	err = o.stopped(func(dir *recovery.Dir) error {
-		record, err = dir.RestoreInPlace(ctx, peer.Self())
-		return err
-	})
-	return record, err
+func RestoreInPlace(ctx context.Context, o Options) (*pb.Record, error) {
+	return stopped(o, func(dir *recovery.Dir) (*pb.Record, error) { return dir.RestoreInPlace(ctx, peer.Self()) })
 }
 
 // Migrate moves the log of a stopped server into an empty PostgreSQL database. It returns the checkpoint
@@ -43,21 +35,20 @@ func Migrate(ctx context.Context, o Options,
 	if err != nil {
 		return nil, "", configError{fmt.Errorf("the database's URL is wrong: %w", err)}
 	}
-	err = o.stopped(func(dir *recovery.Dir) error {
+	checkpoint, err = stopped(o, func(dir *recovery.Dir) (*evidence.Checkpoint, error) {
 		keyPath = dir.KeyPath()
-		checkpoint, err = dir.Migrate(ctx, to)
-		return err
+		return dir.Migrate(ctx, to)
 	})
 	return checkpoint, keyPath, err
 }
 
 // stopped runs use on the directory of a server that is not running.
-func (o Options) stopped(use func(*recovery.Dir) error) error {
+func stopped[T any](o Options, use func(*recovery.Dir) (T, error)) (result T, err error) {
 	cfg, err := o.config()
-	if err != nil {
-		return err
+	if err == nil {
+		err = o.withDir(cfg, func(dir *recovery.Dir) (err error) { result, err = use(dir); return err })
 	}
-	return o.withDir(cfg, use)
+	return result, err
 }
 
 // ReplaceKey gives a stopped server a new signing key, records that, and returns the
@@ -66,10 +57,9 @@ func ReplaceKey(ctx context.Context, o Options, reason string) (key *evidence.Ke
 	if err := rpc.CheckReason(reason); err != nil {
 		return nil, "", configError{errors.New(status.Convert(err).Message())}
 	}
-	err = o.stopped(func(dir *recovery.Dir) error {
+	key, err = stopped(o, func(dir *recovery.Dir) (*evidence.Key, error) {
 		path = dir.KeyPath()
-		key, err = dir.ReplaceKey(ctx, peer.Self(), reason)
-		return err
+		return dir.ReplaceKey(ctx, peer.Self(), reason)
 	})
 	return key, path, err
 }

@@ -62,26 +62,20 @@ func (o objects) GetConfigMap(_ context.Context, name string) (*corev1.ConfigMap
 	return get(o.Cluster, "ConfigMap", &o.configMaps, name)
 }
 
-func (o objects) ListSecrets(_ context.Context, labelSelector string) ([]corev1.Secret, error) {
-	return o.listSecrets("list Secrets with "+labelSelector, labelSelector)
-}
-
-func (o objects) listSecrets(call, labelSelector string) ([]corev1.Secret, error) {
-	return read(o.Cluster, call, func() ([]corev1.Secret, error) {
-		selector, err := labels.Parse(labelSelector)
-		if err != nil {
-			return nil, err
-		}
-		return where(o.Secrets(), func(s corev1.Secret) bool { return selector.Matches(labels.Set(s.Labels)) }), nil
-	})
-}
-
 func (o objects) EachSecret(_ context.Context, labelSelector string, visit func(*corev1.Secret)) error {
-	secrets, err := o.listSecrets("list Secrets", labelSelector)
-	for i := range secrets {
-		visit(&secrets[i])
+	call := Call{Cluster: o.name, Name: "list Secrets"}
+	if strings.Contains(labelSelector, "=") {
+		call.Name += " with " + labelSelector
 	}
-	return err
+	return o.env.Do(call, func() error {
+		selector, err := labels.Parse(labelSelector)
+		for _, secret := range o.Secrets() {
+			if err == nil && selector.Matches(labels.Set(secret.Labels)) {
+				visit(&secret)
+			}
+		}
+		return err
+	})
 }
 
 func (o objects) EachConfigMap(_ context.Context, visit func(*corev1.ConfigMap)) error {

@@ -22,7 +22,6 @@ import (
 
 const (
 	callTimeout  = 10 * time.Second
-	listPageSize = 200
 	fieldManager = "purser"
 
 	watchesASecond = 50
@@ -108,41 +107,24 @@ func (n *Namespace) WithRights(manifest string) *Namespace {
 	return &Namespace{client: n.client, name: n.name, rights: manifest}
 }
 
-// callIn is call on the namespace's cluster, with advice added to its error.
-func callIn[T any](ctx context.Context, n *Namespace, request func(context.Context) (T, error)) (T, error) {
-	result, err := call(ctx, n.client.config.Host, request)
-	return result, n.client.advise(err, n.rights)
+type getter[T any] func(context.Context, string, metav1.GetOptions) (T, error)
+
+// get reads an object of the namespace's cluster, and adds advice to an error.
+func get[T any](ctx context.Context, n *Namespace, read getter[T], name string) (T, error) {
+	object, err := call(ctx, n.client.config.Host, func(ctx context.Context) (T, error) {
+		return read(ctx, name, metav1.GetOptions{})
+	})
+	return object, n.client.advise(err, n.rights)
 }
 
 // GetNamespace reads the namespace itself.
 func (n *Namespace) GetNamespace(ctx context.Context) (*corev1.Namespace, error) {
-	return callIn(ctx, n, func(ctx context.Context) (*corev1.Namespace, error) {
-		return n.client.core.Namespaces().Get(ctx, n.name, metav1.GetOptions{})
-	})
+	return get(ctx, n, n.client.core.Namespaces().Get, n.name)
 }
 
 // GetSecret reads a Secret.
 func (n *Namespace) GetSecret(ctx context.Context, name string) (*corev1.Secret, error) {
-	return callIn(ctx, n, func(ctx context.Context) (*corev1.Secret, error) {
-		return n.client.core.Secrets(n.name).Get(ctx, name, metav1.GetOptions{})
-	})
-}
-
-// ListSecrets reads every page of one consistent list.
-func (n *Namespace) ListSecrets(ctx context.Context, labelSelector string) ([]corev1.Secret, error) {
-	var secrets []corev1.Secret
-	for options := (metav1.ListOptions{LabelSelector: labelSelector, Limit: listPageSize}); ; {
-		page, err := callIn(ctx, n, func(ctx context.Context) (*corev1.SecretList, error) {
-			return n.client.core.Secrets(n.name).List(ctx, options)
-		})
-		if err != nil {
-			return nil, err
-		}
-		secrets = append(secrets, page.Items...)
-		if options.Continue = page.Continue; options.Continue == "" {
-			return secrets, nil
-		}
-	}
+	return get(ctx, n, n.client.core.Secrets(n.name).Get, name)
 }
 
 // PutSecret creates a Secret or, if it has a resourceVersion, updates that version.
@@ -152,18 +134,16 @@ func (n *Namespace) PutSecret(ctx context.Context, secret *corev1.Secret) error 
 
 // DeleteSecret deletes a Secret, unless its UID or resourceVersion has changed.
 func (n *Namespace) DeleteSecret(ctx context.Context, secret *corev1.Secret) error {
-	_, err := callIn(ctx, n, func(ctx context.Context) (struct{}, error) {
+	_, err := call(ctx, n.client.config.Host, func(ctx context.Context) (struct{}, error) {
 		only := &metav1.Preconditions{UID: &secret.UID, ResourceVersion: &secret.ResourceVersion}
 		return struct{}{}, n.client.core.Secrets(n.name).Delete(ctx, secret.Name, metav1.DeleteOptions{Preconditions: only})
 	})
-	return err
+	return n.client.advise(err, n.rights)
 }
 
 // GetConfigMap reads a ConfigMap.
 func (n *Namespace) GetConfigMap(ctx context.Context, name string) (*corev1.ConfigMap, error) {
-	return callIn(ctx, n, func(ctx context.Context) (*corev1.ConfigMap, error) {
-		return n.client.core.ConfigMaps(n.name).Get(ctx, name, metav1.GetOptions{})
-	})
+	return get(ctx, n, n.client.core.ConfigMaps(n.name).Get, name)
 }
 
 // PutConfigMap creates a ConfigMap or, if it has a resourceVersion, updates that version.

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -24,9 +23,7 @@ const (
 
 // podReplicas reads the API server's pods, ready or not, and how many there should be.
 func (n *Namespace) podReplicas(ctx context.Context) (*pb.ReplicaSet, error) {
-	deployment, err := call(ctx, n.client.config.Host, func(ctx context.Context) (*appsv1.Deployment, error) {
-		return n.client.apps.Deployments(n.name).Get(ctx, apiServerName, metav1.GetOptions{})
-	})
+	deployment, err := get(ctx, n, n.client.apps.Deployments(n.name).Get, apiServerName)
 	if err != nil {
 		return nil, err
 	}

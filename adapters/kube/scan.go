@@ -33,7 +33,7 @@ func scan[T any](ctx context.Context, n *Namespace, resource, labelSelector stri
 		page, err := streamList(pageCtx, request, visit)
 		cancel()
 		if next = page.Continue; err != nil || next == "" {
-			return describe(n.client.config.Host, err)
+			return n.client.advise(describe(n.client.config.Host, err), n.rights)
 		}
 	}
 }

@@ -40,7 +40,7 @@ func (c *Class) Notice(name, resourceVersion string) bool {
 		return false
 	}
 	if strings.HasPrefix(name, trust.ProbeSecretPrefix) && trust.LooksLikeLeaf(name) {
-		c.probeList.set(time.Time{})
+		c.probeList.Store(0)
 	}
 	c.notices.mu.Lock()
 	defer c.notices.mu.Unlock()

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,39 +27,17 @@ const (
 	listProbesEvery = 24 * time.Hour
 )
 
-// probeList says when to list all of a class's probes, to find those that are to be moved or deleted.
-type probeList struct {
-	mu  sync.Mutex
-	due time.Time
-}
-
-func (p *probeList) isDue(now time.Time) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return now.After(p.due)
-}
-
-func (p *probeList) set(due time.Time) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.due = due
-}
-
-func (p *probeList) noLaterThan(due time.Time) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if due.Before(p.due) {
-		p.due = due
-	}
-}
+// probeList is the Unix time at which to list all of a class's probes, to find those that are to be moved or deleted.
+// Any goroutine may reset it to zero, so that the next snapshot lists.
+type probeList = atomic.Int64
 
 // probeReads returns the calls that read these signers' probes into a slice. A missing probe leaves a blank Secret.
 func (s *Snapshot) probeReads(ctx context.Context, signers []string, into *[]corev1.Secret) (reads []func() error) {
 	c := s.class
 	fingerprints := slices.Compact(slices.Sorted(slices.Values(signers)))
-	if s.listedProbes = c.probeList.isDue(c.env.Now()) || len(fingerprints) > maxParallel; s.listedProbes {
-		selector := probeLabel + "=" + c.spec.Name
-		return append(reads, func() (err error) { *into, err = c.objects.ListSecrets(ctx, selector); return err })
+	if s.listedProbes = c.env.Now().Unix() >= c.probeList.Load() || len(fingerprints) > maxParallel; s.listedProbes {
+		collect := func(secret *corev1.Secret) { *into = append(*into, *secret) }
+		return append(reads, func() error { return c.objects.EachSecret(ctx, probeLabel+"="+c.spec.Name, collect) })
 	}
 	*into, s.probesRead = make([]corev1.Secret, len(fingerprints)), append(s.probesRead, fingerprints...)
 	for i, fingerprint := range fingerprints {
@@ -93,11 +71,11 @@ func (s *Snapshot) addProbes(ctx context.Context, secrets []corev1.Secret) error
 		}
 	}
 	if now := s.class.env.Now(); s.listedProbes && s.TidyProbes(now) == nil {
-		s.class.probeList.set(now.Add(listProbesEvery))
+		s.class.probeList.Store(now.Add(listProbesEvery).Unix())
 	}
 	for _, probe := range s.Probes {
-		if probe.Cert != nil {
-			s.class.probeList.noLaterThan(probe.Cert.NotAfter)
+		if due := s.class.probeList.Load(); probe.Cert != nil {
+			s.class.probeList.CompareAndSwap(due, min(due, probe.Cert.NotAfter.Unix()+1))
 		}
 	}
 	return nil

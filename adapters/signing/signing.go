@@ -23,7 +23,6 @@ import (
 type Objects interface {
 	GetNamespace(ctx context.Context) (*corev1.Namespace, error)
 	GetSecret(ctx context.Context, name string) (*corev1.Secret, error)
-	ListSecrets(ctx context.Context, labelSelector string) ([]corev1.Secret, error)
 	PutSecret(ctx context.Context, secret *corev1.Secret) error
 	DeleteSecret(ctx context.Context, secret *corev1.Secret) error
 	GetConfigMap(ctx context.Context, name string) (*corev1.ConfigMap, error)

@@ -57,14 +57,14 @@ func MayIssue(c *pb.Class, holder *pb.Revocation, o trust.Observation, now time.
 		return trust.Probe{}, fmt.Errorf(
 			"revocation %s is about to end its signer: first run purser revocation wait %[1]s", ending)
 	case signer == nil || o.ProbeOf(signer) == nil:
-		return trust.Probe{}, errors.New("it has no signer that Purser has taken for its own yet: see purser class list")
+		return trust.Probe{}, errors.New("the class has no adopted signer yet: see purser class list")
 	case o.APIServers.Refusal+o.APIServers.Problem != "":
 		return trust.Probe{}, errors.New(o.APIServers.Refusal + o.APIServers.Problem)
 	case !o.Total.Certs.Has(signer.Fingerprint):
-		return trust.Probe{}, fmt.Errorf("its signer is not in ConfigMap %s yet", o.Total.ConfigMap)
+		return trust.Probe{}, fmt.Errorf("the signer is not in ConfigMap %s yet", o.Total.ConfigMap)
 	case len(Credentials(c, now)) >= maxCredentials:
 		return trust.Probe{}, fmt.Errorf(
-			"it has %d credentials that are still valid, which is the limit: wait until one expires", maxCredentials)
+			"the class has %d valid credentials, which is the limit: wait until one expires", maxCredentials)
 	}
 	return trust.Probe{Replicas: o.APIServers.Replicas, Accept: signer}, nil
 }

@@ -115,7 +115,7 @@ func refusalGaps(c *pb.Class, round *pb.Round, witness string) string {
 func applyRefusal(c *pb.Class, r *pb.Record) error {
 	e := r.GetClass()
 	if c.GetRecheck() == nil || e.GetSigner().GetKeyId() != c.GetRecheck().GetWitnessKeyId() {
-		return errors.New("its witness is not the one on record")
+		return errors.New("the witness is not the one on record")
 	}
 	witness := e.GetSigner().GetFingerprint()
 	if gaps := cmp.Or(refusalGaps(c, e.GetRound(), witness), trust.CheckCounts(e.GetRound())); gaps != "" {

@@ -65,9 +65,9 @@ func allowed(r *pb.Revocation, record *pb.Record) error {
 	}
 	switch record.GetEvent() {
 	case eventRequest:
-		return require(r.GetCluster() != "" && r.GetSignerClass() != "", "it names no class")
+		return require(r.GetCluster() != "" && r.GetSignerClass() != "", "the request names no class")
 	case eventStart:
-		return require(len(e.GetTargets()) > 0, "it has no target")
+		return require(len(e.GetTargets()) > 0, "the revocation has no target")
 	case eventRegenerateSigner:
 		signer := e.GetCertificate()
 		intended := e.GetDelegated() || slices.Contains(r.GetIntendedKeys(), signer.GetKeyId())
@@ -84,7 +84,7 @@ func allowed(r *pb.Revocation, record *pb.Record) error {
 		early := record.GetEvent() == eventPruneEarly
 		return require(r.GetPrune() != nil && !r.GetPruned() && InEmergency(r) == early, errOutOfOrder.Error())
 	case eventIntendPrune:
-		return require(e.GetPrune() != nil, "it describes no prune")
+		return require(e.GetPrune() != nil, "the record describes no prune")
 	case eventClearTotal:
 		return require(r.GetPrune() != nil, "no prune has begun")
 	case eventAddWitness:
@@ -94,11 +94,11 @@ func allowed(r *pb.Revocation, record *pb.Record) error {
 	case eventProve:
 		return proven(r, from, e.GetRound())
 	case eventForce:
-		return require(!r.GetPruned() && !InEmergency(r), "it is past the prune, or an emergency already")
+		return require(!r.GetPruned() && !InEmergency(r), "the revocation is past the prune, or already an emergency")
 	case eventCancel:
-		return require(!r.GetCommitted(), "it is committed")
+		return require(!r.GetCommitted(), "the signer is being replaced")
 	case eventAbandon:
-		return require(r.GetClusterGone(), "its cluster is still there")
+		return require(r.GetClusterGone(), "the cluster is still there")
 	}
 	return nil
 }

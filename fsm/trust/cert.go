@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -38,15 +39,12 @@ func KeyID(publicKeyInfo []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
-type parsed struct {
-	cert *Cert
-	err  error
-}
-
+// Each snapshot has the same few certificates again, and parsing and verifying them would be most of its work.
+// These caches have room for all classes that are at work at one time.
 var (
-	certificates memo[[sha256.Size]byte, parsed]
+	certificates, _ = lru.New[[sha256.Size]byte, *Cert](512)
 	// signatures goes by the fingerprints of a certificate and of a CA.
-	signatures memo[[2]string, bool]
+	signatures, _ = lru.New[[2]string, bool](512)
 )
 
 // maxRemembered keeps a caller's large certificates from staying in memory.
@@ -54,20 +52,19 @@ const maxRemembered = 8 << 10
 
 // ParseCert parses one DER certificate. The result is shared, and nobody may change it.
 func ParseCert(der []byte) (*Cert, error) {
-	parse := func() parsed {
-		c, err := x509.ParseCertificate(bytes.Clone(der))
-		if err != nil {
-			return parsed{err: err}
-		}
-		return parsed{cert: NewCert(c)}
+	key := sha256.Sum256(der)
+	if cert, ok := certificates.Get(key); ok {
+		return cert, nil
 	}
-	var p parsed
-	if len(der) > maxRemembered {
-		p = parse()
-	} else {
-		p = certificates.get(sha256.Sum256(der), parse)
+	c, err := x509.ParseCertificate(bytes.Clone(der))
+	if err != nil {
+		return nil, err
 	}
-	return p.cert, p.err
+	cert := NewCert(c)
+	if len(der) <= maxRemembered {
+		certificates.Add(key, cert)
+	}
+	return cert, nil
 }
 
 // ParseLogged drops what does not parse. The log's certificates were parsed before they were written.
@@ -115,9 +112,13 @@ func (c *Cert) ValidAt(now time.Time) bool {
 
 // SignedBy reports whether the key of ca signed c, whatever the names say.
 func (c *Cert) SignedBy(ca *Cert) bool {
-	return signatures.get([2]string{c.Fingerprint, ca.Fingerprint}, func() bool {
-		return ca.CheckSignature(c.SignatureAlgorithm, c.RawTBSCertificate, c.Signature) == nil
-	})
+	key := [2]string{c.Fingerprint, ca.Fingerprint}
+	signed, known := signatures.Get(key)
+	if !known {
+		signed = ca.CheckSignature(c.SignatureAlgorithm, c.RawTBSCertificate, c.Signature) == nil
+		signatures.Add(key, signed)
+	}
+	return signed
 }
 
 // IssuedBy reports whether c chains to ca, by name and by signature.

@@ -2,6 +2,7 @@
 package config
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -178,4 +179,13 @@ func (p *parser) path(into *File) yamlread.Reader {
 		}
 		return ""
 	}))
+}
+
+// ReadPEM returns the file's content without byte order marks, or nil if no file is named.
+func (f File) ReadPEM() ([]byte, error) {
+	if f.Path == "" {
+		return nil, nil
+	}
+	content, err := readFile(f.Path, "file")
+	return bytes.ReplaceAll(content, []byte("\uFEFF"), nil), err
 }

@@ -174,41 +174,38 @@ type Records = iter.Seq2[store.Stored, error]
 // History yields a stream's records after seq after. With follow, it goes on
 // until the stream is final. A slow reader holds nothing but its position.
 func (p *Projection) History(ctx context.Context, name string, after uint64, follow bool) Records {
-	return func(yield func(store.Stored, error) bool) {
-		for {
-			size := p.journal.Size()
-			s := p.Peek(name)
-			for r, err := range p.journal.History(ctx, after, s.LastSeq) {
-				if !yield(r, err) || err != nil {
-					return
-				}
-				after = r.GetSeq()
-			}
-			if !follow || s.Final {
-				return
-			}
-			if err := p.journal.Wait(ctx, size); err != nil {
-				yield(store.Stored{}, err)
-				return
-			}
-		}
-	}
+	return p.tail(ctx, after, func(after uint64) (Records, uint64, bool) {
+		size := p.journal.Size()
+		s := p.Peek(name)
+		return p.journal.History(ctx, after, s.LastSeq), size, follow && !s.Final
+	})
 }
 
 // All is History for every stream. With follow, it goes on until ctx ends.
 func (p *Projection) All(ctx context.Context, after uint64, follow bool) Records {
+	return p.tail(ctx, after, func(after uint64) (Records, uint64, bool) {
+		size := p.journal.Size()
+		return p.journal.Range(ctx, after, size), size, follow
+	})
+}
+
+// tail yields what read returns and, while read expects more, reads again once the log has outgrown size.
+func (p *Projection) tail(
+	ctx context.Context, after uint64, read func(after uint64) (_ Records, size uint64, more bool),
+) Records {
 	return func(yield func(store.Stored, error) bool) {
 		for {
-			for r, err := range p.journal.Range(ctx, after, p.journal.Size()) {
+			records, size, more := read(after)
+			for r, err := range records {
 				if !yield(r, err) || err != nil {
 					return
 				}
 				after = r.GetSeq()
 			}
-			if !follow {
+			if !more {
 				return
 			}
-			if err := p.journal.Wait(ctx, after); err != nil {
+			if err := p.journal.Wait(ctx, size); err != nil {
 				yield(store.Stored{}, err)
 				return
 			}

@@ -70,10 +70,3 @@ func (p *Pools) Configure(ctx context.Context, view *projection.View) ([]*pb.Rec
 	}
 	return allocation.Configure(organization, known, p.Settings(), p.projection.Logbook().GetRestoreSeq()), nil
 }
-
-// Related returns the state of a machine's stream, or nil if the id is empty.
-func Related[S fsm.Snapshot](ctx context.Context, view *projection.View, m *fsm.Machine, id string) (S, error) {
-	log := &projection.Reader{Ctx: ctx, View: view}
-	state := projection.Read[S](log, m, id)
-	return state, log.Err
-}

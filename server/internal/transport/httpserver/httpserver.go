@@ -7,7 +7,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -26,7 +25,7 @@ const (
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler, logger zerolog.Logger) error {
 	server := &http.Server{
 		Handler: handler, ReadTimeout: ReadTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
-		MaxHeaderBytes: 64 << 10, ErrorLog: log.New(errorLog{Sampled(logger)}, "", 0),
+		MaxHeaderBytes: 64 << 10, ErrorLog: log.New(Sampled(logger).With().Str("level", "warn").Logger(), "", 0),
 	}
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
@@ -49,12 +48,4 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler, log
 // Sampled rate-limits a logger, for lines that anyone on the network can cause.
 func Sampled(logger zerolog.Logger) zerolog.Logger {
 	return logger.Sample(&zerolog.BurstSampler{Burst: 5, Period: time.Minute})
-}
-
-// errorLog takes net/http's lines, such as those of failed handshakes.
-type errorLog struct{ zerolog.Logger }
-
-func (l errorLog) Write(line []byte) (int, error) {
-	l.Warn().Msg(strings.TrimSpace(string(line)))
-	return len(line), nil
 }

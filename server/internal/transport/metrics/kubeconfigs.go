@@ -19,23 +19,16 @@ var (
 	}
 )
 
-// kubeconfigs reports on this replica's own files, whether or not it leads.
-type kubeconfigs func() []*kube.Kubeconfig
-
-// WatchKubeconfigs adds the metrics of the kubeconfigs that are in use at each scrape.
+// WatchKubeconfigs adds the metrics of the kubeconfigs that this replica uses at each scrape, whether or not it leads.
 func (m *Metrics) WatchKubeconfigs(inUse func() []*kube.Kubeconfig) {
-	m.registry.MustRegister(kubeconfigs(inUse))
+	collect := func(out chan<- prometheus.Metric) { collectKubeconfigs(out, inUse()) }
+	m.registry.MustRegister(prometheus.CollectorFunc(collect))
 }
 
-func (kubeconfigs) Describe(out chan<- *prometheus.Desc) {
-	out <- kubeconfigProblems
-	out <- credentialExpiry
-}
-
-func (inUse kubeconfigs) Collect(out chan<- prometheus.Metric) {
+func collectKubeconfigs(out chan<- prometheus.Metric, inUse []*kube.Kubeconfig) {
 	var first time.Time
 	counts := map[string]float64{}
-	for _, k := range inUse() {
+	for _, k := range inUse {
 		for _, f := range k.Findings() {
 			counts[f.GetReason()]++
 		}

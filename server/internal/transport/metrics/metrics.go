@@ -37,7 +37,7 @@ func New(n *controller.Controller) *Metrics {
 	l := n.Projection
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	registry.MustRegister(states{l, n.Fleet})
+	registry.MustRegister(prometheus.CollectorFunc(states{l, n.Fleet}.collect))
 	add := promauto.With(registry)
 	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return add.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)

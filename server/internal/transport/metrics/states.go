@@ -43,18 +43,9 @@ type states struct {
 	fleet      *clusters.Fleet
 }
 
-func (states) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{
-		streams, oldestWait, guardedClusters, discovered, drifted, withoutAccess,
-		signerExpiry, signerLife, poolSize, poolAccounts, waitingClaims,
-	} {
-		out <- d
-	}
-}
-
 type sender func(d *prometheus.Desc, value float64, labels ...string)
 
-func (s states) Collect(out chan<- prometheus.Metric) {
+func (s states) collect(out chan<- prometheus.Metric) {
 	send := func(d *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/purser/purser/server/internal/auth"
 	"github.com/purser/purser/server/internal/command"
 	"github.com/purser/purser/server/internal/command/apierr"
-	"github.com/purser/purser/server/internal/controller/accounts"
 	"github.com/purser/purser/server/internal/projection"
 )
 
@@ -44,7 +43,7 @@ func (s accountService) find(ctx context.Context, view *projection.View, id stri
 	}
 	a, err := projection.State[*pb.Account](ctx, view, account.Machine.Stream(id))
 	if err == nil && a == nil {
-		a, err = accounts.Related[*pb.Account](ctx, view, account.Machine, s.Pools.Holder(id))
+		a, err = projection.State[*pb.Account](ctx, view, account.Machine.Stream(s.Pools.Holder(id)))
 	}
 	if err == nil && a == nil {
 		err = apierr.UnknownAccount.Errorf("there is no account %q: see purser account list", id)
@@ -69,7 +68,7 @@ func (s accountService) ListAccounts(ctx context.Context,
 func (s accountService) update(ctx context.Context, verb string, req updateRequest,
 	decide func(*pb.Account, *pb.Claim) (events, error)) (*pb.Account, error) {
 	return update(ctx, s.API, s.find, req, func(view *projection.View, a *pb.Account) (events, error) {
-		c, err := accounts.Related[*pb.Claim](ctx, view, claim.Machine, a.GetClaim())
+		c, err := projection.State[*pb.Claim](ctx, view, claim.Machine.Stream(a.GetClaim()))
 		if err != nil {
 			return nil, err
 		}

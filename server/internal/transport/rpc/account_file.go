@@ -13,7 +13,6 @@ import (
 	"github.com/purser/purser/fsm/organization"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/command/apierr"
-	"github.com/purser/purser/server/internal/controller/accounts"
 	"github.com/purser/purser/server/internal/files/accountfile"
 	"github.com/purser/purser/server/internal/projection"
 )
@@ -104,7 +103,7 @@ func (a *API) importEntry(ctx context.Context, view *projection.View, e *account
 	if err != nil {
 		return nil, err
 	}
-	claim, err := accounts.Related[*pb.Claim](ctx, view, claim.Machine, read.GetClaim())
+	claim, err := projection.State[*pb.Claim](ctx, view, claim.Machine.Stream(read.GetClaim()))
 	switch holder, owner := a.Pools.Holder(read.GetAwsAccountId()), a.Pools.ClaimOfSecret(e.Access.GetSecret()); {
 	case err != nil:
 		return nil, err

@@ -18,7 +18,6 @@ import (
 	"github.com/purser/purser/server/internal/auth"
 	"github.com/purser/purser/server/internal/command"
 	"github.com/purser/purser/server/internal/command/apierr"
-	"github.com/purser/purser/server/internal/controller/accounts"
 	"github.com/purser/purser/server/internal/files/accountfile"
 	"github.com/purser/purser/server/internal/projection"
 )
@@ -241,7 +240,7 @@ func (s claimService) WatchClaim(req *pb.WatchClaimRequest, out pb.ClaimService_
 
 func (s claimService) ReleaseClaim(ctx context.Context, req *pb.ReleaseClaimRequest) (*pb.Claim, error) {
 	return update(ctx, s.API, s.find, req, func(view *projection.View, c *pb.Claim) (events, error) {
-		a, err := accounts.Related[*pb.Account](ctx, view, account.Machine, c.GetAccount())
+		a, err := projection.State[*pb.Account](ctx, view, account.Machine.Stream(c.GetAccount()))
 		return allocation.ReleaseClaim(c, a), err
 	})
 }

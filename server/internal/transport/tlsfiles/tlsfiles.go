@@ -7,8 +7,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -17,8 +15,6 @@ import (
 
 	"github.com/purser/purser/server/internal/config"
 )
-
-const maxFileSize = 4 << 20
 
 // Source rereads its files at each handshake. That costs less than the handshake, and misses no kind of change.
 type Source struct {
@@ -68,7 +64,7 @@ func (s *Source) load() error {
 	var contents [][]byte
 	var unreadable error
 	for _, file := range []config.File{s.files.CertFile, s.files.KeyFile, s.files.ClientCAFile} {
-		content, err := read(file.Path)
+		content, err := file.ReadPEM()
 		if contents = append(contents, content); err != nil && unreadable == nil {
 			unreadable = file.Wrap(err)
 		}
@@ -84,22 +80,6 @@ func (s *Source) load() error {
 		s.config = next
 	}
 	return err
-}
-
-func read(path string) ([]byte, error) {
-	if path == "" {
-		return nil, nil
-	}
-	f, err := os.Open(path) //nolint:gosec // the user names the file
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = f.Close() }()
-	content, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	if len(content) > maxFileSize {
-		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxFileSize>>20)
-	}
-	return bytes.ReplaceAll(content, []byte("\uFEFF"), nil), err
 }
 
 var errCutShort = errors.New("a certificate in it is cut short")
