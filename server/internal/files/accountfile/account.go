@@ -2,14 +2,9 @@ package accountfile
 
 import (
 	"cmp"
-	"errors"
-	"math"
 	"slices"
-	"strings"
-	"time"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/purser/purser/fsm/account"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -22,16 +17,11 @@ const (
 	lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 )
 
-func text(into *string) yamlread.Reader { return yamlread.Text(into, nil) }
-
 // readAccount refuses unknown fields, since an import would lose them.
 func readAccount(v yamlread.Value) (*pb.Account, error) {
 	up := &pb.UpstreamFields{State: new("")}
 	a := &pb.Account{Upstream: up}
-	err := v.Mapping(yamlread.Keys{
-		"apiVersion": yamlread.Skip, "kind": yamlread.Skip, "metadata": metadata(a), "spec": spec(a), "status": status(a),
-	})
-	if err != nil {
+	if err := object(a).read(v); err != nil {
 		return nil, err
 	}
 	if up.GetClaimLink() != "" {
@@ -55,52 +45,25 @@ func readAccount(v yamlread.Value) (*pb.Account, error) {
 		tag := v.Field("metadata", "annotations", account.TagAnnotation)
 		return nil, tag.Errorf("must be the value of the account's tag purser/claim")
 	case proto.Size(a) > maxObjectSize:
-		return nil, v.Errorf("it is larger than %d KiB, the limit for one object", maxObjectSize>>10)
+		return nil, v.Errorf("the Account is larger than %d KiB, the limit for one object", maxObjectSize>>10)
 	}
 	up.Digest = digest(a)
 	return a, nil
 }
 
-func mapping(keys yamlread.Keys) yamlread.Reader {
-	return func(v yamlread.Value) error { return v.Mapping(keys) }
-}
-
-func timestamp(into **timestamppb.Timestamp) yamlread.Reader {
-	return yamlread.Parsed(into, func(s string) (*timestamppb.Timestamp, error) {
-		t, err := time.Parse(time.RFC3339, strings.Replace(s, " ", "T", 1)) // as some YAML libraries write it
-		if err != nil || !timestamppb.New(t).IsValid() {
-			return nil, errors.New("must be a time with its zone, such as 2030-01-31T09:00:00Z")
-		}
-		return timestamppb.New(t), nil
-	})
-}
-
-func optional[T bool | int64](into **T, read func(*T) yamlread.Reader) yamlread.Reader {
-	return func(v yamlread.Value) error {
-		*into = new(T)
-		return read(*into)(v)
+// object is the Account format. To be written, the account must not change after this call.
+func object(a *pb.Account) fields {
+	return fields{
+		"apiVersion": bind(yamlread.Skip, apiVersion), "kind": bind(yamlread.Skip, "Account"),
+		"metadata": metadata(a), "spec": spec(a), "status": status(a),
 	}
 }
 
-func count(into *int64) yamlread.Reader { return yamlread.Integer(into, 0, math.MaxInt64) }
-
-func textsByKey(into *map[string]string, check func(string) string) yamlread.Reader {
-	return func(v yamlread.Value) error {
-		*into = map[string]string{}
-		return v.Entries(func(key string, _, item yamlread.Value) error {
-			if key != lastApplied {
-				(*into)[key] = item.String()
-			}
-			return yamlread.Text(new(string), check)(item)
-		})
-	}
-}
-
-func metadata(a *pb.Account) yamlread.Reader {
-	up := a.GetUpstream()
-	return mapping(yamlread.Keys{
-		"name":                       yamlread.Text(&a.Id, checkName),
-		"namespace":                  yamlread.Text(&up.Namespace, orEmpty(checkNamespace)),
+func metadata(a *pb.Account) field {
+	up, skip := a.GetUpstream(), bind(yamlread.Skip, "")
+	return mapping(fields{
+		"name":                       always(checked(&a.Id, checkName)),
+		"namespace":                  checked(&up.Namespace, orEmpty(checkNamespace)),
 		"uid":                        text(&up.Uid),
 		"resourceVersion":            text(&up.ResourceVersion),
 		"generation":                 count(&up.Generation),
@@ -109,62 +72,54 @@ func metadata(a *pb.Account) yamlread.Reader {
 		"deletionGracePeriodSeconds": optional(&up.DeletionGracePeriodSeconds, count),
 		"labels":                     textsByKey(&up.Labels, checkLabel),
 		"annotations":                textsByKey(&up.Annotations, nil),
-		"finalizers":                 yamlread.Texts(&up.Finalizers, nil),
-		"ownerReferences": yamlread.Each(func(v yamlread.Value) error {
-			o := &pb.OwnerReference{}
-			up.Owners = append(up.Owners, o)
-			return v.Mapping(yamlread.Keys{
-				"apiVersion": text(&o.ApiVersion), "kind": text(&o.Kind), "name": text(&o.Name), "uid": text(&o.Uid),
-				"controller":         optional(&o.Controller, yamlread.Boolean),
-				"blockOwnerDeletion": optional(&o.BlockOwnerDeletion, yamlread.Boolean),
-			})
+		"finalizers":                 bind(yamlread.Texts(&up.Finalizers, nil), up.Finalizers),
+		"ownerReferences": list(&up.Owners, func(o *pb.OwnerReference) fields {
+			return fields{
+				"apiVersion": always(text(&o.ApiVersion)), "kind": always(text(&o.Kind)),
+				"name": always(text(&o.Name)), "uid": always(text(&o.Uid)),
+				"controller": optional(&o.Controller, flag), "blockOwnerDeletion": optional(&o.BlockOwnerDeletion, flag),
+			}
 		}),
 		// These mean something only to the API server that wrote them.
-		"managedFields": yamlread.Skip, "selfLink": yamlread.Skip, "generateName": yamlread.Skip,
+		"managedFields": skip, "selfLink": skip, "generateName": skip,
 	})
 }
 
-func spec(a *pb.Account) yamlread.Reader {
+func spec(a *pb.Account) field {
 	up := a.GetUpstream()
-	return mapping(yamlread.Keys{
+	global, regional := quotas(&a.WantedQuotas)
+	return mapping(fields{
 		"accountPool":           text(&a.Pool),
-		"awsAccountID":          yamlread.Text(&a.AwsAccountId, orEmpty(CheckAccountID)),
-		"byoc":                  yamlread.Boolean(&a.Byoc),
-		"manualSTSMode":         yamlread.Boolean(&a.Sts),
-		"claimLink":             yamlread.Text(&up.ClaimLink, orEmpty(checkLink)),
-		"claimLinkNamespace":    yamlread.Text(&up.ClaimLinkNamespace, orEmpty(checkNamespace)),
-		"iamUserSecret":         yamlread.Text(&up.IamUserSecret, orEmpty(checkName)),
-		"legalEntity":           mapping(yamlread.Keys{"id": text(&a.LegalEntity), "name": text(&a.LegalEntityName)}),
-		"globalServiceQuotas":   quotasOf(&a.WantedQuotas, ""),
-		"regionalServiceQuotas": regionalQuotas(&a.WantedQuotas),
+		"awsAccountID":          always(checked(&a.AwsAccountId, orEmpty(CheckAccountID))),
+		"byoc":                  flag(&a.Byoc),
+		"manualSTSMode":         flag(&a.Sts),
+		"claimLink":             always(checked(&up.ClaimLink, orEmpty(checkLink))),
+		"claimLinkNamespace":    checked(&up.ClaimLinkNamespace, orEmpty(checkNamespace)),
+		"iamUserSecret":         always(checked(&up.IamUserSecret, orEmpty(checkName))),
+		"legalEntity":           mapping(fields{"id": always(text(&a.LegalEntity)), "name": always(text(&a.LegalEntityName))}),
+		"globalServiceQuotas":   global,
+		"regionalServiceQuotas": regional,
 	})
 }
 
-func status(a *pb.Account) yamlread.Reader {
+func status(a *pb.Account) field {
 	up := a.GetUpstream()
-	return mapping(yamlread.Keys{
+	global, regional := quotas(&a.Quotas)
+	return mapping(fields{
 		"state":                    text(up.State),
-		"claimed":                  yamlread.Boolean(&up.Claimed),
-		"reused":                   yamlread.Boolean(&a.Reused),
-		"rotateCredentials":        yamlread.Boolean(&a.RotateCredentials),
-		"rotateConsoleCredentials": yamlread.Boolean(&a.RotateConsoleCredentials),
+		"claimed":                  flag(&up.Claimed),
+		"reused":                   flag(&a.Reused),
+		"rotateCredentials":        flag(&a.RotateCredentials),
+		"rotateConsoleCredentials": flag(&a.RotateConsoleCredentials),
 		"supportCaseID":            text(&a.SupportCaseId),
-		"globalServiceQuotas":      quotasOf(&a.Quotas, ""),
-		"regionalServiceQuotas":    regionalQuotas(&a.Quotas),
-		"conditions": yamlread.Each(func(v yamlread.Value) error {
-			c := &pb.Condition{}
-			a.Conditions = append(a.Conditions, c)
-			return v.Mapping(yamlread.Keys{
+		"globalServiceQuotas":      global,
+		"regionalServiceQuotas":    regional,
+		"optInRegions":             optInRegions(&a.OptInRegions),
+		"conditions": list(&a.Conditions, func(c *pb.Condition) fields {
+			return fields{
 				"type": text(&c.Type), "status": text(&c.Status), "reason": text(&c.Reason), "message": text(&c.Message),
 				"lastProbeTime": timestamp(&c.LastProbeTime), "lastTransitionTime": timestamp(&c.LastTransitionTime),
-			})
-		}),
-		"optInRegions": perRegion(func(region string, v yamlread.Value) error {
-			r := &pb.RegionRequest{Region: region}
-			a.OptInRegions = append(a.OptInRegions, r)
-			slices.SortFunc(a.OptInRegions, func(a, b *pb.RegionRequest) int { return cmp.Compare(a.Region, b.Region) })
-			statuses := yamlread.OneOf(account.ToDo, account.RegionEnabling, account.RegionEnabled, account.ManualAction)
-			return v.Mapping(yamlread.Keys{"status": yamlread.Text(&r.Status, orEmpty(statuses))})
+			}
 		}),
 	})
 }
@@ -187,21 +142,49 @@ func perRegion(read func(region string, v yamlread.Value) error) yamlread.Reader
 	}
 }
 
-func regionalQuotas(into *[]*pb.Quota) yamlread.Reader {
-	return perRegion(func(region string, v yamlread.Value) error { return quotasOf(into, region)(v) })
+func optInRegions(into *[]*pb.RegionRequest) field {
+	statuses := yamlread.OneOf(account.ToDo, account.RegionEnabling, account.RegionEnabled, account.ManualAction)
+	of := func(r *pb.RegionRequest) fields {
+		return fields{"status": always(checked(&r.Status, orEmpty(statuses)))}
+	}
+	written := map[string]fields{}
+	for _, r := range *into {
+		written[r.GetRegion()] = of(r)
+	}
+	return bind(perRegion(func(region string, v yamlread.Value) error {
+		r := &pb.RegionRequest{Region: region}
+		*into = append(*into, r)
+		slices.SortFunc(*into, func(a, b *pb.RegionRequest) int { return cmp.Compare(a.Region, b.Region) })
+		return of(r).read(v)
+	}), written)
 }
 
-func quotasOf(into *[]*pb.Quota, region string) yamlread.Reader {
-	statuses := orEmpty(yamlread.OneOf(
-		account.ToDo, account.QuotaInProgress, account.QuotaCompleted, account.QuotaDenied, account.ManualAction))
-	return func(v yamlread.Value) error {
+func quota(q *pb.Quota) fields {
+	statuses := yamlread.OneOf(
+		account.ToDo, account.QuotaInProgress, account.QuotaCompleted, account.QuotaDenied, account.ManualAction)
+	return fields{"status": always(checked(&q.Status, orEmpty(statuses))), "value": always(count(&q.Value))}
+}
+
+// quotas binds one list to two fields: the global quotas by code, and the others by region and code.
+func quotas(into *[]*pb.Quota) (global, regional field) {
+	read := func(region string, v yamlread.Value) error {
 		defer func() { account.SortQuotas(*into) }()
 		return v.Entries(func(code string, codeAt, item yamlread.Value) error {
 			q := &pb.Quota{Region: region, Code: code}
 			if *into = append(*into, q); len(*into) > maxEntries {
 				return codeAt.Errorf("there are more than %d quotas", maxEntries)
 			}
-			return item.Mapping(yamlread.Keys{"status": yamlread.Text(&q.Status, statuses), "value": count(&q.Value)})
+			return quota(q).read(item)
 		})
 	}
+	written := map[string]map[string]fields{}
+	for _, q := range *into {
+		if written[q.GetRegion()] == nil {
+			written[q.GetRegion()] = map[string]fields{}
+		}
+		written[q.GetRegion()][q.GetCode()] = quota(q)
+	}
+	global = bind(func(v yamlread.Value) error { return read("", v) }, written[""])
+	delete(written, "")
+	return global, bind(perRegion(read), written)
 }
