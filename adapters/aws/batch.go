@@ -3,6 +3,8 @@ package aws
 import (
 	"cmp"
 	"context"
+
+	"github.com/purser/purser/fsm/account"
 )
 
 // pager is what the SDK's paginators have in common.
@@ -15,6 +17,15 @@ type pager[Page, Option any] interface {
 type batch struct {
 	ctx context.Context
 	err error
+}
+
+// forgive clears the batch's error if the error has one of the codes, and reports whether it did.
+func (b *batch) forgive(codes ...string) bool {
+	if !account.HasCode(b.err, codes...) {
+		return false
+	}
+	b.err = nil
+	return true
 }
 
 // list returns every page, or none after an error. An empty page need not be the last.

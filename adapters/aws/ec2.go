@@ -77,25 +77,22 @@ func (m *member) RunInstance(ctx context.Context, region, marker, token string) 
 		ImageId: newest.ImageId, InstanceType: types.InstanceTypeT3Nano, MinCount: new(int32(1)), MaxCount: new(int32(1)),
 		ClientToken: &token, TagSpecifications: []types.TagSpecification{{ResourceType: "instance", Tags: tags}},
 	}
-	out, err := client.RunInstances(ctx, input)
-	if account.HasCode(err, "VPCIdNotSpecified") { // a customer may have deleted the default VPC
-		if all, _ := client.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{}); all != nil && len(all.Subnets) > 0 {
-			first := slices.MinFunc(all.Subnets, func(a, b types.Subnet) int { return compare(a.SubnetId, b.SubnetId) })
-			input.SubnetId = first.SubnetId
-			out, err = client.RunInstances(ctx, input)
+	out := send(b, client.RunInstances, input)
+	if account.HasCode(b.err, "VPCIdNotSpecified") { // a customer may have deleted the default VPC
+		if subnets := send(&batch{ctx: ctx}, client.DescribeSubnets, nil).Subnets; len(subnets) > 0 {
+			first := slices.MinFunc(subnets, func(a, b types.Subnet) int { return compare(a.SubnetId, b.SubnetId) })
+			input.SubnetId, b.err = first.SubnetId, nil
+			out = send(b, client.RunInstances, input)
 		}
 	}
-	if err != nil {
-		return "", err
-	}
 	if len(out.Instances) == 0 {
-		return "", unavailable("AWS's answer has no instance")
+		return "", cmp.Or(b.err, unavailable("AWS's answer has no instance"))
 	}
 	return sdk.ToString(out.Instances[0].InstanceId), nil
 }
 
-func (m *member) regionalResources(ctx context.Context, region string) (found account.Resources, err error) {
-	b, client := &batch{ctx: ctx}, m.ec2(region)
+func (m *member) regionalResources(b *batch, region string) (found account.Resources) {
+	client := m.ec2(region)
 	add := func(kind string, id *string) {
 		found = append(found, &pb.AwsResource{Kind: kind, Region: region, Id: sdk.ToString(id)})
 	}
@@ -126,38 +123,35 @@ func (m *member) regionalResources(ctx context.Context, region string) (found ac
 			}
 		}
 	}
-	return found, b.err
+	return found
 }
 
-// terminate lifts termination protection if it must: the tenant set it, and it has ended with the claim.
-func terminate(ctx context.Context, client *ec2.Client, id string) error {
+// terminate lifts termination protection if it must: the tenant set the protection, which ends with the claim.
+func terminate(b *batch, client *ec2.Client, id string) {
 	input := &ec2.TerminateInstancesInput{InstanceIds: []string{id}}
-	if _, err := client.TerminateInstances(ctx, input); !account.HasCode(err, "OperationNotPermitted") {
-		return err
-	}
-	b, off := &batch{ctx: ctx}, &types.AttributeBooleanValue{Value: new(false)}
-	modify := client.ModifyInstanceAttribute
-	send(b, modify, &ec2.ModifyInstanceAttributeInput{InstanceId: &id, DisableApiTermination: off})
-	send(b, modify, &ec2.ModifyInstanceAttributeInput{InstanceId: &id, DisableApiStop: off})
 	send(b, client.TerminateInstances, input)
-	return b.err
+	if b.forgive("OperationNotPermitted") {
+		modify, off := client.ModifyInstanceAttribute, &types.AttributeBooleanValue{Value: new(false)}
+		send(b, modify, &ec2.ModifyInstanceAttributeInput{InstanceId: &id, DisableApiTermination: off})
+		send(b, modify, &ec2.ModifyInstanceAttributeInput{InstanceId: &id, DisableApiStop: off})
+		send(b, client.TerminateInstances, input)
+	}
 }
 
 // removeEndpointService rejects the service's connections if they block its deletion.
-func removeEndpointService(ctx context.Context, client *ec2.Client, id string) error {
-	try := func() error {
+func removeEndpointService(b *batch, client *ec2.Client, id string) {
+	try := func() {
 		input := &ec2.DeleteVpcEndpointServiceConfigurationsInput{ServiceIds: []string{id}}
-		out, err := client.DeleteVpcEndpointServiceConfigurations(ctx, input)
-		if err != nil || len(out.Unsuccessful) == 0 || out.Unsuccessful[0].Error == nil {
-			return err
+		failed := send(b, client.DeleteVpcEndpointServiceConfigurations, input).Unsuccessful
+		if len(failed) > 0 && failed[0].Error != nil {
+			code, message := sdk.ToString(failed[0].Error.Code), sdk.ToString(failed[0].Error.Message)
+			b.err = &account.Error{Class: account.Refused, Code: code, Message: tidy(code + ": " + message)}
 		}
-		code, message := sdk.ToString(out.Unsuccessful[0].Error.Code), sdk.ToString(out.Unsuccessful[0].Error.Message)
-		return &account.Error{Class: account.Refused, Code: code, Message: tidy(code + ": " + message)}
 	}
-	if err := try(); !account.HasCode(err, "ExistingVpcEndpointConnections") {
-		return err
+	if try(); !b.forgive("ExistingVpcEndpointConnections") {
+		return
 	}
-	b, ofService := &batch{ctx: ctx}, &ec2.DescribeVpcEndpointConnectionsInput{Filters: filter("service-id", id)}
+	ofService := &ec2.DescribeVpcEndpointConnectionsInput{Filters: filter("service-id", id)}
 	for _, page := range list(b, ec2.NewDescribeVpcEndpointConnectionsPaginator(client, ofService)) {
 		for _, c := range page.VpcEndpointConnections {
 			if !strings.EqualFold(string(c.VpcEndpointState), string(types.StateRejected)) {
@@ -166,8 +160,5 @@ func removeEndpointService(ctx context.Context, client *ec2.Client, id string) e
 			}
 		}
 	}
-	if b.err != nil {
-		return b.err
-	}
-	return try()
+	try()
 }

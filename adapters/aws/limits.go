@@ -36,13 +36,16 @@ func (m *member) quotas(region string) *quotas.Client {
 }
 
 func (m *member) Quota(ctx context.Context, region, service, code string) (account.QuotaStatus, error) {
-	client := m.quotas(region)
-	quota, err := appliedQuota(ctx, client, service, code)
-	if err != nil || quota == nil {
-		return account.QuotaStatus{Unknown: true}, ignore(err, noSuchQuota)
+	b, client := &batch{ctx: ctx}, m.quotas(region)
+	quota := send(b, client.GetServiceQuota, &quotas.GetServiceQuotaInput{ServiceCode: &service, QuotaCode: &code}).Quota
+	if b.forgive(noSuchQuota) { // AWS has no applied value for some quotas until they are raised
+		input := &quotas.GetAWSDefaultServiceQuotaInput{ServiceCode: &service, QuotaCode: &code}
+		quota = send(b, client.GetAWSDefaultServiceQuota, input).Quota
+	}
+	if quota == nil {
+		return account.QuotaStatus{Unknown: true}, ignore(b.err, noSuchQuota)
 	}
 	input := &quotas.ListRequestedServiceQuotaChangeHistoryByQuotaInput{ServiceCode: &service, QuotaCode: &code}
-	b := &batch{ctx: ctx}
 	var requests []types.RequestedServiceQuotaChange
 	for _, page := range list(b, quotas.NewListRequestedServiceQuotaChangeHistoryByQuotaPaginator(client, input)) {
 		requests = append(requests, page.RequestedQuotas...)
@@ -57,18 +60,6 @@ func (m *member) Quota(ctx context.Context, region, service, code string) (accou
 		status.Request.Updated = sdk.ToTime(cmp.Or(r.LastUpdated, r.Created))
 	}
 	return status, ignore(b.err, noSuchQuota)
-}
-
-// appliedQuota falls back on the default, since AWS has no applied value for some quotas until they are raised.
-func appliedQuota(ctx context.Context, client *quotas.Client, service, code string) (*types.ServiceQuota, error) {
-	b := &batch{ctx: ctx}
-	applied := send(b, client.GetServiceQuota, &quotas.GetServiceQuotaInput{ServiceCode: &service, QuotaCode: &code})
-	if !account.HasCode(b.err, noSuchQuota) {
-		return applied.Quota, b.err
-	}
-	b, input := &batch{ctx: ctx}, &quotas.GetAWSDefaultServiceQuotaInput{ServiceCode: &service, QuotaCode: &code}
-	standard := send(b, client.GetAWSDefaultServiceQuota, input)
-	return standard.Quota, b.err
 }
 
 func (m *member) RequestQuota(ctx context.Context, region, service, code string, value int64) error {

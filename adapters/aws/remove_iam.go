@@ -1,16 +1,9 @@
 package aws
 
-import (
-	"context"
-
-	"github.com/aws/aws-sdk-go-v2/service/iam"
-
-	"github.com/purser/purser/fsm/account"
-)
+import "github.com/aws/aws-sdk-go-v2/service/iam"
 
 // removeUser removes the user's credentials first. IAM deletes no user that has anything attached.
-func (m *member) removeUser(ctx context.Context, user *string) error {
-	b := &batch{ctx: ctx}
+func (m *member) removeUser(b *batch, user *string) {
 	for _, key := range m.accessKeys(b, user) {
 		remove(b, m.iam.DeleteAccessKey, &iam.DeleteAccessKeyInput{UserName: user, AccessKeyId: key.AccessKeyId})
 	}
@@ -32,12 +25,10 @@ func (m *member) removeUser(ctx context.Context, user *string) error {
 		}
 	}
 	remove(b, m.iam.DeleteUser, &iam.DeleteUserInput{UserName: user})
-	if account.HasCode(b.err, "DeleteConflict") {
-		b = &batch{ctx: ctx}
+	if b.forgive("DeleteConflict") {
 		m.removeRareCredentials(b, user)
 		remove(b, m.iam.DeleteUser, &iam.DeleteUserInput{UserName: user})
 	}
-	return b.err
 }
 
 func (m *member) removeRareCredentials(b *batch, user *string) {
@@ -67,8 +58,7 @@ func (m *member) removeRareCredentials(b *batch, user *string) {
 	}
 }
 
-func (m *member) removeRole(ctx context.Context, role *string) error {
-	b := &batch{ctx: ctx}
+func (m *member) removeRole(b *batch, role *string) {
 	profiles := iam.NewListInstanceProfilesForRolePaginator(m.iam, &iam.ListInstanceProfilesForRoleInput{RoleName: role})
 	for _, page := range list(b, profiles) {
 		for _, p := range page.InstanceProfiles {
@@ -88,5 +78,4 @@ func (m *member) removeRole(ctx context.Context, role *string) error {
 		}
 	}
 	remove(b, m.iam.DeleteRole, &iam.DeleteRoleInput{RoleName: role})
-	return b.err
 }

@@ -11,44 +11,43 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-func (m *member) Resources(ctx context.Context, region string) (account.Resources, error) {
-	if region != "" {
-		return m.regionalResources(ctx, region)
-	}
+func (m *member) Resources(ctx context.Context, region string) (found account.Resources, err error) {
 	b := &batch{ctx: ctx}
-	found := append(m.buckets(b), m.zones(b)...)
+	if region != "" {
+		found = m.regionalResources(b, region)
+	} else {
+		found = append(m.buckets(b), m.zones(b)...)
+	}
 	return found, b.err
 }
 
 func (m *member) Remove(ctx context.Context, r *pb.AwsResource) error {
-	return ignoreGone(m.remove(ctx, r))
-}
-
-func (m *member) remove(ctx context.Context, r *pb.AwsResource) error {
+	b := &batch{ctx: ctx}
 	switch r.GetKind() {
 	case account.KindUser:
-		return m.removeUser(ctx, &r.Name)
+		m.removeUser(b, &r.Name)
 	case account.KindRole:
-		return m.removeRole(ctx, &r.Name)
+		m.removeRole(b, &r.Name)
 	case account.KindOIDCProvider:
-		input := &iam.DeleteOpenIDConnectProviderInput{OpenIDConnectProviderArn: &r.Id}
-		return errOf(m.iam.DeleteOpenIDConnectProvider(ctx, input))
+		send(b, m.iam.DeleteOpenIDConnectProvider, &iam.DeleteOpenIDConnectProviderInput{OpenIDConnectProviderArn: &r.Id})
 	case account.KindSAMLProvider:
-		return errOf(m.iam.DeleteSAMLProvider(ctx, &iam.DeleteSAMLProviderInput{SAMLProviderArn: &r.Id}))
+		send(b, m.iam.DeleteSAMLProvider, &iam.DeleteSAMLProviderInput{SAMLProviderArn: &r.Id})
 	case account.KindInstance:
-		return terminate(ctx, m.ec2(r.GetRegion()), r.GetId())
+		terminate(b, m.ec2(r.GetRegion()), r.GetId())
 	case account.KindVolume:
-		return errOf(m.ec2(r.GetRegion()).DeleteVolume(ctx, &ec2.DeleteVolumeInput{VolumeId: &r.Id}))
+		send(b, m.ec2(r.GetRegion()).DeleteVolume, &ec2.DeleteVolumeInput{VolumeId: &r.Id})
 	case account.KindImage:
-		return errOf(m.ec2(r.GetRegion()).DeregisterImage(ctx, &ec2.DeregisterImageInput{ImageId: &r.Id}))
+		send(b, m.ec2(r.GetRegion()).DeregisterImage, &ec2.DeregisterImageInput{ImageId: &r.Id})
 	case account.KindSnapshot:
-		return errOf(m.ec2(r.GetRegion()).DeleteSnapshot(ctx, &ec2.DeleteSnapshotInput{SnapshotId: &r.Id}))
+		send(b, m.ec2(r.GetRegion()).DeleteSnapshot, &ec2.DeleteSnapshotInput{SnapshotId: &r.Id})
 	case account.KindEndpointService:
-		return removeEndpointService(ctx, m.ec2(r.GetRegion()), r.GetId())
+		removeEndpointService(b, m.ec2(r.GetRegion()), r.GetId())
 	case account.KindBucket:
-		return m.removeBucket(ctx, r)
+		m.removeBucket(b, r)
 	case account.KindHostedZone:
-		return m.removeZone(ctx, r)
+		m.removeZone(b, r)
+	default:
+		return fmt.Errorf("there is no resource of kind %q", r.GetKind())
 	}
-	return fmt.Errorf("there is no resource of kind %q", r.GetKind())
+	return ignoreGone(b.err)
 }

@@ -1,7 +1,6 @@
 package aws
 
 import (
-	"context"
 	"slices"
 	"strings"
 
@@ -26,8 +25,8 @@ func (m *member) zones(b *batch) (found account.Resources) {
 	return found
 }
 
-func (m *member) removeZone(ctx context.Context, zone *pb.AwsResource) error {
-	b, client := &batch{ctx: ctx}, route53.NewFromConfig(m.config)
+func (m *member) removeZone(b *batch, zone *pb.AwsResource) {
+	client := route53.NewFromConfig(m.config)
 	input := &route53.ListResourceRecordSetsInput{HostedZoneId: &zone.Id}
 	var aliases, others []types.Change
 	for _, page := range list(b, route53.NewListResourceRecordSetsPaginator(client, input)) {
@@ -48,5 +47,4 @@ func (m *member) removeZone(ctx context.Context, zone *pb.AwsResource) error {
 			&route53.ChangeResourceRecordSetsInput{HostedZoneId: &zone.Id, ChangeBatch: &types.ChangeBatch{Changes: changes}})
 	}
 	send(b, client.DeleteHostedZone, &route53.DeleteHostedZoneInput{Id: &zone.Id})
-	return b.err
 }

@@ -2,7 +2,6 @@ package aws
 
 import (
 	"cmp"
-	"context"
 	"net/url"
 	"strings"
 	"unicode"
@@ -37,27 +36,21 @@ type bucket struct {
 	name, owner *string
 }
 
-func (m *member) removeBucket(ctx context.Context, r *pb.AwsResource) error {
-	b := bucket{client: m.s3(cmp.Or(r.GetRegion(), m.config.Region)), name: &r.Id, owner: &m.id}
-	// The tenant's policy may deny the later calls. If it denies this one too, they will report it.
-	_, err := b.client.DeleteBucketPolicy(ctx, &s3.DeleteBucketPolicyInput{Bucket: b.name, ExpectedBucketOwner: b.owner})
-	if ignore(err, "AccessDenied", "NoSuchBucketPolicy") != nil {
-		return err
-	}
-	if err := b.empty(ctx); err != nil {
-		return err
-	}
-	return errOf(b.client.DeleteBucket(ctx, &s3.DeleteBucketInput{Bucket: b.name, ExpectedBucketOwner: b.owner}))
+func (m *member) removeBucket(b *batch, r *pb.AwsResource) {
+	t := bucket{client: m.s3(cmp.Or(r.GetRegion(), m.config.Region)), name: &r.Id, owner: &m.id}
+	// The tenant's policy may deny the later calls. If the policy denies this call too, the later calls report that.
+	send(b, t.client.DeleteBucketPolicy, &s3.DeleteBucketPolicyInput{Bucket: t.name, ExpectedBucketOwner: t.owner})
+	b.forgive("AccessDenied", "NoSuchBucketPolicy")
+	t.empty(b)
+	send(b, t.client.DeleteBucket, &s3.DeleteBucketInput{Bucket: t.name, ExpectedBucketOwner: t.owner})
 }
 
 // empty holds one page in memory at a time. After deleting a page, it lists from the start again.
-func (b bucket) empty(ctx context.Context) error {
-	first := s3.ListObjectVersionsInput{Bucket: b.name, ExpectedBucketOwner: b.owner, EncodingType: types.EncodingTypeUrl}
+// An error gives an empty last page, which ends the loop.
+func (t bucket) empty(b *batch) {
+	first := s3.ListObjectVersionsInput{Bucket: t.name, ExpectedBucketOwner: t.owner, EncodingType: types.EncodingTypeUrl}
 	for input := first; ; {
-		page, err := b.client.ListObjectVersions(ctx, &input)
-		if err != nil {
-			return err
-		}
+		page := send(b, t.client.ListObjectVersions, &input)
 		decode := func(key *string) *string {
 			decoded, err := url.QueryUnescape(sdk.ToString(key))
 			if err == nil && page.EncodingType == types.EncodingTypeUrl {
@@ -74,40 +67,35 @@ func (b bucket) empty(ctx context.Context) error {
 		}
 		switch {
 		case len(objects) > 0:
-			input, err = first, b.delete(ctx, objects)
+			t.delete(b, objects)
+			input = first
 		case sdk.ToBool(page.IsTruncated):
 			input.KeyMarker, input.VersionIdMarker = decode(page.NextKeyMarker), page.NextVersionIdMarker
 		default:
-			return nil
-		}
-		if err != nil {
-			return err
+			return
 		}
 	}
 }
 
-func (b bucket) delete(ctx context.Context, objects []types.ObjectIdentifier) error {
+func (t bucket) delete(b *batch, objects []types.ObjectIdentifier) {
 	const atOnce = 1000
-	var batch []types.ObjectIdentifier
+	var plain []types.ObjectIdentifier
 	for _, o := range objects {
-		if !strings.ContainsFunc(sdk.ToString(o.Key), unicode.IsControl) {
-			batch = append(batch, o)
-			continue
-		}
-		// XML cannot carry this key.
-		input := &s3.DeleteObjectInput{Bucket: b.name, ExpectedBucketOwner: b.owner, Key: o.Key, VersionId: o.VersionId}
-		if _, err := b.client.DeleteObject(ctx, input); err != nil {
-			return err
+		if strings.ContainsFunc(sdk.ToString(o.Key), unicode.IsControl) { // XML cannot carry this key
+			input := &s3.DeleteObjectInput{Bucket: t.name, ExpectedBucketOwner: t.owner, Key: o.Key, VersionId: o.VersionId}
+			send(b, t.client.DeleteObject, input)
+		} else {
+			plain = append(plain, o)
 		}
 	}
-	if len(batch) == 0 {
-		return nil
+	if len(plain) == 0 {
+		return
 	}
-	some := &types.Delete{Objects: batch[:min(len(batch), atOnce)], Quiet: new(true)}
-	input := &s3.DeleteObjectsInput{Bucket: b.name, ExpectedBucketOwner: b.owner, Delete: some}
-	out, err := b.client.DeleteObjects(ctx, input)
-	if err != nil || len(out.Errors) == 0 {
-		return err
+	some := &types.Delete{Objects: plain[:min(len(plain), atOnce)], Quiet: new(true)}
+	input := &s3.DeleteObjectsInput{Bucket: t.name, ExpectedBucketOwner: t.owner, Delete: some}
+	out := send(b, t.client.DeleteObjects, input)
+	if len(out.Errors) == 0 {
+		return
 	}
 	// The object's key is the tenant's data, and stays out of the log.
 	code, class := sdk.ToString(out.Errors[0].Code), account.Refused
@@ -115,5 +103,5 @@ func (b bucket) delete(ctx context.Context, objects []types.ObjectIdentifier) er
 		class = account.Unavailable
 	}
 	message := "an object cannot be deleted: " + code + ": " + sdk.ToString(out.Errors[0].Message)
-	return &account.Error{Class: class, Code: code, Message: tidy(message)}
+	b.err = &account.Error{Class: class, Code: code, Message: tidy(message)}
 }

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -113,10 +114,8 @@ func (o *organization) CreateCase(ctx context.Context, subject, body string) (st
 func (o *organization) findCase(ctx context.Context, ids []string, fits func(supportCase) bool) (supportCase, error) {
 	for request := (supportRequest{CaseIDs: ids, IncludeResolved: true, IncludeCommunications: new(false)}); ; {
 		answer, err := o.support(ctx, "DescribeCases", request)
-		for _, c := range answer.Cases {
-			if err == nil && fits(c) {
-				return c, nil
-			}
+		if i := slices.IndexFunc(answer.Cases, fits); err == nil && i >= 0 {
+			return answer.Cases[i], nil
 		}
 		if err != nil || answer.NextToken == "" || answer.NextToken == request.NextToken {
 			return supportCase{}, err
