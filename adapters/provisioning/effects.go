@@ -12,60 +12,54 @@ import (
 
 // Run runs an effect or a query of package account.
 func (v *Visit) Run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) {
+	user, role := account.AdminUser(v.account), account.AccessRole(v.account)
 	switch e := effect.(type) {
 	case account.Query:
 		return v.query(ctx, e)
 	case account.CreateAccount:
-		return v.AWS.CreateAccount(ctx, e.Name, e.Email)
+		return answer(v.AWS.CreateAccount(ctx, e.Name, e.Email))
 	case account.CreateCase:
 		body := "Please add account " + v.account.GetAwsAccountId() +
 			" to this organisation's support plan, and resolve this case once that is done."
-		return text(v.AWS.CreateCase(ctx, "Add account to the support plan "+e.Marker, body))
+		return answer(v.AWS.CreateCase(ctx, "Add account to the support plan "+e.Marker, body))
 	case account.TryRegion:
-		return text(v.tryRegion(ctx, e.Region))
+		return answer(v.tryRegion(ctx, e.Region))
 	case account.Move:
-		return text(v.move(ctx, e))
+		return answer(v.move(ctx, e))
 	case account.Remove:
 		// Remove repeats at each poll until AWS is done. The result keeps the engine from backing off, as it
 		// does when another writer keeps undoing an effect.
-		return text("asked", v.remove(ctx, e.Resources))
-	}
-	return nil, v.run(ctx, effect)
-}
-
-func (v *Visit) run(ctx context.Context, effect fsm.Effect) error {
-	user := account.AdminUser(v.account)
-	switch e := effect.(type) {
+		return answer("asked", v.remove(ctx, e.Resources))
 	case account.EnableRegion:
-		return v.change(ctx, func(m Member) error { return m.EnableRegion(ctx, e.Region) })
+		return nil, v.change(ctx, func(m Member) error { return m.EnableRegion(ctx, e.Region) })
 	case account.RequestQuota:
-		return v.change(ctx, func(m Member) error {
+		return nil, v.change(ctx, func(m Member) error {
 			return m.RequestQuota(ctx, e.Region, account.QuotaServices()[e.Code], e.Code, e.Value)
 		})
 	case account.SetUpAccess:
-		return v.setUpAccess(ctx)
+		return nil, v.setUpAccess(ctx)
 	case account.SetTags:
-		return v.manage(ctx, func(id string) error { return v.AWS.Tag(ctx, id, e.Tags) })
+		return nil, v.manage(ctx, func(id string) error { return v.AWS.Tag(ctx, id, e.Tags) })
 	case account.Untag:
-		return v.manage(ctx, func(id string) error { return v.AWS.Untag(ctx, id) })
+		return nil, v.manage(ctx, func(id string) error { return v.AWS.Untag(ctx, id) })
 	case account.CloseAccount:
-		return v.manage(ctx, func(id string) error { return v.AWS.CloseAccount(ctx, id) })
+		return nil, v.manage(ctx, func(id string) error { return v.AWS.CloseAccount(ctx, id) })
 	case account.MintKey:
-		return v.mintKey(ctx)
+		return nil, v.mintKey(ctx)
 	case account.DeleteKey:
-		return v.change(ctx, func(m Member) error { return m.DeleteKey(ctx, user, e.ID) })
+		return nil, v.change(ctx, func(m Member) error { return m.DeleteKey(ctx, user, e.ID) })
 	case account.DeletePassword:
-		return v.change(ctx, func(m Member) error { return m.DeletePassword(ctx, user) })
+		return nil, v.change(ctx, func(m Member) error { return m.DeletePassword(ctx, user) })
 	case account.DeleteSecret:
-		return v.deleteSecret(ctx)
+		return nil, v.deleteSecret(ctx)
 	case account.RestoreTrust:
-		return v.wipe(ctx, func(m Member) error { return m.SetTrustPolicy(ctx, account.AccessRole(v.account), e.Policy) })
+		return nil, v.wipe(ctx, func(m Member) error { return m.SetTrustPolicy(ctx, role, e.Policy) })
 	case account.EndTest:
-		return v.endTest(ctx, e.Region)
+		return nil, v.endTest(ctx, e.Region)
 	case account.RemoveOwn:
-		return v.removeOwn(ctx)
+		return nil, v.removeOwn(ctx)
 	}
-	return fmt.Errorf("there is no effect %T", effect)
+	return nil, fmt.Errorf("there is no effect %T", effect)
 }
 
 // wipe changes what a tenant made. The account must be the organisation's, and tagged with a claim.
@@ -164,17 +158,17 @@ func (v *Visit) endTest(ctx context.Context, region string) error {
 	return v.terminate(ctx, m, region, instances)
 }
 
-func (v *Visit) terminate(ctx context.Context, m Member, region string, instances []Instance) error {
+func (v *Visit) terminate(ctx context.Context, m Member, region string, instances []Instance) (err error) {
 	for _, instance := range instances {
-		if instance.Ended {
-			continue
-		}
-		resource := &pb.AwsResource{Kind: account.KindInstance, Region: region, Id: instance.ID}
-		if err := v.changeAs(ctx, m, func(m Member) error { return m.Remove(ctx, resource) }); err != nil {
-			return err
+		if err == nil && !instance.Ended {
+			err = v.removeAs(ctx, m, &pb.AwsResource{Kind: account.KindInstance, Region: region, Id: instance.ID})
 		}
 	}
-	return nil
+	return err
+}
+
+func (v *Visit) removeAs(ctx context.Context, m Member, resource *pb.AwsResource) error {
+	return v.changeAs(ctx, m, func(m Member) error { return m.Remove(ctx, resource) })
 }
 
 func (v *Visit) move(ctx context.Context, e account.Move) (unit string, err error) {
@@ -197,15 +191,11 @@ func (v *Visit) move(ctx context.Context, e account.Move) (unit string, err erro
 func (v *Visit) removeOwn(ctx context.Context) error {
 	a := v.account
 	m, err := v.enterToLeave(ctx)
-	var own []*pb.AwsResource
-	if account.OwnsUser(a) {
-		own = append(own, &pb.AwsResource{Kind: account.KindUser, Name: account.AdminUser(a)})
+	if err == nil && account.OwnsUser(a) {
+		err = v.removeAs(ctx, m, &pb.AwsResource{Kind: account.KindUser, Name: account.AdminUser(a)})
 	}
-	if a.GetByoc() && a.GetIamUserId() != "" {
-		own = append(own, &pb.AwsResource{Kind: account.KindRole, Name: account.AccessRole(a)})
-	}
-	for i := 0; err == nil && i < len(own); i++ {
-		err = v.changeAs(ctx, m, func(m Member) error { return m.Remove(ctx, own[i]) })
+	if err == nil && a.GetByoc() && a.GetIamUserId() != "" {
+		err = v.removeAs(ctx, m, &pb.AwsResource{Kind: account.KindRole, Name: account.AccessRole(a)})
 	}
 	return err
 }

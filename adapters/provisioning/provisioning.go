@@ -107,7 +107,7 @@ type Member interface {
 // Instance is a test instance.
 type Instance struct {
 	ID string
-	// Ended says that it is shutting down, or terminated.
+	// Ended says that the instance is shutting down, or terminated.
 	Ended bool
 }
 
@@ -127,7 +127,7 @@ type World struct {
 	Secrets  func(namespace string) Secrets
 }
 
-// Visit is one step's work on one account. It is for one goroutine.
+// Visit is one step's work on one account. A Visit is not safe for concurrent use.
 type Visit struct {
 	*World
 	account *pb.Account

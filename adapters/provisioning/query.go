@@ -8,26 +8,28 @@ import (
 	"github.com/purser/purser/fsm/account"
 )
 
-func text(s string, err error) (fsm.Result, error) { return account.Text(s), err }
+func answer[T any](value T, err error) (fsm.Result, error) {
+	return account.Answer[T]{Value: value}, err
+}
 
 func (v *Visit) query(ctx context.Context, query account.Query) (fsm.Result, error) {
 	id := v.account.GetAwsAccountId()
 	switch query.At {
 	case account.AtCensus:
-		return v.census(ctx)
+		return answer(v.census(ctx))
 	case account.AtCreation:
-		return v.AWS.Creation(ctx, query.Of)
+		return answer(v.AWS.Creation(ctx, query.Of))
 	case account.AtStanding:
-		return text(v.AWS.Standing(ctx, id))
+		return answer(v.AWS.Standing(ctx, id))
 	case account.AtTags:
-		return v.AWS.Tags(ctx, id)
+		return answer(v.AWS.Tags(ctx, id))
 	case account.AtCases:
-		return text(v.AWS.FindCase(ctx, query.Of))
+		return answer(v.AWS.FindCase(ctx, query.Of))
 	case account.AtCase:
-		return text(v.AWS.CaseStatus(ctx, query.Of))
+		return answer(v.AWS.CaseStatus(ctx, query.Of))
 	case account.AtSecret:
 		_, secret, err := v.readSecret(ctx)
-		return secret, err
+		return answer(secret, err)
 	}
 	m, err := v.enter(ctx)
 	if err != nil {
@@ -35,22 +37,21 @@ func (v *Visit) query(ctx context.Context, query account.Query) (fsm.Result, err
 	}
 	switch query.At {
 	case account.AtRegions:
-		regions, err := m.Regions(ctx)
-		return account.Texts(regions), err
+		return answer(m.Regions(ctx))
 	case account.AtOptIn:
-		return text(m.OptInStatus(ctx, query.Region))
+		return answer(m.OptInStatus(ctx, query.Region))
 	case account.AtQuota:
 		service := account.QuotaServices()[query.Of]
 		if service == "" {
-			return account.QuotaStatus{Unknown: true}, nil
+			return answer(account.QuotaStatus{Unknown: true}, nil)
 		}
-		return m.Quota(ctx, query.Region, service, query.Of)
+		return answer(m.Quota(ctx, query.Region, service, query.Of))
 	case account.AtIdentities:
-		return m.Identities(ctx, account.AccessRole(v.account))
+		return answer(m.Identities(ctx, account.AccessRole(v.account)))
 	case account.AtLogin:
-		return m.Login(ctx, account.AdminUser(v.account))
+		return answer(m.Login(ctx, account.AdminUser(v.account)))
 	case account.AtResources:
-		return m.Resources(ctx, query.Region)
+		return answer(m.Resources(ctx, query.Region))
 	}
 	return nil, fmt.Errorf("there is no query for %q", query.At)
 }

@@ -31,16 +31,14 @@ func (c Census) count(o *pb.Organization, unborn []*pb.Account) (taken, underWay
 	return len(ids) + underWay, underWay
 }
 
-// Room returns how many more accounts the organisation may have. If it is full, or has not been counted yet, Room
-// returns a decision instead.
-func Room(o Observation) (int, *fsm.Decision) {
-	o.Last = o.Failed
-	d := &decider{Observation: o}
-	census, query := see[Census](d, Query{At: AtCensus})
+// Room returns how many more accounts the organisation may have. If the organisation is full, or has not been
+// counted yet, Room returns a decision instead.
+func (o Observation) Room() (int, *fsm.Decision) {
+	census, query := fsm.Answer[Answer[Census]](o.Feedback, Query{At: AtCensus})
 	if query != nil {
-		return 0, cmp.Or(d.failedQuery(), query)
+		return 0, cmp.Or(o.failedQuery(), query)
 	}
-	if taken, _ := census.count(o.Organization, o.Peers.Unborn); taken < o.Settings.AccountLimit {
+	if taken, _ := census.Value.count(o.Organization, o.Peers.Unborn); taken < o.Settings.AccountLimit {
 		return o.Settings.AccountLimit - taken, nil
 	}
 	return 0, organizationIsFull(o.Settings)

@@ -31,7 +31,8 @@ var removalOrder = [][]string{{KindInstance}, {KindVolume, KindImage, KindEndpoi
 // clean removes access first, since the tenant was an administrator. Each step lists everything again.
 func (d *decider) clean() *fsm.Decision {
 	if d.a.GetTenancy().GetClean() {
-		return fsm.First(d.quarantineOnTag, d.awaitLateCalls, d.untag, d.reuse)
+		reuse := d.emit(eventReuse, nil, d.afterRelease("the account is clean", false, true)...)
+		return cmp.Or(fsm.First(d.quarantineOnTag, d.awaitLateCalls, d.untag), reuse)
 	}
 	return fsm.First(
 		d.quarantineOnTag, d.secure,
@@ -154,7 +155,7 @@ func (d *decider) sweep(found []*pb.AwsResource) *fsm.Decision {
 // removeUntilGone repeats a removal while queries still find the resources, for at most removalTime.
 func (d *decider) removeUntilGone(removal fsm.Effect, names string, found []*pb.AwsResource) *fsm.Decision {
 	switch {
-	case !d.ran(removal) || d.Last.Err != nil:
+	case !d.succeeded(removal):
 		return fsm.Do(removal)
 	case d.waited(reasonRemoving, removalTime):
 		const format = "AWS still lists %s, %.0f minutes after it accepted the removal"
@@ -169,10 +170,6 @@ func (d *decider) untag() *fsm.Decision {
 		return fsm.Do(Untag{})
 	}
 	return query
-}
-
-func (d *decider) reuse() *fsm.Decision {
-	return d.emit(eventReuse, nil, d.afterRelease("the account is clean", false, true)...)
 }
 
 // afterRelease ends the claim. If the pool closes accounts, the same commit does so, before another claim can match.

@@ -75,8 +75,8 @@ func (d *decider) readReply() *fsm.Decision {
 	}
 	switch err := d.Last.Err; classOf(err) {
 	case "", Unavailable:
-		if creation, _ := d.Last.Result.(Creation); err == nil && creation.ID != "" {
-			return d.emit(eventCreate, &pb.AccountEvent{RequestId: creation.ID})
+		if creation, _ := d.Last.Result.(Answer[Creation]); err == nil && creation.Value.ID != "" {
+			return d.emit(eventCreate, &pb.AccountEvent{RequestId: creation.Value.ID})
 		}
 		return nil
 	case Throttled:

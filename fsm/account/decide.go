@@ -86,9 +86,10 @@ func (d *decider) work() *fsm.Decision {
 	case Failed:
 		return d.endTest()
 	case Ready:
-		return d.upkeep()
+		return fsm.First(d.quarantineOnTag, d.removePassword, d.removeKeys, d.repair, d.awaitLateCalls, d.outlast)
 	case Claimed:
-		return d.serveClaim()
+		// The tenant gets a key last, so that there is no tenant without a tag and a baseline.
+		return fsm.First(d.checkBinding, d.secure, d.move, d.removePassword, d.supplyKey)
 	case Cleaning:
 		return d.clean()
 	case Closing:
@@ -100,8 +101,9 @@ func (d *decider) work() *fsm.Decision {
 }
 
 // see returns the answer to a query, or the decision to run the query.
-func see[R fsm.Result](d *decider, query Query) (R, *fsm.Decision) {
-	return fsm.Answer[R](d.Feedback, query)
+func see[T any](d *decider, query Query) (T, *fsm.Decision) {
+	answer, run := fsm.Answer[Answer[T]](d.Feedback, query)
+	return answer.Value, run
 }
 
 // ran reports whether the step before ran this effect, whatever came of it.
@@ -109,16 +111,21 @@ func (d *decider) ran(effect fsm.Effect) bool {
 	return d.Last.Effect != nil && d.Last.Effect.String() == effect.String()
 }
 
-// then runs an effect, and records the event once it has succeeded.
-func (d *decider) then(effect fsm.Effect, name string, payload func(answer Text) *pb.AccountEvent) *fsm.Decision {
-	if !d.ran(effect) || d.Last.Err != nil {
-		return fsm.Do(effect)
-	}
-	answer, _ := d.Last.Result.(Text)
-	return d.emit(name, payload(answer))
+func (d *decider) succeeded(effect fsm.Effect) bool { return d.ran(effect) && d.Last.Err == nil }
+
+// reply returns the string that the last effect returned, or "".
+func (d *decider) reply() string {
+	answer, _ := d.Last.Result.(Answer[string])
+	return answer.Value
 }
 
-func bare(Text) *pb.AccountEvent { return nil }
+// then runs an effect, and records the event once the effect has succeeded.
+func (d *decider) then(effect fsm.Effect, name string, payload *pb.AccountEvent) *fsm.Decision {
+	if !d.succeeded(effect) {
+		return fsm.Do(effect)
+	}
+	return d.emit(name, payload)
+}
 
 func (d *decider) emit(name string, payload *pb.AccountEvent, more ...*pb.Record) *fsm.Decision {
 	return fsm.Emit(append([]*pb.Record{event(d.a, name, payload)}, more...)...)
@@ -129,13 +136,13 @@ func (d *decider) stall(reason, message string) *fsm.Decision {
 	return fsm.Await(reason, message).Until(d.now.Add(fsm.UntilWoken))
 }
 
-func (d *decider) lastError() string { return fmt.Sprintf("cannot %s: %v", d.Last.Effect, d.Last.Err) }
+func cannot(o fsm.Outcome) string { return fmt.Sprintf("cannot %s: %v", o.Effect, o.Err) }
 
-func (d *decider) failedQuery() *fsm.Decision {
-	if d.Failed.Err == nil {
+func (o Observation) failedQuery() *fsm.Decision {
+	if o.Failed.Err == nil {
 		return nil
 	}
-	return fsm.Await(fsm.ReasonOf(d.Last.Err), d.lastError())
+	return fsm.Await(fsm.ReasonOf(o.Failed.Err), cannot(o.Failed))
 }
 
 // waited reports whether the log has had a wait for this reason for so long.
@@ -155,7 +162,7 @@ func (d *decider) lastingError() *fsm.Decision {
 	case err != nil && d.ran(EndTest{testRegion(d.a)}) && fsm.In(d.a, Failed, Closing):
 		// An account whose region cannot be reached must still come to rest, and close.
 		if d.lasted(provisionGrace) {
-			return d.emit(eventEndTest, &pb.AccountEvent{Reason: "a test instance may still run: " + d.lastError()})
+			return d.emit(eventEndTest, &pb.AccountEvent{Reason: "a test instance may still run: " + cannot(d.Last)})
 		}
 	case err == nil || transient(err) || HasCode(err, fullQuotas...):
 		return nil
@@ -167,7 +174,7 @@ func (d *decider) lastingError() *fsm.Decision {
 			grace = newAccountGrace
 		}
 		if d.lasted(grace) {
-			return d.fail(failureKind(err), d.lastError())
+			return d.fail(failureKind(err), cannot(d.Last))
 		}
 	case class == "" && fsm.In(d.a, Cleaning, Deleting) && onSecret && d.lasted(provisionGrace):
 		// The key in the Secret is deleted by now, and the namespace may be gone, along with Purser's rights there.
@@ -179,14 +186,14 @@ func (d *decider) lastingError() *fsm.Decision {
 		// Where the management account is denied, the next account would fare no better.
 		t, accountsFault := d.a.GetTenancy(), class == Refused || d.ran(Query{At: AtIdentities})
 		if accountsFault && !t.GetTagged() && !t.GetImported() && !Customer(d.a) && d.lasted(provisionGrace) {
-			return d.unbind(quarantineKind(d.Last), d.lastError(), "")
+			return d.unbind(quarantineKind(d.Last), cannot(d.Last), "")
 		}
 	case class == Denied && fsm.In(d.a, Deleting) && !Customer(d.a) && d.a.GetIamUser() == "" &&
 		!d.lasted(newAccountGrace):
 		// The account may be so new that it still denies its own role.
 	case d.lasted(removalGrace):
 		removal, _ := d.Last.Effect.(Remove)
-		return d.quarantine(quarantineKind(d.Last), d.lastError(), removal.Resources)
+		return d.quarantine(quarantineKind(d.Last), cannot(d.Last), removal.Resources)
 	}
 	return nil
 }
@@ -207,10 +214,7 @@ func (d *decider) timeout(stuck *fsm.Decision) *fsm.Decision {
 	if limit == 0 || d.now.Sub(d.a.GetStateTime().AsTime()) < limit {
 		return nil
 	}
-	why := stuck.Wait.GetMessage()
-	if stuck.Wait == nil {
-		why = d.lastError()
-	}
+	why := cmp.Or(stuck.Wait.GetMessage(), cannot(d.Last))
 	message := fmt.Sprintf("it has been %s for %.0f minutes: %s", d.a.GetState(), limit.Minutes(), why)
 	return d.fail(creationFailed, message)
 }

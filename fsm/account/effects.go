@@ -10,13 +10,13 @@ import (
 type (
 	// CreateAccount returns a Creation. It is not idempotent.
 	CreateAccount struct{ Name, Email string }
-	// CreateCase returns the case's id as Text. It is not idempotent.
+	// CreateCase returns the case's id. It is not idempotent.
 	CreateCase struct{ Marker string }
 	// EnableRegion opts in to a region.
 	EnableRegion struct{ Region string }
 	// SetUpAccess creates a customer's role, and the admin user.
 	SetUpAccess struct{}
-	// TryRegion runs one test instance and terminates it. It returns the instance's id as Text.
+	// TryRegion runs one test instance and terminates it. It returns the instance's id.
 	TryRegion struct{ Region string }
 	// EndTest terminates the instance that a TryRegion may have left.
 	EndTest struct{ Region string }
@@ -29,7 +29,7 @@ type (
 	SetTags struct{ Tags Tags }
 	// Untag removes the claim tag.
 	Untag struct{}
-	// Move puts the account into the named OU under Base. It returns the OU's id as Text.
+	// Move puts the account into the named OU under Base. It returns the OU's id.
 	Move struct{ Base, Name string }
 	// MintKey creates an access key, and writes it into the claim's Secret.
 	MintKey struct{}

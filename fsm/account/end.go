@@ -1,6 +1,7 @@
 package account
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/purser/purser/fsm"
@@ -15,8 +16,8 @@ const (
 )
 
 func (d *decider) close() *fsm.Decision {
-	standing, query := see[Text](d, Query{At: AtStanding})
-	switch accepted := d.ran(CloseAccount{}) && d.Last.Err == nil; {
+	standing, query := see[string](d, Query{At: AtStanding})
+	switch accepted := d.succeeded(CloseAccount{}); {
 	case query != nil:
 		return query
 	// AWS also suspends accounts that are not closed, so SUSPENDED counts only after CloseAccount has succeeded.
@@ -52,21 +53,15 @@ func (d *decider) startDeleting() *fsm.Decision {
 }
 
 func (d *decider) delete() *fsm.Decision {
-	if d.a.GetAwsAccountId() == "" {
+	switch {
+	case d.a.GetAwsAccountId() == "":
 		return d.deleteUnborn()
-	}
-	if d.a.GetSts() { // Purser has created no user and no Secret
+	case d.a.GetSts(): // Purser has created no user and no Secret
 		return fsm.First(d.endTest, d.deleted)
+	case !d.a.GetOwnRemoved():
+		return cmp.Or(d.quarantineOnTag(), d.endTest(), d.then(RemoveOwn{}, eventRemoveOwn, nil))
 	}
-	return fsm.First(d.removeOwn, d.deleteSecret, d.deleted)
-}
-
-func (d *decider) removeOwn() *fsm.Decision {
-	if d.a.GetOwnRemoved() {
-		return nil
-	}
-	remove := func() *fsm.Decision { return d.then(RemoveOwn{}, eventRemoveOwn, bare) }
-	return fsm.First(d.quarantineOnTag, d.endTest, remove)
+	return fsm.First(d.deleteSecret, d.deleted)
 }
 
 // OwnsUser reports whether Purser may remove the admin user. A user with no id in its name may be anyone's,

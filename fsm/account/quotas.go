@@ -116,7 +116,7 @@ func (d *decider) followQuotas() *fsm.Decision {
 		call := RequestQuota{Region: q.GetRegion(), Code: q.GetCode(), Value: q.GetValue()}
 		switch {
 		case total >= maxOpenQuotas || busy[q.GetRegion()] >= maxOpenQuotasInRegion:
-		case d.ran(call) && d.Last.Err == nil:
+		case d.succeeded(call):
 			return nil // AWS does not list the request yet
 		case slices.ContainsFunc(open, func(recorded *pb.Quota) bool { return proto.Equal(recorded, q) }):
 			return fsm.Do(call)

@@ -43,7 +43,7 @@ func (d *decider) optIn() *fsm.Decision {
 	var busy int
 	open := only(d.a.GetOptInRegions(), regionOpen)
 	for _, r := range open {
-		seen, query := see[Text](d, Query{At: AtOptIn, Region: r.GetRegion()})
+		seen, query := see[string](d, Query{At: AtOptIn, Region: r.GetRegion()})
 		if query != nil {
 			return query
 		}
@@ -70,7 +70,7 @@ func (d *decider) optIn() *fsm.Decision {
 		return d.emit(eventEnableRegions, nil)
 	case len(changed) > 0:
 		return d.emit(eventUpdateRegions, &pb.AccountEvent{OptInRegions: changed})
-	case len(disabled) > 0 && busy < maxEnabling && (!d.ran(EnableRegion{disabled[0]}) || d.Last.Err != nil):
+	case len(disabled) > 0 && busy < maxEnabling && !d.succeeded(EnableRegion{disabled[0]}):
 		return fsm.Do(EnableRegion{disabled[0]})
 	}
 	names := listOf(open, (*pb.RegionRequest).GetRegion)
@@ -81,7 +81,7 @@ func (d *decider) optIn() *fsm.Decision {
 func (d *decider) regions() ([]string, *fsm.Decision) {
 	regions := slices.Clone(d.Settings.Regions)
 	if len(regions) == 0 {
-		enabled, query := see[Texts](d, Query{At: AtRegions})
+		enabled, query := see[[]string](d, Query{At: AtRegions})
 		return slices.Sorted(slices.Values(enabled)), query
 	}
 	for _, r := range d.a.GetOptInRegions() {
@@ -94,7 +94,7 @@ func (d *decider) regions() ([]string, *fsm.Decision) {
 }
 
 func (d *decider) setUp() *fsm.Decision {
-	if !d.ran(SetUpAccess{}) || d.Last.Err != nil {
+	if !d.succeeded(SetUpAccess{}) {
 		return fsm.Do(SetUpAccess{})
 	}
 	regions, query := d.regions()
@@ -126,10 +126,8 @@ func (d *decider) initializeRegions() *fsm.Decision {
 		}
 	}
 	if region := nextRegion(d.a); region != "" {
-		return d.then(TryRegion{region}, eventInitializeRegion, func(instance Text) *pb.AccountEvent {
-			ran := Resources{{Kind: KindInstance, Region: region, Id: string(instance)}}
-			return &pb.AccountEvent{Regions: []string{region}, Resources: ran}
-		})
+		ran := Resources{{Kind: KindInstance, Region: region, Id: d.reply()}}
+		return d.then(TryRegion{region}, eventInitializeRegion, &pb.AccountEvent{Regions: []string{region}, Resources: ran})
 	}
 	if Customer(d.a) && claimed(d.a) {
 		return d.handOver()
@@ -154,6 +152,5 @@ func (d *decider) endTest() *fsm.Decision {
 	case d.now.Before(shown):
 		return fsm.Await("OutcomeUnknown", "a test instance may have just started, and AWS lists it late").Until(shown)
 	}
-	ended := &pb.AccountEvent{Reason: "no test instance runs in " + region}
-	return d.then(EndTest{region}, eventEndTest, func(Text) *pb.AccountEvent { return ended })
+	return d.then(EndTest{region}, eventEndTest, &pb.AccountEvent{Reason: "no test instance runs in " + region})
 }

@@ -76,11 +76,6 @@ func (d *decider) handOver() *fsm.Decision {
 	return d.emit(eventHandOver, nil, claim.Deliver(d.Claim, d.a)...)
 }
 
-// serveClaim gives the tenant a key last, so that there is no tenant without a tag and a baseline.
-func (d *decider) serveClaim() *fsm.Decision {
-	return fsm.First(d.checkBinding, d.secure, d.move, d.removePassword, d.supplyKey)
-}
-
 func (d *decider) checkBinding() *fsm.Decision {
 	t := d.a.GetTenancy()
 	if Customer(d.a) || t.GetTagged() || t.GetImported() {
@@ -133,7 +128,7 @@ func (d *decider) move() *fsm.Decision {
 	if Customer(d.a) || inUse || t.GetOrganizationalUnit() != "" || d.Settings.OUBase == "" {
 		return nil
 	}
-	moved := func(unit Text) *pb.AccountEvent { return &pb.AccountEvent{OrganizationalUnit: string(unit)} }
+	moved := &pb.AccountEvent{OrganizationalUnit: d.reply()}
 	return d.then(Move{Base: d.Settings.OUBase, Name: d.a.GetLegalEntity()}, eventMove, moved)
 }
 
@@ -141,7 +136,7 @@ func (d *decider) removePassword() *fsm.Decision {
 	if !d.a.GetRotateConsoleCredentials() {
 		return nil
 	}
-	return d.then(DeletePassword{}, eventRemovePassword, bare)
+	return d.then(DeletePassword{}, eventRemovePassword, nil)
 }
 
 // OwnSecret reports whether an existing Secret belongs to the account's claim.
@@ -213,24 +208,18 @@ func ForClaimant(a *pb.Account, kind, message string) string {
 	return message
 }
 
-// upkeep prepares an unclaimed account, so that a claim can match it.
-func (d *decider) upkeep() *fsm.Decision {
-	return fsm.First(d.quarantineOnTag, d.removePassword, d.removeKeys, d.repair, d.awaitLateCalls, d.outlast)
-}
-
 func (d *decider) removeKeys() *fsm.Decision {
 	if !d.a.GetOldKeys() && !d.a.GetRotateCredentials() {
 		return nil
 	}
-	return fsm.First(d.lockOut, func() *fsm.Decision { return d.emit(eventRemoveKeys, nil) })
+	return cmp.Or(d.lockOut(), d.emit(eventRemoveKeys, nil))
 }
 
 func (d *decider) repair() *fsm.Decision {
 	if !missingIAMUser(d.a) {
 		return nil
 	}
-	repaired := &pb.AccountEvent{IamUser: AdminUser(d.a)}
-	return d.then(SetUpAccess{}, eventRepair, func(Text) *pb.AccountEvent { return repaired })
+	return d.then(SetUpAccess{}, eventRepair, &pb.AccountEvent{IamUser: AdminUser(d.a)})
 }
 
 // lockOut returns nil once the admin user has no key and no password.

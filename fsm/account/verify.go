@@ -59,17 +59,17 @@ func (d *decider) openCase() *fsm.Decision {
 		return nil
 	}
 	call := CreateCase{Marker: fmt.Sprintf("[purser %s]", d.a.GetAwsAccountId())}
-	id, query := Text(""), (*fsm.Decision)(nil)
-	if d.ran(call) && d.Last.Err == nil {
-		id, _ = d.Last.Result.(Text)
-	} else if id, query = see[Text](d, Query{At: AtCases, Of: call.Marker}); query != nil {
-		return query
+	id, query := see[string](d, Query{At: AtCases, Of: call.Marker})
+	if d.succeeded(call) {
+		id, query = d.reply(), nil
 	}
 	switch err := d.Last.Err; {
+	case query != nil:
+		return query
 	case id != "":
-		return d.emit(eventOpenCase, &pb.AccountEvent{SupportCaseId: string(id)})
+		return d.emit(eventOpenCase, &pb.AccountEvent{SupportCaseId: id})
 	case d.ran(call) && slices.Contains([]Class{BadCredentials, Denied, Refused}, classOf(err)):
-		return d.fail(failureKind(err), d.lastError()) // the query has just worked, so IAM's delay is not the cause
+		return d.fail(failureKind(err), cannot(d.Last)) // the query has just worked, so IAM's delay is not the cause
 	case attempt != nil && d.now.Sub(attempt.AsTime()) < organization.SettleTime:
 		return fsm.Await("OutcomeUnknown", "CreateCase got no clear reply, so Purser looks for the case before a retry")
 	}
@@ -84,7 +84,7 @@ func (d *decider) followCase() *fsm.Decision {
 	if !d.awaitsCase() {
 		return nil
 	}
-	status, query := see[Text](d, Query{At: AtCase, Of: d.a.GetSupportCaseId()})
+	status, query := see[string](d, Query{At: AtCase, Of: d.a.GetSupportCaseId()})
 	if status == "resolved" {
 		return d.emit(eventResolveCase, nil)
 	}

@@ -55,7 +55,7 @@ type Peers struct {
 // Query is the fsm.Query of the account machines.
 type Query struct {
 	At Subject
-	// Region and Of narrow it down, as each subject says.
+	// Region and Of narrow the query down, as each subject says.
 	Region, Of string
 }
 
@@ -76,28 +76,28 @@ func inRegion(region string) string {
 // Subject is what a query reads.
 type Subject string
 
-// Each subject names its answer.
+// Each subject names the type in its Answer.
 const (
 	AtCensus     Subject = "the organisation's accounts" // Census
 	AtCreation   Subject = "creation request"            // Creation, Of its id
-	AtStanding   Subject = "the account's standing"      // Text
+	AtStanding   Subject = "the account's standing"      // string
 	AtTags       Subject = "the account's tags"          // Tags
-	AtRegions    Subject = "the enabled regions"         // Texts
-	AtOptIn      Subject = "the opt-in status"           // Text, in a Region
+	AtRegions    Subject = "the enabled regions"         // []string
+	AtOptIn      Subject = "the opt-in status"           // string, in a Region
 	AtQuota      Subject = "quota"                       // QuotaStatus, Of its code in a Region
-	AtCases      Subject = "the support cases about"     // Text, the id or "", Of a marker
-	AtCase       Subject = "support case"                // Text, its status, Of its id
+	AtCases      Subject = "the support cases about"     // string, the id or "", Of a marker
+	AtCase       Subject = "support case"                // string, its status, Of its id
 	AtIdentities Subject = "the identities"              // Identities
 	AtLogin      Subject = "the admin user"              // Login
 	AtSecret     Subject = "the claim's Secret"          //nolint:gosec // Secret
 	AtResources  Subject = "the resources"               // Resources, in a Region or global
 )
 
-// Text is an answer of one word.
-type Text string
+// Answer carries what a query or an effect returns.
+type Answer[T any] struct{ Value T }
 
-// Texts is an answer of several.
-type Texts []string
+// Result makes an Answer a fsm.Result.
+func (Answer[T]) Result() {}
 
 // Census is the organisation's accounts, closed ones too, and its CreateAccount requests, finished or not.
 type Census struct {
@@ -178,36 +178,6 @@ const (
 	KindBucket          = "bucket"
 	KindHostedZone      = "hosted-zone"
 )
-
-// Result marks an answer.
-func (Text) Result() {}
-
-// Result marks an answer.
-func (Texts) Result() {}
-
-// Result marks an answer.
-func (Census) Result() {}
-
-// Result marks an answer.
-func (Creation) Result() {}
-
-// Result marks an answer.
-func (Tags) Result() {}
-
-// Result marks an answer.
-func (QuotaStatus) Result() {}
-
-// Result marks an answer.
-func (Identities) Result() {}
-
-// Result marks an answer.
-func (Login) Result() {}
-
-// Result marks an answer.
-func (Secret) Result() {}
-
-// Result marks an answer.
-func (Resources) Result() {}
 
 // Digest returns a short hash of a list of strings.
 func Digest(parts ...string) string {

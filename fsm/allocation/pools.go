@@ -53,7 +53,7 @@ func DecidePool(p *pb.Pool, o PoolObservation, now time.Time) *fsm.Decision {
 	if wanted = min(wanted, organization.MaxCreations-queued(p, o.Peers)); wanted <= 0 {
 		return &fsm.Decision{}
 	}
-	room, wait := account.Room(o.Observation)
+	room, wait := o.Room()
 	if wait != nil {
 		return wait
 	}

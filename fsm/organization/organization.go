@@ -105,19 +105,19 @@ func Reserve(ids []string) *pb.Record {
 }
 
 // Create takes a turn to call CreateAccount.
-func Create(a *pb.Account) *pb.Record { return event(eventCreate, about(a)) }
+func Create(a *pb.Account) *pb.Record { return event(eventCreate, about(a, "")) }
 
 // Close takes a turn to call CloseAccount.
-func Close(a *pb.Account) *pb.Record { return event(eventClose, about(a)) }
+func Close(a *pb.Account) *pb.Record { return event(eventClose, about(a, "")) }
 
-func about(a *pb.Account) *pb.OrganizationEvent {
-	return &pb.OrganizationEvent{Accounts: []string{a.GetId()}}
+func about(a *pb.Account, memberID string) *pb.OrganizationEvent {
+	return &pb.OrganizationEvent{Accounts: []string{a.GetId()}, AwsAccountId: memberID}
 }
 
 // Register must be committed whenever an account gets an AWS id, so that no two get the same. memberID is
 // that id for a member of the organisation, which AWS may not list yet, and "" for a customer's account.
 func Register(a *pb.Account, memberID string) *pb.Record {
-	return event(eventRegister, &pb.OrganizationEvent{Accounts: []string{a.GetId()}, AwsAccountId: memberID})
+	return event(eventRegister, about(a, memberID))
 }
 
 // Import must be committed with an import of these accounts, so that no two take one AWS id.
