@@ -34,7 +34,7 @@ func (m *member) removeZone(b *batch, zone *pb.AwsResource) {
 			change := types.Change{Action: types.ChangeActionDelete, ResourceRecordSet: &r}
 			switch {
 			case sdk.ToString(r.Name) == zone.GetName() && (r.Type == types.RRTypeNs || r.Type == types.RRTypeSoa):
-				// These are deleted with the zone.
+				// These records are deleted with the zone.
 			case r.AliasTarget != nil: // an alias must be deleted before its target
 				aliases = append(aliases, change)
 			default:

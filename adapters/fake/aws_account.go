@@ -57,7 +57,7 @@ func (a *AWSAccount) Add(kind, region, name string) *Thing {
 	return t
 }
 
-// AddRole adds a role. Purser can assume it if the policy has the management account's id in it.
+// AddRole adds a role. Purser can assume the role if the policy contains the management account's id.
 func (a *AWSAccount) AddRole(name, trust string) *Thing {
 	role := a.Add(account.KindRole, "", name)
 	role.Trust = trust

@@ -83,7 +83,7 @@ const (
 
 	eventPause  = "pause"
 	eventResume = "resume"
-	// These two are followed by the state that they lead to, as in retry-cleaning.
+	// These two events are followed by the state that they lead to, as in retry-cleaning.
 	eventRetry  = "retry"
 	eventImport = "import"
 )

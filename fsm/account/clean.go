@@ -98,7 +98,7 @@ func (d *decider) askForJudgement() *fsm.Decision {
 			AccessRole(d.a), cmp.Or(listOf(others, ResourceName), "there are none"))
 		return d.quarantine(needsJudgement, message+advice, others)
 	case len(changed) > 0:
-		const message = "these were there before the claim, and their keys, password or trust policy have changed: "
+		const message = "these identities predate the claim, and their keys, password or trust policy have changed: "
 		return d.quarantine(needsJudgement, message+listOf(changed, ResourceName)+advice, changed)
 	}
 	return query

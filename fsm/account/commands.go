@@ -16,19 +16,19 @@ func refuseEnded(a *pb.Account) error {
 	if Live(a) {
 		return nil
 	}
-	return fmt.Errorf("it is %s, and nothing can follow that", a.GetState())
+	return fmt.Errorf("the account is %s, which is a final state", a.GetState())
 }
 
 func refuseInUse(a *pb.Account) error {
 	switch {
 	case fsm.In(a, Cleaning):
-		return errors.New("it is being cleaned: wait until that has ended")
+		return errors.New("the account is being cleaned: wait until the cleaning has ended")
 	case claimed(a):
-		return fmt.Errorf("claim %s holds it: first run purser claim release %s", a.GetClaim(), a.GetClaim())
+		return fmt.Errorf("claim %s holds the account: first run purser claim release %s", a.GetClaim(), a.GetClaim())
 	case creationUnknown(a) && fsm.In(a, Failed):
-		return errors.New("AWS may or may not have made it: retry it, so that Purser finds out")
+		return errors.New("AWS may or may not have made the account: retry it, so that Purser finds out")
 	case creationUnknown(a):
-		return errors.New("AWS may or may not have made it: wait until Purser has found out")
+		return errors.New("AWS may or may not have made the account: wait until Purser has found out")
 	}
 	return refuseEnded(a)
 }
@@ -56,7 +56,7 @@ func Resume(a *pb.Account) ([]*pb.Record, error) {
 // Retry returns an account to the step that failed. c is its claim, or nil.
 func Retry(a *pb.Account, c *pb.Claim) ([]*pb.Record, error) {
 	if !fsm.In(a, Failed, Quarantined) {
-		return nil, fmt.Errorf("it is %s, and only a Failed or Quarantined account can be retried", a.GetState())
+		return nil, fmt.Errorf("the account is %s, and only a Failed or Quarantined account can be retried", a.GetState())
 	}
 	retry := event(a, toward(eventRetry, fsm.State(a.GetProblem().GetStep())), nil)
 	return append([]*pb.Record{retry}, claim.Retry(c)...), nil
@@ -71,9 +71,9 @@ func Waive(a *pb.Account, c *pb.Claim, code, reason string) ([]*pb.Record, error
 	case !slices.ContainsFunc(blocking, named) && slices.ContainsFunc(a.GetQuotas(), waived):
 		return nil, nil
 	case !fsm.In(a, PendingVerification, Failed) || len(blocking) == 0:
-		return nil, fmt.Errorf("it is %s, and no quota holds it up", a.GetState())
+		return nil, fmt.Errorf("the account is %s, and no quota holds it up", a.GetState())
 	case !slices.ContainsFunc(blocking, named):
-		return nil, fmt.Errorf("quota %.32q does not hold it up: %s does", code, listOf(blocking, quotaName))
+		return nil, fmt.Errorf("quota %.32q does not hold the account up: %s does", code, listOf(blocking, quotaName))
 	}
 	records, _ := one(a, eventWaive, &pb.AccountEvent{QuotaCode: code, Reason: reason})
 	denied := only(blocking, quotaDenied)
@@ -89,13 +89,13 @@ func Waive(a *pb.Account, c *pb.Claim, code, reason string) ([]*pb.Record, error
 func Rotate(a *pb.Account, console bool) ([]*pb.Record, error) {
 	switch {
 	case a.GetSts():
-		return nil, errors.New("it is in STS mode, and has no key and no user")
+		return nil, errors.New("the account is in STS mode, and has no key and no user")
 	case console && (fsm.In(a, Claimed) || fsm.In(a, Ready) && !Customer(a)):
 		return one(a, eventRotateConsole, nil)
 	case !fsm.In(a, Claimed):
-		return nil, fmt.Errorf("it is %s, so there is no claim's Secret to store a key in", a.GetState())
+		return nil, fmt.Errorf("the account is %s, so there is no claim's Secret to store a key in", a.GetState())
 	case a.GetTenancy().GetAccess().GetSecret() == "":
-		return nil, errors.New("its claim's Secret is not known: " + importAgain + " in the same file")
+		return nil, errors.New("the claim's Secret is not known: " + importAgain + " in the same file")
 	}
 	return one(a, eventRotate, nil)
 }
@@ -107,15 +107,15 @@ func Close(a *pb.Account, s *Settings, reason string) ([]*pb.Record, error) {
 	}
 	switch err := refuseInUse(a); {
 	case Customer(a):
-		return nil, errors.New("it is a customer's own account, which Purser never closes")
+		return nil, errors.New("the account is a customer's own, and Purser never closes those")
 	case err != nil:
 		return nil, err
 	case protected(a, s):
 		return nil, errProtected
 	case a.GetAwsAccountId() == "":
-		return nil, errors.New("AWS has not made it: delete it instead")
+		return nil, errors.New("AWS has not made the account: delete it instead")
 	case !fsm.In(a, Ready, Quarantined, Failed):
-		return nil, fmt.Errorf("it is %s, and only a Ready, Quarantined or Failed account can be closed", a.GetState())
+		return nil, fmt.Errorf("the account is %s, and can be closed only if Ready, Quarantined or Failed", a.GetState())
 	}
 	return one(a, eventClose, &pb.AccountEvent{Reason: reason})
 }
@@ -128,7 +128,7 @@ func Delete(a *pb.Account, s *Settings, reason string, forget bool) ([]*pb.Recor
 	case err != nil && !fsm.In(a, Deleting):
 		return nil, err
 	case a.GetCloseAsked() && !forget:
-		return nil, errors.New("AWS may be closing it already: wait, or add --forget")
+		return nil, errors.New("AWS may be closing the account already: wait, or add --forget")
 	case protected(a, s) && !forget:
 		return nil, fmt.Errorf("%w, or add --forget to change nothing in it", errProtected)
 	}
@@ -137,7 +137,7 @@ func Delete(a *pb.Account, s *Settings, reason string, forget bool) ([]*pb.Recor
 
 const importAgain = "import the account again, with its AccountClaim"
 
-var errProtected = errors.New("it is in aws.protectedAccounts: take it out of that list")
+var errProtected = errors.New("the account is in aws.protectedAccounts: take it out of that list")
 
 func protected(a *pb.Account, s *Settings) bool {
 	return s != nil && slices.Contains(s.Protected, a.GetAwsAccountId())

@@ -116,7 +116,7 @@ func (d *decider) mayNotCreateYet() *fsm.Decision {
 	case d.email() == "":
 		return d.stall("NotConfigured", "the config has no aws.emailTemplate: add one, and start the server again")
 	case fsm.In(d.Pool, pool.Paused):
-		return d.stall("PoolPaused", fmt.Sprintf("its pool is paused: run purser pool resume %s", d.Pool.GetId()))
+		return d.stall("PoolPaused", "the account's pool is paused: run purser pool resume "+d.Pool.GetId())
 	case d.now.Before(retry) && slices.Contains(organizationFull, c.GetReason()):
 		message := "AWS allows the organisation no more accounts (" + c.GetReason() + "): ask AWS to raise its quota"
 		return fsm.Await(reasonOrganizationFull, message).Until(retry)
@@ -182,7 +182,7 @@ func (d *decider) pollCreation() *fsm.Decision {
 	}
 	request := d.a.GetCreation().GetRequestId()
 	if request == "" {
-		return d.emit(eventMiss, &pb.AccountEvent{Reason: "it was imported without an AWS id"})
+		return d.emit(eventMiss, &pb.AccountEvent{Reason: "the account was imported without an AWS id"})
 	}
 	creation, query := see[Creation](d, Query{At: AtCreation, Of: request})
 	switch {

@@ -215,7 +215,7 @@ func (d *decider) timeout(stuck *fsm.Decision) *fsm.Decision {
 		return nil
 	}
 	why := cmp.Or(stuck.Wait.GetMessage(), cannot(d.Last))
-	message := fmt.Sprintf("it has been %s for %.0f minutes: %s", d.a.GetState(), limit.Minutes(), why)
+	message := fmt.Sprintf("the account has been %s for %.0f minutes: %s", d.a.GetState(), limit.Minutes(), why)
 	return d.fail(creationFailed, message)
 }
 

@@ -49,7 +49,7 @@ func (d *decider) startDeleting() *fsm.Decision {
 	if !dueForDeletion(d.a) {
 		return nil
 	}
-	return d.emit(eventDelete, &pb.AccountEvent{Reason: "it was imported with a deletion time"})
+	return d.emit(eventDelete, &pb.AccountEvent{Reason: "the account was imported with a deletion time"})
 }
 
 func (d *decider) delete() *fsm.Decision {

@@ -102,10 +102,10 @@ func importedProblem(a *pb.Account) *pb.AccountProblem {
 		} else if step == Quarantined {
 			step = Cleaning
 		}
-		message := "it was " + upstream + " when it was exported"
+		message := "the account was " + upstream + " when it was exported"
 		return &pb.AccountProblem{Kind: importedAside, Message: message, Step: string(step)}
 	case fsm.In(a, Failed):
-		message := cmp.Or(conditions{account: a}.find(upstream).GetMessage(), "it had failed before it was imported")
+		message := cmp.Or(conditions{account: a}.find(upstream).GetMessage(), "the account had failed before its import")
 		return &pb.AccountProblem{Kind: upstream, Message: message, Step: string(failedStep(a))}
 	}
 	return nil

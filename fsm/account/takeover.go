@@ -32,7 +32,7 @@ func afterTakeover(a *pb.Account, now time.Time) []*pb.Record {
 	if a.GetPaused() && (sinceImport || now.Sub(paused) > signatureLife+organization.SettleTime) {
 		return nil
 	}
-	return []*pb.Record{event(a, eventInherit, &pb.AccountEvent{Reason: "a new leader takes over work on it"})}
+	return []*pb.Record{event(a, eventInherit, &pb.AccountEvent{Reason: "a new leader takes over the account"})}
 }
 
 func (d *decider) awaitLateCalls() *fsm.Decision {

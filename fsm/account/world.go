@@ -15,7 +15,7 @@ import (
 
 // Settings is the aws section of the config.
 type Settings struct {
-	// EmailTemplate has {name} in it.
+	// EmailTemplate contains {name}.
 	EmailTemplate string
 	AccountLimit  int
 	// Regions is empty for all that are enabled.

@@ -53,11 +53,11 @@ func DecideClaim(c *pb.Claim, o ClaimObservation, now time.Time) *fsm.Decision {
 	case fsm.In(c, claim.Pending) && a != nil:
 		return fsm.Emit(claim.Bind(c, a), account.Bind(a, c, o.Token()))
 	case fsm.In(c, claim.Pending):
-		return fsm.Await("NoAccount", fmt.Sprintf("pool %s has no account for it yet%s", c.GetPool(), whyEmpty(o.Pool)))
+		return fsm.Await("NoAccount", fmt.Sprintf("pool %s has no account for the claim yet%s", c.GetPool(), whyEmpty(o.Pool)))
 	case !fsm.In(c, claim.Bound, claim.Releasing):
 		return &fsm.Decision{}
 	case a.GetPaused():
-		message := "its account is paused: run purser account resume " + a.GetId()
+		message := "the claim's account is paused: run purser account resume " + a.GetId()
 		return fsm.Await("AccountPaused", message).Until(now.Add(fsm.UntilWoken))
 	case a.GetWait() != nil:
 		return fsm.Await(a.GetWait().GetReason(), account.ForClaimant(a, a.GetWait().GetReason(), a.GetWait().GetMessage()))

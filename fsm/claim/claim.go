@@ -137,7 +137,7 @@ func Release(c *pb.Claim) *pb.Record { return event(c, eventRelease, nil) }
 
 // ReleaseUnused ends a claim whose tenant never had an AWS account. It follows Release.
 func ReleaseUnused(c *pb.Claim) *pb.Record {
-	return event(c, eventEnd, &pb.ClaimEvent{Message: "it never had an AWS account"})
+	return event(c, eventEnd, &pb.ClaimEvent{Message: "the claim never had an AWS account"})
 }
 
 // The account machine calls the functions below, with a nil claim if it has none.

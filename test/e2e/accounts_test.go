@@ -152,7 +152,7 @@ func TestTheLifeOfAnAccount(t *testing.T) {
 		len(pending) != 4 {
 		t.Fatalf("%v won, and %v wait", winner, pending)
 	}
-	s.contains(s.purser(1, "account", "close", id).Stderr, "claim "+winner.ID+" holds it")
+	s.contains(s.purser(1, "account", "close", id).Stderr, "claim "+winner.ID+" holds the account")
 	old, tenant := s.key(winner.ID, id)
 	s.must(lab.FillBucket(s.ctx, tenant, "tenant"))
 	s.purser(0, "account", "rotate", account.ID)

@@ -53,7 +53,7 @@ func TestALostAccountIsFoundByItsEmail(t *testing.T) {
 	w := newWorld(t, oneAccount)
 	w.loseReply("CreateAccount")
 	w.until("the call is made", w.aws.Creating)
-	w.refused(w.do("delete", first), "may or may not have made it")
+	w.refused(w.do("delete", first), "may or may not have made the account")
 	w.Jump(time.Hour)
 	w.aws.Accounts()[1].Name = "renamed"
 	w.await(first, account.Ready)
@@ -288,7 +288,7 @@ func TestACustomersAccountIsNeverCleanedOrClosed(t *testing.T) {
 	request.Id, request.Access.Secret = "second", namespace+"/second"
 	w.refused(errOf(w.Claims().CreateClaim(ctx, request)), "is account "+id+" already")
 	w.refused(w.do("close", id), "customer's own")
-	w.refused(w.do("delete", id), "claim own holds it")
+	w.refused(w.do("delete", id), "claim own holds the account")
 
 	w.release("own")
 	w.model.Tenants["the customer"] = tenant

@@ -456,7 +456,7 @@ func TestAnExportDuringAReleaseBringsNoTenantBack(t *testing.T) {
 		w.await(first, account.Cleaning)
 		takeOver(w)
 		w.steer("resume", first)
-		w.awaitProblem(first, account.Quarantined, "Imported", "it was Cleaning")
+		w.awaitProblem(first, account.Quarantined, "Imported", "the account was Cleaning")
 		w.steer("retry", first)
 		w.awaitProblem(first, account.Quarantined, "NeedsJudgement", "")
 		w.steer("retry", first)

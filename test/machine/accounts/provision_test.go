@@ -52,7 +52,7 @@ func TestAPoolFillsWithinAWSsLimits(t *testing.T) {
 	closing := w.list(&pb.AccountFilter{State: "Closing"})
 	w.check(len(closing) == 1 && strings.Contains(closing[0].GetWait().GetMessage(), "CLOSE_ACCOUNT_QUOTA_EXCEEDED"),
 		"these are closing: %v", closing)
-	w.refused(w.do("delete", closing[0].GetId()), "may be closing it")
+	w.refused(w.do("delete", closing[0].GetId()), "may be closing the account")
 	w.aws.CloseQuota = 1
 	w.await(closing[0].GetId(), account.Closed)
 	w.check(w.count("CreateAccount") == 8, "closed accounts do not count toward the limit")
@@ -98,7 +98,7 @@ func TestWhyACreationFails(t *testing.T) {
 				return
 			}
 			w.awaitProblem(first, account.Failed, "AccountCreationFailed", c.reasons[0])
-			w.refused(w.do("close", first), "AWS has not made it")
+			w.refused(w.do("close", first), "AWS has not made the account")
 			w.steer("retry", first)
 			a := w.await(first, account.Ready)
 			w.check(w.inAWS(first).Name == first && w.inAWS(first).Email == email &&

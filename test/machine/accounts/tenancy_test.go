@@ -189,7 +189,7 @@ func TestAPoolThatClosesOnRelease(t *testing.T) {
 		w.await(first, account.Closed)
 		w.check(w.Claim("c2").GetState() == "Pending" && len(w.admin(first).Keys) == 0, "the next claim is %v", w.Claim("c2"))
 		w.steer("close", first)
-		w.refused(w.do("delete", first), "nothing can follow")
+		w.refused(w.do("delete", first), "which is a final state")
 	}
 }
 
@@ -197,7 +197,7 @@ func TestClosingThatIsDenied(t *testing.T) {
 	w := newWorld(t, oneAccount)
 	w.await(first, account.Creating)
 	w.await(first, account.InitializingRegions)
-	w.refused(w.do("close", first), "only a Ready, Quarantined or Failed")
+	w.refused(w.do("close", first), "closed only if Ready, Quarantined or Failed")
 	w.await(first, account.Ready)
 	stop := w.refuse("CloseAccount", account.Denied, "AccessDeniedException")
 	w.steer("close", first)

@@ -80,7 +80,7 @@ func metadata(a *pb.Account) field {
 				"controller": optional(&o.Controller, flag), "blockOwnerDeletion": optional(&o.BlockOwnerDeletion, flag),
 			}
 		}),
-		// These mean something only to the API server that wrote them.
+		// These fields mean something only to the API server that wrote them.
 		"managedFields": skip, "selfLink": skip, "generateName": skip,
 	})
 }
