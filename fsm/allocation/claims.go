@@ -53,7 +53,7 @@ func DecideClaim(c *pb.Claim, o ClaimObservation, now time.Time) *fsm.Decision {
 	case fsm.In(c, claim.Pending) && a != nil:
 		return fsm.Emit(claim.Bind(c, a), account.Bind(a, c, o.Token()))
 	case fsm.In(c, claim.Pending):
-		return fsm.Await("NoAccount", fmt.Sprintf("pool %s has no account for the claim yet%s", c.GetPool(), whyEmpty(o.Pool)))
+		return fsm.Await("NoAccount", "pool "+c.GetPool()+" has no account for the claim yet"+whyEmpty(o.Pool))
 	case !fsm.In(c, claim.Bound, claim.Releasing):
 		return &fsm.Decision{}
 	case a.GetPaused():

@@ -88,6 +88,7 @@ func metadata(a *pb.Account) field {
 func spec(a *pb.Account) field {
 	up := a.GetUpstream()
 	global, regional := quotas(&a.WantedQuotas)
+	entity := fields{"id": always(text(&a.LegalEntity)), "name": always(text(&a.LegalEntityName))}
 	return mapping(fields{
 		"accountPool":           text(&a.Pool),
 		"awsAccountID":          always(checked(&a.AwsAccountId, orEmpty(CheckAccountID))),
@@ -96,7 +97,7 @@ func spec(a *pb.Account) field {
 		"claimLink":             always(checked(&up.ClaimLink, orEmpty(checkLink))),
 		"claimLinkNamespace":    checked(&up.ClaimLinkNamespace, orEmpty(checkNamespace)),
 		"iamUserSecret":         always(checked(&up.IamUserSecret, orEmpty(checkName))),
-		"legalEntity":           mapping(fields{"id": always(text(&a.LegalEntity)), "name": always(text(&a.LegalEntityName))}),
+		"legalEntity":           mapping(entity),
 		"globalServiceQuotas":   global,
 		"regionalServiceQuotas": regional,
 	})
