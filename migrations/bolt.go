@@ -39,13 +39,7 @@ var boltSteps = []boltStep{
 }
 
 // BoltPending returns how many steps the database lacks, or ErrNewer. It writes nothing.
-func BoltPending(tx *bbolt.Tx) (int, error) { return pending(tx, boltSteps) }
-
-// Bolt runs the steps that the database lacks, in order. Each commits together
-// with its version, so after a crash it has either run once or not at all.
-func Bolt(db *bbolt.DB) error { return migrate(db, boltSteps) }
-
-func pending(tx *bbolt.Tx, steps []boltStep) (int, error) {
+func BoltPending(tx *bbolt.Tx) (int, error) {
 	var version uint64
 	if meta := tx.Bucket([]byte(BoltMeta)); meta != nil {
 		stored := meta.Get([]byte(boltVersionKey))
@@ -54,34 +48,36 @@ func pending(tx *bbolt.Tx, steps []boltStep) (int, error) {
 		}
 		version = binary.BigEndian.Uint64(stored)
 	}
-	if version > uint64(len(steps)) {
-		return 0, fmt.Errorf("the schema has version %d, and this program knows %d: %w", version, len(steps), ErrNewer)
+	if version > uint64(len(boltSteps)) {
+		return 0, fmt.Errorf("the schema has version %d, and this program knows %d: %w", version, len(boltSteps), ErrNewer)
 	}
-	return len(steps) - int(version), nil
+	return len(boltSteps) - int(version), nil
 }
 
-func migrate(db *bbolt.DB, steps []boltStep) error {
+// Bolt runs the steps that the database lacks, in order. Each commits together
+// with its version, so after a crash it has either run once or not at all.
+func Bolt(db *bbolt.DB) error {
 	var left int
 	err := db.View(func(tx *bbolt.Tx) (err error) {
-		left, err = pending(tx, steps)
+		left, err = BoltPending(tx)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	for i := len(steps) - left; i < len(steps); i++ {
+	for i := len(boltSteps) - left; i < len(boltSteps); i++ {
 		err := db.Update(func(tx *bbolt.Tx) error {
 			meta, err := tx.CreateBucketIfNotExists([]byte(BoltMeta))
 			if err != nil {
 				return err
 			}
-			if err := steps[i].up(tx); err != nil {
+			if err := boltSteps[i].up(tx); err != nil {
 				return err
 			}
 			return meta.Put([]byte(boltVersionKey), binary.BigEndian.AppendUint64(nil, uint64(i+1))) //nolint:gosec // an index
 		})
 		if err != nil {
-			return fmt.Errorf("migration %d (%s): %w", i+1, steps[i].name, err)
+			return fmt.Errorf("migration %d (%s): %w", i+1, boltSteps[i].name, err)
 		}
 	}
 	return nil

@@ -27,17 +27,19 @@ func TestStepsRunOnceAndInOrder(t *testing.T) {
 			panic("crash in the middle of a step")
 		}}
 	}
-	steps := []boltStep{step("a"), step("b"), step("c")}
+	defer func(released []boltStep) { boltSteps = released }(boltSteps)
+	boltSteps = []boltStep{step("a"), step("b"), step("c")}
 
 	func() {
 		defer func() { crash = recover() == nil }()
-		_ = migrate(db, steps)
+		_ = Bolt(db)
 	}()
-	if err := errors.Join(migrate(db, steps), migrate(db, steps)); err != nil ||
+	if err := errors.Join(Bolt(db), Bolt(db)); err != nil ||
 		!slices.Equal(ran, []string{"a", "b", "b", "c"}) {
 		t.Errorf("the steps %v ran: %v", ran, err)
 	}
-	if err := migrate(db, steps[:2]); !errors.Is(err, ErrNewer) {
+	boltSteps = boltSteps[:2]
+	if err := Bolt(db); !errors.Is(err, ErrNewer) {
 		t.Errorf("an older program gets %v", err)
 	}
 }

@@ -27,14 +27,7 @@ const (
 // Postgres runs the steps that the database lacks, in order. Each commits together with its
 // version. An up-to-date database is not written to.
 func Postgres(ctx context.Context, conn *pgx.Conn) error {
-	return migratePostgres(ctx, conn, postgresFiles)
-}
-
-func migratePostgres(ctx context.Context, conn *pgx.Conn, files fs.FS) error {
-	steps, err := fs.Glob(files, "postgres/*.sql")
-	if err != nil {
-		return err
-	}
+	steps, _ := fs.Glob(postgresFiles, "postgres/*.sql") // only a malformed pattern fails
 	var failure error
 	for tried := -1; ; {
 		version, err := postgresVersion(ctx, conn)
@@ -48,7 +41,7 @@ func migratePostgres(ctx context.Context, conn *pgx.Conn, files fs.FS) error {
 		case version == tried:
 			return fmt.Errorf("migration %s: %w", strings.TrimPrefix(steps[version], "postgres/"), failure)
 		}
-		step, err := fs.ReadFile(files, steps[version])
+		step, err := postgresFiles.ReadFile(steps[version])
 		if err != nil {
 			return err
 		}

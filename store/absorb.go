@@ -26,18 +26,12 @@ type page struct {
 }
 
 func (j *Journal) catchUp(ctx context.Context) error {
-	if err := j.haltedBy(); err != nil {
+	size, err := j.storedSize(ctx, j.chain.Size())
+	if err != nil {
 		return err
 	}
-	head, err := j.log.Head(ctx)
-	if err != nil {
-		return j.haltIfBroken(err)
-	}
-	if head.Size < j.chain.Size() {
-		return j.halt(shrunk(head.Size, j.chain.Size()))
-	}
-	pages := j.pages(ctx, j.chain.Size(), head.Size)
-	if head.Size-j.chain.Size() > pageSize {
+	pages := j.pages(ctx, j.chain.Size(), size)
+	if size-j.chain.Size() > pageSize {
 		pages = parallel.Map(pages, (*page).decode)
 	}
 	held := &page{}
@@ -46,10 +40,10 @@ func (j *Journal) catchUp(ctx context.Context) error {
 			return p.readErr
 		}
 		p = held.join(p.decode())
-		if held = (&page{}); p.bad == nil && j.chain.Size()+uint64(len(p.records)) < head.Size {
+		if held = (&page{}); p.bad == nil && j.chain.Size()+uint64(len(p.records)) < size {
 			held = p.cutLastCommit()
 		}
-		if err := j.absorbPage(p); err != nil {
+		if err := j.absorb(p); err != nil {
 			return err
 		}
 	}
@@ -57,9 +51,6 @@ func (j *Journal) catchUp(ctx context.Context) error {
 }
 
 func (p *page) join(next *page) *page {
-	if len(p.entries) == 0 {
-		return next
-	}
 	return &page{entries: append(p.entries, next.entries...), records: append(p.records, next.records...), bad: next.bad}
 }
 
@@ -105,11 +96,7 @@ func (p *page) decode() *page {
 }
 
 // absorb verifies and applies durable entries.
-func (j *Journal) absorb(entries []Entry) error {
-	return j.absorbPage((&page{entries: entries}).decode())
-}
-
-func (j *Journal) absorbPage(p *page) error {
+func (j *Journal) absorb(p *page) error {
 	for i, r := range p.records {
 		seq := j.chain.Size() + 1
 		if err := j.link(r, p.entries[i].Hashes); err != nil {
@@ -148,10 +135,6 @@ func decode(entry Entry) (*pb.Record, error) {
 		return nil, errors.New("its bytes do not match their hash")
 	}
 	return chain.Decode(entry.Data)
-}
-
-func shrunk(size, before uint64) error {
-	return fmt.Errorf("%w: it has %d records, and had %d", ErrSetBack, size, before)
 }
 
 func damaged(seq uint64, cause error) error {

@@ -1,57 +1,41 @@
 package store
 
-import "context"
-
-// headQuery is one request for the log's head. size and err are set before done is closed.
-type headQuery struct {
-	size uint64
-	err  error
-	done chan struct{}
-}
+import (
+	"context"
+	"fmt"
+)
 
 // CatchUp returns once everything that any process appended before the call is applied. Calls that
 // arrive during a query to the backend share the next query.
 func (j *Journal) CatchUp(ctx context.Context) error {
-	j.mu.Lock()
-	if j.nextQuery == nil {
-		j.nextQuery = &headQuery{done: make(chan struct{})}
-	}
-	q := j.nextQuery
-	j.mu.Unlock()
+	answered := j.queries.DoChan("head", func() (any, error) {
+		j.querying.Lock()
+		defer j.querying.Unlock()
+		j.queries.Forget("head") // this query may miss what a later caller must see
+		// The query is shared, so this caller must not cancel it.
+		return j.storedSize(context.WithoutCancel(ctx), j.Size())
+	})
 	select {
-	case <-q.done:
-	case j.querying <- struct{}{}:
-		j.runQuery(context.WithoutCancel(ctx), q) // the query is shared, so this caller must not cancel it
-		<-j.querying
+	case answer := <-answered:
+		if size, _ := answer.Val.(uint64); answer.Err == nil {
+			return j.reach(ctx, size)
+		}
+		return answer.Err
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if q.err != nil {
-		return q.err
-	}
-	return j.reach(ctx, q.size)
 }
 
-// runQuery runs q, unless another caller already has.
-func (j *Journal) runQuery(ctx context.Context, q *headQuery) {
-	j.mu.Lock()
-	due := j.nextQuery == q
-	if due {
-		j.nextQuery, q.err = nil, j.broken
+// storedSize queries the backend, and halts the journal if the log has fewer records than were seen before.
+func (j *Journal) storedSize(ctx context.Context, seen uint64) (uint64, error) {
+	if err := context.Cause(j.life); err != nil {
+		return 0, err
 	}
-	j.mu.Unlock()
-	if !due {
-		return
-	}
-	defer close(q.done)
-	if q.err != nil {
-		return
-	}
-	applied := j.Size()
 	head, err := j.log.Head(ctx)
-	if q.size, q.err = head.Size, j.haltIfBroken(err); err == nil && head.Size < applied {
-		q.err = j.halt(shrunk(head.Size, applied))
+	if err == nil && head.Size < seen {
+		return 0, j.halt(fmt.Errorf("%w: it has %d records, and had %d", ErrSetBack, head.Size, seen))
 	}
+	return head.Size, j.haltIfBroken(err)
 }
 
 // reach returns once size records are applied, by this goroutine or the turn's holder. The log must have that many.

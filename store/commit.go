@@ -61,7 +61,7 @@ func (j *Journal) Append(ctx context.Context, records ...*pb.Record) error {
 
 // commit needs the turn.
 func (j *Journal) commit(ctx context.Context, group []*request) {
-	err := j.haltedBy()
+	err := context.Cause(j.life)
 	for again := true; again && err == nil; {
 		epoch := oldestEpoch(group)
 		if again, err = j.write(WithEpoch(ctx, epoch), j.number(group)); epoch != 0 && errors.Is(err, ErrDeposed) {
@@ -107,21 +107,20 @@ func (j *Journal) write(ctx context.Context, entries []Entry) (again bool, err e
 	size := j.chain.Size()
 	err = j.log.Append(ctx, size, entries)
 	switch {
-	case err == nil:
-		return false, j.absorb(entries)
 	case errors.Is(err, ErrConflict):
 		return true, j.catchUp(ctx)
 	case errors.Is(err, ErrBroken):
 		return false, j.halt(err)
 	case errors.Is(err, ErrDeposed):
 		return false, err
+	case err != nil:
+		// The append may have succeeded with its reply lost. It is atomic and Read is durable, so check its last entry.
+		stored, readErr := j.log.Read(ctx, size+uint64(len(entries)), 1)
+		if readErr != nil || len(stored) != 1 || !bytes.Equal(stored[0].Data, entries[len(entries)-1].Data) {
+			return false, err
+		}
 	}
-	// The append may have succeeded with its reply lost. It is atomic and Read is durable, so check its last entry.
-	stored, readErr := j.log.Read(ctx, size+uint64(len(entries)), 1)
-	if readErr == nil && len(stored) == 1 && bytes.Equal(stored[0].Data, entries[len(entries)-1].Data) {
-		return false, j.absorb(entries)
-	}
-	return false, err
+	return false, j.absorb((&page{entries: entries}).decode())
 }
 
 // number encodes the requests whose stream versions are current, and fails the others.

@@ -7,6 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/store/internal/chain"
 	"github.com/purser/purser/store/internal/signal"
@@ -32,7 +35,8 @@ type Journal struct {
 	streams map[string]position
 
 	// querying is held by the one goroutine that queries the log's head.
-	querying chan struct{}
+	querying sync.Mutex
+	queries  singleflight.Group
 
 	applied signal.Size
 	// head is the chain as of the last records that were applied.
@@ -40,10 +44,10 @@ type Journal struct {
 
 	mu    sync.Mutex
 	queue []*request
-	// nextQuery is shared by all calls of CatchUp that arrive before it starts.
-	nextQuery *headQuery
-	broken    error
-	halted    chan struct{}
+
+	// life is cancelled, with the cause, when the journal halts.
+	life context.Context
+	end  context.CancelCauseFunc
 }
 
 // position is a stream's last version, and that record's seq.
@@ -59,12 +63,11 @@ func OpenJournal(ctx context.Context, log Log, now func() time.Time, apply func(
 	}
 	j := &Journal{
 		log: log, now: now, apply: apply,
-		turn:     make(chan struct{}, 1),
-		querying: make(chan struct{}, 1),
-		chain:    chain.Chain{LogID: head.LogID},
-		streams:  map[string]position{},
-		halted:   make(chan struct{}),
+		turn:    make(chan struct{}, 1),
+		chain:   chain.Chain{LogID: head.LogID},
+		streams: map[string]position{},
 	}
+	j.life, j.end = context.WithCancelCause(context.Background())
 	j.head.Store(new(j.chain))
 	if err := j.catchUp(ctx); err != nil {
 		return nil, err
@@ -83,33 +86,15 @@ func (j *Journal) Wait(ctx context.Context, size uint64) error { return j.applie
 func (j *Journal) Follow(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go func() {
-		select {
-		case <-j.halted:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	for ctx.Err() == nil {
-		size := j.Size()
-		err := j.haltIfBroken(j.log.Wait(ctx, size))
-		if err == nil {
-			err = j.reach(ctx, size+1)
-		}
-		if err != nil {
-			select {
-			case <-time.After(followRetry):
-			case <-ctx.Done():
+	defer context.AfterFunc(j.life, cancel)()
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		for ctx.Err() == nil {
+			if size := j.Size(); j.haltIfBroken(j.log.Wait(ctx, size)) != nil || j.reach(ctx, size+1) != nil {
+				return
 			}
 		}
-	}
-	return j.haltedBy()
-}
-
-func (j *Journal) haltedBy() error {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.broken
+	}, followRetry)
+	return context.Cause(j.life)
 }
 
 func (j *Journal) haltIfBroken(err error) error {
@@ -120,11 +105,6 @@ func (j *Journal) haltIfBroken(err error) error {
 }
 
 func (j *Journal) halt(err error) error {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.broken == nil {
-		j.broken = err
-		close(j.halted)
-	}
+	j.end(err)
 	return err
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -23,19 +24,13 @@ type Stored struct {
 // holds no lock or transaction of the backend while it yields.
 func (j *Journal) Range(ctx context.Context, after, last uint64) iter.Seq2[Stored, error] {
 	return func(yield func(Stored, error) bool) {
-		for seq := after + 1; seq > after && seq <= last; {
-			entries, err := j.log.Read(ctx, seq, int(min(pageSize, last-seq+1)))
-			if err == nil {
-				err = ctx.Err()
-			}
-			if err == nil && len(entries) == 0 {
-				err = damaged(seq, errors.New("it is missing"))
-			}
-			if err != nil {
-				yield(Stored{}, err)
+		seq := after + 1
+		for p := range j.pages(ctx, after, last) {
+			if p.readErr != nil || p.bad != nil {
+				yield(Stored{}, cmp.Or(p.readErr, damaged(seq, p.bad)))
 				return
 			}
-			for _, entry := range entries {
+			for _, entry := range p.entries {
 				r, err := decode(entry)
 				if err == nil && r.GetSeq() != seq {
 					err = errors.New("another record is in its place")

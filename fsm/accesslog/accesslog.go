@@ -106,18 +106,15 @@ func describe(r *pb.Record) string {
 		const format = "denied writes that are not on record: %d past the limit, %d that the log did not take"
 		return fmt.Sprintf(format, e.GetCount(), e.GetLost())
 	}
-	var changes []string
-	for _, g := range e.GetRemoved() {
-		changes = append(changes, "removed "+describeGrant(g))
-	}
-	for _, g := range e.GetAdded() {
-		changes = append(changes, "added "+describeGrant(g))
-	}
-	return strings.Join(changes, "; ")
+	return strings.Join(slices.Concat(changes("removed", e.GetRemoved()), changes("added", e.GetAdded())), "; ")
 }
 
-func describeGrant(g *pb.Grant) string {
-	return strings.TrimSuffix(fmt.Sprintf("%s for %s, within %s", g.GetRole(), Holders(g), Limits(g)), ", within ")
+func changes(verb string, grants []*pb.Grant) (texts []string) {
+	for _, g := range grants {
+		text := fmt.Sprintf("%s %s for %s, within %s", verb, g.GetRole(), Holders(g), Limits(g))
+		texts = append(texts, strings.TrimSuffix(text, ", within "))
+	}
+	return texts
 }
 
 // Holders names a grant's users and groups.

@@ -23,11 +23,6 @@ func lengthRule(id, path string) rule {
 	}}
 }
 
-var (
-	nameLength        = lengthRule("name-length", "metadata.name")
-	clusterNameLength = lengthRule("cluster-name-length", "spec.clusterName")
-)
-
 var ingressDefault = rule{"ingress-default", func(r *review) {
 	all := r.cd.at(ingressPath).list()
 	if len(all) > 0 && !slices.ContainsFunc(all, func(v value) bool { return v.get("name") == "default" }) {

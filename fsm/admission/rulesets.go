@@ -7,7 +7,8 @@ import "slices"
 var ingressRules = []rule{ingressDefault, ingressWildcard, ingressDomain, ingressCert}
 
 var firstCreateRules = slices.Concat(
-	[]rule{nameLength, clusterNameLength}, ingressRules, []rule{bundleName, bundleSecret, dnsDomain})
+	[]rule{lengthRule("name-length", "metadata.name"), lengthRule("cluster-name-length", "spec.clusterName")},
+	ingressRules, []rule{bundleName, bundleSecret, dnsDomain})
 
 var mutableInBoth = []string{
 	"spec.certificateBundles", "spec.clusterMetadata", "spec.controlPlaneConfig", "spec.ingress", "spec.installed",

@@ -69,12 +69,7 @@ func (l *log) Append(_ context.Context, size uint64, entries []store.Entry) erro
 // failed distinguishes a commit that left no trace from a commit whose last write
 // or sync failed, after which memory and disk may differ.
 func (l *log) failed(size uint64, cause error) error {
-	var visible uint64
-	err := view(l.db, func(tx *bbolt.Tx) (err error) {
-		visible, err = lastSeq(tx)
-		return err
-	})
-	switch {
+	switch visible, err := lastSeq(l.db); {
 	case err != nil || visible != size || errors.Is(cause, store.ErrDamaged):
 		l.broken = fmt.Errorf("%w: a commit to %s may or may not be on disk: %w", store.ErrBroken, l.db.Path(), cause)
 		return l.broken
@@ -145,18 +140,20 @@ func decode(values [][]byte) []store.Entry {
 	return entries
 }
 
-func lastSeq(tx *bbolt.Tx) (uint64, error) {
-	records := tx.Bucket([]byte(migrations.BoltRecords))
-	if records == nil {
-		return 0, fmt.Errorf("%w: it has no records bucket", store.ErrDamaged)
-	}
-	switch k, _ := records.Cursor().Last(); len(k) {
-	case 0:
-		return 0, nil
-	case 8:
-		return binary.BigEndian.Uint64(k), nil
-	}
-	return 0, fmt.Errorf("%w: its last key is malformed", store.ErrDamaged)
+func lastSeq(db *bbolt.DB) (seq uint64, err error) {
+	err = view(db, func(tx *bbolt.Tx) error {
+		records := tx.Bucket([]byte(migrations.BoltRecords))
+		if records == nil {
+			return fmt.Errorf("%w: it has no records bucket", store.ErrDamaged)
+		}
+		if k, _ := records.Cursor().Last(); len(k) == 8 {
+			seq = binary.BigEndian.Uint64(k)
+		} else if len(k) > 0 {
+			return fmt.Errorf("%w: its last key is malformed", store.ErrDamaged)
+		}
+		return nil
+	})
+	return seq, err
 }
 
 func view(db *bbolt.DB, read func(*bbolt.Tx) error) error {

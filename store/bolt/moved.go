@@ -4,8 +4,6 @@ import (
 	"errors"
 
 	"go.etcd.io/bbolt"
-
-	"github.com/purser/purser/migrations"
 )
 
 const movedKey = "moved"
@@ -17,15 +15,11 @@ func MarkMoved(path, copyID string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(db.Update(func(tx *bbolt.Tx) error {
-		return tx.Bucket([]byte(migrations.BoltMeta)).Put([]byte(movedKey), []byte(copyID))
-	}), db.Close())
+	return errors.Join(putMeta(db, movedKey, copyID), db.Close())
 }
 
 // Moved returns the copy id that MarkMoved wrote into a closed file, or "".
 func Moved(path string) (copyID string, err error) {
-	err = checkHeader(path, func(tx *bbolt.Tx) {
-		copyID = string(tx.Bucket([]byte(migrations.BoltMeta)).Get([]byte(movedKey)))
-	})
+	_, copyID, err = readHeader(path)
 	return copyID, err
 }

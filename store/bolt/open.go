@@ -43,9 +43,7 @@ func Create(path, logID string) (err error) {
 		return err
 	}
 	if err = migrations.Bolt(db); err == nil {
-		err = db.Update(func(tx *bbolt.Tx) error {
-			return tx.Bucket([]byte(migrations.BoltMeta)).Put([]byte(logIDKey), []byte(logID))
-		})
+		err = putMeta(db, logIDKey, logID)
 	}
 	if err := errors.Join(err, db.Close()); err != nil {
 		return err
@@ -64,7 +62,13 @@ func Create(path, logID string) (err error) {
 // Open opens the log at path, and migrates its schema. It never creates one,
 // and changes nothing in a file that it finds damaged.
 func Open(path string) (store.Log, error) {
-	if err := inspect(path); err != nil {
+	// Check the file read-only first. Opened for writing, an empty file would
+	// become a new database, and a truncated file would crash the process.
+	id, _, err := readHeader(path)
+	if err == nil {
+		err = readOnly(path, true, checkPages)
+	}
+	if err != nil {
 		return nil, err
 	}
 	db, err := open(path, &bbolt.Options{Timeout: lockTimeout, InitialMmapSize: mapSize})
@@ -72,28 +76,16 @@ func Open(path string) (store.Log, error) {
 		return nil, err
 	}
 	db.AllocSize = growBy
-	l := &log{db: db}
+	var size uint64
 	if err = migrations.Bolt(db); err == nil {
-		err = view(db, func(tx *bbolt.Tx) error {
-			size, err := lastSeq(tx)
-			l.size.Set(size)
-			l.id = logID(tx)
-			return err
-		})
+		size, err = lastSeq(db)
 	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
+	l := &log{db: db, id: id}
+	l.size.Set(size)
 	return l, nil
-}
-
-// inspect checks the file read-only. Opened for writing, an empty file would
-// become a new database, and a truncated file would crash the process.
-func inspect(path string) error {
-	if err := checkHeader(path, func(*bbolt.Tx) {}); err != nil {
-		return err
-	}
-	return readOnly(path, true, checkPages)
 }
 
 func readOnly(path string, freeList bool, read func(*bbolt.Tx) error) error {
@@ -104,38 +96,38 @@ func readOnly(path string, freeList bool, read func(*bbolt.Tx) error) error {
 	return errors.Join(view(db, read), db.Close())
 }
 
-// checkHeader checks the file's size, schema version and log id, and calls read if they are sound.
-func checkHeader(path string, read func(*bbolt.Tx)) error {
+// readHeader checks the file's size and schema version, and returns its log id and the mark of MarkMoved.
+func readHeader(path string) (logID, copyID string, err error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return err
+		return "", "", err
 	}
 	if info.Size() == 0 {
-		return fmt.Errorf("%w: the file is empty", store.ErrDamaged)
+		return "", "", fmt.Errorf("%w: the file is empty", store.ErrDamaged)
 	}
-	return readOnly(path, false, func(tx *bbolt.Tx) error {
+	err = readOnly(path, false, func(tx *bbolt.Tx) error {
 		if info.Size() < tx.Size() {
 			return fmt.Errorf("%w: the file has %d bytes of %d", store.ErrDamaged, info.Size(), tx.Size())
 		}
-		_, err := migrations.BoltPending(tx)
-		switch {
+		meta := tx.Bucket([]byte(migrations.BoltMeta))
+		switch _, err := migrations.BoltPending(tx); {
 		case errors.Is(err, migrations.ErrNewer):
 			return err
 		case err != nil:
 			return fmt.Errorf("%w: %w", store.ErrDamaged, err)
-		case logID(tx) == "":
+		case meta == nil || len(meta.Get([]byte(logIDKey))) == 0:
 			return fmt.Errorf("%w: it has no log id", store.ErrDamaged)
 		}
-		read(tx)
+		logID, copyID = string(meta.Get([]byte(logIDKey))), string(meta.Get([]byte(movedKey)))
 		return nil
 	})
+	return logID, copyID, err
 }
 
-func logID(tx *bbolt.Tx) string {
-	if meta := tx.Bucket([]byte(migrations.BoltMeta)); meta != nil {
-		return string(meta.Get([]byte(logIDKey)))
-	}
-	return ""
+func putMeta(db *bbolt.DB, key, value string) error {
+	return db.Update(func(tx *bbolt.Tx) error {
+		return tx.Bucket([]byte(migrations.BoltMeta)).Put([]byte(key), []byte(value))
+	})
 }
 
 func open(path string, options *bbolt.Options) (db *bbolt.DB, err error) {

@@ -82,10 +82,7 @@ func ReadSigner(r io.Reader) (*Signer, error) {
 		return nil, unreadablef("it is not a signing key")
 	}
 	// The text is PRIVATE+KEY+NAME+HASH+BASE64. BASE64 holds one byte for the algorithm, and then the seed.
-	seed, err := base64.StdEncoding.DecodeString(strings.SplitN(text, "+", 5)[4])
-	if err != nil {
-		return nil, unreadablef("it is not a signing key")
-	}
+	seed, _ := base64.StdEncoding.DecodeString(strings.SplitN(text, "+", 5)[4]) // NewSigner has decoded it too
 	pair := ed25519.NewKeyFromSeed(seed[1:])
 	public, err := note.NewEd25519VerifierKey(signer.Name(), ed25519.PublicKey(pair[ed25519.SeedSize:]))
 	if err != nil {

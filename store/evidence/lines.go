@@ -14,7 +14,6 @@ import (
 
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/store/internal/chain"
-	"github.com/purser/purser/store/internal/parallel"
 )
 
 // line is one line of an export, with the result of the checks that need no other line.
@@ -43,19 +42,7 @@ func newBatch(lines int) *batch {
 	return &batch{make([]line, 0, lines), texts}
 }
 
-// readLines yields each line that is not blank. It stops after a line that cannot be read.
-func readLines(r io.Reader) iter.Seq[*line] {
-	return func(yield func(*line) bool) {
-		for lines := range parallel.Map(splitLines(r), (*batch).parse) {
-			for i := range lines {
-				if !yield(&lines[i]) {
-					return
-				}
-			}
-		}
-	}
-}
-
+// splitLines yields the lines that are not blank. It stops after a line that cannot be read.
 func splitLines(r io.Reader) iter.Seq[*batch] {
 	return func(yield func(*batch) bool) {
 		scanner := bufio.NewScanner(r)

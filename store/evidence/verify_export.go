@@ -15,32 +15,35 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/store"
 	"github.com/purser/purser/store/internal/chain"
+	"github.com/purser/purser/store/internal/parallel"
 )
 
 func (v *verifier) export(r io.Reader) error {
 	var c chain.Chain
 	var lastLine int
 	rootAtSince := c.Root()
-	for l := range readLines(r) {
-		err, seq := l.err, c.Size()+1
-		switch {
-		case err != nil:
-		case v.Checkpoint != nil:
-			return fmt.Errorf("line %d: it comes after the checkpoint, which must be last", l.number)
-		case l.record == nil:
-			if err := v.exportCheckpoint(l.checkpoint, &c); err != nil {
-				return fmt.Errorf("line %d (the checkpoint): %w", l.number, err)
+	for lines := range parallel.Map(splitLines(r), (*batch).parse) {
+		for _, l := range lines {
+			err, seq := l.err, c.Size()+1
+			switch {
+			case err != nil:
+			case v.Checkpoint != nil:
+				return fmt.Errorf("line %d: it comes after the checkpoint, which must be last", l.number)
+			case l.record == nil:
+				if err := v.exportCheckpoint(l.checkpoint, &c); err != nil {
+					return fmt.Errorf("line %d (the checkpoint): %w", l.number, err)
+				}
+			default:
+				err = v.exportRecord(&l, &c)
 			}
-		default:
-			err = v.exportRecord(l, &c)
+			if err != nil {
+				return fmt.Errorf("line %d (record %d): %w", l.number, seq, err)
+			}
+			if v.Since != nil && c.Size() == v.Since.Size {
+				rootAtSince = c.Root()
+			}
+			lastLine = l.number
 		}
-		if err != nil {
-			return fmt.Errorf("line %d (record %d): %w", l.number, seq, err)
-		}
-		if v.Since != nil && c.Size() == v.Since.Size {
-			rootAtSince = c.Root()
-		}
-		lastLine = l.number
 	}
 	if v.Checkpoint == nil {
 		return fmt.Errorf("line %d: the file ends after record %d with no checkpoint, so its end was cut off",

@@ -3,6 +3,7 @@ package evidence
 import (
 	"encoding/base64"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -114,7 +115,7 @@ func (f *field) appendValue(out []byte, wireType protowire.Type, data []byte) (_
 	case f.kind == protoreflect.BytesKind:
 		out, ok = append(base64.StdEncoding.AppendEncode(append(out, '"'), value), '"'), true
 	case f.kind == protoreflect.StringKind:
-		out, ok = append(append(append(out, '"'), value...), '"'), needsNoEscape(value)
+		out, ok = append(append(append(out, '"'), value...), '"'), !slices.ContainsFunc(value, needsEscape)
 	}
 	return out, data[max(n, 0):], ok
 }
@@ -136,14 +137,7 @@ func (f *field) appendNumber(out []byte, number uint64) ([]byte, bool) {
 	return out, false
 }
 
-func needsNoEscape(text []byte) bool {
-	for _, c := range text {
-		if c < ' ' || c > '~' || c == '"' || c == '\\' {
-			return false
-		}
-	}
-	return true
-}
+func needsEscape(c byte) bool { return c < ' ' || c > '~' || c == '"' || c == '\\' }
 
 func appendTimestamp(out, data []byte) ([]byte, bool) {
 	const year10000, second = 253402300800, 1_000_000_000

@@ -22,9 +22,7 @@ type log struct {
 func New(id string) store.Log { return &log{id: id} }
 
 func (l *log) Head(context.Context) (store.Head, error) {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return store.Head{LogID: l.id, Size: uint64(len(l.entries))}, nil
+	return store.Head{LogID: l.id, Size: l.size.Get()}, nil
 }
 
 func (l *log) Append(_ context.Context, size uint64, entries []store.Entry) error {

@@ -53,9 +53,6 @@ func wasCutShort(conn *pgconn.PgConn) bool {
 // confirm returns once the first size records that the primary has shown are durable, or a failover has dropped them.
 // Concurrent callers share one barrier commit, which they cannot cancel.
 func (d *Database) confirm(ctx context.Context, size uint64) error {
-	if d.size.Get() >= size {
-		return nil
-	}
 	limit := callTimeout
 	if d.stalled.Load() {
 		limit = stalledWait

@@ -53,7 +53,10 @@ type Database struct {
 	firstHost int
 	logID     string
 	newest    mark
-	losses    streak
+	// reserve is how long to hold other writers back if the next append loses its race too. Otherwise a busy
+	// replica would always stay one commit ahead of a replica that has to catch up first.
+	reserve  time.Duration
+	lastRace time.Time
 }
 
 // Connect finds the primary, and brings the schema up to date.

@@ -89,12 +89,15 @@ func (d *Database) Append(ctx context.Context, size uint64, entries []store.Entr
 func (d *Database) tryAppend(
 	ctx context.Context, size uint64, data, hashes [][]byte, limit time.Duration,
 ) (outcome string, err error) {
+	d.mu.Lock()
+	reserve := d.reserve
+	d.mu.Unlock()
 	d.appending.RLock()
 	defer d.appending.RUnlock()
 	err = d.call(ctx, committing, limit, func(ctx context.Context, s *session) error {
 		err := s.transact(ctx, func(b *pgx.Batch) {
 			b.Queue(`SELECT purser_append($1, $2, $3, $4, $5, $6)`,
-				d.name, store.Epoch(ctx), size, data, hashes, d.reserve()).
+				d.name, store.Epoch(ctx), size, data, hashes, reserve).
 				QueryRow(func(row pgx.Row) error { return row.Scan(&outcome) })
 		})
 		if err != nil || outcome != "stored" || len(data) == 0 {
@@ -108,32 +111,16 @@ func (d *Database) tryAppend(
 	return outcome, err
 }
 
-// streak counts the consecutive append races that this process has lost.
-type streak struct {
-	count int
-	last  time.Time
-}
-
+// noteRace doubles the reserve with each consecutive append race that this process loses.
 func (d *Database) noteRace(won bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if won || time.Since(d.losses.last) > longestReserve {
-		d.losses = streak{}
+	if won || time.Since(d.lastRace) > longestReserve {
+		d.reserve = 0
 	}
 	if !won {
-		d.losses = streak{d.losses.count + 1, time.Now()}
+		d.reserve, d.lastRace = min(max(firstReserve, 2*d.reserve), longestReserve), time.Now()
 	}
-}
-
-// reserve is how long to hold other writers back if this append loses too. Otherwise a busy
-// replica would always stay one commit ahead of a replica that has to catch up first.
-func (d *Database) reserve() time.Duration {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.losses.count == 0 {
-		return 0
-	}
-	return min(firstReserve<<min(d.losses.count-1, 10), longestReserve)
 }
 
 // Read implements store.Log.

@@ -1,10 +1,12 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // pollEvery is the fallback for a lost NOTIFY.
@@ -12,19 +14,11 @@ const pollEvery = time.Second
 
 // Wait implements store.Log.
 func (d *Database) Wait(ctx context.Context, size uint64) error {
-	for {
-		now, grown := d.size.Watch()
-		if now > size {
-			return context.Cause(d.life)
-		}
-		select {
-		case <-grown:
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-d.life.Done():
-			return context.Cause(d.life)
-		}
-	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(d.life, cancel)()
+	err := d.size.Wait(ctx, size)
+	return cmp.Or(context.Cause(d.life), err)
 }
 
 // watch keeps the size up to date. A NOTIFY only triggers a query, since any user of the database can send one.
@@ -40,15 +34,7 @@ func (d *Database) watch() {
 			_, _ = d.Head(d.life) // the next caller that needs the log gets the error
 		}
 	})
-	d.watchers.Go(func() {
-		for d.life.Err() == nil {
-			d.listen(noticed)
-			select {
-			case <-time.After(pollEvery):
-			case <-d.life.Done():
-			}
-		}
-	})
+	d.watchers.Go(func() { wait.Until(func() { d.listen(noticed) }, pollEvery, d.life.Done()) })
 }
 
 // listen returns when its connection fails, or its link is dropped.

@@ -22,6 +22,7 @@ type journal struct {
 	*store.Journal
 	mu      sync.Mutex
 	applied []*pb.Record
+	runs    []int // the number of records in each call
 }
 
 func (f *fixture) journal(t *testing.T, now func() time.Time) *journal {
@@ -30,7 +31,7 @@ func (f *fixture) journal(t *testing.T, now func() time.Time) *journal {
 	j.Journal, err = store.OpenJournal(t.Context(), f, now, func(records []*pb.Record) error {
 		j.mu.Lock()
 		defer j.mu.Unlock()
-		j.applied = append(j.applied, records...)
+		j.applied, j.runs = append(j.applied, records...), append(j.runs, len(records))
 		return nil
 	})
 	must(t, err)
@@ -122,13 +123,7 @@ func testTwoJournals(t *testing.T, f *fixture) {
 
 func testWholeCommits(t *testing.T, f *fixture) {
 	const commit = 300 // so that no commit ends at a page boundary
-	var runs []int
-	follower, err := store.OpenJournal(t.Context(), f, time.Now, func(records []*pb.Record) error {
-		runs = append(runs, len(records))
-		return nil
-	})
-	must(t, err)
-	writer := f.journal(t, time.Now)
+	follower, writer := f.journal(t, time.Now), f.journal(t, time.Now)
 	for version := range uint64(5) {
 		var records []*pb.Record
 		for stream := range commit {
@@ -137,8 +132,8 @@ func testWholeCommits(t *testing.T, f *fixture) {
 		must(t, writer.Append(t.Context(), records...))
 	}
 	must(t, follower.CatchUp(t.Context()))
-	if follower.Size() != writer.Size() || slices.ContainsFunc(runs, func(n int) bool { return n%commit != 0 }) {
-		t.Errorf("it has applied runs of %v", runs)
+	if follower.Size() != writer.Size() || slices.ContainsFunc(follower.runs, func(n int) bool { return n%commit != 0 }) {
+		t.Errorf("the follower has applied runs of %v", follower.runs)
 	}
 }
 
@@ -203,14 +198,12 @@ var model = porcupine.Model{
 }
 
 func testLinearizable(t *testing.T, f *fixture) {
-	one, other := f.journal(t, time.Now), f.journal(t, time.Now)
+	one, other := f.journal(t, time.Now).perform, f.journal(t, time.Now).perform
 	checkLinearizable(t, one, other, one, other, one, other)
 }
 
 // performer is one client's way to the log.
-type performer interface {
-	perform(t *testing.T, op operation) outcome
-}
+type performer func(t *testing.T, op operation) outcome
 
 func checkLinearizable(t *testing.T, performers ...performer) {
 	const rounds = 25
@@ -222,7 +215,7 @@ func checkLinearizable(t *testing.T, performers ...performer) {
 		wg.Go(func() {
 			do := func(op operation) outcome {
 				call := clock.Add(1)
-				out := performers[client].perform(t, op)
+				out := performers[client](t, op)
 				done := porcupine.Operation{ClientId: client, Input: op, Call: call, Output: out, Return: clock.Add(1)}
 				histories[client] = append(histories[client], done)
 				return out
@@ -239,7 +232,7 @@ func checkLinearizable(t *testing.T, performers ...performer) {
 	}
 	var size uint64
 	for stream := range streams {
-		size += performers[0].perform(t, operation{stream, 0}).version
+		size += performers[0](t, operation{stream, 0}).version
 	}
 	if size < rounds {
 		t.Errorf("only %d appends got through", size)

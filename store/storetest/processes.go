@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"testing"
@@ -23,25 +22,19 @@ func RunProcesses(t *testing.T, commands ...*exec.Cmd) {
 		out, outErr := cmd.StdoutPipe()
 		must(t, errors.Join(inErr, outErr, cmd.Start()))
 		defer func() { must(t, errors.Join(in.Close(), cmd.Wait())) }()
-		performers = append(performers, process{in, bufio.NewScanner(out)})
+		answers := bufio.NewScanner(out)
+		performers = append(performers, func(t *testing.T, op operation) (got outcome) {
+			_, err := fmt.Fprintln(in, op.stream, op.version)
+			if answers.Scan(); err == nil {
+				_, err = fmt.Sscanf(answers.Text(), answerFormat, &got.stored, &got.version)
+			}
+			if err != nil {
+				t.Errorf("a process answers %q: %v", answers.Text(), err)
+			}
+			return got
+		})
 	}
 	checkLinearizable(t, performers...)
-}
-
-type process struct {
-	in  io.Writer
-	out *bufio.Scanner
-}
-
-func (p process) perform(t *testing.T, op operation) (out outcome) {
-	_, err := fmt.Fprintln(p.in, op.stream, op.version)
-	if p.out.Scan(); err == nil {
-		_, err = fmt.Sscanf(p.out.Text(), answerFormat, &out.stored, &out.version)
-	}
-	if err != nil {
-		t.Errorf("a process answers %q: %v", p.out.Text(), err)
-	}
-	return out
 }
 
 // Serve performs the calls that RunProcesses sends, until there are no more.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -88,10 +89,6 @@ func entries(n int) []store.Entry {
 	return made
 }
 
-func sameEntry(a, b store.Entry) bool {
-	return bytes.Equal(a.Data, b.Data) && slices.Equal(a.Hashes, b.Hashes)
-}
-
 func testEmpty(t *testing.T, f *fixture) {
 	if head := f.head(t); head.LogID == "" || head.Size != 0 || len(f.readAll(t, 10)) != 0 {
 		t.Errorf("its head is %+v", head)
@@ -109,7 +106,7 @@ func testRoundTrip(t *testing.T, f *fixture) {
 		t.Errorf("the head was %+v, and is %+v", before, after)
 	}
 	for _, pageSize := range []int{1, 7, 1000} {
-		if !slices.EqualFunc(f.readAll(t, pageSize), want, sameEntry) {
+		if !reflect.DeepEqual(f.readAll(t, pageSize), want) {
 			t.Errorf("pages of %d do not give the entries back", pageSize)
 		}
 	}
@@ -122,7 +119,7 @@ func testConflict(t *testing.T, f *fixture) {
 			t.Errorf("an append at size %d gives %v", size, err)
 		}
 	}
-	if !slices.EqualFunc(f.readAll(t, 10), entries(2), sameEntry) {
+	if !reflect.DeepEqual(f.readAll(t, 10), entries(2)) {
 		t.Error("a refused append changed the log")
 	}
 }

@@ -3,12 +3,12 @@ package auth
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/purser/purser/fsm/accesslog"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -32,23 +32,18 @@ type Policy struct {
 	pending bool
 
 	// inForce guards the rest. It is never held during an append, so a record can narrow the grants.
-	inForce sync.RWMutex
-	current *edition
-	own     map[holder][]permit
+	inForce      sync.RWMutex
+	current, own map[holder][]permit
+	replaced     chan struct{}
 	// switching says that own, this replica's configured grants, is about to be replaced.
 	switching bool
-}
-
-type edition struct {
-	permits  map[holder][]permit
-	replaced chan struct{}
 }
 
 type holder struct{ user, group string }
 
 // NewPolicy returns a policy with no grants.
 func NewPolicy(l *projection.Projection) *Policy {
-	p := &Policy{projection: l, current: &edition{replaced: make(chan struct{})}}
+	p := &Policy{projection: l, replaced: make(chan struct{})}
 	l.Listen(func(r *pb.Record) {
 		if len(r.GetAccess().GetAdded())+len(r.GetAccess().GetRemoved()) == 0 {
 			return
@@ -112,19 +107,13 @@ func (p *Policy) Set(ctx context.Context, grants []*pb.Grant, along func()) erro
 
 // Run retries a change of grants that could not be logged, until ctx ends.
 func (p *Policy) Run(ctx context.Context) {
-	ticker := time.NewTicker(retryEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		if p.mu.Lock(); p.pending {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.pending {
 			_ = p.record(ctx) // Set has returned this error
 		}
-		p.mu.Unlock()
-	}
+	}, retryEvery)
 }
 
 // record needs mu.
@@ -140,14 +129,6 @@ func (p *Policy) record(ctx context.Context) error {
 	return err
 }
 
-func common(a, b map[holder][]permit) map[holder][]permit {
-	both := maps.Clone(a)
-	for h, permits := range both {
-		both[h] = slices.DeleteFunc(slices.Clone(permits), func(p permit) bool { return !has(b[h], p) })
-	}
-	return both
-}
-
 func has(permits []permit, p permit) bool {
 	return slices.ContainsFunc(permits, func(other permit) bool { return other.terms == p.terms })
 }
@@ -155,28 +136,31 @@ func has(permits []permit, p permit) bool {
 // publish puts into force the grants that are both configured and logged. It needs inForce.
 func (p *Policy) publish() {
 	recorded, _ := p.projection.Peek(accesslog.Stream).Snapshot.(*pb.Access)
-	close(p.current.replaced)
-	p.current = &edition{common(p.own, index(recorded.GetGrants())), make(chan struct{})}
-}
-
-func (p *Policy) edition() *edition {
-	p.inForce.RLock()
-	defer p.inForce.RUnlock()
-	return p.current
+	logged := index(recorded.GetGrants())
+	close(p.replaced)
+	p.current, p.replaced = map[holder][]permit{}, make(chan struct{})
+	for h, permits := range p.own {
+		p.current[h] = slices.DeleteFunc(slices.Clone(permits), func(own permit) bool { return !has(logged[h], own) })
+	}
 }
 
 // Replaced returns a channel that is closed when the grants next change.
-func (p *Policy) Replaced() <-chan struct{} { return p.edition().replaced }
+func (p *Policy) Replaced() <-chan struct{} {
+	p.inForce.RLock()
+	defer p.inForce.RUnlock()
+	return p.replaced
+}
 
 // Judge returns a caller's rights in a method, and an error if the caller may not call the method at all.
 func (p *Policy) Judge(caller Caller, method string, rule Rule) (*Rights, error) {
 	if caller.Actor.GetKind() == pb.Actor_KIND_OS_USER {
 		return judge(caller, ownerPermits, method, rule)
 	}
-	all := p.edition().permits
-	permits := slices.Clone(all[holder{user: caller.Actor.GetName()}])
+	p.inForce.RLock()
+	defer p.inForce.RUnlock()
+	permits := slices.Clone(p.current[holder{user: caller.Actor.GetName()}])
 	for _, group := range caller.Groups {
-		permits = append(permits, all[holder{group: group}]...)
+		permits = append(permits, p.current[holder{group: group}]...)
 	}
 	return judge(caller, permits, method, rule)
 }

@@ -14,30 +14,37 @@ import (
 
 const restoreBatchBytes = 4 << 20
 
-// copier writes a backup's records to a new log as they are verified.
-type copier struct {
-	create  func(logID string) (store.Log, error)
-	log     store.Log
-	size    uint64
-	pending []store.Entry
-	bytes   int
-}
+type creator func(logID string) (store.Log, error)
 
-// from returns the new log, open.
-func (c *copier) from(ctx context.Context, backup io.Reader, key *evidence.Key) (_ store.Log, err error) {
+// copyBackup writes a backup's records to a new log as they are verified, and returns the log, open.
+func copyBackup(ctx context.Context, backup io.Reader, key *evidence.Key, create creator) (_ store.Log, err error) {
+	var log store.Log
 	defer func() {
-		if err != nil && c.log != nil {
-			err = errors.Join(err, c.log.Close())
+		if err != nil && log != nil {
+			err = errors.Join(err, log.Close())
 		}
 	}()
+	var size uint64
+	var pending []store.Entry
+	var bytes int
+	flush := func(logID string) (err error) {
+		if log == nil {
+			log, err = create(logID)
+		}
+		if err == nil {
+			err = log.Append(ctx, size, pending)
+		}
+		size, pending, bytes = size+uint64(len(pending)), nil, 0
+		return err
+	}
 	visit := func(r *pb.Record, entry store.Entry, _ fsm.Stream) error {
 		if len(entry.Hashes) == 0 {
 			return nil // the record is from a receipt, which is refused below
 		}
-		if c.pending, c.bytes = append(c.pending, entry), c.bytes+len(entry.Data); c.bytes < restoreBatchBytes {
+		if pending, bytes = append(pending, entry), bytes+len(entry.Data); bytes < restoreBatchBytes {
 			return ctx.Err()
 		}
-		return c.flush(ctx, r.GetLogId())
+		return flush(r.GetLogId())
 	}
 	report, err := evidence.Verify(backup, evidence.Options{Key: key, Visit: visit})
 	switch {
@@ -50,17 +57,6 @@ func (c *copier) from(ctx context.Context, backup io.Reader, key *evidence.Key) 
 		return nil, fmt.Errorf("the file is a receipt, which is %w as a backup: use what purser backup writes",
 			evidence.ErrUnreadable)
 	}
-	err = c.flush(ctx, report.Checkpoint.LogID)
-	return c.log, err
-}
-
-func (c *copier) flush(ctx context.Context, logID string) (err error) {
-	if c.log == nil {
-		c.log, err = c.create(logID)
-	}
-	if err == nil {
-		err = c.log.Append(ctx, c.size, c.pending)
-	}
-	c.size, c.pending, c.bytes = c.size+uint64(len(c.pending)), nil, 0
-	return err
+	err = flush(report.Checkpoint.LogID)
+	return log, err
 }

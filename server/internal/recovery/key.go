@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/purser/purser/fsm/logbook"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -88,11 +89,16 @@ func (d *Dir) ReplaceKey(ctx context.Context, actor *pb.Actor, reason string) (_
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, l.Close()) }()
-	done, err := l.excludeReplicas(ctx)
-	if err != nil {
-		return nil, err
+	if l.Shared != nil { // hold the lease, so that no replica can lead meanwhile
+		epoch, err := l.Shared.Acquire(ctx, 10*time.Second)
+		if err == nil && epoch == 0 {
+			err = errors.New("a replica is running, or was killed within the last seconds: stop all of them, and try again")
+		}
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = l.Shared.Renew(ctx, epoch, 0) }() // if the release fails, the lease expires
 	}
-	defer done()
 	oldKeyID, oldKey := l.oldKey()
 	l.Signer, err = d.replaceKeyFile(func(key *evidence.Key) error {
 		return l.Projection.View().Append(ctx, actor, logbook.ReplaceKey(oldKeyID, oldKey, key.String(), reason))

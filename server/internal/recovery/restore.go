@@ -40,8 +40,8 @@ func (d *Dir) Restore(ctx context.Context, backup io.Reader, oldKey *evidence.Ke
 		oldKey = signer.Key()
 	}
 	var restore *pb.Record
-	fill := func(create func(logID string) (store.Log, error), shared *postgres.Database) error {
-		backend, err := (&copier{create: create}).from(ctx, backup, oldKey)
+	fill := func(create creator, shared *postgres.Database) error {
+		backend, err := copyBackup(ctx, backup, oldKey, create)
 		if err != nil {
 			return err
 		}
@@ -64,7 +64,7 @@ func (d *Dir) Restore(ctx context.Context, backup io.Reader, oldKey *evidence.Ke
 }
 
 // filler puts a backup into the log that create makes. shared is nil for a file.
-type filler func(create func(logID string) (store.Log, error), shared *postgres.Database) error
+type filler func(create creator, shared *postgres.Database) error
 
 func (d *Dir) intoFile(_ context.Context, fill filler) (err error) {
 	scratch := filepath.Join(d.path, "restoring")

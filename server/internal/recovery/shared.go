@@ -147,15 +147,3 @@ func (l *Log) shareCheckpoint(ctx context.Context, checkpoint *evidence.Checkpoi
 	}
 	return l.Shared.SaveCheckpoint(ctx, checkpoint.Size, checkpoint.Note)
 }
-
-// excludeReplicas takes the lease, so that no replica can lead until done is called. It fails if a replica is running.
-func (l *Log) excludeReplicas(ctx context.Context) (done func(), err error) {
-	if l.Shared == nil {
-		return func() {}, nil
-	}
-	epoch, err := l.Shared.Acquire(ctx, 10*time.Second)
-	if err == nil && epoch == 0 {
-		err = errors.New("a replica is running, or was killed within the last seconds: stop all of them, and try again")
-	}
-	return func() { _ = l.Shared.Renew(ctx, epoch, 0) }, err // if the release fails, the lease expires
-}

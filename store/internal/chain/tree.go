@@ -1,10 +1,6 @@
 package chain
 
-import (
-	"fmt"
-
-	"golang.org/x/mod/sumdb/tlog"
-)
+import "golang.org/x/mod/sumdb/tlog"
 
 // Tree is the right edge of a Merkle tree: enough to add a leaf and to compute
 // the root, in constant memory. Its zero value is empty, and it may be copied.
@@ -32,7 +28,7 @@ func (t *Tree) Add(leaf tlog.Hash) []tlog.Hash {
 func (t *Tree) Root() tlog.Hash {
 	root, err := tlog.TreeHash(t.size, t)
 	if err != nil {
-		panic(fmt.Sprintf("hashing %d leaves: %v", t.size, err)) // only ReadHashes could fail, and it does not
+		panic(err) // only ReadHashes could fail, and it does not
 	}
 	return root
 }

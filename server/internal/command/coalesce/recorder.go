@@ -71,27 +71,22 @@ func (r *Recorder) Start(ctx context.Context) (stop func()) {
 }
 
 func (r *Recorder) run(ctx context.Context) {
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	for {
+	for tick := time.Tick(time.Second); ; {
 		select {
 		case e := <-r.queue:
 			r.take(ctx, e)
-		case <-ticker.C:
+		case <-tick:
 			r.flush(ctx, false)
 		case <-ctx.Done():
-			if len(r.queue) > 0 {
-				r.take(ctx, <-r.queue)
-			}
+			r.take(ctx)
 			r.flush(ctx, true)
 			return
 		}
 	}
 }
 
-// take appends all queued verdicts in one commit.
-func (r *Recorder) take(ctx context.Context, first entry) {
-	entries := []entry{first}
+// take appends these and all queued verdicts in one commit.
+func (r *Recorder) take(ctx context.Context, entries ...entry) {
 	for range len(r.queue) {
 		entries = append(entries, <-r.queue)
 	}

@@ -47,8 +47,8 @@ func TestALoopFillsNeitherDiskNorMemory(t *testing.T) {
 					take(s.flush(now, false))
 				}
 			}
-			if s.size > maxFolds || len(s.recent) > denialsAMinute {
-				t.Errorf("it holds %d denials and %d times", s.size, len(s.recent))
+			if len(s.folds) > maxFolds || len(s.recent) > denialsAMinute {
+				t.Errorf("it holds %d denials and %d times", len(s.folds), len(s.recent))
 			}
 			if c.users == 1 && len(deny("other", "a person")) != 1 {
 				t.Error("the loop crowds out another user")
@@ -56,7 +56,7 @@ func TestALoopFillsNeitherDiskNorMemory(t *testing.T) {
 			if take(s.flush(now, true)); records > c.mostRecords || counted != seconds*aSecond {
 				t.Errorf("%d records count %d denials", records, counted)
 			}
-			if s.flush(now.Add(2*time.Hour), false); s.size+len(s.folds) != 0 {
+			if s.flush(now.Add(2*time.Hour), false); len(s.folds) != 0 {
 				t.Error("it does not forget")
 			}
 		})

@@ -3,6 +3,8 @@ package manifests
 import (
 	"strings"
 
+	"github.com/agnivade/levenshtein"
+
 	"github.com/purser/purser/fsm/admission"
 )
 
@@ -26,15 +28,6 @@ func mayBeHives(apiVersion string) bool {
 
 // near reports whether the edit distance is at most maxTypos, ignoring case.
 func near(got, want string) bool {
-	return within(strings.ToLower(got), strings.ToLower(want), maxTypos)
-}
-
-func within(a, b string, typos int) bool {
-	for a != "" && b != "" && a[0] == b[0] {
-		a, b = a[1:], b[1:]
-	}
-	if a == "" || b == "" {
-		return len(a)+len(b) <= typos
-	}
-	return typos > 0 && (within(a[1:], b, typos-1) || within(a, b[1:], typos-1) || within(a[1:], b[1:], typos-1))
+	return len(got) <= len(want)+maxTypos && // a kind may be as long as its file
+		levenshtein.ComputeDistance(strings.ToLower(got), strings.ToLower(want)) <= maxTypos
 }

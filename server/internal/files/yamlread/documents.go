@@ -3,18 +3,18 @@ package yamlread
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-const maxJSONDepth = 100
+var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
 
 // Documents reads each document of a file that is not empty.
 func Documents(name string, data []byte, read Reader) error {
@@ -25,94 +25,68 @@ func Documents(name string, data []byte, read Reader) error {
 	// Concatenated files may each start with a byte order mark.
 	data = bytes.ReplaceAll(data, []byte("\n\uFEFF"), []byte("\n"))
 	root := Value{file: &file{name: name}}
-	next := yamlDocuments(data)
-	if values, ok := jsonValues(data); ok {
-		next = func() (node *yaml.Node, err error) {
-			if len(values) == 0 {
-				return nil, io.EOF
-			}
-			node, values = values[0], values[1:]
-			return node, nil
-		}
-	}
-	for {
-		if root.node, err = next(); errors.Is(err, io.EOF) {
+	visit := func(node *yaml.Node) error {
+		if root.node = node; root.IsNull() {
 			return nil
-		} else if err != nil {
-			return syntaxError(name, data, err)
 		}
-		if root.IsNull() {
-			continue
-		}
-		if err := read(root); err != nil {
+		return read(root)
+	}
+	// The YAML parser refuses JSON that has tabs, surrogate pairs or several top-level values.
+	values, broken := jsonValues(data)
+	for _, node := range values {
+		if err := visit(node); err != nil {
 			return err
 		}
 	}
-}
-
-func yamlDocuments(data []byte) func() (*yaml.Node, error) {
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	return func() (*yaml.Node, error) {
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); values == nil; {
 		var document yaml.Node
-		if err := decoder.Decode(&document); err != nil {
-			return nil, err
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return syntaxError(name, data, err, broken)
 		}
-		return document.Content[0], nil
+		if err := visit(document.Content[0]); err != nil {
+			return err
+		}
 	}
+	return nil
 }
 
-// jsonValues parses JSON, which the YAML parser refuses if it has tabs, surrogate pairs or several top-level values.
-func jsonValues(data []byte) (values []*yaml.Node, ok bool) {
+// jsonValues returns no values unless all of data is JSON. broken is set for a syntax error inside a value.
+func jsonValues(data []byte) (values []*yaml.Node, broken *jsontext.SyntacticError) {
 	if text := bytes.TrimSpace(data); !bytes.HasPrefix(text, []byte("{")) && !bytes.HasPrefix(text, []byte("[")) {
-		return nil, false
+		return nil, nil
 	}
-	r := &jsonReader{Decoder: json.NewDecoder(bytes.NewReader(data)), data: data, line: 1}
-	r.UseNumber()
-	for r.More() {
-		node, err := r.node(0)
-		if err != nil {
-			return nil, false
-		}
-		values = append(values, node)
-	}
-	_, err := r.Token()
-	return values, errors.Is(err, io.EOF)
-}
-
-type jsonReader struct {
-	*json.Decoder
-	data    []byte
-	counted int64
-	line    int
-}
-
-func (r *jsonReader) node(depth int) (*yaml.Node, error) {
-	token, err := r.Token()
-	if err != nil || depth > maxJSONDepth {
-		return nil, errors.Join(err, errors.New("it is not JSON"))
-	}
-	r.line += bytes.Count(r.data[r.counted:r.InputOffset()], []byte("\n"))
-	r.counted = r.InputOffset()
-	node := &yaml.Node{Kind: yaml.ScalarNode, Line: r.line}
-	switch token := token.(type) {
-	case string:
-		node.Tag, node.Value, node.Style = "!!str", token, yaml.DoubleQuotedStyle
-	case nil:
-		node.Tag = "!!null"
-	case json.Delim:
-		if node.Kind = yaml.MappingNode; token == '[' {
-			node.Kind = yaml.SequenceNode
-		}
-		for r.More() {
-			child, err := r.node(depth + 1)
-			if err != nil {
-				return nil, err
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), lenient...)
+	open := []*yaml.Node{{}} // the file, and each object and list that has not ended
+	for line := 1; ; {
+		start := decoder.InputOffset()
+		token, err := decoder.ReadToken()
+		if errors.Is(err, io.EOF) {
+			return open[0].Content, nil
+		} else if err != nil {
+			if len(open) > 1 {
+				errors.As(err, &broken)
 			}
-			node.Content = append(node.Content, child)
+			return nil, broken
 		}
-		_, err = r.Token()
-	default:
-		node.Value = fmt.Sprint(token)
+		line += bytes.Count(data[start:decoder.InputOffset()], []byte("\n"))
+		node, parent := &yaml.Node{Kind: yaml.ScalarNode, Line: line}, open[len(open)-1]
+		switch token.Kind() {
+		case '}', ']':
+			open = open[:len(open)-1]
+			continue
+		case '{':
+			node.Kind, open = yaml.MappingNode, append(open, node)
+		case '[':
+			node.Kind, open = yaml.SequenceNode, append(open, node)
+		case '"':
+			node.Tag, node.Value, node.Style = "!!str", token.String(), yaml.DoubleQuotedStyle
+		case 'n':
+			node.Tag = "!!null"
+		default:
+			node.Value = token.String()
+		}
+		parent.Content = append(parent.Content, node)
 	}
-	return node, err
 }

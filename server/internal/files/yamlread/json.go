@@ -1,12 +1,14 @@
 package yamlread
 
 import (
-	"encoding/json"
+	"bytes"
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -18,56 +20,37 @@ func (v Value) IsMapping() bool { return v.Given() && v.node.Kind == yaml.Mappin
 
 // JSON returns the value as kubectl would send it, in at most limit bytes.
 func (v Value) JSON(limit int) ([]byte, error) {
-	var out []byte
-	var write func(item Value, depth int) error
-	write = func(item Value, depth int) (err error) {
+	const maxDepth = 100
+	var out bytes.Buffer
+	encoder := jsontext.NewEncoder(&out, lenient...)
+	var write Reader
+	write = func(item Value) (err error) {
 		switch {
-		case len(out) > limit:
-			return v.Errorf("it is larger than %d MiB, the limit for one object", limit>>20)
-		case depth > maxJSONDepth:
-			return v.Errorf("it is nested more than %d deep", maxJSONDepth)
+		case encoder.StackDepth() > maxDepth:
+			return v.Errorf("the object is nested more than %d deep", maxDepth)
 		case item.IsMapping():
-			out = append(out, '{')
 			item.sealed = item.sealed || item.inBraces()
-			err = item.Entries(func(_ string, keyAt, child Value) error {
+			entry := func(_ string, keyAt, child Value) error {
 				key, ok := jsonKey(keyAt.node)
 				if !ok {
 					return keyAt.Errorf("a key must be a single value: " +
 						"put quotes around a value that has braces, or render the template first")
 				}
-				out = append(appendString(comma(out), key), ':')
-				return write(child, depth+1)
-			})
-			out = append(out, '}')
+				return cmp.Or(encoder.WriteToken(jsontext.String(key)), write(child))
+			}
+			err = cmp.Or(encoder.WriteToken(jsontext.BeginObject), item.Entries(entry), encoder.WriteToken(jsontext.EndObject))
 		case item.isList():
-			out = append(out, '[')
-			err = item.List(func(child Value) error {
-				out = comma(out)
-				return write(child, depth+1)
-			})
-			out = append(out, ']')
+			err = cmp.Or(encoder.WriteToken(jsontext.BeginArray), item.List(write), encoder.WriteToken(jsontext.EndArray))
 		default:
-			out = appendScalar(out, item.node)
+			err = encoder.WriteToken(scalar(item.node))
+		}
+		if err == nil && encoder.OutputOffset() > int64(limit) {
+			return v.Errorf("the object is larger than %d MiB, the limit for one object", limit>>20)
 		}
 		return err
 	}
-	err := write(v, 0)
-	if err == nil && len(out) > limit {
-		err = write(v, 0) // for its error
-	}
-	return out, err
-}
-
-func comma(out []byte) []byte {
-	if last := out[len(out)-1]; last == '{' || last == '[' {
-		return out
-	}
-	return append(out, ',')
-}
-
-func appendString(out []byte, s string) []byte {
-	quoted, _ := json.Marshal(s) // marshalling a string cannot fail
-	return append(out, quoted...)
+	err := write(v)
+	return bytes.TrimSpace(out.Bytes()), err
 }
 
 // kubectl reads YAML 1.1, in which these words are booleans.
@@ -78,19 +61,14 @@ var (
 
 // jsonKey reads a key as kubectl does: as a value first, so that on is "true" and 010 is "8".
 func jsonKey(node *yaml.Node) (key string, ok bool) {
-	if node.Kind == yaml.AliasNode {
-		node = node.Alias
-	}
+	node = cmp.Or(node.Alias, node)
 	switch number, isFinite := finite(node); {
 	case node.Kind != yaml.ScalarNode || node.ShortTag() == "!!null":
 		return "", false
 	case isFinite && node.ShortTag() == "!!float":
 		return strconv.FormatFloat(number, 'g', -1, 32), true
 	}
-	if text := appendScalar(nil, node); text[0] != '"' {
-		return string(text), true
-	}
-	return node.Value, true
+	return scalar(node).String(), true
 }
 
 // finite returns the value of a number that JSON can hold.
@@ -100,20 +78,20 @@ func finite(node *yaml.Node) (number float64, ok bool) {
 	return number, ok && !math.IsInf(number, 0) && !math.IsNaN(number)
 }
 
-func appendScalar(out []byte, node *yaml.Node) []byte {
+func scalar(node *yaml.Node) jsontext.Token {
 	var whole int64
 	number, isFinite := finite(node)
 	switch tag := node.ShortTag(); {
 	case tag == "!!null":
-		return append(out, "null"...)
+		return jsontext.Null
 	case (tag == "!!bool" || node.Style == 0) && slices.Contains(trueWords, node.Value):
-		return append(out, "true"...)
+		return jsontext.True
 	case (tag == "!!bool" || node.Style == 0) && slices.Contains(falseWords, node.Value):
-		return append(out, "false"...)
+		return jsontext.False
 	case tag == "!!int" && node.Decode(&whole) == nil:
-		return strconv.AppendInt(out, whole, 10)
+		return jsontext.Int(whole)
 	case isFinite:
-		return strconv.AppendFloat(out, number, 'f', -1, 64)
+		return jsontext.Float(number)
 	}
-	return appendString(out, node.Value)
+	return jsontext.String(node.Value)
 }

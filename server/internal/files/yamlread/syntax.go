@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v3"
 )
 
 var (
@@ -19,9 +20,9 @@ var (
 )
 
 // syntaxError explains why the YAML parser refused data. It quotes none of the data, which may hold a secret.
-func syntaxError(name string, data []byte, err error) error {
-	if problem := jsonProblem(data); problem != "" {
-		return fmt.Errorf("%s is not valid JSON: %s", name, problem)
+func syntaxError(name string, data []byte, err error, broken *jsontext.SyntacticError) error {
+	if broken != nil && startOfJSON.Match(data) {
+		return fmt.Errorf("%s is not valid JSON: %s", name, jsonProblem(data, broken))
 	}
 	// This is the only error of the parser's that quotes the file.
 	if anchor := unknownAnchor.FindStringSubmatch(err.Error()); anchor != nil {
@@ -40,24 +41,10 @@ func syntaxError(name string, data []byte, err error) error {
 	return fmt.Errorf("%s is not valid YAML: %s", name, problem)
 }
 
-// jsonProblem describes a syntax error inside a JSON value. It returns "" if there is none, or data is not JSON.
-func jsonProblem(data []byte) string {
-	if !startOfJSON.Match(data) {
-		return ""
-	}
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(data),
-		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	var err error
-	for err == nil {
-		_, err = decoder.ReadToken()
-	}
-	broken, ok := errors.AsType[*jsontext.SyntacticError](err)
-	if !ok || decoder.StackDepth() == 0 {
-		return ""
-	}
+func jsonProblem(data []byte, broken *jsontext.SyntacticError) string {
 	before := data[:min(int(broken.ByteOffset), len(data))]
 	line, column := 1+bytes.Count(before, []byte("\n")), len(before)-bytes.LastIndexByte(before, '\n')
-	if errors.Is(err, io.ErrUnexpectedEOF) {
+	if errors.Is(broken, io.ErrUnexpectedEOF) {
 		return fmt.Sprintf("line %d: it ends too soon: close each bracket and quote, or save the whole file again", line)
 	}
 	return fmt.Sprintf("line %d, column %d: unexpected character: "+
@@ -80,8 +67,8 @@ func aliasPlace(data []byte, anchor string) string {
 		})...)
 	}
 	var err error
-	for next := yamlDocuments(renamed); err == nil; {
-		_, err = next()
+	for decoder := yaml.NewDecoder(bytes.NewReader(renamed)); err == nil; {
+		err = decoder.Decode(new(yaml.Node))
 	}
 	if _, scanErr := fmt.Sscanf(err.Error(), "yaml: unknown anchor '"+prefix+"%d'", &number); scanErr != nil {
 		return ""

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/purser/purser/fsm/words"
 )
 
 // maxNodes bounds the work that aliases can cause.
@@ -45,23 +47,15 @@ type Keys map[string]Reader
 
 // Errorf returns an error that names the place of the value.
 func (v Value) Errorf(format string, args ...any) error {
-	place := fmt.Sprintf("%s:%d", v.file.name, v.node.Line)
-	for _, part := range []string{v.object, v.path} {
-		if part != "" {
-			place += ": " + part
-		}
-	}
-	return fmt.Errorf("%s: %s", place, fmt.Sprintf(format, args...))
+	parts := []string{fmt.Sprintf("%s:%d", v.file.name, v.node.Line), v.object, v.path, fmt.Sprintf(format, args...)}
+	return errors.New(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": "))
 }
 
 func (v Value) child(node *yaml.Node, path string) (Value, error) {
 	if v.file.visits++; v.file.visits > maxNodes {
 		return v, v.Errorf("the file has more than %d values once its aliases are followed", maxNodes)
 	}
-	if node.Kind == yaml.AliasNode {
-		node = node.Alias
-	}
-	if v.node = node; !v.sealed {
+	if v.node = cmp.Or(node.Alias, node); !v.sealed {
 		v.path = path
 	}
 	return v, nil
@@ -220,11 +214,8 @@ func OneOf[S ~string](allowed ...S) func(string) string {
 		if slices.Contains(allowed, S(s)) {
 			return ""
 		}
-		names := make([]string, len(allowed))
-		for i, name := range allowed {
-			names[i] = string(name)
-		}
-		return fmt.Sprintf("must be %s, not %.60q", strings.Join(names, " or "), s)
+		names := words.Join(allowed, " or ", func(name S) string { return string(name) })
+		return fmt.Sprintf("must be %s, not %.60q", names, s)
 	}
 }
 

@@ -90,9 +90,7 @@ func (i *Interceptor) call(ctx context.Context, method string, kind callKind, re
 
 // supervise returns the reason to end a stream, or nil once the stream has ended by itself.
 func (i *Interceptor) supervise(ctx, serving context.Context, method string) error {
-	ticker := time.NewTicker(recheckEvery)
-	defer ticker.Stop()
-	for {
+	for tick := time.Tick(recheckEvery); ; {
 		replaced := i.Authorizer.Policy.Replaced()
 		caller, err := i.Authenticate(ctx)
 		if err != nil {
@@ -103,7 +101,7 @@ func (i *Interceptor) supervise(ctx, serving context.Context, method string) err
 		}
 		select {
 		case <-replaced:
-		case <-ticker.C:
+		case <-tick:
 		case <-serving.Done():
 			return apierr.ShuttingDown.Errorf("the server is shutting down")
 		case <-ctx.Done():
