@@ -71,7 +71,7 @@ func (j *Journal) pages(ctx context.Context, after, last uint64) iter.Seq[*page]
 		for after < last {
 			p := &page{}
 			if p.entries, p.readErr = j.log.Read(ctx, after+1, int(min(pageSize, last-after))); len(p.entries) == 0 {
-				p.bad = errors.New("it is missing")
+				p.bad = errors.New("the record is missing")
 			}
 			if p.readErr == nil {
 				p.readErr = ctx.Err()
@@ -120,10 +120,10 @@ func (j *Journal) link(r *pb.Record, hashes []tlog.Hash) error {
 		return err
 	}
 	if !slices.Equal(j.chain.Push(r, hashes[0]), hashes) {
-		return errors.New("its stored tree hashes are wrong")
+		return errors.New("the record's stored tree hashes are wrong")
 	}
 	if at := j.streams[r.GetStream()]; r.GetStreamVersion() != at.version+1 || r.GetPrevSeq() != at.seq {
-		return fmt.Errorf("it does not follow version %d of stream %q", at.version, r.GetStream())
+		return fmt.Errorf("the record does not follow version %d of stream %q", at.version, r.GetStream())
 	}
 	j.streams[r.GetStream()] = position{r.GetStreamVersion(), r.GetSeq()}
 	return nil
@@ -132,7 +132,7 @@ func (j *Journal) link(r *pb.Record, hashes []tlog.Hash) error {
 // decode checks an entry against its own leaf hash, and parses it.
 func decode(entry Entry) (*pb.Record, error) {
 	if len(entry.Hashes) == 0 || entry.Hashes[0] != tlog.RecordHash(entry.Data) {
-		return nil, errors.New("its bytes do not match their hash")
+		return nil, errors.New("the record's bytes do not match their hash")
 	}
 	return chain.Decode(entry.Data)
 }

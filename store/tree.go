@@ -40,7 +40,7 @@ func (j *Journal) Prove(ctx context.Context, tree Tree, r Stored) (tlog.RecordPr
 	size, index := int64(tree.Size), int64(r.GetSeq())-1 //nolint:gosec // the log has that many records
 	proof, err := tlog.ProveRecord(size, index, j.hashes(ctx))
 	if err == nil && tlog.CheckRecord(proof, size, tree.Root, index, tlog.RecordHash(r.Data)) != nil {
-		err = damaged(r.GetSeq(), errors.New("it, or a hash on its way to the root, has changed since it was verified"))
+		err = damaged(r.GetSeq(), errors.New("the record, or a hash above it, has changed since it was verified"))
 	}
 	return proof, err
 }

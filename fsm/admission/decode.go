@@ -22,8 +22,8 @@ func (e *decodeError) Error() string { return e.path + " " + e.problem }
 const maxValues = 100_000
 
 var (
-	errNotJSON       = errors.New("it is not JSON")
-	errTooManyValues = errors.New("it has too many values")
+	errNotJSON       = errors.New("the object is not JSON")
+	errTooManyValues = errors.New("the object has too many values")
 )
 
 var wanted = map[kind]string{

@@ -80,7 +80,7 @@ func apply(c *pb.Campaign, r *pb.Record) (*pb.Campaign, error) {
 		c = &pb.Campaign{Id: id, Requester: r.GetActor(), CreateTime: r.GetTime()}
 		c.Request, c.Clusters = e.GetRequest(), e.GetClusters()
 		if len(c.GetClusters()) == 0 || len(In(c, ClusterPending)) != len(c.GetClusters()) {
-			return nil, errors.New("it must start with clusters, all pending")
+			return nil, errors.New("a campaign must start with clusters, all pending")
 		}
 	} else if err := update(c, e.GetClusters()); err != nil {
 		return nil, err

@@ -92,7 +92,7 @@ func (l *log) Read(_ context.Context, seq uint64, limit int) ([]store.Entry, err
 		values := make([][]byte, 0, min(limit, 512))
 		for bytes := 0; seq <= size && len(values) < limit && bytes < maxPageBytes; seq++ {
 			if !wellFormed(v) || len(k) != 8 || binary.BigEndian.Uint64(k) != seq {
-				return fmt.Errorf("%w at record %d: it is missing or malformed", store.ErrDamaged, seq)
+				return fmt.Errorf("%w at record %d: the record is missing or malformed", store.ErrDamaged, seq)
 			}
 			values, bytes = append(values, v), bytes+len(v)
 			k, v = cursor.Next()
@@ -144,7 +144,7 @@ func lastSeq(db *bbolt.DB) (seq uint64, err error) {
 	err = view(db, func(tx *bbolt.Tx) error {
 		records := tx.Bucket([]byte(migrations.BoltRecords))
 		if records == nil {
-			return fmt.Errorf("%w: it has no records bucket", store.ErrDamaged)
+			return fmt.Errorf("%w: the file has no records bucket", store.ErrDamaged)
 		}
 		if k, _ := records.Cursor().Last(); len(k) == 8 {
 			seq = binary.BigEndian.Uint64(k)

@@ -43,7 +43,7 @@ func TestOneLogOneProcess(t *testing.T) {
 	path := create(t)
 	log := open(t, path)
 	defer func() { must(t, log.Close()) }()
-	if _, err := bolt.Open(path); err == nil || !strings.Contains(err.Error(), "another process has it open") {
+	if _, err := bolt.Open(path); err == nil || !strings.Contains(err.Error(), "another process has the file open") {
 		t.Errorf("a second Open gives %v", err)
 	}
 	if err := bolt.Create(path, "other"); !errors.Is(err, fs.ErrExist) {

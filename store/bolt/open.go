@@ -25,7 +25,7 @@ const (
 	growBy = 1 << 20
 )
 
-var errLocked = errors.New("another process has it open")
+var errLocked = errors.New("another process has the file open")
 
 // Create makes an empty log at path, which must not exist. The file gets its
 // name only when it is whole, so a crash leaves no half-made log.
@@ -116,7 +116,7 @@ func readHeader(path string) (logID, copyID string, err error) {
 		case err != nil:
 			return fmt.Errorf("%w: %w", store.ErrDamaged, err)
 		case meta == nil || len(meta.Get([]byte(logIDKey))) == 0:
-			return fmt.Errorf("%w: it has no log id", store.ErrDamaged)
+			return fmt.Errorf("%w: the file has no log id", store.ErrDamaged)
 		}
 		logID, copyID = string(meta.Get([]byte(logIDKey))), string(meta.Get([]byte(movedKey)))
 		return nil

@@ -43,9 +43,9 @@ func (s signed) Check(key *Key) error {
 	_, err := note.Open([]byte(s.Note), note.VerifierList(key.verifier))
 	switch {
 	case errors.As(err, new(*note.UnverifiedNoteError)):
-		return fmt.Errorf("it is signed by %w: %.80s, not %s", ErrOtherKey, s.KeyID, key.ID())
+		return fmt.Errorf("the note is signed by %w: %.80s, not %s", ErrOtherKey, s.KeyID, key.ID())
 	case err != nil:
-		return errors.New("its signature is wrong")
+		return errors.New("the signature is wrong")
 	}
 	return nil
 }
@@ -87,7 +87,7 @@ func ReadCheckpoint(r io.Reader) (*Checkpoint, error) {
 	return c, nil
 }
 
-var errNoCheckpoint = errors.New("it is not a signed checkpoint")
+var errNoCheckpoint = errors.New("the text is not a signed checkpoint")
 
 func parseCheckpoint(text string) (*Checkpoint, error) {
 	s, ok := parseSigned(text)

@@ -49,7 +49,7 @@ func readAll(r io.Reader, limit int, what string) ([]byte, error) {
 	case err != nil:
 		return nil, unreadable{err}
 	case len(data) > limit:
-		return nil, unreadablef("it is larger than %d KiB, the limit for %s", limit>>10, what)
+		return nil, unreadablef("the file is larger than %d KiB, the limit for %s", limit>>10, what)
 	}
 	return data, nil
 }

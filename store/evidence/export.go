@@ -61,7 +61,7 @@ func (s *Signer) WriteExport(ctx context.Context, w io.Writer, journal *store.Jo
 func decodeBoth(readable *pb.Record, data []byte) (*pb.Record, error) {
 	r, err := chain.Decode(data)
 	if err == nil && !proto.Equal(r, readable) {
-		err = errors.New("its readable part and its bytes differ, so one was edited")
+		err = errors.New("the record's readable part and its bytes differ, so one was edited")
 	}
 	return r, err
 }
@@ -70,7 +70,7 @@ func decodeBoth(readable *pb.Record, data []byte) (*pb.Record, error) {
 // values, which could show a reader what was never signed, or hide what was.
 func unmarshal(data []byte, m proto.Message) error {
 	if err := protojson.Unmarshal(data, m); err != nil {
-		return fmt.Errorf("it is cut short, edited, or from a newer Purser (%.200w)", err)
+		return fmt.Errorf("the JSON is cut short, edited, or from a newer Purser (%.200w)", err)
 	}
 	usual, err := AppendJSON(nil, m)
 	var got, want any

@@ -31,12 +31,12 @@ func ReadKey(r io.Reader) (*Key, error) {
 		return nil, err
 	}
 	if strings.HasPrefix(text, privatePrefix) {
-		return nil, unreadablef("it is the private signing key, which must stay with the server: " +
+		return nil, unreadablef("the file is the private signing key, which must stay with the server: " +
 			"use what purser audit key prints")
 	}
 	verifier, err := note.NewVerifier(text)
 	if err != nil {
-		return nil, unreadablef("it is not a verifier key: use what purser audit key prints without -o")
+		return nil, unreadablef("the file is not a verifier key: use what purser audit key prints without -o")
 	}
 	return &Key{verifier, text}, nil
 }
@@ -79,7 +79,7 @@ func ReadSigner(r io.Reader) (*Signer, error) {
 	}
 	signer, err := note.NewSigner(text)
 	if err != nil {
-		return nil, unreadablef("it is not a signing key")
+		return nil, unreadablef("the file is not a signing key")
 	}
 	// The text is PRIVATE+KEY+NAME+HASH+BASE64. BASE64 holds one byte for the algorithm, and then the seed.
 	seed, _ := base64.StdEncoding.DecodeString(strings.SplitN(text, "+", 5)[4]) // NewSigner has decoded it too

@@ -64,7 +64,7 @@ func splitLines(r io.Reader) iter.Seq[*batch] {
 		}
 		if err := scanner.Err(); err != nil {
 			if errors.Is(err, bufio.ErrTooLong) {
-				err = fmt.Errorf("it is longer than %d MiB, the limit for a line", maxLineSize>>20)
+				err = fmt.Errorf("the line is longer than %d MiB, the limit for a line", maxLineSize>>20)
 			}
 			b.lines = append(b.lines, line{number: number + 1, err: unreadable{err}})
 		}
@@ -115,7 +115,7 @@ func (l *line) parse() error {
 	case l.checkpoint == "":
 		l.record, err = decodeBoth(parsed.GetRecord(), l.data)
 	case parsed.GetRecord() != nil || len(l.data) > 0:
-		err = errors.New("it has both a record and a checkpoint")
+		err = errors.New("the line has both a record and a checkpoint")
 	}
 	return err
 }

@@ -113,7 +113,7 @@ func (v *verifier) receipt(r io.Reader) error {
 func (v *verifier) openStatement(text string) (head statement, err error) {
 	s, ok := parseSigned(text)
 	if !ok {
-		return head, errors.New("it is not a signed note")
+		return head, errors.New("the text is not a signed note")
 	}
 	if v.Key != nil {
 		if err := s.Check(v.Key); err != nil {
@@ -123,10 +123,10 @@ func (v *verifier) openStatement(text string) (head statement, err error) {
 	body := strings.Join(s.lines, "\n") + "\n"
 	_, err = fmt.Sscanf(body, statementFormat, &head.stream, &head.version, &head.lastSeq)
 	if err != nil || head.text(v.Checkpoint.Tree) != body {
-		return head, errors.New("it is not about a stream at this checkpoint")
+		return head, errors.New("the note is not about a stream at this checkpoint")
 	}
 	if machine, _ := fsm.SplitStream(head.stream); machine != revocation.Machine.Name() {
-		return head, errors.New("it is not about a revocation")
+		return head, errors.New("the note is not about a revocation")
 	}
 	return head, nil
 }
@@ -139,7 +139,7 @@ func (v *verifier) receiptRecord(entry *pb.ReceiptRecord, before *pb.Record) (*p
 	proof := make(tlog.RecordProof, len(entry.GetProof()))
 	for i, hash := range entry.GetProof() {
 		if len(hash) != tlog.HashSize {
-			return nil, errors.New("its proof is malformed")
+			return nil, errors.New("the record's proof is malformed")
 		}
 		proof[i] = tlog.Hash(hash)
 	}
@@ -148,11 +148,11 @@ func (v *verifier) receiptRecord(entry *pb.ReceiptRecord, before *pb.Record) (*p
 	isLinked := r.GetPrevSeq() == before.GetSeq() && r.GetSeq() > before.GetSeq()
 	switch {
 	case r.GetLogId() != tree.LogID || tlog.CheckRecord(proof, size, tree.Root, index, leaf) != nil:
-		return nil, errors.New("its proof does not lead to the checkpoint's root, so it or the proof was edited")
+		return nil, errors.New("the proof does not lead to the checkpoint's root, so the record or the proof was edited")
 	case r.GetStream() != v.Receipt:
-		return nil, fmt.Errorf("it belongs to stream %.200q", r.GetStream())
+		return nil, fmt.Errorf("the record belongs to stream %.200q", r.GetStream())
 	case r.GetStreamVersion() != before.GetStreamVersion()+1 || !isLinked:
-		return nil, fmt.Errorf("it is version %d, at record %d, and does not follow the one before it",
+		return nil, fmt.Errorf("the record is version %d, at record %d, and does not follow the one before it",
 			r.GetStreamVersion(), r.GetSeq())
 	}
 	return r, v.replay(r, store.Entry{Data: entry.GetBytes()})

@@ -151,8 +151,8 @@ func TestSince(t *testing.T) {
 	late := s.checkpoint()
 	must(t, errors.Join(s.verify(s.export(), empty), s.verify(s.export(), early), s.verify(s.export(), late),
 		s.verify(s.receipt(), late)))
-	refuses(t, s.verify(olderExport, late), "ends at record 15", "it is older")
-	refuses(t, s.verify(olderReceipt, late), "it is older")
+	refuses(t, s.verify(olderExport, late), "ends at record 15", "the file is older")
+	refuses(t, s.verify(olderReceipt, late), "the file is older")
 	refuses(t, s.verify(s.export(), newServer(t, newSigner(t), records[:15]).checkpoint()), "the earlier checkpoint",
 		"signed by another key")
 	if err := s.verify(s.receipt(), early); !errors.Is(err, evidence.ErrUnreadable) {
@@ -241,10 +241,10 @@ func TestWrongKindsAndLimits(t *testing.T) {
 		{verify(endless{}), "neither"},
 		{verify(text(`{"apiVersion": "v1"}`)), "neither"},
 		{verify(text(s.checkpoint().Note)), "neither"},
-		{verify(io.MultiReader(text(`{"record":"`), endless{})), "line 1 (record 1): it is longer than 32 MiB"},
+		{verify(io.MultiReader(text(`{"record":"`), endless{})), "line 1 (record 1): the line is longer than 32 MiB"},
 		{verify(io.MultiReader(text(`{"records":"`), endless{})), "the limit for a receipt"},
 		{key(endless{}), "the limit for a key"},
-		{key(text(string(private))), "it is the private signing key"},
+		{key(text(string(private))), "the file is the private signing key"},
 		{key(text(s.export())), "not a verifier key"},
 		{checkpoint(endless{}), "the limit for a checkpoint"},
 		{checkpoint(text(string(private))), "not a signed checkpoint"},

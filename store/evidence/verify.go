@@ -51,7 +51,7 @@ func Verify(r io.Reader, o Options) (*Report, error) {
 	v := &verifier{Options: o, Report: Report{Streams: map[string]fsm.Stream{}}, machines: catalog.All()}
 	check := v.checkerFor(start)
 	if check == nil {
-		return nil, unreadablef("it is neither an export nor a receipt: " +
+		return nil, unreadablef("the file is neither an export nor a receipt: " +
 			"use what purser audit export or purser audit receipt prints")
 	}
 	if err := check(text); err != nil {

@@ -28,7 +28,7 @@ func (v *verifier) export(r io.Reader) error {
 			switch {
 			case err != nil:
 			case v.Checkpoint != nil:
-				return fmt.Errorf("line %d: it comes after the checkpoint, which must be last", l.number)
+				return fmt.Errorf("line %d: the line comes after the checkpoint, which must be last", l.number)
 			case l.record == nil:
 				if err := v.exportCheckpoint(l.checkpoint, &c); err != nil {
 					return fmt.Errorf("line %d (the checkpoint): %w", l.number, err)
@@ -63,7 +63,7 @@ func (v *verifier) exportRecord(l *line, c *chain.Chain) error {
 	if r.GetStream() == logbook.Stream {
 		root, backup := c.Root(), r.GetLogbook().GetBackup()
 		if backup != nil && (backup.GetSize() != c.Size() || !bytes.Equal(backup.GetRoot(), root[:])) {
-			return errors.New("it restores a backup that is not the records before it")
+			return errors.New("the record restores a backup that is not the records before it")
 		}
 		v.Logbook = append(v.Logbook, r)
 	}
@@ -75,11 +75,12 @@ func (v *verifier) exportCheckpoint(text string, c *chain.Chain) (err error) {
 	case err != nil:
 		return err
 	case c.Size() > 0 && v.Checkpoint.LogID != c.LogID:
-		return fmt.Errorf("it is of log %.64q, and the records are of log %.64q", v.Checkpoint.LogID, c.LogID)
+		return fmt.Errorf("the checkpoint is of log %.64q, and the records are of log %.64q", v.Checkpoint.LogID, c.LogID)
 	case v.Checkpoint.Size > c.Size():
-		return fmt.Errorf("it has size %d, so record %d and all after it were cut off", v.Checkpoint.Size, c.Size()+1)
+		return fmt.Errorf("the checkpoint has size %d, so record %d and all after it were cut off",
+			v.Checkpoint.Size, c.Size()+1)
 	case v.Checkpoint.Size < c.Size():
-		return fmt.Errorf("it has size %d, so record %d and all after it are not signed",
+		return fmt.Errorf("the checkpoint has size %d, so record %d and all after it are not signed",
 			v.Checkpoint.Size, v.Checkpoint.Size+1)
 	case v.Checkpoint.Root != c.Root():
 		return errors.New("the records do not hash to its root, so one was edited in both its parts")
@@ -105,12 +106,13 @@ func (v *verifier) checkSince(root tlog.Hash) error {
 	}
 	switch {
 	case since.LogID != v.Checkpoint.LogID:
-		return fmt.Errorf("it is of log %.64q, and the earlier checkpoint is of log %.64q", v.Checkpoint.LogID, since.LogID)
+		return fmt.Errorf("the file is of log %.64q, and the earlier checkpoint is of log %.64q",
+			v.Checkpoint.LogID, since.LogID)
 	case since.Size > v.Checkpoint.Size:
-		return fmt.Errorf("it ends at record %d, and the earlier checkpoint has %d: it is older, or records were lost%s",
-			v.Checkpoint.Size, since.Size, v.forkNote())
+		return fmt.Errorf("the file ends at record %d, and the earlier checkpoint has %d: "+
+			"the file is older, or records were lost%s", v.Checkpoint.Size, since.Size, v.forkNote())
 	case since.Root != root:
-		return fmt.Errorf("its records up to record %d are not those of the earlier checkpoint: the log has forked%s",
+		return fmt.Errorf("the records up to record %d are not those of the earlier checkpoint: the log has forked%s",
 			since.Size, v.forkNote())
 	}
 	return nil

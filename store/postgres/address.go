@@ -18,11 +18,11 @@ import (
 // Address is a database's URL. It prints without its user and password.
 type Address struct{ config *pgxpool.Config }
 
-var errNoURL = errors.New("it must be a URL such as postgres://USER@HOST/DATABASE?sslmode=verify-full, " +
+var errNoURL = errors.New("the address must be a URL such as postgres://USER@HOST/DATABASE?sslmode=verify-full, " +
 	"with each special character of a password percent-encoded")
 
 // errParameter does not name the parameter, which may be the rest of a password.
-var errParameter = errors.New("it has a parameter that Purser does not take: it takes host, port, user, password, " +
+var errParameter = errors.New("the URL has a parameter that Purser does not take: use host, port, user, password, " +
 	"passfile, dbname, service, connect_timeout, application_name, options, search_path and those that start with ssl")
 
 // ParseAddress never quotes the URL in an error. libpq's settings, such as PGPASSWORD, supply what the URL omits.
@@ -36,7 +36,7 @@ func ParseAddress(url string) (*Address, error) {
 	}
 	config, err := pgxpool.ParseConfig(url)
 	if unreadable, ok := errors.AsType[*os.PathError](err); ok {
-		return nil, fmt.Errorf("a file that it names cannot be read: %w", unreadable)
+		return nil, fmt.Errorf("a file that the URL names cannot be read: %w", unreadable)
 	} else if err != nil {
 		return nil, errNoURL
 	}

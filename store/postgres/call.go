@@ -130,11 +130,11 @@ func reason(err error) string {
 	answer, answered := errors.AsType[*pgconn.PgError](err)
 	switch {
 	case errors.Is(err, pgconn.ErrReadOnlyConnection):
-		return "it is a standby, or has default_transaction_read_only on"
+		return "the server is a standby, or has default_transaction_read_only on"
 	case answered:
 		return fmt.Sprintf("%s (SQLSTATE %s)", answer.Message, answer.Code)
 	case errors.Is(err, context.DeadlineExceeded):
-		return "it does not answer in time"
+		return "the server does not answer in time"
 	}
 	lines := strings.Split(err.Error(), "\n")
 	return strings.TrimSpace(lines[len(lines)-1])

@@ -36,7 +36,7 @@ var errUnconfirmed = fmt.Errorf("%w: PostgreSQL's synchronous standby has not co
 	store.ErrUnreachable)
 
 // noteCutShort catches the warning that is the only sign of an interrupted wait: the commit itself succeeds.
-// It matches on the source file, since the text depends on lc_messages, and the code is the same for every warning.
+// The match is on the source file, since the text depends on lc_messages, and every warning has the same code.
 func noteCutShort(conn *pgconn.PgConn, notice *pgconn.Notice) {
 	if notice.SeverityUnlocalized == "WARNING" && notice.File == "syncrep.c" {
 		conn.CustomData()[cutShortKey] = true

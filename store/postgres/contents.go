@@ -51,7 +51,7 @@ func (d *Database) Create(ctx context.Context, logID, checkpoint string) error {
 }
 
 // ErrOccupied says that a database has a log that a copy may not replace.
-var ErrOccupied = errors.New("it holds a log already")
+var ErrOccupied = errors.New("the database holds a log already")
 
 // BeginCopy makes the Database an empty log that cannot be opened before its first SaveCheckpoint. It drops
 // an earlier, interrupted copy of the same log.

@@ -103,7 +103,7 @@ func (d *Database) search(l *link, firstHost int) (err error) {
 	}
 	switch _, newest := d.known(); {
 	case lacking:
-		return d.setBack(fmt.Sprintf("it no longer has record %d as this replica saw it", newest.seq))
+		return d.setBack(fmt.Sprintf("the server no longer has record %d as this replica saw it", newest.seq))
 	case len(d.hosts) == 1:
 		return err
 	}

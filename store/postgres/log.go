@@ -144,7 +144,7 @@ func (d *Database) Read(ctx context.Context, seq uint64, limit int) (entries []s
 		var data, hashes []byte
 		_, err := pgx.ForEachRow(rows, []any{&at, &data, &hashes}, func() error {
 			if want := seq + uint64(len(entries)); at != want || len(hashes) == 0 || len(hashes)%tlog.HashSize != 0 {
-				return fmt.Errorf("%w at record %d: it is missing or malformed", store.ErrDamaged, want)
+				return fmt.Errorf("%w at record %d: the record is missing or malformed", store.ErrDamaged, want)
 			}
 			entry := store.Entry{Data: data, Hashes: make([]tlog.Hash, len(hashes)/tlog.HashSize)}
 			for i := range entry.Hashes {

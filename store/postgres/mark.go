@@ -11,7 +11,7 @@ import (
 	"github.com/purser/purser/store"
 )
 
-var errLacksRecord = errors.New("it no longer has the last record that this replica saw")
+var errLacksRecord = errors.New("the server no longer has the last record that this replica saw")
 
 // mark is a record's seq and leaf hash.
 type mark struct {

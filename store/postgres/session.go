@@ -20,7 +20,7 @@ const (
 		AND setrole IN (0, to_regrole(quote_ident(session_user))::oid))`
 
 	// guard opens a transaction, and makes it read-only if the stored settings have changed, which may be a fence.
-	// It turns synchronous_commit on where that is off. It does so for one transaction, so that a reload still counts.
+	// guard also turns synchronous_commit on if it is off, but only for one transaction, so that a reload still counts.
 	guard = `SELECT
 		set_config('transaction_read_only',
 			(current_setting('transaction_read_only')::boolean OR ` + storedSettings + ` <> $1)::text, true)::boolean,

@@ -38,7 +38,7 @@ func TestASwitchoverIsFollowed(t *testing.T) {
 				p.sql(p.primary, "ALTER "+c.target+" SET default_transaction_read_only = on")
 			}
 			err := writer.Append(ctx, first("fenced"))
-			says := p.primary.Address() + ": it is a standby, or has default_transaction_read_only on"
+			says := p.primary.Address() + ": the server is a standby, or has default_transaction_read_only on"
 			if !errors.Is(err, store.ErrUnreachable) || !strings.Contains(err.Error(), says) {
 				t.Fatalf("with no primary, an append gives %v", err)
 			}

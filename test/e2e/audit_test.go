@@ -90,7 +90,7 @@ func TestAuditor(t *testing.T) {
 		"It may still work")
 	s.contains(s.out(0, "audit verify export.jsonl --key key --since earlier --cert leaked.crt"),
 		"extends the earlier checkpoint", "revocation r1 revoked")
-	s.contains(s.out(1, "audit verify older.jsonl --key key --since later"), "it is older")
+	s.contains(s.out(1, "audit verify older.jsonl --key key --since later"), "the file is older")
 
 	export := s.read("export.jsonl")
 	s.write("windows.jsonl", "\uFEFF"+strings.ReplaceAll(export, "\n", "\r\n"))

@@ -17,7 +17,7 @@ import (
 
 // Migrate moves the directory's file into an empty database, and returns the checkpoint there.
 //
-// It copies the log, verifies the copy, marks the file as moved, and only then makes the copy openable. So the
+// Migrate copies the log, verifies the copy, marks the file as moved, and only then makes the copy openable. So the
 // two can never both be served, and Migrate can be run again after a crash.
 func (d *Dir) Migrate(ctx context.Context, to *postgres.Address) (_ *evidence.Checkpoint, err error) {
 	if missing(d.logPath()) {

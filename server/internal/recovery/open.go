@@ -153,7 +153,7 @@ func (l *Log) covers(ctx context.Context, saved *evidence.Checkpoint) error {
 	head := l.Projection.Journal().Tree()
 	switch {
 	case head.LogID != saved.LogID:
-		return fmt.Errorf("%w: it is log %q, and the checkpoint beside it is of log %q",
+		return fmt.Errorf("%w: the log's id is %q, and the checkpoint beside it is of log %q",
 			store.ErrDamaged, head.LogID, saved.LogID)
 	case head.Size < saved.Size:
 		return fmt.Errorf("%w: it has %d records, and its signed checkpoint has %d", store.ErrSetBack, head.Size, saved.Size)

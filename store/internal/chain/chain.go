@@ -35,10 +35,11 @@ type Chain struct {
 func Decode(data []byte) (*pb.Record, error) {
 	r := &pb.Record{}
 	if err := proto.Unmarshal(data, r); err != nil {
-		return nil, errors.New("its bytes are not a record")
+		return nil, errors.New("the bytes are not a record")
 	}
 	if r.GetFormat() > Format {
-		return nil, fmt.Errorf("it has format %d, and this program knows %d: %w", r.GetFormat(), Format, ErrNewerFormat)
+		return nil, fmt.Errorf("the record has format %d, and this program knows %d: %w",
+			r.GetFormat(), Format, ErrNewerFormat)
 	}
 	return r, nil
 }
@@ -47,13 +48,13 @@ func Decode(data []byte) (*pb.Record, error) {
 func (c *Chain) Follows(r *pb.Record) error {
 	switch {
 	case r.GetFormat() == 0:
-		return errors.New("it has no format version")
+		return errors.New("the record has no format version")
 	case r.GetLogId() != c.LogID:
-		return fmt.Errorf("it belongs to log %q, not %q", r.GetLogId(), c.LogID)
+		return fmt.Errorf("the record belongs to log %q, not %q", r.GetLogId(), c.LogID)
 	case r.GetSeq() != c.Size()+1:
 		return fmt.Errorf("it is record %d, where record %d should be", r.GetSeq(), c.Size()+1)
 	case !r.GetTime().IsValid() || r.GetTime().AsTime().Before(c.Time):
-		return errors.New("its time is missing, or before that of the record ahead of it")
+		return errors.New("the record's time is missing, or before the previous record's")
 	}
 	return nil
 }

@@ -123,7 +123,7 @@ func (c *check) readFile(name string, data []byte) (objects []object, lists int,
 		case kind == admission.Kind+"List" && v.Field("items").Given() && mayBeHives(version):
 			return v.Field("items").WrongType("a list")
 		case isMistyped(kind, version):
-			return v.Errorf("its kind and apiVersion are nearly Hive's, so it would go unchecked: "+
+			return v.Errorf("the kind and apiVersion are nearly Hive's, so the object would go unchecked: "+
 				"write kind: %s and apiVersion: %s/%s", admission.Kind, admission.Group, admission.Version)
 		case !strings.EqualFold(kind, admission.Kind):
 			skipped[fmt.Sprintf("of kind %.60q", kind)]++
@@ -166,7 +166,7 @@ func (c *check) pair(objects []object, file *pb.ManifestFile) ([]*object, error)
 		})
 		switch {
 		case o.name == "": // each generated name is a new one
-			c.note("%s:%d: it has no name, so it is checked as a new one", o.file, o.line)
+			c.note("%s:%d: the object has no name, so it is checked as a new one", o.file, o.line)
 		case len(fits) == 0:
 			c.note("%s:%d: %s is not in %s, so it is checked as a new one", o.file, o.line, o.id(), nameOf(file))
 		case len(fits) == 1:

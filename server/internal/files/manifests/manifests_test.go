@@ -43,7 +43,7 @@ func TestTheOldFile(t *testing.T) {
 		"a List of others":    {"kind: List\nitems: [{kind: Secret}]", heron, nothing},
 		"nothing to check":    {heron, "kind: List\nitems: []", nothing},
 		"generated names": {generated + "---\n" + generated, strings.Replace(generated, "eu-west-1", "us-east-2", 1),
-			"new:1 CREATE 200; new:1: it has no name"},
+			"new:1 CREATE 200; new:1: the object has no name"},
 		"a wrong old type": {"\n\n" + mistyped, heron, "old:3 UPDATE 400"},
 		"a wrong new type": {"\n\n" + heron, mistyped, "new:1 UPDATE 400"},
 		"keys without quotes": {edited("region:", `userTags: {"true": a, "8": b}, region:`),
@@ -56,7 +56,7 @@ func TestTheOldFile(t *testing.T) {
 }
 
 func TestAnotherKindBesideAGoodObject(t *testing.T) {
-	const mistyped, skipped = "error: new:8: its kind and apiVersion are nearly Hive's",
+	const mistyped, skipped = "error: new:8: the kind and apiVersion are nearly Hive's",
 		"new:1 CREATE 200; new: documents of kind"
 	for other, want := range map[string]string{
 		"hive.openshift.io/v1 ClusterDeploymnet":              mistyped,

@@ -20,7 +20,7 @@ var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.Al
 func Documents(name string, data []byte, read Reader) error {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil || !utf8.Valid(data) {
-		return fmt.Errorf("%s is not valid YAML: it is not text in UTF-8, or in UTF-16 with a byte order mark", name)
+		return fmt.Errorf("%s is not valid YAML: the text is not in UTF-8, or in UTF-16 with a byte order mark", name)
 	}
 	// Concatenated files may each start with a byte order mark.
 	data = bytes.ReplaceAll(data, []byte("\n\uFEFF"), []byte("\n"))

@@ -26,7 +26,7 @@ func syntaxError(name string, data []byte, err error, broken *jsontext.Syntactic
 	}
 	// This is the only error of the parser's that quotes the file.
 	if anchor := unknownAnchor.FindStringSubmatch(err.Error()); anchor != nil {
-		return fmt.Errorf("%s is not valid YAML: %sa value that starts with * is an alias, and this one has no anchor: "+
+		return fmt.Errorf("%s is not valid YAML: %sa value that starts with * is an alias, and this alias has no anchor: "+
 			"put it in quotes, or define the anchor above it", name, aliasPlace(data, anchor[1]))
 	}
 	problem := strings.TrimPrefix(err.Error(), "yaml: ")
@@ -45,7 +45,7 @@ func jsonProblem(data []byte, broken *jsontext.SyntacticError) string {
 	before := data[:min(int(broken.ByteOffset), len(data))]
 	line, column := 1+bytes.Count(before, []byte("\n")), len(before)-bytes.LastIndexByte(before, '\n')
 	if errors.Is(broken, io.ErrUnexpectedEOF) {
-		return fmt.Sprintf("line %d: it ends too soon: close each bracket and quote, or save the whole file again", line)
+		return fmt.Sprintf("line %d: the file ends too soon: close each bracket and quote, or save all of it again", line)
 	}
 	return fmt.Sprintf("line %d, column %d: unexpected character: "+
 		"look for a comma, a quote or a bracket that is missing or one too many", line, column)

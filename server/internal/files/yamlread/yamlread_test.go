@@ -28,7 +28,7 @@ func TestAnErrorHasThePlaceAndNoValue(t *testing.T) {
 		"a:\n  name: Hunter2\n  name: Hunter2":        `f:3: a: key "name" is also on line 2`,
 		"{\"a\": 1,\n\"b\": 2,\n\"c\": {\"d\": 1,,}}": "f is not valid JSON: line 3, column 1",
 		"[{\"a\": 1,\n\t\"b\": \"x\"Hunter2}]":        "f is not valid JSON: line 2, column 10",
-		"{\"a\": 1}\n{\"b\":\n\"Hunter2": "f is not valid JSON: line 3: it ends " +
+		"{\"a\": 1}\n{\"b\":\n\"Hunter2": "f is not valid JSON: line 3: the file ends " +
 			"too soon",
 		"{\"a\": 1}\n---\nb: [Hunter2": "f is not valid YAML",
 		"a:\n\tb: Hunter2":             "indent with spaces",
