@@ -44,6 +44,6 @@ var errNoSecrets = errors.New("the server has no cluster for claims' Secrets: " 
 
 type noSecrets struct{}
 
-func (noSecrets) GetSecret(context.Context, string) (*corev1.Secret, error) { return nil, errNoSecrets }
-func (noSecrets) PutSecret(context.Context, *corev1.Secret) error           { return errNoSecrets }
-func (noSecrets) DeleteSecret(context.Context, *corev1.Secret) error        { return errNoSecrets }
+func (noSecrets) GetSecret(context.Context, string) (*corev1.Secret, error)  { return nil, errNoSecrets }
+func (noSecrets) PutSecret(context.Context, *corev1.Secret, ...string) error { return errNoSecrets }
+func (noSecrets) DeleteSecret(context.Context, *corev1.Secret) error         { return errNoSecrets }

@@ -83,13 +83,6 @@ func (s apiServers) authorize(via *pb.Replica, resource, name string) error {
 	return apierrors.NewForbidden(corev1.Resource(resource), name, errNoRole)
 }
 
-func (s apiServers) authorizeUpdate(via *pb.Replica) error {
-	if s.ReadOnlyDelegatedAuth {
-		return apierrors.NewForbidden(corev1.Resource("configmaps"), delegatedAuthName, errNoRole)
-	}
-	return s.authorize(via, "configmaps", delegatedAuthName)
-}
-
 func (s apiServers) ListAdvertised(_ context.Context, via *pb.Replica) ([]trust.Listed, error) {
 	return read(s.Cluster, "get EndpointSlice kubernetes", func() (listed []trust.Listed, _ error) {
 		if err := s.authorize(via, "endpointslices", "kubernetes"); err != nil {
@@ -135,20 +128,20 @@ func (s apiServers) GetDelegatedAuth(_ context.Context, via *pb.Replica) (*corev
 	})
 }
 
-func (s apiServers) PutDelegatedAuth(_ context.Context, via *pb.Replica, configMap *corev1.ConfigMap) error {
-	return s.write("update ConfigMap "+delegatedAuthName, func() error {
-		if err := s.authorizeUpdate(via); err != nil {
+func (s apiServers) PutDelegatedAuth(
+	_ context.Context, via *pb.Replica, put *corev1.ConfigMap, dryRun ...string,
+) error {
+	check := func() error {
+		switch err := s.authorize(via, "configmaps", delegatedAuthName); {
+		case s.ReadOnlyDelegatedAuth:
+			return apierrors.NewForbidden(corev1.Resource("configmaps"), delegatedAuthName, errNoRole)
+		case err != nil || put.ResourceVersion == s.delegatedAuth.ResourceVersion:
 			return err
 		}
-		if configMap.ResourceVersion != s.delegatedAuth.ResourceVersion {
-			return apierrors.NewConflict(corev1.Resource("configmaps"), delegatedAuthName, errModified)
-		}
-		s.delegatedAuth = *configMap.DeepCopy()
+		return apierrors.NewConflict(corev1.Resource("configmaps"), delegatedAuthName, errModified)
+	}
+	return s.write("update ConfigMap "+delegatedAuthName, dryRun, check, func() {
+		s.delegatedAuth = *put.DeepCopy()
 		s.delegatedAuth.ResourceVersion = s.nextVersion()
-		return nil
 	})
-}
-
-func (s apiServers) RehearseDelegatedAuth(_ context.Context, via *pb.Replica, _ *corev1.ConfigMap) error {
-	return s.rehearse("update ConfigMap "+delegatedAuthName, func() error { return s.authorizeUpdate(via) })
 }

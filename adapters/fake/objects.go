@@ -28,12 +28,19 @@ func read[T any](c *Cluster, name string, run func() (T, error)) (result T, err 
 	return result, err
 }
 
-func (c *Cluster) write(name string, run func() error) error {
-	return c.env.Do(Call{Cluster: c.name, Name: name, Write: true}, run)
-}
-
-func (c *Cluster) rehearse(name string, run func() error) error {
-	return c.env.Do(Call{Cluster: c.name, Name: "dry-run " + name}, run)
+// write runs check and then, unless that fails or this is a dry run, store.
+func (c *Cluster) write(name string, dryRun []string, check func() error, store func()) error {
+	call := Call{Cluster: c.name, Name: name, Write: true}
+	if len(dryRun) > 0 {
+		call, store = Call{Cluster: c.name, Name: "dry-run " + name}, func() {}
+	}
+	return c.env.Do(call, func() error {
+		err := check()
+		if err == nil {
+			store()
+		}
+		return err
+	})
 }
 
 func (o objects) GetNamespace(context.Context) (*corev1.Namespace, error) {
@@ -105,53 +112,30 @@ func (o objects) ReplayConfigMap(_ context.Context, name, after, upTo string, vi
 	})
 }
 
-func (o objects) checkSecret(secret *corev1.Secret) error {
-	err := checkVersion(o.Cluster, "secrets", o.secrets, secret)
-	if err == nil && o.Admit != nil {
-		err = o.Admit(secret.Data)
-	}
-	return err
-}
-
-func (o objects) RehearseSecret(_ context.Context, secret *corev1.Secret) error {
-	return o.rehearse(putVerb(secret)+" Secret "+secret.Name, func() error { return o.checkSecret(secret) })
-}
-
-func (o objects) RehearseConfigMap(_ context.Context, configMap *corev1.ConfigMap) error {
-	return o.rehearse(putVerb(configMap)+" ConfigMap "+configMap.Name, func() error {
-		return checkVersion(o.Cluster, "configmaps", o.configMaps, configMap)
-	})
-}
-
-func (o objects) PutSecret(_ context.Context, secret *corev1.Secret) error {
-	return o.write(putVerb(secret)+" Secret "+secret.Name, func() error {
-		err := o.checkSecret(secret)
-		if err == nil {
-			o.storeSecret(secret)
-			o.secrets[secret.Name].DeepCopyInto(secret)
+func (o objects) PutSecret(_ context.Context, secret *corev1.Secret, dryRun ...string) error {
+	check := func() error {
+		err := checkVersion(o.Cluster, "secrets", o.secrets, secret)
+		if err == nil && o.Admit != nil {
+			err = o.Admit(secret.Data)
 		}
 		return err
+	}
+	return o.write(putVerb(secret)+" Secret "+secret.Name, dryRun, check, func() {
+		o.storeSecret(secret)
+		o.secrets[secret.Name].DeepCopyInto(secret)
 	})
 }
 
 func (o objects) DeleteSecret(_ context.Context, secret *corev1.Secret) error {
-	return o.write("delete Secret "+secret.Name, func() error {
-		err := checkVersion(o.Cluster, "secrets", o.secrets, secret)
-		if err == nil {
-			o.SetSecret(secret.Name, nil)
-		}
-		return err
-	})
+	check := func() error { return checkVersion(o.Cluster, "secrets", o.secrets, secret) }
+	return o.write("delete Secret "+secret.Name, nil, check, func() { o.SetSecret(secret.Name, nil) })
 }
 
-func (o objects) PutConfigMap(_ context.Context, configMap *corev1.ConfigMap) error {
-	return o.write(putVerb(configMap)+" ConfigMap "+configMap.Name, func() error {
-		err := checkVersion(o.Cluster, "configmaps", o.configMaps, configMap)
-		if err == nil {
-			o.storeConfigMap(configMap)
-			o.configMaps[configMap.Name].DeepCopyInto(configMap)
-		}
-		return err
+func (o objects) PutConfigMap(_ context.Context, configMap *corev1.ConfigMap, dryRun ...string) error {
+	check := func() error { return checkVersion(o.Cluster, "configmaps", o.configMaps, configMap) }
+	return o.write(putVerb(configMap)+" ConfigMap "+configMap.Name, dryRun, check, func() {
+		o.storeConfigMap(configMap)
+		o.configMaps[configMap.Name].DeepCopyInto(configMap)
 	})
 }
 

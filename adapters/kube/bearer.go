@@ -2,7 +2,7 @@ package kube
 
 import (
 	"net/http"
-	"sync"
+	"sync/atomic"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 )
@@ -10,43 +10,34 @@ import (
 // bearer is a token that can be replaced under a client in use, so that a rotation disturbs no watch.
 type bearer struct {
 	// first is the token in the client's config.
-	first string
-
-	mu      sync.Mutex
-	current string
-	changed chan struct{}
+	first   string
+	current atomic.Pointer[token]
 }
 
-func newBearer(token string) *bearer {
-	return &bearer{first: token, current: token, changed: make(chan struct{})}
+type token struct {
+	text string
+	// replaced is closed when another token takes its place.
+	replaced chan struct{}
 }
 
-func (b *bearer) get() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.current
+func newBearer(text string) *bearer {
+	b := &bearer{first: text}
+	b.set(text)
+	return b
 }
 
-func (b *bearer) set(token string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	close(b.changed)
-	b.current, b.changed = token, make(chan struct{})
-}
-
-// nextChange returns a channel that the next set closes.
-func (b *bearer) nextChange() <-chan struct{} {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.changed
+func (b *bearer) set(text string) {
+	if old := b.current.Swap(&token{text, make(chan struct{})}); old != nil {
+		close(old.replaced)
+	}
 }
 
 // wrap replaces only the original token, so a copy of the config with other credentials is unaffected.
 func (b *bearer) wrap(next http.RoundTripper) http.RoundTripper {
 	return middleware{next, func(request *http.Request) (*http.Response, error) {
-		if token := b.get(); token != b.first && request.Header.Get("Authorization") == "Bearer "+b.first {
+		if text := b.current.Load().text; text != b.first && request.Header.Get("Authorization") == "Bearer "+b.first {
 			request = utilnet.CloneRequest(request)
-			request.Header.Set("Authorization", "Bearer "+token)
+			request.Header.Set("Authorization", "Bearer "+text)
 		}
 		return next.RoundTrip(request)
 	}}

@@ -68,7 +68,7 @@ func (c *checker) run(ctx context.Context, watches map[*health]bool) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-c.token.nextChange():
+		case <-c.token.current.Load().replaced:
 		case <-time.After(checkEvery):
 		}
 		c.mu.Lock()

@@ -128,8 +128,8 @@ func (n *Namespace) GetSecret(ctx context.Context, name string) (*corev1.Secret,
 }
 
 // PutSecret creates a Secret or, if it has a resourceVersion, updates that version.
-func (n *Namespace) PutSecret(ctx context.Context, secret *corev1.Secret) error {
-	return n.client.advise(put(ctx, n.client.config.Host, n.client.core.Secrets(n.name), secret), n.rights)
+func (n *Namespace) PutSecret(ctx context.Context, secret *corev1.Secret, dryRun ...string) error {
+	return n.client.advise(put(ctx, n.client.config.Host, n.client.core.Secrets(n.name), secret, dryRun...), n.rights)
 }
 
 // DeleteSecret deletes a Secret, unless its UID or resourceVersion has changed.
@@ -147,18 +147,9 @@ func (n *Namespace) GetConfigMap(ctx context.Context, name string) (*corev1.Conf
 }
 
 // PutConfigMap creates a ConfigMap or, if it has a resourceVersion, updates that version.
-func (n *Namespace) PutConfigMap(ctx context.Context, configMap *corev1.ConfigMap) error {
-	return n.client.advise(put(ctx, n.client.config.Host, n.client.core.ConfigMaps(n.name), configMap), n.rights)
-}
-
-// RehearseSecret is PutSecret as a server-side dry run: authorized, admitted and validated, but not stored.
-func (n *Namespace) RehearseSecret(ctx context.Context, secret *corev1.Secret) error {
-	return put(ctx, n.client.config.Host, n.client.core.Secrets(n.name), secret, metav1.DryRunAll)
-}
-
-// RehearseConfigMap is PutConfigMap as a server-side dry run.
-func (n *Namespace) RehearseConfigMap(ctx context.Context, configMap *corev1.ConfigMap) error {
-	return put(ctx, n.client.config.Host, n.client.core.ConfigMaps(n.name), configMap, metav1.DryRunAll)
+func (n *Namespace) PutConfigMap(ctx context.Context, configMap *corev1.ConfigMap, dryRun ...string) error {
+	err := put(ctx, n.client.config.Host, n.client.core.ConfigMaps(n.name), configMap, dryRun...)
+	return n.client.advise(err, n.rights)
 }
 
 // byName selects one object. A watch with these options starts after the given resourceVersion.

@@ -46,7 +46,7 @@ func TestWhichChangesKeepTheClient(t *testing.T) {
 		must(t, os.WriteFile(path, c.text, 0o600))
 		k.poll(t.Context(), func(context.Context, *Client) error { return nil })
 		found := k.Findings()
-		if keeps, token := k.Client() == before, k.Client().token.get(); keeps != c.keeps || token != c.token ||
+		if keeps, token := k.Client() == before, k.Client().token.current.Load().text; keeps != c.keeps || token != c.token ||
 			(len(found) > 0) != c.reports {
 			t.Errorf("after %s, the client is kept: %t, the token is %q, and the findings are %v", c.name, keeps, token, found)
 		}

@@ -104,16 +104,9 @@ func (s *APIServers) GetDelegatedAuth(ctx context.Context, via *pb.Replica) (*co
 }
 
 // PutDelegatedAuth updates that ConfigMap, unless its resourceVersion has changed.
-func (s *APIServers) PutDelegatedAuth(ctx context.Context, via *pb.Replica, configMap *corev1.ConfigMap) error {
-	return s.update(ctx, via, configMap)
-}
-
-// RehearseDelegatedAuth is PutDelegatedAuth as a server-side dry run.
-func (s *APIServers) RehearseDelegatedAuth(ctx context.Context, via *pb.Replica, configMap *corev1.ConfigMap) error {
-	return s.update(ctx, via, configMap, metav1.DryRunAll)
-}
-
-func (s *APIServers) update(ctx context.Context, via *pb.Replica, configMap *corev1.ConfigMap, dryRun ...string) error {
+func (s *APIServers) PutDelegatedAuth(
+	ctx context.Context, via *pb.Replica, configMap *corev1.ConfigMap, dryRun ...string,
+) error {
 	options := metav1.UpdateOptions{FieldManager: fieldManager, DryRun: dryRun}
 	_, err := callReplica(ctx, s, via, func(ctx context.Context, l *link) (*corev1.ConfigMap, error) {
 		return l.core.ConfigMaps(metav1.NamespaceSystem).Update(ctx, configMap, options)

@@ -1,11 +1,13 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 )
@@ -21,42 +23,20 @@ func streamList[T any](ctx context.Context, request *rest.Request, visit func(*T
 }
 
 // decodeList visits each item of a JSON list as it arrives, and keeps none.
-func decodeList[T any](body io.Reader, visit func(*T)) (meta metav1.ListMeta, err error) {
-	decoder := json.NewDecoder(body)
-	err = eachIn(decoder, '{', func() error {
-		switch key, err := decoder.Token(); {
-		case err != nil:
-			return err
-		case key == "metadata":
-			return decoder.Decode(&meta)
-		case key != "items":
-			return decoder.Decode(new(json.RawMessage))
+func decodeList[T any](body io.Reader, visit func(*T)) (metav1.ListMeta, error) {
+	type visited struct{}
+	var list struct {
+		Metadata metav1.ListMeta `json:"metadata"`
+		Items    []visited       `json:"items"`
+	}
+	visitItem := jsonv2.UnmarshalFromFunc(func(decoder *jsontext.Decoder, _ *visited) error {
+		item := new(T)
+		raw, err := decoder.ReadValue()
+		if err = cmp.Or(err, json.Unmarshal(raw, item)); err == nil {
+			visit(item)
 		}
-		return eachIn(decoder, '[', func() error {
-			item := new(T)
-			err := decoder.Decode(item)
-			if err == nil {
-				visit(item)
-			}
-			return err
-		})
-	})
-	return meta, err
-}
-
-// eachIn calls read for each member of the JSON object or array that comes next, which may be null.
-func eachIn(decoder *json.Decoder, opening json.Delim, read func() error) error {
-	switch token, err := decoder.Token(); {
-	case err != nil || token == nil:
 		return err
-	case token != opening:
-		return errors.New("the answer is not a Kubernetes list")
-	}
-	for decoder.More() {
-		if err := read(); err != nil {
-			return err
-		}
-	}
-	_, err := decoder.Token() // fails if the answer was cut short
-	return err
+	})
+	err := jsonv2.UnmarshalRead(body, &list, jsonv2.WithUnmarshalers(visitItem), jsontext.AllowInvalidUTF8(true))
+	return list.Metadata, err
 }

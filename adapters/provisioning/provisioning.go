@@ -115,7 +115,7 @@ type Instance struct {
 type Secrets interface {
 	GetSecret(ctx context.Context, name string) (*corev1.Secret, error)
 	// PutSecret creates a Secret, or updates the version that it names.
-	PutSecret(ctx context.Context, secret *corev1.Secret) error
+	PutSecret(ctx context.Context, secret *corev1.Secret, dryRun ...string) error
 	// DeleteSecret deletes the version that the Secret names.
 	DeleteSecret(ctx context.Context, secret *corev1.Secret) error
 }

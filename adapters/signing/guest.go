@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/fsm"
@@ -96,7 +97,7 @@ func (s *Snapshot) readDelegatedAuth(ctx context.Context, via *pb.Replica, rehea
 	}
 	if found.Denied, err = denial(err); rehearse && s.delegatedAuth != nil {
 		// A conflict comes only once the write is allowed.
-		if err = s.class.servers.RehearseDelegatedAuth(ctx, via, configMap); apierrors.IsConflict(err) {
+		if err = s.class.servers.PutDelegatedAuth(ctx, via, configMap, metav1.DryRunAll); apierrors.IsConflict(err) {
 			err = nil
 		}
 		found.ReadOnly, err = denial(err)

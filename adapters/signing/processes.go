@@ -6,13 +6,10 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/purser/purser/fsm/trust"
-	pb "github.com/purser/purser/proto/purser/v1"
 )
 
 // This file tells which process has answered at an address. A session ticket resumes only where it was issued.
@@ -23,8 +20,8 @@ const (
 	confirmations = 12
 	// balancedFor is how long an address must stay with one process after it was seen to alternate.
 	balancedFor = 30 * time.Second
-	// maxProcesses bounds those that are remembered for one address.
-	maxProcesses = 4
+	// These bound the addresses that are remembered for one cluster, and the processes for one address.
+	maxAddresses, maxProcesses = 256, 4
 )
 
 type process struct {
@@ -38,30 +35,6 @@ type ticket = tls.ClientSessionState
 type address struct {
 	seen       []process
 	alternated time.Time
-}
-
-type processes struct {
-	mu sync.Mutex
-	at map[string]address
-}
-
-func (p *processes) get(name string) address {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.at[name]
-}
-
-// set also forgets each address that is no longer among the replicas.
-func (p *processes) set(name string, a address, replicas []*pb.Replica) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.at == nil {
-		p.at = map[string]address{}
-	}
-	p.at[name] = a
-	maps.DeleteFunc(p.at, func(name string, _ address) bool {
-		return !slices.ContainsFunc(replicas, func(r *pb.Replica) bool { return r.GetAddress() == name })
-	})
 }
 
 // identify names the process behind each interview that has tickets, and gives two that share one the same name.
@@ -107,7 +80,7 @@ func (c *cluster) resumes(ctx context.Context, e trust.Probe, in interview, tick
 
 func (c *cluster) name(ctx context.Context, e trust.Probe, in interview) error {
 	name, now := in.answers.GetReplica().GetAddress(), c.env.Now()
-	known := c.processes.get(name)
+	known, _ := c.processes.Get(name)
 	id, steady, err := c.recognise(ctx, e, in, known.seen)
 	if err != nil {
 		return err
@@ -119,7 +92,7 @@ func (c *cluster) name(ctx context.Context, e trust.Probe, in interview) error {
 	if !steady {
 		known.alternated = now
 	}
-	c.processes.set(name, known, e.Replicas.GetReplicas())
+	c.processes.Add(name, known)
 	if in.answers.Balanced = now.Sub(known.alternated).Abs() < balancedFor; !in.answers.GetBalanced() {
 		in.answers.Process = id
 	}

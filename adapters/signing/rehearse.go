@@ -94,7 +94,7 @@ func (s *Snapshot) trials(ctx context.Context) (trials []trial, err error) {
 			if err != nil {
 				return err
 			}
-			return c.objects.RehearseSecret(ctx, secret)
+			return c.objects.PutSecret(ctx, secret, metav1.DryRunAll)
 		}
 	}
 	addSecret := func(name string, pair pki.Pair, role role) {
@@ -104,7 +104,7 @@ func (s *Snapshot) trials(ctx context.Context) (trials []trial, err error) {
 			t.write = mint(secret, pair, role)
 		} else if secret.ResourceVersion != "" {
 			metav1.SetMetaDataAnnotation(&secret.ObjectMeta, annotationNotAfter, forceRegeneration)
-			t.write = func() error { return c.objects.RehearseSecret(ctx, secret) }
+			t.write = func() error { return c.objects.PutSecret(ctx, secret, metav1.DryRunAll) }
 		}
 		trials = append(trials, t)
 	}
@@ -116,7 +116,7 @@ func (s *Snapshot) trials(ctx context.Context) (trials []trial, err error) {
 				if err != nil {
 					return err
 				}
-				return c.objects.RehearseConfigMap(ctx, configMap)
+				return c.objects.PutConfigMap(ctx, configMap, metav1.DryRunAll)
 			}
 		}
 		trials = append(trials, t)

@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
@@ -20,21 +21,19 @@ import (
 // Objects is the namespace that holds a cluster's signers. Every read is live.
 // Errors are those of k8s.io/apimachinery. A Put creates an object that has no
 // resourceVersion, and otherwise updates that version. If it succeeds, the object is then as it was stored.
+// With metav1.DryRunAll, a Put is authorized, admitted and validated, but not stored.
 type Objects interface {
 	GetNamespace(ctx context.Context) (*corev1.Namespace, error)
 	GetSecret(ctx context.Context, name string) (*corev1.Secret, error)
-	PutSecret(ctx context.Context, secret *corev1.Secret) error
+	PutSecret(ctx context.Context, secret *corev1.Secret, dryRun ...string) error
 	DeleteSecret(ctx context.Context, secret *corev1.Secret) error
 	GetConfigMap(ctx context.Context, name string) (*corev1.ConfigMap, error)
-	PutConfigMap(ctx context.Context, configMap *corev1.ConfigMap) error
+	PutConfigMap(ctx context.Context, configMap *corev1.ConfigMap, dryRun ...string) error
 	// ReplayConfigMap visits each version in (after, upTo]. A deleted version has no data.
 	ReplayConfigMap(ctx context.Context, name, after, upTo string, visit func(*corev1.ConfigMap)) error
 	// These two hold one object at a time, however much the namespace has.
 	EachSecret(ctx context.Context, labelSelector string, visit func(*corev1.Secret)) error
 	EachConfigMap(ctx context.Context, visit func(*corev1.ConfigMap)) error
-	// These two are the Puts as server-side dry runs.
-	RehearseSecret(ctx context.Context, secret *corev1.Secret) error
-	RehearseConfigMap(ctx context.Context, configMap *corev1.ConfigMap) error
 }
 
 // APIServers is the guarded cluster, one replica at a time.
@@ -53,8 +52,7 @@ type APIServers interface {
 	ListPods(ctx context.Context, via *pb.Replica, hosted bool) ([]trust.Listed, error)
 	// GetDelegatedAuth reads kube-system/extension-apiserver-authentication.
 	GetDelegatedAuth(ctx context.Context, via *pb.Replica) (*corev1.ConfigMap, error)
-	PutDelegatedAuth(ctx context.Context, via *pb.Replica, configMap *corev1.ConfigMap) error
-	RehearseDelegatedAuth(ctx context.Context, via *pb.Replica, configMap *corev1.ConfigMap) error
+	PutDelegatedAuth(ctx context.Context, via *pb.Replica, configMap *corev1.ConfigMap, dryRun ...string) error
 }
 
 // Env is what a class takes from its process.
@@ -72,7 +70,7 @@ type cluster struct {
 	objects   Objects
 	servers   APIServers
 	env       Env
-	processes processes
+	processes *lru.Cache[string, address]
 }
 
 // Class is one signer class of one cluster. It is for one goroutine at a time.
@@ -105,6 +103,7 @@ type witness struct {
 // NewClasses returns the adapters for the classes of one cluster.
 func NewClasses(specs []trust.Spec, objects Objects, servers APIServers, env Env) (classes []*Class) {
 	shared := &cluster{objects: objects, servers: servers, env: env}
+	shared.processes, _ = lru.New[string, address](maxAddresses) // it fails only for a size of 0
 	for _, spec := range specs {
 		classes = append(classes, shared.newClass(spec, &probeList{}))
 	}

@@ -47,17 +47,23 @@ func readFile[N ~string, T any](name N, read func(io.Reader) (T, error)) (value 
 	return value, err
 }
 
-func readCredentials(name string) ([]leak.Credential, error) {
-	return readFile(name, func(r io.Reader) ([]leak.Credential, error) {
-		data, err := io.ReadAll(io.LimitReader(r, leak.MaxSize+1))
-		if err == nil && len(data) > leak.MaxSize {
-			err = fmt.Errorf("%s is larger than %d MiB, the limit: split it", name, leak.MaxSize>>20)
-		}
+// readUpTo returns one byte more than limit if the file is too large.
+func readUpTo(name string, limit int64) ([]byte, error) {
+	return readFile(name, func(r io.Reader) ([]byte, error) {
+		data, err := io.ReadAll(io.LimitReader(r, limit+1))
 		if err != nil {
 			return nil, badInput(err)
 		}
-		return leak.Find(data, filepath.Dir(name)), nil
+		return data, nil
 	})
+}
+
+func readCredentials(name string) ([]leak.Credential, error) {
+	data, err := readUpTo(name, leak.MaxSize)
+	if len(data) > leak.MaxSize {
+		return nil, badInputf("%s is larger than %d MiB, the limit: split it", name, leak.MaxSize>>20)
+	}
+	return leak.Find(data, filepath.Dir(name)), err
 }
 
 // fileFlag rejects an empty name. A script's unset variable would otherwise skip a check.

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -64,13 +63,7 @@ func readManifest(name string) (*pb.ManifestFile, error) {
 	if name == "" {
 		return nil, badInputf("a file's name is empty")
 	}
-	content, err := readFile(name, func(r io.Reader) ([]byte, error) {
-		content, err := io.ReadAll(io.LimitReader(r, server.MaxManifestSize+1))
-		if err != nil {
-			return nil, badInput(err)
-		}
-		return content, nil
-	})
+	content, err := readUpTo(name, server.MaxManifestSize)
 	return &pb.ManifestFile{Name: strings.ToValidUTF8(inputName(name), "\uFFFD"), Content: content}, err
 }
 

@@ -189,21 +189,13 @@ func checkPublicURL(s string) string {
 	return ""
 }
 
-var clusterName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
-
-func checkClusterName(s string) string {
-	if clusterName.MatchString(s) {
-		return ""
-	}
-	return fmt.Sprintf("%.60q must be 1 to 128 letters, digits, '.', '_' or '-', and start with a letter or digit", s)
-}
-
-func checkLabelName(s string) string {
-	if len(validation.IsDNS1123Label(s)) == 0 {
-		return ""
-	}
-	return fmt.Sprintf("%.60q must be 1 to 63 lower-case letters, digits or '-', and not start or end with '-'", s)
-}
+var (
+	clusterName      = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
+	checkClusterName = yamlread.Matching(clusterName,
+		"1 to 128 letters, digits, '.', '_' or '-', and start with a letter or digit")
+	checkLabelName = yamlread.Matching(regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`),
+		"1 to 63 lower-case letters, digits or '-', and not start or end with '-'")
+)
 
 func checkObjectName(s string) string {
 	switch {

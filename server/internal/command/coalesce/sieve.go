@@ -2,6 +2,7 @@ package coalesce
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -27,8 +28,9 @@ type sieve struct {
 	kind Kind
 	// recent has each record of a denial, or of its repeats, in the last minute.
 	recent []recorded
-	// folds has the denials that may be repeated, by stream, user and key.
-	folds map[string]*fold
+	// folds has the denials that may be repeated, by stream and by key.
+	folds map[string]map[string]*fold
+	size  int
 
 	pastLimit, lost uint64
 	unrecorded      schedule
@@ -58,7 +60,7 @@ func (s *schedule) advance(now time.Time) {
 }
 
 func newSieve(kind Kind) *sieve {
-	return &sieve{kind: kind, folds: map[string]*fold{}}
+	return &sieve{kind: kind, folds: map[string]map[string]*fold{}}
 }
 
 func (s *sieve) hasRoom(user string, now time.Time) bool {
@@ -82,21 +84,14 @@ func (s *sieve) pass(r *pb.Record, now time.Time) (records []*pb.Record) {
 	stream, user, denial := r.GetStream(), r.GetActor().GetName(), s.kind.key(r)
 	if denial == "" {
 		// Earlier denials are recorded before this verdict, and the next denial gets a record of its own.
-		var keys []string
-		for key, f := range s.folds {
-			if f.denial.GetStream() == stream {
-				keys = append(keys, key)
-			}
-		}
-		slices.Sort(keys)
-		for _, key := range keys {
-			records = append(records, s.count(s.folds[key], now)...)
-			delete(s.folds, key)
+		for _, key := range slices.Sorted(maps.Keys(s.folds[stream])) {
+			records = append(records, s.count(s.folds[stream][key], now)...)
+			s.forget(stream, key)
 		}
 		return append(records, r)
 	}
-	key := fmt.Sprintf("%q %s %q %s", stream, r.GetActor().GetKind(), user, denial)
-	if f := s.folds[key]; f != nil {
+	key := fmt.Sprintf("%s %q %s", r.GetActor().GetKind(), user, denial)
+	if f := s.folds[stream][key]; f != nil {
 		f.count, f.seen = f.count+1, now
 		return nil
 	}
@@ -104,11 +99,22 @@ func (s *sieve) pass(r *pb.Record, now time.Time) (records []*pb.Record) {
 		s.pastLimit++
 		return nil
 	}
-	if s.recent = append(s.recent, recorded{now, user}); len(s.folds) < maxFolds {
-		s.folds[key] = &fold{denial: r, seen: now}
-		s.folds[key].advance(now)
+	if s.recent = append(s.recent, recorded{now, user}); s.size < maxFolds {
+		if s.folds[stream] == nil {
+			s.folds[stream] = map[string]*fold{}
+		}
+		f := &fold{denial: r, seen: now}
+		f.advance(now)
+		s.folds[stream][key], s.size = f, s.size+1
 	}
 	return []*pb.Record{r}
+}
+
+func (s *sieve) forget(stream, key string) {
+	delete(s.folds[stream], key)
+	if s.size--; len(s.folds[stream]) == 0 {
+		delete(s.folds, stream)
+	}
 }
 
 func (s *sieve) count(f *fold, now time.Time) []*pb.Record {
@@ -123,13 +129,15 @@ func (s *sieve) count(f *fold, now time.Time) []*pb.Record {
 
 // flush returns the counts that are due, or all of them.
 func (s *sieve) flush(now time.Time, all bool) (records []*pb.Record) {
-	for key, f := range s.folds {
-		quiet := now.Sub(f.seen) >= quietTime
-		if all || (quiet || !now.Before(f.next)) && s.hasRoom(f.denial.GetActor().GetName(), now) {
-			records = append(records, s.count(f, now)...)
-		}
-		if quiet && f.count == 0 {
-			delete(s.folds, key)
+	for stream, folds := range s.folds {
+		for key, f := range folds {
+			quiet := now.Sub(f.seen) >= quietTime
+			if all || (quiet || !now.Before(f.next)) && s.hasRoom(f.denial.GetActor().GetName(), now) {
+				records = append(records, s.count(f, now)...)
+			}
+			if quiet && f.count == 0 {
+				s.forget(stream, key)
+			}
 		}
 	}
 

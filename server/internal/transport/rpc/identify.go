@@ -124,9 +124,7 @@ func (s credentialService) loggedSigners(ctx context.Context) (all []*signers) {
 		}
 		each := &signers{class: c}
 		for _, signer := range slices.Backward(c.GetSigners()) {
-			if cert, err := trust.ParseCert(signer.GetCertificate().GetDer()); err == nil {
-				each.certs = append(each.certs, cert)
-			}
+			each.certs = append(each.certs, trust.ParseLogged(signer.GetCertificate())...)
 		}
 		all = append(all, each)
 	}

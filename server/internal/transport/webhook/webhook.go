@@ -116,6 +116,9 @@ func (h *Webhook) read(w http.ResponseWriter, r *http.Request, source io.Reader,
 }
 
 func isJSON(contentType string) bool {
+	if contentType == "application/json" {
+		return true
+	}
 	name, _, err := mime.ParseMediaType(contentType)
 	return err == nil && name == "application/json"
 }
