@@ -1,4 +1,4 @@
-# purser agent only needs to read one ConfigMap.
+# purser agent reads the CA bundle with its order, and writes its own report.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: purser-agent, namespace: purser-system}
@@ -9,8 +9,13 @@ metadata: {name: purser-agent, namespace: purser-system}
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [total-client-ca]
+    resourceNames: [total-client-ca, total-client-ca-order, total-client-ca-reports]
     verbs: [get, list, watch]
+  # With a name, create allows only a server-side apply of that one object.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [total-client-ca-reports]
+    verbs: [create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

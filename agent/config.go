@@ -1,0 +1,92 @@
+package agent
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// DefaultPort is the API server's port, unless another is configured.
+const DefaultPort = 6443
+
+const maxConfigSize = 64 << 10
+
+// Config is the agent's YAML file. Each key has a flag of the same meaning.
+type Config struct {
+	// Name tells the agent from the others of its cluster. The default is the host's name.
+	Name string `yaml:"name,omitempty"`
+	// Cluster and PurserKey say whose orders to follow. Without them, the agent takes those of the first order.
+	Cluster   string `yaml:"cluster,omitempty"`
+	PurserKey string `yaml:"purserKey,omitempty"`
+	// NodeKeyFile has the key that signs the agent's reports. Without it, they are only hints.
+	NodeKeyFile   string `yaml:"nodeKeyFile,omitempty"`
+	Kubeconfig    string `yaml:"kubeconfig,omitempty"`
+	Namespace     string `yaml:"namespace"`
+	ConfigMap     string `yaml:"configMap"`
+	BaseCA        string `yaml:"baseCA"`
+	Out           string `yaml:"out"`
+	APIServerPort uint16 `yaml:"apiServerPort,omitempty"`
+}
+
+// LoadConfig reads a file. Relative paths in it start at its folder.
+func LoadConfig(path string) (c Config, err error) {
+	file, err := os.Open(path) //nolint:gosec // the user names the file
+	if err != nil {
+		return c, fmt.Errorf("cannot read the agent's config: %w", err)
+	}
+	defer func() { _ = file.Close() }()
+	data, err := io.ReadAll(io.LimitReader(file, maxConfigSize+1))
+	if len(data) > maxConfigSize {
+		err = fmt.Errorf("it is larger than %d KiB", maxConfigSize>>10)
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	for decoder.KnownFields(true); err == nil; {
+		err = decoder.Decode(&c)
+	}
+	if !errors.Is(err, io.EOF) {
+		return c, fmt.Errorf("%s is not an agent's config, as purser init writes it: %w", path, err)
+	}
+	for _, name := range []*string{&c.NodeKeyFile, &c.Kubeconfig, &c.BaseCA, &c.Out} {
+		if *name != "" && !filepath.IsAbs(*name) {
+			*name = filepath.Join(filepath.Dir(path), *name)
+		}
+	}
+	if c.Namespace == "" || c.ConfigMap == "" || c.BaseCA == "" || c.Out == "" {
+		return c, fmt.Errorf("%s must set namespace, configMap, baseCA and out", path)
+	}
+	return c, nil
+}
+
+// complete fills in the defaults, and checks the names.
+func (c *Config) complete() (err error) {
+	if c.APIServerPort == 0 {
+		c.APIServerPort = DefaultPort
+	}
+	if c.Name == "" {
+		if c.Name, err = os.Hostname(); err != nil {
+			return fmt.Errorf("the host has no name, so give the agent one: %w", err)
+		}
+	}
+	switch {
+	case len(validation.IsDNS1123Label(c.Namespace))+len(validation.IsDNS1123Subdomain(c.ConfigMap)) > 0:
+		return fmt.Errorf("--namespace %.70q and --configmap %.260q must be Kubernetes names", c.Namespace, c.ConfigMap)
+	case len(validation.IsConfigMapKey(c.reportKey())) > 0:
+		return fmt.Errorf("the name %.260q must be up to 240 letters, digits, '.', '_' or '-': set --name", c.Name)
+	}
+	return nil
+}
+
+// reportKey has the port, since the agents of one host may share its name.
+func (c *Config) reportKey() string { return fmt.Sprintf("%s.%d", c.Name, c.APIServerPort) }
+
+// StateFile is where the agent keeps its last good order, and whose orders it follows.
+func (c *Config) StateFile() string { return c.Out + ".state" }
+
+// OrderFile is where a person can put a signed order.
+func (c *Config) OrderFile() string { return c.Out + ".order" }
