@@ -43,6 +43,7 @@ linters:
             - embed$
             - errors$
             - fmt$
+            - iter$
             - maps$
             - slices$
             - strconv$

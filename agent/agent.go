@@ -1,58 +1,93 @@
-// Package agent writes a ConfigMap's CA bundle to an API server's client CA file, where no kubelet mounts it.
+// Package agent runs beside an API server. It writes the server's client CA file, and ends its open sessions.
 package agent
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"github.com/rs/zerolog"
+	"golang.org/x/mod/sumdb/note"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/adapters/signing"
+	"github.com/purser/purser/agent/sockets"
 	"github.com/purser/purser/fsm/trust"
-	"github.com/purser/purser/fsm/words"
+	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// recheckEvery covers a changed base CA, a damaged output file, and a watch that has gone quiet.
-const recheckEvery = 5 * time.Second
+const (
+	// recheckEvery covers a changed base CA, a damaged output file, and a watch that has gone quiet.
+	recheckEvery = 5 * time.Second
+	// glanceEvery is for an order that a person puts on the node.
+	glanceEvery = time.Second
+	// callTimeout keeps an API server that hangs from holding up such an order.
+	callTimeout = 3 * time.Second
+)
 
-var errTooMany = fmt.Errorf("so many CAs that their names do not fit into a TLS handshake (%d KiB), "+
-	"and no client could connect: take out those that are not needed", trust.MaxNameBytes>>10)
-
-// Source is the namespace that holds the bundle.
+// Source is the namespace that holds the bundle, the order and the reports.
 type Source interface {
 	GetConfigMap(ctx context.Context, name string) (*corev1.ConfigMap, error)
-	WatchConfigMap(ctx context.Context, name string, changed func())
+	WatchConfigMap(ctx context.Context, name string, seen func(*corev1.ConfigMap))
+	ApplyConfigMapKey(ctx context.Context, name, key, value string) error
 }
 
-// Agent keeps the file Out equal to the file BaseCA plus a ConfigMap's bundle.
-//
-// kube-apiserver ignores an empty or garbled file while it runs, and then fails to start. It silently drops the CAs
-// of a truncated file, and fails every handshake if there are too many CAs. So the agent validates all that it reads,
-// writes by atomic rename, and always includes the base CA.
-type Agent struct {
-	Source    Source
-	ConfigMap string
-	BaseCA    string
-	Out       string
-	Log       zerolog.Logger
+// Credential is the agent's own token or client certificate.
+type Credential interface {
+	// Expiry is zero if it is not known.
+	Expiry() time.Time
+	Findings() []*pb.Finding
+}
 
+// Agent keeps the file Out equal to the file BaseCA plus the CAs of Purser's last order, and ends sessions when an
+// order asks. Until there is an order, and under delegated signing, the CAs are those of the ConfigMap's bundle.
+type Agent struct {
+	Config
+	Source Source
+	// Credential may be nil.
+	Credential Credential
+	Log        zerolog.Logger
+
+	state state
+	// saved is the state as it is on disk.
+	saved []byte
 	// bundle is the last valid bundle. It is nil until the ConfigMap has been read.
 	bundle  trust.Certs
-	problem string
+	wroteAt time.Time
+	// newest is the highest resourceVersion that has had an order.
+	newest uint64
+
+	signer   note.Signer
+	reporter reporter
+	// cannotEnd is nil if the agent can end sessions.
+	cannotEnd error
+	problems  map[task]string
 }
+
+// task is something that can fail by itself.
+type task string
+
+const (
+	taskRead     task = "read the bundle"
+	taskOrder    task = "take the order"
+	taskHand     task = "take the order file"
+	taskWrite    task = "write the client CA file"
+	taskSessions task = "end sessions"
+	taskReport   task = "report"
+)
 
 // Check returns an error if the agent could never work, and writes the first output file.
 func (a *Agent) Check() error {
+	a.problems = map[task]string{}
+	if err := a.complete(); err != nil {
+		return err
+	}
 	if _, err := a.base(); err != nil {
 		return err
 	}
@@ -61,6 +96,12 @@ func (a *Agent) Check() error {
 	if baseErr == nil && outErr == nil && os.SameFile(base, out) {
 		return errors.New("--out is the same file as --base-ca, so a revoked CA could never leave it: choose another path")
 	}
+	if err := cmp.Or(a.loadState(), a.loadSigner()); err != nil {
+		return err
+	}
+	if a.cannotEnd = sockets.Try(); a.cannotEnd != nil {
+		a.Log.Warn().Err(a.cannotEnd).Msg("cannot end sessions, so a revocation may need a restart of the API server")
+	}
 	// The API server cannot start without the file, and the ConfigMap may be behind that API server.
 	if err := a.write(); !errors.Is(err, errTooMany) { // Run reports errTooMany
 		return err
@@ -68,135 +109,106 @@ func (a *Agent) Check() error {
 	return nil
 }
 
-// Run keeps the file up to date until ctx ends.
+// Run works until ctx ends.
 func (a *Agent) Run(ctx context.Context) {
-	changed := make(chan struct{}, 1)
+	seen := make(chan *corev1.ConfigMap, 16)
 	var watching sync.WaitGroup
 	defer watching.Wait()
-	watching.Go(func() {
-		a.Source.WatchConfigMap(ctx, a.ConfigMap, func() {
-			select {
-			case changed <- struct{}{}:
-			default:
-			}
+	for _, name := range []string{a.ConfigMap, a.ConfigMap + trust.OrderSuffix, a.ConfigMap + trust.ReportsSuffix} {
+		watching.Go(func() {
+			a.Source.WatchConfigMap(ctx, name, func(configMap *corev1.ConfigMap) {
+				select {
+				case seen <- configMap:
+				case <-ctx.Done():
+				}
+			})
 		})
-	})
-	ticker := time.NewTicker(recheckEvery)
-	defer ticker.Stop()
-	for {
-		err := errors.Join(a.read(ctx), a.write())
-		if ctx.Err() != nil {
-			return
-		}
-		a.report(err)
+	}
+	a.poll(ctx)
+	for recheck, glance := time.Tick(recheckEvery), time.Tick(glanceEvery); ctx.Err() == nil; {
+		a.act(ctx)
 		select {
-		case <-changed:
-		case <-ticker.C:
+		case configMap := <-seen:
+			a.see(ctx, configMap)
+		case <-recheck:
+			a.poll(ctx)
+		case <-glance:
+			a.note(taskHand, a.takeOrderFile())
 		case <-ctx.Done():
-			return
 		}
 	}
 }
 
-// report logs a problem once, not on each try.
-func (a *Agent) report(err error) {
+// see takes the order from each version, since an intruder may overwrite it before the agent could read it again.
+func (a *Agent) see(ctx context.Context, configMap *corev1.ConfigMap) {
+	if configMap.Name == a.ConfigMap+trust.ReportsSuffix {
+		a.reporter.see(configMap, a.id())
+		return
+	}
+	a.takeOrder(configMap)
+	if configMap.Name == a.ConfigMap && a.state.FollowsBundle() {
+		a.readBundle(ctx) // nothing orders the bundle's versions, and a stale cache could bring back a pruned CA
+	}
+}
+
+func (a *Agent) get(ctx context.Context, name string) (*corev1.ConfigMap, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return a.Source.GetConfigMap(ctx, name)
+}
+
+// poll reads all three ConfigMaps. The other two may be missing, or forbidden by an older role.
+func (a *Agent) poll(ctx context.Context) {
+	if !a.readBundle(ctx) {
+		return
+	}
+	if order, err := a.get(ctx, a.ConfigMap+trust.OrderSuffix); err == nil {
+		a.takeOrder(order)
+	}
+	if reports, err := a.get(ctx, a.ConfigMap+trust.ReportsSuffix); err == nil || apierrors.IsNotFound(err) {
+		a.reporter.see(cmp.Or(reports, &corev1.ConfigMap{}), a.id())
+	}
+}
+
+// readBundle reports whether the API server has answered.
+func (a *Agent) readBundle(ctx context.Context) bool {
+	configMap, err := a.get(ctx, a.ConfigMap)
+	answered := err == nil || errors.As(err, new(apierrors.APIStatus))
+	if err == nil {
+		a.takeOrder(configMap)
+		var bundle trust.Certs
+		if bundle, err = parse(pki.BundleIn(configMap, signing.BundleKey)); err == nil {
+			a.bundle = bundle
+		} else {
+			err = fmt.Errorf("%s in ConfigMap %s %w", signing.BundleKey, a.ConfigMap, err)
+		}
+	}
+	if ctx.Err() == nil {
+		a.note(taskRead, err)
+	}
+	return answered
+}
+
+// act brings the node up to what the agent knows, and reports.
+func (a *Agent) act(ctx context.Context) {
+	// The order is saved first, so that no crash lets an older order in after this one was in force.
+	saveErr := a.saveState()
+	err := a.write()
+	if a.note(taskWrite, errors.Join(saveErr, err)); err == nil || errors.Is(err, errTooMany) {
+		a.endSessions()
+	}
+	if err := a.report(ctx); ctx.Err() == nil {
+		a.note(taskReport, err)
+	}
+}
+
+// note logs a problem once, not on each try.
+func (a *Agent) note(t task, err error) {
 	switch {
 	case err == nil:
-		a.problem = ""
-	case err.Error() != a.problem:
-		a.problem = err.Error()
-		a.Log.Warn().Err(err).Msg("the client CA file is not up to date")
+		delete(a.problems, t)
+	case err.Error() != a.problems[t]:
+		a.problems[t] = err.Error()
+		a.Log.Warn().Err(err).Msg("cannot " + string(t))
 	}
-}
-
-// read queries the API server, since a stale cache could bring back a CA that was pruned.
-func (a *Agent) read(ctx context.Context) error {
-	configMap, err := a.Source.GetConfigMap(ctx, a.ConfigMap)
-	if err != nil {
-		return err
-	}
-	bundle, err := parse(pki.BundleIn(configMap, signing.BundleKey))
-	if err != nil {
-		return fmt.Errorf("%s in ConfigMap %s %w", signing.BundleKey, a.ConfigMap, err)
-	}
-	a.bundle = bundle
-	return nil
-}
-
-func (a *Agent) base() (trust.Certs, error) {
-	text, err := os.ReadFile(a.BaseCA)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the base CA: %w", err)
-	}
-	base, err := parse(string(text))
-	if err != nil {
-		return nil, fmt.Errorf("the base CA file %s %w", a.BaseCA, err)
-	}
-	if base.NameBytes() > trust.MaxNameBytes {
-		return nil, fmt.Errorf("the base CA file %s has %w", a.BaseCA, errTooMany)
-	}
-	return base, nil
-}
-
-func (a *Agent) write() error {
-	base, err := a.base()
-	if err != nil {
-		return err
-	}
-	current, _ := os.ReadFile(a.Out) // an unreadable file is rewritten
-	written, _ := parse(string(current))
-	bundle := a.bundle
-	if bundle == nil {
-		bundle = written // a restart while the cluster is down must not take trust away
-	}
-	all := slices.Concat(base, bundle).Distinct()
-	if all.NameBytes() > trust.MaxNameBytes {
-		tooMany := fmt.Errorf("no CA is added, since ConfigMap %s and the base CA file together have %w",
-			a.ConfigMap, errTooMany)
-		return errors.Join(tooMany, a.replace(current, withinLimit(base, bundle, written)))
-	}
-	if a.bundle == nil && len(all) == len(written.Distinct()) {
-		return nil
-	}
-	return a.replace(current, all)
-}
-
-// withinLimit returns the base CA, and the written CAs that are still in the bundle, as many as fit.
-// So a revoked CA is removed even when no new CA can be added.
-func withinLimit(base, bundle, written trust.Certs) trust.Certs {
-	room := trust.MaxNameBytes
-	return slices.DeleteFunc(slices.Concat(base, bundle).Distinct(), func(c *trust.Cert) bool {
-		if !base.Has(c.Fingerprint) && !written.Has(c.Fingerprint) {
-			return true
-		}
-		room -= trust.Certs{c}.NameBytes()
-		return room < 0
-	})
-}
-
-func (a *Agent) replace(current []byte, all trust.Certs) error {
-	var want []byte
-	for _, c := range all {
-		want = append(want, pki.EncodeCert(c)...)
-	}
-	if bytes.Equal(current, want) {
-		return nil
-	}
-	tempDir := renameio.WithTempDir(filepath.Dir(a.Out))
-	if err := renameio.WriteFile(a.Out, want, 0o644, tempDir, renameio.IgnoreUmask()); err != nil {
-		return fmt.Errorf("cannot write %s: %w", a.Out, err)
-	}
-	a.Log.Info().Str("file", a.Out).Int("cas", len(all)).Msg("wrote the client CA file")
-	return nil
-}
-
-func parse(text string) (trust.Certs, error) {
-	certs, damaged := pki.ParseBundle(text)
-	switch {
-	case damaged > 0:
-		return nil, fmt.Errorf("has %s that cannot be read", words.Count(damaged, "certificate block"))
-	case len(certs) == 0:
-		return nil, errors.New("has no PEM certificate")
-	}
-	return certs, nil
 }

@@ -28,7 +28,13 @@ func (s *source) GetConfigMap(context.Context, string) (*corev1.ConfigMap, error
 	return nil, errors.New("down")
 }
 
-func (*source) WatchConfigMap(context.Context, string, func()) {}
+func (*source) WatchConfigMap(context.Context, string, func(*corev1.ConfigMap)) {}
+
+func (*source) ApplyConfigMapKey(context.Context, string, string, string) error { return nil }
+
+func config(baseCA, out string) agent.Config {
+	return agent.Config{Namespace: "purser", ConfigMap: "total", BaseCA: baseCA, Out: out}
+}
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -47,7 +53,7 @@ func TestTheFileIsAlwaysGood(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		base, one, two := newCA(t, "base"), newCA(t, "one"), newCA(t, "two")
 		dir, from := t.TempDir(), &source{}
-		settings := agent.Agent{Source: from, BaseCA: filepath.Join(dir, "base.crt"), Out: filepath.Join(dir, "out.crt")}
+		settings := agent.Agent{Source: from, Config: config(filepath.Join(dir, "base.crt"), filepath.Join(dir, "out.crt"))}
 		must(t, os.WriteFile(settings.BaseCA, []byte("\uFEFF"+strings.ReplaceAll(base, "\n", "\r\n")), 0o600))
 		start := func() (stop func()) {
 			a := settings
@@ -84,7 +90,7 @@ func TestTheFileIsAlwaysGood(t *testing.T) {
 func TestOutMustNotBeTheBase(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "ca.crt")
 	must(t, os.WriteFile(path, []byte(newCA(t, "base")), 0o600))
-	if err := (&agent.Agent{BaseCA: path, Out: path}).Check(); err == nil || !strings.Contains(err.Error(), "same file") {
+	if err := (&agent.Agent{Config: config(path, path)}).Check(); err == nil || !strings.Contains(err.Error(), "same file") {
 		t.Errorf("got %v", err)
 	}
 }

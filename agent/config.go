@@ -10,6 +10,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/purser/purser/adapters/orders"
 )
 
 // DefaultPort is the API server's port, unless another is configured.
@@ -17,7 +19,7 @@ const DefaultPort = 6443
 
 const maxConfigSize = 64 << 10
 
-// Config is the agent's YAML file. Each key has a flag of the same meaning.
+// Config is the agent's YAML file, or its flags.
 type Config struct {
 	// Name tells the agent from the others of its cluster. The default is the host's name.
 	Name string `yaml:"name,omitempty"`
@@ -76,14 +78,13 @@ func (c *Config) complete() (err error) {
 	switch {
 	case len(validation.IsDNS1123Label(c.Namespace))+len(validation.IsDNS1123Subdomain(c.ConfigMap)) > 0:
 		return fmt.Errorf("--namespace %.70q and --configmap %.260q must be Kubernetes names", c.Namespace, c.ConfigMap)
-	case len(validation.IsConfigMapKey(c.reportKey())) > 0:
+	case len(validation.IsConfigMapKey(c.id())) > 0:
 		return fmt.Errorf("the name %.260q must be up to 240 letters, digits, '.', '_' or '-': set --name", c.Name)
 	}
 	return nil
 }
 
-// reportKey has the port, since the agents of one host may share its name.
-func (c *Config) reportKey() string { return fmt.Sprintf("%s.%d", c.Name, c.APIServerPort) }
+func (c *Config) id() string { return orders.AgentID(c.Name, uint32(c.APIServerPort)) }
 
 // StateFile is where the agent keeps its last good order, and whose orders it follows.
 func (c *Config) StateFile() string { return c.Out + ".state" }

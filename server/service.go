@@ -115,6 +115,7 @@ func (s *service) serve(ctx context.Context, dir *recovery.Dir, log *recovery.Lo
 		return err
 	}
 	n := controller.New(log.Projection, s.accounts, time.Now, s.Log)
+	n.Keys = log.Signer.Keyring()
 	api, local, stop := s.startAPI(ctx, n, log.Signer, rpc.Services)
 	defer stop()
 

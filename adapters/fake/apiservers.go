@@ -31,7 +31,7 @@ type apiServers struct {
 }
 
 func (s apiServers) Survey(context.Context) (trust.APIServers, error) {
-	found := trust.APIServers{Replicas: &pb.ReplicaSet{}, ClientCerts: s.OwnCerts}
+	found := trust.APIServers{Replicas: &pb.ReplicaSet{}, ClientCerts: s.OwnCerts, HoldsSigner: s.HoldsSecrets}
 	for _, address := range s.addresses {
 		found.Replicas.Replicas = append(found.Replicas.Replicas, &pb.Replica{Address: address})
 	}

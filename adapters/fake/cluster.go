@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/purser/purser/adapters/orders"
 	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/adapters/signing"
 	"github.com/purser/purser/fsm/trust"
@@ -34,6 +35,8 @@ type Cluster struct {
 	ReadOnlyDelegatedAuth bool
 	// HideClientCAs keeps the replicas from naming their client CAs in a handshake.
 	HideClientCAs bool
+	// HoldsSecrets puts the namespace into the guarded cluster itself.
+	HoldsSecrets bool
 	// Admit, if set, may refuse the data of a Secret, as a webhook would.
 	Admit func(data map[string][]byte) error
 
@@ -132,6 +135,7 @@ func (c *Cluster) storeSecret(secret *corev1.Secret) {
 	secret.ResourceVersion = c.nextVersion()
 	c.secrets[secret.Name] = secret
 	c.Changed(secret.Name, secret.ResourceVersion)
+	c.showSessions(secret)
 }
 
 // Bundle returns the PEM text in a ConfigMap.
@@ -144,7 +148,22 @@ func (c *Cluster) Bundle(name string) string {
 
 // SetBundle replaces the PEM text in a ConfigMap.
 func (c *Cluster) SetBundle(name, text string) {
-	data := map[string]string{signing.BundleKey: text}
+	data := c.ConfigMap(name)
+	data[signing.BundleKey] = text
+	c.SetConfigMap(name, data)
+}
+
+// ConfigMap returns a copy of a ConfigMap's data, which is empty if there is no such ConfigMap.
+func (c *Cluster) ConfigMap(name string) map[string]string {
+	data := map[string]string{}
+	if configMap := c.configMaps[name]; configMap != nil {
+		maps.Copy(data, configMap.Data)
+	}
+	return data
+}
+
+// SetConfigMap replaces all of a ConfigMap's data.
+func (c *Cluster) SetConfigMap(name string, data map[string]string) {
 	c.storeConfigMap(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: data})
 }
 
@@ -152,8 +171,9 @@ func (c *Cluster) storeConfigMap(configMap *corev1.ConfigMap) {
 	configMap = configMap.DeepCopy()
 	configMap.ResourceVersion = c.nextVersion()
 	c.configMaps[configMap.Name], c.stored = configMap, append(c.stored, configMap)
-	if configMap.Name == c.total {
-		c.publish(c.Bundle(c.total))
-	}
 	c.Changed(configMap.Name, configMap.ResourceVersion)
+	if configMap.Name == c.total || configMap.Name == c.total+trust.OrderSuffix {
+		c.publish(c.Bundle(c.total), configMap.Data[orders.Key])
+		c.runAgents()
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/purser/purser/adapters/signing"
+	"github.com/purser/purser/fsm/trust"
 )
 
 // Objects returns the namespace as Purser calls it.
@@ -66,6 +67,9 @@ func (o objects) GetSecret(_ context.Context, name string) (*corev1.Secret, erro
 }
 
 func (o objects) GetConfigMap(_ context.Context, name string) (*corev1.ConfigMap, error) {
+	if name == o.total+trust.ReportsSuffix {
+		o.runAgents()
+	}
 	return get(o.Cluster, "ConfigMap", &o.configMaps, name)
 }
 

@@ -16,14 +16,15 @@ import (
 const delegatedAuthKey, requestHeaderKey = "client-ca-file", "requestheader-client-ca-file"
 
 type publication struct {
-	at  time.Time
-	cas trust.Certs
+	at    time.Time
+	cas   trust.Certs
+	order string
 }
 
 // publish ignores a bundle that an API server would not load.
-func (c *Cluster) publish(text string) {
+func (c *Cluster) publish(text, order string) {
 	if cas, damaged := pki.ParseBundle(text); len(cas) > 0 && damaged == 0 {
-		c.published = append(c.published, publication{c.env.Now(), cas})
+		c.published = append(c.published, publication{c.env.Now(), cas, order})
 	}
 }
 
@@ -49,6 +50,10 @@ type Replica struct {
 	// ticket identifies the replica's process.
 	ticket  *tls.ClientSessionState
 	renewed time.Time
+	// cas is what the replica has from the bundle. agent is nil where a kubelet delivers that.
+	cas      trust.Certs
+	agent    *agent
+	sessions []*Session
 }
 
 // Replicas returns the replicas, in the order of their addresses in the config.
@@ -62,8 +67,11 @@ func (r *Replica) host() string {
 	return host
 }
 
-// Restart replaces the replica's process. The new process trusts the same CAs.
-func (r *Replica) Restart() { r.ticket = &tls.ClientSessionState{} }
+// Restart replaces the replica's process, which ends its sessions. The new process trusts the same CAs.
+func (r *Replica) Restart() {
+	r.ticket = &tls.ClientSessionState{}
+	r.endSessions()
+}
 
 // SetLag sets how long a bundle takes to reach the replica.
 func (r *Replica) SetLag(lag time.Duration) {
@@ -82,7 +90,7 @@ func (r *Replica) Trusted() trust.Certs {
 	if r.load(); r.loaded == 0 {
 		return nil
 	}
-	return slices.Concat(r.Base, r.cluster.published[r.loaded-1].cas)
+	return slices.Concat(r.Base, r.cas)
 }
 
 // Coming returns the CAs of the bundles that have been written, but that the replica has not loaded yet.
@@ -97,8 +105,14 @@ func (r *Replica) Coming() (cas trust.Certs) {
 func (r *Replica) load() {
 	c := r.cluster
 	arrived := func(p publication) bool { return r.lag == 0 || !c.env.Now().Before(p.at.Add(r.lag)) }
-	for ; !r.frozen && r.loaded < len(c.published) && arrived(c.published[r.loaded]); r.loaded++ {
-		c.shareTrust(delegatedAuthKey, c.published[r.loaded].cas)
+	for !r.frozen && r.loaded < len(c.published) && arrived(c.published[r.loaded]) {
+		p := c.published[r.loaded]
+		if r.loaded++; r.agent == nil {
+			r.cas = p.cas
+		} else {
+			r.agent.deliver(p)
+		}
+		c.shareTrust(delegatedAuthKey, r.cas)
 	}
 }
 

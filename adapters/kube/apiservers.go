@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 
@@ -34,6 +33,7 @@ type APIServers struct {
 	namespace    *Namespace
 	guest        Guest
 	leaseVerdict leaseVerdict
+	locator      locator
 
 	mu     sync.Mutex
 	config *rest.Config // as of the last Survey
@@ -48,7 +48,7 @@ func (n *Namespace) APIServers(guest Guest) *APIServers {
 
 // Survey finds the replicas and the credentials.
 func (s *APIServers) Survey(ctx context.Context) (trust.APIServers, error) {
-	found := trust.APIServers{Replicas: &pb.ReplicaSet{}}
+	found := trust.APIServers{Replicas: &pb.ReplicaSet{}, HoldsSigner: true, Unreached: true}
 	for _, address := range s.guest.Addresses {
 		found.Replicas.Replicas = append(found.Replicas.Replicas, &pb.Replica{Address: address})
 	}
@@ -78,12 +78,7 @@ func (s *APIServers) Survey(ctx context.Context) (trust.APIServers, error) {
 		found.ClientCerts = append(found.ClientCerts, certs...)
 	}
 	found.ServerCAs, _ = pki.ParseBundle(string(config.CAData))
-	managementCAs, _ := pki.ParseBundle(string(management.CAData))
 	found.Unverified, found.ServerName = config.Insecure, config.ServerName
-	// If the two clusters may be the same, assume that they are, so that the risk is reported.
-	found.HoldsSigner = config.Host == management.Host ||
-		slices.ContainsFunc(found.ServerCAs, func(c *trust.Cert) bool { return managementCAs.HasKey(c.KeyID) })
-
 	var roots *x509.CertPool
 	if len(config.CAData) > 0 {
 		roots = x509.NewCertPool()
@@ -92,8 +87,9 @@ func (s *APIServers) Survey(ctx context.Context) (trust.APIServers, error) {
 		}
 	}
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.config, s.roots = config, roots
+	s.mu.Unlock()
+	s.locate(ctx, &found)
 	return found, nil
 }
 

@@ -3,6 +3,8 @@ package kube
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/dynamic"
 	appsv1client "k8s.io/client-go/kubernetes/typed/apps/v1"
 	authenticationv1client "k8s.io/client-go/kubernetes/typed/authentication/v1"
@@ -149,6 +152,17 @@ func (n *Namespace) GetConfigMap(ctx context.Context, name string) (*corev1.Conf
 // PutConfigMap creates a ConfigMap or, if it has a resourceVersion, updates that version.
 func (n *Namespace) PutConfigMap(ctx context.Context, configMap *corev1.ConfigMap, dryRun ...string) error {
 	err := put(ctx, n.client.config.Host, n.client.core.ConfigMaps(n.name), configMap, dryRun...)
+	return n.client.advise(err, n.rights)
+}
+
+// ApplyConfigMapKey sets one key by server-side apply, and creates the ConfigMap if it is missing.
+func (n *Namespace) ApplyConfigMapKey(ctx context.Context, name, key, value string) error {
+	_, err := call(ctx, n.client.config.Host, func(ctx context.Context) (*corev1.ConfigMap, error) {
+		sum := sha256.Sum256([]byte(key)) // a manager's name may be shorter than a key
+		options := metav1.ApplyOptions{FieldManager: fmt.Sprintf("purser-agent-%x", sum[:8]), Force: true}
+		data := applycorev1.ConfigMap(name, n.name).WithData(map[string]string{key: value})
+		return n.client.core.ConfigMaps(n.name).Apply(ctx, data, options)
+	})
 	return n.client.advise(err, n.rights)
 }
 

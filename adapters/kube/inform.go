@@ -36,7 +36,7 @@ type informer[T object, L runtime.Object] struct {
 	trim func(T)
 	seen func(object T, gone bool)
 	// failing is called with each failure, and with nil once the watch works and its first list is in.
-	// If failing is nil, failures are only logged, and access is not checked.
+	// If failing is nil, access is not checked.
 	failing func(error)
 }
 
@@ -92,9 +92,7 @@ func (in informer[T, L]) run(ctx context.Context, c *Client) {
 			err = hidden.error
 		}
 		if err != nil {
-			if failures++; in.failing == nil {
-				cache.DefaultWatchErrorHandler(ctx, reflector, err)
-			} else if failures > 1 || definite(err) {
+			if failures++; failures > 1 || definite(err) {
 				health.setWatch(err)
 			}
 		}

@@ -56,6 +56,8 @@ func (d digests) read(path string) ([]byte, error) {
 	return bytes.TrimPrefix(data, []byte("\uFEFF")), err
 }
 
+const podOrigin = "the pod's service account"
+
 var urlPassword = regexp.MustCompile(`//[^/\s]*@`)
 
 // withoutPassword drops the user and password of a URL that client-go quotes, and the chain that still has them.
@@ -66,7 +68,7 @@ func withoutPassword(err error) error {
 // load reads the current context of a kubeconfig file or, with no path, the pod's service account.
 // It returns the digests of the files that it has read, even after an error.
 func load(path string) (*loaded, digests, error) {
-	l, files := &loaded{origin: "the pod's service account"}, digests{}
+	l, files := &loaded{origin: podOrigin}, digests{}
 	if path != "" {
 		l.origin, files[path] = "kubeconfig "+path, digest(path)
 	}

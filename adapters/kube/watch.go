@@ -5,6 +5,7 @@ import (
 	"context"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -44,11 +45,19 @@ func (n *Namespace) Watch(ctx context.Context, changed func(name, version string
 	}
 }
 
-// WatchConfigMap is Watch for one ConfigMap, and needs rights only to that ConfigMap. It logs its failures.
-func (n *Namespace) WatchConfigMap(ctx context.Context, name string, changed func()) {
-	in := n.client.names(scope{"configmaps", n.name}, func(_, _, _ string) { changed() })
-	in.selector = byName(name, "")
-	in.run(ctx, n.client)
+// WatchConfigMap calls seen with each version of one ConfigMap, and needs rights only to that ConfigMap.
+// A deleted ConfigMap has no data. Failures are retried in silence, so the caller must also poll.
+func (n *Namespace) WatchConfigMap(ctx context.Context, name string, seen func(*corev1.ConfigMap)) {
+	informer[*corev1.ConfigMap, *corev1.ConfigMapList]{
+		scope: scope{"configmaps", n.name}, objects: n.client.core.ConfigMaps(n.name), selector: byName(name, ""),
+		kind: &corev1.ConfigMap{}, trim: func(m *corev1.ConfigMap) { m.ManagedFields = nil },
+		seen: func(m *corev1.ConfigMap, gone bool) {
+			if gone {
+				m = &corev1.ConfigMap{ObjectMeta: m.ObjectMeta}
+			}
+			seen(m)
+		},
+	}.run(ctx, n.client)
 }
 
 type notify func(namespace, name, version string)

@@ -105,11 +105,11 @@ func BundleIn(configMap *corev1.ConfigMap, key string) string {
 	if err != nil {
 		return string(data)
 	}
-	var text []byte
+	var parsed trust.Certs
 	for _, c := range certs {
-		text = append(text, EncodeCert(trust.NewCert(c))...)
+		parsed = append(parsed, trust.NewCert(c))
 	}
-	return string(text)
+	return EncodeCerts(parsed)
 }
 
 // SetBundleIn writes the text to whichever of data and binaryData has the key, since a key may not be in both.

@@ -163,3 +163,12 @@ func (p Pair) TLS() *tls.Certificate {
 func EncodeCert(c *trust.Cert) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.Raw})
 }
+
+// EncodeCerts returns a bundle in PEM.
+func EncodeCerts(certs trust.Certs) string {
+	var text []byte
+	for _, c := range certs {
+		text = append(text, EncodeCert(c)...)
+	}
+	return string(text)
+}

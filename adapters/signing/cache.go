@@ -34,7 +34,8 @@ func (n *notices) take() map[string]string {
 // any object. Any goroutine may call Notice.
 func (c *Class) Notice(name, resourceVersion string) bool {
 	concerns := name == "" || name == c.spec.SignerSecret || name == c.spec.BundleConfigMap ||
-		name == c.spec.TotalBundleConfigMap || strings.HasPrefix(name, trust.ProbeSecretPrefix+c.spec.Name) ||
+		name == c.spec.TotalBundleConfigMap || name == c.spec.OrderConfigMap() || name == c.spec.ReportsConfigMap() ||
+		strings.HasPrefix(name, trust.ProbeSecretPrefix+c.spec.Name) ||
 		slices.ContainsFunc(c.spec.Leaves, func(leaf trust.LeafSpec) bool { return leaf.Secret == name })
 	if !concerns {
 		return false
@@ -58,6 +59,7 @@ func (s *Snapshot) Cache() { s.class.cached = s }
 // or if a watch has reported a change that the snapshot does not show. mine says that this stream took the snapshot.
 func (c *Class) Cached(stream string, needs trust.Needs) (s *Snapshot, mine bool) {
 	s = c.cached
+	c.sentinels.closeUnlessOf(stream)
 	unread := func(fingerprint string) bool { return !s.hasRead(fingerprint) }
 	if c.cached = nil; s == nil || c.env.Now().Sub(s.taken).Abs() > maxCacheAge ||
 		slices.ContainsFunc(needs.Probes, unread) {

@@ -10,9 +10,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/purser/purser/adapters/orders"
 	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
 )
 
 // witnessLifetime is short because kube-apiserver keeps a CA in its
@@ -32,7 +34,7 @@ func (s *Snapshot) Run(ctx context.Context, effect fsm.Effect) (fsm.Result, erro
 func keepsSnapshotCurrent(effect fsm.Effect) bool {
 	switch effect.(type) {
 	case trust.DraftSigner, trust.DraftWitness, trust.ScanSecrets, trust.Rehearse, trust.Probe, trust.CleanDelegatedAuth,
-		trust.WriteSigner, trust.WriteProbe, trust.IssueLeaf, trust.EditBundle:
+		trust.WriteSigner, trust.WriteProbe, trust.IssueLeaf, trust.EditBundle, trust.WriteOrder, trust.Sentinel:
 		return true
 	}
 	return false
@@ -56,6 +58,14 @@ func (s *Snapshot) run(ctx context.Context, effect fsm.Effect) (fsm.Result, erro
 		return nil, s.writeProbe(ctx, e.Secret)
 	case trust.DeleteProbe:
 		return nil, s.class.objects.DeleteSecret(ctx, s.secrets[e.Secret])
+	case trust.Reseal:
+		return nil, s.reseal(ctx, e)
+	case trust.WriteOrder:
+		return nil, s.putConfigMap(ctx, s.configMaps[e.ConfigMap].DeepCopy(), e.Order)
+	case trust.Sentinel:
+		return s.class.checkSentinel(ctx, s.stream, e), nil
+	case trust.Evict:
+		return s.class.evict(ctx, e)
 	case trust.IssueLeaf:
 		return nil, s.issueLeaf(ctx, e.Leaf)
 	case trust.AskRegeneration:
@@ -157,16 +167,12 @@ func (s *Snapshot) Sign(leaf pki.Leaf) (*trust.Cert, error) {
 
 // withPair returns a copy that keeps the Secret's other keys, labels and annotations.
 func (s *Snapshot) withPair(secret *corev1.Secret, pair pki.Pair, role role) (*corev1.Secret, error) {
-	certPEM, keyPEM, err := pair.PEM()
+	secret, err := s.withKey(secret, pair, role != roleLeaf && s.APIServers.HoldsSigner)
 	if err != nil {
 		return nil, err
 	}
-	secret = secret.DeepCopy()
-	if secret.Data == nil {
-		secret.Data = map[string][]byte{}
-	}
-	certKey, keyKey := pairKeys(secret.Name)
-	secret.Data[certKey], secret.Data[keyKey] = certPEM, keyPEM
+	certKey, _ := pairKeys(secret.Name)
+	secret.Data[certKey] = pki.EncodeCert(pair.Cert)
 	if s.Spec.HyperShift {
 		markForHyperShift(&secret.ObjectMeta, role, pair.Cert)
 	}
@@ -175,9 +181,14 @@ func (s *Snapshot) withPair(secret *corev1.Secret, pair pki.Pair, role role) (*c
 
 func (s *Snapshot) putPair(ctx context.Context, secret *corev1.Secret, pair pki.Pair, role role) error {
 	secret, err := s.withPair(secret, pair, role)
-	if err == nil {
-		err = s.class.objects.PutSecret(ctx, secret)
+	if err != nil {
+		return err
 	}
+	return s.putSecret(ctx, secret)
+}
+
+func (s *Snapshot) putSecret(ctx context.Context, secret *corev1.Secret) error {
+	err := s.class.objects.PutSecret(ctx, secret)
 	if err == nil {
 		s.addSecret(secret)
 	}
@@ -202,10 +213,25 @@ func (s *Snapshot) editBundle(ctx context.Context, edit trust.EditBundle) error 
 	if err != nil {
 		return err
 	}
-	from := configMap.ResourceVersion
-	if err = s.class.objects.PutConfigMap(ctx, configMap); err == nil {
-		s.class.wrote(from, configMap)
-		s.addBundle(configMap)
+	return s.putConfigMap(ctx, configMap, edit.Order)
+}
+
+// putConfigMap writes a bundle or the order's own ConfigMap. order may be nil.
+func (s *Snapshot) putConfigMap(ctx context.Context, configMap *corev1.ConfigMap, order *pb.Order) error {
+	if order != nil {
+		signed, err := s.class.signOrder(order, s.Orders.Current.GetCounter(), s.Agents)
+		if err != nil {
+			return err
+		}
+		setData(configMap, orders.Key, signed)
 	}
-	return err
+	from := configMap.ResourceVersion
+	if err := s.class.objects.PutConfigMap(ctx, configMap); err != nil {
+		return err
+	}
+	s.class.wrote(from, configMap)
+	if s.addBundle(configMap); configMap.Name == s.Spec.OrderConfigMap() {
+		s.addOrder(0)
+	}
+	return nil
 }

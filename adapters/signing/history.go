@@ -21,12 +21,8 @@ const (
 )
 
 func revision(configMap *corev1.ConfigMap) trust.Revision {
-	r := trust.Revision{Version: configMap.ResourceVersion}
 	certs, _ := pki.ParseBundle(pki.BundleIn(configMap, BundleKey))
-	for _, c := range certs {
-		r.Keys = append(r.Keys, c.KeyID)
-	}
-	return r
+	return trust.Revision{Version: configMap.ResourceVersion, Keys: certs.KeyIDs()}
 }
 
 // follow brings a bundle's history up to the version that was read, and drops what is before since.
@@ -51,9 +47,15 @@ func (c *Class) replay(ctx context.Context, name string, past []trust.Revision, 
 	ctx, cancel := context.WithTimeout(ctx, replayTimeout)
 	defer cancel()
 	last, whole := past[len(past)-1], past
-	err := c.objects.ReplayConfigMap(ctx, name, last.Version, now.Version, func(configMap *corev1.ConfigMap) {
-		whole = append(whole, revision(configMap))
-	})
+	resume := func() error {
+		return c.objects.ReplayConfigMap(ctx, name, whole[len(whole)-1].Version, now.Version, func(m *corev1.ConfigMap) {
+			whole = append(whole, revision(m))
+		})
+	}
+	err := resume()
+	if err != nil && !apierrors.IsResourceExpired(err) && whole[len(whole)-1].Version != now.Version {
+		err = resume() // an agent may just have closed the connection
+	}
 	switch {
 	case err == nil:
 		return whole

@@ -116,7 +116,12 @@ func (c *cluster) recognise(ctx context.Context, e trust.Probe, in interview, se
 	if steady, err := c.resumes(ctx, e, in, slices.Repeat(tickets[:1], confirmations)...); !steady {
 		return "", false, err
 	}
+	id, err := c.randomID()
+	return id, true, err
+}
+
+func (c *cluster) randomID() (string, error) {
 	random := make([]byte, 6)
 	_, err := io.ReadFull(c.env.Entropy, random)
-	return hex.EncodeToString(random), true, err
+	return hex.EncodeToString(random), err
 }

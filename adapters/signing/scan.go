@@ -28,7 +28,9 @@ func (s *Snapshot) scan(ctx context.Context, e trust.ScanSecrets) (fsm.Result, e
 	visitSecret := func(secret *corev1.Secret) {
 		for _, key := range slices.Sorted(maps.Keys(secret.Data)) {
 			certs := pki.FindCerts(secret.Data[key])
-			scan.Links = links(scan.Links, certs)
+			if scan.Links = links(scan.Links, certs); c.holdsOwnKey(secret.Data[key]) {
+				scan.PurserKey = secret.Name
+			}
 			if leaves := certs.Where(isLeaf); len(leaves) > 0 {
 				scan.Holdings = append(scan.Holdings, trust.Holding{
 					Secret: secret.Name, Key: key, Certs: leaves, Version: secret.ResourceVersion, Asked: c.asked(secret),

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -50,14 +51,28 @@ type APIServers interface {
 	ListLeases(ctx context.Context, via *pb.Replica) ([]trust.Listed, error)
 	ListAdvertised(ctx context.Context, via *pb.Replica) ([]trust.Listed, error)
 	ListPods(ctx context.Context, via *pb.Replica, hosted bool) ([]trust.Listed, error)
+	// OpenSentinel opens a watch on a connection of its own.
+	OpenSentinel(ctx context.Context, replica *pb.Replica) (*probe.Sentinel, error)
+	// Evict asks for the eviction of a replica's pod, unless its UID has changed.
+	Evict(ctx context.Context, replica *pb.Replica, dryRun ...string) error
 	// GetDelegatedAuth reads kube-system/extension-apiserver-authentication.
 	GetDelegatedAuth(ctx context.Context, via *pb.Replica) (*corev1.ConfigMap, error)
 	PutDelegatedAuth(ctx context.Context, via *pb.Replica, configMap *corev1.ConfigMap, dryRun ...string) error
 }
 
+// Keys is Purser's own signing key, and then those that it has replaced.
+type Keys interface {
+	Public() []string
+	// Sign returns a note with a signature of each key.
+	Sign(text string) ([]byte, error)
+	// Derive returns a 256-bit secret of each key.
+	Derive(purpose string) [][]byte
+}
+
 // Env is what a class takes from its process.
 type Env struct {
 	Entropy pki.Entropy
+	Keys    Keys
 	Now     func() time.Time
 	// Sequential makes all calls one by one, so that a simulation can be repeated.
 	Sequential bool
@@ -71,6 +86,8 @@ type cluster struct {
 	servers   APIServers
 	env       Env
 	processes *lru.Cache[string, address]
+	// lastOrder is the highest counter that this process has read or written.
+	lastOrder atomic.Uint64
 }
 
 // Class is one signer class of one cluster. It is for one goroutine at a time.
@@ -86,7 +103,8 @@ type Class struct {
 	signer  *pki.Pair
 	witness *witness
 
-	asks map[string]ask
+	asks      map[string]ask
+	sentinels sentinels
 	// cached is the snapshot of the previous step.
 	cached  *Snapshot
 	notices notices

@@ -1,6 +1,7 @@
 package signing
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -49,6 +50,8 @@ func (c *Class) Observe(ctx context.Context, stream string, needs trust.Needs) (
 		}
 	}
 	c.notices.take()
+	c.sentinels.closeUnlessOf(stream)
+	lastOrder := c.lastOrder.Load() // before the reads, which then cannot be older
 	s := &Snapshot{
 		versions:    map[version]bool{},
 		taken:       c.env.Now(),
@@ -64,13 +67,19 @@ func (c *Class) Observe(ctx context.Context, stream string, needs trust.Needs) (
 		secretNames = append(secretNames, leaf.Secret)
 	}
 	var probes []corev1.Secret
-	var bundle, total *corev1.ConfigMap
+	var bundle, total, order, reports *corev1.ConfigMap
 	secrets := make([]*corev1.Secret, len(secretNames))
 	reads := []func() error{
 		func() error { return s.readNamespace(ctx) },
 		func() (err error) { bundle, err = c.configMap(ctx, c.spec.BundleConfigMap); return err },
 		func() (err error) { total, err = c.configMap(ctx, c.spec.TotalBundleConfigMap); return err },
 		func() (err error) { s.APIServers, err = c.servers.Survey(ctx); return err },
+	}
+	if !c.spec.Pods {
+		reads = append(reads, func() (err error) { reports, err = c.configMap(ctx, c.spec.ReportsConfigMap()); return err })
+	}
+	if !c.spec.Pods && c.spec.Delegated {
+		reads = append(reads, func() (err error) { order, err = c.configMap(ctx, c.spec.OrderConfigMap()); return err })
 	}
 	for i, name := range secretNames {
 		reads = append(reads, func() (err error) { secrets[i], err = c.secret(ctx, name); return err })
@@ -86,6 +95,11 @@ func (c *Class) Observe(ctx context.Context, stream string, needs trust.Needs) (
 	c.follow(ctx, total, needs.Since.Total)
 	s.addBundle(bundle)
 	s.addBundle(total)
+	if order != nil {
+		s.addBundle(order)
+	}
+	s.addReports(reports)
+	s.addOrder(lastOrder)
 	s.Leaves = make([]trust.KeyPair, len(c.spec.Leaves))
 	for _, secret := range secrets {
 		s.addSecret(secret)
@@ -170,9 +184,10 @@ func (s *Snapshot) addPair(secret *corev1.Secret) trust.KeyPair {
 	if len(certPEM) == 0 && len(keyPEM) == 0 {
 		return public
 	}
+	keyPEM, seal, sealErr := s.class.unseal(keyPEM)
 	pair, err := pki.ParsePair(certPEM, keyPEM)
-	if public.Cert = pair.Cert; err != nil {
-		public.Problem = err.Error()
+	if public.Cert, public.Seal = pair.Cert, seal; err != nil {
+		public.Problem = cmp.Or(sealErr, err).Error()
 	} else {
 		s.pairs[secret.Name] = pair
 	}

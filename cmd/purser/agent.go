@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/validation"
+	"github.com/spf13/pflag"
 
 	"github.com/purser/purser/adapters/kube"
 	"github.com/purser/purser/agent"
@@ -13,43 +13,60 @@ import (
 
 func agentCommand() *cobra.Command {
 	var a agent.Agent
-	var kubeconfig, namespace string
-	cmd := command("agent --namespace N --configmap NAME --base-ca FILE --out FILE",
-		"Keep an API server's client CA file up to date")
-	cmd.Long = `Keep an API server's --client-ca-file equal to the base CA plus a ConfigMap's CA bundle.
-Run one agent beside each API server replica.`
+	var config fileFlag
+	cmd := command("agent (--config FILE | --namespace N --configmap NAME --base-ca FILE --out FILE)",
+		"Keep an API server's client CA file up to date, and end its sessions on request")
+	cmd.Long = `Keep an API server's --client-ca-file equal to the base CA plus the CAs of Purser's last signed order,
+and close the connections of the API server's port when an order asks. That needs CAP_NET_ADMIN.
+Run one agent beside each API server replica. purser node install sets one up.`
 	flags := cmd.Flags()
-	flags.StringVar(&kubeconfig, "kubeconfig", "", "for the cluster that holds the ConfigMap (default: in-cluster config)")
-	flags.StringVar(&namespace, "namespace", "", "the ConfigMap's namespace")
+	flags.StringVar(&a.Kubeconfig, "kubeconfig", "", "for the cluster with the ConfigMap (default: in-cluster config)")
+	flags.StringVar(&a.Namespace, "namespace", "", "the ConfigMap's namespace")
 	flags.StringVar(&a.ConfigMap, "configmap", "", "the ConfigMap with the CA bundle of all classes")
 	flags.StringVar(&a.BaseCA, "base-ca", "", "the cluster's own client CA, which is always kept")
-	flags.StringVar(&a.Out, "out", "", "the file that the API server reads")
-	requireFlags(cmd, "namespace", "configmap", "base-ca", "out")
+	flags.StringVar(&a.Out, "out", "", "the file that the API server reads; the agent keeps its state in OUT.state")
+	flags.StringVar(&a.Name, "name", "", "the agent's name in its reports (default: the host's name)")
+	flags.Uint16Var(&a.APIServerPort, "apiserver-port", agent.DefaultPort, "the port whose connections it may close")
+	var settings []string
+	flags.VisitAll(func(f *pflag.Flag) { settings = append(settings, f.Name) })
+	flags.Var(&config, "config", "the agent's YAML file, as purser init writes it, instead of the other flags")
+	for _, name := range settings {
+		cmd.MarkFlagsMutuallyExclusive("config", name)
+	}
+	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
+		if config == "" {
+			requireFlags(cmd, "namespace", "configmap", "base-ca", "out")
+		}
+	}
 	logger := logFlag(cmd)
 	return action(cmd, func(ctx context.Context, _ []string) (err error) {
 		if a.Log, err = logger(); err != nil {
 			return err
 		}
-		if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(a.ConfigMap)) > 0 {
-			return badInputf("--namespace %.70q and --configmap %.260q must be Kubernetes names", namespace, a.ConfigMap)
+		if config != "" {
+			if a.Config, err = agent.LoadConfig(string(config)); err != nil {
+				return badInput(err)
+			}
 		}
-		credentials, err := kube.Open(kubeconfig, a.Log)
-		if err != nil {
-			return badInput(err)
-		}
+		// The output file comes first: the API server cannot start without it, whatever is wrong with the kubeconfig.
 		if err := a.Check(); err != nil {
 			return badInput(err)
 		}
-		runAgent(ctx, &a, credentials, namespace)
+		credentials, err := kube.Open(a.Kubeconfig, a.Log)
+		if err != nil {
+			return badInput(err)
+		}
+		a.Credential = credentials
+		runAgent(ctx, &a, credentials)
 		return nil
 	})
 }
 
 // runAgent restarts the agent whenever the kubeconfig yields a new client. The agent keeps its last good bundle.
-func runAgent(ctx context.Context, a *agent.Agent, credentials *kube.Kubeconfig, namespace string) {
+func runAgent(ctx context.Context, a *agent.Agent, credentials *kube.Kubeconfig) {
 	for ctx.Err() == nil {
 		client := credentials.Client()
-		a.Source = client.Namespace(namespace).WithRights(kube.AgentRights)
+		a.Source = client.Namespace(a.Namespace).WithRights(kube.AgentRights)
 		life, end := context.WithCancel(ctx)
 		var running sync.WaitGroup
 		running.Go(func() { a.Run(life) })

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -63,12 +64,27 @@ func campaignHeadline(c *pb.Campaign) string {
 	text := fmt.Sprintf("Campaign %s is %s: class %s is proven revoked on %d of %s", c.GetId(), c.GetState(),
 		c.GetRequest().GetSignerClass(), countRevoked(c), words.Count(len(c.GetClusters()), "cluster"))
 	if c.GetState() == string(campaign.Complete) {
-		return fmt.Sprintf("%s, after %s.", text, elapsed(c.GetCreateTime(), c.GetEndTime()))
+		return fmt.Sprintf("%s, after %s.", text, elapsed(c.GetCreateTime(), c.GetEndTime())) + caveats(c)
 	}
 	if len(campaign.Unproven(c)) == 0 {
-		return text + "."
+		return text + "." + caveats(c)
 	}
-	return text + ". On the others, the old certificates may still work."
+	return text + ". On the others, the old certificates may still work." + caveats(c)
+}
+
+// caveats says where a holder may still be in a cluster that is proven revoked, or returns "".
+func caveats(c *pb.Campaign) string {
+	n := len(slices.DeleteFunc(slices.Clone(c.GetClusters()), func(m *pb.CampaignCluster) bool {
+		return len(m.GetCaveats()) == 0
+	}))
+	switch {
+	case n == 0:
+		return ""
+	case c.GetRequest().GetRoutine():
+		return " This routine rotation does not stop a holder, since open sessions remain."
+	}
+	return fmt.Sprintf(" On %s, open sessions remain or other keys may have been read: see the campaign's report.",
+		words.Count(n, "cluster"))
 }
 
 // limitedTo says how the requester's grants narrowed the selector, or returns "".
@@ -92,6 +108,8 @@ func showCampaign(p *page, c *pb.Campaign) {
 		r.GetCanary(), r.GetConcurrency(), r.GetStallAfter().AsDuration(), r.GetMaxFailures())
 	if r.GetEmergency() || c.GetForced() {
 		p.field("Order", "emergency")
+	} else if r.GetRoutine() {
+		p.field("Order", "graceful, as a routine rotation")
 	}
 	showClusters(p, c.GetClusters())
 	showCampaignChoices(p, c)
@@ -110,7 +128,8 @@ func showCampaignResult(p *page, c *pb.Campaign) {
 
 func showClusters(p *page, clusters []*pb.CampaignCluster) {
 	table(p, clusters, []string{"CLUSTER", "STATE", "REVOCATION", "WHY"}, func(m *pb.CampaignCluster) []string {
-		return []string{m.GetCluster(), m.GetState(), campaign.Current(m), m.GetMessage()}
+		why := cmp.Or(m.GetMessage(), strings.Join(m.GetCaveats(), ", "))
+		return []string{m.GetCluster(), m.GetState(), campaign.Current(m), why}
 	})
 }
 

@@ -32,6 +32,7 @@ type cli struct {
 	campaigns   pb.CampaignServiceClient
 	claims      pb.ClaimServiceClient
 	classes     pb.ClassServiceClient
+	clusters    pb.ClusterServiceClient
 	credentials pb.CredentialServiceClient
 	history     pb.HistoryServiceClient
 	pools       pb.PoolServiceClient
@@ -47,6 +48,7 @@ func newCLI() *cli {
 		claims: pb.NewClaimServiceClient(conn), classes: pb.NewClassServiceClient(conn),
 		credentials: pb.NewCredentialServiceClient(conn), history: pb.NewHistoryServiceClient(conn),
 		pools: pb.NewPoolServiceClient(conn), revocations: pb.NewRevocationServiceClient(conn),
+		clusters: pb.NewClusterServiceClient(conn),
 	}
 }
 

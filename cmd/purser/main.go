@@ -71,7 +71,7 @@ Exit status: 0 done; 1 refused, failed, timed out or not proven; 2 wrong usage o
 	root.AddCommand(
 		serveCommand(), agentCommand(), graphCommand(), c.whoamiCommand(), c.versionCommand(version, commit),
 		c.revokeCommand(), c.revocationCommand(), c.campaignCommand(), c.classCommand(), c.historyCommand(),
-		c.identifyCommand(), c.credentialCommand(), c.auditCommand(),
+		c.identifyCommand(), c.credentialCommand(), c.auditCommand(), c.doctorCommand(), c.orderCommand(),
 		c.accountCommand(), c.claimCommand(), c.poolCommand(), c.validateCommand(),
 		c.backupCommand(), c.restoreCommand(), c.migrateCommand(), c.newKeyCommand(), c.replaceKeyCommand(),
 	)

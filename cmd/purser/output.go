@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -138,6 +139,18 @@ func printOne[M proto.Message](f format, m M, show func(*page, M)) error {
 		return err
 	}
 	return f.printJSON(data)
+}
+
+// printWhole is printOne with the fields that are zero, since a verdict of false is what a script looks for.
+func printWhole[M proto.Message](f format, m M, show func(*page, M)) error {
+	if f == formatTable {
+		return printOne(f, m, show)
+	}
+	data, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(m)
+	if err != nil {
+		return err
+	}
+	return f.printJSON(escapeQuoted(string(data)))
 }
 
 // page is text for people, with aligned columns. It escapes all that it is given.

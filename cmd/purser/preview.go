@@ -42,6 +42,7 @@ func showPreviews(p *page, response *pb.PreviewRevocationResponse) {
 	var troubled []string
 	for _, each := range response.GetClusters() {
 		p.rowf("Class %s of cluster %s", each.GetSignerClass(), each.GetCluster())
+		p.field("  Order", previewedOrder(each))
 		for _, signer := range each.GetSigners() {
 			p.field("  Would revoke", trust.Describe(signer))
 		}
@@ -58,6 +59,13 @@ func showPreviews(p *page, response *pb.PreviewRevocationResponse) {
 		for _, replica := range each.GetReplicas() {
 			p.field("  Would prove on", trust.ReplicaName(replica))
 		}
+		for _, end := range each.GetSessions() {
+			if name := trust.ReplicaName(end.GetReplica()); end.GetMeans() == pb.SessionEnd_MEANS_AGENT {
+				p.fieldf("  Would end sessions", "on %s, by agent %s", name, end.GetAgent())
+			} else if end.GetMeans() == pb.SessionEnd_MEANS_EVICTION {
+				p.fieldf("  Would end sessions", "on %s, by evicting it", name)
+			}
+		}
 		p.field("  Would wait", each.GetBlockers()...)
 		p.field("  Warning", each.GetWarnings()...)
 		p.field("  Would be rejected", each.GetRejection())
@@ -73,4 +81,16 @@ func showPreviews(p *page, response *pb.PreviewRevocationResponse) {
 		p.row("This request was already made under that id, so the command would start nothing: choose another id.")
 	}
 	p.row("This was a dry run: nothing was changed or recorded.")
+}
+
+func previewedOrder(p *pb.Preview) string {
+	switch {
+	case p.GetSessionPolicy() == pb.SessionPolicy_SESSION_POLICY_UNSPECIFIED:
+		return ""
+	case p.GetSessionPolicy() == pb.SessionPolicy_SESSION_POLICY_END_BEFORE_LEAVES:
+		return "emergency: the class's Secrets are in the guarded cluster, so leaves are withheld until sessions have ended"
+	case p.GetEmergency():
+		return "emergency"
+	}
+	return "graceful"
 }

@@ -46,12 +46,16 @@ func (c *cli) getRevocation(ctx context.Context, id string) (*pb.Revocation, err
 
 // classOf returns a revocation's class as it is now, or nil if the class is no longer in the config.
 func (c *cli) classOf(ctx context.Context, r *pb.Revocation) (*pb.Class, error) {
-	classes, err := c.classes.ListClasses(ctx, &pb.ListClassesRequest{Cluster: r.GetCluster()})
+	return c.classNamed(ctx, r.GetCluster(), r.GetSignerClass())
+}
+
+func (c *cli) classNamed(ctx context.Context, cluster, name string) (*pb.Class, error) {
+	classes, err := c.classes.ListClasses(ctx, &pb.ListClassesRequest{Cluster: cluster})
 	if err != nil && status.Code(err) != codes.NotFound {
 		return nil, err
 	}
 	for _, class := range classes.GetClasses() {
-		if class.GetName() == r.GetSignerClass() {
+		if class.GetName() == name {
 			return class, nil
 		}
 	}

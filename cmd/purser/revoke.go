@@ -22,17 +22,21 @@ import (
 const revokeHelp = `Revoke every client certificate of a signer class: one CA and all that it has issued. Kubernetes
 cannot revoke a single certificate. To find the class of a leaked file, run purser identify FILE.
 
-Purser replaces the class's CA, reissues the certificates that it manages, removes the old CA from the
-CA bundle, and proves that every API server replica refuses the old CA. Everyone else who holds a
-certificate of the class needs a new one. Other classes are not affected. Once Purser has begun to
-replace the CA, the revocation cannot be cancelled. --dry-run shows what would change.
+Purser replaces the class's CA, removes the old CA from the CA bundle, proves that every API server
+replica refuses it, ends the open sessions, and reissues the certificates that it manages. Everyone else
+who holds a certificate of the class needs a new one. Once Purser has begun to replace the CA, the
+revocation cannot be cancelled. --dry-run shows what would change.
+
+Ending sessions closes every client's connection to the API servers, one replica at a time. Clients
+reconnect. Where the class's Secrets are in the guarded cluster, a holder could read the new certificates,
+so they are withheld until the sessions have ended: the class has a short outage, and a replica without
+an agent must be restarted. If nothing has leaked, use --routine, which has no outage and ends no session.
 
 A revocation does not stop:
-  - a watch that is already open: it keeps streaming, Secrets included, until the API servers restart.
-    It may have read the new CA's key, so restart the API servers and then revoke again
   - tokens, role bindings and workloads that the thief created: find them in the cluster's audit log
-  - certificates from any other CA, including the cluster's own
+  - certificates from any other CA, including the cluster's own and those of other classes
   - servers that have their own client CA file, such as kubelets
+  - root on a node, or on Purser's own machine
 
 The old certificates may work until the state is Revoked. With --wait, the command exits 0 only then.
 Without --wait, exit 0 means only that the request is recorded. Ctrl-C does not stop the revocation.
@@ -49,10 +53,11 @@ func (c *cli) revokeCommand() *cobra.Command {
   purser revoke --selector env=prod --class sre-break-glass --canary 2 --wait`
 	flags := cmd.Flags()
 	flags.StringVar(&request.Cluster, "cluster", "", "the cluster (see purser class list)")
-	flags.StringVar(&request.SignerClass, "class", "", "the signer class")
+	flags.StringVar(&request.SignerClass, "class", "", "the signer class; with --cluster, also several, as a,b")
 	flags.StringVar(&request.Id, "id", "", "the revocation or campaign id; a repeat starts nothing (default: a new id)")
 	flags.StringVar(&request.Reason, "reason", "", reasonUsage)
 	flags.BoolVar(&request.Emergency, "emergency", false, "remove the old CA first; the class has a short outage")
+	flags.BoolVar(&request.Routine, "routine", false, "a planned rotation: no outage, and no session is ended")
 	flags.BoolVar(&dryRun, "dry-run", false, "show what would happen; change and record nothing")
 	flags.BoolVar(&wait, "wait", false, "show each step, and exit 0 only once the revocation is proven")
 	flags.StringVarP(&campaign.Selector, "selector", "l", "", "revoke on all clusters with these labels, such as env=prod")
@@ -66,12 +71,15 @@ func (c *cli) revokeCommand() *cobra.Command {
 	requireFlags(cmd, "class")
 	cmd.MarkFlagsOneRequired("cluster", "selector")
 	cmd.MarkFlagsMutuallyExclusive("cluster", "selector")
+	cmd.MarkFlagsMutuallyExclusive("routine", "emergency")
 	return c.client(cmd, func(ctx context.Context, _ []string) error {
 		if request.GetId() == "" && !dryRun {
 			// The client chooses the id, so that the request can be retried if the reply is lost.
 			request.Id = time.Now().UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:6])
 		}
-		campaign.SignerClass, campaign.Reason = request.GetSignerClass(), request.GetReason()
+		classes := strings.Split(request.GetSignerClass(), ",")
+		request.SignerClass, request.WithClasses = classes[0], classes[1:]
+		campaign.SignerClass, campaign.Reason, campaign.Routine = classes[0], request.GetReason(), request.GetRoutine()
 		campaign.Emergency, campaign.StallAfter = request.GetEmergency(), durationpb.New(*stallAfter)
 		if flags.Changed("max-failures") {
 			campaign.MaxFailures = maxFailures
@@ -80,18 +88,24 @@ func (c *cli) revokeCommand() *cobra.Command {
 		case !many && slices.ContainsFunc([]string{"canary", "concurrency", "max-failures", "stall-after"}, flags.Changed):
 			return badInputf("--canary, --concurrency, --max-failures and --stall-after are for a campaign: " +
 				"give --selector in place of --cluster")
+		case many && len(classes) > 1:
+			return badInputf("a campaign revokes one class: start one for each, or give --cluster")
 		case campaign.GetConcurrency() == 0 || *stallAfter <= 0:
 			return badInputf("--concurrency and --stall-after must be above 0")
 		case dryRun:
 			return c.preview(ctx, &pb.PreviewRevocationRequest{
 				Cluster: request.GetCluster(), Selector: campaign.GetSelector(), SignerClass: request.GetSignerClass(),
 				Emergency: request.GetEmergency(), Id: request.GetId(), Reason: request.GetReason(), Pace: campaign,
+				Routine: request.GetRoutine(), WithClasses: request.GetWithClasses(),
 			})
 		case !many:
 			r, err := start(ctx, "revocation", c.revocations.CreateRevocation, request)
-			if err != nil {
+			switch {
+			case err != nil:
 				return err
-			} else if wait {
+			case len(classes) > 1:
+				return c.followTogether(ctx, r, wait, *timeout)
+			case wait:
 				return c.await(ctx, r.GetId(), *timeout)
 			}
 			return printOne(c.format, r, showBrief)

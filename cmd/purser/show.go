@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/purser/purser/fsm"
@@ -21,11 +22,27 @@ func headline(r *pb.Revocation) string {
 	switch {
 	case proven(r):
 		replicas := words.Count(len(trust.Counted(r.GetProof())), "replica")
-		return fmt.Sprintf("%s: proven on %s after %s.", text, replicas, elapsed(r.GetCreateTime(), r.GetEndTime()))
+		text = fmt.Sprintf("%s: proven on %s after %s.", text, replicas, elapsed(r.GetCreateTime(), r.GetEndTime()))
+		if sessionsEnded(r) {
+			text += " Open sessions have ended."
+		}
+		for _, caveat := range revocation.Caveats(r) {
+			text += " " + caveat.GetMessage()
+		}
+		return text
 	case ended(r):
 		return fmt.Sprintf("%s, and not proven: %s", text, r.GetEndMessage())
 	}
+	if r.GetSessions().GetRefusal() != nil && !r.GetSessions().GetFinished() {
+		return text + ", and not proven yet: the old certificates are refused, but a holder may still have a session."
+	}
 	return text + ", and not proven yet: the old certificates may still work."
+}
+
+func sessionsEnded(r *pb.Revocation) bool {
+	return slices.ContainsFunc(r.GetConditions(), func(c *pb.Condition) bool {
+		return c.GetType() == "SessionsEnded" && c.GetStatus() == "True"
+	})
 }
 
 func showBrief(p *page, r *pb.Revocation) {
@@ -84,6 +101,10 @@ func showRequest(p *page, r *pb.Revocation) {
 			forced.GetActor().GetName(), stamp(forced.GetTime()), forced.GetReason())
 	case r.GetEmergency():
 		p.field("Order", "emergency")
+	case revocation.InEmergency(r):
+		p.field("Order", "emergency, since the class's Secrets are in the guarded cluster")
+	case r.GetRoutine():
+		p.field("Order", "graceful, as a routine rotation")
 	default:
 		p.field("Order", "graceful")
 	}
@@ -149,6 +170,12 @@ func showEvidence(p *page, r *pb.Revocation) {
 		p.sectionf("At %s, a witness that was added after the prune was accepted by %s.",
 			stamp(witness.GetStartTime()), trust.NameReplicas(witness))
 	}
+	for i, end := range r.GetSessions().GetReplicas() {
+		if i == 0 {
+			p.section("Sessions:")
+		}
+		p.row("  "+trust.ReplicaName(end.GetReplica()), revocation.DescribeSessionEnd(end))
+	}
 	if len(r.GetCopies()) > 0 {
 		p.section("Certificates that Purser could not reissue, and that no longer work:")
 		for _, c := range r.GetCopies() {
@@ -161,7 +188,9 @@ func showEvidence(p *page, r *pb.Revocation) {
 	}
 	p.section("Risks that remain:")
 	for _, risk := range r.GetRisks() {
-		p.row("  - " + risk.GetMessage())
+		if !slices.Contains(revocation.Caveats(r), risk) { // the first line has those
+			p.row("  - " + risk.GetMessage())
+		}
 	}
 }
 

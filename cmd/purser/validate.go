@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/purser/purser/fsm/admission"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -75,22 +74,10 @@ func (c *cli) printValidation(response *pb.ValidateResponse) error {
 			denied++
 		}
 	}
-	if err := c.format.printVerdicts(response); err != nil || denied == 0 {
+	if err := printWhole(c.format, response, showValidation); err != nil || denied == 0 {
 		return err
 	}
 	return fmt.Errorf("%s denies %d of %d", response.GetRules(), denied, len(response.GetObjects()))
-}
-
-// printVerdicts also prints the fields that are zero, since "allowed": false is what a script looks for.
-func (f format) printVerdicts(response *pb.ValidateResponse) error {
-	if f == formatTable {
-		return printOne(f, response, showValidation)
-	}
-	data, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(response)
-	if err != nil {
-		return err
-	}
-	return f.printJSON(escapeQuoted(string(data)))
 }
 
 func showValidation(p *page, response *pb.ValidateResponse) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,6 +49,40 @@ func within(ctx context.Context, limit time.Duration) (context.Context, context.
 
 // await shows a revocation's steps, prints its last state, and fails unless that state is Revoked.
 func (c *cli) await(ctx context.Context, id string, limit time.Duration) error {
+	return c.follow(ctx, id, limit, func(r *pb.Revocation) error { return printOne(c.format, r, showResult) })
+}
+
+// followTogether prints the revocations of one request as a list. With wait, it fails unless all are Revoked.
+func (c *cli) followTogether(ctx context.Context, first *pb.Revocation, wait bool, limit time.Duration) (failed error) {
+	all, deadline := newList[*pb.Revocation](c, nil, nil), time.Now().Add(limit)
+	show := func(r *pb.Revocation) error {
+		switch {
+		case c.format != formatTable:
+			return all.add(r)
+		case wait:
+			return printOne(c.format, r, showResult)
+		}
+		return printOne(c.format, r, showBrief)
+	}
+	request := &pb.RevocationRequest{SignerClass: first.GetSignerClass(), WithClasses: first.GetWithClasses()}
+	for id := range revocation.Split(first.GetId(), request) {
+		if wait {
+			failed = cmp.Or(failed, c.follow(ctx, id, min(limit, max(time.Until(deadline), time.Second)), show))
+			continue
+		}
+		r, err := c.getRevocation(ctx, id)
+		if err == nil {
+			err = show(r)
+		}
+		failed = cmp.Or(failed, err)
+	}
+	if c.format != formatTable {
+		failed = cmp.Or(failed, all.end(nil))
+	}
+	return failed
+}
+
+func (c *cli) follow(ctx context.Context, id string, limit time.Duration, show func(*pb.Revocation) error) error {
 	following, cancel := within(ctx, limit)
 	defer cancel()
 	var r *pb.Revocation
@@ -81,7 +116,7 @@ func (c *cli) await(ctx context.Context, id string, limit time.Duration) error {
 		return errUnavailable(id)
 	}
 	progress("")
-	if err := printOne(c.format, r, showResult); err != nil {
+	if err := show(r); err != nil {
 		return err
 	}
 	switch {
@@ -98,7 +133,7 @@ func whyStopped(ctx context.Context, limit time.Duration) string {
 	if ctx.Err() != nil {
 		return "interrupted"
 	}
-	return "timed out after " + limit.String()
+	return "timed out after " + limit.Round(time.Millisecond).String()
 }
 
 func errStillRunning(ctx context.Context, limit time.Duration, what, id string) error {

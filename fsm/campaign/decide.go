@@ -68,6 +68,9 @@ func follow(m *pb.CampaignCluster, log Log) (*pb.CampaignCluster, *pb.Revocation
 	switch state := fsm.State(r.GetState()); {
 	case state == revocation.Revoked:
 		next.State, next.Message = ClusterRevoked, ""
+		for _, risk := range revocation.Caveats(r) {
+			next.Caveats = append(next.Caveats, risk.GetReason())
+		}
 	case revocation.Machine.Final(state):
 		why := cmp.Or(r.GetEndMessage(), "no reason was given")
 		next.State, next.Message = ClusterFailed, fmt.Sprintf("its revocation is %s: %s", state, why)
@@ -183,6 +186,7 @@ func (d decider) launch() *fsm.Decision {
 		request := &pb.RevocationRequest{
 			Cluster: m.GetCluster(), SignerClass: asked.GetSignerClass(), Reason: asked.GetReason(),
 			Emergency: asked.GetEmergency() || d.c.GetForced(), Campaign: d.c.GetId(), CampaignRequester: d.c.GetRequester(),
+			Routine: asked.GetRoutine(),
 		}
 		if known := d.Classes(m.GetCluster()); len(known) > 0 && !slices.Contains(known, asked.GetSignerClass()) {
 			requests = append(requests, revocation.RequestUnknown(id, request, known)...)

@@ -1,6 +1,7 @@
 package class
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -28,7 +29,16 @@ func apply(c *pb.Class, r *pb.Record) (*pb.Class, error) {
 	switch r.GetEvent() {
 	case eventAdopt:
 		adopt(c, e)
-		c.AdoptSeq = r.GetSeq()
+		c.AdoptSeq, c.Baseline = r.GetSeq(), cmp.Or(e.GetBaseline(), c.GetBaseline())
+	case eventAdoptBaseline:
+		c.Baseline = e.GetBaseline()
+	case eventExposeKeys:
+		gone := func(keyID string) bool { return !owns(c, keyID) }
+		c.ExposedKeys = append(slices.DeleteFunc(c.ExposedKeys, gone), e.GetKeyIds()...)
+	case eventWithdrawKeys:
+		c.WithdrawnKeys = append(c.WithdrawnKeys, e.GetKeyIds()...)
+	case eventRequestDrill, eventBeginDrill, eventConfirmDrill, eventPassDrill, eventFailDrill:
+		return c, applyDrill(c, r)
 	case eventIntendSigner:
 		c.IntendedKeys = append(c.IntendedKeys, e.GetSigner().GetKeyId())
 	case eventMintSigner, eventSeeSigner:
@@ -56,19 +66,20 @@ func apply(c *pb.Class, r *pb.Record) (*pb.Class, error) {
 	case eventDequeue:
 		return c, dequeue(c, e.GetRevocation())
 	case eventHold:
-		c.Holder, c.Recheck = e.GetRevocation(), nil
+		c.Holder, c.Recheck, c.Drill = e.GetRevocation(), nil, nil
 		return c, dequeue(c, e.GetRevocation())
-	case eventPruneKeys, eventAddWitness, eventRevokeKeys, eventRelease:
-		return c, applyForHolder(c, r.GetEvent(), e)
+	case eventPruneKeys, eventAddWitness, eventRevokeKeys, eventContain, eventRelease:
+		return c, applyForHolder(c, r)
 	}
 	return c, nil
 }
 
-func applyForHolder(c *pb.Class, event string, e *pb.ClassEvent) error {
+func applyForHolder(c *pb.Class, r *pb.Record) error {
+	e := r.GetClass()
 	if e.GetRevocation() != c.GetHolder() {
 		return fmt.Errorf("revocation %q does not hold the class", e.GetRevocation())
 	}
-	switch event {
+	switch r.GetEvent() {
 	case eventPruneKeys:
 		for _, certificate := range e.GetCertificates() {
 			if s := remember(c, certificate); s.GetStanding() != pb.ClassSigner_STANDING_REVOKED {
@@ -84,10 +95,15 @@ func applyForHolder(c *pb.Class, event string, e *pb.ClassEvent) error {
 				s.Standing, s.Revocation = pb.ClassSigner_STANDING_REVOKED, e.GetRevocation()
 			}
 		}
-		c.Findings, c.ReturnedKeys, c.DriftTime = nil, nil, nil
+		c.Findings = slices.DeleteFunc(c.Findings, func(f *pb.Finding) bool { return !isTampering(f) })
+		c.ReturnedKeys, c.DriftTime = nil, nil
 		c.Credentials = slices.DeleteFunc(c.Credentials, func(x *pb.Credential) bool { return revoked(x.GetSignerKeyId()) })
+	case eventContain:
+		c.ContainTime = r.GetTime()
 	case eventRelease:
-		c.Holder = ""
+		if c.Holder = ""; Ahead(c) == "" {
+			c.WithdrawnKeys = nil
+		}
 	}
 	return nil
 }
@@ -132,7 +148,9 @@ func dequeue(c *pb.Class, revocation string) error {
 	if i < 0 {
 		return fmt.Errorf("revocation %q is not in the queue", revocation)
 	}
-	c.Queue = slices.Delete(c.Queue, i, i+1)
+	if c.Queue = slices.Delete(c.Queue, i, i+1); Ahead(c) == "" {
+		c.WithdrawnKeys = nil
+	}
 	return nil
 }
 

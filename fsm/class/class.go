@@ -39,6 +39,17 @@ const (
 	eventAddWitness   = "add-witness"
 	eventRevokeKeys   = "revoke-keys"
 	eventRelease      = "release"
+
+	eventAdoptBaseline = "adopt-baseline"
+	eventExposeKeys    = "expose-keys"
+	eventWithdrawKeys  = "withdraw-keys"
+	eventContain       = "contain"
+
+	eventRequestDrill = "request-drill"
+	eventBeginDrill   = "begin-drill"
+	eventConfirmDrill = "confirm-drill"
+	eventPassDrill    = "pass-drill"
+	eventFailDrill    = "fail-drill"
 )
 
 var free = []fsm.State{Publishing, Trusted}
@@ -58,6 +69,17 @@ var Machine = fsm.Define("class", New,
 	fsm.Stay(eventIssue, Publishing, Trusted, Revoking),
 	fsm.Stay(eventSeeLinks, Publishing, Trusted, Revoking),
 
+	fsm.Stay(eventAdoptBaseline, Publishing, Trusted, Revoking),
+	fsm.Stay(eventExposeKeys, free...),
+	fsm.Stay(eventWithdrawKeys, Publishing, Trusted, Revoking),
+
+	// A throwaway CA shows that bundles reach the replicas.
+	fsm.Stay(eventRequestDrill, free...),
+	fsm.Stay(eventBeginDrill, free...),
+	fsm.Stay(eventConfirmDrill, free...),
+	fsm.Stay(eventPassDrill, free...),
+	fsm.Stay(eventFailDrill, free...),
+
 	// A revoked signer came back, and was taken out again.
 	fsm.Stay(eventBeginRecheck, free...),
 	fsm.Stay(eventProveRefusal, free...),
@@ -73,6 +95,7 @@ var Machine = fsm.Define("class", New,
 	fsm.Stay(eventPruneKeys, Revoking),
 	fsm.Stay(eventAddWitness, Revoking),
 	fsm.Stay(eventRevokeKeys, Revoking),
+	fsm.Stay(eventContain, Revoking),
 	fsm.Edge(Revoking, eventRelease, Publishing),
 )
 
@@ -140,6 +163,11 @@ func (id Events) AddWitness(revocation, keyID string) *pb.Record {
 // RevokeKeys records that every replica has dropped these keys.
 func (id Events) RevokeKeys(revocation string, keyIDs []string) *pb.Record {
 	return id.event(eventRevokeKeys, &pb.ClassEvent{Revocation: revocation, KeyIds: keyIDs})
+}
+
+// Contain records that the cluster's sessions have ended, and that the class's leaves are yet to be written.
+func (id Events) Contain(revocation string) *pb.Record {
+	return id.event(eventContain, &pb.ClassEvent{Revocation: revocation})
 }
 
 // Ahead returns the revocation that holds the class, or else the first in its queue, or "".

@@ -11,14 +11,14 @@ import (
 )
 
 // Prepare returns the decision that needs no snapshot of the cluster, or nil. c is nil for a class with no records.
-func Prepare(c *pb.Class, id string) *fsm.Decision {
+func Prepare(c *pb.Class, spec trust.Spec, now time.Time) *fsm.Decision {
 	switch {
 	case c == nil:
-		return fsm.Emit(Events(id).event(eventRegister, nil))
+		return fsm.Emit(Events(spec.ID()).event(eventRegister, nil))
 	case c.GetHolder() != "":
 		return &fsm.Decision{}
 	}
-	return nil
+	return scheduleDrill(c, spec, now)
 }
 
 // Yield returns a rest, or nil. A healthy class delays its reconcile by 250 ms after a revocation in the same cluster
@@ -56,8 +56,9 @@ func Decide(c *pb.Class, o trust.Observation, now time.Time) *fsm.Decision {
 	d := decider{Observation: o, class: c, id: Events(c.GetId()), now: now}
 	step := fsm.First(d.rules()...)
 	if step.Effect == nil && len(step.Events) == 0 { // tidying goes before a wait, and after all other work
-		step = cmp.Or(d.TidyProbes(now), step)
+		step = cmp.Or(KeepOrder(c, o, now), d.sealSigner(), d.TidyProbes(now), step)
 	}
+	step = WithOrder(step, c, o, now)
 	// A cached snapshot serves only to find that there is nothing to do.
 	step.CacheOK = step.Wait == nil && step.Effect == nil && len(step.Events) == 0
 	return step
@@ -71,10 +72,11 @@ func (d decider) rules() []func() *fsm.Decision {
 		d.report,
 	}
 	if d.Spec.Delegated {
-		return append(observe, d.keepProbe, d.keepRevokedKeysOut, d.awaitSigner, d.trustSigner, d.recheck, d.rest)
+		return append(observe, d.keepProbe, d.keepRevokedKeysOut, d.awaitSigner, d.trustSigner, d.recheck,
+			d.drill, d.rest)
 	}
 	return append(observe, d.mintSigner, d.keepProbe, d.mergeBundles, d.createLeaves,
-		d.trustSigner, d.renewLeaves, d.recheck, d.rest)
+		d.trustSigner, d.renewLeaves, d.recheck, d.drill, d.rest)
 }
 
 type decider struct {
@@ -246,5 +248,6 @@ func (d decider) rest() *fsm.Decision {
 	if Drift(d.class) == DriftRemoved {
 		consider(d.class.GetDriftTime().AsTime().Add(driftShown))
 	}
+	consider(drillDue(d.class, d.Spec))
 	return &fsm.Decision{RestUntil: until}
 }

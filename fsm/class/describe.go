@@ -33,6 +33,20 @@ func describe(r *pb.Record) string {
 	case eventProveRefusal:
 		return fmt.Sprintf("%s that had come back: gone again from %s",
 			words.Count(len(e.GetKeyIds()), "revoked key"), trust.NameReplicas(e.GetRound()))
+	case eventAdoptBaseline:
+		return "the total bundle has " + words.Count(len(e.GetBaseline().GetCas()), "CA") + "; any other must be in otherCAs"
+	case eventExposeKeys:
+		return "the signer's key may have been read from the cluster, and is being sealed"
+	case eventWithdrawKeys:
+		return "an order for delivery by hand drops " + words.Count(len(e.GetKeyIds()), "signer")
+	case eventBeginDrill:
+		return "a throwaway CA is added to the bundles"
+	case eventConfirmDrill:
+		return "the throwaway CA is accepted by " + trust.NameReplicas(e.GetRound())
+	case eventPassDrill:
+		return "the throwaway CA is refused again by " + trust.NameReplicas(e.GetRound())
+	case eventFailDrill:
+		return "the drill has failed: " + e.GetDrill().GetFailure()
 	case eventRepublish:
 		return "the signer is missing from a bundle"
 	case eventReport:
@@ -41,7 +55,7 @@ func describe(r *pb.Record) string {
 		issued := e.GetCredential()
 		return fmt.Sprintf("certificate %s for user %s in groups %v, until %s", trust.Short(issued.GetFingerprint()),
 			issued.GetUser(), issued.GetGroups(), issued.GetNotAfter().AsTime().Format(time.RFC3339))
-	case eventEnqueue, eventDequeue, eventHold, eventRelease, eventAddWitness:
+	case eventEnqueue, eventDequeue, eventHold, eventRelease, eventAddWitness, eventContain:
 		return "revocation " + e.GetRevocation()
 	case eventPruneKeys:
 		return fmt.Sprintf("revocation %s: %s", e.GetRevocation(), words.Count(len(e.GetCertificates()), "signer"))

@@ -58,6 +58,10 @@ func Exposed(c *pb.Class) bool { return hasFinding(c, reasonKeyReturned) }
 
 func applyReport(c *pb.Class, r *pb.Record) {
 	wasPresent := hasFinding(c, reasonKeyPresent)
+	isNew := func(f *pb.Finding) bool { return isTampering(f) && !lists(c.GetFindings(), f) }
+	if slices.ContainsFunc(r.GetClass().GetFindings(), isNew) {
+		c.TamperTime = r.GetTime()
+	}
 	c.Findings, c.ReturnedKeys = r.GetClass().GetFindings(), append(c.ReturnedKeys, r.GetClass().GetKeyIds()...)
 	if wasPresent {
 		c.DriftTime = r.GetTime()
@@ -138,8 +142,7 @@ func (d decider) proven(cert *trust.Cert) bool {
 func ReportDrift(c *pb.Class, o trust.Observation) *fsm.Decision {
 	d := decider{Observation: o, class: c, id: Events(c.GetId())}
 	found, returned := d.drift(func(f *pb.Finding, cert *trust.Cert) bool {
-		reported := func(old *pb.Finding) bool { return proto.Equal(old, f) }
-		return d.proven(cert) || slices.ContainsFunc(c.GetFindings(), reported)
+		return d.proven(cert) || lists(c.GetFindings(), f)
 	})
 	for _, f := range c.GetFindings() {
 		if !slices.Contains([]string{reasonKeyPresent, reasonKeyReturned, reasonKeyRemoved}, f.GetReason()) {
@@ -147,6 +150,10 @@ func ReportDrift(c *pb.Class, o trust.Observation) *fsm.Decision {
 		}
 	}
 	return d.reportChange(found, returned)
+}
+
+func lists(findings []*pb.Finding, f *pb.Finding) bool {
+	return slices.ContainsFunc(findings, func(other *pb.Finding) bool { return proto.Equal(other, f) })
 }
 
 // RemoveDrift takes revoked keys out of the bundles that Purser may write, while a revocation holds the class. It

@@ -64,5 +64,5 @@ func (d decider) findings() (found []*pb.Finding) {
 	if d.RequestsProblem != "" {
 		add("RequestsNotServed", d.RequestsProblem)
 	}
-	return append(found, d.AccessFindings...)
+	return slices.Concat(found, d.AccessFindings, d.intrusions())
 }

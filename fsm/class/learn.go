@@ -15,6 +15,9 @@ func Learn(c *pb.Class, o trust.Observation) *fsm.Decision {
 	if c.GetNamespaceUid() != o.NamespaceUID || c.GetAdoptSeq() < o.RestoreSeq {
 		return fsm.Emit(id.event(eventAdopt, adoption(c, o)))
 	}
+	if adopt := AdoptBaseline(c, o); adopt != nil {
+		return adopt
+	}
 	signer := o.Signer.Cert
 	if !o.Signer.Usable() || signer.Fingerprint == c.GetSigner().GetFingerprint() || DeadInCluster(c, o, signer.KeyID) {
 		return nil
@@ -31,7 +34,7 @@ func Learn(c *pb.Class, o trust.Observation) *fsm.Decision {
 // adoption takes what is there, apart from keys that are known to be revoked.
 func adoption(c *pb.Class, o trust.Observation) *pb.ClassEvent {
 	adoptable := func(cert *trust.Cert) bool { return !DeadInCluster(c, o, cert.KeyID) && !IsWitness(c, cert.KeyID) }
-	e := &pb.ClassEvent{NamespaceUid: o.NamespaceUID}
+	e := &pb.ClassEvent{NamespaceUid: o.NamespaceUID, Baseline: newBaseline(c, o)}
 	if o.Signer.Usable() && adoptable(o.Signer.Cert) {
 		e.Signer = o.Signer.Cert.Proto()
 	}

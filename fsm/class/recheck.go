@@ -37,6 +37,9 @@ func repairedAt(r *pb.Recheck) trust.Versions {
 // activeWitness returns the witness that should be in the bundles now, if there is one.
 func (d decider) activeWitness() trust.Certs {
 	r, draft := d.class.GetRecheck(), d.WitnessDraft
+	if d.drilling() && !d.class.GetDrill().GetDelivered() {
+		return trust.Certs{draft}
+	}
 	if draft == nil || draft.KeyID != r.GetWitnessKeyId() || d.expired(draft) || !d.mayRecheck() ||
 		d.Regained(repairedAt(r), func(keyID string) bool { return Dead(d.class, keyID) }, false) {
 		return nil

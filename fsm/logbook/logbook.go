@@ -44,6 +44,8 @@ func apply(book *pb.Logbook, r *pb.Record) (*pb.Logbook, error) {
 	book = cmp.Or(book, &pb.Logbook{Id: id})
 	book.State = r.GetToState()
 	switch e := r.GetLogbook(); r.GetEvent() {
+	case eventBackup:
+		book.BackupTime = r.GetTime()
 	case eventRestore:
 		if e.GetBackup() == nil {
 			return nil, errors.New("the record names no backup")

@@ -28,6 +28,7 @@ func apply(r *pb.Revocation, record *pb.Record) (*pb.Revocation, error) {
 	if r.Wait == nil {
 		r.UpdateTime = record.GetTime()
 	}
+	applySessions(r, record) // before the replica set changes
 	applyProgress(r, record)
 	applyFacts(r, record)
 	showWait(r)
@@ -46,6 +47,8 @@ func newRevocation(record *pb.Record) *pb.Revocation {
 		SignerClass:           request.GetSignerClass(),
 		Reason:                request.GetReason(),
 		Emergency:             request.GetEmergency(),
+		Routine:               request.GetRoutine(),
+		WithClasses:           request.GetWithClasses(),
 		Campaign:              request.GetCampaign(),
 		Requester:             cmp.Or(request.GetCampaignRequester(), record.GetActor()),
 		CreateTime:            record.GetTime(),
@@ -79,7 +82,9 @@ func allowed(r *pb.Revocation, record *pb.Record) error {
 		}
 		return acceptedByAll(r, e.GetRound(), r.GetNewSigner())
 	case eventRegenerateLeaves:
-		return require(inOrder(r, from == Pruned), errOutOfOrder.Error())
+		return require(inOrder(r, from == Pruned) && !leavesWithheld(r), errOutOfOrder.Error())
+	case eventConfirmRefusal, eventEvict, eventEndSessions, eventFinishSessions:
+		return allowedSessions(r, record)
 	case eventPrune, eventPruneEarly:
 		early := record.GetEvent() == eventPruneEarly
 		return require(r.GetPrune() != nil && !r.GetPruned() && InEmergency(r) == early, errOutOfOrder.Error())
@@ -118,6 +123,7 @@ func applyProgress(r *pb.Revocation, record *pb.Record) {
 		r.StartTime, r.Scope, r.Targets, r.ReplicaSet = at, e.GetScope(), slices.Clone(e.GetTargets()), e.GetReplicaSet()
 		r.Committed = e.GetScope().GetInheritsCommitment()
 		setCondition(r, signerClassValid, true, at)
+		addSessionsCondition(r, at)
 	case eventIntendSigner:
 		r.Committed, r.IntendedKeys = true, append(r.IntendedKeys, e.GetCertificate().GetKeyId())
 	case eventAskSigner:
@@ -143,7 +149,7 @@ func applyProgress(r *pb.Revocation, record *pb.Record) {
 		}
 	case eventLoseSigner:
 		r.Targets = append(r.Targets, e.GetTargets()...)
-		r.NewSigner, r.Prune, r.Pruned, r.Witness = nil, nil, false, nil
+		r.NewSigner, r.Prune, r.Pruned, r.Witness, r.LeavesExposed = nil, nil, false, nil, false
 		for _, which := range []int{rootCertificatesRegenerated, newCertificatesTrusted, leafCertificatesRegenerated} {
 			setCondition(r, which, false, at)
 		}
@@ -191,6 +197,7 @@ func applyEnd(r *pb.Revocation, record *pb.Record) {
 			}
 		}
 		setCondition(r, previousCertificatesRevoked, true, record.GetTime())
+		explainOpenSessions(r)
 	case eventReject:
 		endUnproven(r, e.GetCode(), e.GetMessage())
 	case eventCancel:

@@ -4,7 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 	"strings"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/class"
@@ -27,6 +31,22 @@ func Request(id string, request *pb.RevocationRequest, c *pb.Class) []*pb.Record
 	classEvents := class.Events(trust.ClassID(request.GetCluster(), request.GetSignerClass()))
 	payload := &pb.RevocationEvent{Request: request, RequestedNamespaceUid: c.GetNamespaceUid()}
 	return append(classEvents.Enqueue(c, id), event(id, eventRequest, payload))
+}
+
+// Split yields the id and the request of each class's revocation, starting with that of signer_class.
+func Split(id string, request *pb.RevocationRequest) iter.Seq2[string, *pb.RevocationRequest] {
+	return func(yield func(string, *pb.RevocationRequest) bool) {
+		all := append([]string{request.GetSignerClass()}, request.GetWithClasses()...)
+		for i, name := range all {
+			own, ownID := proto.CloneOf(request), id
+			if own.SignerClass, own.WithClasses = name, slices.Concat(all[:i], all[i+1:]); i > 0 {
+				ownID += "." + name
+			}
+			if !yield(ownID, own) {
+				return
+			}
+		}
+	}
 }
 
 // RequestUnknown returns the events of a revocation that is rejected at once, since its class is not among known.

@@ -14,6 +14,8 @@ const (
 	newCertificatesTrusted
 	leafCertificatesRegenerated
 	previousCertificatesRevoked
+	// sessionsEnded is there from the start event on, unless that has no session policy.
+	sessionsEnded
 )
 
 const (
@@ -28,16 +30,34 @@ var conditionKinds = [...]struct{ name, reasonWhileFalse string }{
 	newCertificatesTrusted:      {"NewCertificatesTrusted", "WaitingForAvailable"},
 	leafCertificatesRegenerated: {"LeafCertificatesRegenerated", "LeafCertificatesStale"},
 	previousCertificatesRevoked: {"PreviousCertificatesRevoked", "WaitingForAvailable"},
+	sessionsEnded:               {"SessionsEnded", "SessionsOpen"},
 }
 
-func newConditions(at *timestamppb.Timestamp) []*pb.Condition {
-	conditions := make([]*pb.Condition, len(conditionKinds))
-	for i, kind := range conditionKinds {
-		conditions[i] = &pb.Condition{
-			Type: kind.name, Status: statusFalse, Reason: kind.reasonWhileFalse, LastTransitionTime: at,
-		}
+func newCondition(which int, at *timestamppb.Timestamp) *pb.Condition {
+	kind := conditionKinds[which]
+	return &pb.Condition{Type: kind.name, Status: statusFalse, Reason: kind.reasonWhileFalse, LastTransitionTime: at}
+}
+
+func newConditions(at *timestamppb.Timestamp) (conditions []*pb.Condition) {
+	for which := range sessionsEnded {
+		conditions = append(conditions, newCondition(which, at))
 	}
 	return conditions
+}
+
+func addSessionsCondition(r *pb.Revocation, at *timestamppb.Timestamp) {
+	if r.GetScope().GetSessionPolicy() != pb.SessionPolicy_SESSION_POLICY_UNSPECIFIED {
+		r.Conditions = append(r.Conditions, newCondition(sessionsEnded, at))
+	}
+}
+
+// explainOpenSessions gives the condition the reason of the risk that stands for it, once the revocation is proven.
+func explainOpenSessions(r *pb.Revocation) {
+	for _, risk := range r.GetRisks() {
+		if len(r.GetConditions()) > sessionsEnded && risk.GetReason() == riskRunningWatches {
+			r.Conditions[sessionsEnded].Message = risk.GetMessage()
+		}
+	}
 }
 
 func setCondition(r *pb.Revocation, which int, holds bool, at *timestamppb.Timestamp) {
@@ -58,6 +78,10 @@ func pendingCondition(r *pb.Revocation) int {
 		return signerClassValid
 	case state == Started:
 		return rootCertificatesRegenerated
+	case endingSessions(r):
+		return sessionsEnded
+	case leavesWithheld(r):
+		return previousCertificatesRevoked
 	case !emergency && state == SignerRegenerated, emergency && r.GetPruned() && state == LeavesRegenerated:
 		return newCertificatesTrusted
 	case !emergency && state == SignerTrusted, emergency && state == Pruned:

@@ -16,10 +16,13 @@ import (
 
 // Reasons for waits, beside those in package trust.
 const (
-	reasonWaitingForTurn   = "WaitingForTurn"
-	reasonWaitingForSigner = "WaitingForSigner"
-	reasonLeafCopies       = "LeafCopies"
-	reasonDamagedBundle    = "DamagedBundle"
+	reasonWaitingForTurn    = "WaitingForTurn"
+	reasonWaitingForSigner  = "WaitingForSigner"
+	reasonLeafCopies        = "LeafCopies"
+	reasonDamagedBundle     = "DamagedBundle"
+	reasonEndingSessions    = "EndingSessions"
+	reasonWaitingForRestart = "WaitingForRestart"
+	reasonWaitingForClasses = "WaitingForOtherClasses"
 )
 
 // Observation is a snapshot of the class, with the logged states that bear on a revocation.
@@ -28,20 +31,32 @@ type Observation struct {
 	Class *pb.Class
 	// Holder is the revocation that holds the class, if that is another.
 	Holder *pb.Revocation
+	// Peers has the running revocation of each of the cluster's other classes that has one.
+	Peers []*pb.Revocation
 }
 
 // Prepare returns the decision that needs no snapshot of the cluster, or nil.
 // configured says whether the revocation's class is in the configuration.
-func Prepare(r *pb.Revocation, c *pb.Class, configured bool) *fsm.Decision {
+func Prepare(r, holder *pb.Revocation, c *pb.Class, configured bool) *fsm.Decision {
 	state := fsm.State(r.GetState())
 	switch {
 	case Machine.Final(state):
 		return &fsm.Decision{}
 	case !configured:
 		return loseCluster(r, fmt.Sprintf("class %s is no longer configured", ClassID(r)))
-	case state != Requested || InEmergency(r):
+	case state != Requested || InEmergency(r) || mayOvertake(r, holder):
 		return nil
 	}
+	return awaitTurn(r, c)
+}
+
+// mayOvertake reports whether r answers a leak while a routine rotation holds the class. That is
+// an emergency if the class's Secrets are in the guarded cluster.
+func mayOvertake(r, holder *pb.Revocation) bool {
+	return !r.GetRoutine() && holder.GetScope().GetSessionPolicy() == policyLeave
+}
+
+func awaitTurn(r *pb.Revocation, c *pb.Class) *fsm.Decision {
 	ahead := class.Ahead(c)
 	switch {
 	case ahead == r.GetId():
@@ -74,7 +89,7 @@ func Needs(r, holder *pb.Revocation, c *pb.Class, now time.Time) trust.Needs {
 // Decide returns the revocation's next step, where Prepare had none.
 func Decide(r *pb.Revocation, o Observation, now time.Time) *fsm.Decision {
 	d := decider{Observation: o, r: r, class: class.Events(ClassID(r)), now: now}
-	decision := d.next()
+	decision := class.WithOrder(d.next(), o.Class, o.Observation, now)
 	// A write may rest on a cached snapshot, since it fails if its object has changed.
 	if _, probed := o.Last.Result.(*trust.Answers); probed {
 		// After the prune, a round counts only with reads that were made after the round.
@@ -89,13 +104,30 @@ func (d decider) next() *fsm.Decision {
 	if fsm.In(d.r, Requested) {
 		return fsm.First(d.watchCluster, d.start)
 	}
-	d.targets = parseTargets(d.r.GetTargets())
-	watched := fsm.First(d.reportDrift, d.watchCluster, d.watchLinks, d.watchReplicas, d.watchSigner, d.watchTargets)
+	d.targets, d.roster = parseTargets(d.r.GetTargets()), class.NewRoster(d.Class, d.Observation.Observation)
+	watched := fsm.First(d.reportDrift, d.watchCluster, d.watchBaseline, d.reportIntrusions,
+		d.watchLinks, d.watchReplicas, d.watchSigner, d.watchTargets)
 	if watched != nil {
 		return watched
 	}
 	step := fsm.First(d.steps()...)
-	return cmp.Or(d.removeDrift(step), step)
+	return cmp.Or(d.removeDrift(step), d.keepOrder(step), step)
+}
+
+// keepOrder goes before a wait, since the agents may be waiting for the order.
+func (d decider) keepOrder(step *fsm.Decision) *fsm.Decision {
+	if step.Wait == nil {
+		return nil
+	}
+	return class.KeepOrder(d.Class, d.Observation.Observation, d.now)
+}
+
+func (d decider) watchBaseline() *fsm.Decision {
+	return class.AdoptBaseline(d.Class, d.Observation.Observation)
+}
+
+func (d decider) reportIntrusions() *fsm.Decision {
+	return class.ReportIntrusions(d.Class, d.Observation.Observation, d.now)
 }
 
 // reportDrift stands in for the class, which rests while it is held.
@@ -132,12 +164,14 @@ func (d decider) steps() []func() *fsm.Decision {
 		return rules{d.publishSigner, d.reissueLeaves, d.finishLeaves}
 	case !d.r.GetPruned():
 		return rules{d.publishSigner, d.reissueLeaves, d.pruneBundles}
+	case leavesWithheld(d.r):
+		return rules{d.pruneBundles, d.keepProbe, d.checkTotal, d.endSessions, d.useWitness, d.prove}
 	case InEmergency(d.r) && state == Pruned:
-		return rules{d.pruneBundles, d.reissueLeaves, d.finishLeaves}
+		return rules{d.pruneBundles, d.awaitPeers, d.reissueLeaves, d.finishLeaves}
 	case InEmergency(d.r) && state == LeavesRegenerated:
 		return rules{d.pruneBundles, d.reissueLeaves, d.keepProbe, d.checkTotal, d.trustAfterPrune}
 	}
-	return rules{d.pruneBundles, d.reissueLeaves, d.keepProbe, d.checkTotal, d.useWitness, d.prove}
+	return rules{d.pruneBundles, d.reissueLeaves, d.keepProbe, d.checkTotal, d.endSessions, d.useWitness, d.prove}
 }
 
 type decider struct {
@@ -145,6 +179,7 @@ type decider struct {
 	r       *pb.Revocation
 	class   class.Events
 	targets trust.Certs
+	roster  class.Roster
 	now     time.Time
 }
 
@@ -206,6 +241,9 @@ func (d decider) watchSigner() *fsm.Decision {
 	lost := &pb.RevocationEvent{Message: message}
 	sameKey := d.Signer.Usable() && d.Signer.Cert.KeyID == signer.GetKeyId()
 	switch {
+	case d.r.GetLeavesExposed():
+		lost.Message = "a replica may have accepted an old certificate after the new leaves were written, " +
+			"so the new signer is revoked too"
 	case sameKey && d.now.After(d.Signer.Cert.NotAfter):
 		lost.Message = fmt.Sprintf("the new signer %s has expired", trust.Describe(signer))
 	case sameKey && d.Signer.Cert.Fingerprint == signer.GetFingerprint():

@@ -15,8 +15,20 @@ func describe(r *pb.Record) string {
 	case eventRequest:
 		return describeRequest(e.GetRequest())
 	case eventStart:
-		return fmt.Sprintf("%s to revoke, on %s",
+		text := fmt.Sprintf("%s to revoke, on %s",
 			words.Count(len(e.GetTargets()), "signer"), words.Count(len(e.GetReplicaSet().GetReplicas()), "replica"))
+		if e.GetScope().GetSessionPolicy() == policyEndBeforeLeaves {
+			text += "; the new leaves are withheld until open sessions have ended"
+		}
+		return text
+	case eventConfirmRefusal:
+		return "the old signers are refused by " + trust.NameReplicas(e.GetRound())
+	case eventEvict:
+		return "about to evict " + trust.ReplicaName(e.GetSessionEnd().GetReplica())
+	case eventEndSessions:
+		return trust.ReplicaName(e.GetSessionEnd().GetReplica()) + ": " + DescribeSessionEnd(e.GetSessionEnd())
+	case eventFinishSessions:
+		return "the old signers are still refused by " + trust.NameReplicas(e.GetRound())
 	case eventIntendSigner:
 		return "about to write the signer with key " + trust.Short(e.GetCertificate().GetKeyId())
 	case eventAskSigner:
@@ -64,6 +76,9 @@ func describeRequest(request *pb.RevocationRequest) string {
 	if request.GetEmergency() {
 		text += ", as an emergency"
 	}
+	if request.GetRoutine() {
+		text += ", as a routine rotation"
+	}
 	if request.GetReason() != "" {
 		text += ": " + request.GetReason()
 	}
@@ -86,4 +101,21 @@ func describeLeaves(e *pb.RevocationEvent) string {
 		return reissued
 	}
 	return fmt.Sprintf("%s; %s, so it goes on without %s", reissued, why, nameCopies(e.GetCopies()))
+}
+
+// DescribeSessionEnd says what has become of one replica's sessions.
+func DescribeSessionEnd(end *pb.SessionEnd) string {
+	switch end.GetMeans() {
+	case pb.SessionEnd_MEANS_AGENT:
+		text := "agent " + end.GetAgent() + " has closed every connection, and the sentinel watch was reset"
+		if !end.GetAuthenticated() {
+			text += " (the agent's report is not authenticated)"
+		}
+		return text
+	case pb.SessionEnd_MEANS_EVICTION:
+		return "the pod was evicted, and is gone"
+	case pb.SessionEnd_MEANS_RESTART:
+		return "the process that had the old sessions is gone"
+	}
+	return "open sessions remain, since " + end.GetDetail()
 }

@@ -1,6 +1,7 @@
 package revocation
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -26,7 +27,7 @@ func (d decider) reissueLeaves() *fsm.Decision {
 		due := leaf.Usable() && !d.now.Before(leaf.Cert.RenewAt(d.Spec.LeafLifetime)) &&
 			leaf.Cert.NotAfter.Before(d.Signer.Cert.NotAfter)
 		if due || !leaf.Usable() || !leaf.Cert.IssuedBy(d.Signer.Cert) {
-			return fsm.Do(trust.IssueLeaf{Leaf: d.Spec.Leaves[i]})
+			return cmp.Or(d.awaitPeers(), fsm.Do(trust.IssueLeaf{Leaf: d.Spec.Leaves[i]}))
 		}
 	}
 	return nil
@@ -42,6 +43,9 @@ func (d decider) finishLeaves() *fsm.Decision {
 	if see := d.seeLinks(scan.Links); see != nil {
 		return see
 	}
+	if risk := d.ownKeyRisk(scan); risk != nil && !hasRisk(d.r, risk.GetReason()) {
+		return d.noteRisk(risk)
+	}
 	stranded := d.stranded(scan.Holdings)
 	if ask := askForOtherLeaves(stranded); ask != nil {
 		return ask
@@ -56,7 +60,7 @@ func (d decider) finishLeaves() *fsm.Decision {
 		outcome = pb.CopiesOutcome_COPIES_OUTCOME_NONE_FOUND
 	case len(copies) == 0:
 		outcome = pb.CopiesOutcome_COPIES_OUTCOME_FIXED
-	case d.r.GetEmergency():
+	case d.r.GetEmergency() || withholds(d.r):
 		outcome = pb.CopiesOutcome_COPIES_OUTCOME_EMERGENCY
 	case d.r.GetForced() != nil:
 		outcome = pb.CopiesOutcome_COPIES_OUTCOME_FORCED

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/class"
@@ -23,10 +24,15 @@ type previewer struct {
 }
 
 // Preview says what a revocation would do, by the revocation's own rules. read gets only effects that change nothing.
-func Preview(o Observation, emergency bool, now time.Time, read func(fsm.Effect) (fsm.Result, error)) *pb.Preview {
+func Preview(
+	o Observation, request *pb.RevocationRequest, now time.Time, read func(fsm.Effect) (fsm.Result, error),
+) *pb.Preview {
 	o.Class = proto.CloneOf(cmp.Or(o.Class, &pb.Class{})) // it gets the links that a revocation would record
 	p := &previewer{
-		decider: decider{Observation: o, now: now, r: &pb.Revocation{Emergency: emergency}},
+		decider: decider{Observation: o, now: now, r: &pb.Revocation{
+			Emergency: request.GetEmergency(), Routine: request.GetRoutine(), WithClasses: request.GetWithClasses(),
+			CreateTime: timestamppb.New(now),
+		}},
 		Preview: &pb.Preview{Cluster: o.Spec.Cluster, SignerClass: o.Spec.Name},
 		read:    read,
 	}
@@ -35,7 +41,8 @@ func Preview(o Observation, emergency bool, now time.Time, read func(fsm.Effect)
 		p.stick(o.NoNamespace())
 		return p.Preview
 	}
-	p.r.Targets = p.firstTargets()
+	p.SessionPolicy, p.Emergency = p.sessionPolicy(), p.emergency()
+	p.r.Targets, p.roster = p.firstTargets(), class.NewRoster(o.Class, o.Observation)
 	p.targets = parseTargets(p.r.GetTargets())
 	p.Signers = p.targets.Protos()
 	for _, leaf := range o.Spec.Leaves {
@@ -46,13 +53,15 @@ func Preview(o Observation, emergency bool, now time.Time, read func(fsm.Effect)
 	if len(p.targets) == 0 {
 		p.block(p.noSigner())
 	}
-	if ahead := class.Ahead(o.Class); ahead != "" && !emergency {
+	if ahead := class.Ahead(o.Class); ahead != "" && !request.GetEmergency() &&
+		(!p.Emergency || !mayOvertake(p.r, o.Holder)) {
 		p.block(fmt.Sprintf("revocation %s of the same class goes first; an emergency would take over from it", ahead))
 	}
 	p.stick(p.Total.Problem())
 	p.note(p.rejectUnsafe(nil))
 	p.rehearse()
 	p.askReplicas()
+	p.previewSessions()
 	return p.Preview
 }
 
@@ -66,6 +75,12 @@ func (p *previewer) block(why string) {
 func (p *previewer) stick(why string) {
 	p.Stuck = p.Stuck || why != ""
 	p.block(why)
+}
+
+func (p *previewer) warn(what string, lacksRight bool) {
+	if p.Warnings = append(p.Warnings, what); lacksRight {
+		p.MissingRights = append(p.MissingRights, what)
+	}
 }
 
 func (p *previewer) note(rejection *fsm.Decision) {
@@ -103,6 +118,9 @@ func (p *previewer) rehearse() {
 	if len(rehearsal.Refused) > 0 {
 		p.stick(refusedWrites(rehearsal))
 	}
+	if risk := p.ownKeyRisk(&rehearsal.Scan); risk != nil {
+		p.warnPurserExposed(risk.GetMessage())
+	}
 	p.findCopies(rehearsal.Holdings)
 }
 
@@ -114,7 +132,7 @@ func (p *previewer) findCopies(holdings trust.Holdings) {
 		}
 		return reissued || h.Askable
 	}))
-	if len(p.Copies) > 0 && !p.r.GetEmergency() && p.Spec.LeafGracePeriod > 0 {
+	if len(p.Copies) > 0 && !p.Emergency && p.Spec.LeafGracePeriod > 0 {
 		p.block(fmt.Sprintf("the certificates in %s would hold the prune for up to %s, unless it is an emergency",
 			nameCopies(p.Copies), p.Spec.LeafGracePeriod))
 	}
@@ -147,6 +165,7 @@ func (p *previewer) askReplicas() {
 	if answers.Inspection != nil {
 		p.inspected(answers)
 	}
+	p.stick(p.trustsUnknown(answers))
 	p.findFrontProxies(answers)
 	if p.rejectFutile(answers) == nil {
 		for _, route := range p.routes(answers) {
@@ -158,6 +177,9 @@ func (p *previewer) askReplicas() {
 func (p *previewer) replicaGap(r *pb.ReplicaAnswers, live trust.Certs) string {
 	if p.Signer.Usable() && live.Has(p.Signer.Cert.Fingerprint) &&
 		!trust.AnswerTo(r, p.Signer.Cert.Fingerprint).GetFrontProxy() {
+		if trust.AnswerTo(r, p.Signer.Cert.Fingerprint).GetHttpStatus() == trust.StatusUnauthorized {
+			p.LackingSigner = append(p.LackingSigner, r.GetReplica().GetAddress())
+		}
 		// A replica that lacks the present signer may not be getting new bundles.
 		return trust.NotAccepting(r, p.Signer.Cert.Fingerprint, "the present signer")
 	}
@@ -175,12 +197,12 @@ func (p *previewer) inspected(answers *trust.Answers) {
 		p.Stuck = true
 	}
 	if census.Unsure != "" {
-		p.Warnings = append(p.Warnings, "Purser could not check that its list of replicas is complete: "+census.Unsure)
+		denied := slices.ContainsFunc(answers.Inspection.Listings, func(l trust.Listing) bool { return l.Denied != "" })
+		p.warn("Purser could not check that its list of replicas is complete: "+census.Unsure, denied)
 	}
 	if shared := answers.Inspection.DelegatedAuth; shared.Denied+shared.ReadOnly != "" {
-		p.Warnings = append(p.Warnings, fmt.Sprintf(
-			"the scheduler, the controller manager and aggregated API servers would go on accepting the old certificates: %s",
-			cmp.Or(shared.Denied, shared.ReadOnly)))
+		p.warn("the scheduler, the controller manager and aggregated API servers would go on accepting "+
+			"the old certificates: "+string(cmp.Or(shared.Denied, shared.ReadOnly)), true)
 	}
 	// A prune cannot remove a signer that is in no bundle.
 	unbundled := p.targets.Where(func(c *trust.Cert) bool { return !p.Total.Certs.HasKey(c.KeyID) })

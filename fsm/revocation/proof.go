@@ -19,6 +19,14 @@ func proven(r *pb.Revocation, from fsm.State, round *pb.Round) error {
 	if !r.GetPruned() || InEmergency(r) != (from == SignerTrusted) {
 		return errors.New("the stream has not passed the prune and every other step of its order")
 	}
+	if leavesWithheld(r) || r.GetLeavesExposed() {
+		return errors.New("open sessions have not ended, or may have read the new leaves")
+	}
+	return refused(r, round)
+}
+
+// refused checks that the round shows every replica refusing the targets for good.
+func refused(r *pb.Revocation, round *pb.Round) error {
 	if err := wholeRound(r, round, func(replica *pb.ReplicaAnswers) string { return proofGap(r, replica) }); err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package revocation
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/class"
@@ -22,6 +21,7 @@ func (d decider) checkTotal() *fsm.Decision {
 }
 
 // prove ends the revocation when one round, with live reads before and after it, shows all that is needed.
+// If sessions are yet to end, it only confirms the refusal.
 func (d decider) prove() *fsm.Decision {
 	if denied, ok := d.Last.Result.(trust.Denied); ok {
 		return d.noteRisk(delegatedAuthRisk(denied))
@@ -44,7 +44,10 @@ func (d decider) prove() *fsm.Decision {
 	}
 	isUsable := func(a *pb.Answer) bool { return seenAccepted(usable[a.GetSigner()], a.GetProbe()) }
 	round := judge(answers.Round, d.Signer.Cert.Fingerprint, isUsable)
-	if err := proven(d.r, fsm.State(d.r.GetState()), round); err != nil {
+	if wait := d.watchRefusal(answers); wait != nil {
+		return wait
+	}
+	if err := refused(d.r, round); err != nil {
 		return cmp.Or(d.dropStaleWitness(round), d.awaitSwitch(err.Error(), answers))
 	}
 	if answers.Inspection == nil {
@@ -55,6 +58,9 @@ func (d decider) prove() *fsm.Decision {
 		return decision
 	}
 
+	if d.mustEndSessions() {
+		return fsm.Emit(d.event(eventConfirmRefusal, &pb.RevocationEvent{Round: census.Into(round)}))
+	}
 	var keys []string
 	for _, t := range d.r.GetTargets() {
 		if t.GetRevokedBy() == "" {
@@ -94,7 +100,7 @@ func (d decider) inspect(answers *trust.Answers, census trust.Census) *fsm.Decis
 	switch add := d.addTargets(class.Resurfaced(d.Class, cas, d.now)); {
 	case add != nil:
 		return add
-	case slices.ContainsFunc(d.r.GetRisks(), func(r *pb.Risk) bool { return r.GetReason() == riskDelegatedAuth }):
+	case hasRisk(d.r, riskDelegatedAuth):
 		return d.CannotClean(answers, d.isTarget)
 	case shared.Denied != "":
 		return d.noteRisk(delegatedAuthRisk(shared.Denied))

@@ -48,7 +48,8 @@ func (d decider) needsPruneIntent() bool {
 func (d decider) disturbed() bool {
 	intent := d.r.GetPrune()
 	leaving := d.Spec.Delegated && !intent.GetTotalCleared() && len(intent.GetRemoved()) > 0
-	return d.Regained(prunedAt(intent), func(keyID string) bool { return isTarget(d.r, keyID) }, leaving)
+	return d.Regained(prunedAt(intent), func(keyID string) bool { return isTarget(d.r, keyID) }, leaving) ||
+		d.unknownChanged()
 }
 
 // prunedAt returns the versions after which no bundle may gain a target.
@@ -77,6 +78,7 @@ func newPrune(r *pb.Revocation, classBundleVersion string, total trust.Bundle) *
 
 func (d decider) intendPrune() *fsm.Decision {
 	prune := newPrune(d.r, d.Bundle.Version, d.Total)
+	prune.UnknownKeys = d.unknownAmong(d.Total.Certs.KeyIDs())
 	var events []*pb.Record
 	if unpruned := d.unpruned(); len(unpruned) > 0 {
 		events = append(events, d.class.PruneKeys(d.r.GetId(), unpruned))

@@ -50,12 +50,19 @@ const (
 	eventCancel           = "cancel"
 	eventSupersede        = "supersede"
 	eventAbandon          = "abandon"
+	eventConfirmRefusal   = "confirm-refusal"
+	eventDropRefusal      = "drop-refusal"
+	eventEvict            = "evict"
+	eventEndSessions      = "end-sessions"
+	eventFinishSessions   = "finish-sessions"
 )
 
 var (
 	running    = []fsm.State{Requested, Started, SignerRegenerated, SignerTrusted, LeavesRegenerated, Pruned}
 	holding    = running[1:]
 	withSigner = running[2:]
+	// proving has the states that can follow the prune.
+	proving = running[3:]
 )
 
 // Machine is the transition table. The two orders share states, so apply checks
@@ -86,16 +93,23 @@ var Machine = fsm.Define("revocation", Requested,
 	fsm.Join(holding, eventSupersede, Superseded),
 	fsm.Join(running, eventAbandon, Abandoned),
 
+	// Open sessions end once every replica refuses the old signers.
+	fsm.Stay(eventConfirmRefusal, proving...),
+	fsm.Stay(eventDropRefusal, proving...),
+	fsm.Stay(eventEvict, proving...),
+	fsm.Stay(eventEndSessions, proving...),
+	fsm.Stay(eventFinishSessions, proving...),
+
 	// Intents, and facts that the proof rests on.
 	fsm.Stay(eventIntendSigner, Started),
 	fsm.Stay(eventAskSigner, Started),
 	fsm.Stay(eventClearTotal, withSigner...),
 	fsm.Stay(eventFindCopies, SignerTrusted),
 	fsm.Stay(eventIntendPrune, withSigner...),
-	fsm.Stay(eventAddWitness, Pruned, SignerTrusted),
-	fsm.Stay(eventConfirmWitness, Pruned, SignerTrusted),
-	fsm.Stay(eventDropWitness, Pruned, SignerTrusted),
-	fsm.Stay(eventNoteRisk, Pruned, SignerTrusted),
+	fsm.Stay(eventAddWitness, proving...),
+	fsm.Stay(eventConfirmWitness, proving...),
+	fsm.Stay(eventDropWitness, proving...),
+	fsm.Stay(eventNoteRisk, proving...),
 	fsm.Stay(eventAddTargets, holding...),
 	fsm.Stay(eventChangeReplicas, holding...),
 	fsm.Stay(eventLoseCluster, running...),
@@ -114,7 +128,9 @@ func summarize(r *pb.Revocation) *pb.Revocation {
 }
 
 // InEmergency reports whether the revocation follows the emergency order.
-func InEmergency(r *pb.Revocation) bool { return r.GetEmergency() || r.GetForced() != nil }
+func InEmergency(r *pb.Revocation) bool {
+	return r.GetEmergency() || r.GetForced() != nil || withholds(r)
+}
 
 func event(id, name string, payload *pb.RevocationEvent) *pb.Record {
 	r := &pb.Record{Stream: Machine.Stream(id), Event: name}

@@ -11,9 +11,28 @@ import (
 )
 
 const (
-	riskDelegatedAuth = "DelegatedAuthentication"
-	maxNamedCAs       = 50
+	riskDelegatedAuth  = "DelegatedAuthentication"
+	riskRunningWatches = "RunningWatches"
+	riskSignerExposed  = "SignerInGuardedCluster"
+	riskOtherLeaves    = "OtherClassesExposed"
+	riskPurserExposed  = "PurserInGuardedCluster"
+
+	maxNamedCAs = 50
 )
+
+// Caveats returns the risks by which a holder may still be in the cluster. They belong in a result's first line.
+func Caveats(r *pb.Revocation) (caveats []*pb.Risk) {
+	for _, reason := range []string{riskPurserExposed, riskRunningWatches, riskSignerExposed, riskOtherLeaves} {
+		if i := slices.IndexFunc(r.GetRisks(), func(risk *pb.Risk) bool { return risk.GetReason() == reason }); i >= 0 {
+			caveats = append(caveats, r.GetRisks()[i])
+		}
+	}
+	return caveats
+}
+
+func hasRisk(r *pb.Revocation, reason string) bool {
+	return slices.ContainsFunc(r.GetRisks(), func(risk *pb.Risk) bool { return risk.GetReason() == reason })
+}
 
 func delegatedAuthRisk(denied trust.Denied) *pb.Risk {
 	return &pb.Risk{Reason: riskDelegatedAuth, Message: fmt.Sprintf(
@@ -27,21 +46,24 @@ func (d decider) risks(answers *trust.Answers, census trust.Census) (risks []*pb
 	add := func(reason, format string, args ...any) {
 		risks = append(risks, &pb.Risk{Reason: reason, Message: fmt.Sprintf(format, args...)})
 	}
-	add("RunningWatches", "A watch opened with an old certificate keeps streaming, Secrets included. "+
-		"Only a restart of the API servers ends it.")
+	if remain := d.remainingSessions(); remain != "" {
+		add(riskRunningWatches, "%s A watch or an exec that was opened with an old certificate keeps running, "+
+			"and can read Secrets.", remain)
+	}
 	add("CreatedCredentials", "Tokens, role bindings and workloads that were created with an old certificate stay. "+
 		"Look for them in the cluster's audit log.")
-	if d.APIServers.HoldsSigner {
-		add("SignerInGuardedCluster", "Secret %s/%s is in the guarded cluster, so a running watch may have read the new "+
-			"key. Restart the API servers, then revoke again.", d.Spec.Namespace, d.Signer.Secret)
-	}
+	risks = append(risks, d.exposures()...)
 	isOtherCA := func(c *trust.Cert) bool {
 		isWitness := func(of *pb.Class) bool { return class.IsWitness(of, c.KeyID) }
-		return c.KeyID != d.Signer.Cert.KeyID && !isWitness(d.Class) && !slices.ContainsFunc(d.Siblings, isWitness)
+		return c.KeyID != d.Signer.Cert.KeyID && !isWitness(d.Class) && !slices.ContainsFunc(d.Siblings, isWitness) &&
+			!d.roster.Unknown(c.KeyID)
 	}
 	if others := d.Total.Certs.Where(isOtherCA); len(others) > 0 {
 		add("OtherAuthorities", "Certificates from the other CAs in ConfigMap %s still work: %s.",
 			d.Total.ConfigMap, d.nameCAs(others))
+	}
+	if unknown := d.unknownCAs(); len(unknown) > 0 {
+		add(class.ReasonUnknownCA, "No replica trusts it, but %s.", class.DescribeUnknown(unknown, d.Total.ConfigMap))
 	}
 	if census.Unsure != "" {
 		add("ReplicasUncounted", "Purser could not check that its list of replicas is complete: %s", census.Unsure)
@@ -65,4 +87,23 @@ func (d decider) nameCAs(cas trust.Certs) string {
 		}
 		return c.String()
 	})
+}
+
+// remainingSessions returns "" if all have ended.
+func (d decider) remainingSessions() string {
+	open := d.r.GetReplicaSet().GetReplicas()
+	if d.r.GetSessions().GetFinished() {
+		open = nil
+		for _, end := range openSessions(d.r) {
+			open = append(open, end.GetReplica())
+		}
+	}
+	switch {
+	case d.r.GetScope().GetSessionPolicy() == policyLeave:
+		return "This routine rotation does not stop a holder, since open sessions remain: after a leak, " +
+			"revoke without --routine."
+	case len(open) == 0:
+		return ""
+	}
+	return fmt.Sprintf("Open sessions remain until you restart %s.", words.Join(open, ", ", trust.ReplicaName))
 }

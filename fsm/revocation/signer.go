@@ -68,6 +68,9 @@ func (d decider) trustAfterPrune() *fsm.Decision {
 	if ask != nil {
 		return ask
 	}
+	if drop := d.dropRefusal(answers.Round); drop != nil {
+		return drop
+	}
 	if acceptedByAll(d.r, answers.Round, d.r.GetNewSigner()) == nil {
 		return fsm.Emit(d.event(eventTrustSigner, &pb.RevocationEvent{Round: only(answers.Round, d.Signer.Cert.Fingerprint)}))
 	}

@@ -14,6 +14,11 @@ import (
 
 // start fixes the targets, checks that revoking them is safe, tries their probes, and takes the class.
 func (d decider) start() *fsm.Decision {
+	if !d.emergency() {
+		if wait := awaitTurn(d.r, d.Class); wait != nil {
+			return wait
+		}
+	}
 	if d.Holder == nil {
 		if learned := class.Learn(d.Class, d.Observation.Observation); learned != nil {
 			return learned
@@ -51,6 +56,23 @@ func (d decider) start() *fsm.Decision {
 	return d.takeClass(targets, round)
 }
 
+// sessionPolicy is for a revocation that has not started. It is never weaker than that of one which it takes over.
+func (d decider) sessionPolicy() pb.SessionPolicy {
+	policy := policyEndIfAble
+	switch {
+	case d.r.GetRoutine():
+		policy = policyLeave
+	case d.APIServers.HoldsSigner && !d.Spec.Delegated:
+		policy = policyEndBeforeLeaves
+	}
+	return max(policy, d.Holder.GetScope().GetSessionPolicy())
+}
+
+// emergency is InEmergency for a revocation that has not started.
+func (d decider) emergency() bool {
+	return InEmergency(d.r) || !d.r.GetRoutine() && d.sessionPolicy() == policyEndBeforeLeaves
+}
+
 // prepare rehearses the writes, and keeps the old signer's probe. It returns nil once both are done.
 func (d decider) prepare() *fsm.Decision {
 	switch d.Last.Effect.(type) {
@@ -60,12 +82,12 @@ func (d decider) prepare() *fsm.Decision {
 	rehearsal, done := d.Last.Result.(*trust.Rehearsal)
 	switch {
 	case !done:
-		return fsm.Do(trust.Rehearse{Scan: d.scan(), Hasty: InEmergency(d.r)})
+		return fsm.Do(trust.Rehearse{Scan: d.scan(), Hasty: d.emergency()})
 	case len(rehearsal.Immutable) > 0:
 		return d.rejectImmutable(rehearsal)
 	case len(rehearsal.Refused) > 0:
 		return fsm.Await(fsm.ReasonCallFailed, refusedWrites(rehearsal))
-	case d.Total.Excess() != "" && !InEmergency(d.r):
+	case d.Total.Excess() != "" && !d.emergency():
 		return fsm.Await(reasonDamagedBundle, d.Total.Excess())
 	}
 	// This is the last moment at which the old key is at hand.
@@ -99,6 +121,7 @@ func (d decider) takeClass(targets []*pb.Target, round *pb.Round) *fsm.Decision 
 		Server:             d.Spec.Server,
 		Predecessor:        d.Holder.GetId(),
 		InheritsCommitment: d.Holder.GetCommitted(),
+		SessionPolicy:      d.sessionPolicy(),
 	}
 	for _, leaf := range d.Spec.Leaves {
 		scope.LeafSecrets = append(scope.LeafSecrets, leaf.Secret)

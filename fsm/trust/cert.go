@@ -193,6 +193,14 @@ func (cs Certs) Where(keep func(*Cert) bool) (kept Certs) {
 	return kept
 }
 
+// KeyIDs returns the key of each certificate.
+func (cs Certs) KeyIDs() (keys []string) {
+	for _, c := range cs {
+		keys = append(keys, c.KeyID)
+	}
+	return keys
+}
+
 // Distinct returns each certificate once.
 func (cs Certs) Distinct() Certs { return cs.Where(func(*Cert) bool { return true }) }
 

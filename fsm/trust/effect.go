@@ -46,6 +46,14 @@ type DeleteProbe struct{ Secret string }
 
 func (e DeleteProbe) String() string { return "delete Secret " + e.Secret }
 
+// Reseal writes the key of a signer or a probe again, sealed under Purser's present key or else in the clear.
+type Reseal struct {
+	Secret string
+	Clear  bool
+}
+
+func (e Reseal) String() string { return "write Secret " + e.Secret }
+
 // IssueLeaf mints a leaf, with a new key, under the observed signer.
 type IssueLeaf struct{ Leaf LeafSpec }
 
@@ -62,6 +70,8 @@ type EditBundle struct {
 	Add         Certs
 	Drop        Certs
 	DropDamaged bool
+	// Order, if set, is signed and written with the bundle.
+	Order *pb.Order
 }
 
 func (e EditBundle) String() string { return "write ConfigMap " + e.ConfigMap }
@@ -102,6 +112,8 @@ func (ScanSecrets) String() string { return "list the Secrets" }
 type Scan struct {
 	Holdings Holdings
 	Links    Certs
+	// PurserKey names a Secret that holds Purser's own signing key, or is empty.
+	PurserKey string
 }
 
 // Result marks Scan as an effect's result.

@@ -47,8 +47,12 @@ type Observation struct {
 	SignerDraft  *Cert
 	WitnessDraft *Cert
 
-	// Siblings are the logged states of the cluster's other classes.
-	Siblings []*pb.Class
+	// Siblings are the logged states of the cluster's other classes, and SiblingSpecs their configs.
+	// Former are the classes that have left the config.
+	Siblings, Former []*pb.Class
+	SiblingSpecs     []Spec
+	Orders           Orders
+	Agents           []Agent
 	// RequestsProblem says why the cluster's request objects are not being served.
 	RequestsProblem string
 	// AccessFindings says what is wrong with Purser's own access to the cluster.
@@ -92,7 +96,19 @@ type KeyPair struct {
 	Version string
 	// Asked says that a request for a new certificate is pending.
 	Asked bool
+	Seal  Seal
 }
+
+// Seal is how a Secret holds its private key.
+type Seal int
+
+// The kinds of seal.
+const (
+	Clear Seal = iota
+	Sealed
+	// SealedByRetiredKey is a seal from before purser replace-key.
+	SealedByRetiredKey
+)
 
 // Ask returns the effect that asks the platform for a new certificate.
 func (k KeyPair) Ask() AskRegeneration { return AskRegeneration{Secret: k.Secret, Version: k.Version} }
@@ -151,8 +167,12 @@ type APIServers struct {
 	ServerName string
 	// Unverified says that the kubeconfig turns that check off.
 	Unverified bool
-	// HoldsSigner says that the signer Secret lives in the guarded cluster.
-	HoldsSigner bool
+	// HoldsSigner says that the class's Secrets are in the guarded cluster, or may be. Doubt says why Purser cannot
+	// tell, and Unreached that this is only because the guarded cluster has not answered yet.
+	HoldsSigner, Unreached bool
+	Doubt                  string
+	// HostsPurser says that Purser's own pod runs in the guarded cluster.
+	HostsPurser bool
 }
 
 // Held returns the certificates in the signer Secret and the class bundle.

@@ -54,12 +54,14 @@ func (o Observation) KeepProbe(now time.Time) *fsm.Decision {
 	return fsm.Do(WriteProbe{Secret: ProbeSecret(o.Spec, o.Signer.Cert.Fingerprint)})
 }
 
-// TidyProbes decides to delete an expired probe or to move a probe that looks like a leaf, or returns nil.
+// TidyProbes decides to delete an expired probe, to move one that looks like a leaf, or to seal one, or returns nil.
 func (o Observation) TidyProbes(now time.Time) *fsm.Decision {
 	for _, probe := range o.Probes {
 		moved := func(other KeyPair) bool { return other.Secret == probe.Secret+opaqueSuffix }
 		switch {
 		case probe.Cert != nil && now.After(probe.Cert.NotAfter):
+		case !LooksLikeLeaf(probe.Secret) && o.needsSeal(probe):
+			return fsm.Do(Reseal{Secret: probe.Secret})
 		case !LooksLikeLeaf(probe.Secret):
 			continue
 		case probe.Usable() && !slices.ContainsFunc(o.Probes, moved):
@@ -68,4 +70,9 @@ func (o Observation) TidyProbes(now time.Time) *fsm.Decision {
 		return fsm.Do(DeleteProbe{Secret: probe.Secret})
 	}
 	return nil
+}
+
+func (o Observation) needsSeal(probe KeyPair) bool {
+	exposed := probe.Seal == Clear && o.APIServers.HoldsSigner && !o.APIServers.Unreached
+	return probe.Usable() && (exposed || probe.Seal == SealedByRetiredKey)
 }

@@ -20,6 +20,8 @@ type Spec struct {
 	Server string
 	// HyperShift says that objects carry that platform's labels and annotations.
 	HyperShift bool
+	// Pods says that the replicas are the pods of a Deployment, which have no agents.
+	Pods bool
 	// Delegated says that the platform's operator mints and merges, not Purser.
 	Delegated bool
 
@@ -32,7 +34,39 @@ type Spec struct {
 	SignerLifetime  time.Duration
 	LeafLifetime    time.Duration
 	LeafGracePeriod time.Duration
+	// ClearKey leaves the signer's key unsealed between revocations, for other tools.
+	ClearKey bool
+
+	// OtherCAs has the fingerprints of others' CAs that may join the total bundle.
+	OtherCAs []string
+	Agents   []AgentSpec
+	// DrillEvery is set on at most one class of a cluster.
+	DrillEvery time.Duration
 }
+
+// AgentSpec ties an agent to its replica.
+type AgentSpec struct {
+	Name, Address string
+	// Key verifies the agent's reports. It may be empty.
+	Key string
+}
+
+// OrderConfigMap holds the agents' order. Where Purser writes the total bundle, the two change in one write.
+func (s Spec) OrderConfigMap() string {
+	if s.Delegated {
+		return s.TotalBundleConfigMap + OrderSuffix
+	}
+	return s.TotalBundleConfigMap
+}
+
+// ReportsConfigMap holds the agents' reports.
+func (s Spec) ReportsConfigMap() string { return s.TotalBundleConfigMap + ReportsSuffix }
+
+// These turn the name of the total bundle into those of the other ConfigMaps that agents use.
+const (
+	OrderSuffix   = "-order"
+	ReportsSuffix = "-reports"
+)
 
 // ID is the class's id, CLUSTER/NAME.
 func (s Spec) ID() string { return ClassID(s.Cluster, s.Name) }

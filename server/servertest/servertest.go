@@ -12,9 +12,11 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/mod/sumdb/note"
 
 	"github.com/purser/purser/adapters/fake"
 	"github.com/purser/purser/adapters/signing"
@@ -34,6 +36,7 @@ import (
 	"github.com/purser/purser/server/internal/projection"
 	"github.com/purser/purser/server/internal/transport/rpc"
 	"github.com/purser/purser/store"
+	"github.com/purser/purser/store/evidence"
 	"github.com/purser/purser/store/memory"
 )
 
@@ -73,7 +76,15 @@ func New(configYAML string, seed uint64) (*Harness, error) {
 		clusters: map[string]*fake.Cluster{}, namespaces: map[string]*fake.Cluster{},
 	}
 	h.aws = fake.NewAWS(h.fakeEnv())
-	h.env = signing.Env{Entropy: fake.NewEntropy(seed), Now: h.Now, Sequential: true}
+	private, _, err := note.GenerateKey(fake.NewEntropy(seed+1<<32), "purser")
+	if err != nil {
+		return nil, err
+	}
+	signer, err := evidence.ReadSigner(strings.NewReader(private))
+	if err != nil {
+		return nil, err
+	}
+	h.env = signing.Env{Entropy: fake.NewEntropy(seed), Keys: signer.Keyring(), Now: h.Now, Sequential: true}
 	h.log = &faultyLog{Log: memory.New(logID), env: h.fakeEnv()}
 	if err := h.Reconfigure(configYAML); err != nil {
 		return nil, err
@@ -243,6 +254,9 @@ func (h *Harness) Campaigns() pb.CampaignServiceServer { return h.api().Campaign
 
 // Credentials returns the API, as Revocations does.
 func (h *Harness) Credentials() pb.CredentialServiceServer { return h.api().Credentials() }
+
+// Clusters returns the API, as Revocations does.
+func (h *Harness) Clusters() pb.ClusterServiceServer { return h.api().Clusters() }
 
 // Append commits records as the user "test", in the way that the webhook's verdicts and the API's denials are.
 func (h *Harness) Append(records ...*pb.Record) error {

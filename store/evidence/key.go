@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/mod/sumdb/note"
@@ -52,13 +53,25 @@ func keyID(name string, hash uint32) string { return fmt.Sprintf("%s+%08x", name
 type Signer struct {
 	sign func(text string) ([]byte, error)
 	key  *Key
+	// private returns the lines of the key's file: the key, and then those that it has replaced, newest first.
+	private func() []string
 }
 
+// maxRetired is how many replacements a cluster may miss, and still have its seals opened and its agents moved on.
+const maxRetired = 3
+
 // CreateSigner writes a new key to a new file with mode 0600, and syncs the file. It never leaves a partial file.
-func CreateSigner(path string) (*Signer, error) {
+func CreateSigner(path string) (*Signer, error) { return (*Signer)(nil).CreateSuccessor(path) }
+
+// CreateSuccessor is CreateSigner with a file that also keeps s, which may be nil, as a retired key.
+func (s *Signer) CreateSuccessor(path string) (*Signer, error) {
 	private, _, err := note.GenerateKey(rand.Reader, keyName)
 	if err != nil {
 		return nil, err
+	}
+	if s != nil {
+		retired := s.private()
+		private += "\n" + strings.Join(retired[:min(len(retired), maxRetired)], "\n")
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600) //nolint:gosec // the user names it
 	if err != nil {
@@ -77,13 +90,35 @@ func ReadSigner(r io.Reader) (*Signer, error) {
 	if err != nil {
 		return nil, err
 	}
-	signer, err := note.NewSigner(text)
-	if err != nil {
-		return nil, unreadablef("the file is not a signing key")
+	lines := strings.Fields(text)
+	var first *Signer
+	for _, line := range slices.Backward(lines) {
+		if first, err = parseSigner(line); err != nil {
+			return nil, err
+		}
 	}
-	// The text is PRIVATE+KEY+NAME+HASH+BASE64. BASE64 holds one byte for the algorithm, and then the seed.
-	seed, _ := base64.StdEncoding.DecodeString(strings.SplitN(text, "+", 5)[4]) // NewSigner has decoded it too
-	pair := ed25519.NewKeyFromSeed(seed[1:])
+	if first == nil {
+		return nil, errNoSigningKey
+	}
+	first.private = func() []string { return lines }
+	return first, nil
+}
+
+var errNoSigningKey = unreadablef("it is not a signing key")
+
+// seedOf takes a key that note.NewSigner accepts. Its text is PRIVATE+KEY+NAME+HASH+BASE64,
+// and BASE64 holds one byte for the algorithm, and then the seed.
+func seedOf(private string) []byte {
+	data, _ := base64.StdEncoding.DecodeString(strings.SplitN(private, "+", 5)[4])
+	return data[1:]
+}
+
+func parseSigner(private string) (*Signer, error) {
+	signer, err := note.NewSigner(private)
+	if err != nil {
+		return nil, errNoSigningKey
+	}
+	pair := ed25519.NewKeyFromSeed(seedOf(private))
 	public, err := note.NewEd25519VerifierKey(signer.Name(), ed25519.PublicKey(pair[ed25519.SeedSize:]))
 	if err != nil {
 		return nil, err

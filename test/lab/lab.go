@@ -160,6 +160,9 @@ func (r *Replica) Address() string { return fmt.Sprintf("127.0.0.1:%d", r.Port) 
 // URL returns the replica's URL.
 func (r *Replica) URL() string { return "https://" + r.Address() }
 
+// AgentName is the name of the replica's agent.
+func (r *Replica) AgentName() string { return fmt.Sprint("agent-", r.Port) }
+
 // ClientCAFile is the file that an agent keeps up to date.
 func (r *Replica) ClientCAFile() string { return r.file("client-ca.crt") }
 

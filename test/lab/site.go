@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -89,7 +90,8 @@ func (s *Site) Address() string { return "unix://" + s.Path("data"+s.twin+"/purs
 func (s *Site) StartAgent(r *Replica) (err error) {
 	s.agents[r], err = Spawn(s.Path("agents.log"), s.Lab.Purser, "agent", "--kubeconfig", s.Path("agent.kubeconfig"),
 		"--namespace", s.Namespace, "--configmap", "total-client-ca",
-		"--base-ca", s.Lab.Path("base-ca.crt"), "--out", r.ClientCAFile())
+		"--base-ca", s.Lab.Path("base-ca.crt"), "--out", r.ClientCAFile(),
+		"--name", r.AgentName(), "--apiserver-port", strconv.Itoa(r.Port))
 	return err
 }
 

@@ -182,7 +182,9 @@ type CampaignRequest struct {
 	StallAfter *durationpb.Duration `protobuf:"bytes,8,opt,name=stall_after,json=stallAfter,proto3" json:"stall_after,omitempty"`
 	// Set by the server: the cluster selectors of the requester's grants, unless a grant covers all clusters.
 	// The campaign leaves out each cluster that matches none of them.
-	LimitedTo     []string `protobuf:"bytes,9,rep,name=limited_to,json=limitedTo,proto3" json:"limited_to,omitempty"`
+	LimitedTo []string `protobuf:"bytes,9,rep,name=limited_to,json=limitedTo,proto3" json:"limited_to,omitempty"`
+	// Each revocation is a planned rotation, which ends no session.
+	Routine       bool `protobuf:"varint,10,opt,name=routine,proto3" json:"routine,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -280,6 +282,13 @@ func (x *CampaignRequest) GetLimitedTo() []string {
 	return nil
 }
 
+func (x *CampaignRequest) GetRoutine() bool {
+	if x != nil {
+		return x.Routine
+	}
+	return false
+}
+
 // CampaignCluster is one cluster's part in a campaign.
 type CampaignCluster struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -291,7 +300,9 @@ type CampaignCluster struct {
 	// Why it is Stalled or Failed.
 	Message string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
 	// Someone resumed the campaign despite this failure or stall, so it no longer counts toward a pause.
-	Excused       bool `protobuf:"varint,5,opt,name=excused,proto3" json:"excused,omitempty"`
+	Excused bool `protobuf:"varint,5,opt,name=excused,proto3" json:"excused,omitempty"`
+	// Revoked: the reasons of the risks by which a holder may still be in the cluster.
+	Caveats       []string `protobuf:"bytes,6,rep,name=caveats,proto3" json:"caveats,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -359,6 +370,13 @@ func (x *CampaignCluster) GetExcused() bool {
 		return x.Excused
 	}
 	return false
+}
+
+func (x *CampaignCluster) GetCaveats() []string {
+	if x != nil {
+		return x.Caveats
+	}
+	return nil
 }
 
 // CampaignEvent is the payload of a campaign's records. Each field names the events that set it.
@@ -455,7 +473,7 @@ const file_purser_v1_campaign_proto_rawDesc = "" +
 	"updateTime\x125\n" +
 	"\bend_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x1d\n" +
 	"\n" +
-	"paused_for\x18\f \x03(\tR\tpausedFor\"\xd4\x02\n" +
+	"paused_for\x18\f \x03(\tR\tpausedFor\"\xee\x02\n" +
 	"\x0fCampaignRequest\x12\x1a\n" +
 	"\bselector\x18\x01 \x01(\tR\bselector\x12!\n" +
 	"\fsigner_class\x18\x02 \x01(\tR\vsignerClass\x12\x16\n" +
@@ -467,14 +485,17 @@ const file_purser_v1_campaign_proto_rawDesc = "" +
 	"\vstall_after\x18\b \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"stallAfter\x12\x1d\n" +
 	"\n" +
-	"limited_to\x18\t \x03(\tR\tlimitedToB\x0f\n" +
-	"\r_max_failures\"\x97\x01\n" +
+	"limited_to\x18\t \x03(\tR\tlimitedTo\x12\x18\n" +
+	"\aroutine\x18\n" +
+	" \x01(\bR\aroutineB\x0f\n" +
+	"\r_max_failures\"\xb1\x01\n" +
 	"\x0fCampaignCluster\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12 \n" +
 	"\vrevocations\x18\x03 \x03(\tR\vrevocations\x12\x18\n" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x12\x18\n" +
-	"\aexcused\x18\x05 \x01(\bR\aexcused\"\xb6\x01\n" +
+	"\aexcused\x18\x05 \x01(\bR\aexcused\x12\x18\n" +
+	"\acaveats\x18\x06 \x03(\tR\acaveats\"\xb6\x01\n" +
 	"\rCampaignEvent\x124\n" +
 	"\arequest\x18\x01 \x01(\v2\x1a.purser.v1.CampaignRequestR\arequest\x126\n" +
 	"\bclusters\x18\x02 \x03(\v2\x1a.purser.v1.CampaignClusterR\bclusters\x12\x18\n" +

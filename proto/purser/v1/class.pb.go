@@ -9,6 +9,7 @@ package purserv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -78,7 +79,7 @@ func (x ClassSigner_Standing) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ClassSigner_Standing.Descriptor instead.
 func (ClassSigner_Standing) EnumDescriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{3, 0}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{5, 0}
 }
 
 // Class is one signer with its trust bundle and leaves: the state of the
@@ -121,7 +122,20 @@ type Class struct {
 	// The proof in progress for those signers.
 	Recheck *Recheck `protobuf:"bytes,19,opt,name=recheck,proto3" json:"recheck,omitempty"`
 	// When a revoked signer that had come back was last dealt with.
-	DriftTime     *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=drift_time,json=driftTime,proto3" json:"drift_time,omitempty"`
+	DriftTime *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=drift_time,json=driftTime,proto3" json:"drift_time,omitempty"`
+	// Managed signing: the CAs of others that may stay in the total bundle without being in otherCAs.
+	Baseline *BundleBaseline `protobuf:"bytes,21,opt,name=baseline,proto3" json:"baseline,omitempty"`
+	// Key ids of the signers whose keys may have been read from the guarded cluster.
+	ExposedKeys []string `protobuf:"bytes,22,rep,name=exposed_keys,json=exposedKeys,proto3" json:"exposed_keys,omitempty"`
+	// Key ids of the signers that a hand-delivered order has dropped. No order has them while a revocation is open.
+	WithdrawnKeys []string `protobuf:"bytes,23,rep,name=withdrawn_keys,json=withdrawnKeys,proto3" json:"withdrawn_keys,omitempty"`
+	// When a revocation last ended the cluster's sessions before it wrote this class's leaves.
+	ContainTime *timestamppb.Timestamp `protobuf:"bytes,24,opt,name=contain_time,json=containTime,proto3" json:"contain_time,omitempty"`
+	// When an altered order or a forged report was last newly seen.
+	TamperTime *timestamppb.Timestamp `protobuf:"bytes,25,opt,name=tamper_time,json=tamperTime,proto3" json:"tamper_time,omitempty"`
+	// The drill in progress, and the last one that has ended.
+	Drill         *Drill `protobuf:"bytes,26,opt,name=drill,proto3" json:"drill,omitempty"`
+	LastDrill     *Drill `protobuf:"bytes,27,opt,name=last_drill,json=lastDrill,proto3" json:"last_drill,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -296,6 +310,189 @@ func (x *Class) GetDriftTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Class) GetBaseline() *BundleBaseline {
+	if x != nil {
+		return x.Baseline
+	}
+	return nil
+}
+
+func (x *Class) GetExposedKeys() []string {
+	if x != nil {
+		return x.ExposedKeys
+	}
+	return nil
+}
+
+func (x *Class) GetWithdrawnKeys() []string {
+	if x != nil {
+		return x.WithdrawnKeys
+	}
+	return nil
+}
+
+func (x *Class) GetContainTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ContainTime
+	}
+	return nil
+}
+
+func (x *Class) GetTamperTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.TamperTime
+	}
+	return nil
+}
+
+func (x *Class) GetDrill() *Drill {
+	if x != nil {
+		return x.Drill
+	}
+	return nil
+}
+
+func (x *Class) GetLastDrill() *Drill {
+	if x != nil {
+		return x.LastDrill
+	}
+	return nil
+}
+
+// BundleBaseline is the total bundle as Purser first saw it.
+type BundleBaseline struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	NamespaceUid string                 `protobuf:"bytes,1,opt,name=namespace_uid,json=namespaceUid,proto3" json:"namespace_uid,omitempty"`
+	// Only the key id and the fingerprint are set.
+	Cas           []*Certificate `protobuf:"bytes,2,rep,name=cas,proto3" json:"cas,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BundleBaseline) Reset() {
+	*x = BundleBaseline{}
+	mi := &file_purser_v1_class_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BundleBaseline) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BundleBaseline) ProtoMessage() {}
+
+func (x *BundleBaseline) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_class_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BundleBaseline.ProtoReflect.Descriptor instead.
+func (*BundleBaseline) Descriptor() ([]byte, []int) {
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *BundleBaseline) GetNamespaceUid() string {
+	if x != nil {
+		return x.NamespaceUid
+	}
+	return ""
+}
+
+func (x *BundleBaseline) GetCas() []*Certificate {
+	if x != nil {
+		return x.Cas
+	}
+	return nil
+}
+
+// Drill delivers a throwaway CA to every replica, and removes it again.
+type Drill struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The drill fails once it has made no progress for this long.
+	Patience     *durationpb.Duration `protobuf:"bytes,1,opt,name=patience,proto3" json:"patience,omitempty"`
+	WitnessKeyId string               `protobuf:"bytes,2,opt,name=witness_key_id,json=witnessKeyId,proto3" json:"witness_key_id,omitempty"`
+	// Every replica has accepted the throwaway CA.
+	Delivered bool                   `protobuf:"varint,3,opt,name=delivered,proto3" json:"delivered,omitempty"`
+	EndTime   *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// Why the drill has failed, or empty if it has passed.
+	Failure       string `protobuf:"bytes,5,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Drill) Reset() {
+	*x = Drill{}
+	mi := &file_purser_v1_class_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Drill) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Drill) ProtoMessage() {}
+
+func (x *Drill) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_class_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Drill.ProtoReflect.Descriptor instead.
+func (*Drill) Descriptor() ([]byte, []int) {
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Drill) GetPatience() *durationpb.Duration {
+	if x != nil {
+		return x.Patience
+	}
+	return nil
+}
+
+func (x *Drill) GetWitnessKeyId() string {
+	if x != nil {
+		return x.WitnessKeyId
+	}
+	return ""
+}
+
+func (x *Drill) GetDelivered() bool {
+	if x != nil {
+		return x.Delivered
+	}
+	return false
+}
+
+func (x *Drill) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
+func (x *Drill) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
 // Recheck is a witness that entered the bundles after a returned signer had left them.
 type Recheck struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
@@ -309,7 +506,7 @@ type Recheck struct {
 
 func (x *Recheck) Reset() {
 	*x = Recheck{}
-	mi := &file_purser_v1_class_proto_msgTypes[1]
+	mi := &file_purser_v1_class_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -321,7 +518,7 @@ func (x *Recheck) String() string {
 func (*Recheck) ProtoMessage() {}
 
 func (x *Recheck) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_class_proto_msgTypes[1]
+	mi := &file_purser_v1_class_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -334,7 +531,7 @@ func (x *Recheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Recheck.ProtoReflect.Descriptor instead.
 func (*Recheck) Descriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{1}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Recheck) GetWitnessKeyId() string {
@@ -376,7 +573,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_purser_v1_class_proto_msgTypes[2]
+	mi := &file_purser_v1_class_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -388,7 +585,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_class_proto_msgTypes[2]
+	mi := &file_purser_v1_class_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -401,7 +598,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{2}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Credential) GetFingerprint() string {
@@ -468,7 +665,7 @@ type ClassSigner struct {
 
 func (x *ClassSigner) Reset() {
 	*x = ClassSigner{}
-	mi := &file_purser_v1_class_proto_msgTypes[3]
+	mi := &file_purser_v1_class_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -480,7 +677,7 @@ func (x *ClassSigner) String() string {
 func (*ClassSigner) ProtoMessage() {}
 
 func (x *ClassSigner) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_class_proto_msgTypes[3]
+	mi := &file_purser_v1_class_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -493,7 +690,7 @@ func (x *ClassSigner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClassSigner.ProtoReflect.Descriptor instead.
 func (*ClassSigner) Descriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{3}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ClassSigner) GetCertificate() *Certificate {
@@ -529,7 +726,8 @@ type Finding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// PlantedSigner, RevokedKeyPresent, RevokedKeyReturned, RevokedKeyRemoved,
 	// UnusableSigner, ClusterAuthority, DamagedBundle, BundleTooLarge, RequestsNotServed, WatchFailing,
-	// APIServersRefuse, CredentialExpiring, CredentialExpired or KubeconfigUnusable.
+	// APIServersRefuse, CredentialExpiring, CredentialExpired, KubeconfigUnusable, UnknownCA, OrderAltered,
+	// ReportForged, AgentIgnoresPurser, AgentSilent or AgentProblem.
 	Reason        string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -538,7 +736,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_purser_v1_class_proto_msgTypes[4]
+	mi := &file_purser_v1_class_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -550,7 +748,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_class_proto_msgTypes[4]
+	mi := &file_purser_v1_class_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -563,7 +761,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{4}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Finding) GetReason() string {
@@ -590,26 +788,31 @@ type ClassEvent struct {
 	Signer *Certificate `protobuf:"bytes,2,opt,name=signer,proto3" json:"signer,omitempty"`
 	// adopt: the other CAs in the class bundle. prune-keys: the CAs to remove. see-links: the new links.
 	Certificates []*Certificate `protobuf:"bytes,3,rep,name=certificates,proto3" json:"certificates,omitempty"`
-	// enqueue, dequeue, hold, prune-keys, add-witness, revoke-keys, release.
+	// enqueue, dequeue, hold, prune-keys, add-witness, revoke-keys, contain, release.
 	Revocation string `protobuf:"bytes,4,opt,name=revocation,proto3" json:"revocation,omitempty"`
-	// trust-signer, prove-refusal.
+	// trust-signer, prove-refusal, confirm-drill, pass-drill.
 	Round *Round `protobuf:"bytes,5,opt,name=round,proto3" json:"round,omitempty"`
 	// report: all findings, or none when all is well again. prove-refusal: the finding that replaces RevokedKeyReturned.
 	Findings []*Finding `protobuf:"bytes,6,rep,name=findings,proto3" json:"findings,omitempty"`
 	// revoke-keys, prove-refusal: the keys proven gone. add-witness: the witness's key.
 	// report: the keys that have come back. trust-signer: the expired keys that no replica names.
+	// expose-keys: the keys that may have been read. withdraw-keys: the keys that a hand-delivered order drops.
 	KeyIds []string `protobuf:"bytes,7,rep,name=key_ids,json=keyIds,proto3" json:"key_ids,omitempty"`
 	// issue-credential.
 	Credential *Credential `protobuf:"bytes,8,opt,name=credential,proto3" json:"credential,omitempty"`
 	// begin-recheck.
-	Recheck       *Recheck `protobuf:"bytes,9,opt,name=recheck,proto3" json:"recheck,omitempty"`
+	Recheck *Recheck `protobuf:"bytes,9,opt,name=recheck,proto3" json:"recheck,omitempty"`
+	// adopt, adopt-baseline.
+	Baseline *BundleBaseline `protobuf:"bytes,10,opt,name=baseline,proto3" json:"baseline,omitempty"`
+	// request-drill: the patience. begin-drill: the witness. fail-drill: the failure.
+	Drill         *Drill `protobuf:"bytes,11,opt,name=drill,proto3" json:"drill,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClassEvent) Reset() {
 	*x = ClassEvent{}
-	mi := &file_purser_v1_class_proto_msgTypes[5]
+	mi := &file_purser_v1_class_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -621,7 +824,7 @@ func (x *ClassEvent) String() string {
 func (*ClassEvent) ProtoMessage() {}
 
 func (x *ClassEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_class_proto_msgTypes[5]
+	mi := &file_purser_v1_class_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -634,7 +837,7 @@ func (x *ClassEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClassEvent.ProtoReflect.Descriptor instead.
 func (*ClassEvent) Descriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{5}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ClassEvent) GetNamespaceUid() string {
@@ -700,11 +903,25 @@ func (x *ClassEvent) GetRecheck() *Recheck {
 	return nil
 }
 
+func (x *ClassEvent) GetBaseline() *BundleBaseline {
+	if x != nil {
+		return x.Baseline
+	}
+	return nil
+}
+
+func (x *ClassEvent) GetDrill() *Drill {
+	if x != nil {
+		return x.Drill
+	}
+	return nil
+}
+
 var File_purser_v1_class_proto protoreflect.FileDescriptor
 
 const file_purser_v1_class_proto_rawDesc = "" +
 	"\n" +
-	"\x15purser/v1/class.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xfc\x05\n" +
+	"\x15purser/v1/class.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xd2\b\n" +
 	"\x05Class\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -728,7 +945,25 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"\rreturned_keys\x18\x12 \x03(\tR\freturnedKeys\x12,\n" +
 	"\arecheck\x18\x13 \x01(\v2\x12.purser.v1.RecheckR\arecheck\x129\n" +
 	"\n" +
-	"drift_time\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\tdriftTime\"\x93\x01\n" +
+	"drift_time\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\tdriftTime\x125\n" +
+	"\bbaseline\x18\x15 \x01(\v2\x19.purser.v1.BundleBaselineR\bbaseline\x12!\n" +
+	"\fexposed_keys\x18\x16 \x03(\tR\vexposedKeys\x12%\n" +
+	"\x0ewithdrawn_keys\x18\x17 \x03(\tR\rwithdrawnKeys\x12=\n" +
+	"\fcontain_time\x18\x18 \x01(\v2\x1a.google.protobuf.TimestampR\vcontainTime\x12;\n" +
+	"\vtamper_time\x18\x19 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"tamperTime\x12&\n" +
+	"\x05drill\x18\x1a \x01(\v2\x10.purser.v1.DrillR\x05drill\x12/\n" +
+	"\n" +
+	"last_drill\x18\x1b \x01(\v2\x10.purser.v1.DrillR\tlastDrill\"_\n" +
+	"\x0eBundleBaseline\x12#\n" +
+	"\rnamespace_uid\x18\x01 \x01(\tR\fnamespaceUid\x12(\n" +
+	"\x03cas\x18\x02 \x03(\v2\x16.purser.v1.CertificateR\x03cas\"\xd3\x01\n" +
+	"\x05Drill\x125\n" +
+	"\bpatience\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\bpatience\x12$\n" +
+	"\x0ewitness_key_id\x18\x02 \x01(\tR\fwitnessKeyId\x12\x1c\n" +
+	"\tdelivered\x18\x03 \x01(\bR\tdelivered\x125\n" +
+	"\bend_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x18\n" +
+	"\afailure\x18\x05 \x01(\tR\afailure\"\x93\x01\n" +
 	"\aRecheck\x12$\n" +
 	"\x0ewitness_key_id\x18\x01 \x01(\tR\fwitnessKeyId\x120\n" +
 	"\x14class_bundle_version\x18\x02 \x01(\tR\x12classBundleVersion\x120\n" +
@@ -758,7 +993,7 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"\x10STANDING_REVOKED\x10\x04\";\n" +
 	"\aFinding\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"\x93\x03\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\xf2\x03\n" +
 	"\n" +
 	"ClassEvent\x12#\n" +
 	"\rnamespace_uid\x18\x01 \x01(\tR\fnamespaceUid\x12.\n" +
@@ -773,7 +1008,10 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"\n" +
 	"credential\x18\b \x01(\v2\x15.purser.v1.CredentialR\n" +
 	"credential\x12,\n" +
-	"\arecheck\x18\t \x01(\v2\x12.purser.v1.RecheckR\arecheckB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
+	"\arecheck\x18\t \x01(\v2\x12.purser.v1.RecheckR\arecheck\x125\n" +
+	"\bbaseline\x18\n" +
+	" \x01(\v2\x19.purser.v1.BundleBaselineR\bbaseline\x12&\n" +
+	"\x05drill\x18\v \x01(\v2\x10.purser.v1.DrillR\x05drillB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
 	file_purser_v1_class_proto_rawDescOnce sync.Once
@@ -788,47 +1026,60 @@ func file_purser_v1_class_proto_rawDescGZIP() []byte {
 }
 
 var file_purser_v1_class_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_purser_v1_class_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_purser_v1_class_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_purser_v1_class_proto_goTypes = []any{
 	(ClassSigner_Standing)(0),     // 0: purser.v1.ClassSigner.Standing
 	(*Class)(nil),                 // 1: purser.v1.Class
-	(*Recheck)(nil),               // 2: purser.v1.Recheck
-	(*Credential)(nil),            // 3: purser.v1.Credential
-	(*ClassSigner)(nil),           // 4: purser.v1.ClassSigner
-	(*Finding)(nil),               // 5: purser.v1.Finding
-	(*ClassEvent)(nil),            // 6: purser.v1.ClassEvent
-	(*Certificate)(nil),           // 7: purser.v1.Certificate
-	(*Wait)(nil),                  // 8: purser.v1.Wait
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
-	(*Actor)(nil),                 // 10: purser.v1.Actor
-	(*Round)(nil),                 // 11: purser.v1.Round
+	(*BundleBaseline)(nil),        // 2: purser.v1.BundleBaseline
+	(*Drill)(nil),                 // 3: purser.v1.Drill
+	(*Recheck)(nil),               // 4: purser.v1.Recheck
+	(*Credential)(nil),            // 5: purser.v1.Credential
+	(*ClassSigner)(nil),           // 6: purser.v1.ClassSigner
+	(*Finding)(nil),               // 7: purser.v1.Finding
+	(*ClassEvent)(nil),            // 8: purser.v1.ClassEvent
+	(*Certificate)(nil),           // 9: purser.v1.Certificate
+	(*Wait)(nil),                  // 10: purser.v1.Wait
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 12: google.protobuf.Duration
+	(*Actor)(nil),                 // 13: purser.v1.Actor
+	(*Round)(nil),                 // 14: purser.v1.Round
 }
 var file_purser_v1_class_proto_depIdxs = []int32{
-	7,  // 0: purser.v1.Class.signer:type_name -> purser.v1.Certificate
-	4,  // 1: purser.v1.Class.signers:type_name -> purser.v1.ClassSigner
-	5,  // 2: purser.v1.Class.findings:type_name -> purser.v1.Finding
-	8,  // 3: purser.v1.Class.wait:type_name -> purser.v1.Wait
-	9,  // 4: purser.v1.Class.update_time:type_name -> google.protobuf.Timestamp
-	3,  // 5: purser.v1.Class.credentials:type_name -> purser.v1.Credential
-	7,  // 6: purser.v1.Class.links:type_name -> purser.v1.Certificate
-	2,  // 7: purser.v1.Class.recheck:type_name -> purser.v1.Recheck
-	9,  // 8: purser.v1.Class.drift_time:type_name -> google.protobuf.Timestamp
-	9,  // 9: purser.v1.Credential.not_after:type_name -> google.protobuf.Timestamp
-	10, // 10: purser.v1.Credential.issuer:type_name -> purser.v1.Actor
-	9,  // 11: purser.v1.Credential.issue_time:type_name -> google.protobuf.Timestamp
-	7,  // 12: purser.v1.ClassSigner.certificate:type_name -> purser.v1.Certificate
-	0,  // 13: purser.v1.ClassSigner.standing:type_name -> purser.v1.ClassSigner.Standing
-	7,  // 14: purser.v1.ClassEvent.signer:type_name -> purser.v1.Certificate
-	7,  // 15: purser.v1.ClassEvent.certificates:type_name -> purser.v1.Certificate
-	11, // 16: purser.v1.ClassEvent.round:type_name -> purser.v1.Round
-	5,  // 17: purser.v1.ClassEvent.findings:type_name -> purser.v1.Finding
-	3,  // 18: purser.v1.ClassEvent.credential:type_name -> purser.v1.Credential
-	2,  // 19: purser.v1.ClassEvent.recheck:type_name -> purser.v1.Recheck
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	9,  // 0: purser.v1.Class.signer:type_name -> purser.v1.Certificate
+	6,  // 1: purser.v1.Class.signers:type_name -> purser.v1.ClassSigner
+	7,  // 2: purser.v1.Class.findings:type_name -> purser.v1.Finding
+	10, // 3: purser.v1.Class.wait:type_name -> purser.v1.Wait
+	11, // 4: purser.v1.Class.update_time:type_name -> google.protobuf.Timestamp
+	5,  // 5: purser.v1.Class.credentials:type_name -> purser.v1.Credential
+	9,  // 6: purser.v1.Class.links:type_name -> purser.v1.Certificate
+	4,  // 7: purser.v1.Class.recheck:type_name -> purser.v1.Recheck
+	11, // 8: purser.v1.Class.drift_time:type_name -> google.protobuf.Timestamp
+	2,  // 9: purser.v1.Class.baseline:type_name -> purser.v1.BundleBaseline
+	11, // 10: purser.v1.Class.contain_time:type_name -> google.protobuf.Timestamp
+	11, // 11: purser.v1.Class.tamper_time:type_name -> google.protobuf.Timestamp
+	3,  // 12: purser.v1.Class.drill:type_name -> purser.v1.Drill
+	3,  // 13: purser.v1.Class.last_drill:type_name -> purser.v1.Drill
+	9,  // 14: purser.v1.BundleBaseline.cas:type_name -> purser.v1.Certificate
+	12, // 15: purser.v1.Drill.patience:type_name -> google.protobuf.Duration
+	11, // 16: purser.v1.Drill.end_time:type_name -> google.protobuf.Timestamp
+	11, // 17: purser.v1.Credential.not_after:type_name -> google.protobuf.Timestamp
+	13, // 18: purser.v1.Credential.issuer:type_name -> purser.v1.Actor
+	11, // 19: purser.v1.Credential.issue_time:type_name -> google.protobuf.Timestamp
+	9,  // 20: purser.v1.ClassSigner.certificate:type_name -> purser.v1.Certificate
+	0,  // 21: purser.v1.ClassSigner.standing:type_name -> purser.v1.ClassSigner.Standing
+	9,  // 22: purser.v1.ClassEvent.signer:type_name -> purser.v1.Certificate
+	9,  // 23: purser.v1.ClassEvent.certificates:type_name -> purser.v1.Certificate
+	14, // 24: purser.v1.ClassEvent.round:type_name -> purser.v1.Round
+	7,  // 25: purser.v1.ClassEvent.findings:type_name -> purser.v1.Finding
+	5,  // 26: purser.v1.ClassEvent.credential:type_name -> purser.v1.Credential
+	4,  // 27: purser.v1.ClassEvent.recheck:type_name -> purser.v1.Recheck
+	2,  // 28: purser.v1.ClassEvent.baseline:type_name -> purser.v1.BundleBaseline
+	3,  // 29: purser.v1.ClassEvent.drill:type_name -> purser.v1.Drill
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_class_proto_init() }
@@ -844,7 +1095,7 @@ func file_purser_v1_class_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_class_proto_rawDesc), len(file_purser_v1_class_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

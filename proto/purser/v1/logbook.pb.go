@@ -9,6 +9,7 @@ package purserv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -30,7 +31,9 @@ type Logbook struct {
 	// The record of the last restore. What machines knew before it may be out of date.
 	RestoreSeq uint64 `protobuf:"varint,3,opt,name=restore_seq,json=restoreSeq,proto3" json:"restore_seq,omitempty"`
 	// The verifier key since the last replacement, if there was one.
-	Key           string `protobuf:"bytes,4,opt,name=key,proto3" json:"key,omitempty"`
+	Key string `protobuf:"bytes,4,opt,name=key,proto3" json:"key,omitempty"`
+	// When the last backup was taken.
+	BackupTime    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=backup_time,json=backupTime,proto3" json:"backup_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -91,6 +94,13 @@ func (x *Logbook) GetKey() string {
 		return x.Key
 	}
 	return ""
+}
+
+func (x *Logbook) GetBackupTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.BackupTime
+	}
+	return nil
 }
 
 // LogbookEvent is the payload of the logbook's records. Each field names the
@@ -261,13 +271,15 @@ var File_purser_v1_logbook_proto protoreflect.FileDescriptor
 
 const file_purser_v1_logbook_proto_rawDesc = "" +
 	"\n" +
-	"\x17purser/v1/logbook.proto\x12\tpurser.v1\"b\n" +
+	"\x17purser/v1/logbook.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9f\x01\n" +
 	"\aLogbook\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x1f\n" +
 	"\vrestore_seq\x18\x03 \x01(\x04R\n" +
 	"restoreSeq\x12\x10\n" +
-	"\x03key\x18\x04 \x01(\tR\x03key\"\xff\x01\n" +
+	"\x03key\x18\x04 \x01(\tR\x03key\x12;\n" +
+	"\vbackup_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"backupTime\"\xff\x01\n" +
 	"\fLogbookEvent\x12+\n" +
 	"\x06backup\x18\x01 \x01(\v2\x13.purser.v1.TreeHeadR\x06backup\x12'\n" +
 	"\x04lost\x18\x02 \x01(\v2\x13.purser.v1.TreeHeadR\x04lost\x12\x1c\n" +
@@ -296,18 +308,20 @@ func file_purser_v1_logbook_proto_rawDescGZIP() []byte {
 
 var file_purser_v1_logbook_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_purser_v1_logbook_proto_goTypes = []any{
-	(*Logbook)(nil),      // 0: purser.v1.Logbook
-	(*LogbookEvent)(nil), // 1: purser.v1.LogbookEvent
-	(*TreeHead)(nil),     // 2: purser.v1.TreeHead
+	(*Logbook)(nil),               // 0: purser.v1.Logbook
+	(*LogbookEvent)(nil),          // 1: purser.v1.LogbookEvent
+	(*TreeHead)(nil),              // 2: purser.v1.TreeHead
+	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
 }
 var file_purser_v1_logbook_proto_depIdxs = []int32{
-	2, // 0: purser.v1.LogbookEvent.backup:type_name -> purser.v1.TreeHead
-	2, // 1: purser.v1.LogbookEvent.lost:type_name -> purser.v1.TreeHead
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	3, // 0: purser.v1.Logbook.backup_time:type_name -> google.protobuf.Timestamp
+	2, // 1: purser.v1.LogbookEvent.backup:type_name -> purser.v1.TreeHead
+	2, // 2: purser.v1.LogbookEvent.lost:type_name -> purser.v1.TreeHead
+	3, // [3:3] is the sub-list for method output_type
+	3, // [3:3] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_logbook_proto_init() }

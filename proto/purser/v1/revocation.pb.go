@@ -22,6 +22,63 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// SessionPolicy says what a revocation does about open sessions. Each is stricter than the one before.
+type SessionPolicy int32
+
+const (
+	// The revocation was started by a release that ended no sessions.
+	SessionPolicy_SESSION_POLICY_UNSPECIFIED SessionPolicy = 0
+	// A routine rotation leaves them alone.
+	SessionPolicy_SESSION_POLICY_LEAVE SessionPolicy = 1
+	// They are ended after the proof, where Purser has the means.
+	SessionPolicy_SESSION_POLICY_END_IF_ABLE SessionPolicy = 2
+	// They must end before any leaf is written, which implies the emergency order.
+	SessionPolicy_SESSION_POLICY_END_BEFORE_LEAVES SessionPolicy = 3
+)
+
+// Enum value maps for SessionPolicy.
+var (
+	SessionPolicy_name = map[int32]string{
+		0: "SESSION_POLICY_UNSPECIFIED",
+		1: "SESSION_POLICY_LEAVE",
+		2: "SESSION_POLICY_END_IF_ABLE",
+		3: "SESSION_POLICY_END_BEFORE_LEAVES",
+	}
+	SessionPolicy_value = map[string]int32{
+		"SESSION_POLICY_UNSPECIFIED":       0,
+		"SESSION_POLICY_LEAVE":             1,
+		"SESSION_POLICY_END_IF_ABLE":       2,
+		"SESSION_POLICY_END_BEFORE_LEAVES": 3,
+	}
+)
+
+func (x SessionPolicy) Enum() *SessionPolicy {
+	p := new(SessionPolicy)
+	*p = x
+	return p
+}
+
+func (x SessionPolicy) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (SessionPolicy) Descriptor() protoreflect.EnumDescriptor {
+	return file_purser_v1_revocation_proto_enumTypes[0].Descriptor()
+}
+
+func (SessionPolicy) Type() protoreflect.EnumType {
+	return &file_purser_v1_revocation_proto_enumTypes[0]
+}
+
+func (x SessionPolicy) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use SessionPolicy.Descriptor instead.
+func (SessionPolicy) EnumDescriptor() ([]byte, []int) {
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{0}
+}
+
 // CopiesOutcome says why copies no longer block the revocation.
 type CopiesOutcome int32
 
@@ -65,11 +122,11 @@ func (x CopiesOutcome) String() string {
 }
 
 func (CopiesOutcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_purser_v1_revocation_proto_enumTypes[0].Descriptor()
+	return file_purser_v1_revocation_proto_enumTypes[1].Descriptor()
 }
 
 func (CopiesOutcome) Type() protoreflect.EnumType {
-	return &file_purser_v1_revocation_proto_enumTypes[0]
+	return &file_purser_v1_revocation_proto_enumTypes[1]
 }
 
 func (x CopiesOutcome) Number() protoreflect.EnumNumber {
@@ -78,7 +135,66 @@ func (x CopiesOutcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CopiesOutcome.Descriptor instead.
 func (CopiesOutcome) EnumDescriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{0}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{1}
+}
+
+type SessionEnd_Means int32
+
+const (
+	SessionEnd_MEANS_UNSPECIFIED SessionEnd_Means = 0
+	// Purser had no means, and the sessions remain.
+	SessionEnd_MEANS_NONE SessionEnd_Means = 1
+	// The sentinel watch was reset, and the agent reported that no older socket was left.
+	SessionEnd_MEANS_AGENT SessionEnd_Means = 2
+	// Purser evicted the pod. The pod is gone, and no sentinel watch is open.
+	SessionEnd_MEANS_EVICTION SessionEnd_Means = 3
+	// No sentinel watch is open, and the process or the pod has changed.
+	SessionEnd_MEANS_RESTART SessionEnd_Means = 4
+)
+
+// Enum value maps for SessionEnd_Means.
+var (
+	SessionEnd_Means_name = map[int32]string{
+		0: "MEANS_UNSPECIFIED",
+		1: "MEANS_NONE",
+		2: "MEANS_AGENT",
+		3: "MEANS_EVICTION",
+		4: "MEANS_RESTART",
+	}
+	SessionEnd_Means_value = map[string]int32{
+		"MEANS_UNSPECIFIED": 0,
+		"MEANS_NONE":        1,
+		"MEANS_AGENT":       2,
+		"MEANS_EVICTION":    3,
+		"MEANS_RESTART":     4,
+	}
+)
+
+func (x SessionEnd_Means) Enum() *SessionEnd_Means {
+	p := new(SessionEnd_Means)
+	*p = x
+	return p
+}
+
+func (x SessionEnd_Means) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (SessionEnd_Means) Descriptor() protoreflect.EnumDescriptor {
+	return file_purser_v1_revocation_proto_enumTypes[2].Descriptor()
+}
+
+func (SessionEnd_Means) Type() protoreflect.EnumType {
+	return &file_purser_v1_revocation_proto_enumTypes[2]
+}
+
+func (x SessionEnd_Means) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use SessionEnd_Means.Descriptor instead.
+func (SessionEnd_Means) EnumDescriptor() ([]byte, []int) {
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{4, 0}
 }
 
 // Revocation is one request to revoke a class's signers: the state of the
@@ -139,7 +255,15 @@ type Revocation struct {
 	// The namespace that the class was last known in when the request came, if any.
 	RequestedNamespaceUid string `protobuf:"bytes,33,opt,name=requested_namespace_uid,json=requestedNamespaceUid,proto3" json:"requested_namespace_uid,omitempty"`
 	// The campaign that asked for it, if one did.
-	Campaign      string `protobuf:"bytes,34,opt,name=campaign,proto3" json:"campaign,omitempty"`
+	Campaign string `protobuf:"bytes,34,opt,name=campaign,proto3" json:"campaign,omitempty"`
+	// It was requested as a planned rotation, which ends no session.
+	Routine bool `protobuf:"varint,35,opt,name=routine,proto3" json:"routine,omitempty"`
+	// The progress of ending open sessions.
+	Sessions *Sessions `protobuf:"bytes,36,opt,name=sessions,proto3" json:"sessions,omitempty"`
+	// A replica may have accepted an old signer after the new leaves were released, so the new signer must go too.
+	LeavesExposed bool `protobuf:"varint,37,opt,name=leaves_exposed,json=leavesExposed,proto3" json:"leaves_exposed,omitempty"`
+	// The other classes that the same request revokes. Their revocations are named ID.CLASS.
+	WithClasses   []string `protobuf:"bytes,38,rep,name=with_classes,json=withClasses,proto3" json:"with_classes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -412,6 +536,34 @@ func (x *Revocation) GetCampaign() string {
 	return ""
 }
 
+func (x *Revocation) GetRoutine() bool {
+	if x != nil {
+		return x.Routine
+	}
+	return false
+}
+
+func (x *Revocation) GetSessions() *Sessions {
+	if x != nil {
+		return x.Sessions
+	}
+	return nil
+}
+
+func (x *Revocation) GetLeavesExposed() bool {
+	if x != nil {
+		return x.LeavesExposed
+	}
+	return false
+}
+
+func (x *Revocation) GetWithClasses() []string {
+	if x != nil {
+		return x.WithClasses
+	}
+	return nil
+}
+
 // Intervention is a person's change to a running revocation.
 type Intervention struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -485,7 +637,8 @@ type Scope struct {
 	// The revocation that this one superseded.
 	Predecessor string `protobuf:"bytes,5,opt,name=predecessor,proto3" json:"predecessor,omitempty"`
 	// The predecessor was committed, so this revocation is too.
-	InheritsCommitment bool `protobuf:"varint,6,opt,name=inherits_commitment,json=inheritsCommitment,proto3" json:"inherits_commitment,omitempty"`
+	InheritsCommitment bool          `protobuf:"varint,6,opt,name=inherits_commitment,json=inheritsCommitment,proto3" json:"inherits_commitment,omitempty"`
+	SessionPolicy      SessionPolicy `protobuf:"varint,7,opt,name=session_policy,json=sessionPolicy,proto3,enum=purser.v1.SessionPolicy" json:"session_policy,omitempty"`
 	unknownFields      protoimpl.UnknownFields
 	sizeCache          protoimpl.SizeCache
 }
@@ -562,6 +715,164 @@ func (x *Scope) GetInheritsCommitment() bool {
 	return false
 }
 
+func (x *Scope) GetSessionPolicy() SessionPolicy {
+	if x != nil {
+		return x.SessionPolicy
+	}
+	return SessionPolicy_SESSION_POLICY_UNSPECIFIED
+}
+
+// Sessions is the progress of ending the connections that were opened with an old certificate.
+type Sessions struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The round in which every replica refused the old signers.
+	Refusal  *Round        `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	Replicas []*SessionEnd `protobuf:"bytes,2,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	// The pod that Purser last set out to evict.
+	Evicting *Replica `protobuf:"bytes,3,opt,name=evicting,proto3" json:"evicting,omitempty"`
+	// Each replica is dealt with, and has refused the old signers again since.
+	Finished      bool `protobuf:"varint,4,opt,name=finished,proto3" json:"finished,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sessions) Reset() {
+	*x = Sessions{}
+	mi := &file_purser_v1_revocation_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sessions) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sessions) ProtoMessage() {}
+
+func (x *Sessions) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_revocation_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sessions.ProtoReflect.Descriptor instead.
+func (*Sessions) Descriptor() ([]byte, []int) {
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Sessions) GetRefusal() *Round {
+	if x != nil {
+		return x.Refusal
+	}
+	return nil
+}
+
+func (x *Sessions) GetReplicas() []*SessionEnd {
+	if x != nil {
+		return x.Replicas
+	}
+	return nil
+}
+
+func (x *Sessions) GetEvicting() *Replica {
+	if x != nil {
+		return x.Evicting
+	}
+	return nil
+}
+
+func (x *Sessions) GetFinished() bool {
+	if x != nil {
+		return x.Finished
+	}
+	return false
+}
+
+// SessionEnd is the evidence for one replica.
+type SessionEnd struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Replica *Replica               `protobuf:"bytes,1,opt,name=replica,proto3" json:"replica,omitempty"`
+	Means   SessionEnd_Means       `protobuf:"varint,2,opt,name=means,proto3,enum=purser.v1.SessionEnd_Means" json:"means,omitempty"`
+	// MEANS_AGENT: the agent's name, and whether its node's key signed its report.
+	Agent         string `protobuf:"bytes,3,opt,name=agent,proto3" json:"agent,omitempty"`
+	Authenticated bool   `protobuf:"varint,4,opt,name=authenticated,proto3" json:"authenticated,omitempty"`
+	// MEANS_NONE: why.
+	Detail        string `protobuf:"bytes,5,opt,name=detail,proto3" json:"detail,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionEnd) Reset() {
+	*x = SessionEnd{}
+	mi := &file_purser_v1_revocation_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionEnd) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionEnd) ProtoMessage() {}
+
+func (x *SessionEnd) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_revocation_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionEnd.ProtoReflect.Descriptor instead.
+func (*SessionEnd) Descriptor() ([]byte, []int) {
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *SessionEnd) GetReplica() *Replica {
+	if x != nil {
+		return x.Replica
+	}
+	return nil
+}
+
+func (x *SessionEnd) GetMeans() SessionEnd_Means {
+	if x != nil {
+		return x.Means
+	}
+	return SessionEnd_MEANS_UNSPECIFIED
+}
+
+func (x *SessionEnd) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
+func (x *SessionEnd) GetAuthenticated() bool {
+	if x != nil {
+		return x.Authenticated
+	}
+	return false
+}
+
+func (x *SessionEnd) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
 // Target is a CA certificate whose key is to lose trust.
 type Target struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -582,7 +893,7 @@ type Target struct {
 
 func (x *Target) Reset() {
 	*x = Target{}
-	mi := &file_purser_v1_revocation_proto_msgTypes[3]
+	mi := &file_purser_v1_revocation_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -594,7 +905,7 @@ func (x *Target) String() string {
 func (*Target) ProtoMessage() {}
 
 func (x *Target) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_proto_msgTypes[3]
+	mi := &file_purser_v1_revocation_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -607,7 +918,7 @@ func (x *Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Target.ProtoReflect.Descriptor instead.
 func (*Target) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{3}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Target) GetCertificate() *Certificate {
@@ -664,13 +975,15 @@ type Prune struct {
 	TotalCleared bool `protobuf:"varint,4,opt,name=total_cleared,json=totalCleared,proto3" json:"total_cleared,omitempty"`
 	// The resourceVersion at which the total bundle was first seen with no target.
 	ClearedVersion string `protobuf:"bytes,5,opt,name=cleared_version,json=clearedVersion,proto3" json:"cleared_version,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Managed signing: key ids of the unknown CAs that were in the total bundle, sorted.
+	UnknownKeys   []string `protobuf:"bytes,6,rep,name=unknown_keys,json=unknownKeys,proto3" json:"unknown_keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Prune) Reset() {
 	*x = Prune{}
-	mi := &file_purser_v1_revocation_proto_msgTypes[4]
+	mi := &file_purser_v1_revocation_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +995,7 @@ func (x *Prune) String() string {
 func (*Prune) ProtoMessage() {}
 
 func (x *Prune) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_proto_msgTypes[4]
+	mi := &file_purser_v1_revocation_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +1008,7 @@ func (x *Prune) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prune.ProtoReflect.Descriptor instead.
 func (*Prune) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{4}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Prune) GetRemoved() []string {
@@ -733,6 +1046,13 @@ func (x *Prune) GetClearedVersion() string {
 	return ""
 }
 
+func (x *Prune) GetUnknownKeys() []string {
+	if x != nil {
+		return x.UnknownKeys
+	}
+	return nil
+}
+
 // Witness is a throwaway CA that entered the bundles after the prune. A replica
 // that accepts it has loaded a pruned bundle.
 type Witness struct {
@@ -746,7 +1066,7 @@ type Witness struct {
 
 func (x *Witness) Reset() {
 	*x = Witness{}
-	mi := &file_purser_v1_revocation_proto_msgTypes[5]
+	mi := &file_purser_v1_revocation_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -758,7 +1078,7 @@ func (x *Witness) String() string {
 func (*Witness) ProtoMessage() {}
 
 func (x *Witness) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_proto_msgTypes[5]
+	mi := &file_purser_v1_revocation_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -771,7 +1091,7 @@ func (x *Witness) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Witness.ProtoReflect.Descriptor instead.
 func (*Witness) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{5}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Witness) GetCertificate() *Certificate {
@@ -803,7 +1123,7 @@ type LeafCopy struct {
 
 func (x *LeafCopy) Reset() {
 	*x = LeafCopy{}
-	mi := &file_purser_v1_revocation_proto_msgTypes[6]
+	mi := &file_purser_v1_revocation_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -815,7 +1135,7 @@ func (x *LeafCopy) String() string {
 func (*LeafCopy) ProtoMessage() {}
 
 func (x *LeafCopy) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_proto_msgTypes[6]
+	mi := &file_purser_v1_revocation_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -828,7 +1148,7 @@ func (x *LeafCopy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeafCopy.ProtoReflect.Descriptor instead.
 func (*LeafCopy) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{6}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LeafCopy) GetSecret() string {
@@ -872,7 +1192,7 @@ type Risk struct {
 
 func (x *Risk) Reset() {
 	*x = Risk{}
-	mi := &file_purser_v1_revocation_proto_msgTypes[7]
+	mi := &file_purser_v1_revocation_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -884,7 +1204,7 @@ func (x *Risk) String() string {
 func (*Risk) ProtoMessage() {}
 
 func (x *Risk) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_proto_msgTypes[7]
+	mi := &file_purser_v1_revocation_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -897,7 +1217,7 @@ func (x *Risk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Risk.ProtoReflect.Descriptor instead.
 func (*Risk) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{7}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Risk) GetReason() string {
@@ -923,14 +1243,16 @@ type RevocationRequest struct {
 	Emergency   bool                   `protobuf:"varint,4,opt,name=emergency,proto3" json:"emergency,omitempty"`
 	Campaign    string                 `protobuf:"bytes,5,opt,name=campaign,proto3" json:"campaign,omitempty"`
 	// The campaign's requester, so that a receipt names a person.
-	CampaignRequester *Actor `protobuf:"bytes,6,opt,name=campaign_requester,json=campaignRequester,proto3" json:"campaign_requester,omitempty"`
+	CampaignRequester *Actor   `protobuf:"bytes,6,opt,name=campaign_requester,json=campaignRequester,proto3" json:"campaign_requester,omitempty"`
+	Routine           bool     `protobuf:"varint,7,opt,name=routine,proto3" json:"routine,omitempty"`
+	WithClasses       []string `protobuf:"bytes,8,rep,name=with_classes,json=withClasses,proto3" json:"with_classes,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
 
 func (x *RevocationRequest) Reset() {
 	*x = RevocationRequest{}
-	mi := &file_purser_v1_revocation_proto_msgTypes[8]
+	mi := &file_purser_v1_revocation_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -942,7 +1264,7 @@ func (x *RevocationRequest) String() string {
 func (*RevocationRequest) ProtoMessage() {}
 
 func (x *RevocationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_proto_msgTypes[8]
+	mi := &file_purser_v1_revocation_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -955,7 +1277,7 @@ func (x *RevocationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevocationRequest.ProtoReflect.Descriptor instead.
 func (*RevocationRequest) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{8}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RevocationRequest) GetCluster() string {
@@ -1000,6 +1322,20 @@ func (x *RevocationRequest) GetCampaignRequester() *Actor {
 	return nil
 }
 
+func (x *RevocationRequest) GetRoutine() bool {
+	if x != nil {
+		return x.Routine
+	}
+	return false
+}
+
+func (x *RevocationRequest) GetWithClasses() []string {
+	if x != nil {
+		return x.WithClasses
+	}
+	return nil
+}
+
 // MissingProbe names a target that had no usable probe.
 type MissingProbe struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1011,7 +1347,7 @@ type MissingProbe struct {
 
 func (x *MissingProbe) Reset() {
 	*x = MissingProbe{}
-	mi := &file_purser_v1_revocation_proto_msgTypes[9]
+	mi := &file_purser_v1_revocation_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1023,7 +1359,7 @@ func (x *MissingProbe) String() string {
 func (*MissingProbe) ProtoMessage() {}
 
 func (x *MissingProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_proto_msgTypes[9]
+	mi := &file_purser_v1_revocation_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1036,7 +1372,7 @@ func (x *MissingProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MissingProbe.ProtoReflect.Descriptor instead.
 func (*MissingProbe) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{9}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *MissingProbe) GetFingerprint() string {
@@ -1065,7 +1401,7 @@ type RevocationEvent struct {
 	Targets []*Target `protobuf:"bytes,3,rep,name=targets,proto3" json:"targets,omitempty"`
 	// start, change-replicas.
 	ReplicaSet *ReplicaSet `protobuf:"bytes,4,opt,name=replica_set,json=replicaSet,proto3" json:"replica_set,omitempty"`
-	// start, trust-signer, confirm-witness, prove.
+	// start, trust-signer, confirm-witness, confirm-refusal, finish-sessions, prove.
 	Round *Round `protobuf:"bytes,5,opt,name=round,proto3" json:"round,omitempty"`
 	// intend-signer, regenerate-signer, add-witness.
 	Certificate *Certificate `protobuf:"bytes,6,opt,name=certificate,proto3" json:"certificate,omitempty"`
@@ -1083,7 +1419,8 @@ type RevocationEvent struct {
 	Successor string `protobuf:"bytes,12,opt,name=successor,proto3" json:"successor,omitempty"`
 	// reject: one CamelCase word.
 	Code string `protobuf:"bytes,13,opt,name=code,proto3" json:"code,omitempty"`
-	// reject, lose-signer, lose-cluster, drop-witness: Purser's message. force, cancel, abandon: the caller's reason.
+	// reject, lose-signer, lose-cluster, drop-witness, drop-refusal: Purser's message.
+	// force, cancel, abandon: the caller's reason.
 	Message string `protobuf:"bytes,14,opt,name=message,proto3" json:"message,omitempty"`
 	// regenerate-signer: the platform's operator made it.
 	Delegated bool `protobuf:"varint,15,opt,name=delegated,proto3" json:"delegated,omitempty"`
@@ -1091,13 +1428,15 @@ type RevocationEvent struct {
 	ClearedVersion string `protobuf:"bytes,16,opt,name=cleared_version,json=clearedVersion,proto3" json:"cleared_version,omitempty"`
 	// request: as in Revocation.
 	RequestedNamespaceUid string `protobuf:"bytes,17,opt,name=requested_namespace_uid,json=requestedNamespaceUid,proto3" json:"requested_namespace_uid,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
+	// end-sessions. evict: only the replica.
+	SessionEnd    *SessionEnd `protobuf:"bytes,18,opt,name=session_end,json=sessionEnd,proto3" json:"session_end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RevocationEvent) Reset() {
 	*x = RevocationEvent{}
-	mi := &file_purser_v1_revocation_proto_msgTypes[10]
+	mi := &file_purser_v1_revocation_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1109,7 +1448,7 @@ func (x *RevocationEvent) String() string {
 func (*RevocationEvent) ProtoMessage() {}
 
 func (x *RevocationEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_proto_msgTypes[10]
+	mi := &file_purser_v1_revocation_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1122,7 +1461,7 @@ func (x *RevocationEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevocationEvent.ProtoReflect.Descriptor instead.
 func (*RevocationEvent) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{10}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RevocationEvent) GetRequest() *RevocationRequest {
@@ -1244,11 +1583,18 @@ func (x *RevocationEvent) GetRequestedNamespaceUid() string {
 	return ""
 }
 
+func (x *RevocationEvent) GetSessionEnd() *SessionEnd {
+	if x != nil {
+		return x.SessionEnd
+	}
+	return nil
+}
+
 var File_purser_v1_revocation_proto protoreflect.FileDescriptor
 
 const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\n" +
-	"\x1apurser/v1/revocation.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\x95\v\n" +
+	"\x1apurser/v1/revocation.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xaa\f\n" +
 	"\n" +
 	"Revocation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -1294,18 +1640,42 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\vend_message\x18  \x01(\tR\n" +
 	"endMessage\x126\n" +
 	"\x17requested_namespace_uid\x18! \x01(\tR\x15requestedNamespaceUid\x12\x1a\n" +
-	"\bcampaign\x18\" \x01(\tR\bcampaign\"~\n" +
+	"\bcampaign\x18\" \x01(\tR\bcampaign\x12\x18\n" +
+	"\aroutine\x18# \x01(\bR\aroutine\x12/\n" +
+	"\bsessions\x18$ \x01(\v2\x13.purser.v1.SessionsR\bsessions\x12%\n" +
+	"\x0eleaves_exposed\x18% \x01(\bR\rleavesExposed\x12!\n" +
+	"\fwith_classes\x18& \x03(\tR\vwithClasses\"~\n" +
 	"\fIntervention\x12&\n" +
 	"\x05actor\x18\x01 \x01(\v2\x10.purser.v1.ActorR\x05actor\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12.\n" +
-	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xd8\x01\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x99\x02\n" +
 	"\x05Scope\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12#\n" +
 	"\rnamespace_uid\x18\x02 \x01(\tR\fnamespaceUid\x12!\n" +
 	"\fleaf_secrets\x18\x03 \x03(\tR\vleafSecrets\x12\x16\n" +
 	"\x06server\x18\x04 \x01(\tR\x06server\x12 \n" +
 	"\vpredecessor\x18\x05 \x01(\tR\vpredecessor\x12/\n" +
-	"\x13inherits_commitment\x18\x06 \x01(\bR\x12inheritsCommitment\"\xed\x01\n" +
+	"\x13inherits_commitment\x18\x06 \x01(\bR\x12inheritsCommitment\x12?\n" +
+	"\x0esession_policy\x18\a \x01(\x0e2\x18.purser.v1.SessionPolicyR\rsessionPolicy\"\xb5\x01\n" +
+	"\bSessions\x12*\n" +
+	"\arefusal\x18\x01 \x01(\v2\x10.purser.v1.RoundR\arefusal\x121\n" +
+	"\breplicas\x18\x02 \x03(\v2\x15.purser.v1.SessionEndR\breplicas\x12.\n" +
+	"\bevicting\x18\x03 \x01(\v2\x12.purser.v1.ReplicaR\bevicting\x12\x1a\n" +
+	"\bfinished\x18\x04 \x01(\bR\bfinished\"\xa9\x02\n" +
+	"\n" +
+	"SessionEnd\x12,\n" +
+	"\areplica\x18\x01 \x01(\v2\x12.purser.v1.ReplicaR\areplica\x121\n" +
+	"\x05means\x18\x02 \x01(\x0e2\x1b.purser.v1.SessionEnd.MeansR\x05means\x12\x14\n" +
+	"\x05agent\x18\x03 \x01(\tR\x05agent\x12$\n" +
+	"\rauthenticated\x18\x04 \x01(\bR\rauthenticated\x12\x16\n" +
+	"\x06detail\x18\x05 \x01(\tR\x06detail\"f\n" +
+	"\x05Means\x12\x15\n" +
+	"\x11MEANS_UNSPECIFIED\x10\x00\x12\x0e\n" +
+	"\n" +
+	"MEANS_NONE\x10\x01\x12\x0f\n" +
+	"\vMEANS_AGENT\x10\x02\x12\x12\n" +
+	"\x0eMEANS_EVICTION\x10\x03\x12\x11\n" +
+	"\rMEANS_RESTART\x10\x04\"\xed\x01\n" +
 	"\x06Target\x128\n" +
 	"\vcertificate\x18\x01 \x01(\v2\x16.purser.v1.CertificateR\vcertificate\x12!\n" +
 	"\fprobe_secret\x18\x02 \x01(\tR\vprobeSecret\x12%\n" +
@@ -1313,13 +1683,14 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\n" +
 	"revoked_by\x18\x04 \x01(\tR\trevokedBy\x12&\n" +
 	"\x0fno_probe_reason\x18\x05 \x01(\tR\rnoProbeReason\x12\x18\n" +
-	"\aexpired\x18\x06 \x01(\bR\aexpired\"\xd3\x01\n" +
+	"\aexpired\x18\x06 \x01(\bR\aexpired\"\xf6\x01\n" +
 	"\x05Prune\x12\x18\n" +
 	"\aremoved\x18\x01 \x03(\tR\aremoved\x120\n" +
 	"\x14class_bundle_version\x18\x02 \x01(\tR\x12classBundleVersion\x120\n" +
 	"\x14total_bundle_version\x18\x03 \x01(\tR\x12totalBundleVersion\x12#\n" +
 	"\rtotal_cleared\x18\x04 \x01(\bR\ftotalCleared\x12'\n" +
-	"\x0fcleared_version\x18\x05 \x01(\tR\x0eclearedVersion\"q\n" +
+	"\x0fcleared_version\x18\x05 \x01(\tR\x0eclearedVersion\x12!\n" +
+	"\funknown_keys\x18\x06 \x03(\tR\vunknownKeys\"q\n" +
 	"\aWitness\x128\n" +
 	"\vcertificate\x18\x01 \x01(\v2\x16.purser.v1.CertificateR\vcertificate\x12,\n" +
 	"\baccepted\x18\x02 \x01(\v2\x10.purser.v1.RoundR\baccepted\"d\n" +
@@ -1330,17 +1701,19 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\x05asked\x18\x04 \x01(\bR\x05asked\"8\n" +
 	"\x04Risk\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"\xe3\x01\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\xa0\x02\n" +
 	"\x11RevocationRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12!\n" +
 	"\fsigner_class\x18\x02 \x01(\tR\vsignerClass\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1c\n" +
 	"\temergency\x18\x04 \x01(\bR\temergency\x12\x1a\n" +
 	"\bcampaign\x18\x05 \x01(\tR\bcampaign\x12?\n" +
-	"\x12campaign_requester\x18\x06 \x01(\v2\x10.purser.v1.ActorR\x11campaignRequester\"H\n" +
+	"\x12campaign_requester\x18\x06 \x01(\v2\x10.purser.v1.ActorR\x11campaignRequester\x12\x18\n" +
+	"\aroutine\x18\a \x01(\bR\aroutine\x12!\n" +
+	"\fwith_classes\x18\b \x03(\tR\vwithClasses\"H\n" +
 	"\fMissingProbe\x12 \n" +
 	"\vfingerprint\x18\x01 \x01(\tR\vfingerprint\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x80\x06\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xb8\x06\n" +
 	"\x0fRevocationEvent\x126\n" +
 	"\arequest\x18\x01 \x01(\v2\x1c.purser.v1.RevocationRequestR\arequest\x12&\n" +
 	"\x05scope\x18\x02 \x01(\v2\x10.purser.v1.ScopeR\x05scope\x12+\n" +
@@ -1360,7 +1733,14 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\amessage\x18\x0e \x01(\tR\amessage\x12\x1c\n" +
 	"\tdelegated\x18\x0f \x01(\bR\tdelegated\x12'\n" +
 	"\x0fcleared_version\x18\x10 \x01(\tR\x0eclearedVersion\x126\n" +
-	"\x17requested_namespace_uid\x18\x11 \x01(\tR\x15requestedNamespaceUid*\xc8\x01\n" +
+	"\x17requested_namespace_uid\x18\x11 \x01(\tR\x15requestedNamespaceUid\x126\n" +
+	"\vsession_end\x18\x12 \x01(\v2\x15.purser.v1.SessionEndR\n" +
+	"sessionEnd*\x8f\x01\n" +
+	"\rSessionPolicy\x12\x1e\n" +
+	"\x1aSESSION_POLICY_UNSPECIFIED\x10\x00\x12\x18\n" +
+	"\x14SESSION_POLICY_LEAVE\x10\x01\x12\x1e\n" +
+	"\x1aSESSION_POLICY_END_IF_ABLE\x10\x02\x12$\n" +
+	" SESSION_POLICY_END_BEFORE_LEAVES\x10\x03*\xc8\x01\n" +
 	"\rCopiesOutcome\x12\x1e\n" +
 	"\x1aCOPIES_OUTCOME_UNSPECIFIED\x10\x00\x12\x1d\n" +
 	"\x19COPIES_OUTCOME_NONE_FOUND\x10\x01\x12\x18\n" +
@@ -1381,71 +1761,84 @@ func file_purser_v1_revocation_proto_rawDescGZIP() []byte {
 	return file_purser_v1_revocation_proto_rawDescData
 }
 
-var file_purser_v1_revocation_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_purser_v1_revocation_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_purser_v1_revocation_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_purser_v1_revocation_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_purser_v1_revocation_proto_goTypes = []any{
-	(CopiesOutcome)(0),            // 0: purser.v1.CopiesOutcome
-	(*Revocation)(nil),            // 1: purser.v1.Revocation
-	(*Intervention)(nil),          // 2: purser.v1.Intervention
-	(*Scope)(nil),                 // 3: purser.v1.Scope
-	(*Target)(nil),                // 4: purser.v1.Target
-	(*Prune)(nil),                 // 5: purser.v1.Prune
-	(*Witness)(nil),               // 6: purser.v1.Witness
-	(*LeafCopy)(nil),              // 7: purser.v1.LeafCopy
-	(*Risk)(nil),                  // 8: purser.v1.Risk
-	(*RevocationRequest)(nil),     // 9: purser.v1.RevocationRequest
-	(*MissingProbe)(nil),          // 10: purser.v1.MissingProbe
-	(*RevocationEvent)(nil),       // 11: purser.v1.RevocationEvent
-	(*Actor)(nil),                 // 12: purser.v1.Actor
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
-	(*Condition)(nil),             // 14: purser.v1.Condition
-	(*Wait)(nil),                  // 15: purser.v1.Wait
-	(*ReplicaSet)(nil),            // 16: purser.v1.ReplicaSet
-	(*Certificate)(nil),           // 17: purser.v1.Certificate
-	(*Round)(nil),                 // 18: purser.v1.Round
+	(SessionPolicy)(0),            // 0: purser.v1.SessionPolicy
+	(CopiesOutcome)(0),            // 1: purser.v1.CopiesOutcome
+	(SessionEnd_Means)(0),         // 2: purser.v1.SessionEnd.Means
+	(*Revocation)(nil),            // 3: purser.v1.Revocation
+	(*Intervention)(nil),          // 4: purser.v1.Intervention
+	(*Scope)(nil),                 // 5: purser.v1.Scope
+	(*Sessions)(nil),              // 6: purser.v1.Sessions
+	(*SessionEnd)(nil),            // 7: purser.v1.SessionEnd
+	(*Target)(nil),                // 8: purser.v1.Target
+	(*Prune)(nil),                 // 9: purser.v1.Prune
+	(*Witness)(nil),               // 10: purser.v1.Witness
+	(*LeafCopy)(nil),              // 11: purser.v1.LeafCopy
+	(*Risk)(nil),                  // 12: purser.v1.Risk
+	(*RevocationRequest)(nil),     // 13: purser.v1.RevocationRequest
+	(*MissingProbe)(nil),          // 14: purser.v1.MissingProbe
+	(*RevocationEvent)(nil),       // 15: purser.v1.RevocationEvent
+	(*Actor)(nil),                 // 16: purser.v1.Actor
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*Condition)(nil),             // 18: purser.v1.Condition
+	(*Wait)(nil),                  // 19: purser.v1.Wait
+	(*ReplicaSet)(nil),            // 20: purser.v1.ReplicaSet
+	(*Certificate)(nil),           // 21: purser.v1.Certificate
+	(*Round)(nil),                 // 22: purser.v1.Round
+	(*Replica)(nil),               // 23: purser.v1.Replica
 }
 var file_purser_v1_revocation_proto_depIdxs = []int32{
-	12, // 0: purser.v1.Revocation.requester:type_name -> purser.v1.Actor
-	2,  // 1: purser.v1.Revocation.forced:type_name -> purser.v1.Intervention
-	13, // 2: purser.v1.Revocation.create_time:type_name -> google.protobuf.Timestamp
-	13, // 3: purser.v1.Revocation.start_time:type_name -> google.protobuf.Timestamp
-	13, // 4: purser.v1.Revocation.update_time:type_name -> google.protobuf.Timestamp
-	13, // 5: purser.v1.Revocation.end_time:type_name -> google.protobuf.Timestamp
-	14, // 6: purser.v1.Revocation.conditions:type_name -> purser.v1.Condition
-	15, // 7: purser.v1.Revocation.wait:type_name -> purser.v1.Wait
-	3,  // 8: purser.v1.Revocation.scope:type_name -> purser.v1.Scope
-	4,  // 9: purser.v1.Revocation.targets:type_name -> purser.v1.Target
-	16, // 10: purser.v1.Revocation.replica_set:type_name -> purser.v1.ReplicaSet
-	17, // 11: purser.v1.Revocation.new_signer:type_name -> purser.v1.Certificate
-	5,  // 12: purser.v1.Revocation.prune:type_name -> purser.v1.Prune
-	6,  // 13: purser.v1.Revocation.witness:type_name -> purser.v1.Witness
-	7,  // 14: purser.v1.Revocation.copies:type_name -> purser.v1.LeafCopy
-	13, // 15: purser.v1.Revocation.copies_since:type_name -> google.protobuf.Timestamp
-	0,  // 16: purser.v1.Revocation.copies_outcome:type_name -> purser.v1.CopiesOutcome
-	18, // 17: purser.v1.Revocation.proof:type_name -> purser.v1.Round
-	8,  // 18: purser.v1.Revocation.risks:type_name -> purser.v1.Risk
-	12, // 19: purser.v1.Intervention.actor:type_name -> purser.v1.Actor
-	13, // 20: purser.v1.Intervention.time:type_name -> google.protobuf.Timestamp
-	17, // 21: purser.v1.Target.certificate:type_name -> purser.v1.Certificate
-	17, // 22: purser.v1.Witness.certificate:type_name -> purser.v1.Certificate
-	18, // 23: purser.v1.Witness.accepted:type_name -> purser.v1.Round
-	12, // 24: purser.v1.RevocationRequest.campaign_requester:type_name -> purser.v1.Actor
-	9,  // 25: purser.v1.RevocationEvent.request:type_name -> purser.v1.RevocationRequest
-	3,  // 26: purser.v1.RevocationEvent.scope:type_name -> purser.v1.Scope
-	4,  // 27: purser.v1.RevocationEvent.targets:type_name -> purser.v1.Target
-	16, // 28: purser.v1.RevocationEvent.replica_set:type_name -> purser.v1.ReplicaSet
-	18, // 29: purser.v1.RevocationEvent.round:type_name -> purser.v1.Round
-	17, // 30: purser.v1.RevocationEvent.certificate:type_name -> purser.v1.Certificate
-	5,  // 31: purser.v1.RevocationEvent.prune:type_name -> purser.v1.Prune
-	7,  // 32: purser.v1.RevocationEvent.copies:type_name -> purser.v1.LeafCopy
-	0,  // 33: purser.v1.RevocationEvent.copies_outcome:type_name -> purser.v1.CopiesOutcome
-	8,  // 34: purser.v1.RevocationEvent.risks:type_name -> purser.v1.Risk
-	10, // 35: purser.v1.RevocationEvent.missing_probes:type_name -> purser.v1.MissingProbe
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	16, // 0: purser.v1.Revocation.requester:type_name -> purser.v1.Actor
+	4,  // 1: purser.v1.Revocation.forced:type_name -> purser.v1.Intervention
+	17, // 2: purser.v1.Revocation.create_time:type_name -> google.protobuf.Timestamp
+	17, // 3: purser.v1.Revocation.start_time:type_name -> google.protobuf.Timestamp
+	17, // 4: purser.v1.Revocation.update_time:type_name -> google.protobuf.Timestamp
+	17, // 5: purser.v1.Revocation.end_time:type_name -> google.protobuf.Timestamp
+	18, // 6: purser.v1.Revocation.conditions:type_name -> purser.v1.Condition
+	19, // 7: purser.v1.Revocation.wait:type_name -> purser.v1.Wait
+	5,  // 8: purser.v1.Revocation.scope:type_name -> purser.v1.Scope
+	8,  // 9: purser.v1.Revocation.targets:type_name -> purser.v1.Target
+	20, // 10: purser.v1.Revocation.replica_set:type_name -> purser.v1.ReplicaSet
+	21, // 11: purser.v1.Revocation.new_signer:type_name -> purser.v1.Certificate
+	9,  // 12: purser.v1.Revocation.prune:type_name -> purser.v1.Prune
+	10, // 13: purser.v1.Revocation.witness:type_name -> purser.v1.Witness
+	11, // 14: purser.v1.Revocation.copies:type_name -> purser.v1.LeafCopy
+	17, // 15: purser.v1.Revocation.copies_since:type_name -> google.protobuf.Timestamp
+	1,  // 16: purser.v1.Revocation.copies_outcome:type_name -> purser.v1.CopiesOutcome
+	22, // 17: purser.v1.Revocation.proof:type_name -> purser.v1.Round
+	12, // 18: purser.v1.Revocation.risks:type_name -> purser.v1.Risk
+	6,  // 19: purser.v1.Revocation.sessions:type_name -> purser.v1.Sessions
+	16, // 20: purser.v1.Intervention.actor:type_name -> purser.v1.Actor
+	17, // 21: purser.v1.Intervention.time:type_name -> google.protobuf.Timestamp
+	0,  // 22: purser.v1.Scope.session_policy:type_name -> purser.v1.SessionPolicy
+	22, // 23: purser.v1.Sessions.refusal:type_name -> purser.v1.Round
+	7,  // 24: purser.v1.Sessions.replicas:type_name -> purser.v1.SessionEnd
+	23, // 25: purser.v1.Sessions.evicting:type_name -> purser.v1.Replica
+	23, // 26: purser.v1.SessionEnd.replica:type_name -> purser.v1.Replica
+	2,  // 27: purser.v1.SessionEnd.means:type_name -> purser.v1.SessionEnd.Means
+	21, // 28: purser.v1.Target.certificate:type_name -> purser.v1.Certificate
+	21, // 29: purser.v1.Witness.certificate:type_name -> purser.v1.Certificate
+	22, // 30: purser.v1.Witness.accepted:type_name -> purser.v1.Round
+	16, // 31: purser.v1.RevocationRequest.campaign_requester:type_name -> purser.v1.Actor
+	13, // 32: purser.v1.RevocationEvent.request:type_name -> purser.v1.RevocationRequest
+	5,  // 33: purser.v1.RevocationEvent.scope:type_name -> purser.v1.Scope
+	8,  // 34: purser.v1.RevocationEvent.targets:type_name -> purser.v1.Target
+	20, // 35: purser.v1.RevocationEvent.replica_set:type_name -> purser.v1.ReplicaSet
+	22, // 36: purser.v1.RevocationEvent.round:type_name -> purser.v1.Round
+	21, // 37: purser.v1.RevocationEvent.certificate:type_name -> purser.v1.Certificate
+	9,  // 38: purser.v1.RevocationEvent.prune:type_name -> purser.v1.Prune
+	11, // 39: purser.v1.RevocationEvent.copies:type_name -> purser.v1.LeafCopy
+	1,  // 40: purser.v1.RevocationEvent.copies_outcome:type_name -> purser.v1.CopiesOutcome
+	12, // 41: purser.v1.RevocationEvent.risks:type_name -> purser.v1.Risk
+	14, // 42: purser.v1.RevocationEvent.missing_probes:type_name -> purser.v1.MissingProbe
+	7,  // 43: purser.v1.RevocationEvent.session_end:type_name -> purser.v1.SessionEnd
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_revocation_proto_init() }
@@ -1460,8 +1853,8 @@ func file_purser_v1_revocation_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_revocation_proto_rawDesc), len(file_purser_v1_revocation_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   11,
+			NumEnums:      3,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

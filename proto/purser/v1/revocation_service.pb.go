@@ -29,8 +29,12 @@ type CreateRevocationRequest struct {
 	Cluster     string `protobuf:"bytes,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	SignerClass string `protobuf:"bytes,3,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
 	// Up to 1024 bytes.
-	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
-	Emergency     bool   `protobuf:"varint,5,opt,name=emergency,proto3" json:"emergency,omitempty"`
+	Reason    string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	Emergency bool   `protobuf:"varint,5,opt,name=emergency,proto3" json:"emergency,omitempty"`
+	// A planned rotation: the graceful order, and no session is ended.
+	Routine bool `protobuf:"varint,6,opt,name=routine,proto3" json:"routine,omitempty"`
+	// Other classes of the cluster to revoke together with signer_class, as the revocations ID.CLASS.
+	WithClasses   []string `protobuf:"bytes,7,rep,name=with_classes,json=withClasses,proto3" json:"with_classes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -100,6 +104,20 @@ func (x *CreateRevocationRequest) GetEmergency() bool {
 	return false
 }
 
+func (x *CreateRevocationRequest) GetRoutine() bool {
+	if x != nil {
+		return x.Routine
+	}
+	return false
+}
+
+func (x *CreateRevocationRequest) GetWithClasses() []string {
+	if x != nil {
+		return x.WithClasses
+	}
+	return nil
+}
+
 type PreviewRevocationRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Give one of these two.
@@ -111,7 +129,10 @@ type PreviewRevocationRequest struct {
 	Id     string `protobuf:"bytes,5,opt,name=id,proto3" json:"id,omitempty"`
 	Reason string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	// With a selector: the campaign's canary, concurrency, max_failures and stall_after.
-	Pace          *CampaignRequest `protobuf:"bytes,7,opt,name=pace,proto3" json:"pace,omitempty"`
+	Pace    *CampaignRequest `protobuf:"bytes,7,opt,name=pace,proto3" json:"pace,omitempty"`
+	Routine bool             `protobuf:"varint,8,opt,name=routine,proto3" json:"routine,omitempty"`
+	// As in CreateRevocationRequest. Each class gets a preview.
+	WithClasses   []string `protobuf:"bytes,9,rep,name=with_classes,json=withClasses,proto3" json:"with_classes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -195,6 +216,20 @@ func (x *PreviewRevocationRequest) GetPace() *CampaignRequest {
 	return nil
 }
 
+func (x *PreviewRevocationRequest) GetRoutine() bool {
+	if x != nil {
+		return x.Routine
+	}
+	return false
+}
+
+func (x *PreviewRevocationRequest) GetWithClasses() []string {
+	if x != nil {
+		return x.WithClasses
+	}
+	return nil
+}
+
 type PreviewRevocationResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Ordered by name.
@@ -271,7 +306,20 @@ type Preview struct {
 	// A blocker would not end until a person has changed the cluster or the config.
 	Stuck bool `protobuf:"varint,11,opt,name=stuck,proto3" json:"stuck,omitempty"`
 	// What the revocation would leave undone or unchecked, because Purser lacks a permission.
-	Warnings      []string `protobuf:"bytes,12,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings []string `protobuf:"bytes,12,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// The revocation would take the emergency order.
+	Emergency     bool          `protobuf:"varint,13,opt,name=emergency,proto3" json:"emergency,omitempty"`
+	SessionPolicy SessionPolicy `protobuf:"varint,14,opt,name=session_policy,json=sessionPolicy,proto3,enum=purser.v1.SessionPolicy" json:"session_policy,omitempty"`
+	// How each replica's sessions would end.
+	Sessions []*SessionEnd `protobuf:"bytes,15,rep,name=sessions,proto3" json:"sessions,omitempty"`
+	// The warnings that are about a right which Purser lacks.
+	MissingRights []string `protobuf:"bytes,16,rep,name=missing_rights,json=missingRights,proto3" json:"missing_rights,omitempty"`
+	// The warnings that Purser's own pod or key is in the guarded cluster.
+	PurserExposed []string `protobuf:"bytes,17,rep,name=purser_exposed,json=purserExposed,proto3" json:"purser_exposed,omitempty"`
+	// The warning that a holder could have read the keys of other classes.
+	OtherClassesExposed string `protobuf:"bytes,18,opt,name=other_classes_exposed,json=otherClassesExposed,proto3" json:"other_classes_exposed,omitempty"`
+	// The addresses of the replicas that answer 401 to the present signer.
+	LackingSigner []string `protobuf:"bytes,19,rep,name=lacking_signer,json=lackingSigner,proto3" json:"lacking_signer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -386,6 +434,55 @@ func (x *Preview) GetStuck() bool {
 func (x *Preview) GetWarnings() []string {
 	if x != nil {
 		return x.Warnings
+	}
+	return nil
+}
+
+func (x *Preview) GetEmergency() bool {
+	if x != nil {
+		return x.Emergency
+	}
+	return false
+}
+
+func (x *Preview) GetSessionPolicy() SessionPolicy {
+	if x != nil {
+		return x.SessionPolicy
+	}
+	return SessionPolicy_SESSION_POLICY_UNSPECIFIED
+}
+
+func (x *Preview) GetSessions() []*SessionEnd {
+	if x != nil {
+		return x.Sessions
+	}
+	return nil
+}
+
+func (x *Preview) GetMissingRights() []string {
+	if x != nil {
+		return x.MissingRights
+	}
+	return nil
+}
+
+func (x *Preview) GetPurserExposed() []string {
+	if x != nil {
+		return x.PurserExposed
+	}
+	return nil
+}
+
+func (x *Preview) GetOtherClassesExposed() string {
+	if x != nil {
+		return x.OtherClassesExposed
+	}
+	return ""
+}
+
+func (x *Preview) GetLackingSigner() []string {
+	if x != nil {
+		return x.LackingSigner
 	}
 	return nil
 }
@@ -772,13 +869,15 @@ var File_purser_v1_revocation_service_proto protoreflect.FileDescriptor
 
 const file_purser_v1_revocation_service_proto_rawDesc = "" +
 	"\n" +
-	"\"purser/v1/revocation_service.proto\x12\tpurser.v1\x1a\x18purser/v1/campaign.proto\x1a\x15purser/v1/class.proto\x1a\x16purser/v1/record.proto\x1a\x1apurser/v1/revocation.proto\x1a\x15purser/v1/trust.proto\"\x9c\x01\n" +
+	"\"purser/v1/revocation_service.proto\x12\tpurser.v1\x1a\x18purser/v1/campaign.proto\x1a\x15purser/v1/class.proto\x1a\x16purser/v1/record.proto\x1a\x1apurser/v1/revocation.proto\x1a\x15purser/v1/trust.proto\"\xd9\x01\n" +
 	"\x17CreateRevocationRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12!\n" +
 	"\fsigner_class\x18\x03 \x01(\tR\vsignerClass\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x1c\n" +
-	"\temergency\x18\x05 \x01(\bR\temergency\"\xe9\x01\n" +
+	"\temergency\x18\x05 \x01(\bR\temergency\x12\x18\n" +
+	"\aroutine\x18\x06 \x01(\bR\aroutine\x12!\n" +
+	"\fwith_classes\x18\a \x03(\tR\vwithClasses\"\xa6\x02\n" +
 	"\x18PreviewRevocationRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x1a\n" +
 	"\bselector\x18\x02 \x01(\tR\bselector\x12!\n" +
@@ -786,10 +885,12 @@ const file_purser_v1_revocation_service_proto_rawDesc = "" +
 	"\temergency\x18\x04 \x01(\bR\temergency\x12\x0e\n" +
 	"\x02id\x18\x05 \x01(\tR\x02id\x12\x16\n" +
 	"\x06reason\x18\x06 \x01(\tR\x06reason\x12.\n" +
-	"\x04pace\x18\a \x01(\v2\x1a.purser.v1.CampaignRequestR\x04pace\"c\n" +
+	"\x04pace\x18\a \x01(\v2\x1a.purser.v1.CampaignRequestR\x04pace\x12\x18\n" +
+	"\aroutine\x18\b \x01(\bR\aroutine\x12!\n" +
+	"\fwith_classes\x18\t \x03(\tR\vwithClasses\"c\n" +
 	"\x19PreviewRevocationResponse\x12.\n" +
 	"\bclusters\x18\x01 \x03(\v2\x12.purser.v1.PreviewR\bclusters\x12\x16\n" +
-	"\x06repeat\x18\x02 \x01(\bR\x06repeat\"\xbd\x03\n" +
+	"\x06repeat\x18\x02 \x01(\bR\x06repeat\"\xf8\x05\n" +
 	"\aPreview\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12!\n" +
 	"\fsigner_class\x18\x02 \x01(\tR\vsignerClass\x120\n" +
@@ -805,7 +906,14 @@ const file_purser_v1_revocation_service_proto_rawDesc = "" +
 	" \x01(\bR\n" +
 	"incomplete\x12\x14\n" +
 	"\x05stuck\x18\v \x01(\bR\x05stuck\x12\x1a\n" +
-	"\bwarnings\x18\f \x03(\tR\bwarnings\"&\n" +
+	"\bwarnings\x18\f \x03(\tR\bwarnings\x12\x1c\n" +
+	"\temergency\x18\r \x01(\bR\temergency\x12?\n" +
+	"\x0esession_policy\x18\x0e \x01(\x0e2\x18.purser.v1.SessionPolicyR\rsessionPolicy\x121\n" +
+	"\bsessions\x18\x0f \x03(\v2\x15.purser.v1.SessionEndR\bsessions\x12%\n" +
+	"\x0emissing_rights\x18\x10 \x03(\tR\rmissingRights\x12%\n" +
+	"\x0epurser_exposed\x18\x11 \x03(\tR\rpurserExposed\x122\n" +
+	"\x15other_classes_exposed\x18\x12 \x01(\tR\x13otherClassesExposed\x12%\n" +
+	"\x0elacking_signer\x18\x13 \x03(\tR\rlackingSigner\"&\n" +
 	"\x14GetRevocationRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\xa7\x01\n" +
 	"\x16ListRevocationsRequest\x12\x1b\n" +
@@ -870,8 +978,10 @@ var file_purser_v1_revocation_service_proto_goTypes = []any{
 	(*Credential)(nil),                // 13: purser.v1.Credential
 	(*LeafCopy)(nil),                  // 14: purser.v1.LeafCopy
 	(*Replica)(nil),                   // 15: purser.v1.Replica
-	(*Revocation)(nil),                // 16: purser.v1.Revocation
-	(*Record)(nil),                    // 17: purser.v1.Record
+	(SessionPolicy)(0),                // 16: purser.v1.SessionPolicy
+	(*SessionEnd)(nil),                // 17: purser.v1.SessionEnd
+	(*Revocation)(nil),                // 18: purser.v1.Revocation
+	(*Record)(nil),                    // 19: purser.v1.Record
 }
 var file_purser_v1_revocation_service_proto_depIdxs = []int32{
 	11, // 0: purser.v1.PreviewRevocationRequest.pace:type_name -> purser.v1.CampaignRequest
@@ -880,28 +990,30 @@ var file_purser_v1_revocation_service_proto_depIdxs = []int32{
 	13, // 3: purser.v1.Preview.credentials:type_name -> purser.v1.Credential
 	14, // 4: purser.v1.Preview.copies:type_name -> purser.v1.LeafCopy
 	15, // 5: purser.v1.Preview.replicas:type_name -> purser.v1.Replica
-	16, // 6: purser.v1.ListRevocationsResponse.revocations:type_name -> purser.v1.Revocation
-	16, // 7: purser.v1.WatchRevocationResponse.revocation:type_name -> purser.v1.Revocation
-	17, // 8: purser.v1.WatchRevocationResponse.record:type_name -> purser.v1.Record
-	0,  // 9: purser.v1.RevocationService.CreateRevocation:input_type -> purser.v1.CreateRevocationRequest
-	1,  // 10: purser.v1.RevocationService.PreviewRevocation:input_type -> purser.v1.PreviewRevocationRequest
-	4,  // 11: purser.v1.RevocationService.GetRevocation:input_type -> purser.v1.GetRevocationRequest
-	5,  // 12: purser.v1.RevocationService.ListRevocations:input_type -> purser.v1.ListRevocationsRequest
-	7,  // 13: purser.v1.RevocationService.WatchRevocation:input_type -> purser.v1.WatchRevocationRequest
-	9,  // 14: purser.v1.RevocationService.ForceRevocation:input_type -> purser.v1.ForceRevocationRequest
-	10, // 15: purser.v1.RevocationService.CancelRevocation:input_type -> purser.v1.CancelRevocationRequest
-	16, // 16: purser.v1.RevocationService.CreateRevocation:output_type -> purser.v1.Revocation
-	2,  // 17: purser.v1.RevocationService.PreviewRevocation:output_type -> purser.v1.PreviewRevocationResponse
-	16, // 18: purser.v1.RevocationService.GetRevocation:output_type -> purser.v1.Revocation
-	6,  // 19: purser.v1.RevocationService.ListRevocations:output_type -> purser.v1.ListRevocationsResponse
-	8,  // 20: purser.v1.RevocationService.WatchRevocation:output_type -> purser.v1.WatchRevocationResponse
-	16, // 21: purser.v1.RevocationService.ForceRevocation:output_type -> purser.v1.Revocation
-	16, // 22: purser.v1.RevocationService.CancelRevocation:output_type -> purser.v1.Revocation
-	16, // [16:23] is the sub-list for method output_type
-	9,  // [9:16] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	16, // 6: purser.v1.Preview.session_policy:type_name -> purser.v1.SessionPolicy
+	17, // 7: purser.v1.Preview.sessions:type_name -> purser.v1.SessionEnd
+	18, // 8: purser.v1.ListRevocationsResponse.revocations:type_name -> purser.v1.Revocation
+	18, // 9: purser.v1.WatchRevocationResponse.revocation:type_name -> purser.v1.Revocation
+	19, // 10: purser.v1.WatchRevocationResponse.record:type_name -> purser.v1.Record
+	0,  // 11: purser.v1.RevocationService.CreateRevocation:input_type -> purser.v1.CreateRevocationRequest
+	1,  // 12: purser.v1.RevocationService.PreviewRevocation:input_type -> purser.v1.PreviewRevocationRequest
+	4,  // 13: purser.v1.RevocationService.GetRevocation:input_type -> purser.v1.GetRevocationRequest
+	5,  // 14: purser.v1.RevocationService.ListRevocations:input_type -> purser.v1.ListRevocationsRequest
+	7,  // 15: purser.v1.RevocationService.WatchRevocation:input_type -> purser.v1.WatchRevocationRequest
+	9,  // 16: purser.v1.RevocationService.ForceRevocation:input_type -> purser.v1.ForceRevocationRequest
+	10, // 17: purser.v1.RevocationService.CancelRevocation:input_type -> purser.v1.CancelRevocationRequest
+	18, // 18: purser.v1.RevocationService.CreateRevocation:output_type -> purser.v1.Revocation
+	2,  // 19: purser.v1.RevocationService.PreviewRevocation:output_type -> purser.v1.PreviewRevocationResponse
+	18, // 20: purser.v1.RevocationService.GetRevocation:output_type -> purser.v1.Revocation
+	6,  // 21: purser.v1.RevocationService.ListRevocations:output_type -> purser.v1.ListRevocationsResponse
+	8,  // 22: purser.v1.RevocationService.WatchRevocation:output_type -> purser.v1.WatchRevocationResponse
+	18, // 23: purser.v1.RevocationService.ForceRevocation:output_type -> purser.v1.Revocation
+	18, // 24: purser.v1.RevocationService.CancelRevocation:output_type -> purser.v1.Revocation
+	18, // [18:25] is the sub-list for method output_type
+	11, // [11:18] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_revocation_service_proto_init() }

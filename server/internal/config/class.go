@@ -24,7 +24,7 @@ type classEntry struct {
 }
 
 func (e *clusterEntry) class(v yamlread.Value) error {
-	c := classEntry{at: v}
+	c, sealKey := classEntry{at: v}, true
 	c.KeyType, c.SignerLifetime, c.LeafLifetime = trust.ECDSAP256, 8760*time.Hour, 720*time.Hour
 	err := v.Mapping(yamlread.Keys{
 		"name":            yamlread.Text(&c.Name, checkLabelName),
@@ -34,8 +34,9 @@ func (e *clusterEntry) class(v yamlread.Value) error {
 		"signerLifetime":  yamlread.Duration(&c.SignerLifetime, minLifetime, maxDuration),
 		"leafLifetime":    yamlread.Duration(&c.LeafLifetime, minLifetime, maxDuration),
 		"leaves":          yamlread.Each(c.leaf),
+		"sealKey":         yamlread.Boolean(&sealKey),
 	})
-	switch {
+	switch c.ClearKey = !sealKey; {
 	case err != nil:
 		return err
 	case c.Name == "":

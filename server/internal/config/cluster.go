@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -53,6 +54,7 @@ type clusterEntry struct {
 	// shared has the settings that apply to all of the cluster's classes.
 	shared                             trust.Spec
 	classes                            []classEntry
+	agentsAt                           []yamlread.Value
 	layout, signing                    string
 	nameAt, layoutAt, classesAt, total yamlread.Value
 }
@@ -68,6 +70,8 @@ func (p *parser) newEntry(v yamlread.Value) (*clusterEntry, yamlread.Keys) {
 		"signing":              yamlread.Text(&e.signing, yamlread.OneOf(signingManaged, signingDelegated)),
 		"watchRequests":        yamlread.Boolean(&e.WatchRequests),
 		"leafGracePeriod":      yamlread.Duration(&e.shared.LeafGracePeriod, 0, maxDuration),
+		"otherCAs":             yamlread.Each(e.otherCA),
+		"drillEvery":           yamlread.Duration(&e.shared.DrillEvery, time.Second, maxDuration),
 		"signerClasses":        yamlread.At(&e.classesAt, yamlread.Each(e.class)),
 		"totalBundleConfigMap": yamlread.At(&e.total, yamlread.Text(&e.shared.TotalBundleConfigMap, checkObjectName)),
 		"apiServers": func(v yamlread.Value) error {
@@ -83,6 +87,7 @@ func (p *parser) newEntry(v yamlread.Value) (*clusterEntry, yamlread.Keys) {
 func (p *parser) cluster(v yamlread.Value) error {
 	e, known := p.newEntry(v)
 	known["name"] = yamlread.At(&e.nameAt, yamlread.Text(&e.Name, checkClusterName))
+	known["agents"] = yamlread.Each(e.agent)
 	known["namespace"] = yamlread.Text(&e.Namespace, checkLabelName)
 	switch err := v.Mapping(known); {
 	case err != nil:
@@ -121,19 +126,26 @@ func (e *clusterEntry) complete(v yamlread.Value) error {
 	if e.shared.Server == "" && len(e.APIServers.Addresses) > 0 {
 		e.shared.Server = "https://" + e.APIServers.Addresses[0]
 	}
-	for _, class := range e.classes {
+	for i, class := range e.classes {
 		spec := class.Spec
+		spec.OtherCAs, spec.Agents, spec.Pods = e.shared.OtherCAs, e.shared.Agents, len(e.APIServers.Addresses) == 0
+		if i == 0 { // one drill covers the cluster
+			spec.DrillEvery = e.shared.DrillEvery
+		}
 		spec.Cluster, spec.Namespace, spec.HyperShift = e.Name, e.Namespace, e.shared.HyperShift
 		spec.TotalBundleConfigMap, spec.LeafGracePeriod = e.shared.TotalBundleConfigMap, e.shared.LeafGracePeriod
 		spec.Server, spec.Delegated = e.shared.Server, e.signing == signingDelegated
 		e.Classes = append(e.Classes, spec)
 	}
-	return nil
+	return e.checkAgents()
 }
 
 // claimNames refuses two uses of one object, since they would undo each other's writes.
 func (p *parser) claimNames(e *clusterEntry, cluster, namespace string) error {
 	err := p.claim(e.total, claim{namespace, "ConfigMap", e.shared.TotalBundleConfigMap})
+	for _, suffix := range []string{trust.OrderSuffix, trust.ReportsSuffix} {
+		err = cmp.Or(err, p.claim(e.total, claim{namespace, "ConfigMap", e.shared.TotalBundleConfigMap + suffix}))
+	}
 	for _, c := range e.classes {
 		err = cmp.Or(err,
 			p.claim(c.at, claim{cluster, "the name", c.Name}),
@@ -159,13 +171,21 @@ func (e *clusterEntry) labels(v yamlread.Value) error {
 
 func checkLabelValue(s string) string { return strings.Join(validation.IsValidLabelValue(s), "; ") }
 
-// addEndpoint adds a replica's address, or returns what is wrong with its URL.
-func (e *clusterEntry) addEndpoint(s string) string {
+// parseEndpoint returns the host:port of a replica's URL.
+func parseEndpoint(s string) (string, error) {
 	u, ok := httpsURL(s)
 	if !ok || strings.Trim(u.Path, "/") != "" {
-		return "must be the URL of one replica, such as https://10.0.0.1:6443, with no user or path"
+		return "", errors.New("must be the URL of one replica, such as https://10.0.0.1:6443, with no user or path")
 	}
-	address := net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(strings.TrimLeft(u.Port(), "0"), "443"))
+	return net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(strings.TrimLeft(u.Port(), "0"), "443")), nil
+}
+
+// addEndpoint adds a replica's address, or returns what is wrong with its URL.
+func (e *clusterEntry) addEndpoint(s string) string {
+	address, err := parseEndpoint(s)
+	if err != nil {
+		return err.Error()
+	}
 	if slices.Contains(e.APIServers.Addresses, address) {
 		return fmt.Sprintf("%s is listed twice: list each replica once", address)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/purser/purser/adapters/signing"
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/organization"
 	"github.com/purser/purser/fsm/pool"
@@ -25,6 +26,8 @@ type Controller struct {
 	Projection *projection.Projection
 	Fleet      *clusters.Fleet
 	Pools      *accounts.Pools
+	// Keys seal signers and sign orders. Set them before a cluster is added.
+	Keys signing.Keys
 
 	now func() time.Time
 	log zerolog.Logger

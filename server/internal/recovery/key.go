@@ -22,7 +22,7 @@ func (l *Log) loadKey(ctx context.Context) (err error) {
 	case l.keyErr != nil:
 		err = l.keyErr
 	case l.Signer == nil && l.saved == nil && named == "":
-		l.Signer, err = d.replaceKeyFile(func(key *evidence.Key) error {
+		l.Signer, err = d.replaceKeyFile(nil, func(key *evidence.Key) error {
 			if l.Projection.Journal().Size() == 0 {
 				return nil
 			}
@@ -48,18 +48,19 @@ func (l *Log) loadKey(ctx context.Context) (err error) {
 }
 
 // replaceKeyFile creates a key, and calls announce once the key is on disk but before it replaces the old key.
-func (d *Dir) replaceKeyFile(announce func(*evidence.Key) error) (*evidence.Signer, error) {
+// The file keeps old, which may be nil, to open what it has sealed and to hand the agents over.
+func (d *Dir) replaceKeyFile(old *evidence.Signer, announce func(*evidence.Key) error) (*evidence.Signer, error) {
 	pending := d.keyPath + ".new" // a fixed name, so that crashes leave at most one stray key
 	_ = os.RemoveAll(pending)     // if this fails, writeKey reports it
-	return d.writeKey(pending, announce, os.Rename)
+	return d.writeKey(pending, old, announce, os.Rename)
 }
 
 // writeKey creates a key at pending, calls announce unless it is nil, and moves the key into place durably.
 func (d *Dir) writeKey(
-	pending string, announce func(*evidence.Key) error, move func(from, to string) error,
+	pending string, old *evidence.Signer, announce func(*evidence.Key) error, move func(from, to string) error,
 ) (*evidence.Signer, error) {
 	defer func() { _ = os.Remove(pending) }()
-	signer, err := evidence.CreateSigner(pending)
+	signer, err := old.CreateSuccessor(pending)
 	if err == nil && announce != nil {
 		if err := announce(signer.Key()); err != nil {
 			return nil, err
@@ -100,7 +101,7 @@ func (d *Dir) ReplaceKey(ctx context.Context, actor *pb.Actor, reason string) (_
 		defer func() { _ = l.Shared.Renew(ctx, epoch, 0) }() // if the release fails, the lease expires
 	}
 	oldKeyID, oldKey := l.oldKey()
-	l.Signer, err = d.replaceKeyFile(func(key *evidence.Key) error {
+	l.Signer, err = d.replaceKeyFile(l.Signer, func(key *evidence.Key) error {
 		return l.Projection.View().Append(ctx, actor, logbook.ReplaceKey(oldKeyID, oldKey, key.String(), reason))
 	})
 	if err == nil {

@@ -137,7 +137,7 @@ func (l *Log) recordRestore(ctx context.Context, oldKey *evidence.Key, actor *pb
 		return nil, err
 	}
 	if l.Signer == nil {
-		if l.Signer, err = d.replaceKeyFile(nil); err != nil {
+		if l.Signer, err = d.replaceKeyFile(nil, nil); err != nil {
 			return nil, err
 		}
 	}

@@ -69,7 +69,7 @@ func (d *Dir) createShared(ctx context.Context) (err error) {
 // sharedKey makes the key if it is missing, and never replaces one that another replica has just made.
 func (d *Dir) sharedKey() (*evidence.Signer, error) {
 	if missing(d.keyPath) {
-		_, err := d.writeKey(d.keyPath+"."+uuid.NewString(), nil, os.Link)
+		_, err := d.writeKey(d.keyPath+"."+uuid.NewString(), nil, nil, os.Link)
 		if err != nil && !errors.Is(err, fs.ErrExist) {
 			return nil, fmt.Errorf("%w: make one with purser new-key, and give it to each replica", err)
 		}

@@ -74,7 +74,7 @@ func (d driver) observeClass(ctx context.Context, req engine.Request) (engine.Ob
 		return engine.Decided(&fsm.Decision{}), nil
 	}
 	c := projection.Read[*pb.Class](req.Log, class.Machine, req.ID)
-	if decision := class.Prepare(c, req.ID); decision != nil {
+	if decision := class.Prepare(c, adapter.Spec(), d.now()); decision != nil {
 		return engine.Decided(decision), nil
 	}
 	if rest := class.Yield(c, cluster.states(d.projection), d.now()); rest != nil && !req.AfterEffect {
@@ -107,13 +107,14 @@ func (d driver) observeRevocation(ctx context.Context, req engine.Request) (engi
 		return engine.Observation{}, fmt.Errorf("cluster %s is not known yet, "+
 			"since discovery has not listed its namespaces: purser class list says why", r.GetCluster())
 	}
-	if decision := revocation.Prepare(r, c, adapter != nil); decision != nil {
+	if decision := revocation.Prepare(r, holder, c, adapter != nil); decision != nil {
 		return engine.Decided(decision), nil
 	}
 	s := source{log: req.Log, cluster: cluster, adapter: adapter, stream: revocation.Machine.Stream(req.ID)}
 	s.cache, s.needs = true, revocation.Needs(r, holder, c, d.now())
 	s.decide = func(o trust.Observation, now time.Time) *fsm.Decision {
-		return revocation.Decide(r, revocation.Observation{Observation: o, Class: c, Holder: holder}, now)
+		observed := revocation.Observation{Observation: o, Class: c, Holder: holder, Peers: peers(d.projection, o.Siblings)}
+		return revocation.Decide(r, observed, now)
 	}
 	if fsm.In(r, revocation.Requested) && r.GetWait() == nil {
 		s.timeout = firstSnapshotTimeout

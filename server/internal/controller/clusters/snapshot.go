@@ -3,6 +3,7 @@ package clusters
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/purser/purser/adapters/signing"
@@ -72,6 +73,35 @@ func (c *Cluster) complete(s *signing.Snapshot, l *projection.Projection) {
 		s.AccessFindings = c.AccessFindings()
 	}
 	s.Siblings = slices.DeleteFunc(c.states(l), func(state *pb.Class) bool { return state.GetId() == s.Spec.ID() })
+	s.Former, s.SiblingSpecs = c.Former(l), nil
+	for _, adapter := range c.Classes {
+		if spec := adapter.Spec(); spec.Name != s.Spec.Name {
+			s.SiblingSpecs = append(s.SiblingSpecs, spec)
+		}
+	}
+}
+
+// Former returns the logged states of the cluster's classes that have left the config.
+func (c *Cluster) Former(l *projection.Projection) (states []*pb.Class) {
+	prefix := class.Machine.Stream(trust.ClassID(c.Name, ""))
+	for _, stream := range l.Names(class.Machine.Name()) {
+		if name, ours := strings.CutPrefix(stream, prefix); ours && c.Class(name) == nil {
+			state, _ := l.Peek(stream).Snapshot.(*pb.Class)
+			states = append(states, state)
+		}
+	}
+	return states
+}
+
+// peers returns the revocation that is at work, or next, in each of the classes.
+func peers(l *projection.Projection, classes []*pb.Class) (running []*pb.Revocation) {
+	for _, c := range classes {
+		stream := l.Peek(revocation.Machine.Stream(class.Ahead(c)))
+		if r, ok := stream.Snapshot.(*pb.Revocation); ok && !stream.Final {
+			running = append(running, r)
+		}
+	}
+	return running
 }
 
 // states returns the logged states of the cluster's classes.

@@ -140,7 +140,7 @@ func (m *Manager) add(e entry, from *source) {
 	servers := namespace.APIServers(kube.Guest{
 		Addresses: e.APIServers.Addresses, Credentials: e.guestClient, KubeconfigSecret: e.APIServers.KubeconfigSecret,
 	})
-	env := signing.Env{Entropy: pki.SystemEntropy{}, Now: time.Now, Turns: e.management.turns}
+	env := signing.Env{Entropy: pki.SystemEntropy{}, Keys: m.controller.Keys, Now: time.Now, Turns: e.management.turns}
 	cluster := clusters.NewCluster(e.Name, e.Classes, namespace, servers, env)
 	a := &access{management: e.management.Kubeconfig, guest: e.guest.Kubeconfig}
 	a.log, a.changed = m.log.With().Str("cluster", e.Name).Logger(), func() { m.controller.Wake(cluster) }

@@ -30,6 +30,9 @@ var (
 		"Classes in which a revoked key is present again, or has been removed again.", "drift")
 	withoutAccess = gauge("purser_classes_without_access",
 		"Classes whose objects Purser cannot read, write or watch, or whose API servers refuse it.", "to")
+	withFinding = gauge("purser_classes_with_finding",
+		"Classes with a finding about a planted CA, an altered order, a forged report or an agent.", "reason")
+	failedDrills  = gauge("purser_failed_drills", "Clusters whose last drill has failed.")
 	signerExpiry  = gauge("purser_signer_expiry_timestamp_seconds", "When the first of the current signers expires.")
 	signerLife    = gauge("purser_signer_life_left_ratio", "The least share of its life that a current signer has left.")
 	poolSize      = gauge("purser_pool_size", "How many accounts a pool is to keep ready.", "pool")
@@ -77,7 +80,8 @@ func (s states) count(send sender, machine *fsm.Machine, names []string, now tim
 // classes returns the streams of the configured classes. A class that has left the config would alert for ever.
 func (s states) classes(send sender, now time.Time) (names []string) {
 	var first time.Time
-	var toObjects, toAPIServers float64
+	var toObjects, toAPIServers, failed float64
+	found := map[string]float64{}
 	drift, leastLife, guarded := map[string]float64{}, 1.0, s.fleet.Clusters()
 	for _, cluster := range guarded {
 		for _, adapter := range cluster.Classes {
@@ -88,6 +92,10 @@ func (s states) classes(send sender, now time.Time) (names []string) {
 			shown := cluster.Present(c)
 			toObjects += number(kube.LacksAccess(shown))
 			toAPIServers += number(kube.HasFinding(shown, kube.ReasonAPIServersRefuse))
+			failed += number(c.GetLastDrill().GetFailure() != "" && adapter == cluster.Classes[0])
+			for _, reason := range class.IntrusionReasons {
+				found[reason] += number(kube.HasFinding(c, reason))
+			}
 			if signer, err := trust.ParseCert(c.GetSigner().GetDer()); err == nil {
 				if first.IsZero() || signer.NotAfter.Before(first) {
 					first = signer.NotAfter
@@ -101,6 +109,10 @@ func (s states) classes(send sender, now time.Time) (names []string) {
 	send(discovered, number(s.fleet.Incomplete() == ""))
 	send(withoutAccess, toObjects, "objects")
 	send(withoutAccess, toAPIServers, "api_servers")
+	send(failedDrills, failed)
+	for _, reason := range class.IntrusionReasons {
+		send(withFinding, found[reason], reason)
+	}
 	for _, kind := range []string{class.DriftPresent, class.DriftRemoved} {
 		send(drifted, drift[kind], kind)
 	}

@@ -57,6 +57,7 @@ var Services = []func(*API) Service{
 	newCampaignService,
 	newClaimService,
 	newClassService,
+	newClusterService,
 	newCredentialService,
 	newHistoryService,
 	newPoolService,

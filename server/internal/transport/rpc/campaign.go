@@ -99,6 +99,9 @@ func (s campaignService) CreateCampaign(ctx context.Context, req *pb.CreateCampa
 	if err := cmp.Or(checkID(id), CheckReason(request.GetReason())); err != nil {
 		return nil, err
 	}
+	if request.GetRoutine() && request.GetEmergency() {
+		return nil, errRoutineEmergency
+	}
 	if request.GetStallAfter().AsDuration() < 0 {
 		return nil, invalidf("stall_after must not be negative")
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc"
@@ -55,21 +56,46 @@ func (s revocationService) CreateRevocation(ctx context.Context,
 	}
 	request := &pb.RevocationRequest{
 		Cluster: req.GetCluster(), SignerClass: req.GetSignerClass(), Reason: req.GetReason(), Emergency: req.GetEmergency(),
+		Routine: req.GetRoutine(), WithClasses: req.GetWithClasses(),
 	}
 	return Create(ctx, s.API, command.Creation[*pb.Revocation]{
 		Machine: revocation.Machine, ID: id, Find: s.findRevocation,
 		Same: func(existing *pb.Revocation) error { return sameRequest(existing, request) },
 		// Only a request that would otherwise start a revocation learns that an id is taken.
-		Precheck: func() error {
-			_, err := s.findClass(ctx, req.GetCluster(), req.GetSignerClass())
-			return err
-		},
-		Decide: func(view *projection.View) (events, error) {
-			stream := class.Machine.Stream(trust.ClassID(req.GetCluster(), req.GetSignerClass()))
-			c, err := projection.State[*pb.Class](ctx, view, stream)
-			return revocation.Request(id, request, c), err
+		Precheck: func() error { return s.checkClasses(ctx, request) },
+		Decide: func(view *projection.View) (records events, _ error) {
+			for ownID, own := range revocation.Split(id, request) {
+				if existing, err := view.Get(ctx, revocation.Machine.Stream(ownID)); err != nil || existing.Version > 0 {
+					return nil, cmp.Or(err, apierr.IDReused.Errorf("the id %q is taken: choose another than %q", ownID, id))
+				}
+				stream := class.Machine.Stream(trust.ClassID(own.GetCluster(), own.GetSignerClass()))
+				c, err := projection.State[*pb.Class](ctx, view, stream)
+				if err != nil {
+					return nil, err
+				}
+				records = append(records, revocation.Request(ownID, own, c)...)
+			}
+			return records, nil
 		},
 	})
+}
+
+var errRoutineEmergency = invalidf("a revocation is routine or an emergency, and not both")
+
+func (a *API) checkClasses(ctx context.Context, request *pb.RevocationRequest) error {
+	if request.GetRoutine() && request.GetEmergency() {
+		return errRoutineEmergency
+	}
+	names := append([]string{request.GetSignerClass()}, request.GetWithClasses()...)
+	for i, name := range names {
+		if _, err := a.findClass(ctx, request.GetCluster(), name); err != nil {
+			return err
+		}
+		if slices.Contains(names[:i], name) {
+			return invalidf("class %s is named twice", name)
+		}
+	}
+	return nil
 }
 
 func sameRequest(r *pb.Revocation, request *pb.RevocationRequest) error {
@@ -79,6 +105,10 @@ func sameRequest(r *pb.Revocation, request *pb.RevocationRequest) error {
 		differs = "is for class " + revocation.ClassID(r)
 	case r.GetReason() != request.GetReason():
 		differs = "has another reason"
+	case r.GetRoutine() != request.GetRoutine():
+		differs = "differs in whether it is routine"
+	case !slices.Equal(r.GetWithClasses(), request.GetWithClasses()):
+		differs = "was requested with other classes"
 	case r.GetEmergency() == request.GetEmergency():
 		return nil
 	case request.GetEmergency() && !r.GetPruned() && !revocation.Machine.Final(fsm.State(r.GetState())):

@@ -1,0 +1,112 @@
+package class
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// This file keeps the agents' order in step with the total bundle.
+
+// requestLife is how long later orders repeat a request to end sessions.
+const requestLife = 10 * time.Minute
+
+// NextOrder returns the order for a total bundle with these CAs, without a counter, or nil if there can be none yet.
+func NextOrder(c *pb.Class, o trust.Observation, total trust.Certs, now time.Time) *pb.Order {
+	order := &pb.Order{Cluster: o.Spec.Cluster, PlatformCas: o.Spec.Delegated}
+	for _, request := range o.Orders.Current.GetEndSessions() {
+		if now.Sub(request.GetTime().AsTime()).Abs() < requestLife {
+			order.EndSessions = append(order.EndSessions, request)
+		}
+	}
+	if o.Spec.Delegated {
+		return order
+	}
+	roster := NewRoster(c, o)
+	if !roster.complete {
+		return nil
+	}
+	for _, ca := range total.Where(roster.Admits) {
+		order.Cas = append(order.Cas, ca.Fingerprint)
+	}
+	slices.Sort(order.Cas)
+	return order
+}
+
+// KeepOrder decides to write the order if the cluster's is missing, stale or wrong, or returns nil.
+func KeepOrder(c *pb.Class, o trust.Observation, now time.Time) *fsm.Decision {
+	// A platform's namespace gets no new object unless an agent is there to read it.
+	if o.Total.Version == "" || o.Spec.Delegated && len(o.Agents) == 0 {
+		return nil
+	}
+	current, next := o.Orders.Current, NextOrder(c, o, o.Total.Certs, now)
+	if next == nil || current != nil && !o.Orders.Stale &&
+		slices.Equal(current.GetCas(), next.GetCas()) && current.GetPlatformCas() == next.GetPlatformCas() {
+		return nil
+	}
+	return fsm.Do(trust.WriteOrder{ConfigMap: o.Spec.OrderConfigMap(), Order: next})
+}
+
+// WithOrder adds the order to a decision that edits the total bundle, and returns the decision.
+func WithOrder(d *fsm.Decision, c *pb.Class, o trust.Observation, now time.Time) *fsm.Decision {
+	if edit, ok := d.Effect.(trust.EditBundle); ok && edit.ConfigMap == o.Total.ConfigMap {
+		kept := o.Total.Certs.Where(func(ca *trust.Cert) bool { return !edit.Drop.Has(ca.Fingerprint) })
+		edit.Order = NextOrder(c, o, append(kept, edit.Add...), now)
+		d.Effect = edit
+	}
+	return d
+}
+
+// Withdraw returns the records which bar all of a class's signers but keep from later orders.
+func Withdraw(c *pb.Class, keep *pb.Certificate) []*pb.Record {
+	var keys []string
+	for _, s := range c.GetSigners() {
+		key := s.GetCertificate().GetKeyId()
+		if owns(c, key) && key != keep.GetKeyId() && !slices.Contains(c.GetWithdrawnKeys(), key) {
+			keys = append(keys, key)
+		}
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	return []*pb.Record{Events(c.GetId()).event(eventWithdrawKeys, &pb.ClassEvent{KeyIds: keys})}
+}
+
+// OrderFromLog returns an order that needs no read of the cluster, with the signers' certificates. An agent has the
+// other CAs from its last order. classes has all that the cluster has had, and the first is configured by spec.
+func OrderFromLog(spec trust.Spec, classes []*pb.Class) (*pb.Order, trust.Certs, error) {
+	o := trust.Observation{Spec: spec, NamespaceUID: classes[0].GetNamespaceUid(), Former: classes[1:]}
+	roster := NewRoster(classes[0], o)
+	if !roster.complete {
+		return nil, nil, errors.New("the cluster's CAs are the platform's, or Purser has never read them")
+	}
+	order := &pb.Order{Cluster: spec.Cluster}
+	var signers trust.Certs
+	for _, c := range classes {
+		for _, s := range c.GetSigners() {
+			if !Pruned(s) && c.GetNamespaceUid() == o.NamespaceUID {
+				signers = append(signers, trust.ParseLogged(s.GetCertificate()).Where(roster.Admits)...)
+			}
+		}
+		for _, ca := range c.GetBaseline().GetCas() {
+			if roster.barred[ca.GetKeyId()] {
+				delete(roster.others, ca.GetFingerprint())
+			}
+		}
+		for _, s := range c.GetSigners() {
+			if roster.barred[s.GetCertificate().GetKeyId()] {
+				delete(roster.others, s.GetCertificate().GetFingerprint())
+			}
+		}
+	}
+	for _, signer := range signers {
+		roster.others[signer.Fingerprint] = true
+	}
+	order.Cas = slices.Sorted(maps.Keys(roster.others))
+	return order, signers, nil
+}
