@@ -63,7 +63,7 @@ func (s *Snapshot) run(ctx context.Context, effect fsm.Effect) (fsm.Result, erro
 	case trust.WriteOrder:
 		return nil, s.putConfigMap(ctx, s.configMaps[e.ConfigMap].DeepCopy(), e.Order)
 	case trust.Sentinel:
-		return s.class.checkSentinel(ctx, s.stream, e), nil
+		return s.checkSentinel(ctx, e), nil
 	case trust.Evict:
 		return s.class.evict(ctx, e)
 	case trust.IssueLeaf:

@@ -3,6 +3,7 @@ package signing
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/purser/purser/adapters/redact"
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
 )
 
 // This file keeps the sentinels: Purser's own watches, which stand for a holder's sessions.
@@ -48,7 +50,8 @@ func (all *sentinels) closeUnlessOf(stream string) {
 	*all = sentinels{}
 }
 
-func (c *Class) checkSentinel(ctx context.Context, stream string, e trust.Sentinel) *trust.Watched {
+func (s *Snapshot) checkSentinel(ctx context.Context, e trust.Sentinel) *trust.Watched {
+	c, stream := s.class, s.stream
 	ctx, cancel := context.WithTimeout(ctx, patientProbeTimeout)
 	defer cancel()
 	all, key := &c.sentinels, e.Replica.GetAddress()+" "+e.Replica.GetPodUid()
@@ -59,12 +62,12 @@ func (c *Class) checkSentinel(ctx context.Context, stream string, e trust.Sentin
 	if all.at[key] == nil {
 		all.at[key] = &sentinel{}
 	}
-	s, watched := all.at[key], &trust.Watched{}
-	if err := c.renew(ctx, s, e); err != nil {
+	one, watched := all.at[key], &trust.Watched{}
+	if err := c.renew(ctx, one, e, s.APIServers.Replicas); err != nil {
 		watched.Problem = redact.Message(err.Error())
 	}
-	if watched.Reset, watched.Restarted = slices.Clone(s.reset), s.restarted; s.state() == probe.Open {
-		watched.Open = s.id
+	if watched.Reset, watched.Restarted = slices.Clone(one.reset), one.restarted; one.state() == probe.Open {
+		watched.Open = one.id
 	}
 	if e.Trial {
 		all.closeUnlessOf("none")
@@ -80,7 +83,7 @@ func (s *sentinel) state() probe.SentinelState {
 }
 
 // renew finds out why a watch has closed, and opens the next unless the process is gone.
-func (c *Class) renew(ctx context.Context, s *sentinel, e trust.Sentinel) error {
+func (c *Class) renew(ctx context.Context, s *sentinel, e trust.Sentinel, all *pb.ReplicaSet) error {
 	state := s.state()
 	if state == probe.Reset && !slices.Contains(s.reset, s.id) {
 		s.reset = append(s.reset[max(0, len(s.reset)-maxResets):], s.id)
@@ -98,13 +101,29 @@ func (c *Class) renew(ctx context.Context, s *sentinel, e trust.Sentinel) error 
 		same, err = c.servers.Resumes(ctx, e.Replica, s.watch.Ticket)
 	}
 	id, idErr := c.randomID()
-	if err = cmp.Or(err, idErr); err != nil || !same {
+	if err = cmp.Or(err, idErr, c.checkOwnProcess(ctx, next, e.Replica, all)); err != nil || !same {
 		next.Close()
 		s.restarted = err == nil
 		return err
 	}
 	s.watch, s.id = next, id
 	return nil
+}
+
+// checkOwnProcess fails if a watch has reached the process of another replica, as behind a load balancer.
+func (c *Class) checkOwnProcess(ctx context.Context, watch *probe.Sentinel, at *pb.Replica, all *pb.ReplicaSet) error {
+	return c.env.each(len(all.GetReplicas()), func(i int) error {
+		other := all.GetReplicas()[i]
+		if watch.Ticket == nil || other.GetAddress() == "" || other.GetAddress() == at.GetAddress() {
+			return nil
+		}
+		ctx, cancel := context.WithTimeout(ctx, hastyProbeTimeout)
+		defer cancel()
+		if same, _ := c.servers.Resumes(ctx, other, watch.Ticket); same { // a replica that is down is not this one
+			return fmt.Errorf("the process of %s answers there: list each replica's own address", trust.ReplicaName(other))
+		}
+		return nil
+	})
 }
 
 func (c *Class) evict(ctx context.Context, e trust.Evict) (fsm.Result, error) {

@@ -24,7 +24,7 @@ func newBaseline(c *pb.Class, o trust.Observation) *pb.BundleBaseline {
 		}
 	}
 	baseline := &pb.BundleBaseline{NamespaceUid: o.NamespaceUID}
-	for _, ca := range o.Total.Certs.Distinct() {
+	for _, ca := range o.Total.Certs.Where(o.Orders.Vouches) {
 		baseline.Cas = append(baseline.Cas, &pb.Certificate{KeyId: ca.KeyID, Fingerprint: ca.Fingerprint})
 	}
 	return baseline

@@ -33,7 +33,13 @@ func Learn(c *pb.Class, o trust.Observation) *fsm.Decision {
 
 // adoption takes what is there, apart from keys that are known to be revoked.
 func adoption(c *pb.Class, o trust.Observation) *pb.ClassEvent {
-	adoptable := func(cert *trust.Cert) bool { return !DeadInCluster(c, o, cert.KeyID) && !IsWitness(c, cert.KeyID) }
+	adoptable := func(cert *trust.Cert) bool {
+		// A restore must not launder a planted CA. A new signer may be in no order yet, but only Purser can seal one.
+		ownSigner := o.Signer.Usable() && cert.KeyID == o.Signer.Cert.KeyID &&
+			(o.Signer.Seal != trust.Clear || !o.APIServers.HoldsSigner)
+		planted := c.GetNamespaceUid() == o.NamespaceUID && !o.Orders.Vouches(cert) && !ownSigner && !owns(c, cert.KeyID)
+		return !planted && !DeadInCluster(c, o, cert.KeyID) && !IsWitness(c, cert.KeyID)
+	}
 	e := &pb.ClassEvent{NamespaceUid: o.NamespaceUID, Baseline: newBaseline(c, o)}
 	if o.Signer.Usable() && adoptable(o.Signer.Cert) {
 		e.Signer = o.Signer.Cert.Proto()

@@ -20,6 +20,11 @@ type Orders struct {
 	Keys []string
 }
 
+// Vouches is false for a CA that Purser's own order leaves out. After a restore, the order knows more than the log.
+func (o Orders) Vouches(ca *Cert) bool {
+	return o.Current == nil || o.Current.GetPlatformCas() || slices.Contains(o.Current.GetCas(), ca.Fingerprint)
+}
+
 // WriteOrder signs an order with the next counter, and puts it into its ConfigMap.
 type WriteOrder struct {
 	ConfigMap string

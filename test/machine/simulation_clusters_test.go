@@ -69,8 +69,16 @@ func (s *simulation) requestRevocation() {
 	if s.rand.IntN(3) == 0 {
 		s.dropSigner(class)
 	}
-	s.acknowledge(revocation.Machine.Stream(id))(s.Revocations().CreateRevocation(s.ctx,
-		&pb.CreateRevocationRequest{Id: id, Cluster: "prod", SignerClass: class, Emergency: s.rand.IntN(4) == 0}))
+	request := &pb.CreateRevocationRequest{Id: id, Cluster: "prod", SignerClass: class}
+	switch s.rand.IntN(8) {
+	case 0, 1:
+		request.Emergency = true
+	case 2:
+		request.Routine = true
+	case 3, 4:
+		request.WithClasses = []string{map[string]string{"ops": "sre", "sre": "ops"}[class]}
+	}
+	s.acknowledge(revocation.Machine.Stream(id))(s.Revocations().CreateRevocation(s.ctx, request))
 }
 
 func (s *simulation) intervene() {

@@ -99,6 +99,10 @@ type simulation struct {
 	// unlisted says that the config leaves replica c out.
 	unlisted bool
 
+	// holder is nil where the Secrets are in another cluster. oldOrder is one that it may replay.
+	holder   *holder
+	oldOrder string
+
 	users *tenancy.Users
 	// longFreezes is for some seeds only, since a late call excuses leaks that the others must find.
 	longFreezes bool
@@ -124,6 +128,7 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 	s.cluster.Forbidden, s.cluster.HideClientCAs = seed/2%4 != 0, seed/2%4 != 0
 	s.cluster.Leases = true
 	s.setUpAWS()
+	s.setUpHolder(seed)
 	return s
 }
 
@@ -195,12 +200,17 @@ func (s *simulation) seeRecord(r *pb.Record) {
 	case *pb.Claim:
 		s.seeClaim(state, r.GetEvent())
 	case *pb.Revocation:
+		if s.holder != nil {
+			s.holder.judge(state)
+		}
 		s.ambush(r)
 	}
 }
 
 func (s *simulation) checkStep() {
-	s.users.CheckStep()
+	if s.users.CheckStep(); s.holder != nil {
+		s.holder.connect()
+	}
 	if !s.logFailed && !s.nested {
 		for name := range s.unchecked {
 			s.checkStream(name, s.State(name))
@@ -253,6 +263,9 @@ func (s *simulation) advance(steps int, within time.Duration) {
 func (s *simulation) simulate() {
 	s.addForeignCA()
 	s.advance(pick(s, 30, 300, 300), 30*time.Second)
+	if s.holder != nil {
+		s.holder.steal("ops-leaf")
+	}
 	var actions []func()
 	for _, a := range []struct {
 		weight int
@@ -269,7 +282,7 @@ func (s *simulation) simulate() {
 		{6, func() { s.replica().SetFrozen(s.rand.IntN(3) == 0) }},
 		{3, func() { s.replica().Down = s.rand.IntN(4) == 0 && !s.unlisted }},
 		{8, s.heal}, {5, s.meddle}, {3, s.troubleOperator}, {4, s.misroute}, {2, s.plantCrossCertificate}, {1, s.drift},
-		{1, func() { s.replica().Restart() }},
+		{1, func() { s.replica().Restart() }}, {10, s.intrude}, {5, s.obey},
 		{2, func() { s.Jump(pick(s, -time.Second, time.Minute, 2*time.Hour)) }},
 	} {
 		actions = append(actions, slices.Repeat([]func(){a.act}, a.weight)...)
@@ -295,6 +308,7 @@ func (s *simulation) finish() {
 			_, _ = s.Campaigns().ResumeCampaign(s.ctx, &pb.ResumeCampaignRequest{Id: id}) // it may have ended
 		}
 		s.users.ResumeAll()
+		s.obey()
 		s.run(2 * time.Minute)
 		left = ""
 		for _, name := range slices.Sorted(maps.Keys(s.replayed)) {

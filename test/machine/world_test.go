@@ -6,7 +6,9 @@ import (
 	"crypto/x509"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -20,6 +22,7 @@ import (
 	"github.com/purser/purser/fsm/catalog"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/trust"
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/servertest"
 )
@@ -78,10 +81,23 @@ const managed, delegated = "managed", "delegated"
 
 var signings = []string{managed, delegated}
 
+// permittedCAs are the CAs of others that each world's config lists.
+var permittedCAs = sync.OnceValue(func() (cas trust.Certs) {
+	entropy, now := fake.NewEntropy(1<<40), time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	for i := range 8 {
+		ca, _ := pki.NewCA(entropy, fmt.Sprint("foreign-", i+1), trust.ECDSAP256, now, 1000*time.Hour)
+		cas = append(cas, ca.Cert)
+	}
+	return cas
+})
+
 // newWorld adds more to the config.
 func newWorld(t testing.TB, signing string, seed uint64, more ...string) *world {
 	t.Helper()
-	config := twoClasses + "    signing: " + signing + "\n" + strings.Join(more, "\n")
+	permitted := permittedCAs()
+	config := twoClasses + "    signing: " + signing + "\n    otherCAs: [" +
+		words.Join(permitted, ", ", func(ca *trust.Cert) string { return strconv.Quote(ca.Fingerprint) }) + "]\n" +
+		strings.Join(more, "\n")
 	h, err := servertest.New(config, seed)
 	if err != nil {
 		t.Fatal(err)
@@ -276,7 +292,7 @@ func (w *world) addToBundle(name string, ca *trust.Cert) {
 }
 
 func (w *world) addForeignCA() *trust.Cert {
-	ca := w.newCA(fmt.Sprintf("foreign-%d", len(w.foreign)+1)).Cert
+	ca := permittedCAs()[len(w.foreign)]
 	w.foreign = append(w.foreign, ca)
 	w.addToBundle(total, ca)
 	if w.operator != nil {
