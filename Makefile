@@ -5,13 +5,14 @@ GEN_GO   := bin/protoc-gen-go-v1.36.12/protoc-gen-go
 GEN_GRPC := bin/protoc-gen-go-grpc-v1.6.2/protoc-gen-go-grpc
 ETCD     := bin/etcd-v3.7.4/etcd
 GENERATE := PATH="$(CURDIR)/$(dir $(GEN_GO)):$(CURDIR)/$(dir $(GEN_GRPC)):$$PATH" $(BUF) generate
-# The API as it was last released.
+# The last release, and its API.
+RELEASED  := d9280d8
 API_IMAGE := proto/released.binpb
 
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST      := dist
 
-.PHONY: build dist check-dist test demo demo-accounts bench bench-details endure soak lint check-proto generate release-api
+.PHONY: build dist check-dist check-upgrade test demo demo-accounts bench bench-details endure soak lint check-proto generate release-api
 
 build:
 	go build -buildvcs=auto -o bin/purser ./cmd/purser
@@ -29,6 +30,12 @@ dist:
 # Revokes with the binary of an archive, and with one from go install, both built from a clone of HEAD.
 check-dist:
 	go test -count 1 -timeout 30m -v -run InstalledBinaries ./test/e2e -installed
+
+# Runs this server and this agent beside those of the last release, which is built from Git's history.
+check-upgrade:
+	@released=$$(mktemp -d); trap 'rm -r "$$released"' EXIT; git archive $(RELEASED) | tar -x -C "$$released" && \
+		go build -C "$$released" -buildvcs=false -o purser ./cmd/purser && \
+		go test -count 1 -timeout 30m -v -run Upgrade ./test/e2e -released "$$released"
 
 # The machine tests run on one goroutine, so the race detector would only slow them, sevenfold.
 # test/e2e is the longest, so it starts first and the others run beside it.

@@ -31,13 +31,17 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, update, delete]
-  # For managed signing, add create.
+  # For managed signing, or for replicas that have agents, add create.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, update]
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]
+  # Without this rule, a revocation leaves open sessions on the API servers' pods.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
   - apiGroups: [apps]
     resources: [deployments]
     resourceNames: [kube-apiserver]

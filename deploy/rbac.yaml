@@ -40,6 +40,7 @@ rules:
     resourceNames: [extension-apiserver-authentication]
     verbs: [get, update]
   # Without these two rules and the Role below, Purser cannot notice a replica that is missing from its config.
+  # The watch is also the sentinel, which shows that a replica's sessions have ended.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list, watch]

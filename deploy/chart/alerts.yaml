@@ -85,6 +85,25 @@ groups:
         annotations:
           summary: Namespaces cannot be listed or watched, so clusters may be unguarded.
           description: "`purser class list` says why."
+      - alert: PurserIntrusion
+        expr: purser_classes_with_finding{reason=~"UnknownCA|OrderAltered|ReportForged"} > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Someone has added a CA to a cluster's bundle, changed the agents' order, or forged a report.
+          description: "`purser class list` says what was seen. Find who wrote it in the cluster's audit log."
+      - alert: PurserAgentFailing
+        expr: purser_classes_with_finding{reason=~"Agent.*"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: An agent ignores Purser, has gone silent, or reports a problem, so a revocation may not finish.
+          description: "`purser doctor` names the agent and the remedy."
+      - alert: PurserDrillFailed
+        expr: purser_failed_drills > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A throwaway CA did not reach every API server replica, or did not leave it.
+          description: "`purser doctor` says which replica. A revocation there would not finish."
       - alert: PurserNoLeader
         expr: max without (instance, pod) (purser_leader) == 0
         for: 1m

@@ -37,6 +37,8 @@ var mayCall = map[string]string{
 	"IdentifyCertificates PreviewRevocation CreateRevocation ForceRevocation CancelRevocation": "operator",
 	"CreateCampaign PauseCampaign ResumeCampaign ForceCampaign CancelCampaign":                 "operator",
 
+	"Diagnose StartDrill CreateOrder": "operator",
+
 	"CreateClaim ReleaseClaim": "claimant",
 
 	"IssueCredential CreateBackup PausePool ResumePool ImportAccounts PauseAccount ResumeAccount": "",

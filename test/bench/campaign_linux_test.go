@@ -72,7 +72,7 @@ func servingFleet(b *testing.B, l *lab.Lab, clusters int) *lab.Site {
 	return site
 }
 
-// BenchmarkGoalCampaign runs purser revoke --selector --wait with its defaults, on a new server and a new
+// BenchmarkGoalCampaign runs purser revoke --selector --routine --wait, on a new server and a new
 // API server each time. The peak of memory is that since the server's start. The small campaign is over
 // within a moment of the machine's noise, so each round has it before and after the large one, and takes the mean.
 func BenchmarkGoalCampaign(b *testing.B) {
@@ -86,7 +86,8 @@ func BenchmarkGoalCampaign(b *testing.B) {
 				site := servingFleet(b, l, clusters)
 				apiBefore, ownBefore := cpu(b, l.PIDs()...), cpu(b, site.Server.PID())
 				took := timed(func() {
-					must(b, site.Run(b.Context(), "revoke", "--selector", "env=prod", "--class", "ops", "--wait").Err())
+					must(b, site.Run(b.Context(), "revoke", "--selector", "env=prod", "--class", "ops", "--routine",
+						"--wait").Err())
 				})
 				seconds[clusters], memory[clusters] = append(seconds[clusters], took.Seconds()),
 					append(memory[clusters], peakMiB(b, site.Server.PID()))

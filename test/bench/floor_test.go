@@ -69,10 +69,10 @@ func rested(run func() float64) float64 {
 	return run()
 }
 
-// revoker returns what revokes the site's class once, and says how many milliseconds that took.
+// revoker returns what rotates the site's class once, and says how many milliseconds that took.
 func revoker(b *testing.B, site *lab.Site) func() float64 {
 	client := pb.NewRevocationServiceClient(dial(b, site.Path("data/purser.sock")))
-	return func() float64 { return timed(func() { must(b, revoke(b, client, false)) }).Seconds() * 1000 }
+	return func() float64 { return timed(func() { must(b, revoke(b, client, true)) }).Seconds() * 1000 }
 }
 
 // BenchmarkGoalRevoke gives each round a new server and a new class.
@@ -88,7 +88,7 @@ func BenchmarkGoalRevoke(b *testing.B) {
 		})
 	}
 	if len(ours) > 0 {
-		comparison{work: "Request to `Revoked`, two real replicas", beside: "Two bundle writes, each seen on both",
+		comparison{work: "Request to `Revoked` with `--routine`, two real replicas", beside: "Two bundle writes, each seen on both",
 			unit: milliseconds, atMost: 3}.report(b, ours, floors)
 	}
 }

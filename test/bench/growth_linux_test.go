@@ -71,7 +71,8 @@ func BenchmarkGoalOtherSecrets(b *testing.B) {
 		for range 3 {
 			must(b, errors.Join(site.Serve(b.Context()), site.AwaitTrusted(b.Context(), "prod")))
 			for _, flag := range []string{"--dry-run", "--wait"} {
-				must(b, site.Run(b.Context(), "revoke", "--cluster", "prod", "--class", "customer-break-glass", flag).Err())
+				must(b, site.Run(b.Context(), "revoke", "--cluster", "prod", "--class", "customer-break-glass", "--routine",
+					flag).Err())
 			}
 			peaks = append(peaks, peakMiB(b, site.Server.PID()))
 			site.Server.Terminate()

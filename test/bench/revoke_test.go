@@ -57,7 +57,7 @@ func writes(b *testing.B, site *lab.Site) int {
 
 // BenchmarkRevoke times a client from its request until it hears Revoked, for a class of one leaf.
 func BenchmarkRevoke(b *testing.B) {
-	for _, order := range []string{"graceful", "emergency"} {
+	for _, order := range []string{"routine", "default"} {
 		b.Run(order, func(b *testing.B) {
 			site := serving(b)
 			conn := dial(b, site.Path("data/purser.sock"))
@@ -65,7 +65,7 @@ func BenchmarkRevoke(b *testing.B) {
 			var mostWrites int
 			for b.Loop() {
 				before, start := writes(b, site), time.Now()
-				must(b, revoke(b, pb.NewRevocationServiceClient(conn), order == "emergency"))
+				must(b, revoke(b, pb.NewRevocationServiceClient(conn), order == "routine"))
 				took = append(took, time.Since(start))
 				mostWrites = max(mostWrites, writes(b, site)-before)
 			}
@@ -77,9 +77,9 @@ func BenchmarkRevoke(b *testing.B) {
 	}
 }
 
-func revoke(b *testing.B, client pb.RevocationServiceClient, emergency bool) error {
+func revoke(b *testing.B, client pb.RevocationServiceClient, routine bool) error {
 	r, err := client.CreateRevocation(b.Context(),
-		&pb.CreateRevocationRequest{Cluster: "prod", SignerClass: "customer-break-glass", Emergency: emergency})
+		&pb.CreateRevocationRequest{Cluster: "prod", SignerClass: "customer-break-glass", Routine: routine})
 	if err != nil {
 		return err
 	}
@@ -93,7 +93,37 @@ func revoke(b *testing.B, client pb.RevocationServiceClient, emergency bool) err
 	if !errors.Is(err, io.EOF) || r.GetState() != "Revoked" {
 		return fmt.Errorf("it ended as %s: %w", r.GetState(), err)
 	}
+	if ended := r.GetSessions().GetReplicas(); !routine && len(ended) != shared.Replicas {
+		return fmt.Errorf("the sessions that have ended are %v", ended)
+	}
 	return nil
+}
+
+// BenchmarkGoalContain times a default revocation, which ends a holder's watches on both replicas.
+func BenchmarkGoalContain(b *testing.B) {
+	lab.Need(b, lab.AgentsEndSessions())
+	var took []time.Duration
+	for range 9 {
+		b.Run("round", func(b *testing.B) {
+			site := serving(b)
+			client := pb.NewRevocationServiceClient(dial(b, site.Path("data/purser.sock")))
+			leaked, err := site.ReadPair(b.Context(), "customer-system-admin-client-cert-key")
+			must(b, err)
+			holder, err := site.Lab.NewHolder(b.Context(), leaked)
+			must(b, err)
+			defer holder.Stop()
+			rested(func() float64 {
+				took = append(took, timed(func() { must(b, revoke(b, client, false)) }))
+				return 0
+			})
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+	if len(took) > 0 {
+		table = append(table, fmt.Sprintf(
+			"| Request to `Revoked` with sessions ended, two real replicas | %d ms | The slowest of %d | %d ms | | under 1 s: %s |",
+			median(took).Milliseconds(), len(took), slices.Max(took).Milliseconds(), verdict(slices.Max(took) < time.Second)))
+	}
 }
 
 // BenchmarkIdle watches a server with nothing to do, a second at a time.

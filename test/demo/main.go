@@ -23,15 +23,13 @@ const config = `clusters:
   - name: prod-1
     kubeconfig: purser.kubeconfig
     namespace: $NAMESPACE
-    layout: hypershift
-    signing: managed
+    signerClasses:
+      - {name: on-call, signerSecret: on-call-signer, bundleConfigMap: on-call-ca,
+         leaves: [{secret: on-call-admin, commonName: on-call, groups: ["system:masters"]}]}
     apiServers: {endpoints: $ENDPOINTS}
 `
 
-const (
-	customerLeaf = "customer-system-admin-client-cert-key"
-	sreLeaf      = "sre-system-admin-client-cert-key"
-)
+const leaf = "on-call-admin"
 
 func main() {
 	if err := run(); err != nil {
@@ -73,19 +71,31 @@ func (d *demo) revocation() {
 	d.purser("class", "list")
 
 	d.say("A break-glass kubeconfig works on both replicas. Then it leaks")
-	d.save("leaked.kubeconfig", customerLeaf)
-	d.save("sre.kubeconfig", sreLeaf)
+	d.save("leaked.kubeconfig", leaf)
 	d.try("leaked.kubeconfig", http.StatusCreated)
 
-	d.say("Revoking it")
-	d.purser("revoke", "--cluster", "prod-1", "--class", "customer-break-glass", "--id", "demo",
-		"--reason", "laptop stolen", "--wait")
+	d.say("The holder watches all Secrets, and tries each key that they see")
+	var holder *lab.Holder
+	d.do(func() error {
+		leaked, err := d.ReadPair(d.ctx, leaf)
+		if err == nil {
+			holder, err = d.Lab.NewHolder(d.ctx, leaked)
+		}
+		return err
+	})
+	if holder != nil {
+		defer holder.Stop()
+	}
+	d.showHolder(holder, true)
 
-	d.say("The leaked kubeconfig is refused. A new one works, and so does the other class's")
-	d.save("new.kubeconfig", customerLeaf)
+	d.say("Revoking it")
+	d.revoke()
+
+	d.say("The holder's watches are closed, and nothing that they saw works. A new kubeconfig does")
+	d.showHolder(holder, false)
+	d.save("new.kubeconfig", leaf)
 	d.try("leaked.kubeconfig", http.StatusUnauthorized)
 	d.try("new.kubeconfig", http.StatusCreated)
-	d.try("sre.kubeconfig", http.StatusCreated)
 
 	d.say("The history")
 	d.purser("history", "revocation/demo")

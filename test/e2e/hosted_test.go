@@ -45,6 +45,7 @@ type hosted struct {
 	requests dynamic.ResourceInterface
 	// stopOperator returns once it has stopped.
 	stopOperator func()
+	mayEvict     bool
 
 	mu     sync.Mutex
 	writes map[string]int
@@ -82,6 +83,9 @@ func servingHosted(t *testing.T) *hosted {
 // grant applies the shipped RBAC, with each old text replaced by the new.
 func (h *hosted) grant(oldNew ...string) {
 	rbac, err := lab.Manifest("hypershift-rbac.yaml")
+	if !h.mayEvict { // nothing would replace a pod
+		oldNew = append(oldNew, "pods/eviction", "pods/none")
+	}
 	h.must(errors.Join(err, h.Lab.Apply(h.ctx, strings.NewReplacer(oldNew...).Replace(rbac))))
 }
 

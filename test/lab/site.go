@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -34,14 +33,9 @@ func (l *Lab) NewSite(ctx context.Context) (_ *Site, err error) {
 	l.sites++
 	s := &Site{Lab: l, Namespace: fmt.Sprintf("site-%d", l.sites), agents: map[*Replica]*Process{}}
 	s.Dir = l.Path(s.Namespace)
-	rbac, err := Manifest("rbac.yaml")
-	agentRBAC, agentErr := Manifest("agent-rbac.yaml")
-	if err := errors.Join(err, agentErr); err != nil {
-		return nil, err
-	}
 	err = errors.Join(
 		os.Mkdir(s.Dir, 0o700),
-		l.Apply(ctx, strings.ReplaceAll(rbac+"---\n"+agentRBAC, "purser-system", s.Namespace)),
+		s.Grant(ctx),
 		l.WriteTokenKubeconfig(ctx, s.Path("purser.kubeconfig"), s.Namespace, "purser"),
 		l.WriteTokenKubeconfig(ctx, s.Path("agent.kubeconfig"), s.Namespace, "purser-agent"),
 	)
@@ -53,6 +47,16 @@ func (l *Lab) NewSite(ctx context.Context) (_ *Site, err error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+// Grant applies the shipped RBAC of the server and the agents.
+func (s *Site) Grant(ctx context.Context) error {
+	rbac, err := Manifest("rbac.yaml")
+	agentRBAC, agentErr := Manifest("agent-rbac.yaml")
+	if err := errors.Join(err, agentErr); err != nil {
+		return err
+	}
+	return s.Lab.Apply(ctx, strings.ReplaceAll(rbac+"---\n"+agentRBAC, "purser-system", s.Namespace))
 }
 
 // Twin returns the site with another server, whose files are dataSUFFIX, purserSUFFIX.yaml and serveSUFFIX.log.
@@ -85,21 +89,6 @@ func (s *Site) Path(name string) string { return filepath.Join(s.Dir, name) }
 
 // Address is the server's address.
 func (s *Site) Address() string { return "unix://" + s.Path("data"+s.twin+"/purser.sock") }
-
-// StartAgent starts to deliver the total bundle to a replica.
-func (s *Site) StartAgent(r *Replica) (err error) {
-	s.agents[r], err = Spawn(s.Path("agents.log"), s.Lab.Purser, "agent", "--kubeconfig", s.Path("agent.kubeconfig"),
-		"--namespace", s.Namespace, "--configmap", "total-client-ca",
-		"--base-ca", s.Lab.Path("base-ca.crt"), "--out", r.ClientCAFile(),
-		"--name", r.AgentName(), "--apiserver-port", strconv.Itoa(r.Port))
-	return err
-}
-
-// StopAgent leaves a replica with the bundle that it has.
-func (s *Site) StopAgent(r *Replica) {
-	s.agents[r].Kill()
-	delete(s.agents, r)
-}
 
 // Configure writes purser.yaml. In config, $NAMESPACE and $ENDPOINTS stand for the site's own.
 func (s *Site) Configure(config string) error {

@@ -2,12 +2,13 @@
 {{- define "purser.clusterRules" }}
 - {apiGroups: [""], resources: [namespaces], verbs: [get]}
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, delete]}
-- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, update{{ if ne (.signing | default "managed") "delegated" }}, create{{ end }}]}
+- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, update{{ if or (ne (.signing | default "managed") "delegated") (.apiServers | default dict).endpoints }}, create{{ end }}]}
 {{- if .layout }}
 - {apiGroups: [""], resources: [pods], verbs: [list]}
 {{- end }}
 {{- if and .layout (not (.apiServers | default dict).endpoints) }}
 - {apiGroups: [apps], resources: [deployments], resourceNames: [kube-apiserver], verbs: [get]}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 {{- end }}
 {{- if .watchRequests }}
 - {apiGroups: [certificates.hypershift.openshift.io], resources: [certificaterevocationrequests], verbs: [list, watch]}
