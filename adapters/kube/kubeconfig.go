@@ -2,15 +2,19 @@
 package kube
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"regexp"
+	"strings"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/purser/purser/adapters/pki"
 )
 
 // client-go's default of 5 requests a second would dominate every revocation.
@@ -55,7 +59,17 @@ func loadKubeconfig(path string) (*rest.Config, error) {
 
 func tuned(config *rest.Config) *rest.Config {
 	config.QPS, config.Burst, config.UserAgent = clientQPS, clientBurst, "purser"
+	config.WarningHandlerWithContext = quietAboutSeals{}
 	return config
+}
+
+// quietAboutSeals logs the API server's warnings, except that it cannot parse a sealed key.
+type quietAboutSeals struct{ rest.WarningLogger }
+
+func (q quietAboutSeals) HandleWarningHeaderWithContext(ctx context.Context, code int, agent, text string) {
+	if !strings.Contains(text, pki.SealedKeyBlock) {
+		q.WarningLogger.HandleWarningHeaderWithContext(ctx, code, agent, text)
+	}
 }
 
 // currentContext returns current-context or, if that is unset, the file's only context.

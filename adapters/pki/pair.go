@@ -42,6 +42,9 @@ func (SystemEntropy) NewKey(t trust.KeyType) (crypto.Signer, error) {
 	return ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 }
 
+// SealedKeyBlock is the PEM type of a key that Purser has encrypted.
+const SealedKeyBlock = "PURSER SEALED KEY"
+
 // Pair is a certificate with its private key.
 type Pair struct {
 	Cert *trust.Cert

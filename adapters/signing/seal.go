@@ -19,8 +19,6 @@ import (
 // A sealed key is a PEM block with a random nonce, and then the key's own PEM under AES-256-GCM. The AES key
 // is derived from Purser's signing key, the cluster's name and the class's name, so a seal opens nowhere else.
 
-const sealedBlock = "PURSER SEALED KEY"
-
 var errSealed = errors.New("has a sealed key that Purser cannot open, since it is damaged, " +
 	"or was sealed under another signing key, cluster name or class")
 
@@ -39,13 +37,13 @@ func (c *Class) seal(keyPEM []byte) ([]byte, error) {
 	if _, err := io.ReadFull(c.env.Entropy, nonce); err != nil {
 		return nil, err
 	}
-	return pem.EncodeToMemory(&pem.Block{Type: sealedBlock, Bytes: aead.Seal(nonce, nonce, keyPEM, nil)}), nil
+	return pem.EncodeToMemory(&pem.Block{Type: pki.SealedKeyBlock, Bytes: aead.Seal(nonce, nonce, keyPEM, nil)}), nil
 }
 
 // unseal returns a key that is not sealed as it is.
 func (c *Class) unseal(stored []byte) (keyPEM []byte, _ trust.Seal, _ error) {
 	block, _ := pem.Decode(stored)
-	if block == nil || block.Type != sealedBlock {
+	if block == nil || block.Type != pki.SealedKeyBlock {
 		return stored, trust.Clear, nil
 	}
 	seal := trust.Sealed

@@ -111,7 +111,7 @@ func (d decider) next() *fsm.Decision {
 		return watched
 	}
 	step := fsm.First(d.steps()...)
-	return cmp.Or(d.removeDrift(step), d.keepOrder(step), step)
+	return cmp.Or(d.removeDrift(step), d.keepOrder(step), d.endEarly(step), step)
 }
 
 // keepOrder goes before a wait, since the agents may be waiting for the order.

@@ -151,7 +151,6 @@ func (d decider) askAgent(p pending) (_ *fsm.Decision, cannot string) {
 				agent.GetName())
 		}
 	}
-	order := class.NextOrder(d.Class, d.Observation.Observation, d.Total.Certs, d.now)
 	_, wrote := d.Last.Effect.(trust.WriteOrder)
 	switch {
 	case p.sentinel.Open == "":
@@ -159,10 +158,15 @@ func (d decider) askAgent(p pending) (_ *fsm.Decision, cannot string) {
 	case wrote && d.Last.Err != nil && d.now.Sub(d.r.GetUpdateTime().AsTime()) > agentPatience && !withholds(d.r):
 		return nil, fmt.Sprintf("Purser cannot %s: see purser doctor", d.Last.Effect)
 	}
+	return d.requestEnd(agent, p.sentinel.Open), ""
+}
+
+func (d decider) requestEnd(agent *trust.Agent, id string) *fsm.Decision {
+	order := class.NextOrder(d.Class, d.Observation.Observation, d.Total.Certs, d.now)
 	order.EndSessions = append(slices.DeleteFunc(order.EndSessions, func(old *pb.SessionRequest) bool {
 		return old.GetAgent() == agent.ID && old.GetSignerClass() == d.Spec.Name
-	}), &pb.SessionRequest{Id: p.sentinel.Open, Agent: agent.ID, SignerClass: d.Spec.Name, Time: timestamppb.New(d.now)})
-	return fsm.Do(trust.WriteOrder{ConfigMap: d.Spec.OrderConfigMap(), Order: order}), ""
+	}), &pb.SessionRequest{Id: id, Agent: agent.ID, SignerClass: d.Spec.Name, Time: timestamppb.New(d.now)})
+	return fsm.Do(trust.WriteOrder{ConfigMap: d.Spec.OrderConfigMap(), Order: order})
 }
 
 // evict goes on only while every replica serves, so the previous pod's successor comes first.

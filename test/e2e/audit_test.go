@@ -50,7 +50,7 @@ func TestAuditor(t *testing.T) {
 	s.save("key", "audit key")
 	s.save("earlier", "audit checkpoint")
 	s.StopAgent(s.Lab.Replicas[2])
-	s.revoke(0, "r1", customer, "--reason", "laptop stolen <&> é")
+	s.revoke(0, "r1", customer, "--routine", "--reason", "laptop stolen <&> é")
 	s.awaitExplained("r1", "Waiting since")
 	stalled := s.out(0, "revocation get r1 -o json")
 	s.save("stalled.json", "audit receipt r1")

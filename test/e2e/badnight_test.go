@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"crypto/tls"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -160,7 +162,7 @@ func TestACredentialWhileADeadReplicaStallsARevocation(t *testing.T) {
 	dead, live := s.Lab.Replicas[2], s.Lab.Replicas[:2]
 	s.serve(oneClass(dead.Address(), live[0].Address(), live[1].Address()))
 	dead.Stop()
-	s.revoke(0, "r1", "ci")
+	s.revoke(0, "r1", "ci", "--routine")
 	s.contains(s.awaitHeld("r1", dead.Address()+" does not answer"), "take it out of apiServers.endpoints",
 		"revocation force r1")
 
@@ -181,7 +183,7 @@ func TestForceIsNoAdviceWhereNoReplicaGetsBundles(t *testing.T) {
 	for _, r := range s.Lab.Replicas {
 		s.StopAgent(r)
 	}
-	s.revoke(0, "r1", "ci")
+	s.revoke(0, "r1", "ci", "--routine")
 	s.lacks(s.awaitHeld("r1", "does not accept the new signer yet"), "revocation force")
 }
 
@@ -209,13 +211,31 @@ func TestAnIssuedKubeconfigCanConnect(t *testing.T) {
 	s.connects(s.purser(0, issueForAlice...).Stdout)
 }
 
-func TestTooManyCAsShutNobodyOut(t *testing.T) {
-	s := serving(t, oneClass())
-	leaked := s.pair("ci-user")
-	var many []byte
+// manyCAs returns more CAs than a TLS handshake can name.
+func (s site) manyCAs() (bundle []byte, fingerprints []string) {
 	for i := range 800 {
-		many = append(many, s.need(lab.NewCA(fmt.Sprintf("%s-%d", strings.Repeat("tenant", 12), i))).Cert...)
+		ca := s.need(lab.NewCA(fmt.Sprintf("%s-%d", strings.Repeat("tenant", 12), i))).Cert
+		block, _ := pem.Decode(ca)
+		bundle, fingerprints = append(bundle, ca...), append(fingerprints, fmt.Sprintf(`"%x"`, sha256.Sum256(block.Bytes)))
 	}
+	return bundle, fingerprints
+}
+
+func TestTooManyPlantedCAsHoldNothingUp(t *testing.T) {
+	s := serving(t, oneClass())
+	many, _ := s.manyCAs()
+	s.editTotal(func(total *corev1.ConfigMap) { total.Data["ca-bundle.crt"] += string(many) })
+	if out := s.revoke(0, "r1", "ci", "--wait").Stdout; len(out) > 20_000 {
+		t.Errorf("the result has %d bytes:\n%.3000s", len(out), out)
+	}
+	s.must(s.answers(accepted, s.pair("ci-user")))
+}
+
+func TestTooManyCAsShutNobodyOut(t *testing.T) {
+	s := newSite(t)
+	many, fingerprints := s.manyCAs()
+	s.serve(oneClass() + "    otherCAs: [" + strings.Join(fingerprints, ", ") + "]\n")
+	leaked := s.pair("ci-user")
 	s.editTotal(func(total *corev1.ConfigMap) { total.Data["ca-bundle.crt"] += string(many) })
 	const cause = "do not fit into a TLS handshake"
 	s.eventually(func() error {

@@ -134,7 +134,11 @@ func TestAClusterBehindAProxyURL(t *testing.T) {
 	}
 	s.write("purser.kubeconfig", strings.Replace(s.read("purser.kubeconfig"), "server: "+s.Lab.Replicas[0].URL(),
 		"server: https://"+addresses[0]+"\n    proxy-url: http://"+lab.NewHTTPProxy(t, behind), 1))
-	s.serve(oneClass(addresses...))
+	config := oneClass(addresses...) + "    agents:\n" // an agent does not know the proxy's address for its replica
+	for _, address := range addresses {
+		config += fmt.Sprintf("      - {name: %s, endpoint: \"https://%s\"}\n", behind[address].AgentName(), address)
+	}
+	s.serve(config)
 	leaked := s.pair("ci-user")
 	s.connects(s.purser(0, issueForAlice...).Stdout)
 	s.lacks(s.out(0, dryRun), "Would wait")

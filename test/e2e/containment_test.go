@@ -167,6 +167,20 @@ func TestTheHolderIsOutAfterAKillAtEachStep(t *testing.T) {
 	}
 }
 
+func TestADeadReplicaKeepsNoSessionOpenOnTheOthers(t *testing.T) {
+	s := serving(t, plain)
+	holder, dead := s.leak(), s.Lab.Replicas[2]
+	dead.Stop()
+	s.revoke(0, "r1", "on-call")
+	s.awaitHeld("r1", dead.Address()+" does not answer")
+	s.eventually(func() error { return failUnless(len(holder.Watches()) == 0, fmt.Sprint(holder.Watches())) })
+	// The responder can get in, since an issued key never enters the cluster.
+	s.connects(s.out(0, "credential issue --cluster prod --class on-call --user alice"))
+	s.must(dead.Start(s.ctx))
+	s.says("revocation wait r1", "Open sessions have ended")
+	s.isOut(holder, "Secret ci-user")
+}
+
 func TestWithoutMeansARestartEndsTheSessions(t *testing.T) {
 	s := serving(t, plain)
 	holder, weak := s.leak(), s.Lab.Replicas[2]

@@ -432,3 +432,26 @@ func TestDrills(t *testing.T) {
 		}
 	}
 }
+
+func TestADeadReplicaKeepsNoSessionOpenOnTheOthers(t *testing.T) {
+	h := leaked(t, 3, "sre")
+	dead, stale := h.cluster.Replicas()[2], h.cluster.Replicas()[1]
+	dead.Down = true
+	stale.SetFrozen(true)
+	h.request(&pb.CreateRevocationRequest{Id: "r1"})
+	h.run(time.Minute)
+	h.mustWait("r1", "c:6443 does not answer")
+	if ways := h.has(); slices.Contains(ways, "a session on a:6443") || !slices.Contains(ways, "a session on b:6443") {
+		t.Fatalf("only the replica that refuses should have ended its sessions, and the holder has %q", ways)
+	}
+	stale.SetFrozen(false)
+	h.run(time.Minute)
+	if slices.Contains(h.has(), "a session on b:6443") || len(h.Revocation("r1").GetSessions().GetReplicas()) > 0 {
+		t.Fatalf("the holder has %q, or something counts as proof: %v", h.has(), h.Revocation("r1").GetSessions())
+	}
+	dead.Down = false
+	h.run(time.Minute)
+	if h.mustBeRevoked("r1", otherClasses); len(h.has()) > 0 {
+		t.Errorf("the holder has %q", h.has())
+	}
+}
