@@ -179,11 +179,16 @@ func (d decider) evict(pod *pb.Replica) (_ *fsm.Decision, cannot string) {
 		return fsm.Await(reasonEndingSessions, fmt.Sprintf(
 			"a disruption budget does not let Purser evict %s now: wait, or delete the pod", trust.ReplicaName(pod))), ""
 	}
-	if slices.ContainsFunc(d.r.GetReplicaSet().GetReplicas(), (*pb.Replica).GetTerminating) {
-		return fsm.Await(reasonEndingSessions, "waiting for a terminating pod to be gone, before the next is evicted"), ""
-	}
-	if _, wait := d.stillRefused(); wait != nil {
+	round, wait := d.stillRefused()
+	if wait != nil {
 		return wait, ""
+	}
+	for _, replica := range round.GetReplicas() {
+		// It still counts as serving, but its successor may not.
+		if replica.GetReplica().GetTerminating() && d.hasSwitched(replica) {
+			return fsm.Await(reasonEndingSessions, fmt.Sprintf("waiting for %s to be gone, before the next pod is evicted",
+				trust.ReplicaName(replica.GetReplica()))), ""
+		}
 	}
 	if sameReplica(d.r.GetSessions().GetEvicting(), pod) {
 		return fsm.Do(trust.Evict{Replica: pod}), ""

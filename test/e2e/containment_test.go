@@ -241,7 +241,7 @@ func TestAHolderGainsNothingFromTheAgentsObjects(t *testing.T) {
 	})
 	s.isOut(holder, "Secret ci-user")
 	s.must(s.Serve(s.ctx))
-	s.awaitSaid("history --machine class", "says: ignored the order", "proven to refuse it again")
+	s.awaitSaid("history --machine class", "says: ignored the order", "prove-refusal")
 	s.isOut(holder, "Secret ci-user")
 	s.must(s.answers(accepted, s.pair("on-call-admin")))
 

@@ -16,10 +16,11 @@ import (
 // replacePod does the kubelet's and the Deployment's part, once a pod has been evicted.
 func (h *hosted) replacePod(old, successor string, r *lab.Replica) {
 	h.t.Helper()
-	h.restart(r)
 	_, err := h.Lab.Core.Pods(h.Namespace).Patch(h.ctx, old, types.MergePatchType,
 		[]byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
 	h.must(err)
+	h.awaitHeld("r1", "(pod "+old+") to be gone") // the pod's object is gone, but its process still has the sentinel
+	h.restart(r)
 	h.awaitHeld("r1", "a pod is missing")
 	h.addPod(successor, r.Port)
 }
