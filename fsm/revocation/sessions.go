@@ -67,6 +67,9 @@ func (d decider) endSessions() *fsm.Decision {
 	if len(all) == 0 {
 		return d.finishSessions()
 	}
+	// A pod that had stopped listening may be gone by the time that the others are dealt with.
+	all = slices.Concat(slices.DeleteFunc(slices.Clone(all), d.hadStopped),
+		slices.DeleteFunc(all, func(p pending) bool { return !d.hadStopped(p) }))
 	var restarts []string
 	for _, p := range all {
 		decision, cannot := d.tryToEnd(p)
@@ -80,6 +83,12 @@ func (d decider) endSessions() *fsm.Decision {
 	}
 	return fsm.Await(reasonWaitingForRestart, "the old certificates are refused, but the new leaves are withheld "+
 		"until open sessions have ended, one replica at a time: "+strings.Join(restarts, "; "))
+}
+
+func (d decider) hadStopped(p pending) bool {
+	return slices.ContainsFunc(d.r.GetSessions().GetRefusal().GetReplicas(), func(answers *pb.ReplicaAnswers) bool {
+		return sameReplica(answers.GetReplica(), p.Replica) && trust.Stopped(answers)
+	})
 }
 
 func noSentinel(w *trust.Watched) string {
@@ -119,6 +128,8 @@ func (d decider) evidence(p pending) *pb.SessionEnd {
 func (d decider) tryToEnd(p pending) (_ *fsm.Decision, cannot string) {
 	name, now := trust.ReplicaName(p.Replica), findReplica(d.r.GetReplicaSet(), p.Replica)
 	switch {
+	case d.hadStopped(p) && !withholds(d.r):
+		return nil, "it takes no new connections, but its pod is not gone yet"
 	case now == nil || now.GetTerminating():
 		return fsm.Await(reasonEndingSessions, "waiting for "+name+" to be gone, with its open sessions"), ""
 	case p.sentinel.Open == "" && len(p.sentinel.Reset) == 0:

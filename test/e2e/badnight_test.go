@@ -2,9 +2,7 @@ package e2e
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"crypto/tls"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -212,13 +210,12 @@ func TestAnIssuedKubeconfigCanConnect(t *testing.T) {
 }
 
 // manyCAs returns more CAs than a TLS handshake can name.
-func (s site) manyCAs() (bundle []byte, fingerprints []string) {
+func (s site) manyCAs() (bundle []byte, cas []lab.Pair) {
 	for i := range 800 {
-		ca := s.need(lab.NewCA(fmt.Sprintf("%s-%d", strings.Repeat("tenant", 12), i))).Cert
-		block, _ := pem.Decode(ca)
-		bundle, fingerprints = append(bundle, ca...), append(fingerprints, fmt.Sprintf(`"%x"`, sha256.Sum256(block.Bytes)))
+		cas = append(cas, s.need(lab.NewCA(fmt.Sprintf("%s-%d", strings.Repeat("tenant", 12), i))))
+		bundle = append(bundle, cas[i].Cert...)
 	}
-	return bundle, fingerprints
+	return bundle, cas
 }
 
 func TestTooManyPlantedCAsHoldNothingUp(t *testing.T) {
@@ -233,8 +230,8 @@ func TestTooManyPlantedCAsHoldNothingUp(t *testing.T) {
 
 func TestTooManyCAsShutNobodyOut(t *testing.T) {
 	s := newSite(t)
-	many, fingerprints := s.manyCAs()
-	s.serve(oneClass() + "    otherCAs: [" + strings.Join(fingerprints, ", ") + "]\n")
+	many, cas := s.manyCAs()
+	s.serve(oneClass() + otherCAs(cas...))
 	leaked := s.pair("ci-user")
 	s.editTotal(func(total *corev1.ConfigMap) { total.Data["ca-bundle.crt"] += string(many) })
 	const cause = "do not fit into a TLS handshake"

@@ -79,7 +79,7 @@ func TestFromALeakedFileToAProvenFleet(t *testing.T) {
 	s.contains(s.out(1, "revoke --selector selected=none --class ops"), "matches no cluster")
 
 	s.purser(0, "revoke", "--selector", "selected=true", "--class", "ops", "--id", "x", "--canary", "2", "--concurrency",
-		"4", "--reason", reason)
+		"4", "--routine", "--reason", reason) // no agent could end sessions
 	s.out(0, "backup backup")
 	s.out(0, "history --follow --machine revocation --limit 40")
 	s.Server.Kill()
@@ -176,7 +176,7 @@ func TestCredentialsAndDriftUnderDelegatedSigning(t *testing.T) {
 }
 
 func TestIdentifyAsksTheReplicas(t *testing.T) {
-	s := serving(t, plain)
+	s := serving(t, plain+clearKeys)
 	signer := s.pair("ci-signer")
 	middle, middleErr := signer.Intermediate("middle")
 	leaf, err := middle.Client("mallory")
@@ -214,7 +214,7 @@ func TestTheReportOfACancelledCampaign(t *testing.T) {
 	s.contains(s.out(2, "revoke --selector env=prod --class ci --dry-run --id a/b"), "must start with a letter")
 
 	s.StopAgent(s.Lab.Replicas[2])
-	s.out(0, "revoke --selector env=prod --class ci --id x --canary 1")
+	s.out(0, "revoke --selector env=prod --class ci --id x --canary 1 --routine")
 	s.eventually(func() error {
 		if list := s.out(0, "revocation list"); !strings.Contains(list, "SignerRegenerated") {
 			return errors.New(list)

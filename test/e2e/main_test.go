@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/pem"
 	"fmt"
 	"os"
 	"strings"
@@ -192,3 +194,16 @@ func oneClass(addresses ...string) string {
 }
 
 const dryRun = "revoke --cluster prod --class ci --dry-run"
+
+// clearKeys is a line for the end of a config, which lets a test sign with a class's key.
+const clearKeys = "    sealKey: false\n"
+
+// otherCAs is a line for the end of a config.
+func otherCAs(cas ...lab.Pair) string {
+	var fingerprints []string
+	for _, ca := range cas {
+		block, _ := pem.Decode(ca.Cert)
+		fingerprints = append(fingerprints, fmt.Sprintf(`"%x"`, sha256.Sum256(block.Bytes)))
+	}
+	return "    otherCAs: [" + strings.Join(fingerprints, ", ") + "]\n"
+}

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/google/renameio/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -58,7 +60,7 @@ func TestACrossCertificateInTheLeafsSecret(t *testing.T) {
 	s := newSite(t)
 	root := s.need(lab.NewCA("platform root"))
 	s.setBaseCA(root.Cert)
-	s.serve(oneClass())
+	s.serve(oneClass() + clearKeys)
 	leaf := s.pair("ci-user")
 	leaked := withChain(leaf, s.need(s.pair("ci-signer").Recertify(root, nextWeek)))
 	s.editSecret("ci-user", func(secret *corev1.Secret) { secret.Data["tls.crt"] = leaked.Cert })
@@ -80,8 +82,9 @@ func TestACrossCertificateInTheLeafsSecret(t *testing.T) {
 }
 
 func TestAChainThatIsSpreadOverOtherObjects(t *testing.T) {
-	s := serving(t, oneClass())
+	s := newSite(t)
 	root := s.need(lab.NewCA("company root"))
+	s.serve(oneClass() + clearKeys + otherCAs(root))
 	middle := s.need(root.Intermediate("company issuing"))
 	cross := s.need(s.pair("ci-signer").Recertify(middle, nextWeek))
 	s.putSigner("a-backup", lab.Pair{Cert: middle.Cert})
@@ -90,7 +93,7 @@ func TestAChainThatIsSpreadOverOtherObjects(t *testing.T) {
 
 	// The root becomes trusted once the revocation has started.
 	s.StopAgent(s.Lab.Replicas[0])
-	s.revoke(0, "r1", "ci")
+	s.revoke(0, "r1", "ci", "--routine")
 	s.awaitHeld("r1", "does not accept the new signer yet")
 	s.editTotal(func(total *corev1.ConfigMap) { total.Data["ca-bundle.crt"] += string(root.Cert) })
 	s.must(s.StartAgent(s.Lab.Replicas[0]))
@@ -109,7 +112,7 @@ func TestASignerThatIsAlsoAFrontProxyCA(t *testing.T) {
 	// The second takes only front proxies of one name, which no probe has.
 	for i, name := range []string{"any name", "allowed names"} {
 		t.Run(name, func(t *testing.T) {
-			s := serving(t, oneClass())
+			s := serving(t, oneClass()+clearKeys)
 			replica, signer := s.Lab.Replicas[i], s.pair("ci-signer")
 			leaked := s.need(signer.Client(lab.FrontProxyName))
 			namesAnyUser := func(want int) error {
@@ -164,6 +167,44 @@ func TestASignerThatWasRenewedWithItsOldKey(t *testing.T) {
 	}
 }
 
+// deliverAsAKubelet replaces the agents with something that delivers whatever the total bundle holds.
+func (s site) deliverAsAKubelet() {
+	for _, r := range s.Lab.Replicas {
+		s.StopAgent(r)
+	}
+	changes, err := s.Lab.Core.ConfigMaps(s.Namespace).Watch(s.ctx,
+		metav1.ListOptions{FieldSelector: "metadata.name=total-client-ca"})
+	s.must(err)
+	var delivering sync.WaitGroup
+	delivering.Go(func() {
+		for change := range changes.ResultChan() {
+			if total, ok := change.Object.(*corev1.ConfigMap); ok {
+				for _, r := range s.Lab.Replicas {
+					file := slices.Concat(s.Lab.BaseCA.Cert, []byte(total.Data["ca-bundle.crt"]))
+					if err := renameio.WriteFile(r.ClientCAFile(), file, 0o600); err != nil {
+						s.t.Error(err)
+					}
+				}
+			}
+		}
+	})
+	s.t.Cleanup(func() { changes.Stop(); delivering.Wait() })
+}
+
+func TestARevocationWaitsWhileAReplicaTrustsAPlantedCA(t *testing.T) {
+	s := serving(t, oneClass())
+	s.deliverAsAKubelet()
+	planted := s.need(lab.NewCA("planted"))
+	s.editTotal(func(total *corev1.ConfigMap) { total.Data["ca-bundle.crt"] += string(planted.Cert) })
+	s.revoke(0, "r1", "ci", "--routine")
+	s.contains(s.awaitHeld("r1", "trusts a CA whose owner can make any credential"), "CN=planted", "otherCAs")
+	s.editData("total-client-ca", func(data map[string]string) {
+		data["ca-bundle.crt"] = strings.Replace(data["ca-bundle.crt"], string(planted.Cert), "", 1)
+	})
+	s.out(0, "revocation wait r1")
+	s.must(s.answers(refused, s.need(planted.Client("thief"))))
+}
+
 func TestARevokedCAThatComesBackIsProvenGoneAgain(t *testing.T) {
 	for _, watching := range []bool{true, false} {
 		t.Run(fmt.Sprint("Purser runs: ", watching), func(t *testing.T) {
@@ -172,6 +213,7 @@ func TestARevokedCAThatComesBackIsProvenGoneAgain(t *testing.T) {
 			s.write("leaked", string(leaked.Cert))
 			s.revoke(0, "r1", "ci", "--wait")
 			current := s.pair("ci-user")
+			s.deliverAsAKubelet()
 
 			s.must(s.Server.Signal(syscall.SIGSTOP)) // so that the CA reaches the replicas
 			s.editTotal(func(total *corev1.ConfigMap) { total.Data["ca-bundle.crt"] += string(signer.Cert) })

@@ -63,7 +63,7 @@ func TestIntermediateIsSentWithItsProbe(t *testing.T) {
 
 	// The root becomes trusted once the revocation has started.
 	s.StopAgent(s.Lab.Replicas[0])
-	s.revoke(0, "r1", "ci")
+	s.revoke(0, "r1", "ci", "--routine")
 	s.awaitExplained("r1", "does not accept the new signer yet")
 	s.setBaseCA(root.Cert)
 	s.awaitExplained("r1", s.Lab.Replicas[0].Address()+" still accepts the old signer")

@@ -112,7 +112,7 @@ func TestEitherReplicaFinishesARevocation(t *testing.T) {
 		leaked := s.pair(customerLeaf)
 		// A stale API server holds it in the middle.
 		s.StopAgent(s.Lab.Replicas[1])
-		dies.revoke(0, victim, customer)
+		dies.revoke(0, victim, customer, "--routine")
 		lives.awaitExplained(victim, "does not accept the new signer yet")
 		signer := s.pair(customerSigner)
 		dies.Server.Kill()
@@ -134,7 +134,7 @@ func TestAFrozenLeaderDoesNothingOnceItGoesOn(t *testing.T) {
 	s.must(s.AwaitTrusted(s.ctx, "prod"))
 	frozen, next := r.roles()
 	s.StopAgent(s.Lab.Replicas[1])
-	next.revoke(0, "r1", customer)
+	next.revoke(0, "r1", customer, "--routine")
 	next.awaitExplained("r1", "does not accept the new signer yet")
 
 	// Its next probe would succeed, and lead to an append and to writes.

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -26,11 +27,13 @@ import (
 func TestRevoke(t *testing.T) {
 	for _, c := range []struct {
 		name, config, class, signer, leaf, otherLeaf string
-		flags, states                                []string
+		flags, states, says                          []string
 	}{
 		{
 			name: "graceful", config: hyperShift, class: customer, signer: customerSigner, leaf: customerLeaf,
 			otherLeaf: sreLeaf,
+			flags:     []string{"--routine"},
+			says:      []string{"does not stop a holder", "keeps running, and can read Secrets"},
 			states: []string{"Requested", "Started", "SignerRegenerated", "SignerTrusted", "LeavesRegenerated", "Pruned",
 				"Revoked"},
 		},
@@ -38,17 +41,25 @@ func TestRevoke(t *testing.T) {
 			name: "emergency", config: plain, class: "on-call", signer: "on-call-signer", leaf: "on-call-admin",
 			otherLeaf: "ci-user",
 			flags:     []string{"--emergency"},
+			says:      []string{"Open sessions have ended"},
 			states: []string{"Requested", "Started", "SignerRegenerated", "Pruned", "LeavesRegenerated", "SignerTrusted",
 				"Revoked"},
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			s := serving(t, c.config)
+			s := serving(t, c.config+clearKeys)
 			leaked, other := s.pair(c.leaf), s.pair(c.otherLeaf)
 			forged, err := s.pair(c.signer).Client("thief", "system:masters")
 			s.must(errors.Join(err, s.answers(accepted, leaked), s.answers(accepted, forged)))
 
-			stop := s.keepChecking(func() error { return s.answers(accepted, other) })
+			// A client tries again when its connection is closed, but a refusal is final.
+			stop := s.keepChecking(func() error {
+				err := s.answers(accepted, other)
+				if errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNABORTED) {
+					return failUnless(c.name == "emergency", err.Error())
+				}
+				return err
+			})
 			result := s.revoke(0, "r1", c.class, append(c.flags, "--reason", "laptop stolen", "--wait")...)
 			// No retry: when the command exits, it must be true.
 			s.must(errors.Join(s.answers(refused, leaked), s.answers(refused, forged), s.answers(accepted, s.pair(c.leaf)),
@@ -63,8 +74,8 @@ func TestRevoke(t *testing.T) {
 			if !slices.Equal(states, c.states) {
 				t.Errorf("it showed the steps %v, want %v", states, c.states)
 			}
-			s.contains(result.Stdout, "proven on 3 replicas", "401 refused", "keeps streaming", "may have read the new key",
-				"get secret "+c.leaf)
+			s.contains(result.Stdout, "proven on 3 replicas", "401 refused", "get secret "+c.leaf)
+			s.contains(result.Stdout, c.says...)
 			me, err := user.Current()
 			s.must(err)
 			if r := s.revocation("r1"); r.GetRequester().GetName() != me.Username || r.GetReason() != "laptop stolen" {
@@ -97,7 +108,7 @@ func TestStaleReplica(t *testing.T) {
 	fresh, stale := s.Lab.Replicas[:2], s.Lab.Replicas[2]
 	s.StopAgent(stale)
 
-	s.contains(s.revoke(1, "r1", customer, "--wait", "--timeout", "300ms").Stderr, "not proven: timed out")
+	s.contains(s.revoke(1, "r1", customer, "--routine", "--wait", "--timeout", "300ms").Stderr, "not proven: timed out")
 	s.awaitExplained("r1", "replica "+stale.Address()+" does not accept the new signer yet")
 	s.must(s.answers(accepted, leaked))
 	s.contains(s.purser(1, "revocation", "cancel", "r1").Stderr, "can no longer be cancelled")
@@ -158,7 +169,7 @@ func TestCopyOfALeafHoldsThePrune(t *testing.T) {
 		Data: map[string][]byte{"config": kubeconfig}}, metav1.CreateOptions{})
 	s.must(err)
 
-	s.revoke(0, "r1", customer)
+	s.revoke(0, "r1", customer, "--routine")
 	s.awaitExplained("r1", "cannot reissue the certificates in Secret ci (config)")
 	s.must(s.answers(accepted, leaked))
 	s.must(secrets.Delete(s.ctx, "ci", metav1.DeleteOptions{}))
@@ -261,7 +272,7 @@ func TestOwnKubeconfigIsNotRevoked(t *testing.T) {
 }
 
 func TestNoPrivateKeyIsKept(t *testing.T) {
-	s := serving(t, plain)
+	s := serving(t, plain+clearKeys)
 	var keys [][]byte
 	collect := func() {
 		secrets, err := s.Lab.Core.Secrets(s.Namespace).List(s.ctx, metav1.ListOptions{})

@@ -128,7 +128,7 @@ func TestWritesAreFew(t *testing.T) {
 		return n
 	}
 	start := writes()
-	s.revoke(0, "r1", customer, "--wait")
+	s.revoke(0, "r1", customer, "--routine", "--wait")
 	done := writes()
 	if done-start < 7 || done-start > 12 {
 		t.Errorf("a revocation took %d writes", done-start)
@@ -204,7 +204,8 @@ func TestGRPC(t *testing.T) {
 
 	// A watch starts with the state that a stale replica holds it in, and ends by itself.
 	s.StopAgent(s.Lab.Replicas[1])
-	r, err := revocations.CreateRevocation(s.ctx, &pb.CreateRevocationRequest{Cluster: "prod", SignerClass: customer})
+	r, err := revocations.CreateRevocation(s.ctx,
+		&pb.CreateRevocationRequest{Cluster: "prod", SignerClass: customer, Routine: true})
 	s.must(err)
 	s.awaitExplained(r.GetId(), s.Lab.Replicas[1].Address())
 	watch, err := revocations.WatchRevocation(s.ctx, &pb.WatchRevocationRequest{Id: r.GetId()})

@@ -116,8 +116,8 @@ func TestAnOperatorOfDevCannotLearnOfProduction(t *testing.T) {
 	before := answers()
 	m.hangUp(config+cluster("vault", "prod", fleet.Names[1]), "reloaded the config")
 	m.must(m.AwaitTrusted(m.ctx, "vault"))
-	m.out(0, "revoke --cluster vault --class ops --id hidden --wait")
-	m.out(0, "revoke --selector env=prod --class ops --id sweep --wait")
+	m.out(0, "revoke --cluster vault --class ops --id hidden --routine --wait")
+	m.out(0, "revoke --selector env=prod --class ops --id sweep --routine --wait")
 	leaked := m.issue("leaked", "vault", "ops")
 	for i, after := range answers() {
 		if after != before[i] {
@@ -136,7 +136,7 @@ func TestAnOperatorOfDevCannotLearnOfProduction(t *testing.T) {
 	// The file itself has its issuer's name.
 	seen := strings.Replace(m.out(1, "identify leaked.crt"+dana), "CN="+fleet.Names[1], "", 1) + m.out(0,
 		"revoke --selector env --class ops --dry-run"+dana) + m.out(0,
-		"revoke --selector env --class ops --id mine --wait"+dana) +
+		"revoke --selector env --class ops --id mine --routine --wait"+dana) +
 		m.out(0, "campaign report mine -o html"+dana) + m.out(0, "class list -o json"+dana) + m.out(0, "history -o json"+dana)
 	for lines := bufio.NewScanner(followed); !strings.Contains(lines.Text(),
 		`"toState":"Complete"`); seen += lines.Text() {

@@ -56,12 +56,13 @@ type clusterEntry struct {
 	classes                            []classEntry
 	agentsAt                           []yamlread.Value
 	layout, signing                    string
+	sealKeys                           bool
 	nameAt, layoutAt, classesAt, total yamlread.Value
 }
 
 // newEntry returns an entry, and the keys that clusters and discover have in common.
 func (p *parser) newEntry(v yamlread.Value) (*clusterEntry, yamlread.Keys) {
-	e := &clusterEntry{total: v, Cluster: Cluster{Kubeconfig: File{at: v}}}
+	e := &clusterEntry{total: v, sealKeys: true, Cluster: Cluster{Kubeconfig: File{at: v}}}
 	e.shared = trust.Spec{TotalBundleConfigMap: "total-client-ca", LeafGracePeriod: 10 * time.Minute}
 	return e, yamlread.Keys{
 		"labels":               e.labels,
@@ -71,6 +72,7 @@ func (p *parser) newEntry(v yamlread.Value) (*clusterEntry, yamlread.Keys) {
 		"watchRequests":        yamlread.Boolean(&e.WatchRequests),
 		"leafGracePeriod":      yamlread.Duration(&e.shared.LeafGracePeriod, 0, maxDuration),
 		"otherCAs":             yamlread.Each(e.otherCA),
+		"sealKey":              yamlread.Boolean(&e.sealKeys),
 		"drillEvery":           yamlread.Duration(&e.shared.DrillEvery, time.Second, maxDuration),
 		"signerClasses":        yamlread.At(&e.classesAt, yamlread.Each(e.class)),
 		"totalBundleConfigMap": yamlread.At(&e.total, yamlread.Text(&e.shared.TotalBundleConfigMap, checkObjectName)),
@@ -129,6 +131,7 @@ func (e *clusterEntry) complete(v yamlread.Value) error {
 	for i, class := range e.classes {
 		spec := class.Spec
 		spec.OtherCAs, spec.Agents, spec.Pods = e.shared.OtherCAs, e.shared.Agents, len(e.APIServers.Addresses) == 0
+		spec.ClearKey = spec.ClearKey || !e.sealKeys
 		if i == 0 { // one drill covers the cluster
 			spec.DrillEvery = e.shared.DrillEvery
 		}
