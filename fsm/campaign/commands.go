@@ -19,7 +19,7 @@ func WithDefaults(r *pb.CampaignRequest, clusters int) *pb.CampaignRequest {
 	tenth := uint32(clusters / 10) //nolint:gosec // memory ends long before
 	return &pb.CampaignRequest{
 		Selector: r.GetSelector(), SignerClass: r.GetSignerClass(), Reason: r.GetReason(),
-		Emergency: r.GetEmergency(), Canary: r.GetCanary(), LimitedTo: r.GetLimitedTo(),
+		Emergency: r.GetEmergency(), Routine: r.GetRoutine(), Canary: r.GetCanary(), LimitedTo: r.GetLimitedTo(),
 		Concurrency: cmp.Or(r.GetConcurrency(), concurrency),
 		MaxFailures: cmp.Or(r.MaxFailures, new(max(leastFailures, tenth))),
 		StallAfter:  durationpb.New(cmp.Or(r.GetStallAfter().AsDuration(), stallAfter)),

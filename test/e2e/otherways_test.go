@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/google/renameio/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/purser/purser/test/lab"
 )
@@ -172,23 +174,24 @@ func (s site) deliverAsAKubelet() {
 	for _, r := range s.Lab.Replicas {
 		s.StopAgent(r)
 	}
-	changes, err := s.Lab.Core.ConfigMaps(s.Namespace).Watch(s.ctx,
-		metav1.ListOptions{FieldSelector: "metadata.name=total-client-ca"})
-	s.must(err)
-	var delivering sync.WaitGroup
-	delivering.Go(func() {
-		for change := range changes.ResultChan() {
-			if total, ok := change.Object.(*corev1.ConfigMap); ok {
-				for _, r := range s.Lab.Replicas {
-					file := slices.Concat(s.Lab.BaseCA.Cert, []byte(total.Data["ca-bundle.crt"]))
-					if err := renameio.WriteFile(r.ClientCAFile(), file, 0o600); err != nil {
-						s.t.Error(err)
-					}
+	delivering, stop := context.WithCancel(s.ctx)
+	var running sync.WaitGroup
+	var written string
+	running.Go(func() {
+		wait.UntilWithContext(delivering, func(ctx context.Context) {
+			total, err := s.Lab.Core.ConfigMaps(s.Namespace).Get(ctx, "total-client-ca", metav1.GetOptions{})
+			if err != nil || total.Data["ca-bundle.crt"] == written {
+				return
+			}
+			written = total.Data["ca-bundle.crt"]
+			for _, r := range s.Lab.Replicas {
+				if err := renameio.WriteFile(r.ClientCAFile(), slices.Concat(s.Lab.BaseCA.Cert, []byte(written)), 0o600); err != nil {
+					s.t.Error(err)
 				}
 			}
-		}
+		}, 20*time.Millisecond)
 	})
-	s.t.Cleanup(func() { changes.Stop(); delivering.Wait() })
+	s.t.Cleanup(func() { stop(); running.Wait() })
 }
 
 func TestARevocationWaitsWhileAReplicaTrustsAPlantedCA(t *testing.T) {

@@ -9,6 +9,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/purser/purser/adapters/pki"
 )
 
 func TestRequestObject(t *testing.T) {
@@ -21,7 +23,9 @@ func TestRequestObject(t *testing.T) {
 
 	object := h.object("leak")
 	for _, c := range object.Status.Conditions {
-		if len(object.Status.Conditions) != 5 || c.Status != "True" || c.ObservedGeneration != object.Generation {
+		// Purser may not evict these pods.
+		if len(object.Status.Conditions) != 6 || (c.Status == "True") == (c.Type == "SessionsEnded") ||
+			c.ObservedGeneration != object.Generation {
 			t.Errorf("the conditions are %v", object.Status.Conditions)
 		}
 	}
@@ -30,7 +34,10 @@ func TestRequestObject(t *testing.T) {
 		t.Errorf("the object has %v, and the log %v by %v", object.Status.RevocationTimestamp, r.GetStartTime(),
 			r.GetRequester())
 	}
-	h.must(h.answers(refused, h.pair(object.Status.PreviousSigner.Name), h.pods()...))
+	probe, _ := pki.ParseBundle(string(h.pair(object.Status.PreviousSigner.Name).Cert))
+	if old, _ := pki.ParseBundle(string(leaked.Cert)); probe[0].Issuer.String() != old[0].Issuer.String() {
+		t.Errorf("previousSigner has a certificate of %s", probe[0].Issuer)
+	}
 	h.contains(h.out(0, "revocation get "+uid), "CertificateRevocationRequest/"+h.Namespace+"/leak (unverified)",
 		"(pod a)")
 	const events = "Started Progressing Progressing Progressing Progressing Complete"

@@ -204,10 +204,6 @@ func TestKill(t *testing.T) {
 	leaked, secrets := s.pair(customerLeaf), s.Lab.Core.Secrets(s.Namespace)
 	before, err := secrets.Get(s.ctx, customerSigner, metav1.GetOptions{})
 	s.must(err)
-	watch, err := secrets.Watch(s.ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + customerSigner,
-		ResourceVersion: before.ResourceVersion})
-	s.must(err)
-	defer watch.Stop()
 
 	s.killAtEachStep()
 	s.must(errors.Join(s.answers(refused, leaked), s.answers(accepted, s.pair(customerLeaf))))
@@ -215,6 +211,10 @@ func TestKill(t *testing.T) {
 	// The deletion marks the end of the signer's changes.
 	s.Server.Kill()
 	s.must(secrets.Delete(s.ctx, customerSigner, metav1.DeleteOptions{}))
+	watch, err := secrets.Watch(s.ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + customerSigner,
+		ResourceVersion: before.ResourceVersion})
+	s.must(err)
+	defer watch.Stop()
 	var changes []string
 	for event := range watch.ResultChan() {
 		if changes = append(changes, string(event.Type)); event.Type == "DELETED" {

@@ -47,11 +47,12 @@ func (l *Lab) auditEvents() (events []auditEvent, err error) {
 	return events, nil
 }
 
-// Writes counts the writes, failed ones too, that Purser has sent so far, by the replicas' own audit logs.
+// Writes counts the writes, failed ones too, that Purser's server has sent so far, by the replicas' own audit logs.
 func (l *Lab) Writes() (int, error) {
 	events, err := l.auditEvents()
-	storesNothing := func(e auditEvent) bool { return e.isWatch() || strings.Contains(e.RequestURI, "dryRun=") }
-	return len(slices.DeleteFunc(events, storesNothing)), err
+	return len(slices.DeleteFunc(events, func(e auditEvent) bool {
+		return e.isWatch() || strings.Contains(e.RequestURI, "dryRun=") || strings.HasSuffix(e.User.Username, "-agent")
+	})), err
 }
 
 // Watched returns the namespaces in which the site's server was allowed to watch Secrets, with "" for all at once.

@@ -455,3 +455,15 @@ func TestADeadReplicaKeepsNoSessionOpenOnTheOthers(t *testing.T) {
 		t.Errorf("the holder has %q", h.has())
 	}
 }
+
+func TestACampaignPassesOnThatItIsRoutine(t *testing.T) {
+	h := leaked(t, 3, "sre")
+	_, err := h.Campaigns().CreateCampaign(t.Context(), &pb.CreateCampaignRequest{
+		Id: "c", Request: &pb.CampaignRequest{Selector: "!absent", SignerClass: "ops", Routine: true},
+	})
+	h.must(err)
+	h.run(time.Minute)
+	if r := h.mustBeRevoked("c.prod", "RunningWatches"); revocation.InEmergency(r) {
+		t.Error("it took the emergency order")
+	}
+}
