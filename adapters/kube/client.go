@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net/http"
+	"syscall"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -71,7 +73,19 @@ func newClient(config *rest.Config, origin string, token *bearer) (*Client, erro
 
 func fencedClient(config *rest.Config) (*http.Client, error) {
 	transport, err := rest.TransportFor(config)
-	return &http.Client{Transport: fence.Transport{Next: transport}, Timeout: config.Timeout}, err
+	return &http.Client{Transport: readAgain(fence.Transport{Next: transport}), Timeout: config.Timeout}, err
+}
+
+// readAgain repeats a read at once if its connection was reset, as by an agent that ends sessions. client-go would
+// wait a second first.
+func readAgain(next http.RoundTripper) http.RoundTripper {
+	return middleware{next, func(request *http.Request) (*http.Response, error) {
+		response, err := next.RoundTrip(request)
+		if request.Method == http.MethodGet && (errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)) {
+			return next.RoundTrip(request)
+		}
+		return response, err
+	}}
 }
 
 // middleware is a RoundTripper that client-go can unwrap, to close the idle connections of next.

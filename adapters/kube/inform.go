@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -15,6 +16,9 @@ import (
 )
 
 const firstPause, longestPause = 800 * time.Millisecond, 15 * time.Second
+
+// quickResumes is enough for each replica of a cluster to break a watch once.
+const quickResumes = 5
 
 type listWatcher[L runtime.Object] interface {
 	List(context.Context, metav1.ListOptions) (L, error)
@@ -81,6 +85,8 @@ func (in informer[T, L]) run(ctx context.Context, c *Client) {
 		},
 	}, in.kind, store, 0)
 
+	// A watch that worked resumes at once, since an agent that ends sessions breaks it just when it matters.
+	atOnce := rate.NewLimiter(rate.Every(longestPause), quickResumes)
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		listed, watching, overloaded = false, false, nil
 		began := time.Now()
@@ -96,7 +102,10 @@ func (in informer[T, L]) run(ctx context.Context, c *Client) {
 				health.setWatch(err)
 			}
 		}
-		if time.Since(began) > longestPause {
+		if listed && watching && atOnce.Allow() {
+			pause = firstPause / 2
+			continue
+		} else if time.Since(began) > longestPause {
 			pause = firstPause
 		}
 		select {
