@@ -1,0 +1,69 @@
+package install
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/fsm/trust"
+)
+
+func (h Host) readBaseCA(path string) (trust.Certs, error) {
+	text, err := h.read(path)
+	if err != nil {
+		return nil, InputError{fmt.Errorf("cannot read the base CA: %w", err)}
+	}
+	cas, damaged := pki.ParseBundle(string(text))
+	if len(cas) == 0 || damaged > 0 {
+		return nil, InputError{fmt.Errorf("the base CA file %s must hold PEM certificates, and none that is damaged", path)}
+	}
+	return cas, nil
+}
+
+// seed returns the client CA file with the base CAs added, or nothing if it has them. It drops no CA, since an agent
+// may have put the classes' signers there. A damaged block would keep the API server from starting.
+func (h Host) seed(base trust.Certs) ([]file, error) {
+	current, err := h.read(Out)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	has, damaged := pki.ParseBundle(string(current))
+	lacks := base.Where(func(c *trust.Cert) bool { return !has.Has(c.Fingerprint) })
+	if len(lacks) == 0 && damaged == 0 {
+		return nil, nil
+	}
+	text, err := pki.EditBundle(string(current), trust.EditBundle{Add: lacks, DropDamaged: true})
+	return []file{{Out, []byte(text), ownedByRoot(0o644)}}, err
+}
+
+// PrepareJoin is for a machine that is about to join the control plane. kubeadm will give its API server the agent's
+// file as --client-ca-file, so this writes that file, with the cluster's CA. dir may be the directory of any node.
+func (h Host) PrepareJoin(dir string) (*Result, error) {
+	return h.do(func(j *job) error {
+		b, err := readBundle(dir)
+		if err != nil {
+			return err
+		}
+		if j.has(manifestPath) {
+			return errors.New("this is a control plane node already: leave out --before-join")
+		}
+		cas, _ := pki.ParseBundle(string(b.server.config.CAData))
+		if len(cas) == 0 {
+			return InputError{fmt.Errorf("%s has no CA: run purser init again", b.config.Kubeconfig)}
+		}
+		files, err := j.seed(cas)
+		if err := errors.Join(err, j.mkdir(outDir, 0o755)); err != nil {
+			return err
+		}
+		for _, f := range files {
+			if err := j.write(f); err != nil {
+				return err
+			}
+			j.changedf("wrote %s", f.path)
+		}
+		j.notef("Delete this copy of %s, which has another node's key. Run kubeadm join. "+
+			"Then run purser init again, and purser node install with the new node's directory.", dir)
+		return nil
+	})
+}

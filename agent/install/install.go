@@ -1,0 +1,128 @@
+package install
+
+import (
+	"context"
+	"fmt"
+	"strings"
+)
+
+// Options says what to install.
+type Options struct {
+	// From is the node's directory, as purser init writes it.
+	From string
+	// Binary is the program that the unit will run.
+	Binary    string
+	NoSystemd bool
+}
+
+// Install sets the agent up, and has the API server read its file. If that fails, it puts everything back.
+func (h Host) Install(ctx context.Context, o Options) (*Result, error) {
+	return h.do(func(j *job) error {
+		p, err := j.preflight(ctx, o)
+		if err != nil {
+			return err
+		}
+		j.result.Node = p.bundle.config.Name
+		if !j.isInstalled(ctx, p) {
+			if err := j.change(ctx, p); err != nil {
+				return err
+			}
+		}
+		if !p.systemd {
+			j.notef("Run the agent as root, and restart it whenever its files change: purser agent --config %s",
+				InstalledConfig)
+		}
+		if err := j.announce(ctx, p.cluster); err != nil {
+			return fmt.Errorf("the node is installed, but kubeadm upgrade would undo that, so run this again: %w", err)
+		}
+		return nil
+	})
+}
+
+func (j *job) isInstalled(ctx context.Context, p *plan) bool {
+	r := j.record
+	return r.BaseCA != "" && r.Undo == nil && r.Restart == nil && len(p.paths()) == 0 && p.manifest.clientCA == Out &&
+		(!p.systemd || r.Unit && j.unitState(ctx) == unitState{Enabled: true, Active: true})
+}
+
+func (j *job) change(ctx context.Context, p *plan) error {
+	first := !j.has(recordPath)
+	if err := j.backUp(ctx, p); err != nil {
+		if first {
+			_ = j.deleteRecord() // nothing refers to it yet
+		}
+		return fmt.Errorf("cannot back up into %s, so nothing was changed: %w", recordDir, err)
+	}
+	if err := j.apply(ctx, p); err != nil {
+		return j.rollBack(ctx, p.bundle.server, err, j.restore)
+	}
+	return j.commit()
+}
+
+// apply leaves the manifest for last, since the API server cannot start without the agent's file.
+func (j *job) apply(ctx context.Context, p *plan) error {
+	for _, dir := range p.dirs {
+		if err := j.mkdir(dir, 0o755); err != nil {
+			return err
+		}
+	}
+	if len(p.adopt) > 0 {
+		// The earlier agent would go on writing files of its own user.
+		if err := j.stopUnit(ctx, true); err != nil {
+			return err
+		}
+	}
+	for _, path := range p.adopt {
+		current, err := j.accessOf(path)
+		if err == nil {
+			err = j.setAccess(path, ownedByRoot(current.Mode))
+		}
+		if err != nil {
+			return err
+		}
+		j.changedf("gave %s to root", path)
+	}
+	for _, f := range p.files {
+		if err := j.write(f); err != nil {
+			return err
+		}
+		j.changedf("wrote %s", f.path)
+	}
+	if p.systemd {
+		if err := j.startUnit(ctx); err != nil {
+			return err
+		}
+		j.changedf("started %s", unitName)
+	}
+	if err := j.switchTo(ctx, p.bundle.server, p.manifest, Out); err != nil || !p.systemd {
+		return err
+	}
+	return j.checkUnitRuns(ctx)
+}
+
+// announce marks the node as installed. The last node also puts the flag into kubeadm's config, which is for the whole
+// cluster: until then, kubeadm would give it to an API server that lacks the file, and cannot start.
+func (j *job) announce(ctx context.Context, c *cluster) error {
+	changed, err := c.annotate(ctx, true)
+	if err != nil {
+		return err
+	}
+	if changed {
+		j.changedf("annotated Node %s", c.node)
+	}
+	_, lacking, err := c.controlPlane(ctx)
+	if err != nil {
+		return err
+	}
+	if len(lacking) > 0 {
+		j.notef("Install on %s too. Do that before the next kubeadm upgrade, which keeps --%s only once every control "+
+			"plane node is installed.", strings.Join(lacking, ", "), clientCAFlag)
+		return nil
+	}
+	if changed, err = c.editKubeadmConfig(ctx, addFlag); changed {
+		j.changedf("added --%s to the ConfigMap %s, so that kubeadm upgrade keeps it", clientCAFlag, kubeadmConfigMap)
+	}
+	j.notef("Before another control plane node joins, run purser node install --before-join on it, with any node's " +
+		"directory. Otherwise its API server cannot start.")
+	return err
+}

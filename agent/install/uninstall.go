@@ -1,0 +1,121 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Uninstall gives the API server its earlier --client-ca-file, and removes the agent. The API server may be down.
+func (h Host) Uninstall(ctx context.Context) (*Result, error) {
+	return h.do(func(j *job) error {
+		if j.record.BaseCA == "" {
+			return j.checkNotInstalled()
+		}
+		j.result.Node = j.record.Node
+		m, err := j.readManifest()
+		if err != nil {
+			return err
+		}
+		c, err := j.connect(j.record.Server, j.record.Node)
+		if err != nil {
+			return err
+		}
+		if err := j.revert(ctx, c.server, m); err != nil {
+			return err
+		}
+		if err := j.removeAgent(ctx, c); err != nil {
+			return fmt.Errorf("the API server no longer uses the agent's file, but the rest failed, so run this again: %w", err)
+		}
+		return nil
+	})
+}
+
+func (j *job) checkNotInstalled() error {
+	if m, err := j.readManifest(); err == nil && m.clientCA == Out {
+		return fmt.Errorf("the API server uses %s, but purser node install did not set that up: run it first", Out)
+	}
+	return j.deleteRecord() // an install may have been killed during its backup
+}
+
+func (j *job) revert(ctx context.Context, s apiServer, m *manifest) error {
+	target := m.clientCA // whoever has set another value meant it
+	if target == Out {
+		target = j.record.BaseCA
+		if _, err := j.readBaseCA(target); err != nil {
+			return err
+		}
+	}
+	if errors.Is(s.poll(ctx, nil).notReady, errRefused) {
+		return fmt.Errorf("the API server refuses %s: give an administrator's with --kubeconfig", j.Kubeconfig)
+	}
+	j.record.Undo = nil // an interrupted install can no longer be rolled back to where it began
+	finish := func(context.Context) error {
+		j.record.Restart = nil
+		return j.saveRecord()
+	}
+	if err := j.switchTo(ctx, s, m, target); err != nil {
+		return j.rollBack(ctx, s, err, finish)
+	}
+	return finish(ctx)
+}
+
+// removeAgent starts with kubeadm's config, which must not name the file once a node lacks it. The record goes last.
+func (j *job) removeAgent(ctx context.Context, c *cluster) error {
+	if err := j.withdraw(ctx, c); err != nil {
+		return err
+	}
+	r := j.record
+	paths := []string{InstalledConfig, filepath.Join(configDir, KubeconfigFile), filepath.Join(configDir, NodeKeyFile)}
+	if r.Unit {
+		if err := j.stopUnit(ctx, false); err != nil {
+			return err
+		}
+		paths = append(paths, unitPath)
+	} else {
+		j.notef("Stop the agent that you started, if it still runs.")
+	}
+	if err := c.deleteReport(ctx, r); err != nil {
+		return err
+	}
+	slices.Reverse(r.Created)
+	for _, path := range slices.Concat(paths, j.agentFiles(), []string{outDir}, r.Created) {
+		if removed, err := j.remove(path); err != nil {
+			return err
+		} else if removed {
+			j.changedf("removed %s", path)
+		}
+	}
+	if r.Unit {
+		if err := j.Systemctl(ctx, "daemon-reload"); err != nil {
+			return err
+		}
+	}
+	j.notef("This replica no longer accepts the classes' certificates. Take it and its agent out of purser.yaml.")
+	return j.deleteRecord()
+}
+
+func (j *job) withdraw(ctx context.Context, c *cluster) error {
+	changed, err := c.annotate(ctx, false)
+	if err != nil {
+		return err
+	}
+	if changed {
+		j.changedf("removed the annotation of Node %s", c.node)
+	}
+	if changed, err = c.editKubeadmConfig(ctx, removeFlag); err != nil {
+		return err
+	}
+	if changed {
+		j.changedf("took --%s out of the ConfigMap %s", clientCAFlag, kubeadmConfigMap)
+	}
+	installed, _, err := c.controlPlane(ctx)
+	if len(installed) > 0 {
+		j.notef("Still installed: %s. kubeadm upgrade now drops --%s there, so install again after an upgrade.",
+			strings.Join(installed, ", "), clientCAFlag)
+	}
+	return err
+}
