@@ -12,7 +12,7 @@ API_IMAGE := proto/released.binpb
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST      := dist
 
-.PHONY: build dist check-dist check-upgrade test demo demo-accounts bench bench-details endure soak lint check-proto generate release-api
+.PHONY: build dist check-dist check-upgrade test test-nodes demo demo-accounts bench bench-details endure soak lint check-proto generate release-api
 
 build:
 	go build -buildvcs=auto -o bin/purser ./cmd/purser
@@ -42,6 +42,10 @@ check-upgrade:
 test:
 	go test ./test/machine/...
 	go test -race -timeout 30m ./test/e2e $$(go list ./... | grep -v -e /test/machine -e /test/e2e)
+
+# A real kubeadm cluster in Linux namespaces. It needs root and cgroup v1.
+test-nodes:
+	go test -count 1 -timeout 45m -v ./test/nodes -nodes
 
 demo:
 	go run ./test/demo

@@ -1,0 +1,120 @@
+//go:build linux
+
+package nodelab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/purser/purser/test/lab"
+)
+
+const (
+	// etcd 3.4 has no /livez or /readyz.
+	etcdPatch = `{"spec": {"containers": [
+  {"name": "etcd", "livenessProbe": null, "readinessProbe": null, "startupProbe": null}]}}`
+
+	nodeConfig = `apiVersion: kubeadm.k8s.io/v1beta4
+patches: {directory: %q}
+nodeRegistration:
+  name: %s
+  imagePullPolicy: Never
+  taints: []
+  ignorePreflightErrors: [all]
+  kubeletExtraArgs: [{name: node-ip, value: %s}]
+`
+	initConfig = `kind: InitConfiguration
+localAPIEndpoint: {advertiseAddress: %s}
+skipPhases: [preflight, addon]
+---
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+kubernetesVersion: v%s
+etcd: {local: {imageTag: %s}}
+controlPlaneEndpoint: %s
+---
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+cgroupDriver: cgroupfs
+cgroupsPerQOS: false
+enforceNodeAllocatable: [none] # kubeadm drops an empty list
+failSwapOn: false
+makeIPTablesUtilChains: false
+oomScoreAdj: 0
+imageGCHighThresholdPercent: 100
+evictionHard: {memory.available: "0%%", nodefs.available: "0%%", nodefs.inodesFree: "0%%", imagefs.available: "0%%"}
+localStorageCapacityIsolation: false
+`
+	joinConfig = `kind: JoinConfiguration
+controlPlane: {localAPIEndpoint: {advertiseAddress: %s}, certificateKey: %q}
+discovery: {bootstrapToken: {apiServerEndpoint: %q, token: %q, caCertHashes: [%q]}}
+skipPhases: [preflight]
+`
+)
+
+// JoinControlPlane runs kubeadm init on the first node, or else kubeadm join, and waits until the node is Ready.
+func (n *Node) JoinControlPlane(ctx context.Context) (err error) {
+	verb, config := "init", fmt.Sprintf(initConfig, n.IP(), lab.KubernetesVersion, etcdTag, n.APIServer())
+	if n.number > 1 {
+		verb = "join"
+		if config, err = n.joinConfig(ctx); err != nil {
+			return err
+		}
+	}
+	config = fmt.Sprintf(nodeConfig, n.file("patches"), n.Name(), n.IP()) + config
+	if err := errors.Join(
+		os.Mkdir(n.file("patches"), 0o700),
+		os.WriteFile(n.file("patches/etcd.json"), []byte(etcdPatch), 0o600),
+		os.WriteFile(n.file("kubeadm.yaml"), []byte(config), 0o600),
+	); err != nil {
+		return err
+	}
+	if err := n.kubeadm(ctx, verb, "--config", n.file("kubeadm.yaml")); err != nil {
+		return err
+	}
+	return lab.Eventually(ctx, func() error {
+		return n.Run(ctx, "kubectl", "wait", "--for=condition=Ready", "node/"+n.Name()).Err()
+	})
+}
+
+func (n *Node) joinConfig(ctx context.Context) (string, error) {
+	first := n.cluster.Nodes[0]
+	for _, member := range n.cluster.Nodes[:n.number-1] {
+		// kubeadm join reads etcd's mirror pods, which can be a minute late.
+		if err := lab.Eventually(ctx, func() error {
+			return first.Run(ctx, "kubectl", "-n", "kube-system", "wait", "--for=create", "pod/etcd-"+member.Name()).Err()
+		}); err != nil {
+			return "", err
+		}
+	}
+	upload := first.Run(ctx, "kubeadm", "init", "phase", "upload-certs", "--upload-certs",
+		"--config", first.file("kubeadm.yaml"))
+	join := first.Run(ctx, "kubeadm", "token", "create", "--print-join-command")
+	if err := errors.Join(upload.Err(), join.Err()); err != nil {
+		return "", err
+	}
+	var endpoint, token, hash string
+	const printed = "kubeadm join %s --token %s --discovery-token-ca-cert-hash %s"
+	if _, err := fmt.Sscanf(join.Stdout, printed, &endpoint, &token, &hash); err != nil {
+		return "", fmt.Errorf("cannot read kubeadm's join command: %w", err)
+	}
+	words := strings.Fields(upload.Stdout)
+	return fmt.Sprintf(joinConfig, n.IP(), words[len(words)-1], endpoint, token, hash), nil
+}
+
+// Upgrade runs kubeadm upgrade node, which writes the static pods' manifests again from the ConfigMap kubeadm-config.
+func (n *Node) Upgrade(ctx context.Context) error {
+	return n.kubeadm(ctx, "upgrade", "node", "--patches", n.file("patches"), "--skip-phases", "preflight,addon",
+		"--etcd-upgrade=false", "--certificate-renewal=false")
+}
+
+func (n *Node) kubeadm(ctx context.Context, args ...string) error {
+	if result := n.Run(ctx, "kubeadm", args...); result.Exit != 0 {
+		return fmt.Errorf("kubeadm %s fails on %s:\n%s\nThe kubelet's log ends:\n%s",
+			args[0], n.Name(), lab.Tail(result.Stdout+result.Stderr), n.Log("kubelet"))
+	}
+	return nil
+}
