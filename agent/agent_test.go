@@ -90,7 +90,8 @@ func TestTheFileIsAlwaysGood(t *testing.T) {
 func TestOutMustNotBeTheBase(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "ca.crt")
 	must(t, os.WriteFile(path, []byte(newCA(t, "base")), 0o600))
-	if err := (&agent.Agent{Config: config(path, path)}).Check(); err == nil || !strings.Contains(err.Error(), "same file") {
+	if err := (&agent.Agent{Config: config(path, path)}).Check(); err == nil ||
+		!strings.Contains(err.Error(), "same file") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -86,7 +86,8 @@ func (s *Snapshot) withKey(secret *corev1.Secret, pair pki.Pair, sealed bool) (*
 	return secret, nil
 }
 
-// holdsOwnKey reports whether data has Purser's signing key, whose text starts with the name and hash of its public key.
+// holdsOwnKey reports whether data has Purser's signing key, whose text starts with the name and hash of its public
+// key.
 func (c *Class) holdsOwnKey(data []byte) bool {
 	name, rest, _ := strings.Cut(c.env.Keys.Public()[0], "+")
 	hash, _, _ := strings.Cut(rest, "+")

@@ -54,7 +54,8 @@ type Roster struct {
 
 // NewRoster costs time in proportion to the signers that the cluster has had.
 func NewRoster(c *pb.Class, o trust.Observation) Roster {
-	r := Roster{ours: map[string]bool{}, barred: map[string]bool{}, otherKeys: map[string]bool{}, others: map[string]bool{}}
+	r := Roster{ours: map[string]bool{}, barred: map[string]bool{}, otherKeys: map[string]bool{},
+		others: map[string]bool{}}
 	r.complete = !o.Spec.Delegated && hasBaseline(c, o)
 	for _, each := range slices.Concat([]*pb.Class{c}, o.Siblings, o.Former) {
 		for _, s := range each.GetSigners() {

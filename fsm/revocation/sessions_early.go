@@ -49,7 +49,9 @@ func (d decider) unasked(id string) (agents map[string]*trust.Agent, busy bool) 
 			continue
 		}
 		agent, requests := d.AgentOf(replica), d.Orders.Current.GetEndSessions()
-		i := slices.IndexFunc(requests, func(r *pb.SessionRequest) bool { return r.GetAgent() == agent.ID && r.GetId() == id })
+		i := slices.IndexFunc(requests, func(r *pb.SessionRequest) bool {
+			return r.GetAgent() == agent.ID && r.GetId() == id
+		})
 		if i < 0 {
 			agents[replica.GetAddress()] = agent
 		} else if !slices.Contains(agent.GetEndedSessions(), id) {

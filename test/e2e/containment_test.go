@@ -116,7 +116,8 @@ func TestTheHolderIsOut(t *testing.T) {
 		"by agent "+s.Lab.Replicas[2].AgentName(), "Secret ci-user")
 	said := firstLine(s.revoke(0, "r1", "on-call", "--wait").Stdout)
 	s.isOut(holder, "Secret ci-user")
-	s.contains(said, "Open sessions have ended", "Secret ci-user", "purser revoke --cluster prod --class on-call,ci --wait")
+	s.contains(said, "Open sessions have ended", "Secret ci-user",
+		"purser revoke --cluster prod --class on-call,ci --wait")
 	s.must(s.answers(accepted, s.pair("on-call-admin")))
 	if _, err := other.Write([]byte("still here")); err != nil {
 		t.Errorf("a connection to another port was closed: %v", err)
@@ -226,7 +227,8 @@ func TestAHolderGainsNothingFromTheAgentsObjects(t *testing.T) {
 	s.editData("total-client-ca", func(data map[string]string) { data["ca-bundle.crt"] += string(ca.Cert) })
 	s.awaitSaid("class list", "ConfigMap total-client-ca holds CN=the holder's", "otherCAs")
 	s.contains(s.purser(1, "doctor").Stdout, "CN=the holder's")
-	s.contains(s.revoke(0, "r1", "on-call", "--wait").Stdout, "No replica trusts it", "agent n3 has closed every connection, and the sentinel watch was reset\n")
+	s.contains(s.revoke(0, "r1", "on-call", "--wait").Stdout, "No replica trusts it",
+		"agent n3 has closed every connection, and the sentinel watch was reset\n")
 	s.isOut(holder, "Secret ci-user")
 
 	// An agent that starts with a replayed order in the cluster keeps the one on its disk.

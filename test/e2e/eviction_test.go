@@ -40,7 +40,8 @@ func TestPodsAreEvictedOneAtATime(t *testing.T) {
 	h := servingHosted(t)
 	const dryRun = "revoke --cluster prod --class " + customer + " --dry-run"
 	h.awaitSaid(dryRun, "open sessions would remain", "Purser may not evict it", "deploy/hypershift-rbac.yaml")
-	h.contains(firstLine(h.revoke(0, "r0", customer, "--wait").Stdout), "Open sessions remain until you restart", "(pod b)")
+	h.contains(firstLine(h.revoke(0, "r0", customer, "--wait").Stdout), "Open sessions remain until you restart",
+		"(pod b)")
 
 	h.mayEvict = true
 	h.grant()
@@ -62,7 +63,8 @@ func TestPodsAreEvictedOneAtATime(t *testing.T) {
 		h.replacePod(pod, pod+"2", h.Lab.Replicas[i])
 	}
 	result := h.purser(0, "revocation", "wait", "r1").Stdout
-	if h.contains(firstLine(result), "Open sessions have ended"); strings.Count(result, "was evicted") != 2 || len(h.evicted()) > 0 {
+	if h.contains(firstLine(result), "Open sessions have ended"); strings.Count(result, "was evicted") != 2 ||
+		len(h.evicted()) > 0 {
 		t.Errorf("the pods %q are evicted too, or the result is:\n%s", h.evicted(), result)
 	}
 }

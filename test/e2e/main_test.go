@@ -8,6 +8,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -88,6 +89,9 @@ func (s site) eventually(check func() error) {
 // purser runs a command that must exit with this status.
 func (s site) purser(exit int, args ...string) lab.Result {
 	s.t.Helper()
+	if args[0] == "revoke" && exit == 0 && !slices.Contains(args, "--routine") {
+		lab.Need(s.t, lab.AgentsEndSessions())
+	}
 	result := s.Run(s.ctx, args...)
 	if result.Exit != exit {
 		s.t.Fatalf("purser %q exits %d, want %d\n%s%s", args, result.Exit, exit, result.Stdout, result.Stderr)

@@ -185,7 +185,8 @@ func (s site) deliverAsAKubelet() {
 			}
 			written = total.Data["ca-bundle.crt"]
 			for _, r := range s.Lab.Replicas {
-				if err := renameio.WriteFile(r.ClientCAFile(), slices.Concat(s.Lab.BaseCA.Cert, []byte(written)), 0o600); err != nil {
+				if err := renameio.WriteFile(r.ClientCAFile(), slices.Concat(s.Lab.BaseCA.Cert, []byte(written)),
+					0o600); err != nil {
 					s.t.Error(err)
 				}
 			}

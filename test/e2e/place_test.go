@@ -19,7 +19,8 @@ func TestPurserFindsOutWhereTheSecretsAre(t *testing.T) {
 	management, err := other.NewSite(s.ctx)
 	s.must(err)
 	management.Stop()
-	s.must(errors.Join(s.Lab.WriteKubeconfig(s.Path("admin.kubeconfig"), s.need(s.Lab.BaseCA.Client("a", "system:masters"))),
+	s.must(errors.Join(s.Lab.WriteKubeconfig(s.Path("admin.kubeconfig"),
+		s.need(s.Lab.BaseCA.Client("a", "system:masters"))),
 		s.Lab.WriteKubeconfig(s.Path("nobody.kubeconfig"), s.need(s.Lab.BaseCA.Client("nobody")))))
 	s.must(s.Lab.Apply(s.ctx, "{apiVersion: v1, kind: Namespace, metadata: {name: "+management.Namespace+"}}"))
 	s.write("by-name.kubeconfig", strings.Replace(s.read("purser.kubeconfig"), "127.0.0.1", "localhost", 1))

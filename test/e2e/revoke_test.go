@@ -200,6 +200,7 @@ func (s site) killAtEachStep() {
 }
 
 func TestKill(t *testing.T) {
+	lab.Need(t, lab.AgentsEndSessions())
 	s := serving(t, hyperShift)
 	leaked, secrets := s.pair(customerLeaf), s.Lab.Core.Secrets(s.Namespace)
 	before, err := secrets.Get(s.ctx, customerSigner, metav1.GetOptions{})

@@ -62,7 +62,8 @@ func TestUpgradeOfTheServerFirst(t *testing.T) {
 
 	// With the old agents, the old signer is refused at once, and restarts do the rest.
 	s.eventually(func() error {
-		if bytes.Contains(s.pair("ci-signer").Key, []byte("PRIVATE")) || bytes.Contains(s.pair("on-call-signer").Key, []byte("PRIVATE")) {
+		if bytes.Contains(s.pair("ci-signer").Key, []byte("PRIVATE")) ||
+			bytes.Contains(s.pair("on-call-signer").Key, []byte("PRIVATE")) {
 			return errors.New("a signer is in the clear")
 		}
 		return nil

@@ -328,7 +328,8 @@ func TestAReplayedOrderIsIgnoredAndReported(t *testing.T) {
 		t.Fatalf("the holder has %q", ways)
 	}
 	h.run(time.Hour)
-	if !strings.Contains(h.findingOf("ops", class.ReasonOrderAltered)+h.findingOf("sre", class.ReasonOrderAltered), "older") ||
+	if !strings.Contains(h.findingOf("ops", class.ReasonOrderAltered)+h.findingOf("sre", class.ReasonOrderAltered),
+		"older") ||
 		!h.cluster.Replicas()[0].Accepts(h.cluster.Secret("ops-leaf")["tls.crt"]) {
 		t.Errorf("the findings are %v, or the new leaf is refused", h.Class("prod", "ops").GetFindings())
 	}
@@ -346,7 +347,8 @@ func TestAReportWithoutTheNodesKeyIsIgnored(t *testing.T) {
 		h.cluster.Replicas()[2].DropSentinels()
 		h.run(time.Minute)
 	}
-	if h.mustWait("r1", "restart replica c:6443"); !strings.Contains(h.findingOf("ops", class.ReasonReportForged), "c.6443") {
+	if h.mustWait("r1", "restart replica c:6443"); !strings.Contains(h.findingOf("ops", class.ReasonReportForged),
+		"c.6443") {
 		t.Errorf("the findings are %v", h.Class("prod", "ops").GetFindings())
 	}
 }
@@ -359,7 +361,8 @@ func TestAKeyInTheClearIsSealedInPlace(t *testing.T) {
 	w.must(w.Restart())
 	w.run(time.Second)
 	for _, secret := range w.cluster.Secrets() {
-		if text := fmt.Sprintf("%s", secret.Data); strings.Contains(text, "PRIVATE KEY") != strings.HasSuffix(secret.Name, "-leaf") {
+		if text := fmt.Sprintf("%s", secret.Data); strings.Contains(text, "PRIVATE KEY") != strings.HasSuffix(secret.Name,
+			"-leaf") {
 			t.Errorf("Secret %s is %s", secret.Name, text)
 		}
 	}

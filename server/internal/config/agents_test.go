@@ -18,9 +18,10 @@ func TestContainmentKeys(t *testing.T) {
 		t.Fatal(err)
 	}
 	fingerprint := strings.Repeat("ab", 32)
-	got, err := Parse("c.yaml", []byte(plain+"    drillEvery: 24h\n    otherCAs: ['SHA256:"+strings.Repeat("AB:", 31)+"AB']\n"+
-		"    agents: [{name: n1, endpoint: 'https://A.example', key: '"+public+"'}]\n---\n"+
-		strings.Replace(platform, "signing:", "sealKey: false, drillEvery: 1h, signing:", 1)))
+	got, err := Parse("c.yaml",
+		[]byte(plain+"    drillEvery: 24h\n    otherCAs: ['SHA256:"+strings.Repeat("AB:", 31)+"AB']\n"+
+			"    agents: [{name: n1, endpoint: 'https://A.example', key: '"+public+"'}]\n---\n"+
+			strings.Replace(platform, "signing:", "sealKey: false, drillEvery: 1h, signing:", 1)))
 	if err != nil {
 		t.Fatal(err)
 	}
