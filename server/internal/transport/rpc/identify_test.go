@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/mod/sumdb/note"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/purser/purser/adapters/fake"
@@ -23,6 +24,7 @@ import (
 	"github.com/purser/purser/server/internal/controller/accounts"
 	"github.com/purser/purser/server/internal/controller/clusters"
 	"github.com/purser/purser/server/internal/projection"
+	"github.com/purser/purser/store/evidence"
 	"github.com/purser/purser/store/memory"
 )
 
@@ -40,6 +42,10 @@ func TestIdentifyAndTheDryRunKeepToTheCallersClusters(t *testing.T) {
 	n, fakes, replicas := controller.New(l, accounts.Env{}, now, zerolog.Nop()), map[string]*fake.Cluster{},
 		[]string{"a:6443"}
 	n.Fleet.Sequential = true
+	private, _, err := note.GenerateKey(pki.SystemEntropy{}, "purser")
+	must(err)
+	signer, err := evidence.ReadSigner(strings.NewReader(private))
+	must(err)
 	for _, name := range []string{"mine", "hidden"} {
 		c := fake.NewCluster(name, "total", replicas, fake.Env{Now: now, Intercept: func(fake.Call) fake.Fault {
 			return fake.None
@@ -47,7 +53,7 @@ func TestIdentifyAndTheDryRunKeepToTheCallersClusters(t *testing.T) {
 		spec := trust.Spec{Cluster: name, Name: "ops", Namespace: name, SignerSecret: "signer", BundleConfigMap: "ca",
 			TotalBundleConfigMap: "total", SignerLifetime: time.Hour}
 		cluster := clusters.NewCluster(name, []trust.Spec{spec}, c.Objects(), c.APIServers(replicas),
-			signing.Env{Entropy: pki.SystemEntropy{}, Now: now, Sequential: true})
+			signing.Env{Entropy: pki.SystemEntropy{}, Keys: signer.Keyring(), Now: now, Sequential: true})
 		fakes[name], cluster.Labels = c, labels.Set{"team": name}
 		n.Add(cluster)
 	}
