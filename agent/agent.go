@@ -62,6 +62,8 @@ type Agent struct {
 	wroteAt time.Time
 	// newest is the highest resourceVersion that has had an order.
 	newest uint64
+	// orderFile is the order file as it was last read.
+	orderFile string
 
 	signer   note.Signer
 	reporter reporter

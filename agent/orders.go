@@ -127,12 +127,15 @@ func (a *Agent) takeOrderFile() error {
 		return err
 	}
 	before := a.state.Signed
-	if err := a.offer(orders.SplitFile(string(text))); err != nil && !errors.Is(err, orders.ErrOlder) {
+	switch err := a.offer(orders.SplitFile(string(text))); {
+	case errors.Is(err, orders.ErrOlder) && a.orderFile != string(text):
+		a.Log.Info().Str("file", a.OrderFile()).Msg("ignored the order, since " + err.Error())
+	case err != nil && !errors.Is(err, orders.ErrOlder):
 		return fmt.Errorf("ignored %s, since %w", a.OrderFile(), err)
-	}
-	if a.state.Signed != before {
+	case a.state.Signed != before:
 		a.Log.Info().Str("file", a.OrderFile()).Msg("took the order")
 	}
+	a.orderFile = string(text)
 	return nil
 }
 

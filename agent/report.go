@@ -67,7 +67,7 @@ func (a *Agent) newReport() *pb.AgentReport {
 	report := &pb.AgentReport{
 		Name: a.Name, ApiServerPort: uint32(a.APIServerPort), Hosts: hosts(a.Name), Out: strings.ToValidUTF8(a.Out, "?"),
 		PurserKey: a.state.Key, Cluster: a.state.Cluster, Order: a.state.Order().GetCounter(),
-		EndedSessions: a.state.Ended, Ping: a.reporter.ping,
+		EndedSessions: a.state.Ended, Ping: a.reporter.ping, CannotWrite: a.problems[taskWrite] != "",
 		// A failed read is left out: Purser sees the bundle itself, and a report shows that the API server answers.
 		Error: redact.Message(cmp.Or(a.problems[taskWrite], a.problems[taskOrder], a.problems[taskHand])),
 	}

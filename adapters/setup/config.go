@@ -95,7 +95,7 @@ func (c *serverConfig) add(nodes []Node) (warnings []string, err error) {
 			if yamledit.Value(agents[i], "key") != node.Key {
 				yamledit.Set(agents[i], "key", node.Key)
 				edited = true
-				warnf("node %s has a new key: its reports are only hints until you run purser node install there", node.Name)
+				warnf("node %s has a new key: Purser ignores its reports until you run purser node install there", node.Name)
 			}
 		}
 		if endpoint != "" && !slices.Contains(c.endpoints(), endpoint) {

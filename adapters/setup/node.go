@@ -52,7 +52,7 @@ func ensureNodeKey(path string) (Change, error) {
 func (r *run) writeAgentConfig(path string, replica replica) (Change, error) {
 	config := agent.Config{
 		NodeKeyFile: install.NodeKeyFile, Kubeconfig: install.KubeconfigFile,
-		Namespace: namespace, ConfigMap: "total-client-ca", BaseCA: install.ClusterCA, Out: install.Out,
+		Namespace: namespace, ConfigMap: totalBundle, BaseCA: install.ClusterCA, Out: install.Out,
 	}
 	text, readErr := os.ReadFile(path) //nolint:gosec // the user names the directory
 	if err := yaml.Unmarshal(text, &config); err != nil {

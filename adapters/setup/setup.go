@@ -11,6 +11,11 @@ import (
 	"regexp"
 	"slices"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/purser/purser/adapters/orders"
 )
 
 // The files in the directory.
@@ -23,6 +28,7 @@ const (
 
 const (
 	namespace     = "purser-system"
+	totalBundle   = "total-client-ca"
 	serverAccount = "purser"
 	agentAccount  = "purser-agent"
 )
@@ -122,6 +128,9 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 		return nil, r.admin.advise(err)
 	}
 	r.result.Warnings = warnings
+	if err := r.checkOrder(ctx); err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(o.Dir, 0o700); err != nil {
 		return nil, inputErrorf("cannot create --dir: %w", err)
 	}
@@ -166,6 +175,31 @@ func (r *run) readDir() (*serverConfig, error) {
 			r.path(ConfigFile), signingKeyFile)
 	}
 	return config, nil
+}
+
+// checkOrder keeps a second directory from giving the agents a key that the running server does not have.
+func (r *run) checkOrder(ctx context.Context) error {
+	total, err := r.admin.core.ConfigMaps(namespace).Get(ctx, totalBundle, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		return r.admin.advise(err)
+	}
+	order, err := orders.Open(total.Data[orders.Key])
+	if err != nil {
+		return nil //nolint:nilerr // no server has signed an order
+	}
+	path := r.path(signingKeyFile)
+	if missing(path) {
+		return inputErrorf("a Purser server with the key %.15s guards this cluster, and its agents would ignore it under "+
+			"a new key: copy the server's signing.key to %s or, if that key is lost, run purser new-key %[2]s",
+			order.GetKey(), path)
+	}
+	if key, err := r.Keys.PublicKey(path); err == nil && key != order.GetKey() {
+		r.warnf("the cluster's last order has the key %.15s, and %s has %.15s. The agents will follow only the latter, "+
+			"so make sure that it is the server's", order.GetKey(), path, key)
+	}
+	return nil
 }
 
 // write leaves the config for last, so that the config never names a file or a key that does not exist.

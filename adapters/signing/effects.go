@@ -51,7 +51,14 @@ func (s *Snapshot) run(ctx context.Context, effect fsm.Effect) (fsm.Result, erro
 			return nil, errors.New("there is no drafted signer")
 		}
 		s.probesRead = append(s.probesRead, s.SignerDraft.Fingerprint) // a new key has none
-		return nil, s.putPair(ctx, s.secrets[e.Secret], *s.class.signer, roleSigner)
+		secret, err := s.withPair(s.secrets[e.Secret], *s.class.signer, roleSigner)
+		if err == nil && e.Clear {
+			secret, err = s.withKey(secret, *s.class.signer, false)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return nil, s.putSecret(ctx, secret)
 	case trust.MoveProbe:
 		return nil, s.putProbe(ctx, e.To, s.pairs[e.From])
 	case trust.WriteProbe:

@@ -61,11 +61,11 @@ func (c *cluster) raiseCounter(counter uint64) {
 
 func microseconds(t time.Time) uint64 { return uint64(max(t.UnixMicro(), 0)) }
 
-// seenByAgents returns the highest counter that an agent reports. The bound keeps a forged report from using them up.
+// seenByAgents returns the highest counter that an agent reports. A report that anyone could have written must not
+// move the counter past the clock, or it would outdate the next order that is signed without reading the cluster.
 func (c *cluster) seenByAgents(agents []trust.Agent) (counter uint64) {
-	bound := microseconds(c.env.Now().AddDate(10, 0, 0))
 	for _, a := range agents {
-		if !a.Forged && a.GetOrder() < bound {
+		if a.Authenticated || !a.Forged && a.GetOrder() <= microseconds(c.env.Now()) {
 			counter = max(counter, a.GetOrder())
 		}
 	}

@@ -68,7 +68,7 @@ func apply(c *pb.Class, r *pb.Record) (*pb.Class, error) {
 	case eventHold:
 		c.Holder, c.Recheck, c.Drill = e.GetRevocation(), nil, nil
 		return c, dequeue(c, e.GetRevocation())
-	case eventPruneKeys, eventAddWitness, eventRevokeKeys, eventContain, eventRelease:
+	case eventPruneKeys, eventAddWitness, eventRevokeKeys, eventContain, eventReleaseLeaves, eventRelease:
 		return c, applyForHolder(c, r)
 	}
 	return c, nil
@@ -99,7 +99,9 @@ func applyForHolder(c *pb.Class, r *pb.Record) error {
 		c.ReturnedKeys, c.DriftTime = nil, nil
 		c.Credentials = slices.DeleteFunc(c.Credentials, func(x *pb.Credential) bool { return revoked(x.GetSignerKeyId()) })
 	case eventContain:
-		c.ContainTime = r.GetTime()
+		c.ContainSeq = r.GetSeq()
+	case eventReleaseLeaves:
+		c.LeavesSeq = r.GetSeq()
 	case eventRelease:
 		if c.Holder = ""; Ahead(c) == "" {
 			c.WithdrawnKeys = nil

@@ -30,8 +30,9 @@ func newBaseline(c *pb.Class, o trust.Observation) *pb.BundleBaseline {
 	return baseline
 }
 
+// hasBaseline holds a baseline over to a new namespace in the guarded cluster, since an intruder may have made that.
 func hasBaseline(c *pb.Class, o trust.Observation) bool {
-	return c.GetBaseline() != nil && c.GetBaseline().GetNamespaceUid() == o.NamespaceUID
+	return c.GetBaseline() != nil && (c.GetBaseline().GetNamespaceUid() == o.NamespaceUID || o.APIServers.HoldsSigner)
 }
 
 // AdoptBaseline decides to record the baseline of a class that was adopted without one, or returns nil.

@@ -44,6 +44,7 @@ const (
 	eventExposeKeys    = "expose-keys"
 	eventWithdrawKeys  = "withdraw-keys"
 	eventContain       = "contain"
+	eventReleaseLeaves = "release-leaves"
 
 	eventRequestDrill = "request-drill"
 	eventBeginDrill   = "begin-drill"
@@ -96,6 +97,7 @@ var Machine = fsm.Define("class", New,
 	fsm.Stay(eventAddWitness, Revoking),
 	fsm.Stay(eventRevokeKeys, Revoking),
 	fsm.Stay(eventContain, Revoking),
+	fsm.Stay(eventReleaseLeaves, Revoking),
 	fsm.Edge(Revoking, eventRelease, Publishing),
 )
 
@@ -168,6 +170,11 @@ func (id Events) RevokeKeys(revocation string, keyIDs []string) *pb.Record {
 // Contain records that the cluster's sessions have ended, and that the class's leaves are yet to be written.
 func (id Events) Contain(revocation string) *pb.Record {
 	return id.event(eventContain, &pb.ClassEvent{Revocation: revocation})
+}
+
+// ReleaseLeaves records that a revocation is about to write the leaves that it has withheld.
+func (id Events) ReleaseLeaves(revocation string) *pb.Record {
+	return id.event(eventReleaseLeaves, &pb.ClassEvent{Revocation: revocation})
 }
 
 // Ahead returns the revocation that holds the class, or else the first in its queue, or "".

@@ -55,7 +55,7 @@ func describe(r *pb.Record) string {
 		issued := e.GetCredential()
 		return fmt.Sprintf("certificate %s for user %s in groups %v, until %s", trust.Short(issued.GetFingerprint()),
 			issued.GetUser(), issued.GetGroups(), issued.GetNotAfter().AsTime().Format(time.RFC3339))
-	case eventEnqueue, eventDequeue, eventHold, eventRelease, eventAddWitness, eventContain:
+	case eventEnqueue, eventDequeue, eventHold, eventRelease, eventAddWitness, eventContain, eventReleaseLeaves:
 		return "revocation " + e.GetRevocation()
 	case eventPruneKeys:
 		return fmt.Sprintf("revocation %s: %s", e.GetRevocation(), words.Count(len(e.GetCertificates()), "signer"))

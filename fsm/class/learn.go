@@ -33,11 +33,16 @@ func Learn(c *pb.Class, o trust.Observation) *fsm.Decision {
 
 // adoption takes what is there, apart from keys that are known to be revoked.
 func adoption(c *pb.Class, o trust.Observation) *pb.ClassEvent {
+	roster := NewRoster(c, o)
 	adoptable := func(cert *trust.Cert) bool {
 		// A restore must not launder a planted CA. A new signer may be in no order yet, but only Purser can seal one.
 		ownSigner := o.Signer.Usable() && cert.KeyID == o.Signer.Cert.KeyID &&
 			(o.Signer.Seal != trust.Clear || !o.APIServers.HoldsSigner)
-		planted := c.GetNamespaceUid() == o.NamespaceUID && !o.Orders.Vouches(cert) && !ownSigner && !owns(c, cert.KeyID)
+		vouched := o.Orders.Vouches(cert)
+		if c.GetNamespaceUid() != o.NamespaceUID { // a new namespace has no order yet
+			vouched = o.Spec.Delegated || !hasBaseline(c, o) || roster.Admits(cert)
+		}
+		planted := !vouched && !ownSigner && !owns(c, cert.KeyID)
 		return !planted && !DeadInCluster(c, o, cert.KeyID) && !IsWitness(c, cert.KeyID)
 	}
 	e := &pb.ClassEvent{NamespaceUid: o.NamespaceUID, Baseline: newBaseline(c, o)}

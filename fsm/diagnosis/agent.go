@@ -17,7 +17,8 @@ func (c *checks) agent(of Class, replica *pb.Replica, ping string, now time.Time
 	switch {
 	case a == nil && spec != nil:
 		c.add(Failed, subject, fmt.Sprintf("agent %s has sent no report that Purser can verify: run purser node install "+
-			"on its node, and see the agent's log for an expired token or a missing right", spec.Name))
+			"on its node, or run it with the agent.yaml that purser init wrote, "+
+			"and see the agent's log for an expired token or a missing right", spec.Name))
 	case a == nil:
 		c.add(Warning, subject, fmt.Sprintf("no agent reports for %s, so whatever delivers the bundle may deliver "+
 			"a planted CA too, and only purser doctor --drill shows that it works", trust.ReplicaName(replica)))
@@ -27,6 +28,8 @@ func (c *checks) agent(of Class, replica *pb.Replica, ping string, now time.Time
 	case !strings.Contains(a.GetPing(), ping):
 		c.add(Failed, subject, fmt.Sprintf("agent %s does not answer: start it (systemctl start purser-agent) or, "+
 			"if it runs, see its log for an expired token or a missing right (deploy/agent-rbac.yaml)", a.GetName()))
+	case a.GetCannotWrite():
+		c.add(Failed, subject, fmt.Sprintf("agent %s cannot deliver a change: %s", a.GetName(), a.GetError()))
 	case o.Ignores(a) != "":
 		c.add(Failed, subject, o.Ignores(a))
 	case a.GetOrder() > 0 && a.GetOrder() >= o.Orders.Current.GetCounter() && a.GetError() == "" &&
@@ -53,6 +56,7 @@ func (c *checks) liveAgent(subject string, a *trust.Agent) {
 	}
 	if !a.Authenticated {
 		c.add(Warning, subject, fmt.Sprintf("the reports of agent %s are not authenticated, so they are only hints: "+
-			"set it up with purser init and purser node install", a.GetName()))
+			"set it up with purser init, in a directory that has this server's signing.key, and purser node install",
+			a.GetName()))
 	}
 }

@@ -49,6 +49,9 @@ func (cluster Cluster) Diagnose(now time.Time) *pb.Diagnosis {
 			}
 		}
 	}
+	if first := cluster.Classes[0].State; first != nil && first.GetLastDrill() == nil {
+		c.add(Warning, "drill", "no drill has shown that each replica loads a changed bundle: run purser doctor --drill")
+	}
 	for _, each := range cluster.Classes {
 		c.class(each)
 	}

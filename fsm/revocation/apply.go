@@ -83,6 +83,8 @@ func allowed(r *pb.Revocation, record *pb.Record) error {
 		return acceptedByAll(r, e.GetRound(), r.GetNewSigner())
 	case eventRegenerateLeaves:
 		return require(inOrder(r, from == Pruned) && !leavesWithheld(r), errOutOfOrder.Error())
+	case eventReleaseLeaves:
+		return require(withholds(r) && !leavesWithheld(r), errOutOfOrder.Error())
 	case eventConfirmRefusal, eventEvict, eventEndSessions, eventFinishSessions:
 		return allowedSessions(r, record)
 	case eventPrune, eventPruneEarly:

@@ -31,7 +31,7 @@ type Observation struct {
 	Class *pb.Class
 	// Holder is the revocation that holds the class, if that is another.
 	Holder *pb.Revocation
-	// Peers has the running revocation of each of the cluster's other classes that has one.
+	// Peers has the running and the queued revocations of the cluster's other classes.
 	Peers []*pb.Revocation
 }
 
@@ -167,7 +167,7 @@ func (d decider) steps() []func() *fsm.Decision {
 	case leavesWithheld(d.r):
 		return rules{d.pruneBundles, d.keepProbe, d.checkTotal, d.endSessions, d.useWitness, d.prove}
 	case InEmergency(d.r) && state == Pruned:
-		return rules{d.pruneBundles, d.awaitPeers, d.reissueLeaves, d.finishLeaves}
+		return rules{d.pruneBundles, d.releaseLeaves, d.reissueLeaves, d.finishLeaves}
 	case InEmergency(d.r) && state == LeavesRegenerated:
 		return rules{d.pruneBundles, d.reissueLeaves, d.keepProbe, d.checkTotal, d.trustAfterPrune}
 	}

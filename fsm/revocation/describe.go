@@ -41,6 +41,8 @@ func describe(r *pb.Record) string {
 		return "the new signer is accepted by " + trust.NameReplicas(e.GetRound())
 	case eventFindCopies:
 		return "Purser cannot reissue " + nameCopies(e.GetCopies())
+	case eventReleaseLeaves:
+		return "no other class's revocation holds the new leaves back"
 	case eventRegenerateLeaves:
 		return describeLeaves(e)
 	case eventIntendPrune:

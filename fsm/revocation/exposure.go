@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -45,7 +46,7 @@ func (d decider) ownKeyRisk(scan *trust.Scan) *pb.Risk {
 }
 
 // exposedClasses names the other classes' keys that the holder could read, with the command that ends them, or
-// returns "". A class whose sessions were ended after this request has written its leaves after this class's, too.
+// returns "".
 func (d decider) exposedClasses() string {
 	var secrets []string
 	classes := []string{d.Spec.Name}
@@ -54,8 +55,7 @@ func (d decider) exposedClasses() string {
 		if i := slices.IndexFunc(d.Siblings, func(c *pb.Class) bool { return c.GetName() == spec.Name }); i >= 0 {
 			c = d.Siblings[i]
 		}
-		if slices.Contains(d.r.GetWithClasses(), spec.Name) && d.r.GetScope() == nil ||
-			c.GetContainTime() != nil && !c.GetContainTime().AsTime().Before(d.r.GetCreateTime().AsTime()) {
+		if slices.Contains(d.r.GetWithClasses(), spec.Name) && d.r.GetScope() == nil || d.containedTogether(c) {
 			continue
 		}
 		before := len(secrets)
@@ -70,9 +70,35 @@ func (d decider) exposedClasses() string {
 		}
 	}
 	if len(secrets) == 0 {
+		return d.exposedFormer()
+	}
+	return strings.TrimSpace(d.exposedFormer() + " " +
+		fmt.Sprintf("The keys of other classes may have been read, and still work (Secret %s). To end them: "+
+			"purser revoke --cluster %s --class %s --wait", strings.Join(secrets, ", "), d.Spec.Cluster,
+			strings.Join(classes, ",")))
+}
+
+// containedTogether reports whether each of two classes had its sessions ended before the other released its leaves.
+func (d decider) containedTogether(other *pb.Class) bool {
+	stillWithheld := other.GetLeavesSeq() < other.GetContainSeq() && fsm.In(other, class.Revoking)
+	return other.GetContainSeq() > 0 && other.GetContainSeq() < d.r.GetLeavesSeq() &&
+		(stillWithheld || other.GetLeavesSeq() > d.Class.GetContainSeq())
+}
+
+// exposedFormer names the classes that have left the config, and whose signers the replicas still get, or returns "".
+func (d decider) exposedFormer() string {
+	var names []string
+	for _, c := range d.Former {
+		trusted := func(s *pb.ClassSigner) bool {
+			return !class.Pruned(s) && d.Total.Certs.HasKey(s.GetCertificate().GetKeyId())
+		}
+		if slices.ContainsFunc(c.GetSigners(), trusted) {
+			names = append(names, c.GetName())
+		}
+	}
+	if len(names) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("The keys of other classes may have been read, and still work (Secret %s). To end them: "+
-		"purser revoke --cluster %s --class %s --wait", strings.Join(secrets, ", "), d.Spec.Cluster,
-		strings.Join(classes, ","))
+	return fmt.Sprintf("Class %s has left the config, but its leaves may have been read, and still work: configure it "+
+		"again, and revoke it together with class %s.", strings.Join(names, ", "), d.Spec.Name)
 }

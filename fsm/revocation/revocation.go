@@ -55,6 +55,7 @@ const (
 	eventEvict            = "evict"
 	eventEndSessions      = "end-sessions"
 	eventFinishSessions   = "finish-sessions"
+	eventReleaseLeaves    = "release-leaves"
 )
 
 var (
@@ -99,6 +100,7 @@ var Machine = fsm.Define("revocation", Requested,
 	fsm.Stay(eventEvict, proving...),
 	fsm.Stay(eventEndSessions, proving...),
 	fsm.Stay(eventFinishSessions, proving...),
+	fsm.Stay(eventReleaseLeaves, proving...),
 
 	// Intents, and facts that the proof rests on.
 	fsm.Stay(eventIntendSigner, Started),

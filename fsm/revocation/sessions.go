@@ -257,13 +257,24 @@ func (d decider) reopen(why string) *fsm.Decision {
 	return fsm.Emit(d.event(eventDropRefusal, &pb.RevocationEvent{Message: why}))
 }
 
-// awaitPeers holds the leaves until the holders of the other classes that are being revoked are out too.
-func (d decider) awaitPeers() *fsm.Decision {
+// releaseLeaves holds the leaves until the holders of the other classes that are being revoked are out too.
+func (d decider) releaseLeaves() *fsm.Decision {
+	if !withholds(d.r) || d.r.GetLeavesSeq() > 0 {
+		return nil
+	}
 	for _, peer := range d.Peers {
-		if withholds(d.r) && !peer.GetRoutine() && !peer.GetSessions().GetFinished() {
+		if !peer.GetRoutine() && !peer.GetSessions().GetFinished() && !d.mayAwaitUs(peer) {
 			return fsm.Await(reasonWaitingForClasses, fmt.Sprintf("the new leaves are withheld until revocation %s "+
 				"has ended the sessions of class %s: see purser revocation explain %[1]s", peer.GetId(), peer.GetSignerClass()))
 		}
 	}
-	return nil
+	return fsm.Emit(d.class.ReleaseLeaves(d.r.GetId()), d.event(eventReleaseLeaves, nil))
+}
+
+// mayAwaitUs reports whether a peer is queued behind one that has yet to release its own leaves.
+func (d decider) mayAwaitUs(peer *pb.Revocation) bool {
+	return slices.ContainsFunc(d.Peers, func(first *pb.Revocation) bool {
+		return first != peer && first.GetSignerClass() == peer.GetSignerClass() && withholds(first) &&
+			first.GetLeavesSeq() == 0
+	})
 }

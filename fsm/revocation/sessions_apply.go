@@ -4,8 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -83,6 +81,8 @@ func applySessions(r *pb.Revocation, record *pb.Record) {
 	switch record.GetEvent() {
 	case eventConfirmRefusal:
 		r.Sessions = &pb.Sessions{Refusal: e.GetRound(), Replicas: r.GetSessions().GetReplicas()}
+	case eventReleaseLeaves:
+		r.LeavesSeq = record.GetSeq()
 	case eventEvict:
 		r.Sessions.Evicting = e.GetSessionEnd().GetReplica()
 	case eventEndSessions:
@@ -91,21 +91,23 @@ func applySessions(r *pb.Revocation, record *pb.Record) {
 		r.Sessions.Finished = true
 		setCondition(r, sessionsEnded, len(openSessions(r)) == 0, at)
 	case eventIntendPrune, eventAddTargets, eventLoseSigner, eventDropRefusal:
-		reopenSessions(r, nil, at)
+		reopenSessions(r, nil, record)
 	case eventChangeReplicas:
 		isNew := func(p *pb.Replica) bool { return p.GetPod() == "" && findReplica(r.GetReplicaSet(), p) == nil }
 		if slices.ContainsFunc(e.GetReplicaSet().GetReplicas(), isNew) {
-			reopenSessions(r, r.GetSessions().GetReplicas(), at) // the other replicas have refused all along
+			reopenSessions(r, r.GetSessions().GetReplicas(), record) // the other replicas have refused all along
 		}
 	}
 }
 
 // reopenSessions forgets the refusal, since the holder may have opened a session after it.
-func reopenSessions(r *pb.Revocation, stillEnded []*pb.SessionEnd, at *timestamppb.Timestamp) {
+func reopenSessions(r *pb.Revocation, stillEnded []*pb.SessionEnd, record *pb.Record) {
 	if r.GetSessions() == nil {
 		return
 	}
-	r.LeavesExposed = r.GetLeavesExposed() || withholds(r) && r.GetSessions().GetFinished()
+	if withholds(r) && r.GetSessions().GetFinished() {
+		r.LeavesExposed, r.LeavesSeq = true, 0
+	}
 	r.Sessions = &pb.Sessions{Replicas: stillEnded}
-	setCondition(r, sessionsEnded, false, at)
+	setCondition(r, sessionsEnded, false, record.GetTime())
 }

@@ -28,7 +28,7 @@ func (d decider) regenerateSigner() *fsm.Decision {
 	case !intended(draft):
 		return fsm.Emit(d.event(eventIntendSigner, &pb.RevocationEvent{Certificate: draft.Proto()}))
 	}
-	return fsm.Do(trust.WriteSigner{Secret: d.Signer.Secret})
+	return fsm.Do(trust.WriteSigner{Secret: d.Signer.Secret, Clear: d.Spec.ClearKey && !withholds(d.r)})
 }
 
 func (d decider) keepProbe() *fsm.Decision { return d.KeepProbe(d.now) }

@@ -93,8 +93,8 @@ func splitAddress(address string) (host, port string) {
 
 // Ignores says why an agent will not take Purser's orders, with the way out, or returns "".
 func (o Observation) Ignores(a *Agent) string {
-	const wayOut = "run purser init and purser node install again or, for an agent that runs by flags, " +
-		"delete %s.state on its node and restart it"
+	const wayOut = "run purser init, in a directory that has this server's signing.key, and purser node install or, " +
+		"for an agent that runs by flags, delete %s.state on its node and restart it"
 	switch key := a.GetPurserKey(); {
 	case key != "" && !slices.Contains(o.Orders.Keys, key):
 		return fmt.Sprintf("agent %s follows another signing key (%.15s), and ignores Purser: "+wayOut,
@@ -111,7 +111,8 @@ func (o Observation) NoAgentMeans(replica *pb.Replica) string {
 	switch a := o.AgentOf(replica); {
 	case a == nil:
 		return "no agent reports for it (an agent needs this version of purser, deploy/agent-rbac.yaml, " +
-			"deploy/systemd/purser-agent.service, and the replica's port as --apiserver-port)"
+			"deploy/systemd/purser-agent.service, and the replica's port as --apiserver-port; " +
+			"if the cluster's config has agents, its name and key must be those)"
 	case a.GetCannotEndSessions() != "":
 		return fmt.Sprintf("agent %s cannot end sessions (%s)", a.GetName(), a.GetCannotEndSessions())
 	default:

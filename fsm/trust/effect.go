@@ -22,7 +22,11 @@ type DraftSigner struct{}
 func (DraftSigner) String() string { return "mint a signer" }
 
 // WriteSigner puts the drafted signer into its Secret.
-type WriteSigner struct{ Secret string }
+type WriteSigner struct {
+	Secret string
+	// Clear leaves the key unsealed, for another tool.
+	Clear bool
+}
 
 func (e WriteSigner) String() string { return "write Secret " + e.Secret }
 

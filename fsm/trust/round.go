@@ -180,8 +180,10 @@ func (o Observation) deliveryAdvice(round *pb.Round, signer string) string {
 		hasOld := slices.ContainsFunc(replica.GetAnswers(), func(a *pb.Answer) bool {
 			return a.GetSigner() != signer && a.GetVerdict() == pb.Answer_VERDICT_ACCEPTED
 		})
-		switch {
+		switch agent := o.AgentOf(replica.GetReplica()); {
 		case !lacksNew && !hasOld || replica.GetBalanced():
+		case agent != nil && agent.GetCannotWrite():
+			return fmt.Sprintf(". Agent %s says: %s", agent.GetName(), agent.GetError())
 		case replica.GetReplica().GetPod() != "":
 			return fmt.Sprintf(". ConfigMap %s takes up to 2 minutes to reach a pod: "+
 				"after that, check the platform's operator and the kubelet, or delete the pod", o.Total.ConfigMap)

@@ -146,7 +146,7 @@ func TestTheHolderIsOutAfterAKillAtEachStep(t *testing.T) {
 	s := serving(t, plain)
 	for i, event := range []string{
 		"start", "intend-signer", "regenerate-signer", "intend-prune", "prune-early", "confirm-refusal", "end-sessions",
-		"finish-sessions", "regenerate-leaves",
+		"finish-sessions", "release-leaves", "regenerate-leaves",
 	} {
 		holder, id := s.leak(), fmt.Sprint("r", i)
 		victim, before := s.Lab.Replicas[i%len(s.Lab.Replicas)], len(s.Server.Output())

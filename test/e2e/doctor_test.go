@@ -70,6 +70,14 @@ func TestDoctorNamesEachCause(t *testing.T) {
 	s.must(errors.Join(s.StartAgentAs(r, command...), renameio.WriteFile(r.ClientCAFile(), s.Lab.BaseCA.Cert, 0o600)))
 	s.unwell("the replica does not use the agent's file", s.Path("unused.crt"))
 
+	// An agent that cannot write.
+	command[slices.Index(command, s.Lab.Path("base-ca.crt"))] = s.Path("base.crt")
+	s.write("base.crt", string(s.Lab.BaseCA.Cert))
+	s.must(s.StartAgentAs(r, command...))
+	s.unwell("the replica does not use the agent's file")
+	s.write("base.crt", "")
+	s.unwell("agent "+r.AgentName()+" cannot deliver a change", "base.crt")
+
 	// An agent's token that expires, and then Purser's own.
 	withToken := func(file, account string, until time.Time) {
 		token, err := s.Lab.SignToken(s.ctx, s.Namespace, account, time.Now().Add(-time.Hour), until)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -32,6 +33,9 @@ func newInitSite(t *testing.T) (site, lab.Pair) {
 	s := newSite(t)
 	admin, err := s.Lab.BaseCA.Client("admin", "system:masters")
 	s.must(errors.Join(err, s.Lab.WriteKubeconfig(s.Path("admin.kubeconfig"), admin)))
+	t.Cleanup(func() { // the tests share the namespace, and init refuses one with another server's order
+		_ = s.Lab.Core.ConfigMaps("purser-system").Delete(context.Background(), "total-client-ca", metav1.DeleteOptions{})
+	})
 	return s, admin
 }
 
@@ -100,6 +104,12 @@ func TestInitWritesFilesThatWork(t *testing.T) {
 	if key := strings.TrimSpace(s.out(0, "audit key")); key != config.PurserKey {
 		t.Errorf("the server signs with %s, and the agent follows %s", key, config.PurserKey)
 	}
+
+	s.eventually(func() error {
+		_, err := s.Lab.Core.ConfigMaps("purser-system").Get(s.ctx, "total-client-ca", metav1.GetOptions{})
+		return err
+	})
+	s.contains(s.out(2, strings.Replace(initLine, "out", "second", 1)), "copy the server's signing.key to second/")
 
 	s.Server.Terminate()
 	key := strings.TrimSpace(s.out(0, "replace-key --config out/purser.yaml --data-dir data"))

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/mod/sumdb/note"
 
 	"github.com/purser/purser/adapters/fake"
+	"github.com/purser/purser/adapters/orders"
 	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/revocation"
@@ -468,5 +469,96 @@ func TestACampaignPassesOnThatItIsRoutine(t *testing.T) {
 	h.run(time.Minute)
 	if r := h.mustBeRevoked("c.prod", "RunningWatches"); revocation.InEmergency(r) {
 		t.Error("it took the emergency order")
+	}
+}
+
+func TestANamespaceThatIsMadeAgainAdmitsNoCA(t *testing.T) {
+	for _, bundle := range []string{total, "ops-ca"} {
+		h := leaked(t, 3, "")
+		h.cluster.DeleteNamespace()
+		h.run(time.Second)
+		h.cluster.CreateNamespace()
+		h.cluster.SetBundle(bundle, string(pki.EncodeCert(h.ownCA.Cert)))
+		h.run(time.Minute)
+		if findings := fmt.Sprint(h.Class("prod", "ops").GetFindings()); !strings.Contains(findings, h.ownCA.Cert.Name()) ||
+			h.cluster.Replicas()[0].Trusted().Has(h.ownCA.Cert.Fingerprint) {
+			t.Fatalf("the CA in %s is delivered, or the findings are %s", bundle, findings)
+		}
+		h.request(&pb.CreateRevocationRequest{Id: "r1", WithClasses: []string{"sre"}})
+		h.run(time.Minute)
+		h.mustBeRevoked("r1")
+	}
+}
+
+// The holder's judge fails the test at a Revoked that leaves a way in unsaid.
+func TestClassesThatAreRevokedTogetherBehindAnotherRevocation(t *testing.T) {
+	t.Parallel()
+	for steps, state := 0, ""; state != "Revoked"; steps++ {
+		h := leaked(t, 3, "")
+		h.request(&pb.CreateRevocationRequest{Id: "r1"})
+		for range steps {
+			h.step(h.Now().Add(time.Minute))
+		}
+		state = h.Revocation("r1").GetState()
+		h.request(&pb.CreateRevocationRequest{Id: "r2", WithClasses: []string{"sre"}})
+		h.run(5 * time.Minute)
+		if h.Revocation("r2").GetState() != "Revoked" || h.Revocation("r2.sre").GetState() != "Revoked" || len(h.has()) > 0 {
+			t.Fatalf("after %d steps, the holder has %q", steps, h.has())
+		}
+	}
+}
+
+func TestAHolderWhoGetsBackInExposesTheOtherClassAgain(t *testing.T) {
+	h := leaked(t, 3, "")
+	old, c := h.cert("ops-signer"), h.cluster.Replicas()[2]
+	h.request(&pb.CreateRevocationRequest{Id: "r1", WithClasses: []string{"sre"}})
+	for h.Revocation("r1.sre").GetState() != "Revoked" && h.Revocation("r1").GetState() != "LeavesRegenerated" {
+		h.step(h.Now().Add(time.Minute))
+	}
+	h.onRecord = func(*pb.Record) {} // sre's own proof cannot see that an old signer of ops is back
+	c.Base = trust.Certs{old}
+	h.connect()
+	h.run(time.Minute)
+	c.Base = nil
+	h.run(10 * time.Minute)
+	h.mustBeRevoked("r1", otherClasses)
+}
+
+func TestAClassThatHasLeftTheConfigIsNamed(t *testing.T) {
+	h := leaked(t, 3, "")
+	lines := slices.DeleteFunc(strings.Split(h.config, "\n"), func(l string) bool {
+		return strings.Contains(l, "name: sre")
+	})
+	h.must(h.Reconfigure(strings.Join(lines, "\n")))
+	h.request(&pb.CreateRevocationRequest{Id: "r1"})
+	h.run(time.Minute)
+	if said := revocation.Caveats(h.mustBeRevoked("r1", otherClasses))[0].GetMessage(); !strings.Contains(said,
+		"Class sre has left the config") {
+		t.Errorf("it says %s", said)
+	}
+}
+
+func TestAnotherToolCanSignDuringARoutineRotation(t *testing.T) {
+	h := leaked(t, 3, "sre")
+	h.must(h.Reconfigure(strings.Replace(h.config, "signerLifetime: 9h", "sealKey: false, signerLifetime: 9h", 1)))
+	h.run(time.Second)
+	h.cluster.SetSecret("copy", h.cluster.Secret("ops-leaf"))
+	h.request(&pb.CreateRevocationRequest{Id: "r1", Routine: true})
+	h.run(time.Minute)
+	if h.mustWait("r1", "Secret copy"); !bytes.Contains(h.cluster.Secret("ops-signer")["tls.key"], []byte("PRIVATE KEY")) {
+		t.Error("the new key is sealed")
+	}
+}
+
+func TestAForgedCounterOutdatesNoOrder(t *testing.T) {
+	h := leaked(t, 3, "sre")
+	reports, ahead := h.cluster.ConfigMap(total+trust.ReportsSuffix), uint64(h.Now().AddDate(1, 0, 0).UnixMicro())
+	reports[orders.AgentID("x", 1)], _ = orders.SignReport(&pb.AgentReport{Name: "x", ApiServerPort: 1, Order: ahead}, nil)
+	h.cluster.SetConfigMap(total+trust.ReportsSuffix, reports)
+	h.request(&pb.CreateRevocationRequest{Id: "r1"})
+	h.run(time.Minute)
+	h.mustBeRevoked("r1", otherClasses)
+	if order, err := orders.Open(h.cluster.ConfigMap(total)[orders.Key]); err != nil || order.GetCounter() >= ahead {
+		t.Errorf("the order is %v (%v)", order, err)
 	}
 }

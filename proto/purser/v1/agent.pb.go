@@ -209,7 +209,9 @@ type AgentReport struct {
 	CredentialExpiry   *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=credential_expiry,json=credentialExpiry,proto3" json:"credential_expiry,omitempty"`
 	CredentialExpiring bool                   `protobuf:"varint,13,opt,name=credential_expiring,json=credentialExpiring,proto3" json:"credential_expiring,omitempty"`
 	// The latest pings, echoed to show that the agent is alive.
-	Ping          string `protobuf:"bytes,14,opt,name=ping,proto3" json:"ping,omitempty"`
+	Ping string `protobuf:"bytes,14,opt,name=ping,proto3" json:"ping,omitempty"`
+	// The error keeps the agent from writing its files.
+	CannotWrite   bool `protobuf:"varint,15,opt,name=cannot_write,json=cannotWrite,proto3" json:"cannot_write,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -342,6 +344,13 @@ func (x *AgentReport) GetPing() string {
 	return ""
 }
 
+func (x *AgentReport) GetCannotWrite() bool {
+	if x != nil {
+		return x.CannotWrite
+	}
+	return false
+}
+
 var File_purser_v1_agent_proto protoreflect.FileDescriptor
 
 const file_purser_v1_agent_proto_rawDesc = "" +
@@ -358,7 +367,7 @@ const file_purser_v1_agent_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05agent\x18\x02 \x01(\tR\x05agent\x12!\n" +
 	"\fsigner_class\x18\x03 \x01(\tR\vsignerClass\x12.\n" +
-	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xeb\x03\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x8e\x04\n" +
 	"\vAgentReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12&\n" +
 	"\x0fapi_server_port\x18\x02 \x01(\rR\rapiServerPort\x12\x14\n" +
@@ -375,7 +384,8 @@ const file_purser_v1_agent_proto_rawDesc = "" +
 	"\x05error\x18\v \x01(\tR\x05error\x12G\n" +
 	"\x11credential_expiry\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\x10credentialExpiry\x12/\n" +
 	"\x13credential_expiring\x18\r \x01(\bR\x12credentialExpiring\x12\x12\n" +
-	"\x04ping\x18\x0e \x01(\tR\x04pingB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
+	"\x04ping\x18\x0e \x01(\tR\x04ping\x12!\n" +
+	"\fcannot_write\x18\x0f \x01(\bR\vcannotWriteB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
 	file_purser_v1_agent_proto_rawDescOnce sync.Once

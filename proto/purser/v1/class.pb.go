@@ -129,8 +129,10 @@ type Class struct {
 	ExposedKeys []string `protobuf:"bytes,22,rep,name=exposed_keys,json=exposedKeys,proto3" json:"exposed_keys,omitempty"`
 	// Key ids of the signers that a hand-delivered order has dropped. No order has them while a revocation is open.
 	WithdrawnKeys []string `protobuf:"bytes,23,rep,name=withdrawn_keys,json=withdrawnKeys,proto3" json:"withdrawn_keys,omitempty"`
-	// When a revocation last ended the cluster's sessions before it wrote this class's leaves.
-	ContainTime *timestamppb.Timestamp `protobuf:"bytes,24,opt,name=contain_time,json=containTime,proto3" json:"contain_time,omitempty"`
+	// The record at which a revocation last ended the cluster's sessions before it wrote this class's leaves.
+	ContainSeq uint64 `protobuf:"varint,24,opt,name=contain_seq,json=containSeq,proto3" json:"contain_seq,omitempty"`
+	// The record at which a revocation last released the leaves that it had withheld.
+	LeavesSeq uint64 `protobuf:"varint,30,opt,name=leaves_seq,json=leavesSeq,proto3" json:"leaves_seq,omitempty"`
 	// When an altered order or a forged report was last newly seen.
 	TamperTime *timestamppb.Timestamp `protobuf:"bytes,25,opt,name=tamper_time,json=tamperTime,proto3" json:"tamper_time,omitempty"`
 	// The drill in progress, and the last one that has ended.
@@ -331,11 +333,18 @@ func (x *Class) GetWithdrawnKeys() []string {
 	return nil
 }
 
-func (x *Class) GetContainTime() *timestamppb.Timestamp {
+func (x *Class) GetContainSeq() uint64 {
 	if x != nil {
-		return x.ContainTime
+		return x.ContainSeq
 	}
-	return nil
+	return 0
+}
+
+func (x *Class) GetLeavesSeq() uint64 {
+	if x != nil {
+		return x.LeavesSeq
+	}
+	return 0
 }
 
 func (x *Class) GetTamperTime() *timestamppb.Timestamp {
@@ -921,7 +930,7 @@ var File_purser_v1_class_proto protoreflect.FileDescriptor
 
 const file_purser_v1_class_proto_rawDesc = "" +
 	"\n" +
-	"\x15purser/v1/class.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xd2\b\n" +
+	"\x15purser/v1/class.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xd3\b\n" +
 	"\x05Class\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -948,8 +957,11 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"drift_time\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\tdriftTime\x125\n" +
 	"\bbaseline\x18\x15 \x01(\v2\x19.purser.v1.BundleBaselineR\bbaseline\x12!\n" +
 	"\fexposed_keys\x18\x16 \x03(\tR\vexposedKeys\x12%\n" +
-	"\x0ewithdrawn_keys\x18\x17 \x03(\tR\rwithdrawnKeys\x12=\n" +
-	"\fcontain_time\x18\x18 \x01(\v2\x1a.google.protobuf.TimestampR\vcontainTime\x12;\n" +
+	"\x0ewithdrawn_keys\x18\x17 \x03(\tR\rwithdrawnKeys\x12\x1f\n" +
+	"\vcontain_seq\x18\x18 \x01(\x04R\n" +
+	"containSeq\x12\x1d\n" +
+	"\n" +
+	"leaves_seq\x18\x1e \x01(\x04R\tleavesSeq\x12;\n" +
 	"\vtamper_time\x18\x19 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"tamperTime\x12&\n" +
 	"\x05drill\x18\x1a \x01(\v2\x10.purser.v1.DrillR\x05drill\x12/\n" +
@@ -1055,31 +1067,30 @@ var file_purser_v1_class_proto_depIdxs = []int32{
 	4,  // 7: purser.v1.Class.recheck:type_name -> purser.v1.Recheck
 	11, // 8: purser.v1.Class.drift_time:type_name -> google.protobuf.Timestamp
 	2,  // 9: purser.v1.Class.baseline:type_name -> purser.v1.BundleBaseline
-	11, // 10: purser.v1.Class.contain_time:type_name -> google.protobuf.Timestamp
-	11, // 11: purser.v1.Class.tamper_time:type_name -> google.protobuf.Timestamp
-	3,  // 12: purser.v1.Class.drill:type_name -> purser.v1.Drill
-	3,  // 13: purser.v1.Class.last_drill:type_name -> purser.v1.Drill
-	9,  // 14: purser.v1.BundleBaseline.cas:type_name -> purser.v1.Certificate
-	12, // 15: purser.v1.Drill.patience:type_name -> google.protobuf.Duration
-	11, // 16: purser.v1.Drill.end_time:type_name -> google.protobuf.Timestamp
-	11, // 17: purser.v1.Credential.not_after:type_name -> google.protobuf.Timestamp
-	13, // 18: purser.v1.Credential.issuer:type_name -> purser.v1.Actor
-	11, // 19: purser.v1.Credential.issue_time:type_name -> google.protobuf.Timestamp
-	9,  // 20: purser.v1.ClassSigner.certificate:type_name -> purser.v1.Certificate
-	0,  // 21: purser.v1.ClassSigner.standing:type_name -> purser.v1.ClassSigner.Standing
-	9,  // 22: purser.v1.ClassEvent.signer:type_name -> purser.v1.Certificate
-	9,  // 23: purser.v1.ClassEvent.certificates:type_name -> purser.v1.Certificate
-	14, // 24: purser.v1.ClassEvent.round:type_name -> purser.v1.Round
-	7,  // 25: purser.v1.ClassEvent.findings:type_name -> purser.v1.Finding
-	5,  // 26: purser.v1.ClassEvent.credential:type_name -> purser.v1.Credential
-	4,  // 27: purser.v1.ClassEvent.recheck:type_name -> purser.v1.Recheck
-	2,  // 28: purser.v1.ClassEvent.baseline:type_name -> purser.v1.BundleBaseline
-	3,  // 29: purser.v1.ClassEvent.drill:type_name -> purser.v1.Drill
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	11, // 10: purser.v1.Class.tamper_time:type_name -> google.protobuf.Timestamp
+	3,  // 11: purser.v1.Class.drill:type_name -> purser.v1.Drill
+	3,  // 12: purser.v1.Class.last_drill:type_name -> purser.v1.Drill
+	9,  // 13: purser.v1.BundleBaseline.cas:type_name -> purser.v1.Certificate
+	12, // 14: purser.v1.Drill.patience:type_name -> google.protobuf.Duration
+	11, // 15: purser.v1.Drill.end_time:type_name -> google.protobuf.Timestamp
+	11, // 16: purser.v1.Credential.not_after:type_name -> google.protobuf.Timestamp
+	13, // 17: purser.v1.Credential.issuer:type_name -> purser.v1.Actor
+	11, // 18: purser.v1.Credential.issue_time:type_name -> google.protobuf.Timestamp
+	9,  // 19: purser.v1.ClassSigner.certificate:type_name -> purser.v1.Certificate
+	0,  // 20: purser.v1.ClassSigner.standing:type_name -> purser.v1.ClassSigner.Standing
+	9,  // 21: purser.v1.ClassEvent.signer:type_name -> purser.v1.Certificate
+	9,  // 22: purser.v1.ClassEvent.certificates:type_name -> purser.v1.Certificate
+	14, // 23: purser.v1.ClassEvent.round:type_name -> purser.v1.Round
+	7,  // 24: purser.v1.ClassEvent.findings:type_name -> purser.v1.Finding
+	5,  // 25: purser.v1.ClassEvent.credential:type_name -> purser.v1.Credential
+	4,  // 26: purser.v1.ClassEvent.recheck:type_name -> purser.v1.Recheck
+	2,  // 27: purser.v1.ClassEvent.baseline:type_name -> purser.v1.BundleBaseline
+	3,  // 28: purser.v1.ClassEvent.drill:type_name -> purser.v1.Drill
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_class_proto_init() }

@@ -263,7 +263,9 @@ type Revocation struct {
 	// A replica may have accepted an old signer after the new leaves were released, so the new signer must go too.
 	LeavesExposed bool `protobuf:"varint,37,opt,name=leaves_exposed,json=leavesExposed,proto3" json:"leaves_exposed,omitempty"`
 	// The other classes that the same request revokes. Their revocations are named ID.CLASS.
-	WithClasses   []string `protobuf:"bytes,38,rep,name=with_classes,json=withClasses,proto3" json:"with_classes,omitempty"`
+	WithClasses []string `protobuf:"bytes,38,rep,name=with_classes,json=withClasses,proto3" json:"with_classes,omitempty"`
+	// The record that released the withheld leaves.
+	LeavesSeq     uint64 `protobuf:"varint,39,opt,name=leaves_seq,json=leavesSeq,proto3" json:"leaves_seq,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -562,6 +564,13 @@ func (x *Revocation) GetWithClasses() []string {
 		return x.WithClasses
 	}
 	return nil
+}
+
+func (x *Revocation) GetLeavesSeq() uint64 {
+	if x != nil {
+		return x.LeavesSeq
+	}
+	return 0
 }
 
 // Intervention is a person's change to a running revocation.
@@ -1594,7 +1603,7 @@ var File_purser_v1_revocation_proto protoreflect.FileDescriptor
 
 const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\n" +
-	"\x1apurser/v1/revocation.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xaa\f\n" +
+	"\x1apurser/v1/revocation.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xc9\f\n" +
 	"\n" +
 	"Revocation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -1644,7 +1653,9 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\aroutine\x18# \x01(\bR\aroutine\x12/\n" +
 	"\bsessions\x18$ \x01(\v2\x13.purser.v1.SessionsR\bsessions\x12%\n" +
 	"\x0eleaves_exposed\x18% \x01(\bR\rleavesExposed\x12!\n" +
-	"\fwith_classes\x18& \x03(\tR\vwithClasses\"~\n" +
+	"\fwith_classes\x18& \x03(\tR\vwithClasses\x12\x1d\n" +
+	"\n" +
+	"leaves_seq\x18' \x01(\x04R\tleavesSeq\"~\n" +
 	"\fIntervention\x12&\n" +
 	"\x05actor\x18\x01 \x01(\v2\x10.purser.v1.ActorR\x05actor\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12.\n" +

@@ -93,15 +93,17 @@ func (c *Cluster) Former(l *projection.Projection) (states []*pb.Class) {
 	return states
 }
 
-// peers returns the revocation that is at work, or next, in each of the classes.
-func peers(l *projection.Projection, classes []*pb.Class) (running []*pb.Revocation) {
+// peers returns the revocations that are at work or queued in the classes.
+func peers(l *projection.Projection, classes []*pb.Class) (open []*pb.Revocation) {
 	for _, c := range classes {
-		stream := l.Peek(revocation.Machine.Stream(class.Ahead(c)))
-		if r, ok := stream.Snapshot.(*pb.Revocation); ok && !stream.Final {
-			running = append(running, r)
+		for _, id := range append([]string{c.GetHolder()}, c.GetQueue()...) {
+			stream := l.Peek(revocation.Machine.Stream(id))
+			if r, ok := stream.Snapshot.(*pb.Revocation); ok && !stream.Final {
+				open = append(open, r)
+			}
 		}
 	}
-	return running
+	return open
 }
 
 // states returns the logged states of the cluster's classes.

@@ -3,6 +3,7 @@ package rpc
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -79,7 +80,8 @@ func (s clusterService) StartDrill(ctx context.Context, req *pb.StartDrillReques
 	adapter, patience := cluster.Classes[0], class.KubeletPatience
 	// A cluster that cannot be read has nothing to wait for.
 	if snapshot, err := clusters.Observe(ctx, s.Projection, cluster, adapter, trust.Needs{}); err != nil ||
-		len(snapshot.Agents) > 0 && !snapshot.Spec.Delegated {
+		!snapshot.Spec.Delegated && !slices.ContainsFunc(snapshot.APIServers.Replicas.GetReplicas(),
+			func(replica *pb.Replica) bool { return snapshot.AgentOf(replica) == nil }) {
 		patience = class.AgentPatience
 	}
 	err = s.Run(ctx, func(view *projection.View) (events, error) {
