@@ -30,7 +30,7 @@ func (s *simulation) intrude() {
 	case n == 2:
 		pick(s, s.cluster.Replicas()...).DropSentinels()
 	case !h.canWrite() || s.cluster.Bundle(total) == "":
-	case n == 3:
+	case n == 3 && s.revoked[h.ownCA.Cert.KeyID] == "": // a revoked CA's return is drift, which has its own step
 		s.addToBundle(pick(s, total, "ops-ca"), h.ownCA.Cert)
 	case n == 4:
 		data := s.cluster.ConfigMap(total)
