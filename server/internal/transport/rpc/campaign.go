@@ -125,6 +125,7 @@ func sameCampaign(c *pb.Campaign, request *pb.CampaignRequest) error {
 		return nil
 	}
 	// The request may differ only in asking for an emergency.
+	asked.Routine = asked.GetRoutine() || asked.GetEmergency() && c.GetRequest().GetRoutine()
 	if asked.Emergency = false; proto.Equal(c.GetRequest(), asked) && !campaign.Ended(c) {
 		return apierr.IDReused.Errorf("campaign %q exists, and was not asked for as an emergency: "+
 			"to make it one, run purser campaign force %[1]s --reason TEXT", c.GetId())
