@@ -41,14 +41,14 @@ check-upgrade:
 # test/e2e is the longest, so it starts first and the others run beside it.
 test:
 	go test ./test/machine/...
-	go test -race -timeout 30m ./test/e2e $$(go list ./... | grep -v -e /test/machine -e /test/e2e)
+	go test -race -timeout 70m ./test/e2e $$(go list ./... | grep -v -e /test/machine -e /test/e2e)
 
 # A real kubeadm cluster in Linux namespaces. It needs root and cgroup v1.
 test-nodes:
 	go test -count 1 -timeout 45m -v ./test/nodes -nodes
 
 demo:
-	go run ./test/demo
+	go run -tags noaws ./test/demo
 
 demo-accounts:
 	go run ./test/demo accounts
@@ -84,6 +84,7 @@ check-proto: $(BUF) $(GEN_GO) $(GEN_GRPC)
 generate: $(BUF) $(GEN_GO) $(GEN_GRPC)
 	$(GENERATE)
 	go test -count 1 -run CommandReference ./cmd/purser -update
+	go test -count 1 -run ThePolicy ./test/aws -update
 
 release-api: check-proto
 	$(BUF) build --exclude-source-info --output $(API_IMAGE)

@@ -110,6 +110,9 @@ func checkState(t *testing.T, name string, want map[string]any, streams map[stri
 	var got map[string]any
 	must(0, json.Unmarshal(must(protojson.Marshal(streams[name].Snapshot))(t), &got))(t)
 	maps.DeleteFunc(got, func(field string, _ any) bool { return want[field] == nil })
+	if tenancy, ok := got["tenancy"].(map[string]any); ok {
+		delete(tenancy, "bindTime") // the same, one level down: it is the time of the old bind record
+	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("%s (-then +now):\n%s", name, diff)
 	}

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/purser/purser/adapters/aws"
 	"github.com/purser/purser/adapters/kube"
 	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/server/internal/config"
@@ -22,7 +21,10 @@ func (s *service) connectAWS(ctx context.Context, section *config.AWS) (env acco
 		return env, nil
 	}
 	env.World = &provisioning.World{Settings: &section.Settings}
-	if env.World.AWS, err = aws.Connect(ctx); err != nil {
+	if env.World.AWS, err = connectSDK(ctx); err != nil {
+		return env, err
+	}
+	if err := section.ResolveKeep(env.World.AWS.Kinds()); err != nil {
 		return env, err
 	}
 	switch kubeconfig, err := s.openKubeconfig(section.Kubeconfig); {
@@ -30,7 +32,10 @@ func (s *service) connectAWS(ctx context.Context, section *config.AWS) (env acco
 		env.World.Secrets = func(namespace string) provisioning.Secrets {
 			return kubeconfig.Client().Namespace(namespace).WithRights(kube.ClaimRights)
 		}
-	case section.Kubeconfig.Path != "":
+		if section.WatchClaims {
+			s.claimObjects = kubeconfig
+		}
+	case section.Kubeconfig.Path != "" || section.WatchClaims:
 		return env, err
 	default: // pools and STS claims need none
 		env.NoSecrets = errNoSecrets.Error()

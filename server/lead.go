@@ -6,17 +6,26 @@ import (
 
 	"github.com/purser/purser/server/internal/controller"
 	"github.com/purser/purser/server/internal/controller/leader"
+	"github.com/purser/purser/server/internal/transport/claimobjects"
+	"github.com/purser/purser/server/internal/transport/rpc"
 	"github.com/purser/purser/store/postgres"
 )
 
 // runEngine runs until ctx ends. With a shared database, the engine runs only while this replica is the leader.
-func (s *service) runEngine(ctx context.Context, n *controller.Controller, shared *postgres.Database) {
+func (s *service) runEngine(ctx context.Context, n *controller.Controller, api *rpc.API, shared *postgres.Database) {
+	var claims *claimobjects.Controller
+	if s.claimObjects != nil {
+		claims = claimobjects.New(s.claimObjects.Client, api, s.Log)
+	}
 	work := func(ctx context.Context) {
 		defer n.Follow()
 		var watching sync.WaitGroup
 		defer watching.Wait()
 		engine := n.Lead()
 		watching.Go(func() { s.watches.Lead(ctx) })
+		if claims != nil {
+			watching.Go(func() { claims.Run(ctx) })
+		}
 		engine.Run(ctx)
 	}
 	if shared == nil {

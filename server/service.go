@@ -41,6 +41,8 @@ type service struct {
 	accounts  accounts.Env
 	admission admissionPlan
 	remote    *interceptor.Remote
+	// claimObjects is nil unless the config has watchClaims.
+	claimObjects *kube.Kubeconfig
 	// kubeconfigs are those of the aws and grpc sections.
 	kubeconfigs []*kube.Kubeconfig
 
@@ -131,7 +133,7 @@ func (s *service) serve(ctx context.Context, dir *recovery.Dir, log *recovery.Lo
 	}
 	s.metrics.WatchKubeconfigs(func() []*kube.Kubeconfig { return append(s.watches.Kubeconfigs(), s.kubeconfigs...) })
 	s.watches.AwaitDiscovery(discoveryGrace)
-	start(func() { s.runEngine(ctx, n, log.Shared) })
+	start(func() { s.runEngine(ctx, n, api, log.Shared) })
 	start(func() { log.KeepCheckpoint(ctx, s.Log) })
 	start(func() { s.policy.Run(ctx) })
 	start(func() { s.reloadOnSignal(ctx) })

@@ -26,7 +26,7 @@ import (
 	"github.com/purser/purser/fsm/account"
 )
 
-// globalRegion serves Support and the global quotas.
+// globalRegion serves Support and the global services. Unlike Purser's own region, it is enabled in every account.
 const globalRegion = "us-east-1"
 
 // organization is AWS, with the credentials that the SDK finds.
@@ -41,8 +41,11 @@ type organization struct {
 // Connect reads the SDK's usual settings. It makes no call.
 func Connect(ctx context.Context) (provisioning.Organization, error) {
 	// The backoff is short, since the engine retries too, and reports meanwhile what it waits for.
+	env, _ := config.NewEnvConfig() // the load below reports its error
 	retryer := config.WithRetryer(func() sdk.Retryer {
-		return retry.NewStandard(func(o *retry.StandardOptions) { o.MaxBackoff, o.RateLimiter = time.Second, ratelimit.None })
+		return retry.NewStandard(func(o *retry.StandardOptions) {
+			o.MaxBackoff, o.RateLimiter, o.MaxAttempts = time.Second, ratelimit.None, cmp.Or(env.RetryMaxAttempts, o.MaxAttempts)
+		})
 	})
 	cfg, err := config.LoadDefaultConfig(ctx, config.WithAppID("purser"), config.WithLogger(logging.Nop{}), retryer)
 	if err != nil {
@@ -105,6 +108,8 @@ type member struct {
 	id     string
 	config sdk.Config
 	iam    *iam.Client
+	// management has Purser's own credentials.
+	management sdk.Config
 }
 
 func (o *organization) Enter(access provisioning.Access) provisioning.Member {
@@ -118,7 +123,10 @@ func (o *organization) Enter(access provisioning.Access) provisioning.Member {
 		provider = sdk.NewCredentialsCache(role, func(c *sdk.CredentialsCacheOptions) { c.ExpiryWindow = time.Minute })
 	}
 	cfg := o.configFor(access.AccountID, provider)
-	return &member{id: access.AccountID, config: cfg, iam: iam.NewFromConfig(cfg)}
+	cfg.Region = globalRegion
+	return &member{
+		id: access.AccountID, config: cfg, iam: iam.NewFromConfig(cfg), management: o.configFor("", o.config.Credentials),
+	}
 }
 
 func (m *member) in(region string) sdk.Config {

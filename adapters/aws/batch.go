@@ -3,6 +3,9 @@ package aws
 import (
 	"cmp"
 	"context"
+	"time"
+
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/purser/purser/fsm/account"
 )
@@ -58,3 +61,27 @@ func remove[In, Out, Option any](b *batch, call func(context.Context, In, ...Opt
 
 // errOf drops a call's output.
 func errOf[Out any](_ Out, err error) error { return err }
+
+// despite makes an attempt and, if AWS refuses it, lifts what protects the resource and tries again.
+// The tenant set that protection, and it ends with the claim.
+func despite(b *batch, attempt func(), lift func(*batch)) {
+	if b.err != nil {
+		return
+	}
+	attempt()
+	if class := account.AsError(ignoreGone(b.err)).Class; class == account.Refused || class == account.Denied {
+		lift(&batch{ctx: b.ctx}) // if that fails, the attempt's own error says more
+		b.err = nil
+		attempt()
+	}
+}
+
+// pageSize is within each EC2 listing's bounds. Without a size, EC2 tries to send everything at once.
+var pageSize = new(int32(100))
+
+func parseTime(layout string, text *string) *time.Time {
+	if t, err := time.Parse(layout, sdk.ToString(text)); err == nil {
+		return &t
+	}
+	return nil
+}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"net/http"
 	"regexp"
 	"slices"
@@ -52,7 +53,7 @@ func (c call) handle(ctx context.Context, in middleware.InitializeInput, next mi
 }
 
 func (c call) run(ctx context.Context, service, operation string, do func(context.Context) error) error {
-	if err := c.limits.wait(ctx, c.accountID, service, operation); err != nil {
+	if err := c.limits.wait(ctx, c.accountID+" "+awsmiddleware.GetRegion(ctx), service, operation); err != nil {
 		return &account.Error{Class: account.Throttled, Message: "Purser delays the call, to keep to AWS's rate limit"}
 	}
 	timeout := callTimeout
@@ -80,7 +81,7 @@ type limit struct {
 	burst int
 }
 
-// limits apply per operation and account, at or below AWS's. An operation with no entry uses its service's.
+// limits apply per operation, account and region, at or below AWS's. An operation with no entry uses its service's.
 var limits = map[string]limit{
 	"Organizations":                     {2, 4},
 	"Organizations CreateAccount":       {0.1, 3},
@@ -133,16 +134,28 @@ var (
 	}
 	denied = []string{
 		"AccessDenied", "AccessDeniedException", "UnauthorizedOperation", "AllAccessDisabled",
-		"OptInRequired", "PendingVerification", "NotSignedUp", // from a new account, until AWS has set it up
+		"OptInRequired", "NotSignedUp", // from a new account, until AWS has set it up
 	}
 	busy = []string{
 		"ConcurrentModification", "ConcurrentModificationException", "EntityTemporarilyUnmodifiable", "OperationAborted",
+		"CaseCreationLimitExceeded", "PriorRequestNotComplete",
 	}
+	// inUse matches the codes of refusals that end once another deletion or change has finished.
+	inUse = regexp.MustCompile(`InUse|InProgress|Conflict|DependencyViolation|^(Invalid|Incorrect).*State`)
+	// notOffered has the codes of a call that an endpoint does not have.
+	notOffered = []string{codeUnknownCall, "InvalidAction", "UnsupportedOperation", "NotImplemented"}
 
 	// opaque matches what is long enough to be a key or a token, and what differs with each call.
 	opaque = regexp.MustCompile(
 		`Encoded authorization failure message:.*|[A-Za-z0-9+/_=]{40,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 )
+
+// codeUnknownCall marks an endpoint that does not exist, or that answers a call outside its service's protocol.
+const codeUnknownCall = "UnknownCall"
+
+func unknownCall(status int) bool {
+	return slices.Contains([]int{http.StatusNotFound, http.StatusInternalServerError, http.StatusNotImplemented}, status)
+}
 
 func classify(err error) error {
 	if err == nil {
@@ -156,8 +169,14 @@ func classify(err error) error {
 		status = response.HTTPStatusCode()
 	}
 	api, answered := errors.AsType[smithy.APIError](err)
+	dns, isDNS := errors.AsType[*net.DNSError](err)
 	switch {
+	case unknownCall(status) && (!answered || api.ErrorCode() == "UnknownError"):
+		message := fmt.Sprintf("AWS's answer, with status %d, cannot be read", status)
+		return &account.Error{Class: account.Unavailable, Code: codeUnknownCall, Message: message}
 	case answered:
+	case isDNS && dns.IsNotFound:
+		return &account.Error{Class: account.Unavailable, Code: codeUnknownCall, Message: "AWS has no such endpoint"}
 	case errors.As(err, new(smithy.InvalidParamsError)):
 		return &account.Error{Class: account.Refused, Message: tidy(err.Error())}
 	case status != 0:
@@ -179,8 +198,12 @@ func classify(err error) error {
 	case status >= http.StatusInternalServerError, status == http.StatusRequestTimeout,
 		e.Code == "ServiceException", e.Code == "RequestTimeout":
 		e.Class = account.Unavailable
+	case e.Code == "PendingVerification":
+		e.Class = account.Verifying
 	case slices.Contains(denied, e.Code) || status == http.StatusForbidden:
 		e.Class = account.Denied
+	default:
+		e.Busy = inUse.MatchString(e.Code)
 	}
 	e.Message = strings.TrimSuffix(tidy(e.Code)+": "+e.Message, ": ")
 	return e
@@ -212,9 +235,11 @@ func ignore(err error, codes ...string) error {
 	return err
 }
 
+var gone = regexp.MustCompile(`^NoSuch|NotFound|NonExistent|DoesNotExist|^InvalidAMIID.Unavailable$`)
+
 func ignoreGone(err error) error {
-	if code := account.AsError(err).Code; strings.HasPrefix(code, "NoSuch") || strings.HasSuffix(code, ".NotFound") {
+	if gone.MatchString(account.AsError(err).Code) {
 		return nil
 	}
-	return ignore(err, "InvalidAMIID.Unavailable")
+	return err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm/account"
-	pb "github.com/purser/purser/proto/purser/v1"
 )
 
 const testInstanceTagKey = "purser/test-instance"
@@ -23,18 +21,26 @@ func filter(name string, values ...string) []types.Filter {
 	return []types.Filter{{Name: &name, Values: values}}
 }
 
+// Regions asks a second region if the first is down, since every listing begins with this call.
 func (m *member) Regions(ctx context.Context) (regions []string, err error) {
-	b := &batch{ctx: ctx}
-	for _, region := range send(b, m.ec2(m.config.Region).DescribeRegions, nil).Regions {
+	out, err := m.ec2(globalRegion).DescribeRegions(ctx, nil)
+	if account.AsError(err).Class == account.Unavailable {
+		out, err = m.ec2("us-west-2").DescribeRegions(ctx, nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, region := range out.Regions {
 		if sdk.ToString(region.OptInStatus) != "not-opted-in" {
 			regions = append(regions, sdk.ToString(region.RegionName))
 		}
 	}
-	return regions, b.err
+	return regions, nil
 }
 
 func instances(b *batch, client *ec2.Client, only []types.Filter) (found []types.Instance) {
-	for _, page := range list(b, ec2.NewDescribeInstancesPaginator(client, &ec2.DescribeInstancesInput{Filters: only})) {
+	input := &ec2.DescribeInstancesInput{Filters: only, MaxResults: pageSize, IncludeManagedResources: new(true)}
+	for _, page := range list(b, ec2.NewDescribeInstancesPaginator(client, input)) {
 		for _, reservation := range page.Reservations {
 			found = append(found, reservation.Instances...)
 		}
@@ -43,6 +49,7 @@ func instances(b *batch, client *ec2.Client, only []types.Filter) (found []types
 }
 
 func images(b *batch, client *ec2.Client, input *ec2.DescribeImagesInput) (found []types.Image) {
+	input.MaxResults = new(int32(1000))
 	for _, page := range list(b, ec2.NewDescribeImagesPaginator(client, input)) {
 		found = append(found, page.Images...)
 	}
@@ -72,16 +79,24 @@ func (m *member) RunInstance(ctx context.Context, region, marker, token string) 
 	newest := slices.MaxFunc(offered, func(a, b types.Image) int {
 		return cmp.Or(compare(a.CreationDate, b.CreationDate), compare(a.ImageId, b.ImageId))
 	})
+	size := new(int32(8))
+	if devices := newest.BlockDeviceMappings; len(devices) > 0 && devices[0].Ebs != nil {
+		size = cmp.Or(devices[0].Ebs.VolumeSize, size)
+	}
 	tags := []types.Tag{{Key: new(testInstanceTagKey), Value: &marker}}
 	input := &ec2.RunInstancesInput{
 		ImageId: newest.ImageId, InstanceType: types.InstanceTypeT3Nano, MinCount: new(int32(1)), MaxCount: new(int32(1)),
 		ClientToken: &token, TagSpecifications: []types.TagSpecification{{ResourceType: "instance", Tags: tags}},
+		// An organisation may allow no volume without encryption.
+		BlockDeviceMappings: []types.BlockDeviceMapping{{
+			DeviceName: cmp.Or(newest.RootDeviceName, new("/dev/xvda")),
+			Ebs:        &types.EbsBlockDevice{Encrypted: new(true), DeleteOnTermination: new(true), VolumeSize: size},
+		}},
 	}
 	out := send(b, client.RunInstances, input)
 	if account.HasCode(b.err, "VPCIdNotSpecified") { // a customer may have deleted the default VPC
-		if subnets := send(&batch{ctx: ctx}, client.DescribeSubnets, nil).Subnets; len(subnets) > 0 {
-			first := slices.MinFunc(subnets, func(a, b types.Subnet) int { return compare(a.SubnetId, b.SubnetId) })
-			input.SubnetId, b.err = first.SubnetId, nil
+		if subnet := subnetForTest(&batch{ctx: ctx}, client); subnet != nil {
+			input.SubnetId, b.err = subnet, nil
 			out = send(b, client.RunInstances, input)
 		}
 	}
@@ -91,74 +106,31 @@ func (m *member) RunInstance(ctx context.Context, region, marker, token string) 
 	return sdk.ToString(out.Instances[0].InstanceId), nil
 }
 
-func (m *member) regionalResources(b *batch, region string) (found account.Resources) {
-	client := m.ec2(region)
-	add := func(kind string, id *string) {
-		found = append(found, &pb.AwsResource{Kind: kind, Region: region, Id: sdk.ToString(id)})
+// subnetForTest returns a subnet in a zone that has the test instance's type, or nil.
+func subnetForTest(b *batch, client *ec2.Client) (first *string) {
+	var zones []string
+	offerings := &ec2.DescribeInstanceTypeOfferingsInput{
+		LocationType: types.LocationTypeAvailabilityZone, Filters: filter("instance-type", string(types.InstanceTypeT3Nano)),
+		MaxResults: pageSize,
 	}
-	notTerminated := filter("instance-state-name", "pending", "running", "shutting-down", "stopping", "stopped")
-	for _, instance := range instances(b, client, notTerminated) {
-		add(account.KindInstance, instance.InstanceId)
+	for _, page := range list(b, ec2.NewDescribeInstanceTypeOfferingsPaginator(client, offerings)) {
+		for _, offering := range page.InstanceTypeOfferings {
+			zones = append(zones, sdk.ToString(offering.Location))
+		}
 	}
-	for _, page := range list(b, ec2.NewDescribeVolumesPaginator(client, nil)) {
-		for _, volume := range page.Volumes {
-			if volume.State != types.VolumeStateDeleted {
-				add(account.KindVolume, volume.VolumeId)
+	// a customer's role may lack that permission; use1-az3 is known to lack the type
+	if b.forgive("UnauthorizedOperation") {
+		zones = nil
+	}
+	for _, page := range list(b,
+		ec2.NewDescribeSubnetsPaginator(client, &ec2.DescribeSubnetsInput{MaxResults: pageSize})) {
+		for _, subnet := range page.Subnets {
+			offered := slices.Contains(zones, sdk.ToString(subnet.AvailabilityZone)) ||
+				zones == nil && sdk.ToString(subnet.AvailabilityZoneId) != "use1-az3"
+			if offered && (first == nil || compare(subnet.SubnetId, first) < 0) {
+				first = subnet.SubnetId
 			}
 		}
 	}
-	for _, image := range images(b, client, &ec2.DescribeImagesInput{Owners: []string{m.id}, IncludeDisabled: new(true)}) {
-		add(account.KindImage, image.ImageId)
-	}
-	owned := &ec2.DescribeSnapshotsInput{Filters: filter("owner-id", m.id)}
-	for _, page := range list(b, ec2.NewDescribeSnapshotsPaginator(client, owned)) {
-		for _, snapshot := range page.Snapshots {
-			add(account.KindSnapshot, snapshot.SnapshotId)
-		}
-	}
-	for _, page := range list(b, ec2.NewDescribeVpcEndpointServiceConfigurationsPaginator(client, nil)) {
-		for _, service := range page.ServiceConfigurations {
-			if service.ServiceState != types.ServiceStateDeleted {
-				add(account.KindEndpointService, service.ServiceId)
-			}
-		}
-	}
-	return found
-}
-
-// terminate lifts termination protection if it must: the tenant set the protection, which ends with the claim.
-func terminate(b *batch, client *ec2.Client, id string) {
-	input := &ec2.TerminateInstancesInput{InstanceIds: []string{id}}
-	send(b, client.TerminateInstances, input)
-	if b.forgive("OperationNotPermitted") {
-		modify, off := client.ModifyInstanceAttribute, &types.AttributeBooleanValue{Value: new(false)}
-		send(b, modify, &ec2.ModifyInstanceAttributeInput{InstanceId: &id, DisableApiTermination: off})
-		send(b, modify, &ec2.ModifyInstanceAttributeInput{InstanceId: &id, DisableApiStop: off})
-		send(b, client.TerminateInstances, input)
-	}
-}
-
-// removeEndpointService rejects the service's connections if they block its deletion.
-func removeEndpointService(b *batch, client *ec2.Client, id string) {
-	try := func() {
-		input := &ec2.DeleteVpcEndpointServiceConfigurationsInput{ServiceIds: []string{id}}
-		failed := send(b, client.DeleteVpcEndpointServiceConfigurations, input).Unsuccessful
-		if len(failed) > 0 && failed[0].Error != nil {
-			code, message := sdk.ToString(failed[0].Error.Code), sdk.ToString(failed[0].Error.Message)
-			b.err = &account.Error{Class: account.Refused, Code: code, Message: tidy(code + ": " + message)}
-		}
-	}
-	if try(); !b.forgive("ExistingVpcEndpointConnections") {
-		return
-	}
-	ofService := &ec2.DescribeVpcEndpointConnectionsInput{Filters: filter("service-id", id)}
-	for _, page := range list(b, ec2.NewDescribeVpcEndpointConnectionsPaginator(client, ofService)) {
-		for _, c := range page.VpcEndpointConnections {
-			if !strings.EqualFold(string(c.VpcEndpointState), string(types.StateRejected)) {
-				remove(b, client.RejectVpcEndpointConnections,
-					&ec2.RejectVpcEndpointConnectionsInput{ServiceId: &id, VpcEndpointIds: []string{sdk.ToString(c.VpcEndpointId)}})
-			}
-		}
-	}
-	try()
+	return first
 }

@@ -3,9 +3,8 @@ package aws
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"strings"
+	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
@@ -13,13 +12,13 @@ import (
 
 	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm/account"
-	pb "github.com/purser/purser/proto/purser/v1"
 )
 
 const (
-	administrator = "arn:aws:iam::aws:policy/AdministratorAccess"
-	exists        = "EntityAlreadyExists"
-	noSuchEntity  = "NoSuchEntity"
+	administrator  = "arn:aws:iam::aws:policy/AdministratorAccess"
+	cloudFormation = "cloudformation.amazonaws.com"
+	exists         = "EntityAlreadyExists"
+	noSuchEntity   = "NoSuchEntity"
 )
 
 func (m *member) EnsureUser(ctx context.Context, name string) error {
@@ -46,18 +45,24 @@ func (m *member) accessKeys(b *batch, user *string) (keys []types.AccessKeyMetad
 	return keys
 }
 
-func (m *member) Login(ctx context.Context, user string) (login account.Login, err error) {
+func (m *member) Login(ctx context.Context, user string) (account.Login, error) {
 	b := &batch{ctx: ctx}
-	keys := m.accessKeys(b, &user)
+	login := m.login(b, &user)
+	return login, b.err
+}
+
+func (m *member) login(b *batch, user *string) (login account.Login) {
+	keys := m.accessKeys(b, user)
 	slices.SortStableFunc(keys, func(a, b types.AccessKeyMetadata) int {
 		return sdk.ToTime(a.CreateDate).Compare(sdk.ToTime(b.CreateDate))
 	})
 	for _, key := range keys {
 		login.KeyIDs = append(login.KeyIDs, sdk.ToString(key.AccessKeyId))
 	}
-	send(b, m.iam.GetLoginProfile, &iam.GetLoginProfileInput{UserName: &user})
+	send(b, m.iam.GetLoginProfile, &iam.GetLoginProfileInput{UserName: user})
 	login.Password = b.err == nil
-	return login, ignore(b.err, noSuchEntity)
+	b.forgive(noSuchEntity)
+	return login
 }
 
 func (m *member) CreateKey(ctx context.Context, user string) (provisioning.Key, error) {
@@ -83,38 +88,33 @@ func (m *member) SetTrustPolicy(ctx context.Context, role, policy string) error 
 	return errOf(m.iam.UpdateAssumeRolePolicy(ctx, input))
 }
 
-func (m *member) Identities(ctx context.Context, accessRole string) (found account.Identities, err error) {
-	add := func(kind string, id, name *string, digest string) {
-		r := &pb.AwsResource{Kind: kind, Id: sdk.ToString(id), Name: sdk.ToString(name), Digest: digest}
-		found.All = append(found.All, r)
+func (m *member) TrustPolicy(ctx context.Context, role string) (string, error) {
+	out, err := m.iam.GetRole(ctx, &iam.GetRoleInput{RoleName: &role})
+	if err != nil || out.Role == nil {
+		return "", ignore(err, noSuchEntity)
 	}
-	b := &batch{ctx: ctx}
-	for _, page := range list(b, iam.NewListUsersPaginator(m.iam, nil)) {
-		for _, u := range page.Users {
-			login, err := m.Login(ctx, sdk.ToString(u.UserName))
-			if err != nil {
-				return found, err
-			}
-			add(account.KindUser, u.UserId, u.UserName, account.Digest(append(login.KeyIDs, fmt.Sprint(login.Password))...))
-		}
+	return canonicalPolicy(sdk.ToString(out.Role.AssumeRolePolicyDocument)), nil
+}
+
+func (m *member) DisableRole(ctx context.Context, role string) error {
+	policy, err := m.TrustPolicy(ctx, role)
+	if policy == "" {
+		return err
 	}
-	for _, page := range list(b, iam.NewListRolesPaginator(m.iam, nil)) {
-		for _, role := range page.Roles {
-			path, trust := sdk.ToString(role.Path), canonicalPolicy(sdk.ToString(role.AssumeRolePolicyDocument))
-			if strings.HasPrefix(path, "/aws-service-role/") || strings.HasPrefix(path, "/aws-reserved/") {
-				continue // only AWS can create or change a role under these paths
-			}
-			add(account.KindRole, role.RoleId, role.RoleName, account.Digest(trust))
-			if sdk.ToString(role.RoleName) == accessRole {
-				found.TrustPolicy = trust
-			}
-		}
+	effect := "Deny"
+	if _, services := trusted(policy); slices.Contains(services, cloudFormation) {
+		effect = "Allow"
 	}
-	for _, provider := range send(b, m.iam.ListOpenIDConnectProviders, nil).OpenIDConnectProviderList {
-		add(account.KindOIDCProvider, provider.Arn, nil, "")
-	}
-	for _, provider := range send(b, m.iam.ListSAMLProviders, nil).SAMLProviderList {
-		add(account.KindSAMLProvider, provider.Arn, nil, "")
-	}
-	return found, b.err
+	return ignoreGone(m.SetTrustPolicy(ctx, role, `{"Version":"2012-10-17","Statement":[{"Effect":"`+effect+
+		`","Action":"sts:AssumeRole","Principal":{"Service":"`+cloudFormation+`"}}]}`))
+}
+
+// olderSessions is the name of the inline policy that DenySessions writes.
+const olderSessions = "purser-deny-older-sessions"
+
+func (m *member) DenySessions(ctx context.Context, role string, before time.Time) error {
+	policy := `{"Version":"2012-10-17","Statement":[{"Effect":"Deny","Action":"*","Resource":"*",` +
+		`"Condition":{"DateLessThan":{"aws:TokenIssueTime":"` + before.UTC().Format(time.RFC3339) + `"}}}]}`
+	input := &iam.PutRolePolicyInput{RoleName: &role, PolicyName: new(olderSessions), PolicyDocument: &policy}
+	return ignoreGone(errOf(m.iam.PutRolePolicy(ctx, input)))
 }

@@ -3,9 +3,13 @@ package aws
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/purser/purser/fsm/account"
 )
 
 // canonicalPolicy returns one text for all the forms in which IAM may return a policy:
@@ -42,4 +46,51 @@ func canonical(value json.RawMessage) json.RawMessage {
 		return value
 	}
 	return out
+}
+
+// oneOrMany reads a value that a policy may give alone or in a list.
+type oneOrMany[T any] []T
+
+func (o *oneOrMany[T]) UnmarshalJSON(data []byte) error {
+	if bytes.HasPrefix(data, []byte("[")) {
+		return json.Unmarshal(data, (*[]T)(o))
+	}
+	*o = make([]T, 1)
+	return json.Unmarshal(data, &(*o)[0])
+}
+
+var principalAccount = regexp.MustCompile(`^(?:arn:aws:(?:iam|sts)::)?([0-9]{12})(?::|$)`)
+
+// trusted returns the accounts and the services that a trust policy allows, whatever its conditions.
+// What cannot be read or tied to an account counts as account.Anyone.
+func trusted(policy string) (accounts, services []string) {
+	var document struct {
+		Statement oneOrMany[struct {
+			Effect    string
+			Principal json.RawMessage
+		}]
+	}
+	if json.Unmarshal([]byte(policy), &document) != nil {
+		return []string{account.Anyone}, nil
+	}
+	for _, statement := range document.Statement {
+		var principals map[string]oneOrMany[string]
+		if statement.Effect != "Allow" {
+			continue
+		} else if json.Unmarshal(statement.Principal, &principals) != nil {
+			accounts = append(accounts, account.Anyone)
+		}
+		services = append(services, principals["Service"]...)
+		delete(principals, "Service")
+		for _, kind := range slices.Sorted(maps.Keys(principals)) {
+			for _, principal := range principals[kind] {
+				id := account.Anyone
+				if match := principalAccount.FindStringSubmatch(principal); match != nil {
+					id = match[1]
+				}
+				accounts = append(accounts, id)
+			}
+		}
+	}
+	return accounts, services
 }

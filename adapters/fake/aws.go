@@ -31,6 +31,8 @@ type AWS struct {
 	Refuse func(Call) error
 	// Excesses lists each call that went past one of AWS's limits.
 	Excesses []string
+	// Premature lists each removal that came too early. Only another failure should cause one.
+	Premature []string
 
 	env       Env
 	accounts  []*AWSAccount
@@ -45,7 +47,7 @@ type AWS struct {
 // Delays are how long AWS takes.
 type Delays struct {
 	// Listing is how long a new item is missing from lists, and Unusable how long a new account denies its role.
-	Creation, Listing, Unusable, Region, Quota, Case, Termination, Closing time.Duration
+	Creation, Listing, Unusable, Region, Quota, Case, Termination, Closing, VolumeDeletion time.Duration
 }
 
 type creation struct {

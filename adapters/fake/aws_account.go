@@ -37,6 +37,13 @@ type Thing struct {
 	Keys              []provisioning.Key
 	Password          bool
 	Trust, ExternalID string
+	// DeniedBefore is when a role's oldest working session may have begun.
+	DeniedBefore time.Time
+	// Created is zero where AWS would give no date.
+	Created time.Time
+	// Members are a stack's, or an Auto Scaling group's. Deployed says that a StackSet has made the stack.
+	Members  []*Thing
+	Deployed bool
 
 	marker, token string
 	made, removed time.Time
@@ -50,9 +57,9 @@ type quotaRequest struct {
 
 func trusting(accountID string) string { return "trusts " + accountID }
 
-// Add adds a thing. Only a user and a role have a name.
+// Add adds a thing. A user and a role need a name. A kind that the fake does not sweep shows as a tagged resource.
 func (a *AWSAccount) Add(kind, region, name string) *Thing {
-	t := &Thing{Kind: kind, Region: region, ID: a.aws.newID(kind + "-"), Name: name}
+	t := &Thing{Kind: kind, Region: region, ID: a.aws.newID(kind + "-"), Name: name, Created: a.aws.env.Now()}
 	a.things = append(a.things, t)
 	return t
 }
@@ -91,6 +98,9 @@ func (a *AWSAccount) Accepts(key provisioning.Key) bool {
 func (a *AWSAccount) Delete(t *Thing) {
 	a.things = slices.DeleteFunc(a.things, func(other *Thing) bool { return other == t })
 }
+
+// DisableRegion opts out of a region, which hides what is in it.
+func (a *AWSAccount) DisableRegion(region string) { delete(a.regions, region) }
 
 // Close starts to close the account.
 func (a *AWSAccount) Close() { a.closed = a.aws.env.Now() }

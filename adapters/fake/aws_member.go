@@ -5,9 +5,12 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm/account"
@@ -19,7 +22,23 @@ var (
 	optInRegions   = []string{
 		"af-south-1", "ap-east-1", "ap-south-2", "ca-west-1", "eu-south-1", "eu-south-2", "il-central-1", "me-south-1",
 	}
-	identityKinds = []string{account.KindUser, account.KindRole, account.KindOIDCProvider, account.KindSAMLProvider}
+	// kinds has one of each sort that the machine treats differently.
+	kinds = []account.Kind{
+		{Name: account.KindUser, Service: "iam", Global: true, Stage: account.StageAccess},
+		{Name: account.KindOIDCProvider, Service: "iam", Global: true, Stage: account.StageAccess},
+		{Name: account.KindSAMLProvider, Service: "iam", Global: true, Stage: account.StageAccess},
+		{Name: account.KindStack, Service: "cloudformation", Stage: account.StageMakers},
+		{Name: account.KindScalingGroup, Service: "autoscaling", Stage: account.StageMakers, Respawns: true},
+		{Name: account.KindInstance, Service: "ec2", After: []string{account.KindScalingGroup}},
+		{Name: account.KindVolume, Service: "ec2", After: []string{account.KindInstance}},
+		{Name: account.KindImage, Service: "ec2"},
+		{Name: account.KindSnapshot, Service: "ec2", After: []string{account.KindImage}},
+		{Name: account.KindEndpointService, Service: "ec2"},
+		{Name: account.KindBucket, Service: "s3", Global: true},
+		{Name: account.KindHostedZone, Service: "route53", Global: true},
+		{Name: account.KindRole, Service: "iam", Global: true, Stage: account.StageLast},
+		{Name: account.KindOther, Service: "tag"},
+	}
 	// holders maps a kind of resource to the kind that blocks its removal.
 	holders = map[string]string{account.KindVolume: account.KindInstance, account.KindSnapshot: account.KindImage}
 )
@@ -188,23 +207,67 @@ func (m *member) DeletePassword(_ context.Context, name string) error {
 	return m.changeUser("DeleteLoginProfile", name, func(user *Thing) { user.Password = false })
 }
 
-func (t *Thing) resource() *pb.AwsResource {
-	return &pb.AwsResource{Kind: t.Kind, Region: t.Region, Id: t.ID, Name: t.Name}
+func kindOf(name string) account.Kind {
+	if i := slices.IndexFunc(kinds, func(k account.Kind) bool { return k.Name == name }); i >= 0 {
+		return kinds[i]
+	}
+	return kindOf(account.KindOther)
 }
 
-func (m *member) Identities(_ context.Context, accessRole string) (account.Identities, error) {
-	return within(m, "list identities", false, func(a *AWSAccount) (found account.Identities, err error) {
+func (organization) Kinds() []account.Kind { return slices.Clone(kinds) }
+
+var accountID = regexp.MustCompile(`[0-9]{12}`)
+
+func (t *Thing) item() *account.Item {
+	item := &account.Item{
+		AwsResource: &pb.AwsResource{Kind: kindOf(t.Kind).Name, Region: t.Region, Id: t.ID, Name: t.Name},
+		Removing:    !t.removed.IsZero(), Deployed: t.Deployed, Trusts: accountID.FindAllString(t.Trust, -1),
+	}
+	if !t.Created.IsZero() {
+		item.CreateTime = timestamppb.New(t.Created)
+	}
+	if kindOf(t.Kind).Service == "iam" {
+		item.Digest = account.Digest(t.Trust, fmt.Sprint(t.login()))
+	}
+	for _, member := range t.Members {
+		item.Members = append(item.Members, account.Reference{Service: kindOf(member.Kind).Service, ID: member.ID})
+	}
+	return item
+}
+
+func (m *member) List(_ context.Context, region, kind string) ([]*account.Item, error) {
+	call := strings.TrimSuffix("list "+kind+" in "+region, " in ")
+	return within(m, call, false, func(a *AWSAccount) (found []*account.Item, err error) {
 		for _, t := range a.Things() {
-			if r := t.resource(); slices.Contains(identityKinds, t.Kind) {
-				r.Digest = account.Digest(t.Trust, fmt.Sprint(t.login()))
-				found.All = append(found.All, r)
-			}
-			if t.Kind == account.KindRole && t.Name == accessRole {
-				found.TrustPolicy = t.Trust
+			if of := kindOf(t.Kind); of.Name == kind && (t.Region == region || of.Global) {
+				found = append(found, t.item())
 			}
 		}
 		return found, nil
 	})
+}
+
+func (m *member) TrustPolicy(_ context.Context, name string) (string, error) {
+	return within(m, "GetRole", false, func(a *AWSAccount) (string, error) {
+		return cmp.Or(a.Find(account.KindRole, name), &Thing{}).Trust, nil
+	})
+}
+
+func (m *member) changeRole(call, name string, run func(*Thing)) error {
+	return m.change(call, func(a *AWSAccount) error {
+		if role := a.Find(account.KindRole, name); role != nil {
+			run(role)
+		}
+		return nil
+	})
+}
+
+func (m *member) DisableRole(_ context.Context, name string) error {
+	return m.changeRole("disable role", name, func(role *Thing) { role.Trust = "trusts nobody" })
+}
+
+func (m *member) DenySessions(_ context.Context, name string, before time.Time) error {
+	return m.changeRole("deny sessions", name, func(role *Thing) { role.DeniedBefore = before })
 }
 
 func (m *member) SetTrustPolicy(_ context.Context, name, policy string) error {
@@ -218,17 +281,6 @@ func (m *member) SetTrustPolicy(_ context.Context, name, policy string) error {
 	})
 }
 
-func (m *member) Resources(_ context.Context, region string) (account.Resources, error) {
-	return within(m, "list resources", false, func(a *AWSAccount) (found account.Resources, err error) {
-		for _, t := range a.Things() {
-			if t.Region == region && !slices.Contains(identityKinds, t.Kind) {
-				found = append(found, t.resource())
-			}
-		}
-		return found, nil
-	})
-}
-
 func (m *member) Remove(_ context.Context, r *pb.AwsResource) error {
 	return m.change("remove "+r.GetKind(), func(a *AWSAccount) error {
 		t := find(a.Things(), func(t *Thing) bool {
@@ -237,18 +289,37 @@ func (m *member) Remove(_ context.Context, r *pb.AwsResource) error {
 		})
 		holds := func(other *Thing) bool { return other.Kind == holders[t.Kind] && other.Region == t.Region }
 		switch {
-		case t == nil || !t.removed.IsZero():
+		case t == nil:
+		case !t.removed.IsZero() && t.Kind == account.KindVolume:
+			m.Premature = append(m.Premature, "a volume that is being deleted")
+			return refusal(account.Refused, "IncorrectState")
+		case !t.removed.IsZero():
 		case t.Stuck:
 			return refusal(account.Denied, "AccessDenied")
 		case slices.ContainsFunc(a.Things(), holds):
-			return m.excess(account.Refused, "InUse", "a "+t.Kind+" that is in use")
-		case t.Kind == account.KindInstance:
-			t.removed = m.env.Now().Add(m.Termination)
+			m.Premature = append(m.Premature, "a "+t.Kind+" that is in use")
+			return &account.Error{Class: account.Refused, Code: "InUse", Message: "InUse", Busy: true}
 		default:
-			a.Delete(t)
+			a.remove(t)
 		}
 		return nil
 	})
+}
+
+// remove takes the thing's members with it. An Auto Scaling group replaces an instance that goes by itself.
+func (a *AWSAccount) remove(t *Thing) {
+	delay := map[string]time.Duration{account.KindInstance: a.aws.Termination, account.KindVolume: a.aws.VolumeDeletion}
+	if t.removed = a.aws.env.Now().Add(delay[t.Kind]); t.Kind != account.KindInstance && delay[t.Kind] == 0 {
+		a.Delete(t)
+	}
+	for _, member := range where(t.Members, func(member *Thing) bool { return member.removed.IsZero() }) {
+		a.remove(member)
+	}
+	for _, group := range a.Things() {
+		if group.Kind == account.KindScalingGroup && slices.Contains(group.Members, t) {
+			group.Members = append(group.Members, a.Add(t.Kind, t.Region, ""))
+		}
+	}
 }
 
 func (m *member) RunInstance(_ context.Context, region, marker, token string) (string, error) {

@@ -17,10 +17,11 @@ import (
 
 // The manifests that grant Purser its RBAC rights.
 const (
-	PlainRights      = "deploy/rbac.yaml"
-	HyperShiftRights = "deploy/hypershift-rbac.yaml"
-	AgentRights      = "deploy/agent-rbac.yaml"
-	ClaimRights      = "deploy/claims-rbac.yaml"
+	PlainRights        = "deploy/rbac.yaml"
+	HyperShiftRights   = "deploy/hypershift-rbac.yaml"
+	AgentRights        = "deploy/agent-rbac.yaml"
+	ClaimRights        = "deploy/claims-rbac.yaml"
+	AccountClaimRights = "deploy/accountclaims-rbac.yaml"
 )
 
 var errUnknownCA = errors.New("x509: certificate signed by unknown authority")

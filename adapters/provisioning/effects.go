@@ -27,9 +27,11 @@ func (v *Visit) Run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) 
 	case account.Move:
 		return answer(v.move(ctx, e))
 	case account.Remove:
-		// Remove repeats at each poll until AWS is done. The result keeps the engine from backing off, as it
-		// does when another writer keeps undoing an effect.
-		return answer("asked", v.remove(ctx, e.Resources))
+		return answer(v.remove(ctx, e.Resources))
+	case account.CutOff:
+		// This and RemoveOwn may repeat at each poll. A result keeps the engine from taking that for a fight with another
+		// writer.
+		return answer(true, v.cutOff(ctx, e))
 	case account.EnableRegion:
 		return nil, v.change(ctx, func(m Member) error { return m.EnableRegion(ctx, e.Region) })
 	case account.RequestQuota:
@@ -57,34 +59,9 @@ func (v *Visit) Run(ctx context.Context, effect fsm.Effect) (fsm.Result, error) 
 	case account.EndTest:
 		return nil, v.endTest(ctx, e.Region)
 	case account.RemoveOwn:
-		return nil, v.removeOwn(ctx)
+		return answer(true, v.removeOwn(ctx))
 	}
 	return nil, fmt.Errorf("there is no effect %T", effect)
-}
-
-// wipe changes what a tenant made. The account must be the organisation's, and tagged with a claim.
-func (v *Visit) wipe(ctx context.Context, call func(Member) error) error {
-	if err := v.checkOwned(); err != nil {
-		return err
-	}
-	if !v.account.GetTenancy().GetTagged() {
-		return forbid("the account is not tagged with a claim")
-	}
-	return v.change(ctx, call)
-}
-
-// remove continues past a resource that AWS refuses to remove, so that it does not block the rest.
-func (v *Visit) remove(ctx context.Context, resources []*pb.AwsResource) (first error) {
-	for _, resource := range resources {
-		err := v.wipe(ctx, func(m Member) error { return m.Remove(ctx, resource) })
-		if class := account.AsError(err).Class; err != nil && class != account.Refused && class != account.Denied {
-			return err
-		}
-		if err != nil && first == nil {
-			first = fmt.Errorf("cannot delete %s: %w", account.ResourceName(resource), err)
-		}
-	}
-	return first
 }
 
 func (v *Visit) setUpAccess(ctx context.Context) error {

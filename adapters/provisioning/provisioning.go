@@ -4,6 +4,7 @@ package provisioning
 
 import (
 	"context"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -44,6 +45,8 @@ type Organization interface {
 	CreateCase(ctx context.Context, subject, body string) (string, error)
 	CaseStatus(ctx context.Context, id string) (string, error)
 
+	// Kinds returns the kinds of resource that a Member lists.
+	Kinds() []account.Kind
 	// Enter makes no call, so wrong credentials fail the Member's first call.
 	Enter(Access) Member
 }
@@ -86,11 +89,16 @@ type Member interface {
 	CreateKey(ctx context.Context, user string) (Key, error)
 	DeleteKey(ctx context.Context, user, id string) error
 	DeletePassword(ctx context.Context, user string) error
-	Identities(ctx context.Context, accessRole string) (account.Identities, error)
+	// TrustPolicy returns a role's policy in a canonical form, or "" if there is no such role.
+	TrustPolicy(ctx context.Context, role string) (string, error)
 	SetTrustPolicy(ctx context.Context, role, policy string) error
+	// DisableRole lets only CloudFormation assume a role.
+	DisableRole(ctx context.Context, role string) error
+	// DenySessions denies everything to a role's sessions from before a time.
+	DenySessions(ctx context.Context, role string, before time.Time) error
 
-	// Resources returns those of a region, or with "" the buckets and zones.
-	Resources(ctx context.Context, region string) (account.Resources, error)
+	// List returns the resources of one kind in a region, or with "" of a global kind. It leaves out AWS's own.
+	List(ctx context.Context, region, kind string) ([]*account.Item, error)
 	// Remove removes a resource or an identity, with everything attached to it.
 	Remove(ctx context.Context, resource *pb.AwsResource) error
 
@@ -125,6 +133,8 @@ type World struct {
 	Settings *account.Settings
 	AWS      Organization
 	Secrets  func(namespace string) Secrets
+	// Sequential makes one call at a time, for a fake.
+	Sequential bool
 }
 
 // Visit is one step's work on one account. A Visit is not safe for concurrent use.

@@ -3,6 +3,7 @@ package provisioning
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
@@ -17,6 +18,8 @@ func (v *Visit) query(ctx context.Context, query account.Query) (fsm.Result, err
 	switch query.At {
 	case account.AtCensus:
 		return answer(v.census(ctx))
+	case account.AtMembers:
+		return answer(v.AWS.Members(ctx))
 	case account.AtCreation:
 		return answer(v.AWS.Creation(ctx, query.Of))
 	case account.AtStanding:
@@ -46,12 +49,12 @@ func (v *Visit) query(ctx context.Context, query account.Query) (fsm.Result, err
 			return answer(account.QuotaStatus{Unknown: true}, nil)
 		}
 		return answer(m.Quota(ctx, query.Region, service, query.Of))
-	case account.AtIdentities:
-		return answer(m.Identities(ctx, account.AccessRole(v.account)))
+	case account.AtTrust:
+		return answer(m.TrustPolicy(ctx, account.AccessRole(v.account)))
 	case account.AtLogin:
 		return answer(m.Login(ctx, account.AdminUser(v.account)))
-	case account.AtResources:
-		return answer(m.Resources(ctx, query.Region))
+	case account.AtSurvey:
+		return answer(v.survey(ctx, m, strings.Fields(query.Of)))
 	}
 	return nil, fmt.Errorf("there is no query for %q", query.At)
 }

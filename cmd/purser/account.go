@@ -16,8 +16,12 @@ func (c *cli) accountCommand() *cobra.Command {
 	addVerb(g, "get ID", "Show an account in full", api.GetAccount, showAccount)
 	addVerb(g, "explain ID", "Say what an account waits for, and what you can do", api.GetAccount, explain)
 	addVerb(g, "pause ID", "Stop all work on an account, and give it to no claim", api.PauseAccount, explain)
-	addVerb(g, "resume ID", "Let Purser work on a paused account again", api.ResumeAccount, explain)
-	addVerb(g, "retry ID", "Return a Failed or Quarantined account to the step that failed", api.RetryAccount, explain)
+	cmd, resume := addVerb(g, "resume ID", "Let Purser work on a paused account again", api.ResumeAccount, explain)
+	cmd.Flags().BoolVar(&resume.LiftHold, "lift-hold", false, "also lift a hold that the account was imported with")
+	cmd, retry := addVerb(g, "retry ID", "Return a Failed or Quarantined account to the step that failed",
+		api.RetryAccount, explain)
+	cmd.Flags().BoolVar(&retry.Remove, "remove", false,
+		"delete the resources that are up for review, instead of keeping them")
 	addVerb(g, "close ID", "Close an unclaimed account in AWS, with everything in it", api.CloseAccount, explain)
 
 	cmd, waive := addVerb(g, "waive ID --quota CODE --reason TEXT", "Let an account continue without a quota increase",
@@ -66,7 +70,8 @@ func (c *cli) accountList() *cobra.Command {
 	boolFilter(&f.InPool, "in-pool", "that are in any pool")
 	boolFilter(&f.OpenQuotaRequests, "open-quota-requests", "with an open quota request")
 	boolFilter(&f.OpenRegionRequests, "open-region-requests", "with an open region request")
-	boolFilter(&f.MissingIamUser, "missing-iam-user", "that are reused and lack their IAM user, which Purser repairs")
+	boolFilter(&f.MissingIamUser, "missing-iam-user",
+		"that were imported as reused with no IAM user, and are not listed yet")
 	boolFilter(&f.Paused, "paused", "that are paused")
 	request := &pb.ListAccountsRequest{Filter: f, PageSize: 1000}
 	list := newList(c, []string{"ID", "AWS ID", "STATE", "POOL", "LEGAL ENTITY", "CLAIM", "NOTES"}, accountRow)

@@ -26,6 +26,7 @@ func accountNotes(a *pb.Account) (notes []string) {
 		}
 	}
 	note(a.GetPaused(), "paused")
+	note(account.Held(a) && account.Live(a), "held")
 	note(a.GetProblem() != nil, a.GetProblem().GetKind())
 	note(a.GetWait() != nil, "waiting: "+a.GetWait().GetReason())
 	note(a.GetByoc(), "BYOC")
@@ -115,6 +116,9 @@ func showAccountNeeds(p *page, a *pb.Account) {
 		p.sectionf("Paused since %s: %s", stamp(a.GetPauseTime()), cmp.Or(a.GetPauseReason(), "no reason was given"))
 		p.row("  Purser does not change the account, and gives it to no claim.")
 	}
+	if account.Held(a) && account.Live(a) {
+		p.section("It was imported with a hold, the annotation " + account.HoldAnnotation + ". A plain resume leaves that.")
+	}
 	if problem := a.GetProblem(); problem != nil {
 		p.sectionf("It needs a person (%s):", problem.GetKind())
 		p.row("  " + problem.GetMessage())
@@ -147,9 +151,13 @@ func showAccountChoices(p *page, a *pb.Account) {
 	stuck, step := a.GetProblem() != nil, fsm.State(a.GetProblem().GetStep())
 	closing, _ := account.Close(a, nil, "")
 	deleting, _ := account.Delete(a, nil, "", false)
-	offer(a.GetPaused(), "resume", "", "let Purser work on it")
-	offer(stuck && step == account.Cleaning, "retry", "", "go on cleaning, which wipes it")
-	offer(stuck && step != account.Cleaning, "retry", "", "go back to "+string(step))
+	_, nothingToReview := account.RetryRemoving(a)
+	offer(a.GetPaused() && !account.Held(a), "resume", "", "let Purser work on it")
+	offer(account.Held(a) && account.Live(a), "resume", " --lift-hold", "lift the hold, so that a claim can get it")
+	offer(nothingToReview == nil, "retry", "", "keep what is listed above, and go on")
+	offer(nothingToReview == nil, "retry", " --remove", "delete what is listed above, and go on")
+	offer(stuck && nothingToReview != nil && step == account.Cleaning, "retry", "", "go on cleaning, which wipes it")
+	offer(stuck && nothingToReview != nil && step != account.Cleaning, "retry", "", "go back to "+string(step))
 	denied := func(q *pb.Quota) bool { return q.GetStatus() == account.QuotaDenied && q.GetWaiver() == "" }
 	if i := slices.IndexFunc(a.GetQuotas(), denied); i >= 0 {
 		flags := " --quota " + quote(a.GetQuotas()[i].GetCode()) + " --reason TEXT"

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/claim"
@@ -18,7 +20,20 @@ import (
 func (c *cli) claimCommand() *cobra.Command {
 	g := c.group("claim", "claims", "Claim and release AWS accounts", c.claimCreate(), c.claimList(), c.claimRelease())
 	addVerb(g, "get ID", "Show a claim", c.claims.GetClaim, showClaim)
+	cmd, extend := addVerb(g, "extend ID --ttl DURATION", "Put off a claim's expiry", c.claims.ExtendClaim, showClaim)
+	ttlFlag(cmd, &extend.Ttl, "the `duration` that the claim should last from now, such as 72h")
+	requireFlags(cmd, "ttl")
 	return g.Command
+}
+
+func ttlFlag(cmd *cobra.Command, into **durationpb.Duration, usage string) {
+	cmd.Flags().Func("ttl", usage, func(text string) error {
+		ttl, err := time.ParseDuration(text)
+		if *into = durationpb.New(ttl); err != nil {
+			return errors.New("use a duration in s, m or h, such as 72h")
+		}
+		return nil
+	})
 }
 
 func (c *cli) claimCreate() *cobra.Command {
@@ -41,24 +56,55 @@ The command is idempotent: the same ID and flags give the same claim.`
 	flags.StringVar(&access.ByocSecret, "byoc-secret", "", "the Secret with the customer's keys, in --secret's namespace")
 	flags.StringVar(&access.StsRoleArn, "sts-role", "", "the ARN of a customer's role, instead of --pool; creates no key")
 	flags.StringVar(&access.StsExternalId, "sts-external-id", "", "the external id that the role requires")
+	ttlFlag(cmd, &request.Ttl,
+		"release the claim this `duration` after it is Ready; by default, the pool's maxTTL, or never")
 	requireFlags(cmd, "legal-entity")
-	return changeClaim(c, cmd, claim.Ready, c.claims.CreateClaim, request)
+	return c.client(cmd, changeClaim(c, cmd, claim.Ready, c.claims.CreateClaim, request))
 }
 
 func (c *cli) claimRelease() *cobra.Command {
 	cmd := command("release ID", "End a claim, and wipe its account")
 	cmd.Long = `Remove the tenant's access, and delete the claim's Secret. An account from a pool is then wiped.
 In an account that a customer owns, only Purser's IAM objects are deleted.`
-	return changeClaim(c, cmd, claim.Released, c.claims.ReleaseClaim, &pb.ReleaseClaimRequest{})
+	dryRun := cmd.Flags().Bool("dry-run", false, "list what would be deleted and what would stay, and change nothing")
+	release := changeClaim(c, cmd, claim.Released, c.claims.ReleaseClaim, &pb.ReleaseClaimRequest{})
+	cmd.MarkFlagsMutuallyExclusive("dry-run", "wait")
+	return c.client(cmd, func(ctx context.Context, args []string) error {
+		if !*dryRun {
+			return release(ctx, args)
+		}
+		preview, err := c.claims.PreviewRelease(ctx, &pb.PreviewReleaseRequest{Id: args[0]})
+		if err == nil {
+			err = printWhole(c.format, preview, showReleasePreview)
+		}
+		if err == nil && len(preview.GetFailures()) > 0 {
+			return errors.New("the list is not complete, since AWS did not answer everywhere")
+		}
+		return err
+	})
 }
 
-// changeClaim makes cmd send the request and, with --wait, follow the claim until it reaches the goal.
+func showReleasePreview(p *page, preview *pb.ReleasePreview) {
+	p.row("This is a dry run: nothing has changed.")
+	table(p, preview.GetResources(), []string{"FATE", "KIND", "REGION", "NAME", "WHY"}, func(f *pb.ResourceFate) []string {
+		r := f.GetResource()
+		return []string{f.GetFate(), r.GetKind(), cmp.Or(r.GetRegion(), "-"), cmp.Or(r.GetName(), r.GetId()), f.GetReason()}
+	})
+	if p.row(); preview.GetOmitted() > 0 {
+		p.rowf("%d more are not shown.", preview.GetOmitted())
+	}
+	for _, note := range slices.Concat(preview.GetNotes(), preview.GetFailures()) {
+		p.row(note)
+	}
+}
+
+// changeClaim returns the action that sends the request and, with --wait, follows the claim until it reaches the goal.
 func changeClaim[Q proto.Message](
 	c *cli, cmd *cobra.Command, goal fsm.State, call rpc[Q, *pb.Claim], request Q,
-) *cobra.Command {
+) func(context.Context, []string) error {
 	wait := cmd.Flags().Bool("wait", false, "show each step, and exit 0 only once the claim is "+string(goal))
 	timeout := timeoutFlag(cmd)
-	return c.client(cmd, func(ctx context.Context, args []string) error {
+	return func(ctx context.Context, args []string) error {
 		setField(request, "id", args[0])
 		got, err := call(ctx, request)
 		if err == nil && *wait {
@@ -80,7 +126,7 @@ func changeClaim[Q proto.Message](
 		}
 		return fmt.Errorf("%s; claim %s continues, and to follow it run this command again",
 			whyStopped(ctx, *timeout), got.GetId())
-	})
+	}
 }
 
 // settled reports whether a claim has reached the goal, or cannot reach it without a person.
@@ -120,14 +166,26 @@ func (c *cli) claimList() *cobra.Command {
 	cmd.Flags().StringVar(&request.State, "state", "", "only claims in this state, such as Pending")
 	cmd.Flags().StringVar(&request.Pool, "pool", "", "only claims in this pool")
 	cmd.Flags().StringVar(&request.LegalEntity, "legal-entity", "", "only claims of this legal entity")
-	header := []string{"ID", "STATE", "POOL", "LEGAL ENTITY", "ACCOUNT", "AWS ID", "SECRET", "WAITING"}
+	header := []string{"ID", "STATE", "POOL", "LEGAL ENTITY", "ACCOUNT", "AWS ID", "SECRET", "WAITING", "EXPIRES"}
 	list := newList(c, header, func(c *pb.Claim) []string {
 		return []string{
 			c.GetId(), c.GetState(), c.GetPool(), c.GetLegalEntity(), c.GetAccount(), c.GetAwsAccountId(),
-			c.GetAccess().GetSecret(), c.GetWait().GetReason(),
+			c.GetAccess().GetSecret(), c.GetWait().GetReason(), expiry(c),
 		}
 	})
 	return listing(cmd, list, c.claims.ListClaims, request, (*pb.ListClaimsResponse).GetClaims)
+}
+
+func expiry(c *pb.Claim) string {
+	switch {
+	case fsm.In(c, claim.Releasing, claim.Released) || c.GetTtl() == nil:
+		return ""
+	case c.GetExpireTime() == nil:
+		return c.GetTtl().AsDuration().String() + " after Ready"
+	case c.GetWarning() != "":
+		return stamp(c.GetExpireTime()) + " (put off)"
+	}
+	return stamp(c.GetExpireTime())
 }
 
 func showClaim(p *page, c *pb.Claim) {
@@ -147,6 +205,11 @@ func showClaim(p *page, c *pb.Claim) {
 		p.field("Secret", c.GetAccess().GetSecret())
 	}
 	p.field("Requested", stamp(c.GetCreateTime())+" by "+actorName(c.GetRequester()))
+	p.field("Expires", expiry(c))
+	p.field("AccountClaim", c.GetObject().GetName())
+	if c.GetWarning() != "" && fsm.In(c, claim.Ready) {
+		p.section("Warning: " + c.GetWarning() + ".")
+	}
 	showWaiting(p, c.GetWait())
 	if c.GetState() == string(claim.Failed) {
 		p.section("To see what can be done: purser account explain " + c.GetAccount())

@@ -42,6 +42,12 @@ func showPool(p *page, stock *pb.Pool) {
 	if spec := stock.GetSpec(); spec != nil {
 		p.field("Size", fmt.Sprint(spec.GetSize()))
 		p.field("On release", spec.GetOnRelease())
+		if spec.GetMaxTtl() != nil {
+			p.field("Longest claim", spec.GetMaxTtl().AsDuration().String())
+		}
+		if spec.GetCoolDown() != nil {
+			p.field("Cool-down", spec.GetCoolDown().AsDuration().String())
+		}
 	} else {
 		p.field("Size", "none, since the pool is no longer in the config")
 	}

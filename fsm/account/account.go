@@ -61,13 +61,17 @@ const (
 	eventRotateConsole  = "rotate-console"
 	eventRemovePassword = "remove-password"
 	eventRemoveKeys     = "remove-keys"
-	eventRepair         = "repair"
+	eventRepair         = "repair" // only in logs of format 1
+	eventReview         = "review"
+	eventCoolDown       = "cool-down"
 	eventSupply         = "supply"
 	eventInherit        = "inherit"
 	eventOutlast        = "outlast"
 
 	eventRelease      = "release"
 	eventUnlink       = "unlink"
+	eventRemoveUser   = "remove-user"
+	eventCutOff       = "cut-off"
 	eventSweep        = "sweep"
 	eventFindClean    = "find-clean"
 	eventReuse        = "reuse"
@@ -132,12 +136,16 @@ var Machine = fsm.Define("account", Requested, slices.Concat([]fsm.Edges{
 	fsm.Stay(eventRemovePassword, Ready, Claimed),
 	fsm.Stay(eventRemoveKeys, Ready),
 	fsm.Stay(eventRepair, Ready),
+	fsm.Stay(eventReview, Ready),
+	fsm.Stay(eventCoolDown, Ready),
 	fsm.Stay(eventSupply, withClaim...),
 	fsm.Stay(eventInherit, Ready, Claimed, Cleaning),
 	fsm.Stay(eventOutlast, Ready),
 
 	fsm.Join(withClaim, eventRelease, Cleaning),
 	fsm.Stay(eventUnlink, Requested, Creating, Failed),
+	fsm.Stay(eventRemoveUser, Cleaning),
+	fsm.Stay(eventCutOff, Cleaning),
 	fsm.Stay(eventSweep, Cleaning),
 	fsm.Stay(eventFindClean, Cleaning),
 	fsm.Edge(Cleaning, eventReuse, Ready),

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -25,6 +26,9 @@ func apply(a *pb.Account, r *pb.Record) (*pb.Account, error) {
 		a.UpdateTime, a.WaitTime = r.GetTime(), nil
 	} else if before.GetReason() != a.GetWait().GetReason() {
 		a.WaitTime = r.GetTime()
+	}
+	if before.GetReason() == string(Verifying) && a.GetWait().GetReason() != string(Verifying) {
+		a.VerifiedTime = r.GetTime()
 	}
 	err := cmp.Or(applyProvisioning(a, r), applyTenancy(a, r), applyEnding(a, r))
 	applySteering(a, r)
@@ -55,11 +59,22 @@ func begin(r *pb.Record) (*pb.Account, error) {
 	if claimed(a) && a.GetTenancy() == nil || fsm.In(a, Claimed) && !claimed(a) {
 		return nil, errIncompleteClaim
 	}
-	if claimed(a) && !a.GetSts() && (!a.GetTenancy().GetImported() || a.GetRotateCredentials()) {
+	if verbOf(r.GetEvent()) == eventImport && !Customer(a) {
+		if a.Unswept = a.GetReused() || everClaimed(a) && !claimed(a); !a.GetUnswept() {
+			a.FirstClaimTime = a.GetTenancy().GetBindTime()
+		}
+	}
+	if keyless(a) {
+		a.RotateCredentials = false
+	}
+	if claimed(a) && !a.GetSts() && !keyless(a) && (!a.GetTenancy().GetImported() || a.GetRotateCredentials()) {
 		a.Tenancy.KeyRound = keyRound(r)
 	}
 	return a, nil
 }
+
+// keyless reports whether the account's tenant works through a role, and must never get a key.
+func keyless(a *pb.Account) bool { return a.GetTenancy().GetAccess().GetTrustedArn() != "" }
 
 var errIncompleteClaim = errors.New("the account's claim is incomplete")
 
@@ -94,7 +109,7 @@ func applyProvisioning(a *pb.Account, r *pb.Record) error {
 	case eventEndTest:
 		a.TestEnded = true
 	case eventIntendCase:
-		a.CaseAttemptTime = r.GetTime()
+		a.CaseAttemptTime, a.CaseAttempts = r.GetTime(), a.GetCaseAttempts()+1
 	case eventOpenCase:
 		a.SupportCaseId, a.CaseAttemptTime = e.GetSupportCaseId(), nil
 	case eventResolveCase:
@@ -159,7 +174,12 @@ func applyTenancy(a *pb.Account, r *pb.Record) error {
 		a.LateCallTime = nil
 	case eventRepair:
 		a.IamUser = e.GetIamUser()
-	case eventHandOver, eventTakeStock, eventTag, eventMove, eventStoreKey, eventUnbind, eventRotate, eventSupply,
+	case eventReview:
+		a.Unswept, a.IamUser = false, ""
+	case eventCoolDown:
+		a.CoolDownTime = nil
+	case eventHandOver, eventRemoveUser, eventCutOff, eventTakeStock, eventTag, eventMove, eventStoreKey, eventUnbind,
+		eventRotate, eventSupply,
 		eventRelease, eventUnlink, eventSweep, eventFindClean, eventLeaveSecret:
 		if t == nil {
 			return errors.New("the account has no claim")
@@ -173,7 +193,7 @@ func bind(a *pb.Account, r *pb.Record) error {
 	to := r.GetAccount().GetAccount()
 	t := to.GetTenancy()
 	switch {
-	case !Available(a):
+	case !bindable(a):
 		return errors.New("the account is not available")
 	case to.GetClaim() == "" || to.GetLegalEntity() == "" || t.GetTag() == "":
 		return errIncompleteClaim
@@ -181,6 +201,14 @@ func bind(a *pb.Account, r *pb.Record) error {
 		return errors.New("the account belongs to another legal entity")
 	}
 	a.Tenancy = &pb.Tenancy{Tag: t.GetTag(), Access: t.GetAccess(), First: !everClaimed(a), KeyRound: keyRound(r)}
+	if a.Tenancy.BindTime = r.GetTime(); !everClaimed(a) {
+		a.FirstClaimTime = r.GetTime()
+	}
+	if id := to.GetIamUserId(); id != "" {
+		a.IamUserId, a.IamUser, a.Upstream.IamUserSecret = id, "", ""
+		a.Upstream.Labels = maps.Collect(maps.All(a.GetUpstream().GetLabels()))
+		a.Upstream.Labels[UserIDLabel] = id
+	}
 	a.LegalEntity = to.GetLegalEntity()
 	setClaim(a, to.GetClaim(), to.GetUpstream().GetClaimLinkNamespace())
 	return nil
@@ -202,7 +230,9 @@ func applyToTenancy(a *pb.Account, t *pb.Tenancy, r *pb.Record) error {
 	case eventRotate:
 		t.KeyRound, a.RotateCredentials = keyRound(r), true
 	case eventSupply:
-		t.Access = e.GetAccess()
+		if t.Access, t.BindTime = e.GetAccess(), e.GetAccount().GetTenancy().GetBindTime(); keyless(a) {
+			t.KeyRound, a.RotateCredentials = "", false
+		}
 	case eventUnbind:
 		if t.GetFirst() || e.GetLegalEntity() != "" {
 			a.LegalEntity = e.GetLegalEntity()
@@ -215,18 +245,29 @@ func applyToTenancy(a *pb.Account, t *pb.Tenancy, r *pb.Record) error {
 		if Customer(a) || a.GetAwsAccountId() == "" {
 			return errors.New("only an account of the organisation is cleaned")
 		}
-	case eventSweep:
-		if !t.GetTagged() || t.GetBaseline() == nil {
-			return errors.New("the account is not tagged with its claim, or has no baseline")
+	case eventRemoveUser:
+		t.UserRemoved, a.IamUser = true, ""
+	case eventCutOff:
+		t.CutOff = true
+		for _, role := range e.GetResources() {
+			t.DisabledRoles = append(t.DisabledRoles, role.GetId())
 		}
-		if e.GetResourceCount() >= t.GetSweepSize() {
+	case eventSweep:
+		if !t.GetTagged() {
+			return errors.New("the account is not tagged with its claim")
+		}
+		// A list also grows when a listing that had failed works again.
+		if e.GetResourceCount() >= t.GetSweepSize() && len(t.GetFailedScopes())+len(e.GetFailedScopes()) == 0 {
 			t.Sweeps++
 		}
 		t.SweepDigest, t.SweepSize = e.GetDigest(), e.GetResourceCount()
+		t.Scopes, t.FailedScopes = e.GetScopes(), e.GetFailedScopes()
 	case eventLeaveSecret:
 		t.SecretLeft = true
 	case eventFindClean:
-		t.Clean = true
+		// A full baseline has what earlier tenants left, so only a cleaning without one has judged that.
+		a.Unswept = !e.GetThorough() || a.GetUnswept() && len(t.GetBaseline().GetRegions()) > 0
+		t.Clean, t.Kept = true, e.GetResources()
 	}
 	return nil
 }
@@ -243,6 +284,7 @@ func applyEnding(a *pb.Account, r *pb.Record) error {
 			return errors.New("no listing has found the account clean")
 		}
 		a.Tenancy, a.Reused, a.OldKeys, a.RotateCredentials, a.RotateConsoleCredentials = nil, true, false, false, false
+		a.CoolDownTime = r.GetAccount().GetCoolDownTime()
 		setClaim(a, "", "")
 	case eventQuarantine, eventFinishDelete:
 		setClaim(a, "", "")
@@ -275,9 +317,12 @@ func applySteering(a *pb.Account, r *pb.Record) {
 			worked := max(0, paused.Sub(a.GetStateTime().AsTime()))
 			a.StateTime = timestamppb.New(now.Add(-worked))
 		}
-		a.Paused, a.PauseReason, a.PauseTime = false, "", nil
+		if a.Paused, a.PauseReason, a.PauseTime = false, "", nil; r.GetAccount().GetConfirmed() {
+			delete(a.Upstream.Annotations, HoldAnnotation)
+		}
 	case eventRetry:
 		retry(a)
+		applyJudgement(a, r)
 	}
 }
 
@@ -290,15 +335,28 @@ func retry(a *pb.Account) {
 			q.Status, q.Detail, q.Asked = ToDo, "", false
 		}
 	}
-	t := a.GetTenancy()
-	if t == nil {
+	if t := a.GetTenancy(); t != nil {
+		t.Sweeps, t.SweepDigest, t.Scopes, t.FailedScopes, t.CutOff = 0, "", nil, nil, false
+	}
+}
+
+// applyJudgement takes a retry as a person's verdict on what was up for review.
+func applyJudgement(a *pb.Account, r *pb.Record) {
+	if a.GetProblem().GetKind() != needsJudgement {
 		return
 	}
-	t.Sweeps, t.SweepDigest = 0, ""
-	if p := a.GetProblem(); p.GetKind() == needsJudgement { // the identities that the operator has kept may stay
-		t.Baseline = &pb.Baseline{
-			Identities:  merge(t.GetBaseline().GetIdentities(), p.GetResources(), identityVersion),
-			TrustPolicy: t.GetBaseline().GetTrustPolicy(),
+	remove := r.GetAccount().GetConfirmed()
+	if a.GetTenancy() == nil {
+		if a.Unswept = false; !remove {
+			return
+		}
+		a.Tenancy = &pb.Tenancy{Tag: claimTag(a.GetId(), keyRound(r))} // cleaning needs a tag
+	}
+	for _, resource := range a.GetProblem().GetResources() {
+		if remove && !slices.Contains([]string{kindRegion, kindListing, kindTrustPolicy}, resource.GetKind()) {
+			a.Tenancy.Rejected = append(a.Tenancy.Rejected, resource)
+		} else {
+			a.Tenancy.Accepted = append(a.Tenancy.Accepted, resource)
 		}
 	}
 }

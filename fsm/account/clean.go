@@ -2,78 +2,135 @@ package account
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
 	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/claim"
+	"github.com/purser/purser/fsm/organization"
 	"github.com/purser/purser/fsm/pool"
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-const (
-	reasonRemoving = "Removing"
-	// removalTime is how long AWS may go on listing what it has agreed to remove.
-	removalTime = 20 * time.Minute
-	// maxSweeps stops the cleaning when something keeps recreating resources, such as an Auto Scaling group.
-	maxSweeps = 40
-	// maxListed bounds the resources in one record.
-	maxListed = 500
-
-	// upstreamRole is aws-account-operator's, and is left alone.
-	upstreamRole = "RH-SRE-CCS-Access"
-)
-
-// removalOrder lists each kind of resource before the kinds that it keeps in use.
-var removalOrder = [][]string{{KindInstance}, {KindVolume, KindImage, KindEndpointService}, {KindSnapshot}}
-
-// clean removes access first, since the tenant was an administrator. Each step lists everything again.
+// clean removes access first, since the tenant was an administrator.
 func (d *decider) clean() *fsm.Decision {
 	if d.a.GetTenancy().GetClean() {
-		reuse := d.emit(eventReuse, nil, d.afterRelease("the account is clean", false, true)...)
-		return cmp.Or(fsm.First(d.quarantineOnTag, d.awaitLateCalls, d.untag), reuse)
+		return fsm.First(d.quarantineOnTag, d.awaitLateCalls, d.untag, d.reuse)
 	}
-	return fsm.First(
-		d.quarantineOnTag, d.secure,
-		d.lockOut, d.removeIdentities, d.deleteSecret, d.endTest, d.askForJudgement,
-		d.sweepRegions, d.sweepGlobal, d.awaitLateCalls,
-		func() *fsm.Decision { return d.emit(eventFindClean, nil) },
-	)
-}
-
-// others returns the identities that cleaning may touch.
-func (d *decider) others(identities Identities) []*pb.AwsResource {
-	return only(identities.All, func(r *pb.AwsResource) bool {
-		own := r.GetKind() == KindUser && r.GetName() == AdminUser(d.a) ||
-			r.GetKind() == KindRole && (r.GetName() == AccessRole(d.a) || r.GetName() == upstreamRole)
-		return !own
-	})
-}
-
-// identityVersion changes when the identity's keys, password or trust policy do.
-func identityVersion(r *pb.AwsResource) string { return resourceKey(r) + " " + r.GetDigest() }
-
-// notInBaseline returns the identities whose key the baseline lacks.
-func (d *decider) notInBaseline(identities Identities, key func(*pb.AwsResource) string) []*pb.AwsResource {
-	known := map[string]bool{}
-	for _, r := range d.a.GetTenancy().GetBaseline().GetIdentities() {
-		known[key(r)] = true
+	rules := []func() *fsm.Decision{d.quarantineOnTag, d.secure, d.noteCutOff, d.lockOut, d.removeUser, d.restoreTrust}
+	if d.a.GetTenancy().GetCutOff() {
+		rules = append(rules, d.deleteSecret, d.endTest)
 	}
-	return only(d.others(identities), func(r *pb.AwsResource) bool { return !known[key(r)] })
+	return fsm.First(append(rules, d.verifyClean)...)
 }
 
-func (d *decider) removeIdentities() *fsm.Decision {
-	baseline := d.a.GetTenancy().GetBaseline()
-	identities, query := see[Identities](d, Query{At: AtIdentities})
+// removeUser ends the sessions that the tenant began with its key. If AWS refuses, the sweep tries again, and says so.
+func (d *decider) removeUser() *fsm.Decision {
 	switch {
-	case query != nil || baseline == nil:
-		return query
-	case baseline.GetTrustPolicy() != "" && identities.TrustPolicy != baseline.GetTrustPolicy():
-		restore := RestoreTrust{baseline.GetTrustPolicy()}
-		return d.removeUntilGone(restore, "the tenant's trust policy of role "+AccessRole(d.a), nil)
+	case d.a.GetTenancy().GetUserRemoved():
+		return nil
+	case d.ran(RemoveOwn{}) && (d.Last.Err == nil || classOf(d.Last.Err) == Refused || classOf(d.Last.Err) == Denied):
+		return d.emit(eventRemoveUser, &pb.AccountEvent{IamUser: AdminUser(d.a)})
 	}
-	return d.sweep(d.notInBaseline(identities, resourceKey))
+	return fsm.Do(RemoveOwn{})
+}
+
+func (d *decider) restoreTrust() *fsm.Decision {
+	restore := RestoreTrust{d.a.GetTenancy().GetBaseline().GetTrustPolicy()}
+	if restore.Policy == "" {
+		return nil
+	}
+	const what = "the tenant's trust policy of the access role"
+	switch policy, query := see[string](d, Query{At: AtTrust}); {
+	case query != nil || policy == restore.Policy:
+		return query
+	case !d.succeeded(restore):
+		return fsm.Do(restore)
+	case d.waited(reasonRemoving, removalTime):
+		return d.quarantine(willNotGo, "AWS still shows "+what, nil)
+	}
+	return fsm.Await(reasonRemoving, "AWS is removing "+what)
+}
+
+func (d *decider) noteCutOff() *fsm.Decision {
+	cut, ran := d.Last.Effect.(CutOff)
+	if !ran || d.Last.Err != nil || d.a.GetTenancy().GetCutOff() && len(cut.Disable) == 0 {
+		return nil
+	}
+	return d.emit(eventCutOff, &pb.AccountEvent{Resources: cut.Disable})
+}
+
+// verifyClean quarantines the account unless a listing of everything shows only what may stay.
+func (d *decider) verifyClean() *fsm.Decision {
+	p, step := d.sweep()
+	if step != nil {
+		return step
+	}
+	unknown, settled := withFate(p.all, FateNotSwept), d.a.GetUpdateTime().AsTime().Add(organization.SettleTime)
+	switch {
+	case len(unknown) > 0 && d.now.Before(settled) && d.a.GetTenancy().GetSweepSize() > 0:
+		return fsm.Await(reasonRemoving, "AWS's tagging API may still show what has just been deleted").Until(settled)
+	case len(unknown) > 0:
+		return d.quarantine(notSwept, "Purser has no sweeper for "+listOf(resourcesOf(unknown), ResourceName)+
+			": delete that, or add it to aws.keep, and then retry", resourcesOf(unknown))
+	}
+	return cmp.Or(d.askForJudgement(p), d.awaitLateCalls(),
+		d.emit(eventFindClean, &pb.AccountEvent{Thorough: true, Resources: p.newcomers()}))
+}
+
+func (p *plan) newcomers() []*pb.AwsResource {
+	kept := resourcesOf(only(p.all, func(v *verdict) bool { return v.newcomer && v.fate == FateKeep }))
+	return kept[:min(len(kept), maxListed)]
+}
+
+// askForJudgement quarantines the account if Purser cannot tell the tenant's resources from the organisation's.
+func (d *decider) askForJudgement(p *plan) *fsm.Decision {
+	doubts := append(withFate(p.all, FateReview), p.blindSpots()...)
+	if len(doubts) == 0 {
+		return nil
+	}
+	return d.quarantine(needsJudgement, "review "+words.List(doubts, 5, ", ", (*verdict).String)+
+		"; then retry, which keeps what is left of them, or retry with --remove", resourcesOf(doubts))
+}
+
+func (d *decider) reuse() *fsm.Decision {
+	message, payload := "the account is clean", &pb.AccountEvent{}
+	if kept := d.a.GetTenancy().GetKept(); len(kept) > 0 {
+		message += ", apart from what came during the claim and is kept: " + listOf(kept, ResourceName)
+	}
+	if coolDown := d.Pool.GetSpec().GetCoolDown().AsDuration(); coolDown > 0 && !d.closesOnRelease() {
+		payload.CoolDownTime = timestamppb.New(d.now.Add(coolDown))
+	}
+	return d.emit(eventReuse, payload, d.afterRelease(message, false, true)...)
+}
+
+// review lists an account whose last cleaning was not thorough, before it can match a claim.
+func (d *decider) review() *fsm.Decision {
+	if !d.a.GetUnswept() {
+		return nil
+	}
+	if !d.succeeded(RemoveOwn{}) {
+		return fsm.Do(RemoveOwn{})
+	}
+	p, query := d.plan()
+	if query != nil {
+		return query
+	}
+	return cmp.Or(d.awaitRemoval(p, nil, nil), d.askForJudgement(p),
+		d.emit(eventReview, &pb.AccountEvent{Resources: p.newcomers()}))
+}
+
+func (d *decider) coolDown() *fsm.Decision {
+	switch until := d.a.GetCoolDownTime(); {
+	case until == nil:
+		return nil
+	case d.now.Before(until.AsTime()):
+		return fsm.Await(reasonCoolingDown, "its pool's coolDown lasts until "+until.AsTime().Format(time.RFC3339)).
+			Until(until.AsTime())
+	}
+	return d.emit(eventCoolDown, nil)
 }
 
 func (d *decider) deleteSecret() *fsm.Decision {
@@ -85,83 +142,6 @@ func (d *decider) deleteSecret() *fsm.Decision {
 		return fsm.Do(DeleteSecret{})
 	}
 	return query
-}
-
-// askForJudgement quarantines the account if Purser cannot tell the tenant's identities from the organisation's.
-func (d *decider) askForJudgement() *fsm.Decision {
-	const advice = "; remove what should not stay, and then retry"
-	identities, query := see[Identities](d, Query{At: AtIdentities})
-	switch others, changed := d.others(identities), d.notInBaseline(identities, identityVersion); {
-	case query == nil && d.a.GetTenancy().GetBaseline() == nil:
-		message := fmt.Sprintf("the admin user's keys are gone, but nothing was recorded at binding: "+
-			"judge the trust policy of role %s and the other identities (%s)",
-			AccessRole(d.a), cmp.Or(listOf(others, ResourceName), "there are none"))
-		return d.quarantine(needsJudgement, message+advice, others)
-	case len(changed) > 0:
-		const message = "these identities predate the claim, and their keys, password or trust policy have changed: "
-		return d.quarantine(needsJudgement, message+listOf(changed, ResourceName)+advice, changed)
-	}
-	return query
-}
-
-func (d *decider) sweepRegions() *fsm.Decision {
-	regions, query := d.regions()
-	if query != nil {
-		return query
-	}
-	var all Resources
-	for _, region := range regions {
-		found, query := see[Resources](d, Query{At: AtResources, Region: region})
-		if query != nil {
-			return query
-		}
-		all = append(all, found...)
-	}
-	for _, kinds := range removalOrder {
-		if next := only(all, func(r *pb.AwsResource) bool { return slices.Contains(kinds, r.GetKind()) }); len(next) > 0 {
-			return d.sweep(next)
-		}
-	}
-	return nil
-}
-
-func (d *decider) sweepGlobal() *fsm.Decision {
-	found, query := see[Resources](d, Query{At: AtResources})
-	return cmp.Or(query, d.sweep(found))
-}
-
-// sweep records the resources, and then removes them. It returns nil if there are none.
-func (d *decider) sweep(found []*pb.AwsResource) *fsm.Decision {
-	if len(found) == 0 {
-		return nil
-	}
-	keys := make([]string, len(found))
-	for i, r := range found {
-		keys[i] = resourceKey(r)
-	}
-	slices.Sort(keys)
-	t, digest, names := d.a.GetTenancy(), Digest(keys...), listOf(found, ResourceName)
-	switch {
-	case digest != t.GetSweepDigest() && t.GetSweeps() >= maxSweeps:
-		return d.quarantine(willNotGo, "something keeps making resources, last "+names+": stop it, and then retry", found)
-	case digest != t.GetSweepDigest():
-		size := uint32(len(found)) //nolint:gosec // memory runs out long before this overflows
-		payload := &pb.AccountEvent{Resources: found[:min(size, maxListed)], ResourceCount: size, Digest: digest}
-		return fsm.DoOnce(Remove{found}, event(d.a, eventSweep, payload))
-	}
-	return d.removeUntilGone(Remove{found}, names, found)
-}
-
-// removeUntilGone repeats a removal while queries still find the resources, for at most removalTime.
-func (d *decider) removeUntilGone(removal fsm.Effect, names string, found []*pb.AwsResource) *fsm.Decision {
-	switch {
-	case !d.succeeded(removal):
-		return fsm.Do(removal)
-	case d.waited(reasonRemoving, removalTime):
-		const format = "AWS still lists %s, %.0f minutes after it accepted the removal"
-		return d.quarantine(willNotGo, fmt.Sprintf(format, names, removalTime.Minutes()), found)
-	}
-	return fsm.Await(reasonRemoving, "AWS is removing "+names)
 }
 
 func (d *decider) untag() *fsm.Decision {
@@ -198,7 +178,7 @@ func (d *decider) quarantine(kind, message string, resources []*pb.AwsResource) 
 	if problem.Resources = resources; kind != needsJudgement { // a retry keeps exactly what was judged
 		problem.Resources = resources[:min(len(resources), maxListed)]
 	}
-	mayClose := fsm.In(d.a, Cleaning) && (kind == willNotGo || kind == needsJudgement)
+	mayClose := fsm.In(d.a, Cleaning) && (kind == willNotGo || kind == notSwept || kind == needsJudgement)
 	released := d.afterRelease("the account is quarantined: "+ForClaimant(d.a, kind, message), true, mayClose)
 	return d.emit(eventQuarantine, &pb.AccountEvent{Problem: problem}, released...)
 }

@@ -45,9 +45,12 @@ func Pause(a *pb.Account, reason string) ([]*pb.Record, error) {
 	return one(a, eventPause, &pb.AccountEvent{Reason: reason})
 }
 
-// Resume undoes Pause.
-func Resume(a *pb.Account) ([]*pb.Record, error) {
-	if !a.GetPaused() {
+// Resume undoes Pause. A held account stays paused, unless liftHold is set.
+func Resume(a *pb.Account, liftHold bool) ([]*pb.Record, error) {
+	switch {
+	case Held(a) && liftHold && Live(a):
+		return one(a, eventResume, &pb.AccountEvent{Confirmed: true, Reason: "the hold is lifted"})
+	case Held(a) || !a.GetPaused():
 		return nil, nil
 	}
 	return one(a, eventResume, nil)
@@ -60,6 +63,14 @@ func Retry(a *pb.Account, c *pb.Claim) ([]*pb.Record, error) {
 	}
 	retry := event(a, toward(eventRetry, fsm.State(a.GetProblem().GetStep())), nil)
 	return append([]*pb.Record{retry}, claim.Retry(c)...), nil
+}
+
+// RetryRemoving is Retry for an account that needs judgement, where nothing that is listed should stay.
+func RetryRemoving(a *pb.Account) ([]*pb.Record, error) {
+	if !fsm.In(a, Quarantined) || a.GetProblem().GetKind() != needsJudgement {
+		return nil, errors.New("the account has nothing up for review: retry without --remove")
+	}
+	return one(a, toward(eventRetry, Cleaning), &pb.AccountEvent{Confirmed: true, Reason: "remove what was up for review"})
 }
 
 // Waive lets an account go on without a quota. An account that failed for that quota alone is also retried.
@@ -90,6 +101,8 @@ func Rotate(a *pb.Account, console bool) ([]*pb.Record, error) {
 	switch {
 	case a.GetSts():
 		return nil, errors.New("the account is in STS mode, and has no key and no user")
+	case keyless(a) && !console:
+		return nil, errors.New("the claim has only a role, and gets no key")
 	case console && (fsm.In(a, Claimed) || fsm.In(a, Ready) && !Customer(a)):
 		return one(a, eventRotateConsole, nil)
 	case !fsm.In(a, Claimed):

@@ -16,6 +16,8 @@ const (
 	newAccountGrace = 10 * time.Minute
 	provisionGrace  = 2 * time.Minute
 	removalGrace    = 30 * time.Second
+	// verificationTime replaces a step's timeout while AWS verifies the account, which takes up to 4 hours.
+	verificationTime = 6 * time.Hour
 )
 
 var timeouts = map[fsm.State]time.Duration{Creating: 25 * time.Minute, InitializingRegions: 51 * time.Minute}
@@ -86,10 +88,11 @@ func (d *decider) work() *fsm.Decision {
 	case Failed:
 		return d.endTest()
 	case Ready:
-		return fsm.First(d.quarantineOnTag, d.removePassword, d.removeKeys, d.repair, d.awaitLateCalls, d.outlast)
+		return fsm.First(d.quarantineOnTag, d.removePassword, d.removeKeys, d.review, d.coolDown, d.awaitLateCalls,
+			d.outlast)
 	case Claimed:
 		// The tenant gets a key last, so that there is no tenant without a tag and a baseline.
-		return fsm.First(d.checkBinding, d.secure, d.move, d.removePassword, d.supplyKey)
+		return fsm.First(d.checkBinding, d.move, d.secure, d.removePassword, d.supplyKey)
 	case Cleaning:
 		return d.clean()
 	case Closing:
@@ -184,7 +187,9 @@ func (d *decider) lastingError() *fsm.Decision {
 		// An error from Kubernetes, or with Purser's own credentials, is not the account's fault.
 	case fsm.In(d.a, Claimed):
 		// Where the management account is denied, the next account would fare no better.
-		t, accountsFault := d.a.GetTenancy(), class == Refused || d.ran(Query{At: AtIdentities})
+		_, moving := d.Last.Effect.(Move)
+		t := d.a.GetTenancy()
+		accountsFault := class == Refused && !moving || d.ran(SurveyQuery()) || d.ran(Query{At: AtTrust})
 		if accountsFault && !t.GetTagged() && !t.GetImported() && !Customer(d.a) && d.lasted(provisionGrace) {
 			return d.unbind(quarantineKind(d.Last), cannot(d.Last), "")
 		}
@@ -192,8 +197,7 @@ func (d *decider) lastingError() *fsm.Decision {
 		!d.lasted(newAccountGrace):
 		// The account may be so new that it still denies its own role.
 	case d.lasted(removalGrace):
-		removal, _ := d.Last.Effect.(Remove)
-		return d.quarantine(quarantineKind(d.Last), cannot(d.Last), removal.Resources)
+		return d.quarantine(quarantineKind(d.Last), cannot(d.Last), nil)
 	}
 	return nil
 }
@@ -211,7 +215,10 @@ func quarantineKind(last fsm.Outcome) string {
 // timeout is asked only when there is no progress to make, so that downtime alone fails nothing.
 func (d *decider) timeout(stuck *fsm.Decision) *fsm.Decision {
 	limit := timeouts[fsm.State(d.a.GetState())]
-	if limit == 0 || d.now.Sub(d.a.GetStateTime().AsTime()) < limit {
+	if limit > 0 && (classOf(d.Last.Err) == Verifying || d.a.GetWait().GetReason() == string(Verifying)) {
+		limit = verificationTime
+	}
+	if limit == 0 || d.now.Sub(fsm.Later(d.a.GetStateTime(), d.a.GetVerifiedTime())) < limit {
 		return nil
 	}
 	why := cmp.Or(stuck.Wait.GetMessage(), cannot(d.Last))

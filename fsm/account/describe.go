@@ -3,6 +3,7 @@ package account
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -35,11 +36,23 @@ func describe(r *pb.Record) string {
 	case eventBind:
 		return fmt.Sprintf("claim %s of legal entity %s", a.GetClaim(), a.GetLegalEntity())
 	case eventTakeStock:
-		return "other identities: " + cmp.Or(listOf(e.GetBaseline().GetIdentities(), ResourceName), "none")
+		b := e.GetBaseline()
+		text := "what stays: " + cmp.Or(listOf(slices.Concat(b.GetIdentities(), b.GetResources()), ResourceName), "nothing")
+		if len(b.GetFailedScopes()) > 0 {
+			text += "; not listed: " + sentences(b.GetFailedScopes())
+		}
+		return text
+	case eventCutOff:
+		return "older sessions are denied; disabled: " + cmp.Or(listOf(e.GetResources(), ResourceName), "no role")
+	case eventFindClean, eventReview:
+		if len(e.GetResources()) > 0 {
+			return "new, and kept: " + listOf(e.GetResources(), ResourceName)
+		}
 	case eventStoreKey:
 		return "key " + e.GetKeyId()
 	case eventSweep:
-		return fmt.Sprintf("to remove (%d): %s", e.GetResourceCount(), listOf(e.GetResources(), ResourceName))
+		return fmt.Sprintf("to remove (%d): %s", e.GetResourceCount(),
+			cmp.Or(listOf(e.GetResources(), ResourceName), "nothing"))
 	case eventFail, eventQuarantine, eventUnbind:
 		return e.GetProblem().GetKind() + ": " + e.GetProblem().GetMessage()
 	}

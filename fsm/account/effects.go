@@ -2,6 +2,7 @@ package account
 
 import (
 	"fmt"
+	"time"
 
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -41,13 +42,24 @@ type (
 	DeleteSecret struct{}
 	// RestoreTrust puts the access role's trust policy back.
 	RestoreTrust struct{ Policy string }
-	// Remove tries to remove each of the resources.
+	// CutOff disables the tenant's roles. It denies the sessions from before a time, also of the access role.
+	CutOff struct {
+		Disable []*pb.AwsResource
+		Staying []*Item
+		Before  time.Time
+	}
+	// Remove tries to remove each of the resources, and returns Failures.
 	Remove struct{ Resources []*pb.AwsResource }
 	// RemoveOwn removes the admin user, and a customer's role.
 	RemoveOwn struct{}
 	// CloseAccount closes the account.
 	CloseAccount struct{}
 )
+
+// Failures has the error for each resource that AWS did not agree to remove, by ResourceKey.
+type Failures map[string]error
+
+func (CutOff) String() string { return "disable the tenant's roles, and deny older sessions" }
 
 func (e CreateAccount) String() string { return "create account " + e.Name }
 func (CreateCase) String() string      { return "open the support case" }

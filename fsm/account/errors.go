@@ -25,6 +25,7 @@ func FailureKinds() []string {
 // The kinds of a quarantine.
 const (
 	willNotGo       = "WillNotGo"
+	notSwept        = "NotSwept"
 	needsJudgement  = "NeedsJudgement"
 	claimTagDiffers = "ClaimTagDiffers"
 	unreachable     = "Unreachable"
@@ -41,6 +42,8 @@ const (
 	Throttled Class = "AWSThrottled"
 	// Unavailable may or may not have taken effect.
 	Unavailable Class = "AWSUnavailable"
+	// Verifying had no effect, since AWS is still verifying the new account. That can take hours.
+	Verifying Class = "AWSVerifying"
 	// BadCredentials, Denied and Refused had no effect. IAM's delays cause them too, so they count only if they last.
 	BadCredentials Class = authenticationError
 	Denied         Class = authorizationError
@@ -56,6 +59,8 @@ type Error struct {
 	Code string
 	// Message has no secret, and is the same for the same cause.
 	Message string
+	// Busy marks a refusal that ends once the resource is no longer in use, or has finished a change.
+	Busy bool
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -76,7 +81,9 @@ func classOf(err error) Class { return AsError(err).Class }
 // HasCode reports whether err is from AWS, with one of the codes.
 func HasCode(err error, codes ...string) bool { return slices.Contains(codes, AsError(err).Code) }
 
-func transient(err error) bool { return classOf(err) == Throttled || classOf(err) == Unavailable }
+func transient(err error) bool {
+	return slices.Contains([]Class{Throttled, Unavailable, Verifying}, classOf(err))
+}
 
 func failureKind(err error) string {
 	switch class := classOf(err); class {

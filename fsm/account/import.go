@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/claim"
@@ -52,15 +53,22 @@ func StateOfExport(a *pb.Account) string {
 	return a.GetState()
 }
 
+// ImportedClaim is what an AccountClaim says.
+type ImportedClaim struct {
+	Access *pb.ClaimAccess
+	// CreateTime may be nil.
+	CreateTime *timestamppb.Timestamp
+}
+
 // Import returns the records of an account that was read from the Account format, and of its claim.
-// The account has its state and its claim's id set. access may be nil, and token must be unique.
-func Import(a *pb.Account, access *pb.ClaimAccess, token string) []*pb.Record {
-	a = proto.CloneOf(a)
+// The account has its state and its claim's id set. from may be empty, and token must be unique.
+func Import(a *pb.Account, from ImportedClaim, token string) []*pb.Record {
+	a, access := proto.CloneOf(a), from.Access
 	a.Problem = importedProblem(a)
 	a.OldKeys = everClaimed(a) && !claimed(a) && !Customer(a) && Live(a)
 	if claimed(a) || a.GetProblem().GetStep() == string(Cleaning) {
 		tag := cmp.Or(a.GetUpstream().GetAnnotations()[TagAnnotation], claimTag(cmp.Or(a.GetClaim(), a.GetId()), token))
-		a.Tenancy = &pb.Tenancy{Tag: tag, Imported: true, Access: access}
+		a.Tenancy = &pb.Tenancy{Tag: tag, Imported: true, Access: access, BindTime: from.CreateTime}
 	}
 	records := []*pb.Record{event(a, toward(eventImport, fsm.State(a.GetState())), &pb.AccountEvent{Account: a})}
 	if !claimed(a) {
@@ -84,12 +92,14 @@ func Import(a *pb.Account, access *pb.ClaimAccess, token string) []*pb.Record {
 }
 
 // Supply returns the records that give an imported claim the access details from its AccountClaim, if it has none.
-func Supply(a *pb.Account, c *pb.Claim, access *pb.ClaimAccess) []*pb.Record {
+func Supply(a *pb.Account, c *pb.Claim, from ImportedClaim) []*pb.Record {
+	access := from.Access
 	lacksAccess := a.GetTenancy().GetImported() && a.GetTenancy().GetAccess() == nil
 	if access == nil || !lacksAccess || !claimed(a) || a.GetClaim() != c.GetId() || !fsm.In(a, withClaim...) {
 		return nil
 	}
-	return []*pb.Record{event(a, eventSupply, &pb.AccountEvent{Access: access}), claim.Supply(c, access)}
+	payload := &pb.AccountEvent{Access: access, Account: &pb.Account{Tenancy: &pb.Tenancy{BindTime: from.CreateTime}}}
+	return []*pb.Record{event(a, eventSupply, payload), claim.Supply(c, access)}
 }
 
 func importedProblem(a *pb.Account) *pb.AccountProblem {

@@ -42,17 +42,29 @@ func PoolOf(a *pb.Account) string {
 func idle(a *pb.Account) bool { return fsm.In(a, Ready) && !claimed(a) && !Customer(a) }
 
 func missingIAMUser(a *pb.Account) bool {
-	return idle(a) && a.GetReused() && a.GetIamUser() == "" && a.GetUpstream().GetIamUserSecret() == ""
+	return idle(a) && a.GetReused() && a.GetUnswept() && a.GetIamUser() == "" && a.GetUpstream().GetIamUserSecret() == ""
 }
 
 func needsUpkeep(a *pb.Account) bool {
-	return a.GetOldKeys() || a.GetRotateCredentials() || a.GetRotateConsoleCredentials() || missingIAMUser(a) ||
-		a.GetLateCallTime() != nil
+	return a.GetOldKeys() || a.GetRotateCredentials() || a.GetRotateConsoleCredentials() || a.GetUnswept() ||
+		a.GetLateCallTime() != nil || a.GetCoolDownTime() != nil
 }
 
 // Available reports whether a claim of the account's pool, and of its legal entity if it has one, can have it now.
-func Available(a *pb.Account) bool {
-	return idle(a) && !a.GetPaused() && !pendingDeletion(a) && !needsUpkeep(a) && PoolOf(a) != "" &&
+func Available(a *pb.Account) bool { return bindable(a) && !needsUpkeep(a) && !Held(a) }
+
+// HoldAnnotation is how a person sets an account aside from aws-account-operator.
+const HoldAnnotation = "aws.managed.openshift.com/pause-reconciliation"
+
+// Held reports whether the account was imported with a hold that nobody has lifted.
+func Held(a *pb.Account) bool {
+	return strings.EqualFold(a.GetUpstream().GetAnnotations()[HoldAnnotation], "true")
+}
+
+// bindable is the part of Available that holds for every binding in every log.
+func bindable(a *pb.Account) bool {
+	return idle(a) && !a.GetPaused() && !pendingDeletion(a) && !a.GetOldKeys() && a.GetLateCallTime() == nil &&
+		a.GetCoolDownTime() == nil && PoolOf(a) != "" &&
 		(a.GetLegalEntity() != "" || !a.GetReused()) // a reused account with no entity belongs to someone unknown
 }
 
@@ -126,4 +138,9 @@ func AccessRole(a *pb.Account) string {
 		return strings.TrimSuffix("ManagedOpenShift-Support-"+a.GetIamUserId(), "-")
 	}
 	return "OrganizationAccountAccessRole"
+}
+
+// MayShare reports whether two accounts can be one AWS account: a customer's, in which each has its own user and role.
+func MayShare(a, b *pb.Account) bool {
+	return Customer(a) && Customer(b) && (a.GetSts() || b.GetSts() || a.GetIamUserId() != b.GetIamUserId())
 }

@@ -77,7 +77,7 @@ func (d *decider) optIn() *fsm.Decision {
 	return fsm.Await("EnablingRegions", "AWS is enabling "+names+", which can take hours")
 }
 
-// regions returns the regions that Purser initialises and cleans.
+// regions returns the regions that Purser initialises.
 func (d *decider) regions() ([]string, *fsm.Decision) {
 	regions := slices.Clone(d.Settings.Regions)
 	if len(regions) == 0 {
@@ -126,7 +126,7 @@ func (d *decider) initializeRegions() *fsm.Decision {
 		}
 	}
 	if region := nextRegion(d.a); region != "" {
-		ran := Resources{{Kind: KindInstance, Region: region, Id: d.reply()}}
+		ran := []*pb.AwsResource{{Kind: KindInstance, Region: region, Id: d.reply()}}
 		return d.then(TryRegion{region}, eventInitializeRegion, &pb.AccountEvent{Regions: []string{region}, Resources: ran})
 	}
 	if Customer(d.a) && claimed(d.a) {

@@ -42,8 +42,12 @@ func linkNamespace(c *pb.Claim) string {
 
 // Bind gives the account to a claim. token must be unique.
 func Bind(a *pb.Account, c *pb.Claim, token string) *pb.Record {
+	var userID string
+	if everClaimed(a) { // the last claim's user is deleted
+		userID = token
+	}
 	return event(a, eventBind, &pb.AccountEvent{Account: &pb.Account{
-		Claim: c.GetId(), LegalEntity: c.GetLegalEntity(),
+		IamUserId: userID, Claim: c.GetId(), LegalEntity: c.GetLegalEntity(),
 		Upstream: &pb.UpstreamFields{ClaimLinkNamespace: linkNamespace(c)},
 		Tenancy:  &pb.Tenancy{Tag: claimTag(c.GetId(), token), Access: c.GetAccess()},
 	}})

@@ -14,7 +14,7 @@ import (
 // signatureLife is how long AWS accepts a request after it was signed.
 const signatureLife = 15 * time.Minute
 
-const reasonLateCall = "LateCall"
+const reasonLateCall, reasonCoolingDown = "LateCall", "CoolingDown"
 
 // afterTakeover returns the record for an account on which the last leader may have been working.
 func afterTakeover(a *pb.Account, now time.Time) []*pb.Record {
@@ -23,6 +23,10 @@ func afterTakeover(a *pb.Account, now time.Time) []*pb.Record {
 	}
 	// An account that is only waiting for a late call has no call in flight.
 	waiting := a.GetWait().GetReason() == reasonLateCall
+	if cooling := a.GetWait().GetReason() == reasonCoolingDown; cooling &&
+		now.Add(organization.SettleTime).Before(a.GetCoolDownTime().AsTime()) {
+		return nil
+	}
 	if waiting && now.Add(organization.SettleTime).Before(a.GetLateCallTime().AsTime()) {
 		return nil
 	}
@@ -45,5 +49,8 @@ func (d *decider) awaitLateCalls() *fsm.Decision {
 }
 
 func (d *decider) outlast() *fsm.Decision {
+	if d.a.GetLateCallTime() == nil {
+		return nil
+	}
 	return d.emit(eventOutlast, &pb.AccountEvent{Reason: "no call of an earlier leader can reach AWS any more"})
 }

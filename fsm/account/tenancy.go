@@ -111,15 +111,51 @@ func (d *decider) secure() *fsm.Decision {
 	}
 	// If the tag is already there, the log was restored, and a tenant may have used the account.
 	if t.GetBaseline() == nil && !t.GetImported() && tags.Claim == "" {
-		identities, query := see[Identities](d, Query{At: AtIdentities})
-		baseline := &pb.Baseline{Identities: d.others(identities), TrustPolicy: identities.TrustPolicy}
-		return cmp.Or(query, d.emit(eventTakeStock, &pb.AccountEvent{Baseline: baseline}))
+		return d.takeStock()
 	}
 	wanted := Tags{Claim: t.GetTag(), LegalEntity: cmp.Or(tags.LegalEntity, tagText(d.a.GetLegalEntity()))}
 	if tags == wanted {
 		return d.emit(eventTag, nil)
 	}
 	return fsm.Do(SetTags{wanted})
+}
+
+// takeStock goes on without a listing that stays down. What is there is then told from the tenant's by its age.
+func (d *decider) takeStock() *fsm.Decision {
+	const reason = "TakingStock"
+	policy, query := see[string](d, Query{At: AtTrust})
+	if query != nil {
+		return query
+	}
+	survey, query := see[Survey](d, SurveyQuery())
+	if query != nil {
+		return query
+	}
+	baseline := &pb.Baseline{TrustPolicy: policy, Regions: survey.Regions}
+	for _, g := range survey.Gaps {
+		ofIdentities := g.Region == "" && (g.Kind == AllKinds || slices.Contains(identityKinds, g.Kind))
+		switch {
+		case ofIdentities && !transient(g.Err) && d.waited(reason, provisionGrace) && fsm.In(d.a, Claimed):
+			return d.unbind(unreachable, g.String(), "")
+		case ofIdentities && !transient(g.Err) && d.waited(reason, provisionGrace):
+			return d.quarantine(unreachable, g.String(), nil)
+		case ofIdentities || transient(g.Err) && !d.waited(reason, organization.SettleTime):
+			return fsm.Await(reason, g.String())
+		case classOf(g.Err) == Denied:
+			baseline.DeniedScopes = append(baseline.DeniedScopes, g.scope())
+		}
+		baseline.FailedScopes = append(baseline.FailedScopes, g.scope())
+	}
+	for _, item := range survey.Items {
+		switch r := item.AwsResource; {
+		case isAdminUser(d.a, r) || isAccessRole(d.a, r) || item.Removing:
+		case isIdentity(r):
+			baseline.Identities = append(baseline.Identities, r)
+		default:
+			baseline.Resources = append(baseline.Resources, r)
+		}
+	}
+	return d.emit(eventTakeStock, &pb.AccountEvent{Baseline: baseline})
 }
 
 func (d *decider) move() *fsm.Decision {
@@ -163,6 +199,10 @@ func (d *decider) supplyKey() *fsm.Decision {
 	login, query := see[Login](d, Query{At: AtLogin})
 	if query != nil {
 		return query
+	}
+	if secret.Exists && secret.Tag == "" && secret.KeyID == "" && t.GetImported() {
+		return d.stall("NoKey", "Secret "+t.GetAccess().GetSecret()+" holds no key, as with a claim that has only a role, "+
+			"so Purser makes none: delete the Secret if the claim should get a key")
 	}
 	foreign := secret.Exists && !OwnSecret(d.a, secret)
 	if foreign {
@@ -213,13 +253,6 @@ func (d *decider) removeKeys() *fsm.Decision {
 		return nil
 	}
 	return cmp.Or(d.lockOut(), d.emit(eventRemoveKeys, nil))
-}
-
-func (d *decider) repair() *fsm.Decision {
-	if !missingIAMUser(d.a) {
-		return nil
-	}
-	return d.then(SetUpAccess{}, eventRepair, &pb.AccountEvent{IamUser: AdminUser(d.a)})
 }
 
 // lockOut returns nil once the admin user has no key and no password.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/organization"
@@ -63,6 +64,7 @@ func (d *decider) openCase() *fsm.Decision {
 	if d.succeeded(call) {
 		id, query = d.reply(), nil
 	}
+	pause := fsm.Backoff(organization.SettleTime, max(d.a.GetCaseAttempts(), 1)-1, 15*time.Minute)
 	switch err := d.Last.Err; {
 	case query != nil:
 		return query
@@ -70,8 +72,9 @@ func (d *decider) openCase() *fsm.Decision {
 		return d.emit(eventOpenCase, &pb.AccountEvent{SupportCaseId: id})
 	case d.ran(call) && slices.Contains([]Class{BadCredentials, Denied, Refused}, classOf(err)):
 		return d.fail(failureKind(err), cannot(d.Last)) // the query has just worked, so IAM's delay is not the cause
-	case attempt != nil && d.now.Sub(attempt.AsTime()) < organization.SettleTime:
-		return fsm.Await("OutcomeUnknown", "CreateCase got no clear reply, so Purser looks for the case before a retry")
+	case attempt != nil && d.now.Sub(attempt.AsTime()) < pause:
+		return fsm.Await("OutcomeUnknown", "CreateCase got no clear reply, or AWS takes no more cases for now, "+
+			"so Purser looks for the case before a retry")
 	}
 	return fsm.DoOnce(call, event(d.a, eventIntendCase, nil))
 }

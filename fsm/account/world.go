@@ -1,7 +1,6 @@
 package account
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -18,12 +17,14 @@ type Settings struct {
 	// EmailTemplate contains {name}.
 	EmailTemplate string
 	AccountLimit  int
-	// Regions is empty for all that are enabled.
+	// Regions are those to initialise, or empty for all that are enabled.
 	Regions, OptInRegions []string
 	SupportCase           bool
 	OUBase                string
 	Protected             []string
 	Pools                 map[string]*pb.PoolSpec
+	// Keep adds to the default rules.
+	Keep []KeepRule
 }
 
 func (s *Settings) email(name string) string {
@@ -63,6 +64,9 @@ type Query struct {
 func (Query) Query() {}
 
 func (q Query) String() string {
+	if q.At == AtSurvey {
+		return "list " + string(q.At)
+	}
 	return strings.TrimSpace(fmt.Sprintf("read %s %s", q.At, q.Of)) + inRegion(q.Region)
 }
 
@@ -78,19 +82,20 @@ type Subject string
 
 // Each subject names the type in its Answer.
 const (
-	AtCensus     Subject = "the organisation's accounts" // Census
-	AtCreation   Subject = "creation request"            // Creation, Of its id
-	AtStanding   Subject = "the account's standing"      // string
-	AtTags       Subject = "the account's tags"          // Tags
-	AtRegions    Subject = "the enabled regions"         // []string
-	AtOptIn      Subject = "the opt-in status"           // string, in a Region
-	AtQuota      Subject = "quota"                       // QuotaStatus, Of its code in a Region
-	AtCases      Subject = "the support cases about"     // string, the id or "", Of a marker
-	AtCase       Subject = "support case"                // string, its status, Of its id
-	AtIdentities Subject = "the identities"              // Identities
-	AtLogin      Subject = "the admin user"              // Login
-	AtSecret     Subject = "the claim's Secret"          //nolint:gosec // Secret
-	AtResources  Subject = "the resources"               // Resources, in a Region or global
+	AtCensus   Subject = "the organisation's accounts" // Census
+	AtCreation Subject = "creation request"            // Creation, Of its id
+	AtStanding Subject = "the account's standing"      // string
+	AtTags     Subject = "the account's tags"          // Tags
+	AtRegions  Subject = "the enabled regions"         // []string
+	AtOptIn    Subject = "the opt-in status"           // string, in a Region
+	AtQuota    Subject = "quota"                       // QuotaStatus, Of its code in a Region
+	AtCases    Subject = "the support cases about"     // string, the id or "", Of a marker
+	AtCase     Subject = "support case"                // string, its status, Of its id
+	AtMembers  Subject = "the member accounts"         // []Member
+	AtTrust    Subject = "the access role"             // string, its trust policy in a canonical form
+	AtLogin    Subject = "the admin user"              // Login
+	AtSecret   Subject = "the claim's Secret"          //nolint:gosec // Secret
+	AtSurvey   Subject = "the resources"               // Survey, Of the scopes with spaces between, or of all
 )
 
 // Answer carries what a query or an effect returns.
@@ -140,13 +145,6 @@ type QuotaRequest struct {
 	Updated    time.Time
 }
 
-// Identities are the users, roles and providers that are not AWS's own.
-type Identities struct {
-	All []*pb.AwsResource
-	// TrustPolicy is the access role's, in a canonical form.
-	TrustPolicy string
-}
-
 // Login is the admin user's credentials.
 type Login struct {
 	Password bool
@@ -161,36 +159,11 @@ type Secret struct {
 	Tag, Round, KeyID string
 }
 
-// Resources are things in an account.
-type Resources []*pb.AwsResource
-
-// The kinds of a resource.
-const (
-	KindUser            = "user"
-	KindRole            = "role"
-	KindOIDCProvider    = "oidc-provider"
-	KindSAMLProvider    = "saml-provider"
-	KindInstance        = "instance"
-	KindVolume          = "volume"
-	KindImage           = "image"
-	KindSnapshot        = "snapshot"
-	KindEndpointService = "endpoint-service"
-	KindBucket          = "bucket"
-	KindHostedZone      = "hosted-zone"
-)
-
 // Digest returns a short hash of a list of strings.
 func Digest(parts ...string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
 	return hex.EncodeToString(sum[:16])
 }
-
-// ResourceName names a resource for people.
-func ResourceName(r *pb.AwsResource) string {
-	return r.GetKind() + " " + cmp.Or(r.GetName(), r.GetId()) + inRegion(r.GetRegion())
-}
-
-func resourceKey(r *pb.AwsResource) string { return r.GetKind() + " " + r.GetId() }
 
 // listOf names the first few of many things.
 func listOf[T *pb.AwsResource | *pb.Quota | *pb.RegionRequest](items []T, name func(T) string) string {

@@ -3,6 +3,7 @@
 package allocation
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -25,16 +26,16 @@ func RequestClaim(c *pb.Claim, newToken func() string) []*pb.Record {
 
 // ReleaseClaim returns the records that start a release. a is the claim's account, or nil.
 // A claim that is already released gives none, so a repeat cannot affect the next tenant.
-func ReleaseClaim(c *pb.Claim, a *pb.Account) []*pb.Record {
+func ReleaseClaim(c *pb.Claim, a *pb.Account, why string) []*pb.Record {
 	switch {
 	case fsm.In(c, claim.Releasing, claim.Released):
 		return nil
 	case a == nil:
-		return []*pb.Record{claim.Release(c), claim.ReleaseUnused(c)}
+		return []*pb.Record{claim.Release(c, why), claim.ReleaseUnused(c)}
 	case a.GetAwsAccountId() == "":
-		return []*pb.Record{claim.Release(c), account.Release(a), claim.ReleaseUnused(c)}
+		return []*pb.Record{claim.Release(c, why), account.Release(a), claim.ReleaseUnused(c)}
 	}
-	return []*pb.Record{claim.Release(c), account.Release(a)}
+	return []*pb.Record{claim.Release(c, why), account.Release(a)}
 }
 
 // ClaimObservation is what a claim decides on.
@@ -42,11 +43,14 @@ type ClaimObservation struct {
 	// Account is the claim's own. For a pending claim it is the matching account, unless an earlier claim has a match.
 	Account *pb.Account
 	Pool    *pb.Pool
+	// Seen is as for claim.Watch.
+	Seen time.Time
 	// Token returns a unique string on each call.
 	Token func() string
 }
 
-// DecideClaim binds a pending claim. A bound or releasing claim only reports what its account waits for.
+// DecideClaim binds a pending claim, and releases an expired one. A bound or releasing claim only reports what its
+// account waits for.
 func DecideClaim(c *pb.Claim, o ClaimObservation, now time.Time) *fsm.Decision {
 	a := o.Account
 	switch {
@@ -54,6 +58,8 @@ func DecideClaim(c *pb.Claim, o ClaimObservation, now time.Time) *fsm.Decision {
 		return fsm.Emit(claim.Bind(c, a), account.Bind(a, c, o.Token()))
 	case fsm.In(c, claim.Pending):
 		return fsm.Await("NoAccount", "pool "+c.GetPool()+" has no account for the claim yet"+whyEmpty(o.Pool))
+	case fsm.In(c, claim.Ready) && c.GetExpireTime() != nil:
+		return cmp.Or(claim.Watch(c, o.Seen, now), fsm.Emit(ReleaseClaim(c, a, "it has expired")...))
 	case !fsm.In(c, claim.Bound, claim.Releasing):
 		return &fsm.Decision{}
 	case a.GetPaused():

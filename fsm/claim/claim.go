@@ -6,8 +6,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/purser/purser/fsm"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -24,16 +26,19 @@ const (
 )
 
 const (
-	eventRequest = "request"
-	eventImport  = "import"
-	eventBind    = "bind"
-	eventUnbind  = "unbind"
-	eventDeliver = "deliver"
-	eventFail    = "fail"
-	eventRetry   = "retry"
-	eventSupply  = "supply"
-	eventRelease = "release"
-	eventEnd     = "end"
+	eventRequest  = "request"
+	eventImport   = "import"
+	eventBind     = "bind"
+	eventUnbind   = "unbind"
+	eventDeliver  = "deliver"
+	eventFail     = "fail"
+	eventRetry    = "retry"
+	eventSupply   = "supply"
+	eventRelease  = "release"
+	eventEnd      = "end"
+	eventExtend   = "extend"
+	eventReprieve = "reprieve"
+	eventAdopt    = "adopt"
 )
 
 // Machine is the transition table.
@@ -46,12 +51,17 @@ var Machine = fsm.Define("claim", Pending,
 	fsm.Edge(Bound, eventFail, Failed),
 	fsm.Edge(Failed, eventRetry, Bound),
 	fsm.Stay(eventSupply, Bound, Ready, Failed),
+	fsm.Stay(eventExtend, Ready),
+	fsm.Stay(eventReprieve, Ready),
+	fsm.Stay(eventAdopt, Pending, Bound, Ready, Failed),
 	fsm.Join([]fsm.State{Pending, Bound, Ready, Failed}, eventRelease, Releasing),
 	fsm.Edge(Releasing, eventEnd, Released),
 )
 
 // Lifecycle is the table with its rules.
-var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.Claim]{Apply: apply, Describe: describe, Summarize: summarize})
+var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.Claim]{
+	Apply: apply, Describe: describe, Summarize: summarize, AfterRestore: afterRestore,
+})
 
 func apply(c *pb.Claim, r *pb.Record) (*pb.Claim, error) {
 	e := r.GetClaim()
@@ -71,7 +81,17 @@ func apply(c *pb.Claim, r *pb.Record) (*pb.Claim, error) {
 	case eventUnbind:
 		c.Account, c.AwsAccountId = "", ""
 	case eventDeliver:
-		c.AwsAccountId = e.GetAwsAccountId()
+		if c.AwsAccountId, c.ReadyTime = e.GetAwsAccountId(), r.GetTime(); c.GetTtl() != nil {
+			c.ExpireTime = timestamppb.New(r.GetTime().AsTime().Add(c.GetTtl().AsDuration()))
+		}
+	case eventExtend:
+		c.ExpireTime, c.Warning = e.GetExpireTime(), ""
+	case eventReprieve:
+		if until := r.GetTime().AsTime().Add(reprieve); until.After(c.GetExpireTime().AsTime()) {
+			c.ExpireTime, c.Warning = timestamppb.New(until), e.GetMessage()
+		}
+	case eventAdopt:
+		c.Object = e.GetObject()
 	case eventSupply:
 		c.Access = e.GetAccess()
 	case eventFail, eventRetry, eventRelease, eventEnd:
@@ -83,7 +103,7 @@ func apply(c *pb.Claim, r *pb.Record) (*pb.Claim, error) {
 func summarize(c *pb.Claim) *pb.Claim {
 	return &pb.Claim{
 		Id: c.GetId(), State: c.GetState(), Pool: c.GetPool(), LegalEntity: c.GetLegalEntity(),
-		Requester: c.GetRequester(), Access: &pb.ClaimAccess{Secret: c.GetAccess().GetSecret()},
+		Requester: c.GetRequester(), Object: c.GetObject(), Access: &pb.ClaimAccess{Secret: c.GetAccess().GetSecret()},
 	}
 }
 
@@ -99,6 +119,10 @@ func describe(r *pb.Record) string {
 		return "account " + cmp.Or(c.GetAccount(), e.GetAccount())
 	case eventDeliver:
 		return "AWS account " + e.GetAwsAccountId()
+	case eventExtend:
+		return "until " + e.GetExpireTime().AsTime().Format(time.RFC3339)
+	case eventAdopt:
+		return "AccountClaim " + e.GetObject().GetName()
 	}
 	return cmp.Or(e.GetMessage(), e.GetAccess().GetSecret())
 }
@@ -132,8 +156,15 @@ func Supply(c *pb.Claim, access *pb.ClaimAccess) *pb.Record {
 	return event(c, eventSupply, &pb.ClaimEvent{Access: access})
 }
 
-// Release starts to release the claim.
-func Release(c *pb.Claim) *pb.Record { return event(c, eventRelease, nil) }
+// Adopt records the AccountClaim that stands for the claim from now on.
+func Adopt(c *pb.Claim, object *pb.ClaimObject) *pb.Record {
+	return event(c, eventAdopt, &pb.ClaimEvent{Object: object})
+}
+
+// Release starts to release the claim. why may be empty.
+func Release(c *pb.Claim, why string) *pb.Record {
+	return event(c, eventRelease, &pb.ClaimEvent{Message: why})
+}
 
 // ReleaseUnused ends a claim whose tenant never had an AWS account. It follows Release.
 func ReleaseUnused(c *pb.Claim) *pb.Record {

@@ -18,7 +18,7 @@ func (h *Harness) poolsEnv() accounts.Env {
 	env := accounts.Env{Token: func() string { h.tokens++; return fmt.Sprintf("t%d", h.tokens) }}
 	if h.config.AWS != nil {
 		env.World = &provisioning.World{
-			Settings: &h.config.AWS.Settings, AWS: h.aws.Organization(),
+			Settings: &h.config.AWS.Settings, AWS: h.aws.Organization(), Sequential: true,
 			Secrets: func(namespace string) provisioning.Secrets { return h.Namespace(namespace).Objects() },
 		}
 	}

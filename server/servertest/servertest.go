@@ -125,6 +125,11 @@ func (h *Harness) Reconfigure(configYAML string) error {
 		return errors.New("the fakes have no pods, request objects or discovery: " +
 			"list each cluster with its apiServers.endpoints")
 	}
+	if cfg.AWS != nil {
+		if err := cfg.AWS.ResolveKeep(h.aws.Organization().Kinds()); err != nil {
+			return err
+		}
+	}
 	h.config = cfg
 	return h.Restart()
 }

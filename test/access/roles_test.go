@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -39,7 +40,7 @@ var mayCall = map[string]string{
 
 	"Diagnose StartDrill CreateOrder": "operator",
 
-	"CreateClaim ReleaseClaim": "claimant",
+	"CreateClaim ReleaseClaim ExtendClaim PreviewRelease": "claimant",
 
 	"IssueCredential CreateBackup PausePool ResumePool ImportAccounts PauseAccount ResumeAccount": "",
 	"RetryAccount WaiveQuota RotateAccount CloseAccount DeleteAccount":                            "",
@@ -182,7 +183,9 @@ func TestClaimsAreTheirClaimantsOwn(t *testing.T) {
 			_, watchErr = watch.Recv()
 		}
 		_, historyErr := s.history(bobs, "claim/hers")
-		return []error{getErr, releaseErr, watchErr, historyErr}
+		_, previewErr := bob.PreviewRelease(s.ctx, &pb.PreviewReleaseRequest{Id: "hers"})
+		_, extendErr := bob.ExtendClaim(s.ctx, &pb.ExtendClaimRequest{Id: "hers", Ttl: durationpb.New(time.Hour)})
+		return []error{getErr, releaseErr, watchErr, historyErr, previewErr, extendErr}
 	}
 	before := reaches()
 	s.must(errors.Join(claim(ann, "hers", "small", "a/ann"), claim(bob, "his", "small", "a/bob")))

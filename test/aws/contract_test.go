@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/purser/purser/adapters/provisioning"
 	"github.com/purser/purser/fsm/account"
@@ -22,8 +23,13 @@ type backend struct {
 	management, root string
 	// pass lets time go by, where that is the test's to do.
 	pass func()
-	// moveIn gives an account one thing of each kind, and a password to the user "admin".
-	moveIn func(accountID string) error
+	// moveIn gives an account one thing of each kind, apart from the missing ones.
+	moveIn  func(accountID string) error
+	missing []string
+	// crashing has the kinds whose second removal the backend cannot answer.
+	crashing []string
+	// failing runs a call, and reports whether a fault was injected into it.
+	failing func(call func()) bool
 }
 
 type contract struct {
@@ -141,13 +147,22 @@ func (c contract) keys(id string, m provisioning.Member) {
 }
 
 func (c contract) roles(_ string, m provisioning.Member) {
-	trust := func(role string) string { return got(m.Identities(c.ctx, role))(c).TrustPolicy }
+	trust := func(role string) string { return got(m.TrustPolicy(c.ctx, role))(c) }
 	c.must(errors.Join(m.EnsureRole(c.ctx, "ours", c.management), m.EnsureRole(c.ctx, "ours", c.management),
 		m.EnsureRole(c.ctx, "theirs", "999999999999")))
 	ours, theirs := trust("ours"), trust("theirs")
 	c.check(ours != "" && ours != theirs && trust("none") == "", "the policies are %q and %q", ours, theirs)
 	c.must(m.SetTrustPolicy(c.ctx, "theirs", ours))
 	c.check(trust("theirs") == ours, "a policy does not come back as it was set")
+	trusts := func() []string {
+		all := got(m.List(c.ctx, "", account.KindRole))(c)
+		return all[slices.IndexFunc(all, func(r *account.Item) bool { return r.GetName() == "ours" })].Trusts
+	}
+	c.check(slices.Equal(trusts(), []string{c.management}), "the role trusts %q", trusts())
+	c.must(errors.Join(m.DisableRole(c.ctx, "ours"), m.DenySessions(c.ctx, "ours", time.Now()),
+		m.DisableRole(c.ctx, "none"),
+		m.DenySessions(c.ctx, "none", time.Now())))
+	c.check(len(trusts()) == 0, "a disabled role trusts %q", trusts())
 	c.must(m.Remove(c.ctx, &pb.AwsResource{Kind: account.KindRole, Name: "ours"}))
 	c.check(trust("ours") == "", "a role does not go by its name")
 }
@@ -162,35 +177,65 @@ func (c contract) instance(_ string, m provisioning.Member) {
 	c.must(m.Remove(c.ctx, &pb.AwsResource{Kind: account.KindInstance, Region: region, Id: id}))
 	c.check(slices.Equal(got(m.Instances(c.ctx, region, "marker"))(c), []provisioning.Instance{{ID: id, Ended: true}}),
 		"it has not ended")
-	c.until("nothing is left", func() bool { return len(got(m.Resources(c.ctx, region))(c)) == 0 })
+	c.until("nothing is left", func() bool { return len(got(m.List(c.ctx, region, account.KindInstance))(c)) == 0 })
 }
 
-var allKinds = []string{
-	account.KindUser, account.KindRole, account.KindOIDCProvider, account.KindSAMLProvider, account.KindInstance,
-	account.KindVolume,
-	account.KindImage, account.KindSnapshot, account.KindEndpointService, account.KindBucket, account.KindHostedZone,
-}
-
+// removal fails each call of each sweeper: first lost, then done but reported as failed.
 func (c contract) removal(id string, m provisioning.Member) {
-	list := func(kind string) []*pb.AwsResource {
-		all := slices.Concat(got(m.Identities(c.ctx, ""))(c).All, got(m.Resources(c.ctx, region))(c),
-			got(m.Resources(c.ctx, ""))(c))
-		return slices.DeleteFunc(all, func(r *pb.AwsResource) bool {
-			return r.GetKind() != kind || r.GetName() == "OrganizationAccountAccessRole"
-		})
-	}
-	before := list(account.KindUser)[0].GetDigest()
 	c.must(c.moveIn(id))
-	c.check(got(m.Login(c.ctx, "admin"))(c).Password && list(account.KindUser)[0].GetDigest() != before,
-		"a new password does not show")
-	for _, kind := range allKinds {
-		found := list(kind)
-		c.check(len(found) > 0, "no %s is listed", kind)
-		for _, r := range slices.Concat(found, found) { // the second time, it is gone
-			c.must(m.Remove(c.ctx, r))
+	list := func(kind account.Kind) (found []*account.Item) {
+		for failed, err := true, error(nil); failed; {
+			failed = c.failing(func() { found, err = m.List(c.ctx, map[bool]string{false: region}[kind.Global], kind.Name) })
+			if failed != (err != nil) {
+				c.t.Fatalf("with a fault: %t, listing each %s gives the error %v", failed, kind.Name, err)
+			}
 		}
-		c.until("each "+kind+" is gone", func() bool { return len(list(kind)) == 0 })
+		return slices.DeleteFunc(found, func(r *account.Item) bool { return r.GetName() == "OrganizationAccountAccessRole" })
 	}
+	kinds := slices.DeleteFunc(c.Kinds(), func(k account.Kind) bool { return k.Name == account.KindOther })
+	for _, kind := range kinds {
+		found := list(kind)
+		c.check((len(found) == 0) == slices.Contains(c.missing, kind.Name), "%d of kind %s are listed", len(found), kind.Name)
+	}
+	other := account.Kind{Name: account.KindOther}
+	c.check(len(list(other)) == 0, "no sweeper knows %v", list(other))
+	for _, kind := range inOrder(c.t, kinds) {
+		first := list(kind)
+		c.until("each "+kind.Name+" is gone", func() bool {
+			found := list(kind)
+			for _, r := range found {
+				var err error
+				if failed := c.failing(func() { err = m.Remove(c.ctx, r.AwsResource) }); err != nil && !failed && !r.Removing {
+					c.t.Fatalf("removing %s: %v", account.ResourceName(r.AwsResource), err)
+				}
+			}
+			return len(found) == 0
+		})
+		for _, r := range first {
+			err := m.Remove(c.ctx, r.AwsResource)
+			c.check((err != nil) == slices.Contains(c.crashing, kind.Name), "removing %s again gives %v",
+				account.ResourceName(r.AwsResource), err)
+		}
+	}
+}
+
+// inOrder sorts the kinds as cleaning removes them, and fails if their order has a cycle or an unknown kind.
+func inOrder(t *testing.T, kinds []account.Kind) (sorted []account.Kind) {
+	rank := map[account.Stage]int{account.StageAccess: 0, account.StageMakers: 1, account.StageRest: 2,
+		account.StageLast: 3}
+	slices.SortStableFunc(kinds, func(a, b account.Kind) int { return rank[a.Stage] - rank[b.Stage] })
+	done := map[string]bool{}
+	for len(kinds) > 0 {
+		i := slices.IndexFunc(kinds, func(k account.Kind) bool {
+			return k.Stage == kinds[0].Stage && !slices.ContainsFunc(k.After, func(other string) bool { return !done[other] })
+		})
+		if i < 0 {
+			t.Fatalf("none of these can go first: %v", kinds)
+		}
+		sorted, done[kinds[i].Name] = append(sorted, kinds[i]), true
+		kinds = slices.Delete(kinds, i, i+1)
+	}
+	return sorted
 }
 
 func (c contract) closing(id string, _ provisioning.Member) {

@@ -15,17 +15,15 @@ func TestContractOnTheFake(t *testing.T) {
 	}})
 	runContract(t, backend{
 		Organization: w.Organization(), management: fake.ManagementAccount, root: "r-root",
-		pass: func() { now = now.Add(10 * time.Minute) },
+		pass:    func() { now = now.Add(10 * time.Minute) },
+		failing: func(call func()) bool { call(); return false }, // the machine tests fail the fake's calls
 		moveIn: func(id string) error {
 			a := w.Account(id)
-			a.Find(account.KindUser, "admin").Password = true
-			for _, kind := range allKinds {
-				switch kind {
-				case account.KindUser, account.KindRole, account.KindOIDCProvider, account.KindSAMLProvider, account.KindBucket,
-					account.KindHostedZone:
-					a.Add(kind, "", "tenant")
-				default:
-					a.Add(kind, region, "")
+			for _, kind := range w.Organization().Kinds() {
+				if kind.Global {
+					a.Add(kind.Name, "", "tenant")
+				} else if kind.Name != account.KindOther {
+					a.Add(kind.Name, region, "")
 				}
 			}
 			return nil

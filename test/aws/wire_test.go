@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -58,8 +60,11 @@ func (w *wire) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 	defer w.mu.Unlock()
 	body, _ := io.ReadAll(r.Body)
 	_, operation, _ := strings.Cut(r.Header.Get("X-Amz-Target"), ".")
-	if operation == "" {
-		operation = r.URL.Path
+	if form, _ := url.ParseQuery(string(body)); operation == "" {
+		operation = cmp.Or(form.Get("Action"), r.URL.Path)
+	}
+	if r.Method != http.MethodGet && w.replies[r.Method+" "+operation] != nil {
+		operation = r.Method + " " + operation
 	}
 	scope := strings.Split(r.Header.Get("Authorization"), "/")
 	w.requests = append(w.requests, request{operation, strings.Join(scope[2:4], " "), string(body)})
@@ -158,8 +163,10 @@ func TestEveryPageIsRead(t *testing.T) {
 	second := w.sent("DescribeCases")[1]
 	c.check(second.signedFor == "us-east-1 support" &&
 		second.body == `{"includeResolvedCases":true,"includeCommunications":false,"nextToken":"a"}`, "it sends %+v", second)
-	found := got(w.member.Resources(c.ctx, ""))(c)
-	c.check(len(found) == 2 && account.ResourceName(found[0]) == "bucket b in eu-west-1" && found[1].GetId() == "Z1",
+	found := append(got(w.member.List(c.ctx, "", account.KindBucket))(c),
+		got(w.member.List(c.ctx, "", account.KindHostedZone))(c)...)
+	c.check(len(found) == 2 && account.ResourceName(found[0].AwsResource) == "bucket b in eu-west-1" &&
+		found[1].GetId() == "Z1",
 		"it finds %v", found)
 }
 
@@ -178,6 +185,8 @@ func TestErrorsAreClassified(t *testing.T) {
 	}{
 		{fails(400, "TooManyRequestsException", ""), account.Throttled, "TooManyRequestsException"},
 		{fails(400, "ConcurrentModificationException", ""), account.Throttled, "ConcurrentModificationException"},
+		{fails(400, "CaseCreationLimitExceeded", ""), account.Throttled, "CaseCreationLimitExceeded"},
+		{fails(400, "PendingVerification", ""), account.Verifying, "PendingVerification"},
 		{fails(500, "InternalServerError", ""), account.Unavailable, "InternalServerError"},
 		{fails(400, "ServiceException", ""), account.Unavailable, "ServiceException"},
 		{reply{}, account.Unavailable, ""},
@@ -201,10 +210,11 @@ func TestErrorsAreClassified(t *testing.T) {
 	}
 
 	w := newWire(t, map[string][]reply{"CreateAccount": {fails(400, "ConstraintViolationException",
-		`,"Reason":"ACCOUNT_NUMBER_LIMIT_EXCEEDED"`)}, "/": {{status: 500}}})
+		`,"Reason":"ACCOUNT_NUMBER_LIMIT_EXCEEDED"`)}, "CreateAccessKey": {{status: 500}}})
 	w.check(account.HasCode(errOf(w.CreateAccount(w.ctx, "a", "a@example.com")), "ACCOUNT_NUMBER_LIMIT_EXCEEDED"),
 		"the reason is not read")
-	w.check(errOf(w.member.CreateKey(w.ctx, "admin")) != nil && len(w.sent("/")) == 1, "CreateAccessKey is sent again")
+	w.check(errOf(w.member.CreateKey(w.ctx, "admin")) != nil && len(w.sent("CreateAccessKey")) == 1,
+		"CreateAccessKey is sent again")
 }
 
 // The limiter refuses at once a call that could not be made before its deadline, so this waits for nothing.

@@ -32,6 +32,12 @@ type awsSite struct {
 }
 
 func newAWSSite(t *testing.T, section string) *awsSite {
+	s := unservedAWSSite(t, section)
+	s.must(s.Serve(s.ctx))
+	return s
+}
+
+func unservedAWSSite(t *testing.T, section string) *awsSite {
 	s := &awsSite{site: newSite(t), moto: lab.NewMoto(t)}
 	var err error
 	s.tenant, err = s.AddTenant(s.ctx)
@@ -42,7 +48,6 @@ func newAWSSite(t *testing.T, section string) *awsSite {
 	s.AWS = s.moto.URL
 	s.must(s.Configure(fmt.Sprintf("aws: {emailTemplate: 'aws+{name}@example.com', regions: [us-east-1], "+
 		"kubeconfig: purser.kubeconfig, ouBase: %s, %s}", *roots.Roots[0].Id, section)))
-	s.must(s.Serve(s.ctx))
 	return s
 }
 

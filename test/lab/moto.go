@@ -1,13 +1,20 @@
+//go:build !noaws
+
 package lab
 
 import (
 	"context"
+	_ "embed"
+	"encoding/json"
 	"fmt"
 	"net/http"
-	"os"
+	"net/http/httptest"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
+	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
@@ -23,27 +30,19 @@ const (
 	motoVersion = "5.1"
 	// MotoManagement is the account that moto takes unknown credentials for.
 	MotoManagement = "123456789012"
-	// MotoRegion is the one region that tests use, since each costs moto time.
-	MotoRegion = "us-east-1"
-	// deadEnd is where a program with no moto would send its calls to AWS.
-	deadEnd = "http://127.0.0.1:1"
 )
-
-// AWSEnv returns the settings that keep the SDK on one loopback endpoint, with dummy credentials.
-func AWSEnv(endpoint string) []string {
-	return []string{
-		"AWS_ENDPOINT_URL=" + endpoint, "AWS_ACCESS_KEY_ID=dummy", "AWS_SECRET_ACCESS_KEY=dummy", "AWS_REGION=" + MotoRegion,
-		"AWS_EC2_METADATA_DISABLED=true", "AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
-	}
-}
-
-// IsAWSSetting reports whether an entry of the environment is one of the SDK's.
-func IsAWSSetting(entry string) bool { return strings.HasPrefix(entry, "AWS_") }
 
 // Moto is a stand-in for AWS on loopback, with an organisation.
 type Moto struct {
-	URL     string
-	process *Process
+	// URL is that of a proxy, which enables two regions and can answer in moto's place.
+	URL string
+	// Direct is moto's own, with all regions.
+	Direct string
+
+	process   *Process
+	proxy     *httptest.Server
+	python    string
+	intercept atomic.Pointer[Interceptor]
 }
 
 // StartMoto writes moto's log into dir. After an error, nothing is left running.
@@ -56,7 +55,9 @@ func StartMoto(ctx context.Context, dir string) (*Moto, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Moto{URL: fmt.Sprintf("http://127.0.0.1:%d", ports[0])}
+	m := &Moto{Direct: fmt.Sprintf("http://127.0.0.1:%d", ports[0]),
+		python: filepath.Join(filepath.Dir(program), "python3")}
+	m.startProxy(fmt.Sprintf("127.0.0.1:%d", ports[0]))
 	m.process, err = spawn(filepath.Join(dir, "moto.log"), []string{"MOTO_IAM_LOAD_MANAGED_POLICIES=true"},
 		program, "-H", "127.0.0.1", "-p", strconv.Itoa(ports[0]))
 	if err == nil {
@@ -69,16 +70,26 @@ func StartMoto(ctx context.Context, dir string) (*Moto, error) {
 	return m, nil
 }
 
+// NewMoto returns a moto that lasts until the test ends.
+func NewMoto(tb testing.TB) *Moto {
+	tb.Helper()
+	moto, err := StartMoto(tb.Context(), tb.TempDir())
+	Need(tb, err)
+	tb.Cleanup(moto.Stop)
+	return moto
+}
+
 // Stop kills moto. m may be nil.
 func (m *Moto) Stop() {
 	if m != nil {
 		m.process.Kill()
+		m.proxy.Close()
 	}
 }
 
 // Reset leaves an organisation that has only its management account.
 func (m *Moto) Reset(ctx context.Context) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, m.URL+"/moto-api/reset", nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, m.Direct+"/moto-api/reset", nil)
 	if err != nil {
 		return err
 	}
@@ -96,7 +107,7 @@ func (m *Moto) Reset(ctx context.Context) error {
 // WithKey returns the SDK's config for an access key. It reads no setting of the machine's.
 func (m *Moto) WithKey(id, secret string) aws.Config {
 	key := credentials.NewStaticCredentialsProvider(id, secret, "")
-	return aws.Config{Region: MotoRegion, BaseEndpoint: &m.URL, Credentials: key}
+	return aws.Config{Region: MotoRegion, BaseEndpoint: &m.Direct, Credentials: key}
 }
 
 // As returns the SDK's config for any account, since moto lets anyone assume any role.
@@ -163,4 +174,29 @@ func Caller(ctx context.Context, config aws.Config) (string, error) {
 		return "", err
 	}
 	return aws.ToString(out.Account), nil
+}
+
+//go:embed tenant.py
+var tenantScript string
+
+// MoveIn makes a resource of each kind that moto has, in each region. All have this name.
+func (m *Moto) MoveIn(ctx context.Context, accountID, name string, regions ...string) error {
+	_, err := m.asTenant(ctx, append([]string{"create", m.Direct, accountID, name}, regions...))
+	return err
+}
+
+// Inventory lists the same kinds with boto3. A key is "KIND REGION", or a global kind.
+func (m *Moto) Inventory(ctx context.Context, accountID string, regions ...string) (map[string][]string, error) {
+	return m.asTenant(ctx, append([]string{"list", m.Direct, accountID, ""}, regions...))
+}
+
+func (m *Moto) asTenant(ctx context.Context, args []string) (found map[string][]string, err error) {
+	cmd := exec.CommandContext(ctx, m.python, append([]string{"-"}, args...)...)
+	var stderr strings.Builder
+	cmd.Stdin, cmd.Stderr, cmd.Env = strings.NewReader(tenantScript), &stderr, AWSEnv(m.Direct)
+	out, err := cmd.Output()
+	if err != nil {
+		return nil, fmt.Errorf("tenant.py: %w\n%s", err, &stderr)
+	}
+	return found, json.Unmarshal(out, &found)
 }

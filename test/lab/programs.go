@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -148,6 +149,18 @@ func Build(ctx context.Context, dir string) (string, error) {
 	return build(ctx, filepath.Join(dir, "purser"), underRace())
 }
 
+// buildTags returns the running program's, so that the two share their compiled packages.
+func buildTags() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			if setting.Key == "-tags" {
+				return setting.Value
+			}
+		}
+	}
+	return ""
+}
+
 func build(ctx context.Context, binary string, race bool) (string, error) {
 	root, err := root()
 	if err != nil {
@@ -155,7 +168,7 @@ func build(ctx context.Context, binary string, race bool) (string, error) {
 	}
 	// Leaving out the debugger's tables shortens the link. Stack traces do not need them.
 	cmd := exec.CommandContext(ctx, "go", "build", fmt.Sprintf("-race=%t", race), "-ldflags=-w",
-		"-o", binary, "./cmd/purser")
+		"-tags="+buildTags(), "-o", binary, "./cmd/purser")
 	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building purser: %w\n%s", err, out)

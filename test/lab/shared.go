@@ -28,15 +28,6 @@ func Need(tb testing.TB, err error) {
 	}
 }
 
-// NewMoto returns a moto that lasts until the test ends.
-func NewMoto(tb testing.TB) *Moto {
-	tb.Helper()
-	moto, err := StartMoto(tb.Context(), tb.TempDir())
-	Need(tb, err)
-	tb.Cleanup(moto.Stop)
-	return moto
-}
-
 // Site returns a new site that lasts until the test ends.
 func (s *Shared) Site(tb testing.TB) *Site {
 	tb.Helper()

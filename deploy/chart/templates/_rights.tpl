@@ -43,6 +43,11 @@
 {{- range $claimNamespaces }}
 {{- $needs = append $needs (list . `[{apiGroups: [""], resources: [secrets], verbs: [get, create, update, delete]}]`) }}
 {{- end }}
+{{- if and $config.aws $config.aws.watchClaims (not $config.aws.kubeconfig) }}
+{{- $needs = append $needs (list "*" `[{apiGroups: [aws.managed.openshift.io], resources: [accountclaims], verbs: [list, watch, patch]},
+  {apiGroups: [aws.managed.openshift.io], resources: [accountclaims/status], verbs: [patch]},
+  {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [accountclaims.aws.managed.openshift.io], verbs: [get]}]`) }}
+{{- end }}
 {{- if and $config.grpc (hasKey $config.grpc "tokenReview") (not ($config.grpc.tokenReview | default dict).kubeconfig) }}
 {{- $needs = append $needs (list "*" `[{apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}]`) }}
 {{- end }}

@@ -75,7 +75,7 @@ type Account struct {
 	// The quotas that the pool asks for. The region "default" stands for all regions.
 	WantedQuotas []*Quota `protobuf:"bytes,31,rep,name=wanted_quotas,json=wantedQuotas,proto3" json:"wanted_quotas,omitempty"`
 	Quotas       []*Quota `protobuf:"bytes,32,rep,name=quotas,proto3" json:"quotas,omitempty"`
-	// The suffix of the IAM user's name and the role's name.
+	// The suffix of the IAM user's name and the role's name. Each further claim gets a new one.
 	IamUserId string `protobuf:"bytes,33,opt,name=iam_user_id,json=iamUserId,proto3" json:"iam_user_id,omitempty"`
 	// The admin user, once Purser has made or found it.
 	IamUser string `protobuf:"bytes,34,opt,name=iam_user,json=iamUser,proto3" json:"iam_user,omitempty"`
@@ -97,7 +97,18 @@ type Account struct {
 	// in the current state.
 	TestEnded bool `protobuf:"varint,43,opt,name=test_ended,json=testEnded,proto3" json:"test_ended,omitempty"`
 	// Until this time, a call by an earlier leader may still reach AWS, so the account matches no new claim.
-	LateCallTime  *timestamppb.Timestamp `protobuf:"bytes,44,opt,name=late_call_time,json=lateCallTime,proto3" json:"late_call_time,omitempty"`
+	LateCallTime *timestamppb.Timestamp `protobuf:"bytes,44,opt,name=late_call_time,json=lateCallTime,proto3" json:"late_call_time,omitempty"`
+	// Until this time, the account cools down after a claim, and matches no new claim.
+	CoolDownTime *timestamppb.Timestamp `protobuf:"bytes,45,opt,name=cool_down_time,json=coolDownTime,proto3" json:"cool_down_time,omitempty"`
+	// When its first claim was bound. Unset if that is not known.
+	FirstClaimTime *timestamppb.Timestamp `protobuf:"bytes,46,opt,name=first_claim_time,json=firstClaimTime,proto3" json:"first_claim_time,omitempty"`
+	// It has had a tenant whose resources were not all removed: by an older Purser, or before its import.
+	// It is listed before it matches a claim.
+	Unswept bool `protobuf:"varint,47,opt,name=unswept,proto3" json:"unswept,omitempty"`
+	// When AWS's verification of the new account ended. Timeouts count from here, if that is later than state_time.
+	VerifiedTime *timestamppb.Timestamp `protobuf:"bytes,48,opt,name=verified_time,json=verifiedTime,proto3" json:"verified_time,omitempty"`
+	// How often CreateCase was called.
+	CaseAttempts  uint32 `protobuf:"varint,49,opt,name=case_attempts,json=caseAttempts,proto3" json:"case_attempts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -440,12 +451,47 @@ func (x *Account) GetLateCallTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Account) GetCoolDownTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CoolDownTime
+	}
+	return nil
+}
+
+func (x *Account) GetFirstClaimTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FirstClaimTime
+	}
+	return nil
+}
+
+func (x *Account) GetUnswept() bool {
+	if x != nil {
+		return x.Unswept
+	}
+	return false
+}
+
+func (x *Account) GetVerifiedTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.VerifiedTime
+	}
+	return nil
+}
+
+func (x *Account) GetCaseAttempts() uint32 {
+	if x != nil {
+		return x.CaseAttempts
+	}
+	return 0
+}
+
 // AccountProblem is why an account needs a person.
 type AccountProblem struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Failed: AccountCreationFailed, AuthenticationError, AuthorizationError, AccountClientError,
 	// UnhandledError, InternalError or Failed.
-	// Quarantined: WillNotGo, NeedsJudgement, ClaimTagDiffers, Unreachable, Guarded or Imported.
+	// Quarantined: WillNotGo, NotSwept, NeedsJudgement, ClaimTagDiffers, Unreachable, Guarded or Imported.
 	Kind    string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	// The state that a retry returns to.
@@ -780,7 +826,7 @@ type Tenancy struct {
 	// The account had no legal entity before.
 	First  bool         `protobuf:"varint,3,opt,name=first,proto3" json:"first,omitempty"`
 	Access *ClaimAccess `protobuf:"bytes,4,opt,name=access,proto3" json:"access,omitempty"`
-	// The identities that existed before the tenant. Cleaning restores them.
+	// What existed before the tenant. Cleaning leaves it alone.
 	Baseline           *Baseline `protobuf:"bytes,5,opt,name=baseline,proto3" json:"baseline,omitempty"`
 	Tagged             bool      `protobuf:"varint,6,opt,name=tagged,proto3" json:"tagged,omitempty"`
 	OrganizationalUnit string    `protobuf:"bytes,7,opt,name=organizational_unit,json=organizationalUnit,proto3" json:"organizational_unit,omitempty"`
@@ -795,7 +841,22 @@ type Tenancy struct {
 	// The claim's Secret could not be deleted. Its key no longer works.
 	SecretLeft bool `protobuf:"varint,14,opt,name=secret_left,json=secretLeft,proto3" json:"secret_left,omitempty"`
 	// A fresh listing found no resources, so the claim tag can be removed.
-	Clean         bool `protobuf:"varint,12,opt,name=clean,proto3" json:"clean,omitempty"`
+	Clean bool `protobuf:"varint,12,opt,name=clean,proto3" json:"clean,omitempty"`
+	// When the claim got the account. Unset if an import did not say.
+	BindTime *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=bind_time,json=bindTime,proto3" json:"bind_time,omitempty"`
+	// Cleaning: the claim's IAM user is deleted.
+	UserRemoved bool `protobuf:"varint,16,opt,name=user_removed,json=userRemoved,proto3" json:"user_removed,omitempty"`
+	// Cleaning: older sessions are denied, and the tenant's roles with these ids are disabled.
+	CutOff        bool     `protobuf:"varint,17,opt,name=cut_off,json=cutOff,proto3" json:"cut_off,omitempty"`
+	DisabledRoles []string `protobuf:"bytes,18,rep,name=disabled_roles,json=disabledRoles,proto3" json:"disabled_roles,omitempty"`
+	// Cleaning: the listings, as REGION/KIND, to repeat until they are empty, and those of them that have failed.
+	Scopes       []string `protobuf:"bytes,19,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	FailedScopes []string `protobuf:"bytes,20,rep,name=failed_scopes,json=failedScopes,proto3" json:"failed_scopes,omitempty"`
+	// The resources that a person has reviewed, and wants kept or removed.
+	Accepted []*AwsResource `protobuf:"bytes,21,rep,name=accepted,proto3" json:"accepted,omitempty"`
+	Rejected []*AwsResource `protobuf:"bytes,22,rep,name=rejected,proto3" json:"rejected,omitempty"`
+	// Once clean: what came during the claim and stays, since it matches keep or belongs to something that stays.
+	Kept          []*AwsResource `protobuf:"bytes,23,rep,name=kept,proto3" json:"kept,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -928,6 +989,69 @@ func (x *Tenancy) GetClean() bool {
 	return false
 }
 
+func (x *Tenancy) GetBindTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.BindTime
+	}
+	return nil
+}
+
+func (x *Tenancy) GetUserRemoved() bool {
+	if x != nil {
+		return x.UserRemoved
+	}
+	return false
+}
+
+func (x *Tenancy) GetCutOff() bool {
+	if x != nil {
+		return x.CutOff
+	}
+	return false
+}
+
+func (x *Tenancy) GetDisabledRoles() []string {
+	if x != nil {
+		return x.DisabledRoles
+	}
+	return nil
+}
+
+func (x *Tenancy) GetScopes() []string {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
+func (x *Tenancy) GetFailedScopes() []string {
+	if x != nil {
+		return x.FailedScopes
+	}
+	return nil
+}
+
+func (x *Tenancy) GetAccepted() []*AwsResource {
+	if x != nil {
+		return x.Accepted
+	}
+	return nil
+}
+
+func (x *Tenancy) GetRejected() []*AwsResource {
+	if x != nil {
+		return x.Rejected
+	}
+	return nil
+}
+
+func (x *Tenancy) GetKept() []*AwsResource {
+	if x != nil {
+		return x.Kept
+	}
+	return nil
+}
+
 // ClaimAccess is how a claim's tenant and Purser reach the account. It holds no key.
 type ClaimAccess struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -937,6 +1061,8 @@ type ClaimAccess struct {
 	ByocSecret    string `protobuf:"bytes,2,opt,name=byoc_secret,json=byocSecret,proto3" json:"byoc_secret,omitempty"`
 	StsRoleArn    string `protobuf:"bytes,3,opt,name=sts_role_arn,json=stsRoleArn,proto3" json:"sts_role_arn,omitempty"`
 	StsExternalId string `protobuf:"bytes,4,opt,name=sts_external_id,json=stsExternalId,proto3" json:"sts_external_id,omitempty"`
+	// Imported: the tenant assumes a role that trusts this principal, and must never get a key.
+	TrustedArn    string `protobuf:"bytes,5,opt,name=trusted_arn,json=trustedArn,proto3" json:"trusted_arn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -999,12 +1125,26 @@ func (x *ClaimAccess) GetStsExternalId() string {
 	return ""
 }
 
-// Baseline is an account's identities at one time.
+func (x *ClaimAccess) GetTrustedArn() string {
+	if x != nil {
+		return x.TrustedArn
+	}
+	return ""
+}
+
+// Baseline is what an account held at one time.
 type Baseline struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Identities []*AwsResource         `protobuf:"bytes,1,rep,name=identities,proto3" json:"identities,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Users, roles and identity providers.
+	Identities []*AwsResource `protobuf:"bytes,1,rep,name=identities,proto3" json:"identities,omitempty"`
 	// The access role's trust policy. Empty if it is not known.
-	TrustPolicy   string `protobuf:"bytes,2,opt,name=trust_policy,json=trustPolicy,proto3" json:"trust_policy,omitempty"`
+	TrustPolicy string `protobuf:"bytes,2,opt,name=trust_policy,json=trustPolicy,proto3" json:"trust_policy,omitempty"`
+	// All other kinds, in these regions. With no regions, only identities were listed.
+	Resources []*AwsResource `protobuf:"bytes,3,rep,name=resources,proto3" json:"resources,omitempty"`
+	Regions   []string       `protobuf:"bytes,4,rep,name=regions,proto3" json:"regions,omitempty"`
+	// The listings that failed, as REGION/KIND with * for all kinds, and those of them that AWS denied.
+	FailedScopes  []string `protobuf:"bytes,5,rep,name=failed_scopes,json=failedScopes,proto3" json:"failed_scopes,omitempty"`
+	DeniedScopes  []string `protobuf:"bytes,6,rep,name=denied_scopes,json=deniedScopes,proto3" json:"denied_scopes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1053,11 +1193,38 @@ func (x *Baseline) GetTrustPolicy() string {
 	return ""
 }
 
+func (x *Baseline) GetResources() []*AwsResource {
+	if x != nil {
+		return x.Resources
+	}
+	return nil
+}
+
+func (x *Baseline) GetRegions() []string {
+	if x != nil {
+		return x.Regions
+	}
+	return nil
+}
+
+func (x *Baseline) GetFailedScopes() []string {
+	if x != nil {
+		return x.FailedScopes
+	}
+	return nil
+}
+
+func (x *Baseline) GetDeniedScopes() []string {
+	if x != nil {
+		return x.DeniedScopes
+	}
+	return nil
+}
+
 // AwsResource is a resource in an account.
 type AwsResource struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// user, role, oidc-provider, saml-provider, instance, volume, image, snapshot, endpoint-service,
-	// bucket or hosted-zone.
+	// Such as role, instance or lambda-function. The manual lists all kinds.
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	// Empty for a global resource.
 	Region string `protobuf:"bytes,2,opt,name=region,proto3" json:"region,omitempty"`
@@ -1065,7 +1232,9 @@ type AwsResource struct {
 	Id   string `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
 	Name string `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
 	// For an identity, changes with who can use it: a role's trust policy, or a user's keys and password.
-	Digest        string `protobuf:"bytes,5,opt,name=digest,proto3" json:"digest,omitempty"`
+	Digest string `protobuf:"bytes,5,opt,name=digest,proto3" json:"digest,omitempty"`
+	// Unset where AWS does not say.
+	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1133,6 +1302,13 @@ func (x *AwsResource) GetDigest() string {
 		return x.Digest
 	}
 	return ""
+}
+
+func (x *AwsResource) GetCreateTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreateTime
+	}
+	return nil
 }
 
 // UpstreamFields is what only aws-account-operator's Account format needs.
@@ -1422,7 +1598,7 @@ type AccountEvent struct {
 	// store-key.
 	KeyId string `protobuf:"bytes,15,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
 	// sweep: the resources about to be removed, up to a limit; their number; and a digest of them all.
-	// initialize-region: the instance that ran.
+	// initialize-region: the instance that ran. cut-off: the roles that were disabled. find-clean, review: what stays.
 	Resources     []*AwsResource `protobuf:"bytes,16,rep,name=resources,proto3" json:"resources,omitempty"`
 	ResourceCount uint32         `protobuf:"varint,17,opt,name=resource_count,json=resourceCount,proto3" json:"resource_count,omitempty"`
 	Digest        string         `protobuf:"bytes,18,opt,name=digest,proto3" json:"digest,omitempty"`
@@ -1433,7 +1609,16 @@ type AccountEvent struct {
 	// delete.
 	Forget bool `protobuf:"varint,21,opt,name=forget,proto3" json:"forget,omitempty"`
 	// supply.
-	Access        *ClaimAccess `protobuf:"bytes,22,opt,name=access,proto3" json:"access,omitempty"`
+	Access *ClaimAccess `protobuf:"bytes,22,opt,name=access,proto3" json:"access,omitempty"`
+	// sweep.
+	Scopes       []string `protobuf:"bytes,23,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	FailedScopes []string `protobuf:"bytes,24,rep,name=failed_scopes,json=failedScopes,proto3" json:"failed_scopes,omitempty"`
+	// reuse.
+	CoolDownTime *timestamppb.Timestamp `protobuf:"bytes,25,opt,name=cool_down_time,json=coolDownTime,proto3" json:"cool_down_time,omitempty"`
+	// retry: remove the resources that were up for review. resume: lift the hold.
+	Confirmed bool `protobuf:"varint,26,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
+	// find-clean: each kind was listed in each region.
+	Thorough      bool `protobuf:"varint,27,opt,name=thorough,proto3" json:"thorough,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1622,11 +1807,46 @@ func (x *AccountEvent) GetAccess() *ClaimAccess {
 	return nil
 }
 
+func (x *AccountEvent) GetScopes() []string {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
+func (x *AccountEvent) GetFailedScopes() []string {
+	if x != nil {
+		return x.FailedScopes
+	}
+	return nil
+}
+
+func (x *AccountEvent) GetCoolDownTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CoolDownTime
+	}
+	return nil
+}
+
+func (x *AccountEvent) GetConfirmed() bool {
+	if x != nil {
+		return x.Confirmed
+	}
+	return false
+}
+
+func (x *AccountEvent) GetThorough() bool {
+	if x != nil {
+		return x.Thorough
+	}
+	return false
+}
+
 var File_purser_v1_account_proto protoreflect.FileDescriptor
 
 const file_purser_v1_account_proto_rawDesc = "" +
 	"\n" +
-	"\x17purser/v1/account.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\"\x9f\x0e\n" +
+	"\x17purser/v1/account.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\"\xa7\x10\n" +
 	"\aAccount\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12$\n" +
@@ -1681,7 +1901,12 @@ const file_purser_v1_account_proto_rawDesc = "" +
 	"ownRemoved\x12\x1d\n" +
 	"\n" +
 	"test_ended\x18+ \x01(\bR\ttestEnded\x12@\n" +
-	"\x0elate_call_time\x18, \x01(\v2\x1a.google.protobuf.TimestampR\flateCallTime\"\x88\x01\n" +
+	"\x0elate_call_time\x18, \x01(\v2\x1a.google.protobuf.TimestampR\flateCallTime\x12@\n" +
+	"\x0ecool_down_time\x18- \x01(\v2\x1a.google.protobuf.TimestampR\fcoolDownTime\x12D\n" +
+	"\x10first_claim_time\x18. \x01(\v2\x1a.google.protobuf.TimestampR\x0efirstClaimTime\x12\x18\n" +
+	"\aunswept\x18/ \x01(\bR\aunswept\x12?\n" +
+	"\rverified_time\x180 \x01(\v2\x1a.google.protobuf.TimestampR\fverifiedTime\x12#\n" +
+	"\rcase_attempts\x181 \x01(\rR\fcaseAttempts\"\x88\x01\n" +
 	"\x0eAccountProblem\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
@@ -1708,7 +1933,7 @@ const file_purser_v1_account_proto_rawDesc = "" +
 	"\x05asked\x18\x06 \x01(\bR\x05asked\x12'\n" +
 	"\x0fearlier_request\x18\a \x01(\tR\x0eearlierRequest\x12\x1b\n" +
 	"\twaived_by\x18\b \x01(\tR\bwaivedBy\x12\x16\n" +
-	"\x06waiver\x18\t \x01(\tR\x06waiver\"\xbc\x03\n" +
+	"\x06waiver\x18\t \x01(\tR\x06waiver\"\xa9\x06\n" +
 	"\aTenancy\x12\x10\n" +
 	"\x03tag\x18\x01 \x01(\tR\x03tag\x12\x1a\n" +
 	"\bimported\x18\x02 \x01(\bR\bimported\x12\x14\n" +
@@ -1726,25 +1951,42 @@ const file_purser_v1_account_proto_rawDesc = "" +
 	"sweep_size\x18\r \x01(\rR\tsweepSize\x12\x1f\n" +
 	"\vsecret_left\x18\x0e \x01(\bR\n" +
 	"secretLeft\x12\x14\n" +
-	"\x05clean\x18\f \x01(\bR\x05clean\"\x90\x01\n" +
+	"\x05clean\x18\f \x01(\bR\x05clean\x127\n" +
+	"\tbind_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\bbindTime\x12!\n" +
+	"\fuser_removed\x18\x10 \x01(\bR\vuserRemoved\x12\x17\n" +
+	"\acut_off\x18\x11 \x01(\bR\x06cutOff\x12%\n" +
+	"\x0edisabled_roles\x18\x12 \x03(\tR\rdisabledRoles\x12\x16\n" +
+	"\x06scopes\x18\x13 \x03(\tR\x06scopes\x12#\n" +
+	"\rfailed_scopes\x18\x14 \x03(\tR\ffailedScopes\x122\n" +
+	"\baccepted\x18\x15 \x03(\v2\x16.purser.v1.AwsResourceR\baccepted\x122\n" +
+	"\brejected\x18\x16 \x03(\v2\x16.purser.v1.AwsResourceR\brejected\x12*\n" +
+	"\x04kept\x18\x17 \x03(\v2\x16.purser.v1.AwsResourceR\x04kept\"\xb1\x01\n" +
 	"\vClaimAccess\x12\x16\n" +
 	"\x06secret\x18\x01 \x01(\tR\x06secret\x12\x1f\n" +
 	"\vbyoc_secret\x18\x02 \x01(\tR\n" +
 	"byocSecret\x12 \n" +
 	"\fsts_role_arn\x18\x03 \x01(\tR\n" +
 	"stsRoleArn\x12&\n" +
-	"\x0fsts_external_id\x18\x04 \x01(\tR\rstsExternalId\"e\n" +
+	"\x0fsts_external_id\x18\x04 \x01(\tR\rstsExternalId\x12\x1f\n" +
+	"\vtrusted_arn\x18\x05 \x01(\tR\n" +
+	"trustedArn\"\xff\x01\n" +
 	"\bBaseline\x126\n" +
 	"\n" +
 	"identities\x18\x01 \x03(\v2\x16.purser.v1.AwsResourceR\n" +
 	"identities\x12!\n" +
-	"\ftrust_policy\x18\x02 \x01(\tR\vtrustPolicy\"u\n" +
+	"\ftrust_policy\x18\x02 \x01(\tR\vtrustPolicy\x124\n" +
+	"\tresources\x18\x03 \x03(\v2\x16.purser.v1.AwsResourceR\tresources\x12\x18\n" +
+	"\aregions\x18\x04 \x03(\tR\aregions\x12#\n" +
+	"\rfailed_scopes\x18\x05 \x03(\tR\ffailedScopes\x12#\n" +
+	"\rdenied_scopes\x18\x06 \x03(\tR\fdeniedScopes\"\xb2\x01\n" +
 	"\vAwsResource\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x16\n" +
 	"\x06region\x18\x02 \x01(\tR\x06region\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x04 \x01(\tR\x04name\x12\x16\n" +
-	"\x06digest\x18\x05 \x01(\tR\x06digest\"\xe1\x06\n" +
+	"\x06digest\x18\x05 \x01(\tR\x06digest\x12;\n" +
+	"\vcreate_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"createTime\"\xe1\x06\n" +
 	"\x0eUpstreamFields\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12)\n" +
@@ -1787,7 +2029,7 @@ const file_purser_v1_account_proto_rawDesc = "" +
 	"controller\x88\x01\x01\x125\n" +
 	"\x14block_owner_deletion\x18\x06 \x01(\bH\x01R\x12blockOwnerDeletion\x88\x01\x01B\r\n" +
 	"\v_controllerB\x17\n" +
-	"\x15_block_owner_deletion\"\xb9\x06\n" +
+	"\x15_block_owner_deletion\"\xf2\a\n" +
 	"\fAccountEvent\x12,\n" +
 	"\aaccount\x18\x01 \x01(\v2\x12.purser.v1.AccountR\aaccount\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12$\n" +
@@ -1813,7 +2055,12 @@ const file_purser_v1_account_proto_rawDesc = "" +
 	"\aproblem\x18\x13 \x01(\v2\x19.purser.v1.AccountProblemR\aproblem\x12!\n" +
 	"\flegal_entity\x18\x14 \x01(\tR\vlegalEntity\x12\x16\n" +
 	"\x06forget\x18\x15 \x01(\bR\x06forget\x12.\n" +
-	"\x06access\x18\x16 \x01(\v2\x16.purser.v1.ClaimAccessR\x06accessB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
+	"\x06access\x18\x16 \x01(\v2\x16.purser.v1.ClaimAccessR\x06access\x12\x16\n" +
+	"\x06scopes\x18\x17 \x03(\tR\x06scopes\x12#\n" +
+	"\rfailed_scopes\x18\x18 \x03(\tR\ffailedScopes\x12@\n" +
+	"\x0ecool_down_time\x18\x19 \x01(\v2\x1a.google.protobuf.TimestampR\fcoolDownTime\x12\x1c\n" +
+	"\tconfirmed\x18\x1a \x01(\bR\tconfirmed\x12\x1a\n" +
+	"\bthorough\x18\x1b \x01(\bR\bthoroughB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
 	file_purser_v1_account_proto_rawDescOnce sync.Once
@@ -1865,28 +2112,38 @@ var file_purser_v1_account_proto_depIdxs = []int32{
 	5,  // 14: purser.v1.Account.tenancy:type_name -> purser.v1.Tenancy
 	9,  // 15: purser.v1.Account.upstream:type_name -> purser.v1.UpstreamFields
 	14, // 16: purser.v1.Account.late_call_time:type_name -> google.protobuf.Timestamp
-	8,  // 17: purser.v1.AccountProblem.resources:type_name -> purser.v1.AwsResource
-	14, // 18: purser.v1.AccountCreation.attempt_time:type_name -> google.protobuf.Timestamp
-	14, // 19: purser.v1.AccountCreation.retry_time:type_name -> google.protobuf.Timestamp
-	6,  // 20: purser.v1.Tenancy.access:type_name -> purser.v1.ClaimAccess
-	7,  // 21: purser.v1.Tenancy.baseline:type_name -> purser.v1.Baseline
-	8,  // 22: purser.v1.Baseline.identities:type_name -> purser.v1.AwsResource
-	12, // 23: purser.v1.UpstreamFields.labels:type_name -> purser.v1.UpstreamFields.LabelsEntry
-	13, // 24: purser.v1.UpstreamFields.annotations:type_name -> purser.v1.UpstreamFields.AnnotationsEntry
-	10, // 25: purser.v1.UpstreamFields.owners:type_name -> purser.v1.OwnerReference
-	14, // 26: purser.v1.UpstreamFields.creation_time:type_name -> google.protobuf.Timestamp
-	0,  // 27: purser.v1.AccountEvent.account:type_name -> purser.v1.Account
-	3,  // 28: purser.v1.AccountEvent.opt_in_regions:type_name -> purser.v1.RegionRequest
-	4,  // 29: purser.v1.AccountEvent.quotas:type_name -> purser.v1.Quota
-	7,  // 30: purser.v1.AccountEvent.baseline:type_name -> purser.v1.Baseline
-	8,  // 31: purser.v1.AccountEvent.resources:type_name -> purser.v1.AwsResource
-	1,  // 32: purser.v1.AccountEvent.problem:type_name -> purser.v1.AccountProblem
-	6,  // 33: purser.v1.AccountEvent.access:type_name -> purser.v1.ClaimAccess
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	14, // 17: purser.v1.Account.cool_down_time:type_name -> google.protobuf.Timestamp
+	14, // 18: purser.v1.Account.first_claim_time:type_name -> google.protobuf.Timestamp
+	14, // 19: purser.v1.Account.verified_time:type_name -> google.protobuf.Timestamp
+	8,  // 20: purser.v1.AccountProblem.resources:type_name -> purser.v1.AwsResource
+	14, // 21: purser.v1.AccountCreation.attempt_time:type_name -> google.protobuf.Timestamp
+	14, // 22: purser.v1.AccountCreation.retry_time:type_name -> google.protobuf.Timestamp
+	6,  // 23: purser.v1.Tenancy.access:type_name -> purser.v1.ClaimAccess
+	7,  // 24: purser.v1.Tenancy.baseline:type_name -> purser.v1.Baseline
+	14, // 25: purser.v1.Tenancy.bind_time:type_name -> google.protobuf.Timestamp
+	8,  // 26: purser.v1.Tenancy.accepted:type_name -> purser.v1.AwsResource
+	8,  // 27: purser.v1.Tenancy.rejected:type_name -> purser.v1.AwsResource
+	8,  // 28: purser.v1.Tenancy.kept:type_name -> purser.v1.AwsResource
+	8,  // 29: purser.v1.Baseline.identities:type_name -> purser.v1.AwsResource
+	8,  // 30: purser.v1.Baseline.resources:type_name -> purser.v1.AwsResource
+	14, // 31: purser.v1.AwsResource.create_time:type_name -> google.protobuf.Timestamp
+	12, // 32: purser.v1.UpstreamFields.labels:type_name -> purser.v1.UpstreamFields.LabelsEntry
+	13, // 33: purser.v1.UpstreamFields.annotations:type_name -> purser.v1.UpstreamFields.AnnotationsEntry
+	10, // 34: purser.v1.UpstreamFields.owners:type_name -> purser.v1.OwnerReference
+	14, // 35: purser.v1.UpstreamFields.creation_time:type_name -> google.protobuf.Timestamp
+	0,  // 36: purser.v1.AccountEvent.account:type_name -> purser.v1.Account
+	3,  // 37: purser.v1.AccountEvent.opt_in_regions:type_name -> purser.v1.RegionRequest
+	4,  // 38: purser.v1.AccountEvent.quotas:type_name -> purser.v1.Quota
+	7,  // 39: purser.v1.AccountEvent.baseline:type_name -> purser.v1.Baseline
+	8,  // 40: purser.v1.AccountEvent.resources:type_name -> purser.v1.AwsResource
+	1,  // 41: purser.v1.AccountEvent.problem:type_name -> purser.v1.AccountProblem
+	6,  // 42: purser.v1.AccountEvent.access:type_name -> purser.v1.ClaimAccess
+	14, // 43: purser.v1.AccountEvent.cool_down_time:type_name -> google.protobuf.Timestamp
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_account_proto_init() }

@@ -571,8 +571,10 @@ func (x *PauseAccountRequest) GetReason() string {
 }
 
 type ResumeAccountRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Also lift a hold that the account was imported with. Without this, such an account stays paused.
+	LiftHold      bool `protobuf:"varint,2,opt,name=lift_hold,json=liftHold,proto3" json:"lift_hold,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -614,9 +616,18 @@ func (x *ResumeAccountRequest) GetId() string {
 	return ""
 }
 
+func (x *ResumeAccountRequest) GetLiftHold() bool {
+	if x != nil {
+		return x.LiftHold
+	}
+	return false
+}
+
 type RetryAccountRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// NeedsJudgement: remove the listed resources. Without this, they stay.
+	Remove        bool `protobuf:"varint,2,opt,name=remove,proto3" json:"remove,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -656,6 +667,13 @@ func (x *RetryAccountRequest) GetId() string {
 		return x.Id
 	}
 	return ""
+}
+
+func (x *RetryAccountRequest) GetRemove() bool {
+	if x != nil {
+		return x.Remove
+	}
+	return false
 }
 
 type WaiveQuotaRequest struct {
@@ -948,11 +966,13 @@ const file_purser_v1_account_service_proto_rawDesc = "" +
 	"\x15ExportAccountsRequest\"=\n" +
 	"\x13PauseAccountRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"&\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"C\n" +
 	"\x14ResumeAccountRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"%\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
+	"\tlift_hold\x18\x02 \x01(\bR\bliftHold\"=\n" +
 	"\x13RetryAccountRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"Z\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06remove\x18\x02 \x01(\bR\x06remove\"Z\n" +
 	"\x11WaiveQuotaRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +

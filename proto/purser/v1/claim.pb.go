@@ -9,6 +9,7 @@ package purserv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -45,9 +46,19 @@ type Claim struct {
 	// Released: the account was quarantined, so the tenant's access or resources may remain.
 	Unclean bool `protobuf:"varint,13,opt,name=unclean,proto3" json:"unclean,omitempty"`
 	// The seq of its first record. The oldest claim is served first.
-	FirstSeq      uint64                 `protobuf:"varint,14,opt,name=first_seq,json=firstSeq,proto3" json:"first_seq,omitempty"`
-	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
-	UpdateTime    *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
+	FirstSeq   uint64                 `protobuf:"varint,14,opt,name=first_seq,json=firstSeq,proto3" json:"first_seq,omitempty"`
+	CreateTime *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	UpdateTime *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
+	// How long the claim lasts once it is Ready, and the most that extensions can make of that. Unset for no limit.
+	Ttl       *durationpb.Duration   `protobuf:"bytes,17,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	MaxTtl    *durationpb.Duration   `protobuf:"bytes,18,opt,name=max_ttl,json=maxTtl,proto3" json:"max_ttl,omitempty"`
+	ReadyTime *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=ready_time,json=readyTime,proto3" json:"ready_time,omitempty"`
+	// When the claim is released by itself.
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// Why Purser has put the expiry off, until the claim is extended.
+	Warning string `protobuf:"bytes,21,opt,name=warning,proto3" json:"warning,omitempty"`
+	// The AccountClaim that stands for the claim, if there is one.
+	Object        *ClaimObject `protobuf:"bytes,22,opt,name=object,proto3" json:"object,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -194,6 +205,102 @@ func (x *Claim) GetUpdateTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Claim) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+func (x *Claim) GetMaxTtl() *durationpb.Duration {
+	if x != nil {
+		return x.MaxTtl
+	}
+	return nil
+}
+
+func (x *Claim) GetReadyTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ReadyTime
+	}
+	return nil
+}
+
+func (x *Claim) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
+func (x *Claim) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
+}
+
+func (x *Claim) GetObject() *ClaimObject {
+	if x != nil {
+		return x.Object
+	}
+	return nil
+}
+
+// ClaimObject names an AccountClaim.
+type ClaimObject struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// NAMESPACE/NAME.
+	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Uid           string `protobuf:"bytes,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClaimObject) Reset() {
+	*x = ClaimObject{}
+	mi := &file_purser_v1_claim_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClaimObject) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClaimObject) ProtoMessage() {}
+
+func (x *ClaimObject) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_claim_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClaimObject.ProtoReflect.Descriptor instead.
+func (*ClaimObject) Descriptor() ([]byte, []int) {
+	return file_purser_v1_claim_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ClaimObject) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ClaimObject) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
 // ClaimEvent is the payload of a claim's records. Each field names the events that set it.
 type ClaimEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -203,19 +310,23 @@ type ClaimEvent struct {
 	Account string `protobuf:"bytes,2,opt,name=account,proto3" json:"account,omitempty"`
 	// bind, deliver.
 	AwsAccountId string `protobuf:"bytes,3,opt,name=aws_account_id,json=awsAccountId,proto3" json:"aws_account_id,omitempty"`
-	// unbind, fail, end.
+	// unbind, fail, end, release, reprieve.
 	Message string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
 	// end.
 	Unclean bool `protobuf:"varint,5,opt,name=unclean,proto3" json:"unclean,omitempty"`
 	// supply.
-	Access        *ClaimAccess `protobuf:"bytes,6,opt,name=access,proto3" json:"access,omitempty"`
+	Access *ClaimAccess `protobuf:"bytes,6,opt,name=access,proto3" json:"access,omitempty"`
+	// extend.
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// adopt.
+	Object        *ClaimObject `protobuf:"bytes,8,opt,name=object,proto3" json:"object,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClaimEvent) Reset() {
 	*x = ClaimEvent{}
-	mi := &file_purser_v1_claim_proto_msgTypes[1]
+	mi := &file_purser_v1_claim_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -227,7 +338,7 @@ func (x *ClaimEvent) String() string {
 func (*ClaimEvent) ProtoMessage() {}
 
 func (x *ClaimEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_claim_proto_msgTypes[1]
+	mi := &file_purser_v1_claim_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -240,7 +351,7 @@ func (x *ClaimEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimEvent.ProtoReflect.Descriptor instead.
 func (*ClaimEvent) Descriptor() ([]byte, []int) {
-	return file_purser_v1_claim_proto_rawDescGZIP(), []int{1}
+	return file_purser_v1_claim_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ClaimEvent) GetClaim() *Claim {
@@ -285,11 +396,25 @@ func (x *ClaimEvent) GetAccess() *ClaimAccess {
 	return nil
 }
 
+func (x *ClaimEvent) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
+func (x *ClaimEvent) GetObject() *ClaimObject {
+	if x != nil {
+		return x.Object
+	}
+	return nil
+}
+
 var File_purser_v1_claim_proto protoreflect.FileDescriptor
 
 const file_purser_v1_claim_proto_rawDesc = "" +
 	"\n" +
-	"\x15purser/v1/claim.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17purser/v1/account.proto\x1a\x16purser/v1/common.proto\"\xa4\x04\n" +
+	"\x15purser/v1/claim.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17purser/v1/account.proto\x1a\x16purser/v1/common.proto\"\xc7\x06\n" +
 	"\x05Claim\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -309,7 +434,18 @@ const file_purser_v1_claim_proto_rawDesc = "" +
 	"\vcreate_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\x12;\n" +
 	"\vupdate_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"updateTime\"\xd8\x01\n" +
+	"updateTime\x12+\n" +
+	"\x03ttl\x18\x11 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x122\n" +
+	"\amax_ttl\x18\x12 \x01(\v2\x19.google.protobuf.DurationR\x06maxTtl\x129\n" +
+	"\n" +
+	"ready_time\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\treadyTime\x12;\n" +
+	"\vexpire_time\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\x12\x18\n" +
+	"\awarning\x18\x15 \x01(\tR\awarning\x12.\n" +
+	"\x06object\x18\x16 \x01(\v2\x16.purser.v1.ClaimObjectR\x06object\"3\n" +
+	"\vClaimObject\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
+	"\x03uid\x18\x02 \x01(\tR\x03uid\"\xc5\x02\n" +
 	"\n" +
 	"ClaimEvent\x12&\n" +
 	"\x05claim\x18\x01 \x01(\v2\x10.purser.v1.ClaimR\x05claim\x12\x18\n" +
@@ -317,7 +453,10 @@ const file_purser_v1_claim_proto_rawDesc = "" +
 	"\x0eaws_account_id\x18\x03 \x01(\tR\fawsAccountId\x12\x18\n" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x12\x18\n" +
 	"\aunclean\x18\x05 \x01(\bR\aunclean\x12.\n" +
-	"\x06access\x18\x06 \x01(\v2\x16.purser.v1.ClaimAccessR\x06accessB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
+	"\x06access\x18\x06 \x01(\v2\x16.purser.v1.ClaimAccessR\x06access\x12;\n" +
+	"\vexpire_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\x12.\n" +
+	"\x06object\x18\b \x01(\v2\x16.purser.v1.ClaimObjectR\x06objectB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
 	file_purser_v1_claim_proto_rawDescOnce sync.Once
@@ -331,28 +470,37 @@ func file_purser_v1_claim_proto_rawDescGZIP() []byte {
 	return file_purser_v1_claim_proto_rawDescData
 }
 
-var file_purser_v1_claim_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_purser_v1_claim_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_purser_v1_claim_proto_goTypes = []any{
 	(*Claim)(nil),                 // 0: purser.v1.Claim
-	(*ClaimEvent)(nil),            // 1: purser.v1.ClaimEvent
-	(*ClaimAccess)(nil),           // 2: purser.v1.ClaimAccess
-	(*Actor)(nil),                 // 3: purser.v1.Actor
-	(*Wait)(nil),                  // 4: purser.v1.Wait
-	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
+	(*ClaimObject)(nil),           // 1: purser.v1.ClaimObject
+	(*ClaimEvent)(nil),            // 2: purser.v1.ClaimEvent
+	(*ClaimAccess)(nil),           // 3: purser.v1.ClaimAccess
+	(*Actor)(nil),                 // 4: purser.v1.Actor
+	(*Wait)(nil),                  // 5: purser.v1.Wait
+	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 7: google.protobuf.Duration
 }
 var file_purser_v1_claim_proto_depIdxs = []int32{
-	2, // 0: purser.v1.Claim.access:type_name -> purser.v1.ClaimAccess
-	3, // 1: purser.v1.Claim.requester:type_name -> purser.v1.Actor
-	4, // 2: purser.v1.Claim.wait:type_name -> purser.v1.Wait
-	5, // 3: purser.v1.Claim.create_time:type_name -> google.protobuf.Timestamp
-	5, // 4: purser.v1.Claim.update_time:type_name -> google.protobuf.Timestamp
-	0, // 5: purser.v1.ClaimEvent.claim:type_name -> purser.v1.Claim
-	2, // 6: purser.v1.ClaimEvent.access:type_name -> purser.v1.ClaimAccess
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	3,  // 0: purser.v1.Claim.access:type_name -> purser.v1.ClaimAccess
+	4,  // 1: purser.v1.Claim.requester:type_name -> purser.v1.Actor
+	5,  // 2: purser.v1.Claim.wait:type_name -> purser.v1.Wait
+	6,  // 3: purser.v1.Claim.create_time:type_name -> google.protobuf.Timestamp
+	6,  // 4: purser.v1.Claim.update_time:type_name -> google.protobuf.Timestamp
+	7,  // 5: purser.v1.Claim.ttl:type_name -> google.protobuf.Duration
+	7,  // 6: purser.v1.Claim.max_ttl:type_name -> google.protobuf.Duration
+	6,  // 7: purser.v1.Claim.ready_time:type_name -> google.protobuf.Timestamp
+	6,  // 8: purser.v1.Claim.expire_time:type_name -> google.protobuf.Timestamp
+	1,  // 9: purser.v1.Claim.object:type_name -> purser.v1.ClaimObject
+	0,  // 10: purser.v1.ClaimEvent.claim:type_name -> purser.v1.Claim
+	3,  // 11: purser.v1.ClaimEvent.access:type_name -> purser.v1.ClaimAccess
+	6,  // 12: purser.v1.ClaimEvent.expire_time:type_name -> google.protobuf.Timestamp
+	1,  // 13: purser.v1.ClaimEvent.object:type_name -> purser.v1.ClaimObject
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_claim_proto_init() }
@@ -368,7 +516,7 @@ func file_purser_v1_claim_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_claim_proto_rawDesc), len(file_purser_v1_claim_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

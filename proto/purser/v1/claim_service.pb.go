@@ -9,6 +9,7 @@ package purserv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -32,6 +33,8 @@ type CreateClaimRequest struct {
 	// Its secret is required, except with a role.
 	Access        *ClaimAccess `protobuf:"bytes,4,opt,name=access,proto3" json:"access,omitempty"`
 	ByocAccountId string       `protobuf:"bytes,5,opt,name=byoc_account_id,json=byocAccountId,proto3" json:"byoc_account_id,omitempty"`
+	// Release the claim this long after it is Ready. The default is the pool's maxTTL, or else never.
+	Ttl           *durationpb.Duration `protobuf:"bytes,6,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -99,6 +102,13 @@ func (x *CreateClaimRequest) GetByocAccountId() string {
 		return x.ByocAccountId
 	}
 	return ""
+}
+
+func (x *CreateClaimRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
 }
 
 type GetClaimRequest struct {
@@ -417,17 +427,249 @@ func (x *ReleaseClaimRequest) GetId() string {
 	return ""
 }
 
+type ExtendClaimRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Required. It counts from now.
+	Ttl           *durationpb.Duration `protobuf:"bytes,2,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExtendClaimRequest) Reset() {
+	*x = ExtendClaimRequest{}
+	mi := &file_purser_v1_claim_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExtendClaimRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExtendClaimRequest) ProtoMessage() {}
+
+func (x *ExtendClaimRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_claim_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExtendClaimRequest.ProtoReflect.Descriptor instead.
+func (*ExtendClaimRequest) Descriptor() ([]byte, []int) {
+	return file_purser_v1_claim_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ExtendClaimRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ExtendClaimRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+type PreviewReleaseRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreviewReleaseRequest) Reset() {
+	*x = PreviewReleaseRequest{}
+	mi := &file_purser_v1_claim_service_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreviewReleaseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreviewReleaseRequest) ProtoMessage() {}
+
+func (x *PreviewReleaseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_claim_service_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreviewReleaseRequest.ProtoReflect.Descriptor instead.
+func (*PreviewReleaseRequest) Descriptor() ([]byte, []int) {
+	return file_purser_v1_claim_service_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *PreviewReleaseRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+// ReleasePreview is what a release would do now.
+type ReleasePreview struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What becomes of the claim's Secret and account.
+	Notes []string `protobuf:"bytes,1,rep,name=notes,proto3" json:"notes,omitempty"`
+	// Up to 5,000: first what would quarantine the account, then what would be deleted, then what would stay.
+	Resources []*ResourceFate `protobuf:"bytes,2,rep,name=resources,proto3" json:"resources,omitempty"`
+	Omitted   uint32          `protobuf:"varint,3,opt,name=omitted,proto3" json:"omitted,omitempty"`
+	// What could not be listed, and why.
+	Failures      []string `protobuf:"bytes,4,rep,name=failures,proto3" json:"failures,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleasePreview) Reset() {
+	*x = ReleasePreview{}
+	mi := &file_purser_v1_claim_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleasePreview) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleasePreview) ProtoMessage() {}
+
+func (x *ReleasePreview) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_claim_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleasePreview.ProtoReflect.Descriptor instead.
+func (*ReleasePreview) Descriptor() ([]byte, []int) {
+	return file_purser_v1_claim_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ReleasePreview) GetNotes() []string {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
+func (x *ReleasePreview) GetResources() []*ResourceFate {
+	if x != nil {
+		return x.Resources
+	}
+	return nil
+}
+
+func (x *ReleasePreview) GetOmitted() uint32 {
+	if x != nil {
+		return x.Omitted
+	}
+	return 0
+}
+
+func (x *ReleasePreview) GetFailures() []string {
+	if x != nil {
+		return x.Failures
+	}
+	return nil
+}
+
+// ResourceFate is what a release does with one resource.
+type ResourceFate struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Resource *AwsResource           `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
+	// Delete; Keep; Review, which a person decides; or NotSwept, which Purser cannot delete.
+	Fate          string `protobuf:"bytes,2,opt,name=fate,proto3" json:"fate,omitempty"`
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResourceFate) Reset() {
+	*x = ResourceFate{}
+	mi := &file_purser_v1_claim_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResourceFate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResourceFate) ProtoMessage() {}
+
+func (x *ResourceFate) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_claim_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResourceFate.ProtoReflect.Descriptor instead.
+func (*ResourceFate) Descriptor() ([]byte, []int) {
+	return file_purser_v1_claim_service_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ResourceFate) GetResource() *AwsResource {
+	if x != nil {
+		return x.Resource
+	}
+	return nil
+}
+
+func (x *ResourceFate) GetFate() string {
+	if x != nil {
+		return x.Fate
+	}
+	return ""
+}
+
+func (x *ResourceFate) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 var File_purser_v1_claim_service_proto protoreflect.FileDescriptor
 
 const file_purser_v1_claim_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1dpurser/v1/claim_service.proto\x12\tpurser.v1\x1a\x17purser/v1/account.proto\x1a\x15purser/v1/claim.proto\x1a\x16purser/v1/record.proto\"\xb3\x01\n" +
+	"\x1dpurser/v1/claim_service.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17purser/v1/account.proto\x1a\x15purser/v1/claim.proto\x1a\x16purser/v1/record.proto\"\xe0\x01\n" +
 	"\x12CreateClaimRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04pool\x18\x02 \x01(\tR\x04pool\x12!\n" +
 	"\flegal_entity\x18\x03 \x01(\tR\vlegalEntity\x12.\n" +
 	"\x06access\x18\x04 \x01(\v2\x16.purser.v1.ClaimAccessR\x06access\x12&\n" +
-	"\x0fbyoc_account_id\x18\x05 \x01(\tR\rbyocAccountId\"!\n" +
+	"\x0fbyoc_account_id\x18\x05 \x01(\tR\rbyocAccountId\x12+\n" +
+	"\x03ttl\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"!\n" +
 	"\x0fGetClaimRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\x9c\x01\n" +
 	"\x11ListClaimsRequest\x12\x1b\n" +
@@ -446,7 +688,21 @@ const file_purser_v1_claim_service_proto_rawDesc = "" +
 	"\x05claim\x18\x01 \x01(\v2\x10.purser.v1.ClaimR\x05claim\x12)\n" +
 	"\x06record\x18\x02 \x01(\v2\x11.purser.v1.RecordR\x06record\"%\n" +
 	"\x13ReleaseClaimRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id2\xe2\x02\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"Q\n" +
+	"\x12ExtendClaimRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12+\n" +
+	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"'\n" +
+	"\x15PreviewReleaseRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x93\x01\n" +
+	"\x0eReleasePreview\x12\x14\n" +
+	"\x05notes\x18\x01 \x03(\tR\x05notes\x125\n" +
+	"\tresources\x18\x02 \x03(\v2\x17.purser.v1.ResourceFateR\tresources\x12\x18\n" +
+	"\aomitted\x18\x03 \x01(\rR\aomitted\x12\x1a\n" +
+	"\bfailures\x18\x04 \x03(\tR\bfailures\"n\n" +
+	"\fResourceFate\x122\n" +
+	"\bresource\x18\x01 \x01(\v2\x16.purser.v1.AwsResourceR\bresource\x12\x12\n" +
+	"\x04fate\x18\x02 \x01(\tR\x04fate\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason2\xf1\x03\n" +
 	"\fClaimService\x12>\n" +
 	"\vCreateClaim\x12\x1d.purser.v1.CreateClaimRequest\x1a\x10.purser.v1.Claim\x128\n" +
 	"\bGetClaim\x12\x1a.purser.v1.GetClaimRequest\x1a\x10.purser.v1.Claim\x12I\n" +
@@ -454,7 +710,9 @@ const file_purser_v1_claim_service_proto_rawDesc = "" +
 	"ListClaims\x12\x1c.purser.v1.ListClaimsRequest\x1a\x1d.purser.v1.ListClaimsResponse\x12K\n" +
 	"\n" +
 	"WatchClaim\x12\x1c.purser.v1.WatchClaimRequest\x1a\x1d.purser.v1.WatchClaimResponse0\x01\x12@\n" +
-	"\fReleaseClaim\x12\x1e.purser.v1.ReleaseClaimRequest\x1a\x10.purser.v1.ClaimB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
+	"\fReleaseClaim\x12\x1e.purser.v1.ReleaseClaimRequest\x1a\x10.purser.v1.Claim\x12M\n" +
+	"\x0ePreviewRelease\x12 .purser.v1.PreviewReleaseRequest\x1a\x19.purser.v1.ReleasePreview\x12>\n" +
+	"\vExtendClaim\x12\x1d.purser.v1.ExtendClaimRequest\x1a\x10.purser.v1.ClaimB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
 	file_purser_v1_claim_service_proto_rawDescOnce sync.Once
@@ -468,39 +726,53 @@ func file_purser_v1_claim_service_proto_rawDescGZIP() []byte {
 	return file_purser_v1_claim_service_proto_rawDescData
 }
 
-var file_purser_v1_claim_service_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_purser_v1_claim_service_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_purser_v1_claim_service_proto_goTypes = []any{
-	(*CreateClaimRequest)(nil),  // 0: purser.v1.CreateClaimRequest
-	(*GetClaimRequest)(nil),     // 1: purser.v1.GetClaimRequest
-	(*ListClaimsRequest)(nil),   // 2: purser.v1.ListClaimsRequest
-	(*ListClaimsResponse)(nil),  // 3: purser.v1.ListClaimsResponse
-	(*WatchClaimRequest)(nil),   // 4: purser.v1.WatchClaimRequest
-	(*WatchClaimResponse)(nil),  // 5: purser.v1.WatchClaimResponse
-	(*ReleaseClaimRequest)(nil), // 6: purser.v1.ReleaseClaimRequest
-	(*ClaimAccess)(nil),         // 7: purser.v1.ClaimAccess
-	(*Claim)(nil),               // 8: purser.v1.Claim
-	(*Record)(nil),              // 9: purser.v1.Record
+	(*CreateClaimRequest)(nil),    // 0: purser.v1.CreateClaimRequest
+	(*GetClaimRequest)(nil),       // 1: purser.v1.GetClaimRequest
+	(*ListClaimsRequest)(nil),     // 2: purser.v1.ListClaimsRequest
+	(*ListClaimsResponse)(nil),    // 3: purser.v1.ListClaimsResponse
+	(*WatchClaimRequest)(nil),     // 4: purser.v1.WatchClaimRequest
+	(*WatchClaimResponse)(nil),    // 5: purser.v1.WatchClaimResponse
+	(*ReleaseClaimRequest)(nil),   // 6: purser.v1.ReleaseClaimRequest
+	(*ExtendClaimRequest)(nil),    // 7: purser.v1.ExtendClaimRequest
+	(*PreviewReleaseRequest)(nil), // 8: purser.v1.PreviewReleaseRequest
+	(*ReleasePreview)(nil),        // 9: purser.v1.ReleasePreview
+	(*ResourceFate)(nil),          // 10: purser.v1.ResourceFate
+	(*ClaimAccess)(nil),           // 11: purser.v1.ClaimAccess
+	(*durationpb.Duration)(nil),   // 12: google.protobuf.Duration
+	(*Claim)(nil),                 // 13: purser.v1.Claim
+	(*Record)(nil),                // 14: purser.v1.Record
+	(*AwsResource)(nil),           // 15: purser.v1.AwsResource
 }
 var file_purser_v1_claim_service_proto_depIdxs = []int32{
-	7, // 0: purser.v1.CreateClaimRequest.access:type_name -> purser.v1.ClaimAccess
-	8, // 1: purser.v1.ListClaimsResponse.claims:type_name -> purser.v1.Claim
-	8, // 2: purser.v1.WatchClaimResponse.claim:type_name -> purser.v1.Claim
-	9, // 3: purser.v1.WatchClaimResponse.record:type_name -> purser.v1.Record
-	0, // 4: purser.v1.ClaimService.CreateClaim:input_type -> purser.v1.CreateClaimRequest
-	1, // 5: purser.v1.ClaimService.GetClaim:input_type -> purser.v1.GetClaimRequest
-	2, // 6: purser.v1.ClaimService.ListClaims:input_type -> purser.v1.ListClaimsRequest
-	4, // 7: purser.v1.ClaimService.WatchClaim:input_type -> purser.v1.WatchClaimRequest
-	6, // 8: purser.v1.ClaimService.ReleaseClaim:input_type -> purser.v1.ReleaseClaimRequest
-	8, // 9: purser.v1.ClaimService.CreateClaim:output_type -> purser.v1.Claim
-	8, // 10: purser.v1.ClaimService.GetClaim:output_type -> purser.v1.Claim
-	3, // 11: purser.v1.ClaimService.ListClaims:output_type -> purser.v1.ListClaimsResponse
-	5, // 12: purser.v1.ClaimService.WatchClaim:output_type -> purser.v1.WatchClaimResponse
-	8, // 13: purser.v1.ClaimService.ReleaseClaim:output_type -> purser.v1.Claim
-	9, // [9:14] is the sub-list for method output_type
-	4, // [4:9] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	11, // 0: purser.v1.CreateClaimRequest.access:type_name -> purser.v1.ClaimAccess
+	12, // 1: purser.v1.CreateClaimRequest.ttl:type_name -> google.protobuf.Duration
+	13, // 2: purser.v1.ListClaimsResponse.claims:type_name -> purser.v1.Claim
+	13, // 3: purser.v1.WatchClaimResponse.claim:type_name -> purser.v1.Claim
+	14, // 4: purser.v1.WatchClaimResponse.record:type_name -> purser.v1.Record
+	12, // 5: purser.v1.ExtendClaimRequest.ttl:type_name -> google.protobuf.Duration
+	10, // 6: purser.v1.ReleasePreview.resources:type_name -> purser.v1.ResourceFate
+	15, // 7: purser.v1.ResourceFate.resource:type_name -> purser.v1.AwsResource
+	0,  // 8: purser.v1.ClaimService.CreateClaim:input_type -> purser.v1.CreateClaimRequest
+	1,  // 9: purser.v1.ClaimService.GetClaim:input_type -> purser.v1.GetClaimRequest
+	2,  // 10: purser.v1.ClaimService.ListClaims:input_type -> purser.v1.ListClaimsRequest
+	4,  // 11: purser.v1.ClaimService.WatchClaim:input_type -> purser.v1.WatchClaimRequest
+	6,  // 12: purser.v1.ClaimService.ReleaseClaim:input_type -> purser.v1.ReleaseClaimRequest
+	8,  // 13: purser.v1.ClaimService.PreviewRelease:input_type -> purser.v1.PreviewReleaseRequest
+	7,  // 14: purser.v1.ClaimService.ExtendClaim:input_type -> purser.v1.ExtendClaimRequest
+	13, // 15: purser.v1.ClaimService.CreateClaim:output_type -> purser.v1.Claim
+	13, // 16: purser.v1.ClaimService.GetClaim:output_type -> purser.v1.Claim
+	3,  // 17: purser.v1.ClaimService.ListClaims:output_type -> purser.v1.ListClaimsResponse
+	5,  // 18: purser.v1.ClaimService.WatchClaim:output_type -> purser.v1.WatchClaimResponse
+	13, // 19: purser.v1.ClaimService.ReleaseClaim:output_type -> purser.v1.Claim
+	9,  // 20: purser.v1.ClaimService.PreviewRelease:output_type -> purser.v1.ReleasePreview
+	13, // 21: purser.v1.ClaimService.ExtendClaim:output_type -> purser.v1.Claim
+	15, // [15:22] is the sub-list for method output_type
+	8,  // [8:15] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_claim_service_proto_init() }
@@ -517,7 +789,7 @@ func file_purser_v1_claim_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_claim_service_proto_rawDesc), len(file_purser_v1_claim_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

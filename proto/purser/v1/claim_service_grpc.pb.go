@@ -19,11 +19,13 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ClaimService_CreateClaim_FullMethodName  = "/purser.v1.ClaimService/CreateClaim"
-	ClaimService_GetClaim_FullMethodName     = "/purser.v1.ClaimService/GetClaim"
-	ClaimService_ListClaims_FullMethodName   = "/purser.v1.ClaimService/ListClaims"
-	ClaimService_WatchClaim_FullMethodName   = "/purser.v1.ClaimService/WatchClaim"
-	ClaimService_ReleaseClaim_FullMethodName = "/purser.v1.ClaimService/ReleaseClaim"
+	ClaimService_CreateClaim_FullMethodName    = "/purser.v1.ClaimService/CreateClaim"
+	ClaimService_GetClaim_FullMethodName       = "/purser.v1.ClaimService/GetClaim"
+	ClaimService_ListClaims_FullMethodName     = "/purser.v1.ClaimService/ListClaims"
+	ClaimService_WatchClaim_FullMethodName     = "/purser.v1.ClaimService/WatchClaim"
+	ClaimService_ReleaseClaim_FullMethodName   = "/purser.v1.ClaimService/ReleaseClaim"
+	ClaimService_PreviewRelease_FullMethodName = "/purser.v1.ClaimService/PreviewRelease"
+	ClaimService_ExtendClaim_FullMethodName    = "/purser.v1.ClaimService/ExtendClaim"
 )
 
 // ClaimServiceClient is the client API for ClaimService service.
@@ -41,6 +43,10 @@ type ClaimServiceClient interface {
 	WatchClaim(ctx context.Context, in *WatchClaimRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchClaimResponse], error)
 	// ReleaseClaim ends the tenant's access, and wipes a pool's account. It is safe to repeat.
 	ReleaseClaim(ctx context.Context, in *ReleaseClaimRequest, opts ...grpc.CallOption) (*Claim, error)
+	// PreviewRelease lists what a release would delete, and what would stay. It changes nothing.
+	PreviewRelease(ctx context.Context, in *PreviewReleaseRequest, opts ...grpc.CallOption) (*ReleasePreview, error)
+	// ExtendClaim moves the expiry of a Ready claim to a later time.
+	ExtendClaim(ctx context.Context, in *ExtendClaimRequest, opts ...grpc.CallOption) (*Claim, error)
 }
 
 type claimServiceClient struct {
@@ -110,6 +116,26 @@ func (c *claimServiceClient) ReleaseClaim(ctx context.Context, in *ReleaseClaimR
 	return out, nil
 }
 
+func (c *claimServiceClient) PreviewRelease(ctx context.Context, in *PreviewReleaseRequest, opts ...grpc.CallOption) (*ReleasePreview, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReleasePreview)
+	err := c.cc.Invoke(ctx, ClaimService_PreviewRelease_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *claimServiceClient) ExtendClaim(ctx context.Context, in *ExtendClaimRequest, opts ...grpc.CallOption) (*Claim, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Claim)
+	err := c.cc.Invoke(ctx, ClaimService_ExtendClaim_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ClaimServiceServer is the server API for ClaimService service.
 // All implementations must embed UnimplementedClaimServiceServer
 // for forward compatibility.
@@ -125,6 +151,10 @@ type ClaimServiceServer interface {
 	WatchClaim(*WatchClaimRequest, grpc.ServerStreamingServer[WatchClaimResponse]) error
 	// ReleaseClaim ends the tenant's access, and wipes a pool's account. It is safe to repeat.
 	ReleaseClaim(context.Context, *ReleaseClaimRequest) (*Claim, error)
+	// PreviewRelease lists what a release would delete, and what would stay. It changes nothing.
+	PreviewRelease(context.Context, *PreviewReleaseRequest) (*ReleasePreview, error)
+	// ExtendClaim moves the expiry of a Ready claim to a later time.
+	ExtendClaim(context.Context, *ExtendClaimRequest) (*Claim, error)
 	mustEmbedUnimplementedClaimServiceServer()
 }
 
@@ -149,6 +179,12 @@ func (UnimplementedClaimServiceServer) WatchClaim(*WatchClaimRequest, grpc.Serve
 }
 func (UnimplementedClaimServiceServer) ReleaseClaim(context.Context, *ReleaseClaimRequest) (*Claim, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReleaseClaim not implemented")
+}
+func (UnimplementedClaimServiceServer) PreviewRelease(context.Context, *PreviewReleaseRequest) (*ReleasePreview, error) {
+	return nil, status.Error(codes.Unimplemented, "method PreviewRelease not implemented")
+}
+func (UnimplementedClaimServiceServer) ExtendClaim(context.Context, *ExtendClaimRequest) (*Claim, error) {
+	return nil, status.Error(codes.Unimplemented, "method ExtendClaim not implemented")
 }
 func (UnimplementedClaimServiceServer) mustEmbedUnimplementedClaimServiceServer() {}
 func (UnimplementedClaimServiceServer) testEmbeddedByValue()                      {}
@@ -254,6 +290,42 @@ func _ClaimService_ReleaseClaim_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ClaimService_PreviewRelease_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PreviewReleaseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClaimServiceServer).PreviewRelease(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClaimService_PreviewRelease_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClaimServiceServer).PreviewRelease(ctx, req.(*PreviewReleaseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClaimService_ExtendClaim_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExtendClaimRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClaimServiceServer).ExtendClaim(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClaimService_ExtendClaim_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClaimServiceServer).ExtendClaim(ctx, req.(*ExtendClaimRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ClaimService_ServiceDesc is the grpc.ServiceDesc for ClaimService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -276,6 +348,14 @@ var ClaimService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ReleaseClaim",
 			Handler:    _ClaimService_ReleaseClaim_Handler,
+		},
+		{
+			MethodName: "PreviewRelease",
+			Handler:    _ClaimService_PreviewRelease_Handler,
+		},
+		{
+			MethodName: "ExtendClaim",
+			Handler:    _ClaimService_ExtendClaim_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

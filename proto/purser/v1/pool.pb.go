@@ -9,6 +9,7 @@ package purserv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -158,8 +159,12 @@ type PoolSpec struct {
 	// How many never-claimed accounts the pool keeps ready or provisioning.
 	Size uint32 `protobuf:"varint,1,opt,name=size,proto3" json:"size,omitempty"`
 	// reuse or close.
-	OnRelease     string   `protobuf:"bytes,2,opt,name=on_release,json=onRelease,proto3" json:"on_release,omitempty"`
-	Quotas        []*Quota `protobuf:"bytes,3,rep,name=quotas,proto3" json:"quotas,omitempty"`
+	OnRelease string   `protobuf:"bytes,2,opt,name=on_release,json=onRelease,proto3" json:"on_release,omitempty"`
+	Quotas    []*Quota `protobuf:"bytes,3,rep,name=quotas,proto3" json:"quotas,omitempty"`
+	// The longest life of a new claim. Unset for no limit.
+	MaxTtl *durationpb.Duration `protobuf:"bytes,4,opt,name=max_ttl,json=maxTtl,proto3" json:"max_ttl,omitempty"`
+	// How long a cleaned account matches no claim.
+	CoolDown      *durationpb.Duration `protobuf:"bytes,5,opt,name=cool_down,json=coolDown,proto3" json:"cool_down,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -211,6 +216,20 @@ func (x *PoolSpec) GetOnRelease() string {
 func (x *PoolSpec) GetQuotas() []*Quota {
 	if x != nil {
 		return x.Quotas
+	}
+	return nil
+}
+
+func (x *PoolSpec) GetMaxTtl() *durationpb.Duration {
+	if x != nil {
+		return x.MaxTtl
+	}
+	return nil
+}
+
+func (x *PoolSpec) GetCoolDown() *durationpb.Duration {
+	if x != nil {
+		return x.CoolDown
 	}
 	return nil
 }
@@ -553,7 +572,7 @@ var File_purser_v1_pool_proto protoreflect.FileDescriptor
 
 const file_purser_v1_pool_proto_rawDesc = "" +
 	"\n" +
-	"\x14purser/v1/pool.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17purser/v1/account.proto\x1a\x16purser/v1/common.proto\"\xc7\x03\n" +
+	"\x14purser/v1/pool.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17purser/v1/account.proto\x1a\x16purser/v1/common.proto\"\xc7\x03\n" +
 	"\x04Pool\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12'\n" +
@@ -567,12 +586,14 @@ const file_purser_v1_pool_proto_rawDesc = "" +
 	"updateTime\x12*\n" +
 	"\x11failed_at_binding\x18\n" +
 	" \x01(\bR\x0ffailedAtBinding\x125\n" +
-	"\btry_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\atryTime\"g\n" +
+	"\btry_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\atryTime\"\xd3\x01\n" +
 	"\bPoolSpec\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\rR\x04size\x12\x1d\n" +
 	"\n" +
 	"on_release\x18\x02 \x01(\tR\tonRelease\x12(\n" +
-	"\x06quotas\x18\x03 \x03(\v2\x10.purser.v1.QuotaR\x06quotas\"\xbb\x01\n" +
+	"\x06quotas\x18\x03 \x03(\v2\x10.purser.v1.QuotaR\x06quotas\x122\n" +
+	"\amax_ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x06maxTtl\x126\n" +
+	"\tcool_down\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\bcoolDown\"\xbb\x01\n" +
 	"\n" +
 	"PoolLevels\x12\x14\n" +
 	"\x05ready\x18\x01 \x01(\rR\x05ready\x12\"\n" +
@@ -626,6 +647,7 @@ var file_purser_v1_pool_proto_goTypes = []any{
 	(*Wait)(nil),                  // 6: purser.v1.Wait
 	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
 	(*Quota)(nil),                 // 8: purser.v1.Quota
+	(*durationpb.Duration)(nil),   // 9: google.protobuf.Duration
 }
 var file_purser_v1_pool_proto_depIdxs = []int32{
 	1,  // 0: purser.v1.Pool.spec:type_name -> purser.v1.PoolSpec
@@ -635,15 +657,17 @@ var file_purser_v1_pool_proto_depIdxs = []int32{
 	7,  // 4: purser.v1.Pool.update_time:type_name -> google.protobuf.Timestamp
 	7,  // 5: purser.v1.Pool.try_time:type_name -> google.protobuf.Timestamp
 	8,  // 6: purser.v1.PoolSpec.quotas:type_name -> purser.v1.Quota
-	1,  // 7: purser.v1.PoolEvent.spec:type_name -> purser.v1.PoolSpec
-	2,  // 8: purser.v1.PoolEvent.levels:type_name -> purser.v1.PoolLevels
-	7,  // 9: purser.v1.Organization.allowance_time:type_name -> google.protobuf.Timestamp
-	6,  // 10: purser.v1.Organization.wait:type_name -> purser.v1.Wait
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	9,  // 7: purser.v1.PoolSpec.max_ttl:type_name -> google.protobuf.Duration
+	9,  // 8: purser.v1.PoolSpec.cool_down:type_name -> google.protobuf.Duration
+	1,  // 9: purser.v1.PoolEvent.spec:type_name -> purser.v1.PoolSpec
+	2,  // 10: purser.v1.PoolEvent.levels:type_name -> purser.v1.PoolLevels
+	7,  // 11: purser.v1.Organization.allowance_time:type_name -> google.protobuf.Timestamp
+	6,  // 12: purser.v1.Organization.wait:type_name -> purser.v1.Wait
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_pool_proto_init() }

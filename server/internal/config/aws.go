@@ -8,6 +8,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/purser/purser/fsm/account"
 	"github.com/purser/purser/fsm/pool"
@@ -31,6 +34,8 @@ type AWS struct {
 	account.Settings
 	// Kubeconfig is for the cluster that holds the claims' Secrets.
 	Kubeconfig File
+	// WatchClaims also takes claims from that cluster's AccountClaim objects.
+	WatchClaims bool
 }
 
 var (
@@ -66,11 +71,33 @@ func (p *parser) aws(v yamlread.Value) error {
 		"protectedAccounts": p.distinct(&a.Protected, "protected account", accountfile.CheckAccountID),
 		"kubeconfig":        p.path(&a.Kubeconfig),
 		"pools":             yamlread.Each(p.pool),
+		"keep":              yamlread.Each(a.keep),
+		"watchClaims":       yamlread.Boolean(&a.WatchClaims),
 	})
 	if err == nil && len(a.Pools) > 0 && a.EmailTemplate == "" {
 		return v.Errorf("emailTemplate is required with pools, such as aws+{name}@example.com")
 	}
 	return err
+}
+
+// keep leaves the check of the kind to the server, which knows the sweepers.
+func (a *AWS) keep(v yamlread.Value) error {
+	var rule account.KeepRule
+	err := v.Mapping(yamlread.Keys{"kind": yamlread.Text(&rule.Kind, nil), "name": yamlread.Text(&rule.Name, nil)})
+	if err == nil && (rule.Kind == "" || rule.Name == "") {
+		return v.Errorf(`kind and name are required, as in {kind: iam-role, name: "audit-*"}`)
+	}
+	a.Keep = append(a.Keep, rule)
+	return err
+}
+
+func optionalDuration(into **durationpb.Duration, least time.Duration) yamlread.Reader {
+	return func(v yamlread.Value) error {
+		var d time.Duration
+		err := yamlread.Duration(&d, least, maxDuration)(v)
+		*into = durationpb.New(d)
+		return err
+	}
 }
 
 func (p *parser) distinct(into *[]string, kind string, check func(string) string) yamlread.Reader {
@@ -88,6 +115,8 @@ func (p *parser) pool(v yamlread.Value) error {
 		"name":      yamlread.At(&nameAt, yamlread.Text(&name, checkPoolName)),
 		"size":      yamlread.At(&sizeAt, yamlread.Integer(&spec.Size, 0, maxAccounts)),
 		"onRelease": yamlread.Text(&spec.OnRelease, yamlread.OneOf(pool.OnReleaseReuse, pool.OnReleaseClose)),
+		"maxTTL":    optionalDuration(&spec.MaxTtl, time.Second),
+		"coolDown":  optionalDuration(&spec.CoolDown, 0),
 		"quotas": func(v yamlread.Value) error {
 			return v.Entries(func(region string, regionAt, codes yamlread.Value) error {
 				return p.quotas(spec, region, regionAt, codes)

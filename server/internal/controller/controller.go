@@ -12,6 +12,7 @@ import (
 
 	"github.com/purser/purser/adapters/signing"
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/claim"
 	"github.com/purser/purser/fsm/organization"
 	"github.com/purser/purser/fsm/pool"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -127,7 +128,8 @@ func (c *Controller) Changed(cluster *clusters.Cluster, object, version string) 
 
 func logRecord(logger zerolog.Logger, r *pb.Record, detail string) {
 	level := zerolog.InfoLevel
-	if r.GetEvent() == fsm.EventWait || len(r.GetClass().GetFindings()) > 0 || r.GetAccount().GetProblem() != nil {
+	if r.GetEvent() == fsm.EventWait || len(r.GetClass().GetFindings()) > 0 || r.GetAccount().GetProblem() != nil ||
+		claim.Warns(r) {
 		level = zerolog.WarnLevel
 	}
 	line := logger.WithLevel(level).Uint64("seq", r.GetSeq()).Str("stream", r.GetStream()).Str("state", r.GetToState())

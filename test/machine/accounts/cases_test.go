@@ -194,17 +194,16 @@ func TestTheOldKeyIsGoneBeforeReuse(t *testing.T) {
 	w.inAWS(first).AddRole("kept-role", "trusts the auditors")
 	w.claim("c1", "acme")
 	a := w.moveIn("c1").Account
-	keys := []any{w.key("c1"), a.AddKey(w.admin(first))}
-	a.AddRole("RH-SRE-CCS-Access", "upstream's")
+	keys, user := []any{w.key("c1"), a.AddKey(w.admin(first))}, w.admin(first).Name
+	a.AddRole("RH-SRE-CCS-Access", "trusts the tenant") // it stays only if it was there at binding
 	clear(w.writes)
 	w.release("c1")
-	w.until("the tag is all that is left", func() bool { return w.Account(first).GetTenancy().GetClean() })
-	a.Delete(a.Find(account.KindRole, "RH-SRE-CCS-Access"))
 	w.await(first, account.Ready)
-	want := []string{"DeleteAccessKey", "DeleteLoginProfile", "UpdateAssumeRolePolicy", "remove role", "remove user",
-		"remove oidc-provider", "remove saml-provider",
-		"remove instance", "remove image", "remove volume", "remove endpoint-service", "remove snapshot", "remove bucket",
-		"remove hosted-zone", "UntagResource"}
+	want := []string{"DeleteAccessKey", "DeleteLoginProfile", "remove user", "UpdateAssumeRolePolicy", "remove user",
+		"remove oidc-provider", "remove saml-provider", "disable role", "deny sessions", "disable role", "deny sessions",
+		"remove bucket", "remove hosted-zone", "remove instance", "remove image", "remove endpoint-service",
+		"remove snapshot",
+		"remove volume", "remove role", "deny sessions", "UntagResource"}
 	w.check(slices.Equal(slices.Compact(w.writes[a.ID]), want), "it cleans in this order: %q", w.writes[a.ID])
 	w.check(a.Find(account.KindRole, "kept-role") != nil && w.Account(first).GetReused(),
 		"a role from before the claim is gone")
@@ -212,8 +211,8 @@ func TestTheOldKeyIsGoneBeforeReuse(t *testing.T) {
 	w.run(time.Hour)
 	w.claim("c2", "acme")
 	w.moveIn("c2")
-	w.check(w.Claim("c2").GetAccount() == first && !slices.Contains(keys, any(w.key("c2"))),
-		"the entity's own account is not preferred, or has an old key")
+	w.check(w.Claim("c2").GetAccount() == first && !slices.Contains(keys, any(w.key("c2"))) &&
+		w.admin(first).Name != user, "the entity's own account is not preferred, or has an old key or user")
 }
 
 func TestGuardedAccountsGetNoCall(t *testing.T) {

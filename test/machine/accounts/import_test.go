@@ -231,12 +231,16 @@ func TestAnImportedClaim(t *testing.T) {
 		"the key is not rotated")
 
 	w.release(claim)
-	w.awaitProblem("a", account.Quarantined, "NeedsJudgement", "role backdoor, role kept-role")
+	w.awaitProblem("a", account.Quarantined, "NeedsJudgement", "role backdoor (")
 	w.check(len(admin.Keys) == 0 && w.key("c1").ID == "" && slices.Contains(a.Things(), bucket) &&
 		slices.Contains(a.Things(), backdoor), "it took more or less than the keys")
 	a.Delete(backdoor)
-	a.AddRole("made-since", "trusts the tenant")
+	a.Delete(bucket)
+	since := a.AddRole("made-since", "trusts the tenant")
 	w.steer("retry", "a")
+	w.check(len(w.await("a", account.Quarantined).GetProblem().GetResources()) == 1 && slices.Contains(a.Things(), since),
+		"a retry has accepted what nobody has seen")
+	w.retryRemoving("a")
 	w.claim("c2", "Söhne & Co")
 	w.moveIn("c2")
 }
@@ -257,7 +261,7 @@ func TestAnImportedReusedAccount(t *testing.T) {
 		w.awaitClaim("c1", claim.Bound)
 		w.check(len(admin.Keys) == 0 && !admin.Password, "it was bound with %+v", admin)
 	})
-	t.Run("gets its user back", func(t *testing.T) {
+	t.Run("is listed once it can be reached", func(t *testing.T) {
 		w := newWorld(t, config(1, "size: 0"))
 		a := w.aws.AddAccount(memberID, true)
 		a.Unreachable = true
@@ -268,7 +272,8 @@ func TestAnImportedReusedAccount(t *testing.T) {
 		w.steer("retry", "a")
 		w.steer("console", "a")
 		w.run(time.Minute)
-		w.check(w.admin("a") != nil && len(w.list(&pb.AccountFilter{MissingIamUser: new(true)})) == 0, "it is %v",
+		w.check(account.Available(w.Account("a")) && len(w.list(&pb.AccountFilter{MissingIamUser: new(true)})) == 0,
+			"it is %v",
 			w.Account("a"))
 	})
 	t.Run("is cleaned, if it had failed", func(t *testing.T) {
@@ -279,8 +284,8 @@ func TestAnImportedReusedAccount(t *testing.T) {
 		w.load(failed)
 		w.steer("resume", "a")
 		w.steer("retry", "a")
-		w.awaitProblem("a", account.Quarantined, "NeedsJudgement", "there are none")
-		w.steer("retry", "a")
+		w.awaitProblem("a", account.Quarantined, "NeedsJudgement", "review bucket")
+		w.retryRemoving("a")
 		w.await("a", account.Ready)
 	})
 }
@@ -459,7 +464,7 @@ func TestAnExportDuringAReleaseBringsNoTenantBack(t *testing.T) {
 		w.awaitProblem(first, account.Quarantined, "Imported", "the account was Cleaning")
 		w.steer("retry", first)
 		w.awaitProblem(first, account.Quarantined, "NeedsJudgement", "")
-		w.steer("retry", first)
+		w.retryRemoving(first)
 		w.await(first, account.Ready)
 	})
 	t.Run("of a customer's", func(t *testing.T) {

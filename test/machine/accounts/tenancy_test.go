@@ -123,7 +123,7 @@ func TestWhatWillNotGoIsNamed(t *testing.T) {
 		}},
 		"made again": {"keeps making resources", func(w *world, a *fake.AWSAccount) func() {
 			w.intercept(func(call fake.Call) fake.Fault {
-				if call.Name == "remove bucket" && len(a.Things()) < 9 {
+				if call.Name == "remove bucket" {
 					a.Add(account.KindBucket, "", "")
 				}
 				return fake.None
@@ -173,8 +173,10 @@ func TestAChangedIdentityFromBeforeTheClaim(t *testing.T) {
 	a.Delete(remade)
 	a.AddRole("remade", remade.Trust)
 	w.release("c1")
-	w.awaitProblem(first, account.Quarantined, "NeedsJudgement", "role kept-role")
+	w.awaitProblem(first, account.Quarantined, "NeedsJudgement", "role kept-role (it predates the claim, and has new keys")
+	w.awaitProblem(first, account.Quarantined, "NeedsJudgement", "role remade (it has replaced one")
 	changed.Trust = "trusts the auditors"
+	a.Delete(a.Find(account.KindRole, "remade"))
 	w.steer("retry", first)
 	w.await(first, account.Ready)
 }
@@ -187,7 +189,7 @@ func TestAPoolThatClosesOnRelease(t *testing.T) {
 		w.claim("c2", "acme")
 		w.release("c1")
 		w.await(first, account.Closed)
-		w.check(w.Claim("c2").GetState() == "Pending" && len(w.admin(first).Keys) == 0, "the next claim is %v", w.Claim("c2"))
+		w.check(w.Claim("c2").GetState() == "Pending" && w.admin(first) == nil, "the next claim is %v", w.Claim("c2"))
 		w.steer("close", first)
 		w.refused(w.do("delete", first), "which is a final state")
 	}
@@ -302,7 +304,7 @@ func TestASecretOutOfReachHoldsUpNoRelease(t *testing.T) {
 	w.release("own")
 	w.release("c1")
 	w.run(time.Second)
-	w.check(!customer.Accepts(key) && len(w.admin(first).Keys) == 0, "a key waits for its Secret")
+	w.check(!customer.Accepts(key) && w.admin(first) == nil, "a key waits for its Secret")
 	for _, id := range []string{"own", "c1"} {
 		c := w.awaitClaim(id, claim.Released)
 		w.check(!c.GetUnclean() && strings.Contains(c.GetMessage(), "Secret could not be deleted"), "the claim is %v", c)
@@ -344,7 +346,7 @@ func TestAShrinkingListIsNoFight(t *testing.T) {
 }
 
 func TestAccountsThatFailAtBinding(t *testing.T) {
-	for call, class := range map[string]account.Class{"list identities": account.Denied, "TagResource": account.Refused} {
+	for call, class := range map[string]account.Class{"list user": account.Denied, "TagResource": account.Refused} {
 		w := newWorld(t, config(100, "size: 2"))
 		stop := w.refuse(call, class, "No")
 		w.claim("c1", "acme")

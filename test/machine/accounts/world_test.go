@@ -46,7 +46,7 @@ func TestMain(m *testing.M) {
 	for _, machine := range (fsm.Catalog{account.Lifecycle, claim.Lifecycle, organization.Lifecycle, pool.Lifecycle}) {
 		for _, from := range append(machine.States(), fsm.None) {
 			for _, event := range machine.Events(from) {
-				if _, ok := taken.Load(edge(machine.Name(), from, event)); !ok {
+				if _, ok := taken.Load(edge(machine.Name(), from, event)); !ok && event != "repair" { // only old logs have that
 					fmt.Println("FAIL: no test takes the edge", edge(machine.Name(), from, event))
 					exit = 1
 				}
@@ -87,6 +87,8 @@ type world struct {
 	// writes has the name of each call that changed something, by AWS account.
 	writes map[string][]string
 	model  *tenancy.Model
+	// faulty says that a call has been failed.
+	faulty bool
 
 	records []*pb.Record
 	streams map[string]fsm.Stream
@@ -116,7 +118,9 @@ func (w *world) intercept(fault func(fake.Call) fake.Fault) {
 		if call.Name == "append to the log" {
 			w.commits = append(w.commits, uint64(len(w.records)+len(w.Records(uint64(len(w.records))))))
 		}
-		return fault(call)
+		result := fault(call)
+		w.faulty = w.faulty || result != fake.None
+		return result
 	}
 }
 
@@ -246,6 +250,7 @@ func (w *world) checkAtEnd() {
 		w.check(proto.Equal(s.Snapshot, w.State(name)), "the replay of %s is not its live state", name)
 	}
 	w.model.CheckStep()
+	w.check(w.faulty || len(w.aws.Premature) == 0, "with no fault, it has tried to remove %q", w.aws.Premature)
 	w.model.CheckRun(w.records)
 }
 
@@ -324,6 +329,11 @@ func (w *world) do(verb, id string) error { return errOf(w.model.Do(verb, id)) }
 func (w *world) steer(verb, id string) {
 	w.t.Helper()
 	w.insist(func() error { return w.do(verb, id) })
+}
+
+func (w *world) retryRemoving(id string) {
+	w.t.Helper()
+	w.must(errOf(w.Accounts().RetryAccount(ctx, &pb.RetryAccountRequest{Id: id, Remove: true})))
 }
 
 func (w *world) resumePool() {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -36,6 +37,9 @@ type Tenant struct {
 type Model struct {
 	// Tenants has, by claim, those who have moved in and not asked for a release.
 	Tenants map[string]*Tenant
+	// TTLs has what each claim has asked for, and Extended the latest expiry that an answer has promised.
+	TTLs     map[string]time.Duration
+	Extended map[string]time.Time
 	// Secrets has the secret keys that no record may contain.
 	Secrets []string
 	// Outages says that faults may outlast Purser's retries. Work may then end by saying what Purser gave up on.
@@ -58,7 +62,10 @@ type Model struct {
 // New returns a model that reports to broke. The caller keeps streams up to date by replaying the log.
 func New(h *servertest.Harness, streams map[string]fsm.Stream, broke func(string, ...any)) *Model {
 	h.AWS().SecondAccounts = true // so that only Purser prevents a duplicate account
-	return &Model{Tenants: map[string]*Tenant{}, h: h, streams: streams, broke: broke, owners: map[string]string{}}
+	return &Model{
+		Tenants: map[string]*Tenant{}, TTLs: map[string]time.Duration{}, Extended: map[string]time.Time{},
+		h: h, streams: streams, broke: broke, owners: map[string]string{},
+	}
 }
 
 // Key returns what a claim's Secret holds.
@@ -104,6 +111,8 @@ func (m *Model) CheckRecord(r *pb.Record) {
 			m.checkBinding(state)
 		case "deliver":
 			m.checkDelivery(state)
+		case "release":
+			m.checkRelease(r, state)
 		}
 	case *pb.Account:
 		if m.Outages && strings.Contains(r.GetAccount().GetReason(), "may still run") {
@@ -113,6 +122,19 @@ func (m *Model) CheckRecord(r *pb.Record) {
 			m.checkClean(state)
 		}
 	}
+}
+
+// checkRelease lets a tenant go whose lease has ended, by the model's own reckoning.
+func (m *Model) checkRelease(r *pb.Record, c *pb.Claim) {
+	if r.GetActor().GetKind() != pb.Actor_KIND_SYSTEM {
+		return
+	}
+	ttl, at := m.TTLs[c.GetId()], r.GetTime().AsTime()
+	if ttl == 0 || at.Before(c.GetReadyTime().AsTime().Add(ttl)) || at.Before(m.Extended[c.GetId()]) {
+		m.broke("claim %s expires at %s, with the ttl %s and an extension until %s", c.GetId(), at, ttl,
+			m.Extended[c.GetId()])
+	}
+	delete(m.Tenants, c.GetId())
 }
 
 func (m *Model) checkBinding(c *pb.Claim) {
@@ -144,10 +166,9 @@ func (m *Model) checkDelivery(c *pb.Claim) {
 func (m *Model) checkClean(a *pb.Account) {
 	inAWS := m.h.AWS().Account(a.GetAwsAccountId())
 	for _, thing := range inAWS.Things() {
-		admin := thing.Name == account.AdminUser(a) && !thing.Password
-		role := thing.Name == AccessRole && !strings.Contains(thing.Trust, "tenant")
+		role := thing.Name == AccessRole && !strings.Contains(thing.Trust, "tenant") && !thing.DeniedBefore.IsZero()
 		excused := thing.Kind == account.KindInstance && (m.Late || m.Restored || slices.Contains(m.untested, a.GetId()))
-		if mayStay := admin || role || excused || strings.HasPrefix(thing.Name, "kept"); !mayStay || len(thing.Keys) > 0 {
+		if mayStay := role || excused || strings.HasPrefix(thing.Name, "kept"); !mayStay || len(thing.Keys) > 0 {
 			m.broke("account %s is reused with %+v", a.GetId(), thing)
 		}
 	}

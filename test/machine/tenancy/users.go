@@ -7,6 +7,9 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
@@ -55,13 +58,24 @@ func pick[T any](u *Users, choices []T) T { return choices[u.Rand.IntN(len(choic
 // Claim asks for an account for one of two legal entities.
 func (u *Users) Claim() {
 	request := PoolClaim(fmt.Sprint("c", len(u.Claims)), pick(u, []string{"acme", "acme", "bolt"}))
+	if ttl := pick(u, []time.Duration{0, 0, 20 * time.Second, 10 * time.Minute}); ttl > 0 {
+		request.Ttl, u.TTLs[request.GetId()] = durationpb.New(ttl), ttl
+	}
 	u.Claims = append(u.Claims, request.GetId())
 	u.Answered(claim.Machine.Stream(request.GetId()))(u.h.Claims().CreateClaim(context.Background(), request))
 }
 
-// Release releases any claim. One that has a tenant is twice as likely.
+// Release releases or extends any claim. One that has a tenant is twice as likely.
 func (u *Users) Release() {
 	id := pick(u, slices.Concat(u.Claims, slices.Sorted(maps.Keys(u.Tenants)), []string{"none"}))
+	if u.TTLs[id] > 0 && u.Rand.IntN(2) == 0 {
+		c, err := u.h.Claims().ExtendClaim(context.Background(),
+			&pb.ExtendClaimRequest{Id: id, Ttl: durationpb.New(u.TTLs[id])})
+		if u.Answered(claim.Machine.Stream(id))(c, err); err == nil {
+			u.Extended[id] = c.GetExpireTime().AsTime()
+		}
+		return
+	}
 	u.Released = append(u.Released, id)
 	delete(u.Tenants, id)
 	u.Answered(claim.Machine.Stream(id))(u.h.Claims().ReleaseClaim(context.Background(), &pb.ReleaseClaimRequest{Id: id}))

@@ -39,7 +39,7 @@ type Pools struct {
 func New(l *projection.Projection, env Env) *Pools {
 	x := &index{
 		pools: map[string]*poolIndex{}, unborn: map[string]*pb.Account{},
-		holders: map[string]string{}, secrets: map[string]string{},
+		holders: map[string][]*pb.Account{}, secrets: map[string]string{}, objects: map[string]string{},
 	}
 	p := &Pools{Env: env, index: x, projection: l}
 	l.Track(account.Machine.Name(), p.track)
@@ -69,4 +69,16 @@ func (p *Pools) Configure(ctx context.Context, view *projection.View) ([]*pb.Rec
 		}
 	}
 	return allocation.Configure(organization, known, p.Settings(), p.projection.Logbook().GetRestoreSeq()), nil
+}
+
+// PreviewRelease lists a claim's account, and changes nothing.
+func (p *Pools) PreviewRelease(ctx context.Context, a *pb.Account) (*pb.ReleasePreview, error) {
+	if account.Customer(a) {
+		return account.PreviewCustomerRelease(a), nil
+	}
+	survey, members, err := p.World.Visit(a, func() bool { return false }).Survey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return account.PreviewRelease(a, p.Settings(), survey, members, p.Holder), nil
 }

@@ -2,6 +2,7 @@ package accounts
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/purser/purser/fsm"
@@ -25,9 +26,13 @@ var (
 
 // Drivers returns the drivers of the account machines. Each stream has a lane of its own, so none delays another.
 func (p *Pools) Drivers() map[string]engine.Driver {
+	seen := &sync.Map{} // a new leader has seen no claim
+	observeClaim := func(_ context.Context, req engine.Request) (engine.Observation, error) {
+		return p.observeClaim(req, seen)
+	}
 	return map[string]engine.Driver{
 		account.Machine.Name():      {Observe: p.observeAccount, Affected: p.affectedByAccount},
-		claim.Machine.Name():        {Observe: p.observeClaim, Affected: p.affectedByClaim},
+		claim.Machine.Name():        {Observe: observeClaim, Affected: p.affectedByClaim},
 		pool.Machine.Name():         {Observe: p.observePool, Affected: p.affectedByPool},
 		organization.Machine.Name(): {Observe: p.observeOrganization},
 	}
@@ -110,7 +115,8 @@ func (p *Pools) observePool(_ context.Context, req engine.Request) (engine.Obser
 	return engine.Observation{Decide: decide, Run: visit.Run, Poll: pollAWS}, nil
 }
 
-func (p *Pools) observeClaim(_ context.Context, req engine.Request) (engine.Observation, error) {
+// observeClaim keeps in seen when each claim was last seen before its expiry.
+func (p *Pools) observeClaim(req engine.Request, seen *sync.Map) (engine.Observation, error) {
 	c := projection.Read[*pb.Claim](req.Log, claim.Machine, req.ID)
 	accountID := c.GetAccount()
 	if turn, match := p.match(c.GetPool()); turn == c.GetId() && accountID == "" && p.World != nil {
@@ -122,7 +128,17 @@ func (p *Pools) observeClaim(_ context.Context, req engine.Request) (engine.Obse
 		return engine.Observation{}, store.ErrConflict // the account was taken or paused just now
 	}
 	o.Pool, _ = p.projection.Peek(pool.Machine.Stream(c.GetPool())).Snapshot.(*pb.Pool)
-	decide := func(_ fsm.Feedback, now time.Time) *fsm.Decision { return allocation.DecideClaim(c, o, now) }
+	decide := func(_ fsm.Feedback, now time.Time) *fsm.Decision {
+		now = now.Round(0) // the monotonic clock would hide a jump
+		if !fsm.In(c, claim.Ready) {
+			seen.Delete(c.GetId())
+		} else if now.Before(c.GetExpireTime().AsTime()) {
+			seen.Store(c.GetId(), now)
+		}
+		last, _ := seen.Load(c.GetId())
+		o.Seen, _ = last.(time.Time)
+		return allocation.DecideClaim(c, o, now)
+	}
 	return engine.Observation{Decide: decide, Poll: pollLog}, nil
 }
 

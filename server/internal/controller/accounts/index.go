@@ -19,8 +19,11 @@ import (
 type index struct {
 	mu    sync.RWMutex
 	pools map[string]*poolIndex
-	// holders has the live account of each AWS id, and secrets the claim that delivers to each Secret.
-	holders, secrets map[string]string
+	// holders has the live accounts of each AWS id. Only a customer's own can have several.
+	holders map[string][]*pb.Account
+	// secrets has the claim that delivers to each Secret. objects has the claim of each AccountClaim, by its UID and,
+	// until the claim's release, by its name.
+	secrets, objects map[string]string
 	unborn           map[string]*pb.Account
 	closing          int
 }
@@ -96,8 +99,11 @@ func (x *index) trackAccount(a *pb.Account, add bool) {
 	if entity := a.GetLegalEntity(); account.Available(a) {
 		p.available[entity] = p.available[entity].with(entry{seq: a.GetFirstSeq(), id: a.GetId()}, add)
 	}
-	if account.Live(a) && a.GetAwsAccountId() != "" {
-		set(x.holders, a.GetAwsAccountId(), a.GetId(), add)
+	if id := a.GetAwsAccountId(); account.Live(a) && id != "" {
+		others := slices.DeleteFunc(slices.Clone(x.holders[id]), func(h *pb.Account) bool { return h.GetId() == a.GetId() })
+		if x.holders[id] = others; add {
+			x.holders[id] = append(others, a)
+		}
 	}
 	if account.Unborn(a) {
 		set(x.unborn, a.GetId(), a, add)
@@ -115,6 +121,11 @@ func (x *index) trackClaim(c *pb.Claim, add bool) {
 	}
 	if secret := c.GetAccess().GetSecret(); secret != "" && state != claim.Releasing && state != claim.Released {
 		set(x.secrets, secret, c.GetId(), add)
+	}
+	if object := c.GetObject(); object != nil {
+		if set(x.objects, object.GetUid(), c.GetId(), add); state != claim.Releasing && state != claim.Released {
+			set(x.objects, object.GetName(), c.GetId(), add)
+		}
 	}
 }
 
@@ -151,11 +162,27 @@ func (x *index) peers() account.Peers {
 	return account.Peers{Unborn: slices.Collect(maps.Values(x.unborn)), Closing: x.closing, Holder: x.Holder}
 }
 
-// Holder returns the id of the live account with an AWS id, or "".
-func (x *index) Holder(awsAccountID string) string {
+// Holders returns the live accounts with an AWS id.
+func (x *index) Holders(awsAccountID string) []*pb.Account {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	return x.holders[awsAccountID]
+}
+
+// Holder returns the id of a live account with an AWS id, or "".
+func (x *index) Holder(awsAccountID string) string {
+	if holders := x.Holders(awsAccountID); len(holders) > 0 {
+		return holders[0].GetId()
+	}
+	return ""
+}
+
+// ClaimOfObject returns the id of the claim that an AccountClaim has had, or else of the unreleased
+// claim of an earlier object with its name, or "".
+func (x *index) ClaimOfObject(object *pb.ClaimObject) string {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return cmp.Or(x.objects[object.GetUid()], x.objects[object.GetName()])
 }
 
 // ClaimOfSecret returns the id of a claim that has this Secret and whose release has not begun, or "".

@@ -45,9 +45,15 @@ func AccountOfRole(arn string) string {
 	return ""
 }
 
-func checkRole(s string) string {
-	if AccountOfRole(s) == "" {
-		return "must be the ARN of a role, such as arn:aws:iam::123456789012:role/installer"
+var otherPartition = regexp.MustCompile(`^arn:(aws-[a-z-]{1,20}):`)
+
+// CheckRole checks the ARN of a role.
+func CheckRole(s string) string {
+	switch partition := otherPartition.FindStringSubmatch(s); {
+	case partition != nil:
+		return fmt.Sprintf("is in the partition %s, and Purser works only in the commercial partition, aws", partition[1])
+	case AccountOfRole(s) == "":
+		return "must be an ARN, such as arn:aws:iam::123456789012:role/installer"
 	}
 	return ""
 }
@@ -82,3 +88,5 @@ func first(problems []string) string { return strings.Join(problems[:min(1, len(
 func checkName(s string) string      { return first(validation.IsDNS1123Subdomain(s)) }
 func checkNamespace(s string) string { return first(validation.IsDNS1123Label(s)) }
 func checkLabel(s string) string     { return first(validation.IsValidLabelValue(s)) }
+
+var checkARN = yamlread.Matching(regexp.MustCompile(`^arn:[!-~]{1,1000}$`), "an ARN")

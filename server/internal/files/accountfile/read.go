@@ -25,8 +25,8 @@ type File struct {
 // Entry is one Account.
 type Entry struct {
 	Account *pb.Account
-	// Access is from its AccountClaim, or nil.
-	Access *pb.ClaimAccess
+	// ImportedClaim is empty unless the file has the account's AccountClaim.
+	account.ImportedClaim
 	// Value names the object in errors.
 	yamlread.Value
 }
@@ -34,14 +34,19 @@ type Entry struct {
 type reader struct {
 	File
 	// claims has each AccountClaim, by claim id.
-	claims  map[string]*pb.ClaimAccess
+	claims map[string]yamlread.Value
+	// sharing has the live accounts of each AWS id.
+	sharing map[string][]*Entry
 	taken   map[string]yamlread.Value
 	skipped map[string]int
 }
 
 // Read reads the Accounts and AccountClaims of a file, whether or not they are in Lists.
 func Read(name string, data []byte) (*File, error) {
-	r := &reader{claims: map[string]*pb.ClaimAccess{}, taken: map[string]yamlread.Value{}, skipped: map[string]int{}}
+	r := &reader{
+		claims: map[string]yamlread.Value{}, sharing: map[string][]*Entry{}, taken: map[string]yamlread.Value{},
+		skipped: map[string]int{},
+	}
 	lists, err := yamlread.Objects(name, data, r.object)
 	if err != nil {
 		return nil, err
@@ -90,10 +95,16 @@ func (r *reader) account(v yamlread.Value) error {
 	if err != nil {
 		return err
 	}
-	r.Entries = append(r.Entries, &Entry{Account: a, Value: v})
+	entry := &Entry{Account: a, Value: v}
+	r.Entries = append(r.Entries, entry)
 	err = r.take(v.Field("metadata", "name"), "the name "+a.GetId(), v)
-	if err == nil && a.GetAwsAccountId() != "" && account.Live(a) {
-		err = r.take(v.Field("spec", "awsAccountID"), "AWS account "+a.GetAwsAccountId(), v)
+	if id := a.GetAwsAccountId(); err == nil && id != "" && account.Live(a) {
+		for _, other := range r.sharing[id] {
+			if !account.MayShare(a, other.Account) {
+				return v.Field("spec", "awsAccountID").Errorf("AWS account %s is also used on %s", id, other.Place())
+			}
+		}
+		r.sharing[id] = append(r.sharing[id], entry)
 	}
 	if err == nil && a.GetClaim() != "" {
 		err = r.take(cmp.Or(v.Field("spec", "claimLink"), v), "claim "+a.GetClaim(), v)
@@ -104,35 +115,52 @@ func (r *reader) account(v yamlread.Value) error {
 // claimID is unique, since a namespace cannot contain a dot.
 func claimID(namespace, name string) string { return strings.TrimPrefix(namespace+"."+name, ".") }
 
-// claim reads only the fields that Purser uses.
-func (r *reader) claim(v yamlread.Value) (err error) {
+// claim only notes the object. One that the operator has refused may have any content, and no Account links to it.
+func (r *reader) claim(v yamlread.Value) error {
+	name, namespace := v.Field("metadata", "name").String(), v.Field("metadata", "namespace").String()
+	if checkName(name)+checkNamespace(namespace) != "" {
+		return v.Errorf("metadata.name and metadata.namespace are required, and must be Kubernetes names")
+	}
+	r.claims[claimID(namespace, name)] = v
+	return r.take(v, "AccountClaim "+namespace+"/"+name, v)
+}
+
+// readClaim reads only the fields that Purser uses for this account.
+func (r *reader) readClaim(v yamlread.Value, a *pb.Account) (read account.ImportedClaim, err error) {
 	text := func(check func(string) string, path ...string) (s string) {
 		if field := v.Field(path...); field.Given() && err == nil {
 			err = yamlread.Text(&s, orEmpty(check))(field)
 		}
 		return s
 	}
-	name, namespace := text(checkName, "metadata", "name"), text(checkNamespace, "metadata", "namespace")
+	namespace := text(checkNamespace, "metadata", "namespace")
 	secret := func(field string) string {
 		if name := text(checkName, "spec", field, "name"); name != "" {
 			return cmp.Or(text(checkNamespace, "spec", field, "namespace"), namespace) + "/" + name
 		}
 		return ""
 	}
-	access := &pb.ClaimAccess{
-		Secret: secret("awsCredentialSecret"), ByocSecret: secret("byocSecretRef"),
-		StsRoleArn: text(checkRole, "spec", "stsRoleARN"), StsExternalId: text(CheckExternalID, "spec", "stsExternalID"),
+	access := &pb.ClaimAccess{Secret: secret("awsCredentialSecret"),
+		TrustedArn: text(checkARN, "spec", "fleetManagerConfig", "trustedARN")}
+	if a.GetSts() { // the operator ignores a role in any other mode
+		access.StsRoleArn, access.StsExternalId = text(CheckRole, "spec", "stsRoleARN"),
+			text(CheckExternalID, "spec", "stsExternalID")
+	} else if a.GetByoc() {
+		access.ByocSecret = secret("byocSecretRef")
 	}
-	switch {
-	case err != nil:
-		return err
-	case name == "" || namespace == "":
-		return v.Errorf("metadata.name and metadata.namespace are required")
-	case access.GetByocSecret() != "" && !strings.HasPrefix(access.GetByocSecret(), namespace+"/"):
-		return v.Field("spec", "byocSecretRef", "namespace").Errorf("must be the claim's own namespace, %s", namespace)
+	if created := v.Field("metadata", "creationTimestamp"); created.Given() && err == nil {
+		err = timestamp(&read.CreateTime).read(created)
 	}
-	r.claims[claimID(namespace, name)] = access
-	return r.take(v, "AccountClaim "+namespace+"/"+name, v)
+	if keys := access.GetByocSecret(); keys != "" && !strings.HasPrefix(keys, namespace+"/") {
+		access.ByocSecret = ""
+		r.note("account %s: its claim's byocSecretRef is in another namespace, so Purser will not read it, "+
+			"and works through the account's role", a.GetId())
+	}
+	if access.GetTrustedArn() != "" {
+		r.note("account %s: its claim has only a role (fleetManagerConfig), so Purser never makes a key for it", a.GetId())
+	}
+	read.Access = access
+	return read, err
 }
 
 // join gives each claimed account its AccountClaim.
@@ -140,8 +168,17 @@ func (r *reader) join() error {
 	var lacking int
 	for _, e := range r.Entries {
 		a := e.Account
-		if e.Access = r.claims[a.GetClaim()]; e.Access == nil && a.GetClaim() != "" && !a.GetSts() {
+		if claim, found := r.claims[a.GetClaim()]; found {
+			var err error
+			if e.ImportedClaim, err = r.readClaim(claim, a); err != nil {
+				return err
+			}
+		} else if a.GetClaim() != "" && !a.GetSts() {
 			lacking++
+		}
+		if account.Held(a) {
+			r.note("account %s is held by the annotation %s: it stays paused and matches no claim until "+
+				"purser account resume %[1]s --lift-hold", a.GetId(), account.HoldAnnotation)
 		}
 		delete(r.claims, a.GetClaim())
 		if secret := e.Access.GetSecret(); secret != "" {

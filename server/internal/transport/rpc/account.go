@@ -6,6 +6,7 @@ import (
 
 	"github.com/purser/purser/fsm/account"
 	"github.com/purser/purser/fsm/claim"
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/auth"
 	"github.com/purser/purser/server/internal/command"
@@ -42,6 +43,10 @@ func (s accountService) find(ctx context.Context, view *projection.View, id stri
 		return nil, err
 	}
 	a, err := projection.State[*pb.Account](ctx, view, account.Machine.Stream(id))
+	if holders := s.Pools.Holders(id); err == nil && a == nil && len(holders) > 1 {
+		return nil, invalidf("AWS account %s is several accounts, so name one: %s", id,
+			words.Join(holders, ", ", (*pb.Account).GetId))
+	}
 	if err == nil && a == nil {
 		a, err = projection.State[*pb.Account](ctx, view, account.Machine.Stream(s.Pools.Holder(id)))
 	}
@@ -87,11 +92,18 @@ func (s accountService) PauseAccount(ctx context.Context, req *pb.PauseAccountRe
 }
 
 func (s accountService) ResumeAccount(ctx context.Context, req *pb.ResumeAccountRequest) (*pb.Account, error) {
-	return s.update(ctx, "resume", req, func(a *pb.Account, _ *pb.Claim) (events, error) { return account.Resume(a) })
+	return s.update(ctx, "resume", req, func(a *pb.Account, _ *pb.Claim) (events, error) {
+		return account.Resume(a, req.GetLiftHold())
+	})
 }
 
 func (s accountService) RetryAccount(ctx context.Context, req *pb.RetryAccountRequest) (*pb.Account, error) {
-	return s.update(ctx, "retry", req, account.Retry)
+	return s.update(ctx, "retry", req, func(a *pb.Account, c *pb.Claim) (events, error) {
+		if req.GetRemove() {
+			return account.RetryRemoving(a)
+		}
+		return account.Retry(a, c)
+	})
 }
 
 func (s accountService) WaiveQuota(ctx context.Context, req *pb.WaiveQuotaRequest) (*pb.Account, error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -104,7 +105,9 @@ func (a *API) importEntry(ctx context.Context, view *projection.View, e *account
 		return nil, err
 	}
 	claim, err := projection.State[*pb.Claim](ctx, view, claim.Machine.Stream(read.GetClaim()))
-	switch holder, owner := a.Pools.Holder(read.GetAwsAccountId()), a.Pools.ClaimOfSecret(e.Access.GetSecret()); {
+	holders := a.Pools.Holders(read.GetAwsAccountId())
+	rival := slices.IndexFunc(holders, func(holder *pb.Account) bool { return !account.MayShare(holder, read) })
+	switch owner := a.Pools.ClaimOfSecret(e.Access.GetSecret()); {
 	case err != nil:
 		return nil, err
 	case cmp.Or(owner, read.GetClaim()) != read.GetClaim() && (existing == nil || existing.GetClaim() == read.GetClaim()):
@@ -113,17 +116,18 @@ func (a *API) importEntry(ctx context.Context, view *projection.View, e *account
 		return nil, clash{e.Errorf("metadata.name: Purser has this account with other content, and an import changes none: " +
 			"take it out of the file")}
 	case existing != nil:
-		if records := account.Supply(existing, claim, e.Access); records != nil {
+		if records := account.Supply(existing, claim, e.ImportedClaim); records != nil {
 			response.Updated = append(response.Updated, read.GetId())
 			return records, nil
 		}
 		response.Unchanged = append(response.Unchanged, read.GetId())
 		return nil, nil
-	case holder != "" && account.Live(read):
-		return nil, clash{e.Errorf("spec.awsAccountID: AWS account %s is account %s already", read.GetAwsAccountId(), holder)}
+	case rival >= 0 && account.Live(read):
+		return nil, clash{e.Errorf("spec.awsAccountID: AWS account %s is account %s already", read.GetAwsAccountId(),
+			holders[rival].GetId())}
 	case claim != nil:
 		return nil, clash{e.Errorf("spec.claimLink: there is a claim %s already", claim.GetId())}
 	}
 	response.Imported = append(response.Imported, read.GetId())
-	return account.Import(read, e.Access, a.Pools.Token()), nil
+	return account.Import(read, e.ImportedClaim, a.Pools.Token()), nil
 }

@@ -6,10 +6,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
 	"github.com/purser/purser/fsm/allocation"
 	"github.com/purser/purser/fsm/claim"
@@ -33,11 +36,13 @@ type claimService struct {
 func newClaimService(a *API) Service {
 	create := auth.Rule{Roles: auth.Claimants, Global: true, Writes: true, Targets: claimTargets}
 	return Service{Desc: &pb.ClaimService_ServiceDesc, Server: a.Claims(), Rules: auth.Rules{
-		pb.ClaimService_GetClaim_FullMethodName:     {Roles: auth.Roles, Global: true},
-		pb.ClaimService_ListClaims_FullMethodName:   {Roles: auth.Roles, Global: true},
-		pb.ClaimService_WatchClaim_FullMethodName:   {Roles: auth.Roles, Global: true},
-		pb.ClaimService_CreateClaim_FullMethodName:  create,
-		pb.ClaimService_ReleaseClaim_FullMethodName: {Roles: auth.Claimants, Global: true, Writes: true},
+		pb.ClaimService_GetClaim_FullMethodName:       {Roles: auth.Roles, Global: true},
+		pb.ClaimService_ListClaims_FullMethodName:     {Roles: auth.Roles, Global: true},
+		pb.ClaimService_WatchClaim_FullMethodName:     {Roles: auth.Roles, Global: true},
+		pb.ClaimService_CreateClaim_FullMethodName:    create,
+		pb.ClaimService_PreviewRelease_FullMethodName: {Roles: auth.Claimants, Global: true},
+		pb.ClaimService_ExtendClaim_FullMethodName:    {Roles: auth.Claimants, Global: true, Writes: true},
+		pb.ClaimService_ReleaseClaim_FullMethodName:   {Roles: auth.Claimants, Global: true, Writes: true},
 	}, Scope: command.ScopeOf(auth.Reach.Claim)}
 }
 
@@ -50,21 +55,34 @@ func claimTargets(request any) []auth.Target {
 func (a *API) Claims() pb.ClaimServiceServer { return claimService{API: a} }
 
 func (s claimService) CreateClaim(ctx context.Context, req *pb.CreateClaimRequest) (*pb.Claim, error) {
+	return s.CreateClaimFor(ctx, req, nil)
+}
+
+// CreateClaimFor is CreateClaim, for an AccountClaim if object is set.
+func (a *API) CreateClaimFor(ctx context.Context, req *pb.CreateClaimRequest, object *pb.ClaimObject) (*pb.Claim,
+	error) {
+	s := claimService{API: a}
 	c, err := newClaim(req)
 	if err != nil {
 		return nil, err
 	}
+	c.Object = object
 	decide := func(view *projection.View) (events, error) {
 		if c.GetByoc() { // the append must conflict if the index of AWS ids changes
 			if _, err := view.Get(ctx, organization.Stream); err != nil {
 				return nil, err
 			}
 		}
-		refusal := s.checkClaim(ctx, c)
+		refusal, limited := s.checkClaim(ctx, c), proto.CloneOf(c)
+		if refusal == nil {
+			if err := claim.Limit(limited, s.Pools.Settings().Pools[c.GetPool()].GetMaxTtl()); err != nil {
+				refusal = invalidf("%v", err)
+			}
+		}
 		if s.Projection.Peek(claim.Machine.Stream(c.GetId())).Version > 0 {
 			refusal = nil // a concurrent repeat caused the refusal: let the append conflict, and retry
 		}
-		return allocation.RequestClaim(c, s.Pools.Token), refusal
+		return allocation.RequestClaim(limited, s.Pools.Token), refusal
 	}
 	created, _, err := command.Creation[*pb.Claim]{
 		Machine: claim.Machine, ID: c.GetId(), Find: s.find, Decide: decide,
@@ -90,6 +108,7 @@ func newClaim(req *pb.CreateClaimRequest) (*pb.Claim, error) {
 	}
 	c := &pb.Claim{
 		Id: req.GetId(), Pool: req.GetPool(), LegalEntity: entity, Access: access, AwsAccountId: req.GetByocAccountId(),
+		Ttl: req.GetTtl(),
 	}
 	sts := access.GetStsRoleArn() != ""
 	c.Byoc = sts || c.GetAwsAccountId() != ""
@@ -97,6 +116,8 @@ func newClaim(req *pb.CreateClaimRequest) (*pb.Claim, error) {
 		return nil, err
 	}
 	switch {
+	case c.GetTtl() != nil && checkTTL(c.GetTtl()) != nil:
+		return nil, checkTTL(c.GetTtl())
 	case !loggable(entity, maxLegalEntity) || entity != strings.TrimSpace(entity):
 		return nil, invalidf("the legal entity must be an id of 1 to %d bytes, "+
 			"with no space at either end and no control character", maxLegalEntity)
@@ -123,11 +144,19 @@ func newClaim(req *pb.CreateClaimRequest) (*pb.Claim, error) {
 	return c, nil
 }
 
+func checkTTL(ttl *durationpb.Duration) error {
+	const longest = 10 * 365 * 24 * time.Hour
+	if d := ttl.AsDuration(); d < time.Second || d > longest {
+		return invalidf("the ttl must be from 1s to %s, such as 72h", longest)
+	}
+	return nil
+}
+
 func checkRole(c *pb.Claim) error {
 	id := accountfile.AccountOfRole(c.GetAccess().GetStsRoleArn())
 	switch external := c.GetAccess().GetStsExternalId(); {
 	case id == "":
-		return invalidf("the STS role must be an ARN, such as arn:aws:iam::123456789012:role/installer")
+		return invalidf("the STS role %s", accountfile.CheckRole(c.GetAccess().GetStsRoleArn()))
 	case cmp.Or(c.GetAwsAccountId(), id) != id:
 		return invalidf("the STS role is in account %s, which is not the BYOC account", id)
 	case external != "" && accountfile.CheckExternalID(external) != "":
@@ -157,6 +186,7 @@ func checkCustomerKeys(c *pb.Claim) error {
 func sameClaim(existing, c *pb.Claim) error {
 	if existing.GetPool() == c.GetPool() && existing.GetLegalEntity() == c.GetLegalEntity() &&
 		proto.Equal(existing.GetAccess(), c.GetAccess()) &&
+		proto.Equal(existing.GetTtl(), cmp.Or(c.GetTtl(), existing.GetMaxTtl())) &&
 		(!c.GetByoc() || existing.GetAwsAccountId() == c.GetAwsAccountId()) {
 		return nil
 	}
@@ -186,11 +216,16 @@ func (s claimService) checkClaim(ctx context.Context, c *pb.Claim) error {
 		return apierr.InUse.Errorf("Secret %s is that of claim %s: choose another", secret, owner)
 	case slices.Contains(settings.Protected, id):
 		return apierr.InUse.Errorf("AWS account %s is in aws.protectedAccounts, so it cannot be claimed", id)
-	case s.Pools.Holder(id) != "":
+	case slices.ContainsFunc(s.Pools.Holders(id), func(a *pb.Account) bool { return !mayJoin(c, a) }):
 		return apierr.InUse.Errorf("AWS account %s is account %s already: see purser account explain %[2]s",
 			id, s.Pools.Holder(id))
 	}
 	return nil
+}
+
+// mayJoin lets a customer's AccountClaims share its own AWS account, as under aws-account-operator.
+func mayJoin(c *pb.Claim, holder *pb.Account) bool {
+	return c.GetObject() != nil && account.Customer(holder) && holder.GetLegalEntity() == c.GetLegalEntity()
 }
 
 func (a *API) unknownPool(ctx context.Context, name string) error {
@@ -241,6 +276,48 @@ func (s claimService) WatchClaim(req *pb.WatchClaimRequest, out pb.ClaimService_
 func (s claimService) ReleaseClaim(ctx context.Context, req *pb.ReleaseClaimRequest) (*pb.Claim, error) {
 	return update(ctx, s.API, s.find, req, func(view *projection.View, c *pb.Claim) (events, error) {
 		a, err := projection.State[*pb.Account](ctx, view, account.Machine.Stream(c.GetAccount()))
-		return allocation.ReleaseClaim(c, a), err
+		return allocation.ReleaseClaim(c, a, ""), err
 	})
+}
+
+func (s claimService) ExtendClaim(ctx context.Context, req *pb.ExtendClaimRequest) (*pb.Claim, error) {
+	if err := checkTTL(req.GetTtl()); err != nil {
+		return nil, err
+	}
+	return update(ctx, s.API, s.find, req, func(_ *projection.View, c *pb.Claim) (events, error) {
+		poolMax := c.GetMaxTtl() // a pool that has left the config lifts no limit
+		if spec := cmp.Or(s.Pools.Settings(), &account.Settings{}).Pools[c.GetPool()]; spec != nil {
+			poolMax = spec.GetMaxTtl()
+		}
+		record, err := claim.Extend(c, req.GetTtl().AsDuration(), poolMax, s.Now())
+		if err != nil {
+			return nil, apierr.WrongState.Errorf("cannot extend claim %q: %v", c.GetId(), err)
+		}
+		return events{record}, nil
+	})
+}
+
+func (s claimService) PreviewRelease(ctx context.Context, req *pb.PreviewReleaseRequest) (*pb.ReleasePreview, error) {
+	c, err := command.Get(ctx, s.Dispatcher, s.find, req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	a, _ := s.Projection.Peek(account.Machine.Stream(c.GetAccount())).Snapshot.(*pb.Account)
+	switch {
+	case fsm.In(c, claim.Released):
+		return &pb.ReleasePreview{Notes: []string{"The claim is released already, so nothing would change."}}, nil
+	case a.GetAwsAccountId() == "":
+		return &pb.ReleasePreview{Notes: []string{"The claim has no AWS account, so nothing would be deleted."}}, nil
+	case s.Pools.Settings() == nil:
+		return nil, apierr.NotConfigured.Errorf("the server's config has no aws section, so it cannot list the account")
+	}
+	preview, err := s.Pools.PreviewRelease(ctx, a)
+	if err != nil {
+		why := account.ForClaimant(a, fsm.ReasonOf(err), err.Error())
+		return nil, apierr.WrongState.Errorf("cannot list the account of claim %q: %s", c.GetId(), why)
+	}
+	if secret := c.GetAccess().GetSecret(); secret != "" && !a.GetSts() {
+		preview.Notes = append(preview.Notes, "Secret "+secret+" would be deleted.")
+	}
+	return preview, nil
 }

@@ -15,18 +15,20 @@ import (
 // changesAtOnce keeps a batch of ordinary records within Route 53's 1,000 values and 32,000 characters.
 const changesAtOnce = 50
 
-func (m *member) zones(b *batch) (found account.Resources) {
-	for _, page := range list(b, route53.NewListHostedZonesPaginator(route53.NewFromConfig(m.config), nil)) {
-		for _, zone := range page.HostedZones {
-			id := strings.TrimPrefix(sdk.ToString(zone.Id), "/hostedzone/")
-			found = append(found, &pb.AwsResource{Kind: account.KindHostedZone, Id: id, Name: sdk.ToString(zone.Name)})
+var hostedZones = sweeper{
+	Kind: global(account.KindHostedZone, "route53", account.StageRest, "cloud-map-namespace"), arns: "hostedzone",
+	list: func(b *batch, in *place) {
+		for _, page := range list(b, route53.NewListHostedZonesPaginator(route53.NewFromConfig(in.config), nil)) {
+			for _, zone := range page.HostedZones {
+				in.add(new(strings.TrimPrefix(sdk.ToString(zone.Id), "/hostedzone/")), zone.Name, nil)
+			}
 		}
-	}
-	return found
+	},
+	remove: removeZone,
 }
 
-func (m *member) removeZone(b *batch, zone *pb.AwsResource) {
-	client := route53.NewFromConfig(m.config)
+func removeZone(b *batch, in *place, zone *pb.AwsResource) {
+	client := route53.NewFromConfig(in.config)
 	input := &route53.ListResourceRecordSetsInput{HostedZoneId: &zone.Id}
 	var aliases, others []types.Change
 	for _, page := range list(b, route53.NewListResourceRecordSetsPaginator(client, input)) {
@@ -46,5 +48,20 @@ func (m *member) removeZone(b *batch, zone *pb.AwsResource) {
 		send(b, client.ChangeResourceRecordSets,
 			&route53.ChangeResourceRecordSetsInput{HostedZoneId: &zone.Id, ChangeBatch: &types.ChangeBatch{Changes: changes}})
 	}
-	send(b, client.DeleteHostedZone, &route53.DeleteHostedZoneInput{Id: &zone.Id})
+	despite(b, func() { send(b, client.DeleteHostedZone, &route53.DeleteHostedZoneInput{Id: &zone.Id}) },
+		func(b *batch) { removeDNSSEC(b, client, &zone.Id) })
+}
+
+func removeDNSSEC(b *batch, client *route53.Client, zone *string) {
+	keys := send(b, client.GetDNSSEC, &route53.GetDNSSECInput{HostedZoneId: zone}).KeySigningKeys
+	if len(keys) > 0 {
+		send(b, client.DisableHostedZoneDNSSEC, &route53.DisableHostedZoneDNSSECInput{HostedZoneId: zone})
+		b.forgive("DNSSECNotFound")
+	}
+	for _, key := range keys {
+		if sdk.ToString(key.Status) != "INACTIVE" {
+			send(b, client.DeactivateKeySigningKey, &route53.DeactivateKeySigningKeyInput{HostedZoneId: zone, Name: key.Name})
+		}
+		remove(b, client.DeleteKeySigningKey, &route53.DeleteKeySigningKeyInput{HostedZoneId: zone, Name: key.Name})
+	}
 }

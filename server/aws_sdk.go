@@ -1,0 +1,9 @@
+//go:build !noaws
+
+package server
+
+import (
+	"github.com/purser/purser/adapters/aws"
+)
+
+var connectSDK = aws.Connect
