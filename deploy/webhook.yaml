@@ -1,4 +1,4 @@
-# Sends Hive's ClusterDeployments to Purser. It replaces Hive's own webhook configuration.
+# Sends Hive's ClusterDeployments to Purser too. It goes with admission.mode: record, beside Hive's own webhook.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
@@ -18,9 +18,9 @@ webhooks:
     admissionReviewVersions: [v1, v1beta1]
     # Purser records its answers, except to dry runs.
     sideEffects: NoneOnDryRun
-    # While Purser is down, no ClusterDeployment can change.
-    failurePolicy: Fail
-    timeoutSeconds: 10
+    # While Purser is down, changes go through unrecorded. With admission.mode: enforce, set Fail.
+    failurePolicy: Ignore
+    timeoutSeconds: 3
 ---
 # admission.certFile must be for purser-webhook.purser-system.svc. With a url above, leave this out.
 apiVersion: v1

@@ -31,6 +31,8 @@ type Rules[S Snapshot] struct {
 	AfterRestore func(S) []*pb.Record
 	// AfterTakeover returns the records that a stream needs before a new leader acts on it.
 	AfterTakeover func(S, time.Time) []*pb.Record
+	// RecordOnly says that no decision reads the streams, so their states need not stay in memory.
+	RecordOnly bool
 }
 
 // Lifecycle is a transition table with its rules.
@@ -47,6 +49,7 @@ func Bind[S Snapshot](m *Machine, rules Rules[S]) *Lifecycle {
 	}
 	l := &Lifecycle{Machine: m, Rules: Rules[Snapshot]{
 		Describe:      rules.Describe,
+		RecordOnly:    rules.RecordOnly,
 		AfterRestore:  func(Snapshot) []*pb.Record { return nil },
 		AfterTakeover: func(Snapshot, time.Time) []*pb.Record { return nil },
 	}}

@@ -98,7 +98,7 @@ func openLog(t *testing.T, content io.Reader) (tree store.Tree, records []*pb.Re
 	must(0, os.WriteFile(path, must(io.ReadAll(content))(t), 0o600))(t)
 	log := must(bolt.Open(path))(t)
 	defer func() { must(0, log.Close())(t) }()
-	journal := must(store.OpenJournal(t.Context(), log, time.Now, func(page []*pb.Record) error {
+	journal := must(store.OpenJournal(t.Context(), log, time.Now, nil, func(page []*pb.Record) error {
 		records = append(records, page...)
 		return nil
 	}))(t)

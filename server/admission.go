@@ -7,7 +7,6 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/purser/purser/fsm/admission"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/command/coalesce"
 	"github.com/purser/purser/server/internal/config"
@@ -21,6 +20,9 @@ import (
 
 // MaxManifestSize is the limit for each file of Validate.
 const MaxManifestSize = manifests.MaxFileSize
+
+// MentionsClusterDeployment reports whether a text seems to have one, in whatever language.
+func MentionsClusterDeployment(text string) bool { return manifests.Mentions(text) }
 
 // Validate runs the API's Validate method with no server. Hive's environment variables name its three feature files.
 // An error means that the input or one of those files cannot be read.
@@ -37,13 +39,13 @@ type admissionPlan struct {
 	section *config.Admission
 	// rules is the name of the section's rule set.
 	rules    string
-	features admission.Features
+	features *features
 	certs    *tlsfiles.Source
 }
 
 func planAdmission(section *config.Admission, log zerolog.Logger) (plan admissionPlan, err error) {
 	plan.section = section
-	if plan.features, err = section.Features(); err == nil && section != nil {
+	if plan.features, err = openFeatures(section, log); err == nil && section != nil {
 		plan.rules = section.Rules.Name()
 		plan.certs, err = tlsfiles.Open(section.Listener, tls.VerifyClientCertIfGiven, []string{"h2", "http/1.1"}, log)
 	}
@@ -52,9 +54,11 @@ func planAdmission(section *config.Admission, log zerolog.Logger) (plan admissio
 
 func (p admissionPlan) serve(ctx context.Context, listener net.Listener, l *projection.Projection, m *metrics.Metrics,
 	log zerolog.Logger) error {
-	log.Info().Stringer("address", listener.Addr()).Str("rules", p.rules).Msg("the webhook listens")
+	log.Info().Stringer("address", listener.Addr()).Str("rules", p.rules).Bool("enforce", !p.section.RecordOnly).
+		Msg("the webhook listens")
 	hook := &webhook.Webhook{
-		Rules: p.section.Rules, Features: p.features, Verified: p.section.ClientCAFile.Path != "",
+		Rules: p.section.Rules, Features: p.features.current, RecordOnly: p.section.RecordOnly,
+		Verified: p.section.ClientCAFile.Path != "",
 		Recorder: coalesce.NewRecorder(coalesce.Admission, l, httpserver.Sampled(log)), Count: m.CountVerdict,
 	}
 	return hook.Serve(ctx, listener, p.certs.Config(), log)

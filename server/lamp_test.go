@@ -42,7 +42,7 @@ func TestANewMachineOnlyNeedsToBeRegistered(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	p, err := projection.Open(t.Context(), memory.New("test"), machines, time.Now)
+	p, err := projection.Open(t.Context(), memory.New("test"), machines, time.Now, nil)
 	must(err)
 	c := controller.New(p, accounts.Env{}, time.Now, zerolog.Nop())
 	for _, name := range []string{"dev", "prod"} {

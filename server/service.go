@@ -161,8 +161,8 @@ func (s *service) startAPI(ctx context.Context, c *controller.Controller, signer
 	s.setGrants(ctx, s.config, func() {})
 	api = &rpc.API{
 		Dispatcher: &command.Dispatcher{Projection: c.Projection, Rights: auth.From},
-		Fleet:      c.Fleet, Pools: c.Pools, Signer: signer, Rules: s.admission.rules, Features: s.admission.features,
-		Replicated: s.replicated(), Now: time.Now, NewID: uuid.NewString,
+		Fleet:      c.Fleet, Pools: c.Pools, Signer: signer, Rules: s.admission.rules,
+		Features: s.admission.features.current, Replicated: s.replicated(), Now: time.Now, NewID: uuid.NewString,
 	}
 	denials := coalesce.NewRecorder(coalesce.Access, c.Projection, httpserver.Sampled(s.Log))
 	authorizer := &command.Authorizer{Policy: s.policy, Rules: api.Install(services), RecordDenial: denials.Record}

@@ -122,6 +122,9 @@ func (j *Journal) link(r *pb.Record, hashes []tlog.Hash) error {
 	if !slices.Equal(j.chain.Push(r, hashes[0]), hashes) {
 		return errors.New("the record's stored tree hashes are wrong")
 	}
+	if j.keptElsewhere(r.GetStream()) {
+		return nil
+	}
 	if at := j.streams[r.GetStream()]; r.GetStreamVersion() != at.version+1 || r.GetPrevSeq() != at.seq {
 		return fmt.Errorf("the record does not follow version %d of stream %q", at.version, r.GetStream())
 	}

@@ -142,7 +142,7 @@ func (j *Journal) number(group []*request) []Entry {
 			last, ok := own[r.GetStream()]
 			if !ok {
 				if last, ok = moved[r.GetStream()]; !ok {
-					last = j.streams[r.GetStream()]
+					last = j.position(r.GetStream())
 				}
 			}
 			r.Format, r.LogId, r.Seq, r.PrevSeq, r.Time = chain.Format, next.LogID, next.Size()+uint64(i)+1, last.seq, at

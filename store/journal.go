@@ -33,6 +33,8 @@ type Journal struct {
 	turn    chan struct{}
 	chain   chain.Chain
 	streams map[string]position
+	// elsewhere is nil if streams has every stream.
+	elsewhere Positions
 
 	// querying is held by the one goroutine that queries the log's head.
 	querying sync.Mutex
@@ -53,16 +55,39 @@ type Journal struct {
 // position is a stream's last version, and that record's seq.
 type position struct{ version, seq uint64 }
 
+// Positions keeps the positions of some streams for a journal, so that they cost the journal no memory.
+// The journal's apply function must check that each record of those streams follows the one before.
+type Positions interface {
+	Keeps(stream string) bool
+	// Position returns the stream's last version and that record's seq, or zeros.
+	Position(stream string) (version, seq uint64)
+}
+
+func (j *Journal) keptElsewhere(stream string) bool {
+	return j.elsewhere != nil && j.elsewhere.Keeps(stream)
+}
+
+func (j *Journal) position(stream string) (at position) {
+	if !j.keptElsewhere(stream) {
+		return j.streams[stream]
+	}
+	at.version, at.seq = j.elsewhere.Position(stream)
+	return at
+}
+
 // OpenJournal reads and verifies the whole log. It calls apply with each run of
 // durable records, in order and from one goroutine at a time: first those that
 // are there, and later those that anyone appends. If apply fails, the journal halts.
-func OpenJournal(ctx context.Context, log Log, now func() time.Time, apply func([]*pb.Record) error) (*Journal, error) {
+// elsewhere may be nil.
+func OpenJournal(
+	ctx context.Context, log Log, now func() time.Time, elsewhere Positions, apply func([]*pb.Record) error,
+) (*Journal, error) {
 	head, err := log.Head(ctx)
 	if err != nil {
 		return nil, err
 	}
 	j := &Journal{
-		log: log, now: now, apply: apply,
+		log: log, now: now, apply: apply, elsewhere: elsewhere,
 		turn:    make(chan struct{}, 1),
 		chain:   chain.Chain{LogID: head.LogID},
 		streams: map[string]position{},

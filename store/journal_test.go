@@ -28,7 +28,7 @@ func (h hooked) Append(ctx context.Context, size uint64, entries []store.Entry) 
 
 func open(t *testing.T, log store.Log) *store.Journal {
 	t.Helper()
-	j, err := store.OpenJournal(t.Context(), log, time.Now, func([]*pb.Record) error { return nil })
+	j, err := store.OpenJournal(t.Context(), log, time.Now, nil, func([]*pb.Record) error { return nil })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -110,7 +110,7 @@ func TestEachDamageIsFound(t *testing.T) {
 		log := memory.New("test")
 		err := log.Append(t.Context(), 0, entries)
 		if err == nil {
-			_, err = store.OpenJournal(t.Context(), log, time.Now, func([]*pb.Record) error { return nil })
+			_, err = store.OpenJournal(t.Context(), log, time.Now, nil, func([]*pb.Record) error { return nil })
 		}
 		if !errors.Is(err, store.ErrDamaged) || !strings.Contains(err.Error(), fmt.Sprintf("at record %d:", seq)) {
 			t.Errorf("damage to record %d gives %v", seq, err)

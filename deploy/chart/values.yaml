@@ -45,8 +45,11 @@ webhook:
   # The CA of tlsSecret, in PEM. Or set an annotation that injects the CA, such as cert-manager.io/inject-ca-from.
   caBundle: ""
   annotations: {}
-  # With Fail, no ClusterDeployment can change while Purser is down.
-  failurePolicy: Fail
+  # record only warns, and enforce denies. If empty, a new install records, and an upgrade keeps its mode.
+  mode: ""
+  # With Fail, no ClusterDeployment can change while Purser is down. If empty, it is Ignore for record and Fail for
+  # enforce, and an upgrade that keeps its mode keeps its policy.
+  failurePolicy: ""
 
 metrics:
   port: 9090

@@ -126,6 +126,7 @@ func (s *RuleSet) Review(request Request, features Features) Answer {
 		}
 		if r.old != nil && r.changesSpec() {
 			r.run(s.update)
+			r.addHints()
 		}
 	case Delete:
 		if s.deleteNeedsObject || !missing(request.OldObject) {
@@ -224,5 +225,6 @@ func Explain(f *pb.AdmissionFinding) string {
 
 // Advise is Explain without the path.
 func Advise(f *pb.AdmissionFinding) string {
-	return fmt.Sprintf("%s; %s (rule %s)", f.GetProblem(), f.GetRemedy(), f.GetRule())
+	advice := fmt.Sprintf("%s; %s (rule %s). %s", f.GetProblem(), f.GetRemedy(), f.GetRule(), f.GetHint())
+	return strings.TrimSuffix(advice, ". ")
 }

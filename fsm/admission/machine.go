@@ -46,7 +46,7 @@ var Machine = fsm.Define("clusterdeployment", allowed,
 )
 
 // Lifecycle is the table with its rules.
-var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.ClusterDeployment]{Apply: apply, Describe: describe})
+var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.ClusterDeployment]{Apply: apply, Describe: describe, RecordOnly: true})
 
 func apply(cd *pb.ClusterDeployment, r *pb.Record) (*pb.ClusterDeployment, error) {
 	if cd == nil {
@@ -63,6 +63,7 @@ func apply(cd *pb.ClusterDeployment, r *pb.Record) (*pb.ClusterDeployment, error
 		cd.Denied++
 	case eventRepeatDenial, eventCount:
 		cd.Denied, cd.Lost = cd.GetDenied()+e.GetCount(), cd.GetLost()+e.GetLost()
+		cd.Allowed += e.GetAllowedCount()
 	default:
 		cd.Allowed++
 	}
@@ -107,23 +108,30 @@ func Repeats(denial *pb.Record, count uint64) *pb.Record {
 	return record(denial.GetStream(), eventRepeatDenial, e)
 }
 
-// Unrecorded returns the record that counts the denials over the rate limit, and the verdicts whose append failed.
-func Unrecorded(pastLimit, lost uint64) *pb.Record {
-	return record(Machine.Stream(unrecorded), eventCount, &pb.AdmissionEvent{Count: pastLimit, Lost: lost})
+// Unrecorded returns the record that counts the verdicts over a rate limit, and those whose append failed.
+func Unrecorded(denials, allowed, lost uint64) *pb.Record {
+	return record(Machine.Stream(unrecorded), eventCount,
+		&pb.AdmissionEvent{Count: denials, AllowedCount: allowed, Lost: lost})
 }
 
 func describe(r *pb.Record) string {
 	e := r.GetAdmission()
 	operation, rules := strings.ToLower(e.GetOperation()), choices(e.GetRules())
-	text := "Purser allowed the " + operation
+	text, verb := "Purser allowed the "+operation, "denied"
+	if e.GetOnlyWarned() {
+		verb = "would have denied"
+	}
 	switch {
 	case r.GetEvent() == eventCount:
-		const format = "answers that are not on record: %d denials past the limit, %d that the log did not take"
-		return fmt.Sprintf(format, e.GetCount(), e.GetLost())
+		return fmt.Sprintf("answers that are not on record: %d denials and %d allowed reviews past the limit, "+
+			"%d that the log did not take", e.GetCount(), e.GetAllowedCount(), e.GetLost())
+	case r.GetEvent() == eventRepeatDenial && e.GetOnlyWarned():
+		return fmt.Sprintf("Purser would have denied the same %s again by %s; times: %d", operation, rules, e.GetCount())
 	case r.GetEvent() == eventRepeatDenial:
 		return fmt.Sprintf("the same %s was denied again by %s; times: %d", operation, rules, e.GetCount())
 	case !e.GetAllowed():
-		text = strings.TrimSuffix("Purser denied the "+operation+" by "+rules+", at "+choices(e.GetFields()), ", at ")
+		text = fmt.Sprintf("Purser %s the %s by %s, at %s", verb, operation, rules, choices(e.GetFields()))
+		text = strings.TrimSuffix(text, ", at ")
 	}
 	if len(e.GetChangedPaths()) > 0 {
 		text += "; it changes " + choices(e.GetChangedPaths())

@@ -51,14 +51,18 @@ var metadataRequired = flags("metadata-required", required, clusterMetadata, "an
 
 // metadataImmutable lets an installed cluster that has no metadata gain it, which Hive does not.
 var metadataImmutable = rule{"metadata-immutable", func(r *review) {
-	s, before, after := r.spec().byName["clusterMetadata"], r.old.at(clusterMetadata), r.cd.at(clusterMetadata)
-	if !r.old.is(installed) || !r.cd.is(installed) || before == nil || after == nil {
+	if !r.old.is(installed) || !r.cd.is(installed) || !r.old.has(clusterMetadata) || !r.cd.has(clusterMetadata) {
 		return
 	}
-	if changed := r.compare(s, withLateMetadata(s, before, after), after).changed; len(changed) > 0 {
+	if changed := r.changedMetadata(); len(changed) > 0 {
 		r.flag(invalid, clusterMetadata, "it cannot change once the cluster is installed", "put back "+choices(changed))
 	}
 }}
+
+func (r *review) changedMetadata() []string {
+	s, before, after := r.spec().byName["clusterMetadata"], r.old.at(clusterMetadata), r.cd.at(clusterMetadata)
+	return r.compare(s, withLateMetadata(s, before, after), after).changed
+}
 
 // withLateMetadata copies in what Hive may learn after the install. It can be set or changed, and never removed.
 func withLateMetadata(s *shape, before, after *value) *value {

@@ -140,7 +140,7 @@ func (h *Harness) Reconfigure(configYAML string) error {
 // Intercept runs. Then the call lands, and the old leader finds that it has lost its lease.
 func (h *Harness) Restart() error {
 	defer h.unobserved()()
-	l, err := projection.Open(context.Background(), h.log, catalog.All(), h.Now)
+	l, err := projection.Open(context.Background(), h.log, catalog.All(), h.Now, nil)
 	if err != nil {
 		return err
 	}
@@ -179,7 +179,7 @@ func (h *Harness) Restore(size uint64) error {
 	if err != nil {
 		return err
 	}
-	l, err := projection.Open(ctx, backup, catalog.All(), h.Now)
+	l, err := projection.Open(ctx, backup, catalog.All(), h.Now, nil)
 	if err != nil {
 		return err
 	}

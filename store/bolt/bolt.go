@@ -26,7 +26,8 @@ type log struct {
 	id string
 	// size counts the entries whose commit has returned. bbolt shows a commit to
 	// readers before its last sync ends, so reads stop here.
-	size signal.Size
+	size  signal.Size
+	pages residence
 
 	mu     sync.Mutex // held while appending
 	broken error
@@ -56,6 +57,7 @@ func (l *log) Append(_ context.Context, size uint64, entries []store.Entry) erro
 			if err := records.Put(key(size+uint64(i)+1), encode(entry)); err != nil {
 				return err
 			}
+			l.pages.touch(tx, len(entry.Data))
 		}
 		return nil
 	}
@@ -90,7 +92,8 @@ func (l *log) Read(_ context.Context, seq uint64, limit int) ([]store.Entry, err
 		cursor := tx.Bucket([]byte(migrations.BoltRecords)).Cursor()
 		k, v := cursor.Seek(key(seq))
 		values := make([][]byte, 0, min(limit, 512))
-		for bytes := 0; seq <= size && len(values) < limit && bytes < maxPageBytes; seq++ {
+		bytes := 0
+		for ; seq <= size && len(values) < limit && bytes < maxPageBytes; seq++ {
 			if !wellFormed(v) || len(k) != 8 || binary.BigEndian.Uint64(k) != seq {
 				return fmt.Errorf("%w at record %d: the record is missing or malformed", store.ErrDamaged, seq)
 			}
@@ -98,6 +101,7 @@ func (l *log) Read(_ context.Context, seq uint64, limit int) ([]store.Entry, err
 			k, v = cursor.Next()
 		}
 		entries = decode(values)
+		l.pages.touch(tx, max(bytes, faultBytes))
 		return nil
 	})
 	return entries, err

@@ -23,9 +23,8 @@ func fill(t *testing.T, path string, commits int) (before store.Tree, err error)
 		return before, err
 	}
 	defer func() { err = errors.Join(err, log.Close()) }()
-	j, err := store.OpenJournal(t.Context(), log, func() time.Time { return time.Unix(2e9, 0) }, func([]*pb.Record) error {
-		return nil
-	})
+	now := func() time.Time { return time.Unix(2e9, 0) }
+	j, err := store.OpenJournal(t.Context(), log, now, nil, func([]*pb.Record) error { return nil })
 	if err != nil {
 		return before, err
 	}

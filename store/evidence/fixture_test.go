@@ -58,7 +58,7 @@ func newServer(t testing.TB, signer *evidence.Signer, records []*pb.Record) *ser
 	var err error
 	s.journal, err = store.OpenJournal(t.Context(), memory.New("test"), func() time.Time {
 		return time.Unix(2e9, 0)
-	}, func([]*pb.Record) error { return nil })
+	}, nil, func([]*pb.Record) error { return nil })
 	must(t, err)
 	s.add(records...)
 	return s

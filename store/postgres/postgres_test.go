@@ -49,7 +49,7 @@ func open(t *testing.T, url string) *postgres.Database {
 }
 
 func journal(t *testing.T, log store.Log) *store.Journal {
-	j, err := store.OpenJournal(t.Context(), log, time.Now, func([]*pb.Record) error { return nil })
+	j, err := store.OpenJournal(t.Context(), log, time.Now, nil, func([]*pb.Record) error { return nil })
 	must(t, err)
 	return j
 }

@@ -28,7 +28,7 @@ type journal struct {
 func (f *fixture) journal(t *testing.T, now func() time.Time) *journal {
 	j := &journal{}
 	var err error
-	j.Journal, err = store.OpenJournal(t.Context(), f, now, func(records []*pb.Record) error {
+	j.Journal, err = store.OpenJournal(t.Context(), f, now, nil, func(records []*pb.Record) error {
 		j.mu.Lock()
 		defer j.mu.Unlock()
 		j.applied, j.runs = append(j.applied, records...), append(j.runs, len(records))

@@ -58,7 +58,7 @@ func writeLog(b *testing.B, dir string, streams int) (events uint64) {
 	must(b, bolt.Create(path, "00000000-0000-0000-0000-000000000000"))
 	log, err := bolt.Open(path)
 	must(b, err)
-	journal, err := store.OpenJournal(b.Context(), log, time.Now, func([]*pb.Record) error { return nil })
+	journal, err := store.OpenJournal(b.Context(), log, time.Now, nil, func([]*pb.Record) error { return nil })
 	must(b, err)
 	records := template(b)
 	var batch []*pb.Record

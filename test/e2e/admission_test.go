@@ -21,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/dynamic"
 
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/test/lab"
@@ -58,12 +59,12 @@ spec:
 func edited(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(heron) }
 
 // serveWebhook returns the shipped configuration, for this site's webhook.
-func (s site) serveWebhook() string {
+func (s site) serveWebhook(keys string) string {
 	ports, err := lab.FreePorts(1)
 	s.must(err)
 	s.write("domains.json", `[{"domains": ["example.com"]}]`)
 	s.must(s.Configure(fmt.Sprintf("admission: {address: '127.0.0.1:%d', certFile: ../tls.crt, keyFile: ../tls.key, "+
-		"rules: hive-2026, managedDomainsFile: domains.json}", ports[0])))
+		"rules: hive-2026, managedDomainsFile: domains.json, %s}", ports[0], keys)))
 	s.must(s.Serve(s.ctx))
 	shipped, err := lab.Manifest("webhook.yaml")
 	s.must(err)
@@ -73,8 +74,8 @@ func (s site) serveWebhook() string {
 	return strings.Replace(shipped, `""`, base64.StdEncoding.EncodeToString(s.Lab.ServingCA.Cert), 1)
 }
 
-func TestTheWebhookOnARealAPIServer(t *testing.T) {
-	s := newSite(t)
+// clusterDeployments applies the CRD, and returns a client and a way to create an object.
+func (s site) clusterDeployments() (dynamic.ResourceInterface, func(manifest string, dryRun ...string) error) {
 	crd := []byte(minimalCRD)
 	if *hiveCRD != "" {
 		var err error
@@ -84,12 +85,30 @@ func TestTheWebhookOnARealAPIServer(t *testing.T) {
 	s.must(s.Lab.Apply(s.ctx, string(crd)))
 	client := s.Lab.Dynamic.Resource(schema.GroupVersionResource{Group: "hive.openshift.io", Version: "v1",
 		Resource: "clusterdeployments"}).Namespace(s.Namespace)
-	create := func(manifest string, dryRun ...string) error {
+	return client, func(manifest string, dryRun ...string) error {
 		var object unstructured.Unstructured
 		s.must(yaml.Unmarshal([]byte(manifest), &object.Object))
 		_, err := client.Create(s.ctx, &object, metav1.CreateOptions{DryRun: dryRun})
 		return err
 	}
+}
+
+func (s site) webhookConfigurations() dynamic.ResourceInterface {
+	return s.Lab.Dynamic.Resource(schema.GroupVersionResource{Group: "admissionregistration.k8s.io",
+		Version: "v1", Resource: "validatingwebhookconfigurations"})
+}
+
+// useWebhook applies the shipped configuration until the test ends.
+func (s site) useWebhook(keys string) {
+	s.must(s.Lab.Apply(s.ctx, s.serveWebhook(keys)))
+	s.t.Cleanup(func() {
+		s.must(s.webhookConfigurations().Delete(context.Background(), "purser-clusterdeployments", metav1.DeleteOptions{}))
+	})
+}
+
+func TestTheWebhookOnARealAPIServer(t *testing.T) {
+	s := newSite(t)
+	client, create := s.clusterDeployments()
 	patch := func(name, patch string) error {
 		_, err := client.Patch(s.ctx, name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 		return err
@@ -106,12 +125,7 @@ func TestTheWebhookOnARealAPIServer(t *testing.T) {
 			"  installed: true\n  provisioning:"))
 	})
 
-	s.must(s.Lab.Apply(s.ctx, s.serveWebhook()))
-	t.Cleanup(func() {
-		configurations := s.Lab.Dynamic.Resource(schema.GroupVersionResource{Group: "admissionregistration.k8s.io",
-			Version: "v1", Resource: "validatingwebhookconfigurations"})
-		s.must(configurations.Delete(context.Background(), "purser-clusterdeployments", metav1.DeleteOptions{}))
-	})
+	s.useWebhook("")
 	s.eventually(func() error {
 		if err := create(edited("name: heron", "name: dry-run", "eu-west-1", `""`),
 			metav1.DryRunAll); !strings.Contains(fmt.Sprint(err), "aws-region") {
@@ -208,7 +222,8 @@ func TestValidate(t *testing.T) {
 		{"good broken", 2, "broken is not valid YAML"},
 		{"aliases", 2, "nested more than"},
 		{"good missing", 2, "no such file"},
-		{".", 2, "is a directory"},
+		{".", 2, "is not named as YAML or JSON"},
+		{"good -o csv", 2, "table, json, yaml or sarif"},
 		{"--old - -", 2, "stdin can be read once"},
 		{"--rules hive good", 2, "hive-2020 or hive-2026"},
 	} {
@@ -226,7 +241,7 @@ func TestValidate(t *testing.T) {
 		}
 	}
 
-	s.serveWebhook()
+	s.serveWebhook("")
 	conn, err := grpc.NewClient(s.Address(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	s.must(err)
 	defer func() { _ = conn.Close() }()

@@ -159,6 +159,7 @@ func TestTheChartRefusesWhatCannotWork(t *testing.T) {
 		"postgres: {url: 'postgres://db/purser'}": "signingKeySecret is required",
 		"{signingKeySecret: k, postgres: {url: 'postgres://u:hunter2@db/purser'}}": "take the password out",
 		"config: {clustrs: []}": "clustrs",
+		"webhook: {enabled: true, tlsSecret: t, caBundle: c, mode: record, failurePolicy: Fail}": "to Ignore",
 	} {
 		if _, err := s.helm(values, "template"); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%s gives %v", values, err)

@@ -42,7 +42,10 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- fail "set grpc.clientCASecret or grpc.tokenReview: there is no anonymous mode" }}
 {{- end }}
 {{- end }}
-{{- if .Values.webhook.enabled }}{{ $_ := set $config.admission "rules" .Values.webhook.rules }}{{ end }}
+{{- if .Values.webhook.enabled }}
+{{- $_ := set $config.admission "rules" .Values.webhook.rules }}
+{{- $_ = set $config.admission "mode" (include "purser.mode" .) }}
+{{- end }}
 {{- if .Values.signingKeySecret }}{{ $_ := set $config "store" (dict "signingKeyFile" "store/signing.key") }}{{ end }}
 {{- with .Values.postgres.url }}
 {{- if regexMatch "^[^/]*//[^/@]*:.*@|[?&]password=" . }}{{ fail "postgres.url goes into a ConfigMap: take the password out, and name postgres.passwordSecret" }}{{ end }}

@@ -68,6 +68,10 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/purser, readOnly: true}
             - {name: data, mountPath: /var/lib/purser}
+            {{- $hiveFiles := ternary (include "purser.hiveFiles" . | fromYaml) dict .Values.webhook.enabled }}
+            {{- range $name, $path := $hiveFiles }}
+            - {name: {{ $name }}, mountPath: {{ $path }}, readOnly: true}
+            {{- end }}
       volumes:
         - name: config
           projected:
@@ -95,6 +99,9 @@ spec:
               {{- end }}
               {{- end }}
               {{- end }}
+        {{- range $name, $_ := $hiveFiles }}
+        - {name: {{ $name }}, configMap: {name: {{ $name }}, optional: true}}
+        {{- end }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname

@@ -1,6 +1,6 @@
 {{- if .Values.webhook.enabled }}
 {{- if not (or .Values.webhook.caBundle .Values.webhook.annotations) }}
-{{- fail "set webhook.caBundle, or webhook.annotations that have it injected: without a CA, no ClusterDeployment could change" }}
+{{- fail "set webhook.caBundle, or webhook.annotations that have it injected: without a CA, the API server cannot call Purser" }}
 {{- end }}
 apiVersion: v1
 kind: Service
@@ -34,6 +34,6 @@ webhooks:
       - {apiGroups: [hive.openshift.io], apiVersions: [v1], resources: [clusterdeployments], operations: [CREATE, UPDATE, DELETE]}
     admissionReviewVersions: [v1, v1beta1]
     sideEffects: NoneOnDryRun
-    failurePolicy: {{ .Values.webhook.failurePolicy }}
-    timeoutSeconds: 10
+    failurePolicy: {{ include "purser.failurePolicy" . }}
+    timeoutSeconds: {{ ternary 3 10 (eq (include "purser.mode" .) "record") }}
 {{- end }}

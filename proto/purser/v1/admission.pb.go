@@ -30,7 +30,7 @@ type ClusterDeployment struct {
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// The last answer on record: Allowed, Denied or DeleteAllowed. For -/unrecorded, Counting.
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
-	// The recorded answers, repeats included. For -/unrecorded, the denials past the rate limit.
+	// The recorded answers, repeats included. For -/unrecorded, those past a rate limit.
 	Allowed uint64 `protobuf:"varint,3,opt,name=allowed,proto3" json:"allowed,omitempty"`
 	Denied  uint64 `protobuf:"varint,4,opt,name=denied,proto3" json:"denied,omitempty"`
 	// For -/unrecorded, the answers that could not be appended to the log.
@@ -130,7 +130,11 @@ type AdmissionEvent struct {
 	// count: how many denials were past the rate limit.
 	Count uint64 `protobuf:"varint,7,opt,name=count,proto3" json:"count,omitempty"`
 	// count: how many answers could not be appended to the log.
-	Lost          uint64 `protobuf:"varint,8,opt,name=lost,proto3" json:"lost,omitempty"`
+	Lost uint64 `protobuf:"varint,8,opt,name=lost,proto3" json:"lost,omitempty"`
+	// The webhook was in record mode: it warned of the denial, and let the request through.
+	OnlyWarned bool `protobuf:"varint,9,opt,name=only_warned,json=onlyWarned,proto3" json:"only_warned,omitempty"`
+	// count: how many allowed reviews of unverified callers were past the rate limit.
+	AllowedCount  uint64 `protobuf:"varint,10,opt,name=allowed_count,json=allowedCount,proto3" json:"allowed_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -217,6 +221,20 @@ func (x *AdmissionEvent) GetCount() uint64 {
 func (x *AdmissionEvent) GetLost() uint64 {
 	if x != nil {
 		return x.Lost
+	}
+	return 0
+}
+
+func (x *AdmissionEvent) GetOnlyWarned() bool {
+	if x != nil {
+		return x.OnlyWarned
+	}
+	return false
+}
+
+func (x *AdmissionEvent) GetAllowedCount() uint64 {
+	if x != nil {
+		return x.AllowedCount
 	}
 	return 0
 }
@@ -308,7 +326,11 @@ type AdmissionFinding struct {
 	Problem string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
 	Remedy  string `protobuf:"bytes,4,opt,name=remedy,proto3" json:"remedy,omitempty"`
 	// With code 422, the type of Kubernetes' status cause, such as FieldValueRequired.
-	Cause         string `protobuf:"bytes,5,opt,name=cause,proto3" json:"cause,omitempty"`
+	Cause string `protobuf:"bytes,5,opt,name=cause,proto3" json:"cause,omitempty"`
+	// For an update, how such a change usually comes about, and how to stop that. It may be empty.
+	Hint string `protobuf:"bytes,6,opt,name=hint,proto3" json:"hint,omitempty"`
+	// From Validate: the line of the field, or of the nearest block that exists.
+	Line          int32 `protobuf:"varint,7,opt,name=line,proto3" json:"line,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -378,6 +400,20 @@ func (x *AdmissionFinding) GetCause() string {
 	return ""
 }
 
+func (x *AdmissionFinding) GetHint() string {
+	if x != nil {
+		return x.Hint
+	}
+	return ""
+}
+
+func (x *AdmissionFinding) GetLine() int32 {
+	if x != nil {
+		return x.Line
+	}
+	return 0
+}
+
 var File_purser_v1_admission_proto protoreflect.FileDescriptor
 
 const file_purser_v1_admission_proto_rawDesc = "" +
@@ -390,7 +426,7 @@ const file_purser_v1_admission_proto_rawDesc = "" +
 	"\x06denied\x18\x04 \x01(\x04R\x06denied\x12\x12\n" +
 	"\x04lost\x18\x05 \x01(\x04R\x04lost\x12;\n" +
 	"\vupdate_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"updateTime\"\xe0\x01\n" +
+	"updateTime\"\xa6\x02\n" +
 	"\x0eAdmissionEvent\x12\x1c\n" +
 	"\toperation\x18\x01 \x01(\tR\toperation\x12\x18\n" +
 	"\aallowed\x18\x02 \x01(\bR\aallowed\x12\x19\n" +
@@ -399,19 +435,25 @@ const file_purser_v1_admission_proto_rawDesc = "" +
 	"\x06fields\x18\x05 \x03(\tR\x06fields\x12#\n" +
 	"\rchanged_paths\x18\x06 \x03(\tR\fchangedPaths\x12\x14\n" +
 	"\x05count\x18\a \x01(\x04R\x05count\x12\x12\n" +
-	"\x04lost\x18\b \x01(\x04R\x04lost\"\xb1\x01\n" +
+	"\x04lost\x18\b \x01(\x04R\x04lost\x12\x1f\n" +
+	"\vonly_warned\x18\t \x01(\bR\n" +
+	"onlyWarned\x12#\n" +
+	"\rallowed_count\x18\n" +
+	" \x01(\x04R\fallowedCount\"\xb1\x01\n" +
 	"\aVerdict\x12\x18\n" +
 	"\aallowed\x18\x01 \x01(\bR\aallowed\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\x05R\x04code\x127\n" +
 	"\bfindings\x18\x03 \x03(\v2\x1b.purser.v1.AdmissionFindingR\bfindings\x12\x1a\n" +
 	"\bwarnings\x18\x04 \x03(\tR\bwarnings\x12#\n" +
-	"\rchanged_paths\x18\x05 \x03(\tR\fchangedPaths\"\x82\x01\n" +
+	"\rchanged_paths\x18\x05 \x03(\tR\fchangedPaths\"\xaa\x01\n" +
 	"\x10AdmissionFinding\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\tR\x04rule\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x18\n" +
 	"\aproblem\x18\x03 \x01(\tR\aproblem\x12\x16\n" +
 	"\x06remedy\x18\x04 \x01(\tR\x06remedy\x12\x14\n" +
-	"\x05cause\x18\x05 \x01(\tR\x05causeB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
+	"\x05cause\x18\x05 \x01(\tR\x05cause\x12\x12\n" +
+	"\x04hint\x18\x06 \x01(\tR\x04hint\x12\x12\n" +
+	"\x04line\x18\a \x01(\x05R\x04lineB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
 	file_purser_v1_admission_proto_rawDescOnce sync.Once

@@ -28,7 +28,9 @@ type ValidateRequest struct {
 	// The earlier versions. An object that is also in files is checked as an update.
 	Old *ManifestFile `protobuf:"bytes,2,opt,name=old,proto3" json:"old,omitempty"`
 	// hive-2020 or hive-2026. The default is the rule set of the server's webhook, or else hive-2026.
-	Rules         string `protobuf:"bytes,3,opt,name=rules,proto3" json:"rules,omitempty"`
+	Rules string `protobuf:"bytes,3,opt,name=rules,proto3" json:"rules,omitempty"`
+	// More files of earlier versions.
+	OldFiles      []*ManifestFile `protobuf:"bytes,4,rep,name=old_files,json=oldFiles,proto3" json:"old_files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -84,7 +86,14 @@ func (x *ValidateRequest) GetRules() string {
 	return ""
 }
 
-// ManifestFile is YAML or JSON, with several documents or Lists.
+func (x *ValidateRequest) GetOldFiles() []*ManifestFile {
+	if x != nil {
+		return x.OldFiles
+	}
+	return nil
+}
+
+// ManifestFile is YAML or JSON. Its objects may be in several documents, in Lists, or inside other objects.
 type ManifestFile struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -298,11 +307,12 @@ var File_purser_v1_admission_service_proto protoreflect.FileDescriptor
 
 const file_purser_v1_admission_service_proto_rawDesc = "" +
 	"\n" +
-	"!purser/v1/admission_service.proto\x12\tpurser.v1\x1a\x19purser/v1/admission.proto\"\x81\x01\n" +
+	"!purser/v1/admission_service.proto\x12\tpurser.v1\x1a\x19purser/v1/admission.proto\"\xb7\x01\n" +
 	"\x0fValidateRequest\x12-\n" +
 	"\x05files\x18\x01 \x03(\v2\x17.purser.v1.ManifestFileR\x05files\x12)\n" +
 	"\x03old\x18\x02 \x01(\v2\x17.purser.v1.ManifestFileR\x03old\x12\x14\n" +
-	"\x05rules\x18\x03 \x01(\tR\x05rules\"<\n" +
+	"\x05rules\x18\x03 \x01(\tR\x05rules\x124\n" +
+	"\told_files\x18\x04 \x03(\v2\x17.purser.v1.ManifestFileR\boldFiles\"<\n" +
 	"\fManifestFile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\acontent\x18\x02 \x01(\fR\acontent\"\x8e\x01\n" +
@@ -345,15 +355,16 @@ var file_purser_v1_admission_service_proto_goTypes = []any{
 var file_purser_v1_admission_service_proto_depIdxs = []int32{
 	1, // 0: purser.v1.ValidateRequest.files:type_name -> purser.v1.ManifestFile
 	1, // 1: purser.v1.ValidateRequest.old:type_name -> purser.v1.ManifestFile
-	3, // 2: purser.v1.ValidateResponse.objects:type_name -> purser.v1.ValidatedObject
-	4, // 3: purser.v1.ValidatedObject.verdict:type_name -> purser.v1.Verdict
-	0, // 4: purser.v1.AdmissionService.Validate:input_type -> purser.v1.ValidateRequest
-	2, // 5: purser.v1.AdmissionService.Validate:output_type -> purser.v1.ValidateResponse
-	5, // [5:6] is the sub-list for method output_type
-	4, // [4:5] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	1, // 2: purser.v1.ValidateRequest.old_files:type_name -> purser.v1.ManifestFile
+	3, // 3: purser.v1.ValidateResponse.objects:type_name -> purser.v1.ValidatedObject
+	4, // 4: purser.v1.ValidatedObject.verdict:type_name -> purser.v1.Verdict
+	0, // 5: purser.v1.AdmissionService.Validate:input_type -> purser.v1.ValidateRequest
+	2, // 6: purser.v1.AdmissionService.Validate:output_type -> purser.v1.ValidateResponse
+	6, // [6:7] is the sub-list for method output_type
+	5, // [5:6] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_admission_service_proto_init() }

@@ -1,21 +1,25 @@
 package config
 
 import (
-	"bytes"
 	"fmt"
 	"net"
-	"os"
-	"slices"
 	"strconv"
 
 	"github.com/purser/purser/fsm/admission"
 	"github.com/purser/purser/server/internal/files/yamlread"
 )
 
+const (
+	modeEnforce = "enforce"
+	modeRecord  = "record"
+)
+
 // Admission is the admission section.
 type Admission struct {
 	Listener
 	Rules *admission.RuleSet
+	// RecordOnly turns each denial into a warning.
+	RecordOnly bool
 
 	managedDomains, privateLink, contracts File
 }
@@ -46,6 +50,8 @@ func (p *parser) admission(v yamlread.Value) error {
 	known := p.listenerKeys(&a.Listener)
 	known["managedDomainsFile"], known["privateLinkFile"] = p.path(&a.managedDomains), p.path(&a.privateLink)
 	known["contractsFile"], known["rules"] = p.path(&a.contracts), yamlread.Parsed(&a.Rules, admission.FindRuleSet)
+	var mode string
+	known["mode"] = yamlread.Text(&mode, yamlread.OneOf(modeEnforce, modeRecord))
 	switch err := v.Mapping(known); {
 	case err != nil:
 		return err
@@ -54,88 +60,6 @@ func (p *parser) admission(v yamlread.Value) error {
 	case a.Address == "" || a.CertFile.Path == "" || a.KeyFile.Path == "":
 		return v.Errorf("address, certFile and keyFile are required")
 	}
-	p.config.Admission = a
+	a.RecordOnly, p.config.Admission = mode == modeRecord, a
 	return nil
-}
-
-// Features reads Hive's three files. Hive's environment variables name any that a, which may be nil, does not.
-func (a *Admission) Features() (f admission.Features, err error) {
-	if a == nil {
-		a = &Admission{}
-	}
-	texts := func(into *[]string) yamlread.Reader {
-		return func(v yamlread.Value) error {
-			if !slices.Contains(*into, v.String()) {
-				*into = append(*into, v.String())
-			}
-			return yamlread.Text(new(string), nil)(v)
-		}
-	}
-	contract := func(v yamlread.Value) error {
-		if v.Field("name").String() != "clusterinstall" {
-			return under("supported", yamlread.Each(yamlread.Skip))(v)
-		}
-		return under("supported", yamlread.Each(func(v yamlread.Value) error {
-			f.ClusterInstalls = append(f.ClusterInstalls, admission.Implementation{
-				Group: v.Field("group").String(), Version: v.Field("version").String(), Kind: v.Field("kind").String(),
-			})
-			return under("kind", yamlread.Text(new(string), nil))(v)
-		}))(v)
-	}
-	domains := entries("domains", under("domains", yamlread.Each(texts(&f.ManagedDomains))))
-	regions := under("endpointVPCInventory", yamlread.Each(under("region", texts(&f.PrivateLinkRegions))))
-	for _, hive := range []struct {
-		file    File
-		setting string
-		read    yamlread.Reader
-	}{
-		{a.managedDomains, "MANAGED_DOMAINS_FILE", domains},
-		{a.privateLink, "AWS_PRIVATELINK_CONTROLLER_CONFIG_FILE", regions},
-		{a.contracts, "SUPPORTED_CONTRACT_IMPLEMENTATIONS_FILE", entries("name", contract)},
-	} {
-		if hive.file.Path != "" {
-			if err := readHiveFile(hive.file.Path, hive.read); err != nil {
-				return f, hive.file.Wrap(err)
-			}
-		} else if err := readHiveFile(os.Getenv(hive.setting), hive.read); err != nil {
-			return f, fmt.Errorf("%s: %w", hive.setting, err)
-		}
-	}
-	return f, nil
-}
-
-// entries reads a list whose items must each have the key, which catches a mix-up of Hive's files.
-func entries(key string, read yamlread.Reader) yamlread.Reader {
-	return yamlread.Each(func(v yamlread.Value) error {
-		if v.IsMapping() && !v.Field(key).Given() {
-			return v.Errorf("%s is missing: add it, or check that this is the right one of Hive's files", key)
-		}
-		return read(v)
-	})
-}
-
-// under reads one key of a mapping, and ignores the others.
-func under(key string, read yamlread.Reader) yamlread.Reader {
-	return func(v yamlread.Value) error {
-		return v.Entries(func(name string, _, item yamlread.Value) error {
-			if name != key || item.IsNull() {
-				return nil
-			}
-			return read(item)
-		})
-	}
-}
-
-func readHiveFile(path string, read yamlread.Reader) error {
-	if path == "" {
-		return nil
-	}
-	data, err := readFile(path, "file")
-	if err != nil {
-		return err
-	}
-	if len(bytes.TrimSpace(data)) == 0 {
-		return fmt.Errorf("%s is empty: copy Hive's file again, or name none", path)
-	}
-	return yamlread.Documents(path, data, read)
 }

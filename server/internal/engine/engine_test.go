@@ -37,7 +37,7 @@ var jobDriver = Driver{
 
 func TestLanes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l, err := projection.Open(t.Context(), memory.New("test"), fsm.Catalog{job}, time.Now)
+		l, err := projection.Open(t.Context(), memory.New("test"), fsm.Catalog{job}, time.Now, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -140,7 +140,7 @@ func TestLoop(t *testing.T) {
 			}
 			clock := time.Now()
 			now := func() time.Time { clock = clock.Add(time.Second); return clock } // so that a wait is recorded at once
-			l, err := projection.Open(t.Context(), memory.New("test"), fsm.Catalog{job}, now)
+			l, err := projection.Open(t.Context(), memory.New("test"), fsm.Catalog{job}, now, nil)
 			if err != nil {
 				t.Fatal(err)
 			}

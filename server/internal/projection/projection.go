@@ -23,6 +23,7 @@ type Projection struct {
 
 	mu      sync.RWMutex
 	streams map[string]fsm.Stream
+	shelf   shelf
 	// names has each machine's streams, oldest first.
 	names map[string][]string
 	// shared is false while Open runs, when states can be changed in place.
@@ -35,11 +36,13 @@ type Projection struct {
 	Appended func(took time.Duration, err error)
 }
 
-// Open verifies and folds the whole log.
-func Open(ctx context.Context, log store.Log, machines fsm.Catalog, now func() time.Time) (*Projection, error) {
+// Open verifies and folds the whole log. Without scratch, the record-only streams stay in memory too.
+func Open(
+	ctx context.Context, log store.Log, machines fsm.Catalog, now func() time.Time, scratch Scratch,
+) (*Projection, error) {
 	p := &Projection{catalog: machines, streams: map[string]fsm.Stream{}, names: map[string][]string{}}
-	p.trackers = map[string][]func(before, after fsm.Snapshot){}
-	journal, err := store.OpenJournal(ctx, log, now, p.apply)
+	p.trackers, p.shelf = map[string][]func(before, after fsm.Snapshot){}, newShelf(machines, scratch)
+	journal, err := store.OpenJournal(ctx, log, now, positions{p}, p.apply)
 	if err != nil {
 		return nil, err
 	}
@@ -91,8 +94,8 @@ func (p *Projection) fold(records []*pb.Record) ([]func(*pb.Record), error) {
 	defer p.mu.Unlock()
 	p.folds++
 	for _, r := range records {
-		s, known := p.streams[r.GetStream()]
-		before := s.Snapshot
+		s := p.stream(r.GetStream())
+		before, from := s.Snapshot, s.State()
 		if p.shared {
 			s = s.Clone()
 		}
@@ -100,11 +103,15 @@ func (p *Projection) fold(records []*pb.Record) ([]func(*pb.Record), error) {
 		if err != nil {
 			return nil, fmt.Errorf("record %d cannot be applied: %w", r.GetSeq(), err)
 		}
+		if p.shelf.machines[r.GetMachine()] != nil {
+			p.shelf.put(r.GetStream(), from, s)
+			continue
+		}
 		p.streams[r.GetStream()] = p.catalog.Shrink(r.GetMachine(), s)
 		for _, track := range p.trackers[r.GetMachine()] {
 			track(before, s.Snapshot)
 		}
-		if !known {
+		if before == nil {
 			p.names[r.GetMachine()] = append(p.names[r.GetMachine()], r.GetStream())
 		}
 	}
@@ -115,7 +122,15 @@ func (p *Projection) fold(records []*pb.Record) ([]func(*pb.Record), error) {
 func (p *Projection) Peek(name string) fsm.Stream {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
-	return p.streams[name]
+	return p.stream(name)
+}
+
+// stream needs the lock.
+func (p *Projection) stream(name string) fsm.Stream {
+	if s, known := p.streams[name]; known || p.shelf.machineOf(name) == nil {
+		return s
+	}
+	return p.shelf.get(name)
 }
 
 // Logbook returns what has happened to the log itself, or nil if nothing has.
@@ -147,6 +162,7 @@ func (p *Projection) whole(ctx context.Context, s fsm.Stream) (fsm.Stream, error
 }
 
 // Names returns a machine's streams, oldest first. A stream keeps its position for ever.
+// A record-only machine has no such list.
 func (p *Projection) Names(machine string) []string {
 	p.mu.RLock()
 	defer p.mu.RUnlock()

@@ -60,13 +60,13 @@ func (v *View) peek(name string) (fsm.Stream, error) {
 	defer p.mu.RUnlock()
 	if v.checked != p.folds {
 		for earlier, then := range v.seen {
-			if p.streams[earlier].Version != then.Version {
+			if p.stream(earlier).Version != then.Version {
 				return fsm.Stream{}, store.ErrConflict
 			}
 		}
 		v.checked = p.folds
 	}
-	return p.streams[name], nil
+	return p.stream(name), nil
 }
 
 // State is Get for a stream whose machine is known. It returns nil for a stream with no records.

@@ -27,6 +27,7 @@ type Log struct {
 
 	dir     *Dir
 	backend store.Log
+	scratch *bolt.Scratch
 	// saved is the checkpoint that covers the log and names its key, or nil.
 	saved   *evidence.Checkpoint
 	written bool // whether this process has saved it
@@ -141,8 +142,8 @@ func (d *Dir) openFile(ctx context.Context, c checks) (*Log, error) {
 
 // fold replays the backend into a projection. It closes the backend after an error.
 func (d *Dir) fold(ctx context.Context, backend store.Log) (l *Log, err error) {
-	l = &Log{dir: d, backend: backend}
-	if l.Projection, err = projection.Open(ctx, backend, catalog.All(), time.Now); err != nil {
+	l = &Log{dir: d, backend: backend, scratch: &bolt.Scratch{Dir: d.path}}
+	if l.Projection, err = projection.Open(ctx, backend, catalog.All(), time.Now, l.scratch); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
 	return l, nil
@@ -188,4 +189,4 @@ func (d *Dir) Explain(err error) error {
 }
 
 // Close closes the backend.
-func (l *Log) Close() error { return l.backend.Close() }
+func (l *Log) Close() error { return errors.Join(l.backend.Close(), l.scratch.Close()) }

@@ -13,10 +13,13 @@ type Kind struct {
 	// key tells a user's denials apart. It is "" for a verdict that allows.
 	key        func(*pb.Record) string
 	repeats    func(denial *pb.Record, count uint64) *pb.Record
-	unrecorded func(pastLimit, lost uint64) *pb.Record
-	// counts returns the counts that repeats or unrecorded put into a record, in their order.
-	counts func(*pb.Record) (uint64, uint64)
+	unrecorded func(tally) *pb.Record
+	// counts returns what repeats or unrecorded put into a record.
+	counts func(*pb.Record) tally
 }
+
+// tally counts the verdicts that have no record of their own: those past a rate limit, and those whose append failed.
+type tally struct{ denials, allowed, lost uint64 }
 
 // Admission is the webhook's verdicts.
 var Admission = Kind{
@@ -26,13 +29,20 @@ var Admission = Kind{
 		}
 		return ""
 	},
-	repeats: admission.Repeats, unrecorded: admission.Unrecorded,
-	counts: func(r *pb.Record) (uint64, uint64) { return r.GetAdmission().GetCount(), r.GetAdmission().GetLost() },
+	repeats:    admission.Repeats,
+	unrecorded: func(t tally) *pb.Record { return admission.Unrecorded(t.denials, t.allowed, t.lost) },
+	counts: func(r *pb.Record) tally {
+		e := r.GetAdmission()
+		return tally{e.GetCount(), e.GetAllowedCount(), e.GetLost()}
+	},
 }
 
 // Access is the API's denials of writes.
 var Access = Kind{
-	key:     func(r *pb.Record) string { return r.GetAccess().GetMethod() + " " + r.GetAccess().GetTarget() },
-	repeats: accesslog.Repeats, unrecorded: accesslog.Unrecorded,
-	counts: func(r *pb.Record) (uint64, uint64) { return r.GetAccess().GetCount(), r.GetAccess().GetLost() },
+	key:        func(r *pb.Record) string { return r.GetAccess().GetMethod() + " " + r.GetAccess().GetTarget() },
+	repeats:    accesslog.Repeats,
+	unrecorded: func(t tally) *pb.Record { return accesslog.Unrecorded(t.denials, t.lost) },
+	counts: func(r *pb.Record) tally {
+		return tally{denials: r.GetAccess().GetCount(), lost: r.GetAccess().GetLost()}
+	},
 }

@@ -1,5 +1,5 @@
 // Package coalesce records the verdicts that callers get. It coalesces repeated denials into a count, and rate-limits
-// denials, so that a client in a loop fills neither the disk nor the memory.
+// denials and unverified callers, so that a client in a loop fills neither the disk nor the memory.
 package coalesce
 
 import (

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/projection"
 )
@@ -21,6 +23,9 @@ const (
 	// A denial that has not come again for this long is forgotten.
 	quietTime = 5 * time.Minute
 	maxFolds  = 1000
+	// Anyone can send reviews that are allowed. The burst has room for a change to each cluster of a large fleet.
+	unverifiedBurst   = 2000
+	unverifiedASecond = 1
 )
 
 // sieve decides which verdicts get a record of their own, and counts the others. It is for one goroutine.
@@ -32,8 +37,11 @@ type sieve struct {
 	folds map[string]map[string]*fold
 	size  int
 
-	pastLimit, lost uint64
-	unrecorded      schedule
+	// unverified limits the records that allow, where the caller is not verified.
+	unverified *rate.Limiter
+
+	tally
+	unrecorded schedule
 }
 
 type recorded struct {
@@ -60,7 +68,8 @@ func (s *schedule) advance(now time.Time) {
 }
 
 func newSieve(kind Kind) *sieve {
-	return &sieve{kind: kind, folds: map[string]map[string]*fold{}}
+	unverified := rate.NewLimiter(unverifiedASecond, unverifiedBurst)
+	return &sieve{kind: kind, folds: map[string]map[string]*fold{}, unverified: unverified}
 }
 
 func (s *sieve) hasRoom(user string, now time.Time) bool {
@@ -82,6 +91,10 @@ func (s *sieve) hasRoom(user string, now time.Time) bool {
 // pass returns the records to append for a verdict.
 func (s *sieve) pass(r *pb.Record, now time.Time) (records []*pb.Record) {
 	stream, user, denial := r.GetStream(), r.GetActor().GetName(), s.kind.key(r)
+	if denial == "" && r.GetActor().GetUnverified() && !s.unverified.AllowN(now, 1) {
+		s.allowed++
+		return nil
+	}
 	if denial == "" {
 		// Earlier denials are recorded before this verdict, and the next denial gets a record of its own.
 		for _, key := range slices.Sorted(maps.Keys(s.folds[stream])) {
@@ -96,7 +109,7 @@ func (s *sieve) pass(r *pb.Record, now time.Time) (records []*pb.Record) {
 		return nil
 	}
 	if !s.hasRoom(user, now) {
-		s.pastLimit++
+		s.denials++
 		return nil
 	}
 	if s.recent = append(s.recent, recorded{now, user}); s.size < maxFolds {
@@ -142,9 +155,9 @@ func (s *sieve) flush(now time.Time, all bool) (records []*pb.Record) {
 	}
 
 	switch due := !now.Before(s.unrecorded.next); {
-	case s.pastLimit+s.lost > 0 && (due || all):
-		r := s.kind.unrecorded(s.pastLimit, s.lost)
-		r.Actor, s.pastLimit, s.lost = projection.System, 0, 0
+	case s.tally != tally{} && (due || all):
+		r := s.kind.unrecorded(s.tally)
+		r.Actor, s.tally = projection.System, tally{}
 		s.unrecorded.gap = min(s.unrecorded.gap, time.Minute/2)
 		s.unrecorded.advance(now)
 		records = append(records, r)
@@ -157,10 +170,10 @@ func (s *sieve) flush(now time.Time, all bool) (records []*pb.Record) {
 // lose counts as lost the verdicts behind records that could not be appended.
 func (s *sieve) lose(records []*pb.Record) {
 	for _, r := range records {
-		if count, lost := s.kind.counts(r); r.GetActor() == projection.System {
-			s.pastLimit, s.lost = s.pastLimit+count, s.lost+lost
+		if t := s.kind.counts(r); r.GetActor() == projection.System {
+			s.tally = tally{s.denials + t.denials, s.allowed + t.allowed, s.lost + t.lost}
 		} else {
-			s.lost += max(1, count)
+			s.lost += max(1, t.denials)
 		}
 	}
 }

@@ -97,3 +97,25 @@ func TestAUserHasSixtyRecordsInEachMinute(t *testing.T) {
 		}
 	}
 }
+
+func TestUnverifiedCallersAreCappedAndCounted(t *testing.T) {
+	const reviews, minutes = 60_000, 10
+	for unverified, want := range map[bool]int{true: unverifiedBurst + minutes*60*unverifiedASecond, false: reviews} {
+		s, now := newSieve(Admission), time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+		var recorded int
+		for i := range reviews {
+			r := admission.RuleSets()[0].Record(fmt.Sprint("ns/", i), admission.Create, &pb.Verdict{Allowed: true})
+			r.Actor = &pb.Actor{Name: fmt.Sprint(i), Unverified: unverified}
+			recorded += len(s.pass(r, now))
+			now = now.Add(minutes * time.Minute / reviews)
+		}
+		counted := recorded
+		s.lose(s.flush(now, true)) // the count survives a failed append
+		for _, r := range s.flush(now, true) {
+			counted += int(r.GetAdmission().GetAllowedCount())
+		}
+		if recorded > want || recorded < want-1 || counted != reviews {
+			t.Errorf("unverified: %t: %d are recorded, want %d, and %d are counted", unverified, recorded, want, counted)
+		}
+	}
+}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -24,8 +23,13 @@ const (
 
 type object struct {
 	file, namespace, name string
-	line                  int
 	json                  []byte
+	// source is the object in the file, or else the string that it is encoded in.
+	source yamlread.Value
+}
+
+func (o object) line(path string) int32 {
+	return int32(o.source.LineOf(path)) //nolint:gosec // the file's size bounds it
 }
 
 func (o object) id() string {
@@ -35,6 +39,8 @@ func (o object) id() string {
 type check struct {
 	*pb.ValidateResponse
 	bytes int
+	// given has the files that are being read, and each directory above them.
+	given map[string]bool
 }
 
 func (c *check) note(format string, args ...any) {
@@ -54,8 +60,12 @@ func Validate(request *pb.ValidateRequest, features admission.Features) (*pb.Val
 		return nil, err
 	}
 	olds := make([]*object, len(objects))
+	oldFiles := request.GetOldFiles()
 	if request.GetOld() != nil {
-		if olds, err = c.pair(objects, request.GetOld()); err != nil {
+		oldFiles = append(slices.Clip(oldFiles), request.GetOld())
+	}
+	if len(oldFiles) > 0 {
+		if olds, err = c.pair(objects, oldFiles); err != nil {
 			return nil, err
 		}
 	}
@@ -68,9 +78,11 @@ func Validate(request *pb.ValidateRequest, features admission.Features) (*pb.Val
 		if answer.OldIsBroken {
 			o = *olds[i]
 		}
-		line := int32(o.line) //nolint:gosec // the file's size bounds it
+		for _, f := range answer.GetFindings() {
+			f.Line = o.line(f.GetPath())
+		}
 		result := &pb.ValidatedObject{
-			File: o.file, Line: line, Object: o.id(), Operation: review.Operation, Verdict: answer.Verdict,
+			File: o.file, Line: o.line(""), Object: o.id(), Operation: review.Operation, Verdict: answer.Verdict,
 		}
 		for _, other := range sets {
 			if !result.GetVerdict().GetAllowed() && other != rules && other.Review(review, features).GetAllowed() {
@@ -87,6 +99,7 @@ func (c *check) read(orEmptyList bool, files ...*pb.ManifestFile) (objects []obj
 	var names []string
 	var hasList bool
 	firstNote := len(c.Notes)
+	c.given = withDirectories(files)
 	for _, file := range files {
 		name := nameOf(file)
 		found, lists, err := c.readFile(name, file.GetContent())
@@ -109,47 +122,9 @@ func (c *check) read(orEmptyList bool, files ...*pb.ManifestFile) (objects []obj
 
 func nameOf(file *pb.ManifestFile) string { return cmp.Or(file.GetName(), "the file") }
 
-func (c *check) readFile(name string, data []byte) (objects []object, lists int, err error) {
-	if len(data) > MaxFileSize {
-		return nil, 0, fmt.Errorf("%s is larger than %d MiB, the limit for a file: split it", name, MaxFileSize>>20)
-	}
-	skipped := map[string]int{}
-	lists, err = yamlread.Objects(name, data, func(kind string, v yamlread.Value) error {
-		switch version := v.Field("apiVersion").String(); {
-		case kind == "" && (v.Field("items").Given() || strings.HasPrefix(version, admission.Group+"/")):
-			return v.Errorf("kind is missing; if the file was cut short, save it again")
-		case kind == "":
-			skipped["with no kind"]++
-		case kind == admission.Kind+"List" && v.Field("items").Given() && mayBeHives(version):
-			return v.Field("items").WrongType("a list")
-		case isMistyped(kind, version):
-			return v.Errorf("the kind and apiVersion are nearly Hive's, so the object would go unchecked: "+
-				"write kind: %s and apiVersion: %s/%s", admission.Kind, admission.Group, admission.Version)
-		case !strings.EqualFold(kind, admission.Kind):
-			skipped[fmt.Sprintf("of kind %.60q", kind)]++
-		case strings.Contains(version, "/") && !strings.HasPrefix(version, admission.Group+"/"):
-			skipped[fmt.Sprintf("of kind %s in %.100q", admission.Kind, version)]++
-		default:
-			json, err := v.JSON(maxObjectSize)
-			if c.bytes += len(json); err == nil && c.bytes > maxAllObjects {
-				err = v.Errorf("with their aliases, the objects are larger than %d MiB: check fewer at once", maxAllObjects>>20)
-			}
-			o := object{file: name, line: v.Line(), json: json}
-			o.namespace, o.name = v.Field("metadata", "namespace").String(), v.Field("metadata", "name").String()
-			objects = append(objects, o)
-			return err
-		}
-		return nil
-	})
-	for _, what := range slices.Sorted(maps.Keys(skipped)) {
-		c.note("%s: documents %s are skipped: %d", name, what, skipped[what])
-	}
-	return objects, lists, err
-}
-
 // pair returns the old version of each object, or nil if it is new. A manifest may omit its namespace.
-func (c *check) pair(objects []object, file *pb.ManifestFile) ([]*object, error) {
-	all, err := c.read(true, file)
+func (c *check) pair(objects []object, files []*pb.ManifestFile) ([]*object, error) {
+	all, err := c.read(true, files...)
 	if err != nil {
 		return nil, err
 	}
@@ -159,21 +134,24 @@ func (c *check) pair(objects []object, file *pb.ManifestFile) ([]*object, error)
 			byName[old.name] = append(byName[old.name], old)
 		}
 	}
-	olds := make([]*object, len(objects))
+	olds, where := make([]*object, len(objects)), nameOf(files[0])
+	if len(files) > 1 {
+		where = "the old files"
+	}
 	for i, o := range objects {
 		fits := slices.DeleteFunc(slices.Clone(byName[o.name]), func(old object) bool {
 			return old.namespace != o.namespace && old.namespace != "" && o.namespace != ""
 		})
 		switch {
 		case o.name == "": // each generated name is a new one
-			c.note("%s:%d: the object has no name, so it is checked as a new one", o.file, o.line)
+			c.note("%s:%d: the object has no name, so it is checked as a new one", o.file, o.line(""))
 		case len(fits) == 0:
-			c.note("%s:%d: %s is not in %s, so it is checked as a new one", o.file, o.line, o.id(), nameOf(file))
+			c.note("%s:%d: %s is not in %s, so it is checked as a new one", o.file, o.line(""), o.id(), where)
 		case len(fits) == 1:
 			olds[i] = &fits[0]
 		default:
-			return nil, fmt.Errorf("%s has %s on line %d and on line %d: keep one, or give each object its namespace",
-				nameOf(file), o.id(), fits[0].line, fits[1].line)
+			return nil, fmt.Errorf("%s is at %s:%d and at %s:%d: keep one, or give each object its namespace",
+				o.id(), fits[0].file, fits[0].line(""), fits[1].file, fits[1].line(""))
 		}
 	}
 	return olds, nil

@@ -15,6 +15,26 @@ import (
 // Line returns the line on which the value starts.
 func (v Value) Line() int { return v.node.Line }
 
+// LineOf returns the line of the field at a path such as a.b[0].c, or else that of the nearest block that exists.
+func (v Value) LineOf(path string) int {
+	node, line := v.node, v.Line()
+	for name := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '.' || r == '[' || r == ']' }) {
+		i, err := strconv.Atoi(name)
+		if err == nil && node.Kind == yaml.SequenceNode && i < len(node.Content) {
+			node, line = node.Content[i], node.Content[i].Line
+			continue
+		}
+		for i = 0; i < len(node.Content) && !strings.EqualFold(node.Content[i].Value, name); {
+			i += 2
+		}
+		if node.Kind != yaml.MappingNode || i >= len(node.Content) {
+			break
+		}
+		node, line = node.Content[i+1], node.Content[i].Line
+	}
+	return line
+}
+
 // IsMapping reports whether the value is a mapping.
 func (v Value) IsMapping() bool { return v.Given() && v.node.Kind == yaml.MappingNode }
 
@@ -29,7 +49,7 @@ func (v Value) JSON(limit int) ([]byte, error) {
 		case encoder.StackDepth() > maxDepth:
 			return v.Errorf("the object is nested more than %d deep", maxDepth)
 		case item.IsMapping():
-			item.sealed = item.sealed || item.inBraces()
+			item = item.Sealed()
 			entry := func(_ string, keyAt, child Value) error {
 				key, ok := jsonKey(keyAt.node)
 				if !ok {
@@ -39,7 +59,7 @@ func (v Value) JSON(limit int) ([]byte, error) {
 				return cmp.Or(encoder.WriteToken(jsontext.String(key)), write(child))
 			}
 			err = cmp.Or(encoder.WriteToken(jsontext.BeginObject), item.Entries(entry), encoder.WriteToken(jsontext.EndObject))
-		case item.isList():
+		case item.IsList():
 			err = cmp.Or(encoder.WriteToken(jsontext.BeginArray), item.List(write), encoder.WriteToken(jsontext.EndArray))
 		default:
 			err = encoder.WriteToken(scalar(item.node))

@@ -17,7 +17,7 @@ func Objects(name string, data []byte, read func(kind string, object Value) erro
 			switch {
 			case depth > maxDepth:
 				return v.Errorf("lists are nested too deeply")
-			case v.isList():
+			case v.IsList():
 				lists++
 				return v.List(object(implied, depth+1))
 			case !v.IsMapping():
@@ -32,7 +32,7 @@ func Objects(name string, data []byte, read func(kind string, object Value) erro
 			}
 			item, isList := strings.CutSuffix(kind, "List")
 			// A kind such as AllowList may be an object, with items of its own.
-			if !isList || item != "" && !items.isList() {
+			if !isList || item != "" && !items.IsList() {
 				return read(kind, v)
 			}
 			if lists++; !items.Given() {

@@ -64,6 +64,12 @@ func (v Value) child(node *yaml.Node, path string) (Value, error) {
 // inBraces reports a flow-style mapping. Its keys may be pieces of an unquoted secret, so errors must not show them.
 func (v Value) inBraces() bool { return v.IsMapping() && v.node.Style&yaml.FlowStyle != 0 }
 
+// Sealed returns the value with errors that name none of its keys, if those may be pieces of a secret.
+func (v Value) Sealed() Value {
+	v.sealed = v.sealed || v.inBraces()
+	return v
+}
+
 // IsNull reports whether the value is null.
 func (v Value) IsNull() bool { return v.node.Kind == yaml.ScalarNode && v.node.ShortTag() == "!!null" }
 
@@ -274,7 +280,8 @@ func (v Value) Place() string {
 	return fmt.Sprintf("line %d, by %s", v.node.Line, cmp.Or(v.path, v.object))
 }
 
-func (v Value) isList() bool { return v.Given() && v.node.Kind == yaml.SequenceNode }
+// IsList reports whether the value is a list.
+func (v Value) IsList() bool { return v.Given() && v.node.Kind == yaml.SequenceNode }
 
 // Field returns the value under a path of keys. It is not Given if there is none.
 func (v Value) Field(path ...string) Value {

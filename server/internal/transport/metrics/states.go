@@ -58,12 +58,12 @@ func (s states) collect(out chan<- prometheus.Metric) {
 		if machine.Name() == class.Machine.Name() {
 			names = s.classes(send, now)
 		}
-		s.count(send, machine.Machine, names, now)
+		s.count(send, machine, names, now)
 	}
 	s.pools(send)
 }
 
-func (s states) count(send sender, machine *fsm.Machine, names []string, now time.Time) {
+func (s states) count(send sender, machine *fsm.Lifecycle, names []string, now time.Time) {
 	counts, longest := map[fsm.State]float64{}, time.Duration(0)
 	for _, name := range names {
 		stream := s.projection.Peek(name)
@@ -72,6 +72,9 @@ func (s states) count(send sender, machine *fsm.Machine, names []string, now tim
 		}
 	}
 	for _, state := range machine.States() {
+		if machine.RecordOnly {
+			counts[state] = float64(s.projection.Count(machine.Name(), state))
+		}
 		send(streams, counts[state], machine.Name(), string(state))
 	}
 	send(oldestWait, longest.Seconds(), machine.Name())

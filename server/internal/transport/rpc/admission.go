@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/status"
 
+	"github.com/purser/purser/fsm/admission"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/auth"
 	"github.com/purser/purser/server/internal/files/manifests"
@@ -33,8 +34,13 @@ func (s admissionService) Validate(ctx context.Context, req *pb.ValidateRequest)
 		return nil, status.FromContextError(err).Err()
 	}
 	defer s.turns.Release(1)
-	withRules := &pb.ValidateRequest{Files: req.GetFiles(), Old: req.GetOld(), Rules: cmp.Or(req.GetRules(), s.Rules)}
-	response, err := manifests.Validate(withRules, s.Features)
+	var features admission.Features
+	if s.Features != nil {
+		features = s.Features()
+	}
+	response, err := manifests.Validate(&pb.ValidateRequest{
+		Files: req.GetFiles(), Old: req.GetOld(), OldFiles: req.GetOldFiles(), Rules: cmp.Or(req.GetRules(), s.Rules),
+	}, features)
 	if err != nil {
 		return nil, invalidf("%v", err)
 	}

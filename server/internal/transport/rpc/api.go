@@ -27,7 +27,7 @@ type API struct {
 	Signer *evidence.Signer
 	// Rules and Features are the webhook's. Rules is empty where there is none.
 	Rules    string
-	Features admission.Features
+	Features func() admission.Features
 	// Replicated says that other servers may share the log.
 	Replicated bool
 	Now        func() time.Time

@@ -37,7 +37,7 @@ func TestIdentifyAndTheDryRunKeepToTheCallersClusters(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	l, err := projection.Open(ctx, memory.New("test"), catalog.All(), now)
+	l, err := projection.Open(ctx, memory.New("test"), catalog.All(), now, nil)
 	must(err)
 	n, fakes, replicas := controller.New(l, accounts.Env{}, now, zerolog.Nop()), map[string]*fake.Cluster{},
 		[]string{"a:6443"}

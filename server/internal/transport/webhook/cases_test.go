@@ -56,13 +56,17 @@ func namedCase(t testing.TB, name string) []byte {
 	return cases[slices.IndexFunc(cases, func(c testCase) bool { return c.Name == name })].Review
 }
 
-func features(t testing.TB) admission.Features {
+func fixed(f admission.Features) func() admission.Features {
+	return func() admission.Features { return f }
+}
+
+func features(t testing.TB) func() admission.Features {
 	t.Setenv("MANAGED_DOMAINS_FILE", "testdata/managed-domains.json")
 	t.Setenv("AWS_PRIVATELINK_CONTROLLER_CONFIG_FILE", "testdata/aws-private-link.json")
 	t.Setenv("SUPPORTED_CONTRACT_IMPLEMENTATIONS_FILE", "testdata/supported-contracts.json")
 	f, err := (*config.Admission)(nil).Features()
 	must(t, err)
-	return f
+	return fixed(f)
 }
 
 func newest() *admission.RuleSet { return admission.RuleSets()[1] }
@@ -128,7 +132,7 @@ func TestEachCaseAsAManifest(t *testing.T) {
 		for rules, want := range c.Want {
 			request.Rules = rules
 			// Some cases are about the review, and have no object that a file could hold.
-			if got, err := manifests.Validate(request, f); c.Rule != "scope" && err == nil {
+			if got, err := manifests.Validate(request, f()); c.Rule != "scope" && err == nil {
 				if checked++; got.GetObjects()[0].GetVerdict().GetCode() != want.Code {
 					t.Errorf("%s, %s: got %v, want %+v", rules, c.Name, got, want)
 				}
@@ -170,7 +174,7 @@ func TestNoValueIsEchoed(t *testing.T) {
 			request := admission.Request{Operation: string(r.Operation), Object: slices.Concat(r.Object.Raw[:at[2]],
 				[]byte(`"`+mark+`"`), r.Object.Raw[at[3]:]), OldObject: r.OldObject.Raw}
 			for _, rules := range admission.RuleSets() {
-				verdict := rules.Review(request, f).Verdict
+				verdict := rules.Review(request, f()).Verdict
 				if !verdict.GetAllowed() {
 					denials++
 				}
@@ -253,10 +257,10 @@ func FuzzReview(f *testing.F) {
 	all := admission.Features{ManagedDomains: []string{"example.com"}, PrivateLinkRegions: []string{"eu-west-1"},
 		ClusterInstalls: []admission.Implementation{{}}}
 	// The target accepts any error, so it would pass if there were never an answer.
-	value((&Webhook{Rules: newest(), Features: all}).answer(f.Context(), namedCase(f, "create/typical")))(f)
+	value((&Webhook{Rules: newest(), Features: fixed(all)}).answer(f.Context(), namedCase(f, "create/typical")))(f)
 	f.Fuzz(func(t *testing.T, body []byte) {
 		for _, rules := range admission.RuleSets() {
-			answer, err := (&Webhook{Rules: rules, Features: all}).answer(t.Context(), body)
+			answer, err := (&Webhook{Rules: rules, Features: fixed(all)}).answer(t.Context(), body)
 			if err != nil {
 				continue
 			}
@@ -283,5 +287,16 @@ func BenchmarkReview(b *testing.B) {
 			}
 			b.ReportMetric(hive[name], "Hive's-allocs/op")
 		})
+	}
+}
+
+func TestRecordModeAllowsEachCaseAndWarnsOfEachDenial(t *testing.T) {
+	h := &Webhook{Rules: newest(), Features: features(t), RecordOnly: true}
+	for _, c := range readCases(t) {
+		got := parse(t, value(h.answer(t.Context(), c.Review))(t)).Response
+		warned := len(got.Warnings) > 0 && strings.HasPrefix(got.Warnings[0], "Purser would deny this: ")
+		if !got.Allowed || got.Result != nil || warned == c.Want[newest().Name()].Allowed {
+			t.Errorf("%s gives %+v", c.Name, got)
+		}
 	}
 }

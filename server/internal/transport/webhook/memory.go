@@ -43,5 +43,5 @@ func (h *Webhook) judge(r admission.Request) admission.Answer {
 		turns <- struct{}{}
 		defer func() { <-turns }()
 	}
-	return h.Rules.Review(r, h.Features)
+	return h.Rules.Review(r, h.Features())
 }

@@ -34,7 +34,7 @@ func TestALargeReviewTakesLittleMemory(t *testing.T) {
 		body := updateOfSpec(c.before, c.after)
 		var start, end runtime.MemStats
 		runtime.ReadMemStats(&start)
-		answer := value((&Webhook{Rules: newest()}).answer(t.Context(), body))(t)
+		answer := value((&Webhook{Rules: newest(), Features: features(t)}).answer(t.Context(), body))(t)
 		runtime.ReadMemStats(&end)
 		if took := end.TotalAlloc - start.TotalAlloc; took > most || !bytes.Contains(answer, []byte(c.want)) {
 			t.Errorf("%s takes %d MiB, and gets %.300s", name, took>>20, answer)
@@ -43,7 +43,7 @@ func TestALargeReviewTakesLittleMemory(t *testing.T) {
 }
 
 func TestLargeBodiesShareTheirMemory(t *testing.T) {
-	h := &Webhook{Rules: newest()}
+	h := &Webhook{Rules: newest(), Features: features(t)}
 	ask := func(padding int) int {
 		request := httptest.NewRequest(http.MethodPost, Path, bytes.NewReader(updateOfSpec("", strings.Repeat(" ", padding))))
 		request.Header.Set("Content-Type", "application/json")

@@ -83,14 +83,29 @@ func (h *Webhook) answer(ctx context.Context, body []byte) ([]byte, error) {
 	if r.Resource == clusterDeployments {
 		review := admission.Request{Operation: r.Operation, Object: r.Object.in(body), OldObject: r.OldObject.in(body)}
 		answer := h.judge(review)
-		out.Response.Allowed, out.Response.Warnings = answer.GetAllowed(), answer.GetWarnings()
-		out.Response.Result = status(r, answer.Verdict)
+		if out.Response.Warnings = answer.GetWarnings(); h.RecordOnly {
+			out.Response.Warnings = append(asWarnings(answer.GetFindings()), answer.GetWarnings()...)
+		} else {
+			out.Response.Allowed, out.Response.Result = answer.GetAllowed(), status(r, answer.Verdict)
+		}
 		if h.Count != nil {
 			h.Count(r.Operation, answer.GetAllowed())
 		}
 		h.record(ctx, r, answer)
 	}
 	return json.Marshal(&out, lenient)
+}
+
+// asWarnings stays within what an API server passes on untruncated.
+func asWarnings(findings []*pb.AdmissionFinding) (warnings []string) {
+	const most = 5
+	for _, f := range findings[:min(len(findings), most)] {
+		warnings = append(warnings, "Purser would deny this: "+admission.Explain(f))
+	}
+	if len(findings) > most {
+		warnings = append(warnings, fmt.Sprintf("Purser has %d more findings: see purser validate", len(findings)-most))
+	}
+	return warnings
 }
 
 func status(r *request, v *pb.Verdict) *metav1.Status {
@@ -123,6 +138,7 @@ func (h *Webhook) record(ctx context.Context, r *request, answer admission.Answe
 	if record := h.Rules.Record(id, r.Operation, answer.Verdict); record != nil {
 		user := strings.ToValidUTF8(fmt.Sprintf("%.256s", r.UserInfo.Username), "\uFFFD")
 		record.Actor = &pb.Actor{Kind: pb.Actor_KIND_KUBERNETES_USER, Name: user, Unverified: !h.Verified}
+		record.GetAdmission().OnlyWarned = h.RecordOnly && !answer.GetAllowed()
 		h.Recorder.Record(ctx, record)
 	}
 }

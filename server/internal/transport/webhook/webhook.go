@@ -36,7 +36,9 @@ const (
 // Webhook is the handler of one listener.
 type Webhook struct {
 	Rules    *admission.RuleSet
-	Features admission.Features
+	Features func() admission.Features
+	// RecordOnly allows each request, and turns a denial into warnings.
+	RecordOnly bool
 	// Verified says that clients need a certificate, so the user that a review names can be trusted.
 	Verified bool
 	// Recorder may be nil for Handler, but not for Serve.

@@ -81,7 +81,7 @@ func serve(t *testing.T, h *Webhook) *served {
 		s.files.ClientCAFile.Path = filepath.Join(dir, "ca.crt")
 		must(t, os.WriteFile(s.files.ClientCAFile.Path, s.ca.Cert, 0o600))
 	}
-	s.projection = value(projection.Open(t.Context(), s.log, catalog.All(), time.Now))(t)
+	s.projection = value(projection.Open(t.Context(), s.log, catalog.All(), time.Now, nil))(t)
 	h.Recorder = coalesce.NewRecorder(coalesce.Admission, s.projection, zerolog.Nop())
 	listener := value(net.Listen("tcp", "127.0.0.1:0"))(t)
 	config := value(tlsfiles.Open(s.files, tls.VerifyClientCertIfGiven, []string{"h2", "http/1.1"},
@@ -161,7 +161,7 @@ func TestWhatIsNoReviewIsRefused(t *testing.T) {
 }
 
 func TestAClientThatNeverFinishes(t *testing.T) {
-	s := serve(t, &Webhook{Rules: newest()})
+	s := serve(t, &Webhook{Rules: newest(), Features: features(t)})
 	head := "POST " + Path + " HTTP/1.1\r\nHost: a\r\nContent-Type: application/json\r\n"
 	var clients sync.WaitGroup
 	for sent, want := range map[string]string{"": "", head: "", head + "Content-Length: 9\r\n\r\n{": "408",
@@ -188,7 +188,7 @@ func TestAClientThatNeverFinishes(t *testing.T) {
 }
 
 func TestTheCertificateIsReloaded(t *testing.T) {
-	s := serve(t, &Webhook{Rules: newest()})
+	s := serve(t, &Webhook{Rules: newest(), Features: features(t)})
 	serial := func() string {
 		conn := value(tls.Dial("tcp", s.address, s.tls))(t)
 		defer func() { _ = conn.Close() }()

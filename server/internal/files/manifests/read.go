@@ -1,0 +1,126 @@
+package manifests
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/purser/purser/fsm/admission"
+	"github.com/purser/purser/server/internal/files/yamlread"
+)
+
+const renderFirst = "render it first, as with helm template, kustomize build or oc process, " +
+	"and pipe that into purser validate -"
+
+var (
+	// mention finds a ClusterDeployment in YAML, JSON, Jsonnet, CUE or HCL, but not in a YAML comment.
+	mention = regexp.MustCompile(`(?m)^[^#\n]*\bkind\\?["']?\s*[:=]\s*\\?["']?` + admission.Kind + `\b`)
+	// placeholder finds what Helm, Jinja, envsubst, Flux or a Template would replace.
+	placeholder = regexp.MustCompile(`\{\{|\$\{`)
+)
+
+// Mentions reports whether a text seems to have a ClusterDeployment, in whatever language.
+func Mentions(text string) bool {
+	return strings.Contains(text, admission.Kind) && mention.MatchString(text)
+}
+
+// fileReader finds the ClusterDeployments of one file.
+type fileReader struct {
+	*check
+	name    string
+	objects []object
+	// understood counts the mappings of the kind ClusterDeployment, be they objects or references.
+	understood int
+}
+
+func (c *check) readFile(name string, data []byte) (objects []object, lists int, err error) {
+	if len(data) > MaxFileSize {
+		return nil, 0, fmt.Errorf("%s is larger than %d MiB, the limit for a file: split it", name, MaxFileSize>>20)
+	}
+	r, skipped := &fileReader{check: c, name: name}, map[string]int{}
+	lists, err = yamlread.Objects(name, data, func(kind string, v yamlread.Value) error {
+		before := len(r.objects)
+		err := r.document(kind, v)
+		switch {
+		case len(r.objects) > before:
+		case kind == "":
+			skipped["with no kind"]++
+		case strings.EqualFold(kind, admission.Kind):
+			skipped[fmt.Sprintf("of kind %s in %.100q", admission.Kind, v.Field("apiVersion").String())]++
+		default:
+			skipped[fmt.Sprintf("of kind %.60q", kind)]++
+		}
+		return err
+	})
+	switch {
+	case r.understood > 0 && err == nil || !Mentions(string(data)):
+	case err == nil:
+		err = fmt.Errorf("%s seems to have a %s, but not as YAML or JSON: %s", name, admission.Kind, renderFirst)
+	case placeholder.Match(data) && !strings.Contains(err.Error(), "purser validate -"):
+		err = fmt.Errorf("%w. If it is a template, %s", err, renderFirst)
+	}
+	for _, what := range slices.Sorted(maps.Keys(skipped)) {
+		c.note("%s: documents %s are skipped: %d", name, what, skipped[what])
+	}
+	return r.objects, lists, err
+}
+
+func (r *fileReader) document(kind string, v yamlread.Value) error {
+	version := v.Field("apiVersion").String()
+	switch {
+	case kind == "" && (v.Field("items").Given() || strings.HasPrefix(version, admission.Group+"/")):
+		return v.Errorf("kind is missing; if the file was cut short, save it again")
+	case kind == admission.Kind+"List" && v.Field("items").Given() && mayBeHives(version):
+		return v.Field("items").WrongType("a list")
+	}
+	if taken, err := r.take(kind, version, v, wrapper{}); taken || err != nil {
+		return err
+	}
+	if isKustomization(r.name, kind, version) {
+		if err := r.checkResources(v); err != nil {
+			return err
+		}
+	}
+	return r.search(v, wrapper{kind: cmp.Or(kind, "a document")})
+}
+
+// take adds an object if it is Hive's ClusterDeployment.
+func (r *fileReader) take(kind, version string, v yamlread.Value, w wrapper) (taken bool, err error) {
+	isKind := strings.EqualFold(kind, admission.Kind)
+	switch {
+	case placeholder.MatchString(kind) && mayBeHives(version), isKind && placeholder.MatchString(version):
+		return false, v.Errorf("its kind or apiVersion is a placeholder: %s", renderFirst)
+	case isMistyped(kind, version):
+		return false, v.Errorf("the kind and apiVersion are nearly Hive's, so the object would go unchecked: "+
+			"write kind: %s and apiVersion: %s/%s", admission.Kind, admission.Group, admission.Version)
+	case !isKind || strings.Contains(version, "/") && !strings.HasPrefix(version, admission.Group+"/"):
+		return false, nil
+	}
+	r.understood++
+	o := object{file: r.name, source: v}
+	if w.encodedIn.Given() {
+		o.source = w.encodedIn
+	}
+	if o.json, err = v.JSON(maxObjectSize); err != nil {
+		return true, err
+	}
+	if o.json, err = w.parameters.fill(o.json); err != nil {
+		return true, v.Errorf("%v", err)
+	}
+	if r.bytes += len(o.json); r.bytes > maxAllObjects {
+		return true, v.Errorf("with their aliases, the objects are larger than %d MiB: check fewer at once",
+			maxAllObjects>>20)
+	}
+	if o.namespace, o.name = identify(o.json); hasPlaceholder(o) {
+		return true, v.Errorf("it has a placeholder, so its real values are not known: %s", renderFirst)
+	}
+	if w.kind != "" {
+		r.note("%s:%d: %s is inside %.60s, and is checked as a whole object%s", o.file, o.line(""), o.id(), w.kind,
+			w.parameters.note())
+	}
+	r.objects = append(r.objects, o)
+	return true, nil
+}

@@ -1,0 +1,74 @@
+package bolt
+
+import (
+	"bytes"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+
+	"go.etcd.io/bbolt"
+)
+
+var scratchBucket = []byte("scratch")
+
+// Scratch is a map on disk, for data that each start derives from the log again. Its file has no name, is never
+// synced, and is created by the first Put. Get may run concurrently with itself, but not with Put.
+type Scratch struct {
+	// Dir is on the file system that is to hold the file.
+	Dir   string
+	db    *bbolt.DB
+	pages residence
+}
+
+// Get returns nil for a key that was never put.
+func (s *Scratch) Get(key string) (value []byte) {
+	if s.db != nil {
+		_ = s.db.View(func(tx *bbolt.Tx) error { // it fails only after Close
+			if bucket := tx.Bucket(scratchBucket); bucket != nil {
+				value = bytes.Clone(bucket.Get([]byte(key)))
+			}
+			s.pages.touch(tx, faultBytes)
+			return nil
+		})
+	}
+	return value
+}
+
+// Put stores all of the values or none.
+func (s *Scratch) Put(values map[string][]byte) error {
+	if err := s.create(); err != nil {
+		return err
+	}
+	return s.db.Update(func(tx *bbolt.Tx) error {
+		bucket, err := tx.CreateBucketIfNotExists(scratchBucket)
+		for _, key := range slices.Sorted(maps.Keys(values)) {
+			if err == nil {
+				err = bucket.Put([]byte(key), values[key])
+				s.pages.touch(tx, faultBytes)
+			}
+		}
+		return err
+	})
+}
+
+func (s *Scratch) create() error {
+	if s.db != nil {
+		return nil
+	}
+	file, err := os.CreateTemp(s.Dir, "scratch-*")
+	if err != nil {
+		return err
+	}
+	options := &bbolt.Options{NoSync: true, NoGrowSync: true, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType}
+	s.db, err = bbolt.Open(file.Name(), 0o600, options)
+	return errors.Join(err, file.Close(), os.Remove(file.Name()))
+}
+
+// Close frees the file.
+func (s *Scratch) Close() error {
+	if s.db == nil {
+		return nil
+	}
+	return s.db.Close()
+}
