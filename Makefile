@@ -12,7 +12,7 @@ API_IMAGE := proto/released.binpb
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST      := dist
 
-.PHONY: build dist check-dist check-upgrade test test-nodes demo demo-accounts bench bench-details endure soak lint check-proto generate release-api
+.PHONY: build dist check-dist check-upgrade test test-nodes bench-nodes demo demo-accounts bench bench-details endure soak lint check-proto generate release-api
 
 build:
 	go build -buildvcs=auto -o bin/purser ./cmd/purser
@@ -47,6 +47,10 @@ test:
 test-nodes:
 	go test -count 1 -timeout 45m -v ./test/nodes -nodes
 
+# How fast a real kubelet delivers a CA bundle to an API server in a pod. It needs the same.
+bench-nodes:
+	go test -run '^$$' -bench . -benchtime 1x -timeout 45m ./test/nodes -nodes
+
 demo:
 	go run -tags noaws ./test/demo
 
@@ -73,6 +77,7 @@ lint: $(LINT)
 	go mod tidy -diff
 	go vet ./...
 	$(LINT) run
+	cd test/hypershift && go mod tidy -diff && go vet . && ../../$(LINT) run
 
 check-proto: $(BUF) $(GEN_GO) $(GEN_GRPC)
 	$(BUF) lint

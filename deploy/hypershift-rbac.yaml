@@ -16,6 +16,17 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
+  # A revocation denies the waiting CertificateSigningRequests of its class, and deletes those that are approved.
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [list, delete]
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests/approval]
+    verbs: [update]
+  - apiGroups: [certificates.k8s.io]
+    resources: [signers]
+    resourceNames: [hypershift.openshift.io/*]
+    verbs: [approve]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -35,21 +46,30 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, update]
+  # patch sets an annotation. Without it, a new bundle takes up to 2 minutes to reach a pod.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list]
+    verbs: [list, patch]
   # Without this rule, a revocation leaves open sessions on the API servers' pods.
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
   - apiGroups: [apps]
     resources: [deployments]
-    resourceNames: [kube-apiserver]
+    resourceNames: [kube-apiserver, control-plane-pki-operator]
     verbs: [get]
+  # This is for pausedUntil.
+  - apiGroups: [hypershift.openshift.io]
+    resources: [hostedcontrolplanes]
+    verbs: [list]
+  - apiGroups: [certificates.hypershift.openshift.io]
+    resources: [certificatesigningrequestapprovals]
+    verbs: [list]
   # The rest is for watchRequests.
   - apiGroups: [certificates.hypershift.openshift.io]
     resources: [certificaterevocationrequests]
     verbs: [list, watch]
+  # Purser writes a status only where HyperShift's controller does not run.
   - apiGroups: [certificates.hypershift.openshift.io]
     resources: [certificaterevocationrequests/status]
     verbs: [patch]

@@ -138,12 +138,19 @@ func (s *APIServers) server(address string) probe.Server {
 	return probe.Server{Address: address, Name: c.ServerName, Roots: s.roots, Insecure: c.Insecure, Proxy: c.Proxy}
 }
 
+// serverOf expects an aggregated API server's own name, under the cluster's CA.
+func (s *APIServers) serverOf(replica *pb.Replica) probe.Server {
+	server := s.server(replica.GetAddress())
+	server.Name, server.Aggregated = cmp.Or(replica.GetAggregated(), server.Name), replica.GetAggregated() != ""
+	return server
+}
+
 // Probe presents a client certificate to one replica.
 func (s *APIServers) Probe(ctx context.Context, replica *pb.Replica, q probe.Question) probe.Reply {
 	if replica.GetAddress() == "" {
 		return probe.Reply{Answer: &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN, Detail: "it has no IP address yet"}}
 	}
-	reply := probe.Ask(ctx, s.server(replica.GetAddress()), q)
+	reply := probe.Ask(ctx, s.serverOf(replica), q)
 	switch {
 	case !reply.Unreachable:
 	case replica.GetPod() != "":
@@ -156,7 +163,7 @@ func (s *APIServers) Probe(ctx context.Context, replica *pb.Replica, q probe.Que
 
 // Resumes reports whether the process at a replica's address issued the TLS session ticket.
 func (s *APIServers) Resumes(ctx context.Context, replica *pb.Replica, ticket *tls.ClientSessionState) (bool, error) {
-	return probe.Resumes(ctx, s.server(replica.GetAddress()), ticket)
+	return probe.Resumes(ctx, s.serverOf(replica), ticket)
 }
 
 // Enter presents a client certificate at a URL of the cluster, as a kubeconfig would.

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	appsv1client "k8s.io/client-go/kubernetes/typed/apps/v1"
 	authenticationv1client "k8s.io/client-go/kubernetes/typed/authentication/v1"
+	certificatesv1client "k8s.io/client-go/kubernetes/typed/certificates/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -46,6 +47,7 @@ type Client struct {
 	metadata       metadata.Interface
 	dynamic        dynamic.Interface
 	authentication authenticationv1client.AuthenticationV1Interface
+	certificates   certificatesv1client.CertificatesV1Interface
 	hub            hub
 	checker        checker
 	// newWatches limits how fast namespaces open their own watches, for when many are not allowed the shared watch.
@@ -62,12 +64,13 @@ func newClient(config *rest.Config, origin string, token *bearer) (*Client, erro
 	if err != nil {
 		return nil, err
 	}
-	var errs [5]error
+	var errs [6]error
 	c.core, errs[0] = corev1client.NewForConfigAndClient(config, httpClient)
 	c.apps, errs[1] = appsv1client.NewForConfigAndClient(config, httpClient)
 	c.metadata, errs[2] = metadata.NewForConfigAndClient(config, httpClient)
 	c.dynamic, errs[3] = dynamic.NewForConfigAndClient(config, httpClient)
 	c.authentication, errs[4] = authenticationv1client.NewForConfigAndClient(config, httpClient)
+	c.certificates, errs[5] = certificatesv1client.NewForConfigAndClient(config, httpClient)
 	return c, cmp.Or(errs[:]...)
 }
 

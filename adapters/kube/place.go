@@ -53,7 +53,7 @@ func (s *APIServers) locate(ctx context.Context, found *trust.APIServers) {
 	l := &s.locator
 	l.mu.Lock()
 	due := l.asking == nil && !l.place.apart && !l.place.inside && time.Now().After(l.next)
-	if replicas := found.Replicas.GetReplicas(); due && len(replicas) > 0 && found.Problem == "" {
+	if replicas := trust.KubeAPIServers(found.Replicas); due && len(replicas) > 0 && found.Problem == "" {
 		l.asking = make(chan struct{})
 		go l.finish(func() place { return s.askPlace(context.WithoutCancel(ctx), replicas) })
 	}

@@ -9,6 +9,8 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+
+	"github.com/purser/purser/fsm/trust"
 )
 
 // Trial returns nil if a client can verify its server, and the server accepts the client's credentials.
@@ -52,7 +54,7 @@ func (s *APIServers) CheckAccess(ctx context.Context) (known bool, refusal error
 	if err != nil || found.Problem != "" || found.Refusal != "" {
 		return false, nil
 	}
-	for _, replica := range found.Replicas.GetReplicas() {
+	for _, replica := range trust.KubeAPIServers(found.Replicas) {
 		if replica.GetAddress() == "" {
 			continue
 		}

@@ -20,8 +20,8 @@ import (
 	"github.com/purser/purser/fsm/trust"
 )
 
-// backdate lets a replica whose clock is behind accept a new certificate at once.
-const backdate = time.Hour
+// Backdate lets a replica whose clock is behind accept a new certificate at once.
+const Backdate = time.Hour
 
 // Entropy is where keys and serial numbers come from. A simulation seeds it.
 type Entropy interface {
@@ -56,10 +56,15 @@ func (p Pair) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, p.Cert) }
 
 // NewCA mints a self-signed CA.
 func NewCA(e Entropy, commonName string, keyType trust.KeyType, now time.Time, lifetime time.Duration) (Pair, error) {
+	return NewCABetween(e, commonName, keyType, now.Add(-Backdate), now.Add(lifetime))
+}
+
+// NewCABetween mints a self-signed CA with exactly this validity.
+func NewCABetween(e Entropy, commonName string, keyType trust.KeyType, notBefore, notAfter time.Time) (Pair, error) {
 	return mint(e, keyType, nil, &x509.Certificate{
 		Subject:               pkix.Name{CommonName: commonName},
-		NotBefore:             now.Add(-backdate),
-		NotAfter:              now.Add(lifetime),
+		NotBefore:             notBefore,
+		NotAfter:              notAfter,
 		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 		BasicConstraintsValid: true,
 		IsCA:                  true,
@@ -89,7 +94,7 @@ func (p Pair) Issue(e Entropy, leaf Leaf) (Pair, error) {
 		BasicConstraintsValid: true,
 	}
 	if leaf.Lifetime > 0 {
-		if from := leaf.Now.Add(-backdate); from.After(template.NotBefore) {
+		if from := leaf.Now.Add(-Backdate); from.After(template.NotBefore) {
 			template.NotBefore = from
 		}
 		if until := leaf.Now.Add(leaf.Lifetime); until.Before(template.NotAfter) {

@@ -11,12 +11,14 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 	apiversion "k8s.io/apimachinery/pkg/version"
 
@@ -27,9 +29,11 @@ import (
 
 const (
 	// Unlike /version or /readyz, this path returns the caller's identity.
-	reviewPath  = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
-	reviewBody  = `{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`
-	maxBodySize = 64 << 10
+	reviewPath = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+	reviewBody = `{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`
+	// No role grants this path, and the 403 names the caller.
+	forbiddenPath = "/purser-probe"
+	maxBodySize   = 64 << 10
 
 	// frontProxyUser is the X-Remote-User of a probe that tests whether a certificate passes for a front proxy's.
 	frontProxyUser = "purser:probe:front-proxy"
@@ -47,6 +51,8 @@ type Server struct {
 	// Roots are the serving CAs. The default is the system's.
 	Roots    *x509.CertPool
 	Insecure bool
+	// Aggregated says that the server has no SelfSubjectReview.
+	Aggregated bool
 	// Proxy, if set, tunnels each connection.
 	Proxy func(*http.Request) (*url.URL, error)
 }
@@ -104,8 +110,11 @@ func Ask(ctx context.Context, server Server, q Question) Reply {
 	}
 
 	reply := Reply{Answer: &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN}}
-	target := "https://" + server.Address + reviewPath
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, target, strings.NewReader(reviewBody))
+	method, path, body := http.MethodPost, reviewPath, reviewBody
+	if server.Aggregated {
+		method, path, body = http.MethodGet, forbiddenPath, ""
+	}
+	request, err := http.NewRequestWithContext(ctx, method, "https://"+server.Address+path, strings.NewReader(body))
 	if err != nil {
 		reply.Answer.Detail = err.Error()
 		return reply
@@ -133,8 +142,8 @@ func Ask(ctx context.Context, server Server, q Question) Reply {
 		return reply
 	}
 	reply.Handshake.ClientCAs = asked.Load().AcceptableCAs
-	read(reply.Answer, response, q.Client.Leaf.Subject.CommonName)
-	if response.StatusCode == http.StatusForbidden || response.StatusCode == http.StatusNotFound {
+	read(reply.Answer, response, q.Client.Leaf.Subject.CommonName, server.Aggregated)
+	if !server.Aggregated && (response.StatusCode == http.StatusForbidden || response.StatusCode == http.StatusNotFound) {
 		checkVersion(ctx, transport, server, reply.Answer)
 	}
 	return reply
@@ -150,23 +159,44 @@ func (r *Reply) fail(err error, server Server) {
 	}
 }
 
-func read(answer *pb.Answer, response *http.Response, user string) {
+func read(answer *pb.Answer, response *http.Response, want string, aggregated bool) {
 	answer.HttpStatus = int32(response.StatusCode) //nolint:gosec // three digits
-	if response.StatusCode != http.StatusCreated {
+	status, userIn := http.StatusCreated, userInReview
+	if aggregated {
+		status, userIn = http.StatusForbidden, userInDenial
+	}
+	if response.StatusCode != status {
 		answer.Detail = http.StatusText(response.StatusCode)
 		return
 	}
-	var review authenticationv1.SelfSubjectReview
-	switch err := json.NewDecoder(io.LimitReader(response.Body, maxBodySize)).Decode(&review); {
+	switch user, err := userIn(json.NewDecoder(io.LimitReader(response.Body, maxBodySize))); {
 	case err != nil:
-		answer.Detail = "the body is not a SelfSubjectReview"
-	case review.Status.UserInfo.Username == frontProxyUser:
+		answer.Detail = err.Error()
+	case user == frontProxyUser:
 		answer.FrontProxy, answer.Detail = true, "it took the probe for a front proxy"
-	case review.Status.UserInfo.Username != user:
-		answer.Detail = fmt.Sprintf("it took the probe for user %.100q", review.Status.UserInfo.Username)
+	case user != want:
+		answer.Detail = fmt.Sprintf("it took the probe for user %.100q", user)
 	default:
 		answer.Verdict = pb.Answer_VERDICT_ACCEPTED
 	}
+}
+
+func userInReview(body *json.Decoder) (string, error) {
+	var review authenticationv1.SelfSubjectReview
+	if body.Decode(&review) != nil {
+		return "", errors.New("the body is not a SelfSubjectReview")
+	}
+	return review.Status.UserInfo.Username, nil
+}
+
+var deniedUser = regexp.MustCompile(`User "([^"]*)" cannot get path`)
+
+func userInDenial(body *json.Decoder) (string, error) {
+	var status metav1.Status
+	if body.Decode(&status) == nil && deniedUser.MatchString(status.Message) {
+		return deniedUser.FindStringSubmatch(status.Message)[1], nil
+	}
+	return "", errors.New("the denial names no user")
 }
 
 // checkVersion marks the answer as TooOld if the server's version is below firstVersion.

@@ -35,7 +35,7 @@ func (n *notices) take() map[string]string {
 func (c *Class) Notice(name, resourceVersion string) bool {
 	concerns := name == "" || name == c.spec.SignerSecret || name == c.spec.BundleConfigMap ||
 		name == c.spec.TotalBundleConfigMap || name == c.spec.OrderConfigMap() || name == c.spec.ReportsConfigMap() ||
-		strings.HasPrefix(name, trust.ProbeSecretPrefix+c.spec.Name) ||
+		name == c.spec.MountedConfigMap() || strings.HasPrefix(name, trust.ProbeSecretPrefix+c.spec.Name) ||
 		slices.ContainsFunc(c.spec.Leaves, func(leaf trust.LeafSpec) bool { return leaf.Secret == name })
 	if !concerns {
 		return false

@@ -34,7 +34,8 @@ func (s *Snapshot) Run(ctx context.Context, effect fsm.Effect) (fsm.Result, erro
 func keepsSnapshotCurrent(effect fsm.Effect) bool {
 	switch effect.(type) {
 	case trust.DraftSigner, trust.DraftWitness, trust.ScanSecrets, trust.Rehearse, trust.Probe, trust.CleanDelegatedAuth,
-		trust.WriteSigner, trust.WriteProbe, trust.IssueLeaf, trust.EditBundle, trust.WriteOrder, trust.Sentinel:
+		trust.WriteSigner, trust.WriteProbe, trust.IssueLeaf, trust.EditBundle, trust.WriteOrder, trust.Sentinel,
+		trust.PromptKubelets, trust.ReadPause, trust.ListSigningRequests, trust.CloseSigningRequests:
 		return true
 	}
 	return false
@@ -73,6 +74,14 @@ func (s *Snapshot) run(ctx context.Context, effect fsm.Effect) (fsm.Result, erro
 		return s.checkSentinel(ctx, e), nil
 	case trust.Evict:
 		return s.class.evict(ctx, e)
+	case trust.PromptKubelets:
+		return s.promptKubelets(ctx, e), nil
+	case trust.ReadPause:
+		return s.class.readPause(ctx), nil
+	case trust.ListSigningRequests:
+		return s.class.listSigningRequests(ctx), nil
+	case trust.CloseSigningRequests:
+		return s.class.closeSigningRequests(ctx, e), nil
 	case trust.IssueLeaf:
 		return nil, s.issueLeaf(ctx, e.Leaf)
 	case trust.AskRegeneration:
@@ -122,7 +131,11 @@ func (s *Snapshot) draftSigner() error {
 func (s *Snapshot) draftWitness() error {
 	c, now := s.claimDrafts(), s.class.env.Now()
 	name := fmt.Sprintf("purser-witness@%d", now.Unix())
-	ca, err := pki.NewCA(c.env.Entropy, name, trust.ECDSAP256, now, witnessLifetime)
+	from := now.Add(-pki.Backdate)
+	if earliest := s.earliestWitness(); earliest.After(from) {
+		from = earliest
+	}
+	ca, err := pki.NewCABetween(c.env.Entropy, name, trust.ECDSAP256, from, now.Add(witnessLifetime))
 	if err != nil {
 		return err
 	}
@@ -131,6 +144,15 @@ func (s *Snapshot) draftWitness() error {
 		c.witness = &witness{ca: ca.Cert, probe: probe}
 	}
 	return err
+}
+
+// earliestWitness returns the earliest NotBefore that a witness may have. Each finished request of HyperShift's goes on
+// pruning the CAs that are older than itself. The current signer has outlived them all, whatever any clock says.
+func (s *Snapshot) earliestWitness() time.Time {
+	if !s.Spec.Delegated || s.Signer.Cert == nil {
+		return time.Time{}
+	}
+	return s.Signer.Cert.NotBefore
 }
 
 func (s *Snapshot) signerPair() (pki.Pair, error) {

@@ -132,7 +132,8 @@ func (s *Snapshot) watchDelegatedAuth(ctx context.Context) {
 		defer cancel()
 		return via.GetAddress() != "" && s.readDelegatedAuth(ctx, via, watch.total == "" || watch.ReadOnly != "") == nil
 	}
-	if s.APIServers.Refusal+s.APIServers.Problem != "" || !slices.ContainsFunc(s.APIServers.Replicas.GetReplicas(), read) {
+	if s.APIServers.Refusal+s.APIServers.Problem != "" ||
+		!slices.ContainsFunc(trust.KubeAPIServers(s.APIServers.Replicas), read) {
 		watch.total, watch.due = s.Total.Version, now.Add(rereadAfterFailure)
 	} else if len(watch.pauses) > 0 {
 		watch.due, watch.pauses = now.Add(watch.pauses[0]), watch.pauses[1:]

@@ -81,7 +81,7 @@ func (s *Snapshot) probe(ctx context.Context, e trust.Probe) (fsm.Result, error)
 		result.Round.Replicas = append(result.Round.Replicas, in.answers)
 		result.Handshakes = append(result.Handshakes, in.handshake)
 		whole = whole && (e.Accept == nil || in.asWanted || trust.Stopped(in.answers))
-		if via == nil && !in.silent && len(questions) > 0 {
+		if via == nil && !in.silent && len(questions) > 0 && in.answers.GetReplica().GetAggregated() == "" {
 			via = in.answers.GetReplica()
 		}
 	}

@@ -24,6 +24,7 @@ import (
 // resourceVersion, and otherwise updates that version. If it succeeds, the object is then as it was stored.
 // With metav1.DryRunAll, a Put is authorized, admitted and validated, but not stored.
 type Objects interface {
+	ControlPlane
 	GetNamespace(ctx context.Context) (*corev1.Namespace, error)
 	GetSecret(ctx context.Context, name string) (*corev1.Secret, error)
 	PutSecret(ctx context.Context, secret *corev1.Secret, dryRun ...string) error
@@ -105,6 +106,7 @@ type Class struct {
 
 	asks      map[string]ask
 	sentinels sentinels
+	prompts   prompts
 	// cached is the snapshot of the previous step.
 	cached  *Snapshot
 	notices notices

@@ -55,7 +55,7 @@ func (c *Class) Observe(ctx context.Context, stream string, needs trust.Needs) (
 	s := &Snapshot{
 		versions:    map[version]bool{},
 		taken:       c.env.Now(),
-		Observation: trust.Observation{Spec: c.spec},
+		Observation: trust.Observation{Spec: c.spec, Prompts: c.prompts.Prompts},
 		class:       c,
 		stream:      stream,
 		secrets:     map[string]*corev1.Secret{},
@@ -67,7 +67,7 @@ func (c *Class) Observe(ctx context.Context, stream string, needs trust.Needs) (
 		secretNames = append(secretNames, leaf.Secret)
 	}
 	var probes []corev1.Secret
-	var bundle, total, order, reports *corev1.ConfigMap
+	var bundle, total, mounted, order, reports *corev1.ConfigMap
 	secrets := make([]*corev1.Secret, len(secretNames))
 	reads := []func() error{
 		func() error { return s.readNamespace(ctx) },
@@ -80,6 +80,9 @@ func (c *Class) Observe(ctx context.Context, stream string, needs trust.Needs) (
 	}
 	if !c.spec.Pods && c.spec.Delegated {
 		reads = append(reads, func() (err error) { order, err = c.configMap(ctx, c.spec.OrderConfigMap()); return err })
+	}
+	if name := c.spec.MountedConfigMap(); name != "" {
+		reads = append(reads, func() (err error) { mounted, err = c.configMap(ctx, name); return err })
 	}
 	for i, name := range secretNames {
 		reads = append(reads, func() (err error) { secrets[i], err = c.secret(ctx, name); return err })
@@ -95,6 +98,10 @@ func (c *Class) Observe(ctx context.Context, stream string, needs trust.Needs) (
 	c.follow(ctx, total, needs.Since.Total)
 	s.addBundle(bundle)
 	s.addBundle(total)
+	if mounted != nil {
+		c.follow(ctx, mounted, needs.Since.Mounted)
+		s.addBundle(mounted)
+	}
 	if order != nil {
 		s.addBundle(order)
 	}
@@ -194,11 +201,21 @@ func (s *Snapshot) addPair(secret *corev1.Secret) trust.KeyPair {
 	return public
 }
 
+func (c *Class) parseBundle(configMap *corev1.ConfigMap) (certs trust.Certs, damaged int) {
+	if configMap.Name == c.spec.MountedConfigMap() {
+		return pki.ParseBundle(pki.BundleIn(configMap, mountedKey))
+	}
+	return pki.ParseBundle(pki.BundleIn(configMap, BundleKey))
+}
+
 func (s *Snapshot) addBundle(configMap *corev1.ConfigMap) {
 	s.configMaps[configMap.Name], s.versions[version{configMap.Name, configMap.ResourceVersion}] = configMap, true
 	bundle := trust.Bundle{ConfigMap: configMap.Name, Version: configMap.ResourceVersion}
 	bundle.History = s.class.histories[configMap.Name]
-	bundle.Certs, bundle.Damaged = pki.ParseBundle(pki.BundleIn(configMap, BundleKey))
+	bundle.Certs, bundle.Damaged = s.class.parseBundle(configMap)
+	if configMap.Name == s.Spec.MountedConfigMap() {
+		s.Mounted = bundle
+	}
 	if configMap.Name == s.Spec.BundleConfigMap {
 		s.Bundle = bundle
 	}
@@ -219,7 +236,7 @@ func (s *Snapshot) addDrafts() {
 	if c.signer != nil {
 		s.SignerDraft = c.signer.Cert
 	}
-	if c.witness != nil {
+	if c.witness != nil && !c.witness.ca.NotBefore.Before(s.earliestWitness()) {
 		s.WitnessDraft = c.witness.ca
 	}
 }

@@ -21,7 +21,11 @@ func headline(r *pb.Revocation) string {
 	text := fmt.Sprintf("Revocation %s of %s is %s", r.GetId(), revocation.ClassID(r), r.GetState())
 	switch {
 	case proven(r):
-		replicas := words.Count(len(trust.Counted(r.GetProof())), "replica")
+		main := len(trust.CountedKubeAPIServers(r.GetProof()))
+		replicas := words.Count(main, "replica")
+		if others := len(trust.Counted(r.GetProof())) - main; others > 0 {
+			replicas += " and " + words.Count(others, "aggregated API server")
+		}
 		text = fmt.Sprintf("%s: proven on %s after %s.", text, replicas, elapsed(r.GetCreateTime(), r.GetEndTime()))
 		if sessionsEnded(r) {
 			text += " Open sessions have ended."
@@ -32,6 +36,9 @@ func headline(r *pb.Revocation) string {
 		return text
 	case ended(r):
 		return fmt.Sprintf("%s, and not proven: %s", text, r.GetEndMessage())
+	}
+	if revocation.Disputed(r) && r.GetSessions().GetRefusal() == nil {
+		return fmt.Sprintf("%s, and not proven yet. %s.", text, r.GetReportCheck().GetContradiction())
 	}
 	if r.GetSessions().GetRefusal() != nil && !r.GetSessions().GetFinished() {
 		return text + ", and not proven yet: the old certificates are refused, but a holder may still have a session."
@@ -107,6 +114,9 @@ func showRequest(p *page, r *pb.Revocation) {
 		p.field("Order", "graceful, as a routine rotation")
 	default:
 		p.field("Order", "graceful")
+	}
+	if why := r.GetObserved().GetWhy(); why != "" {
+		p.field("Served by", "another controller; Purser observes and proves, since "+why)
 	}
 	p.field("Took over from", r.GetScope().GetPredecessor())
 }

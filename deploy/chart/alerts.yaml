@@ -7,6 +7,12 @@ groups:
         annotations:
           summary: A revocation has made no progress for 5 minutes, so a leaked certificate may still work.
           description: Find it with `purser revocation list`, and run `purser revocation explain ID`.
+      - alert: PurserRevokedTooEarly
+        expr: purser_disputed_revocations > 0 or increase(purser_early_reports_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: HyperShift reported a revocation as done while an API server still accepted the old certificates.
+          description: Do not trust the request object's status. `purser revocation explain UID` names the replica.
       - alert: PurserDrift
         expr: max without (instance, pod) (purser_drifted_classes{drift="present"}) > 0
         for: 1m

@@ -66,7 +66,9 @@ func MayIssue(c *pb.Class, holder *pb.Revocation, o trust.Observation, now time.
 		return trust.Probe{}, fmt.Errorf(
 			"the class has %d valid credentials, which is the limit: wait until one expires", maxCredentials)
 	}
-	return trust.Probe{Replicas: o.APIServers.Replicas, Accept: signer}, nil
+	all := o.APIServers.Replicas
+	replicas := &pb.ReplicaSet{Replicas: trust.KubeAPIServers(all), Wanted: all.GetWanted()}
+	return trust.Probe{Replicas: replicas, Accept: signer}, nil
 }
 
 // Accepted judges the answers to MayIssue's probe, and returns what the holder should know. An outage

@@ -99,8 +99,10 @@ func (d decider) drift(counts func(*pb.Finding, *trust.Cert) bool) (found []*pb.
 	for _, c := range d.Bundle.Certs.Where(d.dead) {
 		judge("ConfigMap "+d.Bundle.ConfigMap, c, d.Spec.Delegated, "")
 	}
-	for _, c := range d.Total.Certs.Where(d.ownDead) {
-		judge("ConfigMap "+d.Total.ConfigMap, c, true, "")
+	for _, bundle := range []trust.Bundle{d.Total, d.Mounted} {
+		for _, c := range bundle.Certs.Where(d.ownDead) {
+			judge("ConfigMap "+bundle.ConfigMap, c, true, "")
+		}
 	}
 	// An API server adds every CA it has trusted to this ConfigMap, so it also shows returns that Purser has missed.
 	for _, c := range d.DelegatedAuth.CAs().Where(d.ownDead) {

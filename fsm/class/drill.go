@@ -102,17 +102,17 @@ func (d decider) finishDrill(probe trust.Probe) *fsm.Decision {
 	}
 	signer := probe.Accept.Fingerprint
 	gaps := trust.Gaps(answers.Round, func(replica *pb.ReplicaAnswers) string {
-		switch a := trust.AnswerTo(replica, probe.Refuse[0].Fingerprint); a.GetHttpStatus() {
-		case trust.StatusCreated:
+		switch a := trust.AnswerTo(replica, probe.Refuse[0].Fingerprint); {
+		case trust.Authenticated(a):
 			return fmt.Sprintf("replica %s still accepts the drill's throwaway CA", trust.ReplicaName(replica.GetReplica()))
-		case trust.StatusUnauthorized:
+		case a.GetHttpStatus() == trust.StatusUnauthorized:
 			return trust.NotAccepting(replica, signer, "the signer")
 		default:
 			return cmp.Or(trust.NotAccepting(replica, signer, "the signer"), trust.Unclear(replica, a))
 		}
 	})
 	if gaps != "" {
-		return d.AwaitReplicas(gaps, answers.Round, signer)
+		return d.AwaitReplicas(gaps, answers.Round, signer, d.now)
 	}
 	return fsm.Emit(d.id.event(eventPassDrill, &pb.ClassEvent{Round: answers.Round}))
 }

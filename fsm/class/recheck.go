@@ -27,11 +27,13 @@ func Returned(c *pb.Class) (signers []*pb.Certificate) {
 // mayRecheck is false while a revoked key is still there, or a revocation is about to prove the same.
 func (d decider) mayRecheck() bool {
 	return Exposed(d.class) && len(d.class.GetQueue()) == 0 && d.Total.Damaged == 0 &&
-		!slices.ContainsFunc(slices.Concat(d.Held(), d.Total.Certs), d.ownDead)
+		!slices.ContainsFunc(slices.Concat(d.Held(), d.Total.Certs, d.Mounted.Certs), d.ownDead)
 }
 
 func repairedAt(r *pb.Recheck) trust.Versions {
-	return trust.Versions{Bundle: r.GetClassBundleVersion(), Total: r.GetTotalBundleVersion()}
+	return trust.Versions{
+		Bundle: r.GetClassBundleVersion(), Total: r.GetTotalBundleVersion(), Mounted: r.GetMountedBundleVersion(),
+	}
 }
 
 // activeWitness returns the witness that should be in the bundles now, if there is one.
@@ -62,6 +64,7 @@ func (d decider) recheck() *fsm.Decision {
 	}
 	return fsm.Emit(d.id.event(eventBeginRecheck, &pb.ClassEvent{Recheck: &pb.Recheck{
 		WitnessKeyId: d.WitnessDraft.KeyID, ClassBundleVersion: d.Bundle.Version, TotalBundleVersion: d.Total.Version,
+		MountedBundleVersion: d.Mounted.Version,
 	}}))
 }
 
@@ -75,7 +78,7 @@ func (d decider) proveRefusal(witness *trust.Cert) *fsm.Decision {
 		return ask
 	}
 	if gaps := refusalGaps(d.class, answers.Round, witness.Fingerprint); gaps != "" {
-		return d.AwaitReplicas(gaps, answers.Round, witness.Fingerprint)
+		return d.AwaitReplicas(gaps, answers.Round, witness.Fingerprint, d.now)
 	}
 	if answers.Inspection == nil {
 		return fsm.Await(trust.ReasonWaitingForAvailable, "the guarded cluster was not inspected")

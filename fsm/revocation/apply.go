@@ -53,6 +53,7 @@ func newRevocation(record *pb.Record) *pb.Revocation {
 		Requester:             cmp.Or(request.GetCampaignRequester(), record.GetActor()),
 		CreateTime:            record.GetTime(),
 		RequestedNamespaceUid: record.GetRevocation().GetRequestedNamespaceUid(),
+		Observed:              record.GetRevocation().GetObserved(),
 		Conditions:            newConditions(record.GetTime()),
 	}
 }
@@ -102,6 +103,11 @@ func allowed(r *pb.Revocation, record *pb.Record) error {
 		return proven(r, from, e.GetRound())
 	case eventForce:
 		return require(!r.GetPruned() && !InEmergency(r), "the revocation is past the prune, or already an emergency")
+	case eventObserve:
+		return require(e.GetObserved() != nil, "the record describes no request object")
+	case eventCheckReport:
+		return require(r.GetObserved().GetReportedRevoked() && e.GetReportCheck() != nil && !Disputed(r),
+			"there is no report to check")
 	case eventCancel:
 		return require(!r.GetCommitted(), "the signer is being replaced")
 	case eventAbandon:
@@ -176,6 +182,12 @@ func applyFacts(r *pb.Revocation, record *pb.Record) {
 		r.Witness = nil
 	case eventNoteRisk:
 		r.Risks = append(r.Risks, e.GetRisks()...)
+	case eventObserve, eventServe:
+		r.Observed = e.GetObserved()
+	case eventCheckReport:
+		r.ReportCheck = e.GetReportCheck()
+	case eventCloseRequests:
+		r.ClosedSigningRequests = append(r.ClosedSigningRequests, e.GetSigningRequests()...)
 	case eventLoseCluster, eventFindCluster:
 		r.ClusterGone = record.GetEvent() == eventLoseCluster
 	case eventForce:
@@ -208,7 +220,11 @@ func applyEnd(r *pb.Revocation, record *pb.Record) {
 		endUnproven(r, r.GetState(), byActor("its cluster was gone, and it was abandoned"))
 	case eventSupersede:
 		r.Successor = e.GetSuccessor()
-		endUnproven(r, r.GetState(), "the emergency revocation "+r.GetSuccessor()+" took the class over, with these targets")
+		which := "the emergency revocation "
+		if follows(r) {
+			which = "revocation "
+		}
+		endUnproven(r, r.GetState(), which+r.GetSuccessor()+" took the class over, with these targets")
 	}
 }
 

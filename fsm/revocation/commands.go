@@ -33,6 +33,28 @@ func Request(id string, request *pb.RevocationRequest, c *pb.Class) []*pb.Record
 	return append(classEvents.Enqueue(c, id), event(id, eventRequest, payload))
 }
 
+// Observing marks the request among the events as that of an object which another controller serves, unless observed
+// is nil.
+func Observing(observed *pb.Observed, events []*pb.Record) []*pb.Record {
+	for _, r := range events {
+		if r.GetRevocation().GetRequest() != nil {
+			r.GetRevocation().Observed = observed
+		}
+	}
+	return events
+}
+
+// Observe returns the events that bring r up to what its request object shows. observed is nil if Purser serves that.
+func Observe(r *pb.Revocation, observed *pb.Observed) []*pb.Record {
+	switch {
+	case Machine.Final(fsm.State(r.GetState())) || proto.Equal(observed, r.GetObserved()):
+		return nil
+	case observed == nil:
+		return []*pb.Record{event(r.GetId(), eventServe, nil)}
+	}
+	return []*pb.Record{event(r.GetId(), eventObserve, &pb.RevocationEvent{Observed: observed})}
+}
+
 // Split yields the id and the request of each class's revocation, starting with that of signer_class.
 func Split(id string, request *pb.RevocationRequest) iter.Seq2[string, *pb.RevocationRequest] {
 	return func(yield func(string, *pb.RevocationRequest) bool) {

@@ -31,13 +31,14 @@ type Observation struct {
 	Class *pb.Class
 	// Holder is the revocation that holds the class, if that is another.
 	Holder *pb.Revocation
+	Line   Line
 	// Peers has the running and the queued revocations of the cluster's other classes.
 	Peers []*pb.Revocation
 }
 
 // Prepare returns the decision that needs no snapshot of the cluster, or nil.
 // configured says whether the revocation's class is in the configuration.
-func Prepare(r, holder *pb.Revocation, c *pb.Class, configured bool) *fsm.Decision {
+func Prepare(r, holder *pb.Revocation, line Line, configured bool) *fsm.Decision {
 	state := fsm.State(r.GetState())
 	switch {
 	case Machine.Final(state):
@@ -47,24 +48,7 @@ func Prepare(r, holder *pb.Revocation, c *pb.Class, configured bool) *fsm.Decisi
 	case state != Requested || InEmergency(r) || mayOvertake(r, holder):
 		return nil
 	}
-	return awaitTurn(r, c)
-}
-
-// mayOvertake reports whether r answers a leak while a routine rotation holds the class. That is
-// an emergency if the class's Secrets are in the guarded cluster.
-func mayOvertake(r, holder *pb.Revocation) bool {
-	return !r.GetRoutine() && holder.GetScope().GetSessionPolicy() == policyLeave
-}
-
-func awaitTurn(r *pb.Revocation, c *pb.Class) *fsm.Decision {
-	ahead := class.Ahead(c)
-	switch {
-	case ahead == r.GetId():
-		return nil
-	case r.GetClusterGone():
-		return fsm.Emit(event(r.GetId(), eventFindCluster, nil))
-	}
-	return fsm.Await(reasonWaitingForTurn, fmt.Sprintf("revocation %s of the same class goes first", ahead)).Forcible(true)
+	return awaitTurn(r, line)
 }
 
 // Needs returns what the next step wants read. r and holder may be nil.
@@ -106,12 +90,12 @@ func (d decider) next() *fsm.Decision {
 	}
 	d.targets, d.roster = parseTargets(d.r.GetTargets()), class.NewRoster(d.Class, d.Observation.Observation)
 	watched := fsm.First(d.reportDrift, d.watchCluster, d.watchBaseline, d.reportIntrusions,
-		d.watchLinks, d.watchReplicas, d.watchSigner, d.watchTargets)
+		d.watchLinks, d.watchReplicas, d.watchSigner, d.watchTargets, d.checkReport)
 	if watched != nil {
 		return watched
 	}
 	step := fsm.First(d.steps()...)
-	return cmp.Or(d.removeDrift(step), d.keepOrder(step), d.endEarly(step), step)
+	return cmp.Or(d.removeDrift(step), d.keepOrder(step), d.endEarly(step), d.promptEarly(step), step)
 }
 
 // keepOrder goes before a wait, since the agents may be waiting for the order.
@@ -120,6 +104,16 @@ func (d decider) keepOrder(step *fsm.Decision) *fsm.Decision {
 		return nil
 	}
 	return class.KeepOrder(d.Class, d.Observation.Observation, d.now)
+}
+
+// promptEarly gets the pruned bundle to the pods while a step waits for something else, such as the leaves.
+func (d decider) promptEarly(step *fsm.Decision) *fsm.Decision {
+	bundle := d.Delivered()
+	if step.Wait == nil || !d.r.GetPruned() || d.r.GetSessions().GetRefusal() != nil ||
+		d.Prompts.Version == bundle.Version || slices.ContainsFunc(bundle.Certs, d.isTarget) {
+		return nil
+	}
+	return d.Prompt(d.APIServers.Replicas.GetReplicas(), d.now)
 }
 
 func (d decider) watchBaseline() *fsm.Decision {
@@ -155,7 +149,7 @@ func (d decider) steps() []func() *fsm.Decision {
 	state := fsm.State(d.r.GetState())
 	switch {
 	case state == Started:
-		return rules{d.regenerateSigner}
+		return rules{d.closeRequestsEarly, d.regenerateSigner}
 	case !d.r.GetPruned() && (InEmergency(d.r) || d.r.GetPrune() != nil):
 		return rules{d.pruneBundles, d.finishPrune}
 	case !d.r.GetPruned() && state == SignerRegenerated:
@@ -171,7 +165,9 @@ func (d decider) steps() []func() *fsm.Decision {
 	case InEmergency(d.r) && state == LeavesRegenerated:
 		return rules{d.pruneBundles, d.reissueLeaves, d.keepProbe, d.checkTotal, d.trustAfterPrune}
 	}
-	return rules{d.pruneBundles, d.reissueLeaves, d.keepProbe, d.checkTotal, d.endSessions, d.useWitness, d.prove}
+	return rules{
+		d.pruneBundles, d.reissueLeaves, d.keepProbe, d.checkTotal, d.endSessions, d.useWitness, d.closeRequests, d.prove,
+	}
 }
 
 type decider struct {
@@ -263,7 +259,8 @@ func (d decider) watchTargets() *fsm.Decision {
 	}
 	planted := d.Held().Where(func(c *trust.Cert) bool {
 		if d.Spec.Delegated { // a new key is the platform's
-			return d.isTarget(c)
+			return d.isTarget(c) ||
+				d.dated() && d.predates(c) && d.revocable(c) && c.KeyID != d.r.GetNewSigner().GetKeyId()
 		}
 		return !ours(c) && d.revocable(c) && !d.outOfReach(c) && !chainsTo(d.APIServers.ClientCerts, c)
 	})

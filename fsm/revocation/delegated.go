@@ -21,6 +21,8 @@ func (d decider) awaitNewSigner() *fsm.Decision {
 		!class.DeadInCluster(d.Class, d.Observation.Observation, c.KeyID):
 		regenerated := &pb.RevocationEvent{Certificate: c.Proto(), Delegated: true}
 		return fsm.Emit(d.class.SeeSigner(c.Proto()), d.event(eventRegenerateSigner, regenerated))
+	case follows(d.r) && !d.Signer.Asked:
+		return d.awaitController("ask for a new signer in Secret " + d.Signer.Secret)
 	case d.Signer.Empty() || d.Signer.Asked:
 		return trust.AwaitOperator("put a new signer into Secret " + d.Signer.Secret)
 	case !d.r.GetCommitted():
@@ -41,6 +43,8 @@ func (d decider) awaitLeaves() (decision *fsm.Decision) {
 	for _, leaf := range d.Leaves {
 		switch {
 		case leaf.Cert == nil || d.targets.SignerOf(leaf.Cert) == nil:
+		case !leaf.Asked && follows(d.r):
+			return d.awaitController("ask for a new certificate in Secret " + leaf.Secret)
 		case !leaf.Asked:
 			return fsm.Do(leaf.Ask())
 		case decision == nil:
@@ -75,6 +79,9 @@ func (d decider) pruneClassBundle() *fsm.Decision {
 	}
 	if d.needsPruneIntent() {
 		return d.intendPrune()
+	}
+	if wait := d.awaitPrune(); wait != nil {
+		return wait
 	}
 	edit := d.Bundle.Edit(d.activeWitness(), d.spent)
 	if edit.DropDamaged = d.Bundle.Damaged > 0; edit.Changes() {

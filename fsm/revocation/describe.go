@@ -1,7 +1,10 @@
 package revocation
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
+	"time"
 
 	"github.com/purser/purser/fsm/trust"
 	"github.com/purser/purser/fsm/words"
@@ -13,7 +16,18 @@ func describe(r *pb.Record) string {
 	e := r.GetRevocation()
 	switch r.GetEvent() {
 	case eventRequest:
+		if why := e.GetObserved().GetWhy(); why != "" {
+			return describeRequest(e.GetRequest()) + "; Purser only observes, since " + why
+		}
 		return describeRequest(e.GetRequest())
+	case eventObserve:
+		return describeObserved(e.GetObserved())
+	case eventServe:
+		return "Purser now serves the request object itself"
+	case eventCheckReport:
+		return cmp.Or(e.GetReportCheck().GetContradiction(), "no replica contradicts the report")
+	case eventCloseRequests:
+		return "about to deny or delete the waiting CertificateSigningRequest " + strings.Join(e.GetSigningRequests(), ", ")
 	case eventStart:
 		text := fmt.Sprintf("%s to revoke, on %s",
 			words.Count(len(e.GetTargets()), "signer"), words.Count(len(e.GetReplicaSet().GetReplicas()), "replica"))
@@ -87,6 +101,21 @@ func describeRequest(request *pb.RevocationRequest) string {
 	return text
 }
 
+func describeObserved(o *pb.Observed) string {
+	switch {
+	case o.GetDeleted():
+		return "the request object was deleted"
+	case o.GetReportedRevoked():
+		return "HyperShift's controller reports that the old certificates are revoked"
+	case o.GetPreviousSigner() != nil:
+		return "HyperShift's controller is replacing " + trust.Describe(o.GetPreviousSigner())
+	case o.GetRevocationTime() != nil:
+		at := o.GetRevocationTime().AsTime().Format(time.RFC3339)
+		return "HyperShift's controller revokes the signers from before " + at
+	}
+	return "Purser only observes, since " + o.GetWhy()
+}
+
 func describeLeaves(e *pb.RevocationEvent) string {
 	const reissued = "the leaves are reissued"
 	var why string
@@ -99,6 +128,8 @@ func describeLeaves(e *pb.RevocationEvent) string {
 		why = "the revocation was forced"
 	case pb.CopiesOutcome_COPIES_OUTCOME_EMERGENCY:
 		why = "this is an emergency"
+	case pb.CopiesOutcome_COPIES_OUTCOME_OBSERVED:
+		why = "HyperShift's controller decides when to prune"
 	default:
 		return reissued
 	}

@@ -56,6 +56,7 @@ func forewarnings(c *pb.Class, holder *pb.Revocation, total trust.Bundle) (recor
 	}
 	if intent := holder.GetPrune(); intent != nil && intent.GetTotalBundleVersion() != total.Version {
 		if prune := newPrune(holder, intent.GetClassBundleVersion(), total); len(prune.GetRemoved()) > 0 {
+			prune.MountedBundleVersion, prune.MountedLate = intent.GetMountedBundleVersion(), intent.GetMountedLate()
 			records = append(records, event(holder.GetId(), eventIntendPrune, &pb.RevocationEvent{Prune: prune}))
 		}
 	}

@@ -47,7 +47,7 @@ func (d decider) finishLeaves() *fsm.Decision {
 		return d.noteRisk(risk)
 	}
 	stranded := d.stranded(scan.Holdings)
-	if ask := askForOtherLeaves(stranded); ask != nil {
+	if ask := askForOtherLeaves(stranded); ask != nil && !follows(d.r) {
 		return ask
 	}
 	copies := leafCopies(stranded)
@@ -62,6 +62,8 @@ func (d decider) finishLeaves() *fsm.Decision {
 		outcome = pb.CopiesOutcome_COPIES_OUTCOME_FIXED
 	case d.r.GetEmergency() || withholds(d.r):
 		outcome = pb.CopiesOutcome_COPIES_OUTCOME_EMERGENCY
+	case follows(d.r):
+		outcome = pb.CopiesOutcome_COPIES_OUTCOME_OBSERVED
 	case d.r.GetForced() != nil:
 		outcome = pb.CopiesOutcome_COPIES_OUTCOME_FORCED
 	case since == nil:

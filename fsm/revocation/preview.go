@@ -53,7 +53,7 @@ func Preview(
 	if len(p.targets) == 0 {
 		p.block(p.noSigner())
 	}
-	if ahead := class.Ahead(o.Class); ahead != "" && !request.GetEmergency() &&
+	if ahead := o.Line.ahead(p.r); ahead != "" && !request.GetEmergency() &&
 		(!p.Emergency || !mayOvertake(p.r, o.Holder)) {
 		p.block(fmt.Sprintf("revocation %s of the same class goes first; an emergency would take over from it", ahead))
 	}
@@ -62,6 +62,8 @@ func Preview(
 	p.rehearse()
 	p.askReplicas()
 	p.previewSessions()
+	p.previewDelivery()
+	p.previewSigningRequests()
 	return p.Preview
 }
 
@@ -184,7 +186,7 @@ func (p *previewer) replicaGap(r *pb.ReplicaAnswers, live trust.Certs) string {
 		return trust.NotAccepting(r, p.Signer.Cert.Fingerprint, "the present signer")
 	}
 	a := trust.AnswerTo(r, live[0].Fingerprint)
-	if a.GetHttpStatus() != trust.StatusCreated && a.GetHttpStatus() != trust.StatusUnauthorized {
+	if !trust.Authenticated(a) && a.GetHttpStatus() != trust.StatusUnauthorized {
 		return trust.Unclear(r, a)
 	}
 	return ""

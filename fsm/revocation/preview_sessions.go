@@ -14,7 +14,7 @@ func (p *previewer) previewSessions() {
 		p.warn("a routine rotation leaves open sessions alone, so it does not stop a holder", false)
 		return
 	}
-	for _, replica := range p.Replicas {
+	for _, replica := range trust.KubeAPIServers(p.APIServers.Replicas) {
 		end, lacksRight := p.planEnd(replica)
 		name := trust.ReplicaName(replica)
 		switch p.Sessions = append(p.Sessions, end); {

@@ -2,6 +2,8 @@ package revocation
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/class"
@@ -9,13 +11,19 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// checkTotal waits while the total bundle may hold a target that Purser cannot see or remove.
+// checkTotal waits while the total bundle, or its mounted copy, may hold a target that Purser cannot see or remove.
 func (d decider) checkTotal() *fsm.Decision {
 	if d.Total.Damaged > 0 {
 		return fsm.Await(reasonDamagedBundle, d.Total.Damage())
 	}
 	if d.Spec.Delegated {
-		return d.awaitTotalPruned()
+		if wait := d.awaitTotalPruned(); wait != nil {
+			return wait
+		}
+	}
+	if slices.ContainsFunc(d.Mounted.Certs, d.isTarget) {
+		return d.AwaitMounted("", fmt.Sprintf("take the old signers out of ConfigMap %s, as they are out of %s",
+			d.Mounted.ConfigMap, d.Total.ConfigMap))
 	}
 	return nil
 }
@@ -84,7 +92,7 @@ func (d decider) awaitSwitch(gaps string, answers *trust.Answers) *fsm.Decision 
 			return fsm.Await(trust.ReasonWaitingForAvailable, gaps+". "+route.String())
 		}
 	}
-	return d.AwaitReplicas(gaps, answers.Round, d.Signer.Cert.Fingerprint)
+	return d.AwaitReplicas(gaps, answers.Round, d.Signer.Cert.Fingerprint, d.now)
 }
 
 // inspect checks that no target is trusted in a way that its probe cannot show, and that no replica was missed.

@@ -55,7 +55,10 @@ func (d decider) disturbed() bool {
 // prunedAt returns the versions after which no bundle may gain a target.
 func prunedAt(intent *pb.Prune) trust.Versions {
 	total := cmp.Or(intent.GetClearedVersion(), intent.GetTotalBundleVersion())
-	return trust.Versions{Bundle: intent.GetClassBundleVersion(), Total: total}
+	return trust.Versions{
+		Bundle: intent.GetClassBundleVersion(), Total: total,
+		Mounted: intent.GetMountedBundleVersion(), MountedLate: intent.GetMountedLate(),
+	}
 }
 
 // unpruned returns the targets that the class does not yet know to be pruned.
@@ -78,6 +81,7 @@ func newPrune(r *pb.Revocation, classBundleVersion string, total trust.Bundle) *
 
 func (d decider) intendPrune() *fsm.Decision {
 	prune := newPrune(d.r, d.Bundle.Version, d.Total)
+	prune.MountedBundleVersion, prune.MountedLate = d.Mounted.Version, slices.ContainsFunc(d.Mounted.Certs, d.isTarget)
 	prune.UnknownKeys = d.unknownAmong(d.Total.Certs.KeyIDs())
 	var events []*pb.Record
 	if unpruned := d.unpruned(); len(unpruned) > 0 {

@@ -56,6 +56,10 @@ const (
 	eventEndSessions      = "end-sessions"
 	eventFinishSessions   = "finish-sessions"
 	eventReleaseLeaves    = "release-leaves"
+	eventObserve          = "observe"
+	eventServe            = "serve"
+	eventCheckReport      = "check-report"
+	eventCloseRequests    = "close-signing-requests"
 )
 
 var (
@@ -102,9 +106,15 @@ var Machine = fsm.Define("revocation", Requested,
 	fsm.Stay(eventFinishSessions, proving...),
 	fsm.Stay(eventReleaseLeaves, proving...),
 
+	// Another controller serves the request object.
+	fsm.Stay(eventObserve, running...),
+	fsm.Stay(eventServe, running...),
+	fsm.Stay(eventCheckReport, holding...),
+
 	// Intents, and facts that the proof rests on.
 	fsm.Stay(eventIntendSigner, Started),
 	fsm.Stay(eventAskSigner, Started),
+	fsm.Stay(eventCloseRequests, holding...),
 	fsm.Stay(eventClearTotal, withSigner...),
 	fsm.Stay(eventFindCopies, SignerTrusted),
 	fsm.Stay(eventIntendPrune, withSigner...),

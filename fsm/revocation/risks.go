@@ -22,7 +22,9 @@ const (
 
 // Caveats returns the risks by which a holder may still be in the cluster. They belong in a result's first line.
 func Caveats(r *pb.Revocation) (caveats []*pb.Risk) {
-	for _, reason := range []string{riskPurserExposed, riskRunningWatches, riskSignerExposed, riskOtherLeaves} {
+	for _, reason := range []string{
+		riskPurserExposed, riskRequestServed, riskRunningWatches, riskSignerExposed, riskOtherLeaves,
+	} {
 		if i := slices.IndexFunc(r.GetRisks(), func(risk *pb.Risk) bool { return risk.GetReason() == reason }); i >= 0 {
 			caveats = append(caveats, r.GetRisks()[i])
 		}
@@ -53,6 +55,11 @@ func (d decider) risks(answers *trust.Answers, census trust.Census) (risks []*pb
 	add("CreatedCredentials", "Tokens, role bindings and workloads that were created with an old certificate stay. "+
 		"Look for them in the cluster's audit log.")
 	risks = append(risks, d.exposures()...)
+	if Disputed(d.r) {
+		add("ReportedEarly", "%s. The old certificates worked for longer than the request object's status says.",
+			d.r.GetReportCheck().GetContradiction())
+	}
+	d.requestRisks(add)
 	isOtherCA := func(c *trust.Cert) bool {
 		isWitness := func(of *pb.Class) bool { return class.IsWitness(of, c.KeyID) }
 		return c.KeyID != d.Signer.Cert.KeyID && !isWitness(d.Class) && !slices.ContainsFunc(d.Siblings, isWitness) &&
@@ -91,7 +98,7 @@ func (d decider) nameCAs(cas trust.Certs) string {
 
 // remainingSessions returns "" if all have ended.
 func (d decider) remainingSessions() string {
-	open := d.r.GetReplicaSet().GetReplicas()
+	open := trust.KubeAPIServers(d.r.GetReplicaSet())
 	if d.r.GetSessions().GetFinished() {
 		open = nil
 		for _, end := range openSessions(d.r) {

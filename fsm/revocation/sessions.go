@@ -25,7 +25,7 @@ const agentPatience = 10 * time.Second
 func (d decider) mustEndSessions() bool {
 	hasMeans := func(replica *pb.Replica) bool { return d.noMeans(replica) == "" }
 	return leavesWithheld(d.r) || d.r.GetScope().GetSessionPolicy() == policyEndIfAble &&
-		!d.r.GetSessions().GetFinished() && slices.ContainsFunc(d.r.GetReplicaSet().GetReplicas(), hasMeans)
+		!d.r.GetSessions().GetFinished() && slices.ContainsFunc(trust.KubeAPIServers(d.r.GetReplicaSet()), hasMeans)
 }
 
 // noMeans says why Purser cannot end a replica's sessions, as far as that is known without trying, or returns "".
@@ -194,7 +194,7 @@ func (d decider) evict(pod *pb.Replica) (_ *fsm.Decision, cannot string) {
 	if wait != nil {
 		return wait, ""
 	}
-	for _, replica := range round.GetReplicas() {
+	for _, replica := range trust.CountedKubeAPIServers(round) {
 		// It still counts as serving, but its successor may not.
 		if replica.GetReplica().GetTerminating() && d.hasSwitched(replica) {
 			return fsm.Await(reasonEndingSessions, fmt.Sprintf("waiting for %s to be gone, before the next pod is evicted",

@@ -33,7 +33,8 @@ func pendingReplicas(r *pb.Revocation) (pending []*pb.Replica) {
 		ended := func(end *pb.SessionEnd) bool { return sameReplica(end.GetReplica(), replica) }
 		// An endpoint that has left the config is gone for good.
 		stays := replica.GetPod() != "" || findReplica(r.GetReplicaSet(), replica) != nil
-		if stays && !slices.ContainsFunc(r.GetSessions().GetReplicas(), ended) {
+		// Clients reach an aggregated API server through kube-apiserver, so their sessions end with its.
+		if stays && replica.GetAggregated() == "" && !slices.ContainsFunc(r.GetSessions().GetReplicas(), ended) {
 			pending = append(pending, replica)
 		}
 	}

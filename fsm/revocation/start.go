@@ -15,9 +15,12 @@ import (
 // start fixes the targets, checks that revoking them is safe, tries their probes, and takes the class.
 func (d decider) start() *fsm.Decision {
 	if !d.emergency() {
-		if wait := awaitTurn(d.r, d.Class); wait != nil {
+		if wait := awaitTurn(d.r, d.Line); wait != nil {
 			return wait
 		}
+	}
+	if wait := d.awaitServed(); wait != nil {
+		return wait
 	}
 	if d.Holder == nil {
 		if learned := class.Learn(d.Class, d.Observation.Observation); learned != nil {
@@ -25,6 +28,9 @@ func (d decider) start() *fsm.Decision {
 		}
 	}
 	targets := d.firstTargets()
+	if d.dated() {
+		targets = d.datedTargets(targets)
+	}
 	if len(targets) == 0 {
 		return fsm.Await(reasonWaitingForSigner, d.noSigner())
 	}
@@ -78,6 +84,9 @@ func (d decider) prepare() *fsm.Decision {
 	switch d.Last.Effect.(type) {
 	case trust.WriteProbe, trust.Probe:
 		return nil // without the probe a witness can still prove the revocation, so a failed write holds nothing up
+	}
+	if follows(d.r) { // the writes are the other controller's
+		return d.keepProbe()
 	}
 	rehearsal, done := d.Last.Result.(*trust.Rehearsal)
 	switch {

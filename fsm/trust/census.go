@@ -85,7 +85,7 @@ func (a *Answers) Census(now time.Time) (census Census) {
 			census.Missing, census.Stuck = a.missing(sources[listing.Source], live, now)
 		}
 	}
-	switch counted := Counted(a.Round); {
+	switch counted := CountedKubeAPIServers(a.Round); {
 	case census.Unsure != "":
 	case len(census.Counts) == 0:
 		census.Unsure = "the cluster lists its API servers in no Lease, EndpointSlice or pod"
@@ -107,7 +107,7 @@ func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 // countProcesses counts the distinct processes that answered. An unidentified address counts as one process.
 func countProcesses(round *pb.Round) (n int) {
 	var seen []string
-	for _, r := range Counted(round) {
+	for _, r := range CountedKubeAPIServers(round) {
 		if r.GetProcess() == "" || !slices.Contains(seen, r.GetProcess()) {
 			seen, n = append(seen, r.GetProcess()), n+1
 		}

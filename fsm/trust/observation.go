@@ -30,6 +30,9 @@ type Observation struct {
 	Signer           KeyPair
 	Bundle           Bundle
 	Total            Bundle
+	// Mounted is Spec.MountedConfigMap, and Prompts is what the kubelets were last asked to deliver.
+	Mounted Bundle
+	Prompts Prompts
 	// Leaves follows the order of Spec.Leaves.
 	Leaves []KeyPair
 	// Probes has the probes of the held signers and those that Needs asked for, and from time to time all probes.
@@ -72,8 +75,12 @@ type Needs struct {
 	Since Versions
 }
 
-// Versions has a resourceVersion of the class bundle and one of the total bundle.
-type Versions struct{ Bundle, Total string }
+// Versions has a resourceVersion of each bundle. Mounted may be empty.
+type Versions struct {
+	Bundle, Total, Mounted string
+	// MountedLate says that the mounted bundle was yet to lose the keys in question.
+	MountedLate bool
+}
 
 // NoNamespace says why NamespaceUID is empty.
 func (o Observation) NoNamespace() string {
@@ -184,9 +191,10 @@ func (o Observation) Held() Certs {
 	return append(held, o.Bundle.Certs...).Distinct()
 }
 
-// Regained is Bundle.Regained for the total bundle and, where a platform merges whatever is in that, the class bundle.
+// Regained is Bundle.Regained for each bundle that may reach a replica. A platform merges all of the class bundle.
 func (o Observation) Regained(since Versions, selects func(keyID string) bool, leaving bool) bool {
 	return o.Total.Regained(since.Total, selects, leaving) ||
+		since.Mounted != "" && o.Mounted.Regained(since.Mounted, selects, since.MountedLate) ||
 		o.Spec.Delegated && o.Bundle.Regained(since.Bundle, selects, false)
 }
 

@@ -40,7 +40,7 @@ func AcceptedProbe(round *pb.Round, signer string) string {
 
 // ReplicaName names a replica for people.
 func ReplicaName(r *pb.Replica) string {
-	pod := "pod " + r.GetPod()
+	pod := strings.TrimSpace(r.GetAggregated() + " pod " + r.GetPod())
 	if r.GetTerminating() {
 		pod = "terminating " + pod
 	}
@@ -64,6 +64,22 @@ func Stopped(replica *pb.ReplicaAnswers) bool {
 // Counted returns the replicas of a round that have not stopped.
 func Counted(round *pb.Round) []*pb.ReplicaAnswers {
 	return slices.DeleteFunc(slices.Clone(round.GetReplicas()), Stopped)
+}
+
+// KubeAPIServers returns the replicas that are not aggregated API servers. set may be nil.
+func KubeAPIServers(set *pb.ReplicaSet) []*pb.Replica {
+	return slices.DeleteFunc(slices.Clone(set.GetReplicas()), func(r *pb.Replica) bool { return r.GetAggregated() != "" })
+}
+
+// CountedKubeAPIServers is Counted without the aggregated API servers.
+func CountedKubeAPIServers(round *pb.Round) []*pb.ReplicaAnswers {
+	aggregated := func(r *pb.ReplicaAnswers) bool { return r.GetReplica().GetAggregated() != "" }
+	return slices.DeleteFunc(Counted(round), aggregated)
+}
+
+// Authenticated reports whether a replica took the probe for some user. a may be nil.
+func Authenticated(a *pb.Answer) bool {
+	return a.GetHttpStatus() == StatusCreated || a.GetVerdict() == pb.Answer_VERDICT_ACCEPTED || a.GetFrontProxy()
 }
 
 // Unclear says why an answer is neither an acceptance nor a 401.
@@ -99,7 +115,7 @@ func StillAccepting(replica *pb.ReplicaAnswers, signer *pb.Certificate) string {
 	case a.GetFrontProxy():
 		return fmt.Sprintf("replica %s takes the leaves of %s for front proxies, which can name any user: "+
 			"take that signer out of its %s", name, Describe(signer), FrontProxyFlag)
-	case a.GetHttpStatus() == StatusCreated || a.GetVerdict() == pb.Answer_VERDICT_ACCEPTED:
+	case Authenticated(a):
 		return fmt.Sprintf("replica %s still accepts the old signer %s", name, Describe(signer))
 	}
 	return ""
@@ -108,8 +124,7 @@ func StillAccepting(replica *pb.ReplicaAnswers, signer *pb.Certificate) string {
 // Gaps runs check on each replica's answers, and joins what it finds. It
 // returns "" only if the round has enough replicas, and all of them pass.
 func Gaps(round *pb.Round, check func(*pb.ReplicaAnswers) string) string {
-	replicas := Counted(round)
-	gaps := replicaGaps(replicas, check)
+	gaps, replicas := replicaGaps(Counted(round), check), CountedKubeAPIServers(round)
 	if wanted := int(round.GetWanted()); len(replicas) < wanted {
 		missing := fmt.Sprintf("a pod is missing: Deployment kube-apiserver asks for %d and has %d", wanted, len(replicas))
 		gaps = slices.Insert(gaps, 0, missing)
@@ -160,41 +175,9 @@ func (o Observation) AwaitAcceptance(probe Probe, what string, now time.Time) (*
 	signer := probe.Accept.Fingerprint
 	notAccepting := func(r *pb.ReplicaAnswers) string { return NotAccepting(r, signer, what) }
 	if gaps := Gaps(answers.Round, notAccepting); gaps != "" {
-		return answers, o.AwaitReplicas(gaps, answers.Round, signer)
+		return answers, o.AwaitReplicas(gaps, answers.Round, signer, now)
 	}
 	return answers, nil
-}
-
-// AwaitReplicas decides to wait for the gaps of a round in which the replicas should have accepted one
-// signer, and refused the others. If a replica has the wrong CAs, the message says what to check.
-func (o Observation) AwaitReplicas(gaps string, round *pb.Round, signer string) *fsm.Decision {
-	return fsm.Await(ReasonWaitingForAvailable, gaps+o.deliveryAdvice(round, signer))
-}
-
-func (o Observation) deliveryAdvice(round *pb.Round, signer string) string {
-	if problem := o.Total.Problem(); problem != "" {
-		return "; " + problem
-	}
-	for _, replica := range Counted(round) {
-		lacksNew := AnswerTo(replica, signer).GetHttpStatus() == StatusUnauthorized
-		hasOld := slices.ContainsFunc(replica.GetAnswers(), func(a *pb.Answer) bool {
-			return a.GetSigner() != signer && a.GetVerdict() == pb.Answer_VERDICT_ACCEPTED
-		})
-		switch agent := o.AgentOf(replica.GetReplica()); {
-		case !lacksNew && !hasOld || replica.GetBalanced():
-		case agent != nil && agent.GetCannotWrite():
-			return fmt.Sprintf(". Agent %s says: %s", agent.GetName(), agent.GetError())
-		case replica.GetReplica().GetPod() != "":
-			return fmt.Sprintf(". ConfigMap %s takes up to 2 minutes to reach a pod: "+
-				"after that, check the platform's operator and the kubelet, or delete the pod", o.Total.ConfigMap)
-		case lacksNew:
-			return fmt.Sprintf(". Check what copies ConfigMap %s into its --client-ca-file", o.Total.ConfigMap)
-		default:
-			return fmt.Sprintf(". Check what copies ConfigMap %s into its --client-ca-file, and that nothing else adds "+
-				"the signer there (where purser agent writes it, --base-ca)", o.Total.ConfigMap)
-		}
-	}
-	return ""
 }
 
 // Problem says why an API server cannot load the bundle, or returns "".

@@ -59,6 +59,21 @@ func (s Spec) OrderConfigMap() string {
 	return s.TotalBundleConfigMap
 }
 
+// HyperShiftMount is the ConfigMap that HyperShift's API servers mount. Its control plane operator builds that from
+// the total bundle and other CAs.
+const HyperShiftMount = "client-ca"
+
+// MountedConfigMap lies between the total bundle and the replicas, if it exists. It is "" where there is none.
+func (s Spec) MountedConfigMap() string {
+	if !s.HyperShift || !s.Pods && !s.Delegated || s.TotalBundleConfigMap == HyperShiftMount {
+		return ""
+	}
+	return HyperShiftMount
+}
+
+// SignsRequests reports whether the platform also issues the class's certificates for CertificateSigningRequests.
+func (s Spec) SignsRequests() bool { return s.HyperShift && s.Delegated }
+
 // ReportsConfigMap holds the agents' reports.
 func (s Spec) ReportsConfigMap() string { return s.TotalBundleConfigMap + ReportsSuffix }
 

@@ -1,17 +1,14 @@
 package e2e
 
 import (
-	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/rs/zerolog"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,9 +19,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/purser/purser/adapters/kube"
-	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/test/lab"
-	"github.com/purser/purser/test/platform"
 )
 
 var crdFile = flag.String("crd", "../../deploy/crd.yaml",
@@ -38,21 +33,17 @@ const (
 	revoked     = "PreviousCertificatesRevoked"
 )
 
-// hosted is a site as HyperShift deploys it: the platform's stand-in mints, two
+// hosted is a site as HyperShift deploys it: library-go mints, two
 // of the lab's replicas are pods, and Purser has the shipped rights for that and no others.
 type hosted struct {
 	site
 	requests dynamic.ResourceInterface
-	// stopOperator returns once it has stopped.
-	stopOperator func()
-	mayEvict     bool
-
-	mu     sync.Mutex
-	writes map[string]int
+	operator *lab.Process
+	mayEvict bool
 }
 
-func newHosted(t *testing.T) *hosted {
-	h := &hosted{site: newSite(t), writes: map[string]int{}}
+func newHosted(t *testing.T, operatorFlags ...string) *hosted {
+	h := &hosted{site: newSite(t)}
 	h.requests = h.Lab.Dynamic.Resource(schema.GroupVersionResource{
 		Group: "certificates.hypershift.openshift.io", Version: "v1alpha1", Resource: "certificaterevocationrequests",
 	}).Namespace(h.Namespace)
@@ -65,12 +56,10 @@ func newHosted(t *testing.T) *hosted {
 	admin, err := h.Lab.BaseCA.Client("platform", "system:masters")
 	h.must(errors.Join(err, h.Lab.WriteKubeconfig(h.Path("admin.kubeconfig"), admin)))
 	h.setGuestKubeconfig()
-	h.must(h.Lab.Apply(h.ctx, fmt.Sprintf(
-		`{apiVersion: apps/v1, kind: Deployment, metadata: {name: kube-apiserver, namespace: %s}, spec: {replicas: 2,
-  selector: {matchLabels: {app: kube-apiserver}}, template: {metadata: {labels: {app: kube-apiserver}}, spec: {containers: [{name: c, image: c}]}}}}`, h.Namespace)))
+	h.addDeployment("kube-apiserver", 2)
 	h.addPod("a", h.Lab.Replicas[0].Port)
 	h.addPod("b", h.Lab.Replicas[1].Port)
-	h.startOperator(0)
+	h.startOperator(0, operatorFlags...)
 	return h
 }
 
@@ -119,46 +108,50 @@ func (h *hosted) setGuestKubeconfig(oldNew ...string) {
 			guestSecret, h.Namespace, text)))
 }
 
-func (h *hosted) startOperator(delay time.Duration) {
-	kubeconfig, err := kube.Open(h.Path("admin.kubeconfig"), zerolog.Nop())
+// startOperator runs test/hypershift, with a pause after each write.
+func (h *hosted) startOperator(delay time.Duration, flags ...string) {
+	binary, err := lab.BuildHyperShift(h.ctx, h.Lab.Dir)
 	h.must(err)
-	operator := platform.Operator{Objects: kubeconfig.Client().Namespace(h.Namespace), Classes: platform.HyperShift(),
-		Entropy: pki.SystemEntropy{}, Now: time.Now}
-	ctx, cancel := context.WithCancel(h.ctx)
-	var running sync.WaitGroup
-	running.Go(func() {
-		operator.Run(ctx, func(written string) time.Duration {
-			h.mu.Lock()
-			defer h.mu.Unlock()
-			h.writes[written]++
-			return delay
-		})
-	})
-	h.stopOperator = func() {
-		cancel()
-		running.Wait()
-	}
-	h.t.Cleanup(h.stopOperator)
+	h.operator, err = lab.Spawn(h.Path("operator.log"), binary, append(flags,
+		"-kubeconfig", h.Path("admin.kubeconfig"), "-namespace", h.Namespace, "-delay", delay.String())...)
+	h.must(err)
+	h.t.Cleanup(h.operator.Kill)
 }
 
-// regenerated checks how often the operator has replaced the customer's signer and leaf.
-func (h *hosted) regenerated(times int) {
+func (h *hosted) stopOperator() { h.operator.Kill() }
+
+// written counts how often the rotation has written a Secret.
+func (h *hosted) written(secret string) int {
+	return strings.Count(h.operator.Output(), "wrote "+secret+"\n")
+}
+
+// regenerated checks how often the operator has replaced the customer's signer and leaf, and that of the other class.
+func (h *hosted) regenerated(times int, others ...int) {
 	h.t.Helper()
 	h.stopOperator()
-	if h.writes[customerSigner] != 1+times || h.writes[customerLeaf] != 1+times || h.writes[sreLeaf] != 1 {
-		h.t.Errorf("after %d revocations, the operator has written %v", times, h.writes)
+	if h.written(customerSigner) != 1+times || h.written(customerLeaf) != 1+times ||
+		h.written(sreLeaf) != 1+append(others, 0)[0] {
+		h.t.Errorf("after %d revocations, the operator has logged:\n%s", times, h.operator.Output())
 	}
+}
+
+func (h *hosted) addDeployment(name string, replicas int) {
+	h.must(h.Lab.Apply(h.ctx, fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s, namespace: %s},
+  spec: {replicas: %d, selector: {matchLabels: {app: %[1]s}},
+    template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: c, image: c}]}}}}`, name, h.Namespace, replicas)))
 }
 
 // addPod makes a pod whose API server is at a loopback port. With port 0, it gets no IP.
-func (h *hosted) addPod(name string, port int) {
+func (h *hosted) addPod(name string, port int) { h.addPodOf("kube-apiserver", "client", name, port) }
+
+func (h *hosted) addPodOf(app, portName, name string, port int) {
 	pods := h.Lab.Core.Pods(h.Namespace)
 	pod, err := pods.Create(h.ctx, &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app": "kube-apiserver"},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app": app},
 			Finalizers: []string{"example.com/kubelet"}},
 		Spec: corev1.PodSpec{Containers: []corev1.Container{{
 			Name: "c", Image: "c", Ports: []corev1.ContainerPort{{Name: "metrics", ContainerPort: 1},
-				{Name: "client", ContainerPort: int32(max(port, 2))}},
+				{Name: portName, ContainerPort: int32(max(port, 2))}},
 		}}},
 	}, metav1.CreateOptions{})
 	if err == nil && port != 0 {

@@ -60,9 +60,7 @@ func TestRequestObject(t *testing.T) {
 	if h.must(h.answers(refused, second, h.pods()...)); again == uid || h.revocation(again).GetState() != "Revoked" {
 		t.Error("it was not a new revocation")
 	}
-	h.stopOperator()
-	h.writes[sreLeaf]-- // the barrier's
-	h.regenerated(2)
+	h.regenerated(2, 1)
 }
 
 func TestRequestForAnUnknownClass(t *testing.T) {

@@ -119,7 +119,7 @@ func (l *Lab) writeFiles() error {
 	var errs [5]error
 	l.ServingCA, errs[0] = NewCA("lab-serving-ca")
 	l.BaseCA, errs[1] = NewCA("lab-base-ca")
-	serving, errs[2] = l.ServingCA.Server("localhost")
+	serving, errs[2] = l.ServingCA.Server("localhost", "openshift-apiserver")
 	l.admin, errs[3] = l.BaseCA.Client("lab-admin", "system:masters")
 	l.FrontProxyCA, errs[4] = NewCA("lab-front-proxy-ca")
 	files := map[string][]byte{

@@ -26,6 +26,8 @@ import (
 const (
 	// Busybox is an image that each node has. Its one program is /bin/busybox.
 	Busybox = "localhost/busybox:lab"
+	// Etcd is another.
+	Etcd = "registry.k8s.io/etcd:" + etcdTag
 
 	pauseImage = "registry.k8s.io/pause:3.10.1"
 	etcdTag    = "3.4.16-0"
@@ -47,7 +49,7 @@ func writeImages(ctx context.Context, dir string, p programs) (paths []string, _
 	images := []image{
 		{pauseImage, busybox, `["/bin/busybox","sh","-c","trap exit TERM; /bin/busybox sleep 2147483647 & wait"]`},
 		{Busybox, busybox, "[]"},
-		{"registry.k8s.io/etcd:" + etcdTag, filepath.Join(p.kubernetes, "etcd"), "[]"},
+		{Etcd, filepath.Join(p.kubernetes, "etcd"), "[]"},
 	}
 	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
 		tagged := "registry.k8s.io/" + name + ":v" + lab.KubernetesVersion

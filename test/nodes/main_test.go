@@ -82,7 +82,7 @@ func (w *world) logDaemons(t *testing.T) {
 // story ends its step at the first error.
 type story struct {
 	*world
-	t *testing.T
+	t testing.TB
 }
 
 func (s story) must(err error) {

@@ -1,4 +1,4 @@
-// Package platform stands in for HyperShift's operators in tests. It keeps
+// Package platform stands in for HyperShift's operators in machine tests, one write at a time. It keeps
 // signers, class bundles and leaves, and merges the total bundle.
 package platform
 
@@ -33,16 +33,6 @@ type Class struct {
 	Leaves         []string
 }
 
-// HyperShift has that platform's two classes.
-func HyperShift() []Class {
-	var classes []Class
-	for _, owner := range []string{"customer", "sre"} {
-		prefix := owner + "-system-admin-"
-		classes = append(classes, Class{prefix + "signer", prefix + "signer-ca", []string{prefix + "client-cert-key"}})
-	}
-	return classes
-}
-
 // Operator serves one namespace.
 type Operator struct {
 	Objects signing.Objects
@@ -51,23 +41,6 @@ type Operator struct {
 	Others  trust.Certs
 	Entropy pki.Entropy
 	Now     func() time.Time
-}
-
-// Run syncs until ctx ends. It asks for the delay that comes after each write, and
-// passes on the name of each object that it has written.
-func (o *Operator) Run(ctx context.Context, delay func(written string) time.Duration) {
-	sleep := func(d time.Duration) {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
-	for ctx.Err() == nil {
-		for written := range o.Sync(ctx) {
-			sleep(delay(written))
-		}
-		sleep(50 * time.Millisecond)
-	}
 }
 
 // Sync is one pass: each class's signer, bundle and leaves in that order, and then

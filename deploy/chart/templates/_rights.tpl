@@ -5,12 +5,16 @@
 - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, update{{ if or (ne (.signing | default "managed") "delegated") (.apiServers | default dict).endpoints }}, create{{ end }}]}
 {{- if .layout }}
 - {apiGroups: [""], resources: [pods], verbs: [list]}
+- {apiGroups: [hypershift.openshift.io], resources: [hostedcontrolplanes], verbs: [list]}
+- {apiGroups: [certificates.hypershift.openshift.io], resources: [certificatesigningrequestapprovals], verbs: [list]}
 {{- end }}
 {{- if and .layout (not (.apiServers | default dict).endpoints) }}
 - {apiGroups: [apps], resources: [deployments], resourceNames: [kube-apiserver], verbs: [get]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+- {apiGroups: [""], resources: [pods], verbs: [patch]}
 {{- end }}
-{{- if .watchRequests }}
+{{- if or .watchRequests .requests }}
+- {apiGroups: [apps], resources: [deployments], resourceNames: [control-plane-pki-operator], verbs: [get]}
 - {apiGroups: [certificates.hypershift.openshift.io], resources: [certificaterevocationrequests], verbs: [list, watch]}
 - {apiGroups: [certificates.hypershift.openshift.io], resources: [certificaterevocationrequests/status], verbs: [patch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
@@ -24,6 +28,11 @@
 {{- range concat ($config.clusters | default list) ($config.discover | default list) }}
 {{- if not .kubeconfig }}
 {{- $needs = append $needs (list (.namespace | default "*") (include "purser.clusterRules" .)) }}
+{{- if and .layout (eq (.signing | default "") "delegated") }}
+{{- $needs = append $needs (list "*" `[{apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [list, delete]},
+  {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests/approval], verbs: [update]},
+  {apiGroups: [certificates.k8s.io], resources: [signers], resourceNames: ["hypershift.openshift.io/*"], verbs: [approve]}]`) }}
+{{- end }}
 {{- if .namespaceSelector }}
 {{- $needs = append $needs (list "*" `[{apiGroups: [""], resources: [namespaces], verbs: [list, watch]}]`) }}
 {{- else if not .namespace }}

@@ -507,10 +507,11 @@ type Recheck struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	WitnessKeyId string                 `protobuf:"bytes,1,opt,name=witness_key_id,json=witnessKeyId,proto3" json:"witness_key_id,omitempty"`
 	// The resourceVersions at which the bundles were seen with no revoked signer.
-	ClassBundleVersion string `protobuf:"bytes,2,opt,name=class_bundle_version,json=classBundleVersion,proto3" json:"class_bundle_version,omitempty"`
-	TotalBundleVersion string `protobuf:"bytes,3,opt,name=total_bundle_version,json=totalBundleVersion,proto3" json:"total_bundle_version,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	ClassBundleVersion   string `protobuf:"bytes,2,opt,name=class_bundle_version,json=classBundleVersion,proto3" json:"class_bundle_version,omitempty"`
+	TotalBundleVersion   string `protobuf:"bytes,3,opt,name=total_bundle_version,json=totalBundleVersion,proto3" json:"total_bundle_version,omitempty"`
+	MountedBundleVersion string `protobuf:"bytes,4,opt,name=mounted_bundle_version,json=mountedBundleVersion,proto3" json:"mounted_bundle_version,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *Recheck) Reset() {
@@ -560,6 +561,13 @@ func (x *Recheck) GetClassBundleVersion() string {
 func (x *Recheck) GetTotalBundleVersion() string {
 	if x != nil {
 		return x.TotalBundleVersion
+	}
+	return ""
+}
+
+func (x *Recheck) GetMountedBundleVersion() string {
+	if x != nil {
+		return x.MountedBundleVersion
 	}
 	return ""
 }
@@ -975,11 +983,12 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"\x0ewitness_key_id\x18\x02 \x01(\tR\fwitnessKeyId\x12\x1c\n" +
 	"\tdelivered\x18\x03 \x01(\bR\tdelivered\x125\n" +
 	"\bend_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x18\n" +
-	"\afailure\x18\x05 \x01(\tR\afailure\"\x93\x01\n" +
+	"\afailure\x18\x05 \x01(\tR\afailure\"\xc9\x01\n" +
 	"\aRecheck\x12$\n" +
 	"\x0ewitness_key_id\x18\x01 \x01(\tR\fwitnessKeyId\x120\n" +
 	"\x14class_bundle_version\x18\x02 \x01(\tR\x12classBundleVersion\x120\n" +
-	"\x14total_bundle_version\x18\x03 \x01(\tR\x12totalBundleVersion\"\x9c\x02\n" +
+	"\x14total_bundle_version\x18\x03 \x01(\tR\x12totalBundleVersion\x124\n" +
+	"\x16mounted_bundle_version\x18\x04 \x01(\tR\x14mountedBundleVersion\"\x9c\x02\n" +
 	"\n" +
 	"Credential\x12 \n" +
 	"\vfingerprint\x18\x01 \x01(\tR\vfingerprint\x12\x12\n" +

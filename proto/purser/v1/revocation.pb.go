@@ -89,6 +89,8 @@ const (
 	CopiesOutcome_COPIES_OUTCOME_GRACE_PERIOD_ENDED CopiesOutcome = 3
 	CopiesOutcome_COPIES_OUTCOME_FORCED             CopiesOutcome = 4
 	CopiesOutcome_COPIES_OUTCOME_EMERGENCY          CopiesOutcome = 5
+	// Another controller decides when to prune.
+	CopiesOutcome_COPIES_OUTCOME_OBSERVED CopiesOutcome = 6
 )
 
 // Enum value maps for CopiesOutcome.
@@ -100,6 +102,7 @@ var (
 		3: "COPIES_OUTCOME_GRACE_PERIOD_ENDED",
 		4: "COPIES_OUTCOME_FORCED",
 		5: "COPIES_OUTCOME_EMERGENCY",
+		6: "COPIES_OUTCOME_OBSERVED",
 	}
 	CopiesOutcome_value = map[string]int32{
 		"COPIES_OUTCOME_UNSPECIFIED":        0,
@@ -108,6 +111,7 @@ var (
 		"COPIES_OUTCOME_GRACE_PERIOD_ENDED": 3,
 		"COPIES_OUTCOME_FORCED":             4,
 		"COPIES_OUTCOME_EMERGENCY":          5,
+		"COPIES_OUTCOME_OBSERVED":           6,
 	}
 )
 
@@ -194,7 +198,7 @@ func (x SessionEnd_Means) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SessionEnd_Means.Descriptor instead.
 func (SessionEnd_Means) EnumDescriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{4, 0}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{6, 0}
 }
 
 // Revocation is one request to revoke a class's signers: the state of the
@@ -265,9 +269,15 @@ type Revocation struct {
 	// The other classes that the same request revokes. Their revocations are named ID.CLASS.
 	WithClasses []string `protobuf:"bytes,38,rep,name=with_classes,json=withClasses,proto3" json:"with_classes,omitempty"`
 	// The record that released the withheld leaves.
-	LeavesSeq     uint64 `protobuf:"varint,39,opt,name=leaves_seq,json=leavesSeq,proto3" json:"leaves_seq,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	LeavesSeq uint64 `protobuf:"varint,39,opt,name=leaves_seq,json=leavesSeq,proto3" json:"leaves_seq,omitempty"`
+	// Set while another controller serves its request object, and Purser only follows and proves.
+	Observed *Observed `protobuf:"bytes,40,opt,name=observed,proto3" json:"observed,omitempty"`
+	// What the replicas answered once that controller had reported success.
+	ReportCheck *ReportCheck `protobuf:"bytes,41,opt,name=report_check,json=reportCheck,proto3" json:"report_check,omitempty"`
+	// The waiting CertificateSigningRequests that Purser has set out to deny or delete.
+	ClosedSigningRequests []string `protobuf:"bytes,42,rep,name=closed_signing_requests,json=closedSigningRequests,proto3" json:"closed_signing_requests,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
 }
 
 func (x *Revocation) Reset() {
@@ -573,6 +583,170 @@ func (x *Revocation) GetLeavesSeq() uint64 {
 	return 0
 }
 
+func (x *Revocation) GetObserved() *Observed {
+	if x != nil {
+		return x.Observed
+	}
+	return nil
+}
+
+func (x *Revocation) GetReportCheck() *ReportCheck {
+	if x != nil {
+		return x.ReportCheck
+	}
+	return nil
+}
+
+func (x *Revocation) GetClosedSigningRequests() []string {
+	if x != nil {
+		return x.ClosedSigningRequests
+	}
+	return nil
+}
+
+// Observed is what Purser has seen of a request object that HyperShift's controller serves.
+type Observed struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why Purser does not serve the object itself.
+	Why        string                 `protobuf:"bytes,1,opt,name=why,proto3" json:"why,omitempty"`
+	CreateTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	// The status's revocationTimestamp. The controller prunes each signer that was valid before it.
+	RevocationTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=revocation_time,json=revocationTime,proto3" json:"revocation_time,omitempty"`
+	// The signer in the Secret that the status names.
+	PreviousSigner *Certificate `protobuf:"bytes,4,opt,name=previous_signer,json=previousSigner,proto3" json:"previous_signer,omitempty"`
+	// The status has said PreviousCertificatesRevoked.
+	ReportedRevoked bool `protobuf:"varint,5,opt,name=reported_revoked,json=reportedRevoked,proto3" json:"reported_revoked,omitempty"`
+	Deleted         bool `protobuf:"varint,6,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Observed) Reset() {
+	*x = Observed{}
+	mi := &file_purser_v1_revocation_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Observed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Observed) ProtoMessage() {}
+
+func (x *Observed) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_revocation_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Observed.ProtoReflect.Descriptor instead.
+func (*Observed) Descriptor() ([]byte, []int) {
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Observed) GetWhy() string {
+	if x != nil {
+		return x.Why
+	}
+	return ""
+}
+
+func (x *Observed) GetCreateTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreateTime
+	}
+	return nil
+}
+
+func (x *Observed) GetRevocationTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RevocationTime
+	}
+	return nil
+}
+
+func (x *Observed) GetPreviousSigner() *Certificate {
+	if x != nil {
+		return x.PreviousSigner
+	}
+	return nil
+}
+
+func (x *Observed) GetReportedRevoked() bool {
+	if x != nil {
+		return x.ReportedRevoked
+	}
+	return false
+}
+
+func (x *Observed) GetDeleted() bool {
+	if x != nil {
+		return x.Deleted
+	}
+	return false
+}
+
+// ReportCheck is a round of probes that followed another controller's report of success.
+type ReportCheck struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Round *Round                 `protobuf:"bytes,1,opt,name=round,proto3" json:"round,omitempty"`
+	// Which replicas still accepted an old signer. Empty if none did.
+	Contradiction string `protobuf:"bytes,2,opt,name=contradiction,proto3" json:"contradiction,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportCheck) Reset() {
+	*x = ReportCheck{}
+	mi := &file_purser_v1_revocation_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportCheck) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportCheck) ProtoMessage() {}
+
+func (x *ReportCheck) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_revocation_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportCheck.ProtoReflect.Descriptor instead.
+func (*ReportCheck) Descriptor() ([]byte, []int) {
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ReportCheck) GetRound() *Round {
+	if x != nil {
+		return x.Round
+	}
+	return nil
+}
+
+func (x *ReportCheck) GetContradiction() string {
+	if x != nil {
+		return x.Contradiction
+	}
+	return ""
+}
+
 // Intervention is a person's change to a running revocation.
 type Intervention struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -585,7 +759,7 @@ type Intervention struct {
 
 func (x *Intervention) Reset() {
 	*x = Intervention{}
-	mi := &file_purser_v1_revocation_proto_msgTypes[1]
+	mi := &file_purser_v1_revocation_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -597,7 +771,7 @@ func (x *Intervention) String() string {
 func (*Intervention) ProtoMessage() {}
 
 func (x *Intervention) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_proto_msgTypes[1]
+	mi := &file_purser_v1_revocation_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -610,7 +784,7 @@ func (x *Intervention) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Intervention.ProtoReflect.Descriptor instead.
 func (*Intervention) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{1}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Intervention) GetActor() *Actor {
@@ -654,7 +828,7 @@ type Scope struct {
 
 func (x *Scope) Reset() {
 	*x = Scope{}
-	mi := &file_purser_v1_revocation_proto_msgTypes[2]
+	mi := &file_purser_v1_revocation_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -666,7 +840,7 @@ func (x *Scope) String() string {
 func (*Scope) ProtoMessage() {}
 
 func (x *Scope) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_proto_msgTypes[2]
+	mi := &file_purser_v1_revocation_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -679,7 +853,7 @@ func (x *Scope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scope.ProtoReflect.Descriptor instead.
 func (*Scope) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{2}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Scope) GetNamespace() string {
@@ -747,7 +921,7 @@ type Sessions struct {
 
 func (x *Sessions) Reset() {
 	*x = Sessions{}
-	mi := &file_purser_v1_revocation_proto_msgTypes[3]
+	mi := &file_purser_v1_revocation_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -759,7 +933,7 @@ func (x *Sessions) String() string {
 func (*Sessions) ProtoMessage() {}
 
 func (x *Sessions) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_proto_msgTypes[3]
+	mi := &file_purser_v1_revocation_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -772,7 +946,7 @@ func (x *Sessions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sessions.ProtoReflect.Descriptor instead.
 func (*Sessions) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{3}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Sessions) GetRefusal() *Round {
@@ -819,7 +993,7 @@ type SessionEnd struct {
 
 func (x *SessionEnd) Reset() {
 	*x = SessionEnd{}
-	mi := &file_purser_v1_revocation_proto_msgTypes[4]
+	mi := &file_purser_v1_revocation_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -831,7 +1005,7 @@ func (x *SessionEnd) String() string {
 func (*SessionEnd) ProtoMessage() {}
 
 func (x *SessionEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_proto_msgTypes[4]
+	mi := &file_purser_v1_revocation_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -844,7 +1018,7 @@ func (x *SessionEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionEnd.ProtoReflect.Descriptor instead.
 func (*SessionEnd) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{4}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SessionEnd) GetReplica() *Replica {
@@ -902,7 +1076,7 @@ type Target struct {
 
 func (x *Target) Reset() {
 	*x = Target{}
-	mi := &file_purser_v1_revocation_proto_msgTypes[5]
+	mi := &file_purser_v1_revocation_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -914,7 +1088,7 @@ func (x *Target) String() string {
 func (*Target) ProtoMessage() {}
 
 func (x *Target) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_proto_msgTypes[5]
+	mi := &file_purser_v1_revocation_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -927,7 +1101,7 @@ func (x *Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Target.ProtoReflect.Descriptor instead.
 func (*Target) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{5}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Target) GetCertificate() *Certificate {
@@ -985,14 +1159,17 @@ type Prune struct {
 	// The resourceVersion at which the total bundle was first seen with no target.
 	ClearedVersion string `protobuf:"bytes,5,opt,name=cleared_version,json=clearedVersion,proto3" json:"cleared_version,omitempty"`
 	// Managed signing: key ids of the unknown CAs that were in the total bundle, sorted.
-	UnknownKeys   []string `protobuf:"bytes,6,rep,name=unknown_keys,json=unknownKeys,proto3" json:"unknown_keys,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	UnknownKeys []string `protobuf:"bytes,6,rep,name=unknown_keys,json=unknownKeys,proto3" json:"unknown_keys,omitempty"`
+	// The resourceVersion of the ConfigMap that HyperShift's pods mount, and whether that still held a target.
+	MountedBundleVersion string `protobuf:"bytes,7,opt,name=mounted_bundle_version,json=mountedBundleVersion,proto3" json:"mounted_bundle_version,omitempty"`
+	MountedLate          bool   `protobuf:"varint,8,opt,name=mounted_late,json=mountedLate,proto3" json:"mounted_late,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *Prune) Reset() {
 	*x = Prune{}
-	mi := &file_purser_v1_revocation_proto_msgTypes[6]
+	mi := &file_purser_v1_revocation_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1004,7 +1181,7 @@ func (x *Prune) String() string {
 func (*Prune) ProtoMessage() {}
 
 func (x *Prune) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_proto_msgTypes[6]
+	mi := &file_purser_v1_revocation_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1017,7 +1194,7 @@ func (x *Prune) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prune.ProtoReflect.Descriptor instead.
 func (*Prune) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{6}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Prune) GetRemoved() []string {
@@ -1062,6 +1239,20 @@ func (x *Prune) GetUnknownKeys() []string {
 	return nil
 }
 
+func (x *Prune) GetMountedBundleVersion() string {
+	if x != nil {
+		return x.MountedBundleVersion
+	}
+	return ""
+}
+
+func (x *Prune) GetMountedLate() bool {
+	if x != nil {
+		return x.MountedLate
+	}
+	return false
+}
+
 // Witness is a throwaway CA that entered the bundles after the prune. A replica
 // that accepts it has loaded a pruned bundle.
 type Witness struct {
@@ -1075,7 +1266,7 @@ type Witness struct {
 
 func (x *Witness) Reset() {
 	*x = Witness{}
-	mi := &file_purser_v1_revocation_proto_msgTypes[7]
+	mi := &file_purser_v1_revocation_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1087,7 +1278,7 @@ func (x *Witness) String() string {
 func (*Witness) ProtoMessage() {}
 
 func (x *Witness) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_proto_msgTypes[7]
+	mi := &file_purser_v1_revocation_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1100,7 +1291,7 @@ func (x *Witness) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Witness.ProtoReflect.Descriptor instead.
 func (*Witness) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{7}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Witness) GetCertificate() *Certificate {
@@ -1132,7 +1323,7 @@ type LeafCopy struct {
 
 func (x *LeafCopy) Reset() {
 	*x = LeafCopy{}
-	mi := &file_purser_v1_revocation_proto_msgTypes[8]
+	mi := &file_purser_v1_revocation_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1144,7 +1335,7 @@ func (x *LeafCopy) String() string {
 func (*LeafCopy) ProtoMessage() {}
 
 func (x *LeafCopy) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_proto_msgTypes[8]
+	mi := &file_purser_v1_revocation_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1157,7 +1348,7 @@ func (x *LeafCopy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeafCopy.ProtoReflect.Descriptor instead.
 func (*LeafCopy) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{8}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *LeafCopy) GetSecret() string {
@@ -1201,7 +1392,7 @@ type Risk struct {
 
 func (x *Risk) Reset() {
 	*x = Risk{}
-	mi := &file_purser_v1_revocation_proto_msgTypes[9]
+	mi := &file_purser_v1_revocation_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1213,7 +1404,7 @@ func (x *Risk) String() string {
 func (*Risk) ProtoMessage() {}
 
 func (x *Risk) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_proto_msgTypes[9]
+	mi := &file_purser_v1_revocation_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1226,7 +1417,7 @@ func (x *Risk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Risk.ProtoReflect.Descriptor instead.
 func (*Risk) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{9}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Risk) GetReason() string {
@@ -1261,7 +1452,7 @@ type RevocationRequest struct {
 
 func (x *RevocationRequest) Reset() {
 	*x = RevocationRequest{}
-	mi := &file_purser_v1_revocation_proto_msgTypes[10]
+	mi := &file_purser_v1_revocation_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1273,7 +1464,7 @@ func (x *RevocationRequest) String() string {
 func (*RevocationRequest) ProtoMessage() {}
 
 func (x *RevocationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_proto_msgTypes[10]
+	mi := &file_purser_v1_revocation_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1286,7 +1477,7 @@ func (x *RevocationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevocationRequest.ProtoReflect.Descriptor instead.
 func (*RevocationRequest) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{10}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RevocationRequest) GetCluster() string {
@@ -1356,7 +1547,7 @@ type MissingProbe struct {
 
 func (x *MissingProbe) Reset() {
 	*x = MissingProbe{}
-	mi := &file_purser_v1_revocation_proto_msgTypes[11]
+	mi := &file_purser_v1_revocation_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1368,7 +1559,7 @@ func (x *MissingProbe) String() string {
 func (*MissingProbe) ProtoMessage() {}
 
 func (x *MissingProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_proto_msgTypes[11]
+	mi := &file_purser_v1_revocation_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1381,7 +1572,7 @@ func (x *MissingProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MissingProbe.ProtoReflect.Descriptor instead.
 func (*MissingProbe) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{11}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *MissingProbe) GetFingerprint() string {
@@ -1438,14 +1629,20 @@ type RevocationEvent struct {
 	// request: as in Revocation.
 	RequestedNamespaceUid string `protobuf:"bytes,17,opt,name=requested_namespace_uid,json=requestedNamespaceUid,proto3" json:"requested_namespace_uid,omitempty"`
 	// end-sessions. evict: only the replica.
-	SessionEnd    *SessionEnd `protobuf:"bytes,18,opt,name=session_end,json=sessionEnd,proto3" json:"session_end,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	SessionEnd *SessionEnd `protobuf:"bytes,18,opt,name=session_end,json=sessionEnd,proto3" json:"session_end,omitempty"`
+	// request, observe.
+	Observed *Observed `protobuf:"bytes,19,opt,name=observed,proto3" json:"observed,omitempty"`
+	// check-report.
+	ReportCheck *ReportCheck `protobuf:"bytes,20,opt,name=report_check,json=reportCheck,proto3" json:"report_check,omitempty"`
+	// close-signing-requests.
+	SigningRequests []string `protobuf:"bytes,21,rep,name=signing_requests,json=signingRequests,proto3" json:"signing_requests,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *RevocationEvent) Reset() {
 	*x = RevocationEvent{}
-	mi := &file_purser_v1_revocation_proto_msgTypes[12]
+	mi := &file_purser_v1_revocation_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1457,7 +1654,7 @@ func (x *RevocationEvent) String() string {
 func (*RevocationEvent) ProtoMessage() {}
 
 func (x *RevocationEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_revocation_proto_msgTypes[12]
+	mi := &file_purser_v1_revocation_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1470,7 +1667,7 @@ func (x *RevocationEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevocationEvent.ProtoReflect.Descriptor instead.
 func (*RevocationEvent) Descriptor() ([]byte, []int) {
-	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{12}
+	return file_purser_v1_revocation_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RevocationEvent) GetRequest() *RevocationRequest {
@@ -1599,11 +1796,32 @@ func (x *RevocationEvent) GetSessionEnd() *SessionEnd {
 	return nil
 }
 
+func (x *RevocationEvent) GetObserved() *Observed {
+	if x != nil {
+		return x.Observed
+	}
+	return nil
+}
+
+func (x *RevocationEvent) GetReportCheck() *ReportCheck {
+	if x != nil {
+		return x.ReportCheck
+	}
+	return nil
+}
+
+func (x *RevocationEvent) GetSigningRequests() []string {
+	if x != nil {
+		return x.SigningRequests
+	}
+	return nil
+}
+
 var File_purser_v1_revocation_proto protoreflect.FileDescriptor
 
 const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\n" +
-	"\x1apurser/v1/revocation.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xc9\f\n" +
+	"\x1apurser/v1/revocation.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xed\r\n" +
 	"\n" +
 	"Revocation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -1655,7 +1873,21 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\x0eleaves_exposed\x18% \x01(\bR\rleavesExposed\x12!\n" +
 	"\fwith_classes\x18& \x03(\tR\vwithClasses\x12\x1d\n" +
 	"\n" +
-	"leaves_seq\x18' \x01(\x04R\tleavesSeq\"~\n" +
+	"leaves_seq\x18' \x01(\x04R\tleavesSeq\x12/\n" +
+	"\bobserved\x18( \x01(\v2\x13.purser.v1.ObservedR\bobserved\x129\n" +
+	"\freport_check\x18) \x01(\v2\x16.purser.v1.ReportCheckR\vreportCheck\x126\n" +
+	"\x17closed_signing_requests\x18* \x03(\tR\x15closedSigningRequests\"\xa4\x02\n" +
+	"\bObserved\x12\x10\n" +
+	"\x03why\x18\x01 \x01(\tR\x03why\x12;\n" +
+	"\vcreate_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"createTime\x12C\n" +
+	"\x0frevocation_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x0erevocationTime\x12?\n" +
+	"\x0fprevious_signer\x18\x04 \x01(\v2\x16.purser.v1.CertificateR\x0epreviousSigner\x12)\n" +
+	"\x10reported_revoked\x18\x05 \x01(\bR\x0freportedRevoked\x12\x18\n" +
+	"\adeleted\x18\x06 \x01(\bR\adeleted\"[\n" +
+	"\vReportCheck\x12&\n" +
+	"\x05round\x18\x01 \x01(\v2\x10.purser.v1.RoundR\x05round\x12$\n" +
+	"\rcontradiction\x18\x02 \x01(\tR\rcontradiction\"~\n" +
 	"\fIntervention\x12&\n" +
 	"\x05actor\x18\x01 \x01(\v2\x10.purser.v1.ActorR\x05actor\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12.\n" +
@@ -1694,14 +1926,16 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\n" +
 	"revoked_by\x18\x04 \x01(\tR\trevokedBy\x12&\n" +
 	"\x0fno_probe_reason\x18\x05 \x01(\tR\rnoProbeReason\x12\x18\n" +
-	"\aexpired\x18\x06 \x01(\bR\aexpired\"\xf6\x01\n" +
+	"\aexpired\x18\x06 \x01(\bR\aexpired\"\xcf\x02\n" +
 	"\x05Prune\x12\x18\n" +
 	"\aremoved\x18\x01 \x03(\tR\aremoved\x120\n" +
 	"\x14class_bundle_version\x18\x02 \x01(\tR\x12classBundleVersion\x120\n" +
 	"\x14total_bundle_version\x18\x03 \x01(\tR\x12totalBundleVersion\x12#\n" +
 	"\rtotal_cleared\x18\x04 \x01(\bR\ftotalCleared\x12'\n" +
 	"\x0fcleared_version\x18\x05 \x01(\tR\x0eclearedVersion\x12!\n" +
-	"\funknown_keys\x18\x06 \x03(\tR\vunknownKeys\"q\n" +
+	"\funknown_keys\x18\x06 \x03(\tR\vunknownKeys\x124\n" +
+	"\x16mounted_bundle_version\x18\a \x01(\tR\x14mountedBundleVersion\x12!\n" +
+	"\fmounted_late\x18\b \x01(\bR\vmountedLate\"q\n" +
 	"\aWitness\x128\n" +
 	"\vcertificate\x18\x01 \x01(\v2\x16.purser.v1.CertificateR\vcertificate\x12,\n" +
 	"\baccepted\x18\x02 \x01(\v2\x10.purser.v1.RoundR\baccepted\"d\n" +
@@ -1724,7 +1958,7 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\fwith_classes\x18\b \x03(\tR\vwithClasses\"H\n" +
 	"\fMissingProbe\x12 \n" +
 	"\vfingerprint\x18\x01 \x01(\tR\vfingerprint\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xb8\x06\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xcf\a\n" +
 	"\x0fRevocationEvent\x126\n" +
 	"\arequest\x18\x01 \x01(\v2\x1c.purser.v1.RevocationRequestR\arequest\x12&\n" +
 	"\x05scope\x18\x02 \x01(\v2\x10.purser.v1.ScopeR\x05scope\x12+\n" +
@@ -1746,19 +1980,23 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\x0fcleared_version\x18\x10 \x01(\tR\x0eclearedVersion\x126\n" +
 	"\x17requested_namespace_uid\x18\x11 \x01(\tR\x15requestedNamespaceUid\x126\n" +
 	"\vsession_end\x18\x12 \x01(\v2\x15.purser.v1.SessionEndR\n" +
-	"sessionEnd*\x8f\x01\n" +
+	"sessionEnd\x12/\n" +
+	"\bobserved\x18\x13 \x01(\v2\x13.purser.v1.ObservedR\bobserved\x129\n" +
+	"\freport_check\x18\x14 \x01(\v2\x16.purser.v1.ReportCheckR\vreportCheck\x12)\n" +
+	"\x10signing_requests\x18\x15 \x03(\tR\x0fsigningRequests*\x8f\x01\n" +
 	"\rSessionPolicy\x12\x1e\n" +
 	"\x1aSESSION_POLICY_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14SESSION_POLICY_LEAVE\x10\x01\x12\x1e\n" +
 	"\x1aSESSION_POLICY_END_IF_ABLE\x10\x02\x12$\n" +
-	" SESSION_POLICY_END_BEFORE_LEAVES\x10\x03*\xc8\x01\n" +
+	" SESSION_POLICY_END_BEFORE_LEAVES\x10\x03*\xe5\x01\n" +
 	"\rCopiesOutcome\x12\x1e\n" +
 	"\x1aCOPIES_OUTCOME_UNSPECIFIED\x10\x00\x12\x1d\n" +
 	"\x19COPIES_OUTCOME_NONE_FOUND\x10\x01\x12\x18\n" +
 	"\x14COPIES_OUTCOME_FIXED\x10\x02\x12%\n" +
 	"!COPIES_OUTCOME_GRACE_PERIOD_ENDED\x10\x03\x12\x19\n" +
 	"\x15COPIES_OUTCOME_FORCED\x10\x04\x12\x1c\n" +
-	"\x18COPIES_OUTCOME_EMERGENCY\x10\x05B:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
+	"\x18COPIES_OUTCOME_EMERGENCY\x10\x05\x12\x1b\n" +
+	"\x17COPIES_OUTCOME_OBSERVED\x10\x06B:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
 	file_purser_v1_revocation_proto_rawDescOnce sync.Once
@@ -1773,83 +2011,93 @@ func file_purser_v1_revocation_proto_rawDescGZIP() []byte {
 }
 
 var file_purser_v1_revocation_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_purser_v1_revocation_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_purser_v1_revocation_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_purser_v1_revocation_proto_goTypes = []any{
 	(SessionPolicy)(0),            // 0: purser.v1.SessionPolicy
 	(CopiesOutcome)(0),            // 1: purser.v1.CopiesOutcome
 	(SessionEnd_Means)(0),         // 2: purser.v1.SessionEnd.Means
 	(*Revocation)(nil),            // 3: purser.v1.Revocation
-	(*Intervention)(nil),          // 4: purser.v1.Intervention
-	(*Scope)(nil),                 // 5: purser.v1.Scope
-	(*Sessions)(nil),              // 6: purser.v1.Sessions
-	(*SessionEnd)(nil),            // 7: purser.v1.SessionEnd
-	(*Target)(nil),                // 8: purser.v1.Target
-	(*Prune)(nil),                 // 9: purser.v1.Prune
-	(*Witness)(nil),               // 10: purser.v1.Witness
-	(*LeafCopy)(nil),              // 11: purser.v1.LeafCopy
-	(*Risk)(nil),                  // 12: purser.v1.Risk
-	(*RevocationRequest)(nil),     // 13: purser.v1.RevocationRequest
-	(*MissingProbe)(nil),          // 14: purser.v1.MissingProbe
-	(*RevocationEvent)(nil),       // 15: purser.v1.RevocationEvent
-	(*Actor)(nil),                 // 16: purser.v1.Actor
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
-	(*Condition)(nil),             // 18: purser.v1.Condition
-	(*Wait)(nil),                  // 19: purser.v1.Wait
-	(*ReplicaSet)(nil),            // 20: purser.v1.ReplicaSet
-	(*Certificate)(nil),           // 21: purser.v1.Certificate
-	(*Round)(nil),                 // 22: purser.v1.Round
-	(*Replica)(nil),               // 23: purser.v1.Replica
+	(*Observed)(nil),              // 4: purser.v1.Observed
+	(*ReportCheck)(nil),           // 5: purser.v1.ReportCheck
+	(*Intervention)(nil),          // 6: purser.v1.Intervention
+	(*Scope)(nil),                 // 7: purser.v1.Scope
+	(*Sessions)(nil),              // 8: purser.v1.Sessions
+	(*SessionEnd)(nil),            // 9: purser.v1.SessionEnd
+	(*Target)(nil),                // 10: purser.v1.Target
+	(*Prune)(nil),                 // 11: purser.v1.Prune
+	(*Witness)(nil),               // 12: purser.v1.Witness
+	(*LeafCopy)(nil),              // 13: purser.v1.LeafCopy
+	(*Risk)(nil),                  // 14: purser.v1.Risk
+	(*RevocationRequest)(nil),     // 15: purser.v1.RevocationRequest
+	(*MissingProbe)(nil),          // 16: purser.v1.MissingProbe
+	(*RevocationEvent)(nil),       // 17: purser.v1.RevocationEvent
+	(*Actor)(nil),                 // 18: purser.v1.Actor
+	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
+	(*Condition)(nil),             // 20: purser.v1.Condition
+	(*Wait)(nil),                  // 21: purser.v1.Wait
+	(*ReplicaSet)(nil),            // 22: purser.v1.ReplicaSet
+	(*Certificate)(nil),           // 23: purser.v1.Certificate
+	(*Round)(nil),                 // 24: purser.v1.Round
+	(*Replica)(nil),               // 25: purser.v1.Replica
 }
 var file_purser_v1_revocation_proto_depIdxs = []int32{
-	16, // 0: purser.v1.Revocation.requester:type_name -> purser.v1.Actor
-	4,  // 1: purser.v1.Revocation.forced:type_name -> purser.v1.Intervention
-	17, // 2: purser.v1.Revocation.create_time:type_name -> google.protobuf.Timestamp
-	17, // 3: purser.v1.Revocation.start_time:type_name -> google.protobuf.Timestamp
-	17, // 4: purser.v1.Revocation.update_time:type_name -> google.protobuf.Timestamp
-	17, // 5: purser.v1.Revocation.end_time:type_name -> google.protobuf.Timestamp
-	18, // 6: purser.v1.Revocation.conditions:type_name -> purser.v1.Condition
-	19, // 7: purser.v1.Revocation.wait:type_name -> purser.v1.Wait
-	5,  // 8: purser.v1.Revocation.scope:type_name -> purser.v1.Scope
-	8,  // 9: purser.v1.Revocation.targets:type_name -> purser.v1.Target
-	20, // 10: purser.v1.Revocation.replica_set:type_name -> purser.v1.ReplicaSet
-	21, // 11: purser.v1.Revocation.new_signer:type_name -> purser.v1.Certificate
-	9,  // 12: purser.v1.Revocation.prune:type_name -> purser.v1.Prune
-	10, // 13: purser.v1.Revocation.witness:type_name -> purser.v1.Witness
-	11, // 14: purser.v1.Revocation.copies:type_name -> purser.v1.LeafCopy
-	17, // 15: purser.v1.Revocation.copies_since:type_name -> google.protobuf.Timestamp
+	18, // 0: purser.v1.Revocation.requester:type_name -> purser.v1.Actor
+	6,  // 1: purser.v1.Revocation.forced:type_name -> purser.v1.Intervention
+	19, // 2: purser.v1.Revocation.create_time:type_name -> google.protobuf.Timestamp
+	19, // 3: purser.v1.Revocation.start_time:type_name -> google.protobuf.Timestamp
+	19, // 4: purser.v1.Revocation.update_time:type_name -> google.protobuf.Timestamp
+	19, // 5: purser.v1.Revocation.end_time:type_name -> google.protobuf.Timestamp
+	20, // 6: purser.v1.Revocation.conditions:type_name -> purser.v1.Condition
+	21, // 7: purser.v1.Revocation.wait:type_name -> purser.v1.Wait
+	7,  // 8: purser.v1.Revocation.scope:type_name -> purser.v1.Scope
+	10, // 9: purser.v1.Revocation.targets:type_name -> purser.v1.Target
+	22, // 10: purser.v1.Revocation.replica_set:type_name -> purser.v1.ReplicaSet
+	23, // 11: purser.v1.Revocation.new_signer:type_name -> purser.v1.Certificate
+	11, // 12: purser.v1.Revocation.prune:type_name -> purser.v1.Prune
+	12, // 13: purser.v1.Revocation.witness:type_name -> purser.v1.Witness
+	13, // 14: purser.v1.Revocation.copies:type_name -> purser.v1.LeafCopy
+	19, // 15: purser.v1.Revocation.copies_since:type_name -> google.protobuf.Timestamp
 	1,  // 16: purser.v1.Revocation.copies_outcome:type_name -> purser.v1.CopiesOutcome
-	22, // 17: purser.v1.Revocation.proof:type_name -> purser.v1.Round
-	12, // 18: purser.v1.Revocation.risks:type_name -> purser.v1.Risk
-	6,  // 19: purser.v1.Revocation.sessions:type_name -> purser.v1.Sessions
-	16, // 20: purser.v1.Intervention.actor:type_name -> purser.v1.Actor
-	17, // 21: purser.v1.Intervention.time:type_name -> google.protobuf.Timestamp
-	0,  // 22: purser.v1.Scope.session_policy:type_name -> purser.v1.SessionPolicy
-	22, // 23: purser.v1.Sessions.refusal:type_name -> purser.v1.Round
-	7,  // 24: purser.v1.Sessions.replicas:type_name -> purser.v1.SessionEnd
-	23, // 25: purser.v1.Sessions.evicting:type_name -> purser.v1.Replica
-	23, // 26: purser.v1.SessionEnd.replica:type_name -> purser.v1.Replica
-	2,  // 27: purser.v1.SessionEnd.means:type_name -> purser.v1.SessionEnd.Means
-	21, // 28: purser.v1.Target.certificate:type_name -> purser.v1.Certificate
-	21, // 29: purser.v1.Witness.certificate:type_name -> purser.v1.Certificate
-	22, // 30: purser.v1.Witness.accepted:type_name -> purser.v1.Round
-	16, // 31: purser.v1.RevocationRequest.campaign_requester:type_name -> purser.v1.Actor
-	13, // 32: purser.v1.RevocationEvent.request:type_name -> purser.v1.RevocationRequest
-	5,  // 33: purser.v1.RevocationEvent.scope:type_name -> purser.v1.Scope
-	8,  // 34: purser.v1.RevocationEvent.targets:type_name -> purser.v1.Target
-	20, // 35: purser.v1.RevocationEvent.replica_set:type_name -> purser.v1.ReplicaSet
-	22, // 36: purser.v1.RevocationEvent.round:type_name -> purser.v1.Round
-	21, // 37: purser.v1.RevocationEvent.certificate:type_name -> purser.v1.Certificate
-	9,  // 38: purser.v1.RevocationEvent.prune:type_name -> purser.v1.Prune
-	11, // 39: purser.v1.RevocationEvent.copies:type_name -> purser.v1.LeafCopy
-	1,  // 40: purser.v1.RevocationEvent.copies_outcome:type_name -> purser.v1.CopiesOutcome
-	12, // 41: purser.v1.RevocationEvent.risks:type_name -> purser.v1.Risk
-	14, // 42: purser.v1.RevocationEvent.missing_probes:type_name -> purser.v1.MissingProbe
-	7,  // 43: purser.v1.RevocationEvent.session_end:type_name -> purser.v1.SessionEnd
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	24, // 17: purser.v1.Revocation.proof:type_name -> purser.v1.Round
+	14, // 18: purser.v1.Revocation.risks:type_name -> purser.v1.Risk
+	8,  // 19: purser.v1.Revocation.sessions:type_name -> purser.v1.Sessions
+	4,  // 20: purser.v1.Revocation.observed:type_name -> purser.v1.Observed
+	5,  // 21: purser.v1.Revocation.report_check:type_name -> purser.v1.ReportCheck
+	19, // 22: purser.v1.Observed.create_time:type_name -> google.protobuf.Timestamp
+	19, // 23: purser.v1.Observed.revocation_time:type_name -> google.protobuf.Timestamp
+	23, // 24: purser.v1.Observed.previous_signer:type_name -> purser.v1.Certificate
+	24, // 25: purser.v1.ReportCheck.round:type_name -> purser.v1.Round
+	18, // 26: purser.v1.Intervention.actor:type_name -> purser.v1.Actor
+	19, // 27: purser.v1.Intervention.time:type_name -> google.protobuf.Timestamp
+	0,  // 28: purser.v1.Scope.session_policy:type_name -> purser.v1.SessionPolicy
+	24, // 29: purser.v1.Sessions.refusal:type_name -> purser.v1.Round
+	9,  // 30: purser.v1.Sessions.replicas:type_name -> purser.v1.SessionEnd
+	25, // 31: purser.v1.Sessions.evicting:type_name -> purser.v1.Replica
+	25, // 32: purser.v1.SessionEnd.replica:type_name -> purser.v1.Replica
+	2,  // 33: purser.v1.SessionEnd.means:type_name -> purser.v1.SessionEnd.Means
+	23, // 34: purser.v1.Target.certificate:type_name -> purser.v1.Certificate
+	23, // 35: purser.v1.Witness.certificate:type_name -> purser.v1.Certificate
+	24, // 36: purser.v1.Witness.accepted:type_name -> purser.v1.Round
+	18, // 37: purser.v1.RevocationRequest.campaign_requester:type_name -> purser.v1.Actor
+	15, // 38: purser.v1.RevocationEvent.request:type_name -> purser.v1.RevocationRequest
+	7,  // 39: purser.v1.RevocationEvent.scope:type_name -> purser.v1.Scope
+	10, // 40: purser.v1.RevocationEvent.targets:type_name -> purser.v1.Target
+	22, // 41: purser.v1.RevocationEvent.replica_set:type_name -> purser.v1.ReplicaSet
+	24, // 42: purser.v1.RevocationEvent.round:type_name -> purser.v1.Round
+	23, // 43: purser.v1.RevocationEvent.certificate:type_name -> purser.v1.Certificate
+	11, // 44: purser.v1.RevocationEvent.prune:type_name -> purser.v1.Prune
+	13, // 45: purser.v1.RevocationEvent.copies:type_name -> purser.v1.LeafCopy
+	1,  // 46: purser.v1.RevocationEvent.copies_outcome:type_name -> purser.v1.CopiesOutcome
+	14, // 47: purser.v1.RevocationEvent.risks:type_name -> purser.v1.Risk
+	16, // 48: purser.v1.RevocationEvent.missing_probes:type_name -> purser.v1.MissingProbe
+	9,  // 49: purser.v1.RevocationEvent.session_end:type_name -> purser.v1.SessionEnd
+	4,  // 50: purser.v1.RevocationEvent.observed:type_name -> purser.v1.Observed
+	5,  // 51: purser.v1.RevocationEvent.report_check:type_name -> purser.v1.ReportCheck
+	52, // [52:52] is the sub-list for method output_type
+	52, // [52:52] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_revocation_proto_init() }
@@ -1865,7 +2113,7 @@ func file_purser_v1_revocation_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_revocation_proto_rawDesc), len(file_purser_v1_revocation_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   13,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

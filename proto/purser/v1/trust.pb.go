@@ -26,7 +26,7 @@ type Answer_Verdict int32
 
 const (
 	Answer_VERDICT_UNSPECIFIED Answer_Verdict = 0
-	// 201, with the probe's own user name.
+	// 201, with the probe's own user name. From an aggregated API server, 403 with that name.
 	Answer_VERDICT_ACCEPTED Answer_Verdict = 1
 	// 401 for a valid probe that was once seen accepted, from a replica that
 	// had just accepted the new signer.
@@ -218,9 +218,12 @@ type Replica struct {
 	// host:port. Empty for a pod that has no IP yet.
 	Address string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
 	// These are set where the replicas are pods.
-	Pod           string `protobuf:"bytes,2,opt,name=pod,proto3" json:"pod,omitempty"`
-	PodUid        string `protobuf:"bytes,3,opt,name=pod_uid,json=podUid,proto3" json:"pod_uid,omitempty"`
-	Terminating   bool   `protobuf:"varint,4,opt,name=terminating,proto3" json:"terminating,omitempty"`
+	Pod         string `protobuf:"bytes,2,opt,name=pod,proto3" json:"pod,omitempty"`
+	PodUid      string `protobuf:"bytes,3,opt,name=pod_uid,json=podUid,proto3" json:"pod_uid,omitempty"`
+	Terminating bool   `protobuf:"varint,4,opt,name=terminating,proto3" json:"terminating,omitempty"`
+	// The name of an aggregated API server that mounts the same client CAs, such as openshift-apiserver.
+	// Empty for kube-apiserver.
+	Aggregated    string `protobuf:"bytes,5,opt,name=aggregated,proto3" json:"aggregated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -281,6 +284,13 @@ func (x *Replica) GetTerminating() bool {
 		return x.Terminating
 	}
 	return false
+}
+
+func (x *Replica) GetAggregated() string {
+	if x != nil {
+		return x.Aggregated
+	}
+	return ""
 }
 
 // ReplicaSet is every replica of a cluster's API server.
@@ -651,12 +661,15 @@ const file_purser_v1_trust_proto_rawDesc = "" +
 	"\vfingerprint\x18\x02 \x01(\tR\vfingerprint\x12\x18\n" +
 	"\asubject\x18\x03 \x01(\tR\asubject\x127\n" +
 	"\tnot_after\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bnotAfter\x12\x10\n" +
-	"\x03der\x18\x05 \x01(\fR\x03der\"p\n" +
+	"\x03der\x18\x05 \x01(\fR\x03der\"\x90\x01\n" +
 	"\aReplica\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x10\n" +
 	"\x03pod\x18\x02 \x01(\tR\x03pod\x12\x17\n" +
 	"\apod_uid\x18\x03 \x01(\tR\x06podUid\x12 \n" +
-	"\vterminating\x18\x04 \x01(\bR\vterminating\"T\n" +
+	"\vterminating\x18\x04 \x01(\bR\vterminating\x12\x1e\n" +
+	"\n" +
+	"aggregated\x18\x05 \x01(\tR\n" +
+	"aggregated\"T\n" +
 	"\n" +
 	"ReplicaSet\x12.\n" +
 	"\breplicas\x18\x01 \x03(\v2\x12.purser.v1.ReplicaR\breplicas\x12\x16\n" +

@@ -36,7 +36,18 @@ type Cluster struct {
 	Classes       []trust.Spec
 	APIServers    APIServers
 	WatchRequests bool
+	// Requests is empty where Purser is to look for HyperShift's operator.
+	Requests Requests
 }
+
+// Requests says who serves a cluster's request objects.
+type Requests string
+
+// The values of the key requests.
+const (
+	ObserveRequests Requests = "observe"
+	DriveRequests   Requests = "drive"
+)
 
 // APIServers says how to reach the guarded cluster.
 type APIServers struct {
@@ -58,6 +69,7 @@ type clusterEntry struct {
 	layout, signing                    string
 	sealKeys                           bool
 	nameAt, layoutAt, classesAt, total yamlread.Value
+	watchAt                            yamlread.Value
 }
 
 // newEntry returns an entry, and the keys that clusters and discover have in common.
@@ -69,7 +81,8 @@ func (p *parser) newEntry(v yamlread.Value) (*clusterEntry, yamlread.Keys) {
 		"kubeconfig":           p.path(&e.Kubeconfig),
 		"layout":               yamlread.At(&e.layoutAt, yamlread.Text(&e.layout, yamlread.OneOf(layoutHyperShift))),
 		"signing":              yamlread.Text(&e.signing, yamlread.OneOf(signingManaged, signingDelegated)),
-		"watchRequests":        yamlread.Boolean(&e.WatchRequests),
+		"watchRequests":        yamlread.At(&e.watchAt, yamlread.Boolean(&e.WatchRequests)),
+		"requests":             yamlread.Text(&e.Requests, yamlread.OneOf(ObserveRequests, DriveRequests)),
 		"leafGracePeriod":      yamlread.Duration(&e.shared.LeafGracePeriod, 0, maxDuration),
 		"otherCAs":             yamlread.Each(e.otherCA),
 		"sealKey":              yamlread.Boolean(&e.sealKeys),
@@ -118,7 +131,10 @@ func (e *clusterEntry) complete(v yamlread.Value) error {
 		return v.Errorf("it has no signer class: list signerClasses, or set layout: hypershift")
 	case e.layout == "" && len(e.APIServers.Addresses) == 0:
 		return v.Errorf("apiServers.endpoints is required: list the URL of each API server replica")
+	case e.Requests != "" && e.watchAt.Given() && !e.WatchRequests:
+		return e.watchAt.Errorf("requests: %s needs the request objects to be watched: take out one of the two", e.Requests)
 	}
+	e.WatchRequests = e.WatchRequests || e.Requests != ""
 	if e.layout == layoutHyperShift {
 		e.classes, e.shared.HyperShift = hyperShiftClasses(e.layoutAt), true
 		if e.APIServers.Kubeconfig.Path == "" {

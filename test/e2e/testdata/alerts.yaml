@@ -17,6 +17,17 @@ tests:
         eval_time: 90s
         exp_samples: [{labels: '{alertname="PurserAccessFailing"}', value: 1}]
   - interval: 1m
+    name: an early report that is over between two scrapes, and one that lasts through a restart
+    input_series:
+      - {series: 'purser_ready{instance="a"}', values: 1x200}
+      - {series: 'purser_early_reports_total{instance="a"}', values: 0x10 1x189}
+      - {series: 'purser_disputed_revocations{instance="a"}', values: 0x150 1x49}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 9m, exp_samples: []}
+      - {expr: count by (alertname) (ALERTS), eval_time: 30m, exp_samples: [{labels: '{alertname="PurserRevokedTooEarly"}', value: 1}]}
+      - {expr: ALERTS, eval_time: 100m, exp_samples: []}
+      - {expr: count by (alertname) (ALERTS), eval_time: 160m, exp_samples: [{labels: '{alertname="PurserRevokedTooEarly"}', value: 1}]}
+  - interval: 1m
     name: an hour that is well, and one that is not
     input_series:
       - {series: 'purser_oldest_wait_seconds{machine="revocation",instance="a"}', values: 20x60 60+60x60}

@@ -107,14 +107,16 @@ func (d driver) observeRevocation(ctx context.Context, req engine.Request) (engi
 		return engine.Observation{}, fmt.Errorf("cluster %s is not known yet, "+
 			"since discovery has not listed its namespaces: purser class list says why", r.GetCluster())
 	}
-	if decision := revocation.Prepare(r, holder, c, adapter != nil); decision != nil {
+	line := Line(d.projection, c)
+	if decision := revocation.Prepare(r, holder, line, adapter != nil); decision != nil {
 		return engine.Decided(decision), nil
 	}
 	s := source{log: req.Log, cluster: cluster, adapter: adapter, stream: revocation.Machine.Stream(req.ID)}
 	s.cache, s.needs = true, revocation.Needs(r, holder, c, d.now())
 	s.decide = func(o trust.Observation, now time.Time) *fsm.Decision {
-		observed := revocation.Observation{Observation: o, Class: c, Holder: holder, Peers: peers(d.projection, o.Siblings)}
-		return revocation.Decide(r, observed, now)
+		return revocation.Decide(r, revocation.Observation{
+			Observation: o, Class: c, Holder: holder, Line: line, Peers: peers(d.projection, o.Siblings),
+		}, now)
 	}
 	if fsm.In(r, revocation.Requested) && r.GetWait() == nil {
 		s.timeout = firstSnapshotTimeout

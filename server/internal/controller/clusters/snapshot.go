@@ -93,15 +93,20 @@ func (c *Cluster) Former(l *projection.Projection) (states []*pb.Class) {
 	return states
 }
 
-// peers returns the revocations that are at work or queued in the classes.
+// Line returns the revocations that are at work or queued in a class, which may be nil.
+func Line(l *projection.Projection, c *pb.Class) (line revocation.Line) {
+	for _, id := range append([]string{c.GetHolder()}, c.GetQueue()...) {
+		stream := l.Peek(revocation.Machine.Stream(id))
+		if r, ok := stream.Snapshot.(*pb.Revocation); ok && !stream.Final {
+			line = append(line, r)
+		}
+	}
+	return line
+}
+
 func peers(l *projection.Projection, classes []*pb.Class) (open []*pb.Revocation) {
 	for _, c := range classes {
-		for _, id := range append([]string{c.GetHolder()}, c.GetQueue()...) {
-			stream := l.Peek(revocation.Machine.Stream(id))
-			if r, ok := stream.Snapshot.(*pb.Revocation); ok && !stream.Final {
-				open = append(open, r)
-			}
-		}
+		open = append(open, Line(l, c)...)
 	}
 	return open
 }

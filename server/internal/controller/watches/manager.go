@@ -149,7 +149,7 @@ func (m *Manager) add(e entry, from *source) {
 	c.stop = func() {}
 	m.guarded[e.Name] = c
 	if e.WatchRequests {
-		c.requests = requests.New(e.Name, cluster.ClassNames(), namespace, m.controller.Projection, m.log)
+		c.requests = requests.New(e.Name, cluster.ClassNames(), e.Requests, namespace, m.controller.Projection, m.log)
 		cluster.RequestsProblem = c.requests.Problem
 	}
 	if m.controller.Add(cluster); m.term != nil {

@@ -39,7 +39,7 @@ type entry struct {
 func (e entry) same(other entry) bool {
 	return e.client == other.client && e.guestClient == other.guestClient && e.WatchRequests == other.WatchRequests &&
 		reflect.DeepEqual(e.Classes, other.Classes) && slices.Equal(e.APIServers.Addresses, other.APIServers.Addresses) &&
-		e.APIServers.KubeconfigSecret == other.APIServers.KubeconfigSecret
+		e.APIServers.KubeconfigSecret == other.APIServers.KubeconfigSecret && e.Requests == other.Requests
 }
 
 type discovery struct {

@@ -62,9 +62,22 @@ func New(n *controller.Controller) *Metrics {
 		Name: "purser_revocation_duration_seconds", Help: "From a revocation's request to its proof.",
 		Buckets: []float64{.25, .5, 1, 2.5, 5, 15, 60, 180, 600, 1800, 3600, 4 * 3600},
 	})
+	earlyReports := add.NewCounter(prometheus.CounterOpts{
+		Name: "purser_early_reports_total",
+		Help: "Times that HyperShift said revoked while a replica accepted an old signer.",
+	})
+	disputed := add.NewGauge(prometheus.GaugeOpts{
+		Name: "purser_disputed_revocations", Help: "Revocations with such a report that have not ended yet.",
+	})
+	open := func(r *pb.Revocation) float64 { return number(revocation.Disputed(r) && r.GetEndTime() == nil) }
 	l.Track(revocation.Machine.Name(), func(before, after fsm.Snapshot) {
-		if r, _ := after.(*pb.Revocation); before != nil && r.GetState() == string(revocation.Revoked) {
+		was, _ := before.(*pb.Revocation)
+		r, _ := after.(*pb.Revocation)
+		if was != nil && r.GetState() == string(revocation.Revoked) {
 			timeToRevoke.Observe(r.GetEndTime().AsTime().Sub(r.GetCreateTime().AsTime()).Seconds())
+		}
+		if disputed.Add(open(r) - open(was)); was != nil && open(r) > open(was) {
+			earlyReports.Inc()
 		}
 	})
 	return m

@@ -1,6 +1,5 @@
-// Package requests turns CertificateRevocationRequest objects into revocations,
-// and keeps their status and Events in step with the log. Nothing that happens
-// to an object afterwards changes its revocation.
+// Package requests turns CertificateRevocationRequest objects into revocations. Where Purser serves an object, it keeps
+// the status in step with the log. Where HyperShift's controller does, it keeps the log in step with the status.
 package requests
 
 import (
@@ -14,6 +13,7 @@ import (
 
 	"github.com/rs/zerolog"
 	"google.golang.org/protobuf/proto"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -25,16 +25,21 @@ import (
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/command"
+	"github.com/purser/purser/server/internal/config"
 	"github.com/purser/purser/server/internal/projection"
 )
 
 const (
 	minRetry = 100 * time.Millisecond
 	maxRetry = 5 * time.Second
+	// Purser looks for HyperShift's operator again while an object waits for it, and more rarely while it cannot tell.
+	lookWhileUnserved, lookWhileInDoubt = 5 * time.Second, time.Minute
 )
 
 // Source is the namespace that holds the objects.
 type Source interface {
+	HasPKIOperator(ctx context.Context) (bool, error)
+	GetSecret(ctx context.Context, name string) (*corev1.Secret, error)
 	WatchRequests(ctx context.Context, seen func(request kube.Request, gone bool), blocked func(error))
 	PutRequestStatus(ctx context.Context, request kube.Request) (version string, err error)
 	PostRequestEvent(ctx context.Context, request kube.Request, event kube.RequestEvent) error
@@ -44,6 +49,7 @@ type Source interface {
 type Controller struct {
 	cluster    string
 	classes    []string
+	mode       config.Requests
 	source     Source
 	projection *projection.Projection
 	log        zerolog.Logger
@@ -53,6 +59,11 @@ type Controller struct {
 	news map[types.UID]sighting
 	// These name the missing RBAC permission, if any.
 	cannotWatch, cannotWrite string
+	// cannotTell says why Purser does not know who serves the objects.
+	cannotTell string
+
+	// server is who serves the objects, once the current pass has looked. It belongs to Run.
+	server *server
 }
 
 type sighting struct {
@@ -65,13 +76,17 @@ type open struct {
 	sighting
 	// posted is the seq of the last record whose Event was posted.
 	posted uint64
+	// unserved says that Purser only observes it, and that nobody has begun to serve it.
+	unserved bool
 }
 
 // New returns the controller of a cluster with these classes.
-func New(cluster string, classes []string, source Source, l *projection.Projection, log zerolog.Logger) *Controller {
+func New(
+	cluster string, classes []string, mode config.Requests, source Source, l *projection.Projection, log zerolog.Logger,
+) *Controller {
 	return &Controller{
-		cluster: cluster, classes: classes, source: source, projection: l, log: log.With().Str("cluster", cluster).Logger(),
-		wake: make(chan struct{}, 1), news: map[types.UID]sighting{},
+		cluster: cluster, classes: classes, mode: mode, source: source, projection: l,
+		log: log.With().Str("cluster", cluster).Logger(), wake: make(chan struct{}, 1), news: map[types.UID]sighting{},
 	}
 }
 
@@ -87,7 +102,7 @@ func (c *Controller) Wake() {
 func (c *Controller) Problem() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return cmp.Or(c.cannotWatch, c.cannotWrite)
+	return cmp.Or(c.cannotWatch, c.cannotWrite, c.cannotTell)
 }
 
 // Run works until ctx ends. It calls problemChanged after each change to Problem.
@@ -116,17 +131,24 @@ func (c *Controller) Run(ctx context.Context, problemChanged func()) {
 		}, func(err error) { note(&c.cannotWatch, "watch", err) })
 	})
 	objects := map[types.UID]open{}
-	var retry <-chan time.Time
+	retry, look := (<-chan time.Time)(nil), time.After(0)
 	for pause, problem := minRetry, ""; ; {
+		c.server = nil
 		select {
 		case <-c.wake:
 		case <-retry:
+		case <-look:
+			c.whoServes(ctx)
 		case <-ctx.Done():
 			return
 		}
 		err := c.serveAll(ctx, objects)
 		if err == nil || apierrors.IsForbidden(err) {
 			note(&c.cannotWrite, "write the status of", err)
+		}
+		if c.server != nil && ctx.Err() == nil {
+			note(&c.cannotTell, "tell whether HyperShift's controller runs, so it only observes", c.server.doubt)
+			look = c.nextLook(objects)
 		}
 		if err == nil || ctx.Err() != nil {
 			retry, pause, problem = nil, minRetry, ""
@@ -139,10 +161,23 @@ func (c *Controller) Run(ctx context.Context, problemChanged func()) {
 	}
 }
 
+// nextLook returns nil if nothing depends on a change in who serves the objects.
+func (c *Controller) nextLook(objects map[types.UID]open) <-chan time.Time {
+	for _, o := range objects {
+		if o.unserved && c.mode == "" {
+			return time.After(lookWhileUnserved)
+		}
+	}
+	if c.server.doubt != nil {
+		return time.After(lookWhileInDoubt)
+	}
+	return nil
+}
+
 func (c *Controller) serveAll(ctx context.Context, objects map[types.UID]open) (first error) {
 	c.mu.Lock()
 	for uid, seen := range c.news {
-		objects[uid] = open{seen, objects[uid].posted}
+		objects[uid] = open{sighting: seen, posted: objects[uid].posted}
 	}
 	clear(c.news)
 	c.mu.Unlock()
@@ -163,18 +198,16 @@ func (c *Controller) serveAll(ctx context.Context, objects map[types.UID]open) (
 }
 
 func (c *Controller) serve(ctx context.Context, o *open) (settled bool, err error) {
-	if c.projection.Peek(revocation.Machine.Stream(string(o.UID))).Version == 0 {
-		if complete(o.Status) {
+	id := string(o.UID)
+	if c.projection.Peek(revocation.Machine.Stream(id)).Version == 0 {
+		if complete(o.Status) && !c.needsProof(ctx, o.Request) {
 			return true, nil
 		}
-		if err := c.request(ctx, o.Request); err != nil {
+		if err := c.request(ctx, o.sighting); err != nil {
 			return false, err
 		}
 	}
-	if o.gone {
-		return true, nil
-	}
-	chain, err := c.follow(ctx, string(o.UID))
+	chain, err := c.follow(ctx, id)
 	if err != nil {
 		return false, err
 	}
@@ -182,6 +215,25 @@ func (c *Controller) serve(ctx context.Context, o *open) (settled bool, err erro
 	if !proto.Equal(first.GetRequester(), actorOf(o.Request)) {
 		return true, fmt.Errorf("revocation %s is not this object's: make the object again", o.UID)
 	}
+	if !chain[0].Final {
+		if changed, err := c.observe(ctx, o.sighting, first); changed || err != nil {
+			return false, err // its record brings the next pass
+		}
+	}
+	last := chain[len(chain)-1]
+	o.unserved = first.GetObserved() != nil && first.GetObserved().GetRevocationTime() == nil
+	switch {
+	case o.gone:
+		return true, nil
+	case first.GetObserved() == nil:
+		return c.writeStatus(ctx, o, chain)
+	case o.posted > 0 || !last.Final: // else another process posted the Events, and expired ones must not come back
+		c.postEvents(ctx, o, chain, observedEventOf)
+	}
+	return last.Final, nil
+}
+
+func (c *Controller) writeStatus(ctx context.Context, o *open, chain []fsm.Stream) (settled bool, err error) {
 	last := chain[len(chain)-1]
 	current, _ := last.Snapshot.(*pb.Revocation)
 	want := o.Request
@@ -191,7 +243,10 @@ func (c *Controller) serve(ctx context.Context, o *open) (settled bool, err erro
 		}
 		return last.Final, nil
 	}
-	c.postEvents(ctx, o, chain)
+	if chain[0].Final && c.whoServes(ctx).isAnother() {
+		return true, nil
+	}
+	c.postEvents(ctx, o, chain, eventOf)
 	if want.ResourceVersion, err = c.source.PutRequestStatus(ctx, want); err == nil {
 		o.Request = want
 	}
@@ -208,17 +263,21 @@ func actorOf(object kube.Request) *pb.Actor {
 }
 
 // request submits the object's revocation. The cluster's RBAC authorized it, by allowing the object to be created.
-func (c *Controller) request(ctx context.Context, object kube.Request) error {
+func (c *Controller) request(ctx context.Context, object sighting) error {
 	id, name := string(object.UID), object.Spec.SignerClass
 	request := &pb.RevocationRequest{Cluster: c.cluster, SignerClass: name}
+	var observed *pb.Observed
+	if server := c.whoServes(ctx); server.why != "" {
+		observed = c.observed(ctx, object, &pb.Observed{Why: server.why})
+	}
 	_, err := command.Command{
-		Actor: actorOf(object), Creates: revocation.Machine.Stream(id),
+		Actor: actorOf(object.Request), Creates: revocation.Machine.Stream(id),
 		Decide: func(view *projection.View) ([]*pb.Record, error) {
 			if !slices.Contains(c.classes, name) {
-				return revocation.RequestUnknown(id, request, c.classes), nil
+				return revocation.Observing(observed, revocation.RequestUnknown(id, request, c.classes)), nil
 			}
 			state, err := projection.State[*pb.Class](ctx, view, class.Machine.Stream(trust.ClassID(c.cluster, name)))
-			return revocation.Request(id, request, state), err
+			return revocation.Observing(observed, revocation.Request(id, request, state)), err
 		},
 	}.Submit(ctx, c.projection)
 	return err
@@ -238,7 +297,9 @@ func (c *Controller) follow(ctx context.Context, id string) (chain []fsm.Stream,
 }
 
 // postEvents gives up on an Event that fails, since the status matters more.
-func (c *Controller) postEvents(ctx context.Context, o *open, chain []fsm.Stream) {
+func (c *Controller) postEvents(
+	ctx context.Context, o *open, chain []fsm.Stream, eventOf func(*pb.Record) (kube.RequestEvent, bool),
+) {
 	after := o.posted
 	for _, stream := range chain {
 		for r, err := range c.projection.Journal().History(ctx, after, stream.LastSeq) {

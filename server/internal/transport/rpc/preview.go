@@ -107,7 +107,7 @@ func (a *API) preview(
 		return unread, nil
 	}
 	o := revocation.Observation{Class: a.class(cluster.Name, req.GetSignerClass())}
-	o.Holder = a.revocation(o.Class.GetHolder())
+	o.Holder, o.Line = a.revocation(o.Class.GetHolder()), clusters.Line(a.Projection, o.Class)
 	needs := revocation.Needs(nil, o.Holder, o.Class, a.Now())
 	snapshot, err := clusters.Observe(ctx, a.Projection, cluster, adapter, needs)
 	if err != nil {

@@ -84,6 +84,8 @@ func (each *signers) signOfTrust(signer *trust.Cert) string {
 		return ""
 	case snapshot.Total.Certs.HasKey(signer.KeyID):
 		return "it is in ConfigMap " + snapshot.Total.ConfigMap
+	case snapshot.Mounted.Certs.HasKey(signer.KeyID):
+		return "it is in ConfigMap " + snapshot.Mounted.ConfigMap
 	case snapshot.Bundle.Certs.HasKey(signer.KeyID):
 		return "it is in ConfigMap " + snapshot.Bundle.ConfigMap
 	case snapshot.Held().HasKey(signer.KeyID):
@@ -94,7 +96,7 @@ func (each *signers) signOfTrust(signer *trust.Cert) string {
 	for _, r := range each.answers.Round.GetReplicas() {
 		if a := trust.AnswerTo(r, signer.Fingerprint); a.GetFrontProxy() {
 			return fmt.Sprintf("replica %s accepts it as a front proxy's CA", trust.ReplicaName(r.GetReplica()))
-		} else if a.GetHttpStatus() == trust.StatusCreated {
+		} else if trust.Authenticated(a) {
 			return fmt.Sprintf("replica %s accepts it", trust.ReplicaName(r.GetReplica()))
 		}
 	}
