@@ -52,20 +52,10 @@ func (h *hosted) mountClientCA(pod string, r *lab.Replica) (stop func()) {
 // mounting returns a site whose pods get their CAs as on HyperShift, and what stops the kubelet of pod b.
 func mounting(t *testing.T) (h *hosted, stopKubelet func()) {
 	h = newHosted(t)
-	h.stopOperatorOnceItHasMinted()
+	h.stopOperator()
 	h.startOperator(0, "-other-cas", h.Lab.Path("base-ca.crt"))
 	h.mountClientCA("a", h.Lab.Replicas[0])
 	return h, h.mountClientCA("b", h.Lab.Replicas[1])
-}
-
-func (h *hosted) stopOperatorOnceItHasMinted() {
-	h.eventually(func() error {
-		if h.written(customerLeaf) == 0 || h.written(sreLeaf) == 0 {
-			return errors.New("there are no leaves yet")
-		}
-		return nil
-	})
-	h.stopOperator()
 }
 
 func (h *hosted) pause(until string) {

@@ -60,6 +60,12 @@ func newHosted(t *testing.T, operatorFlags ...string) *hosted {
 	h.addPod("a", h.Lab.Replicas[0].Port)
 	h.addPod("b", h.Lab.Replicas[1].Port)
 	h.startOperator(0, operatorFlags...)
+	h.must(h.operator.Until(h.ctx, func() error {
+		if h.written(customerLeaf) == 0 || h.written(sreLeaf) == 0 {
+			return errors.New("there are no leaves yet")
+		}
+		return nil
+	}))
 	return h
 }
 

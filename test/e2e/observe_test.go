@@ -181,7 +181,6 @@ func TestWhoServesARequest(t *testing.T) {
 
 func TestARequestThatFinishedWhilePurserWasDownIsProven(t *testing.T) {
 	h := besideHyperShift(t)
-	h.eventually(func() error { _, err := h.ReadPair(h.ctx, customerLeaf); return err })
 	before := h.request("before", customer)
 	h.awaitCondition("before", revoked, "True")
 	h.serve(hostedConfig)
