@@ -105,6 +105,8 @@ func (c *Class) listSigningRequests(ctx context.Context) *trust.SigningRequests 
 			others[csr.Name] = true
 		} else if request, open := signingRequest(csr); open {
 			list.Requests = append(list.Requests, request)
+		} else {
+			list.Ended = append(list.Ended, csr.Name)
 		}
 	})
 	approvals, approvalsErr := c.objects.ListSigningApprovals(ctx)
@@ -138,16 +140,17 @@ func (c *Class) closeSigningRequests(ctx context.Context, e trust.CloseSigningRe
 	defer cancel()
 	message := fmt.Sprintf("It was waiting during revocation %s, so its key may have leaked. "+
 		"Ask again with a new key, once that revocation has ended.", e.Revocation)
+	closed := make([]string, len(e.Requests))
 	err := c.env.each(len(e.Requests), func(i int) (err error) {
 		if request := e.Requests[i]; request.Approved {
 			err = c.objects.DeleteSigningRequest(ctx, request)
 		} else {
 			err = c.objects.DenySigningRequest(ctx, request, message)
 		}
-		if apierrors.IsNotFound(err) {
-			return nil
+		if err == nil {
+			closed[i] = e.Requests[i].Name
 		}
 		return err
 	})
-	return &trust.Closing{Problem: problemOf(err)}
+	return &trust.Closing{Closed: closed, Problem: problemOf(err)}
 }

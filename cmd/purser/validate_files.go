@@ -84,7 +84,7 @@ func (m *manifestFiles) addEntry(path string) error {
 		return m.addDirectory(path, info)
 	case err == nil && !info.Mode().IsRegular():
 		return nil
-	case slices.Contains(manifestExtensions, extension):
+	case slices.Contains(manifestExtensions, extension), filepath.Base(path) == "Kustomization":
 		return m.add(path)
 	case err != nil || slices.Contains(proseExtensions, extension):
 		return nil

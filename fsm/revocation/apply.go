@@ -103,11 +103,10 @@ func allowed(r *pb.Revocation, record *pb.Record) error {
 		return proven(r, from, e.GetRound())
 	case eventForce:
 		return require(!r.GetPruned() && !InEmergency(r), "the revocation is past the prune, or already an emergency")
-	case eventObserve:
+	case eventObserve, eventInheritReport:
 		return require(e.GetObserved() != nil, "the record describes no request object")
 	case eventCheckReport:
-		return require(r.GetObserved().GetReportedRevoked() && e.GetReportCheck() != nil && !Disputed(r),
-			"there is no report to check")
+		return require(report(r) != nil && e.GetReportCheck() != nil && !Disputed(r), "there is no report to check")
 	case eventCancel:
 		return require(!r.GetCommitted(), "the signer is being replaced")
 	case eventAbandon:
@@ -187,7 +186,13 @@ func applyFacts(r *pb.Revocation, record *pb.Record) {
 	case eventCheckReport:
 		r.ReportCheck = e.GetReportCheck()
 	case eventCloseRequests:
-		r.ClosedSigningRequests = append(r.ClosedSigningRequests, e.GetSigningRequests()...)
+		r.OpenSigningRequests = append(r.OpenSigningRequests, e.GetSigningRequests()...)
+	case eventSettleRequests:
+		settled := func(name string) bool { return slices.Contains(e.GetSigningRequests(), name) }
+		r.OpenSigningRequests = slices.DeleteFunc(r.OpenSigningRequests, settled)
+		r.ClosedSigningRequests = append(slices.DeleteFunc(r.ClosedSigningRequests, settled), e.GetSigningRequests()...)
+	case eventInheritReport:
+		r.PredecessorReport = e.GetObserved()
 	case eventLoseCluster, eventFindCluster:
 		r.ClusterGone = record.GetEvent() == eventLoseCluster
 	case eventForce:

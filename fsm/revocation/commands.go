@@ -55,6 +55,14 @@ func Observe(r *pb.Revocation, observed *pb.Observed) []*pb.Record {
 	return []*pb.Record{event(r.GetId(), eventObserve, &pb.RevocationEvent{Observed: observed})}
 }
 
+// InheritReport returns the events that have r check the report of success on an object whose revocation it superseded.
+func InheritReport(r *pb.Revocation, observed *pb.Observed) []*pb.Record {
+	if !fsm.In(r, holding...) || !observed.GetReportedRevoked() || report(r) != nil {
+		return nil
+	}
+	return []*pb.Record{event(r.GetId(), eventInheritReport, &pb.RevocationEvent{Observed: observed})}
+}
+
 // Split yields the id and the request of each class's revocation, starting with that of signer_class.
 func Split(id string, request *pb.RevocationRequest) iter.Seq2[string, *pb.RevocationRequest] {
 	return func(yield func(string, *pb.RevocationRequest) bool) {

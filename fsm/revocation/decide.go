@@ -45,7 +45,7 @@ func Prepare(r, holder *pb.Revocation, line Line, configured bool) *fsm.Decision
 		return &fsm.Decision{}
 	case !configured:
 		return loseCluster(r, fmt.Sprintf("class %s is no longer configured", ClassID(r)))
-	case state != Requested || InEmergency(r) || mayOvertake(r, holder):
+	case state != Requested || InEmergency(r) || mayOvertake(r, holder) || reportUnchecked(r):
 		return nil
 	}
 	return awaitTurn(r, line)
@@ -86,7 +86,7 @@ func Decide(r *pb.Revocation, o Observation, now time.Time) *fsm.Decision {
 
 func (d decider) next() *fsm.Decision {
 	if fsm.In(d.r, Requested) {
-		return fsm.First(d.watchCluster, d.start)
+		return fsm.First(d.watchCluster, d.checkQueuedReport, d.start)
 	}
 	d.targets, d.roster = parseTargets(d.r.GetTargets()), class.NewRoster(d.Class, d.Observation.Observation)
 	watched := fsm.First(d.reportDrift, d.watchCluster, d.watchBaseline, d.reportIntrusions,
@@ -260,7 +260,7 @@ func (d decider) watchTargets() *fsm.Decision {
 	planted := d.Held().Where(func(c *trust.Cert) bool {
 		if d.Spec.Delegated { // a new key is the platform's
 			return d.isTarget(c) ||
-				d.dated() && d.predates(c) && d.revocable(c) && c.KeyID != d.r.GetNewSigner().GetKeyId()
+				d.dated() && predates(d.r.GetObserved())(c) && d.revocable(c) && c.KeyID != d.r.GetNewSigner().GetKeyId()
 		}
 		return !ours(c) && d.revocable(c) && !d.outOfReach(c) && !chainsTo(d.APIServers.ClientCerts, c)
 	})

@@ -20,7 +20,7 @@ func describe(r *pb.Record) string {
 			return describeRequest(e.GetRequest()) + "; Purser only observes, since " + why
 		}
 		return describeRequest(e.GetRequest())
-	case eventObserve:
+	case eventObserve, eventInheritReport:
 		return describeObserved(e.GetObserved())
 	case eventServe:
 		return "Purser now serves the request object itself"
@@ -28,6 +28,8 @@ func describe(r *pb.Record) string {
 		return cmp.Or(e.GetReportCheck().GetContradiction(), "no replica contradicts the report")
 	case eventCloseRequests:
 		return "about to deny or delete the waiting CertificateSigningRequest " + strings.Join(e.GetSigningRequests(), ", ")
+	case eventSettleRequests:
+		return "CertificateSigningRequest " + strings.Join(e.GetSigningRequests(), ", ") + " can get no lasting certificate"
 	case eventStart:
 		text := fmt.Sprintf("%s to revoke, on %s",
 			words.Count(len(e.GetTargets()), "signer"), words.Count(len(e.GetReplicaSet().GetReplicas()), "replica"))

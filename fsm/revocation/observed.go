@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/purser/purser/fsm"
@@ -20,9 +19,6 @@ const reasonWaitingForController = "WaitingForController"
 
 // follows reports whether the steps up to the prune are another controller's. A person ends that with force.
 func follows(r *pb.Revocation) bool { return r.GetObserved() != nil && r.GetForced() == nil }
-
-// Disputed reports whether a replica has accepted an old signer after the other controller reported success.
-func Disputed(r *pb.Revocation) bool { return r.GetReportCheck().GetContradiction() != "" }
 
 // Unproven reports whether the class has a signer that a finished request has pruned, and that still needs a proof.
 func Unproven(c *pb.Class, revocationTime, now time.Time) bool {
@@ -43,18 +39,24 @@ func (d decider) dated() bool {
 	return d.Spec.Delegated && (follows(d.r) || d.r.GetObserved().GetRevocationTime() != nil)
 }
 
-// predates reports whether a signer may be older than the request. Both times are in whole seconds, so in the very
+// predates selects the signers that may be older than a request. Both times are in whole seconds, so in the very
 // second of the request, the controller's own copy of the old signer decides.
-func (d decider) predates(c *trust.Cert) bool {
-	at, previous := cutoff(d.r.GetObserved()), d.r.GetObserved().GetPreviousSigner()
-	return c.NotBefore.Before(at) || c.KeyID == previous.GetKeyId() || c.NotBefore.Equal(at) && previous == nil
+func predates(o *pb.Observed) func(*trust.Cert) bool {
+	at, previous := cutoff(o), o.GetPreviousSigner()
+	return func(c *trust.Cert) bool {
+		return c.NotBefore.Before(at) || c.KeyID == previous.GetKeyId() || c.NotBefore.Equal(at) && previous == nil
+	}
 }
 
-// datedTargets narrows the targets to those from before the request. If all of those are revoked already, the last
-// one stands for them.
+// datedTargets narrows the targets to those from before the request, and those of a revocation that is superseded.
+// If all of those are revoked already, the last one stands for them.
 func (d decider) datedTargets(all []*pb.Target) (targets []*pb.Target) {
-	isOld := func(c *pb.Certificate) bool { return slices.ContainsFunc(trust.ParseLogged(c), d.predates) }
-	targets = slices.DeleteFunc(all, func(t *pb.Target) bool { return !isOld(t.GetCertificate()) })
+	isOld := func(c *pb.Certificate) bool {
+		return slices.ContainsFunc(trust.ParseLogged(c), predates(d.r.GetObserved()))
+	}
+	targets = slices.DeleteFunc(all, func(t *pb.Target) bool {
+		return !isOld(t.GetCertificate()) && !isTarget(d.Holder, t.GetCertificate().GetKeyId())
+	})
 	if previous := d.r.GetObserved().GetPreviousSigner(); previous != nil &&
 		!slices.ContainsFunc(targets, hasFingerprint(previous.GetFingerprint())) {
 		targets = append(targets, d.target(previous))
@@ -103,41 +105,4 @@ func (d decider) awaitPrune() *fsm.Decision {
 		task += ", which it does not do while an old certificate is in " + nameCopies(holding)
 	}
 	return d.awaitController(task)
-}
-
-// checkReport asks the replicas once the other controller has reported success. Any later round can dispute that too.
-func (d decider) checkReport() *fsm.Decision {
-	if !d.r.GetObserved().GetReportedRevoked() || Disputed(d.r) {
-		return nil
-	}
-	// The engine forgets the last effect when the report is appended, so these answers are newer.
-	answers, _ := d.Last.Result.(*trust.Answers)
-	first := d.r.GetReportCheck() == nil
-	if first {
-		var ask *fsm.Decision
-		if answers, ask = d.Ask(trust.Probe{Refuse: d.probedTargets(), Links: d.links()}, d.now); ask != nil {
-			if ask.Wait != nil {
-				return nil // the step that needs the replicas says why
-			}
-			return ask
-		}
-	}
-	if answers == nil {
-		return nil
-	}
-	var accepting []string
-	for _, replica := range trust.CountedKubeAPIServers(answers.Round) {
-		for _, t := range d.r.GetTargets() {
-			if why := trust.StillAccepting(replica, t.GetCertificate()); why != "" {
-				accepting = append(accepting, why)
-			}
-		}
-	}
-	check := &pb.ReportCheck{Round: answers.Round}
-	if len(accepting) > 0 {
-		check.Contradiction = "HyperShift reported the old certificates revoked too early: " + strings.Join(accepting, "; ")
-	} else if !first {
-		return nil
-	}
-	return fsm.Emit(d.event(eventCheckReport, &pb.RevocationEvent{ReportCheck: check}))
 }

@@ -60,6 +60,8 @@ const (
 	eventServe            = "serve"
 	eventCheckReport      = "check-report"
 	eventCloseRequests    = "close-signing-requests"
+	eventSettleRequests   = "settle-signing-requests"
+	eventInheritReport    = "inherit-report"
 )
 
 var (
@@ -109,12 +111,14 @@ var Machine = fsm.Define("revocation", Requested,
 	// Another controller serves the request object.
 	fsm.Stay(eventObserve, running...),
 	fsm.Stay(eventServe, running...),
-	fsm.Stay(eventCheckReport, holding...),
+	fsm.Stay(eventInheritReport, holding...),
+	fsm.Stay(eventCheckReport, running...),
 
 	// Intents, and facts that the proof rests on.
 	fsm.Stay(eventIntendSigner, Started),
 	fsm.Stay(eventAskSigner, Started),
 	fsm.Stay(eventCloseRequests, holding...),
+	fsm.Stay(eventSettleRequests, holding...),
 	fsm.Stay(eventClearTotal, withSigner...),
 	fsm.Stay(eventFindCopies, SignerTrusted),
 	fsm.Stay(eventIntendPrune, withSigner...),

@@ -13,9 +13,15 @@ type Line []*pb.Revocation
 // ahead returns the revocation whose turn it is, as r sees it, or "". Purser cannot hurry a revocation that it only
 // follows. So that holds up no answer to a leak, and holds up nothing while nobody has begun to serve it.
 func (l Line) ahead(r *pb.Revocation) string {
+	answersLeak, overtaking := !follows(r) && !r.GetRoutine(), false
 	for _, other := range l {
-		unserved := fsm.In(other, Requested) && other.GetObserved().GetRevocationTime() == nil
-		if other.GetId() == r.GetId() || !follows(other) || !unserved && (follows(r) || r.GetRoutine()) {
+		switch {
+		case other.GetId() == r.GetId():
+			return r.GetId()
+		case follows(other) && fsm.In(other, Requested) && other.GetObserved().GetRevocationTime() == nil:
+		case follows(other) && answersLeak:
+			overtaking = true
+		case !overtaking || !other.GetRoutine(): // a routine one would wait for the other controller
 			return other.GetId()
 		}
 	}

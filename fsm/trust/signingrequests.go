@@ -1,6 +1,7 @@
 package trust
 
 import (
+	"slices"
 	"time"
 
 	"github.com/purser/purser/fsm/words"
@@ -17,6 +18,8 @@ func (ListSigningRequests) Query() {}
 // SigningRequests is the result of ListSigningRequests.
 type SigningRequests struct {
 	Requests []SigningRequest
+	// Ended names those that were denied or have failed.
+	Ended []string
 	// Approvals names each CertificateSigningRequestApproval of the namespace that is not for another signer's request.
 	Approvals []string
 	// Denied says which list Purser may not read, and Problem which has failed.
@@ -26,6 +29,11 @@ type SigningRequests struct {
 
 // Result marks SigningRequests as a query's result.
 func (*SigningRequests) Result() {}
+
+// Has reports whether Requests has one of this name.
+func (l *SigningRequests) Has(name string) bool {
+	return slices.ContainsFunc(l.Requests, func(r SigningRequest) bool { return r.Name == name })
+}
 
 // SigningRequest is a CertificateSigningRequest that was neither denied nor has failed.
 type SigningRequest struct {
@@ -50,6 +58,8 @@ func (e CloseSigningRequests) String() string {
 
 // Closing is the result of CloseSigningRequests.
 type Closing struct {
+	// Closed names the requests whose denial or deletion was accepted.
+	Closed []string
 	// Problem says why a request still waits.
 	Problem string
 }

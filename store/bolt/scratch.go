@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 )
 
 var scratchBucket = []byte("scratch")
@@ -21,18 +22,22 @@ type Scratch struct {
 	pages residence
 }
 
-// Get returns nil for a key that was never put.
-func (s *Scratch) Get(key string) (value []byte) {
-	if s.db != nil {
-		_ = s.db.View(func(tx *bbolt.Tx) error { // it fails only after Close
-			if bucket := tx.Bucket(scratchBucket); bucket != nil {
-				value = bytes.Clone(bucket.Get([]byte(key)))
-			}
-			s.pages.touch(tx, faultBytes)
-			return nil
-		})
+// Get returns nil for a key that was never put, and for any key after Close.
+func (s *Scratch) Get(key string) (value []byte, err error) {
+	if s.db == nil {
+		return nil, nil
 	}
-	return value
+	err = s.db.View(func(tx *bbolt.Tx) error {
+		if bucket := tx.Bucket(scratchBucket); bucket != nil {
+			value = bytes.Clone(bucket.Get([]byte(key)))
+		}
+		s.pages.touch(tx, faultBytes)
+		return nil
+	})
+	if errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
+		return nil, nil
+	}
+	return value, err
 }
 
 // Put stores all of the values or none.

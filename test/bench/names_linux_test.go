@@ -41,6 +41,9 @@ func BenchmarkGoalReviewedNames(b *testing.B) {
 	cases, err := os.ReadFile("../../server/internal/transport/webhook/testdata/cases.jsonl")
 	must(b, err)
 	review := regexp.MustCompile(`(?m)^{"name":"create/typical",.*?"review":(.*)}$`).FindSubmatch(cases)[1]
+	domains, err := filepath.Abs("../../server/internal/transport/webhook/testdata/managed-domains.json")
+	must(b, err)
+	b.Setenv("MANAGED_DOMAINS_FILE", domains)
 	url := fmt.Sprintf("https://127.0.0.1:%d/apis/admission.hive.openshift.io/v1/clusterdeploymentvalidators", ports[0])
 	create := func(n int64) error {
 		name := fmt.Appendf(nil, `"name":"h%x"`, uint32(n)*2654435761) // in no order, as real names are

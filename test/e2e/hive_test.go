@@ -20,9 +20,9 @@ import (
 )
 
 // warnings collects what the API server sends with its answers.
-type warnings struct{ strings.Builder }
+type warnings []string
 
-func (w *warnings) HandleWarningHeader(_ int, _, text string) { w.WriteString(text + "\n") }
+func (w *warnings) HandleWarningHeader(_ int, _, text string) { *w = append(*w, text) }
 
 func TestBesideHiveTheWebhookBlocksNothing(t *testing.T) {
 	s := newSite(t)
@@ -38,7 +38,7 @@ func TestBesideHiveTheWebhookBlocksNothing(t *testing.T) {
 			request = request.Param("dryRun", each)
 		}
 		s.must(request.Body([]byte(strings.Replace(manifest, "heron", name, 1))).Do(s.ctx).Error())
-		return heard.String()
+		return strings.Join(heard, "\n")
 	}
 	awaitWarning := func(manifest, rule string, wanted bool) {
 		t.Helper()

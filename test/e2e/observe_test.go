@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/purser/purser/test/lab"
 )
@@ -44,6 +45,37 @@ func (h *hosted) awaitRevoked(id string) string {
 	return h.out(0, "revocation wait "+id)
 }
 
+func (h *hosted) awaitEvents(uid, want string) {
+	h.t.Helper()
+	h.eventually(func() error {
+		if events := h.eventReasons(uid); events != want {
+			return errors.New("the Events are " + events)
+		}
+		return nil
+	})
+}
+
+func (h *hosted) awaitLeafAfter(old lab.Pair) lab.Pair {
+	h.t.Helper()
+	h.eventually(func() error {
+		if bytes.Equal(h.pair(customerLeaf).Cert, old.Cert) {
+			return errors.New("the leaf is not reissued")
+		}
+		return nil
+	})
+	return h.pair(customerLeaf)
+}
+
+// renewSigner is the platform's own renewal. It needs a request object, which then reissues the leaf.
+func (h *hosted) renewSigner() {
+	const ask = `{"metadata": {"annotations": {"auth.openshift.io/certificate-not-after": "force-regeneration"}}}`
+	old := h.pair(customerLeaf)
+	_, err := h.Lab.Core.Secrets(h.Namespace).Patch(h.ctx, customerSigner, types.MergePatchType, []byte(ask),
+		metav1.PatchOptions{})
+	h.must(err)
+	h.awaitLeafAfter(old)
+}
+
 func TestARequestThatHyperShiftServesIsFollowedAndProven(t *testing.T) {
 	h := besideHyperShift(t)
 	h.serve(hostedConfig)
@@ -59,12 +91,7 @@ func TestARequestThatHyperShiftServesIsFollowedAndProven(t *testing.T) {
 	h.save("key", "audit key")
 	h.save("receipt.json", "audit receipt "+uid)
 	h.says("audit verify receipt.json --key key --cert leaked.crt", "Revoked")
-	h.eventually(func() error {
-		if events := h.eventReasons(uid); events != "Proven" {
-			return errors.New("the Events are " + events)
-		}
-		return nil
-	})
+	h.awaitEvents(uid, "Proven")
 
 	typo := h.request("typo", "customer")
 	h.awaitSaid("revocation get "+typo, "is Rejected")
@@ -99,12 +126,7 @@ func TestAnEarlyReportIsDisputed(t *testing.T) {
 	h.awaitHeld(uid, dispute+lagging.Address()+" (pod b) still accepts the old signer")
 	h.must(h.answers(accepted, leaked, lagging))
 	h.contains(h.get(ports[0], "/metrics"), "purser_early_reports_total 1\n", "purser_disputed_revocations 1\n")
-	h.eventually(func() error {
-		if events := h.eventReasons(uid); events != "Disputed" {
-			return errors.New("the Events are " + events)
-		}
-		return nil
-	})
+	h.awaitEvents(uid, "Disputed")
 	h.Server.Kill()
 	h.must(h.Serve(h.ctx))
 	h.contains(h.get(ports[0], "/metrics"), "purser_disputed_revocations 1\n")
@@ -115,6 +137,50 @@ func TestAnEarlyReportIsDisputed(t *testing.T) {
 	h.contains(h.get(ports[0], "/metrics"), "purser_disputed_revocations 0\n")
 	h.statusWriters("leak", "hypershift")
 	h.regenerated(1)
+}
+
+func TestAnEarlyReportIsDisputedWhileAnotherRevocationHasTheClass(t *testing.T) {
+	t.Run("queued", func(t *testing.T) {
+		h := besideHyperShift(t, "-credulous")
+		h.serve(hostedConfig)
+		h.StopAgent(h.Lab.Replicas[1])
+		h.revoke(0, "r1", customer)
+		h.awaitHeld("r1", "(pod b) does not accept")
+		uid := h.request("leak", customer)
+		h.awaitEvents(uid, "Disputed")
+		h.must(h.StartAgent(h.Lab.Replicas[1]))
+		h.contains(h.awaitRevoked(uid), "revoked too early")
+	})
+	t.Run("superseded", func(t *testing.T) {
+		h := besideHyperShift(t, "-credulous")
+		h.serve(hostedConfig)
+		h.StopAgent(h.Lab.Replicas[1])
+		h.putSigner("stray", h.pair(customerLeaf))
+		uid := h.request("leak", customer)
+		h.awaitSaid("revocation explain "+uid, "(pod b) does not accept")
+		h.revoke(0, "r1", customer)
+		h.awaitSaid("revocation explain "+uid, "is Superseded")
+		h.must(h.Lab.Core.Secrets(h.Namespace).Delete(h.ctx, "stray", metav1.DeleteOptions{}))
+		h.awaitHeld("r1", "revoked too early")
+		h.awaitEvents(uid, "Disputed")
+	})
+}
+
+func TestAForcedRequestKeepsTheTargetsThatItTakesOver(t *testing.T) {
+	h := besideHyperShift(t)
+	h.serve(hostedConfig)
+	h.putSigner("stray", h.pair(customerLeaf))
+	h.awaitSaid("revocation explain "+h.request("stuck", customer), "Secret stray")
+	before := h.pair(customerLeaf)
+	queued := h.request("queued", customer)
+	leaked := h.awaitLeafAfter(before)
+	h.revoke(0, "routine", customer, "--routine")
+	h.revoke(0, "r1", customer) // it passes all three
+	h.awaitHeld("r1", "grace period")
+	h.out(0, "revocation cancel routine")
+	h.out(0, "revocation force "+queued+" --reason urgent")
+	h.awaitRevoked(queued)
+	h.must(h.answers(refused, leaked, h.pods()...))
 }
 
 func TestAnOperatorThatIsScaledToZeroIsWaitedFor(t *testing.T) {
@@ -209,12 +275,7 @@ func TestRevokeAndDrillBesideAFinishedRequest(t *testing.T) {
 	h.must(h.Lab.Core.Secrets(h.Namespace).DeleteCollection(h.ctx, metav1.DeleteOptions{},
 		metav1.ListOptions{LabelSelector: "purser/probe-of"}))
 	h.must(h.Lab.Core.Secrets(h.Namespace).Delete(h.ctx, customerSigner, metav1.DeleteOptions{}))
-	h.eventually(func() error {
-		if bytes.Equal(h.pair(customerLeaf).Cert, leaked.Cert) {
-			return errors.New("the finished request has not reissued the leaf")
-		}
-		return nil
-	})
+	h.awaitLeafAfter(leaked)
 	h.must(h.Serve(h.ctx))
 	h.contains(h.revoke(0, "r1", customer, "--wait").Stdout, "a witness that was added after the prune")
 	h.must(h.answers(refused, leaked, h.pods()...))

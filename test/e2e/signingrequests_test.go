@@ -119,13 +119,14 @@ func TestAWaitingSigningRequestGetsNoCertificate(t *testing.T) {
 	h.awaitHeld("r1", "waiting for the platform's operator to put a new signer")
 	h.startOperator(0, "-signing")
 	result := h.out(0, "revocation wait r1")
-	h.contains(result, pending.name+" was waiting, and is denied or deleted", approved.name+" was waiting",
+	h.contains(result, pending.name+" was waiting, and got no certificate", approved.name+" was waiting",
 		served.name+" has a certificate of an old signer",
 		fmt.Sprintf("CertificateSigningRequestApproval %s, %s, unused approves the next", pending.name, served.name))
 	h.lacks(result, others.name)
 	pending.is("Denied")
 	approved.is("Deleted")
-	h.must(errors.Join(h.answers(refused, leaked, h.pods()...), h.answers(accepted, others.awaitCertificate(), h.pods()...)))
+	h.must(h.answers(refused, leaked, h.pods()...))
+	h.must(h.answers(accepted, others.awaitCertificate(), h.pods()...))
 	h.regenerated(2)
 }
 
@@ -135,21 +136,31 @@ func TestASigningRequestThatPurserCannotClose(t *testing.T) {
 	h.serve(hostedConfig)
 	leaked, waiting := h.pair(customerLeaf), h.askForCertificate("waiting", customer)
 	h.revoke(0, "r1", customer)
-	h.awaitHeld("r1", waiting.name+" could still get a certificate of the new signer: deny or delete it")
+	h.awaitHeld("r1", waiting.name+" could still get a certificate of the new signer: deny it")
 	h.eventually(func() error { return h.answers(refused, leaked, h.pods()...) })
 
-	// It slips through while Purser is down, so the new signer goes too.
-	h.Server.Kill()
-	h.addApproval(waiting.name)
-	slipped := waiting.awaitCertificate()
-	h.must(errors.Join(h.answers(accepted, slipped, h.pods()...), h.Serve(h.ctx)))
-	h.out(0, "revocation wait r1")
-	h.must(h.answers(refused, slipped, h.pods()...))
+	// It slips through while Purser is down, so the new signer goes too, also if its client has deleted it since.
+	slip := func(id string, waiting signingRequest, tidy bool) {
+		h.Server.Kill()
+		h.addApproval(waiting.name)
+		slipped := waiting.awaitCertificate()
+		if tidy {
+			h.must(h.signingRequests().Delete(h.ctx, waiting.name, metav1.DeleteOptions{}))
+		}
+		h.must(errors.Join(h.answers(accepted, slipped, h.pods()...), h.Serve(h.ctx)))
+		h.out(0, "revocation wait "+id)
+		h.must(h.answers(refused, slipped, h.pods()...))
+	}
+	slip("r1", waiting, false)
+	waiting = h.askForCertificate("tidy", customer)
+	h.revoke(0, "tidy", customer)
+	h.awaitHeld("tidy", waiting.name+" could still get a certificate")
+	slip("tidy", waiting, true)
 
 	h.grant("verbs: [list, delete]", "verbs: [none]")
 	h.awaitSaid("doctor", "Purser cannot list them")
 	h.contains(h.revoke(0, "r2", customer, "--wait").Stdout, "Purser cannot list them")
-	h.regenerated(3)
+	h.regenerated(5)
 }
 
 func TestASigningRequestThatSlipsPastHyperShiftIsInTheFirstLine(t *testing.T) {
@@ -159,8 +170,28 @@ func TestASigningRequestThatSlipsPastHyperShiftIsInTheFirstLine(t *testing.T) {
 	waiting, uid := h.askForCertificate("waiting", customer), h.request("leak", customer)
 	h.awaitCondition("leak", revoked, "True")
 	h.addApproval(waiting.name)
-	waiting.awaitCertificate()
+	slipped := waiting.awaitCertificate()
+	h.renewSigner() // the signer in between stays trusted
 	h.must(h.Serve(h.ctx))
-	h.contains(firstLine(h.awaitRevoked(uid)), waiting.name+" is older than the revocation", "purser revoke")
-	h.regenerated(1)
+	result := h.awaitRevoked(uid)
+	h.contains(firstLine(result), waiting.name+" is older than the revocation", "purser revoke")
+	h.contains(result, waiting.name+" has a certificate of a new signer, which works")
+	h.must(h.answers(accepted, slipped, h.pods()...))
+	h.regenerated(2)
+}
+
+func TestASigningRequestWithAFinalizerIsWaitedFor(t *testing.T) {
+	h := servingHosted(t)
+	held := h.askForCertificate("held", customer)
+	setFinalizers := func(list string) {
+		_, err := h.signingRequests().Patch(h.ctx, held.name, types.MergePatchType,
+			[]byte(`{"metadata": {"finalizers": `+list+`}}`), metav1.PatchOptions{})
+		h.must(err)
+	}
+	setFinalizers(`["example.com/keep"]`)
+	held.approve()
+	h.revoke(0, "r1", customer)
+	h.awaitHeld("r1", "a finalizer keeps it")
+	setFinalizers("null")
+	h.out(0, "revocation wait r1")
 }

@@ -274,10 +274,13 @@ type Revocation struct {
 	Observed *Observed `protobuf:"bytes,40,opt,name=observed,proto3" json:"observed,omitempty"`
 	// What the replicas answered once that controller had reported success.
 	ReportCheck *ReportCheck `protobuf:"bytes,41,opt,name=report_check,json=reportCheck,proto3" json:"report_check,omitempty"`
-	// The waiting CertificateSigningRequests that Purser has set out to deny or delete.
-	ClosedSigningRequests []string `protobuf:"bytes,42,rep,name=closed_signing_requests,json=closedSigningRequests,proto3" json:"closed_signing_requests,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
+	// The CertificateSigningRequests that were found waiting: those that may yet get a certificate, and the others.
+	OpenSigningRequests   []string `protobuf:"bytes,42,rep,name=open_signing_requests,json=openSigningRequests,proto3" json:"open_signing_requests,omitempty"`
+	ClosedSigningRequests []string `protobuf:"bytes,43,rep,name=closed_signing_requests,json=closedSigningRequests,proto3" json:"closed_signing_requests,omitempty"`
+	// The request object of an observed revocation that this one has superseded, once that has reported success.
+	PredecessorReport *Observed `protobuf:"bytes,44,opt,name=predecessor_report,json=predecessorReport,proto3" json:"predecessor_report,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Revocation) Reset() {
@@ -597,9 +600,23 @@ func (x *Revocation) GetReportCheck() *ReportCheck {
 	return nil
 }
 
+func (x *Revocation) GetOpenSigningRequests() []string {
+	if x != nil {
+		return x.OpenSigningRequests
+	}
+	return nil
+}
+
 func (x *Revocation) GetClosedSigningRequests() []string {
 	if x != nil {
 		return x.ClosedSigningRequests
+	}
+	return nil
+}
+
+func (x *Revocation) GetPredecessorReport() *Observed {
+	if x != nil {
+		return x.PredecessorReport
 	}
 	return nil
 }
@@ -1630,11 +1647,11 @@ type RevocationEvent struct {
 	RequestedNamespaceUid string `protobuf:"bytes,17,opt,name=requested_namespace_uid,json=requestedNamespaceUid,proto3" json:"requested_namespace_uid,omitempty"`
 	// end-sessions. evict: only the replica.
 	SessionEnd *SessionEnd `protobuf:"bytes,18,opt,name=session_end,json=sessionEnd,proto3" json:"session_end,omitempty"`
-	// request, observe.
+	// request, observe, inherit-report.
 	Observed *Observed `protobuf:"bytes,19,opt,name=observed,proto3" json:"observed,omitempty"`
 	// check-report.
 	ReportCheck *ReportCheck `protobuf:"bytes,20,opt,name=report_check,json=reportCheck,proto3" json:"report_check,omitempty"`
-	// close-signing-requests.
+	// close-signing-requests, settle-signing-requests.
 	SigningRequests []string `protobuf:"bytes,21,rep,name=signing_requests,json=signingRequests,proto3" json:"signing_requests,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
@@ -1821,7 +1838,7 @@ var File_purser_v1_revocation_proto protoreflect.FileDescriptor
 
 const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\n" +
-	"\x1apurser/v1/revocation.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xed\r\n" +
+	"\x1apurser/v1/revocation.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xe5\x0e\n" +
 	"\n" +
 	"Revocation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -1875,8 +1892,10 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\n" +
 	"leaves_seq\x18' \x01(\x04R\tleavesSeq\x12/\n" +
 	"\bobserved\x18( \x01(\v2\x13.purser.v1.ObservedR\bobserved\x129\n" +
-	"\freport_check\x18) \x01(\v2\x16.purser.v1.ReportCheckR\vreportCheck\x126\n" +
-	"\x17closed_signing_requests\x18* \x03(\tR\x15closedSigningRequests\"\xa4\x02\n" +
+	"\freport_check\x18) \x01(\v2\x16.purser.v1.ReportCheckR\vreportCheck\x122\n" +
+	"\x15open_signing_requests\x18* \x03(\tR\x13openSigningRequests\x126\n" +
+	"\x17closed_signing_requests\x18+ \x03(\tR\x15closedSigningRequests\x12B\n" +
+	"\x12predecessor_report\x18, \x01(\v2\x13.purser.v1.ObservedR\x11predecessorReport\"\xa4\x02\n" +
 	"\bObserved\x12\x10\n" +
 	"\x03why\x18\x01 \x01(\tR\x03why\x12;\n" +
 	"\vcreate_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -2063,41 +2082,42 @@ var file_purser_v1_revocation_proto_depIdxs = []int32{
 	8,  // 19: purser.v1.Revocation.sessions:type_name -> purser.v1.Sessions
 	4,  // 20: purser.v1.Revocation.observed:type_name -> purser.v1.Observed
 	5,  // 21: purser.v1.Revocation.report_check:type_name -> purser.v1.ReportCheck
-	19, // 22: purser.v1.Observed.create_time:type_name -> google.protobuf.Timestamp
-	19, // 23: purser.v1.Observed.revocation_time:type_name -> google.protobuf.Timestamp
-	23, // 24: purser.v1.Observed.previous_signer:type_name -> purser.v1.Certificate
-	24, // 25: purser.v1.ReportCheck.round:type_name -> purser.v1.Round
-	18, // 26: purser.v1.Intervention.actor:type_name -> purser.v1.Actor
-	19, // 27: purser.v1.Intervention.time:type_name -> google.protobuf.Timestamp
-	0,  // 28: purser.v1.Scope.session_policy:type_name -> purser.v1.SessionPolicy
-	24, // 29: purser.v1.Sessions.refusal:type_name -> purser.v1.Round
-	9,  // 30: purser.v1.Sessions.replicas:type_name -> purser.v1.SessionEnd
-	25, // 31: purser.v1.Sessions.evicting:type_name -> purser.v1.Replica
-	25, // 32: purser.v1.SessionEnd.replica:type_name -> purser.v1.Replica
-	2,  // 33: purser.v1.SessionEnd.means:type_name -> purser.v1.SessionEnd.Means
-	23, // 34: purser.v1.Target.certificate:type_name -> purser.v1.Certificate
-	23, // 35: purser.v1.Witness.certificate:type_name -> purser.v1.Certificate
-	24, // 36: purser.v1.Witness.accepted:type_name -> purser.v1.Round
-	18, // 37: purser.v1.RevocationRequest.campaign_requester:type_name -> purser.v1.Actor
-	15, // 38: purser.v1.RevocationEvent.request:type_name -> purser.v1.RevocationRequest
-	7,  // 39: purser.v1.RevocationEvent.scope:type_name -> purser.v1.Scope
-	10, // 40: purser.v1.RevocationEvent.targets:type_name -> purser.v1.Target
-	22, // 41: purser.v1.RevocationEvent.replica_set:type_name -> purser.v1.ReplicaSet
-	24, // 42: purser.v1.RevocationEvent.round:type_name -> purser.v1.Round
-	23, // 43: purser.v1.RevocationEvent.certificate:type_name -> purser.v1.Certificate
-	11, // 44: purser.v1.RevocationEvent.prune:type_name -> purser.v1.Prune
-	13, // 45: purser.v1.RevocationEvent.copies:type_name -> purser.v1.LeafCopy
-	1,  // 46: purser.v1.RevocationEvent.copies_outcome:type_name -> purser.v1.CopiesOutcome
-	14, // 47: purser.v1.RevocationEvent.risks:type_name -> purser.v1.Risk
-	16, // 48: purser.v1.RevocationEvent.missing_probes:type_name -> purser.v1.MissingProbe
-	9,  // 49: purser.v1.RevocationEvent.session_end:type_name -> purser.v1.SessionEnd
-	4,  // 50: purser.v1.RevocationEvent.observed:type_name -> purser.v1.Observed
-	5,  // 51: purser.v1.RevocationEvent.report_check:type_name -> purser.v1.ReportCheck
-	52, // [52:52] is the sub-list for method output_type
-	52, // [52:52] is the sub-list for method input_type
-	52, // [52:52] is the sub-list for extension type_name
-	52, // [52:52] is the sub-list for extension extendee
-	0,  // [0:52] is the sub-list for field type_name
+	4,  // 22: purser.v1.Revocation.predecessor_report:type_name -> purser.v1.Observed
+	19, // 23: purser.v1.Observed.create_time:type_name -> google.protobuf.Timestamp
+	19, // 24: purser.v1.Observed.revocation_time:type_name -> google.protobuf.Timestamp
+	23, // 25: purser.v1.Observed.previous_signer:type_name -> purser.v1.Certificate
+	24, // 26: purser.v1.ReportCheck.round:type_name -> purser.v1.Round
+	18, // 27: purser.v1.Intervention.actor:type_name -> purser.v1.Actor
+	19, // 28: purser.v1.Intervention.time:type_name -> google.protobuf.Timestamp
+	0,  // 29: purser.v1.Scope.session_policy:type_name -> purser.v1.SessionPolicy
+	24, // 30: purser.v1.Sessions.refusal:type_name -> purser.v1.Round
+	9,  // 31: purser.v1.Sessions.replicas:type_name -> purser.v1.SessionEnd
+	25, // 32: purser.v1.Sessions.evicting:type_name -> purser.v1.Replica
+	25, // 33: purser.v1.SessionEnd.replica:type_name -> purser.v1.Replica
+	2,  // 34: purser.v1.SessionEnd.means:type_name -> purser.v1.SessionEnd.Means
+	23, // 35: purser.v1.Target.certificate:type_name -> purser.v1.Certificate
+	23, // 36: purser.v1.Witness.certificate:type_name -> purser.v1.Certificate
+	24, // 37: purser.v1.Witness.accepted:type_name -> purser.v1.Round
+	18, // 38: purser.v1.RevocationRequest.campaign_requester:type_name -> purser.v1.Actor
+	15, // 39: purser.v1.RevocationEvent.request:type_name -> purser.v1.RevocationRequest
+	7,  // 40: purser.v1.RevocationEvent.scope:type_name -> purser.v1.Scope
+	10, // 41: purser.v1.RevocationEvent.targets:type_name -> purser.v1.Target
+	22, // 42: purser.v1.RevocationEvent.replica_set:type_name -> purser.v1.ReplicaSet
+	24, // 43: purser.v1.RevocationEvent.round:type_name -> purser.v1.Round
+	23, // 44: purser.v1.RevocationEvent.certificate:type_name -> purser.v1.Certificate
+	11, // 45: purser.v1.RevocationEvent.prune:type_name -> purser.v1.Prune
+	13, // 46: purser.v1.RevocationEvent.copies:type_name -> purser.v1.LeafCopy
+	1,  // 47: purser.v1.RevocationEvent.copies_outcome:type_name -> purser.v1.CopiesOutcome
+	14, // 48: purser.v1.RevocationEvent.risks:type_name -> purser.v1.Risk
+	16, // 49: purser.v1.RevocationEvent.missing_probes:type_name -> purser.v1.MissingProbe
+	9,  // 50: purser.v1.RevocationEvent.session_end:type_name -> purser.v1.SessionEnd
+	4,  // 51: purser.v1.RevocationEvent.observed:type_name -> purser.v1.Observed
+	5,  // 52: purser.v1.RevocationEvent.report_check:type_name -> purser.v1.ReportCheck
+	53, // [53:53] is the sub-list for method output_type
+	53, // [53:53] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_revocation_proto_init() }

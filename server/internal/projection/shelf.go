@@ -15,7 +15,7 @@ const maxRecent = 512
 // Scratch is a map outside the process's memory. It starts empty.
 type Scratch interface {
 	// Get returns nil for a key that was never put.
-	Get(key string) []byte
+	Get(key string) ([]byte, error)
 	// Put stores all of the values or none.
 	Put(values map[string][]byte) error
 }
@@ -58,14 +58,14 @@ func (s shelf) get(name string) fsm.Stream {
 	if found || s.scratch == nil {
 		return stream
 	}
-	value := s.scratch.Get(name)
-	if value == nil {
-		return stream
+	value, err := s.scratch.Get(name)
+	if value != nil {
+		stream.Version, stream.LastSeq = binary.BigEndian.Uint64(value), binary.BigEndian.Uint64(value[8:])
+		stream.Snapshot, _ = s.machineOf(name).sample.ProtoReflect().New().Interface().(fsm.Snapshot)
+		err = proto.Unmarshal(value[16:], stream.Snapshot)
 	}
-	stream.Version, stream.LastSeq = binary.BigEndian.Uint64(value), binary.BigEndian.Uint64(value[8:])
-	stream.Snapshot, _ = s.machineOf(name).sample.ProtoReflect().New().Interface().(fsm.Snapshot)
-	if err := proto.Unmarshal(value[16:], stream.Snapshot); err != nil {
-		panic(fmt.Sprintf("the scratch file is damaged at %s, and a restart makes a new one: %v", name, err))
+	if err != nil { // to go on would number the stream's next record wrongly, for good
+		panic(fmt.Sprintf("cannot read %s from the scratch file, and a restart makes a new one: %v", name, err))
 	}
 	return stream
 }

@@ -1,6 +1,7 @@
 package manifests
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"strings"
@@ -18,6 +19,8 @@ const maxSearchDepth = 100
 type wrapper struct {
 	kind  string
 	depth int
+	// itemKind is the kind of an item that names none, in a typed List.
+	itemKind string
 	// parameters is nil outside a Template.
 	parameters parameters
 	// patch says that a ClusterDeployment here is a change to one, and no whole object.
@@ -48,14 +51,14 @@ func (r *fileReader) searchMapping(v yamlread.Value, w wrapper) error {
 	if err != nil {
 		return err
 	}
-	kind, version := fields["kind"].String(), fields["apiVersion"].String()
+	kind, version := cmp.Or(fields["kind"].String(), w.itemKind), fields["apiVersion"].String()
 	isKind := strings.EqualFold(kind, admission.Kind)
 	if isKind {
 		r.understood++
 	}
 	switch isObject := fields["spec"].Given() || fields["metadata"].Given(); {
 	case w.patch && (isKind || mayTarget(fields["target"]) || mayTarget(fields["select"])):
-		return v.Errorf("it may patch a %s, and only the result can be checked: %s", admission.Kind, renderFirst)
+		return r.refuse(v, "it may patch a %s, and only the result can be checked: %s", admission.Kind, renderFirst)
 	case kind == "Template" && fields["objects"].Given():
 		w.parameters = parametersOf(fields["parameters"])
 	case isObject: // anything less is a reference
@@ -65,6 +68,9 @@ func (r *fileReader) searchMapping(v yamlread.Value, w wrapper) error {
 	}
 	for _, key := range keys {
 		inner := w
+		if inner.itemKind = ""; key == "items" && kind == admission.Kind+"List" && mayBeHives(version) {
+			inner.itemKind = admission.Kind
+		}
 		inner.patch = w.patch || strings.HasPrefix(key, "patches") || key == "replacements"
 		if err := r.search(fields[key], inner); err != nil {
 			return err
@@ -94,7 +100,7 @@ func (r *fileReader) searchText(v yamlread.Value, w wrapper) error {
 	})
 	// The error is dropped, since it may quote a Secret.
 	if found := r.understood > before; found && err != nil || !found && Mentions(text) {
-		return v.Errorf("its text has a %s that cannot be checked as it is: %s", admission.Kind, renderFirst)
+		return r.refuse(v, "its text has a %s that cannot be checked as it is: %s", admission.Kind, renderFirst)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package manifests
 import (
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/purser/purser/fsm/admission"
@@ -10,48 +11,89 @@ import (
 	"github.com/purser/purser/server/internal/files/yamlread"
 )
 
-// A kustomization may leave its kind out.
-func isKustomization(file, kind, version string) bool {
-	return strings.HasPrefix(version, "kustomize.config.k8s.io/") ||
-		version == "" && (kind == "Kustomization" || strings.HasPrefix(filepath.Base(file), "kustomization."))
+// kustomized is what the kustomizations among some files say about those files.
+type kustomized struct {
+	// given has each file, and each directory whose kustomization is among them.
+	given map[string]bool
+	// patches has the files that change other objects, and are no objects themselves.
+	patches map[string]bool
 }
 
-// checkResources refuses a kustomization that brings in what is not being read.
-func (r *fileReader) checkResources(kustomization yamlread.Value) error {
-	for _, key := range []string{"resources", "bases", "components", "helmCharts"} {
-		list := kustomization.Field(key)
-		if !list.IsList() {
+// reference is a path in a kustomization.
+type reference struct {
+	yamlread.Value
+	patch bool
+}
+
+func namedKustomization(file string) bool {
+	return slices.Contains([]string{"kustomization.yaml", "kustomization.yml", "Kustomization"}, filepath.Base(file))
+}
+
+// A kustomization may leave its kind out.
+func isKustomization(file, version string) bool {
+	return strings.HasPrefix(version, "kustomize.config.k8s.io/") || version == "" && namedKustomization(file)
+}
+
+func surveyKustomizations(files []*pb.ManifestFile) kustomized {
+	k := kustomized{given: map[string]bool{}, patches: map[string]bool{}}
+	for _, file := range files {
+		name := filepath.Clean(file.GetName())
+		if k.given[name] = true; !namedKustomization(name) || len(file.GetContent()) > MaxFileSize {
 			continue
 		}
-		err := list.List(func(v yamlread.Value) error {
-			if r.given[filepath.Join(filepath.Dir(r.name), v.String())] && v.String() != "" {
-				return nil
+		k.given[filepath.Dir(name)] = true
+		// A broken file is reported when it is read.
+		_ = yamlread.Documents(name, file.GetContent(), func(v yamlread.Value) error {
+			for _, r := range references(v) {
+				k.patches[r.from(name)] = k.patches[r.from(name)] || r.patch
 			}
-			return v.Errorf("it is not among the files to check: name it too, or run kustomize build | purser validate -")
+			return nil
 		})
-		if err != nil {
-			return err
+	}
+	return k
+}
+
+func (r reference) from(file string) string { return filepath.Join(filepath.Dir(file), r.String()) }
+
+// references returns all that may add or change a ClusterDeployment, apart from what is written inline.
+func references(kustomization yamlread.Value) (found []reference) {
+	collect := func(patch bool, keys ...string) {
+		for _, key := range keys {
+			if list := kustomization.Field(key); list.IsList() {
+				_ = list.List(func(v yamlread.Value) error { // a broken list is reported when it is searched
+					if patch && v.IsMapping() && (!v.Field("target").Given() || mayTarget(v.Field("target"))) {
+						v = v.Field("path")
+					}
+					if v.Given() && (!patch || !v.IsMapping()) && !strings.Contains(v.String(), "\n") {
+						found = append(found, reference{v, patch})
+					}
+					return nil
+				})
+			}
+		}
+	}
+	collect(false, "resources", "bases", "components", "generators", "helmCharts")
+	collect(true, "patches", "patchesStrategicMerge", "patchesJson6902", "replacements", "transformers")
+	return found
+}
+
+// checkReferences refuses a kustomization that brings in what is not being read.
+func (r *fileReader) checkReferences(kustomization yamlread.Value) error {
+	for _, each := range references(kustomization) {
+		if each.String() == "" || !r.given[each.from(r.name)] {
+			return r.refuse(each.Value,
+				"it is not among the files to check: name it too, or run kustomize build | purser validate -")
 		}
 	}
 	return nil
 }
 
-func withDirectories(files []*pb.ManifestFile) map[string]bool {
-	paths := map[string]bool{}
-	for _, file := range files {
-		for path := filepath.Clean(file.GetName()); !paths[path]; path = filepath.Dir(path) {
-			paths[path] = true
-		}
-	}
-	return paths
-}
-
-// mayTarget reports whether a patch's selector may match a ClusterDeployment. Its kind is a regular expression.
+// mayTarget reports whether a patch's selector may match a ClusterDeployment. Its fields are regular expressions.
 func mayTarget(selector yamlread.Value) bool {
-	if !selector.IsMapping() {
-		return false
+	allows := func(field, value string) bool {
+		pattern := selector.Field(field).String()
+		matches, err := regexp.MatchString("^(?:"+pattern+")$", value)
+		return pattern == "" || matches || err != nil
 	}
-	kind := selector.Field("kind").String()
-	matches, err := regexp.MatchString("^(?:"+kind+")$", admission.Kind)
-	return kind == "" || matches || err != nil
+	return selector.IsMapping() && allows("kind", admission.Kind) && allows("group", admission.Group)
 }

@@ -39,8 +39,8 @@ func (o object) id() string {
 type check struct {
 	*pb.ValidateResponse
 	bytes int
-	// given has the files that are being read, and each directory above them.
-	given map[string]bool
+	// kustomized is about the files that are being read.
+	kustomized
 }
 
 func (c *check) note(format string, args ...any) {
@@ -99,7 +99,7 @@ func (c *check) read(orEmptyList bool, files ...*pb.ManifestFile) (objects []obj
 	var names []string
 	var hasList bool
 	firstNote := len(c.Notes)
-	c.given = withDirectories(files)
+	c.kustomized = surveyKustomizations(files)
 	for _, file := range files {
 		name := nameOf(file)
 		found, lists, err := c.readFile(name, file.GetContent())

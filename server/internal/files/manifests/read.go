@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,6 +19,9 @@ const renderFirst = "render it first, as with helm template, kustomize build or 
 var (
 	// mention finds a ClusterDeployment in YAML, JSON, Jsonnet, CUE or HCL, but not in a YAML comment.
 	mention = regexp.MustCompile(`(?m)^[^#\n]*\bkind\\?["']?\s*[:=]\s*\\?["']?` + admission.Kind + `\b`)
+	// trace also finds the zero bytes of UTF-16, in which the other patterns find nothing.
+	trace  = regexp.MustCompile(`(?i)clusterdeploy|\bhive\b|\x00`)
+	hidden = regexp.MustCompile(`(^|/)\.[^./][^/]*/`)
 	// placeholder finds what Helm, Jinja, envsubst, Flux or a Template would replace.
 	placeholder = regexp.MustCompile(`\{\{|\$\{`)
 )
@@ -34,6 +38,20 @@ type fileReader struct {
 	objects []object
 	// understood counts the mappings of the kind ClusterDeployment, be they objects or references.
 	understood int
+	// refused says that the error is about a ClusterDeployment, and not about the file's syntax.
+	refused bool
+}
+
+func (r *fileReader) refuse(v yamlread.Value, format string, args ...any) error {
+	r.refused = true
+	return v.Errorf(format, args...)
+}
+
+// isForeign reports whether a file that cannot be read is plainly another program's: a template, a file in a hidden
+// directory, or YAML with a repeated key, and with no trace of Hive. Any other may be a damaged manifest.
+func (r *fileReader) isForeign(data []byte) bool {
+	return !r.refused && r.understood == 0 && !trace.Match(data) &&
+		(placeholder.Match(data) || hidden.MatchString(r.name) || yamlread.Documents(r.name, data, yamlread.Skip) == nil)
 }
 
 func (c *check) readFile(name string, data []byte) (objects []object, lists int, err error) {
@@ -56,6 +74,9 @@ func (c *check) readFile(name string, data []byte) (objects []object, lists int,
 		return err
 	})
 	switch {
+	case err != nil && r.isForeign(data):
+		c.note("%s is skipped: it has no trace of a %s, and is not valid YAML", name, admission.Kind)
+		return nil, 0, nil
 	case r.understood > 0 && err == nil || !Mentions(string(data)):
 	case err == nil:
 		err = fmt.Errorf("%s seems to have a %s, but not as YAML or JSON: %s", name, admission.Kind, renderFirst)
@@ -72,19 +93,22 @@ func (r *fileReader) document(kind string, v yamlread.Value) error {
 	version := v.Field("apiVersion").String()
 	switch {
 	case kind == "" && (v.Field("items").Given() || strings.HasPrefix(version, admission.Group+"/")):
-		return v.Errorf("kind is missing; if the file was cut short, save it again")
+		return r.refuse(v, "kind is missing; if the file was cut short, save it again")
 	case kind == admission.Kind+"List" && v.Field("items").Given() && mayBeHives(version):
 		return v.Field("items").WrongType("a list")
 	}
-	if taken, err := r.take(kind, version, v, wrapper{}); taken || err != nil {
-		return err
-	}
-	if isKustomization(r.name, kind, version) {
-		if err := r.checkResources(v); err != nil {
+	w := wrapper{kind: cmp.Or(kind, "a document")}
+	if w.patch = r.patches[filepath.Clean(r.name)] || strings.HasSuffix(kind, "Transformer"); !w.patch {
+		if taken, err := r.take(kind, version, v, wrapper{}); taken || err != nil {
 			return err
 		}
 	}
-	return r.search(v, wrapper{kind: cmp.Or(kind, "a document")})
+	if isKustomization(r.name, version) {
+		if err := r.checkReferences(v); err != nil {
+			return err
+		}
+	}
+	return r.search(v, w)
 }
 
 // take adds an object if it is Hive's ClusterDeployment.
@@ -92,9 +116,9 @@ func (r *fileReader) take(kind, version string, v yamlread.Value, w wrapper) (ta
 	isKind := strings.EqualFold(kind, admission.Kind)
 	switch {
 	case placeholder.MatchString(kind) && mayBeHives(version), isKind && placeholder.MatchString(version):
-		return false, v.Errorf("its kind or apiVersion is a placeholder: %s", renderFirst)
+		return false, r.refuse(v, "its kind or apiVersion is a placeholder: %s", renderFirst)
 	case isMistyped(kind, version):
-		return false, v.Errorf("the kind and apiVersion are nearly Hive's, so the object would go unchecked: "+
+		return false, r.refuse(v, "the kind and apiVersion are nearly Hive's, so the object would go unchecked: "+
 			"write kind: %s and apiVersion: %s/%s", admission.Kind, admission.Group, admission.Version)
 	case !isKind || strings.Contains(version, "/") && !strings.HasPrefix(version, admission.Group+"/"):
 		return false, nil

@@ -47,15 +47,28 @@ func TestAWrapperBesideAGoodFileHidesNothing(t *testing.T) {
 		"a quoted value":      {larkWith("''", "'{{ .Values.region }}'"), render},
 		"a variable":          {larkWith("''", "'${REGION}'"), render},
 		"Terraform":           {"resource \"kubernetes_manifest\" \"a\" {\n kind = \"ClusterDeployment\"\n}", render},
-		"a patch":             {kustomization + "patches: [{path: p, target: {kind: Cluster.*}}]", patches},
-		"a patch by name":     {kustomization + "patches: [{path: p, target: {name: heron}}]", patches},
+		"a patch":             {kustomization + "patches: [{patch: p, target: {kind: Cluster.*}}]", patches},
+		"a patch by name":     {kustomization + "patches: [{patch: p, target: {name: heron}}]", patches},
 		"an inline patch":     {kustomization + "patches:\n- patch: " + block, render},
 		"a SyncSet's patch":   {"kind: SyncSet\nspec: {patches: [{kind: ClusterDeployment, patch: x}]}", patches},
 		"another resource":    {kustomization + "resources: [../base]", unread},
 		"a remote resource":   {kustomization + "resources: ['https://example.com/a']", unread},
 
-		"a resource that is read": {kustomization + "resources: [good.yaml, ../dir]", alone},
-		"a patch of another kind": {kustomization + "patches: [{path: p, target: {kind: Deployment}}]", alone},
+		"a directory of which one file is read": {kustomization + "resources: [../dir]", unread},
+		"a patch that is not read":              {kustomization + "patches: [{path: ../p.yaml}]", unread},
+		"replacements elsewhere":                {kustomization + "replacements: [{path: r.yaml}]", unread},
+		"a generator":                           {kustomization + "generators: [../g]", unread},
+		"a transformer":                         {"kind: PatchTransformer\ntarget: {kind: ClusterDeployment}\npatch: x", patches},
+		"a typed List in a Template": {"kind: Template\nobjects:\n- kind: ClusterDeploymentList\n  items:\n  - " +
+			larkWith("kind: ClusterDeployment,", ""), denied},
+		"a List without items": {heron + "---\nkind: List\nobjects:\n- " + lark, `unknown key "objects"`},
+		"a damaged file":       {"kind: [", "not valid YAML"},
+
+		"a resource that is read":  {kustomization + "resources: [good.yaml]", alone},
+		"a patch of another group": {kustomization + "patches: [{path: p, target: {group: apps, name: web}}]", alone},
+		"another kind's template":  {"{{- if .Values.on }}\nkind: Service\n{{- end }}\n", alone},
+		"another's repeated key":   {"a:\n  b: 1\n  b: 2\n", alone},
+		"a patch of another kind":  {kustomization + "patches: [{path: p, target: {kind: Deployment}}]", alone},
 		"a reference": {"kind: Secret\nmetadata: {ownerReferences: [{apiVersion: hive.openshift.io/v1, " +
 			"kind: ClusterDeployment, name: heron}]}", alone},
 		"a comment":              {"kind: Secret\n# kind: ClusterDeployment\n", alone},
@@ -71,6 +84,27 @@ func TestAWrapperBesideAGoodFileHidesNothing(t *testing.T) {
 		refusedAsWanted := !strings.HasPrefix(c.want, alone) && strings.Contains(fmt.Sprint(err), c.want)
 		if strings.Join(got, " ") != c.want && !refusedAsWanted {
 			t.Errorf("%s gives %q (%v), want %s", name, got, err, c.want)
+		}
+	}
+}
+
+func TestTheFilesThatAKustomizationNames(t *testing.T) {
+	for keys, want := range map[string]string{
+		"resources: [../base]":                                  "<nil>",
+		"resources: [../base]\npatchesStrategicMerge: [p.yaml]": "overlay/p.yaml:1: ClusterDeployment \"heron\": it may patch",
+		"resources: [../base]\npatches: [{path: p.yaml}]":       "it may patch",
+		"resources: [../base]\nreplacements: [{path: r.yaml}]":  "it may patch",
+	} {
+		request := &pb.ValidateRequest{}
+		for name, text := range map[string]string{
+			"base/kustomization.yaml": "resources: [heron.yaml]", "base/heron.yaml": heron, ".vscode/a.json": "{// a\n\t[",
+			"overlay/kustomization.yaml": keys, "overlay/p.yaml": heron,
+			"overlay/r.yaml": "- targets: [{select: {kind: ClusterDeployment}}]",
+		} {
+			request.Files = append(request.Files, &pb.ManifestFile{Name: name, Content: []byte(text)})
+		}
+		if _, err := Validate(request, admission.Features{}); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%q gives %v", keys, err)
 		}
 	}
 }

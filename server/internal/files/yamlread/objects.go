@@ -36,7 +36,7 @@ func Objects(name string, data []byte, read func(kind string, object Value) erro
 				return read(kind, v)
 			}
 			if lists++; !items.Given() {
-				return nil
+				return v.Mapping(Keys{"apiVersion": Skip, "kind": Skip, "metadata": Skip, "items": Skip})
 			}
 			return items.List(object(item, depth+1))
 		}

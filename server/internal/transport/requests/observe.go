@@ -12,6 +12,7 @@ import (
 
 	"github.com/purser/purser/adapters/kube"
 	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
@@ -80,11 +81,27 @@ func (c *Controller) observe(ctx context.Context, object sighting, r *pb.Revocat
 	if proto.Equal(observed, r.GetObserved()) {
 		return false, nil
 	}
-	_, err = command.Command{Actor: projection.System, Decide: func(view *projection.View) ([]*pb.Record, error) {
-		current, err := projection.State[*pb.Revocation](ctx, view, revocation.Machine.Stream(r.GetId()))
-		return revocation.Observe(current, observed), err
+	return true, c.update(ctx, r.GetId(), revocation.Observe, observed)
+}
+
+// passReportOn has the revocation that superseded an observed one check the object's report of success.
+func (c *Controller) passReportOn(ctx context.Context, object sighting, chain []fsm.Stream) error {
+	first, _ := chain[0].Snapshot.(*pb.Revocation)
+	last, _ := chain[len(chain)-1].Snapshot.(*pb.Revocation)
+	if first == last || first.GetObserved() == nil || !complete(object.Status) {
+		return nil
+	}
+	return c.update(ctx, last.GetId(), revocation.InheritReport, c.observed(ctx, object, first.GetObserved()))
+}
+
+func (c *Controller) update(
+	ctx context.Context, id string, decide func(*pb.Revocation, *pb.Observed) []*pb.Record, observed *pb.Observed,
+) error {
+	_, err := command.Command{Actor: projection.System, Decide: func(view *projection.View) ([]*pb.Record, error) {
+		current, err := projection.State[*pb.Revocation](ctx, view, revocation.Machine.Stream(id))
+		return decide(current, observed), err
 	}}.Submit(ctx, c.projection)
-	return true, err
+	return err
 }
 
 // observed adds an object's status to what is known. Nothing that was seen is taken back.

@@ -221,6 +221,9 @@ func (c *Controller) serve(ctx context.Context, o *open) (settled bool, err erro
 		}
 	}
 	last := chain[len(chain)-1]
+	if err := c.passReportOn(ctx, o.sighting, chain); err != nil {
+		return false, err
+	}
 	o.unserved = first.GetObserved() != nil && first.GetObserved().GetRevocationTime() == nil
 	switch {
 	case o.gone:
