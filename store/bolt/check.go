@@ -61,12 +61,14 @@ func checkPages(tx *bbolt.Tx) (err error) {
 }
 
 func (c *pageCheck) check(tx *bbolt.Tx) error {
+	var mapped residence
 	free := 0
 	for id := range c.taken {
 		page, err := tx.Page(id)
 		if err != nil {
 			return err
 		}
+		mapped.touch(tx, tx.DB().Info().PageSize)
 		if c.taken[id] = id < metaPages || page.Type == "free"; id >= metaPages && c.taken[id] {
 			free++
 		}

@@ -18,7 +18,7 @@ const (
 type residence struct{ touched atomic.Int64 }
 
 func (r *residence) touch(tx *bbolt.Tx, bytes int) {
-	if r.touched.Add(int64(bytes)) > maxResident {
+	if r.touched.Add(int64(bytes)) >= maxResident {
 		r.touched.Store(0)
 		release(tx)
 	}

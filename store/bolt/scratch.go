@@ -40,21 +40,28 @@ func (s *Scratch) Get(key string) (value []byte, err error) {
 	return value, err
 }
 
-// Put stores all of the values or none.
+// Put may have stored some of the values if it fails.
 func (s *Scratch) Put(values map[string][]byte) error {
 	if err := s.create(); err != nil {
 		return err
 	}
-	return s.db.Update(func(tx *bbolt.Tx) error {
-		bucket, err := tx.CreateBucketIfNotExists(scratchBucket)
-		for _, key := range slices.Sorted(maps.Keys(values)) {
-			if err == nil {
-				err = bucket.Put([]byte(key), values[key])
-				s.pages.touch(tx, faultBytes)
+	// A commit reads the page of each key again, with no chance to release them in between.
+	for keys := range slices.Chunk(slices.Sorted(maps.Keys(values)), maxResident/faultBytes) {
+		err := s.db.Update(func(tx *bbolt.Tx) error {
+			s.pages.touch(tx, len(keys)*faultBytes)
+			bucket, err := tx.CreateBucketIfNotExists(scratchBucket)
+			for _, key := range keys {
+				if err == nil {
+					err = bucket.Put([]byte(key), values[key])
+				}
 			}
+			return err
+		})
+		if err != nil {
+			return err
 		}
-		return err
-	})
+	}
+	return nil
 }
 
 func (s *Scratch) create() error {

@@ -16,7 +16,7 @@ const maxRecent = 512
 type Scratch interface {
 	// Get returns nil for a key that was never put.
 	Get(key string) ([]byte, error)
-	// Put stores all of the values or none.
+	// Put may have stored some of the values if it fails.
 	Put(values map[string][]byte) error
 }
 
