@@ -58,7 +58,8 @@ func TestAWrapperBesideAGoodFileHidesNothing(t *testing.T) {
 		"a patch that is not read":              {kustomization + "patches: [{path: ../p.yaml}]", unread},
 		"replacements elsewhere":                {kustomization + "replacements: [{path: r.yaml}]", unread},
 		"a generator":                           {kustomization + "generators: [../g]", unread},
-		"a transformer":                         {"kind: PatchTransformer\ntarget: {kind: ClusterDeployment}\npatch: x", patches},
+		"a transformer": {"kind: PatchTransformer\ntarget: {kind: ClusterDeployment}\npatch: x",
+			patches},
 		"a typed List in a Template": {"kind: Template\nobjects:\n- kind: ClusterDeploymentList\n  items:\n  - " +
 			larkWith("kind: ClusterDeployment,", ""), denied},
 		"a List without items": {heron + "---\nkind: List\nobjects:\n- " + lark, `unknown key "objects"`},
@@ -91,7 +92,7 @@ func TestAWrapperBesideAGoodFileHidesNothing(t *testing.T) {
 func TestTheFilesThatAKustomizationNames(t *testing.T) {
 	for keys, want := range map[string]string{
 		"resources: [../base]":                                  "<nil>",
-		"resources: [../base]\npatchesStrategicMerge: [p.yaml]": "overlay/p.yaml:1: ClusterDeployment \"heron\": it may patch",
+		"resources: [../base]\npatchesStrategicMerge: [p.yaml]": `overlay/p.yaml:1: ClusterDeployment "heron": it may patch`,
 		"resources: [../base]\npatches: [{path: p.yaml}]":       "it may patch",
 		"resources: [../base]\nreplacements: [{path: r.yaml}]":  "it may patch",
 	} {
