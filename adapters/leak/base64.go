@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 const (
@@ -16,7 +17,8 @@ const (
 
 // isDigit reports whether c is a base64 digit, in the standard or the URL alphabet.
 func isDigit(c rune) bool {
-	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || strings.ContainsRune("+/-_", c)
+	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' ||
+		c == '+' || c == '/' || c == '-' || c == '_'
 }
 
 var fromURL = strings.NewReplacer("-", "+", "_", "/")
@@ -36,11 +38,11 @@ func decode(digits string) []byte {
 func (s *search) readBase64(l *layer) {
 	for offset := 0; offset < len(l.text); {
 		lines, length := wrapped(l.text[offset:])
-		if length >= minRun {
+		if length >= minRun && !l.hasPEMBody(span{offset, offset + length}) {
 			digits := aligned(lines)
 			isCert, seen := s.seen[digits]
 			if before := s.sightings; !seen {
-				s.read(decode(digits), l.place(offset), l.depth+1)
+				s.read(decode(digits), l.place(offset))
 				isCert = s.sightings > before
 				s.seen[digits] = isCert
 			}
@@ -98,7 +100,46 @@ func aligned(lines []string) string {
 			return whole[skip:]
 		}
 	}
+	// Something precedes the base64 with no gap, such as a path.
+	const reach = 1024
+	for skip := range min(4, len(whole)) {
+		if meaningful(decode(whole[skip:min(len(whole), reach)])) {
+			return whole[skip:]
+		}
+	}
 	return whole
+}
+
+// meaningful reports whether data is an archive, or has the start of a certificate or key, or a stretch of text.
+func meaningful(data []byte) bool {
+	const minText = 24
+	stretch := 0
+	for i, c := range data {
+		if stretch++; c >= utf8.RuneSelf || unprintable(rune(c)) {
+			stretch = 0
+		}
+		if stretch >= minText || resembles(data[i:]) != "" {
+			return true
+		}
+	}
+	return unpacker(data) != nil
+}
+
+// derStart returns the offset of the first base64 in text that starts like a certificate or key, and the size that
+// its DER states. The size is 0 if there is none.
+func derStart(text string) (offset, size int) {
+	const sample = 16
+	for ; offset+sample <= len(text); offset++ {
+		// A SEQUENCE of up to 64 KiB starts with MA to MI.
+		if text[offset] != 'M' || text[offset+1] < 'A' || text[offset+1] > 'I' {
+			continue
+		}
+		head := decode(onlyBase64(digitsAt(text[offset : offset+sample])))
+		if header, length := sequenceHeader(head); resembles(head) != "" || isSigned(head) {
+			return offset, header + length
+		}
+	}
+	return 0, 0
 }
 
 // plausible reports whether digits decode to the start of DER or of text.
@@ -110,5 +151,5 @@ func plausible(digits string) bool {
 			return true
 		}
 	}
-	return len(digits) >= sample && !bytes.ContainsFunc(head, unprintable)
+	return unpacker(head) != nil || len(digits) >= sample && !bytes.ContainsFunc(head, unprintable)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto"
 	"crypto/x509"
+	"slices"
 
 	"github.com/purser/purser/fsm/trust"
 )
@@ -15,23 +16,26 @@ var (
 	pkcs7OID      = []byte{0x06, 0x09, 0x2a, 0x86, 0x48, 0x86, 0xf7, 0x0d, 0x01, 0x07}
 )
 
-func (s *search) readDER(data []byte, source string) (certs trust.Certs, keyIDs []string) {
+func (s *search) readDER(data []byte, source string) {
 	// The first bytes identify a keystore, even with BER's indefinite lengths.
 	head := data[:min(len(data), 32)]
 	if bytes.HasPrefix(head, []byte{tagSequence}) && bytes.Contains(head, pkcs12Version) &&
 		bytes.Contains(head, pkcs7OID) {
 		s.warn(source, Keystore)
 	}
-	certs, keyIDs = inDER(data)
+	certs, keyIDs, damaged := inDER(data)
 	s.certs, s.sightings = append(s.certs, certs...), s.sightings+len(certs)
 	for _, id := range keyIDs {
 		s.keys = append(s.keys, key{source, id})
 	}
-	return certs, keyIDs
+	for _, kind := range damaged {
+		s.unreadable(source, kind == Certificate)
+	}
 }
 
-// inDER tries every offset, so that no newline or container around a certificate or key hides it.
-func inDER(data []byte) (certs trust.Certs, keyIDs []string) {
+// inDER tries every offset, so that no newline or container around a certificate or key hides it. damaged has each
+// kind of which something starts there, but does not parse.
+func inDER(data []byte) (certs trust.Certs, keyIDs []string, damaged []Kind) {
 	for len(data) > 0 {
 		step := 1
 		switch element, first := sequence(data); first {
@@ -44,28 +48,71 @@ func inDER(data []byte) (certs trust.Certs, keyIDs []string) {
 				keyIDs, step = append(keyIDs, id), len(element)
 			}
 		}
+		if kind := resembles(data); step == 1 && kind != "" && !slices.Contains(damaged, kind) {
+			damaged = append(damaged, kind)
+		}
 		data = data[step:]
 	}
-	return certs, keyIDs
+	return certs, keyIDs, damaged
 }
 
-// sequence returns the SEQUENCE of up to 64 KiB that data starts with, and the first tag in it, or 0.
+// sequenceHeader returns the sizes of the header and the content of a SEQUENCE of up to 64 KiB, or zeros.
+func sequenceHeader(data []byte) (header, length int) {
+	switch {
+	case len(data) < 5 || data[0] != tagSequence || data[1] > 0x82:
+		return 0, 0
+	case data[1] == 0x81:
+		return 3, int(data[2])
+	case data[1] == 0x82:
+		return 4, int(data[2])<<8 | int(data[3])
+	}
+	return 2, int(data[1])
+}
+
+// sequence returns the SEQUENCE that data starts with, and the first tag in it, or 0.
 func sequence(data []byte) (element []byte, first byte) {
-	if len(data) < 5 || data[0] != tagSequence || data[1] > 0x82 {
-		return nil, 0
-	}
-	header, length := 2, int(data[1])
-	switch length {
-	case 0x81:
-		header, length = 3, int(data[2])
-	case 0x82:
-		header, length = 4, int(data[2])<<8|int(data[3])
-	}
+	header, length := sequenceHeader(data)
 	// The SEQUENCE tag is an ASCII "0". In text, neither a long-form length nor an INTEGER tag follows it.
-	if header+length > len(data) || header == 2 && data[2] != tagInteger {
+	if header == 0 || header+length > len(data) || header == 2 && data[2] != tagInteger {
 		return nil, 0
 	}
 	return data[:header+length], data[header]
+}
+
+// signedPart returns the content of the long SEQUENCE within a long SEQUENCE that data starts with, or nil.
+func signedPart(data []byte) []byte {
+	outer, _ := sequenceHeader(data)
+	if inner, _ := sequenceHeader(data[outer:]); outer > 2 && inner > 2 {
+		return data[outer+inner:]
+	}
+	return nil
+}
+
+// isSigned reports whether data starts like a version 1 certificate, a certificate request or a revocation list.
+func isSigned(data []byte) bool { return bytes.HasPrefix(signedPart(data), []byte{tagInteger}) }
+
+// keyStarts has what follows the first header in PKCS #8 (by algorithm), PKCS #1 and SEC 1 (by size).
+var keyStarts = []string{
+	"\x02\x01\x00\x30\x0d\x06", "\x02\x01\x00\x30\x13\x06", "\x02\x01\x00\x30\x10\x06", "\x02\x01\x00\x30\x05\x06",
+	"\x02\x01\x00\x02\x81", "\x02\x01\x00\x02\x82", "\x02\x01\x01\x04\x20", "\x02\x01\x01\x04\x30", "\x02\x01\x01\x04\x42",
+}
+
+// resembles judges by the first 12 bytes whether data starts with a Certificate or a PrivateKey, or returns "".
+func resembles(data []byte) Kind {
+	header, _ := sequenceHeader(data)
+	if header == 0 {
+		return ""
+	}
+	const version3, minSerial, maxSerial = "\xa0\x03\x02\x01", 2, 21
+	signed := signedPart(data)
+	if bytes.HasPrefix(signed, []byte(version3)) ||
+		len(signed) > 1 && signed[0] == tagInteger && minSerial <= signed[1] && signed[1] <= maxSerial {
+		return Certificate
+	}
+	if slices.ContainsFunc(keyStarts, func(start string) bool { return bytes.HasPrefix(data[header:], []byte(start)) }) {
+		return PrivateKey
+	}
+	return ""
 }
 
 // keyID returns the id of a private key's public half, or "".

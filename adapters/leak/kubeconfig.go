@@ -77,7 +77,7 @@ func (s *search) readUser(u user) bool {
 		}
 		s.readClientCert(data, source, auth.Data != "")
 	}
-	s.read(s.embedded(auth.Key, false), source, maxLayers)
+	s.read(s.embedded(auth.Key, false), source)
 	add := func(present bool, kind Kind) {
 		if present {
 			s.found = append(s.found, Credential{Source: source, Kind: kind})
@@ -105,7 +105,7 @@ func (s *search) embedded(value string, isCert bool) []byte {
 func (s *search) readClientCert(data []byte, source string, leaked bool) {
 	inner := newSearch("")
 	inner.readDER(data, source)
-	inner.readPEM(newLayer(asText(data), source, maxLayers, nil))
+	inner.readPEM(inner.newLayer(asText(data), source, nil))
 	for i, cert := range inner.certs.Distinct() {
 		if i == 0 || !cert.IsCA {
 			s.found = append(s.found, Credential{Source: source, Kind: Certificate, Cert: cert})

@@ -2,6 +2,7 @@
 package leak
 
 import (
+	"cmp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -12,12 +13,8 @@ import (
 	"github.com/purser/purser/fsm/trust"
 )
 
-const (
-	// MaxSize has room for a kubeconfig of two thousand clusters.
-	MaxSize = 16 << 20
-	// maxLayers bounds base64 within base64, such as a kubeconfig in a Secret in a variable.
-	maxLayers = 4
-)
+// MaxSize has room for a kubeconfig of two thousand clusters.
+const MaxSize = 16 << 20
 
 // Kind is the type of a credential.
 type Kind string
@@ -33,7 +30,12 @@ const (
 	PrivateKey Kind = "private key"
 	Unreadable Kind = "unreadable certificate"
 	Keystore   Kind = "PKCS #12 keystore"
+	// Archive is damaged, encrypted, too large, or of a format that is not opened.
+	Archive Kind = "unread archive"
 )
+
+// Unread reports whether the kind stands for something that could not be read, and so may be any credential.
+func (k Kind) Unread() bool { return k == Unreadable || k == Keystore || k == Archive }
 
 // Credential is one certificate, token or other means of authentication.
 type Credential struct {
@@ -57,6 +59,9 @@ type search struct {
 	warned map[warning]bool
 	// sightings counts certificates, intact or damaged.
 	sightings int
+	// member names the file of an archive that is being read. unpacked counts the bytes of all archives.
+	member   string
+	unpacked int
 }
 
 // key stands for a private key. id is its public key id, or empty if the key is truncated or encrypted.
@@ -74,21 +79,40 @@ func newSearch(dir string) *search {
 // Find returns the credentials in a file. Certificates that a kubeconfig names by their path are read from dir.
 func Find(data []byte, dir string) []Credential {
 	s := newSearch(dir)
-	s.read(data, "", 0)
+	s.read(data, "")
 	return s.credentials()
 }
 
-// read searches one layer. source is the layer's place in the file, or empty for the file itself.
-func (s *search) read(data []byte, source string, depth int) {
-	s.readDER(data, source)
-	text := asText(data)
-	known := s.readKubeconfigs(text)
-	l := newLayer(text, source, depth, known)
-	s.readPEM(l)
-	if depth < maxLayers {
-		s.readBase64(l)
+// read searches one layer. source is the layer's place in the file, or empty for the file itself. The recursion ends,
+// since each encoding is longer than what it holds, and archives have a limit.
+func (s *search) read(data []byte, source string) {
+	whole := cmp.Or(source, s.member)
+	if unpack := unpacker(data); unpack != nil {
+		if unpack(s, data, source) != nil {
+			s.warn(whole, Archive)
+		}
+		return
 	}
+	s.readDER(data, whole)
+	text := asText(data)
+	if strings.Contains(text, `\x82`) || strings.Contains(text, "%82") { // the second byte of DER
+		s.readDER([]byte(replaceEscapes(text, `\%`, escaped)), whole)
+	}
+	l := s.newLayer(text, source, s.readKubeconfigs(text))
+	s.readPEM(l)
+	s.readBase64(l)
+	s.readNumbers(l, appendHex)
+	s.readNumbers(l, appendDecimal)
 	s.readFields(l)
+}
+
+// unreadable records a damaged certificate, or a key that is damaged or encrypted.
+func (s *search) unreadable(source string, isCert bool) {
+	if isCert {
+		s.warn(source, Unreadable)
+	} else {
+		s.keys = append(s.keys, key{source: source})
+	}
 }
 
 func (s *search) warn(source string, kind Kind) {
@@ -113,7 +137,7 @@ func asText(data []byte) string {
 			return -1
 		}
 		return r
-	}, lineBreaks.Replace(string(data)))
+	}, lineBreaks.Replace(colour.ReplaceAllString(string(data), "")))
 }
 
 func unprintable(r rune) bool {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -30,7 +31,11 @@ var advice = map[leak.Kind]string{
 	leak.Unreadable: "It is damaged or redacted, or in a file that is not here. " +
 		"Find the certificate and run purser identify on it, or revoke each class that could have issued it.",
 	leak.Keystore: "Extract its certificates with: openssl pkcs12 -in FILE -nokeys | purser identify -",
+	leak.Archive: fmt.Sprintf("It is damaged, encrypted, larger than %d MiB, or not gzip, bzip2, tar or zip. "+
+		"Unpack it, and run purser identify on each file.", leak.MaxUnpacked>>20),
 }
+
+const adviceDamaged = "Find an undamaged copy and run purser identify on it, or revoke that class."
 
 const adviceElsewhere = "Revoking this class does not affect the other clusters that trust its CA. " +
 	"Take the CA out of each."
@@ -49,10 +54,12 @@ func adviceFor(credential leak.Credential) string {
 
 func (c *cli) identifyCommand() *cobra.Command {
 	cmd := command("identify FILE", "Say which cluster and class issued a leaked kubeconfig or certificate")
-	cmd.Long = `Say which cluster and class issued each credential in a kubeconfig, or a certificate in PEM, DER or
-base64. FILE may be - for stdin. Only certificates are sent to the server, never keys or tokens.
+	cmd.Long = `Say which cluster and class issued each credential in a file: a kubeconfig, a certificate, or a log,
+manifest or archive that has them. FILE may be - for stdin. Only certificates are sent to the server,
+never keys or tokens.
 
-Exit status: 0 a class issued at least one credential; 1 no class did; 2 the file has no credential.`
+Exit status: 0 a class issued at least one credential; 1 none was traced to a class; 2 the file has no
+readable credential.`
 	return c.client(cmd, func(ctx context.Context, args []string) error {
 		found, err := readCredentials(args[0])
 		if err == nil && len(found) == 0 {
@@ -87,15 +94,23 @@ func (c *cli) identify(ctx context.Context, found []leak.Credential) error {
 	}
 	certificates := response.GetIdentifications()
 	response.Identifications = nil
-	var foreign, elsewhere int
+	var foreign, elsewhere, unread int
+	var untold []string
 	for _, credential := range found {
 		each := &pb.Identification{}
 		if credential.Cert != nil && len(certificates) > 0 {
 			each, certificates = certificates[0], certificates[1:]
 		}
 		if each.Source, each.Kind = credential.Source, string(credential.Kind); len(each.GetClasses()) == 0 {
-			each.Advice = adviceFor(credential)
-			foreign++
+			if each.Advice = adviceFor(credential); len(each.GetNamedClasses()) > 0 {
+				each.Advice = adviceDamaged
+			}
+			if foreign++; credential.Kind.Unread() {
+				unread++
+			}
+			if isUntold(each) {
+				untold = append(untold, fmt.Sprintf("%s (%s)", each.GetKind(), cmp.Or(each.GetSource(), "in the file")))
+			}
 		} else if len(each.GetTrustedBy()) > 0 {
 			each.Advice = adviceElsewhere
 			elsewhere++
@@ -105,6 +120,10 @@ func (c *cli) identify(ctx context.Context, found []leak.Credential) error {
 	switch err := printOne(c.format, response, showIdentifications); {
 	case err != nil:
 		return err
+	case unread == len(found):
+		return badInputf("%s", cannotTell(untold))
+	case foreign == len(found) && len(untold) > 0:
+		return errors.New(cannotTell(untold))
 	case foreign == len(found):
 		return errors.New("it was traced to no class of Purser's, so Purser cannot revoke it, and it may still work")
 	case foreign+elsewhere > 0:
@@ -112,6 +131,20 @@ func (c *cli) identify(ctx context.Context, found []leak.Credential) error {
 		progress(fmt.Sprintf("warning: %d of %s may still work, whatever Purser revokes", foreign+elsewhere, all))
 	}
 	return nil
+}
+
+// isUntold reports whether a finding that was traced to no class may still be a class's.
+func isUntold(each *pb.Identification) bool {
+	kind := leak.Kind(each.GetKind())
+	return kind.Unread() || kind == leak.PrivateKey || len(each.GetNamedClasses()) > 0
+}
+
+func cannotTell(untold []string) string {
+	what := "the " + untold[0]
+	if len(untold) > 1 {
+		what += fmt.Sprintf(" and %d more", len(untold)-1)
+	}
+	return "cannot tell who issued " + what + ": it may be a class's, and may still work"
 }
 
 func showIdentifications(p *page, response *pb.IdentifyCertificatesResponse) {
@@ -128,15 +161,18 @@ func showIdentifications(p *page, response *pb.IdentifyCertificatesResponse) {
 		for _, class := range each.GetClasses() {
 			showIssuingClass(p, class)
 		}
-		switch kind := leak.Kind(each.GetKind()); {
-		case kind == leak.Unreadable || kind == leak.PrivateKey || kind == leak.Keystore:
+		switch {
+		case len(each.GetNamedClasses()) > 0:
+			p.fieldf("  Standing", "it names the signer of %s as its issuer, but its signature does not fit: "+
+				"this copy is damaged or forged, and the original may still work", strings.Join(each.GetNamedClasses(), ", "))
+		case isUntold(each):
 			p.field("  Standing", "Purser cannot tell whose it is, and it may still work")
 		case len(each.GetClasses()) == 0:
 			p.field("  Issuer", each.GetIssuer())
 			p.field("  Standing", "no class of Purser's issued it, and it may still work")
 		}
 		p.field("  Trusted by", each.GetTrustedBy()...)
-		if each.GetCertificate() != nil && len(each.GetClasses())+len(each.GetTrustedBy()) == 0 {
+		if each.GetCertificate() != nil && len(each.GetClasses())+len(each.GetTrustedBy()) == 0 && !isUntold(each) {
 			p.field("  Trusted by", "no cluster that Purser could ask; others may trust it")
 		}
 		p.field("  What to do", each.GetAdvice())

@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"encoding/csv"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"net/http"
@@ -187,6 +188,17 @@ func TestIdentifyAsksTheReplicas(t *testing.T) {
 	s.contains(s.out(0, "identify dump"), "--class on-call", "this is the signer itself", "--class ci")
 	s.write("keystore", "\x30\x82\x09\x00\x02\x01\x03\x30\x82\x08\x00\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x07\x01")
 	s.contains(s.out(2, "identify keystore"), "openssl pkcs12")
+	logged := "job 7\n" + strings.ReplaceAll(string(s.pair("on-call-admin").Cert), "\n", "\n2026-01-02T03:04:05Z ")
+	s.write("log", logged)
+	s.contains(s.out(0, "identify log"), "--class on-call")
+	s.write("cut", logged[:300])
+	s.lacks(s.out(2, "identify cut"), "no class")
+	s.contains(s.out(2, "identify cut"), "cannot tell who issued the unreadable certificate (line 2)")
+	damaged, _ := pem.Decode(s.pair("on-call-admin").Cert)
+	damaged.Bytes[len(damaged.Bytes)-1]++
+	s.write("damaged", string(pem.EncodeToMemory(damaged)))
+	s.lacks(s.out(1, "identify damaged"), "no class")
+	s.contains(s.out(1, "identify damaged"), "names the signer of prod/on-call", "cannot tell who issued")
 
 	s.revoke(0, "r1", "ci", "--wait")
 	if out := s.out(0, "identify chain"); !strings.Contains(out, "r1 ended its signer") ||

@@ -372,7 +372,10 @@ type Identification struct {
 	// The other clusters that trust its CA, and how.
 	TrustedBy []string `protobuf:"bytes,7,rep,name=trusted_by,json=trustedBy,proto3" json:"trusted_by,omitempty"`
 	// Set by purser identify: what to do if no revocation would end the credential.
-	Advice        string `protobuf:"bytes,8,opt,name=advice,proto3" json:"advice,omitempty"`
+	Advice string `protobuf:"bytes,8,opt,name=advice,proto3" json:"advice,omitempty"`
+	// Set only where classes is empty: the classes whose signer the certificate names as its issuer. The signature does
+	// not fit, so this copy may be damaged, and the original may be theirs.
+	NamedClasses  []string `protobuf:"bytes,9,rep,name=named_classes,json=namedClasses,proto3" json:"named_classes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -461,6 +464,13 @@ func (x *Identification) GetAdvice() string {
 		return x.Advice
 	}
 	return ""
+}
+
+func (x *Identification) GetNamedClasses() []string {
+	if x != nil {
+		return x.NamedClasses
+	}
+	return nil
 }
 
 // IssuingClass is a class whose signer issued a certificate.
@@ -628,7 +638,7 @@ const file_purser_v1_credential_service_proto_rawDesc = "" +
 	"\rintermediates\x18\x01 \x03(\fR\rintermediates\"y\n" +
 	"\x1cIdentifyCertificatesResponse\x12C\n" +
 	"\x0fidentifications\x18\x01 \x03(\v2\x19.purser.v1.IdentificationR\x0fidentifications\x12\x14\n" +
-	"\x05notes\x18\x02 \x03(\tR\x05notes\"\x92\x02\n" +
+	"\x05notes\x18\x02 \x03(\tR\x05notes\"\xb7\x02\n" +
 	"\x0eIdentification\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x18\n" +
@@ -638,7 +648,8 @@ const file_purser_v1_credential_service_proto_rawDesc = "" +
 	"\aclasses\x18\x06 \x03(\v2\x17.purser.v1.IssuingClassR\aclasses\x12\x1d\n" +
 	"\n" +
 	"trusted_by\x18\a \x03(\tR\ttrustedBy\x12\x16\n" +
-	"\x06advice\x18\b \x01(\tR\x06advice\"\xf3\x02\n" +
+	"\x06advice\x18\b \x01(\tR\x06advice\x12#\n" +
+	"\rnamed_classes\x18\t \x03(\tR\fnamedClasses\"\xf3\x02\n" +
 	"\fIssuingClass\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12!\n" +
 	"\fsigner_class\x18\x02 \x01(\tR\vsignerClass\x12.\n" +

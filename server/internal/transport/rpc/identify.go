@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -104,6 +105,9 @@ func (s credentialService) identify(ctx context.Context, all []*signers, path tr
 	for _, each := range all {
 		if how := each.trusts(path); how != "" && !named[each.class.GetCluster()] {
 			found.TrustedBy, named[each.class.GetCluster()] = append(found.TrustedBy, how), true
+		}
+		if len(found.GetClasses()) == 0 && each.namedBy(path) {
+			found.NamedClasses = append(found.NamedClasses, each.class.GetId())
 		}
 	}
 	for _, c := range found.GetClasses() {
@@ -211,6 +215,16 @@ func (s credentialService) readIssued(ctx context.Context, each *signers) error 
 	}
 	each.issued = credentials
 	return nil
+}
+
+// namedBy reports whether a certificate of the path names a signer as its issuer, whatever its signature is.
+func (each *signers) namedBy(path trust.Certs) bool {
+	return slices.ContainsFunc(path, func(cert *trust.Cert) bool {
+		return slices.ContainsFunc(each.certs, func(signer *trust.Cert) bool {
+			sameKey := len(cert.AuthorityKeyId) == 0 || bytes.Equal(cert.AuthorityKeyId, signer.SubjectKeyId)
+			return sameKey && bytes.Equal(cert.RawIssuer, signer.RawSubject)
+		})
+	})
 }
 
 // trusts says how the cluster trusts a CA that is not the class's, or returns "".

@@ -1,0 +1,100 @@
+package leak
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"bytes"
+	"cmp"
+	"compress/bzip2"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+)
+
+const (
+	// MaxUnpacked bounds all that one file's archives unpack to.
+	MaxUnpacked = 4 * MaxSize
+	// minMember is what a member counts for at least, so that an archive which holds itself comes to an end.
+	minMember = 4 << 10
+)
+
+var errUnopened = errors.New("the archive cannot be read in full")
+
+// unpacker returns the function that searches data, or nil if data is no archive.
+func unpacker(data []byte) func(s *search, data []byte, source string) error {
+	has := func(offset int, magic string) bool {
+		return len(data) > offset && bytes.HasPrefix(data[offset:], []byte(magic))
+	}
+	switch {
+	case has(0, "\x1f\x8b\x08"):
+		return (*search).readGzip
+	case has(0, "BZh") && has(4, "1AY&SY"):
+		return func(s *search, data []byte, source string) error {
+			return s.readUnpacked(bzip2.NewReader(bytes.NewReader(data)), source)
+		}
+	case has(0, "PK\x03\x04"):
+		return (*search).readZip
+	case has(257, "ustar\x00"), has(257, "ustar  \x00"):
+		return (*search).readTar
+	case has(0, "\xfd7zXZ\x00"), has(0, "\x28\xb5\x2f\xfd"), has(0, "7z\xbc\xaf\x27\x1c"), has(0, "Rar!\x1a\x07"):
+		return func(*search, []byte, string) error { return errUnopened }
+	}
+	return nil
+}
+
+// readUnpacked also searches the part before an error.
+func (s *search) readUnpacked(r io.Reader, source string) error {
+	if s.unpacked >= MaxUnpacked {
+		return errUnopened
+	}
+	data, err := io.ReadAll(io.LimitReader(r, int64(MaxUnpacked-s.unpacked)))
+	if s.unpacked += max(len(data), minMember); s.unpacked >= MaxUnpacked {
+		err = errUnopened
+	}
+	s.read(data, source)
+	return err
+}
+
+func (s *search) readGzip(data []byte, source string) error {
+	r, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return err
+	}
+	return s.readUnpacked(r, source)
+}
+
+func (s *search) readMember(name string, r io.Reader, source string) error {
+	defer func(outer string) { s.member = outer }(s.member)
+	s.member = fmt.Sprintf("file %.200q", name)
+	return s.readUnpacked(r, source)
+}
+
+func (s *search) readZip(data []byte, source string) (failure error) {
+	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		return err
+	}
+	for _, file := range archive.File {
+		r, err := file.Open()
+		if err == nil {
+			err = errors.Join(s.readMember(file.Name, r, source), r.Close())
+		}
+		failure = cmp.Or(failure, err)
+	}
+	return failure
+}
+
+func (s *search) readTar(data []byte, source string) error {
+	for archive := tar.NewReader(bytes.NewReader(data)); ; {
+		header, err := archive.Next()
+		if err == nil {
+			err = s.readMember(header.Name, archive, source)
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}

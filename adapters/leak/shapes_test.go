@@ -1,0 +1,320 @@
+package leak
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"bytes"
+	"compress/gzip"
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/sha256"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"html"
+	"io"
+	"mime/quotedprintable"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func must(t testing.TB, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+type leaked struct{ der, cert, key string }
+
+func (l leaked) kubeconfig() string {
+	return fmt.Sprintf("users:\n- name: a\n  user:\n    client-certificate-data: %s\n    client-key-data: %s\n",
+		b64(l.cert), b64(l.key))
+}
+
+func b64(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+
+func asPEM(kind string, der []byte) string {
+	return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
+}
+
+// leakedBy returns a certificate whose length depends on that of the name.
+func leakedBy(t testing.TB, key crypto.Signer, name string) leaked {
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotAfter: time.Now().Add(time.Hour)}
+	der, certErr := x509.CreateCertificate(rand.Reader, template, &x509.Certificate{Subject: pkix.Name{CommonName: "ca"}},
+		key.Public(), key)
+	keyDER, keyErr := x509.MarshalPKCS8PrivateKey(key)
+	must(t, certErr, keyErr)
+	return leaked{string(der), asPEM("CERTIFICATE", der), asPEM("PRIVATE KEY", keyDER)}
+}
+
+func ecKey(t testing.TB) crypto.Signer {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(t, err)
+	return key
+}
+
+func eachLine(format func(n int, line string) string) func(string) string {
+	return func(text string) (out string) {
+		for n, line := range strings.Split(strings.TrimSpace(text), "\n") {
+			out += format(n+7, line) + "\n"
+		}
+		return out
+	}
+}
+
+func around(before, after string) func(string) string {
+	return eachLine(func(_ int, line string) string { return before + line + after })
+}
+
+func stamp(n int) string {
+	return time.Date(2026, 1, 2, 3, 4, n, n*125_000_000, time.UTC).Format(time.RFC3339Nano)
+}
+
+func asJSON(value any) string { text, _ := json.Marshal(value); return string(text) }
+
+func through(w func(io.Writer) io.WriteCloser, text string) string {
+	var out bytes.Buffer
+	inner := w(&out)
+	_, _ = io.WriteString(inner, text)
+	_ = inner.Close()
+	return out.String()
+}
+
+func gzipped(text string) string {
+	return through(func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) }, text)
+}
+
+func zipped(text string) string {
+	var out bytes.Buffer
+	archive := zip.NewWriter(&out)
+	file, _ := archive.Create("job/1.txt")
+	_, _ = io.WriteString(file, text)
+	_ = archive.Close()
+	return out.String()
+}
+
+func tarred(text string) string {
+	return through(func(w io.Writer) io.WriteCloser {
+		archive := tar.NewWriter(w)
+		_ = archive.WriteHeader(&tar.Header{Name: "log.gz", Size: int64(len(text))})
+		return archive
+	}, text)
+}
+
+func inLines(text string, width int) string {
+	return string(bytes.Join(slices.Collect(slices.Chunk([]byte(text), width)), []byte("\n"))) + "\n"
+}
+
+// logs are the ways in which each line of a text is surrounded.
+var logs = map[string]func(string) string{
+	"timestamps": eachLine(func(n int, line string) string { return stamp(n) + " " + line }),
+	"syslog":     around("Jan  2 03:04:05 node-1 deploy[4711]: ", ""),
+	"cat -n":     eachLine(func(n int, line string) string { return fmt.Sprintf("%6d\t%s", n, line) }),
+	"grep -n":    eachLine(func(n int, line string) string { return fmt.Sprintf("certs/admin.pem-%d-%s", n, line) }),
+	"no gap":     around("+", "$"),
+	"compose":    around("averyveryverylongservicename-1  | ", ""),
+	"colours":    eachLine(func(n int, line string) string { return stamp(n) + " \x1b[36;1m" + line + "\x1b[0m" }),
+	"logfmt":     eachLine(func(n int, line string) string { return fmt.Sprintf("ts=%s msg=%q n=%d", stamp(n), line, n) }),
+	"CSV":        eachLine(func(n int, line string) string { return fmt.Sprintf("%d,%s,stdout", 1767000000+n, line) }),
+	"a table":    around("| web | ", " | info |"),
+	"HTML":       eachLine(func(_ int, line string) string { return "<p><span>" + html.EscapeString(line) + "</span></p>" }),
+	"source":     around(`    "`, `\n" +`),
+	"echo":       around("+ echo '", "' >> /tmp/file"),
+	"Docker": eachLine(func(n int, line string) string {
+		return asJSON(map[string]string{"log": line + "\r\n", "stream": "stdout", "time": stamp(n)})
+	}),
+	"JSON with ids": eachLine(func(n int, line string) string {
+		id := fmt.Sprintf("%x", sha256.Sum256([]byte{byte(n)}))
+		return asJSON(map[string]any{"container": id, "level": "info", "message": "\x1b[1m" + line, "trace": id[:32]})
+	}),
+	"among other lines": eachLine(func(n int, line string) string {
+		return fmt.Sprintf("%s [deploy] %s\n%[1]s [cache] GET /v2/library/busybox/manifests/latest took %[3]d ms",
+			stamp(n), line, n)
+	}),
+}
+
+// encodings change all of a text.
+var encodings = map[string]func(string) string{
+	"none":               func(text string) string { return text },
+	"CRLF":               strings.NewReplacer("\n", "\r\n").Replace,
+	"a path":             func(text string) string { return "GET /" + url.PathEscape(text) + " HTTP/1.1" },
+	"a query":            func(text string) string { return "cert=" + url.QueryEscape(text) + "&a=b" },
+	"a query in a query": func(text string) string { return url.QueryEscape("cert=" + url.QueryEscape(text)) },
+	"JSON in JSON":       func(text string) string { return asJSON(asJSON(asJSON(text))) },
+	"code points": func(text string) string {
+		return strings.NewReplacer(`\n`, `\u000A`, "+", `\u002B`, "/", `\/`, "=", `\u003d`).Replace(asJSON(text))
+	},
+	"entities":          strings.NewReplacer("\n", "&#xA;", "+", "&#43;", "/", "&sol;").Replace,
+	"one syslog line":   strings.NewReplacer("\n", "#012").Replace,
+	"base64":            b64,
+	"base64 in a path":  func(text string) string { return "POST /api/v1/x/" + b64(text) },
+	"base64, six times": func(text string) string { return b64(b64(b64(b64(b64(b64(text)))))) },
+	"hex":               func(text string) string { return inLines(hex.EncodeToString([]byte(text)), 60) },
+	"hexdump -C":        func(text string) string { return hex.Dump([]byte(text)) },
+	"a byte slice":      func(text string) string { return fmt.Sprintf("config: {Data:%v}", []byte(text)) },
+	"a Go literal":      func(text string) string { return fmt.Sprintf("%#v", []byte(text)) },
+	"a Go string":       func(text string) string { return fmt.Sprintf("%+q", text) },
+	"a Helm release":    func(text string) string { return "release: " + b64(b64(gzipped(asJSON(text)))) },
+	"zip":               zipped,
+	"gzip in a tarball": func(text string) string { return gzipped(tarred(gzipped(text))) },
+	"mail": func(text string) string {
+		return "Content-Transfer-Encoding: quoted-printable\n\n" +
+			through(func(w io.Writer) io.WriteCloser { return quotedprintable.NewWriter(w) }, text)
+	},
+}
+
+// findsOnly compares every byte, since a certificate with a wrong signature still parses.
+func findsOnly(t *testing.T, name, file string, want ...leaked) {
+	t.Helper()
+	found := Find([]byte(file), "")
+	same := func(c Credential, l leaked) bool { return c.Cert != nil && string(c.Cert.Raw) == l.der }
+	if !slices.EqualFunc(found, want, same) {
+		t.Errorf("%s has %q", name, describe(found))
+	}
+}
+
+func TestEachLogInEachEncoding(t *testing.T) {
+	alice := leakedBy(t, ecKey(t), "alice")
+	for encoding, encode := range encodings {
+		findsOnly(t, "a kubeconfig in "+encoding, encode(alice.kubeconfig()), alice)
+		for log, write := range logs {
+			findsOnly(t, log+" in "+encoding, encode(write(alice.cert+alice.key)), alice)
+		}
+	}
+	for _, encoding := range []string{"a path", "base64", "hex", "hexdump -C", "a byte slice", "a Go literal", "zip"} {
+		findsOnly(t, "DER in "+encoding, encodings[encoding](alice.der), alice)
+	}
+}
+
+func TestEachEndingOfABlockInEachLog(t *testing.T) {
+	_, edKey, edErr := ed25519.GenerateKey(rand.Reader)
+	rsaKey, rsaErr := rsa.GenerateKey(rand.Reader, 2048)
+	must(t, edErr, rsaErr)
+	bob := leakedBy(t, rsaKey, "bob")
+	for length := range 57 { // the bytes of the widest line
+		alice := leakedBy(t, edKey, strings.Repeat("a", length+1))
+		for log, write := range logs {
+			name := fmt.Sprint(log, " ", length)
+			if length%8 == 0 {
+				findsOnly(t, name+": two", write(alice.cert+bob.key+bob.cert), alice, bob)
+			}
+			findsOnly(t, name+": PEM", write(alice.cert+alice.key), alice)
+			findsOnly(t, name+": DER", write(wrap(alice.der, "", 76)+"done"), alice)
+			padding := strings.Repeat("#", length) + "\n"
+			findsOnly(t, name+": a kubeconfig", write(wrap(padding+alice.kubeconfig(), "", 76)+"done"), alice)
+		}
+	}
+}
+
+func TestAKubeconfigThatATerminalFolded(t *testing.T) {
+	alice := leakedBy(t, ecKey(t), "alice")
+	for _, width := range []int{79, 80, 120} {
+		var folded string
+		for line := range strings.Lines(alice.kubeconfig()) {
+			folded += inLines(strings.TrimSuffix(line, "\n"), width)
+		}
+		for _, log := range []string{"timestamps", "Docker", "syslog"} {
+			findsOnly(t, fmt.Sprint(log, " ", width), logs[log](folded), alice)
+		}
+	}
+}
+
+func TestWhatCannotBeReadIsNamedWithItsLine(t *testing.T) {
+	key := ecKey(t)
+	alice, bob := leakedBy(t, key, "alice"), leakedBy(t, ecKey(t), "bob")
+	lines, stamped := strings.SplitAfter(alice.cert, "\n"), logs["timestamps"]
+	without := func(from, to int) string { return strings.Join(slices.Delete(slices.Clone(lines), from, to), "") }
+	keyBlock, _ := pem.Decode([]byte(alice.key))
+	request, requestErr := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, key)
+	public, publicErr := x509.MarshalPKIXPublicKey(key.Public())
+	must(t, requestErr, publicErr)
+	const unreadable = "line 2 unreadable certificate"
+	for name, c := range map[string][2]string{
+		"a line is lost":       {"\n" + stamped(without(2, 3)), unreadable},
+		"a line is masked":     {"\n" + stamped(strings.Replace(alice.cert, lines[3], "***\n", 1)), unreadable},
+		"all is masked":        {"\n" + stamped(without(1, len(lines)-2)), unreadable},
+		"the start is cut off": {stamped(without(0, len(lines)-3)), unreadable},
+		"the marker is lost":   {stamped(without(0, 1)), "alice"},
+		"cut base64 of DER":    {"\ncert: " + b64(alice.der)[:100], unreadable},
+		"cut base64 of PEM":    {"\ncert: " + b64(alice.cert)[:100], unreadable},
+		"cut hex":              {"dump\n" + hex.EncodeToString([]byte(alice.der))[:60], unreadable},
+		"cut DER":              {alice.der[:100], "unreadable certificate"},
+		"a cut key":            {"\nkey: " + b64(string(keyBlock.Bytes))[:80], "line 2 private key"},
+		"beside a whole one":   {"\n" + stamped(without(2, 3)+bob.cert), unreadable + ", bob"},
+		"in a mail":            {encodings["mail"](strings.Repeat("a ", 99) + "\n" + without(2, 3)), "line 6" + unreadable[6:]},
+		"in a zip":             {zipped("\n" + without(2, 3)), `file "job/1.txt", ` + unreadable},
+		"a cut zip":            {zipped(alice.cert)[:200], "unread archive"},
+		"a cut gzip":           {strings.TrimRight(gzipped(alice.cert), "\x00"), "unread archive, alice"},
+		"xz in base64":         {"\ndata: " + b64("\xfd7zXZ\x00"+strings.Repeat("\x99", 40)), "line 2 unread archive"},
+		"a header":             {"curl -H 'Authorization: Bearer " + rand.Text() + "'", "line 1 token"},
+		"a flag":               {"\nkubeadm join --token " + strings.ToLower(rand.Text()), "line 2 token"},
+		"a wrapped token":      {inLines(b64(`{"alg":"RS256","kid":"`+rand.Text()+`"}`), 30), "line 1 token"},
+		"a masked token":       {"Authorization: Bearer <masked>\n--token=$TOKEN", ""},
+		"nothing secret":       {stamped(asPEM("CERTIFICATE REQUEST", request) + asPEM("PUBLIC KEY", public)), ""},
+	} {
+		if got := describe(Find([]byte(c[0]), "")); got != c[1] {
+			t.Errorf("%s has %q, want %q", name, got, c[1])
+		}
+	}
+}
+
+func TestNoLostLineHidesACertificate(t *testing.T) {
+	alice := leakedBy(t, ecKey(t), "alice")
+	for log, write := range logs {
+		for _, text := range []string{alice.cert, wrap(alice.cert, "", 76)} {
+			lines := strings.SplitAfter(write(text), "\n")
+			for i := range lines {
+				found := Find([]byte(strings.Join(slices.Delete(slices.Clone(lines), i, i+1), "")), "")
+				// The server tells a wrong signature by the issuer's name.
+				noticed := func(c Credential) bool {
+					return c.Kind == Unreadable || c.Cert != nil && c.Cert.Issuer.CommonName == "ca"
+				}
+				if !slices.ContainsFunc(found, noticed) {
+					t.Errorf("%s without line %d has %q", log, i+1, describe(found))
+				}
+			}
+		}
+	}
+}
+
+func TestArchivesHaveALimit(t *testing.T) {
+	s := newSearch("")
+	s.unpacked = MaxUnpacked - 2*minMember
+	s.read([]byte(gzipped(strings.Repeat("\n", 3*minMember)+leakedBy(t, ecKey(t), "alice").cert)), "")
+	if got := describe(s.credentials()); got != "unread archive" || s.unpacked != MaxUnpacked {
+		t.Errorf("it has %q, after %d bytes", got, s.unpacked)
+	}
+}
+
+// BenchmarkLargestFile has an ordinary log, and files that make each search for a next line fail.
+func BenchmarkLargestFile(b *testing.B) {
+	alice := leakedBy(b, ecKey(b), "alice")
+	for name, part := range map[string]string{
+		"log":     logs["JSON with ids"](strings.Repeat("the request took too long\n", 500) + alice.cert),
+		"starts":  b64(alice.der)[:16] + ",",
+		"cut":     logs["timestamps"](alice.cert[:200]),
+		"text":    b64("some readable text")[:17] + ",",
+		"escapes": `%25\\&#`,
+		"numbers": "45 ",
+	} {
+		data := []byte(strings.Repeat(part, MaxSize/len(part)))
+		b.Run(name, func(b *testing.B) {
+			for b.SetBytes(int64(len(data))); b.Loop(); {
+				Find(data, "")
+			}
+		})
+	}
+}
