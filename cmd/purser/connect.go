@@ -40,14 +40,18 @@ func defaultDataDir() (string, error) {
 	return filepath.Join(home, ".local", "state", "purser"), nil
 }
 
+func (c *cli) serverAddress() (string, error) {
+	if address := cmp.Or(c.address, os.Getenv("PURSER_SERVER")); address != "" {
+		return address, nil
+	}
+	dir, err := defaultDataDir()
+	return "unix://" + server.SocketPath(dir), err
+}
+
 func (c *cli) connect(ctx context.Context) error {
-	address := cmp.Or(c.address, os.Getenv("PURSER_SERVER"))
-	if address == "" {
-		dir, err := defaultDataDir()
-		if err != nil {
-			return err
-		}
-		return c.connectSocket(ctx, server.SocketPath(dir))
+	address, err := c.serverAddress()
+	if err != nil {
+		return err
 	}
 	if path, ok := strings.CutPrefix(address, "unix://"); ok && filepath.IsAbs(path) {
 		return c.connectSocket(ctx, path)

@@ -124,10 +124,16 @@ func Holders(g *pb.Grant) string {
 
 // Limits says what a grant is limited to, or returns "".
 func Limits(g *pb.Grant) string {
+	var limits []string
 	if g.GetClusterSelector() != "" {
-		return "clusters " + g.GetClusterSelector()
+		limits = append(limits, "clusters "+g.GetClusterSelector())
 	}
-	return strings.Join(slices.Concat(named("pool", g.GetPools()...), named("namespace", g.GetNamespaces()...)), ", ")
+	limits = slices.Concat(limits, named("pool", g.GetPools()...), named("namespace", g.GetNamespaces()...),
+		named("class", g.GetClasses()...), named("Kubernetes group", g.GetKubernetesGroups()...))
+	if ttl := g.GetMaxTtl(); ttl != nil {
+		limits = append(limits, "maxTTL "+ttl.AsDuration().String())
+	}
+	return strings.Join(limits, ", ")
 }
 
 func named(kind string, names ...string) (texts []string) {

@@ -12,8 +12,16 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// maxCredentials bounds the credentials of one class that are valid at the same time.
-const maxCredentials = 1000
+// The limits of one credential.
+const (
+	DefaultTTL = time.Hour
+	MaxTTL     = 24 * time.Hour
+	MaxGroups  = 32
+)
+
+// These bound the credentials of one class that are valid at the same time. No member can use them up for the others,
+// and all members together leave some for an admin in an emergency.
+const maxCredentials, maxOfMembers, maxOfOneMember = 1000, 900, 20
 
 // Issue records a credential. It goes to the class's stream, so it conflicts with a revocation's request.
 func (id Events) Issue(issued *pb.Credential) *pb.Record {
@@ -46,6 +54,37 @@ func issue(c *pb.Class, r *pb.Record) error {
 	return nil
 }
 
+// Room returns an error if the class is at a limit for this credential.
+func Room(c *pb.Class, wanted *pb.Credential, now time.Time) error {
+	valid, own := Credentials(c, now), 0
+	for _, issued := range valid {
+		if issued.GetMember() && issued.GetUser() == wanted.GetUser() {
+			own++
+		}
+	}
+	const full = "the class has %d valid credentials, which is the limit%s: wait until one expires"
+	switch {
+	case wanted.GetMember() && own >= maxOfOneMember:
+		return fmt.Errorf("you have %d valid credentials, which is the limit: wait until one expires "+
+			"(see purser credential list), and keep the cache of purser credential exec between runs", own)
+	case wanted.GetMember() && len(valid) >= maxOfMembers:
+		return fmt.Errorf(full, len(valid), " for members")
+	case len(valid) >= maxCredentials:
+		return fmt.Errorf(full, len(valid), "")
+	}
+	return nil
+}
+
+// SameButCredentials reports whether two states of a class differ at most in the credentials that were issued.
+func SameButCredentials(a, b *pb.Class) bool {
+	a, b = proto.CloneOf(a), proto.CloneOf(b)
+	if a == nil || b == nil {
+		return false
+	}
+	a.Credentials, a.UpdateTime, b.Credentials, b.UpdateTime = nil, nil, nil, nil
+	return proto.Equal(a, b)
+}
+
 // MayIssue returns the probe that must pass before a credential is issued, or why none can be.
 // holder is the revocation that holds the class, or nil.
 func MayIssue(c *pb.Class, holder *pb.Revocation, o trust.Observation, now time.Time) (trust.Probe, error) {
@@ -62,9 +101,6 @@ func MayIssue(c *pb.Class, holder *pb.Revocation, o trust.Observation, now time.
 		return trust.Probe{}, errors.New(o.APIServers.Refusal + o.APIServers.Problem)
 	case !o.Total.Certs.Has(signer.Fingerprint):
 		return trust.Probe{}, fmt.Errorf("the signer is not in ConfigMap %s yet", o.Total.ConfigMap)
-	case len(Credentials(c, now)) >= maxCredentials:
-		return trust.Probe{}, fmt.Errorf(
-			"the class has %d valid credentials, which is the limit: wait until one expires", maxCredentials)
 	}
 	all := o.APIServers.Replicas
 	replicas := &pb.ReplicaSet{Replicas: trust.KubeAPIServers(all), Wanted: all.GetWanted()}

@@ -26,9 +26,13 @@ import (
 
 // mayCall is written from the manual, not from the server's table. An admin may call all.
 var mayCall = map[string]string{
-	"GetIdentity": "viewer auditor operator claimant nobody",
+	"GetIdentity": "viewer auditor operator claimant member nobody",
 
-	"Check List Watch ServerReflectionInfo GetClaim ListClaims WatchClaim ReadHistory": "viewer auditor operator claimant",
+	"Check List Watch ServerReflectionInfo":      "viewer auditor operator claimant member",
+	"GetClaim ListClaims WatchClaim ReadHistory": "viewer auditor operator claimant",
+
+	"ListCredentials": "viewer auditor operator member",
+	"IssueCredential": "member",
 
 	"GetRevocation ListRevocations WatchRevocation GetCampaign ListCampaigns ListClasses": "viewer auditor operator",
 	"GetAccount ListAccounts GetPool ListPools Validate ListHistory":                      "viewer auditor operator",
@@ -42,8 +46,8 @@ var mayCall = map[string]string{
 
 	"CreateClaim ReleaseClaim ExtendClaim PreviewRelease": "claimant",
 
-	"IssueCredential CreateBackup PausePool ResumePool ImportAccounts PauseAccount ResumeAccount": "",
-	"RetryAccount WaiveQuota RotateAccount CloseAccount DeleteAccount":                            "",
+	"CreateBackup PausePool ResumePool ImportAccounts PauseAccount ResumeAccount": "",
+	"RetryAccount WaiveQuota RotateAccount CloseAccount DeleteAccount":            "",
 }
 
 const everyRole = `access:
@@ -51,6 +55,7 @@ const everyRole = `access:
   - {role: auditor, users: [auditor]}
   - {role: operator, groups: [sre]}
   - {role: claimant, users: [claimant], pools: [small], namespaces: [a]}
+  - {role: member, users: [member], classes: [sre-break-glass]}
   - {role: admin, users: [admin]}
 `
 
@@ -91,7 +96,7 @@ func (s *served) call(conn *grpc.ClientConn, method protoreflect.MethodDescripto
 func TestEveryMethodAgainstEveryCaller(t *testing.T) {
 	s := serve(t, "", everyRole)
 	known := map[string]*grpc.ClientConn{"operator": s.as("olga", "dev", "sre")}
-	for _, name := range []string{"viewer", "auditor", "claimant", "admin", "nobody"} {
+	for _, name := range []string{"viewer", "auditor", "claimant", "member", "admin", "nobody"} {
 		known[name] = s.as(name)
 	}
 	known["nobody, in a group with a user's name"] = s.as("nobody", "admin")
@@ -162,6 +167,20 @@ func TestALimitedGrantNeverGetsTheWholeLog(t *testing.T) {
 		if r.GetStream() != "revocation/d" && !strings.HasPrefix(r.GetStream(), "class/dev/") {
 			t.Errorf("she reads %s", r.GetStream())
 		}
+	}
+}
+
+func TestAMembersGrantShowsNothingMore(t *testing.T) {
+	s := serve(t, "", "access: [{role: operator, users: [dana], clusterSelector: env=dev}, "+
+		"{role: member, users: [dana], classes: [sre-break-glass]}]")
+	dana := s.as("dana")
+	s.must(s.revoke(s.owner, "p", "prod"))
+	_, err := pb.NewRevocationServiceClient(dana).GetRevocation(s.ctx, &pb.GetRevocationRequest{Id: "p"})
+	s.wantCode("a revocation where she is only a member", err, codes.NotFound)
+	s.wantCode("revoking there", s.revoke(dana, "x", "prod"), codes.NotFound)
+	records, err := s.history(dana, "")
+	if s.must(err); strings.Contains(fmt.Sprint(records), "prod") {
+		t.Errorf("she reads %v", records)
 	}
 }
 
@@ -246,7 +265,7 @@ func TestTheLogHasGrantsBackupsAndDenials(t *testing.T) {
 	want := []string{
 		"backup KIND_CERTIFICATE admin +0 -0   0",
 		"change-grants KIND_SYSTEM purser +1 -1   0",
-		"change-grants KIND_SYSTEM purser +5 -0   0",
+		"change-grants KIND_SYSTEM purser +6 -0   0",
 		"deny KIND_CERTIFICATE viewer +0 -0 CreateRevocation cluster prod, class sre-break-glass 0",
 		"repeat-denial KIND_CERTIFICATE viewer +0 -0 CreateRevocation cluster prod, class sre-break-glass 49",
 		"request KIND_CERTIFICATE olga +0 -0   0",

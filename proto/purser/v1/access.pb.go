@@ -9,6 +9,7 @@ package purserv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -24,17 +25,21 @@ const (
 // Grant gives a role to users and groups.
 type Grant struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// viewer, auditor, operator, claimant or admin.
+	// viewer, auditor, operator, claimant, member or admin.
 	Role   string   `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
 	Users  []string `protobuf:"bytes,2,rep,name=users,proto3" json:"users,omitempty"`
 	Groups []string `protobuf:"bytes,3,rep,name=groups,proto3" json:"groups,omitempty"`
 	// A label selector. With one, the grant covers those clusters and nothing else.
 	ClusterSelector string `protobuf:"bytes,4,opt,name=cluster_selector,json=clusterSelector,proto3" json:"cluster_selector,omitempty"`
 	// For a claimant: the pools that it may claim from, and the namespaces of its Secrets.
-	Pools         []string `protobuf:"bytes,5,rep,name=pools,proto3" json:"pools,omitempty"`
-	Namespaces    []string `protobuf:"bytes,6,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Pools      []string `protobuf:"bytes,5,rep,name=pools,proto3" json:"pools,omitempty"`
+	Namespaces []string `protobuf:"bytes,6,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
+	// For a member: the signer classes of its credentials, their groups, and their longest lifetime.
+	Classes          []string             `protobuf:"bytes,7,rep,name=classes,proto3" json:"classes,omitempty"`
+	KubernetesGroups []string             `protobuf:"bytes,8,rep,name=kubernetes_groups,json=kubernetesGroups,proto3" json:"kubernetes_groups,omitempty"`
+	MaxTtl           *durationpb.Duration `protobuf:"bytes,9,opt,name=max_ttl,json=maxTtl,proto3" json:"max_ttl,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Grant) Reset() {
@@ -105,6 +110,27 @@ func (x *Grant) GetPools() []string {
 func (x *Grant) GetNamespaces() []string {
 	if x != nil {
 		return x.Namespaces
+	}
+	return nil
+}
+
+func (x *Grant) GetClasses() []string {
+	if x != nil {
+		return x.Classes
+	}
+	return nil
+}
+
+func (x *Grant) GetKubernetesGroups() []string {
+	if x != nil {
+		return x.KubernetesGroups
+	}
+	return nil
+}
+
+func (x *Grant) GetMaxTtl() *durationpb.Duration {
+	if x != nil {
+		return x.MaxTtl
 	}
 	return nil
 }
@@ -274,7 +300,7 @@ var File_purser_v1_access_proto protoreflect.FileDescriptor
 
 const file_purser_v1_access_proto_rawDesc = "" +
 	"\n" +
-	"\x16purser/v1/access.proto\x12\tpurser.v1\"\xaa\x01\n" +
+	"\x16purser/v1/access.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\"\xa5\x02\n" +
 	"\x05Grant\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x14\n" +
 	"\x05users\x18\x02 \x03(\tR\x05users\x12\x16\n" +
@@ -283,7 +309,10 @@ const file_purser_v1_access_proto_rawDesc = "" +
 	"\x05pools\x18\x05 \x03(\tR\x05pools\x12\x1e\n" +
 	"\n" +
 	"namespaces\x18\x06 \x03(\tR\n" +
-	"namespaces\"p\n" +
+	"namespaces\x12\x18\n" +
+	"\aclasses\x18\a \x03(\tR\aclasses\x12+\n" +
+	"\x11kubernetes_groups\x18\b \x03(\tR\x10kubernetesGroups\x122\n" +
+	"\amax_ttl\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06maxTtl\"p\n" +
 	"\x06Access\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12(\n" +
@@ -311,19 +340,21 @@ func file_purser_v1_access_proto_rawDescGZIP() []byte {
 
 var file_purser_v1_access_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_purser_v1_access_proto_goTypes = []any{
-	(*Grant)(nil),       // 0: purser.v1.Grant
-	(*Access)(nil),      // 1: purser.v1.Access
-	(*AccessEvent)(nil), // 2: purser.v1.AccessEvent
+	(*Grant)(nil),               // 0: purser.v1.Grant
+	(*Access)(nil),              // 1: purser.v1.Access
+	(*AccessEvent)(nil),         // 2: purser.v1.AccessEvent
+	(*durationpb.Duration)(nil), // 3: google.protobuf.Duration
 }
 var file_purser_v1_access_proto_depIdxs = []int32{
-	0, // 0: purser.v1.Access.grants:type_name -> purser.v1.Grant
-	0, // 1: purser.v1.AccessEvent.added:type_name -> purser.v1.Grant
-	0, // 2: purser.v1.AccessEvent.removed:type_name -> purser.v1.Grant
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	3, // 0: purser.v1.Grant.max_ttl:type_name -> google.protobuf.Duration
+	0, // 1: purser.v1.Access.grants:type_name -> purser.v1.Grant
+	0, // 2: purser.v1.AccessEvent.added:type_name -> purser.v1.Grant
+	0, // 3: purser.v1.AccessEvent.removed:type_name -> purser.v1.Grant
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_access_proto_init() }

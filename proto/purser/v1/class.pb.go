@@ -582,8 +582,13 @@ type Credential struct {
 	NotAfter    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=not_after,json=notAfter,proto3" json:"not_after,omitempty"`
 	SignerKeyId string                 `protobuf:"bytes,5,opt,name=signer_key_id,json=signerKeyId,proto3" json:"signer_key_id,omitempty"`
 	// These two fields are copied from the credential's record.
-	Issuer        *Actor                 `protobuf:"bytes,6,opt,name=issuer,proto3" json:"issuer,omitempty"`
-	IssueTime     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=issue_time,json=issueTime,proto3" json:"issue_time,omitempty"`
+	Issuer    *Actor                 `protobuf:"bytes,6,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	IssueTime *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=issue_time,json=issueTime,proto3" json:"issue_time,omitempty"`
+	// The user got it under a member's grant.
+	Member bool `protobuf:"varint,8,opt,name=member,proto3" json:"member,omitempty"`
+	// Only ListCredentials sets these two fields.
+	Cluster       string `protobuf:"bytes,9,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	SignerClass   string `protobuf:"bytes,10,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -665,6 +670,27 @@ func (x *Credential) GetIssueTime() *timestamppb.Timestamp {
 		return x.IssueTime
 	}
 	return nil
+}
+
+func (x *Credential) GetMember() bool {
+	if x != nil {
+		return x.Member
+	}
+	return false
+}
+
+func (x *Credential) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *Credential) GetSignerClass() string {
+	if x != nil {
+		return x.SignerClass
+	}
+	return ""
 }
 
 // ClassSigner is a CA certificate and its standing in a class.
@@ -988,7 +1014,7 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"\x0ewitness_key_id\x18\x01 \x01(\tR\fwitnessKeyId\x120\n" +
 	"\x14class_bundle_version\x18\x02 \x01(\tR\x12classBundleVersion\x120\n" +
 	"\x14total_bundle_version\x18\x03 \x01(\tR\x12totalBundleVersion\x124\n" +
-	"\x16mounted_bundle_version\x18\x04 \x01(\tR\x14mountedBundleVersion\"\x9c\x02\n" +
+	"\x16mounted_bundle_version\x18\x04 \x01(\tR\x14mountedBundleVersion\"\xf1\x02\n" +
 	"\n" +
 	"Credential\x12 \n" +
 	"\vfingerprint\x18\x01 \x01(\tR\vfingerprint\x12\x12\n" +
@@ -998,7 +1024,11 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"\rsigner_key_id\x18\x05 \x01(\tR\vsignerKeyId\x12(\n" +
 	"\x06issuer\x18\x06 \x01(\v2\x10.purser.v1.ActorR\x06issuer\x129\n" +
 	"\n" +
-	"issue_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tissueTime\"\xc7\x02\n" +
+	"issue_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tissueTime\x12\x16\n" +
+	"\x06member\x18\b \x01(\bR\x06member\x12\x18\n" +
+	"\acluster\x18\t \x01(\tR\acluster\x12!\n" +
+	"\fsigner_class\x18\n" +
+	" \x01(\tR\vsignerClass\"\xc7\x02\n" +
 	"\vClassSigner\x128\n" +
 	"\vcertificate\x18\x01 \x01(\v2\x16.purser.v1.CertificateR\vcertificate\x12;\n" +
 	"\bstanding\x18\x02 \x01(\x0e2\x1f.purser.v1.ClassSigner.StandingR\bstanding\x12\x1e\n" +

@@ -26,14 +26,18 @@ type IssueCredentialRequest struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Cluster     string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	SignerClass string                 `protobuf:"bytes,2,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
-	User        string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	Groups      []string               `protobuf:"bytes,4,rep,name=groups,proto3" json:"groups,omitempty"`
-	// An hour by default. It is capped at a day, and at the signer's remaining life.
+	// The caller's own name by default. A member can have no other.
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	// For a member: some of the groups that its grants give, or by default all.
+	Groups []string `protobuf:"bytes,4,rep,name=groups,proto3" json:"groups,omitempty"`
+	// An hour by default, or a member's maxTTL. It is capped at that maxTTL, at a day, and at the signer's remaining life.
 	Ttl *durationpb.Duration `protobuf:"bytes,5,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	// A PKCS #10 request in DER. Only its key is used.
 	CertificateRequest []byte `protobuf:"bytes,6,opt,name=certificate_request,json=certificateRequest,proto3" json:"certificate_request,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Nothing is issued, and no certificate_request is needed. The response has the user, the groups and the server.
+	ValidateOnly  bool `protobuf:"varint,7,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *IssueCredentialRequest) Reset() {
@@ -106,6 +110,13 @@ func (x *IssueCredentialRequest) GetCertificateRequest() []byte {
 		return x.CertificateRequest
 	}
 	return nil
+}
+
+func (x *IssueCredentialRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
 }
 
 type IssueCredentialResponse struct {
@@ -204,6 +215,128 @@ func (x *IssueCredentialResponse) GetProxyUrl() string {
 	return ""
 }
 
+type ListCredentialsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Optional filters.
+	Cluster       string `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	User          string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	PageSize      int32  `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListCredentialsRequest) Reset() {
+	*x = ListCredentialsRequest{}
+	mi := &file_purser_v1_credential_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListCredentialsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListCredentialsRequest) ProtoMessage() {}
+
+func (x *ListCredentialsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_credential_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListCredentialsRequest.ProtoReflect.Descriptor instead.
+func (*ListCredentialsRequest) Descriptor() ([]byte, []int) {
+	return file_purser_v1_credential_service_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ListCredentialsRequest) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *ListCredentialsRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *ListCredentialsRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListCredentialsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListCredentialsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Ordered by class, and then by fingerprint.
+	Credentials   []*Credential `protobuf:"bytes,1,rep,name=credentials,proto3" json:"credentials,omitempty"`
+	NextPageToken string        `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListCredentialsResponse) Reset() {
+	*x = ListCredentialsResponse{}
+	mi := &file_purser_v1_credential_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListCredentialsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListCredentialsResponse) ProtoMessage() {}
+
+func (x *ListCredentialsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_credential_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListCredentialsResponse.ProtoReflect.Descriptor instead.
+func (*ListCredentialsResponse) Descriptor() ([]byte, []int) {
+	return file_purser_v1_credential_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ListCredentialsResponse) GetCredentials() []*Credential {
+	if x != nil {
+		return x.Credentials
+	}
+	return nil
+}
+
+func (x *ListCredentialsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 type IdentifyCertificatesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Up to 2000, each in DER.
@@ -216,7 +349,7 @@ type IdentifyCertificatesRequest struct {
 
 func (x *IdentifyCertificatesRequest) Reset() {
 	*x = IdentifyCertificatesRequest{}
-	mi := &file_purser_v1_credential_service_proto_msgTypes[2]
+	mi := &file_purser_v1_credential_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -228,7 +361,7 @@ func (x *IdentifyCertificatesRequest) String() string {
 func (*IdentifyCertificatesRequest) ProtoMessage() {}
 
 func (x *IdentifyCertificatesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_credential_service_proto_msgTypes[2]
+	mi := &file_purser_v1_credential_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -241,7 +374,7 @@ func (x *IdentifyCertificatesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdentifyCertificatesRequest.ProtoReflect.Descriptor instead.
 func (*IdentifyCertificatesRequest) Descriptor() ([]byte, []int) {
-	return file_purser_v1_credential_service_proto_rawDescGZIP(), []int{2}
+	return file_purser_v1_credential_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *IdentifyCertificatesRequest) GetCertificates() [][]byte {
@@ -269,7 +402,7 @@ type CertificateChain struct {
 
 func (x *CertificateChain) Reset() {
 	*x = CertificateChain{}
-	mi := &file_purser_v1_credential_service_proto_msgTypes[3]
+	mi := &file_purser_v1_credential_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -281,7 +414,7 @@ func (x *CertificateChain) String() string {
 func (*CertificateChain) ProtoMessage() {}
 
 func (x *CertificateChain) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_credential_service_proto_msgTypes[3]
+	mi := &file_purser_v1_credential_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -294,7 +427,7 @@ func (x *CertificateChain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CertificateChain.ProtoReflect.Descriptor instead.
 func (*CertificateChain) Descriptor() ([]byte, []int) {
-	return file_purser_v1_credential_service_proto_rawDescGZIP(), []int{3}
+	return file_purser_v1_credential_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *CertificateChain) GetIntermediates() [][]byte {
@@ -316,7 +449,7 @@ type IdentifyCertificatesResponse struct {
 
 func (x *IdentifyCertificatesResponse) Reset() {
 	*x = IdentifyCertificatesResponse{}
-	mi := &file_purser_v1_credential_service_proto_msgTypes[4]
+	mi := &file_purser_v1_credential_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -328,7 +461,7 @@ func (x *IdentifyCertificatesResponse) String() string {
 func (*IdentifyCertificatesResponse) ProtoMessage() {}
 
 func (x *IdentifyCertificatesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_credential_service_proto_msgTypes[4]
+	mi := &file_purser_v1_credential_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -341,7 +474,7 @@ func (x *IdentifyCertificatesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdentifyCertificatesResponse.ProtoReflect.Descriptor instead.
 func (*IdentifyCertificatesResponse) Descriptor() ([]byte, []int) {
-	return file_purser_v1_credential_service_proto_rawDescGZIP(), []int{4}
+	return file_purser_v1_credential_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *IdentifyCertificatesResponse) GetIdentifications() []*Identification {
@@ -382,7 +515,7 @@ type Identification struct {
 
 func (x *Identification) Reset() {
 	*x = Identification{}
-	mi := &file_purser_v1_credential_service_proto_msgTypes[5]
+	mi := &file_purser_v1_credential_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -394,7 +527,7 @@ func (x *Identification) String() string {
 func (*Identification) ProtoMessage() {}
 
 func (x *Identification) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_credential_service_proto_msgTypes[5]
+	mi := &file_purser_v1_credential_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -407,7 +540,7 @@ func (x *Identification) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Identification.ProtoReflect.Descriptor instead.
 func (*Identification) Descriptor() ([]byte, []int) {
-	return file_purser_v1_credential_service_proto_rawDescGZIP(), []int{5}
+	return file_purser_v1_credential_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Identification) GetSource() string {
@@ -503,7 +636,7 @@ type IssuingClass struct {
 
 func (x *IssuingClass) Reset() {
 	*x = IssuingClass{}
-	mi := &file_purser_v1_credential_service_proto_msgTypes[6]
+	mi := &file_purser_v1_credential_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -515,7 +648,7 @@ func (x *IssuingClass) String() string {
 func (*IssuingClass) ProtoMessage() {}
 
 func (x *IssuingClass) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_credential_service_proto_msgTypes[6]
+	mi := &file_purser_v1_credential_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -528,7 +661,7 @@ func (x *IssuingClass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssuingClass.ProtoReflect.Descriptor instead.
 func (*IssuingClass) Descriptor() ([]byte, []int) {
-	return file_purser_v1_credential_service_proto_rawDescGZIP(), []int{6}
+	return file_purser_v1_credential_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *IssuingClass) GetCluster() string {
@@ -612,14 +745,15 @@ var File_purser_v1_credential_service_proto protoreflect.FileDescriptor
 
 const file_purser_v1_credential_service_proto_rawDesc = "" +
 	"\n" +
-	"\"purser/v1/credential_service.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15purser/v1/class.proto\x1a\x15purser/v1/trust.proto\"\xdf\x01\n" +
+	"\"purser/v1/credential_service.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15purser/v1/class.proto\x1a\x15purser/v1/trust.proto\"\x84\x02\n" +
 	"\x16IssueCredentialRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12!\n" +
 	"\fsigner_class\x18\x02 \x01(\tR\vsignerClass\x12\x12\n" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\x16\n" +
 	"\x06groups\x18\x04 \x03(\tR\x06groups\x12+\n" +
 	"\x03ttl\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12/\n" +
-	"\x13certificate_request\x18\x06 \x01(\fR\x12certificateRequest\"\x84\x02\n" +
+	"\x13certificate_request\x18\x06 \x01(\fR\x12certificateRequest\x12#\n" +
+	"\rvalidate_only\x18\a \x01(\bR\fvalidateOnly\"\x84\x02\n" +
 	"\x17IssueCredentialResponse\x125\n" +
 	"\n" +
 	"credential\x18\x01 \x01(\v2\x15.purser.v1.CredentialR\n" +
@@ -630,7 +764,16 @@ const file_purser_v1_credential_service_proto_rawDesc = "" +
 	"server_cas\x18\x04 \x01(\fR\tserverCas\x12&\n" +
 	"\x0ftls_server_name\x18\x05 \x01(\tR\rtlsServerName\x12\x14\n" +
 	"\x05notes\x18\x06 \x03(\tR\x05notes\x12\x1b\n" +
-	"\tproxy_url\x18\a \x01(\tR\bproxyUrl\"v\n" +
+	"\tproxy_url\x18\a \x01(\tR\bproxyUrl\"\x82\x01\n" +
+	"\x16ListCredentialsRequest\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\x12\x1b\n" +
+	"\tpage_size\x18\x03 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\"z\n" +
+	"\x17ListCredentialsResponse\x127\n" +
+	"\vcredentials\x18\x01 \x03(\v2\x15.purser.v1.CredentialR\vcredentials\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"v\n" +
 	"\x1bIdentifyCertificatesRequest\x12\"\n" +
 	"\fcertificates\x18\x01 \x03(\fR\fcertificates\x123\n" +
 	"\x06chains\x18\x02 \x03(\v2\x1b.purser.v1.CertificateChainR\x06chains\"8\n" +
@@ -666,9 +809,10 @@ const file_purser_v1_credential_service_proto_rawDesc = "" +
 	"\acommand\x18\t \x01(\tR\acommand\x12\x16\n" +
 	"\x06detail\x18\n" +
 	" \x01(\tR\x06detail\x12\x16\n" +
-	"\x06advice\x18\v \x01(\tR\x06advice2\xd6\x01\n" +
+	"\x06advice\x18\v \x01(\tR\x06advice2\xb0\x02\n" +
 	"\x11CredentialService\x12X\n" +
-	"\x0fIssueCredential\x12!.purser.v1.IssueCredentialRequest\x1a\".purser.v1.IssueCredentialResponse\x12g\n" +
+	"\x0fIssueCredential\x12!.purser.v1.IssueCredentialRequest\x1a\".purser.v1.IssueCredentialResponse\x12X\n" +
+	"\x0fListCredentials\x12!.purser.v1.ListCredentialsRequest\x1a\".purser.v1.ListCredentialsResponse\x12g\n" +
 	"\x14IdentifyCertificates\x12&.purser.v1.IdentifyCertificatesRequest\x1a'.purser.v1.IdentifyCertificatesResponseB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
@@ -683,37 +827,42 @@ func file_purser_v1_credential_service_proto_rawDescGZIP() []byte {
 	return file_purser_v1_credential_service_proto_rawDescData
 }
 
-var file_purser_v1_credential_service_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_purser_v1_credential_service_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_purser_v1_credential_service_proto_goTypes = []any{
 	(*IssueCredentialRequest)(nil),       // 0: purser.v1.IssueCredentialRequest
 	(*IssueCredentialResponse)(nil),      // 1: purser.v1.IssueCredentialResponse
-	(*IdentifyCertificatesRequest)(nil),  // 2: purser.v1.IdentifyCertificatesRequest
-	(*CertificateChain)(nil),             // 3: purser.v1.CertificateChain
-	(*IdentifyCertificatesResponse)(nil), // 4: purser.v1.IdentifyCertificatesResponse
-	(*Identification)(nil),               // 5: purser.v1.Identification
-	(*IssuingClass)(nil),                 // 6: purser.v1.IssuingClass
-	(*durationpb.Duration)(nil),          // 7: google.protobuf.Duration
-	(*Credential)(nil),                   // 8: purser.v1.Credential
-	(*Certificate)(nil),                  // 9: purser.v1.Certificate
+	(*ListCredentialsRequest)(nil),       // 2: purser.v1.ListCredentialsRequest
+	(*ListCredentialsResponse)(nil),      // 3: purser.v1.ListCredentialsResponse
+	(*IdentifyCertificatesRequest)(nil),  // 4: purser.v1.IdentifyCertificatesRequest
+	(*CertificateChain)(nil),             // 5: purser.v1.CertificateChain
+	(*IdentifyCertificatesResponse)(nil), // 6: purser.v1.IdentifyCertificatesResponse
+	(*Identification)(nil),               // 7: purser.v1.Identification
+	(*IssuingClass)(nil),                 // 8: purser.v1.IssuingClass
+	(*durationpb.Duration)(nil),          // 9: google.protobuf.Duration
+	(*Credential)(nil),                   // 10: purser.v1.Credential
+	(*Certificate)(nil),                  // 11: purser.v1.Certificate
 }
 var file_purser_v1_credential_service_proto_depIdxs = []int32{
-	7,  // 0: purser.v1.IssueCredentialRequest.ttl:type_name -> google.protobuf.Duration
-	8,  // 1: purser.v1.IssueCredentialResponse.credential:type_name -> purser.v1.Credential
-	3,  // 2: purser.v1.IdentifyCertificatesRequest.chains:type_name -> purser.v1.CertificateChain
-	5,  // 3: purser.v1.IdentifyCertificatesResponse.identifications:type_name -> purser.v1.Identification
-	9,  // 4: purser.v1.Identification.certificate:type_name -> purser.v1.Certificate
-	6,  // 5: purser.v1.Identification.classes:type_name -> purser.v1.IssuingClass
-	9,  // 6: purser.v1.IssuingClass.signer:type_name -> purser.v1.Certificate
-	8,  // 7: purser.v1.IssuingClass.credential:type_name -> purser.v1.Credential
-	0,  // 8: purser.v1.CredentialService.IssueCredential:input_type -> purser.v1.IssueCredentialRequest
-	2,  // 9: purser.v1.CredentialService.IdentifyCertificates:input_type -> purser.v1.IdentifyCertificatesRequest
-	1,  // 10: purser.v1.CredentialService.IssueCredential:output_type -> purser.v1.IssueCredentialResponse
-	4,  // 11: purser.v1.CredentialService.IdentifyCertificates:output_type -> purser.v1.IdentifyCertificatesResponse
-	10, // [10:12] is the sub-list for method output_type
-	8,  // [8:10] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	9,  // 0: purser.v1.IssueCredentialRequest.ttl:type_name -> google.protobuf.Duration
+	10, // 1: purser.v1.IssueCredentialResponse.credential:type_name -> purser.v1.Credential
+	10, // 2: purser.v1.ListCredentialsResponse.credentials:type_name -> purser.v1.Credential
+	5,  // 3: purser.v1.IdentifyCertificatesRequest.chains:type_name -> purser.v1.CertificateChain
+	7,  // 4: purser.v1.IdentifyCertificatesResponse.identifications:type_name -> purser.v1.Identification
+	11, // 5: purser.v1.Identification.certificate:type_name -> purser.v1.Certificate
+	8,  // 6: purser.v1.Identification.classes:type_name -> purser.v1.IssuingClass
+	11, // 7: purser.v1.IssuingClass.signer:type_name -> purser.v1.Certificate
+	10, // 8: purser.v1.IssuingClass.credential:type_name -> purser.v1.Credential
+	0,  // 9: purser.v1.CredentialService.IssueCredential:input_type -> purser.v1.IssueCredentialRequest
+	2,  // 10: purser.v1.CredentialService.ListCredentials:input_type -> purser.v1.ListCredentialsRequest
+	4,  // 11: purser.v1.CredentialService.IdentifyCertificates:input_type -> purser.v1.IdentifyCertificatesRequest
+	1,  // 12: purser.v1.CredentialService.IssueCredential:output_type -> purser.v1.IssueCredentialResponse
+	3,  // 13: purser.v1.CredentialService.ListCredentials:output_type -> purser.v1.ListCredentialsResponse
+	6,  // 14: purser.v1.CredentialService.IdentifyCertificates:output_type -> purser.v1.IdentifyCertificatesResponse
+	12, // [12:15] is the sub-list for method output_type
+	9,  // [9:12] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_credential_service_proto_init() }
@@ -729,7 +878,7 @@ func file_purser_v1_credential_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_credential_service_proto_rawDesc), len(file_purser_v1_credential_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

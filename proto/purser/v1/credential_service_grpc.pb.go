@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	CredentialService_IssueCredential_FullMethodName      = "/purser.v1.CredentialService/IssueCredential"
+	CredentialService_ListCredentials_FullMethodName      = "/purser.v1.CredentialService/ListCredentials"
 	CredentialService_IdentifyCertificates_FullMethodName = "/purser.v1.CredentialService/IdentifyCertificates"
 )
 
@@ -31,6 +32,8 @@ const (
 type CredentialServiceClient interface {
 	// IssueCredential returns once the log has the credential.
 	IssueCredential(ctx context.Context, in *IssueCredentialRequest, opts ...grpc.CallOption) (*IssueCredentialResponse, error)
+	// ListCredentials returns the issued credentials that are neither expired nor revoked. A member gets only its own.
+	ListCredentials(ctx context.Context, in *ListCredentialsRequest, opts ...grpc.CallOption) (*ListCredentialsResponse, error)
 	IdentifyCertificates(ctx context.Context, in *IdentifyCertificatesRequest, opts ...grpc.CallOption) (*IdentifyCertificatesResponse, error)
 }
 
@@ -46,6 +49,16 @@ func (c *credentialServiceClient) IssueCredential(ctx context.Context, in *Issue
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(IssueCredentialResponse)
 	err := c.cc.Invoke(ctx, CredentialService_IssueCredential_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *credentialServiceClient) ListCredentials(ctx context.Context, in *ListCredentialsRequest, opts ...grpc.CallOption) (*ListCredentialsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListCredentialsResponse)
+	err := c.cc.Invoke(ctx, CredentialService_ListCredentials_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -70,6 +83,8 @@ func (c *credentialServiceClient) IdentifyCertificates(ctx context.Context, in *
 type CredentialServiceServer interface {
 	// IssueCredential returns once the log has the credential.
 	IssueCredential(context.Context, *IssueCredentialRequest) (*IssueCredentialResponse, error)
+	// ListCredentials returns the issued credentials that are neither expired nor revoked. A member gets only its own.
+	ListCredentials(context.Context, *ListCredentialsRequest) (*ListCredentialsResponse, error)
 	IdentifyCertificates(context.Context, *IdentifyCertificatesRequest) (*IdentifyCertificatesResponse, error)
 	mustEmbedUnimplementedCredentialServiceServer()
 }
@@ -83,6 +98,9 @@ type UnimplementedCredentialServiceServer struct{}
 
 func (UnimplementedCredentialServiceServer) IssueCredential(context.Context, *IssueCredentialRequest) (*IssueCredentialResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method IssueCredential not implemented")
+}
+func (UnimplementedCredentialServiceServer) ListCredentials(context.Context, *ListCredentialsRequest) (*ListCredentialsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListCredentials not implemented")
 }
 func (UnimplementedCredentialServiceServer) IdentifyCertificates(context.Context, *IdentifyCertificatesRequest) (*IdentifyCertificatesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method IdentifyCertificates not implemented")
@@ -126,6 +144,24 @@ func _CredentialService_IssueCredential_Handler(srv interface{}, ctx context.Con
 	return interceptor(ctx, in, info, handler)
 }
 
+func _CredentialService_ListCredentials_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListCredentialsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(CredentialServiceServer).ListCredentials(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: CredentialService_ListCredentials_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(CredentialServiceServer).ListCredentials(ctx, req.(*ListCredentialsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _CredentialService_IdentifyCertificates_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(IdentifyCertificatesRequest)
 	if err := dec(in); err != nil {
@@ -154,6 +190,10 @@ var CredentialService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "IssueCredential",
 			Handler:    _CredentialService_IssueCredential_Handler,
+		},
+		{
+			MethodName: "ListCredentials",
+			Handler:    _CredentialService_ListCredentials_Handler,
 		},
 		{
 			MethodName: "IdentifyCertificates",

@@ -60,7 +60,8 @@ func NewPolicy(l *projection.Projection) *Policy {
 func index(grants []*pb.Grant) map[holder][]permit {
 	permits := map[holder][]permit{}
 	for _, g := range grants {
-		terms := fmt.Sprintf("%s %q %q %q", g.GetRole(), g.GetClusterSelector(), g.GetPools(), g.GetNamespaces())
+		terms := fmt.Sprintf("%s %q %q %q %q %q %s", g.GetRole(), g.GetClusterSelector(), g.GetPools(), g.GetNamespaces(),
+			g.GetClasses(), g.GetKubernetesGroups(), g.GetMaxTtl().AsDuration())
 		shared := permit{terms: terms}
 		if g.GetClusterSelector() != "" {
 			var err error
@@ -72,6 +73,7 @@ func index(grants []*pb.Grant) map[holder][]permit {
 			shared.Grant = &pb.Grant{
 				Role: g.GetRole(), Users: users, Groups: groups,
 				ClusterSelector: g.GetClusterSelector(), Pools: g.GetPools(), Namespaces: g.GetNamespaces(),
+				Classes: g.GetClasses(), KubernetesGroups: g.GetKubernetesGroups(), MaxTtl: g.GetMaxTtl(),
 			}
 			permits[h] = append(permits[h], shared)
 		}

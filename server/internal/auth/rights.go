@@ -39,13 +39,18 @@ type Reach struct {
 
 // All reports whether the grants cover everything.
 func (r Reach) All() bool {
-	return slices.ContainsFunc(r.permits, func(p permit) bool { return p.selector == nil && p.GetRole() != Claimant })
+	return slices.ContainsFunc(r.permits, func(p permit) bool {
+		return p.selector == nil && p.GetRole() != Claimant && !p.isMember()
+	})
 }
 
 // Cluster reports whether the grants cover a cluster with these labels.
 func (r Reach) Cluster(set labels.Set) bool {
-	matches := func(p permit) bool { return p.selector != nil && p.selector.Matches(set) }
-	return r.All() || slices.ContainsFunc(r.permits, matches)
+	return slices.ContainsFunc(r.permits, func(p permit) bool { return p.coversCluster(set) })
+}
+
+func (p permit) coversCluster(set labels.Set) bool {
+	return p.GetRole() != Claimant && (p.selector == nil || p.selector.Matches(set))
 }
 
 // Selectors returns the cluster selectors that limit the grants, sorted. There are none if All is true.
@@ -88,8 +93,9 @@ func (r Reach) Includes(other Reach) bool {
 // Rights is a caller with its grants, for one call.
 type Rights struct {
 	Caller
-	// Sees has all of the caller's grants, and May those that allow the call's method.
+	// May has the grants that allow the call's method. Sees has the others too, apart from a member's, which show nothing.
 	Sees, May Reach
+	all       []permit
 }
 
 // ownerPermits is an admin's, with no user or group to name.
@@ -98,12 +104,12 @@ var ownerPermits = []permit{{Grant: &pb.Grant{Role: admin}}}
 // Owner returns the rights of the socket's owner, for any method.
 func Owner(actor *pb.Actor) *Rights {
 	reach := Reach{actor, ownerPermits}
-	return &Rights{Caller{Actor: actor}, reach, reach}
+	return &Rights{Caller{Actor: actor}, reach, reach, ownerPermits}
 }
 
 // Grants returns the caller's grants.
 func (r *Rights) Grants() (grants []*pb.Grant) {
-	for _, p := range r.Sees.permits {
+	for _, p := range r.all {
 		grants = append(grants, p.Grant)
 	}
 	return grants
@@ -111,10 +117,14 @@ func (r *Rights) Grants() (grants []*pb.Grant) {
 
 // judge returns the rights even with an error.
 func judge(caller Caller, permits []permit, method string, rule Rule) (*Rights, error) {
-	rights := &Rights{Caller: caller, Sees: Reach{caller.Actor, permits}, May: Reach{caller: caller.Actor}}
+	rights := &Rights{Caller: caller, Sees: Reach{caller: caller.Actor}, May: Reach{caller: caller.Actor}, all: permits}
 	for _, p := range permits {
-		if slices.Contains(rule.Roles, p.GetRole()) && (!rule.Global || p.selector == nil) {
+		allows := slices.Contains(rule.Roles, p.GetRole()) && (!rule.Global || p.selector == nil)
+		if allows {
 			rights.May.permits = append(rights.May.permits, p)
+		}
+		if allows || !p.isMember() {
+			rights.Sees.permits = append(rights.Sees.permits, p)
 		}
 	}
 	switch {

@@ -7,17 +7,21 @@ const (
 	auditor  = "auditor"
 	operator = "operator"
 	Claimant = "claimant"
+	Member   = "member"
 	admin    = "admin"
 )
 
 // The sets of roles that rules name. Roles has every role.
 var (
-	Roles     = []string{viewer, auditor, operator, Claimant, admin}
-	Viewers   = []string{viewer, auditor, operator, admin}
-	Auditors  = []string{auditor, admin}
-	Operators = []string{operator, admin}
-	Claimants = []string{Claimant, admin}
-	Admins    = []string{admin}
+	Roles             = []string{viewer, auditor, operator, Claimant, Member, admin}
+	Readers           = []string{viewer, auditor, operator, Claimant, admin}
+	Members           = []string{Member, admin}
+	ViewersAndMembers = []string{viewer, auditor, operator, Member, admin}
+	Viewers           = []string{viewer, auditor, operator, admin}
+	Auditors          = []string{auditor, admin}
+	Operators         = []string{operator, admin}
+	Claimants         = []string{Claimant, admin}
+	Admins            = []string{admin}
 )
 
 // Rules maps full method names to their rules. A method that is missing is denied to all.

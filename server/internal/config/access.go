@@ -2,8 +2,10 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"google.golang.org/protobuf/proto"
@@ -92,7 +94,9 @@ const noClusterSelector = "it is empty: name a label, or leave the key out to co
 
 func (p *parser) grant(v yamlread.Value) error {
 	g := &pb.Grant{}
-	err := v.Mapping(yamlread.Keys{
+	var maxTTL time.Duration
+	known := memberKeys(g, &maxTTL)
+	maps.Copy(known, yamlread.Keys{
 		"role":            yamlread.Text(&g.Role, yamlread.OneOf(auth.Roles...)),
 		"users":           set(&g.Users, checkHolder),
 		"groups":          set(&g.Groups, checkHolder),
@@ -100,6 +104,10 @@ func (p *parser) grant(v yamlread.Value) error {
 		"pools":           set(&g.Pools, checkPoolName),
 		"namespaces":      set(&g.Namespaces, checkLabelName),
 	})
+	err := v.Mapping(known)
+	if err == nil && g.GetRole() != "" {
+		err = finishMember(v, g, maxTTL)
+	}
 	if err == nil {
 		// A template whose value is missing must not widen a grant.
 		err = refuseNull(v, "clusterSelector", noClusterSelector)

@@ -138,6 +138,10 @@ func TestMistakesNameTheirPlace(t *testing.T) {
 		`aws.pools[1].name: pool "p" is also used`: "aws: {pools: [{name: p, size: 1}, {name: p, " +
 			"size: 2}]}",
 		`aws.pools[0].quotas.default: unknown quota "L-1"`: "aws: {pools: [{quotas: {default: {L-1: 5}}}]}",
+		`a member needs classes`:                           "access: [{role: member, users: [a]}]",
+		`limit only a member`:                              "access: [{role: admin, users: [a], maxTTL: 1h}]",
+		`access[0].maxTTL: must be`:                        "access: [{role: member, users: [a], classes: [c], maxTTL: 25h}]",
+		`are Purser's own`:                                 "access: [{kubernetesGroups: ['purser:x']}]",
 		`admission.rules: must be hive-2020 or hive-2026`:  "admission: {rules: hive}",
 		`admission.address: must be HOST:PORT`:             "admission: {address: 9443}",
 		`merges are nested too deeply`:                     "clusters: [&a {<<: *a}]",

@@ -36,9 +36,9 @@ type claimService struct {
 func newClaimService(a *API) Service {
 	create := auth.Rule{Roles: auth.Claimants, Global: true, Writes: true, Targets: claimTargets}
 	return Service{Desc: &pb.ClaimService_ServiceDesc, Server: a.Claims(), Rules: auth.Rules{
-		pb.ClaimService_GetClaim_FullMethodName:       {Roles: auth.Roles, Global: true},
-		pb.ClaimService_ListClaims_FullMethodName:     {Roles: auth.Roles, Global: true},
-		pb.ClaimService_WatchClaim_FullMethodName:     {Roles: auth.Roles, Global: true},
+		pb.ClaimService_GetClaim_FullMethodName:       {Roles: auth.Readers, Global: true},
+		pb.ClaimService_ListClaims_FullMethodName:     {Roles: auth.Readers, Global: true},
+		pb.ClaimService_WatchClaim_FullMethodName:     {Roles: auth.Readers, Global: true},
 		pb.ClaimService_CreateClaim_FullMethodName:    create,
 		pb.ClaimService_PreviewRelease_FullMethodName: {Roles: auth.Claimants, Global: true},
 		pb.ClaimService_ExtendClaim_FullMethodName:    {Roles: auth.Claimants, Global: true, Writes: true},

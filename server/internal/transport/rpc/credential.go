@@ -3,14 +3,9 @@ package rpc
 import (
 	"cmp"
 	"context"
-	"crypto"
-	"crypto/rsa"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -26,13 +21,6 @@ import (
 	"github.com/purser/purser/server/internal/projection"
 )
 
-const (
-	defaultTTL    = time.Hour
-	maxTTL        = 24 * time.Hour
-	maxGroups     = 32
-	maxUserLength = 256
-)
-
 type credentialService struct {
 	pb.UnimplementedCredentialServiceServer
 	*API
@@ -41,33 +29,13 @@ type credentialService struct {
 func newCredentialService(a *API) Service {
 	return Service{Desc: &pb.CredentialService_ServiceDesc, Server: a.Credentials(), Rules: auth.Rules{
 		pb.CredentialService_IdentifyCertificates_FullMethodName: {Roles: auth.Operators},
-		pb.CredentialService_IssueCredential_FullMethodName:      {Roles: auth.Admins, Writes: true, Targets: classTargets},
+		pb.CredentialService_IssueCredential_FullMethodName:      {Roles: auth.Members, Writes: true, Targets: classTargets},
+		pb.CredentialService_ListCredentials_FullMethodName:      {Roles: auth.ViewersAndMembers},
 	}}
 }
 
 // Credentials returns the credential service.
 func (a *API) Credentials() pb.CredentialServiceServer { return credentialService{API: a} }
-
-func checkCredentialRequest(req *pb.IssueCredentialRequest) (crypto.PublicKey, error) {
-	unfit := func(name string) bool { return !loggable(name, maxUserLength) }
-	switch ttl := req.GetTtl(); {
-	case unfit(req.GetUser()) || slices.ContainsFunc(req.GetGroups(), unfit) || len(req.GetGroups()) > maxGroups:
-		return nil, invalidf("the user, and each of up to %d groups, must have 1 to %d bytes and no control character",
-			maxGroups, maxUserLength)
-	case strings.HasPrefix(req.GetUser(), "purser:"):
-		return nil, invalidf("users that start with purser: are Purser's probes: choose another")
-	case ttl != nil && ttl.AsDuration() < time.Second:
-		return nil, invalidf("the ttl must be a second at least")
-	}
-	csr, err := x509.ParseCertificateRequest(req.GetCertificateRequest())
-	if err != nil || csr.CheckSignature() != nil {
-		return nil, invalidf("certificate_request must be a PKCS #10 request in DER, signed by its own key")
-	}
-	if key, ok := csr.PublicKey.(*rsa.PublicKey); ok && key.N.BitLen() < 2048 {
-		return nil, invalidf("an RSA key must have 2048 bits at least")
-	}
-	return csr.PublicKey, nil
-}
 
 func (s credentialService) IssueCredential(ctx context.Context,
 	req *pb.IssueCredentialRequest) (*pb.IssueCredentialResponse, error) {
@@ -76,37 +44,54 @@ func (s credentialService) IssueCredential(ctx context.Context,
 	if err := cmp.Or(err, classErr); err != nil {
 		return nil, err
 	}
+	t, err := termsFor(s.Rights(ctx), cluster.Labels, req)
+	if err != nil {
+		return nil, err
+	}
 	id := trust.ClassID(req.GetCluster(), req.GetSignerClass())
+	notIssuable := func(err error) error {
+		return apierr.NotIssuable.Errorf("cannot issue a credential of class %s: %v", id, err)
+	}
 	var response *pb.IssueCredentialResponse
 	var record *pb.Record
+	var snapshot *signing.Snapshot
+	var probed *pb.Class
 	// A certificate is handed out only after its record is appended.
 	err = s.Run(ctx, func(view *projection.View) (events, error) {
 		c, err := projection.State[*pb.Class](ctx, view, class.Machine.Stream(id))
 		if err != nil {
 			return nil, err
 		}
-		var snapshot *signing.Snapshot
-		snapshot, response, err = s.snapshotToIssue(ctx, cluster, req.GetSignerClass(), c)
-		var cert *trust.Cert
-		if err == nil {
-			cert, err = snapshot.Sign(pki.Leaf{
-				CommonName: req.GetUser(), Groups: req.GetGroups(), PublicKey: key, Now: s.Now(),
-				Lifetime: min(cmp.Or(req.GetTtl().AsDuration(), defaultTTL), maxTTL),
-			})
+		issued := &pb.Credential{User: t.user, Groups: t.groups, Member: t.member}
+		if err := class.Room(c, issued, s.Now()); err != nil && !req.GetValidateOnly() {
+			return nil, notIssuable(err)
 		}
+		// Callers who ask at once conflict with each other, and would otherwise probe the replicas again each time.
+		if !class.SameButCredentials(probed, c) {
+			if snapshot, response, err = s.snapshotToIssue(ctx, cluster, req.GetSignerClass(), c); err != nil {
+				return nil, notIssuable(err)
+			}
+			probed = c
+		}
+		issued.SignerKeyId = snapshot.Signer.Cert.KeyID
+		if response.Credential = issued; req.GetValidateOnly() {
+			return nil, nil
+		}
+		leaf := pki.Leaf{CommonName: t.user, Groups: t.groups, PublicKey: key, Now: s.Now(), Lifetime: t.ttl}
+		cert, err := snapshot.Sign(leaf)
 		if err != nil {
-			return nil, apierr.NotIssuable.Errorf("cannot issue a credential of class %s: %v", id, err)
+			return nil, notIssuable(err)
 		}
-		response.Certificate, record = cert.Raw, class.Events(id).Issue(&pb.Credential{
-			Fingerprint: cert.Fingerprint, User: req.GetUser(), Groups: req.GetGroups(),
-			NotAfter: timestamppb.New(cert.NotAfter), SignerKeyId: snapshot.Signer.Cert.KeyID,
-		})
+		issued.Fingerprint, issued.NotAfter = cert.Fingerprint, timestamppb.New(cert.NotAfter)
+		response.Certificate, record = cert.Raw, class.Events(id).Issue(issued)
 		return events{record}, nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	response.Credential = class.Issued(record)
+	if record != nil {
+		response.Credential = class.Issued(record)
+	}
 	return response, nil
 }
 

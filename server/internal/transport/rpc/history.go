@@ -30,7 +30,7 @@ type historyService struct {
 
 func newHistoryService(a *API) Service {
 	return Service{Desc: &pb.HistoryService_ServiceDesc, Server: historyService{API: a}, Rules: auth.Rules{
-		pb.HistoryService_ReadHistory_FullMethodName: {Roles: auth.Roles},
+		pb.HistoryService_ReadHistory_FullMethodName: {Roles: auth.Readers},
 		pb.HistoryService_ListHistory_FullMethodName: {Roles: auth.Viewers},
 	}}
 }

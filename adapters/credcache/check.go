@@ -1,0 +1,42 @@
+package credcache
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"time"
+
+	"k8s.io/client-go/rest"
+)
+
+// checkTimeout is short, since each kubectl command waits for the check.
+const checkTimeout = 2 * time.Second
+
+// Refused reports whether the API server answers the certificate with 401, as after a revocation. kubectl does not tell
+// its plugin of that, so the user would be locked out until the entry expired.
+func (e *Entry) Refused(ctx context.Context) bool {
+	config := &rest.Config{Host: e.Server, Timeout: checkTimeout, UserAgent: "purser-credential-exec"}
+	config.CertData, config.KeyData, config.CAData, config.ServerName = e.Cert, e.Key, e.ServerCAs, e.ServerName
+	if proxy, err := url.Parse(e.ProxyURL); err == nil && e.ProxyURL != "" {
+		config.Proxy = http.ProxyURL(proxy)
+	}
+	client, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return true // the entry is damaged
+	}
+	// Unlike /version, /api is never open to a certificate that is not trusted.
+	address, err := url.JoinPath(e.Server, "api")
+	if err != nil {
+		return true
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return true
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return false // a new credential would not help
+	}
+	_ = response.Body.Close()
+	return response.StatusCode == http.StatusUnauthorized
+}

@@ -1,0 +1,99 @@
+// Package credcache keeps a user's credentials between two runs of kubectl, in files that only that user can read.
+package credcache
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/google/renameio/v2"
+)
+
+// Entry is a client certificate with its key, and the way to the API server that takes it.
+type Entry struct {
+	// Cert, Key and ServerCAs are in PEM.
+	Cert, Key, ServerCAs         []byte
+	Server, ServerName, ProxyURL string
+	IssueTime, NotAfter          time.Time
+}
+
+// Stale reports whether less than a fifth of the lifetime is left.
+func (e *Entry) Stale(now time.Time) bool { return e.NotAfter.Sub(now) < e.NotAfter.Sub(e.IssueTime)/5 }
+
+// Slot is the place of one entry.
+type Slot struct{ path string }
+
+// Open returns the slot of a request, which any text stands for. It makes the directory private, or fails.
+func Open(dir, request string) (*Slot, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	info, err := os.Stat(dir)
+	switch {
+	case err != nil:
+		return nil, err
+	case !owned(info):
+		return nil, fmt.Errorf("%s belongs to another user", dir)
+	}
+	name := fmt.Sprintf("%x.json", sha256.Sum256([]byte(request)))
+	return &Slot{filepath.Join(dir, name)}, os.Chmod(dir, 0o700) //nolint:gosec // it is a directory
+}
+
+func owned(info fs.FileInfo) bool {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && int(stat.Uid) == os.Geteuid()
+}
+
+// Load returns nil unless the slot has an entry that is intact, unexpired and private.
+func (s *Slot) Load(now time.Time) *Entry {
+	if info, err := os.Lstat(s.path); err != nil || info.Mode() != 0o600 || !owned(info) {
+		return nil
+	}
+	entry := &Entry{}
+	if data, err := os.ReadFile(s.path); err != nil || json.Unmarshal(data, entry) != nil || !now.Before(entry.NotAfter) {
+		return nil
+	}
+	return entry
+}
+
+// Lock waits until no other process holds the slot, so that parallel commands ask for one credential.
+func (s *Slot) Lock() (unlock func() error, err error) {
+	file, err := os.OpenFile(s.path+".lock", os.O_CREATE|os.O_TRUNC|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file.Close, nil
+}
+
+// Save replaces the entry, and deletes each file of the cache that is older than maxAge.
+func (s *Slot) Save(entry *Entry, maxAge time.Duration) error {
+	dir := filepath.Dir(s.path)
+	files, _ := os.ReadDir(dir) // the write reports a directory that is gone
+	for _, file := range files {
+		if info, err := file.Info(); err == nil && time.Since(info.ModTime()) > maxAge {
+			_ = os.Remove(filepath.Join(dir, file.Name())) // another process may have done it
+		}
+	}
+	data, err := json.Marshal(entry) //nolint:gosec // the key is what the cache is for
+	if err != nil {
+		return err
+	}
+	file, err := renameio.NewPendingFile(s.path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Cleanup() }()
+	if _, err := file.Write(data); err != nil {
+		return err
+	}
+	return file.CloseAtomicallyReplace()
+}
