@@ -120,7 +120,7 @@ func (d decider) mintSigner() *fsm.Decision {
 	case !slices.Contains(d.class.GetIntendedKeys(), draft.KeyID):
 		return fsm.Emit(d.id.event(eventIntendSigner, &pb.ClassEvent{Signer: draft.Proto()}))
 	}
-	return fsm.Do(trust.WriteSigner{Secret: d.Signer.Secret})
+	return fsm.Do(trust.WriteSigner{Secret: d.Signer.Secret, Clear: d.Spec.ClearKey})
 }
 
 func (d decider) keepProbe() *fsm.Decision {

@@ -550,6 +550,21 @@ func TestAnotherToolCanSignDuringARoutineRotation(t *testing.T) {
 	}
 }
 
+func TestAKeyThatIsToStayClearIsNotSealedAtItsRenewal(t *testing.T) {
+	h := leaked(t, 3, "sre")
+	h.must(h.Reconfigure(strings.Replace(h.config, "signerLifetime: 9h", "sealKey: false, signerLifetime: 9h", 1)))
+	h.run(time.Second)
+	before, others := h.cluster.Secret("ops-signer")["tls.crt"], h.onStep
+	h.onStep = func() {
+		if others(); !bytes.Contains(h.cluster.Secret("ops-signer")["tls.key"], []byte("PRIVATE KEY")) {
+			t.Fatal("the key is sealed")
+		}
+	}
+	if h.run(7 * time.Hour); bytes.Equal(h.cluster.Secret("ops-signer")["tls.crt"], before) {
+		t.Error("the signer was not renewed")
+	}
+}
+
 func TestAForgedCounterOutdatesNoOrder(t *testing.T) {
 	h := leaked(t, 3, "sre")
 	reports, ahead := h.cluster.ConfigMap(total+trust.ReportsSuffix), uint64(h.Now().AddDate(1, 0, 0).UnixMicro())
