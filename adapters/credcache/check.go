@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/auth/exec"
 )
 
 // checkTimeout is short, since each kubectl command waits for the check.
@@ -15,17 +16,14 @@ const checkTimeout = 2 * time.Second
 // Refused reports whether the API server answers the certificate with 401, as after a revocation. kubectl does not tell
 // its plugin of that, so the user would be locked out until the entry expired.
 func (e *Entry) Refused(ctx context.Context) bool {
-	config := &rest.Config{Host: e.Server, Timeout: checkTimeout, UserAgent: "purser-credential-exec"}
-	config.CertData, config.KeyData, config.CAData, config.ServerName = e.Cert, e.Key, e.ServerCAs, e.ServerName
-	if proxy, err := url.Parse(e.ProxyURL); err == nil && e.ProxyURL != "" {
-		config.Proxy = http.ProxyURL(proxy)
-	}
+	config := e.apiServer()
+	config.CertData, config.KeyData, config.Timeout, config.UserAgent = e.Cert, e.Key, checkTimeout, "purser-credential-exec"
 	client, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return true // the entry is damaged
 	}
 	// Unlike /version, /api is never open to a certificate that is not trusted.
-	address, err := url.JoinPath(e.Server, "api")
+	address, err := url.JoinPath(config.Host, "api")
 	if err != nil {
 		return true
 	}
@@ -39,4 +37,17 @@ func (e *Entry) Refused(ctx context.Context) bool {
 	}
 	_ = response.Body.Close()
 	return response.StatusCode == http.StatusUnauthorized
+}
+
+// apiServer prefers the server that kubectl is about to call, since the user may reach the cluster through a tunnel.
+func (e *Entry) apiServer() *rest.Config {
+	if _, config, err := exec.LoadExecCredentialFromEnv(); err == nil {
+		return config
+	}
+	config := &rest.Config{Host: e.Server}
+	config.CAData, config.ServerName = e.ServerCAs, e.ServerName
+	if proxy, err := url.Parse(e.ProxyURL); err == nil && e.ProxyURL != "" {
+		config.Proxy = http.ProxyURL(proxy)
+	}
+	return config
 }

@@ -50,9 +50,14 @@ func owned(info fs.FileInfo) bool {
 	return ok && int(stat.Uid) == os.Geteuid()
 }
 
+func (s *Slot) private() bool {
+	info, err := os.Lstat(s.path)
+	return err == nil && info.Mode()&^0o700 == 0 && owned(info)
+}
+
 // Load returns nil unless the slot has an entry that is intact, unexpired and private.
 func (s *Slot) Load(now time.Time) *Entry {
-	if info, err := os.Lstat(s.path); err != nil || info.Mode() != 0o600 || !owned(info) {
+	if !s.private() {
 		return nil
 	}
 	entry := &Entry{}
@@ -62,13 +67,17 @@ func (s *Slot) Load(now time.Time) *Entry {
 	return entry
 }
 
-// Lock waits until no other process holds the slot, so that parallel commands ask for one credential.
-func (s *Slot) Lock() (unlock func() error, err error) {
+// Lock makes parallel commands ask for one credential. Without wait, it fails while another process holds the slot.
+func (s *Slot) Lock(wait bool) (unlock func() error, err error) {
 	file, err := os.OpenFile(s.path+".lock", os.O_CREATE|os.O_TRUNC|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err != nil {
+	how := syscall.LOCK_EX
+	if !wait {
+		how |= syscall.LOCK_NB
+	}
+	if err := syscall.Flock(int(file.Fd()), how); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file.Close, nil
@@ -95,5 +104,8 @@ func (s *Slot) Save(entry *Entry, maxAge time.Duration) error {
 	if _, err := file.Write(data); err != nil {
 		return err
 	}
-	return file.CloseAtomicallyReplace()
+	if err := file.CloseAtomicallyReplace(); err != nil || s.private() {
+		return err
+	}
+	return errors.Join(fmt.Errorf("no file in %s can be private: set XDG_CACHE_HOME", dir), os.Remove(s.path))
 }

@@ -1,6 +1,7 @@
 package credcache
 
 import (
+	"encoding/base64"
 	"errors"
 	"os"
 	"path/filepath"
@@ -54,5 +55,24 @@ func TestSaveDeletesOldKeys(t *testing.T) {
 	}
 	if left, _ := filepath.Glob(dir + "/*"); len(left) != 2 || slots[0].Load(now) != nil {
 		t.Errorf("the cache has %q", left)
+	}
+}
+
+func TestARenewedTokenHasTheSameHolder(t *testing.T) {
+	holder := func(claims string) string {
+		return TokenHolder("e30." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".c2ln")
+	}
+	ann := holder(`{"iss":"a","sub":"ann","exp":1}`)
+	if ann != holder(`{"iss":"a","sub":"ann","exp":2}`) || ann == holder(`{"iss":"a","sub":"bob","exp":1}`) ||
+		ann == holder(`{"iss":"b","sub":"ann","exp":1}`) || TokenHolder("one") == TokenHolder("two") {
+		t.Error("holders are mixed up")
+	}
+}
+
+func TestOnlyOneProcessRenews(t *testing.T) {
+	slot, err := Open(t.TempDir(), "request")
+	unlock, lockErr := slot.Lock(true)
+	if _, busy := slot.Lock(false); errors.Join(err, lockErr, unlock()) != nil || busy == nil {
+		t.Errorf("the second lock gives %v, after %v and %v", busy, err, lockErr)
 	}
 }

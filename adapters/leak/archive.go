@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"compress/bzip2"
 	"compress/gzip"
+	"compress/zlib"
 	"errors"
 	"fmt"
 	"io"
@@ -27,8 +28,6 @@ func unpacker(data []byte) func(s *search, data []byte, source string) error {
 		return len(data) > offset && bytes.HasPrefix(data[offset:], []byte(magic))
 	}
 	switch {
-	case has(0, "\x1f\x8b\x08"):
-		return (*search).readGzip
 	case has(0, "BZh") && has(4, "1AY&SY"):
 		return func(s *search, data []byte, source string) error {
 			return s.readUnpacked(bzip2.NewReader(bytes.NewReader(data)), source)
@@ -56,12 +55,39 @@ func (s *search) readUnpacked(r io.Reader, source string) error {
 	return err
 }
 
-func (s *search) readGzip(data []byte, source string) error {
-	r, err := gzip.NewReader(bytes.NewReader(data))
-	if err != nil {
-		return err
+const gzipMagic = "\x1f\x8b\x08"
+
+// readStreams searches zlib, as in a Git object, and gzip at any offset, as in a captured HTTP response.
+func (s *search) readStreams(data []byte, source string) {
+	failed := false
+	if isZlib(data) {
+		if r, err := zlib.NewReader(bytes.NewReader(data)); err == nil {
+			failed = errors.Is(s.readUnpacked(r, source), errUnopened) // two bytes may match by chance
+		}
 	}
-	return s.readUnpacked(r, source)
+	for rest := data; !failed; {
+		at := bytes.Index(rest, []byte(gzipMagic))
+		if at < 0 {
+			return
+		}
+		stream := bytes.NewReader(rest[at:])
+		r, err := gzip.NewReader(stream)
+		if err == nil {
+			r.Multistream(false)
+			err = s.readUnpacked(r, source)
+		}
+		rest, failed = rest[len(rest)-stream.Len():], err != nil
+	}
+	s.warn(cmp.Or(source, s.member), Archive)
+}
+
+func isZlib(data []byte) bool {
+	return len(data) > 1 && data[0] == 'x' && (data[1] == 0x01 || data[1] == 0x9c || data[1] == 0xda)
+}
+
+// packed reports whether data starts like an archive or a compressed stream.
+func packed(data []byte) bool {
+	return bytes.HasPrefix(data, []byte(gzipMagic)) || isZlib(data) || unpacker(data) != nil
 }
 
 func (s *search) readMember(name string, r io.Reader, source string) error {

@@ -101,9 +101,8 @@ func aligned(lines []string) string {
 		}
 	}
 	// Something precedes the base64 with no gap, such as a path.
-	const reach = 1024
 	for skip := range min(4, len(whole)) {
-		if meaningful(decode(whole[skip:min(len(whole), reach)])) {
+		if meaningful(decode(whole[skip:])) {
 			return whole[skip:]
 		}
 	}
@@ -122,7 +121,7 @@ func meaningful(data []byte) bool {
 			return true
 		}
 	}
-	return unpacker(data) != nil
+	return packed(data)
 }
 
 // derStart returns the offset of the first base64 in text that starts like a certificate or key, and the size that
@@ -151,5 +150,5 @@ func plausible(digits string) bool {
 			return true
 		}
 	}
-	return unpacker(head) != nil || len(digits) >= sample && !bytes.ContainsFunc(head, unprintable)
+	return packed(head) || len(digits) >= sample && !bytes.ContainsFunc(head, unprintable)
 }

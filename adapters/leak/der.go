@@ -19,11 +19,12 @@ var (
 func (s *search) readDER(data []byte, source string) {
 	// The first bytes identify a keystore, even with BER's indefinite lengths.
 	head := data[:min(len(data), 32)]
+	certs, keyIDs, damaged := inDER(data)
 	if bytes.HasPrefix(head, []byte{tagSequence}) && bytes.Contains(head, pkcs12Version) &&
 		bytes.Contains(head, pkcs7OID) {
 		s.warn(source, Keystore)
+		damaged = nil // its encrypted key is no second finding
 	}
-	certs, keyIDs, damaged := inDER(data)
 	s.certs, s.sightings = append(s.certs, certs...), s.sightings+len(certs)
 	for _, id := range keyIDs {
 		s.keys = append(s.keys, key{source, id})
@@ -97,7 +98,10 @@ var keyStarts = []string{
 	"\x02\x01\x00\x02\x81", "\x02\x01\x00\x02\x82", "\x02\x01\x01\x04\x20", "\x02\x01\x01\x04\x30", "\x02\x01\x01\x04\x42",
 }
 
-// resembles judges by the first 12 bytes whether data starts with a Certificate or a PrivateKey, or returns "".
+// encryptedKey is the algorithm PBES2, with which an encrypted PKCS #8 key starts.
+const encryptedKey = "\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x05\x0d"
+
+// resembles judges by the first bytes whether data starts with a Certificate or a PrivateKey, or returns "".
 func resembles(data []byte) Kind {
 	header, _ := sequenceHeader(data)
 	if header == 0 {
@@ -109,7 +113,8 @@ func resembles(data []byte) Kind {
 		len(signed) > 1 && signed[0] == tagInteger && minSerial <= signed[1] && signed[1] <= maxSerial {
 		return Certificate
 	}
-	if slices.ContainsFunc(keyStarts, func(start string) bool { return bytes.HasPrefix(data[header:], []byte(start)) }) {
+	if len(data) > header+2 && data[header] == tagSequence && bytes.HasPrefix(data[header+2:], []byte(encryptedKey)) ||
+		slices.ContainsFunc(keyStarts, func(start string) bool { return bytes.HasPrefix(data[header:], []byte(start)) }) {
 		return PrivateKey
 	}
 	return ""

@@ -18,6 +18,8 @@ var (
 		`\bA[KS]IA[A-Z0-9]{16}\b`,
 		`(?:[Bb]earer |--token[= ]|TOKEN=)["']?[\w.~+:-]{16}`,
 	}, "|"))
+	// standIn matches a value that is masked, or is a template's variable.
+	standIn = regexp.MustCompile(`^["']?(?:\*\*\*|\$\{|\{\{|<masked>)`)
 	// tokenWords and fieldWords spare most lines the expressions above.
 	tokenWords = []string{"eyJ", "sha256~", "k8s-aws-v1", "ya29", "AKIA", "ASIA", "earer ", "--token", "TOKEN="}
 	fieldWords = []string{"client-certificate", "token", "password", "exec", "auth-provider"}
@@ -53,7 +55,7 @@ func (s *search) readField(l *layer, offset int, name, after, below string) {
 	after = strings.TrimSpace(after[:min(len(after), maxValue)])
 	opens := after == "" || after[0] == '{' || after[0] == '#'
 	value := scalar(after)
-	if next, _ := cutLine(below); after == "" && !strings.Contains(next, ":") {
+	if next, _ := cutLine(below[:min(len(below), maxValue)]); after == "" && !strings.Contains(next, ":") {
 		value = scalar(strings.TrimSpace(next))
 	}
 	switch place, line := l.place(offset), l.line(offset); {
@@ -62,13 +64,14 @@ func (s *search) readField(l *layer, offset int, name, after, below string) {
 	case name == "auth-provider" && opens:
 		s.warn(place, Provider)
 	case value == "" || value == "null":
+	case (name == "token" || name == "password") && standIn.MatchString(after):
 	case name == "token" || name == "tokenFile":
 		s.warn(place, Token)
 	case name == "password":
 		s.warn(place, Password)
 	case name == "client-certificate":
-		s.readClientCert(readBeside(s.dir, value), place, false)
-	case name == "client-certificate-data" && !l.certAt[line] && (strings.Trim(after, "|>+-") != "" || !l.certAt[line+1]):
+		s.readClientCert(s.readBeside(value), place, false)
+	case name == "client-certificate-data" && !l.certAt[line] && !l.certAt[line+1]:
 		s.warn(place, Unreadable)
 	}
 }

@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"encoding/base64"
 	"iter"
-	"math"
 	"slices"
 	"strings"
-	"unicode/utf8"
 )
 
 // This file joins the lines of wrapped base64, whatever stands between them: timestamps, JSON, markup or other lines.
@@ -18,6 +16,8 @@ const (
 	maxGap, maxSkipped = 32 << 10, 64
 	// minTextLines keeps unrelated values of one length apart.
 	minTextLines = 3
+	// reach is how far likeness looks. Further away, timestamps and ids differ by chance.
+	reach = 4
 )
 
 type span struct{ start, end int }
@@ -27,40 +27,33 @@ func (s span) len() int { return s.end - s.start }
 // gatherer blanks each line that a block has taken.
 type gatherer struct {
 	text []byte
-	// runs has each run of digits that is as wide as a wrapped line.
+	// runs has each run of digits that is too long for a word.
 	runs []span
-}
-
-// block is wrapped base64 that is being joined.
-type block struct {
-	lines  []span
-	digits []byte
-	// size is how many digits a block of DER has in all, and 0 for text.
-	size int
-	// Each full line has width digits, after a prefix of about glue digits, such as the + of a diff.
-	width, glue int
-	// last is the whole run of the latest line.
-	last span
 }
 
 // gather moves the lines of each block to its first line. The number of lines in text stays the same.
 func gather(text string) string {
 	g := gatherer{text: []byte(text)}
 	for run := range g.runsIn(span{0, len(text)}) {
-		if minWidth <= run.len() && run.len() <= maxWidth {
+		if run.len() >= minWidth {
 			g.runs = append(g.runs, run)
 		}
 	}
+	var blocks []*block
+	for _, der := range []bool{true, false} { // a line of DER that has a long name is text too
+		for i := range g.runs {
+			if b := g.blockAt(i, der); b != nil {
+				blocks = append(blocks, b)
+				for _, line := range b.lines {
+					copy(g.text[line.start:], bytes.Repeat([]byte(" "), line.len()))
+				}
+			}
+		}
+	}
+	slices.SortFunc(blocks, func(a, b *block) int { return a.lines[0].start - b.lines[0].start })
 	var out strings.Builder
 	done := 0
-	for i := range g.runs {
-		b := g.blockAt(i)
-		if b == nil {
-			continue
-		}
-		for _, line := range b.lines {
-			copy(g.text[line.start:], bytes.Repeat([]byte(" "), line.len()))
-		}
+	for _, b := range blocks {
 		out.Write(g.text[done:b.lines[0].start])
 		out.WriteString(" " + string(b.digits) + ";")
 		done = b.lines[0].end
@@ -90,14 +83,17 @@ func (g *gatherer) taken(run span) bool { return g.text[run.end-1] == ' ' }
 
 func (g *gatherer) padded(run span) bool { return run.end < len(g.text) && g.text[run.end] == '=' }
 
-// blockAt returns the block that starts in a run, or nil.
-func (g *gatherer) blockAt(i int) *block {
+// blockAt returns the block of DER, or else of text, that starts in a run, or nil.
+func (g *gatherer) blockAt(i int, der bool) *block {
 	run := g.runs[i]
 	if g.taken(run) || g.padded(run) {
 		return nil
 	}
 	glue, size := derStart(string(g.of(run)))
-	if size == 0 {
+	if der != (size > 0) {
+		return nil
+	}
+	if !der {
 		const marks = 2 // + and //
 		for glue = 0; glue <= marks && !isText(decode(string(g.of(run)[glue:]))); {
 			glue++
@@ -111,19 +107,68 @@ func (g *gatherer) blockAt(i int) *block {
 	if size > 0 && size <= first.len() {
 		return nil
 	}
-	try := func(width, glue int) *block {
-		b := &block{size: size, width: width, glue: glue}
-		if g.add(b, run, first.len()); g.complete(b, i) {
-			return b
-		}
-		return nil
+	if first.len() > maxWidth && size == 0 {
+		return g.splitPEM(i, first)
 	}
-	b, tried := try(first.len(), glue), []int{first.len()}
+	widths := []int{first.len()}
 	// The first line is short where a name precedes it.
 	for _, next := range g.runs[i+1 : min(i+5, len(g.runs))] {
-		if b == nil && next.len() > first.len() && !slices.Contains(tried, next.len()) {
-			b, tried = try(next.len(), 0), append(tried, next.len())
+		if next.len() > first.len() && next.len() <= maxWidth && !slices.Contains(widths, next.len()) {
+			widths = append(widths, next.len())
 		}
+	}
+	// Other lines may be as wide, as where two containers log at once, so those with the same prefix come first.
+	kins := []func(span) bool{
+		func(other span) bool { return bytes.Equal(g.lead(run), g.lead(other)) },
+		func(other span) bool { before, _ := g.likeness(run, other); return before == reach },
+		func(span) bool { return true },
+	}
+	if size == 0 { // text is checked by its content
+		kins = kins[len(kins)-1:]
+	}
+	for _, kin := range kins {
+		for n, width := range widths {
+			b := &block{size: size, width: width, kin: kin}
+			if n == 0 {
+				b.glue = glue
+			}
+			if g.add(b, run, first.len()); g.complete(b, i) {
+				return b
+			}
+		}
+	}
+	return nil
+}
+
+// lead returns the bytes before a run, on its line.
+func (g *gatherer) lead(run span) []byte {
+	const size = 12
+	lead := g.text[max(run.start-size, 0):run.start]
+	return lead[bytes.LastIndexByte(lead, '\n')+1:]
+}
+
+// splitPEM joins the parts of one long line of base64 of PEM, which a logger has split at any width.
+func (g *gatherer) splitPEM(i int, first span) *block {
+	b := &block{}
+	g.add(b, g.runs[i], first.len())
+	ends := func() bool {
+		const tail = 32
+		return g.padded(b.last) || bytes.Contains(decode(string(b.digits[max(len(b.digits)-tail, 0)&^3:])), []byte(dashes+"\n"))
+	}
+	if !bytes.HasPrefix(decode(string(b.digits[:maxWidth])), []byte(beginPEM)) {
+		return nil
+	}
+	for next := i + 1; next < len(g.runs) && next <= i+maxSkipped && !ends(); next++ {
+		if run := g.runs[next]; run.start < b.last.end+maxGap && !g.taken(run) && b.goesOnWith(g.text[run.start:][:minWidth]) {
+			if bytes.HasPrefix(decode(string(g.text[run.start:][:minWidth])), []byte(beginPEM)) {
+				break
+			}
+			g.add(b, run, run.len())
+			i = next
+		}
+	}
+	if b.count == 1 {
+		return nil
 	}
 	return b
 }
@@ -132,26 +177,14 @@ func (g *gatherer) blockAt(i int) *block {
 func (g *gatherer) add(b *block, run span, digits int) {
 	line := span{run.end - digits, run.end}
 	b.lines, b.digits, b.last = append(b.lines, line), append(b.digits, g.of(line)...), run
-}
-
-func (b *block) missing() int {
-	if b.size == 0 {
-		return math.MaxInt
-	}
-	return b.size - len(b.digits)
-}
-
-// holds reports whether a run has so many digits after its prefix, which a line number may widen.
-func (b *block) holds(run span, digits int) bool {
-	extra := run.len() - digits
-	return extra == 0 || b.glue > 0 && extra > 0 && b.glue-1 <= extra && extra <= b.glue+1
+	b.count++
 }
 
 // complete adds the lines that follow the run i, and reports whether they make a block.
 func (g *gatherer) complete(b *block, i int) bool {
 	for {
 		next, until := g.nextLine(b, i)
-		if next < 0 || b.size == 0 && len(b.lines) > 1 {
+		if next < 0 || b.size == 0 && b.count > 1 {
 			if run, digits := g.lastLine(b, until); digits > 0 {
 				g.add(b, run, digits)
 				break
@@ -164,7 +197,7 @@ func (g *gatherer) complete(b *block, i int) bool {
 		g.add(b, g.runs[i], b.width)
 	}
 	if b.size == 0 {
-		return len(b.lines) >= minTextLines
+		return b.count >= minTextLines
 	}
 	certs, keyIDs, damaged := inDER(decode(string(b.digits)))
 	return len(certs)+len(keyIDs) > 0 && len(damaged) == 0
@@ -178,8 +211,15 @@ func (g *gatherer) nextLine(b *block, i int) (next, until int) {
 		if next > i+maxSkipped {
 			return -1, run.start
 		}
+		if !b.kin(run) {
+			continue
+		}
+		if b.size > 0 && bytes.Equal(g.of(run), g.of(b.last)) { // logged twice
+			b.lines = append(b.lines, run)
+			continue
+		}
 		if b.size > 0 {
-			if _, size := derStart(string(g.of(run))); size > 0 {
+			if _, size := derStart(string(g.text[run.start:min(run.end, run.start+maxWidth)])); size > 0 {
 				return -1, run.start
 			}
 		}
@@ -191,21 +231,16 @@ func (g *gatherer) nextLine(b *block, i int) (next, until int) {
 	return -1, until
 }
 
-func (b *block) goesOnWith(digits []byte) bool {
-	if b.size > 0 { // a SHA-256 id is as wide as a line of PEM
-		return len(digits) < 2*minWidth || len(bytes.Trim(digits, "0123456789abcdef")) > 0
-	}
-	return isText(decode(string(b.digits[len(b.digits)&^3:]) + string(digits)))
-}
-
 // lastLine returns the run that ends the block, and how many of its digits do. A short line looks like any word, so
 // the run whose surroundings are most like the previous line's wins.
 func (g *gatherer) lastLine(b *block, until int) (best span, digits int) {
-	if b.size > 0 && b.missing() > b.width || b.size == 0 && len(b.lines) < 2 {
+	if b.size > 0 && b.missing() > b.width || b.size == 0 && b.count < 2 {
 		return best, 0
 	}
-	if end := bytes.Index(g.text[b.last.end:until], []byte(dashes)); end >= 0 {
-		until = b.last.end + end
+	for at := b.last.end; at < until; at++ {
+		if g.text[at] == '-' && bytes.HasPrefix(g.text[at:], []byte(dashes)) && b.kin(span{at, at}) {
+			until = at
+		}
 	}
 	bestLikeness := 0
 	for run := range g.runsIn(span{b.last.end, until}) {
@@ -215,7 +250,7 @@ func (g *gatherer) lastLine(b *block, until int) (best span, digits int) {
 			count = run.len() - b.glue
 			whole = count > 0 && count < b.width && (g.padded(run) || after > 0 && (len(b.digits)+count)%4 == 0)
 		}
-		if whole && before > 0 && before+after > bestLikeness && b.holds(run, count) &&
+		if whole && before > 0 && before+after > bestLikeness && b.holds(run, count) && b.kin(run) &&
 			b.goesOnWith(g.text[run.end-count:run.end]) {
 			best, digits, bestLikeness = run, count, before+after
 		}
@@ -225,7 +260,6 @@ func (g *gatherer) lastLine(b *block, until int) (best span, digits int) {
 
 // likeness counts the bytes that are alike before two runs, and after them. All numerals are alike.
 func (g *gatherer) likeness(a, b span) (before, after int) {
-	const reach = 4 // further away, timestamps and ids differ by chance
 	class := func(at int) byte {
 		switch {
 		case at < 0 || at >= len(g.text):
@@ -246,10 +280,4 @@ func (g *gatherer) likeness(a, b span) (before, after int) {
 		after++
 	}
 	return before, after
-}
-
-// isText allows a character to be cut in two at either end of a long line.
-func isText(data []byte) bool {
-	whole := bytes.TrimFunc(data, func(r rune) bool { return r == utf8.RuneError })
-	return len(data)-len(whole) <= len(data)/10 && !bytes.ContainsFunc(whole, unprintable)
 }

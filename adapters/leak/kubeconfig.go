@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -30,6 +31,7 @@ func (s *search) readKubeconfigs(text string) (known map[int]bool) {
 	if !strings.Contains(text, "users") {
 		return known
 	}
+	budget := 4*len(text) + MaxSize
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		// Decode into nodes, so that concatenated kubeconfigs keep both of their "users" lists.
 		var document yaml.Node
@@ -42,13 +44,21 @@ func (s *search) readKubeconfigs(text string) (known map[int]bool) {
 					continue
 				}
 				for _, item := range n.Content[i+1].Content {
-					if u := (user{}); item.Decode(&u) == nil && s.readUser(u) {
+					if u := (user{}); afford(item, &budget, 0) && item.Decode(&u) == nil && s.readUser(u) {
 						markUser(item, known)
 					}
 				}
 			}
 		})
 	}
+}
+
+// afford charges for decoding a node. Aliases repeat work, and YAML compares each key of a mapping with each other.
+func afford(n *yaml.Node, budget *int, depth int) bool {
+	const maxDepth = 16
+	*budget -= 1 + len(n.Value) + len(n.Content)*len(n.Content)
+	tooDear := func(child *yaml.Node) bool { return child != nil && !afford(child, budget, depth+1) }
+	return *budget > 0 && depth < maxDepth && !tooDear(n.Alias) && !slices.ContainsFunc(n.Content, tooDear)
 }
 
 func walk(n *yaml.Node, visit func(*yaml.Node)) {
@@ -73,7 +83,7 @@ func (s *search) readUser(u user) bool {
 	if cmp.Or(auth.Data, auth.Path) != "" {
 		data := s.embedded(auth.Data, true)
 		if auth.Data == "" {
-			data = readBeside(s.dir, auth.Path)
+			data = s.readBeside(auth.Path)
 		}
 		s.readClientCert(data, source, auth.Data != "")
 	}
@@ -84,7 +94,11 @@ func (s *search) readUser(u user) bool {
 		}
 	}
 	add(auth.Token+auth.TokenFile != "", Token)
-	add(auth.Exec.Kind == yaml.MappingNode, ExecPlugin)
+	var plugin struct{ Args []string }
+	own := auth.Exec.Kind == yaml.MappingNode && auth.Exec.Decode(&plugin) == nil &&
+		strings.HasPrefix(strings.Join(plugin.Args, " "), "credential exec --")
+	add(own, OwnPlugin)
+	add(auth.Exec.Kind == yaml.MappingNode && !own, ExecPlugin)
 	add(auth.Provider.Kind == yaml.MappingNode, Provider)
 	add(auth.Password != "", Password)
 	return len(s.found)+len(s.keys) > before
@@ -105,7 +119,7 @@ func (s *search) embedded(value string, isCert bool) []byte {
 func (s *search) readClientCert(data []byte, source string, leaked bool) {
 	inner := newSearch("")
 	inner.readDER(data, source)
-	inner.readPEM(inner.newLayer(asText(data), source, nil))
+	inner.readPEM(inner.newLayer(unescape(asText(data)), source, nil))
 	for i, cert := range inner.certs.Distinct() {
 		if i == 0 || !cert.IsCA {
 			s.found = append(s.found, Credential{Source: source, Kind: Certificate, Cert: cert})
@@ -120,11 +134,14 @@ func (s *search) readClientCert(data []byte, source string, leaked bool) {
 	}
 }
 
-// readBeside reads only a regular file, since the path is untrusted.
-func readBeside(dir, path string) []byte {
+// readBeside reads only a regular file, since the path is untrusted. A path in an archive means another member.
+func (s *search) readBeside(path string) []byte {
 	const maxCertFile = 1 << 20
+	if s.member != "" {
+		return nil
+	}
 	if !filepath.IsAbs(path) {
-		path = filepath.Join(dir, path)
+		path = filepath.Join(s.dir, path)
 	}
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
 		return nil

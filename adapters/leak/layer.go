@@ -19,7 +19,7 @@ type layer struct {
 }
 
 func (s *search) newLayer(text, source string, known map[int]bool) *layer {
-	l := &layer{text: gather(unescape(undump(text))), source: source, member: s.member, known: known}
+	l := &layer{text: gather(text), source: source, member: s.member, known: known}
 	l.certAt = map[int]bool{}
 	for i := range len(l.text) {
 		if l.text[i] == '\n' {

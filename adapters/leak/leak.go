@@ -26,6 +26,8 @@ const (
 	ExecPlugin  Kind = "exec plugin"
 	Provider    Kind = "auth provider"
 	Password    Kind = "password"
+	// OwnPlugin is purser credential exec.
+	OwnPlugin Kind = "Purser credential plugin"
 	// PrivateKey matches no certificate in the file. Unreadable is a damaged or missing certificate.
 	PrivateKey Kind = "private key"
 	Unreadable Kind = "unreadable certificate"
@@ -93,17 +95,22 @@ func (s *search) read(data []byte, source string) {
 		}
 		return
 	}
+	s.readStreams(data, source)
 	s.readDER(data, whole)
 	text := asText(data)
 	if strings.Contains(text, `\x82`) || strings.Contains(text, "%82") { // the second byte of DER
 		s.readDER([]byte(replaceEscapes(text, `\%`, escaped)), whole)
 	}
-	l := s.newLayer(text, source, s.readKubeconfigs(text))
-	s.readPEM(l)
-	s.readBase64(l)
-	s.readNumbers(l, appendHex)
-	s.readNumbers(l, appendDecimal)
-	s.readFields(l)
+	known := s.readKubeconfigs(text)
+	for _, side := range sides(unescape(undump(text))) {
+		l, before := s.newLayer(side, source, known), s.sightings
+		s.readPEM(l)
+		s.readBase64(l)
+		s.readNumbers(l, " \t\r\n,:-", appendHex)
+		s.readNumbers(l, " \t\r\n,", appendDecimal)
+		s.readFields(l)
+		s.readDescriptions(l, s.sightings > before)
+	}
 }
 
 // unreadable records a damaged certificate, or a key that is damaged or encrypted.

@@ -115,7 +115,7 @@ func TestNoCredentialHidesAnother(t *testing.T) {
 		"- name: f\n  user:\n    client-certificate: bob.crt\n"
 	quoted, _ := json.Marshal(more)
 	keystore := "\x30\x82\x09\x00\x02\x01\x03\x30\x82\x08\x00\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x07\x01" +
-		strings.Repeat("\x99", 99)
+		"\x30\x81\xec\x30\x57" + encryptedKey + strings.Repeat("\x99", 99)
 	locked := string(pem.EncodeToMemory(&pem.Block{Type: "ENCRYPTED PRIVATE KEY", Bytes: []byte("locked")}))
 	cases := map[string][2]string{
 		"a signer with its key": {string(root.Cert) + string(root.Key) + alice, "ca, alice"},

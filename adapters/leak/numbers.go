@@ -2,26 +2,14 @@ package leak
 
 import (
 	"encoding/hex"
-	"regexp"
 	"strconv"
 	"strings"
 )
 
-// This file reads bytes that were printed as numbers: hex, a hex dump, or a program's list such as [45 45 66].
+// This file reads bytes that were printed as numbers: hex, or a program's list such as [45 45 66].
 
 // minNumbers is less than one line of xxd -p, so that even the start of a certificate is noticed.
 const minNumbers = 24
-
-// dumpLine matches a line of xxd or of hexdump -C.
-var dumpLine = regexp.MustCompile(`(?m)^[0-9a-f]{8}(?:: ((?:[0-9a-f]{2,4} )+)|  ((?:[0-9a-f]{2} {1,2})+)).*$`)
-
-// undump leaves only the hex of a dump's lines.
-func undump(text string) string {
-	if !strings.Contains(text, "10: ") && !strings.Contains(text, "10  ") { // the offset of some line
-		return text
-	}
-	return dumpLine.ReplaceAllString(text, "$1$2")
-}
 
 func appendDecimal(data []byte, word string) ([]byte, bool) {
 	if len(word) > 4 || strings.Trim(word, "-0123456789") != "" {
@@ -33,6 +21,7 @@ func appendDecimal(data []byte, word string) ([]byte, bool) {
 
 func appendHex(data []byte, word string) ([]byte, bool) {
 	digits, marked := strings.CutPrefix(word, "0x")
+	digits = strings.TrimPrefix(digits, "x") // PostgreSQL's \x
 	if marked && len(digits) == 1 {
 		digits = "0" + digits
 	}
@@ -40,10 +29,11 @@ func appendHex(data []byte, word string) ([]byte, bool) {
 	return data, err == nil
 }
 
-// readNumbers searches each list of words that parse as bytes.
-func (s *search) readNumbers(l *layer, parse func(data []byte, word string) ([]byte, bool)) {
+// readNumbers searches each list of words that parse as bytes. gaps may stand between them.
+func (s *search) readNumbers(l *layer, gaps string, parse func(data []byte, word string) ([]byte, bool)) {
 	var data []byte
-	start := 0
+	start, signed := 0, !strings.Contains(gaps, "-")
+	inWord := func(c rune) bool { return isDigit(c) && c != '/' && c != '_' && (c != '-' || signed) }
 	flush := func() {
 		if len(data) >= minNumbers && meaningful(data) {
 			s.read(data, l.place(start))
@@ -51,9 +41,10 @@ func (s *search) readNumbers(l *layer, parse func(data []byte, word string) ([]b
 		data = data[:0]
 	}
 	for offset := 0; offset < len(l.text); {
-		word := digitsAt(l.text[offset:])
+		rest := l.text[offset:]
+		word := rest[:len(rest)-len(strings.TrimLeftFunc(rest, inWord))]
 		if word == "" {
-			if strings.IndexByte(" \t\r\n,:", l.text[offset]) < 0 {
+			if strings.IndexByte(gaps, l.text[offset]) < 0 {
 				flush()
 			}
 			offset++

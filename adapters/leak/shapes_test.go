@@ -5,6 +5,7 @@ import (
 	"archive/zip"
 	"bytes"
 	"compress/gzip"
+	"compress/zlib"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/ed25519"
@@ -24,6 +25,8 @@ import (
 	"io"
 	"mime/quotedprintable"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -118,6 +121,21 @@ func inLines(text string, width int) string {
 	return string(bytes.Join(slices.Collect(slices.Chunk([]byte(text), width)), []byte("\n"))) + "\n"
 }
 
+func dumped(offset string, littleEndian bool) func(string) string {
+	return func(text string) (out string) {
+		for i, word := range slices.Collect(slices.Chunk([]byte(text+"\n"), 2))[:(len(text)+1)/2] {
+			if i%8 == 0 {
+				out += "\n" + fmt.Sprintf(offset, 2*i)
+			}
+			if littleEndian {
+				slices.Reverse(word)
+			}
+			out += fmt.Sprintf("%x ", word)
+		}
+		return out
+	}
+}
+
 // logs are the ways in which each line of a text is surrounded.
 var logs = map[string]func(string) string{
 	"timestamps": eachLine(func(n int, line string) string { return stamp(n) + " " + line }),
@@ -164,6 +182,15 @@ var encodings = map[string]func(string) string{
 	"base64, six times": func(text string) string { return b64(b64(b64(b64(b64(b64(text)))))) },
 	"hex":               func(text string) string { return inLines(hex.EncodeToString([]byte(text)), 60) },
 	"hexdump -C":        func(text string) string { return hex.Dump([]byte(text)) },
+	"a dump in a log":   func(text string) string { return logs["timestamps"](strings.ToUpper(hex.Dump([]byte(text)))) },
+	"tcpdump -X":        dumped("\t0x%04x:  ", false),
+	"hexdump":           dumped("%07x ", true),
+	"bytea":             func(text string) string { return fmt.Sprintf(`key_%x | \x%x`, "a", text) },
+	"hex with dashes":   func(text string) string { return strings.ReplaceAll(fmt.Sprintf("% X", text), " ", "-") },
+	"an HTTP response":  func(text string) string { return "HTTP/1.1 200 OK\r\n\r\n" + gzipped("a") + gzipped(text) + "\r\n" },
+	"a Git object": func(text string) string {
+		return through(func(w io.Writer) io.WriteCloser { return zlib.NewWriter(w) }, "blob 1\x00\n"+text)
+	},
 	"a byte slice":      func(text string) string { return fmt.Sprintf("config: {Data:%v}", []byte(text)) },
 	"a Go literal":      func(text string) string { return fmt.Sprintf("%#v", []byte(text)) },
 	"a Go string":       func(text string) string { return fmt.Sprintf("%+q", text) },
@@ -194,7 +221,8 @@ func TestEachLogInEachEncoding(t *testing.T) {
 			findsOnly(t, log+" in "+encoding, encode(write(alice.cert+alice.key)), alice)
 		}
 	}
-	for _, encoding := range []string{"a path", "base64", "hex", "hexdump -C", "a byte slice", "a Go literal", "zip"} {
+	for _, encoding := range []string{"a path", "base64", "hex", "hexdump -C", "a byte slice", "a Go literal", "zip",
+		"a dump in a log", "bytea", "hex with dashes"} {
 		findsOnly(t, "DER in "+encoding, encodings[encoding](alice.der), alice)
 	}
 }
@@ -232,6 +260,42 @@ func TestAKubeconfigThatATerminalFolded(t *testing.T) {
 	}
 }
 
+func TestLinesOfTheSameWidthThatDoNotBelong(t *testing.T) {
+	key := ecKey(t)
+	shared := fmt.Sprintf("%X", sha256.Sum256(nil)) + b64(stamp(1)+stamp(2))
+	alice, carol := leakedBy(t, key, shared+"alice"), leakedBy(t, key, shared+"carol")
+	var interleaved, diff, plan string
+	old, other := strings.Split(carol.cert, "\n"), b64(strings.Repeat(rand.Text(), 2))[:64]
+	lines := strings.Split(alice.cert, "\n")
+	for i := range max(len(lines), len(old)) {
+		a, c := lines[min(i, len(lines)-1)], old[min(i, len(old)-1)]
+		interleaved += "web-1 | " + c + "\nweb-2 | " + a + "\n"
+		if a == c {
+			diff, plan = diff+" "+a+"\n", plan+"      "+a+"\n"
+		} else {
+			diff, plan = diff+"-"+c+"\n+"+a+"\n", plan+"    - "+c+"\n    + "+a+"\n"
+		}
+	}
+	for name, file := range map[string]string{"two containers": interleaved, "a diff": diff, "a plan": plan} {
+		findsOnly(t, name, file, carol, alice)
+	}
+	for name, write := range map[string]func(int, string) string{
+		"set -x":        func(_ int, line string) string { return "+ echo " + line + "\n" + line },
+		"shipped twice": func(n int, line string) string { return fmt.Sprintf("%s %s\n%[1]s %s", stamp(n), line) },
+		"two fields":    func(_ int, line string) string { return asJSON(map[string]string{"a": line, "b": line}) },
+		"a trace id":    func(_ int, line string) string { return asJSON(map[string]string{"msg": line, "trace": other}) },
+		"a digest":      func(n int, line string) string { return fmt.Sprintf("%s\n%X", line, sha256.Sum256([]byte{byte(n)})) },
+		"Markdown":      func(_ int, line string) string { return strings.ReplaceAll(line, "-", `\-`) },
+	} {
+		findsOnly(t, name, eachLine(write)(alice.cert), alice)
+	}
+	var split string
+	for line := range strings.Lines(alice.kubeconfig()) {
+		split += inLines(strings.TrimSuffix(line, "\n"), 400)
+	}
+	findsOnly(t, "long lines that a logger split", logs["syslog"](split), alice)
+}
+
 func TestWhatCannotBeReadIsNamedWithItsLine(t *testing.T) {
 	key := ecKey(t)
 	alice, bob := leakedBy(t, key, "alice"), leakedBy(t, ecKey(t), "bob")
@@ -240,7 +304,8 @@ func TestWhatCannotBeReadIsNamedWithItsLine(t *testing.T) {
 	keyBlock, _ := pem.Decode([]byte(alice.key))
 	request, requestErr := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, key)
 	public, publicErr := x509.MarshalPKIXPublicKey(key.Public())
-	must(t, requestErr, publicErr)
+	beside := filepath.Join(t.TempDir(), "bob.crt")
+	must(t, requestErr, publicErr, os.WriteFile(beside, []byte(bob.cert), 0o600))
 	const unreadable = "line 2 unreadable certificate"
 	for name, c := range map[string][2]string{
 		"a line is lost":       {"\n" + stamped(without(2, 3)), unreadable},
@@ -262,8 +327,16 @@ func TestWhatCannotBeReadIsNamedWithItsLine(t *testing.T) {
 		"a header":             {"curl -H 'Authorization: Bearer " + rand.Text() + "'", "line 1 token"},
 		"a flag":               {"\nkubeadm join --token " + strings.ToLower(rand.Text()), "line 2 token"},
 		"a wrapped token":      {inLines(b64(`{"alg":"RS256","kid":"`+rand.Text()+`"}`), 30), "line 1 token"},
-		"a masked token":       {"Authorization: Bearer <masked>\n--token=$TOKEN", ""},
-		"nothing secret":       {stamped(asPEM("CERTIFICATE REQUEST", request) + asPEM("PUBLIC KEY", public)), ""},
+		"a key's marker alone": {beginPEM + "PRIVATE KEY-----\ncert: " + b64(bob.der), "bob, line 1 private key"},
+		"an encrypted key":     {b64("\x30\x81\xec\x30\x57" + encryptedKey + strings.Repeat("\x99", 40)), "line 1 private key"},
+		"a key as text":        {"\nPrivate-Key: (256 bit)\npriv:\n    00:e9", "line 2 private key"},
+		"a path in an archive": {zipped("users: [{name: a, user: {client-certificate: " + beside + "}}]"),
+			`user "a" unreadable certificate`},
+		"Purser's own plugin": {"users: [{name: a, user: {exec: {args: [credential, exec, --class=c]}}}]",
+			`user "a" Purser credential plugin`},
+		"a masked field": {"token: ***\npassword: ${{ secrets.A }}", ""},
+		"a masked token": {"Authorization: Bearer <masked>\n--token=$TOKEN", ""},
+		"nothing secret": {stamped(asPEM("CERTIFICATE REQUEST", request) + asPEM("PUBLIC KEY", public)), ""},
 	} {
 		if got := describe(Find([]byte(c[0]), "")); got != c[1] {
 			t.Errorf("%s has %q, want %q", name, got, c[1])

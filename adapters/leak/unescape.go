@@ -67,7 +67,8 @@ func escaped(text string) (value string, length int) {
 	const maxEntity = 10
 	switch head := text[:min(len(text), maxEntity)]; {
 	case len(head) < 2:
-	case head[0] == '\\' && strings.Contains(`/"'=:`, head[1:2]):
+	case strings.HasPrefix(text, `\x`) && len(text) > minRun && isHex(text[2:minRun]): // all of it is hex
+	case head[0] == '\\' && strings.Contains(`/"'=:+_-`, head[1:2]):
 		return head[1:2], 2
 	case head[0] == '\\':
 		r, multibyte, rest, err := strconv.UnquoteChar(text, 0)

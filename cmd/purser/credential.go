@@ -69,7 +69,7 @@ locally, and never sent. The log records who issued the certificate, and for who
 			note += " That is less than --ttl, since no credential lasts longer than a day, its signer, or a member's maxTTL."
 		}
 		progress(note)
-		return c.printKubeconfig(request.GetCluster(), issued.IssueCredentialResponse,
+		return c.printKubeconfig(request, issued.IssueCredentialResponse,
 			kubeconfig.AuthInfo{ClientCertificateData: issued.certPEM, ClientKeyData: issued.keyPEM})
 	})
 }

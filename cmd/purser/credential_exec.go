@@ -20,6 +20,8 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
+const renewalTimeout = 5 * time.Second
+
 func (c *cli) credentialExecCommand() *cobra.Command {
 	cmd := command("exec --cluster C --class K", "Give kubectl a short-lived credential in your own name")
 	cmd.Long = `Print an ExecCredential for kubectl, which runs this command as its credential plugin.
@@ -50,10 +52,20 @@ func (c *cli) cacheSlot(request *pb.IssueCredentialRequest) (*credcache.Slot, er
 	if err := errors.Join(argsErr, dirErr); err != nil {
 		return nil, err
 	}
-	// The same path may have another user's certificate by now.
 	files, _ := c.remote.withEnvironment() // the socket needs no identity
-	cert, _ := os.ReadFile(string(files.cert))
-	return credcache.Open(filepath.Join(dir, "purser", "credentials"), fmt.Sprintf("%q %s", args, cert))
+	return credcache.Open(filepath.Join(dir, "purser", "credentials"), fmt.Sprintf("%q %q", args, files.holder()))
+}
+
+// holder tells whose the identity files are now. It stays the same when they are only renewed.
+func (f remoteFiles) holder() string {
+	if f.token != "" {
+		token, _ := f.readToken() // connect reports an unreadable file
+		return credcache.TokenHolder(*token)
+	}
+	if pair, err := f.readPair(); err == nil {
+		return string(pair.Leaf.RawIssuer) + string(pair.Leaf.RawSubject)
+	}
+	return ""
 }
 
 func (c *cli) cachedCredential(ctx context.Context, request *pb.IssueCredentialRequest) (*credcache.Entry, error) {
@@ -68,8 +80,15 @@ func (c *cli) cachedCredential(ctx context.Context, request *pb.IssueCredentialR
 	if works && !cached.Stale(time.Now()) {
 		return cached, nil
 	}
-	if unlock, err := slot.Lock(); err == nil { // without the lock, only more credentials are issued
+	if works { // so kubectl waits neither for another process, nor for long
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, renewalTimeout)
+		defer cancel()
+	}
+	if unlock, err := slot.Lock(!works); err == nil {
 		defer func() { _ = unlock() }()
+	} else if works {
+		return cached, nil
 	}
 	if latest := slot.Load(time.Now()); latest != nil && (cached == nil || !bytes.Equal(latest.Cert, cached.Cert)) {
 		return latest, nil // another process has just renewed it

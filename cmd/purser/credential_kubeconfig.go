@@ -35,9 +35,9 @@ server and the identity files that you use now, so those files must stay where t
 			return err
 		}
 		progressEach("warning", response.GetNotes())
-		return c.printKubeconfig(request.GetCluster(), response, kubeconfig.AuthInfo{Exec: &kubeconfig.ExecConfig{
+		return c.printKubeconfig(request, response, kubeconfig.AuthInfo{Exec: &kubeconfig.ExecConfig{
 			APIVersion: authentication.SchemeGroupVersion.String(), Command: ownCommand(), Args: args,
-			InteractiveMode: kubeconfig.NeverExecInteractiveMode,
+			InteractiveMode: kubeconfig.NeverExecInteractiveMode, ProvideClusterInfo: true,
 		}})
 	})
 }
@@ -86,8 +86,13 @@ func (c *cli) execArgs(request *pb.IssueCredentialRequest) ([]string, error) {
 	return args, nil
 }
 
-func (c *cli) printKubeconfig(cluster string, response *pb.IssueCredentialResponse, auth kubeconfig.AuthInfo) error {
+func (c *cli) printKubeconfig(request *pb.IssueCredentialRequest, response *pb.IssueCredentialResponse,
+	auth kubeconfig.AuthInfo) error {
+	cluster := request.GetCluster()
 	user := response.GetCredential().GetUser() + "@" + cluster
+	if auth.Exec != nil { // people merge these files, and may have several classes in a cluster
+		user += "/" + request.GetSignerClass()
+	}
 	data, err := json.Marshal(kubeconfig.Config{
 		APIVersion: "v1", Kind: "Config", CurrentContext: user,
 		Clusters: []kubeconfig.NamedCluster{{Name: cluster, Cluster: kubeconfig.Cluster{

@@ -24,6 +24,8 @@ var advice = map[leak.Kind]string{
 	leak.Token: "Delete its service account or Secret, or have its identity provider revoke it.",
 	leak.ExecPlugin: "The plugin gets its credentials elsewhere, and Purser has not run it. " +
 		"Revoke the keys and sessions that it uses, at the cloud or identity provider.",
+	leak.OwnPlugin: "The file holds no secret, but the identity files that it names get credentials from Purser. " +
+		"If those may have leaked too, remove the member's grant, and revoke each class in purser credential list --user.",
 	leak.Provider: "Have its identity provider revoke its tokens.",
 	leak.Password: "Change the password.",
 	leak.PrivateKey: "It is encrypted or damaged, or fits no certificate in the file. " +
@@ -136,7 +138,7 @@ func (c *cli) identify(ctx context.Context, found []leak.Credential) error {
 // isUntold reports whether a finding that was traced to no class may still be a class's.
 func isUntold(each *pb.Identification) bool {
 	kind := leak.Kind(each.GetKind())
-	return kind.Unread() || kind == leak.PrivateKey || len(each.GetNamedClasses()) > 0
+	return kind.Unread() || kind == leak.PrivateKey || kind == leak.OwnPlugin || len(each.GetNamedClasses()) > 0
 }
 
 func cannotTell(untold []string) string {
@@ -165,6 +167,8 @@ func showIdentifications(p *page, response *pb.IdentifyCertificatesResponse) {
 		case len(each.GetNamedClasses()) > 0:
 			p.fieldf("  Standing", "it names the signer of %s as its issuer, but its signature does not fit: "+
 				"this copy is damaged or forged, and the original may still work", strings.Join(each.GetNamedClasses(), ", "))
+		case each.GetKind() == string(leak.OwnPlugin):
+			p.field("  Standing", "it gets a member's credentials from Purser, and may still work")
 		case isUntold(each):
 			p.field("  Standing", "Purser cannot tell whose it is, and it may still work")
 		case len(each.GetClasses()) == 0:

@@ -84,6 +84,12 @@ func TestKubectlThroughCredentialExec(t *testing.T) {
 		t.Errorf("the credential %q was revoked, and now there is %q", first, second)
 	}
 
+	m.as("ann", "sre") // her identity is renewed
+	if m.must(whoami()); len(m.credentials("")) != 1 {
+		t.Error("a renewed identity has lost the cached credential")
+	}
+	m.contains(m.out(1, "identify ann.kubeconfig"), "gets a member's credentials from Purser")
+
 	m.hangUp(m.grpc("")+oneClass(), "reloaded the config")
 	m.revoke(0, "r2", "ci", "--routine", "--wait")
 	if err := whoami(); err == nil || !strings.Contains(err.Error(), "permission denied") {

@@ -18,7 +18,11 @@ import (
 
 // This file decides what a caller's credential may say.
 
-const maxUserLength = 256
+const (
+	maxUserLength = 256
+	// minMemberTTL and the limit on valid credentials bound how fast a member can make the log grow.
+	minMemberTTL = time.Minute
+)
 
 // terms is what a credential will say.
 type terms struct {
@@ -34,12 +38,13 @@ func termsFor(rights *auth.Rights, cluster labels.Set, req *pb.IssueCredentialRe
 	own, asked := rights.Actor.GetName(), req.GetTtl().AsDuration()
 	t := terms{user: cmp.Or(req.GetUser(), own), groups: req.GetGroups()}
 	grants := rights.May.Membership(cluster, req.GetSignerClass())
-	if rights.May.BesidesMember().Cluster(cluster) && (req.GetUser() != "" || grants == nil) {
+	allowed := grants.Groups()
+	foreign := slices.ContainsFunc(t.groups, func(group string) bool { return !slices.Contains(allowed, group) })
+	if rights.May.BesidesMember().Cluster(cluster) && (req.GetUser() != "" || grants == nil || foreign) {
 		t.ttl = min(cmp.Or(asked, class.DefaultTTL), class.MaxTTL)
 		return t, t.check()
 	}
-	allowed := grants.Groups()
-	switch foreign := func(group string) bool { return !slices.Contains(allowed, group) }; {
+	switch {
 	case grants == nil:
 		return t, auth.Forbid(rights.Actor, "no grant makes you a member of class %s in cluster %s",
 			req.GetSignerClass(), req.GetCluster())
@@ -48,13 +53,15 @@ func termsFor(rights *auth.Rights, cluster labels.Set, req *pb.IssueCredentialRe
 	case strings.HasPrefix(own, "system:"):
 		// Such as a service account of the cluster that reviews tokens, whose namesake here is someone else.
 		return t, auth.Forbid(rights.Actor, "a name that starts with system: is Kubernetes' own, so no member can have it")
-	case slices.ContainsFunc(t.groups, foreign):
+	case foreign:
 		return t, auth.Forbid(rights.Actor, "your grants give only the groups [%s]", strings.Join(allowed, ", "))
 	case len(t.groups) == 0:
 		t.groups = allowed
 	}
 	longest := grants.MaxTTL(t.groups)
-	t.ttl, t.member = min(cmp.Or(asked, longest), longest), true
+	if t.ttl, t.member = min(cmp.Or(asked, longest), longest), true; t.ttl < min(minMemberTTL, longest) {
+		return t, invalidf("a member's ttl must be %s at least", min(minMemberTTL, longest))
+	}
 	return t, t.check()
 }
 

@@ -54,6 +54,8 @@ func TestWhatACallersCredentialMaySay(t *testing.T) {
 		{"ann dev-admins", &request{}, "no grant makes you a member"},
 		{"system:serviceaccount:a:b staff", &request{}, "Kubernetes' own"},
 		{"purser:probe staff", &request{}, "Purser's probes"},
+		{"ann staff", &request{Ttl: durationpb.New(time.Second)}, "1m0s at least"},
+		{"ann admins staff", &request{Groups: list("x")}, "{ann [x] 1h false}"},
 		{"ann admins", &request{}, "{ann [] 1h false}"},
 		{"ann admins staff", &request{}, "{ann [view] 8h true}"},
 		{"ann admins staff", &request{User: "bob", Groups: list("x"), Ttl: hours(99)}, "{bob [x] 24h false}"},
