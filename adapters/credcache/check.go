@@ -17,7 +17,8 @@ const checkTimeout = 2 * time.Second
 // its plugin of that, so the user would be locked out until the entry expired.
 func (e *Entry) Refused(ctx context.Context) bool {
 	config := e.apiServer()
-	config.CertData, config.KeyData, config.Timeout, config.UserAgent = e.Cert, e.Key, checkTimeout, "purser-credential-exec"
+	config.CertData, config.KeyData = e.Cert, e.Key
+	config.Timeout, config.UserAgent = checkTimeout, "purser-credential-exec"
 	client, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return true // the entry is damaged

@@ -92,7 +92,7 @@ func (s *Slot) Save(entry *Entry, maxAge time.Duration) error {
 			_ = os.Remove(filepath.Join(dir, file.Name())) // another process may have done it
 		}
 	}
-	data, err := json.Marshal(entry) //nolint:gosec // the key is what the cache is for
+	data, err := json.Marshal(entry)
 	if err != nil {
 		return err
 	}

@@ -14,14 +14,14 @@ func TestOnlyAPrivateIntactEntryIsUsed(t *testing.T) {
 	entry := &Entry{Key: []byte("key"), IssueTime: now, NotAfter: now.Add(time.Hour)}
 	for name, spoil := range map[string]func(path string) error{
 		"":               func(string) error { return nil },
-		"open to others": func(path string) error { return os.Chmod(path, 0o644) },
+		"open to others": func(path string) error { return os.Chmod(path, 0o644) }, //nolint:gosec // that is the case
 		"cut":            func(path string) error { return os.Truncate(path, 20) },
 		"a link": func(path string) error {
 			return errors.Join(os.Rename(path, path+".real"), os.Symlink(path+".real", path))
 		},
 	} {
 		dir := t.TempDir()
-		chmodErr := os.Chmod(dir, 0o755)
+		chmodErr := os.Chmod(dir, 0o755) //nolint:gosec // Open must close it
 		slot, err := Open(dir, "request")
 		if err := errors.Join(chmodErr, err, slot.Save(entry, time.Hour), spoil(slot.path)); err != nil {
 			t.Fatal(err)

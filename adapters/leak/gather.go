@@ -152,17 +152,20 @@ func (g *gatherer) splitPEM(i int, first span) *block {
 	b := &block{}
 	g.add(b, g.runs[i], first.len())
 	ends := func() bool {
-		const tail = 32
-		return g.padded(b.last) || bytes.Contains(decode(string(b.digits[max(len(b.digits)-tail, 0)&^3:])), []byte(dashes+"\n"))
+		const sample = 32
+		tail := decode(string(b.digits[max(len(b.digits)-sample, 0)&^3:]))
+		return g.padded(b.last) || bytes.Contains(tail, []byte(dashes+"\n"))
 	}
 	if !bytes.HasPrefix(decode(string(b.digits[:maxWidth])), []byte(beginPEM)) {
 		return nil
 	}
 	for next := i + 1; next < len(g.runs) && next <= i+maxSkipped && !ends(); next++ {
-		if run := g.runs[next]; run.start < b.last.end+maxGap && !g.taken(run) && b.goesOnWith(g.text[run.start:][:minWidth]) {
-			if bytes.HasPrefix(decode(string(g.text[run.start:][:minWidth])), []byte(beginPEM)) {
-				break
-			}
+		run := g.runs[next]
+		head := g.of(run)[:minWidth]
+		if run.start > b.last.end+maxGap || bytes.HasPrefix(decode(string(head)), []byte(beginPEM)) {
+			break
+		}
+		if !g.taken(run) && b.goesOnWith(head) {
 			g.add(b, run, run.len())
 			i = next
 		}
@@ -258,7 +261,7 @@ func (g *gatherer) lastLine(b *block, until int) (best span, digits int) {
 	return best, digits
 }
 
-// likeness counts the bytes that are alike before two runs, and after them. All numerals are alike.
+// likeness counts the bytes that are alike before two runs, and after them, on their lines. All numerals are alike.
 func (g *gatherer) likeness(a, b span) (before, after int) {
 	class := func(at int) byte {
 		switch {
@@ -269,15 +272,17 @@ func (g *gatherer) likeness(a, b span) (before, after int) {
 		}
 		return g.text[at]
 	}
-	for g.padded(b) && after < 2 {
-		b.end, after = b.end+1, after+1
+	alike := func(a, b, step int) (n int) {
+		for ; n < reach && class(a+n*step) == class(b+n*step); n++ {
+			if c := class(a + n*step); c == '\n' || c == '\r' {
+				return reach
+			}
+		}
+		return n
 	}
-	padding := after
-	for before < reach && class(a.start-1-before) == class(b.start-1-before) {
-		before++
+	padding := 0
+	for ; g.padded(b) && padding < 2; padding++ {
+		b.end++
 	}
-	for after < reach && class(a.end+after-padding) == class(b.end+after-padding) {
-		after++
-	}
-	return before, after
+	return alike(a.start-1, b.start-1, -1), padding + alike(a.end, b.end, 1)
 }

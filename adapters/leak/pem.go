@@ -10,8 +10,7 @@ const (
 	beginPEM = dashes + "BEGIN "
 )
 
-// pemMarker allows + for a space, as in a URL's query.
-var pemMarker = regexp.MustCompile(dashes + `(BEGIN|END)[ +][A-Z0-9 +]*(CERTIFICATE|PRIVATE[ +]KEY)` + dashes)
+var pemMarker = regexp.MustCompile(dashes + `(BEGIN|END) [A-Z0-9 ]*(CERTIFICATE|PRIVATE KEY)` + dashes)
 
 func (s *search) readPEM(l *layer) {
 	// open counts the END markers that are due.

@@ -20,6 +20,7 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"errors"
+	"flag"
 	"fmt"
 	"html"
 	"io"
@@ -30,8 +31,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/cryptotest"
 	"time"
 )
+
+var seed = flag.Uint64("seed", 1, "the seed of the keys and certificates")
 
 func must(t testing.TB, errs ...error) {
 	t.Helper()
@@ -55,7 +59,7 @@ func asPEM(kind string, der []byte) string {
 
 // leakedBy returns a certificate whose length depends on that of the name.
 func leakedBy(t testing.TB, key crypto.Signer, name string) leaked {
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotAfter: time.Now().Add(time.Hour)}
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotAfter: time.Unix(2e9, 0)}
 	der, certErr := x509.CreateCertificate(rand.Reader, template, &x509.Certificate{Subject: pkix.Name{CommonName: "ca"}},
 		key.Public(), key)
 	keyDER, keyErr := x509.MarshalPKCS8PrivateKey(key)
@@ -148,7 +152,7 @@ var logs = map[string]func(string) string{
 	"logfmt":     eachLine(func(n int, line string) string { return fmt.Sprintf("ts=%s msg=%q n=%d", stamp(n), line, n) }),
 	"CSV":        eachLine(func(n int, line string) string { return fmt.Sprintf("%d,%s,stdout", 1767000000+n, line) }),
 	"a table":    around("| web | ", " | info |"),
-	"HTML":       eachLine(func(_ int, line string) string { return "<p><span>" + html.EscapeString(line) + "</span></p>" }),
+	"HTML":       eachLine(func(_ int, line string) string { return "<p><b>" + html.EscapeString(line) + "</b></p>" }),
 	"source":     around(`    "`, `\n" +`),
 	"echo":       around("+ echo '", "' >> /tmp/file"),
 	"Docker": eachLine(func(n int, line string) string {
@@ -187,7 +191,7 @@ var encodings = map[string]func(string) string{
 	"hexdump":           dumped("%07x ", true),
 	"bytea":             func(text string) string { return fmt.Sprintf(`key_%x | \x%x`, "a", text) },
 	"hex with dashes":   func(text string) string { return strings.ReplaceAll(fmt.Sprintf("% X", text), " ", "-") },
-	"an HTTP response":  func(text string) string { return "HTTP/1.1 200 OK\r\n\r\n" + gzipped("a") + gzipped(text) + "\r\n" },
+	"an HTTP response":  func(text string) string { return "200 OK\r\n\r\n" + gzipped("a") + gzipped(text) + "\r\n" },
 	"a Git object": func(text string) string {
 		return through(func(w io.Writer) io.WriteCloser { return zlib.NewWriter(w) }, "blob 1\x00\n"+text)
 	},
@@ -214,6 +218,7 @@ func findsOnly(t *testing.T, name, file string, want ...leaked) {
 }
 
 func TestEachLogInEachEncoding(t *testing.T) {
+	cryptotest.SetGlobalRandom(t, *seed)
 	alice := leakedBy(t, ecKey(t), "alice")
 	for encoding, encode := range encodings {
 		findsOnly(t, "a kubeconfig in "+encoding, encode(alice.kubeconfig()), alice)
@@ -228,6 +233,7 @@ func TestEachLogInEachEncoding(t *testing.T) {
 }
 
 func TestEachEndingOfABlockInEachLog(t *testing.T) {
+	cryptotest.SetGlobalRandom(t, *seed)
 	_, edKey, edErr := ed25519.GenerateKey(rand.Reader)
 	rsaKey, rsaErr := rsa.GenerateKey(rand.Reader, 2048)
 	must(t, edErr, rsaErr)
@@ -248,6 +254,7 @@ func TestEachEndingOfABlockInEachLog(t *testing.T) {
 }
 
 func TestAKubeconfigThatATerminalFolded(t *testing.T) {
+	cryptotest.SetGlobalRandom(t, *seed)
 	alice := leakedBy(t, ecKey(t), "alice")
 	for _, width := range []int{79, 80, 120} {
 		var folded string
@@ -261,6 +268,7 @@ func TestAKubeconfigThatATerminalFolded(t *testing.T) {
 }
 
 func TestLinesOfTheSameWidthThatDoNotBelong(t *testing.T) {
+	cryptotest.SetGlobalRandom(t, *seed)
 	key := ecKey(t)
 	shared := fmt.Sprintf("%X", sha256.Sum256(nil)) + b64(stamp(1)+stamp(2))
 	alice, carol := leakedBy(t, key, shared+"alice"), leakedBy(t, key, shared+"carol")
@@ -284,7 +292,7 @@ func TestLinesOfTheSameWidthThatDoNotBelong(t *testing.T) {
 		"shipped twice": func(n int, line string) string { return fmt.Sprintf("%s %s\n%[1]s %s", stamp(n), line) },
 		"two fields":    func(_ int, line string) string { return asJSON(map[string]string{"a": line, "b": line}) },
 		"a trace id":    func(_ int, line string) string { return asJSON(map[string]string{"msg": line, "trace": other}) },
-		"a digest":      func(n int, line string) string { return fmt.Sprintf("%s\n%X", line, sha256.Sum256([]byte{byte(n)})) },
+		"a digest":      func(_ int, line string) string { return fmt.Sprintf("%s\n%X", line, sha256.Sum256([]byte(line))) },
 		"Markdown":      func(_ int, line string) string { return strings.ReplaceAll(line, "-", `\-`) },
 	} {
 		findsOnly(t, name, eachLine(write)(alice.cert), alice)
@@ -297,6 +305,7 @@ func TestLinesOfTheSameWidthThatDoNotBelong(t *testing.T) {
 }
 
 func TestWhatCannotBeReadIsNamedWithItsLine(t *testing.T) {
+	cryptotest.SetGlobalRandom(t, *seed)
 	key := ecKey(t)
 	alice, bob := leakedBy(t, key, "alice"), leakedBy(t, ecKey(t), "bob")
 	lines, stamped := strings.SplitAfter(alice.cert, "\n"), logs["timestamps"]
@@ -319,7 +328,8 @@ func TestWhatCannotBeReadIsNamedWithItsLine(t *testing.T) {
 		"cut DER":              {alice.der[:100], "unreadable certificate"},
 		"a cut key":            {"\nkey: " + b64(string(keyBlock.Bytes))[:80], "line 2 private key"},
 		"beside a whole one":   {"\n" + stamped(without(2, 3)+bob.cert), unreadable + ", bob"},
-		"in a mail":            {encodings["mail"](strings.Repeat("a ", 99) + "\n" + without(2, 3)), "line 6" + unreadable[6:]},
+		"in a mail": {encodings["mail"](strings.Repeat("a ", 99) + "\n" + without(2, 3)),
+			"line 6 unreadable certificate"},
 		"in a zip":             {zipped("\n" + without(2, 3)), `file "job/1.txt", ` + unreadable},
 		"a cut zip":            {zipped(alice.cert)[:200], "unread archive"},
 		"a cut gzip":           {strings.TrimRight(gzipped(alice.cert), "\x00"), "unread archive, alice"},
@@ -328,8 +338,9 @@ func TestWhatCannotBeReadIsNamedWithItsLine(t *testing.T) {
 		"a flag":               {"\nkubeadm join --token " + strings.ToLower(rand.Text()), "line 2 token"},
 		"a wrapped token":      {inLines(b64(`{"alg":"RS256","kid":"`+rand.Text()+`"}`), 30), "line 1 token"},
 		"a key's marker alone": {beginPEM + "PRIVATE KEY-----\ncert: " + b64(bob.der), "bob, line 1 private key"},
-		"an encrypted key":     {b64("\x30\x81\xec\x30\x57" + encryptedKey + strings.Repeat("\x99", 40)), "line 1 private key"},
-		"a key as text":        {"\nPrivate-Key: (256 bit)\npriv:\n    00:e9", "line 2 private key"},
+		"an encrypted key": {b64("\x30\x81\xec\x30\x57" + encryptedKey + strings.Repeat("\x99", 40)),
+			"line 1 private key"},
+		"a key as text": {"\nPrivate-Key: (256 bit)\npriv:\n    00:e9", "line 2 private key"},
 		"a path in an archive": {zipped("users: [{name: a, user: {client-certificate: " + beside + "}}]"),
 			`user "a" unreadable certificate`},
 		"Purser's own plugin": {"users: [{name: a, user: {exec: {args: [credential, exec, --class=c]}}}]",
@@ -345,6 +356,7 @@ func TestWhatCannotBeReadIsNamedWithItsLine(t *testing.T) {
 }
 
 func TestNoLostLineHidesACertificate(t *testing.T) {
+	cryptotest.SetGlobalRandom(t, *seed)
 	alice := leakedBy(t, ecKey(t), "alice")
 	for log, write := range logs {
 		for _, text := range []string{alice.cert, wrap(alice.cert, "", 76)} {
@@ -364,6 +376,7 @@ func TestNoLostLineHidesACertificate(t *testing.T) {
 }
 
 func TestArchivesHaveALimit(t *testing.T) {
+	cryptotest.SetGlobalRandom(t, *seed)
 	s := newSearch("")
 	s.unpacked = MaxUnpacked - 2*minMember
 	s.read([]byte(gzipped(strings.Repeat("\n", 3*minMember)+leakedBy(t, ecKey(t), "alice").cert)), "")

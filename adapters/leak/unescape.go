@@ -21,7 +21,8 @@ func unescape(text string) string {
 	}
 	for range maxEscapings {
 		before := len(text)
-		text = colour.ReplaceAllString(replaceEscapes(unplus(text), `\%&#`, escapedText), "")
+		text = unplus(unplus(text, "%2B"), dashes+"BEGIN+")
+		text = colour.ReplaceAllString(replaceEscapes(text, `\%&#`, escapedText), "")
 		if len(text) == before {
 			break
 		}
@@ -68,7 +69,7 @@ func escaped(text string) (value string, length int) {
 	switch head := text[:min(len(text), maxEntity)]; {
 	case len(head) < 2:
 	case strings.HasPrefix(text, `\x`) && len(text) > minRun && isHex(text[2:minRun]): // all of it is hex
-	case head[0] == '\\' && strings.Contains(`/"'=:+_-`, head[1:2]):
+	case head[0] == '\\' && strings.ContainsRune(`/"'=:+_-`, rune(head[1])):
 		return head[1:2], 2
 	case head[0] == '\\':
 		r, multibyte, rest, err := strconv.UnquoteChar(text, 0)
@@ -94,11 +95,11 @@ func escaped(text string) (value string, length int) {
 	return "", 0
 }
 
-// unplus turns + into a space in each word that has an escaped +, as a URL's query has.
-func unplus(text string) string {
+// unplus turns + into a space in each word that has a sign of a URL's query.
+func unplus(text, sign string) string {
 	var out strings.Builder
-	const gaps, plus = " \t\r\n\"'", "%2B"
-	for i := strings.Index(text, plus); i >= 0; i = strings.Index(text, plus) {
+	const gaps = " \t\r\n\"'"
+	for i := strings.Index(text, sign); i >= 0; i = strings.Index(text, sign) {
 		start, end := strings.LastIndexAny(text[:i], gaps)+1, len(text)
 		if gap := strings.IndexAny(text[i:], gaps); gap >= 0 {
 			end = i + gap

@@ -10,7 +10,7 @@ import (
 )
 
 func TestMembersLeaveRoomForAnAdmin(t *testing.T) {
-	now, c := time.Now(), &pb.Class{}
+	now, c := time.Unix(1e9, 0), &pb.Class{}
 	fill := func(member bool, user func() string) int {
 		for {
 			wanted := &pb.Credential{User: user(), Member: member, NotAfter: timestamppb.New(now.Add(time.Hour))}

@@ -118,7 +118,8 @@ func TestThirtyMembersGetOnlyTheirOwn(t *testing.T) {
 	}
 	m.contains(m.out(1, issue+"ann"+ann), "you have 20 valid credentials")
 	m.out(0, issue+"ann")
-	for flags, want := range map[string]int{"": 51, " --user user1": 1, ann: 21, " --user user1" + ann: 0} {
+	const another = " --user user1"
+	for flags, want := range map[string]int{"": 51, another: 1, ann: 21, another + ann: 0} {
 		if got := len(m.credentials(flags)); got != want {
 			t.Errorf("credential list%s has %d credentials, want %d", flags, got, want)
 		}
