@@ -109,8 +109,16 @@ func (s site) useWebhook(keys string) {
 func TestTheWebhookOnARealAPIServer(t *testing.T) {
 	s := newSite(t)
 	client, create := s.clusterDeployments()
+	// cached waits for the API server's watch cache. With a stale object there, it would review a request twice.
+	cached := func(name string) string {
+		stored, err := client.Get(s.ctx, name, metav1.GetOptions{})
+		s.must(err)
+		_, err = client.Get(s.ctx, name, metav1.GetOptions{ResourceVersion: stored.GetResourceVersion()})
+		s.must(err)
+		return name
+	}
 	patch := func(name, patch string) error {
-		_, err := client.Patch(s.ctx, name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+		_, err := client.Patch(s.ctx, cached(name), types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 		return err
 	}
 	denied := func(err error, parts ...string) {
@@ -140,9 +148,9 @@ func TestTheWebhookOnARealAPIServer(t *testing.T) {
 	denied(patch("heron", `{"spec": {"platform": {"aws": {"region": "us-east-2"}}}}`), "spec.platform.aws.region")
 	s.must(patch("heron", `{"metadata": {"annotations": {"hive.openshift.io/protected-delete": "true"}}}`))
 	s.must(patch("heron", `{"spec": {"powerState": "Hibernating"}}`))
-	denied(client.Delete(s.ctx, "heron", metav1.DeleteOptions{}), "protected-delete")
+	denied(client.Delete(s.ctx, cached("heron"), metav1.DeleteOptions{}), "protected-delete")
 	denied(patch("invalid", `{"spec": {"powerState": "Hibernating"}}`), "spec.clusterMetadata")
-	s.must(client.Delete(s.ctx, "invalid", metav1.DeleteOptions{}))
+	s.must(client.Delete(s.ctx, cached("invalid"), metav1.DeleteOptions{}))
 	s.must(patch("invalid", `{"metadata": {"finalizers": null}}`))
 
 	stream := "clusterdeployment/" + s.Namespace + "/"

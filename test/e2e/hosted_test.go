@@ -22,8 +22,15 @@ import (
 	"github.com/purser/purser/test/lab"
 )
 
-var crdFile = flag.String("crd", "../../deploy/crd.yaml",
-	"the definition of CertificateRevocationRequest to test against")
+const ownCRD = "../../deploy/crd.yaml"
+
+var crdFile = flag.String("crd", ownCRD, "the definition of CertificateRevocationRequest to test against")
+
+func needAnyClassName(t *testing.T) {
+	if *crdFile != ownCRD {
+		t.Skip("under HyperShift's own CRD, the API server refuses a request for an unknown class")
+	}
+}
 
 const (
 	hostedConfig = `clusters:

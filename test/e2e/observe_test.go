@@ -93,9 +93,14 @@ func TestARequestThatHyperShiftServesIsFollowedAndProven(t *testing.T) {
 	h.says("audit verify receipt.json --key key --cert leaked.crt", "Revoked")
 	h.awaitEvents(uid, "Proven")
 
-	typo := h.request("typo", "customer")
-	h.awaitSaid("revocation get "+typo, "is Rejected")
-	h.statusWriters("typo", "")
+	t.Run("an unknown class", func(t *testing.T) {
+		needAnyClassName(t)
+		h := *h
+		h.t = t
+		typo := h.request("typo", "customer")
+		h.awaitSaid("revocation get "+typo, "is Rejected")
+		h.statusWriters("typo", "")
+	})
 	h.regenerated(1)
 }
 

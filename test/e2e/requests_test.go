@@ -64,6 +64,7 @@ func TestRequestObject(t *testing.T) {
 }
 
 func TestRequestForAnUnknownClass(t *testing.T) {
+	needAnyClassName(t)
 	h := servingHosted(t)
 	uid := h.request("typo", "customer")
 	h.awaitCondition("typo", "SignerClassValid",
