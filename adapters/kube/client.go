@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"net/http"
-	"syscall"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -24,6 +22,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/purser/purser/adapters/fence"
+	"github.com/purser/purser/adapters/internal/neterr"
 )
 
 const (
@@ -79,15 +78,25 @@ func fencedClient(config *rest.Config) (*http.Client, error) {
 	return &http.Client{Transport: readAgain(fence.Transport{Next: transport}), Timeout: config.Timeout}, err
 }
 
-// readAgain repeats a read at once if its connection was reset, as by an agent that ends sessions. client-go would
-// wait a second first.
+// readAgain repeats a read or a dry run at once if its connection was closed, as by an agent that ends sessions.
+// client-go would wait a second before a read, and would not repeat a dry run.
 func readAgain(next http.RoundTripper) http.RoundTripper {
 	return middleware{next, func(request *http.Request) (*http.Response, error) {
 		response, err := next.RoundTrip(request)
-		if request.Method == http.MethodGet && (errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)) {
-			return next.RoundTrip(request)
+		if !neterr.Closed(err) {
+			return response, err
 		}
-		return response, err
+		switch {
+		case request.Method == http.MethodGet:
+		case request.URL.Query().Get("dryRun") == metav1.DryRunAll && request.GetBody != nil:
+			request = request.Clone(request.Context())
+			if request.Body, err = request.GetBody(); err != nil {
+				return nil, err
+			}
+		default:
+			return response, err
+		}
+		return next.RoundTrip(request)
 	}}
 }
 

@@ -12,6 +12,12 @@ import (
 	"syscall"
 )
 
+// Closed reports whether the other end has closed or reset the connection.
+func Closed(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+}
+
 // Describe returns the cause of err.
 func Describe(err error) string {
 	var errno syscall.Errno
@@ -24,8 +30,7 @@ func Describe(err error) string {
 		return "cannot resolve " + dns.Name
 	case errors.Is(err, context.DeadlineExceeded), errors.As(err, &netErr) && netErr.Timeout():
 		return "timed out"
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF),
-		errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+	case Closed(err):
 		return "connection closed"
 	case errors.As(err, &errno):
 		return errno.Error()
