@@ -5,10 +5,12 @@ import (
 	"crypto/tls"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/purser/purser/adapters/internal/neterr"
 	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/adapters/probe"
 	"github.com/purser/purser/fsm"
@@ -58,7 +60,19 @@ type interview struct {
 	asWanted, silent bool
 }
 
+// probe repeats a rehearsal whose connection was closed. A dry run has no later step in which to try again, and another
+// revocation may be ending the sessions of each replica in turn.
 func (s *Snapshot) probe(ctx context.Context, e trust.Probe) (fsm.Result, error) {
+	result, err := s.probeOnce(ctx, e)
+	for range e.Replicas.GetReplicas() {
+		if e.Rehearse && err != nil && strings.HasSuffix(err.Error(), neterr.ClosedText) {
+			result, err = s.probeOnce(ctx, e)
+		}
+	}
+	return result, err
+}
+
+func (s *Snapshot) probeOnce(ctx context.Context, e trust.Probe) (fsm.Result, error) {
 	cas := e.Refuse
 	if e.Accept != nil {
 		cas = append(trust.Certs{e.Accept}, cas...)

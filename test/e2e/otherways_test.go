@@ -158,7 +158,7 @@ func TestASignerThatWasRenewedWithItsOldKey(t *testing.T) {
 	s.serve(oneClass())
 
 	const cause = "still names the old signer CN=renewed"
-	s.revoke(0, "r1", "ci")
+	s.revoke(0, "r1", "ci", "--routine") // ending sessions would reset the connections of the checks below
 	s.awaitHeld("r1", cause)
 	s.must(s.answers(accepted, leaked))
 	s.contains(s.out(1, dryRun), cause)
