@@ -68,3 +68,41 @@ kind: RoleBinding
 metadata: {name: purser, namespace: default}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: purser}
 subjects: [{kind: ServiceAccount, name: purser, namespace: purser-system}]
+---
+# The rest is for blocks and incidents.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "purser:blocks"}
+rules:
+  # The proof of a block, and what a leaked identity could read.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  # The kubelets that a leaked certificate works on.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: "purser:blocks:purser-system"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "purser:blocks"}
+subjects: [{kind: ServiceAccount, name: purser, namespace: purser-system}]
+---
+# To delete a leaked legacy token's Secret, Purser signs itself a certificate for this user. Its token lacks the right.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "purser:incident"}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: "purser:incident"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "purser:incident"}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: "purser:incident"}]

@@ -19,6 +19,8 @@ type agent struct {
 	replica           *Replica
 	follower          orders.Follower
 	report            string
+	// blocks says that the replica uses the agent's authorization file.
+	blocks bool
 }
 
 // StartAgent gives the replica an agent, whose reports are not authenticated. cannotEndSessions may be empty.
@@ -44,12 +46,16 @@ func (c *Cluster) runAgents() {
 func (a *agent) newReport() *pb.AgentReport {
 	_, port, _ := net.SplitHostPort(a.replica.address) // the config has checked it
 	number, _ := strconv.ParseUint(port, 10, 16)
-	return &pb.AgentReport{
+	report := &pb.AgentReport{
 		Name: a.replica.host(), Hosts: []string{a.replica.host()}, ApiServerPort: uint32(number),
 		Time:      timestamppb.New(a.replica.cluster.env.Now().Truncate(time.Hour)),
 		PurserKey: a.follower.Key, Cluster: a.follower.Cluster, Order: a.follower.Order().GetCounter(),
 		CannotEndSessions: a.cannotEndSessions, EndedSessions: a.follower.Ended,
 	}
+	if a.blocks {
+		report.AuthzOut = "authorization.yaml"
+	}
+	return report
 }
 
 func (a *agent) id() string {

@@ -37,6 +37,8 @@ type Cluster struct {
 	HideClientCAs bool
 	// HoldsSecrets puts the namespace into the guarded cluster itself.
 	HoldsSecrets bool
+	// AdminGroups have every right, and no other user has any. Nodes has the names of the Node objects.
+	AdminGroups, Nodes []string
 	// Admit, if set, may refuse the data of a Secret, as a webhook would.
 	Admit func(data map[string][]byte) error
 

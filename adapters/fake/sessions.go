@@ -23,7 +23,7 @@ func (s *Session) Open() bool { return s.sentinel.State() == probe.Open }
 // Watch opens a session with a client certificate, or returns nil if the replica refuses that. Where the
 // cluster HoldsSecrets, seen gets each Secret now, and each change for as long as the session is open.
 func (r *Replica) Watch(certPEM []byte, seen func(corev1.Secret)) *Session {
-	if r.Down || !r.Accepts(certPEM) {
+	if r.Down || !r.Accepts(certPEM) || r.Denies(certPEM) {
 		return nil
 	}
 	s := r.open(seen)

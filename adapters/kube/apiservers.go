@@ -38,12 +38,12 @@ type APIServers struct {
 	mu     sync.Mutex
 	config *rest.Config // as of the last Survey
 	roots  *x509.CertPool
-	link   *link // the cached connection to a replica, or nil
+	links  map[string]*link // the cached connections, by address
 }
 
 // APIServers returns the guarded cluster whose signers the namespace holds.
 func (n *Namespace) APIServers(guest Guest) *APIServers {
-	return &APIServers{namespace: n, guest: guest, config: guest.Credentials.config}
+	return &APIServers{namespace: n, guest: guest, config: guest.Credentials.config, links: map[string]*link{}}
 }
 
 // Survey finds the replicas and the credentials.

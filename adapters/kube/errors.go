@@ -52,7 +52,7 @@ func describe(host string, err error) error {
 	case errors.As(err, new(*tls.CertificateVerificationError)) && errors.As(err, new(x509.UnknownAuthorityError)):
 		return fmt.Errorf("cannot reach %s: %w", host, errUnknownCA)
 	}
-	return fmt.Errorf("cannot reach %s: %s", host, neterr.Describe(err))
+	return reworded{fmt.Sprintf("cannot reach %s: %s", host, neterr.Describe(err)), err}
 }
 
 // hostAndPort drops a password that the URL may have.

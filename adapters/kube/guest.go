@@ -51,22 +51,22 @@ func newLink(credentials *rest.Config, address string) (*link, error) {
 	return l, cmp.Or(errs[:]...)
 }
 
-// linkTo returns the cached link if its replica and credentials still match, and otherwise caches a new link.
+// linkTo returns the cached link if its credentials still match, and otherwise caches a new link.
 func (s *APIServers) linkTo(replica *pb.Replica) (*link, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if l := s.link; l != nil && l.credentials == s.config && l.address == replica.GetAddress() {
+	if l := s.links[replica.GetAddress()]; l != nil && l.credentials == s.config {
 		return l, nil
 	}
 	l, err := newLink(s.config, replica.GetAddress())
 	if err != nil {
 		return nil, err
 	}
-	s.link = l
+	s.links[l.address] = l
 	time.AfterFunc(linkLife, func() {
 		s.mu.Lock()
-		if s.link == l {
-			s.link = nil
+		if s.links[l.address] == l {
+			delete(s.links, l.address)
 		}
 		s.mu.Unlock()
 		s.closeIfDropped(l)
@@ -77,7 +77,7 @@ func (s *APIServers) linkTo(replica *pb.Replica) (*link, error) {
 func (s *APIServers) closeIfDropped(l *link) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.link != l {
+	if s.links[l.address] != l {
 		utilnet.CloseIdleConnectionsFor(l.transport)
 	}
 }

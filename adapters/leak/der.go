@@ -19,15 +19,15 @@ var (
 func (s *search) readDER(data []byte, source string) {
 	// The first bytes identify a keystore, even with BER's indefinite lengths.
 	head := data[:min(len(data), 32)]
-	certs, keyIDs, damaged := inDER(data)
+	certs, keys, damaged := inDER(data)
 	if bytes.HasPrefix(head, []byte{tagSequence}) && bytes.Contains(head, pkcs12Version) &&
 		bytes.Contains(head, pkcs7OID) {
 		s.warn(source, Keystore)
 		damaged = nil // its encrypted key is no second finding
 	}
 	s.certs, s.sightings = append(s.certs, certs...), s.sightings+len(certs)
-	for _, id := range keyIDs {
-		s.keys = append(s.keys, key{source, id})
+	for _, k := range keys {
+		s.keys = append(s.keys, key{source, k.id, k.signer})
 	}
 	for _, kind := range damaged {
 		s.unreadable(source, kind == Certificate)
@@ -36,7 +36,7 @@ func (s *search) readDER(data []byte, source string) {
 
 // inDER tries every offset, so that no newline or container around a certificate or key hides it. damaged has each
 // kind of which something starts there, but does not parse.
-func inDER(data []byte) (certs trust.Certs, keyIDs []string, damaged []Kind) {
+func inDER(data []byte) (certs trust.Certs, keys []key, damaged []Kind) {
 	for len(data) > 0 {
 		step := 1
 		switch element, first := sequence(data); first {
@@ -45,8 +45,8 @@ func inDER(data []byte) (certs trust.Certs, keyIDs []string, damaged []Kind) {
 				certs, step = append(certs, cert), len(element)
 			}
 		case tagInteger:
-			if id := keyID(element); id != "" {
-				keyIDs, step = append(keyIDs, id), len(element)
+			if k := parseKey(element); k.id != "" {
+				keys, step = append(keys, k), len(element)
 			}
 		}
 		if kind := resembles(data); step == 1 && kind != "" && !slices.Contains(damaged, kind) {
@@ -54,7 +54,7 @@ func inDER(data []byte) (certs trust.Certs, keyIDs []string, damaged []Kind) {
 		}
 		data = data[step:]
 	}
-	return certs, keyIDs, damaged
+	return certs, keys, damaged
 }
 
 // sequenceHeader returns the sizes of the header and the content of a SEQUENCE of up to 64 KiB, or zeros.
@@ -120,8 +120,8 @@ func resembles(data []byte) Kind {
 	return ""
 }
 
-// keyID returns the id of a private key's public half, or "".
-func keyID(der []byte) string {
+// parseKey returns a key with no id if der is none.
+func parseKey(der []byte) key {
 	var signer crypto.Signer
 	if k, err := x509.ParsePKCS8PrivateKey(der); err == nil {
 		signer, _ = k.(crypto.Signer)
@@ -131,11 +131,11 @@ func keyID(der []byte) string {
 		signer = k
 	}
 	if signer == nil {
-		return ""
+		return key{}
 	}
 	public, err := x509.MarshalPKIXPublicKey(signer.Public())
 	if err != nil {
-		return ""
+		return key{}
 	}
-	return trust.KeyID(public)
+	return key{id: trust.KeyID(public), signer: signer}
 }

@@ -18,6 +18,8 @@ var (
 		`\bA[KS]IA[A-Z0-9]{16}\b`,
 		`(?:[Bb]earer |--token[= ]|TOKEN=)["']?[\w.~+:-]{16}`,
 	}, "|"))
+	// wholeJWT needs a signature that is as long as the shortest of ES256 and RS256.
+	wholeJWT = regexp.MustCompile(`eyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]{86,}`)
 	// standIn matches a value that is masked, or is a template's variable.
 	standIn = regexp.MustCompile(`^["']?(?:\*\*\*|\$\{|\{\{|<masked>)`)
 	// tokenWords and fieldWords spare most lines the expressions above.
@@ -36,9 +38,35 @@ func (s *search) readFields(l *layer) {
 			}
 		}
 		if slices.ContainsFunc(tokenWords, has) && looseToken.MatchString(line) {
-			s.warn(l.place(offset), Token)
+			s.readTokens(line, l.place(offset))
 		}
 		offset += len(line) + 1
+	}
+}
+
+// readTokens takes each whole JWT of a line, and warns of whatever else is like a token.
+func (s *search) readTokens(line, place string) {
+	for _, token := range wholeJWT.FindAllString(line, -1) {
+		s.addToken(token, place)
+	}
+	if looseToken.MatchString(wholeJWT.ReplaceAllLiteralString(line, " ")) {
+		s.warn(place, Token)
+	}
+}
+
+func (s *search) addToken(token, source string) {
+	if !s.tokens[token] {
+		s.found = append(s.found, Credential{Source: source, Kind: Token, Secret: &Secret{Token: token}})
+	}
+	s.tokens[token], s.tokenAt[source] = true, true
+}
+
+// settleHints warns of each hint that has led to no whole token.
+func (s *search) settleHints() {
+	for _, place := range s.hints {
+		if !s.tokenAt[place] {
+			s.warn(place, Token)
+		}
 	}
 }
 
@@ -65,6 +93,8 @@ func (s *search) readField(l *layer, offset int, name, after, below string) {
 		s.warn(place, Provider)
 	case value == "" || value == "null":
 	case (name == "token" || name == "password") && standIn.MatchString(after):
+	case name == "token" && (strings.HasPrefix(value, "eyJ") || strings.HasPrefix(value, "ZXlK")): // a JWT, or its base64
+		s.hints = append(s.hints, place)
 	case name == "token" || name == "tokenFile":
 		s.warn(place, Token)
 	case name == "password":

@@ -93,7 +93,9 @@ func (s *search) readUser(u user) bool {
 			s.found = append(s.found, Credential{Source: source, Kind: kind})
 		}
 	}
-	add(auth.Token+auth.TokenFile != "", Token)
+	if add(auth.Token == "" && auth.TokenFile != "", Token); auth.Token != "" {
+		s.addToken(strings.TrimSpace(auth.Token), source)
+	}
 	var plugin struct{ Args []string }
 	own := auth.Exec.Kind == yaml.MappingNode && auth.Exec.Decode(&plugin) == nil &&
 		strings.HasPrefix(strings.Join(plugin.Args, " "), "credential exec --")
@@ -101,7 +103,7 @@ func (s *search) readUser(u user) bool {
 	add(auth.Exec.Kind == yaml.MappingNode && !own, ExecPlugin)
 	add(auth.Provider.Kind == yaml.MappingNode, Provider)
 	add(auth.Password != "", Password)
-	return len(s.found)+len(s.keys) > before
+	return len(s.found)+len(s.keys) > before || auth.Token != ""
 }
 
 // embedded decodes a field's value, and keeps readBase64 from reading it again.

@@ -1,8 +1,11 @@
-// Package leak finds the credentials in a leaked file. It keeps no key or token, and runs nothing that the file names.
+// Package leak finds the credentials in a leaked file. It runs nothing that the file names.
 package leak
 
 import (
 	"cmp"
+	"crypto"
+	"fmt"
+	"io"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -47,7 +50,20 @@ type Credential struct {
 	Cert   *trust.Cert
 	// Chain has the file's intermediate CAs above Cert.
 	Chain trust.Certs
+	// KeyID names the public half of a private key that has no certificate, if the key can be read.
+	KeyID string
+	// Secret is nil unless the file has the certificate's key, or a whole token.
+	Secret *Secret
 }
+
+// Secret is what makes a credential work. It is for trying the credential, and must go nowhere else.
+type Secret struct {
+	Key   crypto.Signer
+	Token string
+}
+
+// Format hides the secret under every verb.
+func (Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, "[secret]") }
 
 // search collects certificates and keys from every layer of a file. They are classified
 // only at the end, since a key may be far from its certificate.
@@ -59,6 +75,9 @@ type search struct {
 	// seen has each base64 text that was read, and whether it held a certificate, intact or damaged.
 	seen   map[string]bool
 	warned map[warning]bool
+	// tokens has each whole token, and tokenAt their places. hints has the places of fields that start like a JWT.
+	tokens, tokenAt map[string]bool
+	hints           []string
 	// sightings counts certificates, intact or damaged.
 	sightings int
 	// member names the file of an archive that is being read. unpacked counts the bytes of all archives.
@@ -66,8 +85,11 @@ type search struct {
 	unpacked int
 }
 
-// key stands for a private key. id is its public key id, or empty if the key is truncated or encrypted.
-type key struct{ source, id string }
+// key is a private key. It has only a source if it is truncated or encrypted.
+type key struct {
+	source, id string
+	signer     crypto.Signer
+}
 
 type warning struct {
 	source string
@@ -75,7 +97,9 @@ type warning struct {
 }
 
 func newSearch(dir string) *search {
-	return &search{dir: dir, seen: map[string]bool{}, warned: map[warning]bool{}}
+	return &search{
+		dir: dir, seen: map[string]bool{}, warned: map[warning]bool{}, tokens: map[string]bool{}, tokenAt: map[string]bool{},
+	}
 }
 
 // Find returns the credentials in a file. Certificates that a kubeconfig names by their path are read from dir.
@@ -153,10 +177,11 @@ func unprintable(r rune) bool {
 
 // credentials lists the findings. A CA without its key is a mere trust anchor, listed only if nothing else is found.
 func (s *search) credentials() []Credential {
-	keyed, certified, listed := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	keyed, certified, listed := map[string]*Secret{}, map[string]bool{}, map[string]bool{}
 	for _, k := range s.keys {
-		keyed[k.id] = true
+		keyed[k.id] = &Secret{Key: k.signer}
 	}
+	s.settleHints()
 	for _, c := range s.found {
 		if c.Cert != nil {
 			listed[c.Cert.Fingerprint] = true
@@ -171,15 +196,24 @@ func (s *search) credentials() []Credential {
 		}
 	}
 	// A key that cannot be read may be any CA's.
-	list(func(c *trust.Cert) bool { return !c.IsCA || keyed[c.KeyID] || keyed[""] })
+	list(func(c *trust.Cert) bool { return !c.IsCA || keyed[c.KeyID] != nil || keyed[""] != nil })
 	if len(s.found)+len(loose) == 0 {
 		list(func(*trust.Cert) bool { return true })
 	}
 	s.found = append(s.found, loose...)
 	for _, k := range s.keys {
-		if !certified[k.id] {
+		if k.id == "" {
 			s.warn(k.source, PrivateKey)
-			certified[k.id] = k.id != ""
+		} else if !certified[k.id] {
+			s.found, certified[k.id] = append(s.found, Credential{Source: k.source, Kind: PrivateKey, KeyID: k.id}), true
+		}
+	}
+	for i, c := range s.found {
+		if c.Cert != nil {
+			s.found[i].Secret = keyed[c.Cert.KeyID]
+		}
+		if looseToken.MatchString(c.Source) || s.tokens[strings.Trim(strings.TrimPrefix(c.Source, "user "), `"`)] {
+			s.found[i].Source = "a place that is named after a token"
 		}
 	}
 	s.addChains()

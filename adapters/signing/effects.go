@@ -1,11 +1,13 @@
 package signing
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +15,7 @@ import (
 	"github.com/purser/purser/adapters/orders"
 	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -103,6 +106,9 @@ func (s *Snapshot) run(ctx context.Context, effect fsm.Effect) (fsm.Result, erro
 	case trust.CleanDelegatedAuth:
 		return s.cleanDelegatedAuth(ctx, e)
 	}
+	if result := s.runForBlocks(ctx, effect); result != nil {
+		return result, nil
+	}
 	return nil, fmt.Errorf("unknown effect %T", effect)
 }
 
@@ -184,12 +190,14 @@ func (s *Snapshot) issueLeaf(ctx context.Context, spec trust.LeafSpec) error {
 	return s.putPair(ctx, s.secrets[spec.Secret], leaf, roleLeaf)
 }
 
-// Sign issues a certificate for someone else's key, under the observed signer.
+// Sign issues a certificate for someone else's key, under the observed signer, with a new credential id.
 func (s *Snapshot) Sign(leaf pki.Leaf) (*trust.Cert, error) {
 	signer, err := s.signerPair()
-	if err != nil {
-		return nil, err
+	id := make([]byte, class.CredentialIDSize)
+	if _, idErr := io.ReadFull(s.class.env.Entropy, id); err != nil || idErr != nil {
+		return nil, cmp.Or(err, idErr)
 	}
+	leaf.Groups = append(slices.Clone(leaf.Groups), trust.CredentialGroup+hex.EncodeToString(id))
 	issued, err := signer.Issue(s.class.env.Entropy, leaf)
 	return issued.Cert, err
 }

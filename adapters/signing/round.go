@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -65,7 +64,7 @@ type interview struct {
 func (s *Snapshot) probe(ctx context.Context, e trust.Probe) (fsm.Result, error) {
 	result, err := s.probeOnce(ctx, e)
 	for range e.Replicas.GetReplicas() {
-		if e.Rehearse && err != nil && strings.HasSuffix(err.Error(), neterr.ClosedText) {
+		if e.Rehearse && neterr.Closed(err) {
 			result, err = s.probeOnce(ctx, e)
 		}
 	}

@@ -40,6 +40,7 @@ type Objects interface {
 
 // APIServers is the guarded cluster, one replica at a time.
 type APIServers interface {
+	Authorizers
 	// Survey finds the replicas and the credentials for the calls below.
 	Survey(ctx context.Context) (trust.APIServers, error)
 	// Probe presents a client certificate.

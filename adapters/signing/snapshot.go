@@ -37,6 +37,9 @@ type Snapshot struct {
 	// probesRead has the signers whose probes were looked for, unless all were listed.
 	probesRead   []string
 	listedProbes bool
+	reviews      reviews
+	// answering is the index of the replica that has answered last.
+	answering int
 }
 
 // Observe reads the class on behalf of a stream.

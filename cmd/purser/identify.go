@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -17,42 +16,10 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// advice says what to do about each kind of credential that Purser cannot revoke.
-var advice = map[leak.Kind]string{
-	leak.Certificate: "Kubernetes cannot revoke one certificate. Have its CA replaced wherever that is trusted, " +
-		"and meanwhile remove the role bindings of its user and groups.",
-	leak.Token: "Delete its service account or Secret, or have its identity provider revoke it.",
-	leak.ExecPlugin: "The plugin gets its credentials elsewhere, and Purser has not run it. " +
-		"Revoke the keys and sessions that it uses, at the cloud or identity provider.",
-	leak.OwnPlugin: "The file holds no secret, but the identity files that it names get credentials from Purser. " +
-		"If those may have leaked too, remove the member's grant, and revoke each class in purser credential list --user.",
-	leak.Provider: "Have its identity provider revoke its tokens.",
-	leak.Password: "Change the password.",
-	leak.PrivateKey: "It is encrypted or damaged, or fits no certificate in the file. " +
-		"Find its certificate, and run purser identify on it.",
-	leak.Unreadable: "It is damaged or redacted, or in a file that is not here. " +
-		"Find the certificate and run purser identify on it, or revoke each class that could have issued it.",
-	leak.Keystore: "Extract its certificates with: openssl pkcs12 -in FILE -nokeys | purser identify -",
-	leak.Archive: fmt.Sprintf("It is damaged, encrypted, larger than %d MiB, or not gzip, bzip2, tar or zip. "+
-		"Unpack it, and run purser identify on each file.", leak.MaxUnpacked>>20),
-}
-
 const adviceDamaged = "Find an undamaged copy and run purser identify on it, or revoke that class."
 
 const adviceElsewhere = "Revoking this class does not affect the other clusters that trust its CA. " +
 	"Take the CA out of each."
-
-func adviceFor(credential leak.Credential) string {
-	switch cert := credential.Cert; {
-	case cert != nil && cert.IsCA:
-		return "Whoever has this CA's key can make a certificate for any user. Have it replaced wherever it is trusted."
-	case cert != nil && time.Now().After(cert.NotAfter):
-		return "It has expired, and no API server accepts it. Look in the audit log for what it was used for until then."
-	case cert != nil && slices.Contains(cert.Subject.Organization, "system:masters"):
-		return "It is in system:masters, which needs no role binding. Only replacing its CA everywhere revokes it."
-	}
-	return advice[credential.Kind]
-}
 
 func (c *cli) identifyCommand() *cobra.Command {
 	cmd := command("identify FILE", "Say which cluster and class issued a leaked kubeconfig or certificate")
@@ -69,7 +36,8 @@ readable credential.`
 				"give a kubeconfig with a user, or a certificate in PEM, DER or base64", args[0])
 		}
 		if len(found) == 1 && found[0].Kind == leak.Keystore {
-			err = badInputf("%s holds a %s, which Purser does not open. %s", args[0], leak.Keystore, advice[leak.Keystore])
+			err = badInputf("%s holds a %s, which Purser does not open. %s", args[0], leak.Keystore,
+				leak.Keystore.Advice(nil, time.Time{}))
 		}
 		if err != nil {
 			return err
@@ -104,7 +72,7 @@ func (c *cli) identify(ctx context.Context, found []leak.Credential) error {
 			each, certificates = certificates[0], certificates[1:]
 		}
 		if each.Source, each.Kind = credential.Source, string(credential.Kind); len(each.GetClasses()) == 0 {
-			if each.Advice = adviceFor(credential); len(each.GetNamedClasses()) > 0 {
+			if each.Advice = credential.Kind.Advice(credential.Cert, time.Now()); len(each.GetNamedClasses()) > 0 {
 				each.Advice = adviceDamaged
 			}
 			if foreign++; credential.Kind.Unread() {

@@ -184,7 +184,7 @@ func showEvidence(p *page, r *pb.Revocation) {
 		if i == 0 {
 			p.section("Sessions:")
 		}
-		p.row("  "+trust.ReplicaName(end.GetReplica()), revocation.DescribeSessionEnd(end))
+		p.row("  "+trust.ReplicaName(end.GetReplica()), trust.DescribeSessionEnd(end))
 	}
 	if len(r.GetCopies()) > 0 {
 		p.section("Certificates that Purser could not reissue, and that no longer work:")

@@ -8,9 +8,11 @@ import (
 	"github.com/purser/purser/fsm/accesslog"
 	"github.com/purser/purser/fsm/account"
 	"github.com/purser/purser/fsm/admission"
+	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/campaign"
 	"github.com/purser/purser/fsm/claim"
 	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/incident"
 	"github.com/purser/purser/fsm/logbook"
 	"github.com/purser/purser/fsm/organization"
 	"github.com/purser/purser/fsm/pool"
@@ -21,10 +23,13 @@ import (
 var all = fsm.Catalog{
 	accesslog.Lifecycle,
 	account.Lifecycle,
+	block.Lifecycle,
+	block.ListLifecycle,
 	campaign.Lifecycle,
 	claim.Lifecycle,
 	class.Lifecycle,
 	admission.Lifecycle, // its name is clusterdeployment
+	incident.Lifecycle,
 	logbook.Lifecycle,
 	organization.Lifecycle,
 	pool.Lifecycle,

@@ -39,6 +39,8 @@ func apply(c *pb.Class, r *pb.Record) (*pb.Class, error) {
 		c.WithdrawnKeys = append(c.WithdrawnKeys, e.GetKeyIds()...)
 	case eventRequestDrill, eventBeginDrill, eventConfirmDrill, eventPassDrill, eventFailDrill:
 		return c, applyDrill(c, r)
+	case eventRetireLeaf, eventReplaceLeaf:
+		applyGeneration(c, r)
 	case eventIntendSigner:
 		c.IntendedKeys = append(c.IntendedKeys, e.GetSigner().GetKeyId())
 	case eventMintSigner, eventSeeSigner:

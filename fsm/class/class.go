@@ -46,6 +46,9 @@ const (
 	eventContain       = "contain"
 	eventReleaseLeaves = "release-leaves"
 
+	eventRetireLeaf  = "retire-leaf"
+	eventReplaceLeaf = "replace-leaf"
+
 	eventRequestDrill = "request-drill"
 	eventBeginDrill   = "begin-drill"
 	eventConfirmDrill = "confirm-drill"
@@ -73,6 +76,10 @@ var Machine = fsm.Define("class", New,
 	fsm.Stay(eventAdoptBaseline, Publishing, Trusted, Revoking),
 	fsm.Stay(eventExposeKeys, free...),
 	fsm.Stay(eventWithdrawKeys, Publishing, Trusted, Revoking),
+
+	// A blocked leaf gets a new credential id.
+	fsm.Stay(eventRetireLeaf, free...),
+	fsm.Stay(eventReplaceLeaf, free...),
 
 	// A throwaway CA shows that bundles reach the replicas.
 	fsm.Stay(eventRequestDrill, free...),

@@ -76,7 +76,7 @@ func (d decider) rules() []func() *fsm.Decision {
 			d.drill, d.rest)
 	}
 	return append(observe, d.mintSigner, d.keepProbe, d.mergeBundles, d.createLeaves,
-		d.trustSigner, d.renewLeaves, d.recheck, d.drill, d.rest)
+		d.trustSigner, d.renewLeaves, d.recheck, d.drill, d.replaceBlockedLeaves, d.rest)
 }
 
 type decider struct {
@@ -168,7 +168,7 @@ func writable(edit trust.EditBundle, b trust.Bundle) bool {
 func (d decider) createLeaves() *fsm.Decision {
 	for i, leaf := range d.Leaves {
 		if leaf.Empty() && d.signer() != nil {
-			return fsm.Do(trust.IssueLeaf{Leaf: d.Spec.Leaves[i]})
+			return IssueLeaf(d.class, d.Spec.Leaves[i])
 		}
 	}
 	return nil
@@ -189,7 +189,7 @@ func (d decider) trustSigner() *fsm.Decision {
 func (d decider) renewLeaves() *fsm.Decision {
 	for i := range d.Leaves {
 		if at, ok := d.leafDue(i); ok && !d.now.Before(at) {
-			return fsm.Do(trust.IssueLeaf{Leaf: d.Spec.Leaves[i]})
+			return IssueLeaf(d.class, d.Spec.Leaves[i])
 		}
 	}
 	return nil
@@ -197,11 +197,11 @@ func (d decider) renewLeaves() *fsm.Decision {
 
 // leafDue returns when to reissue a leaf, and false if that would gain nothing.
 func (d decider) leafDue(i int) (time.Time, bool) {
-	signer, leaf, spec := d.signer(), d.Leaves[i], d.Spec.Leaves[i]
+	signer, leaf := d.signer(), d.Leaves[i]
 	if signer == nil {
 		return time.Time{}, false
 	}
-	if !leaf.Usable() || !matches(leaf.Cert, spec) {
+	if !leaf.Usable() || !d.matches(i) {
 		return d.now, true
 	}
 	issuers := d.Total.Certs.Where(func(ca *trust.Cert) bool { return owns(d.class, ca.KeyID) && leaf.Cert.IssuedBy(ca) })
@@ -214,12 +214,6 @@ func (d decider) leafDue(i int) (time.Time, bool) {
 	}
 	renewals := []time.Time{leaf.Cert.RenewAt(d.Spec.LeafLifetime), issuers[0].RenewAt(d.Spec.LeafLifetime)}
 	return slices.MinFunc(renewals, time.Time.Compare), true
-}
-
-func matches(leaf *trust.Cert, spec trust.LeafSpec) bool {
-	sorted := func(groups []string) []string { return slices.Compact(slices.Sorted(slices.Values(groups))) }
-	return spec.RandomSuffix ||
-		leaf.Subject.CommonName == spec.CommonName && slices.Equal(sorted(leaf.Subject.Organization), sorted(spec.Groups))
 }
 
 // rest lasts until the next renewal, expiry or resync.

@@ -39,6 +39,10 @@ func describe(r *pb.Record) string {
 		return "the signer's key may have been read from the cluster, and is being sealed"
 	case eventWithdrawKeys:
 		return "an order for delivery by hand drops " + words.Count(len(e.GetKeyIds()), "signer")
+	case eventRetireLeaf:
+		return "the leaf in Secret " + e.GetLeafSecret() + " is blocked, and its holders' sessions have ended"
+	case eventReplaceLeaf:
+		return "Secret " + e.GetLeafSecret() + " has a new leaf"
 	case eventBeginDrill:
 		return "a throwaway CA is added to the bundles"
 	case eventConfirmDrill:

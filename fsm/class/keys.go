@@ -62,3 +62,14 @@ func SiblingOf(o trust.Observation, keyID string) *pb.Class {
 func Borrowed(c *pb.Class, o trust.Observation, keyID string) bool {
 	return !owns(c, keyID) && slices.ContainsFunc(o.Siblings, func(s *pb.Class) bool { return owns(s, keyID) })
 }
+
+// The standings of a certificate's signer, as in IssuingClass.
+const (
+	StandingTrusted          = "Trusted"
+	StandingRevoking         = "Revoking"
+	StandingRetired          = "Retired"
+	StandingRevoked          = "Revoked"
+	StandingReturned         = "Returned"
+	StandingUnconfirmed      = "Unconfirmed"
+	StandingTrustedElsewhere = "TrustedElsewhere"
+)

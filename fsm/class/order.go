@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -18,11 +20,15 @@ const requestLife = 10 * time.Minute
 
 // NextOrder returns the order for a total bundle with these CAs, without a counter, or nil if there can be none yet.
 func NextOrder(c *pb.Class, o trust.Observation, total trust.Certs, now time.Time) *pb.Order {
-	order := &pb.Order{Cluster: o.Spec.Cluster, PlatformCas: o.Spec.Delegated}
-	for _, request := range o.Orders.Current.GetEndSessions() {
-		if now.Sub(request.GetTime().AsTime()).Abs() < requestLife {
-			order.EndSessions = append(order.EndSessions, request)
-		}
+	recent := func(requests []*pb.SessionRequest) []*pb.SessionRequest {
+		return slices.DeleteFunc(slices.Clone(requests), func(request *pb.SessionRequest) bool {
+			return now.Sub(request.GetTime().AsTime()).Abs() >= requestLife
+		})
+	}
+	order := &pb.Order{
+		Cluster: o.Spec.Cluster, PlatformCas: o.Spec.Delegated, Denials: o.Blocks.Denials,
+		EndSessions:     recent(o.Orders.Current.GetEndSessions()),
+		RestartKubelets: recent(o.Orders.Current.GetRestartKubelets()),
 	}
 	if o.Spec.Delegated {
 		return order
@@ -36,6 +42,13 @@ func NextOrder(c *pb.Class, o trust.Observation, total trust.Certs, now time.Tim
 	}
 	slices.Sort(order.Cas)
 	return order
+}
+
+// WithRequest adds a request, in place of the one that the agent has from the same class. class is empty for a block.
+func WithRequest(all []*pb.SessionRequest, to *trust.Agent, id, class string, now time.Time) []*pb.SessionRequest {
+	return append(slices.DeleteFunc(all, func(old *pb.SessionRequest) bool {
+		return old.GetAgent() == to.ID && old.GetSignerClass() == class
+	}), &pb.SessionRequest{Id: id, Agent: to.ID, SignerClass: class, Time: timestamppb.New(now)})
 }
 
 // KeepOrder decides to write the order if the cluster's is missing, stale or wrong, or returns nil.

@@ -20,6 +20,9 @@ type Cluster struct {
 	// Ping is in the report of each live agent, as the first class has read them.
 	Ping        string
 	PingFailure error
+	// Canary has the replicas' verdicts on trust.Canary, and Blocks the blocks that have not ended.
+	Canary trust.Verdicts
+	Blocks []*pb.Block
 }
 
 // Class is what was examined of one class.
@@ -48,6 +51,9 @@ func (cluster Cluster) Diagnose(now time.Time) *pb.Diagnosis {
 				c.agent(first, replica, cluster.Ping, now)
 			}
 		}
+	}
+	if o := cluster.Classes[0].Observation; o != nil {
+		c.blocks(cluster, *o)
 	}
 	if first := cluster.Classes[0].State; first != nil && first.GetLastDrill() == nil {
 		c.add(Warning, "drill", "no drill has shown that each replica loads a changed bundle: run purser doctor --drill")

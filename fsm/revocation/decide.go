@@ -20,8 +20,7 @@ const (
 	reasonWaitingForSigner  = "WaitingForSigner"
 	reasonLeafCopies        = "LeafCopies"
 	reasonDamagedBundle     = "DamagedBundle"
-	reasonEndingSessions    = "EndingSessions"
-	reasonWaitingForRestart = "WaitingForRestart"
+	reasonWaitingForBlock   = "WaitingForBlock"
 	reasonWaitingForClasses = "WaitingForOtherClasses"
 )
 

@@ -42,7 +42,7 @@ func describe(r *pb.Record) string {
 	case eventEvict:
 		return "about to evict " + trust.ReplicaName(e.GetSessionEnd().GetReplica())
 	case eventEndSessions:
-		return trust.ReplicaName(e.GetSessionEnd().GetReplica()) + ": " + DescribeSessionEnd(e.GetSessionEnd())
+		return trust.ReplicaName(e.GetSessionEnd().GetReplica()) + ": " + trust.DescribeSessionEnd(e.GetSessionEnd())
 	case eventFinishSessions:
 		return "the old signers are still refused by " + trust.NameReplicas(e.GetRound())
 	case eventIntendSigner:
@@ -136,21 +136,4 @@ func describeLeaves(e *pb.RevocationEvent) string {
 		return reissued
 	}
 	return fmt.Sprintf("%s; %s, so it goes on without %s", reissued, why, nameCopies(e.GetCopies()))
-}
-
-// DescribeSessionEnd says what has become of one replica's sessions.
-func DescribeSessionEnd(end *pb.SessionEnd) string {
-	switch end.GetMeans() {
-	case pb.SessionEnd_MEANS_AGENT:
-		text := "agent " + end.GetAgent() + " has closed every connection, and the sentinel watch was reset"
-		if !end.GetAuthenticated() {
-			text += " (the agent's report is not authenticated)"
-		}
-		return text
-	case pb.SessionEnd_MEANS_EVICTION:
-		return "the pod was evicted, and is gone"
-	case pb.SessionEnd_MEANS_RESTART:
-		return "the process that had the old sessions is gone"
-	}
-	return "open sessions remain, since " + end.GetDetail()
 }

@@ -27,7 +27,7 @@ func (d decider) reissueLeaves() *fsm.Decision {
 		due := leaf.Usable() && !d.now.Before(leaf.Cert.RenewAt(d.Spec.LeafLifetime)) &&
 			leaf.Cert.NotAfter.Before(d.Signer.Cert.NotAfter)
 		if due || !leaf.Usable() || !leaf.Cert.IssuedBy(d.Signer.Cert) {
-			return cmp.Or(d.releaseLeaves(), fsm.Do(trust.IssueLeaf{Leaf: d.Spec.Leaves[i]}))
+			return cmp.Or(d.releaseLeaves(), class.IssueLeaf(d.Class, d.Spec.Leaves[i]))
 		}
 	}
 	return nil

@@ -50,7 +50,7 @@ func (p *previewer) planEnd(replica *pb.Replica) (end *pb.SessionEnd, lacksRight
 	}
 	result, err := p.read(trust.Sentinel{Replica: replica, Trial: true})
 	if watched, _ := result.(*trust.Watched); watched == nil || watched.Problem != "" {
-		end.Detail = noSentinel(cmp.Or(watched, &trust.Watched{Problem: fmt.Sprint(err)}))
+		end.Detail = cmp.Or(watched, &trust.Watched{Problem: fmt.Sprint(err)}).Lost()
 		return end, true
 	}
 	if agent := p.AgentOf(replica); replica.GetPod() == "" {

@@ -32,6 +32,19 @@ func Caveats(r *pb.Revocation) (caveats []*pb.Risk) {
 	return caveats
 }
 
+// SessionsRemain reports whether a Revoked revocation has left sessions open.
+func SessionsRemain(r *pb.Revocation) bool { return hasRisk(r, riskRunningWatches) }
+
+// WayBack says how a holder may get back in although sessions have ended, or returns "". Other classes do not count.
+func WayBack(r *pb.Revocation) string {
+	for _, risk := range Caveats(r) {
+		if risk.GetReason() != riskRunningWatches && risk.GetReason() != riskOtherLeaves {
+			return risk.GetMessage()
+		}
+	}
+	return ""
+}
+
 func hasRisk(r *pb.Revocation, reason string) bool {
 	return slices.ContainsFunc(r.GetRisks(), func(risk *pb.Risk) bool { return risk.GetReason() == reason })
 }

@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/class"
@@ -17,9 +14,6 @@ import (
 
 // This file ends the connections that were opened with an old certificate, one replica at a time.
 // Purser's own watch on the replica, the sentinel, stands for them.
-
-// agentPatience is how long an agent has before the next is asked, or a person.
-const agentPatience = 10 * time.Second
 
 // mustEndSessions reports whether the sessions are yet to end, and either must or can.
 func (d decider) mustEndSessions() bool {
@@ -79,9 +73,9 @@ func (d decider) endSessions() *fsm.Decision {
 		case !withholds(d.r):
 			return d.recordEnd(&pb.SessionEnd{Replica: p.Replica, Means: pb.SessionEnd_MEANS_NONE, Detail: cannot})
 		}
-		restarts = append(restarts, askForRestart(p, cannot))
+		restarts = append(restarts, trust.AskForRestart(p.Replica, p.sentinel, cannot))
 	}
-	return fsm.Await(reasonWaitingForRestart, "the old certificates are refused, but the new leaves are withheld "+
+	return fsm.Await(trust.ReasonWaitingForRestart, "the old certificates are refused, but the new leaves are withheld "+
 		"until open sessions have ended, one replica at a time: "+strings.Join(restarts, "; "))
 }
 
@@ -91,17 +85,6 @@ func (d decider) hadStopped(p pending) bool {
 	})
 }
 
-func noSentinel(w *trust.Watched) string {
-	return "Purser cannot open a sentinel watch on it: " + w.Problem
-}
-
-func askForRestart(p pending, cannot string) string {
-	if p.sentinel.Open == "" { // a restart would go unnoticed, or is under way
-		return fmt.Sprintf("replica %s must answer first, since %s", trust.ReplicaName(p.Replica), cannot)
-	}
-	return fmt.Sprintf("restart replica %s, since %s", trust.ReplicaName(p.Replica), cannot)
-}
-
 func (d decider) recordEnd(end *pb.SessionEnd) *fsm.Decision {
 	return fsm.Emit(d.event(eventEndSessions, &pb.RevocationEvent{SessionEnd: end}))
 }
@@ -109,19 +92,13 @@ func (d decider) recordEnd(end *pb.SessionEnd) *fsm.Decision {
 // evidence returns nil unless the replica's sessions are proven to have ended.
 func (d decider) evidence(p pending) *pb.SessionEnd {
 	podGone := findReplica(d.r.GetReplicaSet(), p.Replica) == nil && p.sentinel.Open == ""
-	agent := d.AgentOf(p.Replica)
-	confirmed := func(id string) bool { return slices.Contains(agent.GetEndedSessions(), id) }
 	switch {
 	case podGone && sameReplica(d.r.GetSessions().GetEvicting(), p.Replica):
 		return &pb.SessionEnd{Replica: p.Replica, Means: pb.SessionEnd_MEANS_EVICTION}
-	case podGone || p.sentinel.Restarted:
+	case podGone:
 		return &pb.SessionEnd{Replica: p.Replica, Means: pb.SessionEnd_MEANS_RESTART}
-	case agent != nil && slices.ContainsFunc(p.sentinel.Reset, confirmed):
-		return &pb.SessionEnd{
-			Replica: p.Replica, Means: pb.SessionEnd_MEANS_AGENT, Agent: agent.GetName(), Authenticated: agent.Authenticated,
-		}
 	}
-	return nil
+	return d.Ended(p.Replica, p.sentinel)
 }
 
 // tryToEnd returns the next step for one replica, or else why Purser cannot end its sessions.
@@ -131,11 +108,11 @@ func (d decider) tryToEnd(p pending) (_ *fsm.Decision, cannot string) {
 	case d.hadStopped(p) && !withholds(d.r):
 		return nil, "it takes no new connections, but its pod is not gone yet"
 	case now == nil || now.GetTerminating():
-		return fsm.Await(reasonEndingSessions, "waiting for "+name+" to be gone, with its open sessions"), ""
+		return fsm.Await(trust.ReasonEndingSessions, "waiting for "+name+" to be gone, with its open sessions"), ""
 	case p.sentinel.Open == "" && len(p.sentinel.Reset) == 0:
-		cannot = noSentinel(p.sentinel)
-		if d.now.Sub(d.r.GetUpdateTime().AsTime()) < agentPatience {
-			return fsm.Await(reasonEndingSessions, "replica "+name+": "+cannot), ""
+		cannot = p.sentinel.Lost()
+		if d.now.Sub(d.r.GetUpdateTime().AsTime()) < trust.AgentPatience {
+			return fsm.Await(trust.ReasonEndingSessions, "replica "+name+": "+cannot), ""
 		}
 		return nil, cannot
 	case d.noMeans(p.Replica) != "":
@@ -147,36 +124,19 @@ func (d decider) tryToEnd(p pending) (_ *fsm.Decision, cannot string) {
 }
 
 func (d decider) askAgent(p pending) (_ *fsm.Decision, cannot string) {
-	agent := d.AgentOf(p.Replica)
-	for _, request := range d.Orders.Current.GetEndSessions() {
-		switch id := request.GetId(); {
-		case request.GetAgent() != agent.ID || id != p.sentinel.Open && !slices.Contains(p.sentinel.Reset, id):
-		case d.now.Sub(request.GetTime().AsTime()).Abs() < agentPatience:
-			return fsm.Await(reasonEndingSessions, fmt.Sprintf("waiting for agent %s to close the connections of replica %s",
-				agent.GetName(), trust.ReplicaName(p.Replica))), ""
-		case slices.Contains(agent.GetEndedSessions(), id):
-			return nil, fmt.Sprintf("a report says that agent %s has closed its connections, but the sentinel watch is "+
-				"still open: the report is forged, or the agent has another replica's port", agent.GetName())
-		default:
-			return nil, fmt.Sprintf("agent %s has not confirmed that it closed the connections: see purser doctor",
-				agent.GetName())
-		}
+	if wait, cannot := d.AwaitAgent(p.Replica, p.sentinel, d.now); wait != nil || cannot != "" {
+		return wait, cannot
 	}
 	_, wrote := d.Last.Effect.(trust.WriteOrder)
-	switch {
-	case p.sentinel.Open == "":
-		return nil, noSentinel(p.sentinel)
-	case wrote && d.Last.Err != nil && d.now.Sub(d.r.GetUpdateTime().AsTime()) > agentPatience && !withholds(d.r):
+	if wrote && d.Last.Err != nil && d.now.Sub(d.r.GetUpdateTime().AsTime()) > trust.AgentPatience && !withholds(d.r) {
 		return nil, fmt.Sprintf("Purser cannot %s: see purser doctor", d.Last.Effect)
 	}
-	return d.requestEnd(agent, p.sentinel.Open), ""
+	return d.requestEnd(d.AgentOf(p.Replica), p.sentinel.Open), ""
 }
 
 func (d decider) requestEnd(agent *trust.Agent, id string) *fsm.Decision {
 	order := class.NextOrder(d.Class, d.Observation.Observation, d.Total.Certs, d.now)
-	order.EndSessions = append(slices.DeleteFunc(order.EndSessions, func(old *pb.SessionRequest) bool {
-		return old.GetAgent() == agent.ID && old.GetSignerClass() == d.Spec.Name
-	}), &pb.SessionRequest{Id: id, Agent: agent.ID, SignerClass: d.Spec.Name, Time: timestamppb.New(d.now)})
+	order.EndSessions = class.WithRequest(order.EndSessions, agent, id, d.Spec.Name, d.now)
 	return fsm.Do(trust.WriteOrder{ConfigMap: d.Spec.OrderConfigMap(), Order: order})
 }
 
@@ -187,7 +147,7 @@ func (d decider) evict(pod *pb.Replica) (_ *fsm.Decision, cannot string) {
 	case eviction.Denied != "":
 		return nil, "Purser may not evict it: " + string(eviction.Denied)
 	case eviction.OverBudget:
-		return fsm.Await(reasonEndingSessions, fmt.Sprintf(
+		return fsm.Await(trust.ReasonEndingSessions, fmt.Sprintf(
 			"a disruption budget does not let Purser evict %s now: wait, or delete the pod", trust.ReplicaName(pod))), ""
 	}
 	round, wait := d.stillRefused()
@@ -197,7 +157,7 @@ func (d decider) evict(pod *pb.Replica) (_ *fsm.Decision, cannot string) {
 	for _, replica := range trust.CountedKubeAPIServers(round) {
 		// It still counts as serving, but its successor may not.
 		if replica.GetReplica().GetTerminating() && d.hasSwitched(replica) {
-			return fsm.Await(reasonEndingSessions, fmt.Sprintf("waiting for %s to be gone, before the next pod is evicted",
+			return fsm.Await(trust.ReasonEndingSessions, fmt.Sprintf("waiting for %s to be gone, before the next pod is evicted",
 				trust.ReplicaName(replica.GetReplica()))), ""
 		}
 	}
@@ -267,6 +227,10 @@ func (d decider) releaseLeaves() *fsm.Decision {
 			return fsm.Await(reasonWaitingForClasses, fmt.Sprintf("the new leaves are withheld until revocation %s "+
 				"has ended the sessions of class %s: see purser revocation explain %[1]s", peer.GetId(), peer.GetSignerClass()))
 		}
+	}
+	if id := d.Blocks.Unproven; id != "" {
+		return fsm.Await(reasonWaitingForBlock, fmt.Sprintf("the new leaves are withheld until block %s has ended "+
+			"its holder's sessions: see purser block explain %[1]s", id))
 	}
 	return fsm.Emit(d.class.ReleaseLeaves(d.r.GetId()), d.event(eventReleaseLeaves, nil))
 }

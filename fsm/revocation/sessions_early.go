@@ -55,7 +55,7 @@ func (d decider) unasked(id string) (agents map[string]*trust.Agent, busy bool) 
 		if i < 0 {
 			agents[replica.GetAddress()] = agent
 		} else if !slices.Contains(agent.GetEndedSessions(), id) {
-			busy = busy || d.now.Sub(requests[i].GetTime().AsTime()).Abs() < agentPatience
+			busy = busy || d.now.Sub(requests[i].GetTime().AsTime()).Abs() < trust.AgentPatience
 		}
 	}
 	return agents, busy

@@ -29,9 +29,16 @@ func (o Orders) Vouches(ca *Cert) bool {
 type WriteOrder struct {
 	ConfigMap string
 	Order     *pb.Order
+	// Block is the block that needs the write, if one does. Writes for different blocks are no sign of a fight.
+	Block string
 }
 
-func (e WriteOrder) String() string { return "write the agents' order to ConfigMap " + e.ConfigMap }
+func (e WriteOrder) String() string {
+	if e.Block != "" {
+		return fmt.Sprintf("write the agents' order for block %s to ConfigMap %s", e.Block, e.ConfigMap)
+	}
+	return "write the agents' order to ConfigMap " + e.ConfigMap
+}
 
 // Agent is one report. Anyone who can write ConfigMaps can make one that is not Authenticated.
 type Agent struct {

@@ -214,6 +214,18 @@ func (cs Certs) SignerOf(c *Cert) *Cert {
 	return nil
 }
 
+// IssuerOf returns the CA that issued a certificate of the path, or that is itself in the path. The signature decides.
+// Comparing names first only saves work, and no API server accepts a certificate whose issuer name differs.
+func (cs Certs) IssuerOf(path Certs) *Cert {
+	for _, cert := range path {
+		issued := func(ca *Cert) bool { return ca.KeyID == cert.KeyID || cert.IssuedBy(ca) }
+		if i := slices.IndexFunc(cs, issued); i >= 0 {
+			return cs[i]
+		}
+	}
+	return nil
+}
+
 // MaxNameBytes bounds the names of the CAs in one client CA file. Each TLS handshake has them all in
 // one message of at most 64 KiB, and the rest of that is left for the front proxies' CAs.
 const MaxNameBytes = 62 << 10

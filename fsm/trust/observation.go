@@ -56,6 +56,7 @@ type Observation struct {
 	SiblingSpecs     []Spec
 	Orders           Orders
 	Agents           []Agent
+	Blocks           Blocks
 	// RequestsProblem says why the cluster's request objects are not being served.
 	RequestsProblem string
 	// AccessFindings says what is wrong with Purser's own access to the cluster.

@@ -1,8 +1,11 @@
 package trust
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
+	"github.com/purser/purser/fsm"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -36,6 +39,81 @@ type Watched struct {
 
 // Result marks Watched as a query's result.
 func (*Watched) Result() {}
+
+// Lost says why there is no sentinel.
+func (w *Watched) Lost() string { return "Purser cannot open a sentinel watch on it: " + w.Problem }
+
+const (
+	// AgentPatience is how long an agent has to end sessions, before the next is asked, or a person.
+	AgentPatience = 10 * time.Second
+	// The reasons of the waits for sessions.
+	ReasonEndingSessions    = "EndingSessions"
+	ReasonWaitingForRestart = "WaitingForRestart"
+)
+
+// Ended returns nil unless a restart or an agent is proven to have ended the replica's sessions.
+func (o Observation) Ended(replica *pb.Replica, w *Watched) *pb.SessionEnd {
+	agent := o.AgentOf(replica)
+	confirmed := func(id string) bool { return slices.Contains(agent.GetEndedSessions(), id) }
+	switch {
+	case w.Restarted:
+		return &pb.SessionEnd{Replica: replica, Means: pb.SessionEnd_MEANS_RESTART}
+	case agent != nil && slices.ContainsFunc(w.Reset, confirmed):
+		return &pb.SessionEnd{
+			Replica: replica, Means: pb.SessionEnd_MEANS_AGENT, Agent: agent.GetName(), Authenticated: agent.Authenticated,
+		}
+	}
+	return nil
+}
+
+// AwaitAgent waits for the request that the replica's agent has about this sentinel, or says why it has failed. Both
+// are empty if the agent is yet to be asked.
+func (o Observation) AwaitAgent(replica *pb.Replica, w *Watched, now time.Time) (_ *fsm.Decision, cannot string) {
+	agent := o.AgentOf(replica)
+	for _, request := range o.Orders.Current.GetEndSessions() {
+		switch id := request.GetId(); {
+		case request.GetAgent() != agent.ID || id != w.Open && !slices.Contains(w.Reset, id):
+		case now.Sub(request.GetTime().AsTime()).Abs() < AgentPatience:
+			return fsm.Await(ReasonEndingSessions, fmt.Sprintf("waiting for agent %s to close the connections of replica %s",
+				agent.GetName(), ReplicaName(replica))), ""
+		case slices.Contains(agent.GetEndedSessions(), id):
+			return nil, fmt.Sprintf("a report says that agent %s has closed its connections, but the sentinel watch is "+
+				"still open: the report is forged, or the agent has another replica's port", agent.GetName())
+		default:
+			return nil, fmt.Sprintf("agent %s has not confirmed that it closed the connections: see purser doctor",
+				agent.GetName())
+		}
+	}
+	if w.Open == "" {
+		return nil, w.Lost()
+	}
+	return nil, ""
+}
+
+// DescribeSessionEnd says what has become of one replica's sessions.
+func DescribeSessionEnd(end *pb.SessionEnd) string {
+	switch end.GetMeans() {
+	case pb.SessionEnd_MEANS_AGENT:
+		text := "agent " + end.GetAgent() + " has closed every connection, and the sentinel watch was reset"
+		if !end.GetAuthenticated() {
+			text += " (the agent's report is not authenticated)"
+		}
+		return text
+	case pb.SessionEnd_MEANS_EVICTION:
+		return "the pod was evicted, and is gone"
+	case pb.SessionEnd_MEANS_RESTART:
+		return "the process that had the old sessions is gone"
+	}
+	return "open sessions remain, since " + end.GetDetail()
+}
+
+// AskForRestart words the way out for a replica whose sessions Purser cannot end.
+func AskForRestart(replica *pb.Replica, w *Watched, cannot string) string {
+	if w.Open == "" { // a restart would go unnoticed, or is under way
+		return fmt.Sprintf("replica %s must answer first, since %s", ReplicaName(replica), cannot)
+	}
+	return fmt.Sprintf("restart replica %s, since %s", ReplicaName(replica), cannot)
+}
 
 // Evict asks for the eviction of a replica's pod. Its result is *Eviction.
 type Evict struct {

@@ -260,6 +260,12 @@ func (h *Harness) Campaigns() pb.CampaignServiceServer { return h.api().Campaign
 // Credentials returns the API, as Revocations does.
 func (h *Harness) Credentials() pb.CredentialServiceServer { return h.api().Credentials() }
 
+// Blocks returns the API, as Revocations does.
+func (h *Harness) Blocks() pb.BlockServiceServer { return h.api().Blocks() }
+
+// Incidents returns the API, as Revocations does.
+func (h *Harness) Incidents() pb.IncidentServiceServer { return h.api().Incidents() }
+
 // Clusters returns the API, as Revocations does.
 func (h *Harness) Clusters() pb.ClusterServiceServer { return h.api().Clusters() }
 

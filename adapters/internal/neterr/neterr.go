@@ -12,9 +12,6 @@ import (
 	"syscall"
 )
 
-// ClosedText is how Describe words an error that is Closed.
-const ClosedText = "connection closed"
-
 // Closed reports whether the other end has closed or reset the connection.
 func Closed(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
@@ -34,7 +31,7 @@ func Describe(err error) string {
 	case errors.Is(err, context.DeadlineExceeded), errors.As(err, &netErr) && netErr.Timeout():
 		return "timed out"
 	case Closed(err):
-		return ClosedText
+		return "connection closed"
 	case errors.As(err, &errno):
 		return errno.Error()
 	case errors.As(err, &op):

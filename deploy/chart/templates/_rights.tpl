@@ -41,6 +41,7 @@
 {{- if not (or .layout (.apiServers | default dict).kubeconfig) }}
 {{- $needs = append $needs (list "kube-system" `[{apiGroups: [""], resources: [configmaps], resourceNames: [extension-apiserver-authentication], verbs: [get, update]}]`) }}
 {{- $needs = append $needs (list "kube-system" `[{apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}, {apiGroups: [""], resources: [pods], verbs: [list]}]`) }}
+{{- $needs = append $needs (list "*" `[{apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}, {apiGroups: [""], resources: [nodes], verbs: [list]}]`) }}
 {{- $needs = append $needs (list "default" `[{apiGroups: [discovery.k8s.io], resources: [endpointslices], resourceNames: [kubernetes], verbs: [get]}]`) }}
 {{- end }}
 {{- end }}

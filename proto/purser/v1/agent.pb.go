@@ -33,10 +33,13 @@ type Order struct {
 	// The fingerprints of the CAs to trust beside the base CA, sorted.
 	Cas []string `protobuf:"bytes,4,rep,name=cas,proto3" json:"cas,omitempty"`
 	// Delegated signing: trust whatever the total bundle holds.
-	PlatformCas   bool              `protobuf:"varint,5,opt,name=platform_cas,json=platformCas,proto3" json:"platform_cas,omitempty"`
-	EndSessions   []*SessionRequest `protobuf:"bytes,6,rep,name=end_sessions,json=endSessions,proto3" json:"end_sessions,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	PlatformCas bool              `protobuf:"varint,5,opt,name=platform_cas,json=platformCas,proto3" json:"platform_cas,omitempty"`
+	EndSessions []*SessionRequest `protobuf:"bytes,6,rep,name=end_sessions,json=endSessions,proto3" json:"end_sessions,omitempty"`
+	Denials     []*Denial         `protobuf:"bytes,7,rep,name=denials,proto3" json:"denials,omitempty"`
+	// Each asks an agent to restart its node's kubelet, once.
+	RestartKubelets []*SessionRequest `protobuf:"bytes,8,rep,name=restart_kubelets,json=restartKubelets,proto3" json:"restart_kubelets,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Order) Reset() {
@@ -111,6 +114,137 @@ func (x *Order) GetEndSessions() []*SessionRequest {
 	return nil
 }
 
+func (x *Order) GetDenials() []*Denial {
+	if x != nil {
+		return x.Denials
+	}
+	return nil
+}
+
+func (x *Order) GetRestartKubelets() []*SessionRequest {
+	if x != nil {
+		return x.RestartKubelets
+	}
+	return nil
+}
+
+// Denial is a block, as the agents get it.
+type Denial struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The block's id.
+	Block string `protobuf:"bytes,1,opt,name=block,proto3" json:"block,omitempty"`
+	// A user, a credential or a token. It has no groups.
+	Target *BlockTarget `protobuf:"bytes,2,opt,name=target,proto3" json:"target,omitempty"`
+	// The user is not denied yet. An agent only replaces an admin.conf of that user.
+	Announced     bool `protobuf:"varint,3,opt,name=announced,proto3" json:"announced,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Denial) Reset() {
+	*x = Denial{}
+	mi := &file_purser_v1_agent_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Denial) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Denial) ProtoMessage() {}
+
+func (x *Denial) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_agent_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Denial.ProtoReflect.Descriptor instead.
+func (*Denial) Descriptor() ([]byte, []int) {
+	return file_purser_v1_agent_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Denial) GetBlock() string {
+	if x != nil {
+		return x.Block
+	}
+	return ""
+}
+
+func (x *Denial) GetTarget() *BlockTarget {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *Denial) GetAnnounced() bool {
+	if x != nil {
+		return x.Announced
+	}
+	return false
+}
+
+// KubernetesUser is a user, as an API server sees it.
+type KubernetesUser struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Groups        []string               `protobuf:"bytes,2,rep,name=groups,proto3" json:"groups,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KubernetesUser) Reset() {
+	*x = KubernetesUser{}
+	mi := &file_purser_v1_agent_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KubernetesUser) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KubernetesUser) ProtoMessage() {}
+
+func (x *KubernetesUser) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_agent_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KubernetesUser.ProtoReflect.Descriptor instead.
+func (*KubernetesUser) Descriptor() ([]byte, []int) {
+	return file_purser_v1_agent_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *KubernetesUser) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *KubernetesUser) GetGroups() []string {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
 // SessionRequest asks an agent to destroy the sockets of its API server's port, once.
 type SessionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -118,7 +252,7 @@ type SessionRequest struct {
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// The agent's NAME.PORT, or empty for every agent.
 	Agent string `protobuf:"bytes,2,opt,name=agent,proto3" json:"agent,omitempty"`
-	// The class whose revocation asks.
+	// The class whose revocation asks, or empty for a block.
 	SignerClass   string                 `protobuf:"bytes,3,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
 	Time          *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -127,7 +261,7 @@ type SessionRequest struct {
 
 func (x *SessionRequest) Reset() {
 	*x = SessionRequest{}
-	mi := &file_purser_v1_agent_proto_msgTypes[1]
+	mi := &file_purser_v1_agent_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -139,7 +273,7 @@ func (x *SessionRequest) String() string {
 func (*SessionRequest) ProtoMessage() {}
 
 func (x *SessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_agent_proto_msgTypes[1]
+	mi := &file_purser_v1_agent_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -152,7 +286,7 @@ func (x *SessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionRequest.ProtoReflect.Descriptor instead.
 func (*SessionRequest) Descriptor() ([]byte, []int) {
-	return file_purser_v1_agent_proto_rawDescGZIP(), []int{1}
+	return file_purser_v1_agent_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SessionRequest) GetId() string {
@@ -211,14 +345,26 @@ type AgentReport struct {
 	// The latest pings, echoed to show that the agent is alive.
 	Ping string `protobuf:"bytes,14,opt,name=ping,proto3" json:"ping,omitempty"`
 	// The error keeps the agent from writing its files.
-	CannotWrite   bool `protobuf:"varint,15,opt,name=cannot_write,json=cannotWrite,proto3" json:"cannot_write,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	CannotWrite bool `protobuf:"varint,15,opt,name=cannot_write,json=cannotWrite,proto3" json:"cannot_write,omitempty"`
+	// The authorization file, or empty if the agent writes none, and the agent's setting authorizers.
+	AuthzOut    string `protobuf:"bytes,16,opt,name=authz_out,json=authzOut,proto3" json:"authz_out,omitempty"`
+	Authorizers string `protobuf:"bytes,17,opt,name=authorizers,proto3" json:"authorizers,omitempty"`
+	// The user that the agent calls the cluster as, once it knows.
+	User string `protobuf:"bytes,18,opt,name=user,proto3" json:"user,omitempty"`
+	// Set on a kubeadm node: the user of its admin.conf, and why the agent could not replace that file.
+	Admin              *KubernetesUser `protobuf:"bytes,19,opt,name=admin,proto3" json:"admin,omitempty"`
+	CannotReplaceAdmin string          `protobuf:"bytes,20,opt,name=cannot_replace_admin,json=cannotReplaceAdmin,proto3" json:"cannot_replace_admin,omitempty"`
+	// The latest requests after which a new kubelet has answered, and has asked the API server whom to let in.
+	RestartedKubelets []string `protobuf:"bytes,21,rep,name=restarted_kubelets,json=restartedKubelets,proto3" json:"restarted_kubelets,omitempty"`
+	// Why the agent cannot do that, or empty if it can. Unset by an agent that is too old.
+	CannotRestartKubelet *string `protobuf:"bytes,22,opt,name=cannot_restart_kubelet,json=cannotRestartKubelet,proto3,oneof" json:"cannot_restart_kubelet,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *AgentReport) Reset() {
 	*x = AgentReport{}
-	mi := &file_purser_v1_agent_proto_msgTypes[2]
+	mi := &file_purser_v1_agent_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -230,7 +376,7 @@ func (x *AgentReport) String() string {
 func (*AgentReport) ProtoMessage() {}
 
 func (x *AgentReport) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_agent_proto_msgTypes[2]
+	mi := &file_purser_v1_agent_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -243,7 +389,7 @@ func (x *AgentReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentReport.ProtoReflect.Descriptor instead.
 func (*AgentReport) Descriptor() ([]byte, []int) {
-	return file_purser_v1_agent_proto_rawDescGZIP(), []int{2}
+	return file_purser_v1_agent_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *AgentReport) GetName() string {
@@ -351,23 +497,81 @@ func (x *AgentReport) GetCannotWrite() bool {
 	return false
 }
 
+func (x *AgentReport) GetAuthzOut() string {
+	if x != nil {
+		return x.AuthzOut
+	}
+	return ""
+}
+
+func (x *AgentReport) GetAuthorizers() string {
+	if x != nil {
+		return x.Authorizers
+	}
+	return ""
+}
+
+func (x *AgentReport) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *AgentReport) GetAdmin() *KubernetesUser {
+	if x != nil {
+		return x.Admin
+	}
+	return nil
+}
+
+func (x *AgentReport) GetCannotReplaceAdmin() string {
+	if x != nil {
+		return x.CannotReplaceAdmin
+	}
+	return ""
+}
+
+func (x *AgentReport) GetRestartedKubelets() []string {
+	if x != nil {
+		return x.RestartedKubelets
+	}
+	return nil
+}
+
+func (x *AgentReport) GetCannotRestartKubelet() string {
+	if x != nil && x.CannotRestartKubelet != nil {
+		return *x.CannotRestartKubelet
+	}
+	return ""
+}
+
 var File_purser_v1_agent_proto protoreflect.FileDescriptor
 
 const file_purser_v1_agent_proto_rawDesc = "" +
 	"\n" +
-	"\x15purser/v1/agent.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc0\x01\n" +
+	"\x15purser/v1/agent.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15purser/v1/block.proto\"\xb3\x02\n" +
 	"\x05Order\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x18\n" +
 	"\acounter\x18\x02 \x01(\x04R\acounter\x12\x10\n" +
 	"\x03key\x18\x03 \x01(\tR\x03key\x12\x10\n" +
 	"\x03cas\x18\x04 \x03(\tR\x03cas\x12!\n" +
 	"\fplatform_cas\x18\x05 \x01(\bR\vplatformCas\x12<\n" +
-	"\fend_sessions\x18\x06 \x03(\v2\x19.purser.v1.SessionRequestR\vendSessions\"\x89\x01\n" +
+	"\fend_sessions\x18\x06 \x03(\v2\x19.purser.v1.SessionRequestR\vendSessions\x12+\n" +
+	"\adenials\x18\a \x03(\v2\x11.purser.v1.DenialR\adenials\x12D\n" +
+	"\x10restart_kubelets\x18\b \x03(\v2\x19.purser.v1.SessionRequestR\x0frestartKubelets\"l\n" +
+	"\x06Denial\x12\x14\n" +
+	"\x05block\x18\x01 \x01(\tR\x05block\x12.\n" +
+	"\x06target\x18\x02 \x01(\v2\x16.purser.v1.BlockTargetR\x06target\x12\x1c\n" +
+	"\tannounced\x18\x03 \x01(\bR\tannounced\"<\n" +
+	"\x0eKubernetesUser\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06groups\x18\x02 \x03(\tR\x06groups\"\x89\x01\n" +
 	"\x0eSessionRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05agent\x18\x02 \x01(\tR\x05agent\x12!\n" +
 	"\fsigner_class\x18\x03 \x01(\tR\vsignerClass\x12.\n" +
-	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x8e\x04\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xc9\x06\n" +
 	"\vAgentReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12&\n" +
 	"\x0fapi_server_port\x18\x02 \x01(\rR\rapiServerPort\x12\x14\n" +
@@ -385,7 +589,15 @@ const file_purser_v1_agent_proto_rawDesc = "" +
 	"\x11credential_expiry\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\x10credentialExpiry\x12/\n" +
 	"\x13credential_expiring\x18\r \x01(\bR\x12credentialExpiring\x12\x12\n" +
 	"\x04ping\x18\x0e \x01(\tR\x04ping\x12!\n" +
-	"\fcannot_write\x18\x0f \x01(\bR\vcannotWriteB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
+	"\fcannot_write\x18\x0f \x01(\bR\vcannotWrite\x12\x1b\n" +
+	"\tauthz_out\x18\x10 \x01(\tR\bauthzOut\x12 \n" +
+	"\vauthorizers\x18\x11 \x01(\tR\vauthorizers\x12\x12\n" +
+	"\x04user\x18\x12 \x01(\tR\x04user\x12/\n" +
+	"\x05admin\x18\x13 \x01(\v2\x19.purser.v1.KubernetesUserR\x05admin\x120\n" +
+	"\x14cannot_replace_admin\x18\x14 \x01(\tR\x12cannotReplaceAdmin\x12-\n" +
+	"\x12restarted_kubelets\x18\x15 \x03(\tR\x11restartedKubelets\x129\n" +
+	"\x16cannot_restart_kubelet\x18\x16 \x01(\tH\x00R\x14cannotRestartKubelet\x88\x01\x01B\x19\n" +
+	"\x17_cannot_restart_kubeletB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
 	file_purser_v1_agent_proto_rawDescOnce sync.Once
@@ -399,23 +611,30 @@ func file_purser_v1_agent_proto_rawDescGZIP() []byte {
 	return file_purser_v1_agent_proto_rawDescData
 }
 
-var file_purser_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_purser_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_purser_v1_agent_proto_goTypes = []any{
 	(*Order)(nil),                 // 0: purser.v1.Order
-	(*SessionRequest)(nil),        // 1: purser.v1.SessionRequest
-	(*AgentReport)(nil),           // 2: purser.v1.AgentReport
-	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
+	(*Denial)(nil),                // 1: purser.v1.Denial
+	(*KubernetesUser)(nil),        // 2: purser.v1.KubernetesUser
+	(*SessionRequest)(nil),        // 3: purser.v1.SessionRequest
+	(*AgentReport)(nil),           // 4: purser.v1.AgentReport
+	(*BlockTarget)(nil),           // 5: purser.v1.BlockTarget
+	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
 }
 var file_purser_v1_agent_proto_depIdxs = []int32{
-	1, // 0: purser.v1.Order.end_sessions:type_name -> purser.v1.SessionRequest
-	3, // 1: purser.v1.SessionRequest.time:type_name -> google.protobuf.Timestamp
-	3, // 2: purser.v1.AgentReport.time:type_name -> google.protobuf.Timestamp
-	3, // 3: purser.v1.AgentReport.credential_expiry:type_name -> google.protobuf.Timestamp
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	3, // 0: purser.v1.Order.end_sessions:type_name -> purser.v1.SessionRequest
+	1, // 1: purser.v1.Order.denials:type_name -> purser.v1.Denial
+	3, // 2: purser.v1.Order.restart_kubelets:type_name -> purser.v1.SessionRequest
+	5, // 3: purser.v1.Denial.target:type_name -> purser.v1.BlockTarget
+	6, // 4: purser.v1.SessionRequest.time:type_name -> google.protobuf.Timestamp
+	6, // 5: purser.v1.AgentReport.time:type_name -> google.protobuf.Timestamp
+	6, // 6: purser.v1.AgentReport.credential_expiry:type_name -> google.protobuf.Timestamp
+	2, // 7: purser.v1.AgentReport.admin:type_name -> purser.v1.KubernetesUser
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_agent_proto_init() }
@@ -423,13 +642,15 @@ func file_purser_v1_agent_proto_init() {
 	if File_purser_v1_agent_proto != nil {
 		return
 	}
+	file_purser_v1_block_proto_init()
+	file_purser_v1_agent_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_agent_proto_rawDesc), len(file_purser_v1_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -79,7 +79,7 @@ func (x ClassSigner_Standing) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ClassSigner_Standing.Descriptor instead.
 func (ClassSigner_Standing) EnumDescriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{5, 0}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{6, 0}
 }
 
 // Class is one signer with its trust bundle and leaves: the state of the
@@ -136,10 +136,12 @@ type Class struct {
 	// When an altered order or a forged report was last newly seen.
 	TamperTime *timestamppb.Timestamp `protobuf:"bytes,25,opt,name=tamper_time,json=tamperTime,proto3" json:"tamper_time,omitempty"`
 	// The drill in progress, and the last one that has ended.
-	Drill         *Drill `protobuf:"bytes,26,opt,name=drill,proto3" json:"drill,omitempty"`
-	LastDrill     *Drill `protobuf:"bytes,27,opt,name=last_drill,json=lastDrill,proto3" json:"last_drill,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Drill     *Drill `protobuf:"bytes,26,opt,name=drill,proto3" json:"drill,omitempty"`
+	LastDrill *Drill `protobuf:"bytes,27,opt,name=last_drill,json=lastDrill,proto3" json:"last_drill,omitempty"`
+	// The leaves that have been blocked.
+	LeafGenerations []*LeafGeneration `protobuf:"bytes,31,rep,name=leaf_generations,json=leafGenerations,proto3" json:"leaf_generations,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Class) Reset() {
@@ -368,6 +370,76 @@ func (x *Class) GetLastDrill() *Drill {
 	return nil
 }
 
+func (x *Class) GetLeafGenerations() []*LeafGeneration {
+	if x != nil {
+		return x.LeafGenerations
+	}
+	return nil
+}
+
+// LeafGeneration counts how often a leaf was blocked. A leaf's credential id stays the same within one generation, so
+// that one block covers each renewal.
+type LeafGeneration struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Secret     string                 `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
+	Generation uint32                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	// The Secret has not been seen with a leaf of this generation yet.
+	Pending       bool `protobuf:"varint,3,opt,name=pending,proto3" json:"pending,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeafGeneration) Reset() {
+	*x = LeafGeneration{}
+	mi := &file_purser_v1_class_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeafGeneration) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeafGeneration) ProtoMessage() {}
+
+func (x *LeafGeneration) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_class_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeafGeneration.ProtoReflect.Descriptor instead.
+func (*LeafGeneration) Descriptor() ([]byte, []int) {
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *LeafGeneration) GetSecret() string {
+	if x != nil {
+		return x.Secret
+	}
+	return ""
+}
+
+func (x *LeafGeneration) GetGeneration() uint32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *LeafGeneration) GetPending() bool {
+	if x != nil {
+		return x.Pending
+	}
+	return false
+}
+
 // BundleBaseline is the total bundle as Purser first saw it.
 type BundleBaseline struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
@@ -380,7 +452,7 @@ type BundleBaseline struct {
 
 func (x *BundleBaseline) Reset() {
 	*x = BundleBaseline{}
-	mi := &file_purser_v1_class_proto_msgTypes[1]
+	mi := &file_purser_v1_class_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -392,7 +464,7 @@ func (x *BundleBaseline) String() string {
 func (*BundleBaseline) ProtoMessage() {}
 
 func (x *BundleBaseline) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_class_proto_msgTypes[1]
+	mi := &file_purser_v1_class_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -405,7 +477,7 @@ func (x *BundleBaseline) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BundleBaseline.ProtoReflect.Descriptor instead.
 func (*BundleBaseline) Descriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{1}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *BundleBaseline) GetNamespaceUid() string {
@@ -439,7 +511,7 @@ type Drill struct {
 
 func (x *Drill) Reset() {
 	*x = Drill{}
-	mi := &file_purser_v1_class_proto_msgTypes[2]
+	mi := &file_purser_v1_class_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -451,7 +523,7 @@ func (x *Drill) String() string {
 func (*Drill) ProtoMessage() {}
 
 func (x *Drill) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_class_proto_msgTypes[2]
+	mi := &file_purser_v1_class_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -464,7 +536,7 @@ func (x *Drill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drill.ProtoReflect.Descriptor instead.
 func (*Drill) Descriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{2}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Drill) GetPatience() *durationpb.Duration {
@@ -516,7 +588,7 @@ type Recheck struct {
 
 func (x *Recheck) Reset() {
 	*x = Recheck{}
-	mi := &file_purser_v1_class_proto_msgTypes[3]
+	mi := &file_purser_v1_class_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -528,7 +600,7 @@ func (x *Recheck) String() string {
 func (*Recheck) ProtoMessage() {}
 
 func (x *Recheck) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_class_proto_msgTypes[3]
+	mi := &file_purser_v1_class_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -541,7 +613,7 @@ func (x *Recheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Recheck.ProtoReflect.Descriptor instead.
 func (*Recheck) Descriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{3}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Recheck) GetWitnessKeyId() string {
@@ -587,15 +659,18 @@ type Credential struct {
 	// The user got it under a member's grant.
 	Member bool `protobuf:"varint,8,opt,name=member,proto3" json:"member,omitempty"`
 	// Only ListCredentials sets these two fields.
-	Cluster       string `protobuf:"bytes,9,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	SignerClass   string `protobuf:"bytes,10,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
+	Cluster     string `protobuf:"bytes,9,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	SignerClass string `protobuf:"bytes,10,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
+	// The certificate is in the group purser:credential:ID, by which it can be blocked. Empty if a release issued it
+	// that had no blocks.
+	Id            string `protobuf:"bytes,11,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_purser_v1_class_proto_msgTypes[4]
+	mi := &file_purser_v1_class_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -607,7 +682,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_class_proto_msgTypes[4]
+	mi := &file_purser_v1_class_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -620,7 +695,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{4}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Credential) GetFingerprint() string {
@@ -693,6 +768,13 @@ func (x *Credential) GetSignerClass() string {
 	return ""
 }
 
+func (x *Credential) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
 // ClassSigner is a CA certificate and its standing in a class.
 type ClassSigner struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -708,7 +790,7 @@ type ClassSigner struct {
 
 func (x *ClassSigner) Reset() {
 	*x = ClassSigner{}
-	mi := &file_purser_v1_class_proto_msgTypes[5]
+	mi := &file_purser_v1_class_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -720,7 +802,7 @@ func (x *ClassSigner) String() string {
 func (*ClassSigner) ProtoMessage() {}
 
 func (x *ClassSigner) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_class_proto_msgTypes[5]
+	mi := &file_purser_v1_class_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -733,7 +815,7 @@ func (x *ClassSigner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClassSigner.ProtoReflect.Descriptor instead.
 func (*ClassSigner) Descriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{5}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ClassSigner) GetCertificate() *Certificate {
@@ -779,7 +861,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_purser_v1_class_proto_msgTypes[6]
+	mi := &file_purser_v1_class_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -791,7 +873,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_class_proto_msgTypes[6]
+	mi := &file_purser_v1_class_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -804,7 +886,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{6}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Finding) GetReason() string {
@@ -848,14 +930,16 @@ type ClassEvent struct {
 	// adopt, adopt-baseline.
 	Baseline *BundleBaseline `protobuf:"bytes,10,opt,name=baseline,proto3" json:"baseline,omitempty"`
 	// request-drill: the patience. begin-drill: the witness. fail-drill: the failure.
-	Drill         *Drill `protobuf:"bytes,11,opt,name=drill,proto3" json:"drill,omitempty"`
+	Drill *Drill `protobuf:"bytes,11,opt,name=drill,proto3" json:"drill,omitempty"`
+	// retire-leaf, replace-leaf.
+	LeafSecret    string `protobuf:"bytes,12,opt,name=leaf_secret,json=leafSecret,proto3" json:"leaf_secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClassEvent) Reset() {
 	*x = ClassEvent{}
-	mi := &file_purser_v1_class_proto_msgTypes[7]
+	mi := &file_purser_v1_class_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -867,7 +951,7 @@ func (x *ClassEvent) String() string {
 func (*ClassEvent) ProtoMessage() {}
 
 func (x *ClassEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_class_proto_msgTypes[7]
+	mi := &file_purser_v1_class_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -880,7 +964,7 @@ func (x *ClassEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClassEvent.ProtoReflect.Descriptor instead.
 func (*ClassEvent) Descriptor() ([]byte, []int) {
-	return file_purser_v1_class_proto_rawDescGZIP(), []int{7}
+	return file_purser_v1_class_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ClassEvent) GetNamespaceUid() string {
@@ -960,11 +1044,18 @@ func (x *ClassEvent) GetDrill() *Drill {
 	return nil
 }
 
+func (x *ClassEvent) GetLeafSecret() string {
+	if x != nil {
+		return x.LeafSecret
+	}
+	return ""
+}
+
 var File_purser_v1_class_proto protoreflect.FileDescriptor
 
 const file_purser_v1_class_proto_rawDesc = "" +
 	"\n" +
-	"\x15purser/v1/class.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xd3\b\n" +
+	"\x15purser/v1/class.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\x99\t\n" +
 	"\x05Class\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -1000,7 +1091,14 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"tamperTime\x12&\n" +
 	"\x05drill\x18\x1a \x01(\v2\x10.purser.v1.DrillR\x05drill\x12/\n" +
 	"\n" +
-	"last_drill\x18\x1b \x01(\v2\x10.purser.v1.DrillR\tlastDrill\"_\n" +
+	"last_drill\x18\x1b \x01(\v2\x10.purser.v1.DrillR\tlastDrill\x12D\n" +
+	"\x10leaf_generations\x18\x1f \x03(\v2\x19.purser.v1.LeafGenerationR\x0fleafGenerations\"b\n" +
+	"\x0eLeafGeneration\x12\x16\n" +
+	"\x06secret\x18\x01 \x01(\tR\x06secret\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\rR\n" +
+	"generation\x12\x18\n" +
+	"\apending\x18\x03 \x01(\bR\apending\"_\n" +
 	"\x0eBundleBaseline\x12#\n" +
 	"\rnamespace_uid\x18\x01 \x01(\tR\fnamespaceUid\x12(\n" +
 	"\x03cas\x18\x02 \x03(\v2\x16.purser.v1.CertificateR\x03cas\"\xd3\x01\n" +
@@ -1014,7 +1112,7 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"\x0ewitness_key_id\x18\x01 \x01(\tR\fwitnessKeyId\x120\n" +
 	"\x14class_bundle_version\x18\x02 \x01(\tR\x12classBundleVersion\x120\n" +
 	"\x14total_bundle_version\x18\x03 \x01(\tR\x12totalBundleVersion\x124\n" +
-	"\x16mounted_bundle_version\x18\x04 \x01(\tR\x14mountedBundleVersion\"\xf1\x02\n" +
+	"\x16mounted_bundle_version\x18\x04 \x01(\tR\x14mountedBundleVersion\"\x81\x03\n" +
 	"\n" +
 	"Credential\x12 \n" +
 	"\vfingerprint\x18\x01 \x01(\tR\vfingerprint\x12\x12\n" +
@@ -1028,7 +1126,8 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"\x06member\x18\b \x01(\bR\x06member\x12\x18\n" +
 	"\acluster\x18\t \x01(\tR\acluster\x12!\n" +
 	"\fsigner_class\x18\n" +
-	" \x01(\tR\vsignerClass\"\xc7\x02\n" +
+	" \x01(\tR\vsignerClass\x12\x0e\n" +
+	"\x02id\x18\v \x01(\tR\x02id\"\xc7\x02\n" +
 	"\vClassSigner\x128\n" +
 	"\vcertificate\x18\x01 \x01(\v2\x16.purser.v1.CertificateR\vcertificate\x12;\n" +
 	"\bstanding\x18\x02 \x01(\x0e2\x1f.purser.v1.ClassSigner.StandingR\bstanding\x12\x1e\n" +
@@ -1044,7 +1143,7 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"\x10STANDING_REVOKED\x10\x04\";\n" +
 	"\aFinding\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"\xf2\x03\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\x93\x04\n" +
 	"\n" +
 	"ClassEvent\x12#\n" +
 	"\rnamespace_uid\x18\x01 \x01(\tR\fnamespaceUid\x12.\n" +
@@ -1062,7 +1161,9 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"\arecheck\x18\t \x01(\v2\x12.purser.v1.RecheckR\arecheck\x125\n" +
 	"\bbaseline\x18\n" +
 	" \x01(\v2\x19.purser.v1.BundleBaselineR\bbaseline\x12&\n" +
-	"\x05drill\x18\v \x01(\v2\x10.purser.v1.DrillR\x05drillB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
+	"\x05drill\x18\v \x01(\v2\x10.purser.v1.DrillR\x05drill\x12\x1f\n" +
+	"\vleaf_secret\x18\f \x01(\tR\n" +
+	"leafSecretB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
 	file_purser_v1_class_proto_rawDescOnce sync.Once
@@ -1077,59 +1178,61 @@ func file_purser_v1_class_proto_rawDescGZIP() []byte {
 }
 
 var file_purser_v1_class_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_purser_v1_class_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_purser_v1_class_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_purser_v1_class_proto_goTypes = []any{
 	(ClassSigner_Standing)(0),     // 0: purser.v1.ClassSigner.Standing
 	(*Class)(nil),                 // 1: purser.v1.Class
-	(*BundleBaseline)(nil),        // 2: purser.v1.BundleBaseline
-	(*Drill)(nil),                 // 3: purser.v1.Drill
-	(*Recheck)(nil),               // 4: purser.v1.Recheck
-	(*Credential)(nil),            // 5: purser.v1.Credential
-	(*ClassSigner)(nil),           // 6: purser.v1.ClassSigner
-	(*Finding)(nil),               // 7: purser.v1.Finding
-	(*ClassEvent)(nil),            // 8: purser.v1.ClassEvent
-	(*Certificate)(nil),           // 9: purser.v1.Certificate
-	(*Wait)(nil),                  // 10: purser.v1.Wait
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 12: google.protobuf.Duration
-	(*Actor)(nil),                 // 13: purser.v1.Actor
-	(*Round)(nil),                 // 14: purser.v1.Round
+	(*LeafGeneration)(nil),        // 2: purser.v1.LeafGeneration
+	(*BundleBaseline)(nil),        // 3: purser.v1.BundleBaseline
+	(*Drill)(nil),                 // 4: purser.v1.Drill
+	(*Recheck)(nil),               // 5: purser.v1.Recheck
+	(*Credential)(nil),            // 6: purser.v1.Credential
+	(*ClassSigner)(nil),           // 7: purser.v1.ClassSigner
+	(*Finding)(nil),               // 8: purser.v1.Finding
+	(*ClassEvent)(nil),            // 9: purser.v1.ClassEvent
+	(*Certificate)(nil),           // 10: purser.v1.Certificate
+	(*Wait)(nil),                  // 11: purser.v1.Wait
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
+	(*Actor)(nil),                 // 14: purser.v1.Actor
+	(*Round)(nil),                 // 15: purser.v1.Round
 }
 var file_purser_v1_class_proto_depIdxs = []int32{
-	9,  // 0: purser.v1.Class.signer:type_name -> purser.v1.Certificate
-	6,  // 1: purser.v1.Class.signers:type_name -> purser.v1.ClassSigner
-	7,  // 2: purser.v1.Class.findings:type_name -> purser.v1.Finding
-	10, // 3: purser.v1.Class.wait:type_name -> purser.v1.Wait
-	11, // 4: purser.v1.Class.update_time:type_name -> google.protobuf.Timestamp
-	5,  // 5: purser.v1.Class.credentials:type_name -> purser.v1.Credential
-	9,  // 6: purser.v1.Class.links:type_name -> purser.v1.Certificate
-	4,  // 7: purser.v1.Class.recheck:type_name -> purser.v1.Recheck
-	11, // 8: purser.v1.Class.drift_time:type_name -> google.protobuf.Timestamp
-	2,  // 9: purser.v1.Class.baseline:type_name -> purser.v1.BundleBaseline
-	11, // 10: purser.v1.Class.tamper_time:type_name -> google.protobuf.Timestamp
-	3,  // 11: purser.v1.Class.drill:type_name -> purser.v1.Drill
-	3,  // 12: purser.v1.Class.last_drill:type_name -> purser.v1.Drill
-	9,  // 13: purser.v1.BundleBaseline.cas:type_name -> purser.v1.Certificate
-	12, // 14: purser.v1.Drill.patience:type_name -> google.protobuf.Duration
-	11, // 15: purser.v1.Drill.end_time:type_name -> google.protobuf.Timestamp
-	11, // 16: purser.v1.Credential.not_after:type_name -> google.protobuf.Timestamp
-	13, // 17: purser.v1.Credential.issuer:type_name -> purser.v1.Actor
-	11, // 18: purser.v1.Credential.issue_time:type_name -> google.protobuf.Timestamp
-	9,  // 19: purser.v1.ClassSigner.certificate:type_name -> purser.v1.Certificate
-	0,  // 20: purser.v1.ClassSigner.standing:type_name -> purser.v1.ClassSigner.Standing
-	9,  // 21: purser.v1.ClassEvent.signer:type_name -> purser.v1.Certificate
-	9,  // 22: purser.v1.ClassEvent.certificates:type_name -> purser.v1.Certificate
-	14, // 23: purser.v1.ClassEvent.round:type_name -> purser.v1.Round
-	7,  // 24: purser.v1.ClassEvent.findings:type_name -> purser.v1.Finding
-	5,  // 25: purser.v1.ClassEvent.credential:type_name -> purser.v1.Credential
-	4,  // 26: purser.v1.ClassEvent.recheck:type_name -> purser.v1.Recheck
-	2,  // 27: purser.v1.ClassEvent.baseline:type_name -> purser.v1.BundleBaseline
-	3,  // 28: purser.v1.ClassEvent.drill:type_name -> purser.v1.Drill
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	10, // 0: purser.v1.Class.signer:type_name -> purser.v1.Certificate
+	7,  // 1: purser.v1.Class.signers:type_name -> purser.v1.ClassSigner
+	8,  // 2: purser.v1.Class.findings:type_name -> purser.v1.Finding
+	11, // 3: purser.v1.Class.wait:type_name -> purser.v1.Wait
+	12, // 4: purser.v1.Class.update_time:type_name -> google.protobuf.Timestamp
+	6,  // 5: purser.v1.Class.credentials:type_name -> purser.v1.Credential
+	10, // 6: purser.v1.Class.links:type_name -> purser.v1.Certificate
+	5,  // 7: purser.v1.Class.recheck:type_name -> purser.v1.Recheck
+	12, // 8: purser.v1.Class.drift_time:type_name -> google.protobuf.Timestamp
+	3,  // 9: purser.v1.Class.baseline:type_name -> purser.v1.BundleBaseline
+	12, // 10: purser.v1.Class.tamper_time:type_name -> google.protobuf.Timestamp
+	4,  // 11: purser.v1.Class.drill:type_name -> purser.v1.Drill
+	4,  // 12: purser.v1.Class.last_drill:type_name -> purser.v1.Drill
+	2,  // 13: purser.v1.Class.leaf_generations:type_name -> purser.v1.LeafGeneration
+	10, // 14: purser.v1.BundleBaseline.cas:type_name -> purser.v1.Certificate
+	13, // 15: purser.v1.Drill.patience:type_name -> google.protobuf.Duration
+	12, // 16: purser.v1.Drill.end_time:type_name -> google.protobuf.Timestamp
+	12, // 17: purser.v1.Credential.not_after:type_name -> google.protobuf.Timestamp
+	14, // 18: purser.v1.Credential.issuer:type_name -> purser.v1.Actor
+	12, // 19: purser.v1.Credential.issue_time:type_name -> google.protobuf.Timestamp
+	10, // 20: purser.v1.ClassSigner.certificate:type_name -> purser.v1.Certificate
+	0,  // 21: purser.v1.ClassSigner.standing:type_name -> purser.v1.ClassSigner.Standing
+	10, // 22: purser.v1.ClassEvent.signer:type_name -> purser.v1.Certificate
+	10, // 23: purser.v1.ClassEvent.certificates:type_name -> purser.v1.Certificate
+	15, // 24: purser.v1.ClassEvent.round:type_name -> purser.v1.Round
+	8,  // 25: purser.v1.ClassEvent.findings:type_name -> purser.v1.Finding
+	6,  // 26: purser.v1.ClassEvent.credential:type_name -> purser.v1.Credential
+	5,  // 27: purser.v1.ClassEvent.recheck:type_name -> purser.v1.Recheck
+	3,  // 28: purser.v1.ClassEvent.baseline:type_name -> purser.v1.BundleBaseline
+	4,  // 29: purser.v1.ClassEvent.drill:type_name -> purser.v1.Drill
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_class_proto_init() }
@@ -1145,7 +1248,7 @@ func file_purser_v1_class_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_class_proto_rawDesc), len(file_purser_v1_class_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -57,6 +57,8 @@ type Record struct {
 	//	*Record_Admission
 	//	*Record_Campaign
 	//	*Record_Access
+	//	*Record_Block
+	//	*Record_Incident
 	Payload       isRecord_Payload `protobuf_oneof:"payload"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -282,6 +284,24 @@ func (x *Record) GetAccess() *AccessEvent {
 	return nil
 }
 
+func (x *Record) GetBlock() *BlockEvent {
+	if x != nil {
+		if x, ok := x.Payload.(*Record_Block); ok {
+			return x.Block
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetIncident() *IncidentEvent {
+	if x != nil {
+		if x, ok := x.Payload.(*Record_Incident); ok {
+			return x.Incident
+		}
+	}
+	return nil
+}
+
 type isRecord_Payload interface {
 	isRecord_Payload()
 }
@@ -331,6 +351,14 @@ type Record_Access struct {
 	Access *AccessEvent `protobuf:"bytes,23,opt,name=access,proto3,oneof"`
 }
 
+type Record_Block struct {
+	Block *BlockEvent `protobuf:"bytes,24,opt,name=block,proto3,oneof"`
+}
+
+type Record_Incident struct {
+	Incident *IncidentEvent `protobuf:"bytes,25,opt,name=incident,proto3,oneof"`
+}
+
 func (*Record_Wait) isRecord_Payload() {}
 
 func (*Record_Class) isRecord_Payload() {}
@@ -353,11 +381,15 @@ func (*Record_Campaign) isRecord_Payload() {}
 
 func (*Record_Access) isRecord_Payload() {}
 
+func (*Record_Block) isRecord_Payload() {}
+
+func (*Record_Incident) isRecord_Payload() {}
+
 var File_purser_v1_record_proto protoreflect.FileDescriptor
 
 const file_purser_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x16purser/v1/record.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/access.proto\x1a\x17purser/v1/account.proto\x1a\x19purser/v1/admission.proto\x1a\x18purser/v1/campaign.proto\x1a\x15purser/v1/claim.proto\x1a\x15purser/v1/class.proto\x1a\x16purser/v1/common.proto\x1a\x17purser/v1/logbook.proto\x1a\x14purser/v1/pool.proto\x1a\x1apurser/v1/revocation.proto\"\xb2\a\n" +
+	"\x16purser/v1/record.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/access.proto\x1a\x17purser/v1/account.proto\x1a\x19purser/v1/admission.proto\x1a\x15purser/v1/block.proto\x1a\x18purser/v1/campaign.proto\x1a\x15purser/v1/claim.proto\x1a\x15purser/v1/class.proto\x1a\x16purser/v1/common.proto\x1a\x18purser/v1/incident.proto\x1a\x17purser/v1/logbook.proto\x1a\x14purser/v1/pool.proto\x1a\x1apurser/v1/revocation.proto\"\x99\b\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\tR\x05logId\x12\x10\n" +
@@ -385,7 +417,9 @@ const file_purser_v1_record_proto_rawDesc = "" +
 	"\forganization\x18\x14 \x01(\v2\x1c.purser.v1.OrganizationEventH\x00R\forganization\x129\n" +
 	"\tadmission\x18\x15 \x01(\v2\x19.purser.v1.AdmissionEventH\x00R\tadmission\x126\n" +
 	"\bcampaign\x18\x16 \x01(\v2\x18.purser.v1.CampaignEventH\x00R\bcampaign\x120\n" +
-	"\x06access\x18\x17 \x01(\v2\x16.purser.v1.AccessEventH\x00R\x06accessB\t\n" +
+	"\x06access\x18\x17 \x01(\v2\x16.purser.v1.AccessEventH\x00R\x06access\x12-\n" +
+	"\x05block\x18\x18 \x01(\v2\x15.purser.v1.BlockEventH\x00R\x05block\x126\n" +
+	"\bincident\x18\x19 \x01(\v2\x18.purser.v1.IncidentEventH\x00R\bincidentB\t\n" +
 	"\apayloadB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
@@ -416,6 +450,8 @@ var file_purser_v1_record_proto_goTypes = []any{
 	(*AdmissionEvent)(nil),        // 11: purser.v1.AdmissionEvent
 	(*CampaignEvent)(nil),         // 12: purser.v1.CampaignEvent
 	(*AccessEvent)(nil),           // 13: purser.v1.AccessEvent
+	(*BlockEvent)(nil),            // 14: purser.v1.BlockEvent
+	(*IncidentEvent)(nil),         // 15: purser.v1.IncidentEvent
 }
 var file_purser_v1_record_proto_depIdxs = []int32{
 	1,  // 0: purser.v1.Record.time:type_name -> google.protobuf.Timestamp
@@ -431,11 +467,13 @@ var file_purser_v1_record_proto_depIdxs = []int32{
 	11, // 10: purser.v1.Record.admission:type_name -> purser.v1.AdmissionEvent
 	12, // 11: purser.v1.Record.campaign:type_name -> purser.v1.CampaignEvent
 	13, // 12: purser.v1.Record.access:type_name -> purser.v1.AccessEvent
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	14, // 13: purser.v1.Record.block:type_name -> purser.v1.BlockEvent
+	15, // 14: purser.v1.Record.incident:type_name -> purser.v1.IncidentEvent
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_record_proto_init() }
@@ -446,10 +484,12 @@ func file_purser_v1_record_proto_init() {
 	file_purser_v1_access_proto_init()
 	file_purser_v1_account_proto_init()
 	file_purser_v1_admission_proto_init()
+	file_purser_v1_block_proto_init()
 	file_purser_v1_campaign_proto_init()
 	file_purser_v1_claim_proto_init()
 	file_purser_v1_class_proto_init()
 	file_purser_v1_common_proto_init()
+	file_purser_v1_incident_proto_init()
 	file_purser_v1_logbook_proto_init()
 	file_purser_v1_pool_proto_init()
 	file_purser_v1_revocation_proto_init()
@@ -465,6 +505,8 @@ func file_purser_v1_record_proto_init() {
 		(*Record_Admission)(nil),
 		(*Record_Campaign)(nil),
 		(*Record_Access)(nil),
+		(*Record_Block)(nil),
+		(*Record_Incident)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -77,12 +77,14 @@ func (r Reach) NewClaim(c *pb.Claim) bool {
 	})
 }
 
-// Claim reports whether the grants cover an existing claim. A certificate and a token with the same name are one user,
-// and an OS user of that name is another.
-func (r Reach) Claim(c *pb.Claim) bool {
-	by := c.GetRequester()
-	remote := by.GetKind() == pb.Actor_KIND_CERTIFICATE || by.GetKind() == pb.Actor_KIND_TOKEN
-	return r.All() || r.NewClaim(c) && by.GetName() == r.caller.GetName() && remote
+// Claim reports whether the grants cover an existing claim.
+func (r Reach) Claim(c *pb.Claim) bool { return r.All() || r.NewClaim(c) && r.IsOf(c.GetRequester()) }
+
+// IsOf reports whether the grants are this actor's. A certificate and a token with the same name are one user, and an
+// OS user of that name is another.
+func (r Reach) IsOf(actor *pb.Actor) bool {
+	remote := actor.GetKind() == pb.Actor_KIND_CERTIFICATE || actor.GetKind() == pb.Actor_KIND_TOKEN
+	return remote && actor.GetName() == r.caller.GetName()
 }
 
 // Includes reports whether r still has each grant of other.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/purser/purser/adapters/signing"
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/claim"
 	"github.com/purser/purser/fsm/organization"
 	"github.com/purser/purser/fsm/pool"
@@ -115,6 +116,14 @@ func (c *Controller) Wake(cluster *clusters.Cluster) {
 	for _, class := range cluster.Classes {
 		c.wake(class.Spec().ID())
 	}
+	c.wakeBlocks(cluster)
+}
+
+func (c *Controller) wakeBlocks(cluster *clusters.Cluster) {
+	stream := block.ListMachine.Stream(cluster.Name)
+	if e := c.engine.Load(); e != nil && c.Projection.Peek(stream).Version > 0 {
+		e.Wake(stream)
+	}
 }
 
 // Changed reports a change to an object in a cluster's namespace. A deleted object has no version.
@@ -123,6 +132,10 @@ func (c *Controller) Changed(cluster *clusters.Cluster, object, version string) 
 		if class.Notice(object, version) {
 			c.wake(class.Spec().ID())
 		}
+	}
+	if spec := cluster.Classes[0].Spec(); object == "" || object == spec.OrderConfigMap() ||
+		object == spec.ReportsConfigMap() {
+		c.wakeBlocks(cluster)
 	}
 }
 

@@ -11,9 +11,9 @@ import (
 	"github.com/purser/purser/server/internal/projection"
 )
 
-// Driver connects one machine to the outside world. Only Observe is required.
+// Driver connects one machine to the outside world.
 type Driver struct {
-	// Observe reads the log and the outside world.
+	// Observe reads the log and the outside world. It is nil for a machine whose streams another machine appends to.
 	Observe func(context.Context, Request) (Observation, error)
 	// Lane names the group of streams that take their steps one at a time. Lanes run concurrently,
 	// so a dead cluster blocks only its own lane. By default each stream has a lane to itself.

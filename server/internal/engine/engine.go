@@ -97,7 +97,7 @@ func (e *Engine) Notice(r *pb.Record) {
 func (e *Engine) Wake(streams ...string) {
 	for _, stream := range streams {
 		machine, _ := fsm.SplitStream(stream)
-		if driver, driven := e.drivers[machine]; driven {
+		if driver := e.drivers[machine]; driver.Observe != nil {
 			e.wake(stream, driver.lane(stream), driver)
 		}
 	}

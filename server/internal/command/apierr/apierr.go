@@ -33,6 +33,10 @@ var (
 	UnknownClaim      = Failure{codes.NotFound, "UNKNOWN_CLAIM"}
 	UnknownPool       = Failure{codes.NotFound, "UNKNOWN_POOL"}
 	UnknownCampaign   = Failure{codes.NotFound, "UNKNOWN_CAMPAIGN"}
+	UnknownBlock      = Failure{codes.NotFound, "UNKNOWN_BLOCK"}
+	UnknownIncident   = Failure{codes.NotFound, "UNKNOWN_INCIDENT"}
+	UnknownCredential = Failure{codes.NotFound, "UNKNOWN_CREDENTIAL"}
+	TooManyBlocks     = Failure{codes.FailedPrecondition, "TOO_MANY_BLOCKS"}
 	NoMatch           = Failure{codes.NotFound, "NO_MATCH"}
 	NotIssuable       = Failure{codes.FailedPrecondition, "NOT_ISSUABLE"}
 	WrongState        = Failure{codes.FailedPrecondition, "WRONG_STATE"}

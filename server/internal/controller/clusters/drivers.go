@@ -1,13 +1,16 @@
 package clusters
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/campaign"
 	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/incident"
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -19,14 +22,17 @@ import (
 // does not answer. Once that wait is logged, snapshots get their full time.
 const firstSnapshotTimeout = 900 * time.Millisecond
 
-// Drivers returns the drivers of the class, revocation and campaign machines. A class and
-// its revocations share a lane, so only one of them writes at a time.
+// Drivers returns the drivers of the machines that concern clusters. A class and its revocations share a lane, so only
+// one of them writes at a time.
 func (f *Fleet) Drivers(l *projection.Projection, now func() time.Time) map[string]engine.Driver {
 	d := driver{fleet: f, projection: l, now: now, started: now()}
 	return map[string]engine.Driver{
 		class.Machine.Name():      {Observe: d.observeClass, Affected: d.affectedByClass},
 		revocation.Machine.Name(): {Observe: d.observeRevocation, Affected: d.affectedByRevocation, Lane: d.classLane},
 		campaign.Machine.Name():   {Observe: d.observeCampaign},
+		block.ListMachine.Name():  {Observe: d.observeBlocks},
+		block.Machine.Name():      {Affected: d.affectedByBlock},
+		incident.Machine.Name():   {Observe: d.observeIncident, Affected: d.incidentsAfter},
 	}
 }
 
@@ -57,15 +63,15 @@ func (d driver) classLane(stream string) string {
 
 func (d driver) affectedByClass(r *pb.Record) []string {
 	_, id := fsm.SplitStream(r.GetStream())
-	return Streams(d.projection, id)
+	return append(Streams(d.projection, id), d.incidentsAfter(r)...)
 }
 
 func (d driver) affectedByRevocation(record *pb.Record) []string {
 	stream := d.projection.Peek(record.GetStream())
 	if r, _ := stream.Snapshot.(*pb.Revocation); stream.Final && r.GetCampaign() != "" {
-		return []string{campaign.Machine.Stream(r.GetCampaign())}
+		return append(d.incidentsAfter(record), campaign.Machine.Stream(r.GetCampaign()))
 	}
-	return nil
+	return d.incidentsAfter(record)
 }
 
 func (d driver) observeClass(ctx context.Context, req engine.Request) (engine.Observation, error) {
@@ -82,7 +88,9 @@ func (d driver) observeClass(ctx context.Context, req engine.Request) (engine.Ob
 	}
 	s := source{log: req.Log, cluster: cluster, adapter: adapter, stream: class.Machine.Stream(req.ID)}
 	s.needs = class.Needs(c)
-	s.decide = func(o trust.Observation, now time.Time) *fsm.Decision { return class.Decide(c, o, now) }
+	s.decide = func(o trust.Observation, now time.Time) *fsm.Decision {
+		return cmp.Or(block.Adopt(cluster.Name, strays(d.projection, o)), class.Decide(c, o, now))
+	}
 	if cached, _ := adapter.Cached(s.stream, s.needs); cached != nil { // the last snapshot of a revocation
 		return s.observation(cached, s.read), nil
 	}

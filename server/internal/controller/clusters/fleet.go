@@ -19,6 +19,8 @@ type Cluster struct {
 	Name    string
 	Labels  labels.Set
 	Classes []*signing.Class
+	// blocks is the adapter of the cluster's block list, whose lane runs beside the classes'.
+	blocks *signing.Class
 	// RequestsProblem says why its request objects are not being served. It may be nil.
 	RequestsProblem func() string
 	// AccessFindings says what is wrong with Purser's own access to it. It may be nil.
@@ -31,7 +33,8 @@ type Cluster struct {
 func NewCluster(
 	name string, specs []trust.Spec, objects signing.Objects, servers signing.APIServers, env signing.Env,
 ) *Cluster {
-	return &Cluster{Name: name, Classes: signing.NewClasses(specs, objects, servers, env)}
+	classes := signing.NewClasses(specs, objects, servers, env)
+	return &Cluster{Name: name, Classes: classes, blocks: classes[0].Apart()}
 }
 
 // WithLabels returns the same cluster with other labels.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/purser/purser/adapters/signing"
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
@@ -73,6 +74,7 @@ func (c *Cluster) complete(s *signing.Snapshot, l *projection.Projection) {
 		s.AccessFindings = c.AccessFindings()
 	}
 	s.Siblings = slices.DeleteFunc(c.states(l), func(state *pb.Class) bool { return state.GetId() == s.Spec.ID() })
+	s.Blocks = block.Summarize(Blocks(l, c.Name), strays(l, s.Observation))
 	s.Former, s.SiblingSpecs = c.Former(l), nil
 	for _, adapter := range c.Classes {
 		if spec := adapter.Spec(); spec.Name != s.Spec.Name {

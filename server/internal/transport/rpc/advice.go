@@ -13,13 +13,13 @@ import (
 func (s credentialService) advise(found *pb.IssuingClass, each *signers, signer *trust.Cert) (command, advice string) {
 	c, standing := each.class, found.GetStanding()
 	switch {
-	case standing == standingRevoked:
+	case standing == class.StandingRevoked:
 		return "", ""
 	case s.Fleet.Cluster(c.GetCluster()).Class(c.GetName()) == nil:
 		return "", "The class is not in the server's config: put it back and reload, then run this again."
-	case standing == standingRevoking:
+	case standing == class.StandingRevoking:
 		return "purser revocation wait " + found.GetRevocation(), ""
-	case each.snapshot == nil && standing == standingUnconfirmed:
+	case each.snapshot == nil && standing == class.StandingUnconfirmed:
 		return "", "Let Purser reach the cluster, then run this again."
 	}
 	if each.snapshot != nil {
@@ -29,14 +29,14 @@ func (s credentialService) advise(found *pb.IssuingClass, each *signers, signer 
 		}
 		// A revocation ends all of the class's signers, one of which may have cross-signed this one.
 		ending := append(each.snapshot.Held(), signer)
-		if standing != standingTrusted && standing != standingRetired {
+		if standing != class.StandingTrusted && standing != class.StandingRetired {
 			ending = trust.Certs{signer}
 		}
 		if route := each.authorities(ending).RouteFrom(signer, ending, each.links, s.Now()); route != nil {
 			return "", fmt.Sprintf("A revocation alone cannot end it: the signer %s. Then run this again.", route)
 		}
 	}
-	if standing == standingReturned || standing == standingUnconfirmed {
+	if standing == class.StandingReturned || standing == class.StandingUnconfirmed {
 		return "", each.afterRevocation(signer, standing)
 	}
 	command = fmt.Sprintf("purser revoke --cluster %s --class %s --wait", c.GetCluster(), c.GetName())
@@ -56,7 +56,7 @@ func (each *signers) afterRevocation(signer *trust.Cert, standing string) string
 	case snapshot.Total.Certs.HasKey(signer.KeyID) || snapshot.Held().HasKey(signer.KeyID):
 		return "Purser takes the signer out, and proves the refusal again by itself: see purser class list. " +
 			"Find what wrote it back."
-	case standing == standingReturned:
+	case standing == class.StandingReturned:
 		return fmt.Sprintf("No bundle holds the signer. See that the replica gets ConfigMap %s, "+
 			"and take the signer out of its --client-ca-file (where purser agent writes that, --base-ca) and %s.",
 			snapshot.Total.ConfigMap, trust.FrontProxyFlag)

@@ -54,12 +54,14 @@ var Services = []func(*API) Service{
 	newAccountService,
 	newAdmissionService,
 	newAuditService,
+	newBlockService,
 	newCampaignService,
 	newClaimService,
 	newClassService,
 	newClusterService,
 	newCredentialService,
 	newHistoryService,
+	newIncidentService,
 	newPoolService,
 	newRevocationService,
 }
@@ -89,9 +91,13 @@ func (a *API) Register(server grpc.ServiceRegistrar) {
 func Create[S command.Object](ctx context.Context, a *API, creation command.Creation[S]) (S, error) {
 	object, repeat, err := creation.Run(ctx, a.Dispatcher)
 	if repeat {
-		_ = grpc.SetHeader(ctx, metadata.Pairs(pb.RepeatHeader, "true")) // a direct call has no header
+		markRepeat(ctx)
 	}
 	return object, err
+}
+
+func markRepeat(ctx context.Context) {
+	_ = grpc.SetHeader(ctx, metadata.Pairs(pb.RepeatHeader, "true")) // a direct call has no header
 }
 
 type events = []*pb.Record

@@ -52,15 +52,26 @@ func (a *API) coversCampaign(reach auth.Reach, c *pb.Campaign) bool {
 func (a *API) Campaigns() pb.CampaignServiceServer { return campaignService{API: a} }
 
 // selectClusters returns the clusters that a selector matches. At least one of them has the class.
-func (a *API) selectClusters(ctx context.Context, text, class string) (selected []*clusters.Cluster, err error) {
+func (a *API) selectClusters(ctx context.Context, text, class string) ([]*clusters.Cluster, error) {
+	if class == "" {
+		return nil, invalidf("signer_class is required")
+	}
+	selected, err := a.matchClusters(ctx, text)
+	if err == nil && !slices.ContainsFunc(selected, func(c *clusters.Cluster) bool { return c.Class(class) != nil }) {
+		return nil, apierr.UnknownClass.Errorf("no cluster that the selector matches has the signer class %.128q: "+
+			"cluster %q has %s", class, selected[0].Name, listNames(selected[0].ClassNames()))
+	}
+	return selected, err
+}
+
+// matchClusters returns the clusters that a selector matches: at least one.
+func (a *API) matchClusters(ctx context.Context, text string) (selected []*clusters.Cluster, err error) {
 	selector, err := labels.Parse(text)
 	switch incomplete := a.incomplete(ctx); {
 	case err != nil || len(text) > maxReasonLength:
 		return nil, invalidf("the selector is not a label selector of up to %d bytes: %.200v", maxReasonLength, err)
 	case selector.Empty():
 		return nil, invalidf("the selector is empty, and that never means all: name a label, such as env=prod")
-	case class == "":
-		return nil, invalidf("signer_class is required")
 	case incomplete != "":
 		return nil, apierr.DiscoveryPending.Errorf("the selector may match clusters that are not known yet: %s", incomplete)
 	}
@@ -70,7 +81,7 @@ func (a *API) selectClusters(ctx context.Context, text, class string) (selected 
 		case cluster == nil || !selector.Matches(cluster.Labels) || !rights.Sees.Cluster(cluster.Labels):
 		case !rights.May.Cluster(cluster.Labels):
 			return nil, auth.Forbid(rights.Actor,
-				"the selector matches cluster %s, which you may see and not revoke, so narrow it", name)
+				"the selector matches cluster %s, which you may see and not change, so narrow it", name)
 		default:
 			selected = append(selected, cluster)
 		}
@@ -80,11 +91,8 @@ func (a *API) selectClusters(ctx context.Context, text, class string) (selected 
 		return nil, rights.May.Conceal(apierr.NoMatch.Errorf(
 			"the selector %q matches no cluster: try it with purser class list --selector", text))
 	case len(selected) > maxCampaignClusters:
-		return nil, invalidf("the selector matches %d clusters, and a campaign may have %d: narrow it",
+		return nil, invalidf("the selector matches %d clusters, and a request may have %d: narrow it",
 			len(selected), maxCampaignClusters)
-	case !slices.ContainsFunc(selected, func(c *clusters.Cluster) bool { return c.Class(class) != nil }):
-		return nil, apierr.UnknownClass.Errorf("no cluster that the selector matches has the signer class %.128q: "+
-			"cluster %q has %s", class, selected[0].Name, listNames(selected[0].ClassNames()))
 	}
 	return selected, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/purser/purser/adapters/orders"
 	"github.com/purser/purser/adapters/signing"
+	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/diagnosis"
 	"github.com/purser/purser/fsm/trust"
@@ -53,6 +54,7 @@ func (s clusterService) Diagnose(ctx context.Context, req *pb.DiagnoseRequest) (
 		return nil, err
 	}
 	examined := diagnosis.Cluster{Name: cluster.Name, Classes: make([]diagnosis.Class, len(cluster.Classes))}
+	examined.Blocks = clusters.Blocks(s.Projection, cluster.Name)
 	s.Fleet.Each(ctx, len(cluster.Classes), func(ctx context.Context, i int) {
 		name, c := cluster.Classes[i].Spec().Name, &examined.Classes[i]
 		// An emergency waits neither for its turn nor for copies, which are no faults.
@@ -61,6 +63,8 @@ func (s clusterService) Diagnose(ctx context.Context, req *pb.DiagnoseRequest) (
 		if c.Preview, snapshot = s.preview(ctx, cluster, request); snapshot != nil {
 			if i == 0 {
 				examined.Ping, examined.PingFailure = snapshot.Ping(ctx)
+				canary, _ := snapshot.Run(ctx, trust.Review{Target: trust.Canary, Patient: true})
+				examined.Canary, _ = canary.(trust.Verdicts)
 			}
 			c.Observation = &snapshot.Observation
 		}
@@ -119,6 +123,7 @@ func (s clusterService) CreateOrder(ctx context.Context, req *pb.CreateOrderRequ
 	if err != nil {
 		return nil, err
 	}
+	order.Denials = block.Denials(clusters.Blocks(s.Projection, cluster.Name))
 	order.EndSessions = []*pb.SessionRequest{{Id: s.NewID(), Time: timestamppb.New(s.Now())}}
 	signed, err := cluster.Classes[0].SignOrder(order)
 	response.Text = orders.File(signed, cas)
@@ -151,9 +156,10 @@ func (s clusterService) withdraw(
 			records = append(records, class.Withdraw(c, s.revocation(c.GetHolder()).GetNewSigner())...)
 		}
 	}
-	if len(names) == 0 {
-		return nil, nil, apierr.WrongState.Errorf(
-			"no revocation of cluster %s is running, so an order would drop no signer: first run purser revoke", cluster.Name)
+	open := clusters.Blocks(s.Projection, cluster.Name)
+	if len(names) == 0 && block.Summarize(open, nil).Unproven == "" {
+		return nil, nil, apierr.WrongState.Errorf("no revocation of cluster %s is running, and no block waits, so an "+
+			"order would change nothing: first run purser contain or purser revoke", cluster.Name)
 	}
-	return records, names, nil
+	return append(records, block.AcceptUnseen(open)...), names, nil
 }

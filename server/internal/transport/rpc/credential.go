@@ -11,6 +11,8 @@ import (
 
 	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/adapters/signing"
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/campaign"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/trust"
@@ -73,6 +75,9 @@ func (s credentialService) IssueCredential(ctx context.Context,
 			}
 			probed = c
 		}
+		if err := s.checkNotBlocked(ctx, cluster.Name, issued); err != nil {
+			return nil, err
+		}
 		issued.SignerKeyId = snapshot.Signer.Cert.KeyID
 		if response.Credential = issued; req.GetValidateOnly() {
 			return nil, nil
@@ -82,7 +87,7 @@ func (s credentialService) IssueCredential(ctx context.Context,
 		if err != nil {
 			return nil, notIssuable(err)
 		}
-		issued.Fingerprint, issued.NotAfter = cert.Fingerprint, timestamppb.New(cert.NotAfter)
+		issued.Id, issued.Fingerprint, issued.NotAfter = cert.CredentialID(), cert.Fingerprint, timestamppb.New(cert.NotAfter)
 		response.Certificate, record = cert.Raw, class.Events(id).Issue(issued)
 		return events{record}, nil
 	})
@@ -93,6 +98,24 @@ func (s credentialService) IssueCredential(ctx context.Context,
 		response.Credential = class.Issued(record)
 	}
 	return response, nil
+}
+
+// checkNotBlocked looks at every cluster's blocks, since a stolen login is good for all of a member's clusters.
+func (s credentialService) checkNotBlocked(ctx context.Context, cluster string, wanted *pb.Credential) error {
+	for _, stream := range s.Projection.Names(block.ListMachine.Name()) {
+		_, name := fsm.SplitStream(stream)
+		for _, b := range clusters.Blocks(s.Projection, name) {
+			if !block.Bars(b, cluster, wanted) {
+				continue
+			}
+			if !s.Covers(s.Rights(ctx).Sees.BesidesMember(), b) {
+				return apierr.NotIssuable.Errorf("user %q is blocked: ask an admin to lift the block", wanted.GetUser())
+			}
+			return apierr.NotIssuable.Errorf("user %q is blocked: an admin can run purser block lift %s",
+				wanted.GetUser(), b.GetId())
+		}
+	}
+	return nil
 }
 
 // snapshotToIssue returns a snapshot whose signer the replicas accept and that is not about to be revoked.

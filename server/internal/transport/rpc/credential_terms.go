@@ -65,13 +65,15 @@ func termsFor(rights *auth.Rights, cluster labels.Set, req *pb.IssueCredentialRe
 	return t, t.check()
 }
 
+func isPursers(name string) bool { return strings.HasPrefix(name, "purser:") }
+
 func (t terms) check() error {
 	switch unfit := func(name string) bool { return !loggable(name, maxUserLength) }; {
 	case unfit(t.user) || slices.ContainsFunc(t.groups, unfit) || len(t.groups) > class.MaxGroups:
 		return invalidf("the user, and each of up to %d groups, must have 1 to %d bytes and no control character",
 			class.MaxGroups, maxUserLength)
-	case strings.HasPrefix(t.user, "purser:"):
-		return invalidf("users that start with purser: are Purser's probes: choose another")
+	case isPursers(t.user) || slices.ContainsFunc(t.groups, isPursers):
+		return invalidf("users and groups that start with purser: are Purser's own: choose another")
 	}
 	return nil
 }

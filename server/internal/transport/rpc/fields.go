@@ -46,10 +46,10 @@ func checkIDUpTo(id string, limit int) error {
 	return nil
 }
 
-// keyLike matches a key that was pasted in: in PEM, or as a kubeconfig or AWS's tools hold it.
+// keyLike matches a token or a key that was pasted in: in PEM, or as a kubeconfig or AWS's tools hold it.
 var keyLike = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY|PRIVATE\+KEY\+|client-key-data["']?\s*:\s*\S{40}|` +
 	`LS0tLS1CRUdJTiB(QUklWQVRF|SU0EgUFJJVkFURS|FQyBQUklWQVRF)|` +
-	`(?i:secret_?access_?key)["']?\s*[:=]\s*["']?[\w/+]{40}`)
+	`eyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]{10}|(?i:secret_?access_?key)["']?\s*[:=]\s*["']?[\w/+]{40}`)
 
 // loggable reports whether a caller's text is fit for the log: not blank, short, and with no control character or key.
 func loggable(text string, maxLength int) bool {
@@ -64,7 +64,7 @@ func CheckReason(reason string) error {
 		return invalidf("the reason has %d bytes, and may have %d: shorten it, or point to a ticket",
 			len(reason), maxReasonLength)
 	case keyLike.MatchString(reason):
-		return invalidf("the reason seems to hold a private key, and the log keeps it for ever: leave the key out")
+		return invalidf("the reason seems to hold a private key or a token, and the log keeps it for ever: leave it out")
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -26,20 +27,8 @@ type signers struct {
 	snapshot *signing.Snapshot
 	answers  *trust.Answers
 	failure  error
-	// issued has the class's credentials by fingerprint, once its history has been read.
+	// issued has the class's credentials by fingerprint and by id, once its history has been read.
 	issued map[string]*pb.Credential
-}
-
-// issuerOf returns the CA that issued a certificate of the path, or that is itself in the path. The signature decides.
-// Comparing names first only saves work, and no API server accepts a certificate whose issuer name differs.
-func issuerOf(cas, path trust.Certs) *trust.Cert {
-	for _, cert := range path {
-		issued := func(ca *trust.Cert) bool { return ca.KeyID == cert.KeyID || cert.IssuedBy(ca) }
-		if i := slices.IndexFunc(cas, issued); i >= 0 {
-			return cas[i]
-		}
-	}
-	return nil
 }
 
 // parsePaths returns each certificate, followed by the intermediates above it.
@@ -111,8 +100,8 @@ func (s credentialService) identify(ctx context.Context, all []*signers, path tr
 		}
 	}
 	for _, c := range found.GetClasses() {
-		if c.GetStanding() == standingRevoked && len(found.GetTrustedBy()) > 0 {
-			c.Standing = standingTrustedElsewhere
+		if c.GetStanding() == class.StandingRevoked && len(found.GetTrustedBy()) > 0 {
+			c.Standing = class.StandingTrustedElsewhere
 		}
 	}
 	return found, nil
@@ -147,7 +136,7 @@ func (s credentialService) readClusters(ctx context.Context, all []*signers, pat
 		var issuers, links trust.Certs
 		var needs trust.Needs
 		for _, path := range paths {
-			if issuer := issuerOf(each.certs, path); issuer != nil {
+			if issuer := each.certs.IssuerOf(path); issuer != nil {
 				issuers, needs.Probes = append(issuers, issuer), append(needs.Probes, issuer.Fingerprint)
 				links = append(links, path[1:]...)
 			}
@@ -179,9 +168,9 @@ func (s credentialService) readClusters(ctx context.Context, all []*signers, pat
 // issuingClass returns nil unless a revocation of the class would end the certificate, or has.
 func (s credentialService) issuingClass(ctx context.Context, each *signers,
 	path trust.Certs) (*pb.IssuingClass, error) {
-	cert, signer := path[0], issuerOf(each.certs, path)
+	cert, signer := path[0], each.certs.IssuerOf(path)
 	if signer == nil && each.snapshot != nil {
-		signer = issuerOf(each.snapshot.Held(), path) // planted
+		signer = each.snapshot.Held().IssuerOf(path) // planted
 	}
 	if signer == nil {
 		return nil, nil
@@ -196,7 +185,12 @@ func (s credentialService) issuingClass(ctx context.Context, each *signers,
 	if err := s.readIssued(ctx, each); err != nil {
 		return nil, err
 	}
-	found.Credential = each.issued[cert.Fingerprint]
+	// A copy that was encoded again has another fingerprint, and the same signed fields.
+	issued := cmp.Or(each.issued[cert.Fingerprint], each.issued[cert.CredentialID()])
+	if issued.GetUser() == cert.Subject.CommonName && issued.GetNotAfter().AsTime().Equal(cert.NotAfter) &&
+		issued.GetSignerKeyId() == signer.KeyID && cert.IssuedBy(signer) {
+		found.Credential = issued
+	}
 	return found, nil
 }
 
@@ -211,6 +205,7 @@ func (s credentialService) readIssued(ctx context.Context, each *signers) error 
 		}
 		if issued := class.Issued(r.Record); issued != nil {
 			credentials[issued.GetFingerprint()] = issued
+			credentials[cmp.Or(issued.GetId(), issued.GetFingerprint())] = issued
 		}
 	}
 	each.issued = credentials
@@ -233,9 +228,9 @@ func (each *signers) trusts(path trust.Certs) string {
 	switch {
 	case snapshot == nil:
 		return ""
-	case issuerOf(snapshot.Total.Certs, path) != nil:
+	case snapshot.Total.Certs.IssuerOf(path) != nil:
 		return fmt.Sprintf("%s: its CA is in ConfigMap %s/%s", cluster, snapshot.Spec.Namespace, snapshot.Total.ConfigMap)
-	case issuerOf(snapshot.APIServers.ServerCAs, path) != nil:
+	case snapshot.APIServers.ServerCAs.IssuerOf(path) != nil:
 		return cluster + ": its CA is the cluster's own"
 	case slices.ContainsFunc(path, func(c *trust.Cert) bool { return each.naming(c.RawIssuer) != nil }):
 		return cluster + ": an API server names a client CA of its issuer's name, as from its base CA file"

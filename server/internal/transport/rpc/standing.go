@@ -16,16 +16,6 @@ import (
 // This file finds a signer's current standing. The log's proof is of one moment, so Revoked also needs the cluster to
 // confirm it now.
 
-const (
-	standingTrusted          = "Trusted"
-	standingRevoking         = "Revoking"
-	standingRetired          = "Retired"
-	standingRevoked          = "Revoked"
-	standingReturned         = "Returned"
-	standingUnconfirmed      = "Unconfirmed"
-	standingTrustedElsewhere = "TrustedElsewhere"
-)
-
 // askReplicas presents the probe certificates of the issuers that have left the total CA bundle, and the current
 // signer's probe for a handshake.
 func (each *signers) askReplicas(ctx context.Context, issuers trust.Certs, now time.Time) (*trust.Answers, error) {
@@ -54,21 +44,21 @@ func (s credentialService) setStanding(found *pb.IssuingClass, each *signers, si
 	found.Revocation = known.GetRevocation()
 	switch revoked := class.Revoked(known); {
 	case revoked && sign != "":
-		found.Standing, found.Detail = standingReturned, sign
+		found.Standing, found.Detail = class.StandingReturned, sign
 	case revoked:
 		// The log is read again, for drift that came and went during the snapshot. An intermediate may be trusted by itself.
 		exposed := class.Exposed(c) || class.Exposed(s.class(c.GetCluster(), c.GetName()))
 		others := path.Where(func(cert *trust.Cert) bool { return !cert.IssuedBy(signer) })
-		found.Standing, found.Detail = standingRevoked, cmp.Or(each.doubt(signer, exposed, s.Now()), each.trusts(others))
+		found.Standing, found.Detail = class.StandingRevoked, cmp.Or(each.doubt(signer, exposed, s.Now()), each.trusts(others))
 		if found.GetDetail() != "" {
-			found.Standing = standingUnconfirmed
+			found.Standing = class.StandingUnconfirmed
 		}
 	case s.isTarget(c.GetHolder(), signer):
-		found.Standing, found.Revocation = standingRevoking, c.GetHolder()
+		found.Standing, found.Revocation = class.StandingRevoking, c.GetHolder()
 	case sign != "" || each.snapshot == nil && known.GetStanding() == pb.ClassSigner_STANDING_ACTIVE:
-		found.Standing = standingTrusted
+		found.Standing = class.StandingTrusted
 	default:
-		found.Standing = standingRetired
+		found.Standing = class.StandingRetired
 	}
 }
 

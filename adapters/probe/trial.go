@@ -1,0 +1,70 @@
+package probe
+
+import (
+	"context"
+	"crypto/tls"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// Leaked is a leaked credential: a client certificate or a token.
+type Leaked struct {
+	Client *tls.Certificate
+	Token  string
+}
+
+// TryAPIServer presents a leaked credential. A 403 counts as a refusal only with Purser's reason, since RBAC may allow
+// other requests.
+func TryAPIServer(ctx context.Context, server Server, leaked Leaked) (pb.Trial_Outcome, int) {
+	switch status, body := try(ctx, server, leaked, http.MethodPost, reviewPath, reviewBody); {
+	case status == http.StatusUnauthorized, status == http.StatusForbidden && strings.Contains(body, trust.DenialReason):
+		return pb.Trial_OUTCOME_REFUSED, status
+	case status == http.StatusCreated, status == http.StatusForbidden:
+		return pb.Trial_OUTCOME_ACCEPTED, status
+	default:
+		return pb.Trial_OUTCOME_UNSPECIFIED, status
+	}
+}
+
+// TryKubelet presents a leaked certificate. Most kubelets sign their own serving certificates, so it verifies none,
+// which is why it takes no token: a server that sees a client certificate cannot use it.
+func TryKubelet(ctx context.Context, address string, client *tls.Certificate) (pb.Trial_Outcome, int) {
+	switch status, _ := try(ctx, Server{Address: address, Insecure: true}, Leaked{Client: client}, "GET", "/pods", ""); status {
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return pb.Trial_OUTCOME_REFUSED, status
+	case http.StatusOK:
+		return pb.Trial_OUTCOME_ACCEPTED, status
+	default:
+		return pb.Trial_OUTCOME_UNSPECIFIED, status
+	}
+}
+
+// try returns the status 0 if there is no answer. It follows no redirect.
+func try(ctx context.Context, server Server, leaked Leaked, method, path, body string) (status int, answer string) {
+	request, err := http.NewRequestWithContext(ctx, method, "https://"+server.Address+path, strings.NewReader(body))
+	if err != nil {
+		return 0, ""
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("User-Agent", "purser-trial")
+	transport := server.transport()
+	defer transport.CloseIdleConnections()
+	if leaked.Client == nil {
+		request.Header.Set("Authorization", "Bearer "+leaked.Token)
+	} else {
+		transport.TLSClientConfig.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			return leaked.Client, nil
+		}
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return 0, ""
+	}
+	defer func() { _ = response.Body.Close() }()
+	text, _ := io.ReadAll(io.LimitReader(response.Body, maxBodySize)) // the status stands without the body
+	return response.StatusCode, string(text)
+}

@@ -1,0 +1,212 @@
+package incident
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/block"
+	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/revocation"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+const reasonRemedyRunning = "RemedyRunning"
+
+// Follows reports whether a record of this stream may change one of the incident's remedies.
+func Follows(i *pb.Incident, stream string) bool {
+	machine, id := fsm.SplitStream(stream)
+	return !fsm.In(i, Closed) && slices.ContainsFunc(i.GetRemedies(), func(r *pb.Remedy) bool {
+		if machine != class.Machine.Name() {
+			return r.GetObject() == id
+		}
+		return (r.GetKind() == pb.Remedy_KIND_REVOKE || r.GetState() != Done) &&
+			trust.ClassID(r.GetCluster(), r.GetSignerClass()) == id
+	})
+}
+
+// Decide returns the incident's next step.
+func Decide(i *pb.Incident, log Log, now time.Time) *fsm.Decision {
+	d := &decider{starter: newStarter(log, i)}
+	for _, r := range i.GetRemedies() {
+		d.remedies = append(d.remedies, proto.CloneOf(r))
+	}
+	for _, r := range d.remedies { // not those that it adds
+		d.follow(r)
+	}
+	var changes []*pb.RemedyChange
+	for index, r := range d.remedies {
+		if index >= len(i.GetRemedies()) || !proto.Equal(r, i.GetRemedies()[index]) {
+			changes = append(changes, change(index, r))
+		}
+	}
+	switch manual := In(i, NeedsPerson); {
+	case len(changes) > 0:
+		return fsm.Emit(append(d.events, update(i, changes))...)
+	case len(In(i, Running)) > 0:
+		return fsm.Await(cmp.Or(d.wait.GetReason(), reasonRemedyRunning), d.wait.GetMessage())
+	case len(manual) > 0:
+		return fsm.Await(NeedsPerson, manual[0].GetDescription()+". "+manual[0].GetMessage()).Until(now.Add(fsm.UntilWoken))
+	case fsm.In(i, Open):
+		return fsm.Emit(event(i.GetId(), eventContain, nil))
+	}
+	return &fsm.Decision{}
+}
+
+type decider struct {
+	*starter
+	remedies []*pb.Remedy
+	// wait is that of the first remedy that is running or, better, of the first that says what it waits for.
+	wait *pb.Wait
+}
+
+func (d *decider) running(r *pb.Remedy, what string, wait *pb.Wait) {
+	r.State = Running
+	if wait != nil && d.wait.GetReason() == "" {
+		d.wait = &pb.Wait{Reason: wait.GetReason(), Message: what + ": " + wait.GetMessage()}
+	} else if d.wait == nil {
+		d.wait = &pb.Wait{Message: "waiting for " + what}
+	}
+}
+
+func done(r *pb.Remedy) { r.State, r.Message = Done, "" }
+
+func needsPersonf(r *pb.Remedy, format string, args ...any) {
+	r.State, r.Message = NeedsPerson, fmt.Sprintf(format, args...)
+}
+
+// add starts a further remedy, unless the incident has one like it.
+func (d *decider) add(r *pb.Remedy) {
+	like := func(old *pb.Remedy) bool {
+		return old.GetCluster() == r.GetCluster() && old.GetDescription() == r.GetDescription()
+	}
+	if !slices.ContainsFunc(d.remedies, like) {
+		d.start(r, len(d.remedies), block.Ruling{})
+		d.remedies = append(d.remedies, r)
+	}
+}
+
+func (d *decider) follow(r *pb.Remedy) {
+	switch r.GetKind() {
+	case pb.Remedy_KIND_BLOCK, pb.Remedy_KIND_REPLACE_LEAF:
+		d.followBlock(r, d.log.Block(r.GetObject()))
+	case pb.Remedy_KIND_REVOKE:
+		d.followRevocation(r, d.log.Pin(r.GetObject()))
+	case pb.Remedy_KIND_EARLIER_INCIDENT:
+		if earlier := d.log.Incident(r.GetObject()); fsm.In(earlier, Contained) {
+			done(r)
+		} else {
+			needsPersonf(r, "It is now %s: see purser incident explain %s", earlier.GetState(), r.GetObject())
+		}
+	}
+}
+
+func (d *decider) followBlock(r *pb.Remedy, b *pb.Block) {
+	if b.GetLapses() > r.GetLapses() {
+		r.Lapses, r.Message = b.GetLapses(), b.GetMessage()
+		d.distrustLeaves(r.GetCluster())
+	}
+	// A member's login is blocked until an admin is satisfied, and its leaked credential has a block of its own.
+	served := b.GetTarget().GetLogin() ||
+		r.GetTarget().GetUntil() != nil && b.GetEndTime().AsTime().After(r.GetTarget().GetUntil().AsTime())
+	switch {
+	case fsm.In(b, block.Rejected):
+		needsPersonf(r, "Block %s was rejected: %s", b.GetId(), b.GetMessage())
+	case fsm.In(b, block.Lifted) && (!served || !block.Settled(b)):
+		needsPersonf(r, "Block %s was lifted, so the credential may work again: run purser contain again", b.GetId())
+	case fsm.In(b, block.Expired) && !block.Settled(b):
+		done(r)
+		d.add(endSessions(r, b.GetTarget(), "the credential expired before block "+b.GetId()+" was proven"))
+	case !block.Settled(b):
+		d.running(r, "block "+b.GetId(), b.GetWait())
+	case len(b.GetOpenNodes()) > 0:
+		needsPersonf(r, "The API servers deny it, but it may still work on the kubelet of %s. Restart each of those "+
+			"kubelets, and see that its authorization.mode is Webhook", strings.Join(b.GetOpenNodes(), ", "))
+	case r.GetKind() == pb.Remedy_KIND_REPLACE_LEAF && !block.Ended(b):
+		d.followLeaf(r)
+	default:
+		done(r)
+	}
+}
+
+func (d *decider) followLeaf(r *pb.Remedy) {
+	c := d.log.Class(trust.ClassID(r.GetCluster(), r.GetSignerClass()))
+	if r.GetState() == Done || class.LeafReplaced(c, r.GetLeafSecret(), r.GetTarget().GetId()) {
+		done(r)
+	} else {
+		d.running(r, "a new leaf in Secret "+r.GetLeafSecret(), c.GetWait())
+	}
+}
+
+func endSessions(r *pb.Remedy, of *pb.BlockTarget, why string) *pb.Remedy {
+	target := &pb.BlockTarget{Kind: block.Sessions, User: of.GetUser(), Kubelets: of.GetKubelets()}
+	return &pb.Remedy{
+		Kind: pb.Remedy_KIND_BLOCK, Credential: r.GetCredential(), Exposure: r.GetExposure(), Cluster: r.GetCluster(),
+		Target: target, Description: "End the open sessions, since " + why,
+	}
+}
+
+// distrustLeaves is for a holder who was let in again, and may have read the leaves that replaced the first ones.
+func (d *decider) distrustLeaves(cluster string) {
+	for _, old := range d.remedies {
+		if old.GetCluster() != cluster {
+			continue
+		}
+		r, c := proto.CloneOf(old), d.log.Class(trust.ClassID(cluster, old.GetSignerClass()))
+		r.Object, r.Lapses, r.Message, r.Exposure = "", 0, "", true
+		switch {
+		case old.GetKind() == pb.Remedy_KIND_REPLACE_LEAF && class.LeafID(c, r.GetLeafSecret()) != r.GetTarget().GetId():
+			leaf := trust.LeafSpec{CommonName: r.GetTarget().GetUser(), Groups: r.GetTarget().GetGroups()}
+			r.Target = class.LeafTarget(c, leaf, class.LeafID(c, r.GetLeafSecret()))
+			r.Description = fmt.Sprintf("Replace the leaf %s in Secret %s too, since the holder could read it while a "+
+				"replica did not deny", r.GetTarget().GetId(), r.GetLeafSecret())
+			d.add(r)
+		case old.GetKind() == pb.Remedy_KIND_REVOKE && old.GetExposure() && d.log.Pin(old.GetObject()).GetLeavesSeq() > 0:
+			r.Kind = pb.Remedy_KIND_MANUAL
+			r.Description = fmt.Sprintf("The holder could read the new leaves of class %s while a replica did not deny",
+				r.GetSignerClass())
+			r.Message = "Once the blocks are Blocked again, run purser contain again"
+			d.add(r)
+		}
+	}
+}
+
+func (d *decider) followRevocation(r *pb.Remedy, revoked *pb.Revocation) {
+	id := r.GetObject()
+	switch {
+	case revoked.GetSuccessor() != "":
+		r.Object = revoked.GetSuccessor()
+	case !revocation.Machine.Final(fsm.State(revoked.GetState())):
+		d.running(r, "revocation "+id, revoked.GetWait())
+	case !fsm.In(revoked, revocation.Revoked):
+		needsPersonf(r, "Revocation %s is %s: %s. Then run purser contain again",
+			id, revoked.GetState(), revoked.GetEndMessage())
+	case revocation.WayBack(revoked) != "":
+		needsPersonf(r, "%s", revocation.WayBack(revoked))
+	case d.isBack(revoked):
+		r.Message = "a revoked signer has come back: see purser class list"
+		d.running(r, "the proof that the replicas refuse it again", d.log.Class(revocation.ClassID(revoked)).GetWait())
+	case r.GetState() == Running && r.GetMessage() != "":
+		done(r)
+		r.Lapses++
+		d.add(endSessions(r, r.GetTarget(), fmt.Sprintf("a signer of revocation %s has been back (time %d)", id, r.GetLapses())))
+	case revocation.SessionsRemain(revoked):
+		done(r)
+		d.add(endSessions(r, r.GetTarget(), "revocation "+id+" has left them open"))
+	default:
+		done(r)
+	}
+}
+
+func (d *decider) isBack(revoked *pb.Revocation) bool {
+	returned := d.log.Class(revocation.ClassID(revoked)).GetReturnedKeys()
+	return slices.ContainsFunc(revoked.GetTargets(), func(t *pb.Target) bool {
+		return slices.Contains(returned, t.GetCertificate().GetKeyId())
+	})
+}

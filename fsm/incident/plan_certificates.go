@@ -1,0 +1,181 @@
+package incident
+
+import (
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/purser/purser/fsm/block"
+	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+func (p *planner) certificate(leak Leak) {
+	for _, issuing := range leak.Found.GetClasses() {
+		p.ofClass(leak.Path[0], issuing)
+	}
+	switch {
+	case len(leak.Found.GetClasses()) > 0:
+		for _, how := range leak.Found.GetTrustedBy() {
+			p.manual("", "Another cluster trusts its CA: "+how, "Take the CA out of that cluster, and end its sessions")
+		}
+	case len(leak.Found.GetNamedClasses()) > 0:
+		p.manual("", fmt.Sprintf("It names the signer of %s as its issuer, but its signature does not fit",
+			leak.Found.GetNamedClasses()[0]), "Find an undamaged copy and run purser contain on it, or revoke that class")
+	default:
+		for _, name := range leak.Candidates {
+			p.ofCluster(leak.Path, p.cluster(name))
+		}
+	}
+}
+
+func (p *planner) ofClass(cert *trust.Cert, issuing *pb.IssuingClass) {
+	c, name := p.cluster(issuing.GetCluster()), issuing.GetSignerClass()
+	index := -1
+	if c != nil {
+		index = slices.IndexFunc(c.Specs, func(spec trust.Spec) bool { return spec.Name == name })
+	}
+	ending := p.Log.Pin(issuing.GetRevocation())
+	leaves := func(why string) { p.manual(issuing.GetCluster(), "It is of class "+name+", "+why, issuing.GetAdvice()) }
+	switch standing := issuing.GetStanding(); {
+	case index < 0:
+		leaves("which is not in the config")
+		return
+	case standing == class.StandingReturned || standing == class.StandingUnconfirmed:
+		leaves("whose revocation does not hold now: " + issuing.GetDetail())
+		return
+	case standing == class.StandingRevoked || standing == class.StandingTrustedElsewhere ||
+		standing == class.StandingRevoking && !ending.GetRoutine():
+		p.add(&pb.Remedy{
+			Kind: pb.Remedy_KIND_REVOKE, Cluster: c.name(), SignerClass: name, Object: ending.GetId(),
+			Description: fmt.Sprintf("Revocation %s ends its signer", issuing.GetRevocation()),
+			Target:      &pb.BlockTarget{User: cert.Subject.CommonName},
+		}, block.Ruling{})
+	default:
+		why := p.blockOwn(c, index, cert, issuing)
+		if why != "" && issuing.GetCommand() == "" {
+			leaves("which cannot be revoked")
+			return
+		} else if why != "" {
+			p.revoke(c, index, why).Target = &pb.BlockTarget{User: cert.Subject.CommonName}
+		}
+	}
+	p.hold(c, certUser(cert))
+	if issuing.GetCredential().GetMember() {
+		p.blockMember(c, issuing.GetCredential().GetUser())
+	}
+}
+
+// blockOwn blocks a certificate that Purser has issued or written, or else returns why it cannot.
+func (p *planner) blockOwn(c *Cluster, index int, cert *trust.Cert, issuing *pb.IssuingClass) (why string) {
+	state, issued, r := c.Classes[index], issuing.GetCredential(), &pb.Remedy{}
+	switch leaf := class.LeafWithID(state, c.Specs[index], cert.CredentialID()); {
+	case cert.IsCA:
+		return "the key of this CA can make any certificate"
+	case issued != nil:
+		r.Target = block.OfCredential(issued)
+		r.Description = "Block " + block.Name(r.GetTarget()) + " until it expires"
+	case leaf != nil && cert.Subject.CommonName == leaf.CommonName:
+		r = leafRemedy(state, *leaf, cert.CredentialID())
+		r.Target.Groups = cert.Groups()
+	case p.Now.After(cert.NotAfter):
+		r.Target = &pb.BlockTarget{User: cert.Subject.CommonName, Until: timestamppb.New(cert.NotAfter)}
+	case !slices.Contains(cert.Groups(), trust.Masters):
+		return "the certificate has no id that Purser gave it, by which it could be blocked"
+	}
+	if slices.Contains(cert.Groups(), trust.Masters) && !p.Now.After(cert.NotAfter) {
+		return "the certificate is in system:masters, which no block can deny"
+	}
+	if rejection := p.block(c, r); rejection != "" {
+		return "it cannot be blocked (" + rejection + ")"
+	}
+	return ""
+}
+
+func leafRemedy(c *pb.Class, leaf trust.LeafSpec, id string) *pb.Remedy {
+	return &pb.Remedy{
+		Kind: pb.Remedy_KIND_REPLACE_LEAF, SignerClass: c.GetName(), LeafSecret: leaf.Secret,
+		Target:      class.LeafTarget(c, leaf, id),
+		Description: fmt.Sprintf("Block the leaf %s in Secret %s, and write a new one for its users to load", id, leaf.Secret),
+	}
+}
+
+// blockMember blocks a member's user wherever it has a credential, since the thief may have had its login.
+func (p *planner) blockMember(home *Cluster, user string) {
+	hasOne := func(c *pb.Class) bool {
+		return slices.ContainsFunc(class.Credentials(c, p.Now), func(issued *pb.Credential) bool {
+			return issued.GetMember() && issued.GetUser() == user
+		})
+	}
+	description := fmt.Sprintf("Block the member %q, whose login may be stolen too, until an admin lifts that", user)
+	for _, c := range p.Clusters {
+		if c != home && !slices.ContainsFunc(c.Classes, hasOne) {
+			continue
+		}
+		target := &pb.BlockTarget{Kind: block.User, User: user, Login: true}
+		if rejection := p.block(c, &pb.Remedy{Target: target, Description: description}); rejection != "" {
+			p.manual(c.name(), fmt.Sprintf("The login of the member %q may be stolen too, and cannot be blocked: %s",
+				user, rejection), "End that login or remove its grant, and revoke each class in purser credential list --user")
+			continue
+		}
+		for _, state := range c.Classes {
+			for _, issued := range class.Credentials(state, p.Now) {
+				if issued.GetUser() == user {
+					p.hold(c, &pb.KubernetesUser{Name: user, Groups: issued.GetGroups()})
+				}
+			}
+		}
+	}
+	if slices.ContainsFunc(p.Hidden, hasOne) {
+		p.manual("", fmt.Sprintf("The member %q has credentials for clusters that your grants do not cover", user),
+			"Have an operator of all clusters run purser contain on the file")
+	}
+}
+
+// ofCluster is for a certificate that no class has issued. It goes by signatures, since kubeadm gives all CAs one name.
+func (p *planner) ofCluster(path trust.Certs, c *Cluster) {
+	cert := path[0]
+	trusted := slices.Concat(c.Seen.APIServers.ServerCAs, c.Seen.Total.Certs)
+	answers, _ := c.Ask(trust.Count{}).(*trust.Answers)
+	var shared trust.DelegatedAuth
+	if answers != nil && answers.Inspection != nil {
+		shared = answers.Inspection.DelegatedAuth
+	}
+	trusted = append(trusted, shared.ClientCAs...)
+	sameName := func(below *trust.Cert) bool { return append(trusted, shared.CAs()...).WithSubject(below.RawIssuer) > 0 }
+	switch user := cert.Subject.CommonName; {
+	case shared.FrontProxyCAs.IssuerOf(path) != nil:
+		p.manual(c.name(), "It is of the cluster's front proxy CA, so it can name any user",
+			"Replace that CA (front-proxy-ca) and its client certificate on each control plane node, and restart the API servers")
+	case trusted.IssuerOf(path) == nil && slices.ContainsFunc(path, sameName): // another cluster's CA
+	case trusted.IssuerOf(path) == nil:
+		p.manual(c.name(), "A replica trusts a CA with its issuer's name, and Purser cannot read that CA",
+			"See purser doctor, and run purser contain again; or run purser block create --user if the certificate works")
+	case cert.IsCA:
+		p.manual(c.name(), "It is the key of a CA that the cluster trusts, so it can make a certificate for any user",
+			"Replace that CA on every node")
+	case !cert.ForClients():
+		p.manual(c.name(), "It is a serving certificate, with which its holder can pose as that server",
+			"Replace its key, and the cluster's own CA")
+	default:
+		p.blockUser(c, cert, user)
+	}
+}
+
+func (p *planner) blockUser(c *Cluster, cert *trust.Cert, user string) {
+	target := &pb.BlockTarget{
+		Kind: block.User, User: user, Groups: cert.Groups(), Kubelets: true, Until: timestamppb.New(cert.NotAfter),
+	}
+	r := &pb.Remedy{Target: target}
+	r.Description = fmt.Sprintf("Block user %q, with any other certificate of that name, until this one expires", user)
+	if _, err := proto.Marshal(target); err != nil {
+		p.manual(c.name(), "Its user or one of its groups is not UTF-8", "Remove its role bindings; "+block.ReplaceClusterCA)
+	} else if rejection := p.block(c, r); rejection != "" {
+		p.manual(c.name(), fmt.Sprintf("User %q is of a CA that is no class's, and cannot be blocked", user), rejection)
+	} else {
+		p.hold(c, certUser(cert))
+	}
+}

@@ -1,0 +1,208 @@
+package incident
+
+import (
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/revocation"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// This file ends the keys that a holder could read from the classes' Secrets.
+
+// holder is a user that the thief could act as, and the index of the leaked credential that made it so.
+type holder struct {
+	*pb.KubernetesUser
+	credential uint32
+}
+
+var superuser = &pb.KubernetesUser{Groups: []string{trust.Masters}}
+
+func certUser(cert *trust.Cert) *pb.KubernetesUser {
+	if cert.IsCA {
+		return superuser
+	}
+	return &pb.KubernetesUser{Name: cert.Subject.CommonName, Groups: cert.Groups()}
+}
+
+func (p *planner) hold(c *Cluster, user *pb.KubernetesUser) {
+	known := func(h holder) bool { return proto.Equal(h.KubernetesUser, user) }
+	if !slices.ContainsFunc(p.holders[c.name()], known) {
+		p.holders[c.name()] = append(p.holders[c.name()], holder{user, p.current})
+	}
+}
+
+// may reports whether the user may do one of the actions or, failing that, why Purser cannot tell.
+func (c *Cluster) may(user *pb.KubernetesUser, actions ...trust.Action) (allowed bool, doubt string) {
+	switch {
+	case slices.Contains(user.GetGroups(), trust.Masters):
+		return true, ""
+	case c.Seen == nil:
+		return false, "the cluster cannot be read"
+	}
+	for _, action := range actions {
+		switch result := c.Ask(trust.MayDo{As: user, Action: action}).(type) {
+		case trust.Failure:
+			return false, string(result)
+		case trust.Allowed:
+			if result {
+				return true, ""
+			}
+		}
+	}
+	return false, ""
+}
+
+func (c *Cluster) mayUseKubelets(user *pb.KubernetesUser) bool {
+	allowed, doubt := c.may(user, trust.Action{Verb: "get", Resource: "nodes", Subresource: "proxy"},
+		trust.Action{Verb: "create", Resource: "nodes", Subresource: "proxy"})
+	return allowed || doubt != ""
+}
+
+// waysToRead lists the rights that lead to a Secret.
+func waysToRead(namespace, secret string) []trust.Action {
+	const rbac = "rbac.authorization.k8s.io"
+	return []trust.Action{
+		{Verb: "get", Resource: "secrets", Namespace: namespace, Name: secret},
+		{Verb: "list", Resource: "secrets", Namespace: namespace, Name: secret},
+		{Verb: "watch", Resource: "secrets", Namespace: namespace, Name: secret},
+		{Verb: "create", Resource: "pods", Namespace: namespace},
+		{Verb: "create", Resource: "pods", Subresource: "exec", Namespace: namespace},
+		{Verb: "create", Group: "apps", Resource: "deployments", Namespace: namespace},
+		{Verb: "create", Resource: "serviceaccounts", Subresource: "token", Namespace: namespace},
+		{Verb: "impersonate", Resource: "users"},
+		{Verb: "impersonate", Resource: "serviceaccounts", Namespace: namespace},
+		{Verb: "bind", Group: rbac, Resource: "clusterroles", Namespace: namespace},
+		{Verb: "escalate", Group: rbac, Resource: "clusterroles"},
+	}
+}
+
+// reads reports whether a holder could read a Secret, or why that is not known. It makes that holder's credential
+// the current one.
+func (p *planner) reads(c *Cluster, secret string) (read bool, doubt string) {
+	for _, h := range p.holders[c.name()] {
+		allowed, unknown := c.may(h.KubernetesUser, waysToRead(c.Specs[0].Namespace, secret)...)
+		if allowed || unknown != "" && doubt == "" {
+			p.current, doubt = h.credential, unknown
+		}
+		if allowed {
+			return true, ""
+		}
+	}
+	return false, doubt
+}
+
+func (p *planner) exposure(c *Cluster) {
+	if len(p.holders[c.name()]) == 0 {
+		return
+	}
+	first := len(p.steps)
+	// A leaf that was read may lead to others.
+	for known := 0; known < len(p.holders[c.name()]) && (c.Seen == nil || c.Seen.APIServers.HoldsSigner); {
+		known = len(p.holders[c.name()])
+		for index := range c.Classes {
+			p.exposedClass(c, index)
+		}
+	}
+	p.exposedPurser(c)
+	for _, step := range p.steps[first:] {
+		step.Exposure = true
+	}
+}
+
+// isEnding reports whether a step ends all that the class's Secrets have held while the holder could read them.
+func (p *planner) isEnding(c *Cluster, name string) bool {
+	return slices.ContainsFunc(p.steps, func(s Step) bool {
+		if s.GetCluster() != c.name() || s.GetSignerClass() != name || s.GetLeafSecret() != "" {
+			return false
+		}
+		return s.GetObject() == "" || !revocation.SessionsRemain(p.Log.Pin(s.GetObject()))
+	})
+}
+
+func (p *planner) exposedClass(c *Cluster, index int) {
+	spec, state, seen := c.Specs[index], c.Classes[index], c.Observations[index]
+	if p.isEnding(c, spec.Name) {
+		return
+	}
+	// Only certainty is worth the outage of a revocation.
+	revoke := func(what, doubt string) {
+		if doubt == "" {
+			p.revoke(c, index, "the holder could read "+what).Target = &pb.BlockTarget{}
+			return
+		}
+		p.manual(c.name(), fmt.Sprintf("The holder may have read %s. Purser cannot tell, since %s", what, doubt),
+			fmt.Sprintf("If so, run purser revoke --cluster %s --class %s", c.name(), spec.Name)).SignerClass = spec.Name
+	}
+	readable := spec.Delegated || spec.ClearKey || len(state.GetExposedKeys()) > 0 && seen == nil ||
+		seen != nil && (seen.Signer.Usable() && seen.Signer.Seal != trust.Sealed || class.HasExposedSigner(state, seen.Total))
+	if readable {
+		if read, doubt := p.reads(c, spec.SignerSecret); read || doubt != "" {
+			revoke("its signer's key, which has been in the clear in Secret "+spec.SignerSecret, doubt)
+			p.hold(c, superuser)
+			return
+		}
+	}
+	for _, leaf := range spec.Leaves {
+		id := class.LeafID(state, leaf.Secret)
+		planned := func(s Step) bool { return s.GetCluster() == c.name() && s.GetTarget().GetId() == id }
+		if slices.ContainsFunc(p.steps, planned) {
+			continue
+		}
+		read, doubt := p.reads(c, leaf.Secret)
+		if !read && doubt == "" {
+			continue
+		}
+		r, why := leafRemedy(state, leaf, id), whyNoLeafBlock(leaf, seen)
+		if r.Description += ", since the holder could read it"; why == "" {
+			why = p.block(c, r)
+		}
+		if read {
+			p.hold(c, &pb.KubernetesUser{Name: leaf.CommonName, Groups: leaf.Groups})
+		}
+		if why != "" {
+			revoke(fmt.Sprintf("the leaf in Secret %s, which cannot be blocked (%s)", leaf.Secret, why), doubt)
+			return
+		}
+	}
+}
+
+func whyNoLeafBlock(leaf trust.LeafSpec, seen *trust.Observation) string {
+	if slices.Contains(leaf.Groups, trust.Masters) {
+		return "it is in system:masters"
+	}
+	if seen != nil && slices.ContainsFunc(seen.Leaves, func(written trust.KeyPair) bool {
+		return written.Secret == leaf.Secret && written.Usable() && written.Cert.CredentialID() == ""
+	}) {
+		return "it has no id"
+	}
+	return ""
+}
+
+func (p *planner) exposedPurser(c *Cluster) {
+	if c.Seen == nil || !c.Seen.APIServers.HostsPurser && !c.Seen.APIServers.HoldsSigner {
+		return
+	}
+	what := "Purser's own pod runs in the cluster"
+	if read, doubt := p.reads(c, ""); !read && doubt == "" {
+		return
+	}
+	if !c.Seen.APIServers.HostsPurser {
+		switch secret, err := c.FindPurserKey(); {
+		case err != nil:
+			p.manual(c.name(), "Purser cannot check that its signing key is not among the Secrets: "+err.Error(),
+				"Run purser contain again")
+			return
+		case secret == "":
+			return
+		default:
+			what = "Purser's signing key is in Secret " + secret
+		}
+	}
+	p.manual(c.name(), what+", where the holder could reach it",
+		"Move Purser out of the cluster, run purser replace-key, and revoke each class")
+}
