@@ -1,4 +1,5 @@
-// Package agent runs beside an API server. It writes the server's client CA file, and ends its open sessions.
+// Package agent runs beside an API server. It writes the server's client CA file and authorization file, and ends its
+// open sessions.
 package agent
 
 import (
@@ -17,6 +18,7 @@ import (
 
 	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/adapters/signing"
+	"github.com/purser/purser/agent/kubeadm"
 	"github.com/purser/purser/agent/sockets"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -36,6 +38,7 @@ type Source interface {
 	GetConfigMap(ctx context.Context, name string) (*corev1.ConfigMap, error)
 	WatchConfigMap(ctx context.Context, name string, seen func(*corev1.ConfigMap))
 	ApplyConfigMapKey(ctx context.Context, name, key, value string) error
+	WhoAmI(ctx context.Context) (string, error)
 }
 
 // Credential is the agent's own token or client certificate.
@@ -53,6 +56,7 @@ type Agent struct {
 	// Credential may be nil.
 	Credential Credential
 	Log        zerolog.Logger
+	Node       kubeadm.Node
 
 	state state
 	// saved is the state as it is on disk.
@@ -70,6 +74,12 @@ type Agent struct {
 	// cannotEnd is nil if the agent can end sessions.
 	cannotEnd error
 	problems  map[task]string
+
+	blocker blocker
+	// user is the agent's own, and admin that of the node's admin.conf.
+	user          string
+	admin         *pb.KubernetesUser
+	cannotReplace error
 }
 
 // task is something that can fail by itself.
@@ -80,11 +90,14 @@ const (
 	taskOrder    task = "take the order"
 	taskHand     task = "take the order file"
 	taskWrite    task = "write the client CA file"
+	taskAuthz    task = "write the authorization file"
+	taskAdmin    task = "replace admin.conf"
+	taskKubelet  task = "restart the kubelet"
 	taskSessions task = "end sessions"
 	taskReport   task = "report"
 )
 
-// Check returns an error if the agent could never work, and writes the first output file.
+// Check returns an error if the agent could never work, and writes the first output files.
 func (a *Agent) Check() error {
 	a.problems = map[task]string{}
 	if err := a.complete(); err != nil {
@@ -104,11 +117,11 @@ func (a *Agent) Check() error {
 	if a.cannotEnd = sockets.Try(); a.cannotEnd != nil {
 		a.Log.Warn().Err(a.cannotEnd).Msg("cannot end sessions, so a revocation may need a restart of the API server")
 	}
-	// The API server cannot start without the file, and the ConfigMap may be behind that API server.
-	if err := a.write(); !errors.Is(err, errTooMany) { // Run reports errTooMany
+	// The API server cannot start without the files, and the ConfigMap may be behind that API server.
+	if err := a.write(); err != nil && !errors.Is(err, errTooMany) { // Run reports errTooMany
 		return err
 	}
-	return nil
+	return a.startBlocker()
 }
 
 // Run works until ctx ends.
@@ -126,6 +139,7 @@ func (a *Agent) Run(ctx context.Context) {
 			})
 		})
 	}
+	a.user = "" // the kubeconfig may have changed
 	a.poll(ctx)
 	for recheck, glance := time.Tick(recheckEvery), time.Tick(glanceEvery); ctx.Err() == nil; {
 		a.act(ctx)
@@ -164,6 +178,11 @@ func (a *Agent) poll(ctx context.Context) {
 	if !a.readBundle(ctx) {
 		return
 	}
+	if a.user == "" {
+		asking, cancel := context.WithTimeout(ctx, callTimeout)
+		a.user, _ = a.Source.WhoAmI(asking) // the next poll asks again
+		cancel()
+	}
 	if order, err := a.get(ctx, a.ConfigMap+trust.OrderSuffix); err == nil {
 		a.takeOrder(order)
 	}
@@ -196,9 +215,12 @@ func (a *Agent) act(ctx context.Context) {
 	// The order is saved first, so that no crash lets an older order in after this one was in force.
 	saveErr := a.saveState()
 	err := a.write()
+	a.note(taskAdmin, a.replaceAdmin())
+	a.note(taskAuthz, a.writeAuthz())
 	if a.note(taskWrite, errors.Join(saveErr, err)); err == nil || errors.Is(err, errTooMany) {
 		a.endSessions()
 	}
+	a.note(taskKubelet, a.restartKubelet(ctx))
 	if err := a.report(ctx); ctx.Err() == nil {
 		a.note(taskReport, err)
 	}

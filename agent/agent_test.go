@@ -32,6 +32,8 @@ func (*source) WatchConfigMap(context.Context, string, func(*corev1.ConfigMap)) 
 
 func (*source) ApplyConfigMapKey(context.Context, string, string, string) error { return nil }
 
+func (*source) WhoAmI(context.Context) (string, error) { return "agent", nil }
+
 func config(baseCA, out string) agent.Config {
 	return agent.Config{Namespace: "purser", ConfigMap: "total", BaseCA: baseCA, Out: out}
 }

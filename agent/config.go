@@ -34,6 +34,12 @@ type Config struct {
 	BaseCA        string `yaml:"baseCA"`
 	Out           string `yaml:"out"`
 	APIServerPort uint16 `yaml:"apiServerPort,omitempty"`
+	// AuthzOut, if set, is the API server's --authorization-config. Authorizers follow Purser's there: a value of
+	// --authorization-mode, or the absolute path of such a file. The default is those that AuthzOut has.
+	AuthzOut    string `yaml:"authzOut,omitempty"`
+	Authorizers string `yaml:"authorizers,omitempty"`
+	// Kubeadm lets the agent replace the node's admin.conf and restart its kubelet, for a block.
+	Kubeadm bool `yaml:"kubeadm,omitempty"`
 }
 
 // LoadConfig reads a file. Relative paths in it start at its folder.
@@ -54,7 +60,7 @@ func LoadConfig(path string) (c Config, err error) {
 	if !errors.Is(err, io.EOF) {
 		return c, fmt.Errorf("%s is not an agent's config, as purser init writes it: %w", path, err)
 	}
-	for _, name := range []*string{&c.NodeKeyFile, &c.Kubeconfig, &c.BaseCA, &c.Out} {
+	for _, name := range []*string{&c.NodeKeyFile, &c.Kubeconfig, &c.BaseCA, &c.Out, &c.AuthzOut} {
 		if *name != "" && !filepath.IsAbs(*name) {
 			*name = filepath.Join(filepath.Dir(path), *name)
 		}

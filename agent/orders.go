@@ -18,8 +18,10 @@ import (
 	"github.com/purser/purser/adapters/orders"
 	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/adapters/signing"
+	"github.com/purser/purser/agent/authz"
 	"github.com/purser/purser/agent/sockets"
 	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
 )
 
 // This file takes Purser's orders, and keeps the last good one on disk.
@@ -34,6 +36,11 @@ const (
 type state struct {
 	orders.Follower
 	Origin origin `json:"origin"`
+	// Authorizers is the last good set of the cluster's own.
+	Authorizers *authz.File `json:"authorizers,omitempty"`
+	// Restarted has the ids of the latest requests after which a new kubelet has answered.
+	Restarting restart  `json:"restartingKubelet,omitzero"`
+	Restarted  []string `json:"restartedKubelets,omitempty"`
 }
 
 // origin is the part of the config that says whose orders to follow.
@@ -67,6 +74,13 @@ func (a *Agent) loadState() error {
 	}
 	a.state.Origin, a.saved = now, data
 	return nil
+}
+
+// SavedOrder returns the order in an agent's state file, or nil.
+func SavedOrder(stateFile []byte) *pb.Order {
+	var s state
+	_ = json.Unmarshal(stateFile, &s) // the agent would not start on such a file
+	return s.Order()
 }
 
 func (a *Agent) saveState() error {

@@ -69,7 +69,16 @@ func (a *Agent) newReport() *pb.AgentReport {
 		PurserKey: a.state.Key, Cluster: a.state.Cluster, Order: a.state.Order().GetCounter(),
 		EndedSessions: a.state.Ended, Ping: a.reporter.ping, CannotWrite: a.problems[taskWrite] != "",
 		// A failed read is left out: Purser sees the bundle itself, and a report shows that the API server answers.
-		Error: redact.Message(cmp.Or(a.problems[taskWrite], a.problems[taskOrder], a.problems[taskHand])),
+		Error: redact.Message(cmp.Or(a.problems[taskWrite], a.problems[taskAuthz], a.problems[taskAdmin],
+			a.problems[taskOrder], a.problems[taskHand])),
+		AuthzOut: strings.ToValidUTF8(a.AuthzOut, "?"), Authorizers: strings.ToValidUTF8(a.Authorizers, "?"),
+		User: a.user, Admin: a.admin, RestartedKubelets: a.state.Restarted,
+	}
+	if a.cannotReplace != nil {
+		report.CannotReplaceAdmin = redact.Message(a.cannotReplace.Error())
+	}
+	if a.Kubeadm {
+		report.CannotRestartKubelet = new(redact.Message(a.problems[taskKubelet]))
 	}
 	if report.CannotEndSessions = redact.Message(a.problems[taskSessions]); a.cannotEnd != nil {
 		report.CannotEndSessions = redact.Message(a.cannotEnd.Error())

@@ -32,6 +32,18 @@ func SignReport(report *pb.AgentReport, signer note.Signer) (string, error) {
 	return string(signed), err
 }
 
+// OwnReport returns the report in a text that this very key has signed, or nil. Its signatures are deterministic.
+func OwnReport(text string, signer note.Signer) *pb.AgentReport {
+	report := &pb.AgentReport{}
+	if decode(reportHeader, text, report) != nil {
+		return nil
+	}
+	if again, _ := SignReport(report, signer); again != text {
+		return nil
+	}
+	return report
+}
+
 // ReadReports returns the agents of a ConfigMap's data, ordered by id. It judges each by the configured keys.
 func ReadReports(data map[string]string, configured []trust.AgentSpec) (agents []trust.Agent) {
 	for _, id := range slices.Sorted(maps.Keys(data)) {
@@ -41,7 +53,9 @@ func ReadReports(data map[string]string, configured []trust.AgentSpec) (agents [
 		if !readable {
 			report = &pb.AgentReport{Name: id[:max(strings.LastIndex(id, "."), 0)]}
 		}
-		for _, text := range []*string{&report.Out, &report.Error, &report.CannotEndSessions, &report.Cluster} {
+		for _, text := range []*string{
+			&report.Out, &report.Error, &report.CannotEndSessions, &report.Cluster, &report.AuthzOut, &report.CannotReplaceAdmin,
+		} {
 			*text = redact.Message(*text)
 		}
 		agent := trust.Agent{AgentReport: report, ID: id}

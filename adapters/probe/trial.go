@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 
@@ -30,10 +31,14 @@ func TryAPIServer(ctx context.Context, server Server, leaked Leaked) (pb.Trial_O
 	}
 }
 
-// TryKubelet presents a leaked certificate. Most kubelets sign their own serving certificates, so it verifies none,
+// KubeletAt returns the address of a host's kubelet.
+func KubeletAt(host string) string { return net.JoinHostPort(host, "10250") }
+
+// TryKubelet presents a certificate. Most kubelets sign their own serving certificates, so it verifies none,
 // which is why it takes no token: a server that sees a client certificate cannot use it.
-func TryKubelet(ctx context.Context, address string, client *tls.Certificate) (pb.Trial_Outcome, int) {
-	switch status, _ := try(ctx, Server{Address: address, Insecure: true}, Leaked{Client: client}, "GET", "/pods", ""); status {
+func TryKubelet(ctx context.Context, host string, client *tls.Certificate) (pb.Trial_Outcome, int) {
+	kubelet := Server{Address: KubeletAt(host), Insecure: true}
+	switch status, _ := try(ctx, kubelet, Leaked{Client: client}, http.MethodGet, "/pods", ""); status {
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return pb.Trial_OUTCOME_REFUSED, status
 	case http.StatusOK:

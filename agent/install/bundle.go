@@ -86,6 +86,7 @@ func isLocal(ip netip.Addr) bool {
 // files returns the bundle as it goes into configDir.
 func (b *bundle) files() ([]file, error) {
 	config := b.config
+	config.Kubeadm = true
 	config.Kubeconfig, config.NodeKeyFile = filepath.Join(configDir, KubeconfigFile), filepath.Join(configDir, NodeKeyFile)
 	text, err := yaml.Marshal(config)
 	private := ownedByRoot(0o600)

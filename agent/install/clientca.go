@@ -1,12 +1,15 @@
 package install
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
 )
 
 func (h Host) readBaseCA(path string) (trust.Certs, error) {
@@ -38,8 +41,8 @@ func (h Host) seed(base trust.Certs) ([]file, error) {
 }
 
 // PrepareJoin is for a machine that is about to join the control plane. kubeadm will give its API server the agent's
-// file as --client-ca-file, so this writes that file, with the cluster's CA. dir may be the directory of any node.
-func (h Host) PrepareJoin(dir string) (*Result, error) {
+// files, so this writes them, with the cluster's CA and blocks. dir may be the directory of any node.
+func (h Host) PrepareJoin(ctx context.Context, dir string) (*Result, error) {
 	return h.do(func(j *job) error {
 		b, err := readBundle(dir)
 		if err != nil {
@@ -52,11 +55,19 @@ func (h Host) PrepareJoin(dir string) (*Result, error) {
 		if len(cas) == 0 {
 			return InputError{fmt.Errorf("%s has no CA: run purser init again", b.config.Kubeconfig)}
 		}
-		files, err := j.seed(cas)
-		if err := errors.Join(err, j.mkdir(outDir, 0o755)); err != nil {
+		files, seedErr := j.seed(cas)
+		authzFiles, denials, err := j.joinAuthz(ctx, b)
+		if err := errors.Join(seedErr, err); err != nil {
 			return err
 		}
-		for _, f := range files {
+		if err := j.mkdir(outDir, 0o755); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(denials, func(d *pb.Denial) bool { return d.GetTarget().GetUser() == "kubernetes-admin" }) {
+			j.notef("The user kubernetes-admin is blocked, and kubeadm join would write and use an admin.conf of that name. "+
+				"So first copy %s from a control plane node to this machine.", AdminKubeconfig)
+		}
+		for _, f := range append(files, authzFiles...) {
 			if err := j.write(f); err != nil {
 				return err
 			}

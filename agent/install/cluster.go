@@ -18,7 +18,9 @@ const (
 	controlPlaneLabel = "node-role.kubernetes.io/control-plane"
 	// installedAnnotation is on each Node whose API server has the agent's file.
 	installedAnnotation = "purser/client-ca-file"
-	kubeadmConfigMap    = "kubeadm-config"
+	// blocksAnnotation is on each of those that has the authorization file too.
+	blocksAnnotation = "purser/authorization-config"
+	kubeadmConfigMap = "kubeadm-config"
 )
 
 // cluster calls this node's replica as an administrator. A load balancer might pick a replica that is restarting.
@@ -55,53 +57,64 @@ func (c *cluster) failed(what string, err error) error {
 	return fmt.Errorf("cannot %s: %w", what, err)
 }
 
-// check tries the cluster's part of an install as a dry run. It returns the --client-ca-file that kubeadm's config has
-// apart from Purser's, if any.
-func (c *cluster) check(ctx context.Context) (earlier string, _ error) {
+// check tries the cluster's part of an install as a dry run. It returns the flags that kubeadm's config has apart from
+// Purser's, which may be empty.
+func (c *cluster) check(ctx context.Context) (earlier flags, _ error) {
 	dryRun := []string{metav1.DryRunAll}
 	_, err := c.core.Nodes().Patch(ctx, c.node, types.MergePatchType, []byte("{}"), metav1.PatchOptions{DryRun: dryRun})
 	if err != nil {
-		return "", c.failed("annotate Node "+c.node, err)
+		return earlier, c.failed("annotate Node "+c.node, err)
 	}
 	_, err = c.editKubeadmConfig(ctx, func(configMap *corev1.ConfigMap) (bool, error) {
-		_, err := addFlag(configMap)
-		earlier = earlierFlag(configMap)
+		_, err := addFlags(true)(configMap)
+		was := earlierArgs(configMap)
+		if earlier.ClientCA = was[clientCAFlag]; was[authzConfigFlag] != "" {
+			earlier.Authz = "--" + authzConfigFlag + "=" + was[authzConfigFlag]
+		} else if was[authzModeFlag] != "" {
+			earlier.Authz = "--" + authzModeFlag + "=" + was[authzModeFlag]
+		}
 		return true, err
 	}, dryRun...)
 	return earlier, err
 }
 
-func (c *cluster) annotate(ctx context.Context, installed bool) (changed bool, _ error) {
+func (c *cluster) annotate(ctx context.Context, installed, blocks bool) (changed bool, _ error) {
 	node, err := c.core.Nodes().Get(ctx, c.node, metav1.GetOptions{})
 	known := err == nil || !installed && apierrors.IsNotFound(err)
-	if known && installed == (node.Annotations[installedAnnotation] == Out) {
+	if known && installed == (node.Annotations[installedAnnotation] == Out) &&
+		blocks == (node.Annotations[blocksAnnotation] == AuthzOut) {
 		return false, nil
 	}
-	value := "null"
-	if installed {
-		value = `"` + Out + `"`
+	value := func(set bool, path string) string {
+		if set {
+			return `"` + path + `"`
+		}
+		return "null"
 	}
 	if err == nil {
-		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, installedAnnotation, value)
+		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s,%q:%s}}}`,
+			installedAnnotation, value(installed, Out), blocksAnnotation, value(blocks, AuthzOut))
 		_, err = c.core.Nodes().Patch(ctx, c.node, types.MergePatchType, patch, metav1.PatchOptions{})
 	}
 	return err == nil, c.failed("annotate Node "+c.node, err)
 }
 
-// controlPlane returns the names of the control plane nodes.
-func (c *cluster) controlPlane(ctx context.Context) (installed, lacking []string, _ error) {
+// controlPlane returns the names of the control plane nodes, and whether each has the authorization file.
+func (c *cluster) controlPlane(ctx context.Context) (installed, lacking []string, allBlock bool, _ error) {
 	nodes, err := c.core.Nodes().List(ctx, metav1.ListOptions{LabelSelector: controlPlaneLabel})
 	if err != nil {
-		return nil, nil, c.failed("list the control plane nodes", err)
+		return nil, nil, false, c.failed("list the control plane nodes", err)
 	}
+	allBlock = true
 	for _, node := range nodes.Items {
+		allBlock = allBlock && node.Annotations[blocksAnnotation] == AuthzOut
 		if node.Annotations[installedAnnotation] == Out {
 			installed = append(installed, node.Name)
 		} else {
 			lacking = append(lacking, node.Name)
 		}
 	}
-	return installed, lacking, nil
+	return installed, lacking, allBlock, nil
 }
 
 // configEdit changes the ConfigMap kubeadm-config in place.

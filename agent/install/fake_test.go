@@ -52,6 +52,7 @@ type node struct {
 	object      corev1.Node
 	kubeadm     *corev1.ConfigMap
 	reportPatch string
+	version     string
 
 	unit unitState
 	// unitStarts counts restarts, and crashes has the agent exit at once.
@@ -60,7 +61,7 @@ type node struct {
 }
 
 func newNode(t *testing.T) *node {
-	n := &node{t: t, kubeadm: kubeadmConfig(v1beta4 + "apiServer: {}\n")}
+	n := &node{t: t, version: "v1.34.3", kubeadm: kubeadmConfig(v1beta4 + "apiServer: {}\n")}
 	n.object.Name, n.kubeadm.Name = "n1", kubeadmConfigMap
 	n.Host = Host{Root: t.TempDir(), Timeout: time.Second, Systemctl: n.systemctl, Progress: func(string) {}}
 	n.Kubeconfig, n.options = n.path(AdminKubeconfig), Options{From: n.path("/root/n1"), Binary: n.path("/root/purser")}
@@ -77,7 +78,8 @@ users: [{name: u, user: {token: good}}],
 contexts: [{name: c, context: {cluster: c, user: u}}]}`, server.URL, kubeconfig)
 	_, port, _ := strings.Cut(server.Listener.Addr().String(), ":")
 	for path, text := range map[string]string{
-		manifestPath:                 pod("    - --client-ca-file=" + ClusterCA + "\n    - --secure-port=" + port),
+		manifestPath: pod(strings.Join([]string{
+			"    - --client-ca-file=" + ClusterCA, "    - " + defaultAuthz, "    - --secure-port=" + port}, "\n")),
 		ClusterCA:                    string(n.ca.Cert),
 		AdminKubeconfig:              string(kubeconfig),
 		"/root/purser":               "the binary",
@@ -144,9 +146,11 @@ func (n *node) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch path := strings.TrimPrefix(r.URL.Path, "/api/v1"); {
 	case r.Header.Get("Authorization") != "Bearer good":
 		w.WriteHeader(http.StatusUnauthorized)
-	case running.clientCA == n.brokenCA || !n.has(running.clientCA):
+	case running.ClientCA == n.brokenCA || !n.has(running.ClientCA):
 		w.WriteHeader(http.StatusServiceUnavailable)
 	case path == "/readyz":
+	case path == "/version":
+		_, err = fmt.Fprintf(w, `{"gitVersion": %q}`, n.version)
 	case path == "/nodes":
 		err = json.NewEncoder(w).Encode(corev1.NodeList{Items: []corev1.Node{n.object}})
 	case path == "/nodes/n1":
@@ -154,6 +158,9 @@ func (n *node) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			n.object.Annotations = nil
 			if strings.Contains(string(body), Out) {
 				metav1.SetMetaDataAnnotation(&n.object.ObjectMeta, installedAnnotation, Out)
+			}
+			if strings.Contains(string(body), AuthzOut) {
+				metav1.SetMetaDataAnnotation(&n.object.ObjectMeta, blocksAnnotation, AuthzOut)
 			}
 		}
 		err = json.NewEncoder(w).Encode(n.object)

@@ -98,9 +98,11 @@ func (h Host) remove(path string) (removed bool, _ error) {
 	return err == nil, err
 }
 
-// agentFiles returns the client CA file, and the state, orders and temporary files that the agent keeps beside it.
-func (h Host) agentFiles() (paths []string) {
-	names, _ := fs.Glob(os.DirFS(h.path(outDir)), "*"+filepath.Base(Out)+"*") // the pattern is valid
+// agentFiles returns the agent's two files, and the state, orders and temporary files that it keeps beside them.
+func (h Host) agentFiles() []string { return append(h.filesBeside(Out), h.filesBeside(AuthzOut)...) }
+
+func (h Host) filesBeside(out string) (paths []string) {
+	names, _ := fs.Glob(os.DirFS(h.path(outDir)), "*"+filepath.Base(out)+"*") // the pattern is valid
 	for _, name := range names {
 		paths = append(paths, filepath.Join(outDir, name))
 	}

@@ -27,6 +27,8 @@ const (
 	ClusterCA       = "/etc/kubernetes/pki/ca.crt"
 	// Out is the agent's file, and becomes the API server's --client-ca-file.
 	Out = outDir + "/client-ca.crt"
+	// AuthzOut is the agent's other file, and becomes the API server's --authorization-config.
+	AuthzOut = outDir + "/authorization.yaml"
 	// InstalledConfig is the agent's config.
 	InstalledConfig = configDir + "/" + ConfigFile
 

@@ -28,11 +28,14 @@ func (h Host) Install(ctx context.Context, o Options) (*Result, error) {
 				return err
 			}
 		}
+		if p.whyNoBlocks != "" {
+			j.notef("This replica cannot block, and its authorizers are unchanged: %s.", p.whyNoBlocks)
+		}
 		if !p.systemd {
 			j.notef("Run the agent as root, and restart it whenever its files change: purser agent --config %s",
 				InstalledConfig)
 		}
-		if err := j.announce(ctx, p.cluster); err != nil {
+		if err := j.announce(ctx, p.cluster, p.want.Authz == ownAuthz); err != nil {
 			return fmt.Errorf("the node is installed, but kubeadm upgrade would undo that, so run this again: %w", err)
 		}
 		return nil
@@ -41,7 +44,7 @@ func (h Host) Install(ctx context.Context, o Options) (*Result, error) {
 
 func (j *job) isInstalled(ctx context.Context, p *plan) bool {
 	r := j.record
-	return r.BaseCA != "" && r.Undo == nil && r.Restart == nil && len(p.paths()) == 0 && p.manifest.clientCA == Out &&
+	return r.BaseCA != "" && r.Undo == nil && r.Restart == nil && len(p.paths()) == 0 && p.manifest.flags == p.want &&
 		(!p.systemd || r.Unit && j.unitState(ctx) == unitState{Enabled: true, Active: true})
 }
 
@@ -94,33 +97,37 @@ func (j *job) apply(ctx context.Context, p *plan) error {
 		}
 		j.changedf("started %s", unitName)
 	}
-	if err := j.switchTo(ctx, p.bundle.server, p.manifest, Out); err != nil || !p.systemd {
+	if err := j.switchTo(ctx, p.bundle.server, p.manifest, p.want); err != nil || !p.systemd {
 		return err
 	}
 	return j.checkUnitRuns(ctx)
 }
 
-// announce marks the node as installed. The last node also puts the flag into kubeadm's config, which is for the whole
-// cluster: until then, kubeadm would give it to an API server that lacks the file, and cannot start.
-func (j *job) announce(ctx context.Context, c *cluster) error {
-	changed, err := c.annotate(ctx, true)
+// announce marks the node as installed. The last node also puts the flags into kubeadm's config, which is for the whole
+// cluster: until then, kubeadm would give them to an API server that lacks the files, and cannot start.
+func (j *job) announce(ctx context.Context, c *cluster, blocks bool) error {
+	changed, err := c.annotate(ctx, true, blocks)
 	if err != nil {
 		return err
 	}
 	if changed {
 		j.changedf("annotated Node %s", c.node)
 	}
-	_, lacking, err := c.controlPlane(ctx)
+	_, lacking, allBlock, err := c.controlPlane(ctx)
 	if err != nil {
 		return err
 	}
 	if len(lacking) > 0 {
-		j.notef("Install on %s too. Do that before the next kubeadm upgrade, which keeps --%s only once every control "+
-			"plane node is installed.", strings.Join(lacking, ", "), clientCAFlag)
+		j.notef("Install on %s too. Do that before the next kubeadm upgrade, which keeps Purser's flags only once "+
+			"every control plane node is installed.", strings.Join(lacking, ", "))
 		return nil
 	}
-	if changed, err = c.editKubeadmConfig(ctx, addFlag); changed {
-		j.changedf("added --%s to the ConfigMap %s, so that kubeadm upgrade keeps it", clientCAFlag, kubeadmConfigMap)
+	if changed, err = c.editKubeadmConfig(ctx, addFlags(allBlock)); changed {
+		j.changedf("added Purser's flags to the ConfigMap %s, so that kubeadm upgrade keeps them", kubeadmConfigMap)
+	}
+	if blocks && !allBlock {
+		j.notef("Another control plane node cannot block, so kubeadm upgrade drops --%s here: "+
+			"run purser node install on each.", authzConfigFlag)
 	}
 	j.notef("Before another control plane node joins, run purser node install --before-join on it, with any node's " +
 		"directory. Otherwise its API server cannot start.")

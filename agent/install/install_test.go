@@ -225,7 +225,8 @@ func TestInstallOverAnAgentThatRunsByFlags(t *testing.T) {
 	n.fails(n.install, "does not stay up")
 	n.Systemctl, n.crashes = systemctl, false
 	n.succeeds(n.install)
-	if owner, _ := n.accessOf(outDir); n.restarts > 0 || owner.UID != os.Geteuid() ||
+	// Each of the two installs, and the rollback, has changed the flag of the authorizers.
+	if owner, _ := n.accessOf(outDir); n.restarts != 3 || owner.UID != os.Geteuid() ||
 		!strings.Contains(n.text(Out), string(signer.Cert)) || !strings.Contains(n.text(InstalledConfig), ClusterCA) {
 		t.Errorf("%d restarts, and the node has:\n%s", n.restarts, strings.Join(n.state(), "\n"))
 	}

@@ -54,11 +54,11 @@ func TestKubeadmConfigThereAndBack(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			configMap := kubeadmConfig(c.version + c.before)
-			checkEdit(t, removeFlag, configMap, false)
-			checkEdit(t, addFlag, configMap, true)
-			checkEdit(t, addFlag, configMap, false)
+			checkEdit(t, removeFlags, configMap, false)
+			checkEdit(t, addFlags(false), configMap, true)
+			checkEdit(t, addFlags(false), configMap, false)
 			checkMeans(t, configMap, c.version+c.after)
-			checkEdit(t, removeFlag, configMap, true)
+			checkEdit(t, removeFlags, configMap, true)
 			if got := configMap.Data[clusterConfigKey]; got != c.version+c.before || len(configMap.Annotations) > 0 {
 				t.Errorf("it is not as before:\n%s\n%v", got, configMap.Annotations)
 			}
@@ -78,9 +78,9 @@ func TestRemovingTheFlagKeepsLaterChanges(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			configMap := kubeadmConfig(c.before)
-			checkEdit(t, addFlag, configMap, c.before != withFlag)
+			checkEdit(t, addFlags(false), configMap, c.before != withFlag)
 			configMap.Data[clusterConfigKey] = c.now
-			checkEdit(t, removeFlag, configMap, true)
+			checkEdit(t, removeFlags, configMap, true)
 			checkMeans(t, configMap, c.want)
 		})
 	}
@@ -95,8 +95,26 @@ func TestKubeadmConfigsThatAreRefused(t *testing.T) {
 		v1beta4 + "scheduler: &s {}\napiServer: *s":                                          "alias",
 		v1beta4 + "apiServer: {extraArgs: [{name: client-ca-file}, {name: client-ca-file}]}": "twice",
 	} {
-		if _, err := addFlag(kubeadmConfig(text)); err == nil || !strings.Contains(err.Error(), says) {
+		if _, err := addFlags(false)(kubeadmConfig(text)); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("got %v, want %q, for:\n%s", err, says, text)
 		}
+	}
+}
+
+func TestKubeadmConfigWithBlocks(t *testing.T) {
+	const own = "{name: authorization-config, value: " + AuthzOut + "}"
+	const ca = "{name: client-ca-file, value: " + Out + "}"
+	for _, before := range []string{
+		"apiServer: {}",
+		`apiServer: {extraArgs: [{name: authorization-mode, value: "RBAC,Node"}]}`,
+		"apiServer: {extraArgs: [{name: authorization-config, value: /own.yaml}]}",
+	} {
+		configMap := kubeadmConfig(v1beta4 + before)
+		checkEdit(t, addFlags(true), configMap, true)
+		checkEdit(t, addFlags(true), configMap, false)
+		checkMeans(t, configMap, v1beta4+"apiServer: {extraArgs: ["+own+", "+ca+"]}")
+		configMap.Data[clusterConfigKey] += "kubernetesVersion: v1.35.0\n"
+		checkEdit(t, removeFlags, configMap, true)
+		checkMeans(t, configMap, v1beta4+before+"\nkubernetesVersion: v1.35.0")
 	}
 }

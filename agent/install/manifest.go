@@ -16,15 +16,32 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-const clientCAFlag = "client-ca-file"
+const (
+	clientCAFlag    = "client-ca-file"
+	authzModeFlag   = "authorization-mode"
+	authzConfigFlag = "authorization-config"
+	// ownAuthz is the argument that makes the API server use the agent's authorization file.
+	ownAuthz = "--" + authzConfigFlag + "=" + AuthzOut
+)
+
+// flags is what install changes in the manifest.
+type flags struct {
+	// ClientCA is the value of --client-ca-file.
+	ClientCA string
+	// Authz is the whole argument that names the authorizers, or is empty if there is not exactly one such argument.
+	Authz string
+}
+
+func (f flags) String() string {
+	return strings.TrimSpace("--" + clientCAFlag + "=" + f.ClientCA + " " + f.Authz)
+}
 
 // manifest is the API server's static pod.
 type manifest struct {
 	text      []byte
 	pod       corev1.Pod
 	container *corev1.Container
-	// clientCA is the value of --client-ca-file.
-	clientCA string
+	flags
 }
 
 func (h Host) readManifest() (*manifest, error) {
@@ -59,8 +76,15 @@ func parseManifest(text []byte) (*manifest, error) {
 		return nil, fmt.Errorf("its command has --%s %d times: give it once, as an argument of its own",
 			clientCAFlag, len(values))
 	}
-	if m.clientCA = values[0]; !path.IsAbs(m.clientCA) || strings.Contains(m.clientCA, "$(") {
-		return nil, fmt.Errorf("--%s is %.200q: make it an absolute path, with no variable", clientCAFlag, m.clientCA)
+	if m.ClientCA = values[0]; !path.IsAbs(m.ClientCA) || strings.Contains(m.ClientCA, "$(") {
+		return nil, fmt.Errorf("--%s is %.200q: make it an absolute path, with no variable", clientCAFlag, m.ClientCA)
+	}
+	if len(m.flag(authzModeFlag))+len(m.flag(authzConfigFlag)) == 1 {
+		for _, arg := range slices.Concat(m.container.Command, m.container.Args) {
+			if strings.HasPrefix(arg, "--"+authzModeFlag+"=") || strings.HasPrefix(arg, "--"+authzConfigFlag+"=") {
+				m.Authz = arg
+			}
+		}
 	}
 	return m, nil
 }
@@ -89,9 +113,23 @@ func (m *manifest) address() string {
 	return net.JoinHostPort(m.lastFlag("advertise-address"), cmp.Or(m.lastFlag("secure-port"), "6443"))
 }
 
-// withClientCA changes the flag's value and no other byte. The same path may also be in a comment or another flag, so
-// it tries each occurrence, and takes the one after which the pod differs in only that argument.
-func (m *manifest) withClientCA(value string) ([]byte, error) {
+// with changes the flags and no other byte.
+func (m *manifest) with(f flags) ([]byte, error) {
+	m, err := m.replace(m.ClientCA, f.ClientCA, func(previous, arg string) bool {
+		return strings.HasPrefix(arg, "--"+clientCAFlag+"=") || previous == "--"+clientCAFlag
+	})
+	if err == nil && m.Authz != "" && f.Authz != "" {
+		m, err = m.replace(m.Authz, f.Authz, func(_, arg string) bool { return arg == m.Authz })
+	}
+	if err != nil {
+		return nil, err
+	}
+	return m.text, nil
+}
+
+// replace changes the end of the selected argument. The same text may also be in a comment or another flag, so it
+// tries each occurrence, and takes the one after which the pod differs in only that argument.
+func (m *manifest) replace(from, to string, selects func(previous, arg string) bool) (*manifest, error) {
 	want := m.pod.DeepCopy()
 	for _, container := range want.Spec.Containers {
 		if container.Name != m.container.Name {
@@ -100,23 +138,22 @@ func (m *manifest) withClientCA(value string) ([]byte, error) {
 		previous := ""
 		for _, args := range [][]string{container.Command, container.Args} {
 			for i, arg := range args {
-				if strings.HasPrefix(arg, "--"+clientCAFlag+"=") || previous == "--"+clientCAFlag {
-					args[i] = strings.TrimSuffix(arg, m.clientCA) + value
+				if selects(previous, arg) {
+					args[i] = strings.TrimSuffix(arg, from) + to
 				}
 				previous = arg
 			}
 		}
 	}
 	for i := range m.text {
-		if rest, ok := bytes.CutPrefix(m.text[i:], []byte(m.clientCA)); ok {
-			text := slices.Concat(m.text[:i], []byte(value), rest)
-			if edited, err := parseManifest(text); err == nil && reflect.DeepEqual(&edited.pod, want) {
-				return text, nil
+		if rest, ok := bytes.CutPrefix(m.text[i:], []byte(from)); ok {
+			edited, err := parseManifest(slices.Concat(m.text[:i], []byte(to), rest))
+			if err == nil && reflect.DeepEqual(&edited.pod, want) {
+				return edited, nil
 			}
 		}
 	}
-	return nil, fmt.Errorf("cannot change only --%s in %s: write its value out, with no alias or escape",
-		clientCAFlag, manifestPath)
+	return nil, fmt.Errorf("cannot change only %s in %s: write it out, with no alias or escape", from, manifestPath)
 }
 
 // checkMounted returns an error unless the container sees a path of the node under the same name.
@@ -138,13 +175,13 @@ func (m *manifest) checkMounted(name string) error {
 		"add a hostPath volume to %s, and to apiServer.extraVolumes of the ConfigMap kubeadm-config", name, manifestPath)
 }
 
-// setClientCA edits the manifest as it is now.
-func (h Host) setClientCA(value string) error {
+// setFlags edits the manifest as it is now.
+func (h Host) setFlags(f flags) error {
 	m, err := h.readManifest()
-	if err != nil || m.clientCA == value {
+	if err != nil || m.flags == f {
 		return err
 	}
-	text, editErr := m.withClientCA(value)
+	text, editErr := m.with(f)
 	current, err := h.accessOf(manifestPath)
 	if err := cmp.Or(editErr, err); err != nil {
 		return err

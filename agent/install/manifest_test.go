@@ -41,7 +41,7 @@ func TestOnlyTheFlagChanges(t *testing.T) {
 			if err != nil {
 				t.Fatalf("%s: %v", name, err)
 			}
-			if got, err := m.withClientCA(to); err != nil || string(got) != strings.Replace(text, "$CA", to, 1) {
+			if got, err := m.with(flags{ClientCA: to}); err != nil || string(got) != strings.Replace(text, "$CA", to, 1) {
 				t.Errorf("%s gives %v:\n%s", name, err, got)
 			}
 		}
@@ -67,7 +67,7 @@ func TestManifestsThatAreRefused(t *testing.T) {
 	} {
 		m, err := parseManifest([]byte(text))
 		if err == nil {
-			if _, err = m.withClientCA(Out); err == nil {
+			if _, err = m.with(flags{ClientCA: Out}); err == nil {
 				err = m.checkMounted(outDir)
 			}
 		}

@@ -18,6 +18,9 @@ type plan struct {
 	manifest *manifest
 	cluster  *cluster
 	systemd  bool
+	// want is the API server's flags afterwards. authz is as in the record, and whyNoBlocks says why it is empty.
+	want               flags
+	authz, whyNoBlocks string
 	// dirs are missing, and each comes after its parent.
 	dirs []string
 	// files differ from what the node has.
@@ -43,7 +46,8 @@ func (j *job) preflight(ctx context.Context, o Options) (p *plan, err error) {
 	if p.manifest, err = j.readManifest(); err != nil {
 		return nil, err
 	}
-	_, editErr := p.manifest.withClientCA(Out)
+	p.want = flags{Out, p.manifest.Authz}
+	_, editErr := p.manifest.with(p.want)
 	if err := cmp.Or(p.bundle.checkIsFor(p.manifest), editErr, p.manifest.checkMounted(outDir)); err != nil {
 		return nil, err
 	}
@@ -66,8 +70,9 @@ func (j *job) checkCluster(ctx context.Context, p *plan) error {
 	server, config := p.bundle.server, &p.bundle.config
 	if j.record.Restart != nil {
 		j.Progress("An earlier command was interrupted while the API server restarted")
-		if p.manifest.clientCA == Out { // it may never return, and must then be rolled back
+		if p.manifest.ClientCA == Out { // it may never return, and must then be rolled back
 			config.BaseCA = j.record.BaseCA
+			p.useAuthz(j.record.Authz)
 			return nil
 		}
 		if err := j.awaitSettled(ctx, server); err != nil {
@@ -82,10 +87,13 @@ func (j *job) checkCluster(ctx context.Context, p *plan) error {
 		return fmt.Errorf("the API server at %s must be ready before the install, and is not: %w", server.address(), err)
 	}
 	earlier, err := p.cluster.check(ctx)
-	if config.BaseCA = p.manifest.clientCA; config.BaseCA == Out {
-		config.BaseCA = cmp.Or(j.record.BaseCA, earlier, ClusterCA)
+	if config.BaseCA = p.manifest.ClientCA; config.BaseCA == Out {
+		config.BaseCA = cmp.Or(j.record.BaseCA, earlier.ClientCA, ClusterCA)
 	}
-	return cmp.Or(err, p.manifest.checkMounted(config.BaseCA))
+	if err := cmp.Or(err, p.manifest.checkMounted(config.BaseCA)); err != nil {
+		return err
+	}
+	return j.planAuthz(ctx, p, earlier.Authz)
 }
 
 func (j *job) planFiles(p *plan, o Options) error {
@@ -94,8 +102,9 @@ func (j *job) planFiles(p *plan, o Options) error {
 		return err
 	}
 	seed, seedErr := j.seed(base)
+	authzSeed, authzErr := j.seedAuthz(p.bundle.config.Authorizers, nil)
 	files, err := p.bundle.files()
-	if err := errors.Join(seedErr, err); err != nil {
+	if err := errors.Join(seedErr, authzErr, err); err != nil {
 		return err
 	}
 	if p.systemd {
@@ -112,7 +121,7 @@ func (j *job) planFiles(p *plan, o Options) error {
 			}
 		}
 	}
-	p.files = slices.Concat(seed, slices.DeleteFunc(files, j.holds))
+	p.files = slices.Concat(seed, authzSeed, slices.DeleteFunc(files, j.holds))
 	for _, f := range p.files {
 		if _, err := j.accessOf(f.path); err != nil && j.has(f.path) {
 			return err

@@ -16,6 +16,8 @@ type record struct {
 	Node, Server string
 	// BaseCA is what --client-ca-file goes back to. It is empty if the node is not installed.
 	BaseCA string
+	// Authz is the argument that names the cluster's own authorizers. It is empty if install has left that alone.
+	Authz string `json:",omitempty"`
 	// The agent reports under ReportKey in the ConfigMap Reports.
 	Namespace, Reports, ReportKey string
 	// Unit says that install wrote the unit.

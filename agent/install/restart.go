@@ -9,24 +9,24 @@ import (
 // kubeletDelay covers a kubelet that misses the change of a manifest, and finds it at its next scan, within 20 s.
 const kubeletDelay = 25 * time.Second
 
-// restart is a change of --client-ca-file that the API server has not been seen to survive yet.
+// restart is a change of flags that the API server has not been seen to survive yet.
 type restart struct {
-	From string
+	From flags
 	// Process ran before the change. It is nil if the API server was down.
 	Process *process
 }
 
-// switchTo makes path the API server's --client-ca-file, and waits until a process that has it is ready.
-func (j *job) switchTo(ctx context.Context, s apiServer, m *manifest, path string) error {
-	if m.clientCA != path {
-		j.record.Restart = &restart{From: m.clientCA, Process: s.poll(ctx, nil).process}
+// switchTo gives the API server the flags, and waits until a process that has them is ready.
+func (j *job) switchTo(ctx context.Context, s apiServer, m *manifest, to flags) error {
+	if m.flags != to {
+		j.record.Restart = &restart{From: m.flags, Process: s.poll(ctx, nil).process}
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		if err := j.saveRecord(); err != nil {
 			return err
 		}
-		if err := j.setClientCA(path); err != nil {
+		if err := j.setFlags(to); err != nil {
 			return err
 		}
 	}
@@ -34,15 +34,14 @@ func (j *job) switchTo(ctx context.Context, s apiServer, m *manifest, path strin
 	if r == nil {
 		return nil
 	}
-	j.Progress(fmt.Sprintf("Waiting up to %s for the kubelet to restart the API server with --%s=%s",
-		j.Timeout, clientCAFlag, path))
-	if r.From == path { // the opposite command was killed, and the kubelet may have seen none of it
+	j.Progress(fmt.Sprintf("Waiting up to %s for the kubelet to restart the API server with %s", j.Timeout, to))
+	if r.From == to { // the opposite command was killed, and the kubelet may have seen none of it
 		return j.awaitSettled(ctx, s)
 	}
 	if err := s.await(ctx, r.Process, j.Timeout, 0); err != nil {
 		return err
 	}
-	j.changedf("restarted the API server with --%s=%s", clientCAFlag, path)
+	j.changedf("restarted the API server with %s", to)
 	return nil
 }
 
@@ -61,9 +60,8 @@ func (j *job) rollBack(ctx context.Context, s apiServer, cause error, restore fu
 	j.Progress(fmt.Sprintf("Putting everything back, after this error: %v", cause))
 	var down error
 	if r := j.record.Restart; r != nil {
-		if err := j.setClientCA(r.From); err != nil {
-			return fmt.Errorf("%w. The rollback failed too, so set --%s=%s in %s yourself: %w",
-				cause, clientCAFlag, r.From, manifestPath, err)
+		if err := j.setFlags(r.From); err != nil {
+			return fmt.Errorf("%w. The rollback failed too, so set %s in %s yourself: %w", cause, r.From, manifestPath, err)
 		}
 		down = j.awaitSettled(ctx, s)
 	}

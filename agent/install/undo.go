@@ -67,7 +67,7 @@ func (j *job) backUp(ctx context.Context, p *plan) error {
 		j.record.Undo.Unit = new(j.unitState(ctx))
 	}
 	config := p.bundle.config
-	j.record.Server = p.bundle.server.config.Host
+	j.record.Server, j.record.Authz = p.bundle.server.config.Host, p.authz
 	j.record.Node, j.record.BaseCA, j.record.Unit = config.Name, config.BaseCA, j.record.Unit || p.systemd
 	j.record.Namespace, j.record.Reports = config.Namespace, config.ConfigMap+trust.ReportsSuffix
 	j.record.ReportKey = orders.AgentID(config.Name, uint32(config.APIServerPort))
@@ -149,8 +149,8 @@ func (j *job) restorePath(s saved) error {
 		return j.setAccess(s.Path, *s.Access)
 	}
 	paths := []string{s.Path}
-	if s.Path == Out {
-		paths = j.agentFiles()
+	if s.Path == Out || s.Path == AuthzOut {
+		paths = j.filesBeside(s.Path)
 	}
 	for _, path := range paths {
 		if _, err := j.remove(path); err != nil {

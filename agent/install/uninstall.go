@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +10,7 @@ import (
 	"strings"
 )
 
-// Uninstall gives the API server its earlier --client-ca-file, and removes the agent. The API server may be down.
+// Uninstall gives the API server its earlier flags, and removes the agent. The API server may be down.
 func (h Host) Uninstall(ctx context.Context) (*Result, error) {
 	return h.do(func(j *job) error {
 		if j.record.BaseCA == "" {
@@ -18,6 +19,9 @@ func (h Host) Uninstall(ctx context.Context) (*Result, error) {
 		j.result.Node = j.record.Node
 		m, err := j.readManifest()
 		if err != nil {
+			return err
+		}
+		if err := j.checkNoBlocks(m); err != nil {
 			return err
 		}
 		c, err := j.connect(j.record.Server, j.record.Node)
@@ -35,18 +39,24 @@ func (h Host) Uninstall(ctx context.Context) (*Result, error) {
 }
 
 func (j *job) checkNotInstalled() error {
-	if m, err := j.readManifest(); err == nil && m.clientCA == Out {
+	if m, err := j.readManifest(); err == nil && m.ClientCA == Out {
 		return fmt.Errorf("the API server uses %s, but purser node install did not set that up: run it first", Out)
 	}
 	return j.deleteRecord() // an install may have been killed during its backup
 }
 
 func (j *job) revert(ctx context.Context, s apiServer, m *manifest) error {
-	target := m.clientCA // whoever has set another value meant it
-	if target == Out {
-		target = j.record.BaseCA
-		if _, err := j.readBaseCA(target); err != nil {
+	target := m.flags // whoever has set another value meant it
+	if target.ClientCA == Out {
+		target.ClientCA = j.record.BaseCA
+		if _, err := j.readBaseCA(target.ClientCA); err != nil {
 			return err
+		}
+	}
+	if target.Authz == ownAuthz {
+		target.Authz = cmp.Or(j.record.Authz, defaultAuthz)
+		if _, err := j.readAuthorizers(target.Authz[strings.Index(target.Authz, "=")+1:]); err != nil {
+			return InputError{err}
 		}
 	}
 	if errors.Is(s.poll(ctx, nil).notReady, errRefused) {
@@ -99,23 +109,23 @@ func (j *job) removeAgent(ctx context.Context, c *cluster) error {
 }
 
 func (j *job) withdraw(ctx context.Context, c *cluster) error {
-	changed, err := c.annotate(ctx, false)
+	changed, err := c.annotate(ctx, false, false)
 	if err != nil {
 		return err
 	}
 	if changed {
 		j.changedf("removed the annotation of Node %s", c.node)
 	}
-	if changed, err = c.editKubeadmConfig(ctx, removeFlag); err != nil {
+	if changed, err = c.editKubeadmConfig(ctx, removeFlags); err != nil {
 		return err
 	}
 	if changed {
-		j.changedf("took --%s out of the ConfigMap %s", clientCAFlag, kubeadmConfigMap)
+		j.changedf("took Purser's flags out of the ConfigMap %s", kubeadmConfigMap)
 	}
-	installed, _, err := c.controlPlane(ctx)
+	installed, _, _, err := c.controlPlane(ctx)
 	if len(installed) > 0 {
-		j.notef("Still installed: %s. kubeadm upgrade now drops --%s there, so install again after an upgrade.",
-			strings.Join(installed, ", "), clientCAFlag)
+		j.notef("Still installed: %s. kubeadm upgrade now drops Purser's flags there, so install again after an upgrade.",
+			strings.Join(installed, ", "))
 	}
 	return err
 }

@@ -29,6 +29,8 @@ type cli struct {
 	access      pb.AccessServiceClient
 	accounts    pb.AccountServiceClient
 	audit       pb.AuditServiceClient
+	blocks      pb.BlockServiceClient
+	incidents   pb.IncidentServiceClient
 	campaigns   pb.CampaignServiceClient
 	claims      pb.ClaimServiceClient
 	classes     pb.ClassServiceClient
@@ -48,7 +50,8 @@ func newCLI() *cli {
 		claims: pb.NewClaimServiceClient(conn), classes: pb.NewClassServiceClient(conn),
 		credentials: pb.NewCredentialServiceClient(conn), history: pb.NewHistoryServiceClient(conn),
 		pools: pb.NewPoolServiceClient(conn), revocations: pb.NewRevocationServiceClient(conn),
-		clusters: pb.NewClusterServiceClient(conn),
+		clusters: pb.NewClusterServiceClient(conn), blocks: pb.NewBlockServiceClient(conn),
+		incidents: pb.NewIncidentServiceClient(conn),
 	}
 }
 

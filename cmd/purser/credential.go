@@ -64,7 +64,8 @@ locally, and never sent. The log records who issued the certificate, and for who
 			return err
 		}
 		credential := issued.GetCredential()
-		note := fmt.Sprintf("The credential of %s is valid until %s.", credential.GetUser(), stamp(credential.GetNotAfter()))
+		note := fmt.Sprintf("The credential of %s is valid until %s. Its id is %s.",
+			credential.GetUser(), stamp(credential.GetNotAfter()), credential.GetId())
 		if elapsed(credential.GetIssueTime(), credential.GetNotAfter()) < request.GetTtl().AsDuration()-time.Minute {
 			note += " That is less than --ttl, since no credential lasts longer than a day, its signer, or a member's maxTTL."
 		}
@@ -109,10 +110,10 @@ func (c *cli) credentialListCommand() *cobra.Command {
 	request := &pb.ListCredentialsRequest{}
 	cmd.Flags().StringVar(&request.Cluster, "cluster", "", "only the credentials of this cluster")
 	cmd.Flags().StringVar(&request.User, "user", "", "only the credentials of this user")
-	header := []string{"CLUSTER", "CLASS", "USER", "GROUPS", "EXPIRES", "ISSUED BY", "FINGERPRINT"}
+	header := []string{"CLUSTER", "CLASS", "USER", "GROUPS", "EXPIRES", "ISSUED BY", "FINGERPRINT", "ID"}
 	list := newList(c, header, func(each *pb.Credential) []string {
 		return []string{each.GetCluster(), each.GetSignerClass(), each.GetUser(), strings.Join(each.GetGroups(), ","),
-			stamp(each.GetNotAfter()), actorName(each.GetIssuer()), trust.Short(each.GetFingerprint())}
+			stamp(each.GetNotAfter()), actorName(each.GetIssuer()), trust.Short(each.GetFingerprint()), each.GetId()}
 	})
 	return listing(cmd, list, c.credentials.ListCredentials, request, (*pb.ListCredentialsResponse).GetCredentials)
 }

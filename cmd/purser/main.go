@@ -1,4 +1,4 @@
-// Purser revokes leaked Kubernetes client certificates, and proves it.
+// Purser ends leaked Kubernetes credentials, and proves it.
 package main
 
 import (
@@ -54,8 +54,8 @@ func newRoot() *cobra.Command {
 	version, commit := buildInfo()
 	root := &cobra.Command{
 		Use:   "purser",
-		Short: "Revoke leaked Kubernetes client certificates, and prove it",
-		Long: `Purser revokes leaked Kubernetes client certificates, and proves it on every API server replica.
+		Short: "End leaked Kubernetes credentials, and prove it",
+		Long: `Purser ends leaked Kubernetes credentials, and proves it on every API server replica: see purser contain.
 It also keeps pools of AWS accounts, hands them to claims, and cleans them for reuse; and it
 validates Hive ClusterDeployments.
 
@@ -70,6 +70,7 @@ Exit status: 0 done; 1 refused, failed, timed out or not proven; 2 wrong usage o
 	root.PersistentFlags().VarP(&c.format, "output", "o", "table, json or yaml")
 	root.AddCommand(
 		serveCommand(), agentCommand(), graphCommand(), c.whoamiCommand(), c.versionCommand(version, commit),
+		c.containCommand(), c.incidentCommand(), c.blockCommand(),
 		c.revokeCommand(), c.revocationCommand(), c.campaignCommand(), c.classCommand(), c.historyCommand(),
 		c.identifyCommand(), c.credentialCommand(), c.auditCommand(), c.doctorCommand(), c.orderCommand(),
 		c.accountCommand(), c.claimCommand(), c.poolCommand(), c.validateCommand(),

@@ -22,18 +22,19 @@ func (c *cli) nodeInstallCommand() *cobra.Command {
 	var o install.Options
 	cmd := command("install --from DIR/nodes/NODE", "Install the agent on this kubeadm node, and restart its API server")
 	cmd.Long = `Run this as root on each control plane node, one at a time, with its directory from purser init.
-It starts the agent, makes the agent's file the API server's --client-ca-file, and waits for the API server to return.
-If the API server does not, it puts everything back. The last node also puts the flag into the ConfigMap kubeadm-config.
+It starts the agent, makes the agent's files the API server's --client-ca-file and --authorization-config, and waits
+for the API server to return. The cluster keeps its authorizers. If the API server does not return, everything is put
+back. The last node also puts the flags into the ConfigMap kubeadm-config.
 Running it again changes only what differs, such as a renewed token or a newer binary.`
 	flags := cmd.Flags()
 	flags.StringVar(&o.From, "from", "", "this node's directory, as purser init wrote it")
 	flags.BoolVar(&o.NoSystemd, "no-systemd", false, "install no binary and no unit: you start the agent")
 	beforeJoin := flags.Bool("before-join", false,
-		"before kubeadm join: only write the file that the API server needs to start. --from may be any node's")
+		"before kubeadm join: only write the files that the API server needs to start. --from may be any node's")
 	requireFlags(cmd, "from")
 	return c.onNode(cmd, func(ctx context.Context, host install.Host) (result *install.Result, err error) {
 		if *beforeJoin {
-			return host.PrepareJoin(o.From)
+			return host.PrepareJoin(ctx, o.From)
 		}
 		if o.Binary, err = os.Executable(); err != nil {
 			return nil, err
@@ -44,9 +45,10 @@ Running it again changes only what differs, such as a renewed token or a newer b
 
 func (c *cli) nodeUninstallCommand() *cobra.Command {
 	cmd := command("uninstall", "Remove the agent from this kubeadm node, and restart its API server")
-	cmd.Long = `Run this as root, one node at a time. It gives the API server its earlier --client-ca-file, and waits
-for the API server to return, or else puts the flag back. Then it removes the agent and its files, and takes the flag
-out of the ConfigMap kubeadm-config. The replica then refuses the certificates of every signer class.`
+	cmd.Long = `Run this as root, one node at a time. It gives the API server its earlier flags, and waits for the
+API server to return, or else puts Purser's back. Then it removes the agent and its files, and takes the flags out of
+the ConfigMap kubeadm-config. The replica then refuses the certificates of every signer class. While a block holds,
+the command refuses to run.`
 	return c.onNode(cmd, func(ctx context.Context, host install.Host) (*install.Result, error) {
 		return host.Uninstall(ctx)
 	})

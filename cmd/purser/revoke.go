@@ -19,8 +19,8 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-const revokeHelp = `Revoke every client certificate of a signer class: one CA and all that it has issued. Kubernetes
-cannot revoke a single certificate. To find the class of a leaked file, run purser identify FILE.
+const revokeHelp = `Revoke every client certificate of a signer class: one CA and all that it has issued. To end only the
+credentials of one leaked file, run purser contain FILE instead.
 
 Purser replaces the class's CA, removes the old CA from the CA bundle, proves that every API server
 replica refuses it, ends the open sessions, and reissues the certificates that it manages. Everyone else
@@ -74,8 +74,7 @@ func (c *cli) revokeCommand() *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("routine", "emergency")
 	return c.client(cmd, func(ctx context.Context, _ []string) error {
 		if request.GetId() == "" && !dryRun {
-			// The client chooses the id, so that the request can be retried if the reply is lost.
-			request.Id = time.Now().UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:6])
+			request.Id = newID()
 		}
 		classes := strings.Split(request.GetSignerClass(), ",")
 		request.SignerClass, request.WithClasses = classes[0], classes[1:]
@@ -121,7 +120,12 @@ func (c *cli) revokeCommand() *cobra.Command {
 	})
 }
 
-// job is a revocation or a campaign.
+// newID is for a request that has no --id. The client chooses it, so that a request whose reply is lost can be retried.
+func newID() string {
+	return time.Now().UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:6])
+}
+
+// job is a revocation, a campaign or an incident.
 type job interface {
 	GetState() string
 	GetCreateTime() *timestamppb.Timestamp

@@ -79,7 +79,7 @@ func (p *planner) blockOwn(c *Cluster, index int, cert *trust.Cert, issuing *pb.
 		r.Target = block.OfCredential(issued)
 		r.Description = "Block " + block.Name(r.GetTarget()) + " until it expires"
 	case leaf != nil && cert.Subject.CommonName == leaf.CommonName:
-		r = leafRemedy(state, *leaf, cert.CredentialID())
+		r = leafRemedy(state, c.Specs[index], *leaf, cert.CredentialID())
 		r.Target.Groups = cert.Groups()
 	case p.Now.After(cert.NotAfter):
 		r.Target = &pb.BlockTarget{User: cert.Subject.CommonName, Until: timestamppb.New(cert.NotAfter)}
@@ -95,9 +95,9 @@ func (p *planner) blockOwn(c *Cluster, index int, cert *trust.Cert, issuing *pb.
 	return ""
 }
 
-func leafRemedy(c *pb.Class, leaf trust.LeafSpec, id string) *pb.Remedy {
+func leafRemedy(c *pb.Class, spec trust.Spec, leaf trust.LeafSpec, id string) *pb.Remedy {
 	return &pb.Remedy{
-		Kind: pb.Remedy_KIND_REPLACE_LEAF, SignerClass: c.GetName(), LeafSecret: leaf.Secret,
+		Kind: pb.Remedy_KIND_REPLACE_LEAF, SignerClass: spec.Name, Namespace: spec.Namespace, LeafSecret: leaf.Secret,
 		Target:      class.LeafTarget(c, leaf, id),
 		Description: fmt.Sprintf("Block the leaf %s in Secret %s, and write a new one for its users to load", id, leaf.Secret),
 	}

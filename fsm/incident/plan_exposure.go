@@ -157,7 +157,7 @@ func (p *planner) exposedClass(c *Cluster, index int) {
 		if !read && doubt == "" {
 			continue
 		}
-		r, why := leafRemedy(state, leaf, id), whyNoLeafBlock(leaf, seen)
+		r, why := leafRemedy(state, spec, leaf, id), whyNoLeafBlock(leaf, seen)
 		if r.Description += ", since the holder could read it"; why == "" {
 			why = p.block(c, r)
 		}

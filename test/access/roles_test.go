@@ -44,6 +44,10 @@ var mayCall = map[string]string{
 
 	"Diagnose StartDrill CreateOrder": "operator",
 
+	"GetBlock ListBlocks GetIncident ListIncidents GetIncidentReport":                       "viewer auditor operator",
+	"CreateBlocks CreateIncident CloseIncident ListTokenKeys ListTrialServers RecordTrials": "operator",
+	"LiftBlock": "",
+
 	"CreateClaim ReleaseClaim ExtendClaim PreviewRelease": "claimant",
 
 	"CreateBackup PausePool ResumePool ImportAccounts PauseAccount ResumeAccount": "",

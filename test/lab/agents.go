@@ -14,9 +14,9 @@ func (s *Site) AgentCommand(r *Replica, more ...string) []string {
 		"--base-ca", s.Lab.Path("base-ca.crt"), "--out", r.ClientCAFile()}, more...)
 }
 
-// AgentFlags let an agent close the connections of its own replica, and of no other port.
+// AgentFlags let an agent close the connections of its own replica, and of no other port, and deliver its blocks.
 func (r *Replica) AgentFlags() []string {
-	return []string{"--name", r.AgentName(), "--apiserver-port", strconv.Itoa(r.Port)}
+	return []string{"--name", r.AgentName(), "--apiserver-port", strconv.Itoa(r.Port), "--authz-out", r.AuthzFile()}
 }
 
 // StartAgent starts to deliver the total bundle to a replica.

@@ -10,11 +10,13 @@ import (
 	"strings"
 )
 
-// auditPolicy logs the writes and the watches of service accounts, which is what Purser runs as.
+// auditPolicy logs the writes and the watches of service accounts, which is what Purser runs as, and all
+// that the group audited does.
 const auditPolicy = `apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
 rules:
+  - {level: Request, userGroups: [audited]}
   - {level: Metadata, userGroups: ["system:serviceaccounts"], verbs: [create, update, patch, delete, deletecollection]}
   - {level: Metadata, userGroups: ["system:serviceaccounts"], verbs: [watch],
      resources: [{resources: [secrets]}], omitStages: [ResponseComplete]}
@@ -31,7 +33,7 @@ func (e auditEvent) isWatch() bool { return e.Verb == "watch" }
 
 func (l *Lab) auditEvents() (events []auditEvent, err error) {
 	for _, r := range l.Replicas {
-		log, err := os.ReadFile(r.file("audit.log"))
+		log, err := os.ReadFile(r.AuditLog())
 		if err != nil && !errors.Is(err, os.ErrNotExist) {
 			return nil, err
 		}
@@ -51,7 +53,8 @@ func (l *Lab) auditEvents() (events []auditEvent, err error) {
 func (l *Lab) Writes() (int, error) {
 	events, err := l.auditEvents()
 	return len(slices.DeleteFunc(events, func(e auditEvent) bool {
-		return e.isWatch() || strings.Contains(e.RequestURI, "dryRun=") || strings.HasSuffix(e.User.Username, "-agent")
+		return e.isWatch() || !strings.HasPrefix(e.User.Username, "system:serviceaccount:") ||
+			strings.Contains(e.RequestURI, "reviews") || strings.Contains(e.RequestURI, "dryRun=") || strings.HasSuffix(e.User.Username, "-agent")
 	})), err
 }
 

@@ -118,17 +118,25 @@ func (l *Lab) Request(ctx context.Context, client Pair, method, url string, body
 	return l.request(ctx, client, method, url, body, "")
 }
 
-func (l *Lab) request(ctx context.Context, client Pair, method, url string, body []byte, asUser string) (int, error) {
-	cert, err := tls.X509KeyPair(client.Cert, client.Key)
-	if err != nil {
-		return 0, err
+// Transport makes a new connection for each request. With an empty pair, it presents no certificate.
+func (l *Lab) Transport(client Pair) (_ *http.Transport, err error) {
+	var cert tls.Certificate
+	if client.Cert != nil {
+		cert, err = tls.X509KeyPair(client.Cert, client.Key)
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(l.ServingCA.Cert)
-	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{
+	return &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{
 		MinVersion: tls.VersionTLS12, RootCAs: roots,
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &cert, nil },
-	}}
+	}}, err
+}
+
+func (l *Lab) request(ctx context.Context, client Pair, method, url string, body []byte, asUser string) (int, error) {
+	transport, err := l.Transport(client)
+	if err != nil {
+		return 0, err
+	}
 	request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
 	if err != nil {
 		return 0, err

@@ -19,14 +19,34 @@ import (
 
 // SignToken returns a service account's token with any lifetime. The API server issues none under 10 minutes.
 func (l *Lab) SignToken(ctx context.Context, namespace, serviceAccount string, from, until time.Time) (string, error) {
-	account, accountErr := l.Core.ServiceAccounts(namespace).Get(ctx, serviceAccount, metav1.GetOptions{})
-	pair, err := tls.LoadX509KeyPair(l.Path("tls.crt"), l.Path("tls.key"))
-	if err := errors.Join(accountErr, err); err != nil {
+	account, err := l.Core.ServiceAccounts(namespace).Get(ctx, serviceAccount, metav1.GetOptions{})
+	if err != nil {
 		return "", err
 	}
 	claims := fmt.Appendf(nil, `{"iss":"https://127.0.0.1","aud":["https://127.0.0.1"],"iat":%d,"nbf":%[1]d,"exp":%d,
 "sub":"system:serviceaccount:%s:%s","kubernetes.io":{"namespace":%[3]q,"serviceaccount":{"name":%[4]q,"uid":%q}}}`,
 		from.Unix(), until.Unix(), namespace, serviceAccount, account.UID)
+	return l.sign(claims)
+}
+
+// SignLegacyToken returns the token that the token controller would put into a Secret, and the service account's UID.
+func (l *Lab) SignLegacyToken(ctx context.Context, namespace, serviceAccount, secret string) (token, uid string, _ error) {
+	account, err := l.Core.ServiceAccounts(namespace).Get(ctx, serviceAccount, metav1.GetOptions{})
+	if err != nil {
+		return "", "", err
+	}
+	token, err = l.sign(fmt.Appendf(nil, `{"iss":"kubernetes/serviceaccount","sub":"system:serviceaccount:%s:%s",
+"kubernetes.io/serviceaccount/namespace":%[1]q,"kubernetes.io/serviceaccount/service-account.name":%[2]q,
+"kubernetes.io/serviceaccount/service-account.uid":%q,"kubernetes.io/serviceaccount/secret.name":%q}`,
+		namespace, serviceAccount, account.UID, secret))
+	return token, string(account.UID), err
+}
+
+func (l *Lab) sign(claims []byte) (string, error) {
+	pair, err := tls.LoadX509KeyPair(l.Path("tls.crt"), l.Path("tls.key"))
+	if err != nil {
+		return "", err
+	}
 	encode := base64.RawURLEncoding.EncodeToString
 	signed := encode([]byte(`{"alg":"ES256"}`)) + "." + encode(claims)
 	sum := sha256.Sum256([]byte(signed))

@@ -134,7 +134,7 @@ func (h *Holder) Watches() []string {
 	return slices.Sorted(maps.Keys(h.open))
 }
 
-// Working names each of its certificates that a replica accepts now.
+// Working names each of its certificates that a replica accepts, and does not block, now.
 func (h *Holder) Working(ctx context.Context) (working []string, _ error) {
 	h.mu.Lock()
 	loot := slices.Collect(maps.Values(h.loot))
@@ -143,7 +143,7 @@ func (h *Holder) Working(ctx context.Context) (working []string, _ error) {
 		for _, r := range h.lab.Replicas {
 			if status, err := r.Try(ctx, s.pair); err != nil {
 				return nil, err
-			} else if status != http.StatusUnauthorized {
+			} else if status != http.StatusUnauthorized && status != http.StatusForbidden {
 				working = append(working, s.what)
 			}
 		}

@@ -136,8 +136,25 @@ func (l *Lab) writeFiles() error {
 }
 
 func (r *Replica) writeFiles() error {
-	return errors.Join(os.WriteFile(r.ClientCAFile(), r.lab.BaseCA.Cert, 0o600), r.SetFrontProxyCAs(nil))
+	return errors.Join(os.WriteFile(r.ClientCAFile(), r.lab.BaseCA.Cert, 0o600), r.SetFrontProxyCAs(nil),
+		r.ResetAuthz())
 }
+
+const onlyRBAC = `apiVersion: apiserver.config.k8s.io/v1
+kind: AuthorizationConfiguration
+authorizers: [{type: RBAC, name: rbac}]
+`
+
+// ResetAuthz makes the replica deny nobody, until an agent writes its file again.
+func (r *Replica) ResetAuthz() error {
+	return renameio.WriteFile(r.AuthzFile(), []byte(onlyRBAC), 0o600)
+}
+
+// AuthzFile is the replica's --authorization-config.
+func (r *Replica) AuthzFile() string { return r.file("authorization.yaml") }
+
+// AuditLog is the replica's --audit-log-path.
+func (r *Replica) AuditLog() string { return r.file("audit.log") }
 
 // SetFrontProxyCAs gives the replica's --requestheader-client-ca-file these CAs, beside the lab's.
 func (r *Replica) SetFrontProxyCAs(more []byte) error {
@@ -180,8 +197,8 @@ func (r *Replica) Start(ctx context.Context) (err error) {
 		"--tls-cert-file=" + l.Path("tls.crt"), "--tls-private-key-file=" + l.Path("tls.key"),
 		"--client-ca-file=" + r.ClientCAFile(), "--service-account-issuer=https://127.0.0.1",
 		"--service-account-key-file=" + l.Path("tls.key"), "--service-account-signing-key-file=" + l.Path("tls.key"),
-		"--authorization-mode=RBAC", "--disable-admission-plugins=ServiceAccount",
-		"--audit-policy-file=" + l.Path("audit.yaml"), "--audit-log-path=" + r.file("audit.log"),
+		"--authorization-config=" + r.AuthzFile(), "--disable-admission-plugins=ServiceAccount",
+		"--audit-policy-file=" + l.Path("audit.yaml"), "--audit-log-path=" + r.AuditLog(),
 		"--requestheader-client-ca-file=" + r.file("front-proxy-ca.crt"), "--requestheader-username-headers=X-Remote-User",
 	}
 	if r != l.Replicas[0] { // as kubeadm has it; the first takes any front proxy

@@ -40,7 +40,7 @@ func (l *Lab) NewSite(ctx context.Context) (_ *Site, err error) {
 		l.WriteTokenKubeconfig(ctx, s.Path("agent.kubeconfig"), s.Namespace, "purser-agent"),
 	)
 	for _, r := range l.Replicas {
-		err = errors.Join(err, s.StartAgent(r))
+		err = errors.Join(err, r.ResetAuthz(), s.StartAgent(r))
 	}
 	if err != nil {
 		s.Stop()

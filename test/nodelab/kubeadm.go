@@ -106,9 +106,10 @@ func (n *Node) joinConfig(ctx context.Context) (string, error) {
 }
 
 // Upgrade runs kubeadm upgrade node, which writes the static pods' manifests again from the ConfigMap kubeadm-config.
+// It renews the certificates too, as by default.
 func (n *Node) Upgrade(ctx context.Context) error {
 	return n.kubeadm(ctx, "upgrade", "node", "--patches", n.file("patches"), "--skip-phases", "preflight,addon",
-		"--etcd-upgrade=false", "--certificate-renewal=false")
+		"--etcd-upgrade=false")
 }
 
 func (n *Node) kubeadm(ctx context.Context, args ...string) error {

@@ -3,7 +3,9 @@
 package nodes
 
 import (
+	"encoding/json"
 	"errors"
+	"net/http"
 	"os"
 	"strings"
 	"syscall"
@@ -15,6 +17,14 @@ import (
 )
 
 const initLine = "purser init --kubeconfig " + nodelab.AdminKubeconfig + " --name prod --dir site"
+
+const ownAuthz, kubeadmAuthz = "--authorization-config=/etc/kubernetes/pki/purser/authorization.yaml",
+	"--authorization-mode=Node,RBAC"
+
+var (
+	installed   = strings.NewReplacer(flagText+clusterCA, flagText+agentFile, kubeadmAuthz, ownAuthz)
+	uninstalled = strings.NewReplacer(flagText+agentFile, flagText+clusterCA, ownAuthz, kubeadmAuthz)
+)
 
 // The lab has no systemd.
 func installLine(n *nodelab.Node) string {
@@ -91,8 +101,8 @@ func (s story) installLast() {
 		s.t.Error("kubeadm-config lacks the flag")
 	}
 	for _, n := range s.Nodes {
-		if s.read(n, manifest) != strings.Replace(s.original[n].Manifest, flagText+clusterCA, flagText+agentFile, 1) {
-			s.t.Errorf("more or less than the flag has changed on %s:\n%s", n.Name(), s.read(n, manifest))
+		if s.read(n, manifest) != installed.Replace(s.original[n].Manifest) {
+			s.t.Errorf("more or less than the flags has changed on %s:\n%s", n.Name(), s.read(n, manifest))
 		}
 	}
 }
@@ -145,7 +155,7 @@ func (s story) upgrade() {
 		s.await(n, "kubectl -n kube-system wait --for=jsonpath={.metadata.labels.stale}=label pod/kube-apiserver-"+n.Name())
 		s.await(n, "kubectl get --raw /readyz --server https://"+n.APIServer())
 		s.must(n.Upgrade(s.ctx))
-		if now := s.read(n, manifest); strings.Contains(now, "stale") || !strings.Contains(now, flagText+agentFile) {
+		if now := s.read(n, manifest); strings.Contains(now, "stale") || installed.Replace(now) != now {
 			s.t.Fatalf("kubeadm did not write the manifest, or dropped the flag:\n%s", now)
 		}
 		s.await(n, "kubectl get --raw /readyz --server https://"+n.APIServer())
@@ -158,10 +168,15 @@ func (s story) join() {
 	n, err := s.Boot(s.ctx)
 	s.must(err)
 	s.run(n, 1, installLine(s.Nodes[0]), "--before-join")
-	s.run(n, 0, installLine(s.Nodes[0])+" --before-join", "wrote "+agentFile)
+	s.run(n, 0, installLine(s.Nodes[0])+" --before-join", "wrote "+agentFile, "first copy "+nodelab.AdminKubeconfig)
+	s.must(os.WriteFile(n.Path(nodelab.AdminKubeconfig), []byte(s.read(s.Nodes[0], nodelab.AdminKubeconfig)), 0o600))
 	s.must(n.JoinControlPlane(s.ctx))
 	s.must(contains(s.read(n, manifest), flagText+agentFile))
 	s.await(n, "kubectl get --raw /readyz --server https://"+n.APIServer())
+
+	if status := s.status(n, s.leakedAdmin, n.APIServer()+"/api"); status < http.StatusBadRequest {
+		s.t.Errorf("a new replica with no agent answers %d to the leaked admin.conf", status)
+	}
 
 	before := s.process(n)
 	s.run(s.Nodes[0], 0, initLine, "https://"+n.APIServer())
@@ -175,6 +190,21 @@ func (s story) join() {
 }
 
 func (s story) uninstall() {
+	s.run(s.Nodes[0], 0, "purser incident wait admin", "Contained")
+	s.run(s.Nodes[0], 1, "purser node uninstall", "block admin.1")
+	var blocks []struct{ ID string }
+	s.must(json.Unmarshal([]byte(s.run(s.Nodes[0], 0, "purser block list --state Blocked -o json")), &blocks))
+	for _, b := range blocks {
+		s.run(s.Nodes[0], 0, "purser block lift "+b.ID)
+	}
+	for _, n := range s.Nodes {
+		s.eventually(func() error {
+			if strings.Contains(s.read(n, strings.TrimPrefix(ownAuthz, "--authorization-config=")), "purser:credential:") {
+				return errors.New("a block is still in force")
+			}
+			return nil
+		})
+	}
 	s.server.Stop(syscall.SIGTERM)
 	reports := func() int {
 		configMaps := s.core(s.Nodes[0]).ConfigMaps("purser-system")
@@ -196,7 +226,7 @@ func (s story) uninstall() {
 			s.t.Error("kubeadm would give the flag to a node that lacks the file")
 		}
 		if want, ok := s.original[n]; ok {
-			want.Manifest = strings.Replace(current, flagText+agentFile, flagText+clusterCA, 1) // the upgrade's stays
+			want.Manifest = uninstalled.Replace(current) // the upgrade's stays
 			s.isStill(n, want)
 		} else if _, err := os.Stat(n.Path(agentFile)); !errors.Is(err, os.ErrNotExist) {
 			s.t.Errorf("%s still has the agent's file (%v)", n.Name(), err)

@@ -48,7 +48,9 @@ func TestACluster(t *testing.T) {
 		{"a second install changes nothing", story.installAgain},
 		{"doctor is green", story.serve},
 		{"a revocation gets the holder out", story.revoke},
-		{"kubeadm upgrade keeps the flag", story.upgrade},
+		{"a leaked admin.conf is contained", story.containAdmin},
+		{"kubeadm upgrade keeps the flags", story.upgrade},
+		{"the new admin.conf outlives its renewals", story.renewAdmin},
 		{"a revocation gets the holder out after the upgrade", story.revoke},
 		{"a node joins later", story.join},
 		{"uninstall leaves the cluster as it was", story.uninstall},
@@ -68,6 +70,8 @@ type world struct {
 	agents map[*nodelab.Node]*nodelab.Process
 	// original has each node before any install.
 	original map[*nodelab.Node]snapshot
+	// leakedAdmin is the first node's first admin.conf.
+	leakedAdmin lab.Pair
 }
 
 func (w *world) logDaemons(t *testing.T) {

@@ -356,7 +356,7 @@ type AgentReport struct {
 	CannotReplaceAdmin string          `protobuf:"bytes,20,opt,name=cannot_replace_admin,json=cannotReplaceAdmin,proto3" json:"cannot_replace_admin,omitempty"`
 	// The latest requests after which a new kubelet has answered, and has asked the API server whom to let in.
 	RestartedKubelets []string `protobuf:"bytes,21,rep,name=restarted_kubelets,json=restartedKubelets,proto3" json:"restarted_kubelets,omitempty"`
-	// Why the agent cannot do that, or empty if it can. Unset by an agent that is too old.
+	// Why the agent cannot do that, or empty if it can. Unset unless it is on a kubeadm node.
 	CannotRestartKubelet *string `protobuf:"bytes,22,opt,name=cannot_restart_kubelet,json=cannotRestartKubelet,proto3,oneof" json:"cannot_restart_kubelet,omitempty"`
 	unknownFields        protoimpl.UnknownFields
 	sizeCache            protoimpl.SizeCache

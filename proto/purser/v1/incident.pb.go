@@ -484,7 +484,9 @@ type Remedy struct {
 	SignerClass string       `protobuf:"bytes,10,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
 	LeafSecret  string       `protobuf:"bytes,11,opt,name=leaf_secret,json=leafSecret,proto3" json:"leaf_secret,omitempty"`
 	// How many of its block's lapses the incident has dealt with.
-	Lapses        uint32 `protobuf:"varint,12,opt,name=lapses,proto3" json:"lapses,omitempty"`
+	Lapses uint32 `protobuf:"varint,12,opt,name=lapses,proto3" json:"lapses,omitempty"`
+	// The namespace of leaf_secret.
+	Namespace     string `protobuf:"bytes,13,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -601,6 +603,13 @@ func (x *Remedy) GetLapses() uint32 {
 		return x.Lapses
 	}
 	return 0
+}
+
+func (x *Remedy) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
 }
 
 // Trial is a server's answer to a leaked credential itself, as the client reports it.
@@ -854,7 +863,7 @@ const file_purser_v1_incident_proto_rawDesc = "" +
 	"\x03jti\x18\x05 \x01(\tR\x03jti\x12;\n" +
 	"\vexpire_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"expireTime\x12\x16\n" +
-	"\x06secret\x18\a \x01(\tR\x06secret\"\x83\x04\n" +
+	"\x06secret\x18\a \x01(\tR\x06secret\"\xa1\x04\n" +
 	"\x06Remedy\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x16.purser.v1.Remedy.KindR\x04kind\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x1e\n" +
@@ -871,7 +880,8 @@ const file_purser_v1_incident_proto_rawDesc = "" +
 	" \x01(\tR\vsignerClass\x12\x1f\n" +
 	"\vleaf_secret\x18\v \x01(\tR\n" +
 	"leafSecret\x12\x16\n" +
-	"\x06lapses\x18\f \x01(\rR\x06lapses\"\x80\x01\n" +
+	"\x06lapses\x18\f \x01(\rR\x06lapses\x12\x1c\n" +
+	"\tnamespace\x18\r \x01(\tR\tnamespace\"\x80\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +

@@ -1,0 +1,165 @@
+package auditlog
+
+import (
+	"cmp"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/purser/purser/fsm/words"
+)
+
+// issuedKey is the annotation of a token request that has the new token's credential id.
+const issuedKey = "authentication.kubernetes.io/issued-credential-id"
+
+// event is the part of an audit.k8s.io/v1 Event that a trace needs. It has no field for a Secret's data or a token.
+type event struct {
+	AuditID          string    `json:"auditID"`
+	Verb             string    `json:"verb"`
+	RequestURI       string    `json:"requestURI"`
+	Time             time.Time `json:"requestReceivedTimestamp"`
+	User             user      `json:"user"`
+	ImpersonatedUser *user     `json:"impersonatedUser"`
+	SourceIPs        []string  `json:"sourceIPs"`
+	ObjectRef        struct {
+		APIGroup    string `json:"apiGroup"`
+		Resource    string `json:"resource"`
+		Subresource string `json:"subresource"`
+		Namespace   string `json:"namespace"`
+		Name        string `json:"name"`
+	} `json:"objectRef"`
+	ResponseStatus struct {
+		Code int `json:"code"`
+	} `json:"responseStatus"`
+	Annotations    map[string]string `json:"annotations"`
+	RequestObject  object            `json:"requestObject"`
+	ResponseObject object            `json:"responseObject"`
+}
+
+type user struct {
+	Username string              `json:"username"`
+	Groups   []string            `json:"groups"`
+	Extra    map[string][]string `json:"extra"`
+}
+
+// object is logged only at the levels Request and RequestResponse.
+type object struct {
+	Metadata struct {
+		Name         string `json:"name"`
+		GenerateName string `json:"generateName"`
+		Annotations  struct {
+			ServiceAccount string `json:"kubernetes.io/service-account.name"`
+		} `json:"annotations"`
+	} `json:"metadata"`
+	RoleRef  named   `json:"roleRef"`
+	Subjects []named `json:"subjects"`
+	Spec     struct {
+		Request []byte `json:"request"`
+	} `json:"spec"`
+}
+
+type named struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+}
+
+func (n named) String() string { return n.Kind + " " + n.Name }
+
+// The kinds of finding.
+const (
+	KindBinding  = "role binding"
+	KindRole     = "role"
+	KindToken    = "token"
+	KindCSR      = "CSR"
+	KindAccount  = "service account"
+	KindWorkload = "workload"
+	KindWebhook  = "webhook"
+	KindExec     = "exec"
+	KindSecret   = "Secret"
+	KindOther    = "other change"
+)
+
+var kinds = map[string]string{
+	"rolebindings": KindBinding, "clusterrolebindings": KindBinding, "roles": KindRole, "clusterroles": KindRole,
+	"certificatesigningrequests": KindCSR, "serviceaccounts": KindAccount, "secrets": KindSecret,
+
+	"pods": KindWorkload, "deployments": KindWorkload, "daemonsets": KindWorkload, "statefulsets": KindWorkload,
+	"replicasets": KindWorkload, "replicationcontrollers": KindWorkload, "jobs": KindWorkload, "cronjobs": KindWorkload,
+
+	"mutatingwebhookconfigurations": KindWebhook, "validatingwebhookconfigurations": KindWebhook,
+	"mutatingadmissionpolicies": KindWebhook, "mutatingadmissionpolicybindings": KindWebhook,
+	"validatingadmissionpolicies": KindWebhook, "validatingadmissionpolicybindings": KindWebhook,
+	"apiservices": KindWebhook,
+}
+
+func (e *event) writes() bool { return e.Verb == "create" || e.Verb == "update" || e.Verb == "patch" }
+
+func (e *event) reads() bool { return e.Verb == "get" || e.Verb == "list" || e.Verb == "watch" }
+
+// kind returns "" unless the request has succeeded, and what it made or read can outlive its credential.
+func (e *event) kind() string {
+	ref, code := e.ObjectRef, e.ResponseStatus.Code
+	query := e.query()
+	switch {
+	case code != http.StatusSwitchingProtocols && code/100 != 2, ref.Resource == "":
+		return ""
+	case slices.Contains([]string{"exec", "attach", "portforward", "proxy"}, ref.Subresource):
+		return KindExec
+	case ref.Resource == "secrets" && e.reads():
+		return KindSecret
+	case !e.writes() || strings.HasSuffix(ref.Resource, "reviews"):
+		return ""
+	case ref.Resource == "serviceaccounts" && ref.Subresource == "token":
+		return KindToken
+	case query.Has("dryRun"):
+		return ""
+	}
+	return cmp.Or(kinds[ref.Resource], KindOther)
+}
+
+func (e *event) query() url.Values {
+	_, text, _ := strings.Cut(e.RequestURI, "?")
+	values, _ := url.ParseQuery(text) // it returns what it could read
+	return values
+}
+
+// name is empty for a list, and for a generated name that the log lacks.
+func (e *event) name() string { return cmp.Or(e.ObjectRef.Name, e.ResponseObject.Metadata.Name) }
+
+func (e *event) object() string {
+	ref, name := e.ObjectRef, e.name()
+	if name == "" {
+		name = e.RequestObject.Metadata.GenerateName + "*"
+	}
+	resource := strings.TrimSuffix(ref.Resource+"/"+ref.Subresource, "/")
+	return resource + " " + strings.TrimPrefix(ref.Namespace+"/"+name, "/")
+}
+
+// requested returns the subject that a CSR asks for, or nil.
+func (e *event) requested() *user {
+	if block, _ := pem.Decode(e.RequestObject.Spec.Request); block != nil {
+		if csr, err := x509.ParseCertificateRequest(block.Bytes); err == nil {
+			return &user{Username: csr.Subject.CommonName, Groups: csr.Subject.Organization}
+		}
+	}
+	return nil
+}
+
+// detail leaves an exec's arguments out, which may have a secret.
+func (e *event) detail(kind string) string {
+	const maxShown = 5
+	switch made := e.RequestObject; {
+	case kind == KindToken:
+		return e.Annotations[issuedKey]
+	case kind == KindBinding && made.RoleRef.Name != "":
+		return fmt.Sprintf("%s to %s", made.RoleRef, words.List(made.Subjects, maxShown, ", ", named.String))
+	case kind == KindCSR && e.requested() != nil:
+		return fmt.Sprintf("for user %s in groups %v", e.requested().Username, e.requested().Groups)
+	}
+	return ""
+}
