@@ -21,6 +21,8 @@ const (
 	maxIdentities = 1000
 	maxPasses     = 12
 	maxText       = 300
+	// maxNeedles is as many searches of a line as cost less than parsing it.
+	maxNeedles = 32
 )
 
 // Finding is something that the holder made or read, however often.
@@ -132,7 +134,8 @@ func (t *tracer) read(ctx context.Context, file File) error {
 	var last []byte
 	damaged, err := eachLine(ctx, file.Path, func(number int, line []byte) {
 		lines = number
-		wanted := slices.ContainsFunc(t.Identities, func(id *Identity) bool { return bytes.Contains(line, id.text) })
+		wanted := len(t.Identities) > maxNeedles ||
+			slices.ContainsFunc(t.Identities, func(id *Identity) bool { return bytes.Contains(line, id.text) })
 		ok := line[0] == '{' && line[len(line)-1] == '}' && bytes.Contains(line, eventMark)
 		if ok && (wanted || events == 0) {
 			var e *event

@@ -2,19 +2,25 @@ package credcache
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"net/url"
 	"time"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/auth/exec"
+
+	"github.com/purser/purser/adapters/probe"
 )
 
-// checkTimeout is short, since each kubectl command waits for the check.
-const checkTimeout = 2 * time.Second
+const (
+	// checkTimeout is short, since each kubectl command waits for the check.
+	checkTimeout = 2 * time.Second
+	maxAnswer    = 64 << 10
+)
 
-// Refused reports whether the API server answers the certificate with 401, as after a revocation. kubectl does not tell
-// its plugin of that, so the user would be locked out until the entry expired.
+// Refused reports whether the API server refuses the certificate, as after a revocation or a block. kubectl does not
+// tell its plugin of that, so the user would be locked out until the entry expired.
 func (e *Entry) Refused(ctx context.Context) bool {
 	config := e.apiServer()
 	config.CertData, config.KeyData = e.Cert, e.Key
@@ -36,8 +42,9 @@ func (e *Entry) Refused(ctx context.Context) bool {
 	if err != nil {
 		return false // a new credential would not help
 	}
-	_ = response.Body.Close()
-	return response.StatusCode == http.StatusUnauthorized
+	defer func() { _ = response.Body.Close() }()
+	body, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswer)) // the status stands without it
+	return probe.Refuses(response.StatusCode, string(body))
 }
 
 // apiServer prefers the server that kubectl is about to call, since the user may reach the cluster through a tunnel.

@@ -18,11 +18,16 @@ type Leaked struct {
 	Token  string
 }
 
-// TryAPIServer presents a leaked credential. A 403 counts as a refusal only with Purser's reason, since RBAC may allow
-// other requests.
+// Refuses reports whether an API server's answer shows that a credential has ended. A 403 counts only with Purser's
+// reason, since RBAC may allow other requests.
+func Refuses(status int, body string) bool {
+	return status == http.StatusUnauthorized || status == http.StatusForbidden && strings.Contains(body, trust.DenialReason)
+}
+
+// TryAPIServer presents a leaked credential.
 func TryAPIServer(ctx context.Context, server Server, leaked Leaked) (pb.Trial_Outcome, int) {
 	switch status, body := try(ctx, server, leaked, http.MethodPost, reviewPath, reviewBody); {
-	case status == http.StatusUnauthorized, status == http.StatusForbidden && strings.Contains(body, trust.DenialReason):
+	case Refuses(status, body):
 		return pb.Trial_OUTCOME_REFUSED, status
 	case status == http.StatusCreated, status == http.StatusForbidden:
 		return pb.Trial_OUTCOME_ACCEPTED, status

@@ -95,7 +95,8 @@ func (c *cli) identify(ctx context.Context, found []leak.Credential) error {
 	case foreign == len(found) && len(untold) > 0:
 		return errors.New(cannotTell(untold))
 	case foreign == len(found):
-		return errors.New("it was traced to no class of Purser's, so Purser cannot revoke it, and it may still work")
+		return errors.New("it was traced to no class of Purser's, so purser revoke cannot end it, and it may still work: " +
+			"see purser contain FILE --dry-run")
 	case foreign+elsewhere > 0:
 		all := words.Count(len(found), "credential")
 		progress(fmt.Sprintf("warning: %d of %s may still work, whatever Purser revokes", foreign+elsewhere, all))
@@ -152,6 +153,7 @@ func showIdentifications(p *page, response *pb.IdentifyCertificatesResponse) {
 	for _, note := range response.GetNotes() {
 		p.section("Note: " + note)
 	}
+	p.section("For the narrowest remedy, which may spare the others of a class: purser contain FILE --dry-run")
 }
 
 func showIssuingClass(p *page, c *pb.IssuingClass) {

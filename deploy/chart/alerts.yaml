@@ -7,6 +7,19 @@ groups:
         annotations:
           summary: A revocation has made no progress for 5 minutes, so a leaked certificate may still work.
           description: Find it with `purser revocation list`, and run `purser revocation explain ID`.
+      - alert: PurserBlockStalled
+        expr: max without (instance, pod) (purser_oldest_wait_seconds{machine="blocklist"}) > 300
+        labels: {severity: critical}
+        annotations:
+          summary: A block has made no progress for 5 minutes, so a replica may still let its target in.
+          description: Find it with `purser block list`, and run `purser block explain ID`.
+      - alert: PurserIncidentOpen
+        expr: max without (instance, pod) (purser_streams{machine="incident",state="Open"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: An incident has been open for 5 minutes, so a leaked credential may still work.
+          description: Find it with `purser incident list --state Open`, and run `purser incident explain ID`.
       - alert: PurserRevokedTooEarly
         expr: purser_disputed_revocations > 0 or increase(purser_early_reports_total[1h]) > 0
         labels: {severity: critical}

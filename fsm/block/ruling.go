@@ -35,6 +35,12 @@ var (
 	}
 )
 
+// MaxUserBytes is above the names that Purser issues, since others issue certificates too.
+const MaxUserBytes = 1024
+
+// Nameable reports whether a block can have the user's name.
+func Nameable(user string) bool { return user != "" && len(user) <= MaxUserBytes }
+
 // Ruling is the outcome of the checks before a block. Its zero value accepts the block.
 type Ruling struct {
 	// Rejection has the cause and the remedy that does work. Doubt says why Purser cannot tell yet.
@@ -104,8 +110,11 @@ func (c Cluster) protected(t *pb.BlockTarget) string {
 	account, isAccount := strings.CutPrefix(user, trust.ServiceAccountPrefix)
 	namespace, name, _ := strings.Cut(account, ":")
 	switch {
+	case t.GetKind() == User && !Nameable(user):
+		return fmt.Sprintf("a block needs a user name of 1 to %d bytes: remove the role bindings of its groups", MaxUserBytes)
 	case strings.HasPrefix(user, "purser:"):
-		return "users that start with purser: are Purser's probes, and have no rights"
+		return "users that start with purser: are Purser's own, for its probes and for deleting tokens. " +
+			"If a certificate of one has leaked, revoke its class"
 	case isAccount && namespace == c.Specs[0].Namespace && slices.Contains([]string{"purser", "purser-agent"}, name):
 		return ownIdentity
 	case isAccount && namespace == "kube-system" &&

@@ -54,7 +54,10 @@ func (s *starter) start(r *pb.Remedy, index int, ruling block.Ruling) {
 	b := &pb.Block{
 		Id: id, Cluster: r.GetCluster(), Target: r.GetTarget(), Reason: s.incident.GetReason(), Incident: s.incident.GetId(),
 	}
-	if covering := block.Covering(open, r.GetTarget()); covering != nil {
+	if ruling.Rejection != "" {
+		r.Object, s.events = id, append(s.events, block.Request(b, ruling)...)
+		rejected(r, ruling.Rejection)
+	} else if covering := block.Covering(open, r.GetTarget()); covering != nil {
 		r.Object, r.Lapses = covering.GetId(), covering.GetLapses()
 	} else if err := block.Room(open, b); err != nil {
 		r.Kind, r.State, r.Message = pb.Remedy_KIND_MANUAL, NeedsPerson, err.Error()+". Then run purser contain again"

@@ -81,6 +81,8 @@ func needsPersonf(r *pb.Remedy, format string, args ...any) {
 	r.State, r.Message = NeedsPerson, fmt.Sprintf(format, args...)
 }
 
+func rejected(r *pb.Remedy, why string) { needsPersonf(r, "The block is Rejected: %s", why) }
+
 // add starts a further remedy, unless the incident has one like it.
 func (d *decider) add(r *pb.Remedy) {
 	like := func(old *pb.Remedy) bool {
@@ -117,7 +119,7 @@ func (d *decider) followBlock(r *pb.Remedy, b *pb.Block) {
 		r.GetTarget().GetUntil() != nil && b.GetEndTime().AsTime().After(r.GetTarget().GetUntil().AsTime())
 	switch {
 	case fsm.In(b, block.Rejected):
-		needsPersonf(r, "Block %s was rejected: %s", b.GetId(), b.GetMessage())
+		rejected(r, b.GetMessage())
 	case fsm.In(b, block.Lifted) && (!served || !block.Settled(b)):
 		needsPersonf(r, "Block %s was lifted, so the credential may work again: run purser contain again", b.GetId())
 	case fsm.In(b, block.Expired) && !block.Settled(b):

@@ -182,6 +182,10 @@ func (p *planner) token(t *pb.TokenClaims) {
 	}
 	for _, name := range t.GetClusters() {
 		c, target := p.cluster(name), &pb.BlockTarget{Kind: block.Token, Id: t.GetJti(), User: user.GetName()}
+		if c == nil {
+			p.manual(name, "The token is of a cluster that has left the config", "Delete its service account")
+			continue
+		}
 		r := &pb.Remedy{Target: target}
 		if expiry := t.GetExpireTime(); expiry != nil {
 			target.Until = timestamppb.New(expiry.AsTime().Add(tokenLeeway))

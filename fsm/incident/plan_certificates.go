@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/purser/purser/fsm/block"
@@ -27,7 +26,9 @@ func (p *planner) certificate(leak Leak) {
 			leak.Found.GetNamedClasses()[0]), "Find an undamaged copy and run purser contain on it, or revoke that class")
 	default:
 		for _, name := range leak.Candidates {
-			p.ofCluster(leak.Path, p.cluster(name))
+			if c := p.cluster(name); c != nil && c.Seen != nil { // else a reload has just removed it
+				p.ofCluster(leak.Path, c)
+			}
 		}
 	}
 }
@@ -171,11 +172,13 @@ func (p *planner) blockUser(c *Cluster, cert *trust.Cert, user string) {
 	}
 	r := &pb.Remedy{Target: target}
 	r.Description = fmt.Sprintf("Block user %q, with any other certificate of that name, until this one expires", user)
-	if _, err := proto.Marshal(target); err != nil {
-		p.manual(c.name(), "Its user or one of its groups is not UTF-8", "Remove its role bindings; "+block.ReplaceClusterCA)
-	} else if rejection := p.block(c, r); rejection != "" {
-		p.manual(c.name(), fmt.Sprintf("User %q is of a CA that is no class's, and cannot be blocked", user), rejection)
-	} else {
+	switch rejection := p.block(c, r); {
+	case rejection == "":
 		p.hold(c, certUser(cert))
+	case block.InMasters(target) || !block.Nameable(user):
+		p.manual(c.name(), fmt.Sprintf("User %q is of a CA that is no class's, and cannot be blocked", user), rejection)
+	default: // the log keeps the attempt
+		r.Kind, r.Cluster = pb.Remedy_KIND_BLOCK, c.name()
+		p.add(r, block.Ruling{Rejection: rejection})
 	}
 }

@@ -126,7 +126,7 @@ func (p *planner) isEnding(c *Cluster, name string) bool {
 
 func (p *planner) exposedClass(c *Cluster, index int) {
 	spec, state, seen := c.Specs[index], c.Classes[index], c.Observations[index]
-	if p.isEnding(c, spec.Name) {
+	if p.isEnding(c, spec.Name) || len(state.GetSigners()) == 0 {
 		return
 	}
 	// Only certainty is worth the outage of a revocation.

@@ -96,7 +96,7 @@ func TestCertificatesFollowTheirFiles(t *testing.T) {
 
 func TestMetricsNameNoClusterOrCaller(t *testing.T) {
 	s := serve(t, "", "access: [{role: operator, users: [olga]}]")
-	s.must(s.revoke(s.as("olga"), "incident", "prod"))
+	s.must(s.revoke(s.as("olga"), "leak-42", "prod"))
 	var page string
 	s.must(lab.Eventually(s.ctx, func() error {
 		page = s.get("/metrics")
@@ -112,7 +112,7 @@ func TestMetricsNameNoClusterOrCaller(t *testing.T) {
 			t.Errorf("%s is missing", line)
 		}
 	}
-	for _, word := range []string{`"prod`, "olga", "incident"} {
+	for _, word := range []string{`"prod`, "olga", "leak-42"} {
 		if strings.Contains(page, word) {
 			t.Errorf("a label has %s", word)
 		}

@@ -32,12 +32,24 @@ func cpu(b *testing.B, pids ...int) (used time.Duration) {
 	return used
 }
 
+var highWaterMark = regexp.MustCompile(`VmHWM:\s*(\d+)`)
+
+func peakMiBIfRunning(pid int) (mib float64, running bool) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)) // a process that has ended has no mark
+	mark := highWaterMark.FindSubmatch(status)
+	if mark == nil {
+		return 0, false
+	}
+	kib, err := strconv.ParseFloat(string(mark[1]), 64)
+	return kib / 1024, err == nil
+}
+
 func peakMiB(b *testing.B, pid int) float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	must(b, err)
-	kib, err := strconv.ParseFloat(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(string(status))[1], 64)
-	must(b, err)
-	return kib / 1024
+	mib, running := peakMiBIfRunning(pid)
+	if !running {
+		b.Fatalf("process %d has ended", pid)
+	}
+	return mib
 }
 
 // servingFleet returns a site that guards so many clusters, each with one class of one leaf.

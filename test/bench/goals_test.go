@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 // rounds is how often each side of a comparison is measured.
@@ -49,6 +50,13 @@ func (c comparison) report(b *testing.B, ours, theirs []float64) {
 		middle(theirs), ratio, goal))
 	fmt.Printf("%s: the ratios are %.2f\n", c.work, ratios) // a benchmark with parts drops its own log
 	b.ReportMetric(0, "ns/op")
+}
+
+func reportUnderASecond(work string, took []time.Duration) {
+	if len(took) > 0 {
+		table = append(table, fmt.Sprintf("| %s | %d ms | The slowest of %d | %d ms | | under 1 s: %s |", work,
+			median(took).Milliseconds(), len(took), slices.Max(took).Milliseconds(), verdict(slices.Max(took) < time.Second)))
+	}
 }
 
 func verdict(met bool) string {

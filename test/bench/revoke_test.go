@@ -99,8 +99,8 @@ func revoke(b *testing.B, client pb.RevocationServiceClient, routine bool) error
 	return nil
 }
 
-// BenchmarkGoalContain times a default revocation, which ends a holder's watches on both replicas.
-func BenchmarkGoalContain(b *testing.B) {
+// BenchmarkGoalEndSessions times a default revocation, which ends a holder's watches on both replicas.
+func BenchmarkGoalEndSessions(b *testing.B) {
 	lab.Need(b, lab.AgentsEndSessions())
 	var took []time.Duration
 	for range 9 {
@@ -119,11 +119,7 @@ func BenchmarkGoalContain(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 		})
 	}
-	if len(took) > 0 {
-		table = append(table, fmt.Sprintf(
-			"| Request to `Revoked` with sessions ended, two real replicas | %d ms | The slowest of %d | %d ms | | under 1 s: %s |",
-			median(took).Milliseconds(), len(took), slices.Max(took).Milliseconds(), verdict(slices.Max(took) < time.Second)))
-	}
+	reportUnderASecond("Request to `Revoked` with sessions ended, two real replicas", took)
 }
 
 // BenchmarkIdle watches a server with nothing to do, a second at a time.

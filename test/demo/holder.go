@@ -4,15 +4,18 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
+
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/purser/purser/test/lab"
 )
 
-// revoke does a person's part where the agents cannot close connections, as without root.
-func (d *demo) revoke() {
-	request := []string{"revoke", "--cluster", "prod-1", "--class", "on-call", "--id", "demo", "--reason", "laptop stolen"}
-	if lab.AgentsEndSessions() == nil {
+// finish starts an incident or a revocation. It does a person's part where the agents cannot close connections, as
+// without root.
+func (d *demo) finish(kind, id string, request ...string) {
+	if request = append(request, "--id", id); lab.AgentsEndSessions() == nil {
 		d.purser(append(request, "--wait")...)
 		return
 	}
@@ -20,8 +23,8 @@ func (d *demo) revoke() {
 	for _, r := range d.Lab.Replicas {
 		d.do(func() error {
 			return lab.Eventually(d.ctx, func() error {
-				if !strings.Contains(d.Run(d.ctx, "revocation", "explain", "demo").Stdout, "restart replica "+r.Address()) {
-					return errors.New("the revocation does not ask for a restart")
+				if !strings.Contains(d.Run(d.ctx, kind, "explain", id).Stdout, "restart replica "+r.Address()) {
+					return errors.New("the " + kind + " does not ask for a restart")
 				}
 				return nil
 			})
@@ -29,7 +32,44 @@ func (d *demo) revoke() {
 		d.say("The agents may not close connections here, so Purser asks for a restart of " + r.Address())
 		d.do(func() error { r.Stop(); return r.Start(d.ctx) })
 	}
-	d.purser("revocation", "wait", "demo")
+	d.purser(kind, "wait", id)
+}
+
+func (d *demo) pairIn(file string) (pair lab.Pair) {
+	d.do(func() error {
+		kubeconfig, err := clientcmd.BuildConfigFromFlags("", d.Path(file))
+		if err == nil {
+			pair = lab.Pair{Cert: kubeconfig.CertData, Key: kubeconfig.KeyData}
+		}
+		return err
+	})
+	return pair
+}
+
+func (d *demo) try(file string, want int) {
+	pair := d.pairIn(file)
+	for _, r := range d.Lab.Replicas {
+		d.do(func() error {
+			status, err := r.Try(d.ctx, pair)
+			if err != nil {
+				return err
+			}
+			if fmt.Printf("%-18s on %s: %d %s\n", file, r.Address(), status, http.StatusText(status)); status != want {
+				return fmt.Errorf("the answer should have been %d", want)
+			}
+			return nil
+		})
+	}
+}
+
+// newHolder returns nil after an error.
+func (d *demo) newHolder(file string) (holder *lab.Holder) {
+	pair := d.pairIn(file)
+	d.do(func() (err error) {
+		holder, err = d.Lab.NewHolder(d.ctx, pair)
+		return err
+	})
+	return holder
 }
 
 func (d *demo) showHolder(holder *lab.Holder, wantIn bool) {

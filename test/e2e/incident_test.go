@@ -47,7 +47,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: %[2]s}}`
 
 func (s site) awaitCanBlock() {
 	lab.Need(s.t, lab.AgentsEndSessions())
-	s.awaitSaid("doctor", "the cluster can block")
+	s.must(s.AwaitCanBlock(s.ctx))
 }
 
 // blocking returns a site that can block, in which the group on-call is cluster-admin.

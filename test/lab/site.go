@@ -59,6 +59,23 @@ func (s *Site) Grant(ctx context.Context) error {
 	return s.Lab.Apply(ctx, strings.ReplaceAll(rbac+"---\n"+agentRBAC, "purser-system", s.Namespace))
 }
 
+// MakeAdmin binds a group to cluster-admin, for as long as the lab runs.
+func (s *Site) MakeAdmin(ctx context.Context, group string) error {
+	return s.Lab.Apply(ctx, fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding,
+metadata: {name: %s-admin}, subjects: [{kind: Group, name: %[1]s}],
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}}`, group))
+}
+
+// AwaitCanBlock waits until each replica has loaded its agent's authorization file.
+func (s *Site) AwaitCanBlock(ctx context.Context) error {
+	return Eventually(ctx, func() error {
+		if out := s.Run(ctx, "doctor").Stdout; !strings.Contains(out, "the cluster can block") {
+			return errors.New(out)
+		}
+		return nil
+	})
+}
+
 // Twin returns the site with another server, whose files are dataSUFFIX, purserSUFFIX.yaml and serveSUFFIX.log.
 // Its Stop ends only that server.
 func (s *Site) Twin(suffix string) *Site {

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/catalog"
 	"github.com/purser/purser/fsm/revocation"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -73,7 +74,11 @@ func refold(records []*pb.Record) (fsm.State, error) {
 	var stream fsm.Stream
 	for _, r := range records {
 		r = proto.CloneOf(r)
-		to, _ := revocation.Machine.Next(stream.State(), r.GetEvent())
+		machine := revocation.Machine
+		if strings.HasPrefix(r.GetStream(), "block/") {
+			machine = block.Machine
+		}
+		to, _ := machine.Next(stream.State(), r.GetEvent())
 		r.StreamVersion, r.PrevSeq, r.FromState, r.ToState = stream.Version+1, stream.LastSeq, string(stream.State()),
 			string(to)
 		var err error

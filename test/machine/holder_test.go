@@ -96,7 +96,7 @@ func (h *holder) has() (ways []string) {
 			ways = append(ways, "a session on "+r.Address())
 		}
 		for _, s := range h.loot {
-			if h.mayRead(s) && r.Accepts(s.certPEM) {
+			if h.mayRead(s) && r.Accepts(s.certPEM) && !r.Denies(s.certPEM) {
 				ways = append(ways, s.what+" on "+r.Address())
 			}
 		}

@@ -31,6 +31,9 @@ tests:
     name: an hour that is well, and one that is not
     input_series:
       - {series: 'purser_oldest_wait_seconds{machine="revocation",instance="a"}', values: 20x60 60+60x60}
+      - {series: 'purser_oldest_wait_seconds{machine="blocklist",instance="a"}', values: 20x60 60+60x60}
+      - {series: 'purser_streams{machine="incident",state="Open",instance="a"}', values: 0x60 1x60}
+      - {series: 'purser_streams{machine="incident",state="Contained",instance="a"}', values: 3x121}
       - {series: 'purser_oldest_wait_seconds{machine="account",instance="a"}', values: 9000x121}
       - {series: 'purser_drifted_classes{drift="present",instance="a"}', values: 0x60 1x60}
       - {series: 'purser_drifted_classes{drift="removed",instance="a"}', values: 0x60 1x60}
@@ -61,6 +64,8 @@ tests:
         eval_time: 110m
         exp_samples:
           - {labels: '{alertname="PurserRevocationStalled"}', value: 1}
+          - {labels: '{alertname="PurserBlockStalled"}', value: 1}
+          - {labels: '{alertname="PurserIncidentOpen"}', value: 1}
           - {labels: '{alertname="PurserDrift"}', value: 1}
           - {labels: '{alertname="PurserDriftRemoved"}', value: 1}
           - {labels: '{alertname="PurserAccessFailing"}', value: 2}

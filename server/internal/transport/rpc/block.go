@@ -21,8 +21,6 @@ import (
 )
 
 const (
-	// maxBlockedName is above what Purser issues, since others issue certificates too.
-	maxBlockedName = 1024
 	// minFingerprint is as much as purser credential list shows.
 	minFingerprint = 12
 )
@@ -52,9 +50,9 @@ func (s blockService) checkRequest(req *pb.CreateBlocksRequest) error {
 		return invalidf("give a cluster or a selector, and not both")
 	case (user == "") == (req.GetCredential() == ""):
 		return invalidf("give a user or a credential, and not both")
-	case len(user) > maxBlockedName || keyLike.MatchString(user):
+	case len(user) > block.MaxUserBytes || keyLike.MatchString(user):
 		return invalidf("the user must be a name of up to %d bytes: for a leaked token or key, run purser contain",
-			maxBlockedName)
+			block.MaxUserBytes)
 	case req.GetUntil() != nil && req.GetCredential() != "":
 		return invalidf("a credential is blocked until it expires: leave out until")
 	case req.GetUntil() != nil && !req.GetUntil().IsValid():
@@ -126,11 +124,20 @@ func (a *API) ruler(ctx context.Context, cluster *clusters.Cluster, snapshot *si
 	}
 	c.Ask = func(query fsm.Query) fsm.Result {
 		if answers[query] == nil {
-			answers[query], _ = snapshot.Run(ctx, query) // a failure is a result
+			answers[query], _ = askTwice(ctx, snapshot, query) // a failure is a result
 		}
 		return answers[query]
 	}
 	return c
+}
+
+// askTwice repeats a query that fails, since another remedy may just have closed the connections.
+func askTwice(ctx context.Context, snapshot *signing.Snapshot, query fsm.Effect) (fsm.Result, error) {
+	result, err := snapshot.Run(ctx, query)
+	if _, failed := result.(trust.Failure); failed || err != nil {
+		return snapshot.Run(ctx, query)
+	}
+	return result, nil
 }
 
 func (s blockService) CreateBlocks(ctx context.Context, req *pb.CreateBlocksRequest) (*pb.CreateBlocksResponse, error) {

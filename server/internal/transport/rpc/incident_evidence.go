@@ -167,7 +167,7 @@ func (s incidentService) addClusters(ctx context.Context, e *incident.Evidence, 
 			}
 		}
 		c.Cluster, c.FindPurserKey = s.ruler(ctx, cluster, first), func() (string, error) {
-			result, err := first.Run(ctx, trust.ScanSecrets{})
+			result, err := askTwice(ctx, first, trust.ScanSecrets{})
 			if scan, ok := result.(*trust.Scan); ok {
 				return scan.PurserKey, nil
 			}

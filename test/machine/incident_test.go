@@ -1,0 +1,271 @@
+package machine
+
+import (
+	"crypto/ed25519"
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/purser/purser/adapters/fake"
+	"github.com/purser/purser/adapters/leak"
+	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/fsm/block"
+	"github.com/purser/purser/fsm/incident"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// thief returns a cluster that can block and holds its own Secrets, with the holder of an admin's credential in it.
+// It fails the test as soon as an incident is Contained while the holder has a way in.
+func thief(t *testing.T) (h *holder, credential []byte) {
+	w := newWorld(t, managed, 1)
+	w.moveIn(3)
+	w.cluster.AdminGroups = []string{"admins"}
+	for _, r := range w.cluster.Replicas() {
+		r.SetBlocking(true)
+	}
+	w.run(time.Second)
+	h, credential = w.newHolder(""), w.issueTo("alice")
+	h.loot = append(h.loot, stolen{"alice's credential", credential})
+	h.connect()
+	w.onStep = h.connect
+	w.onRecord = func(r *pb.Record) {
+		if ways := h.has(); r.GetToState() == string(incident.Contained) && len(ways) > 0 {
+			w.broke("%s is Contained, and the holder has %q", r.GetStream(), ways)
+		}
+	}
+	if len(h.has()) < 12 {
+		t.Fatalf("the holder should have a session, a credential and two leaves on each replica, and has %q", h.has())
+	}
+	return h, credential
+}
+
+func (w *world) issueTo(user string) (certPEM []byte) {
+	w.t.Helper()
+	_, key, err := ed25519.GenerateKey(w.entropy)
+	w.must(err)
+	csr, err := x509.CreateCertificateRequest(w.entropy, &x509.CertificateRequest{}, key)
+	w.must(err)
+	issued, err := w.Credentials().IssueCredential(w.t.Context(), &pb.IssueCredentialRequest{
+		Cluster: "prod", SignerClass: "ops", User: user, Groups: []string{"admins"}, CertificateRequest: csr,
+	})
+	w.must(err)
+	cert, err := trust.ParseCert(issued.GetCertificate())
+	w.must(err)
+	return pki.EncodeCert(cert)
+}
+
+func (w *world) contain(id string, certPEM []byte) error {
+	leaked := &pb.LeakedCredential{Kind: string(leak.Certificate), Certificate: parse(string(certPEM))[0].Proto()}
+	request := &pb.CreateIncidentRequest{Id: id, Credentials: []*pb.LeakedCredential{leaked}}
+	_, err := w.Incidents().CreateIncident(w.t.Context(), request)
+	return err
+}
+
+func (w *world) incident(id string) *pb.Incident {
+	i, _ := w.State(incident.Machine.Stream(id)).(*pb.Incident)
+	return i
+}
+
+func (w *world) incidentMustBe(id, state string) *pb.Incident {
+	w.t.Helper()
+	i := w.incident(id)
+	if i.GetState() != state {
+		w.t.Fatalf("%s is %s, want %s: %v\n%v", id, i.GetState(), state, i.GetWait(), i.GetRemedies())
+	}
+	return i
+}
+
+func (h *holder) mustBeOut(spared ...[]byte) {
+	h.t.Helper()
+	if ways := h.has(); len(ways) > 0 {
+		h.t.Fatalf("the holder has %q", ways)
+	}
+	for _, r := range h.cluster.Replicas() {
+		for _, cert := range append(spared, h.cluster.Secret("ops-leaf")["tls.crt"], h.cluster.Secret("sre-leaf")["tls.crt"]) {
+			if !r.Accepts(cert) || r.Denies(cert) {
+				h.t.Fatalf("replica %s refuses %s", r.Address(), parse(string(cert)))
+			}
+		}
+	}
+	h.checkReplay()
+}
+
+// TestEachFaultOfAnIncident fails each write, append and review in turn, with and without a crash.
+func TestEachFaultOfAnIncident(t *testing.T) {
+	run := func(t *testing.T, number int, fault fake.Fault, kill bool) (calls []string) {
+		h, credential := thief(t)
+		spared := h.issueTo("bob")
+		var failing bool
+		h.Intercept = func(call fake.Call) fake.Fault {
+			switch {
+			case failing && (kill || call.Name == "read the log"):
+				return fake.Lost
+			case !isEffect(call) && call.Name != "review on b:6443":
+				return fake.None
+			}
+			if calls = append(calls, call.Name); len(calls)-1 != number {
+				return fake.None
+			}
+			failing = true
+			return fault
+		}
+		recoverFromFault := func() {
+			if failing && kill {
+				h.must(h.Restart())
+			}
+			failing = false
+		}
+		err := h.contain("i", credential)
+		if recoverFromFault(); err != nil {
+			h.must(h.contain("i", credential))
+		}
+		for until := h.Now().Add(time.Minute); h.incident("i").GetState() != "Contained" && h.step(until); {
+			recoverFromFault()
+		}
+		h.incidentMustBe("i", "Contained")
+		h.mustBeOut(spared)
+		if len(h.signers["ops-signer"]) != 1 || len(h.signers["sre-signer"]) != 1 {
+			t.Errorf("a CA has changed: %q", h.signers)
+		}
+		return calls
+	}
+	calls := run(t, -1, fake.None, false)
+	if len(calls) < 15 {
+		t.Fatalf("it has only these calls: %q", calls)
+	}
+	for name, fault := range map[string]fake.Fault{"lost": fake.Lost, "done but failed": fake.DoneButFailed} {
+		for _, kill := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s/kill=%t", name, kill), func(t *testing.T) {
+				t.Parallel()
+				for i, call := range calls {
+					t.Run(fmt.Sprint(i, " ", call), func(t *testing.T) { run(t, i, fault, kill) })
+				}
+			})
+		}
+	}
+}
+
+func TestALaggingReplicaGivesTheHolderNoNewLeaf(t *testing.T) {
+	h, credential := thief(t)
+	late := h.cluster.Replicas()[1]
+	late.SetFrozen(true)
+	h.must(h.contain("i", credential))
+	h.run(time.Minute)
+	if i := h.incidentMustBe("i", "Open"); !strings.Contains(i.GetWait().GetMessage(), "b:6443") {
+		t.Errorf("it does not name the replica: %v", i.GetWait())
+	}
+	late.SetFrozen(false)
+	h.run(time.Minute)
+	h.incidentMustBe("i", "Contained")
+	h.mustBeOut()
+}
+
+func TestAReplicaThatStopsDenyingReopensTheIncident(t *testing.T) {
+	h, credential := thief(t)
+	h.must(h.contain("i", credential))
+	h.run(time.Minute)
+	h.incidentMustBe("i", "Contained")
+	looted, replica := len(h.loot), h.cluster.Replicas()[2]
+
+	replica.SetBlocking(false)
+	h.run(20 * time.Second)
+	if h.incidentMustBe("i", "Open"); len(h.loot) == looted {
+		t.Fatal("the holder has not read the new leaves")
+	}
+	replica.SetBlocking(true)
+	h.run(time.Minute)
+	h.incidentMustBe("i", "Contained")
+	h.mustBeOut()
+}
+
+func TestLiftingABlockReopensItsIncident(t *testing.T) {
+	h, credential := thief(t)
+	h.must(h.contain("i", credential))
+	h.run(time.Minute)
+	_, err := h.Blocks().LiftBlock(t.Context(), &pb.LiftBlockRequest{Id: "i.1", Reason: "found again"})
+	h.must(err)
+	h.run(time.Second)
+	if manual := incident.In(h.incidentMustBe("i", "Open"), incident.NeedsPerson); len(manual) != 1 {
+		t.Errorf("these need a person: %v", manual)
+	}
+}
+
+func TestABlockEndsWithItsCredential(t *testing.T) {
+	h, credential := thief(t)
+	h.must(h.contain("i", credential))
+	h.run(parse(string(credential))[0].NotAfter.Sub(h.Now()) - time.Second)
+	if b, _ := h.State("block/i.1").(*pb.Block); b.GetState() != "Blocked" {
+		t.Fatalf("just before its credential expires, it is %s", b.GetState())
+	}
+	h.run(time.Minute)
+	if b, _ := h.State("block/i.1").(*pb.Block); b.GetState() != "Expired" {
+		t.Errorf("it is %s", b.GetState())
+	}
+	h.incidentMustBe("i", "Contained")
+	h.mustBeOut()
+}
+
+func TestTheLimitOnBlocks(t *testing.T) {
+	t.Parallel()
+	h, credential := thief(t)
+	create := func(i int) error {
+		request := &pb.CreateBlocksRequest{Cluster: "prod", User: fmt.Sprintf("%01000d", i)}
+		_, err := h.Blocks().CreateBlocks(t.Context(), request)
+		return err
+	}
+	var err error
+	for i := 0; err == nil && i <= block.MaxBlocks; i++ {
+		err = create(i)
+	}
+	if err == nil || !strings.Contains(err.Error(), "limit") || !strings.Contains(err.Error(), "lift") {
+		t.Fatalf("it ends with %v", err)
+	}
+	if many := make([]*pb.Block, block.MaxBlocks); block.Room(many) != nil || block.Room(many, nil) == nil {
+		t.Errorf("the limit is not %d", block.MaxBlocks)
+	}
+	h.must(h.contain("i", credential))
+}
+
+// TestApplyRefusesAnUnearnedBlocked edits a true stream so that the table still allows it.
+func TestApplyRefusesAnUnearnedBlocked(t *testing.T) {
+	type stream = []*pb.Record
+	first := func(s stream, event string) int {
+		return slices.IndexFunc(s, func(r *pb.Record) bool { return r.GetEvent() == event })
+	}
+	without := func(event string) func(stream) stream {
+		return func(s stream) stream { return slices.Delete(s, first(s, event), first(s, event)+1) }
+	}
+	in := func(event string, edit func(*pb.BlockEvent)) func(stream) stream {
+		return func(s stream) stream {
+			edit(s[first(s, event)].GetBlock())
+			return s
+		}
+	}
+	lets := func(e *pb.BlockEvent) { e.Proof.Verdicts[1].Verdict = pb.ReplicaVerdict_VERDICT_NOT_DENIED }
+	for _, c := range []struct {
+		edit func(stream) stream
+		want string
+	}{
+		{slices.Clone[stream], ""},
+		{without("accept"), "not accepted"},
+		{without("end-sessions"), "open sessions"},
+		{in("enforce", lets), "b:6443 does not deny"},
+		{in("enforce", func(e *pb.BlockEvent) { e.Proof.Verdicts = e.Proof.Verdicts[:2] }), "c:6443 does not deny"},
+		{in("enforce", func(e *pb.BlockEvent) { e.Proof.Round = nil }), "replica"},
+		{in("end-sessions", func(e *pb.BlockEvent) { e.SessionEnd.Means = pb.SessionEnd_MEANS_NONE }), "nothing has ended"},
+		{in("prove", lets), "not denied the target again"},
+	} {
+		h, credential := thief(t)
+		h.must(h.contain("i", credential))
+		h.run(time.Second)
+		own := slices.DeleteFunc(h.records, func(r *pb.Record) bool { return r.GetStream() != "block/i.1" })
+		state, err := refold(c.edit(own))
+		if c.want == "" && state != block.Blocked || c.want != "" && !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("it ends as %s with %v, want %q", state, err, c.want)
+		}
+	}
+}
