@@ -116,12 +116,13 @@ func BenchmarkGoalManyBlocks(b *testing.B) {
 				_, err := pb.NewBlockServiceClient(conn).CreateBlocks(b.Context(), request)
 				must(b, err)
 			}
+			last, err := site.Lab.BaseCA.Client(fmt.Sprintf("user-%d@example.com", blocks-1))
+			must(b, err)
 			must(b, lab.Eventually(b.Context(), func() error {
-				file, err := os.ReadFile(blocking.AuthzFile())
-				if err == nil && !strings.Contains(string(file), fmt.Sprintf("user-%d@", blocks-1)) {
-					return errors.New("the last block is not in the file")
+				if status, _ := blocking.Try(b.Context(), last); status != http.StatusForbidden {
+					return fmt.Errorf("the user of the last block gets %d", status)
 				}
-				return err
+				return nil
 			}))
 			time.Sleep(5 * time.Second) // Purser closes the connections of the replica that denies
 			must(b, site.Server.Signal(syscall.SIGSTOP))
