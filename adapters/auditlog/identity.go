@@ -45,7 +45,8 @@ func (m match) matches(u user) bool {
 	return (m.user == "" || m.user == u.Username) && strings.HasPrefix(u.Username, m.userPrefix) &&
 		!lacks(m.group) && !slices.ContainsFunc(strings.Split(m.groups, "\n"), lacks) &&
 		(m.credentialID == "" || slices.Contains(ids, m.credentialID)) &&
-		(m.pod == "" || slices.Contains(u.Extra[podNameKey], m.pod)) && !(m.legacy && len(ids) > 0) && !(m.certificate && isToken)
+		(m.pod == "" || slices.Contains(u.Extra[podNameKey], m.pod)) && !(m.legacy && len(ids) > 0) &&
+		!(m.certificate && isToken)
 }
 
 // needle is in each line that the identity matches. It is the longest stretch that no JSON encoder would escape.
@@ -80,7 +81,8 @@ func Identities(i *pb.Incident) (all []*Identity) {
 			name := fmt.Sprintf("the member %q", t.GetUser())
 			all = append(all, &Identity{Name: name, match: match{user: t.GetUser(), certificate: true}})
 		case r.GetKind() == pb.Remedy_KIND_REPLACE_LEAF:
-			leaf := &Identity{Name: "the leaf in Secret " + r.GetLeafSecret(), match: match{group: trust.CredentialGroup + t.GetId()}}
+			leaf := &Identity{Name: "the leaf in Secret " + r.GetLeafSecret(),
+				match: match{group: trust.CredentialGroup + t.GetId()}}
 			if r.GetExposure() {
 				leaf.secret = r.GetNamespace() + "/" + r.GetLeafSecret()
 			}
@@ -93,7 +95,8 @@ func Identities(i *pb.Incident) (all []*Identity) {
 func ofCertificate(cert *trust.Cert) *Identity {
 	name := cert.Subject.CommonName
 	if id := cert.CredentialID(); id != "" {
-		return &Identity{Name: fmt.Sprintf("credential %s of user %q", id, name), match: match{group: trust.CredentialGroup + id}}
+		return &Identity{Name: fmt.Sprintf("credential %s of user %q", id, name),
+			match: match{group: trust.CredentialGroup + id}}
 	}
 	return &Identity{Name: fmt.Sprintf("any certificate of user %q", name), match: ofSubject(name, cert.Groups())}
 }

@@ -32,16 +32,17 @@ func (r *Replica) denies(q signing.AccessQuestion) bool {
 	if r.load(); r.agent == nil || !r.agent.blocks || slices.Contains(q.Groups, trust.Masters) {
 		return false
 	}
-	return q.User == trust.Canary.GetUser() || slices.ContainsFunc(r.agent.follower.Order().GetDenials(), func(d *pb.Denial) bool {
-		switch t := d.GetTarget(); t.GetKind() {
-		case pb.BlockTarget_KIND_CREDENTIAL:
-			return slices.Contains(q.Groups, trust.CredentialGroup+t.GetId())
-		case pb.BlockTarget_KIND_TOKEN:
-			return slices.Contains(q.Extra[trust.CredentialIDKey], trust.JTIPrefix+t.GetId())
-		default:
-			return q.User == t.GetUser() && !d.GetAnnounced()
-		}
-	})
+	return q.User == trust.Canary.GetUser() ||
+		slices.ContainsFunc(r.agent.follower.Order().GetDenials(), func(d *pb.Denial) bool {
+			switch t := d.GetTarget(); t.GetKind() {
+			case pb.BlockTarget_KIND_CREDENTIAL:
+				return slices.Contains(q.Groups, trust.CredentialGroup+t.GetId())
+			case pb.BlockTarget_KIND_TOKEN:
+				return slices.Contains(q.Extra[trust.CredentialIDKey], trust.JTIPrefix+t.GetId())
+			default:
+				return q.User == t.GetUser() && !d.GetAnnounced()
+			}
+		})
 }
 
 func (s apiServers) Review(_ context.Context, at *pb.Replica, q signing.AccessQuestion) (signing.AccessAnswer, error) {
@@ -74,7 +75,8 @@ func (s apiServers) TokenKeys(_ context.Context, via *pb.Replica) ([]byte, error
 }
 
 // GetMetadata finds nothing, since the fake has no service accounts.
-func (apiServers) GetMetadata(_ context.Context, _ *pb.Replica, _ pki.Pair, ref signing.ObjectRef) (*metav1.ObjectMeta, error) {
+func (apiServers) GetMetadata(_ context.Context, _ *pb.Replica, _ pki.Pair,
+	ref signing.ObjectRef) (*metav1.ObjectMeta, error) {
 	return nil, notFound(ref)
 }
 

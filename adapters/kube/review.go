@@ -39,7 +39,8 @@ func review(ctx context.Context, client rest.Interface, path string, object runt
 }
 
 // Review asks one replica's authorizers.
-func (s *APIServers) Review(ctx context.Context, at *pb.Replica, q signing.AccessQuestion) (signing.AccessAnswer, error) {
+func (s *APIServers) Review(ctx context.Context, at *pb.Replica,
+	q signing.AccessQuestion) (signing.AccessAnswer, error) {
 	answer, err := callReplica(ctx, s, at, func(ctx context.Context, l *link) (signing.AccessAnswer, error) {
 		object := &authorizationv1.SubjectAccessReview{Spec: q}
 		object.APIVersion, object.Kind = authorizationv1.SchemeGroupVersion.String(), "SubjectAccessReview"
@@ -136,7 +137,8 @@ func (s *APIServers) GetMetadata(
 }
 
 // Delete deletes an object, unless its UID has changed.
-func (s *APIServers) Delete(ctx context.Context, via *pb.Replica, as pki.Pair, ref signing.ObjectRef, uid types.UID) error {
+func (s *APIServers) Delete(ctx context.Context, via *pb.Replica, as pki.Pair, ref signing.ObjectRef,
+	uid types.UID) error {
 	options, err := json.Marshal(metav1.DeleteOptions{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"}, Preconditions: &metav1.Preconditions{UID: &uid},
 	})

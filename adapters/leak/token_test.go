@@ -28,7 +28,8 @@ func TestOnlyASignedTokenHasClaims(t *testing.T) {
 		return key, &pb.TokenKeys{Cluster: cluster, Jwks: set}
 	}
 	sign := func(key *ecdsa.PrivateKey, payload string) *Secret {
-		signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: jose.JSONWebKey{Key: key, KeyID: "same"}}, nil)
+		signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: jose.JSONWebKey{Key: key, KeyID: "same"}},
+			nil)
 		must(err)
 		signed, err := signer.Sign([]byte(payload))
 		must(err)
@@ -39,7 +40,8 @@ func TestOnlyASignedTokenHasClaims(t *testing.T) {
 	key, prod := newKey("prod")
 	_, dev := newKey("dev")
 	stranger, _ := newKey("")
-	clusters := []*pb.TokenKeys{dev, {Cluster: "broken", Jwks: []byte("<")}, prod, {Cluster: "clone", Jwks: prod.GetJwks()}}
+	clusters := []*pb.TokenKeys{dev, {Cluster: "broken", Jwks: []byte("<")}, prod,
+		{Cluster: "clone", Jwks: prod.GetJwks()}}
 
 	const bound = `{"exp": 1900000000, "jti": "j", "kubernetes.io": {"namespace": "ci", "serviceaccount": {"name": "bot"}}}`
 	if got := sign(key, bound).Claims(clusters); !slices.Equal(got.GetClusters(), []string{"prod", "clone"}) ||

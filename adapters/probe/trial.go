@@ -21,7 +21,8 @@ type Leaked struct {
 // Refuses reports whether an API server's answer shows that a credential has ended. A 403 counts only with Purser's
 // reason, since RBAC may allow other requests.
 func Refuses(status int, body string) bool {
-	return status == http.StatusUnauthorized || status == http.StatusForbidden && strings.Contains(body, trust.DenialReason)
+	return status == http.StatusUnauthorized ||
+		status == http.StatusForbidden && strings.Contains(body, trust.DenialReason)
 }
 
 // TryAPIServer presents a leaked credential.

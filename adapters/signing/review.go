@@ -18,8 +18,8 @@ import (
 
 // This file asks the guarded cluster whom it denies, and what a user may do.
 
+// The two halves of a SubjectAccessReview.
 type (
-	// AccessQuestion and AccessAnswer are the two halves of a SubjectAccessReview.
 	AccessQuestion = authorizationv1.SubjectAccessReviewSpec
 	AccessAnswer   = authorizationv1.SubjectAccessReviewStatus
 )
@@ -159,7 +159,8 @@ func (s *Snapshot) mayDo(ctx context.Context, e trust.MayDo) (fsm.Result, error)
 	answer, err := viaAny(ctx, s, func(ctx context.Context, via *pb.Replica) (AccessAnswer, error) {
 		return s.class.servers.Review(ctx, via, q)
 	})
-	if err == nil && answer.Denied && (strings.Contains(answer.Reason, trust.DenialReason) || answer.EvaluationError != "") {
+	if err == nil && answer.Denied &&
+		(strings.Contains(answer.Reason, trust.DenialReason) || answer.EvaluationError != "") {
 		err = fmt.Errorf("user %q is blocked, which hides its rights", q.User)
 	}
 	return trust.Allowed(answer.Allowed), err

@@ -52,7 +52,8 @@ func (s *Snapshot) incidentPair() (pki.Pair, error) {
 	})
 }
 
-func (s *Snapshot) readTokenSecret(ctx context.Context, via *pb.Replica, t *pb.BlockTarget) (*trust.TokenSecret, error) {
+func (s *Snapshot) readTokenSecret(ctx context.Context, via *pb.Replica,
+	t *pb.BlockTarget) (*trust.TokenSecret, error) {
 	as, err := s.incidentPair()
 	if err != nil {
 		return nil, err
@@ -67,7 +68,8 @@ func (s *Snapshot) readTokenSecret(ctx context.Context, via *pb.Replica, t *pb.B
 	switch {
 	case err != nil && !apierrors.IsNotFound(err):
 		return nil, fmt.Errorf("as %s: %w", incidentUser, err)
-	case secret == nil || secret.DeletionTimestamp != nil && s.class.env.Now().Sub(secret.DeletionTimestamp.Time) > terminatingFor:
+	case secret == nil ||
+		secret.DeletionTimestamp != nil && s.class.env.Now().Sub(secret.DeletionTimestamp.Time) > terminatingFor:
 		return &trust.TokenSecret{}, nil
 	}
 	return &trust.TokenSecret{

@@ -121,8 +121,10 @@ func (f *File) Render(expressions []string, kubeconfig, webhookID string) ([]byt
 	rendered := File{APIVersion: f.APIVersion, Kind: f.Kind}
 	for i, expression := range expressions {
 		hook, err := json.Marshal(webhook{
-			Timeout: "3s", FailurePolicy: "Deny", SubjectAccessReviewVersion: "v1", MatchConditionSubjectAccessReviewVersion: "v1",
-			ConnectionInfo: connection{"KubeConfigFile", kubeconfig}, MatchConditions: []condition{{expression}},
+			Timeout: "3s", FailurePolicy: "Deny", SubjectAccessReviewVersion: "v1",
+			MatchConditionSubjectAccessReviewVersion: "v1",
+			ConnectionInfo:                           connection{"KubeConfigFile", kubeconfig},
+			MatchConditions:                          []condition{{expression}},
 		})
 		if err != nil {
 			return nil, err

@@ -45,15 +45,16 @@ func TestTheOwnersAuthorizersStayBehindTheBlocks(t *testing.T) {
 }
 
 func TestFilesThatWouldStopAnAPIServer(t *testing.T) {
+	_, own, _ := strings.Cut(owners, "authorizers:\n")
 	for old, broken := range map[string]string{
-		"kind: Authorization":                  "kind: Authentication",
-		"type: Node":                           "type: Nodes",
-		"name: node":                           "name: rbac",
-		"name: opa":                            "name: O P A",
-		"type: Node, name: node":               "type: RBAC, name: other",
-		"type: Webhook":                        "type: ABAC",
-		"authorizers:":                         "authorisers:",
-		owners[strings.Index(owners, "  - "):]: "  - {type: Webhook, name: purser-blocks-1, webhook: {}}",
+		"kind: Authorization":    "kind: Authentication",
+		"type: Node":             "type: Nodes",
+		"name: node":             "name: rbac",
+		"name: opa":              "name: O P A",
+		"type: Node, name: node": "type: RBAC, name: other",
+		"type: Webhook":          "type: ABAC",
+		"authorizers:":           "authorisers:",
+		own:                      "  - {type: Webhook, name: purser-blocks-1, webhook: {}}",
 	} {
 		if _, _, err := Parse([]byte(strings.Replace(owners, old, broken, 1))); err == nil {
 			t.Errorf("%q is taken", broken)

@@ -61,7 +61,8 @@ func (j *job) planAuthz(ctx context.Context, p *plan, inKubeadm string) error {
 		p.whyNoBlocks = fmt.Sprintf("it runs Kubernetes %s, and blocks need %s: install again after an upgrade",
 			runs, firstWithBlocks)
 	case arg == "":
-		p.whyNoBlocks = fmt.Sprintf("its command must have one argument --%s=MODES or --%s=FILE", authzModeFlag, authzConfigFlag)
+		p.whyNoBlocks = fmt.Sprintf("its command must have one argument --%s=MODES or --%s=FILE", authzModeFlag,
+			authzConfigFlag)
 	case readErr != nil || editErr != nil:
 		p.whyNoBlocks = cmp.Or(readErr, editErr).Error()
 	case filepath.IsAbs(authorizers) && p.manifest.checkMounted(authorizers) != nil:
@@ -173,7 +174,8 @@ func (h Host) joinAuthz(ctx context.Context, b *bundle) (files []file, denials [
 	signer, _ := note.NewSigner(strings.Trim(string(b.nodeKey), "\uFEFF \t\r\n")) // the bundle has checked it
 	report := orders.OwnReport(reported, signer)
 	if report == nil || follower.Offer(signed, nil) != nil || follower.Order().GetCounter() < report.GetOrder() {
-		return nil, nil, fmt.Errorf("the cluster has no valid order, or no report of agent %s: see purser doctor", b.config.Name)
+		return nil, nil,
+			fmt.Errorf("the cluster has no valid order, or no report of agent %s: see purser doctor", b.config.Name)
 	}
 	denials = append([]*pb.Denial{}, follower.Order().GetDenials()...)
 	files, err = h.seedAuthz(report.GetAuthorizers(), denials)

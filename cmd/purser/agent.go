@@ -28,7 +28,8 @@ Run one agent beside each API server replica. purser node install sets one up.`
 	flags.StringVar(&a.Out, "out", "", "the file that the API server reads; the agent keeps its state in OUT.state")
 	flags.StringVar(&a.Name, "name", "", "the agent's name in its reports (default: the host's name)")
 	flags.Uint16Var(&a.APIServerPort, "apiserver-port", agent.DefaultPort, "the port whose connections it may close")
-	flags.StringVar(&a.AuthzOut, "authz-out", "", "the API server's --authorization-config; the API server also reads FILE.webhook")
+	flags.StringVar(&a.AuthzOut, "authz-out", "",
+		"the API server's --authorization-config; the API server also reads FILE.webhook")
 	flags.StringVar(&a.Authorizers, "authorizers", "", "what follows Purser's authorizer: such as Node,RBAC, or the "+
 		"absolute path of an AuthorizationConfiguration (default: those in --authz-out, or else Node,RBAC)")
 	var settings []string

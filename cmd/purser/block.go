@@ -46,7 +46,8 @@ recorded.`
   purser block create --selector env=prod --credential 5f0c1a9e77b2d043 --wait`
 	flags := cmd.Flags()
 	flags.StringVar(&request.Cluster, "cluster", "", "the cluster (see purser class list)")
-	flags.StringVarP(&request.Selector, "selector", "l", "", "all clusters with these labels; the blocks are named ID.CLUSTER")
+	flags.StringVarP(&request.Selector, "selector", "l", "",
+		"all clusters with these labels; the blocks are named ID.CLUSTER")
 	flags.StringVar(&request.User, "user", "", "the user's name, as Kubernetes has it")
 	flags.StringVar(&request.Credential, "credential", "", "a credential's id or fingerprint (see purser credential list)")
 	flags.Func("until", "when a user's block expires: such as 24h, or 2030-01-31T09:00:00Z (default: never)",
@@ -85,7 +86,8 @@ func parseEnd(value string) (time.Time, error) {
 	if t, err := parseTime(value); err == nil {
 		return t, nil
 	}
-	return time.Time{}, errors.New("use a duration such as 24h, a date, or a time with its zone such as 2030-01-31T09:00:00Z")
+	return time.Time{}, errors.New("use a duration such as 24h, a date, or a time with its zone such as " +
+		"2030-01-31T09:00:00Z")
 }
 
 // finishBlocks prints one block, or a list for a selector.

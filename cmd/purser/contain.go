@@ -19,8 +19,8 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-const containHelp = `End each credential in a leaked file, and nobody else's. FILE is a kubeconfig, a certificate, a token, or
-a log, manifest or archive that has them, and may be - for stdin. No key or token is sent to Purser's server.
+const containHelp = `End each credential in a leaked file, and nobody else's. FILE is a kubeconfig, a certificate,
+a token, or a log, manifest or archive that has them, and may be - for stdin. No key or token is sent to the server.
 
 For each credential, Purser takes the narrowest remedy that really ends it:
   - a credential that Purser issued, or a bound token: block it. For a member, block the user too
@@ -175,14 +175,17 @@ func (t *trials) addCluster(cluster *pb.TrialServers, index int, credential leak
 		server.Roots = x509.NewCertPool()
 		server.Roots.AppendCertsFromPEM(cluster.GetServerCas())
 	}
-	kubelets := leaked.Client != nil && slices.ContainsFunc(remedies, func(r *pb.Remedy) bool { return r.GetTarget().GetKubelets() })
+	kubelets := leaked.Client != nil &&
+		slices.ContainsFunc(remedies, func(r *pb.Remedy) bool { return r.GetTarget().GetKubelets() })
 	trial := func(address string) *pb.Trial {
-		return &pb.Trial{Credential: uint32(index), Cluster: cluster.GetCluster(), Address: address} //nolint:gosec // an index
+		number := uint32(index) //nolint:gosec // an index
+		return &pb.Trial{Credential: number, Cluster: cluster.GetCluster(), Address: address}
 	}
 	for _, address := range cluster.GetAddresses() {
 		replica := server
 		replica.Address = address
-		t.add(trial(address), func(ctx context.Context) (pb.Trial_Outcome, int) { return probe.TryAPIServer(ctx, replica, leaked) })
+		t.add(trial(address),
+			func(ctx context.Context) (pb.Trial_Outcome, int) { return probe.TryAPIServer(ctx, replica, leaked) })
 		// A replica on loopback is behind a tunnel, and the kubelet there would be another cluster's.
 		if host, _, _ := net.SplitHostPort(address); kubelets && host != "localhost" && !net.ParseIP(host).IsLoopback() {
 			t.add(trial(probe.KubeletAt(host)), func(ctx context.Context) (pb.Trial_Outcome, int) {

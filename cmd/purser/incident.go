@@ -19,8 +19,10 @@ func (c *cli) incidentCommand() *cobra.Command {
 	g := c.group("incident", "incidents", "List, follow, report and trace what purser contain has opened",
 		c.incidentList(), c.incidentWait(), c.incidentTrace())
 	addVerb(g, "get ID", "Show an incident in full", c.incidents.GetIncident, showIncident)
-	addVerb(g, "explain ID", "Say what an incident waits for, and what you can do", c.incidents.GetIncident, showIncidentResult)
-	addVerb(g, "report ID", "Show an incident with its evidence and timeline", c.incidents.GetIncidentReport, showIncidentReport)
+	addVerb(g, "explain ID", "Say what an incident waits for, and what you can do", c.incidents.GetIncident,
+		showIncidentResult)
+	addVerb(g, "report ID", "Show an incident with its evidence and timeline", c.incidents.GetIncidentReport,
+		showIncidentReport)
 	closing, _ := addVerb(g, "close ID --reason TEXT", "End an incident whose remaining steps you have taken yourself",
 		c.incidents.CloseIncident, showIncidentResult)
 	closing.Long = `End an incident as Closed, which records your word and no proof. Its blocks and revocations go on.`
@@ -46,7 +48,8 @@ func (c *cli) incidentList() *cobra.Command {
 func (c *cli) incidentWait() *cobra.Command {
 	cmd := command("wait ID", "Show each step until Purser has done all that it can; exit 0 only if it is Contained")
 	timeout := timeoutFlag(cmd)
-	return c.client(cmd, func(ctx context.Context, args []string) error { return c.awaitIncident(ctx, args[0], *timeout, nil) })
+	return c.client(cmd,
+		func(ctx context.Context, args []string) error { return c.awaitIncident(ctx, args[0], *timeout, nil) })
 }
 
 // awaitIncident tries the credentials that were found, if there are any, once there is nothing more to wait for.

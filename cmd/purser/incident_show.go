@@ -118,9 +118,10 @@ func showIncidentReport(p *page, report *pb.IncidentReport) {
 			showEvidence(p, r)
 		}
 	}
-	table(p, report.GetTimeline(), []string{"TIME", "STREAM", "EVENT", "BY", "DETAIL"}, func(e *pb.TimelineEntry) []string {
-		r := e.GetRecord()
-		at := r.GetTime().AsTime().Format("2006-01-02T15:04:05.000Z")
-		return []string{at, r.GetStream(), r.GetEvent(), actorName(r.GetActor()), e.GetDescription()}
-	})
+	table(p, report.GetTimeline(), []string{"TIME", "STREAM", "EVENT", "BY", "DETAIL"},
+		func(e *pb.TimelineEntry) []string {
+			r := e.GetRecord()
+			at := r.GetTime().AsTime().Format("2006-01-02T15:04:05.000Z")
+			return []string{at, r.GetStream(), r.GetEvent(), actorName(r.GetActor()), e.GetDescription()}
+		})
 }

@@ -17,11 +17,12 @@ import (
 
 func (c *cli) incidentTrace() *cobra.Command {
 	cmd := command("trace ID --audit-log FILE...", "List what the holder made or read, from Kubernetes audit logs")
-	cmd.Long = `List what an incident's credentials made or read that can outlive them: role bindings, tokens, CSRs, service
-accounts, workloads, webhooks, execs and Secrets. It follows impersonation, and the identities that those gave rise to.
+	cmd.Long = `List what an incident's credentials made or read that can outlive them: role bindings, tokens, CSRs,
+service accounts, workloads, webhooks, execs and Secrets. It follows impersonation, and the identities that those gave
+rise to.
 
-Give the files of --audit-log-path from every replica of one cluster, in any order, gzipped or not. They are read on this
-machine, and never sent. The trace shows only what the cluster's audit policy has logged.
+Give the files of --audit-log-path from every replica of one cluster, in any order, gzipped or not. They are read on
+this machine, and never sent. The trace shows only what the cluster's audit policy has logged.
 
 Exit status: 0 all of the files were read; 1 parts were not; 2 a file is no audit log.`
 	cmd.Example = `  purser incident trace inc-42 --audit-log node-*/audit*.log*`

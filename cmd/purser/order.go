@@ -13,9 +13,9 @@ import (
 func (c *cli) orderCommand() *cobra.Command {
 	request := &pb.CreateOrderRequest{}
 	cmd := command("order --cluster C", "Print a signed order, to hand to agents that Purser cannot reach")
-	cmd.Long = `Use this when an incident or a revocation is stuck because a holder has removed Purser's or the agents' rights.
-The order has the blocks, drops the old signers of each class that is being revoked, and ends all sessions. It holds
-no secret.
+	cmd.Long = `Use this when an incident or a revocation is stuck because a holder has removed Purser's or the
+agents' rights. The order has the blocks, drops the old signers of each class that is being revoked, and ends all
+sessions. It holds no secret.
 
 On each control plane node, save it beside the agent's client CA file, with .order added to that file's name. The
 agent takes it within a second. Then give the rights back, with purser init, and the proof follows.`

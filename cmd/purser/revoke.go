@@ -19,8 +19,8 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-const revokeHelp = `Revoke every client certificate of a signer class: one CA and all that it has issued. To end only the
-credentials of one leaked file, run purser contain FILE instead.
+const revokeHelp = `Revoke every client certificate of a signer class: one CA and all that it has issued. To end only
+the credentials of one leaked file, run purser contain FILE instead.
 
 Purser replaces the class's CA, removes the old CA from the CA bundle, proves that every API server
 replica refuses it, ends the open sessions, and reissues the certificates that it manages. Everyone else

@@ -76,7 +76,8 @@ func (s *starter) revoke(r *pb.Remedy, id string) {
 			return
 		}
 	}
-	request := &pb.RevocationRequest{Cluster: r.GetCluster(), SignerClass: r.GetSignerClass(), Reason: s.incident.GetReason()}
+	request := &pb.RevocationRequest{Cluster: r.GetCluster(), SignerClass: r.GetSignerClass(),
+		Reason: s.incident.GetReason()}
 	r.Object, s.events = id, append(s.events, revocation.Request(id, request, s.log.Class(classID))...)
 }
 

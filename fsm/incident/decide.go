@@ -197,7 +197,8 @@ func (d *decider) followRevocation(r *pb.Remedy, revoked *pb.Revocation) {
 	case r.GetState() == Running && r.GetMessage() != "":
 		done(r)
 		r.Lapses++
-		d.add(endSessions(r, r.GetTarget(), fmt.Sprintf("a signer of revocation %s has been back (time %d)", id, r.GetLapses())))
+		d.add(endSessions(r, r.GetTarget(),
+			fmt.Sprintf("a signer of revocation %s has been back (time %d)", id, r.GetLapses())))
 	case revocation.SessionsRemain(revoked):
 		done(r)
 		d.add(endSessions(r, r.GetTarget(), "revocation "+id+" has left them open"))

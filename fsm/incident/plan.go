@@ -109,7 +109,8 @@ func (p *planner) earlier(c *pb.LeakedCredential) *pb.Incident {
 	identity := Identity(c)
 	for _, earlier := range p.Contained {
 		for index, old := range earlier.GetCredentials() {
-			if identity == "" || Identity(old) != identity || For(earlier, index)[0].GetKind() == pb.Remedy_KIND_EARLIER_INCIDENT {
+			if identity == "" || Identity(old) != identity ||
+				For(earlier, index)[0].GetKind() == pb.Remedy_KIND_EARLIER_INCIDENT {
 				continue
 			}
 			for _, cluster := range Clusters(&pb.Incident{Remedies: For(earlier, index)}) {
@@ -146,7 +147,8 @@ func (p *planner) cluster(name string) *Cluster {
 func (p *planner) block(c *Cluster, r *pb.Remedy) (rejection string) {
 	if p.Now.After(r.GetTarget().GetUntil().AsTime()) && r.GetTarget().GetUntil() != nil {
 		r.Target.Kind, r.Target.Id = block.Sessions, ""
-		r.Kind, r.Description = pb.Remedy_KIND_BLOCK, "It has expired, but a watch or an exec may outlive it: end all sessions"
+		r.Kind, r.Description = pb.Remedy_KIND_BLOCK,
+			"It has expired, but a watch or an exec may outlive it: end all sessions"
 	}
 	ruling := c.Rule(r.GetTarget(), p.Now)
 	if ruling.Rejection != "" {

@@ -99,8 +99,9 @@ func (p *planner) blockOwn(c *Cluster, index int, cert *trust.Cert, issuing *pb.
 func leafRemedy(c *pb.Class, spec trust.Spec, leaf trust.LeafSpec, id string) *pb.Remedy {
 	return &pb.Remedy{
 		Kind: pb.Remedy_KIND_REPLACE_LEAF, SignerClass: spec.Name, Namespace: spec.Namespace, LeafSecret: leaf.Secret,
-		Target:      class.LeafTarget(c, leaf, id),
-		Description: fmt.Sprintf("Block the leaf %s in Secret %s, and write a new one for its users to load", id, leaf.Secret),
+		Target: class.LeafTarget(c, leaf, id),
+		Description: fmt.Sprintf("Block the leaf %s in Secret %s, and write a new one for its users to load", id,
+			leaf.Secret),
 	}
 }
 
@@ -150,7 +151,8 @@ func (p *planner) ofCluster(path trust.Certs, c *Cluster) {
 	switch user := cert.Subject.CommonName; {
 	case shared.FrontProxyCAs.IssuerOf(path) != nil:
 		p.manual(c.name(), "It is of the cluster's front proxy CA, so it can name any user",
-			"Replace that CA (front-proxy-ca) and its client certificate on each control plane node, and restart the API servers")
+			"Replace that CA (front-proxy-ca) and its client certificate on each control plane node, and restart the "+
+				"API servers")
 	case trusted.IssuerOf(path) == nil && slices.ContainsFunc(path, sameName): // another cluster's CA
 	case trusted.IssuerOf(path) == nil:
 		p.manual(c.name(), "A replica trusts a CA with its issuer's name, and Purser cannot read that CA",

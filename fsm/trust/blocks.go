@@ -11,12 +11,13 @@ import (
 const (
 	// Masters is the group that no authorizer is asked about.
 	Masters = "system:masters"
-	// CredentialGroup, followed by an id, is the signed field by which one certificate is denied. A fingerprint would not
+	// CredentialGroup and an id make the signed field by which one certificate is denied. A fingerprint would not
 	// do, since the holder can encode the certificate again.
-	CredentialGroup = "purser:credential:"
+	CredentialGroup = "purser:credential:" //nolint:gosec // a name
 	// CredentialIDKey is the key of a user's extra that has JTIPrefix and a token's JTI, or a certificate's fingerprint.
 	CredentialIDKey = "authentication.kubernetes.io/credential-id"
-	JTIPrefix       = "JTI="
+	// JTIPrefix marks a token there.
+	JTIPrefix = "JTI="
 	// DenialReason is what an agent's webhook answers.
 	DenialReason = "Purser has blocked this user or credential"
 	// ServiceAccountPrefix starts the user name of each service account.

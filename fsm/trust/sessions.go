@@ -43,10 +43,11 @@ func (*Watched) Result() {}
 // Lost says why there is no sentinel.
 func (w *Watched) Lost() string { return "Purser cannot open a sentinel watch on it: " + w.Problem }
 
+// AgentPatience is how long an agent has to end sessions, before the next is asked, or a person.
+const AgentPatience = 10 * time.Second
+
+// The reasons of the waits for sessions.
 const (
-	// AgentPatience is how long an agent has to end sessions, before the next is asked, or a person.
-	AgentPatience = 10 * time.Second
-	// The reasons of the waits for sessions.
 	ReasonEndingSessions    = "EndingSessions"
 	ReasonWaitingForRestart = "WaitingForRestart"
 )

@@ -44,7 +44,8 @@ func leaking(b *testing.B, moreFlags string) (*lab.Site, lab.Pair) {
 	site, ctx := shared.Site(b), b.Context()
 	must(b, errors.Join(site.Configure(onCall), site.Serve(ctx), site.AwaitTrusted(ctx, "prod")))
 	must(b, errors.Join(site.MakeAdmin(ctx, "on-call"), site.AwaitCanBlock(ctx)))
-	kubeconfig := []byte(run(b, site, "credential issue --cluster prod --class on-call --user alice --group on-call"+moreFlags))
+	kubeconfig := []byte(run(b, site, "credential issue --cluster prod --class on-call --user alice "+
+		"--group on-call"+moreFlags))
 	config, err := clientcmd.RESTConfigFromKubeConfig(kubeconfig)
 	must(b, errors.Join(err, os.WriteFile(site.Path("leaked.kubeconfig"), kubeconfig, 0o600)))
 	return site, lab.Pair{Cert: config.CertData, Key: config.KeyData}
@@ -137,7 +138,8 @@ func BenchmarkGoalManyBlocks(b *testing.B) {
 		})
 	}
 	if len(with) > 0 {
-		comparison{work: "Another user's request, beside 1,000 blocks", beside: "With no block", unit: "%.0f µs", atMost: 1.1}.
+		comparison{work: "Another user's request, beside 1,000 blocks", beside: "With no block", unit: "%.0f µs",
+			atMost: 1.1}.
 			report(b, meansOfPairs(with), meansOfPairs(without))
 	}
 }

@@ -57,14 +57,16 @@ func someDenials(seed uint64) (denials []*pb.Denial) {
 // verdictOn asks the first replica about a target, with a suffix on its name.
 func (s site) verdictOn(t *pb.BlockTarget, suffix string) authorizationv1.SubjectAccessReviewStatus {
 	review := &authorizationv1.SubjectAccessReview{}
-	review.Spec.User, review.Spec.NonResourceAttributes = "someone", &authorizationv1.NonResourceAttributes{Verb: "get", Path: "/api"}
+	review.Spec.User, review.Spec.NonResourceAttributes = "someone",
+		&authorizationv1.NonResourceAttributes{Verb: "get", Path: "/api"}
 	switch t.GetKind() {
 	case block.User:
 		review.Spec.User = t.GetUser() + suffix
 	case block.Credential:
 		review.Spec.Groups = []string{"other", trust.CredentialGroup + t.GetId() + suffix}
 	default:
-		review.Spec.Extra = map[string]authorizationv1.ExtraValue{trust.CredentialIDKey: {trust.JTIPrefix + t.GetId() + suffix}}
+		review.Spec.Extra = map[string]authorizationv1.ExtraValue{trust.CredentialIDKey: {trust.JTIPrefix + t.GetId() +
+			suffix}}
 	}
 	body, err := json.Marshal(review)
 	s.must(err)
@@ -92,11 +94,13 @@ func TestTheRealLoaderTakesEachFile(t *testing.T) {
 			s.restart(r)
 		}
 		s.eventually(func() error {
-			return failUnless(s.verdictOn(denials[0].GetTarget(), "").Denied, fmt.Sprint("the file of seed ", seed, " is not loaded"))
+			return failUnless(s.verdictOn(denials[0].GetTarget(), "").Denied,
+				fmt.Sprint("the file of seed ", seed, " is not loaded"))
 		})
 		for i := len(denials) - 1; i >= 0; i -= 1 + len(denials)/20 {
 			target := denials[i].GetTarget()
-			if own, other := s.verdictOn(target, ""), s.verdictOn(target, "x"); own.Reason != trust.DenialReason || other.Denied {
+			if own, other := s.verdictOn(target, ""), s.verdictOn(target, "x"); own.Reason != trust.DenialReason ||
+				other.Denied {
 				t.Fatalf("seed %d: %v gets %+v, and its neighbour %+v", seed, target, own, other)
 			}
 		}

@@ -148,7 +148,8 @@ func TestNamesStayTextAndSomeCannotBeBlocked(t *testing.T) {
 	account := "system:serviceaccount:" + s.Namespace + ":"
 	for user, says := range map[string]string{
 		account + "purser": "identity of Purser", account + "purser-agent": "identity of Purser",
-		"system:kube-controller-manager": "control plane", "system:node:n1": "control plane", "system:anonymous": "control plane",
+		"system:kube-controller-manager": "control plane", "system:node:n1": "control plane",
+		"system:anonymous":              "control plane",
 		"kube-apiserver-kubelet-client": "control plane", "purser:probe:control": "probes",
 		"system:serviceaccount:kube-system:deployment-controller": "controller",
 		"on-call": "system:masters", "kubernetes-super-admin": "system:masters", "kubernetes-admin": "admin.conf",
@@ -173,7 +174,8 @@ func newCSR(t *testing.T, name, user string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{Subject: pkix.Name{CommonName: user}}, key)
+	der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{Subject: pkix.Name{CommonName: user}},
+		key)
 	request, jsonErr := json.Marshal(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der}))
 	if err := errors.Join(err, jsonErr); err != nil {
 		t.Fatal(err)
@@ -199,7 +201,8 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-
 	}
 	mint := func(c caller) caller {
 		var request authenticationv1.TokenRequest
-		answer := c.create(namespaced+"/serviceaccounts/builder/token", "{apiVersion: authentication.k8s.io/v1, kind: TokenRequest}")
+		answer := c.create(namespaced+"/serviceaccounts/builder/token",
+			"{apiVersion: authentication.k8s.io/v1, kind: TokenRequest}")
 		s.must(json.Unmarshal([]byte(answer), &request))
 		return s.withToken(request.Status.Token)
 	}
@@ -211,7 +214,8 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-
 		c.as("root").create(csrs, newCSR(t, s.Namespace+"-"+prefix, prefix+"-user"))
 		token := mint(c.as("root"))
 		s.eventually(func() error { return token.gets(http.StatusOK, namespaced+"/configmaps") })
-		token.create(namespaced+"/serviceaccounts", "{apiVersion: v1, kind: ServiceAccount, metadata: {name: "+prefix+"-child}}")
+		token.create(namespaced+"/serviceaccounts",
+			"{apiVersion: v1, kind: ServiceAccount, metadata: {name: "+prefix+"-child}}")
 	}
 	bind(alice.as("mallory"), "good-as-mallory", "")
 	t.Cleanup(func() { _ = s.Lab.Core.RESTClient().Delete().AbsPath(csrs).Do(context.WithoutCancel(s.ctx)) })

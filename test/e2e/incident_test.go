@@ -9,14 +9,12 @@ import (
 	"testing"
 
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/protobuf/encoding/protojson"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/test/lab"
 )
 
@@ -63,13 +61,6 @@ func (s site) issueTo(user string, flags string) caller {
 	return s.with(s.pairIn(user + ".kubeconfig"))
 }
 
-func (s site) incident(id string) *pb.Incident {
-	s.t.Helper()
-	i := &pb.Incident{}
-	s.must(protojson.Unmarshal([]byte(s.out(0, "incident get -o json "+id)), i))
-	return i
-}
-
 func TestOneOfThirtyIsContained(t *testing.T) {
 	s := blocking(t, onCall)
 	var issuing errgroup.Group
@@ -96,7 +87,8 @@ func TestOneOfThirtyIsContained(t *testing.T) {
 
 	s.must(s.Lab.WriteKubeconfig(s.Path("copy.kubeconfig"), copies[1]))
 	s.says("contain copy.kubeconfig --dry-run", "Step 1, Planned (prod): Block credential", "Secret on-call-admin")
-	s.must(errors.Join(s.with(leaked).works(), failUnless(s.out(0, "incident list -o json") == "[]\n", "a dry run is logged")))
+	s.must(errors.Join(s.with(leaked).works(),
+		failUnless(s.out(0, "incident list -o json") == "[]\n", "a dry run is logged")))
 	out := s.says("contain user0.kubeconfig --id i1 --reason stolen --wait", "Incident i1 is Contained")
 	t.Log(out)
 	if strings.Count(out, "403 refused") != len(s.Lab.Replicas) {
@@ -124,7 +116,8 @@ func TestOneOfThirtyIsContained(t *testing.T) {
 
 	s.must(s.issueTo("user0", " --group on-call").works())
 	s.says("contain copy.kubeconfig --id i2 --wait", "Incident i1 has contained this credential")
-	s.must(failUnless(string(s.pair("on-call-admin").Cert) == string(newLeaf.Cert), "the same file disturbed the leaf twice"))
+	s.must(failUnless(string(s.pair("on-call-admin").Cert) == string(newLeaf.Cert),
+		"the same file disturbed the leaf twice"))
 	t.Log(s.says("incident report i1", "Block i1.1 of credential", "has closed every connection", "block/i1.2"))
 	s.save("export.jsonl", "audit export")
 	s.save("key", "audit key")
@@ -155,7 +148,8 @@ func TestAMembersLoginIsBlocked(t *testing.T) {
 }
 
 // legacyToken does what the token controller would.
-func (s site) legacyToken(account, secret string) string {
+func (s site) legacyToken(secret string) string {
+	const account = "ci"
 	token, uid, err := s.Lab.SignLegacyToken(s.ctx, s.Namespace, account, secret)
 	s.must(err)
 	_, err = s.Lab.Core.Secrets(s.Namespace).Create(s.ctx, &corev1.Secret{
@@ -182,7 +176,7 @@ func TestTokensAreContained(t *testing.T) {
 rules: [{apiGroups: [""], resources: [configmaps], verbs: [watch]}]}`))
 	s.bind("system:serviceaccounts:"+s.Namespace, "watcher")
 	bound, sibling := s.token("ci"), s.token("ci")
-	legacy, kept := s.legacyToken("ci", "ci-token"), s.legacyToken("ci", "ci-token-2")
+	legacy, kept := s.legacyToken("ci-token"), s.legacyToken("ci-token-2")
 	boundClosed, legacyClosed := s.withToken(bound).watch(), s.withToken(legacy).watch()
 	s.write("ci.log", fmt.Sprintf("2030-01-01T00:00:00Z + curl -H 'Authorization: Bearer %s' https://k8s\n"+
 		"2030-01-01T00:00:01Z   token: %s\n", bound, base64.StdEncoding.EncodeToString([]byte(legacy))))
@@ -202,7 +196,7 @@ rules: [{apiGroups: [""], resources: [configmaps], verbs: [watch]}]}`))
 		s.lacks(result.Stdout+result.Stderr+s.read("agents.log"), token[len(token)-40:])
 	}
 
-	s.legacyToken("ci", "ci-token")
+	s.legacyToken("ci-token")
 	s.editData("total-client-ca-reports", func(data map[string]string) { data["ping"] = "now" })
 	s.awaitSaid("incident explain i1", "is Open", "is back")
 	_, err := s.Lab.Core.Secrets(s.Namespace).Get(s.ctx, "ci-token", metav1.GetOptions{})
@@ -212,7 +206,7 @@ rules: [{apiGroups: [""], resources: [configmaps], verbs: [watch]}]}`))
 func TestOnlyATokensOwnSecretIsDeleted(t *testing.T) {
 	s := blocking(t, onCall)
 	s.newAccount("ci")
-	s.write("old.txt", s.legacyToken("ci", "reused"))
+	s.write("old.txt", s.legacyToken("reused"))
 	secrets := s.Lab.Core.Secrets(s.Namespace)
 	s.must(secrets.Delete(s.ctx, "reused", metav1.DeleteOptions{}))
 	_, err := secrets.Create(s.ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "reused"}}, metav1.CreateOptions{})
@@ -254,8 +248,9 @@ func TestEachOfThreeCredentialsMustEnd(t *testing.T) {
 		"front proxy CA":                      pemOf(frontProxy),
 		"key of a CA that the cluster trusts": pemOf(s.Lab.BaseCA),
 		"Purser cannot end this certificate":  pemOf(stranger),
-		"Purser cannot end this exec plugin":  s.kubeconfig(&clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{Command: "aws"}}),
-		"Purser cannot end this token":        "AKIAIOSFODNN7EXAMPLE",
+		"Purser cannot end this exec plugin": s.kubeconfig(
+			&clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{Command: "aws"}}),
+		"Purser cannot end this token": "AKIAIOSFODNN7EXAMPLE",
 	} {
 		s.write("more.txt", text+"\n---\n"+three)
 		s.contains(s.out(1, "contain more.txt --wait"), "is Open", says, "What to do", "Incident i1 has contained")

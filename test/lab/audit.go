@@ -54,7 +54,8 @@ func (l *Lab) Writes() (int, error) {
 	events, err := l.auditEvents()
 	return len(slices.DeleteFunc(events, func(e auditEvent) bool {
 		return e.isWatch() || !strings.HasPrefix(e.User.Username, "system:serviceaccount:") ||
-			strings.Contains(e.RequestURI, "reviews") || strings.Contains(e.RequestURI, "dryRun=") || strings.HasSuffix(e.User.Username, "-agent")
+			strings.Contains(e.RequestURI, "reviews") || strings.Contains(e.RequestURI, "dryRun=") ||
+			strings.HasSuffix(e.User.Username, "-agent")
 	})), err
 }
 

@@ -30,7 +30,8 @@ func (l *Lab) SignToken(ctx context.Context, namespace, serviceAccount string, f
 }
 
 // SignLegacyToken returns the token that the token controller would put into a Secret, and the service account's UID.
-func (l *Lab) SignLegacyToken(ctx context.Context, namespace, serviceAccount, secret string) (token, uid string, _ error) {
+func (l *Lab) SignLegacyToken(ctx context.Context, namespace, serviceAccount,
+	secret string) (token, uid string, _ error) {
 	account, err := l.Core.ServiceAccounts(namespace).Get(ctx, serviceAccount, metav1.GetOptions{})
 	if err != nil {
 		return "", "", err

@@ -58,23 +58,23 @@ func (w *world) issueTo(user string) (certPEM []byte) {
 	return pki.EncodeCert(cert)
 }
 
-func (w *world) contain(id string, certPEM []byte) error {
+func (w *world) contain(certPEM []byte) error {
 	leaked := &pb.LeakedCredential{Kind: string(leak.Certificate), Certificate: parse(string(certPEM))[0].Proto()}
-	request := &pb.CreateIncidentRequest{Id: id, Credentials: []*pb.LeakedCredential{leaked}}
+	request := &pb.CreateIncidentRequest{Id: "i", Credentials: []*pb.LeakedCredential{leaked}}
 	_, err := w.Incidents().CreateIncident(w.t.Context(), request)
 	return err
 }
 
-func (w *world) incident(id string) *pb.Incident {
-	i, _ := w.State(incident.Machine.Stream(id)).(*pb.Incident)
+func (w *world) incident() *pb.Incident {
+	i, _ := w.State("incident/i").(*pb.Incident)
 	return i
 }
 
-func (w *world) incidentMustBe(id, state string) *pb.Incident {
+func (w *world) incidentMustBe(state string) *pb.Incident {
 	w.t.Helper()
-	i := w.incident(id)
+	i := w.incident()
 	if i.GetState() != state {
-		w.t.Fatalf("%s is %s, want %s: %v\n%v", id, i.GetState(), state, i.GetWait(), i.GetRemedies())
+		w.t.Fatalf("it is %s, want %s: %v\n%v", i.GetState(), state, i.GetWait(), i.GetRemedies())
 	}
 	return i
 }
@@ -85,7 +85,8 @@ func (h *holder) mustBeOut(spared ...[]byte) {
 		h.t.Fatalf("the holder has %q", ways)
 	}
 	for _, r := range h.cluster.Replicas() {
-		for _, cert := range append(spared, h.cluster.Secret("ops-leaf")["tls.crt"], h.cluster.Secret("sre-leaf")["tls.crt"]) {
+		for _, cert := range append(spared, h.cluster.Secret("ops-leaf")["tls.crt"],
+			h.cluster.Secret("sre-leaf")["tls.crt"]) {
 			if !r.Accepts(cert) || r.Denies(cert) {
 				h.t.Fatalf("replica %s refuses %s", r.Address(), parse(string(cert)))
 			}
@@ -119,14 +120,14 @@ func TestEachFaultOfAnIncident(t *testing.T) {
 			}
 			failing = false
 		}
-		err := h.contain("i", credential)
+		err := h.contain(credential)
 		if recoverFromFault(); err != nil {
-			h.must(h.contain("i", credential))
+			h.must(h.contain(credential))
 		}
-		for until := h.Now().Add(time.Minute); h.incident("i").GetState() != "Contained" && h.step(until); {
+		for until := h.Now().Add(time.Minute); h.incident().GetState() != "Contained" && h.step(until); {
 			recoverFromFault()
 		}
-		h.incidentMustBe("i", "Contained")
+		h.incidentMustBe("Contained")
 		h.mustBeOut(spared)
 		if len(h.signers["ops-signer"]) != 1 || len(h.signers["sre-signer"]) != 1 {
 			t.Errorf("a CA has changed: %q", h.signers)
@@ -153,50 +154,50 @@ func TestALaggingReplicaGivesTheHolderNoNewLeaf(t *testing.T) {
 	h, credential := thief(t)
 	late := h.cluster.Replicas()[1]
 	late.SetFrozen(true)
-	h.must(h.contain("i", credential))
+	h.must(h.contain(credential))
 	h.run(time.Minute)
-	if i := h.incidentMustBe("i", "Open"); !strings.Contains(i.GetWait().GetMessage(), "b:6443") {
+	if i := h.incidentMustBe("Open"); !strings.Contains(i.GetWait().GetMessage(), "b:6443") {
 		t.Errorf("it does not name the replica: %v", i.GetWait())
 	}
 	late.SetFrozen(false)
 	h.run(time.Minute)
-	h.incidentMustBe("i", "Contained")
+	h.incidentMustBe("Contained")
 	h.mustBeOut()
 }
 
 func TestAReplicaThatStopsDenyingReopensTheIncident(t *testing.T) {
 	h, credential := thief(t)
-	h.must(h.contain("i", credential))
+	h.must(h.contain(credential))
 	h.run(time.Minute)
-	h.incidentMustBe("i", "Contained")
+	h.incidentMustBe("Contained")
 	looted, replica := len(h.loot), h.cluster.Replicas()[2]
 
 	replica.SetBlocking(false)
 	h.run(20 * time.Second)
-	if h.incidentMustBe("i", "Open"); len(h.loot) == looted {
+	if h.incidentMustBe("Open"); len(h.loot) == looted {
 		t.Fatal("the holder has not read the new leaves")
 	}
 	replica.SetBlocking(true)
 	h.run(time.Minute)
-	h.incidentMustBe("i", "Contained")
+	h.incidentMustBe("Contained")
 	h.mustBeOut()
 }
 
 func TestLiftingABlockReopensItsIncident(t *testing.T) {
 	h, credential := thief(t)
-	h.must(h.contain("i", credential))
+	h.must(h.contain(credential))
 	h.run(time.Minute)
 	_, err := h.Blocks().LiftBlock(t.Context(), &pb.LiftBlockRequest{Id: "i.1", Reason: "found again"})
 	h.must(err)
 	h.run(time.Second)
-	if manual := incident.In(h.incidentMustBe("i", "Open"), incident.NeedsPerson); len(manual) != 1 {
+	if manual := incident.In(h.incidentMustBe("Open"), incident.NeedsPerson); len(manual) != 1 {
 		t.Errorf("these need a person: %v", manual)
 	}
 }
 
 func TestABlockEndsWithItsCredential(t *testing.T) {
 	h, credential := thief(t)
-	h.must(h.contain("i", credential))
+	h.must(h.contain(credential))
 	h.run(parse(string(credential))[0].NotAfter.Sub(h.Now()) - time.Second)
 	if b, _ := h.State("block/i.1").(*pb.Block); b.GetState() != "Blocked" {
 		t.Fatalf("just before its credential expires, it is %s", b.GetState())
@@ -205,7 +206,7 @@ func TestABlockEndsWithItsCredential(t *testing.T) {
 	if b, _ := h.State("block/i.1").(*pb.Block); b.GetState() != "Expired" {
 		t.Errorf("it is %s", b.GetState())
 	}
-	h.incidentMustBe("i", "Contained")
+	h.incidentMustBe("Contained")
 	h.mustBeOut()
 }
 
@@ -227,7 +228,7 @@ func TestTheLimitOnBlocks(t *testing.T) {
 	if many := make([]*pb.Block, block.MaxBlocks); block.Room(many) != nil || block.Room(many, nil) == nil {
 		t.Errorf("the limit is not %d", block.MaxBlocks)
 	}
-	h.must(h.contain("i", credential))
+	h.must(h.contain(credential))
 }
 
 // TestApplyRefusesAnUnearnedBlocked edits a true stream so that the table still allows it.
@@ -260,7 +261,7 @@ func TestApplyRefusesAnUnearnedBlocked(t *testing.T) {
 		{in("prove", lets), "not denied the target again"},
 	} {
 		h, credential := thief(t)
-		h.must(h.contain("i", credential))
+		h.must(h.contain(credential))
 		h.run(time.Second)
 		own := slices.DeleteFunc(h.records, func(r *pb.Record) bool { return r.GetStream() != "block/i.1" })
 		state, err := refold(c.edit(own))

@@ -190,7 +190,8 @@ func (s blockService) CreateBlocks(ctx context.Context, req *pb.CreateBlocksRequ
 }
 
 // request returns no events for a repeat.
-func (s blockService) request(ctx context.Context, log *clusters.Log, b *pb.Block, ruling block.Ruling) (events, error) {
+func (s blockService) request(ctx context.Context, log *clusters.Log, b *pb.Block,
+	ruling block.Ruling) (events, error) {
 	may, until := s.Rights(ctx).May, b.GetTarget().GetUntil()
 	sameTarget := func(a, b *pb.BlockTarget) bool {
 		a, b = proto.CloneOf(a), proto.CloneOf(b)
@@ -204,7 +205,8 @@ func (s blockService) request(ctx context.Context, log *clusters.Log, b *pb.Bloc
 	case existing.GetCluster() != b.GetCluster() || existing.GetReason() != b.GetReason() ||
 		!sameTarget(existing.GetTarget(), b.GetTarget()) || (existing.GetTarget().GetUntil() == nil) != (until == nil):
 		return nil, apierr.IDReused.Errorf("block %q exists, and is for %s in cluster %s, or has another reason or end: "+
-			"choose another id, or repeat that request exactly", b.GetId(), block.Name(existing.GetTarget()), existing.GetCluster())
+			"choose another id, or repeat that request exactly", b.GetId(), block.Name(existing.GetTarget()),
+			existing.GetCluster())
 	default:
 		return nil, nil
 	}

@@ -42,7 +42,8 @@ func (s incidentService) checkLeaks(ctx context.Context, given []*pb.LeakedCrede
 	leaks := make([]incident.Leak, len(given))
 	for i, c := range given {
 		kind := leak.Kind(c.GetKind())
-		if kind.Advice(nil, s.Now()) == "" || !keyIDPattern.MatchString(c.GetKeyId()) || len(c.GetSource()) > maxReasonLength ||
+		if kind.Advice(nil, s.Now()) == "" || !keyIDPattern.MatchString(c.GetKeyId()) ||
+			len(c.GetSource()) > maxReasonLength ||
 			keyLike.MatchString(c.GetSource()) || len(c.GetIntermediates()) > trust.MaxIntermediates {
 			return nil, invalidf("credential %d has an unknown kind, or a source, key id or chain that is not valid", i+1)
 		}
@@ -204,7 +205,8 @@ func (s incidentService) eachCluster(ctx context.Context, names []string,
 	return slices.DeleteFunc(notes, func(note string) bool { return note == "" })
 }
 
-func (s incidentService) ListTokenKeys(ctx context.Context, _ *pb.ListTokenKeysRequest) (*pb.ListTokenKeysResponse, error) {
+func (s incidentService) ListTokenKeys(ctx context.Context,
+	_ *pb.ListTokenKeysRequest) (*pb.ListTokenKeysResponse, error) {
 	may := s.Rights(ctx).May
 	names := slices.DeleteFunc(s.Fleet.Names(), func(name string) bool { return !s.coversCluster(may, name) })
 	keys := make([]*pb.TokenKeys, len(names))

@@ -49,7 +49,8 @@ func (s credentialService) setStanding(found *pb.IssuingClass, each *signers, si
 		// The log is read again, for drift that came and went during the snapshot. An intermediate may be trusted by itself.
 		exposed := class.Exposed(c) || class.Exposed(s.class(c.GetCluster(), c.GetName()))
 		others := path.Where(func(cert *trust.Cert) bool { return !cert.IssuedBy(signer) })
-		found.Standing, found.Detail = class.StandingRevoked, cmp.Or(each.doubt(signer, exposed, s.Now()), each.trusts(others))
+		found.Standing, found.Detail = class.StandingRevoked,
+			cmp.Or(each.doubt(signer, exposed, s.Now()), each.trusts(others))
 		if found.GetDetail() != "" {
 			found.Standing = class.StandingUnconfirmed
 		}
