@@ -76,6 +76,7 @@ type Agent struct {
 	problems  map[task]string
 
 	blocker blocker
+	rotator rotator
 	// user is the agent's own, and admin that of the node's admin.conf.
 	user          string
 	admin         *pb.KubernetesUser
@@ -93,6 +94,7 @@ const (
 	taskAuthz    task = "write the authorization file"
 	taskAdmin    task = "replace admin.conf"
 	taskKubelet  task = "restart the kubelet"
+	taskOwnCA    task = "keep the cluster's own CA"
 	taskSessions task = "end sessions"
 	taskReport   task = "report"
 )
@@ -103,6 +105,9 @@ func (a *Agent) Check() error {
 	if err := a.complete(); err != nil {
 		return err
 	}
+	if err := cmp.Or(a.loadState(), a.loadSigner(), a.startRotator()); err != nil || a.Worker {
+		return err
+	}
 	if _, err := a.base(); err != nil {
 		return err
 	}
@@ -110,9 +115,6 @@ func (a *Agent) Check() error {
 	out, outErr := os.Stat(a.Out)
 	if baseErr == nil && outErr == nil && os.SameFile(base, out) {
 		return errors.New("--out is the same file as --base-ca, so a revoked CA could never leave it: choose another path")
-	}
-	if err := cmp.Or(a.loadState(), a.loadSigner()); err != nil {
-		return err
 	}
 	if a.cannotEnd = sockets.Try(); a.cannotEnd != nil {
 		a.Log.Warn().Err(a.cannotEnd).Msg("cannot end sessions, so a revocation may need a restart of the API server")
@@ -213,17 +215,32 @@ func (a *Agent) readBundle(ctx context.Context) bool {
 // act brings the node up to what the agent knows, and reports.
 func (a *Agent) act(ctx context.Context) {
 	// The order is saved first, so that no crash lets an older order in after this one was in force.
-	saveErr := a.saveState()
+	if saveErr := a.saveState(); a.Worker {
+		a.note(taskWrite, saveErr)
+	} else {
+		a.serve(saveErr)
+	}
+	a.note(taskOwnCA, a.rotate(ctx))
+	a.note(taskKubelet, a.restartKubelet(ctx))
+	if err := a.report(ctx); ctx.Err() == nil {
+		a.note(taskReport, err)
+	}
+}
+
+// serve is the work beside an API server.
+func (a *Agent) serve(saveErr error) {
 	err := a.write()
 	a.note(taskAdmin, a.replaceAdmin())
 	a.note(taskAuthz, a.writeAuthz())
 	if a.note(taskWrite, errors.Join(saveErr, err)); err == nil || errors.Is(err, errTooMany) {
 		a.endSessions()
 	}
-	a.note(taskKubelet, a.restartKubelet(ctx))
-	if err := a.report(ctx); ctx.Err() == nil {
-		a.note(taskReport, err)
-	}
+}
+
+// Close stops the agent's webhook, and lets another agent start.
+func (a *Agent) Close() {
+	a.blocker.webhook.Close()
+	_ = a.rotator.lock.Close() // it may be nil
 }
 
 // note logs a problem once, not on each try.

@@ -23,9 +23,6 @@ type blocker struct {
 	inputs  string
 }
 
-// Close stops the agent's webhook.
-func (a *Agent) Close() { a.blocker.webhook.Close() }
-
 func (a *Agent) startBlocker() (err error) {
 	if a.AuthzOut == "" {
 		return nil

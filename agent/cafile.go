@@ -14,6 +14,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/agent/rotate"
 	"github.com/purser/purser/fsm/trust"
 	"github.com/purser/purser/fsm/words"
 )
@@ -62,13 +63,15 @@ func (a *Agent) write() error {
 	if !known {
 		bundle = written // a restart while the cluster is down must not take trust away
 	}
+	base = rotate.Trusted(base, a.standing())
+	bundle = bundle.Where(func(ca *trust.Cert) bool { return !slices.Contains(a.standing().GetRetired(), ca.KeyID) })
 	all := slices.Concat(base, bundle).Distinct()
 	if all.NameBytes() > trust.MaxNameBytes {
 		tooMany := fmt.Errorf("no CA is added, since ConfigMap %s and the base CA file together have %w",
 			a.ConfigMap, errTooMany)
 		return errors.Join(tooMany, a.replace(current, withinLimit(base, bundle, written)))
 	}
-	if !known && len(all) == len(written.Distinct()) {
+	if !known && len(all) == len(written.Distinct()) && a.standing() == nil {
 		return nil
 	}
 	return a.replace(current, all)

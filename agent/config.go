@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/purser/purser/adapters/orders"
+	"github.com/purser/purser/agent/rotate"
 )
 
 // DefaultPort is the API server's port, unless another is configured.
@@ -31,15 +32,17 @@ type Config struct {
 	Kubeconfig    string `yaml:"kubeconfig,omitempty"`
 	Namespace     string `yaml:"namespace"`
 	ConfigMap     string `yaml:"configMap"`
-	BaseCA        string `yaml:"baseCA"`
-	Out           string `yaml:"out"`
+	BaseCA        string `yaml:"baseCA,omitempty"`
+	Out           string `yaml:"out,omitempty"`
 	APIServerPort uint16 `yaml:"apiServerPort,omitempty"`
 	// AuthzOut, if set, is the API server's --authorization-config. Authorizers follow Purser's there: a value of
 	// --authorization-mode, or the absolute path of such a file. The default is those that AuthzOut has.
 	AuthzOut    string `yaml:"authzOut,omitempty"`
 	Authorizers string `yaml:"authorizers,omitempty"`
-	// Kubeadm lets the agent replace the node's admin.conf and restart its kubelet, for a block.
+	// Kubeadm lets the agent change the node's certificates and restart its components, for a block or a rotation.
 	Kubeadm bool `yaml:"kubeadm,omitempty"`
+	// Worker is for a node with no API server. It needs neither BaseCA nor Out.
+	Worker bool `yaml:"worker,omitempty"`
 }
 
 // LoadConfig reads a file. Relative paths in it start at its folder.
@@ -65,7 +68,7 @@ func LoadConfig(path string) (c Config, err error) {
 			*name = filepath.Join(filepath.Dir(path), *name)
 		}
 	}
-	if c.Namespace == "" || c.ConfigMap == "" || c.BaseCA == "" || c.Out == "" {
+	if c.Namespace == "" || c.ConfigMap == "" || !c.Worker && (c.BaseCA == "" || c.Out == "") {
 		return c, fmt.Errorf("%s must set namespace, configMap, baseCA and out", path)
 	}
 	return c, nil
@@ -73,7 +76,7 @@ func LoadConfig(path string) (c Config, err error) {
 
 // complete fills in the defaults, and checks the names.
 func (c *Config) complete() (err error) {
-	if c.APIServerPort == 0 {
+	if c.APIServerPort == 0 && !c.Worker {
 		c.APIServerPort = DefaultPort
 	}
 	if c.Name == "" {
@@ -93,7 +96,14 @@ func (c *Config) complete() (err error) {
 func (c *Config) id() string { return orders.AgentID(c.Name, uint32(c.APIServerPort)) }
 
 // StateFile is where the agent keeps its last good order, and whose orders it follows.
-func (c *Config) StateFile() string { return c.Out + ".state" }
+func (c *Config) StateFile() string { return c.stem() + ".state" }
 
 // OrderFile is where a person can put a signed order.
-func (c *Config) OrderFile() string { return c.Out + ".order" }
+func (c *Config) OrderFile() string { return c.stem() + ".order" }
+
+func (c *Config) stem() string {
+	if c.Worker {
+		return rotate.StateDir + "/worker"
+	}
+	return c.Out
+}

@@ -40,12 +40,13 @@ type reporter struct {
 	text string
 	// stored and ping are as the ConfigMap was last seen.
 	stored, ping string
+	all          map[string]string
 	triedAt      time.Time
 	err          error
 }
 
 func (r *reporter) see(reports *corev1.ConfigMap, id string) {
-	r.stored, r.ping = reports.Data[id], reports.Data[orders.PingKey]
+	r.stored, r.ping, r.all = reports.Data[id], reports.Data[orders.PingKey], reports.Data
 	r.ping = strings.ToValidUTF8(r.ping[:min(len(r.ping), 256)], "")
 }
 
@@ -70,9 +71,13 @@ func (a *Agent) newReport() *pb.AgentReport {
 		EndedSessions: a.state.Ended, Ping: a.reporter.ping, CannotWrite: a.problems[taskWrite] != "",
 		// A failed read is left out: Purser sees the bundle itself, and a report shows that the API server answers.
 		Error: redact.Message(cmp.Or(a.problems[taskWrite], a.problems[taskAuthz], a.problems[taskAdmin],
-			a.problems[taskOrder], a.problems[taskHand])),
+			a.problems[taskOwnCA], a.problems[taskOrder], a.problems[taskHand])),
 		AuthzOut: strings.ToValidUTF8(a.AuthzOut, "?"), Authorizers: strings.ToValidUTF8(a.Authorizers, "?"),
 		User: a.user, Admin: a.admin, RestartedKubelets: a.state.Restarted,
+		Survey: a.rotator.survey, Rotation: a.rotator.report,
+	}
+	if a.Worker {
+		report.Hosts = nil
 	}
 	if a.cannotReplace != nil {
 		report.CannotReplaceAdmin = redact.Message(a.cannotReplace.Error())

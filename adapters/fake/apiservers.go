@@ -66,6 +66,13 @@ func (s apiServers) Probe(_ context.Context, replica *pb.Replica, q probe.Questi
 	return reply
 }
 
+func (s apiServers) ProbeKubelet(_ context.Context, address string, client *tls.Certificate) int32 {
+	if s.Kubelets == nil {
+		return 0
+	}
+	return s.Kubelets(address, client)
+}
+
 func (s apiServers) Resumes(_ context.Context, replica *pb.Replica, ticket *tls.ClientSessionState) (bool, error) {
 	r, err := s.dial(replica)
 	return err == nil && r.ticket == ticket, err

@@ -39,6 +39,8 @@ type Cluster struct {
 	HoldsSecrets bool
 	// AdminGroups have every right, and no other user has any. Nodes has the names of the Node objects.
 	AdminGroups, Nodes []string
+	// Kubelets, if set, returns the HTTP status with which the kubelet at an address answers a client certificate.
+	Kubelets func(address string, client *tls.Certificate) int32
 	// Admit, if set, may refuse the data of a Secret, as a webhook would.
 	Admit func(data map[string][]byte) error
 

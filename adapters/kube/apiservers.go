@@ -161,6 +161,12 @@ func (s *APIServers) Probe(ctx context.Context, replica *pb.Replica, q probe.Que
 	return reply
 }
 
+// ProbeKubelet presents a client certificate, and sends nothing else, since most kubelets cannot be verified.
+func (s *APIServers) ProbeKubelet(ctx context.Context, address string, client *tls.Certificate) int32 {
+	status, _ := probe.Status(ctx, address, "/metrics", client)
+	return int32(status) //nolint:gosec // three digits
+}
+
 // Resumes reports whether the process at a replica's address issued the TLS session ticket.
 func (s *APIServers) Resumes(ctx context.Context, replica *pb.Replica, ticket *tls.ClientSessionState) (bool, error) {
 	return probe.Resumes(ctx, s.serverOf(replica), ticket)

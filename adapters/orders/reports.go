@@ -71,3 +71,14 @@ func ReadReports(data map[string]string, configured []trust.AgentSpec) (agents [
 	}
 	return agents
 }
+
+// GrantIn returns the grant in the report of a rotation's helper, or nil. Nothing vouches for it.
+func GrantIn(data map[string]string, helper string) *pb.NodeGrant {
+	for id, text := range data {
+		report := &pb.AgentReport{}
+		if strings.HasPrefix(id, helper+".") && decode(reportHeader, text, report) == nil && report.GetName() == helper {
+			return report.GetRotation().GetGrant()
+		}
+	}
+	return nil
+}

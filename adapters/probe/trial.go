@@ -6,7 +6,9 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"strings"
+	"sync/atomic"
 
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -78,4 +80,17 @@ func try(ctx context.Context, server Server, leaked Leaked, method, path, body s
 	defer func() { _ = response.Body.Close() }()
 	text, _ := io.ReadAll(io.LimitReader(response.Body, maxBodySize)) // the status stands without the body
 	return response.StatusCode, string(text)
+}
+
+// Status presents a certificate to a server that it does not verify. It returns the status of a GET, and the server's
+// own certificate; or 0 and nil.
+func Status(ctx context.Context, address, path string, client *tls.Certificate) (int, *trust.Cert) {
+	var serving atomic.Pointer[trust.Cert]
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{TLSHandshakeDone: func(s tls.ConnectionState, _ error) {
+		if len(s.PeerCertificates) > 0 {
+			serving.Store(trust.NewCert(s.PeerCertificates[0]))
+		}
+	}})
+	status, _ := try(ctx, Server{Address: address, Insecure: true}, Leaked{Client: client}, http.MethodGet, path, "")
+	return status, serving.Load()
 }

@@ -68,8 +68,8 @@ func (a *admin) advise(err error) error {
 	return err
 }
 
-// checkSameCluster refuses a kubeconfig of an earlier run that shares no CA with this cluster.
-func (a *admin) checkSameCluster(path string) error {
+// checkSameCluster refuses a kubeconfig of an earlier run that shares no CA with this cluster, and cannot verify it.
+func (a *admin) checkSameCluster(ctx context.Context, path string) error {
 	if missing(path) {
 		return nil
 	}
@@ -78,11 +78,24 @@ func (a *admin) checkSameCluster(path string) error {
 		return fmt.Errorf("%w: delete the file, and init writes it again", err)
 	}
 	cas, _ := pki.ParseBundle(string(earlier.CAData))
-	if !slices.ContainsFunc(cas, func(c *trust.Cert) bool { return a.cas.HasKey(c.KeyID) }) {
+	if !slices.ContainsFunc(cas, func(c *trust.Cert) bool { return a.cas.HasKey(c.KeyID) }) &&
+		!a.verifiedBy(ctx, earlier.CAData) {
 		return fmt.Errorf("%s belongs to another cluster, since its CA is not the one in %s: choose another --dir, "+
 			"or delete the file if this cluster's CA was replaced", path, a.path)
 	}
 	return nil
+}
+
+// verifiedBy reports whether the API server still leads to an earlier CA, as after a rotation. It sends no credential.
+func (a *admin) verifiedBy(ctx context.Context, cas []byte) bool {
+	config := rest.AnonymousClientConfig(a.config)
+	config.CAData, config.CAFile, config.Insecure = cas, "", false
+	client, err := corev1client.NewForConfig(config)
+	if err == nil && len(cas) > 0 {
+		err = client.RESTClient().Get().AbsPath("/version").Do(ctx).Error()
+		return err == nil || errors.As(err, new(apierrors.APIStatus))
+	}
+	return false
 }
 
 // applyRBAC is kubectl apply --server-side --force-conflicts, so it also restores rights that someone took away.

@@ -84,6 +84,9 @@ func (c *serverConfig) add(nodes []Node) (warnings []string, err error) {
 	for _, node := range nodes {
 		agents := yamledit.Items(c.cluster, "agents")
 		i := slices.IndexFunc(agents, func(entry *yaml.Node) bool { return yamledit.Value(entry, "name") == node.Name })
+		if node.Worker {
+			node.Endpoint = ""
+		}
 		endpoint := node.Endpoint
 		if i < 0 {
 			edited = true
@@ -112,8 +115,8 @@ func (c *serverConfig) add(nodes []Node) (warnings []string, err error) {
 	for _, entry := range yamledit.Items(c.cluster, "agents") {
 		name := yamledit.Value(entry, "name")
 		if !slices.ContainsFunc(nodes, func(n Node) bool { return n.Name == name }) {
-			warnf("agent %s in %s is on no control plane node: if its node is gone, remove the agent and its endpoint, "+
-				"since a revocation waits for each", name, ConfigFile)
+			warnf("agent %s in %s is on no node: if its node is gone, remove the agent and its endpoint, "+
+				"since a revocation waits for each endpoint", name, ConfigFile)
 		}
 	}
 	if len(c.endpoints()) == 0 {
@@ -144,7 +147,9 @@ func (c *serverConfig) addAgent(node Node) error {
 	}
 	entry := &yaml.Node{Kind: yaml.MappingNode}
 	yamledit.Set(entry, "name", node.Name)
-	yamledit.Set(entry, "endpoint", node.Endpoint)
+	if !node.Worker {
+		yamledit.Set(entry, "endpoint", node.Endpoint)
+	}
 	yamledit.Set(entry, "key", node.Key)
 	agents.Content = append(agents.Content, entry)
 	return nil

@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"net"
+	"net/url"
 	"os"
 	"path/filepath"
 
@@ -12,15 +14,45 @@ import (
 
 	"github.com/purser/purser/agent"
 	"github.com/purser/purser/agent/install"
+	"github.com/purser/purser/fsm/rotation"
 )
 
-// writeNode writes the directory that purser node install reads.
-func (r *run) writeNode(ctx context.Context, replica replica) (node Node, err error) {
+// writeWorkers gives their agents the administrator's server, which is the load balancer if there is one.
+func (r *run) writeWorkers(ctx context.Context, replicas []replica) error {
+	names, err := r.admin.findWorkers(ctx, replicas)
+	if err != nil {
+		return err
+	}
+	if len(names) > rotation.MaxNodes {
+		r.warnf("the cluster has %d workers, and only %d nodes can have agents, so the workers get none",
+			len(names), rotation.MaxNodes)
+		return nil
+	}
+	var servers []string
+	if server, _ := url.Parse(r.admin.config.Host); server.Hostname() != "localhost" &&
+		!net.ParseIP(server.Hostname()).IsLoopback() {
+		servers = append(servers, r.admin.config.Host)
+	}
+	for _, replica := range replicas {
+		servers = append(servers, replica.url())
+	}
+	for _, name := range names {
+		node, err := r.writeNode(ctx, replica{node: name}, servers...)
+		if err != nil {
+			return err
+		}
+		r.result.Nodes = append(r.result.Nodes, node)
+	}
+	return nil
+}
+
+// writeNode writes the directory that purser node install reads. A worker is a replica with no port.
+func (r *run) writeNode(ctx context.Context, replica replica, servers ...string) (node Node, err error) {
 	dir := r.path(nodesDir, replica.node)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return node, err
 	}
-	node.Name = replica.node
+	node.Name, node.Worker = replica.node, replica.port == 0
 	keyChange, err := ensureNodeKey(filepath.Join(dir, install.NodeKeyFile))
 	if err != nil {
 		return node, err
@@ -29,7 +61,7 @@ func (r *run) writeNode(ctx context.Context, replica replica) (node Node, err er
 		return node, inputErrorf("%w: delete it, and init writes a new one", err)
 	}
 	kubeconfig := filepath.Join(dir, install.KubeconfigFile)
-	if node.Files, err = r.writeKubeconfig(ctx, kubeconfig, agentAccount, []string{replica.url()}); err != nil {
+	if node.Files, err = r.writeKubeconfig(ctx, kubeconfig, agentAccount, servers); err != nil {
 		return node, err
 	}
 	configChange, err := r.writeAgentConfig(filepath.Join(dir, install.ConfigFile), replica)
@@ -61,6 +93,9 @@ func (r *run) writeAgentConfig(path string, replica replica) (Change, error) {
 	earlier := config
 	config.Name, config.APIServerPort = replica.node, replica.port
 	config.Cluster, config.PurserKey = r.Cluster, r.result.PurserKey
+	if config.Worker = replica.port == 0; config.Worker {
+		config.BaseCA, config.Out, earlier.BaseCA, earlier.Out = "", "", "", ""
+	}
 	if readErr == nil && config == earlier {
 		return Unchanged, nil
 	}

@@ -25,6 +25,7 @@ const (
 	controlPlaneLabel  = "node-role.kubernetes.io/control-plane"
 	apiServerLabel     = "component=kube-apiserver"
 	endpointAnnotation = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint"
+	maxAgentName       = 240
 )
 
 // replica is one API server, and the node that it runs on.
@@ -68,6 +69,21 @@ func (a *admin) findReplicas(ctx context.Context) (_ []replica, warnings []strin
 		return nil, nil, fmt.Errorf("cannot read the EndpointSlice default/kubernetes: %w", err)
 	}
 	return c.replicas()
+}
+
+// findWorkers returns the names of the nodes that have no replica.
+func (a *admin) findWorkers(ctx context.Context, replicas []replica) (names []string, _ error) {
+	nodes, err := a.core.Nodes().List(ctx, metav1.ListOptions{LabelSelector: "!" + controlPlaneLabel})
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the worker nodes: %w", err)
+	}
+	for _, node := range nodes.Items {
+		if !slices.ContainsFunc(replicas, func(r replica) bool { return r.node == node.Name }) &&
+			len(node.Name) <= maxAgentName {
+			names = append(names, node.Name)
+		}
+	}
+	return names, nil
 }
 
 // replicas takes the best source that the cluster has.

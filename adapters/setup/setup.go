@@ -84,9 +84,10 @@ type Files struct {
 	Change          Change    `json:"change"`
 }
 
-// Node is a control plane node, and its agent's files.
+// Node is a node, and its agent's files.
 type Node struct {
-	Name string `json:"name"`
+	Name   string `json:"name"`
+	Worker bool   `json:"worker,omitempty"`
 	Files
 	// Key verifies the agent's reports.
 	Key string `json:"key"`
@@ -119,7 +120,7 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 	if r.admin, err = connect(o.Kubeconfig); err != nil {
 		return nil, InputError{err}
 	}
-	config, err := r.readDir()
+	config, err := r.readDir(ctx)
 	if err != nil {
 		return nil, InputError{err}
 	}
@@ -150,8 +151,8 @@ func (r *run) warnf(format string, args ...any) {
 }
 
 // readDir returns the server's config, and refuses a directory that this run would damage.
-func (r *run) readDir() (*serverConfig, error) {
-	if err := r.admin.checkSameCluster(r.path(kubeconfigFile)); err != nil {
+func (r *run) readDir(ctx context.Context) (*serverConfig, error) {
+	if err := r.admin.checkSameCluster(ctx, r.path(kubeconfigFile)); err != nil {
 		return nil, err
 	}
 	text, err := os.ReadFile(r.path(ConfigFile))
@@ -213,11 +214,14 @@ func (r *run) write(ctx context.Context, config *serverConfig, replicas []replic
 		return InputError{err}
 	}
 	for _, replica := range replicas {
-		node, err := r.writeNode(ctx, replica)
+		node, err := r.writeNode(ctx, replica, replica.url())
 		if err != nil {
 			return err
 		}
 		r.result.Nodes = append(r.result.Nodes, node)
+	}
+	if err := r.writeWorkers(ctx, replicas); err != nil {
+		return err
 	}
 	warnings, err := config.add(r.result.Nodes)
 	if err != nil {

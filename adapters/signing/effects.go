@@ -106,7 +106,7 @@ func (s *Snapshot) run(ctx context.Context, effect fsm.Effect) (fsm.Result, erro
 	case trust.CleanDelegatedAuth:
 		return s.cleanDelegatedAuth(ctx, e)
 	}
-	if result := s.runForBlocks(ctx, effect); result != nil {
+	if result := s.runFallible(ctx, effect); result != nil {
 		return result, nil
 	}
 	return nil, fmt.Errorf("unknown effect %T", effect)

@@ -107,7 +107,7 @@ const (
 	maxPings = 4
 )
 
-// Ping asks the agents to answer, and waits for those of the replicas. It updates the snapshot's
+// Ping asks the agents to answer, and waits for those of the replicas and of the config. It updates the snapshot's
 // agents, and returns the ping that a live agent's report has.
 func (s *Snapshot) Ping(ctx context.Context) (ping string, err error) {
 	c := s.class
@@ -130,12 +130,16 @@ func (s *Snapshot) Ping(ctx context.Context) (ping string, err error) {
 		a := s.AgentOf(replica)
 		return a != nil && !strings.Contains(a.GetPing(), ping)
 	}
+	silentWorker := func(a trust.Agent) bool {
+		return a.Authenticated && a.GetApiServerPort() == 0 && !strings.Contains(a.GetPing(), ping)
+	}
 	// The reports show who has not answered in time.
 	_ = wait.PollUntilContextTimeout(ctx, pingPoll, pingPatience, false, func(ctx context.Context) (bool, error) {
 		if reports, err := c.objects.GetConfigMap(ctx, s.Spec.ReportsConfigMap()); err == nil {
 			s.addReports(reports)
 		}
-		return !slices.ContainsFunc(s.APIServers.Replicas.GetReplicas(), silent), nil
+		return !slices.ContainsFunc(s.APIServers.Replicas.GetReplicas(), silent) &&
+			!slices.ContainsFunc(s.Agents, silentWorker), nil
 	})
 	return ping, nil
 }

@@ -196,8 +196,8 @@ func (s *Snapshot) TokenKeys(ctx context.Context) ([]byte, error) {
 	return viaAny(ctx, s, s.class.servers.TokenKeys)
 }
 
-// runForBlocks returns nil for an effect of another machine. A failure is a result.
-func (s *Snapshot) runForBlocks(ctx context.Context, effect fsm.Effect) fsm.Result {
+// runFallible runs an effect of a block or of a rotation, and returns nil for any other. A failure is a result.
+func (s *Snapshot) runFallible(ctx context.Context, effect fsm.Effect) fsm.Result {
 	var result fsm.Result
 	var err error
 	names := func(list func(context.Context, *pb.Replica) ([]string, error)) (fsm.Result, error) {
@@ -211,6 +211,10 @@ func (s *Snapshot) runForBlocks(ctx context.Context, effect fsm.Effect) fsm.Resu
 		result, err = s.count(ctx, e)
 	case trust.MayDo:
 		result, err = s.mayDo(ctx, e)
+	case trust.RotationKey:
+		result, err = s.rotationKey(e)
+	case trust.PresentProbes:
+		result, err = s.presentProbes(ctx, e)
 	case trust.ListNodes:
 		result, err = names(s.class.servers.ListNodes)
 	case trust.ListOwnUsers:

@@ -40,11 +40,13 @@ func (b *bundle) read() (err error) {
 		return err
 	}
 	c := &b.config
-	c.APIServerPort = cmp.Or(c.APIServerPort, agent.DefaultPort)
+	if !c.Worker {
+		c.APIServerPort = cmp.Or(c.APIServerPort, agent.DefaultPort)
+	}
 	switch {
 	case c.Name == "" || c.Kubeconfig == "" || c.NodeKeyFile == "":
 		return fmt.Errorf("%s must set name, kubeconfig and nodeKeyFile", path)
-	case c.Out != Out:
+	case c.Out != Out && !c.Worker:
 		return fmt.Errorf("out in %s must be %s", path, Out)
 	}
 	if b.nodeKey, err = os.ReadFile(c.NodeKeyFile); err != nil {

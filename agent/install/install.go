@@ -2,6 +2,7 @@ package install
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 )
@@ -18,7 +19,13 @@ type Options struct {
 // Install sets the agent up, and has the API server read its file. If that fails, it puts everything back.
 func (h Host) Install(ctx context.Context, o Options) (*Result, error) {
 	return h.do(func(j *job) error {
-		p, err := j.preflight(ctx, o)
+		b, err := readBundle(o.From)
+		if err != nil {
+			return err
+		} else if b.config.Worker {
+			return j.installWorker(ctx, b, o)
+		}
+		p, err := j.preflight(ctx, b, o)
 		if err != nil {
 			return err
 		}
@@ -31,15 +38,18 @@ func (h Host) Install(ctx context.Context, o Options) (*Result, error) {
 		if p.whyNoBlocks != "" {
 			j.notef("This replica cannot block, and its authorizers are unchanged: %s.", p.whyNoBlocks)
 		}
-		if !p.systemd {
-			j.notef("Run the agent as root, and restart it whenever its files change: purser agent --config %s",
-				InstalledConfig)
-		}
+		j.noteManualStart(p)
 		if err := j.announce(ctx, p.cluster, p.want.Authz == ownAuthz); err != nil {
 			return fmt.Errorf("the node is installed, but kubeadm upgrade would undo that, so run this again: %w", err)
 		}
 		return nil
 	})
+}
+
+func (j *job) noteManualStart(p *plan) {
+	if !p.systemd {
+		j.notef("Run the agent as root, and restart it whenever its files change: purser agent --config %s", InstalledConfig)
+	}
 }
 
 func (j *job) isInstalled(ctx context.Context, p *plan) bool {
@@ -56,7 +66,9 @@ func (j *job) change(ctx context.Context, p *plan) error {
 		}
 		return fmt.Errorf("cannot back up into %s, so nothing was changed: %w", recordDir, err)
 	}
-	if err := j.apply(ctx, p); err != nil {
+	if err := j.apply(ctx, p); err != nil && p.manifest == nil {
+		return errors.Join(err, j.restore(context.WithoutCancel(ctx)))
+	} else if err != nil {
 		return j.rollBack(ctx, p.bundle.server, err, j.restore)
 	}
 	return j.commit()
@@ -97,8 +109,13 @@ func (j *job) apply(ctx context.Context, p *plan) error {
 		}
 		j.changedf("started %s", unitName)
 	}
-	if err := j.switchTo(ctx, p.bundle.server, p.manifest, p.want); err != nil || !p.systemd {
-		return err
+	if p.manifest != nil {
+		if err := j.switchTo(ctx, p.bundle.server, p.manifest, p.want); err != nil {
+			return err
+		}
+	}
+	if !p.systemd {
+		return nil
 	}
 	return j.checkUnitRuns(ctx)
 }

@@ -14,7 +14,8 @@ import (
 
 // plan is what an install will change on the node.
 type plan struct {
-	bundle   *bundle
+	bundle *bundle
+	// These two are nil on a worker.
 	manifest *manifest
 	cluster  *cluster
 	systemd  bool
@@ -38,11 +39,8 @@ func (p *plan) paths() []string {
 }
 
 // preflight checks all that it can, and changes nothing.
-func (j *job) preflight(ctx context.Context, o Options) (p *plan, err error) {
-	p = &plan{systemd: !o.NoSystemd}
-	if p.bundle, err = readBundle(o.From); err != nil {
-		return nil, err
-	}
+func (j *job) preflight(ctx context.Context, b *bundle, o Options) (p *plan, err error) {
+	p = &plan{bundle: b, systemd: !o.NoSystemd}
 	if p.manifest, err = j.readManifest(); err != nil {
 		return nil, err
 	}
@@ -103,17 +101,11 @@ func (j *job) planFiles(p *plan, o Options) error {
 	}
 	seed, seedErr := j.seed(base)
 	authzSeed, authzErr := j.seedAuthz(p.bundle.config.Authorizers, nil)
-	files, err := p.bundle.files()
+	files, err := j.agentBundle(p, o)
 	if err := errors.Join(seedErr, authzErr, err); err != nil {
 		return err
 	}
 	if p.systemd {
-		binary, err := os.ReadFile(o.Binary)
-		if err != nil {
-			return fmt.Errorf("cannot read this program, to install it: %w", err)
-		}
-		files = append(files,
-			file{binaryPath, binary, ownedByRoot(0o755)}, file{unitPath, []byte(deploy.NodeAgentUnit), ownedByRoot(0o644)})
 		// The unit's root lacks the capability to use another user's files.
 		for _, path := range append([]string{outDir}, j.agentFiles()...) {
 			if current, err := j.accessOf(path); err == nil && current.UID != os.Geteuid() {
@@ -121,7 +113,26 @@ func (j *job) planFiles(p *plan, o Options) error {
 			}
 		}
 	}
-	p.files = slices.Concat(seed, authzSeed, slices.DeleteFunc(files, j.holds))
+	return j.settle(p, slices.Concat(seed, authzSeed, files))
+}
+
+// agentBundle returns the agent's own files, and the program and the unit that run it.
+func (j *job) agentBundle(p *plan, o Options) ([]file, error) {
+	files, err := p.bundle.files()
+	if err != nil || !p.systemd {
+		return files, err
+	}
+	binary, err := os.ReadFile(o.Binary)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read this program, to install it: %w", err)
+	}
+	return append(files,
+		file{binaryPath, binary, ownedByRoot(0o755)}, file{unitPath, []byte(deploy.NodeAgentUnit), ownedByRoot(0o644)}), nil
+}
+
+// settle plans the files that differ, and their missing directories.
+func (j *job) settle(p *plan, files []file) error {
+	p.files = slices.DeleteFunc(files, j.holds)
 	for _, f := range p.files {
 		if _, err := j.accessOf(f.path); err != nil && j.has(f.path) {
 			return err

@@ -14,8 +14,9 @@ const recordPath = recordDir + "/installed.json"
 type record struct {
 	// Server is the URL of the node's API server.
 	Node, Server string
-	// BaseCA is what --client-ca-file goes back to. It is empty if the node is not installed.
+	// BaseCA is what --client-ca-file goes back to. It is empty unless a control plane node is installed.
 	BaseCA string
+	Worker bool `json:",omitempty"`
 	// Authz is the argument that names the cluster's own authorizers. It is empty if install has left that alone.
 	Authz string `json:",omitempty"`
 	// The agent reports under ReportKey in the ConfigMap Reports.

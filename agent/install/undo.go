@@ -45,7 +45,7 @@ func (s saved) copyPath() string {
 func (j *job) backUp(ctx context.Context, p *plan) error {
 	if j.record.Undo == nil {
 		earlier := j.record
-		if j.record.Undo = new(undo); earlier.BaseCA != "" {
+		if j.record.Undo = new(undo); earlier.BaseCA != "" || earlier.Worker {
 			earlier.Restart = nil
 			j.record.Undo.Record = &earlier
 		}
@@ -53,7 +53,7 @@ func (j *job) backUp(ctx context.Context, p *plan) error {
 	if err := errors.Join(j.mkdir(recordDir, 0o700), j.mkdir(backupDir, 0o700)); err != nil {
 		return err
 	}
-	if !j.has(manifestCopy) {
+	if p.manifest != nil && !j.has(manifestCopy) {
 		if err := j.write(file{manifestCopy, p.manifest.text, ownedByRoot(0o600)}); err != nil {
 			return err
 		}
@@ -67,7 +67,7 @@ func (j *job) backUp(ctx context.Context, p *plan) error {
 		j.record.Undo.Unit = new(j.unitState(ctx))
 	}
 	config := p.bundle.config
-	j.record.Server, j.record.Authz = p.bundle.server.config.Host, p.authz
+	j.record.Server, j.record.Authz, j.record.Worker = p.bundle.server.config.Host, p.authz, config.Worker
 	j.record.Node, j.record.BaseCA, j.record.Unit = config.Name, config.BaseCA, j.record.Unit || p.systemd
 	j.record.Namespace, j.record.Reports = config.Namespace, config.ConfigMap+trust.ReportsSuffix
 	j.record.ReportKey = orders.AgentID(config.Name, uint32(config.APIServerPort))

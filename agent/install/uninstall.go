@@ -8,12 +8,20 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/purser/purser/agent/rotate"
 )
 
 // Uninstall gives the API server its earlier flags, and removes the agent. The API server may be down.
 func (h Host) Uninstall(ctx context.Context) (*Result, error) {
 	return h.do(func(j *job) error {
-		if j.record.BaseCA == "" {
+		switch {
+		case rotate.Unfinished(j.Root):
+			return errors.New("a rotation of the cluster's CA has changed this node, and has not ended: " +
+				"see purser rotation list, or run purser node restore")
+		case j.record.Worker:
+			return j.uninstallWorker(ctx)
+		case j.record.BaseCA == "":
 			return j.checkNotInstalled()
 		}
 		j.result.Node = j.record.Node
@@ -31,10 +39,15 @@ func (h Host) Uninstall(ctx context.Context) (*Result, error) {
 		if err := j.revert(ctx, c.server, m); err != nil {
 			return err
 		}
-		if err := j.removeAgent(ctx, c); err != nil {
+		// kubeadm's config must not name the file once a node lacks it. The record goes last.
+		if err = j.withdraw(ctx, c); err == nil {
+			err = j.removeAgent(ctx, c)
+		}
+		if err != nil {
 			return fmt.Errorf("the API server no longer uses the agent's file, but the rest failed, so run this again: %w", err)
 		}
-		return nil
+		j.notef("This replica no longer accepts the classes' certificates. Take it and its agent out of purser.yaml.")
+		return j.deleteRecord()
 	})
 }
 
@@ -73,11 +86,8 @@ func (j *job) revert(ctx context.Context, s apiServer, m *manifest) error {
 	return finish(ctx)
 }
 
-// removeAgent starts with kubeadm's config, which must not name the file once a node lacks it. The record goes last.
+// removeAgent leaves the report alone if c is nil.
 func (j *job) removeAgent(ctx context.Context, c *cluster) error {
-	if err := j.withdraw(ctx, c); err != nil {
-		return err
-	}
 	r := j.record
 	paths := []string{InstalledConfig, filepath.Join(configDir, KubeconfigFile), filepath.Join(configDir, NodeKeyFile)}
 	if r.Unit {
@@ -88,8 +98,10 @@ func (j *job) removeAgent(ctx context.Context, c *cluster) error {
 	} else {
 		j.notef("Stop the agent that you started, if it still runs.")
 	}
-	if err := c.deleteReport(ctx, r); err != nil {
-		return err
+	if c != nil {
+		if err := c.deleteReport(ctx, r); err != nil {
+			return err
+		}
 	}
 	slices.Reverse(r.Created)
 	for _, path := range slices.Concat(paths, j.agentFiles(), []string{outDir}, r.Created) {
@@ -104,8 +116,7 @@ func (j *job) removeAgent(ctx context.Context, c *cluster) error {
 			return err
 		}
 	}
-	j.notef("This replica no longer accepts the classes' certificates. Take it and its agent out of purser.yaml.")
-	return j.deleteRecord()
+	return j.removeAgentState()
 }
 
 func (j *job) withdraw(ctx context.Context, c *cluster) error {

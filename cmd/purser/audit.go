@@ -51,7 +51,7 @@ func (c *cli) auditExport() *cobra.Command {
 }
 
 func (c *cli) auditReceipt() *cobra.Command {
-	cmd := command("receipt REVOCATION", "Print one revocation's evidence, signed, as JSON")
+	cmd := command("receipt REVOCATION", "Print the evidence of one revocation, or of rotation/ID, signed, as JSON")
 	return c.client(cmd, func(ctx context.Context, args []string) error {
 		stream, err := c.audit.ExportReceipt(ctx, &pb.ExportReceiptRequest{Revocation: args[0]})
 		return download(os.Stdout, stream, err)

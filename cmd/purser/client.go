@@ -30,6 +30,7 @@ type cli struct {
 	accounts    pb.AccountServiceClient
 	audit       pb.AuditServiceClient
 	blocks      pb.BlockServiceClient
+	rotations   pb.RotationServiceClient
 	incidents   pb.IncidentServiceClient
 	campaigns   pb.CampaignServiceClient
 	claims      pb.ClaimServiceClient
@@ -51,7 +52,7 @@ func newCLI() *cli {
 		credentials: pb.NewCredentialServiceClient(conn), history: pb.NewHistoryServiceClient(conn),
 		pools: pb.NewPoolServiceClient(conn), revocations: pb.NewRevocationServiceClient(conn),
 		clusters: pb.NewClusterServiceClient(conn), blocks: pb.NewBlockServiceClient(conn),
-		incidents: pb.NewIncidentServiceClient(conn),
+		incidents: pb.NewIncidentServiceClient(conn), rotations: pb.NewRotationServiceClient(conn),
 	}
 }
 

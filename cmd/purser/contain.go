@@ -26,7 +26,9 @@ For each credential, Purser takes the narrowest remedy that really ends it:
   - a credential that Purser issued, or a bound token: block it. For a member, block the user too
   - a certificate of the cluster's own CA: block its user, after giving the nodes a new admin.conf if need be
   - a legacy token: delete its Secret
-  - a certificate in system:masters, a signer's key, or where the cluster cannot block: revoke the class
+  - a class's certificate in system:masters, a signer's key, or where the cluster cannot block: revoke the class
+  - a certificate of the cluster's own CA that no block can deny, such as super-admin.conf: with --rotate-ca, replace
+    that CA. See purser rotation start
 It also replaces the leaves that the holder could read, and closes every client's connections, one replica at a time.
 --dry-run shows the remedies, and whom they affect.
 
@@ -46,6 +48,7 @@ func (c *cli) containCommand() *cobra.Command {
 	flags.StringVar(&request.Id, "id", "", "the incident's id; a repeat starts nothing (default: a new id)")
 	flags.StringVar(&request.Reason, "reason", "", reasonUsage)
 	flags.BoolVar(&request.ValidateOnly, "dry-run", false, "show the remedies; change and record nothing")
+	flags.BoolVar(&request.RotateCa, "rotate-ca", false, "replace a cluster's own CA, if nothing less ends a credential")
 	wait := flags.Bool("wait", false, "show each step, and exit 0 only once the incident is Contained")
 	timeout := timeoutFlag(cmd)
 	return c.client(cmd, func(ctx context.Context, args []string) error {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -76,7 +77,7 @@ func (c *cli) awaitIncident(ctx context.Context, id string, limit time.Duration,
 		return err
 	}
 	progress("")
-	switch err := printOne(c.format, i, showIncidentResult); {
+	switch err := printOne(c.format, i, c.withRotations(ctx)); {
 	case err != nil || fsm.In(i, incident.Contained):
 		return err
 	case fsm.In(i, incident.Closed):
@@ -85,6 +86,26 @@ func (c *cli) awaitIncident(ctx context.Context, id string, limit time.Duration,
 		return errNeedsPerson(i)
 	}
 	return errStillRunning(ctx, limit, "incident", id)
+}
+
+// withRotations shows an incident with the results of its rotations, which say how the owner gets back in.
+func (c *cli) withRotations(ctx context.Context) func(*page, *pb.Incident) {
+	return func(p *page, i *pb.Incident) {
+		showIncidentResult(p, i)
+		var shown []string
+		for _, remedy := range i.GetRemedies() {
+			if remedy.GetKind() != pb.Remedy_KIND_ROTATE || slices.Contains(shown, remedy.GetObject()) {
+				continue
+			}
+			shown = append(shown, remedy.GetObject())
+			p.row()
+			if r, err := c.rotations.GetRotation(ctx, &pb.GetRotationRequest{Id: remedy.GetObject()}); err == nil {
+				showRotationResult(p, r)
+			} else {
+				p.row("See purser rotation get " + remedy.GetObject())
+			}
+		}
+	}
 }
 
 // errNeedsPerson returns nil if Purser can take each step itself.

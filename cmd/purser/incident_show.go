@@ -38,7 +38,7 @@ func nameLeaked(c *pb.LeakedCredential) string {
 
 var remedyObjects = map[pb.Remedy_Kind]string{
 	pb.Remedy_KIND_BLOCK: "block", pb.Remedy_KIND_REPLACE_LEAF: "block", pb.Remedy_KIND_REVOKE: "revocation",
-	pb.Remedy_KIND_EARLIER_INCIDENT: "incident",
+	pb.Remedy_KIND_EARLIER_INCIDENT: "incident", pb.Remedy_KIND_ROTATE: "rotation",
 }
 
 // showRemedies lists each credential with its steps and trials. A plan has no objects yet.
@@ -117,6 +117,10 @@ func showIncidentReport(p *page, report *pb.IncidentReport) {
 		if p.section(headline(r)); proven(r) {
 			showEvidence(p, r)
 		}
+	}
+	for _, r := range report.GetRotations() {
+		p.row()
+		showRotationResult(p, r)
 	}
 	table(p, report.GetTimeline(), []string{"TIME", "STREAM", "EVENT", "BY", "DETAIL"},
 		func(e *pb.TimelineEntry) []string {

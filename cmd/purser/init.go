@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -69,6 +70,9 @@ func showInit(p *page, r *setup.Result) {
 	p.row("2. Copy purser and the node's directory to each node whose files are new or updated. One at a time, as root:")
 	for _, node := range r.Nodes {
 		p.rowf("     purser node install --from %s", node.Dir)
+	}
+	if slices.ContainsFunc(r.Nodes, func(n setup.Node) bool { return n.Worker }) {
+		p.row("   A worker needs an agent only to end a certificate of the cluster's own CA, such as admin.conf.")
 	}
 	p.row("3. Start the server, or send a running one SIGHUP:")
 	p.rowf("     purser serve --config %s", filepath.Join(r.Server.Dir, setup.ConfigFile))

@@ -70,7 +70,7 @@ Exit status: 0 done; 1 refused, failed, timed out or not proven; 2 wrong usage o
 	root.PersistentFlags().VarP(&c.format, "output", "o", "table, json or yaml")
 	root.AddCommand(
 		serveCommand(), agentCommand(), graphCommand(), c.whoamiCommand(), c.versionCommand(version, commit),
-		c.containCommand(), c.incidentCommand(), c.blockCommand(),
+		c.containCommand(), c.incidentCommand(), c.blockCommand(), c.rotationCommand(),
 		c.revokeCommand(), c.revocationCommand(), c.campaignCommand(), c.classCommand(), c.historyCommand(),
 		c.identifyCommand(), c.credentialCommand(), c.auditCommand(), c.doctorCommand(), c.orderCommand(),
 		c.accountCommand(), c.claimCommand(), c.poolCommand(), c.validateCommand(),

@@ -7,14 +7,16 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"github.com/purser/purser/agent"
 	"github.com/purser/purser/agent/install"
 )
 
 func (c *cli) nodeCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "node", Short: "Manage the agent of the control plane node that you are on"}
-	cmd.AddCommand(c.nodeInstallCommand(), c.nodeUninstallCommand())
+	cmd := &cobra.Command{Use: "node", Short: "Manage the agent of the kubeadm node that you are on"}
+	cmd.AddCommand(c.nodeInstallCommand(), c.nodeUninstallCommand(), c.nodeRestoreCommand())
 	return cmd
 }
 
@@ -25,6 +27,7 @@ func (c *cli) nodeInstallCommand() *cobra.Command {
 It starts the agent, makes the agent's files the API server's --client-ca-file and --authorization-config, and waits
 for the API server to return. The cluster keeps its authorizers. If the API server does not return, everything is put
 back. The last node also puts the flags into the ConfigMap kubeadm-config.
+On a worker node, it only starts the agent, and restarts nothing.
 Running it again changes only what differs, such as a renewed token or a newer binary.`
 	flags := cmd.Flags()
 	flags.StringVar(&o.From, "from", "", "this node's directory, as purser init wrote it")
@@ -48,9 +51,42 @@ func (c *cli) nodeUninstallCommand() *cobra.Command {
 	cmd.Long = `Run this as root, one node at a time. It gives the API server its earlier flags, and waits for the
 API server to return, or else puts Purser's back. Then it removes the agent and its files, and takes the flags out of
 the ConfigMap kubeadm-config. The replica then refuses the certificates of every signer class. While a block holds,
-the command refuses to run.`
+or a rotation runs, the command refuses to run.`
 	return c.onNode(cmd, func(ctx context.Context, host install.Host) (*install.Result, error) {
 		return host.Uninstall(ctx)
+	})
+}
+
+func (c *cli) nodeRestoreCommand() *cobra.Command {
+	cmd := command("restore", "Put this node's files back as they were before a rotation")
+	cmd.Long = `Run this as root, with the agent stopped. It puts the backup of an unfinished rotation back, and restarts
+the kubelet, the controller manager and the scheduler. It needs no API server and no Purser.
+
+Before the old CA is dropped, cancel the rotation and then start the agent. Afterwards, restore every node or none: a
+restored node accepts the old CA again, and works only with API servers that do too. An agent that starts without a
+cancellation takes its node forward again.`
+	return action(cmd, func(ctx context.Context, _ []string) (err error) {
+		a := &agent.Agent{Log: zerolog.Nop()}
+		if a.Config, err = agent.LoadConfig(install.InstalledConfig); err != nil {
+			return badInput(fmt.Errorf("run this as root, on a node of purser node install: %w", err))
+		}
+		paths, dropped, err := a.Restore(ctx)
+		if err != nil {
+			return err
+		}
+		result := &install.Result{Node: a.Name, Changes: []string{}}
+		for _, path := range paths {
+			result.Changes = append(result.Changes, "restored "+path)
+		}
+		switch {
+		case len(paths) == 0:
+			result.Notes = []string{"This node has no backup, since no rotation is under way here."}
+		case dropped:
+			result.Notes = []string{"This node accepts the old CA again. Once its agent starts, it finishes the rotation."}
+		default:
+			result.Notes = []string{"Run purser rotation cancel, and then start the agent."}
+		}
+		return printPlain(c.format, result, showNodeResult)
 	})
 }
 

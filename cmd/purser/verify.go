@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/purser/purser/adapters/leak"
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/catalog"
+	"github.com/purser/purser/fsm/rotation"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/store"
@@ -22,7 +24,7 @@ func (c *cli) auditVerify() *cobra.Command {
 	var key, since, cert fileFlag
 	cmd := command("verify FILE --key KEYFILE", "Check an export or a receipt, offline")
 	cmd.Long = `Check the signature, hashes, order and transitions of an export or a receipt. No server is needed.
-For a receipt, the exit status is 0 only if the revocation is Revoked.`
+For a receipt, the exit status is 0 only if the revocation is Revoked, or the rotation Rotated.`
 	cmd.Flags().Var(&key, "key", "the output of purser audit key")
 	cmd.Flags().Var(&since, "since", "an earlier checkpoint, which the export must extend")
 	cmd.Flags().Var(&cert, "cert", "a certificate or a kubeconfig; exit 0 only if a revoked signer issued it")
@@ -46,7 +48,11 @@ For a receipt, the exit status is 0 only if the revocation is Revoked.`
 		}
 		options.Visit = func(_ *pb.Record, _ store.Entry, after fsm.Stream) error {
 			if r, ok := after.Snapshot.(*pb.Revocation); ok && len(certs) > 0 && proven(r) {
-				findIssuers(r, certs, result.GetCertificates())
+				for _, target := range r.GetTargets() {
+					findIssuer(r.GetId(), target.GetCertificate(), certs, result.GetCertificates())
+				}
+			} else if r, ok := after.Snapshot.(*pb.Rotation); ok && fsm.In(r, rotation.Rotated) {
+				findIssuer(rotation.Machine.Stream(r.GetId()), r.GetPlan().GetOldCa(), certs, result.GetCertificates())
 			}
 			return ctx.Err()
 		}
@@ -57,6 +63,7 @@ For a receipt, the exit status is 0 only if the revocation is Revoked.`
 		result.LogId, result.Size = report.Checkpoint.LogID, report.Checkpoint.Size
 		result.Records, result.Streams, result.Logbook = report.Records, uint64(len(report.Streams)), report.Logbook
 		result.Revocation, _ = report.Streams[report.Receipt].Snapshot.(*pb.Revocation)
+		result.Rotation, _ = report.Streams[report.Receipt].Snapshot.(*pb.Rotation)
 		if options.Since != nil {
 			result.Since = options.Since.Proto()
 		}
@@ -97,19 +104,20 @@ func readCerts(name string) (certs trust.Certs, _ error) {
 	return certs.Distinct(), nil
 }
 
-// findIssuers records the first revocation of each certificate's signer. It matches by signature, not by name.
-func findIssuers(r *pb.Revocation, certs trust.Certs, verdicts []*pb.CertificateVerdict) {
-	for _, target := range r.GetTargets() {
-		signer, err := trust.ParseCert(target.GetCertificate().GetDer())
-		for i, cert := range certs {
-			if err == nil && verdicts[i].GetRevokedBy() == "" && cert.SignedBy(signer) {
-				verdicts[i].RevokedBy, verdicts[i].Signer = r.GetId(), signer.Proto()
-			}
+// findIssuer records the first end of each certificate's signer. It matches by signature, not by name.
+func findIssuer(endedBy string, ended *pb.Certificate, certs trust.Certs, verdicts []*pb.CertificateVerdict) {
+	signer, err := trust.ParseCert(ended.GetDer())
+	for i, cert := range certs {
+		if err == nil && verdicts[i].GetRevokedBy() == "" && cert.SignedBy(signer) {
+			verdicts[i].RevokedBy, verdicts[i].Signer = endedBy, signer.Proto()
 		}
 	}
 }
 
 func unproven(result *pb.Verification) error {
+	if r := result.GetRotation(); r != nil && !fsm.In(r, rotation.Rotated) {
+		return fmt.Errorf("not proven: the receipt is intact, but rotation %s is %s", r.GetId(), r.GetState())
+	}
 	if r := result.GetRevocation(); r != nil && !proven(r) {
 		return fmt.Errorf("not proven: the receipt is intact, but revocation %s is %s", r.GetId(), r.GetState())
 	}
@@ -123,7 +131,7 @@ func unproven(result *pb.Verification) error {
 
 func showVerification(p *page, v *pb.Verification) {
 	kind := "export"
-	if v.GetRevocation() != nil {
+	if v.GetRevocation() != nil || v.GetRotation() != nil {
 		kind = "receipt"
 	}
 	p.rowf("The %s is intact: %d records of log %s at size %d, signed by %s.",
@@ -144,8 +152,15 @@ func showVerification(p *page, v *pb.Verification) {
 			showEvidence(p, r)
 		}
 	}
+	if v.GetRotation() != nil {
+		p.row()
+		showRotation(p, v.GetRotation())
+	}
 	for _, cert := range v.GetCertificates() {
-		if cert.GetRevokedBy() == "" {
+		if id, rotated := strings.CutPrefix(cert.GetRevokedBy(), rotation.Machine.Stream("")); rotated {
+			p.sectionf("The certificate %s was issued by %s, which rotation %s replaced.",
+				cert.GetSubject(), trust.Describe(cert.GetSigner()), id)
+		} else if cert.GetRevokedBy() == "" {
 			p.sectionf("The certificate %s was not issued by a signer that this file shows revoked. It may still work.",
 				cert.GetSubject())
 		} else {

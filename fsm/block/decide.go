@@ -185,7 +185,7 @@ func (d *decider) writeOrder(block string, amend func(*pb.Order)) *fsm.Decision 
 	if amend != nil {
 		amend(order)
 	}
-	return fsm.Do(trust.WriteOrder{ConfigMap: d.Spec.OrderConfigMap(), Order: order, Block: block})
+	return fsm.Do(trust.WriteOrder{ConfigMap: d.Spec.OrderConfigMap(), Order: order, Step: "block " + block})
 }
 
 func (d *decider) keepOrder() *fsm.Decision {

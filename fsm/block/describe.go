@@ -20,6 +20,9 @@ func Name(t *pb.BlockTarget) string {
 	case TokenSecret:
 		return fmt.Sprintf("the token in Secret %s", t.GetId())
 	case Sessions:
+		if t.GetUser() == "" {
+			return "all open sessions"
+		}
 		return "the open sessions of " + user
 	}
 	return user

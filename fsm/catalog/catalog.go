@@ -17,6 +17,7 @@ import (
 	"github.com/purser/purser/fsm/organization"
 	"github.com/purser/purser/fsm/pool"
 	"github.com/purser/purser/fsm/revocation"
+	"github.com/purser/purser/fsm/rotation"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -30,6 +31,8 @@ var all = fsm.Catalog{
 	class.Lifecycle,
 	admission.Lifecycle, // its name is clusterdeployment
 	incident.Lifecycle,
+	rotation.Lifecycle,
+	rotation.CALifecycle,
 	logbook.Lifecycle,
 	organization.Lifecycle,
 	pool.Lifecycle,

@@ -27,6 +27,7 @@ func NextOrder(c *pb.Class, o trust.Observation, total trust.Certs, now time.Tim
 	}
 	order := &pb.Order{
 		Cluster: o.Spec.Cluster, PlatformCas: o.Spec.Delegated, Denials: o.Blocks.Denials,
+		Rotation: o.OwnCA.Rotation, OwnCa: o.OwnCA.Standing,
 		EndSessions:     recent(o.Orders.Current.GetEndSessions()),
 		RestartKubelets: recent(o.Orders.Current.GetRestartKubelets()),
 	}
@@ -58,7 +59,7 @@ func KeepOrder(c *pb.Class, o trust.Observation, now time.Time) *fsm.Decision {
 		return nil
 	}
 	current, next := o.Orders.Current, NextOrder(c, o, o.Total.Certs, now)
-	if next == nil || current != nil && !o.Orders.Stale &&
+	if next == nil || current != nil && !o.Orders.Stale && o.OwnCA.In(current) &&
 		slices.Equal(current.GetCas(), next.GetCas()) && current.GetPlatformCas() == next.GetPlatformCas() {
 		return nil
 	}

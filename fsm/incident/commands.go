@@ -7,6 +7,7 @@ import (
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/revocation"
+	"github.com/purser/purser/fsm/rotation"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -19,6 +20,8 @@ type Log interface {
 	Pin(revocationID string) *pb.Revocation
 	Class(id string) *pb.Class
 	Incident(id string) *pb.Incident
+	Rotation(id string) *pb.Rotation
+	ClusterCA(cluster string) *pb.ClusterCA
 }
 
 // starter collects the events that start an incident's remedies.
@@ -34,7 +37,7 @@ func newStarter(log Log, i *pb.Incident) *starter {
 	return &starter{log: log, incident: i, added: map[string][]*pb.Block{}}
 }
 
-// start gives a remedy its block or revocation, or leaves it to a person if that is not possible.
+// start gives a remedy its block, revocation or rotation, or leaves it to a person if that is not possible.
 func (s *starter) start(r *pb.Remedy, index int, ruling block.Ruling) {
 	if r.State = Running; r.GetKind() == pb.Remedy_KIND_MANUAL {
 		r.State = NeedsPerson
@@ -43,13 +46,35 @@ func (s *starter) start(r *pb.Remedy, index int, ruling block.Ruling) {
 		return
 	}
 	id := fmt.Sprintf("%s.%d", s.incident.GetId(), index+1)
-	for s.log.Block(id) != nil || s.log.Pin(id) != nil {
+	for s.log.Block(id) != nil || s.log.Pin(id) != nil || s.log.Rotation(id) != nil {
 		id += "-"
 	}
-	if r.GetKind() == pb.Remedy_KIND_REVOKE {
+	switch r.GetKind() {
+	case pb.Remedy_KIND_REVOKE:
 		s.revoke(r, id)
-		return
+	case pb.Remedy_KIND_ROTATE:
+		s.rotate(r, id)
+	default:
+		s.block(r, id, ruling)
 	}
+}
+
+func (s *starter) rotate(r *pb.Remedy, id string) {
+	r.Object = rotation.Running(s.log.ClusterCA(r.GetCluster()))
+	for _, earlier := range s.events {
+		if earlier.GetRotation().GetCluster() == r.GetCluster() {
+			_, r.Object = fsm.SplitStream(earlier.GetStream())
+		}
+	}
+	if r.GetObject() == "" {
+		r.Object, s.events = id, append(s.events, rotation.Request(&pb.Rotation{
+			Id: id, Cluster: r.GetCluster(), Reason: s.incident.GetReason(), Incident: s.incident.GetId(),
+			MustEnd: r.GetCaKeyId(),
+		})...)
+	}
+}
+
+func (s *starter) block(r *pb.Remedy, id string, ruling block.Ruling) {
 	open := append(s.log.Blocks(r.GetCluster()), s.added[r.GetCluster()]...)
 	b := &pb.Block{
 		Id: id, Cluster: r.GetCluster(), Target: r.GetTarget(), Reason: s.incident.GetReason(), Incident: s.incident.GetId(),

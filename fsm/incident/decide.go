@@ -13,6 +13,7 @@ import (
 	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/revocation"
+	"github.com/purser/purser/fsm/rotation"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -100,6 +101,8 @@ func (d *decider) follow(r *pb.Remedy) {
 		d.followBlock(r, d.log.Block(r.GetObject()))
 	case pb.Remedy_KIND_REVOKE:
 		d.followRevocation(r, d.log.Pin(r.GetObject()))
+	case pb.Remedy_KIND_ROTATE:
+		d.followRotation(r, d.log.Rotation(r.GetObject()))
 	case pb.Remedy_KIND_EARLIER_INCIDENT:
 		if earlier := d.log.Incident(r.GetObject()); fsm.In(earlier, Contained) {
 			done(r)
@@ -212,4 +215,19 @@ func (d *decider) isBack(revoked *pb.Revocation) bool {
 	return slices.ContainsFunc(revoked.GetTargets(), func(t *pb.Target) bool {
 		return slices.Contains(returned, t.GetCertificate().GetKeyId())
 	})
+}
+
+func (d *decider) followRotation(r *pb.Remedy, rotated *pb.Rotation) {
+	switch id := r.GetObject(); {
+	case !rotation.Ended(rotated):
+		d.running(r, "rotation "+id, rotated.GetWait())
+	case !fsm.In(rotated, rotation.Rotated):
+		needsPersonf(r, "Rotation %s is %s: %s. Then run purser contain again", id, rotated.GetState(), rotated.GetMessage())
+	case rotated.GetPlan().GetOldCa().GetKeyId() != r.GetCaKeyId():
+		needsPersonf(r, "Rotation %s has replaced another CA than this credential's: run purser contain again", id)
+	case len(rotation.Caveats(rotated)) > 0:
+		needsPersonf(r, "%s", strings.Join(rotation.Caveats(rotated), " "))
+	default:
+		done(r)
+	}
 }

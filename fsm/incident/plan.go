@@ -49,8 +49,10 @@ type Evidence struct {
 	Hidden []*pb.Class
 	// Contained has the incidents in that state.
 	Contained []*pb.Incident
-	Log       Log
-	Now       time.Time
+	// RotateCA allows the rotation of a cluster's own CA.
+	RotateCA bool
+	Log      Log
+	Now      time.Time
 }
 
 // Step is a remedy that is yet to start, with the ruling on its block.
@@ -223,9 +225,11 @@ func (p *planner) key(leak Leak) {
 				p.hold(c, superuser)
 			}
 		}
-		if c.Seen != nil && c.Seen.APIServers.ServerCAs.HasKey(leak.GetKeyId()) {
-			p.manual(c.name(), "It is the key of the cluster's own CA, so it can make a certificate for any user",
-				"Replace that CA on every node")
+		successors := p.Log.ClusterCA(c.name()).GetRetired()
+		isSuccessor := func(r *pb.RetiredCA) bool { return r.GetSuccessor().GetCertificate().GetKeyId() == leak.GetKeyId() }
+		if c.Seen != nil && c.Seen.APIServers.ServerCAs.HasKey(leak.GetKeyId()) ||
+			slices.ContainsFunc(successors, isSuccessor) {
+			p.keyOfCA(c, leak.GetKeyId())
 		}
 	}
 }

@@ -25,8 +25,10 @@ func (p *planner) certificate(leak Leak) {
 		p.manual("", fmt.Sprintf("It names the signer of %s as its issuer, but its signature does not fit",
 			leak.Found.GetNamedClasses()[0]), "Find an undamaged copy and run purser contain on it, or revoke that class")
 	default:
+		retired := p.retired(leak.Path)
 		for _, name := range leak.Candidates {
-			if c := p.cluster(name); c != nil && c.Seen != nil { // else a reload has just removed it
+			// A reload may just have removed the cluster.
+			if c := p.cluster(name); c != nil && c.Seen != nil && !slices.Contains(retired, name) {
 				p.ofCluster(leak.Path, c)
 			}
 		}
@@ -148,7 +150,7 @@ func (p *planner) ofCluster(path trust.Certs, c *Cluster) {
 	}
 	trusted = append(trusted, shared.ClientCAs...)
 	sameName := func(below *trust.Cert) bool { return append(trusted, shared.CAs()...).WithSubject(below.RawIssuer) > 0 }
-	switch user := cert.Subject.CommonName; {
+	switch {
 	case shared.FrontProxyCAs.IssuerOf(path) != nil:
 		p.manual(c.name(), "It is of the cluster's front proxy CA, so it can name any user",
 			"Replace that CA (front-proxy-ca) and its client certificate on each control plane node, and restart the "+
@@ -157,18 +159,15 @@ func (p *planner) ofCluster(path trust.Certs, c *Cluster) {
 	case trusted.IssuerOf(path) == nil:
 		p.manual(c.name(), "A replica trusts a CA with its issuer's name, and Purser cannot read that CA",
 			"See purser doctor, and run purser contain again; or run purser block create --user if the certificate works")
-	case cert.IsCA:
-		p.manual(c.name(), "It is the key of a CA that the cluster trusts, so it can make a certificate for any user",
-			"Replace that CA on every node")
-	case !cert.ForClients():
-		p.manual(c.name(), "It is a serving certificate, with which its holder can pose as that server",
-			"Replace its key, and the cluster's own CA")
+	case cert.IsCA || !cert.ForClients():
+		p.keyOfCA(c, trusted.IssuerOf(path).KeyID)
 	default:
-		p.blockUser(c, cert, user)
+		p.blockUser(c, cert, trusted.IssuerOf(path))
 	}
 }
 
-func (p *planner) blockUser(c *Cluster, cert *trust.Cert, user string) {
+func (p *planner) blockUser(c *Cluster, cert, issuer *trust.Cert) {
+	user := cert.Subject.CommonName
 	target := &pb.BlockTarget{
 		Kind: block.User, User: user, Groups: cert.Groups(), Kubelets: true, Until: timestamppb.New(cert.NotAfter),
 	}
@@ -177,6 +176,7 @@ func (p *planner) blockUser(c *Cluster, cert *trust.Cert, user string) {
 	switch rejection := p.block(c, r); {
 	case rejection == "":
 		p.hold(c, certUser(cert))
+	case p.rotate(c, issuer.KeyID):
 	case block.InMasters(target) || !block.Nameable(user):
 		p.manual(c.name(), fmt.Sprintf("User %q is of a CA that is no class's, and cannot be blocked", user), rejection)
 	default: // the log keeps the attempt

@@ -29,13 +29,13 @@ func (o Orders) Vouches(ca *Cert) bool {
 type WriteOrder struct {
 	ConfigMap string
 	Order     *pb.Order
-	// Block is the block that needs the write, if one does. Writes for different blocks are no sign of a fight.
-	Block string
+	// Step names what needs the write, if that is not the class. Writes for different steps are no sign of a fight.
+	Step string
 }
 
 func (e WriteOrder) String() string {
-	if e.Block != "" {
-		return fmt.Sprintf("write the agents' order for block %s to ConfigMap %s", e.Block, e.ConfigMap)
+	if e.Step != "" {
+		return fmt.Sprintf("write the agents' order for %s to ConfigMap %s", e.Step, e.ConfigMap)
 	}
 	return "write the agents' order to ConfigMap " + e.ConfigMap
 }
@@ -48,6 +48,9 @@ type Agent struct {
 	// Forged says that the config has a key for the name, which has not signed the report.
 	Authenticated, Forged bool
 }
+
+// Lags reports whether the agent has yet to take an order. a may be nil.
+func (a *Agent) Lags(order *pb.Order) bool { return a == nil || a.GetOrder() < order.GetCounter() }
 
 // AgentOf returns the agent beside a replica, or nil.
 func (o Observation) AgentOf(replica *pb.Replica) *Agent {
@@ -74,7 +77,8 @@ func (o Observation) AgentOf(replica *pb.Replica) *Agent {
 
 // AgentAt returns the configured agent of a replica, or nil.
 func (s Spec) AgentAt(replica *pb.Replica) *AgentSpec {
-	if i := slices.IndexFunc(s.Agents, func(a AgentSpec) bool { return a.Address == replica.GetAddress() }); i >= 0 {
+	if i := slices.IndexFunc(s.Agents, func(a AgentSpec) bool { return a.Address == replica.GetAddress() }); i >= 0 &&
+		replica.GetAddress() != "" {
 		return &s.Agents[i]
 	}
 	return nil

@@ -57,6 +57,7 @@ type Observation struct {
 	Orders           Orders
 	Agents           []Agent
 	Blocks           Blocks
+	OwnCA            OwnCA
 	// RequestsProblem says why the cluster's request objects are not being served.
 	RequestsProblem string
 	// AccessFindings says what is wrong with Purser's own access to the cluster.

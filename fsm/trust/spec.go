@@ -44,12 +44,15 @@ type Spec struct {
 	DrillEvery time.Duration
 }
 
-// AgentSpec ties an agent to its replica.
+// AgentSpec ties an agent to its replica. A worker node's has no Address.
 type AgentSpec struct {
 	Name, Address string
 	// Key verifies the agent's reports. It may be empty.
 	Key string
 }
+
+// Is reports whether the agent has this name. a may be nil.
+func (a *AgentSpec) Is(name string) bool { return a != nil && a.Name == name }
 
 // OrderConfigMap holds the agents' order. Where Purser writes the total bundle, the two change in one write.
 func (s Spec) OrderConfigMap() string {

@@ -263,6 +263,9 @@ func (h *Harness) Credentials() pb.CredentialServiceServer { return h.api().Cred
 // Blocks returns the API, as Revocations does.
 func (h *Harness) Blocks() pb.BlockServiceServer { return h.api().Blocks() }
 
+// Rotations returns the API, as Revocations does.
+func (h *Harness) Rotations() pb.RotationServiceServer { return h.api().Rotations() }
+
 // Incidents returns the API, as Revocations does.
 func (h *Harness) Incidents() pb.IncidentServiceServer { return h.api().Incidents() }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/revocation"
+	"github.com/purser/purser/fsm/rotation"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/store"
 )
@@ -125,8 +126,9 @@ func (v *verifier) openStatement(text string) (head statement, err error) {
 	if err != nil || head.text(v.Checkpoint.Tree) != body {
 		return head, errors.New("the note is not about a stream at this checkpoint")
 	}
-	if machine, _ := fsm.SplitStream(head.stream); machine != revocation.Machine.Name() {
-		return head, errors.New("the note is not about a revocation")
+	if machine, _ := fsm.SplitStream(head.stream); machine != revocation.Machine.Name() &&
+		machine != rotation.Machine.Name() {
+		return head, errors.New("the note is not about a revocation or a rotation")
 	}
 	return head, nil
 }

@@ -46,7 +46,9 @@ var mayCall = map[string]string{
 
 	"GetBlock ListBlocks GetIncident ListIncidents GetIncidentReport":                       "viewer auditor operator",
 	"CreateBlocks CreateIncident CloseIncident ListTokenKeys ListTrialServers RecordTrials": "operator",
-	"LiftBlock": "",
+	"LiftBlock":                              "",
+	"GetRotation ListRotations":              "viewer auditor operator",
+	"CreateRotation CancelRotation SkipNode": "operator",
 
 	"CreateClaim ReleaseClaim ExtendClaim PreviewRelease": "claimant",
 

@@ -50,7 +50,7 @@ func TestKubectlThroughCredentialExec(t *testing.T) {
 		cmd.Dir, cmd.Env = home, append(lab.AWSEnv("http://127.0.0.1:1"), "HOME="+home, "XDG_CACHE_HOME="+home+"/cache")
 		out, err := cmd.CombinedOutput()
 		if text := string(out); err != nil || !strings.Contains(text, " ann\n") ||
-			!strings.Contains(text, "[on-call system:authenticated]") {
+			!strings.Contains(text, "[on-call purser:credential:") {
 			return fmt.Errorf("kubectl says %s (%w)", out, err)
 		}
 		return nil

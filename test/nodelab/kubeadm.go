@@ -49,10 +49,10 @@ evictionHard: {memory.available: "0%%", nodefs.available: "0%%", nodefs.inodesFr
 localStorageCapacityIsolation: false
 `
 	joinConfig = `kind: JoinConfiguration
-controlPlane: {localAPIEndpoint: {advertiseAddress: %s}, certificateKey: %q}
 discovery: {bootstrapToken: {apiServerEndpoint: %q, token: %q, caCertHashes: [%q]}}
 skipPhases: [preflight]
 `
+	controlPlaneConfig = "controlPlane: {localAPIEndpoint: {advertiseAddress: %s}, certificateKey: %q}\n"
 )
 
 // JoinControlPlane runs kubeadm init on the first node, or else kubeadm join, and waits until the node is Ready.
@@ -64,9 +64,22 @@ func (n *Node) JoinControlPlane(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	return n.setUp(ctx, verb, config)
+}
+
+// JoinWorker runs kubeadm join, and waits until the node is Ready.
+func (n *Node) JoinWorker(ctx context.Context) error {
+	config, err := n.discovery(ctx)
+	if err != nil {
+		return err
+	}
+	return n.setUp(ctx, "join", config)
+}
+
+func (n *Node) setUp(ctx context.Context, verb, config string) error {
 	config = fmt.Sprintf(nodeConfig, n.file("patches"), n.Name(), n.IP()) + config
 	if err := errors.Join(
-		os.Mkdir(n.file("patches"), 0o700),
+		os.MkdirAll(n.file("patches"), 0o700),
 		os.WriteFile(n.file("patches/etcd.json"), []byte(etcdPatch), 0o600),
 		os.WriteFile(n.file("kubeadm.yaml"), []byte(config), 0o600),
 	); err != nil {
@@ -76,13 +89,16 @@ func (n *Node) JoinControlPlane(ctx context.Context) (err error) {
 		return err
 	}
 	return lab.Eventually(ctx, func() error {
-		return n.Run(ctx, "kubectl", "wait", "--for=condition=Ready", "node/"+n.Name()).Err()
+		return n.cluster.Nodes[0].Run(ctx, "kubectl", "wait", "--for=condition=Ready", "node/"+n.Name()).Err()
 	})
 }
 
 func (n *Node) joinConfig(ctx context.Context) (string, error) {
 	first := n.cluster.Nodes[0]
 	for _, member := range n.cluster.Nodes[:n.number-1] {
+		if !exists(member.Path("/etc/kubernetes/manifests/etcd.yaml")) {
+			continue
+		}
 		// kubeadm join reads etcd's mirror pods, which can be a minute late.
 		if err := lab.Eventually(ctx, func() error {
 			return first.Run(ctx, "kubectl", "-n", "kube-system", "wait", "--for=create", "pod/etcd-"+member.Name()).Err()
@@ -92,8 +108,17 @@ func (n *Node) joinConfig(ctx context.Context) (string, error) {
 	}
 	upload := first.Run(ctx, "kubeadm", "init", "phase", "upload-certs", "--upload-certs",
 		"--config", first.file("kubeadm.yaml"))
-	join := first.Run(ctx, "kubeadm", "token", "create", "--print-join-command")
-	if err := errors.Join(upload.Err(), join.Err()); err != nil {
+	config, err := n.discovery(ctx)
+	if err := errors.Join(upload.Err(), err); err != nil {
+		return "", err
+	}
+	words := strings.Fields(upload.Stdout)
+	return config + fmt.Sprintf(controlPlaneConfig, n.IP(), words[len(words)-1]), nil
+}
+
+func (n *Node) discovery(ctx context.Context) (string, error) {
+	join := n.cluster.Nodes[0].Run(ctx, "kubeadm", "token", "create", "--print-join-command")
+	if err := join.Err(); err != nil {
 		return "", err
 	}
 	var endpoint, token, hash string
@@ -101,8 +126,7 @@ func (n *Node) joinConfig(ctx context.Context) (string, error) {
 	if _, err := fmt.Sscanf(join.Stdout, printed, &endpoint, &token, &hash); err != nil {
 		return "", fmt.Errorf("cannot read kubeadm's join command: %w", err)
 	}
-	words := strings.Fields(upload.Stdout)
-	return fmt.Sprintf(joinConfig, n.IP(), words[len(words)-1], endpoint, token, hash), nil
+	return fmt.Sprintf(joinConfig, endpoint, token, hash), nil
 }
 
 // Upgrade runs kubeadm upgrade node, which writes the static pods' manifests again from the ConfigMap kubeadm-config.

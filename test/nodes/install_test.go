@@ -142,8 +142,12 @@ func (s story) serve() {
 		s.startAgent(n)
 	}
 	s.run(s.Nodes[0], 0, "kubectl create clusterrolebinding on-call --clusterrole cluster-admin --group on-call")
-	s.server = s.spawn(s.Nodes[0], "purser serve --config site/purser.yaml --data-dir "+s.Path("data"))
+	s.startServer()
 	s.awaitGreen()
+}
+
+func (s story) startServer() {
+	s.server = s.spawn(s.Nodes[0], "purser serve --config site/purser.yaml --data-dir "+s.Path("data"))
 }
 
 func (s story) upgrade() {

@@ -19,11 +19,13 @@ var enabled = flag.Bool("nodes", false, "start a kubeadm cluster in Linux namesp
 
 func TestMain(m *testing.M) {
 	nodelab.Reexec()
+	if servers := os.Getenv(callerEnv); servers != "" {
+		runCaller(strings.Fields(servers))
+	}
 	os.Exit(m.Run())
 }
 
-// TestACluster is one story, since a cluster takes minutes to start. Each step needs those before it.
-func TestACluster(t *testing.T) {
+func newWorld(t testing.TB) *world {
 	if !*enabled {
 		t.Skip("it takes minutes, and needs root: run make test-nodes")
 	}
@@ -34,11 +36,27 @@ func TestACluster(t *testing.T) {
 			t.Error(err)
 		}
 	})
-	w := &world{Cluster: cluster, ctx: t.Context(), agents: map[*nodelab.Node]*nodelab.Process{}}
-	for _, step := range []struct {
-		name string
-		run  func(story)
-	}{
+	return &world{Cluster: cluster, ctx: t.Context(), agents: map[*nodelab.Node]*nodelab.Process{}}
+}
+
+type step struct {
+	name string
+	run  func(story)
+}
+
+// tell runs one story, since a cluster takes minutes to start. Each step needs those before it.
+func tell(t *testing.T, steps []step) {
+	w := newWorld(t)
+	for _, step := range steps {
+		if !t.Run(step.name, func(t *testing.T) { step.run(story{w, t}) }) {
+			w.logDaemons(t)
+			return
+		}
+	}
+}
+
+func TestACluster(t *testing.T) {
+	tell(t, []step{
 		{"init finds both nodes", story.initialize},
 		{"install refuses another node's directory", story.refuseWrongNode},
 		{"install rolls back if the API server does not return", story.rollBack},
@@ -54,12 +72,7 @@ func TestACluster(t *testing.T) {
 		{"a revocation gets the holder out after the upgrade", story.revoke},
 		{"a node joins later", story.join},
 		{"uninstall leaves the cluster as it was", story.uninstall},
-	} {
-		if !t.Run(step.name, func(t *testing.T) { step.run(story{w, t}) }) {
-			w.logDaemons(t)
-			return
-		}
-	}
+	})
 }
 
 // world is what the steps share.
@@ -72,9 +85,11 @@ type world struct {
 	original map[*nodelab.Node]snapshot
 	// leakedAdmin is the first node's first admin.conf.
 	leakedAdmin lab.Pair
+	// retired has a certificate of each CA that a rotation has replaced.
+	retired []lab.Pair
 }
 
-func (w *world) logDaemons(t *testing.T) {
+func (w *world) logDaemons(t testing.TB) {
 	if w.server != nil {
 		t.Log("the server's log ends:\n" + lab.Tail(w.server.Output()))
 	}

@@ -38,8 +38,11 @@ type Order struct {
 	Denials     []*Denial         `protobuf:"bytes,7,rep,name=denials,proto3" json:"denials,omitempty"`
 	// Each asks an agent to restart its node's kubelet, once.
 	RestartKubelets []*SessionRequest `protobuf:"bytes,8,rep,name=restart_kubelets,json=restartKubelets,proto3" json:"restart_kubelets,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The cluster's latest rotation, and what its rotations have left.
+	Rotation      *RotationOrder `protobuf:"bytes,9,opt,name=rotation,proto3" json:"rotation,omitempty"`
+	OwnCa         *CAStanding    `protobuf:"bytes,10,opt,name=own_ca,json=ownCa,proto3" json:"own_ca,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Order) Reset() {
@@ -124,6 +127,20 @@ func (x *Order) GetDenials() []*Denial {
 func (x *Order) GetRestartKubelets() []*SessionRequest {
 	if x != nil {
 		return x.RestartKubelets
+	}
+	return nil
+}
+
+func (x *Order) GetRotation() *RotationOrder {
+	if x != nil {
+		return x.Rotation
+	}
+	return nil
+}
+
+func (x *Order) GetOwnCa() *CAStanding {
+	if x != nil {
+		return x.OwnCa
 	}
 	return nil
 }
@@ -319,9 +336,10 @@ func (x *SessionRequest) GetTime() *timestamppb.Timestamp {
 
 // AgentReport is what an agent says of itself. It travels through the cluster.
 type AgentReport struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	ApiServerPort uint32                 `protobuf:"varint,2,opt,name=api_server_port,json=apiServerPort,proto3" json:"api_server_port,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// 0 on a worker node.
+	ApiServerPort uint32 `protobuf:"varint,2,opt,name=api_server_port,json=apiServerPort,proto3" json:"api_server_port,omitempty"`
 	// The host's name and IP addresses, by which Purser finds the agent's replica.
 	Hosts []string `protobuf:"bytes,3,rep,name=hosts,proto3" json:"hosts,omitempty"`
 	// An unchanged report is renewed once an hour.
@@ -358,8 +376,11 @@ type AgentReport struct {
 	RestartedKubelets []string `protobuf:"bytes,21,rep,name=restarted_kubelets,json=restartedKubelets,proto3" json:"restarted_kubelets,omitempty"`
 	// Why the agent cannot do that, or empty if it can. Unset unless it is on a kubeadm node.
 	CannotRestartKubelet *string `protobuf:"bytes,22,opt,name=cannot_restart_kubelet,json=cannotRestartKubelet,proto3,oneof" json:"cannot_restart_kubelet,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// Set on a kubeadm node. The survey is as of the latest ping, or of the order's NODE_STAGE_CHECK.
+	Survey        *NodeSurvey     `protobuf:"bytes,23,opt,name=survey,proto3" json:"survey,omitempty"`
+	Rotation      *RotationReport `protobuf:"bytes,24,opt,name=rotation,proto3" json:"rotation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AgentReport) Reset() {
@@ -546,11 +567,25 @@ func (x *AgentReport) GetCannotRestartKubelet() string {
 	return ""
 }
 
+func (x *AgentReport) GetSurvey() *NodeSurvey {
+	if x != nil {
+		return x.Survey
+	}
+	return nil
+}
+
+func (x *AgentReport) GetRotation() *RotationReport {
+	if x != nil {
+		return x.Rotation
+	}
+	return nil
+}
+
 var File_purser_v1_agent_proto protoreflect.FileDescriptor
 
 const file_purser_v1_agent_proto_rawDesc = "" +
 	"\n" +
-	"\x15purser/v1/agent.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15purser/v1/block.proto\"\xb3\x02\n" +
+	"\x15purser/v1/agent.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15purser/v1/block.proto\x1a\x14purser/v1/node.proto\"\x97\x03\n" +
 	"\x05Order\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x18\n" +
 	"\acounter\x18\x02 \x01(\x04R\acounter\x12\x10\n" +
@@ -559,7 +594,10 @@ const file_purser_v1_agent_proto_rawDesc = "" +
 	"\fplatform_cas\x18\x05 \x01(\bR\vplatformCas\x12<\n" +
 	"\fend_sessions\x18\x06 \x03(\v2\x19.purser.v1.SessionRequestR\vendSessions\x12+\n" +
 	"\adenials\x18\a \x03(\v2\x11.purser.v1.DenialR\adenials\x12D\n" +
-	"\x10restart_kubelets\x18\b \x03(\v2\x19.purser.v1.SessionRequestR\x0frestartKubelets\"l\n" +
+	"\x10restart_kubelets\x18\b \x03(\v2\x19.purser.v1.SessionRequestR\x0frestartKubelets\x124\n" +
+	"\brotation\x18\t \x01(\v2\x18.purser.v1.RotationOrderR\brotation\x12,\n" +
+	"\x06own_ca\x18\n" +
+	" \x01(\v2\x15.purser.v1.CAStandingR\x05ownCa\"l\n" +
 	"\x06Denial\x12\x14\n" +
 	"\x05block\x18\x01 \x01(\tR\x05block\x12.\n" +
 	"\x06target\x18\x02 \x01(\v2\x16.purser.v1.BlockTargetR\x06target\x12\x1c\n" +
@@ -571,7 +609,7 @@ const file_purser_v1_agent_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05agent\x18\x02 \x01(\tR\x05agent\x12!\n" +
 	"\fsigner_class\x18\x03 \x01(\tR\vsignerClass\x12.\n" +
-	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xc9\x06\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xaf\a\n" +
 	"\vAgentReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12&\n" +
 	"\x0fapi_server_port\x18\x02 \x01(\rR\rapiServerPort\x12\x14\n" +
@@ -596,7 +634,9 @@ const file_purser_v1_agent_proto_rawDesc = "" +
 	"\x05admin\x18\x13 \x01(\v2\x19.purser.v1.KubernetesUserR\x05admin\x120\n" +
 	"\x14cannot_replace_admin\x18\x14 \x01(\tR\x12cannotReplaceAdmin\x12-\n" +
 	"\x12restarted_kubelets\x18\x15 \x03(\tR\x11restartedKubelets\x129\n" +
-	"\x16cannot_restart_kubelet\x18\x16 \x01(\tH\x00R\x14cannotRestartKubelet\x88\x01\x01B\x19\n" +
+	"\x16cannot_restart_kubelet\x18\x16 \x01(\tH\x00R\x14cannotRestartKubelet\x88\x01\x01\x12-\n" +
+	"\x06survey\x18\x17 \x01(\v2\x15.purser.v1.NodeSurveyR\x06survey\x125\n" +
+	"\brotation\x18\x18 \x01(\v2\x19.purser.v1.RotationReportR\brotationB\x19\n" +
 	"\x17_cannot_restart_kubeletB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
@@ -618,23 +658,31 @@ var file_purser_v1_agent_proto_goTypes = []any{
 	(*KubernetesUser)(nil),        // 2: purser.v1.KubernetesUser
 	(*SessionRequest)(nil),        // 3: purser.v1.SessionRequest
 	(*AgentReport)(nil),           // 4: purser.v1.AgentReport
-	(*BlockTarget)(nil),           // 5: purser.v1.BlockTarget
-	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
+	(*RotationOrder)(nil),         // 5: purser.v1.RotationOrder
+	(*CAStanding)(nil),            // 6: purser.v1.CAStanding
+	(*BlockTarget)(nil),           // 7: purser.v1.BlockTarget
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*NodeSurvey)(nil),            // 9: purser.v1.NodeSurvey
+	(*RotationReport)(nil),        // 10: purser.v1.RotationReport
 }
 var file_purser_v1_agent_proto_depIdxs = []int32{
-	3, // 0: purser.v1.Order.end_sessions:type_name -> purser.v1.SessionRequest
-	1, // 1: purser.v1.Order.denials:type_name -> purser.v1.Denial
-	3, // 2: purser.v1.Order.restart_kubelets:type_name -> purser.v1.SessionRequest
-	5, // 3: purser.v1.Denial.target:type_name -> purser.v1.BlockTarget
-	6, // 4: purser.v1.SessionRequest.time:type_name -> google.protobuf.Timestamp
-	6, // 5: purser.v1.AgentReport.time:type_name -> google.protobuf.Timestamp
-	6, // 6: purser.v1.AgentReport.credential_expiry:type_name -> google.protobuf.Timestamp
-	2, // 7: purser.v1.AgentReport.admin:type_name -> purser.v1.KubernetesUser
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	3,  // 0: purser.v1.Order.end_sessions:type_name -> purser.v1.SessionRequest
+	1,  // 1: purser.v1.Order.denials:type_name -> purser.v1.Denial
+	3,  // 2: purser.v1.Order.restart_kubelets:type_name -> purser.v1.SessionRequest
+	5,  // 3: purser.v1.Order.rotation:type_name -> purser.v1.RotationOrder
+	6,  // 4: purser.v1.Order.own_ca:type_name -> purser.v1.CAStanding
+	7,  // 5: purser.v1.Denial.target:type_name -> purser.v1.BlockTarget
+	8,  // 6: purser.v1.SessionRequest.time:type_name -> google.protobuf.Timestamp
+	8,  // 7: purser.v1.AgentReport.time:type_name -> google.protobuf.Timestamp
+	8,  // 8: purser.v1.AgentReport.credential_expiry:type_name -> google.protobuf.Timestamp
+	2,  // 9: purser.v1.AgentReport.admin:type_name -> purser.v1.KubernetesUser
+	9,  // 10: purser.v1.AgentReport.survey:type_name -> purser.v1.NodeSurvey
+	10, // 11: purser.v1.AgentReport.rotation:type_name -> purser.v1.RotationReport
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_agent_proto_init() }
@@ -643,6 +691,7 @@ func file_purser_v1_agent_proto_init() {
 		return
 	}
 	file_purser_v1_block_proto_init()
+	file_purser_v1_node_proto_init()
 	file_purser_v1_agent_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -225,8 +225,10 @@ type Verification struct {
 	// An export's restores and changes of key.
 	Logbook []*Record `protobuf:"bytes,7,rep,name=logbook,proto3" json:"logbook,omitempty"`
 	// A receipt's revocation. Only the state "Revoked" means proven.
-	Revocation    *Revocation           `protobuf:"bytes,8,opt,name=revocation,proto3" json:"revocation,omitempty"`
-	Certificates  []*CertificateVerdict `protobuf:"bytes,9,rep,name=certificates,proto3" json:"certificates,omitempty"`
+	Revocation   *Revocation           `protobuf:"bytes,8,opt,name=revocation,proto3" json:"revocation,omitempty"`
+	Certificates []*CertificateVerdict `protobuf:"bytes,9,rep,name=certificates,proto3" json:"certificates,omitempty"`
+	// A receipt's rotation. Only the state "Rotated" means proven.
+	Rotation      *Rotation `protobuf:"bytes,10,opt,name=rotation,proto3" json:"rotation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -324,12 +326,19 @@ func (x *Verification) GetCertificates() []*CertificateVerdict {
 	return nil
 }
 
+func (x *Verification) GetRotation() *Rotation {
+	if x != nil {
+		return x.Rotation
+	}
+	return nil
+}
+
 // CertificateVerdict says whether a revoked signer issued a certificate.
 type CertificateVerdict struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Subject     string                 `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
 	Fingerprint string                 `protobuf:"bytes,2,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
-	// The revocation. Empty if the file shows none.
+	// The revocation, or rotation/ID. Empty if the file shows none.
 	RevokedBy     string       `protobuf:"bytes,3,opt,name=revoked_by,json=revokedBy,proto3" json:"revoked_by,omitempty"`
 	Signer        *Certificate `protobuf:"bytes,4,opt,name=signer,proto3" json:"signer,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -398,7 +407,7 @@ var File_purser_v1_evidence_proto protoreflect.FileDescriptor
 
 const file_purser_v1_evidence_proto_rawDesc = "" +
 	"\n" +
-	"\x18purser/v1/evidence.proto\x12\tpurser.v1\x1a\x17purser/v1/logbook.proto\x1a\x16purser/v1/record.proto\x1a\x1apurser/v1/revocation.proto\x1a\x15purser/v1/trust.proto\"m\n" +
+	"\x18purser/v1/evidence.proto\x12\tpurser.v1\x1a\x17purser/v1/logbook.proto\x1a\x16purser/v1/record.proto\x1a\x1apurser/v1/revocation.proto\x1a\x18purser/v1/rotation.proto\x1a\x15purser/v1/trust.proto\"m\n" +
 	"\n" +
 	"ExportLine\x12)\n" +
 	"\x06record\x18\x01 \x01(\v2\x11.purser.v1.RecordR\x06record\x12\x14\n" +
@@ -415,7 +424,7 @@ const file_purser_v1_evidence_proto_rawDesc = "" +
 	"\rReceiptRecord\x12)\n" +
 	"\x06record\x18\x01 \x01(\v2\x11.purser.v1.RecordR\x06record\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\fR\x05bytes\x12\x14\n" +
-	"\x05proof\x18\x03 \x03(\fR\x05proof\"\xd6\x02\n" +
+	"\x05proof\x18\x03 \x03(\fR\x05proof\"\x87\x03\n" +
 	"\fVerification\x12\x15\n" +
 	"\x06log_id\x18\x01 \x01(\tR\x05logId\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x04R\x04size\x12\x15\n" +
@@ -427,7 +436,9 @@ const file_purser_v1_evidence_proto_rawDesc = "" +
 	"\n" +
 	"revocation\x18\b \x01(\v2\x15.purser.v1.RevocationR\n" +
 	"revocation\x12A\n" +
-	"\fcertificates\x18\t \x03(\v2\x1d.purser.v1.CertificateVerdictR\fcertificates\"\x9f\x01\n" +
+	"\fcertificates\x18\t \x03(\v2\x1d.purser.v1.CertificateVerdictR\fcertificates\x12/\n" +
+	"\brotation\x18\n" +
+	" \x01(\v2\x13.purser.v1.RotationR\brotation\"\x9f\x01\n" +
 	"\x12CertificateVerdict\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x12 \n" +
 	"\vfingerprint\x18\x02 \x01(\tR\vfingerprint\x12\x1d\n" +
@@ -457,7 +468,8 @@ var file_purser_v1_evidence_proto_goTypes = []any{
 	(*Record)(nil),             // 5: purser.v1.Record
 	(*TreeHead)(nil),           // 6: purser.v1.TreeHead
 	(*Revocation)(nil),         // 7: purser.v1.Revocation
-	(*Certificate)(nil),        // 8: purser.v1.Certificate
+	(*Rotation)(nil),           // 8: purser.v1.Rotation
+	(*Certificate)(nil),        // 9: purser.v1.Certificate
 }
 var file_purser_v1_evidence_proto_depIdxs = []int32{
 	5, // 0: purser.v1.ExportLine.record:type_name -> purser.v1.Record
@@ -467,12 +479,13 @@ var file_purser_v1_evidence_proto_depIdxs = []int32{
 	5, // 4: purser.v1.Verification.logbook:type_name -> purser.v1.Record
 	7, // 5: purser.v1.Verification.revocation:type_name -> purser.v1.Revocation
 	4, // 6: purser.v1.Verification.certificates:type_name -> purser.v1.CertificateVerdict
-	8, // 7: purser.v1.CertificateVerdict.signer:type_name -> purser.v1.Certificate
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	8, // 7: purser.v1.Verification.rotation:type_name -> purser.v1.Rotation
+	9, // 8: purser.v1.CertificateVerdict.signer:type_name -> purser.v1.Certificate
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_evidence_proto_init() }
@@ -483,6 +496,7 @@ func file_purser_v1_evidence_proto_init() {
 	file_purser_v1_logbook_proto_init()
 	file_purser_v1_record_proto_init()
 	file_purser_v1_revocation_proto_init()
+	file_purser_v1_rotation_proto_init()
 	file_purser_v1_trust_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -34,6 +34,8 @@ const (
 	Remedy_KIND_EARLIER_INCIDENT Remedy_Kind = 4
 	// Only a person can do it.
 	Remedy_KIND_MANUAL Remedy_Kind = 5
+	// Replace the cluster's own CA.
+	Remedy_KIND_ROTATE Remedy_Kind = 6
 )
 
 // Enum value maps for Remedy_Kind.
@@ -45,6 +47,7 @@ var (
 		3: "KIND_REVOKE",
 		4: "KIND_EARLIER_INCIDENT",
 		5: "KIND_MANUAL",
+		6: "KIND_ROTATE",
 	}
 	Remedy_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED":      0,
@@ -53,6 +56,7 @@ var (
 		"KIND_REVOKE":           3,
 		"KIND_EARLIER_INCIDENT": 4,
 		"KIND_MANUAL":           5,
+		"KIND_ROTATE":           6,
 	}
 )
 
@@ -478,7 +482,7 @@ type Remedy struct {
 	Description string `protobuf:"bytes,6,opt,name=description,proto3" json:"description,omitempty"`
 	// NeedsPerson: what to do. Running: why it has started over, if it has.
 	Message string `protobuf:"bytes,7,opt,name=message,proto3" json:"message,omitempty"`
-	// The id of its block, revocation or earlier incident.
+	// The id of its block, revocation, rotation or earlier incident.
 	Object      string       `protobuf:"bytes,8,opt,name=object,proto3" json:"object,omitempty"`
 	Target      *BlockTarget `protobuf:"bytes,9,opt,name=target,proto3" json:"target,omitempty"`
 	SignerClass string       `protobuf:"bytes,10,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
@@ -486,7 +490,9 @@ type Remedy struct {
 	// How many of its block's lapses the incident has dealt with.
 	Lapses uint32 `protobuf:"varint,12,opt,name=lapses,proto3" json:"lapses,omitempty"`
 	// The namespace of leaf_secret.
-	Namespace     string `protobuf:"bytes,13,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Namespace string `protobuf:"bytes,13,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// The key id of the CA that a rotation must end.
+	CaKeyId       string `protobuf:"bytes,14,opt,name=ca_key_id,json=caKeyId,proto3" json:"ca_key_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -608,6 +614,13 @@ func (x *Remedy) GetLapses() uint32 {
 func (x *Remedy) GetNamespace() string {
 	if x != nil {
 		return x.Namespace
+	}
+	return ""
+}
+
+func (x *Remedy) GetCaKeyId() string {
+	if x != nil {
+		return x.CaKeyId
 	}
 	return ""
 }
@@ -863,7 +876,7 @@ const file_purser_v1_incident_proto_rawDesc = "" +
 	"\x03jti\x18\x05 \x01(\tR\x03jti\x12;\n" +
 	"\vexpire_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"expireTime\x12\x16\n" +
-	"\x06secret\x18\a \x01(\tR\x06secret\"\xa1\x04\n" +
+	"\x06secret\x18\a \x01(\tR\x06secret\"\xce\x04\n" +
 	"\x06Remedy\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x16.purser.v1.Remedy.KindR\x04kind\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x1e\n" +
@@ -881,7 +894,8 @@ const file_purser_v1_incident_proto_rawDesc = "" +
 	"\vleaf_secret\x18\v \x01(\tR\n" +
 	"leafSecret\x12\x16\n" +
 	"\x06lapses\x18\f \x01(\rR\x06lapses\x12\x1c\n" +
-	"\tnamespace\x18\r \x01(\tR\tnamespace\"\x80\x01\n" +
+	"\tnamespace\x18\r \x01(\tR\tnamespace\x12\x1a\n" +
+	"\tca_key_id\x18\x0e \x01(\tR\acaKeyId\"\x91\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -889,7 +903,8 @@ const file_purser_v1_incident_proto_rawDesc = "" +
 	"\x11KIND_REPLACE_LEAF\x10\x02\x12\x0f\n" +
 	"\vKIND_REVOKE\x10\x03\x12\x19\n" +
 	"\x15KIND_EARLIER_INCIDENT\x10\x04\x12\x0f\n" +
-	"\vKIND_MANUAL\x10\x05\"\xff\x01\n" +
+	"\vKIND_MANUAL\x10\x05\x12\x0f\n" +
+	"\vKIND_ROTATE\x10\x06\"\xff\x01\n" +
 	"\x05Trial\x12\x1e\n" +
 	"\n" +
 	"credential\x18\x01 \x01(\rR\n" +

@@ -173,7 +173,9 @@ type CreateIncidentRequest struct {
 	// Up to 500.
 	Credentials []*LeakedCredential `protobuf:"bytes,3,rep,name=credentials,proto3" json:"credentials,omitempty"`
 	// Nothing is recorded or started. The reply has the remedies.
-	ValidateOnly  bool `protobuf:"varint,4,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	ValidateOnly bool `protobuf:"varint,4,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// Replace a cluster's own CA where nothing less ends a credential.
+	RotateCa      bool `protobuf:"varint,5,opt,name=rotate_ca,json=rotateCa,proto3" json:"rotate_ca,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -232,6 +234,13 @@ func (x *CreateIncidentRequest) GetCredentials() []*LeakedCredential {
 func (x *CreateIncidentRequest) GetValidateOnly() bool {
 	if x != nil {
 		return x.ValidateOnly
+	}
+	return false
+}
+
+func (x *CreateIncidentRequest) GetRotateCa() bool {
+	if x != nil {
+		return x.RotateCa
 	}
 	return false
 }
@@ -656,7 +665,8 @@ type IncidentReport struct {
 	Incident    *Incident              `protobuf:"bytes,1,opt,name=incident,proto3" json:"incident,omitempty"`
 	Blocks      []*Block               `protobuf:"bytes,2,rep,name=blocks,proto3" json:"blocks,omitempty"`
 	Revocations []*Revocation          `protobuf:"bytes,3,rep,name=revocations,proto3" json:"revocations,omitempty"`
-	// The records of all three, oldest first.
+	Rotations   []*Rotation            `protobuf:"bytes,5,rep,name=rotations,proto3" json:"rotations,omitempty"`
+	// The records of all of them, oldest first.
 	Timeline      []*TimelineEntry `protobuf:"bytes,4,rep,name=timeline,proto3" json:"timeline,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -709,6 +719,13 @@ func (x *IncidentReport) GetBlocks() []*Block {
 func (x *IncidentReport) GetRevocations() []*Revocation {
 	if x != nil {
 		return x.Revocations
+	}
+	return nil
+}
+
+func (x *IncidentReport) GetRotations() []*Rotation {
+	if x != nil {
+		return x.Rotations
 	}
 	return nil
 }
@@ -830,19 +847,20 @@ var File_purser_v1_incident_service_proto protoreflect.FileDescriptor
 
 const file_purser_v1_incident_service_proto_rawDesc = "" +
 	"\n" +
-	" purser/v1/incident_service.proto\x12\tpurser.v1\x1a\x15purser/v1/block.proto\x1a\x18purser/v1/incident.proto\x1a\x16purser/v1/record.proto\x1a\x1apurser/v1/revocation.proto\"\x16\n" +
+	" purser/v1/incident_service.proto\x12\tpurser.v1\x1a\x15purser/v1/block.proto\x1a\x18purser/v1/incident.proto\x1a\x16purser/v1/record.proto\x1a\x1apurser/v1/revocation.proto\x1a\x18purser/v1/rotation.proto\"\x16\n" +
 	"\x14ListTokenKeysRequest\"_\n" +
 	"\x15ListTokenKeysResponse\x120\n" +
 	"\bclusters\x18\x01 \x03(\v2\x14.purser.v1.TokenKeysR\bclusters\x12\x14\n" +
 	"\x05notes\x18\x02 \x03(\tR\x05notes\"9\n" +
 	"\tTokenKeys\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
-	"\x04jwks\x18\x02 \x01(\fR\x04jwks\"\xa3\x01\n" +
+	"\x04jwks\x18\x02 \x01(\fR\x04jwks\"\xc0\x01\n" +
 	"\x15CreateIncidentRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12=\n" +
 	"\vcredentials\x18\x03 \x03(\v2\x1b.purser.v1.LeakedCredentialR\vcredentials\x12#\n" +
-	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\"$\n" +
+	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\x12\x1b\n" +
+	"\trotate_ca\x18\x05 \x01(\bR\brotateCa\"$\n" +
 	"\x12GetIncidentRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"h\n" +
 	"\x14ListIncidentsRequest\x12\x1b\n" +
@@ -867,11 +885,12 @@ const file_purser_v1_incident_service_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12(\n" +
 	"\x06trials\x18\x02 \x03(\v2\x10.purser.v1.TrialR\x06trials\"*\n" +
 	"\x18GetIncidentReportRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\xda\x01\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x8d\x02\n" +
 	"\x0eIncidentReport\x12/\n" +
 	"\bincident\x18\x01 \x01(\v2\x13.purser.v1.IncidentR\bincident\x12(\n" +
 	"\x06blocks\x18\x02 \x03(\v2\x10.purser.v1.BlockR\x06blocks\x127\n" +
-	"\vrevocations\x18\x03 \x03(\v2\x15.purser.v1.RevocationR\vrevocations\x124\n" +
+	"\vrevocations\x18\x03 \x03(\v2\x15.purser.v1.RevocationR\vrevocations\x121\n" +
+	"\trotations\x18\x05 \x03(\v2\x13.purser.v1.RotationR\trotations\x124\n" +
 	"\btimeline\x18\x04 \x03(\v2\x18.purser.v1.TimelineEntryR\btimeline\"\\\n" +
 	"\rTimelineEntry\x12)\n" +
 	"\x06record\x18\x01 \x01(\v2\x11.purser.v1.RecordR\x06record\x12 \n" +
@@ -923,7 +942,8 @@ var file_purser_v1_incident_service_proto_goTypes = []any{
 	(*Trial)(nil),                    // 17: purser.v1.Trial
 	(*Block)(nil),                    // 18: purser.v1.Block
 	(*Revocation)(nil),               // 19: purser.v1.Revocation
-	(*Record)(nil),                   // 20: purser.v1.Record
+	(*Rotation)(nil),                 // 20: purser.v1.Rotation
+	(*Record)(nil),                   // 21: purser.v1.Record
 }
 var file_purser_v1_incident_service_proto_depIdxs = []int32{
 	2,  // 0: purser.v1.ListTokenKeysResponse.clusters:type_name -> purser.v1.TokenKeys
@@ -934,29 +954,30 @@ var file_purser_v1_incident_service_proto_depIdxs = []int32{
 	16, // 5: purser.v1.IncidentReport.incident:type_name -> purser.v1.Incident
 	18, // 6: purser.v1.IncidentReport.blocks:type_name -> purser.v1.Block
 	19, // 7: purser.v1.IncidentReport.revocations:type_name -> purser.v1.Revocation
-	13, // 8: purser.v1.IncidentReport.timeline:type_name -> purser.v1.TimelineEntry
-	20, // 9: purser.v1.TimelineEntry.record:type_name -> purser.v1.Record
-	0,  // 10: purser.v1.IncidentService.ListTokenKeys:input_type -> purser.v1.ListTokenKeysRequest
-	3,  // 11: purser.v1.IncidentService.CreateIncident:input_type -> purser.v1.CreateIncidentRequest
-	4,  // 12: purser.v1.IncidentService.GetIncident:input_type -> purser.v1.GetIncidentRequest
-	5,  // 13: purser.v1.IncidentService.ListIncidents:input_type -> purser.v1.ListIncidentsRequest
-	7,  // 14: purser.v1.IncidentService.ListTrialServers:input_type -> purser.v1.ListTrialServersRequest
-	10, // 15: purser.v1.IncidentService.RecordTrials:input_type -> purser.v1.RecordTrialsRequest
-	11, // 16: purser.v1.IncidentService.GetIncidentReport:input_type -> purser.v1.GetIncidentReportRequest
-	14, // 17: purser.v1.IncidentService.CloseIncident:input_type -> purser.v1.CloseIncidentRequest
-	1,  // 18: purser.v1.IncidentService.ListTokenKeys:output_type -> purser.v1.ListTokenKeysResponse
-	16, // 19: purser.v1.IncidentService.CreateIncident:output_type -> purser.v1.Incident
-	16, // 20: purser.v1.IncidentService.GetIncident:output_type -> purser.v1.Incident
-	6,  // 21: purser.v1.IncidentService.ListIncidents:output_type -> purser.v1.ListIncidentsResponse
-	8,  // 22: purser.v1.IncidentService.ListTrialServers:output_type -> purser.v1.ListTrialServersResponse
-	16, // 23: purser.v1.IncidentService.RecordTrials:output_type -> purser.v1.Incident
-	12, // 24: purser.v1.IncidentService.GetIncidentReport:output_type -> purser.v1.IncidentReport
-	16, // 25: purser.v1.IncidentService.CloseIncident:output_type -> purser.v1.Incident
-	18, // [18:26] is the sub-list for method output_type
-	10, // [10:18] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	20, // 8: purser.v1.IncidentReport.rotations:type_name -> purser.v1.Rotation
+	13, // 9: purser.v1.IncidentReport.timeline:type_name -> purser.v1.TimelineEntry
+	21, // 10: purser.v1.TimelineEntry.record:type_name -> purser.v1.Record
+	0,  // 11: purser.v1.IncidentService.ListTokenKeys:input_type -> purser.v1.ListTokenKeysRequest
+	3,  // 12: purser.v1.IncidentService.CreateIncident:input_type -> purser.v1.CreateIncidentRequest
+	4,  // 13: purser.v1.IncidentService.GetIncident:input_type -> purser.v1.GetIncidentRequest
+	5,  // 14: purser.v1.IncidentService.ListIncidents:input_type -> purser.v1.ListIncidentsRequest
+	7,  // 15: purser.v1.IncidentService.ListTrialServers:input_type -> purser.v1.ListTrialServersRequest
+	10, // 16: purser.v1.IncidentService.RecordTrials:input_type -> purser.v1.RecordTrialsRequest
+	11, // 17: purser.v1.IncidentService.GetIncidentReport:input_type -> purser.v1.GetIncidentReportRequest
+	14, // 18: purser.v1.IncidentService.CloseIncident:input_type -> purser.v1.CloseIncidentRequest
+	1,  // 19: purser.v1.IncidentService.ListTokenKeys:output_type -> purser.v1.ListTokenKeysResponse
+	16, // 20: purser.v1.IncidentService.CreateIncident:output_type -> purser.v1.Incident
+	16, // 21: purser.v1.IncidentService.GetIncident:output_type -> purser.v1.Incident
+	6,  // 22: purser.v1.IncidentService.ListIncidents:output_type -> purser.v1.ListIncidentsResponse
+	8,  // 23: purser.v1.IncidentService.ListTrialServers:output_type -> purser.v1.ListTrialServersResponse
+	16, // 24: purser.v1.IncidentService.RecordTrials:output_type -> purser.v1.Incident
+	12, // 25: purser.v1.IncidentService.GetIncidentReport:output_type -> purser.v1.IncidentReport
+	16, // 26: purser.v1.IncidentService.CloseIncident:output_type -> purser.v1.Incident
+	19, // [19:27] is the sub-list for method output_type
+	11, // [11:19] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_incident_service_proto_init() }
@@ -968,6 +989,7 @@ func file_purser_v1_incident_service_proto_init() {
 	file_purser_v1_incident_proto_init()
 	file_purser_v1_record_proto_init()
 	file_purser_v1_revocation_proto_init()
+	file_purser_v1_rotation_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -59,6 +59,7 @@ type Record struct {
 	//	*Record_Access
 	//	*Record_Block
 	//	*Record_Incident
+	//	*Record_Rotation
 	Payload       isRecord_Payload `protobuf_oneof:"payload"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -302,6 +303,15 @@ func (x *Record) GetIncident() *IncidentEvent {
 	return nil
 }
 
+func (x *Record) GetRotation() *RotationEvent {
+	if x != nil {
+		if x, ok := x.Payload.(*Record_Rotation); ok {
+			return x.Rotation
+		}
+	}
+	return nil
+}
+
 type isRecord_Payload interface {
 	isRecord_Payload()
 }
@@ -359,6 +369,10 @@ type Record_Incident struct {
 	Incident *IncidentEvent `protobuf:"bytes,25,opt,name=incident,proto3,oneof"`
 }
 
+type Record_Rotation struct {
+	Rotation *RotationEvent `protobuf:"bytes,26,opt,name=rotation,proto3,oneof"`
+}
+
 func (*Record_Wait) isRecord_Payload() {}
 
 func (*Record_Class) isRecord_Payload() {}
@@ -385,11 +399,13 @@ func (*Record_Block) isRecord_Payload() {}
 
 func (*Record_Incident) isRecord_Payload() {}
 
+func (*Record_Rotation) isRecord_Payload() {}
+
 var File_purser_v1_record_proto protoreflect.FileDescriptor
 
 const file_purser_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x16purser/v1/record.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/access.proto\x1a\x17purser/v1/account.proto\x1a\x19purser/v1/admission.proto\x1a\x15purser/v1/block.proto\x1a\x18purser/v1/campaign.proto\x1a\x15purser/v1/claim.proto\x1a\x15purser/v1/class.proto\x1a\x16purser/v1/common.proto\x1a\x18purser/v1/incident.proto\x1a\x17purser/v1/logbook.proto\x1a\x14purser/v1/pool.proto\x1a\x1apurser/v1/revocation.proto\"\x99\b\n" +
+	"\x16purser/v1/record.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/access.proto\x1a\x17purser/v1/account.proto\x1a\x19purser/v1/admission.proto\x1a\x15purser/v1/block.proto\x1a\x18purser/v1/campaign.proto\x1a\x15purser/v1/claim.proto\x1a\x15purser/v1/class.proto\x1a\x16purser/v1/common.proto\x1a\x18purser/v1/incident.proto\x1a\x17purser/v1/logbook.proto\x1a\x14purser/v1/pool.proto\x1a\x1apurser/v1/revocation.proto\x1a\x18purser/v1/rotation.proto\"\xd1\b\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\tR\x05logId\x12\x10\n" +
@@ -419,7 +435,8 @@ const file_purser_v1_record_proto_rawDesc = "" +
 	"\bcampaign\x18\x16 \x01(\v2\x18.purser.v1.CampaignEventH\x00R\bcampaign\x120\n" +
 	"\x06access\x18\x17 \x01(\v2\x16.purser.v1.AccessEventH\x00R\x06access\x12-\n" +
 	"\x05block\x18\x18 \x01(\v2\x15.purser.v1.BlockEventH\x00R\x05block\x126\n" +
-	"\bincident\x18\x19 \x01(\v2\x18.purser.v1.IncidentEventH\x00R\bincidentB\t\n" +
+	"\bincident\x18\x19 \x01(\v2\x18.purser.v1.IncidentEventH\x00R\bincident\x126\n" +
+	"\brotation\x18\x1a \x01(\v2\x18.purser.v1.RotationEventH\x00R\brotationB\t\n" +
 	"\apayloadB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
@@ -452,6 +469,7 @@ var file_purser_v1_record_proto_goTypes = []any{
 	(*AccessEvent)(nil),           // 13: purser.v1.AccessEvent
 	(*BlockEvent)(nil),            // 14: purser.v1.BlockEvent
 	(*IncidentEvent)(nil),         // 15: purser.v1.IncidentEvent
+	(*RotationEvent)(nil),         // 16: purser.v1.RotationEvent
 }
 var file_purser_v1_record_proto_depIdxs = []int32{
 	1,  // 0: purser.v1.Record.time:type_name -> google.protobuf.Timestamp
@@ -469,11 +487,12 @@ var file_purser_v1_record_proto_depIdxs = []int32{
 	13, // 12: purser.v1.Record.access:type_name -> purser.v1.AccessEvent
 	14, // 13: purser.v1.Record.block:type_name -> purser.v1.BlockEvent
 	15, // 14: purser.v1.Record.incident:type_name -> purser.v1.IncidentEvent
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	16, // 15: purser.v1.Record.rotation:type_name -> purser.v1.RotationEvent
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_record_proto_init() }
@@ -493,6 +512,7 @@ func file_purser_v1_record_proto_init() {
 	file_purser_v1_logbook_proto_init()
 	file_purser_v1_pool_proto_init()
 	file_purser_v1_revocation_proto_init()
+	file_purser_v1_rotation_proto_init()
 	file_purser_v1_record_proto_msgTypes[0].OneofWrappers = []any{
 		(*Record_Wait)(nil),
 		(*Record_Class)(nil),
@@ -507,6 +527,7 @@ func file_purser_v1_record_proto_init() {
 		(*Record_Access)(nil),
 		(*Record_Block)(nil),
 		(*Record_Incident)(nil),
+		(*Record_Rotation)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -20,8 +20,8 @@ func (e *clusterEntry) agent(v yamlread.Value) error {
 	switch {
 	case err != nil:
 		return err
-	case a.Name == "" || a.Address == "":
-		return v.Errorf("name and endpoint are required")
+	case a.Name == "" || a.Address == "" && a.Key == "":
+		return v.Errorf("name and endpoint are required or, for a worker node, name and key")
 	}
 	e.shared.Agents, e.agentsAt = append(e.shared.Agents, a), append(e.agentsAt, v)
 	// A template whose value is missing must not make forged reports count.
@@ -43,7 +43,7 @@ func checkAgentKey(s string) string {
 func (e *clusterEntry) checkAgents() error {
 	for i, a := range e.shared.Agents {
 		for j, earlier := range e.shared.Agents[:i] {
-			if a.Address == earlier.Address || a.Name == earlier.Name {
+			if a.Address == earlier.Address && a.Address != "" || a.Name == earlier.Name {
 				return e.agentsAt[i].Errorf("its name or endpoint is also used on %s: each replica has one agent, "+
 					"with a name of its own", e.agentsAt[j].Place())
 			}

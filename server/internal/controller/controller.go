@@ -116,13 +116,17 @@ func (c *Controller) Wake(cluster *clusters.Cluster) {
 	for _, class := range cluster.Classes {
 		c.wake(class.Spec().ID())
 	}
-	c.wakeBlocks(cluster)
+	c.wakeOrderers(cluster)
 }
 
-func (c *Controller) wakeBlocks(cluster *clusters.Cluster) {
-	stream := block.ListMachine.Stream(cluster.Name)
-	if e := c.engine.Load(); e != nil && c.Projection.Peek(stream).Version > 0 {
-		e.Wake(stream)
+// wakeOrderers wakes the machines that work through the agents, beside the classes.
+func (c *Controller) wakeOrderers(cluster *clusters.Cluster) {
+	e := c.engine.Load()
+	for _, stream := range append(clusters.RotationStreams(c.Projection, cluster.Name),
+		block.ListMachine.Stream(cluster.Name)) {
+		if e != nil && c.Projection.Peek(stream).Version > 0 {
+			e.Wake(stream)
+		}
 	}
 }
 
@@ -135,7 +139,7 @@ func (c *Controller) Changed(cluster *clusters.Cluster, object, version string) 
 	}
 	if spec := cluster.Classes[0].Spec(); object == "" || object == spec.OrderConfigMap() ||
 		object == spec.ReportsConfigMap() {
-		c.wakeBlocks(cluster)
+		c.wakeOrderers(cluster)
 	}
 }
 

@@ -34,6 +34,7 @@ var (
 	UnknownPool       = Failure{codes.NotFound, "UNKNOWN_POOL"}
 	UnknownCampaign   = Failure{codes.NotFound, "UNKNOWN_CAMPAIGN"}
 	UnknownBlock      = Failure{codes.NotFound, "UNKNOWN_BLOCK"}
+	UnknownRotation   = Failure{codes.NotFound, "UNKNOWN_ROTATION"}
 	UnknownIncident   = Failure{codes.NotFound, "UNKNOWN_INCIDENT"}
 	UnknownCredential = Failure{codes.NotFound, "UNKNOWN_CREDENTIAL"}
 	TooManyBlocks     = Failure{codes.FailedPrecondition, "TOO_MANY_BLOCKS"}

@@ -64,6 +64,7 @@ func (d driver) affectedByBlock(r *pb.Record) []string {
 		for _, adapter := range cluster.Classes {
 			streams = append(streams, Streams(d.projection, adapter.Spec().ID())...)
 		}
+		streams = append(streams, RotationStreams(d.projection, cluster.Name)...)
 	}
 	return streams
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/incident"
 	"github.com/purser/purser/fsm/revocation"
+	"github.com/purser/purser/fsm/rotation"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/engine"
@@ -32,6 +33,8 @@ func (f *Fleet) Drivers(l *projection.Projection, now func() time.Time) map[stri
 		campaign.Machine.Name():   {Observe: d.observeCampaign},
 		block.ListMachine.Name():  {Observe: d.observeBlocks},
 		block.Machine.Name():      {Affected: d.affectedByBlock},
+		rotation.Machine.Name():   {Observe: d.observeRotation, Affected: d.affectedByRotation},
+		rotation.CAMachine.Name(): {},
 		incident.Machine.Name():   {Observe: d.observeIncident, Affected: d.incidentsAfter},
 	}
 }
@@ -68,10 +71,12 @@ func (d driver) affectedByClass(r *pb.Record) []string {
 
 func (d driver) affectedByRevocation(record *pb.Record) []string {
 	stream := d.projection.Peek(record.GetStream())
-	if r, _ := stream.Snapshot.(*pb.Revocation); stream.Final && r.GetCampaign() != "" {
-		return append(d.incidentsAfter(record), campaign.Machine.Stream(r.GetCampaign()))
+	r, _ := stream.Snapshot.(*pb.Revocation)
+	streams := append(d.incidentsAfter(record), RotationStreams(d.projection, r.GetCluster())...)
+	if stream.Final && r.GetCampaign() != "" {
+		return append(streams, campaign.Machine.Stream(r.GetCampaign()))
 	}
-	return d.incidentsAfter(record)
+	return streams
 }
 
 func (d driver) observeClass(ctx context.Context, req engine.Request) (engine.Observation, error) {

@@ -75,6 +75,7 @@ func (c *Cluster) complete(s *signing.Snapshot, l *projection.Projection) {
 	}
 	s.Siblings = slices.DeleteFunc(c.states(l), func(state *pb.Class) bool { return state.GetId() == s.Spec.ID() })
 	s.Blocks = block.Summarize(Blocks(l, c.Name), strays(l, s.Observation))
+	s.OwnCA = OwnCA(l, c.Name).Or(s.Orders.Current)
 	s.Former, s.SiblingSpecs = c.Former(l), nil
 	for _, adapter := range c.Classes {
 		if spec := adapter.Spec(); spec.Name != s.Spec.Name {

@@ -64,6 +64,7 @@ var Services = []func(*API) Service{
 	newIncidentService,
 	newPoolService,
 	newRevocationService,
+	newRotationService,
 }
 
 // Install builds services on the API, and returns the rules of their methods. Call it once, before serving.

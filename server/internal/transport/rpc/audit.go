@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/purser/purser/fsm/logbook"
 	"github.com/purser/purser/fsm/revocation"
+	"github.com/purser/purser/fsm/rotation"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/auth"
 	"github.com/purser/purser/server/internal/command"
@@ -67,13 +69,14 @@ func (s auditService) CreateBackup(_ *pb.CreateBackupRequest, out grpc.ServerStr
 
 func (s auditService) ExportReceipt(req *pb.ExportReceiptRequest, out grpc.ServerStreamingServer[pb.FileChunk]) error {
 	ctx, journal := out.Context(), s.Projection.Journal()
-	if _, err := command.Get(ctx, s.Dispatcher, s.findRevocation, req.GetRevocation()); err != nil {
+	stream, err := s.receiptStream(ctx, req.GetRevocation())
+	if err != nil {
 		return err
 	}
 	for {
 		// The tree is read first, so that no record of the stream within the tree is missed.
 		tree := journal.Tree()
-		last := s.Projection.Peek(revocation.Machine.Stream(req.GetRevocation())).LastSeq
+		last := s.Projection.Peek(stream).LastSeq
 		if last <= tree.Size {
 			return sendFile(out, func(w io.Writer) error { return s.Signer.WriteReceipt(ctx, w, journal, tree, last) })
 		}
@@ -81,6 +84,17 @@ func (s auditService) ExportReceipt(req *pb.ExportReceiptRequest, out grpc.Serve
 			return apierr.OfLog(err)
 		}
 	}
+}
+
+// receiptStream takes a bare id for a revocation's.
+func (s auditService) receiptStream(ctx context.Context, name string) (_ string, err error) {
+	if id, ok := strings.CutPrefix(name, rotation.Machine.Stream("")); ok {
+		_, err = command.Get(ctx, s.Dispatcher, s.findRotation, id)
+		return name, err
+	}
+	id := strings.TrimPrefix(name, revocation.Machine.Stream(""))
+	_, err = command.Get(ctx, s.Dispatcher, s.findRevocation, id)
+	return revocation.Machine.Stream(id), err
 }
 
 func sendFile(out grpc.ServerStreamingServer[pb.FileChunk], write func(io.Writer) error) error {

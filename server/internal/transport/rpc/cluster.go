@@ -124,6 +124,8 @@ func (s clusterService) CreateOrder(ctx context.Context, req *pb.CreateOrderRequ
 		return nil, err
 	}
 	order.Denials = block.Denials(clusters.Blocks(s.Projection, cluster.Name))
+	own := clusters.OwnCA(s.Projection, cluster.Name)
+	order.Rotation, order.OwnCa = own.Rotation, own.Standing
 	order.EndSessions = []*pb.SessionRequest{{Id: s.NewID(), Time: timestamppb.New(s.Now())}}
 	signed, err := cluster.Classes[0].SignOrder(order)
 	response.Text = orders.File(signed, cas)
@@ -157,9 +159,10 @@ func (s clusterService) withdraw(
 		}
 	}
 	open := clusters.Blocks(s.Projection, cluster.Name)
-	if len(names) == 0 && block.Summarize(open, nil).Unproven == "" {
-		return nil, nil, apierr.WrongState.Errorf("no revocation of cluster %s is running, and no block waits, so an "+
-			"order would change nothing: first run purser contain or purser revoke", cluster.Name)
+	if len(names) == 0 && block.Summarize(open, nil).Unproven == "" &&
+		clusters.RotationStreams(s.Projection, cluster.Name) == nil {
+		return nil, nil, apierr.WrongState.Errorf("no revocation or rotation of cluster %s is running, and no block waits, "+
+			"so an order would change nothing: first run purser revoke or purser contain", cluster.Name)
 	}
 	return append(records, block.AcceptUnseen(open)...), names, nil
 }

@@ -53,7 +53,7 @@ func TestWhatACallersCredentialMaySay(t *testing.T) {
 		{"ann sre", &request{Groups: list("deploy")}, "only the groups [edit]"},
 		{"ann dev-admins", &request{}, "no grant makes you a member"},
 		{"system:serviceaccount:a:b staff", &request{}, "Kubernetes' own"},
-		{"purser:probe staff", &request{}, "Purser's probes"},
+		{"purser:probe staff", &request{}, "Purser's own"},
 		{"ann staff", &request{Ttl: durationpb.New(time.Second)}, "1m0s at least"},
 		{"ann admins staff", &request{Groups: list("x")}, "{ann [x] 1h false}"},
 		{"ann admins", &request{}, "{ann [] 1h false}"},

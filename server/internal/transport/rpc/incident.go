@@ -12,6 +12,7 @@ import (
 	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/incident"
 	"github.com/purser/purser/fsm/revocation"
+	"github.com/purser/purser/fsm/rotation"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/auth"
 	"github.com/purser/purser/server/internal/command"
@@ -72,7 +73,7 @@ func (s incidentService) CreateIncident(ctx context.Context, req *pb.CreateIncid
 		for _, leak := range found.evidence.Leaks {
 			i.Credentials = append(i.Credentials, leak.LeakedCredential)
 		}
-		found.evidence.Log, found.evidence.Now = log, s.Now()
+		found.evidence.Log, found.evidence.Now, found.evidence.RotateCA = log, s.Now(), req.GetRotateCa()
 		records := incident.Start(i, incident.Plan(found.evidence), log)
 		return i, records, log.Err
 	}
@@ -81,7 +82,9 @@ func (s incidentService) CreateIncident(ctx context.Context, req *pb.CreateIncid
 			i, _, err := plan(view)
 			return i, err
 		}
-		return command.Get(ctx, s.Dispatcher, find, id)
+		i, err := command.Get(ctx, s.Dispatcher, find, id)
+		s.previewRotations(ctx, i)
+		return i, err
 	}
 	return Create(ctx, s.API, command.Creation[*pb.Incident]{
 		Machine: incident.Machine, ID: id, Find: s.findIncident,
@@ -93,9 +96,28 @@ func (s incidentService) CreateIncident(ctx context.Context, req *pb.CreateIncid
 	})
 }
 
+// previewRotations marks each planned rotation that would be rejected. i may be nil.
+func (s incidentService) previewRotations(ctx context.Context, i *pb.Incident) {
+	for _, r := range i.GetRemedies() {
+		cluster, exists := s.Fleet.Cluster(r.GetCluster()),
+			s.Projection.Peek(rotation.Machine.Stream(r.GetObject())).Version > 0
+		if r.GetKind() != pb.Remedy_KIND_ROTATE || cluster == nil || exists {
+			continue
+		}
+		if found := s.preflight(ctx, cluster, r.GetCaKeyId()); found.Plan == nil {
+			r.State, r.Message = incident.NeedsPerson, "The rotation would be rejected: "+cmp.Or(found.Rejection, found.Doubt)
+		}
+	}
+}
+
 func sameIncident(i *pb.Incident, req *pb.CreateIncidentRequest) error {
 	same := func(a, b *pb.LeakedCredential) bool {
 		return a.GetKind() == b.GetKind() && incident.Identity(a) == incident.Identity(b)
+	}
+	rotates := slices.ContainsFunc(i.GetRemedies(),
+		func(r *pb.Remedy) bool { return r.GetKind() == pb.Remedy_KIND_ROTATE })
+	if req.GetRotateCa() && !rotates && len(incident.In(i, incident.NeedsPerson)) > 0 {
+		return apierr.IDReused.Errorf("incident %q exists, and has no rotation: choose another id", i.GetId())
 	}
 	if i.GetReason() == req.GetReason() && slices.EqualFunc(i.GetCredentials(), req.GetCredentials(), same) {
 		return nil
@@ -166,6 +188,8 @@ func (s incidentService) GetIncidentReport(ctx context.Context,
 		stream := block.Machine.Stream(r.GetObject())
 		if r.GetKind() == pb.Remedy_KIND_REVOKE {
 			stream = revocation.Machine.Stream(r.GetObject())
+		} else if r.GetKind() == pb.Remedy_KIND_ROTATE {
+			stream = rotation.Machine.Stream(r.GetObject())
 		}
 		if r.GetObject() != "" && r.GetKind() != pb.Remedy_KIND_EARLIER_INCIDENT && !slices.Contains(streams, stream) {
 			streams = append(streams, stream)
@@ -192,6 +216,8 @@ func (s incidentService) addToReport(ctx context.Context, report *pb.IncidentRep
 		report.Blocks = append(report.Blocks, state)
 	case *pb.Revocation:
 		report.Revocations = append(report.Revocations, state)
+	case *pb.Rotation:
+		report.Rotations = append(report.Rotations, state)
 	}
 	for stored, err := range s.Projection.History(ctx, name, 0, false) {
 		if err != nil {

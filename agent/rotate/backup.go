@@ -1,0 +1,121 @@
+package rotate
+
+import (
+	"cmp"
+	"context"
+	"crypto/ecdh"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"slices"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// This file begins and ends a node's part.
+
+func (n *Node) prepare(order *pb.RotationOrder) error {
+	switch ca, err := n.readCA(); {
+	case n.state.Touched:
+		return errUnfinished
+	case err != nil:
+		return err
+	case ca.Fingerprint != order.GetOldCa():
+		return errors.New(CACert + " is not the CA that is to be replaced")
+	}
+	next := state{Run: order.GetRun(), Stage: prepare, Restarts: n.state.Restarts}
+	for _, path := range append(n.changed(), kubeletPairOf(next.Run)) {
+		saved, err := n.snapshot(path)
+		if err != nil {
+			return err
+		}
+		next.Backup = append(next.Backup, saved)
+	}
+	key, keyErr := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	seal, sealErr := ecdh.X25519().GenerateKey(rand.Reader)
+	if err := errors.Join(keyErr, sealErr); err != nil {
+		return err
+	}
+	der, err := x509.MarshalECPrivateKey(key)
+	if err != nil {
+		return err
+	}
+	next.KubeletKey, next.SealKey = pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der}), seal.Bytes()
+	n.state = next
+	return n.save()
+}
+
+var errUnfinished = errors.New("an earlier rotation has left it half done: stop its agent, and run purser " +
+	"node restore " +
+	"or, if that rotation has dropped the old CA, delete " + statePath)
+
+// publicKeys returns nil if the state is damaged.
+func (n *Node) publicKeys() *pb.NodeKeys {
+	block, _ := pem.Decode(n.state.KubeletKey)
+	key, keyErr := x509.ParseECPrivateKey(cmp.Or(block, &pem.Block{}).Bytes)
+	seal, sealErr := ecdh.X25519().NewPrivateKey(n.state.SealKey)
+	if keyErr != nil || sealErr != nil {
+		return nil
+	}
+	keys := &pb.NodeKeys{Node: n.Name}
+	if keys.KubeletKey, _ = x509.MarshalPKIXPublicKey(key.Public()); n.ControlPlane { // P-256 has an encoding
+		keys.SealKey = seal.PublicKey().Bytes()
+	}
+	return keys
+}
+
+func (n *Node) isRetired(standing *pb.CAStanding) bool {
+	return slices.ContainsFunc(standing.GetRetired(), parse(n.backedUp(CACert)).HasKey)
+}
+
+// conclude forgets the run, and with undo first puts the backup back.
+func (n *Node) conclude(ctx context.Context, undo bool) error {
+	if undo && n.state.Touched {
+		if err := n.putBack(); err != nil {
+			return err
+		}
+		if err := n.checkAccept(ctx, n.currentKubeletPair()); err != nil {
+			return err
+		}
+	}
+	n.state = state{Restarts: n.state.Restarts}
+	return n.save()
+}
+
+// putBack returns restarting until the components have loaded the files.
+func (n *Node) putBack() error {
+	readers := map[string][]Component{
+		CACert: n.restarted(), kubeletConf: {Kubelet}, kubeletLink: {Kubelet},
+		managerConf: {ControllerManager}, schedulerConf: {Scheduler},
+	}
+	for _, f := range n.state.Backup {
+		if err := n.change(readers[f.Path], f); err != nil {
+			return err
+		}
+	}
+	return n.restart()
+}
+
+// Restore puts the backup back, with no order. It returns the restored paths, or none if there is no backup. Call it
+// until done: it does not wait for the restarts. The keys stay, so that the agent can still finish the rotation.
+func (n *Node) Restore() (paths []string, done bool, err error) {
+	if err := n.load(); err != nil || n.state.Run == "" {
+		return nil, true, err
+	}
+	n.state.Stage, n.state.After = prepare, nil
+	if err := n.save(); err != nil {
+		return nil, true, err
+	}
+	if n.state.Touched {
+		if err := n.putBack(); errors.As(err, new(restarting)) {
+			return nil, false, nil
+		} else if err != nil {
+			return nil, true, err
+		}
+	}
+	n.state.Touched = false
+	return slices.Sorted(slices.Values(n.changed())), true, n.save()
+}

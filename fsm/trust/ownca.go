@@ -1,0 +1,64 @@
+package trust
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// OwnCA is what rotations of the cluster's own CA put into each order. Both fields may be nil.
+type OwnCA struct {
+	Rotation *pb.RotationOrder
+	Standing *pb.CAStanding
+}
+
+// Or keeps what Purser's own order has and the log has lost, as in a restore. order may be nil.
+func (o OwnCA) Or(order *pb.Order) OwnCA {
+	if len(order.GetOwnCa().GetRetired()) > len(o.Standing.GetRetired()) {
+		o.Standing = order.GetOwnCa()
+	}
+	return o
+}
+
+// In reports whether the order has exactly this.
+func (o OwnCA) In(order *pb.Order) bool {
+	return proto.Equal(o.Rotation, order.GetRotation()) && proto.Equal(o.Standing, order.GetOwnCa())
+}
+
+// Admits reports whether an HTTP status shows that a server has accepted a client certificate. That holds only
+// for a server that answers 401 to one that it does not trust.
+func Admits(status int32) bool { return status/100 == 2 || status == 403 }
+
+// RotationKey is a query for the public key of Purser's probes in a run. Its result is PublicKey.
+type RotationKey struct{ Run string }
+
+func (RotationKey) String() string { return "make the key of the probes" }
+
+// Query implements fsm.Query.
+func (RotationKey) Query() {}
+
+// PublicKey is in PKIX form.
+type PublicKey []byte
+
+// Result marks PublicKey as a query's result.
+func (PublicKey) Result() {}
+
+// PresentProbes is a query that presents a run's probes to each replica, or else to one kubelet. Its result is
+// Statuses.
+type PresentProbes struct {
+	Run string
+	CA  *pb.NewCA
+	// Kubelet is a host:port.
+	Kubelet string
+}
+
+func (PresentProbes) String() string { return "present a certificate of each CA" }
+
+// Query implements fsm.Query.
+func (PresentProbes) Query() {}
+
+// Statuses is the result of PresentProbes.
+type Statuses []*pb.ServerAnswer
+
+// Result marks Statuses as a query's result.
+func (Statuses) Result() {}
