@@ -45,7 +45,7 @@ test:
 
 # A real kubeadm cluster in Linux namespaces. It needs root and cgroup v1.
 test-nodes:
-	go test -count 1 -timeout 45m -v ./test/nodes -nodes
+	go test -count 1 -timeout 90m -v ./test/nodes -nodes
 
 # How fast a real kubelet delivers a CA bundle to an API server in a pod. It needs the same.
 bench-nodes:

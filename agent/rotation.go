@@ -70,7 +70,7 @@ func (a *Agent) rotate(ctx context.Context) (err error) {
 	switch asked := [2]string{a.reporter.ping, order.GetRun()}; {
 	case r.report.GetKeys() != nil: // a rotation is under way, and the report needs the room
 		r.survey, r.surveyedFor = nil, [2]string{}
-	case asked != r.surveyedFor:
+	case asked != r.surveyedFor, order.GetStage() == pb.NodeStage_NODE_STAGE_CHECK && r.survey.GetDoubt() != "":
 		r.survey, r.surveyedFor = r.node.Survey(ctx, a.Out), asked
 		if !a.Worker && a.BaseCA != rotate.CACert {
 			r.survey.Problems = append(r.survey.Problems, "the baseCA of its agent is not "+rotate.CACert)

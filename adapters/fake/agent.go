@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/mod/sumdb/note"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/purser/purser/adapters/orders"
@@ -21,6 +22,9 @@ type agent struct {
 	report            string
 	// blocks says that the replica uses the agent's authorization file.
 	blocks bool
+	// signer and amend may be nil.
+	signer note.Signer
+	amend  func(*pb.AgentReport)
 }
 
 // StartAgent gives the replica an agent, whose reports are not authenticated. cannotEndSessions may be empty.
@@ -31,6 +35,19 @@ func (r *Replica) StartAgent(cannotEndSessions string) {
 		r.agent.deliver(r.cluster.published[r.loaded-1])
 	}
 	r.agent.writeReport()
+}
+
+// SignReports has the replica's agent sign its reports, and pass each through amend first.
+func (r *Replica) SignReports(signer note.Signer, amend func(*pb.AgentReport)) {
+	r.agent.signer, r.agent.amend = signer, amend
+	r.agent.writeReport()
+}
+
+// RunAgent lets the replica's agent catch up and report, and returns the order that it follows, or nil.
+func (r *Replica) RunAgent() *pb.Order {
+	r.load()
+	r.agent.writeReport()
+	return r.agent.follower.Order()
 }
 
 // runAgents lets each agent catch up. Nothing runs in the background, so Purser's own calls do that.
@@ -55,6 +72,9 @@ func (a *agent) newReport() *pb.AgentReport {
 	if a.blocks {
 		report.AuthzOut = "authorization.yaml"
 	}
+	if a.amend != nil {
+		a.amend(report)
+	}
 	return report
 }
 
@@ -78,7 +98,7 @@ func (a *agent) deliver(p publication) {
 
 func (a *agent) writeReport() {
 	c, name := a.replica.cluster, a.replica.cluster.total+trust.ReportsSuffix
-	text, _ := orders.SignReport(a.newReport(), nil)
+	text, _ := orders.SignReport(a.newReport(), a.signer)
 	data := c.ConfigMap(name)
 	if _, present := data[a.id()]; !a.replica.frozen && c.uid != "" && (text != a.report || !present) {
 		data[a.id()], a.report = text, text

@@ -7,13 +7,13 @@ import (
 	"crypto/rsa"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"errors"
 	"time"
 
 	"github.com/purser/purser/fsm/trust"
 )
 
-// This file makes the successors of certificates that others have made. Each keeps its model's kind and size of key.
+// This file makes the successors of certificates that others have made. Each keeps its model's size of RSA or ECDSA
+// key.
 
 func keyLike(model *trust.Cert) (crypto.Signer, error) {
 	switch key := model.PublicKey.(type) {
@@ -22,7 +22,7 @@ func keyLike(model *trust.Cert) (crypto.Signer, error) {
 	case *ecdsa.PublicKey:
 		return ecdsa.GenerateKey(key.Curve, rand.Reader)
 	}
-	return nil, errors.New("its key is neither RSA nor ECDSA")
+	return SystemEntropy{}.NewKey(trust.ECDSAP256)
 }
 
 // Succeed mints a self-signed CA, and a cross-certificate for it, by which whoever trusts p trusts the new CA too.

@@ -59,7 +59,7 @@ func (n *Node) take(order *pb.RotationOrder, grant *pb.NodeGrant, ca newCA) erro
 	}
 	if !issued(grant.GetKubeletCertificate(), trust.Certs{ca.Cert}) ||
 		!issued(grant.GetOldProbe(), parse(n.backedUp(CACert))) {
-		return fmt.Errorf("it waits for its certificates from node %s", order.GetHelper())
+		return fmt.Errorf("its certificates have not come from node %s yet", order.GetHelper())
 	}
 	if n.ControlPlane && n.state.CAKey == nil {
 		key, err := openKey(n.state.SealKey, order.GetRun(), grant.GetSealedCaKey())

@@ -102,7 +102,7 @@ func (n *Node) ask(ctx context.Context, c Component, client *tls.Certificate) in
 
 func answersWith(status int32) string {
 	if status == 0 {
-		return "does not answer"
+		return "gives no answer to"
 	}
 	return fmt.Sprintf("answers %d to", status)
 }

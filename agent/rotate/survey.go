@@ -82,8 +82,10 @@ func (n *Node) Survey(ctx context.Context, clientCAFile string) *pb.NodeSurvey {
 	s.checkProcesses(clientCAFile)
 	s.checkFiles()
 	s.checkCertificates()
-	if len(s.result.GetProblems()) == 0 {
-		s.checkServers(ctx)
+	if len(s.result.GetProblems()) == 0 && s.result.GetDoubt() == "" {
+		if err := s.checkServers(ctx); err != nil {
+			s.result.Doubt = err.Error()
+		}
 	}
 	s.findDependents()
 	for _, list := range []*[]string{&s.result.Problems, &s.result.Breaks} {
@@ -112,7 +114,7 @@ func (s *surveyor) checkProcesses(clientCAFile string) {
 	for _, c := range s.components() {
 		running := s.Machine.Processes(c)
 		if len(running) != 1 {
-			s.problemf("it runs %d processes of %s as root, and kubeadm runs one", len(running), c)
+			s.result.Doubt = fmt.Sprintf("it runs %d processes of %s as root, and kubeadm runs one", len(running), c)
 			continue
 		}
 		p, flags := running[0], stockFlags[c]
@@ -205,21 +207,17 @@ func (s *surveyor) checkCertificates() {
 }
 
 // checkServers shows that each server tells a trusted certificate from another, since the proof rests on that.
-func (s *surveyor) checkServers(ctx context.Context) {
-	if err := s.checkAccept(ctx, s.currentKubeletPair()); err != nil {
-		s.problemf("%v", err)
-		return
-	}
+func (s *surveyor) checkServers(ctx context.Context) error {
 	stranger, err := pki.NewCA(pki.SystemEntropy{}, probeUser, trust.ECDSAP256, s.Now(), time.Hour)
-	if err != nil {
-		s.problemf("%v", err)
-		return
+	if err := cmp.Or(err, s.checkAccept(ctx, s.currentKubeletPair())); err != nil {
+		return err
 	}
 	for _, c := range s.components() {
 		if status := s.ask(ctx, c, stranger.TLS()); status != http.StatusUnauthorized {
-			s.problemf("its %s %s a certificate of no CA, and not 401", c, answersWith(status))
+			return fmt.Errorf("its %s %s a certificate of no CA, and not 401", c, answersWith(status))
 		}
 	}
+	return nil
 }
 
 // findDependents looks for other files with a certificate of the CA, and for static pods that mount an admin's file.

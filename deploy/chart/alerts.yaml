@@ -13,6 +13,12 @@ groups:
         annotations:
           summary: A block has made no progress for 5 minutes, so a replica may still let its target in.
           description: Find it with `purser block list`, and run `purser block explain ID`.
+      - alert: PurserRotationStalled
+        expr: max without (instance, pod) (purser_oldest_wait_seconds{machine="rotation"}) > 300
+        labels: {severity: critical}
+        annotations:
+          summary: The rotation of a cluster's own CA has made no progress for 5 minutes, so the old CA may still work.
+          description: Find it with `purser rotation list`, and run `purser rotation explain ID`.
       - alert: PurserIncidentOpen
         expr: max without (instance, pod) (purser_streams{machine="incident",state="Open"}) > 0
         for: 5m

@@ -156,7 +156,8 @@ func (d *decider) advance() *fsm.Decision {
 
 func (d *decider) start() *fsm.Decision {
 	fresh := func(a *trust.Agent) bool {
-		return a.GetRotation().GetRun() == d.order.GetRun() || a.GetOrder() >= d.Orders.Current.GetCounter()
+		// An agent that takes the order and says nothing of it is too old, or is not on a kubeadm node.
+		return a.GetRotation().GetRun() == d.order.GetRun() || a.GetSurvey() == nil && !a.Lags(d.Orders.Current)
 	}
 	found := d.Check(fresh, d.r.GetMustEnd(), d.now)
 	key, _ := d.Ask(trust.RotationKey{Run: d.order.GetRun()}).(trust.PublicKey)

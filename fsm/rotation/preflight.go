@@ -79,9 +79,9 @@ func (c Cluster) Check(fresh func(*trust.Agent) bool, mustEnd string, now time.T
 	}
 	switch {
 	case len(p.problems) > 0:
-		return Preflight{Rejection: list(append(p.problems, p.silent...))}
-	case len(p.silent) > 0:
-		return Preflight{Doubt: list(p.silent)}
+		return Preflight{Rejection: list(p.problems)}
+	case len(p.doubts) > 0:
+		return Preflight{Doubt: list(p.doubts)}
 	}
 	if why := cmp.Or(p.checkCA(mustEnd), p.addClasses(now)); why != "" {
 		return Preflight{Rejection: why}
@@ -127,7 +127,7 @@ func (c Cluster) census(now time.Time) (_ *trust.Answers, missing string) {
 type planner struct {
 	Cluster
 	plan             *pb.RotationPlan
-	problems, silent []string
+	problems, doubts []string
 	surveys          []*pb.NodeSurvey
 }
 
@@ -142,7 +142,7 @@ func (p *planner) addNode(name string, fresh func(*trust.Agent) bool) {
 		problemf("%s", p.Ignores(a))
 		return
 	case a == nil || !fresh(a):
-		p.silent = append(p.silent, fmt.Sprintf("node %s has no live agent with a key in the config: %s", name, install))
+		p.doubts = append(p.doubts, fmt.Sprintf("node %s has no live agent with a key in the config: %s", name, install))
 		return
 	case a.GetSurvey() == nil:
 		problemf("its agent is not this version's, or not from purser node install: %s", install)
@@ -151,6 +151,9 @@ func (p *planner) addNode(name string, fresh func(*trust.Agent) bool) {
 	survey, controlPlane := a.GetSurvey(), a.GetApiServerPort() != 0
 	for _, problem := range survey.GetProblems() {
 		problemf("%s", problem)
+	}
+	if doubt := survey.GetDoubt(); doubt != "" {
+		p.doubts = append(p.doubts, "node "+name+": "+doubt)
 	}
 	serves := func(replica *pb.Replica) bool { return p.AgentOf(replica) == a }
 	switch {

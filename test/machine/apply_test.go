@@ -12,6 +12,7 @@ import (
 	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/catalog"
 	"github.com/purser/purser/fsm/revocation"
+	"github.com/purser/purser/fsm/rotation"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -77,6 +78,8 @@ func refold(records []*pb.Record) (fsm.State, error) {
 		machine := revocation.Machine
 		if strings.HasPrefix(r.GetStream(), "block/") {
 			machine = block.Machine
+		} else if strings.HasPrefix(r.GetStream(), "rotation/") {
+			machine = rotation.Machine
 		}
 		to, _ := machine.Next(stream.State(), r.GetEvent())
 		r.StreamVersion, r.PrevSeq, r.FromState, r.ToState = stream.Version+1, stream.LastSeq, string(stream.State()),

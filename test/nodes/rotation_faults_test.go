@@ -83,7 +83,7 @@ func (s story) cancelRotations() {
 
 	// The first node has all its new files, and needs neither Purser nor its agent to put them back.
 	s.run(first, 0, "purser rotation start --cluster prod --id by-hand")
-	s.awaitExplained("by-hand", "n1 to use its new certificates: it")
+	s.awaitExplained("by-hand", "n1 to use its new certificates: its kube")
 	s.run(first, 1, "purser node restore", "first stop it")
 	s.server.Stop(syscall.SIGKILL)
 	s.agents[first].Stop(syscall.SIGKILL)

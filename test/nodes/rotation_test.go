@@ -289,8 +289,9 @@ func (s story) checkThiefIsOut(stolen, signed []lab.Pair) {
 // checkNoKeyLeaked looks for the new CA's key in the log and in etcd's files, which have each version of each object.
 func (s story) checkNoKeyLeaked() {
 	key := s.read(s.Nodes[0], clusterKey)
-	needles := []string{strings.Split(key, "\n")[3]}
-	for offset := range 3 { // a report is in base64
+	lines := strings.Split(key, "\n")
+	needles := []string{lines[len(lines)-6]} // the first lines are the public key
+	for offset := range 3 {                  // a report is in base64
 		needles = append(needles, base64.StdEncoding.EncodeToString([]byte(needles[0][offset:offset+48])))
 	}
 	for _, needle := range needles {

@@ -505,7 +505,9 @@ type NodeSurvey struct {
 	Files    []string `protobuf:"bytes,5,rep,name=files,proto3" json:"files,omitempty"`
 	Restarts []string `protobuf:"bytes,6,rep,name=restarts,proto3" json:"restarts,omitempty"`
 	// What else on the node depends on the CA.
-	Breaks        []string `protobuf:"bytes,7,rep,name=breaks,proto3" json:"breaks,omitempty"`
+	Breaks []string `protobuf:"bytes,7,rep,name=breaks,proto3" json:"breaks,omitempty"`
+	// Why it could not finish just now, as while a server is starting.
+	Doubt         string `protobuf:"bytes,8,opt,name=doubt,proto3" json:"doubt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -587,6 +589,13 @@ func (x *NodeSurvey) GetBreaks() []string {
 		return x.Breaks
 	}
 	return nil
+}
+
+func (x *NodeSurvey) GetDoubt() string {
+	if x != nil {
+		return x.Doubt
+	}
+	return ""
 }
 
 // ServerAnswer is one server's HTTP status for a probe of each CA. 401 is a refusal, and 0 is no answer.
@@ -934,7 +943,7 @@ const file_purser_v1_node_proto_rawDesc = "" +
 	"\tNodeGrant\x12/\n" +
 	"\x13kubelet_certificate\x18\x01 \x01(\fR\x12kubeletCertificate\x12\x1b\n" +
 	"\told_probe\x18\x02 \x01(\fR\boldProbe\x12\"\n" +
-	"\rsealed_ca_key\x18\x03 \x01(\fR\vsealedCaKey\"\xdb\x01\n" +
+	"\rsealed_ca_key\x18\x03 \x01(\fR\vsealedCaKey\"\xf1\x01\n" +
 	"\n" +
 	"NodeSurvey\x12%\n" +
 	"\x0eca_fingerprint\x18\x01 \x01(\tR\rcaFingerprint\x12&\n" +
@@ -943,7 +952,8 @@ const file_purser_v1_node_proto_rawDesc = "" +
 	"\bproblems\x18\x04 \x03(\tR\bproblems\x12\x14\n" +
 	"\x05files\x18\x05 \x03(\tR\x05files\x12\x1a\n" +
 	"\brestarts\x18\x06 \x03(\tR\brestarts\x12\x16\n" +
-	"\x06breaks\x18\a \x03(\tR\x06breaks\"d\n" +
+	"\x06breaks\x18\a \x03(\tR\x06breaks\x12\x14\n" +
+	"\x05doubt\x18\b \x01(\tR\x05doubt\"d\n" +
 	"\fServerAnswer\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x1d\n" +
 	"\n" +

@@ -32,6 +32,7 @@ tests:
     input_series:
       - {series: 'purser_oldest_wait_seconds{machine="revocation",instance="a"}', values: 20x60 60+60x60}
       - {series: 'purser_oldest_wait_seconds{machine="blocklist",instance="a"}', values: 20x60 60+60x60}
+      - {series: 'purser_oldest_wait_seconds{machine="rotation",instance="a"}', values: 20x60 60+60x60}
       - {series: 'purser_streams{machine="incident",state="Open",instance="a"}', values: 0x60 1x60}
       - {series: 'purser_streams{machine="incident",state="Contained",instance="a"}', values: 3x121}
       - {series: 'purser_oldest_wait_seconds{machine="account",instance="a"}', values: 9000x121}
@@ -65,6 +66,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="PurserRevocationStalled"}', value: 1}
           - {labels: '{alertname="PurserBlockStalled"}', value: 1}
+          - {labels: '{alertname="PurserRotationStalled"}', value: 1}
           - {labels: '{alertname="PurserIncidentOpen"}', value: 1}
           - {labels: '{alertname="PurserDrift"}', value: 1}
           - {labels: '{alertname="PurserDriftRemoved"}', value: 1}

@@ -1,0 +1,275 @@
+package machine
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/mod/sumdb/note"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/purser/purser/adapters/fake"
+	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/agent/rotate"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// This file is a kubeadm node: real files and the agent's real rotate.Node, with processes and servers that are made
+// up.
+
+const (
+	kubeDir     = "/etc/kubernetes/"
+	pkiDir      = kubeDir + "pki/"
+	kubeletLink = "/var/lib/kubelet/pki/kubelet-client-current.pem"
+	agentCAFile = pkiDir + "purser/client-ca.crt"
+)
+
+var kubeadmFlags = map[rotate.Component]string{
+	rotate.Kubelet: "--config=/var/lib/kubelet/config.yaml --kubeconfig=/etc/kubernetes/kubelet.conf",
+	rotate.APIServer: strings.ReplaceAll("--client-ca-file=@purser/client-ca.crt --tls-cert-file=@apiserver.crt "+
+		"--tls-private-key-file=@apiserver.key --kubelet-client-certificate=@apiserver-kubelet-client.crt "+
+		"--kubelet-client-key=@apiserver-kubelet-client.key --requestheader-client-ca-file=@front-proxy-ca.crt", "@", pkiDir),
+	rotate.ControllerManager: strings.NewReplacer("@", pkiDir, "%", kubeDir+"controller-manager.conf").Replace(
+		"--kubeconfig=% --authentication-kubeconfig=% --authorization-kubeconfig=% --client-ca-file=@ca.crt " +
+			"--root-ca-file=@ca.crt --cluster-signing-cert-file=@ca.crt --cluster-signing-key-file=@ca.key"),
+	rotate.Scheduler: strings.ReplaceAll("--kubeconfig=% --authentication-kubeconfig=% --authorization-kubeconfig=%",
+		"%", kubeDir+"scheduler.conf"),
+}
+
+var ports = map[string]rotate.Component{
+	"10250": rotate.Kubelet, "6443": rotate.APIServer, "10257": rotate.ControllerManager, "10259": rotate.Scheduler,
+}
+
+// process has what a component has loaded at its start.
+type process struct {
+	pid    int
+	client trust.Certs
+}
+
+type kubeNode struct {
+	*kubeadm
+	name, root string
+	// replica is nil on a worker.
+	replica *fake.Replica
+	signer  note.Signer
+	running map[rotate.Component]process
+	// moreFlags come after kubeadm's.
+	moreFlags map[rotate.Component]string
+	// agentDead keeps the agent from acting, and off is a machine that answers nothing.
+	agentDead, off bool
+
+	report *pb.RotationReport
+	survey *pb.NodeSurvey
+	order  *pb.Order
+}
+
+func (n *kubeNode) read(path string) []byte {
+	data, _ := os.ReadFile(n.root + path)
+	return data
+}
+
+func (n *kubeNode) write(path string, data []byte) {
+	n.must(errors.Join(os.MkdirAll(filepath.Dir(n.root+path), 0o700), os.WriteFile(n.root+path, data, 0o600)))
+}
+
+func (n *kubeNode) issue(ca pki.Pair, user string, groups ...string) (cert, key []byte) {
+	pair, err := ca.Issue(n.entropy, pki.Leaf{CommonName: user, Groups: groups})
+	n.must(err)
+	cert, key, err = pair.PEM()
+	n.must(err)
+	return cert, key
+}
+
+// install is kubeadm init or join.
+func (n *kubeNode) install(ca pki.Pair) {
+	caCert, caKey, err := ca.PEM()
+	n.must(err)
+	kubeconfig := func(name, user string) {
+		n.write(kubeDir+name, fmt.Appendf(nil, `{apiVersion: v1, kind: Config, current-context: x,
+contexts: [{name: x, context: {cluster: c, user: u}}], users: [{name: u, user: {%s}}],
+clusters: [{name: c, cluster: {server: "https://a:6443", certificate-authority-data: %s}}]}`, user, inBase64(caCert)))
+	}
+	cert, key := n.issue(ca, "system:node:"+n.name, "system:nodes")
+	n.write(pkiDir+"ca.crt", caCert)
+	n.write("/var/lib/kubelet/pki/first.pem", append(cert, key...))
+	n.must(os.Symlink("first.pem", n.root+kubeletLink))
+	n.write("/var/lib/kubelet/config.yaml", []byte("authentication: {x509: {clientCAFile: "+pkiDir+"ca.crt}}"))
+	kubeconfig("kubelet.conf", "client-certificate: "+kubeletLink+", client-key: "+kubeletLink)
+	if n.replica == nil {
+		return
+	}
+	n.write(pkiDir+"ca.key", caKey)
+	for _, name := range []string{"apiserver", "apiserver-kubelet-client"} {
+		cert, key := n.issue(ca, "kube-"+name)
+		n.write(pkiDir+name+".crt", cert)
+		n.write(pkiDir+name+".key", key)
+	}
+	for _, name := range []string{"admin", "super-admin", "controller-manager", "scheduler"} {
+		cert, key := n.issue(ca, name, trust.Masters)
+		kubeconfig(name+".conf",
+			fmt.Sprintf("client-certificate-data: %s, client-key-data: %s", inBase64(cert), inBase64(key)))
+	}
+}
+
+func (n *kubeNode) certIn(kubeconfig string) trust.Certs {
+	config, err := clientcmd.Load(n.read(kubeDir + kubeconfig))
+	n.must(err)
+	return parse(string(config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo].ClientCertificateData))
+}
+
+// supervise starts what has exited.
+func (n *kubeNode) supervise() {
+	for c := range kubeadmFlags {
+		if _, runs := n.running[c]; runs || n.replica == nil && c != rotate.Kubelet {
+			continue
+		}
+		n.pids++
+		p := process{pid: n.pids, client: parse(string(n.read(kubeletLink)))}
+		if c == rotate.ControllerManager || c == rotate.Scheduler {
+			p.client = n.certIn(strings.TrimPrefix(string(c), "kube-") + ".conf")
+		}
+		n.running[c] = p
+	}
+}
+
+func verifies(chain, roots trust.Certs, now time.Time) bool {
+	options := x509.VerifyOptions{
+		Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: now,
+		KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
+	}
+	for _, root := range roots {
+		options.Roots.AddCert(root.Certificate)
+	}
+	for _, cert := range chain {
+		options.Intermediates.AddCert(cert.Certificate)
+	}
+	if len(chain) == 0 {
+		return false
+	}
+	_, err := chain[0].Verify(options)
+	return err == nil
+}
+
+func (n *kubeNode) trusts(c rotate.Component) trust.Certs {
+	switch c {
+	case rotate.APIServer:
+		return n.replica.Trusted()
+	case rotate.Scheduler:
+		return parse(n.cluster.DelegatedAuth())
+	default:
+		return parse(string(n.read(pkiDir + "ca.crt")))
+	}
+}
+
+func (n *kubeNode) answer(c rotate.Component, chain trust.Certs) int32 {
+	p, runs := n.running[c]
+	switch {
+	case !runs || n.off:
+		return 0
+	case !verifies(chain, n.trusts(c), n.Now()):
+		return http.StatusUnauthorized
+	case c != rotate.APIServer && !verifies(p.client, n.nodes[0].replica.Trusted(), n.Now()):
+		return http.StatusInternalServerError
+	}
+	return http.StatusForbidden
+}
+
+func chainIn(client *tls.Certificate) (chain trust.Certs) {
+	for _, der := range client.Certificate {
+		chain = append(chain, pki.FindCerts(der)...)
+	}
+	return chain
+}
+
+func (n *kubeNode) Ask(_ context.Context, address, _ string, client *tls.Certificate) (int32, *trust.Cert) {
+	host, port, _ := strings.Cut(address, ":")
+	if host != "127.0.0.1" {
+		n = n.node(host)
+	}
+	return n.answer(ports[port], chainIn(client)), append(parse(string(n.read(pkiDir+"apiserver.crt"))), nil)[0]
+}
+
+func (n *kubeNode) Processes(c rotate.Component) []rotate.Process {
+	if p, runs := n.running[c]; runs {
+		return []rotate.Process{{PID: p.pid, Args: strings.Fields(kubeadmFlags[c] + " " + n.moreFlags[c])}}
+	}
+	return nil
+}
+
+func (n *kubeNode) Stop(pid int) error {
+	for c, p := range n.running {
+		if p.pid == pid {
+			n.restarts[n.name+" "+string(c)]++
+			delete(n.running, c)
+		}
+	}
+	return nil
+}
+
+func (n *kubeNode) Purge(context.Context, string, pki.Pair, *trust.Cert, *pb.Purge) error {
+	n.onPurge()
+	return nil
+}
+
+func (n *kubeNode) EtcdMembers(context.Context) (*pb.Listing, error) {
+	return &pb.Listing{Names: n.etcd}, nil
+}
+
+// errKilled ends an agent in the middle of its work.
+var errKilled = errors.New("killed")
+
+func (n *kubeNode) Wrote(path string) error {
+	if n.onWrite(n, path) {
+		panic(errKilled)
+	}
+	return nil
+}
+
+// agent returns a new process each time, so that nothing is kept but on disk.
+func (n *kubeNode) agent() *rotate.Node {
+	return &rotate.Node{Name: n.name, ControlPlane: n.replica != nil, Root: n.root, Machine: n, Now: n.Now}
+}
+
+// files returns each file's content, apart from the agent's own.
+func (n *kubeNode) files() map[string]string {
+	files := map[string]string{}
+	n.must(filepath.WalkDir(n.root, func(path string, entry fs.DirEntry, err error) error {
+		if path = strings.TrimPrefix(path, n.root); err == nil && !entry.IsDir() &&
+			!strings.HasPrefix(path, rotate.StateDir) {
+			link, _ := os.Readlink(n.root + path)
+			files[path] = link + string(n.read(path))
+		}
+		return err
+	}))
+	return files
+}
+
+// check fails unless the node works with each other node, and with a pod that has the cluster's first CA.
+func (n *kubeNode) check() {
+	for _, other := range slices.DeleteFunc(slices.Clone(n.nodes), func(other *kubeNode) bool { return other.agentDead }) {
+		for c, p := range n.running {
+			if other.replica != nil && c != rotate.APIServer && !verifies(p.client, other.replica.Trusted(), n.Now()) {
+				n.broke("the API server of %s refuses the %s of %s", other.name, c, n.name)
+			}
+		}
+		if client := parse(string(n.read(pkiDir + "apiserver-kubelet-client.crt"))); n.replica != nil &&
+			!verifies(client, other.trusts(rotate.Kubelet), n.Now()) {
+			n.broke("the kubelet of %s refuses the API server of %s", other.name, n.name)
+		}
+		if serving := parse(string(n.read(pkiDir + "apiserver.crt"))); n.replica != nil &&
+			(!verifies(serving, trust.Certs{n.firstCA.Cert}, n.Now()) ||
+				!verifies(serving, other.trusts(rotate.Kubelet), n.Now())) {
+			n.broke("a pod on %s cannot verify the API server of %s", other.name, n.name)
+		}
+	}
+}

@@ -1,0 +1,222 @@
+package machine
+
+import (
+	"crypto/rand"
+	"crypto/tls"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/mod/sumdb/note"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/purser/purser/adapters/orders"
+	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/agent/rotate"
+	"github.com/purser/purser/fsm/rotation"
+	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
+)
+
+// kubeadm is a cluster of three control plane nodes and a worker, with the holder of a super-admin.conf in it.
+type kubeadm struct {
+	*holder
+	firstCA  pki.Pair
+	nodes    []*kubeNode
+	etcd     []string
+	pids     int
+	restarts map[string]int
+	// purged counts the purges that no holder could follow with a CSR.
+	purged int
+	// An agent is killed after every so many writes, if that is not 0.
+	killEvery, writes int
+}
+
+const reportsName = total + trust.ReportsSuffix
+
+func inBase64(data []byte) string { return base64.StdEncoding.EncodeToString(data) }
+
+func newKubeadm(t *testing.T) *kubeadm {
+	k := &kubeadm{etcd: []string{"a", "b", "c"}, restarts: map[string]int{}}
+	config := "    agents:\n"
+	for _, name := range []string{"a", "b", "c", "w"} {
+		private, public, err := note.GenerateKey(rand.Reader, "purser-agent")
+		signer, signerErr := note.NewSigner(private)
+		if err := errors.Join(err, signerErr); err != nil {
+			t.Fatal(err)
+		}
+		config += strings.Replace(fmt.Sprintf("      - {name: %s, key: %q, endpoint: \"https://%[1]s:6443\"}\n", name,
+			public),
+			`, endpoint: "https://w:6443"`, "", 1)
+		k.nodes = append(k.nodes, &kubeNode{
+			kubeadm: k, name: name, root: t.TempDir(), signer: signer, running: map[rotate.Component]process{},
+		})
+	}
+	w := newWorld(t, managed, 1, config)
+	w.moveIn(3)
+	k.holder, k.firstCA = w.newHolder(""), w.newCA("kubernetes")
+	w.cluster.Nodes = []string{"a", "b", "c", "w"}
+	w.cluster.Kubelets = func(address string, client *tls.Certificate) int32 {
+		return k.node(strings.TrimSuffix(address, ":10250")).answer(rotate.Kubelet, chainIn(client))
+	}
+	for i, n := range k.nodes {
+		if i < 3 {
+			n.replica = w.cluster.Replicas()[i]
+			n.replica.Base = trust.Certs{k.firstCA.Cert}
+			n.replica.SignReports(n.signer, n.amend)
+		}
+		n.install(k.firstCA)
+		n.supervise()
+	}
+	w.run(time.Second)
+	k.mint("super-admin.conf", k.firstCA)
+	k.connect()
+	w.onStep = k.connect
+	if len(k.has()) < 12 {
+		t.Fatalf("the holder should have a session, its certificate and two leaves on each replica, and has %q", k.has())
+	}
+	return k
+}
+
+func (k *kubeadm) node(name string) *kubeNode {
+	return k.nodes[slices.IndexFunc(k.nodes, func(n *kubeNode) bool { return n.name == name })]
+}
+
+func (k *kubeadm) onPurge() {
+	if ways := k.has(); len(ways) > 0 {
+		k.broke("the CSRs are purged while the holder has %q", ways)
+	}
+	k.purged++
+}
+
+func (k *kubeadm) onWrite(n *kubeNode, path string) (kill bool) {
+	if path == pkiDir+"ca.key" && k.purged == 0 {
+		k.broke("%s may sign with the new CA before the purge", n.name)
+	}
+	k.writes++
+	return k.killEvery > 0 && k.writes%k.killEvery == 0
+}
+
+func (n *kubeNode) amend(report *pb.AgentReport) {
+	report.Survey, report.Rotation, report.Order = n.survey, n.report, n.order.GetCounter()
+	report.User = trust.ServiceAccountPrefix + "prod:purser-agent"
+}
+
+// act is one turn of the node's agent.
+func (n *kubeNode) act() {
+	defer func() {
+		if killed := recover(); killed != nil && killed != errKilled { //nolint:errorlint // it is that very value
+			panic(killed)
+		}
+	}()
+	n.order = n.nodes[0].replica.RunAgent()
+	order, standing := n.order.GetRotation(), n.order.GetOwnCa()
+	if n.replica != nil {
+		n.replica.Base = rotate.Trusted(parse(string(n.read(pkiDir+"ca.crt"))), standing)
+	}
+	if n.survey = nil; order.GetStage() == pb.NodeStage_NODE_STAGE_CHECK {
+		n.survey = n.agent().Survey(n.t.Context(), agentCAFile)
+	}
+	grant := orders.GrantIn(n.cluster.ConfigMap(reportsName), order.GetHelper())
+	report, err := n.agent().Act(n.t.Context(), rotate.Work{Order: order, Standing: standing, Grant: grant})
+	n.must(err)
+	if n.report = proto.CloneOf(report); n.replica != nil {
+		n.replica.RunAgent()
+		return
+	}
+	own := &pb.AgentReport{Name: n.name}
+	n.amend(own)
+	n.post(n.name+".0", own)
+}
+
+// post writes a report that the node's key has signed.
+func (n *kubeNode) post(id string, report *pb.AgentReport) {
+	text, err := orders.SignReport(report, n.signer)
+	n.must(err)
+	if data := n.cluster.ConfigMap(reportsName); data[id] != text {
+		data[id] = text
+		n.cluster.SetConfigMap(reportsName, data)
+	}
+}
+
+// tick gives each node and Purser a turn, and checks that the cluster works.
+func (k *kubeadm) tick() {
+	for _, n := range k.nodes {
+		if !n.agentDead {
+			n.act()
+		}
+		n.supervise()
+	}
+	for _, n := range k.nodes {
+		if !n.agentDead {
+			n.check()
+		}
+	}
+	k.run(time.Second)
+}
+
+func (k *kubeadm) start(id string) {
+	k.t.Helper()
+	_, err := k.Rotations().CreateRotation(k.t.Context(), &pb.CreateRotationRequest{Id: id, Cluster: "prod"})
+	k.must(err)
+}
+
+func (k *kubeadm) rotation(id string) *pb.Rotation {
+	r, _ := k.State(rotation.Machine.Stream(id)).(*pb.Rotation)
+	return r
+}
+
+func (k *kubeadm) until(id string, done func(*pb.Rotation) bool) *pb.Rotation {
+	k.t.Helper()
+	for range 300 {
+		if done(k.rotation(id)) {
+			return k.rotation(id)
+		}
+		k.tick()
+	}
+	k.t.Fatalf("%s is %s: %s%s", id, k.rotation(id).GetState(), k.rotation(id).GetMessage(), k.rotation(id).GetWait())
+	return nil
+}
+
+func (k *kubeadm) untilState(id, state string) *pb.Rotation {
+	k.t.Helper()
+	return k.until(id, func(r *pb.Rotation) bool { return r.GetState() == state })
+}
+
+func (k *kubeadm) untilWaiting(id, text string) {
+	k.t.Helper()
+	k.until(id, func(r *pb.Rotation) bool { return strings.Contains(r.GetWait().GetMessage(), text) })
+}
+
+// mustBeRotated looks at what the servers trust, and not at what they were asked.
+func (k *kubeadm) mustBeRotated(id string, old *trust.Cert) {
+	k.t.Helper()
+	skipped := rotation.Skipped(k.untilState(id, "Rotated"))
+	if ways := k.has(); len(ways) > 0 && len(skipped) == 0 {
+		k.t.Fatalf("the holder has %q", ways)
+	}
+	k.tick()
+	k.tick()
+	for _, n := range k.nodes {
+		if slices.Contains(skipped, n.name) {
+			continue
+		}
+		for c := range n.running {
+			if n.trusts(c).HasKey(old.KeyID) || n.answer(c, k.nodes[0].certIn("super-admin.conf")[:1]) != http.StatusForbidden {
+				k.t.Errorf("the %s of %s trusts the old CA, or refuses the new one", c, n.name)
+			}
+		}
+		if _, err := pki.ParsePair(n.read(pkiDir+"ca.crt"), n.read(pkiDir+"ca.key")); (err == nil) != (n.replica != nil) {
+			k.t.Errorf("the CA's key on %s: %v", n.name, err)
+		}
+		if n.read(rotate.StateDir+"/rotation.json") != nil {
+			k.t.Errorf("%s still has its backup", n.name)
+		}
+	}
+	k.checkReplay()
+}
