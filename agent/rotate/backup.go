@@ -105,7 +105,7 @@ func (n *Node) Restore() (paths []string, done bool, err error) {
 	if err := n.load(); err != nil || n.state.Run == "" {
 		return nil, true, err
 	}
-	n.state.Stage, n.state.After = prepare, nil
+	n.state.Stage, n.state.After, n.state.Pending = prepare, nil, nil
 	if err := n.save(); err != nil {
 		return nil, true, err
 	}

@@ -110,7 +110,10 @@ func (n *Node) reissue(ctx context.Context, w Work) error {
 	}
 	// Clients that trust an even earlier CA need the earlier cross-certificates too.
 	chain := append(trust.Certs{ca.cross}, chainOf(w.Standing)...)
-	return errors.Join(n.reissuePair(kubeletClientPair, ca, chain[:1]), n.reissuePair(servingPair, ca, chain))
+	if err := n.reissuePair(kubeletClientPair, ca, chain[:1]); err != nil {
+		return err
+	}
+	return n.reissuePair(servingPair, ca, chain)
 }
 
 // rehearse changes nothing until the new certificate is seen to work, and the probe that must later be refused does

@@ -60,12 +60,22 @@ func (n *Node) Act(ctx context.Context, w Work) (*pb.RotationReport, error) {
 	if err := n.load(); err != nil {
 		return nil, err
 	}
+	// a file that cannot be written must not hold it up
+	if w.Order.GetStage() == restore && w.Order.GetRun() == n.state.Run {
+		n.state.Pending = nil
+	}
+	if err := n.flush(); err != nil {
+		return nil, err
+	}
 	var report *pb.RotationReport
 	if w.Order != nil {
 		report = &pb.RotationReport{Run: w.Order.GetRun()}
 		if err := n.follow(ctx, w, report); err != nil {
 			report.Problem = redact.Message(err.Error())
 		}
+	}
+	if n.state.Pending != nil { // a write has failed
+		return report, nil
 	}
 	err := n.keep(w.Standing)
 	if restartErr := n.restart(); !errors.As(restartErr, new(restarting)) {

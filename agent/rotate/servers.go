@@ -29,6 +29,9 @@ func (r restarting) Error() string { return "it waits for its " + string(r) + " 
 
 // restart stops the components whose files have changed. systemd starts the kubelet again, and that starts the others.
 func (n *Node) restart() (err error) {
+	if n.state.Pending != nil { // a write has failed, and a component might not start on half of a pair
+		return nil
+	}
 	for _, c := range slices.Sorted(maps.Keys(n.state.Restarts)) {
 		var running []int
 		for _, p := range n.Machine.Processes(c) {

@@ -43,6 +43,8 @@ type state struct {
 	Purge   *pb.Purge `json:"purge,omitempty"`
 	Purged  bool      `json:"purged,omitempty"`
 
+	// Pending has the files that are being written. A certificate and its key must not stay apart.
+	Pending []file `json:"pending,omitempty"`
 	// Restarts has the components whose files have changed, with the processes that must go, once those are known.
 	Restarts map[Component][]int `json:"restarts,omitempty"`
 }
@@ -131,32 +133,50 @@ func syncDir(path string) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-// change writes the files that differ, in their order. It first notes that their readers must restart, so that no crash
-// loses that. A file with no mode keeps the one it has.
-func (n *Node) change(readers []Component, files ...file) error {
+// differing gives a file with no mode the one that it has.
+func (n *Node) differing(files []file) (changed []file, _ error) {
 	for _, f := range files {
 		current, err := n.snapshot(f.Path)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if bytes.Equal(current.Data, f.Data) && current.Link == f.Link {
-			continue
+		if f.Mode = cmp.Or(f.Mode, current.Mode, 0o600); !bytes.Equal(current.Data, f.Data) || current.Link != f.Link {
+			changed = append(changed, f)
 		}
-		if n.state.Restarts == nil {
-			n.state.Restarts = map[Component][]int{}
+	}
+	return changed, nil
+}
+
+// change writes the files that differ, in their order. It first notes them, and that their readers must restart, so
+// that no crash loses either.
+func (n *Node) change(readers []Component, files ...file) (err error) {
+	if n.state.Pending, err = n.differing(files); err != nil || n.state.Pending == nil {
+		return err
+	}
+	if n.state.Touched = n.state.Run != ""; n.state.Restarts == nil {
+		n.state.Restarts = map[Component][]int{}
+	}
+	for _, reader := range readers {
+		if reader != "" {
+			n.state.Restarts[reader] = nil
 		}
-		for _, reader := range readers {
-			if reader != "" {
-				n.state.Restarts[reader] = nil
-			}
-		}
-		n.state.Touched, f.Mode = n.state.Run != "", cmp.Or(f.Mode, current.Mode, 0o600)
-		if err := n.save(); err != nil {
-			return err
-		}
+	}
+	if err := n.save(); err != nil {
+		return err
+	}
+	return n.flush()
+}
+
+func (n *Node) flush() error {
+	files, err := n.differing(n.state.Pending)
+	if err != nil {
+		return err
+	}
+	for _, f := range files {
 		if err := n.write(f); err != nil {
 			return err
 		}
 	}
-	return nil
+	n.state.Pending = nil
+	return n.save()
 }
