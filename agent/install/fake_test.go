@@ -194,7 +194,9 @@ func (n *node) systemctl(_ context.Context, args ...string) error {
 		n.unit.Enabled = ok
 	case "restart":
 		n.unit.Active, n.unitStarts = ok && !n.crashes, n.unitStarts+1
-		n.put(Out+".state", "the agent's")
+		if n.has(manifestPath) {
+			n.put(Out+".state", "the agent's")
+		}
 	case "stop":
 		n.unit.Active = false
 	case "disable --now":

@@ -48,7 +48,8 @@ func (c *cli) containCommand() *cobra.Command {
 	flags.StringVar(&request.Id, "id", "", "the incident's id; a repeat starts nothing (default: a new id)")
 	flags.StringVar(&request.Reason, "reason", "", reasonUsage)
 	flags.BoolVar(&request.ValidateOnly, "dry-run", false, "show the remedies; change and record nothing")
-	flags.BoolVar(&request.RotateCa, "rotate-ca", false, "replace a cluster's own CA, if nothing less ends a credential")
+	flags.BoolVar(&request.RotateCa, "rotate-ca", false,
+		"replace a cluster's own CA if nothing less will do (needs admin)")
 	wait := flags.Bool("wait", false, "show each step, and exit 0 only once the incident is Contained")
 	timeout := timeoutFlag(cmd)
 	return c.client(cmd, func(ctx context.Context, args []string) error {

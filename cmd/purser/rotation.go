@@ -37,7 +37,7 @@ func (c *cli) rotationStart() *cobra.Command {
 	request := &pb.CreateRotationRequest{}
 	cmd := command("start --cluster C", "Replace the cluster's own CA, and prove that every server refuses the old one")
 	cmd.Long = `Replace the CA in /etc/kubernetes/pki/ca.crt on every node. Every certificate of the old CA stops working,
-and so does each copy of admin.conf and super-admin.conf. The control plane nodes get new ones.
+and so does each copy of admin.conf and super-admin.conf. The control plane nodes get new ones. It needs the role admin.
 
 Each node needs an agent from purser node install. Its kubelet, controller manager and scheduler restart twice. The API
 servers and the workloads' containers keep running. Each signer class is revoked, since an admin could read its leaves.

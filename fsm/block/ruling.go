@@ -19,7 +19,7 @@ const (
 	kubeadmAdmin      = "kubernetes-admin"
 	kubeadmSuperAdmin = "kubernetes-super-admin"
 	// ReplaceClusterCA is the remedy for a certificate of the cluster's own CA that no block can deny.
-	ReplaceClusterCA = "only replacing the cluster's own CA ends it: see purser contain --rotate-ca"
+	ReplaceClusterCA = "only replacing the cluster's own CA ends it: an admin can run purser contain --rotate-ca"
 )
 
 var (

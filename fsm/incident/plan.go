@@ -34,6 +34,8 @@ type Cluster struct {
 	block.Cluster
 	// Observations is in the order of Classes. A class that could not be read has nil.
 	Observations []*trust.Observation
+	// MayRotate allows the rotation of its own CA.
+	MayRotate bool
 	// FindPurserKey names a Secret of the classes' namespace that holds Purser's signing key, or returns "".
 	FindPurserKey func() (string, error)
 }
@@ -49,10 +51,8 @@ type Evidence struct {
 	Hidden []*pb.Class
 	// Contained has the incidents in that state.
 	Contained []*pb.Incident
-	// RotateCA allows the rotation of a cluster's own CA.
-	RotateCA bool
-	Log      Log
-	Now      time.Time
+	Log       Log
+	Now       time.Time
 }
 
 // Step is a remedy that is yet to start, with the ruling on its block.

@@ -21,7 +21,7 @@ func (p *planner) rotate(c *Cluster, keyID string) bool {
 			r.Object, r.Description = retired.GetRotation(), "Rotation "+retired.GetRotation()+" ends its CA"
 		}
 	}
-	if r.GetObject() == "" && !p.RotateCA {
+	if r.GetObject() == "" && !c.MayRotate {
 		return false
 	}
 	p.add(r, block.Ruling{})

@@ -48,7 +48,7 @@ var mayCall = map[string]string{
 	"CreateBlocks CreateIncident CloseIncident ListTokenKeys ListTrialServers RecordTrials": "operator",
 	"LiftBlock":                              "",
 	"GetRotation ListRotations":              "viewer auditor operator",
-	"CreateRotation CancelRotation SkipNode": "operator",
+	"CreateRotation CancelRotation SkipNode": "",
 
 	"CreateClaim ReleaseClaim ExtendClaim PreviewRelease": "claimant",
 
@@ -278,5 +278,17 @@ func TestTheLogHasGrantsBackupsAndDenials(t *testing.T) {
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("the log has:\n%s", strings.Join(got, "\n"))
+	}
+}
+
+func TestOnlyAnAdminMayHaveAnIncidentRotateACA(t *testing.T) {
+	s := serve(t, "", everyRole)
+	request := &pb.CreateIncidentRequest{RotateCa: true, Credentials: []*pb.LeakedCredential{{Kind: "password"}}}
+	for caller, want := range map[*grpc.ClientConn]codes.Code{
+		s.as("olga", "sre"): codes.PermissionDenied, s.as("admin"): codes.OK,
+	} {
+		if _, err := pb.NewIncidentServiceClient(caller).CreateIncident(s.ctx, request); status.Code(err) != want {
+			t.Errorf("it gives %v, want %s", err, want)
+		}
 	}
 }

@@ -44,9 +44,7 @@ func TestAPurgeLeavesNothingToSign(t *testing.T) {
 	secrets, configMaps := schema.GroupVersionResource{Version: "v1", Resource: "secrets"},
 		schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}
 	for i := range 20 {
-		s.must(s.Lab.Apply(s.ctx, fmt.Sprintf(`{apiVersion: certificates.k8s.io/v1, kind: CertificateSigningRequest,
-metadata: {name: held-%d, finalizers: [example.com/keep]},
-spec: {signerName: kubernetes.io/kube-apiserver-client, usages: [client auth], request: %s}}`, i, csrFor(s, "thief"))))
+		s.must(s.Lab.Apply(s.ctx, newCSR(t, fmt.Sprint("held-", i, ", finalizers: [example.com/keep]"), "thief")))
 	}
 	s.plant(secrets, "kube-system", "bootstrap-token-abcdef", `{apiVersion: v1, kind: Secret, type: bootstrap.kubernetes.io/token,
 metadata: {name: bootstrap-token-abcdef, namespace: kube-system, finalizers: [example.com/keep]}}`)

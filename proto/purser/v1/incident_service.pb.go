@@ -174,7 +174,7 @@ type CreateIncidentRequest struct {
 	Credentials []*LeakedCredential `protobuf:"bytes,3,rep,name=credentials,proto3" json:"credentials,omitempty"`
 	// Nothing is recorded or started. The reply has the remedies.
 	ValidateOnly bool `protobuf:"varint,4,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
-	// Replace a cluster's own CA where nothing less ends a credential.
+	// Replace a cluster's own CA where nothing less ends a credential. It needs the role admin on that cluster.
 	RotateCa      bool `protobuf:"varint,5,opt,name=rotate_ca,json=rotateCa,proto3" json:"rotate_ca,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

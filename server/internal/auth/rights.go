@@ -53,6 +53,12 @@ func (p permit) coversCluster(set labels.Set) bool {
 	return p.GetRole() != Claimant && (p.selector == nil || p.selector.Matches(set))
 }
 
+// OfAdmin returns what an admin's grants among them cover, and whether there are any.
+func (r Reach) OfAdmin() (_ Reach, some bool) {
+	r.permits = slices.DeleteFunc(slices.Clone(r.permits), func(p permit) bool { return p.GetRole() != admin })
+	return r, len(r.permits) > 0
+}
+
 // Selectors returns the cluster selectors that limit the grants, sorted. There are none if All is true.
 func (r Reach) Selectors() (selectors []string) {
 	for _, p := range r.permits {

@@ -60,6 +60,13 @@ func (s incidentService) CreateIncident(ctx context.Context, req *pb.CreateIncid
 	if err := cmp.Or(checkID(id), CheckReason(req.GetReason()), err); err != nil {
 		return nil, err
 	}
+	var mayRotate auth.Reach
+	if rights := s.Rights(ctx); req.GetRotateCa() {
+		var isAdmin bool
+		if mayRotate, isAdmin = rights.May.OfAdmin(); !isAdmin {
+			return nil, auth.Forbid(rights.Actor, "replacing a cluster's own CA needs the role admin")
+		}
+	}
 	var found *findings
 	// plan reads the clusters once, however often the log makes it decide again.
 	plan := func(view *projection.View) (*pb.Incident, events, error) {
@@ -67,13 +74,16 @@ func (s incidentService) CreateIncident(ctx context.Context, req *pb.CreateIncid
 			if found, err = s.investigate(ctx, leaks); err != nil {
 				return nil, nil, err
 			}
+			for _, c := range found.evidence.Clusters {
+				c.MayRotate = s.coversCluster(mayRotate, c.Specs[0].Cluster)
+			}
 		}
 		log := &clusters.Log{Ctx: ctx, Projection: s.Projection, View: view}
 		i := &pb.Incident{Id: id, State: string(incident.Open), Reason: req.GetReason(), Notes: found.notes}
 		for _, leak := range found.evidence.Leaks {
 			i.Credentials = append(i.Credentials, leak.LeakedCredential)
 		}
-		found.evidence.Log, found.evidence.Now, found.evidence.RotateCA = log, s.Now(), req.GetRotateCa()
+		found.evidence.Log, found.evidence.Now = log, s.Now()
 		records := incident.Start(i, incident.Plan(found.evidence), log)
 		return i, records, log.Err
 	}

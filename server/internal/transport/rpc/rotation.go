@@ -30,11 +30,11 @@ func newRotationService(a *API) Service {
 		return a.coversCluster(reach, r.GetCluster())
 	})
 	cas := command.ScopeOf(func(reach auth.Reach, ca *pb.ClusterCA) bool { return a.coversCluster(reach, ca.GetId()) })
-	writes := auth.Rule{Roles: auth.Operators, Writes: true}
+	writes := auth.Rule{Roles: auth.Admins, Writes: true}
 	return Service{Desc: &pb.RotationService_ServiceDesc, Server: a.Rotations(), Rules: auth.Rules{
 		pb.RotationService_GetRotation_FullMethodName:    {Roles: auth.Viewers},
 		pb.RotationService_ListRotations_FullMethodName:  {Roles: auth.Viewers},
-		pb.RotationService_CreateRotation_FullMethodName: {Roles: auth.Operators, Writes: true, Targets: clusterTargets},
+		pb.RotationService_CreateRotation_FullMethodName: {Roles: auth.Admins, Writes: true, Targets: clusterTargets},
 		pb.RotationService_CancelRotation_FullMethodName: writes,
 		pb.RotationService_SkipNode_FullMethodName:       writes,
 	}, Scope: func(reach auth.Reach, state fsm.Snapshot) bool { return rotations(reach, state) || cas(reach, state) }}
