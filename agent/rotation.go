@@ -87,13 +87,14 @@ func (a *Agent) Restore(ctx context.Context) (paths []string, dropped bool, _ er
 	if err := errors.Join(a.complete(), a.loadState(), a.startRotator()); err != nil || !a.Kubeadm {
 		return nil, false, err
 	}
+	last := a.state.Order()
 	for tick := time.Tick(glanceEvery); ; {
-		paths, done, err := a.rotator.node.Restore()
-		if err == nil && !a.Worker {
+		paths, done, err := a.rotator.node.Restore(rotate.Work{Order: last.GetRotation(), Standing: last.GetOwnCa()})
+		if err == nil && !a.Worker && (!done || len(paths) > 0) {
 			err = a.write()
 		}
 		if done || err != nil {
-			return paths, a.state.Order().GetRotation().GetDropped(), err
+			return paths, last.GetRotation().GetDropped(), err
 		}
 		select {
 		case <-tick:

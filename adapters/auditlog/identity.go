@@ -3,6 +3,7 @@ package auditlog
 import (
 	"bytes"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -53,7 +54,7 @@ func (m match) matches(u user) bool {
 func (m match) needle() []byte {
 	escapable := func(r rune) bool { return r < ' ' || r > '~' || strings.ContainsRune(`"\/<>&'=`, r) }
 	var longest []byte
-	for _, field := range []string{m.credentialID, m.group, m.pod, m.user} {
+	for _, field := range []string{m.credentialID, m.group, m.pod, m.user, m.userPrefix} {
 		for _, stretch := range bytes.FieldsFunc([]byte(field), escapable) {
 			if len(stretch) > len(longest) {
 				longest = stretch
@@ -76,6 +77,14 @@ func Identities(i *pb.Incident) (all []*Identity) {
 		}
 	}
 	for _, r := range i.GetRemedies() {
+		for _, leaf := range r.GetLeaves() {
+			m := ofSubject(leaf.GetUser(), leaf.GetGroups())
+			if leaf.GetRandomSuffix() {
+				m.user, m.userPrefix = "", leaf.GetUser()
+			}
+			all = append(all,
+				&Identity{Name: "the user of the leaf in Secret " + leaf.GetSecret(), match: m, secret: leaf.GetSecret()})
+		}
 		switch t := r.GetTarget(); {
 		case t.GetLogin():
 			name := fmt.Sprintf("the member %q", t.GetUser())
@@ -127,7 +136,7 @@ func (e *event) begotten(kind string) *Identity {
 	switch legacy := e.RequestObject.Metadata.Annotations.ServiceAccount; {
 	case kind == KindToken && issued != "":
 		m, what = match{credentialID: issued}, "the token "+strings.TrimPrefix(issued, trust.JTIPrefix)+" of "+account
-	case e.Verb != "create" || e.ObjectRef.Subresource != "" || name == "":
+	case e.Verb != "create" && e.ResponseStatus.Code != http.StatusCreated || e.ObjectRef.Subresource != "" || name == "":
 		return nil
 	case kind == KindAccount:
 		m, what = match{user: account}, "the new service account "+account

@@ -40,7 +40,7 @@ var (
 		line(4, leaked, "create", "rolebindings", "refused", 403, "") +
 		line(5, leaked, "create", "rolebindings", "dry", 201, `,"requestURI":"/apis?dryRun=All"`) +
 		line(6, `{"username":"bob"}`, "create", "rolebindings", "JTI=one", 201, `,"impersonatedUser":`+leaked)
-	newer = line(7, minted, "create", "serviceaccounts", "backdoor", 201, `,"impersonatedUser":{"username":"bob"}`) +
+	newer = line(7, minted, "patch", "serviceaccounts", "backdoor", 201, `,"impersonatedUser":{"username":"bob"}`) +
 		line(8, created, "get", "secrets", "db", 200, `,"responseObject":{"data":{"password":"hunter2"}}`) +
 		line(9, created, "get", "pods/exec", "db-0", 101, `,"requestURI":"/exec?command=hunter2"`) +
 		line(10, created, "get", "configmaps", "harmless", 200, "")

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -64,6 +65,13 @@ func (s apiServers) Probe(_ context.Context, replica *pb.Replica, q probe.Questi
 		return probe.Reply{Answer: &pb.Answer{Verdict: pb.Answer_VERDICT_UNKNOWN, Detail: err.Error()}, Unreachable: true}
 	}
 	return reply
+}
+
+func (s apiServers) KubeletAddresses(_ context.Context, via *pb.Replica, node string) ([]string, error) {
+	if _, err := s.dial(via); err != nil || !slices.Contains(s.Nodes, node) {
+		return nil, err
+	}
+	return []string{node + ":10250"}, nil
 }
 
 func (s apiServers) ProbeKubelet(_ context.Context, address string, client *tls.Certificate) int32 {

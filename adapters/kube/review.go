@@ -1,12 +1,17 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"net"
+	"net/netip"
+	"strconv"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -85,6 +90,26 @@ func (s *APIServers) ListNodes(ctx context.Context, via *pb.Replica) ([]string, 
 		return names, err
 	})
 	return names, s.guest.Credentials.advise(err, PlainRights)
+}
+
+// KubeletAddresses lists the Node, since Purser has no right to get it.
+func (s *APIServers) KubeletAddresses(ctx context.Context, via *pb.Replica, node string) ([]string, error) {
+	const maxAddresses = 4
+	nodes, err := callReplica(ctx, s, via, func(ctx context.Context, l *link) (*corev1.NodeList, error) {
+		return l.core.Nodes().List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + node})
+	})
+	if err != nil || len(nodes.Items) == 0 {
+		return nil, s.guest.Credentials.advise(err, PlainRights)
+	}
+	var addresses []string
+	status := nodes.Items[0].Status
+	for _, a := range status.Addresses {
+		if ip, err := netip.ParseAddr(a.Address); err == nil && ip.IsGlobalUnicast() && len(addresses) < maxAddresses {
+			port := cmp.Or(status.DaemonEndpoints.KubeletEndpoint.Port, 10250)
+			addresses = append(addresses, net.JoinHostPort(a.Address, strconv.Itoa(int(port))))
+		}
+	}
+	return addresses, nil
 }
 
 // TokenKeys returns the keys that sign the cluster's tokens, as a JSON Web Key Set.

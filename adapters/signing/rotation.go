@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"slices"
 
 	"github.com/purser/purser/adapters/probe"
 	"github.com/purser/purser/fsm"
@@ -61,8 +62,8 @@ func (s *Snapshot) presentProbes(ctx context.Context, e trust.PresentProbes) (fs
 	if err := errors.Join(oldErr, newErr, err); err != nil {
 		return nil, err
 	}
-	if e.Kubelet != "" {
-		return trust.Statuses{{Server: e.Kubelet, OldStatus: s.class.servers.ProbeKubelet(ctx, e.Kubelet, old)}}, nil
+	if e.Node != "" {
+		return s.probeKubelet(ctx, e, old)
 	}
 	status := func(replica *pb.Replica, client *tls.Certificate) int32 {
 		return s.class.servers.Probe(ctx, replica, probe.Question{Client: client}).Answer.GetHttpStatus()
@@ -71,6 +72,23 @@ func (s *Snapshot) presentProbes(ctx context.Context, e trust.PresentProbes) (fs
 	return answers, s.class.env.each(len(replicas), func(i int) error {
 		r := replicas[i]
 		answers[i] = &pb.ServerAnswer{Server: r.GetAddress(), OldStatus: status(r, old), NewStatus: status(r, created)}
+		return nil
+	})
+}
+
+func (s *Snapshot) probeKubelet(ctx context.Context, e trust.PresentProbes, old *tls.Certificate) (fsm.Result, error) {
+	addresses, err := viaAny(ctx, s, func(ctx context.Context, via *pb.Replica) ([]string, error) {
+		return s.class.servers.KubeletAddresses(ctx, via, e.Node)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if e.Kubelet != "" && !slices.Contains(addresses, e.Kubelet) {
+		addresses = append(addresses, e.Kubelet)
+	}
+	answers := make(trust.Statuses, len(addresses))
+	return answers, s.class.env.each(len(addresses), func(i int) error {
+		answers[i] = &pb.ServerAnswer{Server: addresses[i], OldStatus: s.class.servers.ProbeKubelet(ctx, addresses[i], old)}
 		return nil
 	})
 }

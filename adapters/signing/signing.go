@@ -45,6 +45,8 @@ type APIServers interface {
 	Survey(ctx context.Context) (trust.APIServers, error)
 	// Probe presents a client certificate.
 	Probe(ctx context.Context, replica *pb.Replica, q probe.Question) probe.Reply
+	// KubeletAddresses returns each host:port in a Node's status. A Node that is gone has none.
+	KubeletAddresses(ctx context.Context, via *pb.Replica, node string) ([]string, error)
 	// ProbeKubelet returns the HTTP status of a kubelet's answer to a client certificate, or 0.
 	ProbeKubelet(ctx context.Context, address string, client *tls.Certificate) int32
 	// Resumes reports whether the process at a replica's address is the one that has issued the ticket.

@@ -11,11 +11,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	kjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 )
 
@@ -78,8 +82,9 @@ func Parse(data []byte) (f *File, expressions []string, err error) {
 	if err := yaml.UnmarshalStrict(data, &f); err != nil {
 		return nil, nil, err
 	}
-	if f == nil || f.Kind != kind || !strings.HasPrefix(f.APIVersion, apiGroup) {
-		return nil, nil, errors.New("it is not an " + kind)
+	if f == nil || f.Kind != kind ||
+		!slices.Contains([]string{apiGroup + "v1", apiGroup + "v1beta1", apiGroup + "v1alpha1"}, f.APIVersion) {
+		return nil, nil, errors.New("it is not an " + kind + " of " + apiGroup + "v1")
 	}
 	f.Authorizers = slices.DeleteFunc(f.Authorizers, func(a authorizer) bool {
 		var hook webhook
@@ -104,10 +109,43 @@ func (f *File) check() error {
 			return fmt.Errorf("authorizer %d has no valid name, or repeats a name or a type", i+1)
 		case (a.Type == "Webhook") != (a.Webhook != nil):
 			return fmt.Errorf("authorizer %d must have the field webhook if its type is Webhook, and only then", i+1)
+		case a.Webhook != nil:
+			if err := checkWebhook(a.Webhook); err != nil {
+				return fmt.Errorf("the webhook of authorizer %d: %w", i+1, err)
+			}
 		}
 	}
 	if len(f.Authorizers) == 0 {
 		return errors.New("it has no authorizer but Purser's, and would deny everyone")
+	}
+	return nil
+}
+
+// checkWebhook has kube-apiserver's rules, apart from those for CEL.
+func checkWebhook(text json.RawMessage) error {
+	const maxTimeout = 30 * time.Second
+	var w struct {
+		webhook
+		AuthorizedTTL             metav1.Duration `json:"authorizedTTL"`
+		UnauthorizedTTL           metav1.Duration `json:"unauthorizedTTL"`
+		CacheAuthorizedRequests   bool            `json:"cacheAuthorizedRequests"`
+		CacheUnauthorizedRequests bool            `json:"cacheUnauthorizedRequests"`
+	}
+	if strict, err := kjson.UnmarshalStrict(text, &w); err != nil || len(strict) > 0 {
+		return errors.Join(append(strict, err)...)
+	}
+	timeout, _ := time.ParseDuration(w.Timeout)
+	switch c := w.ConnectionInfo; {
+	case timeout <= 0 || timeout > maxTimeout || w.AuthorizedTTL.Duration < 0 || w.UnauthorizedTTL.Duration < 0:
+		return errors.New("timeout must be up to 30s, and no TTL may be negative")
+	case w.FailurePolicy != "Deny" && w.FailurePolicy != "NoOpinion":
+		return errors.New("failurePolicy must be Deny or NoOpinion")
+	case w.SubjectAccessReviewVersion != "v1" && w.SubjectAccessReviewVersion != "v1beta1":
+		return errors.New("subjectAccessReviewVersion must be v1 or v1beta1")
+	case len(w.MatchConditions) > 0 && w.MatchConditionSubjectAccessReviewVersion != "v1":
+		return errors.New("matchConditionSubjectAccessReviewVersion must be v1")
+	case (c.Type != "KubeConfigFile" || !filepath.IsAbs(c.KubeConfigFile)) && c != connection{Type: "InClusterConfig"}:
+		return errors.New("connectionInfo must have the type KubeConfigFile, and an absolute kubeConfigFile")
 	}
 	return nil
 }

@@ -13,7 +13,8 @@ const owners = `apiVersion: apiserver.config.k8s.io/v1
 kind: AuthorizationConfiguration
 authorizers:
   - {type: Node, name: node}
-  - {type: Webhook, name: opa, webhook: {timeout: 1s, aFieldOfALaterVersion: true}}
+  - {type: Webhook, name: opa, webhook: {timeout: 2s, failurePolicy: NoOpinion, subjectAccessReviewVersion: v1, authorizedTTL: 5m,
+    connectionInfo: {type: KubeConfigFile, kubeConfigFile: /policy}}}
   - {type: RBAC, name: rbac}
 `
 
@@ -48,6 +49,12 @@ func TestFilesThatWouldStopAnAPIServer(t *testing.T) {
 	_, own, _ := strings.Cut(owners, "authorizers:\n")
 	for old, broken := range map[string]string{
 		"kind: Authorization":    "kind: Authentication",
+		"io/v1":                  "io/v9",
+		"timeout:":               "timeoutt:",
+		"2s":                     "2",
+		"NoOpinion":              "Allow",
+		"5m":                     "-5m",
+		"/policy":                "policy",
 		"type: Node":             "type: Nodes",
 		"name: node":             "name: rbac",
 		"name: opa":              "name: O P A",

@@ -17,7 +17,8 @@ import (
 const ownAuthorizers = `apiVersion: apiserver.config.k8s.io/v1beta1
 kind: AuthorizationConfiguration
 authorizers:
-- {type: Webhook, name: policy, webhook: {timeout: 2s, failurePolicy: NoOpinion}}
+- {type: Webhook, name: policy, webhook: {timeout: 2s, failurePolicy: NoOpinion,
+    subjectAccessReviewVersion: v1, connectionInfo: {type: KubeConfigFile, kubeConfigFile: /policy}}}
 - {type: RBAC, name: rbac}
 `
 

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/purser/purser/adapters/pki"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -48,9 +49,7 @@ func (n *Node) prepare(order *pb.RotationOrder) error {
 	return n.save()
 }
 
-var errUnfinished = errors.New("an earlier rotation has left it half done: stop its agent, and run purser " +
-	"node restore " +
-	"or, if that rotation has dropped the old CA, delete " + statePath)
+var errUnfinished = errors.New("an earlier rotation has left it half done: stop its agent, and run purser node restore")
 
 // publicKeys returns nil if the state is damaged.
 func (n *Node) publicKeys() *pb.NodeKeys {
@@ -71,6 +70,11 @@ func (n *Node) isRetired(standing *pb.CAStanding) bool {
 	return slices.ContainsFunc(standing.GetRetired(), parse(n.backedUp(CACert)).HasKey)
 }
 
+// isOver reports whether the stored run has dropped its CA, and is no longer at work.
+func (n *Node) isOver(w Work) bool {
+	return n.isRetired(w.Standing) && (w.Order.GetRun() != n.state.Run || w.Order.GetStage() == finish)
+}
+
 // conclude forgets the run, and with undo first puts the backup back.
 func (n *Node) conclude(ctx context.Context, undo bool) error {
 	if undo && n.state.Touched {
@@ -81,14 +85,29 @@ func (n *Node) conclude(ctx context.Context, undo bool) error {
 			return err
 		}
 	}
+	if !undo {
+		if err := n.shedCross(); err != nil {
+			return err
+		}
+	}
 	n.state = state{Restarts: n.state.Restarts}
 	return n.save()
+}
+
+// shedCross takes the cross-certificate out of the kubelet's file. It expires with the old CA, and a kubelet does not
+// start on a file that has an expired certificate.
+func (n *Node) shedCross() error {
+	path := kubeletPairOf(n.state.Run)
+	if certs := parse(n.read(path)); len(certs) > 1 {
+		return n.change(nil, file{Path: path, Data: append(pki.EncodeCert(certs[0]), n.state.KubeletKey...)})
+	}
+	return nil
 }
 
 // putBack returns restarting until the components have loaded the files.
 func (n *Node) putBack() error {
 	readers := map[string][]Component{
-		CACert: n.restarted(), kubeletConf: {Kubelet}, kubeletLink: {Kubelet},
+		CACert: n.restarted(), kubeletConf: {Kubelet}, kubeletLink: {Kubelet}, kubeletConfig: {Kubelet},
 		managerConf: {ControllerManager}, schedulerConf: {Scheduler},
 	}
 	for _, f := range n.state.Backup {
@@ -99,11 +118,18 @@ func (n *Node) putBack() error {
 	return n.restart()
 }
 
-// Restore puts the backup back, with no order. It returns the restored paths, or none if there is no backup. Call it
-// until done: it does not wait for the restarts. The keys stay, so that the agent can still finish the rotation.
-func (n *Node) Restore() (paths []string, done bool, err error) {
+// Restore puts the backup back, whatever the last order asks. It returns the restored paths, or none if there is no
+// backup. Call it until done: it does not wait for the restarts. The keys stay, so that the agent can still finish the
+// rotation.
+func (n *Node) Restore(last Work) (paths []string, done bool, err error) {
 	if err := n.load(); err != nil || n.state.Run == "" {
 		return nil, true, err
+	}
+	if n.isOver(last) {
+		return nil, true, errors.New("the rotation has ended, and the backup's certificates no longer work: start the agent")
+	}
+	if n.state.Stage >= confirm {
+		n.state.Relapses++
 	}
 	n.state.Stage, n.state.After, n.state.Pending = prepare, nil, nil
 	if err := n.save(); err != nil {
@@ -117,5 +143,5 @@ func (n *Node) Restore() (paths []string, done bool, err error) {
 		}
 	}
 	n.state.Touched = false
-	return slices.Sorted(slices.Values(n.changed())), true, n.save()
+	return slices.DeleteFunc(n.changed(), func(path string) bool { return n.read(path) == nil }), true, n.save()
 }

@@ -43,8 +43,9 @@ func (n *Node) help(ctx context.Context, order *pb.RotationOrder, report *pb.Rot
 		report.Created, err = n.create(order.GetCreateFor())
 	case order.GetGrantTo() != nil:
 		report.Grant, err = n.grant(order)
-	case order.GetPurge():
+	case order.GetPurge() > 0:
 		report.Purge, err = n.purge(ctx, order)
+		report.PurgeRound = n.state.Purged
 	}
 	return err
 }
@@ -135,7 +136,7 @@ func sealKey(to []byte, run string, key []byte) ([]byte, error) {
 }
 
 func (n *Node) purge(ctx context.Context, order *pb.RotationOrder) (*pb.Purge, error) {
-	if n.state.Purged {
+	if n.state.Purged == order.GetPurge() {
 		return n.state.Purge, nil
 	}
 	ca, err := n.signingCA(order)
@@ -150,8 +151,9 @@ func (n *Node) purge(ctx context.Context, order *pb.RotationOrder) (*pb.Purge, e
 		n.state.Purge = &pb.Purge{}
 	}
 	address, _ := n.endpoint(APIServer)
-	err = n.Machine.Purge(ctx, address, admin, ca.Cert, n.state.Purge)
-	n.state.Purged = err == nil
+	if err = n.Machine.Purge(ctx, address, admin, ca.Cert, n.state.Purge); err == nil {
+		n.state.Purged = order.GetPurge()
+	}
 	if err := errors.Join(err, n.save()); err != nil {
 		return nil, err
 	}

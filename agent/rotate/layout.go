@@ -25,6 +25,8 @@ const (
 	// CACert is the cluster's own CA.
 	CACert = pkiDir + "/ca.crt"
 	caKey  = pkiDir + "/ca.key"
+	// fenceCA has the new CA, for the kubelet of a control plane node that has not switched yet.
+	fenceCA = pkiDir + "/purser-new-ca.crt"
 
 	adminConf      = kubeDir + "/admin.conf"
 	superAdminConf = kubeDir + "/super-admin.conf"
@@ -74,7 +76,7 @@ func (n *Node) changed() []string {
 	paths := []string{CACert, kubeletConf, kubeletLink}
 	if n.ControlPlane {
 		paths = append(paths, caKey, servingPair+".crt", servingPair+".key", kubeletClientPair+".crt",
-			kubeletClientPair+".key", managerConf, schedulerConf, adminConf, superAdminConf)
+			kubeletClientPair+".key", managerConf, schedulerConf, adminConf, superAdminConf, kubeletConfig, fenceCA)
 	}
 	return paths
 }

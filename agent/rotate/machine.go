@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -34,6 +35,8 @@ type Machine interface {
 	Stop(pid int) error
 	// Ask returns the status of a GET with a client certificate, and the server's certificate; or 0 and nil.
 	Ask(ctx context.Context, address, path string, client *tls.Certificate) (int32, *trust.Cert)
+	// AddressToward returns the address from which the node would call a host:port, or "".
+	AddressToward(server string) string
 	// Purge leaves the cluster with nothing that the new CA would sign unasked. It adds what it deletes to purged.
 	Purge(ctx context.Context, address string, admin pki.Pair, ca *trust.Cert, purged *pb.Purge) error
 	// EtcdMembers lists none where etcd is external.
@@ -114,6 +117,19 @@ func (Linux) Ask(ctx context.Context, address, path string, client *tls.Certific
 	defer cancel()
 	status, serving := probe.Status(ctx, address, path, client)
 	return int32(status), serving //nolint:gosec // three digits
+}
+
+// AddressToward implements Machine. It sends no packet.
+func (Linux) AddressToward(server string) string {
+	conn, err := net.DialTimeout("udp", server, askTimeout) //nolint:noctx // it has a timeout
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = conn.Close() }()
+	if local, ok := conn.LocalAddr().(*net.UDPAddr); ok && !local.IP.IsLoopback() {
+		return local.IP.String()
+	}
+	return ""
 }
 
 // Wrote implements Machine.

@@ -1,12 +1,14 @@
 package rotate
 
 import (
+	"cmp"
 	"context"
 	"crypto/ecdh"
 	"crypto/hpke"
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"path/filepath"
 	"slices"
@@ -53,12 +55,11 @@ func (n *Node) withKubeletKey(der []byte, chain ...*trust.Cert) *tls.Certificate
 
 // take trusts a grant only as far as the signed order's CA vouches for it.
 func (n *Node) take(order *pb.RotationOrder, grant *pb.NodeGrant, ca newCA) error {
-	issued := func(der []byte, by trust.Certs) bool {
-		pair := n.withKubeletKey(der)
-		return pair != nil && by.SignerOf(trust.NewCert(pair.Leaf)) != nil
-	}
-	if !issued(grant.GetKubeletCertificate(), trust.Certs{ca.Cert}) ||
-		!issued(grant.GetOldProbe(), parse(n.backedUp(CACert))) {
+	cert, probe := n.withKubeletKey(grant.GetKubeletCertificate()), n.withKubeletKey(grant.GetOldProbe())
+	old, err := n.oldCert()
+	// Whoever has the old CA's key could sign a probe that expires early, and is then refused for that alone.
+	if err != nil || cert == nil || probe == nil || !trust.NewCert(cert.Leaf).IssuedBy(ca.Cert) ||
+		!trust.NewCert(probe.Leaf).IssuedBy(old) || !probe.Leaf.NotAfter.Equal(old.NotAfter) {
 		return fmt.Errorf("its certificates have not come from node %s yet", order.GetHelper())
 	}
 	if n.ControlPlane && n.state.CAKey == nil {
@@ -78,6 +79,23 @@ func openKey(own []byte, run string, sealed []byte) ([]byte, error) {
 		return nil, err
 	}
 	return hpke.Open(key, hpke.HKDFSHA256(), hpke.AES256GCM(), []byte(run), sealed)
+}
+
+func (n *Node) oldCert() (*trust.Cert, error) {
+	if certs := parse(n.backedUp(CACert)); len(certs) > 0 {
+		return certs[0], nil
+	}
+	return nil, errors.New("the backup has no CA")
+}
+
+// kubeletServer returns the host:port at which the kubelet calls the API servers.
+func (n *Node) kubeletServer() string {
+	if config, err := n.readKubeconfig(kubeletConf); err == nil {
+		if server, err := url.Parse(config.cluster.Server); err == nil {
+			return net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443"))
+		}
+	}
+	return ""
 }
 
 func (n *Node) backedUp(path string) []byte {
@@ -119,17 +137,9 @@ func (n *Node) reissue(ctx context.Context, w Work) error {
 // rehearse changes nothing until the new certificate is seen to work, and the probe that must later be refused does
 // too.
 func (n *Node) rehearse(ctx context.Context, ca newCA) error {
-	kubelet, err := n.readKubeconfig(kubeletConf)
-	if err != nil {
-		return err
-	}
-	server, err := url.Parse(kubelet.cluster.Server)
-	if err != nil {
-		return errors.New(kubeletConf + " has no server")
-	}
-	status, _ := n.Machine.Ask(ctx, server.Host, "/api", n.withKubeletKey(n.state.KubeletCert, ca.cross))
+	status, _ := n.Machine.Ask(ctx, n.kubeletServer(), "/api", n.withKubeletKey(n.state.KubeletCert, ca.cross))
 	if !trust.Admits(status) {
-		return fmt.Errorf("the API server %s %s the kubelet's new certificate", server.Host, answersWith(status))
+		return fmt.Errorf("the API server %s %s the kubelet's new certificate", n.kubeletServer(), answersWith(status))
 	}
 	answers := n.askBoth(ctx, ca)
 	for _, a := range answers {

@@ -24,6 +24,7 @@ const (
 	prepare  = pb.NodeStage_NODE_STAGE_PREPARE
 	reissue  = pb.NodeStage_NODE_STAGE_REISSUE
 	confirm  = pb.NodeStage_NODE_STAGE_CONFIRM
+	fence    = pb.NodeStage_NODE_STAGE_FENCE
 	switchCA = pb.NodeStage_NODE_STAGE_SWITCH
 	prove    = pb.NodeStage_NODE_STAGE_PROVE
 	finish   = pb.NodeStage_NODE_STAGE_FINISH
@@ -78,6 +79,10 @@ func (n *Node) Act(ctx context.Context, w Work) (*pb.RotationReport, error) {
 		return report, nil
 	}
 	err := n.keep(w.Standing)
+	// A later request may have replaced the order to finish, while this node's agent was down.
+	if err == nil && n.isOver(w) && !slices.ContainsFunc(w.Standing.GetRetired(), parse(n.read(CACert)).HasKey) {
+		err = n.conclude(ctx, false)
+	}
 	if restartErr := n.restart(); !errors.As(restartErr, new(restarting)) {
 		err = cmp.Or(err, restartErr)
 	}
@@ -105,6 +110,7 @@ func (n *Node) follow(ctx context.Context, w Work, report *pb.RotationReport) er
 		}
 	}
 	err := n.advance(ctx, w, stage)
+	report.Relapses = n.state.Relapses
 	report.Stage, report.Keys, report.Before, report.After = n.state.Stage, n.publicKeys(), n.state.Before, n.state.After
 	if w.Order.GetHelper() == n.Name && n.ControlPlane {
 		err = cmp.Or(n.help(ctx, w.Order, report), err)
@@ -120,20 +126,21 @@ func (n *Node) advance(ctx context.Context, w Work, to pb.NodeStage) error {
 		mend, check func(context.Context, Work) error
 	}{
 		{reissue, n.reissue, n.checkReissued},
-		{confirm, nil, n.checkReissued},
+		{confirm, nil, n.checkConfirmed},
+		{fence, n.fence, n.checkFenced},
 		{switchCA, n.switchOver, n.checkSwitched},
 		{prove, nil, n.checkSwitched},
 	} {
 		if step.stage > to {
 			break
 		}
-		if step.mend != nil {
+		if step.mend != nil && (step.stage != fence || to == fence) {
 			if err := step.mend(ctx, w); err != nil {
 				return err
 			}
 		}
 		// After Restore, a node that still trusts a dropped CA could pass no earlier check.
-		if n.state.Stage >= step.stage || step.stage < switchCA && to >= switchCA {
+		if n.state.Stage >= step.stage || step.stage < min(to, switchCA) && to >= fence {
 			continue
 		}
 		if err := n.restart(); err != nil {

@@ -152,16 +152,35 @@ func (n *Node) checkReissued(ctx context.Context, w Work) error {
 	return n.checkAccept(ctx, n.currentKubeletPair())
 }
 
-func (n *Node) checkSwitched(ctx context.Context, w Work) error {
+// checkConfirmed also shows that the kubelet could verify its API servers by the new CA alone.
+func (n *Node) checkConfirmed(ctx context.Context, w Work) error {
 	ca, err := n.newCA(w.Order)
 	if err != nil {
 		return err
 	}
-	// A server that still trusts the old CA would refuse such a probe too. The probe expires only with that CA.
-	if probe, err := trust.ParseCert(n.state.OldProbe); err != nil || n.Now().Before(probe.NotBefore) {
-		return errors.New("its probe of the old CA is not valid: see the node's clock")
+	if _, serving := n.Machine.Ask(ctx, n.kubeletServer(), "/api", n.currentKubeletPair()); serving == nil ||
+		!serving.IssuedBy(ca.Cert) {
+		return fmt.Errorf("the server %s in %s shows no certificate of the new CA", n.kubeletServer(), kubeletConf)
 	}
-	answers := n.askBoth(ctx, ca)
+	return n.checkReissued(ctx, w)
+}
+
+func (n *Node) checkFenced(ctx context.Context, w Work) error {
+	ca, err := n.newCA(w.Order)
+	if err != nil {
+		return err
+	}
+	isLocal := func(a *pb.ServerAnswer) bool {
+		return a.GetServer() != string(Kubelet) && a.GetServer() != string(APIServer)
+	}
+	return n.checkRefuse(slices.DeleteFunc(n.askBoth(ctx, ca), isLocal))
+}
+
+func (n *Node) checkRefuse(answers []*pb.ServerAnswer) error {
+	// A server that still trusts the old CA would refuse such a probe too. It expires only with that CA.
+	if probe, err := trust.ParseCert(n.state.OldProbe); err != nil || n.Now().Before(probe.NotBefore) {
+		return errors.New("its probe of the old CA is not valid yet: see the node's clock")
+	}
 	for _, a := range answers {
 		switch {
 		case !trust.Admits(a.GetNewStatus()):
@@ -169,6 +188,18 @@ func (n *Node) checkSwitched(ctx context.Context, w Work) error {
 		case a.GetOldStatus() != http.StatusUnauthorized:
 			return fmt.Errorf("its %s %s a certificate of the old CA", a.GetServer(), answersWith(a.GetOldStatus()))
 		}
+	}
+	return nil
+}
+
+func (n *Node) checkSwitched(ctx context.Context, w Work) error {
+	ca, err := n.newCA(w.Order)
+	if err != nil {
+		return err
+	}
+	answers := n.askBoth(ctx, ca)
+	if err := n.checkRefuse(answers); err != nil {
+		return err
 	}
 	if n.state.Stage == switchCA {
 		n.state.After = answers

@@ -36,12 +36,13 @@ type state struct {
 	KubeletCert []byte `json:"kubeletCert,omitempty"`
 	OldProbe    []byte `json:"oldProbe,omitempty"`
 
-	Before []*pb.ServerAnswer `json:"before,omitempty"`
-	After  []*pb.ServerAnswer `json:"after,omitempty"`
-	// Created and Purge are the helper's. Purged says that the latter is complete.
+	Before   []*pb.ServerAnswer `json:"before,omitempty"`
+	After    []*pb.ServerAnswer `json:"after,omitempty"`
+	Relapses uint32             `json:"relapses,omitempty"`
+	// Created and Purge are the helper's. Purged is the last round of the latter that is complete.
 	Created *pb.NewCA `json:"created,omitempty"`
 	Purge   *pb.Purge `json:"purge,omitempty"`
-	Purged  bool      `json:"purged,omitempty"`
+	Purged  uint32    `json:"purged,omitempty"`
 
 	// Pending has the files that are being written. A certificate and its key must not stay apart.
 	Pending []file `json:"pending,omitempty"`

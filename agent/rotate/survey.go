@@ -36,8 +36,8 @@ var stockFlags = map[Component][][2]string{
 	APIServer: {
 		{"tls-cert-file", servingPair + ".crt"}, {"tls-private-key-file", servingPair + ".key"},
 		{"kubelet-client-certificate", kubeletClientPair + ".crt"}, {"kubelet-client-key", kubeletClientPair + ".key"},
-		// The kubelets' serving certificates would be of the old CA.
-		{"kubelet-certificate-authority"},
+		// These serving certificates would stay of the old CA.
+		{"kubelet-certificate-authority"}, {"tls-sni-cert-key"},
 	},
 	ControllerManager: {
 		{"kubeconfig", managerConf}, {"authentication-kubeconfig", managerConf}, {"authorization-kubeconfig", managerConf},
@@ -65,7 +65,11 @@ func (n *Node) Survey(ctx context.Context, clientCAFile string) *pb.NodeSurvey {
 	s := &surveyor{Node: n,
 		result: &pb.NodeSurvey{Files: append(n.changed(), kubeletPKIDir+"/kubelet-client-purser-*.pem")}}
 	for _, c := range n.restarted() {
-		s.result.Restarts = append(s.result.Restarts, string(c))
+		times := " twice"
+		if c == Kubelet && n.ControlPlane {
+			times = " three times"
+		}
+		s.result.Restarts = append(s.result.Restarts, string(c)+times)
 	}
 	var err error
 	if s.ca, err = n.readCA(); err != nil {
@@ -152,14 +156,14 @@ func (s *surveyor) checkKubelet(p Process) {
 	}
 	address, _ := s.endpoint(Kubelet)
 	_, port, _ := net.SplitHostPort(address)
-	host, _, _ := strings.Cut(cmp.Or(p.flag("node-ip"), s.Name), ",")
+	host, _, _ := strings.Cut(cmp.Or(p.flag("node-ip"), s.Machine.AddressToward(s.kubeletServer()), s.Name), ",")
 	s.result.Kubelet = net.JoinHostPort(host, port)
 }
 
 func (s *surveyor) checkFiles() {
 	for _, path := range s.changed() {
 		info, err := os.Lstat(s.path(path))
-		if _, optional := owners[path]; err != nil && optional {
+		if _, optional := owners[path]; err != nil && (optional || path == fenceCA) {
 			continue
 		} else if err != nil {
 			s.problemf("it has no %s", path)
@@ -171,12 +175,12 @@ func (s *surveyor) checkFiles() {
 				filepath.Base(kubeletLink))
 		}
 	}
-	for _, dir := range []string{kubeDir, pkiDir, kubeletPKIDir, StateDir} {
+	for _, dir := range []string{kubeDir, pkiDir, kubeletPKIDir, filepath.Dir(kubeletConfig), StateDir} {
 		if _, err := os.Stat(s.path(dir)); err != nil {
 			dir = filepath.Dir(dir)
 		}
 		if unix.Access(s.path(dir), unix.W_OK) != nil {
-			s.problemf("its agent may not write %s: run purser node install again", dir)
+			s.problemf("its agent may not write %s: run purser node install again, and restart the agent", dir)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package rotate
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -17,7 +18,25 @@ func (n *Node) switchOver(_ context.Context, w Work) error {
 	if err != nil {
 		return err
 	}
-	return n.trustOnly(ca.Cert, n.state.CAKey)
+	if err := n.trustOnly(ca.Cert, n.state.CAKey); err != nil || !n.ControlPlane {
+		return err
+	}
+	return n.change([]Component{Kubelet}, n.kubeletConfigWith(fenceCA, CACert), file{Path: fenceCA})
+}
+
+// fence shuts the holder out of the kubelet, through which it could reach etcd's pod. ca.crt must wait, since the
+// controller manager signs with it.
+func (n *Node) fence(_ context.Context, w Work) error {
+	ca, err := n.newCA(w.Order)
+	if err != nil {
+		return err
+	}
+	trusted := file{Path: fenceCA, Data: pki.EncodeCert(ca.Cert), Mode: 0o644}
+	return n.change([]Component{Kubelet}, trusted, n.kubeletConfigWith(CACert, fenceCA))
+}
+
+func (n *Node) kubeletConfigWith(from, to string) file {
+	return file{Path: kubeletConfig, Data: bytes.ReplaceAll(n.read(kubeletConfig), []byte(from), []byte(to))}
 }
 
 // trustOnly writes ca.crt last, so that it shows whether the rest is done. key is nil on a worker.

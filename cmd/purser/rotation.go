@@ -39,7 +39,7 @@ func (c *cli) rotationStart() *cobra.Command {
 	cmd.Long = `Replace the CA in /etc/kubernetes/pki/ca.crt on every node. Every certificate of the old CA stops working,
 and so does each copy of admin.conf and super-admin.conf. The control plane nodes get new ones. It needs the role admin.
 
-Each node needs an agent from purser node install. Its kubelet, controller manager and scheduler restart twice. The API
+Each node needs an agent from purser node install. Its kubelet, controller manager and scheduler restart. The API
 servers and the workloads' containers keep running. Each signer class is revoked, since an admin could read its leaves.
 A cluster on which this could not finish is Rejected before any change. --dry-run lists each file and each restart.
 

@@ -26,7 +26,8 @@ func rotationHeadline(r *pb.Rotation) string {
 	case rotation.Cancelling:
 		return text + ": the nodes are putting their files back, and the old CA still works."
 	case rotation.Dropped, rotation.Switching:
-		return text + ", and not proven yet: the API servers refuse the old CA, but other servers may accept it."
+		return text + ", and not proven yet: the API servers and the kubelets refuse the old CA, but the holder may " +
+			"still be in."
 	}
 	return text + ", and not proven yet: the old CA may still work."
 }
@@ -41,7 +42,7 @@ func showRotationPlan(p *page, r *pb.Rotation) {
 	for _, n := range r.GetPlan().GetNodes() {
 		p.section("Node " + n.GetName())
 		p.field("  Writes", n.GetFiles()...)
-		p.field("  Restarts twice", strings.Join(n.GetRestarts(), ", "))
+		p.field("  Restarts", strings.Join(n.GetRestarts(), ", "))
 	}
 	p.section("No API server and no workload restarts. The API servers' connections are closed, one replica at a time.")
 	showBreaks(p, r, "These would stop working:")

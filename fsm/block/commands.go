@@ -87,6 +87,7 @@ func Covering(open []*pb.Block, t *pb.BlockTarget) *pb.Block {
 		has := b.GetTarget()
 		lasts := has.GetUntil() == nil || t.GetUntil() != nil && !has.GetUntil().AsTime().Before(t.GetUntil().AsTime())
 		if has.GetKind() == t.GetKind() && has.GetId() == t.GetId() && has.GetUser() == t.GetUser() && lasts &&
+			has.GetServiceAccountUid() == t.GetServiceAccountUid() && (!has.GetReadsNoLeaves() || t.GetReadsNoLeaves()) &&
 			(has.GetLogin() || !t.GetLogin()) && (has.GetKubelets() || !t.GetKubelets()) && t.GetKind() != Sessions {
 			return b
 		}

@@ -71,12 +71,20 @@ func bare(t *pb.BlockTarget) *pb.BlockTarget {
 	return t
 }
 
+// Unproven returns the id of the first block that is not Settled, or "".
+func Unproven(open []*pb.Block) string {
+	if i := slices.IndexFunc(open, func(b *pb.Block) bool { return !Settled(b) }); i >= 0 {
+		return open[i].GetId()
+	}
+	return ""
+}
+
 // Summarize returns what the open blocks of a cluster mean for its classes. strays are as from Strays.
 func Summarize(open []*pb.Block, strays []*pb.Denial) trust.Blocks {
 	summary := trust.Blocks{Denials: append(Denials(open), strays...)}
 	for _, b := range open {
 		switch {
-		case !Settled(b) && summary.Unproven == "":
+		case !Settled(b) && summary.Unproven == "" && !b.GetTarget().GetReadsNoLeaves():
 			summary.Unproven = b.GetId()
 		case Settled(b) && b.GetTarget().GetKind() == Credential:
 			summary.Proven = append(summary.Proven, b.GetTarget().GetId())

@@ -27,7 +27,15 @@ var (
 	controlPlaneUsers = []string{
 		"kube-apiserver-kubelet-client", "kube-apiserver", "kubernetes", "front-proxy-client", "aggregator",
 	}
-	// controllers are the control plane's service accounts in kube-system that are not named NAME-controller.
+	// These two have kube-controller-manager's service accounts in kube-system. Those of the first end in -controller.
+	suffixedControllers = []string{
+		"attachdetach", "certificate", "clusterrole-aggregation", "cronjob", "daemon-set", "deployment",
+		"device-taint-eviction", "disruption", "endpoint", "endpointslice", "endpointslicemirroring", "ephemeral-volume",
+		"expand", "job", "namespace", "node", "pv-protection", "pvc-protection", "replicaset", "replication",
+		"resource-claim", "resourcequota", "route", "selinux-warning", "service", "service-account", "service-cidrs",
+		"statefulset", "storage-version-migrator", "ttl", "ttl-after-finished", "validatingadmissionpolicy-status",
+		"volumeattributesclass-protection",
+	}
 	controllers = []string{
 		"bootstrap-signer", "generic-garbage-collector", "horizontal-pod-autoscaler", "kube-controller-manager",
 		"kube-scheduler", "legacy-service-account-token-cleaner", "persistent-volume-binder", "pod-garbage-collector",
@@ -109,6 +117,7 @@ func (c Cluster) protected(t *pb.BlockTarget) string {
 	user := t.GetUser()
 	account, isAccount := strings.CutPrefix(user, trust.ServiceAccountPrefix)
 	namespace, name, _ := strings.Cut(account, ":")
+	stem, suffixed := strings.CutSuffix(name, "-controller")
 	switch {
 	case t.GetKind() == User && !Nameable(user):
 		return fmt.Sprintf("a block needs a user name of 1 to %d bytes: remove the role bindings of its groups", MaxUserBytes)
@@ -118,7 +127,7 @@ func (c Cluster) protected(t *pb.BlockTarget) string {
 	case isAccount && namespace == c.Specs[0].Namespace && slices.Contains([]string{"purser", "purser-agent"}, name):
 		return ownIdentity
 	case isAccount && namespace == "kube-system" &&
-		(strings.HasSuffix(name, "-controller") || slices.Contains(controllers, name)):
+		(suffixed && slices.Contains(suffixedControllers, stem) || slices.Contains(controllers, name)):
 		return "it is the identity of a controller of the control plane: delete the service account, which ends its " +
 			"tokens, and restart kube-controller-manager, which creates it again"
 	case t.GetKind() == User && !isAccount &&

@@ -40,7 +40,7 @@ func (c *checks) blocks(cluster Cluster, o trust.Observation) {
 		c.add(OK, subject, fmt.Sprintf("the cluster can block: a test user is denied by %s. It has %d of at most %d blocks",
 			words.Count(able, "replica"), len(cluster.Blocks), block.MaxBlocks))
 	}
-	if id := block.Summarize(cluster.Blocks, nil).Unproven; id != "" {
+	if id := block.Unproven(cluster.Blocks); id != "" {
 		c.add(Warning, subject, fmt.Sprintf("block %s is not proven: see purser block explain %[1]s", id))
 	}
 }

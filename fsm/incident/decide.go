@@ -170,13 +170,13 @@ func (d *decider) distrustLeaves(cluster string) {
 			leaf := trust.LeafSpec{CommonName: r.GetTarget().GetUser(), Groups: r.GetTarget().GetGroups()}
 			r.Target = class.LeafTarget(c, leaf, class.LeafID(c, r.GetLeafSecret()))
 			r.Description = fmt.Sprintf("Replace the leaf %s in Secret %s too, since the holder could read it while a "+
-				"replica did not deny", r.GetTarget().GetId(), r.GetLeafSecret())
+				"replica let it in", r.GetTarget().GetId(), r.GetLeafSecret())
 			d.add(r)
-		case old.GetKind() == pb.Remedy_KIND_REVOKE && old.GetExposure() && d.log.Pin(old.GetObject()).GetLeavesSeq() > 0:
+		case old.GetKind() == pb.Remedy_KIND_REVOKE && d.log.Pin(old.GetObject()).GetLeavesSeq() > 0:
 			r.Kind = pb.Remedy_KIND_MANUAL
-			r.Description = fmt.Sprintf("The holder could read the new leaves of class %s while a replica did not deny",
+			r.Description = fmt.Sprintf("The holder could read the new leaves of class %s while a replica let it in",
 				r.GetSignerClass())
-			r.Message = "Once the blocks are Blocked again, run purser contain again"
+			r.Message = "Once the other steps are Done, run purser contain again"
 			d.add(r)
 		}
 	}
@@ -200,6 +200,7 @@ func (d *decider) followRevocation(r *pb.Remedy, revoked *pb.Revocation) {
 	case r.GetState() == Running && r.GetMessage() != "":
 		done(r)
 		r.Lapses++
+		d.distrustLeaves(r.GetCluster())
 		d.add(endSessions(r, r.GetTarget(),
 			fmt.Sprintf("a signer of revocation %s has been back (time %d)", id, r.GetLapses())))
 	case revocation.SessionsRemain(revoked):

@@ -34,6 +34,8 @@ type Cluster struct {
 	block.Cluster
 	// Observations is in the order of Classes. A class that could not be read has nil.
 	Observations []*trust.Observation
+	// ServerCAs are those of its kubeconfig, which are known even if it cannot be read.
+	ServerCAs trust.Certs
 	// MayRotate allows the rotation of its own CA.
 	MayRotate bool
 	// FindPurserKey names a Secret of the classes' namespace that holds Purser's signing key, or returns "".
@@ -76,6 +78,9 @@ func Plan(e Evidence) []Step {
 	for _, leak := range e.Leaks {
 		before := len(p.steps)
 		switch earlier := p.earlier(leak.LeakedCredential); {
+		case earlier != nil && leak.Path != nil && len(leak.Found.GetClasses()) == 0:
+			// That incident may have been blind to a cluster.
+			p.ofNoClass(leak, Clusters(earlier))
 		case earlier != nil:
 		case leak.Path != nil:
 			p.certificate(leak)
@@ -169,11 +174,23 @@ func (p *planner) block(c *Cluster, r *pb.Remedy) (rejection string) {
 
 func (p *planner) revoke(c *Cluster, index int, why string) *pb.Remedy {
 	name := c.Specs[index].Name
-	r := &pb.Remedy{Kind: pb.Remedy_KIND_REVOKE, Cluster: c.name(), SignerClass: name}
+	r := &pb.Remedy{Kind: pb.Remedy_KIND_REVOKE, Cluster: c.name(), SignerClass: name, Leaves: leavesOf(c.Specs[index])}
 	r.Description = fmt.Sprintf("Revoke class %s, since %s. Its leaves are reissued, and each issued credential stops "+
 		"working (%d now)", name, why, len(class.Credentials(c.Classes[index], p.Now)))
 	p.add(r, block.Ruling{})
 	return r
+}
+
+func leavesOf(specs ...trust.Spec) (leaves []*pb.EndedLeaf) {
+	for _, spec := range specs {
+		for _, leaf := range spec.Leaves {
+			leaves = append(leaves, &pb.EndedLeaf{
+				Secret: spec.Namespace + "/" + leaf.Secret, User: leaf.CommonName, RandomSuffix: leaf.RandomSuffix,
+				Groups: leaf.Groups,
+			})
+		}
+	}
+	return leaves
 }
 
 // tokenLeeway is for how long an API server accepts a token that has expired.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/rotation"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -25,12 +26,20 @@ func (p *planner) certificate(leak Leak) {
 		p.manual("", fmt.Sprintf("It names the signer of %s as its issuer, but its signature does not fit",
 			leak.Found.GetNamedClasses()[0]), "Find an undamaged copy and run purser contain on it, or revoke that class")
 	default:
-		retired := p.retired(leak.Path)
-		for _, name := range leak.Candidates {
-			// A reload may just have removed the cluster.
-			if c := p.cluster(name); c != nil && c.Seen != nil && !slices.Contains(retired, name) {
-				p.ofCluster(leak.Path, c)
-			}
+		p.ofNoClass(leak, nil)
+	}
+}
+
+// ofNoClass plans for each cluster that may trust the certificate's CA, apart from those that are done.
+func (p *planner) ofNoClass(leak Leak, done []string) {
+	for _, c := range p.Clusters {
+		switch {
+		case slices.Contains(done, c.name()), p.retired(c, leak.Path):
+		case c.Seen == nil && c.ServerCAs.IssuerOf(leak.Path) != nil:
+			p.manual(c.name(), "It is of the cluster's own CA, and the cluster cannot be read",
+				"See purser doctor, and run purser contain again")
+		case c.Seen != nil && slices.Contains(leak.Candidates, c.name()):
+			p.ofCluster(leak.Path, c)
 		}
 	}
 }
@@ -55,7 +64,7 @@ func (p *planner) ofClass(cert *trust.Cert, issuing *pb.IssuingClass) {
 		p.add(&pb.Remedy{
 			Kind: pb.Remedy_KIND_REVOKE, Cluster: c.name(), SignerClass: name, Object: ending.GetId(),
 			Description: fmt.Sprintf("Revocation %s ends its signer", issuing.GetRevocation()),
-			Target:      &pb.BlockTarget{User: cert.Subject.CommonName},
+			Target:      &pb.BlockTarget{User: cert.Subject.CommonName}, Leaves: leavesOf(c.Specs[index]),
 		}, block.Ruling{})
 	default:
 		why := p.blockOwn(c, index, cert, issuing)
@@ -129,6 +138,7 @@ func (p *planner) blockMember(home *Cluster, user string) {
 			for _, issued := range class.Credentials(state, p.Now) {
 				if issued.GetUser() == user {
 					p.hold(c, &pb.KubernetesUser{Name: user, Groups: issued.GetGroups()})
+					p.blockSibling(c, issued)
 				}
 			}
 		}
@@ -139,10 +149,25 @@ func (p *planner) blockMember(home *Cluster, user string) {
 	}
 }
 
+// blockSibling ends another credential of a member for good, since the block of the user will be lifted.
+func (p *planner) blockSibling(c *Cluster, issued *pb.Credential) {
+	planned := func(s Step) bool { return s.GetCluster() == c.name() && s.GetTarget().GetId() == issued.GetId() }
+	if !issued.GetMember() || issued.GetId() == "" || slices.ContainsFunc(p.steps, planned) {
+		return
+	}
+	r := &pb.Remedy{Target: block.OfCredential(issued)}
+	r.Description = "Block " + block.Name(r.GetTarget()) + " too, which that login has asked for"
+	if rejection := p.block(c, r); rejection != "" {
+		p.manual(c.name(), "Another credential of that login cannot be blocked", rejection)
+	}
+}
+
 // ofCluster is for a certificate that no class has issued. It goes by signatures, since kubeadm gives all CAs one name.
 func (p *planner) ofCluster(path trust.Certs, c *Cluster) {
 	cert := path[0]
-	trusted := slices.Concat(c.Seen.APIServers.ServerCAs, c.Seen.Total.Certs)
+	// A certificate of a running rotation's new CA leads to the old one too, and outlives that.
+	coming := trust.ParseLogged(p.Log.Rotation(rotation.Running(p.Log.ClusterCA(c.name()))).GetNewCa().GetCertificate())
+	trusted := slices.Concat(coming, c.Seen.APIServers.ServerCAs, c.Seen.Total.Certs)
 	answers, _ := c.Ask(trust.Count{}).(*trust.Answers)
 	var shared trust.DelegatedAuth
 	if answers != nil && answers.Inspection != nil {

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
@@ -66,19 +67,30 @@ func (c *Cluster) mayUseKubelets(user *pb.KubernetesUser) bool {
 // waysToRead lists the rights that lead to a Secret.
 func waysToRead(namespace, secret string) []trust.Action {
 	const rbac = "rbac.authorization.k8s.io"
-	return []trust.Action{
+	ways := []trust.Action{
 		{Verb: "get", Resource: "secrets", Namespace: namespace, Name: secret},
 		{Verb: "list", Resource: "secrets", Namespace: namespace, Name: secret},
 		{Verb: "watch", Resource: "secrets", Namespace: namespace, Name: secret},
-		{Verb: "create", Resource: "pods", Namespace: namespace},
 		{Verb: "create", Resource: "pods", Subresource: "exec", Namespace: namespace},
-		{Verb: "create", Group: "apps", Resource: "deployments", Namespace: namespace},
+		{Verb: "patch", Resource: "pods", Subresource: "ephemeralcontainers", Namespace: namespace},
+		{Verb: "get", Resource: "nodes", Subresource: "proxy"},
+		{Verb: "create", Resource: "nodes", Subresource: "proxy"},
 		{Verb: "create", Resource: "serviceaccounts", Subresource: "token", Namespace: namespace},
 		{Verb: "impersonate", Resource: "users"},
 		{Verb: "impersonate", Resource: "serviceaccounts", Namespace: namespace},
 		{Verb: "bind", Group: rbac, Resource: "clusterroles", Namespace: namespace},
 		{Verb: "escalate", Group: rbac, Resource: "clusterroles"},
+		{Verb: "approve", Group: "certificates.k8s.io", Resource: "signers", Name: "kubernetes.io/kube-apiserver-client"},
 	}
+	for _, workload := range [][2]string{
+		{"", "pods"}, {"", "replicationcontrollers"}, {"apps", "deployments"}, {"apps", "daemonsets"},
+		{"apps", "statefulsets"}, {"apps", "replicasets"}, {"batch", "jobs"}, {"batch", "cronjobs"},
+	} {
+		for _, verb := range []string{"create", "update", "patch"} {
+			ways = append(ways, trust.Action{Verb: verb, Group: workload[0], Resource: workload[1], Namespace: namespace})
+		}
+	}
+	return ways
 }
 
 // reads reports whether a holder could read a Secret, or why that is not known. It makes that holder's credential
@@ -112,21 +124,34 @@ func (p *planner) exposure(c *Cluster) {
 	for _, step := range p.steps[first:] {
 		step.Exposure = true
 	}
+	ofClass := func(s Step) bool { return s.GetCluster() == c.name() && s.GetSignerClass() != "" }
+	for _, step := range p.steps {
+		if step.GetCluster() == c.name() && step.GetKind() == pb.Remedy_KIND_BLOCK && len(p.steps) == first {
+			step.Target.ReadsNoLeaves = !slices.ContainsFunc(p.steps, ofClass)
+		}
+	}
 }
 
 // isEnding reports whether a step ends all that the class's Secrets have held while the holder could read them.
-func (p *planner) isEnding(c *Cluster, name string) bool {
+func (p *planner) isEnding(c *Cluster, index int) bool {
+	// With a second class or a second credential, the holder may have read what an earlier revocation has written.
+	alone := len(c.Classes) == 1 && len(p.Leaks) == 1 && class.Drift(c.Classes[index]) == ""
 	return slices.ContainsFunc(p.steps, func(s Step) bool {
-		if s.GetCluster() != c.name() || s.GetSignerClass() != name || s.GetLeafSecret() != "" {
+		if s.GetCluster() != c.name() || s.GetSignerClass() != c.Specs[index].Name || s.GetLeafSecret() != "" {
 			return false
 		}
-		return s.GetObject() == "" || !revocation.SessionsRemain(p.Log.Pin(s.GetObject()))
+		if s.GetObject() == "" {
+			return true
+		}
+		earlier := p.Log.Pin(s.GetObject())
+		unwritten := earlier.GetLeavesSeq() == 0 && !revocation.Machine.Final(fsm.State(earlier.GetState()))
+		return (unwritten || alone) && !revocation.SessionsRemain(earlier)
 	})
 }
 
 func (p *planner) exposedClass(c *Cluster, index int) {
 	spec, state, seen := c.Specs[index], c.Classes[index], c.Observations[index]
-	if p.isEnding(c, spec.Name) || len(state.GetSigners()) == 0 {
+	if p.isEnding(c, index) || len(state.GetSigners()) == 0 {
 		return
 	}
 	// Only certainty is worth the outage of a revocation.

@@ -13,6 +13,7 @@ import (
 func (p *planner) rotate(c *Cluster, keyID string) bool {
 	r := &pb.Remedy{Kind: pb.Remedy_KIND_ROTATE, Cluster: c.name(), CaKeyId: keyID,
 		Target: &pb.BlockTarget{Kubelets: true}}
+	r.Leaves = leavesOf(c.Specs...)
 	r.Description = "Replace the cluster's own CA on every node, and revoke each class. Every certificate of " +
 		"that CA stops " +
 		"working, and so does each copy of admin.conf: see purser rotation start --dry-run"
@@ -28,21 +29,17 @@ func (p *planner) rotate(c *Cluster, keyID string) bool {
 	return true
 }
 
-// retired adds a step for each cluster whose rotation has dropped the certificate's CA, and returns those clusters.
-func (p *planner) retired(path trust.Certs) (names []string) {
-	for _, c := range p.Clusters {
-		keyID := rotation.RetiredIssuer(p.Log.ClusterCA(c.name()), path)
-		switch {
-		case keyID == "":
-			continue
-		case path[0].IsCA || !path[0].ForClients():
-			p.keyOfCA(c, keyID)
-		default:
-			p.rotate(c, keyID)
-		}
-		names = append(names, c.name())
+// retired adds steps, and reports true, if a rotation of the cluster has dropped the certificate's CA.
+func (p *planner) retired(c *Cluster, path trust.Certs) bool {
+	switch keyID := rotation.RetiredIssuer(p.Log.ClusterCA(c.name()), path); {
+	case keyID == "":
+		return false
+	case path[0].IsCA || !path[0].ForClients():
+		p.keyOfCA(c, keyID)
+	default:
+		p.rotate(c, keyID)
 	}
-	return names
+	return true
 }
 
 // keyOfCA is for the key of a CA that is no class's, or of a server's certificate from it.

@@ -33,6 +33,12 @@ func apply(r *pb.Rotation, record *pb.Record) (*pb.Rotation, error) {
 		r.NewCa = e.GetNewCa()
 	case eventReach, eventLeave, eventSkip:
 		applyToNode(r, record.GetEvent(), e)
+	case eventRelapse:
+		nodeNamed(r, e.GetNode()).Relapses = e.GetRelapses()
+		r.Block, r.Revocations, r.Sessions, r.Purge = "", nil, nil, nil
+		for _, n := range present(r) {
+			n.Stage = min(n.GetStage(), confirm)
+		}
 	case eventExpel:
 		revocations := map[string]string{}
 		maps.Copy(revocations, r.GetRevocations())
@@ -108,7 +114,11 @@ func forbidden(r *pb.Rotation, name string, e *pb.RotationEvent) string {
 		}
 		return cmp.Or(all(confirm), proofGaps(e.GetProof(), acceptsBoth))
 	case eventConfirmRefusal:
-		return proofGaps(e.GetProof(), refusesOld)
+		return cmp.Or(all(fence), proofGaps(e.GetProof(), refusesOld))
+	case eventRelapse:
+		if nodeNamed(r, e.GetNode()) == nil {
+			return "it has no such node"
+		}
 	case eventFinishSessions:
 		unended := func(end *pb.SessionEnd) bool { return end.GetMeans() <= pb.SessionEnd_MEANS_NONE }
 		if len(e.GetSessions()) == 0 || slices.ContainsFunc(e.GetSessions(), unended) {

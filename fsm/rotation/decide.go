@@ -60,7 +60,7 @@ func Decide(r *pb.Rotation, c Cluster, log Log, now time.Time) *fsm.Decision {
 		return result
 	}
 	// A rule may have decided on an answer that is yet to come.
-	decision := fsm.First(d.keepOrder, d.noteReached, d.letLeave, d.advance, d.awaitNodes)
+	decision := fsm.First(d.noteRelapse, d.keepOrder, d.noteReached, d.letLeave, d.advance, d.awaitNodes)
 	return cmp.Or(d.need, decision)
 }
 
@@ -121,6 +121,18 @@ func (d *decider) claim(n *pb.RotationNode) *pb.RotationEvent {
 	return claim
 }
 
+func (d *decider) noteRelapse() *fsm.Decision {
+	for _, n := range present(d.r) {
+		if count := d.report(n.GetName()).GetRelapses(); Committed(d.r) && count > n.GetRelapses() {
+			return d.emit(eventRelapse, &pb.RotationEvent{Node: n.GetName(), Relapses: count, Risks: []*pb.Risk{{
+				Reason: riskWayBack, Message: "A node was put back on the old CA for a while, so the holder may have got a " +
+					"certificate of the new CA: run purser rotation start again.",
+			}}})
+		}
+	}
+	return nil
+}
+
 func (d *decider) noteReached() *fsm.Decision {
 	var events []*pb.Record
 	for _, n := range d.late() {
@@ -138,12 +150,12 @@ func (d *decider) advance() *fsm.Decision {
 	switch state := fsm.State(d.r.GetState()); {
 	case state == Requested:
 		return d.start()
+	case len(d.late()) > 0:
+		return nil
 	case state == Dropping:
 		return d.confirmRefusal()
 	case state == Dropped:
 		return fsm.First(d.expel, d.purge)
-	case len(d.late()) > 0:
-		return nil
 	case state == Started:
 		return d.createCA()
 	case state == Reissuing:
@@ -157,7 +169,8 @@ func (d *decider) advance() *fsm.Decision {
 func (d *decider) start() *fsm.Decision {
 	fresh := func(a *trust.Agent) bool {
 		// An agent that takes the order and says nothing of it is too old, or is not on a kubeadm node.
-		return a.GetRotation().GetRun() == d.order.GetRun() || a.GetSurvey() == nil && !a.Lags(d.Orders.Current)
+		return a.GetRotation().GetRun() == d.order.GetRun() ||
+			a.GetSurvey() == nil && a.GetOrder() >= d.Orders.Current.GetCounter()
 	}
 	found := d.Check(fresh, d.r.GetMustEnd(), d.now)
 	key, _ := d.Ask(trust.RotationKey{Run: d.order.GetRun()}).(trust.PublicKey)
@@ -203,7 +216,8 @@ func (d *decider) awaited(node, task string) string {
 
 var tasks = map[pb.NodeStage]string{
 	prepare: "back up its files", reissue: "use its new certificates", confirm: "confirm that it is ready",
-	switchCA: "drop the old CA", prove: "prove that it refuses the old CA", restore: "put its files back",
+	fence: "drop the old CA from its API server and its kubelet", switchCA: "drop the old CA",
+	prove: "prove that it refuses the old CA", restore: "put its files back",
 }
 
 func (d *decider) awaitNodes() *fsm.Decision {

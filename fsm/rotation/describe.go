@@ -46,7 +46,8 @@ func risks(r *pb.Rotation) (all []*pb.Risk) {
 		Names(r.GetPurge().GetTokenSecrets()))
 	add(riskBindings, "Role bindings stay. The newest are %s. Find the holder's with purser incident trace.",
 		Names(r.GetPurge().GetRoleBindings()))
-	add(riskNodeAccess, "A holder who ran a privileged pod on a control plane node may have the new CA's key too. "+
+	add(riskNodeAccess, "A holder who ran a privileged pod, or a command in a system pod, on a control plane node may "+
+		"have the new CA's key too. "+
 		"The keys of service accounts, of etcd and of the front proxy are unchanged.")
 	add(riskServing, "Whoever has the old CA's key can still pose as an API server to the pods and kubeconfigs that "+
 		"trust the old CA. Restart pods in time, and run purser init and purser node install again.")
@@ -64,8 +65,10 @@ func Caveats(r *pb.Rotation) (messages []string) {
 }
 
 var reached = map[pb.NodeStage]string{
-	prepare: "has a backup", reissue: "uses its new certificates", confirm: "is ready", switchCA: "has dropped the old CA",
-	prove: "refuses the old CA", restore: "has put its files back",
+	prepare: "has a backup", reissue: "uses its new certificates", confirm: "is ready",
+	fence:    "refuses the old CA on its API server and its kubelet",
+	switchCA: "has dropped the old CA",
+	prove:    "refuses the old CA", restore: "has put its files back",
 }
 
 // Progress says how far a node has come.
@@ -108,6 +111,8 @@ func describe(r *pb.Record) string {
 			words.Count(int(e.GetPurge().GetBootstrapTokens().GetTotal()), "bootstrap token"))
 	case eventProve:
 		return "the old CA is refused by each node's servers, and by " + servers
+	case eventRelapse:
+		return fmt.Sprintf("node %s was restored by hand, so the holder is put out again", e.GetNode())
 	case eventLeave, eventSkip:
 		return strings.TrimSuffix(fmt.Sprintf("node %s: %s", e.GetNode(), e.GetMessage()), ": ")
 	case eventBegin, eventEnd:

@@ -78,7 +78,7 @@ func (d *decider) expel() *fsm.Decision {
 	case len(waits) > 0:
 		return fsm.Await(reasonWaitingForHolder, list(waits))
 	}
-	return cmp.Or(d.cleanSharedTrust(), d.emit(eventFinishSessions, finished))
+	return cmp.Or(d.awaitSkipped(), d.cleanSharedTrust(), d.emit(eventFinishSessions, finished))
 }
 
 func awaiting(what string, wait *pb.Wait) string {
@@ -111,8 +111,9 @@ func (d *decider) cleanSharedTrust() *fsm.Decision {
 }
 
 func (d *decider) purge() *fsm.Decision {
-	purged := d.report(d.order.GetHelper()).GetPurge()
-	if purged == nil {
+	report := d.report(d.order.GetHelper())
+	purged := report.GetPurge()
+	if purged == nil || report.GetPurgeRound() != d.order.GetPurge() {
 		return d.awaitHelper("delete the unsigned CSRs and the bootstrap tokens")
 	}
 	return d.emit(eventPurge, &pb.RotationEvent{Purge: purged})

@@ -36,7 +36,12 @@ func orderOf(r *pb.Rotation) *pb.RotationOrder {
 		order.OldCa, order.NewCa, order.Helper = r.GetPlan().GetOldCa().GetFingerprint(), r.GetNewCa(), helper(r).GetName()
 		order.Stages = stages(r)
 		order.ListEtcd = slices.ContainsFunc(present(r), (*pb.RotationNode).GetLeaving)
-		order.Purge = fsm.In(r, Dropped) && len(r.GetSessions()) > 0
+		if fsm.In(r, Dropped) && len(r.GetSessions()) > 0 {
+			order.Purge = 1
+			for _, n := range r.GetPlan().GetNodes() {
+				order.Purge += n.GetRelapses()
+			}
+		}
 		if fsm.In(r, Started) && len(behind(r, prepare)) == 0 {
 			order.CreateFor = r.GetProbeKey()
 		}
@@ -67,6 +72,8 @@ func stages(r *pb.Rotation) map[string]pb.NodeStage {
 		// The workers sign nothing, so they drop the old CA at once, and together. Each has restarted its kubelet before.
 		case Committed(r) && !n.GetControlPlane(), fsm.In(r, Switching) && n == unswitched[0]:
 			stage = switchCA
+		case Committed(r):
+			stage = max(stage, fence)
 		}
 		stages[n.GetName()] = stage
 	}

@@ -57,26 +57,27 @@ func (d *decider) drop() *fsm.Decision {
 
 func (d *decider) confirmRefusal() *fsm.Decision {
 	proof, wait := d.probe(refusesOld)
-	for _, replica := range trust.KubeAPIServers(d.APIServers.Replicas) {
-		if a := d.Spec.AgentAt(replica); wait != nil && a != nil && d.agent(a.Name).Lags(d.Orders.Current) {
-			return fsm.Await(reasonWaitingForNode, d.awaited(a.Name, "drop the old CA from its API server"))
-		}
-	}
 	return cmp.Or(wait, d.emit(eventConfirmRefusal, &pb.RotationEvent{Proof: proof}))
 }
 
 // awaitSkipped waits while Purser can reach the kubelet of a skipped node, and that accepts the old CA.
 func (d *decider) awaitSkipped() *fsm.Decision {
 	for _, n := range d.r.GetPlan().GetNodes() {
-		if !n.GetSkipped() || n.GetKubelet() == "" {
+		if !n.GetSkipped() {
 			continue
 		}
-		answers, _ := d.Ask(trust.PresentProbes{Run: d.order.GetRun(), CA: d.r.GetNewCa(),
-			Kubelet: n.GetKubelet()}).(trust.Statuses)
-		// A kubelet that cannot reach an API server answers 500, once it has authenticated the caller.
-		if len(answers) > 0 && answers[0].GetOldStatus() != 0 && answers[0].GetOldStatus() != trust.StatusUnauthorized {
-			return fsm.Await(reasonWaitingForNode, fmt.Sprintf("node %s is skipped, but its kubelet at %s still accepts the "+
-				"old CA: start its agent, or shut it down", n.GetName(), n.GetKubelet()))
+		result := d.Ask(trust.PresentProbes{Run: d.order.GetRun(), CA: d.r.GetNewCa(), Node: n.GetName(),
+			Kubelet: n.GetKubelet()})
+		if failure, failed := result.(trust.Failure); failed {
+			return fsm.Await(trust.ReasonWaitingForAvailable, fmt.Sprintf("cannot probe node %s: %s", n.GetName(), failure))
+		}
+		answers, _ := result.(trust.Statuses)
+		for _, a := range answers {
+			// A kubelet that cannot reach an API server answers 500, once it has authenticated the caller.
+			if status := a.GetOldStatus(); status != 0 && status != trust.StatusUnauthorized {
+				return fsm.Await(reasonWaitingForNode, fmt.Sprintf("node %s is skipped, but its kubelet at %s still accepts "+
+					"the old CA: start its agent, or shut it down", n.GetName(), a.GetServer()))
+			}
 		}
 	}
 	return nil

@@ -16,7 +16,7 @@ const (
 	Started fsm.State = "Started"
 	// Reissuing gives one node at a time its new certificates. It is the last state that can be cancelled.
 	Reissuing fsm.State = "Reissuing"
-	// Dropping waits until the API servers refuse the old CA.
+	// Dropping waits until the API servers and the kubelets refuse the old CA.
 	Dropping fsm.State = "Dropping"
 	// Dropped ends the holder's sessions, the leaves that it could read, and the requests that it has left.
 	Dropped fsm.State = "Dropped"
@@ -39,6 +39,7 @@ const (
 	eventFinishSessions = "finish-sessions"
 	eventPurge          = "purge"
 	eventProve          = "prove"
+	eventRelapse        = "relapse"
 	eventLeave          = "leave"
 	eventSkip           = "skip"
 	eventCancel         = "cancel"
@@ -52,6 +53,7 @@ const (
 	prepare  = pb.NodeStage_NODE_STAGE_PREPARE
 	reissue  = pb.NodeStage_NODE_STAGE_REISSUE
 	confirm  = pb.NodeStage_NODE_STAGE_CONFIRM
+	fence    = pb.NodeStage_NODE_STAGE_FENCE
 	switchCA = pb.NodeStage_NODE_STAGE_SWITCH
 	prove    = pb.NodeStage_NODE_STAGE_PROVE
 	finish   = pb.NodeStage_NODE_STAGE_FINISH
@@ -71,6 +73,9 @@ var Machine = fsm.Define("rotation", Requested,
 	fsm.Stay(eventFinishSessions, Dropped),
 	fsm.Edge(Dropped, eventPurge, Switching),
 	fsm.Edge(Switching, eventProve, Rotated),
+
+	// A person has put a node's old CA back, so the holder may have got in again.
+	fsm.Join([]fsm.State{Dropping, Dropped, Switching}, eventRelapse, Dropping),
 
 	fsm.Stay(eventReach, atWork...),
 	fsm.Stay(eventLeave, atWork...),

@@ -49,9 +49,6 @@ type Agent struct {
 	Authenticated, Forged bool
 }
 
-// Lags reports whether the agent has yet to take an order. a may be nil.
-func (a *Agent) Lags(order *pb.Order) bool { return a == nil || a.GetOrder() < order.GetCounter() }
-
 // AgentOf returns the agent beside a replica, or nil.
 func (o Observation) AgentOf(replica *pb.Replica) *Agent {
 	host, port := splitAddress(replica.GetAddress())

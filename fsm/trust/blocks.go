@@ -47,7 +47,7 @@ func (c *Cert) Groups() []string {
 type Blocks struct {
 	// Denials go into each order.
 	Denials []*pb.Denial
-	// Unproven is a block whose holder may still be in the cluster, or is empty.
+	// Unproven is a block whose holder may still read the leaves, or is empty.
 	Unproven string
 	// Proven has the ids of the credentials that are Blocked.
 	Proven []string

@@ -43,13 +43,13 @@ type PublicKey []byte
 // Result marks PublicKey as a query's result.
 func (PublicKey) Result() {}
 
-// PresentProbes is a query that presents a run's probes to each replica, or else to one kubelet. Its result is
+// PresentProbes is a query that presents a run's probes to each replica, or else to one node's kubelet. Its result is
 // Statuses.
 type PresentProbes struct {
 	Run string
 	CA  *pb.NewCA
-	// Kubelet is a host:port.
-	Kubelet string
+	// Kubelet is a host:port of the Node, beside those in its status. It may be empty.
+	Node, Kubelet string
 }
 
 func (PresentProbes) String() string { return "present a certificate of each CA" }

@@ -43,14 +43,14 @@ func thief(t *testing.T) (h *holder, credential []byte) {
 	return h, credential
 }
 
-func (w *world) issueTo(user string) (certPEM []byte) {
+func (w *world) issueTo(user string, moreGroups ...string) (certPEM []byte) {
 	w.t.Helper()
 	_, key, err := ed25519.GenerateKey(w.entropy)
 	w.must(err)
 	csr, err := x509.CreateCertificateRequest(w.entropy, &x509.CertificateRequest{}, key)
 	w.must(err)
 	issued, err := w.Credentials().IssueCredential(w.t.Context(), &pb.IssueCredentialRequest{
-		Cluster: "prod", SignerClass: "ops", User: user, Groups: []string{"admins"}, CertificateRequest: csr,
+		Cluster: "prod", SignerClass: "ops", User: user, Groups: append(moreGroups, "admins"), CertificateRequest: csr,
 	})
 	w.must(err)
 	cert, err := trust.ParseCert(issued.GetCertificate())
@@ -58,9 +58,11 @@ func (w *world) issueTo(user string) (certPEM []byte) {
 	return pki.EncodeCert(cert)
 }
 
-func (w *world) contain(certPEM []byte) error {
+func (w *world) contain(certPEM []byte) error { return w.containAs("i", certPEM) }
+
+func (w *world) containAs(id string, certPEM []byte) error {
 	leaked := &pb.LeakedCredential{Kind: string(leak.Certificate), Certificate: parse(string(certPEM))[0].Proto()}
-	request := &pb.CreateIncidentRequest{Id: "i", Credentials: []*pb.LeakedCredential{leaked}}
+	request := &pb.CreateIncidentRequest{Id: id, Credentials: []*pb.LeakedCredential{leaked}}
 	_, err := w.Incidents().CreateIncident(w.t.Context(), request)
 	return err
 }
@@ -181,6 +183,61 @@ func TestAReplicaThatStopsDenyingReopensTheIncident(t *testing.T) {
 	h.run(time.Minute)
 	h.incidentMustBe("Contained")
 	h.mustBeOut()
+}
+
+func TestContainAfterARevocationEndsWhatTheHolderHasReadSince(t *testing.T) {
+	h, credential := thief(t)
+	h.must(h.revoke("r", "ops", false))
+	h.run(time.Minute)
+	h.must(h.contain(credential))
+	h.run(time.Minute)
+	h.incidentMustBe("Contained")
+	h.mustBeOut()
+}
+
+func TestALapseAfterARevocationNeedsANewIncident(t *testing.T) {
+	h, _ := thief(t)
+	root, replica := h.issueTo("root", trust.Masters), h.cluster.Replicas()[2]
+	h.loot = append(h.loot, stolen{"root's credential", root})
+	h.loot = slices.DeleteFunc(h.loot, func(s stolen) bool { return s.what == "alice's credential" })
+	h.must(h.contain(root))
+	h.run(time.Minute)
+	h.incidentMustBe("Contained")
+	replica.SetBlocking(false)
+	h.run(20 * time.Second)
+	replica.SetBlocking(true)
+	h.run(time.Minute)
+	h.incidentMustBe("Open")
+	h.must(h.containAs("again", root))
+	h.run(time.Minute)
+	h.mustBeOut()
+}
+
+func TestAnIncidentThatIsOvertakenEndsTheNewLeaves(t *testing.T) {
+	h, credential := thief(t)
+	h.onRecord = func(*pb.Record) {} // the first incident is about someone else
+	h.must(h.containAs("first", h.issueTo("bob")))
+	h.Intercept = func(call fake.Call) fake.Fault {
+		if strings.HasPrefix(call.Name, "review on") {
+			h.Intercept = nil
+			h.run(2 * time.Second)
+		}
+		return fake.None
+	}
+	h.must(h.contain(credential))
+	h.run(time.Minute)
+	h.incidentMustBe("Contained")
+	h.mustBeOut()
+}
+
+func TestANewLegacyTokenIsNotCoveredByTheOldOnesBlock(t *testing.T) {
+	of := func(uid string) *pb.BlockTarget {
+		return &pb.BlockTarget{Kind: block.TokenSecret, Id: "ci/token", ServiceAccountUid: uid}
+	}
+	if open := []*pb.Block{{Target: of("1")}}; block.Covering(open, of("1")) == nil ||
+		block.Covering(open, of("2")) != nil {
+		t.Error("the service account's UID does not decide")
+	}
 }
 
 func TestLiftingABlockReopensItsIncident(t *testing.T) {

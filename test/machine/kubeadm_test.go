@@ -52,8 +52,9 @@ var ports = map[string]rotate.Component{
 
 // process has what a component has loaded at its start.
 type process struct {
-	pid    int
-	client trust.Certs
+	pid          int
+	client       trust.Certs
+	clientCAFile string
 }
 
 type kubeNode struct {
@@ -135,7 +136,8 @@ func (n *kubeNode) supervise() {
 		}
 		n.pids++
 		p := process{pid: n.pids, client: parse(string(n.read(kubeletLink)))}
-		if c == rotate.ControllerManager || c == rotate.Scheduler {
+		_, path, _ := strings.Cut(string(n.read("/var/lib/kubelet/config.yaml")), "clientCAFile: ")
+		if p.clientCAFile = strings.TrimRight(path, "}"); c == rotate.ControllerManager || c == rotate.Scheduler {
 			p.client = n.certIn(strings.TrimPrefix(string(c), "kube-") + ".conf")
 		}
 		n.running[c] = p
@@ -166,6 +168,8 @@ func (n *kubeNode) trusts(c rotate.Component) trust.Certs {
 		return n.replica.Trusted()
 	case rotate.Scheduler:
 		return parse(n.cluster.DelegatedAuth())
+	case rotate.Kubelet:
+		return parse(string(n.read(n.running[c].clientCAFile)))
 	default:
 		return parse(string(n.read(pkiDir + "ca.crt")))
 	}
@@ -205,6 +209,8 @@ func (n *kubeNode) Processes(c rotate.Component) []rotate.Process {
 	}
 	return nil
 }
+
+func (n *kubeNode) AddressToward(string) string { return n.name }
 
 func (n *kubeNode) Stop(pid int) error {
 	for c, p := range n.running {
@@ -263,12 +269,12 @@ func (n *kubeNode) check() {
 			}
 		}
 		if client := parse(string(n.read(pkiDir + "apiserver-kubelet-client.crt"))); n.replica != nil &&
-			!verifies(client, other.trusts(rotate.Kubelet), n.Now()) {
+			!verifies(client, other.trusts(rotate.Kubelet), n.Now()) && len(other.trusts(rotate.Kubelet)) > 0 {
 			n.broke("the kubelet of %s refuses the API server of %s", other.name, n.name)
 		}
 		if serving := parse(string(n.read(pkiDir + "apiserver.crt"))); n.replica != nil &&
 			(!verifies(serving, trust.Certs{n.firstCA.Cert}, n.Now()) ||
-				!verifies(serving, other.trusts(rotate.Kubelet), n.Now())) {
+				!verifies(serving, parse(string(other.read(pkiDir+"ca.crt"))), n.Now())) {
 			n.broke("a pod on %s cannot verify the API server of %s", other.name, n.name)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -42,7 +43,9 @@ func TestTwoRotations(t *testing.T) {
 	k.start("r1")
 	k.mustBeRotated("r1", k.firstCA.Cert)
 	for component, count := range k.restarts {
-		if count != 2 || strings.Contains(component, "apiserver") {
+		if fenced := strings.HasSuffix(component, "kubelet") && component[0] != 'w'; (count == 3) != fenced || count < 2 ||
+			count > 3 ||
+			strings.Contains(component, "apiserver") {
 			t.Errorf("%s has restarted %d times", component, count)
 		}
 	}
@@ -151,6 +154,7 @@ func TestWhatCouldNotFinishIsRejected(t *testing.T) {
 		},
 		"--kubelet-certificate-authority":     flags("a", rotate.APIServer, "--kubelet-certificate-authority /ca"),
 		"--cluster-signing-key-file=/hsm":     flags("c", rotate.ControllerManager, "--cluster-signing-key-file=/hsm"),
+		"--tls-sni-cert-key":                  flags("b", rotate.APIServer, "--tls-sni-cert-key=/lb.crt,/lb.key"),
 		"--config-dir":                        flags("w", rotate.Kubelet, "--config-dir=/d"),
 		"node w has no live agent with a key": func(k *kubeadm) { k.node("w").signer = k.node("a").signer },
 	} {
@@ -235,7 +239,9 @@ func TestDeadNodesAndNewcomersHoldARotation(t *testing.T) {
 	k.untilWaiting("r", "node new has joined")
 	k.must(k.skip("new"))
 	k.untilWaiting("r", "node w is skipped, but its kubelet at w:10250 still accepts")
-	worker.off = true
+	worker.off, k.newcomer = true, http.StatusInternalServerError
+	k.untilWaiting("r", "node new is skipped, but its kubelet at new:10250 still accepts")
+	k.newcomer = 0
 	k.mustBeRotated("r", k.firstCA.Cert)
 	if caveats := rotation.Caveats(k.rotation("r")); len(caveats) != 1 || !strings.Contains(caveats[0], "c; w; new") {
 		t.Errorf("the caveats are %q", caveats)
@@ -245,28 +251,86 @@ func TestDeadNodesAndNewcomersHoldARotation(t *testing.T) {
 	}
 }
 
+func (n *kubeNode) restoreByHand() (err error) {
+	for done := false; !done; n.supervise() {
+		_, done, err = n.agent().Restore(rotate.Work{Order: n.order.GetRotation(), Standing: n.order.GetOwnCa()})
+	}
+	return err
+}
+
 func TestANodeIsRestoredByHand(t *testing.T) {
-	for _, state := range []string{"Reissuing", "Switching"} {
-		t.Run(state, func(t *testing.T) {
-			t.Parallel()
-			k := newKubeadm(t)
-			n, before := k.node("b"), k.node("b").files()
-			k.start("r")
-			k.until("r", func(r *pb.Rotation) bool {
-				changed := map[string]string{"Reissuing": pkiDir + "apiserver.crt", "Switching": pkiDir + "ca.crt"}[state]
-				return string(n.read(changed)) != before[changed]
-			})
-			for done, tries := false, 0; !done && tries < 5; tries++ {
-				var err error
-				_, done, err = n.agent().Restore()
-				k.must(err)
-				n.supervise()
-			}
-			if !maps.Equal(before, n.files()) || !n.running[rotate.Scheduler].client[0].IssuedBy(k.firstCA.Cert) {
-				t.Fatalf("it is not as it was:\n%s", cmp.Diff(before, n.files()))
-			}
-			k.mustBeRotated("r", k.firstCA.Cert) // its agent goes on
-		})
+	t.Parallel()
+	k := newKubeadm(t)
+	n, before := k.node("b"), k.node("b").files()
+	k.start("r")
+	k.until("r", func(*pb.Rotation) bool { return !maps.Equal(before, n.files()) })
+	if k.must(n.restoreByHand()); !maps.Equal(before, n.files()) ||
+		!n.running[rotate.Scheduler].client[0].IssuedBy(k.firstCA.Cert) {
+		t.Fatalf("it is not as it was:\n%s", cmp.Diff(before, n.files()))
+	}
+	k.mustBeRotated("r", k.firstCA.Cert) // its agent goes on
+	if caveats := rotation.Caveats(k.rotation("r")); len(caveats) > 0 {
+		t.Errorf("it has the caveats %q", caveats)
+	}
+}
+
+func TestARestoreAfterTheDropPutsTheHolderOutAgain(t *testing.T) {
+	t.Parallel()
+	k := newKubeadm(t)
+	before := k.allFiles()
+	k.start("r")
+	k.untilState("r", "Switching")
+	k.tick()
+	for _, n := range k.nodes {
+		if k.must(n.restoreByHand()); n.replica != nil {
+			n.replica.Base = trust.Certs{k.firstCA.Cert}
+		}
+	}
+	k.mustHaveFiles(before)
+	if k.connect(); len(k.has()) == 0 {
+		t.Fatal("the holder is not back")
+	}
+	for _, n := range k.nodes { // they start together
+		n.act()
+		n.supervise()
+	}
+	k.mustBeRotated("r", k.firstCA.Cert)
+	if caveats := rotation.Caveats(k.rotation("r")); k.purged < 2 || len(caveats) != 1 ||
+		!strings.Contains(caveats[0], "start again") {
+		t.Errorf("after %d purges, it has the caveats %q", k.purged, caveats)
+	}
+}
+
+func TestANodeThatMissesTheEndOfARotationStillFinishes(t *testing.T) {
+	t.Parallel()
+	k := newKubeadm(t)
+	late := k.node("b")
+	k.start("r")
+	k.untilState("r", "Rotated")
+	late.agentDead = true
+	k.start("rejected")
+	k.untilState("rejected", "Rejected")
+	if late.order = k.node("a").order; late.restoreByHand() == nil {
+		t.Error("it puts a retired CA back")
+	}
+	late.agentDead = false
+	k.mustBeRotated("r", k.firstCA.Cert)
+}
+
+func TestACertificateOfTheNewCAOutlivesItsRotation(t *testing.T) {
+	t.Parallel()
+	k := newKubeadm(t)
+	k.start("r")
+	k.untilWaiting("r", "node b to use")
+	path := k.node("a").certIn("super-admin.conf")
+	leaked := &pb.LeakedCredential{Kind: string(leak.Certificate), Certificate: path[0].Proto(),
+		Intermediates: path[1:].Protos()}
+	_, err := k.Incidents().CreateIncident(t.Context(),
+		&pb.CreateIncidentRequest{Id: "i", Credentials: []*pb.LeakedCredential{leaked}, RotateCa: true})
+	k.must(err)
+	k.mustBeRotated("r", k.firstCA.Cert)
+	if r := k.incidentMustBe("Open").GetRemedies()[0]; !strings.Contains(r.GetMessage(), "another CA") {
+		t.Errorf("the remedy is %v", r)
 	}
 }
 

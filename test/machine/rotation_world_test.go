@@ -31,6 +31,8 @@ type kubeadm struct {
 	etcd     []string
 	pids     int
 	restarts map[string]int
+	// newcomer is the answer of the kubelet of the node "new".
+	newcomer int32
 	// purged counts the purges that no holder could follow with a CSR.
 	purged int
 	// An agent is killed after every so many writes, if that is not 0.
@@ -62,6 +64,9 @@ func newKubeadm(t *testing.T) *kubeadm {
 	k.holder, k.firstCA = w.newHolder(""), w.newCA("kubernetes")
 	w.cluster.Nodes = []string{"a", "b", "c", "w"}
 	w.cluster.Kubelets = func(address string, client *tls.Certificate) int32 {
+		if address == "new:10250" {
+			return k.newcomer
+		}
 		return k.node(strings.TrimSuffix(address, ":10250")).answer(rotate.Kubelet, chainIn(client))
 	}
 	for i, n := range k.nodes {
@@ -90,6 +95,11 @@ func (k *kubeadm) node(name string) *kubeNode {
 func (k *kubeadm) onPurge() {
 	if ways := k.has(); len(ways) > 0 {
 		k.broke("the CSRs are purged while the holder has %q", ways)
+	}
+	for _, n := range k.nodes {
+		if !n.off && n.trusts(rotate.Kubelet).HasKey(k.firstCA.Cert.KeyID) {
+			k.broke("the CSRs are purged while the kubelet of %s trusts the old CA", n.name)
+		}
 	}
 	k.purged++
 }
@@ -200,8 +210,9 @@ func (k *kubeadm) mustBeRotated(id string, old *trust.Cert) {
 	if ways := k.has(); len(ways) > 0 && len(skipped) == 0 {
 		k.t.Fatalf("the holder has %q", ways)
 	}
-	k.tick()
-	k.tick()
+	for range 6 { // an agent that is killed after each write needs so many
+		k.tick()
+	}
 	for _, n := range k.nodes {
 		if slices.Contains(skipped, n.name) {
 			continue
@@ -213,6 +224,9 @@ func (k *kubeadm) mustBeRotated(id string, old *trust.Cert) {
 		}
 		if _, err := pki.ParsePair(n.read(pkiDir+"ca.crt"), n.read(pkiDir+"ca.key")); (err == nil) != (n.replica != nil) {
 			k.t.Errorf("the CA's key on %s: %v", n.name, err)
+		}
+		if len(parse(string(n.read(kubeletLink)))) != 1 || n.running[rotate.Kubelet].clientCAFile != pkiDir+"ca.crt" {
+			k.t.Errorf("the kubelet of %s still has the cross-certificate, or not kubeadm's client CA file", n.name)
 		}
 		if n.read(rotate.StateDir+"/rotation.json") != nil {
 			k.t.Errorf("%s still has its backup", n.name)

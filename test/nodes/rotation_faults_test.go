@@ -131,7 +131,6 @@ func (s story) skipNodes() {
 
 	s.awaitExplained("dead", "waiting for node n3 to use its new certificates")
 	s.run(first, 0, "purser rotation skip dead --node n3 --reason unplugged")
-	s.awaitStep("dead", "confirm-refusal")
 	s.awaitExplained("dead", "n3 is skipped, but its kubelet", "still accepts")
 	s.run(first, 1, "purser rotation cancel dead", "only go forward")
 	s.unplug(worker)

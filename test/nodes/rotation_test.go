@@ -152,7 +152,8 @@ func (s story) checkRotated() {
 	}
 	for _, n := range s.Nodes[:2] {
 		s.must(s.eachServer(s.pairIn(n, superAdminConf), http.StatusOK, s.Nodes...))
-		s.run(n, 0, "kubectl --server https://"+n.APIServer()+" exec caller -- /bin/busybox echo inside", "inside")
+		// An API server closes its connections to the kubelets when it first sees its new certificate.
+		s.await(n, "kubectl --server https://"+n.APIServer()+" exec caller -- /bin/busybox true")
 	}
 	s.checkWorks()
 	s.awaitCalls()

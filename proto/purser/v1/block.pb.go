@@ -397,8 +397,10 @@ type BlockTarget struct {
 	Kubelets bool `protobuf:"varint,7,opt,name=kubelets,proto3" json:"kubelets,omitempty"`
 	// KIND_TOKEN_SECRET: the UID of the token's service account.
 	ServiceAccountUid string `protobuf:"bytes,8,opt,name=service_account_uid,json=serviceAccountUid,proto3" json:"service_account_uid,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Its holder could read no class's Secret, so new leaves need not wait for this block.
+	ReadsNoLeaves bool `protobuf:"varint,9,opt,name=reads_no_leaves,json=readsNoLeaves,proto3" json:"reads_no_leaves,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BlockTarget) Reset() {
@@ -485,6 +487,13 @@ func (x *BlockTarget) GetServiceAccountUid() string {
 		return x.ServiceAccountUid
 	}
 	return ""
+}
+
+func (x *BlockTarget) GetReadsNoLeaves() bool {
+	if x != nil {
+		return x.ReadsNoLeaves
+	}
+	return false
 }
 
 // BlockProof is what each replica has answered about a target.
@@ -834,7 +843,7 @@ const file_purser_v1_block_proto_rawDesc = "" +
 	"\rkubelets_done\x18\x16 \x01(\bR\fkubeletsDone\x12\x1d\n" +
 	"\n" +
 	"open_nodes\x18\x17 \x03(\tR\topenNodes\x12\x18\n" +
-	"\amessage\x18\x18 \x01(\tR\amessage\"\x8a\x03\n" +
+	"\amessage\x18\x18 \x01(\tR\amessage\"\xb2\x03\n" +
 	"\vBlockTarget\x12/\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1b.purser.v1.BlockTarget.KindR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -843,7 +852,8 @@ const file_purser_v1_block_proto_rawDesc = "" +
 	"\x05until\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x14\n" +
 	"\x05login\x18\x06 \x01(\bR\x05login\x12\x1a\n" +
 	"\bkubelets\x18\a \x01(\bR\bkubelets\x12.\n" +
-	"\x13service_account_uid\x18\b \x01(\tR\x11serviceAccountUid\"z\n" +
+	"\x13service_account_uid\x18\b \x01(\tR\x11serviceAccountUid\x12&\n" +
+	"\x0freads_no_leaves\x18\t \x01(\bR\rreadsNoLeaves\"z\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tKIND_USER\x10\x01\x12\x13\n" +

@@ -134,7 +134,7 @@ func (x Trial_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Trial_Outcome.Descriptor instead.
 func (Trial_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_purser_v1_incident_proto_rawDescGZIP(), []int{4, 0}
+	return file_purser_v1_incident_proto_rawDescGZIP(), []int{5, 0}
 }
 
 // Incident is one leaked file: the state of the stream incident/ID. Only the state "Contained" means proven.
@@ -492,7 +492,9 @@ type Remedy struct {
 	// The namespace of leaf_secret.
 	Namespace string `protobuf:"bytes,13,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	// The key id of the CA that a rotation must end.
-	CaKeyId       string `protobuf:"bytes,14,opt,name=ca_key_id,json=caKeyId,proto3" json:"ca_key_id,omitempty"`
+	CaKeyId string `protobuf:"bytes,14,opt,name=ca_key_id,json=caKeyId,proto3" json:"ca_key_id,omitempty"`
+	// The leaves that a revocation or a rotation ends, for a trace to follow.
+	Leaves        []*EndedLeaf `protobuf:"bytes,15,rep,name=leaves,proto3" json:"leaves,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -625,6 +627,84 @@ func (x *Remedy) GetCaKeyId() string {
 	return ""
 }
 
+func (x *Remedy) GetLeaves() []*EndedLeaf {
+	if x != nil {
+		return x.Leaves
+	}
+	return nil
+}
+
+// EndedLeaf is a class's leaf, as an audit log shows it.
+type EndedLeaf struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// NAMESPACE/NAME.
+	Secret string `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
+	// With random_suffix, the start of the user's name.
+	User          string   `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	RandomSuffix  bool     `protobuf:"varint,3,opt,name=random_suffix,json=randomSuffix,proto3" json:"random_suffix,omitempty"`
+	Groups        []string `protobuf:"bytes,4,rep,name=groups,proto3" json:"groups,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndedLeaf) Reset() {
+	*x = EndedLeaf{}
+	mi := &file_purser_v1_incident_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndedLeaf) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndedLeaf) ProtoMessage() {}
+
+func (x *EndedLeaf) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_incident_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndedLeaf.ProtoReflect.Descriptor instead.
+func (*EndedLeaf) Descriptor() ([]byte, []int) {
+	return file_purser_v1_incident_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *EndedLeaf) GetSecret() string {
+	if x != nil {
+		return x.Secret
+	}
+	return ""
+}
+
+func (x *EndedLeaf) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *EndedLeaf) GetRandomSuffix() bool {
+	if x != nil {
+		return x.RandomSuffix
+	}
+	return false
+}
+
+func (x *EndedLeaf) GetGroups() []string {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
 // Trial is a server's answer to a leaked credential itself, as the client reports it.
 type Trial struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -642,7 +722,7 @@ type Trial struct {
 
 func (x *Trial) Reset() {
 	*x = Trial{}
-	mi := &file_purser_v1_incident_proto_msgTypes[4]
+	mi := &file_purser_v1_incident_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -654,7 +734,7 @@ func (x *Trial) String() string {
 func (*Trial) ProtoMessage() {}
 
 func (x *Trial) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_incident_proto_msgTypes[4]
+	mi := &file_purser_v1_incident_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -667,7 +747,7 @@ func (x *Trial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trial.ProtoReflect.Descriptor instead.
 func (*Trial) Descriptor() ([]byte, []int) {
-	return file_purser_v1_incident_proto_rawDescGZIP(), []int{4}
+	return file_purser_v1_incident_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Trial) GetCredential() uint32 {
@@ -723,7 +803,7 @@ type IncidentEvent struct {
 
 func (x *IncidentEvent) Reset() {
 	*x = IncidentEvent{}
-	mi := &file_purser_v1_incident_proto_msgTypes[5]
+	mi := &file_purser_v1_incident_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -735,7 +815,7 @@ func (x *IncidentEvent) String() string {
 func (*IncidentEvent) ProtoMessage() {}
 
 func (x *IncidentEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_incident_proto_msgTypes[5]
+	mi := &file_purser_v1_incident_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -748,7 +828,7 @@ func (x *IncidentEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IncidentEvent.ProtoReflect.Descriptor instead.
 func (*IncidentEvent) Descriptor() ([]byte, []int) {
-	return file_purser_v1_incident_proto_rawDescGZIP(), []int{5}
+	return file_purser_v1_incident_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *IncidentEvent) GetMessage() string {
@@ -797,7 +877,7 @@ type RemedyChange struct {
 
 func (x *RemedyChange) Reset() {
 	*x = RemedyChange{}
-	mi := &file_purser_v1_incident_proto_msgTypes[6]
+	mi := &file_purser_v1_incident_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -809,7 +889,7 @@ func (x *RemedyChange) String() string {
 func (*RemedyChange) ProtoMessage() {}
 
 func (x *RemedyChange) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_incident_proto_msgTypes[6]
+	mi := &file_purser_v1_incident_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -822,7 +902,7 @@ func (x *RemedyChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemedyChange.ProtoReflect.Descriptor instead.
 func (*RemedyChange) Descriptor() ([]byte, []int) {
-	return file_purser_v1_incident_proto_rawDescGZIP(), []int{6}
+	return file_purser_v1_incident_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RemedyChange) GetIndex() uint32 {
@@ -876,7 +956,7 @@ const file_purser_v1_incident_proto_rawDesc = "" +
 	"\x03jti\x18\x05 \x01(\tR\x03jti\x12;\n" +
 	"\vexpire_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"expireTime\x12\x16\n" +
-	"\x06secret\x18\a \x01(\tR\x06secret\"\xce\x04\n" +
+	"\x06secret\x18\a \x01(\tR\x06secret\"\xfc\x04\n" +
 	"\x06Remedy\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x16.purser.v1.Remedy.KindR\x04kind\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x1e\n" +
@@ -895,7 +975,8 @@ const file_purser_v1_incident_proto_rawDesc = "" +
 	"leafSecret\x12\x16\n" +
 	"\x06lapses\x18\f \x01(\rR\x06lapses\x12\x1c\n" +
 	"\tnamespace\x18\r \x01(\tR\tnamespace\x12\x1a\n" +
-	"\tca_key_id\x18\x0e \x01(\tR\acaKeyId\"\x91\x01\n" +
+	"\tca_key_id\x18\x0e \x01(\tR\acaKeyId\x12,\n" +
+	"\x06leaves\x18\x0f \x03(\v2\x14.purser.v1.EndedLeafR\x06leaves\"\x91\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -904,7 +985,12 @@ const file_purser_v1_incident_proto_rawDesc = "" +
 	"\vKIND_REVOKE\x10\x03\x12\x19\n" +
 	"\x15KIND_EARLIER_INCIDENT\x10\x04\x12\x0f\n" +
 	"\vKIND_MANUAL\x10\x05\x12\x0f\n" +
-	"\vKIND_ROTATE\x10\x06\"\xff\x01\n" +
+	"\vKIND_ROTATE\x10\x06\"t\n" +
+	"\tEndedLeaf\x12\x16\n" +
+	"\x06secret\x18\x01 \x01(\tR\x06secret\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\x12#\n" +
+	"\rrandom_suffix\x18\x03 \x01(\bR\frandomSuffix\x12\x16\n" +
+	"\x06groups\x18\x04 \x03(\tR\x06groups\"\xff\x01\n" +
 	"\x05Trial\x12\x1e\n" +
 	"\n" +
 	"credential\x18\x01 \x01(\rR\n" +
@@ -941,7 +1027,7 @@ func file_purser_v1_incident_proto_rawDescGZIP() []byte {
 }
 
 var file_purser_v1_incident_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_purser_v1_incident_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_purser_v1_incident_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_purser_v1_incident_proto_goTypes = []any{
 	(Remedy_Kind)(0),              // 0: purser.v1.Remedy.Kind
 	(Trial_Outcome)(0),            // 1: purser.v1.Trial.Outcome
@@ -949,40 +1035,42 @@ var file_purser_v1_incident_proto_goTypes = []any{
 	(*LeakedCredential)(nil),      // 3: purser.v1.LeakedCredential
 	(*TokenClaims)(nil),           // 4: purser.v1.TokenClaims
 	(*Remedy)(nil),                // 5: purser.v1.Remedy
-	(*Trial)(nil),                 // 6: purser.v1.Trial
-	(*IncidentEvent)(nil),         // 7: purser.v1.IncidentEvent
-	(*RemedyChange)(nil),          // 8: purser.v1.RemedyChange
-	(*Actor)(nil),                 // 9: purser.v1.Actor
-	(*Wait)(nil),                  // 10: purser.v1.Wait
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
-	(*Certificate)(nil),           // 12: purser.v1.Certificate
-	(*BlockTarget)(nil),           // 13: purser.v1.BlockTarget
+	(*EndedLeaf)(nil),             // 6: purser.v1.EndedLeaf
+	(*Trial)(nil),                 // 7: purser.v1.Trial
+	(*IncidentEvent)(nil),         // 8: purser.v1.IncidentEvent
+	(*RemedyChange)(nil),          // 9: purser.v1.RemedyChange
+	(*Actor)(nil),                 // 10: purser.v1.Actor
+	(*Wait)(nil),                  // 11: purser.v1.Wait
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(*Certificate)(nil),           // 13: purser.v1.Certificate
+	(*BlockTarget)(nil),           // 14: purser.v1.BlockTarget
 }
 var file_purser_v1_incident_proto_depIdxs = []int32{
-	9,  // 0: purser.v1.Incident.requester:type_name -> purser.v1.Actor
+	10, // 0: purser.v1.Incident.requester:type_name -> purser.v1.Actor
 	3,  // 1: purser.v1.Incident.credentials:type_name -> purser.v1.LeakedCredential
 	5,  // 2: purser.v1.Incident.remedies:type_name -> purser.v1.Remedy
-	6,  // 3: purser.v1.Incident.trials:type_name -> purser.v1.Trial
-	10, // 4: purser.v1.Incident.wait:type_name -> purser.v1.Wait
-	11, // 5: purser.v1.Incident.create_time:type_name -> google.protobuf.Timestamp
-	11, // 6: purser.v1.Incident.update_time:type_name -> google.protobuf.Timestamp
-	11, // 7: purser.v1.Incident.end_time:type_name -> google.protobuf.Timestamp
-	12, // 8: purser.v1.LeakedCredential.certificate:type_name -> purser.v1.Certificate
-	12, // 9: purser.v1.LeakedCredential.intermediates:type_name -> purser.v1.Certificate
+	7,  // 3: purser.v1.Incident.trials:type_name -> purser.v1.Trial
+	11, // 4: purser.v1.Incident.wait:type_name -> purser.v1.Wait
+	12, // 5: purser.v1.Incident.create_time:type_name -> google.protobuf.Timestamp
+	12, // 6: purser.v1.Incident.update_time:type_name -> google.protobuf.Timestamp
+	12, // 7: purser.v1.Incident.end_time:type_name -> google.protobuf.Timestamp
+	13, // 8: purser.v1.LeakedCredential.certificate:type_name -> purser.v1.Certificate
+	13, // 9: purser.v1.LeakedCredential.intermediates:type_name -> purser.v1.Certificate
 	4,  // 10: purser.v1.LeakedCredential.token:type_name -> purser.v1.TokenClaims
-	11, // 11: purser.v1.TokenClaims.expire_time:type_name -> google.protobuf.Timestamp
+	12, // 11: purser.v1.TokenClaims.expire_time:type_name -> google.protobuf.Timestamp
 	0,  // 12: purser.v1.Remedy.kind:type_name -> purser.v1.Remedy.Kind
-	13, // 13: purser.v1.Remedy.target:type_name -> purser.v1.BlockTarget
-	1,  // 14: purser.v1.Trial.outcome:type_name -> purser.v1.Trial.Outcome
-	3,  // 15: purser.v1.IncidentEvent.credentials:type_name -> purser.v1.LeakedCredential
-	8,  // 16: purser.v1.IncidentEvent.changes:type_name -> purser.v1.RemedyChange
-	6,  // 17: purser.v1.IncidentEvent.trials:type_name -> purser.v1.Trial
-	5,  // 18: purser.v1.RemedyChange.remedy:type_name -> purser.v1.Remedy
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	14, // 13: purser.v1.Remedy.target:type_name -> purser.v1.BlockTarget
+	6,  // 14: purser.v1.Remedy.leaves:type_name -> purser.v1.EndedLeaf
+	1,  // 15: purser.v1.Trial.outcome:type_name -> purser.v1.Trial.Outcome
+	3,  // 16: purser.v1.IncidentEvent.credentials:type_name -> purser.v1.LeakedCredential
+	9,  // 17: purser.v1.IncidentEvent.changes:type_name -> purser.v1.RemedyChange
+	7,  // 18: purser.v1.IncidentEvent.trials:type_name -> purser.v1.Trial
+	5,  // 19: purser.v1.RemedyChange.remedy:type_name -> purser.v1.Remedy
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_incident_proto_init() }
@@ -999,7 +1087,7 @@ func file_purser_v1_incident_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_incident_proto_rawDesc), len(file_purser_v1_incident_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

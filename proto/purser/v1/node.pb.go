@@ -34,14 +34,16 @@ const (
 	NodeStage_NODE_STAGE_REISSUE NodeStage = 3
 	// Show that this still holds, just before the old CA is dropped.
 	NodeStage_NODE_STAGE_CONFIRM NodeStage = 4
+	// On a control plane node, have the kubelet drop the old CA, while ca.crt still has it for signing CSRs.
+	NodeStage_NODE_STAGE_FENCE NodeStage = 5
 	// Make the new CA the node's ca.crt.
-	NodeStage_NODE_STAGE_SWITCH NodeStage = 5
+	NodeStage_NODE_STAGE_SWITCH NodeStage = 6
 	// Ask the node's servers about both CAs.
-	NodeStage_NODE_STAGE_PROVE NodeStage = 6
+	NodeStage_NODE_STAGE_PROVE NodeStage = 7
 	// Delete the backup and the keys.
-	NodeStage_NODE_STAGE_FINISH NodeStage = 7
+	NodeStage_NODE_STAGE_FINISH NodeStage = 8
 	// Put the backup back, and then delete it and the keys.
-	NodeStage_NODE_STAGE_RESTORE NodeStage = 8
+	NodeStage_NODE_STAGE_RESTORE NodeStage = 9
 )
 
 // Enum value maps for NodeStage.
@@ -52,10 +54,11 @@ var (
 		2: "NODE_STAGE_PREPARE",
 		3: "NODE_STAGE_REISSUE",
 		4: "NODE_STAGE_CONFIRM",
-		5: "NODE_STAGE_SWITCH",
-		6: "NODE_STAGE_PROVE",
-		7: "NODE_STAGE_FINISH",
-		8: "NODE_STAGE_RESTORE",
+		5: "NODE_STAGE_FENCE",
+		6: "NODE_STAGE_SWITCH",
+		7: "NODE_STAGE_PROVE",
+		8: "NODE_STAGE_FINISH",
+		9: "NODE_STAGE_RESTORE",
 	}
 	NodeStage_value = map[string]int32{
 		"NODE_STAGE_UNSPECIFIED": 0,
@@ -63,10 +66,11 @@ var (
 		"NODE_STAGE_PREPARE":     2,
 		"NODE_STAGE_REISSUE":     3,
 		"NODE_STAGE_CONFIRM":     4,
-		"NODE_STAGE_SWITCH":      5,
-		"NODE_STAGE_PROVE":       6,
-		"NODE_STAGE_FINISH":      7,
-		"NODE_STAGE_RESTORE":     8,
+		"NODE_STAGE_FENCE":       5,
+		"NODE_STAGE_SWITCH":      6,
+		"NODE_STAGE_PROVE":       7,
+		"NODE_STAGE_FINISH":      8,
+		"NODE_STAGE_RESTORE":     9,
 	}
 )
 
@@ -114,8 +118,8 @@ type RotationOrder struct {
 	NewCa     *NewCA `protobuf:"bytes,7,opt,name=new_ca,json=newCa,proto3" json:"new_ca,omitempty"`
 	// Make a NodeGrant for this node.
 	GrantTo *NodeKeys `protobuf:"bytes,8,opt,name=grant_to,json=grantTo,proto3" json:"grant_to,omitempty"`
-	// Delete the unsigned CSRs and the bootstrap tokens.
-	Purge bool `protobuf:"varint,9,opt,name=purge,proto3" json:"purge,omitempty"`
+	// Delete the unsigned CSRs and the bootstrap tokens, once for each value but 0.
+	Purge uint32 `protobuf:"varint,9,opt,name=purge,proto3" json:"purge,omitempty"`
 	// List etcd's members.
 	ListEtcd bool `protobuf:"varint,10,opt,name=list_etcd,json=listEtcd,proto3" json:"list_etcd,omitempty"`
 	// It is too late to cancel.
@@ -210,11 +214,11 @@ func (x *RotationOrder) GetGrantTo() *NodeKeys {
 	return nil
 }
 
-func (x *RotationOrder) GetPurge() bool {
+func (x *RotationOrder) GetPurge() uint32 {
 	if x != nil {
 		return x.Purge
 	}
-	return false
+	return 0
 }
 
 func (x *RotationOrder) GetListEtcd() bool {
@@ -794,10 +798,13 @@ type RotationReport struct {
 	// Its servers' answers before any change, and at NODE_STAGE_PROVE.
 	Before []*ServerAnswer `protobuf:"bytes,5,rep,name=before,proto3" json:"before,omitempty"`
 	After  []*ServerAnswer `protobuf:"bytes,10,rep,name=after,proto3" json:"after,omitempty"`
+	// How often a person has put the backup back, once the old CA could have been dropped.
+	Relapses uint32 `protobuf:"varint,11,opt,name=relapses,proto3" json:"relapses,omitempty"`
 	// The rest is the helper's, while the order asks for it.
 	Created       *NewCA     `protobuf:"bytes,6,opt,name=created,proto3" json:"created,omitempty"`
 	Grant         *NodeGrant `protobuf:"bytes,7,opt,name=grant,proto3" json:"grant,omitempty"`
 	Purge         *Purge     `protobuf:"bytes,8,opt,name=purge,proto3" json:"purge,omitempty"`
+	PurgeRound    uint32     `protobuf:"varint,12,opt,name=purge_round,json=purgeRound,proto3" json:"purge_round,omitempty"`
 	EtcdMembers   *Listing   `protobuf:"bytes,9,opt,name=etcd_members,json=etcdMembers,proto3" json:"etcd_members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -875,6 +882,13 @@ func (x *RotationReport) GetAfter() []*ServerAnswer {
 	return nil
 }
 
+func (x *RotationReport) GetRelapses() uint32 {
+	if x != nil {
+		return x.Relapses
+	}
+	return 0
+}
+
 func (x *RotationReport) GetCreated() *NewCA {
 	if x != nil {
 		return x.Created
@@ -894,6 +908,13 @@ func (x *RotationReport) GetPurge() *Purge {
 		return x.Purge
 	}
 	return nil
+}
+
+func (x *RotationReport) GetPurgeRound() uint32 {
+	if x != nil {
+		return x.PurgeRound
+	}
+	return 0
 }
 
 func (x *RotationReport) GetEtcdMembers() *Listing {
@@ -918,7 +939,7 @@ const file_purser_v1_node_proto_rawDesc = "" +
 	"create_for\x18\x06 \x01(\fR\tcreateFor\x12'\n" +
 	"\x06new_ca\x18\a \x01(\v2\x10.purser.v1.NewCAR\x05newCa\x12.\n" +
 	"\bgrant_to\x18\b \x01(\v2\x13.purser.v1.NodeKeysR\agrantTo\x12\x14\n" +
-	"\x05purge\x18\t \x01(\bR\x05purge\x12\x1b\n" +
+	"\x05purge\x18\t \x01(\rR\x05purge\x12\x1b\n" +
 	"\tlist_etcd\x18\n" +
 	" \x01(\bR\blistEtcd\x12\x18\n" +
 	"\adropped\x18\v \x01(\bR\adropped\x1aO\n" +
@@ -967,7 +988,7 @@ const file_purser_v1_node_proto_rawDesc = "" +
 	"\rrole_bindings\x18\x04 \x01(\v2\x12.purser.v1.ListingR\froleBindings\"5\n" +
 	"\aListing\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\x12\x14\n" +
-	"\x05total\x18\x02 \x01(\rR\x05total\"\xa8\x03\n" +
+	"\x05total\x18\x02 \x01(\rR\x05total\"\xe5\x03\n" +
 	"\x0eRotationReport\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12*\n" +
 	"\x05stage\x18\x02 \x01(\x0e2\x14.purser.v1.NodeStageR\x05stage\x12\x18\n" +
@@ -975,21 +996,25 @@ const file_purser_v1_node_proto_rawDesc = "" +
 	"\x04keys\x18\x04 \x01(\v2\x13.purser.v1.NodeKeysR\x04keys\x12/\n" +
 	"\x06before\x18\x05 \x03(\v2\x17.purser.v1.ServerAnswerR\x06before\x12-\n" +
 	"\x05after\x18\n" +
-	" \x03(\v2\x17.purser.v1.ServerAnswerR\x05after\x12*\n" +
+	" \x03(\v2\x17.purser.v1.ServerAnswerR\x05after\x12\x1a\n" +
+	"\brelapses\x18\v \x01(\rR\brelapses\x12*\n" +
 	"\acreated\x18\x06 \x01(\v2\x10.purser.v1.NewCAR\acreated\x12*\n" +
 	"\x05grant\x18\a \x01(\v2\x14.purser.v1.NodeGrantR\x05grant\x12&\n" +
-	"\x05purge\x18\b \x01(\v2\x10.purser.v1.PurgeR\x05purge\x125\n" +
-	"\fetcd_members\x18\t \x01(\v2\x12.purser.v1.ListingR\vetcdMembers*\xe1\x01\n" +
+	"\x05purge\x18\b \x01(\v2\x10.purser.v1.PurgeR\x05purge\x12\x1f\n" +
+	"\vpurge_round\x18\f \x01(\rR\n" +
+	"purgeRound\x125\n" +
+	"\fetcd_members\x18\t \x01(\v2\x12.purser.v1.ListingR\vetcdMembers*\xf7\x01\n" +
 	"\tNodeStage\x12\x1a\n" +
 	"\x16NODE_STAGE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10NODE_STAGE_CHECK\x10\x01\x12\x16\n" +
 	"\x12NODE_STAGE_PREPARE\x10\x02\x12\x16\n" +
 	"\x12NODE_STAGE_REISSUE\x10\x03\x12\x16\n" +
-	"\x12NODE_STAGE_CONFIRM\x10\x04\x12\x15\n" +
-	"\x11NODE_STAGE_SWITCH\x10\x05\x12\x14\n" +
-	"\x10NODE_STAGE_PROVE\x10\x06\x12\x15\n" +
-	"\x11NODE_STAGE_FINISH\x10\a\x12\x16\n" +
-	"\x12NODE_STAGE_RESTORE\x10\bB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
+	"\x12NODE_STAGE_CONFIRM\x10\x04\x12\x14\n" +
+	"\x10NODE_STAGE_FENCE\x10\x05\x12\x15\n" +
+	"\x11NODE_STAGE_SWITCH\x10\x06\x12\x14\n" +
+	"\x10NODE_STAGE_PROVE\x10\a\x12\x15\n" +
+	"\x11NODE_STAGE_FINISH\x10\b\x12\x16\n" +
+	"\x12NODE_STAGE_RESTORE\x10\tB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
 	file_purser_v1_node_proto_rawDescOnce sync.Once

@@ -324,7 +324,9 @@ type RotationNode struct {
 	Leaving bool `protobuf:"varint,10,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	Skipped bool `protobuf:"varint,11,opt,name=skipped,proto3" json:"skipped,omitempty"`
 	// A cancellation waits until it has put its files back.
-	MustRestore   bool `protobuf:"varint,12,opt,name=must_restore,json=mustRestore,proto3" json:"must_restore,omitempty"`
+	MustRestore bool `protobuf:"varint,12,opt,name=must_restore,json=mustRestore,proto3" json:"must_restore,omitempty"`
+	// As in RotationReport.
+	Relapses      uint32 `protobuf:"varint,13,opt,name=relapses,proto3" json:"relapses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -443,6 +445,13 @@ func (x *RotationNode) GetMustRestore() bool {
 	return false
 }
 
+func (x *RotationNode) GetRelapses() uint32 {
+	if x != nil {
+		return x.Relapses
+	}
+	return 0
+}
+
 // RotationProof has the replicas' answers to Purser's own probes.
 type RotationProof struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -509,7 +518,7 @@ type RotationEvent struct {
 	// start.
 	Plan     *RotationPlan `protobuf:"bytes,5,opt,name=plan,proto3" json:"plan,omitempty"`
 	ProbeKey []byte        `protobuf:"bytes,6,opt,name=probe_key,json=probeKey,proto3" json:"probe_key,omitempty"`
-	// reach, leave, skip.
+	// reach, leave, skip, relapse.
 	Node string `protobuf:"bytes,7,opt,name=node,proto3" json:"node,omitempty"`
 	// reach.
 	Stage   NodeStage       `protobuf:"varint,8,opt,name=stage,proto3,enum=purser.v1.NodeStage" json:"stage,omitempty"`
@@ -524,14 +533,16 @@ type RotationEvent struct {
 	Revocations map[string]string `protobuf:"bytes,14,rep,name=revocations,proto3" json:"revocations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// finish-sessions.
 	Sessions []*SessionEnd `protobuf:"bytes,15,rep,name=sessions,proto3" json:"sessions,omitempty"`
-	// finish-sessions, prove.
+	// relapse, finish-sessions, prove.
 	Risks []*Risk `protobuf:"bytes,16,rep,name=risks,proto3" json:"risks,omitempty"`
 	// purge.
 	Purge *Purge `protobuf:"bytes,17,opt,name=purge,proto3" json:"purge,omitempty"`
 	// begin, retire, end.
 	Rotation string `protobuf:"bytes,18,opt,name=rotation,proto3" json:"rotation,omitempty"`
 	// retire.
-	OldCa         *Certificate `protobuf:"bytes,19,opt,name=old_ca,json=oldCa,proto3" json:"old_ca,omitempty"`
+	OldCa *Certificate `protobuf:"bytes,19,opt,name=old_ca,json=oldCa,proto3" json:"old_ca,omitempty"`
+	// relapse.
+	Relapses      uint32 `protobuf:"varint,20,opt,name=relapses,proto3" json:"relapses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -697,6 +708,13 @@ func (x *RotationEvent) GetOldCa() *Certificate {
 		return x.OldCa
 	}
 	return nil
+}
+
+func (x *RotationEvent) GetRelapses() uint32 {
+	if x != nil {
+		return x.Relapses
+	}
+	return 0
 }
 
 // ClusterCA is what rotations have made of one cluster's own CA: the state of the stream clusterca/CLUSTER.
@@ -869,7 +887,7 @@ const file_purser_v1_rotation_proto_rawDesc = "" +
 	"\x06old_ca\x18\x01 \x01(\v2\x16.purser.v1.CertificateR\x05oldCa\x12-\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x17.purser.v1.RotationNodeR\x05nodes\x12%\n" +
 	"\x0esigner_classes\x18\x03 \x03(\tR\rsignerClasses\x12\x16\n" +
-	"\x06breaks\x18\x04 \x03(\tR\x06breaks\"\x9f\x03\n" +
+	"\x06breaks\x18\x04 \x03(\tR\x06breaks\"\xbb\x03\n" +
 	"\fRotationNode\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\rcontrol_plane\x18\x02 \x01(\bR\fcontrolPlane\x12\x18\n" +
@@ -883,10 +901,11 @@ const file_purser_v1_rotation_proto_rawDesc = "" +
 	"\aleaving\x18\n" +
 	" \x01(\bR\aleaving\x12\x18\n" +
 	"\askipped\x18\v \x01(\bR\askipped\x12!\n" +
-	"\fmust_restore\x18\f \x01(\bR\vmustRestore\"j\n" +
+	"\fmust_restore\x18\f \x01(\bR\vmustRestore\x12\x1a\n" +
+	"\brelapses\x18\r \x01(\rR\brelapses\"j\n" +
 	"\rRotationProof\x12&\n" +
 	"\x05round\x18\x01 \x01(\v2\x10.purser.v1.RoundR\x05round\x121\n" +
-	"\aanswers\x18\x02 \x03(\v2\x17.purser.v1.ServerAnswerR\aanswers\"\xa9\x06\n" +
+	"\aanswers\x18\x02 \x03(\v2\x17.purser.v1.ServerAnswerR\aanswers\"\xc5\x06\n" +
 	"\rRotationEvent\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x1a\n" +
 	"\bincident\x18\x02 \x01(\tR\bincident\x12\x19\n" +
@@ -907,7 +926,8 @@ const file_purser_v1_rotation_proto_rawDesc = "" +
 	"\x05risks\x18\x10 \x03(\v2\x0f.purser.v1.RiskR\x05risks\x12&\n" +
 	"\x05purge\x18\x11 \x01(\v2\x10.purser.v1.PurgeR\x05purge\x12\x1a\n" +
 	"\brotation\x18\x12 \x01(\tR\brotation\x12-\n" +
-	"\x06old_ca\x18\x13 \x01(\v2\x16.purser.v1.CertificateR\x05oldCa\x1a>\n" +
+	"\x06old_ca\x18\x13 \x01(\v2\x16.purser.v1.CertificateR\x05oldCa\x12\x1a\n" +
+	"\brelapses\x18\x14 \x01(\rR\brelapses\x1a>\n" +
 	"\x10RevocationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"}\n" +

@@ -159,7 +159,7 @@ func (s clusterService) withdraw(
 		}
 	}
 	open := clusters.Blocks(s.Projection, cluster.Name)
-	if len(names) == 0 && block.Summarize(open, nil).Unproven == "" &&
+	if len(names) == 0 && block.Unproven(open) == "" &&
 		clusters.RotationStreams(s.Projection, cluster.Name) == nil {
 		return nil, nil, apierr.WrongState.Errorf("no revocation or rotation of cluster %s is running, and no block waits, "+
 			"so an order would change nothing: first run purser revoke or purser contain", cluster.Name)

@@ -84,6 +84,13 @@ func (s incidentService) CreateIncident(ctx context.Context, req *pb.CreateIncid
 			i.Credentials = append(i.Credentials, leak.LeakedCredential)
 		}
 		found.evidence.Log, found.evidence.Now = log, s.Now()
+		// The first plan asks the clusters, which takes time. Another incident may replace a leaf meanwhile.
+		incident.Plan(found.evidence)
+		for _, c := range found.evidence.Clusters {
+			for index, spec := range c.Specs {
+				c.Classes[index] = s.class(spec.Cluster, spec.Name)
+			}
+		}
 		records := incident.Start(i, incident.Plan(found.evidence), log)
 		return i, records, log.Err
 	}

@@ -174,6 +174,9 @@ func (s incidentService) addClusters(ctx context.Context, e *incident.Evidence, 
 			}
 			return "", err
 		}
+		if first == nil {
+			c.ServerCAs = serverCAs(ctx, cluster.Classes[0])
+		}
 		e.Clusters = append(e.Clusters, c)
 	}
 	for _, stream := range s.Projection.Names(class.Machine.Name()) {
@@ -181,6 +184,14 @@ func (s incidentService) addClusters(ctx context.Context, e *incident.Evidence, 
 			e.Hidden = append(e.Hidden, c)
 		}
 	}
+}
+
+// serverCAs takes what a survey knows without asking the cluster.
+func serverCAs(ctx context.Context, adapter *signing.Class) trust.Certs {
+	ctx, cancel := context.WithCancel(ctx)
+	cancel()
+	snapshot, _ := adapter.Apart().Survey(ctx)
+	return snapshot.APIServers.ServerCAs
 }
 
 // eachCluster reads the named clusters, and returns a note on each that visit has failed for.
