@@ -46,8 +46,8 @@ func (m match) matches(u user) bool {
 	return (m.user == "" || m.user == u.Username) && strings.HasPrefix(u.Username, m.userPrefix) &&
 		!lacks(m.group) && !slices.ContainsFunc(strings.Split(m.groups, "\n"), lacks) &&
 		(m.credentialID == "" || slices.Contains(ids, m.credentialID)) &&
-		(m.pod == "" || slices.Contains(u.Extra[podNameKey], m.pod)) && !(m.legacy && len(ids) > 0) &&
-		!(m.certificate && isToken)
+		(m.pod == "" || slices.Contains(u.Extra[podNameKey], m.pod)) && (!m.legacy || len(ids) == 0) &&
+		(!m.certificate || !isToken)
 }
 
 // needle is in each line that the identity matches. It is the longest stretch that no JSON encoder would escape.

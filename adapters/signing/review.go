@@ -18,10 +18,11 @@ import (
 
 // This file asks the guarded cluster whom it denies, and what a user may do.
 
-// The two halves of a SubjectAccessReview.
 type (
+	// AccessQuestion is one half of a SubjectAccessReview.
 	AccessQuestion = authorizationv1.SubjectAccessReviewSpec
-	AccessAnswer   = authorizationv1.SubjectAccessReviewStatus
+	// AccessAnswer is the other.
+	AccessAnswer = authorizationv1.SubjectAccessReviewStatus
 )
 
 // Authorizers is what blocks need of the guarded cluster.

@@ -187,7 +187,7 @@ func TestAWorkerGetsNoCertificateOfAnotherNode(t *testing.T) {
 	claim.Keys.Node, claim.Keys.SealKey = "b", k.node("a").report.GetKeys().GetSealKey()
 	victim.replica.SetFrozen(true)
 	worker.post("b.6443", &pb.AgentReport{Name: "b", ApiServerPort: 6443, Rotation: claim})
-	k.untilWaiting("r", "waiting for node b to back up its files, and its agent has no valid report")
+	k.untilWaiting("waiting for node b to back up its files, and its agent has no valid report")
 	victim.agentDead = false
 	victim.replica.SetFrozen(false)
 	victim.replica.SignReports(victim.signer, victim.amend)
@@ -216,7 +216,7 @@ func TestDeadNodesAndNewcomersHoldARotation(t *testing.T) {
 	if k.skip("a") == nil || k.skip("nobody") == nil {
 		t.Error("it skips the only node with the key, or one that it does not know")
 	}
-	k.untilWaiting("r", "waiting for node c to use")
+	k.untilWaiting("waiting for node c to use")
 	k.must(k.skip("c"))
 	for _, leave := range []struct {
 		want string
@@ -231,16 +231,16 @@ func TestDeadNodesAndNewcomersHoldARotation(t *testing.T) {
 			k.must(k.Reconfigure(strings.Replace(k.config, `,"https://c:6443"]`, "]", 1)))
 		}},
 	} {
-		k.untilWaiting("r", leave.want)
+		k.untilWaiting(leave.want)
 		leave.do()
 	}
-	k.untilWaiting("r", "waiting for node w to use")
+	k.untilWaiting("waiting for node w to use")
 	k.must(k.skip("w"))
-	k.untilWaiting("r", "node new has joined")
+	k.untilWaiting("node new has joined")
 	k.must(k.skip("new"))
-	k.untilWaiting("r", "node w is skipped, but its kubelet at w:10250 still accepts")
+	k.untilWaiting("node w is skipped, but its kubelet at w:10250 still accepts")
 	worker.off, k.newcomer = true, http.StatusInternalServerError
-	k.untilWaiting("r", "node new is skipped, but its kubelet at new:10250 still accepts")
+	k.untilWaiting("node new is skipped, but its kubelet at new:10250 still accepts")
 	k.newcomer = 0
 	k.mustBeRotated("r", k.firstCA.Cert)
 	if caveats := rotation.Caveats(k.rotation("r")); len(caveats) != 1 || !strings.Contains(caveats[0], "c; w; new") {
@@ -321,7 +321,7 @@ func TestACertificateOfTheNewCAOutlivesItsRotation(t *testing.T) {
 	t.Parallel()
 	k := newKubeadm(t)
 	k.start("r")
-	k.untilWaiting("r", "node b to use")
+	k.untilWaiting("node b to use")
 	path := k.node("a").certIn("super-admin.conf")
 	leaked := &pb.LeakedCredential{Kind: string(leak.Certificate), Certificate: path[0].Proto(),
 		Intermediates: path[1:].Protos()}

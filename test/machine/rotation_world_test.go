@@ -198,9 +198,9 @@ func (k *kubeadm) untilState(id, state string) *pb.Rotation {
 	return k.until(id, func(r *pb.Rotation) bool { return r.GetState() == state })
 }
 
-func (k *kubeadm) untilWaiting(id, text string) {
+func (k *kubeadm) untilWaiting(text string) {
 	k.t.Helper()
-	k.until(id, func(r *pb.Rotation) bool { return strings.Contains(r.GetWait().GetMessage(), text) })
+	k.until("r", func(r *pb.Rotation) bool { return strings.Contains(r.GetWait().GetMessage(), text) })
 }
 
 // mustBeRotated looks at what the servers trust, and not at what they were asked.

@@ -20,6 +20,8 @@ const callerEnv = "NODES_TEST_CALLER"
 
 // runCaller calls each server once a second, on new connections: with the CA file as it was at the start, as client-go
 // does, and with the file as it is now, as a script does.
+//
+//nolint:gosec // the test names the servers
 func runCaller(servers []string) {
 	const dir = "/var/run/secrets/kubernetes.io/serviceaccount/"
 	first, _ := os.ReadFile(dir + "ca.crt")
@@ -31,7 +33,7 @@ func runCaller(servers []string) {
 				config := &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: x509.NewCertPool()}
 				config.RootCAs.AppendCertsFromPEM(cas)
 				client := http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
-				request, _ := http.NewRequest(http.MethodGet, "https://"+server+"/api", nil) //nolint:noctx // it runs for ever
+				request, _ := http.NewRequest(http.MethodGet, "https://"+server+"/api", nil)
 				request.Header.Set("Authorization", "Bearer "+string(token))
 				if response, err := client.Do(request); err != nil {
 					fmt.Println(server+"/"+name, err)
