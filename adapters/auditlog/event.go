@@ -3,6 +3,7 @@ package auditlog
 import (
 	"cmp"
 	"crypto/x509"
+	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"net/http"
@@ -34,7 +35,7 @@ type event struct {
 		Name        string `json:"name"`
 	} `json:"objectRef"`
 	ResponseStatus struct {
-		Code int `json:"code"`
+		Code json.Number `json:"code"` // a log shipper may have quoted it
 	} `json:"responseStatus"`
 	Annotations    map[string]string `json:"annotations"`
 	RequestObject  object            `json:"requestObject"`
@@ -97,13 +98,19 @@ var kinds = map[string]string{
 	"apiservices": KindWebhook,
 }
 
+// status is 0 for a request that has no answer yet.
+func (e *event) status() int64 {
+	code, _ := e.ResponseStatus.Code.Int64()
+	return code
+}
+
 func (e *event) writes() bool { return e.Verb == "create" || e.Verb == "update" || e.Verb == "patch" }
 
 func (e *event) reads() bool { return e.Verb == "get" || e.Verb == "list" || e.Verb == "watch" }
 
 // kind returns "" unless the request has succeeded, and what it made or read can outlive its credential.
 func (e *event) kind() string {
-	ref, code := e.ObjectRef, e.ResponseStatus.Code
+	ref, code := e.ObjectRef, e.status()
 	query := e.query()
 	switch {
 	case code != http.StatusSwitchingProtocols && code/100 != 2, ref.Resource == "":

@@ -136,7 +136,7 @@ func (e *event) begotten(kind string) *Identity {
 	switch legacy := e.RequestObject.Metadata.Annotations.ServiceAccount; {
 	case kind == KindToken && issued != "":
 		m, what = match{credentialID: issued}, "the token "+strings.TrimPrefix(issued, trust.JTIPrefix)+" of "+account
-	case e.Verb != "create" && e.ResponseStatus.Code != http.StatusCreated || e.ObjectRef.Subresource != "" || name == "":
+	case e.Verb != "create" && e.status() != http.StatusCreated || e.ObjectRef.Subresource != "" || name == "":
 		return nil
 	case kind == KindAccount:
 		m, what = match{user: account}, "the new service account "+account

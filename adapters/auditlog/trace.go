@@ -94,6 +94,12 @@ func Run(ctx context.Context, files []File, identities []*Identity) (*Trace, err
 			break
 		}
 	}
+	if t.From.IsZero() {
+		return nil, InputError{errors.New("the files are empty: give those of --audit-log-path")}
+	}
+	if !slices.ContainsFunc(t.Identities, func(id *Identity) bool { return id.Requests > 0 }) {
+		t.warnf("no event is the holder's: see that these are the logs of the right cluster, and of the right time")
+	}
 	t.Findings = slices.AppendSeq([]Finding{}, maps.Values(t.findings))
 	slices.SortFunc(t.Findings, func(a, b Finding) int {
 		return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.AuditID, b.AuditID))

@@ -84,6 +84,7 @@ func TestLogsAsPeopleHaveThem(t *testing.T) {
 		"given twice":         {files: []string{older, newer, older}},
 		"joined gzip members": {files: []string{zipped(newer) + zipped(older)}},
 		"BOM and CRLF":        {files: []string{"\ufeff" + strings.ReplaceAll(older+"\n"+newer, "\n", "\r\n")}},
+		"quoted numbers":      {files: []string{strings.NewReplacer(":201", `:"201"`, ":200", `:"200"`).Replace(older + newer)}},
 		"UTF-16":              {files: []string{utf16}},
 		"no last line end":    {files: []string{strings.TrimSpace(older + newer)}},
 		"an empty file":       {files: []string{older, "", newer}, warning: "file1 is empty"},
@@ -121,6 +122,15 @@ func TestAFileThatIsNoAuditLog(t *testing.T) {
 		if _, err := traceOf(t, older, text); !errors.As(err, new(InputError)) || !strings.Contains(err.Error(), "file1") {
 			t.Errorf("%.30q gives %v", text, err)
 		}
+	}
+}
+
+func TestLogsWithNothingOfTheHolder(t *testing.T) {
+	if _, err := traceOf(t, "", ""); !errors.As(err, new(InputError)) {
+		t.Errorf("empty files give %v", err)
+	}
+	if trace, err := traceOf(t, newer); err != nil || len(trace.Findings) > 0 || len(trace.Warnings) != 1 {
+		t.Errorf("it gives %v and %v", trace, err)
 	}
 }
 
