@@ -81,6 +81,8 @@ func (n *Node) conclude(ctx context.Context, undo bool) error {
 		if err := n.putBack(); err != nil {
 			return err
 		}
+	}
+	if undo && n.state.Before != nil { // its components may have restarted, also for Restore
 		if err := n.checkAccept(ctx, n.currentKubeletPair()); err != nil {
 			return err
 		}
