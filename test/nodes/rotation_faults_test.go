@@ -123,6 +123,7 @@ func (s story) skipNodes() {
 	s.unplug(second)
 	s.await(first, "kubectl delete node n2")
 	s.await(first, "kubectl -n kube-system delete pod --force --field-selector spec.nodeName=n2")
+	s.await(first, "kubectl -n kube-system delete lease -l kubernetes.io/hostname=n2") // or it would count for 5 minutes
 	config, err := os.ReadFile(s.Path("site/purser.yaml"))
 	s.must(err)
 	endpoint := regexp.MustCompile(`(?m)^ *- https://` + second.APIServer() + `\n`)
