@@ -148,9 +148,9 @@ func (j *job) checkNoBlocks(m *manifest) error {
 		words.List(denials, maxNamed, ", ", (*pb.Denial).GetBlock), stateFile)
 }
 
-// joinAuthz returns the authorization files for a node that is about to join, with the cluster's blocks. It takes the
+// joinAuthz returns the authorization files for a node that is about to join, and the cluster's order. It takes the
 // authorizers from the report of the bundle's own agent, since it has that node's key to check it with.
-func (h Host) joinAuthz(ctx context.Context, b *bundle) (files []file, denials []*pb.Denial, _ error) {
+func (h Host) joinAuthz(ctx context.Context, b *bundle) (files []file, _ *pb.Order, _ error) {
 	core, err := corev1client.NewForConfig(b.server.config)
 	if err != nil {
 		return nil, nil, err
@@ -177,7 +177,6 @@ func (h Host) joinAuthz(ctx context.Context, b *bundle) (files []file, denials [
 		return nil, nil,
 			fmt.Errorf("the cluster has no valid order, or no report of agent %s: see purser doctor", b.config.Name)
 	}
-	denials = append([]*pb.Denial{}, follower.Order().GetDenials()...)
-	files, err = h.seedAuthz(report.GetAuthorizers(), denials)
-	return files, denials, err
+	files, err = h.seedAuthz(report.GetAuthorizers(), append([]*pb.Denial{}, follower.Order().GetDenials()...))
+	return files, follower.Order(), err
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/agent/rotate"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -24,19 +25,20 @@ func (h Host) readBaseCA(path string) (trust.Certs, error) {
 	return cas, nil
 }
 
-// seed returns the client CA file with the base CAs added, or nothing if it has them. It drops no CA, since an agent
-// may have put the classes' signers there. A damaged block would keep the API server from starting.
-func (h Host) seed(base trust.Certs) ([]file, error) {
+// seed returns the client CA file with the base CAs added, or nothing if it has them. It drops only retired CAs, since
+// an agent may have put the classes' signers there. A damaged block would keep the API server from starting.
+func (h Host) seed(base trust.Certs, retired ...string) ([]file, error) {
 	current, err := h.read(Out)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	has, damaged := pki.ParseBundle(string(current))
 	lacks := base.Where(func(c *trust.Cert) bool { return !has.Has(c.Fingerprint) })
-	if len(lacks) == 0 && damaged == 0 {
+	stale := has.Where(func(c *trust.Cert) bool { return slices.Contains(retired, c.KeyID) })
+	if len(lacks)+len(stale)+damaged == 0 {
 		return nil, nil
 	}
-	text, err := pki.EditBundle(string(current), trust.EditBundle{Add: lacks, DropDamaged: true})
+	text, err := pki.EditBundle(string(current), trust.EditBundle{Add: lacks, Drop: stale, DropDamaged: true})
 	return []file{{Out, []byte(text), ownedByRoot(0o644)}}, err
 }
 
@@ -55,15 +57,23 @@ func (h Host) PrepareJoin(ctx context.Context, dir string) (*Result, error) {
 		if len(cas) == 0 {
 			return InputError{fmt.Errorf("%s has no CA: run purser init again", b.config.Kubeconfig)}
 		}
-		files, seedErr := j.seed(cas)
-		authzFiles, denials, err := j.joinAuthz(ctx, b)
-		if err := errors.Join(seedErr, err); err != nil {
+		authzFiles, order, err := j.joinAuthz(ctx, b)
+		if err != nil {
+			return err
+		}
+		if len(order.GetRotation().GetStages()) > 0 {
+			return errors.New("the cluster's CA is being replaced, so join once that has ended: see purser rotation list")
+		}
+		// The directory may be from before a rotation.
+		files, err := j.seed(rotate.Trusted(cas, order.GetOwnCa()), order.GetOwnCa().GetRetired()...)
+		if err != nil {
 			return err
 		}
 		if err := j.mkdir(outDir, 0o755); err != nil {
 			return err
 		}
-		if slices.ContainsFunc(denials, func(d *pb.Denial) bool { return d.GetTarget().GetUser() == "kubernetes-admin" }) {
+		if slices.ContainsFunc(order.GetDenials(),
+			func(d *pb.Denial) bool { return d.GetTarget().GetUser() == "kubernetes-admin" }) {
 			j.notef("The user kubernetes-admin is blocked, and kubeadm join would write and use an admin.conf of that name. "+
 				"So first copy %s from a control plane node to this machine.", AdminKubeconfig)
 		}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/purser/purser/test/nodelab"
@@ -59,4 +60,25 @@ func (s story) renewKubelet(n *nodelab.Node) {
 func (s story) restartKubelet(n *nodelab.Node) {
 	const stop = `for p in /proc/[0-9]*; do [ "$(cat $p/comm 2>&1)" = kubelet ] && kill ${p#/proc/}; done; true`
 	s.must(n.Run(s.ctx, "sh", "-c", stop).Err())
+}
+
+func (s story) joinAfterRotation() {
+	first := s.Nodes[0]
+	n, err := s.Boot(s.ctx)
+	s.must(err)
+	s.run(n, 0, "purser node install --before-join --from with-the-first-ca", "wrote "+agentFile)
+	s.must(n.JoinControlPlane(s.ctx))
+	admin := s.forge()
+	s.eventually(func() error { return s.eachServer(admin, http.StatusOK, n) })
+	for _, pair := range s.retired {
+		s.eventually(func() error { return s.eachServer(pair, http.StatusUnauthorized, n) })
+	}
+	s.run(first, 0, initLine, "https://"+n.APIServer())
+	s.run(n, 0, installLine(n), "annotated Node n4")
+	s.startAgent(n)
+	s.must(s.server.Signal(syscall.SIGHUP))
+	s.await(first, "kubectl --kubeconfig with-the-first-ca/agent.kubeconfig --server https://"+n.APIServer()+
+		" get --raw /api")
+	s.awaitGreen()
+	s.awaitRotatable()
 }

@@ -111,6 +111,7 @@ func (s story) unplug(n *nodelab.Node) { s.run(n, 0, "ip link set uplink down") 
 func (s story) skipNodes() {
 	first, second, worker := s.Nodes[0], s.Nodes[1], s.Nodes[2]
 	old := s.forge()
+	s.retired = append(s.retired, old)
 	s.run(first, 0, "purser rotation start --cluster prod --id dead")
 	s.awaitStep("dead", "create-ca")
 	s.agents[second].Stop(syscall.SIGKILL)
@@ -121,6 +122,7 @@ func (s story) skipNodes() {
 	s.awaitExplained("dead", "must leave first", "etcd", "kubectl delete node n2", "endpoint")
 	s.run(second, 0, "kubeadm reset phase remove-etcd-member")
 	s.unplug(second)
+	s.must(os.Remove(second.Path("/etc/kubernetes/manifests/etcd.yaml")))
 	s.await(first, "kubectl delete node n2")
 	s.await(first, "kubectl -n kube-system delete pod --force --field-selector spec.nodeName=n2")
 	s.await(first, "kubectl -n kube-system delete lease -l kubernetes.io/hostname=n2") // or it would count for 5 minutes

@@ -30,6 +30,7 @@ func TestRotations(t *testing.T) {
 		{"a second rotation outlasts kill -9 at each step", story.rotateWithKills},
 		{"cancel and restore leave the files as they were", story.cancelRotations},
 		{"dead nodes are skipped, and one comes back", story.skipNodes},
+		{"a control plane node joins, and refuses the old CAs", story.joinAfterRotation},
 	})
 }
 
@@ -57,6 +58,7 @@ func (s story) setUpRotation() {
 	s.must(err)
 	s.must(worker.JoinWorker(s.ctx))
 	s.run(s.Nodes[0], 0, initLine, "site/nodes/n3")
+	s.run(s.Nodes[0], 0, "cp -r site/nodes/n1 with-the-first-ca")
 	for _, n := range s.Nodes[:2] {
 		s.run(n, 0, installLine(n), "restarted the API server")
 		s.startAgent(n)
