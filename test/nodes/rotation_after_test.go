@@ -67,6 +67,7 @@ func (s story) joinAfterRotation() {
 	n, err := s.Boot(s.ctx)
 	s.must(err)
 	s.run(n, 0, "purser node install --before-join --from with-the-first-ca", "wrote "+agentFile)
+	s.must(os.WriteFile(n.Path(nodelab.AdminKubeconfig), []byte(s.read(first, nodelab.AdminKubeconfig)), 0o600))
 	s.must(n.JoinControlPlane(s.ctx))
 	admin := s.forge()
 	s.eventually(func() error { return s.eachServer(admin, http.StatusOK, n) })

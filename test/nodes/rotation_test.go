@@ -25,6 +25,7 @@ func TestRotations(t *testing.T) {
 	tell(t, []step{
 		{"set up", story.setUpRotation},
 		{"what could not finish is rejected", story.rejectRotations},
+		{"a leaked admin.conf is ended on the worker too", story.containAdminWithWorker},
 		{"a leaked super-admin.conf is contained", story.containSuperAdmin},
 		{"kubeadm and the kubelet renew with the new CA", story.renewAfterRotation},
 		{"a second rotation outlasts kill -9 at each step", story.rotateWithKills},
@@ -108,6 +109,14 @@ func (s story) rejectRotations() {
 	if s.certificateFiles() != before {
 		s.t.Error("files have changed")
 	}
+}
+
+func (s story) containAdminWithWorker() {
+	first, worker := s.Nodes[0], s.Nodes[2]
+	leaked := s.pairIn(first, nodelab.AdminKubeconfig)
+	s.must(errors.Join(leaked.Save(s.Path("admin")), s.eachServer(leaked, http.StatusOK, worker)))
+	s.run(first, 0, "purser contain admin.crt --wait", "Contained")
+	s.must(s.eachServer(leaked, http.StatusForbidden, worker))
 }
 
 func (s story) pairIn(n *nodelab.Node, path string) lab.Pair {
