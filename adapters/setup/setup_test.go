@@ -73,7 +73,7 @@ func TestAddingANodeKeepsEdits(t *testing.T) {
 		"nothing new": {"\n\n" + edited, []Node{a}, "\n\n" + edited, "unless both are the same replica"},
 		"a new node":  {edited, []Node{a, b}, withB, ""},
 		"CRLF":        {crlf(edited), []Node{a, b}, crlf(withB), ""},
-		"a node left": {withB, []Node{a}, withB, "agent b in purser.yaml is on no control plane node"},
+		"a node left": {withB, []Node{a}, withB, "agent b in purser.yaml is on no node"},
 		"a new key":   {strings.Replace(withB, "key-b", "old", 1), []Node{a, b}, withB, "node b has a new key"},
 	} {
 		config, err := parseServerConfig(c.text, "prod")

@@ -140,8 +140,8 @@ func TestAMembersLoginIsBlocked(t *testing.T) {
 	m.contains(m.out(1, "block lift i1.2"+olga), "permission denied")
 
 	m.says("block lift i1.2 --reason new-login", "Lifted")
-	m.eventually(other.works)
-	m.must(errors.Join(m.issueTo("ann", ann).works(), leaked.denied()))
+	m.eventually(m.issueTo("ann", ann).works)
+	m.must(errors.Join(leaked.denied(), other.denied())) // the thief may have asked for that one
 	m.says("incident get i1", "is Contained")
 	m.says("block lift i1.1")
 	m.awaitSaid("incident get i1", "is Open", "was lifted")
@@ -246,7 +246,7 @@ func TestEachOfThreeCredentialsMustEnd(t *testing.T) {
 	for says, text := range map[string]string{
 		"only replacing the cluster's own CA": pemOf(superAdmin),
 		"front proxy CA":                      pemOf(frontProxy),
-		"key of a CA that the cluster trusts": pemOf(s.Lab.BaseCA),
+		"make a certificate for any user":     pemOf(s.Lab.BaseCA),
 		"Purser cannot end this certificate":  pemOf(stranger),
 		"Purser cannot end this exec plugin": s.kubeconfig(
 			&clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{Command: "aws"}}),

@@ -85,7 +85,7 @@ func TestSignerWithNoProbeInTheBaseCAFile(t *testing.T) {
 
 	s.revoke(0, "r1", "ci")
 	s.awaitExplained("r1", "still names the old signer CN=old signer")
-	s.must(s.answers(accepted, leaked))
+	s.eventually(func() error { return s.answers(accepted, leaked) }) // the agents close connections while it waits
 	s.setBaseCA(nil)
 	s.purser(0, "revocation", "wait", "r1")
 	s.must(s.answers(refused, leaked))
