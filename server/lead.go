@@ -23,6 +23,7 @@ func (s *service) runEngine(ctx context.Context, n *controller.Controller, api *
 		defer watching.Wait()
 		engine := n.Lead()
 		watching.Go(func() { s.watches.Lead(ctx) })
+		watching.Go(func() { s.notify(ctx, n) })
 		if claims != nil {
 			watching.Go(func() { claims.Run(ctx) })
 		}

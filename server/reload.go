@@ -31,11 +31,16 @@ func (s *service) reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	applyNotifications, err := s.planNotifications(next)
+	if err != nil {
+		return err
+	}
 	clusters, err := watches.Connect(next, s.clusters, s.Log)
 	if err != nil {
 		return err
 	}
-	s.setGrants(ctx, next, func() { s.watches.Replace(clusters) })
+	s.setGrants(ctx, next, func() { s.setApprovals(next); s.watches.Replace(clusters) })
+	applyNotifications()
 	s.clusters = clusters
 	for _, k := range s.kubeconfigs {
 		k.Reload()

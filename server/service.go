@@ -46,10 +46,13 @@ type service struct {
 	// kubeconfigs are those of the aws and grpc sections.
 	kubeconfigs []*kube.Kubeconfig
 
+	notifications notifications
+
 	// These are set by serve.
-	watches *watches.Manager
-	policy  *auth.Policy
-	metrics *metrics.Metrics
+	approvals approvals
+	watches   *watches.Manager
+	policy    *auth.Policy
+	metrics   *metrics.Metrics
 }
 
 // replicated reports whether other servers may share the log.
@@ -66,6 +69,11 @@ func (s *service) plan(ctx context.Context) (err error) {
 	if s.admission, err = planAdmission(s.config.Admission, s.Log); err != nil {
 		return err
 	}
+	applyNotifications, err := s.planNotifications(s.config)
+	if err != nil {
+		return err
+	}
+	applyNotifications()
 	s.remote, err = s.planRemote(s.config.GRPC)
 	return err
 }
@@ -172,6 +180,7 @@ func (s *service) startAPI(ctx context.Context, c *controller.Controller, signer
 	if s.replicated() {
 		authorizer.CatchUp = c.Projection.Journal().CatchUp
 	}
+	s.startApprovals(c, api, authorizer)
 	local = interceptor.Interceptor{Authenticate: peer.Authenticate, Authorizer: authorizer, Count: s.metrics.CountCall}
 	return api, local, denials.Start(ctx)
 }

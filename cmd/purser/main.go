@@ -77,6 +77,8 @@ Exit status: 0 done; 1 refused, failed, timed out or not proven; 2 wrong usage o
 		c.backupCommand(), c.restoreCommand(), c.migrateCommand(), c.newKeyCommand(), c.replaceKeyCommand(),
 		c.initCommand(), c.nodeCommand(),
 	)
+	root.AddCommand(c.approvalCommands()...)
+	root.AddCommand(c.loginCommands()...)
 	root.InitDefaultCompletionCmd()
 	requireSubcommands(root)
 	refuseRepeats(root)

@@ -8,12 +8,14 @@ import (
 	"github.com/purser/purser/fsm/accesslog"
 	"github.com/purser/purser/fsm/account"
 	"github.com/purser/purser/fsm/admission"
+	"github.com/purser/purser/fsm/approval"
 	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/campaign"
 	"github.com/purser/purser/fsm/claim"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/incident"
 	"github.com/purser/purser/fsm/logbook"
+	"github.com/purser/purser/fsm/notifier"
 	"github.com/purser/purser/fsm/organization"
 	"github.com/purser/purser/fsm/pool"
 	"github.com/purser/purser/fsm/revocation"
@@ -24,6 +26,7 @@ import (
 var all = fsm.Catalog{
 	accesslog.Lifecycle,
 	account.Lifecycle,
+	approval.Lifecycle,
 	block.Lifecycle,
 	block.ListLifecycle,
 	campaign.Lifecycle,
@@ -34,6 +37,7 @@ var all = fsm.Catalog{
 	rotation.Lifecycle,
 	rotation.CALifecycle,
 	logbook.Lifecycle,
+	notifier.Lifecycle,
 	organization.Lifecycle,
 	pool.Lifecycle,
 	revocation.Lifecycle,

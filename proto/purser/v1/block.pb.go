@@ -179,7 +179,9 @@ type Block struct {
 	KubeletsDone bool     `protobuf:"varint,22,opt,name=kubelets_done,json=kubeletsDone,proto3" json:"kubelets_done,omitempty"`
 	OpenNodes    []string `protobuf:"bytes,23,rep,name=open_nodes,json=openNodes,proto3" json:"open_nodes,omitempty"`
 	// Why it has lapsed, or has ended.
-	Message       string `protobuf:"bytes,24,opt,name=message,proto3" json:"message,omitempty"`
+	Message string `protobuf:"bytes,24,opt,name=message,proto3" json:"message,omitempty"`
+	// Set if a rule has held the request for approval.
+	Consent       *Consent `protobuf:"bytes,25,opt,name=consent,proto3" json:"consent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -380,6 +382,13 @@ func (x *Block) GetMessage() string {
 		return x.Message
 	}
 	return ""
+}
+
+func (x *Block) GetConsent() *Consent {
+	if x != nil {
+		return x.Consent
+	}
+	return nil
 }
 
 // BlockTarget is what a block denies.
@@ -812,7 +821,7 @@ var File_purser_v1_block_proto protoreflect.FileDescriptor
 
 const file_purser_v1_block_proto_rawDesc = "" +
 	"\n" +
-	"\x15purser/v1/block.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x1apurser/v1/revocation.proto\x1a\x15purser/v1/trust.proto\"\x8c\a\n" +
+	"\x15purser/v1/block.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x1apurser/v1/revocation.proto\x1a\x15purser/v1/trust.proto\"\xba\a\n" +
 	"\x05Block\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -843,7 +852,8 @@ const file_purser_v1_block_proto_rawDesc = "" +
 	"\rkubelets_done\x18\x16 \x01(\bR\fkubeletsDone\x12\x1d\n" +
 	"\n" +
 	"open_nodes\x18\x17 \x03(\tR\topenNodes\x12\x18\n" +
-	"\amessage\x18\x18 \x01(\tR\amessage\"\xb2\x03\n" +
+	"\amessage\x18\x18 \x01(\tR\amessage\x12,\n" +
+	"\aconsent\x18\x19 \x01(\v2\x12.purser.v1.ConsentR\aconsent\"\xb2\x03\n" +
 	"\vBlockTarget\x12/\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1b.purser.v1.BlockTarget.KindR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -923,8 +933,9 @@ var file_purser_v1_block_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
 	(*Wait)(nil),                  // 10: purser.v1.Wait
 	(*SessionEnd)(nil),            // 11: purser.v1.SessionEnd
-	(*Round)(nil),                 // 12: purser.v1.Round
-	(*Replica)(nil),               // 13: purser.v1.Replica
+	(*Consent)(nil),               // 12: purser.v1.Consent
+	(*Round)(nil),                 // 13: purser.v1.Round
+	(*Replica)(nil),               // 14: purser.v1.Replica
 }
 var file_purser_v1_block_proto_depIdxs = []int32{
 	3,  // 0: purser.v1.Block.target:type_name -> purser.v1.BlockTarget
@@ -936,22 +947,23 @@ var file_purser_v1_block_proto_depIdxs = []int32{
 	9,  // 6: purser.v1.Block.enforce_time:type_name -> google.protobuf.Timestamp
 	4,  // 7: purser.v1.Block.proof:type_name -> purser.v1.BlockProof
 	11, // 8: purser.v1.Block.sessions:type_name -> purser.v1.SessionEnd
-	0,  // 9: purser.v1.BlockTarget.kind:type_name -> purser.v1.BlockTarget.Kind
-	9,  // 10: purser.v1.BlockTarget.until:type_name -> google.protobuf.Timestamp
-	5,  // 11: purser.v1.BlockProof.verdicts:type_name -> purser.v1.ReplicaVerdict
-	12, // 12: purser.v1.BlockProof.round:type_name -> purser.v1.Round
-	13, // 13: purser.v1.ReplicaVerdict.replica:type_name -> purser.v1.Replica
-	1,  // 14: purser.v1.ReplicaVerdict.verdict:type_name -> purser.v1.ReplicaVerdict.Verdict
-	10, // 15: purser.v1.BlockList.wait:type_name -> purser.v1.Wait
-	9,  // 16: purser.v1.BlockList.update_time:type_name -> google.protobuf.Timestamp
-	3,  // 17: purser.v1.BlockEvent.target:type_name -> purser.v1.BlockTarget
-	4,  // 18: purser.v1.BlockEvent.proof:type_name -> purser.v1.BlockProof
-	11, // 19: purser.v1.BlockEvent.session_end:type_name -> purser.v1.SessionEnd
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	12, // 9: purser.v1.Block.consent:type_name -> purser.v1.Consent
+	0,  // 10: purser.v1.BlockTarget.kind:type_name -> purser.v1.BlockTarget.Kind
+	9,  // 11: purser.v1.BlockTarget.until:type_name -> google.protobuf.Timestamp
+	5,  // 12: purser.v1.BlockProof.verdicts:type_name -> purser.v1.ReplicaVerdict
+	13, // 13: purser.v1.BlockProof.round:type_name -> purser.v1.Round
+	14, // 14: purser.v1.ReplicaVerdict.replica:type_name -> purser.v1.Replica
+	1,  // 15: purser.v1.ReplicaVerdict.verdict:type_name -> purser.v1.ReplicaVerdict.Verdict
+	10, // 16: purser.v1.BlockList.wait:type_name -> purser.v1.Wait
+	9,  // 17: purser.v1.BlockList.update_time:type_name -> google.protobuf.Timestamp
+	3,  // 18: purser.v1.BlockEvent.target:type_name -> purser.v1.BlockTarget
+	4,  // 19: purser.v1.BlockEvent.proof:type_name -> purser.v1.BlockProof
+	11, // 20: purser.v1.BlockEvent.session_end:type_name -> purser.v1.SessionEnd
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_block_proto_init() }

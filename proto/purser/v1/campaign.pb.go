@@ -43,7 +43,9 @@ type Campaign struct {
 	UpdateTime *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
 	EndTime    *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	// The clusters whose failures paused the campaign automatically. A resume excuses only these clusters.
-	PausedFor     []string `protobuf:"bytes,12,rep,name=paused_for,json=pausedFor,proto3" json:"paused_for,omitempty"`
+	PausedFor []string `protobuf:"bytes,12,rep,name=paused_for,json=pausedFor,proto3" json:"paused_for,omitempty"`
+	// Set if a rule has held the request for approval.
+	Consent       *Consent `protobuf:"bytes,13,opt,name=consent,proto3" json:"consent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -158,6 +160,13 @@ func (x *Campaign) GetEndTime() *timestamppb.Timestamp {
 func (x *Campaign) GetPausedFor() []string {
 	if x != nil {
 		return x.PausedFor
+	}
+	return nil
+}
+
+func (x *Campaign) GetConsent() *Consent {
+	if x != nil {
+		return x.Consent
 	}
 	return nil
 }
@@ -456,7 +465,7 @@ var File_purser_v1_campaign_proto protoreflect.FileDescriptor
 
 const file_purser_v1_campaign_proto_rawDesc = "" +
 	"\n" +
-	"\x18purser/v1/campaign.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\"\xf5\x03\n" +
+	"\x18purser/v1/campaign.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\"\xa3\x04\n" +
 	"\bCampaign\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x124\n" +
@@ -473,7 +482,8 @@ const file_purser_v1_campaign_proto_rawDesc = "" +
 	"updateTime\x125\n" +
 	"\bend_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x1d\n" +
 	"\n" +
-	"paused_for\x18\f \x03(\tR\tpausedFor\"\xee\x02\n" +
+	"paused_for\x18\f \x03(\tR\tpausedFor\x12,\n" +
+	"\aconsent\x18\r \x01(\v2\x12.purser.v1.ConsentR\aconsent\"\xee\x02\n" +
 	"\x0fCampaignRequest\x12\x1a\n" +
 	"\bselector\x18\x01 \x01(\tR\bselector\x12!\n" +
 	"\fsigner_class\x18\x02 \x01(\tR\vsignerClass\x12\x16\n" +
@@ -524,7 +534,8 @@ var file_purser_v1_campaign_proto_goTypes = []any{
 	(*Actor)(nil),                 // 4: purser.v1.Actor
 	(*Wait)(nil),                  // 5: purser.v1.Wait
 	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 7: google.protobuf.Duration
+	(*Consent)(nil),               // 7: purser.v1.Consent
+	(*durationpb.Duration)(nil),   // 8: google.protobuf.Duration
 }
 var file_purser_v1_campaign_proto_depIdxs = []int32{
 	1,  // 0: purser.v1.Campaign.request:type_name -> purser.v1.CampaignRequest
@@ -534,14 +545,15 @@ var file_purser_v1_campaign_proto_depIdxs = []int32{
 	6,  // 4: purser.v1.Campaign.create_time:type_name -> google.protobuf.Timestamp
 	6,  // 5: purser.v1.Campaign.update_time:type_name -> google.protobuf.Timestamp
 	6,  // 6: purser.v1.Campaign.end_time:type_name -> google.protobuf.Timestamp
-	7,  // 7: purser.v1.CampaignRequest.stall_after:type_name -> google.protobuf.Duration
-	1,  // 8: purser.v1.CampaignEvent.request:type_name -> purser.v1.CampaignRequest
-	2,  // 9: purser.v1.CampaignEvent.clusters:type_name -> purser.v1.CampaignCluster
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	7,  // 7: purser.v1.Campaign.consent:type_name -> purser.v1.Consent
+	8,  // 8: purser.v1.CampaignRequest.stall_after:type_name -> google.protobuf.Duration
+	1,  // 9: purser.v1.CampaignEvent.request:type_name -> purser.v1.CampaignRequest
+	2,  // 10: purser.v1.CampaignEvent.clusters:type_name -> purser.v1.CampaignCluster
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_campaign_proto_init() }

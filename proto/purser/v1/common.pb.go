@@ -38,6 +38,8 @@ const (
 	Actor_KIND_CERTIFICATE Actor_Kind = 5
 	// A caller over TCP, by the user that a TokenReview gave for its token.
 	Actor_KIND_TOKEN Actor_Kind = 6
+	// A person who has logged in with OIDC. The name starts with "oidc:".
+	Actor_KIND_OIDC Actor_Kind = 7
 )
 
 // Enum value maps for Actor_Kind.
@@ -50,6 +52,7 @@ var (
 		4: "KIND_KUBERNETES_USER",
 		5: "KIND_CERTIFICATE",
 		6: "KIND_TOKEN",
+		7: "KIND_OIDC",
 	}
 	Actor_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED":       0,
@@ -59,6 +62,7 @@ var (
 		"KIND_KUBERNETES_USER":   4,
 		"KIND_CERTIFICATE":       5,
 		"KIND_TOKEN":             6,
+		"KIND_OIDC":              7,
 	}
 )
 
@@ -151,6 +155,87 @@ func (x *Actor) GetUnverified() bool {
 	return false
 }
 
+// Consent is the approval under which a request has run.
+type Consent struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The approval's id.
+	Approval string `protobuf:"bytes,1,opt,name=approval,proto3" json:"approval,omitempty"`
+	// Who approved the request. After an override, that may be the requester.
+	Approver *Actor `protobuf:"bytes,2,opt,name=approver,proto3" json:"approver,omitempty"`
+	// An admin has overridden the rule.
+	Override bool `protobuf:"varint,3,opt,name=override,proto3" json:"override,omitempty"`
+	// The approver's reason.
+	Reason        string                 `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Consent) Reset() {
+	*x = Consent{}
+	mi := &file_purser_v1_common_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Consent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Consent) ProtoMessage() {}
+
+func (x *Consent) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_common_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Consent.ProtoReflect.Descriptor instead.
+func (*Consent) Descriptor() ([]byte, []int) {
+	return file_purser_v1_common_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Consent) GetApproval() string {
+	if x != nil {
+		return x.Approval
+	}
+	return ""
+}
+
+func (x *Consent) GetApprover() *Actor {
+	if x != nil {
+		return x.Approver
+	}
+	return nil
+}
+
+func (x *Consent) GetOverride() bool {
+	if x != nil {
+		return x.Override
+	}
+	return false
+}
+
+func (x *Consent) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Consent) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
 // Wait says why a machine is blocked. The machine continues automatically when it can.
 type Wait struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -168,7 +253,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_purser_v1_common_proto_msgTypes[1]
+	mi := &file_purser_v1_common_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -180,7 +265,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_common_proto_msgTypes[1]
+	mi := &file_purser_v1_common_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -193,7 +278,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_purser_v1_common_proto_rawDescGZIP(), []int{1}
+	return file_purser_v1_common_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Wait) GetReason() string {
@@ -241,7 +326,7 @@ type Condition struct {
 
 func (x *Condition) Reset() {
 	*x = Condition{}
-	mi := &file_purser_v1_common_proto_msgTypes[2]
+	mi := &file_purser_v1_common_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -253,7 +338,7 @@ func (x *Condition) String() string {
 func (*Condition) ProtoMessage() {}
 
 func (x *Condition) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_common_proto_msgTypes[2]
+	mi := &file_purser_v1_common_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -266,7 +351,7 @@ func (x *Condition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Condition.ProtoReflect.Descriptor instead.
 func (*Condition) Descriptor() ([]byte, []int) {
-	return file_purser_v1_common_proto_rawDescGZIP(), []int{2}
+	return file_purser_v1_common_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Condition) GetType() string {
@@ -315,13 +400,13 @@ var File_purser_v1_common_proto protoreflect.FileDescriptor
 
 const file_purser_v1_common_proto_rawDesc = "" +
 	"\n" +
-	"\x16purser/v1/common.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x84\x02\n" +
+	"\x16purser/v1/common.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x93\x02\n" +
 	"\x05Actor\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.purser.v1.Actor.KindR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
 	"unverified\x18\x03 \x01(\bR\n" +
-	"unverified\"\x9b\x01\n" +
+	"unverified\"\xaa\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vKIND_SYSTEM\x10\x01\x12\x10\n" +
@@ -330,7 +415,14 @@ const file_purser_v1_common_proto_rawDesc = "" +
 	"\x14KIND_KUBERNETES_USER\x10\x04\x12\x14\n" +
 	"\x10KIND_CERTIFICATE\x10\x05\x12\x0e\n" +
 	"\n" +
-	"KIND_TOKEN\x10\x06\"\x86\x01\n" +
+	"KIND_TOKEN\x10\x06\x12\r\n" +
+	"\tKIND_OIDC\x10\a\"\xb7\x01\n" +
+	"\aConsent\x12\x1a\n" +
+	"\bapproval\x18\x01 \x01(\tR\bapproval\x12,\n" +
+	"\bapprover\x18\x02 \x01(\v2\x10.purser.v1.ActorR\bapprover\x12\x1a\n" +
+	"\boverride\x18\x03 \x01(\bR\boverride\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x12.\n" +
+	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x86\x01\n" +
 	"\x04Wait\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x120\n" +
@@ -357,24 +449,27 @@ func file_purser_v1_common_proto_rawDescGZIP() []byte {
 }
 
 var file_purser_v1_common_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_purser_v1_common_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_purser_v1_common_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_purser_v1_common_proto_goTypes = []any{
 	(Actor_Kind)(0),               // 0: purser.v1.Actor.Kind
 	(*Actor)(nil),                 // 1: purser.v1.Actor
-	(*Wait)(nil),                  // 2: purser.v1.Wait
-	(*Condition)(nil),             // 3: purser.v1.Condition
-	(*timestamppb.Timestamp)(nil), // 4: google.protobuf.Timestamp
+	(*Consent)(nil),               // 2: purser.v1.Consent
+	(*Wait)(nil),                  // 3: purser.v1.Wait
+	(*Condition)(nil),             // 4: purser.v1.Condition
+	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
 }
 var file_purser_v1_common_proto_depIdxs = []int32{
 	0, // 0: purser.v1.Actor.kind:type_name -> purser.v1.Actor.Kind
-	4, // 1: purser.v1.Wait.since:type_name -> google.protobuf.Timestamp
-	4, // 2: purser.v1.Condition.last_transition_time:type_name -> google.protobuf.Timestamp
-	4, // 3: purser.v1.Condition.last_probe_time:type_name -> google.protobuf.Timestamp
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	1, // 1: purser.v1.Consent.approver:type_name -> purser.v1.Actor
+	5, // 2: purser.v1.Consent.time:type_name -> google.protobuf.Timestamp
+	5, // 3: purser.v1.Wait.since:type_name -> google.protobuf.Timestamp
+	5, // 4: purser.v1.Condition.last_transition_time:type_name -> google.protobuf.Timestamp
+	5, // 5: purser.v1.Condition.last_probe_time:type_name -> google.protobuf.Timestamp
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_common_proto_init() }
@@ -388,7 +483,7 @@ func file_purser_v1_common_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_common_proto_rawDesc), len(file_purser_v1_common_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -4,3 +4,6 @@ package purserv1
 // RepeatHeader is in the header of the reply to a request that had been made before under its id, and so has started
 // nothing.
 const RepeatHeader = "purser-repeat"
+
+// ApprovalKey is the key of the approval's id, in the metadata of the error APPROVAL_REQUIRED.
+const ApprovalKey = "approval"

@@ -157,7 +157,9 @@ type Incident struct {
 	// When it was last Contained, or was Closed.
 	EndTime *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	// Why it was Closed.
-	Message       string `protobuf:"bytes,13,opt,name=message,proto3" json:"message,omitempty"`
+	Message string `protobuf:"bytes,13,opt,name=message,proto3" json:"message,omitempty"`
+	// Set if a rule has held the request for approval.
+	Consent       *Consent `protobuf:"bytes,14,opt,name=consent,proto3" json:"consent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -281,6 +283,13 @@ func (x *Incident) GetMessage() string {
 		return x.Message
 	}
 	return ""
+}
+
+func (x *Incident) GetConsent() *Consent {
+	if x != nil {
+		return x.Consent
+	}
+	return nil
 }
 
 // LeakedCredential is the public part of a credential in a leaked file.
@@ -923,7 +932,7 @@ var File_purser_v1_incident_proto protoreflect.FileDescriptor
 
 const file_purser_v1_incident_proto_rawDesc = "" +
 	"\n" +
-	"\x18purser/v1/incident.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15purser/v1/block.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\x96\x04\n" +
+	"\x18purser/v1/incident.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15purser/v1/block.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xc4\x04\n" +
 	"\bIncident\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x16\n" +
@@ -940,7 +949,8 @@ const file_purser_v1_incident_proto_rawDesc = "" +
 	"\vupdate_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"updateTime\x125\n" +
 	"\bend_time\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x18\n" +
-	"\amessage\x18\r \x01(\tR\amessage\"\xfb\x01\n" +
+	"\amessage\x18\r \x01(\tR\amessage\x12,\n" +
+	"\aconsent\x18\x0e \x01(\v2\x12.purser.v1.ConsentR\aconsent\"\xfb\x01\n" +
 	"\x10LeakedCredential\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x128\n" +
@@ -1042,8 +1052,9 @@ var file_purser_v1_incident_proto_goTypes = []any{
 	(*Actor)(nil),                 // 10: purser.v1.Actor
 	(*Wait)(nil),                  // 11: purser.v1.Wait
 	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
-	(*Certificate)(nil),           // 13: purser.v1.Certificate
-	(*BlockTarget)(nil),           // 14: purser.v1.BlockTarget
+	(*Consent)(nil),               // 13: purser.v1.Consent
+	(*Certificate)(nil),           // 14: purser.v1.Certificate
+	(*BlockTarget)(nil),           // 15: purser.v1.BlockTarget
 }
 var file_purser_v1_incident_proto_depIdxs = []int32{
 	10, // 0: purser.v1.Incident.requester:type_name -> purser.v1.Actor
@@ -1054,23 +1065,24 @@ var file_purser_v1_incident_proto_depIdxs = []int32{
 	12, // 5: purser.v1.Incident.create_time:type_name -> google.protobuf.Timestamp
 	12, // 6: purser.v1.Incident.update_time:type_name -> google.protobuf.Timestamp
 	12, // 7: purser.v1.Incident.end_time:type_name -> google.protobuf.Timestamp
-	13, // 8: purser.v1.LeakedCredential.certificate:type_name -> purser.v1.Certificate
-	13, // 9: purser.v1.LeakedCredential.intermediates:type_name -> purser.v1.Certificate
-	4,  // 10: purser.v1.LeakedCredential.token:type_name -> purser.v1.TokenClaims
-	12, // 11: purser.v1.TokenClaims.expire_time:type_name -> google.protobuf.Timestamp
-	0,  // 12: purser.v1.Remedy.kind:type_name -> purser.v1.Remedy.Kind
-	14, // 13: purser.v1.Remedy.target:type_name -> purser.v1.BlockTarget
-	6,  // 14: purser.v1.Remedy.leaves:type_name -> purser.v1.EndedLeaf
-	1,  // 15: purser.v1.Trial.outcome:type_name -> purser.v1.Trial.Outcome
-	3,  // 16: purser.v1.IncidentEvent.credentials:type_name -> purser.v1.LeakedCredential
-	9,  // 17: purser.v1.IncidentEvent.changes:type_name -> purser.v1.RemedyChange
-	7,  // 18: purser.v1.IncidentEvent.trials:type_name -> purser.v1.Trial
-	5,  // 19: purser.v1.RemedyChange.remedy:type_name -> purser.v1.Remedy
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	13, // 8: purser.v1.Incident.consent:type_name -> purser.v1.Consent
+	14, // 9: purser.v1.LeakedCredential.certificate:type_name -> purser.v1.Certificate
+	14, // 10: purser.v1.LeakedCredential.intermediates:type_name -> purser.v1.Certificate
+	4,  // 11: purser.v1.LeakedCredential.token:type_name -> purser.v1.TokenClaims
+	12, // 12: purser.v1.TokenClaims.expire_time:type_name -> google.protobuf.Timestamp
+	0,  // 13: purser.v1.Remedy.kind:type_name -> purser.v1.Remedy.Kind
+	15, // 14: purser.v1.Remedy.target:type_name -> purser.v1.BlockTarget
+	6,  // 15: purser.v1.Remedy.leaves:type_name -> purser.v1.EndedLeaf
+	1,  // 16: purser.v1.Trial.outcome:type_name -> purser.v1.Trial.Outcome
+	3,  // 17: purser.v1.IncidentEvent.credentials:type_name -> purser.v1.LeakedCredential
+	9,  // 18: purser.v1.IncidentEvent.changes:type_name -> purser.v1.RemedyChange
+	7,  // 19: purser.v1.IncidentEvent.trials:type_name -> purser.v1.Trial
+	5,  // 20: purser.v1.RemedyChange.remedy:type_name -> purser.v1.Remedy
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_incident_proto_init() }

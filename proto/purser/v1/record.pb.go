@@ -60,7 +60,11 @@ type Record struct {
 	//	*Record_Block
 	//	*Record_Incident
 	//	*Record_Rotation
-	Payload       isRecord_Payload `protobuf_oneof:"payload"`
+	//	*Record_Approval
+	//	*Record_Notifier
+	Payload isRecord_Payload `protobuf_oneof:"payload"`
+	// Set in the records of a command that needed approval. The actor is then the requester.
+	Consent       *Consent `protobuf:"bytes,29,opt,name=consent,proto3" json:"consent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -312,6 +316,31 @@ func (x *Record) GetRotation() *RotationEvent {
 	return nil
 }
 
+func (x *Record) GetApproval() *ApprovalEvent {
+	if x != nil {
+		if x, ok := x.Payload.(*Record_Approval); ok {
+			return x.Approval
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetNotifier() *NotifierEvent {
+	if x != nil {
+		if x, ok := x.Payload.(*Record_Notifier); ok {
+			return x.Notifier
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetConsent() *Consent {
+	if x != nil {
+		return x.Consent
+	}
+	return nil
+}
+
 type isRecord_Payload interface {
 	isRecord_Payload()
 }
@@ -373,6 +402,14 @@ type Record_Rotation struct {
 	Rotation *RotationEvent `protobuf:"bytes,26,opt,name=rotation,proto3,oneof"`
 }
 
+type Record_Approval struct {
+	Approval *ApprovalEvent `protobuf:"bytes,27,opt,name=approval,proto3,oneof"`
+}
+
+type Record_Notifier struct {
+	Notifier *NotifierEvent `protobuf:"bytes,28,opt,name=notifier,proto3,oneof"`
+}
+
 func (*Record_Wait) isRecord_Payload() {}
 
 func (*Record_Class) isRecord_Payload() {}
@@ -401,11 +438,15 @@ func (*Record_Incident) isRecord_Payload() {}
 
 func (*Record_Rotation) isRecord_Payload() {}
 
+func (*Record_Approval) isRecord_Payload() {}
+
+func (*Record_Notifier) isRecord_Payload() {}
+
 var File_purser_v1_record_proto protoreflect.FileDescriptor
 
 const file_purser_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x16purser/v1/record.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/access.proto\x1a\x17purser/v1/account.proto\x1a\x19purser/v1/admission.proto\x1a\x15purser/v1/block.proto\x1a\x18purser/v1/campaign.proto\x1a\x15purser/v1/claim.proto\x1a\x15purser/v1/class.proto\x1a\x16purser/v1/common.proto\x1a\x18purser/v1/incident.proto\x1a\x17purser/v1/logbook.proto\x1a\x14purser/v1/pool.proto\x1a\x1apurser/v1/revocation.proto\x1a\x18purser/v1/rotation.proto\"\xd1\b\n" +
+	"\x16purser/v1/record.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/access.proto\x1a\x17purser/v1/account.proto\x1a\x19purser/v1/admission.proto\x1a\x18purser/v1/approval.proto\x1a\x15purser/v1/block.proto\x1a\x18purser/v1/campaign.proto\x1a\x15purser/v1/claim.proto\x1a\x15purser/v1/class.proto\x1a\x16purser/v1/common.proto\x1a\x18purser/v1/incident.proto\x1a\x17purser/v1/logbook.proto\x1a\x18purser/v1/notifier.proto\x1a\x14purser/v1/pool.proto\x1a\x1apurser/v1/revocation.proto\x1a\x18purser/v1/rotation.proto\"\xef\t\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\tR\x05logId\x12\x10\n" +
@@ -436,7 +477,10 @@ const file_purser_v1_record_proto_rawDesc = "" +
 	"\x06access\x18\x17 \x01(\v2\x16.purser.v1.AccessEventH\x00R\x06access\x12-\n" +
 	"\x05block\x18\x18 \x01(\v2\x15.purser.v1.BlockEventH\x00R\x05block\x126\n" +
 	"\bincident\x18\x19 \x01(\v2\x18.purser.v1.IncidentEventH\x00R\bincident\x126\n" +
-	"\brotation\x18\x1a \x01(\v2\x18.purser.v1.RotationEventH\x00R\brotationB\t\n" +
+	"\brotation\x18\x1a \x01(\v2\x18.purser.v1.RotationEventH\x00R\brotation\x126\n" +
+	"\bapproval\x18\x1b \x01(\v2\x18.purser.v1.ApprovalEventH\x00R\bapproval\x126\n" +
+	"\bnotifier\x18\x1c \x01(\v2\x18.purser.v1.NotifierEventH\x00R\bnotifier\x12,\n" +
+	"\aconsent\x18\x1d \x01(\v2\x12.purser.v1.ConsentR\aconsentB\t\n" +
 	"\apayloadB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
@@ -470,6 +514,9 @@ var file_purser_v1_record_proto_goTypes = []any{
 	(*BlockEvent)(nil),            // 14: purser.v1.BlockEvent
 	(*IncidentEvent)(nil),         // 15: purser.v1.IncidentEvent
 	(*RotationEvent)(nil),         // 16: purser.v1.RotationEvent
+	(*ApprovalEvent)(nil),         // 17: purser.v1.ApprovalEvent
+	(*NotifierEvent)(nil),         // 18: purser.v1.NotifierEvent
+	(*Consent)(nil),               // 19: purser.v1.Consent
 }
 var file_purser_v1_record_proto_depIdxs = []int32{
 	1,  // 0: purser.v1.Record.time:type_name -> google.protobuf.Timestamp
@@ -488,11 +535,14 @@ var file_purser_v1_record_proto_depIdxs = []int32{
 	14, // 13: purser.v1.Record.block:type_name -> purser.v1.BlockEvent
 	15, // 14: purser.v1.Record.incident:type_name -> purser.v1.IncidentEvent
 	16, // 15: purser.v1.Record.rotation:type_name -> purser.v1.RotationEvent
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	17, // 16: purser.v1.Record.approval:type_name -> purser.v1.ApprovalEvent
+	18, // 17: purser.v1.Record.notifier:type_name -> purser.v1.NotifierEvent
+	19, // 18: purser.v1.Record.consent:type_name -> purser.v1.Consent
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_record_proto_init() }
@@ -503,6 +553,7 @@ func file_purser_v1_record_proto_init() {
 	file_purser_v1_access_proto_init()
 	file_purser_v1_account_proto_init()
 	file_purser_v1_admission_proto_init()
+	file_purser_v1_approval_proto_init()
 	file_purser_v1_block_proto_init()
 	file_purser_v1_campaign_proto_init()
 	file_purser_v1_claim_proto_init()
@@ -510,6 +561,7 @@ func file_purser_v1_record_proto_init() {
 	file_purser_v1_common_proto_init()
 	file_purser_v1_incident_proto_init()
 	file_purser_v1_logbook_proto_init()
+	file_purser_v1_notifier_proto_init()
 	file_purser_v1_pool_proto_init()
 	file_purser_v1_revocation_proto_init()
 	file_purser_v1_rotation_proto_init()
@@ -528,6 +580,8 @@ func file_purser_v1_record_proto_init() {
 		(*Record_Block)(nil),
 		(*Record_Incident)(nil),
 		(*Record_Rotation)(nil),
+		(*Record_Approval)(nil),
+		(*Record_Notifier)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

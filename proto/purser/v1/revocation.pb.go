@@ -279,8 +279,10 @@ type Revocation struct {
 	ClosedSigningRequests []string `protobuf:"bytes,43,rep,name=closed_signing_requests,json=closedSigningRequests,proto3" json:"closed_signing_requests,omitempty"`
 	// The request object of an observed revocation that this one has superseded, once that has reported success.
 	PredecessorReport *Observed `protobuf:"bytes,44,opt,name=predecessor_report,json=predecessorReport,proto3" json:"predecessor_report,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Set if a rule has held the request for approval.
+	Consent       *Consent `protobuf:"bytes,45,opt,name=consent,proto3" json:"consent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Revocation) Reset() {
@@ -617,6 +619,13 @@ func (x *Revocation) GetClosedSigningRequests() []string {
 func (x *Revocation) GetPredecessorReport() *Observed {
 	if x != nil {
 		return x.PredecessorReport
+	}
+	return nil
+}
+
+func (x *Revocation) GetConsent() *Consent {
+	if x != nil {
+		return x.Consent
 	}
 	return nil
 }
@@ -1838,7 +1847,7 @@ var File_purser_v1_revocation_proto protoreflect.FileDescriptor
 
 const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\n" +
-	"\x1apurser/v1/revocation.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xe5\x0e\n" +
+	"\x1apurser/v1/revocation.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\x93\x0f\n" +
 	"\n" +
 	"Revocation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -1895,7 +1904,8 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\freport_check\x18) \x01(\v2\x16.purser.v1.ReportCheckR\vreportCheck\x122\n" +
 	"\x15open_signing_requests\x18* \x03(\tR\x13openSigningRequests\x126\n" +
 	"\x17closed_signing_requests\x18+ \x03(\tR\x15closedSigningRequests\x12B\n" +
-	"\x12predecessor_report\x18, \x01(\v2\x13.purser.v1.ObservedR\x11predecessorReport\"\xa4\x02\n" +
+	"\x12predecessor_report\x18, \x01(\v2\x13.purser.v1.ObservedR\x11predecessorReport\x12,\n" +
+	"\aconsent\x18- \x01(\v2\x12.purser.v1.ConsentR\aconsent\"\xa4\x02\n" +
 	"\bObserved\x12\x10\n" +
 	"\x03why\x18\x01 \x01(\tR\x03why\x12;\n" +
 	"\vcreate_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -2057,7 +2067,8 @@ var file_purser_v1_revocation_proto_goTypes = []any{
 	(*ReplicaSet)(nil),            // 22: purser.v1.ReplicaSet
 	(*Certificate)(nil),           // 23: purser.v1.Certificate
 	(*Round)(nil),                 // 24: purser.v1.Round
-	(*Replica)(nil),               // 25: purser.v1.Replica
+	(*Consent)(nil),               // 25: purser.v1.Consent
+	(*Replica)(nil),               // 26: purser.v1.Replica
 }
 var file_purser_v1_revocation_proto_depIdxs = []int32{
 	18, // 0: purser.v1.Revocation.requester:type_name -> purser.v1.Actor
@@ -2083,41 +2094,42 @@ var file_purser_v1_revocation_proto_depIdxs = []int32{
 	4,  // 20: purser.v1.Revocation.observed:type_name -> purser.v1.Observed
 	5,  // 21: purser.v1.Revocation.report_check:type_name -> purser.v1.ReportCheck
 	4,  // 22: purser.v1.Revocation.predecessor_report:type_name -> purser.v1.Observed
-	19, // 23: purser.v1.Observed.create_time:type_name -> google.protobuf.Timestamp
-	19, // 24: purser.v1.Observed.revocation_time:type_name -> google.protobuf.Timestamp
-	23, // 25: purser.v1.Observed.previous_signer:type_name -> purser.v1.Certificate
-	24, // 26: purser.v1.ReportCheck.round:type_name -> purser.v1.Round
-	18, // 27: purser.v1.Intervention.actor:type_name -> purser.v1.Actor
-	19, // 28: purser.v1.Intervention.time:type_name -> google.protobuf.Timestamp
-	0,  // 29: purser.v1.Scope.session_policy:type_name -> purser.v1.SessionPolicy
-	24, // 30: purser.v1.Sessions.refusal:type_name -> purser.v1.Round
-	9,  // 31: purser.v1.Sessions.replicas:type_name -> purser.v1.SessionEnd
-	25, // 32: purser.v1.Sessions.evicting:type_name -> purser.v1.Replica
-	25, // 33: purser.v1.SessionEnd.replica:type_name -> purser.v1.Replica
-	2,  // 34: purser.v1.SessionEnd.means:type_name -> purser.v1.SessionEnd.Means
-	23, // 35: purser.v1.Target.certificate:type_name -> purser.v1.Certificate
-	23, // 36: purser.v1.Witness.certificate:type_name -> purser.v1.Certificate
-	24, // 37: purser.v1.Witness.accepted:type_name -> purser.v1.Round
-	18, // 38: purser.v1.RevocationRequest.campaign_requester:type_name -> purser.v1.Actor
-	15, // 39: purser.v1.RevocationEvent.request:type_name -> purser.v1.RevocationRequest
-	7,  // 40: purser.v1.RevocationEvent.scope:type_name -> purser.v1.Scope
-	10, // 41: purser.v1.RevocationEvent.targets:type_name -> purser.v1.Target
-	22, // 42: purser.v1.RevocationEvent.replica_set:type_name -> purser.v1.ReplicaSet
-	24, // 43: purser.v1.RevocationEvent.round:type_name -> purser.v1.Round
-	23, // 44: purser.v1.RevocationEvent.certificate:type_name -> purser.v1.Certificate
-	11, // 45: purser.v1.RevocationEvent.prune:type_name -> purser.v1.Prune
-	13, // 46: purser.v1.RevocationEvent.copies:type_name -> purser.v1.LeafCopy
-	1,  // 47: purser.v1.RevocationEvent.copies_outcome:type_name -> purser.v1.CopiesOutcome
-	14, // 48: purser.v1.RevocationEvent.risks:type_name -> purser.v1.Risk
-	16, // 49: purser.v1.RevocationEvent.missing_probes:type_name -> purser.v1.MissingProbe
-	9,  // 50: purser.v1.RevocationEvent.session_end:type_name -> purser.v1.SessionEnd
-	4,  // 51: purser.v1.RevocationEvent.observed:type_name -> purser.v1.Observed
-	5,  // 52: purser.v1.RevocationEvent.report_check:type_name -> purser.v1.ReportCheck
-	53, // [53:53] is the sub-list for method output_type
-	53, // [53:53] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	25, // 23: purser.v1.Revocation.consent:type_name -> purser.v1.Consent
+	19, // 24: purser.v1.Observed.create_time:type_name -> google.protobuf.Timestamp
+	19, // 25: purser.v1.Observed.revocation_time:type_name -> google.protobuf.Timestamp
+	23, // 26: purser.v1.Observed.previous_signer:type_name -> purser.v1.Certificate
+	24, // 27: purser.v1.ReportCheck.round:type_name -> purser.v1.Round
+	18, // 28: purser.v1.Intervention.actor:type_name -> purser.v1.Actor
+	19, // 29: purser.v1.Intervention.time:type_name -> google.protobuf.Timestamp
+	0,  // 30: purser.v1.Scope.session_policy:type_name -> purser.v1.SessionPolicy
+	24, // 31: purser.v1.Sessions.refusal:type_name -> purser.v1.Round
+	9,  // 32: purser.v1.Sessions.replicas:type_name -> purser.v1.SessionEnd
+	26, // 33: purser.v1.Sessions.evicting:type_name -> purser.v1.Replica
+	26, // 34: purser.v1.SessionEnd.replica:type_name -> purser.v1.Replica
+	2,  // 35: purser.v1.SessionEnd.means:type_name -> purser.v1.SessionEnd.Means
+	23, // 36: purser.v1.Target.certificate:type_name -> purser.v1.Certificate
+	23, // 37: purser.v1.Witness.certificate:type_name -> purser.v1.Certificate
+	24, // 38: purser.v1.Witness.accepted:type_name -> purser.v1.Round
+	18, // 39: purser.v1.RevocationRequest.campaign_requester:type_name -> purser.v1.Actor
+	15, // 40: purser.v1.RevocationEvent.request:type_name -> purser.v1.RevocationRequest
+	7,  // 41: purser.v1.RevocationEvent.scope:type_name -> purser.v1.Scope
+	10, // 42: purser.v1.RevocationEvent.targets:type_name -> purser.v1.Target
+	22, // 43: purser.v1.RevocationEvent.replica_set:type_name -> purser.v1.ReplicaSet
+	24, // 44: purser.v1.RevocationEvent.round:type_name -> purser.v1.Round
+	23, // 45: purser.v1.RevocationEvent.certificate:type_name -> purser.v1.Certificate
+	11, // 46: purser.v1.RevocationEvent.prune:type_name -> purser.v1.Prune
+	13, // 47: purser.v1.RevocationEvent.copies:type_name -> purser.v1.LeafCopy
+	1,  // 48: purser.v1.RevocationEvent.copies_outcome:type_name -> purser.v1.CopiesOutcome
+	14, // 49: purser.v1.RevocationEvent.risks:type_name -> purser.v1.Risk
+	16, // 50: purser.v1.RevocationEvent.missing_probes:type_name -> purser.v1.MissingProbe
+	9,  // 51: purser.v1.RevocationEvent.session_end:type_name -> purser.v1.SessionEnd
+	4,  // 52: purser.v1.RevocationEvent.observed:type_name -> purser.v1.Observed
+	5,  // 53: purser.v1.RevocationEvent.report_check:type_name -> purser.v1.ReportCheck
+	54, // [54:54] is the sub-list for method output_type
+	54, // [54:54] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_revocation_proto_init() }

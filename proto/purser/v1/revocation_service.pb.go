@@ -537,9 +537,11 @@ type ListRevocationsRequest struct {
 	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// Filters. An empty filter matches all.
-	Cluster       string `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	SignerClass   string `protobuf:"bytes,4,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
-	State         string `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
+	Cluster     string `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	SignerClass string `protobuf:"bytes,4,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
+	State       string `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
+	// Only those that have not ended.
+	Open          bool `protobuf:"varint,6,opt,name=open,proto3" json:"open,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -607,6 +609,13 @@ func (x *ListRevocationsRequest) GetState() string {
 		return x.State
 	}
 	return ""
+}
+
+func (x *ListRevocationsRequest) GetOpen() bool {
+	if x != nil {
+		return x.Open
+	}
+	return false
 }
 
 type ListRevocationsResponse struct {
@@ -915,14 +924,15 @@ const file_purser_v1_revocation_service_proto_rawDesc = "" +
 	"\x15other_classes_exposed\x18\x12 \x01(\tR\x13otherClassesExposed\x12%\n" +
 	"\x0elacking_signer\x18\x13 \x03(\tR\rlackingSigner\"&\n" +
 	"\x14GetRevocationRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\xa7\x01\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\xbb\x01\n" +
 	"\x16ListRevocationsRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x18\n" +
 	"\acluster\x18\x03 \x01(\tR\acluster\x12!\n" +
 	"\fsigner_class\x18\x04 \x01(\tR\vsignerClass\x12\x14\n" +
-	"\x05state\x18\x05 \x01(\tR\x05state\"z\n" +
+	"\x05state\x18\x05 \x01(\tR\x05state\x12\x12\n" +
+	"\x04open\x18\x06 \x01(\bR\x04open\"z\n" +
 	"\x17ListRevocationsResponse\x127\n" +
 	"\vrevocations\x18\x01 \x03(\v2\x15.purser.v1.RevocationR\vrevocations\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"(\n" +

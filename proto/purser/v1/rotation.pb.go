@@ -48,11 +48,13 @@ type Rotation struct {
 	Proof *RotationProof `protobuf:"bytes,15,opt,name=proof,proto3" json:"proof,omitempty"`
 	Risks []*Risk        `protobuf:"bytes,16,rep,name=risks,proto3" json:"risks,omitempty"`
 	// Why it was rejected or cancelled.
-	Message       string                 `protobuf:"bytes,17,opt,name=message,proto3" json:"message,omitempty"`
-	Wait          *Wait                  `protobuf:"bytes,18,opt,name=wait,proto3" json:"wait,omitempty"`
-	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
-	UpdateTime    *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
-	EndTime       *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	Message    string                 `protobuf:"bytes,17,opt,name=message,proto3" json:"message,omitempty"`
+	Wait       *Wait                  `protobuf:"bytes,18,opt,name=wait,proto3" json:"wait,omitempty"`
+	CreateTime *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	UpdateTime *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
+	EndTime    *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// Set if a rule has held the request for approval.
+	Consent       *Consent `protobuf:"bytes,22,opt,name=consent,proto3" json:"consent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -230,6 +232,13 @@ func (x *Rotation) GetUpdateTime() *timestamppb.Timestamp {
 func (x *Rotation) GetEndTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.EndTime
+	}
+	return nil
+}
+
+func (x *Rotation) GetConsent() *Consent {
+	if x != nil {
+		return x.Consent
 	}
 	return nil
 }
@@ -854,7 +863,7 @@ var File_purser_v1_rotation_proto protoreflect.FileDescriptor
 
 const file_purser_v1_rotation_proto_rawDesc = "" +
 	"\n" +
-	"\x18purser/v1/rotation.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x14purser/v1/node.proto\x1a\x1apurser/v1/revocation.proto\x1a\x15purser/v1/trust.proto\"\xfc\x06\n" +
+	"\x18purser/v1/rotation.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x14purser/v1/node.proto\x1a\x1apurser/v1/revocation.proto\x1a\x15purser/v1/trust.proto\"\xaa\a\n" +
 	"\bRotation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -879,7 +888,8 @@ const file_purser_v1_rotation_proto_rawDesc = "" +
 	"createTime\x12;\n" +
 	"\vupdate_time\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"updateTime\x125\n" +
-	"\bend_time\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x1a>\n" +
+	"\bend_time\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12,\n" +
+	"\aconsent\x18\x16 \x01(\v2\x12.purser.v1.ConsentR\aconsent\x1a>\n" +
 	"\x10RevocationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xab\x01\n" +
@@ -971,11 +981,12 @@ var file_purser_v1_rotation_proto_goTypes = []any{
 	(*Risk)(nil),                  // 13: purser.v1.Risk
 	(*Wait)(nil),                  // 14: purser.v1.Wait
 	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
-	(*Certificate)(nil),           // 16: purser.v1.Certificate
-	(NodeStage)(0),                // 17: purser.v1.NodeStage
-	(*NodeKeys)(nil),              // 18: purser.v1.NodeKeys
-	(*ServerAnswer)(nil),          // 19: purser.v1.ServerAnswer
-	(*Round)(nil),                 // 20: purser.v1.Round
+	(*Consent)(nil),               // 16: purser.v1.Consent
+	(*Certificate)(nil),           // 17: purser.v1.Certificate
+	(NodeStage)(0),                // 18: purser.v1.NodeStage
+	(*NodeKeys)(nil),              // 19: purser.v1.NodeKeys
+	(*ServerAnswer)(nil),          // 20: purser.v1.ServerAnswer
+	(*Round)(nil),                 // 21: purser.v1.Round
 }
 var file_purser_v1_rotation_proto_depIdxs = []int32{
 	9,  // 0: purser.v1.Rotation.requester:type_name -> purser.v1.Actor
@@ -990,33 +1001,34 @@ var file_purser_v1_rotation_proto_depIdxs = []int32{
 	15, // 9: purser.v1.Rotation.create_time:type_name -> google.protobuf.Timestamp
 	15, // 10: purser.v1.Rotation.update_time:type_name -> google.protobuf.Timestamp
 	15, // 11: purser.v1.Rotation.end_time:type_name -> google.protobuf.Timestamp
-	16, // 12: purser.v1.RotationPlan.old_ca:type_name -> purser.v1.Certificate
-	2,  // 13: purser.v1.RotationPlan.nodes:type_name -> purser.v1.RotationNode
-	17, // 14: purser.v1.RotationNode.stage:type_name -> purser.v1.NodeStage
-	18, // 15: purser.v1.RotationNode.keys:type_name -> purser.v1.NodeKeys
-	19, // 16: purser.v1.RotationNode.before:type_name -> purser.v1.ServerAnswer
-	19, // 17: purser.v1.RotationNode.after:type_name -> purser.v1.ServerAnswer
-	20, // 18: purser.v1.RotationProof.round:type_name -> purser.v1.Round
-	19, // 19: purser.v1.RotationProof.answers:type_name -> purser.v1.ServerAnswer
-	1,  // 20: purser.v1.RotationEvent.plan:type_name -> purser.v1.RotationPlan
-	17, // 21: purser.v1.RotationEvent.stage:type_name -> purser.v1.NodeStage
-	18, // 22: purser.v1.RotationEvent.keys:type_name -> purser.v1.NodeKeys
-	19, // 23: purser.v1.RotationEvent.answers:type_name -> purser.v1.ServerAnswer
-	10, // 24: purser.v1.RotationEvent.new_ca:type_name -> purser.v1.NewCA
-	3,  // 25: purser.v1.RotationEvent.proof:type_name -> purser.v1.RotationProof
-	8,  // 26: purser.v1.RotationEvent.revocations:type_name -> purser.v1.RotationEvent.RevocationsEntry
-	11, // 27: purser.v1.RotationEvent.sessions:type_name -> purser.v1.SessionEnd
-	13, // 28: purser.v1.RotationEvent.risks:type_name -> purser.v1.Risk
-	12, // 29: purser.v1.RotationEvent.purge:type_name -> purser.v1.Purge
-	16, // 30: purser.v1.RotationEvent.old_ca:type_name -> purser.v1.Certificate
-	6,  // 31: purser.v1.ClusterCA.retired:type_name -> purser.v1.RetiredCA
-	16, // 32: purser.v1.RetiredCA.certificate:type_name -> purser.v1.Certificate
-	10, // 33: purser.v1.RetiredCA.successor:type_name -> purser.v1.NewCA
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	16, // 12: purser.v1.Rotation.consent:type_name -> purser.v1.Consent
+	17, // 13: purser.v1.RotationPlan.old_ca:type_name -> purser.v1.Certificate
+	2,  // 14: purser.v1.RotationPlan.nodes:type_name -> purser.v1.RotationNode
+	18, // 15: purser.v1.RotationNode.stage:type_name -> purser.v1.NodeStage
+	19, // 16: purser.v1.RotationNode.keys:type_name -> purser.v1.NodeKeys
+	20, // 17: purser.v1.RotationNode.before:type_name -> purser.v1.ServerAnswer
+	20, // 18: purser.v1.RotationNode.after:type_name -> purser.v1.ServerAnswer
+	21, // 19: purser.v1.RotationProof.round:type_name -> purser.v1.Round
+	20, // 20: purser.v1.RotationProof.answers:type_name -> purser.v1.ServerAnswer
+	1,  // 21: purser.v1.RotationEvent.plan:type_name -> purser.v1.RotationPlan
+	18, // 22: purser.v1.RotationEvent.stage:type_name -> purser.v1.NodeStage
+	19, // 23: purser.v1.RotationEvent.keys:type_name -> purser.v1.NodeKeys
+	20, // 24: purser.v1.RotationEvent.answers:type_name -> purser.v1.ServerAnswer
+	10, // 25: purser.v1.RotationEvent.new_ca:type_name -> purser.v1.NewCA
+	3,  // 26: purser.v1.RotationEvent.proof:type_name -> purser.v1.RotationProof
+	8,  // 27: purser.v1.RotationEvent.revocations:type_name -> purser.v1.RotationEvent.RevocationsEntry
+	11, // 28: purser.v1.RotationEvent.sessions:type_name -> purser.v1.SessionEnd
+	13, // 29: purser.v1.RotationEvent.risks:type_name -> purser.v1.Risk
+	12, // 30: purser.v1.RotationEvent.purge:type_name -> purser.v1.Purge
+	17, // 31: purser.v1.RotationEvent.old_ca:type_name -> purser.v1.Certificate
+	6,  // 32: purser.v1.ClusterCA.retired:type_name -> purser.v1.RetiredCA
+	17, // 33: purser.v1.RetiredCA.certificate:type_name -> purser.v1.Certificate
+	10, // 34: purser.v1.RetiredCA.successor:type_name -> purser.v1.NewCA
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_rotation_proto_init() }

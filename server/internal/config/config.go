@@ -22,13 +22,16 @@ const maxFileSize = 8 << 20
 
 // Config is the whole configuration, with all defaults filled in.
 type Config struct {
-	Clusters []Cluster
-	Discover []Discover
-	Access   []*pb.Grant
+	Clusters      []Cluster
+	Discover      []Discover
+	Access        []*pb.Grant
+	Approvals     []ApprovalRule
+	Notifications []Receiver
 	// These are nil, or empty, if their section is left out.
 	AWS            *AWS
 	Admission      *Admission
 	GRPC           *GRPC
+	Console        *Console
 	MetricsAddress string
 	// SigningKey has no path if the key is in the data directory.
 	SigningKey File
@@ -93,8 +96,13 @@ func Parse(name string, data []byte) (*Config, error) {
 			"clusters": yamlread.Each(p.cluster), "discover": yamlread.Each(p.discover), "access": yamlread.Each(p.grant),
 			"aws": p.fixed("aws", p.aws), "admission": p.fixed("admission", p.admission), "grpc": p.fixed("grpc", p.grpc),
 			"metrics": p.fixed("metrics", p.metrics), "store": p.fixed("store", p.store),
+			"console":   p.fixed("console", p.console),
+			"approvals": yamlread.Each(p.approvalRule), "notifications": yamlread.Each(p.receiver),
 		})
 	})
+	if err == nil {
+		err = p.checkConsole()
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -243,7 +243,8 @@ func (s blockService) ListBlocks(ctx context.Context, req *pb.ListBlocksRequest)
 		return passes(req.GetCluster(), b.GetCluster()) && passes(req.GetUser(), b.GetTarget().GetUser()) &&
 			passes(req.GetState(), b.GetState())
 	}
-	q := query[*pb.Block]{machine: block.Machine, state: req.GetState(), matches: matches, newestFirst: true}
+	q := query[*pb.Block]{machine: block.Machine, state: req.GetState(), matches: matches, newestFirst: true,
+		open: req.GetOpen()}
 	blocks, next, err := q.list(ctx, s.API, req)
 	if err != nil {
 		return nil, err

@@ -164,7 +164,8 @@ func (s revocationService) ListRevocations(ctx context.Context,
 		return passes(req.GetCluster(), r.GetCluster()) && passes(req.GetSignerClass(), r.GetSignerClass()) &&
 			passes(req.GetState(), r.GetState())
 	}
-	q := query[*pb.Revocation]{machine: revocation.Machine, state: req.GetState(), matches: matches, newestFirst: true}
+	q := query[*pb.Revocation]{machine: revocation.Machine, state: req.GetState(), matches: matches, newestFirst: true,
+		open: req.GetOpen()}
 	revocations, next, err := q.list(ctx, s.API, req)
 	if err != nil {
 		return nil, err

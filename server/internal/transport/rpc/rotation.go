@@ -122,7 +122,8 @@ func (s rotationService) ListRotations(ctx context.Context,
 	matches := func(r *pb.Rotation) bool {
 		return passes(req.GetState(), r.GetState()) && passes(req.GetCluster(), r.GetCluster())
 	}
-	q := query[*pb.Rotation]{machine: rotation.Machine, state: req.GetState(), matches: matches, newestFirst: true}
+	q := query[*pb.Rotation]{machine: rotation.Machine, state: req.GetState(), matches: matches, newestFirst: true,
+		open: req.GetOpen()}
 	rotations, next, err := q.list(ctx, s.API, req)
 	if err != nil {
 		return nil, err

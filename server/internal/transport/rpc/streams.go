@@ -24,6 +24,8 @@ type query[S fsm.Snapshot] struct {
 	// matches also sees the summaries of finished streams.
 	matches     func(S) bool
 	newestFirst bool
+	// open leaves out the objects that are in a final state.
+	open bool
 }
 
 // list returns one page of the objects that the caller may see, and the token of the next page.
@@ -47,15 +49,19 @@ func (q query[S]) list(ctx context.Context, a *API, req pageRequest) ([]S, strin
 			return nil, "", errPageToken
 		}
 	}
+	wanted := func(state fsm.Snapshot) (S, bool) {
+		s, _ := state.(S)
+		return s, q.matches(s) && (!q.open || !q.machine.Final(fsm.State(s.GetState()))) && a.Covers(may, s)
+	}
 	for i := from - back; 0 <= i && i < len(names); i += step {
-		if s, _ := a.Projection.Peek(names[i]).Snapshot.(S); !q.matches(s) || !a.Covers(may, s) {
+		if _, ok := wanted(a.Projection.Peek(names[i]).Snapshot); !ok {
 			continue
 		}
 		stream, err := a.Projection.Get(ctx, names[i])
 		if err != nil {
 			return nil, "", apierr.OfLog(err)
 		}
-		if s, _ := stream.Snapshot.(S); q.matches(s) && a.Covers(may, s) && !page.add(s) {
+		if s, ok := wanted(stream.Snapshot); ok && !page.add(s) {
 			return page.items, pageToken(q.machine.Name(), strconv.Itoa(i+back)), nil
 		}
 	}
