@@ -3,74 +3,29 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 
-	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
+	"github.com/purser/purser/fsm/headline"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
 func accountRow(a *pb.Account) []string {
-	notes := strings.Join(accountNotes(a), ", ")
+	notes := strings.Join(headline.AccountNotes(a), ", ")
 	return []string{
 		a.GetId(), a.GetAwsAccountId(), a.GetState(), account.PoolOf(a), a.GetLegalEntity(), a.GetClaim(), notes,
 	}
 }
 
-func accountNotes(a *pb.Account) (notes []string) {
-	note := func(holds bool, text string) {
-		if holds {
-			notes = append(notes, text)
-		}
-	}
-	note(a.GetPaused(), "paused")
-	note(account.Held(a) && account.Live(a), "held")
-	note(a.GetProblem() != nil, a.GetProblem().GetKind())
-	note(a.GetWait() != nil, "waiting: "+a.GetWait().GetReason())
-	note(a.GetByoc(), "BYOC")
-	note(a.GetSts(), "STS")
-	note(a.GetReused(), "reused")
-	note(a.GetDeletionTime() != nil && account.Live(a), "to be deleted")
-	note(len(manualActions(a)) > 0, "manual action")
-	return notes
-}
-
-func manualActions(a *pb.Account) (actions []string) {
-	for _, r := range a.GetOptInRegions() {
-		if r.GetStatus() == account.ManualAction {
-			actions = append(actions, "enable region "+r.GetRegion())
-		}
-	}
-	for _, q := range a.GetQuotas() {
-		if q.GetStatus() == account.ManualAction {
-			region := cmp.Or(q.GetRegion(), "global")
-			actions = append(actions, fmt.Sprintf("raise quota %s to %d (%s)", q.GetCode(), q.GetValue(), region))
-		}
-	}
-	return actions
-}
-
-func accountHeadline(a *pb.Account) string {
-	text := "Account " + a.GetId()
-	if id := a.GetAwsAccountId(); id != "" {
-		text += " (" + id + ")"
-	}
-	if text += " is " + a.GetState(); a.GetClaim() != "" {
-		text += ", and held by claim " + a.GetClaim()
-	}
-	return text + "."
-}
-
 func showAccount(p *page, a *pb.Account) {
-	p.row(accountHeadline(a))
+	p.row(headline.Account(a))
 	p.row()
 	t := a.GetTenancy()
 	p.field("Pool", account.PoolOf(a))
 	p.field("Email", a.GetEmail())
 	p.field("Legal entity", strings.TrimSpace(a.GetLegalEntity()+" "+a.GetLegalEntityName()))
-	p.field("Notes", strings.Join(accountNotes(a), ", "))
+	p.field("Notes", strings.Join(headline.AccountNotes(a), ", "))
 	p.field("Admin user", a.GetIamUser())
 	p.field("Secret", t.GetAccess().GetSecret())
 	p.field("Access key", t.GetKeyId())
@@ -94,7 +49,7 @@ func showAccount(p *page, a *pb.Account) {
 }
 
 func explainAccount(p *page, a *pb.Account) {
-	p.row(accountHeadline(a))
+	p.row(headline.Account(a))
 	showAccountNeeds(p, a)
 }
 
@@ -130,7 +85,7 @@ func showAccountNeeds(p *page, a *pb.Account) {
 	if a.GetRotateCredentials() || a.GetRotateConsoleCredentials() {
 		p.section("A rotation was requested, and is not done yet.")
 	}
-	for i, action := range manualActions(a) {
+	for i, action := range headline.ManualActions(a) {
 		if i == 0 {
 			p.section("Purser cannot do these, and does not wait for them:")
 		}
@@ -142,31 +97,10 @@ func showAccountNeeds(p *page, a *pb.Account) {
 // showAccountChoices lists the commands that apply to the account now, and what each would do.
 func showAccountChoices(p *page, a *pb.Account) {
 	title := sync.OnceFunc(func() { p.section("You can:") })
-	offer := func(applies bool, verb, flags, does string) {
-		if applies {
-			title()
-			p.row("  purser account "+verb+" "+a.GetId()+flags, does)
-		}
+	for _, choice := range headline.AccountChoices(a) {
+		title()
+		p.row("  "+choice.Command(a), choice.Does)
 	}
-	stuck, step := a.GetProblem() != nil, fsm.State(a.GetProblem().GetStep())
-	closing, _ := account.Close(a, nil, "")
-	deleting, _ := account.Delete(a, nil, "", false)
-	_, nothingToReview := account.RetryRemoving(a)
-	offer(a.GetPaused() && !account.Held(a), "resume", "", "let Purser work on it")
-	offer(account.Held(a) && account.Live(a), "resume", " --lift-hold", "lift the hold, so that a claim can get it")
-	offer(nothingToReview == nil, "retry", "", "keep what is listed above, and go on")
-	offer(nothingToReview == nil, "retry", " --remove", "delete what is listed above, and go on")
-	offer(stuck && nothingToReview != nil && step == account.Cleaning, "retry", "", "go on cleaning, which wipes it")
-	offer(stuck && nothingToReview != nil && step != account.Cleaning, "retry", "", "go back to "+string(step))
-	denied := func(q *pb.Quota) bool { return q.GetStatus() == account.QuotaDenied && q.GetWaiver() == "" }
-	if i := slices.IndexFunc(a.GetQuotas(), denied); i >= 0 {
-		flags := " --quota " + quote(a.GetQuotas()[i].GetCode()) + " --reason TEXT"
-		offer(fsm.State(a.GetState()) == account.Failed, "waive", flags, "go on without that quota")
-	}
-	offer(stuck && closing != nil, "close", "", "close it in AWS")
-	offer(stuck && deleting != nil && step != account.Deleting, "delete", "",
-		"remove Purser's IAM objects, and leave it open")
-	offer(stuck && deleting != nil, "delete", " --forget", "leave it as it is in AWS")
 	if !account.Settled(a) {
 		title()
 		p.row("  purser history account/"+a.GetId()+" --follow", "follow it; Purser continues automatically when it can")

@@ -14,8 +14,8 @@ import (
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/block"
+	"github.com/purser/purser/fsm/headline"
 	"github.com/purser/purser/fsm/trust"
-	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -152,7 +152,7 @@ func (c *cli) blockList() *cobra.Command {
 	list := newList(c, header, func(b *pb.Block) []string {
 		return []string{
 			b.GetId(), b.GetCluster(), block.Name(b.GetTarget()), b.GetState(), b.GetWait().GetReason(),
-			stamp(b.GetTarget().GetUntil()), stamp(b.GetCreateTime()), actorName(b.GetRequester()), b.GetReason(),
+			stamp(b.GetTarget().GetUntil()), stamp(b.GetCreateTime()), headline.Actor(b.GetRequester()), b.GetReason(),
 		}
 	})
 	cmd, request := command("list", "List blocks, newest first"), &pb.ListBlocksRequest{}
@@ -163,38 +163,10 @@ func (c *cli) blockList() *cobra.Command {
 	return listing(cmd, list, c.blocks.ListBlocks, request, (*pb.ListBlocksResponse).GetBlocks)
 }
 
-func blockHeadline(b *pb.Block) string {
-	text := fmt.Sprintf("Block %s of %s in %s is %s", b.GetId(), block.Name(b.GetTarget()), b.GetCluster(), b.GetState())
-	switch fsm.State(b.GetState()) {
-	case block.Blocked:
-		return fmt.Sprintf("%s: proven on %s. Open sessions have ended.", text,
-			words.Count(len(b.GetProof().GetVerdicts()), "replica"))
-	case block.Rejected:
-		return fmt.Sprintf("%s, and denies nothing: %s.", text, b.GetMessage())
-	case block.Lifted, block.Expired:
-		return text + ". Each replica stops denying as soon as its agent has the next order."
-	case block.Enforced:
-		return text + ", and not proven yet: it is denied, but may still have a session."
-	}
-	return text + ", and not proven yet: it may still work."
-}
-
-func showBlockPreview(p *page, b *pb.Block) {
-	what := fmt.Sprintf("A block of %s in %s", block.Name(b.GetTarget()), b.GetCluster())
-	switch {
-	case fsm.In(b, block.Rejected):
-		p.rowf("%s would be rejected: %s.", what, b.GetMessage())
-	case !b.GetAccepted():
-		p.rowf("%s would wait, and may then be rejected: %s.", what, b.GetMessage())
-	case b.GetReplacingAdmin():
-		p.row(what + " would first give each control plane node a new admin.conf, and then end all sessions.")
-	default:
-		p.row(what + " would be accepted, and would end all sessions. Nothing was changed.")
-	}
-}
+func showBlockPreview(p *page, b *pb.Block) { p.row(headline.BlockPreview(b)) }
 
 func showBlockResult(p *page, b *pb.Block) {
-	p.row(blockHeadline(b))
+	p.row(headline.Block(b))
 	if b.GetMessage() != "" && !block.Ended(b) {
 		p.row("It has started over: " + b.GetMessage())
 	}
@@ -225,7 +197,7 @@ func showBlockEvidence(p *page, b *pb.Block) {
 func showBlock(p *page, b *pb.Block) {
 	showBlockResult(p, b)
 	p.row()
-	p.field("Requested by", actorName(b.GetRequester()))
+	p.field("Requested by", headline.Actor(b.GetRequester()))
 	p.field("Incident", b.GetIncident())
 	p.field("Reason", b.GetReason())
 	p.field("Requested", stamp(b.GetCreateTime()))

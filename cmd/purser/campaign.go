@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/purser/purser/fsm/campaign"
-	"github.com/purser/purser/fsm/words"
+	"github.com/purser/purser/fsm/headline"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -49,60 +48,22 @@ func (c *cli) campaignList() *cobra.Command {
 	cmd.Flags().StringVar(&request.State, "state", "", "only campaigns in this state, such as Paused")
 	header := []string{"ID", "SELECTOR", "CLASS", "STATE", "REVOKED", "REQUESTED", "BY", "REASON"}
 	list := newList(c, header, func(c *pb.Campaign) []string {
-		r, revoked := c.GetRequest(), fmt.Sprintf("%d/%d", countRevoked(c), len(c.GetClusters()))
+		r, revoked := c.GetRequest(), fmt.Sprintf("%d/%d", headline.CountRevoked(c), len(c.GetClusters()))
 		return []string{
 			c.GetId(), r.GetSelector(), r.GetSignerClass(), c.GetState(), revoked,
-			stamp(c.GetCreateTime()), actorName(c.GetRequester()), r.GetReason(),
+			stamp(c.GetCreateTime()), headline.Actor(c.GetRequester()), r.GetReason(),
 		}
 	})
 	return listing(cmd, list, c.campaigns.ListCampaigns, request, (*pb.ListCampaignsResponse).GetCampaigns)
 }
 
-func countRevoked(c *pb.Campaign) int { return len(campaign.In(c, campaign.ClusterRevoked)) }
-
-func campaignHeadline(c *pb.Campaign) string {
-	text := fmt.Sprintf("Campaign %s is %s: class %s is proven revoked on %d of %s", c.GetId(), c.GetState(),
-		c.GetRequest().GetSignerClass(), countRevoked(c), words.Count(len(c.GetClusters()), "cluster"))
-	if c.GetState() == string(campaign.Complete) {
-		return fmt.Sprintf("%s, after %s.", text, elapsed(c.GetCreateTime(), c.GetEndTime())) + caveats(c)
-	}
-	if len(campaign.Unproven(c)) == 0 {
-		return text + "." + caveats(c)
-	}
-	return text + ". On the others, the old certificates may still work." + caveats(c)
-}
-
-// caveats says where a holder may still be in a cluster that is proven revoked, or returns "".
-func caveats(c *pb.Campaign) string {
-	n := len(slices.DeleteFunc(slices.Clone(c.GetClusters()), func(m *pb.CampaignCluster) bool {
-		return len(m.GetCaveats()) == 0
-	}))
-	switch {
-	case n == 0:
-		return ""
-	case c.GetRequest().GetRoutine():
-		return " This routine rotation does not stop a holder, since open sessions remain."
-	}
-	return fmt.Sprintf(" On %s, open sessions remain or other keys may have been read: see the campaign's report.",
-		words.Count(n, "cluster"))
-}
-
-// limitedTo says how the requester's grants narrowed the selector, or returns "".
-func limitedTo(r *pb.CampaignRequest) string {
-	if len(r.GetLimitedTo()) == 0 {
-		return ""
-	}
-	return strings.Join(r.GetLimitedTo(), " or ") +
-		", by the requester's grants: any other cluster that the selector matches was left out"
-}
-
 func showCampaign(p *page, c *pb.Campaign) {
-	p.row(campaignHeadline(c))
+	p.row(headline.Campaign(c))
 	p.row()
 	r := c.GetRequest()
 	p.field("Selector", r.GetSelector())
-	p.field("Limited to", limitedTo(r))
-	p.field("Requested", stamp(c.GetCreateTime())+" by "+actorName(c.GetRequester()))
+	p.field("Limited to", headline.LimitedTo(r))
+	p.field("Requested", stamp(c.GetCreateTime())+" by "+headline.Actor(c.GetRequester()))
 	p.field("Reason", r.GetReason())
 	p.fieldf("Pace", "%d first, then %d at a time; stalled after %s; paused past %d failures",
 		r.GetCanary(), r.GetConcurrency(), r.GetStallAfter().AsDuration(), r.GetMaxFailures())
@@ -116,8 +77,8 @@ func showCampaign(p *page, c *pb.Campaign) {
 }
 
 func showCampaignResult(p *page, c *pb.Campaign) {
-	p.row(campaignHeadline(c))
-	p.field("Limited to", limitedTo(c.GetRequest()))
+	p.row(headline.Campaign(c))
+	p.field("Limited to", headline.LimitedTo(c.GetRequest()))
 	if campaign.Ended(c) {
 		showClusters(p, campaign.Unproven(c))
 	} else {

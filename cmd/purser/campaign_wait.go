@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/purser/purser/fsm/campaign"
+	"github.com/purser/purser/fsm/headline"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -64,7 +65,7 @@ func (c *cli) awaitCampaign(ctx context.Context, last *pb.Campaign, limit time.D
 // progressLines returns a progress bar, and then the slowest clusters with their reasons.
 func (c *cli) progressLines(ctx context.Context, of *pb.Campaign) []string {
 	const width = 30
-	revoked, all := countRevoked(of), len(of.GetClusters())
+	revoked, all := headline.CountRevoked(of), len(of.GetClusters())
 	bar := fmt.Sprintf("[%-*s] %d/%d revoked", width, strings.Repeat("#", width*revoked/max(all, 1)), revoked, all)
 	for _, state := range []string{campaign.ClusterRunning, campaign.ClusterStalled, campaign.ClusterFailed} {
 		if n := len(campaign.In(of, state)); n > 0 {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/claim"
+	"github.com/purser/purser/fsm/headline"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -204,7 +205,7 @@ func showClaim(p *page, c *pb.Claim) {
 	} else {
 		p.field("Secret", c.GetAccess().GetSecret())
 	}
-	p.field("Requested", stamp(c.GetCreateTime())+" by "+actorName(c.GetRequester()))
+	p.field("Requested", stamp(c.GetCreateTime())+" by "+headline.Actor(c.GetRequester()))
 	p.field("Expires", expiry(c))
 	p.field("AccountClaim", c.GetObject().GetName())
 	if c.GetWarning() != "" && fsm.In(c, claim.Ready) {

@@ -16,6 +16,7 @@ import (
 	kubeconfig "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/headline"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -66,7 +67,7 @@ locally, and never sent. The log records who issued the certificate, and for who
 		credential := issued.GetCredential()
 		note := fmt.Sprintf("The credential of %s is valid until %s. Its id is %s.",
 			credential.GetUser(), stamp(credential.GetNotAfter()), credential.GetId())
-		if elapsed(credential.GetIssueTime(), credential.GetNotAfter()) < request.GetTtl().AsDuration()-time.Minute {
+		if headline.Elapsed(credential.GetIssueTime(), credential.GetNotAfter()) < request.GetTtl().AsDuration()-time.Minute {
 			note += " That is less than --ttl, since no credential lasts longer than a day, its signer, or a member's maxTTL."
 		}
 		progress(note)
@@ -113,7 +114,7 @@ func (c *cli) credentialListCommand() *cobra.Command {
 	header := []string{"CLUSTER", "CLASS", "USER", "GROUPS", "EXPIRES", "ISSUED BY", "FINGERPRINT", "ID"}
 	list := newList(c, header, func(each *pb.Credential) []string {
 		return []string{each.GetCluster(), each.GetSignerClass(), each.GetUser(), strings.Join(each.GetGroups(), ","),
-			stamp(each.GetNotAfter()), actorName(each.GetIssuer()), trust.Short(each.GetFingerprint()), each.GetId()}
+			stamp(each.GetNotAfter()), headline.Actor(each.GetIssuer()), trust.Short(each.GetFingerprint()), each.GetId()}
 	})
 	return listing(cmd, list, c.credentials.ListCredentials, request, (*pb.ListCredentialsResponse).GetCredentials)
 }

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/purser/purser/fsm/catalog"
+	"github.com/purser/purser/fsm/headline"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -53,7 +54,7 @@ func (c *cli) historyCommand() *cobra.Command {
 func historyRow(r *pb.Record) []string {
 	return []string{
 		strconv.FormatUint(r.GetSeq(), 10), r.GetTime().AsTime().Format("2006-01-02T15:04:05.000Z"), r.GetStream(),
-		actorName(r.GetActor()), r.GetEvent(), r.GetToState(), catalog.Describe(r),
+		headline.Actor(r.GetActor()), r.GetEvent(), r.GetToState(), catalog.Describe(r),
 	}
 }
 

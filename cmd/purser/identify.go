@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/purser/purser/adapters/leak"
+	"github.com/purser/purser/fsm/headline"
 	"github.com/purser/purser/fsm/trust"
 	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -166,7 +167,7 @@ func showIssuingClass(p *page, c *pb.IssuingClass) {
 	}
 	if issued := c.GetCredential(); issued != nil {
 		p.fieldf("  Issued", "by %s at %s, for %s",
-			actorName(issued.GetIssuer()), stamp(issued.GetIssueTime()), issued.GetUser())
+			headline.Actor(issued.GetIssuer()), stamp(issued.GetIssueTime()), issued.GetUser())
 	}
 	revocation := "revocation " + c.GetRevocation()
 	ended, detail := revocation+" ended its signer", c.GetDetail()

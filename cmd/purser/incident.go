@@ -11,6 +11,7 @@ import (
 
 	"github.com/purser/purser/adapters/leak"
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/headline"
 	"github.com/purser/purser/fsm/incident"
 	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -37,7 +38,7 @@ func (c *cli) incidentList() *cobra.Command {
 		return []string{
 			i.GetId(), i.GetState(), i.GetWait().GetReason(),
 			words.List(incident.Clusters(i), 3, ",", func(name string) string { return name }),
-			fmt.Sprint(len(i.GetCredentials())), stamp(i.GetCreateTime()), actorName(i.GetRequester()), i.GetReason(),
+			fmt.Sprint(len(i.GetCredentials())), stamp(i.GetCreateTime()), headline.Actor(i.GetRequester()), i.GetReason(),
 		}
 	})
 	cmd, request := command("list", "List incidents, newest first"), &pb.ListIncidentsRequest{}

@@ -216,7 +216,3 @@ func stamp(t *timestamppb.Timestamp) string {
 	}
 	return t.AsTime().Format(time.RFC3339)
 }
-
-func elapsed(from, to *timestamppb.Timestamp) time.Duration {
-	return to.AsTime().Sub(from.AsTime()).Round(time.Millisecond)
-}

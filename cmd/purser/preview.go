@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/purser/purser/fsm/headline"
 	"github.com/purser/purser/fsm/trust"
 	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -42,7 +43,7 @@ func showPreviews(p *page, response *pb.PreviewRevocationResponse) {
 	var troubled []string
 	for _, each := range response.GetClusters() {
 		p.rowf("Class %s of cluster %s", each.GetSignerClass(), each.GetCluster())
-		p.field("  Order", previewedOrder(each))
+		p.field("  Order", headline.PreviewedOrder(each))
 		for _, signer := range each.GetSigners() {
 			p.field("  Would revoke", trust.Describe(signer))
 		}
@@ -51,7 +52,7 @@ func showPreviews(p *page, response *pb.PreviewRevocationResponse) {
 		}
 		for _, issued := range each.GetCredentials() {
 			p.fieldf("  Would end", "the credential of %s, issued by %s and valid until %s",
-				issued.GetUser(), actorName(issued.GetIssuer()), stamp(issued.GetNotAfter()))
+				issued.GetUser(), headline.Actor(issued.GetIssuer()), stamp(issued.GetNotAfter()))
 		}
 		for _, copied := range each.GetCopies() {
 			p.fieldf("  Would end", "%s, in Secret %s (%s)", copied.GetSubject(), copied.GetSecret(), copied.GetKey())
@@ -81,16 +82,4 @@ func showPreviews(p *page, response *pb.PreviewRevocationResponse) {
 		p.row("This request was already made under that id, so the command would start nothing: choose another id.")
 	}
 	p.row("This was a dry run: nothing was changed or recorded.")
-}
-
-func previewedOrder(p *pb.Preview) string {
-	switch {
-	case p.GetSessionPolicy() == pb.SessionPolicy_SESSION_POLICY_UNSPECIFIED:
-		return ""
-	case p.GetSessionPolicy() == pb.SessionPolicy_SESSION_POLICY_END_BEFORE_LEAVES:
-		return "emergency: the class's Secrets are in the guarded cluster, so leaves are withheld until sessions have ended"
-	case p.GetEmergency():
-		return "emergency"
-	}
-	return "graceful"
 }

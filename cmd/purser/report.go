@@ -21,6 +21,7 @@ import (
 	"github.com/purser/purser/fsm/campaign"
 	"github.com/purser/purser/fsm/catalog"
 	"github.com/purser/purser/fsm/class"
+	"github.com/purser/purser/fsm/headline"
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
 	"github.com/purser/purser/fsm/words"
@@ -141,7 +142,7 @@ func (r *report) sumUp() {
 			exposed++
 		}
 	}
-	r.Headline, r.Proven = campaignHeadline(now), len(campaign.Unproven(now))+exposed == 0
+	r.Headline, r.Proven = headline.Campaign(now), len(campaign.Unproven(now))+exposed == 0
 	if exposed > 0 {
 		r.Headline += " Since the proof, a revoked signer has come back on " + words.Count(exposed, "cluster") + "."
 	}
@@ -164,10 +165,10 @@ func (c *cli) gatherRow(ctx context.Context, m *pb.CampaignCluster) (row *report
 	}
 	r := row.Revocation
 	switch {
-	case !ended(r):
+	case !revocation.Ended(r):
 		row.Why = cmp.Or(r.GetWait().GetMessage(), "its revocation is "+r.GetState()+", and not proven yet")
 		return row, nil
-	case !proven(r):
+	case !revocation.Proven(r):
 		row.State, row.Why = campaign.ClusterFailed, fmt.Sprintf("its revocation is %s: %s", r.GetState(), r.GetEndMessage())
 		return row, nil
 	}
@@ -175,7 +176,7 @@ func (c *cli) gatherRow(ctx context.Context, m *pb.CampaignCluster) (row *report
 	for _, replica := range trust.Counted(r.GetProof()) {
 		name := trust.ReplicaName(replica.GetReplica())
 		for _, a := range replica.GetAnswers() {
-			row.Answers = append(row.Answers, answer{name, signerName(r, a.GetSigner()), verdict(a)})
+			row.Answers = append(row.Answers, answer{name, headline.Signer(r, a.GetSigner()), headline.Verdict(a)})
 		}
 	}
 	for _, replica := range trust.Counted(r.GetWitness().GetAccepted()) {
@@ -216,7 +217,7 @@ func (r *report) placeRows() {
 	}
 	for _, row := range started {
 		from, to := row.span()
-		if !ended(row.Revocation) {
+		if !revocation.Ended(row.Revocation) {
 			to = start.Add(whole)
 		}
 		row.From, row.Width = 100*from.Sub(start).Seconds()/whole.Seconds(), 100*to.Sub(from).Seconds()/whole.Seconds()
@@ -225,7 +226,7 @@ func (r *report) placeRows() {
 
 // Took returns the time from a cluster's request to its end, or "".
 func (row *reportRow) Took() string {
-	if len(row.Steps) == 0 || !ended(row.Revocation) {
+	if len(row.Steps) == 0 || !revocation.Ended(row.Revocation) {
 		return ""
 	}
 	from, to := row.span()
@@ -234,8 +235,8 @@ func (row *reportRow) Took() string {
 
 func (r *report) writeHTML(out io.Writer) error {
 	page, err := template.New("report").Funcs(template.FuncMap{
-		"text": escape, "stamp": stamp, "actor": actorName, "describe": catalog.Describe,
-		"join": strings.Join, "limitedTo": limitedTo,
+		"text": escape, "stamp": stamp, "actor": headline.Actor, "describe": catalog.Describe,
+		"join": strings.Join, "headline.LimitedTo": headline.LimitedTo,
 		"clock": func(r *pb.Record) string { return r.GetTime().AsTime().Format("2006-01-02 15:04:05.000") },
 	}).Parse(reportPage)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/purser/purser/fsm/headline"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -29,7 +30,7 @@ func (c *cli) revocationList() *cobra.Command {
 	list := newList(c, header, func(r *pb.Revocation) []string {
 		return []string{
 			r.GetId(), r.GetCluster(), r.GetSignerClass(), r.GetState(), r.GetWait().GetReason(),
-			stamp(r.GetCreateTime()), actorName(r.GetRequester()), r.GetReason(),
+			stamp(r.GetCreateTime()), headline.Actor(r.GetRequester()), r.GetReason(),
 		}
 	})
 	cmd, request := command("list", "List revocations, newest first"), &pb.ListRevocationsRequest{}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/headline"
 	"github.com/purser/purser/fsm/rotation"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -110,7 +111,7 @@ func (c *cli) rotationList() *cobra.Command {
 	list := newList(c, header, func(r *pb.Rotation) []string {
 		return []string{
 			r.GetId(), r.GetCluster(), r.GetState(), r.GetWait().GetReason(), stamp(r.GetCreateTime()),
-			actorName(r.GetRequester()), r.GetReason(),
+			headline.Actor(r.GetRequester()), r.GetReason(),
 		}
 	})
 	cmd, request := command("list", "List rotations, newest first"), &pb.ListRotationsRequest{}

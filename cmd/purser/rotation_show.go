@@ -5,32 +5,11 @@ import (
 	"strings"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/headline"
 	"github.com/purser/purser/fsm/rotation"
 	"github.com/purser/purser/fsm/trust"
-	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
-
-func rotationHeadline(r *pb.Rotation) string {
-	text := fmt.Sprintf("Rotation %s of %s is %s", r.GetId(), r.GetCluster(), r.GetState())
-	switch fsm.State(r.GetState()) {
-	case rotation.Rotated:
-		nodes := len(r.GetPlan().GetNodes()) - len(rotation.Skipped(r))
-		text = fmt.Sprintf("%s: the old CA is refused by every server on %s, after %s. Open sessions have ended.", text,
-			words.Count(nodes, "node"), elapsed(r.GetCreateTime(), r.GetEndTime()))
-		return strings.Join(append([]string{text}, rotation.Caveats(r)...), " ")
-	case rotation.Rejected:
-		return fmt.Sprintf("%s, and has changed nothing: %s.", text, r.GetMessage())
-	case rotation.Cancelled:
-		return text + ": the files are as they were, and the old CA still works."
-	case rotation.Cancelling:
-		return text + ": the nodes are putting their files back, and the old CA still works."
-	case rotation.Dropped, rotation.Switching:
-		return text + ", and not proven yet: the API servers and the kubelets refuse the old CA, but the holder may " +
-			"still be in."
-	}
-	return text + ", and not proven yet: the old CA may still work."
-}
 
 func showRotationPlan(p *page, r *pb.Rotation) {
 	if fsm.In(r, rotation.Rejected) {
@@ -56,7 +35,7 @@ func showBreaks(p *page, r *pb.Rotation, title string) {
 }
 
 func showRotationResult(p *page, r *pb.Rotation) {
-	if p.row(rotationHeadline(r)); fsm.In(r, rotation.Rotated) {
+	if p.row(headline.Rotation(r)); fsm.In(r, rotation.Rotated) {
 		showRotationEvidence(p, r)
 	}
 	if rotation.Ended(r) {
@@ -108,7 +87,7 @@ func showRotationEvidence(p *page, r *pb.Rotation) {
 func showRotation(p *page, r *pb.Rotation) {
 	showRotationResult(p, r)
 	p.row()
-	p.field("Requested by", actorName(r.GetRequester()))
+	p.field("Requested by", headline.Actor(r.GetRequester()))
 	p.field("Incident", r.GetIncident())
 	p.field("Reason", r.GetReason())
 	p.field("Requested", stamp(r.GetCreateTime()))

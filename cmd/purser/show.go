@@ -2,119 +2,60 @@ package main
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/headline"
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
 	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-func ended(r *pb.Revocation) bool { return revocation.Machine.Final(fsm.State(r.GetState())) }
-
-func proven(r *pb.Revocation) bool { return r.GetState() == string(revocation.Revoked) }
-
-func headline(r *pb.Revocation) string {
-	text := fmt.Sprintf("Revocation %s of %s is %s", r.GetId(), revocation.ClassID(r), r.GetState())
-	switch {
-	case proven(r):
-		main := len(trust.CountedKubeAPIServers(r.GetProof()))
-		replicas := words.Count(main, "replica")
-		if others := len(trust.Counted(r.GetProof())) - main; others > 0 {
-			replicas += " and " + words.Count(others, "aggregated API server")
-		}
-		text = fmt.Sprintf("%s: proven on %s after %s.", text, replicas, elapsed(r.GetCreateTime(), r.GetEndTime()))
-		if sessionsEnded(r) {
-			text += " Open sessions have ended."
-		}
-		for _, caveat := range revocation.Caveats(r) {
-			text += " " + caveat.GetMessage()
-		}
-		return text
-	case ended(r):
-		return fmt.Sprintf("%s, and not proven: %s", text, r.GetEndMessage())
-	}
-	if revocation.Disputed(r) && r.GetSessions().GetRefusal() == nil {
-		return fmt.Sprintf("%s, and not proven yet. %s.", text, r.GetReportCheck().GetContradiction())
-	}
-	if r.GetSessions().GetRefusal() != nil && !r.GetSessions().GetFinished() {
-		return text + ", and not proven yet: the old certificates are refused, but a holder may still have a session."
-	}
-	return text + ", and not proven yet: the old certificates may still work."
-}
-
-func sessionsEnded(r *pb.Revocation) bool {
-	return slices.ContainsFunc(r.GetConditions(), func(c *pb.Condition) bool {
-		return c.GetType() == "SessionsEnded" && c.GetStatus() == "True"
-	})
-}
-
 func showBrief(p *page, r *pb.Revocation) {
-	p.row(headline(r))
-	if !ended(r) {
+	p.row(headline.Revocation(r))
+	if !revocation.Ended(r) {
 		p.row("To follow it: purser revocation wait " + r.GetId())
 	}
 }
 
 // showResult says where a revocation stands, and what to do next.
 func showResult(p *page, r *pb.Revocation) {
-	p.row(headline(r))
+	p.row(headline.Revocation(r))
 	showOutcome(p, r)
 }
 
 func showOutcome(p *page, r *pb.Revocation) {
 	switch {
-	case proven(r):
+	case revocation.Proven(r):
 		showEvidence(p, r)
 		showKubeconfig(p, r)
 	case r.GetSuccessor() != "":
 		p.section("To follow its successor: purser revocation wait " + r.GetSuccessor())
-	case !ended(r):
+	case !revocation.Ended(r):
 		showWait(p, r)
 	}
 }
 
 func showRevocation(p *page, r *pb.Revocation) {
-	p.row(headline(r))
+	p.row(headline.Revocation(r))
 	p.row()
 	showRequest(p, r)
 	showConditions(p, r.GetConditions())
-	if !proven(r) && len(r.GetTargets()) > 0 {
+	if !revocation.Proven(r) && len(r.GetTargets()) > 0 {
 		showSigners(p, r)
 	}
 	showOutcome(p, r)
 }
 
-func actorName(actor *pb.Actor) string {
-	if actor.GetUnverified() {
-		return actor.GetName() + " (unverified)"
-	}
-	return actor.GetName()
-}
-
 func showRequest(p *page, r *pb.Revocation) {
-	p.field("Requested by", actorName(r.GetRequester()))
+	p.field("Requested by", headline.Actor(r.GetRequester()))
 	p.field("Campaign", r.GetCampaign())
 	p.field("Reason", r.GetReason())
 	p.field("Requested", stamp(r.GetCreateTime()))
 	p.field("Started", stamp(r.GetStartTime()))
 	p.field("Ended", stamp(r.GetEndTime()))
-	switch forced := r.GetForced(); {
-	case forced != nil:
-		p.fieldf("Order", "emergency, forced by %s at %s: %s",
-			forced.GetActor().GetName(), stamp(forced.GetTime()), forced.GetReason())
-	case r.GetEmergency():
-		p.field("Order", "emergency")
-	case revocation.InEmergency(r):
-		p.field("Order", "emergency, since the class's Secrets are in the guarded cluster")
-	case r.GetRoutine():
-		p.field("Order", "graceful, as a routine rotation")
-	default:
-		p.field("Order", "graceful")
-	}
+	p.field("Order", headline.Order(r))
 	if why := r.GetObserved().GetWhy(); why != "" {
 		p.field("Served by", "another controller; Purser observes and proves, since "+why)
 	}
@@ -145,23 +86,8 @@ func showSigners(p *page, r *pb.Revocation) {
 		p.row("  new", trust.Describe(r.GetNewSigner()))
 	}
 	for _, t := range r.GetTargets() {
-		var note string
-		switch {
-		case t.GetRevokedBy() != "":
-			note = "already revoked by " + t.GetRevokedBy()
-		case t.GetExpired() && proven(r):
-			note = "it had expired, and no replica names its key as a CA"
-		case t.GetNoProbeReason() != "":
-			note = "proven by witness: " + t.GetNoProbeReason()
-		}
-		p.row("  old", trust.Describe(t.GetCertificate()), note)
+		p.row("  old", trust.Describe(t.GetCertificate()), headline.TargetNote(r, t))
 	}
-}
-
-var countSources = map[pb.ReplicaCount_Source]string{
-	pb.ReplicaCount_SOURCE_LEASES:         "identity Leases",
-	pb.ReplicaCount_SOURCE_ENDPOINT_SLICE: "advertised addresses",
-	pb.ReplicaCount_SOURCE_PODS:           "API server pods",
 }
 
 // showEvidence shows the proof of a revocation, and the risks that remain.
@@ -170,11 +96,11 @@ func showEvidence(p *page, r *pb.Revocation) {
 	p.section("Answers at " + stamp(r.GetProof().GetStartTime()) + ":")
 	for _, replica := range trust.Counted(r.GetProof()) {
 		for _, a := range replica.GetAnswers() {
-			p.row("  "+trust.ReplicaName(replica.GetReplica()), signerName(r, a.GetSigner()), verdict(a))
+			p.row("  "+trust.ReplicaName(replica.GetReplica()), headline.Signer(r, a.GetSigner()), headline.Verdict(a))
 		}
 	}
 	for _, count := range r.GetProof().GetCounts() {
-		p.rowf("  The cluster's %s: %s", countSources[count.GetSource()], strings.Join(count.GetNames(), ", "))
+		p.rowf("  The cluster's %s: %s", headline.CountSources[count.GetSource()], strings.Join(count.GetNames(), ", "))
 	}
 	if witness := r.GetWitness().GetAccepted(); witness != nil {
 		p.sectionf("At %s, a witness that was added after the prune was accepted by %s.",
@@ -204,26 +130,6 @@ func showEvidence(p *page, r *pb.Revocation) {
 	}
 }
 
-func signerName(r *pb.Revocation, fingerprint string) string {
-	if fingerprint == r.GetNewSigner().GetFingerprint() {
-		return "new signer " + trust.Short(r.GetNewSigner().GetKeyId())
-	}
-	for _, t := range r.GetTargets() {
-		if t.GetCertificate().GetFingerprint() == fingerprint {
-			return "old signer " + trust.Short(t.GetCertificate().GetKeyId())
-		}
-	}
-	return "certificate " + trust.Short(fingerprint)
-}
-
-func verdict(a *pb.Answer) string {
-	if a.GetVerdict() == pb.Answer_VERDICT_UNKNOWN {
-		return fmt.Sprintf("%d not counted, since its probe was never seen accepted", a.GetHttpStatus())
-	}
-	name := strings.TrimPrefix(a.GetVerdict().String(), "VERDICT_")
-	return fmt.Sprintf("%d %s", a.GetHttpStatus(), strings.ToLower(name))
-}
-
 func showKubeconfig(p *page, r *pb.Revocation) {
 	scope, secrets := r.GetScope(), r.GetScope().GetLeafSecrets()
 	if len(secrets) == 0 {
@@ -231,7 +137,7 @@ func showKubeconfig(p *page, r *pb.Revocation) {
 	}
 	p.sectionf("The new leaves are in namespace %s, in Secret %s.", scope.GetNamespace(), strings.Join(secrets, ", "))
 	p.row("To make an old kubeconfig work again, set OLD to its path, and run this with access to that namespace:")
-	secret := fmt.Sprintf("kubectl -n %s get secret %s", quote(scope.GetNamespace()), quote(secrets[0]))
+	secret := fmt.Sprintf("kubectl -n %s get secret %s", words.Quote(scope.GetNamespace()), words.Quote(secrets[0]))
 	p.row(`  leaf=$(mktemp -d)`)
 	for _, part := range []string{"crt", "key"} {
 		p.rowf(`  %s -o 'jsonpath={.data.tls\.%s}' | base64 -d > "$leaf/%s"`, secret, part, part)
@@ -242,13 +148,4 @@ func showKubeconfig(p *page, r *pb.Revocation) {
 	if scope.GetServer() != "" {
 		p.row("For a new kubeconfig, the server is " + scope.GetServer() + ".")
 	}
-}
-
-var shellWord = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
-
-func quote(word string) string {
-	if shellWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

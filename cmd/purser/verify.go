@@ -13,6 +13,8 @@ import (
 	"github.com/purser/purser/adapters/leak"
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/catalog"
+	"github.com/purser/purser/fsm/headline"
+	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/rotation"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -47,7 +49,7 @@ For a receipt, the exit status is 0 only if the revocation is Revoked, or the ro
 			result.Certificates = append(result.Certificates, verdict)
 		}
 		options.Visit = func(_ *pb.Record, _ store.Entry, after fsm.Stream) error {
-			if r, ok := after.Snapshot.(*pb.Revocation); ok && len(certs) > 0 && proven(r) {
+			if r, ok := after.Snapshot.(*pb.Revocation); ok && len(certs) > 0 && revocation.Proven(r) {
 				for _, target := range r.GetTargets() {
 					findIssuer(r.GetId(), target.GetCertificate(), certs, result.GetCertificates())
 				}
@@ -118,7 +120,7 @@ func unproven(result *pb.Verification) error {
 	if r := result.GetRotation(); r != nil && !fsm.In(r, rotation.Rotated) {
 		return fmt.Errorf("not proven: the receipt is intact, but rotation %s is %s", r.GetId(), r.GetState())
 	}
-	if r := result.GetRevocation(); r != nil && !proven(r) {
+	if r := result.GetRevocation(); r != nil && !revocation.Proven(r) {
 		return fmt.Errorf("not proven: the receipt is intact, but revocation %s is %s", r.GetId(), r.GetState())
 	}
 	for _, cert := range result.GetCertificates() {
@@ -144,11 +146,11 @@ func showVerification(p *page, v *pb.Verification) {
 			r.GetSeq(), r.GetActor().GetName(), stamp(r.GetTime()), catalog.Describe(r))
 	}
 	if r := v.GetRevocation(); r != nil {
-		p.section(headline(r))
+		p.section(headline.Revocation(r))
 		p.row()
 		showRequest(p, r)
 		p.field("Waiting for", r.GetWait().GetMessage())
-		if proven(r) {
+		if revocation.Proven(r) {
 			showEvidence(p, r)
 		}
 	}

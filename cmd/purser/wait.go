@@ -120,9 +120,9 @@ func (c *cli) follow(ctx context.Context, id string, limit time.Duration, show f
 		return err
 	}
 	switch {
-	case proven(r):
+	case revocation.Proven(r):
 		return nil
-	case ended(r):
+	case revocation.Ended(r):
 		return fmt.Errorf("not proven: revocation %s is %s: %s", id, r.GetState(), r.GetEndMessage())
 	}
 	return errStillRunning(ctx, limit, "revocation", id)

@@ -143,6 +143,12 @@ func summarize(r *pb.Revocation) *pb.Revocation {
 	}
 }
 
+// Ended reports whether nothing can follow.
+func Ended(r *pb.Revocation) bool { return Machine.Final(fsm.State(r.GetState())) }
+
+// Proven reports whether the revocation is Revoked.
+func Proven(r *pb.Revocation) bool { return fsm.In(r, Revoked) }
+
 // InEmergency reports whether the revocation follows the emergency order.
 func InEmergency(r *pb.Revocation) bool {
 	return r.GetEmergency() || r.GetForced() != nil || withholds(r)
