@@ -236,7 +236,7 @@ func (row *reportRow) Took() string {
 func (r *report) writeHTML(out io.Writer) error {
 	page, err := template.New("report").Funcs(template.FuncMap{
 		"text": escape, "stamp": stamp, "actor": headline.Actor, "describe": catalog.Describe,
-		"join": strings.Join, "headline.LimitedTo": headline.LimitedTo,
+		"join": strings.Join, "limitedTo": headline.LimitedTo,
 		"clock": func(r *pb.Record) string { return r.GetTime().AsTime().Format("2006-01-02 15:04:05.000") },
 	}).Parse(reportPage)
 	if err != nil {
