@@ -59,11 +59,22 @@ func KeepOrder(c *pb.Class, o trust.Observation, now time.Time) *fsm.Decision {
 		return nil
 	}
 	current, next := o.Orders.Current, NextOrder(c, o, o.Total.Certs, now)
+	// A write for such a CA would overtake its revocation's own, which would then count as a second prune.
+	leaving := func(ca string) bool { return o.Total.Certs.Has(ca) && beingPruned(o.Siblings, ca) }
+	listed := slices.DeleteFunc(slices.Clone(current.GetCas()), leaving)
 	if next == nil || current != nil && !o.Orders.Stale && o.OwnCA.In(current) &&
-		slices.Equal(current.GetCas(), next.GetCas()) && current.GetPlatformCas() == next.GetPlatformCas() {
+		slices.Equal(listed, next.GetCas()) && current.GetPlatformCas() == next.GetPlatformCas() {
 		return nil
 	}
 	return fsm.Do(trust.WriteOrder{ConfigMap: o.Spec.OrderConfigMap(), Order: next})
+}
+
+// beingPruned reports whether the revocation that holds one of the classes has set out to prune the CA.
+func beingPruned(classes []*pb.Class, fingerprint string) bool {
+	return slices.ContainsFunc(classes, func(c *pb.Class) bool {
+		s := Find(c, fingerprint)
+		return Pruned(s) && !Revoked(s) && s.GetRevocation() == c.GetHolder()
+	})
 }
 
 // WithOrder adds the order to a decision that edits the total bundle, and returns the decision.
