@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -143,7 +144,9 @@ type Access struct {
 	State  string   `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	Grants []*Grant `protobuf:"bytes,3,rep,name=grants,proto3" json:"grants,omitempty"`
 	// The writes that were denied, repeats included.
-	Denied        uint64 `protobuf:"varint,4,opt,name=denied,proto3" json:"denied,omitempty"`
+	Denied uint64 `protobuf:"varint,4,opt,name=denied,proto3" json:"denied,omitempty"`
+	// The sessions that were logged out, until they would have expired.
+	EndedSessions []*ConsoleSession `protobuf:"bytes,5,rep,name=ended_sessions,json=endedSessions,proto3" json:"ended_sessions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -206,6 +209,67 @@ func (x *Access) GetDenied() uint64 {
 	return 0
 }
 
+func (x *Access) GetEndedSessions() []*ConsoleSession {
+	if x != nil {
+		return x.EndedSessions
+	}
+	return nil
+}
+
+// ConsoleSession is one login to the team's console.
+type ConsoleSession struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Not a secret: it opens no session.
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConsoleSession) Reset() {
+	*x = ConsoleSession{}
+	mi := &file_purser_v1_access_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConsoleSession) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConsoleSession) ProtoMessage() {}
+
+func (x *ConsoleSession) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_access_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConsoleSession.ProtoReflect.Descriptor instead.
+func (*ConsoleSession) Descriptor() ([]byte, []int) {
+	return file_purser_v1_access_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ConsoleSession) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ConsoleSession) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
 // AccessEvent is the payload of the records of access/main. Each field names the events that set it.
 type AccessEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -219,14 +283,16 @@ type AccessEvent struct {
 	// repeat-denial: how often the denial was repeated. count: the denials past the rate limit.
 	Count uint64 `protobuf:"varint,5,opt,name=count,proto3" json:"count,omitempty"`
 	// count: the denials that could not be appended to the log.
-	Lost          uint64 `protobuf:"varint,6,opt,name=lost,proto3" json:"lost,omitempty"`
+	Lost uint64 `protobuf:"varint,6,opt,name=lost,proto3" json:"lost,omitempty"`
+	// log-out.
+	Session       *ConsoleSession `protobuf:"bytes,7,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AccessEvent) Reset() {
 	*x = AccessEvent{}
-	mi := &file_purser_v1_access_proto_msgTypes[2]
+	mi := &file_purser_v1_access_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -238,7 +304,7 @@ func (x *AccessEvent) String() string {
 func (*AccessEvent) ProtoMessage() {}
 
 func (x *AccessEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_access_proto_msgTypes[2]
+	mi := &file_purser_v1_access_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -251,7 +317,7 @@ func (x *AccessEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccessEvent.ProtoReflect.Descriptor instead.
 func (*AccessEvent) Descriptor() ([]byte, []int) {
-	return file_purser_v1_access_proto_rawDescGZIP(), []int{2}
+	return file_purser_v1_access_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *AccessEvent) GetAdded() []*Grant {
@@ -296,11 +362,18 @@ func (x *AccessEvent) GetLost() uint64 {
 	return 0
 }
 
+func (x *AccessEvent) GetSession() *ConsoleSession {
+	if x != nil {
+		return x.Session
+	}
+	return nil
+}
+
 var File_purser_v1_access_proto protoreflect.FileDescriptor
 
 const file_purser_v1_access_proto_rawDesc = "" +
 	"\n" +
-	"\x16purser/v1/access.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\"\xa5\x02\n" +
+	"\x16purser/v1/access.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa5\x02\n" +
 	"\x05Grant\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x14\n" +
 	"\x05users\x18\x02 \x03(\tR\x05users\x12\x16\n" +
@@ -312,19 +385,25 @@ const file_purser_v1_access_proto_rawDesc = "" +
 	"namespaces\x12\x18\n" +
 	"\aclasses\x18\a \x03(\tR\aclasses\x12+\n" +
 	"\x11kubernetes_groups\x18\b \x03(\tR\x10kubernetesGroups\x122\n" +
-	"\amax_ttl\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06maxTtl\"p\n" +
+	"\amax_ttl\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06maxTtl\"\xb2\x01\n" +
 	"\x06Access\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12(\n" +
 	"\x06grants\x18\x03 \x03(\v2\x10.purser.v1.GrantR\x06grants\x12\x16\n" +
-	"\x06denied\x18\x04 \x01(\x04R\x06denied\"\xbb\x01\n" +
+	"\x06denied\x18\x04 \x01(\x04R\x06denied\x12@\n" +
+	"\x0eended_sessions\x18\x05 \x03(\v2\x19.purser.v1.ConsoleSessionR\rendedSessions\"]\n" +
+	"\x0eConsoleSession\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12;\n" +
+	"\vexpire_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\"\xf0\x01\n" +
 	"\vAccessEvent\x12&\n" +
 	"\x05added\x18\x01 \x03(\v2\x10.purser.v1.GrantR\x05added\x12*\n" +
 	"\aremoved\x18\x02 \x03(\v2\x10.purser.v1.GrantR\aremoved\x12\x16\n" +
 	"\x06method\x18\x03 \x01(\tR\x06method\x12\x16\n" +
 	"\x06target\x18\x04 \x01(\tR\x06target\x12\x14\n" +
 	"\x05count\x18\x05 \x01(\x04R\x05count\x12\x12\n" +
-	"\x04lost\x18\x06 \x01(\x04R\x04lostB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
+	"\x04lost\x18\x06 \x01(\x04R\x04lost\x123\n" +
+	"\asession\x18\a \x01(\v2\x19.purser.v1.ConsoleSessionR\asessionB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
 	file_purser_v1_access_proto_rawDescOnce sync.Once
@@ -338,23 +417,28 @@ func file_purser_v1_access_proto_rawDescGZIP() []byte {
 	return file_purser_v1_access_proto_rawDescData
 }
 
-var file_purser_v1_access_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_purser_v1_access_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_purser_v1_access_proto_goTypes = []any{
-	(*Grant)(nil),               // 0: purser.v1.Grant
-	(*Access)(nil),              // 1: purser.v1.Access
-	(*AccessEvent)(nil),         // 2: purser.v1.AccessEvent
-	(*durationpb.Duration)(nil), // 3: google.protobuf.Duration
+	(*Grant)(nil),                 // 0: purser.v1.Grant
+	(*Access)(nil),                // 1: purser.v1.Access
+	(*ConsoleSession)(nil),        // 2: purser.v1.ConsoleSession
+	(*AccessEvent)(nil),           // 3: purser.v1.AccessEvent
+	(*durationpb.Duration)(nil),   // 4: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
 }
 var file_purser_v1_access_proto_depIdxs = []int32{
-	3, // 0: purser.v1.Grant.max_ttl:type_name -> google.protobuf.Duration
+	4, // 0: purser.v1.Grant.max_ttl:type_name -> google.protobuf.Duration
 	0, // 1: purser.v1.Access.grants:type_name -> purser.v1.Grant
-	0, // 2: purser.v1.AccessEvent.added:type_name -> purser.v1.Grant
-	0, // 3: purser.v1.AccessEvent.removed:type_name -> purser.v1.Grant
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	2, // 2: purser.v1.Access.ended_sessions:type_name -> purser.v1.ConsoleSession
+	5, // 3: purser.v1.ConsoleSession.expire_time:type_name -> google.protobuf.Timestamp
+	0, // 4: purser.v1.AccessEvent.added:type_name -> purser.v1.Grant
+	0, // 5: purser.v1.AccessEvent.removed:type_name -> purser.v1.Grant
+	2, // 6: purser.v1.AccessEvent.session:type_name -> purser.v1.ConsoleSession
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_access_proto_init() }
@@ -368,7 +452,7 @@ func file_purser_v1_access_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_access_proto_rawDesc), len(file_purser_v1_access_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

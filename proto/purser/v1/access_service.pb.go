@@ -120,6 +120,68 @@ func (x *Identity) GetGrants() []*Grant {
 	return nil
 }
 
+// LoginHint says where to get an ID token. A server with OIDC adds it to the details of each UNAUTHENTICATED error.
+type LoginHint struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Issuer   string                 `protobuf:"bytes,1,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	ClientId string                 `protobuf:"bytes,2,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	// If there are none, the client chooses among those that the issuer offers.
+	Scopes        []string `protobuf:"bytes,3,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LoginHint) Reset() {
+	*x = LoginHint{}
+	mi := &file_purser_v1_access_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LoginHint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LoginHint) ProtoMessage() {}
+
+func (x *LoginHint) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_access_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LoginHint.ProtoReflect.Descriptor instead.
+func (*LoginHint) Descriptor() ([]byte, []int) {
+	return file_purser_v1_access_service_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *LoginHint) GetIssuer() string {
+	if x != nil {
+		return x.Issuer
+	}
+	return ""
+}
+
+func (x *LoginHint) GetClientId() string {
+	if x != nil {
+		return x.ClientId
+	}
+	return ""
+}
+
+func (x *LoginHint) GetScopes() []string {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
 var File_purser_v1_access_service_proto protoreflect.FileDescriptor
 
 const file_purser_v1_access_service_proto_rawDesc = "" +
@@ -129,7 +191,11 @@ const file_purser_v1_access_service_proto_rawDesc = "" +
 	"\bIdentity\x12&\n" +
 	"\x05actor\x18\x01 \x01(\v2\x10.purser.v1.ActorR\x05actor\x12\x16\n" +
 	"\x06groups\x18\x02 \x03(\tR\x06groups\x12(\n" +
-	"\x06grants\x18\x03 \x03(\v2\x10.purser.v1.GrantR\x06grants2R\n" +
+	"\x06grants\x18\x03 \x03(\v2\x10.purser.v1.GrantR\x06grants\"X\n" +
+	"\tLoginHint\x12\x16\n" +
+	"\x06issuer\x18\x01 \x01(\tR\x06issuer\x12\x1b\n" +
+	"\tclient_id\x18\x02 \x01(\tR\bclientId\x12\x16\n" +
+	"\x06scopes\x18\x03 \x03(\tR\x06scopes2R\n" +
 	"\rAccessService\x12A\n" +
 	"\vGetIdentity\x12\x1d.purser.v1.GetIdentityRequest\x1a\x13.purser.v1.IdentityB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
@@ -145,16 +211,17 @@ func file_purser_v1_access_service_proto_rawDescGZIP() []byte {
 	return file_purser_v1_access_service_proto_rawDescData
 }
 
-var file_purser_v1_access_service_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_purser_v1_access_service_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_purser_v1_access_service_proto_goTypes = []any{
 	(*GetIdentityRequest)(nil), // 0: purser.v1.GetIdentityRequest
 	(*Identity)(nil),           // 1: purser.v1.Identity
-	(*Actor)(nil),              // 2: purser.v1.Actor
-	(*Grant)(nil),              // 3: purser.v1.Grant
+	(*LoginHint)(nil),          // 2: purser.v1.LoginHint
+	(*Actor)(nil),              // 3: purser.v1.Actor
+	(*Grant)(nil),              // 4: purser.v1.Grant
 }
 var file_purser_v1_access_service_proto_depIdxs = []int32{
-	2, // 0: purser.v1.Identity.actor:type_name -> purser.v1.Actor
-	3, // 1: purser.v1.Identity.grants:type_name -> purser.v1.Grant
+	3, // 0: purser.v1.Identity.actor:type_name -> purser.v1.Actor
+	4, // 1: purser.v1.Identity.grants:type_name -> purser.v1.Grant
 	0, // 2: purser.v1.AccessService.GetIdentity:input_type -> purser.v1.GetIdentityRequest
 	1, // 3: purser.v1.AccessService.GetIdentity:output_type -> purser.v1.Identity
 	3, // [3:4] is the sub-list for method output_type
@@ -177,7 +244,7 @@ func file_purser_v1_access_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_access_service_proto_rawDesc), len(file_purser_v1_access_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
