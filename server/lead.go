@@ -17,13 +17,16 @@ func (s *service) runEngine(ctx context.Context, n *controller.Controller, api *
 	if s.claimObjects != nil {
 		claims = claimobjects.New(s.claimObjects.Client, api, s.Log)
 	}
+	if s.notifications.service == nil {
+		s.startNotifications(n)
+	}
 	work := func(ctx context.Context) {
 		defer n.Follow()
 		var watching sync.WaitGroup
 		defer watching.Wait()
 		engine := n.Lead()
 		watching.Go(func() { s.watches.Lead(ctx) })
-		watching.Go(func() { s.notify(ctx, n) })
+		watching.Go(func() { s.notifications.service.Run(ctx) })
 		if claims != nil {
 			watching.Go(func() { claims.Run(ctx) })
 		}

@@ -129,6 +129,19 @@ groups:
         annotations:
           summary: A throwaway CA did not reach every API server replica, or did not leave it.
           description: "`purser doctor` says which replica. A revocation there would not finish."
+      - alert: PurserNotificationsFailing
+        expr: max without (instance, pod) (purser_streams{machine="notifier",state="Failing"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A receiver has accepted no notification for 5 minutes, so nobody hears of what ends or stalls.
+          description: "`purser history --machine notifier --since 24h` names the receiver and the cause."
+      - alert: PurserNotificationDropped
+        expr: max without (instance, pod) (delta(purser_notifications{outcome="dropped"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A receiver kept refusing one notification while it accepted others, so Purser gave up on it.
+          description: "`purser history --machine notifier --since 2h` says what the notification was about."
       - alert: PurserNoLeader
         expr: max without (instance, pod) (purser_leader) == 0
         for: 1m

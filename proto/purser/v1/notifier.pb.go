@@ -9,6 +9,7 @@ package purserv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -23,9 +24,19 @@ const (
 
 // Notifier is one receiver's position in the log: the state of the stream notifier/NAME.
 type Notifier struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	State         string                 `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Active or Failing. Removed while the receiver is not configured.
+	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	// The receiver is owed nothing for the records up to this seq.
+	Position uint64 `protobuf:"varint,3,opt,name=position,proto3" json:"position,omitempty"`
+	// Why it is Failing.
+	Failure string `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
+	// How many notifications it has accepted, and how many it has refused for good.
+	Delivered uint64 `protobuf:"varint,5,opt,name=delivered,proto3" json:"delivered,omitempty"`
+	Dropped   uint64 `protobuf:"varint,6,opt,name=dropped,proto3" json:"dropped,omitempty"`
+	// When each stall was noted, by its key. A stall is noted once.
+	Stalls        map[string]*timestamppb.Timestamp `protobuf:"bytes,7,rep,name=stalls,proto3" json:"stalls,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -74,9 +85,56 @@ func (x *Notifier) GetState() string {
 	return ""
 }
 
-// NotifierEvent is the payload of a notifier's records.
+func (x *Notifier) GetPosition() uint64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *Notifier) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
+func (x *Notifier) GetDelivered() uint64 {
+	if x != nil {
+		return x.Delivered
+	}
+	return 0
+}
+
+func (x *Notifier) GetDropped() uint64 {
+	if x != nil {
+		return x.Dropped
+	}
+	return 0
+}
+
+func (x *Notifier) GetStalls() map[string]*timestamppb.Timestamp {
+	if x != nil {
+		return x.Stalls
+	}
+	return nil
+}
+
+// NotifierEvent is the payload of a notifier's records. Each field names the events that set it.
 type NotifierEvent struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// add, deliver, drop, pass: the position from now on.
+	Position uint64 `protobuf:"varint,1,opt,name=position,proto3" json:"position,omitempty"`
+	// deliver, drop, fail: the notification's id, its type, and the stream that it is about.
+	NotificationId string `protobuf:"bytes,2,opt,name=notification_id,json=notificationId,proto3" json:"notification_id,omitempty"`
+	Type           string `protobuf:"bytes,3,opt,name=type,proto3" json:"type,omitempty"`
+	Stream         string `protobuf:"bytes,4,opt,name=stream,proto3" json:"stream,omitempty"`
+	// drop, fail: what went wrong. It holds no part of the receiver's URL or of its reply's body.
+	Failure string `protobuf:"bytes,5,opt,name=failure,proto3" json:"failure,omitempty"`
+	// note-stall: the stall's key and its notification, and the keys of earlier stalls that are over.
+	Stall         string        `protobuf:"bytes,6,opt,name=stall,proto3" json:"stall,omitempty"`
+	Notification  *Notification `protobuf:"bytes,7,opt,name=notification,proto3" json:"notification,omitempty"`
+	EndedStalls   []string      `protobuf:"bytes,8,rep,name=ended_stalls,json=endedStalls,proto3" json:"ended_stalls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -111,15 +169,281 @@ func (*NotifierEvent) Descriptor() ([]byte, []int) {
 	return file_purser_v1_notifier_proto_rawDescGZIP(), []int{1}
 }
 
+func (x *NotifierEvent) GetPosition() uint64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *NotifierEvent) GetNotificationId() string {
+	if x != nil {
+		return x.NotificationId
+	}
+	return ""
+}
+
+func (x *NotifierEvent) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *NotifierEvent) GetStream() string {
+	if x != nil {
+		return x.Stream
+	}
+	return ""
+}
+
+func (x *NotifierEvent) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
+func (x *NotifierEvent) GetStall() string {
+	if x != nil {
+		return x.Stall
+	}
+	return ""
+}
+
+func (x *NotifierEvent) GetNotification() *Notification {
+	if x != nil {
+		return x.Notification
+	}
+	return nil
+}
+
+func (x *NotifierEvent) GetEndedStalls() []string {
+	if x != nil {
+		return x.EndedStalls
+	}
+	return nil
+}
+
+// Notification is the body that a receiver with the format json gets.
+type Notification struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// KIND.WHAT, such as revocation.ended.
+	Type string `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	// When it happened, which may be long before the delivery.
+	Timestamp     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
+	Data          *NotificationData      `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Notification) Reset() {
+	*x = Notification{}
+	mi := &file_purser_v1_notifier_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Notification) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Notification) ProtoMessage() {}
+
+func (x *Notification) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_notifier_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Notification.ProtoReflect.Descriptor instead.
+func (*Notification) Descriptor() ([]byte, []int) {
+	return file_purser_v1_notifier_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Notification) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *Notification) GetTimestamp() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Timestamp
+	}
+	return nil
+}
+
+func (x *Notification) GetData() *NotificationData {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+// NotificationData describes an object as it was at the notification's timestamp.
+type NotificationData struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The object, such as revocation/ID, and its state. For the blocks of one selector, it is one that is not proven,
+	// if there is any.
+	Stream string `protobuf:"bytes,1,opt,name=stream,proto3" json:"stream,omitempty"`
+	State  string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	// Something is not proven, or waits for a person.
+	NeedsAttention bool `protobuf:"varint,3,opt,name=needs_attention,json=needsAttention,proto3" json:"needs_attention,omitempty"`
+	// A few words, with no text of users other than ids.
+	Title string `protobuf:"bytes,4,opt,name=title,proto3" json:"title,omitempty"`
+	// These two may hold the words of users and of clusters, so escape them for where they are shown.
+	Summary string   `protobuf:"bytes,5,opt,name=summary,proto3" json:"summary,omitempty"`
+	Details []string `protobuf:"bytes,6,rep,name=details,proto3" json:"details,omitempty"`
+	// Sorted. Empty for an account.
+	Clusters []string `protobuf:"bytes,7,rep,name=clusters,proto3" json:"clusters,omitempty"`
+	// What to run next.
+	Command string `protobuf:"bytes,8,opt,name=command,proto3" json:"command,omitempty"`
+	// The object's page in the console. Empty without console.publicURL.
+	Link          string `protobuf:"bytes,9,opt,name=link,proto3" json:"link,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NotificationData) Reset() {
+	*x = NotificationData{}
+	mi := &file_purser_v1_notifier_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NotificationData) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NotificationData) ProtoMessage() {}
+
+func (x *NotificationData) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_notifier_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NotificationData.ProtoReflect.Descriptor instead.
+func (*NotificationData) Descriptor() ([]byte, []int) {
+	return file_purser_v1_notifier_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *NotificationData) GetStream() string {
+	if x != nil {
+		return x.Stream
+	}
+	return ""
+}
+
+func (x *NotificationData) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *NotificationData) GetNeedsAttention() bool {
+	if x != nil {
+		return x.NeedsAttention
+	}
+	return false
+}
+
+func (x *NotificationData) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+func (x *NotificationData) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
+func (x *NotificationData) GetDetails() []string {
+	if x != nil {
+		return x.Details
+	}
+	return nil
+}
+
+func (x *NotificationData) GetClusters() []string {
+	if x != nil {
+		return x.Clusters
+	}
+	return nil
+}
+
+func (x *NotificationData) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
+}
+
+func (x *NotificationData) GetLink() string {
+	if x != nil {
+		return x.Link
+	}
+	return ""
+}
+
 var File_purser_v1_notifier_proto protoreflect.FileDescriptor
 
 const file_purser_v1_notifier_proto_rawDesc = "" +
 	"\n" +
-	"\x18purser/v1/notifier.proto\x12\tpurser.v1\"0\n" +
+	"\x18purser/v1/notifier.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xae\x02\n" +
 	"\bNotifier\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
-	"\x05state\x18\x02 \x01(\tR\x05state\"\x0f\n" +
-	"\rNotifierEventB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
+	"\x05state\x18\x02 \x01(\tR\x05state\x12\x1a\n" +
+	"\bposition\x18\x03 \x01(\x04R\bposition\x12\x18\n" +
+	"\afailure\x18\x04 \x01(\tR\afailure\x12\x1c\n" +
+	"\tdelivered\x18\x05 \x01(\x04R\tdelivered\x12\x18\n" +
+	"\adropped\x18\x06 \x01(\x04R\adropped\x127\n" +
+	"\x06stalls\x18\a \x03(\v2\x1f.purser.v1.Notifier.StallsEntryR\x06stalls\x1aU\n" +
+	"\vStallsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05value:\x028\x01\"\x90\x02\n" +
+	"\rNotifierEvent\x12\x1a\n" +
+	"\bposition\x18\x01 \x01(\x04R\bposition\x12'\n" +
+	"\x0fnotification_id\x18\x02 \x01(\tR\x0enotificationId\x12\x12\n" +
+	"\x04type\x18\x03 \x01(\tR\x04type\x12\x16\n" +
+	"\x06stream\x18\x04 \x01(\tR\x06stream\x12\x18\n" +
+	"\afailure\x18\x05 \x01(\tR\afailure\x12\x14\n" +
+	"\x05stall\x18\x06 \x01(\tR\x05stall\x12;\n" +
+	"\fnotification\x18\a \x01(\v2\x17.purser.v1.NotificationR\fnotification\x12!\n" +
+	"\fended_stalls\x18\b \x03(\tR\vendedStalls\"\x8d\x01\n" +
+	"\fNotification\x12\x12\n" +
+	"\x04type\x18\x01 \x01(\tR\x04type\x128\n" +
+	"\ttimestamp\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\ttimestamp\x12/\n" +
+	"\x04data\x18\x03 \x01(\v2\x1b.purser.v1.NotificationDataR\x04data\"\xfd\x01\n" +
+	"\x10NotificationData\x12\x16\n" +
+	"\x06stream\x18\x01 \x01(\tR\x06stream\x12\x14\n" +
+	"\x05state\x18\x02 \x01(\tR\x05state\x12'\n" +
+	"\x0fneeds_attention\x18\x03 \x01(\bR\x0eneedsAttention\x12\x14\n" +
+	"\x05title\x18\x04 \x01(\tR\x05title\x12\x18\n" +
+	"\asummary\x18\x05 \x01(\tR\asummary\x12\x18\n" +
+	"\adetails\x18\x06 \x03(\tR\adetails\x12\x1a\n" +
+	"\bclusters\x18\a \x03(\tR\bclusters\x12\x18\n" +
+	"\acommand\x18\b \x01(\tR\acommand\x12\x12\n" +
+	"\x04link\x18\t \x01(\tR\x04linkB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
 
 var (
 	file_purser_v1_notifier_proto_rawDescOnce sync.Once
@@ -133,17 +457,26 @@ func file_purser_v1_notifier_proto_rawDescGZIP() []byte {
 	return file_purser_v1_notifier_proto_rawDescData
 }
 
-var file_purser_v1_notifier_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_purser_v1_notifier_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_purser_v1_notifier_proto_goTypes = []any{
-	(*Notifier)(nil),      // 0: purser.v1.Notifier
-	(*NotifierEvent)(nil), // 1: purser.v1.NotifierEvent
+	(*Notifier)(nil),              // 0: purser.v1.Notifier
+	(*NotifierEvent)(nil),         // 1: purser.v1.NotifierEvent
+	(*Notification)(nil),          // 2: purser.v1.Notification
+	(*NotificationData)(nil),      // 3: purser.v1.NotificationData
+	nil,                           // 4: purser.v1.Notifier.StallsEntry
+	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
 }
 var file_purser_v1_notifier_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	4, // 0: purser.v1.Notifier.stalls:type_name -> purser.v1.Notifier.StallsEntry
+	2, // 1: purser.v1.NotifierEvent.notification:type_name -> purser.v1.Notification
+	5, // 2: purser.v1.Notification.timestamp:type_name -> google.protobuf.Timestamp
+	3, // 3: purser.v1.Notification.data:type_name -> purser.v1.NotificationData
+	5, // 4: purser.v1.Notifier.StallsEntry.value:type_name -> google.protobuf.Timestamp
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_notifier_proto_init() }
@@ -157,7 +490,7 @@ func file_purser_v1_notifier_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_notifier_proto_rawDesc), len(file_purser_v1_notifier_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

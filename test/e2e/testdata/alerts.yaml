@@ -2,6 +2,20 @@
 rule_files: [../../../deploy/chart/alerts.yaml]
 evaluation_interval: 15s
 tests:
+  - interval: 1m
+    name: a receiver that is down for a moment and then for long, and later a dropped notification
+    input_series:
+      - {series: 'purser_ready{instance="a"}', values: 1x200}
+      - {series: 'purser_streams{machine="notifier",state="Failing",instance="a"}', values: 0 1 1 0x10 1x20 0x165}
+      - {series: 'purser_notifications{outcome="delivered",instance="a"}', values: 0+1x200}
+      - {series: 'purser_notifications{outcome="dropped",instance="a"}', values: 2x60 3x139}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 3m, exp_samples: []}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples: [{labels: '{alertname="PurserNotificationsFailing"}', value: 1}]
+      - {expr: count by (alertname) (ALERTS), eval_time: 70m, exp_samples: [{labels: '{alertname="PurserNotificationDropped"}', value: 1}]}
+      - {expr: ALERTS, eval_time: 150m, exp_samples: []}
   - interval: 10m
     name: a server that is gone
     promql_expr_test:

@@ -61,6 +61,7 @@ func (s states) collect(out chan<- prometheus.Metric) {
 		s.count(send, machine, names, now)
 	}
 	s.pools(send)
+	s.notifiers(send)
 }
 
 func (s states) count(send sender, machine *fsm.Lifecycle, names []string, now time.Time) {
