@@ -57,6 +57,9 @@ func (s *service) planRemote(section *config.GRPC) (remote *interceptor.Remote, 
 		return nil, nil
 	}
 	remote = &interceptor.Remote{Log: httpserver.Sampled(s.Log)}
+	if remote.OIDC, err = s.planOIDC(section.OIDC); err != nil {
+		return nil, err
+	}
 	remote.Certs, err = tlsfiles.Open(section.Listener, tls.RequestClientCert, []string{"h2"}, s.Log)
 	if err != nil || section.TokenReview == nil {
 		return remote, err
@@ -73,10 +76,16 @@ func serveSocket(ctx context.Context, listener net.Listener, api *rpc.API, i int
 	return serveAPI(ctx, listener, api, options)
 }
 
-func (s *service) serveRemote(ctx context.Context, tcp net.Listener, api *rpc.API, i interceptor.Interceptor) error {
+// remoteInterceptor adds the limits, which count a user's calls over TCP and from the console together.
+func (s *service) remoteInterceptor(i interceptor.Interceptor) interceptor.Interceptor {
 	section := s.config.GRPC
 	i.Authenticate = s.remote.Authenticate
 	i.Limits = &interceptor.Limits{RequestsPerSecond: section.RequestsPerSecond, Open: section.OpenStreams}
+	return i
+}
+
+func (s *service) serveRemote(ctx context.Context, tcp net.Listener, api *rpc.API, i interceptor.Interceptor) error {
+	section := s.config.GRPC
 	s.Log.Info().Stringer("address", tcp.Addr()).Int("grants", len(s.config.Access)).Msg("the API listens on TCP")
 	return serveAPI(ctx, netutil.LimitListener(tcp, maxConnections), api, append(i.Options(ctx),
 		grpc.Creds(s.remote.Credentials()),

@@ -41,6 +41,7 @@ type service struct {
 	accounts  accounts.Env
 	admission admissionPlan
 	remote    *interceptor.Remote
+	console   consolePlan
 	// claimObjects is nil unless the config has watchClaims.
 	claimObjects *kube.Kubeconfig
 	// kubeconfigs are those of the aws and grpc sections.
@@ -74,7 +75,10 @@ func (s *service) plan(ctx context.Context) (err error) {
 		return err
 	}
 	applyNotifications()
-	s.remote, err = s.planRemote(s.config.GRPC)
+	if s.remote, err = s.planRemote(s.config.GRPC); err != nil {
+		return err
+	}
+	s.console, err = s.planConsole(s.config.Console)
 	return err
 }
 
@@ -89,7 +93,7 @@ func (s *service) openKubeconfig(file config.File) (*kube.Kubeconfig, error) {
 }
 
 // listeners are nil where the config has no such section.
-type listeners struct{ socket, grpc, admission, metrics net.Listener }
+type listeners struct{ socket, grpc, console, admission, metrics net.Listener }
 
 // listen opens all listeners, or none.
 func (s *service) listen(dir *recovery.Dir) (l listeners, err error) {
@@ -105,13 +109,16 @@ func (s *service) listen(dir *recovery.Dir) (l listeners, err error) {
 	if section := s.config.GRPC; section != nil {
 		open(&l.grpc, "grpc", section.Address)
 	}
+	if section := s.config.Console; section != nil {
+		open(&l.console, "console", section.Address)
+	}
 	if section := s.config.Admission; section != nil {
 		open(&l.admission, "admission", section.Address)
 	}
 	if address := s.config.MetricsAddress; address != "" {
 		open(&l.metrics, "metrics", address)
 	}
-	for _, opened := range []net.Listener{l.socket, l.grpc, l.admission} {
+	for _, opened := range []net.Listener{l.socket, l.grpc, l.console, l.admission} {
 		if err != nil && opened != nil {
 			err = errors.Join(err, opened.Close())
 		}
@@ -149,7 +156,12 @@ func (s *service) serve(ctx context.Context, dir *recovery.Dir, log *recovery.Lo
 
 	group.Go(func() error { return serveSocket(ctx, on.socket, api, local) })
 	if on.grpc != nil {
-		group.Go(func() error { return s.serveRemote(ctx, on.grpc, api, local) })
+		remote := s.remoteInterceptor(local)
+		start(func() { s.checkIssuer(ctx) })
+		group.Go(func() error { return s.serveRemote(ctx, on.grpc, api, remote) })
+		if on.console != nil {
+			group.Go(func() error { return s.serveConsole(ctx, on.console, api, remote) })
+		}
 	}
 	if on.metrics != nil {
 		s.Log.Info().Stringer("address", on.metrics.Addr()).Msg("metrics are served")

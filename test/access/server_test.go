@@ -60,6 +60,13 @@ type served struct {
 
 // serve starts a server. limits are further keys of its grpc section.
 func serve(t *testing.T, limits, access string) *served {
+	s := prepare(t, limits)
+	s.start(s.config(access))
+	return s
+}
+
+// prepare writes the files of a server. Its ports are for the metrics, the API and the console.
+func prepare(t *testing.T, limits string) *served {
 	for _, setting := range lab.AWSEnv("http://" + deadEnd) {
 		name, value, _ := strings.Cut(setting, "=")
 		t.Setenv(name, value)
@@ -68,23 +75,44 @@ func serve(t *testing.T, limits, access string) *served {
 	var errs [3]error
 	s.dir, errs[0] = os.MkdirTemp("", "purser-") //nolint:usetesting // the test's own is too long for a socket
 	s.ca, errs[1] = lab.NewCA("operators")
-	s.ports, errs[2] = lab.FreePorts(2)
+	s.ports, errs[2] = lab.FreePorts(3)
 	s.must(errors.Join(errs[:]...))
 	s.must(errors.Join(s.pair(s.ca.Server()).Save(s.path("tls")), s.ca.Save(s.path("ca"))))
 	s.write("dead",
 		`{clusters: [{name: c, cluster: {server: "https://`+deadEnd+`"}}], contexts: [{name: c, context: {cluster: c}}]}`)
-	s.write("purser.yaml", s.config(access))
+	t.Cleanup(func() { s.must(os.RemoveAll(s.dir)) })
+	return s
+}
+
+// start may be called again after stop.
+func (s *served) start(config string) {
+	const serving = `"message":"serving"`
+	before := s.logged(serving)
+	s.write("purser.yaml", config)
 	running, cancel := context.WithCancel(s.ctx)
-	stopped := make(chan error)
+	stopped := make(chan error, 1)
 	go func() {
 		stopped <- server.Run(running, server.Options{DataDir: s.dir, ConfigFile: s.path("purser.yaml"), Log: zerolog.New(s),
 			Reload: s.reloads})
 	}()
-	s.stop = sync.OnceFunc(func() { cancel(); s.must(<-stopped) })
-	t.Cleanup(func() { s.stop(); s.must(os.RemoveAll(s.dir)) })
-	s.awaitLog(`"message":"serving"`, 1)
+	s.stop = sync.OnceFunc(func() {
+		cancel()
+		if err := <-stopped; err != nil {
+			s.t.Error(err)
+		}
+	})
+	s.t.Cleanup(s.stop)
+	s.must(lab.Eventually(s.ctx, func() error {
+		if s.logged(serving) == before && len(stopped) == 0 {
+			return errors.New("the server does not serve")
+		}
+		return nil
+	}))
+	if len(stopped) > 0 {
+		s.stop()
+		s.t.FailNow()
+	}
 	s.owner = s.connect("unix://"+server.SocketPath(s.dir), insecure.NewCredentials())
-	return s
 }
 
 func (s *served) config(access string) string {

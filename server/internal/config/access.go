@@ -28,8 +28,9 @@ const (
 // GRPC is the grpc section.
 type GRPC struct {
 	Listener
-	// TokenReview is nil if tokens are not accepted.
+	// TokenReview is nil if a cluster's tokens are not accepted, and OIDC if ID tokens are not.
 	TokenReview                    *TokenReview
+	OIDC                           *OIDC
 	RequestsPerSecond, OpenStreams int
 }
 
@@ -45,6 +46,7 @@ func (p *parser) grpc(v yamlread.Value) error {
 	known := p.listenerKeys(&g.Listener)
 	known["requestsPerSecond"] = yamlread.Integer(&g.RequestsPerSecond, 1, maxLimit)
 	known["openStreams"] = yamlread.Integer(&g.OpenStreams, 1, maxLimit)
+	known["oidc"] = p.oidc
 	known["tokenReview"] = func(v yamlread.Value) error {
 		t := &TokenReview{Kubeconfig: File{at: v}}
 		g.TokenReview = t
@@ -55,8 +57,8 @@ func (p *parser) grpc(v yamlread.Value) error {
 		return err
 	case g.Address == "" || g.CertFile.Path == "" || g.KeyFile.Path == "":
 		return v.Errorf("address, certFile and keyFile are required: there is no mode without TLS")
-	case g.ClientCAFile.Path == "" && g.TokenReview == nil:
-		return v.Errorf("clientCAFile or tokenReview is required: there is no anonymous mode")
+	case g.ClientCAFile.Path == "" && g.TokenReview == nil && g.OIDC == nil:
+		return v.Errorf("oidc, clientCAFile or tokenReview is required: there is no anonymous mode")
 	}
 	return nil
 }

@@ -19,14 +19,30 @@ const (
 	writeTimeout = 30 * time.Second
 	idleTimeout  = 2 * time.Minute
 	stopGrace    = 2 * time.Second
+
+	browserHeaderTimeout = 10 * time.Second
+	browserReadTimeout   = time.Minute
+	pingEvery            = 30 * time.Second
 )
 
 // Serve returns once ctx has ended, and the requests under way have been answered.
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler, logger zerolog.Logger) error {
-	server := &http.Server{
-		Handler: handler, ReadTimeout: ReadTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
-		MaxHeaderBytes: 64 << 10, ErrorLog: log.New(Sampled(logger).With().Str("level", "warn").Logger(), "", 0),
-	}
+	return run(ctx, listener, &http.Server{Handler: handler, ReadTimeout: ReadTimeout, WriteTimeout: writeTimeout}, logger)
+}
+
+// ServeStreams is Serve for browsers, and for responses that have no end. Each request's context ends with ctx.
+func ServeStreams(ctx context.Context, listener net.Listener, handler http.Handler, logger zerolog.Logger) error {
+	return run(ctx, listener, &http.Server{
+		Handler: handler, ReadHeaderTimeout: browserHeaderTimeout, ReadTimeout: browserReadTimeout,
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		// These free the streams of a browser that has vanished.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: pingEvery, WriteByteTimeout: writeTimeout},
+	}, logger)
+}
+
+func run(ctx context.Context, listener net.Listener, server *http.Server, logger zerolog.Logger) error {
+	server.IdleTimeout, server.MaxHeaderBytes = idleTimeout, 64<<10
+	server.ErrorLog = log.New(Sampled(logger).With().Str("level", "warn").Logger(), "", 0)
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
 	select {

@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc/status"
 	authenticationv1 "k8s.io/api/authentication/v1"
 
+	"github.com/purser/purser/adapters/openid"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/auth"
 	"github.com/purser/purser/server/internal/command/apierr"
@@ -41,7 +42,9 @@ func refusef(format string, args ...any) error { return apierr.Unauthenticated.E
 // Remote authenticates callers over TCP.
 type Remote struct {
 	Certs *tlsfiles.Source
-	// Review is nil if tokens are not accepted. It returns nil for a token that is not valid.
+	// OIDC is nil if ID tokens are not accepted.
+	OIDC *OIDC
+	// Review is nil if a cluster's tokens are not accepted. It returns nil for a token that is not valid.
 	Review func(ctx context.Context, token string) (*authenticationv1.UserInfo, error)
 	Log    zerolog.Logger
 }
@@ -53,7 +56,7 @@ type connection struct {
 
 	mu      sync.Mutex
 	token   [sha256.Size]byte
-	caller  auth.Caller
+	known   identity
 	checked time.Time
 }
 
@@ -84,36 +87,52 @@ func (r *Remote) Authenticate(ctx context.Context) (auth.Caller, error) {
 	if !ok {
 		return auth.Caller{}, refusef("the connection has no TLS")
 	}
-	header := strings.Join(metadata.ValueFromIncomingContext(ctx, "authorization"), " ")
+	header := authorization(ctx)
 	token := sha256.Sum256([]byte(header))
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.token == token && time.Since(c.checked) < trustFor {
-		return c.caller, nil
+	if c.token == token && time.Since(c.checked) < trustFor && !c.known.expired() {
+		return c.known.Caller, nil
 	}
 	if header != "" && c.failures.Tokens() < 1 {
 		return auth.Caller{}, apierr.LimitReached.Errorf(
 			"this connection has failed to authenticate too often: wait a second")
 	}
 	began := time.Now()
-	caller, err := r.check(ctx, c.State.PeerCertificates, header)
+	known, err := r.check(ctx, c.State.PeerCertificates, header)
 	if err != nil {
 		if c.failures.Allow(); status.Code(err) == codes.Unauthenticated {
 			r.Log.Warn().Stringer("from", from.Addr).Str("why", status.Convert(err).Message()).Msg("refused a caller")
 		}
-		return caller, err
+		return auth.Caller{}, r.OIDC.withHint(err)
 	}
-	caller.Groups = slices.Compact(slices.Sorted(slices.Values(caller.Groups)))
-	c.token, c.caller, c.checked = token, caller, began
-	return caller, nil
+	known.Groups = sortedSet(known.Groups)
+	c.token, c.known, c.checked = token, known, began
+	return known.Caller, nil
 }
 
-func (r *Remote) check(ctx context.Context, chain []*x509.Certificate, header string) (caller auth.Caller, err error) {
+func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
+
+func authorization(ctx context.Context) string {
+	return strings.Join(metadata.ValueFromIncomingContext(ctx, "authorization"), " ")
+}
+
+func bearerToken(header string) (string, error) {
+	fields := strings.Fields(header)
+	if len(fields) != 2 || !strings.EqualFold(fields[0], "Bearer") {
+		return "", refusef("the authorization header must be Bearer and one token")
+	}
+	return fields[1], nil
+}
+
+func (r *Remote) check(ctx context.Context, chain []*x509.Certificate, header string) (known identity, err error) {
 	switch roots := r.Certs.ClientCAs(); {
 	case len(chain) > 0 && roots != nil:
-		caller, err = checkCertificate(chain, roots)
-	case header != "" && r.Review != nil:
-		caller, err = r.checkToken(ctx, header)
+		known.Caller, err = checkCertificate(chain, roots)
+	case header != "" && (r.Review != nil || r.OIDC != nil):
+		known, err = r.checkToken(ctx, header)
+	case r.OIDC != nil:
+		err = refusef("this server must know who you are: run purser login")
 	case r.Review == nil:
 		err = refusef("this server needs a client certificate, and takes no token: give --cert and --key")
 	case roots == nil:
@@ -121,11 +140,15 @@ func (r *Remote) check(ctx context.Context, chain []*x509.Certificate, header st
 	default:
 		err = refusef("this server needs a client certificate or a token: give --cert and --key, or --token-file")
 	}
-	name := caller.Actor.GetName()
-	if err == nil && (name == "" || name == "system:anonymous" || len(name) > maxNameLength || !utf8.ValidString(name)) {
+	switch name := known.Actor.GetName(); {
+	case err != nil:
+	case name == "" || name == "system:anonymous" || len(name) > maxNameLength || !utf8.ValidString(name):
 		err = refusef("the credential names no user: a certificate's common name must have 1 to %d bytes", maxNameLength)
+	case r.OIDC != nil && posesAsOIDC(known.Caller):
+		err = refusef("the credential has a user or group that starts with %s, which only a login may have: "+
+			"run purser login", openid.Prefix)
 	}
-	return caller, err
+	return known, err
 }
 
 func checkCertificate(chain []*x509.Certificate, roots *x509.CertPool) (auth.Caller, error) {
@@ -149,14 +172,23 @@ func checkCertificate(chain []*x509.Certificate, roots *x509.CertPool) (auth.Cal
 	return auth.Caller{}, err
 }
 
-func (r *Remote) checkToken(ctx context.Context, header string) (auth.Caller, error) {
-	fields := strings.Fields(header)
-	if len(fields) != 2 || !strings.EqualFold(fields[0], "Bearer") {
-		return auth.Caller{}, refusef("the authorization header must be Bearer and one token")
+// checkToken never sends the issuer's token to the cluster, which could use it here.
+func (r *Remote) checkToken(ctx context.Context, header string) (identity, error) {
+	token, err := bearerToken(header)
+	switch {
+	case err != nil:
+		return identity{}, err
+	case r.Review == nil || r.OIDC != nil && r.OIDC.Verifier.Issuer.Claimed(token):
+		return r.OIDC.check(ctx, token)
 	}
+	caller, err := r.review(ctx, token)
+	return identity{Caller: caller}, err
+}
+
+func (r *Remote) review(ctx context.Context, token string) (auth.Caller, error) {
 	reviewing, cancel := context.WithTimeout(ctx, reviewTimeout)
 	defer cancel()
-	switch user, err := r.Review(reviewing, fields[1]); {
+	switch user, err := r.Review(reviewing, token); {
 	case ctx.Err() != nil:
 		return auth.Caller{}, status.FromContextError(ctx.Err()).Err()
 	case err != nil:

@@ -1,0 +1,55 @@
+package login
+
+import (
+	"context"
+	"net/http"
+	"time"
+)
+
+const logoutTimeout = 5 * time.Second
+
+// logOut ends the session for each copy of its cookies too.
+func (l *Login) logOut(w http.ResponseWriter, r *http.Request) {
+	noStore(w)
+	for _, name := range cookiesWithPrefix(r, sessionCookie) {
+		deleteCookie(w, name)
+	}
+	if s, ok := l.read(r); ok && !l.end(context.WithoutCancel(r.Context()), s) {
+		show(w, http.StatusServiceUnavailable, notice{"You are logged out in this browser",
+			"The event log did not take the logout. So a copy of this session's cookies, if anyone has made one, " +
+				"may still work on another replica or after a restart.", "Log in again", l.home()})
+		return
+	}
+	http.Redirect(w, r, loggedOutPath, http.StatusSeeOther)
+}
+
+// end reports whether the logout is on record.
+func (l *Login) end(ctx context.Context, s session) bool {
+	v := l.live.of(s)
+	v.loggedOut.Store(true)
+	recording, cancel := context.WithTimeout(ctx, logoutTimeout)
+	defer cancel()
+	err := l.options.Logouts.Record(recording, s.User, s.ID, s.Expiry)
+	if err != nil {
+		l.options.Log.Error().Err(err).Str("user", s.User).Msg("cannot record a logout from the console")
+	}
+
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	revoking, cancel := context.WithTimeout(ctx, logoutTimeout)
+	defer cancel()
+	if err := l.options.Client.Revoke(revoking, v.newest(s.Tokens).Tokens); err != nil {
+		l.options.Log.Warn().Err(err).Str("user", s.User).Msg("cannot revoke the refresh token of a console session")
+	}
+	return err == nil
+}
+
+func (l *Login) showLoggedOut(w http.ResponseWriter, r *http.Request) {
+	if _, ok := l.read(r); ok { // the page must not say what is false
+		http.Redirect(w, r, l.home(), http.StatusSeeOther)
+		return
+	}
+	show(w, http.StatusOK, notice{"You are logged out",
+		"Your session with Purser has ended. On a shared computer, log out of your identity provider too.",
+		"Log in again", l.home()})
+}
