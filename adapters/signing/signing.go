@@ -88,6 +88,7 @@ type Env struct {
 
 // cluster is what the classes of one cluster share. Any goroutine may use it.
 type cluster struct {
+	lastSeen  atomic.Pointer[Sighting]
 	objects   Objects
 	servers   APIServers
 	env       Env

@@ -125,6 +125,7 @@ func (c *Class) Observe(ctx context.Context, stream string, needs trust.Needs) (
 	}
 	s.addDelegatedAuth()
 	s.addDrafts()
+	s.noteSighting()
 	return s, nil
 }
 

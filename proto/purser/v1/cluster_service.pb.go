@@ -9,6 +9,7 @@ package purserv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,6 +22,391 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type ListClustersRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 100 by default, and at most 1000.
+	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// A Kubernetes label selector. Empty for all clusters.
+	Selector string `protobuf:"bytes,3,opt,name=selector,proto3" json:"selector,omitempty"`
+	// Only clusters that have a problem.
+	Troubled      bool `protobuf:"varint,4,opt,name=troubled,proto3" json:"troubled,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListClustersRequest) Reset() {
+	*x = ListClustersRequest{}
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListClustersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListClustersRequest) ProtoMessage() {}
+
+func (x *ListClustersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListClustersRequest.ProtoReflect.Descriptor instead.
+func (*ListClustersRequest) Descriptor() ([]byte, []int) {
+	return file_purser_v1_cluster_service_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *ListClustersRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListClustersRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListClustersRequest) GetSelector() string {
+	if x != nil {
+		return x.Selector
+	}
+	return ""
+}
+
+func (x *ListClustersRequest) GetTroubled() bool {
+	if x != nil {
+		return x.Troubled
+	}
+	return false
+}
+
+type ListClustersResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Clusters      []*Cluster             `protobuf:"bytes,1,rep,name=clusters,proto3" json:"clusters,omitempty"`
+	NextPageToken string                 `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// Why some clusters may not be known yet. Empty when all clusters are known.
+	Incomplete    string `protobuf:"bytes,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListClustersResponse) Reset() {
+	*x = ListClustersResponse{}
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListClustersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListClustersResponse) ProtoMessage() {}
+
+func (x *ListClustersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListClustersResponse.ProtoReflect.Descriptor instead.
+func (*ListClustersResponse) Descriptor() ([]byte, []int) {
+	return file_purser_v1_cluster_service_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ListClustersResponse) GetClusters() []*Cluster {
+	if x != nil {
+		return x.Clusters
+	}
+	return nil
+}
+
+func (x *ListClustersResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *ListClustersResponse) GetIncomplete() string {
+	if x != nil {
+		return x.Incomplete
+	}
+	return ""
+}
+
+type GetClusterRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetClusterRequest) Reset() {
+	*x = GetClusterRequest{}
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetClusterRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetClusterRequest) ProtoMessage() {}
+
+func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
+func (*GetClusterRequest) Descriptor() ([]byte, []int) {
+	return file_purser_v1_cluster_service_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *GetClusterRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+// Cluster is what the log and the last reconcile say of a cluster. Only Diagnose tries whether a revocation could finish.
+type Cluster struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The first that applies of NotReady, Revoking, Starting, Warning and Ready.
+	State  string            `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	Labels map[string]string `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The worst first. The subject is "drift", "drill", or a class.
+	Problems      []*Check `protobuf:"bytes,4,rep,name=problems,proto3" json:"problems,omitempty"`
+	SignerClasses []string `protobuf:"bytes,5,rep,name=signer_classes,json=signerClasses,proto3" json:"signer_classes,omitempty"`
+	// When this server last read the cluster, and the replicas then. Unset if it never has.
+	ReadTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=read_time,json=readTime,proto3" json:"read_time,omitempty"`
+	Replicas []*ReplicaStatus       `protobuf:"bytes,7,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	// The blocks that have not ended, and the issued credentials that are neither expired nor revoked.
+	Blocks      int32 `protobuf:"varint,8,opt,name=blocks,proto3" json:"blocks,omitempty"`
+	Credentials int32 `protobuf:"varint,9,opt,name=credentials,proto3" json:"credentials,omitempty"`
+	// Set by GetCluster: why the cluster could not be read just now.
+	ReadError     string `protobuf:"bytes,10,opt,name=read_error,json=readError,proto3" json:"read_error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cluster) Reset() {
+	*x = Cluster{}
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cluster) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cluster) ProtoMessage() {}
+
+func (x *Cluster) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
+func (*Cluster) Descriptor() ([]byte, []int) {
+	return file_purser_v1_cluster_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Cluster) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Cluster) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *Cluster) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *Cluster) GetProblems() []*Check {
+	if x != nil {
+		return x.Problems
+	}
+	return nil
+}
+
+func (x *Cluster) GetSignerClasses() []string {
+	if x != nil {
+		return x.SignerClasses
+	}
+	return nil
+}
+
+func (x *Cluster) GetReadTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ReadTime
+	}
+	return nil
+}
+
+func (x *Cluster) GetReplicas() []*ReplicaStatus {
+	if x != nil {
+		return x.Replicas
+	}
+	return nil
+}
+
+func (x *Cluster) GetBlocks() int32 {
+	if x != nil {
+		return x.Blocks
+	}
+	return 0
+}
+
+func (x *Cluster) GetCredentials() int32 {
+	if x != nil {
+		return x.Credentials
+	}
+	return 0
+}
+
+func (x *Cluster) GetReadError() string {
+	if x != nil {
+		return x.ReadError
+	}
+	return ""
+}
+
+// ReplicaStatus is a replica with its agent's last report.
+type ReplicaStatus struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Replica *Replica               `protobuf:"bytes,1,opt,name=replica,proto3" json:"replica,omitempty"`
+	// Empty if no agent reports for the replica.
+	Agent      string                 `protobuf:"bytes,2,opt,name=agent,proto3" json:"agent,omitempty"`
+	ReportTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=report_time,json=reportTime,proto3" json:"report_time,omitempty"`
+	// The node's key has signed the report.
+	Authenticated  bool `protobuf:"varint,4,opt,name=authenticated,proto3" json:"authenticated,omitempty"`
+	CanEndSessions bool `protobuf:"varint,5,opt,name=can_end_sessions,json=canEndSessions,proto3" json:"can_end_sessions,omitempty"`
+	CanBlock       bool `protobuf:"varint,6,opt,name=can_block,json=canBlock,proto3" json:"can_block,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *ReplicaStatus) Reset() {
+	*x = ReplicaStatus{}
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplicaStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplicaStatus) ProtoMessage() {}
+
+func (x *ReplicaStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplicaStatus.ProtoReflect.Descriptor instead.
+func (*ReplicaStatus) Descriptor() ([]byte, []int) {
+	return file_purser_v1_cluster_service_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ReplicaStatus) GetReplica() *Replica {
+	if x != nil {
+		return x.Replica
+	}
+	return nil
+}
+
+func (x *ReplicaStatus) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
+func (x *ReplicaStatus) GetReportTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ReportTime
+	}
+	return nil
+}
+
+func (x *ReplicaStatus) GetAuthenticated() bool {
+	if x != nil {
+		return x.Authenticated
+	}
+	return false
+}
+
+func (x *ReplicaStatus) GetCanEndSessions() bool {
+	if x != nil {
+		return x.CanEndSessions
+	}
+	return false
+}
+
+func (x *ReplicaStatus) GetCanBlock() bool {
+	if x != nil {
+		return x.CanBlock
+	}
+	return false
+}
+
 type DiagnoseRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Cluster       string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
@@ -30,7 +416,7 @@ type DiagnoseRequest struct {
 
 func (x *DiagnoseRequest) Reset() {
 	*x = DiagnoseRequest{}
-	mi := &file_purser_v1_cluster_service_proto_msgTypes[0]
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -42,7 +428,7 @@ func (x *DiagnoseRequest) String() string {
 func (*DiagnoseRequest) ProtoMessage() {}
 
 func (x *DiagnoseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_cluster_service_proto_msgTypes[0]
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -55,7 +441,7 @@ func (x *DiagnoseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiagnoseRequest.ProtoReflect.Descriptor instead.
 func (*DiagnoseRequest) Descriptor() ([]byte, []int) {
-	return file_purser_v1_cluster_service_proto_rawDescGZIP(), []int{0}
+	return file_purser_v1_cluster_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *DiagnoseRequest) GetCluster() string {
@@ -77,7 +463,7 @@ type Diagnosis struct {
 
 func (x *Diagnosis) Reset() {
 	*x = Diagnosis{}
-	mi := &file_purser_v1_cluster_service_proto_msgTypes[1]
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -89,7 +475,7 @@ func (x *Diagnosis) String() string {
 func (*Diagnosis) ProtoMessage() {}
 
 func (x *Diagnosis) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_cluster_service_proto_msgTypes[1]
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -102,7 +488,7 @@ func (x *Diagnosis) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Diagnosis.ProtoReflect.Descriptor instead.
 func (*Diagnosis) Descriptor() ([]byte, []int) {
-	return file_purser_v1_cluster_service_proto_rawDescGZIP(), []int{1}
+	return file_purser_v1_cluster_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Diagnosis) GetReady() bool {
@@ -136,7 +522,7 @@ type Check struct {
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_purser_v1_cluster_service_proto_msgTypes[2]
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -148,7 +534,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_cluster_service_proto_msgTypes[2]
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -161,7 +547,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_purser_v1_cluster_service_proto_rawDescGZIP(), []int{2}
+	return file_purser_v1_cluster_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Check) GetCluster() string {
@@ -201,7 +587,7 @@ type StartDrillRequest struct {
 
 func (x *StartDrillRequest) Reset() {
 	*x = StartDrillRequest{}
-	mi := &file_purser_v1_cluster_service_proto_msgTypes[3]
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -213,7 +599,7 @@ func (x *StartDrillRequest) String() string {
 func (*StartDrillRequest) ProtoMessage() {}
 
 func (x *StartDrillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_cluster_service_proto_msgTypes[3]
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -226,7 +612,7 @@ func (x *StartDrillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartDrillRequest.ProtoReflect.Descriptor instead.
 func (*StartDrillRequest) Descriptor() ([]byte, []int) {
-	return file_purser_v1_cluster_service_proto_rawDescGZIP(), []int{3}
+	return file_purser_v1_cluster_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StartDrillRequest) GetCluster() string {
@@ -245,7 +631,7 @@ type CreateOrderRequest struct {
 
 func (x *CreateOrderRequest) Reset() {
 	*x = CreateOrderRequest{}
-	mi := &file_purser_v1_cluster_service_proto_msgTypes[4]
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -257,7 +643,7 @@ func (x *CreateOrderRequest) String() string {
 func (*CreateOrderRequest) ProtoMessage() {}
 
 func (x *CreateOrderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_cluster_service_proto_msgTypes[4]
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -270,7 +656,7 @@ func (x *CreateOrderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateOrderRequest.ProtoReflect.Descriptor instead.
 func (*CreateOrderRequest) Descriptor() ([]byte, []int) {
-	return file_purser_v1_cluster_service_proto_rawDescGZIP(), []int{4}
+	return file_purser_v1_cluster_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CreateOrderRequest) GetCluster() string {
@@ -293,7 +679,7 @@ type SignedOrder struct {
 
 func (x *SignedOrder) Reset() {
 	*x = SignedOrder{}
-	mi := &file_purser_v1_cluster_service_proto_msgTypes[5]
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -305,7 +691,7 @@ func (x *SignedOrder) String() string {
 func (*SignedOrder) ProtoMessage() {}
 
 func (x *SignedOrder) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_cluster_service_proto_msgTypes[5]
+	mi := &file_purser_v1_cluster_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -318,7 +704,7 @@ func (x *SignedOrder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignedOrder.ProtoReflect.Descriptor instead.
 func (*SignedOrder) Descriptor() ([]byte, []int) {
-	return file_purser_v1_cluster_service_proto_rawDescGZIP(), []int{5}
+	return file_purser_v1_cluster_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SignedOrder) GetText() string {
@@ -339,7 +725,45 @@ var File_purser_v1_cluster_service_proto protoreflect.FileDescriptor
 
 const file_purser_v1_cluster_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1fpurser/v1/cluster_service.proto\x12\tpurser.v1\x1a\x15purser/v1/class.proto\"+\n" +
+	"\x1fpurser/v1/cluster_service.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15purser/v1/class.proto\x1a\x15purser/v1/trust.proto\"\x89\x01\n" +
+	"\x13ListClustersRequest\x12\x1b\n" +
+	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x1a\n" +
+	"\bselector\x18\x03 \x01(\tR\bselector\x12\x1a\n" +
+	"\btroubled\x18\x04 \x01(\bR\btroubled\"\x8e\x01\n" +
+	"\x14ListClustersResponse\x12.\n" +
+	"\bclusters\x18\x01 \x03(\v2\x12.purser.v1.ClusterR\bclusters\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\x03 \x01(\tR\n" +
+	"incomplete\"#\n" +
+	"\x11GetClusterRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\xbf\x03\n" +
+	"\aCluster\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
+	"\x05state\x18\x02 \x01(\tR\x05state\x126\n" +
+	"\x06labels\x18\x03 \x03(\v2\x1e.purser.v1.Cluster.LabelsEntryR\x06labels\x12,\n" +
+	"\bproblems\x18\x04 \x03(\v2\x10.purser.v1.CheckR\bproblems\x12%\n" +
+	"\x0esigner_classes\x18\x05 \x03(\tR\rsignerClasses\x127\n" +
+	"\tread_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\breadTime\x124\n" +
+	"\breplicas\x18\a \x03(\v2\x18.purser.v1.ReplicaStatusR\breplicas\x12\x16\n" +
+	"\x06blocks\x18\b \x01(\x05R\x06blocks\x12 \n" +
+	"\vcredentials\x18\t \x01(\x05R\vcredentials\x12\x1d\n" +
+	"\n" +
+	"read_error\x18\n" +
+	" \x01(\tR\treadError\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfd\x01\n" +
+	"\rReplicaStatus\x12,\n" +
+	"\areplica\x18\x01 \x01(\v2\x12.purser.v1.ReplicaR\areplica\x12\x14\n" +
+	"\x05agent\x18\x02 \x01(\tR\x05agent\x12;\n" +
+	"\vreport_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"reportTime\x12$\n" +
+	"\rauthenticated\x18\x04 \x01(\bR\rauthenticated\x12(\n" +
+	"\x10can_end_sessions\x18\x05 \x01(\bR\x0ecanEndSessions\x12\x1b\n" +
+	"\tcan_block\x18\x06 \x01(\bR\bcanBlock\"+\n" +
 	"\x0fDiagnoseRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\"K\n" +
 	"\tDiagnosis\x12\x14\n" +
@@ -356,8 +780,11 @@ const file_purser_v1_cluster_service_proto_rawDesc = "" +
 	"\acluster\x18\x01 \x01(\tR\acluster\"H\n" +
 	"\vSignedOrder\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12%\n" +
-	"\x0esigner_classes\x18\x02 \x03(\tR\rsignerClasses2\xd2\x01\n" +
-	"\x0eClusterService\x12<\n" +
+	"\x0esigner_classes\x18\x02 \x03(\tR\rsignerClasses2\xe3\x02\n" +
+	"\x0eClusterService\x12O\n" +
+	"\fListClusters\x12\x1e.purser.v1.ListClustersRequest\x1a\x1f.purser.v1.ListClustersResponse\x12>\n" +
+	"\n" +
+	"GetCluster\x12\x1c.purser.v1.GetClusterRequest\x1a\x12.purser.v1.Cluster\x12<\n" +
 	"\bDiagnose\x12\x1a.purser.v1.DiagnoseRequest\x1a\x14.purser.v1.Diagnosis\x12<\n" +
 	"\n" +
 	"StartDrill\x12\x1c.purser.v1.StartDrillRequest\x1a\x10.purser.v1.Class\x12D\n" +
@@ -375,29 +802,48 @@ func file_purser_v1_cluster_service_proto_rawDescGZIP() []byte {
 	return file_purser_v1_cluster_service_proto_rawDescData
 }
 
-var file_purser_v1_cluster_service_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_purser_v1_cluster_service_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_purser_v1_cluster_service_proto_goTypes = []any{
-	(*DiagnoseRequest)(nil),    // 0: purser.v1.DiagnoseRequest
-	(*Diagnosis)(nil),          // 1: purser.v1.Diagnosis
-	(*Check)(nil),              // 2: purser.v1.Check
-	(*StartDrillRequest)(nil),  // 3: purser.v1.StartDrillRequest
-	(*CreateOrderRequest)(nil), // 4: purser.v1.CreateOrderRequest
-	(*SignedOrder)(nil),        // 5: purser.v1.SignedOrder
-	(*Class)(nil),              // 6: purser.v1.Class
+	(*ListClustersRequest)(nil),   // 0: purser.v1.ListClustersRequest
+	(*ListClustersResponse)(nil),  // 1: purser.v1.ListClustersResponse
+	(*GetClusterRequest)(nil),     // 2: purser.v1.GetClusterRequest
+	(*Cluster)(nil),               // 3: purser.v1.Cluster
+	(*ReplicaStatus)(nil),         // 4: purser.v1.ReplicaStatus
+	(*DiagnoseRequest)(nil),       // 5: purser.v1.DiagnoseRequest
+	(*Diagnosis)(nil),             // 6: purser.v1.Diagnosis
+	(*Check)(nil),                 // 7: purser.v1.Check
+	(*StartDrillRequest)(nil),     // 8: purser.v1.StartDrillRequest
+	(*CreateOrderRequest)(nil),    // 9: purser.v1.CreateOrderRequest
+	(*SignedOrder)(nil),           // 10: purser.v1.SignedOrder
+	nil,                           // 11: purser.v1.Cluster.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(*Replica)(nil),               // 13: purser.v1.Replica
+	(*Class)(nil),                 // 14: purser.v1.Class
 }
 var file_purser_v1_cluster_service_proto_depIdxs = []int32{
-	2, // 0: purser.v1.Diagnosis.checks:type_name -> purser.v1.Check
-	0, // 1: purser.v1.ClusterService.Diagnose:input_type -> purser.v1.DiagnoseRequest
-	3, // 2: purser.v1.ClusterService.StartDrill:input_type -> purser.v1.StartDrillRequest
-	4, // 3: purser.v1.ClusterService.CreateOrder:input_type -> purser.v1.CreateOrderRequest
-	1, // 4: purser.v1.ClusterService.Diagnose:output_type -> purser.v1.Diagnosis
-	6, // 5: purser.v1.ClusterService.StartDrill:output_type -> purser.v1.Class
-	5, // 6: purser.v1.ClusterService.CreateOrder:output_type -> purser.v1.SignedOrder
-	4, // [4:7] is the sub-list for method output_type
-	1, // [1:4] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	3,  // 0: purser.v1.ListClustersResponse.clusters:type_name -> purser.v1.Cluster
+	11, // 1: purser.v1.Cluster.labels:type_name -> purser.v1.Cluster.LabelsEntry
+	7,  // 2: purser.v1.Cluster.problems:type_name -> purser.v1.Check
+	12, // 3: purser.v1.Cluster.read_time:type_name -> google.protobuf.Timestamp
+	4,  // 4: purser.v1.Cluster.replicas:type_name -> purser.v1.ReplicaStatus
+	13, // 5: purser.v1.ReplicaStatus.replica:type_name -> purser.v1.Replica
+	12, // 6: purser.v1.ReplicaStatus.report_time:type_name -> google.protobuf.Timestamp
+	7,  // 7: purser.v1.Diagnosis.checks:type_name -> purser.v1.Check
+	0,  // 8: purser.v1.ClusterService.ListClusters:input_type -> purser.v1.ListClustersRequest
+	2,  // 9: purser.v1.ClusterService.GetCluster:input_type -> purser.v1.GetClusterRequest
+	5,  // 10: purser.v1.ClusterService.Diagnose:input_type -> purser.v1.DiagnoseRequest
+	8,  // 11: purser.v1.ClusterService.StartDrill:input_type -> purser.v1.StartDrillRequest
+	9,  // 12: purser.v1.ClusterService.CreateOrder:input_type -> purser.v1.CreateOrderRequest
+	1,  // 13: purser.v1.ClusterService.ListClusters:output_type -> purser.v1.ListClustersResponse
+	3,  // 14: purser.v1.ClusterService.GetCluster:output_type -> purser.v1.Cluster
+	6,  // 15: purser.v1.ClusterService.Diagnose:output_type -> purser.v1.Diagnosis
+	14, // 16: purser.v1.ClusterService.StartDrill:output_type -> purser.v1.Class
+	10, // 17: purser.v1.ClusterService.CreateOrder:output_type -> purser.v1.SignedOrder
+	13, // [13:18] is the sub-list for method output_type
+	8,  // [8:13] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_cluster_service_proto_init() }
@@ -406,13 +852,14 @@ func file_purser_v1_cluster_service_proto_init() {
 		return
 	}
 	file_purser_v1_class_proto_init()
+	file_purser_v1_trust_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_cluster_service_proto_rawDesc), len(file_purser_v1_cluster_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,17 +19,23 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ClusterService_Diagnose_FullMethodName    = "/purser.v1.ClusterService/Diagnose"
-	ClusterService_StartDrill_FullMethodName  = "/purser.v1.ClusterService/StartDrill"
-	ClusterService_CreateOrder_FullMethodName = "/purser.v1.ClusterService/CreateOrder"
+	ClusterService_ListClusters_FullMethodName = "/purser.v1.ClusterService/ListClusters"
+	ClusterService_GetCluster_FullMethodName   = "/purser.v1.ClusterService/GetCluster"
+	ClusterService_Diagnose_FullMethodName     = "/purser.v1.ClusterService/Diagnose"
+	ClusterService_StartDrill_FullMethodName   = "/purser.v1.ClusterService/StartDrill"
+	ClusterService_CreateOrder_FullMethodName  = "/purser.v1.ClusterService/CreateOrder"
 )
 
 // ClusterServiceClient is the client API for ClusterService service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// ClusterService checks whether a revocation could finish, and reaches agents that Purser cannot.
+// ClusterService shows clusters, checks whether a revocation could finish, and reaches agents that Purser cannot.
 type ClusterServiceClient interface {
+	// ListClusters lists the configured clusters, ordered by name. It asks none of them.
+	ListClusters(ctx context.Context, in *ListClustersRequest, opts ...grpc.CallOption) (*ListClustersResponse, error)
+	// GetCluster reads the cluster's replicas and agents, unless this server has done so in the last 30 seconds.
+	GetCluster(ctx context.Context, in *GetClusterRequest, opts ...grpc.CallOption) (*Cluster, error)
 	// Diagnose checks one cluster or, with none, the server itself. It pings the agents, and changes nothing else.
 	Diagnose(ctx context.Context, in *DiagnoseRequest, opts ...grpc.CallOption) (*Diagnosis, error)
 	// StartDrill has a throwaway CA delivered to every replica, and removed again. It returns the class that runs the
@@ -46,6 +52,26 @@ type clusterServiceClient struct {
 
 func NewClusterServiceClient(cc grpc.ClientConnInterface) ClusterServiceClient {
 	return &clusterServiceClient{cc}
+}
+
+func (c *clusterServiceClient) ListClusters(ctx context.Context, in *ListClustersRequest, opts ...grpc.CallOption) (*ListClustersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListClustersResponse)
+	err := c.cc.Invoke(ctx, ClusterService_ListClusters_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) GetCluster(ctx context.Context, in *GetClusterRequest, opts ...grpc.CallOption) (*Cluster, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Cluster)
+	err := c.cc.Invoke(ctx, ClusterService_GetCluster_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
 }
 
 func (c *clusterServiceClient) Diagnose(ctx context.Context, in *DiagnoseRequest, opts ...grpc.CallOption) (*Diagnosis, error) {
@@ -82,8 +108,12 @@ func (c *clusterServiceClient) CreateOrder(ctx context.Context, in *CreateOrderR
 // All implementations must embed UnimplementedClusterServiceServer
 // for forward compatibility.
 //
-// ClusterService checks whether a revocation could finish, and reaches agents that Purser cannot.
+// ClusterService shows clusters, checks whether a revocation could finish, and reaches agents that Purser cannot.
 type ClusterServiceServer interface {
+	// ListClusters lists the configured clusters, ordered by name. It asks none of them.
+	ListClusters(context.Context, *ListClustersRequest) (*ListClustersResponse, error)
+	// GetCluster reads the cluster's replicas and agents, unless this server has done so in the last 30 seconds.
+	GetCluster(context.Context, *GetClusterRequest) (*Cluster, error)
 	// Diagnose checks one cluster or, with none, the server itself. It pings the agents, and changes nothing else.
 	Diagnose(context.Context, *DiagnoseRequest) (*Diagnosis, error)
 	// StartDrill has a throwaway CA delivered to every replica, and removed again. It returns the class that runs the
@@ -102,6 +132,12 @@ type ClusterServiceServer interface {
 // pointer dereference when methods are called.
 type UnimplementedClusterServiceServer struct{}
 
+func (UnimplementedClusterServiceServer) ListClusters(context.Context, *ListClustersRequest) (*ListClustersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListClusters not implemented")
+}
+func (UnimplementedClusterServiceServer) GetCluster(context.Context, *GetClusterRequest) (*Cluster, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetCluster not implemented")
+}
 func (UnimplementedClusterServiceServer) Diagnose(context.Context, *DiagnoseRequest) (*Diagnosis, error) {
 	return nil, status.Error(codes.Unimplemented, "method Diagnose not implemented")
 }
@@ -130,6 +166,42 @@ func RegisterClusterServiceServer(s grpc.ServiceRegistrar, srv ClusterServiceSer
 		t.testEmbeddedByValue()
 	}
 	s.RegisterService(&ClusterService_ServiceDesc, srv)
+}
+
+func _ClusterService_ListClusters_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListClustersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).ListClusters(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_ListClusters_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).ListClusters(ctx, req.(*ListClustersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_GetCluster_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetClusterRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).GetCluster(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_GetCluster_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).GetCluster(ctx, req.(*GetClusterRequest))
+	}
+	return interceptor(ctx, in, info, handler)
 }
 
 func _ClusterService_Diagnose_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
@@ -193,6 +265,14 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "purser.v1.ClusterService",
 	HandlerType: (*ClusterServiceServer)(nil),
 	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "ListClusters",
+			Handler:    _ClusterService_ListClusters_Handler,
+		},
+		{
+			MethodName: "GetCluster",
+			Handler:    _ClusterService_GetCluster_Handler,
+		},
 		{
 			MethodName: "Diagnose",
 			Handler:    _ClusterService_Diagnose_Handler,

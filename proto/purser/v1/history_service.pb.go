@@ -32,9 +32,11 @@ type HistoryFilter struct {
 	// At this time or later.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	// Before this time.
-	EndTime       *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	EndTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// A part of the stream's name, such as a cluster or an id.
+	StreamContains string `protobuf:"bytes,5,opt,name=stream_contains,json=streamContains,proto3" json:"stream_contains,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *HistoryFilter) Reset() {
@@ -95,6 +97,13 @@ func (x *HistoryFilter) GetEndTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *HistoryFilter) GetStreamContains() string {
+	if x != nil {
+		return x.StreamContains
+	}
+	return ""
+}
+
 type ReadHistoryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Such as revocation/ID or class/CLUSTER/NAME. Empty for all streams.
@@ -102,8 +111,11 @@ type ReadHistoryRequest struct {
 	// Send only records with a greater seq. Use it to resume.
 	AfterSeq uint64 `protobuf:"varint,2,opt,name=after_seq,json=afterSeq,proto3" json:"after_seq,omitempty"`
 	// Keep sending new records, until the stream reaches a final state or a record is past end_time.
-	Follow        bool           `protobuf:"varint,3,opt,name=follow,proto3" json:"follow,omitempty"`
-	Filter        *HistoryFilter `protobuf:"bytes,4,opt,name=filter,proto3" json:"filter,omitempty"`
+	Follow bool           `protobuf:"varint,3,opt,name=follow,proto3" json:"follow,omitempty"`
+	Filter *HistoryFilter `protobuf:"bytes,4,opt,name=filter,proto3" json:"filter,omitempty"`
+	// Start at the end of the log, in place of after_seq. The response's header comes once that position is fixed, so a
+	// client that reads a state after the header misses no change.
+	FromEnd       bool `protobuf:"varint,5,opt,name=from_end,json=fromEnd,proto3" json:"from_end,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -166,14 +178,23 @@ func (x *ReadHistoryRequest) GetFilter() *HistoryFilter {
 	return nil
 }
 
+func (x *ReadHistoryRequest) GetFromEnd() bool {
+	if x != nil {
+		return x.FromEnd
+	}
+	return false
+}
+
 type ListHistoryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 100 by default, and at most 1000.
 	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// List only records with a greater seq. Use it to resume.
-	AfterSeq      uint64         `protobuf:"varint,3,opt,name=after_seq,json=afterSeq,proto3" json:"after_seq,omitempty"`
-	Filter        *HistoryFilter `protobuf:"bytes,4,opt,name=filter,proto3" json:"filter,omitempty"`
+	AfterSeq uint64         `protobuf:"varint,3,opt,name=after_seq,json=afterSeq,proto3" json:"after_seq,omitempty"`
+	Filter   *HistoryFilter `protobuf:"bytes,4,opt,name=filter,proto3" json:"filter,omitempty"`
+	// List from the end of the log backwards.
+	NewestFirst   bool `protobuf:"varint,5,opt,name=newest_first,json=newestFirst,proto3" json:"newest_first,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -236,12 +257,20 @@ func (x *ListHistoryRequest) GetFilter() *HistoryFilter {
 	return nil
 }
 
+func (x *ListHistoryRequest) GetNewestFirst() bool {
+	if x != nil {
+		return x.NewestFirst
+	}
+	return false
+}
+
 type ListHistoryResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Records []*Record              `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
 	// Empty on the last page. A page before it may be short, or empty.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	// The last seq that was searched. Give it as after_seq to get the records that are appended later.
+	// With newest_first, it is the last seq that the first page could have had.
 	LastSeq       uint64 `protobuf:"varint,3,opt,name=last_seq,json=lastSeq,proto3" json:"last_seq,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -302,24 +331,27 @@ var File_purser_v1_history_service_proto protoreflect.FileDescriptor
 
 const file_purser_v1_history_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1fpurser/v1/history_service.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/record.proto\"\xb1\x01\n" +
+	"\x1fpurser/v1/history_service.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/record.proto\"\xda\x01\n" +
 	"\rHistoryFilter\x12\x18\n" +
 	"\amachine\x18\x01 \x01(\tR\amachine\x12\x14\n" +
 	"\x05actor\x18\x02 \x01(\tR\x05actor\x129\n" +
 	"\n" +
 	"start_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
-	"\bend_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"\x93\x01\n" +
+	"\bend_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12'\n" +
+	"\x0fstream_contains\x18\x05 \x01(\tR\x0estreamContains\"\xae\x01\n" +
 	"\x12ReadHistoryRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\tR\x06stream\x12\x1b\n" +
 	"\tafter_seq\x18\x02 \x01(\x04R\bafterSeq\x12\x16\n" +
 	"\x06follow\x18\x03 \x01(\bR\x06follow\x120\n" +
-	"\x06filter\x18\x04 \x01(\v2\x18.purser.v1.HistoryFilterR\x06filter\"\x9f\x01\n" +
+	"\x06filter\x18\x04 \x01(\v2\x18.purser.v1.HistoryFilterR\x06filter\x12\x19\n" +
+	"\bfrom_end\x18\x05 \x01(\bR\afromEnd\"\xc2\x01\n" +
 	"\x12ListHistoryRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x1b\n" +
 	"\tafter_seq\x18\x03 \x01(\x04R\bafterSeq\x120\n" +
-	"\x06filter\x18\x04 \x01(\v2\x18.purser.v1.HistoryFilterR\x06filter\"\x85\x01\n" +
+	"\x06filter\x18\x04 \x01(\v2\x18.purser.v1.HistoryFilterR\x06filter\x12!\n" +
+	"\fnewest_first\x18\x05 \x01(\bR\vnewestFirst\"\x85\x01\n" +
 	"\x13ListHistoryResponse\x12+\n" +
 	"\arecords\x18\x01 \x03(\v2\x11.purser.v1.RecordR\arecords\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x19\n" +

@@ -27,7 +27,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// HistoryService serves the log's records, oldest first.
+// HistoryService serves the log's records, by default oldest first.
 type HistoryServiceClient interface {
 	// ReadHistory sends the records of one stream, or of all.
 	ReadHistory(ctx context.Context, in *ReadHistoryRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Record], error)
@@ -76,7 +76,7 @@ func (c *historyServiceClient) ListHistory(ctx context.Context, in *ListHistoryR
 // All implementations must embed UnimplementedHistoryServiceServer
 // for forward compatibility.
 //
-// HistoryService serves the log's records, oldest first.
+// HistoryService serves the log's records, by default oldest first.
 type HistoryServiceServer interface {
 	// ReadHistory sends the records of one stream, or of all.
 	ReadHistory(*ReadHistoryRequest, grpc.ServerStreamingServer[Record]) error

@@ -28,9 +28,11 @@ type clusterService struct {
 func newClusterService(a *API) Service {
 	writes := auth.Rule{Roles: auth.Operators, Writes: true, Targets: clusterTargets}
 	return Service{Desc: &pb.ClusterService_ServiceDesc, Server: a.Clusters(), Rules: auth.Rules{
-		pb.ClusterService_Diagnose_FullMethodName:    {Roles: auth.Operators},
-		pb.ClusterService_StartDrill_FullMethodName:  writes,
-		pb.ClusterService_CreateOrder_FullMethodName: writes,
+		pb.ClusterService_ListClusters_FullMethodName: {Roles: auth.Viewers},
+		pb.ClusterService_GetCluster_FullMethodName:   {Roles: auth.Viewers},
+		pb.ClusterService_Diagnose_FullMethodName:     {Roles: auth.Operators},
+		pb.ClusterService_StartDrill_FullMethodName:   writes,
+		pb.ClusterService_CreateOrder_FullMethodName:  writes,
 	}}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -41,6 +42,9 @@ func (s historyService) ReadHistory(req *pb.ReadHistoryRequest, out grpc.ServerS
 		return err
 	}
 	after, err := s.firstPosition(ctx, req.GetAfterSeq(), filter)
+	if err == nil && req.GetFromEnd() {
+		after, err = s.Projection.Journal().Size(), out.SendHeader(nil)
+	}
 	if err != nil {
 		return err
 	}
@@ -65,6 +69,9 @@ func (s historyService) ReadHistory(req *pb.ReadHistoryRequest, out grpc.ServerS
 }
 
 func (s historyService) ListHistory(ctx context.Context, req *pb.ListHistoryRequest) (*pb.ListHistoryResponse, error) {
+	if req.GetNewestFirst() {
+		return s.listBackwards(ctx, req)
+	}
 	page, position, err := newPage[*pb.Record](historyList, req)
 	if err != nil {
 		return nil, err
@@ -91,6 +98,48 @@ func (s historyService) ListHistory(ctx context.Context, req *pb.ListHistoryRequ
 			break
 		}
 		response.LastSeq = r.GetSeq()
+	}
+	response.Records = page.items
+	return response, nil
+}
+
+// listBackwards reads the log in runs, since a backend reads only forwards. A position is the next seq to look at.
+func (s historyService) listBackwards(ctx context.Context,
+	req *pb.ListHistoryRequest) (*pb.ListHistoryResponse, error) {
+	const list, run = historyList + "-backwards", 256
+	page, position, err := newPage[*pb.Record](list, req)
+	if err != nil {
+		return nil, err
+	}
+	filter, journal := s.filter(ctx, req.GetFilter()), s.Projection.Journal()
+	after, err := s.firstPosition(ctx, req.GetAfterSeq(), filter)
+	if err != nil {
+		return nil, err
+	}
+	response := &pb.ListHistoryResponse{LastSeq: journal.Size()}
+	if end := filter.GetEndTime(); end != nil {
+		if response.LastSeq, err = journal.CountBefore(ctx, end.AsTime(), response.GetLastSeq()); err != nil {
+			return nil, apierr.OfLog(err)
+		}
+	}
+	first, err := strconv.ParseUint(cmp.Or(position, strconv.FormatUint(response.GetLastSeq(), 10)), 10, 64)
+	if err != nil || first > response.GetLastSeq() {
+		return nil, errPageToken
+	}
+	for next := first; next > after && response.GetNextPageToken() == ""; next -= min(run, next-after) {
+		var records []*pb.Record
+		for r, err := range journal.Range(ctx, next-min(run, next-after), next) {
+			if err != nil {
+				return nil, apierr.OfLog(err)
+			}
+			records = append(records, r.Record)
+		}
+		for _, r := range slices.Backward(records) {
+			if first-r.GetSeq() >= maxScan || filter.matches(r) && !page.add(r) {
+				response.NextPageToken = pageToken(list, strconv.FormatUint(r.GetSeq(), 10))
+				break
+			}
+		}
 	}
 	response.Records = page.items
 	return response, nil
@@ -148,6 +197,7 @@ func (s historyService) filter(ctx context.Context, asked *pb.HistoryFilter) his
 
 func (f historyFilter) matches(r *pb.Record) bool {
 	return passes(f.GetMachine(), r.GetMachine()) && passes(f.GetActor(), r.GetActor().GetName()) &&
+		strings.Contains(r.GetStream(), f.GetStreamContains()) &&
 		(f.GetStartTime() == nil || !before(r.GetTime(), f.GetStartTime())) && f.covers(r.GetStream())
 }
 
