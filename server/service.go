@@ -133,6 +133,7 @@ func (s *service) serve(ctx context.Context, dir *recovery.Dir, log *recovery.Lo
 	}
 	n := controller.New(log.Projection, s.accounts, time.Now, s.Log)
 	n.Keys = log.Signer.Keyring()
+	s.startNotifications(n)
 	api, local, stop := s.startAPI(ctx, n, log.Signer, rpc.Services)
 	defer stop()
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/purser/purser/fsm/catalog"
 	"github.com/purser/purser/fsm/headline"
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -30,6 +31,8 @@ func (c *cli) historyCommand() *cobra.Command {
 	flags.BoolVarP(&request.Follow, "follow", "f", false, "keep printing new events; with -o json, one per line")
 	flags.StringVar(&request.Filter.Machine, "machine", "", "only this machine's events, such as revocation")
 	flags.StringVar(&request.Filter.Actor, "actor", "", "only events of the actor with this name")
+	flags.StringVar(&request.Filter.StreamContains, "stream-contains", "",
+		"only events of the streams whose names have this text, such as a cluster's name")
 	flags.Func("since", "only events at this `time` or later: RFC 3339, a date in UTC, or a duration ago",
 		setTime(&request.Filter.StartTime))
 	flags.Func("until", "only events before this `time`", setTime(&request.Filter.EndTime))
@@ -102,15 +105,4 @@ func setTime(into **timestamppb.Timestamp) func(string) error {
 	}
 }
 
-func parseTime(value string) (time.Time, error) {
-	if ago, err := time.ParseDuration(value); err == nil && ago > 0 {
-		return time.Now().Add(-ago), nil
-	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if t, err := time.Parse(layout, value); err == nil {
-			return t, nil
-		}
-	}
-	return time.Time{}, errors.New("use a time with its zone such as 2030-01-31T09:00:00Z, " +
-		"a date, or a duration ago such as 24h")
-}
+func parseTime(value string) (time.Time, error) { return words.ParseTime(value, time.Now()) }

@@ -75,7 +75,7 @@ Exit status: 0 done; 1 refused, failed, timed out or not proven; 2 wrong usage o
 		c.identifyCommand(), c.credentialCommand(), c.auditCommand(), c.doctorCommand(), c.orderCommand(),
 		c.accountCommand(), c.claimCommand(), c.poolCommand(), c.validateCommand(),
 		c.backupCommand(), c.restoreCommand(), c.migrateCommand(), c.newKeyCommand(), c.replaceKeyCommand(),
-		c.initCommand(), c.nodeCommand(),
+		c.initCommand(), c.nodeCommand(), c.uiCommand(),
 	)
 	root.AddCommand(c.approvalCommands()...)
 	root.AddCommand(c.loginCommands()...)

@@ -35,6 +35,7 @@ var Machine = fsm.Define("access", open,
 	fsm.Join(always, eventDeny, open),
 	fsm.Join(always, eventRepeatDenial, open),
 	fsm.Join(always, eventCount, open),
+	fsm.Join(always, eventLogOut, open),
 )
 
 // Lifecycle is the table with its rules.
@@ -51,6 +52,8 @@ func apply(a *pb.Access, r *pb.Record) (*pb.Access, error) {
 			return nil, errors.New("the record removes a grant that does not exist")
 		}
 		a.Grants = append(without(a.GetGrants(), e.GetRemoved()), e.GetAdded()...)
+	case eventLogOut:
+		a.EndedSessions = EndedSessions(a, r)
 	case eventDeny:
 		a.Denied++
 	case eventRepeatDenial, eventCount:
@@ -98,6 +101,8 @@ func describe(r *pb.Record) string {
 	e := r.GetAccess()
 	call := strings.TrimSuffix(e.GetMethod()+" of "+e.GetTarget(), " of ")
 	switch r.GetEvent() {
+	case eventLogOut:
+		return "logged out of the console"
 	case eventDeny:
 		return call + " was denied"
 	case eventRepeatDenial:
