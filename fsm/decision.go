@@ -70,6 +70,14 @@ type Decision struct {
 // Emit decides to append events.
 func Emit(events ...*pb.Record) *Decision { return &Decision{Events: events} }
 
+// Under marks events as covered by an approval, and returns them. consent may be nil.
+func Under(consent *pb.Consent, events []*pb.Record) []*pb.Record {
+	for _, r := range events {
+		r.Consent = consent
+	}
+	return events
+}
+
 // Do decides to run an effect.
 func Do(effect Effect) *Decision { return &Decision{Effect: effect} }
 

@@ -19,6 +19,12 @@ type Snapshot interface {
 // In reports whether a snapshot, which may be a nil message, is in one of the states.
 func In(s Snapshot, states ...State) bool { return slices.Contains(states, State(s.GetState())) }
 
+// Is reports whether a record, which need not be appended yet, is this event of this machine.
+func Is(r *pb.Record, m *Machine, event string) bool {
+	machine, _ := SplitStream(r.GetStream())
+	return machine == m.name && r.GetEvent() == event
+}
+
 // Rules is the code that goes with a transition table. Only Apply is required.
 type Rules[S Snapshot] struct {
 	// Apply gets nil for a stream's first record, may change its argument, and sees only records that the table allows.

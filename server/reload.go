@@ -39,7 +39,7 @@ func (s *service) reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.setGrants(ctx, next, func() { s.setApprovals(next); s.watches.Replace(clusters) })
+	s.setGrants(ctx, next, func() { s.setApprovals(next, func() { s.watches.Replace(clusters) }) })
 	applyNotifications()
 	s.clusters = clusters
 	for _, k := range s.kubeconfigs {
@@ -49,7 +49,7 @@ func (s *service) reload(ctx context.Context) error {
 		s.Log.Warn().Strs("sections", stale).Msg("these sections have changed, and stay as they were until a restart")
 	}
 	s.Log.Info().Int("clusters", len(next.Clusters)).Int("discover", len(next.Discover)).Int("grants", len(next.Access)).
-		Msg("reloaded the config")
+		Int("approvals", len(next.Approvals)).Msg("reloaded the config")
 	return nil
 }
 

@@ -72,7 +72,10 @@ recorded.`
 			blocks = response.GetBlocks()
 			return append(blocks, nil)[0], err
 		}
-		if _, err := start(ctx, "block", create, request); err != nil {
+		// A repeat starts nothing, and returns the blocks of all clusters.
+		repeat := func(ctx context.Context, _ string) (*pb.Block, error) { return create(ctx, request) }
+		_, err := starter[*pb.CreateBlocksRequest, *pb.Block]{"block", create, repeat}.run(ctx, c, cmd, request, timeout)
+		if err != nil {
 			return err
 		}
 		return c.finishBlocks(ctx, request, blocks, *wait && !request.GetValidateOnly(), *timeout)
@@ -198,6 +201,7 @@ func showBlock(p *page, b *pb.Block) {
 	showBlockResult(p, b)
 	p.row()
 	p.field("Requested by", headline.Actor(b.GetRequester()))
+	showConsent(p, b.GetConsent())
 	p.field("Incident", b.GetIncident())
 	p.field("Reason", b.GetReason())
 	p.field("Requested", stamp(b.GetCreateTime()))

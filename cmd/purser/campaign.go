@@ -64,6 +64,8 @@ func showCampaign(p *page, c *pb.Campaign) {
 	p.field("Selector", r.GetSelector())
 	p.field("Limited to", headline.LimitedTo(r))
 	p.field("Requested", stamp(c.GetCreateTime())+" by "+headline.Actor(c.GetRequester()))
+	showConsent(p, c.GetConsent())
+	p.field("Approval to force", headline.Consent(c.GetForceConsent()))
 	p.field("Reason", r.GetReason())
 	p.fieldf("Pace", "%d first, then %d at a time; stalled after %s; paused past %d failures",
 		r.GetCanary(), r.GetConcurrency(), r.GetStallAfter().AsDuration(), r.GetMaxFailures())

@@ -61,7 +61,9 @@ func (c *cli) containCommand() *cobra.Command {
 			return err
 		}
 		request.Id = cmp.Or(request.GetId(), newID())
-		i, err := start(ctx, "incident", c.incidents.CreateIncident, request)
+		i, err := starter[*pb.CreateIncidentRequest, *pb.Incident]{
+			"incident", c.incidents.CreateIncident, c.getIncident,
+		}.run(ctx, c, cmd, request, timeout)
 		switch {
 		case err != nil:
 			return err

@@ -54,6 +54,8 @@ locally, and never sent. The log records who issued the certificate, and for who
 	flagged := credentialFlags(cmd, "the certificate's lifetime: at most 24h, and no longer than its signer",
 		class.DefaultTTL)
 	user := cmd.Flags().String("user", "", "the user's name")
+	wait := cmd.Flags().Bool("wait", false, "if the request needs approval, wait for that")
+	timeout := timeoutFlag(cmd)
 	requireFlags(cmd, "user")
 	return c.client(cmd, func(ctx context.Context, _ []string) error {
 		request := flagged()
@@ -61,6 +63,11 @@ locally, and never sent. The log records who issued the certificate, and for who
 			return badInputf("--user must name a user")
 		}
 		issued, err := c.issue(ctx, request)
+		if *wait && heldBy(err) != "" {
+			if _, err = c.sitOut(ctx, err, timeout); err == nil {
+				issued, err = c.issue(ctx, request)
+			}
+		}
 		if err != nil {
 			return err
 		}

@@ -168,6 +168,7 @@ func showIssuingClass(p *page, c *pb.IssuingClass) {
 	if issued := c.GetCredential(); issued != nil {
 		p.fieldf("  Issued", "by %s at %s, for %s",
 			headline.Actor(issued.GetIssuer()), stamp(issued.GetIssueTime()), issued.GetUser())
+		p.field("  Approval", headline.Consent(issued.GetConsent()))
 	}
 	revocation := "revocation " + c.GetRevocation()
 	ended, detail := revocation+" ended its signer", c.GetDetail()

@@ -54,6 +54,10 @@ func (c *cli) incidentWait() *cobra.Command {
 		func(ctx context.Context, args []string) error { return c.awaitIncident(ctx, args[0], *timeout, nil) })
 }
 
+func (c *cli) getIncident(ctx context.Context, id string) (*pb.Incident, error) {
+	return c.incidents.GetIncident(ctx, &pb.GetIncidentRequest{Id: id})
+}
+
 // awaitIncident tries the credentials that were found, if there are any, once there is nothing more to wait for.
 func (c *cli) awaitIncident(ctx context.Context, id string, limit time.Duration, found []leak.Credential) error {
 	following, cancel := within(ctx, limit)
@@ -65,9 +69,7 @@ func (c *cli) awaitIncident(ctx context.Context, id string, limit time.Duration,
 	progress("Incident " + id)
 	i, err := pursuit[*pb.Incident]{
 		machine: incident.Machine, id: id, arrived: arrived,
-		get: func(ctx context.Context) (*pb.Incident, error) {
-			return c.incidents.GetIncident(ctx, &pb.GetIncidentRequest{Id: id})
-		},
+		get: func(ctx context.Context) (*pb.Incident, error) { return c.getIncident(ctx, id) },
 	}.run(following, c)
 	if err == nil && arrived(i) && len(found) > 0 {
 		if i, err = c.tryLeaked(ctx, i, found); err != nil {

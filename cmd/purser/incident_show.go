@@ -72,6 +72,7 @@ func showIncident(p *page, i *pb.Incident) {
 	showIncidentResult(p, i)
 	p.row()
 	p.field("Opened by", headline.Actor(i.GetRequester()))
+	showConsent(p, i.GetConsent())
 	p.field("Reason", i.GetReason())
 	p.field("Opened", stamp(i.GetCreateTime()))
 	p.field(i.GetState(), stamp(i.GetEndTime()))

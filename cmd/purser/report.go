@@ -236,7 +236,7 @@ func (row *reportRow) Took() string {
 func (r *report) writeHTML(out io.Writer) error {
 	page, err := template.New("report").Funcs(template.FuncMap{
 		"text": escape, "stamp": stamp, "actor": headline.Actor, "describe": catalog.Describe,
-		"join": strings.Join, "limitedTo": headline.LimitedTo,
+		"join": strings.Join, "limitedTo": headline.LimitedTo, "consent": headline.Consent,
 		"clock": func(r *pb.Record) string { return r.GetTime().AsTime().Format("2006-01-02 15:04:05.000") },
 	}).Parse(reportPage)
 	if err != nil {
@@ -257,7 +257,7 @@ func cell(text string) string {
 func (r *report) writeCSV(out io.Writer) error {
 	lines := [][]string{{
 		"campaign", "cluster", "class", "state", "revocation", "requested", "ended", "reason", "why", "new_signer",
-		"answers", "risks", "limited_to",
+		"answers", "risks", "limited_to", "approval", "approval_to_force",
 	}}
 	for _, row := range r.Rows {
 		var answers, risks []string
@@ -272,6 +272,7 @@ func (r *report) writeCSV(out io.Writer) error {
 			r.GetId(), row.Cluster, request.GetSignerClass(), row.State, own.GetId(), stamp(own.GetCreateTime()),
 			stamp(own.GetEndTime()), request.GetReason(), row.Why, own.GetNewSigner().GetKeyId(),
 			strings.Join(answers, " | "), strings.Join(risks, " "), strings.Join(request.GetLimitedTo(), " or "),
+			headline.Consent(r.GetConsent()), headline.Consent(r.GetForceConsent()),
 		}
 		for i := range line {
 			line[i] = cell(line[i])

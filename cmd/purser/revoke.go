@@ -98,7 +98,9 @@ func (c *cli) revokeCommand() *cobra.Command {
 				Routine: request.GetRoutine(), WithClasses: request.GetWithClasses(),
 			})
 		case !many:
-			r, err := start(ctx, "revocation", c.revocations.CreateRevocation, request)
+			r, err := starter[*pb.CreateRevocationRequest, *pb.Revocation]{
+				"revocation", c.revocations.CreateRevocation, c.getRevocation,
+			}.run(ctx, c, cmd, request, timeout)
 			switch {
 			case err != nil:
 				return err
@@ -110,7 +112,9 @@ func (c *cli) revokeCommand() *cobra.Command {
 			return printOne(c.format, r, showBrief)
 		}
 		create := &pb.CreateCampaignRequest{Id: request.GetId(), Request: campaign}
-		started, err := start(ctx, "campaign", c.campaigns.CreateCampaign, create)
+		started, err := starter[*pb.CreateCampaignRequest, *pb.Campaign]{
+			"campaign", c.campaigns.CreateCampaign, c.getCampaign,
+		}.run(ctx, c, cmd, create, timeout)
 		if err != nil {
 			return err
 		} else if wait {

@@ -57,7 +57,9 @@ recorded.`
 	requireFlags(cmd, "cluster")
 	return c.client(cmd, func(ctx context.Context, _ []string) error {
 		request.Id = cmp.Or(request.GetId(), newID())
-		r, err := start(ctx, "rotation", c.rotations.CreateRotation, request)
+		r, err := starter[*pb.CreateRotationRequest, *pb.Rotation]{
+			"rotation", c.rotations.CreateRotation, c.getRotation,
+		}.run(ctx, c, cmd, request, timeout)
 		switch {
 		case err != nil:
 			return err
@@ -78,15 +80,17 @@ func (c *cli) rotationWait() *cobra.Command {
 	return c.client(cmd, func(ctx context.Context, args []string) error { return c.awaitRotation(ctx, args[0], *timeout) })
 }
 
+func (c *cli) getRotation(ctx context.Context, id string) (*pb.Rotation, error) {
+	return c.rotations.GetRotation(ctx, &pb.GetRotationRequest{Id: id})
+}
+
 func (c *cli) awaitRotation(ctx context.Context, id string, limit time.Duration) error {
 	following, cancel := within(ctx, limit)
 	defer cancel()
 	progress("Rotation " + id)
 	r, err := pursuit[*pb.Rotation]{
 		machine: rotation.Machine, id: id, arrived: rotation.Ended,
-		get: func(ctx context.Context) (*pb.Rotation, error) {
-			return c.rotations.GetRotation(ctx, &pb.GetRotationRequest{Id: id})
-		},
+		get: func(ctx context.Context) (*pb.Rotation, error) { return c.getRotation(ctx, id) },
 	}.run(following, c)
 	if err != nil {
 		return err

@@ -88,6 +88,7 @@ func showRotation(p *page, r *pb.Rotation) {
 	showRotationResult(p, r)
 	p.row()
 	p.field("Requested by", headline.Actor(r.GetRequester()))
+	showConsent(p, r.GetConsent())
 	p.field("Incident", r.GetIncident())
 	p.field("Reason", r.GetReason())
 	p.field("Requested", stamp(r.GetCreateTime()))

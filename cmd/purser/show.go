@@ -50,12 +50,14 @@ func showRevocation(p *page, r *pb.Revocation) {
 
 func showRequest(p *page, r *pb.Revocation) {
 	p.field("Requested by", headline.Actor(r.GetRequester()))
+	showConsent(p, r.GetConsent())
 	p.field("Campaign", r.GetCampaign())
 	p.field("Reason", r.GetReason())
 	p.field("Requested", stamp(r.GetCreateTime()))
 	p.field("Started", stamp(r.GetStartTime()))
 	p.field("Ended", stamp(r.GetEndTime()))
 	p.field("Order", headline.Order(r))
+	p.field("Approval to force", headline.Consent(r.GetForced().GetConsent()))
 	if why := r.GetObserved().GetWhy(); why != "" {
 		p.field("Served by", "another controller; Purser observes and proves, since "+why)
 	}

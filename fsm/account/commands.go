@@ -133,6 +133,11 @@ func Close(a *pb.Account, s *Settings, reason string) ([]*pb.Record, error) {
 	return one(a, eventClose, &pb.AccountEvent{Reason: reason})
 }
 
+// Closes reports whether a record has Purser close an account, or try that again.
+func Closes(r *pb.Record) bool {
+	return fsm.Is(r, Machine, eventClose) || fsm.Is(r, Machine, toward(eventRetry, Closing))
+}
+
 // Delete removes Purser's IAM objects, unless forget is set, and leaves the AWS account open. s may be nil.
 func Delete(a *pb.Account, s *Settings, reason string, forget bool) ([]*pb.Record, error) {
 	switch err := refuseInUse(a); {

@@ -22,7 +22,7 @@ func apply(b *pb.Block, r *pb.Record) (*pb.Block, error) {
 		_, id := fsm.SplitStream(r.GetStream())
 		b = &pb.Block{
 			Id: id, Cluster: e.GetCluster(), Target: e.GetTarget(), Reason: e.GetMessage(), Incident: e.GetIncident(),
-			Requester: r.GetActor(), CreateTime: r.GetTime(),
+			Requester: r.GetActor(), CreateTime: r.GetTime(), Consent: r.GetConsent(),
 		}
 	case eventAccept:
 		b.Accepted, b.ReplacingAdmin = true, e.GetReplaceAdmin()

@@ -53,6 +53,9 @@ func Request(b *pb.Block, ruling Ruling) []*pb.Record {
 	return events
 }
 
+// Rejects reports whether a record ends a block before it has denied anything.
+func Rejects(r *pb.Record) bool { return fsm.Is(r, Machine, eventReject) }
+
 func end(b *pb.Block, name, message string) []*pb.Record {
 	return []*pb.Record{
 		event(b.GetId(), name, &pb.BlockEvent{Message: message}), listEvent(b.GetCluster(), eventRemove, b.GetId()),

@@ -77,7 +77,7 @@ func apply(c *pb.Campaign, r *pb.Record) (*pb.Campaign, error) {
 	e := proto.CloneOf(r.GetCampaign())
 	if c == nil {
 		_, id := fsm.SplitStream(r.GetStream())
-		c = &pb.Campaign{Id: id, Requester: r.GetActor(), CreateTime: r.GetTime()}
+		c = &pb.Campaign{Id: id, Requester: r.GetActor(), CreateTime: r.GetTime(), Consent: r.GetConsent()}
 		c.Request, c.Clusters = e.GetRequest(), e.GetClusters()
 		if len(c.GetClusters()) == 0 || len(In(c, ClusterPending)) != len(c.GetClusters()) {
 			return nil, errors.New("a campaign must start with clusters, all pending")
@@ -91,7 +91,7 @@ func apply(c *pb.Campaign, r *pb.Record) (*pb.Campaign, error) {
 	}
 	switch r.GetEvent() {
 	case eventForce:
-		c.Forced = true
+		c.Forced, c.ForceConsent = true, r.GetConsent()
 	case eventResume:
 		for _, m := range In(c, ClusterStalled, ClusterFailed) {
 			m.Excused = m.GetExcused() || slices.Contains(c.GetPausedFor(), m.GetCluster())

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/revocation"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -60,6 +61,9 @@ func Resume(c *pb.Campaign) ([]*pb.Record, error) {
 func Force(c *pb.Campaign, reason string) ([]*pb.Record, error) {
 	return steer(c, !c.GetForced(), eventForce, reason)
 }
+
+// Forces reports whether a record moves a campaign to the emergency order.
+func Forces(r *pb.Record) bool { return fsm.Is(r, Machine, eventForce) }
 
 // Cancel ends a campaign, with those of its own revocations that have changed nothing yet.
 func Cancel(c *pb.Campaign, log Log, reason string) ([]*pb.Record, error) {

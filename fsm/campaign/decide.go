@@ -125,7 +125,7 @@ func (d decider) force() *fsm.Decision {
 		}
 		records, _ := revocation.Force(d.Pin(Current(m)), "campaign "+d.c.GetId()+" was forced")
 		if len(records) > 0 { // the revocation may have pruned or ended by now
-			return fsm.Emit(records...)
+			return fsm.Emit(fsm.Under(d.c.GetForceConsent(), records)...)
 		}
 	}
 	return nil
@@ -195,7 +195,7 @@ func (d decider) launch() *fsm.Decision {
 			requests = append(requests, revocation.Request(id, request, class)...)
 		}
 	}
-	return d.emit(eventLaunch, launched, requests...)
+	return d.emit(eventLaunch, launched, fsm.Under(cmp.Or(d.c.GetConsent(), d.c.GetForceConsent()), requests)...)
 }
 
 // freeID never reuses an existing revocation, which may be from before the leak.

@@ -32,7 +32,7 @@ func (id Events) Issue(issued *pb.Credential) *pb.Record {
 func Issued(r *pb.Record) *pb.Credential {
 	issued := proto.CloneOf(r.GetClass().GetCredential())
 	if issued != nil {
-		issued.Issuer, issued.IssueTime = r.GetActor(), r.GetTime()
+		issued.Issuer, issued.IssueTime, issued.Consent = r.GetActor(), r.GetTime(), r.GetConsent()
 	}
 	return issued
 }

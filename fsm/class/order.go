@@ -102,6 +102,9 @@ func Withdraw(c *pb.Class, keep *pb.Certificate) []*pb.Record {
 	return []*pb.Record{Events(c.GetId()).event(eventWithdrawKeys, &pb.ClassEvent{KeyIds: keys})}
 }
 
+// Withdraws reports whether a record bars signers from later orders.
+func Withdraws(r *pb.Record) bool { return fsm.Is(r, Machine, eventWithdrawKeys) }
+
 // OrderFromLog returns an order that needs no read of the cluster, with the signers' certificates. An agent has the
 // other CAs from its last order. classes has all that the cluster has had, and the first is configured by spec.
 func OrderFromLog(spec trust.Spec, classes []*pb.Class) (*pb.Order, trust.Certs, error) {

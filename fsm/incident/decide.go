@@ -49,7 +49,7 @@ func Decide(i *pb.Incident, log Log, now time.Time) *fsm.Decision {
 	}
 	switch manual := In(i, NeedsPerson); {
 	case len(changes) > 0:
-		return fsm.Emit(append(d.events, update(i, changes))...)
+		return fsm.Emit(append(fsm.Under(i.GetConsent(), d.events), update(i, changes))...)
 	case len(In(i, Running)) > 0:
 		return fsm.Await(cmp.Or(d.wait.GetReason(), reasonRemedyRunning), d.wait.GetMessage())
 	case len(manual) > 0:

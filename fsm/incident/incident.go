@@ -66,7 +66,7 @@ func apply(i *pb.Incident, r *pb.Record) (*pb.Incident, error) {
 		_, id := fsm.SplitStream(r.GetStream())
 		i = &pb.Incident{
 			Id: id, Reason: e.GetMessage(), Requester: r.GetActor(), Credentials: e.GetCredentials(), Notes: e.GetNotes(),
-			CreateTime: r.GetTime(),
+			CreateTime: r.GetTime(), Consent: r.GetConsent(),
 		}
 	case eventContain:
 		if i.EndTime = r.GetTime(); !isContained(i) {

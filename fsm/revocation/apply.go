@@ -54,6 +54,7 @@ func newRevocation(record *pb.Record) *pb.Revocation {
 		CreateTime:            record.GetTime(),
 		RequestedNamespaceUid: record.GetRevocation().GetRequestedNamespaceUid(),
 		Observed:              record.GetRevocation().GetObserved(),
+		Consent:               record.GetConsent(),
 		Conditions:            newConditions(record.GetTime()),
 	}
 }
@@ -182,7 +183,7 @@ func applyFacts(r *pb.Revocation, record *pb.Record) {
 	case eventNoteRisk:
 		r.Risks = append(r.Risks, e.GetRisks()...)
 	case eventObserve, eventServe:
-		r.Observed = e.GetObserved()
+		r.Observed, r.Consent = e.GetObserved(), cmp.Or(r.GetConsent(), record.GetConsent())
 	case eventCheckReport:
 		r.ReportCheck = e.GetReportCheck()
 	case eventCloseRequests:
@@ -196,7 +197,7 @@ func applyFacts(r *pb.Revocation, record *pb.Record) {
 	case eventLoseCluster, eventFindCluster:
 		r.ClusterGone = record.GetEvent() == eventLoseCluster
 	case eventForce:
-		r.Forced = &pb.Intervention{Actor: record.GetActor(), Reason: e.GetMessage(), Time: at}
+		r.Forced = &pb.Intervention{Actor: record.GetActor(), Reason: e.GetMessage(), Time: at, Consent: record.GetConsent()}
 	}
 }
 

@@ -95,6 +95,23 @@ func RequestUnknown(id string, request *pb.RevocationRequest, known []string) []
 	}
 }
 
+// RequestRefused returns the events of a revocation that is rejected at once, since it has no approval.
+func RequestRefused(id string, request *pb.RevocationRequest, code, message string) []*pb.Record {
+	return []*pb.Record{
+		event(id, eventRequest, &pb.RevocationEvent{Request: request}),
+		event(id, eventReject, &pb.RevocationEvent{Code: code, Message: message}),
+	}
+}
+
+// Forces reports whether a record moves a revocation to the emergency order.
+func Forces(r *pb.Record) bool { return fsm.Is(r, Machine, eventForce) }
+
+// Serves reports whether a record has Purser drive a revocation that it has only observed.
+func Serves(r *pb.Record) bool { return fsm.Is(r, Machine, eventServe) }
+
+// Rejects reports whether a record ends a revocation before it has started.
+func Rejects(r *pb.Record) bool { return fsm.Is(r, Machine, eventReject) }
+
 // Force returns the events that move r to the emergency order: none if it is there already.
 func Force(r *pb.Revocation, reason string) ([]*pb.Record, error) {
 	switch {

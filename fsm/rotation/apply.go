@@ -25,7 +25,7 @@ func apply(r *pb.Rotation, record *pb.Record) (*pb.Rotation, error) {
 		_, id := fsm.SplitStream(record.GetStream())
 		r = &pb.Rotation{
 			Id: id, Cluster: e.GetCluster(), Reason: e.GetMessage(), Incident: e.GetIncident(), MustEnd: e.GetMustEnd(),
-			Requester: record.GetActor(), CreateTime: record.GetTime(),
+			Requester: record.GetActor(), CreateTime: record.GetTime(), Consent: record.GetConsent(),
 		}
 	case eventStart:
 		r.Plan, r.ProbeKey = proto.CloneOf(e.GetPlan()), e.GetProbeKey()

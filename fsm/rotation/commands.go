@@ -17,6 +17,9 @@ func Request(r *pb.Rotation) []*pb.Record {
 	}), caEvent(r, eventBegin)}
 }
 
+// Requests reports whether a record creates a rotation.
+func Requests(r *pb.Record) bool { return fsm.Is(r, Machine, eventRequest) }
+
 func end(r *pb.Rotation, name string, payload *pb.RotationEvent) *fsm.Decision {
 	return fsm.Emit(event(r, name, payload), caEvent(r, eventEnd))
 }

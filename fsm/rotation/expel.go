@@ -74,7 +74,7 @@ func (d *decider) expel() *fsm.Decision {
 	}
 	switch {
 	case len(events) > 0:
-		return fsm.Emit(append(events, event(d.r, eventExpel, started))...)
+		return fsm.Emit(append(fsm.Under(d.r.GetConsent(), events), event(d.r, eventExpel, started))...)
 	case len(waits) > 0:
 		return fsm.Await(reasonWaitingForHolder, list(waits))
 	}

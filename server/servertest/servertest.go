@@ -7,6 +7,7 @@
 package servertest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -146,6 +147,7 @@ func (h *Harness) Restart() error {
 	}
 	n := controller.New(l, h.poolsEnv(), h.Now, zerolog.Nop())
 	h.controller, n.Fleet.Sequential = n, true
+	n.Approvals.Replace(h.config.Approvals, func() {})
 	for _, c := range h.config.Clusters {
 		world := h.clusters[c.Name]
 		if world == nil {
@@ -242,12 +244,18 @@ func (h *Harness) Run(d time.Duration) {
 
 var tester = &pb.Actor{Kind: pb.Actor_KIND_OS_USER, Name: "test"}
 
+// As returns the context of a call by another user than "test", such as one who approves. Every user is an admin.
+func As(ctx context.Context, user string) context.Context {
+	return auth.With(ctx, auth.Owner(&pb.Actor{Kind: pb.Actor_KIND_OS_USER, Name: user}))
+}
+
 func (h *Harness) api() *rpc.API {
-	rights := func(context.Context) *auth.Rights { return auth.Owner(tester) }
+	rights := func(ctx context.Context) *auth.Rights { return auth.Owner(cmp.Or(auth.From(ctx).Actor, tester)) }
 	return &rpc.API{
 		Dispatcher: &command.Dispatcher{Projection: h.controller.Projection, Rights: rights},
 		Fleet:      h.controller.Fleet, Pools: h.controller.Pools, Now: h.Now,
 		NewID: func() string { h.ids++; return fmt.Sprintf("id-%d", h.ids) },
+		Judge: func(caller auth.Caller, _ string) (*auth.Rights, error) { return auth.Owner(caller.Actor), nil },
 	}
 }
 
@@ -268,6 +276,9 @@ func (h *Harness) Rotations() pb.RotationServiceServer { return h.api().Rotation
 
 // Incidents returns the API, as Revocations does.
 func (h *Harness) Incidents() pb.IncidentServiceServer { return h.api().Incidents() }
+
+// Approvals returns the API, as Revocations does.
+func (h *Harness) Approvals() pb.ApprovalServiceServer { return h.api().Approvals() }
 
 // Clusters returns the API, as Revocations does.
 func (h *Harness) Clusters() pb.ClusterServiceServer { return h.api().Clusters() }

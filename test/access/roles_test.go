@@ -42,6 +42,11 @@ var mayCall = map[string]string{
 	"IdentifyCertificates PreviewRevocation CreateRevocation ForceRevocation CancelRevocation": "operator",
 	"CreateCampaign PauseCampaign ResumeCampaign ForceCampaign CancelCampaign":                 "operator",
 
+	"GetApproval ListApprovals": "viewer auditor operator member",
+	"Approve Reject":            "operator member",
+
+	"ListClusters": "viewer auditor operator",
+
 	"Diagnose StartDrill CreateOrder": "operator",
 
 	"GetBlock ListBlocks GetIncident ListIncidents GetIncidentReport":                       "viewer auditor operator",

@@ -9,6 +9,7 @@ package purserv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -50,9 +51,17 @@ type Approval struct {
 	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	EndTime    *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	// Set only in replies: the caller may approve, reject or override it now.
-	MayApprove    bool `protobuf:"varint,16,opt,name=may_approve,json=mayApprove,proto3" json:"may_approve,omitempty"`
-	MayReject     bool `protobuf:"varint,17,opt,name=may_reject,json=mayReject,proto3" json:"may_reject,omitempty"`
-	MayOverride   bool `protobuf:"varint,18,opt,name=may_override,json=mayOverride,proto3" json:"may_override,omitempty"`
+	MayApprove  bool `protobuf:"varint,16,opt,name=may_approve,json=mayApprove,proto3" json:"may_approve,omitempty"`
+	MayReject   bool `protobuf:"varint,17,opt,name=may_reject,json=mayReject,proto3" json:"may_reject,omitempty"`
+	MayOverride bool `protobuf:"varint,18,opt,name=may_override,json=mayOverride,proto3" json:"may_override,omitempty"`
+	// What is approved. A request that would do more by then does not run.
+	Deeds []*Deed `protobuf:"bytes,19,rep,name=deeds,proto3" json:"deeds,omitempty"`
+	// What was asked. It is not set for a request object, an order or the retry of an account.
+	Request *HeldRequest `protobuf:"bytes,20,opt,name=request,proto3" json:"request,omitempty"`
+	// The requester's groups that had a grant.
+	RequesterGroups []string `protobuf:"bytes,21,rep,name=requester_groups,json=requesterGroups,proto3" json:"requester_groups,omitempty"`
+	// The request does not run as it is approved. The approval stays Approved until the requester repeats the request.
+	NeedsRepeat   bool `protobuf:"varint,22,opt,name=needs_repeat,json=needsRepeat,proto3" json:"needs_repeat,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -213,12 +222,466 @@ func (x *Approval) GetMayOverride() bool {
 	return false
 }
 
+func (x *Approval) GetDeeds() []*Deed {
+	if x != nil {
+		return x.Deeds
+	}
+	return nil
+}
+
+func (x *Approval) GetRequest() *HeldRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *Approval) GetRequesterGroups() []string {
+	if x != nil {
+		return x.RequesterGroups
+	}
+	return nil
+}
+
+func (x *Approval) GetNeedsRepeat() bool {
+	if x != nil {
+		return x.NeedsRepeat
+	}
+	return false
+}
+
+// Deed is one thing that a request would do, and that a rule can hold.
+type Deed struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A rule for any of these holds it.
+	Actions []string `protobuf:"bytes,1,rep,name=actions,proto3" json:"actions,omitempty"`
+	// All that it does, apart from where.
+	Description string `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
+	// Sorted. An account's deed has none.
+	Clusters      []string `protobuf:"bytes,3,rep,name=clusters,proto3" json:"clusters,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Deed) Reset() {
+	*x = Deed{}
+	mi := &file_purser_v1_approval_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Deed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Deed) ProtoMessage() {}
+
+func (x *Deed) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_approval_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Deed.ProtoReflect.Descriptor instead.
+func (*Deed) Descriptor() ([]byte, []int) {
+	return file_purser_v1_approval_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Deed) GetActions() []string {
+	if x != nil {
+		return x.Actions
+	}
+	return nil
+}
+
+func (x *Deed) GetDescription() string {
+	if x != nil {
+		return x.Description
+	}
+	return ""
+}
+
+func (x *Deed) GetClusters() []string {
+	if x != nil {
+		return x.Clusters
+	}
+	return nil
+}
+
+// HeldRequest is a request as it will run. It has no secret.
+type HeldRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The object that it creates or changes.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The requester did not choose the id, so a repeat of the request may have another.
+	AnyId  bool   `protobuf:"varint,2,opt,name=any_id,json=anyId,proto3" json:"any_id,omitempty"`
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*HeldRequest_Revoke
+	//	*HeldRequest_Campaign
+	//	*HeldRequest_Block
+	//	*HeldRequest_Contain
+	//	*HeldRequest_Rotate
+	//	*HeldRequest_ForceRevocation
+	//	*HeldRequest_ForceCampaign
+	//	*HeldRequest_CloseAccount
+	//	*HeldRequest_Issue
+	Kind          isHeldRequest_Kind `protobuf_oneof:"kind"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeldRequest) Reset() {
+	*x = HeldRequest{}
+	mi := &file_purser_v1_approval_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeldRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeldRequest) ProtoMessage() {}
+
+func (x *HeldRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_approval_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeldRequest.ProtoReflect.Descriptor instead.
+func (*HeldRequest) Descriptor() ([]byte, []int) {
+	return file_purser_v1_approval_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *HeldRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *HeldRequest) GetAnyId() bool {
+	if x != nil {
+		return x.AnyId
+	}
+	return false
+}
+
+func (x *HeldRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *HeldRequest) GetKind() isHeldRequest_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *HeldRequest) GetRevoke() *RevocationRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*HeldRequest_Revoke); ok {
+			return x.Revoke
+		}
+	}
+	return nil
+}
+
+func (x *HeldRequest) GetCampaign() *CampaignRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*HeldRequest_Campaign); ok {
+			return x.Campaign
+		}
+	}
+	return nil
+}
+
+func (x *HeldRequest) GetBlock() *CreateBlocksRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*HeldRequest_Block); ok {
+			return x.Block
+		}
+	}
+	return nil
+}
+
+func (x *HeldRequest) GetContain() *HeldIncident {
+	if x != nil {
+		if x, ok := x.Kind.(*HeldRequest_Contain); ok {
+			return x.Contain
+		}
+	}
+	return nil
+}
+
+func (x *HeldRequest) GetRotate() string {
+	if x != nil {
+		if x, ok := x.Kind.(*HeldRequest_Rotate); ok {
+			return x.Rotate
+		}
+	}
+	return ""
+}
+
+func (x *HeldRequest) GetForceRevocation() bool {
+	if x != nil {
+		if x, ok := x.Kind.(*HeldRequest_ForceRevocation); ok {
+			return x.ForceRevocation
+		}
+	}
+	return false
+}
+
+func (x *HeldRequest) GetForceCampaign() bool {
+	if x != nil {
+		if x, ok := x.Kind.(*HeldRequest_ForceCampaign); ok {
+			return x.ForceCampaign
+		}
+	}
+	return false
+}
+
+func (x *HeldRequest) GetCloseAccount() bool {
+	if x != nil {
+		if x, ok := x.Kind.(*HeldRequest_CloseAccount); ok {
+			return x.CloseAccount
+		}
+	}
+	return false
+}
+
+func (x *HeldRequest) GetIssue() *HeldCredential {
+	if x != nil {
+		if x, ok := x.Kind.(*HeldRequest_Issue); ok {
+			return x.Issue
+		}
+	}
+	return nil
+}
+
+type isHeldRequest_Kind interface {
+	isHeldRequest_Kind()
+}
+
+type HeldRequest_Revoke struct {
+	Revoke *RevocationRequest `protobuf:"bytes,4,opt,name=revoke,proto3,oneof"`
+}
+
+type HeldRequest_Campaign struct {
+	Campaign *CampaignRequest `protobuf:"bytes,5,opt,name=campaign,proto3,oneof"`
+}
+
+type HeldRequest_Block struct {
+	// With no id.
+	Block *CreateBlocksRequest `protobuf:"bytes,6,opt,name=block,proto3,oneof"`
+}
+
+type HeldRequest_Contain struct {
+	Contain *HeldIncident `protobuf:"bytes,7,opt,name=contain,proto3,oneof"`
+}
+
+type HeldRequest_Rotate struct {
+	// The cluster whose own CA is to be replaced.
+	Rotate string `protobuf:"bytes,8,opt,name=rotate,proto3,oneof"`
+}
+
+type HeldRequest_ForceRevocation struct {
+	ForceRevocation bool `protobuf:"varint,9,opt,name=force_revocation,json=forceRevocation,proto3,oneof"`
+}
+
+type HeldRequest_ForceCampaign struct {
+	ForceCampaign bool `protobuf:"varint,10,opt,name=force_campaign,json=forceCampaign,proto3,oneof"`
+}
+
+type HeldRequest_CloseAccount struct {
+	CloseAccount bool `protobuf:"varint,11,opt,name=close_account,json=closeAccount,proto3,oneof"`
+}
+
+type HeldRequest_Issue struct {
+	Issue *HeldCredential `protobuf:"bytes,12,opt,name=issue,proto3,oneof"`
+}
+
+func (*HeldRequest_Revoke) isHeldRequest_Kind() {}
+
+func (*HeldRequest_Campaign) isHeldRequest_Kind() {}
+
+func (*HeldRequest_Block) isHeldRequest_Kind() {}
+
+func (*HeldRequest_Contain) isHeldRequest_Kind() {}
+
+func (*HeldRequest_Rotate) isHeldRequest_Kind() {}
+
+func (*HeldRequest_ForceRevocation) isHeldRequest_Kind() {}
+
+func (*HeldRequest_ForceCampaign) isHeldRequest_Kind() {}
+
+func (*HeldRequest_CloseAccount) isHeldRequest_Kind() {}
+
+func (*HeldRequest_Issue) isHeldRequest_Kind() {}
+
+// HeldIncident is a request to contain a leak.
+type HeldIncident struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Credentials   []*LeakedCredential    `protobuf:"bytes,1,rep,name=credentials,proto3" json:"credentials,omitempty"`
+	RotateCa      bool                   `protobuf:"varint,2,opt,name=rotate_ca,json=rotateCa,proto3" json:"rotate_ca,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeldIncident) Reset() {
+	*x = HeldIncident{}
+	mi := &file_purser_v1_approval_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeldIncident) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeldIncident) ProtoMessage() {}
+
+func (x *HeldIncident) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_approval_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeldIncident.ProtoReflect.Descriptor instead.
+func (*HeldIncident) Descriptor() ([]byte, []int) {
+	return file_purser_v1_approval_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *HeldIncident) GetCredentials() []*LeakedCredential {
+	if x != nil {
+		return x.Credentials
+	}
+	return nil
+}
+
+func (x *HeldIncident) GetRotateCa() bool {
+	if x != nil {
+		return x.RotateCa
+	}
+	return false
+}
+
+// HeldCredential is what a credential will say. Its key comes with the requester's repeat.
+type HeldCredential struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Cluster     string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	SignerClass string                 `protobuf:"bytes,2,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
+	User        string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	Groups      []string               `protobuf:"bytes,4,rep,name=groups,proto3" json:"groups,omitempty"`
+	Ttl         *durationpb.Duration   `protobuf:"bytes,5,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// A member's grants have set these terms.
+	Member        bool `protobuf:"varint,6,opt,name=member,proto3" json:"member,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeldCredential) Reset() {
+	*x = HeldCredential{}
+	mi := &file_purser_v1_approval_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeldCredential) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeldCredential) ProtoMessage() {}
+
+func (x *HeldCredential) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_approval_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeldCredential.ProtoReflect.Descriptor instead.
+func (*HeldCredential) Descriptor() ([]byte, []int) {
+	return file_purser_v1_approval_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *HeldCredential) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *HeldCredential) GetSignerClass() string {
+	if x != nil {
+		return x.SignerClass
+	}
+	return ""
+}
+
+func (x *HeldCredential) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *HeldCredential) GetGroups() []string {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *HeldCredential) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+func (x *HeldCredential) GetMember() bool {
+	if x != nil {
+		return x.Member
+	}
+	return false
+}
+
 // ApprovalEvent is the payload of an approval's records. Each field names the events that set it.
 type ApprovalEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// request: the approval as it begins.
 	Approval *Approval `protobuf:"bytes,1,opt,name=approval,proto3" json:"approval,omitempty"`
-	// approve, override, reject: the caller's reason. fail: why the request could not run.
+	// approve, override, reject: the caller's reason. fail, expire: why the request has not run.
 	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -226,7 +689,7 @@ type ApprovalEvent struct {
 
 func (x *ApprovalEvent) Reset() {
 	*x = ApprovalEvent{}
-	mi := &file_purser_v1_approval_proto_msgTypes[1]
+	mi := &file_purser_v1_approval_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -238,7 +701,7 @@ func (x *ApprovalEvent) String() string {
 func (*ApprovalEvent) ProtoMessage() {}
 
 func (x *ApprovalEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_approval_proto_msgTypes[1]
+	mi := &file_purser_v1_approval_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -251,7 +714,7 @@ func (x *ApprovalEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApprovalEvent.ProtoReflect.Descriptor instead.
 func (*ApprovalEvent) Descriptor() ([]byte, []int) {
-	return file_purser_v1_approval_proto_rawDescGZIP(), []int{1}
+	return file_purser_v1_approval_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ApprovalEvent) GetApproval() *Approval {
@@ -272,7 +735,7 @@ var File_purser_v1_approval_proto protoreflect.FileDescriptor
 
 const file_purser_v1_approval_proto_rawDesc = "" +
 	"\n" +
-	"\x18purser/v1/approval.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\"\x84\x05\n" +
+	"\x18purser/v1/approval.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dpurser/v1/block_service.proto\x1a\x18purser/v1/campaign.proto\x1a\x16purser/v1/common.proto\x1a\x18purser/v1/incident.proto\x1a\x1apurser/v1/revocation.proto\"\xab\x06\n" +
 	"\bApproval\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12.\n" +
@@ -296,7 +759,40 @@ const file_purser_v1_approval_proto_rawDesc = "" +
 	"mayApprove\x12\x1d\n" +
 	"\n" +
 	"may_reject\x18\x11 \x01(\bR\tmayReject\x12!\n" +
-	"\fmay_override\x18\x12 \x01(\bR\vmayOverride\"Z\n" +
+	"\fmay_override\x18\x12 \x01(\bR\vmayOverride\x12%\n" +
+	"\x05deeds\x18\x13 \x03(\v2\x0f.purser.v1.DeedR\x05deeds\x120\n" +
+	"\arequest\x18\x14 \x01(\v2\x16.purser.v1.HeldRequestR\arequest\x12)\n" +
+	"\x10requester_groups\x18\x15 \x03(\tR\x0frequesterGroups\x12!\n" +
+	"\fneeds_repeat\x18\x16 \x01(\bR\vneedsRepeat\"^\n" +
+	"\x04Deed\x12\x18\n" +
+	"\aactions\x18\x01 \x03(\tR\aactions\x12 \n" +
+	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x1a\n" +
+	"\bclusters\x18\x03 \x03(\tR\bclusters\"\xfd\x03\n" +
+	"\vHeldRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x15\n" +
+	"\x06any_id\x18\x02 \x01(\bR\x05anyId\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x126\n" +
+	"\x06revoke\x18\x04 \x01(\v2\x1c.purser.v1.RevocationRequestH\x00R\x06revoke\x128\n" +
+	"\bcampaign\x18\x05 \x01(\v2\x1a.purser.v1.CampaignRequestH\x00R\bcampaign\x126\n" +
+	"\x05block\x18\x06 \x01(\v2\x1e.purser.v1.CreateBlocksRequestH\x00R\x05block\x123\n" +
+	"\acontain\x18\a \x01(\v2\x17.purser.v1.HeldIncidentH\x00R\acontain\x12\x18\n" +
+	"\x06rotate\x18\b \x01(\tH\x00R\x06rotate\x12+\n" +
+	"\x10force_revocation\x18\t \x01(\bH\x00R\x0fforceRevocation\x12'\n" +
+	"\x0eforce_campaign\x18\n" +
+	" \x01(\bH\x00R\rforceCampaign\x12%\n" +
+	"\rclose_account\x18\v \x01(\bH\x00R\fcloseAccount\x121\n" +
+	"\x05issue\x18\f \x01(\v2\x19.purser.v1.HeldCredentialH\x00R\x05issueB\x06\n" +
+	"\x04kind\"j\n" +
+	"\fHeldIncident\x12=\n" +
+	"\vcredentials\x18\x01 \x03(\v2\x1b.purser.v1.LeakedCredentialR\vcredentials\x12\x1b\n" +
+	"\trotate_ca\x18\x02 \x01(\bR\brotateCa\"\xbe\x01\n" +
+	"\x0eHeldCredential\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12!\n" +
+	"\fsigner_class\x18\x02 \x01(\tR\vsignerClass\x12\x12\n" +
+	"\x04user\x18\x03 \x01(\tR\x04user\x12\x16\n" +
+	"\x06groups\x18\x04 \x03(\tR\x06groups\x12+\n" +
+	"\x03ttl\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x16\n" +
+	"\x06member\x18\x06 \x01(\bR\x06member\"Z\n" +
 	"\rApprovalEvent\x12/\n" +
 	"\bapproval\x18\x01 \x01(\v2\x13.purser.v1.ApprovalR\bapproval\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessageB:Z8github.com/purser/purser/proto/purser/v1;purserv1b\x06proto3"
@@ -313,27 +809,45 @@ func file_purser_v1_approval_proto_rawDescGZIP() []byte {
 	return file_purser_v1_approval_proto_rawDescData
 }
 
-var file_purser_v1_approval_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_purser_v1_approval_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_purser_v1_approval_proto_goTypes = []any{
 	(*Approval)(nil),              // 0: purser.v1.Approval
-	(*ApprovalEvent)(nil),         // 1: purser.v1.ApprovalEvent
-	(*Actor)(nil),                 // 2: purser.v1.Actor
-	(*Consent)(nil),               // 3: purser.v1.Consent
-	(*timestamppb.Timestamp)(nil), // 4: google.protobuf.Timestamp
+	(*Deed)(nil),                  // 1: purser.v1.Deed
+	(*HeldRequest)(nil),           // 2: purser.v1.HeldRequest
+	(*HeldIncident)(nil),          // 3: purser.v1.HeldIncident
+	(*HeldCredential)(nil),        // 4: purser.v1.HeldCredential
+	(*ApprovalEvent)(nil),         // 5: purser.v1.ApprovalEvent
+	(*Actor)(nil),                 // 6: purser.v1.Actor
+	(*Consent)(nil),               // 7: purser.v1.Consent
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*RevocationRequest)(nil),     // 9: purser.v1.RevocationRequest
+	(*CampaignRequest)(nil),       // 10: purser.v1.CampaignRequest
+	(*CreateBlocksRequest)(nil),   // 11: purser.v1.CreateBlocksRequest
+	(*LeakedCredential)(nil),      // 12: purser.v1.LeakedCredential
+	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
 }
 var file_purser_v1_approval_proto_depIdxs = []int32{
-	2, // 0: purser.v1.Approval.requester:type_name -> purser.v1.Actor
-	3, // 1: purser.v1.Approval.consent:type_name -> purser.v1.Consent
-	2, // 2: purser.v1.Approval.rejecter:type_name -> purser.v1.Actor
-	4, // 3: purser.v1.Approval.create_time:type_name -> google.protobuf.Timestamp
-	4, // 4: purser.v1.Approval.expire_time:type_name -> google.protobuf.Timestamp
-	4, // 5: purser.v1.Approval.end_time:type_name -> google.protobuf.Timestamp
-	0, // 6: purser.v1.ApprovalEvent.approval:type_name -> purser.v1.Approval
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	6,  // 0: purser.v1.Approval.requester:type_name -> purser.v1.Actor
+	7,  // 1: purser.v1.Approval.consent:type_name -> purser.v1.Consent
+	6,  // 2: purser.v1.Approval.rejecter:type_name -> purser.v1.Actor
+	8,  // 3: purser.v1.Approval.create_time:type_name -> google.protobuf.Timestamp
+	8,  // 4: purser.v1.Approval.expire_time:type_name -> google.protobuf.Timestamp
+	8,  // 5: purser.v1.Approval.end_time:type_name -> google.protobuf.Timestamp
+	1,  // 6: purser.v1.Approval.deeds:type_name -> purser.v1.Deed
+	2,  // 7: purser.v1.Approval.request:type_name -> purser.v1.HeldRequest
+	9,  // 8: purser.v1.HeldRequest.revoke:type_name -> purser.v1.RevocationRequest
+	10, // 9: purser.v1.HeldRequest.campaign:type_name -> purser.v1.CampaignRequest
+	11, // 10: purser.v1.HeldRequest.block:type_name -> purser.v1.CreateBlocksRequest
+	3,  // 11: purser.v1.HeldRequest.contain:type_name -> purser.v1.HeldIncident
+	4,  // 12: purser.v1.HeldRequest.issue:type_name -> purser.v1.HeldCredential
+	12, // 13: purser.v1.HeldIncident.credentials:type_name -> purser.v1.LeakedCredential
+	13, // 14: purser.v1.HeldCredential.ttl:type_name -> google.protobuf.Duration
+	0,  // 15: purser.v1.ApprovalEvent.approval:type_name -> purser.v1.Approval
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_approval_proto_init() }
@@ -341,14 +855,29 @@ func file_purser_v1_approval_proto_init() {
 	if File_purser_v1_approval_proto != nil {
 		return
 	}
+	file_purser_v1_block_service_proto_init()
+	file_purser_v1_campaign_proto_init()
 	file_purser_v1_common_proto_init()
+	file_purser_v1_incident_proto_init()
+	file_purser_v1_revocation_proto_init()
+	file_purser_v1_approval_proto_msgTypes[2].OneofWrappers = []any{
+		(*HeldRequest_Revoke)(nil),
+		(*HeldRequest_Campaign)(nil),
+		(*HeldRequest_Block)(nil),
+		(*HeldRequest_Contain)(nil),
+		(*HeldRequest_Rotate)(nil),
+		(*HeldRequest_ForceRevocation)(nil),
+		(*HeldRequest_ForceCampaign)(nil),
+		(*HeldRequest_CloseAccount)(nil),
+		(*HeldRequest_Issue)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_approval_proto_rawDesc), len(file_purser_v1_approval_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -35,7 +35,8 @@ type ApprovalServiceClient interface {
 	GetApproval(ctx context.Context, in *GetApprovalRequest, opts ...grpc.CallOption) (*Approval, error)
 	// ListApprovals lists the newest first.
 	ListApprovals(ctx context.Context, in *ListApprovalsRequest, opts ...grpc.CallOption) (*ListApprovalsResponse, error)
-	// Approve runs the request in its requester's name.
+	// Approve runs the request in its requester's name. The reply is Done; Failed, if the request can no longer run as
+	// it was asked; or Approved, if it needs_repeat.
 	Approve(ctx context.Context, in *ApproveRequest, opts ...grpc.CallOption) (*Approval, error)
 	// Reject ends an approval. The requester may call it too.
 	Reject(ctx context.Context, in *RejectRequest, opts ...grpc.CallOption) (*Approval, error)
@@ -99,7 +100,8 @@ type ApprovalServiceServer interface {
 	GetApproval(context.Context, *GetApprovalRequest) (*Approval, error)
 	// ListApprovals lists the newest first.
 	ListApprovals(context.Context, *ListApprovalsRequest) (*ListApprovalsResponse, error)
-	// Approve runs the request in its requester's name.
+	// Approve runs the request in its requester's name. The reply is Done; Failed, if the request can no longer run as
+	// it was asked; or Approved, if it needs_repeat.
 	Approve(context.Context, *ApproveRequest) (*Approval, error)
 	// Reject ends an approval. The requester may call it too.
 	Reject(context.Context, *RejectRequest) (*Approval, error)

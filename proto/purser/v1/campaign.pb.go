@@ -45,7 +45,9 @@ type Campaign struct {
 	// The clusters whose failures paused the campaign automatically. A resume excuses only these clusters.
 	PausedFor []string `protobuf:"bytes,12,rep,name=paused_for,json=pausedFor,proto3" json:"paused_for,omitempty"`
 	// Set if a rule has held the request for approval.
-	Consent       *Consent `protobuf:"bytes,13,opt,name=consent,proto3" json:"consent,omitempty"`
+	Consent *Consent `protobuf:"bytes,13,opt,name=consent,proto3" json:"consent,omitempty"`
+	// Set if a rule has held the request to force it.
+	ForceConsent  *Consent `protobuf:"bytes,14,opt,name=force_consent,json=forceConsent,proto3" json:"force_consent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -167,6 +169,13 @@ func (x *Campaign) GetPausedFor() []string {
 func (x *Campaign) GetConsent() *Consent {
 	if x != nil {
 		return x.Consent
+	}
+	return nil
+}
+
+func (x *Campaign) GetForceConsent() *Consent {
+	if x != nil {
+		return x.ForceConsent
 	}
 	return nil
 }
@@ -465,7 +474,7 @@ var File_purser_v1_campaign_proto protoreflect.FileDescriptor
 
 const file_purser_v1_campaign_proto_rawDesc = "" +
 	"\n" +
-	"\x18purser/v1/campaign.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\"\xa3\x04\n" +
+	"\x18purser/v1/campaign.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\"\xdc\x04\n" +
 	"\bCampaign\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x124\n" +
@@ -483,7 +492,8 @@ const file_purser_v1_campaign_proto_rawDesc = "" +
 	"\bend_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x1d\n" +
 	"\n" +
 	"paused_for\x18\f \x03(\tR\tpausedFor\x12,\n" +
-	"\aconsent\x18\r \x01(\v2\x12.purser.v1.ConsentR\aconsent\"\xee\x02\n" +
+	"\aconsent\x18\r \x01(\v2\x12.purser.v1.ConsentR\aconsent\x127\n" +
+	"\rforce_consent\x18\x0e \x01(\v2\x12.purser.v1.ConsentR\fforceConsent\"\xee\x02\n" +
 	"\x0fCampaignRequest\x12\x1a\n" +
 	"\bselector\x18\x01 \x01(\tR\bselector\x12!\n" +
 	"\fsigner_class\x18\x02 \x01(\tR\vsignerClass\x12\x16\n" +
@@ -546,14 +556,15 @@ var file_purser_v1_campaign_proto_depIdxs = []int32{
 	6,  // 5: purser.v1.Campaign.update_time:type_name -> google.protobuf.Timestamp
 	6,  // 6: purser.v1.Campaign.end_time:type_name -> google.protobuf.Timestamp
 	7,  // 7: purser.v1.Campaign.consent:type_name -> purser.v1.Consent
-	8,  // 8: purser.v1.CampaignRequest.stall_after:type_name -> google.protobuf.Duration
-	1,  // 9: purser.v1.CampaignEvent.request:type_name -> purser.v1.CampaignRequest
-	2,  // 10: purser.v1.CampaignEvent.clusters:type_name -> purser.v1.CampaignCluster
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	7,  // 8: purser.v1.Campaign.force_consent:type_name -> purser.v1.Consent
+	8,  // 9: purser.v1.CampaignRequest.stall_after:type_name -> google.protobuf.Duration
+	1,  // 10: purser.v1.CampaignEvent.request:type_name -> purser.v1.CampaignRequest
+	2,  // 11: purser.v1.CampaignEvent.clusters:type_name -> purser.v1.CampaignCluster
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_campaign_proto_init() }

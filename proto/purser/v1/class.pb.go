@@ -663,7 +663,9 @@ type Credential struct {
 	SignerClass string `protobuf:"bytes,10,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
 	// The certificate is in the group purser:credential:ID, by which it can be blocked. Empty if a release issued it
 	// that had no blocks.
-	Id            string `protobuf:"bytes,11,opt,name=id,proto3" json:"id,omitempty"`
+	Id string `protobuf:"bytes,11,opt,name=id,proto3" json:"id,omitempty"`
+	// Set if a rule has held the request for approval.
+	Consent       *Consent `protobuf:"bytes,12,opt,name=consent,proto3" json:"consent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -773,6 +775,13 @@ func (x *Credential) GetId() string {
 		return x.Id
 	}
 	return ""
+}
+
+func (x *Credential) GetConsent() *Consent {
+	if x != nil {
+		return x.Consent
+	}
+	return nil
 }
 
 // ClassSigner is a CA certificate and its standing in a class.
@@ -1112,7 +1121,7 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"\x0ewitness_key_id\x18\x01 \x01(\tR\fwitnessKeyId\x120\n" +
 	"\x14class_bundle_version\x18\x02 \x01(\tR\x12classBundleVersion\x120\n" +
 	"\x14total_bundle_version\x18\x03 \x01(\tR\x12totalBundleVersion\x124\n" +
-	"\x16mounted_bundle_version\x18\x04 \x01(\tR\x14mountedBundleVersion\"\x81\x03\n" +
+	"\x16mounted_bundle_version\x18\x04 \x01(\tR\x14mountedBundleVersion\"\xaf\x03\n" +
 	"\n" +
 	"Credential\x12 \n" +
 	"\vfingerprint\x18\x01 \x01(\tR\vfingerprint\x12\x12\n" +
@@ -1127,7 +1136,8 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"\acluster\x18\t \x01(\tR\acluster\x12!\n" +
 	"\fsigner_class\x18\n" +
 	" \x01(\tR\vsignerClass\x12\x0e\n" +
-	"\x02id\x18\v \x01(\tR\x02id\"\xc7\x02\n" +
+	"\x02id\x18\v \x01(\tR\x02id\x12,\n" +
+	"\aconsent\x18\f \x01(\v2\x12.purser.v1.ConsentR\aconsent\"\xc7\x02\n" +
 	"\vClassSigner\x128\n" +
 	"\vcertificate\x18\x01 \x01(\v2\x16.purser.v1.CertificateR\vcertificate\x12;\n" +
 	"\bstanding\x18\x02 \x01(\x0e2\x1f.purser.v1.ClassSigner.StandingR\bstanding\x12\x1e\n" +
@@ -1195,7 +1205,8 @@ var file_purser_v1_class_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
 	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
 	(*Actor)(nil),                 // 14: purser.v1.Actor
-	(*Round)(nil),                 // 15: purser.v1.Round
+	(*Consent)(nil),               // 15: purser.v1.Consent
+	(*Round)(nil),                 // 16: purser.v1.Round
 }
 var file_purser_v1_class_proto_depIdxs = []int32{
 	10, // 0: purser.v1.Class.signer:type_name -> purser.v1.Certificate
@@ -1218,21 +1229,22 @@ var file_purser_v1_class_proto_depIdxs = []int32{
 	12, // 17: purser.v1.Credential.not_after:type_name -> google.protobuf.Timestamp
 	14, // 18: purser.v1.Credential.issuer:type_name -> purser.v1.Actor
 	12, // 19: purser.v1.Credential.issue_time:type_name -> google.protobuf.Timestamp
-	10, // 20: purser.v1.ClassSigner.certificate:type_name -> purser.v1.Certificate
-	0,  // 21: purser.v1.ClassSigner.standing:type_name -> purser.v1.ClassSigner.Standing
-	10, // 22: purser.v1.ClassEvent.signer:type_name -> purser.v1.Certificate
-	10, // 23: purser.v1.ClassEvent.certificates:type_name -> purser.v1.Certificate
-	15, // 24: purser.v1.ClassEvent.round:type_name -> purser.v1.Round
-	8,  // 25: purser.v1.ClassEvent.findings:type_name -> purser.v1.Finding
-	6,  // 26: purser.v1.ClassEvent.credential:type_name -> purser.v1.Credential
-	5,  // 27: purser.v1.ClassEvent.recheck:type_name -> purser.v1.Recheck
-	3,  // 28: purser.v1.ClassEvent.baseline:type_name -> purser.v1.BundleBaseline
-	4,  // 29: purser.v1.ClassEvent.drill:type_name -> purser.v1.Drill
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	15, // 20: purser.v1.Credential.consent:type_name -> purser.v1.Consent
+	10, // 21: purser.v1.ClassSigner.certificate:type_name -> purser.v1.Certificate
+	0,  // 22: purser.v1.ClassSigner.standing:type_name -> purser.v1.ClassSigner.Standing
+	10, // 23: purser.v1.ClassEvent.signer:type_name -> purser.v1.Certificate
+	10, // 24: purser.v1.ClassEvent.certificates:type_name -> purser.v1.Certificate
+	16, // 25: purser.v1.ClassEvent.round:type_name -> purser.v1.Round
+	8,  // 26: purser.v1.ClassEvent.findings:type_name -> purser.v1.Finding
+	6,  // 27: purser.v1.ClassEvent.credential:type_name -> purser.v1.Credential
+	5,  // 28: purser.v1.ClassEvent.recheck:type_name -> purser.v1.Recheck
+	3,  // 29: purser.v1.ClassEvent.baseline:type_name -> purser.v1.BundleBaseline
+	4,  // 30: purser.v1.ClassEvent.drill:type_name -> purser.v1.Drill
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_class_proto_init() }

@@ -165,8 +165,10 @@ type Consent struct {
 	// An admin has overridden the rule.
 	Override bool `protobuf:"varint,3,opt,name=override,proto3" json:"override,omitempty"`
 	// The approver's reason.
-	Reason        string                 `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
-	Time          *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=time,proto3" json:"time,omitempty"`
+	Reason string                 `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	Time   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=time,proto3" json:"time,omitempty"`
+	// Who asked.
+	Requester     *Actor `protobuf:"bytes,6,opt,name=requester,proto3" json:"requester,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -232,6 +234,13 @@ func (x *Consent) GetReason() string {
 func (x *Consent) GetTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Time
+	}
+	return nil
+}
+
+func (x *Consent) GetRequester() *Actor {
+	if x != nil {
+		return x.Requester
 	}
 	return nil
 }
@@ -416,13 +425,14 @@ const file_purser_v1_common_proto_rawDesc = "" +
 	"\x10KIND_CERTIFICATE\x10\x05\x12\x0e\n" +
 	"\n" +
 	"KIND_TOKEN\x10\x06\x12\r\n" +
-	"\tKIND_OIDC\x10\a\"\xb7\x01\n" +
+	"\tKIND_OIDC\x10\a\"\xe7\x01\n" +
 	"\aConsent\x12\x1a\n" +
 	"\bapproval\x18\x01 \x01(\tR\bapproval\x12,\n" +
 	"\bapprover\x18\x02 \x01(\v2\x10.purser.v1.ActorR\bapprover\x12\x1a\n" +
 	"\boverride\x18\x03 \x01(\bR\boverride\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12.\n" +
-	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x86\x01\n" +
+	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12.\n" +
+	"\trequester\x18\x06 \x01(\v2\x10.purser.v1.ActorR\trequester\"\x86\x01\n" +
 	"\x04Wait\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x120\n" +
@@ -462,14 +472,15 @@ var file_purser_v1_common_proto_depIdxs = []int32{
 	0, // 0: purser.v1.Actor.kind:type_name -> purser.v1.Actor.Kind
 	1, // 1: purser.v1.Consent.approver:type_name -> purser.v1.Actor
 	5, // 2: purser.v1.Consent.time:type_name -> google.protobuf.Timestamp
-	5, // 3: purser.v1.Wait.since:type_name -> google.protobuf.Timestamp
-	5, // 4: purser.v1.Condition.last_transition_time:type_name -> google.protobuf.Timestamp
-	5, // 5: purser.v1.Condition.last_probe_time:type_name -> google.protobuf.Timestamp
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	1, // 3: purser.v1.Consent.requester:type_name -> purser.v1.Actor
+	5, // 4: purser.v1.Wait.since:type_name -> google.protobuf.Timestamp
+	5, // 5: purser.v1.Condition.last_transition_time:type_name -> google.protobuf.Timestamp
+	5, // 6: purser.v1.Condition.last_probe_time:type_name -> google.protobuf.Timestamp
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_common_proto_init() }

@@ -63,7 +63,8 @@ type Record struct {
 	//	*Record_Approval
 	//	*Record_Notifier
 	Payload isRecord_Payload `protobuf_oneof:"payload"`
-	// Set in the records of a command that needed approval. The actor is then the requester.
+	// Set in the records of a command that needed approval, whose actor is the requester. Also set in the record that
+	// approves, and in those that an approved campaign, incident or rotation starts other work with.
 	Consent       *Consent `protobuf:"bytes,29,opt,name=consent,proto3" json:"consent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -775,10 +775,12 @@ func (x *ReportCheck) GetContradiction() string {
 
 // Intervention is a person's change to a running revocation.
 type Intervention struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Actor         *Actor                 `protobuf:"bytes,1,opt,name=actor,proto3" json:"actor,omitempty"`
-	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
-	Time          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Actor  *Actor                 `protobuf:"bytes,1,opt,name=actor,proto3" json:"actor,omitempty"`
+	Reason string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	Time   *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	// Set if a rule has held it for approval.
+	Consent       *Consent `protobuf:"bytes,4,opt,name=consent,proto3" json:"consent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -830,6 +832,13 @@ func (x *Intervention) GetReason() string {
 func (x *Intervention) GetTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Time
+	}
+	return nil
+}
+
+func (x *Intervention) GetConsent() *Consent {
+	if x != nil {
+		return x.Consent
 	}
 	return nil
 }
@@ -1916,11 +1925,12 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\adeleted\x18\x06 \x01(\bR\adeleted\"[\n" +
 	"\vReportCheck\x12&\n" +
 	"\x05round\x18\x01 \x01(\v2\x10.purser.v1.RoundR\x05round\x12$\n" +
-	"\rcontradiction\x18\x02 \x01(\tR\rcontradiction\"~\n" +
+	"\rcontradiction\x18\x02 \x01(\tR\rcontradiction\"\xac\x01\n" +
 	"\fIntervention\x12&\n" +
 	"\x05actor\x18\x01 \x01(\v2\x10.purser.v1.ActorR\x05actor\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12.\n" +
-	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x99\x02\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12,\n" +
+	"\aconsent\x18\x04 \x01(\v2\x12.purser.v1.ConsentR\aconsent\"\x99\x02\n" +
 	"\x05Scope\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12#\n" +
 	"\rnamespace_uid\x18\x02 \x01(\tR\fnamespaceUid\x12!\n" +
@@ -2101,35 +2111,36 @@ var file_purser_v1_revocation_proto_depIdxs = []int32{
 	24, // 27: purser.v1.ReportCheck.round:type_name -> purser.v1.Round
 	18, // 28: purser.v1.Intervention.actor:type_name -> purser.v1.Actor
 	19, // 29: purser.v1.Intervention.time:type_name -> google.protobuf.Timestamp
-	0,  // 30: purser.v1.Scope.session_policy:type_name -> purser.v1.SessionPolicy
-	24, // 31: purser.v1.Sessions.refusal:type_name -> purser.v1.Round
-	9,  // 32: purser.v1.Sessions.replicas:type_name -> purser.v1.SessionEnd
-	26, // 33: purser.v1.Sessions.evicting:type_name -> purser.v1.Replica
-	26, // 34: purser.v1.SessionEnd.replica:type_name -> purser.v1.Replica
-	2,  // 35: purser.v1.SessionEnd.means:type_name -> purser.v1.SessionEnd.Means
-	23, // 36: purser.v1.Target.certificate:type_name -> purser.v1.Certificate
-	23, // 37: purser.v1.Witness.certificate:type_name -> purser.v1.Certificate
-	24, // 38: purser.v1.Witness.accepted:type_name -> purser.v1.Round
-	18, // 39: purser.v1.RevocationRequest.campaign_requester:type_name -> purser.v1.Actor
-	15, // 40: purser.v1.RevocationEvent.request:type_name -> purser.v1.RevocationRequest
-	7,  // 41: purser.v1.RevocationEvent.scope:type_name -> purser.v1.Scope
-	10, // 42: purser.v1.RevocationEvent.targets:type_name -> purser.v1.Target
-	22, // 43: purser.v1.RevocationEvent.replica_set:type_name -> purser.v1.ReplicaSet
-	24, // 44: purser.v1.RevocationEvent.round:type_name -> purser.v1.Round
-	23, // 45: purser.v1.RevocationEvent.certificate:type_name -> purser.v1.Certificate
-	11, // 46: purser.v1.RevocationEvent.prune:type_name -> purser.v1.Prune
-	13, // 47: purser.v1.RevocationEvent.copies:type_name -> purser.v1.LeafCopy
-	1,  // 48: purser.v1.RevocationEvent.copies_outcome:type_name -> purser.v1.CopiesOutcome
-	14, // 49: purser.v1.RevocationEvent.risks:type_name -> purser.v1.Risk
-	16, // 50: purser.v1.RevocationEvent.missing_probes:type_name -> purser.v1.MissingProbe
-	9,  // 51: purser.v1.RevocationEvent.session_end:type_name -> purser.v1.SessionEnd
-	4,  // 52: purser.v1.RevocationEvent.observed:type_name -> purser.v1.Observed
-	5,  // 53: purser.v1.RevocationEvent.report_check:type_name -> purser.v1.ReportCheck
-	54, // [54:54] is the sub-list for method output_type
-	54, // [54:54] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	25, // 30: purser.v1.Intervention.consent:type_name -> purser.v1.Consent
+	0,  // 31: purser.v1.Scope.session_policy:type_name -> purser.v1.SessionPolicy
+	24, // 32: purser.v1.Sessions.refusal:type_name -> purser.v1.Round
+	9,  // 33: purser.v1.Sessions.replicas:type_name -> purser.v1.SessionEnd
+	26, // 34: purser.v1.Sessions.evicting:type_name -> purser.v1.Replica
+	26, // 35: purser.v1.SessionEnd.replica:type_name -> purser.v1.Replica
+	2,  // 36: purser.v1.SessionEnd.means:type_name -> purser.v1.SessionEnd.Means
+	23, // 37: purser.v1.Target.certificate:type_name -> purser.v1.Certificate
+	23, // 38: purser.v1.Witness.certificate:type_name -> purser.v1.Certificate
+	24, // 39: purser.v1.Witness.accepted:type_name -> purser.v1.Round
+	18, // 40: purser.v1.RevocationRequest.campaign_requester:type_name -> purser.v1.Actor
+	15, // 41: purser.v1.RevocationEvent.request:type_name -> purser.v1.RevocationRequest
+	7,  // 42: purser.v1.RevocationEvent.scope:type_name -> purser.v1.Scope
+	10, // 43: purser.v1.RevocationEvent.targets:type_name -> purser.v1.Target
+	22, // 44: purser.v1.RevocationEvent.replica_set:type_name -> purser.v1.ReplicaSet
+	24, // 45: purser.v1.RevocationEvent.round:type_name -> purser.v1.Round
+	23, // 46: purser.v1.RevocationEvent.certificate:type_name -> purser.v1.Certificate
+	11, // 47: purser.v1.RevocationEvent.prune:type_name -> purser.v1.Prune
+	13, // 48: purser.v1.RevocationEvent.copies:type_name -> purser.v1.LeafCopy
+	1,  // 49: purser.v1.RevocationEvent.copies_outcome:type_name -> purser.v1.CopiesOutcome
+	14, // 50: purser.v1.RevocationEvent.risks:type_name -> purser.v1.Risk
+	16, // 51: purser.v1.RevocationEvent.missing_probes:type_name -> purser.v1.MissingProbe
+	9,  // 52: purser.v1.RevocationEvent.session_end:type_name -> purser.v1.SessionEnd
+	4,  // 53: purser.v1.RevocationEvent.observed:type_name -> purser.v1.Observed
+	5,  // 54: purser.v1.RevocationEvent.report_check:type_name -> purser.v1.ReportCheck
+	55, // [55:55] is the sub-list for method output_type
+	55, // [55:55] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_revocation_proto_init() }

@@ -55,9 +55,18 @@ func (p permit) coversCluster(set labels.Set) bool {
 
 // OfAdmin returns what an admin's grants among them cover, and whether there are any.
 func (r Reach) OfAdmin() (_ Reach, some bool) {
-	r.permits = slices.DeleteFunc(slices.Clone(r.permits), func(p permit) bool { return p.GetRole() != admin })
+	r = r.Of(Admins)
 	return r, len(r.permits) > 0
 }
+
+// Of returns what the grants of these roles among them cover.
+func (r Reach) Of(roles []string) Reach {
+	other := func(p permit) bool { return !slices.Contains(roles, p.GetRole()) }
+	return Reach{r.caller, slices.DeleteFunc(slices.Clone(r.permits), other)}
+}
+
+// Caller returns whose grants they are.
+func (r Reach) Caller() *pb.Actor { return r.caller }
 
 // Selectors returns the cluster selectors that limit the grants, sorted. There are none if All is true.
 func (r Reach) Selectors() (selectors []string) {
@@ -89,8 +98,26 @@ func (r Reach) Claim(c *pb.Claim) bool { return r.All() || r.NewClaim(c) && r.Is
 // IsOf reports whether the grants are this actor's. A certificate and a token with the same name are one user, and an
 // OS user of that name is another.
 func (r Reach) IsOf(actor *pb.Actor) bool {
-	remote := actor.GetKind() == pb.Actor_KIND_CERTIFICATE || actor.GetKind() == pb.Actor_KIND_TOKEN
-	return remote && actor.GetName() == r.caller.GetName()
+	return isRemote(actor) && actor.GetName() == r.caller.GetName()
+}
+
+func isRemote(actor *pb.Actor) bool {
+	kind := actor.GetKind()
+	return kind == pb.Actor_KIND_CERTIFICATE || kind == pb.Actor_KIND_TOKEN || kind == pb.Actor_KIND_OIDC
+}
+
+// Login is the same for two actors only if they have the same grants by name.
+func Login(actor *pb.Actor) string {
+	if isRemote(actor) {
+		return "remote " + actor.GetName()
+	}
+	return actor.GetKind().String() + " " + actor.GetName()
+}
+
+// SamePerson reports whether two actors may be one person, who has logged in under the same name in two ways.
+func SamePerson(a, b *pb.Actor) bool {
+	name := func(actor *pb.Actor) string { return strings.TrimPrefix(actor.GetName(), "oidc:") }
+	return strings.EqualFold(name(a), name(b))
 }
 
 // Includes reports whether r still has each grant of other.
@@ -121,6 +148,15 @@ func (r *Rights) Grants() (grants []*pb.Grant) {
 		grants = append(grants, p.Grant)
 	}
 	return grants
+}
+
+// GrantedGroups returns the caller's groups that have a grant, sorted.
+func (r *Rights) GrantedGroups() (groups []string) {
+	for _, p := range r.all {
+		groups = append(groups, p.GetGroups()...)
+	}
+	slices.Sort(groups)
+	return slices.Compact(groups)
 }
 
 // judge returns the rights even with an error.

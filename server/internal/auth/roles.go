@@ -20,6 +20,7 @@ var (
 	Viewers           = []string{viewer, auditor, operator, admin}
 	Auditors          = []string{auditor, admin}
 	Operators         = []string{operator, admin}
+	Approvers         = []string{operator, Member, admin}
 	Claimants         = []string{Claimant, admin}
 	Admins            = []string{admin}
 )

@@ -1,7 +1,8 @@
 // Package command is the one way for a transport to change the log: authorize, decide, append.
 //
 // Authorizer checks a caller's role for a method. Dispatcher checks each object against the caller's grants.
-// Command.Submit decides and appends, for gRPC calls, request objects and recorded verdicts alike.
+// Command.Submit decides and appends, for gRPC calls, request objects and recorded verdicts alike. Between the two, it
+// holds for approval what a rule covers.
 package command
 
 import (
@@ -25,9 +26,14 @@ type Command struct {
 	// CheckRepeat, if set, returns an error if the existing stream was not created by the same request.
 	CheckRepeat func(existing fsm.Snapshot) error
 	Decide      Decide
+	// Approval, if set, is the id of the only approval that the command gets. Once that has ended, it stays held.
+	Approval string
+	// groups are the actor's that have a grant.
+	groups []string
 }
 
 // Submit decides and appends, and retries on conflict. It reports whether the command was a repeat.
+// It returns a *Held if the command needs an approval that it does not have.
 func (c Command) Submit(ctx context.Context, p *projection.Projection) (repeat bool, err error) {
 	err = p.Settle(func(view *projection.View) error {
 		if c.Creates != "" {
@@ -44,7 +50,7 @@ func (c Command) Submit(ctx context.Context, p *projection.Projection) (repeat b
 		if err != nil {
 			return err
 		}
-		return view.Append(ctx, c.Actor, events...)
+		return gate{c, p, view}.pass(ctx, events)
 	})
 	return repeat && err == nil, err
 }

@@ -36,7 +36,8 @@ func (d *Dispatcher) Run(ctx context.Context, decide Decide) error {
 }
 
 func (d *Dispatcher) submit(ctx context.Context, c Command) (repeat bool, err error) {
-	if c.Actor = d.Rights(ctx).Actor; c.Actor == nil {
+	rights := d.Rights(ctx)
+	if c.Actor, c.groups = rights.Actor, rights.GrantedGroups(); c.Actor == nil {
 		return false, apierr.Unauthenticated.Errorf("the caller is not known")
 	}
 	repeat, err = c.Submit(ctx, d.Projection)

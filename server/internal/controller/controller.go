@@ -12,12 +12,14 @@ import (
 
 	"github.com/purser/purser/adapters/signing"
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/approval"
 	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/claim"
 	"github.com/purser/purser/fsm/organization"
 	"github.com/purser/purser/fsm/pool"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/controller/accounts"
+	"github.com/purser/purser/server/internal/controller/approvals"
 	"github.com/purser/purser/server/internal/controller/clusters"
 	"github.com/purser/purser/server/internal/engine"
 	"github.com/purser/purser/server/internal/projection"
@@ -28,6 +30,7 @@ type Controller struct {
 	Projection *projection.Projection
 	Fleet      *clusters.Fleet
 	Pools      *accounts.Pools
+	Approvals  *approvals.Rules
 	// Keys seal signers and sign orders. Set them before a cluster is added.
 	Keys signing.Keys
 
@@ -40,6 +43,8 @@ type Controller struct {
 // New starts nothing.
 func New(l *projection.Projection, aws accounts.Env, now func() time.Time, logger zerolog.Logger) *Controller {
 	c := &Controller{Projection: l, Fleet: &clusters.Fleet{}, Pools: accounts.New(l, aws), now: now, log: logger}
+	c.Approvals = approvals.NewRules(c.Fleet)
+	l.Guard = c.Approvals
 	l.Listen(func(r *pb.Record) {
 		logRecord(logger, r, l.Catalog().Describe(r))
 		if e := c.engine.Load(); e != nil {
@@ -71,6 +76,7 @@ func (c *Controller) TakeOver(ctx context.Context) error {
 func (c *Controller) Lead() *engine.Engine {
 	drivers := c.Fleet.Drivers(c.Projection, c.now)
 	maps.Copy(drivers, c.Pools.Drivers())
+	drivers[approval.Machine.Name()] = approvals.Driver
 	e := engine.New(c.Projection, drivers, c.now, c.log)
 	c.engine.Store(e)
 	c.wakeAll(e)

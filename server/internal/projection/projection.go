@@ -34,13 +34,24 @@ type Projection struct {
 	folds uint64
 	// Appended, if set, hears how each append went. Set it before the projection is shared.
 	Appended func(took time.Duration, err error)
+	// Guard, if set, holds commands for approval. It is here so that no transport can submit one without it.
+	// Set it before the projection is shared.
+	Guard Guard
+	// Now is the clock of the records.
+	Now func() time.Time
+}
+
+// Guard knows the approval rules in force.
+type Guard interface {
+	// Holds returns the actions by which rules hold the deeds of one request, if any, and how long its approval lasts.
+	Holds(deeds []*pb.Deed) (actions []string, expireAfter time.Duration)
 }
 
 // Open verifies and folds the whole log. Without scratch, the record-only streams stay in memory too.
 func Open(
 	ctx context.Context, log store.Log, machines fsm.Catalog, now func() time.Time, scratch Scratch,
 ) (*Projection, error) {
-	p := &Projection{catalog: machines, streams: map[string]fsm.Stream{}, names: map[string][]string{}}
+	p := &Projection{catalog: machines, streams: map[string]fsm.Stream{}, names: map[string][]string{}, Now: now}
 	p.trackers, p.shelf = map[string][]func(before, after fsm.Snapshot){}, newShelf(machines, scratch)
 	journal, err := store.OpenJournal(ctx, log, now, positions{p}, p.apply)
 	if err != nil {

@@ -37,6 +37,8 @@ var (
 	UnknownRotation   = Failure{codes.NotFound, "UNKNOWN_ROTATION"}
 	UnknownIncident   = Failure{codes.NotFound, "UNKNOWN_INCIDENT"}
 	UnknownCredential = Failure{codes.NotFound, "UNKNOWN_CREDENTIAL"}
+	UnknownApproval   = Failure{codes.NotFound, "UNKNOWN_APPROVAL"}
+	ApprovalRequired  = Failure{codes.FailedPrecondition, "APPROVAL_REQUIRED"}
 	TooManyBlocks     = Failure{codes.FailedPrecondition, "TOO_MANY_BLOCKS"}
 	NoMatch           = Failure{codes.NotFound, "NO_MATCH"}
 	NotIssuable       = Failure{codes.FailedPrecondition, "NOT_ISSUABLE"}
@@ -62,11 +64,17 @@ var (
 
 // Errorf returns a status with this message.
 func (f Failure) Errorf(format string, args ...any) error {
-	s := status.New(f.code, strings.ToValidUTF8(fmt.Sprintf(format, args...), "\uFFFD"))
-	if detailed, err := s.WithDetails(&errdetails.ErrorInfo{Domain: errorDomain, Reason: f.reason}); err == nil {
-		s = detailed
+	return f.Status(fmt.Sprintf(format, args...), nil).Err()
+}
+
+// Status returns a status whose ErrorInfo has this metadata.
+func (f Failure) Status(message string, metadata map[string]string) *status.Status {
+	s := status.New(f.code, strings.ToValidUTF8(message, "\uFFFD"))
+	info := &errdetails.ErrorInfo{Domain: errorDomain, Reason: f.reason, Metadata: metadata}
+	if detailed, err := s.WithDetails(info); err == nil {
+		return detailed
 	}
-	return s.Err()
+	return s
 }
 
 // OfLog gives a gRPC status to an error that has none. Such errors come from the log.

@@ -200,13 +200,21 @@ func (m *Manager) remove(c *guarded) {
 }
 
 func (m *Manager) onRecord(record *pb.Record) {
-	r, ok := m.controller.Projection.Peek(record.GetStream()).Snapshot.(*pb.Revocation)
-	if !ok {
+	var cluster string
+	switch state := m.controller.Projection.Peek(record.GetStream()).Snapshot.(type) {
+	case *pb.Revocation:
+		cluster = state.GetCluster()
+	case *pb.Approval:
+		if state.GetRequester().GetKind() != pb.Actor_KIND_KUBERNETES_OBJECT || len(state.GetClusters()) == 0 {
+			return
+		}
+		cluster = state.GetClusters()[0]
+	default:
 		return
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	candidates := []*guarded{m.guarded[r.GetCluster()]}
+	candidates := []*guarded{m.guarded[cluster]}
 	if candidates[0] == nil { // its namespace may be guarded under another name now
 		candidates = slices.Collect(maps.Values(m.guarded))
 	}

@@ -3,6 +3,7 @@ package requests
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -64,8 +65,8 @@ func (c *Controller) needsProof(ctx context.Context, object kube.Request) bool {
 }
 
 // observe logs each change in who serves the object and, unless that is Purser, in its status.
-func (c *Controller) observe(ctx context.Context, object sighting, r *pb.Revocation) (changed bool, err error) {
-	observed := r.GetObserved()
+func (c *Controller) observe(ctx context.Context, o *open, r *pb.Revocation) (changed bool, err error) {
+	object, observed := o.sighting, r.GetObserved()
 	// Once a controller has begun, the object stays its own, even if its Deployment is gone for a time.
 	begun := observed != nil && (observed.GetRevocationTime() != nil || object.Status.RevocationTimestamp != nil)
 	switch {
@@ -78,10 +79,36 @@ func (c *Controller) observe(ctx context.Context, object sighting, r *pb.Revocat
 	default:
 		observed = c.observed(ctx, object, &pb.Observed{Why: c.server.why})
 	}
+	if observed == nil && r.GetObserved() != nil {
+		if held, err := c.takeOver(ctx, o); !held || err != nil {
+			return true, err
+		}
+		observed = c.observed(ctx, object, r.GetObserved())
+	}
 	if proto.Equal(observed, r.GetObserved()) {
 		return false, nil
 	}
 	return true, c.update(ctx, r.GetId(), revocation.Observe, observed)
+}
+
+// takeOver has Purser serve an object that it has only observed, unless a rule holds that.
+func (c *Controller) takeOver(ctx context.Context, o *open) (isHeld bool, _ error) {
+	id := string(o.UID)
+	_, err := command.Command{
+		Actor: actorOf(o.Request), Approval: id,
+		Decide: func(view *projection.View) ([]*pb.Record, error) {
+			current, err := projection.State[*pb.Revocation](ctx, view, revocation.Machine.Stream(id))
+			return revocation.Observe(current, nil), err
+		},
+	}.Submit(ctx, c.projection)
+	held, isHeld := errors.AsType[*command.Held](err)
+	if !isHeld {
+		return false, err
+	}
+	if err := c.showHeld(ctx, o, held.Approval); err != nil || !refused(held.Approval) {
+		return true, err
+	}
+	return true, c.cancelRefused(ctx, held.Approval)
 }
 
 // passReportOn has the revocation that superseded an observed one check the object's report of success.

@@ -5,6 +5,7 @@ package requests
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -203,7 +204,11 @@ func (c *Controller) serve(ctx context.Context, o *open) (settled bool, err erro
 		if complete(o.Status) && !c.needsProof(ctx, o.Request) {
 			return true, nil
 		}
-		if err := c.request(ctx, o.sighting); err != nil {
+		err := c.request(ctx, o.sighting)
+		if held, ok := errors.AsType[*command.Held](err); ok {
+			err = c.showHeld(ctx, o, held.Approval)
+			return o.gone && err == nil, err // else the approval's next record brings the next pass
+		} else if err != nil {
 			return false, err
 		}
 	}
@@ -216,7 +221,7 @@ func (c *Controller) serve(ctx context.Context, o *open) (settled bool, err erro
 		return true, fmt.Errorf("revocation %s is not this object's: make the object again", o.UID)
 	}
 	if !chain[0].Final {
-		if changed, err := c.observe(ctx, o.sighting, first); changed || err != nil {
+		if changed, err := c.observe(ctx, o, first); changed || err != nil {
 			return false, err // its record brings the next pass
 		}
 	}
@@ -266,6 +271,7 @@ func actorOf(object kube.Request) *pb.Actor {
 }
 
 // request submits the object's revocation. The cluster's RBAC authorized it, by allowing the object to be created.
+// A rule may still hold it for approval.
 func (c *Controller) request(ctx context.Context, object sighting) error {
 	id, name := string(object.UID), object.Spec.SignerClass
 	request := &pb.RevocationRequest{Cluster: c.cluster, SignerClass: name}
@@ -274,10 +280,14 @@ func (c *Controller) request(ctx context.Context, object sighting) error {
 		observed = c.observed(ctx, object, &pb.Observed{Why: server.why})
 	}
 	_, err := command.Command{
-		Actor: actorOf(object.Request), Creates: revocation.Machine.Stream(id),
+		Actor: actorOf(object.Request), Creates: revocation.Machine.Stream(id), Approval: id,
 		Decide: func(view *projection.View) ([]*pb.Record, error) {
 			if !slices.Contains(c.classes, name) {
 				return revocation.Observing(observed, revocation.RequestUnknown(id, request, c.classes)), nil
+			}
+			if a, err := approvalOf(ctx, view, object.Request); err != nil || refused(a) && observed == nil {
+				code, message := refusal(a)
+				return revocation.RequestRefused(id, request, code, message), err
 			}
 			state, err := projection.State[*pb.Class](ctx, view, class.Machine.Stream(trust.ClassID(c.cluster, name)))
 			return revocation.Observing(observed, revocation.Request(id, request, state)), err

@@ -122,6 +122,9 @@ func (s accountService) RotateAccount(ctx context.Context, req *pb.RotateAccount
 }
 
 func (s accountService) CloseAccount(ctx context.Context, req *pb.CloseAccountRequest) (*pb.Account, error) {
+	ctx = command.Asking(ctx, &pb.HeldRequest{
+		Id: req.GetId(), Reason: req.GetReason(), Kind: &pb.HeldRequest_CloseAccount{CloseAccount: true},
+	})
 	return s.update(ctx, "close", req, func(a *pb.Account, _ *pb.Claim) (events, error) {
 		return account.Close(a, s.Pools.Settings(), req.GetReason())
 	})

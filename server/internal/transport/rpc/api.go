@@ -33,6 +33,8 @@ type API struct {
 	Now        func() time.Time
 	// NewID makes an id for a request that has none.
 	NewID func() string
+	// Judge returns the rights that a caller has now in a method, or why it may not call that.
+	Judge func(caller auth.Caller, method string) (*auth.Rights, error)
 
 	services []Service
 }
@@ -53,6 +55,7 @@ var Services = []func(*API) Service{
 	newAccessService,
 	newAccountService,
 	newAdmissionService,
+	newApprovalService,
 	newAuditService,
 	newBlockService,
 	newCampaignService,

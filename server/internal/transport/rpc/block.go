@@ -62,12 +62,9 @@ func (s blockService) checkRequest(req *pb.CreateBlocksRequest) error {
 }
 
 // wanted returns a block for each cluster that the request names, with those clusters.
-func (s blockService) wanted(ctx context.Context, req *pb.CreateBlocksRequest) (
+func (s blockService) wanted(ctx context.Context, id string, req *pb.CreateBlocksRequest) (
 	blocks []*pb.Block, in []*clusters.Cluster, err error) {
-	id, selected := req.GetId(), make([]*clusters.Cluster, 1)
-	if id == "" {
-		id = s.NewID()
-	}
+	selected := make([]*clusters.Cluster, 1)
 	if err := cmp.Or(checkID(id), s.checkRequest(req)); err != nil {
 		return nil, nil, err
 	}
@@ -141,10 +138,20 @@ func askTwice(ctx context.Context, snapshot *signing.Snapshot, query fsm.Effect)
 }
 
 func (s blockService) CreateBlocks(ctx context.Context, req *pb.CreateBlocksRequest) (*pb.CreateBlocksResponse, error) {
-	blocks, in, err := s.wanted(ctx, req)
+	id := req.GetId()
+	if id == "" {
+		id = s.NewID()
+	}
+	blocks, in, err := s.wanted(ctx, id, req)
 	if err != nil {
 		return nil, err
 	}
+	ctx = creating(ctx, req, &pb.HeldRequest{Id: id, Reason: req.GetReason(), Kind: &pb.HeldRequest_Block{
+		Block: &pb.CreateBlocksRequest{
+			Cluster: req.GetCluster(), Selector: req.GetSelector(), User: req.GetUser(), Credential: req.GetCredential(),
+			Until: req.GetUntil(), Reason: req.GetReason(),
+		},
+	}})
 	// A real request is left to the machine, so that a cluster that hangs does not delay it.
 	rulings := make([]block.Ruling, len(blocks))
 	s.Fleet.Each(ctx, len(blocks), func(ctx context.Context, i int) {

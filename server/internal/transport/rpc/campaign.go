@@ -113,6 +113,9 @@ func (s campaignService) CreateCampaign(ctx context.Context, req *pb.CreateCampa
 	if request.GetStallAfter().AsDuration() < 0 {
 		return nil, invalidf("stall_after must not be negative")
 	}
+	ctx = creating(ctx, req, &pb.HeldRequest{
+		Id: id, Reason: request.GetReason(), Kind: &pb.HeldRequest_Campaign{Campaign: request},
+	})
 	return Create(ctx, s.API, command.Creation[*pb.Campaign]{
 		Machine: campaign.Machine, ID: id, Find: s.find,
 		Same: func(existing *pb.Campaign) error { return sameCampaign(existing, request) },
@@ -189,6 +192,9 @@ func (s campaignService) ForceCampaign(ctx context.Context, req *pb.ForceCampaig
 	if strings.TrimSpace(req.GetReason()) == "" {
 		return nil, invalidf("a reason is required to force a campaign")
 	}
+	ctx = command.Asking(ctx, &pb.HeldRequest{
+		Id: req.GetId(), Reason: req.GetReason(), Kind: &pb.HeldRequest_ForceCampaign{ForceCampaign: true},
+	})
 	return s.update(ctx, "force", req, func(c *pb.Campaign, _ campaign.Log) (events, error) {
 		return campaign.Force(c, req.GetReason())
 	})

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/purser/purser/adapters/pki"
@@ -18,6 +19,7 @@ import (
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/auth"
+	"github.com/purser/purser/server/internal/command"
 	"github.com/purser/purser/server/internal/command/apierr"
 	"github.com/purser/purser/server/internal/controller/clusters"
 	"github.com/purser/purser/server/internal/projection"
@@ -54,6 +56,10 @@ func (s credentialService) IssueCredential(ctx context.Context,
 	notIssuable := func(err error) error {
 		return apierr.NotIssuable.Errorf("cannot issue a credential of class %s: %v", id, err)
 	}
+	ctx = command.Asking(ctx, &pb.HeldRequest{Kind: &pb.HeldRequest_Issue{Issue: &pb.HeldCredential{
+		Cluster: cluster.Name, SignerClass: req.GetSignerClass(), User: t.user, Groups: t.groups,
+		Ttl: durationpb.New(t.ttl), Member: t.member,
+	}}})
 	var response *pb.IssueCredentialResponse
 	var record *pb.Record
 	var snapshot *signing.Snapshot

@@ -103,6 +103,12 @@ func (s incidentService) CreateIncident(ctx context.Context, req *pb.CreateIncid
 		s.previewRotations(ctx, i)
 		return i, err
 	}
+	asked := &pb.HeldIncident{RotateCa: req.GetRotateCa()}
+	for _, leak := range leaks {
+		asked.Credentials = append(asked.Credentials, leak.LeakedCredential)
+	}
+	ctx = creating(ctx, req,
+		&pb.HeldRequest{Id: id, Reason: req.GetReason(), Kind: &pb.HeldRequest_Contain{Contain: asked}})
 	return Create(ctx, s.API, command.Creation[*pb.Incident]{
 		Machine: incident.Machine, ID: id, Find: s.findIncident,
 		Same: func(existing *pb.Incident) error { return sameIncident(existing, req) },

@@ -58,6 +58,8 @@ func (s revocationService) CreateRevocation(ctx context.Context,
 		Cluster: req.GetCluster(), SignerClass: req.GetSignerClass(), Reason: req.GetReason(), Emergency: req.GetEmergency(),
 		Routine: req.GetRoutine(), WithClasses: req.GetWithClasses(),
 	}
+	ctx = creating(ctx, req,
+		&pb.HeldRequest{Id: id, Reason: req.GetReason(), Kind: &pb.HeldRequest_Revoke{Revoke: request}})
 	return Create(ctx, s.API, command.Creation[*pb.Revocation]{
 		Machine: revocation.Machine, ID: id, Find: s.findRevocation,
 		Same: func(existing *pb.Revocation) error { return sameRequest(existing, request) },
@@ -192,6 +194,9 @@ func (s revocationService) ForceRevocation(ctx context.Context,
 	if strings.TrimSpace(req.GetReason()) == "" {
 		return nil, invalidf("a reason is required to force a revocation")
 	}
+	ctx = command.Asking(ctx, &pb.HeldRequest{
+		Id: req.GetId(), Reason: req.GetReason(), Kind: &pb.HeldRequest_ForceRevocation{ForceRevocation: true},
+	})
 	return s.update(ctx, "force", req, func(r *pb.Revocation, _ *pb.Class) (events, error) {
 		return revocation.Force(r, req.GetReason())
 	})

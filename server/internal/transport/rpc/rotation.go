@@ -63,6 +63,9 @@ func (s rotationService) CreateRotation(ctx context.Context, req *pb.CreateRotat
 		}
 		return r, nil
 	}
+	ctx = creating(ctx, req, &pb.HeldRequest{
+		Id: r.GetId(), Reason: r.GetReason(), Kind: &pb.HeldRequest_Rotate{Rotate: r.GetCluster()},
+	})
 	return Create(ctx, s.API, command.Creation[*pb.Rotation]{
 		Machine: rotation.Machine, ID: r.GetId(), Find: s.findRotation,
 		Same: func(existing *pb.Rotation) error {
