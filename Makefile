@@ -12,7 +12,7 @@ API_IMAGE := proto/released.binpb
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST      := dist
 
-.PHONY: build dist check-dist check-upgrade test test-nodes bench-nodes demo demo-accounts bench bench-details endure soak lint check-proto generate release-api
+.PHONY: build dist check-dist check-upgrade test test-nodes bench-nodes demo demo-accounts demo-console bench bench-details endure soak lint check-proto generate release-api
 
 build:
 	go build -buildvcs=auto -o bin/purser ./cmd/purser
@@ -56,6 +56,9 @@ demo:
 
 demo-accounts:
 	go run ./test/demo accounts
+
+demo-console:
+	go run ./test/demo console
 
 bench: $(ETCD)
 	go test -run '^$$' -bench Goal -benchtime 1x -timeout 40m ./test/bench -etcd "$(CURDIR)/$(ETCD)"

@@ -1,5 +1,5 @@
-// Demo contains a leaked kubeconfig on two real API servers or, with the argument "accounts",
-// takes an AWS account on moto through its life. It checks each thing that it shows.
+// Demo contains a leaked kubeconfig on two real API servers or, with the argument "accounts", takes an AWS account on
+// moto through its life. It checks each thing that it shows. With "console", it keeps a small fleet to click through.
 package main
 
 import (
@@ -30,6 +30,8 @@ func run() (err error) {
 	replicas, story := 2, (*demo).leak
 	if slices.Contains(os.Args[1:], "accounts") {
 		replicas, story = 1, (*demo).accounts
+	} else if slices.Contains(os.Args[1:], "console") {
+		story = (*demo).console
 	}
 	say("Starting etcd and kube-apiserver on loopback")
 	l, err := lab.Start(ctx, replicas)
