@@ -1,4 +1,5 @@
-// Package credcache keeps a user's credentials between two runs of kubectl, in files that only that user can read.
+// Package credcache keeps a user's credentials and logins from one command to the next, in files that only that user
+// can read.
 package credcache
 
 import (
@@ -57,14 +58,23 @@ func (s *Slot) private() bool {
 
 // Load returns nil unless the slot has an entry that is intact, unexpired and private.
 func (s *Slot) Load(now time.Time) *Entry {
-	if !s.private() {
-		return nil
-	}
-	entry := &Entry{}
-	if data, err := os.ReadFile(s.path); err != nil || json.Unmarshal(data, entry) != nil || !now.Before(entry.NotAfter) {
+	entry := read[Entry](s)
+	if entry == nil || !now.Before(entry.NotAfter) {
 		return nil
 	}
 	return entry
+}
+
+// read returns nil unless the slot's file is intact and private.
+func read[T Entry | Login](s *Slot) *T {
+	if !s.private() {
+		return nil
+	}
+	value := new(T)
+	if data, err := os.ReadFile(s.path); err != nil || json.Unmarshal(data, value) != nil {
+		return nil
+	}
+	return value
 }
 
 // Lock makes parallel commands ask for one credential. Without wait, it fails while another process holds the slot.
@@ -92,7 +102,12 @@ func (s *Slot) Save(entry *Entry, maxAge time.Duration) error {
 			_ = os.Remove(filepath.Join(dir, file.Name())) // another process may have done it
 		}
 	}
-	data, err := json.Marshal(entry)
+	return write(s, entry)
+}
+
+func write[T Entry | Login](s *Slot, value *T) error {
+	dir := filepath.Dir(s.path)
+	data, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}

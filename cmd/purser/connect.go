@@ -56,13 +56,20 @@ func (c *cli) connect(ctx context.Context) error {
 	if path, ok := strings.CutPrefix(address, "unix://"); ok && filepath.IsAbs(path) {
 		return c.connectSocket(ctx, path)
 	}
+	if err := checkTCPAddress(address); err != nil {
+		return err
+	}
+	return c.connectRemote(ctx, address)
+}
+
+func checkTCPAddress(address string) error {
 	host, port, _ := net.SplitHostPort(address)
 	number, err := strconv.ParseUint(port, 10, 16)
 	if err != nil || number == 0 || host == "" || strings.ContainsAny(host, "/@ ") {
 		return badInputf("the server's address %.200q must be host:port, or unix:// and an absolute path, "+
 			"such as unix:///var/lib/purser/purser.sock", address)
 	}
-	return c.connectRemote(ctx, address)
+	return nil
 }
 
 func (c *cli) connectSocket(ctx context.Context, path string) error {
@@ -103,6 +110,13 @@ func (c *connection) open(target string, options ...grpc.DialOption) (err error)
 		}),
 	)...)
 	return err
+}
+
+// close does nothing if open has failed.
+func (c *connection) close() {
+	if c.ClientConn != nil {
+		_ = c.Close()
+	}
 }
 
 func (c *connection) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -53,6 +54,11 @@ func (c *cli) cacheSlot(request *pb.IssueCredentialRequest) (*credcache.Slot, er
 		return nil, err
 	}
 	files, _ := c.remote.withEnvironment() // the socket needs no identity
+	if address, _ := c.serverAddress(); !files.hasIdentity() && !strings.HasPrefix(address, "unix://") {
+		if slot, login := savedLogin(address); login != nil {
+			return credcache.Open(slot.CredentialDir(), fmt.Sprintf("%q %q", args, credcache.TokenHolder(login.Tokens.ID)))
+		}
+	}
 	return credcache.Open(filepath.Join(dir, "purser", "credentials"), fmt.Sprintf("%q %q", args, files.holder()))
 }
 

@@ -19,7 +19,8 @@ import (
 func (c *cli) credentialKubeconfigCommand() *cobra.Command {
 	cmd := command("kubeconfig --cluster C --class K", "Print a kubeconfig that gets its credentials from Purser")
 	cmd.Long = `Print a kubeconfig that runs purser credential exec. The kubeconfig holds no secret. It names the
-server and the identity files that you use now, so those files must stay where they are.`
+server and the identity files that you use now, so those files must stay where they are. With no
+identity files, it uses your login: see purser login.`
 	cmd.Example = `  purser credential kubeconfig --cluster prod-1 --class on-call > prod-1.kubeconfig
   kubectl --kubeconfig prod-1.kubeconfig get nodes`
 	flagged := credentialFlags(cmd, ownTTLUsage, 0)

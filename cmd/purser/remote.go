@@ -47,21 +47,26 @@ func (f *remoteFiles) addFlags(root *cobra.Command) {
 	flags.Var(&f.ca, "cacert", "the CA of a server on TCP (default: $PURSER_CACERT, else the system's CAs)")
 	flags.Var(&f.cert, "cert", "your client certificate, for a server on TCP (default: $PURSER_CERT)")
 	flags.Var(&f.key, "key", "the key of --cert (default: $PURSER_KEY)")
-	flags.Var(&f.token, "token-file", "your Kubernetes token, instead of --cert (default: $PURSER_TOKEN_FILE)")
+	flags.Var(&f.token, "token-file", "your Kubernetes token or ID token, instead of --cert (default: $PURSER_TOKEN_FILE)")
 }
+
+func (f remoteFiles) hasIdentity() bool { return f.cert+f.key+f.token != "" }
+
+var errNoIdentity = errors.New(
+	"a server on TCP must know who you are: run purser login, or give --cert and --key, or --token-file")
 
 // withEnvironment takes an identity from the environment only where the flags give none.
 func (f remoteFiles) withEnvironment() (remoteFiles, error) {
 	from := func(name string) fileFlag { return fileFlag(os.Getenv(name)) }
 	f.ca = cmp.Or(f.ca, from("PURSER_CACERT"))
-	if f.cert+f.key+f.token == "" {
+	if !f.hasIdentity() {
 		f.cert, f.key, f.token = from("PURSER_CERT"), from("PURSER_KEY"), from("PURSER_TOKEN_FILE")
 	}
 	switch {
 	case f.token != "" && f.cert+f.key != "":
 		return f, errors.New("give --cert and --key, or --token-file, but not both: a caller has one identity")
-	case f.token == "" && (f.cert == "" || f.key == ""):
-		return f, errors.New("a server on TCP must know who you are: give --cert and --key, or --token-file")
+	case (f.cert == "") != (f.key == ""):
+		return f, errors.New("a server on TCP must know who you are: give both --cert and --key")
 	}
 	return f, nil
 }
@@ -156,33 +161,65 @@ func (h handshaker) ClientHandshake(
 	return conn, info, err
 }
 
-func (f remoteFiles) dialOptions(failure *atomic.Pointer[error]) ([]grpc.DialOption, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if f.ca != "" {
-		pem, err := readCredential("--cacert", f.ca)
-		if err != nil {
-			return nil, err
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, errors.New("the file of --cacert has no certificate in PEM")
-		}
+// readCA returns nil without --cacert.
+func (f remoteFiles) readCA() ([]byte, error) {
+	if f.ca == "" {
+		return nil, nil
 	}
-	var options []grpc.DialOption
-	if f.token != "" {
+	pem, err := readCredential("--cacert", f.ca)
+	if err == nil && !x509.NewCertPool().AppendCertsFromPEM(pem) {
+		err = errors.New("the file of --cacert has no certificate in PEM")
+	}
+	return pem, err
+}
+
+// caller is what a connection trusts, and the identity that it shows. Each field may be nil.
+type caller struct {
+	ca    []byte
+	pair  func() *tls.Certificate
+	token credentials.PerRPCCredentials
+}
+
+// readCaller uses the saved login unless the files give an identity.
+func (f remoteFiles) readCaller(address string) (who caller, err error) {
+	if who.ca, err = f.readCA(); err != nil {
+		return who, err
+	}
+	switch {
+	case f.token != "":
 		token, err := renewable(f.readToken, f.token)
-		if err != nil {
-			return nil, err
-		}
-		options = append(options, grpc.WithPerRPCCredentials(bearer(token)))
-	} else {
-		pair, err := renewable(f.readPair, f.cert, f.key)
-		if err != nil {
-			return nil, err
-		}
-		// Always send the certificate. Go withholds one from another CA, and the server could not explain the refusal.
-		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return pair(), nil }
+		who.token = bearer(token)
+		return who, err
+	case f.cert != "":
+		who.pair, err = renewable(f.readPair, f.cert, f.key)
+		return who, err
 	}
-	return append(options, grpc.WithTransportCredentials(handshaker{credentials.NewTLS(config), failure})), nil
+	slot, login := savedLogin(address)
+	if login == nil {
+		return who, errNoIdentity
+	}
+	who.token = &loginToken{address: address, slot: slot, ca: who.ca}
+	return who, nil
+}
+
+func (who caller) dialOptions(failure *atomic.Pointer[error]) []grpc.DialOption {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if who.ca != nil {
+		config.RootCAs = x509.NewCertPool()
+		config.RootCAs.AppendCertsFromPEM(who.ca)
+	}
+	if who.pair != nil {
+		// Always send the certificate. Go withholds one from another CA, and the server could not explain the refusal.
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return who.pair(), nil }
+	}
+	options := []grpc.DialOption{
+		grpc.WithTransportCredentials(handshaker{credentials.NewTLS(config), failure}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingEvery}),
+	}
+	if who.token != nil {
+		options = append(options, grpc.WithPerRPCCredentials(who.token))
+	}
+	return options
 }
 
 func (c *cli) connectRemote(ctx context.Context, address string) error {
@@ -190,33 +227,44 @@ func (c *cli) connectRemote(ctx context.Context, address string) error {
 	if err != nil {
 		return badInput(err)
 	}
-	var failure atomic.Pointer[error]
-	options, err := files.dialOptions(&failure)
+	who, err := files.readCaller(address)
 	if err != nil {
 		return badInput(err)
 	}
-	options = append(options, grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingEvery}))
+	if login, ok := who.token.(*loginToken); ok {
+		// Refresh now, so that the issuer's failure is not taken for the server's.
+		if _, err := login.current(ctx); err != nil {
+			return err
+		}
+	}
+	_, err = c.dialRemote(ctx, address, who)
+	return err
+}
+
+// dialRemote opens c.conn, and returns the caller as the server sees it.
+func (c *cli) dialRemote(ctx context.Context, address string, who caller) (*pb.Identity, error) {
+	var failure atomic.Pointer[error]
 	c.conn.pace = rate.NewLimiter(callsPerSecond, callsAtOnce)
-	if err := c.conn.open("passthrough:///"+address, options...); err != nil {
-		return err
+	if err := c.conn.open("passthrough:///"+address, who.dialOptions(&failure)...); err != nil {
+		return nil, err
 	}
 	// Check the address now, since a command that follows a stream would retry a wrong address forever.
 	greeting, cancel := context.WithTimeout(ctx, greetingTimeout)
 	defer cancel()
-	_, err = c.access.GetIdentity(greeting, &pb.GetIdentityRequest{})
+	identity, err := c.access.GetIdentity(greeting, &pb.GetIdentityRequest{})
 	switch s := status.Convert(err); {
-	case err == nil || len(s.Details()) > 0:
-		return err
+	case err == nil || len(s.Details()) > 0 || s.Code() == codes.Unauthenticated:
+		return identity, err
 	case failure.Load() != nil:
-		return handshakeError(address, *failure.Load())
+		return nil, handshakeError(address, *failure.Load())
 	case s.Code() == codes.DeadlineExceeded:
-		return fmt.Errorf("%s does not answer within %s: check the address and the network", address, greetingTimeout)
+		return nil, fmt.Errorf("%s does not answer within %s: check the address and the network", address, greetingTimeout)
 	default:
 		cause := s.Message()
 		if _, after, ok := strings.Cut(cause, "Error while dialing: "); ok {
 			cause = strings.TrimSuffix(after, `"`)
 		}
-		return fmt.Errorf("no Purser answers at %s: %s; the address must be the server's grpc.address", address, cause)
+		return nil, fmt.Errorf("no Purser answers at %s: %s; the address must be the server's grpc.address", address, cause)
 	}
 }
 

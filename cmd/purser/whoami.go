@@ -20,6 +20,7 @@ func (c *cli) whoamiCommand() *cobra.Command {
 
 var knownBy = map[pb.Actor_Kind]string{
 	pb.Actor_KIND_OS_USER: "the socket", pb.Actor_KIND_CERTIFICATE: "a client certificate", pb.Actor_KIND_TOKEN: "a token",
+	pb.Actor_KIND_OIDC: "an OIDC login",
 }
 
 func showIdentity(p *page, identity *pb.Identity) {
