@@ -41,7 +41,8 @@ type Service struct {
 	consoleURL string
 
 	mu        sync.Mutex
-	receivers map[string]configured
+	receivers map[string]*configured
+	workers   map[string]*worker
 	changed   chan struct{}
 }
 
@@ -53,20 +54,31 @@ type configured struct {
 
 // New returns a service with no receivers.
 func New(log *projection.Projection, fleet *clusters.Fleet, consoleURL string, logger zerolog.Logger) *Service {
-	return &Service{log: log, fleet: fleet, consoleURL: consoleURL, logger: logger, changed: make(chan struct{}, 1)}
+	return &Service{
+		log: log, fleet: fleet, consoleURL: consoleURL, logger: logger,
+		workers: map[string]*worker{}, changed: make(chan struct{}, 1),
+	}
 }
 
-// Set replaces the receivers. A new name is owed each record that is appended after Set returns.
+// Set replaces the receivers. Each record that is appended after Set returns is judged by the new ones.
 func (s *Service) Set(receivers []Receiver) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	next := map[string]configured{}
+	next := map[string]*configured{}
 	for _, r := range receivers {
-		old, known := s.receivers[r.Name]
-		if !known {
-			old.since = s.log.Journal().Size()
+		switch old := s.receivers[r.Name]; {
+		case old == nil:
+			next[r.Name] = &configured{Receiver: r, since: s.log.Journal().Size()}
+		case reflect.DeepEqual(old.Receiver, r):
+			next[r.Name] = old
+		default:
+			next[r.Name] = &configured{Receiver: r, since: old.since}
 		}
-		next[r.Name] = configured{r, old.since}
+	}
+	for name, w := range s.workers {
+		if w.configured != next[name] {
+			w.cancel()
+		}
 	}
 	s.receivers = next
 	select {
@@ -77,35 +89,45 @@ func (s *Service) Set(receivers []Receiver) {
 
 // Run delivers until ctx ends. Each receiver has its own goroutines, so that none waits for another.
 func (s *Service) Run(ctx context.Context) {
-	workers, started := map[string]*worker{}, time.Now()
+	started := time.Now()
 	for ctx.Err() == nil {
-		s.mu.Lock()
-		receivers := s.receivers
-		s.mu.Unlock()
-		for name, w := range workers {
-			if !reflect.DeepEqual(w.configured, receivers[name]) {
-				w.stop()
-				delete(workers, name)
-			}
-		}
+		receivers := s.reap()
 		persist(ctx, s.logger, func() error { return s.register(ctx, receivers) })
+		s.mu.Lock()
 		for name, r := range receivers {
-			if workers[name] == nil {
-				workers[name] = s.startWorker(ctx, r, started)
+			if s.workers[name] == nil && s.receivers[name] == r {
+				s.workers[name] = s.startWorker(ctx, r, started)
 			}
 		}
+		s.mu.Unlock()
 		select {
 		case <-s.changed:
 		case <-ctx.Done():
 		}
 	}
-	for _, w := range workers {
-		w.stop()
+	s.reap()
+}
+
+// reap waits for the workers that are cancelled, and returns the receivers that were configured before it waited.
+func (s *Service) reap() map[string]*configured {
+	var cancelled []*worker
+	s.mu.Lock()
+	receivers := s.receivers
+	for name, w := range s.workers {
+		if w.cancelled() {
+			cancelled = append(cancelled, w)
+			delete(s.workers, name)
+		}
 	}
+	s.mu.Unlock()
+	for _, w := range cancelled {
+		w.running.Wait()
+	}
+	return receivers
 }
 
 // register records the receivers that have come and gone.
-func (s *Service) register(ctx context.Context, receivers map[string]configured) error {
+func (s *Service) register(ctx context.Context, receivers map[string]*configured) error {
 	return s.log.Settle(func(view *projection.View) error {
 		var events []*pb.Record
 		for name, r := range receivers {

@@ -23,26 +23,29 @@ const (
 // worker serves one receiver, for as long as the receiver's config stays the same.
 type worker struct {
 	*Service
-	configured
+	*configured
 	events notifier.Events
 	logger zerolog.Logger
 	// started is when this replica began to lead.
 	started time.Time
-	stop    func()
+
+	cancel    func()
+	cancelled func() bool
+	running   sync.WaitGroup
 }
 
-func (s *Service) startWorker(ctx context.Context, r configured, started time.Time) *worker {
+func (s *Service) startWorker(ctx context.Context, r *configured, started time.Time) *worker {
 	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
 	w := &worker{
 		Service: s, configured: r, events: notifier.Events(r.Name), started: started,
-		logger: s.logger.With().Str("receiver", r.Name).Logger(), stop: func() { cancel(); running.Wait() },
+		logger: s.logger.With().Str("receiver", r.Name).Logger(),
+		cancel: cancel, cancelled: func() bool { return ctx.Err() != nil },
 	}
-	running.Go(func() {
+	w.running.Go(func() {
 		o := &outbox{worker: w, reader: notice.NewReader(s.log), scanned: s.notifier(r.Name).GetPosition()}
 		persist(ctx, w.logger, func() error { return o.run(ctx) })
 	})
-	running.Go(func() { persist(ctx, w.logger, func() error { return w.watchStalls(ctx) }) })
+	w.running.Go(func() { persist(ctx, w.logger, func() error { return w.watchStalls(ctx) }) })
 	return w
 }
 

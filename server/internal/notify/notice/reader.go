@@ -9,6 +9,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/purser/purser/fsm"
+	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/projection"
 )
 
@@ -77,4 +78,22 @@ func (r *Reader) replay(ctx context.Context, stream string, seq uint64) (fsm.Str
 	}
 	r.streams.Add(stream, s)
 	return s, nil
+}
+
+// neighbour returns the record before (step -1) or after (step +1) r, or nil if that is not of r's commit.
+// A commit's records share their time, and can be read as soon as the first can.
+func (m *moment) neighbour(r *pb.Record, step int) *pb.Record {
+	seq := r.GetSeq() + 1
+	if step < 0 {
+		seq = r.GetSeq() - 1
+	}
+	if seq == 0 || seq > m.log.Journal().Size() || m.err != nil {
+		return nil
+	}
+	for other, err := range m.log.Journal().Range(m.ctx, seq-1, seq) {
+		if m.err = err; err == nil && other.GetTime().AsTime().Equal(r.GetTime().AsTime()) {
+			return other.Record
+		}
+	}
+	return nil
 }

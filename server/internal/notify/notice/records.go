@@ -71,37 +71,6 @@ func revocationRule(m *moment, r *pb.Record) notifications {
 	return notifications{aboutRevocation(ended).ended(revocationEnded)}
 }
 
-func blockRule(m *moment, r *pb.Record) (found notifications) {
-	if !enters(r, block.Requested, block.Lifted, block.Expired, block.Rejected) &&
-		r.GetToState() != string(block.Blocked) || r.GetPrevSeq() == 0 {
-		return nil
-	}
-	before, b := change[*pb.Block](m, r)
-	if m.ownsBlock(b) {
-		return nil
-	}
-	batch := m.batchOf(b)
-	// The first result of a selector's block goes into the summary. What happens to the block later is news of its own.
-	summarized := batch != nil && !hasResult(before)
-	switch d := aboutBlock(b); {
-	case b.GetLapses() > before.GetLapses():
-		found = append(found, d.with("Cause", b.GetMessage()).urgent(blockLapsed, "has lapsed"))
-	case fsm.In(b, block.Lifted):
-		found = append(found, d.with("Lifted by", byWhom(r.GetActor(), b.GetMessage())).ended(blockEnded))
-	case summarized:
-	case block.Settled(b) && !block.Settled(before):
-		found = append(found, d.ended(blockProven))
-	case block.Ended(b) && !block.Settled(b):
-		found = append(found, d.ended(blockEnded))
-	}
-	if summarized && hasResult(b) && m.finished(batch) {
-		summary := m.summarize(batch)
-		found = slices.DeleteFunc(found, func(n *pb.Notification) bool { return n.GetType() == summary.GetType() })
-		found = append(found, summary)
-	}
-	return found
-}
-
 func rotationRule(m *moment, r *pb.Record) notifications {
 	if !ends(rotation.Machine, r) {
 		return nil
@@ -190,7 +159,7 @@ func approvalRule(m *moment, r *pb.Record) notifications {
 	switch d := aboutApproval(a); {
 	case r.GetEvent() == approval.EventRequest:
 		// An admin's override may come in the same commit, and then nobody needs to approve.
-		if m.overriddenAtOnce(r) {
+		if next := m.neighbour(r, +1); next.GetStream() == r.GetStream() && next.GetEvent() == approval.EventOverride {
 			return nil
 		}
 		d.Command = "purser approval approve " + a.GetId()
@@ -204,18 +173,6 @@ func approvalRule(m *moment, r *pb.Record) notifications {
 		return notifications{d.urgent(approvalEnded, "is "+a.GetState()+", so its request has not run")}
 	}
 	return nil
-}
-
-// overriddenAtOnce looks at the next record. A commit's records share their time, and appear together.
-func (m *moment) overriddenAtOnce(request *pb.Record) bool {
-	for next, err := range m.log.Journal().Range(m.ctx, m.seq, min(m.seq+1, m.log.Journal().Size())) {
-		if err != nil {
-			m.err = err
-		}
-		return next.GetStream() == request.GetStream() && next.GetEvent() == approval.EventOverride &&
-			next.GetTime().AsTime().Equal(request.GetTime().AsTime())
-	}
-	return false
 }
 
 func accountRule(m *moment, r *pb.Record) notifications {

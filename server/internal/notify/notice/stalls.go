@@ -20,7 +20,7 @@ import (
 
 // Stall is a wait that has lasted too long.
 type Stall struct {
-	// Key is the same for all that one request has started.
+	// Key is the same for all that one request has started, and for the lapsed blocks of one cluster.
 	Key string
 	// Since is the oldest last progress among them.
 	Since        time.Time
@@ -70,6 +70,11 @@ func (m *moment) stallOf(stream string, waiting fsm.Snapshot, limit time.Time) (
 	case *pb.Block:
 		if block.Settled(s) || m.ownsBlock(s) {
 			break
+		}
+		if s.GetLapses() > 0 {
+			return "lapsed/" + s.GetCluster(), blockStalled, func() *draft {
+				return aboutBlock(s).with("Others may have stalled too", "purser block list --cluster "+s.GetCluster())
+			}
 		}
 		if b := m.batchOf(s); b != nil {
 			return fmt.Sprintf("blocks/%s/%d", b.id, b.created), blockStalled, func() *draft {
