@@ -5,8 +5,9 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The server's config: clusters, discover, aws and access. The chart writes grpc, admission and metrics,
-# and keys that you set there override the chart's. A cluster with no kubeconfig is the one that Purser runs in.
+# The server's config: clusters, discover, aws, access, approvals and notifications. The chart writes grpc, console,
+# admission and metrics, and keys that you set there override the chart's. A cluster with no kubeconfig is the one that
+# Purser runs in.
 config: {}
 # Secrets whose keys become files beside the config, such as kubeconfigs.
 secrets: []
@@ -32,7 +33,25 @@ grpc:
   # Accept this cluster's tokens, if they were issued for one of the audiences.
   tokenReview: false
   audiences: [purser]
+  # Accept an OIDC issuer's ID tokens, such as {issuer: https://login.example.com, clientID: purser}.
+  # It takes all keys of the config's grpc.oidc.
+  oidc: {}
   serviceType: ClusterIP
+
+# The team's console. It needs grpc.enabled and grpc.oidc.
+console:
+  enabled: false
+  port: 8443
+  # The address that people open, such as https://purser.example.com. A proxy must keep the header Host.
+  publicURL: ""
+  # A Secret with tls.crt and tls.key.
+  tlsSecret: ""
+  # The console's OIDC client. If empty, it is grpc.oidc.clientID.
+  clientID: ""
+  # A Secret with that client's secret under the key "client-secret". Leave it empty for a public client.
+  oidcSecret: ""
+  serviceType: ClusterIP
+  servicePort: 443
 
 # The webhook for Hive's ClusterDeployments.
 webhook:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/cookiejar"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -148,6 +149,38 @@ config:
 		`purser_streams{machine="revocation",state="Revoked"} 1`)
 }
 
+func TestTheChartServesTheConsole(t *testing.T) {
+	s, issuer := newSite(t), lab.StartIssuer()
+	defer issuer.Stop()
+	issuer.LogInAs(lab.Person("ann@example.com"))
+	ports, portErr := lab.FreePorts(3)
+	serving, err := s.Lab.ServingCA.Server()
+	s.must(errors.Join(portErr, err))
+	home := fmt.Sprintf("https://127.0.0.1:%d", ports[2])
+	values := fmt.Sprintf(`metrics: {port: %d}
+grpc: {enabled: true, port: %d, tlsSecret: tls, %s}
+console: {enabled: true, port: %d, tlsSecret: tls, publicURL: %q, clientID: %s, oidcSecret: oidc}
+config: {access: [{role: viewer, users: ["oidc:ann@example.com"]}], console: {sessionLifetime: 1h}, approvals: [], notifications: []}
+`, ports[0], ports[1], issuer.Config(), ports[2], home, lab.ConsoleClient)
+	manifest := s.render(values)
+	s.must(s.Lab.DryRun(s.ctx, manifest))
+	s.contains(manifest, "team-purser-console", "targetPort: console",
+		fmt.Sprint("{name: console, containerPort: ", ports[2]))
+	s.mount(values, map[string]map[string][]byte{
+		"tls": {"tls.crt": serving.Cert, "tls.key": serving.Key}, "oidc": {"client-secret": []byte(issuer.Secret)},
+	})
+	s.must(s.Serve(s.ctx))
+
+	jar, jarErr := cookiejar.New(nil)
+	transport, err := s.Lab.Transport(lab.Pair{})
+	s.must(errors.Join(jarErr, err))
+	response, err := (&http.Client{Jar: jar, Transport: transport}).Get(home)
+	s.must(err)
+	page, err := io.ReadAll(response.Body)
+	s.must(errors.Join(err, response.Body.Close()))
+	s.contains(string(page), "ann@example.com")
+}
+
 func TestTheChartRefusesWhatCannotWork(t *testing.T) {
 	s := newSite(t)
 	for values, says := range map[string]string{
@@ -157,8 +190,11 @@ func TestTheChartRefusesWhatCannotWork(t *testing.T) {
 		"config: {metrics: {address: ':1'}}":      "would not fit the probes",
 		"replicas: 2":                             "needs postgres.url",
 		"postgres: {url: 'postgres://db/purser'}": "signingKeySecret is required",
-		"{signingKeySecret: k, postgres: {url: 'postgres://u:hunter2@db/purser'}}": "take the password out",
-		"config: {clustrs: []}": "clustrs",
+		"{signingKeySecret: k, postgres: {url: 'postgres://u:hunter2@db/purser'}}":               "take the password out",
+		"grpc: {enabled: true, tlsSecret: t, oidc: {issuer: 'https://a'}}":                       "needs issuer and clientID",
+		"config: {console: {sessionLifetime: 1h}}":                                               "needs console.enabled",
+		"console: {enabled: true, tlsSecret: t}":                                                 "and grpc.oidc",
+		"config: {clustrs: []}":                                                                  "clustrs",
 		"webhook: {enabled: true, tlsSecret: t, caBundle: c, mode: record, failurePolicy: Fail}": "to Ignore",
 	} {
 		if _, err := s.helm(values, "template"); err == nil || !strings.Contains(err.Error(), says) {

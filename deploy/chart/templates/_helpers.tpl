@@ -19,15 +19,15 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
 {{- define "purser.config" -}}
-{{- range $section := list "grpc" "admission" "metrics" }}
+{{- range $section := list "grpc" "console" "admission" "metrics" }}
 {{- if (get $.Values.config $section | default dict).address }}
 {{- fail (printf "config.%s.address would not fit the probes and the Services: set the port among the chart's own values" $section) }}
 {{- end }}
 {{- end }}
 {{- if (.Values.config.store | default dict).postgres }}{{ fail "give the database as postgres.url, not in config.store" }}{{ end }}
 {{- $config := dict "metrics" (dict "address" (printf ":%d" (int .Values.metrics.port))) }}
-{{- range $name, $section := dict "grpc" "grpc" "webhook" "admission" }}
-{{- $values := index $.Values $name }}
+{{- range $name, $section := dict "grpc" "grpc" "console" "console" "webhook" "admission" }}
+{{- $values := index $.Values $name | default dict }}
 {{- if $values.enabled }}
 {{- $_ := required (printf "%s.tlsSecret is required: name a Secret with tls.crt and tls.key" $name) $values.tlsSecret }}
 {{- $listener := dict "address" (printf ":%d" (int $values.port)) "certFile" (print $name "/tls.crt") "keyFile" (print $name "/tls.key") }}
@@ -35,11 +35,26 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- $_ = set $config $section $listener }}
 {{- end }}
 {{- end }}
+{{- $oidc := merge (dict) ((.Values.config.grpc | default dict).oidc | default dict) (.Values.grpc.oidc | default dict) }}
+{{- if and .Values.grpc.enabled $oidc }}
+{{- if not (and $oidc.issuer $oidc.clientID) }}{{ fail "grpc.oidc needs issuer and clientID" }}{{ end }}
+{{- $_ := set $config.grpc "oidc" $oidc }}
+{{- end }}
+{{- with .Values.console }}
+{{- if .enabled }}
+{{- if not (and $.Values.grpc.enabled $oidc) }}{{ fail "the console needs grpc.enabled and grpc.oidc: people log in with OIDC" }}{{ end }}
+{{- $_ := set $config.console "publicURL" (required "console.publicURL is required: the address that people open" .publicURL) }}
+{{- with .clientID }}{{ $_ = set $config.console "clientID" . }}{{ end }}
+{{- if .oidcSecret }}{{ $_ = set $config.console "clientSecretFile" "console/client-secret" }}{{ end }}
+{{- else if $.Values.config.console }}
+{{- fail "config.console needs console.enabled" }}
+{{- end }}
+{{- end }}
 {{- with .Values.grpc }}
 {{- if and .enabled .tokenReview }}
 {{- $_ := set $config.grpc "tokenReview" (dict "audiences" .audiences) }}
-{{- else if and .enabled (not .clientCASecret) }}
-{{- fail "set grpc.clientCASecret or grpc.tokenReview: there is no anonymous mode" }}
+{{- else if and .enabled (not .clientCASecret) (not $oidc) }}
+{{- fail "set grpc.oidc, grpc.clientCASecret or grpc.tokenReview: there is no anonymous mode" }}
 {{- end }}
 {{- end }}
 {{- if .Values.webhook.enabled }}

@@ -25,3 +25,19 @@ spec:
   selector: {{- include "purser.selector" . | nindent 4 }}
   ports: [{name: grpc, port: {{ .Values.grpc.port }}, targetPort: grpc}]
 {{- end }}
+{{- if (.Values.console).enabled }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "purser.name" . }}-console
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "purser.labels" . | nindent 4 }}
+spec:
+  type: {{ .Values.console.serviceType }}
+  publishNotReadyAddresses: {{ le (int .Values.replicas) 1 }}
+  # Two replicas that refresh one session at the same moment can make the issuer end that login.
+  sessionAffinity: ClientIP
+  selector: {{- include "purser.selector" . | nindent 4 }}
+  ports: [{name: https, appProtocol: https, port: {{ .Values.console.servicePort }}, targetPort: console}]
+{{- end }}

@@ -37,8 +37,8 @@ spec:
             {{- end }}
           ports:
             - {name: metrics, containerPort: {{ .Values.metrics.port }}}
-            {{- range $name := list "grpc" "webhook" }}
-            {{- if (index $.Values $name).enabled }}
+            {{- range $name := list "grpc" "console" "webhook" }}
+            {{- if (index $.Values $name | default dict).enabled }}
             - {name: {{ $name }}, containerPort: {{ (index $.Values $name).port }}}
             {{- end }}
             {{- end }}
@@ -86,8 +86,8 @@ spec:
               {{- range .Values.secrets }}
               - secret: {name: {{ quote . }}}
               {{- end }}
-              {{- range $name := list "grpc" "webhook" }}
-              {{- $values := index $.Values $name }}
+              {{- range $name := list "grpc" "console" "webhook" }}
+              {{- $values := index $.Values $name | default dict }}
               {{- if $values.enabled }}
               - secret:
                   name: {{ quote $values.tlsSecret }}
@@ -96,6 +96,11 @@ spec:
               - secret:
                   name: {{ quote . }}
                   items: [{key: ca.crt, path: {{ $name }}/client-ca.crt}]
+              {{- end }}
+              {{- with $values.oidcSecret }}
+              - secret:
+                  name: {{ quote . }}
+                  items: [{key: client-secret, path: {{ $name }}/client-secret}]
               {{- end }}
               {{- end }}
               {{- end }}
