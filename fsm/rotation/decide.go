@@ -28,6 +28,14 @@ type Log interface {
 	Class(id string) *pb.Class
 }
 
+// Prepare returns the step that needs no read of the cluster, or nil.
+func Prepare(r *pb.Rotation) *fsm.Decision {
+	if fsm.In(r, Cancelling) && r.GetPlan() == nil { // it has not started, so no node has anything to put back
+		return end(r, eventFinishCancel, nil)
+	}
+	return nil
+}
+
 // Unconfigured decides for a rotation whose cluster is not in the config.
 func Unconfigured(r *pb.Rotation) *fsm.Decision {
 	switch {

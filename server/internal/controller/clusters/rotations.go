@@ -62,6 +62,8 @@ func (d driver) observeRotation(ctx context.Context, req engine.Request) (engine
 	switch {
 	case r == nil || rotation.Ended(r):
 		return engine.Decided(&fsm.Decision{}), nil
+	case rotation.Prepare(r) != nil:
+		return engine.Decided(rotation.Prepare(r)), nil
 	case cluster == nil && incomplete != "":
 		return engine.Decided(fsm.Await(trust.ReasonClusterGone, "discovery has not listed its namespaces yet")), nil
 	case cluster == nil:
