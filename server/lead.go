@@ -17,9 +17,6 @@ func (s *service) runEngine(ctx context.Context, n *controller.Controller, api *
 	if s.claimObjects != nil {
 		claims = claimobjects.New(s.claimObjects.Client, api, s.Log)
 	}
-	if s.notifications.service == nil {
-		s.startNotifications(n)
-	}
 	work := func(ctx context.Context) {
 		defer n.Follow()
 		var watching sync.WaitGroup

@@ -196,3 +196,32 @@ func TestSlackGetsAReasonAsText(t *testing.T) {
 		t.Errorf("the message is %s", body)
 	}
 }
+
+func TestApprovalsAreNotifiedWithALink(t *testing.T) {
+	s := prepare(t, ", "+startIssuer(t).Config())
+	r, entry := s.receiver("approvers", "")
+	s.start(s.config(approvers + rule("revocation", "env=prod") + "notifications: [" + entry + "]\n" +
+		`console: {address: "127.0.0.1:0", certFile: tls.crt, keyFile: tls.key, publicURL: https://purser.example.com}`))
+	olga, ada := s.as("olga", "sre"), pb.NewApprovalServiceClient(s.as("ada"))
+	rejected := s.held(s.revoke(olga, "first", "prod"))
+	_, err := ada.Reject(s.ctx, &pb.RejectRequest{Id: rejected, Reason: "not now"})
+	s.must(err)
+	overridden := s.held(s.revoke(s.as("ada"), "second", "prod"))
+	_, err = ada.Approve(s.ctx, &pb.ApproveRequest{Id: overridden, Override: true, Reason: "nobody is awake"})
+	s.must(err)
+	s.must(r.AwaitAccepted(s.ctx, "approval.requested approval/"+rejected, "approval.ended approval/"+rejected,
+		"approval.requested approval/"+overridden, "approval.overridden approval/"+overridden))
+	for i, parts := range [][]string{
+		{"is Pending", "Requested by: olga", class, `"purser approve ` + rejected,
+			`"link":"https://purser.example.com/approval/` + rejected + `"`},
+		{"is Rejected by ada, and nothing was done: not now"},
+		{`"clusters":["prod"]`},
+		{"Overridden by: ada, with the reason: nobody is awake"},
+	} {
+		for _, part := range parts {
+			if body := r.Accepted()[i].Body; !strings.Contains(body, part) {
+				t.Errorf("%s is missing from %s", part, body)
+			}
+		}
+	}
+}

@@ -243,5 +243,6 @@ func TestAnAccountFailsOrIsQuarantined(t *testing.T) {
 	w.expect(time.Hour)
 	w.AWS().Account(w.Account(id).GetAwsAccountId()).Add("kinesis", "us-east-1", "clicks")
 	w.must(errOf(w.Claims().ReleaseClaim(w.ctx, &pb.ReleaseClaimRequest{Id: "c"})))
-	w.says(w.expect(3*time.Hour, "account.quarantined: Account "+id+" is Quarantined!")[0], "clicks")
+	w.says(w.expect(3*time.Hour, "account.quarantined: Account "+id+" is Quarantined!")[0], "clicks",
+		"purser account retry "+id)
 }

@@ -95,13 +95,17 @@ func aboutDrill(c *pb.Class) *draft {
 }
 
 func aboutApproval(a *pb.Approval) *draft {
-	d := newDraft(approval.Machine, a.GetId(), a.GetState(), a.GetSummary(), a.GetClusters()...)
+	d := newDraft(approval.Machine, a.GetId(), a.GetState(), headline.Approval(a), a.GetClusters()...)
 	d.Command = "purser approval get " + a.GetId()
-	return d.request(a.GetRequester(), a.GetReason(), nil).list(a.GetDetails())
+	return d.with("Request", a.GetSummary()).request(a.GetRequester(), a.GetReason(), nil).list(a.GetDetails())
 }
 
 func aboutAccount(a *pb.Account) *draft {
 	d := newDraft(account.Machine, a.GetId(), a.GetState(), headline.Account(a))
 	d.NeedsAttention = true
-	return d.with("Pool", a.GetPool()).with("Cause", a.GetProblem().GetMessage())
+	d.with("Pool", a.GetPool()).with("Cause", a.GetProblem().GetMessage())
+	for _, choice := range headline.AccountChoices(a) {
+		d.with("To "+choice.Does, choice.Command(a))
+	}
+	return d
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/campaign"
 	"github.com/purser/purser/fsm/class"
-	"github.com/purser/purser/fsm/headline"
 	"github.com/purser/purser/fsm/incident"
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/rotation"
@@ -158,19 +157,14 @@ func approvalRule(m *moment, r *pb.Record) notifications {
 	a := stateAt[*pb.Approval](m, r.GetStream(), m.seq)
 	switch d := aboutApproval(a); {
 	case r.GetEvent() == approval.EventRequest:
-		// An admin's override may come in the same commit, and then nobody needs to approve.
-		if next := m.neighbour(r, +1); next.GetStream() == r.GetStream() && next.GetEvent() == approval.EventOverride {
-			return nil
-		}
-		d.Command = "purser approval approve " + a.GetId()
-		d.with("Expires", a.GetExpireTime().AsTime().Format(time.RFC3339))
+		d.Command = "purser approve " + a.GetId()
 		return notifications{d.urgent(approvalRequested, "waits for a second person")}
 	case r.GetEvent() == approval.EventOverride:
-		d.with("Overridden by", byWhom(r.GetActor(), r.GetApproval().GetMessage()))
-		return notifications{d.urgent(approvalOverridden, "was overridden by an admin")}
+		d.Summary = "An admin has let a request through without the second person that a rule asks for."
+		d.with("Overridden by", byWhom(a.GetConsent().GetApprover(), a.GetConsent().GetReason()))
+		return notifications{d.urgent(approvalOverridden, "was overridden")}
 	case enters(r, approval.Rejected, approval.Expired, approval.Failed):
-		d.with("Rejected by", headline.Actor(a.GetRejecter())).with("Cause", a.GetMessage())
-		return notifications{d.urgent(approvalEnded, "is "+a.GetState()+", so its request has not run")}
+		return notifications{d.urgent(approvalEnded, "is "+a.GetState())}
 	}
 	return nil
 }
