@@ -62,7 +62,7 @@ func (c *cli) awaitApproval(ctx context.Context, id string, limit time.Duration)
 // sitOut waits for the approval that a call has failed for, and takes the time off the limit.
 func (c *cli) sitOut(ctx context.Context, held error, limit *time.Duration) (*pb.Approval, error) {
 	began := time.Now()
-	progress("Waiting for approval: " + status.Convert(held).Message())
+	progress("Nothing is done until another person who could make this request runs: purser approve " + heldBy(held))
 	a, err := c.awaitApproval(ctx, heldBy(held), *limit)
 	if err != nil {
 		return a, err

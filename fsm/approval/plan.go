@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/purser/purser/fsm/campaign"
 	"github.com/purser/purser/fsm/incident"
 	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -49,7 +50,6 @@ func (p Plan) summary(request *pb.HeldRequest) string {
 }
 
 func (p Plan) details(request *pb.HeldRequest) (lines []string) {
-	const shown = 20
 	for _, r := range p.remedies {
 		line := r.GetDescription()
 		if r.GetState() == incident.NeedsPerson {
@@ -61,35 +61,45 @@ func (p Plan) details(request *pb.HeldRequest) (lines []string) {
 		return lines
 	}
 	for _, deed := range p.Deeds {
-		where := words.List(deed.GetClusters(), shown, ", ", func(name string) string { return name })
-		lines = append(lines, strings.TrimPrefix(where+": "+deed.GetDescription(), ": "))
+		lines = append(lines, describeIn(deed.GetClusters(), deed.GetDescription()))
 	}
-	if c := request.GetCampaign(); c != nil {
-		lines = append(lines,
-			fmt.Sprintf("The selector is %s, and %d of its clusters go first", c.GetSelector(), c.GetCanary()))
+	if asked := request.GetCampaign(); asked != nil {
+		c := campaign.WithDefaults(asked, len(clustersOf(p.Deeds)))
+		lines = append(lines, fmt.Sprintf("As a campaign on %s: %d first, then %d at a time, and paused past %d failures",
+			c.GetSelector(), c.GetCanary(), c.GetConcurrency(), c.GetMaxFailures()))
 	}
 	return lines
 }
 
-// Exceeds says what the plan does beyond what was approved, or returns "". It names no cluster, since the approver may
-// not see those that are new.
+// Exceeds says what the plan does beyond what was approved, or returns "". It only counts the clusters that are new,
+// since the approver may not see them.
 func (p Plan) Exceeds(a *pb.Approval) string {
+	if more := without(clustersOf(p.Deeds), a.GetClusters()); len(more) > 0 {
+		return "it would now change " + words.Count(len(more), "more cluster") + " than was approved"
+	}
 	approved := map[string]*pb.Deed{}
 	for _, deed := range a.GetDeeds() {
 		approved[deed.GetDescription()] = deed
 	}
 	for _, deed := range p.Deeds {
 		old := approved[deed.GetDescription()]
-		if old == nil {
-			return "it would now take a step that was not approved"
-		}
-		more := slices.DeleteFunc(slices.Clone(deed.GetClusters()), func(name string) bool {
-			_, known := slices.BinarySearch(old.GetClusters(), name)
-			return known
-		})
-		if len(more) > 0 {
-			return "it would now change " + words.Count(len(more), "more cluster") + " than was approved"
+		if more := without(deed.GetClusters(), old.GetClusters()); old == nil || len(more) > 0 {
+			return "it would now take a step that was not approved: " + describeIn(more, deed.GetDescription())
 		}
 	}
 	return ""
+}
+
+// without returns the names that are not among the others, which are sorted.
+func without(names, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		_, found := slices.BinarySearch(others, name)
+		return found
+	})
+}
+
+func describeIn(clusters []string, description string) string {
+	const shown = 20
+	return strings.TrimPrefix(words.List(clusters, shown, ", ", func(name string) string { return name })+": "+description,
+		": ")
 }

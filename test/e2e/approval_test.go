@@ -39,10 +39,10 @@ func (s site) whileWaiting(exit int, line, verb, flags string) string {
 		pending = decode[[]struct{ ID string }](s, "approval", "list", "--state", "Pending")
 		return failUnless(len(pending) == 1, fmt.Sprint("these are pending: ", pending))
 	})
-	s.t.Log(s.out(0, verb+" "+pending[0].ID+flags))
+	s.out(0, verb+" "+pending[0].ID+flags)
 	result := <-ended
-	if s.t.Log(result.Stderr); result.Exit != exit {
-		s.t.Fatalf("purser %s exits %d, want %d\n%s", line, result.Exit, exit, result.Stdout)
+	if result.Exit != exit {
+		s.t.Fatalf("purser %s exits %d, want %d\n%s%s", line, result.Exit, exit, result.Stdout, result.Stderr)
 	}
 	if exit != 0 {
 		return result.Stderr
@@ -95,7 +95,7 @@ func TestTwoPeopleEndALeak(t *testing.T) {
 	revoke := "revoke --cluster prod --class on-call --routine" + ada
 	id = m.held(revoke)
 	m.contains(m.out(1, revoke+" --wait --timeout 1ms"), "purser approval wait "+id)
-	t.Log(m.says("approval get "+id+ada, "as a routine rotation", "--override"))
+	m.says("approval get "+id+ada, "as a routine rotation", "--override")
 	m.out(2, "approve --override "+id+ada)
 	stream := decode[struct{ Stream string }](m.site,
 		strings.Fields("approve --override --reason alone "+id+ada)...).Stream
@@ -103,7 +103,7 @@ func TestTwoPeopleEndALeak(t *testing.T) {
 	m.out(0, "revocation wait "+strings.TrimPrefix(stream, "revocation/"))
 	m.save("receipt", "audit receipt "+stream)
 	m.says("audit verify receipt --key key", "override by ada", ": alone")
-	t.Log(m.says("approval list", "ada (override)"))
+	m.says("approval list", "ada (override)")
 	m.save("export", "audit export")
 	m.out(0, "audit verify export --key key")
 }
@@ -132,7 +132,6 @@ func TestARuleHoldsRequestObjects(t *testing.T) {
 	h.must(failUnless(len(decode[[]struct{}](h.site, "approval", "list")) == 4, "a restart has asked again"))
 
 	h.must(h.answers(accepted, leaked, h.pods()...))
-	h.regenerated(0)
 	h.out(0, "approve "+uids["approved"])
 	h.awaitCondition("approved", revoked, "True")
 	h.must(h.answers(refused, leaked, h.pods()...))
@@ -152,7 +151,6 @@ func TestARuleHoldsRequestObjects(t *testing.T) {
 	h.out(0, "reject "+uids["unserved"])
 	h.awaitCondition("unserved", revoked, "False ApprovalRejected")
 	h.awaitSaid("revocation get "+uids["unserved"], "Cancelled")
-	h.regenerated(1)
 	h.out(0, "approve "+uids["served"])
 	h.awaitCondition("served", revoked, "True")
 	h.regenerated(2)

@@ -193,7 +193,7 @@ func TestAnIncidentWhosePlanHasGrownDoesNotRun(t *testing.T) {
 	}
 	h.run(time.Minute)
 	h.must(h.approve(id))
-	if h.approvalMustBe(id, "Failed", "a step that was not approved"); h.incident() != nil {
+	if h.approvalMustBe(id, "Failed", "not approved: prod: Revoke class ops"); h.incident() != nil {
 		t.Errorf("there is the incident %v", h.incident())
 	}
 }
