@@ -84,7 +84,7 @@ func (t *loginToken) current(ctx context.Context) (string, error) {
 	case ctx.Err() != nil:
 		return "", status.FromContextError(ctx.Err()).Err()
 	case errors.Is(err, openid.ErrUnavailable):
-		return "", status.Errorf(codes.Unavailable, "cannot refresh your login: %v", err)
+		return "", status.Errorf(codes.Unavailable, "cannot refresh your login: %v; try again, or %s", err, again)
 	case err != nil:
 		return "", status.Errorf(codes.Unauthenticated, "your login has ended, since %v: %s", err, again)
 	}

@@ -42,7 +42,6 @@ func (l *Login) write(w http.ResponseWriter, r *http.Request, s session) error {
 	if len(parts) > maxParts {
 		return errors.New("the issuer's tokens are too large for cookies: have the issuer send fewer groups")
 	}
-	noStore(w)
 	for i := range maxParts {
 		if name := sessionCookie + strconv.Itoa(i); i < len(parts) {
 			setCookie(w, name, string(parts[i]), time.Until(s.Expiry)+time.Second)
@@ -55,6 +54,7 @@ func (l *Login) write(w http.ResponseWriter, r *http.Request, s session) error {
 
 // setCookie uses Lax, since a link in a notification and the return from the issuer both come from another site.
 func setCookie(w http.ResponseWriter, name, value string, lifetime time.Duration) {
+	noStore(w)
 	http.SetCookie(w, &http.Cookie{Name: name, Value: value, Path: "/", MaxAge: int(lifetime.Seconds()),
 		Secure: true, HttpOnly: true, SameSite: http.SameSiteLaxMode})
 }

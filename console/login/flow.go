@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -26,10 +27,10 @@ type pending struct {
 	Expiry   time.Time
 }
 
-// asked returns the URL of a request. It always starts with the console's own origin, so it leads nowhere else.
-func (l *Login) asked(r *http.Request) string {
-	uri := r.URL.RequestURI()
-	if !strings.HasPrefix(uri, "/") || len(uri) > maxReturnLength || r.Method != http.MethodGet {
+// own returns a page's path and query on the console's own origin, so that it leads nowhere else.
+func (l *Login) own(page *url.URL) string {
+	uri := page.RequestURI()
+	if !strings.HasPrefix(uri, "/") || len(uri) > maxReturnLength {
 		return l.home()
 	}
 	return l.options.URL.String() + uri
@@ -37,14 +38,14 @@ func (l *Login) asked(r *http.Request) string {
 
 func (l *Login) home() string { return l.options.URL.String() + "/" }
 
-func (l *Login) begin(w http.ResponseWriter, r *http.Request) {
+func (l *Login) begin(w http.ResponseWriter, r *http.Request, returnTo *url.URL) {
 	flow, issuerPage, err := l.options.Client.Begin(r.Context(), l.options.URL.String()+callbackPath)
 	var sealed string
 	if err == nil {
-		sealed, err = seal(l.options.Key, flowCookie, pending{flow, l.asked(r), time.Now().Add(flowLifetime)})
+		sealed, err = seal(l.options.Key, flowCookie, pending{flow, l.own(returnTo), time.Now().Add(flowLifetime)})
 	}
 	if err != nil {
-		l.fail(w, err, l.asked(r))
+		l.fail(w, err, l.own(returnTo))
 		return
 	}
 	older := cookiesWithPrefix(r, flowCookie) // browsers send the oldest first
@@ -52,13 +53,12 @@ func (l *Login) begin(w http.ResponseWriter, r *http.Request) {
 		deleteCookie(w, name)
 	}
 	setCookie(w, flowCookie+flow.State, sealed, flowLifetime)
-	if r.Header.Get("Sec-Fetch-Site") == "same-origin" {
+	if r.Header.Get("Sec-Fetch-Site") == "same-origin" && r.URL.Path != loginPath {
 		// This may be a form, and the pages' form-action policy also forbids a form's redirect to the issuer.
 		w.Header().Set("Refresh", "0; url="+issuerPage)
 		show(w, http.StatusUnauthorized, notice{"Your session has ended", "Taking you to the login.", "Log in", issuerPage})
 		return
 	}
-	noStore(w)
 	http.Redirect(w, r, issuerPage, http.StatusFound)
 }
 

@@ -17,6 +17,7 @@ import (
 )
 
 const (
+	loginPath     = "/login"
 	callbackPath  = "/login/callback"
 	logoutPath    = "/logout"
 	loggedOutPath = "/logged-out"
@@ -61,6 +62,8 @@ func New(o Options) *Login { return &Login{options: o} }
 func (l *Login) Wrap(pages http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.Method + " " + r.URL.Path {
+		case "GET " + loginPath:
+			l.logInAgain(w, r)
 		case "GET " + callbackPath:
 			l.finish(w, r)
 		case "POST " + logoutPath:
@@ -76,10 +79,13 @@ func (l *Login) Wrap(pages http.Handler) http.Handler {
 func (l *Login) admit(w http.ResponseWriter, r *http.Request, pages http.Handler) {
 	s, err := l.resume(w, r)
 	switch {
-	case errors.Is(err, openid.ErrUnavailable):
-		l.fail(w, err, l.asked(r))
+	case err != nil && isNavigation(r) && len(r.CookiesNamed(loggedOutCookie)) > 0:
+		show(w, http.StatusUnauthorized, loggedOut(r.URL.RequestURI()))
 	case err != nil && isNavigation(r):
-		l.begin(w, r)
+		// Also if the issuer seems down: some answer a refresh that they will never grant with a server error.
+		l.begin(w, r, r.URL)
+	case errors.Is(err, openid.ErrUnavailable):
+		l.fail(w, err, l.home())
 	case err != nil:
 		noStore(w)
 		http.Error(w, "You are not logged in. Load the page again to log in.", http.StatusUnauthorized)

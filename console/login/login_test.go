@@ -204,6 +204,7 @@ func TestEachTabReturnsToItsPageAndNeverElsewhere(t *testing.T) {
 	callbacks := map[string]string{}
 	for asked, want := range map[string]string{
 		"/fleet?q=a%20b": "/fleet?q=a%20b", "//evil.example/x": "//evil.example/x", `/\evil.example`: "/%5Cevil.example",
+		"/login?to=https://evil.example/x": "/x", "/login?to=@evil.example": "/", "/login?to=a:.evil.example": "/",
 		"https://evil.example/x": "/x", "/" + strings.Repeat("a", 5000): "/",
 	} {
 		callbacks[s.begin(asked)] = origin + want
@@ -292,7 +293,8 @@ func TestASessionOutlastsAnOutageButNotItsLogin(t *testing.T) {
 	s.want(s.fetch(), 200, "page of oidc:ann")
 	s.edit(expired)
 	s.replica()
-	s.want(s.navigate("/"), 503, "cannot reach the OIDC issuer")
+	s.want(s.fetch(), 503, "cannot reach the OIDC issuer")
+	s.want(s.navigate("/"), 302, s.issuer.URL)
 	s.issuer.SetDown(false)
 	s.replica()
 	s.want(s.fetch(), 200, "page of oidc:ann")
@@ -342,13 +344,16 @@ func TestALogoutEndsEachCopyOfTheSession(t *testing.T) {
 	s.want(s.navigate(loggedOutPath), 303, "")
 	copied, ended := s.fetch(), s.stream()
 	s.want(s.navigate(s.want(s.request("POST", logoutPath), 303, "")), 200, "You are logged out")
-	if <-ended; len(s.fetch().Cookies()) > 0 || s.issuer.Logins() > 0 {
+	if <-ended; len(cookiesWithPrefix(s.fetch(), sessionCookie)) > 0 || s.issuer.Logins() > 0 {
 		t.Error("a cookie or the refresh token is left")
 	}
 	s.replica()
 	s.want(copied, 401, "")
 
-	s.logIn()
+	s.want(s.navigate("/fleet"), 401, `href="/login?to=%2Ffleet"`) // another tab reloads
+	if page := s.want(s.navigate(s.begin("/login?to=%2Ffleet")), 303, ""); page != origin+"/fleet" {
+		t.Errorf("the next login returns to %s", page)
+	}
 	copied, s.logouts.failure = s.fetch(), errors.New("the disk is full")
 	s.want(s.request("POST", logoutPath), 503, "did not take the logout")
 	s.want(copied, 401, "")
