@@ -108,7 +108,7 @@ func (i *Issuer) refetch(ctx context.Context) (*published, error) {
 }
 
 func (i *Issuer) unavailable(cause error) error {
-	return fmt.Errorf("%w at %s: %.400v", ErrUnavailable, i.url, cause)
+	return fmt.Errorf("%w at %s: %.400s", ErrUnavailable, i.url, cause.Error())
 }
 
 func (i *Issuer) fetch(ctx context.Context) (*published, error) {

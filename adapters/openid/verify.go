@@ -51,7 +51,7 @@ func (i *Issuer) verify(ctx context.Context, token, clientID string) (*oidc.IDTo
 	case err != nil && !signed(token):
 		return nil, errors.New("the token is not signed with a public key algorithm, such as RS256")
 	case err != nil:
-		return nil, fmt.Errorf("the token is not valid: %.300v", err)
+		return nil, fmt.Errorf("the token is not valid: %.300s", err.Error())
 	}
 	return verified, nil
 }

@@ -10,6 +10,7 @@ import (
 	"net/http/cookiejar"
 	"net/http/httptest"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -105,8 +106,8 @@ func (s *site) pages(w http.ResponseWriter, r *http.Request) {
 // request has the browser's cookies as they are now. headers are pairs of a name and a value.
 func (s *site) request(method, target string, headers ...string) *http.Request {
 	r := httptest.NewRequestWithContext(s.t.Context(), method, target, nil)
-	for i := 0; i < len(headers); i += 2 {
-		r.Header.Set(headers[i], headers[i+1])
+	for pair := range slices.Chunk(headers, 2) {
+		r.Header.Set(pair[0], pair[1])
 	}
 	for _, cookie := range s.jar.Cookies(s.parse(origin)) {
 		r.AddCookie(cookie)

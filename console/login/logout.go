@@ -72,7 +72,7 @@ func (l *Login) logInAgain(w http.ResponseWriter, r *http.Request) {
 	}
 	deleteCookie(w, loggedOutCookie)
 	if _, ok := l.read(r); ok { // another tab has logged in
-		http.Redirect(w, r, l.own(returnTo), http.StatusSeeOther)
+		http.Redirect(w, r, l.own(returnTo), http.StatusSeeOther) //nolint:gosec // own keeps it on this origin
 		return
 	}
 	l.begin(w, r, returnTo)

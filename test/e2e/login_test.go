@@ -73,7 +73,7 @@ func (l laptop) logIn(exit int, person lab.Claims, flags string) string {
 	l.issuer.LogInAs(person)
 	output, wait := l.start("login " + flags)
 	l.eventually(func() error { return failUnless(pageToOpen.MatchString(output()), "no page to open in "+output()) })
-	response, err := http.Get(pageToOpen.FindStringSubmatch(output())[1]) //nolint:gosec // it is the test's issuer
+	response, err := http.Get(pageToOpen.FindStringSubmatch(output())[1])
 	l.must(err)
 	l.must(response.Body.Close())
 	return wait(exit)
