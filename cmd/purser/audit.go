@@ -51,7 +51,11 @@ func (c *cli) auditExport() *cobra.Command {
 }
 
 func (c *cli) auditReceipt() *cobra.Command {
-	cmd := command("receipt REVOCATION", "Print the evidence of one revocation, or of rotation/ID, signed, as JSON")
+	cmd := command("receipt ID", "Print the evidence of one revocation, block, rotation, incident or campaign")
+	cmd.Long = `Print a receipt: signed JSON, which purser audit verify checks offline. A bare ID is a revocation's. The
+receipt of an incident or a campaign also has each of its revocations, blocks and rotations.`
+	cmd.Example = `  purser audit receipt inc-42 > revocation.json
+  purser audit receipt incident/inc-42 > incident.json`
 	return c.client(cmd, func(ctx context.Context, args []string) error {
 		stream, err := c.audit.ExportReceipt(ctx, &pb.ExportReceiptRequest{Revocation: args[0]})
 		return download(os.Stdout, stream, err)

@@ -10,7 +10,7 @@ import (
 )
 
 // arguments has the placeholders of usage lines, and what an error calls each.
-var arguments = map[string]string{"ID": "an ID", "NAME": "a NAME", "FILE": "a FILE", "REVOCATION": "a revocation's ID"}
+var arguments = map[string]string{"ID": "an ID", "NAME": "a NAME", "FILE": "a FILE"}
 
 // command makes a command that takes no argument, or the one that follows its name in use.
 func command(use, short string) *cobra.Command {

@@ -13,7 +13,6 @@ import (
 	"github.com/purser/purser/adapters/leak"
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/catalog"
-	"github.com/purser/purser/fsm/headline"
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/rotation"
 	"github.com/purser/purser/fsm/trust"
@@ -26,7 +25,8 @@ func (c *cli) auditVerify() *cobra.Command {
 	var key, since, cert fileFlag
 	cmd := command("verify FILE --key KEYFILE", "Check an export or a receipt, offline")
 	cmd.Long = `Check the signature, hashes, order and transitions of an export or a receipt. No server is needed.
-For a receipt, the exit status is 0 only if the revocation is Revoked, or the rotation Rotated.`
+For a receipt, the exit status is 0 only if its state is Revoked, Blocked, Rotated, Contained or Complete,
+and each part of an incident or a campaign is there, and is proven.`
 	cmd.Flags().Var(&key, "key", "the output of purser audit key")
 	cmd.Flags().Var(&since, "since", "an earlier checkpoint, which the export must extend")
 	cmd.Flags().Var(&cert, "cert", "a certificate or a kubeconfig; exit 0 only if a revoked signer issued it")
@@ -64,8 +64,7 @@ For a receipt, the exit status is 0 only if the revocation is Revoked, or the ro
 		}
 		result.LogId, result.Size = report.Checkpoint.LogID, report.Checkpoint.Size
 		result.Records, result.Streams, result.Logbook = report.Records, uint64(len(report.Streams)), report.Logbook
-		result.Revocation, _ = report.Streams[report.Receipt].Snapshot.(*pb.Revocation)
-		result.Rotation, _ = report.Streams[report.Receipt].Snapshot.(*pb.Rotation)
+		addReceipt(result, report)
 		if options.Since != nil {
 			result.Since = options.Since.Proto()
 		}
@@ -117,11 +116,8 @@ func findIssuer(endedBy string, ended *pb.Certificate, certs trust.Certs, verdic
 }
 
 func unproven(result *pb.Verification) error {
-	if r := result.GetRotation(); r != nil && !fsm.In(r, rotation.Rotated) {
-		return fmt.Errorf("not proven: the receipt is intact, but rotation %s is %s", r.GetId(), r.GetState())
-	}
-	if r := result.GetRevocation(); r != nil && !revocation.Proven(r) {
-		return fmt.Errorf("not proven: the receipt is intact, but revocation %s is %s", r.GetId(), r.GetState())
+	if gap := receiptGap(result); gap != "" {
+		return errors.New("not proven: the receipt is intact, but " + gap)
 	}
 	for _, cert := range result.GetCertificates() {
 		if cert.GetRevokedBy() == "" {
@@ -133,7 +129,7 @@ func unproven(result *pb.Verification) error {
 
 func showVerification(p *page, v *pb.Verification) {
 	kind := "export"
-	if v.GetRevocation() != nil || v.GetRotation() != nil {
+	if _, own := subjectOf(v); own != nil {
 		kind = "receipt"
 	}
 	p.rowf("The %s is intact: %d records of log %s at size %d, signed by %s.",
@@ -145,19 +141,7 @@ func showVerification(p *page, v *pb.Verification) {
 		p.rowf("Note record %d, by %s at %s: %s.",
 			r.GetSeq(), r.GetActor().GetName(), stamp(r.GetTime()), catalog.Describe(r))
 	}
-	if r := v.GetRevocation(); r != nil {
-		p.section(headline.Revocation(r))
-		p.row()
-		showRequest(p, r)
-		p.field("Waiting for", r.GetWait().GetMessage())
-		if revocation.Proven(r) {
-			showEvidence(p, r)
-		}
-	}
-	if v.GetRotation() != nil {
-		p.row()
-		showRotation(p, v.GetRotation())
-	}
+	showReceipt(p, v)
 	for _, cert := range v.GetCertificates() {
 		if id, rotated := strings.CutPrefix(cert.GetRevokedBy(), rotation.Machine.Stream("")); rotated {
 			p.sectionf("The certificate %s was issued by %s, which rotation %s replaced.",

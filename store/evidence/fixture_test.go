@@ -87,7 +87,8 @@ func (s *server) export() string {
 
 func (s *server) receipt() string {
 	var out strings.Builder
-	must(s.t, s.WriteReceipt(s.t.Context(), &out, s.journal, s.journal.Tree(), s.streams["revocation/r1"].GetSeq()))
+	must(s.t, s.WriteReceipt(s.t.Context(), &out, s.journal, "revocation/r1",
+		func(stream string) (uint64, error) { return s.streams[stream].GetSeq(), nil }))
 	return out.String()
 }
 

@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,10 +11,10 @@ import (
 	"strings"
 
 	"golang.org/x/mod/sumdb/tlog"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/purser/purser/fsm"
-	"github.com/purser/purser/fsm/revocation"
-	"github.com/purser/purser/fsm/rotation"
+	"github.com/purser/purser/fsm/catalog"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/store"
 )
@@ -33,35 +34,30 @@ func (s statement) text(tree store.Tree) string {
 	return fmt.Sprintf(statementFormat, s.stream, s.version, s.lastSeq) + treeText(tree)
 }
 
-// WriteReceipt writes the evidence of a stream whose last record within tree is at lastSeq.
+// WriteReceipt writes the evidence of a stream and its parts, as of the log's present head. lastSeq returns the last
+// record of a stream by now, or an error for one that the receipt may not have.
 func (s *Signer) WriteReceipt(
-	ctx context.Context, w io.Writer, journal *store.Journal, tree store.Tree, lastSeq uint64,
+	ctx context.Context, w io.Writer, journal *store.Journal, stream string, lastSeq func(stream string) (uint64, error),
 ) error {
-	receipt := &pb.Receipt{}
-	var head statement
-	for r, err := range journal.History(ctx, 0, lastSeq) {
-		var proof tlog.RecordProof
-		if err == nil {
-			proof, err = journal.Prove(ctx, tree, r)
-		}
-		if err != nil {
-			return err
-		}
-		entry := &pb.ReceiptRecord{Record: r.Record, Bytes: r.Data}
-		for _, hash := range proof {
-			entry.Proof = append(entry.Proof, hash[:])
-		}
-		receipt.Records, head = append(receipt.Records, entry), statement{r.GetStream(), r.GetStreamVersion(), r.GetSeq()}
-	}
-	checkpoint, err := s.Checkpoint(tree)
+	// The tree is read first, so that no record of a stream within the tree is missed.
+	writer := &receiptWriter{Signer: s, journal: journal, tree: journal.Tree(), lastSeq: lastSeq, machines: catalog.All()}
+	own, state, err := writer.part(ctx, stream)
 	if err != nil {
 		return err
 	}
-	signedHead, err := s.sign(head.text(tree))
+	checkpoint, err := s.Checkpoint(writer.tree)
 	if err != nil {
 		return err
 	}
-	receipt.Checkpoint, receipt.Statement = checkpoint.Note, string(signedHead)
+	receipt := &pb.Receipt{Records: own.GetRecords(), Statement: own.GetStatement(), Checkpoint: checkpoint.Note}
+	err = eachPart(stream, state, func(stream string) (fsm.Snapshot, error) {
+		part, state, err := writer.part(ctx, stream)
+		receipt.Parts = append(receipt.Parts, part)
+		return state, err
+	})
+	if err != nil {
+		return err
+	}
 	compact, err := AppendJSON(nil, receipt)
 	if err != nil {
 		return err
@@ -77,6 +73,52 @@ func (s *Signer) WriteReceipt(
 	return err
 }
 
+type receiptWriter struct {
+	*Signer
+	journal  *store.Journal
+	tree     store.Tree
+	lastSeq  func(stream string) (uint64, error)
+	machines fsm.Catalog
+	// size is a lower bound, which stops the work on a receipt that will be too large.
+	size int
+}
+
+// part returns a stream's records within the tree, and the state that they add up to.
+func (w *receiptWriter) part(ctx context.Context, stream string) (*pb.ReceiptPart, fsm.Snapshot, error) {
+	last, err := w.lastSeq(stream)
+	if err != nil {
+		return nil, nil, err
+	}
+	part := &pb.ReceiptPart{}
+	var state fsm.Stream
+	for r, err := range w.journal.History(ctx, 0, last) {
+		if err == nil && r.GetSeq() > w.tree.Size {
+			break
+		}
+		var proof tlog.RecordProof
+		if err == nil {
+			proof, err = w.journal.Prove(ctx, w.tree, r)
+		}
+		if err == nil {
+			state, err = w.machines.Advance(state, proto.CloneOf(r.Record))
+		}
+		if w.size += 2*len(r.Data) + len(proof)*tlog.HashSize; err == nil && w.size > maxReceiptSize {
+			err = ErrReceiptTooLarge
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		entry := &pb.ReceiptRecord{Record: r.Record, Bytes: r.Data}
+		for _, hash := range proof {
+			entry.Proof = append(entry.Proof, hash[:])
+		}
+		part.Records = append(part.Records, entry)
+	}
+	signed, err := w.sign(statement{stream, state.Version, state.LastSeq}.text(w.tree))
+	part.Statement = string(signed)
+	return part, state.Snapshot, err
+}
+
 func (v *verifier) receipt(r io.Reader) error {
 	data, err := readAll(r, maxReceiptSize, "a receipt")
 	if err != nil {
@@ -89,26 +131,39 @@ func (v *verifier) receipt(r io.Reader) error {
 	if v.Checkpoint, err = openCheckpoint(receipt.GetCheckpoint(), v.Key); err != nil {
 		return fmt.Errorf("the checkpoint: %w", err)
 	}
-	head, err := v.openStatement(receipt.GetStatement())
-	if err != nil {
-		return fmt.Errorf("the statement: %w", err)
+	if err := v.part(receipt.GetStatement(), receipt.GetRecords()); err != nil {
+		return err
 	}
-	v.Receipt = head.stream
-	var last *pb.Record
-	for i, entry := range receipt.GetRecords() {
-		if last, err = v.receiptRecord(entry, last); err != nil {
-			return fmt.Errorf("records[%d] (version %d of the stream): %w", i, i+1, err)
+	for i, part := range receipt.GetParts() {
+		if err := v.part(part.GetStatement(), part.GetRecords()); err != nil {
+			return fmt.Errorf("parts[%d]: %w", i, err)
 		}
-	}
-	if last == nil || last.GetStreamVersion() != head.version || last.GetSeq() != head.lastSeq {
-		return fmt.Errorf("records[%d]: the records end at version %d and the signed statement at version %d, "+
-			"so the end was cut off or changed", len(receipt.GetRecords()), last.GetStreamVersion(), head.version)
 	}
 	if v.Since != nil && v.Since.LogID == v.Checkpoint.LogID && v.Since.Size < v.Checkpoint.Size {
 		return unreadablef("a receipt holds too little of the log to show that it extends an earlier checkpoint: " +
 			"check an export against that")
 	}
 	return v.checkSince(v.Checkpoint.Root)
+}
+
+// part checks that the records are all that a stream had at the checkpoint. The first stream is the receipt's own.
+func (v *verifier) part(signed string, records []*pb.ReceiptRecord) error {
+	head, err := v.openStatement(signed)
+	if err != nil {
+		return fmt.Errorf("the statement: %w", err)
+	}
+	v.Receipt = cmp.Or(v.Receipt, head.stream)
+	var last *pb.Record
+	for i, entry := range records {
+		if last, err = v.receiptRecord(head.stream, entry, last); err != nil {
+			return fmt.Errorf("records[%d] (version %d of the stream): %w", i, i+1, err)
+		}
+	}
+	if last == nil || last.GetStreamVersion() != head.version || last.GetSeq() != head.lastSeq {
+		return fmt.Errorf("records[%d]: the records end at version %d and the signed statement at version %d, "+
+			"so the end was cut off or changed", len(records), last.GetStreamVersion(), head.version)
+	}
+	return nil
 }
 
 func (v *verifier) openStatement(text string) (head statement, err error) {
@@ -126,14 +181,13 @@ func (v *verifier) openStatement(text string) (head statement, err error) {
 	if err != nil || head.text(v.Checkpoint.Tree) != body {
 		return head, errors.New("the note is not about a stream at this checkpoint")
 	}
-	if machine, _ := fsm.SplitStream(head.stream); machine != revocation.Machine.Name() &&
-		machine != rotation.Machine.Name() {
-		return head, errors.New("the note is not about a revocation or a rotation")
+	if machine, _ := fsm.SplitStream(head.stream); !HasReceipt(machine) {
+		return head, errors.New("the note is about a stream that has no receipt")
 	}
 	return head, nil
 }
 
-func (v *verifier) receiptRecord(entry *pb.ReceiptRecord, before *pb.Record) (*pb.Record, error) {
+func (v *verifier) receiptRecord(stream string, entry *pb.ReceiptRecord, before *pb.Record) (*pb.Record, error) {
 	r, err := decodeBoth(entry.GetRecord(), entry.GetBytes())
 	if err != nil {
 		return nil, err
@@ -151,7 +205,7 @@ func (v *verifier) receiptRecord(entry *pb.ReceiptRecord, before *pb.Record) (*p
 	switch {
 	case r.GetLogId() != tree.LogID || tlog.CheckRecord(proof, size, tree.Root, index, leaf) != nil:
 		return nil, errors.New("the proof does not lead to the checkpoint's root, so the record or the proof was edited")
-	case r.GetStream() != v.Receipt:
+	case r.GetStream() != stream:
 		return nil, fmt.Errorf("the record belongs to stream %.200q", r.GetStream())
 	case r.GetStreamVersion() != before.GetStreamVersion()+1 || !isLinked:
 		return nil, fmt.Errorf("the record is version %d, at record %d, and does not follow the one before it",

@@ -30,7 +30,7 @@ type Options struct {
 // Report describes a file that has passed verification.
 type Report struct {
 	Checkpoint *Checkpoint
-	// Receipt names the one stream of a receipt. It is empty for an export.
+	// Receipt names a receipt's own stream. It is empty for an export.
 	Receipt string
 	// Records is the number of records in the file.
 	Records uint64
@@ -71,7 +71,7 @@ func (v *verifier) checkerFor(start []byte) func(io.Reader) error {
 		switch {
 		case key == "record" || key == "bytes" || key == json.Delim('}') && onlyCheckpoint:
 			return v.export
-		case key == "records" || key == "statement":
+		case key == "records" || key == "statement" || key == "parts":
 			return v.receipt
 		case err != nil || key == json.Delim('}') || decoder.Decode(new(json.RawMessage)) != nil:
 			return nil

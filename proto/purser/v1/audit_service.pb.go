@@ -283,7 +283,7 @@ func (*CreateBackupRequest) Descriptor() ([]byte, []int) {
 
 type ExportReceiptRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A revocation's id, or a stream such as rotation/ID.
+	// A revocation's id, or the stream of a block, rotation, incident or campaign, such as incident/ID.
 	Revocation    string `protobuf:"bytes,1,opt,name=revocation,proto3" json:"revocation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

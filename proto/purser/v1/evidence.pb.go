@@ -85,13 +85,15 @@ func (x *ExportLine) GetCheckpoint() string {
 	return ""
 }
 
-// Receipt is the evidence of one revocation, in JSON.
+// Receipt is the evidence of one revocation, block, rotation, incident or campaign, in JSON.
 type Receipt struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Records []*ReceiptRecord       `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
 	// A signed note that names the stream's last record at the checkpoint's size.
-	Statement     string `protobuf:"bytes,2,opt,name=statement,proto3" json:"statement,omitempty"`
-	Checkpoint    string `protobuf:"bytes,3,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	Statement  string `protobuf:"bytes,2,opt,name=statement,proto3" json:"statement,omitempty"`
+	Checkpoint string `protobuf:"bytes,3,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	// Of an incident or a campaign: each stream that its result rests on, at the same checkpoint.
+	Parts         []*ReceiptPart `protobuf:"bytes,4,rep,name=parts,proto3" json:"parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -147,6 +149,66 @@ func (x *Receipt) GetCheckpoint() string {
 	return ""
 }
 
+func (x *Receipt) GetParts() []*ReceiptPart {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+// ReceiptPart is a further stream in a receipt.
+type ReceiptPart struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Records       []*ReceiptRecord       `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
+	Statement     string                 `protobuf:"bytes,2,opt,name=statement,proto3" json:"statement,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReceiptPart) Reset() {
+	*x = ReceiptPart{}
+	mi := &file_purser_v1_evidence_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReceiptPart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReceiptPart) ProtoMessage() {}
+
+func (x *ReceiptPart) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_evidence_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReceiptPart.ProtoReflect.Descriptor instead.
+func (*ReceiptPart) Descriptor() ([]byte, []int) {
+	return file_purser_v1_evidence_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ReceiptPart) GetRecords() []*ReceiptRecord {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+func (x *ReceiptPart) GetStatement() string {
+	if x != nil {
+		return x.Statement
+	}
+	return ""
+}
+
 // ReceiptRecord is a record with the proof that the log holds it.
 type ReceiptRecord struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -160,7 +222,7 @@ type ReceiptRecord struct {
 
 func (x *ReceiptRecord) Reset() {
 	*x = ReceiptRecord{}
-	mi := &file_purser_v1_evidence_proto_msgTypes[2]
+	mi := &file_purser_v1_evidence_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -172,7 +234,7 @@ func (x *ReceiptRecord) String() string {
 func (*ReceiptRecord) ProtoMessage() {}
 
 func (x *ReceiptRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_evidence_proto_msgTypes[2]
+	mi := &file_purser_v1_evidence_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -185,7 +247,7 @@ func (x *ReceiptRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReceiptRecord.ProtoReflect.Descriptor instead.
 func (*ReceiptRecord) Descriptor() ([]byte, []int) {
-	return file_purser_v1_evidence_proto_rawDescGZIP(), []int{2}
+	return file_purser_v1_evidence_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ReceiptRecord) GetRecord() *Record {
@@ -228,14 +290,20 @@ type Verification struct {
 	Revocation   *Revocation           `protobuf:"bytes,8,opt,name=revocation,proto3" json:"revocation,omitempty"`
 	Certificates []*CertificateVerdict `protobuf:"bytes,9,rep,name=certificates,proto3" json:"certificates,omitempty"`
 	// A receipt's rotation. Only the state "Rotated" means proven.
-	Rotation      *Rotation `protobuf:"bytes,10,opt,name=rotation,proto3" json:"rotation,omitempty"`
+	Rotation *Rotation `protobuf:"bytes,10,opt,name=rotation,proto3" json:"rotation,omitempty"`
+	// A receipt has one of these three in their place. Only "Blocked", "Contained" and "Complete" mean proven.
+	Block    *Block    `protobuf:"bytes,11,opt,name=block,proto3" json:"block,omitempty"`
+	Incident *Incident `protobuf:"bytes,12,opt,name=incident,proto3" json:"incident,omitempty"`
+	Campaign *Campaign `protobuf:"bytes,13,opt,name=campaign,proto3" json:"campaign,omitempty"`
+	// What that incident or campaign rests on.
+	Parts         []*PartVerdict `protobuf:"bytes,14,rep,name=parts,proto3" json:"parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Verification) Reset() {
 	*x = Verification{}
-	mi := &file_purser_v1_evidence_proto_msgTypes[3]
+	mi := &file_purser_v1_evidence_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -247,7 +315,7 @@ func (x *Verification) String() string {
 func (*Verification) ProtoMessage() {}
 
 func (x *Verification) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_evidence_proto_msgTypes[3]
+	mi := &file_purser_v1_evidence_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -260,7 +328,7 @@ func (x *Verification) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verification.ProtoReflect.Descriptor instead.
 func (*Verification) Descriptor() ([]byte, []int) {
-	return file_purser_v1_evidence_proto_rawDescGZIP(), []int{3}
+	return file_purser_v1_evidence_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Verification) GetLogId() string {
@@ -333,6 +401,169 @@ func (x *Verification) GetRotation() *Rotation {
 	return nil
 }
 
+func (x *Verification) GetBlock() *Block {
+	if x != nil {
+		return x.Block
+	}
+	return nil
+}
+
+func (x *Verification) GetIncident() *Incident {
+	if x != nil {
+		return x.Incident
+	}
+	return nil
+}
+
+func (x *Verification) GetCampaign() *Campaign {
+	if x != nil {
+		return x.Campaign
+	}
+	return nil
+}
+
+func (x *Verification) GetParts() []*PartVerdict {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+// PartVerdict is one stream that a receipt's result rests on.
+type PartVerdict struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as block/ID.
+	Stream string `protobuf:"bytes,1,opt,name=stream,proto3" json:"stream,omitempty"`
+	// The receipt has the stream, and the stream has its proof or has handed over to another part.
+	Proven bool `protobuf:"varint,2,opt,name=proven,proto3" json:"proven,omitempty"`
+	// Unset if the receipt lacks the stream.
+	//
+	// Types that are valid to be assigned to State:
+	//
+	//	*PartVerdict_Revocation
+	//	*PartVerdict_Block
+	//	*PartVerdict_Rotation
+	//	*PartVerdict_Incident
+	State         isPartVerdict_State `protobuf_oneof:"state"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PartVerdict) Reset() {
+	*x = PartVerdict{}
+	mi := &file_purser_v1_evidence_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PartVerdict) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PartVerdict) ProtoMessage() {}
+
+func (x *PartVerdict) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_evidence_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PartVerdict.ProtoReflect.Descriptor instead.
+func (*PartVerdict) Descriptor() ([]byte, []int) {
+	return file_purser_v1_evidence_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *PartVerdict) GetStream() string {
+	if x != nil {
+		return x.Stream
+	}
+	return ""
+}
+
+func (x *PartVerdict) GetProven() bool {
+	if x != nil {
+		return x.Proven
+	}
+	return false
+}
+
+func (x *PartVerdict) GetState() isPartVerdict_State {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+func (x *PartVerdict) GetRevocation() *Revocation {
+	if x != nil {
+		if x, ok := x.State.(*PartVerdict_Revocation); ok {
+			return x.Revocation
+		}
+	}
+	return nil
+}
+
+func (x *PartVerdict) GetBlock() *Block {
+	if x != nil {
+		if x, ok := x.State.(*PartVerdict_Block); ok {
+			return x.Block
+		}
+	}
+	return nil
+}
+
+func (x *PartVerdict) GetRotation() *Rotation {
+	if x != nil {
+		if x, ok := x.State.(*PartVerdict_Rotation); ok {
+			return x.Rotation
+		}
+	}
+	return nil
+}
+
+func (x *PartVerdict) GetIncident() *Incident {
+	if x != nil {
+		if x, ok := x.State.(*PartVerdict_Incident); ok {
+			return x.Incident
+		}
+	}
+	return nil
+}
+
+type isPartVerdict_State interface {
+	isPartVerdict_State()
+}
+
+type PartVerdict_Revocation struct {
+	Revocation *Revocation `protobuf:"bytes,3,opt,name=revocation,proto3,oneof"`
+}
+
+type PartVerdict_Block struct {
+	Block *Block `protobuf:"bytes,4,opt,name=block,proto3,oneof"`
+}
+
+type PartVerdict_Rotation struct {
+	Rotation *Rotation `protobuf:"bytes,5,opt,name=rotation,proto3,oneof"`
+}
+
+type PartVerdict_Incident struct {
+	Incident *Incident `protobuf:"bytes,6,opt,name=incident,proto3,oneof"`
+}
+
+func (*PartVerdict_Revocation) isPartVerdict_State() {}
+
+func (*PartVerdict_Block) isPartVerdict_State() {}
+
+func (*PartVerdict_Rotation) isPartVerdict_State() {}
+
+func (*PartVerdict_Incident) isPartVerdict_State() {}
+
 // CertificateVerdict says whether a revoked signer issued a certificate.
 type CertificateVerdict struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -347,7 +578,7 @@ type CertificateVerdict struct {
 
 func (x *CertificateVerdict) Reset() {
 	*x = CertificateVerdict{}
-	mi := &file_purser_v1_evidence_proto_msgTypes[4]
+	mi := &file_purser_v1_evidence_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -359,7 +590,7 @@ func (x *CertificateVerdict) String() string {
 func (*CertificateVerdict) ProtoMessage() {}
 
 func (x *CertificateVerdict) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_evidence_proto_msgTypes[4]
+	mi := &file_purser_v1_evidence_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -372,7 +603,7 @@ func (x *CertificateVerdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CertificateVerdict.ProtoReflect.Descriptor instead.
 func (*CertificateVerdict) Descriptor() ([]byte, []int) {
-	return file_purser_v1_evidence_proto_rawDescGZIP(), []int{4}
+	return file_purser_v1_evidence_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CertificateVerdict) GetSubject() string {
@@ -407,24 +638,28 @@ var File_purser_v1_evidence_proto protoreflect.FileDescriptor
 
 const file_purser_v1_evidence_proto_rawDesc = "" +
 	"\n" +
-	"\x18purser/v1/evidence.proto\x12\tpurser.v1\x1a\x17purser/v1/logbook.proto\x1a\x16purser/v1/record.proto\x1a\x1apurser/v1/revocation.proto\x1a\x18purser/v1/rotation.proto\x1a\x15purser/v1/trust.proto\"m\n" +
+	"\x18purser/v1/evidence.proto\x12\tpurser.v1\x1a\x15purser/v1/block.proto\x1a\x18purser/v1/campaign.proto\x1a\x18purser/v1/incident.proto\x1a\x17purser/v1/logbook.proto\x1a\x16purser/v1/record.proto\x1a\x1apurser/v1/revocation.proto\x1a\x18purser/v1/rotation.proto\x1a\x15purser/v1/trust.proto\"m\n" +
 	"\n" +
 	"ExportLine\x12)\n" +
 	"\x06record\x18\x01 \x01(\v2\x11.purser.v1.RecordR\x06record\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\fR\x05bytes\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x03 \x01(\tR\n" +
-	"checkpoint\"{\n" +
+	"checkpoint\"\xa9\x01\n" +
 	"\aReceipt\x122\n" +
 	"\arecords\x18\x01 \x03(\v2\x18.purser.v1.ReceiptRecordR\arecords\x12\x1c\n" +
 	"\tstatement\x18\x02 \x01(\tR\tstatement\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x03 \x01(\tR\n" +
-	"checkpoint\"f\n" +
+	"checkpoint\x12,\n" +
+	"\x05parts\x18\x04 \x03(\v2\x16.purser.v1.ReceiptPartR\x05parts\"_\n" +
+	"\vReceiptPart\x122\n" +
+	"\arecords\x18\x01 \x03(\v2\x18.purser.v1.ReceiptRecordR\arecords\x12\x1c\n" +
+	"\tstatement\x18\x02 \x01(\tR\tstatement\"f\n" +
 	"\rReceiptRecord\x12)\n" +
 	"\x06record\x18\x01 \x01(\v2\x11.purser.v1.RecordR\x06record\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\fR\x05bytes\x12\x14\n" +
-	"\x05proof\x18\x03 \x03(\fR\x05proof\"\x87\x03\n" +
+	"\x05proof\x18\x03 \x03(\fR\x05proof\"\xbf\x04\n" +
 	"\fVerification\x12\x15\n" +
 	"\x06log_id\x18\x01 \x01(\tR\x05logId\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x04R\x04size\x12\x15\n" +
@@ -438,7 +673,21 @@ const file_purser_v1_evidence_proto_rawDesc = "" +
 	"revocation\x12A\n" +
 	"\fcertificates\x18\t \x03(\v2\x1d.purser.v1.CertificateVerdictR\fcertificates\x12/\n" +
 	"\brotation\x18\n" +
-	" \x01(\v2\x13.purser.v1.RotationR\brotation\"\x9f\x01\n" +
+	" \x01(\v2\x13.purser.v1.RotationR\brotation\x12&\n" +
+	"\x05block\x18\v \x01(\v2\x10.purser.v1.BlockR\x05block\x12/\n" +
+	"\bincident\x18\f \x01(\v2\x13.purser.v1.IncidentR\bincident\x12/\n" +
+	"\bcampaign\x18\r \x01(\v2\x13.purser.v1.CampaignR\bcampaign\x12,\n" +
+	"\x05parts\x18\x0e \x03(\v2\x16.purser.v1.PartVerdictR\x05parts\"\x8f\x02\n" +
+	"\vPartVerdict\x12\x16\n" +
+	"\x06stream\x18\x01 \x01(\tR\x06stream\x12\x16\n" +
+	"\x06proven\x18\x02 \x01(\bR\x06proven\x127\n" +
+	"\n" +
+	"revocation\x18\x03 \x01(\v2\x15.purser.v1.RevocationH\x00R\n" +
+	"revocation\x12(\n" +
+	"\x05block\x18\x04 \x01(\v2\x10.purser.v1.BlockH\x00R\x05block\x121\n" +
+	"\brotation\x18\x05 \x01(\v2\x13.purser.v1.RotationH\x00R\brotation\x121\n" +
+	"\bincident\x18\x06 \x01(\v2\x13.purser.v1.IncidentH\x00R\bincidentB\a\n" +
+	"\x05state\"\x9f\x01\n" +
 	"\x12CertificateVerdict\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x12 \n" +
 	"\vfingerprint\x18\x02 \x01(\tR\vfingerprint\x12\x1d\n" +
@@ -458,34 +707,49 @@ func file_purser_v1_evidence_proto_rawDescGZIP() []byte {
 	return file_purser_v1_evidence_proto_rawDescData
 }
 
-var file_purser_v1_evidence_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_purser_v1_evidence_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_purser_v1_evidence_proto_goTypes = []any{
 	(*ExportLine)(nil),         // 0: purser.v1.ExportLine
 	(*Receipt)(nil),            // 1: purser.v1.Receipt
-	(*ReceiptRecord)(nil),      // 2: purser.v1.ReceiptRecord
-	(*Verification)(nil),       // 3: purser.v1.Verification
-	(*CertificateVerdict)(nil), // 4: purser.v1.CertificateVerdict
-	(*Record)(nil),             // 5: purser.v1.Record
-	(*TreeHead)(nil),           // 6: purser.v1.TreeHead
-	(*Revocation)(nil),         // 7: purser.v1.Revocation
-	(*Rotation)(nil),           // 8: purser.v1.Rotation
-	(*Certificate)(nil),        // 9: purser.v1.Certificate
+	(*ReceiptPart)(nil),        // 2: purser.v1.ReceiptPart
+	(*ReceiptRecord)(nil),      // 3: purser.v1.ReceiptRecord
+	(*Verification)(nil),       // 4: purser.v1.Verification
+	(*PartVerdict)(nil),        // 5: purser.v1.PartVerdict
+	(*CertificateVerdict)(nil), // 6: purser.v1.CertificateVerdict
+	(*Record)(nil),             // 7: purser.v1.Record
+	(*TreeHead)(nil),           // 8: purser.v1.TreeHead
+	(*Revocation)(nil),         // 9: purser.v1.Revocation
+	(*Rotation)(nil),           // 10: purser.v1.Rotation
+	(*Block)(nil),              // 11: purser.v1.Block
+	(*Incident)(nil),           // 12: purser.v1.Incident
+	(*Campaign)(nil),           // 13: purser.v1.Campaign
+	(*Certificate)(nil),        // 14: purser.v1.Certificate
 }
 var file_purser_v1_evidence_proto_depIdxs = []int32{
-	5, // 0: purser.v1.ExportLine.record:type_name -> purser.v1.Record
-	2, // 1: purser.v1.Receipt.records:type_name -> purser.v1.ReceiptRecord
-	5, // 2: purser.v1.ReceiptRecord.record:type_name -> purser.v1.Record
-	6, // 3: purser.v1.Verification.since:type_name -> purser.v1.TreeHead
-	5, // 4: purser.v1.Verification.logbook:type_name -> purser.v1.Record
-	7, // 5: purser.v1.Verification.revocation:type_name -> purser.v1.Revocation
-	4, // 6: purser.v1.Verification.certificates:type_name -> purser.v1.CertificateVerdict
-	8, // 7: purser.v1.Verification.rotation:type_name -> purser.v1.Rotation
-	9, // 8: purser.v1.CertificateVerdict.signer:type_name -> purser.v1.Certificate
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	7,  // 0: purser.v1.ExportLine.record:type_name -> purser.v1.Record
+	3,  // 1: purser.v1.Receipt.records:type_name -> purser.v1.ReceiptRecord
+	2,  // 2: purser.v1.Receipt.parts:type_name -> purser.v1.ReceiptPart
+	3,  // 3: purser.v1.ReceiptPart.records:type_name -> purser.v1.ReceiptRecord
+	7,  // 4: purser.v1.ReceiptRecord.record:type_name -> purser.v1.Record
+	8,  // 5: purser.v1.Verification.since:type_name -> purser.v1.TreeHead
+	7,  // 6: purser.v1.Verification.logbook:type_name -> purser.v1.Record
+	9,  // 7: purser.v1.Verification.revocation:type_name -> purser.v1.Revocation
+	6,  // 8: purser.v1.Verification.certificates:type_name -> purser.v1.CertificateVerdict
+	10, // 9: purser.v1.Verification.rotation:type_name -> purser.v1.Rotation
+	11, // 10: purser.v1.Verification.block:type_name -> purser.v1.Block
+	12, // 11: purser.v1.Verification.incident:type_name -> purser.v1.Incident
+	13, // 12: purser.v1.Verification.campaign:type_name -> purser.v1.Campaign
+	5,  // 13: purser.v1.Verification.parts:type_name -> purser.v1.PartVerdict
+	9,  // 14: purser.v1.PartVerdict.revocation:type_name -> purser.v1.Revocation
+	11, // 15: purser.v1.PartVerdict.block:type_name -> purser.v1.Block
+	10, // 16: purser.v1.PartVerdict.rotation:type_name -> purser.v1.Rotation
+	12, // 17: purser.v1.PartVerdict.incident:type_name -> purser.v1.Incident
+	14, // 18: purser.v1.CertificateVerdict.signer:type_name -> purser.v1.Certificate
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_evidence_proto_init() }
@@ -493,18 +757,27 @@ func file_purser_v1_evidence_proto_init() {
 	if File_purser_v1_evidence_proto != nil {
 		return
 	}
+	file_purser_v1_block_proto_init()
+	file_purser_v1_campaign_proto_init()
+	file_purser_v1_incident_proto_init()
 	file_purser_v1_logbook_proto_init()
 	file_purser_v1_record_proto_init()
 	file_purser_v1_revocation_proto_init()
 	file_purser_v1_rotation_proto_init()
 	file_purser_v1_trust_proto_init()
+	file_purser_v1_evidence_proto_msgTypes[5].OneofWrappers = []any{
+		(*PartVerdict_Revocation)(nil),
+		(*PartVerdict_Block)(nil),
+		(*PartVerdict_Rotation)(nil),
+		(*PartVerdict_Incident)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_evidence_proto_rawDesc), len(file_purser_v1_evidence_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

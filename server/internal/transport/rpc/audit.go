@@ -6,15 +6,14 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/logbook"
 	"github.com/purser/purser/fsm/revocation"
-	"github.com/purser/purser/fsm/rotation"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/auth"
 	"github.com/purser/purser/server/internal/command"
@@ -68,33 +67,35 @@ func (s auditService) CreateBackup(_ *pb.CreateBackupRequest, out grpc.ServerStr
 }
 
 func (s auditService) ExportReceipt(req *pb.ExportReceiptRequest, out grpc.ServerStreamingServer[pb.FileChunk]) error {
-	ctx, journal := out.Context(), s.Projection.Journal()
-	stream, err := s.receiptStream(ctx, req.GetRevocation())
+	ctx, journal, stream := out.Context(), s.Projection.Journal(), req.GetRevocation()
+	machine, id := fsm.SplitStream(stream)
+	if id == "" { // a bare id is a revocation's
+		machine, id = revocation.Machine.Name(), stream
+	}
+	if !evidence.HasReceipt(machine) {
+		return invalidf("only a revocation, block, rotation, incident or campaign has a receipt: for the rest, use an export")
+	}
+	err := checkName(id)
+	if stream = machine + "/" + id; machine == revocation.Machine.Name() {
+		_, err = command.Get(ctx, s.Dispatcher, s.findRevocation, id)
+	} else if err == nil {
+		err = s.AdmitStream(ctx, stream, func() error { return unknownStream(stream) })
+	}
+	if err == nil {
+		err = journal.Wait(ctx, s.Projection.Peek(stream).LastSeq-1) // a state shows just before the tree has its record
+	}
 	if err != nil {
-		return err
+		return apierr.OfLog(err)
 	}
-	for {
-		// The tree is read first, so that no record of the stream within the tree is missed.
-		tree := journal.Tree()
-		last := s.Projection.Peek(stream).LastSeq
-		if last <= tree.Size {
-			return sendFile(out, func(w io.Writer) error { return s.Signer.WriteReceipt(ctx, w, journal, tree, last) })
-		}
-		if err := journal.Wait(ctx, tree.Size); err != nil {
-			return apierr.OfLog(err)
-		}
-	}
-}
-
-// receiptStream takes a bare id for a revocation's.
-func (s auditService) receiptStream(ctx context.Context, name string) (_ string, err error) {
-	if id, ok := strings.CutPrefix(name, rotation.Machine.Stream("")); ok {
-		_, err = command.Get(ctx, s.Dispatcher, s.findRotation, id)
-		return name, err
-	}
-	id := strings.TrimPrefix(name, revocation.Machine.Stream(""))
-	_, err = command.Get(ctx, s.Dispatcher, s.findRevocation, id)
-	return revocation.Machine.Stream(id), err
+	rights := s.Rights(ctx)
+	return sendFile(out, func(w io.Writer) error {
+		return s.Signer.WriteReceipt(ctx, w, journal, stream, func(part string) (uint64, error) {
+			if !s.CoversStream(rights.May, part) {
+				return 0, auth.Forbid(rights.Actor, "the receipt has a part that your grants do not cover")
+			}
+			return s.Projection.Peek(part).LastSeq, nil
+		})
+	})
 }
 
 func sendFile(out grpc.ServerStreamingServer[pb.FileChunk], write func(io.Writer) error) error {
