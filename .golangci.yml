@@ -76,6 +76,10 @@ linters:
           deny:
             - {pkg: github.com/purser/purser/server, desc: the agent runs without the server}
             - {pkg: github.com/purser/purser/store, desc: the agent does not know the log}
+        console-is-a-client:
+          files: ["**/console/**", "!$test"]
+          deny:
+            - {pkg: github.com/purser/purser/server, desc: the console uses only the gRPC API}
         store:
           files: ["**/store/**", "**/migrations/**", "!$test"]
           deny:

@@ -61,7 +61,7 @@ demo-console:
 	go run ./test/demo console
 
 bench: $(ETCD)
-	go test -run '^$$' -bench Goal -benchtime 1x -timeout 40m ./test/bench -etcd "$(CURDIR)/$(ETCD)"
+	go test -run '^$$' -bench Goal -benchtime 1x -timeout 60m ./test/bench -etcd "$(CURDIR)/$(ETCD)"
 
 bench-details:
 	go test -run '^$$' -bench 'Benchmark(Revoke|Idle)' -benchtime 10x ./test/bench

@@ -31,7 +31,7 @@ func accountPage(v *visit) (*page, error) {
 	}
 	ways := &card{Title: "The way out"}
 	for _, choice := range headline.AccountChoices(a) {
-		i := item{Badge: &badge{choice.Verb, quiet}, Title: sentence(choice.Does), Command: choice.Command(a)}
+		i := item{Badge: &badge{choice.Verb, quiet}, Title: capital(choice.Does), Command: choice.Command(a)}
 		if v.has(admin) {
 			i.Next = &button{Text: "Review", Href: address("/do/account", "id", a.GetId(), "choice", choice.Verb+choice.Flags)}
 		}
@@ -95,7 +95,10 @@ func (v *visit) choice() (*pb.Account, headline.Choice, error) {
 var accountAction = action{role: admin,
 	prepare: func(v *visit) (*plan, error) {
 		a, choice, err := v.choice()
-		verb := strings.TrimSuffix(sentence(choice.Verb), ".")
+		verb := capital(choice.Verb)
+		if choice.Verb == "close" {
+			choice.Does += ", with everything in it, which Purser cannot undo"
+		}
 		return &plan{
 			title: verb + " account " + a.GetId(), submit: verb + " the account", subject: pathOf("account", a.GetId()),
 			lead: headline.Account(a) + " This will " + choice.Does + ".", cards: []*card{problemCard(a)},

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
@@ -78,10 +77,13 @@ func confirmPage(v *visit) (*page, error) {
 			return &page{Next: next}, nil
 		}
 	}
+	if status.Code(failure) == codes.PermissionDenied {
+		return nil, failure
+	}
 	dryRun, err := a.prepare(v)
 	switch {
-	case err != nil || status.Code(failure) == codes.PermissionDenied:
-		return nil, cmp.Or(failure, err)
+	case err != nil:
+		return nil, err
 	case a.role != "" && !v.has(a.role):
 		return nil, v.requireRole(a.role)
 	}

@@ -31,7 +31,7 @@ func approvalList(v *visit) (*page, error) {
 			decider.Hint = "as an override"
 		}
 		return []cell{
-			{Text: sentence(a.GetSummary()), Href: pathOf("approval", a.GetId())}, {Badge: approvalBadge(a)},
+			{Text: capital(a.GetSummary()), Href: pathOf("approval", a.GetId())}, {Badge: approvalBadge(a)},
 			timeCell(a.GetCreateTime()), actorCell(a.GetRequester()), text(a.GetReason()), decider,
 		}
 	}), response.GetNextPageToken(), "No request has been held. An admin adds rules under approvals in the "+
@@ -90,7 +90,7 @@ func approvalLead(a *pb.Approval) string {
 func askedCard(a *pb.Approval) *card {
 	c := &card{Title: "What was asked"}
 	c.field("Request", text(sentence(a.GetSummary())))
-	c.field("It would", texts(a.GetDetails())...)
+	c.field("In detail", texts(a.GetDetails())...)
 	c.field("Clusters", text(strings.Join(a.GetClusters(), ", ")))
 	c.field("Held by a rule for", text(strings.Join(a.GetActions(), ", ")))
 	return c

@@ -3,7 +3,7 @@ package console
 import (
 	"cmp"
 	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/campaign"
@@ -43,6 +43,11 @@ func campaignPage(v *visit) (*page, error) {
 	p := objectPage(campaign.Machine, id, c.GetState(), headline.Campaign(c))
 	if c.GetMessage() != "" {
 		p.Lead += " " + sentence(c.GetMessage())
+	}
+	hasRisks := func(m *pb.CampaignCluster) bool { return len(m.GetCaveats()) > 0 }
+	if fsm.In(c, campaign.Complete) && !r.GetRoutine() && slices.ContainsFunc(c.GetClusters(), hasRisks) ||
+		fsm.In(c, campaign.Running) && len(campaign.In(c, campaign.ClusterFailed, campaign.ClusterStalled)) > 0 {
+		p.Tone = warning
 	}
 	open := v.has(operator) && !campaign.Ended(c)
 	p.offer(open && fsm.In(c, campaign.Running), actionButton("Pause", "pause-campaign", id, ""))
@@ -113,7 +118,7 @@ func campaignAction(verb string, effect func(*pb.Campaign) (string, []*pb.Campai
 		prepare: func(v *visit) (*plan, error) {
 			c, err := v.campaign(v.value("id"))
 			lead, members := effect(c)
-			label := strings.TrimSuffix(sentence(verb), ".")
+			label := capital(verb)
 			return &plan{
 				title: label + " campaign " + c.GetId(), submit: label + " the campaign", lead: lead,
 				subject: pathOf("campaign", c.GetId()), command: "purser campaign " + verb + " " + c.GetId(),

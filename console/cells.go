@@ -145,6 +145,9 @@ func sentence(message string) string {
 	return string(unicode.ToUpper(first)) + strings.TrimSuffix(message[size:], ".") + "."
 }
 
+// capital starts a phrase with a capital.
+func capital(phrase string) string { return strings.TrimSuffix(sentence(phrase), ".") }
+
 func texts(all []string) (cells []cell) {
 	for _, each := range all {
 		cells = append(cells, text(each))

@@ -45,9 +45,9 @@ func claimPage(v *visit) (*page, error) {
 	} else if c.GetWarning() != "" && fsm.In(c, claim.Ready) {
 		p.Lead, p.Tone = sentence(c.GetWarning()), warning
 	}
-	p.offer(v.has(claimant) && fsm.In(c, claim.Ready) && c.GetExpireTime() != nil,
+	p.offer(v.hasClaims() && fsm.In(c, claim.Ready) && c.GetExpireTime() != nil,
 		actionButton("Extend", "extend-claim", c.GetId(), ""))
-	p.offer(v.has(claimant) && !fsm.In(c, claim.Releasing, claim.Released),
+	p.offer(v.hasClaims() && !fsm.In(c, claim.Releasing, claim.Released),
 		actionButton("Release", "release-claim", c.GetId(), destructive))
 	p.add(waitCard(c.GetWait()), v.claimCard(c), timelineCard(records))
 	return p, nil

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/diagnosis"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -22,7 +23,7 @@ func clusterPage(v *visit) (*page, error) {
 	blockQuery := &pb.ListBlocksRequest{Cluster: id, Open: true, PageSize: maxPageSize}
 	blocks, blockErr := listAll(v, v.blocks.ListBlocks, blockQuery, &blockQuery.PageToken,
 		(*pb.ListBlocksResponse).GetBlocks)
-	issued, issuedErr := v.credentialsCard(&pb.ListCredentialsRequest{Cluster: id})
+	issued, issuedErr := v.credentialsCard(&pb.ListCredentialsRequest{Cluster: id}, blocks)
 	revocations, err := v.revocations.ListRevocations(v.ctx, &pb.ListRevocationsRequest{Cluster: id, PageSize: maxItems})
 	if err := cmp.Or(classErr, blockErr, issuedErr, err); err != nil {
 		return nil, err
@@ -93,15 +94,18 @@ func replicasCard(c *pb.Cluster) *card {
 	return replicas
 }
 
-func (v *visit) credentialsCard(request *pb.ListCredentialsRequest) (*card, error) {
+// credentialsCard marks the credentials that one of the blocks covers.
+func (v *visit) credentialsCard(request *pb.ListCredentialsRequest, blocks []*pb.Block) (*card, error) {
 	request.PageSize = maxPageSize
 	all, err := listAll(v, v.credentials.ListCredentials, request, &request.PageToken,
 		(*pb.ListCredentialsResponse).GetCredentials)
 	c := &card{Title: "Issued credentials", Empty: "No issued credential is valid now."}
-	header := []string{"User", "Class", "Groups", "Expires", "Issued by", "Action"}
+	header := []string{"User", "Class", "Groups", "Expires", "Issued by", "Block"}
 	c.Table = tableOf(slicePage(v, c, "credentials", all), header, func(each *pb.Credential) []cell {
 		var deny cell
-		if v.has(operator) && each.GetId() != "" {
+		if b := block.Covering(blocks, block.OfCredential(each)); b != nil {
+			deny = cell{Badge: badgeOf(b.GetState()), Text: b.GetId(), Href: pathOf("block", b.GetId())}
+		} else if v.has(operator) && each.GetId() != "" {
 			deny = cell{Text: "Block", Href: address("/do/block", "cluster", each.GetCluster(), "credential", each.GetId())}
 		}
 		return []cell{

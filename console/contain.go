@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protojson"
 
+	"github.com/purser/purser/adapters/leak"
 	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/incident"
 	"github.com/purser/purser/fsm/words"
@@ -86,6 +87,11 @@ func planIncident(v *visit) (*plan, error) {
 	manual := len(incident.In(i, incident.NeedsPerson))
 	if manual > 0 {
 		p.lead = fmt.Sprintf("Purser cannot end all of it: a person must take %s. %s", words.Count(manual, "step"), p.lead)
+	}
+	if slices.ContainsFunc(i.GetCredentials(),
+		func(c *pb.LeakedCredential) bool { return leak.Kind(c.GetKind()).Unread() }) {
+		p.lead = "Your browser could not read a part of the file. The command below reads more formats, so try that first. " +
+			p.lead
 	}
 	if v.value("rotate") != "" {
 		p.command += " --rotate-ca"

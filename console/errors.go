@@ -45,7 +45,7 @@ func explain(err error) string {
 }
 
 func errorPage(err error) *page {
-	p := &page{Status: httpStatus(err), Lead: explain(err), Tone: bad, Command: "purser whoami"}
+	p := &page{Status: httpStatus(err), Lead: explain(err), Tone: bad}
 	p.Buttons = []button{{Text: "Go to the home page", Href: "/"}}
 	switch p.Status {
 	case http.StatusBadRequest:
@@ -53,7 +53,7 @@ func errorPage(err error) *page {
 	case http.StatusUnauthorized:
 		p.Title, p.Still = "The server does not know you", true
 	case http.StatusForbidden:
-		p.Title = "Your grants do not allow this"
+		p.Title, p.Command = "Your grants do not allow this", "purser whoami"
 		p.Buttons = append(p.Buttons, button{Text: "See your grants", Href: "/me"})
 	case http.StatusNotFound:
 		p.Title = "Not found"

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -28,6 +29,8 @@ type agenda struct {
 	needs, running, ended *card
 	// waiting counts what needs a person, listed or not.
 	waiting int
+	// unproven counts what has ended lately, and has failed.
+	unproven int
 	// openCampaigns stand for their revocations.
 	openCampaigns []*pb.Campaign
 }
@@ -44,7 +47,7 @@ func homePage(v *visit) (*page, error) {
 	if v.seesAccounts() {
 		readers = append(readers, a.addAccounts)
 	}
-	if v.seesAccounts() || v.has(claimant) {
+	if v.seesAccounts() || v.hasClaims() {
 		readers = append(readers, a.addClaims)
 	}
 	if len(readers) == 0 {
@@ -60,8 +63,15 @@ func homePage(v *visit) (*page, error) {
 		p.Lead, p.Tone = "1 thing needs a person.", warning
 	} else if a.waiting > 1 {
 		p.Lead, p.Tone = fmt.Sprintf("%d things need a person.", a.waiting), warning
+	} else if a.unproven > 0 {
+		p.Lead, p.Tone = "Nothing is waiting for a person.", warning
 	}
-	a.running.Empty = "Nothing is running."
+	if a.unproven > 0 {
+		p.Lead += " In the last 24 hours, " + words.Count(a.unproven, "request") + " ended without a proof."
+	}
+	if a.running.Empty = "Nothing is running."; a.waiting > 0 {
+		a.running.Empty = "Nothing else is running."
+	}
 	p.add(a.needs, a.running, a.ended)
 	p.offer(v.has(operator), button{Text: "Contain a leak", Href: "/contain", Style: primary})
 	return p, nil
@@ -102,13 +112,16 @@ func sortOut[W work](a *agenda, m *fsm.Machine, all []W, judge func(W) progress)
 	for _, w := range all {
 		p, wait := judge(w), w.GetWait()
 		i := item{
-			Badge: badgeOf(w.GetState()), Title: strings.TrimSuffix(sentence(m.Name()), ".") + " " + w.GetId(),
+			Badge: badgeOf(w.GetState()), Title: capital(m.Name()) + " " + w.GetId(),
 			Href: pathOf(m.Name(), w.GetId()), Text: p.headline, When: relative(w.GetCreateTime()),
+		}
+		if rest, repeats := strings.CutPrefix(p.headline, i.Title+" is "+w.GetState()+": "); repeats {
+			i.Text = sentence(rest)
 		}
 		switch {
 		case p.part:
 		case p.blocker != "":
-			i.Badge.Tone, i.Text, i.Next = warning, p.blocker, &button{Text: "See what to do", Href: i.Href}
+			i.Badge.Tone, i.Text, i.Next = warning, p.blocker+" "+i.Text, &button{Text: "See what to do", Href: i.Href}
 			needs = append(needs, i)
 		case wait != nil && time.Since(wait.GetSince().AsTime()) > stalledAfter:
 			i.Badge, i.Text, i.When = badgeOf("Stalled"), sentence(wait.GetMessage()), "last progress "+relative(wait.GetSince())
@@ -118,7 +131,9 @@ func sortOut[W work](a *agenda, m *fsm.Machine, all []W, judge func(W) progress)
 			running = append(running, i)
 		case time.Since(cmp.Or(w.GetEndTime(), w.GetCreateTime()).AsTime()) < recently:
 			i.When = relative(cmp.Or(w.GetEndTime(), w.GetCreateTime()))
-			ended = append(ended, i)
+			if ended = append(ended, i); i.Badge.Tone == bad {
+				a.unproven++
+			}
 		}
 	}
 	a.list(a.needs, needs, m.Name()+"s", "/"+m.Name())

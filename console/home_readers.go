@@ -28,7 +28,7 @@ func (a *agenda) addApprovals() error {
 	var items []item
 	for _, each := range pending {
 		i := item{
-			Badge: &badge{"Needs approval", warning}, Title: sentence(each.GetSummary()), Href: pathOf("approval", each.GetId()),
+			Badge: &badge{"Needs approval", warning}, Title: capital(each.GetSummary()), Href: pathOf("approval", each.GetId()),
 			Text: strings.TrimSuffix("Asked by "+headline.Actor(each.GetRequester())+": "+each.GetReason(), ": "),
 			When: "expires " + relative(each.GetExpireTime()),
 		}
@@ -72,9 +72,9 @@ func (a *agenda) addCampaigns() error {
 		p := progress{headline: headline.Campaign(c), settled: campaign.Ended(c)}
 		switch troubled := campaign.In(c, campaign.ClusterFailed, campaign.ClusterStalled); {
 		case fsm.In(c, campaign.Paused):
-			p.blocker = p.headline + " It is paused: " + cmp.Or(c.GetMessage(), "no reason was given")
+			p.blocker = sentence("it is paused: " + cmp.Or(c.GetMessage(), "no reason was given"))
 		case len(troubled) > 0 && !p.settled:
-			p.blocker = p.headline + " Failed or stalled: " + campaign.Names(troubled) + "."
+			p.blocker = "Failed or stalled: " + campaign.Names(troubled) + "."
 		}
 		return p
 	})

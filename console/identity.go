@@ -26,7 +26,7 @@ func identityPage(v *visit) (*page, error) {
 	if !v.has(member) {
 		return p, nil
 	}
-	own, err := v.credentialsCard(&pb.ListCredentialsRequest{User: name})
+	own, err := v.credentialsCard(&pb.ListCredentialsRequest{User: name}, nil)
 	own.Empty = "You have no valid credential. For a kubeconfig that gets them, run purser credential kubeconfig."
 	p.add(own)
 	return p, err

@@ -73,7 +73,7 @@ func remedyCards(i *pb.Incident, planned bool) (cards []*card) {
 		}
 		for _, t := range i.GetTrials() {
 			if int(t.GetCredential()) == index {
-				c.field("Tried on "+t.GetAddress(), text(incident.Outcome(t)))
+				c.Details = append(c.Details, field{"Tried on " + t.GetAddress(), []cell{text(incident.Outcome(t))}})
 			}
 		}
 		cards = append(cards, c)

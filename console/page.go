@@ -52,10 +52,12 @@ type card struct {
 	Fields      []field
 	Table       *table
 	Items       []item
-	Timeline    []moment
-	Drawing     *drawing
-	Tiles       []tile
-	Form        *form
+	// Details are fields below the table or the items.
+	Details  []field
+	Timeline []moment
+	Drawing  *drawing
+	Tiles    []tile
+	Form     *form
 	// Drop is the place for a leaked file.
 	Drop  bool
 	Links []button

@@ -23,7 +23,7 @@ const maxMoments = 200
 
 // objectPage starts the page of one object. lead is its headline.
 func objectPage(m *fsm.Machine, id, state, lead string) *page {
-	kind := strings.TrimSuffix(sentence(m.Name()), ".")
+	kind := capital(m.Name())
 	return &page{
 		Kind: kind, Title: id, Section: "/" + m.Name(), State: badgeOf(state), Lead: lead, Tone: badgeOf(state).Tone,
 		Command: commandLine(m.Name() + " get " + words.Quote(id)),

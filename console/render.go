@@ -42,7 +42,7 @@ func (v *visit) menu() []menuEntry {
 	add(v.seesClusters(), menuEntry{"Fleet", "/fleet"}, menuEntry{"Incidents", "/incident"},
 		menuEntry{"Revocations", "/revocation"}, menuEntry{"Campaigns", "/campaign"}, menuEntry{"Blocks", "/block"},
 		menuEntry{"Rotations", "/rotation"})
-	add(v.seesAccounts() || v.has(claimant), menuEntry{"Accounts", "/account"})
+	add(v.seesAccounts() || v.hasClaims(), menuEntry{"Accounts", "/account"})
 	add(v.seesClusters(), menuEntry{"Approvals", "/approval"}, menuEntry{"History", "/history"})
 	return menu
 }

@@ -12,9 +12,16 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-var revocationSpine = []fsm.State{
-	revocation.Requested, revocation.Started, revocation.SignerRegenerated, revocation.SignerTrusted,
-	revocation.LeavesRegenerated, revocation.Pruned, revocation.Revoked,
+// revocationSpine has the states in the order that the revocation follows.
+func revocationSpine(r *pb.Revocation) []fsm.State {
+	spine := []fsm.State{
+		revocation.Requested, revocation.Started, revocation.SignerRegenerated, revocation.SignerTrusted,
+		revocation.LeavesRegenerated, revocation.Pruned, revocation.Revoked,
+	}
+	if revocation.InEmergency(r) {
+		slices.Reverse(spine[3:6])
+	}
+	return spine
 }
 
 func revocationList(v *visit) (*page, error) {
@@ -69,7 +76,7 @@ func revocationPage(v *visit) (*page, error) {
 	p.add(waitCard(r.GetWait()), answersCard(r, records), sessionsCard(r.GetSessions().GetReplicas()),
 		risksCard(r.GetRisks()),
 		signersCard(r), copiesCard(r.GetCopies()), timelineCard(records))
-	p.addSide(machineCard(revocation.Machine, revocationSpine, records), request)
+	p.addSide(machineCard(revocation.Machine, revocationSpine(r), records), request)
 	return p, nil
 }
 
@@ -86,16 +93,17 @@ func answersCard(r *pb.Revocation, records []*pb.Record) *card {
 	}
 	for _, replica := range trust.Counted(round) {
 		for _, a := range replica.GetAnswers() {
-			answer := cell{Text: headline.Verdict(a), Hint: a.GetDetail()}
-			if a.GetHttpStatus() == 0 {
-				answer.Text = "no answer"
+			answer := text(headline.Verdict(a))
+			if a.GetVerdict() == pb.Answer_VERDICT_UNKNOWN && a.GetHttpStatus() != trust.StatusUnauthorized {
+				answer = cell{Text: "no usable answer", Hint: a.GetDetail()}
 			}
 			c.Table.Rows = append(c.Table.Rows,
 				[]cell{code(trust.ReplicaName(replica.GetReplica())), text(headline.Signer(r, a.GetSigner())), answer})
 		}
 	}
 	for _, listed := range round.GetCounts() {
-		c.field("The cluster's "+headline.CountSources[listed.GetSource()], code(strings.Join(listed.GetNames(), ", ")))
+		c.Details = append(c.Details, field{"The cluster's " + headline.CountSources[listed.GetSource()],
+			[]cell{code(strings.Join(listed.GetNames(), ", "))}})
 	}
 	return c
 }

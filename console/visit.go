@@ -106,6 +106,13 @@ func (v *visit) seesAccounts() bool {
 	})
 }
 
+// hasClaims reports whether the visitor can make claims. An admin with a selector cannot.
+func (v *visit) hasClaims() bool {
+	return slices.ContainsFunc(v.identity.GetGrants(), func(g *pb.Grant) bool {
+		return g.GetRole() == claimant || g.GetRole() == admin && g.GetClusterSelector() == ""
+	})
+}
+
 type pagedResponse interface{ GetNextPageToken() string }
 
 // listAll calls a list method until its last page. token is the request's page_token.

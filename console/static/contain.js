@@ -1,5 +1,5 @@
 // Reads a leaked file in the browser, and submits only the public parts of the credentials in it.
-import { find } from "./leak/find.js";
+import { find, maxSize } from "./leak/find.js";
 
 /** @param {string} base starts each path */
 export function start(base) {
@@ -21,7 +21,8 @@ export function start(base) {
     document.body.classList.add("busy");
     try {
       if (leaks.length !== 1) throw new Error("Give one file at a time: each is an incident of its own.");
-      const credentials = await find(new Uint8Array(await leaks[0].arrayBuffer()), tokenKeys);
+      const enoughToRefuse = leaks[0].slice(0, maxSize + 1);
+      const credentials = await find(new Uint8Array(await enoughToRefuse.arrayBuffer()), tokenKeys);
       form.elements.credentials.value = JSON.stringify({ credentials });
       text.value = ""; // or the browser would keep it in its history
       form.submit();

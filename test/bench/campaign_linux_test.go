@@ -65,22 +65,25 @@ func servingFleet(b *testing.B, l *lab.Lab, clusters int) *lab.Site {
 	})
 	must(b, err)
 	config := "clusters:\n"
-	for _, name := range fleet.Names {
+	for i, name := range fleet.Names {
 		s := newStandIn(b, l)
 		standIns.Store(name, s)
 		config += fmt.Sprintf(
-			`  - {name: %s, namespace: %[1]s, labels: {env: prod}, kubeconfig: purser.kubeconfig, apiServers: {endpoints: ["https://%s"]},
+			`  - {name: %s, namespace: %[1]s, labels: {env: prod, tenth: "%d"}, kubeconfig: purser.kubeconfig, apiServers: {endpoints: ["https://%s"]},
      signerClasses: [{name: ops, signerSecret: signer, bundleConfigMap: ca, leaves: [{secret: admin, commonName: admin}]}]}
-`, name, s.address)
+`, name, i%10, s.address)
 	}
 	must(b, errors.Join(site.Configure(config), site.Serve(b.Context())))
-	must(b, site.Server.Until(b.Context(), func() error {
-		if n := strings.Count(site.Run(b.Context(), "class", "list").Stdout, " Trusted "); n < clusters {
+	for trusted := 0; trusted < clusters; { // a large fleet takes longer than one wait may
+		must(b, site.Server.Until(b.Context(), func() error {
 			time.Sleep(time.Second) // asking costs the machine that is to be measured
-			return fmt.Errorf("%d classes are trusted", n)
-		}
-		return nil
-	}))
+			before := trusted
+			if trusted = strings.Count(site.Run(b.Context(), "class", "list").Stdout, " Trusted "); trusted <= before {
+				return fmt.Errorf("%d classes are trusted", trusted)
+			}
+			return nil
+		}))
+	}
 	return site
 }
 
