@@ -258,6 +258,7 @@ func TestASessionMayNeedSeveralCookies(t *testing.T) {
 	damaged := s.fetch()
 	damaged.Header.Set("Cookie", strings.Replace(damaged.Header.Get("Cookie"), "session-1=", "session-1=AAAA", 1))
 	s.want(damaged, 401, "")
+	s.replica()
 	s.login.options.Key = make([]byte, 32)
 	s.want(s.fetch(), 401, "")
 
@@ -312,6 +313,7 @@ func TestNoRefreshExtendsASession(t *testing.T) {
 	s.logIn()
 	s.edit(func(old *session) { old.Start = old.Start.Add(-11 * time.Hour); expired(old) })
 	s.want(s.fetch(), 200, "page of oidc:ann")
+	s.replica()
 	s.login.options.Lifetime = 10 * time.Hour
 	s.want(s.fetch(), 401, "")
 }
