@@ -114,9 +114,9 @@ var accountAction = action{role: admin,
 		id, flags, api := a.GetId(), strings.Fields(choice.Flags), v.accounts
 		switch flagged := len(flags) > 0; choice.Verb {
 		case "resume":
-			_, err = api.ResumeAccount(v.ctx, &pb.ResumeAccountRequest{Id: id, LiftHold: flagged})
+			_, err = api.ResumeAccount(v.ctx, &pb.ResumeAccountRequest{Id: id, LiftHold: flagged, Reason: v.reason()})
 		case "retry":
-			_, err = api.RetryAccount(v.ctx, &pb.RetryAccountRequest{Id: id, Remove: flagged})
+			_, err = api.RetryAccount(v.ctx, &pb.RetryAccountRequest{Id: id, Remove: flagged, Reason: v.reason()})
 		case "waive":
 			_, err = api.WaiveQuota(v.ctx, &pb.WaiveQuotaRequest{Id: id, QuotaCode: flags[1], Reason: v.reason()})
 		case "close":

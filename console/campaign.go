@@ -15,7 +15,7 @@ import (
 func campaignList(v *visit) (*page, error) {
 	const perPage = 20 // the server replays each campaign that has ended
 	response, err := v.campaigns.ListCampaigns(v.ctx,
-		&pb.ListCampaignsRequest{State: v.value("state"), PageToken: v.value("page"), PageSize: perPage})
+		&pb.ListCampaignsRequest{State: v.value("state"), PageToken: v.value("page"), PageSize: perPage, NewestFirst: true})
 	p := v.listPage(campaign.Machine, "Campaigns", "A campaign revokes one class on all clusters with some labels.")
 	p.offer(v.has(operator), button{Text: "Start a campaign", Href: "/new/revocation"})
 	header := []string{"Campaign", "State", "Revoked", "Selector", "Class", "Requested", "By", "Reason"}

@@ -96,7 +96,7 @@ var releaseClaimAction = action{role: claimant,
 		}, err
 	},
 	run: func(v *visit) (string, error) {
-		c, err := v.claims.ReleaseClaim(v.ctx, &pb.ReleaseClaimRequest{Id: v.value("id")})
+		c, err := v.claims.ReleaseClaim(v.ctx, &pb.ReleaseClaimRequest{Id: v.value("id"), Reason: v.reason()})
 		return pathOf("claim", c.GetId()), err
 	},
 }

@@ -67,7 +67,7 @@ func (a *agenda) addCampaigns() error {
 		}
 	}
 	a.openCampaigns = all
-	newest, err := a.campaigns.ListCampaigns(a.ctx, &pb.ListCampaignsRequest{PageSize: recentCampaigns})
+	newest, err := a.campaigns.ListCampaigns(a.ctx, &pb.ListCampaignsRequest{PageSize: recentCampaigns, NewestFirst: true})
 	sortOut(a, campaign.Machine, withNewest(all, newest.GetCampaigns()), func(c *pb.Campaign) progress {
 		p := progress{headline: headline.Campaign(c), settled: campaign.Ended(c)}
 		switch troubled := campaign.In(c, campaign.ClusterFailed, campaign.ClusterStalled); {

@@ -68,7 +68,9 @@ func (c *cli) claimRelease() *cobra.Command {
 	cmd.Long = `Remove the tenant's access, and delete the claim's Secret. An account from a pool is then wiped.
 In an account that a customer owns, only Purser's IAM objects are deleted.`
 	dryRun := cmd.Flags().Bool("dry-run", false, "list what would be deleted and what would stay, and change nothing")
-	release := changeClaim(c, cmd, claim.Released, c.claims.ReleaseClaim, &pb.ReleaseClaimRequest{})
+	request := &pb.ReleaseClaimRequest{}
+	cmd.Flags().StringVar(&request.Reason, "reason", "", reasonUsage)
+	release := changeClaim(c, cmd, claim.Released, c.claims.ReleaseClaim, request)
 	cmd.MarkFlagsMutuallyExclusive("dry-run", "wait")
 	return c.client(cmd, func(ctx context.Context, args []string) error {
 		if !*dryRun {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/claim"
@@ -37,6 +38,16 @@ func one(a *pb.Account, name string, payload *pb.AccountEvent) ([]*pb.Record, er
 	return []*pb.Record{event(a, name, payload)}, nil
 }
 
+// giving returns no payload for no reason.
+func giving(reason string) *pb.AccountEvent {
+	if reason == "" {
+		return nil
+	}
+	return &pb.AccountEvent{Reason: reason}
+}
+
+func because(what, reason string) string { return strings.TrimSuffix(what+": "+reason, ": ") }
+
 // Pause stops all work on an account.
 func Pause(a *pb.Account, reason string) ([]*pb.Record, error) {
 	if !Live(a) || a.GetPaused() {
@@ -46,31 +57,32 @@ func Pause(a *pb.Account, reason string) ([]*pb.Record, error) {
 }
 
 // Resume undoes Pause. A held account stays paused, unless liftHold is set.
-func Resume(a *pb.Account, liftHold bool) ([]*pb.Record, error) {
+func Resume(a *pb.Account, liftHold bool, reason string) ([]*pb.Record, error) {
 	switch {
 	case Held(a) && liftHold && Live(a):
-		return one(a, eventResume, &pb.AccountEvent{Confirmed: true, Reason: "the hold is lifted"})
+		return one(a, eventResume, &pb.AccountEvent{Confirmed: true, Reason: because("the hold is lifted", reason)})
 	case Held(a) || !a.GetPaused():
 		return nil, nil
 	}
-	return one(a, eventResume, nil)
+	return one(a, eventResume, giving(reason))
 }
 
 // Retry returns an account to the step that failed. c is its claim, or nil.
-func Retry(a *pb.Account, c *pb.Claim) ([]*pb.Record, error) {
+func Retry(a *pb.Account, c *pb.Claim, reason string) ([]*pb.Record, error) {
 	if !fsm.In(a, Failed, Quarantined) {
 		return nil, fmt.Errorf("the account is %s, and only a Failed or Quarantined account can be retried", a.GetState())
 	}
-	retry := event(a, toward(eventRetry, fsm.State(a.GetProblem().GetStep())), nil)
+	retry := event(a, toward(eventRetry, fsm.State(a.GetProblem().GetStep())), giving(reason))
 	return append([]*pb.Record{retry}, claim.Retry(c)...), nil
 }
 
 // RetryRemoving is Retry for an account that needs judgement, where nothing that is listed should stay.
-func RetryRemoving(a *pb.Account) ([]*pb.Record, error) {
+func RetryRemoving(a *pb.Account, reason string) ([]*pb.Record, error) {
 	if !fsm.In(a, Quarantined) || a.GetProblem().GetKind() != needsJudgement {
 		return nil, errors.New("the account has nothing up for review: retry without --remove")
 	}
-	return one(a, toward(eventRetry, Cleaning), &pb.AccountEvent{Confirmed: true, Reason: "remove what was up for review"})
+	return one(a, toward(eventRetry, Cleaning),
+		&pb.AccountEvent{Confirmed: true, Reason: because("remove what was up for review", reason)})
 }
 
 // Waive lets an account go on without a quota. An account that failed for that quota alone is also retried.
@@ -90,7 +102,7 @@ func Waive(a *pb.Account, c *pb.Claim, code, reason string) ([]*pb.Record, error
 	denied := only(blocking, quotaDenied)
 	failedAtQuotas := fsm.In(a, Failed) && a.GetProblem().GetStep() == string(PendingVerification)
 	if failedAtQuotas && len(denied) > 0 && len(only(denied, named)) == len(denied) {
-		retry, err := Retry(a, c)
+		retry, err := Retry(a, c, "")
 		return append(records, retry...), err
 	}
 	return records, nil

@@ -76,7 +76,7 @@ func AccountChoices(a *pb.Account) (choices []Choice) {
 	stuck, step := a.GetProblem() != nil, fsm.State(a.GetProblem().GetStep())
 	closing, _ := account.Close(a, nil, "")
 	deleting, _ := account.Delete(a, nil, "", false)
-	_, nothingToReview := account.RetryRemoving(a)
+	_, nothingToReview := account.RetryRemoving(a, "")
 	offer(a.GetPaused() && !account.Held(a), "resume", "", "let Purser work on it")
 	offer(account.Held(a) && account.Live(a), "resume", " --lift-hold", "lift the hold, so that a claim can get it")
 	offer(nothingToReview == nil, "retry", "", "keep what is listed above, and go on")

@@ -264,6 +264,8 @@ type pageAction struct {
 func TestEveryActionAgainstEveryVisitor(t *testing.T) {
 	s := serve(t, "", everyGrant)
 	account := s.anAccount()
+	_, err := pb.NewAccountServiceClient(s.owner).PauseAccount(s.ctx, &pb.PauseAccountRequest{Id: account})
+	s.must(err)
 	s.tryActions([]pageAction{
 		{path: "revoke?cluster=$C&class=" + class, roles: "operator"},
 		{path: "revoke?selector=env%3D$C&class=" + class, roles: "operator"},
@@ -285,7 +287,7 @@ func TestEveryActionAgainstEveryVisitor(t *testing.T) {
 		{path: "extend-claim?id=$ID", object: "claim", roles: "claimant", global: true, idle: true, harmless: true},
 		{path: "pause-pool?id=large", global: true},
 		{path: "resume-pool?id=large", global: true, harmless: true},
-		{path: "account?choice=resume&id=" + account, global: true, idle: true},
+		{path: "account?choice=resume&id=" + account, global: true},
 	})
 	for _, v := range s.visitors() {
 		for path, roles := range map[string]string{"/do/contain": "operator", "/do/contain?rotate=yes": ""} {

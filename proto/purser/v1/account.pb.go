@@ -1568,8 +1568,8 @@ type AccountEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// request, import-*: the account as it begins. bind: its claim, legal entity, tenancy and link.
 	Account *Account `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
-	// pause, close, delete, waive: the caller's reason. miss, resolve-case, leave-secret: the message of AWS or
-	// Kubernetes.
+	// pause, resume, retry, close, delete, waive: the caller's reason. miss, resolve-case, leave-secret: the message of
+	// AWS or Kubernetes.
 	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	// adopt, find.
 	AwsAccountId string `protobuf:"bytes,3,opt,name=aws_account_id,json=awsAccountId,proto3" json:"aws_account_id,omitempty"`

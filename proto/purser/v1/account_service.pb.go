@@ -574,7 +574,8 @@ type ResumeAccountRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Also lift a hold that the account was imported with. Without this, such an account stays paused.
-	LiftHold      bool `protobuf:"varint,2,opt,name=lift_hold,json=liftHold,proto3" json:"lift_hold,omitempty"`
+	LiftHold      bool   `protobuf:"varint,2,opt,name=lift_hold,json=liftHold,proto3" json:"lift_hold,omitempty"`
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -623,11 +624,19 @@ func (x *ResumeAccountRequest) GetLiftHold() bool {
 	return false
 }
 
+func (x *ResumeAccountRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 type RetryAccountRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// NeedsJudgement: remove the listed resources. Without this, they stay.
-	Remove        bool `protobuf:"varint,2,opt,name=remove,proto3" json:"remove,omitempty"`
+	Remove        bool   `protobuf:"varint,2,opt,name=remove,proto3" json:"remove,omitempty"`
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -674,6 +683,13 @@ func (x *RetryAccountRequest) GetRemove() bool {
 		return x.Remove
 	}
 	return false
+}
+
+func (x *RetryAccountRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
 }
 
 type WaiveQuotaRequest struct {
@@ -966,13 +982,15 @@ const file_purser_v1_account_service_proto_rawDesc = "" +
 	"\x15ExportAccountsRequest\"=\n" +
 	"\x13PauseAccountRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"C\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"[\n" +
 	"\x14ResumeAccountRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
-	"\tlift_hold\x18\x02 \x01(\bR\bliftHold\"=\n" +
+	"\tlift_hold\x18\x02 \x01(\bR\bliftHold\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"U\n" +
 	"\x13RetryAccountRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
-	"\x06remove\x18\x02 \x01(\bR\x06remove\"Z\n" +
+	"\x06remove\x18\x02 \x01(\bR\x06remove\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"Z\n" +
 	"\x11WaiveQuotaRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +

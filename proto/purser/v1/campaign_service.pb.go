@@ -125,6 +125,7 @@ type ListCampaignsRequest struct {
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// An empty state matches all campaigns.
 	State         string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	NewestFirst   bool   `protobuf:"varint,4,opt,name=newest_first,json=newestFirst,proto3" json:"newest_first,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -178,6 +179,13 @@ func (x *ListCampaignsRequest) GetState() string {
 		return x.State
 	}
 	return ""
+}
+
+func (x *ListCampaignsRequest) GetNewestFirst() bool {
+	if x != nil {
+		return x.NewestFirst
+	}
+	return false
 }
 
 type ListCampaignsResponse struct {
@@ -443,12 +451,13 @@ const file_purser_v1_campaign_service_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x124\n" +
 	"\arequest\x18\x02 \x01(\v2\x1a.purser.v1.CampaignRequestR\arequest\"$\n" +
 	"\x12GetCampaignRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"h\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x8b\x01\n" +
 	"\x14ListCampaignsRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x14\n" +
-	"\x05state\x18\x03 \x01(\tR\x05state\"r\n" +
+	"\x05state\x18\x03 \x01(\tR\x05state\x12!\n" +
+	"\fnewest_first\x18\x04 \x01(\bR\vnewestFirst\"r\n" +
 	"\x15ListCampaignsResponse\x121\n" +
 	"\tcampaigns\x18\x01 \x03(\v2\x13.purser.v1.CampaignR\tcampaigns\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\">\n" +

@@ -38,7 +38,7 @@ type CampaignServiceClient interface {
 	// The reply to a repeated request, which starts nothing, has the header purser-repeat.
 	CreateCampaign(ctx context.Context, in *CreateCampaignRequest, opts ...grpc.CallOption) (*Campaign, error)
 	GetCampaign(ctx context.Context, in *GetCampaignRequest, opts ...grpc.CallOption) (*Campaign, error)
-	// ListCampaigns lists the oldest first.
+	// ListCampaigns lists the oldest first, by default.
 	ListCampaigns(ctx context.Context, in *ListCampaignsRequest, opts ...grpc.CallOption) (*ListCampaignsResponse, error)
 	// PauseCampaign starts no more revocations. Running revocations continue.
 	PauseCampaign(ctx context.Context, in *PauseCampaignRequest, opts ...grpc.CallOption) (*Campaign, error)
@@ -138,7 +138,7 @@ type CampaignServiceServer interface {
 	// The reply to a repeated request, which starts nothing, has the header purser-repeat.
 	CreateCampaign(context.Context, *CreateCampaignRequest) (*Campaign, error)
 	GetCampaign(context.Context, *GetCampaignRequest) (*Campaign, error)
-	// ListCampaigns lists the oldest first.
+	// ListCampaigns lists the oldest first, by default.
 	ListCampaigns(context.Context, *ListCampaignsRequest) (*ListCampaignsResponse, error)
 	// PauseCampaign starts no more revocations. Running revocations continue.
 	PauseCampaign(context.Context, *PauseCampaignRequest) (*Campaign, error)

@@ -384,8 +384,10 @@ func (x *WatchClaimResponse) GetRecord() *Record {
 }
 
 type ReleaseClaimRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Up to 1024 bytes.
+	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -423,6 +425,13 @@ func (*ReleaseClaimRequest) Descriptor() ([]byte, []int) {
 func (x *ReleaseClaimRequest) GetId() string {
 	if x != nil {
 		return x.Id
+	}
+	return ""
+}
+
+func (x *ReleaseClaimRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
 	}
 	return ""
 }
@@ -686,9 +695,10 @@ const file_purser_v1_claim_service_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"g\n" +
 	"\x12WatchClaimResponse\x12&\n" +
 	"\x05claim\x18\x01 \x01(\v2\x10.purser.v1.ClaimR\x05claim\x12)\n" +
-	"\x06record\x18\x02 \x01(\v2\x11.purser.v1.RecordR\x06record\"%\n" +
+	"\x06record\x18\x02 \x01(\v2\x11.purser.v1.RecordR\x06record\"=\n" +
 	"\x13ReleaseClaimRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"Q\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"Q\n" +
 	"\x12ExtendClaimRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12+\n" +
 	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"'\n" +

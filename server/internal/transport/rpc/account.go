@@ -93,16 +93,16 @@ func (s accountService) PauseAccount(ctx context.Context, req *pb.PauseAccountRe
 
 func (s accountService) ResumeAccount(ctx context.Context, req *pb.ResumeAccountRequest) (*pb.Account, error) {
 	return s.update(ctx, "resume", req, func(a *pb.Account, _ *pb.Claim) (events, error) {
-		return account.Resume(a, req.GetLiftHold())
+		return account.Resume(a, req.GetLiftHold(), req.GetReason())
 	})
 }
 
 func (s accountService) RetryAccount(ctx context.Context, req *pb.RetryAccountRequest) (*pb.Account, error) {
 	return s.update(ctx, "retry", req, func(a *pb.Account, c *pb.Claim) (events, error) {
 		if req.GetRemove() {
-			return account.RetryRemoving(a)
+			return account.RetryRemoving(a, req.GetReason())
 		}
-		return account.Retry(a, c)
+		return account.Retry(a, c, req.GetReason())
 	})
 }
 

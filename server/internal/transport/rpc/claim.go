@@ -276,7 +276,7 @@ func (s claimService) WatchClaim(req *pb.WatchClaimRequest, out pb.ClaimService_
 func (s claimService) ReleaseClaim(ctx context.Context, req *pb.ReleaseClaimRequest) (*pb.Claim, error) {
 	return update(ctx, s.API, s.find, req, func(view *projection.View, c *pb.Claim) (events, error) {
 		a, err := projection.State[*pb.Account](ctx, view, account.Machine.Stream(c.GetAccount()))
-		return allocation.ReleaseClaim(c, a, ""), err
+		return allocation.ReleaseClaim(c, a, req.GetReason()), err
 	})
 }
 

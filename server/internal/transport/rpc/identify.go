@@ -151,8 +151,7 @@ func (s credentialService) readClusters(ctx context.Context, all []*signers, pat
 	})
 	for _, each := range all {
 		if each.failure != nil {
-			notes = append(notes, fmt.Sprintf("class %s could not be read in full, and may trust more than is shown: %v",
-				each.class.GetId(), each.failure))
+			notes = append(notes, each.unreadNote())
 		}
 	}
 	if incomplete := s.incomplete(ctx); incomplete != "" {
@@ -163,6 +162,11 @@ func (s credentialService) readClusters(ctx context.Context, all []*signers, pat
 		notes = append(notes, "your grants cover only the clusters that match "+covered+", so no other was asked")
 	}
 	return notes
+}
+
+func (s *signers) unreadNote() string {
+	return fmt.Sprintf("class %s could not be read in full, and may trust more than is shown: %v", s.class.GetId(),
+		s.failure)
 }
 
 // issuingClass returns nil unless a revocation of the class would end the certificate, or has.

@@ -91,7 +91,11 @@ func (s incidentService) CreateIncident(ctx context.Context, req *pb.CreateIncid
 				c.Classes[index] = s.class(spec.Cluster, spec.Name)
 			}
 		}
-		records := incident.Start(i, incident.Plan(found.evidence), log)
+		steps := incident.Plan(found.evidence)
+		if !req.GetValidateOnly() {
+			i.Notes = found.loggedNotes(steps)
+		}
+		records := incident.Start(i, steps, log)
 		return i, records, log.Err
 	}
 	if req.GetValidateOnly() {

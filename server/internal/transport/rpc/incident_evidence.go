@@ -87,11 +87,29 @@ func (s incidentService) checkClaims(ctx context.Context, t *pb.TokenClaims) err
 type findings struct {
 	evidence incident.Evidence
 	notes    []string
+	classes  []*signers
+}
+
+// loggedNotes name only the incident's own clusters, since whoever may see those may read the incident.
+func (f *findings) loggedNotes(steps []incident.Step) []string {
+	others := map[string]bool{}
+	for _, each := range f.classes {
+		isIn := func(step incident.Step) bool { return step.Remedy.GetCluster() == each.class.GetCluster() }
+		if each.failure != nil && !slices.ContainsFunc(steps, isIn) {
+			others[each.unreadNote()] = true
+		}
+	}
+	if len(others) == 0 {
+		return f.notes
+	}
+	return append(slices.DeleteFunc(slices.Clone(f.notes), func(note string) bool { return others[note] }),
+		"other clusters could not be read in full, and may trust these credentials too: purser contain --dry-run names them")
 }
 
 func (s incidentService) investigate(ctx context.Context, leaks []incident.Leak) (*findings, error) {
 	credentials := credentialService{API: s.API}
 	all, found := credentials.loggedSigners(ctx), &findings{}
+	found.classes = all
 	var paths []trust.Certs
 	for _, l := range leaks {
 		if l.Path != nil {
