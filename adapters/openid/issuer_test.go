@@ -71,7 +71,7 @@ func TestAStrayRequestDoesNotEndALoginInTheBrowser(t *testing.T) {
 		func(page string) {
 			stray := must(url.Parse(page)).Query().Get("redirect_uri") + "?state=other&error=access_denied"
 			for _, target := range []string{stray, page} {
-				response, err := http.Get(target)
+				response, err := http.Get(target) //nolint:gosec // both are on loopback
 				if err != nil || response.Body.Close() != nil || (response.StatusCode == http.StatusOK) != (target == page) {
 					t.Fatalf("%s gives %v, %v", target, response, err)
 				}
