@@ -45,7 +45,7 @@ var mayCall = map[string]string{
 	"GetApproval ListApprovals": "viewer auditor operator member",
 	"Approve Reject":            "operator member",
 
-	"ListClusters": "viewer auditor operator",
+	"GetCluster ListClusters": "viewer auditor operator",
 
 	"Diagnose StartDrill CreateOrder": "operator",
 
