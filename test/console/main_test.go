@@ -99,7 +99,7 @@ func (s site) ui() (*browser.Tab, string) {
 	process, home, err := s.StartUI(s.ctx)
 	s.t.Cleanup(process.Kill)
 	s.must(err)
-	tab := s.tab(home + "/")
+	tab := s.tab(home)
 	if status := tab.Go(home); status != 200 {
 		s.t.Fatalf("the home page gives %d: %s", status, tab.Text())
 	}
