@@ -17,7 +17,7 @@ import (
 	"github.com/purser/purser/test/lab"
 )
 
-func TestFilesAsPeopleHaveThem(t *testing.T) {
+func filesAsPeopleHaveThem(t *testing.T, find finder) {
 	ca, caErr := lab.NewCA("ca")
 	alice, aliceErr := ca.Client("alice")
 	bob, bobErr := ca.Client("bob")
@@ -59,7 +59,7 @@ func TestFilesAsPeopleHaveThem(t *testing.T) {
 		"a token": {"eyJhbGciOiJSUzI1NiJ9.eyJzdWIiOiJhbGljZSJ9.c2ln\n", "line 1 token"},
 		"nothing": {"# notes\nusers: 3\n", ""},
 	} {
-		if got := describe(Find([]byte(c[0]), dir)); got != c[1] {
+		if got := describe(find(name, c[0], dir)); got != c[1] {
 			t.Errorf("%s has %q, want %q", name, got, c[1])
 		}
 	}
@@ -92,7 +92,7 @@ func marked(mark, text string) string {
 	return mark + strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n"+mark) + "\n"
 }
 
-func TestNoCredentialHidesAnother(t *testing.T) {
+func noCredentialHidesAnother(t *testing.T, find finder) {
 	root, rootErr := lab.NewCA("ca")
 	middle, middleErr := root.Intermediate("middle")
 	a, aErr := root.Client("alice")
@@ -172,7 +172,7 @@ func TestNoCredentialHidesAnother(t *testing.T) {
 		}
 	}
 	for name, c := range cases {
-		if got := describe(Find([]byte(c[0]), dir)); got != c[1] {
+		if got := describe(find(name, c[0], dir)); got != c[1] {
 			t.Errorf("%s has %q, want %q", name, got, c[1])
 		}
 	}

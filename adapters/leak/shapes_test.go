@@ -207,32 +207,32 @@ var encodings = map[string]func(string) string{
 	},
 }
 
-// findsOnly compares every byte, since a certificate with a wrong signature still parses.
-func findsOnly(t *testing.T, name, file string, want ...leaked) {
+// only compares every byte, since a certificate with a wrong signature still parses.
+func (find finder) only(t *testing.T, name, file string, want ...leaked) {
 	t.Helper()
-	found := Find([]byte(file), "")
+	found := find(name, file, "")
 	same := func(c Credential, l leaked) bool { return c.Cert != nil && string(c.Cert.Raw) == l.der }
 	if !slices.EqualFunc(found, want, same) {
 		t.Errorf("%s has %q", name, describe(found))
 	}
 }
 
-func TestEachLogInEachEncoding(t *testing.T) {
+func eachLogInEachEncoding(t *testing.T, find finder) {
 	cryptotest.SetGlobalRandom(t, *seed)
 	alice := leakedBy(t, ecKey(t), "alice")
 	for encoding, encode := range encodings {
-		findsOnly(t, "a kubeconfig in "+encoding, encode(alice.kubeconfig()), alice)
+		find.only(t, "a kubeconfig in "+encoding, encode(alice.kubeconfig()), alice)
 		for log, write := range logs {
-			findsOnly(t, log+" in "+encoding, encode(write(alice.cert+alice.key)), alice)
+			find.only(t, log+" in "+encoding, encode(write(alice.cert+alice.key)), alice)
 		}
 	}
 	for _, encoding := range []string{"a path", "base64", "hex", "hexdump -C", "a byte slice", "a Go literal", "zip",
 		"a dump in a log", "bytea", "hex with dashes"} {
-		findsOnly(t, "DER in "+encoding, encodings[encoding](alice.der), alice)
+		find.only(t, "DER in "+encoding, encodings[encoding](alice.der), alice)
 	}
 }
 
-func TestEachEndingOfABlockInEachLog(t *testing.T) {
+func eachEndingOfABlockInEachLog(t *testing.T, find finder) {
 	cryptotest.SetGlobalRandom(t, *seed)
 	_, edKey, edErr := ed25519.GenerateKey(rand.Reader)
 	rsaKey, rsaErr := rsa.GenerateKey(rand.Reader, 2048)
@@ -243,17 +243,17 @@ func TestEachEndingOfABlockInEachLog(t *testing.T) {
 		for log, write := range logs {
 			name := fmt.Sprint(log, " ", length)
 			if length%8 == 0 {
-				findsOnly(t, name+": two", write(alice.cert+bob.key+bob.cert), alice, bob)
+				find.only(t, name+": two", write(alice.cert+bob.key+bob.cert), alice, bob)
 			}
-			findsOnly(t, name+": PEM", write(alice.cert+alice.key), alice)
-			findsOnly(t, name+": DER", write(wrap(alice.der, "", 76)+"done"), alice)
+			find.only(t, name+": PEM", write(alice.cert+alice.key), alice)
+			find.only(t, name+": DER", write(wrap(alice.der, "", 76)+"done"), alice)
 			padding := strings.Repeat("#", length) + "\n"
-			findsOnly(t, name+": a kubeconfig", write(wrap(padding+alice.kubeconfig(), "", 76)+"done"), alice)
+			find.only(t, name+": a kubeconfig", write(wrap(padding+alice.kubeconfig(), "", 76)+"done"), alice)
 		}
 	}
 }
 
-func TestAKubeconfigThatATerminalFolded(t *testing.T) {
+func aKubeconfigThatATerminalFolded(t *testing.T, find finder) {
 	cryptotest.SetGlobalRandom(t, *seed)
 	alice := leakedBy(t, ecKey(t), "alice")
 	for _, width := range []int{79, 80, 120} {
@@ -262,12 +262,12 @@ func TestAKubeconfigThatATerminalFolded(t *testing.T) {
 			folded += inLines(strings.TrimSuffix(line, "\n"), width)
 		}
 		for _, log := range []string{"timestamps", "Docker", "syslog"} {
-			findsOnly(t, fmt.Sprint(log, " ", width), logs[log](folded), alice)
+			find.only(t, fmt.Sprint(log, " ", width), logs[log](folded), alice)
 		}
 	}
 }
 
-func TestLinesOfTheSameWidthThatDoNotBelong(t *testing.T) {
+func linesOfTheSameWidthThatDoNotBelong(t *testing.T, find finder) {
 	cryptotest.SetGlobalRandom(t, *seed)
 	key := ecKey(t)
 	shared := fmt.Sprintf("%X", sha256.Sum256(nil)) + b64(stamp(1)+stamp(2))
@@ -285,7 +285,7 @@ func TestLinesOfTheSameWidthThatDoNotBelong(t *testing.T) {
 		}
 	}
 	for name, file := range map[string]string{"two containers": interleaved, "a diff": diff, "a plan": plan} {
-		findsOnly(t, name, file, carol, alice)
+		find.only(t, name, file, carol, alice)
 	}
 	for name, write := range map[string]func(int, string) string{
 		"set -x":        func(_ int, line string) string { return "+ echo " + line + "\n" + line },
@@ -295,16 +295,16 @@ func TestLinesOfTheSameWidthThatDoNotBelong(t *testing.T) {
 		"a digest":      func(_ int, line string) string { return fmt.Sprintf("%s\n%X", line, sha256.Sum256([]byte(line))) },
 		"Markdown":      func(_ int, line string) string { return strings.ReplaceAll(line, "-", `\-`) },
 	} {
-		findsOnly(t, name, eachLine(write)(alice.cert), alice)
+		find.only(t, name, eachLine(write)(alice.cert), alice)
 	}
 	var split string
 	for line := range strings.Lines(alice.kubeconfig()) {
 		split += inLines(strings.TrimSuffix(line, "\n"), 400)
 	}
-	findsOnly(t, "long lines that a logger split", logs["syslog"](split), alice)
+	find.only(t, "long lines that a logger split", logs["syslog"](split), alice)
 }
 
-func TestWhatCannotBeReadIsNamedWithItsLine(t *testing.T) {
+func whatCannotBeReadIsNamedWithItsLine(t *testing.T, find finder) {
 	cryptotest.SetGlobalRandom(t, *seed)
 	key := ecKey(t)
 	alice, bob := leakedBy(t, key, "alice"), leakedBy(t, ecKey(t), "bob")
@@ -349,26 +349,27 @@ func TestWhatCannotBeReadIsNamedWithItsLine(t *testing.T) {
 		"a masked token": {"Authorization: Bearer <masked>\n--token=$TOKEN", ""},
 		"nothing secret": {stamped(asPEM("CERTIFICATE REQUEST", request) + asPEM("PUBLIC KEY", public)), ""},
 	} {
-		if got := describe(Find([]byte(c[0]), "")); got != c[1] {
+		if got := describe(find(name, c[0], "")); got != c[1] {
 			t.Errorf("%s has %q, want %q", name, got, c[1])
 		}
 	}
 }
 
-func TestNoLostLineHidesACertificate(t *testing.T) {
+func noLostLineHidesACertificate(t *testing.T, find finder) {
 	cryptotest.SetGlobalRandom(t, *seed)
 	alice := leakedBy(t, ecKey(t), "alice")
 	for log, write := range logs {
 		for _, text := range []string{alice.cert, wrap(alice.cert, "", 76)} {
 			lines := strings.SplitAfter(write(text), "\n")
 			for i := range lines {
-				found := Find([]byte(strings.Join(slices.Delete(slices.Clone(lines), i, i+1), "")), "")
+				name := fmt.Sprint(log, " without line ", i+1)
+				found := find(name, strings.Join(slices.Delete(slices.Clone(lines), i, i+1), ""), "")
 				// The server tells a wrong signature by the issuer's name.
 				noticed := func(c Credential) bool {
 					return c.Kind == Unreadable || c.Cert != nil && c.Cert.Issuer.CommonName == "ca"
 				}
 				if !slices.ContainsFunc(found, noticed) {
-					t.Errorf("%s without line %d has %q", log, i+1, describe(found))
+					t.Errorf("%s has %q", name, describe(found))
 				}
 			}
 		}
@@ -385,18 +386,33 @@ func TestArchivesHaveALimit(t *testing.T) {
 	}
 }
 
-// BenchmarkLargestFile has an ordinary log, and files that make each search for a next line fail.
-func BenchmarkLargestFile(b *testing.B) {
+// largestFiles has an ordinary log, and files that make each search for a next line, or for an end, fail.
+func largestFiles(b *testing.B) map[string]string {
 	alice := leakedBy(b, ecKey(b), "alice")
-	for name, part := range map[string]string{
+	files := map[string]string{
 		"log":     logs["JSON with ids"](strings.Repeat("the request took too long\n", 500) + alice.cert),
 		"starts":  b64(alice.der)[:16] + ",",
 		"cut":     logs["timestamps"](alice.cert[:200]),
 		"text":    b64("some readable text")[:17] + ",",
 		"escapes": `%25\\&#`,
 		"numbers": "45 ",
-	} {
-		data := []byte(strings.Repeat(part, MaxSize/len(part)))
+		"digits":  "4",
+		"spaces":  " ",
+		"fields":  "token:",
+		"plugins": "exec:{credential",
+		"tokens":  "eyJ",
+		"markers": beginPEM + "CERTIFICATE-----",
+		"DER":     alice.der[:16],
+	}
+	for name, part := range files {
+		files[name] = strings.Repeat(part, MaxSize/len(part))
+	}
+	return files
+}
+
+func BenchmarkLargestFile(b *testing.B) {
+	for name, file := range largestFiles(b) {
+		data := []byte(file)
 		b.Run(name, func(b *testing.B) {
 			for b.SetBytes(int64(len(data))); b.Loop(); {
 				Find(data, "")

@@ -10,7 +10,7 @@ export function toBinary(bytes) {
   const step = 8192; // a call takes only so many arguments
   let data = "";
   for (let at = 0; at < bytes.length; at += step) {
-    data += String.fromCharCode.apply(null, bytes.subarray(at, at + step));
+    data += Reflect.apply(String.fromCharCode, null, bytes.subarray(at, at + step));
   }
   return data;
 }

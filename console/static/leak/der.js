@@ -13,7 +13,8 @@ const certificate = String.raw`${long}(?:${sequence}\xa0\x03\x02\x01|${long}\x02
 // A version 1 certificate with a serial number of one byte starts as a request or a revocation list does.
 const signed = String.raw`${long}${long}\x02\x01`;
 // PKCS #8, PKCS #1 and SEC 1, and then PKCS #8 that PBES2 has encrypted.
-const key = String.raw`${sequence}\x02\x01[\0\x01](?:\x30[\x05-\x13]\x06|\x02[\x41\x81\x82]|\x04[\x1c\x20\x30\x42])`;
+const algorithm = String.raw`\x30[\x05-\x13]\x06(?:[\x07\x09]\x2a|\x03\x2b)`;
+const key = String.raw`${sequence}\x02\x01[\0\x01](?:${algorithm}|\x02[\x41\x81\x82]|\x04[\x1c\x20\x30\x42])`;
 const encrypted = String.raw`${sequence}\x30[^]\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x05\x0d`;
 
 /** Matches the start of a certificate or key. */

@@ -31,7 +31,7 @@ const kinds = {
  */
 export function* readFields(text, found) {
   const window = 512;
-  const values = new Map(found.filter((f) => f.certificate || f.token).map((f) => [f.at, f]).reverse());
+  const values = new Map(found.filter((f) => f.certificate || f.token).reverse().map((f) => [f.at, f]));
   // In a kubeconfig, any value counts.
   const isKubeconfig = /users["']?\s{0,64}:/.test(text);
   const mayBeOwn = text.includes("credential");

@@ -25,7 +25,7 @@ export const maxSize = 16 << 20;
 // The server's limits.
 const [maxCredentials, maxIntermediates] = [500, 8];
 
-/** The kinds that stand for something that was not read, and so may be any credential. */
+/** @type {string[]} the kinds that stand for something that was not read, and so may be any credential */
 export const unreadKinds = [Kind.unreadable, Kind.keystore, Kind.archive];
 
 /**

@@ -24,6 +24,7 @@ const escape = new RegExp(
     String.raw`|%[\da-fA-F]{2}|#01[25]|&(?:#\d{1,7}|#[xX][\da-fA-F]{1,6}|[A-Za-z]{2,8});`,
   "g",
 );
+/** @type {Record<string, number>} */
 const letters = { a: 7, b: 8, t: 9, n: 10, v: 11, f: 12, r: 13 };
 const entities = new Map(
   Object.entries({

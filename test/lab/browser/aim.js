@@ -9,7 +9,8 @@ function aim(selector, text) {
   /** @param {HTMLElement} e */
   const says = (e) => (e.innerText || e.value || e.ariaLabel || "").replace(/\s+/g, " ").trim();
   const find = () => {
-    const usable = [...document.querySelectorAll(selector)].filter((e) => e.checkVisibility() && !e.matches(":disabled"));
+    const all = [...document.querySelectorAll(selector)];
+    const usable = all.filter((e) => e.checkVisibility() && !e.matches(":disabled"));
     return text ? (usable.find((e) => says(e) === text) ?? usable.find((e) => says(e).includes(text))) : usable[0];
   };
   if (document.readyState !== "complete") throw "the page is still loading";
