@@ -9,7 +9,10 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+
+	pb "github.com/purser/purser/proto/purser/v1"
 )
 
 // action is something that a visitor can do. Its page shows what would happen, and a second request does it.
@@ -100,6 +103,7 @@ func (a action) submit(v *visit) (next string, err error) {
 	if !a.harmless && v.reason() == "" {
 		return "", invalidf("give a reason: the log records it")
 	}
+	v.ctx = metadata.AppendToOutgoingContext(v.ctx, pb.AnyIDHeader, "true") // each dry run has made up its own
 	if next, err = a.run(v); heldBy(err) != "" {
 		return pathOf("approval", heldBy(err)), nil
 	}

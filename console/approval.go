@@ -78,7 +78,7 @@ func approvalLead(a *pb.Approval) string {
 	case approval.Pending:
 		return "Nothing has been done yet. This request waits for a second person who could have made it."
 	case approval.Approved:
-		return "The request is approved, and has not run yet."
+		return headline.Approval(a)
 	case approval.Done:
 		return "The request is approved, and has started. That alone proves nothing."
 	case approval.Expired:

@@ -41,7 +41,7 @@ func incidentPage(v *visit) (*page, error) {
 	p := objectPage(incident.Machine, i.GetId(), i.GetState(), headline.Incident(i))
 	p.Command = "purser incident report " + i.GetId()
 	if fsm.In(i, incident.Open) && len(incident.In(i, incident.NeedsPerson)) > 0 {
-		p.Tone = warning
+		p.Tone, p.State.Tone = warning, warning
 		p.offer(v.has(operator), actionButton("Close", "close-incident", i.GetId(), ""))
 	}
 	v.offerReceipt(p, incident.Machine, i.GetId())
@@ -54,7 +54,9 @@ func incidentPage(v *visit) (*page, error) {
 		}
 		moments = append(moments, m)
 	}
-	p.add(waitCard(i.GetWait()))
+	if i.GetWait().GetReason() != incident.NeedsPerson { // the remedies say that
+		p.add(waitCard(i.GetWait()))
+	}
 	p.add(remedyCards(i, false)...)
 	p.add(evidenceCard(report), incidentRisks(report), timelineOf(moments, "/"+i.GetId()))
 	p.addSide(machineCard(incident.Machine, []fsm.State{incident.Open, incident.Contained}, own),

@@ -67,13 +67,8 @@ func showCampaign(p *page, c *pb.Campaign) {
 	showConsent(p, c.GetConsent())
 	p.field("Approval to force", headline.Consent(c.GetForceConsent()))
 	p.field("Reason", r.GetReason())
-	p.fieldf("Pace", "%d first, then %d at a time; stalled after %s; paused past %d failures",
-		r.GetCanary(), r.GetConcurrency(), r.GetStallAfter().AsDuration(), r.GetMaxFailures())
-	if r.GetEmergency() || c.GetForced() {
-		p.field("Order", "emergency")
-	} else if r.GetRoutine() {
-		p.field("Order", "graceful, as a routine rotation")
-	}
+	p.field("Pace", headline.Pace(r))
+	p.field("Order", headline.CampaignOrder(c))
 	showClusters(p, c.GetClusters())
 	showCampaignChoices(p, c)
 }

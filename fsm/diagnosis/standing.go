@@ -47,11 +47,12 @@ func Standing(cluster string, classes []*pb.Class) (state string, problems []*pb
 func (c *checks) logged(state *pb.Class) {
 	subject := "class " + state.GetName()
 	for _, f := range state.GetFindings() {
-		if strings.HasPrefix(f.GetReason(), "RevokedKey") {
+		switch {
+		case strings.HasPrefix(f.GetReason(), "RevokedKey"):
 			c.findings(SubjectDrift, []*pb.Finding{f})
-		} else if f.GetReason() == class.ReasonAgentSilent { // there is no ping to decide
+		case f.GetReason() == class.ReasonAgentSilent: // there is no ping to decide
 			c.add(Failed, subject, f.GetMessage())
-		} else {
+		default:
 			c.findings(subject, []*pb.Finding{f})
 		}
 	}

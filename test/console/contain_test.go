@@ -7,8 +7,9 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
+	authentication "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/purser/purser/test/lab"
@@ -66,8 +67,10 @@ func TestContainALeak(t *testing.T) {
 
 	s.must(s.Lab.Apply(s.ctx, "{apiVersion: v1, kind: ServiceAccount, metadata: {name: runner, namespace: "+s.Namespace+
 		"}}"))
-	token, err := s.Lab.SignToken(s.ctx, s.Namespace, "runner", time.Now(), time.Now().Add(time.Hour))
+	issued, err := s.Lab.Core.ServiceAccounts(s.Namespace).CreateToken(s.ctx, "runner", &authentication.TokenRequest{},
+		metav1.CreateOptions{})
 	s.must(err)
+	token := issued.Status.Token
 	tab.Go(home + "/contain")
 	tab.Wait(`"ready" in document.getElementById("drop").dataset`)
 	tab.Type("#leak-text", "12:00:01 + curl -H 'Authorization: Bearer "+token+"'\n12:00:02 the rest of the log")

@@ -30,7 +30,7 @@ func TestFollowARevocationAcrossARestart(t *testing.T) {
 	tab.ClickText("Start the drill")
 	tab.WaitText("Passed")
 	tab.ClickText("Check it now")
-	tab.WaitText("the cluster can block")
+	tab.WaitText("The cluster can block")
 	tab.ClickText("Back to the cluster")
 
 	tab.ClickText("Revoke")
@@ -81,15 +81,14 @@ func TestRunACampaign(t *testing.T) {
 	s := newSite(t)
 	s.must(os.WriteFile(s.Path("dead.kubeconfig"), []byte(
 		`{clusters: [{name: c, cluster: {server: "https://127.0.0.1:1"}}], contexts: [{name: c, context: {cluster: c}}]}`), 0o600))
-	config := prod
-	for _, name := range []string{"x-dead", "y-dead"} {
-		config += fmt.Sprintf(`  - {<<: *prod, name: %s, kubeconfig: dead.kubeconfig, namespace: %[1]s, apiServers: {endpoints: ["https://127.0.0.1:1"]}}`+"\n", name)
-	}
-	s.serve(config)
+	const dead = `  - {<<: *prod, kubeconfig: dead.kubeconfig, apiServers: {endpoints: ["https://127.0.0.1:1"]}, `
+	s.serve(prod + dead + "name: x-other, namespace: x, signerClasses: [{name: ci, signerSecret: s, " +
+		"bundleConfigMap: b}]}\n" +
+		dead + "name: y-dead, namespace: y}\n")
 	tab, home := s.ui()
-	tab.WaitText("2 things need a person", "Cluster x-dead", "cannot reach")
+	tab.WaitText("2 things need a person", "Cluster y-dead", "Cannot reach")
 	s.purser("revoke", "--selector", "env=prod", "--class", "on-call", "--routine", "--id", "c", "--canary", "1",
-		"--concurrency", "1", "--stall-after", "15s", "--max-failures", "0")
+		"--concurrency", "1", "--stall-after", "1h", "--max-failures", "0")
 	tab.ClickText("Campaign c")
 	awaitState(tab, "Paused")
 	tiles := func(want ...string) {
@@ -97,16 +96,16 @@ func TestRunACampaign(t *testing.T) {
 		tab.Wait(fmt.Sprintf(`[...document.querySelectorAll(".tiles a")].map((a) => a.innerText.replace(/\n\S /, " ")).join() === %q`,
 			strings.Join(want, ",")))
 	}
-	tiles("x-dead Stalled", "y-dead Pending", "prod Revoked, with risks")
-	tab.WaitText("Failed or stalled", "cannot reach")
+	tiles("x-other Failed", "y-dead Pending", "prod Revoked, with risks")
+	tab.WaitText("Failed or stalled", "has no signer class")
 
 	tab.ClickText("Force")
-	tab.WaitText("It affects 2 clusters")
+	tab.WaitText("It affects 1 cluster")
 	confirm(tab, "no time", "Force the campaign")
 	tab.WaitText("emergency")
 	tab.ClickText("Resume")
 	tab.ClickText("Resume the campaign")
-	tiles("x-dead Stalled", "y-dead Running", "prod Revoked, with risks")
+	tiles("x-other Failed", "y-dead Running", "prod Revoked, with risks")
 	tab.Go(home + "/do/pause-campaign?id=c")
 	confirm(tab, "the network is down", "Pause the campaign")
 	awaitState(tab, "Paused")
