@@ -114,12 +114,6 @@ func Login(actor *pb.Actor) string {
 	return actor.GetKind().String() + " " + actor.GetName()
 }
 
-// SamePerson reports whether two actors may be one person, who has logged in under the same name in two ways.
-func SamePerson(a, b *pb.Actor) bool {
-	name := func(actor *pb.Actor) string { return strings.TrimPrefix(actor.GetName(), "oidc:") }
-	return strings.EqualFold(name(a), name(b))
-}
-
 // Includes reports whether r still has each grant of other.
 func (r Reach) Includes(other Reach) bool {
 	return r.All() || !slices.ContainsFunc(other.permits, func(old permit) bool { return !has(r.permits, old) })
