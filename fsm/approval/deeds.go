@@ -119,7 +119,8 @@ func (p *planner) read(r *pb.Record) {
 	case r.GetBlock().GetTarget() != nil:
 		p.add(describeBlock(r.GetBlock().GetTarget()), []string{r.GetBlock().GetCluster()}, Block)
 	case rotation.Requests(r):
-		p.rotate(r.GetRotation().GetCluster())
+		p.add("Replace the cluster's own CA, and revoke each signer class", []string{r.GetRotation().GetCluster()},
+			Rotation, Revocation)
 	case len(r.GetIncident().GetCredentials()) > 0:
 		p.contain(r.GetIncident())
 	case r.GetClass().GetCredential() != nil:
@@ -151,11 +152,8 @@ func (p *planner) withdraw() {
 	}
 }
 
-func (p *planner) rotate(cluster string) {
-	p.add("Replace the cluster's own CA, and revoke each signer class", []string{cluster}, Rotation, Revocation)
-}
-
-// contain also counts a remedy that follows an existing object, since the incident may later start more for it.
+// contain counts the remedies that may follow an existing block or revocation, since the incident may later start more
+// for those. A new revocation is a deed of its own besides, so that an approval to follow one starts none.
 func (p *planner) contain(e *pb.IncidentEvent) {
 	for _, change := range e.GetChanges() {
 		r := change.GetRemedy()
@@ -163,9 +161,8 @@ func (p *planner) contain(e *pb.IncidentEvent) {
 		switch cluster := []string{r.GetCluster()}; {
 		case r.GetState() == incident.NeedsPerson:
 		case r.GetKind() == pb.Remedy_KIND_REVOKE:
-			p.add(describeRevocation(&pb.RevocationRequest{SignerClass: r.GetSignerClass()}), cluster, Revocation)
-		case r.GetKind() == pb.Remedy_KIND_ROTATE:
-			p.rotate(r.GetCluster())
+			p.add("Revoke class "+r.GetSignerClass()+" or follow its revocation, and end the sessions that remain", cluster,
+				Revocation)
 		case r.GetKind() == pb.Remedy_KIND_BLOCK || r.GetKind() == pb.Remedy_KIND_REPLACE_LEAF:
 			p.add(describeBlock(r.GetTarget()), cluster, Block)
 		}
