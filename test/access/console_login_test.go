@@ -1,6 +1,7 @@
 package access
 
 import (
+	"bufio"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
@@ -133,4 +134,25 @@ func TestLogInAndOutInChromium(t *testing.T) {
 	}
 	tab.ClickText("Log in again")
 	tab.WaitText("bob@example.com")
+}
+
+func TestTheServerStopsWithAnEventStreamOpen(t *testing.T) {
+	s, _ := serveConsole(t, startIssuer(t))
+	anns := s.visitor()
+	s.wantPage(s.visit(anns, "GET", "/", "navigate"), 200, "ann@example.com")
+	request, err := http.NewRequestWithContext(s.ctx, http.MethodGet, "https://"+s.consoleAddress()+"/changes", nil)
+	s.must(err)
+	response, err := anns.Do(request)
+	s.must(err)
+	defer func() { _ = response.Body.Close() }()
+	events := bufio.NewReader(response.Body)
+	if first, err := events.ReadString('\n'); err != nil || first != "data: changed\n" {
+		t.Fatalf("the stream starts with %q, %v", first, err)
+	}
+	s.stop() // it fails the test if the server ends with an error
+	// The stream ends cleanly, unless a slow machine has used up the server's grace period.
+	_, _ = io.Copy(io.Discard, events)
+	if s.logged("panic") > 0 {
+		t.Errorf("the server has logged %s", s.log.String())
+	}
 }

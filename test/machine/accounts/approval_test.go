@@ -33,3 +33,12 @@ func TestAnAccountIsClosedOnlyWithApproval(t *testing.T) {
 	w.steer("retry", first)
 	w.await(first, account.Closed)
 }
+
+// A tenant's access must end at once, and the cleaning empties the account in any pool.
+func TestAReleaseWaitsForNoApproval(t *testing.T) {
+	w := newWorld(t, config(2, "size: 1, onRelease: close")+"\napprovals: [{actions: [close-account]}]")
+	w.claim("c1", "acme")
+	w.moveIn("c1")
+	w.release("c1")
+	w.await(first, account.Closed)
+}

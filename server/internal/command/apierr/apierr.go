@@ -77,6 +77,16 @@ func (f Failure) Status(message string, metadata map[string]string) *status.Stat
 	return s
 }
 
+// Is reports whether an error is this failure.
+func (f Failure) Is(err error) bool {
+	for _, detail := range status.Convert(err).Details() {
+		if info, ok := detail.(*errdetails.ErrorInfo); ok {
+			return info.GetReason() == f.reason
+		}
+	}
+	return false
+}
+
 // OfLog gives a gRPC status to an error that has none. Such errors come from the log.
 func OfLog(err error) error {
 	if _, ok := status.FromError(err); ok {

@@ -51,7 +51,7 @@ func (s approvalService) present(ctx context.Context, a *pb.Approval) *pb.Approv
 	a = proto.CloneOf(a)
 	a.MayApprove = pending && s.checkApprover(ctx, a) == nil
 	a.MayOverride = pending && s.isAdminOf(may, a)
-	a.MayReject = s.mayReject(may, a)
+	a.MayReject = s.checkRejecter(ctx, a) == nil
 	return a
 }
 
@@ -113,6 +113,8 @@ func (s approvalService) settle(a *pb.Approval, consent *pb.Consent, ran error) 
 		return nil, errDecided("approve", a)
 	case a.GetNeedsRepeat():
 		return events{approval.Approve(a, consent)}, nil
+	case apierr.DiscoveryPending.Is(ran): // its message was worded for the requester
+		return nil, apierr.DiscoveryPending.Errorf("discovery has not listed all clusters yet: approve it again shortly")
 	case mayPass(ran):
 		return nil, ran
 	}
@@ -132,10 +134,9 @@ func errDecided(verb string, a *pb.Approval) error {
 
 func (s approvalService) Reject(ctx context.Context, req *pb.RejectRequest) (*pb.Approval, error) {
 	return update(ctx, s.API, s.find, req, func(_ *projection.View, a *pb.Approval) (events, error) {
-		switch rights := s.Rights(ctx); {
-		case !s.mayReject(rights.May, a):
-			return nil, auth.Forbid(rights.Actor, "only the requester, or someone who could have made the request, "+
-				"may reject it")
+		switch err := s.checkRejecter(ctx, a); {
+		case err != nil:
+			return nil, err
 		case fsm.In(a, approval.Rejected):
 			return nil, nil
 		case !approval.Open(a, s.Now()):

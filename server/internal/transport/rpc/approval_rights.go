@@ -57,22 +57,35 @@ func (a *API) couldAsk(reach auth.Reach, held *pb.Approval) bool {
 		!slices.ContainsFunc(held.GetDeeds(), forbidden) && (isAdmin || !held.GetRequest().GetContain().GetRotateCa())
 }
 
-func (a *API) mayReject(reach auth.Reach, held *pb.Approval) bool {
-	return isRequester(reach, held) || a.couldAsk(reach, held)
+func (s approvalService) checkRejecter(ctx context.Context, a *pb.Approval) error {
+	switch rights := s.Rights(ctx); {
+	case isRequester(rights.May, a):
+		return nil
+	case !s.couldAsk(rights.May, a):
+		return auth.Forbid(rights.Actor, "only the requester, or someone who could have made the request, may reject it")
+	}
+	return s.checkPeerNotBlocked(ctx, a)
 }
 
 func (s approvalService) checkApprover(ctx context.Context, a *pb.Approval) error {
 	switch rights := s.Rights(ctx); {
 	case auth.SamePerson(rights.Actor, a.GetRequester()):
-		return auth.Forbid(rights.Actor, "nobody approves their own request: ask another person, or an admin to override")
+		return auth.Forbid(rights.Actor, "nobody approves their own request, and the requester %q counts as you: "+
+			"ask another person, or an admin to override", a.GetRequester().GetName())
 	case !s.couldAsk(rights.May, a):
 		return auth.Forbid(rights.Actor, "only someone who could have made the request may approve it")
-	case a.GetRequest().GetIssue() != nil && !s.isAdminOf(rights.May, a):
-		// A member who is blocked could not have asked, and its login may be stolen.
-		own := &pb.Credential{User: rights.Actor.GetName(), Member: true}
-		return credentialService{API: s.API}.checkNotBlocked(ctx, a.GetRequest().GetIssue().GetCluster(), own)
 	}
-	return nil
+	return s.checkPeerNotBlocked(ctx, a)
+}
+
+// checkPeerNotBlocked refuses a member who is blocked. It could not have asked, and its login may be stolen.
+func (s approvalService) checkPeerNotBlocked(ctx context.Context, a *pb.Approval) error {
+	rights, asked := s.Rights(ctx), a.GetRequest().GetIssue()
+	if asked == nil || s.isAdminOf(rights.May, a) {
+		return nil
+	}
+	own := &pb.Credential{User: rights.Actor.GetName(), Member: true}
+	return credentialService{API: s.API}.checkNotBlocked(ctx, asked.GetCluster(), own)
 }
 
 func (s approvalService) checkOverrider(ctx context.Context, a *pb.Approval) error {

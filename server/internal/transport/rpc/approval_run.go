@@ -12,6 +12,7 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/auth"
 	"github.com/purser/purser/server/internal/command"
+	"github.com/purser/purser/server/internal/command/apierr"
 )
 
 // This file stores a request in its approval, and runs it from there.
@@ -80,13 +81,23 @@ func mayPass(err error) bool {
 	return slices.Contains([]codes.Code{codes.Unavailable, codes.Canceled, codes.DeadlineExceeded}, status.Code(err))
 }
 
-// whyNotRun words the error of a request that has recorded nothing.
+// whyNotRun words the error of a request that has recorded nothing. The error was worded for the requester, who may see
+// more clusters than the approval's readers do, so only one about the request or its own object is quoted.
 func whyNotRun(err error) string {
-	switch {
+	switch code := status.Code(err); {
 	case err == nil:
 		return "there is nothing left to do, since another request has done it"
-	case auth.IsDenial(err): // its message may list clusters that the approver cannot see
+	case code == codes.AlreadyExists:
+		return "another request has taken its id"
+	case auth.IsDenial(err):
 		return "the requester's grants no longer allow it"
+	case code == codes.NotFound:
+		return "it names or selects a cluster, class or credential that is no longer there"
+	case apierr.TooManyBlocks.Is(err):
+		return "a cluster has no room for another block"
+	case code == codes.InvalidArgument, code == codes.FailedPrecondition:
+		return status.Convert(err).Message()
+	default:
+		return "it was refused as " + code.String() + ", and its requester learns why by asking again"
 	}
-	return status.Convert(err).Message()
 }
