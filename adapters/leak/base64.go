@@ -117,7 +117,7 @@ func meaningful(data []byte) bool {
 		if stretch++; c >= utf8.RuneSelf || unprintable(rune(c)) {
 			stretch = 0
 		}
-		if stretch >= minText || resembles(data[i:]) != "" {
+		if stretch >= minText || resembles(data[i:]) != "" || isSigned(data[i:]) {
 			return true
 		}
 	}
