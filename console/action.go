@@ -4,6 +4,8 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
+	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -80,7 +82,8 @@ func confirmPage(v *visit) (*page, error) {
 			return &page{Next: next}, nil
 		}
 	}
-	if status.Code(failure) == codes.PermissionDenied {
+	if failure != nil &&
+		(httpStatus(failure) == http.StatusServiceUnavailable || httpStatus(failure) == http.StatusForbidden) {
 		return nil, failure
 	}
 	dryRun, err := a.prepare(v)
@@ -96,6 +99,17 @@ func confirmPage(v *visit) (*page, error) {
 		p.Main = slices.Insert(p.Main, 0, &card{Title: "The request has failed", Tone: bad, Empty: explain(failure)})
 	}
 	return p, nil
+}
+
+// retryPage offers the same form again, with its id, since only the reply may have been lost.
+func retryPage(r *http.Request, failure error) *page {
+	f := &form{Href: r.URL.RequestURI(), Post: true, Submit: "Send it again", Style: primary, Cancel: "/"}
+	for _, name := range slices.Sorted(maps.Keys(r.PostForm)) {
+		f.Inputs = append(f.Inputs, input{Name: name, Value: r.PostForm.Get(name), Hidden: true})
+	}
+	p := &page{Title: "No answer", Lead: explain(failure), Tone: bad, Status: httpStatus(failure), Still: true}
+	p.add(&card{Title: "The request may or may not have arrived", Note: "Sending it again starts nothing twice.", Form: f})
+	return p
 }
 
 // submit leads to the approval, if a rule holds the request.

@@ -63,13 +63,11 @@ func approvalPage(v *visit) (*page, error) {
 	}
 	p.add(askedCard(a))
 	p.addSide(request)
-	if !v.seesClusters() { // a member has no history
-		return p, nil
-	}
 	records, err := v.records(approval.Machine.Stream(a.GetId()))
-	if err == nil {
-		p.add(timelineCard(records))
+	if code := status.Code(err); code == codes.PermissionDenied || code == codes.NotFound {
+		return p, nil // a member has no history
 	}
+	p.add(timelineCard(records))
 	return p, err
 }
 

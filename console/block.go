@@ -51,6 +51,9 @@ func blockPage(v *visit) (*page, error) {
 	if b.GetMessage() != "" && !block.Ended(b) {
 		p.Lead += " It has started over: " + b.GetMessage()
 	}
+	if len(b.GetOpenNodes()) > 0 && !block.Ended(b) {
+		p.Tone = warning
+	}
 	p.offer(v.has(admin) && !block.Ended(b), actionButton("Lift", "lift-block", b.GetId(), destructive))
 	v.offerReceipt(p, block.Machine, b.GetId())
 	request := requestCard(b, b.GetReason())
@@ -77,8 +80,11 @@ var verdicts = map[pb.ReplicaVerdict_Verdict]*badge{
 func verdictsCard(b *pb.Block) *card {
 	return &card{Title: "Each replica's answers", Note: "From " + stamp(b.GetEnforceTime()) + ".",
 		Table: tableOf(b.GetProof().GetVerdicts(), []string{"Replica", "Answer"}, func(each *pb.ReplicaVerdict) []cell {
-			return []cell{code(trust.ReplicaName(each.GetReplica())),
-				{Badge: verdicts[each.GetVerdict()], Hint: each.GetDetail()}}
+			answer := cell{Badge: verdicts[each.GetVerdict()], Hint: each.GetDetail()}
+			if block.Ended(b) {
+				answer = cell{Badge: &badge{"Denied then", quiet}, Hint: "the block is " + b.GetState() + " now"}
+			}
+			return []cell{code(trust.ReplicaName(each.GetReplica())), answer}
 		})}
 }
 

@@ -44,8 +44,7 @@ func campaignPage(v *visit) (*page, error) {
 	if c.GetMessage() != "" {
 		p.Lead += " " + sentence(c.GetMessage())
 	}
-	hasRisks := func(m *pb.CampaignCluster) bool { return len(m.GetCaveats()) > 0 }
-	if fsm.In(c, campaign.Complete) && !r.GetRoutine() && slices.ContainsFunc(c.GetClusters(), hasRisks) ||
+	if leavesRisks(c) ||
 		fsm.In(c, campaign.Running) && len(campaign.In(c, campaign.ClusterFailed, campaign.ClusterStalled)) > 0 {
 		p.Tone = warning
 	}
@@ -67,7 +66,7 @@ func campaignPage(v *visit) (*page, error) {
 		in := campaign.In(c, state)
 		p.Stats = append(p.Stats, stat{len(in), badgeOf(state), address(pathOf("campaign", id), "state", state)})
 		if cmp.Or(v.value("state"), state) == state {
-			grid.Tiles = append(grid.Tiles, tilesOf(in)...)
+			grid.Tiles = append(grid.Tiles, tilesOf(c, in)...)
 		}
 	}
 	if v.value("state") != "" {
@@ -83,6 +82,12 @@ func campaignPage(v *visit) (*page, error) {
 	return p, nil
 }
 
+// leavesRisks reports whether a holder may still be in, after a campaign that was meant to get it out.
+func leavesRisks(c *pb.Campaign) bool {
+	hasRisks := func(m *pb.CampaignCluster) bool { return len(m.GetCaveats()) > 0 }
+	return fsm.In(c, campaign.Complete) && !c.GetRequest().GetRoutine() && slices.ContainsFunc(c.GetClusters(), hasRisks)
+}
+
 func memberPath(m *pb.CampaignCluster) string {
 	if id := campaign.Current(m); id != "" {
 		return pathOf("revocation", id)
@@ -90,11 +95,13 @@ func memberPath(m *pb.CampaignCluster) string {
 	return pathOf("cluster", m.GetCluster())
 }
 
-func tilesOf(members []*pb.CampaignCluster) (tiles []tile) {
+func tilesOf(c *pb.Campaign, members []*pb.CampaignCluster) (tiles []tile) {
 	for _, m := range members {
 		state := badgeOf(m.GetState())
 		if len(m.GetCaveats()) > 0 {
-			state.Text += ", with risks"
+			if state.Text += ", with risks"; !c.GetRequest().GetRoutine() {
+				state.Tone = warning
+			}
 		}
 		tiles = append(tiles, tile{m.GetCluster(), memberPath(m), state})
 	}
@@ -114,7 +121,7 @@ func (v *visit) troubleCard(c *pb.Campaign) *card {
 // campaignAction is a command on a campaign. effect says what it would do to the clusters that it returns.
 func campaignAction(verb string, effect func(*pb.Campaign) (string, []*pb.CampaignCluster),
 	call func(v *visit, id string) (*pb.Campaign, error)) action {
-	return action{role: operator, harmless: verb == "resume",
+	return action{role: operator,
 		prepare: func(v *visit) (*plan, error) {
 			c, err := v.campaign(v.value("id"))
 			lead, members := effect(c)
@@ -122,7 +129,7 @@ func campaignAction(verb string, effect func(*pb.Campaign) (string, []*pb.Campai
 			return &plan{
 				title: label + " campaign " + c.GetId(), submit: label + " the campaign", lead: lead,
 				subject: pathOf("campaign", c.GetId()), command: "purser campaign " + verb + " " + c.GetId(),
-				cards: []*card{{Title: "It affects " + words.Count(len(members), "cluster"), Tiles: tilesOf(members)}},
+				cards: []*card{{Title: "It affects " + words.Count(len(members), "cluster"), Tiles: tilesOf(c, members)}},
 			}, err
 		},
 		run: func(v *visit) (string, error) {
@@ -145,7 +152,7 @@ var (
 		return "The pending revocations start, despite the clusters that have failed or stalled.",
 			campaign.In(c, campaign.ClusterPending)
 	}, func(v *visit, id string) (*pb.Campaign, error) {
-		return v.campaigns.ResumeCampaign(v.ctx, &pb.ResumeCampaignRequest{Id: id})
+		return v.campaigns.ResumeCampaign(v.ctx, &pb.ResumeCampaignRequest{Id: id, Reason: v.reason()})
 	})
 
 	forceCampaignAction = campaignAction("force", func(c *pb.Campaign) (string, []*pb.CampaignCluster) {

@@ -78,10 +78,6 @@ func replicasCard(c *pb.Cluster) *card {
 	if c.GetReadTime() != nil {
 		replicas.Note = "Read " + relative(c.GetReadTime()) + ". An agent renews an unchanged report once an hour."
 	}
-	if why := c.GetReadError(); why != "" {
-		replicas.Tone, replicas.Empty = bad, "Purser cannot read the cluster: "+why
-		replicas.Note = replicas.Empty + ". " + replicas.Note
-	}
 	header := []string{"Replica", "Agent", "Last report", "Report is signed", "Can end sessions", "Can block"}
 	replicas.Table = tableOf(c.GetReplicas(), header, func(r *pb.ReplicaStatus) []cell {
 		name := code(trust.ReplicaName(r.GetReplica()))

@@ -84,6 +84,15 @@ func planIncident(v *visit) (*plan, error) {
 		command: "purser contain FILE --wait", cards: remedyCards(i, true),
 		inputs: []input{credentials, seenInput(remedyKinds(i))},
 	}
+	has := func(kind pb.Remedy_Kind) bool {
+		return slices.ContainsFunc(i.GetRemedies(), func(r *pb.Remedy) bool { return r.GetKind() == kind })
+	}
+	if has(pb.Remedy_KIND_REVOKE) {
+		p.lead = "A whole class is revoked, so everyone who holds one of its certificates needs a new one. " + p.lead
+	}
+	if has(pb.Remedy_KIND_ROTATE) {
+		p.lead = "A cluster's own CA is replaced. " + rotationBreaks + " " + p.lead
+	}
 	manual := len(incident.In(i, incident.NeedsPerson))
 	if manual > 0 {
 		p.lead = fmt.Sprintf("Purser cannot end all of it: a person must take %s. %s", words.Count(manual, "step"), p.lead)

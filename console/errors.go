@@ -18,7 +18,7 @@ func notFound(*visit) (*page, error) {
 	return nil, status.Error(codes.NotFound, "there is no page at this address")
 }
 
-// httpStatus returns 503 for each error after which a page should be asked for again.
+// httpStatus returns 503 where the server may not have heard, or may not have finished.
 func httpStatus(err error) int {
 	switch status.Code(err) {
 	case codes.InvalidArgument, codes.OutOfRange:
@@ -29,7 +29,9 @@ func httpStatus(err error) int {
 		return http.StatusForbidden
 	case codes.NotFound:
 		return http.StatusNotFound
-	case codes.FailedPrecondition, codes.AlreadyExists:
+	case codes.ResourceExhausted:
+		return http.StatusTooManyRequests
+	case codes.FailedPrecondition, codes.AlreadyExists, codes.DataLoss, codes.Internal:
 		return http.StatusConflict
 	}
 	return http.StatusServiceUnavailable
@@ -57,6 +59,8 @@ func errorPage(err error) *page {
 		p.Buttons = append(p.Buttons, button{Text: "See your grants", Href: "/me"})
 	case http.StatusNotFound:
 		p.Title = "Not found"
+	case http.StatusTooManyRequests:
+		p.Title = "Too many requests"
 	case http.StatusConflict:
 		p.Title, p.Still = "That is not possible now", true
 	default:

@@ -18,7 +18,7 @@ import (
 
 // clusterStates has the worst first.
 var clusterStates = []string{
-	diagnosis.NotReady, diagnosis.Warning, diagnosis.Revoking, diagnosis.Starting, diagnosis.Ready,
+	diagnosis.NotReady, diagnosis.Warning, diagnosis.Rotating, diagnosis.Revoking, diagnosis.Starting, diagnosis.Ready,
 }
 
 // listClusters also says why clusters may be missing.

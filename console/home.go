@@ -17,6 +17,8 @@ import (
 const (
 	// stalledAfter is how long a wait lasts before the home page asks for a person.
 	stalledAfter = time.Minute
+	// accountsStalledAfter allows for AWS, which takes minutes to make or clean an account.
+	accountsStalledAfter = 15 * time.Minute
 	// recently is how long the home page keeps what has ended.
 	recently = 24 * time.Hour
 	// maxItems is for one kind of item, so that a fleet's outage hides nothing else.
@@ -29,23 +31,27 @@ type agenda struct {
 	needs, running, ended *card
 	// waiting counts what needs a person, listed or not.
 	waiting int
-	// unproven counts what has ended lately, and has failed.
+	// unproven counts what has ended lately, with no proof.
 	unproven int
-	// openCampaigns stand for their revocations.
-	openCampaigns []*pb.Campaign
+	// shownCampaigns stand for their revocations.
+	shownCampaigns []*pb.Campaign
 }
 
 func homePage(v *visit) (*page, error) {
 	a := &agenda{visit: v, needs: &card{Title: "Needs a person"}, running: &card{Title: "In progress"},
 		ended: &card{Title: "Ended in the last 24 hours"}}
-	p := &page{Title: "Home", Section: "/", Command: "purser doctor"}
+	p := &page{Title: "Home", Section: "/",
+		Command: "purser approval list --state Pending; purser incident list --state Open; purser class list"}
 	var readers []func() error
 	if v.seesClusters() {
 		readers = append(readers, a.addApprovals, a.addIncidents, a.addCampaigns, a.addRevocations, a.addBlocks,
 			a.addRotations, a.addClusters)
 	}
 	if v.seesAccounts() {
-		readers = append(readers, a.addAccounts)
+		readers = append(readers, a.addAccounts, a.addPools)
+	}
+	if v.has(operator) {
+		readers = append(readers, a.addReceivers)
 	}
 	if v.seesAccounts() || v.hasClaims() {
 		readers = append(readers, a.addClaims)
@@ -102,6 +108,8 @@ type progress struct {
 	// settled is set once Purser has nothing more to do. blocker is why a person must act, or empty.
 	settled bool
 	blocker string
+	// unproven is set for what has ended without a proof, and risky for a proof that leaves a holder a way in.
+	unproven, risky bool
 	// part is set for the work of a campaign or an incident, which stands for it.
 	part bool
 }
@@ -123,7 +131,7 @@ func sortOut[W work](a *agenda, m *fsm.Machine, all []W, judge func(W) progress)
 		case p.blocker != "":
 			i.Badge.Tone, i.Text, i.Next = warning, p.blocker+" "+i.Text, &button{Text: "See what to do", Href: i.Href}
 			needs = append(needs, i)
-		case wait != nil && time.Since(wait.GetSince().AsTime()) > stalledAfter:
+		case hasLasted(wait, stalledAfter):
 			i.Badge, i.Text, i.When = badgeOf("Stalled"), sentence(wait.GetMessage()), "last progress "+relative(wait.GetSince())
 			i.Next = &button{Text: "See why it waits", Href: i.Href}
 			needs = append(needs, i)
@@ -131,7 +139,10 @@ func sortOut[W work](a *agenda, m *fsm.Machine, all []W, judge func(W) progress)
 			running = append(running, i)
 		case time.Since(cmp.Or(w.GetEndTime(), w.GetCreateTime()).AsTime()) < recently:
 			i.When = relative(cmp.Or(w.GetEndTime(), w.GetCreateTime()))
-			if ended = append(ended, i); i.Badge.Tone == bad {
+			if p.risky {
+				i.Badge = &badge{w.GetState() + ", with risks", warning}
+			}
+			if ended = append(ended, i); p.unproven {
 				a.unproven++
 			}
 		}
@@ -141,11 +152,16 @@ func sortOut[W work](a *agenda, m *fsm.Machine, all []W, judge func(W) progress)
 	a.list(a.ended, ended, m.Name()+"s", "/"+m.Name())
 }
 
-// withNewest adds the newest objects that are not among the open ones.
-func withNewest[W work](open, newest []W) []W {
+func hasLasted(wait *pb.Wait, d time.Duration) bool {
+	return wait != nil && time.Since(wait.GetSince().AsTime()) > d
+}
+
+// distinct joins lists, and keeps the first of each id.
+func distinct[W work](lists ...[]W) []W {
 	listed := map[string]bool{}
-	for _, w := range open {
+	return slices.DeleteFunc(slices.Concat(lists...), func(w W) bool {
+		repeat := listed[w.GetId()]
 		listed[w.GetId()] = true
-	}
-	return append(open, slices.DeleteFunc(newest, func(w W) bool { return listed[w.GetId()] })...)
+		return repeat
+	})
 }

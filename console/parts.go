@@ -47,10 +47,11 @@ func momentOf(r *pb.Record, detail string) moment {
 
 func timelineCard(records []*pb.Record) *card {
 	var moments []moment
+	var stream string
 	for _, r := range records {
-		moments = append(moments, momentOf(r, catalog.Describe(r)))
+		moments, stream = append(moments, momentOf(r, catalog.Describe(r))), r.GetStream()
 	}
-	return timelineOf(moments, records[0].GetStream())
+	return timelineOf(moments, stream)
 }
 
 // timelineOf shows the last moments, which are oldest first, from the newest.

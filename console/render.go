@@ -60,9 +60,13 @@ func (c *console) serve(build view) http.Handler {
 		if err == nil {
 			p, err = build(v)
 		}
-		if err != nil {
+		switch {
+		case err == nil:
+		case r.Method == http.MethodPost && httpStatus(err) == http.StatusServiceUnavailable:
+			p = retryPage(r, err)
+		default:
 			p = errorPage(err)
-			p.Still = p.Still || r.Method != http.MethodGet
+			p.Still = p.Still || r.Method == http.MethodPost
 		}
 		if p.Next != "" {
 			http.Redirect(w, r, c.base+p.Next, http.StatusSeeOther)

@@ -5,7 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/headline"
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
@@ -59,6 +63,12 @@ func revocationPage(v *visit) (*page, error) {
 	if len(revocation.Caveats(r)) > 0 {
 		p.Tone = warning
 	}
+	if back, err := v.signerIsBack(r); err != nil {
+		return nil, err
+	} else if back {
+		p.Lead, p.Tone = "An old signer has come back since the proof, so its certificates may work again. "+p.Lead, bad
+		p.offer(true, button{Text: "See the drift", Href: pathOf("cluster", r.GetCluster()), Style: primary})
+	}
 	open := v.has(operator) && !revocation.Ended(r)
 	p.offer(open && !revocation.InEmergency(r) && !r.GetPruned(),
 		actionButton("Force", "force-revocation", r.GetId(), destructive))
@@ -78,6 +88,22 @@ func revocationPage(v *visit) (*page, error) {
 		signersCard(r), copiesCard(r.GetCopies()), timelineCard(records))
 	p.addSide(machineCard(revocation.Machine, revocationSpine(r), records), request)
 	return p, nil
+}
+
+// signerIsBack is false for a cluster that has left the config.
+func (v *visit) signerIsBack(r *pb.Revocation) (bool, error) {
+	if !revocation.Proven(r) {
+		return false, nil
+	}
+	response, err := v.classes.ListClasses(v.ctx, &pb.ListClassesRequest{Cluster: r.GetCluster(), PageSize: maxPageSize})
+	if status.Code(err) == codes.NotFound {
+		return false, nil
+	}
+	return slices.ContainsFunc(response.GetClasses(), func(c *pb.Class) bool {
+		returned := func(t *pb.Target) bool { return slices.Contains(c.GetReturnedKeys(), t.GetCertificate().GetKeyId()) }
+		return c.GetName() == r.GetSignerClass() &&
+			(slices.ContainsFunc(r.GetTargets(), returned) || class.Drift(c) == class.DriftPresent)
+	}), err
 }
 
 // answersCard shows the proof, or else the last round on record.

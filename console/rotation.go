@@ -87,14 +87,16 @@ func serverAnswersCard(r *pb.Rotation) *card {
 	return &card{Title: "Each server's answers", Note: "401 is a refusal.", Table: t}
 }
 
+const rotationBreaks = "Every certificate of the old CA stops working, and so does each copy of admin.conf and " +
+	"super-admin.conf."
+
 var rotateAction = action{role: admin,
 	prepare: func(v *visit) (*plan, error) {
 		r, err := v.rotations.CreateRotation(v.ctx, &pb.CreateRotationRequest{Cluster: v.value("id"), ValidateOnly: true})
 		p := &plan{
 			title: "Replace the own CA of cluster " + r.GetCluster(), submit: "Replace the CA",
 			subject: pathOf("cluster", r.GetCluster()),
-			lead: "Every certificate of the old CA stops working, and so does each copy of admin.conf and super-admin.conf. " +
-				"No API server and no workload restarts.",
+			lead:    rotationBreaks + " No API server and no workload restarts.",
 			command: commandLine("rotation start", "cluster", r.GetCluster()), futile: fsm.In(r, rotation.Rejected),
 			cards: []*card{{Title: "What would stop working", Tone: warning, Lines: r.GetPlan().GetBreaks()}},
 		}

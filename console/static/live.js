@@ -29,6 +29,8 @@ export function follow(base) {
     if (response.status === 401) location.reload();
     if (response.status >= 500 || response.status === 401) return false;
     const next = new DOMParser().parseFromString(await response.text(), "text/html");
+    // An error page may stand in for a dry run, which must not change under its reader.
+    if (!("live" in next.body.dataset) && response.ok) return location.reload(), false;
     for (const id of ["menu", "content"]) morph(document.getElementById(id), next.getElementById(id));
     document.title = next.title;
     current = asked;

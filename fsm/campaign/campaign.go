@@ -102,7 +102,9 @@ func apply(c *pb.Campaign, r *pb.Record) (*pb.Campaign, error) {
 		}
 	}
 	if r.GetFromState() != r.GetToState() {
-		c.Message, c.PausedFor = e.GetMessage(), e.GetPausedFor()
+		if c.Message, c.PausedFor = e.GetMessage(), e.GetPausedFor(); r.GetEvent() == eventResume {
+			c.Message = "" // its reason is no cause of the state
+		}
 	}
 	if Ended(c) {
 		c.EndTime = r.GetTime()

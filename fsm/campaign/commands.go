@@ -53,8 +53,8 @@ func Pause(c *pb.Campaign, reason string) ([]*pb.Record, error) {
 }
 
 // Resume continues in spite of the failures that paused the campaign. A new failure may pause it again.
-func Resume(c *pb.Campaign) ([]*pb.Record, error) {
-	return steer(c, c.GetState() == string(Paused), eventResume, "")
+func Resume(c *pb.Campaign, reason string) ([]*pb.Record, error) {
+	return steer(c, c.GetState() == string(Paused), eventResume, reason)
 }
 
 // Force moves the campaign to the emergency order. Decide then forces its revocations.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/notifier"
 	"github.com/purser/purser/fsm/words"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -37,6 +39,9 @@ func Of(all []*pb.Check) *pb.Diagnosis {
 	return &pb.Diagnosis{Checks: all, Ready: !slices.ContainsFunc(all, failed)}
 }
 
+// SubjectNotifications is the subject of the checks of receivers.
+const SubjectNotifications = "notifications"
+
 // backupWithin is the age at which a backup is worth a warning.
 const backupWithin = 7 * 24 * time.Hour
 
@@ -46,7 +51,9 @@ type Server struct {
 	Incomplete string
 	// Logbook is nil for a caller who may not see it.
 	Logbook *pb.Logbook
-	Now     time.Time
+	// Receivers is empty for such a caller too.
+	Receivers []*pb.Notifier
+	Now       time.Time
 }
 
 // Diagnose checks the server.
@@ -54,6 +61,12 @@ func (s Server) Diagnose() *pb.Diagnosis {
 	const remedy = ": run purser backup FILE, and keep a copy of the signing key, which also opens the sealed keys"
 	var c checks
 	c.add(Failed, "discovery", s.Incomplete)
+	for _, r := range s.Receivers {
+		if fsm.In(r, notifier.Failing) {
+			c.add(Warning, SubjectNotifications,
+				"receiver "+r.GetId()+" takes no notifications, so check it and its config: "+r.GetFailure())
+		}
+	}
 	switch last := s.Logbook.GetBackupTime(); {
 	case s.Logbook == nil:
 	case last == nil:

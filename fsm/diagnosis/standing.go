@@ -14,6 +14,7 @@ import (
 const (
 	NotReady = "NotReady"
 	Revoking = "Revoking"
+	Rotating = "Rotating"
 	Starting = "Starting"
 	Ready    = "Ready"
 )
@@ -24,16 +25,37 @@ const (
 	SubjectDrill = "drill"
 )
 
-// Standing returns a cluster's state and problems, from its classes. A class with no records is nil.
-func Standing(cluster string, classes []*pb.Class) (state string, problems []*pb.Check) {
-	c := &checks{cluster: cluster}
+// Known is what the server knows of a cluster without examining it.
+type Known struct {
+	Name string
+	// Classes has nil for a class with no records. Blocks has those that have not ended.
+	Classes  []*pb.Class
+	Blocks   []*pb.Block
+	Rotating bool
+	// ReadError is set if a read has just failed.
+	ReadError error
+}
+
+// Standing returns the cluster's state and problems.
+func (k Known) Standing() (state string, problems []*pb.Check) {
+	c, classes := &checks{cluster: k.Name}, k.Classes
+	if k.ReadError != nil {
+		c.add(Failed, "access", "Purser cannot read the cluster: "+k.ReadError.Error())
+	}
 	for _, each := range classes {
 		c.logged(each)
+	}
+	for _, b := range k.Blocks {
+		if b.GetLapses() > 0 && !b.GetProven() {
+			c.add(Failed, "block "+b.GetId(), "block "+b.GetId()+" has lapsed, so its holder may get in: "+b.GetMessage())
+		}
 	}
 	slices.SortStableFunc(c.all, func(a, b *pb.Check) int { return cmp.Compare(a.GetStatus(), b.GetStatus()) })
 	switch {
 	case !Of(c.all).GetReady():
 		return NotReady, c.all
+	case k.Rotating:
+		return Rotating, c.all
 	case slices.ContainsFunc(classes, func(each *pb.Class) bool { return class.Ahead(each) != "" }):
 		return Revoking, c.all
 	case slices.ContainsFunc(classes, func(each *pb.Class) bool { return !fsm.In(each, class.Trusted) }):

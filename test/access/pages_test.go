@@ -272,7 +272,7 @@ func TestEveryActionAgainstEveryVisitor(t *testing.T) {
 		{path: "force-revocation?id=$ID", object: "revocation", roles: "operator"},
 		{path: "cancel-revocation?id=$ID", object: "revocation", roles: "operator"},
 		{path: "pause-campaign?id=$ID", object: "campaign", roles: "operator"},
-		{path: "resume-campaign?id=$ID", object: "paused", roles: "operator", harmless: true},
+		{path: "resume-campaign?id=$ID", object: "paused", roles: "operator"},
 		{path: "force-campaign?id=$ID", object: "campaign", roles: "operator"},
 		{path: "cancel-campaign?id=$ID", object: "campaign", roles: "operator"},
 		{path: "block?cluster=$C&user=mallory", roles: "operator"},
@@ -451,5 +451,36 @@ func TestHistoryListsBackwards(t *testing.T) {
 	}
 	if len(want) != 61 || !slices.Equal(got, want) {
 		t.Errorf("it lists %v, want %v", got, want)
+	}
+}
+
+func TestHomeHidesNoFailure(t *testing.T) {
+	s := serve(t, "", everyGrant+"notifications: [{name: pager, url: 'http://"+deadEnd+"/', format: slack}]\n")
+	s.must(s.campaign(s.owner, "both", "env"))
+	revocations := pb.NewRevocationServiceClient(s.owner)
+	s.must(lab.Eventually(s.ctx, func() error {
+		_, err := revocations.CancelRevocation(s.ctx, &pb.CancelRevocationRequest{Id: "both.dev"})
+		return err
+	}))
+	_, cancelErr := revocations.CancelRevocation(s.ctx,
+		&pb.CancelRevocationRequest{Id: s.create("revocation", "prod", "r")})
+	_, pauseErr := pb.NewPoolServiceClient(s.owner).PausePool(s.ctx,
+		&pb.PausePoolRequest{Id: "small", Reason: "too costly"})
+	s.must(errors.Join(cancelErr, pauseErr))
+	for i := range 20 {
+		s.create("revocation", "dev", fmt.Sprint("newer-", i))
+	}
+	for name, parts := range map[string][]string{
+		"dev-viewer": {"Revocation both.dev", "1 request ended without a proof"}, // it cannot see the campaign
+		"operator":   {"Failed or stalled: dev", "Revocation r<", "Too costly", "Receiver pager takes no notifications"},
+	} {
+		v := visitor{name, pagesOf(s.as(name))}
+		s.must(lab.Eventually(s.ctx, func() error {
+			_, body := v.open("/", nil)
+			if i := slices.IndexFunc(parts, func(part string) bool { return !strings.Contains(body, part) }); i >= 0 {
+				return fmt.Errorf("%s does not see %q: %s", name, parts[i], mainOf(body))
+			}
+			return nil
+		}))
 	}
 }

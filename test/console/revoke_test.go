@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/purser/purser/test/lab"
 	"github.com/purser/purser/test/lab/browser"
 )
 
@@ -73,6 +74,26 @@ func TestFollowARevocationAcrossARestart(t *testing.T) {
 	}
 	s.must(s.Serve(s.ctx))
 	awaitState(tab, "Revoked")
+
+	// A dry run does too, and then stands still. A request that finds no server can be sent again.
+	s.Server.Terminate()
+	tab.Go(home + "/do/revoke?cluster=prod&class=on-call&order=routine")
+	s.must(s.Serve(s.ctx))
+	tab.Wait(`document.querySelector('input[name="reason"]') && !("live" in document.body.dataset)`)
+	s.Server.Terminate()
+	confirm(tab, "once more", "Revoke it")
+	tab.WaitText("may or may not have arrived")
+	s.must(s.Serve(s.ctx))
+	s.must(lab.Eventually(s.ctx, func() error { // purser ui connects again by itself
+		var status int
+		if tab.Eval(`fetch("`+home+`/me").then((response) => response.status)`, &status); status != 200 {
+			return fmt.Errorf("a page gives %d", status)
+		}
+		return nil
+	}))
+	tab.ClickText("Send it again")
+	awaitState(tab, "Revoked")
+	tab.WaitText("once more")
 	s.fitsAPhone(tab, home, revocation, "/revocation", "/fleet", "/new/revocation",
 		"/do/revoke?cluster=prod&class=on-call", "/me")
 }
@@ -104,14 +125,14 @@ func TestRunACampaign(t *testing.T) {
 	confirm(tab, "no time", "Force the campaign")
 	tab.WaitText("emergency")
 	tab.ClickText("Resume")
-	tab.ClickText("Resume the campaign")
+	confirm(tab, "x-other has no such class", "Resume the campaign")
 	tiles("x-other Failed", "y-dead Running", "prod Revoked, with risks")
 	tab.Go(home + "/do/pause-campaign?id=c")
 	confirm(tab, "the network is down", "Pause the campaign")
 	awaitState(tab, "Paused")
 	tab.Go(home)
 	tab.WaitText("Campaign c", "It is paused: the network is down")
-	if history := s.purser("history", "campaign/c"); slices.ContainsFunc([]string{"no time", "resume"},
+	if history := s.purser("history", "campaign/c"); slices.ContainsFunc([]string{"no time", "x-other has no such class"},
 		func(part string) bool { return !strings.Contains(history, part) }) {
 		t.Errorf("the log has:\n%s", history)
 	}
@@ -139,11 +160,15 @@ func TestHomeShowsDrift(t *testing.T) {
 	bundles := s.Lab.Core.ConfigMaps(s.Namespace)
 	before, err := bundles.Get(s.ctx, "total-client-ca", metav1.GetOptions{})
 	s.must(err)
-	s.purser("revoke", "--cluster", "prod", "--class", "on-call", "--routine", "--wait")
-	tab, _ := s.ui()
+	s.purser("revoke", "--cluster", "prod", "--class", "on-call", "--routine", "--id", "r", "--wait")
+	tab, home := s.ui()
 	tab.WaitText("Nothing needs you", "Ended in the last 24 hours")
+	proof := s.tab(home)
+	proof.Go(home + "/revocation/r")
+	s.StopAgent(s.Lab.Replicas[0]) // so that the refusal cannot be proven again
 	before.ResourceVersion = ""
 	_, err = bundles.Update(s.ctx, before, metav1.UpdateOptions{})
 	s.must(err)
 	tab.WaitText("Needs a person", "Drift", "See the cluster")
+	proof.WaitText("An old signer has come back")
 }

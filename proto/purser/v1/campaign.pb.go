@@ -404,7 +404,7 @@ type CampaignEvent struct {
 	Request *CampaignRequest `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
 	// request: all clusters. launch, update, cancel: the clusters that change.
 	Clusters []*CampaignCluster `protobuf:"bytes,2,rep,name=clusters,proto3" json:"clusters,omitempty"`
-	// pause, force, cancel: the caller's reason, or Purser's. give-up: the clusters that are not proven.
+	// pause, resume, force, cancel: the caller's reason, or Purser's. give-up: the clusters that are not proven.
 	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
 	// pause, if automatic: the clusters whose failures caused it.
 	PausedFor     []string `protobuf:"bytes,4,rep,name=paused_for,json=pausedFor,proto3" json:"paused_for,omitempty"`

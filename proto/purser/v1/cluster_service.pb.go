@@ -202,20 +202,18 @@ func (x *GetClusterRequest) GetId() string {
 type Cluster struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The first that applies of NotReady, Revoking, Starting, Warning and Ready.
+	// The first that applies of NotReady, Rotating, Revoking, Starting, Warning and Ready.
 	State  string            `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	Labels map[string]string `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The worst first. The subject is "drift", "drill", or a class.
+	// The worst first. The subject is "drift", "drill", "access", a class or a block.
 	Problems      []*Check `protobuf:"bytes,4,rep,name=problems,proto3" json:"problems,omitempty"`
 	SignerClasses []string `protobuf:"bytes,5,rep,name=signer_classes,json=signerClasses,proto3" json:"signer_classes,omitempty"`
 	// When this server last read the cluster, and the replicas then. Unset if it never has.
 	ReadTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=read_time,json=readTime,proto3" json:"read_time,omitempty"`
 	Replicas []*ReplicaStatus       `protobuf:"bytes,7,rep,name=replicas,proto3" json:"replicas,omitempty"`
 	// The blocks that have not ended, and the issued credentials that are neither expired nor revoked.
-	Blocks      int32 `protobuf:"varint,8,opt,name=blocks,proto3" json:"blocks,omitempty"`
-	Credentials int32 `protobuf:"varint,9,opt,name=credentials,proto3" json:"credentials,omitempty"`
-	// Set by GetCluster: why the cluster could not be read just now.
-	ReadError     string `protobuf:"bytes,10,opt,name=read_error,json=readError,proto3" json:"read_error,omitempty"`
+	Blocks        int32 `protobuf:"varint,8,opt,name=blocks,proto3" json:"blocks,omitempty"`
+	Credentials   int32 `protobuf:"varint,9,opt,name=credentials,proto3" json:"credentials,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -311,13 +309,6 @@ func (x *Cluster) GetCredentials() int32 {
 		return x.Credentials
 	}
 	return 0
-}
-
-func (x *Cluster) GetReadError() string {
-	if x != nil {
-		return x.ReadError
-	}
-	return ""
 }
 
 // ReplicaStatus is a replica with its agent's last report.
@@ -739,7 +730,7 @@ const file_purser_v1_cluster_service_proto_rawDesc = "" +
 	"incomplete\x18\x03 \x01(\tR\n" +
 	"incomplete\"#\n" +
 	"\x11GetClusterRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\xbf\x03\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\xa0\x03\n" +
 	"\aCluster\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x126\n" +
@@ -749,10 +740,7 @@ const file_purser_v1_cluster_service_proto_rawDesc = "" +
 	"\tread_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\breadTime\x124\n" +
 	"\breplicas\x18\a \x03(\v2\x18.purser.v1.ReplicaStatusR\breplicas\x12\x16\n" +
 	"\x06blocks\x18\b \x01(\x05R\x06blocks\x12 \n" +
-	"\vcredentials\x18\t \x01(\x05R\vcredentials\x12\x1d\n" +
-	"\n" +
-	"read_error\x18\n" +
-	" \x01(\tR\treadError\x1a9\n" +
+	"\vcredentials\x18\t \x01(\x05R\vcredentials\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfd\x01\n" +

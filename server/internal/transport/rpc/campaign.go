@@ -186,7 +186,9 @@ func (s campaignService) PauseCampaign(ctx context.Context, req *pb.PauseCampaig
 }
 
 func (s campaignService) ResumeCampaign(ctx context.Context, req *pb.ResumeCampaignRequest) (*pb.Campaign, error) {
-	return s.update(ctx, "resume", req, func(c *pb.Campaign, _ campaign.Log) (events, error) { return campaign.Resume(c) })
+	return s.update(ctx, "resume", req, func(c *pb.Campaign, _ campaign.Log) (events, error) {
+		return campaign.Resume(c, req.GetReason())
+	})
 }
 
 func (s campaignService) ForceCampaign(ctx context.Context, req *pb.ForceCampaignRequest) (*pb.Campaign, error) {

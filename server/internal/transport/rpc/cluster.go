@@ -12,6 +12,7 @@ import (
 	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/diagnosis"
+	"github.com/purser/purser/fsm/notifier"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/auth"
@@ -48,6 +49,10 @@ func (s clusterService) Diagnose(ctx context.Context, req *pb.DiagnoseRequest) (
 		server := diagnosis.Server{Incomplete: s.incomplete(ctx), Now: s.Now()}
 		if s.Rights(ctx).May.All() {
 			server.Logbook = cmp.Or(s.Projection.Logbook(), &pb.Logbook{})
+			for _, stream := range s.Projection.Names(notifier.Machine.Name()) {
+				receiver, _ := s.Projection.Peek(stream).Snapshot.(*pb.Notifier)
+				server.Receivers = append(server.Receivers, receiver)
+			}
 		}
 		return server.Diagnose(), nil
 	}

@@ -40,7 +40,7 @@ func (s clusterService) ListClusters(ctx context.Context,
 		if cluster == nil || !may.Cluster(cluster.Labels) || !selector.Matches(cluster.Labels) {
 			continue
 		}
-		if c := s.summarize(cluster); (!req.GetTroubled() || len(c.GetProblems()) > 0) && !page.add(c) {
+		if c := s.summarize(cluster, nil); (!req.GetTroubled() || len(c.GetProblems()) > 0) && !page.add(c) {
 			response.NextPageToken = pageToken(clusterList, name)
 			break
 		}
@@ -59,27 +59,26 @@ func (s clusterService) GetCluster(ctx context.Context, req *pb.GetClusterReques
 		defer cancel()
 		_, err = clusters.Observe(ctx, s.Projection, cluster, cluster.Classes[0], trust.Needs{})
 	}
-	c := s.summarize(cluster)
-	if err != nil {
-		c.ReadError = err.Error()
-	}
-	return c, nil
+	return s.summarize(cluster, err), nil
 }
 
-func (s clusterService) summarize(cluster *clusters.Cluster) *pb.Cluster {
+func (s clusterService) summarize(cluster *clusters.Cluster, readErr error) *pb.Cluster {
 	seen := cluster.Classes[0].LastSeen()
 	c := &pb.Cluster{Id: cluster.Name, Labels: cluster.Labels, SignerClasses: cluster.ClassNames(),
 		Replicas: seen.Replicas}
 	if !seen.Time.IsZero() {
 		c.ReadTime = timestamppb.New(seen.Time)
 	}
-	var states []*pb.Class
+	known := diagnosis.Known{
+		Name: cluster.Name, Blocks: clusters.Blocks(s.Projection, cluster.Name), ReadError: readErr,
+		Rotating: clusters.RotationStreams(s.Projection, cluster.Name) != nil,
+	}
 	for _, name := range c.GetSignerClasses() {
 		state := cluster.Present(s.class(cluster.Name, name))
-		states = append(states, state)
+		known.Classes = append(known.Classes, state)
 		c.Credentials += int32(len(class.Credentials(state, s.Now()))) //nolint:gosec // a class has a limit
 	}
-	c.Blocks = int32(len(clusters.Blocks(s.Projection, cluster.Name))) //nolint:gosec // a cluster has a limit
-	c.State, c.Problems = diagnosis.Standing(cluster.Name, states)
+	c.Blocks = int32(len(known.Blocks)) //nolint:gosec // a cluster has a limit
+	c.State, c.Problems = known.Standing()
 	return c
 }

@@ -6,11 +6,9 @@ import (
 	"strings"
 
 	"github.com/purser/purser/fsm"
-	"github.com/purser/purser/fsm/account"
 	"github.com/purser/purser/fsm/approval"
 	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/campaign"
-	"github.com/purser/purser/fsm/claim"
 	"github.com/purser/purser/fsm/diagnosis"
 	"github.com/purser/purser/fsm/headline"
 	"github.com/purser/purser/fsm/incident"
@@ -19,7 +17,8 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// This file reads each kind of object for the home page.
+// This file reads the work on clusters for the home page. Failures have a query of their own, so that newer work
+// cannot hide them.
 
 func (a *agenda) addApprovals() error {
 	request := &pb.ListApprovalsRequest{State: string(approval.Pending), PageSize: maxPageSize}
@@ -38,7 +37,14 @@ func (a *agenda) addApprovals() error {
 		items = append(items, i)
 	}
 	a.list(a.needs, items, "approvals", "/approval")
-	return err
+	approved, approvedErr := a.approvals.ListApprovals(a.ctx, &pb.ListApprovalsRequest{State: string(approval.Approved)})
+	items = nil
+	for _, each := range approved.GetApprovals() {
+		items = append(items, item{Badge: approvalBadge(each), Title: capital(each.GetSummary()),
+			Href: pathOf("approval", each.GetId()), Text: headline.Approval(each)})
+	}
+	a.list(a.running, items, "approvals", "/approval")
+	return cmp.Or(err, approvedErr)
 }
 
 func (a *agenda) addIncidents() error {
@@ -46,8 +52,9 @@ func (a *agenda) addIncidents() error {
 	open, err := listAll(a.visit, a.incidents.ListIncidents, request, &request.PageToken,
 		(*pb.ListIncidentsResponse).GetIncidents)
 	newest, newestErr := a.incidents.ListIncidents(a.ctx, &pb.ListIncidentsRequest{PageSize: maxItems})
-	sortOut(a, incident.Machine, withNewest(open, newest.GetIncidents()), func(i *pb.Incident) progress {
-		p := progress{headline: headline.Incident(i), settled: !fsm.In(i, incident.Open)}
+	sortOut(a, incident.Machine, distinct(open, newest.GetIncidents()), func(i *pb.Incident) progress {
+		p := progress{headline: headline.Incident(i), settled: !fsm.In(i, incident.Open),
+			unproven: fsm.In(i, incident.Closed)}
 		if manual := incident.In(i, incident.NeedsPerson); len(manual) > 0 && !p.settled {
 			p.blocker = sentence(manual[0].GetDescription()) + " " + sentence(manual[0].GetMessage())
 		}
@@ -57,19 +64,22 @@ func (a *agenda) addIncidents() error {
 }
 
 func (a *agenda) addCampaigns() error {
-	var all []*pb.Campaign
-	for _, state := range []fsm.State{campaign.Paused, campaign.Running} {
-		request := &pb.ListCampaignsRequest{State: string(state), PageSize: maxPageSize}
-		open, err := listAll(a.visit, a.campaigns.ListCampaigns, request, &request.PageToken,
-			(*pb.ListCampaignsResponse).GetCampaigns)
-		if all = append(all, open...); err != nil {
+	for _, state := range []fsm.State{campaign.Paused, campaign.Running, campaign.Incomplete, campaign.Cancelled,
+		campaign.Complete} {
+		request := &pb.ListCampaignsRequest{State: string(state), PageSize: maxPageSize, NewestFirst: true}
+		if campaign.Machine.Final(state) {
+			request.PageSize = 2 // the server replays each campaign that has ended
+		}
+		response, err := a.campaigns.ListCampaigns(a.ctx, request)
+		if a.shownCampaigns = distinct(a.shownCampaigns, response.GetCampaigns()); err != nil {
 			return err
 		}
 	}
-	a.openCampaigns = all
-	newest, err := a.campaigns.ListCampaigns(a.ctx, &pb.ListCampaignsRequest{PageSize: recentCampaigns, NewestFirst: true})
-	sortOut(a, campaign.Machine, withNewest(all, newest.GetCampaigns()), func(c *pb.Campaign) progress {
-		p := progress{headline: headline.Campaign(c), settled: campaign.Ended(c)}
+	sortOut(a, campaign.Machine, a.shownCampaigns, func(c *pb.Campaign) progress {
+		p := progress{
+			headline: headline.Campaign(c), settled: campaign.Ended(c), unproven: !fsm.In(c, campaign.Complete),
+			risky: leavesRisks(c),
+		}
 		switch troubled := campaign.In(c, campaign.ClusterFailed, campaign.ClusterStalled); {
 		case fsm.In(c, campaign.Paused):
 			p.blocker = sentence("it is paused: " + cmp.Or(c.GetMessage(), "no reason was given"))
@@ -78,41 +88,54 @@ func (a *agenda) addCampaigns() error {
 		}
 		return p
 	})
-	return err
+	return nil
 }
-
-// recentCampaigns is small, since the server replays each campaign that has ended.
-const recentCampaigns = 2
 
 func (a *agenda) addRevocations() error {
 	request := &pb.ListRevocationsRequest{Open: true, PageSize: maxPageSize}
-	open, err := listAll(a.visit, a.revocations.ListRevocations, request, &request.PageToken,
+	all, err := listAll(a.visit, a.revocations.ListRevocations, request, &request.PageToken,
 		(*pb.ListRevocationsResponse).GetRevocations)
-	newest, newestErr := a.revocations.ListRevocations(a.ctx, &pb.ListRevocationsRequest{PageSize: maxItems})
-	sortOut(a, revocation.Machine, withNewest(open, newest.GetRevocations()), func(r *pb.Revocation) progress {
+	for _, state := range []fsm.State{revocation.Rejected, revocation.Abandoned, revocation.Cancelled,
+		revocation.Revoked} {
+		newest, newestErr := a.revocations.ListRevocations(a.ctx,
+			&pb.ListRevocationsRequest{State: string(state), PageSize: maxItems})
+		all, err = distinct(all, newest.GetRevocations()), cmp.Or(err, newestErr)
+	}
+	sortOut(a, revocation.Machine, all, func(r *pb.Revocation) progress {
 		// A revocation goes on after its campaign has ended, and its campaign may be hidden from the visitor.
-		shown := slices.ContainsFunc(a.openCampaigns, func(c *pb.Campaign) bool { return c.GetId() == r.GetCampaign() })
-		ended := revocation.Ended(r)
-		return progress{headline: headline.Revocation(r), settled: ended, part: shown || ended && r.GetCampaign() != ""}
+		standsFor := func(c *pb.Campaign) bool {
+			return c.GetId() == r.GetCampaign() && (!campaign.Ended(c) ||
+				revocation.Ended(r) && !r.GetEndTime().AsTime().After(c.GetEndTime().AsTime()))
+		}
+		return progress{
+			headline: headline.Revocation(r), settled: revocation.Ended(r), unproven: !revocation.Proven(r),
+			risky: len(revocation.Caveats(r)) > 0 && !r.GetRoutine(),
+			part:  slices.ContainsFunc(a.shownCampaigns, standsFor) || revocation.Proven(r) && r.GetCampaign() != "",
+		}
 	})
-	return cmp.Or(err, newestErr)
+	return err
 }
 
 func (a *agenda) addBlocks() error {
-	var open []*pb.Block
-	for _, state := range []fsm.State{block.Requested, block.Published, block.Enforced} {
+	var all []*pb.Block
+	for _, state := range []fsm.State{block.Requested, block.Published, block.Enforced, block.Rejected, block.Blocked} {
 		request := &pb.ListBlocksRequest{State: string(state), PageSize: maxPageSize}
-		found, err := listAll(a.visit, a.blocks.ListBlocks, request, &request.PageToken, (*pb.ListBlocksResponse).GetBlocks)
-		if open = append(open, found...); err != nil {
+		if state == block.Rejected || state == block.Blocked {
+			request.PageSize = maxItems
+		}
+		response, err := a.blocks.ListBlocks(a.ctx, request)
+		if all = distinct(all, response.GetBlocks()); err != nil {
 			return err
 		}
 	}
-	newest, err := a.blocks.ListBlocks(a.ctx, &pb.ListBlocksRequest{PageSize: maxItems})
-	sortOut(a, block.Machine, withNewest(open, newest.GetBlocks()), func(b *pb.Block) progress {
+	sortOut(a, block.Machine, all, func(b *pb.Block) progress {
 		settled := block.Ended(b) || fsm.In(b, block.Blocked)
-		return progress{headline: headline.Block(b), settled: settled, part: settled && b.GetIncident() != ""}
+		return progress{
+			headline: headline.Block(b), settled: settled, unproven: !b.GetProven(), risky: len(b.GetOpenNodes()) > 0,
+			part: settled && b.GetIncident() != "",
+		}
 	})
-	return err
+	return nil
 }
 
 func (a *agenda) addRotations() error {
@@ -120,8 +143,12 @@ func (a *agenda) addRotations() error {
 	open, err := listAll(a.visit, a.rotations.ListRotations, request, &request.PageToken,
 		(*pb.ListRotationsResponse).GetRotations)
 	newest, newestErr := a.rotations.ListRotations(a.ctx, &pb.ListRotationsRequest{PageSize: maxItems})
-	sortOut(a, rotation.Machine, withNewest(open, newest.GetRotations()), func(r *pb.Rotation) progress {
-		return progress{headline: headline.Rotation(r), settled: rotation.Ended(r)}
+	sortOut(a, rotation.Machine, distinct(open, newest.GetRotations()), func(r *pb.Rotation) progress {
+		rotated := fsm.In(r, rotation.Rotated)
+		return progress{
+			headline: headline.Rotation(r), settled: rotation.Ended(r), unproven: !rotated, risky: rotated &&
+				len(rotation.Caveats(r)) > 0,
+		}
 	})
 	return cmp.Or(err, newestErr)
 }
@@ -147,9 +174,11 @@ func (a *agenda) addClusters() error {
 		if a.has(operator) {
 			again = actionButton("Drill again", "drill", c.GetId(), "")
 		}
-		add(&drift, "Drift", find(func(p *pb.Check) bool { return p.GetSubject() == diagnosis.SubjectDrift }), see)
-		add(&drills, "Drill failed", find(func(p *pb.Check) bool { return p.GetSubject() == diagnosis.SubjectDrill }), again)
-		add(&others, c.GetState(), find(func(p *pb.Check) bool { return strings.HasPrefix(p.GetSubject(), "class") }), see)
+		isDrift := func(p *pb.Check) bool { return p.GetSubject() == diagnosis.SubjectDrift }
+		isDrill := func(p *pb.Check) bool { return p.GetSubject() == diagnosis.SubjectDrill }
+		add(&drift, "Drift", find(isDrift), see)
+		add(&drills, "Drill failed", find(isDrill), again)
+		add(&others, c.GetState(), find(func(p *pb.Check) bool { return !isDrift(p) && !isDrill(p) }), see)
 	}
 	a.list(a.needs, drift, "clusters with drift", "/fleet")
 	a.list(a.needs, drills, "failed drills", "/fleet")
@@ -161,34 +190,15 @@ func (a *agenda) addClusters() error {
 	return err
 }
 
-func (a *agenda) addAccounts() error {
-	for _, state := range []fsm.State{account.Quarantined, account.Failed} {
-		stuck, err := a.listAccounts(&pb.AccountFilter{State: string(state)})
-		if err != nil {
-			return err
-		}
-		a.list(a.needs, stuckItems(stuck), "accounts", "/account")
-	}
-	return nil
-}
-
-func (a *agenda) addClaims() error {
-	for _, state := range []fsm.State{claim.Failed, claim.Pending, claim.Bound, claim.Releasing} {
-		claims, err := a.listClaims(&pb.ListClaimsRequest{State: string(state)})
-		if err != nil {
-			return err
-		}
-		var items []item
-		for _, c := range claims {
-			items = append(items,
-				item{Badge: badgeOf(c.GetState()), Title: "Claim " + c.GetId(), When: relative(c.GetCreateTime()),
-					Href: pathOf("claim", c.GetId()), Text: sentence(cmp.Or(c.GetWait().GetMessage(), c.GetMessage()))})
-		}
-		if state != claim.Failed {
-			a.list(a.running, items, "claims", "/account")
-		} else if !a.seesAccounts() { // its account stands for it
-			a.list(a.needs, items, "claims", "/account")
+func (a *agenda) addReceivers() error {
+	server, err := a.clusters.Diagnose(a.ctx, &pb.DiagnoseRequest{})
+	var items []item
+	for _, check := range server.GetChecks() {
+		if check.GetSubject() == diagnosis.SubjectNotifications {
+			items = append(items, item{Badge: &badge{"Failing", bad}, Title: "Notifications", Text: sentence(check.GetMessage()),
+				Next: &button{Text: "See its history", Href: address("/history", "machine", "notifier")}})
 		}
 	}
-	return nil
+	a.list(a.needs, items, "receivers", address("/history", "machine", "notifier"))
+	return err
 }
