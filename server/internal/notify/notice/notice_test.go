@@ -94,7 +94,7 @@ func TestACampaignStallsOnce(t *testing.T) {
 	w.expect(10*time.Minute, "campaign.ended: Campaign x is Cancelled!")
 }
 
-func TestTheRevocationsOfACancelledCampaignStallTogether(t *testing.T) {
+func TestTheRevocationsOfACancelledCampaignStallAndEndTogether(t *testing.T) {
 	w := newFleet(t, 3)
 	for i := range 3 {
 		w.Cluster(fmt.Sprint("c", i)).Replicas()[0].SetFrozen(true)
@@ -106,6 +106,30 @@ func TestTheRevocationsOfACancelledCampaignStallTogether(t *testing.T) {
 	w.must(errOf(w.Campaigns().CancelCampaign(w.ctx, &pb.CancelCampaignRequest{Id: "x"})))
 	w.expect(10*time.Minute, "campaign.ended: Campaign x is Cancelled!")
 	w.says(w.expectStalls("revocation.stalled: Revocation x.c0 has stalled!")[0].Notification, "purser campaign get x")
+
+	w.Cluster("c2").Replicas()[0].SetFrozen(false)
+	w.Cluster("c0").Replicas()[0].SetFrozen(false)
+	w.expect(time.Hour)
+	w.Cluster("c1").Replicas()[0].SetFrozen(false)
+	w.says(w.expect(time.Hour, "revocation.ended: Campaign x has no running revocation left")[0],
+		"3 revocations went on", "proven revoked on 3 of 3 clusters", "purser campaign report x -o csv")
+	w.expectStalls()
+}
+
+func TestACancelledCampaignIsNotProvenByTheRevocationsThatOutliveIt(t *testing.T) {
+	w := newFleet(t, 3)
+	for i := range 2 {
+		w.Cluster(fmt.Sprint("c", i)).Replicas()[0].SetFrozen(true)
+	}
+	w.campaign(&pb.CampaignRequest{Concurrency: 2})
+	w.expect(time.Minute)
+	w.must(errOf(w.Campaigns().CancelCampaign(w.ctx, &pb.CancelCampaignRequest{Id: "x"})))
+	w.must(errOf(w.Revocations().CreateRevocation(w.ctx,
+		&pb.CreateRevocationRequest{Id: "urgent", Cluster: "c1", SignerClass: "ops", Emergency: true})))
+	w.expect(time.Minute, "campaign.ended: Campaign x is Cancelled!")
+	w.Cluster("c0").Replicas()[0].SetFrozen(false)
+	w.says(w.expect(time.Hour, "revocation.ended: Campaign x has no running revocation left!")[0],
+		"proven revoked on 1 of 3 clusters", "may still work", "x.c1 of c1/ops is Superseded", "Not proven: c1, c2")
 }
 
 func TestABlockIsProvenLapsesAndEnds(t *testing.T) {

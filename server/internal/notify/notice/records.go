@@ -64,7 +64,10 @@ func revocationRule(m *moment, r *pb.Record) notifications {
 		return nil
 	}
 	ended := stateAt[*pb.Revocation](m, r.GetStream(), m.seq)
-	if ended.GetCampaign() != "" || m.ownsRevocation(ended) {
+	if ended.GetCampaign() != "" {
+		return m.afterCampaign(ended)
+	}
+	if m.ownsRevocation(ended) {
 		return nil
 	}
 	return notifications{aboutRevocation(ended).ended(revocationEnded)}
