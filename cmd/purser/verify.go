@@ -13,6 +13,7 @@ import (
 	"github.com/purser/purser/adapters/leak"
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/catalog"
+	"github.com/purser/purser/fsm/incident"
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/rotation"
 	"github.com/purser/purser/fsm/trust"
@@ -29,7 +30,8 @@ For a receipt, the exit status is 0 only if its state is Revoked, Blocked, Rotat
 and each part of an incident or a campaign is there, and is proven.`
 	cmd.Flags().Var(&key, "key", "the output of purser audit key")
 	cmd.Flags().Var(&since, "since", "an earlier checkpoint, which the export must extend")
-	cmd.Flags().Var(&cert, "cert", "a certificate or a kubeconfig; exit 0 only if a revoked signer issued it")
+	cmd.Flags().Var(&cert, "cert",
+		"a certificate or a kubeconfig; exit 0 only if a revoked signer issued it, or the incident has contained it")
 	requireFlags(cmd, "key")
 	return action(cmd, func(ctx context.Context, args []string) (err error) {
 		var options evidence.Options
@@ -146,6 +148,9 @@ func showVerification(p *page, v *pb.Verification) {
 		if id, rotated := strings.CutPrefix(cert.GetRevokedBy(), rotation.Machine.Stream("")); rotated {
 			p.sectionf("The certificate %s was issued by %s, which rotation %s replaced.",
 				cert.GetSubject(), trust.Describe(cert.GetSigner()), id)
+		} else if id, contained := strings.CutPrefix(cert.GetRevokedBy(), incident.Machine.Stream("")); contained {
+			p.sectionf("The certificate %s is one of the credentials that incident %s has contained. "+
+				"This file does not show its signer revoked.", cert.GetSubject(), id)
 		} else if cert.GetRevokedBy() == "" {
 			p.sectionf("The certificate %s was not issued by a signer that this file shows revoked. It may still work.",
 				cert.GetSubject())

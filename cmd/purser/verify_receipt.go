@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/block"
@@ -29,6 +30,16 @@ func addReceipt(v *pb.Verification, report *evidence.Report) {
 	v.Incident, _ = state.(*pb.Incident)
 	v.Campaign, _ = state.(*pb.Campaign)
 	v.Parts = report.Parts()
+	if v.GetIncident() == nil || receiptGap(v) != "" {
+		return
+	}
+	// A block ends a certificate, and revokes no signer.
+	for _, cert := range v.GetCertificates() {
+		leaked := func(c *pb.LeakedCredential) bool { return c.GetCertificate().GetFingerprint() == cert.GetFingerprint() }
+		if cert.GetRevokedBy() == "" && slices.ContainsFunc(v.GetIncident().GetCredentials(), leaked) {
+			cert.RevokedBy = report.Receipt
+		}
+	}
 }
 
 // subjectOf returns nil for an export.
@@ -98,6 +109,9 @@ func showPart(p *page, part *pb.PartVerdict) {
 	case *pb.PartVerdict_Block:
 		p.section(headline.Block(state.Block))
 		showBlockEvidence(p, state.Block)
+		if block.Ended(state.Block) && part.GetProven() {
+			p.rowf("  It ended at %s, when it was no longer needed.", stamp(state.Block.GetEndTime()))
+		}
 	case *pb.PartVerdict_Rotation:
 		p.row()
 		showRotationResult(p, state.Rotation)
@@ -105,5 +119,9 @@ func showPart(p *page, part *pb.PartVerdict) {
 		p.section(headline.Incident(state.Incident))
 	default:
 		p.sectionf("The receipt lacks %s, so that part is not proven.", part.GetStream())
+		return
+	}
+	if !part.GetProven() {
+		p.row("  This part is not proven.")
 	}
 }

@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -20,6 +21,12 @@ import (
 func HasReceipt(machine string) bool {
 	with := []*fsm.Machine{revocation.Machine, block.Machine, rotation.Machine, incident.Machine, campaign.Machine}
 	return slices.ContainsFunc(with, func(m *fsm.Machine) bool { return m.Name() == machine })
+}
+
+// hasParts is false for a stream that holds its proof itself.
+func hasParts(stream string) bool {
+	machine, _ := fsm.SplitStream(stream)
+	return machine == campaign.Machine.Name() || machine == incident.Machine.Name()
 }
 
 // restsOn returns the streams that a state's result takes on trust.
@@ -51,10 +58,8 @@ func restsOn(state fsm.Snapshot) (streams []string) {
 
 // eachPart calls read once for each stream that a receipt's own state rests on, directly or through another part.
 func eachPart(own string, state fsm.Snapshot, read func(stream string) (fsm.Snapshot, error)) error {
-	switch state.(type) {
-	case *pb.Campaign, *pb.Incident:
-	default:
-		return nil // the others hold their proof themselves
+	if !hasParts(own) {
+		return nil
 	}
 	seen := map[string]bool{own: true}
 	for todo := restsOn(state); len(todo) > 0; todo = todo[1:] {
@@ -78,8 +83,7 @@ func (r *Report) Parts() (parts []*pb.PartVerdict) {
 		case *pb.Revocation:
 			part.State, part.Proven = &pb.PartVerdict_Revocation{Revocation: s}, revocation.Proven(s) || s.GetSuccessor() != ""
 		case *pb.Block:
-			// If the credential expires first, the incident ends the sessions with another block.
-			part.State, part.Proven = &pb.PartVerdict_Block{Block: s}, s.GetProven() || fsm.In(s, block.Expired)
+			part.State, part.Proven = &pb.PartVerdict_Block{Block: s}, r.holds(s)
 		case *pb.Rotation:
 			part.State, part.Proven = &pb.PartVerdict_Rotation{Rotation: s}, fsm.In(s, rotation.Rotated)
 		case *pb.Incident:
@@ -89,4 +93,46 @@ func (r *Report) Parts() (parts []*pb.PartVerdict) {
 		return state, nil
 	})
 	return parts
+}
+
+// holds reports whether a block does what the receipt's incidents rely on. A Contained incident does not show that: it
+// reopens only in a commit after the block's.
+func (r *Report) holds(b *pb.Block) bool {
+	for _, stream := range r.Streams {
+		i, _ := stream.Snapshot.(*pb.Incident)
+		for _, remedy := range i.GetRemedies() {
+			if headline.RemedyMachines[remedy.GetKind()] == block.Machine.Name() && remedy.GetObject() == b.GetId() &&
+				(b.GetLapses() > remedy.GetLapses() || liftedEarly(b, remedy)) {
+				return false
+			}
+		}
+	}
+	if !block.Settled(b) {
+		// If the credential expires first, the incident ends the sessions with another block.
+		return fsm.In(b, block.Expired)
+	}
+	return len(b.GetOpenNodes()) == 0
+}
+
+// liftedEarly reports whether a lift lets the remedy's credential work again. A login's credential has its own block.
+func liftedEarly(b *pb.Block, remedy *pb.Remedy) bool {
+	until := remedy.GetTarget().GetUntil()
+	return fsm.In(b, block.Lifted) && !b.GetTarget().GetLogin() &&
+		(until == nil || !b.GetEndTime().AsTime().After(until.AsTime()))
+}
+
+// checkStrays refuses a stream that the receipt does not rest on. A missing part hides what rests on it, and is the
+// better finding.
+func (r *Report) checkStrays() error {
+	strays := maps.Clone(r.Streams)
+	delete(strays, r.Receipt)
+	for _, part := range r.Parts() {
+		if delete(strays, part.GetStream()); part.GetState() == nil {
+			return nil
+		}
+	}
+	if names := slices.Sorted(maps.Keys(strays)); len(names) > 0 {
+		return fmt.Errorf("%s is no part of %s, so it was added to the receipt", names[0], r.Receipt)
+	}
+	return nil
 }

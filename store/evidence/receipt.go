@@ -40,7 +40,8 @@ func (s *Signer) WriteReceipt(
 	ctx context.Context, w io.Writer, journal *store.Journal, stream string, lastSeq func(stream string) (uint64, error),
 ) error {
 	// The tree is read first, so that no record of a stream within the tree is missed.
-	writer := &receiptWriter{Signer: s, journal: journal, tree: journal.Tree(), lastSeq: lastSeq, machines: catalog.All()}
+	writer := &receiptWriter{Signer: s, journal: journal, tree: journal.Tree(), lastSeq: lastSeq, machines: catalog.All(),
+		replays: hasParts(stream)}
 	own, state, err := writer.part(ctx, stream)
 	if err != nil {
 		return err
@@ -79,11 +80,13 @@ type receiptWriter struct {
 	tree     store.Tree
 	lastSeq  func(stream string) (uint64, error)
 	machines fsm.Catalog
+	// replays is set if the states are needed, to find the parts.
+	replays bool
 	// size is a lower bound, which stops the work on a receipt that will be too large.
 	size int
 }
 
-// part returns a stream's records within the tree, and the state that they add up to.
+// part returns a stream's records within the tree, and, if the writer replays, the state that they add up to.
 func (w *receiptWriter) part(ctx context.Context, stream string) (*pb.ReceiptPart, fsm.Snapshot, error) {
 	last, err := w.lastSeq(stream)
 	if err != nil {
@@ -91,6 +94,7 @@ func (w *receiptWriter) part(ctx context.Context, stream string) (*pb.ReceiptPar
 	}
 	part := &pb.ReceiptPart{}
 	var state fsm.Stream
+	head := statement{stream: stream}
 	for r, err := range w.journal.History(ctx, 0, last) {
 		if err == nil && r.GetSeq() > w.tree.Size {
 			break
@@ -99,7 +103,7 @@ func (w *receiptWriter) part(ctx context.Context, stream string) (*pb.ReceiptPar
 		if err == nil {
 			proof, err = w.journal.Prove(ctx, w.tree, r)
 		}
-		if err == nil {
+		if err == nil && w.replays {
 			state, err = w.machines.Advance(state, proto.CloneOf(r.Record))
 		}
 		if w.size += 2*len(r.Data) + len(proof)*tlog.HashSize; err == nil && w.size > maxReceiptSize {
@@ -113,8 +117,9 @@ func (w *receiptWriter) part(ctx context.Context, stream string) (*pb.ReceiptPar
 			entry.Proof = append(entry.Proof, hash[:])
 		}
 		part.Records = append(part.Records, entry)
+		head.version, head.lastSeq = r.GetStreamVersion(), r.GetSeq()
 	}
-	signed, err := w.sign(statement{stream, state.Version, state.LastSeq}.text(w.tree))
+	signed, err := w.sign(head.text(w.tree))
 	part.Statement = string(signed)
 	return part, state.Snapshot, err
 }
@@ -139,6 +144,9 @@ func (v *verifier) receipt(r io.Reader) error {
 			return fmt.Errorf("parts[%d]: %w", i, err)
 		}
 	}
+	if err := v.checkStrays(); err != nil && v.Past == nil { // a state in the past has fewer parts
+		return err
+	}
 	if v.Since != nil && v.Since.LogID == v.Checkpoint.LogID && v.Since.Size < v.Checkpoint.Size {
 		return unreadablef("a receipt holds too little of the log to show that it extends an earlier checkpoint: " +
 			"check an export against that")
@@ -151,6 +159,9 @@ func (v *verifier) part(signed string, records []*pb.ReceiptRecord) error {
 	head, err := v.openStatement(signed)
 	if err != nil {
 		return fmt.Errorf("the statement: %w", err)
+	}
+	if _, repeated := v.Streams[head.stream]; repeated {
+		return fmt.Errorf("the receipt has %s twice", head.stream)
 	}
 	v.Receipt = cmp.Or(v.Receipt, head.stream)
 	var last *pb.Record
