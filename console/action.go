@@ -128,8 +128,9 @@ func (a action) page(v *visit, dryRun *plan) *page {
 	p := &page{Kind: "Dry run", Title: dryRun.title, Lead: dryRun.lead, Tone: warning, Command: dryRun.command,
 		Still: true}
 	f := &form{Href: v.request.URL.RequestURI(), Post: true, Submit: dryRun.submit, Style: primary, Cancel: dryRun.subject}
-	f.Inputs = append(dryRun.inputs, input{Name: "confirm", Value: "yes", Hidden: true},
-		input{Name: "request", Value: v.requestID(), Hidden: true})
+	f.Inputs = slices.Concat(dryRun.inputs, []input{
+		{Name: "confirm", Value: "yes", Hidden: true}, {Name: "request", Value: v.requestID(), Hidden: true},
+	})
 	if a.harmless {
 		p.Tone = working
 	} else {

@@ -65,11 +65,12 @@ func homePage(v *visit) (*page, error) {
 		}
 	}
 	p.Lead, p.Tone = "Nothing needs you, in all that your grants cover.", good
-	if a.waiting == 1 {
+	switch {
+	case a.waiting == 1:
 		p.Lead, p.Tone = "1 thing needs a person.", warning
-	} else if a.waiting > 1 {
+	case a.waiting > 1:
 		p.Lead, p.Tone = fmt.Sprintf("%d things need a person.", a.waiting), warning
-	} else if a.unproven > 0 {
+	case a.unproven > 0:
 		p.Lead, p.Tone = "Nothing is waiting for a person.", warning
 	}
 	if a.unproven > 0 {

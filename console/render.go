@@ -99,7 +99,7 @@ func (c *console) write(w http.ResponseWriter, f frame) {
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(cmp.Or(f.Status, http.StatusOK))
-	_, _ = w.Write(reveal(html.Bytes())) //nolint:gosec // the template has escaped it; an error is a visitor who has left
+	_, _ = w.Write(reveal(html.Bytes())) // an error is a visitor who has left
 }
 
 // reveal spells out each character that could reorder the text around it, and so disguise a name or a reason.

@@ -81,8 +81,8 @@ func TestContainALeak(t *testing.T) {
 
 	sent := s.sent(tab)
 	keyLine := strings.Split(string(alice.Key), "\n")[2]
-	secrets := append(strings.Split(token, ".")[1:], keyLine, base64.StdEncoding.EncodeToString(alice.Key)[60:120],
-		"the rest of")
+	secrets := []string{keyLine, base64.StdEncoding.EncodeToString(alice.Key)[60:120], "the rest of"}
+	secrets = append(secrets, strings.Split(token, ".")[1:]...)
 	for _, secret := range secrets {
 		if strings.Contains(sent, secret) {
 			t.Errorf("the browser has sent %.12s…", secret)

@@ -164,9 +164,9 @@ func (s credentialService) readClusters(ctx context.Context, all []*signers, pat
 	return notes
 }
 
-func (s *signers) unreadNote() string {
-	return fmt.Sprintf("class %s could not be read in full, and may trust more than is shown: %v", s.class.GetId(),
-		s.failure)
+func (each *signers) unreadNote() string {
+	return fmt.Sprintf("class %s could not be read in full, and may trust more than is shown: %v", each.class.GetId(),
+		each.failure)
 }
 
 // issuingClass returns nil unless a revocation of the class would end the certificate, or has.

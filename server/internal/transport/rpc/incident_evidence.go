@@ -94,7 +94,7 @@ type findings struct {
 func (f *findings) loggedNotes(steps []incident.Step) []string {
 	others := map[string]bool{}
 	for _, each := range f.classes {
-		isIn := func(step incident.Step) bool { return step.Remedy.GetCluster() == each.class.GetCluster() }
+		isIn := func(step incident.Step) bool { return step.GetCluster() == each.class.GetCluster() }
 		if each.failure != nil && !slices.ContainsFunc(steps, isIn) {
 			others[each.unreadNote()] = true
 		}
