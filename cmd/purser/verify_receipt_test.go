@@ -221,7 +221,10 @@ func TestALapsedBlockIsNoProof(t *testing.T) {
 	a.contain("i", a.leak("c0"))
 	a.verify(a.receipt("block/i.1"), "", 0, "in c0 is Blocked", "denied at 2030-01-01")
 	a.Cluster("c0").Replicas()[0].SetBlocking(false)
-	for until := a.Now().Add(time.Hour); a.State("block/i.1").GetState() == "Blocked" && a.Step(until); {
+	for until := a.Now().Add(time.Hour); a.State("block/i.1").GetState() == "Blocked"; {
+		if !a.Step(until) {
+			t.Fatal("the block has not lapsed")
+		}
 	}
 	a.verify(a.receipt("incident/i"), "", 1, "block/i.1 is not proven")
 	a.verify(a.receipt("block/i.1"), "", 1, "It has started over")

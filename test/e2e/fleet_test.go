@@ -98,6 +98,11 @@ func TestFromALeakedFileToAProvenFleet(t *testing.T) {
 	}
 	s.contains(s.out(0, "identify leaked -o json"), `"standing": "Revoked"`, `"revocation": "x.`+first)
 	s.issue("new", first, "ops")
+	s.save("key", "audit key")
+	s.save("receipt", "audit receipt campaign/x")
+	s.says("audit verify receipt --key key --cert leaked", "proven revoked on 20 of 20",
+		"Revocation x."+fleet.Names[19], "refused the old signers", "which revocation x."+first+" revoked")
+	s.contains(s.out(1, "audit verify receipt --key key --cert new"), "It may still work")
 
 	page, terminal := s.out(0, "campaign report x -o html"), s.out(0, "campaign get x")+s.out(0, "campaign list")+s.out(0,
 		"history campaign/x")

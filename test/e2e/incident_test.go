@@ -122,6 +122,15 @@ func TestOneOfThirtyIsContained(t *testing.T) {
 	s.save("export.jsonl", "audit export")
 	s.save("key", "audit key")
 	s.out(0, "audit verify export.jsonl --key key")
+	s.save("receipt", "audit receipt incident/i2")
+	s.says("audit verify receipt --key key --cert copy.kubeconfig", "Incident i1 is Contained",
+		"Block i1.1 of credential", s.Lab.Replicas[2].Address(), "that incident i2 has contained")
+	s.contains(s.out(1, "audit verify receipt --key key --cert user0.kubeconfig"), "It may still work") // the new one
+	s.out(0, "block lift i1.1 --reason mistake")
+	for _, stream := range []string{"incident/i2", "block/i1.1"} {
+		s.save("receipt", "audit receipt "+stream)
+		s.contains(s.out(1, "audit verify receipt --key key"), "is Lifted", "not proven")
+	}
 }
 
 func TestAMembersLoginIsBlocked(t *testing.T) {
