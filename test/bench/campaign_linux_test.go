@@ -74,11 +74,14 @@ func servingFleet(b *testing.B, l *lab.Lab, clusters int) *lab.Site {
 `, name, i%10, s.address)
 	}
 	must(b, errors.Join(site.Configure(config), site.Serve(b.Context())))
-	for trusted := 0; trusted < clusters; { // a large fleet takes longer than one wait may
+	// A large fleet takes longer than one wait may, so each wait ends once the log has grown.
+	for trusted, head := 0, ""; trusted < clusters; {
 		must(b, site.Server.Until(b.Context(), func() error {
-			time.Sleep(time.Second) // asking costs the machine that is to be measured
-			before := trusted
-			if trusted = strings.Count(site.Run(b.Context(), "class", "list").Stdout, " Trusted "); trusted <= before {
+			time.Sleep(time.Second + time.Duration(clusters)*time.Millisecond) // asking costs the machine that is to be measured
+			before := head
+			head = site.Run(b.Context(), "audit", "checkpoint").Stdout
+			trusted = strings.Count(site.Run(b.Context(), "class", "list").Stdout, " Trusted ")
+			if trusted < clusters && head == before {
 				return fmt.Errorf("%d classes are trusted", trusted)
 			}
 			return nil
