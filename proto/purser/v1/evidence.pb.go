@@ -569,7 +569,8 @@ type CertificateVerdict struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Subject     string                 `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
 	Fingerprint string                 `protobuf:"bytes,2,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
-	// The revocation, or rotation/ID. Empty if the file shows none.
+	// The revocation; rotation/ID; or incident/ID, if a receipt's incident has contained this very certificate. Empty if
+	// the file shows none.
 	RevokedBy     string       `protobuf:"bytes,3,opt,name=revoked_by,json=revokedBy,proto3" json:"revoked_by,omitempty"`
 	Signer        *Certificate `protobuf:"bytes,4,opt,name=signer,proto3" json:"signer,omitempty"`
 	unknownFields protoimpl.UnknownFields
