@@ -74,14 +74,14 @@ func servingFleet(b *testing.B, l *lab.Lab, clusters int) *lab.Site {
 `, name, i%10, s.address)
 	}
 	must(b, errors.Join(site.Configure(config), site.Serve(b.Context())))
-	// A large fleet takes longer than one wait may, so each wait ends once the log has grown.
-	for trusted, head := 0, ""; trusted < clusters; {
+	// A large fleet takes longer than one wait may, so each wait ends once the server has logged more.
+	for trusted, logged := 0, 0; trusted < clusters; {
 		must(b, site.Server.Until(b.Context(), func() error {
 			time.Sleep(time.Second + time.Duration(clusters)*time.Millisecond) // asking costs the machine that is to be measured
-			before := head
-			head = site.Run(b.Context(), "audit", "checkpoint").Stdout
+			before := logged
+			logged = len(site.Server.Output())
 			trusted = strings.Count(site.Run(b.Context(), "class", "list").Stdout, " Trusted ")
-			if trusted < clusters && head == before {
+			if trusted < clusters && logged == before {
 				return fmt.Errorf("%d classes are trusted", trusted)
 			}
 			return nil
