@@ -69,8 +69,7 @@ func (d *demo) console() {
 	d.do(func() error {
 		fmt.Printf("\nThe console is at %s/\nA leaked file to contain: %s\nCtrl-C stops everything.\n", url,
 			d.Path("dave.kubeconfig"))
-		d.keepAlive(fleet[1].site)
-		return nil
+		return d.keepAlive(fleet)
 	})
 }
 
@@ -161,7 +160,8 @@ func (d *demo) leaveClaims(moto *lab.Moto, tenant string) {
 
 // keepAlive rotates a class on all clusters, again and again. In the first half of each round, one cluster's agent is
 // down, so the campaign stalls and recovers.
-func (d *demo) keepAlive(flaky *lab.Site) {
+func (d *demo) keepAlive(fleet []*member) error {
+	flaky := fleet[1].site
 	replica := flaky.Lab.Replicas[0]
 	pause := func() bool {
 		select {
@@ -176,8 +176,15 @@ func (d *demo) keepAlive(flaky *lab.Site) {
 		// its page has the result
 		d.Run(d.ctx, "revoke", "--selector", "env", "--class", "ci", "--routine", "--stall-after", "10s",
 			"--id", fmt.Sprint("weekly-", round), "--reason", "weekly rotation")
-		if !pause() || flaky.StartAgent(replica) != nil || !pause() {
-			return
+		if !pause() {
+			return nil
+		}
+		err := flaky.StartAgent(replica)
+		for _, m := range fleet {
+			err = errors.Join(err, m.site.RenewTokens(d.ctx))
+		}
+		if err != nil || !pause() {
+			return err
 		}
 	}
 }

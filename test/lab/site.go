@@ -33,12 +33,7 @@ func (l *Lab) NewSite(ctx context.Context) (_ *Site, err error) {
 	l.sites++
 	s := &Site{Lab: l, Namespace: fmt.Sprintf("site-%d", l.sites), agents: map[*Replica]*Process{}}
 	s.Dir = l.Path(s.Namespace)
-	err = errors.Join(
-		os.Mkdir(s.Dir, 0o700),
-		s.Grant(ctx),
-		l.WriteTokenKubeconfig(ctx, s.Path("purser.kubeconfig"), s.Namespace, "purser"),
-		l.WriteTokenKubeconfig(ctx, s.Path("agent.kubeconfig"), s.Namespace, "purser-agent"),
-	)
+	err = errors.Join(os.Mkdir(s.Dir, 0o700), s.Grant(ctx), s.RenewTokens(ctx))
 	for _, r := range l.Replicas {
 		err = errors.Join(err, r.ResetAuthz(), s.StartAgent(r))
 	}
@@ -47,6 +42,14 @@ func (l *Lab) NewSite(ctx context.Context) (_ *Site, err error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+// RenewTokens writes the kubeconfigs of the server and the agents, which then work for an hour.
+func (s *Site) RenewTokens(ctx context.Context) error {
+	return errors.Join(
+		s.Lab.WriteTokenKubeconfig(ctx, s.Path("purser.kubeconfig"), s.Namespace, "purser"),
+		s.Lab.WriteTokenKubeconfig(ctx, s.Path("agent.kubeconfig"), s.Namespace, "purser-agent"),
+	)
 }
 
 // Grant applies the shipped RBAC of the server and the agents.
