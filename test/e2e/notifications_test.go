@@ -69,12 +69,8 @@ func TestANewLeaderDeliversWhatTheOldOneOwed(t *testing.T) {
 	a.must(r.AwaitRequests(a.ctx, 1))
 	a.Server.Terminate()
 	r.Answer(http.StatusOK)
-	b.eventually(func() error {
-		if history := b.out(0, "history notifier/on-call"); !strings.Contains(history, " deliver ") {
-			return fmt.Errorf("nothing is recorded as delivered:\n%s", history)
-		}
-		return nil
-	})
+	b.must(r.AwaitAccepted(b.ctx, "revocation.ended revocation/owed"))
+	b.awaitSaid("history notifier/on-call -o json", `"event": "deliver"`)
 	requests := r.Requests()
 	if slices.ContainsFunc(requests, func(d lab.Delivery) bool { return d.ID != requests[0].ID }) {
 		t.Errorf("the replicas give one notification several ids: %v", requests)

@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"syscall"
 	"time"
 )
 
@@ -110,7 +111,14 @@ func (r *Replica) Try(ctx context.Context, client Pair) (int, error) {
 func (r *Replica) TryAs(ctx context.Context, client Pair, user string) (int, error) {
 	review := []byte(`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`)
 	url := r.URL() + "/apis/authentication.k8s.io/v1/selfsubjectreviews"
-	return r.lab.request(ctx, client, http.MethodPost, url, review, user)
+	// An agent that ends sessions closes this connection too, which is no answer.
+	const tries = 5
+	for try := 1; ; try++ {
+		status, err := r.lab.request(ctx, client, http.MethodPost, url, review, user)
+		if err == nil || try == tries || errors.Is(err, syscall.ECONNREFUSED) || ctx.Err() != nil {
+			return status, err
+		}
+	}
 }
 
 // Request returns the status of one request, on a new connection, to a server of the lab.

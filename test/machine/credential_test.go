@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/purser/purser/adapters/fake"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -104,5 +105,20 @@ func TestACredentialOfAStalledRevocationOutlivesIt(t *testing.T) {
 	if f.Run(time.Minute); f.Revocation("r1").GetState() != "Revoked" ||
 		f.standing(issued.GetCertificate()) != "c0 Trusted test" {
 		t.Errorf("after the revocation it is %q", f.standing(issued.GetCertificate()))
+	}
+}
+
+func TestACredentialIsIssuedWhenEveryReplicaIsSlowOnce(t *testing.T) {
+	f, asked := newFleet(t, 1), map[string]bool{}
+	f.Intercept = func(call fake.Call) fake.Fault {
+		if strings.HasPrefix(call.Name, "probe ") && !asked[call.Name] {
+			asked[call.Name] = true
+			return fake.Lost
+		}
+		return fake.None
+	}
+	issued, err := f.issue(time.Hour)
+	if f.must(err); len(asked) != len(f.Cluster("c0").Replicas()) || len(issued.GetNotes()) > 0 {
+		t.Errorf("after losing %v, it notes %q", asked, issued.GetNotes())
 	}
 }

@@ -142,6 +142,11 @@ func (s credentialService) snapshotToIssue(ctx context.Context, cluster *cluster
 	}
 	result, err := snapshot.Run(ctx, probe)
 	answers, ok := result.(*trust.Answers)
+	if ok && trust.AcceptedProbe(answers.Round, c.GetSigner().GetFingerprint()) == "" {
+		probe.Patient = true // replicas that are only slow, as in an outage, must not deny everyone a credential
+		result, err = snapshot.Run(ctx, probe)
+		answers, ok = result.(*trust.Answers)
+	}
 	if !ok {
 		return nil, nil, err
 	}
