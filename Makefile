@@ -38,10 +38,11 @@ check-upgrade:
 		go test -count 1 -timeout 30m -v -run Upgrade ./test/e2e -released "$$released"
 
 # The machine tests run on one goroutine, so the race detector would only slow them, sevenfold.
-# test/e2e is the longest, so it starts first and the others run beside it.
+# test/e2e runs alone: its API servers answer probes too late when browsers and compilers take their processors.
 test:
 	go test ./test/machine/...
-	go test -race -timeout 70m ./test/e2e $$(go list ./... | grep -v -e /test/machine -e /test/e2e)
+	go test -race -timeout 30m $$(go list ./... | grep -v -e /test/machine -e /test/e2e)
+	go test -race -timeout 60m ./test/e2e
 
 # A real kubeadm cluster in Linux namespaces. It needs root and cgroup v1.
 test-nodes:
