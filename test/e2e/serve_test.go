@@ -74,7 +74,8 @@ func TestBadInputRecordsNothing(t *testing.T) {
 		{"history r1", 2, "write MACHINE/ID"},
 		{"history class/prod/nope", 1, "there is no stream"},
 		{"graph nope", 2,
-			"the machines are access, account, block, blocklist, campaign, claim, class, clusterca, clusterdeployment, " +
+			"the machines are access, account, approval, block, blocklist, campaign, claim, class, clusterca, " +
+				"clusterdeployment, " +
 				"incident, log,"},
 		{"class list --server unix:///nowhere/purser.sock", 1, "no server is listening on the socket /nowhere/purser.sock"},
 		{"serve --data-dir data", 1, "another Purser is using the data directory"},
