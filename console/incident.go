@@ -117,7 +117,8 @@ func evidenceCard(report *pb.IncidentReport) *card {
 	for _, r := range report.GetRotations() {
 		for _, row := range serverAnswersCard(r).Table.Rows {
 			t.Rows = append(t.Rows,
-				[]cell{streamCell(rotation.Machine.Stream(r.GetId())), row[0], {Text: row[2].Text, Hint: "old CA"}})
+				[]cell{streamCell(rotation.Machine.Stream(r.GetId())), row[0],
+					{Text: row[2].Text, Hint: "old CA, asked by " + row[1].Text}})
 		}
 	}
 	return &card{Title: "Each replica's answers", Table: t}

@@ -58,6 +58,9 @@ func rotationPage(v *visit) (*page, error) {
 		request.field("Class "+class, linkTo("revocation", r.GetRevocations()[class]))
 	}
 	breaks := &card{Title: "What stops working", Lines: r.GetPlan().GetBreaks()}
+	if fsm.In(r, rotation.Rotated) {
+		breaks.Note = "Each control plane node has a new admin.conf and super-admin.conf in /etc/kubernetes."
+	}
 	p.add(waitCard(r.GetWait()), nodesCard(r), serverAnswersCard(r), sessionsCard(r.GetSessions()),
 		risksCard(r.GetRisks()),
 		breaks, timelineCard(records))
@@ -84,7 +87,8 @@ func serverAnswersCard(r *pb.Rotation) *card {
 	for _, n := range r.GetPlan().GetNodes() {
 		add("the agent on "+n.GetName(), n.GetAfter())
 	}
-	return &card{Title: "Each server's answers", Note: "401 is a refusal.", Table: t}
+	return &card{Title: "Each server's answers",
+		Note: "401 is a refusal. 403 accepts the certificate, whose user has no rights.", Table: t}
 }
 
 const rotationBreaks = "Every certificate of the old CA stops working, and so does each copy of admin.conf and " +
