@@ -39,6 +39,10 @@ type Rules[S Snapshot] struct {
 	AfterTakeover func(S, time.Time) []*pb.Record
 	// RecordOnly says that no decision reads the streams, so their states need not stay in memory.
 	RecordOnly bool
+	// PackIdle says that the streams never end and are many, so a state that has not changed for long is worth packing.
+	PackIdle bool
+	// Copy, if set, replaces a deep copy of a large state. Apply must not change what the two states share.
+	Copy func(S) S
 }
 
 // Lifecycle is a transition table with its rules.
@@ -56,12 +60,16 @@ func Bind[S Snapshot](m *Machine, rules Rules[S]) *Lifecycle {
 	l := &Lifecycle{Machine: m, Rules: Rules[Snapshot]{
 		Describe:      rules.Describe,
 		RecordOnly:    rules.RecordOnly,
+		PackIdle:      rules.PackIdle,
 		AfterRestore:  func(Snapshot) []*pb.Record { return nil },
 		AfterTakeover: func(Snapshot, time.Time) []*pb.Record { return nil },
 	}}
 	l.Apply = func(s Snapshot, r *pb.Record) (Snapshot, error) { return rules.Apply(typed(s), r) }
 	if rules.Summarize != nil {
 		l.Summarize = func(s Snapshot) Snapshot { return rules.Summarize(typed(s)) }
+	}
+	if rules.Copy != nil {
+		l.Copy = func(s Snapshot) Snapshot { return rules.Copy(typed(s)) }
 	}
 	if rules.AfterRestore != nil {
 		l.AfterRestore = func(s Snapshot) []*pb.Record { return rules.AfterRestore(typed(s)) }
@@ -99,14 +107,6 @@ func (s Stream) Wait() *pb.Wait {
 	return nil
 }
 
-// Clone returns a copy that Advance may change without affecting s.
-func (s Stream) Clone() Stream {
-	if s.Snapshot != nil {
-		s.Snapshot = proto.CloneOf(s.Snapshot)
-	}
-	return s
-}
-
 // Catalog is a set of lifecycles.
 type Catalog []*Lifecycle
 
@@ -140,6 +140,18 @@ func (c Catalog) Describe(r *pb.Record) string {
 	default:
 		return l.Describe(r)
 	}
+}
+
+// Clone returns a copy of a machine's stream that Advance may change without affecting s.
+func (c Catalog) Clone(machine string, s Stream) Stream {
+	switch l := c.Find(machine); {
+	case s.Snapshot == nil:
+	case l != nil && l.Copy != nil:
+		s.Snapshot = l.Copy(s.Snapshot)
+	default:
+		s.Snapshot = proto.CloneOf(s.Snapshot)
+	}
+	return s
 }
 
 // Advance checks that r is the legal next record of s, and applies it. It

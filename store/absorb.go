@@ -84,11 +84,18 @@ func (j *Journal) pages(ctx context.Context, after, last uint64) iter.Seq[*page]
 	}
 }
 
+// repetitive is how many records make a chain.Decoder pay.
+const repetitive = 128
+
 // decode parses the page's entries. It is idempotent.
 func (p *page) decode() *page {
+	parse := chain.Decode
+	if len(p.entries)-len(p.records) >= repetitive {
+		parse, p.records = new(chain.Decoder).Decode, slices.Grow(p.records, len(p.entries)-len(p.records))
+	}
 	for p.bad == nil && len(p.records) < len(p.entries) {
 		var r *pb.Record
-		if r, p.bad = decode(p.entries[len(p.records)]); p.bad == nil {
+		if r, p.bad = decode(p.entries[len(p.records)], parse); p.bad == nil {
 			p.records = append(p.records, r)
 		}
 	}
@@ -122,7 +129,7 @@ func (j *Journal) link(r *pb.Record, hashes []tlog.Hash) error {
 	if !slices.Equal(j.chain.Push(r, hashes[0]), hashes) {
 		return errors.New("the record's stored tree hashes are wrong")
 	}
-	if j.keptElsewhere(r.GetStream()) {
+	if j.elsewhere != nil {
 		return nil
 	}
 	if at := j.streams[r.GetStream()]; r.GetStreamVersion() != at.version+1 || r.GetPrevSeq() != at.seq {
@@ -133,11 +140,11 @@ func (j *Journal) link(r *pb.Record, hashes []tlog.Hash) error {
 }
 
 // decode checks an entry against its own leaf hash, and parses it.
-func decode(entry Entry) (*pb.Record, error) {
+func decode(entry Entry, parse func([]byte) (*pb.Record, error)) (*pb.Record, error) {
 	if len(entry.Hashes) == 0 || entry.Hashes[0] != tlog.RecordHash(entry.Data) {
 		return nil, errors.New("the record's bytes do not match their hash")
 	}
-	return chain.Decode(entry.Data)
+	return parse(entry.Data)
 }
 
 func damaged(seq uint64, cause error) error {

@@ -33,7 +33,7 @@ type Journal struct {
 	turn    chan struct{}
 	chain   chain.Chain
 	streams map[string]position
-	// elsewhere is nil if streams has every stream.
+	// elsewhere, if set, takes the place of streams.
 	elsewhere Positions
 
 	// querying is held by the one goroutine that queries the log's head.
@@ -55,23 +55,15 @@ type Journal struct {
 // position is a stream's last version, and that record's seq.
 type position struct{ version, seq uint64 }
 
-// Positions keeps the positions of some streams for a journal, so that they cost the journal no memory.
-// The journal's apply function must check that each record of those streams follows the one before.
-type Positions interface {
-	Keeps(stream string) bool
-	// Position returns the stream's last version and that record's seq, or zeros.
-	Position(stream string) (version, seq uint64)
-}
-
-func (j *Journal) keptElsewhere(stream string) bool {
-	return j.elsewhere != nil && j.elsewhere.Keeps(stream)
-}
+// Positions returns a stream's last version and that record's seq, or zeros. It spares a journal a map of its own.
+// The journal's apply function must then check that each record follows the one before in its stream.
+type Positions func(stream string) (version, seq uint64)
 
 func (j *Journal) position(stream string) (at position) {
-	if !j.keptElsewhere(stream) {
+	if j.elsewhere == nil {
 		return j.streams[stream]
 	}
-	at.version, at.seq = j.elsewhere.Position(stream)
+	at.version, at.seq = j.elsewhere(stream)
 	return at
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/store/internal/chain"
 )
 
 // keptHistoryBytes spares most streams a second read of each record.
@@ -31,7 +32,7 @@ func (j *Journal) Range(ctx context.Context, after, last uint64) iter.Seq2[Store
 				return
 			}
 			for _, entry := range p.entries {
-				r, err := decode(entry)
+				r, err := decode(entry, chain.Decode)
 				if err == nil && r.GetSeq() != seq {
 					err = errors.New("another record is in its place")
 				}

@@ -61,8 +61,18 @@ var Machine = fsm.Define("campaign", Running,
 
 // Lifecycle is the table with its rules.
 var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.Campaign]{
-	Apply: apply, Describe: describe, Summarize: summarize, AfterRestore: afterRestore,
+	Apply: apply, Describe: describe, Summarize: summarize, AfterRestore: afterRestore, Copy: shareClusters,
 })
+
+// shareClusters keeps the cost of a record from growing with the fleet. apply replaces entries, and changes none.
+func shareClusters(c *pb.Campaign) *pb.Campaign {
+	shallow := &pb.Campaign{}
+	for field, value := range c.ProtoReflect().Range {
+		shallow.ProtoReflect().Set(field, value)
+	}
+	shallow.Clusters = slices.Clone(c.GetClusters())
+	return shallow
+}
 
 // summarize keeps what lists filter by, and the clusters, which say who may see the campaign.
 func summarize(c *pb.Campaign) *pb.Campaign {
@@ -93,8 +103,12 @@ func apply(c *pb.Campaign, r *pb.Record) (*pb.Campaign, error) {
 	case eventForce:
 		c.Forced, c.ForceConsent = true, r.GetConsent()
 	case eventResume:
-		for _, m := range In(c, ClusterStalled, ClusterFailed) {
-			m.Excused = m.GetExcused() || slices.Contains(c.GetPausedFor(), m.GetCluster())
+		for i, m := range c.GetClusters() {
+			if failed := m.GetState() == ClusterStalled || m.GetState() == ClusterFailed; failed &&
+				slices.Contains(c.GetPausedFor(), m.GetCluster()) {
+				c.Clusters[i] = proto.CloneOf(m)
+				c.Clusters[i].Excused = true
+			}
 		}
 	case eventComplete:
 		if unproven := Unproven(c); len(unproven) > 0 {

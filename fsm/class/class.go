@@ -109,7 +109,7 @@ var Machine = fsm.Define("class", New,
 )
 
 // Lifecycle is the table with its rules.
-var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.Class]{Apply: apply, Describe: describe})
+var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.Class]{Apply: apply, Describe: describe, PackIdle: true})
 
 // Events builds the events of the class with this id.
 type Events string

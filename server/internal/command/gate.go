@@ -170,7 +170,7 @@ func fingerprint(requester *pb.Actor, a *pb.Approval) (string, error) {
 
 // countOpen counts the actor's approvals that are open.
 func (g gate) countOpen(now time.Time) (count int) {
-	for _, stream := range g.projection.Names(approval.Machine.Name()) {
+	for _, stream := range g.projection.Unfinished(approval.Machine.Name()) {
 		a, _ := g.projection.Peek(stream).Snapshot.(*pb.Approval)
 		if approval.Open(a, now) && auth.Login(a.GetRequester()) == auth.Login(g.Actor) {
 			count++

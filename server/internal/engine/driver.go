@@ -18,6 +18,8 @@ type Driver struct {
 	// Lane names the group of streams that take their steps one at a time. Lanes run concurrently,
 	// so a dead cluster blocks only its own lane. By default each stream has a lane to itself.
 	Lane func(stream string) string
+	// Dormant, if set, reports that a stream has no work, so that it needs no step at the start but to end a wait.
+	Dormant func(stream string) bool
 	// Affected returns the other streams that should decide again after a record of this machine.
 	Affected func(*pb.Record) []string
 }

@@ -60,9 +60,9 @@ func New(l *projection.Projection, drivers map[string]Driver, now func() time.Ti
 
 // WakeAll makes every stream that has not ended due, so start-up is the recovery path.
 func (e *Engine) WakeAll() {
-	for machine := range e.drivers {
-		for _, stream := range e.projection.Names(machine) {
-			if !e.projection.Peek(stream).Final {
+	for machine, driver := range e.drivers {
+		for _, stream := range e.projection.Unfinished(machine) {
+			if driver.Dormant == nil || !driver.Dormant(stream) || e.projection.Waits(stream) {
 				e.Wake(stream)
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"slices"
 	"sync"
 	"time"
 
@@ -21,11 +20,12 @@ type Projection struct {
 	catalog fsm.Catalog
 	journal *store.Journal
 
-	mu      sync.RWMutex
-	streams map[string]fsm.Stream
-	shelf   shelf
-	// names has each machine's streams, oldest first.
-	names map[string][]string
+	// rolls has an entry for each machine. The map does not change once it is made.
+	rolls map[string]*roll
+
+	mu     sync.RWMutex
+	states *states
+	shelf  shelf
 	// shared is false while Open runs, when states can be changed in place.
 	shared    bool
 	listeners []func(*pb.Record)
@@ -51,9 +51,12 @@ type Guard interface {
 func Open(
 	ctx context.Context, log store.Log, machines fsm.Catalog, now func() time.Time, scratch Scratch,
 ) (*Projection, error) {
-	p := &Projection{catalog: machines, streams: map[string]fsm.Stream{}, names: map[string][]string{}, Now: now}
-	p.trackers, p.shelf = map[string][]func(before, after fsm.Snapshot){}, newShelf(machines, scratch)
-	journal, err := store.OpenJournal(ctx, log, now, positions{p}, p.apply)
+	p := &Projection{catalog: machines, rolls: map[string]*roll{}, states: newStates(), Now: now}
+	p.trackers, p.shelf = map[string][]func(before, after fsm.Snapshot){}, newShelf(scratch)
+	for _, machine := range machines {
+		p.rolls[machine.Name()] = &roll{Lifecycle: machine, counts: map[fsm.State]int{}}
+	}
+	journal, err := store.OpenJournal(ctx, log, now, p.position, p.apply)
 	if err != nil {
 		return nil, err
 	}
@@ -81,8 +84,8 @@ func (p *Projection) Listen(f func(*pb.Record)) {
 func (p *Projection) Track(machine string, f func(before, after fsm.Snapshot)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, name := range p.names[machine] {
-		f(nil, p.streams[name].Snapshot)
+	for _, name := range p.rolls[machine].names {
+		f(nil, p.stream(name).Snapshot)
 	}
 	p.trackers[machine] = append(p.trackers[machine], f)
 }
@@ -105,25 +108,25 @@ func (p *Projection) fold(records []*pb.Record) ([]func(*pb.Record), error) {
 	defer p.mu.Unlock()
 	p.folds++
 	for _, r := range records {
-		s := p.stream(r.GetStream())
+		name := r.GetStream()
+		s, roll := p.stream(name), p.rollOf(name)
 		before, from := s.Snapshot, s.State()
 		if p.shared {
-			s = s.Clone()
+			s = p.catalog.Clone(r.GetMachine(), s)
 		}
 		s, err := p.catalog.Advance(s, r)
 		if err != nil {
 			return nil, fmt.Errorf("record %d cannot be applied: %w", r.GetSeq(), err)
 		}
-		if p.shelf.machines[r.GetMachine()] != nil {
-			p.shelf.put(r.GetStream(), from, s)
-			continue
+		kept := p.catalog.Shrink(r.GetMachine(), s)
+		if roll.RecordOnly {
+			p.shelf.put(name, kept)
+		} else {
+			p.states.put(name, kept, roll)
 		}
-		p.streams[r.GetStream()] = p.catalog.Shrink(r.GetMachine(), s)
+		roll.note(name, from, kept, p.states.finished)
 		for _, track := range p.trackers[r.GetMachine()] {
 			track(before, s.Snapshot)
-		}
-		if before == nil {
-			p.names[r.GetMachine()] = append(p.names[r.GetMachine()], r.GetStream())
 		}
 	}
 	return p.listeners, nil
@@ -138,10 +141,34 @@ func (p *Projection) Peek(name string) fsm.Stream {
 
 // stream needs the lock.
 func (p *Projection) stream(name string) fsm.Stream {
-	if s, known := p.streams[name]; known || p.shelf.machineOf(name) == nil {
-		return s
+	roll := p.rollOf(name)
+	if roll != nil && roll.RecordOnly {
+		return p.shelf.get(name, roll)
 	}
-	return p.shelf.get(name)
+	return p.states.get(name, roll)
+}
+
+// Waits reports whether a stream has a recorded wait. It unpacks no state, since one that waits is never packed.
+func (p *Projection) Waits(name string) bool {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	return p.states.open[name].Wait() != nil
+}
+
+// position is the projection as a store.Positions.
+func (p *Projection) position(name string) (version, seq uint64) {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	return p.positionOf(name)
+}
+
+// positionOf needs the lock.
+func (p *Projection) positionOf(name string) (version, seq uint64) {
+	if roll := p.rollOf(name); roll != nil && roll.RecordOnly {
+		s := p.shelf.get(name, roll)
+		return s.Version, s.LastSeq
+	}
+	return p.states.position(name)
 }
 
 // Logbook returns what has happened to the log itself, or nil if nothing has.
@@ -172,23 +199,15 @@ func (p *Projection) whole(ctx context.Context, s fsm.Stream) (fsm.Stream, error
 	return rebuilt, nil
 }
 
-// Names returns a machine's streams, oldest first. A stream keeps its position for ever.
-// A record-only machine has no such list.
-func (p *Projection) Names(machine string) []string {
-	p.mu.RLock()
-	defer p.mu.RUnlock()
-	return slices.Clip(p.names[machine])
-}
-
 // AfterRestore returns the records that the machines need in the commit that records a restore.
 func (p *Projection) AfterRestore() []*pb.Record {
 	return p.Collect(func(m *fsm.Lifecycle, s fsm.Snapshot) []*pb.Record { return m.AfterRestore(s) })
 }
 
-// Collect returns the records that need gives for each stream.
+// Collect returns the records that need gives for each stream that is not final.
 func (p *Projection) Collect(need func(*fsm.Lifecycle, fsm.Snapshot) []*pb.Record) (records []*pb.Record) {
 	for _, machine := range p.catalog {
-		for _, name := range p.Names(machine.Name()) {
+		for _, name := range p.Unfinished(machine.Name()) {
 			records = append(records, need(machine, p.Peek(name).Snapshot)...)
 		}
 	}

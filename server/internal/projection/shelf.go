@@ -26,34 +26,11 @@ type shelf struct {
 	// scratch is nil if all streams stay in recent.
 	scratch Scratch
 	recent  map[string]fsm.Stream
-	// machines does not change once it is made.
-	machines map[string]*shelved
 }
 
-// shelved is what stays in memory of one machine.
-type shelved struct {
-	counts map[fsm.State]int
-	// sample is any of its states, for its type.
-	sample fsm.Snapshot
-}
+func newShelf(scratch Scratch) shelf { return shelf{scratch: scratch, recent: map[string]fsm.Stream{}} }
 
-func newShelf(catalog fsm.Catalog, scratch Scratch) shelf {
-	s := shelf{scratch: scratch, recent: map[string]fsm.Stream{}, machines: map[string]*shelved{}}
-	for _, machine := range catalog {
-		if machine.RecordOnly {
-			s.machines[machine.Name()] = &shelved{counts: map[fsm.State]int{}}
-		}
-	}
-	return s
-}
-
-// machineOf returns nil for a stream that is not kept here.
-func (s shelf) machineOf(stream string) *shelved {
-	machine, _ := fsm.SplitStream(stream)
-	return s.machines[machine]
-}
-
-func (s shelf) get(name string) fsm.Stream {
+func (s shelf) get(name string, of *roll) fsm.Stream {
 	stream, found := s.recent[name]
 	if found || s.scratch == nil {
 		return stream
@@ -61,7 +38,7 @@ func (s shelf) get(name string) fsm.Stream {
 	value, err := s.scratch.Get(name)
 	if value != nil {
 		stream.Version, stream.LastSeq = binary.BigEndian.Uint64(value), binary.BigEndian.Uint64(value[8:])
-		stream.Snapshot, _ = s.machineOf(name).sample.ProtoReflect().New().Interface().(fsm.Snapshot)
+		stream.Snapshot = of.blank()
 		err = proto.Unmarshal(value[16:], stream.Snapshot)
 	}
 	if err != nil { // to go on would number the stream's next record wrongly, for good
@@ -70,12 +47,9 @@ func (s shelf) get(name string) fsm.Stream {
 	return stream
 }
 
-func (s shelf) put(name string, from fsm.State, stream fsm.Stream) {
-	machine := s.machineOf(name)
-	machine.counts[from]--
-	machine.counts[stream.State()]++
+func (s shelf) put(name string, stream fsm.Stream) {
 	_, known := s.recent[name]
-	if s.recent[name], machine.sample = stream, stream.Snapshot; !known && len(s.recent)%maxRecent == 0 {
+	if s.recent[name] = stream; !known && len(s.recent)%maxRecent == 0 {
 		s.spill()
 	}
 }
@@ -97,21 +71,4 @@ func (s shelf) spill() {
 	if s.scratch.Put(values) == nil {
 		clear(s.recent)
 	}
-}
-
-// positions is the shelf as a store.Positions.
-type positions struct{ *Projection }
-
-func (p positions) Keeps(stream string) bool { return p.shelf.machineOf(stream) != nil }
-
-func (p positions) Position(stream string) (version, seq uint64) {
-	s := p.Peek(stream)
-	return s.Version, s.LastSeq
-}
-
-// Count returns how many streams of a record-only machine are in a state.
-func (p *Projection) Count(machine string, state fsm.State) int {
-	p.mu.RLock()
-	defer p.mu.RUnlock()
-	return p.shelf.machines[machine].counts[state]
 }

@@ -66,9 +66,9 @@ func TestRecordOnlyStreamsLeaveMemoryAndKeepTheirHistory(t *testing.T) {
 
 	for _, p := range []*Projection{first, restarted} {
 		machine := admission.Machine.Name()
-		if held := len(p.shelf.recent) + len(p.streams) + len(p.names); held >= maxRecent ||
-			p.Count(machine, "Allowed") != names || p.Count(machine, "Denied") != maxRecent {
-			t.Errorf("%d streams are in memory, and the counts are %v", held, p.shelf.machines[machine].counts)
+		if held := len(p.shelf.recent) + len(p.states.open) + len(p.states.packed) + len(p.Names(machine)); held >= maxRecent ||
+			p.Counts(machine)["Allowed"] != names || p.Counts(machine)["Denied"] != maxRecent {
+			t.Errorf("%d streams are in memory, and the counts are %v", held, p.Counts(machine))
 		}
 		for i := range names {
 			var events []string

@@ -60,7 +60,7 @@ func (v *View) peek(name string) (fsm.Stream, error) {
 	defer p.mu.RUnlock()
 	if v.checked != p.folds {
 		for earlier, then := range v.seen {
-			if p.stream(earlier).Version != then.Version {
+			if version, _ := p.positionOf(earlier); version != then.Version {
 				return fsm.Stream{}, store.ErrConflict
 			}
 		}
@@ -98,15 +98,15 @@ func Read[S fsm.Snapshot](r *Reader, machine *fsm.Machine, id string) (state S) 
 func (v *View) Append(ctx context.Context, actor *pb.Actor, events ...*pb.Record) error {
 	trial := map[string]fsm.Stream{}
 	for _, r := range events {
+		machine, _ := fsm.SplitStream(r.GetStream())
 		s, tried := trial[r.GetStream()]
 		if !tried {
 			seen, err := v.Get(ctx, r.GetStream())
 			if err != nil {
 				return err
 			}
-			s = seen.Clone()
+			s = v.projection.catalog.Clone(machine, seen)
 		}
-		machine, _ := fsm.SplitStream(r.GetStream())
 		lifecycle := v.projection.catalog.Find(machine)
 		if lifecycle == nil {
 			return fmt.Errorf("stream %q has no machine", r.GetStream())

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
-	"google.golang.org/protobuf/proto"
 
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -29,19 +28,6 @@ type Chain struct {
 	LogID string
 	// Time is the last record's timestamp.
 	Time time.Time
-}
-
-// Decode parses a stored record.
-func Decode(data []byte) (*pb.Record, error) {
-	r := &pb.Record{}
-	if err := proto.Unmarshal(data, r); err != nil {
-		return nil, errors.New("the bytes are not a record")
-	}
-	if r.GetFormat() > Format {
-		return nil, fmt.Errorf("the record has format %d, and this program knows %d: %w",
-			r.GetFormat(), Format, ErrNewerFormat)
-	}
-	return r, nil
 }
 
 // Follows checks that r can be the next record.

@@ -70,7 +70,7 @@ func (d driver) affectedByBlock(r *pb.Record) []string {
 }
 
 func (d driver) incidentsAfter(r *pb.Record) (streams []string) {
-	for _, stream := range d.projection.Names(incident.Machine.Name()) {
+	for _, stream := range d.projection.Unfinished(incident.Machine.Name()) {
 		if i, _ := d.projection.Peek(stream).Snapshot.(*pb.Incident); incident.Follows(i, r.GetStream()) {
 			streams = append(streams, stream)
 		}

@@ -28,7 +28,7 @@ const firstSnapshotTimeout = 900 * time.Millisecond
 func (f *Fleet) Drivers(l *projection.Projection, now func() time.Time) map[string]engine.Driver {
 	d := driver{fleet: f, projection: l, now: now, started: now()}
 	return map[string]engine.Driver{
-		class.Machine.Name():      {Observe: d.observeClass, Affected: d.affectedByClass},
+		class.Machine.Name():      {Observe: d.observeClass, Affected: d.affectedByClass, Dormant: d.unconfigured},
 		revocation.Machine.Name(): {Observe: d.observeRevocation, Affected: d.affectedByRevocation, Lane: d.classLane},
 		campaign.Machine.Name():   {Observe: d.observeCampaign},
 		block.ListMachine.Name():  {Observe: d.observeBlocks},
@@ -62,6 +62,12 @@ type driver struct {
 func (d driver) classLane(stream string) string {
 	r, _ := d.projection.Peek(stream).Snapshot.(*pb.Revocation)
 	return class.Machine.Stream(revocation.ClassID(r))
+}
+
+func (d driver) unconfigured(classStream string) bool {
+	_, id := fsm.SplitStream(classStream)
+	_, adapter := d.fleet.find(id)
+	return adapter == nil
 }
 
 func (d driver) affectedByClass(r *pb.Record) []string {

@@ -87,8 +87,8 @@ func (c *Cluster) complete(s *signing.Snapshot, l *projection.Projection) {
 // Former returns the logged states of the cluster's classes that have left the config.
 func (c *Cluster) Former(l *projection.Projection) (states []*pb.Class) {
 	prefix := class.Machine.Stream(trust.ClassID(c.Name, ""))
-	for _, stream := range l.Names(class.Machine.Name()) {
-		if name, ours := strings.CutPrefix(stream, prefix); ours && c.Class(name) == nil {
+	for _, stream := range l.WithPrefix(prefix) {
+		if c.Class(strings.TrimPrefix(stream, prefix)) == nil {
 			state, _ := l.Peek(stream).Snapshot.(*pb.Class)
 			states = append(states, state)
 		}

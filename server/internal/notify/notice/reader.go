@@ -64,7 +64,8 @@ func (r *Reader) replay(ctx context.Context, stream string, seq uint64) (fsm.Str
 	if s.LastSeq > seq {
 		s = fsm.Stream{}
 	}
-	s = s.Clone()
+	machine, _ := fsm.SplitStream(stream)
+	s = r.log.Catalog().Clone(machine, s)
 	for record, err := range r.log.Journal().History(ctx, s.LastSeq, latest.LastSeq) {
 		if err == nil && record.GetSeq() > seq {
 			break

@@ -32,7 +32,7 @@ func (r *Reader) Stalls(ctx context.Context, now time.Time, after time.Duration)
 	var stalls []Stall
 	m, limit := &moment{Reader: r, ctx: ctx, seq: r.log.Journal().Size()}, now.Add(-after)
 	for _, machine := range []*fsm.Machine{revocation.Machine, block.Machine, rotation.Machine, incident.Machine} {
-		for _, stream := range r.log.Names(machine.Name()) {
+		for _, stream := range r.log.Unfinished(machine.Name()) {
 			s := r.log.Peek(stream)
 			since := s.Wait().GetSince().AsTime()
 			if s.Wait() == nil || s.LastSeq > m.seq || since.After(limit) {

@@ -54,44 +54,52 @@ func (s states) collect(out chan<- prometheus.Metric) {
 	}
 	now := time.Now()
 	for _, machine := range s.projection.Catalog() {
-		names := s.projection.Names(machine.Name())
 		if machine.Name() == class.Machine.Name() {
-			names = s.classes(send, now)
+			s.classes(send, now).send(send, machine.Machine)
+			continue
 		}
-		s.count(send, machine, names, now)
+		t := tally{counts: s.projection.Counts(machine.Name())}
+		for _, name := range s.projection.Unfinished(machine.Name()) {
+			t.addWait(s.projection.Peek(name), now)
+		}
+		t.send(send, machine.Machine)
 	}
 	s.pools(send)
 	s.notifiers(send)
 }
 
-func (s states) count(send sender, machine *fsm.Lifecycle, names []string, now time.Time) {
-	counts, longest := map[fsm.State]float64{}, time.Duration(0)
-	for _, name := range names {
-		stream := s.projection.Peek(name)
-		if counts[stream.State()]++; stream.Wait().GetSince() != nil {
-			longest = max(longest, now.Sub(stream.Wait().GetSince().AsTime()))
-		}
-	}
-	for _, state := range machine.States() {
-		if machine.RecordOnly {
-			counts[state] = float64(s.projection.Count(machine.Name(), state))
-		}
-		send(streams, counts[state], machine.Name(), string(state))
-	}
-	send(oldestWait, longest.Seconds(), machine.Name())
+// tally sums up the streams of one machine.
+type tally struct {
+	counts      map[fsm.State]int
+	longestWait time.Duration
 }
 
-// classes returns the streams of the configured classes. A class that has left the config would alert for ever.
-func (s states) classes(send sender, now time.Time) (names []string) {
+func (t *tally) addWait(stream fsm.Stream, now time.Time) {
+	if since := stream.Wait().GetSince(); since != nil {
+		t.longestWait = max(t.longestWait, now.Sub(since.AsTime()))
+	}
+}
+
+func (t tally) send(send sender, machine *fsm.Machine) {
+	for _, state := range machine.States() {
+		send(streams, float64(t.counts[state]), machine.Name(), string(state))
+	}
+	send(oldestWait, t.longestWait.Seconds(), machine.Name())
+}
+
+// classes tallies only the configured classes. A class that has left the config would alert for ever.
+func (s states) classes(send sender, now time.Time) tally {
+	t := tally{counts: map[fsm.State]int{}}
 	var first time.Time
 	var toObjects, toAPIServers, failed float64
 	found := map[string]float64{}
 	drift, leastLife, guarded := map[string]float64{}, 1.0, s.fleet.Clusters()
 	for _, cluster := range guarded {
 		for _, adapter := range cluster.Classes {
-			name := class.Machine.Stream(adapter.Spec().ID())
-			c, _ := s.projection.Peek(name).Snapshot.(*pb.Class)
-			names = append(names, name)
+			stream := s.projection.Peek(class.Machine.Stream(adapter.Spec().ID()))
+			c, _ := stream.Snapshot.(*pb.Class)
+			t.counts[stream.State()]++
+			t.addWait(stream, now)
 			drift[class.Drift(c)]++
 			shown := cluster.Present(c)
 			toObjects += number(kube.LacksAccess(shown))
@@ -124,7 +132,7 @@ func (s states) classes(send sender, now time.Time) (names []string) {
 		send(signerExpiry, float64(first.Unix()))
 		send(signerLife, leastLife)
 	}
-	return names
+	return t
 }
 
 func (s states) pools(send sender) {

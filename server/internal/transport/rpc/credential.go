@@ -160,7 +160,7 @@ func (s credentialService) snapshotToIssue(ctx context.Context, cluster *cluster
 
 func (s credentialService) campaignAhead(ctx context.Context, cluster, name string) error {
 	isCluster := func(m *pb.CampaignCluster) bool { return m.GetCluster() == cluster }
-	for _, stream := range s.Projection.Names(campaign.Machine.Name()) {
+	for _, stream := range s.Projection.Unfinished(campaign.Machine.Name()) {
 		c, _ := s.Projection.Peek(stream).Snapshot.(*pb.Campaign)
 		if c.GetState() == string(campaign.Running) && c.GetRequest().GetSignerClass() == name &&
 			slices.ContainsFunc(campaign.In(c, campaign.ClusterPending), isCluster) {

@@ -3,7 +3,6 @@ package rpc
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/purser/purser/fsm/class"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -35,8 +34,7 @@ func (a *API) incomplete(ctx context.Context) string {
 
 // onceKnown reports whether the log has a cluster, which may have left the config.
 func (a *API) onceKnown(ctx context.Context, cluster string) bool {
-	inCluster := func(stream string) bool { return strings.HasPrefix(stream, class.Machine.Stream(cluster+"/")) }
-	return a.Rights(ctx).Sees.All() && slices.ContainsFunc(a.Projection.Names(class.Machine.Name()), inCluster)
+	return a.Rights(ctx).Sees.All() && len(a.Projection.WithPrefix(class.Machine.Stream(cluster+"/"))) > 0
 }
 
 type accessService struct {

@@ -71,7 +71,7 @@ func (q query[S]) list(ctx context.Context, a *API, req pageRequest) ([]S, strin
 // watch sends an object's state, and then each record with the state after it, until the state is final.
 func watch[S command.Object](ctx context.Context, a *API, machine *fsm.Machine, find command.Finder[S], id string,
 	send func(S, *pb.Record) error) error {
-	view, name := a.Projection.View(), machine.Stream(id)
+	view, name, machines := a.Projection.View(), machine.Stream(id), a.Projection.Catalog()
 	state, err := find(ctx, view, id)
 	if err != nil {
 		return apierr.OfLog(err)
@@ -85,7 +85,7 @@ func watch[S command.Object](ctx context.Context, a *API, machine *fsm.Machine, 
 	}
 	for record, err := range a.history(ctx, name, stream.LastSeq, true) {
 		if err == nil {
-			stream, err = a.Projection.Catalog().Advance(stream.Clone(), record.Record)
+			stream, err = machines.Advance(machines.Clone(machine.Name(), stream), record.Record)
 		}
 		if err == nil {
 			state, _ = stream.Snapshot.(S)
