@@ -35,7 +35,7 @@ type probeList = atomic.Int64
 func (s *Snapshot) probeReads(ctx context.Context, signers []string, into *[]corev1.Secret) (reads []func() error) {
 	c := s.class
 	fingerprints := slices.Compact(slices.Sorted(slices.Values(signers)))
-	if s.listedProbes = c.env.Now().Unix() >= c.probeList.Load() || len(fingerprints) > maxParallel; s.listedProbes {
+	if s.listedProbes = c.env.Now().Unix() >= c.probeList.Load() || len(fingerprints) > probesAtOnce; s.listedProbes {
 		collect := func(secret *corev1.Secret) { *into = append(*into, *secret) }
 		return append(reads, func() error { return c.objects.EachSecret(ctx, probeLabel+"="+c.spec.Name, collect) })
 	}

@@ -15,7 +15,7 @@ import (
 // This file tells which process has answered at an address. A session ticket resumes only where it was issued.
 
 const (
-	// confirmations is how often a process must answer in a row when it is first seen at an address.
+	// confirmations is how often a process must answer when it is first seen at an address.
 	// A balancer that picks one of two at random passes once in 4096 times.
 	confirmations = 12
 	// balancedFor is how long an address must stay with one process after it was seen to alternate.
@@ -113,11 +113,22 @@ func (c *cluster) recognise(ctx context.Context, e trust.Probe, in interview, se
 			return p.id, i == 0, err
 		}
 	}
-	if steady, err := c.resumes(ctx, e, in, slices.Repeat(tickets[:1], confirmations)...); !steady {
+	if steady, err := c.confirm(ctx, e, in, tickets[0]); !steady {
 		return "", false, err
 	}
 	id, err := c.randomID()
 	return id, true, err
+}
+
+// confirm opens all of its connections at once. That takes the time of one handshake, and also shows up a balancer
+// that picks the idlest replica.
+func (c *cluster) confirm(ctx context.Context, e trust.Probe, in interview, ticket *ticket) (bool, error) {
+	resumed := make([]bool, confirmations)
+	err := c.env.each(confirmations, func(i int) (err error) {
+		resumed[i], err = c.resumes(ctx, e, in, ticket)
+		return err
+	})
+	return !slices.Contains(resumed, false), err
 }
 
 func (c *cluster) randomID() (string, error) {

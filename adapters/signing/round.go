@@ -132,7 +132,7 @@ func (s *Snapshot) interview(ctx context.Context, e trust.Probe, replica *pb.Rep
 	in := interview{answers: &pb.ReplicaAnswers{Replica: replica}, asWanted: true}
 	now := s.class.env.Now()
 	for asked := 0; asked < len(questions); {
-		batch := questions[asked:min(asked+maxParallel, len(questions))]
+		batch := questions[asked:min(asked+probesAtOnce, len(questions))]
 		if asked == 0 {
 			batch = batch[:1]
 		}

@@ -146,8 +146,12 @@ func (c *Class) Apart() *Class { return c.newClass(c.spec, c.probeList) }
 // Spec returns the class as configured.
 func (c *Class) Spec() trust.Spec { return c.spec }
 
-// maxParallel bounds the calls that one step has in flight for one purpose.
-const maxParallel = 8
+const (
+	// maxParallel bounds the calls that one step has in flight for one purpose. A snapshot's reads usually fit.
+	maxParallel = 16
+	// probesAtOnce bounds the probes that are read by name, and those that a replica gets together.
+	probesAtOnce = 8
+)
 
 // all is each for a list of calls.
 func (e Env) all(calls []func() error) error {
