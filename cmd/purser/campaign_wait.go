@@ -16,8 +16,10 @@ import (
 )
 
 const (
-	redrawEvery   = 200 * time.Millisecond
-	maxStragglers = 8
+	redrawEvery = 200 * time.Millisecond
+	// pausePerCluster keeps the load of the polls constant, though each fetches all clusters.
+	pausePerCluster = 200 * time.Microsecond
+	maxStragglers   = 8
 )
 
 // halted reports whether a campaign has ended, or needs a person.
@@ -38,7 +40,7 @@ func (c *cli) awaitCampaign(ctx context.Context, last *pb.Campaign, limit time.D
 		}
 		select {
 		case <-following.Done():
-		case <-time.After(redrawEvery):
+		case <-time.After(redrawEvery + time.Duration(len(last.GetClusters()))*pausePerCluster):
 		}
 		err := persist(following, func() error {
 			next, err := c.getCampaign(following, last.GetId())

@@ -62,7 +62,8 @@ func (c *cli) revokeCommand() *cobra.Command {
 	flags.BoolVar(&wait, "wait", false, "show each step, and exit 0 only once the revocation is proven")
 	flags.StringVarP(&campaign.Selector, "selector", "l", "", "revoke on all clusters with these labels, such as env=prod")
 	flags.Uint32Var(&campaign.Canary, "canary", 0, "campaign: the rest wait for this many clusters, the first by name")
-	flags.Uint32Var(&campaign.Concurrency, "concurrency", 20, "campaign: how many revocations run at once")
+	flags.Uint32Var(&campaign.Concurrency, "concurrency", 0,
+		"campaign: how many revocations run at once (default: 20, rising to a fifth of the clusters, and at most 100)")
 	maxFailures := flags.Uint32("max-failures", 0,
 		"campaign: pause when more clusters than this have failed or stalled (default: a tenth, and at least 3)")
 	stallAfter := flags.Duration("stall-after", 5*time.Minute,
@@ -89,7 +90,7 @@ func (c *cli) revokeCommand() *cobra.Command {
 				"give --selector in place of --cluster")
 		case many && len(classes) > 1:
 			return badInputf("a campaign revokes one class: start one for each, or give --cluster")
-		case campaign.GetConcurrency() == 0 || *stallAfter <= 0:
+		case flags.Changed("concurrency") && campaign.GetConcurrency() == 0 || *stallAfter <= 0:
 			return badInputf("--concurrency and --stall-after must be above 0")
 		case dryRun:
 			return c.preview(ctx, &pb.PreviewRevocationRequest{

@@ -65,8 +65,8 @@ func (p Plan) details(request *pb.HeldRequest) (lines []string) {
 	}
 	if asked := request.GetCampaign(); asked != nil {
 		c := campaign.WithDefaults(asked, len(clustersOf(p.Deeds)))
-		lines = append(lines, fmt.Sprintf("As a campaign on %s: %d first, then %d at a time, and paused past %d failures",
-			c.GetSelector(), c.GetCanary(), c.GetConcurrency(), c.GetMaxFailures()))
+		lines = append(lines, fmt.Sprintf("As a campaign on %s: %d first, then %s, and paused past %d failures",
+			c.GetSelector(), c.GetCanary(), campaign.Concurrency(c), c.GetMaxFailures()))
 	}
 	return lines
 }

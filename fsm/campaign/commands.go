@@ -14,17 +14,33 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
+// The bounds of the default concurrency. A revocation takes some thirty round trips, so a distant fleet needs many at
+// once. But a campaign that goes wrong should reach few clusters, so it widens only as clusters are proven.
+const LeastConcurrency, mostConcurrency = 20, 100
+
+// Concurrency says how many revocations a request, with its defaults, runs at once.
+func Concurrency(r *pb.CampaignRequest) string {
+	if initial := r.GetInitialConcurrency(); initial > 0 {
+		return fmt.Sprintf("%d at a time, rising to %d", initial, r.GetConcurrency())
+	}
+	return fmt.Sprintf("%d at a time", r.GetConcurrency())
+}
+
 // WithDefaults fills in what a request for so many clusters leaves out.
 func WithDefaults(r *pb.CampaignRequest, clusters int) *pb.CampaignRequest {
-	const concurrency, stallAfter, leastFailures = 20, 5 * time.Minute, 3
+	const stallAfter, leastFailures = 5 * time.Minute, 3
 	tenth := uint32(clusters / 10) //nolint:gosec // memory ends long before
-	return &pb.CampaignRequest{
+	filled := &pb.CampaignRequest{
 		Selector: r.GetSelector(), SignerClass: r.GetSignerClass(), Reason: r.GetReason(),
 		Emergency: r.GetEmergency(), Routine: r.GetRoutine(), Canary: r.GetCanary(), LimitedTo: r.GetLimitedTo(),
-		Concurrency: cmp.Or(r.GetConcurrency(), concurrency),
+		Concurrency: cmp.Or(r.GetConcurrency(), min(max(LeastConcurrency, 2*tenth), mostConcurrency)),
 		MaxFailures: cmp.Or(r.MaxFailures, new(max(leastFailures, tenth))),
 		StallAfter:  durationpb.New(cmp.Or(r.GetStallAfter().AsDuration(), stallAfter)),
 	}
+	if r.GetConcurrency() == 0 && filled.GetConcurrency() > LeastConcurrency {
+		filled.InitialConcurrency = LeastConcurrency
+	}
+	return filled
 }
 
 // Request returns the record that starts a campaign on these clusters.

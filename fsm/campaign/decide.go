@@ -161,13 +161,20 @@ func (d decider) pauseFor(why string, clusters []*pb.CampaignCluster) *fsm.Decis
 	return d.emit(eventPause, e)
 }
 
+// window returns how many revocations may run at once now.
+func (d decider) window() int {
+	asked := d.c.GetRequest()
+	initial := cmp.Or(asked.GetInitialConcurrency(), asked.GetConcurrency())
+	return min(int(initial)+len(In(d.c, ClusterRevoked)), int(asked.GetConcurrency()))
+}
+
 // launch asks for revocations in the commit that notes them, so that no crash gives a cluster two.
 func (d decider) launch() *fsm.Decision {
 	next := In(d.c, ClusterPending)
 	if len(unexcused(Unproven(d.canaries()))) > 0 {
 		next = In(d.canaries(), ClusterPending)
 	}
-	slots := min(int(d.c.GetRequest().GetConcurrency())-len(In(d.c, ClusterRunning)), len(next), maxAtOnce)
+	slots := min(d.window()-len(In(d.c, ClusterRunning)), len(next), maxAtOnce)
 	if slots <= 0 || d.c.GetState() != string(Running) {
 		return nil
 	}

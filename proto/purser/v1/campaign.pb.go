@@ -191,7 +191,7 @@ type CampaignRequest struct {
 	Emergency bool   `protobuf:"varint,4,opt,name=emergency,proto3" json:"emergency,omitempty"`
 	// This many clusters, the first by name, must be Revoked before any other cluster starts.
 	Canary uint32 `protobuf:"varint,5,opt,name=canary,proto3" json:"canary,omitempty"`
-	// How many revocations run at once, besides stalled ones. 20 by default.
+	// How many revocations run at once, besides stalled ones. By default a fifth of the clusters, from 20 to 100.
 	Concurrency uint32 `protobuf:"varint,6,opt,name=concurrency,proto3" json:"concurrency,omitempty"`
 	// The campaign pauses when more clusters than this have failed or stalled.
 	// By default a tenth of the clusters, and at least 3.
@@ -202,9 +202,12 @@ type CampaignRequest struct {
 	// The campaign leaves out each cluster that matches none of them.
 	LimitedTo []string `protobuf:"bytes,9,rep,name=limited_to,json=limitedTo,proto3" json:"limited_to,omitempty"`
 	// Each revocation is a planned rotation, which ends no session.
-	Routine       bool `protobuf:"varint,10,opt,name=routine,proto3" json:"routine,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Routine bool `protobuf:"varint,10,opt,name=routine,proto3" json:"routine,omitempty"`
+	// Set by the server, if concurrency was left out and is above 20: this many revocations run at once at first, and one
+	// more for each cluster that is Revoked.
+	InitialConcurrency uint32 `protobuf:"varint,11,opt,name=initial_concurrency,json=initialConcurrency,proto3" json:"initial_concurrency,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *CampaignRequest) Reset() {
@@ -305,6 +308,13 @@ func (x *CampaignRequest) GetRoutine() bool {
 		return x.Routine
 	}
 	return false
+}
+
+func (x *CampaignRequest) GetInitialConcurrency() uint32 {
+	if x != nil {
+		return x.InitialConcurrency
+	}
+	return 0
 }
 
 // CampaignCluster is one cluster's part in a campaign.
@@ -493,7 +503,7 @@ const file_purser_v1_campaign_proto_rawDesc = "" +
 	"\n" +
 	"paused_for\x18\f \x03(\tR\tpausedFor\x12,\n" +
 	"\aconsent\x18\r \x01(\v2\x12.purser.v1.ConsentR\aconsent\x127\n" +
-	"\rforce_consent\x18\x0e \x01(\v2\x12.purser.v1.ConsentR\fforceConsent\"\xee\x02\n" +
+	"\rforce_consent\x18\x0e \x01(\v2\x12.purser.v1.ConsentR\fforceConsent\"\x9f\x03\n" +
 	"\x0fCampaignRequest\x12\x1a\n" +
 	"\bselector\x18\x01 \x01(\tR\bselector\x12!\n" +
 	"\fsigner_class\x18\x02 \x01(\tR\vsignerClass\x12\x16\n" +
@@ -507,7 +517,8 @@ const file_purser_v1_campaign_proto_rawDesc = "" +
 	"\n" +
 	"limited_to\x18\t \x03(\tR\tlimitedTo\x12\x18\n" +
 	"\aroutine\x18\n" +
-	" \x01(\bR\aroutineB\x0f\n" +
+	" \x01(\bR\aroutine\x12/\n" +
+	"\x13initial_concurrency\x18\v \x01(\rR\x12initialConcurrencyB\x0f\n" +
 	"\r_max_failures\"\xb1\x01\n" +
 	"\x0fCampaignCluster\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x14\n" +

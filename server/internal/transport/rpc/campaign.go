@@ -132,6 +132,9 @@ func (s campaignService) CreateCampaign(ctx context.Context, req *pb.CreateCampa
 
 func sameCampaign(c *pb.Campaign, request *pb.CampaignRequest) error {
 	asked := campaign.WithDefaults(request, len(c.GetClusters()))
+	if request.GetConcurrency() == 0 && c.GetRequest().GetConcurrency() == campaign.LeastConcurrency {
+		asked.Concurrency, asked.InitialConcurrency = campaign.LeastConcurrency, 0 // the log may have an older default
+	}
 	if proto.Equal(c.GetRequest(), asked) {
 		return nil
 	}
