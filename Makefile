@@ -62,7 +62,8 @@ demo-console:
 	go run ./test/demo console
 
 bench: $(ETCD)
-	go test -run '^$$' -bench Goal -benchtime 1x -timeout 60m ./test/bench -etcd "$(CURDIR)/$(ETCD)"
+	go test -run '^$$' -bench Goal -benchtime 1x -timeout 2h ./test/bench -etcd "$(CURDIR)/$(ETCD)" \
+		-plot "$(CURDIR)/docs/images/campaign.svg"
 
 bench-details:
 	go test -run '^$$' -bench 'Benchmark(Revoke|Idle)' -benchtime 10x ./test/bench

@@ -1,132 +1,80 @@
 package bench
 
 import (
-	"context"
-	"errors"
+	"flag"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
-	"sync"
 	"testing"
 	"time"
-
-	"github.com/purser/purser/test/lab"
 )
 
-// cpu returns the processor time that processes have used.
-func cpu(b *testing.B, pids ...int) (used time.Duration) {
-	const tick = 10 * time.Millisecond
-	for _, pid := range pids {
-		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-		must(b, err)
-		_, rest, _ := strings.Cut(string(stat), ") ")
-		for _, field := range strings.Fields(rest)[11:13] {
-			ticks, err := strconv.Atoi(field)
-			must(b, err)
-			used += time.Duration(ticks) * tick
-		}
-	}
-	return used
-}
+var (
+	smallFleet = flag.Int("clusters", 500, "the size of the fleet that is compared with one of ten times the size")
+	plotFile   = flag.String("plot", "", "where to draw how a campaign grows, as SVG")
+)
 
-var highWaterMark = regexp.MustCompile(`VmHWM:\s*(\d+)`)
+const (
+	campaignRounds = 3
+	farAway        = 100 * time.Millisecond
+	maxCampaignMiB = 500
+)
 
-func peakMiBIfRunning(pid int) (mib float64, running bool) {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)) // a process that has ended has no mark
-	mark := highWaterMark.FindSubmatch(status)
-	if mark == nil {
-		return 0, false
-	}
-	kib, err := strconv.ParseFloat(string(mark[1]), 64)
-	return kib / 1024, err == nil
-}
+// campaigns has one figure for each round.
+type campaigns struct{ seconds, peakMiB []float64 }
 
-func peakMiB(b *testing.B, pid int) float64 {
-	mib, running := peakMiBIfRunning(pid)
-	if !running {
-		b.Fatalf("process %d has ended", pid)
-	}
-	return mib
-}
-
-// servingFleet returns a site that guards so many clusters, each with one class of one leaf.
-func servingFleet(b *testing.B, l *lab.Lab, clusters int) *lab.Site {
-	site, err := l.NewSite(b.Context())
-	must(b, err)
-	b.Cleanup(site.Stop)
-	var standIns sync.Map
-	fleet, err := site.NewFleet(b.Context(), clusters, func(f *lab.Fleet, namespace string) {
-		if s, ok := standIns.Load(namespace); ok {
-			s.(*standIn).trust(f.Bundle(namespace))
+// run times purser revoke --selector --routine --wait on a new server. The peak of memory is that since its start.
+func (c *campaigns) run(b *testing.B, f *fleet, roundTrip time.Duration) {
+	f.serve(b, roundTrip)
+	defer f.Server.Terminate()
+	apiBefore, ownBefore := cpu(b, f.Lab.PIDs()...), cpu(b, f.Server.PID())
+	took := timed(func() {
+		revoke := f.Command(b.Context(), "revoke", "--selector", "env=prod", "--class", "ops", "--routine", "--wait",
+			"--timeout", "30m")
+		if out, err := revoke.CombinedOutput(); err != nil {
+			b.Fatalf("%v: %s", err, out)
 		}
 	})
-	must(b, err)
-	config := "clusters:\n"
-	for i, name := range fleet.Names {
-		s := newStandIn(b, l)
-		standIns.Store(name, s)
-		config += fmt.Sprintf(
-			`  - {name: %s, namespace: %[1]s, labels: {env: prod, tenth: "%d"}, kubeconfig: purser.kubeconfig, apiServers: {endpoints: ["https://%s"]},
-     signerClasses: [{name: ops, signerSecret: signer, bundleConfigMap: ca, leaves: [{secret: admin, commonName: admin}]}]}
-`, name, i%10, s.address)
+	peak := peakMiB(b, f.Server.PID())
+	c.seconds, c.peakMiB = append(c.seconds, took.Seconds()), append(c.peakMiB, peak)
+	fmt.Printf("%d clusters, %s away: %.1f s and %.0f MiB; CPU seconds: %.1f of Purser, %.1f of the API server and etcd\n",
+		f.clusters, roundTrip, took.Seconds(), peak, (cpu(b, f.Server.PID()) - ownBefore).Seconds(),
+		(cpu(b, f.Lab.PIDs()...) - apiBefore).Seconds())
+}
+
+func BenchmarkGoalDistance(b *testing.B) {
+	var near, far campaigns
+	f := newFleet(b, *smallFleet)
+	for range campaignRounds {
+		far.run(b, f, farAway)
+		near.run(b, f, 0)
 	}
-	must(b, errors.Join(site.Configure(config), site.Serve(b.Context())))
-	// A large fleet takes longer than one wait may, so each wait ends once the server has logged more.
-	for trusted, logged := 0, 0; trusted < clusters; {
-		must(b, site.Server.Until(b.Context(), func() error {
-			time.Sleep(time.Second + time.Duration(clusters)*time.Millisecond) // asking costs the machine that is to be measured
-			before := logged
-			logged = len(site.Server.Output())
-			trusted = strings.Count(site.Run(b.Context(), "class", "list").Stdout, " Trusted ")
-			if trusted < clusters && logged == before {
-				return fmt.Errorf("%d classes are trusted", trusted)
+	comparison{work: fmt.Sprintf("A campaign over %d clusters that are %d ms away", f.clusters, farAway.Milliseconds()),
+		beside: "The same on loopback", unit: "%.1f s", atMost: 2}.report(b, far.seconds, near.seconds)
+}
+
+// BenchmarkGoalFleet has what needs the large fleet, which takes minutes to make.
+func BenchmarkGoalFleet(b *testing.B) {
+	small, large := *smallFleet, 10**smallFleet
+	fleets := map[int]*fleet{large: newFleet(b, large)}
+	b.Run("campaigns", func(b *testing.B) {
+		sizes, runs := []int{small / 10, 2 * small, small, large}, map[int]*campaigns{}
+		for _, size := range sizes {
+			if runs[size] = (&campaigns{}); size != large {
+				fleets[size] = newFleet(b, size)
 			}
-			return nil
-		}))
-	}
-	return site
-}
-
-// BenchmarkGoalCampaign runs purser revoke --selector --routine --wait, on a new server and a new
-// API server each time. The peak of memory is that since the server's start. The small campaign is over
-// within a moment of the machine's noise, so each round has it before and after the large one, and takes the mean.
-func BenchmarkGoalCampaign(b *testing.B) {
-	seconds, memory := map[int][]float64{}, map[int][]float64{}
-	for range rounds {
-		for _, clusters := range []int{50, 500, 50} {
-			b.Run(fmt.Sprint(clusters, "-clusters"), func(b *testing.B) {
-				l, err := lab.Start(context.Background(), 1)
-				lab.Need(b, err)
-				b.Cleanup(func() { must(b, l.Stop()) })
-				site := servingFleet(b, l, clusters)
-				apiBefore, ownBefore := cpu(b, l.PIDs()...), cpu(b, site.Server.PID())
-				took := timed(func() {
-					must(b, site.Run(b.Context(), "revoke", "--selector", "env=prod", "--class", "ops", "--routine",
-						"--wait").Err())
-				})
-				seconds[clusters], memory[clusters] = append(seconds[clusters], took.Seconds()),
-					append(memory[clusters], peakMiB(b, site.Server.PID()))
-				b.ReportMetric((cpu(b, l.PIDs()...) - apiBefore).Seconds(), "apiserver+etcd-cpu-s")
-				b.ReportMetric((cpu(b, site.Server.PID()) - ownBefore).Seconds(), "purser-cpu-s")
-				b.ReportMetric(0, "ns/op")
-			})
 		}
-	}
-	if len(seconds[50]) > 0 && len(seconds[50]) == 2*len(seconds[500]) {
-		seconds[50], memory[50] = meansOfPairs(seconds[50]), meansOfPairs(memory[50])
-		comparison{work: "A campaign over 500 clusters", beside: "One over 50", unit: "%.1f s", atMost: 11}.report(b,
-			seconds[500], seconds[50])
-		comparison{work: "Its peak of memory", beside: "The same", unit: "%.0f MiB", atMost: 11}.report(b, memory[500],
-			memory[50])
-	}
-}
-
-func meansOfPairs(values []float64) (means []float64) {
-	for pair := range slices.Chunk(values, 2) {
-		means = append(means, (pair[0]+pair[1])/2)
-	}
-	return means
+		for range campaignRounds {
+			for _, size := range sizes {
+				runs[size].run(b, fleets[size], 0)
+			}
+		}
+		comparison{work: fmt.Sprintf("A campaign over %d clusters", large), beside: fmt.Sprint("One over ", small),
+			unit: "%.1f s", atMost: 11}.report(b, runs[large].seconds, runs[small].seconds)
+		reportAtMost("Its peak of memory", "%.0f MiB", slices.Max(runs[large].peakMiB), maxCampaignMiB)
+		if *plotFile != "" {
+			must(b, os.WriteFile(*plotFile, plotGrowth(runs), 0o600))
+		}
+	})
+	b.Run("console", func(b *testing.B) { timeConsole(b, fleets[large]) })
 }

@@ -1,22 +1,19 @@
 package bench
 
 import (
-	"context"
 	"fmt"
 	"testing"
 	"time"
 
-	"github.com/purser/purser/test/lab"
 	"github.com/purser/purser/test/lab/browser"
 )
 
-// BenchmarkGoalConsole times pages in Chromium, on a fleet of 5,000 clusters.
-func BenchmarkGoalConsole(b *testing.B) {
+// timeConsole times pages in Chromium.
+func timeConsole(b *testing.B, site *fleet) {
 	const loads = 9
-	l, err := lab.Start(context.Background(), 1)
-	lab.Need(b, err)
-	b.Cleanup(func() { must(b, l.Stop()) })
-	site := servingFleet(b, l, 5000)
+	site.serve(b, 0)
+	defer site.Server.Terminate()
+	all, tenth := fmt.Sprint(site.clusters, " clusters"), fmt.Sprint(site.clusters/10, " clusters")
 	ui, home, err := site.StartUI(b.Context())
 	must(b, err)
 	b.Cleanup(ui.Kill)
@@ -35,12 +32,12 @@ func BenchmarkGoalConsole(b *testing.B) {
 		}
 		reportUnderASecond(work, took)
 	}
-	load("The console's fleet page, 5,000 clusters", "/fleet", "5000 clusters")
+	load("The console's fleet page, "+all, "/fleet", all)
 	must(b, site.Run(b.Context(), "revoke", "--selector", "tenth=0", "--class", "ops", "--routine", "--id", "c").Err())
-	load("A campaign's page, 500 clusters, while it runs", "/campaign/c", "of 500 clusters")
+	load("A campaign's page, "+tenth+", while it runs", "/campaign/c", "of "+tenth)
 	tab.Go(home + "/me")
 	must(b, site.Run(b.Context(), "campaign", "wait", "c").Err())
-	load("The same, once it has ended", "/campaign/c", "on 500 of 500 clusters")
+	load("The same, once it has ended", "/campaign/c", fmt.Sprintf("on %d of %s", site.clusters/10, tenth))
 
 	tab.Go(home + "/")
 	var took []time.Duration

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -174,4 +175,11 @@ func BenchmarkGoalTrace(b *testing.B) {
 	table = append(table, fmt.Sprintf("| Peak of memory, `incident trace` of 1 GB | %.0f MiB | Its time | %.1f s | | under %d MiB: %s |",
 		peak, took.Seconds(), atMostMiB, verdict(peak < atMostMiB)))
 	b.ReportMetric(0, "ns/op")
+}
+
+func meansOfPairs(values []float64) (means []float64) {
+	for pair := range slices.Chunk(values, 2) {
+		means = append(means, (pair[0]+pair[1])/2)
+	}
+	return means
 }

@@ -89,6 +89,6 @@ func BenchmarkGoalRevoke(b *testing.B) {
 	}
 	if len(ours) > 0 {
 		comparison{work: "Request to `Revoked` with `--routine`, two real replicas", beside: "Two bundle writes, each seen on both",
-			unit: milliseconds, atMost: 3}.report(b, ours, floors)
+			unit: milliseconds, atMost: 2}.report(b, ours, floors)
 	}
 }

@@ -59,6 +59,12 @@ func reportUnderASecond(work string, took []time.Duration) {
 	}
 }
 
+// reportAtMost is for a figure with a goal of its own, and no baseline.
+func reportAtMost(work, unit string, figure, limit float64) {
+	table = append(table, fmt.Sprintf("| %s | "+unit+" | | | | at most "+unit+": %s |", work, figure, limit,
+		verdict(figure <= limit)))
+}
+
 func verdict(met bool) string {
 	if met {
 		return "met"

@@ -29,10 +29,10 @@ func logBytes(b *testing.B, site *lab.Site) (n float64) {
 	return n
 }
 
-// BenchmarkGoalHundredth revokes a new class a hundred times in each round.
-func BenchmarkGoalHundredth(b *testing.B) {
+// BenchmarkGoalYear revokes a new class 365 times in each round, as a daily rotation does in a year.
+func BenchmarkGoalYear(b *testing.B) {
 	var took, stored [2][]float64
-	for range rounds {
+	for range 3 {
 		b.Run("round", func(b *testing.B) {
 			site := serving(b)
 			once := revoker(b, site)
@@ -42,7 +42,7 @@ func BenchmarkGoalHundredth(b *testing.B) {
 				stored[which] = append(stored[which], logBytes(b, site)-before)
 			}
 			measure(0)
-			for range 98 {
+			for range 363 {
 				once()
 			}
 			measure(1)
@@ -50,9 +50,9 @@ func BenchmarkGoalHundredth(b *testing.B) {
 		})
 	}
 	if len(took[1]) > 0 {
-		comparison{work: "The 100th revocation of a class", beside: "The first", unit: milliseconds, atMost: 2}.report(b,
+		comparison{work: "The 365th revocation of a class", beside: "The first", unit: milliseconds, atMost: 1.5}.report(b,
 			took[1], took[0])
-		comparison{work: "Its records", beside: "The same", unit: "%.0f bytes", atMost: 2}.report(b, stored[1], stored[0])
+		comparison{work: "Its records", beside: "The same", unit: "%.0f bytes", atMost: 1.5}.report(b, stored[1], stored[0])
 	}
 }
 

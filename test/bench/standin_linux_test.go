@@ -21,7 +21,7 @@ type standIn struct {
 	trusted atomic.Pointer[x509.CertPool]
 }
 
-func newStandIn(b *testing.B, l *lab.Lab) *standIn {
+func newStandIn(b *testing.B, l *lab.Lab, distance *lab.Distance) *standIn {
 	pair, err := tls.LoadX509KeyPair(l.Path("tls.crt"), l.Path("tls.key"))
 	must(b, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -34,7 +34,7 @@ func newStandIn(b *testing.B, l *lab.Lab) *standIn {
 			return &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{pair},
 				ClientAuth: tls.RequestClientCert, ClientCAs: s.trusted.Load()}, nil
 		}}
-	go func() { _ = server.Serve(tls.NewListener(listener, config)) }()
+	go func() { _ = server.Serve(tls.NewListener(distance.Listener(listener), config)) }()
 	b.Cleanup(func() { must(b, server.Close()) })
 	return s
 }

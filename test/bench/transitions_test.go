@@ -171,15 +171,36 @@ func BenchmarkGoalTransitions(b *testing.B) {
 	ours, size := pausing(b, serve(b, built(b), shortDir(b), ""))
 	etcd := comparingAndPutting(b, size)
 	beside := fmt.Sprintf("etcd's compare-and-put of %d bytes", size)
-	comparison{work: "Durable transitions, 64 clients", beside: beside, unit: perSecond, atLeast: 1}.measure(b,
+	comparison{work: "Durable transitions, 64 clients", beside: beside, unit: perSecond, atLeast: 1.3}.measure(b,
 		ours.perSecond(b, clients), etcd.perSecond(b, clients))
 	comparison{work: "The same, 1 client", beside: "The same", unit: perSecond}.measure(b, ours.perSecond(b, 1),
 		etcd.perSecond(b, 1))
 }
 
+// timeStart runs the built binary until its first answer. The live heap is that of a server in this process.
+func timeStart(b *testing.B, purser, dir, size string) {
+	var seconds []float64
+	for range rounds {
+		start := time.Now()
+		process, err := lab.Spawn(filepath.Join(dir, "serve.log"), purser, "serve", "--data-dir", dir)
+		must(b, err)
+		must(b, process.Until(b.Context(), func() error { _, err := os.Stat(server.SocketPath(dir)); return err }))
+		(&running{b: b, conn: dial(b, server.SocketPath(dir))}).history(copyName(0))
+		seconds = append(seconds, time.Since(start).Seconds())
+		process.Terminate()
+	}
+	fmt.Printf("The starts took %.2f s\n", seconds)
+	reportAtMost("Start at "+size, "%.1f s", middle(seconds), 3)
+	s := startServer(b, dir)
+	s.stop()
+	reportAtMost("Its live heap", "%.0f MiB", s.heap, 100)
+}
+
 func BenchmarkGoalLargeLog(b *testing.B) {
 	purser, dir := built(b), shortDir(b)
-	events := writeLog(b, dir, 100_000)
+	const streams = 100_000
+	events := writeLog(b, dir, streams)
+	timeStart(b, purser, dir, fmt.Sprintf("%d events in %d streams", events, streams))
 	large, _ := pausing(b, serve(b, purser, dir, ""))
 	empty, _ := pausing(b, serve(b, purser, shortDir(b), ""))
 	comparison{work: fmt.Sprintf("64 clients, on a log of %d events", events), beside: "A log that began empty",

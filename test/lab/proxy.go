@@ -13,12 +13,12 @@ import (
 // NewBalancer returns the address of a TCP proxy that takes the replicas in turn, until the test ends.
 func NewBalancer(tb testing.TB, replicas ...*Replica) string {
 	var connections atomic.Int64
-	return relay(tb, func(net.Conn) *Replica { return replicas[int(connections.Add(1))%len(replicas)] })
+	return relay(tb, listen(tb), func(net.Conn) *Replica { return replicas[int(connections.Add(1))%len(replicas)] })
 }
 
 // NewHTTPProxy returns the address of a proxy that answers CONNECT, and knows the replicas by these host:ports alone.
 func NewHTTPProxy(tb testing.TB, replicas map[string]*Replica) string {
-	return relay(tb, func(client net.Conn) *Replica {
+	return relay(tb, listen(tb), func(client net.Conn) *Replica {
 		request, err := http.ReadRequest(bufio.NewReader(client))
 		if err != nil || request.Method != http.MethodConnect || replicas[request.Host] == nil {
 			return nil
@@ -28,10 +28,14 @@ func NewHTTPProxy(tb testing.TB, replicas map[string]*Replica) string {
 	})
 }
 
-func relay(tb testing.TB, pick func(net.Conn) *Replica) string {
+func listen(tb testing.TB) net.Listener {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	Need(tb, err)
 	tb.Cleanup(func() { Need(tb, listener.Close()) })
+	return listener
+}
+
+func relay(tb testing.TB, listener net.Listener, pick func(net.Conn) *Replica) string {
 	serve := func(client net.Conn) {
 		defer func() { _ = client.Close() }()
 		defer context.AfterFunc(tb.Context(), func() { _ = client.Close() })()
