@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -18,6 +19,9 @@ import (
 const maxLine = 8 << 20
 
 var gzipMagic = []byte{0x1f, 0x8b}
+
+// lineReaders spares each file, in each pass, a buffer of its own.
+var lineReaders = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, maxLine) }}
 
 // damage is what a file has that cannot be read.
 type damage struct {
@@ -42,7 +46,9 @@ func eachLine(ctx context.Context, path string, visit func(number int, line []by
 			return d, fmt.Errorf("%s: %w", path, err)
 		}
 	}
-	lines := bufio.NewReaderSize(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), maxLine)
+	lines := lineReaders.Get().(*bufio.Reader)
+	defer lineReaders.Put(lines)
+	lines.Reset(transform.NewReader(source, unicode.BOMOverride(transform.Nop)))
 	for number := 1; ctx.Err() == nil; number++ {
 		line, err := lines.ReadSlice('\n')
 		if errors.Is(err, bufio.ErrBufferFull) && d.longLine == 0 {

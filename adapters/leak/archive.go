@@ -8,9 +8,11 @@ import (
 	"compress/bzip2"
 	"compress/gzip"
 	"compress/zlib"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 )
 
 const (
@@ -101,6 +103,16 @@ func (s *search) readZip(data []byte, source string) (failure error) {
 	if err != nil {
 		return err
 	}
+	// Of two archives in one file, the reader knows only the second.
+	const nameLength, headerSize, endMagic, endSize = 26, 30, "PK\x05\x06", 22
+	if len(data) < headerSize || !slices.ContainsFunc(archive.File, func(file *zip.File) bool {
+		at, _ := file.DataOffset() // Open reports the error
+		name, extra := binary.LittleEndian.Uint16(data[nameLength:]), binary.LittleEndian.Uint16(data[nameLength+2:])
+		return at == headerSize+int64(name)+int64(extra)
+	}) {
+		failure = errUnopened
+	}
+	end := min(bytes.LastIndex(data, []byte(endMagic))+endSize, len(data))
 	for _, file := range archive.File {
 		r, err := file.Open()
 		if err == nil {
@@ -108,17 +120,27 @@ func (s *search) readZip(data []byte, source string) (failure error) {
 		}
 		failure = cmp.Or(failure, err)
 	}
-	return failure
+	return cmp.Or(failure, s.readAppended(data[end:], source))
+}
+
+// readAppended searches what follows an archive's end, as after cat.
+func (s *search) readAppended(rest []byte, source string) error {
+	if rest = bytes.TrimLeft(rest, "\x00"); len(rest) == 0 {
+		return nil
+	}
+	return s.readUnpacked(bytes.NewReader(rest), cmp.Or(source, "the end of the archive"))
 }
 
 func (s *search) readTar(data []byte, source string) error {
-	for archive := tar.NewReader(bytes.NewReader(data)); ; {
+	stream := bytes.NewReader(data)
+	for archive := tar.NewReader(stream); ; {
+		end := len(data) - stream.Len()
 		header, err := archive.Next()
 		if err == nil {
 			err = s.readMember(header.Name, archive, source)
 		}
 		if errors.Is(err, io.EOF) {
-			return nil
+			return s.readAppended(data[end:], source)
 		} else if err != nil {
 			return err
 		}

@@ -34,8 +34,13 @@ type gatherer struct {
 // gather moves the lines of each block to its first line. The number of lines in text stays the same.
 func gather(text string) string {
 	g := gatherer{text: []byte(text)}
+	// The parts of several tokens may be as wide as each other, and decode to text.
+	tokens := wholeJWT.FindAllStringIndex(text, -1)
 	for run := range g.runsIn(span{0, len(text)}) {
-		if run.len() >= minWidth {
+		for len(tokens) > 0 && tokens[0][1] <= run.start {
+			tokens = tokens[1:]
+		}
+		if run.len() >= minWidth && (len(tokens) == 0 || run.end <= tokens[0][0]) {
 			g.runs = append(g.runs, run)
 		}
 	}

@@ -2,6 +2,7 @@
 package leak
 
 import (
+	"bytes"
 	"cmp"
 	"crypto"
 	"fmt"
@@ -160,8 +161,9 @@ var lineBreaks = strings.NewReplacer(
 
 // asText decodes data and normalises its line breaks, so that all readers count lines alike.
 func asText(data []byte) string {
-	if decoded, _, err := transform.Bytes(encoding.BOMOverride(transform.Nop), data); err == nil {
-		data = decoded
+	// UTF-16 that has UTF-8 added to it is read as bytes, without its zeros.
+	if (bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff"))) && !hasASCII(data) {
+		data, _, _ = transform.Bytes(encoding.BOMOverride(transform.Nop), data) // it replaces what is invalid
 	}
 	return strings.Map(func(r rune) rune {
 		if unprintable(r) {
@@ -169,6 +171,19 @@ func asText(data []byte) string {
 		}
 		return r
 	}, lineBreaks.Replace(colour.ReplaceAllString(string(data), "")))
+}
+
+// hasASCII reports whether data has enough ASCII in a row for a credential.
+func hasASCII(data []byte) bool {
+	stretch := 0
+	for _, c := range data {
+		if stretch++; c == 0 || c >= utf8.RuneSelf {
+			stretch = 0
+		} else if stretch == minRun {
+			return true
+		}
+	}
+	return false
 }
 
 func unprintable(r rune) bool {

@@ -159,6 +159,10 @@ func noCredentialHidesAnother(t *testing.T, find finder) {
 		"a chain": {string(c.Cert) + string(middle.Cert) + string(root.Cert), "carol under middle"},
 		"a chain in a kubeconfig": {config("c", lab.Pair{Cert: slices.Concat(c.Cert, middle.Cert), Key: c.Key}),
 			`user "c" carol under middle`},
+		"PEM after a tar":           {tarred(alice) + bob, "alice, bob"},
+		"PEM after a zip":           {zipped(alice) + bob, "alice, bob"},
+		"two zips":                  {zipped(alice) + zipped(bob), "unread archive, bob"},
+		"UTF-8 after UTF-16":        {"\xff\xfea\x00\n\x00" + alice, "alice"},
 		"a chain that is another's": {alice + string(middle.Cert), "alice"},
 	}
 	// Each ending of base64, at widths that do and do not divide it.

@@ -9,7 +9,9 @@ const unprintable = /[\0-\x08\x0e-\x1f\x7f-\x9f\ufeff\ufffd]/g;
 
 /** @param {Binary} data */
 export function asText(data) {
-  const encoding = { "\xff\xfe": "utf-16le", "\xfe\xff": "utf-16be" }[data.slice(0, 2)] ?? "utf-8";
+  const marked = { "\xff\xfe": "utf-16le", "\xfe\xff": "utf-16be" }[data.slice(0, 2)];
+  // UTF-16 that has UTF-8 added to it is read as bytes, without its zeros.
+  const encoding = marked && !/[\x01-\x7f]{40}/.test(data) ? marked : "utf-8";
   return new TextDecoder(encoding)
     .decode(toBytes(data))
     .replace(colour, "")
