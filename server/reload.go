@@ -41,6 +41,7 @@ func (s *service) reload(ctx context.Context) error {
 	}
 	s.setGrants(ctx, next, func() { s.setApprovals(next, func() { s.watches.Replace(clusters) }) })
 	applyNotifications()
+	s.witnesses.Set(next.LogWitnesses)
 	s.clusters = clusters
 	for _, k := range s.kubeconfigs {
 		k.Reload()

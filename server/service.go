@@ -19,6 +19,7 @@ import (
 	"github.com/purser/purser/server/internal/controller"
 	"github.com/purser/purser/server/internal/controller/accounts"
 	"github.com/purser/purser/server/internal/controller/watches"
+	"github.com/purser/purser/server/internal/logwitness"
 	"github.com/purser/purser/server/internal/recovery"
 	"github.com/purser/purser/server/internal/transport/httpserver"
 	"github.com/purser/purser/server/internal/transport/interceptor"
@@ -54,6 +55,7 @@ type service struct {
 	watches   *watches.Manager
 	policy    *auth.Policy
 	metrics   *metrics.Metrics
+	witnesses *logwitness.Service
 }
 
 // replicated reports whether other servers may share the log.
@@ -134,8 +136,11 @@ func (s *service) serve(ctx context.Context, dir *recovery.Dir, log *recovery.Lo
 	n := controller.New(log.Projection, s.accounts, time.Now, s.Log)
 	n.Keys = log.Signer.Keyring()
 	s.startNotifications(n)
+	s.witnesses = logwitness.New(log.Projection, log.Signer, s.Log)
+	s.witnesses.Set(s.config.LogWitnesses)
 	api, local, stop := s.startAPI(ctx, n, log.Signer, rpc.Services)
 	defer stop()
+	s.metrics.WatchLogWitnesses(s.witnesses)
 
 	group, ctx := errgroup.WithContext(ctx)
 	start := func(run func()) { group.Go(func() error { run(); return nil }) }
@@ -151,6 +156,7 @@ func (s *service) serve(ctx context.Context, dir *recovery.Dir, log *recovery.Lo
 	s.watches.AwaitDiscovery(discoveryGrace)
 	start(func() { s.runEngine(ctx, n, api, log.Shared) })
 	start(func() { log.KeepCheckpoint(ctx, s.Log) })
+	start(func() { s.witnesses.Run(ctx, n.Leads) })
 	start(func() { s.policy.Run(ctx) })
 	start(func() { s.reloadOnSignal(ctx) })
 	group.Go(func() error { return dir.Explain(n.Projection.Journal().Follow(ctx)) })
@@ -182,7 +188,7 @@ func (s *service) startAPI(ctx context.Context, c *controller.Controller, signer
 	s.setGrants(ctx, s.config, func() {})
 	api = &rpc.API{
 		Dispatcher: &command.Dispatcher{Projection: c.Projection, Rights: auth.From},
-		Fleet:      c.Fleet, Pools: c.Pools, Signer: signer, Rules: s.admission.rules,
+		Fleet:      c.Fleet, Pools: c.Pools, Signer: signer, LogWitnesses: s.witnesses, Rules: s.admission.rules,
 		Features: s.admission.features.current, Replicated: s.replicated(), Now: time.Now, NewID: uuid.NewString,
 	}
 	denials := coalesce.NewRecorder(coalesce.Access, c.Projection, httpserver.Sampled(s.Log))

@@ -14,7 +14,8 @@ import (
 
 func (c *cli) auditCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "audit", Short: "Export signed evidence, and verify it offline"}
-	cmd.AddCommand(c.auditKey(), c.auditCheckpoint(), c.auditExport(), c.auditReceipt(), c.auditVerify(), c.auditReplay())
+	cmd.AddCommand(c.auditKey(), c.auditWitnesses(), c.auditCheckpoint(), c.auditExport(), c.auditReceipt(),
+		c.auditVerify(), c.auditReplay())
 	return cmd
 }
 
@@ -27,6 +28,34 @@ func (c *cli) auditKey() *cobra.Command {
 
 func showKey(p *page, key *pb.Key) { p.row(key.GetVerifierKey()) }
 
+func (c *cli) auditWitnesses() *cobra.Command {
+	cmd := command("witnesses", "Print what a log witness must register, and ask each log witness to cosign")
+	cmd.Long = `Print the log's origin and its public key, which the operator of a log witness must register. Then ask
+each witness in audit.witnesses to cosign the log's head, and print how it answers.`
+	return c.client(cmd, func(ctx context.Context, _ []string) error {
+		return printReply(ctx, c.format, c.audit.GetLogWitnesses, &pb.GetLogWitnessesRequest{}, showLogWitnesses)
+	})
+}
+
+func showLogWitnesses(p *page, all *pb.LogWitnesses) {
+	p.field("Origin", all.GetOrigin())
+	p.field("Key", all.GetVerifierKey())
+	if len(all.GetWitnesses()) == 0 {
+		p.section("The config has no audit.witnesses.")
+	}
+	table(p, all.GetWitnesses(), []string{"WITNESS", "URL", "STATE", "SIZE", "COSIGNED"}, func(w *pb.LogWitness) []string {
+		if w.GetCosignTime() == nil {
+			return []string{w.GetId(), w.GetUrl(), w.GetState(), "-", "-"}
+		}
+		return []string{w.GetId(), w.GetUrl(), w.GetState(), fmt.Sprint(w.GetSize()), stamp(w.GetCosignTime())}
+	})
+	for _, w := range all.GetWitnesses() {
+		if w.GetProblem() != "" {
+			p.sectionf("%s: %s.", w.GetId(), w.GetProblem())
+		}
+	}
+}
+
 func (c *cli) auditCheckpoint() *cobra.Command {
 	cmd := command("checkpoint", "Print a signed checkpoint of the log's head")
 	return c.client(cmd, func(ctx context.Context, _ []string) error {
@@ -34,7 +63,7 @@ func (c *cli) auditCheckpoint() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if c.format != formatTable {
+		if progressEach("warning", checkpoint.GetWarnings()); c.format != formatTable {
 			return printOne(c.format, checkpoint, nil)
 		}
 		_, err = fmt.Print(checkpoint.GetNote())
@@ -64,6 +93,7 @@ receipt of an incident or a campaign also has each of its revocations, blocks an
 
 func download(w io.Writer, stream grpc.ServerStreamingClient[pb.FileChunk], err error) error {
 	return receive(stream, err, func(chunk *pb.FileChunk) error {
+		progressEach("warning", chunk.GetWarnings())
 		_, err := w.Write(chunk.GetData())
 		return err
 	})

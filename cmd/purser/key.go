@@ -41,7 +41,7 @@ Earlier evidence still verifies with the old public key.`
 			return err
 		}
 		progress("The new signing key is " + path +
-			". Copy it, give this public key to your auditors, and take a new backup.")
+			". Copy it, give this public key to your auditors and log witnesses, and take a new backup.")
 		return printOne(c.format, &pb.Key{VerifierKey: key.String()}, showKey)
 	})
 }

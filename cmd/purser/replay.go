@@ -17,20 +17,20 @@ import (
 )
 
 func (c *cli) auditReplay() *cobra.Command {
-	var key fileFlag
+	var trusted trustFlags
 	var only string
 	var options evidence.Options
 	cmd := command("replay FILE", "Rebuild state from an export, offline")
 	cmd.Long = `Rebuild the state of each stream from an export or a receipt, with the state machines that the
 server runs. A replay changes nothing in any cluster or account.`
-	cmd.Flags().Var(&key, "key", "the output of purser audit key; without it, the signature is not checked")
+	trusted.add(cmd, "the output of purser audit key; without it, the signature is not checked")
 	cmd.Flags().StringVar(&only, "stream", "", "show this stream in full, as the get commands do")
 	cmd.Flags().Func("until", "stop after this `sequence number or time`", func(value string) (err error) {
 		options.Past, err = parseUntil(value)
 		return err
 	})
 	return action(cmd, func(ctx context.Context, args []string) (err error) {
-		if options.Key, err = readFile(key, evidence.ReadKey); err != nil {
+		if err := trusted.read(&options); err != nil {
 			return err
 		}
 		options.Whole = func(stream string) bool { return stream == only || only == "" && c.format != formatTable }

@@ -44,6 +44,7 @@ its signing key must be in place. The log records the restore. FILE may be - for
 			p.rowf("Record %d: %s.", r.GetSeq(), catalog.Describe(r))
 			p.row("Start purser serve. Each class then adopts the signer and the bundle that it finds.")
 			p.row("Campaigns, AWS accounts and pools stay paused until you resume them.")
+			p.row("Log witnesses and their auditors need the log's new origin, which purser audit witnesses prints.")
 		})
 	})
 }

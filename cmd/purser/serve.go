@@ -20,7 +20,7 @@ import (
 func serveCommand() *cobra.Command {
 	cmd := command("serve", "Run the service")
 	cmd.Long = `Run the service. It listens on DIR/purser.sock, keeps its log in DIR/log.db, and stops on SIGTERM.
-On SIGHUP it reloads the clusters and access sections of the config.
+On SIGHUP it reloads the clusters, discover, access, approvals, notifications and audit sections of the config.
 The default DIR is $XDG_STATE_HOME/purser, else ~/.local/state/purser.`
 	logger := logFlag(cmd)
 	return onDataDir(cmd, func(ctx context.Context, options server.Options, _ []string) (err error) {

@@ -23,19 +23,22 @@ import (
 )
 
 func (c *cli) auditVerify() *cobra.Command {
-	var key, since, cert fileFlag
+	var trusted trustFlags
+	var since, cert fileFlag
 	cmd := command("verify FILE --key KEYFILE", "Check an export or a receipt, offline")
 	cmd.Long = `Check the signature, hashes, order and transitions of an export or a receipt. No server is needed.
 For a receipt, the exit status is 0 only if its state is Revoked, Blocked, Rotated, Contained or Complete,
-and each part of an incident or a campaign is there, and is proven.`
-	cmd.Flags().Var(&key, "key", "the output of purser audit key")
+and each part of an incident or a campaign is there, and is proven.
+With --witness, the file also needs the cosignature of each log witness, which the holder of the signing
+key cannot get for a rewritten log.`
+	trusted.add(cmd, "the output of purser audit key")
 	cmd.Flags().Var(&since, "since", "an earlier checkpoint, which the export must extend")
 	cmd.Flags().Var(&cert, "cert",
 		"a certificate or a kubeconfig; exit 0 only if a revoked signer issued it, or the incident has contained it")
 	requireFlags(cmd, "key")
 	return action(cmd, func(ctx context.Context, args []string) (err error) {
 		var options evidence.Options
-		if options.Key, err = readFile(key, evidence.ReadKey); err != nil {
+		if err := trusted.read(&options); err != nil {
 			return err
 		}
 		if options.Since, err = readFile(since, evidence.ReadCheckpoint); err != nil {
@@ -66,11 +69,15 @@ and each part of an incident or a campaign is there, and is proven.`
 		}
 		result.LogId, result.Size = report.Checkpoint.LogID, report.Checkpoint.Size
 		result.Records, result.Streams, result.Logbook = report.Records, uint64(len(report.Streams)), report.Logbook
+		result.Origin, result.RestoreSeq = report.Checkpoint.Origin, report.Checkpoint.RestoreSeq
+		result.Cosignatures = report.Cosignatures
+		result.UncheckedSignatures = uint32(report.UncheckedSignatures) //nolint:gosec // a note has at most 100
 		addReceipt(result, report)
 		if options.Since != nil {
 			result.Since = options.Since.Proto()
 		}
-		if err := printOne(c.format, result, showVerification); err != nil {
+		show := func(p *page, v *pb.Verification) { showVerification(p, v, options.Origin != "") }
+		if err := printOne(c.format, result, show); err != nil {
 			return err
 		}
 		return unproven(result)
@@ -129,13 +136,14 @@ func unproven(result *pb.Verification) error {
 	return nil
 }
 
-func showVerification(p *page, v *pb.Verification) {
+func showVerification(p *page, v *pb.Verification, pinned bool) {
 	kind := "export"
 	if _, own := subjectOf(v); own != nil {
 		kind = "receipt"
 	}
 	p.rowf("The %s is intact: %d records of log %s at size %d, signed by %s.",
 		kind, v.GetRecords(), v.GetLogId(), v.GetSize(), v.GetKeyId())
+	showCosignatures(p, v, pinned)
 	if v.GetSince() != nil {
 		p.rowf("It extends the earlier checkpoint of size %d.", v.GetSince().GetSize())
 	}

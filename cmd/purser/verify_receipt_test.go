@@ -2,6 +2,8 @@ package main
 
 import (
 	"bytes"
+	"compress/gzip"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -11,9 +13,11 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/purser/purser/adapters/leak"
 	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/fsm"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/servertest"
 	"github.com/purser/purser/store"
@@ -82,17 +86,24 @@ func (a *audited) campaign() {
 
 func (a *audited) receipt(stream string) *pb.Receipt {
 	a.t.Helper()
+	return a.receiptOf(a.Records(0), stream)
+}
+
+func (a *audited) receiptOf(records []*pb.Record, stream string) *pb.Receipt {
+	a.t.Helper()
 	var at time.Time
 	journal, err := store.OpenJournal(a.t.Context(), memory.New("test"), func() time.Time { return at },
 		nil, func([]*pb.Record) error { return nil })
 	a.must(nil, err)
 	last := map[string]uint64{}
-	for _, r := range a.Records(0) {
+	for _, r := range records {
 		at, last[r.GetStream()] = r.GetTime().AsTime(), r.GetSeq()
 		a.must(nil, journal.Append(a.t.Context(), r))
 	}
 	var file bytes.Buffer
-	a.must(nil, a.signer.WriteReceipt(a.t.Context(), &file, journal, stream,
+	head, err := a.signer.Checkpoint(journal.Tree())
+	a.must(nil, err)
+	a.must(nil, a.signer.WriteReceipt(a.t.Context(), &file, journal, head, stream,
 		func(part string) (uint64, error) { return last[part], nil }))
 	receipt := &pb.Receipt{}
 	a.must(nil, protojson.Unmarshal(file.Bytes(), receipt))
@@ -139,6 +150,62 @@ func TestAnIncidentsReceiptSaysWhatWasProven(t *testing.T) {
 
 	receipt.Parts = receipt.GetParts()[1:]
 	a.verify(receipt, "--cert c0.crt", 1, "lacks its part block/i.1", "It may still work")
+}
+
+// The log is of contain --rotate-ca for a super-admin.conf, on the kubeadm cluster of the machine tests.
+func TestAnIncidentsReceiptHasItsRotationAndWhatThatStarted(t *testing.T) {
+	packed, err := os.ReadFile("testdata/rotated-incident.jsonl.gz")
+	a := newAudited(t)
+	a.must(nil, err)
+	export, err := gzip.NewReader(bytes.NewReader(packed))
+	a.must(nil, err)
+	var records []*pb.Record
+	a.must(evidence.Verify(export, evidence.Options{Visit: func(r *pb.Record, _ store.Entry, after fsm.Stream) error {
+		if i, ok := after.Snapshot.(*pb.Incident); ok {
+			a.write("leaked.crt", i.GetCredentials()[0].GetCertificate().GetDer())
+		}
+		records = append(records, proto.CloneOf(r))
+		return nil
+	}}))
+	a.verify(a.receiptOf(records, "incident/i"), "--cert leaked.crt", 0, "Incident i is Contained", "is Rotated",
+		"old CA 401 refused", "i.1.sessions", "i.1.ops of prod/ops is Revoked", "i.1.sre of prod/sre is Revoked",
+		"which rotation i.1 replaced")
+	parts := []string{"rotation/i.1", "block/i.1.sessions", "revocation/i.1.ops", "revocation/i.1.sre"}
+	for i, part := range parts {
+		receipt := a.receiptOf(records, "incident/i")
+		receipt.Parts = slices.Delete(receipt.GetParts(), i, i+1)
+		a.verify(receipt, "", 1, "lacks its part "+part)
+	}
+	switching := slices.IndexFunc(records, func(r *pb.Record) bool { return r.GetToState() == "Switching" })
+	a.verify(a.receiptOf(records[:switching+1], "incident/i"), "--cert leaked.crt", 1,
+		"incident i is Open", "This part is not proven", "It may still work")
+}
+
+func TestAReceiptsPartsAreReadInAnyOrder(t *testing.T) {
+	a := newAudited(t)
+	a.campaign()
+	text, err := evidence.AppendJSON(nil, a.receipt("campaign/x"))
+	var values map[string]json.RawMessage
+	a.must(nil, errors.Join(err, json.Unmarshal(text, &values)))
+	for _, order := range []string{"checkpoint parts records statement", "parts statement records checkpoint"} {
+		var members []string
+		for key := range strings.FieldsSeq(order) {
+			members = append(members, fmt.Sprintf("%q: %s", key, values[key]))
+		}
+		file := "{" + strings.Join(members, ",") + "}"
+		whole, err := evidence.Verify(strings.NewReader(file), evidence.Options{Key: a.signer.Key()})
+		if err != nil || whole.Receipt != "campaign/x" || len(whole.Parts()) != 3 {
+			t.Fatalf("%s: %v", order, err)
+		}
+		// As for replay --until: that one stream has gone past the point stops no other.
+		until := whole.Streams["campaign/x"].LastSeq - 1
+		earlier, err := evidence.Verify(strings.NewReader(file),
+			evidence.Options{Past: func(r *pb.Record) bool { return r.GetSeq() > until }})
+		if err != nil || earlier.Streams["campaign/x"].State() != "Running" ||
+			earlier.Streams["revocation/x.c0"].State() != "Revoked" {
+			t.Errorf("%s: the past is wrong (%v)", order, err)
+		}
+	}
 }
 
 func TestAChangedPartIsNoProof(t *testing.T) {

@@ -96,6 +96,19 @@ groups:
         annotations:
           summary: The event log cannot be written, so no revocation can start or continue.
           description: The server log has the cause, such as a full disk.
+      - alert: PurserLogForked
+        expr: purser_log_witnesses{state="forked"} > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A log witness has cosigned records that the event log lacks. The log was rolled back or rewritten, or its key has leaked.
+          description: "`purser audit witnesses` names the witness. Keep a copy of the log, and find the cause before you record a restore."
+      - alert: PurserLogWitnessFailing
+        expr: sum without (state) (purser_log_witnesses{state=~"failing|unregistered"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A log witness has not cosigned for 5 minutes, so new evidence fails `purser audit verify --witness`.
+          description: "`purser audit witnesses` names the witness, the cause and the fix."
       - alert: PurserConfigRefused
         expr: purser_config_reload_successful == 0
         for: 5m

@@ -5,9 +5,9 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The server's config: clusters, discover, aws, access, approvals and notifications. The chart writes grpc, console,
-# admission and metrics, and keys that you set there override the chart's. A cluster with no kubeconfig is the one that
-# Purser runs in.
+# The server's config: clusters, discover, aws, access, approvals, notifications and audit. The chart writes grpc,
+# console, admission and metrics, and keys that you set there override the chart's. A cluster with no kubeconfig is the
+# one that Purser runs in.
 config: {}
 # Secrets whose keys become files beside the config, such as kubeconfigs.
 secrets: []

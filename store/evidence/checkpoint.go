@@ -14,16 +14,15 @@ import (
 	"github.com/purser/purser/store"
 )
 
-// originPrefix starts a checkpoint's first line, and never a statement's.
-const originPrefix = "purser/"
-
 // signed is a note whose signature may not have been checked yet.
 type signed struct {
 	// Note is the whole text, with its signature.
 	Note string
 	// KeyID names the key that the note claims as its signer.
 	KeyID string
-	lines []string
+	// text is what the signatures cover.
+	text       string
+	signatures int
 }
 
 func parseSigned(text string) (signed, bool) {
@@ -31,8 +30,8 @@ func parseSigned(text string) (signed, bool) {
 	if _, err := note.Open([]byte(text), note.VerifierList()); !errors.As(err, &unverified) {
 		return signed{}, false
 	}
-	first, body := unverified.Note.UnverifiedSigs[0], strings.TrimSuffix(unverified.Note.Text, "\n")
-	return signed{Note: text, KeyID: keyID(first.Name, first.Hash), lines: strings.Split(body, "\n")}, true
+	body, all := unverified.Note.Text, unverified.Note.UnverifiedSigs
+	return signed{Note: text, KeyID: keyID(all[0].Name, all[0].Hash), text: body, signatures: len(all)}, true
 }
 
 // ErrOtherKey says that a note was signed by a different key than the expected key.
@@ -53,6 +52,9 @@ func (s signed) Check(key *Key) error {
 // Checkpoint is a signed head of a log, in the C2SP tlog-checkpoint layout.
 type Checkpoint struct {
 	store.Tree
+	Origin string
+	// RestoreSeq is the record of the restore that the origin names, or 0.
+	RestoreSeq uint64
 	signed
 }
 
@@ -61,17 +63,22 @@ func (c *Checkpoint) Message() *pb.Checkpoint {
 	return &pb.Checkpoint{Note: c.Note, LogId: c.LogID, Size: c.Size, Root: c.Root[:]}
 }
 
-// Checkpoint signs a tree.
+// Checkpoint signs a tree, under its log's first origin.
 func (s *Signer) Checkpoint(tree store.Tree) (*Checkpoint, error) {
-	text, err := s.sign(treeText(tree))
+	return s.CheckpointAs(Origin(tree.LogID), tree)
+}
+
+// CheckpointAs signs a tree, under an origin of its log.
+func (s *Signer) CheckpointAs(origin string, tree store.Tree) (*Checkpoint, error) {
+	text, err := s.sign(treeText(origin, tree))
 	if err != nil {
 		return nil, err
 	}
 	return parseCheckpoint(string(text))
 }
 
-func treeText(tree store.Tree) string {
-	return fmt.Sprintf("%s%s\n%d\n%s\n", originPrefix, tree.LogID, tree.Size, tree.Root)
+func treeText(origin string, tree store.Tree) string {
+	return fmt.Sprintf("%s\n%d\n%s\n", origin, tree.Size, tree.Root)
 }
 
 // ReadCheckpoint reads a checkpoint, and does not check its signature.
@@ -91,16 +98,17 @@ var errNoCheckpoint = errors.New("the text is not a signed checkpoint")
 
 func parseCheckpoint(text string) (*Checkpoint, error) {
 	s, ok := parseSigned(text)
-	if !ok || len(s.lines) != 3 {
+	if !ok || strings.Count(s.text, "\n") != 3 {
 		return nil, errNoCheckpoint
 	}
-	logID, ours := strings.CutPrefix(s.lines[0], originPrefix)
-	size, sizeErr := strconv.ParseUint(s.lines[1], 10, 62)
-	root, rootErr := tlog.ParseHash(s.lines[2])
+	lines := strings.Split(s.text, "\n")
+	logID, restoreSeq, ours := parseOrigin(lines[0])
+	size, sizeErr := strconv.ParseUint(lines[1], 10, 62)
+	root, rootErr := tlog.ParseHash(lines[2])
 	if !ours || sizeErr != nil || rootErr != nil {
 		return nil, errNoCheckpoint
 	}
-	return &Checkpoint{store.Tree{LogID: logID, Size: size, Root: root}, s}, nil
+	return &Checkpoint{store.Tree{LogID: logID, Size: size, Root: root}, lines[0], restoreSeq, s}, nil
 }
 
 // openCheckpoint parses a file's checkpoint, and checks it if there is a key.

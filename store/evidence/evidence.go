@@ -28,11 +28,13 @@ func unreadablef(format string, args ...any) error { return unreadable{fmt.Error
 const (
 	// maxNoteSize bounds a key or a checkpoint.
 	maxNoteSize = 64 << 10
-	// maxLineSize has room for the largest record, twice over and escaped.
+	// maxLineSize has room for the largest record, twice over and escaped. It also bounds a value in a receipt.
 	maxLineSize    = 32 << 20
-	maxReceiptSize = 64 << 20
+	maxReceiptSize = 2 << 30
 	bufferSize     = 256 << 10
 )
+
+var errReceiptSize = unreadablef("the file is larger than %d GiB, the limit for a receipt", maxReceiptSize>>30)
 
 // decodeText drops a byte order mark, and decodes the UTF-16 that Windows PowerShell writes.
 func decodeText(r io.Reader) *bufio.Reader {

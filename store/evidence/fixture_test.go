@@ -81,13 +81,13 @@ func (s *server) checkpoint() *evidence.Checkpoint {
 
 func (s *server) export() string {
 	var out strings.Builder
-	must(s.t, s.WriteExport(s.t.Context(), &out, s.journal))
+	must(s.t, evidence.WriteExport(s.t.Context(), &out, s.journal, s.checkpoint()))
 	return out.String()
 }
 
 func (s *server) receipt() string {
 	var out strings.Builder
-	must(s.t, s.WriteReceipt(s.t.Context(), &out, s.journal, "revocation/r1",
+	must(s.t, s.WriteReceipt(s.t.Context(), &out, s.journal, s.checkpoint(), "revocation/r1",
 		func(stream string) (uint64, error) { return s.streams[stream].GetSeq(), nil }))
 	return out.String()
 }

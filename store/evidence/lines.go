@@ -10,10 +10,10 @@ import (
 	"iter"
 	"sync"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/mod/sumdb/tlog"
 
 	pb "github.com/purser/purser/proto/purser/v1"
-	"github.com/purser/purser/store/internal/chain"
 )
 
 // line is one line of an export, with the result of the checks that need no other line.
@@ -96,7 +96,7 @@ func (l *line) parseAsWritten(scratch *[]byte) bool {
 	}
 	var err error
 	if l.data, err = base64.StdEncoding.AppendDecode(nil, inner[middle+len(lineMiddle):]); err == nil {
-		l.record, err = chain.Decode(l.data)
+		l.record, err = decodeRecord(l.data, middle+len(l.data))
 	}
 	if err == nil {
 		*scratch, err = appendRecord((*scratch)[:0], l.record, l.data)
@@ -106,15 +106,17 @@ func (l *line) parseAsWritten(scratch *[]byte) bool {
 
 // parse accepts any equivalent JSON, such as what jq or another release writes.
 func (l *line) parse() error {
-	var parsed pb.ExportLine
-	err := unmarshal(l.text, &parsed)
-	l.record, l.data, l.checkpoint = nil, parsed.GetBytes(), parsed.GetCheckpoint()
+	var readable jsontext.Value
+	scan := newScanner(bytes.NewReader(l.text))
+	l.record, l.data = nil, nil
+	err := scan.whole(fields{
+		"record": scan.compact(&readable), "bytes": scan.bytes(&l.data), "checkpoint": scan.note(&l.checkpoint),
+	})
 	switch {
 	case err != nil:
-		return err
 	case l.checkpoint == "":
-		l.record, err = decodeBoth(parsed.GetRecord(), l.data)
-	case parsed.GetRecord() != nil || len(l.data) > 0:
+		l.record, err = decodeBoth(readable, l.data)
+	case readable != nil || l.data != nil:
 		err = errors.New("the line has both a record and a checkpoint")
 	}
 	return err

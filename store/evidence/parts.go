@@ -45,6 +45,9 @@ func restsOn(state fsm.Snapshot) (streams []string) {
 			}
 		}
 	case *pb.Rotation:
+		if s.GetBlock() != "" {
+			streams = append(streams, block.Machine.Stream(s.GetBlock()))
+		}
 		for _, id := range slices.Sorted(maps.Values(s.GetRevocations())) {
 			streams = append(streams, revocation.Machine.Stream(id))
 		}
@@ -76,6 +79,7 @@ func eachPart(own string, state fsm.Snapshot, read func(stream string) (fsm.Snap
 
 // Parts judges each stream that a receipt must have, whether or not it has it.
 func (r *Report) Parts() (parts []*pb.PartVerdict) {
+	remedies := r.blockRemedies()
 	// this read cannot fail
 	_ = eachPart(r.Receipt, r.Streams[r.Receipt].Snapshot, func(stream string) (fsm.Snapshot, error) {
 		state, part := r.Streams[stream].Snapshot, &pb.PartVerdict{Stream: stream}
@@ -83,7 +87,7 @@ func (r *Report) Parts() (parts []*pb.PartVerdict) {
 		case *pb.Revocation:
 			part.State, part.Proven = &pb.PartVerdict_Revocation{Revocation: s}, revocation.Proven(s) || s.GetSuccessor() != ""
 		case *pb.Block:
-			part.State, part.Proven = &pb.PartVerdict_Block{Block: s}, r.holds(s)
+			part.State, part.Proven = &pb.PartVerdict_Block{Block: s}, holds(s, remedies[s.GetId()])
 		case *pb.Rotation:
 			part.State, part.Proven = &pb.PartVerdict_Rotation{Rotation: s}, fsm.In(s, rotation.Rotated)
 		case *pb.Incident:
@@ -95,16 +99,26 @@ func (r *Report) Parts() (parts []*pb.PartVerdict) {
 	return parts
 }
 
-// holds reports whether a block does what the receipt's incidents rely on. A Contained incident does not show that: it
-// reopens only in a commit after the block's.
-func (r *Report) holds(b *pb.Block) bool {
+// blockRemedies returns the remedies of the receipt's incidents, by the id of the block that each relies on.
+func (r *Report) blockRemedies() map[string][]*pb.Remedy {
+	byBlock := map[string][]*pb.Remedy{}
 	for _, stream := range r.Streams {
 		i, _ := stream.Snapshot.(*pb.Incident)
 		for _, remedy := range i.GetRemedies() {
-			if headline.RemedyMachines[remedy.GetKind()] == block.Machine.Name() && remedy.GetObject() == b.GetId() &&
-				(b.GetLapses() > remedy.GetLapses() || liftedEarly(b, remedy)) {
-				return false
+			if headline.RemedyMachines[remedy.GetKind()] == block.Machine.Name() {
+				byBlock[remedy.GetObject()] = append(byBlock[remedy.GetObject()], remedy)
 			}
+		}
+	}
+	return byBlock
+}
+
+// holds reports whether a block does what the remedies rely on. A Contained incident does not show that: it
+// reopens only in a commit after the block's.
+func holds(b *pb.Block, remedies []*pb.Remedy) bool {
+	for _, remedy := range remedies {
+		if b.GetLapses() > remedy.GetLapses() || liftedEarly(b, remedy) {
+			return false
 		}
 	}
 	if !block.Settled(b) {

@@ -66,7 +66,7 @@ func TestEachTamperingOfAnExport(t *testing.T) {
 		refuses(t, verify(before, []string{it[0][:len(it[0])/2]}), at(i), "cut short")
 		refuses(t, verify(before, lines[records:]), fmt.Sprintf("record %d and all after it were cut off", i+1))
 		// It means the same to protojson, and hides the state from a query.
-		refuses(t, verify(before, []string{strings.Replace(it[0], `"toState"`, `"to_state"`, 1)}, after), at(i), "spelt")
+		refuses(t, verify(before, []string{strings.Replace(it[0], `"toState"`, `"to_state"`, 1)}, after), at(i), "spells")
 		refuses(t, verify(before, []string{strings.Replace(it[0], `"record"`, `"recorx"`, 1)}, after), at(i))
 		// jq would show the second.
 		refuses(t, verify(before, []string{strings.Replace(it[0], `,"bytes"`, `,"record":{},"bytes"`, 1)}, after), at(i))
@@ -242,7 +242,7 @@ func TestWrongKindsAndLimits(t *testing.T) {
 		{verify(text(`{"apiVersion": "v1"}`)), "neither"},
 		{verify(text(s.checkpoint().Note)), "neither"},
 		{verify(io.MultiReader(text(`{"record":"`), endless{})), "line 1 (record 1): the line is longer than 32 MiB"},
-		{verify(io.MultiReader(text(`{"records":"`), endless{})), "the limit for a receipt"},
+		{verify(io.MultiReader(text(`{"records":[{"record":"`), endless{})), "the limit for a receipt"},
 		{key(endless{}), "the limit for a key"},
 		{key(text(string(private))), "the file is the private signing key"},
 		{key(text(s.export())), "not a verifier key"},

@@ -2,8 +2,10 @@ package evidence
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"io"
+	"io/fs"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/catalog"
@@ -15,6 +17,10 @@ import (
 type Options struct {
 	// Key must have signed the file. If Key is nil, everything but the signatures is checked.
 	Key *Key
+	// Witnesses must each have cosigned the file.
+	Witnesses []*Witness
+	// Origin, if set, must be the checkpoint's. With Witnesses, the origin of a restored log passes only if it is set.
+	Origin string
 	// Since is an earlier checkpoint that the log must extend.
 	Since *Checkpoint
 	// Past selects the first record that is not replayed. Hashes are checked to the end.
@@ -30,6 +36,9 @@ type Options struct {
 // Report describes a file that has passed verification.
 type Report struct {
 	Checkpoint *Checkpoint
+	// Cosignatures are those of Options.Witnesses. UncheckedSignatures counts the checkpoint's others, but for its first.
+	Cosignatures        []*pb.Cosignature
+	UncheckedSignatures int
 	// Receipt names a receipt's own stream. It is empty for an export.
 	Receipt string
 	// Records is the number of records in the file.
@@ -49,32 +58,59 @@ func Verify(r io.Reader, o Options) (*Report, error) {
 		return nil, unreadable{err}
 	}
 	v := &verifier{Options: o, Report: Report{Streams: map[string]fsm.Stream{}}, machines: catalog.All()}
-	check := v.checkerFor(start)
-	if check == nil {
-		return nil, unreadablef("the file is neither an export nor a receipt: " +
+	switch v.kind = kindOf(start); {
+	case v.kind == anExport:
+		err = v.export(text)
+	case v.kind == aReceipt && sizeOf(r) > maxReceiptSize:
+		err = errReceiptSize
+	case v.kind == aReceipt:
+		err = v.receipt(text)
+	default:
+		err = unreadablef("the file is neither an export nor a receipt: " +
 			"use what purser audit export or purser audit receipt prints")
 	}
-	if err := check(text); err != nil {
+	if err == nil {
+		err = cmp.Or(v.checkWitnesses(), v.checkOrigin())
+	}
+	if err != nil {
 		return nil, err
 	}
 	return &v.Report, nil
 }
 
-// checkerFor tells an export from a receipt by the first object's keys, in any order. It returns nil for other files.
-func (v *verifier) checkerFor(start []byte) func(io.Reader) error {
+// sizeOf returns 0 unless r is a file.
+func sizeOf(r io.Reader) int64 {
+	if file, ok := r.(fs.File); ok {
+		if info, err := file.Stat(); err == nil {
+			return info.Size()
+		}
+	}
+	return 0
+}
+
+type kind int
+
+const (
+	otherFile kind = iota
+	anExport
+	aReceipt
+)
+
+// kindOf tells an export from a receipt by the first object's keys, in any order.
+func kindOf(start []byte) kind {
 	decoder := json.NewDecoder(bytes.NewReader(start))
 	if open, _ := decoder.Token(); open != json.Delim('{') {
-		return nil
+		return otherFile
 	}
 	for onlyCheckpoint := false; ; {
 		key, err := decoder.Token()
 		switch {
 		case key == "record" || key == "bytes" || key == json.Delim('}') && onlyCheckpoint:
-			return v.export
+			return anExport
 		case key == "records" || key == "statement" || key == "parts":
-			return v.receipt
+			return aReceipt
 		case err != nil || key == json.Delim('}') || decoder.Decode(new(json.RawMessage)) != nil:
-			return nil
+			return otherFile
 		}
 		onlyCheckpoint = key == "checkpoint"
 	}
@@ -83,8 +119,11 @@ func (v *verifier) checkerFor(start []byte) func(io.Reader) error {
 type verifier struct {
 	Options
 	Report
+	kind     kind
 	machines fsm.Catalog
 	stopped  bool
+	// lastRestore has no record unless an export has a restore.
+	lastRestore store.Stored
 }
 
 // replay applies one record, as the server did.
@@ -97,7 +136,7 @@ func (v *verifier) replay(r *pb.Record, entry store.Entry) error {
 	if err == nil && v.Visit != nil {
 		err = v.Visit(r, entry, stream)
 	}
-	if err == nil && stream.Final && v.Receipt == "" && (v.Whole == nil || !v.Whole(r.GetStream())) {
+	if err == nil && stream.Final && v.kind == anExport && (v.Whole == nil || !v.Whole(r.GetStream())) {
 		stream = v.machines.Shrink(r.GetMachine(), stream)
 	}
 	v.Streams[r.GetStream()] = stream

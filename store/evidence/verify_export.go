@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/logbook"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/store"
@@ -65,7 +63,9 @@ func (v *verifier) exportRecord(l *line, c *chain.Chain) error {
 		if backup != nil && (backup.GetSize() != c.Size() || !bytes.Equal(backup.GetRoot(), root[:])) {
 			return errors.New("the record restores a backup that is not the records before it")
 		}
-		v.Logbook = append(v.Logbook, r)
+		if v.Logbook = append(v.Logbook, r); backup != nil {
+			v.lastRestore = store.Stored{Record: r, Data: l.data}
+		}
 	}
 	return v.replay(r, store.Entry{Data: l.data, Hashes: c.Push(r, l.leaf)})
 }
@@ -122,8 +122,7 @@ func (v *verifier) checkSince(root tlog.Hash) error {
 func (v *verifier) forkNote() string {
 	for _, r := range v.Logbook {
 		if backup := r.GetLogbook().GetBackup(); backup != nil && backup.GetSize() < v.Since.Size {
-			when, what := r.GetTime().AsTime().Format(time.RFC3339), fsm.Catalog{logbook.Lifecycle}.Describe(r)
-			return fmt.Sprintf("; see record %d, by %s at %s: %s", r.GetSeq(), r.GetActor().GetName(), when, what)
+			return "; see " + describeRecord(r)
 		}
 	}
 	return ""

@@ -37,7 +37,7 @@ var mayCall = map[string]string{
 	"GetRevocation ListRevocations WatchRevocation GetCampaign ListCampaigns ListClasses": "viewer auditor operator",
 	"GetAccount ListAccounts GetPool ListPools Validate ListHistory":                      "viewer auditor operator",
 
-	"GetKey GetCheckpoint ExportReceipt ExportLog ExportAccounts": "auditor",
+	"GetKey GetLogWitnesses GetCheckpoint ExportReceipt ExportLog ExportAccounts": "auditor",
 
 	"IdentifyCertificates PreviewRevocation CreateRevocation ForceRevocation CancelRevocation": "operator",
 	"CreateCampaign PauseCampaign ResumeCampaign ForceCampaign CancelCampaign":                 "operator",

@@ -9,6 +9,7 @@ package purserv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -103,6 +104,193 @@ func (x *Key) GetVerifierKey() string {
 	return ""
 }
 
+type GetLogWitnessesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetLogWitnessesRequest) Reset() {
+	*x = GetLogWitnessesRequest{}
+	mi := &file_purser_v1_audit_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetLogWitnessesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetLogWitnessesRequest) ProtoMessage() {}
+
+func (x *GetLogWitnessesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_audit_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetLogWitnessesRequest.ProtoReflect.Descriptor instead.
+func (*GetLogWitnessesRequest) Descriptor() ([]byte, []int) {
+	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{2}
+}
+
+// LogWitnesses has what a log witness must register, and how each configured witness answers.
+type LogWitnesses struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name by which witnesses know the log. A restore changes it.
+	Origin        string        `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
+	VerifierKey   string        `protobuf:"bytes,2,opt,name=verifier_key,json=verifierKey,proto3" json:"verifier_key,omitempty"`
+	Witnesses     []*LogWitness `protobuf:"bytes,3,rep,name=witnesses,proto3" json:"witnesses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogWitnesses) Reset() {
+	*x = LogWitnesses{}
+	mi := &file_purser_v1_audit_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogWitnesses) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogWitnesses) ProtoMessage() {}
+
+func (x *LogWitnesses) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_audit_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogWitnesses.ProtoReflect.Descriptor instead.
+func (*LogWitnesses) Descriptor() ([]byte, []int) {
+	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *LogWitnesses) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+func (x *LogWitnesses) GetVerifierKey() string {
+	if x != nil {
+		return x.VerifierKey
+	}
+	return ""
+}
+
+func (x *LogWitnesses) GetWitnesses() []*LogWitness {
+	if x != nil {
+		return x.Witnesses
+	}
+	return nil
+}
+
+// LogWitness is an entry of audit.witnesses, as one Purser replica sees it.
+type LogWitness struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// NAME+HASH of its key.
+	Id  string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Url string `protobuf:"bytes,2,opt,name=url,proto3" json:"url,omitempty"`
+	// Pending, Cosigning, Failing, Unregistered or Forked.
+	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	// Why it does not cosign, and what to do.
+	Problem string `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
+	// The log's size at the last cosignature that this replica got, and the witness's time in it.
+	Size          uint64                 `protobuf:"varint,5,opt,name=size,proto3" json:"size,omitempty"`
+	CosignTime    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=cosign_time,json=cosignTime,proto3" json:"cosign_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogWitness) Reset() {
+	*x = LogWitness{}
+	mi := &file_purser_v1_audit_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogWitness) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogWitness) ProtoMessage() {}
+
+func (x *LogWitness) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_audit_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogWitness.ProtoReflect.Descriptor instead.
+func (*LogWitness) Descriptor() ([]byte, []int) {
+	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *LogWitness) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *LogWitness) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *LogWitness) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *LogWitness) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+func (x *LogWitness) GetSize() uint64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *LogWitness) GetCosignTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CosignTime
+	}
+	return nil
+}
+
 type GetCheckpointRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -111,7 +299,7 @@ type GetCheckpointRequest struct {
 
 func (x *GetCheckpointRequest) Reset() {
 	*x = GetCheckpointRequest{}
-	mi := &file_purser_v1_audit_service_proto_msgTypes[2]
+	mi := &file_purser_v1_audit_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -123,7 +311,7 @@ func (x *GetCheckpointRequest) String() string {
 func (*GetCheckpointRequest) ProtoMessage() {}
 
 func (x *GetCheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_audit_service_proto_msgTypes[2]
+	mi := &file_purser_v1_audit_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -136,24 +324,26 @@ func (x *GetCheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCheckpointRequest.ProtoReflect.Descriptor instead.
 func (*GetCheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{2}
+	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{5}
 }
 
 // Checkpoint is a signed head of the log.
 type Checkpoint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A signed note in the C2SP tlog-checkpoint layout. The other fields repeat it.
-	Note          string `protobuf:"bytes,1,opt,name=note,proto3" json:"note,omitempty"`
-	LogId         string `protobuf:"bytes,2,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
-	Size          uint64 `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
-	Root          []byte `protobuf:"bytes,4,opt,name=root,proto3" json:"root,omitempty"`
+	// A signed note in the C2SP tlog-checkpoint layout. The next three fields repeat it.
+	Note  string `protobuf:"bytes,1,opt,name=note,proto3" json:"note,omitempty"`
+	LogId string `protobuf:"bytes,2,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
+	Size  uint64 `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	Root  []byte `protobuf:"bytes,4,opt,name=root,proto3" json:"root,omitempty"`
+	// One for each log witness whose cosignature the note lacks.
+	Warnings      []string `protobuf:"bytes,5,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_purser_v1_audit_service_proto_msgTypes[3]
+	mi := &file_purser_v1_audit_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -165,7 +355,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_audit_service_proto_msgTypes[3]
+	mi := &file_purser_v1_audit_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -178,7 +368,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{3}
+	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Checkpoint) GetNote() string {
@@ -209,6 +399,13 @@ func (x *Checkpoint) GetRoot() []byte {
 	return nil
 }
 
+func (x *Checkpoint) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
 type ExportLogRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -217,7 +414,7 @@ type ExportLogRequest struct {
 
 func (x *ExportLogRequest) Reset() {
 	*x = ExportLogRequest{}
-	mi := &file_purser_v1_audit_service_proto_msgTypes[4]
+	mi := &file_purser_v1_audit_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -229,7 +426,7 @@ func (x *ExportLogRequest) String() string {
 func (*ExportLogRequest) ProtoMessage() {}
 
 func (x *ExportLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_audit_service_proto_msgTypes[4]
+	mi := &file_purser_v1_audit_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -242,7 +439,7 @@ func (x *ExportLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportLogRequest.ProtoReflect.Descriptor instead.
 func (*ExportLogRequest) Descriptor() ([]byte, []int) {
-	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{4}
+	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{7}
 }
 
 type CreateBackupRequest struct {
@@ -253,7 +450,7 @@ type CreateBackupRequest struct {
 
 func (x *CreateBackupRequest) Reset() {
 	*x = CreateBackupRequest{}
-	mi := &file_purser_v1_audit_service_proto_msgTypes[5]
+	mi := &file_purser_v1_audit_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -265,7 +462,7 @@ func (x *CreateBackupRequest) String() string {
 func (*CreateBackupRequest) ProtoMessage() {}
 
 func (x *CreateBackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_audit_service_proto_msgTypes[5]
+	mi := &file_purser_v1_audit_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -278,7 +475,7 @@ func (x *CreateBackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateBackupRequest.ProtoReflect.Descriptor instead.
 func (*CreateBackupRequest) Descriptor() ([]byte, []int) {
-	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{5}
+	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{8}
 }
 
 type ExportReceiptRequest struct {
@@ -291,7 +488,7 @@ type ExportReceiptRequest struct {
 
 func (x *ExportReceiptRequest) Reset() {
 	*x = ExportReceiptRequest{}
-	mi := &file_purser_v1_audit_service_proto_msgTypes[6]
+	mi := &file_purser_v1_audit_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -303,7 +500,7 @@ func (x *ExportReceiptRequest) String() string {
 func (*ExportReceiptRequest) ProtoMessage() {}
 
 func (x *ExportReceiptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_audit_service_proto_msgTypes[6]
+	mi := &file_purser_v1_audit_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -316,7 +513,7 @@ func (x *ExportReceiptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportReceiptRequest.ProtoReflect.Descriptor instead.
 func (*ExportReceiptRequest) Descriptor() ([]byte, []int) {
-	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{6}
+	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ExportReceiptRequest) GetRevocation() string {
@@ -328,15 +525,17 @@ func (x *ExportReceiptRequest) GetRevocation() string {
 
 // FileChunk is the next part of a file. The file is whole only if the stream ends with OK.
 type FileChunk struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Data  []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	// Only in the first chunk: one for each log witness whose cosignature the file lacks.
+	Warnings      []string `protobuf:"bytes,2,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FileChunk) Reset() {
 	*x = FileChunk{}
-	mi := &file_purser_v1_audit_service_proto_msgTypes[7]
+	mi := &file_purser_v1_audit_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -348,7 +547,7 @@ func (x *FileChunk) String() string {
 func (*FileChunk) ProtoMessage() {}
 
 func (x *FileChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_audit_service_proto_msgTypes[7]
+	mi := &file_purser_v1_audit_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -361,7 +560,7 @@ func (x *FileChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileChunk.ProtoReflect.Descriptor instead.
 func (*FileChunk) Descriptor() ([]byte, []int) {
-	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{7}
+	return file_purser_v1_audit_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *FileChunk) GetData() []byte {
@@ -371,31 +570,55 @@ func (x *FileChunk) GetData() []byte {
 	return nil
 }
 
+func (x *FileChunk) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
 var File_purser_v1_audit_service_proto protoreflect.FileDescriptor
 
 const file_purser_v1_audit_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1dpurser/v1/audit_service.proto\x12\tpurser.v1\"\x0f\n" +
+	"\x1dpurser/v1/audit_service.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
 	"\rGetKeyRequest\"(\n" +
 	"\x03Key\x12!\n" +
-	"\fverifier_key\x18\x01 \x01(\tR\vverifierKey\"\x16\n" +
-	"\x14GetCheckpointRequest\"_\n" +
+	"\fverifier_key\x18\x01 \x01(\tR\vverifierKey\"\x18\n" +
+	"\x16GetLogWitnessesRequest\"~\n" +
+	"\fLogWitnesses\x12\x16\n" +
+	"\x06origin\x18\x01 \x01(\tR\x06origin\x12!\n" +
+	"\fverifier_key\x18\x02 \x01(\tR\vverifierKey\x123\n" +
+	"\twitnesses\x18\x03 \x03(\v2\x15.purser.v1.LogWitnessR\twitnesses\"\xaf\x01\n" +
+	"\n" +
+	"LogWitness\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
+	"\x03url\x18\x02 \x01(\tR\x03url\x12\x14\n" +
+	"\x05state\x18\x03 \x01(\tR\x05state\x12\x18\n" +
+	"\aproblem\x18\x04 \x01(\tR\aproblem\x12\x12\n" +
+	"\x04size\x18\x05 \x01(\x04R\x04size\x12;\n" +
+	"\vcosign_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"cosignTime\"\x16\n" +
+	"\x14GetCheckpointRequest\"{\n" +
 	"\n" +
 	"Checkpoint\x12\x12\n" +
 	"\x04note\x18\x01 \x01(\tR\x04note\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\tR\x05logId\x12\x12\n" +
 	"\x04size\x18\x03 \x01(\x04R\x04size\x12\x12\n" +
-	"\x04root\x18\x04 \x01(\fR\x04root\"\x12\n" +
+	"\x04root\x18\x04 \x01(\fR\x04root\x12\x1a\n" +
+	"\bwarnings\x18\x05 \x03(\tR\bwarnings\"\x12\n" +
 	"\x10ExportLogRequest\"\x15\n" +
 	"\x13CreateBackupRequest\"6\n" +
 	"\x14ExportReceiptRequest\x12\x1e\n" +
 	"\n" +
 	"revocation\x18\x01 \x01(\tR\n" +
-	"revocation\"\x1f\n" +
+	"revocation\";\n" +
 	"\tFileChunk\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data2\xdf\x02\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x1a\n" +
+	"\bwarnings\x18\x02 \x03(\tR\bwarnings2\xae\x03\n" +
 	"\fAuditService\x122\n" +
-	"\x06GetKey\x12\x18.purser.v1.GetKeyRequest\x1a\x0e.purser.v1.Key\x12G\n" +
+	"\x06GetKey\x12\x18.purser.v1.GetKeyRequest\x1a\x0e.purser.v1.Key\x12M\n" +
+	"\x0fGetLogWitnesses\x12!.purser.v1.GetLogWitnessesRequest\x1a\x17.purser.v1.LogWitnesses\x12G\n" +
 	"\rGetCheckpoint\x12\x1f.purser.v1.GetCheckpointRequest\x1a\x15.purser.v1.Checkpoint\x12@\n" +
 	"\tExportLog\x12\x1b.purser.v1.ExportLogRequest\x1a\x14.purser.v1.FileChunk0\x01\x12F\n" +
 	"\fCreateBackup\x12\x1e.purser.v1.CreateBackupRequest\x1a\x14.purser.v1.FileChunk0\x01\x12H\n" +
@@ -413,33 +636,41 @@ func file_purser_v1_audit_service_proto_rawDescGZIP() []byte {
 	return file_purser_v1_audit_service_proto_rawDescData
 }
 
-var file_purser_v1_audit_service_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_purser_v1_audit_service_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_purser_v1_audit_service_proto_goTypes = []any{
-	(*GetKeyRequest)(nil),        // 0: purser.v1.GetKeyRequest
-	(*Key)(nil),                  // 1: purser.v1.Key
-	(*GetCheckpointRequest)(nil), // 2: purser.v1.GetCheckpointRequest
-	(*Checkpoint)(nil),           // 3: purser.v1.Checkpoint
-	(*ExportLogRequest)(nil),     // 4: purser.v1.ExportLogRequest
-	(*CreateBackupRequest)(nil),  // 5: purser.v1.CreateBackupRequest
-	(*ExportReceiptRequest)(nil), // 6: purser.v1.ExportReceiptRequest
-	(*FileChunk)(nil),            // 7: purser.v1.FileChunk
+	(*GetKeyRequest)(nil),          // 0: purser.v1.GetKeyRequest
+	(*Key)(nil),                    // 1: purser.v1.Key
+	(*GetLogWitnessesRequest)(nil), // 2: purser.v1.GetLogWitnessesRequest
+	(*LogWitnesses)(nil),           // 3: purser.v1.LogWitnesses
+	(*LogWitness)(nil),             // 4: purser.v1.LogWitness
+	(*GetCheckpointRequest)(nil),   // 5: purser.v1.GetCheckpointRequest
+	(*Checkpoint)(nil),             // 6: purser.v1.Checkpoint
+	(*ExportLogRequest)(nil),       // 7: purser.v1.ExportLogRequest
+	(*CreateBackupRequest)(nil),    // 8: purser.v1.CreateBackupRequest
+	(*ExportReceiptRequest)(nil),   // 9: purser.v1.ExportReceiptRequest
+	(*FileChunk)(nil),              // 10: purser.v1.FileChunk
+	(*timestamppb.Timestamp)(nil),  // 11: google.protobuf.Timestamp
 }
 var file_purser_v1_audit_service_proto_depIdxs = []int32{
-	0, // 0: purser.v1.AuditService.GetKey:input_type -> purser.v1.GetKeyRequest
-	2, // 1: purser.v1.AuditService.GetCheckpoint:input_type -> purser.v1.GetCheckpointRequest
-	4, // 2: purser.v1.AuditService.ExportLog:input_type -> purser.v1.ExportLogRequest
-	5, // 3: purser.v1.AuditService.CreateBackup:input_type -> purser.v1.CreateBackupRequest
-	6, // 4: purser.v1.AuditService.ExportReceipt:input_type -> purser.v1.ExportReceiptRequest
-	1, // 5: purser.v1.AuditService.GetKey:output_type -> purser.v1.Key
-	3, // 6: purser.v1.AuditService.GetCheckpoint:output_type -> purser.v1.Checkpoint
-	7, // 7: purser.v1.AuditService.ExportLog:output_type -> purser.v1.FileChunk
-	7, // 8: purser.v1.AuditService.CreateBackup:output_type -> purser.v1.FileChunk
-	7, // 9: purser.v1.AuditService.ExportReceipt:output_type -> purser.v1.FileChunk
-	5, // [5:10] is the sub-list for method output_type
-	0, // [0:5] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	4,  // 0: purser.v1.LogWitnesses.witnesses:type_name -> purser.v1.LogWitness
+	11, // 1: purser.v1.LogWitness.cosign_time:type_name -> google.protobuf.Timestamp
+	0,  // 2: purser.v1.AuditService.GetKey:input_type -> purser.v1.GetKeyRequest
+	2,  // 3: purser.v1.AuditService.GetLogWitnesses:input_type -> purser.v1.GetLogWitnessesRequest
+	5,  // 4: purser.v1.AuditService.GetCheckpoint:input_type -> purser.v1.GetCheckpointRequest
+	7,  // 5: purser.v1.AuditService.ExportLog:input_type -> purser.v1.ExportLogRequest
+	8,  // 6: purser.v1.AuditService.CreateBackup:input_type -> purser.v1.CreateBackupRequest
+	9,  // 7: purser.v1.AuditService.ExportReceipt:input_type -> purser.v1.ExportReceiptRequest
+	1,  // 8: purser.v1.AuditService.GetKey:output_type -> purser.v1.Key
+	3,  // 9: purser.v1.AuditService.GetLogWitnesses:output_type -> purser.v1.LogWitnesses
+	6,  // 10: purser.v1.AuditService.GetCheckpoint:output_type -> purser.v1.Checkpoint
+	10, // 11: purser.v1.AuditService.ExportLog:output_type -> purser.v1.FileChunk
+	10, // 12: purser.v1.AuditService.CreateBackup:output_type -> purser.v1.FileChunk
+	10, // 13: purser.v1.AuditService.ExportReceipt:output_type -> purser.v1.FileChunk
+	8,  // [8:14] is the sub-list for method output_type
+	2,  // [2:8] is the sub-list for method input_type
+	2,  // [2:2] is the sub-list for extension type_name
+	2,  // [2:2] is the sub-list for extension extendee
+	0,  // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_audit_service_proto_init() }
@@ -453,7 +684,7 @@ func file_purser_v1_audit_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_audit_service_proto_rawDesc), len(file_purser_v1_audit_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

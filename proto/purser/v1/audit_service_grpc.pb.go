@@ -19,11 +19,12 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	AuditService_GetKey_FullMethodName        = "/purser.v1.AuditService/GetKey"
-	AuditService_GetCheckpoint_FullMethodName = "/purser.v1.AuditService/GetCheckpoint"
-	AuditService_ExportLog_FullMethodName     = "/purser.v1.AuditService/ExportLog"
-	AuditService_CreateBackup_FullMethodName  = "/purser.v1.AuditService/CreateBackup"
-	AuditService_ExportReceipt_FullMethodName = "/purser.v1.AuditService/ExportReceipt"
+	AuditService_GetKey_FullMethodName          = "/purser.v1.AuditService/GetKey"
+	AuditService_GetLogWitnesses_FullMethodName = "/purser.v1.AuditService/GetLogWitnesses"
+	AuditService_GetCheckpoint_FullMethodName   = "/purser.v1.AuditService/GetCheckpoint"
+	AuditService_ExportLog_FullMethodName       = "/purser.v1.AuditService/ExportLog"
+	AuditService_CreateBackup_FullMethodName    = "/purser.v1.AuditService/CreateBackup"
+	AuditService_ExportReceipt_FullMethodName   = "/purser.v1.AuditService/ExportReceipt"
 )
 
 // AuditServiceClient is the client API for AuditService service.
@@ -33,7 +34,9 @@ const (
 // AuditService exports evidence that can be verified offline.
 type AuditServiceClient interface {
 	GetKey(ctx context.Context, in *GetKeyRequest, opts ...grpc.CallOption) (*Key, error)
-	// GetCheckpoint signs the log's head.
+	// GetLogWitnesses asks each log witness to cosign the log's head, and returns the results.
+	GetLogWitnesses(ctx context.Context, in *GetLogWitnessesRequest, opts ...grpc.CallOption) (*LogWitnesses, error)
+	// GetCheckpoint signs the log's head. Like each file, it has the cosignatures of the log witnesses that answer.
 	GetCheckpoint(ctx context.Context, in *GetCheckpointRequest, opts ...grpc.CallOption) (*Checkpoint, error)
 	// ExportLog sends the whole log as a file of ExportLine.
 	ExportLog(ctx context.Context, in *ExportLogRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FileChunk], error)
@@ -55,6 +58,16 @@ func (c *auditServiceClient) GetKey(ctx context.Context, in *GetKeyRequest, opts
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Key)
 	err := c.cc.Invoke(ctx, AuditService_GetKey_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *auditServiceClient) GetLogWitnesses(ctx context.Context, in *GetLogWitnessesRequest, opts ...grpc.CallOption) (*LogWitnesses, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LogWitnesses)
+	err := c.cc.Invoke(ctx, AuditService_GetLogWitnesses_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +148,9 @@ type AuditService_ExportReceiptClient = grpc.ServerStreamingClient[FileChunk]
 // AuditService exports evidence that can be verified offline.
 type AuditServiceServer interface {
 	GetKey(context.Context, *GetKeyRequest) (*Key, error)
-	// GetCheckpoint signs the log's head.
+	// GetLogWitnesses asks each log witness to cosign the log's head, and returns the results.
+	GetLogWitnesses(context.Context, *GetLogWitnessesRequest) (*LogWitnesses, error)
+	// GetCheckpoint signs the log's head. Like each file, it has the cosignatures of the log witnesses that answer.
 	GetCheckpoint(context.Context, *GetCheckpointRequest) (*Checkpoint, error)
 	// ExportLog sends the whole log as a file of ExportLine.
 	ExportLog(*ExportLogRequest, grpc.ServerStreamingServer[FileChunk]) error
@@ -155,6 +170,9 @@ type UnimplementedAuditServiceServer struct{}
 
 func (UnimplementedAuditServiceServer) GetKey(context.Context, *GetKeyRequest) (*Key, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetKey not implemented")
+}
+func (UnimplementedAuditServiceServer) GetLogWitnesses(context.Context, *GetLogWitnessesRequest) (*LogWitnesses, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetLogWitnesses not implemented")
 }
 func (UnimplementedAuditServiceServer) GetCheckpoint(context.Context, *GetCheckpointRequest) (*Checkpoint, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetCheckpoint not implemented")
@@ -203,6 +221,24 @@ func _AuditService_GetKey_Handler(srv interface{}, ctx context.Context, dec func
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AuditServiceServer).GetKey(ctx, req.(*GetKeyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AuditService_GetLogWitnesses_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetLogWitnessesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AuditServiceServer).GetLogWitnesses(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AuditService_GetLogWitnesses_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AuditServiceServer).GetLogWitnesses(ctx, req.(*GetLogWitnessesRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -268,6 +304,10 @@ var AuditService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetKey",
 			Handler:    _AuditService_GetKey_Handler,
+		},
+		{
+			MethodName: "GetLogWitnesses",
+			Handler:    _AuditService_GetLogWitnesses_Handler,
 		},
 		{
 			MethodName: "GetCheckpoint",

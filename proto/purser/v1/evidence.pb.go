@@ -9,6 +9,7 @@ package purserv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -296,9 +297,17 @@ type Verification struct {
 	Incident *Incident `protobuf:"bytes,12,opt,name=incident,proto3" json:"incident,omitempty"`
 	Campaign *Campaign `protobuf:"bytes,13,opt,name=campaign,proto3" json:"campaign,omitempty"`
 	// What that incident or campaign rests on.
-	Parts         []*PartVerdict `protobuf:"bytes,14,rep,name=parts,proto3" json:"parts,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Parts []*PartVerdict `protobuf:"bytes,14,rep,name=parts,proto3" json:"parts,omitempty"`
+	// The checkpoint's first line, by which log witnesses know the log.
+	Origin string `protobuf:"bytes,15,opt,name=origin,proto3" json:"origin,omitempty"`
+	// The record of the restore that the origin names, if it names one.
+	RestoreSeq uint64 `protobuf:"varint,16,opt,name=restore_seq,json=restoreSeq,proto3" json:"restore_seq,omitempty"`
+	// The cosignatures that were verified: one for each key in --witness.
+	Cosignatures []*Cosignature `protobuf:"bytes,17,rep,name=cosignatures,proto3" json:"cosignatures,omitempty"`
+	// How many further signatures the checkpoint has. They prove nothing.
+	UncheckedSignatures uint32 `protobuf:"varint,18,opt,name=unchecked_signatures,json=uncheckedSignatures,proto3" json:"unchecked_signatures,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *Verification) Reset() {
@@ -429,6 +438,89 @@ func (x *Verification) GetParts() []*PartVerdict {
 	return nil
 }
 
+func (x *Verification) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+func (x *Verification) GetRestoreSeq() uint64 {
+	if x != nil {
+		return x.RestoreSeq
+	}
+	return 0
+}
+
+func (x *Verification) GetCosignatures() []*Cosignature {
+	if x != nil {
+		return x.Cosignatures
+	}
+	return nil
+}
+
+func (x *Verification) GetUncheckedSignatures() uint32 {
+	if x != nil {
+		return x.UncheckedSignatures
+	}
+	return 0
+}
+
+// Cosignature is a log witness's statement that a checkpoint extends all that the witness had cosigned of its origin.
+type Cosignature struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// NAME+HASH of the witness's key.
+	Witness string `protobuf:"bytes,1,opt,name=witness,proto3" json:"witness,omitempty"`
+	// By the witness's clock.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cosignature) Reset() {
+	*x = Cosignature{}
+	mi := &file_purser_v1_evidence_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cosignature) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cosignature) ProtoMessage() {}
+
+func (x *Cosignature) ProtoReflect() protoreflect.Message {
+	mi := &file_purser_v1_evidence_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cosignature.ProtoReflect.Descriptor instead.
+func (*Cosignature) Descriptor() ([]byte, []int) {
+	return file_purser_v1_evidence_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Cosignature) GetWitness() string {
+	if x != nil {
+		return x.Witness
+	}
+	return ""
+}
+
+func (x *Cosignature) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
 // PartVerdict is one stream that a receipt's result rests on.
 type PartVerdict struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -451,7 +543,7 @@ type PartVerdict struct {
 
 func (x *PartVerdict) Reset() {
 	*x = PartVerdict{}
-	mi := &file_purser_v1_evidence_proto_msgTypes[5]
+	mi := &file_purser_v1_evidence_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -463,7 +555,7 @@ func (x *PartVerdict) String() string {
 func (*PartVerdict) ProtoMessage() {}
 
 func (x *PartVerdict) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_evidence_proto_msgTypes[5]
+	mi := &file_purser_v1_evidence_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -476,7 +568,7 @@ func (x *PartVerdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartVerdict.ProtoReflect.Descriptor instead.
 func (*PartVerdict) Descriptor() ([]byte, []int) {
-	return file_purser_v1_evidence_proto_rawDescGZIP(), []int{5}
+	return file_purser_v1_evidence_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *PartVerdict) GetStream() string {
@@ -579,7 +671,7 @@ type CertificateVerdict struct {
 
 func (x *CertificateVerdict) Reset() {
 	*x = CertificateVerdict{}
-	mi := &file_purser_v1_evidence_proto_msgTypes[6]
+	mi := &file_purser_v1_evidence_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -591,7 +683,7 @@ func (x *CertificateVerdict) String() string {
 func (*CertificateVerdict) ProtoMessage() {}
 
 func (x *CertificateVerdict) ProtoReflect() protoreflect.Message {
-	mi := &file_purser_v1_evidence_proto_msgTypes[6]
+	mi := &file_purser_v1_evidence_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -604,7 +696,7 @@ func (x *CertificateVerdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CertificateVerdict.ProtoReflect.Descriptor instead.
 func (*CertificateVerdict) Descriptor() ([]byte, []int) {
-	return file_purser_v1_evidence_proto_rawDescGZIP(), []int{6}
+	return file_purser_v1_evidence_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CertificateVerdict) GetSubject() string {
@@ -639,7 +731,7 @@ var File_purser_v1_evidence_proto protoreflect.FileDescriptor
 
 const file_purser_v1_evidence_proto_rawDesc = "" +
 	"\n" +
-	"\x18purser/v1/evidence.proto\x12\tpurser.v1\x1a\x15purser/v1/block.proto\x1a\x18purser/v1/campaign.proto\x1a\x18purser/v1/incident.proto\x1a\x17purser/v1/logbook.proto\x1a\x16purser/v1/record.proto\x1a\x1apurser/v1/revocation.proto\x1a\x18purser/v1/rotation.proto\x1a\x15purser/v1/trust.proto\"m\n" +
+	"\x18purser/v1/evidence.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15purser/v1/block.proto\x1a\x18purser/v1/campaign.proto\x1a\x18purser/v1/incident.proto\x1a\x17purser/v1/logbook.proto\x1a\x16purser/v1/record.proto\x1a\x1apurser/v1/revocation.proto\x1a\x18purser/v1/rotation.proto\x1a\x15purser/v1/trust.proto\"m\n" +
 	"\n" +
 	"ExportLine\x12)\n" +
 	"\x06record\x18\x01 \x01(\v2\x11.purser.v1.RecordR\x06record\x12\x14\n" +
@@ -660,7 +752,7 @@ const file_purser_v1_evidence_proto_rawDesc = "" +
 	"\rReceiptRecord\x12)\n" +
 	"\x06record\x18\x01 \x01(\v2\x11.purser.v1.RecordR\x06record\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\fR\x05bytes\x12\x14\n" +
-	"\x05proof\x18\x03 \x03(\fR\x05proof\"\xbf\x04\n" +
+	"\x05proof\x18\x03 \x03(\fR\x05proof\"\xe7\x05\n" +
 	"\fVerification\x12\x15\n" +
 	"\x06log_id\x18\x01 \x01(\tR\x05logId\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x04R\x04size\x12\x15\n" +
@@ -678,7 +770,15 @@ const file_purser_v1_evidence_proto_rawDesc = "" +
 	"\x05block\x18\v \x01(\v2\x10.purser.v1.BlockR\x05block\x12/\n" +
 	"\bincident\x18\f \x01(\v2\x13.purser.v1.IncidentR\bincident\x12/\n" +
 	"\bcampaign\x18\r \x01(\v2\x13.purser.v1.CampaignR\bcampaign\x12,\n" +
-	"\x05parts\x18\x0e \x03(\v2\x16.purser.v1.PartVerdictR\x05parts\"\x8f\x02\n" +
+	"\x05parts\x18\x0e \x03(\v2\x16.purser.v1.PartVerdictR\x05parts\x12\x16\n" +
+	"\x06origin\x18\x0f \x01(\tR\x06origin\x12\x1f\n" +
+	"\vrestore_seq\x18\x10 \x01(\x04R\n" +
+	"restoreSeq\x12:\n" +
+	"\fcosignatures\x18\x11 \x03(\v2\x16.purser.v1.CosignatureR\fcosignatures\x121\n" +
+	"\x14unchecked_signatures\x18\x12 \x01(\rR\x13uncheckedSignatures\"W\n" +
+	"\vCosignature\x12\x18\n" +
+	"\awitness\x18\x01 \x01(\tR\awitness\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x8f\x02\n" +
 	"\vPartVerdict\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\tR\x06stream\x12\x16\n" +
 	"\x06proven\x18\x02 \x01(\bR\x06proven\x127\n" +
@@ -708,49 +808,53 @@ func file_purser_v1_evidence_proto_rawDescGZIP() []byte {
 	return file_purser_v1_evidence_proto_rawDescData
 }
 
-var file_purser_v1_evidence_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_purser_v1_evidence_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_purser_v1_evidence_proto_goTypes = []any{
-	(*ExportLine)(nil),         // 0: purser.v1.ExportLine
-	(*Receipt)(nil),            // 1: purser.v1.Receipt
-	(*ReceiptPart)(nil),        // 2: purser.v1.ReceiptPart
-	(*ReceiptRecord)(nil),      // 3: purser.v1.ReceiptRecord
-	(*Verification)(nil),       // 4: purser.v1.Verification
-	(*PartVerdict)(nil),        // 5: purser.v1.PartVerdict
-	(*CertificateVerdict)(nil), // 6: purser.v1.CertificateVerdict
-	(*Record)(nil),             // 7: purser.v1.Record
-	(*TreeHead)(nil),           // 8: purser.v1.TreeHead
-	(*Revocation)(nil),         // 9: purser.v1.Revocation
-	(*Rotation)(nil),           // 10: purser.v1.Rotation
-	(*Block)(nil),              // 11: purser.v1.Block
-	(*Incident)(nil),           // 12: purser.v1.Incident
-	(*Campaign)(nil),           // 13: purser.v1.Campaign
-	(*Certificate)(nil),        // 14: purser.v1.Certificate
+	(*ExportLine)(nil),            // 0: purser.v1.ExportLine
+	(*Receipt)(nil),               // 1: purser.v1.Receipt
+	(*ReceiptPart)(nil),           // 2: purser.v1.ReceiptPart
+	(*ReceiptRecord)(nil),         // 3: purser.v1.ReceiptRecord
+	(*Verification)(nil),          // 4: purser.v1.Verification
+	(*Cosignature)(nil),           // 5: purser.v1.Cosignature
+	(*PartVerdict)(nil),           // 6: purser.v1.PartVerdict
+	(*CertificateVerdict)(nil),    // 7: purser.v1.CertificateVerdict
+	(*Record)(nil),                // 8: purser.v1.Record
+	(*TreeHead)(nil),              // 9: purser.v1.TreeHead
+	(*Revocation)(nil),            // 10: purser.v1.Revocation
+	(*Rotation)(nil),              // 11: purser.v1.Rotation
+	(*Block)(nil),                 // 12: purser.v1.Block
+	(*Incident)(nil),              // 13: purser.v1.Incident
+	(*Campaign)(nil),              // 14: purser.v1.Campaign
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*Certificate)(nil),           // 16: purser.v1.Certificate
 }
 var file_purser_v1_evidence_proto_depIdxs = []int32{
-	7,  // 0: purser.v1.ExportLine.record:type_name -> purser.v1.Record
+	8,  // 0: purser.v1.ExportLine.record:type_name -> purser.v1.Record
 	3,  // 1: purser.v1.Receipt.records:type_name -> purser.v1.ReceiptRecord
 	2,  // 2: purser.v1.Receipt.parts:type_name -> purser.v1.ReceiptPart
 	3,  // 3: purser.v1.ReceiptPart.records:type_name -> purser.v1.ReceiptRecord
-	7,  // 4: purser.v1.ReceiptRecord.record:type_name -> purser.v1.Record
-	8,  // 5: purser.v1.Verification.since:type_name -> purser.v1.TreeHead
-	7,  // 6: purser.v1.Verification.logbook:type_name -> purser.v1.Record
-	9,  // 7: purser.v1.Verification.revocation:type_name -> purser.v1.Revocation
-	6,  // 8: purser.v1.Verification.certificates:type_name -> purser.v1.CertificateVerdict
-	10, // 9: purser.v1.Verification.rotation:type_name -> purser.v1.Rotation
-	11, // 10: purser.v1.Verification.block:type_name -> purser.v1.Block
-	12, // 11: purser.v1.Verification.incident:type_name -> purser.v1.Incident
-	13, // 12: purser.v1.Verification.campaign:type_name -> purser.v1.Campaign
-	5,  // 13: purser.v1.Verification.parts:type_name -> purser.v1.PartVerdict
-	9,  // 14: purser.v1.PartVerdict.revocation:type_name -> purser.v1.Revocation
-	11, // 15: purser.v1.PartVerdict.block:type_name -> purser.v1.Block
-	10, // 16: purser.v1.PartVerdict.rotation:type_name -> purser.v1.Rotation
-	12, // 17: purser.v1.PartVerdict.incident:type_name -> purser.v1.Incident
-	14, // 18: purser.v1.CertificateVerdict.signer:type_name -> purser.v1.Certificate
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	8,  // 4: purser.v1.ReceiptRecord.record:type_name -> purser.v1.Record
+	9,  // 5: purser.v1.Verification.since:type_name -> purser.v1.TreeHead
+	8,  // 6: purser.v1.Verification.logbook:type_name -> purser.v1.Record
+	10, // 7: purser.v1.Verification.revocation:type_name -> purser.v1.Revocation
+	7,  // 8: purser.v1.Verification.certificates:type_name -> purser.v1.CertificateVerdict
+	11, // 9: purser.v1.Verification.rotation:type_name -> purser.v1.Rotation
+	12, // 10: purser.v1.Verification.block:type_name -> purser.v1.Block
+	13, // 11: purser.v1.Verification.incident:type_name -> purser.v1.Incident
+	14, // 12: purser.v1.Verification.campaign:type_name -> purser.v1.Campaign
+	6,  // 13: purser.v1.Verification.parts:type_name -> purser.v1.PartVerdict
+	5,  // 14: purser.v1.Verification.cosignatures:type_name -> purser.v1.Cosignature
+	15, // 15: purser.v1.Cosignature.time:type_name -> google.protobuf.Timestamp
+	10, // 16: purser.v1.PartVerdict.revocation:type_name -> purser.v1.Revocation
+	12, // 17: purser.v1.PartVerdict.block:type_name -> purser.v1.Block
+	11, // 18: purser.v1.PartVerdict.rotation:type_name -> purser.v1.Rotation
+	13, // 19: purser.v1.PartVerdict.incident:type_name -> purser.v1.Incident
+	16, // 20: purser.v1.CertificateVerdict.signer:type_name -> purser.v1.Certificate
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_evidence_proto_init() }
@@ -766,7 +870,7 @@ func file_purser_v1_evidence_proto_init() {
 	file_purser_v1_revocation_proto_init()
 	file_purser_v1_rotation_proto_init()
 	file_purser_v1_trust_proto_init()
-	file_purser_v1_evidence_proto_msgTypes[5].OneofWrappers = []any{
+	file_purser_v1_evidence_proto_msgTypes[6].OneofWrappers = []any{
 		(*PartVerdict_Revocation)(nil),
 		(*PartVerdict_Block)(nil),
 		(*PartVerdict_Rotation)(nil),
@@ -778,7 +882,7 @@ func file_purser_v1_evidence_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_purser_v1_evidence_proto_rawDesc), len(file_purser_v1_evidence_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -14,6 +14,7 @@ import (
 
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/files/yamlread"
+	"github.com/purser/purser/server/internal/logwitness"
 	"github.com/purser/purser/store/postgres"
 )
 
@@ -27,6 +28,7 @@ type Config struct {
 	Access        []*pb.Grant
 	Approvals     []ApprovalRule
 	Notifications []Receiver
+	LogWitnesses  []logwitness.Witness
 	// These are nil, or empty, if their section is left out.
 	AWS            *AWS
 	Admission      *Admission
@@ -96,7 +98,7 @@ func Parse(name string, data []byte) (*Config, error) {
 			"clusters": yamlread.Each(p.cluster), "discover": yamlread.Each(p.discover), "access": yamlread.Each(p.grant),
 			"aws": p.fixed("aws", p.aws), "admission": p.fixed("admission", p.admission), "grpc": p.fixed("grpc", p.grpc),
 			"metrics": p.fixed("metrics", p.metrics), "store": p.fixed("store", p.store),
-			"console":   p.fixed("console", p.console),
+			"console": p.fixed("console", p.console), "audit": p.audit,
 			"approvals": yamlread.Each(p.approvalRule), "notifications": yamlread.Each(p.receiver),
 		})
 	})

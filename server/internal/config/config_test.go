@@ -84,7 +84,7 @@ func TestLayoutAndSeveralDocuments(t *testing.T) {
 func TestMistakesNameTheirPlace(t *testing.T) {
 	edit := func(from, to string) string { return strings.Replace(plain, from, to, 1) }
 	for want, text := range map[string]string{
-		`c.yaml:1: unknown key "cluster": the keys here are access, admission, approvals, aws, clusters`: edit("clusters",
+		`c.yaml:1: unknown key "cluster": the keys here are access, admission, approvals, audit, aws, clusters`: edit("clusters",
 			"cluster"),
 		`c.yaml:7: clusters[0].signerClasses[0]: unknown key "signersecret"`: edit("signerSecret",
 			"signersecret"),

@@ -16,6 +16,23 @@ tests:
         exp_samples: [{labels: '{alertname="PurserNotificationsFailing"}', value: 1}]
       - {expr: count by (alertname) (ALERTS), eval_time: 70m, exp_samples: [{labels: '{alertname="PurserNotificationDropped"}', value: 1}]}
       - {expr: ALERTS, eval_time: 150m, exp_samples: []}
+  - interval: 1m
+    name: a log witness that is down for a moment, later down and then unregistered, and at last sees a fork
+    input_series:
+      - {series: 'purser_ready{instance="a"}', values: 1x40}
+      - {series: 'purser_log_witnesses{state="cosigning",instance="a"}', values: 1 0 0 1x6 0x9 1x9 0x10}
+      - {series: 'purser_log_witnesses{state="failing",instance="a"}', values: 0 1 1 0x6 1x3 0x26}
+      - {series: 'purser_log_witnesses{state="unregistered",instance="a"}', values: 0x13 1x5 0x20}
+      - {series: 'purser_log_witnesses{state="forked",instance="a"}', values: 0x29 1x10}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 3m, exp_samples: []}
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 16m
+        exp_samples: [{labels: '{alertname="PurserLogWitnessFailing",severity="warning"}', value: 1}]
+      - {expr: ALERTS, eval_time: 29m, exp_samples: []}
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="PurserLogForked",severity="critical"}', value: 1}]
   - interval: 10m
     name: a server that is gone
     promql_expr_test:

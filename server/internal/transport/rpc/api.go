@@ -15,6 +15,7 @@ import (
 	"github.com/purser/purser/server/internal/command"
 	"github.com/purser/purser/server/internal/controller/accounts"
 	"github.com/purser/purser/server/internal/controller/clusters"
+	"github.com/purser/purser/server/internal/logwitness"
 	"github.com/purser/purser/server/internal/projection"
 	"github.com/purser/purser/store/evidence"
 )
@@ -25,6 +26,8 @@ type API struct {
 	Fleet  *clusters.Fleet
 	Pools  *accounts.Pools
 	Signer *evidence.Signer
+	// LogWitnesses signs the checkpoints of all evidence.
+	LogWitnesses *logwitness.Service
 	// Rules and Features are the webhook's. Rules is empty where there is none.
 	Rules    string
 	Features func() admission.Features

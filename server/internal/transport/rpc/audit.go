@@ -31,11 +31,12 @@ type auditService struct {
 
 func newAuditService(a *API) Service {
 	return Service{Desc: &pb.AuditService_ServiceDesc, Server: auditService{API: a}, Rules: auth.Rules{
-		pb.AuditService_GetKey_FullMethodName:        {Roles: auth.Auditors, Stateless: true},
-		pb.AuditService_GetCheckpoint_FullMethodName: {Roles: auth.Auditors},
-		pb.AuditService_ExportReceipt_FullMethodName: {Roles: auth.Auditors},
-		pb.AuditService_ExportLog_FullMethodName:     {Roles: auth.Auditors, Global: true},
-		pb.AuditService_CreateBackup_FullMethodName:  {Roles: auth.Admins, Global: true, Writes: true},
+		pb.AuditService_GetKey_FullMethodName:          {Roles: auth.Auditors, Stateless: true},
+		pb.AuditService_GetLogWitnesses_FullMethodName: {Roles: auth.Auditors},
+		pb.AuditService_GetCheckpoint_FullMethodName:   {Roles: auth.Auditors},
+		pb.AuditService_ExportReceipt_FullMethodName:   {Roles: auth.Auditors},
+		pb.AuditService_ExportLog_FullMethodName:       {Roles: auth.Auditors, Global: true},
+		pb.AuditService_CreateBackup_FullMethodName:    {Roles: auth.Admins, Global: true, Writes: true},
 	}}
 }
 
@@ -43,16 +44,25 @@ func (s auditService) GetKey(context.Context, *pb.GetKeyRequest) (*pb.Key, error
 	return &pb.Key{VerifierKey: s.Signer.Key().String()}, nil
 }
 
-func (s auditService) GetCheckpoint(context.Context, *pb.GetCheckpointRequest) (*pb.Checkpoint, error) {
-	c, err := s.Signer.Checkpoint(s.Projection.Journal().Tree())
+func (s auditService) GetLogWitnesses(ctx context.Context, _ *pb.GetLogWitnessesRequest) (*pb.LogWitnesses, error) {
+	witnesses, err := s.LogWitnesses.Ask(ctx)
+	return witnesses, apierr.OfLog(err)
+}
+
+func (s auditService) GetCheckpoint(ctx context.Context, _ *pb.GetCheckpointRequest) (*pb.Checkpoint, error) {
+	c, warnings, err := s.LogWitnesses.Checkpoint(ctx)
 	if err != nil {
 		return nil, apierr.OfLog(err)
 	}
-	return c.Message(), nil
+	message := c.Message()
+	message.Warnings = warnings
+	return message, nil
 }
 
 func (s auditService) ExportLog(_ *pb.ExportLogRequest, out grpc.ServerStreamingServer[pb.FileChunk]) error {
-	return sendFile(out, func(w io.Writer) error { return s.Signer.WriteExport(out.Context(), w, s.Projection.Journal()) })
+	return s.sendEvidence(out, func(w io.Writer, at *evidence.Checkpoint) error {
+		return evidence.WriteExport(out.Context(), w, s.Projection.Journal(), at)
+	})
 }
 
 func (s auditService) CreateBackup(_ *pb.CreateBackupRequest, out grpc.ServerStreamingServer[pb.FileChunk]) error {
@@ -88,8 +98,8 @@ func (s auditService) ExportReceipt(req *pb.ExportReceiptRequest, out grpc.Serve
 		return apierr.OfLog(err)
 	}
 	rights := s.Rights(ctx)
-	return sendFile(out, func(w io.Writer) error {
-		return s.Signer.WriteReceipt(ctx, w, journal, stream, func(part string) (uint64, error) {
+	return s.sendEvidence(out, func(w io.Writer, at *evidence.Checkpoint) error {
+		return s.Signer.WriteReceipt(ctx, w, journal, at, stream, func(part string) (uint64, error) {
 			if !s.CoversStream(rights.May, part) {
 				return 0, auth.Forbid(rights.Actor, "the receipt has a part that your grants do not cover")
 			}
@@ -98,8 +108,19 @@ func (s auditService) ExportReceipt(req *pb.ExportReceiptRequest, out grpc.Serve
 	})
 }
 
-func sendFile(out grpc.ServerStreamingServer[pb.FileChunk], write func(io.Writer) error) error {
-	w := bufio.NewWriterSize(chunkWriter{out}, chunkSize)
+// sendEvidence has the log's head cosigned first, so that the cosignatures cover the whole file.
+func (s auditService) sendEvidence(
+	out grpc.ServerStreamingServer[pb.FileChunk], write func(io.Writer, *evidence.Checkpoint) error,
+) error {
+	at, warnings, err := s.LogWitnesses.Checkpoint(out.Context())
+	if err != nil {
+		return apierr.OfLog(err)
+	}
+	return sendFile(out, func(w io.Writer) error { return write(w, at) }, warnings...)
+}
+
+func sendFile(out grpc.ServerStreamingServer[pb.FileChunk], write func(io.Writer) error, warnings ...string) error {
+	w := bufio.NewWriterSize(&chunkWriter{out, warnings}, chunkSize)
 	err := write(w)
 	if errors.Is(err, evidence.ErrReceiptTooLarge) {
 		return apierr.ReceiptTooLarge.Errorf("%v", err)
@@ -112,13 +133,16 @@ func sendFile(out grpc.ServerStreamingServer[pb.FileChunk], write func(io.Writer
 
 type chunkWriter struct {
 	out grpc.ServerStreamingServer[pb.FileChunk]
+	// warnings go with the first chunk.
+	warnings []string
 }
 
-func (w chunkWriter) Write(data []byte) (int, error) {
+func (w *chunkWriter) Write(data []byte) (int, error) {
 	for chunk := range slices.Chunk(data, chunkSize) {
-		if err := w.out.Send(&pb.FileChunk{Data: slices.Clone(chunk)}); err != nil {
+		if err := w.out.Send(&pb.FileChunk{Data: slices.Clone(chunk), Warnings: w.warnings}); err != nil {
 			return 0, err
 		}
+		w.warnings = nil
 	}
 	return len(data), nil
 }

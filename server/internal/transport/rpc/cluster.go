@@ -47,14 +47,16 @@ func (a *API) Clusters() pb.ClusterServiceServer { return clusterService{API: a}
 func (s clusterService) Diagnose(ctx context.Context, req *pb.DiagnoseRequest) (*pb.Diagnosis, error) {
 	if req.GetCluster() == "" {
 		server := diagnosis.Server{Incomplete: s.incomplete(ctx), Now: s.Now()}
+		var witnesses []*pb.Check
 		if s.Rights(ctx).May.All() {
 			server.Logbook = cmp.Or(s.Projection.Logbook(), &pb.Logbook{})
 			for _, stream := range s.Projection.Names(notifier.Machine.Name()) {
 				receiver, _ := s.Projection.Peek(stream).Snapshot.(*pb.Notifier)
 				server.Receivers = append(server.Receivers, receiver)
 			}
+			witnesses = s.LogWitnesses.Checks()
 		}
-		return server.Diagnose(), nil
+		return diagnosis.Of(append(server.Diagnose().GetChecks(), witnesses...)), nil
 	}
 	cluster, err := s.findCluster(ctx, req.GetCluster())
 	if err != nil {
