@@ -14,7 +14,7 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// The bounds of the default concurrency. A revocation takes some thirty round trips, so a distant fleet needs many at
+// The bounds of the default concurrency. A revocation takes some forty round trips, so a distant fleet needs many at
 // once. But a campaign that goes wrong should reach few clusters, so it widens only as clusters are proven.
 const LeastConcurrency, mostConcurrency = 20, 100
 

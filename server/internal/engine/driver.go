@@ -18,7 +18,7 @@ type Driver struct {
 	// Lane names the group of streams that take their steps one at a time. Lanes run concurrently,
 	// so a dead cluster blocks only its own lane. By default each stream has a lane to itself.
 	Lane func(stream string) string
-	// Dormant, if set, reports that a stream has no work, so that it needs no step at the start but to end a wait.
+	// Dormant, if set, reports that a stream has no work, so that neither a start nor its own record need wake it.
 	Dormant func(stream string) bool
 	// Affected returns the other streams that should decide again after a record of this machine.
 	Affected func(*pb.Record) []string

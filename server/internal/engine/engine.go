@@ -62,11 +62,15 @@ func New(l *projection.Projection, drivers map[string]Driver, now func() time.Ti
 func (e *Engine) WakeAll() {
 	for machine, driver := range e.drivers {
 		for _, stream := range e.projection.Unfinished(machine) {
-			if driver.Dormant == nil || !driver.Dormant(stream) || e.projection.Waits(stream) {
+			if !e.dormant(driver, stream) {
 				e.Wake(stream)
 			}
 		}
 	}
+}
+
+func (e *Engine) dormant(driver Driver, stream string) bool {
+	return driver.Dormant != nil && driver.Dormant(stream) && !e.projection.Waits(stream)
 }
 
 // Notice wakes the streams that a new record concerns.
@@ -78,7 +82,9 @@ func (e *Engine) Notice(r *pb.Record) {
 	if driver.Affected != nil {
 		e.Wake(driver.Affected(r)...)
 	}
-	e.Wake(r.GetStream())
+	if !e.dormant(driver, r.GetStream()) {
+		e.Wake(r.GetStream())
+	}
 	if r.GetActor().GetKind() == pb.Actor_KIND_SYSTEM {
 		return
 	}

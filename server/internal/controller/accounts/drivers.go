@@ -31,7 +31,7 @@ func (p *Pools) Drivers() map[string]engine.Driver {
 		return p.observeClaim(req, seen)
 	}
 	return map[string]engine.Driver{
-		account.Machine.Name():      {Observe: p.observeAccount, Affected: p.affectedByAccount},
+		account.Machine.Name():      {Observe: p.observeAccount, Affected: p.affectedByAccount, Dormant: p.settled},
 		claim.Machine.Name():        {Observe: observeClaim, Affected: p.affectedByClaim},
 		pool.Machine.Name():         {Observe: p.observePool, Affected: p.affectedByPool},
 		organization.Machine.Name(): {Observe: p.observeOrganization},
@@ -48,6 +48,11 @@ func (p *Pools) ofPool(name string) []string {
 		streams = append(streams, claim.Machine.Stream(next))
 	}
 	return streams
+}
+
+func (p *Pools) settled(stream string) bool {
+	a, _ := p.projection.Peek(stream).Snapshot.(*pb.Account)
+	return account.Settled(a)
 }
 
 func (p *Pools) affectedByAccount(r *pb.Record) []string {
