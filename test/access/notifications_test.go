@@ -160,6 +160,7 @@ func TestAReceiverIsOwedNothingFromBeforeItsConfig(t *testing.T) {
 	s.notify(wider, blocksEntry)
 	widened := s.endRevocation("widened", "dev", "")
 	s.must(r.AwaitAccepted(s.ctx, prod, widened))
+	s.awaitNotifier("on-call", "add deliver deliver") // a delivery is recorded after its answer
 
 	s.notify(blocksEntry)
 	s.awaitNotifier("on-call", "add deliver deliver remove")
