@@ -37,12 +37,22 @@ check-upgrade:
 		go build -C "$$released" -buildvcs=false -o purser ./cmd/purser && \
 		go test -count 1 -timeout 30m -v -run Upgrade ./test/e2e -released "$$released"
 
+# Most tests of test/e2e wait for real servers, so several run at once, each on a lab of its own. They run after
+# the rest: their API servers answer probes too late when browsers and compilers take their processors.
 # The machine tests run on one goroutine, so the race detector would only slow them, sevenfold.
-# test/e2e runs alone: its API servers answer probes too late when browsers and compilers take their processors.
+RACE ?= false
+LABS ?= $(if $(filter true,$(RACE)),1,4)
+TEST := go test -count 1 -timeout 60m
+REST  = $$(go list ./... | grep -v -e /test/machine -e /test/e2e)
+
 test:
-	go test ./test/machine/...
-	go test -race -timeout 30m $$(go list ./... | grep -v -e /test/machine -e /test/e2e)
-	go test -race -timeout 60m ./test/e2e
+ifeq ($(RACE),true)
+	$(TEST) ./test/machine/...
+	$(TEST) -race -parallel $(LABS) $(REST)
+else
+	$(TEST) ./test/machine/... $(REST)
+endif
+	$(TEST) -race=$(RACE) -parallel $(LABS) ./test/e2e
 
 # A real kubeadm cluster in Linux namespaces. It needs root and cgroup v1.
 test-nodes:

@@ -79,7 +79,7 @@ func writeLog(b *testing.B, dir string, streams int) (events uint64) {
 
 // BenchmarkLog measures start-up, reads and verification at two sizes. Each figure is a median.
 func BenchmarkLog(b *testing.B) {
-	purser, err := lab.Build(b.Context(), b.TempDir())
+	purser, err := lab.Build(b.Context())
 	must(b, err)
 	for _, streams := range []int{10_000, 100_000} {
 		b.Run(fmt.Sprint(streams, "-streams"), func(b *testing.B) {

@@ -160,7 +160,7 @@ func comparingAndPutting(b *testing.B, size int) (l load) {
 }
 
 func built(b *testing.B) string {
-	purser, err := lab.Build(b.Context(), b.TempDir())
+	purser, err := lab.Build(b.Context())
 	must(b, err)
 	return purser
 }

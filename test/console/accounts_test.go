@@ -12,6 +12,7 @@ import (
 )
 
 func TestReleaseAClaimAndEndAQuarantine(t *testing.T) {
+	t.Parallel()
 	s, moto := newSite(t), lab.NewMoto(t)
 	tenant, err := s.AddTenant(s.ctx)
 	s.must(err)

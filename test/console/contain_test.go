@@ -36,6 +36,7 @@ func (s site) sent(tab *browser.Tab) string {
 }
 
 func TestContainALeak(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.serve(prod)
 	s.must(errors.Join(s.MakeAdmin(s.ctx, "on-call"), s.AwaitCanBlock(s.ctx)))

@@ -15,6 +15,7 @@ import (
 )
 
 func TestFollowARevocationAcrossARestart(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.serve(prod)
 	alice, slow := s.pairIn(s.issue("alice")), s.Lab.Replicas[1]
@@ -99,6 +100,7 @@ func TestFollowARevocationAcrossARestart(t *testing.T) {
 }
 
 func TestRunACampaign(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.must(os.WriteFile(s.Path("dead.kubeconfig"), []byte(
 		`{clusters: [{name: c, cluster: {server: "https://127.0.0.1:1"}}], contexts: [{name: c, context: {cluster: c}}]}`), 0o600))
@@ -140,6 +142,7 @@ func TestRunACampaign(t *testing.T) {
 }
 
 func TestARotationThatCouldNotFinish(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.serve(prod)
 	tab, home := s.ui()
@@ -155,6 +158,7 @@ func TestARotationThatCouldNotFinish(t *testing.T) {
 }
 
 func TestHomeShowsDrift(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.serve(prod)
 	bundles := s.Lab.Core.ConfigMaps(s.Namespace)

@@ -12,6 +12,7 @@ import (
 )
 
 func TestATeamLogsInAndApproves(t *testing.T) {
+	t.Parallel()
 	s, issuer := newSite(t), lab.StartIssuer()
 	defer issuer.Stop()
 	ca, caErr := lab.NewCA("team")

@@ -133,6 +133,7 @@ func (s site) keepsSecret(token string) {
 }
 
 func TestALostVerbShowsUnderAnOpenWatch(t *testing.T) {
+	t.Parallel()
 	m := newMonitored(t)
 	m.serve(m.withMetrics(plain))
 	m.awaitRepair()
@@ -158,6 +159,7 @@ func TestALostVerbShowsUnderAnOpenWatch(t *testing.T) {
 }
 
 func TestATokenThatEndsShowsOnAFollowerAndIsReplaced(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	token, end := s.revocableToken("purser")
 	s.write("purser.kubeconfig", s.kubeconfig(&clientcmdapi.AuthInfo{Token: token}))
@@ -177,6 +179,7 @@ func TestATokenThatEndsShowsOnAFollowerAndIsReplaced(t *testing.T) {
 }
 
 func TestExpiryIsWarnedOfUntilRenewal(t *testing.T) {
+	t.Parallel()
 	m := newMonitored(t)
 	stamp := func(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 	ends := time.Now().Add(48 * time.Hour)
@@ -210,6 +213,7 @@ func TestExpiryIsWarnedOfUntilRenewal(t *testing.T) {
 }
 
 func TestFilesOfASecretVolumeAreTakenUnlessBroken(t *testing.T) {
+	t.Parallel()
 	m := newMonitored(t)
 	other, err := lab.NewCA("other")
 	m.must(err)
@@ -254,6 +258,7 @@ func TestFilesOfASecretVolumeAreTakenUnlessBroken(t *testing.T) {
 }
 
 func TestTheSharedWatchAndDiscoveryShowALossOfRights(t *testing.T) {
+	t.Parallel()
 	const clusters = 12
 	m := newMonitored(t)
 	grant := func(namespaces, objects string) {
@@ -305,6 +310,7 @@ func TestTheSharedWatchAndDiscoveryShowALossOfRights(t *testing.T) {
 }
 
 func TestTheKubeconfigOfTheAPIServersIsCheckedAndReplaced(t *testing.T) {
+	t.Parallel()
 	m := newMonitored(t)
 	// Its own server is never called.
 	guest := func(token string) {
@@ -324,6 +330,7 @@ func TestTheKubeconfigOfTheAPIServersIsCheckedAndReplaced(t *testing.T) {
 }
 
 func TestAgentsAndTokenReviewTakeRenewedFiles(t *testing.T) {
+	t.Parallel()
 	m := newTeam(t)
 	stale := m.kubeconfig(&clientcmdapi.AuthInfo{Token: "stale"})
 	m.write("agent.kubeconfig", stale)

@@ -31,6 +31,7 @@ spec:
 `
 
 func TestAnAccountClaimObject(t *testing.T) {
+	t.Parallel()
 	s := unservedAWSSite(t, oneAccount+", watchClaims: true")
 	crd := []byte(minimalClaimCRD)
 	rbac, err := lab.Manifest("accountclaims-rbac.yaml")

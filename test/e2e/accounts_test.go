@@ -138,6 +138,7 @@ func (s *awsSite) checkEvidence(streams ...string) {
 }
 
 func TestTheLifeOfAnAccount(t *testing.T) {
+	t.Parallel()
 	s := newAWSSite(t, "accountLimit: 2, supportCase: true, pools: [{name: default, size: 5}]")
 	s.must(lab.FillBucket(s.ctx, s.moto.As(lab.MotoManagement), "management"))
 	account := s.awaitOne("account", "list", "--state", "Ready")
@@ -210,6 +211,7 @@ func TestTheLifeOfAnAccount(t *testing.T) {
 }
 
 func TestCustomersAccountsAndClosing(t *testing.T) {
+	t.Parallel()
 	const byoc, sts = "210987654321", "310987654321"
 	s := newAWSSite(t, "accountLimit: 2, pools: [{name: default, size: 1, onRelease: close}]")
 	customer := iam.NewFromConfig(s.moto.As(byoc))
@@ -249,6 +251,7 @@ func TestCustomersAccountsAndClosing(t *testing.T) {
 }
 
 func TestImportAndExportNeedNoAWS(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.must(s.Configure(""))
 	s.must(s.Serve(s.ctx))

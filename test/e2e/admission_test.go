@@ -107,6 +107,7 @@ func (s site) useWebhook(keys string) {
 }
 
 func TestTheWebhookOnARealAPIServer(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	client, create := s.clusterDeployments()
 	// cached waits for the API server's watch cache. With a stale object there, it would review a request twice.
@@ -179,6 +180,7 @@ func TestTheWebhookOnARealAPIServer(t *testing.T) {
 }
 
 func TestValidate(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	for name, content := range map[string]string{
 		"good": "\uFEFF# two objects\r\n" + strings.ReplaceAll("kind: Secret\nstringData: {password: "+password+

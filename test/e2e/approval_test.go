@@ -51,9 +51,9 @@ func (s site) whileWaiting(exit int, line, verb, flags string) string {
 }
 
 func TestTwoPeopleEndALeak(t *testing.T) {
+	t.Parallel()
 	lab.Need(t, lab.AgentsEndSessions())
 	m := newTeam(t)
-	t.Setenv("XDG_CACHE_HOME", t.TempDir())
 	m.serve(m.grpc("") + twoPeople + onCall)
 	m.bind("on-call", "cluster-admin")
 	m.awaitCanBlock()
@@ -109,6 +109,7 @@ func TestTwoPeopleEndALeak(t *testing.T) {
 }
 
 func TestARuleHoldsRequestObjects(t *testing.T) {
+	t.Parallel()
 	const rule = "approvals: [{actions: [revocation]}]\n"
 	h := newHosted(t)
 	h.serve(rule + hostedConfig)

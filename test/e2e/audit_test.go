@@ -44,6 +44,7 @@ func (s site) save(name, line string) {
 }
 
 func TestAuditor(t *testing.T) {
+	t.Parallel()
 	s := serving(t, hyperShift)
 	s.write("leaked.crt", string(s.pair(customerLeaf).Cert))
 	s.write("other.crt", string(s.pair(sreLeaf).Cert))
@@ -133,6 +134,7 @@ func TestAuditor(t *testing.T) {
 }
 
 func TestHistoryAcrossStreams(t *testing.T) {
+	t.Parallel()
 	s := serving(t, hyperShift)
 	s.revoke(0, "r1", customer, "--wait")
 	s.revoke(0, "r2", "sre-break-glass", "--wait")

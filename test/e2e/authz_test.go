@@ -77,6 +77,7 @@ func (s site) verdictOn(t *pb.BlockTarget, suffix string) authorizationv1.Subjec
 
 // A running server reloads the file with the loader that it starts with, and ignores a file that the loader refuses.
 func TestTheRealLoaderTakesEachFile(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	r := s.Lab.Replicas[0]
 	s.StopAgent(r)

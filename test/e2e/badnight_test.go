@@ -30,6 +30,7 @@ func (s site) secrets(selector string) []corev1.Secret {
 }
 
 func TestNoProbeLooksLikeALeaf(t *testing.T) {
+	t.Parallel()
 	s := serving(t, oneClass())
 	s.revoke(0, "r1", "ci", "--wait")
 	opaque := func() error {
@@ -60,6 +61,7 @@ func TestNoProbeLooksLikeALeaf(t *testing.T) {
 }
 
 func TestARepeatedIDSaysSoFirst(t *testing.T) {
+	t.Parallel()
 	s := serving(t, oneClass())
 	for what, line := range map[string]string{"revocation": "--cluster prod", "campaign": "--selector env=prod"} {
 		args := strings.Fields("revoke --class ci --id inc-1 --wait " + line)
@@ -72,6 +74,7 @@ func TestARepeatedIDSaysSoFirst(t *testing.T) {
 }
 
 func TestNothingChangesUnlessEachWriteCan(t *testing.T) {
+	t.Parallel()
 	s := serving(t, oneClass())
 	signer := s.pair("ci-signer")
 	unchanged := func() {
@@ -126,6 +129,7 @@ func (s site) standIn(ca lab.Pair, handler http.HandlerFunc) string {
 }
 
 func TestAnAPIServerThatIsTooOldIsRefused(t *testing.T) {
+	t.Parallel()
 	s := serving(t, oneClass())
 	signer := s.pair("ci-signer")
 	old := s.standIn(s.Lab.ServingCA, func(w http.ResponseWriter, r *http.Request) {
@@ -155,6 +159,7 @@ func (s site) connects(kubeconfig string) {
 var issueForAlice = strings.Fields("credential issue --cluster prod --class ci --user alice")
 
 func TestACredentialWhileADeadReplicaStallsARevocation(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	// The first endpoint is a kubeconfig's server by default.
 	dead, live := s.Lab.Replicas[2], s.Lab.Replicas[:2]
@@ -177,6 +182,7 @@ func TestACredentialWhileADeadReplicaStallsARevocation(t *testing.T) {
 }
 
 func TestForceIsNoAdviceWhereNoReplicaGetsBundles(t *testing.T) {
+	t.Parallel()
 	s := serving(t, oneClass())
 	for _, r := range s.Lab.Replicas {
 		s.StopAgent(r)
@@ -186,6 +192,7 @@ func TestForceIsNoAdviceWhereNoReplicaGetsBundles(t *testing.T) {
 }
 
 func TestAnIssuedKubeconfigCanConnect(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	public := s.need(lab.NewCA("public CA"))
 	// It stands for an API server that has a second serving certificate.
@@ -219,6 +226,7 @@ func (s site) manyCAs() (bundle []byte, cas []lab.Pair) {
 }
 
 func TestTooManyPlantedCAsHoldNothingUp(t *testing.T) {
+	t.Parallel()
 	s := serving(t, oneClass())
 	many, _ := s.manyCAs()
 	s.editTotal(func(total *corev1.ConfigMap) { total.Data["ca-bundle.crt"] += string(many) })
@@ -229,6 +237,7 @@ func TestTooManyPlantedCAsHoldNothingUp(t *testing.T) {
 }
 
 func TestTooManyCAsShutNobodyOut(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	many, cas := s.manyCAs()
 	s.serve(oneClass() + otherCAs(cas...))
@@ -257,6 +266,7 @@ func TestTooManyCAsShutNobodyOut(t *testing.T) {
 }
 
 func TestACopyIsFoundAmongManySecrets(t *testing.T) {
+	t.Parallel()
 	s := serving(t, oneClass())
 	for i := range 120 { // more than a page
 		s.putSigner(fmt.Sprint("other-", i), lab.Pair{Cert: bytes.Repeat([]byte{byte(i)}, 1000)})
@@ -266,6 +276,7 @@ func TestACopyIsFoundAmongManySecrets(t *testing.T) {
 }
 
 func TestASignerThatIsProvenGoneIsNoTargetAgain(t *testing.T) {
+	t.Parallel()
 	s := serving(t, oneClass())
 	s.revoke(0, "r1", "ci", "--wait")
 	s.revoke(0, "r2", "ci", "--wait")

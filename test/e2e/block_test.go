@@ -28,6 +28,7 @@ import (
 const blockUser = "block create --cluster prod --user "
 
 func TestABlockNeedsEachAgentAndOutlastsRestarts(t *testing.T) {
+	t.Parallel()
 	s := blocking(t, onCall)
 	first, last := s.Lab.Replicas[0], s.Lab.Replicas[2]
 	mallory, alice := s.issueTo("mallory", " --group on-call"), s.issueTo("alice", "")
@@ -56,6 +57,7 @@ func TestABlockNeedsEachAgentAndOutlastsRestarts(t *testing.T) {
 }
 
 func TestTheHolderCannotLiftABlock(t *testing.T) {
+	t.Parallel()
 	s := blocking(t, onCall)
 	mallory := s.issueTo("mallory", "")
 	before := s.configMap("total-client-ca").Data[orders.Key]
@@ -90,6 +92,7 @@ func (s site) awaitAgentsLog(text string, times int) {
 }
 
 func TestAReplicaThatStopsDenyingReopensTheIncident(t *testing.T) {
+	t.Parallel()
 	s := blocking(t, onCall)
 	last, mallory := s.Lab.Replicas[2], s.issueTo("mallory", " --group on-call")
 	s.says("contain mallory.kubeconfig --id i1 --wait", "Contained")
@@ -104,6 +107,7 @@ func TestAReplicaThatStopsDenyingReopensTheIncident(t *testing.T) {
 }
 
 func TestBlocksByHandAndAfterARestore(t *testing.T) {
+	t.Parallel()
 	s := blocking(t, onCall)
 	mallory := s.issueTo("mallory", "")
 	s.out(0, "backup before.db")
@@ -133,6 +137,7 @@ func TestBlocksByHandAndAfterARestore(t *testing.T) {
 }
 
 func TestNamesStayTextAndSomeCannotBeBlocked(t *testing.T) {
+	t.Parallel()
 	s := blocking(t, plain)
 	alice := s.with(s.need(s.Lab.BaseCA.Client("alice")))
 	names := []string{`a'] || true || request.user in ['b`, `back\slash\`, "two\nlines\r", `"quoted"`, "Zoë 名前 🙂", "\x1b[2J"}
@@ -164,8 +169,14 @@ func TestNamesStayTextAndSomeCannotBeBlocked(t *testing.T) {
 	s.says("block create --cluster prod --wait --credential "+listed[0].ID, "Blocked")
 	s.must(errors.Join(bob.denied(), s.issueTo("bob", "").works()))
 	s.contains(s.out(1, "block create --cluster prod --credential 0123456789abcdef"), "no valid credential")
-	s.says(blockUser+"alice --id brief --until 5s --wait", "Block brief")
-	s.awaitSaid("block get brief", "Expired")
+	var brief string
+	seconds := 2
+	s.eventually(func() error { // on a busy machine, a block may expire before it is proven
+		seconds *= 2
+		brief = fmt.Sprint("brief-", seconds)
+		return s.Run(s.ctx, strings.Fields(fmt.Sprintf("%salice --id %s --until %ds --wait", blockUser, brief, seconds))...).Err()
+	})
+	s.awaitSaid("block get "+brief, "Expired")
 	s.eventually(alice.works)
 }
 
@@ -185,6 +196,7 @@ spec: {request: %s, signerName: kubernetes.io/kube-apiserver-client, usages: [cl
 }
 
 func TestTraceOnARealAuditLog(t *testing.T) {
+	t.Parallel()
 	s := blocking(t, onCall)
 	s.newAccount("builder")
 	const groups = " --group on-call --group audited"

@@ -44,6 +44,7 @@ func (s site) holdsUntilListed(stale *lab.Replica, cause string, listed ...strin
 }
 
 func TestTwoEndpointsAreOneProcess(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	first := s.Lab.Replicas[0]
 	alias := fmt.Sprint("localhost:", first.Port)
@@ -52,6 +53,7 @@ func TestTwoEndpointsAreOneProcess(t *testing.T) {
 }
 
 func TestABalancerThatTakesTurnsProvesNothing(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	balancer := lab.NewBalancer(t, s.Lab.Replicas[:2]...)
 	s.serve(oneClass(balancer))
@@ -59,6 +61,7 @@ func TestABalancerThatTakesTurnsProvesNothing(t *testing.T) {
 }
 
 func TestAStickyBalancerHidesAReplicaWithALease(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	first, hidden := s.Lab.Replicas[0], s.Lab.AddHost(t, "control-plane-2")
 	s.must(s.StartAgent(hidden))
@@ -67,6 +70,7 @@ func TestAStickyBalancerHidesAReplicaWithALease(t *testing.T) {
 }
 
 func TestAStickyBalancerHidesAReplicaOnTheSameHost(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.serve(oneClass(lab.NewBalancer(t, s.Lab.Replicas[0])))
 	s.holdsUntilListed(s.Lab.Replicas[1], "a second process of ")
@@ -84,6 +88,7 @@ func (s site) plant(resource schema.GroupVersionResource, namespace, name, manif
 }
 
 func TestEachSourceCountsTheReplicas(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	only := s.Lab.Replicas[0]
 	s.serve(oneClass(only.Address()))
@@ -123,6 +128,7 @@ func TestEachSourceCountsTheReplicas(t *testing.T) {
 }
 
 func TestAClusterBehindAProxyURL(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	closed, err := lab.FreePorts(len(s.Lab.Replicas)) // only the proxy makes anything of them
 	s.must(err)

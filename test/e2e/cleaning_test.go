@@ -65,6 +65,7 @@ func (s *awsSite) release(exit int) lab.Result {
 }
 
 func TestAReleaseRemovesTheTenantAndNothingElse(t *testing.T) {
+	t.Parallel()
 	s := newAWSSite(t, oneAccount+", keep: [{kind: bucket, name: finops-*}]")
 	id := s.awaitOne("account", "list", "--state", "Ready").AWSAccountID
 	s.furnish(id)
@@ -109,6 +110,7 @@ func TestAReleaseRemovesTheTenantAndNothingElse(t *testing.T) {
 }
 
 func TestAKindWithNoSweeperQuarantinesTheAccount(t *testing.T) {
+	t.Parallel()
 	s := newAWSSite(t, oneAccount)
 	id := decode[resource](s.site, s.create("c", "acme", "--wait")...).AWSAccountID
 	stream := "arn:aws:kinesis:" + lab.SecondRegion + ":" + id + ":stream/clicks"
@@ -129,6 +131,7 @@ func TestAKindWithNoSweeperQuarantinesTheAccount(t *testing.T) {
 }
 
 func TestALeaseEndsByItself(t *testing.T) {
+	t.Parallel()
 	s := newAWSSite(t, oneAccount)
 	id := decode[resource](s.site, s.create("c", "acme", "--wait", "--ttl", "1h")...).AWSAccountID
 	s.must(lab.FillBucket(s.ctx, s.moto.As(id), "tenant"))
@@ -142,6 +145,7 @@ func TestALeaseEndsByItself(t *testing.T) {
 }
 
 func TestUpgradeOfAClaimedAccount(t *testing.T) {
+	t.Parallel()
 	if *released == "" {
 		t.Skip("make check-upgrade runs this")
 	}

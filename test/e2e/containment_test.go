@@ -103,6 +103,7 @@ func (s site) restart(r *lab.Replica) {
 func firstLine(text string) string { return strings.SplitN(text, "\n", 2)[0] }
 
 func TestTheHolderIsOut(t *testing.T) {
+	t.Parallel()
 	s := serving(t, plain)
 	holder := s.leak()
 	bystander, err := net.Listen("tcp", "127.0.0.1:0")
@@ -143,6 +144,7 @@ func TestTheHolderIsOut(t *testing.T) {
 
 // The log has each step before its effect, so a kill that follows a record comes in the middle of the next step.
 func TestTheHolderIsOutAfterAKillAtEachStep(t *testing.T) {
+	t.Parallel()
 	s := serving(t, plain)
 	for i, event := range []string{
 		"start", "intend-signer", "regenerate-signer", "intend-prune", "prune-early", "confirm-refusal", "end-sessions",
@@ -169,6 +171,7 @@ func TestTheHolderIsOutAfterAKillAtEachStep(t *testing.T) {
 }
 
 func TestADeadReplicaKeepsNoSessionOpenOnTheOthers(t *testing.T) {
+	t.Parallel()
 	s := serving(t, plain)
 	holder, dead := s.leak(), s.Lab.Replicas[2]
 	dead.Stop()
@@ -183,6 +186,7 @@ func TestADeadReplicaKeepsNoSessionOpenOnTheOthers(t *testing.T) {
 }
 
 func TestWithoutMeansARestartEndsTheSessions(t *testing.T) {
+	t.Parallel()
 	s := serving(t, plain)
 	holder, weak := s.leak(), s.Lab.Replicas[2]
 	setpriv, err := lab.Find(s.ctx, "setpriv", "")
@@ -206,6 +210,7 @@ func TestWithoutMeansARestartEndsTheSessions(t *testing.T) {
 }
 
 func TestAHolderGainsNothingFromTheAgentsObjects(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	// The last replica's agent has a key of its own, and a config file as people save them.
 	last := s.Lab.Replicas[2]
@@ -258,6 +263,7 @@ func TestAHolderGainsNothingFromTheAgentsObjects(t *testing.T) {
 }
 
 func TestAnOrderCanBeHandedToAgentsWithoutRights(t *testing.T) {
+	t.Parallel()
 	s := serving(t, plain)
 	holder := s.leak()
 	s.contains(s.purser(1, "order", "--cluster", "prod").Stderr, "first run purser revoke")
@@ -285,6 +291,7 @@ func TestAnOrderCanBeHandedToAgentsWithoutRights(t *testing.T) {
 }
 
 func TestANewSigningKeySealsAgainAndMovesTheAgents(t *testing.T) {
+	t.Parallel()
 	s := serving(t, plain)
 	lab.Need(t, lab.AgentsEndSessions())
 	before := s.pair("on-call-signer")

@@ -17,6 +17,7 @@ import (
 
 // TestPods changes the pods while a revocation has only its proof left.
 func TestPods(t *testing.T) {
+	t.Parallel()
 	h := servingHosted(t)
 	leaked := h.pair(customerLeaf)
 	b, c := h.Lab.Replicas[1], h.Lab.Replicas[2]
@@ -52,6 +53,7 @@ func TestPods(t *testing.T) {
 }
 
 func TestRollingRestart(t *testing.T) {
+	t.Parallel()
 	h := servingHosted(t)
 	leaked := h.pair(customerLeaf)
 	h.stopOperator()
@@ -73,6 +75,7 @@ func TestRollingRestart(t *testing.T) {
 }
 
 func TestKillWithASlowOperator(t *testing.T) {
+	t.Parallel()
 	h := servingHosted(t)
 	leaked := h.pair(customerLeaf)
 	h.stopOperator()
@@ -83,6 +86,7 @@ func TestKillWithASlowOperator(t *testing.T) {
 }
 
 func TestOperatorDownAndStale(t *testing.T) {
+	t.Parallel()
 	h := servingHosted(t)
 	leaked, configMaps := h.pair(customerLeaf), h.Lab.Core.ConfigMaps(h.Namespace)
 	stale, err := configMaps.Get(h.ctx, customerSigner+"-ca", metav1.GetOptions{})
@@ -110,6 +114,7 @@ func TestOperatorDownAndStale(t *testing.T) {
 }
 
 func TestKubeconfigFromASecretRunsAndReadsNothing(t *testing.T) {
+	t.Parallel()
 	h := servingHosted(t)
 	proxy, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	h.must(err)
@@ -140,6 +145,7 @@ func TestKubeconfigFromASecretRunsAndReadsNothing(t *testing.T) {
 }
 
 func TestMissingVerbIsNamed(t *testing.T) {
+	t.Parallel()
 	h := servingHosted(t)
 	for i, c := range []struct{ resource, verbs, verb string }{
 		{"secrets", "get, list, watch, create, update, delete", "update"},
@@ -157,6 +163,7 @@ func TestMissingVerbIsNamed(t *testing.T) {
 }
 
 func TestMissingVerbOnRequestsIsNamed(t *testing.T) {
+	t.Parallel()
 	h := newHosted(t)
 	h.takeAway("list, watch", "certificaterevocationrequests", "list, watch")
 	uid := h.request("leak", customer)

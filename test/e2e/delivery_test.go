@@ -65,6 +65,7 @@ func (h *hosted) pause(until string) {
 }
 
 func TestAWaitNamesTheHopThatIsLate(t *testing.T) {
+	t.Parallel()
 	h, stopKubelet := mounting(t)
 	h.serve(hostedConfig)
 	leaked := h.pair(customerLeaf)
@@ -87,6 +88,7 @@ func TestAWaitNamesTheHopThatIsLate(t *testing.T) {
 
 // The pods may refuse the old signer now, and load it again with their next sync.
 func TestAnOldSignerInTheMountedBundleHoldsTheProof(t *testing.T) {
+	t.Parallel()
 	h := servingHosted(t)
 	const mount = "{apiVersion: v1, kind: ConfigMap, metadata: {name: client-ca, namespace: %s}, data: {ca.crt: %q}}"
 	leaked, old := h.pair(customerLeaf), h.pair(customerSigner)
@@ -102,6 +104,7 @@ func TestAnOldSignerInTheMountedBundleHoldsTheProof(t *testing.T) {
 }
 
 func TestWithoutTheRightToPatchPodsDeliveryIsOnlySlower(t *testing.T) {
+	t.Parallel()
 	h, _ := mounting(t)
 	h.serve(hostedConfig)
 	h.lacks(h.out(1, "doctor"), "would be slower")
@@ -117,6 +120,7 @@ func TestWithoutTheRightToPatchPodsDeliveryIsOnlySlower(t *testing.T) {
 
 // The lab's third replica stands for openshift-apiserver: it has the same authentication and authorization filters.
 func TestAnAggregatedAPIServerIsProbed(t *testing.T) {
+	t.Parallel()
 	h := newHosted(t)
 	other := h.Lab.Replicas[2]
 	h.addPodOf("openshift-apiserver", "https", "other", other.Port)

@@ -37,6 +37,7 @@ func revoke(ctx context.Context, socket string) error {
 }
 
 func TestGoExample(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.must(s.Configure(strings.Replace(plain, "name: prod", "name: plain", 1)))
 	s.must(s.Serve(s.ctx))
@@ -44,6 +45,7 @@ func TestGoExample(t *testing.T) {
 }
 
 func TestDocsShowTheCodeThatRuns(t *testing.T) {
+	t.Parallel()
 	for page, source := range map[string]string{
 		"reference/api.md":        "docs_test.go",
 		"how-to/run-the-tests.md": "../../server/servertest/example_test.go",

@@ -33,6 +33,7 @@ func (s site) unwell(parts ...string) {
 func (s site) well() { s.t.Helper(); s.awaitSaid("doctor", "A revocation could finish now") }
 
 func TestDoctorNamesEachCause(t *testing.T) {
+	t.Parallel()
 	lab.Need(t, lab.AgentsEndSessions())
 	s := newSite(t)
 	ports, err := lab.FreePorts(1)
@@ -108,6 +109,7 @@ func TestDoctorNamesEachCause(t *testing.T) {
 }
 
 func TestDoctorFailsWithPursersKeyInTheCluster(t *testing.T) {
+	t.Parallel()
 	lab.Need(t, lab.AgentsEndSessions())
 	s := serving(t, oneClass())
 	key, err := os.ReadFile(s.Path("data/signing.key"))

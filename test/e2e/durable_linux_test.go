@@ -8,6 +8,7 @@ import (
 
 // A limit on the size of its files fails the server's writes as a full disk does, and needs no root.
 func TestNoRoomToWrite(t *testing.T) {
+	t.Parallel()
 	s := serving(t, hyperShift)
 	var usual unix.Rlimit
 	s.must(unix.Prlimit(s.Server.PID(), unix.RLIMIT_FSIZE, nil, &usual))

@@ -35,6 +35,7 @@ func churn(ctx context.Context, client pb.RevocationServiceClient, id string) (s
 }
 
 func TestNoAcknowledgedEventIsLost(t *testing.T) {
+	t.Parallel()
 	s := withoutCluster(t)
 	var mu sync.Mutex
 	acknowledged := map[string]string{}
@@ -80,6 +81,7 @@ func TestNoAcknowledgedEventIsLost(t *testing.T) {
 
 // The checkpoint follows an append while the server runs, not only when it stops.
 func TestCheckpointIsRenewed(t *testing.T) {
+	t.Parallel()
 	s := serving(t, hyperShift)
 	s.revoke(0, "r1", customer, "--wait")
 	s.eventually(func() error {

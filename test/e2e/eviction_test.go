@@ -37,6 +37,7 @@ func (h *hosted) evicted() (names []string) {
 }
 
 func TestPodsAreEvictedOneAtATime(t *testing.T) {
+	t.Parallel()
 	h := servingHosted(t)
 	const dryRun = "revoke --cluster prod --class " + customer + " --dry-run"
 	h.awaitSaid(dryRun, "open sessions would remain", "Purser may not evict it", "deploy/hypershift-rbac.yaml")

@@ -34,6 +34,7 @@ func (s site) issue(file, cluster, class string) lab.Pair {
 }
 
 func TestFromALeakedFileToAProvenFleet(t *testing.T) {
+	t.Parallel()
 	const clusters, reason = 21, "=cmd() <script>alert(1)</script> \x1b[2J"
 	s := newSite(t)
 	for _, r := range s.Lab.Replicas {
@@ -143,6 +144,7 @@ func TestFromALeakedFileToAProvenFleet(t *testing.T) {
 }
 
 func TestCredentialsAndDriftUnderDelegatedSigning(t *testing.T) {
+	t.Parallel()
 	h := servingHosted(t)
 	h.contains(h.out(1, "credential issue --user alice --cluster prod --class "+customer), "set apiServers.publicURL")
 	h.Server.Terminate()
@@ -182,6 +184,7 @@ func TestCredentialsAndDriftUnderDelegatedSigning(t *testing.T) {
 }
 
 func TestIdentifyAsksTheReplicas(t *testing.T) {
+	t.Parallel()
 	s := serving(t, plain+clearKeys)
 	signer := s.pair("ci-signer")
 	middle, middleErr := signer.Intermediate("middle")
@@ -216,6 +219,7 @@ func TestIdentifyAsksTheReplicas(t *testing.T) {
 }
 
 func TestTheReportOfACancelledCampaign(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	dead := httptest.NewServer(http.NotFoundHandler()) // it speaks no TLS
 	t.Cleanup(dead.Close)

@@ -25,6 +25,7 @@ type warnings []string
 func (w *warnings) HandleWarningHeader(_ int, _, text string) { *w = append(*w, text) }
 
 func TestBesideHiveTheWebhookBlocksNothing(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	client, create := s.clusterDeployments()
 	s.eventually(func() error { return create(heron) })
@@ -79,6 +80,7 @@ func TestBesideHiveTheWebhookBlocksNothing(t *testing.T) {
 }
 
 func TestValidateADirectory(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	const template = "kind: Template\nobjects:\n- "
 	for name, content := range map[string]string{
@@ -119,6 +121,7 @@ func TestValidateADirectory(t *testing.T) {
 }
 
 func TestANewInstallRecordsAndAnUpgradeChangesNoMode(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	helm, err := lab.Find(s.ctx, "helm", "kubernetes-helm")
 	lab.Need(t, err)

@@ -123,7 +123,7 @@ func (h *hosted) setGuestKubeconfig(oldNew ...string) {
 
 // startOperator runs test/hypershift, with a pause after each write.
 func (h *hosted) startOperator(delay time.Duration, flags ...string) {
-	binary, err := lab.BuildHyperShift(h.ctx, h.Lab.Dir)
+	binary, err := lab.BuildHyperShift(h.ctx)
 	h.must(err)
 	h.operator, err = lab.Spawn(h.Path("operator.log"), binary, append(flags,
 		"-kubeconfig", h.Path("admin.kubeconfig"), "-namespace", h.Namespace, "-delay", delay.String())...)

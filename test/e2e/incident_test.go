@@ -62,6 +62,7 @@ func (s site) issueTo(user string, flags string) caller {
 }
 
 func TestOneOfThirtyIsContained(t *testing.T) {
+	t.Parallel()
 	s := blocking(t, onCall)
 	var issuing errgroup.Group
 	for i := range 30 {
@@ -134,6 +135,7 @@ func TestOneOfThirtyIsContained(t *testing.T) {
 }
 
 func TestAMembersLoginIsBlocked(t *testing.T) {
+	t.Parallel()
 	m := newTeam(t)
 	m.serve(m.grpc("") + `access:
   - {role: member, groups: [sre], classes: [on-call], kubernetesGroups: [readers]}
@@ -179,6 +181,7 @@ func (s site) newAccount(name string) {
 }
 
 func TestTokensAreContained(t *testing.T) {
+	t.Parallel()
 	s := blocking(t, onCall)
 	s.newAccount("ci")
 	s.must(s.Lab.Apply(s.ctx, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: watcher},
@@ -213,6 +216,7 @@ rules: [{apiGroups: [""], resources: [configmaps], verbs: [watch]}]}`))
 }
 
 func TestOnlyATokensOwnSecretIsDeleted(t *testing.T) {
+	t.Parallel()
 	s := blocking(t, onCall)
 	s.newAccount("ci")
 	s.write("old.txt", s.legacyToken("reused"))
@@ -233,6 +237,7 @@ func TestOnlyATokensOwnSecretIsDeleted(t *testing.T) {
 }
 
 func TestEachOfThreeCredentialsMustEnd(t *testing.T) {
+	t.Parallel()
 	s := blocking(t, plain)
 	s.newAccount("ci")
 	masters, token := s.pair("on-call-admin"), s.token("ci")
@@ -277,6 +282,7 @@ func TestEachOfThreeCredentialsMustEnd(t *testing.T) {
 }
 
 func TestAClusterThatCannotBlockIsRevoked(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	last := s.Lab.Replicas[2]
 	s.must(s.StartAgentAs(last, s.AgentCommand(last, last.AgentFlags()[:4]...)...))
@@ -291,6 +297,7 @@ func TestAClusterThatCannotBlockIsRevoked(t *testing.T) {
 }
 
 func TestAnExpiredCredentialsWatchIsClosed(t *testing.T) {
+	t.Parallel()
 	s := blocking(t, onCall)
 	brief := s.issueTo("brief", " --ttl 8s --group on-call")
 	closed := brief.watch()

@@ -69,6 +69,7 @@ func (s site) listsSecrets(kubeconfig string) error {
 }
 
 func TestInitWritesFilesThatWork(t *testing.T) {
+	t.Parallel()
 	s, admin := newInitSite(t)
 	s.says(initLine, "created", "--group on-call", "purser node install --from "+strings.TrimSuffix(initNode, "/"))
 	files, result := s.initFiles(), s.initialize()
@@ -120,6 +121,7 @@ func TestInitWritesFilesThatWork(t *testing.T) {
 }
 
 func TestInitRepairs(t *testing.T) {
+	t.Parallel()
 	s, _ := newInitSite(t)
 	s.initialize()
 	s.write("out/purser.yaml", "# Ours.\n"+s.read("out/purser.yaml"))
@@ -148,6 +150,7 @@ func TestInitRepairs(t *testing.T) {
 }
 
 func TestInitRefuses(t *testing.T) {
+	t.Parallel()
 	s, _ := newInitSite(t)
 	nobody, err := s.Lab.BaseCA.Client("nobody")
 	s.must(errors.Join(err, s.Lab.WriteKubeconfig(s.Path("nobody.kubeconfig"), nobody)))

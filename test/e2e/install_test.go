@@ -84,6 +84,7 @@ func (s site) get(port int, route string) string {
 }
 
 func TestTheChart(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	ports, err := lab.FreePorts(3)
 	s.must(err)
@@ -150,6 +151,7 @@ config:
 }
 
 func TestTheChartServesTheConsole(t *testing.T) {
+	t.Parallel()
 	s, issuer := newSite(t), lab.StartIssuer()
 	defer issuer.Stop()
 	issuer.LogInAs(lab.Person("ann@example.com"))
@@ -182,6 +184,7 @@ config: {access: [{role: viewer, users: ["oidc:ann@example.com"]}], console: {se
 }
 
 func TestTheChartRefusesWhatCannotWork(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	for values, says := range map[string]string{
 		"grpc: {enabled: true}":                   "grpc.tlsSecret is required",
@@ -219,8 +222,9 @@ func TestTheChartRefusesWhatCannotWork(t *testing.T) {
 }
 
 func TestAlertRules(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
-	promtool, err := lab.Find(s.ctx, "promtool", "")
+	promtool, err := lab.FindPromtool(s.ctx)
 	lab.Need(t, err)
 	_, checkErr := s.tool("", promtool, "check", "rules", chart+"/alerts.yaml")
 	_, err = s.tool("testdata", promtool, "test", "rules", "alerts.yaml")

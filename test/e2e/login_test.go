@@ -104,6 +104,7 @@ func (l laptop) cached() (content string) {
 }
 
 func TestLogInRefreshAndLogOut(t *testing.T) {
+	t.Parallel()
 	l, ann := newLaptop(t), lab.Person("ann@example.com", "sre")
 	l.must(errors.Join(l.Configure(l.grpc("")), l.Serve(l.ctx)))
 	l.contains(l.run(1, "login"), "has no OIDC login")
@@ -159,6 +160,7 @@ func TestLogInRefreshAndLogOut(t *testing.T) {
 }
 
 func TestKubectlWithALogin(t *testing.T) {
+	t.Parallel()
 	kubectl, err := lab.Find(t.Context(), "kubectl", "kubernetes-client="+lab.KubernetesVersion)
 	lab.Need(t, err)
 	l, ann := newLaptop(t), lab.Person("ann@example.com", "sre")

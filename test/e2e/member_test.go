@@ -36,6 +36,7 @@ func (m team) credentials(flags string) (fingerprints []string) {
 }
 
 func TestKubectlThroughCredentialExec(t *testing.T) {
+	t.Parallel()
 	kubectl, err := lab.Find(t.Context(), "kubectl", "kubernetes-client="+lab.KubernetesVersion)
 	lab.Need(t, err)
 	m := newMembers(t)
@@ -98,6 +99,7 @@ func TestKubectlThroughCredentialExec(t *testing.T) {
 }
 
 func TestThirtyMembersGetOnlyTheirOwn(t *testing.T) {
+	t.Parallel()
 	m := newMembers(t)
 	const issue = "credential issue --cluster prod --class ci --user "
 	var all errgroup.Group

@@ -33,6 +33,7 @@ func stoppedOnAFile(t *testing.T) (r *replicas, migrate string) {
 }
 
 func TestMigrate(t *testing.T) {
+	t.Parallel()
 	r, migrate := stoppedOnAFile(t)
 	s, other := r.a, r.postgres.NewDatabase(t)
 	s.contains(s.out(1, serveAgain), "has not been moved there", "purser migrate")
@@ -78,6 +79,7 @@ func TestMigrate(t *testing.T) {
 }
 
 func TestAChangedDatabaseIsRefused(t *testing.T) {
+	t.Parallel()
 	r, migrate := stoppedOnAFile(t)
 	s := r.a
 	s.out(0, migrate)
@@ -131,6 +133,7 @@ func TestAChangedDatabaseIsRefused(t *testing.T) {
 }
 
 func TestALeaderHearsOfARestoreThroughAnotherReplica(t *testing.T) {
+	t.Parallel()
 	r := newReplicas(newSite(t))
 	r.configure(hyperShift)
 	r.b.must(errors.Join(r.b.Serve(r.b.ctx), r.b.AwaitTrusted(r.b.ctx, "prod")))
@@ -144,6 +147,7 @@ func TestALeaderHearsOfARestoreThroughAnotherReplica(t *testing.T) {
 }
 
 func TestARestoreBesideABusyReplicaLeavesALogThatVerifies(t *testing.T) {
+	t.Parallel()
 	r := newReplicas(newSite(t))
 	r.configure(hyperShift)
 	r.b.must(errors.Join(r.b.Serve(r.b.ctx), r.b.AwaitTrusted(r.b.ctx, "prod")))
@@ -179,6 +183,7 @@ func TestARestoreBesideABusyReplicaLeavesALogThatVerifies(t *testing.T) {
 }
 
 func TestBackupRestoreAndKeysOnPostgres(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	r := newReplicas(s)
 	r.configure(hyperShift)

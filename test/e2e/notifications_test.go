@@ -23,6 +23,7 @@ func (s site) receiver() (*lab.Receiver, string) {
 }
 
 func TestNotificationsOutlastAnOutageAndAKill(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	r, section := s.receiver()
 	r.Answer(http.StatusServiceUnavailable)
@@ -57,6 +58,7 @@ func TestNotificationsOutlastAnOutageAndAKill(t *testing.T) {
 }
 
 func TestANewLeaderDeliversWhatTheOldOneOwed(t *testing.T) {
+	t.Parallel()
 	replicas := newReplicas(newSite(t))
 	a, b := replicas.a, replicas.b
 	r, section := a.receiver()

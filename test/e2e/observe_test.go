@@ -77,6 +77,7 @@ func (h *hosted) renewSigner() {
 }
 
 func TestARequestThatHyperShiftServesIsFollowedAndProven(t *testing.T) {
+	t.Parallel()
 	h := besideHyperShift(t)
 	h.serve(hostedConfig)
 	leaked := h.pair(customerLeaf)
@@ -106,6 +107,7 @@ func TestARequestThatHyperShiftServesIsFollowedAndProven(t *testing.T) {
 
 // HyperShift asks for signers until one is newer than the request, which takes more than a second.
 func TestTheLastOfHyperShiftsSignersIsProven(t *testing.T) {
+	t.Parallel()
 	h := besideHyperShift(t, "-hasty")
 	h.serve(hostedConfig)
 	leaked, uid := h.pair(customerLeaf), h.request("leak", customer)
@@ -119,6 +121,7 @@ func TestTheLastOfHyperShiftsSignersIsProven(t *testing.T) {
 }
 
 func TestAnEarlyReportIsDisputed(t *testing.T) {
+	t.Parallel()
 	h := besideHyperShift(t, "-credulous")
 	ports, err := lab.FreePorts(1)
 	h.must(err)
@@ -145,6 +148,7 @@ func TestAnEarlyReportIsDisputed(t *testing.T) {
 }
 
 func TestAnEarlyReportIsDisputedWhileAnotherRevocationHasTheClass(t *testing.T) {
+	t.Parallel()
 	t.Run("queued", func(t *testing.T) {
 		h := besideHyperShift(t, "-credulous")
 		h.serve(hostedConfig)
@@ -172,6 +176,7 @@ func TestAnEarlyReportIsDisputedWhileAnotherRevocationHasTheClass(t *testing.T) 
 }
 
 func TestAForcedRequestKeepsTheTargetsThatItTakesOver(t *testing.T) {
+	t.Parallel()
 	h := besideHyperShift(t)
 	h.serve(hostedConfig)
 	h.putSigner("stray", h.pair(customerLeaf))
@@ -189,6 +194,7 @@ func TestAForcedRequestKeepsTheTargetsThatItTakesOver(t *testing.T) {
 }
 
 func TestAnOperatorThatIsScaledToZeroIsWaitedFor(t *testing.T) {
+	t.Parallel()
 	h := servingHosted(t)
 	h.addDeployment(pkiOperator, 0)
 	leaked, uid := h.pair(customerLeaf), h.request("leak", customer)
@@ -202,6 +208,7 @@ func TestAnOperatorThatIsScaledToZeroIsWaitedFor(t *testing.T) {
 }
 
 func TestAStuckRequestHoldsUpNoRevocation(t *testing.T) {
+	t.Parallel()
 	h := besideHyperShift(t)
 	h.serve(hostedConfig)
 	leaked := h.pair(customerLeaf)
@@ -225,6 +232,7 @@ func TestAStuckRequestHoldsUpNoRevocation(t *testing.T) {
 }
 
 func TestWhoServesARequest(t *testing.T) {
+	t.Parallel()
 	h := newHosted(t)
 	h.grant(", "+pkiOperator, "")
 	h.serve(hostedConfig)
@@ -251,6 +259,7 @@ func TestWhoServesARequest(t *testing.T) {
 }
 
 func TestARequestThatFinishedWhilePurserWasDownIsProven(t *testing.T) {
+	t.Parallel()
 	h := besideHyperShift(t)
 	before := h.request("before", customer)
 	h.awaitCondition("before", revoked, "True")
@@ -269,6 +278,7 @@ func TestARequestThatFinishedWhilePurserWasDownIsProven(t *testing.T) {
 
 // A finished request goes on pruning each CA that is older than itself.
 func TestRevokeAndDrillBesideAFinishedRequest(t *testing.T) {
+	t.Parallel()
 	h := besideHyperShift(t)
 	h.serve(hostedConfig)
 	h.awaitRevoked(h.request("finished", customer))

@@ -59,6 +59,7 @@ func (s site) shared(ca lab.Pair) bool {
 }
 
 func TestACrossCertificateInTheLeafsSecret(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	root := s.need(lab.NewCA("platform root"))
 	s.setBaseCA(root.Cert)
@@ -84,6 +85,7 @@ func TestACrossCertificateInTheLeafsSecret(t *testing.T) {
 }
 
 func TestAChainThatIsSpreadOverOtherObjects(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	root := s.need(lab.NewCA("company root"))
 	s.serve(oneClass() + clearKeys + otherCAs(root))
@@ -111,6 +113,7 @@ func TestAChainThatIsSpreadOverOtherObjects(t *testing.T) {
 }
 
 func TestASignerThatIsAlsoAFrontProxyCA(t *testing.T) {
+	t.Parallel()
 	// The second takes only front proxies of one name, which no probe has.
 	for i, name := range []string{"any name", "allowed names"} {
 		t.Run(name, func(t *testing.T) {
@@ -147,6 +150,7 @@ func TestASignerThatIsAlsoAFrontProxyCA(t *testing.T) {
 }
 
 func TestASignerThatWasRenewedWithItsOldKey(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	renewed := s.need(lab.NewCA("renewed"))
 	expired, leaked := s.need(renewed.Recertify(renewed, time.Now().Add(-60*24*time.Hour))),
@@ -196,6 +200,7 @@ func (s site) deliverAsAKubelet() {
 }
 
 func TestARevocationWaitsWhileAReplicaTrustsAPlantedCA(t *testing.T) {
+	t.Parallel()
 	s := serving(t, oneClass())
 	s.deliverAsAKubelet()
 	planted := s.need(lab.NewCA("planted"))
@@ -210,6 +215,7 @@ func TestARevocationWaitsWhileAReplicaTrustsAPlantedCA(t *testing.T) {
 }
 
 func TestARevokedCAThatComesBackIsProvenGoneAgain(t *testing.T) {
+	t.Parallel()
 	for _, watching := range []bool{true, false} {
 		t.Run(fmt.Sprint("Purser runs: ", watching), func(t *testing.T) {
 			s := serving(t, oneClass())
@@ -255,6 +261,7 @@ func failUnless(ok bool, otherwise string) error {
 }
 
 func TestABundleInBinaryData(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	older := s.need(lab.NewCA("older signer"))
 	leaked := s.need(older.Client("thief"))

@@ -12,6 +12,7 @@ import (
 
 // The second cluster is a real one too, so that only what Purser asks of both can tell them apart.
 func TestPurserFindsOutWhereTheSecretsAre(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	other, err := lab.Start(s.ctx, 1)
 	lab.Need(t, err)

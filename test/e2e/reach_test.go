@@ -43,6 +43,7 @@ func withChain(leaf, signer lab.Pair) lab.Pair {
 }
 
 func TestIntermediateOfTheBaseCAIsRejected(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	signer, err := s.Lab.BaseCA.Intermediate("intermediate")
 	s.must(err)
@@ -53,6 +54,7 @@ func TestIntermediateOfTheBaseCAIsRejected(t *testing.T) {
 }
 
 func TestIntermediateIsSentWithItsProbe(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	root, rootErr := lab.NewCA("company root")
 	signer, err := root.Intermediate("intermediate")
@@ -75,6 +77,7 @@ func TestIntermediateIsSentWithItsProbe(t *testing.T) {
 }
 
 func TestSignerWithNoProbeInTheBaseCAFile(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	old, oldErr := lab.NewCA("old signer")
 	leaked, err := old.Client("thief")
@@ -92,6 +95,7 @@ func TestSignerWithNoProbeInTheBaseCAFile(t *testing.T) {
 }
 
 func TestClassThatOnceHeldTheClustersCA(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.putBundle("ci-ca", s.Lab.ServingCA.Cert)
 	s.serve(plain)

@@ -13,6 +13,7 @@ import (
 const serveAgain = "serve --config purser.yaml --data-dir data"
 
 func TestDamagedLogPointsToRestore(t *testing.T) {
+	t.Parallel()
 	s := serving(t, hyperShift)
 	s.revoke(0, "r1", customer, "--reason", "laptop stolen", "--wait")
 	s.Server.Terminate()
@@ -65,6 +66,7 @@ func TestDamagedLogPointsToRestore(t *testing.T) {
 }
 
 func TestBackupAndRestore(t *testing.T) {
+	t.Parallel()
 	s := serving(t, hyperShift)
 	leaked := s.pair(customerLeaf)
 	s.save("key", "audit key")
@@ -118,6 +120,7 @@ func TestBackupAndRestore(t *testing.T) {
 }
 
 func TestSigningKey(t *testing.T) {
+	t.Parallel()
 	s := serving(t, hyperShift)
 	if info, err := os.Stat(s.Path("data/signing.key")); err != nil || info.Mode().Perm() != 0o600 {
 		t.Fatalf("the key is %v: %v", info, err)

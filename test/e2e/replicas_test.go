@@ -99,6 +99,7 @@ func (s site) awaitLog(text string, times int) {
 }
 
 func TestEitherReplicaFinishesARevocation(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	r := newReplicas(s)
 	r.configure(hyperShift)
@@ -127,6 +128,7 @@ func TestEitherReplicaFinishesARevocation(t *testing.T) {
 }
 
 func TestAFrozenLeaderDoesNothingOnceItGoesOn(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	r := newReplicas(s)
 	r.configure(hyperShift)
@@ -161,6 +163,7 @@ func TestAFrozenLeaderDoesNothingOnceItGoesOn(t *testing.T) {
 }
 
 func TestClaimsThatRaceThroughReplicasHaveOneWinner(t *testing.T) {
+	t.Parallel()
 	s := newAWSSite(t, "accountLimit: 3, pools: [{name: default, size: 2}]")
 	s.Server.Terminate()
 	s.must(os.Rename(s.Path("data/signing.key"), s.Path("shared.key")))
@@ -208,6 +211,7 @@ func TestClaimsThatRaceThroughReplicasHaveOneWinner(t *testing.T) {
 }
 
 func TestACallerReadsItsWritesOnAnyReplica(t *testing.T) {
+	t.Parallel()
 	r := newReplicas(newSite(t))
 	r.configure(strings.Replace(hyperShift, "$NAMESPACE", "missing", 1))
 	r.serve()
@@ -229,6 +233,7 @@ func TestACallerReadsItsWritesOnAnyReplica(t *testing.T) {
 }
 
 func TestAGrantThatIsTakenAwayEndsOnEveryReplica(t *testing.T) {
+	t.Parallel()
 	m := newTeam(t)
 	r := newReplicas(m.site)
 	ports, err := lab.FreePorts(1)
@@ -250,6 +255,7 @@ func TestAGrantThatIsTakenAwayEndsOnEveryReplica(t *testing.T) {
 }
 
 func TestWhileTheDatabaseRestarts(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	r := newReplicas(s)
 	ports, err := lab.FreePorts(2)

@@ -14,6 +14,7 @@ import (
 )
 
 func TestRequestObject(t *testing.T) {
+	t.Parallel()
 	h := servingHosted(t)
 	leaked, other := h.pair(customerLeaf), h.pair(sreLeaf)
 	uid := h.request("leak", customer)
@@ -64,6 +65,7 @@ func TestRequestObject(t *testing.T) {
 }
 
 func TestRequestForAnUnknownClass(t *testing.T) {
+	t.Parallel()
 	needAnyClassName(t)
 	h := servingHosted(t)
 	uid := h.request("typo", "customer")
@@ -76,6 +78,7 @@ func TestRequestForAnUnknownClass(t *testing.T) {
 }
 
 func TestCompleteRequestIsLeftAlone(t *testing.T) {
+	t.Parallel()
 	h := newHosted(t)
 	uid := h.request("old", customer)
 	status := `{"status": {"conditions": [{"type": "` + revoked +
@@ -92,6 +95,7 @@ func TestCompleteRequestIsLeftAlone(t *testing.T) {
 }
 
 func TestRequestsFollowTheLog(t *testing.T) {
+	t.Parallel()
 	h := servingHosted(t)
 	leaked := h.pair(customerLeaf)
 	h.putSigner("stray", leaked)
@@ -124,6 +128,7 @@ func TestRequestsFollowTheLog(t *testing.T) {
 }
 
 func TestDiscover(t *testing.T) {
+	t.Parallel()
 	h := newHosted(t)
 	label := func(value string) {
 		patch := fmt.Sprintf(`{"metadata":{"labels":{"hosted":%s,"env":"prod"}}}`, value)
@@ -195,6 +200,7 @@ func TestDiscover(t *testing.T) {
 }
 
 func TestStatusFollowsARenamedCluster(t *testing.T) {
+	t.Parallel()
 	h := servingHosted(t)
 	h.stopOperator()
 	uid := h.request("leak", customer)

@@ -25,6 +25,7 @@ import (
 )
 
 func TestRevoke(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		name, config, class, signer, leaf, otherLeaf string
 		flags, states, says                          []string
@@ -103,6 +104,7 @@ func (s site) keepChecking(check func() error) func() error {
 }
 
 func TestStaleReplica(t *testing.T) {
+	t.Parallel()
 	s := serving(t, hyperShift)
 	leaked := s.pair(customerLeaf)
 	fresh, stale := s.Lab.Replicas[:2], s.Lab.Replicas[2]
@@ -128,6 +130,7 @@ func TestStaleReplica(t *testing.T) {
 }
 
 func TestReplicaDownAtTheStart(t *testing.T) {
+	t.Parallel()
 	s := serving(t, hyperShift)
 	leaked, down := s.pair(customerLeaf), s.Lab.Replicas[2]
 	// Purser's own kubeconfig names that replica too.
@@ -148,6 +151,7 @@ func TestReplicaDownAtTheStart(t *testing.T) {
 }
 
 func TestMissingSignerIsProvenByWitness(t *testing.T) {
+	t.Parallel()
 	s := serving(t, hyperShift)
 	leaked, secrets := s.pair(customerLeaf), s.Lab.Core.Secrets(s.Namespace)
 	s.Server.Kill()
@@ -160,6 +164,7 @@ func TestMissingSignerIsProvenByWitness(t *testing.T) {
 }
 
 func TestCopyOfALeafHoldsThePrune(t *testing.T) {
+	t.Parallel()
 	s := serving(t, hyperShift)
 	leaked, secrets := s.pair(customerLeaf), s.Lab.Core.Secrets(s.Namespace)
 	s.must(s.Lab.WriteKubeconfig(s.Path("copy"), leaked))
@@ -200,6 +205,7 @@ func (s site) killAtEachStep() {
 }
 
 func TestKill(t *testing.T) {
+	t.Parallel()
 	lab.Need(t, lab.AgentsEndSessions())
 	s := serving(t, hyperShift)
 	leaked, secrets := s.pair(customerLeaf), s.Lab.Core.Secrets(s.Namespace)
@@ -228,6 +234,7 @@ func TestKill(t *testing.T) {
 }
 
 func TestControllerManagerRefusesToo(t *testing.T) {
+	t.Parallel()
 	s := serving(t, hyperShift)
 	program := s.Lab.Program("kube-controller-manager")
 	if _, err := os.Stat(program); err != nil && os.Getenv("CI") != "true" {
@@ -263,6 +270,7 @@ func TestControllerManagerRefusesToo(t *testing.T) {
 }
 
 func TestOwnKubeconfigIsNotRevoked(t *testing.T) {
+	t.Parallel()
 	s := serving(t, hyperShift)
 	leaf := s.pair(customerLeaf)
 	s.Server.Kill()
@@ -273,6 +281,7 @@ func TestOwnKubeconfigIsNotRevoked(t *testing.T) {
 }
 
 func TestNoPrivateKeyIsKept(t *testing.T) {
+	t.Parallel()
 	s := serving(t, plain+clearKeys)
 	var keys [][]byte
 	collect := func() {

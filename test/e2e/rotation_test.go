@@ -19,6 +19,7 @@ import (
 // A whole rotation needs the node lab. These tests have the parts that need only an API server.
 
 func TestARotationOfAClusterThatIsNotKubeadmsIsRejected(t *testing.T) {
+	t.Parallel()
 	s := serving(t, onCall)
 	s.contains(s.out(1, "rotation start --cluster prod --dry-run"), "would be rejected", "purser init")
 	s.must(failUnless(s.out(0, "rotation list -o json") == "[]\n", "a dry run is logged"))
@@ -38,6 +39,7 @@ func TestARotationOfAClusterThatIsNotKubeadmsIsRejected(t *testing.T) {
 }
 
 func TestAPurgeLeavesNothingToSign(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	requests := schema.GroupVersionResource{Group: "certificates.k8s.io", Version: "v1",
 		Resource: "certificatesigningrequests"}

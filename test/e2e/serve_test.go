@@ -38,6 +38,7 @@ func (s site) histories() string {
 }
 
 func TestBadInputRecordsNothing(t *testing.T) {
+	t.Parallel()
 	s := serving(t, "\uFEFF"+strings.ReplaceAll(hyperShift, "\n", "\r\n"))
 	s.revoke(0, "r1", customer, "--wait")
 	before := s.histories()
@@ -100,6 +101,7 @@ func TestBadInputRecordsNothing(t *testing.T) {
 }
 
 func TestUnreachableClusterStopsNothing(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	silent, err := new(net.ListenConfig).Listen(s.ctx, "tcp", "127.0.0.1:0") // it takes connections, and never answers
 	s.must(err)
@@ -123,6 +125,7 @@ func TestUnreachableClusterStopsNothing(t *testing.T) {
 
 // TestWritesAreFew counts by the API servers' own audit logs.
 func TestWritesAreFew(t *testing.T) {
+	t.Parallel()
 	s := serving(t, hyperShift)
 	writes := func() int {
 		n, err := s.Lab.Writes()
@@ -151,6 +154,7 @@ func TestWritesAreFew(t *testing.T) {
 }
 
 func TestOutputIsSafeAndParses(t *testing.T) {
+	t.Parallel()
 	s := serving(t, hyperShift)
 	const reason = "a\x1b[2J\tb\nc\u009b\u202e é"
 	var created struct{ ID, State, Reason string }
@@ -181,6 +185,7 @@ func TestOutputIsSafeAndParses(t *testing.T) {
 }
 
 func TestGRPC(t *testing.T) {
+	t.Parallel()
 	s := serving(t, hyperShift)
 	conn := s.dial()
 	revocations := pb.NewRevocationServiceClient(conn)
@@ -225,6 +230,7 @@ func TestGRPC(t *testing.T) {
 }
 
 func TestSIGTERMWithAFollower(t *testing.T) {
+	t.Parallel()
 	s := serving(t, hyperShift)
 	follower := s.Command(s.ctx, "history", "class/prod/"+customer, "--follow", "-o", "json")
 	out, err := follower.StdoutPipe()

@@ -98,6 +98,7 @@ func (r signingRequest) awaitCertificate() (issued lab.Pair) {
 }
 
 func TestAWaitingSigningRequestGetsNoCertificate(t *testing.T) {
+	t.Parallel()
 	h := newHosted(t, "-signing")
 	h.serve(hostedConfig)
 	served := h.askForCertificate("served", customer)
@@ -131,6 +132,7 @@ func TestAWaitingSigningRequestGetsNoCertificate(t *testing.T) {
 }
 
 func TestASigningRequestThatPurserCannotClose(t *testing.T) {
+	t.Parallel()
 	h := newHosted(t, "-signing")
 	h.grant("verbs: [approve]", "verbs: [none]")
 	h.serve(hostedConfig)
@@ -164,6 +166,7 @@ func TestASigningRequestThatPurserCannotClose(t *testing.T) {
 }
 
 func TestASigningRequestThatSlipsPastHyperShiftIsInTheFirstLine(t *testing.T) {
+	t.Parallel()
 	h := besideHyperShift(t, "-signing")
 	h.serve(hostedConfig)
 	h.Server.Kill()
@@ -181,6 +184,7 @@ func TestASigningRequestThatSlipsPastHyperShiftIsInTheFirstLine(t *testing.T) {
 }
 
 func TestASigningRequestWithAFinalizerIsWaitedFor(t *testing.T) {
+	t.Parallel()
 	h := servingHosted(t)
 	held := h.askForCertificate("held", customer)
 	setFinalizers := func(list string) {

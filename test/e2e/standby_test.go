@@ -25,6 +25,7 @@ func (s site) request(id string) lab.Result {
 }
 
 func TestARequestIsAcknowledgedOnlyOnceTheStandbyHasIt(t *testing.T) {
+	t.Parallel()
 	r, standby := onAPair(t)
 	s := r.a
 	leader, follower := r.roles()
@@ -58,6 +59,7 @@ func TestARequestIsAcknowledgedOnlyOnceTheStandbyHasIt(t *testing.T) {
 }
 
 func TestReplicasFollowASwitchover(t *testing.T) {
+	t.Parallel()
 	r, standby := onAPair(t)
 	s := r.a
 	s.must(s.request("before").Err())

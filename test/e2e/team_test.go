@@ -62,6 +62,7 @@ func (m team) hangUp(config, outcome string) {
 
 // The answers are compared with those from before the production cluster existed.
 func TestAnOperatorOfDevCannotLearnOfProduction(t *testing.T) {
+	t.Parallel()
 	m := newTeam(t)
 	for _, r := range m.Lab.Replicas {
 		m.StopAgent(r)
@@ -161,6 +162,7 @@ func TestAnOperatorOfDevCannotLearnOfProduction(t *testing.T) {
 }
 
 func TestTokensAreReviewedByARealAPIServer(t *testing.T) {
+	t.Parallel()
 	m := newTeam(t)
 	m.must(m.Lab.Apply(m.ctx,
 		fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: %s-reviews},
@@ -205,6 +207,7 @@ func TestTokensAreReviewedByARealAPIServer(t *testing.T) {
 }
 
 func TestAClientSaysWhyItCannotGetIn(t *testing.T) {
+	t.Parallel()
 	m := newTeam(t)
 	m.must(errors.Join(m.Configure(m.grpc("")+"access: [{role: viewer, users: [vera]}]"), m.Serve(m.ctx)))
 	vera := m.as("vera")

@@ -44,6 +44,7 @@ func releasedSite(t *testing.T) (s site, old string, serveWith func(binary strin
 }
 
 func TestUpgradeOfTheServerFirst(t *testing.T) {
+	t.Parallel()
 	s, old, serveWith := releasedSite(t)
 	serveWith(old)
 	s.must(s.AwaitTrusted(s.ctx, "prod"))
@@ -90,6 +91,7 @@ func TestUpgradeOfTheServerFirst(t *testing.T) {
 }
 
 func TestUpgradeOfTheAgentsFirst(t *testing.T) {
+	t.Parallel()
 	s, old, serveWith := releasedSite(t)
 	for _, r := range s.Lab.Replicas[1:] {
 		s.must(s.StartAgent(r))

@@ -17,6 +17,7 @@ import (
 
 // Past the tenth, namespaces share a watch where Purser has the right, and watch by themselves where it has not.
 func TestEachNamespaceOfAFleetHearsOfItsOwnChanges(t *testing.T) {
+	t.Parallel()
 	const clusters = 14
 	for _, rights := range []string{"cluster-wide", "namespaced"} {
 		t.Run(rights, func(t *testing.T) {

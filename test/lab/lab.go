@@ -67,13 +67,11 @@ func Start(ctx context.Context, replicas int) (_ *Lab, err error) {
 			err = errors.Join(err, l.Stop())
 		}
 	}()
-	if l.Purser, err = Build(ctx, l.Dir); err != nil {
+	if l.Purser, err = Build(ctx); err != nil {
 		return nil, err
 	}
-	if l.Client = l.Purser; underRace() {
-		if l.Client, err = build(ctx, l.Path("purser-client"), false); err != nil {
-			return nil, err
-		}
+	if l.Client, err = buildPurser(ctx, false); err != nil {
+		return nil, err
 	}
 	ports, err := FreePorts(replicas + 2)
 	if err != nil {

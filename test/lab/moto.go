@@ -6,9 +6,11 @@ import (
 	"context"
 	_ "embed"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
@@ -32,6 +34,11 @@ const (
 	MotoManagement = "123456789012"
 )
 
+// publicImages takes the place of the 1,200 that moto would make for each account and region, which takes seconds.
+//
+//go:embed images.json
+var publicImages []byte
+
 // Moto is a stand-in for AWS on loopback, with an organisation.
 type Moto struct {
 	// URL is that of a proxy, which enables two regions and can answer in moto's place.
@@ -52,14 +59,15 @@ func StartMoto(ctx context.Context, dir string) (*Moto, error) {
 		return nil, err
 	}
 	ports, err := FreePorts(1)
-	if err != nil {
+	images := filepath.Join(dir, "images.json")
+	if err := errors.Join(err, os.WriteFile(images, publicImages, 0o600)); err != nil {
 		return nil, err
 	}
 	m := &Moto{Direct: fmt.Sprintf("http://127.0.0.1:%d", ports[0]),
 		python: filepath.Join(filepath.Dir(program), "python3")}
 	m.startProxy(fmt.Sprintf("127.0.0.1:%d", ports[0]))
-	m.process, err = spawn(filepath.Join(dir, "moto.log"), []string{"MOTO_IAM_LOAD_MANAGED_POLICIES=true"},
-		program, "-H", "127.0.0.1", "-p", strconv.Itoa(ports[0]))
+	env := []string{"MOTO_IAM_LOAD_MANAGED_POLICIES=true", "MOTO_AMIS_PATH=" + images}
+	m.process, err = spawn(filepath.Join(dir, "moto.log"), env, program, "-H", "127.0.0.1", "-p", strconv.Itoa(ports[0]))
 	if err == nil {
 		err = m.process.Until(ctx, func() error { return m.Reset(ctx) })
 	}

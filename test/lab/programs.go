@@ -7,10 +7,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
-	"syscall"
 )
 
 const (
@@ -62,26 +60,15 @@ func hasPrograms(dir string, programs []string) bool {
 
 // fromCondaForge installs once into the user's cache. It returns "" if there is no installer.
 func fromCondaForge(ctx context.Context, name string, packages []string, programs ...string) (string, error) {
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		cache = os.TempDir()
-	}
+	prefix := cacheDir(name)
 	if os.Geteuid() == 0 && slices.Contains(programs, "initdb") {
-		cache = "/var/cache" // PostgreSQL will run as another user, who cannot enter root's home
+		prefix = filepath.Join("/var/cache/purser", name) // PostgreSQL will run as another user, who cannot enter root's home
 	}
-	prefix := filepath.Join(cache, "purser", name)
-	if err := os.MkdirAll(filepath.Dir(prefix), 0o755); err != nil { //nolint:gosec // it has only programs
-		return "", err
-	}
-	// Test packages run side by side, and only one may install.
-	lock, err := os.Create(prefix + ".lock")
+	unlock, err := lock(prefix)
 	if err != nil {
 		return "", err
 	}
-	defer func() { _ = lock.Close() }()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return "", err
-	}
+	defer unlock()
 	bin, done := filepath.Join(prefix, "bin"), filepath.Join(prefix, ".installed")
 	if _, err := os.Stat(done); err == nil && hasPrograms(bin, programs) {
 		return bin, nil
@@ -131,47 +118,4 @@ func fromEnvtest(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("setup-envtest failed: %w\n%s", err, tail(stderr.String()))
 	}
 	return strings.TrimSpace(string(out)), nil
-}
-
-// root returns the repository's directory.
-func root() (string, error) {
-	dir, err := os.Getwd()
-	for ; err == nil && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
-			return dir, nil
-		}
-	}
-	return "", errors.Join(err, errors.New("run this inside the repository"))
-}
-
-// Build builds purser into dir, and returns its path. Under the race detector, it is built with it too.
-func Build(ctx context.Context, dir string) (string, error) {
-	return build(ctx, filepath.Join(dir, "purser"), underRace())
-}
-
-// buildTags returns the running program's, so that the two share their compiled packages.
-func buildTags() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, setting := range info.Settings {
-			if setting.Key == "-tags" {
-				return setting.Value
-			}
-		}
-	}
-	return ""
-}
-
-func build(ctx context.Context, binary string, race bool) (string, error) {
-	root, err := root()
-	if err != nil {
-		return "", err
-	}
-	// Leaving out the debugger's tables shortens the link. Stack traces do not need them.
-	cmd := exec.CommandContext(ctx, "go", "build", fmt.Sprintf("-race=%t", race), "-ldflags=-w",
-		"-tags="+buildTags(), "-o", binary, "./cmd/purser")
-	cmd.Dir = root
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building purser: %w\n%s", err, out)
-	}
-	return binary, nil
 }

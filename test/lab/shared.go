@@ -8,13 +8,42 @@ import (
 	"testing"
 )
 
-// Shared is one lab for all the tests of a package. It starts when it is first needed.
+// Shared is the labs of one package's tests. A test has a lab to itself, and then leaves it to the next,
+// so there are as many labs as tests have run at once.
 type Shared struct {
 	Replicas int
 
-	once sync.Once
-	lab  *Lab
-	err  error
+	mu        sync.Mutex
+	all, free []*Lab
+	// err is why a lab has not started. No later test tries again.
+	err error
+}
+
+func (s *Shared) take() (*Lab, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if n := len(s.free); n > 0 {
+		l := s.free[n-1]
+		s.free = s.free[:n-1]
+		return l, nil
+	}
+	if s.err != nil {
+		return nil, s.err
+	}
+	s.mu.Unlock()
+	l, err := Start(context.Background(), s.Replicas)
+	if s.mu.Lock(); err != nil {
+		s.err = err
+		return nil, err
+	}
+	s.all = append(s.all, l)
+	return l, nil
+}
+
+func (s *Shared) giveBack(l *Lab) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.free = append(s.free, l)
 }
 
 // Need fails a test after an error. Where a server's program is missing, it skips the test instead, unless CI is true.
@@ -31,14 +60,15 @@ func Need(tb testing.TB, err error) {
 // Site returns a new site that lasts until the test ends.
 func (s *Shared) Site(tb testing.TB) *Site {
 	tb.Helper()
-	s.once.Do(func() { s.lab, s.err = Start(context.Background(), s.Replicas) })
-	Need(tb, s.err)
-	for _, r := range s.lab.Replicas {
+	l, err := s.take()
+	Need(tb, err)
+	tb.Cleanup(func() { s.giveBack(l) })
+	for _, r := range l.Replicas {
 		if err := r.Start(tb.Context()); err != nil { // an earlier test may have stopped it
 			tb.Fatal(err)
 		}
 	}
-	site, err := s.lab.NewSite(tb.Context())
+	site, err := l.NewSite(tb.Context())
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -51,11 +81,13 @@ func (s *Shared) Site(tb testing.TB) *Site {
 	return site
 }
 
-// Main runs the tests, stops the lab, and returns the exit status.
+// Main runs the tests, stops the labs, and returns the exit status.
 func (s *Shared) Main(m *testing.M) (exit int) {
 	defer func() {
-		if s.lab != nil && s.lab.Stop() != nil {
-			exit = 1
+		for _, l := range s.all {
+			if l.Stop() != nil {
+				exit = 1
+			}
 		}
 	}()
 	return m.Run()

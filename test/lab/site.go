@@ -157,7 +157,7 @@ func (s *Site) Command(ctx context.Context, args ...string) *exec.Cmd {
 		binary = s.Lab.Purser
 	}
 	cmd := command(ctx, binary, args...)
-	cmd.Dir, cmd.Env = s.Dir, append(cmd.Env, "PURSER_SERVER="+s.Address())
+	cmd.Dir, cmd.Env = s.Dir, append(cmd.Env, "PURSER_SERVER="+s.Address(), "XDG_CACHE_HOME="+s.Path("cache"))
 	return cmd
 }
 

@@ -49,7 +49,8 @@ func Start(ctx context.Context, controlPlanes int) (_ *Cluster, err error) {
 			err = errors.Join(err, c.Stop())
 		}
 	}()
-	if c.Purser, err = lab.Build(ctx, c.Dir); err != nil {
+	c.Purser = filepath.Join(c.Dir, "purser") // a node need not see the repository
+	if err = lab.BuildAt(ctx, c.Purser); err != nil {
 		return nil, err
 	}
 	if c.images, err = writeImages(ctx, c.Dir, c.programs); err != nil {

@@ -4,7 +4,6 @@ package nodelab
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -14,7 +13,9 @@ import (
 	"github.com/purser/purser/test/lab"
 )
 
-var debianPackages = []string{"containerd", "runc", "busybox-static", "containernetworking-plugins"}
+var debianPackages = lab.Debian{
+	Name: "node-packages", Packages: []string{"containerd", "runc", "busybox-static", "containernetworking-plugins"},
+}
 
 // programs has the directories of what the nodes run.
 type programs struct{ kubernetes, kubectl, debian string }
@@ -46,7 +47,7 @@ func findPrograms(ctx context.Context) (p programs, err error) {
 		return p, err
 	}
 	p.kubectl = filepath.Dir(kubectl)
-	p.debian, err = fromDebian(ctx)
+	p.debian, err = debianPackages.Unpack(ctx)
 	return p, err
 }
 
@@ -55,45 +56,4 @@ func (p programs) path() string {
 	return strings.Join([]string{
 		p.debian + "/usr/bin", p.debian + "/usr/sbin", p.kubernetes, p.kubectl, "/usr/sbin:/usr/bin:/sbin:/bin",
 	}, ":")
-}
-
-// fromDebian unpacks the packages once into the user's cache, and installs nothing on the host.
-func fromDebian(ctx context.Context) (string, error) {
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return "", err
-	}
-	dir := filepath.Join(cache, "purser", "node-packages")
-	if _, err := os.Stat(dir); err == nil {
-		return dir, nil
-	}
-	work, err := os.MkdirTemp(filepath.Dir(dir), "node-packages-")
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = os.RemoveAll(work) }()
-	run := func(program string, args ...string) error {
-		cmd := exec.CommandContext(ctx, program, args...)
-		cmd.Dir = work
-		if out, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("%w: the node lab needs Debian's %s, so run apt-get update: %s: %w\n%s",
-				lab.ErrMissing, strings.Join(debianPackages, ", "), program, err, lab.Tail(string(out)))
-		}
-		return nil
-	}
-	if err := run("apt-get", append([]string{"download"}, debianPackages...)...); err != nil {
-		return "", err
-	}
-	archives, err := filepath.Glob(filepath.Join(work, "*.deb"))
-	for _, archive := range archives {
-		err = errors.Join(err, run("dpkg", "-x", archive, "root"))
-	}
-	if err != nil {
-		return "", err
-	}
-	// Another run may have been faster.
-	if err := os.Rename(filepath.Join(work, "root"), dir); err != nil && !errors.Is(err, os.ErrExist) {
-		return "", err
-	}
-	return dir, nil
 }

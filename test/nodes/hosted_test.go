@@ -126,7 +126,7 @@ func (h hosted) apply(manifest string) {
 }
 
 func (h *hosted) start() {
-	platform, buildErr := lab.BuildHyperShift(h.ctx, h.Dir)
+	platform, buildErr := lab.BuildHyperShift(h.ctx)
 	ca, err := lab.NewCA("hosted")
 	h.must(errors.Join(buildErr, err))
 	serving, servingErr := ca.Server()

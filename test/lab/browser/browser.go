@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -21,15 +23,36 @@ type Browser struct {
 	stop func()
 }
 
-// Start starts the program in $CHROMIUM, or chromium from PATH. If there is none, the error is lab.ErrMissing.
+// find returns the program in $CHROMIUM, or chromium from PATH, or else Debian's, with the environment that it needs.
+func find() (program string, env []string, err error) {
+	named := os.Getenv("CHROMIUM")
+	if program, err = exec.LookPath(cmp.Or(named, "chromium")); err == nil || named != "" {
+		return program, nil, err
+	}
+	root, err := lab.Debian{Name: "chromium", Packages: []string{"chromium"}, WithDependencies: true}.
+		Unpack(context.Background())
+	libraries, _ := filepath.Glob(filepath.Join(root, "usr/lib/*-linux-gnu")) // the patterns are good
+	for _, pattern := range []string{"lib/*-linux-gnu", "usr/lib/*-linux-gnu/pulseaudio"} {
+		more, _ := filepath.Glob(filepath.Join(root, pattern))
+		libraries = append(libraries, more...)
+	}
+	env = []string{
+		"LD_LIBRARY_PATH=" + strings.Join(libraries, ":"),
+		"FONTCONFIG_PATH=" + filepath.Join(root, "etc/fonts"), "XDG_DATA_HOME=" + filepath.Join(root, "usr/share"),
+	}
+	return filepath.Join(root, "usr/lib/chromium/chromium"), env, err
+}
+
+// Start starts Chromium. If there is none, the error is lab.ErrMissing.
 func Start() (*Browser, error) {
-	program, err := exec.LookPath(cmp.Or(os.Getenv("CHROMIUM"), "chromium"))
+	program, env, err := find()
 	if err != nil {
 		return nil, fmt.Errorf("%w: put chromium on PATH, or set CHROMIUM to its path: %w", lab.ErrMissing, err)
 	}
 	// chromedp gives it an empty profile, and --no-sandbox only as root.
 	options := append(slices.Clone(chromedp.DefaultExecAllocatorOptions[:]),
 		chromedp.ExecPath(program),
+		chromedp.Env(env...),
 		chromedp.DisableGPU,
 		chromedp.IgnoreCertErrors,
 		chromedp.Flag("disable-quic", true),
