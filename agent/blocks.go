@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"time"
 
+	"github.com/purser/purser/adapters/input"
 	"github.com/purser/purser/agent/authz"
 )
 
@@ -48,7 +48,7 @@ func (a *Agent) baseAuthorizers(current []byte) (f *authz.File, err error) {
 	switch {
 	case filepath.IsAbs(a.Authorizers):
 		var text []byte
-		if text, err = os.ReadFile(a.Authorizers); err == nil {
+		if text, err = input.NodeFile.ReadFile(a.Authorizers); err == nil {
 			f, _, err = authz.Parse(text)
 		}
 		if err != nil {
@@ -81,18 +81,18 @@ func (a *Agent) writeAuthz() error {
 		return nil
 	}
 	kubeconfig := authz.KubeconfigPath(a.AuthzOut)
-	if current, _ := os.ReadFile(kubeconfig); !bytes.Equal(current, b.webhook.Kubeconfig) { //nolint:gosec // a setting
+	if current, _ := input.NodeFile.ReadFile(kubeconfig); !bytes.Equal(current, b.webhook.Kubeconfig) {
 		if err := writeFile(kubeconfig, b.webhook.Kubeconfig, 0o644); err != nil {
 			return err
 		}
 	}
-	current, err := os.ReadFile(a.AuthzOut)
+	current, err := input.NodeFile.ReadFile(a.AuthzOut)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	var own []byte
 	if filepath.IsAbs(a.Authorizers) {
-		own, _ = os.ReadFile(a.Authorizers) // baseAuthorizers reports an error
+		own, _ = input.NodeFile.ReadFile(a.Authorizers) // baseAuthorizers reports an error
 	}
 	inputs := a.state.Signed + string(own)
 	if b.written != nil && bytes.Equal(current, b.written) && inputs == b.inputs {

@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/google/renameio/v2"
 
+	"github.com/purser/purser/adapters/input"
 	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/agent/rotate"
 	"github.com/purser/purser/fsm/trust"
@@ -38,7 +38,7 @@ func (a *Agent) wanted() (trust.Certs, bool) {
 }
 
 func (a *Agent) base() (trust.Certs, error) {
-	text, err := os.ReadFile(a.BaseCA)
+	text, err := input.Credential.ReadFile(a.BaseCA)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the base CA: %w", err)
 	}
@@ -57,7 +57,7 @@ func (a *Agent) write() error {
 	if err != nil {
 		return err
 	}
-	current, _ := os.ReadFile(a.Out) // an unreadable file is rewritten
+	current, _ := input.NodeFile.ReadFile(a.Out) // an unreadable file is rewritten
 	written, _ := parse(string(current))
 	bundle, known := a.wanted()
 	if !known {

@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/purser/purser/adapters/input"
 	"github.com/purser/purser/adapters/orders"
 	"github.com/purser/purser/agent/rotate"
 )
@@ -18,7 +19,8 @@ import (
 // DefaultPort is the API server's port, unless another is configured.
 const DefaultPort = 6443
 
-const maxConfigSize = 64 << 10
+// ConfigLimit is so small that its nodes need no limit.
+var ConfigLimit = input.Limit{Size: 64 << 10, Of: "an agent's config", WayOut: "use the one that purser init writes"}
 
 // Config is the agent's YAML file, or its flags.
 type Config struct {
@@ -47,14 +49,9 @@ type Config struct {
 
 // LoadConfig reads a file. Relative paths in it start at its folder.
 func LoadConfig(path string) (c Config, err error) {
-	file, err := os.Open(path) //nolint:gosec // the user names the file
+	data, err := ConfigLimit.ReadFile(path)
 	if err != nil {
 		return c, fmt.Errorf("cannot read the agent's config: %w", err)
-	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, maxConfigSize+1))
-	if len(data) > maxConfigSize {
-		err = fmt.Errorf("it is larger than %d KiB", maxConfigSize>>10)
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	for decoder.KnownFields(true); err == nil; {

@@ -6,15 +6,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"strconv"
 	"time"
 
 	"golang.org/x/mod/sumdb/note"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/purser/purser/adapters/input"
 	"github.com/purser/purser/adapters/orders"
 	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/adapters/signing"
@@ -26,11 +25,10 @@ import (
 
 // This file takes Purser's orders, and keeps the last good one on disk.
 
-const (
-	maxOrderFileSize = 4 << 20
-	// reloadTime lets the API server load a new client CA file, which takes it under 100 ms.
-	reloadTime = 2 * time.Second
-)
+// reloadTime lets the API server load a new client CA file, which takes it under 100 ms.
+const reloadTime = 2 * time.Second
+
+var orderLimit = input.Limit{Size: 4 << 20, Of: "an order", WayOut: "copy the order to the node again"}
 
 // state is the file StateFile. It starts afresh when root points the agent at something else.
 type state struct {
@@ -55,7 +53,7 @@ func (a *Agent) loadState() error {
 	if _, err := note.NewVerifier(a.PurserKey); a.PurserKey != "" && err != nil {
 		return errors.New("purserKey is not a public key: use what purser audit key prints")
 	}
-	data, err := os.ReadFile(a.StateFile())
+	data, err := input.NodeFile.ReadFile(a.StateFile())
 	if err == nil {
 		err = json.Unmarshal(data, &a.state)
 	}
@@ -129,15 +127,10 @@ func (a *Agent) offer(signed string, with trust.Certs) error {
 
 // takeOrderFile takes an order that a person has put on the node. The file may stay there.
 func (a *Agent) takeOrderFile() error {
-	file, err := os.Open(a.OrderFile())
+	text, err := orderLimit.ReadFile(a.OrderFile())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
-		return err
-	}
-	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(file, maxOrderFileSize))
-	if err != nil {
 		return err
 	}
 	before := a.state.Signed

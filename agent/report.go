@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/purser/purser/adapters/input"
 	"github.com/purser/purser/adapters/kube"
 	"github.com/purser/purser/adapters/orders"
 	"github.com/purser/purser/adapters/redact"
@@ -54,7 +55,7 @@ func (a *Agent) loadSigner() error {
 	if a.NodeKeyFile == "" {
 		return nil
 	}
-	text, err := os.ReadFile(a.NodeKeyFile)
+	text, err := input.Credential.ReadFile(a.NodeKeyFile)
 	if err != nil {
 		return fmt.Errorf("cannot read the node's key: %w", err)
 	}

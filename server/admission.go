@@ -18,8 +18,8 @@ import (
 	"github.com/purser/purser/server/internal/transport/webhook"
 )
 
-// MaxManifestSize is the limit for each file of Validate.
-const MaxManifestSize = manifests.MaxFileSize
+// ManifestLimit is the limit for each file of Validate.
+var ManifestLimit = manifests.Limit
 
 // MentionsClusterDeployment reports whether a text seems to have one, in whatever language.
 func MentionsClusterDeployment(text string) bool { return manifests.Mentions(text) }

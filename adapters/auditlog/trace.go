@@ -60,6 +60,8 @@ type File struct{ Name, Path string }
 // InputError is a file that is no audit log.
 type InputError struct{ error }
 
+func (e InputError) Unwrap() error { return e.error }
+
 type tracer struct {
 	Trace
 	// dormant has the leaves that the holder has not been seen to read.

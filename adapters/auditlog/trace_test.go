@@ -144,3 +144,29 @@ func TestABusyHolderCannotCrowdOutARoleBinding(t *testing.T) {
 		t.Errorf("it ends with %v, and warns %q", err, trace.Warnings)
 	}
 }
+
+func TestAFileWithoutEndIsRefused(t *testing.T) {
+	zeros, err := os.Open("/dev/zero")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = zeros.Close() }()
+	t.Setenv("TMPDIR", t.TempDir())
+	_, spoolErr := Spool(t.Context(), zeros)
+	_, fileErr := Run(t.Context(), []File{{Name: "zeros", Path: "/dev/zero"}}, nil)
+	_, bombErr := traceOf(t, strings.Repeat(zipped(strings.Repeat("x", 1<<20)), 100))
+	for _, err := range []error{spoolErr, fileErr, bombErr} {
+		if !errors.Is(err, errNoEvent) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestALongPipeIsSpooledWhole(t *testing.T) {
+	t.Setenv("TMPDIR", t.TempDir())
+	text := strings.Repeat(older, maxLead/len(older)+2)
+	path, err := Spool(t.Context(), strings.NewReader(text))
+	if spooled, _ := os.ReadFile(path); err != nil || string(spooled) != text {
+		t.Errorf("%d of %d bytes are spooled: %v", len(spooled), len(text), err)
+	}
+}

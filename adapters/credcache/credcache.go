@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/purser/purser/adapters/input"
 )
 
 // Entry is a client certificate with its key, and the way to the API server that takes it.
@@ -71,7 +73,7 @@ func read[T Entry | Login](s *Slot) *T {
 		return nil
 	}
 	value := new(T)
-	if data, err := os.ReadFile(s.path); err != nil || json.Unmarshal(data, value) != nil {
+	if data, err := input.Credential.ReadFile(s.path); err != nil || json.Unmarshal(data, value) != nil {
 		return nil
 	}
 	return value

@@ -14,7 +14,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/purser/purser/adapters/input"
 	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/adapters/setup/kubeconfig"
 )
 
 // client-go's default of 5 requests a second would dominate every revocation.
@@ -35,8 +37,8 @@ func loadKubeconfig(path string) (*rest.Config, error) {
 	if _, err := os.Stat(path); err != nil {
 		return nil, fmt.Errorf("cannot read the kubeconfig: %w", err)
 	}
-	file, err := clientcmd.LoadFromFile(path)
-	if errors.As(err, new(*fs.PathError)) {
+	file, err := kubeconfig.ReadFile(path)
+	if errors.As(err, new(*fs.PathError)) || input.PastLimit(err) {
 		return nil, fmt.Errorf("cannot read the kubeconfig: %w", err)
 	}
 	if err != nil {
@@ -48,6 +50,9 @@ func loadKubeconfig(path string) (*rest.Config, error) {
 	context, err := currentContext(file)
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig %s %w", path, err)
+	}
+	if err := kubeconfig.CheckNamedFiles(file, context); err != nil {
+		return nil, fmt.Errorf("kubeconfig %s: %w", path, err)
 	}
 	config, err := clientcmd.NewNonInteractiveClientConfig(*file, context, new(clientcmd.ConfigOverrides), nil).
 		ClientConfig()
@@ -90,6 +95,9 @@ var yamlLine = regexp.MustCompile(`\bline \d+`)
 
 // unparsable keeps only the line number of a parser's error, since the rest may quote a key or a token.
 func unparsable(err error) error {
+	if input.PastLimit(err) {
+		return fmt.Errorf("is past a limit: %w", err)
+	}
 	if line := yamlLine.FindString(err.Error()); line != "" {
 		return fmt.Errorf("is not a valid kubeconfig: see %s", line)
 	}
@@ -100,7 +108,7 @@ func unparsable(err error) error {
 // from a Secret. Whoever can write that Secret must not be able to make Purser
 // run a program, read a file or use a proxy. The config has no host.
 func embeddedConfig(data []byte) (*rest.Config, error) {
-	file, err := clientcmd.Load(data)
+	file, err := kubeconfig.Parse(data)
 	if err != nil {
 		return nil, unparsable(err)
 	}

@@ -15,7 +15,9 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/purser/purser/adapters/input"
 	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/adapters/setup/kubeconfig"
 )
 
 // loaded is a kubeconfig with the contents of the files that it names. client-go
@@ -34,7 +36,7 @@ func digest(path string) (sum [sha256.Size]byte) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return sum
 	}
-	if data, err := os.ReadFile(path); err == nil { //nolint:gosec // the user names the file
+	if data, err := kubeconfig.Limit.ReadFile(path); err == nil {
 		sum = sha256.Sum256(data)
 	}
 	return sum
@@ -52,7 +54,7 @@ func (d digests) changed() bool {
 // read hashes a file before reading it, so that the next poll detects a change in between.
 func (d digests) read(path string) ([]byte, error) {
 	d[path] = digest(path)
-	data, err := os.ReadFile(path) //nolint:gosec // the user names the file
+	data, err := input.Credential.ReadFile(path)
 	return bytes.TrimPrefix(data, []byte("\uFEFF")), err
 }
 

@@ -5,37 +5,43 @@ import "strings"
 // sides returns the old and the new text of a diff in which base64 has changed, and otherwise the text alone. The two
 // versions of a certificate share some lines, so neither can be gathered from the diff itself.
 func sides(text string) []string {
-	lines := strings.Split(text, "\n")
-	var before, after []string
-	for i := 0; i < len(lines); i++ {
-		column := removedBase64(lines[i])
+	var before, after strings.Builder
+	done := 0
+	for at := 0; at < len(text); {
+		first, _, _ := strings.Cut(text[at:], "\n")
+		column := removedBase64(first)
 		if column < 0 {
+			at += len(first) + 1
 			continue
 		}
-		mark := func(i int) byte {
-			if i < len(lines) && column < len(lines[i]) && !strings.HasPrefix(lines[i][column:], dashes+"E") {
-				return lines[i][column]
+		start, adds := at, false
+		for line := range strings.Lines(text[start:]) {
+			if column >= len(line) || line[column] != '-' && line[column] != '+' ||
+				strings.HasPrefix(line[column:], dashes+"E") {
+				break
 			}
-			return 0
+			at, adds = at+len(line), adds || line[column] == '+'
 		}
-		start, adds := i, false
-		for ; mark(i) == '-' || mark(i) == '+'; i++ {
-			adds = adds || mark(i) == '+'
+		if !adds {
+			at = max(at, start+len(first)+1)
+			continue
 		}
-		if adds && before == nil {
-			before, after = strings.Split(text, "\n"), strings.Split(text, "\n")
-		}
-		for j := start; adds && j < i; j++ {
-			unmarked := lines[j][:column] + " " + lines[j][column+1:]
-			if before[j], after[j] = unmarked, ""; mark(j) == '+' {
-				before[j], after[j] = "", unmarked
+		before.WriteString(text[done:start])
+		after.WriteString(text[done:start])
+		for line := range strings.Lines(text[start:at]) {
+			has, lacks := &before, &after
+			if line[column] == '+' {
+				has, lacks = lacks, has
 			}
+			has.WriteString(line[:column] + " " + line[column+1:])
+			lacks.WriteByte('\n')
 		}
+		done = at
 	}
-	if before == nil {
+	if done == 0 {
 		return []string{text}
 	}
-	return []string{strings.Join(before, "\n"), strings.Join(after, "\n")}
+	return []string{before.String() + text[done:], after.String() + text[done:]}
 }
 
 // removedBase64 returns the column of a - that only base64 follows, or -1.

@@ -12,26 +12,43 @@ const dumpWidth = 16
 
 // undump leaves only the hex of a dump's lines. A dump is told by its offsets, whatever precedes them.
 func undump(text string) string {
-	lines := strings.Split(text, "\n")
-	for i := 0; i+1 < len(lines); i++ {
-		offset, first := dumpLine(lines[i], func(_ string, data []byte) bool { return len(data) == dumpWidth })
-		for j := i + 1; offset != "" && j < len(lines); j++ {
-			previous := offset
-			var data []byte
-			offset, data = dumpLine(lines[j], func(offset string, _ []byte) bool { return follows(previous, offset) })
-			if offset != "" {
-				lines[i], lines[j] = hex.EncodeToString(first), hex.EncodeToString(data)
-				i, first = j, data
+	var out strings.Builder
+	out.Grow(len(text))
+	offset := ""
+	for more := true; more; {
+		var line string
+		var data []byte
+		line, text, more = strings.Cut(text, "\n")
+		if previous := offset; previous != "" {
+			offset, data = dumpLine(line, func(offset string, _ []byte) bool { return follows(previous, offset) })
+		}
+		if offset == "" {
+			offset, data = dumpLine(line, func(_ string, data []byte) bool { return len(data) == dumpWidth })
+			if offset != "" && !goesOn(offset, text) {
+				offset = ""
 			}
 		}
+		if offset != "" {
+			line = hex.EncodeToString(data)
+		}
+		if out.WriteString(line); more {
+			out.WriteByte('\n')
+		}
 	}
-	return strings.Join(lines, "\n")
+	return out.String()
+}
+
+// goesOn reports whether a text starts with the line of a dump that follows the offset.
+func goesOn(offset, text string) bool {
+	line, _, _ := strings.Cut(text, "\n")
+	next, _ := dumpLine(line, func(next string, _ []byte) bool { return follows(offset, next) })
+	return next != ""
 }
 
 // dumpLine returns the first offset of a line that is wanted, and the bytes after it.
 func dumpLine(line string, wanted func(offset string, data []byte) bool) (offset string, data []byte) {
 	const minOffset, maxOffset, maxLine = 4, 8, 1024
-	if len(line) > maxLine {
+	if len(line) > maxLine || len(line) < minOffset {
 		return "", nil
 	}
 	words := strings.Fields(line)

@@ -56,7 +56,11 @@ func gather(text string) string {
 		}
 	}
 	slices.SortFunc(blocks, func(a, b *block) int { return a.lines[0].start - b.lines[0].start })
+	if len(blocks) == 0 {
+		return text
+	}
 	var out strings.Builder
+	out.Grow(len(text) + 2*len(blocks))
 	done := 0
 	for _, b := range blocks {
 		out.Write(g.text[done:b.lines[0].start])

@@ -6,10 +6,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/purser/purser/adapters/yamltree"
 )
 
 type user struct {
@@ -32,47 +33,53 @@ func (s *search) readKubeconfigs(text string) (known map[int]bool) {
 		return known
 	}
 	budget := 4*len(text) + MaxSize
-	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
-		// Decode into nodes, so that concatenated kubeconfigs keep both of their "users" lists.
-		var document yaml.Node
-		if decoder.Decode(&document) != nil {
-			return known
-		}
-		walk(&document, func(n *yaml.Node) {
-			for i := 0; n.Kind == yaml.MappingNode && i+1 < len(n.Content); i += 2 {
-				if n.Content[i].Value != "users" {
+	// A text that does not parse, or is past a limit, is left to readFields.
+	_ = new(yamltree.Parser).Parse([]byte(text), func(document yamltree.Node) error {
+		// Concatenated kubeconfigs have two lists of users.
+		walk(document, func(n yamltree.Node) {
+			for key, users := range n.Pairs() {
+				if key.Value() != "users" {
 					continue
 				}
-				for _, item := range n.Content[i+1].Content {
-					if u := (user{}); afford(item, &budget, 0) && item.Decode(&u) == nil && s.readUser(u) {
+				for _, item := range users.Items() {
+					if u := (user{}); afford(item, &budget) && item.Whole().Decode(&u) == nil && s.readUser(u) {
 						markUser(item, known)
 					}
 				}
 			}
 		})
+		return nil
+	})
+	return known
+}
+
+// afford charges for decoding a user. Aliases repeat work, and YAML compares each key of a mapping with each other.
+func afford(user yamltree.Node, budget *int) bool {
+	const maxNodes = 10_000
+	nodes := 0
+	if *budget > 0 && user.Kind() == yaml.MappingNode {
+		walk(user, func(n yamltree.Node) {
+			nodes, *budget = nodes+1, *budget-len(n.Value())
+			for i := range n.Items() {
+				*budget -= 2*i + 1
+			}
+		})
 	}
+	return *budget > 0 && 0 < nodes && nodes <= maxNodes
 }
 
-// afford charges for decoding a node. Aliases repeat work, and YAML compares each key of a mapping with each other.
-func afford(n *yaml.Node, budget *int, depth int) bool {
-	const maxDepth = 16
-	*budget -= 1 + len(n.Value) + len(n.Content)*len(n.Content)
-	tooDear := func(child *yaml.Node) bool { return child != nil && !afford(child, budget, depth+1) }
-	return *budget > 0 && depth < maxDepth && !tooDear(n.Alias) && !slices.ContainsFunc(n.Content, tooDear)
-}
-
-func walk(n *yaml.Node, visit func(*yaml.Node)) {
+func walk(n yamltree.Node, visit func(yamltree.Node)) {
 	visit(n)
-	for _, child := range n.Content {
+	for _, child := range n.Items() {
 		walk(child, visit)
 	}
 }
 
 // markUser marks the lines of a user's fields. It skips a misindented field, which the user was parsed without.
-func markUser(item *yaml.Node, known map[int]bool) {
-	for i := 0; i+1 < len(item.Content); i += 2 {
-		if item.Content[i].Value == "user" {
-			walk(item.Content[i+1], func(n *yaml.Node) { known[n.Line] = true })
+func markUser(item yamltree.Node, known map[int]bool) {
+	for key, fields := range item.Pairs() {
+		if key.Value() == "user" {
+			walk(fields, func(n yamltree.Node) { known[n.Line()] = true })
 		}
 	}
 }

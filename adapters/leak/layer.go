@@ -3,13 +3,14 @@ package leak
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // layer is the text of a file, or of something encoded in it.
 type layer struct {
 	// text has no escapes, and each block of base64 on one line. It has as many lines as the original.
 	text   string
-	breaks []int
+	breaks []int32
 	// source is the layer's place in the file, and member the file of an archive that it is in. Both may be empty.
 	source, member string
 	// known has the lines of the users that parsed. certAt has the lines on which a certificate starts.
@@ -20,17 +21,17 @@ type layer struct {
 
 func (s *search) newLayer(text, source string, known map[int]bool) *layer {
 	l := &layer{text: gather(text), source: source, member: s.member, known: known}
-	l.certAt = map[int]bool{}
+	l.certAt, l.breaks = map[int]bool{}, make([]int32, 0, strings.Count(l.text, "\n"))
 	for i := range len(l.text) {
 		if l.text[i] == '\n' {
-			l.breaks = append(l.breaks, i)
+			l.breaks = append(l.breaks, int32(i)) //nolint:gosec // MaxUnpacked bounds it
 		}
 	}
 	return l
 }
 
 func (l *layer) line(offset int) int {
-	before, _ := slices.BinarySearch(l.breaks, offset)
+	before, _ := slices.BinarySearch(l.breaks, int32(offset)) //nolint:gosec // MaxUnpacked bounds it
 	return before + 1
 }
 

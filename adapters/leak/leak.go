@@ -20,6 +20,12 @@ import (
 // MaxSize has room for a kubeconfig of two thousand clusters.
 const MaxSize = 16 << 20
 
+// MaxCredentials is as many as a command takes from one file.
+const MaxCredentials = 20_000
+
+// maxWarnings is how many places are named for each kind of which Purser has only seen a sign.
+const maxWarnings = 1000
+
 // Kind is the type of a credential.
 type Kind string
 
@@ -74,8 +80,9 @@ type search struct {
 	certs trust.Certs
 	keys  []key
 	// seen has each base64 text that was read, and whether it held a certificate, intact or damaged.
-	seen   map[string]bool
-	warned map[warning]bool
+	seen     map[string]bool
+	warned   map[warning]bool
+	warnings map[Kind]int
 	// tokens has each whole token, and tokenAt their places. hints has the places of fields that start like a JWT.
 	tokens, tokenAt map[string]bool
 	hints           []string
@@ -100,6 +107,7 @@ type warning struct {
 func newSearch(dir string) *search {
 	return &search{
 		dir: dir, seen: map[string]bool{}, warned: map[warning]bool{}, tokens: map[string]bool{}, tokenAt: map[string]bool{},
+		warnings: map[Kind]int{},
 	}
 }
 
@@ -151,7 +159,11 @@ func (s *search) warn(source string, kind Kind) {
 	if kind == Unreadable {
 		s.sightings++
 	}
+	if s.warnings[kind] >= maxWarnings {
+		source = "other places too"
+	}
 	if w := (warning{source, kind}); !s.warned[w] {
+		s.warnings[kind]++
 		s.warned[w], s.found = true, append(s.found, Credential{Source: source, Kind: kind})
 	}
 }
@@ -170,7 +182,7 @@ func asText(data []byte) string {
 			return -1
 		}
 		return r
-	}, lineBreaks.Replace(colour.ReplaceAllString(string(data), "")))
+	}, lineBreaks.Replace(uncolour(string(data))))
 }
 
 // hasASCII reports whether data has enough ASCII in a row for a credential.

@@ -181,3 +181,18 @@ func noCredentialHidesAnother(t *testing.T, find finder) {
 		}
 	}
 }
+
+func TestManySignsOfACredentialAreSummedUp(t *testing.T) {
+	alice := seeded(t, "alice")
+	found := Find([]byte(strings.Repeat("token: a\n", 5*maxWarnings)+alice.cert), "")
+	if len(found) != maxWarnings+2 || describe(found[maxWarnings:]) != "other places too token, alice" {
+		t.Errorf("%d are found, and the last are %q", len(found), describe(found[len(found)-2:]))
+	}
+}
+
+func TestAKubeconfigPastTheLimitOnNodesIsSearchedAsText(t *testing.T) {
+	text := seeded(t, "alice").kubeconfig() + "x: [" + strings.Repeat("1,", 200_000) + "]"
+	if got := describe(Find([]byte(text), "")); got != "alice" {
+		t.Errorf("it has %q", got)
+	}
+}

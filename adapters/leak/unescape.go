@@ -13,6 +13,14 @@ const maxEscapings = 6
 
 var colour = regexp.MustCompile("\x1b\\[[0-9;]*[A-Za-z]")
 
+// uncolour copies only a text that may have colours.
+func uncolour(text string) string {
+	if !strings.Contains(text, "\x1b") {
+		return text
+	}
+	return colour.ReplaceAllString(text, "")
+}
+
 // unescape undoes the escapes of JSON, source code, URLs, HTML, mail and syslog. An escaped line break becomes \r, so
 // that \n still counts the file's lines.
 func unescape(text string) string {
@@ -22,7 +30,7 @@ func unescape(text string) string {
 	for range maxEscapings {
 		before := len(text)
 		text = unplus(unplus(text, "%2B"), dashes+"BEGIN+")
-		text = colour.ReplaceAllString(replaceEscapes(text, `\%&#`, escapedText), "")
+		text = uncolour(replaceEscapes(text, `\%&#`, escapedText))
 		if len(text) == before {
 			break
 		}
@@ -37,6 +45,9 @@ func replaceEscapes(text, marks string, read func(string) (value string, length 
 		value, length := read(text[i:])
 		if length == 0 {
 			value, length = text[i:i+1], 1
+		}
+		if out.Cap() == 0 {
+			out.Grow(len(text))
 		}
 		out.WriteString(text[:i])
 		out.WriteString(value)

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/purser/purser/adapters/input"
 )
 
 func missing(path string) bool {
@@ -19,7 +21,7 @@ func missing(path string) bool {
 // writeFile replaces a file atomically, unless it has the content already. Only its owner can read the new file.
 func writeFile(path string, data []byte) (Change, error) {
 	change := Created
-	if current, err := os.ReadFile(path); err == nil { //nolint:gosec // the user names the directory
+	if current, err := input.NodeFile.ReadFile(path); err == nil {
 		if change = Updated; bytes.Equal(current, data) {
 			return Unchanged, nil
 		}

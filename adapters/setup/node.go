@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/mod/sumdb/note"
 
+	"github.com/purser/purser/adapters/input"
 	"github.com/purser/purser/agent"
 	"github.com/purser/purser/agent/install"
 	"github.com/purser/purser/fsm/rotation"
@@ -86,8 +87,8 @@ func (r *run) writeAgentConfig(path string, replica replica) (Change, error) {
 		NodeKeyFile: install.NodeKeyFile, Kubeconfig: install.KubeconfigFile,
 		Namespace: namespace, ConfigMap: totalBundle, BaseCA: install.ClusterCA, Out: install.Out,
 	}
-	text, readErr := os.ReadFile(path) //nolint:gosec // the user names the directory
-	if err := yaml.Unmarshal(text, &config); err != nil {
+	text, readErr := agent.ConfigLimit.ReadFile(path)
+	if input.PastLimit(readErr) || yaml.Unmarshal(text, &config) != nil {
 		return Unchanged, inputErrorf("%s is not an agent's config: delete it, and init writes it again", path)
 	}
 	earlier := config

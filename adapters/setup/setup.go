@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/purser/purser/adapters/input"
 	"github.com/purser/purser/adapters/orders"
 )
 
@@ -155,10 +156,12 @@ func (r *run) readDir(ctx context.Context) (*serverConfig, error) {
 	if err := r.admin.checkSameCluster(ctx, r.path(kubeconfigFile)); err != nil {
 		return nil, err
 	}
-	text, err := os.ReadFile(r.path(ConfigFile))
+	text, err := input.NodeFile.ReadFile(r.path(ConfigFile))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return newServerConfig(r.Cluster)
+	case input.PastLimit(err):
+		return nil, inputErrorf("%v", err)
 	case err != nil:
 		return nil, fmt.Errorf("cannot read the config: %w", err)
 	}

@@ -16,6 +16,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/adapters/setup/kubeconfig"
 )
 
 const (
@@ -32,7 +33,7 @@ type token struct {
 // while that is good, the server while that is among the endpoints, and how to reach the server.
 func (r *run) writeKubeconfig(ctx context.Context, path, account string, endpoints []string) (Files, error) {
 	cluster, earlier := &clientcmdapi.Cluster{TLSServerName: r.admin.config.ServerName}, ""
-	if file, err := clientcmd.LoadFromFile(path); err == nil { // a damaged file is written again
+	if file, err := kubeconfig.ReadFile(path); err == nil { // a damaged file is written again
 		if current := file.Contexts[file.CurrentContext]; current != nil {
 			if c := file.Clusters[current.Cluster]; c != nil {
 				cluster = &clientcmdapi.Cluster{Server: c.Server, TLSServerName: c.TLSServerName, ProxyURL: c.ProxyURL}

@@ -21,6 +21,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	kjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
+
+	"github.com/purser/purser/adapters/yamltree"
 )
 
 const (
@@ -79,6 +81,9 @@ func FromModes(modes string) (*File, error) {
 
 // Parse returns a file without Purser's authorizers, and the expressions of those.
 func Parse(data []byte) (f *File, expressions []string, err error) {
+	if err := yamltree.CheckWhole(data); err != nil {
+		return nil, nil, err
+	}
 	if err := yaml.UnmarshalStrict(data, &f); err != nil {
 		return nil, nil, err
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/mod/sumdb/note"
 
+	"github.com/purser/purser/adapters/input"
 	"github.com/purser/purser/adapters/setup/kubeconfig"
 	"github.com/purser/purser/agent"
 )
@@ -49,7 +49,7 @@ func (b *bundle) read() (err error) {
 	case c.Out != Out && !c.Worker:
 		return fmt.Errorf("out in %s must be %s", path, Out)
 	}
-	if b.nodeKey, err = os.ReadFile(c.NodeKeyFile); err != nil {
+	if b.nodeKey, err = input.Credential.ReadFile(c.NodeKeyFile); err != nil {
 		return err
 	}
 	if _, err := note.NewSigner(strings.Trim(string(b.nodeKey), "\uFEFF \t\r\n")); err != nil {
@@ -61,7 +61,7 @@ func (b *bundle) read() (err error) {
 	if s := b.server.config; len(s.CAData) == 0 || cmp.Or(s.CAFile, s.CertFile, s.KeyFile, s.BearerTokenFile) != "" {
 		return fmt.Errorf("%s must hold the cluster's CA and the agent's token, and name no other file", c.Kubeconfig)
 	}
-	b.kubeconfig, err = os.ReadFile(c.Kubeconfig)
+	b.kubeconfig, err = kubeconfig.Limit.ReadFile(c.Kubeconfig)
 	return err
 }
 

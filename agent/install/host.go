@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/purser/purser/adapters/input"
 )
 
 // The files of a node's directory, as purser init writes it.
@@ -100,7 +102,7 @@ func (h Host) do(command func(*job) error) (*Result, error) {
 
 func (h Host) path(onNode string) string { return filepath.Join(h.Root, onNode) }
 
-func (h Host) read(onNode string) ([]byte, error) { return os.ReadFile(h.path(onNode)) }
+func (h Host) read(onNode string) ([]byte, error) { return input.NodeFile.ReadFile(h.path(onNode)) }
 
 func (h Host) has(onNode string) bool {
 	_, err := os.Lstat(h.path(onNode))

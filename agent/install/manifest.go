@@ -14,6 +14,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
+
+	"github.com/purser/purser/adapters/yamltree"
 )
 
 const (
@@ -62,6 +64,9 @@ func (h Host) readManifest() (*manifest, error) {
 }
 
 func parseManifest(text []byte) (*manifest, error) {
+	if err := yamltree.CheckWhole(text); err != nil {
+		return nil, err
+	}
 	m := &manifest{text: text}
 	if err := yaml.Unmarshal(text, &m.pod); err != nil {
 		return nil, fmt.Errorf("it is not a pod: %w", err)

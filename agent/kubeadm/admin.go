@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -15,7 +14,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/purser/purser/adapters/input"
 	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/adapters/setup/kubeconfig"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -38,7 +39,7 @@ func (n Node) path(onNode string) string { return filepath.Join(n.Root, onNode) 
 
 // readAdmin returns admin.conf, its current user, and that user's certificate. Its errors quote nothing of the file.
 func (n Node) readAdmin() (*api.Config, *api.AuthInfo, *trust.Cert, error) {
-	config, err := clientcmd.LoadFromFile(n.path(adminConf))
+	config, err := kubeconfig.ReadFile(n.path(adminConf))
 	if err == nil && config.Contexts[config.CurrentContext] != nil {
 		if user := config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo]; user != nil {
 			if certs, _ := pki.ParseBundle(string(user.ClientCertificateData)); len(certs) > 0 {
@@ -50,8 +51,8 @@ func (n Node) readAdmin() (*api.Config, *api.AuthInfo, *trust.Cert, error) {
 }
 
 func (n Node) readCA() (pki.Pair, error) {
-	cert, certErr := os.ReadFile(n.path(caCert))
-	key, keyErr := os.ReadFile(n.path(caKey))
+	cert, certErr := input.Credential.ReadFile(n.path(caCert))
+	key, keyErr := input.Credential.ReadFile(n.path(caKey))
 	ca, err := pki.ParsePair(cert, key)
 	if errors.Join(certErr, keyErr, err) != nil {
 		return ca, errors.New("the node has no key of the cluster's CA in " + caKey)

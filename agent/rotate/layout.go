@@ -4,14 +4,14 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/purser/purser/adapters/input"
 	"github.com/purser/purser/adapters/pki"
+	kubeconfigs "github.com/purser/purser/adapters/setup/kubeconfig"
 	"github.com/purser/purser/fsm/trust"
 )
 
@@ -85,7 +85,7 @@ func (n *Node) path(onNode string) string { return filepath.Join(n.Root, onNode)
 
 // read returns nil for a file that cannot be read. Each caller then fails to parse it, and names it.
 func (n *Node) read(path string) []byte {
-	data, _ := os.ReadFile(n.path(path))
+	data, _ := input.NodeFile.ReadFile(n.path(path))
 	return data
 }
 
@@ -110,7 +110,7 @@ type openKubeconfig struct {
 
 // readKubeconfig's errors quote nothing of the file.
 func (n *Node) readKubeconfig(path string) (openKubeconfig, error) {
-	config, err := clientcmd.Load(n.read(path))
+	config, err := kubeconfigs.Parse(n.read(path))
 	if err == nil && config.Contexts[config.CurrentContext] != nil {
 		current := config.Contexts[config.CurrentContext]
 		if k := (openKubeconfig{config, config.Clusters[current.Cluster],

@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/purser/purser/adapters/pki"
+	kubeconfigs "github.com/purser/purser/adapters/setup/kubeconfig"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -156,7 +157,7 @@ func (p purger) publish(ca *trust.Cert) error {
 		return err
 	}
 	text, _, _ := unstructured.NestedString(info.Object, "data", "kubeconfig")
-	config, err := clientcmd.Load([]byte(text))
+	config, err := kubeconfigs.Parse([]byte(text))
 	if err != nil {
 		return errors.New("its kubeconfig is damaged: repair or delete it")
 	}

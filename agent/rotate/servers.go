@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/purser/purser/adapters/pki"
+	"github.com/purser/purser/adapters/yamltree"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -68,7 +69,9 @@ type kubeletSettings struct {
 }
 
 func (n *Node) kubeletSettings() (s kubeletSettings) {
-	_ = yaml.Unmarshal(n.read(kubeletConfig), &s) // the survey refuses a file with no clientCAFile
+	if text := n.read(kubeletConfig); yamltree.CheckWhole(text) == nil {
+		_ = yaml.Unmarshal(text, &s) // the survey refuses a file with no clientCAFile
+	}
 	return s
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/purser/purser/adapters/input"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -101,7 +102,7 @@ func (n *Node) snapshot(path string) (f file, err error) {
 		f.Link, err = os.Readlink(n.path(path))
 	default:
 		f.Mode = info.Mode().Perm()
-		f.Data, err = os.ReadFile(n.path(path))
+		f.Data, err = input.NodeFile.ReadFile(n.path(path))
 	}
 	return f, err
 }

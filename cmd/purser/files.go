@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/purser/purser/adapters/input"
 	"github.com/purser/purser/adapters/leak"
 	"github.com/purser/purser/store/evidence"
 )
@@ -39,7 +40,7 @@ func readFile[N ~string, T any](name N, read func(io.Reader) (T, error)) (value 
 	defer func() { _ = file.Close() }()
 	value, err = read(file)
 	switch {
-	case errors.Is(err, evidence.ErrUnreadable):
+	case errors.Is(err, evidence.ErrUnreadable), input.PastLimit(err) && !errors.As(err, new(failure)):
 		return value, badInputf("%s: %v", name, err)
 	case err != nil && !errors.As(err, new(failure)):
 		return value, fmt.Errorf("%s: %w", name, err)
@@ -47,10 +48,10 @@ func readFile[N ~string, T any](name N, read func(io.Reader) (T, error)) (value 
 	return value, err
 }
 
-// readUpTo returns one byte more than limit if the file is too large.
-func readUpTo(name string, limit int64) ([]byte, error) {
+// readWithin returns all of a file that the user named.
+func readWithin(limit input.Limit, name string) ([]byte, error) {
 	return readFile(name, func(r io.Reader) ([]byte, error) {
-		data, err := io.ReadAll(io.LimitReader(r, limit+1))
+		data, err := limit.Read(inputName(name), r)
 		if err != nil {
 			return nil, badInput(err)
 		}
@@ -59,11 +60,13 @@ func readUpTo(name string, limit int64) ([]byte, error) {
 }
 
 func readCredentials(name string) ([]leak.Credential, error) {
-	data, err := readUpTo(name, leak.MaxSize)
-	if len(data) > leak.MaxSize {
-		return nil, badInputf("%s is larger than %d MiB, the limit: split it", name, leak.MaxSize>>20)
+	data, err := readWithin(input.Limit{Size: leak.MaxSize, Of: "a leak", WayOut: "split it"}, name)
+	found := leak.Find(data, filepath.Dir(name))
+	if len(found) > leak.MaxCredentials {
+		return nil, badInputf("%s has more than %d credentials, the limit for a leak: split it", inputName(name),
+			leak.MaxCredentials)
 	}
-	return leak.Find(data, filepath.Dir(name)), err
+	return found, err
 }
 
 // fileFlag rejects an empty name. A script's unset variable would otherwise skip a check.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"time"
@@ -39,7 +40,7 @@ Exit status: 0 all of the files were read; 1 parts were not; 2 a file is no audi
 			return fmt.Errorf("incident %s has no client certificate and no service account token, so there is "+
 				"nobody to follow: search the logs for its time and its source address", i.GetId())
 		}
-		files, cleanUp, err := auditFiles(slices.Concat(*names, args[1:]))
+		files, cleanUp, err := auditFiles(ctx, slices.Concat(*names, args[1:]))
 		defer cleanUp()
 		if err != nil {
 			return err
@@ -59,7 +60,7 @@ Exit status: 0 all of the files were read; 1 parts were not; 2 a file is no audi
 }
 
 // auditFiles gives each pipe a temporary file, which cleanUp removes.
-func auditFiles(names []string) (files []auditlog.File, cleanUp func(), err error) {
+func auditFiles(ctx context.Context, names []string) (files []auditlog.File, cleanUp func(), err error) {
 	var temporary []string
 	cleanUp = func() {
 		for _, path := range temporary {
@@ -69,7 +70,7 @@ func auditFiles(names []string) (files []auditlog.File, cleanUp func(), err erro
 	for _, name := range names {
 		file := auditlog.File{Name: inputName(name), Path: name}
 		if info, err := os.Stat(name); name == "-" || err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeCharDevice) != 0 {
-			file.Path, err = readFile(name, auditlog.Spool)
+			file.Path, err = readFile(name, func(r io.Reader) (string, error) { return auditlog.Spool(ctx, r) })
 			if temporary = append(temporary, file.Path); err != nil {
 				return nil, cleanUp, err
 			}

@@ -8,7 +8,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"regexp"
@@ -26,13 +25,13 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 
+	"github.com/purser/purser/adapters/input"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
 const (
-	greetingTimeout   = 10 * time.Second
-	maxCredentialSize = 4 << 20
-	maxTokenLength    = 32 << 10
+	greetingTimeout = 10 * time.Second
+	maxTokenLength  = 32 << 10
 	// These keep a command that makes many calls under the server's default rate limit.
 	callsPerSecond, callsAtOnce = 400, 1000
 	// pingEvery ends a stream whose server has vanished, so that the command can reconnect.
@@ -79,12 +78,12 @@ func readCredential(flag string, name fileFlag) ([]byte, error) {
 	}
 	defer func() { _ = file.Close() }()
 	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
-	data, err := io.ReadAll(io.LimitReader(decoded, maxCredentialSize+1))
+	data, err := input.Credential.Read("the file of "+flag, decoded)
 	switch {
+	case input.PastLimit(err):
+		return nil, err
 	case err != nil:
 		return nil, fmt.Errorf("cannot read the file of %s: %w", flag, cmp.Or(errors.Unwrap(err), err))
-	case len(data) > maxCredentialSize:
-		return nil, fmt.Errorf("the file of %s is larger than %d MiB", flag, maxCredentialSize>>20)
 	}
 	return bytes.ReplaceAll(data, []byte("\uFEFF"), nil), nil
 }

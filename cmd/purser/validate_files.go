@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,7 +12,7 @@ import (
 )
 
 // maxAllManifests bounds the memory of one run.
-const maxAllManifests = 8 * server.MaxManifestSize
+const maxAllManifests = 256 << 20
 
 var (
 	manifestExtensions = []string{".yaml", ".yml", ".json"}
@@ -49,10 +50,10 @@ func readManifests(paths ...string) ([]*pb.ManifestFile, error) {
 }
 
 func (m *manifestFiles) add(path string) error {
-	content, err := readUpTo(path, server.MaxManifestSize)
+	content, err := readWithin(server.ManifestLimit, path)
 	m.files = append(m.files, &pb.ManifestFile{Name: strings.ToValidUTF8(inputName(path), "\uFFFD"), Content: content})
 	if m.bytes += len(content); m.bytes > maxAllManifests {
-		return badInputf("the files are larger than %d MiB: check fewer at once", maxAllManifests>>20)
+		return badInputf("the files are larger than %d MiB, the limit: check fewer at once", maxAllManifests>>20)
 	}
 	return err
 }
@@ -89,7 +90,14 @@ func (m *manifestFiles) addEntry(path string) error {
 	case err != nil || slices.Contains(proseExtensions, extension):
 		return nil
 	}
-	content, err := readUpTo(path, server.MaxManifestSize)
+	// Any other file may have any size, so only its start is searched.
+	content, err := readFile(path, func(r io.Reader) ([]byte, error) {
+		start, err := io.ReadAll(io.LimitReader(r, int64(server.ManifestLimit.Size)))
+		if err != nil {
+			return nil, badInput(err)
+		}
+		return start, nil
+	})
 	if isText := !slices.Contains(content, 0); isText && server.MentionsClusterDeployment(string(content)) {
 		return badInputf("%s seems to have a ClusterDeployment, but is not named as YAML or JSON: "+
 			"render or rename it, or name the files to check", path)

@@ -1,4 +1,4 @@
-// Package kubeconfig reads the kubeconfigs of the commands that set a cluster up.
+// Package kubeconfig reads kubeconfigs within their limits.
 package kubeconfig
 
 import (
@@ -10,6 +10,8 @@ import (
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/purser/purser/adapters/input"
 )
 
 const callTimeout = 15 * time.Second
@@ -17,8 +19,8 @@ const callTimeout = 15 * time.Second
 // Load reads a file's current context, with the files that it names. Its errors quote nothing of the file, where
 // client-go's may quote a token or a password.
 func Load(path string) (*rest.Config, error) {
-	file, err := clientcmd.LoadFromFile(path)
-	if errors.As(err, new(*fs.PathError)) {
+	file, err := ReadFile(path)
+	if errors.As(err, new(*fs.PathError)) || input.PastLimit(err) {
 		return nil, fmt.Errorf("cannot read the kubeconfig: %w", err)
 	}
 	if err != nil || clientcmd.ResolveLocalPaths(file) != nil {
@@ -28,6 +30,9 @@ func Load(path string) (*rest.Config, error) {
 		for file.CurrentContext = range file.Contexts {
 			break
 		}
+	}
+	if err := CheckNamedFiles(file, file.CurrentContext); err != nil {
+		return nil, err
 	}
 	config, err := clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
 	if err != nil || rest.LoadTLSFiles(config) != nil {

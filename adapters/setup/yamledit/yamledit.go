@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/purser/purser/adapters/yamltree"
 )
 
 // File is a parsed file.
@@ -20,6 +22,9 @@ type File struct {
 
 // Parse reads all documents of a file.
 func Parse(text string) (*File, error) {
+	if err := yamltree.CheckWhole([]byte(text)); err != nil {
+		return nil, err
+	}
 	f := &File{crlf: strings.Contains(text, "\r\n")}
 	// The parser would take the CR after a comment for an empty line.
 	decoder := yaml.NewDecoder(strings.NewReader(strings.ReplaceAll(text, "\r\n", "\n")))

@@ -5,21 +5,20 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/purser/purser/adapters/input"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/files/yamlread"
 	"github.com/purser/purser/server/internal/logwitness"
 	"github.com/purser/purser/store/postgres"
 )
 
-// maxFileSize has room for tens of thousands of clusters.
-const maxFileSize = 8 << 20
+// fileLimit has room for tens of thousands of clusters.
+var fileLimit = input.Limit{Size: 8 << 20, Of: "a config", WayOut: "use discover, or share settings with anchors"}
 
 // Config is the whole configuration, with all defaults filled in.
 type Config struct {
@@ -65,27 +64,19 @@ func (c *Config) Reload(path string) (next *Config, stale []string, err error) {
 
 // Load reads a file. Relative paths in it start at its folder.
 func Load(path string) (*Config, error) {
-	data, err := readFile(path, "config")
+	data, err := readFile(fileLimit, path, "config")
 	if err != nil {
 		return nil, err
 	}
 	return Parse(path, data)
 }
 
-func readFile(path, what string) ([]byte, error) {
-	f, err := os.Open(path) //nolint:gosec // the user names the file
-	if err != nil {
+func readFile(limit input.Limit, path, what string) ([]byte, error) {
+	data, err := limit.ReadFile(path)
+	if err != nil && !input.PastLimit(err) {
 		return nil, fmt.Errorf("cannot read the %s: %w", what, err)
 	}
-	defer func() { _ = f.Close() }()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the %s: %w", what, err)
-	}
-	if len(data) > maxFileSize {
-		return nil, fmt.Errorf("%s is larger than %d MiB, the limit for a %s", path, maxFileSize>>20, what)
-	}
-	return data, nil
+	return data, err
 }
 
 // Parse reads the text of the named file. The lists of several documents are joined.
@@ -196,6 +187,6 @@ func (f File) ReadPEM() ([]byte, error) {
 	if f.Path == "" {
 		return nil, nil
 	}
-	content, err := readFile(f.Path, "file")
+	content, err := readFile(input.Credential, f.Path, "file")
 	return bytes.ReplaceAll(content, []byte("\uFEFF"), nil), err
 }

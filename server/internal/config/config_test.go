@@ -144,7 +144,7 @@ func TestMistakesNameTheirPlace(t *testing.T) {
 		`are Purser's own`:                                 "access: [{kubernetesGroups: ['purser:x']}]",
 		`admission.rules: must be hive-2020 or hive-2026`:  "admission: {rules: hive}",
 		`admission.address: must be HOST:PORT`:             "admission: {address: 9443}",
-		`merges are nested too deeply`:                     "clusters: [&a {<<: *a}]",
+		`an alias stands for a value that holds it`:        "clusters: [&a {<<: *a}]",
 	} {
 		if _, err := Parse("c.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) ||
 			strings.Contains(err.Error(), "secret@") {
@@ -155,7 +155,7 @@ func TestMistakesNameTheirPlace(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "big.yaml")
-	if err := os.WriteFile(path, make([]byte, maxFileSize+1), 0o600); err != nil {
+	if err := os.WriteFile(path, make([]byte, fileLimit.Size+1), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := Load(path); err == nil || !strings.Contains(err.Error(), "larger than 8 MiB") {

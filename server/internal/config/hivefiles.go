@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 
+	"github.com/purser/purser/adapters/input"
 	"github.com/purser/purser/fsm/admission"
 	"github.com/purser/purser/server/internal/files/yamlread"
 )
@@ -67,7 +67,8 @@ func (h hiveFile) load(webhook *Admission) error {
 }
 
 func readHiveFile(path string, read yamlread.Reader) error {
-	data, err := readFile(path, "file")
+	limit := input.Limit{Size: fileLimit.Size, Of: "a file of Hive's", WayOut: "check that it is the right file"}
+	data, err := readFile(limit, path, "file")
 	if err != nil {
 		return err
 	}
@@ -82,11 +83,12 @@ func domainsInto(f *admission.Features) yamlread.Reader {
 }
 
 func regionsInto(f *admission.Features) yamlread.Reader {
+	regions := distinct(&f.PrivateLinkRegions)
 	return func(v yamlread.Value) error {
 		if v.Field("gcp").Given() {
 			return v.Errorf("this is Hive's file private-link: the AWS settings are in aws-private-link")
 		}
-		return under("endpointVPCInventory", yamlread.Each(under("region", distinct(&f.PrivateLinkRegions))))(v)
+		return under("endpointVPCInventory", yamlread.Each(under("region", regions)))(v)
 	}
 }
 
@@ -105,9 +107,10 @@ func contractsInto(f *admission.Features) yamlread.Reader {
 }
 
 func distinct(into *[]string) yamlread.Reader {
+	seen := map[string]bool{}
 	return func(v yamlread.Value) error {
-		if !slices.Contains(*into, v.String()) {
-			*into = append(*into, v.String())
+		if !seen[v.String()] {
+			*into, seen[v.String()] = append(*into, v.String()), true
 		}
 		return yamlread.Text(new(string), nil)(v)
 	}

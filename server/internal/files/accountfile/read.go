@@ -15,6 +15,9 @@ import (
 // MaxSize has room for about 10,000 accounts in YAML.
 const MaxSize = 32 << 20
 
+// maxKinds bounds the notes about one file.
+const maxKinds = 200
+
 // File is what a file holds.
 type File struct {
 	Entries []*Entry
@@ -71,6 +74,9 @@ func (r *reader) object(kind string, v yamlread.Value) error {
 	case kind != "Account" && strings.EqualFold(kind, "Account"):
 		return v.Field("kind").Errorf("must be spelt Account")
 	case kind != "Account" && kind != "AccountClaim" || !strings.HasPrefix(version, group+"/"):
+		if len(r.skipped) >= maxKinds {
+			kind = "any other"
+		}
 		r.skipped[kind]++
 		return nil
 	case version != apiVersion:

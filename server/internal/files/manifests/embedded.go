@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/purser/purser/adapters/input"
 	"github.com/purser/purser/fsm/admission"
 	"github.com/purser/purser/server/internal/files/yamlread"
 )
@@ -13,12 +14,9 @@ import (
 // This file searches an object of another kind, such as a Template, a SyncSet, a ManifestWork, a Policy or a
 // ConfigMap. It knows none of their schemas, so that a wrapper which is new to it hides nothing either.
 
-const maxSearchDepth = 100
-
 // wrapper is what surrounds a value.
 type wrapper struct {
-	kind  string
-	depth int
+	kind string
 	// itemKind is the kind of an item that names none, in a typed List.
 	itemKind string
 	// parameters is nil outside a Template.
@@ -30,9 +28,7 @@ type wrapper struct {
 }
 
 func (r *fileReader) search(v yamlread.Value, w wrapper) error {
-	switch w.depth++; {
-	case w.depth > maxSearchDepth:
-		return v.Errorf("the object is nested more than %d deep", maxSearchDepth)
+	switch {
 	case v.IsList():
 		return v.List(func(item yamlread.Value) error { return r.search(item, w) })
 	case v.IsMapping():
@@ -92,14 +88,20 @@ func (r *fileReader) searchText(v yamlread.Value, w wrapper) error {
 	if outermost {
 		w.encodedIn = v
 	}
-	err := yamlread.Documents(r.name, []byte(text), func(document yamlread.Value) error {
+	err := v.Documents([]byte(text), func(document yamlread.Value) error {
 		if !document.IsMapping() && !document.IsList() {
 			return errors.ErrUnsupported
 		}
 		return r.search(document, w)
 	})
+	if input.PastLimit(err) {
+		if r.refused = true; !outermost {
+			return err
+		}
+		return v.Errorf("in its text, %v", errors.Unwrap(err))
+	}
 	// The error is dropped, since it may quote a Secret.
-	if found := r.understood > before; found && err != nil || !found && Mentions(text) {
+	if found := r.understood > before; (found || r.refused) && err != nil || !found && Mentions(text) {
 		return r.refuse(v, "its text has a %s that cannot be checked as it is: %s", admission.Kind, renderFirst)
 	}
 	return nil

@@ -38,7 +38,7 @@ func surveyKustomizations(files []*pb.ManifestFile) kustomized {
 	k := kustomized{given: map[string]bool{}, patches: map[string]bool{}}
 	for _, file := range files {
 		name := filepath.Clean(file.GetName())
-		if k.given[name] = true; !namedKustomization(name) || len(file.GetContent()) > MaxFileSize {
+		if k.given[name] = true; !namedKustomization(name) || len(file.GetContent()) > Limit.Size {
 			continue
 		}
 		k.given[filepath.Dir(name)] = true

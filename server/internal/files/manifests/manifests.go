@@ -8,17 +8,21 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/purser/purser/adapters/input"
 	"github.com/purser/purser/fsm/admission"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/files/yamlread"
 )
 
+// Limit has room for thousands of objects.
+var Limit = input.Limit{Size: 32 << 20, Of: "a manifest", WayOut: "split it"}
+
 const (
-	// MaxFileSize has room for thousands of objects.
-	MaxFileSize = 32 << 20
 	// maxObjectSize is above what an API server takes.
 	maxObjectSize = 4 << 20
-	maxAllObjects = 4 * MaxFileSize
+	maxAllObjects = 128 << 20
+	// An object has a verdict of kilobytes, however small it is. A valid one is larger than bytesPerObject.
+	freeObjects, bytesPerObject = 5000, 200
 )
 
 type object struct {
@@ -38,7 +42,8 @@ func (o object) id() string {
 
 type check struct {
 	*pb.ValidateResponse
-	bytes int
+	// size is that of the files so far. taken and bytes count their ClusterDeployments.
+	size, taken, bytes int
 	// kustomized is about the files that are being read.
 	kustomized
 }

@@ -13,6 +13,9 @@ import (
 	"github.com/purser/purser/server/internal/files/yamlread"
 )
 
+// maxKinds bounds the notes about one file.
+const maxKinds = 200
+
 const renderFirst = "render it first, as with helm template, kustomize build or oc process, " +
 	"and pipe that into purser validate -"
 
@@ -55,15 +58,18 @@ func (r *fileReader) isForeign(data []byte) bool {
 }
 
 func (c *check) readFile(name string, data []byte) (objects []object, lists int, err error) {
-	if len(data) > MaxFileSize {
-		return nil, 0, fmt.Errorf("%s is larger than %d MiB, the limit for a file: split it", name, MaxFileSize>>20)
+	if len(data) > Limit.Size {
+		return nil, 0, Limit.Exceeded(name)
 	}
+	c.size += len(data)
 	r, skipped := &fileReader{check: c, name: name}, map[string]int{}
 	lists, err = yamlread.Objects(name, data, func(kind string, v yamlread.Value) error {
 		before := len(r.objects)
 		err := r.document(kind, v)
 		switch {
 		case len(r.objects) > before:
+		case len(skipped) >= maxKinds:
+			skipped["of other kinds"]++
 		case kind == "":
 			skipped["with no kind"]++
 		case strings.EqualFold(kind, admission.Kind):
@@ -124,6 +130,10 @@ func (r *fileReader) take(kind, version string, v yamlread.Value, w wrapper) (ta
 		return false, nil
 	}
 	r.understood++
+	if r.taken++; r.taken > freeObjects+r.size/bytesPerObject {
+		return true, v.Errorf("there are more than %d objects to check, the limit for this size (%d, and one for each "+
+			"%d bytes): check fewer at once", r.taken-1, freeObjects, bytesPerObject)
+	}
 	o := object{file: r.name, source: v}
 	if w.encodedIn.Given() {
 		o.source = w.encodedIn

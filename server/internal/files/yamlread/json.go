@@ -10,44 +10,55 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/purser/purser/adapters/yamltree"
 )
 
+var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
+
 // Line returns the line on which the value starts.
-func (v Value) Line() int { return v.node.Line }
+func (v Value) Line() int { return v.node.Line() }
 
 // LineOf returns the line of the field at a path such as a.b[0].c, or else that of the nearest block that exists.
 func (v Value) LineOf(path string) int {
 	node, line := v.node, v.Line()
 	for name := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '.' || r == '[' || r == ']' }) {
-		i, err := strconv.Atoi(name)
-		if err == nil && node.Kind == yaml.SequenceNode && i < len(node.Content) {
-			node, line = node.Content[i], node.Content[i].Line
-			continue
-		}
-		for i = 0; i < len(node.Content) && !strings.EqualFold(node.Content[i].Value, name); {
-			i += 2
-		}
-		if node.Kind != yaml.MappingNode || i >= len(node.Content) {
+		next, at := step(node, name)
+		if at == 0 {
 			break
 		}
-		node, line = node.Content[i+1], node.Content[i].Line
+		node, line = next, at
 	}
 	return line
 }
 
+// step returns the item with an index or the value of a key, and its line. The line is 0 if there is none.
+func step(node yamltree.Node, name string) (_ yamltree.Node, line int) {
+	if index, err := strconv.Atoi(name); err == nil && node.Kind() == yaml.SequenceNode {
+		for i, item := range node.Items() {
+			if i == index {
+				return item, item.Line()
+			}
+		}
+	}
+	for key, value := range node.Pairs() {
+		if strings.EqualFold(key.Value(), name) {
+			return value, key.Line()
+		}
+	}
+	return node, 0
+}
+
 // IsMapping reports whether the value is a mapping.
-func (v Value) IsMapping() bool { return v.Given() && v.node.Kind == yaml.MappingNode }
+func (v Value) IsMapping() bool { return v.Given() && v.node.Kind() == yaml.MappingNode }
 
 // JSON returns the value as kubectl would send it, in at most limit bytes.
 func (v Value) JSON(limit int) ([]byte, error) {
-	const maxDepth = 100
 	var out bytes.Buffer
 	encoder := jsontext.NewEncoder(&out, lenient...)
 	var write Reader
 	write = func(item Value) (err error) {
 		switch {
-		case encoder.StackDepth() > maxDepth:
-			return v.Errorf("the object is nested more than %d deep", maxDepth)
 		case item.IsMapping():
 			item = item.Sealed()
 			entry := func(_ string, keyAt, child Value) error {
@@ -65,12 +76,12 @@ func (v Value) JSON(limit int) ([]byte, error) {
 			err = encoder.WriteToken(scalar(item.node))
 		}
 		if err == nil && encoder.OutputOffset() > int64(limit) {
-			return v.Errorf("the object is larger than %d MiB, the limit for one object", limit>>20)
+			return v.Errorf("the object is larger than %d MiB, the limit for one object: make it smaller", limit>>20)
 		}
 		return err
 	}
 	err := write(v)
-	return bytes.TrimSpace(out.Bytes()), err
+	return bytes.Clone(bytes.TrimSpace(out.Bytes())), err // without the buffer's spare room
 }
 
 // kubectl reads YAML 1.1, in which these words are booleans.
@@ -80,38 +91,37 @@ var (
 )
 
 // jsonKey reads a key as kubectl does: as a value first, so that on is "true" and 010 is "8".
-func jsonKey(node *yaml.Node) (key string, ok bool) {
-	node = cmp.Or(node.Alias, node)
+func jsonKey(node yamltree.Node) (key string, ok bool) {
 	switch number, isFinite := finite(node); {
-	case node.Kind != yaml.ScalarNode || node.ShortTag() == "!!null":
+	case node.Kind() != yaml.ScalarNode || node.Tag() == "!!null":
 		return "", false
-	case isFinite && node.ShortTag() == "!!float":
+	case isFinite && node.Tag() == "!!float":
 		return strconv.FormatFloat(number, 'g', -1, 32), true
 	}
 	return scalar(node).String(), true
 }
 
 // finite returns the value of a number that JSON can hold.
-func finite(node *yaml.Node) (number float64, ok bool) {
-	tag := node.ShortTag()
-	ok = (tag == "!!int" || tag == "!!float") && node.Decode(&number) == nil
+func finite(node yamltree.Node) (number float64, ok bool) {
+	tag := node.Tag()
+	ok = (tag == "!!int" || tag == "!!float") && node.Bare().Decode(&number) == nil
 	return number, ok && !math.IsInf(number, 0) && !math.IsNaN(number)
 }
 
-func scalar(node *yaml.Node) jsontext.Token {
+func scalar(node yamltree.Node) jsontext.Token {
 	var whole int64
 	number, isFinite := finite(node)
-	switch tag := node.ShortTag(); {
+	switch tag := node.Tag(); {
 	case tag == "!!null":
 		return jsontext.Null
-	case (tag == "!!bool" || node.Style == 0) && slices.Contains(trueWords, node.Value):
+	case (tag == "!!bool" || node.Style() == 0) && slices.Contains(trueWords, node.Value()):
 		return jsontext.True
-	case (tag == "!!bool" || node.Style == 0) && slices.Contains(falseWords, node.Value):
+	case (tag == "!!bool" || node.Style() == 0) && slices.Contains(falseWords, node.Value()):
 		return jsontext.False
-	case tag == "!!int" && node.Decode(&whole) == nil:
+	case tag == "!!int" && node.Bare().Decode(&whole) == nil:
 		return jsontext.Int(whole)
 	case isFinite:
 		return jsontext.Float(number)
 	}
-	return jsontext.String(node.Value)
+	return jsontext.String(node.Value())
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+
+	"github.com/purser/purser/adapters/yamltree"
 )
 
 // Objects reads each Kubernetes object of a file, whether or not it is in a List, and counts the Lists.
@@ -23,7 +25,7 @@ func Objects(name string, data []byte, read func(kind string, object Value) erro
 			case !v.IsMapping():
 				return read("", v)
 			}
-			if err := v.Entries(func(string, Value, Value) error { return nil }); err != nil {
+			if err := v.entries(func(_, _ yamltree.Node) error { return nil }); err != nil {
 				return err
 			}
 			kind, items := cmp.Or(v.Field("kind").String(), implied), v.Field("items")

@@ -13,15 +13,13 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/purser/purser/adapters/yamltree"
 	"github.com/purser/purser/fsm/words"
 )
 
-// maxNodes bounds the work that aliases can cause.
-const maxNodes = 2_000_000
-
 // Value is a YAML node with its position, so that every error can name the line and key.
 type Value struct {
-	node *yaml.Node
+	node yamltree.Node
 	path string
 	// object names the Kubernetes object that path is relative to, if any.
 	object string
@@ -33,7 +31,9 @@ type Value struct {
 // file is what the values of one file share.
 type file struct {
 	name   string
-	visits int
+	parser yamltree.Parser
+	// embeddable is how many more bytes of its strings may be parsed as documents.
+	embeddable int
 }
 
 // Reader reads one value.
@@ -47,22 +47,20 @@ type Keys map[string]Reader
 
 // Errorf returns an error that names the place of the value.
 func (v Value) Errorf(format string, args ...any) error {
-	parts := []string{fmt.Sprintf("%s:%d", v.file.name, v.node.Line), v.object, v.path, fmt.Sprintf(format, args...)}
+	parts := []string{fmt.Sprintf("%s:%d", v.file.name, v.node.Line()), v.object, v.path, fmt.Sprintf(format, args...)}
 	return errors.New(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": "))
 }
 
-func (v Value) child(node *yaml.Node, path string) (Value, error) {
-	if v.file.visits++; v.file.visits > maxNodes {
-		return v, v.Errorf("the file has more than %d values once its aliases are followed", maxNodes)
+func (v Value) child(node yamltree.Node, step string) Value {
+	const maxPath = 300 // a key may be as long as its file
+	if v.node = node; !v.sealed && len(v.path) < maxPath {
+		v.path = strings.TrimPrefix(v.path+strings.ToValidUTF8(step[:min(len(step), maxPath)], ""), ".")
 	}
-	if v.node = cmp.Or(node.Alias, node); !v.sealed {
-		v.path = path
-	}
-	return v, nil
+	return v
 }
 
 // inBraces reports a flow-style mapping. Its keys may be pieces of an unquoted secret, so errors must not show them.
-func (v Value) inBraces() bool { return v.IsMapping() && v.node.Style&yaml.FlowStyle != 0 }
+func (v Value) inBraces() bool { return v.IsMapping() && v.node.Style()&yaml.FlowStyle != 0 }
 
 // Sealed returns the value with errors that name none of its keys, if those may be pieces of a secret.
 func (v Value) Sealed() Value {
@@ -71,15 +69,15 @@ func (v Value) Sealed() Value {
 }
 
 // IsNull reports whether the value is null.
-func (v Value) IsNull() bool { return v.node.Kind == yaml.ScalarNode && v.node.ShortTag() == "!!null" }
+func (v Value) IsNull() bool { return v.node.Kind() == yaml.ScalarNode && v.node.Tag() == "!!null" }
 
 // WrongType does not quote the value, which may be a secret in the wrong place.
 func (v Value) WrongType(want string) error {
 	found := "a single value"
 	switch {
-	case v.node.Kind == yaml.MappingNode:
+	case v.node.Kind() == yaml.MappingNode:
 		found = "a mapping"
-	case v.node.Kind == yaml.SequenceNode:
+	case v.node.Kind() == yaml.SequenceNode:
 		found = "a list"
 	case v.IsNull():
 		found = "nothing"
@@ -104,64 +102,61 @@ func (v Value) Mapping(known Keys) error {
 
 // Entries visits a mapping's own keys, and then those that it merges with "<<".
 func (v Value) Entries(visit func(key string, keyAt, item Value) error) error {
-	const maxMergeDepth = 16
-	seen := map[string]bool{}
-	var walk func(m Value, depth int) error
-	walk = func(m Value, depth int) error {
-		if m.node.Kind != yaml.MappingNode {
+	return v.entries(func(key, item yamltree.Node) error {
+		return visit(key.Value(), v.keyAt(key), v.child(item, "."+key.Value()))
+	})
+}
+
+func (v Value) keyAt(key yamltree.Node) Value {
+	return Value{node: key, path: v.path, object: v.object, file: v.file}
+}
+
+func (v Value) entries(visit func(key, item yamltree.Node) error) error {
+	// seen has the line of each key, and which of the merged mappings has it last.
+	type place struct{ mapping, line int }
+	seen, mappings := map[string]place{}, 0
+	var walk func(m Value) error
+	walk = func(m Value) (err error) {
+		if m.node.Kind() != yaml.MappingNode {
 			return m.WrongType("a mapping of keys to values")
 		}
-		if depth > maxMergeDepth {
-			return m.Errorf("merges are nested too deeply, or merge themselves")
-		}
-		var merged []Value
-		own := map[string]int{}
-		for pair := range slices.Chunk(m.node.Content, 2) {
-			key, keyAt := pair[0].Value, Value{node: pair[0], path: v.path, object: v.object, file: v.file}
-			item, err := v.child(pair[1], strings.TrimPrefix(v.path+"."+key, "."))
+		var merges Value
+		mappings++
+		for key, item := range m.node.Pairs() {
+			first, known := seen[key.Value()]
 			switch {
-			case err != nil:
-				return err
-			case own[key] != 0 && m.inBraces():
-				return keyAt.Errorf("the key in column %d is also on line %d: "+
-					"keep one, or put quotes around a value that has braces or commas", pair[0].Column, own[key])
-			case own[key] != 0:
-				return keyAt.Errorf("key %.60q is also on line %d: keep one", key, own[key])
-			case pair[0].ShortTag() != "!!merge":
-				if !seen[key] {
-					err = visit(key, keyAt, item)
+			case first.mapping == mappings && m.inBraces():
+				return v.keyAt(key).Errorf("the key in column %d is also on line %d: "+
+					"keep one, or put quotes around a value that has braces or commas", key.Column(), first.line)
+			case first.mapping == mappings:
+				return v.keyAt(key).Errorf("key %.60q is also on line %d: keep one", key.Value(), first.line)
+			case key.Value() == "<<" && key.Tag() == "!!merge":
+				merges = v.child(item, "."+key.Value())
+			case !known:
+				if err := visit(key, item); err != nil {
+					return err
 				}
-			case item.node.Kind == yaml.SequenceNode:
-				err = item.List(func(each Value) error { merged = append(merged, each); return nil })
-			default:
-				merged = append(merged, item)
 			}
-			if err != nil {
-				return err
-			}
-			own[key], seen[key] = pair[0].Line, true
+			seen[key.Value()] = place{mappings, key.Line()}
 		}
-		for _, each := range merged {
-			if err := walk(each, depth+1); err != nil {
-				return err
-			}
+		switch {
+		case merges.IsList():
+			return merges.List(walk)
+		case merges.Given():
+			return walk(merges)
 		}
 		return nil
 	}
-	return walk(v, 0)
+	return walk(v)
 }
 
 // List reads each item.
 func (v Value) List(read Reader) error {
-	if v.node.Kind != yaml.SequenceNode {
+	if v.node.Kind() != yaml.SequenceNode {
 		return v.WrongType("a list")
 	}
-	for i, node := range v.node.Content {
-		item, err := v.child(node, fmt.Sprintf("%s[%d]", v.path, i))
-		if err == nil {
-			err = read(item)
-		}
-		if err != nil {
+	for i, node := range v.node.Items() {
+		if err := read(v.child(node, "["+strconv.Itoa(i)+"]")); err != nil {
 			return err
 		}
 	}
@@ -174,10 +169,10 @@ func Each(read Reader) Reader { return func(v Value) error { return v.List(read)
 // Parsed reads a string, and stores what parse makes of it.
 func Parsed[T any](into *T, parse func(string) (T, error)) Reader {
 	return func(v Value) (err error) {
-		if v.node.Kind != yaml.ScalarNode || v.IsNull() {
+		if v.node.Kind() != yaml.ScalarNode || v.IsNull() {
 			return v.WrongType("a string")
 		}
-		if *into, err = parse(v.node.Value); err != nil {
+		if *into, err = parse(v.node.Value()); err != nil {
 			return v.Errorf("%v", err)
 		}
 		return nil
@@ -228,7 +223,7 @@ func OneOf[S ~string](allowed ...S) func(string) string {
 // Boolean reads true or false.
 func Boolean(into *bool) Reader {
 	return func(v Value) error {
-		if v.node.Decode(into) != nil {
+		if v.node.Kind() != yaml.ScalarNode || v.node.Bare().Decode(into) != nil {
 			return v.Errorf("must be true or false")
 		}
 		return nil
@@ -260,13 +255,13 @@ func At(place *Value, read Reader) Reader {
 }
 
 // Given reports whether the value is from a file.
-func (v Value) Given() bool { return v.node != nil }
+func (v Value) Given() bool { return v.node != yamltree.Node{} }
 
 // Integer reads a whole number within the bounds.
 func Integer[N ~int | ~int64 | ~uint32](into *N, least, most N) Reader {
 	return func(v Value) error {
-		n, err := strconv.ParseInt(v.node.Value, 10, 64)
-		isNumber := err == nil && v.node.Kind == yaml.ScalarNode && v.node.ShortTag() != "!!str"
+		n, err := strconv.ParseInt(v.node.Value(), 10, 64)
+		isNumber := err == nil && v.node.Kind() == yaml.ScalarNode && v.node.Tag() != "!!str"
 		if !isNumber || n < int64(least) || n > int64(most) {
 			return v.Errorf("must be a whole number from %d to %d", least, most)
 		}
@@ -277,11 +272,11 @@ func Integer[N ~int | ~int64 | ~uint32](into *N, least, most N) Reader {
 
 // Place describes the value's position, for an error about a value that conflicts with it.
 func (v Value) Place() string {
-	return fmt.Sprintf("line %d, by %s", v.node.Line, cmp.Or(v.path, v.object))
+	return fmt.Sprintf("line %d, by %s", v.node.Line(), cmp.Or(v.path, v.object))
 }
 
 // IsList reports whether the value is a list.
-func (v Value) IsList() bool { return v.Given() && v.node.Kind == yaml.SequenceNode }
+func (v Value) IsList() bool { return v.Given() && v.node.Kind() == yaml.SequenceNode }
 
 // Field returns the value under a path of keys. It is not Given if there is none.
 func (v Value) Field(path ...string) Value {
@@ -289,9 +284,9 @@ func (v Value) Field(path ...string) Value {
 		var found Value
 		if v.Given() {
 			// A broken mapping is reported when it is read.
-			_ = v.Entries(func(key string, _, item Value) error {
-				if key == wanted && !item.IsNull() {
-					found = item
+			_ = v.entries(func(key, item yamltree.Node) error {
+				if key.Value() == wanted && !(Value{node: item}).IsNull() {
+					found = v.child(item, "."+wanted)
 				}
 				return nil
 			})
@@ -306,21 +301,21 @@ func (v Value) String() string {
 	if !v.Given() {
 		return ""
 	}
-	return v.node.Value
+	return v.node.Value()
 }
 
 // Content is the same for two values that differ only in layout, comments and the order of keys.
 func (v Value) Content() string {
 	var parts []string
 	// A broken value is reported when it is read.
-	switch v.node.Kind {
+	switch v.node.Kind() {
 	case yaml.MappingNode:
 		_ = v.Entries(func(key string, _, item Value) error { parts = append(parts, key+": "+item.Content()); return nil })
 		slices.Sort(parts)
 	case yaml.SequenceNode:
 		_ = v.List(func(item Value) error { parts = append(parts, item.Content()); return nil })
 	default:
-		return strconv.Quote(v.node.Value)
+		return strconv.Quote(v.node.Value())
 	}
 	return "[" + strings.Join(parts, ", ") + "]"
 }
