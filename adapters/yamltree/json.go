@@ -25,10 +25,10 @@ func countJSON(data []byte, limit allowance) (nodes int, _ error) {
 	if text := bytes.TrimSpace(data); !bytes.HasPrefix(text, []byte("{")) && !bytes.HasPrefix(text, []byte("[")) {
 		return 0, errNotJSON
 	}
+	var broken *jsontext.SyntacticError
 	for decoder, most := jsontext.NewDecoder(bytes.NewBuffer(data), lenient...), limit.nodes(); ; {
 		token, err := decoder.ReadToken()
 		depth := decoder.StackDepth()
-		var broken *jsontext.SyntacticError
 		switch kind, length := decoder.StackIndex(depth); {
 		case errors.Is(err, io.EOF):
 			return nodes, nil
