@@ -55,7 +55,7 @@ func (p *Prover) Includes(r Stored) (tlog.RecordProof, error) {
 
 // Extends returns the consistency proof from the tree's first records to the whole tree.
 func (p *Prover) Extends(records uint64) (tlog.TreeProof, error) {
-	if records == 0 {
+	if records == 0 || records == p.tree.Size {
 		return nil, nil
 	}
 	size, old := int64(p.tree.Size), int64(records) //nolint:gosec // ProveTree refuses what is out of range

@@ -25,7 +25,8 @@ func (f *trustFlags) add(cmd *cobra.Command, keyUsage string) {
 			f.witnesses = append(f.witnesses, "")
 			return f.witnesses[len(f.witnesses)-1].Set(name)
 		})
-	cmd.Flags().Var(&f.origin, "origin", "the log's origin, from purser audit witnesses; --witness needs it after a restore")
+	cmd.Flags().Var(&f.origin, "origin",
+		"the log's origin, from purser audit witnesses; --witness needs it after a restore")
 }
 
 func (f *trustFlags) read(into *evidence.Options) (err error) {
@@ -75,7 +76,8 @@ func showCosignatures(p *page, v *pb.Verification, pinned bool) {
 			v.GetRestoreSeq())
 	}
 	if witnessed && !pinned {
-		p.row("The origin was not checked. Give it with --origin, since a forger could have registered another log.")
+		p.row("The origin was not checked, and a forger could have registered another log. " +
+			"Give --origin the one that you got with the key.")
 	}
 	if _, own := subjectOf(v); witnessed && own != nil {
 		p.row("Only the signing key says that the receipt leaves no record out. An export proves that too.")

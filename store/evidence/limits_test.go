@@ -43,6 +43,8 @@ func TestHostileFilesTakeLittleMemory(t *testing.T) {
 	commas := inBase64(t, &pb.Record{Stream: strings.Repeat(",", 2*n)})
 	groups := base64.StdEncoding.EncodeToString(bytes.Repeat(protowire.AppendTag(nil, 99, protowire.StartGroupType), n))
 	files := map[string]string{
+		`{"record":{}}` + strings.Repeat("\n1", 4*n):                                      "line 1",
+		strings.Repeat(`{"record":{}}`+"\n", n):                                           "line 1",
 		`{"records":[` + strings.Repeat(`{},`, n):                                         "edited",
 		`{"records":[` + strings.Repeat(`{"record":{}},`, n):                              "no sequence number",
 		`{"parts":[` + strings.Repeat(`{},`, n):                                           "not a signed note",

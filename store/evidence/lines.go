@@ -28,6 +28,9 @@ type line struct {
 	err        error
 }
 
+// maxBatchLines is more than honest lines reach. A line of two bytes takes far more memory than its text.
+const maxBatchLines = 2048
+
 // batch is a run of lines. Their texts share one buffer, which is used again once they are parsed.
 type batch struct {
 	lines []line
@@ -51,7 +54,7 @@ func splitLines(r io.Reader) iter.Seq[*batch] {
 		for scanner.Scan() {
 			number++
 			text := bytes.TrimSpace(scanner.Bytes())
-			if lines := len(b.lines); lines > 0 && b.texts.Len()+len(text) > bufferSize {
+			if lines := len(b.lines); lines == maxBatchLines || lines > 0 && b.texts.Len()+len(text) > bufferSize {
 				if !yield(b) {
 					return
 				}
@@ -72,6 +75,7 @@ func splitLines(r io.Reader) iter.Seq[*batch] {
 	}
 }
 
+// parse stops after the first bad line.
 func (b *batch) parse() []line {
 	defer buffers.Put(b.texts)
 	var scratch []byte
@@ -80,7 +84,9 @@ func (b *batch) parse() []line {
 		if l.err == nil && !l.parseAsWritten(&scratch) {
 			l.err = l.parse()
 		}
-		l.text, l.leaf = nil, tlog.RecordHash(l.data)
+		if l.text, l.leaf = nil, tlog.RecordHash(l.data); l.err != nil {
+			return b.lines[:i+1]
+		}
 	}
 	return b.lines
 }

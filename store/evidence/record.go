@@ -80,7 +80,7 @@ func shapeOf(message protoreflect.MessageDescriptor, known map[protoreflect.Full
 	s := &shape{}
 	known[message.FullName()] = s
 	if goType, err := protoregistry.GlobalTypes.FindMessageByName(message.FullName()); err == nil { // not a map's entry
-		s.size = int(reflect.TypeOf(goType.Zero().Interface()).Elem().Size()) //nolint:gosec // a struct's size
+		s.size = int(reflect.TypeOf(goType.Zero().Interface()).Elem().Size())
 	}
 	for i := range message.Fields().Len() {
 		if f := message.Fields().Get(i); f.Message() != nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"io"
 	"io/fs"
 
@@ -54,7 +55,7 @@ type Report struct {
 func Verify(r io.Reader, o Options) (*Report, error) {
 	text := decodeText(r)
 	start, err := text.Peek(maxNoteSize)
-	if err != nil && len(start) == 0 && err != io.EOF {
+	if err != nil && len(start) == 0 && !errors.Is(err, io.EOF) {
 		return nil, unreadable{err}
 	}
 	v := &verifier{Options: o, Report: Report{Streams: map[string]fsm.Stream{}}, machines: catalog.All()}

@@ -137,7 +137,8 @@ func FuzzWitnesses(f *testing.F) {
 	must(f, err)
 	_, quantum, err := cosignature.GenerateMLDSAKey("quantum")
 	must(f, err)
-	for _, seed := range []string{plain, quantum, "\uFEFF# ours\r\n" + newWitness(f, "one").String() + " # new\n" + plain} {
+	commented := "\uFEFF# ours\r\n" + newWitness(f, "one").String() + " # new\n" + plain
+	for _, seed := range []string{plain, quantum, commented} {
 		_, err := evidence.ReadWitnesses(strings.NewReader(seed))
 		must(f, err) // the target passes on any file that is refused
 		f.Add(seed)

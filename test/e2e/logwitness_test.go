@@ -52,11 +52,11 @@ func (s site) register(witnesses ...*lab.LogWitness) (origin string) {
 	return log.GetOrigin()
 }
 
-// fetch saves evidence, and returns the warnings.
-func (s site) fetch(name, line string) string {
+// fetch saves evidence as "file", and returns the warnings.
+func (s site) fetch(line string) string {
 	s.t.Helper()
 	result := s.purser(0, strings.Fields(line)...)
-	s.write(name, result.Stdout)
+	s.write("file", result.Stdout)
 	return result.Stderr
 }
 
@@ -124,7 +124,7 @@ func TestARewrittenLogFailsWithAWitness(t *testing.T) {
 	origin := s.register(w)
 	s.revoke(0, "r1", customer, "--reason", "laptop stolen", "--wait")
 	for _, line := range []string{"audit receipt r1", "audit receipt revocation/r1", "audit export"} {
-		s.lacks(s.fetch("file", line), "warning")
+		s.lacks(s.fetch(line), "warning")
 		s.says("audit verify file"+witnessed, "Log witness witness.example.com+", "cosigned it at 20",
 			"under the origin "+origin, "The origin was not checked")
 		s.lacks(s.says("audit verify file --origin "+origin+witnessed, "cosigned it"), "not checked")
@@ -142,7 +142,9 @@ func TestARewrittenLogFailsWithAWitness(t *testing.T) {
 	s.must(err)
 	_, oldCosignature, _ := strings.Cut(honest.Checkpoint.Note, "\n— witness")
 	forged := s.forge("export.jsonl", honest.Checkpoint.LogID)
-	for lines, says := range map[string]string{"": "has not cosigned the file", "— witness" + oldCosignature: "was rewritten"} {
+	for lines, says := range map[string]string{
+		"": "has not cosigned the file", "— witness" + oldCosignature: "was rewritten",
+	} {
 		forged.save(lines)
 		s.lacks(s.says("audit verify forged.json --key key", "is intact", "routine"), "laptop stolen")
 		s.says("audit verify forged.jsonl --key key", "is intact")
@@ -162,11 +164,11 @@ func TestARewrittenLogFailsWithAWitness(t *testing.T) {
 	s.must(errors.Join(os.Remove(s.Path("data/log.db")), os.Remove(s.Path("data/checkpoint"))))
 	s.out(0, "restore forged.jsonl --data-dir data")
 	s.must(s.Serve(s.ctx))
-	s.contains(s.fetch("file", "audit receipt r1"), "register the origin "+origin+"/restore-")
+	s.contains(s.fetch("audit receipt r1"), "register the origin "+origin+"/restore-")
 	s.contains(s.out(1, "audit verify file"+witnessed), "has not cosigned")
 	s.register(w) // its operator is fooled
 	for _, line := range []string{"audit receipt r1", "audit export"} {
-		s.lacks(s.fetch("file", line), "warning")
+		s.lacks(s.fetch(line), "warning")
 		s.contains(s.out(1, "audit verify file"+witnessed), "since a restore", "A forger would claim a restore too")
 		s.contains(s.out(1, "audit verify file --origin "+origin+witnessed), "since a restore")
 	}
@@ -219,7 +221,7 @@ func TestALogWitnessThatIsDownHoldsNothingUp(t *testing.T) {
 	down.Stop()
 	s.must(s.Serve(s.ctx))
 	for _, line := range []string{"backup backup.jsonl", "audit checkpoint", "audit export", "audit receipt r1"} {
-		warnings := s.fetch("file", line)
+		warnings := s.fetch(line)
 		s.contains(warnings, "warning: log witness down.example.com+", "connection refused", "fetch it again")
 		s.lacks(warnings, "up.example.com")
 	}
@@ -254,7 +256,7 @@ func TestLogWitnessesAfterANewKeyARestoreAndARollback(t *testing.T) {
 	s.says("audit witnesses", "Cosigning")
 	passes := func(origin string) string {
 		t.Helper()
-		s.lacks(s.fetch("file", "audit export"), "warning")
+		s.lacks(s.fetch("audit export"), "warning")
 		return s.says("audit verify file --origin "+origin+witnessed, "cosigned it")
 	}
 	s.out(0, "backup first.jsonl")
@@ -319,7 +321,8 @@ func TestReplicasShareLogWitnesses(t *testing.T) {
 	for i, replica := range []site{r.a, r.b} {
 		group.Go(func() {
 			for n := range backups {
-				if result := replica.Run(s.ctx, "backup", fmt.Sprint("backup", i*backups+n)); result.Exit != 0 || result.Stderr != "" {
+				result := replica.Run(s.ctx, "backup", fmt.Sprint("backup", i*backups+n))
+				if result.Exit != 0 || result.Stderr != "" {
 					t.Errorf("a backup gives %+v", result)
 				}
 			}

@@ -16,7 +16,8 @@ func TestLogWitnesses(t *testing.T) {
 	parse := func(text string) (*Config, error) { return Parse("c.yaml", []byte(keys.Replace(text))) }
 	c, err := parse("audit: {witnesses: [{url: https://one.example.com/w/, key: $ONE}]}\n---\n" +
 		"audit:\n  witnesses:\n  - url: http://two:7380/add-checkpoint\n    key: |\n      $TWO\n")
-	if err != nil || fmt.Sprint(c.LogWitnesses) != keys.Replace("[{https://one.example.com/w $ONE} {http://two:7380 $TWO}]") {
+	want := keys.Replace("[{https://one.example.com/w $ONE} {http://two:7380 $TWO}]")
+	if err != nil || fmt.Sprint(c.LogWitnesses) != want {
 		t.Fatalf("got %v, %v", c, err)
 	}
 	var nine []string
@@ -36,7 +37,8 @@ func TestLogWitnesses(t *testing.T) {
 		"url: https://a, key: $ONE}, {url: https://b, key: $ONE": "it may be used once",
 	} {
 		_, err := parse("audit: {witnesses: [{" + entry + "}]}")
-		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "c.yaml:1: audit.witnesses[") ||
+		if err == nil || !strings.Contains(err.Error(), want) ||
+			!strings.Contains(err.Error(), "c.yaml:1: audit.witnesses[") ||
 			strings.Contains(err.Error(), "hush") || strings.Contains(err.Error(), "PRIVATE") {
 			t.Errorf("%s gives %v, want %q", entry, err, want)
 		}

@@ -25,7 +25,7 @@ func newClient() *http.Client {
 	}
 }
 
-// refusal is an answer that asking again will not change.
+// refusal is a failure whose cause is known.
 type refusal struct {
 	state State
 	cause string

@@ -77,7 +77,8 @@ func (r replica) expect(state State, problem string) {
 func (r replica) cosigned(size uint64, by ...Witness) {
 	r.t.Helper()
 	c, warnings, err := r.Checkpoint(r.t.Context())
-	if err != nil || c.Size != size || len(warnings)+len(by) != len(r.Status()) || strings.Count(c.Note, "—") != 1+len(by) {
+	if err != nil || c.Size != size || len(warnings)+len(by) != len(r.Status()) ||
+		strings.Count(c.Note, "—") != 1+len(by) {
 		r.t.Fatalf("got %v, %q, %v", c, warnings, err)
 	}
 	for _, w := range by {
@@ -90,7 +91,10 @@ func litewitness(t *testing.T, name string, signer *evidence.Signer, before func
 	w := lab.NewLogWitness(t, name)
 	w.Register("purser/test", signer.Key().String())
 	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(w.URL)))
-	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { before(); proxy.ServeHTTP(w, r) }))
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		before()
+		proxy.ServeHTTP(w, r)
+	}))
 	t.Cleanup(front.Close)
 	return Witness{front.URL, must(evidence.ParseWitness(w.Key))}
 }

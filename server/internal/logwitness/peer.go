@@ -78,6 +78,8 @@ func (p *peer) note(head *evidence.Checkpoint, key *evidence.Key, failure error,
 		state = Unregistered
 		status.Problem = fmt.Sprintf("%v. Check its URL, and have its operator register the origin %s with the key %s",
 			failure, head.Origin, key)
+	case refused.state == Failing:
+		status.Problem = refused.cause
 	default: // an error of HTTP can quote what the witness has sent
 		status.Problem = strings.ToValidUTF8(fmt.Sprintf("%.300v. Check the witness at %s", failure, p.URL), "\uFFFD")
 	}

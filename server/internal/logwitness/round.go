@@ -136,7 +136,7 @@ func (s *Service) submit(ctx context.Context, p *peer, head *evidence.Checkpoint
 	for range maxConflicts {
 		proof, err := prover.Extends(p.size)
 		if err != nil {
-			return fmt.Errorf("cannot read the event log: %w", err)
+			return unreadableLog(err)
 		}
 		cosignature, err := addCheckpoint(ctx, s.client, p.Witness, p.size, proof, head)
 		known, isConflict := errors.AsType[conflict](err)
@@ -146,7 +146,7 @@ func (s *Service) submit(ctx context.Context, p *peer, head *evidence.Checkpoint
 			return nil
 		case !isConflict:
 			return err
-		case size == p.size && size == head.Size:
+		case size == head.Size && p.size == head.Size: // the request had the right size, so the roots differ
 			return refusal{Forked, fmt.Sprintf("it has cosigned %d other records", size)}
 		case size <= head.Size:
 			if p.cosigned != nil && size < p.cosigned.Size {
@@ -156,7 +156,7 @@ func (s *Service) submit(ctx context.Context, p *peer, head *evidence.Checkpoint
 			p.size = size
 		default:
 			if err := journal.CatchUp(ctx); err != nil {
-				return fmt.Errorf("cannot read the event log: %w", err)
+				return unreadableLog(err)
 			}
 			if has := journal.Size(); has < size {
 				return refusal{Forked, fmt.Sprintf("it has cosigned %d records, and this log has only %d", size, has)}
@@ -166,4 +166,9 @@ func (s *Service) submit(ctx context.Context, p *peer, head *evidence.Checkpoint
 		}
 	}
 	return errors.New("it keeps answering 409 Conflict")
+}
+
+// unreadableLog is no fault of the witness.
+func unreadableLog(err error) error {
+	return refusal{Failing, "Purser cannot read its event log: " + err.Error()}
 }
