@@ -7,6 +7,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
@@ -49,7 +51,7 @@ func decodeBoth(readable jsontext.Value, data []byte) (*pb.Record, error) {
 		return nil, err
 	}
 	var usual jsontext.Value
-	if usual, err = appendRecord(nil, r, data); err == nil && bytes.Equal(usual, readable) {
+	if usual, err = wholeJSON(r, data); err == nil && bytes.Equal(usual, readable) {
 		return r, nil
 	}
 	values, repeats := bytes.Count(readable, []byte(",")), jsontext.AllowDuplicateNames(true)
@@ -63,6 +65,25 @@ func decodeBoth(readable jsontext.Value, data []byte) (*pb.Record, error) {
 	}
 	return nil, errors.New("the record's readable part is not its bytes as Purser spells them, " +
 		"so one was edited, or the file is from a newer Purser")
+}
+
+var errUnknownField = errors.New("the record has a field that this program does not know")
+
+// wholeJSON is appendRecord, but refuses a record with unknown fields, which its JSON would leave out.
+func wholeJSON(r *pb.Record, data []byte) ([]byte, error) {
+	if quick, ok := recordLayout.appendMessage(nil, data); ok {
+		return quick, nil
+	}
+	err := protorange.Range(r.ProtoReflect(), func(at protopath.Values) error {
+		if at.Index(-1).Step.Kind() == protopath.UnknownAccessStep {
+			return errUnknownField
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return AppendJSON(nil, r)
 }
 
 // shape is what a message takes in memory, with the shapes of the messages in it, by field number.

@@ -13,6 +13,7 @@ import (
 	"unicode/utf16"
 
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/purser/purser/fsm/logbook"
@@ -132,6 +133,23 @@ func TestASignatureDoesNotMakeItLegal(t *testing.T) {
 		s := newServer(t, newSigner(t), slices.DeleteFunc(story(t), func(r *pb.Record) bool { return !edit(r) }))
 		refuses(t, s.verify(s.export(), nil), fmt.Sprintf("(record %d)", s.journal.Size()), "illegal transition", want)
 		refuses(t, s.verify(s.receipt(), nil), "illegal transition", want)
+	}
+}
+
+// A newer Purser's field may qualify the result. Deleting it from the readable part needs no key.
+func TestAReceiptCannotHideAFieldInItsBytes(t *testing.T) {
+	for name, holder := range map[string]func(*pb.Record) proto.Message{
+		"in the record": func(r *pb.Record) proto.Message { return r },
+		"in a time":     func(r *pb.Record) proto.Message { return r.GetRevocation().GetRound().GetStartTime() },
+		"in a list":     func(r *pb.Record) proto.Message { return r.GetRevocation().GetRound().GetReplicas()[0] },
+	} {
+		t.Run(name, func(t *testing.T) {
+			records := story(t)
+			prove := records[slices.IndexFunc(records, func(r *pb.Record) bool { return r.GetEvent() == "prove" })]
+			holder(prove).ProtoReflect().SetUnknown(append(protowire.AppendTag(nil, 999, protowire.VarintType), 1))
+			s := newServer(t, newSigner(t), records)
+			refuses(t, s.verify(s.receipt(), nil), "records[8]", "from a newer Purser")
+		})
 	}
 }
 
