@@ -52,10 +52,11 @@ func (v *verifier) checkOrigin() error {
 		return fmt.Errorf("the checkpoint's origin %.200q hides the log's last restore, which Purser never does: see %s",
 			c.Origin, describeRecord(restore.Record))
 	}
+	pinnedLog, _, _ := parseOrigin(v.Origin)
 	switch {
 	case v.Origin == c.Origin, v.Origin == "" && (!witnessed || c.RestoreSeq == 0):
 		return nil
-	case c.RestoreSeq == 0:
+	case c.RestoreSeq == 0, v.Origin != "" && pinnedLog != c.LogID:
 		return fmt.Errorf("the file is of the origin %.200q, not %.200q: it is of another log, or from before a restore. "+
 			"A cosignature of one origin says nothing about another", c.Origin, v.Origin)
 	}

@@ -96,6 +96,10 @@ func TestAnOriginNamesTheLastRestore(t *testing.T) {
 		s.require(s.cosigned(second, w), second, w)))
 	refuses(t, s.require(s.cosigned(second, w), "", w), "restore at record 17", second)
 	refuses(t, s.require(s.cosigned(second, w), first, w), "restore at record 17", second)
+	foreign := s.require(s.cosigned(second, w), "purser/other", w)
+	if refuses(t, foreign, "it is of another log"); foreign != nil && strings.Contains(foreign.Error(), "--origin") {
+		t.Errorf("the auditor is told how to accept another log: %v", foreign)
+	}
 	for _, earlier := range []string{"purser/test", first} {
 		refuses(t, s.require(s.cosigned(earlier, w), earlier, w), "hides the log's last restore", "record 17")
 	}
