@@ -51,7 +51,7 @@ type Report struct {
 
 // Verify checks an export or a receipt: signature, hashes, order, each stream's
 // chain and every transition. It runs no effect. Its error names the first bad
-// place. Its memory grows with streams, not with records.
+// place. Its memory grows with streams, and with the records of a receipt's own stream and of one part.
 func Verify(r io.Reader, o Options) (*Report, error) {
 	text := decodeText(r)
 	start, err := text.Peek(maxNoteSize)
