@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/purser/purser/adapters/held"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -118,8 +119,8 @@ func (a action) submit(v *visit) (next string, err error) {
 		return "", invalidf("give a reason: the log records it")
 	}
 	v.ctx = metadata.AppendToOutgoingContext(v.ctx, pb.AnyIDHeader, "true") // each dry run has made up its own
-	if next, err = a.run(v); heldBy(err) != "" {
-		return pathOf("approval", heldBy(err)), nil
+	if next, err = a.run(v); held.By(err) != "" {
+		return pathOf("approval", held.By(err)), nil
 	}
 	return next, err
 }

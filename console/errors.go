@@ -3,11 +3,8 @@ package console
 import (
 	"net/http"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-
-	pb "github.com/purser/purser/proto/purser/v1"
 )
 
 func invalidf(format string, args ...any) error {
@@ -70,13 +67,3 @@ func errorPage(err error) *page {
 }
 
 func sendError(w http.ResponseWriter, err error) { http.Error(w, explain(err), httpStatus(err)) }
-
-// heldBy returns the id of the approval that an error asks for, or "".
-func heldBy(err error) string {
-	for _, detail := range status.Convert(err).Details() {
-		if info, ok := detail.(*errdetails.ErrorInfo); ok {
-			return info.GetMetadata()[pb.ApprovalKey]
-		}
-	}
-	return ""
-}

@@ -6,11 +6,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/purser/purser/adapters/held"
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/approval"
 	"github.com/purser/purser/fsm/headline"
@@ -21,16 +20,6 @@ import (
 
 // approvalPoll is for the wait of a member, who may read no history.
 const approvalPoll = 250 * time.Millisecond
-
-// heldBy returns the id of the approval that a call waits for, or "".
-func heldBy(err error) string {
-	for _, detail := range status.Convert(err).Details() {
-		if info, ok := detail.(*errdetails.ErrorInfo); ok {
-			return info.GetMetadata()[pb.ApprovalKey]
-		}
-	}
-	return ""
-}
 
 // awaitApproval fails unless the request gets approved. It returns the approval's last state, if it has read one.
 func (c *cli) awaitApproval(ctx context.Context, id string, limit time.Duration) (a *pb.Approval, _ error) {
@@ -60,10 +49,10 @@ func (c *cli) awaitApproval(ctx context.Context, id string, limit time.Duration)
 }
 
 // sitOut waits for the approval that a call has failed for, and takes the time off the limit.
-func (c *cli) sitOut(ctx context.Context, held error, limit *time.Duration) (*pb.Approval, error) {
+func (c *cli) sitOut(ctx context.Context, refusal error, limit *time.Duration) (*pb.Approval, error) {
 	began := time.Now()
-	progress("Nothing is done until another person who could make this request runs: purser approve " + heldBy(held))
-	a, err := c.awaitApproval(ctx, heldBy(held), *limit)
+	progress("Nothing is done until another person who could make this request runs: purser approve " + held.By(refusal))
+	a, err := c.awaitApproval(ctx, held.By(refusal), *limit)
 	if err != nil {
 		return a, err
 	}
@@ -93,7 +82,7 @@ func (s starter[Q, R]) run(ctx context.Context, c *cli, cmd *cobra.Command, q Q,
 		asking = metadata.AppendToOutgoingContext(ctx, pb.AnyIDHeader, "true")
 	}
 	r, err := start(asking, s.what, s.create, q)
-	if heldBy(err) == "" {
+	if held.By(err) == "" {
 		return r, err
 	}
 	var a *pb.Approval
@@ -103,7 +92,7 @@ func (s starter[Q, R]) run(ctx context.Context, c *cli, cmd *cobra.Command, q Q,
 			return s.get(ctx, q.GetId())
 		}
 	} else if c.format != formatTable {
-		a, _ = c.approvals().GetApproval(ctx, &pb.GetApprovalRequest{Id: heldBy(err)}) // the error has the id too
+		a, _ = c.approvals().GetApproval(ctx, &pb.GetApprovalRequest{Id: held.By(err)}) // the error has the id too
 	}
 	if a != nil && c.format != formatTable {
 		_ = printOne(c.format, a, showApproval) // the command fails anyway

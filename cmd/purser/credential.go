@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	kubeconfig "k8s.io/client-go/tools/clientcmd/api/v1"
 
+	"github.com/purser/purser/adapters/held"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/headline"
 	"github.com/purser/purser/fsm/trust"
@@ -63,7 +64,7 @@ locally, and never sent. The log records who issued the certificate, and for who
 			return badInputf("--user must name a user")
 		}
 		issued, err := c.issue(ctx, request)
-		if *wait && heldBy(err) != "" {
+		if *wait && held.By(err) != "" {
 			if _, err = c.sitOut(ctx, err, timeout); err == nil {
 				issued, err = c.issue(ctx, request)
 			}

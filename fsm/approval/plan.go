@@ -74,7 +74,7 @@ func (p Plan) details(request *pb.HeldRequest) (lines []string) {
 // Exceeds says what the plan does beyond what was approved, or returns "". It only counts the clusters that are new,
 // since the approver may not see them.
 func (p Plan) Exceeds(a *pb.Approval) string {
-	if more := without(clustersOf(p.Deeds), a.GetClusters()); len(more) > 0 {
+	if more := missingFromSorted(clustersOf(p.Deeds), a.GetClusters()); len(more) > 0 {
 		return "it would now change " + words.Count(len(more), "more cluster") + " than was approved"
 	}
 	approved := map[string]*pb.Deed{}
@@ -83,17 +83,16 @@ func (p Plan) Exceeds(a *pb.Approval) string {
 	}
 	for _, deed := range p.Deeds {
 		old := approved[deed.GetDescription()]
-		if more := without(deed.GetClusters(), old.GetClusters()); old == nil || len(more) > 0 {
+		if more := missingFromSorted(deed.GetClusters(), old.GetClusters()); old == nil || len(more) > 0 {
 			return "it would now take a step that was not approved: " + describeIn(more, deed.GetDescription())
 		}
 	}
 	return ""
 }
 
-// without returns the names that are not among the others, which are sorted.
-func without(names, others []string) []string {
+func missingFromSorted(names, sorted []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		_, found := slices.BinarySearch(others, name)
+		_, found := slices.BinarySearch(sorted, name)
 		return found
 	})
 }
