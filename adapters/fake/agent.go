@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"golang.org/x/mod/sumdb/note"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/purser/purser/adapters/orders"
-	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -19,7 +19,10 @@ type agent struct {
 	cannotEndSessions string
 	replica           *Replica
 	follower          orders.Follower
-	report            string
+	// order is the follower's. report is the last that the agent has written, and reportText is that as signed.
+	order      *pb.Order
+	report     *pb.AgentReport
+	reportText string
 	// blocks says that the replica uses the agent's authorization file.
 	blocks bool
 	// signer and amend may be nil.
@@ -39,7 +42,7 @@ func (r *Replica) StartAgent(cannotEndSessions string) {
 
 // SignReports has the replica's agent sign its reports, and pass each through amend first.
 func (r *Replica) SignReports(signer note.Signer, amend func(*pb.AgentReport)) {
-	r.agent.signer, r.agent.amend = signer, amend
+	r.agent.signer, r.agent.amend, r.agent.report = signer, amend, nil
 	r.agent.writeReport()
 }
 
@@ -47,7 +50,7 @@ func (r *Replica) SignReports(signer note.Signer, amend func(*pb.AgentReport)) {
 func (r *Replica) RunAgent() *pb.Order {
 	r.load()
 	r.agent.writeReport()
-	return r.agent.follower.Order()
+	return r.agent.order
 }
 
 // runAgents lets each agent catch up. Nothing runs in the background, so Purser's own calls do that.
@@ -66,7 +69,7 @@ func (a *agent) newReport() *pb.AgentReport {
 	report := &pb.AgentReport{
 		Name: a.replica.host(), Hosts: []string{a.replica.host()}, ApiServerPort: uint32(number),
 		Time:      timestamppb.New(a.replica.cluster.env.Now().Truncate(time.Hour)),
-		PurserKey: a.follower.Key, Cluster: a.follower.Cluster, Order: a.follower.Order().GetCounter(),
+		PurserKey: a.follower.Key, Cluster: a.follower.Cluster, Order: a.order.GetCounter(),
 		CannotEndSessions: a.cannotEndSessions, EndedSessions: a.follower.Ended,
 	}
 	if a.blocks {
@@ -86,8 +89,9 @@ func (a *agent) id() string {
 func (a *agent) deliver(p publication) {
 	if p.order != "" {
 		_ = a.follower.Offer(p.order, p.cas) // an order that is ignored changes nothing
+		a.order = a.follower.Order()
 	}
-	if a.replica.cas, _ = pki.ParseBundle(a.follower.CAs); a.follower.FollowsBundle() {
+	if a.replica.cas = a.replica.cluster.parse(a.follower.CAs); a.follower.FollowsBundle() {
 		a.replica.cas = p.cas
 	}
 	if ids := a.follower.Requests(a.id()); len(ids) > 0 && a.cannotEndSessions == "" {
@@ -98,10 +102,18 @@ func (a *agent) deliver(p publication) {
 
 func (a *agent) writeReport() {
 	c, name := a.replica.cluster, a.replica.cluster.total+trust.ReportsSuffix
-	text, _ := orders.SignReport(a.newReport(), a.signer)
-	data := c.ConfigMap(name)
-	if _, present := data[a.id()]; !a.replica.frozen && c.uid != "" && (text != a.report || !present) {
-		data[a.id()], a.report = text, text
-		c.SetConfigMap(name, data)
+	if a.replica.frozen || c.uid == "" {
+		return
 	}
+	report := a.newReport()
+	id := orders.AgentID(report.GetName(), report.GetApiServerPort())
+	if !proto.Equal(report, a.report) {
+		a.report = proto.CloneOf(report)
+		a.reportText, _ = orders.SignReport(report, a.signer)
+	} else if reports := c.configMaps[name]; reports != nil && reports.Data[id] != "" {
+		return
+	}
+	data := c.ConfigMap(name)
+	data[id] = a.reportText
+	c.SetConfigMap(name, data)
 }

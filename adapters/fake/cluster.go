@@ -60,13 +60,14 @@ type Cluster struct {
 	// published has each total bundle that an API server would load, oldest first.
 	published     []publication
 	delegatedAuth corev1.ConfigMap
+	parsed        map[string]trust.Certs
 }
 
 // NewCluster returns an empty namespace, with a replica at each address that
 // trusts the ConfigMap named total.
 func NewCluster(name, total string, addresses []string, env Env) *Cluster {
 	c := &Cluster{Changed: func(_, _ string) {}, name: name, total: total, env: env, Advertised: len(addresses)}
-	c.routes = map[string]func() *Replica{}
+	c.routes, c.parsed = map[string]func() *Replica{}, map[string]trust.Certs{}
 	c.delegatedAuth.ResourceVersion, c.delegatedAuth.Data = c.nextVersion(), map[string]string{}
 	for _, address := range addresses {
 		c.replicas = append(c.replicas, &Replica{cluster: c, address: address, ticket: &tls.ClientSessionState{}})

@@ -21,6 +21,16 @@ type publication struct {
 	order string
 }
 
+// parse remembers each text, since a test presents the same few at every step. Nobody may change the result.
+func (c *Cluster) parse(text string) trust.Certs {
+	certs, known := c.parsed[text]
+	if !known {
+		certs, _ = pki.ParseBundle(text)
+		c.parsed[text] = certs
+	}
+	return certs
+}
+
 // publish ignores a bundle that an API server would not load.
 func (c *Cluster) publish(text, order string) {
 	if cas, damaged := pki.ParseBundle(text); len(cas) > 0 && damaged == 0 {
@@ -47,6 +57,8 @@ type Replica struct {
 	frozen  bool
 	// loaded counts the publications that the replica has loaded.
 	loaded int
+	// upsets counts the other changes to whom it lets in, and the ends of its sessions.
+	upsets int
 	// ticket identifies the replica's process.
 	ticket  *tls.ClientSessionState
 	renewed time.Time
@@ -73,6 +85,13 @@ func (r *Replica) Restart() {
 	r.endSessions()
 }
 
+// Stop makes the replica Down, just after it has renewed its Lease.
+func (r *Replica) Stop() {
+	if !r.Down {
+		r.Down, r.renewed = true, r.cluster.env.Now()
+	}
+}
+
 // SetLag sets how long a bundle takes to reach the replica.
 func (r *Replica) SetLag(lag time.Duration) {
 	r.load()
@@ -91,6 +110,12 @@ func (r *Replica) Trusted() trust.Certs {
 		return nil
 	}
 	return slices.Concat(r.Base, r.cas)
+}
+
+// Version changes whenever the replica loads a bundle or an order, ends its sessions, or starts or stops blocking.
+func (r *Replica) Version() int {
+	r.load()
+	return r.loaded + r.upsets
 }
 
 // Coming returns the CAs of the bundles that have been written, but that the replica has not loaded yet.
@@ -118,7 +143,7 @@ func (r *Replica) load() {
 
 // Accepts reports whether the replica would accept the first certificate in certPEM now, with the others as its chain.
 func (r *Replica) Accepts(certPEM []byte) bool {
-	certs, _ := pki.ParseBundle(string(certPEM))
+	certs := r.cluster.parse(string(certPEM))
 	return len(certs) > 0 && r.verifies(certs, r.Trusted())
 }
 
@@ -161,7 +186,7 @@ func accepted() *pb.Answer {
 
 // shareTrust adds to the delegated-authentication ConfigMap and never removes, as kube-apiserver does.
 func (c *Cluster) shareTrust(key string, cas trust.Certs) {
-	shared, _ := pki.ParseBundle(c.delegatedAuth.Data[key])
+	shared := c.parse(c.delegatedAuth.Data[key])
 	for _, ca := range cas.Where(func(ca *trust.Cert) bool { return !shared.Has(ca.Fingerprint) }) {
 		c.delegatedAuth.Data[key] += string(pki.EncodeCert(ca))
 		c.delegatedAuth.ResourceVersion = c.nextVersion()

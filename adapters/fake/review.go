@@ -18,12 +18,13 @@ import (
 // SetBlocking makes a replica that has an agent use that agent's authorization file, or stop using it.
 func (r *Replica) SetBlocking(blocks bool) {
 	r.agent.blocks = blocks
+	r.upsets++
 	r.agent.writeReport()
 }
 
 // Denies reports whether the replica denies the first certificate in certPEM, by a block.
 func (r *Replica) Denies(certPEM []byte) bool {
-	certs, _ := pki.ParseBundle(string(certPEM))
+	certs := r.cluster.parse(string(certPEM))
 	return len(certs) > 0 &&
 		r.denies(signing.AccessQuestion{User: certs[0].Subject.CommonName, Groups: certs[0].Subject.Organization})
 }
@@ -33,7 +34,7 @@ func (r *Replica) denies(q signing.AccessQuestion) bool {
 		return false
 	}
 	return q.User == trust.Canary.GetUser() ||
-		slices.ContainsFunc(r.agent.follower.Order().GetDenials(), func(d *pb.Denial) bool {
+		slices.ContainsFunc(r.agent.order.GetDenials(), func(d *pb.Denial) bool {
 			switch t := d.GetTarget(); t.GetKind() {
 			case pb.BlockTarget_KIND_CREDENTIAL:
 				return slices.Contains(q.Groups, trust.CredentialGroup+t.GetId())

@@ -46,6 +46,7 @@ func (r *Replica) endSessions() {
 		s.sentinel.End(probe.Reset)
 	}
 	r.sessions = nil
+	r.upsets++
 }
 
 // DropSentinels breaks Purser's own watches and no others, as a fault of the network would.

@@ -34,6 +34,7 @@ import (
 	"github.com/purser/purser/server/internal/controller"
 	"github.com/purser/purser/server/internal/controller/clusters"
 	"github.com/purser/purser/server/internal/engine"
+	"github.com/purser/purser/server/internal/notify"
 	"github.com/purser/purser/server/internal/projection"
 	"github.com/purser/purser/server/internal/transport/rpc"
 	"github.com/purser/purser/store"
@@ -52,6 +53,8 @@ type Harness struct {
 	Intercept func(fake.Call) fake.Fault
 	// DropNotices keeps changes from waking the server, as a stale cache would.
 	DropNotices bool
+	// Receive, if set, answers each notification with an HTTP status: 200 accepts it, and 400 refuses it.
+	Receive func(receiver, id string, n *pb.Notification) int
 
 	now         time.Time
 	env         signing.Env
@@ -60,6 +63,7 @@ type Harness struct {
 	clusters    map[string]*fake.Cluster
 	controller  *controller.Controller
 	engine      *engine.Engine
+	notifier    *notify.Stepper
 	aws         *fake.AWS
 	namespaces  map[string]*fake.Cluster
 	ids, tokens int
@@ -167,7 +171,7 @@ func (h *Harness) Restart() error {
 		err = n.TakeOver(context.Background())
 	}
 	h.engine = n.Lead()
-	return err
+	return errors.Join(err, h.startNotifications())
 }
 
 // Restore is Restart from a backup that was taken when the log had this many records.

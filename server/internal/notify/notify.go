@@ -3,6 +3,7 @@ package notify
 
 import (
 	"context"
+	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -22,10 +23,15 @@ import (
 // retryLogAfter is the pause after the event log has failed a read or an append.
 const retryLogAfter = time.Second
 
+// Endpoint takes a receiver's notifications. Post returns nil once it has accepted one.
+type Endpoint interface {
+	Post(ctx context.Context, id string, n *pb.Notification) *hook.Failure
+}
+
 // Receiver is an entry of the config, with its files read.
 type Receiver struct {
 	Name     string
-	Endpoint hook.Endpoint
+	Endpoint Endpoint
 	// Types are those that it wants.
 	Types      []string
 	Clusters   labels.Selector
@@ -130,8 +136,8 @@ func (s *Service) reap() map[string]*configured {
 func (s *Service) register(ctx context.Context, receivers map[string]*configured) error {
 	return s.log.Settle(func(view *projection.View) error {
 		var events []*pb.Record
-		for name, r := range receivers {
-			if n := s.notifier(name); !fsm.In(n, notifier.Configured...) {
+		for _, name := range slices.Sorted(maps.Keys(receivers)) {
+			if r, n := receivers[name], s.notifier(name); !fsm.In(n, notifier.Configured...) {
 				// While a new config rolls out, a leader with the old one may have removed the receiver.
 				events = append(events, notifier.Events(name).Add(max(r.since, n.GetPosition())))
 			}

@@ -42,6 +42,8 @@ type outbox struct {
 	causes   []string
 	// lookAhead says that the next attempt is for a later message than the first.
 	lookAhead bool
+	// unrecorded is the end of a message that the event log has yet to take.
+	unrecorded *pb.Record
 }
 
 type message struct {
@@ -56,22 +58,34 @@ type message struct {
 // run returns when ctx ends or the event log fails, and may then be called again.
 func (o *outbox) run(ctx context.Context) error {
 	for ctx.Err() == nil {
-		err := o.scan(ctx)
-		switch recorded := o.notifier(o.Name); {
-		case err != nil:
-		case len(o.queue) > 0:
-			err = o.attempt(ctx)
-		case o.passed || o.scanned > recorded.GetPosition()+maxUnrecorded || fsm.In(recorded, notifier.Failing):
-			err = o.record(ctx, o.events.Pass(o.scanned))
-			o.passed = o.passed && err != nil
-		default:
+		pause, idle, err := o.step(ctx)
+		if idle {
 			err = o.log.Journal().Wait(ctx, o.scanned)
 		}
-		if err != nil {
+		if sleep(ctx, pause); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// step sends one message at most. It returns the pause before the next step, or that the log has nothing more.
+func (o *outbox) step(ctx context.Context) (pause time.Duration, idle bool, err error) {
+	if o.unrecorded != nil {
+		return 0, false, o.recordEnd(ctx)
+	}
+	err = o.scan(ctx)
+	switch recorded := o.notifier(o.Name); {
+	case err != nil:
+	case len(o.queue) > 0:
+		pause, err = o.attempt(ctx)
+	case o.passed || o.scanned > recorded.GetPosition()+maxUnrecorded || fsm.In(recorded, notifier.Failing):
+		err = o.record(ctx, o.events.Pass(o.scanned))
+		o.passed = o.passed && err != nil
+	default:
+		idle = true
+	}
+	return pause, idle, err
 }
 
 func (o *outbox) scan(ctx context.Context) error {
@@ -113,11 +127,11 @@ func (o *outbox) enqueue(ctx context.Context, r store.Stored) error {
 	return nil
 }
 
-// attempt sends one message, and backs off if that fails.
+// attempt sends one message, and returns the backoff if that fails.
 //
 // A refusal such as 400 may be about the message, but many receivers answer a wrong signature alike. So a message is
 // dropped only if it is refused again after the receiver has accepted a later one.
-func (o *outbox) attempt(ctx context.Context) error {
+func (o *outbox) attempt(ctx context.Context) (time.Duration, error) {
 	m := o.queue[0]
 	if o.lookAhead && len(o.queue) > 1 {
 		m = slices.MinFunc(o.queue[1:], func(a, b *message) int { return cmp.Compare(a.refusals, b.refusals) })
@@ -127,11 +141,10 @@ func (o *outbox) attempt(ctx context.Context) error {
 		for _, earlier := range o.queue[:slices.Index(o.queue, m)] {
 			earlier.overtaken = true
 		}
-		o.finish(ctx, m, o.events.Deliver(m.id, m.Notification, o.positionWithout(m)))
-		return nil
+		return 0, o.finish(ctx, m, o.events.Deliver(m.id, m.Notification, o.positionWithout(m)))
 	}
 	if ctx.Err() != nil {
-		return nil
+		return 0, nil
 	}
 	if failure.Refused {
 		m.refusals++
@@ -140,13 +153,11 @@ func (o *outbox) attempt(ctx context.Context) error {
 	if o.lookAhead = stuck; stuck && m.overtaken {
 		o.logger.Error().Str("id", m.id).Str("type", m.GetType()).Str("about", m.GetData().GetStream()).
 			Str("cause", failure.Cause).Msg("dropped a notification that the receiver keeps refusing")
-		o.finish(ctx, m, o.events.Drop(m.id, m.Notification, o.positionWithout(m), failure.Cause))
-		return nil
+		return 0, o.finish(ctx, m, o.events.Drop(m.id, m.Notification, o.positionWithout(m), failure.Cause))
 	}
-	err := o.noteFailure(ctx, m, failure)
-	sleep(ctx, max(failure.RetryAfter, fsm.Backoff(minBackoff, o.failures, maxBackoff)))
+	pause := max(failure.RetryAfter, fsm.Backoff(minBackoff, o.failures, maxBackoff))
 	o.failures++
-	return err
+	return pause, o.noteFailure(ctx, m, failure)
 }
 
 // positionWithout returns the position once m has left the queue.
@@ -157,15 +168,21 @@ func (o *outbox) positionWithout(m *message) uint64 {
 	return o.scanned
 }
 
-// finish records the end of m. It tries even once ctx has ended, or else a shutdown or a reload would send m twice.
-func (o *outbox) finish(ctx context.Context, m *message, event *pb.Record) {
-	record := func() error { return o.record(context.WithoutCancel(ctx), event) }
-	if record() != nil {
-		persist(ctx, o.logger, record)
-	}
+// finish takes m out of the queue, and records its end.
+func (o *outbox) finish(ctx context.Context, m *message, event *pb.Record) error {
 	o.queue = slices.DeleteFunc(o.queue, func(other *message) bool { return other == m })
 	o.failures, o.causes, o.lookAhead = 0, nil, false
-	o.passed = o.passed && len(o.queue) > 0
+	o.passed, o.unrecorded = o.passed && len(o.queue) > 0, event
+	return o.recordEnd(ctx)
+}
+
+// recordEnd tries even once ctx has ended, or else a shutdown or a reload would send the message twice.
+func (o *outbox) recordEnd(ctx context.Context) error {
+	err := o.record(context.WithoutCancel(ctx), o.unrecorded)
+	if err == nil {
+		o.unrecorded = nil
+	}
+	return err
 }
 
 // noteFailure records each cause once in an outage.

@@ -34,15 +34,23 @@ type worker struct {
 	running   sync.WaitGroup
 }
 
-func (s *Service) startWorker(ctx context.Context, r *configured, started time.Time) *worker {
-	ctx, cancel := context.WithCancel(ctx)
-	w := &worker{
+func (s *Service) newWorker(r *configured, started time.Time) *worker {
+	return &worker{
 		Service: s, configured: r, events: notifier.Events(r.Name), started: started,
 		logger: s.logger.With().Str("receiver", r.Name).Logger(),
-		cancel: cancel, cancelled: func() bool { return ctx.Err() != nil },
 	}
+}
+
+func (w *worker) newOutbox() *outbox {
+	return &outbox{worker: w, reader: notice.NewReader(w.log), scanned: w.notifier(w.Name).GetPosition()}
+}
+
+func (s *Service) startWorker(ctx context.Context, r *configured, started time.Time) *worker {
+	ctx, cancel := context.WithCancel(ctx)
+	w := s.newWorker(r, started)
+	w.cancel, w.cancelled = cancel, func() bool { return ctx.Err() != nil }
 	w.running.Go(func() {
-		o := &outbox{worker: w, reader: notice.NewReader(s.log), scanned: s.notifier(r.Name).GetPosition()}
+		o := w.newOutbox()
 		persist(ctx, w.logger, func() error { return o.run(ctx) })
 	})
 	w.running.Go(func() { persist(ctx, w.logger, func() error { return w.watchStalls(ctx) }) })
