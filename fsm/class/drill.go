@@ -75,20 +75,22 @@ func (d decider) drilling() bool {
 }
 
 func (d decider) drill() *fsm.Decision {
-	draft, patient := d.WitnessDraft, d.class.GetWait() != nil
+	draft := d.WitnessDraft
+	probe := trust.Probe{Accept: draft, Identify: true, Inspect: true, Patient: d.class.GetWait() != nil}
 	switch {
 	case d.class.GetDrill() == nil:
 		return nil
 	case !d.CanProbe(d.signer(), d.now):
 		return fsm.Await(trust.ReasonWaitingForAvailable, "the class has no usable signer: see purser class list")
 	case d.drilling() && d.class.GetDrill().GetDelivered():
-		return d.finishDrill(trust.Probe{Accept: d.signer(), Refuse: trust.Certs{draft}, Patient: patient})
+		probe.Accept, probe.Refuse = d.signer(), trust.Certs{draft}
+		return d.finishDrill(probe)
 	case d.drilling():
-		answers, wait := d.AwaitAcceptance(trust.Probe{Accept: draft, Patient: patient}, "the drill's throwaway CA", d.now)
+		answers, wait := d.AwaitAcceptance(probe, "the drill's throwaway CA", d.now)
 		if wait != nil {
 			return wait
 		}
-		return fsm.Emit(d.id.event(eventConfirmDrill, &pb.ClassEvent{Round: answers.Round}))
+		return d.emitIfAllAnswered(eventConfirmDrill, answers)
 	case draft == nil || IsWitness(d.class, draft.KeyID) || d.expired(draft):
 		return fsm.Do(trust.DraftWitness{})
 	}
@@ -114,7 +116,18 @@ func (d decider) finishDrill(probe trust.Probe) *fsm.Decision {
 	if gaps != "" {
 		return d.AwaitReplicas(gaps, answers.Round, signer, d.now)
 	}
-	return fsm.Emit(d.id.event(eventPassDrill, &pb.ClassEvent{Round: answers.Round}))
+	return d.emitIfAllAnswered(eventPassDrill, answers)
+}
+
+// emitIfAllAnswered counts the replicas as a revocation would, or a drill could pass where that must wait.
+func (d decider) emitIfAllAnswered(event string, answers *trust.Answers) *fsm.Decision {
+	if answers.Inspection == nil {
+		return fsm.Await(trust.ReasonWaitingForAvailable, "the guarded cluster was not inspected")
+	}
+	if missing := answers.Census(d.now).Missing; missing != "" {
+		return fsm.Await(trust.ReasonWaitingForAvailable, missing)
+	}
+	return fsm.Emit(d.id.event(event, &pb.ClassEvent{Round: answers.Round}))
 }
 
 func applyDrill(c *pb.Class, r *pb.Record) error {

@@ -437,6 +437,23 @@ func TestDrills(t *testing.T) {
 	}
 }
 
+func TestADrillCountsTheReplicas(t *testing.T) {
+	for want, hide := range map[string]func(*world){
+		"missing is c": func(w *world) { w.must(w.Reconfigure(strings.Replace(w.config, `,"https://c:6443"`, "", 1))) },
+		"same process": func(w *world) {
+			w.cluster.SetRoute("c:6443", func() *fake.Replica { return w.cluster.Replicas()[0] })
+		},
+	} {
+		w := newWorld(t, managed, 1)
+		w.run(time.Second)
+		hide(w)
+		w.must(errOf(w.Clusters().StartDrill(t.Context(), &pb.StartDrillRequest{Cluster: "prod"})))
+		if w.run(4 * time.Minute); !strings.Contains(w.Class("prod", "ops").GetLastDrill().GetFailure(), want) {
+			t.Errorf("want a failure with %q, and the drill is %v", want, w.Class("prod", "ops").GetLastDrill())
+		}
+	}
+}
+
 func TestADeadReplicaKeepsNoSessionOpenOnTheOthers(t *testing.T) {
 	h := leaked(t, 3, "sre")
 	dead, stale := h.cluster.Replicas()[2], h.cluster.Replicas()[1]
