@@ -75,9 +75,13 @@ var Machine = fsm.Define("block", Requested,
 // Lifecycle is the table with its rules.
 var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.Block]{Apply: apply, Describe: describe, Summarize: summarize})
 
-// summarize keeps what lists filter by.
+// summarize keeps what lists filter by, and the target of a lifted block, which a later incident may have to deny again.
 func summarize(b *pb.Block) *pb.Block {
-	return &pb.Block{State: b.GetState(), Cluster: b.GetCluster(), Target: &pb.BlockTarget{User: b.GetTarget().GetUser()}}
+	target := &pb.BlockTarget{User: b.GetTarget().GetUser()}
+	if fsm.In(b, Lifted) {
+		target = b.GetTarget()
+	}
+	return &pb.Block{State: b.GetState(), Cluster: b.GetCluster(), Target: target}
 }
 
 // Ended reports whether the block is in a final state.

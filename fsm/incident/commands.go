@@ -17,6 +17,8 @@ type Log interface {
 	Block(id string) *pb.Block
 	// Blocks returns those of a cluster that have not ended.
 	Blocks(cluster string) []*pb.Block
+	// Lifted returns the targets of a cluster's blocks that were lifted.
+	Lifted(cluster string) []*pb.BlockTarget
 	Pin(revocationID string) *pb.Revocation
 	Class(id string) *pb.Class
 	Incident(id string) *pb.Incident

@@ -175,7 +175,8 @@ func (p *planner) exposedClass(c *Cluster, index int) {
 	for _, leaf := range spec.Leaves {
 		id := class.LeafID(state, leaf.Secret)
 		planned := func(s Step) bool { return s.GetCluster() == c.name() && s.GetTarget().GetId() == id }
-		if slices.ContainsFunc(p.steps, planned) {
+		earlier, isPlanned := p.earlierLeaves(c, index, leaf), slices.ContainsFunc(p.steps, planned)
+		if isPlanned && len(earlier) == 0 {
 			continue
 		}
 		read, doubt := p.reads(c, leaf.Secret)
@@ -183,8 +184,12 @@ func (p *planner) exposedClass(c *Cluster, index int) {
 			continue
 		}
 		r, why := leafRemedy(state, spec, leaf, id), whyNoLeafBlock(leaf, seen)
-		if r.Description += ", since the holder could read it"; why == "" {
+		if r.Description += ", since the holder could read it"; why == "" && !isPlanned {
 			why = p.block(c, r)
+		}
+		for i := 0; i < len(earlier) && why == ""; i++ {
+			why = p.block(c, &pb.Remedy{Target: earlier[i], Description: fmt.Sprintf("Block the earlier leaf %s of "+
+				"Secret %s until it expires, since the holder may have read it", earlier[i].GetId(), leaf.Secret)})
 		}
 		if read {
 			p.hold(c, &pb.KubernetesUser{Name: leaf.CommonName, Groups: leaf.Groups})
@@ -194,6 +199,26 @@ func (p *planner) exposedClass(c *Cluster, index int) {
 			return
 		}
 	}
+}
+
+// earlierLeaves returns the leaves that a Secret has held, which only their blocks keep from working, and which no step
+// has yet. Such a block may have been lifted, and may be lifted yet.
+func (p *planner) earlierLeaves(c *Cluster, index int, leaf trust.LeafSpec) (earlier []*pb.BlockTarget) {
+	state, targets := c.Classes[index], p.Log.Lifted(c.name())
+	for _, b := range p.Log.Blocks(c.name()) {
+		targets = append(targets, b.GetTarget())
+	}
+	for _, t := range slices.Backward(targets) { // an open block first, so that the step follows it
+		of := class.LeafWithID(state, c.Specs[index], t.GetId())
+		same := func(other *pb.BlockTarget) bool { return other.GetId() == t.GetId() }
+		planned := func(s Step) bool { return s.GetCluster() == c.name() && same(s.GetTarget()) }
+		if of != nil && of.Secret == leaf.Secret && t.GetId() != class.LeafID(state, leaf.Secret) &&
+			p.Now.Before(t.GetUntil().AsTime()) && !slices.ContainsFunc(earlier, same) &&
+			!slices.ContainsFunc(p.steps, planned) {
+			earlier = append(earlier, proto.CloneOf(t))
+		}
+	}
+	return earlier
 }
 
 func whyNoLeafBlock(leaf trust.LeafSpec, seen *trust.Observation) string {

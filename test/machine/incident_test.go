@@ -43,14 +43,19 @@ func thief(t *testing.T) (h *holder, credential []byte) {
 	return h, credential
 }
 
-func (w *world) issueTo(user string, moreGroups ...string) (certPEM []byte) {
-	w.t.Helper()
+func (w *world) newCSR() []byte {
 	_, key, err := ed25519.GenerateKey(w.entropy)
 	w.must(err)
 	csr, err := x509.CreateCertificateRequest(w.entropy, &x509.CertificateRequest{}, key)
 	w.must(err)
+	return csr
+}
+
+func (w *world) issueTo(user string, moreGroups ...string) (certPEM []byte) {
+	w.t.Helper()
 	issued, err := w.Credentials().IssueCredential(w.t.Context(), &pb.IssueCredentialRequest{
-		Cluster: "prod", SignerClass: "ops", User: user, Groups: append(moreGroups, "admins"), CertificateRequest: csr,
+		Cluster: "prod", SignerClass: "ops", User: user, Groups: append(moreGroups, "admins"),
+		CertificateRequest: w.newCSR(),
 	})
 	w.must(err)
 	cert, err := trust.ParseCert(issued.GetCertificate())
@@ -250,6 +255,21 @@ func TestLiftingABlockReopensItsIncident(t *testing.T) {
 	if manual := incident.In(h.incidentMustBe("Open"), incident.NeedsPerson); len(manual) != 1 {
 		t.Errorf("these need a person: %v", manual)
 	}
+}
+
+func TestContainAgainEndsALeafWhoseBlockWasLifted(t *testing.T) {
+	h, credential := thief(t)
+	h.must(h.contain(credential))
+	h.run(time.Minute)
+	h.must(errOf(h.Blocks().LiftBlock(t.Context(), &pb.LiftBlockRequest{Id: "i.2", Reason: "by mistake"})))
+	if h.run(time.Second); len(h.has()) == 0 {
+		t.Fatal("the leaf that the holder has read does not work again")
+	}
+	h.must(h.containAs("again", credential))
+	if h.run(time.Minute); h.State("incident/again").GetState() != "Contained" {
+		t.Fatalf("it is %v", h.State("incident/again"))
+	}
+	h.mustBeOut()
 }
 
 func TestABlockEndsWithItsCredential(t *testing.T) {

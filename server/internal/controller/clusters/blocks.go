@@ -43,6 +43,16 @@ func (l *Log) Blocks(cluster string) []*pb.Block {
 	return Blocks(l.Projection, cluster)
 }
 
+// Lifted returns the targets of a cluster's lifted blocks. A lift changes the list, which Blocks reads.
+func (l *Log) Lifted(cluster string) (targets []*pb.BlockTarget) {
+	for _, stream := range l.Projection.Names(block.Machine.Name()) {
+		if b, _ := l.Projection.Peek(stream).Snapshot.(*pb.Block); b.GetCluster() == cluster && fsm.In(b, block.Lifted) {
+			targets = append(targets, b.GetTarget())
+		}
+	}
+	return targets
+}
+
 // Incident reads an incident through the view.
 func (l *Log) Incident(id string) *pb.Incident {
 	return projection.Read[*pb.Incident]((*projection.Reader)(l), incident.Machine, id)
