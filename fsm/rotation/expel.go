@@ -35,6 +35,19 @@ func (d *decider) latest(id string) *pb.Revocation {
 	return r
 }
 
+// revokedApart reports whether each class is revoked, but one only by a later request than another. The holder could
+// then read the new leaves of the first with the old leaf of the second.
+func (d *decider) revokedApart() bool {
+	var requested []time.Time
+	for _, id := range d.r.GetRevocations() {
+		if !fsm.In(d.latest(id), revocation.Revoked) {
+			return false
+		}
+		requested = append(requested, d.log.Pin(id).GetCreateTime().AsTime())
+	}
+	return slices.ContainsFunc(requested, func(at time.Time) bool { return !at.Equal(requested[0]) })
+}
+
 // expel starts the block and all revocations in one commit, so that none writes a leaf while a session is open.
 func (d *decider) expel() *fsm.Decision {
 	if len(d.r.GetSessions()) > 0 {
@@ -53,8 +66,12 @@ func (d *decider) expel() *fsm.Decision {
 		waits = append(waits, awaiting("block "+b.GetId(), b.GetWait()))
 	}
 	finished := &pb.RotationEvent{Sessions: b.GetSessions()}
+	again := d.revokedApart()
 	for _, name := range d.r.GetPlan().GetSignerClasses() {
 		id := d.r.GetRevocations()[name]
+		if again {
+			id = ""
+		}
 		switch r := d.latest(id); {
 		case fsm.In(r, revocation.Revoked):
 			if why := revocation.WayBack(r); why != "" {
