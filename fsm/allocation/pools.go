@@ -102,7 +102,7 @@ func Configure(o *pb.Organization, pools map[string]*pb.Pool, s *account.Setting
 		}
 	}
 	if restored {
-		records = append(records, organization.SeeRestore(restoreSeq))
+		records = append(records, organization.SeeRestore(o, restoreSeq)...)
 	}
 	return records
 }

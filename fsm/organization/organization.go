@@ -125,9 +125,14 @@ func Import(ids []string) *pb.Record {
 	return event(eventImport, &pb.OrganizationEvent{Count: uint32(len(ids))}) //nolint:gosec // a file is far smaller
 }
 
-// SeeRestore records that the pools were checked after the restore with this record.
-func SeeRestore(seq uint64) *pb.Record {
-	return event(eventSeeRestore, &pb.OrganizationEvent{RestoreSeq: seq})
+// SeeRestore records that the pools were checked after the restore with this record. o is nil if the backup has
+// nothing of the organisation, and so the restore itself has delayed no creation.
+func SeeRestore(o *pb.Organization, seq uint64) []*pb.Record {
+	seen := event(eventSeeRestore, &pb.OrganizationEvent{RestoreSeq: seq})
+	if o == nil {
+		return append([]*pb.Record{seen}, afterRestore(o)...)
+	}
+	return []*pb.Record{seen}
 }
 
 // afterRestore delays creations, since AWS may not yet list the last creation of the lost log.

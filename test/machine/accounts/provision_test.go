@@ -276,6 +276,17 @@ func TestARegionThatIsDownDoesNotKeepAnAccountOpen(t *testing.T) {
 	}), "the history does not say what may be left")
 }
 
+func TestARestoreOfALogWithNoAccountsDelaysCreations(t *testing.T) {
+	w := newWorld(t, oneAccount)
+	w.until("AWS is asked for an account", func() bool { return w.count("CreateAccount") > 0 })
+	w.restore(0)
+	restored := w.Now()
+	w.run(time.Second)
+	w.resumePool()
+	w.until("AWS is asked again", func() bool { return w.count("CreateAccount") > 1 })
+	w.check(w.Now().Sub(restored) >= 20*time.Second, "it was asked after %s", w.Now().Sub(restored))
+}
+
 func TestAResumeJustAfterARestoreMakesNoSecondAccount(t *testing.T) {
 	w := newWorld(t, oneAccount)
 	w.until("the account is asked for", func() bool { return w.Account(first) != nil })
