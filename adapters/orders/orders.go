@@ -3,10 +3,12 @@
 package orders
 
 import (
+	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"strings"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/mod/sumdb/note"
 	"google.golang.org/protobuf/proto"
 
@@ -45,8 +47,15 @@ func decode(header, text string, m proto.Message) error {
 	return nil
 }
 
+// verified has the digests of texts with the keys that have signed them, since each snapshot has the same few again.
+var verified, _ = lru.New[[2][sha256.Size]byte, struct{}](1024)
+
 // verify checks that the key has signed the text.
 func verify(text, key string) error {
+	digests := [2][sha256.Size]byte{sha256.Sum256([]byte(text)), sha256.Sum256([]byte(key))}
+	if _, known := verified.Get(digests); known {
+		return nil
+	}
 	verifier, err := note.NewVerifier(key)
 	if err != nil {
 		return errUnreadable
@@ -57,6 +66,7 @@ func verify(text, key string) error {
 	case err != nil:
 		return errUnreadable
 	}
+	verified.Add(digests, struct{}{})
 	return nil
 }
 
