@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 
@@ -23,7 +22,9 @@ type holder struct {
 	// loot has the certificates whose keys it has, by what they are. ownCA is one that it may plant.
 	loot     []stolen
 	ownCA    pki.Pair
-	sessions map[*fake.Replica]*fake.Session
+	sessions []session
+	// tried has the content of each Secret that it has read.
+	tried map[string]bool
 	// powerless names a class whose leaf may not read Secrets.
 	powerless string
 }
@@ -31,6 +32,14 @@ type holder struct {
 type stolen struct {
 	what    string
 	certPEM []byte
+}
+
+// session is a watch, with the certificate that has opened it and the world's moment of that.
+type session struct {
+	*fake.Session
+	on     *fake.Replica
+	cert   *trust.Cert
+	opened int
 }
 
 // moveIn puts the Secrets into the guarded cluster, with an agent that can end sessions on the first replicas.
@@ -43,7 +52,7 @@ func (w *world) moveIn(agents int) {
 
 func (w *world) newHolder(powerless string) *holder {
 	h := &holder{world: w, ownCA: w.newCA("the holder's"), powerless: powerless}
-	h.sessions = map[*fake.Replica]*fake.Session{}
+	h.tried = map[string]bool{}
 	h.mint("a leaf of its own CA", h.ownCA)
 	return h
 }
@@ -56,9 +65,11 @@ func (h *holder) steal(secret string) {
 func (h *holder) read(secret corev1.Secret) {
 	for _, keys := range [][2]string{{"tls.crt", "tls.key"}, {"probe-cert", "probe-key"}} {
 		certPEM := secret.Data[keys[0]]
-		if slices.ContainsFunc(h.loot, func(s stolen) bool { return bytes.Equal(s.certPEM, certPEM) }) {
+		content := string(certPEM) + string(secret.Data[keys[1]])
+		if h.tried[content] {
 			continue
 		}
+		h.tried[content] = true
 		if pair, err := pki.ParsePair(certPEM, secret.Data[keys[1]]); err == nil {
 			if h.loot = append(h.loot, stolen{secret.Name, certPEM}); pair.Cert.CanSign() {
 				h.mint("a leaf signed with the key of "+secret.Name, pair)
@@ -75,15 +86,21 @@ func (h *holder) mint(what string, ca pki.Pair) {
 
 // mayRead is false for the powerless class's leaf, and for copies of it.
 func (h *holder) mayRead(s stolen) bool {
-	return parse(string(s.certPEM))[0].Subject.CommonName != h.powerless
+	return h.leafIn(s.certPEM).Subject.CommonName != h.powerless
 }
 
-// connect opens a session on each replica that has none.
+// connect opens a session with each key, on each replica where that has none.
 func (h *holder) connect() {
-	for _, r := range h.cluster.Replicas() {
-		for i := len(h.loot) - 1; i >= 0 && (h.sessions[r] == nil || !h.sessions[r].Open()); i-- {
-			if h.mayRead(h.loot[i]) {
-				h.sessions[r] = r.Watch(h.loot[i].certPEM, h.read)
+	h.sessions = slices.DeleteFunc(h.sessions, func(s session) bool { return !s.Open() })
+	for i := 0; i < len(h.loot); i++ { // a session may add to the loot
+		key, cert := h.loot[i], h.leafIn(h.loot[i].certPEM)
+		for _, r := range h.cluster.Replicas() {
+			isOpen := func(s session) bool { return s.on == r && s.cert == cert }
+			if !h.mayRead(key) || slices.ContainsFunc(h.sessions, isOpen) {
+				continue
+			}
+			if watch := r.Watch(key.certPEM, h.read); watch != nil {
+				h.sessions = append(h.sessions, session{watch, r, cert, h.moment})
 			}
 		}
 	}
@@ -92,7 +109,7 @@ func (h *holder) connect() {
 // has lists its sessions, and the keys that work, apart from the powerless leaf.
 func (h *holder) has() (ways []string) {
 	for _, r := range h.cluster.Replicas() {
-		if s := h.sessions[r]; s != nil && s.Open() {
+		if slices.ContainsFunc(h.sessions, func(s session) bool { return s.on == r && s.Open() }) {
 			ways = append(ways, "a session on "+r.Address())
 		}
 		for _, s := range h.loot {
@@ -109,11 +126,16 @@ func (h *holder) canWrite() bool {
 	return slices.ContainsFunc(h.has(), func(way string) bool { return !strings.HasPrefix(way, "a session") })
 }
 
+// claimsOut reports whether a revocation's result says that the holder of a leaf of its class is out.
+func (h *holder) claimsOut(r *pb.Revocation) bool {
+	unqualified := len(revocation.Caveats(r)) == 0 || h.powerless != "" &&
+		r.GetScope().GetSessionPolicy() == pb.SessionPolicy_SESSION_POLICY_END_BEFORE_LEAVES
+	return r.GetState() == "Revoked" && r.GetCluster() == "prod" && r.GetSignerClass() != h.powerless && unqualified
+}
+
 // judge holds a revocation's result against what the holder has.
 func (h *holder) judge(r *pb.Revocation) {
-	claimsOut := len(revocation.Caveats(r)) == 0 ||
-		h.powerless != "" && r.GetScope().GetSessionPolicy() == pb.SessionPolicy_SESSION_POLICY_END_BEFORE_LEAVES
-	if r.GetState() != "Revoked" || r.GetCluster() != "prod" || r.GetSignerClass() == h.powerless || !claimsOut {
+	if !h.claimsOut(r) {
 		return
 	}
 	if ways := h.has(); len(ways) > 0 {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -52,9 +53,12 @@ var ports = map[string]rotate.Component{
 
 // process has what a component has loaded at its start.
 type process struct {
-	pid          int
+	// started is the world's moment.
+	pid, started int
 	client       trust.Certs
 	clientCAFile string
+	// caCert and caKey are what a controller manager signs CSRs with.
+	caCert, caKey []byte
 }
 
 type kubeNode struct {
@@ -68,16 +72,23 @@ type kubeNode struct {
 	moreFlags map[rotate.Component]string
 	// agentDead keeps the agent from acting, and off is a machine that answers nothing.
 	agentDead, off bool
+	// skipped says that a person has told a rotation to go on without the node.
+	skipped bool
+	// restartedKubelets has the ids of the requests that the agent has carried out.
+	restartedKubelets []string
 
-	report *pb.RotationReport
-	survey *pb.NodeSurvey
-	order  *pb.Order
+	process *rotate.Node
+	report  *pb.RotationReport
+	survey  *pb.NodeSurvey
+	order   *pb.Order
 }
 
 func (n *kubeNode) read(path string) []byte {
 	data, _ := os.ReadFile(n.root + path)
 	return data
 }
+
+func (n *kubeNode) certsAt(path string) trust.Certs { return n.parseOnce(n.read(path)) }
 
 func (n *kubeNode) write(path string, data []byte) {
 	n.must(errors.Join(os.MkdirAll(filepath.Dir(n.root+path), 0o700), os.WriteFile(n.root+path, data, 0o600)))
@@ -135,16 +146,32 @@ func (n *kubeNode) supervise() {
 			continue
 		}
 		n.pids++
-		p := process{pid: n.pids, client: parse(string(n.read(kubeletLink)))}
+		p := process{pid: n.pids, started: n.moment, client: n.certsAt(kubeletLink)}
 		_, path, _ := strings.Cut(string(n.read("/var/lib/kubelet/config.yaml")), "clientCAFile: ")
 		if p.clientCAFile = strings.TrimRight(path, "}"); c == rotate.ControllerManager || c == rotate.Scheduler {
 			p.client = n.certIn(strings.TrimPrefix(string(c), "kube-") + ".conf")
+		}
+		if c == rotate.ControllerManager {
+			p.caCert, p.caKey = n.read(pkiDir+"ca.crt"), n.read(pkiDir+"ca.key")
 		}
 		n.running[c] = p
 	}
 }
 
-func verifies(chain, roots trust.Certs, now time.Time) bool {
+func (k *kubeadm) verifies(chain, roots trust.Certs) bool {
+	var key strings.Builder
+	for i, cert := range slices.Concat(chain, roots) {
+		key.WriteString(cert.Fingerprint + strconv.FormatBool(i < len(chain)) + strconv.FormatBool(cert.ValidAt(k.Now())))
+	}
+	verified, known := k.verified[key.String()]
+	if !known {
+		verified = verifiesAt(chain, roots, k.Now())
+		k.verified[key.String()] = verified
+	}
+	return verified
+}
+
+func verifiesAt(chain, roots trust.Certs, now time.Time) bool {
 	options := x509.VerifyOptions{
 		Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: now,
 		KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
@@ -167,11 +194,11 @@ func (n *kubeNode) trusts(c rotate.Component) trust.Certs {
 	case rotate.APIServer:
 		return n.replica.Trusted()
 	case rotate.Scheduler:
-		return parse(n.cluster.DelegatedAuth())
+		return n.parseOnce([]byte(n.cluster.DelegatedAuth()))
 	case rotate.Kubelet:
-		return parse(string(n.read(n.running[c].clientCAFile)))
+		return n.certsAt(n.running[c].clientCAFile)
 	default:
-		return parse(string(n.read(pkiDir + "ca.crt")))
+		return n.certsAt(pkiDir + "ca.crt")
 	}
 }
 
@@ -180,9 +207,9 @@ func (n *kubeNode) answer(c rotate.Component, chain trust.Certs) int32 {
 	switch {
 	case !runs || n.off:
 		return 0
-	case !verifies(chain, n.trusts(c), n.Now()):
+	case !n.verifies(chain, n.trusts(c)):
 		return http.StatusUnauthorized
-	case c != rotate.APIServer && !verifies(p.client, n.nodes[0].replica.Trusted(), n.Now()):
+	case c != rotate.APIServer && !n.verifies(p.client, n.nodes[0].replica.Trusted()):
 		return http.StatusInternalServerError
 	}
 	return http.StatusForbidden
@@ -200,7 +227,7 @@ func (n *kubeNode) Ask(_ context.Context, address, _ string, client *tls.Certifi
 	if host != "127.0.0.1" {
 		n = n.node(host)
 	}
-	return n.answer(ports[port], chainIn(client)), append(parse(string(n.read(pkiDir+"apiserver.crt"))), nil)[0]
+	return n.answer(ports[port], chainIn(client)), n.leafIn(n.read(pkiDir + "apiserver.crt"))
 }
 
 func (n *kubeNode) Processes(c rotate.Component) []rotate.Process {
@@ -236,14 +263,18 @@ var errKilled = errors.New("killed")
 
 func (n *kubeNode) Wrote(path string) error {
 	if n.onWrite(n, path) {
+		n.process = nil
 		panic(errKilled)
 	}
 	return nil
 }
 
-// agent returns a new process each time, so that nothing is kept but on disk.
+// agent returns a new process each time, so that nothing is kept but on disk, unless the agents last.
 func (n *kubeNode) agent() *rotate.Node {
-	return &rotate.Node{Name: n.name, ControlPlane: n.replica != nil, Root: n.root, Machine: n, Now: n.Now}
+	if n.process == nil || !n.agentsLast {
+		n.process = &rotate.Node{Name: n.name, ControlPlane: n.replica != nil, Root: n.root, Machine: n, Now: n.Now}
+	}
+	return n.process
 }
 
 // files returns each file's content, apart from the agent's own.
@@ -261,20 +292,21 @@ func (n *kubeNode) files() map[string]string {
 }
 
 // check fails unless the node works with each other node, and with a pod that has the cluster's first CA.
-func (n *kubeNode) check() {
-	for _, other := range slices.DeleteFunc(slices.Clone(n.nodes), func(other *kubeNode) bool { return other.agentDead }) {
+func (n *kubeNode) check(nodes []*kubeNode) {
+	client, serving := n.certsAt(pkiDir+"apiserver-kubelet-client.crt"), n.certsAt(pkiDir+"apiserver.crt")
+	for _, other := range nodes {
 		for c, p := range n.running {
-			if other.replica != nil && c != rotate.APIServer && !verifies(p.client, other.replica.Trusted(), n.Now()) {
+			if other.replica != nil && c != rotate.APIServer && !n.verifies(p.client, other.replica.Trusted()) {
 				n.broke("the API server of %s refuses the %s of %s", other.name, c, n.name)
 			}
 		}
-		if client := parse(string(n.read(pkiDir + "apiserver-kubelet-client.crt"))); n.replica != nil &&
-			!verifies(client, other.trusts(rotate.Kubelet), n.Now()) && len(other.trusts(rotate.Kubelet)) > 0 {
+		if n.replica == nil {
+			continue
+		}
+		if roots := other.trusts(rotate.Kubelet); len(roots) > 0 && !n.verifies(client, roots) {
 			n.broke("the kubelet of %s refuses the API server of %s", other.name, n.name)
 		}
-		if serving := parse(string(n.read(pkiDir + "apiserver.crt"))); n.replica != nil &&
-			(!verifies(serving, trust.Certs{n.firstCA.Cert}, n.Now()) ||
-				!verifies(serving, parse(string(other.read(pkiDir+"ca.crt"))), n.Now())) {
+		if !n.verifies(serving, trust.Certs{n.firstCA.Cert}) || !n.verifies(serving, other.certsAt(pkiDir+"ca.crt")) {
 			n.broke("a pod on %s cannot verify the API server of %s", other.name, n.name)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/proto"
@@ -203,6 +204,9 @@ func TestAWorkerGetsNoCertificateOfAnotherNode(t *testing.T) {
 
 func (k *kubeadm) skip(node string) error {
 	_, err := k.Rotations().SkipNode(k.t.Context(), &pb.SkipNodeRequest{Id: "r", Node: node, Reason: "dead"})
+	for _, n := range k.nodes {
+		n.skipped = n.skipped || n.name == node && err == nil
+	}
 	return err
 }
 
@@ -314,6 +318,20 @@ func TestANodeThatMissesTheEndOfARotationStillFinishes(t *testing.T) {
 		t.Error("it puts a retired CA back")
 	}
 	late.agentDead = false
+	k.mustBeRotated("r", k.firstCA.Cert)
+}
+
+func TestARotationRevokesAllClassesAgainIfOneWasLate(t *testing.T) {
+	t.Parallel()
+	k := newKubeadm(t)
+	k.start("r")
+	k.onRecord = func(r *pb.Record) {
+		if r.GetEvent() == "expel" && k.Revocation("r.ops").GetState() == "Requested" {
+			k.must(k.cancel("r.ops"))
+		}
+	}
+	k.untilWaiting("is requested again each minute")
+	k.run(time.Minute)
 	k.mustBeRotated("r", k.firstCA.Cert)
 }
 

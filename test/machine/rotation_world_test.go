@@ -1,7 +1,7 @@
 package machine
 
 import (
-	"crypto/rand"
+	"cmp"
 	"crypto/tls"
 	"encoding/base64"
 	"errors"
@@ -15,6 +15,7 @@ import (
 	"golang.org/x/mod/sumdb/note"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/purser/purser/adapters/fake"
 	"github.com/purser/purser/adapters/orders"
 	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/agent/rotate"
@@ -35,31 +36,59 @@ type kubeadm struct {
 	newcomer int32
 	// purged counts the purges that no holder could follow with a CSR.
 	purged int
+	// purge is what a purge does to the holders.
+	purge func()
 	// An agent is killed after every so many writes, if that is not 0.
 	killEvery, writes int
+	// agentsLast keeps each agent's process until it is killed.
+	agentsLast bool
+	// verified remembers whether a chain leads to some roots.
+	verified map[string]bool
 }
 
 const reportsName = total + trust.ReportsSuffix
 
 func inBase64(data []byte) string { return base64.StdEncoding.EncodeToString(data) }
 
-func newKubeadm(t *testing.T) *kubeadm {
-	k := &kubeadm{etcd: []string{"a", "b", "c"}, restarts: map[string]int{}}
-	config := "    agents:\n"
-	for _, name := range []string{"a", "b", "c", "w"} {
-		private, public, err := note.GenerateKey(rand.Reader, "purser-agent")
+// agentKeys returns a key for each agent, and their part of the cluster's config. w is a worker.
+func agentKeys(t *testing.T, names ...string) (signers []note.Signer, config string) {
+	config, entropy := "    agents:\n", fake.NewEntropy(1<<41)
+	for _, name := range names {
+		private, public, err := note.GenerateKey(entropy, "purser-agent")
 		signer, signerErr := note.NewSigner(private)
 		if err := errors.Join(err, signerErr); err != nil {
 			t.Fatal(err)
 		}
-		config += strings.Replace(fmt.Sprintf("      - {name: %s, key: %q, endpoint: \"https://%[1]s:6443\"}\n", name,
-			public),
-			`, endpoint: "https://w:6443"`, "", 1)
+		signers = append(signers, signer)
+		config += fmt.Sprintf("      - {name: %s, key: %q, endpoint: \"https://%[1]s:6443\"}\n", name, public)
+	}
+	return signers, strings.Replace(config, `, endpoint: "https://w:6443"`, "", 1)
+}
+
+func newKubeadm(t *testing.T) *kubeadm {
+	k := installKubeadm(t, 1)
+	k.run(time.Second)
+	k.mint("super-admin.conf", k.firstCA)
+	k.connect()
+	k.onStep = k.connect
+	if len(k.has()) < 12 {
+		t.Fatalf("the holder should have a session, its certificate and two leaves on each replica, and has %q", k.has())
+	}
+	return k
+}
+
+// installKubeadm returns a cluster whose holder has nothing yet. It adds more to the config.
+func installKubeadm(t *testing.T, seed uint64, more ...string) *kubeadm {
+	k := &kubeadm{etcd: []string{"a", "b", "c"}, restarts: map[string]int{}, verified: map[string]bool{}}
+	k.purge = func() {}
+	names := []string{"a", "b", "c", "w"}
+	signers, config := agentKeys(t, names...)
+	for i, name := range names {
 		k.nodes = append(k.nodes, &kubeNode{
-			kubeadm: k, name: name, root: t.TempDir(), signer: signer, running: map[rotate.Component]process{},
+			kubeadm: k, name: name, root: t.TempDir(), signer: signers[i], running: map[rotate.Component]process{},
 		})
 	}
-	w := newWorld(t, managed, 1, config)
+	w := newWorld(t, managed, seed, append([]string{config}, more...)...)
 	w.moveIn(3)
 	k.holder, k.firstCA = w.newHolder(""), w.newCA("kubernetes")
 	w.cluster.Nodes = []string{"a", "b", "c", "w"}
@@ -78,13 +107,6 @@ func newKubeadm(t *testing.T) *kubeadm {
 		n.install(k.firstCA)
 		n.supervise()
 	}
-	w.run(time.Second)
-	k.mint("super-admin.conf", k.firstCA)
-	k.connect()
-	w.onStep = k.connect
-	if len(k.has()) < 12 {
-		t.Fatalf("the holder should have a session, its certificate and two leaves on each replica, and has %q", k.has())
-	}
 	return k
 }
 
@@ -101,6 +123,7 @@ func (k *kubeadm) onPurge() {
 			k.broke("the CSRs are purged while the kubelet of %s trusts the old CA", n.name)
 		}
 	}
+	k.purge()
 	k.purged++
 }
 
@@ -115,6 +138,18 @@ func (k *kubeadm) onWrite(n *kubeNode, path string) (kill bool) {
 func (n *kubeNode) amend(report *pb.AgentReport) {
 	report.Survey, report.Rotation, report.Order = n.survey, n.report, n.order.GetCounter()
 	report.User = trust.ServiceAccountPrefix + "prod:purser-agent"
+	report.CannotRestartKubelet, report.RestartedKubelets = new(""), n.restartedKubelets
+}
+
+// restartKubelet carries out the order's requests, which a block makes.
+func (n *kubeNode) restartKubelet() {
+	for _, request := range n.order.GetRestartKubelets() {
+		if strings.HasPrefix(request.GetAgent(), n.name+".") && !slices.Contains(n.restartedKubelets, request.GetId()) {
+			n.restartedKubelets = append(n.restartedKubelets, request.GetId())
+			delete(n.running, rotate.Kubelet)
+			n.supervise()
+		}
+	}
 }
 
 // act is one turn of the node's agent.
@@ -124,10 +159,11 @@ func (n *kubeNode) act() {
 			panic(killed)
 		}
 	}()
-	n.order = n.nodes[0].replica.RunAgent()
+	n.order = cmp.Or(n.replica, n.nodes[0].replica).RunAgent()
+	n.restartKubelet()
 	order, standing := n.order.GetRotation(), n.order.GetOwnCa()
 	if n.replica != nil {
-		n.replica.Base = rotate.Trusted(parse(string(n.read(pkiDir+"ca.crt"))), standing)
+		n.replica.Base = slices.Concat(rotate.Trusted(n.certsAt(pkiDir+"ca.crt"), standing), n.strays[n.replica])
 	}
 	if n.survey = nil; order.GetStage() == pb.NodeStage_NODE_STAGE_CHECK {
 		n.survey = n.agent().Survey(n.t.Context(), agentCAFile)
@@ -162,12 +198,16 @@ func (k *kubeadm) tick() {
 		}
 		n.supervise()
 	}
-	for _, n := range k.nodes {
-		if !n.agentDead {
-			n.check()
-		}
-	}
+	k.checkNodes()
 	k.run(time.Second)
+}
+
+// checkNodes fails unless all nodes work with each other, apart from those that a person has given up.
+func (k *kubeadm) checkNodes() {
+	present := slices.DeleteFunc(slices.Clone(k.nodes), func(n *kubeNode) bool { return n.skipped })
+	for _, n := range present {
+		n.check(present)
+	}
 }
 
 func (k *kubeadm) start(id string) {

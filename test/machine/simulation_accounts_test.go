@@ -34,8 +34,8 @@ func toAWS(call fake.Call) bool {
 }
 
 // awaitNextTenant holds a call up for long enough that a released account can be cleaned and claimed again.
-func (s *simulation) awaitNextTenant(held fake.Call) {
-	if strings.HasPrefix(held.Name, "CreateAccount") {
+func (s *simulation) awaitNextTenant(late fake.Call) {
+	if strings.HasPrefix(late.Name, "CreateAccount") {
 		s.AWS().SecondAccounts = false // Purser asks again by then, and relies on AWS's rule of one account for each email
 	}
 	s.users.Claim()

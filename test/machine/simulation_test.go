@@ -29,18 +29,48 @@ var (
 	shown     = flag.Int("shown", 40, "how many records a failed seed shows")
 )
 
+// goodEnds has, for each machine, the states and events that a run of enough seeds must reach.
+var goodEnds = map[string][]string{
+	"access":            {"access deny"},
+	"account":           {"account Ready", "account Cleaning", "account reuse"},
+	"approval":          {"approval Done", "approval override", "approval Rejected", "approval Expired"},
+	"block":             {"block Blocked", "block lapse", "block Lifted", "block Expired"},
+	"blocklist":         {"blocklist remove"},
+	"campaign":          {"campaign Complete"},
+	"claim":             {"claim Ready", "claim Released"},
+	"class":             {"class Trusted", "class issue-credential", "class pass-drill", "class replace-leaf"},
+	"clusterca":         {"clusterca retire"},
+	"clusterdeployment": {"clusterdeployment allow-create"},
+	"incident":          {"incident Contained", "incident reopen", "incident Closed"},
+	"log":               {"log restore"},
+	"notifier":          {"notifier deliver", "notifier fail", "notifier note-stall"},
+	"organization":      {"organization create"},
+	"pool":              {"pool resume"},
+	"revocation":        {"revocation Revoked"},
+	"rotation":          {"rotation Rotated"},
+}
+
+func TestEachMachineIsSimulated(t *testing.T) {
+	for _, machine := range catalog.All().Names() {
+		if !slices.ContainsFunc(goodEnds[machine], func(end string) bool { return strings.HasPrefix(end, machine+" ") }) {
+			t.Errorf("give the simulation requests and checks for the machine %s, and add its good end to goodEnds", machine)
+		}
+	}
+}
+
 // TestSimulation runs all machines together, mixes requests with all kinds of trouble, and checks the promises after
 // every step.
 func TestSimulation(t *testing.T) {
-	reached := tenancy.MustReach(t, "revocation Revoked", "campaign Complete", "claim Ready", "account Cleaning")
+	reached := tenancy.MustReach(t, slices.Concat(slices.Collect(maps.Values(goodEnds))...)...)
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			s := newSimulation(t, seed)
 			s.simulate()
-			// A campaign's revocations would hide that no direct request gets through.
-			ofCampaign := func(r *pb.Record) bool { return strings.HasPrefix(r.GetStream(), "revocation/x") }
-			reached(slices.DeleteFunc(s.records, ofCampaign))
+			// What a campaign or an incident starts would hide that no direct request gets through.
+			reached(slices.DeleteFunc(s.records, func(r *pb.Record) bool {
+				return (r.GetMachine() == "revocation" || r.GetMachine() == "block") && !direct(r.GetStream())
+			}))
 		})
 	}
 }
@@ -82,7 +112,9 @@ type simulation struct {
 	ctx  context.Context
 	rand *rand.Rand
 	// These have the ids that were asked for, whatever the answer.
-	revocations, campaigns []string
+	revocations, campaigns, blocks, incidents, rotations []string
+	// requested has the moment of each stream's first record.
+	requested map[string]int
 
 	// faultOdds is the chance that a call fails. calm ends all trouble.
 	faultOdds float64
@@ -99,20 +131,36 @@ type simulation struct {
 	// unlisted says that the config leaves replica c out.
 	unlisted bool
 
-	// holder is nil where the Secrets are in another cluster. oldOrder is one that it may replay.
-	holder   *holder
-	oldOrder string
+	clusterModel
+	blockModel
+	holders
+	people
+	receivers
+	// kubeadm is nil for any other layout.
+	kubeadm *nodes
 
 	users *tenancy.Users
-	// longFreezes is for some seeds only, since a late call excuses leaks that the others must find.
+	// longFreezes lets a leader freeze for as long as it takes to clean an account and hand it on.
 	longFreezes bool
 }
 
+// kubeadmEvery says which seeds have a kubeadm cluster. Its nodes have real files and keys, and cost the most.
+const kubeadmEvery = 20
+
 func newSimulation(t *testing.T, seed uint64) *simulation {
 	s := &simulation{
-		world: newWorld(t, signings[seed%2], seed, edgeCluster, awsSection(seed)), ctx: t.Context(),
-		rand: rand.New(rand.NewPCG(seed, 0)),
-		old:  map[string]trust.Certs{}, unchecked: map[string]bool{},
+		ctx: t.Context(), rand: rand.New(rand.NewPCG(seed, 0)),
+		old: map[string]trust.Certs{}, unchecked: map[string]bool{}, requested: map[string]int{},
+	}
+	s.endangered, s.returned, s.stopped = map[string]*trust.Cert{}, map[string]bool{}, map[*fake.Replica]time.Time{}
+	more := []string{
+		pick(s, "", "", "", "    drillEvery: 30m"), "    labels: {env: prod}", edgeCluster, awsSection(seed),
+		memberSection, s.approvalSection(), receiverSection,
+	}
+	if seed%kubeadmEvery == 0 {
+		s.setUpKubeadm(t, seed, more)
+	} else {
+		s.setUpCluster(t, seed, more)
 	}
 	s.clusters = append(s.clusters, s.Cluster("edge"))
 	s.broke = func(format string, args ...any) {
@@ -123,16 +171,39 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 			fmt.Sprintf(format, args...), seed)
 	}
 	s.Intercept, s.onRecord, s.onStep = s.intercept, s.seeRecord, s.checkStep
-	// The delegated-authentication ConfigMap and the handshake each give a stale replica away, and would hide a weak
-	// proof.
-	s.cluster.Forbidden, s.cluster.HideClientCAs = seed/2%4 != 0, seed/2%4 != 0
 	s.cluster.Leases = true
 	s.setUpAWS()
-	s.setUpHolder(seed)
+	s.setUpBlocks()
+	s.setUpReceivers()
 	return s
 }
 
 func pick[T any](s *simulation, choices ...T) T { return choices[s.rand.IntN(len(choices))] }
+
+func (s *simulation) oneIn(n int) bool { return s.rand.IntN(n) == 0 }
+
+// recent returns one of the latest ids, which are the likeliest to be at work, or any other.
+func (s *simulation) recent(ids []string) string {
+	return pick(s, slices.Concat(ids, ids[max(0, len(ids)-2):], ids[max(0, len(ids)-1):], []string{"none"})...)
+}
+
+// direct reports whether a person has asked for this very object. Others have a dot in their id.
+func direct(stream string) bool { return !strings.Contains(stream, ".") }
+
+func replayed[S fsm.Snapshot](s *simulation, stream string) S {
+	state, _ := s.replayed[stream].Snapshot.(S)
+	return state
+}
+
+func (s *simulation) streams() []string { return slices.Sorted(maps.Keys(s.replayed)) }
+
+// anyOf returns a stream of the machine, which may not exist.
+func (s *simulation) anyOf(machine string) string {
+	streams := slices.DeleteFunc(s.streams(), func(name string) bool {
+		return !strings.HasPrefix(name, machine+"/") || s.replayed[name].Final
+	})
+	return pick(s, append(streams, machine+"/none")...)
+}
 
 func (s *simulation) newID(ids *[]string, prefix string) string {
 	*ids = append(*ids, fmt.Sprint(prefix, len(*ids)))
@@ -165,13 +236,13 @@ func (s *simulation) cutIn(call fake.Call) {
 	case n < 15 && s.longFreezes && toAWS(call) && len(s.users.Released) > 0:
 		s.changeLeader(call, func() { s.awaitNextTenant(call) })
 	case n > 116 && call.Cluster != "":
-		pick(s, s.intervene, s.users.Release, s.users.Steer, s.users.Claim)()
+		pick(s, s.intervene, s.users.Release, s.users.Steer, s.users.Claim, s.steerBlock, s.decideApproval)()
 	}
 }
 
 // changeLeader freezes the leader in a call, which lands after what the next does meanwhile.
 func (s *simulation) changeLeader(call fake.Call, meanwhile func()) {
-	s.users.Late = s.users.Late || toAWS(call)
+	s.users.Delay(call)
 	s.must(s.Restart())
 	meanwhile()
 	s.logFailed = true // if the call is a request's append, the new leader has yet to hear of it
@@ -180,8 +251,13 @@ func (s *simulation) changeLeader(call fake.Call, meanwhile func()) {
 // restore goes back to the backup, as the world goes on.
 func (s *simulation) restore() {
 	s.readLog()
+	lost := s.records[s.backup:]
+	s.noteOrphans(lost)
+	s.forgetSetback()
+	s.users.Lose(lost)
 	s.must(s.Restore(s.backup))
-	s.records, s.users.Restored = nil, true
+	s.forgetNotifications(s.backup)
+	s.records = nil
 	clear(s.replayed)
 	clear(s.unchecked)
 	for _, r := range s.Records(0)[:s.backup] { // what was checked as it happened need not hold of them now
@@ -192,24 +268,43 @@ func (s *simulation) restore() {
 }
 
 func (s *simulation) seeRecord(r *pb.Record) {
-	s.unchecked[r.GetStream()] = true
+	if s.unchecked[r.GetStream()] = true; r.GetPrevSeq() == 0 {
+		s.requested[r.GetStream()] = s.moment
+	}
 	s.users.CheckRecord(r)
+	s.seeDeed(r)
+	s.oweNotifications(r)
 	switch state := s.replayed[r.GetStream()].Snapshot.(type) {
 	case *pb.Campaign:
 		s.checkCampaign(state)
 	case *pb.Claim:
 		s.seeClaim(state, r.GetEvent())
-	case *pb.Revocation:
-		if s.holder != nil {
-			s.holder.judge(state)
+	case *pb.Class:
+		s.seeClass(state, r)
+	case *pb.Block:
+		s.seeBlock(state, r)
+	case *pb.Incident:
+		// What has happened since Purser last looked must open it again, which the end of the run checks.
+		if r.GetEvent() == "contain" && !s.unawareOfDrift() && (s.lax == nil || s.unawareOfLapse() == nil) {
+			s.checkContained(state)
 		}
+	case *pb.Rotation:
+		s.seeRotation(state, r)
+	case *pb.Revocation:
+		s.seeRevocation(state, r)
 		s.ambush(r)
 	}
 }
 
 func (s *simulation) checkStep() {
-	if s.users.CheckStep(); s.holder != nil {
-		s.holder.connect()
+	s.users.CheckStep()
+	s.checkDeeds()
+	s.retireVanished()
+	s.runNodes()
+	s.connectAll()
+	s.checkBlocksHold()
+	if !s.calm && s.oneIn(4) {
+		s.notify()
 	}
 	if !s.logFailed && !s.nested {
 		for name := range s.unchecked {
@@ -263,15 +358,17 @@ func (s *simulation) advance(steps int, within time.Duration) {
 func (s *simulation) simulate() {
 	s.addForeignCA()
 	s.advance(pick(s, 30, 300, 300), 30*time.Second)
-	if s.holder != nil {
-		s.holder.steal("ops-leaf")
-	}
+	s.leak()
 	var actions []func()
 	for _, a := range []struct {
 		weight int
 		act    func()
 	}{
-		{6, s.requestRevocation}, {3, s.intervene}, {4, s.steerCampaign},
+		{5, s.requestRevocation}, {3, s.intervene}, {3, s.steerCampaign},
+		{4, s.issue}, {4, s.requestBlock}, {2, s.steerBlock}, {5, s.requestIncident}, {1, s.steerIncident},
+		{2, s.requestDrill}, {3, s.leak}, {2, s.stopBlocking}, {2, s.troubleReceivers},
+		{12 * min(1, len(s.rules)), s.decideApproval},
+		{map[bool]int{true: 18}[s.kubeadm != nil], s.steerRotation},
 		{6, s.users.Claim}, {5, s.users.Release}, {6, s.users.Steer}, {1, s.answer},
 		{3, func() { s.must(s.Restart()) }},
 		{2, func() { s.backup = uint64(len(s.records)) }},
@@ -280,10 +377,10 @@ func (s *simulation) simulate() {
 		{4, func() { s.faultOdds = pick(s, 0, 0.01, 0.05) }},
 		{4, func() { s.replica().SetLag(pick(s, 0, 50*time.Millisecond, 2*time.Second, time.Minute)) }},
 		{6, func() { s.replica().SetFrozen(s.rand.IntN(3) == 0) }},
-		{3, func() { s.replica().Down = s.rand.IntN(4) == 0 && !s.unlisted }},
+		{3, s.stopOrStart},
 		{8, s.heal}, {5, s.meddle}, {3, s.troubleOperator}, {4, s.misroute}, {2, s.plantCrossCertificate}, {1, s.drift},
 		{1, func() { s.replica().Restart() }}, {10, s.intrude}, {5, s.obey},
-		{2, func() { s.Jump(pick(s, -time.Second, time.Minute, 2*time.Hour)) }},
+		{2, s.jump},
 	} {
 		actions = append(actions, slices.Repeat([]func(){a.act}, a.weight)...)
 	}
@@ -291,16 +388,33 @@ func (s *simulation) simulate() {
 		s.readLog()
 		pick(s, actions...)()
 		s.readLog()
+		s.stirred = true
+		s.connectAll()
 		s.advance(s.rand.IntN(40), pick(s, 0, 100*time.Millisecond, 5*time.Second))
 	}
 	s.finish()
 }
 
-// finish stops the trouble, and gives each the nod that it asks for. Then all work must end.
+// finish stops the trouble, and gives each the nod that it asks for. Then all work must end, and so must an incident
+// about each leak whose holder is still in.
 func (s *simulation) finish() {
+	s.calm, s.DropNotices = true, false
+	s.checkWhatWaits()
 	s.heal()
-	s.calm = true
 	s.cluster.SetSecret("copy", nil)
+	s.settle()
+	if s.containTheRest() {
+		s.settle()
+	}
+	s.checkClustersAtRest()
+	s.checkBlocksAtRest()
+	s.checkNotifications()
+	s.users.CheckNothingLeaked()
+	s.users.CheckRun(s.records)
+	s.checkReplay()
+}
+
+func (s *simulation) settle() {
 	var left string
 	for round := 0; round == 0 || left != "" && round < 30; round++ {
 		s.advance(1, 0)
@@ -309,10 +423,11 @@ func (s *simulation) finish() {
 		}
 		s.users.ResumeAll()
 		s.obey()
-		s.run(2 * time.Minute)
+		s.run(time.Minute * time.Duration(min(round+1, 2)))
 		left = ""
-		for _, name := range slices.Sorted(maps.Keys(s.replayed)) {
-			if why := s.clusterWorkLeft(s.replayed[name]) + s.users.WorkLeft(s.replayed[name]); why != "" {
+		for _, name := range s.streams() {
+			stream := s.replayed[name]
+			if why := s.clusterWorkLeft(stream) + s.containmentLeft(stream) + s.users.WorkLeft(stream); why != "" {
 				left += fmt.Sprintf("\n%s: %s", name, why)
 			}
 		}
@@ -320,7 +435,4 @@ func (s *simulation) finish() {
 	if left != "" {
 		s.broke("an hour after the trouble has ended:%s", left)
 	}
-	s.users.CheckNothingLeaked()
-	s.users.CheckRun(s.records)
-	s.checkReplay()
 }

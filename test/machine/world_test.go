@@ -69,6 +69,14 @@ type world struct {
 	// operator is nil under managed signing.
 	operator *operator
 	steps    int
+	// moment orders what happens. It counts the records that have been read, also those that a restore has lost.
+	moment int
+	// batch is the moment at which the latest reading of the log began. No commit is in two batches.
+	batch int
+	// parsed saves parsing the same few texts at each step.
+	parsed map[string]trust.Certs
+	// strays has the CAs that a person has added to a replica's own CA file.
+	strays map[*fake.Replica]trust.Certs
 	// clusters has cluster, and any others.
 	clusters []*fake.Cluster
 	// onRecord sees each record once, when it has been replayed.
@@ -105,6 +113,7 @@ func newWorld(t testing.TB, signing string, seed uint64, more ...string) *world 
 	w := &world{
 		Harness: h, t: t, config: config, cluster: h.Cluster("prod"), entropy: fake.NewEntropy(^seed), broke: t.Fatalf,
 		replayed: map[string]fsm.Stream{}, revoked: map[string]string{}, signers: map[string][]string{},
+		parsed: map[string]trust.Certs{}, strays: map[*fake.Replica]trust.Certs{},
 		onRecord: func(*pb.Record) {}, onStep: func() {}, clusters: []*fake.Cluster{h.Cluster("prod")},
 	}
 	if signing == delegated {
@@ -142,15 +151,22 @@ func (w *world) step(until time.Time) bool {
 }
 
 func (w *world) run(d time.Duration) {
-	for until, steps := w.Now().Add(d), 0; w.step(until); steps++ {
-		if steps > 20_000 {
-			w.t.Fatal("the engine does not come to rest")
+	const maxSteps, maxAtOnce = 20_000, 1000
+	for until, at, steps, atOnce := w.Now().Add(d), w.Now(), 0, 0; w.step(until); steps, atOnce = steps+1, atOnce+1 {
+		if w.Now().After(at) {
+			at, atOnce = w.Now(), 0
+		}
+		if steps > maxSteps || atOnce > maxAtOnce {
+			w.broke("the engine does not come to rest")
+			return
 		}
 	}
 }
 
 func (w *world) readLog() {
+	w.batch = w.moment
 	for _, r := range w.Records(uint64(len(w.records))) {
+		w.moment++
 		w.records = append(w.records, proto.CloneOf(r))
 		stream, err := catalog.All().Advance(w.replayed[r.GetStream()], r)
 		if err != nil {
@@ -262,12 +278,24 @@ func parse(text string) trust.Certs {
 	return certs
 }
 
-func (w *world) cert(secret string) *trust.Cert {
-	if certs := parse(string(w.cluster.Secret(secret)["tls.crt"])); len(certs) > 0 {
+func (w *world) parseOnce(text []byte) trust.Certs {
+	certs, known := w.parsed[string(text)]
+	if !known {
+		certs = parse(string(text))
+		w.parsed[string(text)] = certs
+	}
+	return certs
+}
+
+// leafIn returns the first certificate, or nil.
+func (w *world) leafIn(text []byte) *trust.Cert {
+	if certs := w.parseOnce(text); len(certs) > 0 {
 		return certs[0]
 	}
 	return nil
 }
+
+func (w *world) cert(secret string) *trust.Cert { return w.leafIn(w.cluster.Secret(secret)["tls.crt"]) }
 
 func (w *world) newCA(name string) pki.Pair {
 	ca, err := pki.NewCA(w.entropy, name, trust.ECDSAP256, w.Now(), 1000*time.Hour)

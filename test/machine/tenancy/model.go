@@ -44,9 +44,6 @@ type Model struct {
 	Secrets []string
 	// Outages says that faults may outlast Purser's retries. Work may then end by saying what Purser gave up on.
 	Outages bool
-	// Restored says that the log has lost records, and Late that a deposed leader's call has reached AWS.
-	// Each excuses what the manual says it can leave behind.
-	Restored, Late bool
 
 	h       *servertest.Harness
 	streams map[string]fsm.Stream
@@ -55,6 +52,12 @@ type Model struct {
 	owners map[string]string
 	// untested has the accounts whose history says that a test instance may still run.
 	untested []string
+	// rewound has the streams of which a restore has lost records, and the AWS accounts and claims of those.
+	rewound map[string]bool
+	// lostCreation says that a restore has lost an account before AWS had named it.
+	lostCreation bool
+	// late has the calls that a deposed leader has sent.
+	late []fake.Call
 	// named is how many AWS accounts are known to have distinct names.
 	named int
 }
@@ -64,8 +67,32 @@ func New(h *servertest.Harness, streams map[string]fsm.Stream, broke func(string
 	h.AWS().SecondAccounts = true // so that only Purser prevents a duplicate account
 	return &Model{
 		Tenants: map[string]*Tenant{}, TTLs: map[string]time.Duration{}, Extended: map[string]time.Time{},
-		h: h, streams: streams, broke: broke, owners: map[string]string{},
+		h: h, streams: streams, broke: broke, owners: map[string]string{}, rewound: map[string]bool{},
 	}
+}
+
+// Lose must be told of the records that a restore is about to lose. The manual leaves their accounts to a person.
+func (m *Model) Lose(records []*pb.Record) {
+	for _, r := range records {
+		switch state := m.streams[r.GetStream()].Snapshot.(type) {
+		case *pb.Account:
+			m.rewound[r.GetStream()], m.rewound[state.GetAwsAccountId()] = true, true
+			m.rewound[claim.Machine.Stream(state.GetClaim())] = true
+			m.lostCreation = m.lostCreation || state.GetAwsAccountId() == ""
+		case *pb.Claim:
+			m.rewound[r.GetStream()] = true
+		}
+	}
+}
+
+func (m *Model) isRewound(a *pb.Account) bool { return m.rewound[account.Machine.Stream(a.GetId())] }
+
+// Delay must be told of each call that reaches its server after its leader was deposed.
+func (m *Model) Delay(call fake.Call) { m.late = append(m.late, call) }
+
+// wasLate reports whether such a call was late, which the manual says can leave something behind.
+func (m *Model) wasLate(name, where string) bool {
+	return slices.ContainsFunc(m.late, func(c fake.Call) bool { return strings.Contains(c.Name, name) && c.Cluster == where })
 }
 
 // Key returns what a claim's Secret holds.
@@ -167,7 +194,7 @@ func (m *Model) checkClean(a *pb.Account) {
 	inAWS := m.h.AWS().Account(a.GetAwsAccountId())
 	for _, thing := range inAWS.Things() {
 		role := thing.Name == AccessRole && !strings.Contains(thing.Trust, "tenant") && !thing.DeniedBefore.IsZero()
-		excused := thing.Kind == account.KindInstance && (m.Late || m.Restored || slices.Contains(m.untested, a.GetId()))
+		excused := thing.Kind == account.KindInstance && m.mayKeepTestInstance(a)
 		if mayStay := role || excused || strings.HasPrefix(thing.Name, "kept"); !mayStay || len(thing.Keys) > 0 {
 			m.broke("account %s is reused with %+v", a.GetId(), thing)
 		}
@@ -175,6 +202,10 @@ func (m *Model) checkClean(a *pb.Account) {
 	if inAWS.Tags.Claim != "" {
 		m.broke("account %s is reused with its claim tag", a.GetId())
 	}
+}
+
+func (m *Model) mayKeepTestInstance(a *pb.Account) bool {
+	return m.wasLate("RunInstances", a.GetAwsAccountId()) || m.isRewound(a) || slices.Contains(m.untested, a.GetId())
 }
 
 // CheckStep checks that no tenant has lost anything, and that no account was created twice.
@@ -197,8 +228,11 @@ func (m *Model) CheckStep() {
 
 // CheckRun checks that a whole run has kept to AWS's limits, and has recorded no secret key.
 func (m *Model) CheckRun(records []*pb.Record) {
-	if excesses := m.h.AWS().Excesses; len(excesses) > 0 && !m.Late && !m.Restored {
-		m.broke("AWS's limits were passed: %q", excesses)
+	for _, excess := range m.h.AWS().Excesses {
+		call := map[string]string{"CreateAccount too fast": "CreateAccount", "a third key": "CreateAccessKey"}[excess]
+		if call == "" || !slices.ContainsFunc(m.late, func(c fake.Call) bool { return strings.HasPrefix(c.Name, call) }) {
+			m.broke("a limit of AWS was passed: %s", excess)
+		}
 	}
 	for _, r := range records {
 		data, _ := proto.Marshal(r)
@@ -211,9 +245,6 @@ func (m *Model) CheckRun(records []*pb.Record) {
 // CheckNothingLeaked is for when all work has ended. It looks for an account that the log does not have,
 // a key that no Secret has, and a test instance.
 func (m *Model) CheckNothingLeaked() {
-	if m.Restored {
-		return
-	}
 	known := map[string]*pb.Account{}
 	for _, a := range m.accounts() {
 		if known[a.GetAwsAccountId()] == nil || account.Live(a) {
@@ -222,11 +253,14 @@ func (m *Model) CheckNothingLeaked() {
 	}
 	for _, inAWS := range m.h.AWS().Accounts() {
 		a := known[inAWS.ID]
+		if m.rewound[inAWS.ID] || m.isRewound(a) || a == nil && m.lostCreation {
+			continue
+		}
 		if a == nil && inAWS.Member && inAWS.ID != fake.ManagementAccount {
 			m.broke("AWS account %s has leaked", inAWS.ID)
 		}
 		for _, thing := range inAWS.Things() {
-			if !m.Late && m.leaked(a, inAWS, thing) {
+			if m.leaked(a, inAWS, thing) {
 				m.broke("account %s is left with %+v", a.GetId(), thing)
 			}
 		}
@@ -236,7 +270,10 @@ func (m *Model) CheckNothingLeaked() {
 func (m *Model) leaked(a *pb.Account, inAWS *fake.AWSAccount, thing *fake.Thing) bool {
 	if thing.Kind == account.KindInstance {
 		t := m.Tenants[a.GetClaim()]
-		return (t == nil || !slices.Contains(t.Things, thing)) && !slices.Contains(m.untested, a.GetId())
+		return (t == nil || !slices.Contains(t.Things, thing)) && !m.mayKeepTestInstance(a)
+	}
+	if m.wasLate("CreateAccessKey", inAWS.ID) {
+		return false
 	}
 	customers := !inAWS.Member && thing.Name != account.AdminUser(a)
 	return !customers && slices.ContainsFunc(thing.Keys, func(k provisioning.Key) bool { return k != m.Key(a.GetClaim()) })
@@ -259,7 +296,7 @@ func (m *Model) WorkLeft(stream fsm.Stream) string {
 
 func (m *Model) accountRests(a *pb.Account) bool {
 	switch {
-	case m.Restored && (a.GetProblem() != nil || a.GetWait() != nil): // it says what it needs
+	case m.isRewound(a) && (a.GetProblem() != nil || a.GetWait() != nil): // it says what it needs
 		return true
 	case m.Outages && a.GetWait().GetReason() == "OrganizationFull":
 		return true
@@ -271,8 +308,10 @@ func (m *Model) claimRests(c *pb.Claim) bool {
 	state, key := fsm.State(c.GetState()), m.Key(c.GetId())
 	works := func() bool { return m.h.AWS().Account(c.GetAwsAccountId()).Accepts(key) }
 	switch {
-	case m.Restored && (state == claim.Ready || state == claim.Released || state == claim.Failed || c.GetWait() != nil):
+	case m.rewound[claim.Machine.Stream(c.GetId())] && (state == claim.Ready || state == claim.Released || state == claim.Failed || c.GetWait() != nil):
 		return true
+	case state == claim.Ready && c.GetExpireTime() != nil && m.h.Now().Sub(c.GetExpireTime().AsTime()) > time.Second:
+		return false
 	case state == claim.Ready:
 		return works()
 	case state == claim.Released:

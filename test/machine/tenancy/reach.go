@@ -10,8 +10,8 @@ import (
 // enoughSeeds is how many seeds are sure to reach each state. A shorter run is for repeating a failure.
 const enoughSeeds = 30
 
-// MustReach fails t unless some seed reaches each "MACHINE STATE". Each seed passes its records to the result.
-// Any request of a simulation may be refused, so it would otherwise pass if all were.
+// MustReach fails t unless some seed reaches each "MACHINE STATE" or "MACHINE EVENT". Each seed passes its records to
+// the result. Any request of a simulation may be refused, so it would otherwise pass if all were.
 func MustReach(t *testing.T, states ...string) func([]*pb.Record) {
 	var mu sync.Mutex
 	seeds, reached := 0, map[string]bool{}
@@ -28,6 +28,7 @@ func MustReach(t *testing.T, states ...string) func([]*pb.Record) {
 		seeds++
 		for _, r := range records {
 			reached[r.GetMachine()+" "+r.GetToState()] = true
+			reached[r.GetMachine()+" "+r.GetEvent()] = true
 		}
 	}
 }

@@ -99,7 +99,9 @@ func (u *Users) ResumeAll() {
 		if a.GetPaused() {
 			u.send("resume", a.GetId())
 		}
-		if a.GetProblem() != nil {
+		if a.GetProblem().GetKind() == "ClaimTagDiffers" && u.isRewound(a) {
+			u.send("forget", a.GetId()) // as the manual says
+		} else if a.GetProblem() != nil {
 			u.send("retry", a.GetId())
 		}
 	}
@@ -107,7 +109,5 @@ func (u *Users) ResumeAll() {
 }
 
 func (u *Users) send(verb, id string) {
-	if verb != "retry" || !u.Restored { // after a restore, a person must inspect the account first
-		u.Answered(account.Machine.Stream(id))(u.Do(verb, id))
-	}
+	u.Answered(account.Machine.Stream(id))(u.Do(verb, id))
 }
