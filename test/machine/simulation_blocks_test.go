@@ -260,7 +260,7 @@ func (s *simulation) checkContained(i *pb.Incident) {
 		rotated := slices.ContainsFunc(i.GetRemedies(), func(r *pb.Remedy) bool {
 			return r.GetKind() == pb.Remedy_KIND_ROTATE && l.at < s.requested[rotation.Machine.Stream(r.GetObject())]
 		})
-		if !named || l.forgotten || l.settledIn && !rotated {
+		if !named || l.forgotten || l.adopted || l.settledIn && !rotated {
 			continue
 		}
 		if ways := l.has(); len(ways) > 0 {

@@ -42,7 +42,9 @@ type leaking struct {
 	requested bool
 	// forgotten says that a restore has lost the records of how it got back in.
 	forgotten bool
-	looted    int
+	// planted says that it has put its CA into a bundle, and adopted that it did so before Purser had a baseline.
+	planted, adopted bool
+	looted           int
 }
 
 // leak gives a new holder a leaf, an issued credential, or a certificate of the cluster's own CA.
@@ -109,12 +111,23 @@ func (s *simulation) intrude() {
 	case n < 4:
 		s.bringBack(l.ownCA.Cert.KeyID)
 		s.addToBundle(pick(s, total, "ops-ca"), l.ownCA.Cert)
+		l.planted = true
+		s.noteAdoption()
 	case n == 4:
 		data := s.cluster.ConfigMap(total)
 		data[orders.Key] = s.oldOrder
 		s.cluster.SetConfigMap(total, data)
 	default:
 		l.forgeReports()
+	}
+}
+
+// noteAdoption is for a log that has not adopted the bundles, as after a restore of an early backup. Purser then takes
+// the CAs that it finds for the cluster's own.
+func (s *simulation) noteAdoption() {
+	lacks := func(name string) bool { return replayed[*pb.Class](s, "class/prod/"+name).GetBaseline() == nil }
+	for _, l := range s.leaks {
+		l.adopted = l.adopted || l.planted && (lacks("ops") || lacks("sre"))
 	}
 }
 
@@ -127,7 +140,7 @@ func (s *simulation) checkRevoked(r *pb.Revocation) {
 		// Where it could read the Secrets, a result must name the other classes that it has left.
 		ofClass := l.class == r.GetSignerClass() || l.inSecret && s.cluster.HoldsSecrets
 		earlier := ofClass && l.at < s.requested[revocation.Machine.Stream(r.GetId())]
-		if (ended || earlier) && l.login == "" && !l.settledIn {
+		if (ended || earlier) && l.login == "" && !l.settledIn && !l.adopted {
 			l.judge(r)
 		}
 	}

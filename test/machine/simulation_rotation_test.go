@@ -26,7 +26,7 @@ type nodes struct {
 	*kubeadm
 	// rested has what each agent saw at its last turn, if that turn changed nothing.
 	rested map[*kubeNode]string
-	// orphaned has the rotations whose request or end a restore has lost. The manual forbids such a restore: the
+	// orphaned has the rotations whose start or end a restore has lost. The manual forbids such a restore: the
 	// cluster must go on working, and no result may be false, but the rotation need not finish.
 	orphaned []string
 }
@@ -121,15 +121,13 @@ func (s *simulation) steerRotation() {
 }
 
 func (s *simulation) noteOrphans(lost []*pb.Record) {
+	loses := func(stream, event string) bool {
+		return slices.ContainsFunc(lost, func(r *pb.Record) bool { return r.GetStream() == stream && r.GetEvent() == event })
+	}
 	for _, r := range lost {
-		if r.GetMachine() != "rotation" {
-			continue
-		}
-		unfinished, known := !s.replayed[r.GetStream()].Final, !slices.ContainsFunc(lost, func(first *pb.Record) bool {
-			return first.GetStream() == r.GetStream() && first.GetPrevSeq() == 0
-		})
-		if unfinished != known {
-			s.kubeadm.orphaned = append(s.kubeadm.orphaned, r.GetStream())
+		stream, ended := r.GetStream(), s.replayed[r.GetStream()].Final
+		if r.GetMachine() == "rotation" && (!ended && loses(stream, "start") || ended && !loses(stream, "request")) {
+			s.kubeadm.orphaned = append(s.kubeadm.orphaned, stream)
 		}
 	}
 }
@@ -158,7 +156,8 @@ func (s *simulation) seeRotation(state *pb.Rotation, r *pb.Record) {
 		}
 	}
 	for _, l := range s.leaks {
-		if s.signRequest(l); l.at >= s.requested[r.GetStream()] || l.login != "" || len(rotation.Caveats(state)) > 0 {
+		if s.signRequest(l); l.at >= s.requested[r.GetStream()] || l.login != "" || l.adopted ||
+			len(rotation.Caveats(state)) > 0 {
 			continue
 		}
 		if ways := l.has(); len(ways) > 0 {

@@ -23,8 +23,10 @@ import (
 	"github.com/purser/purser/test/machine/tenancy"
 )
 
+const defaultSeeds = 60
+
 var (
-	seeds     = flag.Uint64("seeds", 60, "how many seeds to simulate")
+	seeds     = flag.Uint64("seeds", defaultSeeds, "how many seeds to simulate")
 	firstSeed = flag.Uint64("seed", 0, "the first of them")
 	shown     = flag.Int("shown", 40, "how many records a failed seed shows")
 )
@@ -61,7 +63,7 @@ func TestEachMachineIsSimulated(t *testing.T) {
 // TestSimulation runs all machines together, mixes requests with all kinds of trouble, and checks the promises after
 // every step.
 func TestSimulation(t *testing.T) {
-	reached := tenancy.MustReach(t, slices.Concat(slices.Collect(maps.Values(goodEnds))...)...)
+	reached := tenancy.MustReach(t, defaultSeeds, slices.Concat(slices.Collect(maps.Values(goodEnds))...)...)
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
@@ -265,6 +267,7 @@ func (s *simulation) restore() {
 		s.must(err)
 		s.records, s.replayed[r.GetStream()] = append(s.records, r), stream
 	}
+	s.noteAdoption()
 }
 
 func (s *simulation) seeRecord(r *pb.Record) {

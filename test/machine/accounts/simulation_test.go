@@ -18,7 +18,7 @@ var seeds = flag.Int("seeds", 30, "how many seeds the simulation runs")
 // TestSimulation mixes claims, releases and commands with faults and crashes. Requests
 // also come in the middle of a step, between a query and its append. The world checks each step.
 func TestSimulation(t *testing.T) {
-	reached := tenancy.MustReach(t, "claim Ready", "claim Released", "account Cleaning", "account Closed")
+	reached := tenancy.MustReach(t, 30, "claim Ready", "claim Released", "account Cleaning", "account Closed")
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()

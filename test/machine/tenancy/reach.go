@@ -7,12 +7,10 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// enoughSeeds is how many seeds are sure to reach each state. A shorter run is for repeating a failure.
-const enoughSeeds = 30
-
 // MustReach fails t unless some seed reaches each "MACHINE STATE" or "MACHINE EVENT". Each seed passes its records to
 // the result. Any request of a simulation may be refused, so it would otherwise pass if all were.
-func MustReach(t *testing.T, states ...string) func([]*pb.Record) {
+// A run of fewer than enoughSeeds is for repeating a failure, and need not reach anything.
+func MustReach(t *testing.T, enoughSeeds int, states ...string) func([]*pb.Record) {
 	var mu sync.Mutex
 	seeds, reached := 0, map[string]bool{}
 	t.Cleanup(func() {
