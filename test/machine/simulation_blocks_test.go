@@ -149,7 +149,9 @@ func (s *simulation) seeBlock(b *pb.Block, r *pb.Record) {
 		s.checkDenied(b, nil)
 		for _, open := range s.allSessions() {
 			older := t.GetKind() == block.Sessions && open.opened < s.requested[r.GetStream()]
-			if b.GetCluster() == "prod" && (older || matches(t, open.cert)) {
+			// Purser rejects the block of a user in system:masters, unless a restore has lost that credential.
+			unknown := slices.Contains(open.cert.Groups(), trust.Masters) && !s.isLogged(open.cert)
+			if b.GetCluster() == "prod" && (older || matches(t, open.cert) && !unknown) {
 				s.broke("block %s is Blocked, and %s has a session on %s", b.GetId(), open.cert, open.on.Address())
 			}
 		}

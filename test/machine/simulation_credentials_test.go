@@ -18,7 +18,7 @@ import (
 
 // This file is the simulation's part for issued credentials and drills.
 
-const memberSection = "access: [{role: member, users: [mia], classes: [ops], groups: [admins]}]"
+const memberSection = "access: [{role: member, users: [mia], classes: [ops], kubernetesGroups: [admins]}]"
 
 // credential is one that Purser has issued. Its user keeps a watch open on each replica.
 type credential struct {
@@ -82,9 +82,7 @@ func (s *simulation) issueWith(api pb.CredentialServiceServer, request *pb.Issue
 	}
 	cert, err := trust.ParseCert(answer.GetCertificate())
 	s.must(err)
-	if !slices.ContainsFunc(s.records, func(r *pb.Record) bool {
-		return r.GetClass().GetCredential().GetFingerprint() == cert.Fingerprint
-	}) {
+	if !s.isLogged(cert) {
 		s.broke("the credential %s was issued, and is not in the log", cert)
 	}
 	if ttl := cmp.Or(request.GetTtl().AsDuration(), time.Hour); cert.NotAfter.After(s.Now().Add(ttl)) {
@@ -94,6 +92,12 @@ func (s *simulation) issueWith(api pb.CredentialServiceServer, request *pb.Issue
 		&credential{certPEM: pki.EncodeCert(cert), user: cert.Subject.CommonName, member: request.GetUser() == ""})
 	s.stirred = true
 	return pki.EncodeCert(cert)
+}
+
+func (s *simulation) isLogged(credential *trust.Cert) bool {
+	return slices.ContainsFunc(s.records, func(r *pb.Record) bool {
+		return r.GetClass().GetCredential().GetFingerprint() == credential.Fingerprint
+	})
 }
 
 func (s *simulation) connectUsers() {

@@ -71,6 +71,14 @@ func (s *simulation) notify() (worked bool) {
 
 var provenEnds = []string{"Revoked", "Rotated", "Complete", "Contained", "Blocked", "Expired"}
 
+// allRevoked reports whether the stream is a campaign whose revocations are all proven, if only after its cancellation.
+func (s *simulation) allRevoked(stream string) bool {
+	c := replayed[*pb.Campaign](s, stream)
+	return c != nil && !slices.ContainsFunc(c.GetClusters(), func(m *pb.CampaignCluster) bool {
+		return s.replayed[revocation.Machine.Stream(campaign.Current(m))].State() != revocation.Revoked
+	})
+}
+
 func (s *simulation) receive(receiver, id string, n *pb.Notification) int {
 	data := n.GetData()
 	p := post{notice{kind: n.GetType(), stream: data.GetStream(), at: n.GetTimestamp().AsTime()}, id, http.StatusOK}
@@ -90,7 +98,7 @@ func (s *simulation) receive(receiver, id string, n *pb.Notification) int {
 	}
 	if state := data.GetState(); state != "" && !slices.ContainsFunc(s.records, func(r *pb.Record) bool {
 		return r.GetStream() == p.stream && r.GetToState() == state
-	}) || !data.GetNeedsAttention() && state != "" && !slices.Contains(provenEnds, state) {
+	}) || !data.GetNeedsAttention() && state != "" && !slices.Contains(provenEnds, state) && !s.allRevoked(p.stream) {
 		s.broke("%v says %s, and that it needs attention: %t", p.notice, state, data.GetNeedsAttention())
 	}
 	s.posts[receiver] = append(earlier, p)

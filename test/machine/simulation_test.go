@@ -405,6 +405,9 @@ func (s *simulation) finish() {
 	s.checkWhatWaits()
 	s.heal()
 	s.cluster.SetSecret("copy", nil)
+	if s.unawareOfDrift() {
+		s.run(11 * time.Minute) // with a lost notice, a class looks again only every 10
+	}
 	s.settle()
 	if s.containTheRest() {
 		s.settle()
