@@ -75,7 +75,7 @@ var Machine = fsm.Define("block", Requested,
 // Lifecycle is the table with its rules.
 var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.Block]{Apply: apply, Describe: describe, Summarize: summarize})
 
-// summarize keeps what lists filter by, and the target of a lifted block, which a later incident may have to deny again.
+// summarize keeps what lists filter by, and the target of a lifted block, which a later incident may deny again.
 func summarize(b *pb.Block) *pb.Block {
 	target := &pb.BlockTarget{User: b.GetTarget().GetUser()}
 	if fsm.In(b, Lifted) {

@@ -16,7 +16,8 @@ func TestTheDefaultConcurrencyFollowsTheFleet(t *testing.T) {
 			t.Errorf("%d clusters go %s, want %s", clusters, got, want)
 		}
 	}
-	if got := campaign.Concurrency(campaign.WithDefaults(&pb.CampaignRequest{Concurrency: 50}, 500)); got != "50 at a time" {
+	fixed := campaign.WithDefaults(&pb.CampaignRequest{Concurrency: 50}, 500)
+	if got := campaign.Concurrency(fixed); got != "50 at a time" {
 		t.Errorf("a concurrency of 50 goes %s", got)
 	}
 }

@@ -281,8 +281,8 @@ func (s *simulation) containmentLeft(stream fsm.Stream) string {
 			return fmt.Sprintf("it is still %s: %v", state.GetState(), state.GetWait())
 		}
 	case *pb.Incident:
-		if fsm.In(state, incident.Open) && state.GetWait().GetReason() != incident.NeedsPerson &&
-			!(s.isOrphaned() && strings.Contains(state.GetWait().GetMessage(), "rotation ")) {
+		orphaned := s.isOrphaned() && strings.Contains(state.GetWait().GetMessage(), "rotation ")
+		if fsm.In(state, incident.Open) && state.GetWait().GetReason() != incident.NeedsPerson && !orphaned {
 			return fmt.Sprintf("it is still Open: %v", state.GetWait())
 		}
 	case *pb.Approval:
@@ -295,8 +295,9 @@ func (s *simulation) containmentLeft(stream fsm.Stream) string {
 
 // checkBlocksAtRest fails if a result has stopped being true, or if someone is denied whom no block names.
 func (s *simulation) checkBlocksAtRest() {
+	blind := s.cluster.Forbidden && s.unawareOfDrift()
 	for _, name := range s.streams() {
-		if i := replayed[*pb.Incident](s, name); fsm.In(i, incident.Contained) && !(s.cluster.Forbidden && s.unawareOfDrift()) {
+		if i := replayed[*pb.Incident](s, name); fsm.In(i, incident.Contained) && !blind {
 			s.checkContained(i)
 		}
 	}

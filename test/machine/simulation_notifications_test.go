@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/purser/purser/fsm"
+	"github.com/purser/purser/fsm/campaign"
+	"github.com/purser/purser/fsm/revocation"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -90,7 +92,8 @@ func (s *simulation) receive(receiver, id string, n *pb.Notification) int {
 		p.status = http.StatusBadRequest
 	}
 	earlier := s.posts[receiver]
-	if i := slices.IndexFunc(earlier, func(old post) bool { return old.id == id }); i >= 0 && earlier[i].notice != p.notice {
+	i := slices.IndexFunc(earlier, func(old post) bool { return old.id == id })
+	if i >= 0 && earlier[i].notice != p.notice {
 		s.broke("the id %s is that of both %v and %v", id, earlier[i].notice, p.notice)
 	}
 	if !wants(receiver, p.kind) {

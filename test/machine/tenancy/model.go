@@ -92,7 +92,9 @@ func (m *Model) Delay(call fake.Call) { m.late = append(m.late, call) }
 
 // wasLate reports whether such a call was late, which the manual says can leave something behind.
 func (m *Model) wasLate(name, where string) bool {
-	return slices.ContainsFunc(m.late, func(c fake.Call) bool { return strings.Contains(c.Name, name) && c.Cluster == where })
+	return slices.ContainsFunc(m.late, func(c fake.Call) bool {
+		return strings.Contains(c.Name, name) && c.Cluster == where
+	})
 }
 
 // Key returns what a claim's Secret holds.
@@ -308,7 +310,8 @@ func (m *Model) claimRests(c *pb.Claim) bool {
 	state, key := fsm.State(c.GetState()), m.Key(c.GetId())
 	works := func() bool { return m.h.AWS().Account(c.GetAwsAccountId()).Accepts(key) }
 	switch {
-	case m.rewound[claim.Machine.Stream(c.GetId())] && (state == claim.Ready || state == claim.Released || state == claim.Failed || c.GetWait() != nil):
+	case m.rewound[claim.Machine.Stream(c.GetId())] &&
+		(state == claim.Ready || state == claim.Released || state == claim.Failed || c.GetWait() != nil):
 		return true
 	case state == claim.Ready && c.GetExpireTime() != nil && m.h.Now().Sub(c.GetExpireTime().AsTime()) > time.Second:
 		return false
