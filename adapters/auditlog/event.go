@@ -23,7 +23,8 @@ type event struct {
 	AuditID          string    `json:"auditID"`
 	Verb             string    `json:"verb"`
 	RequestURI       string    `json:"requestURI"`
-	Time             time.Time `json:"requestReceivedTimestamp"`
+	Received         string    `json:"requestReceivedTimestamp"`
+	Time             time.Time `json:"-"`
 	User             user      `json:"user"`
 	ImpersonatedUser *user     `json:"impersonatedUser"`
 	SourceIPs        []string  `json:"sourceIPs"`
@@ -98,10 +99,23 @@ var kinds = map[string]string{
 	"apiservices": KindWebhook,
 }
 
+// received also reads a time that a log shipper has written with a space, or with no colon in its zone. It is zero
+// for any other.
+func (e *event) received() time.Time {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
+		if t, err := time.Parse(layout, strings.Replace(e.Received, " ", "T", 1)); err == nil {
+			if _, err := t.MarshalText(); err == nil { // Parse takes zones that cannot be printed as JSON
+				return t
+			}
+		}
+	}
+	return time.Time{}
+}
+
 // status is 0 for a request that has no answer yet.
 func (e *event) status() int64 {
-	code, _ := e.ResponseStatus.Code.Int64()
-	return code
+	code, _ := e.ResponseStatus.Code.Float64() // a log shipper may have made it 201.0
+	return int64(code)
 }
 
 func (e *event) writes() bool { return e.Verb == "create" || e.Verb == "update" || e.Verb == "patch" }

@@ -44,7 +44,8 @@ func FuzzTrace(f *testing.F) {
 		checkFindings(t, trace)
 		for line := range bytes.Lines(data) {
 			// Lines that do not name the holder are not parsed, so only the holder's count as damaged.
-			if bytes.Contains(line, []byte("JTI=one")) && !json.Valid(bytes.TrimSpace(line)) && !trace.Incomplete {
+			line = bytes.TrimSuffix(bytes.TrimSpace(line), []byte(","))
+			if bytes.Contains(line, []byte("JTI=one")) && !json.Valid(line) && !trace.Incomplete {
 				t.Fatalf("the trace is called complete, but lacks the holder's line %q", line)
 			}
 		}

@@ -144,7 +144,8 @@ func (t *tracer) read(ctx context.Context, file File) error {
 		lines = number
 		wanted := len(t.Identities) > maxNeedles ||
 			slices.ContainsFunc(t.Identities, func(id *Identity) bool { return bytes.Contains(line, id.text) })
-		ok := line[0] == '{' && line[len(line)-1] == '}' && bytes.Contains(line, eventMark)
+		line = bytes.TrimSuffix(line, []byte(",")) // it is copied from a JSON list
+		ok := len(line) > 0 && line[0] == '{' && line[len(line)-1] == '}' && bytes.Contains(line, eventMark)
 		if ok && (wanted || events == 0) {
 			var e *event
 			if e, ok = t.parse(line); ok {
@@ -184,7 +185,8 @@ func (t *tracer) read(ctx context.Context, file File) error {
 // may: the decoder skips those.
 func (t *tracer) parse(line []byte) (*event, bool) {
 	e := &event{}
-	if err := json.Unmarshal(line, e); errors.As(err, new(*json.SyntaxError)) || e.Time.IsZero() {
+	err := json.Unmarshal(line, e)
+	if e.Time = e.received(); errors.As(err, new(*json.SyntaxError)) || e.Time.IsZero() {
 		return nil, false
 	}
 	if t.From.IsZero() || e.Time.Before(t.From) {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"regexp"
 	"strings"
 
 	"k8s.io/client-go/rest"
@@ -91,17 +90,12 @@ func currentContext(file *clientcmdapi.Config) (string, error) {
 	return name, nil
 }
 
-var yamlLine = regexp.MustCompile(`\bline \d+`)
-
-// unparsable keeps only the line number of a parser's error, since the rest may quote a key or a token.
+// unparsable quotes nothing of the file.
 func unparsable(err error) error {
 	if input.PastLimit(err) {
 		return fmt.Errorf("is past a limit: %w", err)
 	}
-	if line := yamlLine.FindString(err.Error()); line != "" {
-		return fmt.Errorf("is not a valid kubeconfig: see %s", line)
-	}
-	return errors.New("is not a valid kubeconfig: kubectl config view shows why")
+	return errors.New("is not a valid kubeconfig: " + kubeconfig.Hint(err))
 }
 
 // embeddedConfig takes the CA and the credentials from a kubeconfig that was read

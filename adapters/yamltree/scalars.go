@@ -23,12 +23,15 @@ func (c *cursor) peek() byte {
 }
 
 // mayBreak has the first bytes of line breaks, which include three of Unicode's in YAML 1.1.
-var mayBreak = [256]bool{'\n': true, '\r': true, 0xc2: true, 0xe2: true}
+var mayBreak = setOf("\n\r\xc2\xe2")
 
 // breakAt returns the length of a line break, or 0.
 func (c *cursor) breakAt(at int) int {
 	if at < len(c.data) && mayBreak[c.data[at]] {
-		for _, each := range [...]string{"\n", "\r\n", "\r", "\u0085", "\u2028", "\u2029"} {
+		if c.data[at] == '\n' {
+			return 1
+		}
+		for _, each := range [...]string{"\r\n", "\r", "\u0085", "\u2028", "\u2029"} {
 			if c.hasAt(at, each) {
 				return len(each)
 			}
@@ -37,8 +40,10 @@ func (c *cursor) breakAt(at int) int {
 	return 0
 }
 
+var blank = setOf(" \t\n\r")
+
 func (c *cursor) blankAt(at int) bool {
-	return at >= len(c.data) || c.data[at] == ' ' || c.data[at] == '\t' || mayBreak[c.data[at]] && c.breakAt(at) > 0
+	return at >= len(c.data) || blank[c.data[at]] || c.data[at] >= 0xc2 && c.breakAt(at) > 0
 }
 
 func (c *cursor) skipBreak() bool {
@@ -94,32 +99,41 @@ func (c *cursor) skipQuoted(quote byte) {
 	}
 }
 
-var endsPlainInFlow = [256]bool{',': true, '?': true, '[': true, ']': true, '{': true, '}': true}
+var endsPlainInFlow, mayEndPlain = setOf(",?[]{}"), setOf(",?[]{}: \t\n\r\xc2\xe2")
+
+func setOf(members string) (set [256]bool) {
+	for _, b := range []byte(members) {
+		set[b] = true
+	}
+	return set
+}
 
 // skipPlain stops after the last word of a scalar without quotes, which may go on in lines that are indented further.
 func (c *cursor) skipPlain(indent int, flow bool) {
-	for end := *c; ; {
+	for at, line, lineStart := c.at, c.line, c.lineStart; ; {
 		start := c.at
-		for !c.blankAt(c.at) && (c.data[c.at] != ':' || !c.blankAt(c.at+1)) && (!flow || !endsPlainInFlow[c.data[c.at]]) {
+		for c.at < len(c.data) && (!mayEndPlain[c.data[c.at]] || !c.endsPlainWord(flow)) {
 			c.at++
 		}
 		if c.at > start {
-			end = *c
+			at, line, lineStart = c.at, c.line, c.lineStart
 		}
-		if c.at == len(c.data) || !c.blankAt(c.at) {
-			*c = end
-			return
-		}
+		spaced := c.at
 		for c.at < len(c.data) && c.blankAt(c.at) {
 			if !c.skipBreak() {
 				c.at++
 			}
 		}
-		if c.peek() == '#' || c.atDocumentMarker() || !flow && c.column() <= indent {
-			*c = end
+		if c.at == spaced || !flow && c.column() <= indent || c.peek() == '#' || c.atDocumentMarker() {
+			c.at, c.line, c.lineStart = at, line, lineStart
 			return
 		}
 	}
+}
+
+func (c *cursor) endsPlainWord(flow bool) bool {
+	b := c.data[c.at]
+	return flow && endsPlainInFlow[b] || c.blankAt(c.at) || b == ':' && c.blankAt(c.at+1)
 }
 
 // skipBlockScalar stops at the start of the first line that is no part of a scalar after | or >.

@@ -84,12 +84,15 @@ func (s *scanner) tooHeavy() error {
 		"take some out", maxPieceNodes)
 }
 
-// top returns the innermost collection. Outside any, its column is -1.
-func (s *scanner) top() level {
+// outside stands for no collection. Nothing writes to it.
+var outside = level{column: -1}
+
+// top returns the innermost collection.
+func (s *scanner) top() *level {
 	if len(s.open) == 0 {
-		return level{column: -1}
+		return &outside
 	}
-	return s.open[len(s.open)-1]
+	return &s.open[len(s.open)-1]
 }
 
 func (s *scanner) count(nodes int) { s.nodes, s.weight = s.nodes+nodes, s.weight+nodes }
@@ -102,8 +105,10 @@ func (s *scanner) skipToToken() bool {
 			s.at++
 		case c == '#':
 			s.weight++
-			s.skipLine()
-		case s.skipBreak():
+			if s.skipLine(); s.weight > maxPieceNodes {
+				return false
+			}
+		case mayBreak[c] && s.skipBreak():
 			s.firstOnLine, s.keyAllowed = true, s.keyAllowed || !s.top().flow
 		default:
 			return true
@@ -116,7 +121,7 @@ func (s *scanner) token() {
 	c, flow, spaced := s.data[s.at], s.top().flow, s.blankAt(s.at+1)
 	if !flow {
 		s.unindent(c == '-' && spaced)
-	} else if top := &s.open[len(s.open)-1]; !top.begun && c != ']' && c != '}' && c != ',' {
+	} else if top := s.top(); !top.begun && c != ']' && c != '}' && c != ',' {
 		top.begun = true
 		s.countEntry(top)
 	}
@@ -184,7 +189,8 @@ func (s *scanner) here() mark { return mark{s.line, s.lineStart, s.column(), s.f
 func (s *scanner) mayStartKey() {
 	if s.keyAllowed && !s.top().flow {
 		s.key = s.here()
-		s.key.startsPiece = s.key.startsPiece && !strings.ContainsRune("&*![{", rune(s.data[s.at]))
+		// The cut is made at the colon, too late for a key that has anchors or entries.
+		s.key.startsPiece = s.key.startsPiece && strings.IndexByte("&*![{", s.data[s.at]) < 0
 	}
 	s.keyAllowed = false
 }
@@ -207,7 +213,7 @@ func (s *scanner) comma() {
 	if !s.top().flow {
 		return
 	}
-	top := &s.open[len(s.open)-1]
+	top := s.top()
 	top.begun, top.colon, top.explicit = false, false, false
 	if top.line < s.line || s.at-top.start > maxKeyBytes { // it cannot turn out to be a key
 		s.mayCut(piece{start: s.at, line: s.line, column: s.column()})
@@ -228,7 +234,7 @@ func (s *scanner) blockEntry(at mark, mapping bool) {
 	} else if at.startsPiece {
 		s.mayCut(piece{start: at.lineStart, line: at.line})
 	}
-	top := &s.open[len(s.open)-1]
+	top := s.top()
 	top.explicit = false
 	s.countEntry(top)
 }
@@ -239,15 +245,15 @@ func (s *scanner) keyOrValue(isKey bool) {
 		if !top.mapping && !top.colon && !top.explicit { // the item is a mapping of one key
 			s.count(2)
 		}
-		if s.open[len(s.open)-1].colon = !isKey; isKey {
-			s.open[len(s.open)-1].explicit, s.uncut = true, s.uncut || !top.mapping
+		if s.top().colon = !isKey; isKey {
+			s.top().explicit, s.uncut = true, s.uncut || !top.mapping
 		}
 	case !isKey && s.key.line == s.line:
 		s.blockEntry(s.key, true)
 		s.keyAllowed, s.key = false, mark{}
 	default:
 		s.blockEntry(mark{column: s.column()}, true)
-		s.open[len(s.open)-1].explicit, s.keyAllowed, s.key = isKey, true, mark{}
+		s.top().explicit, s.keyAllowed, s.key = isKey, true, mark{}
 	}
 	s.at++
 }

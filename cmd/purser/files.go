@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 
 	"github.com/purser/purser/adapters/input"
 	"github.com/purser/purser/adapters/leak"
@@ -61,6 +62,8 @@ func readWithin(limit input.Limit, name string) ([]byte, error) {
 
 func readCredentials(name string) ([]leak.Credential, error) {
 	data, err := readWithin(input.Limit{Size: leak.MaxSize, Of: "a leak", WayOut: "split it"}, name)
+	// The search copies the text many times, and such garbage is cheap to collect.
+	defer debug.SetGCPercent(debug.SetGCPercent(30))
 	found := leak.Find(data, filepath.Dir(name))
 	if len(found) > leak.MaxCredentials {
 		return nil, badInputf("%s has more than %d credentials, the limit for a leak: split it", inputName(name),

@@ -34,7 +34,7 @@ readable credential.`
 		found, err := readCredentials(args[0])
 		if err == nil && len(found) == 0 {
 			err = badInputf("%s has no credential that Purser can read: "+
-				"give a kubeconfig with a user, or a certificate in PEM, DER or base64", args[0])
+				"give a kubeconfig with a user, or a certificate in PEM, DER or base64", inputName(args[0]))
 		}
 		if len(found) == 1 && found[0].Kind == leak.Keystore {
 			err = badInputf("%s holds a %s, which Purser does not open. %s", args[0], leak.Keystore,

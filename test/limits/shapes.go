@@ -146,6 +146,7 @@ func accounts() []shape {
 func kubeconfigs() []shape {
 	return append(worstYAML("kind: Config\n"),
 		repeated("list within the limit", "kind: Config\nx:\n", "- a: "+strings.Repeat("b", 200)+"\n", ""),
+		shape{"free nodes", func(int) string { return "kind: Config\nx:\n" + strings.Repeat("- a: 1\n", 83_000) }},
 		repeated("real: clusters", "kind: Config\nclusters:\n", "- name: c@\n  cluster:\n    server: https://127.0.0.1:1\n"+
 			"    certificate-authority-data: "+b64(strings.Repeat("c", 1100))+"\n", ""))
 }

@@ -3,6 +3,7 @@ package kubeconfig
 import (
 	"io/fs"
 	"os"
+	"regexp"
 
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
@@ -43,6 +44,16 @@ func ReadFile(path string) (*api.Config, error) {
 		user.LocationOfOrigin = path
 	}
 	return file, nil
+}
+
+var yamlLine = regexp.MustCompile(`\bline \d+`)
+
+// Hint keeps only the line number of a parser's error, since the rest may quote a key or a token.
+func Hint(err error) string {
+	if line := yamlLine.FindString(err.Error()); line != "" {
+		return "see " + line
+	}
+	return "kubectl config view shows why"
 }
 
 // CheckNamedFiles refuses a context that names a file without end, or one past the limit. client-go would read it all.

@@ -23,8 +23,11 @@ func Load(path string) (*rest.Config, error) {
 	if errors.As(err, new(*fs.PathError)) || input.PastLimit(err) {
 		return nil, fmt.Errorf("cannot read the kubeconfig: %w", err)
 	}
-	if err != nil || clientcmd.ResolveLocalPaths(file) != nil {
-		return nil, fmt.Errorf("%s is not a kubeconfig", path)
+	if err == nil {
+		err = clientcmd.ResolveLocalPaths(file)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s is not a kubeconfig: %s", path, Hint(err))
 	}
 	if file.CurrentContext == "" && len(file.Contexts) == 1 {
 		for file.CurrentContext = range file.Contexts {

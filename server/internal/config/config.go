@@ -4,6 +4,7 @@ package config
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -81,7 +82,7 @@ func readFile(limit input.Limit, path, what string) ([]byte, error) {
 
 // Parse reads the text of the named file. The lists of several documents are joined.
 func Parse(name string, data []byte) (*Config, error) {
-	p := &parser{dir: filepath.Dir(name), claims: map[claim]yamlread.Value{}}
+	p := &parser{dir: filepath.Dir(name), claims: map[[16]byte]string{}}
 	p.config = Config{fixed: map[string]string{}, empty: true}
 	err := yamlread.Documents(name, data, func(root yamlread.Value) error {
 		p.config.empty = false
@@ -103,9 +104,10 @@ func Parse(name string, data []byte) (*Config, error) {
 }
 
 type parser struct {
-	dir        string
-	config     Config
-	claims     map[claim]yamlread.Value
+	dir    string
+	config Config
+	// claims has the place of each claim, by its hash, since a cluster makes a dozen.
+	claims     map[[16]byte]string
 	grantBytes int
 }
 
@@ -149,10 +151,12 @@ func refuseNull(v yamlread.Value, key, problem string) error {
 type claim struct{ scope, kind, name string }
 
 func (p *parser) claim(v yamlread.Value, c claim) error {
-	if first, taken := p.claims[c]; taken {
-		return v.Errorf("%s %q is also used on %s: it may be used once", c.kind, c.name, first.Place())
+	sum := sha256.Sum256([]byte(c.scope + "\x00" + c.kind + "\x00" + c.name))
+	key := [16]byte(sum[:])
+	if first, taken := p.claims[key]; taken {
+		return v.Errorf("%s %q is also used on %s: it may be used once", c.kind, c.name, first)
 	}
-	p.claims[c] = v
+	p.claims[key] = v.Place()
 	return nil
 }
 

@@ -36,6 +36,7 @@ type Entry struct {
 
 type reader struct {
 	File
+	size int
 	// claims has each AccountClaim, by claim id.
 	claims map[string]yamlread.Value
 	// sharing has the live accounts of each AWS id.
@@ -48,7 +49,7 @@ type reader struct {
 func Read(name string, data []byte) (*File, error) {
 	r := &reader{
 		claims: map[string]yamlread.Value{}, sharing: map[string][]*Entry{}, taken: map[string]yamlread.Value{},
-		skipped: map[string]int{},
+		skipped: map[string]int{}, size: len(data),
 	}
 	lists, err := yamlread.Objects(name, data, r.object)
 	if err != nil {
@@ -81,7 +82,11 @@ func (r *reader) object(kind string, v yamlread.Value) error {
 		return nil
 	case version != apiVersion:
 		return v.Field("apiVersion").Errorf("must be %s", apiVersion)
-	case kind == "Account":
+	}
+	if err := v.CheckCount(len(r.Entries)+len(r.claims)+1, r.size); err != nil {
+		return err
+	}
+	if kind == "Account" {
 		return r.account(v)
 	}
 	return r.claim(v)

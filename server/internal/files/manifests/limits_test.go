@@ -16,7 +16,7 @@ func TestAFilePastALimitIsRefused(t *testing.T) {
 	for want, text := range map[string]string{
 		"f: line 2: the file has more than":     reference + "a: [" + strings.Repeat("1,", 1_400_000) + "]",
 		"in its text, line 2: the file has":     inText(reference + "a: [" + strings.Repeat("1,", 300_000) + "]"),
-		"objects to check, the limit":           strings.Repeat("---\n"+reference, 2*freeObjects),
+		"such objects, the limit":           strings.Repeat("---\n"+reference, 10_000),
 		"in its text, texts within texts":       inText(inText(inText(inText(reference + "a: " + strings.Repeat("x", 1<<20))))),
 		"32 MiB once its aliases are followed,": strings.Repeat(inText(aliases)+"\n---\n", 4),
 	} {

@@ -21,8 +21,6 @@ const (
 	// maxObjectSize is above what an API server takes.
 	maxObjectSize = 4 << 20
 	maxAllObjects = 128 << 20
-	// An object has a verdict of kilobytes, however small it is. A valid one is larger than bytesPerObject.
-	freeObjects, bytesPerObject = 5000, 200
 )
 
 type object struct {

@@ -1,6 +1,7 @@
 package manifests
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/purser/purser/adapters/input"
 	"github.com/purser/purser/fsm/admission"
 	"github.com/purser/purser/server/internal/files/yamlread"
 )
@@ -57,6 +59,12 @@ func (r *fileReader) isForeign(data []byte) bool {
 		(placeholder.Match(data) || hidden.MatchString(r.name) || yamlread.Documents(r.name, data, yamlread.Skip) == nil)
 }
 
+// isForeignAtAGlance spares a file that is past a limit the slow search of isForeign.
+func (r *fileReader) isForeignAtAGlance(data []byte) bool {
+	has := func(text string) bool { return bytes.Contains(data, []byte(text)) }
+	return (hidden.MatchString(r.name) || has("{{") || has("${")) && !has(admission.Kind)
+}
+
 func (c *check) readFile(name string, data []byte) (objects []object, lists int, err error) {
 	if len(data) > Limit.Size {
 		return nil, 0, Limit.Exceeded(name)
@@ -80,6 +88,8 @@ func (c *check) readFile(name string, data []byte) (objects []object, lists int,
 		return err
 	})
 	switch {
+	case input.PastLimit(err) && !r.isForeignAtAGlance(data):
+		return nil, 0, err
 	case err != nil && r.isForeign(data):
 		c.note("%s is skipped: it has no trace of a %s, and is not valid YAML", name, admission.Kind)
 		return nil, 0, nil
@@ -130,9 +140,9 @@ func (r *fileReader) take(kind, version string, v yamlread.Value, w wrapper) (ta
 		return false, nil
 	}
 	r.understood++
-	if r.taken++; r.taken > freeObjects+r.size/bytesPerObject {
-		return true, v.Errorf("there are more than %d objects to check, the limit for this size (%d, and one for each "+
-			"%d bytes): check fewer at once", r.taken-1, freeObjects, bytesPerObject)
+	r.taken++
+	if err := v.CheckCount(r.taken, r.size); err != nil {
+		return true, err
 	}
 	o := object{file: r.name, source: v}
 	if w.encodedIn.Given() {

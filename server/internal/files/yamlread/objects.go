@@ -8,6 +8,18 @@ import (
 	"github.com/purser/purser/adapters/yamltree"
 )
 
+// What is kept of an object takes kilobytes, however small it is. A real one is larger than bytesPerObject.
+const freeObjects, bytesPerObject = 5000, 200
+
+// CheckCount refuses the object that is one too many to keep of files of so many bytes.
+func (v Value) CheckCount(objects, size int) error {
+	if most := freeObjects + size/bytesPerObject; objects > most {
+		return v.Errorf("there are more than %d such objects, the limit for this size (%d, and one for each %d bytes): "+
+			"give fewer at once", most, freeObjects, bytesPerObject)
+	}
+	return nil
+}
+
 // Objects reads each Kubernetes object of a file, whether or not it is in a List, and counts the Lists.
 // kind is "" for a value that has no kind or is not a mapping. Errors include the object's name.
 func Objects(name string, data []byte, read func(kind string, object Value) error) (lists int, err error) {
