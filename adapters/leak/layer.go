@@ -24,7 +24,7 @@ func (s *search) newLayer(text, source string, known map[int]bool) *layer {
 	l.certAt, l.breaks = map[int]bool{}, make([]int32, 0, strings.Count(l.text, "\n"))
 	for i := range len(l.text) {
 		if l.text[i] == '\n' {
-			l.breaks = append(l.breaks, int32(i)) //nolint:gosec // MaxUnpacked bounds it
+			l.breaks = append(l.breaks, int32(i))
 		}
 	}
 	return l

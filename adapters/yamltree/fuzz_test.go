@@ -21,15 +21,18 @@ var (
 )
 
 var samples = []string{
-	"apiVersion: v1\nitems:\n- kind: A\n  spec:\n    list:\n    - 1\n    - - a\n      - b\n    x: y\n- kind: B\nkind: List\n",
+	"apiVersion: v1\nitems:\n- kind: A\n  spec:\n    list:\n    - 1\n    - - a\n      - b\n    x: y\n" +
+		"- kind: B\nkind: List\n",
 	"---\n{\n  items: [{\n    a: \"1\",\n    b: [x, y],\n  }, {\n    c: ~, d,\n  }],\n  kind: \"List\",\n}\n",
 	"a: &x {b: 1,\n c: 2}\nd:\n  <<: *x\n  e: &y z\nf: [*x,\n *y, g: h, ? i : j, [k,\n l]]\n---\n- *y\n- &y w\n- *y\n",
 	"a: |+\n  - b: [\n\n  'c\n\nd: >2-\n    e\n  f\ng: |\nh:\n- |\n # i\n# j\n- k\n",
 	"a: \"b\n- c: \\\" d\\\n e\"\nf: 'g\nh: ''i'\nj: k\n  - l, [m\n  n#o #p: [\nq: r:s\n",
 	"? - a\n  - b\n: - c\n  - d\n? e\n[f, g]: h\n{i: j}: k\n&l m: !!str 1\n!n o: !!binary cA==\n",
-	"%YAML 1.1\n---\na: 1\nb: 2\n...\n%TAG !e! tag:x,2000:\n---\n- !e!a b\n- !e!c d\n--- text\n--- |\n a\n---\n---\n[a,\nb]\n",
+	"%YAML 1.1\n---\na: 1\nb: 2\n...\n%TAG !e! tag:x,2000:\n---\n- !e!a b\n- !e!c d\n" +
+		"--- text\n--- |\n a\n---\n---\n[a,\nb]\n",
 	"a: 1\r\nb:\r\n  - c # d\r\n\r\n  # e\r\n  - f\u2028g: é\u0085h:\ti\r",
-	"  a:\n    - b\n    -\n      c: d\n      e:\n    -   f\n  g: [\n1,2,\n\t3]\n  h: {? [a,\n b]: c, d: [e,\n f], \"g\":h}\n",
+	"  a:\n    - b\n    -\n      c: d\n      e:\n    -   f\n  g: [\n1,2,\n\t3]\n" +
+		"  h: {? [a,\n b]: c, d: [e,\n f], \"g\":h}\n",
 	"[" + strings.Repeat("1,", maxKeyBytes/2+2) + "]",
 }
 
@@ -117,8 +120,8 @@ func TestEachSampleIsValidAndIsCut(t *testing.T) {
 
 func TestMixedSamplesReadTheSameInPieces(t *testing.T) {
 	random := rand.New(rand.NewPCG(*seed, 0))
-	words := []string{"\n", "\n", "\n ", "\n  ", " ", "- ", "? ", ": ", ":", "a", "b: ", ",", ",\n", "[", "]", "{", "}", "#",
-		" #", "|", ">", "'", `"`, `\`, "&x ", "*x", "!t ", "---\n", "...\n", "\t", "\r", "%"}
+	words := []string{"\n", "\n", "\n ", "\n  ", " ", "- ", "? ", ": ", ":", "a", "b: ", ",", ",\n", "[", "]", "{", "}",
+		"#", " #", "|", ">", "'", `"`, `\`, "&x ", "*x", "!t ", "---\n", "...\n", "\t", "\r", "%"}
 	valid := 0
 	for range *rounds {
 		text := samples[random.IntN(len(samples)-1)]

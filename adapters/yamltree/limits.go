@@ -29,7 +29,8 @@ func (a allowance) exceeded(line int) error {
 }
 
 func tooDeep(line int) error {
-	return pastLimit(line, "values are nested more than %d deep, the limit: check the file's brackets and indents", maxDepth)
+	return pastLimit(line, "values are nested more than %d deep, the limit: check the file's brackets and indents",
+		maxDepth)
 }
 
 func tooWide(line int) error {

@@ -41,7 +41,7 @@ func readFile[N ~string, T any](name N, read func(io.Reader) (T, error)) (value 
 	defer func() { _ = file.Close() }()
 	value, err = read(file)
 	switch {
-	case errors.Is(err, evidence.ErrUnreadable), input.PastLimit(err) && !errors.As(err, new(failure)):
+	case errors.Is(err, evidence.ErrUnreadable):
 		return value, badInputf("%s: %v", name, err)
 	case err != nil && !errors.As(err, new(failure)):
 		return value, fmt.Errorf("%s: %w", name, err)

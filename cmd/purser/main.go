@@ -14,6 +14,8 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/purser/purser/adapters/input"
 )
 
 const (
@@ -105,6 +107,8 @@ func action(cmd *cobra.Command, run func(ctx context.Context, args []string) err
 		switch {
 		case err == nil || errors.As(err, new(failure)):
 			return err
+		case input.PastLimit(err):
+			return badInput(err)
 		case status.Code(err) == codes.InvalidArgument:
 			return failure{status.Convert(err).Message(), exitUsage}
 		case errors.Is(err, syscall.ENOSPC):

@@ -165,7 +165,8 @@ func leaks() []shape {
 		repeated("colours", "", "\x1b[m", ""),
 		repeated("a diff", "", "-QUJDREVGR0hJSktM\n+\n", ""),
 		repeated("zeros", "", "\x00", ""),
-		encoded("base64, eight times", log, 11, func(text string) string { return b64(b64(b64(b64(b64(b64(b64(b64(text)))))))) }),
+		encoded("base64, eight times", log, 11,
+			func(text string) string { return b64(b64(b64(b64(b64(b64(b64(b64(text)))))))) }),
 		encoded("gzip of 4 times the size", log, 1, func(text string) string { return gzipped(strings.Repeat(text, 4)) }),
 		encoded("gzip bomb", repeated("", "", "\n", ""), 1, func(text string) string {
 			return gzipped(strings.Repeat(gzipped(text), 100))
