@@ -35,16 +35,6 @@ func (j *Journal) RootAt(ctx context.Context, size uint64) (tlog.Hash, error) {
 	return tlog.TreeHash(int64(size), j.hashes(ctx)) //nolint:gosec // the log has that many records
 }
 
-// Prove returns the audit path from a record to the root of a tree that Tree returned.
-func (j *Journal) Prove(ctx context.Context, tree Tree, r Stored) (tlog.RecordProof, error) {
-	size, index := int64(tree.Size), int64(r.GetSeq())-1 //nolint:gosec // the log has that many records
-	proof, err := tlog.ProveRecord(size, index, j.hashes(ctx))
-	if err == nil && tlog.CheckRecord(proof, size, tree.Root, index, tlog.RecordHash(r.Data)) != nil {
-		err = damaged(r.GetSeq(), errors.New("the record, or a hash above it, has changed since it was verified"))
-	}
-	return proof, err
-}
-
 // hashes reads each hash from the entry that completed it.
 func (j *Journal) hashes(ctx context.Context) tlog.HashReader {
 	return tlog.HashReaderFunc(func(indexes []int64) ([]tlog.Hash, error) {

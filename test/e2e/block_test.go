@@ -174,7 +174,8 @@ func TestNamesStayTextAndSomeCannotBeBlocked(t *testing.T) {
 	s.eventually(func() error { // on a busy machine, a block may expire before it is proven
 		seconds *= 2
 		brief = fmt.Sprint("brief-", seconds)
-		return s.Run(s.ctx, strings.Fields(fmt.Sprintf("%salice --id %s --until %ds --wait", blockUser, brief, seconds))...).Err()
+		line := fmt.Sprintf("%salice --id %s --until %ds --wait", blockUser, brief, seconds)
+		return s.Run(s.ctx, strings.Fields(line)...).Err()
 	})
 	s.awaitSaid("block get "+brief, "Expired")
 	s.eventually(alice.works)

@@ -119,6 +119,7 @@ func (f forgery) ask(w *lab.LogWitness, old uint64) (code int, answer string) {
 }
 
 func TestARewrittenLogFailsWithAWitness(t *testing.T) {
+	t.Parallel()
 	w := lab.NewLogWitness(t, "witness.example.com")
 	s := serving(t, hyperShift+auditSection(w))
 	origin := s.register(w)
@@ -188,6 +189,7 @@ func TestARewrittenLogFailsWithAWitness(t *testing.T) {
 }
 
 func TestALogWitnessThatIsDownHoldsNothingUp(t *testing.T) {
+	t.Parallel()
 	up, down := lab.NewLogWitness(t, "up.example.com"), lab.NewLogWitness(t, "down.example.com")
 	ports, err := lab.FreePorts(1)
 	if err != nil {
@@ -248,6 +250,7 @@ func TestALogWitnessThatIsDownHoldsNothingUp(t *testing.T) {
 }
 
 func TestLogWitnessesAfterANewKeyARestoreAndARollback(t *testing.T) {
+	t.Parallel()
 	w := lab.NewLogWitness(t, "witness.example.com")
 	s := newSite(t)
 	s.must(errors.Join(s.Configure(auditSection(w)), s.Serve(s.ctx)))
@@ -309,6 +312,7 @@ func TestLogWitnessesAfterANewKeyARestoreAndARollback(t *testing.T) {
 }
 
 func TestReplicasShareLogWitnesses(t *testing.T) {
+	t.Parallel()
 	one, two := lab.NewLogWitness(t, "one.example.com"), lab.NewLogWitness(t, "two.example.com")
 	s := newSite(t)
 	r := newReplicas(s)

@@ -25,28 +25,23 @@ var witnessPrograms = []string{"litewitness", "witnessctl"}
 
 // findWitnessPrograms builds them once into the user's cache. Their module stays out of Purser's go.mod.
 var findWitnessPrograms = sync.OnceValues(func() (string, error) {
-	cache, err := os.UserCacheDir()
+	dir := cacheDir("torchwood-" + torchwoodVersion)
+	unlock, err := lock(dir)
 	if err != nil {
-		cache = os.TempDir()
+		return "", err
 	}
-	dir := filepath.Join(cache, "purser", "torchwood-"+torchwoodVersion)
+	defer unlock()
 	if hasPrograms(dir, witnessPrograms) {
 		return dir, nil
 	}
-	// Test packages run side by side, so the directory appears whole or not at all.
-	building := dir + "." + rand.Text()
-	defer func() { _ = os.RemoveAll(building) }()
 	fmt.Fprintf(os.Stderr, "Building litewitness %s into %s\n", torchwoodVersion, dir)
 	cmd := exec.Command("go", "install")
 	for _, program := range witnessPrograms {
 		cmd.Args = append(cmd.Args, "filippo.io/torchwood/cmd/"+program+"@"+torchwoodVersion)
 	}
-	cmd.Env = append(os.Environ(), "GOBIN="+building, "CGO_ENABLED=0")
+	cmd.Env = append(os.Environ(), "GOBIN="+dir, "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w: litewitness, which go install cannot build: %w\n%s", ErrMissing, err, tail(string(out)))
-	}
-	if err := os.Rename(building, dir); !hasPrograms(dir, witnessPrograms) {
-		return "", fmt.Errorf("remove %s, and run this again: %w", dir, err)
 	}
 	return dir, nil
 })
