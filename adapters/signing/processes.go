@@ -6,7 +6,9 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
+	"net/netip"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/purser/purser/fsm/trust"
@@ -120,15 +122,25 @@ func (c *cluster) recognise(ctx context.Context, e trust.Probe, in interview, se
 	return id, true, err
 }
 
-// confirm opens all of its connections at once. That takes the time of one handshake, and also shows up a balancer
-// that picks the idlest replica.
-func (c *cluster) confirm(ctx context.Context, e trust.Probe, in interview, ticket *ticket) (bool, error) {
-	resumed := make([]bool, confirmations)
-	err := c.env.each(confirmations, func(i int) (err error) {
-		resumed[i], err = c.resumes(ctx, e, in, ticket)
+// confirm opens all connections to an IP address at once. That takes the time of one handshake, and also shows up a
+// balancer that picks the idlest replica. Those to a name go in turn: together they would share one answer of the DNS,
+// which may be the balancer.
+func (c *cluster) confirm(ctx context.Context, e trust.Probe, in interview, one *ticket) (bool, error) {
+	if _, err := netip.ParseAddrPort(in.answers.GetReplica().GetAddress()); err != nil {
+		return c.resumes(ctx, e, in, slices.Repeat([]*ticket{one}, confirmations)...)
+	}
+	var another atomic.Bool
+	err := c.env.each(confirmations, func(int) error {
+		resumed, err := c.resumes(ctx, e, in, one)
+		if err == nil && !resumed {
+			another.Store(true)
+		}
 		return err
 	})
-	return !slices.Contains(resumed, false), err
+	if another.Load() {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 func (c *cluster) randomID() (string, error) {

@@ -143,7 +143,7 @@ func (g gate) find(ctx context.Context, draft *pb.Approval, now time.Time) (*pb.
 	asked, err := fingerprint(g.Actor, draft)
 	for n := 0; err == nil; n++ {
 		draft.Id = fmt.Sprintf("%.6x", sha256.Sum256(fmt.Append(nil, asked, n)))
-		if g.projection.Peek(approval.Machine.Stream(draft.GetId())).Final {
+		if g.projection.End(approval.Machine.Stream(draft.GetId())) > 0 {
 			continue
 		}
 		a, err := g.approval(ctx, draft.GetId())

@@ -41,7 +41,7 @@ type step struct {
 
 func (e *Engine) step(ctx context.Context, t *task) next {
 	s := &step{Engine: e, task: t, view: e.projection.View()}
-	if e.projection.Peek(t.stream).Final {
+	if e.projection.End(t.stream) > 0 {
 		return next{}
 	}
 	t.busySince = cmp.Or(t.busySince, e.now())

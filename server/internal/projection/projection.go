@@ -111,6 +111,10 @@ func (p *Projection) fold(records []*pb.Record) ([]func(*pb.Record), error) {
 		name := r.GetStream()
 		s, roll := p.stream(name), p.rollOf(name)
 		before, from := s.Snapshot, s.State()
+		if r.GetStreamVersion() != s.Version+1 || r.GetPrevSeq() != s.LastSeq {
+			return nil, fmt.Errorf("%w at record %d: the record does not follow version %d of stream %q",
+				store.ErrDamaged, r.GetSeq(), s.Version, name)
+		}
 		if p.shared {
 			s = p.catalog.Clone(r.GetMachine(), s)
 		}
@@ -146,6 +150,16 @@ func (p *Projection) stream(name string) fsm.Stream {
 		return p.shelf.get(name, roll)
 	}
 	return p.states.get(name, roll)
+}
+
+// End returns the seq of the record that has made a stream final, or 0. It unpacks no state.
+func (p *Projection) End(name string) (seq uint64) {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	if p.states.finished(name) {
+		_, seq = p.states.position(name)
+	}
+	return seq
 }
 
 // Waits reports whether a stream has a recorded wait. It unpacks no state, since one that waits is never packed.

@@ -1,6 +1,7 @@
 package projection
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/purser/purser/fsm"
 	pb "github.com/purser/purser/proto/purser/v1"
+	"github.com/purser/purser/store"
 	"github.com/purser/purser/store/memory"
 )
 
@@ -61,7 +63,8 @@ func TestPackedStreamsReadAsIfTheyWereNot(t *testing.T) {
 		for name, w := range want {
 			got := p.Peek(name)
 			if got.Version != w.Version || got.LastSeq != w.LastSeq || got.Final != w.Final ||
-				!proto.Equal(got.Snapshot, w.Snapshot) || p.Waits(name) != (w.Wait() != nil) {
+				!proto.Equal(got.Snapshot, w.Snapshot) || p.Waits(name) != (w.Wait() != nil) ||
+				(p.End(name) == w.LastSeq) != w.Final {
 				t.Fatalf("%s is %v, want %v", name, got, w)
 			}
 			counts[w.State()]++
@@ -81,5 +84,21 @@ func TestPackedStreamsReadAsIfTheyWereNot(t *testing.T) {
 			t.Errorf("of %d streams, %d are open, and %d packed, %d of those idle",
 				len(want), len(p.states.open), len(p.states.packed), idle)
 		}
+	}
+}
+
+func TestARecordThatSkipsAVersionIsDamage(t *testing.T) {
+	log := memory.New("test")
+	skipping := func(string) (version, seq uint64) { return 1, 0 }
+	journal, err := store.OpenJournal(t.Context(), log, time.Now, skipping, func([]*pb.Record) error { return nil })
+	if err == nil {
+		err = journal.Append(t.Context(),
+			&pb.Record{Stream: "tally/a", StreamVersion: 2, Machine: "tally", Event: "add", ToState: "Open"})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Open(t.Context(), log, fsm.Catalog{tally}, time.Now, nil); !errors.Is(err, store.ErrDamaged) {
+		t.Errorf("the error is %v", err)
 	}
 }

@@ -33,8 +33,8 @@ func (m *moment) afterCampaign(ended *pb.Revocation) notifications {
 
 // hasEnded reports whether a stream has reached a final state by the moment, with no replay.
 func (m *moment) hasEnded(stream string) bool {
-	s := m.log.Peek(stream)
-	return s.Final && s.LastSeq <= m.seq
+	end := m.log.End(stream)
+	return end > 0 && end <= m.seq
 }
 
 // aboutOutliving describes a campaign as it stands now, given the clusters that were running at its end.

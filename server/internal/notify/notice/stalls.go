@@ -59,7 +59,7 @@ func (m *moment) stallOf(stream string, waiting fsm.Snapshot, limit time.Time) (
 	switch s := waiting.(type) {
 	case *pb.Revocation:
 		if id := s.GetCampaign(); id != "" {
-			if owner := campaign.Machine.Stream(id); m.log.Peek(owner).Final { // its revocations outlive a cancellation
+			if owner := campaign.Machine.Stream(id); m.log.End(owner) > 0 { // its revocations outlive a cancellation
 				return owner, revocationStalled, func() *draft {
 					return aboutRevocation(s).with("Others may have stalled too", "purser campaign get "+id)
 				}
