@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -35,7 +35,7 @@ func (f *floor) publish(edit func(bundle string) string, client lab.Pair, want i
 	var seen errgroup.Group
 	for _, replica := range f.site.Lab.Replicas {
 		seen.Go(func() error {
-			for start := time.Now(); time.Since(start) < 2*time.Minute; time.Sleep(time.Millisecond) {
+			for start := time.Now(); time.Since(start) < 10*time.Second; time.Sleep(time.Millisecond) {
 				if status, err := replica.Try(ctx, client); err != nil || status == want {
 					return err
 				}
@@ -46,11 +46,22 @@ func (f *floor) publish(edit func(bundle string) string, client lab.Pair, want i
 	must(f.b, seen.Wait())
 }
 
-// rotate stops Purser meanwhile, whose looks would slow it.
+// newFloor needs a site whose server has never run: once they have an order, the agents deliver no stranger's CA.
+func newFloor(b *testing.B, site *lab.Site) *floor {
+	total := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: "total-client-ca"}, Data: map[string]string{"ca-bundle.crt": ""},
+	}
+	_, err := site.Lab.Core.ConfigMaps(site.Namespace).Create(b.Context(), total, metav1.CreateOptions{})
+	must(b, err)
+	f := &floor{b: b, site: site}
+	f.rotate()
+	return f
+}
+
 func (f *floor) rotate() float64 {
 	ca, caErr := lab.NewCA("floor")
 	client, err := ca.Client("floor")
-	must(f.b, errors.Join(caErr, err, f.site.Server.Signal(syscall.SIGSTOP)))
+	must(f.b, errors.Join(caErr, err))
 	took := timed(func() {
 		f.publish(func(bundle string) string { return bundle + string(ca.Cert) }, client, http.StatusCreated)
 		if f.ca.Cert != nil {
@@ -59,7 +70,6 @@ func (f *floor) rotate() float64 {
 		}
 	})
 	f.ca, f.old = ca, client
-	must(f.b, f.site.Server.Signal(syscall.SIGCONT))
 	return took.Seconds() * 1000
 }
 
@@ -80,10 +90,10 @@ func BenchmarkGoalRevoke(b *testing.B) {
 	var ours, floors []float64
 	for range 9 {
 		b.Run("round", func(b *testing.B) {
-			site := serving(b)
-			f := &floor{b: b, site: site}
-			f.rotate()
-			ours, floors = append(ours, rested(revoker(b, site))), append(floors, rested(f.rotate))
+			site := shared.Site(b)
+			floors = append(floors, rested(newFloor(b, site).rotate))
+			startServing(b, site)
+			ours = append(ours, rested(revoker(b, site)))
 			b.ReportMetric(0, "ns/op")
 		})
 	}

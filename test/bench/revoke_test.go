@@ -45,8 +45,12 @@ func must(b *testing.B, err error) {
 
 func serving(b *testing.B) *lab.Site {
 	site := shared.Site(b)
-	must(b, errors.Join(site.Configure(config), site.Serve(b.Context()), site.AwaitTrusted(b.Context(), "prod")))
+	startServing(b, site)
 	return site
+}
+
+func startServing(b *testing.B, site *lab.Site) {
+	must(b, errors.Join(site.Configure(config), site.Serve(b.Context()), site.AwaitTrusted(b.Context(), "prod")))
 }
 
 func writes(b *testing.B, site *lab.Site) int {
