@@ -41,7 +41,7 @@ check-upgrade:
 # the rest: their API servers answer probes too late when browsers and compilers take their processors.
 # The machine tests run on one goroutine, so the race detector would only slow them, sevenfold.
 RACE ?= false
-LABS ?= $(if $(filter true,$(RACE)),1,4)
+LABS ?= $(if $(filter true,$(RACE)),1,3)
 TEST := go test -count 1 -timeout 60m
 REST  = $$(go list ./... | grep -v -e /test/machine -e /test/e2e)
 
@@ -50,9 +50,11 @@ ifeq ($(RACE),true)
 	$(TEST) ./test/machine/...
 	$(TEST) -race -parallel $(LABS) $(REST)
 else
-	$(TEST) ./test/machine/... $(REST)
+	$(TEST) -race -parallel $(LABS) ./test/e2e
+else
+	GOGC=300 $(TEST) ./test/machine/... $(REST)
+	GOGC=300 $(TEST) -parallel $(LABS) ./test/e2e
 endif
-	$(TEST) -race=$(RACE) -parallel $(LABS) ./test/e2e
 
 # A real kubeadm cluster in Linux namespaces. It needs root and cgroup v1.
 test-nodes:

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 
 	"golang.org/x/mod/sumdb/tlog"
@@ -47,6 +48,7 @@ func (j *Journal) Append(ctx context.Context, records ...*pb.Record) error {
 	select {
 	case <-req.done:
 	case j.turn <- struct{}{}:
+		runtime.Gosched() // callers that are ready to run join this commit, instead of waiting for two syncs of their own
 		j.mu.Lock()
 		group := j.queue
 		j.queue = nil

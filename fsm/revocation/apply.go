@@ -247,7 +247,8 @@ func acceptedByAll(r *pb.Revocation, round *pb.Round, ca *pb.Certificate) error 
 	if ca == nil {
 		return errors.New("there is no certificate to accept")
 	}
+	name := trust.Describe(ca)
 	return wholeRound(r, round, func(replica *pb.ReplicaAnswers) string {
-		return trust.NotAccepting(replica, ca.GetFingerprint(), trust.Describe(ca))
+		return trust.NotAccepting(replica, ca.GetFingerprint(), name)
 	})
 }

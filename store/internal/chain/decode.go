@@ -43,7 +43,7 @@ const (
 	fieldSeconds, fieldNanos = 1, 2
 )
 
-// Decode returns what the function Decode does.
+// Decode returns what the function Decode does, except that records share their actors, which nobody may change.
 func (d *Decoder) Decode(data []byte) (*pb.Record, error) {
 	if d.logs == nil {
 		d.logs, d.transitions = map[string]*pb.Record{}, map[string]*pb.Record{}
@@ -62,9 +62,12 @@ func (d *Decoder) Decode(data []byte) (*pb.Record, error) {
 	if log == nil || t == nil || !hasTime || len(at) > 0 || !utf8.Valid(stream) {
 		return Decode(data)
 	}
-	r.Actor, r.Machine, r.Event = proto.CloneOf(t.GetActor()), t.GetMachine(), t.GetEvent()
-	r.FromState, r.ToState = t.GetFromState(), t.GetToState()
-	return decodeInto(r, in)
+	r.Machine, r.Event, r.FromState, r.ToState = t.GetMachine(), t.GetEvent(), t.GetFromState(), t.GetToState()
+	if _, err := decodeInto(r, in); err != nil || r.GetActor() != nil { // a second actor merges into the first
+		return Decode(data)
+	}
+	r.Actor = t.GetActor()
+	return r, nil
 }
 
 // parsed returns nil unless the run is a record with no unknown field.
