@@ -29,6 +29,7 @@ func apply(c *pb.Class, r *pb.Record) (*pb.Class, error) {
 	switch r.GetEvent() {
 	case eventAdopt:
 		adopt(c, e)
+		markLostLeaves(c)
 		c.AdoptSeq, c.Baseline = r.GetSeq(), cmp.Or(e.GetBaseline(), c.GetBaseline())
 	case eventAdoptBaseline:
 		c.Baseline = e.GetBaseline()
@@ -41,6 +42,8 @@ func apply(c *pb.Class, r *pb.Record) (*pb.Class, error) {
 		return c, applyDrill(c, r)
 	case eventRetireLeaf, eventReplaceLeaf:
 		applyGeneration(c, r)
+	case eventResetLeafIDs:
+		c.ResetTimes, c.ResetSeq = append(c.ResetTimes, r.GetTime()), r.GetSeq()
 	case eventIntendSigner:
 		c.IntendedKeys = append(c.IntendedKeys, e.GetSigner().GetKeyId())
 	case eventMintSigner, eventSeeSigner:

@@ -46,8 +46,9 @@ const (
 	eventContain       = "contain"
 	eventReleaseLeaves = "release-leaves"
 
-	eventRetireLeaf  = "retire-leaf"
-	eventReplaceLeaf = "replace-leaf"
+	eventRetireLeaf   = "retire-leaf"
+	eventReplaceLeaf  = "replace-leaf"
+	eventResetLeafIDs = "reset-leaf-ids"
 
 	eventRequestDrill = "request-drill"
 	eventBeginDrill   = "begin-drill"
@@ -80,6 +81,8 @@ var Machine = fsm.Define("class", New,
 	// A blocked leaf gets a new credential id.
 	fsm.Stay(eventRetireLeaf, free...),
 	fsm.Stay(eventReplaceLeaf, free...),
+	// So does each leaf after a restore.
+	fsm.Stay(eventResetLeafIDs, New, Publishing, Trusted, Revoking),
 
 	// A throwaway CA shows that bundles reach the replicas.
 	fsm.Stay(eventRequestDrill, free...),
@@ -109,7 +112,9 @@ var Machine = fsm.Define("class", New,
 )
 
 // Lifecycle is the table with its rules.
-var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.Class]{Apply: apply, Describe: describe, PackIdle: true})
+var Lifecycle = fsm.Bind(Machine, fsm.Rules[*pb.Class]{
+	Apply: apply, Describe: describe, AfterRestore: resetLeafIDs, PackIdle: true,
+})
 
 // Events builds the events of the class with this id.
 type Events string

@@ -43,6 +43,8 @@ func describe(r *pb.Record) string {
 		return "the leaf in Secret " + e.GetLeafSecret() + " is blocked, and its holders' sessions have ended"
 	case eventReplaceLeaf:
 		return "Secret " + e.GetLeafSecret() + " has a new leaf"
+	case eventResetLeafIDs:
+		return "the log may have lost the ids of leaves, so each leaf gets a new id"
 	case eventBeginDrill:
 		return "a throwaway CA is added to the bundles"
 	case eventConfirmDrill:

@@ -31,21 +31,36 @@ func generationOf(c *pb.Class, secret string) *pb.LeafGeneration {
 	return nil
 }
 
-func leafID(c *pb.Class, secret string, generation uint32) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s %s %d", c.GetId(), secret, generation))
+// leafID returns the id of a generation after so many resets. Only its time tells a reset from one that the log has
+// lost, since two restores of one backup have the same records.
+func leafID(c *pb.Class, secret string, resets int, generation uint32) string {
+	name := fmt.Appendf(nil, "%s %s %d", c.GetId(), secret, generation)
+	if resets > 0 {
+		name = fmt.Appendf(name, " %d", c.GetResetTimes()[resets-1].AsTime().UnixNano())
+	}
+	sum := sha256.Sum256(name)
 	return hex.EncodeToString(sum[:CredentialIDSize])
+}
+
+func hasLeafID(c *pb.Class, secret string, resets int, id string) bool {
+	for generation := range generationOf(c, secret).GetGeneration() + 1 {
+		if leafID(c, secret, resets, generation) == id {
+			return true
+		}
+	}
+	return false
 }
 
 // LeafID returns the credential id that the leaf in a Secret gets now.
 func LeafID(c *pb.Class, secret string) string {
-	return leafID(c, secret, generationOf(c, secret).GetGeneration())
+	return leafID(c, secret, len(c.GetResetTimes()), generationOf(c, secret).GetGeneration())
 }
 
 // LeafWithID returns the leaf that has, or has had, this credential id, or nil.
 func LeafWithID(c *pb.Class, spec trust.Spec, id string) *trust.LeafSpec {
 	for i, leaf := range spec.Leaves {
-		for generation := range generationOf(c, leaf.Secret).GetGeneration() + 1 {
-			if leafID(c, leaf.Secret, generation) == id {
+		for resets := range len(c.GetResetTimes()) + 1 {
+			if hasLeafID(c, leaf.Secret, resets, id) {
 				return &spec.Leaves[i]
 			}
 		}

@@ -13,7 +13,11 @@ import (
 func Learn(c *pb.Class, o trust.Observation) *fsm.Decision {
 	id := Events(o.Spec.ID())
 	if c.GetNamespaceUid() != o.NamespaceUID || c.GetAdoptSeq() < o.RestoreSeq {
-		return fsm.Emit(id.event(eventAdopt, adoption(c, o)))
+		var events []*pb.Record
+		if needsReset(c, o) {
+			events = resetLeafIDs(c)
+		}
+		return fsm.Emit(append(events, id.event(eventAdopt, adoption(c, o)))...)
 	}
 	if adopt := AdoptBaseline(c, o); adopt != nil {
 		return adopt
@@ -49,7 +53,7 @@ func adoption(c *pb.Class, o trust.Observation) *pb.ClassEvent {
 	if o.Signer.Usable() && adoptable(o.Signer.Cert) {
 		e.Signer = o.Signer.Cert.Proto()
 	}
-	e.Certificates = o.Bundle.Certs.Where(func(cert *trust.Cert) bool {
+	e.Certificates = slices.Concat(o.Bundle.Certs, halfPruned(c, o)).Where(func(cert *trust.Cert) bool {
 		return adoptable(cert) && cert.Fingerprint != e.GetSigner().GetFingerprint()
 	}).Protos()
 	return e

@@ -18,7 +18,10 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-const reasonRemedyRunning = "RemedyRunning"
+const (
+	reasonRemedyRunning = "RemedyRunning"
+	containAgain        = "Once the other steps are Done, run purser contain again"
+)
 
 // Follows reports whether a record of this stream may change one of the incident's remedies.
 func Follows(i *pb.Incident, stream string) bool {
@@ -142,10 +145,30 @@ func (d *decider) followBlock(r *pb.Remedy, b *pb.Block) {
 
 func (d *decider) followLeaf(r *pb.Remedy) {
 	c := d.log.Class(trust.ClassID(r.GetCluster(), r.GetSignerClass()))
-	if r.GetState() == Done || class.LeafReplaced(c, r.GetLeafSecret(), r.GetTarget().GetId()) {
+	switch {
+	case r.GetState() == Done:
 		done(r)
-	} else {
+	case predatesRestore(c, r):
+		done(r)
+		d.add(lostLeaves(r))
+	case class.LeafReplaced(c, r.GetLeafSecret(), r.GetTarget().GetId()):
+		done(r)
+	default:
 		d.running(r, "a new leaf in Secret "+r.GetLeafSecret(), c.GetWait())
+	}
+}
+
+func predatesRestore(c *pb.Class, r *pb.Remedy) bool {
+	return r.GetKind() == pb.Remedy_KIND_REPLACE_LEAF && class.PredatesReset(c, r.GetLeafSecret(), r.GetTarget().GetId())
+}
+
+// lostLeaves asks for a new plan, since only the cluster knows what the holder can read, and a revocation may need an
+// approval that this incident did not.
+func lostLeaves(r *pb.Remedy) *pb.Remedy {
+	return &pb.Remedy{
+		Kind: pb.Remedy_KIND_MANUAL, Credential: r.GetCredential(), Exposure: true, Cluster: r.GetCluster(),
+		SignerClass: r.GetSignerClass(), Message: containAgain,
+		Description: fmt.Sprintf("The holder may have read leaves of class %s that a restore has lost", r.GetSignerClass()),
 	}
 }
 
@@ -166,6 +189,8 @@ func (d *decider) distrustLeaves(cluster string) {
 		r, c := proto.CloneOf(old), d.log.Class(trust.ClassID(cluster, old.GetSignerClass()))
 		r.Object, r.Lapses, r.Message, r.Exposure = "", 0, "", true
 		switch {
+		case predatesRestore(c, old):
+			d.add(lostLeaves(old))
 		case old.GetKind() == pb.Remedy_KIND_REPLACE_LEAF && class.LeafID(c, r.GetLeafSecret()) != r.GetTarget().GetId():
 			leaf := trust.LeafSpec{CommonName: r.GetTarget().GetUser(), Groups: r.GetTarget().GetGroups()}
 			r.Target = class.LeafTarget(c, leaf, class.LeafID(c, r.GetLeafSecret()))
@@ -176,7 +201,7 @@ func (d *decider) distrustLeaves(cluster string) {
 			r.Kind = pb.Remedy_KIND_MANUAL
 			r.Description = fmt.Sprintf("The holder could read the new leaves of class %s while a replica let it in",
 				r.GetSignerClass())
-			r.Message = "Once the other steps are Done, run purser contain again"
+			r.Message = containAgain
 			d.add(r)
 		}
 	}

@@ -92,9 +92,15 @@ func (p *planner) blockOwn(c *Cluster, index int, cert *trust.Cert, issuing *pb.
 		r.Description = "Block " + block.Name(r.GetTarget()) + " until it expires"
 	case leaf != nil && cert.Subject.CommonName == leaf.CommonName:
 		r = leafRemedy(state, c.Specs[index], *leaf, cert.CredentialID())
-		r.Target.Groups = cert.Groups()
+		if r.Target.Groups = cert.Groups(); class.PredatesReset(state, leaf.Secret, cert.CredentialID()) {
+			// The restore itself gives the Secret a new leaf.
+			r = &pb.Remedy{Target: r.GetTarget(), Description: fmt.Sprintf(
+				"Block the earlier leaf %s of Secret %s until it expires", cert.CredentialID(), leaf.Secret)}
+		}
 	case p.Now.After(cert.NotAfter):
 		r.Target = &pb.BlockTarget{User: cert.Subject.CommonName, Until: timestamppb.New(cert.NotAfter)}
+	case cert.CredentialID() != "" && class.HasLostLeaves(state, p.Now):
+		return "the log does not have the certificate's id, which a restore may have lost"
 	case !slices.Contains(cert.Groups(), trust.Masters):
 		return "the certificate has no id that Purser gave it, by which it could be blocked"
 	}

@@ -151,7 +151,11 @@ func (p *planner) isEnding(c *Cluster, index int) bool {
 
 func (p *planner) exposedClass(c *Cluster, index int) {
 	spec, state, seen := c.Specs[index], c.Classes[index], c.Observations[index]
-	if p.isEnding(c, index) || len(state.GetSigners()) == 0 {
+	if p.isEnding(c, index) {
+		return
+	}
+	if len(state.GetSigners()) == 0 {
+		p.exposedUnadopted(c, spec, seen)
 		return
 	}
 	// Only certainty is worth the outage of a revocation.
@@ -172,18 +176,26 @@ func (p *planner) exposedClass(c *Cluster, index int) {
 			return
 		}
 	}
+	lost := class.HasLostLeaves(state, p.Now)
+	var unblockable bool
 	for _, leaf := range spec.Leaves {
 		id := class.LeafID(state, leaf.Secret)
 		planned := func(s Step) bool { return s.GetCluster() == c.name() && s.GetTarget().GetId() == id }
 		earlier, isPlanned := p.earlierLeaves(c, index, leaf), slices.ContainsFunc(p.steps, planned)
-		if isPlanned && len(earlier) == 0 {
+		if isPlanned && len(earlier) == 0 && !lost {
 			continue
 		}
 		read, doubt := p.reads(c, leaf.Secret)
 		if !read && doubt == "" {
 			continue
 		}
-		r, why := leafRemedy(state, spec, leaf, id), whyNoLeafBlock(leaf, seen)
+		if read { // it may lead to another class, whatever becomes of this one
+			p.hold(c, &pb.KubernetesUser{Name: leaf.CommonName, Groups: leaf.Groups})
+		}
+		if unblockable {
+			continue
+		}
+		r, why := leafRemedy(state, spec, leaf, id), whyNoLeafBlock(leaf, seen, lost)
 		if r.Description += ", since the holder could read it"; why == "" && !isPlanned {
 			why = p.block(c, r)
 		}
@@ -191,11 +203,30 @@ func (p *planner) exposedClass(c *Cluster, index int) {
 			why = p.block(c, &pb.Remedy{Target: earlier[i], Description: fmt.Sprintf("Block the earlier leaf %s of "+
 				"Secret %s until it expires, since the holder may have read it", earlier[i].GetId(), leaf.Secret)})
 		}
-		if read {
-			p.hold(c, &pb.KubernetesUser{Name: leaf.CommonName, Groups: leaf.Groups})
-		}
-		if why != "" {
+		if unblockable = why != ""; unblockable {
 			revoke(fmt.Sprintf("the leaf in Secret %s, which cannot be blocked (%s)", leaf.Secret, why), doubt)
+		}
+	}
+}
+
+// exposedUnadopted is for a class whose Secrets may be ahead of the log, as just after the restore of an early backup.
+func (p *planner) exposedUnadopted(c *Cluster, spec trust.Spec, seen *trust.Observation) {
+	planned := func(s Step) bool { return s.GetCluster() == c.name() && s.GetSignerClass() == spec.Name }
+	hasKey := func(pair trust.KeyPair) bool { return !pair.Empty() }
+	if slices.ContainsFunc(p.steps, planned) ||
+		seen != nil && !hasKey(seen.Signer) && !slices.ContainsFunc(seen.Leaves, hasKey) {
+		return
+	}
+	secrets := []string{spec.SignerSecret}
+	for _, leaf := range spec.Leaves {
+		secrets = append(secrets, leaf.Secret)
+	}
+	for _, secret := range secrets {
+		if read, doubt := p.reads(c, secret); read || doubt != "" {
+			what := fmt.Sprintf("The holder may have read Secret %s, and class %s has no signer in the log yet",
+				secret, spec.Name)
+			wayOut := "Once purser class list shows it as Trusted, run purser contain again"
+			p.manual(c.name(), what, wayOut).SignerClass = spec.Name
 			return
 		}
 	}
@@ -221,7 +252,7 @@ func (p *planner) earlierLeaves(c *Cluster, index int, leaf trust.LeafSpec) (ear
 	return earlier
 }
 
-func whyNoLeafBlock(leaf trust.LeafSpec, seen *trust.Observation) string {
+func whyNoLeafBlock(leaf trust.LeafSpec, seen *trust.Observation, lost bool) string {
 	if slices.Contains(leaf.Groups, trust.Masters) {
 		return "it is in system:masters"
 	}
@@ -229,6 +260,9 @@ func whyNoLeafBlock(leaf trust.LeafSpec, seen *trust.Observation) string {
 		return written.Secret == leaf.Secret && written.Usable() && written.Cert.CredentialID() == ""
 	}) {
 		return "it has no id"
+	}
+	if lost {
+		return "a restore may have lost the ids of its earlier leaves"
 	}
 	return ""
 }

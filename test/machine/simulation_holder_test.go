@@ -42,8 +42,7 @@ type leaking struct {
 	requested bool
 	// forgotten says that a restore has lost the records of how it got back in.
 	forgotten bool
-	// planted says that it has put its CA into a bundle, and adopted that Purser took a CA of its keys for another
-	// owner's.
+	// planted says that it has put its CA into a bundle, and adopted that it did so before Purser had a baseline.
 	planted, adopted bool
 	looted           int
 }
@@ -127,14 +126,8 @@ func (s *simulation) intrude() {
 // the CAs that it finds for the cluster's own.
 func (s *simulation) noteAdoption() {
 	lacks := func(name string) bool { return replayed[*pb.Class](s, "class/prod/"+name).GetBaseline() == nil }
-	if !lacks("ops") && !lacks("sre") {
-		return
-	}
-	ofClasses := parse(s.cluster.Bundle("ops-ca") + s.cluster.Bundle("sre-ca"))
-	others := parse(s.cluster.Bundle(total)).Where(func(ca *trust.Cert) bool { return !ofClasses.HasKey(ca.KeyID) })
-	ofOther := func(key stolen) bool { return others.IssuerOf(s.parseOnce(key.certPEM)) != nil }
 	for _, l := range s.leaks {
-		l.adopted = l.adopted || l.planted || slices.ContainsFunc(l.loot, ofOther)
+		l.adopted = l.adopted || l.planted && (lacks("ops") || lacks("sre"))
 	}
 }
 

@@ -140,8 +140,12 @@ type Class struct {
 	LastDrill *Drill `protobuf:"bytes,27,opt,name=last_drill,json=lastDrill,proto3" json:"last_drill,omitempty"`
 	// The leaves that have been blocked.
 	LeafGenerations []*LeafGeneration `protobuf:"bytes,31,rep,name=leaf_generations,json=leafGenerations,proto3" json:"leaf_generations,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// When the log may have lost records of the leaves, as in a restore, oldest first. The last is part of each new
+	// leaf's credential id, and reset_seq is its record.
+	ResetTimes    []*timestamppb.Timestamp `protobuf:"bytes,32,rep,name=reset_times,json=resetTimes,proto3" json:"reset_times,omitempty"`
+	ResetSeq      uint64                   `protobuf:"varint,33,opt,name=reset_seq,json=resetSeq,proto3" json:"reset_seq,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Class) Reset() {
@@ -375,6 +379,20 @@ func (x *Class) GetLeafGenerations() []*LeafGeneration {
 		return x.LeafGenerations
 	}
 	return nil
+}
+
+func (x *Class) GetResetTimes() []*timestamppb.Timestamp {
+	if x != nil {
+		return x.ResetTimes
+	}
+	return nil
+}
+
+func (x *Class) GetResetSeq() uint64 {
+	if x != nil {
+		return x.ResetSeq
+	}
+	return 0
 }
 
 // LeafGeneration counts how often a leaf was blocked. A leaf's credential id stays the same within one generation, so
@@ -793,6 +811,8 @@ type ClassSigner struct {
 	Revocation string `protobuf:"bytes,3,opt,name=revocation,proto3" json:"revocation,omitempty"`
 	// Fingerprint of its probe that a replica was seen to accept.
 	AcceptedProbe string `protobuf:"bytes,4,opt,name=accepted_probe,json=acceptedProbe,proto3" json:"accepted_probe,omitempty"`
+	// It may have signed leaves whose credential ids the log has lost.
+	LostLeaves    bool `protobuf:"varint,5,opt,name=lost_leaves,json=lostLeaves,proto3" json:"lost_leaves,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -853,6 +873,13 @@ func (x *ClassSigner) GetAcceptedProbe() string {
 		return x.AcceptedProbe
 	}
 	return ""
+}
+
+func (x *ClassSigner) GetLostLeaves() bool {
+	if x != nil {
+		return x.LostLeaves
+	}
+	return false
 }
 
 // Finding is something in the cluster that needs a person.
@@ -1064,7 +1091,7 @@ var File_purser_v1_class_proto protoreflect.FileDescriptor
 
 const file_purser_v1_class_proto_rawDesc = "" +
 	"\n" +
-	"\x15purser/v1/class.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\x99\t\n" +
+	"\x15purser/v1/class.proto\x12\tpurser.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xf3\t\n" +
 	"\x05Class\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -1101,7 +1128,10 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"\x05drill\x18\x1a \x01(\v2\x10.purser.v1.DrillR\x05drill\x12/\n" +
 	"\n" +
 	"last_drill\x18\x1b \x01(\v2\x10.purser.v1.DrillR\tlastDrill\x12D\n" +
-	"\x10leaf_generations\x18\x1f \x03(\v2\x19.purser.v1.LeafGenerationR\x0fleafGenerations\"b\n" +
+	"\x10leaf_generations\x18\x1f \x03(\v2\x19.purser.v1.LeafGenerationR\x0fleafGenerations\x12;\n" +
+	"\vreset_times\x18  \x03(\v2\x1a.google.protobuf.TimestampR\n" +
+	"resetTimes\x12\x1b\n" +
+	"\treset_seq\x18! \x01(\x04R\bresetSeq\"b\n" +
 	"\x0eLeafGeneration\x12\x16\n" +
 	"\x06secret\x18\x01 \x01(\tR\x06secret\x12\x1e\n" +
 	"\n" +
@@ -1137,14 +1167,16 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"\fsigner_class\x18\n" +
 	" \x01(\tR\vsignerClass\x12\x0e\n" +
 	"\x02id\x18\v \x01(\tR\x02id\x12,\n" +
-	"\aconsent\x18\f \x01(\v2\x12.purser.v1.ConsentR\aconsent\"\xc7\x02\n" +
+	"\aconsent\x18\f \x01(\v2\x12.purser.v1.ConsentR\aconsent\"\xe8\x02\n" +
 	"\vClassSigner\x128\n" +
 	"\vcertificate\x18\x01 \x01(\v2\x16.purser.v1.CertificateR\vcertificate\x12;\n" +
 	"\bstanding\x18\x02 \x01(\x0e2\x1f.purser.v1.ClassSigner.StandingR\bstanding\x12\x1e\n" +
 	"\n" +
 	"revocation\x18\x03 \x01(\tR\n" +
 	"revocation\x12%\n" +
-	"\x0eaccepted_probe\x18\x04 \x01(\tR\racceptedProbe\"z\n" +
+	"\x0eaccepted_probe\x18\x04 \x01(\tR\racceptedProbe\x12\x1f\n" +
+	"\vlost_leaves\x18\x05 \x01(\bR\n" +
+	"lostLeaves\"z\n" +
 	"\bStanding\x12\x18\n" +
 	"\x14STANDING_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fSTANDING_ACTIVE\x10\x01\x12\x14\n" +
@@ -1223,28 +1255,29 @@ var file_purser_v1_class_proto_depIdxs = []int32{
 	4,  // 11: purser.v1.Class.drill:type_name -> purser.v1.Drill
 	4,  // 12: purser.v1.Class.last_drill:type_name -> purser.v1.Drill
 	2,  // 13: purser.v1.Class.leaf_generations:type_name -> purser.v1.LeafGeneration
-	10, // 14: purser.v1.BundleBaseline.cas:type_name -> purser.v1.Certificate
-	13, // 15: purser.v1.Drill.patience:type_name -> google.protobuf.Duration
-	12, // 16: purser.v1.Drill.end_time:type_name -> google.protobuf.Timestamp
-	12, // 17: purser.v1.Credential.not_after:type_name -> google.protobuf.Timestamp
-	14, // 18: purser.v1.Credential.issuer:type_name -> purser.v1.Actor
-	12, // 19: purser.v1.Credential.issue_time:type_name -> google.protobuf.Timestamp
-	15, // 20: purser.v1.Credential.consent:type_name -> purser.v1.Consent
-	10, // 21: purser.v1.ClassSigner.certificate:type_name -> purser.v1.Certificate
-	0,  // 22: purser.v1.ClassSigner.standing:type_name -> purser.v1.ClassSigner.Standing
-	10, // 23: purser.v1.ClassEvent.signer:type_name -> purser.v1.Certificate
-	10, // 24: purser.v1.ClassEvent.certificates:type_name -> purser.v1.Certificate
-	16, // 25: purser.v1.ClassEvent.round:type_name -> purser.v1.Round
-	8,  // 26: purser.v1.ClassEvent.findings:type_name -> purser.v1.Finding
-	6,  // 27: purser.v1.ClassEvent.credential:type_name -> purser.v1.Credential
-	5,  // 28: purser.v1.ClassEvent.recheck:type_name -> purser.v1.Recheck
-	3,  // 29: purser.v1.ClassEvent.baseline:type_name -> purser.v1.BundleBaseline
-	4,  // 30: purser.v1.ClassEvent.drill:type_name -> purser.v1.Drill
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	12, // 14: purser.v1.Class.reset_times:type_name -> google.protobuf.Timestamp
+	10, // 15: purser.v1.BundleBaseline.cas:type_name -> purser.v1.Certificate
+	13, // 16: purser.v1.Drill.patience:type_name -> google.protobuf.Duration
+	12, // 17: purser.v1.Drill.end_time:type_name -> google.protobuf.Timestamp
+	12, // 18: purser.v1.Credential.not_after:type_name -> google.protobuf.Timestamp
+	14, // 19: purser.v1.Credential.issuer:type_name -> purser.v1.Actor
+	12, // 20: purser.v1.Credential.issue_time:type_name -> google.protobuf.Timestamp
+	15, // 21: purser.v1.Credential.consent:type_name -> purser.v1.Consent
+	10, // 22: purser.v1.ClassSigner.certificate:type_name -> purser.v1.Certificate
+	0,  // 23: purser.v1.ClassSigner.standing:type_name -> purser.v1.ClassSigner.Standing
+	10, // 24: purser.v1.ClassEvent.signer:type_name -> purser.v1.Certificate
+	10, // 25: purser.v1.ClassEvent.certificates:type_name -> purser.v1.Certificate
+	16, // 26: purser.v1.ClassEvent.round:type_name -> purser.v1.Round
+	8,  // 27: purser.v1.ClassEvent.findings:type_name -> purser.v1.Finding
+	6,  // 28: purser.v1.ClassEvent.credential:type_name -> purser.v1.Credential
+	5,  // 29: purser.v1.ClassEvent.recheck:type_name -> purser.v1.Recheck
+	3,  // 30: purser.v1.ClassEvent.baseline:type_name -> purser.v1.BundleBaseline
+	4,  // 31: purser.v1.ClassEvent.drill:type_name -> purser.v1.Drill
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_class_proto_init() }
