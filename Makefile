@@ -12,7 +12,7 @@ API_IMAGE := proto/released.binpb
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST      := dist
 
-.PHONY: build dist check-dist check-upgrade test test-nodes bench-nodes demo demo-accounts demo-console bench bench-details endure soak lint check-proto generate release-api
+.PHONY: build dist check-dist check-upgrade test test-nodes bench-nodes demo demo-accounts demo-console bench bench-details endure soak fuzz lint check-proto generate release-api
 
 build:
 	go build -buildvcs=auto -o bin/purser ./cmd/purser
@@ -88,6 +88,13 @@ endure:
 
 soak:
 	GOGC=400 go test -count 1 -timeout 3h -run 'TestSimulation$$' ./test/machine -seeds 10000
+
+# Runs each fuzzer in turn. An input that fails is saved under its package's testdata.
+FUZZTIME ?= 10m
+fuzz:
+	@set -e; git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do echo "$$name"; \
+		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 5x "./$$(dirname "$$file")"; \
+	done
 
 lint: $(LINT)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
