@@ -49,7 +49,6 @@ test:
 ifeq ($(RACE),true)
 	$(TEST) ./test/machine/...
 	$(TEST) -race -parallel $(LABS) $(REST)
-else
 	$(TEST) -race -parallel $(LABS) ./test/e2e
 else
 	GOGC=300 $(TEST) ./test/machine/... $(REST)
