@@ -14,8 +14,8 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-// The bounds of the default concurrency. A revocation takes some forty round trips, so a distant fleet needs many at
-// once. But a campaign that goes wrong should reach few clusters, so it widens only as clusters are proven.
+// LeastConcurrency and mostConcurrency bound the default. A revocation takes some forty round trips, so a distant fleet
+// needs many at once. But a campaign that goes wrong should reach few clusters, so it widens only as they are proven.
 const LeastConcurrency, mostConcurrency = 20, 100
 
 // Concurrency says how many revocations a request, with its defaults, runs at once.

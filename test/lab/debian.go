@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// Debian is packages that are unpacked once into the user's cache. That needs no root, and installs nothing on the host.
+// Debian is packages that are unpacked once into the user's cache. That needs no root, and leaves the host alone.
 type Debian struct {
 	// Name is the directory in the cache.
 	Name     string

@@ -147,6 +147,7 @@ func TestAnIncidentDoesNotOverlookAClassThatIsYetToBeAdopted(t *testing.T) {
 	h, credential := thief(t)
 	h.restoreTo(0)
 	for h.Class("prod", "ops").GetSigner() == nil && h.step(h.Now().Add(time.Minute)) {
+		continue
 	}
 	if h.Class("prod", "sre").GetSigner() != nil {
 		t.Fatal("both classes are adopted at once")
@@ -200,6 +201,7 @@ func TestAnEarlyBackupGivesAHalfPrunedSignerBackToItsClass(t *testing.T) {
 	old, leaf := w.cert("ops-signer"), w.cluster.Secret("ops-leaf")["tls.crt"]
 	w.must(w.revoke("lost", "ops", false))
 	for parse(w.cluster.Bundle("ops-ca")).HasKey(old.KeyID) && w.step(w.Now().Add(time.Minute)) {
+		continue
 	}
 	if !parse(w.cluster.Bundle(total)).HasKey(old.KeyID) {
 		t.Fatal("the signer has left both bundles at once")

@@ -99,7 +99,7 @@ func (p *Projection) Unfinished(machine string) []string {
 	return nil
 }
 
-// WithPrefix returns the streams whose names start with prefix, which includes the machine, in the order of their names.
+// WithPrefix returns the streams whose names start with prefix, which includes the machine, sorted by name.
 func (p *Projection) WithPrefix(prefix string) []string {
 	p.mu.RLock()
 	defer p.mu.RUnlock()

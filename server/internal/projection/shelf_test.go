@@ -66,8 +66,8 @@ func TestRecordOnlyStreamsLeaveMemoryAndKeepTheirHistory(t *testing.T) {
 
 	for _, p := range []*Projection{first, restarted} {
 		machine := admission.Machine.Name()
-		if held := len(p.shelf.recent) + len(p.states.open) + len(p.states.packed) + len(p.Names(machine)); held >= maxRecent ||
-			p.Counts(machine)["Allowed"] != names || p.Counts(machine)["Denied"] != maxRecent {
+		held := len(p.shelf.recent) + len(p.states.open) + len(p.states.packed) + len(p.Names(machine))
+		if held >= maxRecent || p.Counts(machine)["Allowed"] != names || p.Counts(machine)["Denied"] != maxRecent {
 			t.Errorf("%d streams are in memory, and the counts are %v", held, p.Counts(machine))
 		}
 		for i := range names {

@@ -13,7 +13,8 @@ import (
 func sampleRecords(tb testing.TB) (samples [][]byte) {
 	full := &pb.Record{
 		Format: 1, LogId: "log", Seq: 300, Stream: "class/a/b", StreamVersion: 2, PrevSeq: 7,
-		Time: &timestamppb.Timestamp{Seconds: 1 << 31, Nanos: 5}, Actor: &pb.Actor{Kind: pb.Actor_KIND_SYSTEM, Name: "purser"},
+		Time:    &timestamppb.Timestamp{Seconds: 1 << 31, Nanos: 5},
+		Actor:   &pb.Actor{Kind: pb.Actor_KIND_SYSTEM, Name: "purser"},
 		Machine: "class", Event: "wait", FromState: "New", ToState: "New",
 		Payload: &pb.Record_Wait{Wait: &pb.Wait{Reason: "Slow"}}, Consent: &pb.Consent{Approval: "a"},
 	}
