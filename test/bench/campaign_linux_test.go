@@ -10,12 +10,12 @@ import (
 )
 
 var (
-	smallFleet = flag.Int("clusters", 500, "the size of the fleet that is compared with one of ten times the size")
-	plotFile   = flag.String("plot", "", "where to draw how a campaign grows, as SVG")
+	smallFleet     = flag.Int("clusters", 500, "the size of the fleet that is compared with one of ten times the size")
+	campaignRounds = flag.Int("campaigns", 3, "how often each campaign runs")
+	plotFile       = flag.String("plot", "", "where to draw how a campaign grows, as SVG")
 )
 
 const (
-	campaignRounds = 3
 	farAway        = 100 * time.Millisecond
 	maxCampaignMiB = 500
 )
@@ -45,7 +45,7 @@ func (c *campaigns) run(b *testing.B, f *fleet, roundTrip time.Duration) {
 func BenchmarkGoalDistance(b *testing.B) {
 	var near, far campaigns
 	f := newFleet(b, *smallFleet)
-	for range campaignRounds {
+	for range *campaignRounds {
 		far.run(b, f, farAway)
 		near.run(b, f, 0)
 	}
@@ -64,7 +64,7 @@ func BenchmarkGoalFleet(b *testing.B) {
 				fleets[size] = newFleet(b, size)
 			}
 		}
-		for range campaignRounds {
+		for range *campaignRounds {
 			for _, size := range sizes {
 				runs[size].run(b, fleets[size], 0)
 			}
