@@ -145,7 +145,7 @@ func startServer(b *testing.B, dir string) *running {
 	stopped := make(chan error, 1)
 	s.ready = timed(func() {
 		go func() { stopped <- server.Run(ctx, server.Options{DataDir: dir}) }()
-		must(b, lab.Eventually(ctx, func() error { _, err := os.Stat(server.SocketPath(dir)); return err }))
+		must(b, lab.Eventually(ctx, func() error { return listens(dir) }))
 		var err error
 		s.conn, err = grpc.NewClient("unix://"+server.SocketPath(dir),
 			grpc.WithTransportCredentials(insecure.NewCredentials()))

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -74,7 +75,7 @@ func serve(b *testing.B, purser, dir, config string) string {
 		filepath.Join(dir, "purser.yaml"))
 	must(b, err)
 	b.Cleanup(process.Kill)
-	must(b, process.Until(b.Context(), func() error { _, err := os.Stat(server.SocketPath(dir)); return err }))
+	must(b, process.Until(b.Context(), func() error { return listens(dir) }))
 	return server.SocketPath(dir)
 }
 
@@ -177,6 +178,14 @@ func BenchmarkGoalTransitions(b *testing.B) {
 		etcd.perSecond(b, 1))
 }
 
+func listens(dir string) error {
+	conn, err := net.Dial("unix", server.SocketPath(dir))
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
 // timeStart runs the built binary until its first answer. The live heap is that of a server in this process.
 func timeStart(b *testing.B, purser, dir, size string) {
 	var seconds []float64
@@ -184,10 +193,12 @@ func timeStart(b *testing.B, purser, dir, size string) {
 		start := time.Now()
 		process, err := lab.Spawn(filepath.Join(dir, "serve.log"), purser, "serve", "--data-dir", dir)
 		must(b, err)
-		must(b, process.Until(b.Context(), func() error { _, err := os.Stat(server.SocketPath(dir)); return err }))
+		b.Cleanup(process.Kill)
+		must(b, process.Until(b.Context(), func() error { return listens(dir) }))
 		(&running{b: b, conn: dial(b, server.SocketPath(dir))}).history(copyName(0))
-		seconds = append(seconds, time.Since(start).Seconds())
-		process.Terminate()
+		if seconds = append(seconds, time.Since(start).Seconds()); process.Terminate() != 0 {
+			b.Fatal(process.Output())
+		}
 	}
 	fmt.Printf("The starts took %.2f s\n", seconds)
 	reportAtMost("Start at "+size, "%.1f s", middle(seconds), 3)

@@ -65,6 +65,7 @@ type guarded struct {
 // so that no revocation finds its cluster missing.
 func Start(ctx context.Context, plan *Plan, c *controller.Controller, log zerolog.Logger) *Manager {
 	m := &Manager{ctx: ctx, controller: c, log: log, guarded: map[string]*guarded{}, stopFollowing: func() {}}
+	m.plan = plan // Replace does nothing if the server is already stopping
 	m.guestChecks = rate.NewLimiter(guestChecksASecond, 1)
 	m.listed, m.markListed = context.WithCancel(ctx)
 	c.Projection.Listen(m.onRecord)
