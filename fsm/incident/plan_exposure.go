@@ -210,11 +210,12 @@ func (p *planner) exposedClass(c *Cluster, index int) {
 }
 
 // exposedUnadopted is for a class whose Secrets may be ahead of the log, as just after the restore of an early backup.
+// With managed signing, empty Secrets count too: Purser may fill them before the holder's sessions have ended.
 func (p *planner) exposedUnadopted(c *Cluster, spec trust.Spec, seen *trust.Observation) {
 	planned := func(s Step) bool { return s.GetCluster() == c.name() && s.GetSignerClass() == spec.Name }
 	hasKey := func(pair trust.KeyPair) bool { return !pair.Empty() }
 	if slices.ContainsFunc(p.steps, planned) ||
-		seen != nil && !hasKey(seen.Signer) && !slices.ContainsFunc(seen.Leaves, hasKey) {
+		spec.Delegated && seen != nil && !hasKey(seen.Signer) && !slices.ContainsFunc(seen.Leaves, hasKey) {
 		return
 	}
 	secrets := []string{spec.SignerSecret}

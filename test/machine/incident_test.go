@@ -347,3 +347,26 @@ func TestApplyRefusesAnUnearnedBlocked(t *testing.T) {
 		}
 	}
 }
+
+// The holder's watch would show the class's first leaf, if that is written before the sessions end.
+func TestAnIncidentDoesNotOverlookAClassThatIsYetToGetItsSigner(t *testing.T) {
+	w := newWorld(t, managed, 1)
+	w.moveIn(3)
+	w.cluster.AdminGroups = []string{"admins"}
+	for _, r := range w.cluster.Replicas() {
+		r.SetBlocking(true)
+	}
+	w.Intercept = func(call fake.Call) fake.Fault {
+		return map[bool]fake.Fault{true: fake.Lost}[call.Write && strings.Contains(call.Name, "sre-signer")]
+	}
+	w.run(time.Second)
+	if w.Class("prod", "sre").GetSigner() != nil {
+		t.Fatal("the class has its signer")
+	}
+	w.must(w.contain(w.issueTo("alice")))
+	w.Intercept = nil
+	w.run(time.Minute)
+	if wait := w.incidentMustBe("Open").GetWait(); !strings.Contains(wait.GetMessage(), "class sre has no signer") {
+		t.Errorf("it does not name the class: %v", wait)
+	}
+}

@@ -49,8 +49,12 @@ func (s *simulation) approvalSection() string {
 	if len(s.rules) == 0 {
 		return ""
 	}
+	selector := pick(s, "", ", clusterSelector: env=prod")
+	if slices.Equal(s.rules, []string{"close-account"}) {
+		selector = "" // the config refuses a selector that could select nothing
+	}
 	return fmt.Sprintf("approvals: [{actions: [%s], expireAfter: %s%s}]", strings.Join(s.rules, ", "), expireAfter,
-		pick(s, "", ", clusterSelector: env=prod"))
+		selector)
 }
 
 // actionsOf is the manual's table of what a rule holds, for the records that a person's request appends.
