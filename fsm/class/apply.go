@@ -94,6 +94,7 @@ func applyForHolder(c *pb.Class, r *pb.Record) error {
 	case eventAddWitness:
 		c.WitnessKeys = append(c.WitnessKeys, e.GetKeyIds()...)
 	case eventRevokeKeys:
+		endReturns(c)
 		revoked := func(keyID string) bool { return slices.Contains(e.GetKeyIds(), keyID) }
 		for _, s := range c.GetSigners() {
 			if s.GetStanding() == pb.ClassSigner_STANDING_PRUNED && revoked(s.GetCertificate().GetKeyId()) {
@@ -101,7 +102,7 @@ func applyForHolder(c *pb.Class, r *pb.Record) error {
 			}
 		}
 		c.Findings = slices.DeleteFunc(c.Findings, func(f *pb.Finding) bool { return !isTampering(f) })
-		c.ReturnedKeys, c.DriftTime = nil, nil
+		c.DriftTime = nil
 		c.Credentials = slices.DeleteFunc(c.Credentials, func(x *pb.Credential) bool { return revoked(x.GetSignerKeyId()) })
 	case eventContain:
 		c.ContainSeq = r.GetSeq()

@@ -75,6 +75,26 @@ func applyReport(c *pb.Class, r *pb.Record) {
 	}
 }
 
+// endReturns counts each return, so that an incident which did not look meanwhile still learns of it.
+func endReturns(c *pb.Class) {
+	for _, s := range c.GetSigners() {
+		if Revoked(s) && slices.Contains(c.GetReturnedKeys(), s.GetCertificate().GetKeyId()) {
+			s.Returns++
+		}
+	}
+	c.ReturnedKeys = nil
+}
+
+// Returns counts how often the signers that a revocation has ended were back, and were then proven gone again.
+func Returns(c *pb.Class, revocation string) (count uint32) {
+	for _, s := range c.GetSigners() {
+		if s.GetRevocation() == revocation {
+			count += s.GetReturns()
+		}
+	}
+	return count
+}
+
 // drift returns a finding for each pruned key that counts selects, and the keys that may newly have reached a replica.
 func (d decider) drift(counts func(*pb.Finding, *trust.Cert) bool) (found []*pb.Finding, returned []string) {
 	expose := func(cert *trust.Cert) {

@@ -127,7 +127,8 @@ func applyRefusal(c *pb.Class, r *pb.Record) error {
 	if gaps := cmp.Or(refusalGaps(c, e.GetRound(), witness), trust.CheckCounts(e.GetRound())); gaps != "" {
 		return errors.New(gaps)
 	}
-	c.ReturnedKeys, c.Recheck, c.DriftTime = nil, nil, r.GetTime()
+	endReturns(c)
+	c.Recheck, c.DriftTime = nil, r.GetTime()
 	returned := func(f *pb.Finding) bool { return f.GetReason() == reasonKeyReturned }
 	c.Findings = slices.Concat(e.GetFindings(), slices.DeleteFunc(slices.Clone(c.GetFindings()), returned))
 	return nil

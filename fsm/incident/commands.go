@@ -6,6 +6,7 @@ import (
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/block"
+	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/rotation"
 	"github.com/purser/purser/fsm/trust"
@@ -43,6 +44,9 @@ func newStarter(log Log, i *pb.Incident) *starter {
 func (s *starter) start(r *pb.Remedy, index int, ruling block.Ruling) {
 	if r.State = Running; r.GetKind() == pb.Remedy_KIND_MANUAL {
 		r.State = NeedsPerson
+	}
+	if r.GetKind() == pb.Remedy_KIND_REVOKE && r.GetObject() != "" { // the plan covers the returns so far
+		r.Lapses = class.Returns(s.log.Class(revocation.ClassID(s.log.Pin(r.GetObject()))), r.GetObject())
 	}
 	if r.GetKind() == pb.Remedy_KIND_MANUAL || r.GetObject() != "" {
 		return

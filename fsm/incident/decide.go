@@ -209,6 +209,7 @@ func (d *decider) distrustLeaves(cluster string) {
 
 func (d *decider) followRevocation(r *pb.Remedy, revoked *pb.Revocation) {
 	id := r.GetObject()
+	returns := class.Returns(d.log.Class(revocation.ClassID(revoked)), id)
 	switch {
 	case revoked.GetSuccessor() != "":
 		r.Object = revoked.GetSuccessor()
@@ -222,12 +223,12 @@ func (d *decider) followRevocation(r *pb.Remedy, revoked *pb.Revocation) {
 	case d.isBack(revoked):
 		r.Message = "a revoked signer has come back: see purser class list"
 		d.running(r, "the proof that the replicas refuse it again", d.log.Class(revocation.ClassID(revoked)).GetWait())
-	case r.GetState() == Running && r.GetMessage() != "":
+	case r.GetState() == Running && r.GetMessage() != "", returns > r.GetLapses():
 		done(r)
-		r.Lapses++
+		r.Lapses = returns
 		d.distrustLeaves(r.GetCluster())
 		d.add(endSessions(r, r.GetTarget(),
-			fmt.Sprintf("a signer of revocation %s has been back (time %d)", id, r.GetLapses())))
+			fmt.Sprintf("a signer of revocation %s has been back since step %d", id, len(d.remedies))))
 	case revocation.SessionsRemain(revoked):
 		done(r)
 		d.add(endSessions(r, r.GetTarget(), "revocation "+id+" has left them open"))

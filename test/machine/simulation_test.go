@@ -77,6 +77,18 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
+// In this seed, a revoked signer comes back and is revoked again between two steps of an incident.
+func TestAnIncidentLearnsOfAReturnThatItDidNotSee(t *testing.T) {
+	t.Parallel()
+	s := newSimulation(t, 3304)
+	s.simulate()
+	if !slices.ContainsFunc(s.records, func(r *pb.Record) bool {
+		return strings.Contains(r.GetIncident().String(), "has been back")
+	}) {
+		t.Error("no incident ends the sessions after a return: find a seed that has this case")
+	}
+}
+
 func TestSameSeedSameRun(t *testing.T) {
 	t.Parallel()
 	run := func(seed uint64) []*pb.Record {

@@ -812,7 +812,9 @@ type ClassSigner struct {
 	// Fingerprint of its probe that a replica was seen to accept.
 	AcceptedProbe string `protobuf:"bytes,4,opt,name=accepted_probe,json=acceptedProbe,proto3" json:"accepted_probe,omitempty"`
 	// It may have signed leaves whose credential ids the log has lost.
-	LostLeaves    bool `protobuf:"varint,5,opt,name=lost_leaves,json=lostLeaves,proto3" json:"lost_leaves,omitempty"`
+	LostLeaves bool `protobuf:"varint,5,opt,name=lost_leaves,json=lostLeaves,proto3" json:"lost_leaves,omitempty"`
+	// How often it has come back since it was revoked, and was then proven gone again.
+	Returns       uint32 `protobuf:"varint,6,opt,name=returns,proto3" json:"returns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -880,6 +882,13 @@ func (x *ClassSigner) GetLostLeaves() bool {
 		return x.LostLeaves
 	}
 	return false
+}
+
+func (x *ClassSigner) GetReturns() uint32 {
+	if x != nil {
+		return x.Returns
+	}
+	return 0
 }
 
 // Finding is something in the cluster that needs a person.
@@ -1167,7 +1176,7 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"\fsigner_class\x18\n" +
 	" \x01(\tR\vsignerClass\x12\x0e\n" +
 	"\x02id\x18\v \x01(\tR\x02id\x12,\n" +
-	"\aconsent\x18\f \x01(\v2\x12.purser.v1.ConsentR\aconsent\"\xe8\x02\n" +
+	"\aconsent\x18\f \x01(\v2\x12.purser.v1.ConsentR\aconsent\"\x82\x03\n" +
 	"\vClassSigner\x128\n" +
 	"\vcertificate\x18\x01 \x01(\v2\x16.purser.v1.CertificateR\vcertificate\x12;\n" +
 	"\bstanding\x18\x02 \x01(\x0e2\x1f.purser.v1.ClassSigner.StandingR\bstanding\x12\x1e\n" +
@@ -1176,7 +1185,8 @@ const file_purser_v1_class_proto_rawDesc = "" +
 	"revocation\x12%\n" +
 	"\x0eaccepted_probe\x18\x04 \x01(\tR\racceptedProbe\x12\x1f\n" +
 	"\vlost_leaves\x18\x05 \x01(\bR\n" +
-	"lostLeaves\"z\n" +
+	"lostLeaves\x12\x18\n" +
+	"\areturns\x18\x06 \x01(\rR\areturns\"z\n" +
 	"\bStanding\x12\x18\n" +
 	"\x14STANDING_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fSTANDING_ACTIVE\x10\x01\x12\x14\n" +

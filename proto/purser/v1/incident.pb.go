@@ -496,7 +496,7 @@ type Remedy struct {
 	Target      *BlockTarget `protobuf:"bytes,9,opt,name=target,proto3" json:"target,omitempty"`
 	SignerClass string       `protobuf:"bytes,10,opt,name=signer_class,json=signerClass,proto3" json:"signer_class,omitempty"`
 	LeafSecret  string       `protobuf:"bytes,11,opt,name=leaf_secret,json=leafSecret,proto3" json:"leaf_secret,omitempty"`
-	// How many of its block's lapses the incident has dealt with.
+	// How many of its block's lapses, or of the returns of its revocation's signers, the incident has dealt with.
 	Lapses uint32 `protobuf:"varint,12,opt,name=lapses,proto3" json:"lapses,omitempty"`
 	// The namespace of leaf_secret.
 	Namespace string `protobuf:"bytes,13,opt,name=namespace,proto3" json:"namespace,omitempty"`
