@@ -29,8 +29,8 @@ func find() (program string, env []string, err error) {
 	if program, err = exec.LookPath(cmp.Or(named, "chromium")); err == nil || named != "" {
 		return program, nil, err
 	}
-	root, err := lab.Debian{Name: "chromium", Packages: []string{"chromium"}, WithDependencies: true}.
-		Unpack(context.Background())
+	packages := []string{"chromium", "chromium-common"} // its data must lie beside it, even if the host has a copy
+	root, err := lab.Debian{Name: "chromium", Packages: packages, WithDependencies: true}.Unpack(context.Background())
 	libraries, _ := filepath.Glob(filepath.Join(root, "usr/lib/*-linux-gnu")) // the patterns are good
 	for _, pattern := range []string{"lib/*-linux-gnu", "usr/lib/*-linux-gnu/pulseaudio"} {
 		more, _ := filepath.Glob(filepath.Join(root, pattern))
