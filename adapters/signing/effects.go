@@ -122,7 +122,7 @@ func (s *Snapshot) claimDrafts() *Class {
 }
 
 func (c *Class) signerName() string {
-	return fmt.Sprintf("%s_%s@%d", c.spec.Namespace, c.spec.SignerSecret, c.env.Now().Unix())
+	return fmt.Sprintf("%s%d", c.spec.SignerNamePrefix(), c.env.Now().Unix())
 }
 
 func (s *Snapshot) draftSigner() error {

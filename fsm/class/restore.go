@@ -55,9 +55,8 @@ func halfPruned(c *pb.Class, o trust.Observation) trust.Certs {
 	if o.RestoreSeq == 0 || o.Spec.Delegated || c.GetAdoptSeq() > 0 {
 		return nil
 	}
-	minted := o.Spec.Namespace + "_" + o.Spec.SignerSecret + "@" // as Purser names the class's signers
 	return o.Total.Certs.Where(func(ca *trust.Cert) bool {
-		return strings.HasPrefix(ca.Subject.CommonName, minted) && o.Orders.Vouches(ca) &&
+		return strings.HasPrefix(ca.Subject.CommonName, o.Spec.SignerNamePrefix()) && o.Orders.Vouches(ca) &&
 			!o.Bundle.Certs.Has(ca.Fingerprint) && !slices.Contains(o.Spec.OtherCAs, ca.Fingerprint)
 	})
 }

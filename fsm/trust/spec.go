@@ -100,3 +100,6 @@ type LeafSpec struct {
 	RandomSuffix bool
 	Groups       []string
 }
+
+// SignerNamePrefix starts the common name of each signer that Purser mints for the class. The time follows.
+func (s Spec) SignerNamePrefix() string { return s.Namespace + "_" + s.SignerSecret + "@" }

@@ -67,10 +67,8 @@ func (s *states) position(name string) (version, seq uint64) {
 func (s *states) finished(name string) bool { return s.packed[name].final || s.open[name].Final }
 
 func (s *states) put(name string, stream fsm.Stream, of *roll) {
-	before := len(s.open)
-	if s.open[name] = stream; len(s.open) > before {
-		delete(s.packed, name)
-	}
+	s.open[name] = stream
+	delete(s.packed, name)
 	switch {
 	case stream.Final:
 		s.pack(name)

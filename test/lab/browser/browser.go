@@ -31,9 +31,9 @@ func find() (program string, env []string, err error) {
 	}
 	packages := []string{"chromium", "chromium-common"} // its data must lie beside it, even if the host has a copy
 	root, err := lab.Debian{Name: "chromium", Packages: packages, WithDependencies: true}.Unpack(context.Background())
-	libraries, _ := filepath.Glob(filepath.Join(root, "usr/lib/*-linux-gnu")) // the patterns are good
-	for _, pattern := range []string{"lib/*-linux-gnu", "usr/lib/*-linux-gnu/pulseaudio"} {
-		more, _ := filepath.Glob(filepath.Join(root, pattern))
+	var libraries []string
+	for _, pattern := range []string{"usr/lib/*-linux-gnu", "lib/*-linux-gnu", "usr/lib/*-linux-gnu/pulseaudio"} {
+		more, _ := filepath.Glob(filepath.Join(root, pattern)) // the patterns are good
 		libraries = append(libraries, more...)
 	}
 	env = []string{

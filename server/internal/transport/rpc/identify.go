@@ -110,7 +110,7 @@ func (s credentialService) identify(ctx context.Context, all []*signers, path tr
 // loggedSigners returns the signers of each class that the caller may see, even if the class has left the config.
 func (s credentialService) loggedSigners(ctx context.Context) (all []*signers) {
 	may := s.Rights(ctx).May
-	for _, stream := range slices.Sorted(slices.Values(s.Projection.Names(class.Machine.Name()))) {
+	for _, stream := range s.Projection.WithPrefix(class.Machine.Stream("")) {
 		c, _ := s.Projection.Peek(stream).Snapshot.(*pb.Class)
 		if !s.Covers(may, c) {
 			continue
