@@ -2,17 +2,14 @@ package leak
 
 import (
 	"archive/tar"
-	"archive/zip"
 	"bytes"
 	"cmp"
 	"compress/bzip2"
 	"compress/gzip"
 	"compress/zlib"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 )
 
 const (
@@ -34,7 +31,7 @@ func unpacker(data []byte) func(s *search, data []byte, source string) error {
 		return func(s *search, data []byte, source string) error {
 			return s.readUnpacked(bzip2.NewReader(bytes.NewReader(data)), source)
 		}
-	case has(0, "PK\x03\x04"):
+	case has(0, zipMemberMagic):
 		return (*search).readZip
 	case has(257, "ustar\x00"), has(257, "ustar  \x00"):
 		return (*search).readTar
@@ -96,31 +93,6 @@ func (s *search) readMember(name string, r io.Reader, source string) error {
 	defer func(outer string) { s.member = outer }(s.member)
 	s.member = fmt.Sprintf("file %.200q", name)
 	return s.readUnpacked(r, source)
-}
-
-func (s *search) readZip(data []byte, source string) (failure error) {
-	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
-	if err != nil {
-		return err
-	}
-	// Of two archives in one file, the reader knows only the second.
-	const nameLength, headerSize, endMagic, endSize = 26, 30, "PK\x05\x06", 22
-	if len(data) < headerSize || !slices.ContainsFunc(archive.File, func(file *zip.File) bool {
-		at, _ := file.DataOffset() // Open reports the error
-		name, extra := binary.LittleEndian.Uint16(data[nameLength:]), binary.LittleEndian.Uint16(data[nameLength+2:])
-		return at == headerSize+int64(name)+int64(extra)
-	}) {
-		failure = errUnopened
-	}
-	end := min(bytes.LastIndex(data, []byte(endMagic))+endSize, len(data))
-	for _, file := range archive.File {
-		r, err := file.Open()
-		if err == nil {
-			err = errors.Join(s.readMember(file.Name, r, source), r.Close())
-		}
-		failure = cmp.Or(failure, err)
-	}
-	return cmp.Or(failure, s.readAppended(data[end:], source))
 }
 
 // readAppended searches what follows an archive's end, as after cat.

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/cryptotest"
 
 	"golang.org/x/text/encoding/unicode"
 
@@ -18,6 +19,7 @@ import (
 )
 
 func filesAsPeopleHaveThem(t *testing.T, find finder) {
+	cryptotest.SetGlobalRandom(t, *seed)
 	ca, caErr := lab.NewCA("ca")
 	alice, aliceErr := ca.Client("alice")
 	bob, bobErr := ca.Client("bob")
@@ -93,6 +95,7 @@ func marked(mark, text string) string {
 }
 
 func noCredentialHidesAnother(t *testing.T, find finder) {
+	cryptotest.SetGlobalRandom(t, *seed)
 	root, rootErr := lab.NewCA("ca")
 	middle, middleErr := root.Intermediate("middle")
 	a, aErr := root.Client("alice")
@@ -159,11 +162,16 @@ func noCredentialHidesAnother(t *testing.T, find finder) {
 		"a chain": {string(c.Cert) + string(middle.Cert) + string(root.Cert), "carol under middle"},
 		"a chain in a kubeconfig": {config("c", lab.Pair{Cert: slices.Concat(c.Cert, middle.Cert), Key: c.Key}),
 			`user "c" carol under middle`},
-		"PEM after a tar":           {tarred(alice) + bob, "alice, bob"},
-		"PEM after a zip":           {zipped(alice) + bob, "alice, bob"},
-		"two zips":                  {zipped(alice) + zipped(bob), "unread archive, bob"},
-		"UTF-8 after UTF-16":        {"\xff\xfea\x00\n\x00" + alice, "alice"},
-		"a chain that is another's": {alice + string(middle.Cert), "alice"},
+		"PEM after a tar":             {tarred(alice) + bob, "alice, bob"},
+		"PEM after a zip":             {zipped(alice) + bob, "alice, bob"},
+		"two zips":                    {zipped(alice) + zipped(bob), "alice, bob"},
+		"two zips of one size":        {stored(fmt.Sprintf("%-999s", alice)) + stored(fmt.Sprintf("%-999s", bob)), "alice, bob"},
+		"a zip in a zip":              {stored(zipped(alice)) + bob, "alice, bob"},
+		"zips amid text":              {"200 OK\r\n\r\n" + zipped(alice) + "200 OK\r\n\r\n" + zipped(bob) + "\r\n", "alice, bob"},
+		"a cut zip amid text":         {bob + zipped(alice)[:200], "unread archive, bob"},
+		"a zip without its directory": {strings.Split(zipped(alice), "PK\x01\x02")[0] + zipped(bob), "unread archive, bob"},
+		"UTF-8 after UTF-16":          {"\xff\xfea\x00\n\x00" + alice, "alice"},
+		"a chain that is another's":   {alice + string(middle.Cert), "alice"},
 	}
 	// Each ending of base64, at widths that do and do not divide it.
 	for _, width := range []int{64, 70, 76} {

@@ -104,10 +104,14 @@ func gzipped(text string) string {
 	return through(func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) }, text)
 }
 
-func zipped(text string) string {
+func zipped(text string) string { return zippedBy(zip.Deflate, text) }
+
+func stored(text string) string { return zippedBy(zip.Store, text) }
+
+func zippedBy(method uint16, text string) string {
 	var out bytes.Buffer
 	archive := zip.NewWriter(&out)
-	file, _ := archive.Create("job/1.txt")
+	file, _ := archive.CreateHeader(&zip.FileHeader{Name: "job/1.txt", Method: method})
 	_, _ = io.WriteString(file, text)
 	_ = archive.Close()
 	return out.String()
