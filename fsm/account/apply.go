@@ -169,7 +169,7 @@ func applyTenancy(a *pb.Account, r *pb.Record) error {
 	case eventRemoveKeys:
 		a.OldKeys, a.RotateCredentials = false, false
 	case eventInherit:
-		a.LateCallTime = timestamppb.New(r.GetTime().AsTime().Add(signatureLife))
+		inherit(a, timestamppb.New(r.GetTime().AsTime().Add(signatureLife)))
 	case eventOutlast, eventReuse:
 		a.LateCallTime = nil
 	case eventRepair:

@@ -3,6 +3,8 @@ package account
 import (
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/organization"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -18,7 +20,8 @@ const reasonLateCall, reasonCoolingDown = "LateCall", "CoolingDown"
 
 // afterTakeover returns the record for an account on which the last leader may have been working.
 func afterTakeover(a *pb.Account, now time.Time) []*pb.Record {
-	if !fsm.In(a, Ready, Claimed, Cleaning) || Customer(a) || workless(a) {
+	settingUp := fsm.In(a, provisioning...) && a.GetAwsAccountId() != ""
+	if !settingUp && !fsm.In(a, Ready, Claimed, Cleaning) || Customer(a) || workless(a) {
 		return nil
 	}
 	// An account that is only waiting for a late call has no call in flight.
@@ -39,8 +42,20 @@ func afterTakeover(a *pb.Account, now time.Time) []*pb.Record {
 	return []*pb.Record{event(a, eventInherit, &pb.AccountEvent{Reason: "a new leader takes over the account"})}
 }
 
+// inherit lets an account go to its first claim at once: that tenant has what a late call of the set-up would make.
+func inherit(a *pb.Account, until *timestamppb.Timestamp) {
+	if fsm.In(a, provisioning...) {
+		a.LateSetupTime = until
+	} else {
+		a.LateCallTime = until
+	}
+}
+
 func (d *decider) awaitLateCalls() *fsm.Decision {
 	until := d.a.GetLateCallTime().AsTime()
+	if fsm.In(d.a, Cleaning) {
+		until = fsm.Later(d.a.GetLateCallTime(), d.a.GetLateSetupTime())
+	}
 	if !d.now.Before(until) {
 		return nil
 	}

@@ -383,12 +383,26 @@ func (s *simulation) clusterWorkLeft(stream fsm.Stream) string {
 func (s *simulation) checkClustersAtRest() {
 	for _, r := range s.cluster.Replicas() {
 		for _, ca := range r.Trusted() {
-			if s.returned[ca.KeyID] {
+			if s.returned[ca.KeyID] && !s.isLeftToAPerson(ca) {
 				s.broke("at the end, replica %s trusts %s, which was revoked and has come back", r.Address(), ca)
 			}
 		}
 	}
 	s.checkNodesAtRest()
+}
+
+// isLeftToAPerson reports whether a restore has lost a CA's revocation, and a class tells people to take that CA out.
+func (s *simulation) isLeftToAPerson(ca *trust.Cert) bool {
+	reported := func(name string) bool {
+		return strings.Contains(fmt.Sprint(replayed[*pb.Class](s, "class/prod/"+name).GetFindings()), ca.Fingerprint)
+	}
+	return s.isRevocationLost(ca) && (reported("ops") || reported("sre"))
+}
+
+func (s *simulation) isRevocationLost(ca *trust.Cert) bool {
+	return !slices.ContainsFunc(s.records, func(r *pb.Record) bool {
+		return r.GetEvent() == "prune-keys" && trust.ParseLogged(r.GetClass().GetCertificates()...).HasKey(ca.KeyID)
+	})
 }
 
 func (s *simulation) signedByPruned(c *pb.Class, leaf *trust.Cert) bool {

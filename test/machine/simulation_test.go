@@ -138,8 +138,9 @@ type simulation struct {
 	// logFailed says that the server may be behind its log. unchecked has the streams to compare once it is not.
 	logFailed bool
 	unchecked map[string]bool
-	// backup is a size that the log has had.
-	backup uint64
+	// backup is a size that the log has had. history has all records, also those that a restore has lost.
+	backup  uint64
+	history []*pb.Record
 	// old has the earlier contents of bundles.
 	old map[string]trust.Certs
 	// unlisted says that the config leaves replica c out.
@@ -178,7 +179,7 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 	}
 	s.clusters = append(s.clusters, s.Cluster("edge"))
 	s.broke = func(format string, args ...any) {
-		for _, r := range s.records[max(0, len(s.records)-*shown):] {
+		for _, r := range s.history[max(0, len(s.history)-*shown):] {
 			t.Log(r.GetTime().AsTime().Format("15:04:05.000"), r.GetStream(), r.GetEvent(), r.GetToState(), catalog.Describe(r))
 		}
 		t.Fatalf("%s\nTo see it again: go test ./test/machine -run Simulation -seeds 1 -seed %d",
@@ -283,6 +284,7 @@ func (s *simulation) restore() {
 }
 
 func (s *simulation) seeRecord(r *pb.Record) {
+	s.history = append(s.history, s.records[len(s.records)-1])
 	if s.unchecked[r.GetStream()] = true; r.GetPrevSeq() == 0 {
 		s.requested[r.GetStream()] = s.moment
 	}

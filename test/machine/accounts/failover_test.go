@@ -105,6 +105,29 @@ func failOverTenancy(t *testing.T, number int) (late []string) {
 	return late
 }
 
+// The admin user's creation is held up while the account is set up, claimed and released.
+func TestALateCallOfTheSetUpIsCleanedAway(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, oneAccount)
+	var late bool
+	w.intercept(func(call fake.Call) fake.Fault {
+		if call.Name == "CreateUser" && !late {
+			late = true
+			w.must(w.Restart())
+			w.claim("c1", "acme")
+			w.run(5 * time.Minute)
+			w.check(w.Claim("c1").GetState() == string(claim.Ready), "the first claim waits: %v", w.Claim("c1").GetWait())
+			w.release("c1")
+			w.run(5 * time.Minute)
+		}
+		return fake.None
+	})
+	w.run(time.Hour)
+	users := slices.DeleteFunc(w.inAWS(first).Things(), func(thing *fake.Thing) bool { return thing.Kind != account.KindUser })
+	w.check(late && w.Account(first).GetReused() && len(users) == 0, "the account has the users %v", users)
+	w.checkAtRest()
+}
+
 func TestATakeoverLeavesIdleAccountsAlone(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, config(4, "size: 1"))
