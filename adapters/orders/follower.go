@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -22,6 +24,8 @@ type Follower struct {
 	// Signed is the last good order, and CAs has its certificates in PEM.
 	Signed string `json:"order"`
 	CAs    string `json:"cas"`
+	// Standing is an encoded CAStanding with what earlier orders have retired. After a restore, Purser may not know that.
+	Standing []byte `json:"standing,omitempty"`
 	// Ended has the ids of the latest session requests that were carried out.
 	Ended []string `json:"endedSessions"`
 }
@@ -31,6 +35,9 @@ func (f *Follower) Order() *pb.Order {
 	order := &pb.Order{}
 	if decode(orderHeader, f.Signed, order) != nil {
 		return nil
+	}
+	if kept := (&pb.CAStanding{}); len(f.Standing) > 0 && proto.Unmarshal(f.Standing, kept) == nil {
+		order.OwnCa = trust.MergeStanding(order.GetOwnCa(), kept)
 	}
 	return order
 }
@@ -63,6 +70,7 @@ func (f *Follower) Offer(signed string, with trust.Certs) error {
 		return listed
 	})
 	if signed != f.Signed || len(cas) != len(held) {
+		f.Standing, _ = proto.Marshal(current.GetOwnCa()) // it was decoded before
 		f.Key, f.Cluster, f.Signed, f.CAs = order.GetKey(), order.GetCluster(), signed, pki.EncodeCerts(cas)
 	}
 	return nil

@@ -1,6 +1,10 @@
 package trust
 
 import (
+	"bytes"
+	"cmp"
+	"slices"
+
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/purser/purser/proto/purser/v1"
@@ -14,10 +18,34 @@ type OwnCA struct {
 
 // Or keeps what Purser's own order has and the log has lost, as in a restore. order may be nil.
 func (o OwnCA) Or(order *pb.Order) OwnCA {
-	if len(order.GetOwnCa().GetRetired()) > len(o.Standing.GetRetired()) {
-		o.Standing = order.GetOwnCa()
-	}
+	o.Standing = MergeStanding(o.Standing, order.GetOwnCa())
 	return o
+}
+
+// MergeStanding keeps all that either has retired. The current CA is next's, unless known has retired that.
+func MergeStanding(next, known *pb.CAStanding) *pb.CAStanding {
+	if next == nil || known == nil {
+		return cmp.Or(next, known)
+	}
+	ahead, behind := next, known
+	if current, err := ParseCert(next.GetCurrent()); err == nil && slices.Contains(known.GetRetired(), current.KeyID) {
+		ahead, behind = known, next
+	}
+	merged := &pb.CAStanding{
+		Current: ahead.GetCurrent(), Retired: slices.Clone(known.GetRetired()), Chain: slices.Clone(ahead.GetChain()),
+	}
+	for _, key := range next.GetRetired() {
+		if !slices.Contains(merged.Retired, key) {
+			merged.Retired = append(merged.Retired, key)
+		}
+	}
+	for _, cross := range behind.GetChain() {
+		same := func(der []byte) bool { return bytes.Equal(der, cross) }
+		if len(merged.Chain) < MaxIntermediates && !slices.ContainsFunc(merged.Chain, same) {
+			merged.Chain = append(merged.Chain, cross)
+		}
+	}
+	return merged
 }
 
 // In reports whether the order has exactly this.

@@ -9,8 +9,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/purser/purser/adapters/orders"
 	"github.com/purser/purser/fsm/catalog"
 	"github.com/purser/purser/fsm/incident"
+	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -215,5 +217,38 @@ func TestAnEarlyBackupGivesAHalfPrunedSignerBackToItsClass(t *testing.T) {
 	}
 	if !parse(w.cluster.Bundle(total)).HasKey(foreign.KeyID) {
 		t.Error("another owner's CA is gone")
+	}
+}
+
+// The log has lost two rotations, and the order that could tell Purser of them may be gone too.
+func TestARestoreBringsNoRetiredCABack(t *testing.T) {
+	for _, orderGone := range []bool{false, true} {
+		t.Run(fmt.Sprint("order gone: ", orderGone), func(t *testing.T) {
+			t.Parallel()
+			k := newKubeadm(t)
+			backup := uint64(len(k.records))
+			var retired trust.Certs
+			rotate := func(id string) {
+				retired = append(retired, k.nodes[0].certsAt(pkiDir + "ca.crt")[0])
+				k.start(id)
+				k.mustBeRotated(id, retired[len(retired)-1])
+			}
+			rotate("r1")
+			rotate("r2")
+			if data := k.cluster.ConfigMap(total); orderGone {
+				delete(data, orders.Key)
+				k.cluster.SetConfigMap(total, data)
+			}
+			k.restoreTo(backup)
+			k.run(time.Minute)
+			rotate("r3")
+			for _, n := range k.nodes {
+				if left := retired.Where(func(ca *trust.Cert) bool {
+					return !slices.Contains(n.order.GetOwnCa().GetRetired(), ca.KeyID)
+				}); len(left) > 0 {
+					t.Errorf("node %s would take back %s", n.name, left)
+				}
+			}
+		})
 	}
 }
