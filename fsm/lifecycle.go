@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -154,6 +155,9 @@ func (c Catalog) Clone(machine string, s Stream) Stream {
 	return s
 }
 
+// ErrOutOfTurn says that a record was lost or repeated.
+var ErrOutOfTurn = errors.New("the record does not follow its stream's last")
+
 // Advance checks that r is the legal next record of s, and applies it. It
 // changes s.Snapshot in place, also when it fails, and may keep parts of r.
 func (c Catalog) Advance(s Stream, r *pb.Record) (Stream, error) {
@@ -165,8 +169,8 @@ func (c Catalog) Advance(s Stream, r *pb.Record) (Stream, error) {
 		return s, fmt.Errorf("stream %q does not belong to machine %q", r.GetStream(), l.name)
 	}
 	if r.GetStreamVersion() != s.Version+1 || r.GetPrevSeq() != s.LastSeq {
-		return s, fmt.Errorf("stream %q is at version %d, record %d, but this is version %d and follows record %d",
-			r.GetStream(), s.Version, s.LastSeq, r.GetStreamVersion(), r.GetPrevSeq())
+		return s, fmt.Errorf("%w: stream %q is at version %d, record %d, but this is version %d and follows record %d",
+			ErrOutOfTurn, r.GetStream(), s.Version, s.LastSeq, r.GetStreamVersion(), r.GetPrevSeq())
 	}
 	from := s.State()
 	to, legal := l.Next(from, r.GetEvent())

@@ -18,8 +18,8 @@ type Log interface {
 	Block(id string) *pb.Block
 	// Blocks returns those of a cluster that have not ended.
 	Blocks(cluster string) []*pb.Block
-	// Lifted returns the targets of a cluster's blocks that were lifted.
-	Lifted(cluster string) []*pb.BlockTarget
+	// Lifted returns, by cluster, the targets of the blocks that were lifted.
+	Lifted() map[string][]*pb.BlockTarget
 	Pin(revocationID string) *pb.Revocation
 	Class(id string) *pb.Class
 	Incident(id string) *pb.Incident

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -70,11 +71,13 @@ type planner struct {
 	current uint32
 	// holders has, by cluster, the users whose credentials the steps end.
 	holders map[string][]holder
+	// lifted reads all blocks, so a plan calls Log.Lifted at most once.
+	lifted func() map[string][]*pb.BlockTarget
 }
 
 // Plan returns at least one step for each credential.
 func Plan(e Evidence) []Step {
-	p := &planner{Evidence: e, holders: map[string][]holder{}}
+	p := &planner{Evidence: e, holders: map[string][]holder{}, lifted: sync.OnceValue(e.Log.Lifted)}
 	for _, leak := range e.Leaks {
 		before := len(p.steps)
 		switch earlier := p.earlier(leak.LeakedCredential); {

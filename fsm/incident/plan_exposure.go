@@ -236,7 +236,7 @@ func (p *planner) exposedUnadopted(c *Cluster, spec trust.Spec, seen *trust.Obse
 // earlierLeaves returns the leaves that a Secret has held, which only their blocks keep from working, and which no step
 // has yet. Such a block may have been lifted, and may be lifted yet.
 func (p *planner) earlierLeaves(c *Cluster, index int, leaf trust.LeafSpec) (earlier []*pb.BlockTarget) {
-	state, targets := c.Classes[index], p.Log.Lifted(c.name())
+	state, targets := c.Classes[index], slices.Clone(p.lifted()[c.name()])
 	for _, b := range p.Log.Blocks(c.name()) {
 		targets = append(targets, b.GetTarget())
 	}

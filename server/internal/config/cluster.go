@@ -200,10 +200,15 @@ func parseEndpoint(s string) (string, error) {
 }
 
 // addEndpoint adds a replica's address, or returns what is wrong with its URL.
+const maxEndpoints = 1000
+
 func (e *clusterEntry) addEndpoint(s string) string {
 	address, err := parseEndpoint(s)
 	if err != nil {
 		return err.Error()
+	}
+	if len(e.APIServers.Addresses) == maxEndpoints {
+		return fmt.Sprintf("a cluster has at most %d endpoints: list only its own API server replicas", maxEndpoints)
 	}
 	if slices.Contains(e.APIServers.Addresses, address) {
 		return fmt.Sprintf("%s is listed twice: list each replica once", address)

@@ -111,6 +111,7 @@ func TestMistakesNameTheirPlace(t *testing.T) {
 			"https://A.example", "https://me:secret@a"),
 		`endpoints[1]: [::1]:6443 is listed twice`: edit(
 			"https://A.example", `"https://[::1]:6443"`),
+		`endpoints[1000]: a cluster has at most 1000`: edit("https://A.example", manyEndpoints(1001)),
 		`leafGracePeriod: must be a duration with a unit`: plain +
 			"    leafGracePeriod: 10\n",
 		`signerLifetime: must be at least 5s`: edit(
@@ -169,4 +170,12 @@ func TestLimits(t *testing.T) {
 		!strings.Contains(err.Error(), "once its aliases are followed") {
 		t.Errorf("nested aliases give %v", err)
 	}
+}
+
+func manyEndpoints(n int) string {
+	urls := make([]string, n)
+	for i := range urls {
+		urls[i] = fmt.Sprintf("https://r%d.example", i)
+	}
+	return strings.Join(urls, ", ")
 }

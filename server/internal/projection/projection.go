@@ -4,6 +4,7 @@ package projection
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"sync"
@@ -111,15 +112,13 @@ func (p *Projection) fold(records []*pb.Record) ([]func(*pb.Record), error) {
 		name := r.GetStream()
 		s, roll := p.stream(name), p.rollOf(name)
 		before, from := s.Snapshot, s.State()
-		if r.GetStreamVersion() != s.Version+1 || r.GetPrevSeq() != s.LastSeq {
-			return nil, fmt.Errorf("%w at record %d: the record does not follow version %d of stream %q",
-				store.ErrDamaged, r.GetSeq(), s.Version, name)
-		}
 		if p.shared {
 			s = p.catalog.Clone(r.GetMachine(), s)
 		}
 		s, err := p.catalog.Advance(s, r)
-		if err != nil {
+		if errors.Is(err, fsm.ErrOutOfTurn) {
+			return nil, fmt.Errorf("%w at record %d: %w", store.ErrDamaged, r.GetSeq(), err)
+		} else if err != nil {
 			return nil, fmt.Errorf("record %d cannot be applied: %w", r.GetSeq(), err)
 		}
 		kept := p.catalog.Shrink(r.GetMachine(), s)

@@ -43,11 +43,12 @@ func (l *Log) Blocks(cluster string) []*pb.Block {
 	return Blocks(l.Projection, cluster)
 }
 
-// Lifted returns the targets of a cluster's lifted blocks. A lift changes the list, which Blocks reads.
-func (l *Log) Lifted(cluster string) (targets []*pb.BlockTarget) {
+// Lifted returns the targets of each cluster's lifted blocks. A lift changes the list, which Blocks reads.
+func (l *Log) Lifted() map[string][]*pb.BlockTarget {
+	targets := map[string][]*pb.BlockTarget{}
 	for _, stream := range l.Projection.Names(block.Machine.Name()) {
-		if b, _ := l.Projection.Peek(stream).Snapshot.(*pb.Block); b.GetCluster() == cluster && fsm.In(b, block.Lifted) {
-			targets = append(targets, b.GetTarget())
+		if b, _ := l.Projection.Peek(stream).Snapshot.(*pb.Block); fsm.In(b, block.Lifted) {
+			targets[b.GetCluster()] = append(targets[b.GetCluster()], b.GetTarget())
 		}
 	}
 	return targets

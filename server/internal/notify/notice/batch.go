@@ -40,10 +40,7 @@ func (m *moment) batchOf(b *pb.Block) *batch {
 	found, cached := m.batches.Get(key)
 	if !cached {
 		found = &batch{batchKey: key}
-		for _, stream := range m.log.Names(block.Machine.Name()) {
-			if !strings.HasPrefix(stream, block.Machine.Stream(key.id+".")) {
-				continue
-			}
+		for _, stream := range m.log.WithPrefix(block.Machine.Stream(key.id + ".")) {
 			// The moment may be in the middle of the commit, so this reads past it.
 			if other, fits := batchKeyOf(stateAt[*pb.Block](m, stream, math.MaxUint64)); fits && other == key {
 				found.streams = append(found.streams, stream)
