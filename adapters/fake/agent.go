@@ -1,6 +1,7 @@
 package fake
 
 import (
+	"cmp"
 	"net"
 	"strconv"
 	"time"
@@ -35,7 +36,9 @@ func (r *Replica) StartAgent(cannotEndSessions string) {
 	r.load()
 	r.agent = &agent{cannotEndSessions: cannotEndSessions, replica: r}
 	if r.loaded > 0 {
-		r.agent.deliver(r.cluster.published[r.loaded-1])
+		latest := r.cluster.published[r.loaded-1]
+		latest.order = cmp.Or(latest.order, r.cluster.ConfigMap(r.cluster.total + trust.OrderSuffix)[orders.Key])
+		r.agent.deliver(latest)
 	}
 	r.agent.writeReport()
 }

@@ -204,6 +204,11 @@ func (p *planner) blockUser(c *Cluster, cert, issuer *trust.Cert) {
 	}
 	r := &pb.Remedy{Target: target}
 	r.Description = fmt.Sprintf("Block user %q, with any other certificate of that name, until this one expires", user)
+	for _, leaf := range leavesOf(c.Specs...) {
+		if leaf.GetUser() == user && !leaf.GetRandomSuffix() {
+			r.Description += ". That locks out the users of Secret " + leaf.GetSecret() + " too"
+		}
+	}
 	switch rejection := p.block(c, r); {
 	case rejection == "":
 		p.hold(c, certUser(cert))

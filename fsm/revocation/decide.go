@@ -258,7 +258,7 @@ func (d decider) watchTargets() *fsm.Decision {
 	}
 	planted := d.Held().Where(func(c *trust.Cert) bool {
 		if d.Spec.Delegated { // a new key is the platform's
-			return d.isTarget(c) ||
+			return d.isTarget(c) || d.isOldStranger(c) ||
 				d.dated() && predates(d.r.GetObserved())(c) && d.revocable(c) && c.KeyID != d.r.GetNewSigner().GetKeyId()
 		}
 		return !ours(c) && d.revocable(c) && !d.outOfReach(c) && !chainsTo(d.APIServers.ClientCerts, c)

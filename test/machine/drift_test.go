@@ -256,3 +256,17 @@ func TestRevokedNeedsAnInspection(t *testing.T) {
 	f.Run(time.Minute)
 	f.stands("c0 Unconfirmed r1", "")
 }
+
+func TestADelegatedRevocationEndsAnOldSignerThatPurserNeverKnew(t *testing.T) {
+	w := newWorld(t, delegated, 1)
+	old := w.newCA("a signer from before the adoption").Cert
+	w.run(time.Minute)
+	w.cluster.Replicas()[1].SetLag(10 * time.Second)
+	w.must(w.revoke("r1", "ops", false))
+	w.run(time.Second)
+	w.addToBundle("ops-ca", old)
+	w.run(time.Minute)
+	if state := w.Revocation("r1").GetState(); state != "Revoked" || w.revoked[old.KeyID] != "r1" {
+		t.Errorf("it is %s, with the targets %v", state, w.Revocation("r1").GetTargets())
+	}
+}

@@ -370,3 +370,20 @@ func TestAnIncidentDoesNotOverlookAClassThatIsYetToGetItsSigner(t *testing.T) {
 		t.Errorf("it does not name the class: %v", wait)
 	}
 }
+
+func TestAPlanSaysWhoseLeafABlockOfAUserLocksOut(t *testing.T) {
+	w := newWorld(t, managed, 1)
+	other := w.newCA("other")
+	w.addToBundle(total, other.Cert)
+	w.moveIn(3)
+	for _, r := range w.cluster.Replicas() {
+		r.SetBlocking(true)
+	}
+	w.run(time.Minute)
+	namesake, err := other.Issue(w.entropy, pki.Leaf{CommonName: "ops"})
+	w.must(err)
+	w.must(w.contain(pki.EncodeCert(namesake.Cert)))
+	if plan := w.incident().GetRemedies()[0].GetDescription(); !strings.Contains(plan, "locks out the users of Secret prod/ops-leaf") {
+		t.Errorf("the plan is %q", plan)
+	}
+}

@@ -307,8 +307,8 @@ func (s *simulation) checkBlocksAtRest() {
 		certs = append(certs, c.certPEM)
 	}
 	for i, cert := range certs {
-		named := i >= leaves && slices.ContainsFunc(open, func(b *pb.Block) bool {
-			return matches(b.GetTarget(), s.leafIn(cert))
+		named := slices.ContainsFunc(open, func(b *pb.Block) bool { // a leaf whose own id is blocked must be replaced
+			return matches(b.GetTarget(), s.leafIn(cert)) && (i >= leaves || b.GetTarget().GetKind() == block.User)
 		})
 		for _, r := range s.cluster.Replicas() {
 			if r.Denies(cert) && !named {

@@ -160,7 +160,7 @@ func (s *simulation) checkWhatWaits() {
 	if !s.oneIn(3) {
 		return
 	}
-	s.run(stallAfter + time.Second)
+	s.run(2 * stallAfter) // a new leader waits before its first look, and the clock may have been set back since
 	s.notify()
 	for _, name := range s.streams() {
 		machine, _ := fsm.SplitStream(name)

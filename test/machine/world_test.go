@@ -152,9 +152,10 @@ func (w *world) step(until time.Time) bool {
 
 func (w *world) run(d time.Duration) {
 	const maxSteps, maxAtOnce = 20_000, 1000
-	for until, at, steps, atOnce := w.Now().Add(d), w.Now(), 0, 0; w.step(until); steps, atOnce = steps+1, atOnce+1 {
-		if w.Now().After(at) {
-			at, atOnce = w.Now(), 0
+	until, at, revoked := w.Now().Add(d), w.Now(), len(w.revoked)
+	for steps, atOnce := 0, 0; w.step(until); steps, atOnce = steps+1, atOnce+1 {
+		if w.Now().After(at) || len(w.revoked) > revoked { // a queue of revocations takes no time on the fakes
+			at, revoked, atOnce = w.Now(), len(w.revoked), 0
 		}
 		if steps > maxSteps || atOnce > maxAtOnce {
 			w.broke("the engine does not come to rest")
