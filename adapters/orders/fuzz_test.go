@@ -88,6 +88,12 @@ func FuzzOrder(f *testing.F) {
 		f.Add([]byte(file), false)
 		f.Add([]byte("\uFEFF"+strings.ReplaceAll(file, "\n", "\r\n")), false)
 		f.Add(marshal(f, seed.order), true)
+		for _, end := range []string{"\r\n", "  \n", "\n\t"} {
+			want, _ := orders.SplitFile(file)
+			if signed, cas := orders.SplitFile(strings.ReplaceAll(file, "\n", end)); signed != want || len(cas) != 2 {
+				f.Errorf("with lines that end in %q, the order is %q, with the CAs %s", end, signed, cas)
+			}
+		}
 	}
 	f.Fuzz(func(t *testing.T, data []byte, isMessage bool) {
 		var agent orders.Follower

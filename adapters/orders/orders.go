@@ -85,9 +85,13 @@ func Open(signed string) (*pb.Order, error) {
 // File returns an order as a person hands it to an agent: with the certificates that the agent may lack.
 func File(signed string, cas trust.Certs) string { return signed + pki.EncodeCerts(cas) }
 
-// SplitFile undoes File, also after an editor or a terminal has changed the line ends.
+// SplitFile undoes File, also after an editor or a terminal has changed the line ends or padded the lines.
 func SplitFile(text string) (signed string, cas trust.Certs) {
-	cas, _ = pki.ParseBundle(text)
-	signed, _, _ = strings.Cut(strings.NewReplacer("\uFEFF", "", "\r", "").Replace(text), "-----BEGIN")
+	var trimmed strings.Builder
+	for line := range strings.Lines(strings.TrimPrefix(text, "\uFEFF")) {
+		trimmed.WriteString(strings.TrimSpace(line) + "\n")
+	}
+	cas, _ = pki.ParseBundle(trimmed.String())
+	signed, _, _ = strings.Cut(trimmed.String(), "-----BEGIN")
 	return strings.TrimSpace(signed) + "\n", cas
 }
