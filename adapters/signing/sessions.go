@@ -98,7 +98,7 @@ func (c *Class) renew(ctx context.Context, s *sentinel, e trust.Sentinel, all *p
 	// This is asked after the new watch is open, so that a restart in between is not missed.
 	same := true
 	if state != probe.Abandoned && s.watch.Ticket != nil {
-		same, err = c.servers.Resumes(ctx, e.Replica, s.watch.Ticket)
+		same, err = c.stillAnswers(ctx, e.Replica, s.watch)
 	}
 	id, idErr := c.randomID()
 	if err = cmp.Or(err, idErr, c.checkOwnProcess(ctx, next, e.Replica, all)); err != nil || !same {
@@ -108,6 +108,17 @@ func (c *Class) renew(ctx context.Context, s *sentinel, e trust.Sentinel, all *p
 	}
 	s.watch, s.id = next, id
 	return nil
+}
+
+// stillAnswers reports whether the process of a watch is at its address. One connection would not show that it is
+// gone, since the address may have become a load balancer's.
+func (c *Class) stillAnswers(ctx context.Context, at *pb.Replica, watch *probe.Sentinel) (bool, error) {
+	for range confirmations {
+		if same, err := c.servers.Resumes(ctx, at, watch.Ticket); same || err != nil {
+			return same, err
+		}
+	}
+	return false, nil
 }
 
 // checkOwnProcess fails if a watch has reached the process of another replica, as behind a load balancer.

@@ -6,7 +6,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/revocation"
 	"github.com/purser/purser/fsm/trust"
@@ -112,12 +111,14 @@ func (p *planner) exposure(c *Cluster) {
 	if len(p.holders[c.name()]) == 0 {
 		return
 	}
-	first := len(p.steps)
+	first, queued := len(p.steps), p.queuedClasses(c)
 	// A leaf that was read may lead to others.
 	for known := 0; known < len(p.holders[c.name()]) && (c.Seen == nil || c.Seen.APIServers.HoldsSigner); {
 		known = len(p.holders[c.name()])
 		for index := range c.Classes {
-			p.exposedClass(c, index)
+			if !p.isEnding(c, index, queued) {
+				p.exposedClass(c, index)
+			}
 		}
 	}
 	p.exposedPurser(c)
@@ -132,8 +133,21 @@ func (p *planner) exposure(c *Cluster) {
 	}
 }
 
+// queuedClasses names those whose new revocation must wait its turn, while its leak goes on working.
+func (p *planner) queuedClasses(c *Cluster) (names []string) {
+	for index, spec := range c.Specs {
+		if c.Classes[index].GetHolder() != "" && slices.ContainsFunc(p.steps, func(s Step) bool {
+			return s.GetCluster() == c.name() && s.GetSignerClass() == spec.Name && s.GetKind() == pb.Remedy_KIND_REVOKE &&
+				s.GetObject() == ""
+		}) {
+			names = append(names, spec.Name)
+		}
+	}
+	return names
+}
+
 // isEnding reports whether a step ends all that the class's Secrets have held while the holder could read them.
-func (p *planner) isEnding(c *Cluster, index int) bool {
+func (p *planner) isEnding(c *Cluster, index int, queued []string) bool {
 	// With a second class or a second credential, the holder may have read what an earlier revocation has written.
 	alone := len(c.Classes) == 1 && len(p.Leaks) == 1 && class.Drift(c.Classes[index]) == ""
 	return slices.ContainsFunc(p.steps, func(s Step) bool {
@@ -144,16 +158,14 @@ func (p *planner) isEnding(c *Cluster, index int) bool {
 			return true
 		}
 		earlier := p.Log.Pin(s.GetObject())
-		unwritten := earlier.GetLeavesSeq() == 0 && !revocation.Machine.Final(fsm.State(earlier.GetState()))
+		// An earlier revocation need not hold its leaves back for one that is queued.
+		unwritten := earlier.GetLeavesSeq() == 0 && !revocation.Ended(earlier) && len(queued) == 0
 		return (unwritten || alone) && !revocation.SessionsRemain(earlier)
 	})
 }
 
 func (p *planner) exposedClass(c *Cluster, index int) {
 	spec, state, seen := c.Specs[index], c.Classes[index], c.Observations[index]
-	if p.isEnding(c, index) {
-		return
-	}
 	if len(state.GetSigners()) == 0 {
 		p.exposedUnadopted(c, spec, seen)
 		return

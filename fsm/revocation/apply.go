@@ -52,6 +52,7 @@ func newRevocation(record *pb.Record) *pb.Revocation {
 		Campaign:              request.GetCampaign(),
 		Requester:             cmp.Or(request.GetCampaignRequester(), record.GetActor()),
 		CreateTime:            record.GetTime(),
+		RequestSeq:            record.GetSeq(),
 		RequestedNamespaceUid: record.GetRevocation().GetRequestedNamespaceUid(),
 		Observed:              record.GetRevocation().GetObserved(),
 		Consent:               record.GetConsent(),

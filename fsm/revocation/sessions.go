@@ -235,10 +235,11 @@ func (d decider) releaseLeaves() *fsm.Decision {
 	return fsm.Emit(d.class.ReleaseLeaves(d.r.GetId()), d.event(eventReleaseLeaves, nil))
 }
 
-// mayAwaitUs reports whether a peer is queued behind one that has yet to release its own leaves.
+// mayAwaitUs reports whether a peer is queued behind a later revocation that has yet to release its own leaves. Of two
+// that could wait for each other's queue, the earlier goes on: the later may have been requested together with that queue.
 func (d decider) mayAwaitUs(peer *pb.Revocation) bool {
 	return slices.ContainsFunc(d.Peers, func(first *pb.Revocation) bool {
 		return first != peer && first.GetSignerClass() == peer.GetSignerClass() && withholds(first) &&
-			first.GetLeavesSeq() == 0
+			first.GetLeavesSeq() == 0 && first.GetRequestSeq() > d.r.GetRequestSeq()
 	})
 }

@@ -149,12 +149,7 @@ func TestClassesThatAreRevokedTogetherWaitForEachOther(t *testing.T) {
 		t.Fatalf("the result says %q, and the holder has %q", message, h.has())
 	}
 
-	h.cluster.Admit = func(data map[string][]byte) error { // holds the class sre up
-		if certs := parse(string(data["tls.crt"])); len(certs) > 0 && strings.Contains(certs[0].Name(), "sre-signer") {
-			return errors.New("not now")
-		}
-		return nil
-	}
+	h.cluster.Admit = holdUpSRE
 	h.request(&pb.CreateRevocationRequest{Id: "r2", WithClasses: []string{"sre"}})
 	h.run(time.Minute)
 	h.mustWait("r2", "withheld until revocation r2.sre")
@@ -197,6 +192,21 @@ func TestWithoutMeansTheLeavesWaitForARestart(t *testing.T) {
 	want := []pb.SessionEnd_Means{pb.SessionEnd_MEANS_AGENT, pb.SessionEnd_MEANS_RESTART, pb.SessionEnd_MEANS_RESTART}
 	if !slices.Equal(means, want) {
 		t.Errorf("the sessions ended by %v", means)
+	}
+}
+
+func TestALoadBalancerIsNotTakenForARestart(t *testing.T) {
+	for phase := range 2 {
+		h := leaked(t, 2, "sre")
+		h.request(&pb.CreateRevocationRequest{Id: "r1"})
+		h.run(time.Minute)
+		behind, connections := h.cluster.Replicas()[1:], phase
+		h.cluster.SetRoute("c:6443", func() *fake.Replica { connections++; return behind[connections%2] })
+		behind[1].DropSentinels()
+		h.run(10 * time.Second)
+		if ended := h.Revocation("r1").GetSessions().GetReplicas(); len(ended) != 2 {
+			t.Errorf("the sessions have ended on %v", ended)
+		}
 	}
 }
 
@@ -593,4 +603,11 @@ func TestAForgedCounterOutdatesNoOrder(t *testing.T) {
 	if order, err := orders.Open(h.cluster.ConfigMap(total)[orders.Key]); err != nil || order.GetCounter() >= ahead {
 		t.Errorf("the order is %v (%v)", order, err)
 	}
+}
+
+func holdUpSRE(data map[string][]byte) error {
+	if certs := parse(string(data["tls.crt"])); len(certs) > 0 && strings.Contains(certs[0].Name(), "sre-signer") {
+		return errors.New("not now")
+	}
+	return nil
 }

@@ -65,9 +65,12 @@ func (w *world) issueTo(user string, moreGroups ...string) (certPEM []byte) {
 
 func (w *world) contain(certPEM []byte) error { return w.containAs("i", certPEM) }
 
-func (w *world) containAs(id string, certPEM []byte) error {
-	leaked := &pb.LeakedCredential{Kind: string(leak.Certificate), Certificate: parse(string(certPEM))[0].Proto()}
-	request := &pb.CreateIncidentRequest{Id: id, Credentials: []*pb.LeakedCredential{leaked}}
+func (w *world) containAs(id string, certs ...[]byte) error {
+	request := &pb.CreateIncidentRequest{Id: id}
+	for _, certPEM := range certs {
+		request.Credentials = append(request.Credentials,
+			&pb.LeakedCredential{Kind: string(leak.Certificate), Certificate: parse(string(certPEM))[0].Proto()})
+	}
 	_, err := w.Incidents().CreateIncident(w.t.Context(), request)
 	return err
 }
@@ -385,5 +388,48 @@ func TestAPlanSaysWhoseLeafABlockOfAUserLocksOut(t *testing.T) {
 	w.must(w.contain(pki.EncodeCert(namesake.Cert)))
 	if plan := w.incident().GetRemedies()[0].GetDescription(); !strings.Contains(plan, "locks out the users of Secret prod/ops-leaf") {
 		t.Errorf("the plan is %q", plan)
+	}
+}
+
+// The leak is of a signer that a running revocation has just made, so the incident's own must wait its turn.
+func TestAnIncidentThatQueuesWritesNoLeafForItsHolder(t *testing.T) {
+	for _, running := range [][]string{{"ops"}, {"ops", "sre"}, {"sre", "ops"}} {
+		t.Run(fmt.Sprint(running), func(t *testing.T) {
+			h, _ := thief(t)
+			c := h.cluster.Replicas()[2]
+			c.StartAgent("it lacks CAP_NET_ADMIN")
+			c.SetBlocking(true)
+			otherSigner := h.cluster.Secret("sre-signer")["tls.crt"]
+			h.cluster.Admit = holdUpSRE
+			h.request(&pb.CreateRevocationRequest{Id: "r1", SignerClass: running[0], WithClasses: running[1:]})
+			h.run(time.Minute)
+			credential := h.issueTo("bob", trust.Masters)
+			h.loot = append(h.loot, stolen{"bob's credential", credential})
+			h.must(h.containAs("i", credential, otherSigner))
+			for round := range 8 {
+				if h.run(time.Minute); round == 1 { // so the sessions of ops end before those of sre
+					h.cluster.Admit = nil
+					h.run(time.Minute)
+				}
+				c.Restart()
+			}
+			h.incidentMustBe("Contained")
+		})
+	}
+}
+
+// The earlier of two running revocations may write its leaves before the later one's queue has had its turn.
+func TestAnIncidentThatQueuesReliesOnNoEarlierRevocationForTheLeaves(t *testing.T) {
+	h, _ := thief(t)
+	h.cluster.Replicas()[2].StartAgent("it lacks CAP_NET_ADMIN")
+	h.cluster.Replicas()[2].SetBlocking(true)
+	sreLeaf := h.cluster.Secret("sre-leaf")["tls.crt"]
+	h.request(&pb.CreateRevocationRequest{Id: "r1", SignerClass: "sre", WithClasses: []string{"ops"}})
+	h.run(time.Minute)
+	h.must(h.containAs("i", h.issueTo("bob", trust.Masters), sreLeaf))
+	if !slices.ContainsFunc(h.incident().GetRemedies(), func(r *pb.Remedy) bool {
+		return r.GetSignerClass() == "sre" && r.GetExposure()
+	}) {
+		t.Errorf("the remedies are %v", h.incident().GetRemedies())
 	}
 }

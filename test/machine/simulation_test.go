@@ -285,7 +285,9 @@ func (s *simulation) restore() {
 
 func (s *simulation) seeRecord(r *pb.Record) {
 	s.history = append(s.history, s.records[len(s.records)-1])
-	if s.unchecked[r.GetStream()] = true; r.GetPrevSeq() == 0 {
+	// A block that a restored log adopts has been in force since its first request.
+	adopted := r.GetMachine() == "block" && strings.Contains(catalog.Describe(r), "found in the cluster's order")
+	if s.unchecked[r.GetStream()] = true; r.GetPrevSeq() == 0 && !adopted {
 		s.requested[r.GetStream()] = s.moment
 	}
 	s.users.CheckRecord(r)

@@ -280,7 +280,9 @@ type Revocation struct {
 	// The request object of an observed revocation that this one has superseded, once that has reported success.
 	PredecessorReport *Observed `protobuf:"bytes,44,opt,name=predecessor_report,json=predecessorReport,proto3" json:"predecessor_report,omitempty"`
 	// Set if a rule has held the request for approval.
-	Consent       *Consent `protobuf:"bytes,45,opt,name=consent,proto3" json:"consent,omitempty"`
+	Consent *Consent `protobuf:"bytes,45,opt,name=consent,proto3" json:"consent,omitempty"`
+	// The record of its request.
+	RequestSeq    uint64 `protobuf:"varint,46,opt,name=request_seq,json=requestSeq,proto3" json:"request_seq,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -628,6 +630,13 @@ func (x *Revocation) GetConsent() *Consent {
 		return x.Consent
 	}
 	return nil
+}
+
+func (x *Revocation) GetRequestSeq() uint64 {
+	if x != nil {
+		return x.RequestSeq
+	}
+	return 0
 }
 
 // Observed is what Purser has seen of a request object that HyperShift's controller serves.
@@ -1856,7 +1865,7 @@ var File_purser_v1_revocation_proto protoreflect.FileDescriptor
 
 const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\n" +
-	"\x1apurser/v1/revocation.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\x93\x0f\n" +
+	"\x1apurser/v1/revocation.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\x1a\x15purser/v1/trust.proto\"\xb4\x0f\n" +
 	"\n" +
 	"Revocation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -1914,7 +1923,9 @@ const file_purser_v1_revocation_proto_rawDesc = "" +
 	"\x15open_signing_requests\x18* \x03(\tR\x13openSigningRequests\x126\n" +
 	"\x17closed_signing_requests\x18+ \x03(\tR\x15closedSigningRequests\x12B\n" +
 	"\x12predecessor_report\x18, \x01(\v2\x13.purser.v1.ObservedR\x11predecessorReport\x12,\n" +
-	"\aconsent\x18- \x01(\v2\x12.purser.v1.ConsentR\aconsent\"\xa4\x02\n" +
+	"\aconsent\x18- \x01(\v2\x12.purser.v1.ConsentR\aconsent\x12\x1f\n" +
+	"\vrequest_seq\x18. \x01(\x04R\n" +
+	"requestSeq\"\xa4\x02\n" +
 	"\bObserved\x12\x10\n" +
 	"\x03why\x18\x01 \x01(\tR\x03why\x12;\n" +
 	"\vcreate_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
