@@ -77,7 +77,9 @@ func (p *planner) ofClass(cert *trust.Cert, issuing *pb.IssuingClass) {
 	}
 	p.hold(c, certUser(cert))
 	if issuing.GetCredential().GetMember() {
-		p.blockMember(c, issuing.GetCredential().GetUser())
+		p.blockMember(c, issuing.GetCredential().GetUser(), "")
+	} else if issuing.GetCredential() == nil {
+		p.blockLostMember(c, cert)
 	}
 }
 
@@ -122,52 +124,6 @@ func leafRemedy(c *pb.Class, spec trust.Spec, leaf trust.LeafSpec, id string) *p
 	}
 }
 
-// blockMember blocks a member's user wherever it has a credential, since the thief may have had its login.
-func (p *planner) blockMember(home *Cluster, user string) {
-	hasOne := func(c *pb.Class) bool {
-		return slices.ContainsFunc(class.Credentials(c, p.Now), func(issued *pb.Credential) bool {
-			return issued.GetMember() && issued.GetUser() == user
-		})
-	}
-	description := fmt.Sprintf("Block the member %q, whose login may be stolen too, until an admin lifts that", user)
-	for _, c := range p.Clusters {
-		if c != home && !slices.ContainsFunc(c.Classes, hasOne) {
-			continue
-		}
-		target := &pb.BlockTarget{Kind: block.User, User: user, Login: true}
-		if rejection := p.block(c, &pb.Remedy{Target: target, Description: description}); rejection != "" {
-			p.manual(c.name(), fmt.Sprintf("The login of the member %q may be stolen too, and cannot be blocked: %s",
-				user, rejection), "End that login or remove its grant, and revoke each class in purser credential list --user")
-			continue
-		}
-		for _, state := range c.Classes {
-			for _, issued := range class.Credentials(state, p.Now) {
-				if issued.GetUser() == user {
-					p.hold(c, &pb.KubernetesUser{Name: user, Groups: issued.GetGroups()})
-					p.blockSibling(c, issued)
-				}
-			}
-		}
-	}
-	if slices.ContainsFunc(p.Hidden, hasOne) {
-		p.manual("", fmt.Sprintf("The member %q has credentials for clusters that your grants do not cover", user),
-			"Have an operator of all clusters run purser contain on the file")
-	}
-}
-
-// blockSibling ends another credential of a member for good, since the block of the user will be lifted.
-func (p *planner) blockSibling(c *Cluster, issued *pb.Credential) {
-	planned := func(s Step) bool { return s.GetCluster() == c.name() && s.GetTarget().GetId() == issued.GetId() }
-	if !issued.GetMember() || issued.GetId() == "" || slices.ContainsFunc(p.steps, planned) {
-		return
-	}
-	r := &pb.Remedy{Target: block.OfCredential(issued)}
-	r.Description = "Block " + block.Name(r.GetTarget()) + " too, which that login has asked for"
-	if rejection := p.block(c, r); rejection != "" {
-		p.manual(c.name(), "Another credential of that login cannot be blocked", rejection)
-	}
-}
-
 // ofCluster is for a certificate that no class has issued. It goes by signatures, since kubeadm gives all CAs one name.
 func (p *planner) ofCluster(path trust.Certs, c *Cluster) {
 	cert := path[0]
@@ -194,6 +150,7 @@ func (p *planner) ofCluster(path trust.Certs, c *Cluster) {
 		p.keyOfCA(c, trusted.IssuerOf(path).KeyID)
 	default:
 		p.blockUser(c, cert, trusted.IssuerOf(path))
+		p.blockLostMember(c, cert)
 	}
 }
 

@@ -252,3 +252,20 @@ func TestARestoreBringsNoRetiredCABack(t *testing.T) {
 		})
 	}
 }
+
+func TestAnIncidentBlocksTheUserOfACredentialThatARestoreHasLost(t *testing.T) {
+	h, _ := thief(t)
+	h.onRecord = func(*pb.Record) {} // its holder has another credential
+	backup := h.backUp()
+	lost := h.issueTo("mia")
+	h.restoreTo(backup)
+	h.run(time.Minute)
+	h.must(h.containAs("lost", lost))
+	h.run(time.Minute)
+	_, err := h.Credentials().IssueCredential(t.Context(), &pb.IssueCredentialRequest{
+		Cluster: "prod", SignerClass: "ops", User: "mia", CertificateRequest: h.newCSR(),
+	})
+	if err == nil || !strings.Contains(err.Error(), "block") {
+		t.Errorf("the answer to a request for mia is %v", err)
+	}
+}

@@ -300,6 +300,8 @@ func (m *Model) accountRests(a *pb.Account) bool {
 	switch {
 	case m.isRewound(a) && (a.GetProblem() != nil || a.GetWait() != nil): // it says what it needs
 		return true
+	case m.rewound[claim.Machine.Stream(a.GetClaim())] && a.GetWait().GetReason() == "SecretTaken": // by its lost delivery
+		return true
 	case m.Outages && a.GetWait().GetReason() == "OrganizationFull":
 		return true
 	}
