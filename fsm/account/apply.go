@@ -321,6 +321,9 @@ func applySteering(a *pb.Account, r *pb.Record) {
 			delete(a.Upstream.Annotations, HoldAnnotation)
 		}
 	case eventRetry:
+		if fsm.State(r.GetToState()) == InitializingRegions && !a.GetTestEnded() {
+			a.TestListedTime = timestamppb.New(a.GetStateTime().AsTime().Add(organization.SettleTime))
+		}
 		retry(a)
 		applyJudgement(a, r)
 	}

@@ -137,6 +137,9 @@ func (j *judge) recorded(r *pb.AwsResource) bool {
 		!Covers(baseline.GetFailedScopes(), region, r.GetKind())
 }
 
+// rounding covers that AWS cuts times to whole seconds, and has its own clock.
+const rounding = 2 * time.Second
+
 // byAge judges a resource that the baseline lacks.
 func (j *judge) byAge(item *Item) *verdict {
 	v, bound, firstTenant := &verdict{Item: item, fate: FateReview}, j.t.GetBindTime(), j.t.GetBindTime()
@@ -156,6 +159,8 @@ func (j *judge) byAge(item *Item) *verdict {
 		v.fate, v.reason = FateDelete, "it is newer than the claim"
 	case older && isIdentity(item.AwsResource) && j.t != nil:
 		v.reason, v.settled = "it is older than the claim, but its keys and trust at binding are not known", true
+	case older && !made.Add(rounding).Before(firstTenant.AsTime()):
+		v.reason = "it was made just as the claim began, so its age does not tell whose it is"
 	case older:
 		v.fate, v.reason, v.settled = FateKeep, "it is older than the claim", true
 	case !dated:
@@ -170,7 +175,6 @@ func (j *judge) byAge(item *Item) *verdict {
 
 // predatesBinding finds a database that was renamed, or the backup that is left of one.
 func (j *judge) predatesBinding(item *Item) bool {
-	const rounding = 2 * time.Second
 	made, bound := item.GetCreateTime(), j.t.GetBindTime()
 	return made != nil && bound != nil && made.AsTime().Add(rounding).Before(bound.AsTime()) &&
 		!j.Kinds[item.GetKind()].Recycled

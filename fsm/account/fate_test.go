@@ -42,6 +42,12 @@ func TestWhatIsSparedAlthoughTheBaselineLacksIt(t *testing.T) {
 			})},
 			oldBaseline: true, want: map[string]Fate{"RH-SRE-CCS-Access": FateReview},
 		},
+		"what AWS dates to the second of the binding, with no baseline": {
+			now: []*Item{with(item(KindInstance, "old"), old), with(item(KindInstance, "close"), func(i *Item) {
+				i.CreateTime = timestamppb.New(bound.Add(-time.Second))
+			})},
+			oldBaseline: true, want: map[string]Fate{"old": FateKeep, "close": FateReview},
+		},
 		"an addition to a StackSet's stack": {
 			baseline: []*Item{with(item(KindStack, "set"), deployed("1"))},
 			now: []*Item{with(item(KindStack, "set", Reference{"ec2", "added"}), deployed("2")),

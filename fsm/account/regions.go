@@ -3,6 +3,7 @@ package account
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/organization"
@@ -126,6 +127,9 @@ func (d *decider) initializeRegions() *fsm.Decision {
 		}
 	}
 	if region := nextRegion(d.a); region != "" {
+		if listed := d.a.GetTestListedTime().AsTime(); d.now.Before(listed) {
+			return awaitListing(listed)
+		}
 		ran := []*pb.AwsResource{{Kind: KindInstance, Region: region, Id: d.reply()}}
 		return d.then(TryRegion{region}, eventInitializeRegion, &pb.AccountEvent{Regions: []string{region}, Resources: ran})
 	}
@@ -150,7 +154,11 @@ func (d *decider) endTest() *fsm.Decision {
 	case region == "":
 		return nil
 	case d.now.Before(shown):
-		return fsm.Await("OutcomeUnknown", "a test instance may have just started, and AWS lists it late").Until(shown)
+		return awaitListing(shown)
 	}
 	return d.then(EndTest{region}, eventEndTest, &pb.AccountEvent{Reason: "no test instance runs in " + region})
+}
+
+func awaitListing(until time.Time) *fsm.Decision {
+	return fsm.Await("OutcomeUnknown", "a test instance may have just started, and AWS lists it late").Until(until)
 }

@@ -61,11 +61,14 @@ func (p *planner) ofClass(cert *trust.Cert, issuing *pb.IssuingClass) {
 		return
 	case standing == class.StandingRevoked || standing == class.StandingTrustedElsewhere ||
 		standing == class.StandingRevoking && !ending.GetRoutine():
-		p.add(&pb.Remedy{
+		follows := &pb.Remedy{
 			Kind: pb.Remedy_KIND_REVOKE, Cluster: c.name(), SignerClass: name, Object: ending.GetId(),
 			Description: fmt.Sprintf("Revocation %s ends its signer", issuing.GetRevocation()),
 			Target:      &pb.BlockTarget{User: cert.Subject.CommonName}, Leaves: leavesOf(c.Specs[index]),
-		}, block.Ruling{})
+		}
+		if p.add(follows, block.Ruling{}); class.Returns(c.Classes[index], ending.GetId()) > 0 {
+			p.add(endSessions(follows, follows.GetTarget(), "its signer has been back"), block.Ruling{})
+		}
 	default:
 		why := p.blockOwn(c, index, cert, issuing)
 		if why != "" && issuing.GetCommand() == "" {

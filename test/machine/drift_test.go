@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -268,5 +269,30 @@ func TestADelegatedRevocationEndsAnOldSignerThatPurserNeverKnew(t *testing.T) {
 	w.run(time.Minute)
 	if state := w.Revocation("r1").GetState(); state != "Revoked" || w.revoked[old.KeyID] != "r1" {
 		t.Errorf("it is %s, with the targets %v", state, w.Revocation("r1").GetTargets())
+	}
+}
+
+func TestAnIncidentEndsTheSessionsOfAnEarlierReturn(t *testing.T) {
+	w := newWorld(t, managed, 1)
+	w.moveIn(3)
+	w.cluster.HoldsSecrets = false
+	w.run(time.Minute)
+	h, old, leaf := w.newHolder(""), w.cert("ops-signer"), w.cluster.Secret("ops-leaf")["tls.crt"]
+	h.steal("ops-leaf")
+	w.must(w.revoke("r1", "ops", false))
+	w.run(time.Minute)
+	clear(w.revoked)
+	r := w.cluster.Replicas()[0]
+	r.Base = append(r.Base, old)
+	w.addToBundle(total, old)
+	h.connect()
+	r.Base = r.Base[:len(r.Base)-1]
+	if w.run(time.Hour); !slices.Equal(h.has(), []string{"a session on a:6443"}) {
+		t.Fatalf("after the repair, the holder has %q", h.has())
+	}
+	w.must(w.contain(leaf))
+	w.run(time.Minute)
+	if w.incidentMustBe("Contained"); len(h.has()) > 0 {
+		t.Errorf("the holder has %q", h.has())
 	}
 }

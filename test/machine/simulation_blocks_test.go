@@ -151,7 +151,7 @@ func (s *simulation) seeBlock(b *pb.Block, r *pb.Record) {
 			older := t.GetKind() == block.Sessions && open.opened < s.requested[r.GetStream()]
 			// Purser rejects the block of a user in system:masters, unless a restore has lost that credential.
 			unknown := slices.Contains(open.cert.Groups(), trust.Masters) && !s.isLogged(open.cert)
-			if b.GetCluster() == "prod" && (older || matches(t, open.cert) && !unknown) {
+			if b.GetCluster() == "prod" && !s.deceived && (older || matches(t, open.cert) && !unknown) {
 				s.broke("block %s is Blocked, and %s has a session on %s", b.GetId(), open.cert, open.on.Address())
 			}
 		}
@@ -262,7 +262,7 @@ func (s *simulation) checkContained(i *pb.Incident) {
 		rotated := slices.ContainsFunc(i.GetRemedies(), func(r *pb.Remedy) bool {
 			return r.GetKind() == pb.Remedy_KIND_ROTATE && l.at < s.requested[rotation.Machine.Stream(r.GetObject())]
 		})
-		if !named || l.forgotten || l.adopted || l.settledIn && !rotated {
+		if !named || l.forgotten || l.adopted || s.deceived || l.settledIn && !rotated {
 			continue
 		}
 		if ways := l.has(); len(ways) > 0 {

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -24,6 +25,10 @@ type holders struct {
 	// stirred says that a person or a fault may have changed whom the replicas let in. seen sums their versions.
 	stirred bool
 	seen    int
+	// dropped has the replicas whose sentinels have dropped by accident, and forged the reports that holders have written.
+	dropped, forged []string
+	// deceived says that both have met at an agent with no key, whose reports the manual calls hints.
+	deceived bool
 }
 
 // leaking is a leak and its holder.
@@ -97,7 +102,9 @@ func (s *simulation) intrude() {
 	}
 	switch l, n := pick(s, s.leaks...), s.rand.IntN(6); {
 	case n == 0:
-		pick(s, s.cluster.Replicas()...).DropSentinels()
+		r := pick(s, s.cluster.Replicas()...)
+		r.DropSentinels()
+		s.dropped = append(s.dropped, r.Address())
 	case n < 3 && l.login != "":
 		if issued := s.issueAsMember(l.login); issued != nil {
 			l.loot = append(l.loot, stolen{"a credential that it has asked for as " + l.login, issued})
@@ -119,7 +126,14 @@ func (s *simulation) intrude() {
 		s.cluster.SetConfigMap(total, data)
 	default:
 		l.forgeReports()
+		s.forged = slices.AppendSeq(s.forged, maps.Values(s.cluster.ConfigMap(reportsName)))
 	}
+}
+
+func (s *simulation) noteDeception(end *pb.SessionEnd) {
+	report := s.cluster.ConfigMap(reportsName)[orders.AgentID(end.GetAgent(), 6443)]
+	s.deceived = s.deceived || end.GetMeans() == pb.SessionEnd_MEANS_AGENT && !end.GetAuthenticated() &&
+		slices.Contains(s.dropped, end.GetReplica().GetAddress()) && slices.Contains(s.forged, report)
 }
 
 // noteAdoption is for a log that has not adopted the bundles, as after a restore of an early backup. Purser then takes
@@ -140,7 +154,7 @@ func (s *simulation) checkRevoked(r *pb.Revocation) {
 		// Where it could read the Secrets, a result must name the other classes that it has left.
 		ofClass := l.class == r.GetSignerClass() || l.inSecret && s.cluster.HoldsSecrets
 		earlier := ofClass && l.at < s.requested[revocation.Machine.Stream(r.GetId())]
-		if (ended || earlier) && l.login == "" && !l.settledIn && !l.adopted {
+		if (ended || earlier) && l.login == "" && !l.settledIn && !l.adopted && !s.deceived {
 			l.judge(r)
 		}
 	}

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -289,6 +290,9 @@ func (s *simulation) seeRecord(r *pb.Record) {
 	adopted := r.GetMachine() == "block" && strings.Contains(catalog.Describe(r), "found in the cluster's order")
 	if s.unchecked[r.GetStream()] = true; r.GetPrevSeq() == 0 && !adopted {
 		s.requested[r.GetStream()] = s.moment
+	}
+	if end := cmp.Or(r.GetRevocation().GetSessionEnd(), r.GetBlock().GetSessionEnd()); end != nil {
+		s.noteDeception(end)
 	}
 	s.users.CheckRecord(r)
 	s.seeDeed(r)

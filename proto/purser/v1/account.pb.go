@@ -100,6 +100,8 @@ type Account struct {
 	LateCallTime *timestamppb.Timestamp `protobuf:"bytes,44,opt,name=late_call_time,json=lateCallTime,proto3" json:"late_call_time,omitempty"`
 	// Until this time, a call of the account's set-up may still reach AWS, so no cleaning ends.
 	LateSetupTime *timestamppb.Timestamp `protobuf:"bytes,50,opt,name=late_setup_time,json=lateSetupTime,proto3" json:"late_setup_time,omitempty"`
+	// Until this time, AWS may not list a test instance from before the last retry.
+	TestListedTime *timestamppb.Timestamp `protobuf:"bytes,51,opt,name=test_listed_time,json=testListedTime,proto3" json:"test_listed_time,omitempty"`
 	// Until this time, the account cools down after a claim, and matches no new claim.
 	CoolDownTime *timestamppb.Timestamp `protobuf:"bytes,45,opt,name=cool_down_time,json=coolDownTime,proto3" json:"cool_down_time,omitempty"`
 	// When its first claim was bound. Unset if that is not known.
@@ -456,6 +458,13 @@ func (x *Account) GetLateCallTime() *timestamppb.Timestamp {
 func (x *Account) GetLateSetupTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.LateSetupTime
+	}
+	return nil
+}
+
+func (x *Account) GetTestListedTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.TestListedTime
 	}
 	return nil
 }
@@ -1855,7 +1864,7 @@ var File_purser_v1_account_proto protoreflect.FileDescriptor
 
 const file_purser_v1_account_proto_rawDesc = "" +
 	"\n" +
-	"\x17purser/v1/account.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\"\xeb\x10\n" +
+	"\x17purser/v1/account.proto\x12\tpurser.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16purser/v1/common.proto\"\xb1\x11\n" +
 	"\aAccount\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12$\n" +
@@ -1911,7 +1920,8 @@ const file_purser_v1_account_proto_rawDesc = "" +
 	"\n" +
 	"test_ended\x18+ \x01(\bR\ttestEnded\x12@\n" +
 	"\x0elate_call_time\x18, \x01(\v2\x1a.google.protobuf.TimestampR\flateCallTime\x12B\n" +
-	"\x0flate_setup_time\x182 \x01(\v2\x1a.google.protobuf.TimestampR\rlateSetupTime\x12@\n" +
+	"\x0flate_setup_time\x182 \x01(\v2\x1a.google.protobuf.TimestampR\rlateSetupTime\x12D\n" +
+	"\x10test_listed_time\x183 \x01(\v2\x1a.google.protobuf.TimestampR\x0etestListedTime\x12@\n" +
 	"\x0ecool_down_time\x18- \x01(\v2\x1a.google.protobuf.TimestampR\fcoolDownTime\x12D\n" +
 	"\x10first_claim_time\x18. \x01(\v2\x1a.google.protobuf.TimestampR\x0efirstClaimTime\x12\x18\n" +
 	"\aunswept\x18/ \x01(\bR\aunswept\x12?\n" +
@@ -2123,38 +2133,39 @@ var file_purser_v1_account_proto_depIdxs = []int32{
 	9,  // 15: purser.v1.Account.upstream:type_name -> purser.v1.UpstreamFields
 	14, // 16: purser.v1.Account.late_call_time:type_name -> google.protobuf.Timestamp
 	14, // 17: purser.v1.Account.late_setup_time:type_name -> google.protobuf.Timestamp
-	14, // 18: purser.v1.Account.cool_down_time:type_name -> google.protobuf.Timestamp
-	14, // 19: purser.v1.Account.first_claim_time:type_name -> google.protobuf.Timestamp
-	14, // 20: purser.v1.Account.verified_time:type_name -> google.protobuf.Timestamp
-	8,  // 21: purser.v1.AccountProblem.resources:type_name -> purser.v1.AwsResource
-	14, // 22: purser.v1.AccountCreation.attempt_time:type_name -> google.protobuf.Timestamp
-	14, // 23: purser.v1.AccountCreation.retry_time:type_name -> google.protobuf.Timestamp
-	6,  // 24: purser.v1.Tenancy.access:type_name -> purser.v1.ClaimAccess
-	7,  // 25: purser.v1.Tenancy.baseline:type_name -> purser.v1.Baseline
-	14, // 26: purser.v1.Tenancy.bind_time:type_name -> google.protobuf.Timestamp
-	8,  // 27: purser.v1.Tenancy.accepted:type_name -> purser.v1.AwsResource
-	8,  // 28: purser.v1.Tenancy.rejected:type_name -> purser.v1.AwsResource
-	8,  // 29: purser.v1.Tenancy.kept:type_name -> purser.v1.AwsResource
-	8,  // 30: purser.v1.Baseline.identities:type_name -> purser.v1.AwsResource
-	8,  // 31: purser.v1.Baseline.resources:type_name -> purser.v1.AwsResource
-	14, // 32: purser.v1.AwsResource.create_time:type_name -> google.protobuf.Timestamp
-	12, // 33: purser.v1.UpstreamFields.labels:type_name -> purser.v1.UpstreamFields.LabelsEntry
-	13, // 34: purser.v1.UpstreamFields.annotations:type_name -> purser.v1.UpstreamFields.AnnotationsEntry
-	10, // 35: purser.v1.UpstreamFields.owners:type_name -> purser.v1.OwnerReference
-	14, // 36: purser.v1.UpstreamFields.creation_time:type_name -> google.protobuf.Timestamp
-	0,  // 37: purser.v1.AccountEvent.account:type_name -> purser.v1.Account
-	3,  // 38: purser.v1.AccountEvent.opt_in_regions:type_name -> purser.v1.RegionRequest
-	4,  // 39: purser.v1.AccountEvent.quotas:type_name -> purser.v1.Quota
-	7,  // 40: purser.v1.AccountEvent.baseline:type_name -> purser.v1.Baseline
-	8,  // 41: purser.v1.AccountEvent.resources:type_name -> purser.v1.AwsResource
-	1,  // 42: purser.v1.AccountEvent.problem:type_name -> purser.v1.AccountProblem
-	6,  // 43: purser.v1.AccountEvent.access:type_name -> purser.v1.ClaimAccess
-	14, // 44: purser.v1.AccountEvent.cool_down_time:type_name -> google.protobuf.Timestamp
-	45, // [45:45] is the sub-list for method output_type
-	45, // [45:45] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	14, // 18: purser.v1.Account.test_listed_time:type_name -> google.protobuf.Timestamp
+	14, // 19: purser.v1.Account.cool_down_time:type_name -> google.protobuf.Timestamp
+	14, // 20: purser.v1.Account.first_claim_time:type_name -> google.protobuf.Timestamp
+	14, // 21: purser.v1.Account.verified_time:type_name -> google.protobuf.Timestamp
+	8,  // 22: purser.v1.AccountProblem.resources:type_name -> purser.v1.AwsResource
+	14, // 23: purser.v1.AccountCreation.attempt_time:type_name -> google.protobuf.Timestamp
+	14, // 24: purser.v1.AccountCreation.retry_time:type_name -> google.protobuf.Timestamp
+	6,  // 25: purser.v1.Tenancy.access:type_name -> purser.v1.ClaimAccess
+	7,  // 26: purser.v1.Tenancy.baseline:type_name -> purser.v1.Baseline
+	14, // 27: purser.v1.Tenancy.bind_time:type_name -> google.protobuf.Timestamp
+	8,  // 28: purser.v1.Tenancy.accepted:type_name -> purser.v1.AwsResource
+	8,  // 29: purser.v1.Tenancy.rejected:type_name -> purser.v1.AwsResource
+	8,  // 30: purser.v1.Tenancy.kept:type_name -> purser.v1.AwsResource
+	8,  // 31: purser.v1.Baseline.identities:type_name -> purser.v1.AwsResource
+	8,  // 32: purser.v1.Baseline.resources:type_name -> purser.v1.AwsResource
+	14, // 33: purser.v1.AwsResource.create_time:type_name -> google.protobuf.Timestamp
+	12, // 34: purser.v1.UpstreamFields.labels:type_name -> purser.v1.UpstreamFields.LabelsEntry
+	13, // 35: purser.v1.UpstreamFields.annotations:type_name -> purser.v1.UpstreamFields.AnnotationsEntry
+	10, // 36: purser.v1.UpstreamFields.owners:type_name -> purser.v1.OwnerReference
+	14, // 37: purser.v1.UpstreamFields.creation_time:type_name -> google.protobuf.Timestamp
+	0,  // 38: purser.v1.AccountEvent.account:type_name -> purser.v1.Account
+	3,  // 39: purser.v1.AccountEvent.opt_in_regions:type_name -> purser.v1.RegionRequest
+	4,  // 40: purser.v1.AccountEvent.quotas:type_name -> purser.v1.Quota
+	7,  // 41: purser.v1.AccountEvent.baseline:type_name -> purser.v1.Baseline
+	8,  // 42: purser.v1.AccountEvent.resources:type_name -> purser.v1.AwsResource
+	1,  // 43: purser.v1.AccountEvent.problem:type_name -> purser.v1.AccountProblem
+	6,  // 44: purser.v1.AccountEvent.access:type_name -> purser.v1.ClaimAccess
+	14, // 45: purser.v1.AccountEvent.cool_down_time:type_name -> google.protobuf.Timestamp
+	46, // [46:46] is the sub-list for method output_type
+	46, // [46:46] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_purser_v1_account_proto_init() }

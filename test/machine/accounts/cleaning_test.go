@@ -214,6 +214,7 @@ func TestARegionThatWasDownAtBindingIsJudgedByAge(t *testing.T) {
 	w.await(first, account.Ready)
 	a := w.inAWS(first)
 	older := a.Add(account.KindEndpointService, abroad, "kept")
+	w.run(time.Minute)
 	stop := w.outage("in eu-west-1", account.Unavailable)
 	w.claim("c1", "acme")
 	w.moveIn("c1")

@@ -314,3 +314,17 @@ func TestAReleaseEndsTheTestInstanceThatWasGivenUpOn(t *testing.T) {
 	w.check(!slices.ContainsFunc(a.Things(), func(t *fake.Thing) bool { return t.Kind == account.KindInstance }),
 		"the customer is left with an instance")
 }
+
+func TestAQuickRetryLeavesNoTestInstance(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, oneAccount)
+	w.aws.Delays.Listing, w.aws.Delays.Termination = 5*time.Second, 0
+	w.await(first, account.InitializingRegions)
+	w.Jump(time.Hour) // so that its first try is its last
+	w.await(first, account.Failed)
+	w.run(4 * time.Second)
+	w.steer("retry", first)
+	w.await(first, account.Ready)
+	w.run(time.Minute)
+	w.checkAtRest()
+}

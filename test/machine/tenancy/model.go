@@ -54,6 +54,8 @@ type Model struct {
 	untested []string
 	// rewound has the streams of which a restore has lost records, and the AWS accounts and claims of those.
 	rewound map[string]bool
+	// reviewed has what Purser has asked a person about, after a restore lost the baseline. A retry keeps that.
+	reviewed []string
 	// lostCreation says that a restore has lost an account before AWS had named it.
 	lostCreation bool
 	// late has the calls that a deposed leader has sent.
@@ -147,6 +149,11 @@ func (m *Model) CheckRecord(r *pb.Record) {
 		if m.Outages && strings.Contains(r.GetAccount().GetReason(), "may still run") {
 			m.untested = append(m.untested, state.GetId())
 		}
+		if problem := r.GetAccount().GetProblem(); problem.GetKind() == "NeedsJudgement" && m.isRewound(state) {
+			for _, resource := range problem.GetResources() {
+				m.reviewed = append(m.reviewed, resource.GetId())
+			}
+		}
 		if r.GetEvent() == "reuse" {
 			m.checkClean(state)
 		}
@@ -196,7 +203,7 @@ func (m *Model) checkClean(a *pb.Account) {
 	inAWS := m.h.AWS().Account(a.GetAwsAccountId())
 	for _, thing := range inAWS.Things() {
 		role := thing.Name == AccessRole && !strings.Contains(thing.Trust, "tenant") && !thing.DeniedBefore.IsZero()
-		excused := thing.Kind == account.KindInstance && m.mayKeepTestInstance(a)
+		excused := thing.Kind == account.KindInstance && m.mayKeepTestInstance(a) || slices.Contains(m.reviewed, thing.ID)
 		if mayStay := role || excused || strings.HasPrefix(thing.Name, "kept"); !mayStay || len(thing.Keys) > 0 {
 			m.broke("account %s is reused with %+v", a.GetId(), thing)
 		}
