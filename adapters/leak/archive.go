@@ -56,19 +56,25 @@ func (s *search) readUnpacked(r io.Reader, source string) error {
 
 const gzipMagic = "\x1f\x8b\x08"
 
-// readStreams searches zlib, as in a Git object, and gzip at any offset, as in a captured HTTP response.
+// readStreams searches zlib, as in a Git object, and gzip and zip at any offset, as in a captured HTTP response.
 func (s *search) readStreams(data []byte, source string) {
-	failed := false
-	if isZlib(data) {
-		if r, err := zlib.NewReader(bytes.NewReader(data)); err == nil {
-			failed = errors.Is(s.readUnpacked(r, source), errUnopened) // two bytes may match by chance
+	rest, failed := data, false
+	if stream := bytes.NewReader(data); isZlib(data) {
+		r, err := zlib.NewReader(stream)
+		if err == nil {
+			err = s.readUnpacked(r, source)
+		}
+		if failed = errors.Is(err, errUnopened); err == nil { // two bytes may match by chance
+			rest = data[len(data)-stream.Len():]
 		}
 	}
-	for rest := data; !failed; {
+	for !failed {
 		at := bytes.Index(rest, []byte(gzipMagic))
 		if at < 0 {
+			s.readEmbeddedZips(rest, source)
 			return
 		}
+		s.readEmbeddedZips(rest[:at], source) // not within a stream, which may show pieces of a zip that it holds
 		stream := bytes.NewReader(rest[at:])
 		r, err := gzip.NewReader(stream)
 		if err == nil {

@@ -129,7 +129,6 @@ func (s *search) read(data []byte, source string) {
 		return
 	}
 	s.readStreams(data, source)
-	s.readEmbeddedZips(data, source)
 	s.readDER(data, whole)
 	text := asText(data)
 	if strings.Contains(text, `\x82`) || strings.Contains(text, "%82") { // the second byte of DER

@@ -104,6 +104,10 @@ func gzipped(text string) string {
 	return through(func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) }, text)
 }
 
+func gzippedAsIs(text string) string {
+	return through(func(w io.Writer) io.WriteCloser { z, _ := gzip.NewWriterLevel(w, gzip.NoCompression); return z }, text)
+}
+
 func zipped(text string) string { return zippedBy(zip.Deflate, text) }
 
 func stored(text string) string { return zippedBy(zip.Store, text) }

@@ -16,7 +16,7 @@ const (
 )
 
 // zipMember has the version too, since four bytes may match by chance.
-var zipMember = regexp.MustCompile(zipMemberMagic + `[\x0a-\x3f]\x00`)
+var zipMember = regexp.MustCompile(zipMemberMagic + `[\x0a-\x3f][\x00\x03]`)
 
 // readEmbeddedZips searches the archives amid other bytes, as in a captured HTTP response.
 func (s *search) readEmbeddedZips(data []byte, source string) {
@@ -42,7 +42,7 @@ func (s *search) readFirstZip(data []byte, source string) (rest []byte, failure 
 	if err != nil {
 		return nil, err
 	}
-	if hasUnlistedMembers(data[:end], archive.File) {
+	if hasUnlistedMembers(data[:end], archive.File) || bytes.Contains(data[end:], []byte(zipEndMagic)) {
 		failure = errUnopened
 	}
 	for _, file := range archive.File {

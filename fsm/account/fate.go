@@ -160,7 +160,7 @@ func (j *judge) byAge(item *Item) *verdict {
 	case older && isIdentity(item.AwsResource) && j.t != nil:
 		v.reason, v.settled = "it is older than the claim, but its keys and trust at binding are not known", true
 	case older && !made.Add(rounding).Before(firstTenant.AsTime()):
-		v.reason = "it was made just as the claim began, so its age does not tell whose it is"
+		v.reason, v.settled = "it was made just as the claim began, so its age does not tell whose it is", true
 	case older:
 		v.fate, v.reason, v.settled = FateKeep, "it is older than the claim", true
 	case !dated:

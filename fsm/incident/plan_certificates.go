@@ -66,8 +66,11 @@ func (p *planner) ofClass(cert *trust.Cert, issuing *pb.IssuingClass) {
 			Description: fmt.Sprintf("Revocation %s ends its signer", issuing.GetRevocation()),
 			Target:      &pb.BlockTarget{User: cert.Subject.CommonName}, Leaves: leavesOf(c.Specs[index]),
 		}
-		if p.add(follows, block.Ruling{}); class.Returns(c.Classes[index], ending.GetId()) > 0 {
-			p.add(endSessions(follows, follows.GetTarget(), "its signer has been back"), block.Ruling{})
+		p.add(follows, block.Ruling{})
+		sessions := endSessions(follows, follows.GetTarget(), "a revoked signer has been back")
+		planned := func(s Step) bool { return s.GetCluster() == c.name() && s.GetDescription() == sessions.GetDescription() }
+		if class.Returns(c.Classes[index], ending.GetId()) > 0 && !slices.ContainsFunc(p.steps, planned) {
+			p.add(sessions, block.Ruling{})
 		}
 	default:
 		why := p.blockOwn(c, index, cert, issuing)

@@ -160,7 +160,8 @@ func (p *planner) isEnding(c *Cluster, index int, queued []string) bool {
 		earlier := p.Log.Pin(s.GetObject())
 		// An earlier revocation need not hold its leaves back for one that is queued.
 		unwritten := earlier.GetLeavesSeq() == 0 && !revocation.Ended(earlier) && len(queued) == 0
-		return (unwritten || alone) && !revocation.SessionsRemain(earlier)
+		neverBack := class.Returns(c.Classes[index], s.GetObject()) == 0
+		return (unwritten || alone && neverBack) && !revocation.SessionsRemain(earlier)
 	})
 }
 

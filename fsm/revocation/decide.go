@@ -257,11 +257,12 @@ func (d decider) watchTargets() *fsm.Decision {
 			d.Signer.Usable() && d.Signer.Cert.KeyID == c.KeyID
 	}
 	planted := d.Held().Where(func(c *trust.Cert) bool {
+		mayGo := d.revocable(c) && !d.outOfReach(c) && !chainsTo(d.APIServers.ClientCerts, c)
 		if d.Spec.Delegated { // a new key is the platform's
-			return d.isTarget(c) || d.isOldStranger(c) ||
-				d.dated() && predates(d.r.GetObserved())(c) && d.revocable(c) && c.KeyID != d.r.GetNewSigner().GetKeyId()
+			old := d.isOldStranger(c) || d.dated() && predates(d.r.GetObserved())(c)
+			return d.isTarget(c) || old && mayGo && c.KeyID != d.r.GetNewSigner().GetKeyId()
 		}
-		return !ours(c) && d.revocable(c) && !d.outOfReach(c) && !chainsTo(d.APIServers.ClientCerts, c)
+		return !ours(c) && mayGo
 	})
 	returned := trust.ParseLogged(class.Returned(d.Class)...)
 	return d.addTargets(slices.Concat(planted, d.Total.Certs.Where(d.isTarget), returned))

@@ -34,8 +34,8 @@ func (d decider) awaitNewSigner() *fsm.Decision {
 // isOldStranger reports whether a CA that the class has never had is older than the request, as when a stale writer
 // brings back a signer from before the adoption. The platform backdates, so it waits until the new signer is known.
 func (d decider) isOldStranger(c *trust.Cert) bool {
-	return !d.dated() && d.r.GetNewSigner() != nil && c.KeyID != d.r.GetNewSigner().GetKeyId() && d.revocable(c) &&
-		class.Find(d.Class, c.Fingerprint) == nil && c.NotBefore.Before(d.r.GetCreateTime().AsTime())
+	return !d.dated() && d.r.GetNewSigner() != nil && class.Find(d.Class, c.Fingerprint) == nil &&
+		c.NotBefore.Before(d.r.GetCreateTime().AsTime())
 }
 
 func (d decider) awaitInBundle(bundle trust.Bundle) *fsm.Decision {

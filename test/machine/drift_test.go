@@ -12,9 +12,11 @@ import (
 	"time"
 
 	"github.com/purser/purser/adapters/fake"
+	"github.com/purser/purser/adapters/leak"
 	"github.com/purser/purser/adapters/pki"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/trust"
+	pb "github.com/purser/purser/proto/purser/v1"
 )
 
 // revokedFleet has revoked c0 in r1. It returns the signer that went, in PEM.
@@ -294,5 +296,35 @@ func TestAnIncidentEndsTheSessionsOfAnEarlierReturn(t *testing.T) {
 	w.run(time.Minute)
 	if w.incidentMustBe("Contained"); len(h.has()) > 0 {
 		t.Errorf("the holder has %q", h.has())
+	}
+}
+
+func TestAnIncidentReplacesALeafThatWasReadDuringAnEarlierReturn(t *testing.T) {
+	f, c, old := revokedFleet(t)
+	c.HoldsSecrets, c.AdminGroups = true, []string{"system:authenticated"}
+	c.SetBundle(total, c.Bundle(total)+old)
+	f.Run(25 * time.Hour)
+	leaked := &pb.LeakedCredential{Kind: string(leak.Certificate), Certificate: parse(string(f.leaked["c0"]))[0].Proto()}
+	i, err := f.Incidents().CreateIncident(t.Context(),
+		&pb.CreateIncidentRequest{Id: "i", Credentials: []*pb.LeakedCredential{leaked}})
+	if err != nil || !slices.ContainsFunc(i.GetRemedies(), (*pb.Remedy).GetExposure) {
+		t.Errorf("the remedies are %v: %v", i.GetRemedies(), err)
+	}
+}
+
+func TestADelegatedRevocationLeavesPursersOwnCAAlone(t *testing.T) {
+	w := newWorld(t, delegated, 1)
+	own := w.newCA("the cluster's own")
+	pursers, err := own.Issue(w.entropy, pki.Leaf{CommonName: "purser"})
+	w.must(err)
+	w.cluster.OwnCerts = trust.Certs{pursers.Cert}
+	w.run(time.Minute)
+	w.cluster.Replicas()[1].SetLag(10 * time.Second)
+	w.must(w.revoke("r1", "ops", false))
+	w.run(time.Second)
+	w.addToBundle("ops-ca", own.Cert)
+	w.run(time.Minute)
+	if targets := w.Revocation("r1").GetTargets(); len(targets) != 1 {
+		t.Errorf("the targets are %v", targets)
 	}
 }

@@ -11,7 +11,7 @@ export const compressed = /^(?:\x1f\x8b\x08|x[\x01\x9c\xda])/;
 export const archive = new RegExp(
   [
     String.raw`^(?:PK\x03\x04|\x28\xb5\x2f\xfd)`,
-    String.raw`PK\x03\x04[\x0a-\x3f]\0`,
+    String.raw`PK\x03\x04[\x0a-\x3f][\0\x03]`,
     String.raw`\x1f\x8b\x08[\0-\x1f][^]{4}[\0\x02\x04][\0-\x13\xff]`,
     String.raw`BZh[1-9]1AY&SY|ustar(?:  )?\0|\xfd7zXZ\0|7z\xbc\xaf\x27\x1c|Rar!\x1a\x07`,
   ].join("|"),
