@@ -6,6 +6,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -162,18 +163,22 @@ func noCredentialHidesAnother(t *testing.T, find finder) {
 		"a chain": {string(c.Cert) + string(middle.Cert) + string(root.Cert), "carol under middle"},
 		"a chain in a kubeconfig": {config("c", lab.Pair{Cert: slices.Concat(c.Cert, middle.Cert), Key: c.Key}),
 			`user "c" carol under middle`},
-		"PEM after a tar":                 {tarred(alice) + bob, "alice, bob"},
-		"PEM after a zip":                 {zipped(alice) + bob, "alice, bob"},
-		"two zips":                        {zipped(alice) + zipped(bob), "alice, bob"},
-		"two zips of one size":            {stored(fmt.Sprintf("%-999s", alice)) + stored(fmt.Sprintf("%-999s", bob)), "alice, bob"},
-		"a zip in a zip":                  {stored(zipped(alice)) + bob, "alice, bob"},
-		"zips amid text":                  {"200 OK\r\n\r\n" + zipped(alice) + "200 OK\r\n\r\n" + zipped(bob) + "\r\n", "alice, bob"},
-		"a zip that gzip leaves as it is": {gzippedAsIs(tarred(stored(alice + strings.Repeat("\n", 1<<17)))), "alice"},
-		"a cut zip amid text":             {bob + zipped(alice)[:200], "unread archive, bob"},
-		"a zip without its directory":     {strings.Split(zipped(alice), "PK\x01\x02")[0] + zipped(bob), "unread archive, bob"},
-		"UTF-8 after UTF-16":              {"\xff\xfea\x00\n\x00" + alice, "alice"},
-		"a chain that is another's":       {alice + string(middle.Cert), "alice"},
+		"PEM after a tar":           {tarred(alice) + bob, "alice, bob"},
+		"PEM after a zip":           {zipped(alice) + bob, "alice, bob"},
+		"UTF-8 after UTF-16":        {"\xff\xfea\x00\n\x00" + alice, "alice"},
+		"a chain that is another's": {alice + string(middle.Cert), "alice"},
 	}
+	const response = "200 OK\r\n\r\n"
+	padded := func(text string) string { return stored(fmt.Sprintf("%-999s", text)) }
+	maps.Copy(cases, map[string][2]string{
+		"two zips":             {zipped(alice) + zipped(bob), "alice, bob"},
+		"two zips of one size": {padded(alice) + padded(bob), "alice, bob"},
+		"a zip in a zip":       {stored(zipped(alice)) + bob, "alice, bob"},
+		"zips amid text":       {response + zipped(alice) + response + zipped(bob) + "\r\n", "alice, bob"},
+		"a cut zip amid text":  {bob + zipped(alice)[:200], "unread archive, bob"},
+		"a zip with no index":  {strings.Split(zipped(alice), "PK\x01\x02")[0] + zipped(bob), "unread archive, bob"},
+		"a zip in stored gzip": {gzippedAsIs(tarred(stored(alice + strings.Repeat("\n", 1<<17)))), "alice"},
+	})
 	// Each ending of base64, at widths that do and do not divide it.
 	for _, width := range []int{64, 70, 76} {
 		for extra := range 3 {

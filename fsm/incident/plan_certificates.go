@@ -68,7 +68,9 @@ func (p *planner) ofClass(cert *trust.Cert, issuing *pb.IssuingClass) {
 		}
 		p.add(follows, block.Ruling{})
 		sessions := endSessions(follows, follows.GetTarget(), "a revoked signer has been back")
-		planned := func(s Step) bool { return s.GetCluster() == c.name() && s.GetDescription() == sessions.GetDescription() }
+		planned := func(s Step) bool {
+			return s.GetCluster() == c.name() && s.GetDescription() == sessions.GetDescription()
+		}
 		if class.Returns(c.Classes[index], ending.GetId()) > 0 && !slices.ContainsFunc(p.steps, planned) {
 			p.add(sessions, block.Ruling{})
 		}

@@ -22,7 +22,8 @@ func (p *planner) blockMember(home *Cluster, user, note string) {
 			return issued.GetMember() && issued.GetUser() == user
 		})
 	}
-	description := fmt.Sprintf("Block the member %q, whose login may be stolen too, until an admin lifts that", user) + note
+	description := fmt.Sprintf("Block the member %q, whose login may be stolen too, until an admin lifts that%s",
+		user, note)
 	for _, c := range p.Clusters {
 		if c != home && !slices.ContainsFunc(c.Classes, hasOne) {
 			continue

@@ -236,7 +236,7 @@ func (d decider) releaseLeaves() *fsm.Decision {
 }
 
 // mayAwaitUs reports whether a peer is queued behind a later revocation that has yet to release its own leaves. Of two
-// that could wait for each other's queue, the earlier goes on: the later may have been requested together with that queue.
+// that could wait for each other's queue, the earlier goes on, since the later may belong with that queue.
 func (d decider) mayAwaitUs(peer *pb.Revocation) bool {
 	return slices.ContainsFunc(d.Peers, func(first *pb.Revocation) bool {
 		return first != peer && first.GetSignerClass() == peer.GetSignerClass() && withholds(first) &&

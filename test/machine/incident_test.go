@@ -386,7 +386,8 @@ func TestAPlanSaysWhoseLeafABlockOfAUserLocksOut(t *testing.T) {
 	namesake, err := other.Issue(w.entropy, pki.Leaf{CommonName: "ops"})
 	w.must(err)
 	w.must(w.contain(pki.EncodeCert(namesake.Cert)))
-	if plan := w.incident().GetRemedies()[0].GetDescription(); !strings.Contains(plan, "locks out the users of Secret prod/ops-leaf") {
+	plan := w.incident().GetRemedies()[0].GetDescription()
+	if !strings.Contains(plan, "locks out the users of Secret prod/ops-leaf") {
 		t.Errorf("the plan is %q", plan)
 	}
 }

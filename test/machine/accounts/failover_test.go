@@ -123,7 +123,8 @@ func TestALateCallOfTheSetUpIsCleanedAway(t *testing.T) {
 		return fake.None
 	})
 	w.run(time.Hour)
-	users := slices.DeleteFunc(w.inAWS(first).Things(), func(thing *fake.Thing) bool { return thing.Kind != account.KindUser })
+	isOther := func(thing *fake.Thing) bool { return thing.Kind != account.KindUser }
+	users := slices.DeleteFunc(w.inAWS(first).Things(), isOther)
 	w.check(late && w.Account(first).GetReused() && len(users) == 0, "the account has the users %v", users)
 	w.checkAtRest()
 }

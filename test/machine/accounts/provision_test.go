@@ -318,7 +318,7 @@ func TestAReleaseEndsTheTestInstanceThatWasGivenUpOn(t *testing.T) {
 func TestAQuickRetryLeavesNoTestInstance(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, oneAccount)
-	w.aws.Delays.Listing, w.aws.Delays.Termination = 5*time.Second, 0
+	w.aws.Listing, w.aws.Termination = 5*time.Second, 0
 	w.await(first, account.InitializingRegions)
 	w.Jump(time.Hour) // so that its first try is its last
 	w.await(first, account.Failed)
