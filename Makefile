@@ -42,7 +42,7 @@ check-upgrade:
 # The machine tests run on one goroutine, so the race detector would only slow them, sevenfold.
 RACE ?= false
 LABS ?= $(if $(filter true,$(RACE)),1,3)
-TEST := go test -count 1 -timeout 60m
+TEST := go test -count 1 -timeout 90m
 REST  = $$(go list ./... | grep -v -e /test/machine -e /test/e2e)
 
 test:

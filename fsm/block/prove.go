@@ -98,6 +98,18 @@ func (d *decider) census() (round *pb.Round, missing string, stuck bool) {
 	return census.Into(answers.Round), census.Missing, census.Stuck
 }
 
+// proofFrom counts the replicas too, since one process may have answered for another. It also returns what is lacking.
+func (d *decider) proofFrom(t *pb.BlockTarget, verdicts trust.Verdicts) (proof *pb.BlockProof, gaps string) {
+	proof = &pb.BlockProof{Verdicts: verdicts}
+	if gaps = d.gaps(t, verdicts); gaps == "" {
+		proof.Round, gaps, _ = d.census()
+	}
+	if gaps == "" || proof.GetRound() != nil {
+		gaps = cmp.Or(proofGaps(proof), gaps)
+	}
+	return proof, gaps
+}
+
 func (d *decider) enforce() *fsm.Decision {
 	if d.awaitsAgent() {
 		return nil // a later denial would start the sentinels over
@@ -115,14 +127,7 @@ func (d *decider) enforce() *fsm.Decision {
 			continue
 		}
 		verdicts := d.verdicts(t)
-		gaps := d.gaps(t, verdicts)
-		proof := &pb.BlockProof{Verdicts: verdicts}
-		if gaps == "" {
-			proof.Round, gaps, _ = d.census()
-		}
-		if gaps == "" || proof.GetRound() != nil {
-			gaps = cmp.Or(proofGaps(proof), gaps)
-		}
+		proof, gaps := d.proofFrom(t, verdicts)
 		switch {
 		case gaps == "":
 			events = append(events, event(b.GetId(), eventEnforce, &pb.BlockEvent{Proof: proof}))
@@ -162,7 +167,7 @@ func (d *decider) finish(enforced []*pb.Block) *fsm.Decision {
 		verdicts := d.verdicts(b.GetTarget())
 		if why := d.lapsed(b, verdicts); why != "" {
 			events = append(events, lapse(b, why))
-		} else if gaps := d.gaps(b.GetTarget(), verdicts); gaps != "" {
+		} else if _, gaps := d.proofFrom(b.GetTarget(), verdicts); gaps != "" {
 			d.waitf(trust.ReasonWaitingForAvailable, "%s", gaps)
 		} else {
 			events = append(events, event(b.GetId(), eventProve, &pb.BlockEvent{Proof: &pb.BlockProof{Verdicts: verdicts}}))

@@ -3,6 +3,7 @@ package incident
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -44,8 +45,21 @@ func (c *Cluster) may(user *pb.KubernetesUser, actions ...trust.Action) (allowed
 	case c.Seen == nil:
 		return false, "the cluster cannot be read"
 	}
-	for _, action := range actions {
-		switch result := c.Ask(trust.MayDo{As: user, Action: action}).(type) {
+	if allowed, doubt = c.askFor(trust.MayDo{As: user}, actions); doubt == "" {
+		return allowed, ""
+	}
+	// A block hides the rights of a user, but not those of its groups.
+	isID := func(group string) bool { return strings.HasPrefix(group, trust.CredentialGroup) }
+	groups := &pb.KubernetesUser{Groups: slices.DeleteFunc(slices.Clone(user.GetGroups()), isID)}
+	if allowed, _ = c.askFor(trust.MayDo{As: groups, GroupsOnly: true}, actions); allowed {
+		return true, ""
+	}
+	return false, doubt
+}
+
+func (c *Cluster) askFor(question trust.MayDo, actions []trust.Action) (allowed bool, doubt string) {
+	for _, question.Action = range actions {
+		switch result := c.Ask(question).(type) {
 		case trust.Failure:
 			return false, string(result)
 		case trust.Allowed:

@@ -434,3 +434,22 @@ func TestAnIncidentThatQueuesReliesOnNoEarlierRevocationForTheLeaves(t *testing.
 		t.Errorf("the remedies are %v", h.incident().GetRemedies())
 	}
 }
+
+func TestABlockIsNotProvenThroughAnAlias(t *testing.T) {
+	h, _ := thief(t)
+	b, c := h.cluster.Replicas()[1], h.cluster.Replicas()[2]
+	h.onRecord = func(r *pb.Record) {
+		if r.GetBlock().GetSessionEnd().GetReplica().GetAddress() == c.Address() {
+			h.cluster.SetRoute(c.Address(), func() *fake.Replica { return b })
+			c.SetBlocking(false)
+		}
+		if r.GetMachine() == "block" && r.GetEvent() == "prove" {
+			t.Error("the block is proven, and replica c does not deny it")
+		}
+	}
+	h.must(errOf(h.Blocks().CreateBlocks(t.Context(), &pb.CreateBlocksRequest{Id: "b", Cluster: "prod", User: "alice"})))
+	h.run(time.Minute)
+	if wait := h.replayed["block/b"].Wait(); !strings.Contains(wait.GetMessage(), "same process") {
+		t.Errorf("the block waits for %v", wait)
+	}
+}
