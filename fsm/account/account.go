@@ -139,7 +139,7 @@ var Machine = fsm.Define("account", Requested, slices.Concat([]fsm.Edges{
 	fsm.Stay(eventReview, Ready),
 	fsm.Stay(eventCoolDown, Ready),
 	fsm.Stay(eventSupply, withClaim...),
-	fsm.Stay(eventInherit, with(provisioning, Ready, Claimed, Cleaning)...),
+	fsm.Stay(eventInherit, inheritable...),
 	fsm.Stay(eventOutlast, Ready),
 
 	fsm.Join(withClaim, eventRelease, Cleaning),

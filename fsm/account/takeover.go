@@ -18,10 +18,14 @@ const signatureLife = 15 * time.Minute
 
 const reasonLateCall, reasonCoolingDown = "LateCall", "CoolingDown"
 
+// inheritable has the states in which calls go into the account itself.
+var inheritable = []fsm.State{
+	Creating, OptingInRegions, OptInRegionsEnabled, InitializingRegions, PendingVerification, Ready, Claimed, Cleaning,
+}
+
 // afterTakeover returns the record for an account on which the last leader may have been working.
 func afterTakeover(a *pb.Account, now time.Time) []*pb.Record {
-	settingUp := fsm.In(a, provisioning...) && a.GetAwsAccountId() != ""
-	if !settingUp && !fsm.In(a, Ready, Claimed, Cleaning) || Customer(a) || workless(a) {
+	if !fsm.In(a, inheritable...) || fsm.In(a, Creating) && a.GetAwsAccountId() == "" || Customer(a) || workless(a) {
 		return nil
 	}
 	// An account that is only waiting for a late call has no call in flight.

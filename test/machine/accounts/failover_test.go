@@ -11,6 +11,7 @@ import (
 	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
 	"github.com/purser/purser/fsm/claim"
+	pb "github.com/purser/purser/proto/purser/v1"
 )
 
 // The leader is frozen in each write in turn. The next one works for a while, and then that write lands.
@@ -127,6 +128,21 @@ func TestALateCallOfTheSetUpIsCleanedAway(t *testing.T) {
 	users := slices.DeleteFunc(w.inAWS(first).Things(), isOther)
 	w.check(late && w.Account(first).GetReused() && len(users) == 0, "the account has the users %v", users)
 	w.checkAtRest()
+}
+
+func TestATakeoverInEachStepOfTheSetUpIsNoted(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, config(2, "size: 1", "optInRegions: [af-south-1]"))
+	for _, state := range []fsm.State{account.OptingInRegions, account.OptInRegionsEnabled, account.InitializingRegions} {
+		w.await(first, state)
+		w.must(w.Restart())
+		w.until("the takeover is on record", func() bool {
+			return slices.ContainsFunc(w.records, func(r *pb.Record) bool {
+				return r.GetEvent() == "inherit" && r.GetFromState() == string(state)
+			})
+		})
+	}
+	w.await(first, account.Ready)
 }
 
 func TestATakeoverLeavesIdleAccountsAlone(t *testing.T) {
