@@ -133,16 +133,20 @@ func TestALateCallOfTheSetUpIsCleanedAway(t *testing.T) {
 func TestATakeoverInEachStepOfTheSetUpIsNoted(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, config(2, "size: 1", "optInRegions: [af-south-1]"))
-	for _, state := range []fsm.State{account.OptingInRegions, account.OptInRegionsEnabled, account.InitializingRegions} {
-		w.await(first, state)
-		w.must(w.Restart())
-		w.until("the takeover is on record", func() bool {
-			return slices.ContainsFunc(w.records, func(r *pb.Record) bool {
-				return r.GetEvent() == "inherit" && r.GetFromState() == string(state)
-			})
-		})
-	}
+	states := []fsm.State{account.OptingInRegions, account.OptInRegionsEnabled, account.InitializingRegions}
+	left := states
+	w.intercept(func(call fake.Call) fake.Fault {
+		if call.Cluster != "" && len(left) > 0 && fsm.In(w.Account(first), left[0]) {
+			left = left[1:]
+			w.must(w.Restart())
+		}
+		return fake.None
+	})
 	w.await(first, account.Ready)
+	for _, state := range states {
+		noted := func(r *pb.Record) bool { return r.GetEvent() == "inherit" && r.GetFromState() == string(state) }
+		w.check(slices.ContainsFunc(w.records, noted), "the takeover in %s is not on record", state)
+	}
 }
 
 func TestATakeoverLeavesIdleAccountsAlone(t *testing.T) {
