@@ -453,3 +453,17 @@ func TestABlockIsNotProvenThroughAnAlias(t *testing.T) {
 		t.Errorf("the block waits for %v", wait)
 	}
 }
+
+func TestAWatchThatOutlivesItsUnprovenBlockIsEnded(t *testing.T) {
+	h, credential := thief(t)
+	h.cluster.HoldsSecrets, h.loot = false, h.loot[len(h.loot):]
+	h.must(h.Restart())
+	stale := h.cluster.Replicas()[2]
+	stale.SetFrozen(true)
+	h.must(h.contain(credential))
+	h.Jump(2 * time.Hour)
+	h.run(time.Minute)
+	stale.SetFrozen(false)
+	h.run(5 * time.Minute)
+	h.incidentMustBe("Contained")
+}

@@ -429,3 +429,12 @@ func TestApplyRefusesAnUnearnedRotated(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeThatJoinsAfterTheDropHoldsARotation(t *testing.T) {
+	t.Parallel()
+	k := newKubeadm(t)
+	k.start("r")
+	k.untilState("r", "Dropped")
+	k.cluster.Nodes, k.newcomer = append(k.cluster.Nodes, "new"), http.StatusForbidden
+	k.untilWaiting("node new has joined")
+}
