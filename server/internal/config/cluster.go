@@ -199,9 +199,9 @@ func parseEndpoint(s string) (string, error) {
 	return net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(strings.TrimLeft(u.Port(), "0"), "443")), nil
 }
 
-// addEndpoint adds a replica's address, or returns what is wrong with its URL.
 const maxEndpoints = 1000
 
+// addEndpoint adds a replica's address, or returns what is wrong with its URL.
 func (e *clusterEntry) addEndpoint(s string) string {
 	address, err := parseEndpoint(s)
 	if err != nil {
