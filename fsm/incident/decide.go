@@ -37,19 +37,8 @@ func Follows(i *pb.Incident, stream string) bool {
 
 // Decide returns the incident's next step.
 func Decide(i *pb.Incident, log Log, now time.Time) *fsm.Decision {
-	d := &decider{starter: newStarter(log, i)}
-	for _, r := range i.GetRemedies() {
-		d.remedies = append(d.remedies, proto.CloneOf(r))
-	}
-	for _, r := range d.remedies { // not those that it adds
-		d.follow(r)
-	}
-	var changes []*pb.RemedyChange
-	for index, r := range d.remedies {
-		if index >= len(i.GetRemedies()) || !proto.Equal(r, i.GetRemedies()[index]) {
-			changes = append(changes, change(index, r))
-		}
-	}
+	d := &decider{starter: newStarter(log, i), holding: holding{}}
+	changes := d.followAll()
 	switch manual := In(i, NeedsPerson); {
 	case len(changes) > 0:
 		return fsm.Emit(append(fsm.Under(i.GetConsent(), d.events), update(i, changes))...)
@@ -67,7 +56,36 @@ type decider struct {
 	*starter
 	remedies []*pb.Remedy
 	// wait is that of the first remedy that is running or, better, of the first that says what it waits for.
-	wait *pb.Wait
+	wait    *pb.Wait
+	holding holding
+}
+
+// holding remembers, by id, which incidents hold.
+type holding map[string]bool
+
+// holds reports whether an incident is Contained, and is not about to reopen for a record that it has yet to see.
+func (h holding) holds(i *pb.Incident, log Log) bool {
+	if _, known := h[i.GetId()]; !known {
+		d := &decider{starter: newStarter(log, i), holding: h}
+		h[i.GetId()] = fsm.In(i, Contained) && len(d.followAll()) == 0
+	}
+	return h[i.GetId()]
+}
+
+func (d *decider) followAll() (changes []*pb.RemedyChange) {
+	before := d.incident.GetRemedies()
+	for _, r := range before {
+		d.remedies = append(d.remedies, proto.CloneOf(r))
+	}
+	for _, r := range d.remedies { // not those that it adds
+		d.follow(r)
+	}
+	for index, r := range d.remedies {
+		if index >= len(before) || !proto.Equal(r, before[index]) {
+			changes = append(changes, change(index, r))
+		}
+	}
+	return changes
 }
 
 func (d *decider) running(r *pb.Remedy, what string, wait *pb.Wait) {
@@ -107,11 +125,18 @@ func (d *decider) follow(r *pb.Remedy) {
 	case pb.Remedy_KIND_ROTATE:
 		d.followRotation(r, d.log.Rotation(r.GetObject()))
 	case pb.Remedy_KIND_EARLIER_INCIDENT:
-		if earlier := d.log.Incident(r.GetObject()); fsm.In(earlier, Contained) {
-			done(r)
-		} else {
-			needsPersonf(r, "It is now %s: see purser incident explain %s", earlier.GetState(), r.GetObject())
-		}
+		d.followEarlier(r, d.log.Incident(r.GetObject()))
+	}
+}
+
+func (d *decider) followEarlier(r *pb.Remedy, earlier *pb.Incident) {
+	switch {
+	case d.holding.holds(earlier, d.log):
+		done(r)
+	case fsm.In(earlier, Contained):
+		d.running(r, "incident "+r.GetObject(), nil)
+	default:
+		needsPersonf(r, "It is now %s: see purser incident explain %s", earlier.GetState(), r.GetObject())
 	}
 }
 

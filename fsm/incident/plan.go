@@ -72,12 +72,13 @@ type planner struct {
 	// holders has, by cluster, the users whose credentials the steps end.
 	holders map[string][]holder
 	// lifted reads all blocks, so a plan calls Log.Lifted at most once.
-	lifted func() map[string][]*pb.BlockTarget
+	lifted  func() map[string][]*pb.BlockTarget
+	holding holding
 }
 
 // Plan returns at least one step for each credential.
 func Plan(e Evidence) []Step {
-	p := &planner{Evidence: e, holders: map[string][]holder{}, lifted: sync.OnceValue(e.Log.Lifted)}
+	p := &planner{Evidence: e, holders: map[string][]holder{}, lifted: sync.OnceValue(e.Log.Lifted), holding: holding{}}
 	for _, leak := range e.Leaks {
 		before := len(p.steps)
 		switch earlier := p.earlier(leak.LeakedCredential); {
@@ -120,7 +121,7 @@ func (p *planner) earlier(c *pb.LeakedCredential) *pb.Incident {
 	for _, earlier := range p.Contained {
 		for index, old := range earlier.GetCredentials() {
 			if identity == "" || Identity(old) != identity ||
-				For(earlier, index)[0].GetKind() == pb.Remedy_KIND_EARLIER_INCIDENT {
+				For(earlier, index)[0].GetKind() == pb.Remedy_KIND_EARLIER_INCIDENT || !p.holding.holds(earlier, p.Log) {
 				continue
 			}
 			for _, cluster := range Clusters(&pb.Incident{Remedies: For(earlier, index)}) {

@@ -125,7 +125,7 @@ func (p *planner) exposure(c *Cluster) {
 	if len(p.holders[c.name()]) == 0 {
 		return
 	}
-	first, queued := len(p.steps), p.queuedClasses(c)
+	first, queued := len(p.steps), p.hasQueue(c)
 	// A leaf that was read may lead to others.
 	for known := 0; known < len(p.holders[c.name()]) && (c.Seen == nil || c.Seen.APIServers.HoldsSigner); {
 		known = len(p.holders[c.name()])
@@ -147,21 +147,21 @@ func (p *planner) exposure(c *Cluster) {
 	}
 }
 
-// queuedClasses names those whose new revocation must wait its turn, while its leak goes on working.
-func (p *planner) queuedClasses(c *Cluster) (names []string) {
+// hasQueue reports whether a class's new revocation must wait its turn, while its leak goes on working.
+func (p *planner) hasQueue(c *Cluster) bool {
 	for index, spec := range c.Specs {
 		if c.Classes[index].GetHolder() != "" && slices.ContainsFunc(p.steps, func(s Step) bool {
 			return s.GetCluster() == c.name() && s.GetSignerClass() == spec.Name && s.GetKind() == pb.Remedy_KIND_REVOKE &&
 				s.GetObject() == ""
 		}) {
-			names = append(names, spec.Name)
+			return true
 		}
 	}
-	return names
+	return false
 }
 
 // isEnding reports whether a step ends all that the class's Secrets have held while the holder could read them.
-func (p *planner) isEnding(c *Cluster, index int, queued []string) bool {
+func (p *planner) isEnding(c *Cluster, index int, queued bool) bool {
 	// With a second class or a second credential, the holder may have read what an earlier revocation has written.
 	alone := len(c.Classes) == 1 && len(p.Leaks) == 1 && class.Drift(c.Classes[index]) == ""
 	return slices.ContainsFunc(p.steps, func(s Step) bool {
@@ -173,7 +173,7 @@ func (p *planner) isEnding(c *Cluster, index int, queued []string) bool {
 		}
 		earlier := p.Log.Pin(s.GetObject())
 		// An earlier revocation need not hold its leaves back for one that is queued.
-		unwritten := earlier.GetLeavesSeq() == 0 && !revocation.Ended(earlier) && len(queued) == 0
+		unwritten := earlier.GetLeavesSeq() == 0 && !revocation.Ended(earlier) && !queued
 		neverBack := class.Returns(c.Classes[index], s.GetObject()) == 0
 		return (unwritten || alone && neverBack) && !revocation.SessionsRemain(earlier)
 	})

@@ -275,6 +275,39 @@ func TestContainAgainEndsALeafWhoseBlockWasLifted(t *testing.T) {
 	h.mustBeOut()
 }
 
+func TestNoIncidentReliesOnOneThatIsAboutToReopen(t *testing.T) {
+	for _, c := range []struct{ first, want string }{{"lift", "Contained"}, {"contain", "Open"}} {
+		t.Run(c.first+" comes first", func(t *testing.T) {
+			h, credential := thief(t)
+			h.must(h.contain(credential))
+			h.run(time.Minute)
+			requests := []func() error{
+				func() error {
+					return errOf(h.Blocks().LiftBlock(t.Context(), &pb.LiftBlockRequest{Id: "i.2", Reason: "by mistake"}))
+				},
+				func() error { return h.containAs("again", credential) },
+			}
+			if c.first == "contain" {
+				slices.Reverse(requests)
+			}
+			for _, request := range requests {
+				h.must(request())
+			}
+			h.run(time.Minute)
+			if again := h.State("incident/again"); again.GetState() != c.want {
+				t.Fatalf("it is %v", again)
+			}
+			if c.want == "Contained" {
+				h.mustBeOut()
+			} else if slices.ContainsFunc(h.records, func(r *pb.Record) bool {
+				return r.GetStream() == "incident/again" && r.GetToState() == "Contained"
+			}) {
+				t.Error("it has been Contained, after the lift")
+			}
+		})
+	}
+}
+
 func TestABlockEndsWithItsCredential(t *testing.T) {
 	h, credential := thief(t)
 	h.must(h.contain(credential))
