@@ -58,8 +58,8 @@ type object struct {
 			ServiceAccount string `json:"kubernetes.io/service-account.name"`
 		} `json:"annotations"`
 	} `json:"metadata"`
-	RoleRef  named   `json:"roleRef"`
-	Subjects []named `json:"subjects"`
+	RoleRef  named    `json:"roleRef"`
+	Subjects subjects `json:"subjects"`
 	Spec     struct {
 		Request []byte `json:"request"`
 	} `json:"spec"`
@@ -71,6 +71,26 @@ type named struct {
 }
 
 func (n named) String() string { return n.Kind + " " + n.Name }
+
+// subjects keeps the first few and counts the rest, since a line has room for millions.
+type subjects struct {
+	first [5]named
+	all   []struct{}
+}
+
+// UnmarshalJSON skips what is of another type, as it may be in a custom resource.
+func (s *subjects) UnmarshalJSON(list []byte) error {
+	_, _ = json.Unmarshal(list, &s.first), json.Unmarshal(list, &s.all)
+	return nil
+}
+
+func (s *subjects) String() string {
+	text := words.Join(s.first[:min(len(s.first), len(s.all))], ", ", named.String)
+	if more := len(s.all) - len(s.first); more > 0 {
+		text += fmt.Sprintf(", and %d more", more)
+	}
+	return text
+}
 
 // The kinds of finding.
 const (
@@ -173,12 +193,11 @@ func (e *event) requested() *user {
 
 // detail leaves an exec's arguments out, which may have a secret.
 func (e *event) detail(kind string) string {
-	const maxShown = 5
 	switch made := e.RequestObject; {
 	case kind == KindToken:
 		return e.Annotations[issuedKey]
 	case kind == KindBinding && made.RoleRef.Name != "":
-		return fmt.Sprintf("%s to %s", made.RoleRef, words.List(made.Subjects, maxShown, ", ", named.String))
+		return fmt.Sprintf("%s to %s", made.RoleRef, &made.Subjects)
 	case kind == KindCSR && e.requested() != nil:
 		return fmt.Sprintf("for user %s in groups %v", e.requested().Username, e.requested().Groups)
 	}

@@ -148,6 +148,21 @@ func TestABusyHolderCannotCrowdOutARoleBinding(t *testing.T) {
 	}
 }
 
+func TestABindingNamesItsFirstSubjects(t *testing.T) {
+	const bob = `{"kind":"User","name":"bob"}`
+	for subjects, want := range map[string]string{
+		"[" + bob + "]": "Role admin to User bob",
+		"[" + strings.Repeat(bob+",", 100_004) + bob + "]": "Role admin to " + strings.Repeat("User bob, ", 5) + "and 100000 more",
+		`"of another type"`: "Role admin to ",
+	} {
+		trace, err := traceOf(t, line(1, leaked, "create", "rolebindings", "b", 201,
+			`,"requestObject":{"subjects":`+subjects+`,"roleRef":{"kind":"Role","name":"admin"}}`))
+		if err != nil || len(trace.Findings) != 1 || trace.Findings[0].Detail != want {
+			t.Errorf("%.40s gives %v and %v", subjects, trace, err)
+		}
+	}
+}
+
 func TestAFileWithoutEndIsRefused(t *testing.T) {
 	zeros, err := os.Open("/dev/zero")
 	if err != nil {

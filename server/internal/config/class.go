@@ -76,23 +76,28 @@ func checkSubjectPart(s string) string {
 	return ""
 }
 
-// hyperShiftClasses returns HyperShift's two classes, with its object names, subjects and lifetimes.
-func hyperShiftClasses(at yamlread.Value) []classEntry {
-	var classes []classEntry
-	for _, owner := range []string{"customer", "sre"} {
-		name := owner + "-break-glass"
-		classes = append(classes, classEntry{at: at, leavesAt: []yamlread.Value{at}, Spec: trust.Spec{
-			Name:            name,
-			SignerSecret:    owner + "-system-admin-signer",
-			BundleConfigMap: owner + "-system-admin-signer-ca",
-			Leaves: []trust.LeafSpec{{
-				Secret:     owner + "-system-admin-client-cert-key",
-				CommonName: "system:" + name + ":", RandomSuffix: true, Groups: []string{"system:masters"},
-			}},
-			KeyType:        trust.ECDSAP256,
-			SignerLifetime: 7 * 24 * time.Hour,
-			LeafLifetime:   36 * time.Hour,
-		}})
+// hyperShiftSpecs are HyperShift's two classes, with its object names, subjects and lifetimes.
+var hyperShiftSpecs = []trust.Spec{hyperShiftSpec("customer"), hyperShiftSpec("sre")}
+
+func hyperShiftSpec(owner string) trust.Spec {
+	name := owner + "-break-glass"
+	return trust.Spec{
+		Name:            name,
+		SignerSecret:    owner + "-system-admin-signer",
+		BundleConfigMap: owner + "-system-admin-signer-ca",
+		Leaves: []trust.LeafSpec{{
+			Secret:     owner + "-system-admin-client-cert-key",
+			CommonName: "system:" + name + ":", RandomSuffix: true, Groups: []string{"system:masters"},
+		}},
+		KeyType:        trust.ECDSAP256,
+		SignerLifetime: 7 * 24 * time.Hour,
+		LeafLifetime:   36 * time.Hour,
+	}
+}
+
+func hyperShiftClasses(at yamlread.Value) (classes []classEntry) {
+	for _, spec := range hyperShiftSpecs {
+		classes = append(classes, classEntry{Spec: spec, at: at, leavesAt: []yamlread.Value{at}})
 	}
 	return classes
 }

@@ -82,7 +82,7 @@ func readFile(limit input.Limit, path, what string) ([]byte, error) {
 
 // Parse reads the text of the named file. The lists of several documents are joined.
 func Parse(name string, data []byte) (*Config, error) {
-	p := &parser{dir: filepath.Dir(name), claims: map[[16]byte]string{}}
+	p := &parser{dir: filepath.Dir(name), claims: map[[16]byte]yamlread.Place{}}
 	p.config = Config{fixed: map[string]string{}, empty: true}
 	err := yamlread.Documents(name, data, func(root yamlread.Value) error {
 		p.config.empty = false
@@ -107,7 +107,7 @@ type parser struct {
 	dir    string
 	config Config
 	// claims has the place of each claim, by its hash, since a cluster makes a dozen.
-	claims     map[[16]byte]string
+	claims     map[[16]byte]yamlread.Place
 	grantBytes int
 }
 

@@ -270,10 +270,16 @@ func Integer[N ~int | ~int64 | ~uint32](into *N, least, most N) Reader {
 	}
 }
 
-// Place describes the value's position, for an error about a value that conflicts with it.
-func (v Value) Place() string {
-	return fmt.Sprintf("line %d, by %s", v.node.Line(), cmp.Or(v.path, v.object))
+// Place is a value's position, for an error about a value that conflicts with it.
+type Place struct {
+	line int
+	by   string
 }
+
+func (p Place) String() string { return fmt.Sprintf("line %d, by %s", p.line, p.by) }
+
+// Place takes less memory than the value.
+func (v Value) Place() Place { return Place{v.node.Line(), cmp.Or(v.path, v.object)} }
 
 // IsList reports whether the value is a list.
 func (v Value) IsList() bool { return v.Given() && v.node.Kind() == yaml.SequenceNode }
