@@ -150,9 +150,10 @@ func TestABusyHolderCannotCrowdOutARoleBinding(t *testing.T) {
 
 func TestABindingNamesItsFirstSubjects(t *testing.T) {
 	const bob = `{"kind":"User","name":"bob"}`
+	crowd := "[" + strings.Repeat(bob+",", 100_004) + bob + "]"
 	for subjects, want := range map[string]string{
-		"[" + bob + "]": "Role admin to User bob",
-		"[" + strings.Repeat(bob+",", 100_004) + bob + "]": "Role admin to " + strings.Repeat("User bob, ", 5) + "and 100000 more",
+		"[" + bob + "]":     "Role admin to User bob",
+		crowd:               "Role admin to " + strings.Repeat("User bob, ", 5) + "and 100000 more",
 		`"of another type"`: "Role admin to ",
 	} {
 		trace, err := traceOf(t, line(1, leaked, "create", "rolebindings", "b", 201,
