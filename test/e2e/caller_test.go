@@ -53,12 +53,19 @@ func (c caller) gets(want int, path string, replicas ...*lab.Replica) error {
 		replicas = c.Lab.Replicas
 	}
 	for _, r := range replicas {
-		response, err := c.open(r, http.MethodGet, path, "")
+		status, err := lab.Answered(c.ctx, func() (int, error) {
+			response, err := c.open(r, http.MethodGet, path, "")
+			if err != nil {
+				return 0, err
+			}
+			_ = response.Body.Close()
+			return response.StatusCode, nil
+		})
 		if err != nil {
 			return err
 		}
-		if _ = response.Body.Close(); response.StatusCode != want {
-			return fmt.Errorf("replica %s answers %s with %d, want %d", r.Address(), path, response.StatusCode, want)
+		if status != want {
+			return fmt.Errorf("replica %s answers %s with %d, want %d", r.Address(), path, status, want)
 		}
 	}
 	return nil

@@ -111,10 +111,14 @@ func (r *Replica) Try(ctx context.Context, client Pair) (int, error) {
 func (r *Replica) TryAs(ctx context.Context, client Pair, user string) (int, error) {
 	review := []byte(`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`)
 	url := r.URL() + "/apis/authentication.k8s.io/v1/selfsubjectreviews"
-	// An agent that ends sessions closes this connection too, which is no answer.
+	return Answered(ctx, func() (int, error) { return r.lab.request(ctx, client, http.MethodPost, url, review, user) })
+}
+
+// Answered repeats a request that gets no status: an agent that ends sessions closes the test's connections too.
+func Answered(ctx context.Context, request func() (int, error)) (int, error) {
 	const tries = 5
 	for try := 1; ; try++ {
-		status, err := r.lab.request(ctx, client, http.MethodPost, url, review, user)
+		status, err := request()
 		if err == nil || try == tries || errors.Is(err, syscall.ECONNREFUSED) || ctx.Err() != nil {
 			return status, err
 		}
