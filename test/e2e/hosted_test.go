@@ -96,13 +96,18 @@ func (h *hosted) takeAway(verb, resource, verbs string) {
 	rule := "resources: [" + resource + "]\n    verbs: ["
 	h.grant(rule+verbs, rule+strings.Replace(verbs, verb, "none", 1))
 	group := map[string]string{"certificaterevocationrequests": "certificates.hypershift.openshift.io"}[resource]
+	h.awaitDenied(strings.Split(verb, ",")[0], group, resource, "")
+}
+
+// awaitDenied waits until the first replica has heard of a change to the RBAC. name may be empty.
+func (h *hosted) awaitDenied(verb, group, resource, name string) {
 	reviews := h.Lab.Dynamic.Resource(schema.GroupVersionResource{Group: "authorization.k8s.io", Version: "v1",
 		Resource: "subjectaccessreviews"})
 	h.eventually(func() error {
 		review, err := reviews.Create(h.ctx, &unstructured.Unstructured{Object: map[string]any{
 			"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview",
 			"spec": map[string]any{"user": "system:serviceaccount:purser-system:purser",
-				"resourceAttributes": map[string]any{"verb": strings.Split(verb, ",")[0], "resource": resource, "group": group}},
+				"resourceAttributes": map[string]any{"verb": verb, "group": group, "resource": resource, "name": name}},
 		}}, metav1.CreateOptions{})
 		h.must(err)
 		if allowed, _, _ := unstructured.NestedBool(review.Object, "status", "allowed"); allowed {

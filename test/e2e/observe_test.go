@@ -235,6 +235,7 @@ func TestWhoServesARequest(t *testing.T) {
 	t.Parallel()
 	h := newHosted(t)
 	h.grant(", "+pkiOperator, "")
+	h.awaitDenied("get", "apps", "deployments", pkiOperator)
 	h.serve(hostedConfig)
 	reload := func(key string) {
 		h.must(errors.Join(h.Configure(strings.Replace(hostedConfig, "watchRequests: true", key, 1)),

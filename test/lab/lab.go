@@ -38,10 +38,12 @@ type Lab struct {
 	Dynamic dynamic.Interface
 
 	programs string
-	admin    Pair
-	etcd     *Process
-	etcdURL  string
-	sites    int
+	// env is added to the environment of etcd and the replicas.
+	env     []string
+	admin   Pair
+	etcd    *Process
+	etcdURL string
+	sites   int
 }
 
 // Replica is one kube-apiserver.
@@ -54,8 +56,10 @@ type Replica struct {
 }
 
 // Start builds purser and starts the servers, in a new temporary directory. After an error, nothing is left running.
-func Start(ctx context.Context, replicas int) (_ *Lab, err error) {
-	l := &Lab{}
+func Start(ctx context.Context, replicas int) (*Lab, error) { return startLab(ctx, replicas, nil) }
+
+func startLab(ctx context.Context, replicas int, env []string) (_ *Lab, err error) {
+	l := &Lab{env: env}
 	if l.programs, err = findPrograms(ctx); err != nil {
 		return nil, err
 	}
@@ -162,7 +166,7 @@ func (r *Replica) SetFrontProxyCAs(more []byte) error {
 func (l *Lab) startEtcd(clientPort, peerPort int) (err error) {
 	l.etcdURL = fmt.Sprintf("http://127.0.0.1:%d", clientPort)
 	peerURL := fmt.Sprintf("http://127.0.0.1:%d", peerPort)
-	l.etcd, err = Spawn(l.Path("etcd.log"), l.Program("etcd"), "--data-dir", l.Path("etcd"),
+	l.etcd, err = spawn(l.Path("etcd.log"), l.env, l.Program("etcd"), "--data-dir", l.Path("etcd"),
 		"--listen-client-urls", l.etcdURL, "--advertise-client-urls", l.etcdURL,
 		"--listen-peer-urls", peerURL, "--initial-advertise-peer-urls", peerURL,
 		"--initial-cluster", "default="+peerURL, "--initial-cluster-token", rand.Text())
@@ -205,7 +209,7 @@ func (r *Replica) Start(ctx context.Context) (err error) {
 	if r.host != "" {
 		args = onHost(r.host, args...)
 	}
-	if r.process, err = Spawn(r.file("apiserver.log"), args[0], args[1:]...); err != nil {
+	if r.process, err = spawn(r.file("apiserver.log"), l.env, args[0], args[1:]...); err != nil {
 		return err
 	}
 	return r.process.Until(ctx, func() error {

@@ -14,7 +14,7 @@ import (
 
 const (
 	pollEvery    = 10 * time.Millisecond
-	longestPause = 250 * time.Millisecond
+	longestPause = 500 * time.Millisecond
 	// patience only ends a wait that would never end. Nothing is timed by it.
 	patience = 2 * time.Minute
 )
@@ -125,15 +125,15 @@ func (p *Process) Until(ctx context.Context, check func() error) error {
 func Eventually(ctx context.Context, check func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for {
+	for tries := time.Duration(1); ; tries++ {
 		began := time.Now()
 		err := check()
 		if err == nil {
 			return nil
 		}
-		// A check that starts a command must not keep a core from the servers.
+		// A check that starts a command must not keep a core from the servers. A cheap one stays prompt.
 		select {
-		case <-time.After(min(max(time.Since(began), pollEvery), longestPause)):
+		case <-time.After(min(max(tries*time.Since(began), pollEvery), longestPause)):
 		case <-ctx.Done():
 			return err
 		}

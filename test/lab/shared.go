@@ -12,6 +12,8 @@ import (
 // so there are as many labs as tests have run at once.
 type Shared struct {
 	Replicas int
+	// OneCore runs each Kubernetes server on one core at a time, which costs less where several labs share a machine.
+	OneCore bool
 
 	mu        sync.Mutex
 	all, free []*Lab
@@ -31,7 +33,11 @@ func (s *Shared) take() (*Lab, error) {
 		return nil, s.err
 	}
 	s.mu.Unlock()
-	l, err := Start(context.Background(), s.Replicas)
+	var env []string
+	if s.OneCore {
+		env = []string{"GOMAXPROCS=1"}
+	}
+	l, err := startLab(context.Background(), s.Replicas, env)
 	if s.mu.Lock(); err != nil {
 		s.err = err
 		return nil, err

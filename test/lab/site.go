@@ -3,7 +3,6 @@ package lab
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -127,24 +126,7 @@ func (s *Site) Serve(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	return s.Server.Until(ctx, func() error { return s.Run(ctx, "class", "list").Err() })
-}
-
-// AwaitTrusted waits until a cluster has classes, and all replicas accept each.
-func (s *Site) AwaitTrusted(ctx context.Context, cluster string) error {
-	return s.Server.Until(ctx, func() error {
-		result := s.Run(ctx, "class", "list", "--cluster", cluster, "-o", "json")
-		var classes []struct{ ID, State string }
-		if err := errors.Join(result.Err(), json.Unmarshal([]byte(result.Stdout), &classes)); err != nil {
-			return err
-		}
-		for _, c := range classes {
-			if c.State != "Trusted" {
-				return fmt.Errorf("class %s is %s", c.ID, c.State)
-			}
-		}
-		return nil
-	})
+	return s.Server.Until(ctx, func() error { _, err := s.classes(ctx, ""); return err })
 }
 
 // concurrentCommands do more than call the server, on several goroutines, so they keep the race detector.

@@ -4,6 +4,7 @@ Each kind has a function that makes one resource called NAME, and a JMESPath que
 Global kinds are made once. `list` prints {"KIND REGION": [ids]}, and leaves out what each account has.
 """
 import functools
+import gc
 import io
 import json
 import sys
@@ -12,6 +13,7 @@ import zipfile
 import boto3
 import jmespath
 
+gc.disable()  # it would only walk boto3's models, again and again
 verb, endpoint, account, NAME, *regions = sys.argv[1:]
 GLOBAL = ("iam", "s3", "route53")
 ANYTHING = json.dumps({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "*", "Resource": "*"}]})

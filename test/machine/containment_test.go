@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"golang.org/x/mod/sumdb/note"
@@ -364,7 +365,10 @@ func TestAReportWithoutTheNodesKeyIsIgnored(t *testing.T) {
 	}
 }
 
-func TestAKeyInTheClearIsSealedInPlace(t *testing.T) {
+// In the bubble, no real time passes while a diagnosis waits for the agents.
+func TestAKeyInTheClearIsSealedInPlace(t *testing.T) { synctest.Test(t, sealInPlace) }
+
+func sealInPlace(t *testing.T) {
 	w := newWorld(t, managed, 1)
 	w.run(time.Second)
 	signer := w.cert("ops-signer")
