@@ -34,17 +34,19 @@ func (c caller) as(user string) caller { c.impersonate = user; return c }
 func (c caller) open(r *lab.Replica, method, path, body string) (*http.Response, error) {
 	transport, err := c.Lab.Transport(c.pair)
 	c.must(err)
-	request, err := http.NewRequestWithContext(c.ctx, method, r.URL()+path, strings.NewReader(body))
-	c.must(err)
-	request.Header.Set("Content-Type", "application/yaml")
-	if c.token != "" {
-		request.Header.Set("Authorization", "Bearer "+c.token)
-	}
-	if c.impersonate != "" {
-		request.Header.Set("Impersonate-User", c.impersonate)
-		request.Header.Set("Impersonate-Group", "system:masters")
-	}
-	return transport.RoundTrip(request)
+	return lab.Answered(c.ctx, func() (*http.Response, error) {
+		request, err := http.NewRequestWithContext(c.ctx, method, r.URL()+path, strings.NewReader(body))
+		c.must(err)
+		request.Header.Set("Content-Type", "application/yaml")
+		if c.token != "" {
+			request.Header.Set("Authorization", "Bearer "+c.token)
+		}
+		if c.impersonate != "" {
+			request.Header.Set("Impersonate-User", c.impersonate)
+			request.Header.Set("Impersonate-Group", "system:masters")
+		}
+		return transport.RoundTrip(request)
+	})
 }
 
 // gets checks that each replica answers a GET with this status.
@@ -53,19 +55,12 @@ func (c caller) gets(want int, path string, replicas ...*lab.Replica) error {
 		replicas = c.Lab.Replicas
 	}
 	for _, r := range replicas {
-		status, err := lab.Answered(c.ctx, func() (int, error) {
-			response, err := c.open(r, http.MethodGet, path, "")
-			if err != nil {
-				return 0, err
-			}
-			_ = response.Body.Close()
-			return response.StatusCode, nil
-		})
+		response, err := c.open(r, http.MethodGet, path, "")
 		if err != nil {
 			return err
 		}
-		if status != want {
-			return fmt.Errorf("replica %s answers %s with %d, want %d", r.Address(), path, status, want)
+		if _ = response.Body.Close(); response.StatusCode != want {
+			return fmt.Errorf("replica %s answers %s with %d, want %d", r.Address(), path, response.StatusCode, want)
 		}
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -80,8 +81,11 @@ func TestAStickyBalancerHidesAReplicaOnTheSameHost(t *testing.T) {
 func (s site) plant(resource schema.GroupVersionResource, namespace, name, manifest string) (remove func()) {
 	s.must(s.Lab.Apply(s.ctx, manifest))
 	remove = func() {
-		_ = s.Lab.Dynamic.Resource(resource).Namespace(namespace).Delete(context.WithoutCancel(s.ctx), name,
+		err := s.Lab.Dynamic.Resource(resource).Namespace(namespace).Delete(context.WithoutCancel(s.ctx), name,
 			metav1.DeleteOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
+			s.t.Errorf("%s stays: %v", name, err)
+		}
 	}
 	s.t.Cleanup(remove)
 	return remove

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"net"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -155,7 +154,7 @@ func TestTheHolderIsOutAfterAKillAtEachStep(t *testing.T) {
 		requested := make(chan lab.Result)
 		go func() { requested <- s.Run(s.ctx, "revoke", "--cluster", "prod", "--class", "on-call", "--id", id) }()
 		for deadline := time.Now().Add(time.Minute); !strings.Contains(s.Server.Output()[before:], `"message":"`+event+`"`); {
-			if runtime.Gosched(); time.Now().After(deadline) {
+			if time.Sleep(time.Millisecond); time.Now().After(deadline) {
 				t.Fatalf("%s never comes to %s", id, event)
 			}
 		}

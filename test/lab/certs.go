@@ -14,7 +14,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"syscall"
 	"time"
 )
 
@@ -112,17 +111,6 @@ func (r *Replica) TryAs(ctx context.Context, client Pair, user string) (int, err
 	review := []byte(`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`)
 	url := r.URL() + "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 	return Answered(ctx, func() (int, error) { return r.lab.request(ctx, client, http.MethodPost, url, review, user) })
-}
-
-// Answered repeats a request that gets no status: an agent that ends sessions closes the test's connections too.
-func Answered(ctx context.Context, request func() (int, error)) (int, error) {
-	const tries = 5
-	for try := 1; ; try++ {
-		status, err := request()
-		if err == nil || try == tries || errors.Is(err, syscall.ECONNREFUSED) || ctx.Err() != nil {
-			return status, err
-		}
-	}
 }
 
 // Request returns the status of one request, on a new connection, to a server of the lab.

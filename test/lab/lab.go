@@ -95,6 +95,7 @@ func startLab(ctx context.Context, replicas int, env []string) (_ *Lab, err erro
 	}
 	config := &rest.Config{Host: l.Replicas[0].URL(), QPS: -1}
 	config.CAData, config.CertData, config.KeyData = l.ServingCA.Cert, l.admin.Cert, l.admin.Key
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return insistent{next} })
 	if l.Core, err = corev1client.NewForConfig(config); err == nil {
 		l.Dynamic, err = dynamic.NewForConfig(config)
 	}
