@@ -22,7 +22,8 @@ type Projection struct {
 	journal *store.Journal
 
 	// rolls has an entry for each machine. The map does not change once it is made.
-	rolls map[string]*roll
+	rolls   map[string]*roll
+	rebuilt rebuilt
 
 	mu     sync.RWMutex
 	states *states
@@ -55,7 +56,7 @@ func Open(
 	p := &Projection{catalog: machines, rolls: map[string]*roll{}, states: newStates(), Now: now}
 	p.trackers, p.shelf = map[string][]func(before, after fsm.Snapshot){}, newShelf(scratch)
 	for _, machine := range machines {
-		p.rolls[machine.Name()] = &roll{Lifecycle: machine, counts: map[fsm.State]int{}}
+		p.rolls[machine.Name()] = &roll{Lifecycle: machine, counts: map[fsm.State]int{}, positions: map[string]int{}}
 	}
 	journal, err := store.OpenJournal(ctx, log, now, p.position, p.apply)
 	if err != nil {
@@ -193,23 +194,6 @@ func (p *Projection) Logbook() *pb.Logbook {
 // Get returns a stream's whole state.
 func (p *Projection) Get(ctx context.Context, name string) (fsm.Stream, error) {
 	return p.whole(ctx, p.Peek(name))
-}
-
-// whole rebuilds a summary's state from its records.
-func (p *Projection) whole(ctx context.Context, s fsm.Stream) (fsm.Stream, error) {
-	if !s.Summary {
-		return s, nil
-	}
-	var rebuilt fsm.Stream
-	for r, err := range p.journal.History(ctx, 0, s.LastSeq) {
-		if err == nil {
-			rebuilt, err = p.catalog.Advance(rebuilt, r.Record)
-		}
-		if err != nil {
-			return fsm.Stream{}, err
-		}
-	}
-	return rebuilt, nil
 }
 
 // AfterRestore returns the records that the machines need in the commit that records a restore.

@@ -1,6 +1,7 @@
 package projection
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -18,6 +19,9 @@ type roll struct {
 	counts map[fsm.State]int
 	// names has the streams, oldest first. It stays empty for a record-only machine.
 	names []string
+	// states has the state of each of names, and positions the place in both of each stream that has not ended.
+	states    []fsm.State
+	positions map[string]int
 	// unfinished is names without most of the finished streams. stale counts those that it still has.
 	unfinished []string
 	stale      int
@@ -32,7 +36,8 @@ func (r *roll) note(name string, from fsm.State, after fsm.Stream, finished func
 	if r.sample == nil {
 		r.sample = after.Snapshot
 	}
-	if to := after.State(); to != from {
+	to := after.State()
+	if to != from {
 		r.counts[from]--
 		r.counts[to]++
 	}
@@ -40,9 +45,14 @@ func (r *roll) note(name string, from fsm.State, after fsm.Stream, finished func
 		return
 	}
 	if after.Version == 1 {
+		r.positions[name], r.states = len(r.names), append(r.states, fsm.None)
 		r.names, r.unfinished = append(r.names, name), append(r.unfinished, name)
 	}
+	if to != from {
+		r.states[r.positions[name]] = to
+	}
 	if after.Final {
+		delete(r.positions, name)
 		if r.stale++; r.stale > len(r.unfinished)/2 {
 			r.unfinished, r.stale = slices.DeleteFunc(r.unfinished, finished), 0
 		}
@@ -87,6 +97,26 @@ func (p *Projection) Names(machine string) []string {
 		return slices.Clip(r.names)
 	}
 	return nil
+}
+
+// Walk yields the streams that are in one of these states, each with its position in Names. It starts at a position,
+// and step is 1 or -1. It unpacks no state, so the streams that it passes cost next to nothing.
+func (p *Projection) Walk(machine string, from, step int, in ...fsm.State) iter.Seq2[int, string] {
+	seek := func(i int) (position int, name string) {
+		p.mu.RLock()
+		defer p.mu.RUnlock()
+		for r := p.rolls[machine]; r != nil && 0 <= i && i < len(r.states); i += step {
+			if slices.Contains(in, r.states[i]) {
+				return i, r.names[i]
+			}
+		}
+		return i, ""
+	}
+	return func(yield func(int, string) bool) {
+		for i, name := seek(from); name != "" && yield(i, name); {
+			i, name = seek(i + step)
+		}
+	}
 }
 
 // Unfinished is Names without the streams that are final. Its cost does not grow with those.

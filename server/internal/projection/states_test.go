@@ -80,10 +80,32 @@ func TestPackedStreamsReadAsIfTheyWereNot(t *testing.T) {
 			!slices.Equal(p.WithPrefix("tally/1"), under) || fmt.Sprint(p.Counts("tally")) != fmt.Sprint(counts) {
 			t.Errorf("a list is wrong, or the counts %v, want %v", p.Counts("tally"), counts)
 		}
+		for _, state := range []fsm.State{"Open", "Closed"} {
+			mustWalk(t, p, names, func(name string) bool { return want[name].State() == state }, state)
+		}
 		if idle == 0 || len(p.states.open)+len(p.states.packed) != len(want) {
 			t.Errorf("of %d streams, %d are open, and %d packed, %d of those idle",
 				len(want), len(p.states.open), len(p.states.packed), idle)
 		}
+	}
+}
+
+func mustWalk(t *testing.T, p *Projection, names []string, isIn func(string) bool, state fsm.State) {
+	t.Helper()
+	walk := func(from, step int) (found []string) {
+		for i, name := range p.Walk("tally", from, step, state) {
+			if found = append(found, name); names[i] != name {
+				t.Fatalf("%s is not at %d", name, i)
+			}
+		}
+		return found
+	}
+	middle := len(names) / 2
+	got := walk(middle, -1)
+	slices.Reverse(got)
+	want := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !isIn(name) })
+	if got = append(got, walk(middle+1, 1)...); len(got) == 0 || !slices.Equal(got, want) {
+		t.Errorf("a walk finds %d streams that are %s, want %d", len(got), state, len(want))
 	}
 }
 

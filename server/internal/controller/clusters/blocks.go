@@ -46,10 +46,9 @@ func (l *Log) Blocks(cluster string) []*pb.Block {
 // Lifted returns the targets of each cluster's lifted blocks. A lift changes the list, which Blocks reads.
 func (l *Log) Lifted() map[string][]*pb.BlockTarget {
 	targets := map[string][]*pb.BlockTarget{}
-	for _, stream := range l.Projection.Names(block.Machine.Name()) {
-		if b, _ := l.Projection.Peek(stream).Snapshot.(*pb.Block); fsm.In(b, block.Lifted) {
-			targets[b.GetCluster()] = append(targets[b.GetCluster()], b.GetTarget())
-		}
+	for _, stream := range l.Projection.Walk(block.Machine.Name(), 0, 1, block.Lifted) {
+		b, _ := l.Projection.Peek(stream).Snapshot.(*pb.Block)
+		targets[b.GetCluster()] = append(targets[b.GetCluster()], b.GetTarget())
 	}
 	return targets
 }

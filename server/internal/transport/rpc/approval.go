@@ -62,8 +62,7 @@ func (s approvalService) GetApproval(ctx context.Context, req *pb.GetApprovalReq
 
 func (s approvalService) ListApprovals(ctx context.Context,
 	req *pb.ListApprovalsRequest) (*pb.ListApprovalsResponse, error) {
-	matches := func(a *pb.Approval) bool { return passes(req.GetState(), a.GetState()) }
-	q := query[*pb.Approval]{machine: approval.Machine, state: req.GetState(), matches: matches, newestFirst: true}
+	q := query[*pb.Approval]{machine: approval.Machine, state: req.GetState(), newestFirst: true}
 	approvals, next, err := q.list(ctx, s.API, req)
 	for i, a := range approvals {
 		approvals[i] = s.present(ctx, a)

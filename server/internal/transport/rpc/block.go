@@ -247,8 +247,7 @@ func (s blockService) ListBlocks(ctx context.Context, req *pb.ListBlocksRequest)
 		}
 	}
 	matches := func(b *pb.Block) bool {
-		return passes(req.GetCluster(), b.GetCluster()) && passes(req.GetUser(), b.GetTarget().GetUser()) &&
-			passes(req.GetState(), b.GetState())
+		return passes(req.GetCluster(), b.GetCluster()) && passes(req.GetUser(), b.GetTarget().GetUser())
 	}
 	q := query[*pb.Block]{machine: block.Machine, state: req.GetState(), matches: matches, newestFirst: true,
 		open: req.GetOpen()}

@@ -163,9 +163,7 @@ func (s campaignService) GetCampaign(ctx context.Context, req *pb.GetCampaignReq
 
 func (s campaignService) ListCampaigns(ctx context.Context,
 	req *pb.ListCampaignsRequest) (*pb.ListCampaignsResponse, error) {
-	matches := func(c *pb.Campaign) bool { return passes(req.GetState(), c.GetState()) }
-	q := query[*pb.Campaign]{machine: campaign.Machine, state: req.GetState(), matches: matches,
-		newestFirst: req.GetNewestFirst()}
+	q := query[*pb.Campaign]{machine: campaign.Machine, state: req.GetState(), newestFirst: req.GetNewestFirst()}
 	campaigns, next, err := q.list(ctx, s.API, req)
 	return &pb.ListCampaignsResponse{Campaigns: campaigns, NextPageToken: next}, err
 }

@@ -259,8 +259,7 @@ func (s claimService) GetClaim(ctx context.Context, req *pb.GetClaimRequest) (*p
 
 func (s claimService) ListClaims(ctx context.Context, req *pb.ListClaimsRequest) (*pb.ListClaimsResponse, error) {
 	matches := func(c *pb.Claim) bool {
-		return passes(req.GetState(), c.GetState()) && passes(req.GetPool(), c.GetPool()) &&
-			passes(req.GetLegalEntity(), c.GetLegalEntity())
+		return passes(req.GetPool(), c.GetPool()) && passes(req.GetLegalEntity(), c.GetLegalEntity())
 	}
 	q := query[*pb.Claim]{machine: claim.Machine, state: req.GetState(), matches: matches}
 	claims, next, err := q.list(ctx, s.API, req)

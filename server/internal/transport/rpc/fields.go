@@ -129,10 +129,12 @@ func newPage[M proto.Message](list string, req pageRequest) (*page[M], string, e
 	return &page[M]{size: min(cmp.Or(int(req.GetPageSize()), defaultPageSize), maxPageSize)}, position, nil
 }
 
+func (p *page[M]) full() bool { return len(p.items) == p.size }
+
 // add returns false, and adds nothing, if the item belongs on the next page.
 func (p *page[M]) add(item M) bool {
 	p.bytes += proto.Size(item)
-	if len(p.items) == p.size || len(p.items) > 0 && p.bytes > maxPageBytes {
+	if p.full() || len(p.items) > 0 && p.bytes > maxPageBytes {
 		return false
 	}
 	p.items = append(p.items, item)

@@ -168,8 +168,7 @@ func (s incidentService) GetIncident(ctx context.Context, req *pb.GetIncidentReq
 
 func (s incidentService) ListIncidents(ctx context.Context,
 	req *pb.ListIncidentsRequest) (*pb.ListIncidentsResponse, error) {
-	matches := func(i *pb.Incident) bool { return passes(req.GetState(), i.GetState()) }
-	q := query[*pb.Incident]{machine: incident.Machine, state: req.GetState(), matches: matches, newestFirst: true}
+	q := query[*pb.Incident]{machine: incident.Machine, state: req.GetState(), newestFirst: true}
 	incidents, next, err := q.list(ctx, s.API, req)
 	if err != nil {
 		return nil, err

@@ -51,7 +51,7 @@ func (s poolService) GetPool(ctx context.Context, req *pb.GetPoolRequest) (*pb.P
 
 func (s poolService) ListPools(ctx context.Context, req *pb.ListPoolsRequest) (*pb.ListPoolsResponse, error) {
 	s.configure(ctx)
-	q := query[*pb.Pool]{machine: pool.Machine, matches: func(*pb.Pool) bool { return true }}
+	q := query[*pb.Pool]{machine: pool.Machine}
 	pools, next, err := q.list(ctx, s.API, req)
 	return &pb.ListPoolsResponse{Pools: pools, NextPageToken: next}, err
 }

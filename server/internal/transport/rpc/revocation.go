@@ -163,8 +163,7 @@ func (s revocationService) GetRevocation(ctx context.Context, req *pb.GetRevocat
 func (s revocationService) ListRevocations(ctx context.Context,
 	req *pb.ListRevocationsRequest) (*pb.ListRevocationsResponse, error) {
 	matches := func(r *pb.Revocation) bool {
-		return passes(req.GetCluster(), r.GetCluster()) && passes(req.GetSignerClass(), r.GetSignerClass()) &&
-			passes(req.GetState(), r.GetState())
+		return passes(req.GetCluster(), r.GetCluster()) && passes(req.GetSignerClass(), r.GetSignerClass())
 	}
 	q := query[*pb.Revocation]{machine: revocation.Machine, state: req.GetState(), matches: matches, newestFirst: true,
 		open: req.GetOpen()}

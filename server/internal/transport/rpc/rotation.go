@@ -122,9 +122,7 @@ func (s rotationService) GetRotation(ctx context.Context, req *pb.GetRotationReq
 
 func (s rotationService) ListRotations(ctx context.Context,
 	req *pb.ListRotationsRequest) (*pb.ListRotationsResponse, error) {
-	matches := func(r *pb.Rotation) bool {
-		return passes(req.GetState(), r.GetState()) && passes(req.GetCluster(), r.GetCluster())
-	}
+	matches := func(r *pb.Rotation) bool { return passes(req.GetCluster(), r.GetCluster()) }
 	q := query[*pb.Rotation]{machine: rotation.Machine, state: req.GetState(), matches: matches, newestFirst: true,
 		open: req.GetOpen()}
 	rotations, next, err := q.list(ctx, s.API, req)

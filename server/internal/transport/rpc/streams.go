@@ -19,9 +19,9 @@ import (
 // query selects the objects of one machine.
 type query[S fsm.Snapshot] struct {
 	machine *fsm.Machine
-	// state, if set, must be one of the machine's. matches does the filtering.
+	// state, if set, leaves out the objects in any other.
 	state string
-	// matches also sees the summaries of finished streams.
+	// matches, if set, is a further filter. It also sees the summaries of finished streams.
 	matches     func(S) bool
 	newestFirst bool
 	// open leaves out the objects that are in a final state.
@@ -30,7 +30,8 @@ type query[S fsm.Snapshot] struct {
 
 // list returns one page of the objects that the caller may see, and the token of the next page.
 func (q query[S]) list(ctx context.Context, a *API, req pageRequest) ([]S, string, error) {
-	if states := q.machine.States(); q.state != "" && !slices.Contains(states, fsm.State(q.state)) {
+	states := q.machine.States()
+	if q.state != "" && !slices.Contains(states, fsm.State(q.state)) {
 		known := words.List(states, len(states), ", ", func(s fsm.State) string { return string(s) })
 		return nil, "", invalidf("there is no state %.64q: the states are %s", q.state, known)
 	}
@@ -49,20 +50,27 @@ func (q query[S]) list(ctx context.Context, a *API, req pageRequest) ([]S, strin
 			return nil, "", errPageToken
 		}
 	}
-	wanted := func(state fsm.Snapshot) (S, bool) {
-		s, _ := state.(S)
-		return s, q.matches(s) && (!q.open || !q.machine.Final(fsm.State(s.GetState()))) && a.Covers(may, s)
+	states = slices.DeleteFunc(states, func(s fsm.State) bool {
+		return !passes(q.state, string(s)) || q.open && q.machine.Final(s)
+	})
+	wanted := func(stream fsm.Stream) (S, bool) {
+		s, _ := stream.Snapshot.(S)
+		return s, slices.Contains(states, stream.State()) && (q.matches == nil || q.matches(s)) && a.Covers(may, s)
 	}
-	for i := from - back; 0 <= i && i < len(names); i += step {
-		if _, ok := wanted(a.Projection.Peek(names[i]).Snapshot); !ok {
+	for i, name := range a.Projection.Walk(q.machine.Name(), from-back, step, states...) {
+		if _, ok := wanted(a.Projection.Peek(name)); !ok {
 			continue
 		}
-		stream, err := a.Projection.Get(ctx, names[i])
+		next := pageToken(q.machine.Name(), strconv.Itoa(i+back))
+		if page.full() {
+			return page.items, next, nil
+		}
+		stream, err := a.Projection.Get(ctx, name)
 		if err != nil {
 			return nil, "", apierr.OfLog(err)
 		}
-		if s, ok := wanted(stream.Snapshot); ok && !page.add(s) {
-			return page.items, pageToken(q.machine.Name(), strconv.Itoa(i+back)), nil
+		if s, ok := wanted(stream); ok && !page.add(s) {
+			return page.items, next, nil
 		}
 	}
 	return page.items, "", nil
