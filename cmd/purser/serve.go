@@ -5,9 +5,6 @@ import (
 	"errors"
 	"os"
 	"os/signal"
-	"runtime"
-	"runtime/debug"
-	"runtime/metrics"
 	"strings"
 	"syscall"
 
@@ -27,7 +24,7 @@ The default DIR is $XDG_STATE_HOME/purser, else ~/.local/state/purser.`
 		if options.Log, err = logger(); err != nil {
 			return err
 		}
-		keepHeapFloor()
+		paceCollections()
 		reload := make(chan os.Signal, 1)
 		signal.Notify(reload, syscall.SIGHUP)
 		options.Reload = reload
@@ -58,23 +55,4 @@ func onDataDir(cmd *cobra.Command, run func(context.Context, server.Options, []s
 		}
 		return err
 	})
-}
-
-// minHeadroom is the least that the heap may grow between two garbage collections.
-const minHeadroom = 24 << 20
-
-// keepHeapFloor stops a small, busy server from collecting garbage every few hundred requests. GOGC overrides it.
-func keepHeapFloor() {
-	if os.Getenv("GOGC") == "" {
-		tuneAfterEachCollection(struct{}{})
-	}
-}
-
-func tuneAfterEachCollection(struct{}) {
-	const runtimeMinimum = 4 << 20 // the runtime's minimum heap, which GOGC also scales
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	percent := max(100, 100*minHeadroom/max(live[0].Value.Uint64(), runtimeMinimum))
-	debug.SetGCPercent(int(percent)) //nolint:gosec // at most 600
-	runtime.AddCleanup(new([64]byte), tuneAfterEachCollection, struct{}{})
 }

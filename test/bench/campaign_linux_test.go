@@ -73,7 +73,7 @@ func BenchmarkGoalFleet(b *testing.B) {
 			unit: "%.1f s", atMost: 11}.report(b, runs[large].seconds, runs[small].seconds)
 		reportAtMost("Its peak of memory", "%.0f MiB", slices.Max(runs[large].peakMiB), maxCampaignMiB)
 		if *plotFile != "" {
-			must(b, os.WriteFile(*plotFile, plotGrowth(runs), 0o600))
+			must(b, os.WriteFile(*plotFile, plotGrowth(runs), 0o644)) //nolint:gosec // it is a picture of the manual
 		}
 	})
 	b.Run("console", func(b *testing.B) { timeConsole(b, fleets[large]) })

@@ -54,6 +54,7 @@ func leaking(b *testing.B, moreFlags string) (*lab.Site, lab.Pair) {
 
 // BenchmarkGoalContain times the whole command, whose holder has watches open and has read the class's leaf.
 func BenchmarkGoalContain(b *testing.B) {
+	endLabAfter(b)
 	var took []time.Duration
 	for range 9 {
 		b.Run("round", func(b *testing.B) {
@@ -102,6 +103,7 @@ func issue(b *testing.B, client pb.CredentialServiceClient, user string) (id str
 
 // BenchmarkGoalManyBlocks asks the two replicas in turn. The agent of one is stopped, so only the other has the blocks.
 func BenchmarkGoalManyBlocks(b *testing.B) {
+	endLabAfter(b)
 	const blocks, requests = 1000, 2000
 	var with, without []float64
 	for round := range 6 {
@@ -147,6 +149,7 @@ func BenchmarkGoalManyBlocks(b *testing.B) {
 
 // BenchmarkGoalTrace repeats the audit log of a real API server, which has requests of the holder and of others.
 func BenchmarkGoalTrace(b *testing.B) {
+	endLabAfter(b)
 	const size, atMostMiB = 1e9, 100
 	site, leaked := leaking(b, " --group audited")
 	getter(b, site, site.Lab.Replicas[0], leaked)()

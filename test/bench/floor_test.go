@@ -87,6 +87,7 @@ func revoker(b *testing.B, site *lab.Site) func() float64 {
 
 // BenchmarkGoalRevoke gives each round a new server and a new class.
 func BenchmarkGoalRevoke(b *testing.B) {
+	endLabAfter(b)
 	var ours, floors []float64
 	for range 9 {
 		b.Run("round", func(b *testing.B) {

@@ -23,6 +23,9 @@ type comparison struct {
 	atMost, atLeast float64
 }
 
+// endLabAfter keeps a benchmark's API servers, and the objects that it leaves in them, out of the figures of the next.
+func endLabAfter(b *testing.B) { b.Cleanup(func() { must(b, shared.Stop()) }) }
+
 func middle(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func (c comparison) measure(b *testing.B, ours, theirs func() float64) {

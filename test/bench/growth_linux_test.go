@@ -31,6 +31,7 @@ func logBytes(b *testing.B, site *lab.Site) (n float64) {
 
 // BenchmarkGoalYear revokes a new class 365 times in each round, as a daily rotation does in a year.
 func BenchmarkGoalYear(b *testing.B) {
+	endLabAfter(b)
 	var took, stored [2][]float64
 	for range 3 {
 		b.Run("round", func(b *testing.B) {

@@ -105,6 +105,7 @@ func revoke(b *testing.B, client pb.RevocationServiceClient, routine bool) error
 
 // BenchmarkGoalEndSessions times a default revocation, which ends a holder's watches on both replicas.
 func BenchmarkGoalEndSessions(b *testing.B) {
+	endLabAfter(b)
 	lab.Need(b, lab.AgentsEndSessions())
 	var took []time.Duration
 	for range 9 {

@@ -87,13 +87,22 @@ func (s *Shared) Site(tb testing.TB) *Site {
 	return site
 }
 
+// Stop ends the labs, so that the next site gets a new one. No test may be using them.
+func (s *Shared) Stop() (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, l := range s.all {
+		err = errors.Join(err, l.Stop())
+	}
+	s.all, s.free = nil, nil
+	return err
+}
+
 // Main runs the tests, stops the labs, and returns the exit status.
 func (s *Shared) Main(m *testing.M) (exit int) {
 	defer func() {
-		for _, l := range s.all {
-			if l.Stop() != nil {
-				exit = 1
-			}
+		if s.Stop() != nil {
+			exit = 1
 		}
 	}()
 	return m.Run()
