@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -19,6 +20,8 @@ import (
 const (
 	diagnosesAtOnce = 16
 	drillPoll       = 100 * time.Millisecond
+	// drillSpeaksAfter keeps a healthy fleet's short waits off the screen.
+	drillSpeaksAfter = 5 * time.Second
 )
 
 func (c *cli) doctorCommand() *cobra.Command {
@@ -49,6 +52,9 @@ Exit status: 0 a revocation could finish now, whatever the warnings; 1 a check h
 			group.Go(func() error { checks[i] = c.diagnose(ctx, name, *drill); return nil })
 		}
 		_ = group.Wait() // each error is a check
+		if ctx.Err() != nil {
+			return errors.New("interrupted, so there is no result; a drill that has begun ends by itself")
+		}
 		result := diagnosis.Of(append(slices.Concat(checks...), server.GetChecks()...))
 		if err := printWhole(c.format, result, showDiagnosis); err != nil || result.GetReady() {
 			return err
@@ -100,7 +106,13 @@ func (c *cli) drill(ctx context.Context, cluster string) error {
 		return err
 	}
 	state, err := c.clusters.StartDrill(ctx, &pb.StartDrillRequest{Cluster: cluster})
-	for err == nil && state.GetDrill() != nil {
+	for said := ""; err == nil && state.GetDrill() != nil; {
+		if wait := state.GetWait(); wait != nil && wait.GetMessage() != said &&
+			time.Since(wait.GetSince().AsTime()) > drillSpeaksAfter {
+			said = wait.GetMessage()
+			progress(fmt.Sprintf("the drill of %s waits, for up to %s: %s", cluster,
+				state.GetDrill().GetPatience().AsDuration(), said))
+		}
 		time.Sleep(drillPoll)
 		state, err = c.classNamed(ctx, cluster, state.GetName())
 	}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -56,6 +58,7 @@ func TestDoctorNamesEachCause(t *testing.T) {
 
 	// A dead agent, and the drill that it fails.
 	s.StopAgent(r)
+	s.interruptDrill("the drill of prod waits, for up to 15s: replica " + r.Address() + " does not accept")
 	s.contains(s.purser(1, "doctor", "--drill").Stdout, "agent "+r.AgentName()+" does not answer",
 		"the drill has failed: replica "+r.Address()+" does not accept")
 	s.says("history class/prod/ci", "fail-drill")
@@ -120,4 +123,22 @@ func TestDoctorFailsWithPursersKeyInTheCluster(t *testing.T) {
 	said := "Purser's signing key is in Secret " + s.Namespace + "/purser-key"
 	s.unwell(said)
 	s.contains(firstLine(s.revoke(0, "r1", "ci", "--wait").Stdout), said)
+}
+
+// interruptDrill presses Ctrl-C once a drill says why it waits. That must not read as a failed check.
+func (s site) interruptDrill(says string) {
+	var stdout strings.Builder
+	doctor := s.Command(s.ctx, "doctor", "--drill")
+	doctor.Stdout = &stdout
+	pipe, err := doctor.StderrPipe()
+	s.must(errors.Join(err, doctor.Start()))
+	stderr := bufio.NewReader(pipe)
+	first, err := stderr.ReadString('\n')
+	s.must(errors.Join(err, doctor.Process.Signal(os.Interrupt)))
+	rest, err := io.ReadAll(stderr)
+	s.must(err)
+	s.contains(first+string(rest), says, "interrupted, so there is no result")
+	if doctor.Wait() == nil || stdout.Len() > 0 {
+		s.t.Errorf("it ends with %v, and prints %q", doctor.ProcessState, &stdout)
+	}
 }
