@@ -85,11 +85,7 @@ func (s *subjects) UnmarshalJSON(list []byte) error {
 }
 
 func (s *subjects) String() string {
-	text := words.Join(s.first[:min(len(s.first), len(s.all))], ", ", named.String)
-	if more := len(s.all) - len(s.first); more > 0 {
-		text += fmt.Sprintf(", and %d more", more)
-	}
-	return text
+	return words.FirstOf(s.first[:min(len(s.first), len(s.all))], len(s.all), ", ", named.String)
 }
 
 // The kinds of finding.

@@ -8,11 +8,16 @@ import (
 
 // List names the first few items, and counts the rest.
 func List[T any](items []T, shown int, separator string, name func(T) string) string {
+	return FirstOf(items[:min(len(items), shown)], len(items), separator, name)
+}
+
+// FirstOf is List for a caller that has kept only the first items of so many.
+func FirstOf[T any](first []T, total int, separator string, name func(T) string) string {
 	var names []string
-	for _, item := range items[:min(len(items), shown)] {
+	for _, item := range first {
 		names = append(names, name(item))
 	}
-	if more := len(items) - shown; more > 0 {
+	if more := total - len(first); more > 0 {
 		names = append(names, fmt.Sprintf("and %d more", more))
 	}
 	return strings.Join(names, separator)
