@@ -22,6 +22,7 @@ import (
 	"github.com/purser/purser/adapters/kube"
 	"github.com/purser/purser/adapters/orders"
 	"github.com/purser/purser/adapters/redact"
+	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/trust"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -90,7 +91,7 @@ func (a *Agent) newReport() *pb.AgentReport {
 		report.CannotEndSessions = redact.Message(a.cannotEnd.Error())
 	}
 	if a.Credential != nil && !a.Credential.Expiry().IsZero() {
-		report.CredentialExpiry = timestamppb.New(a.Credential.Expiry())
+		report.CredentialExpiry = fsm.Timestamp(a.Credential.Expiry())
 		report.CredentialExpiring = slices.ContainsFunc(a.Credential.Findings(), func(f *pb.Finding) bool {
 			return f.GetReason() == kube.ReasonExpiring
 		})

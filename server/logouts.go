@@ -4,8 +4,7 @@ import (
 	"context"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
+	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/accesslog"
 	pb "github.com/purser/purser/proto/purser/v1"
 	"github.com/purser/purser/server/internal/projection"
@@ -22,7 +21,7 @@ func (l logouts) Record(ctx context.Context, user, session string, expiry time.T
 			return err
 		}
 		return view.Append(ctx, &pb.Actor{Kind: pb.Actor_KIND_OIDC, Name: user},
-			accesslog.LogOut(&pb.ConsoleSession{Id: session, ExpireTime: timestamppb.New(expiry)}))
+			accesslog.LogOut(&pb.ConsoleSession{Id: session, ExpireTime: fsm.Timestamp(expiry)}))
 	})
 }
 

@@ -13,8 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/resourcegroupstaggingapi"
 	"github.com/aws/aws-sdk-go-v2/service/resourcegroupstaggingapi/schemas"
 	"github.com/aws/smithy-go/transport/http/protocol/awsjson"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/account"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -82,7 +82,7 @@ func (m *member) at(region, kind string) *place {
 func (in *place) add(id, name *string, created *time.Time) *account.Item {
 	r := &pb.AwsResource{Kind: in.kind, Region: in.region, Id: sdk.ToString(id), Name: sdk.ToString(name)}
 	if created != nil && created.Unix() > 0 {
-		r.CreateTime = timestamppb.New(*created)
+		r.CreateTime = fsm.Timestamp(*created)
 	}
 	in.found = append(in.found, &account.Item{AwsResource: r})
 	return in.found[len(in.found)-1]

@@ -5,8 +5,8 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/purser/purser/fsm"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -62,6 +62,6 @@ func (s *Secret) Claims(clusters []*pb.TokenKeys) *pb.TokenClaims {
 	}
 	return &pb.TokenClaims{
 		Clusters: signers, Namespace: c.Bound.Namespace, ServiceAccount: account.Name, ServiceAccountUid: account.UID,
-		Jti: c.ID, ExpireTime: timestamppb.New(c.Expiry.Time()),
+		Jti: c.ID, ExpireTime: fsm.Timestamp(c.Expiry.Time()),
 	}
 }

@@ -146,7 +146,7 @@ func printWhole[M proto.Message](f format, m M, show func(*page, M)) error {
 	if f == formatTable {
 		return printOne(f, m, show)
 	}
-	data, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(m)
+	data, err := evidence.MarshalJSON(protojson.MarshalOptions{EmitDefaultValues: true}, m)
 	if err != nil {
 		return err
 	}

@@ -8,8 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
+	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/trust"
@@ -213,7 +212,7 @@ func (p *planner) token(t *pb.TokenClaims) {
 		}
 		r := &pb.Remedy{Target: target}
 		if expiry := t.GetExpireTime(); expiry != nil {
-			target.Until = timestamppb.New(expiry.AsTime().Add(tokenLeeway))
+			target.Until = fsm.Timestamp(expiry.AsTime().Add(tokenLeeway))
 		}
 		r.Description = "Block " + block.Name(target) + " until it expires. The service account's other tokens go on working"
 		if t.GetSecret() != "" {

@@ -4,8 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
+	"github.com/purser/purser/fsm"
 	"github.com/purser/purser/fsm/block"
 	"github.com/purser/purser/fsm/class"
 	"github.com/purser/purser/fsm/rotation"
@@ -108,7 +107,7 @@ func (p *planner) blockOwn(c *Cluster, index int, cert *trust.Cert, issuing *pb.
 				"Block the earlier leaf %s of Secret %s until it expires", cert.CredentialID(), leaf.Secret)}
 		}
 	case p.Now.After(cert.NotAfter):
-		r.Target = &pb.BlockTarget{User: cert.Subject.CommonName, Until: timestamppb.New(cert.NotAfter)}
+		r.Target = &pb.BlockTarget{User: cert.Subject.CommonName, Until: fsm.Timestamp(cert.NotAfter)}
 	case cert.CredentialID() != "" && class.HasLostLeaves(state, p.Now):
 		return "the log does not have the certificate's id, which a restore may have lost"
 	case !slices.Contains(cert.Groups(), trust.Masters):
@@ -165,7 +164,7 @@ func (p *planner) ofCluster(path trust.Certs, c *Cluster) {
 func (p *planner) blockUser(c *Cluster, cert, issuer *trust.Cert) {
 	user := cert.Subject.CommonName
 	target := &pb.BlockTarget{
-		Kind: block.User, User: user, Groups: cert.Groups(), Kubelets: true, Until: timestamppb.New(cert.NotAfter),
+		Kind: block.User, User: user, Groups: cert.Groups(), Kubelets: true, Until: fsm.Timestamp(cert.NotAfter),
 	}
 	r := &pb.Remedy{Target: target}
 	r.Description = fmt.Sprintf("Block user %q, with any other certificate of that name, until this one expires", user)

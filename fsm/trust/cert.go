@@ -13,8 +13,8 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/purser/purser/fsm"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
@@ -83,7 +83,7 @@ func (c *Cert) Proto() *pb.Certificate {
 		KeyId:       c.KeyID,
 		Fingerprint: c.Fingerprint,
 		Subject:     c.Name(),
-		NotAfter:    timestamppb.New(c.NotAfter),
+		NotAfter:    fsm.Timestamp(c.NotAfter),
 		Der:         c.Raw,
 	}
 }

@@ -137,7 +137,7 @@ func (c *Controller) observed(ctx context.Context, object sighting, known *pb.Ob
 	o.CreateTime, o.Deleted = timestamppb.New(object.CreationTimestamp.Time), object.gone
 	o.ReportedRevoked = o.GetReportedRevoked() || complete(status)
 	if at := status.RevocationTimestamp; at != nil {
-		o.RevocationTime = cmp.Or(o.GetRevocationTime(), timestamppb.New(at.Time))
+		o.RevocationTime = cmp.Or(o.GetRevocationTime(), fsm.Timestamp(at.Time))
 	}
 	if o.GetPreviousSigner() != nil || status.PreviousSigner == nil {
 		return o
