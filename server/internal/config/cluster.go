@@ -144,6 +144,7 @@ func (e *clusterEntry) complete(v yamlread.Value) error {
 	if e.shared.Server == "" && len(e.APIServers.Addresses) > 0 {
 		e.shared.Server = "https://" + e.APIServers.Addresses[0]
 	}
+	e.Classes = make([]trust.Spec, 0, len(e.classes))
 	for i, class := range e.classes {
 		spec := class.Spec
 		spec.OtherCAs, spec.Agents, spec.Pods = e.shared.OtherCAs, e.shared.Agents, len(e.APIServers.Addresses) == 0

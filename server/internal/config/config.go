@@ -82,7 +82,7 @@ func readFile(limit input.Limit, path, what string) ([]byte, error) {
 
 // Parse reads the text of the named file. The lists of several documents are joined.
 func Parse(name string, data []byte) (*Config, error) {
-	p := &parser{dir: filepath.Dir(name), claims: map[[16]byte]yamlread.Place{}}
+	p := &parser{dir: filepath.Dir(name), claims: map[[12]byte]int32{}}
 	p.config = Config{fixed: map[string]string{}, empty: true}
 	err := yamlread.Documents(name, data, func(root yamlread.Value) error {
 		p.config.empty = false
@@ -106,8 +106,9 @@ func Parse(name string, data []byte) (*Config, error) {
 type parser struct {
 	dir    string
 	config Config
-	// claims has the place of each claim, by its hash, since a cluster makes a dozen.
-	claims     map[[16]byte]yamlread.Place
+	// claims has an index into places for each claim's hash, since a cluster makes a dozen, at a few places.
+	claims     map[[12]byte]int32
+	places     []yamlread.Place
 	grantBytes int
 }
 
@@ -152,11 +153,14 @@ type claim struct{ scope, kind, name string }
 
 func (p *parser) claim(v yamlread.Value, c claim) error {
 	sum := sha256.Sum256([]byte(c.scope + "\x00" + c.kind + "\x00" + c.name))
-	key := [16]byte(sum[:])
+	key := [12]byte(sum[:])
 	if first, taken := p.claims[key]; taken {
-		return v.Errorf("%s %q is also used on %s: it may be used once", c.kind, c.name, first)
+		return v.Errorf("%s %q is also used on %s: it may be used once", c.kind, c.name, p.places[first])
 	}
-	p.claims[key] = v.Place()
+	if n := len(p.places); n == 0 || p.places[n-1] != v.Place() {
+		p.places = append(p.places, v.Place())
+	}
+	p.claims[key] = int32(len(p.places) - 1) //nolint:gosec // the file has a limit
 	return nil
 }
 

@@ -41,14 +41,14 @@ type reader struct {
 	claims map[string]yamlread.Value
 	// sharing has the live accounts of each AWS id.
 	sharing map[string][]*Entry
-	taken   map[string]yamlread.Value
+	taken   map[string]yamlread.Place
 	skipped map[string]int
 }
 
 // Read reads the Accounts and AccountClaims of a file, whether or not they are in Lists.
 func Read(name string, data []byte) (*File, error) {
 	r := &reader{
-		claims: map[string]yamlread.Value{}, sharing: map[string][]*Entry{}, taken: map[string]yamlread.Value{},
+		claims: map[string]yamlread.Value{}, sharing: map[string][]*Entry{}, taken: map[string]yamlread.Place{},
 		skipped: map[string]int{}, size: len(data),
 	}
 	lists, err := yamlread.Objects(name, data, r.object)
@@ -95,9 +95,9 @@ func (r *reader) object(kind string, v yamlread.Value) error {
 // take records that an object uses a unique value, and fails if another object already does.
 func (r *reader) take(v yamlread.Value, what string, by yamlread.Value) error {
 	if other, taken := r.taken[what]; taken {
-		return v.Errorf("%s is also used on %s", what, other.Place())
+		return v.Errorf("%s is also used on %s", what, other)
 	}
-	r.taken[what] = by
+	r.taken[what] = by.Place()
 	return nil
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 // What is kept of an object takes kilobytes, however small it is. A real one is larger than bytesPerObject.
-const freeObjects, bytesPerObject = 5000, 200
+const freeObjects, bytesPerObject = 5000, 320
 
 // CheckCount refuses the object that is one too many to keep of files of so many bytes.
 func (v Value) CheckCount(objects, size int) error {
