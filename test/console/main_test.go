@@ -13,7 +13,7 @@ import (
 	"github.com/purser/purser/test/lab/browser"
 )
 
-var shared = lab.Shared{Replicas: 2, OneCore: true}
+var shared = lab.Shared{Replicas: 2, Thrifty: true}
 
 func TestMain(m *testing.M) { os.Exit(shared.Main(m)) }
 

@@ -18,7 +18,7 @@ import (
 	"github.com/purser/purser/test/lab"
 )
 
-var shared = lab.Shared{Replicas: 3, OneCore: true}
+var shared = lab.Shared{Replicas: 3, Thrifty: true}
 
 func TestMain(m *testing.M) { os.Exit(shared.Main(m)) }
 

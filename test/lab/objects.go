@@ -88,6 +88,14 @@ func (l *Lab) writeKubeconfig(path string, user *clientcmdapi.AuthInfo) error {
 	return os.WriteFile(path, text, 0o600)
 }
 
+// deleteSecrets keeps a site's keys from the holders of later sites, each of whom would try them all.
+func (s *Site) deleteSecrets(ctx context.Context) error {
+	if err := s.Lab.Replicas[0].Start(ctx); err != nil {
+		return err
+	}
+	return s.Lab.Core.Secrets(s.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
+}
+
 // ReadPair reads a Secret of the site's namespace.
 func (s *Site) ReadPair(ctx context.Context, name string) (Pair, error) {
 	secret, err := s.Lab.Core.Secrets(s.Namespace).Get(ctx, name, metav1.GetOptions{})

@@ -12,8 +12,9 @@ import (
 // so there are as many labs as tests have run at once.
 type Shared struct {
 	Replicas int
-	// OneCore runs each Kubernetes server on one core at a time, which costs less where several labs share a machine.
-	OneCore bool
+	// Thrifty is for labs that share a machine, and time nothing. Each Kubernetes server runs on one core at a time,
+	// and etcd does not sync.
+	Thrifty bool
 
 	mu        sync.Mutex
 	all, free []*Lab
@@ -34,8 +35,8 @@ func (s *Shared) take() (*Lab, error) {
 	}
 	s.mu.Unlock()
 	var env []string
-	if s.OneCore {
-		env = []string{"GOMAXPROCS=1"}
+	if s.Thrifty {
+		env = []string{"GOMAXPROCS=1", "ETCD_UNSAFE_NO_FSYNC=true"}
 	}
 	l, err := startLab(context.Background(), s.Replicas, env)
 	if s.mu.Lock(); err != nil {
@@ -80,6 +81,9 @@ func (s *Shared) Site(tb testing.TB) *Site {
 	}
 	tb.Cleanup(func() {
 		site.Stop()
+		if err := site.deleteSecrets(context.WithoutCancel(tb.Context())); err != nil {
+			tb.Error(err)
+		}
 		if tb.Failed() && site.Server != nil {
 			tb.Log("the server's log ends:\n" + tail(site.Server.Output()))
 		}

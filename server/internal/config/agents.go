@@ -28,7 +28,7 @@ func (e *clusterEntry) agent(v yamlread.Value) error {
 	return refuseNull(v, "key", "it is empty: give the node's public key, or leave the key out")
 }
 
-var checkAgentName = yamlread.Matching(regexp.MustCompile(`^[A-Za-z0-9._-]{1,240}$`),
+var checkAgentName = yamlread.Matching(`^[A-Za-z0-9._-]{1,240}$`,
 	"up to 240 letters, digits, '.', '_' or '-'")
 
 // checkAgentKey does not quote the value, which may be the private key.

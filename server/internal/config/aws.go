@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -39,12 +38,11 @@ type AWS struct {
 }
 
 var (
-	emailPattern = regexp.MustCompile(`^[A-Za-z0-9_+=-][A-Za-z0-9._+=-]*@[A-Za-z0-9.-]+\.[A-Za-z]+$`)
-	ouPattern    = regexp.MustCompile(`^(r-[0-9a-z]{4,32}|ou-[0-9a-z]{4,32}-[0-9a-z]{8,32})$`)
-
 	checkPoolName = yamlread.Matching(clusterName, "up to 128 letters, digits, '.', '_' and '-'")
-	checkEmail    = yamlread.Matching(emailPattern, "an email address such as aws+{name}@example.com")
-	checkOU       = yamlread.Matching(ouPattern, "the id of an OU or of the root, such as ou-ab12-cd34ef56")
+	checkEmail    = yamlread.Matching(`^[A-Za-z0-9_+=-][A-Za-z0-9._+=-]*@[A-Za-z0-9.-]+\.[A-Za-z]+$`,
+		"an email address such as aws+{name}@example.com")
+	checkOU = yamlread.Matching(`^(r-[0-9a-z]{4,32}|ou-[0-9a-z]{4,32}-[0-9a-z]{8,32})$`,
+		"the id of an OU or of the root, such as ou-ab12-cd34ef56")
 )
 
 func checkEmailTemplate(s string) string {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -234,11 +233,12 @@ func checkPublicURL(s string) string {
 	return ""
 }
 
+const clusterName = `^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`
+
 var (
-	clusterName      = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
 	checkClusterName = yamlread.Matching(clusterName,
 		"1 to 128 letters, digits, '.', '_' or '-', and start with a letter or digit")
-	checkLabelName = yamlread.Matching(regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`),
+	checkLabelName = yamlread.Matching(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`,
 		"1 to 63 lower-case letters, digits or '-', and not start or end with '-'")
 )
 

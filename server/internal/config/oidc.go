@@ -1,8 +1,6 @@
 package config
 
 import (
-	"regexp"
-
 	"github.com/purser/purser/adapters/openid"
 	"github.com/purser/purser/server/internal/files/yamlread"
 )
@@ -17,8 +15,8 @@ type OIDC struct {
 }
 
 var (
-	checkWord  = yamlread.Matching(regexp.MustCompile(`^[!-~]{1,256}$`), "1 to 256 ASCII characters with no space")
-	checkScope = yamlread.Matching(regexp.MustCompile(`^[!#-\[\]-~]{1,256}$`), "one scope, such as email")
+	checkWord  = yamlread.Matching(`^[!-~]{1,256}$`, "1 to 256 ASCII characters with no space")
+	checkScope = yamlread.Matching(`^[!#-\[\]-~]{1,256}$`, "one scope, such as email")
 )
 
 func checkIssuer(s string) string {

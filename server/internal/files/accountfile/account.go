@@ -41,7 +41,7 @@ func readAccount(v yamlread.Value) (*pb.Account, error) {
 		return nil, v.Field("status", "state").Errorf("%.60q is not a state of an Account", up.GetState())
 	case a.GetAwsAccountId() == "" && (!mayLackID || account.Customer(a)):
 		return nil, v.Errorf("spec.awsAccountID is required for an account that is %s, or a customer's", state)
-	case !tagPattern.MatchString(up.GetAnnotations()[account.TagAnnotation]):
+	case !tagPattern().MatchString(up.GetAnnotations()[account.TagAnnotation]):
 		tag := v.Field("metadata", "annotations", account.TagAnnotation)
 		return nil, tag.Errorf("must be the value of the account's tag purser/claim")
 	case proto.Size(a) > maxObjectSize:

@@ -15,10 +15,9 @@ import (
 var (
 	accountIDPattern = regexp.MustCompile(`^[0-9]{12}$`)
 	numberPattern    = regexp.MustCompile(`^[0-9][0-9.e+_]{0,30}$`)
-	regionPattern    = regexp.MustCompile(`^[a-z]{2,4}(-[a-z]+){1,3}-[0-9]{1,2}$`)
-	rolePattern      = regexp.MustCompile(`^arn:aws:iam::([0-9]{12}):role/[\w+=,.@/-]{1,576}$`)
-	linkPattern      = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
-	tagPattern       = regexp.MustCompile(`^[\w .:/=+@-]{0,256}$`)
+	rolePattern      = yamlread.Pattern(`^arn:aws:iam::([0-9]{12}):role/[\w+=,.@/-]{1,576}$`)
+	linkPattern      = yamlread.Pattern(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
+	tagPattern       = yamlread.Pattern(`^[\w .:/=+@-]{0,256}$`)
 	externalIDChars  = regexp.MustCompile(`^[\w+=,.@:/-]{2,}$`)
 )
 
@@ -35,11 +34,11 @@ func CheckAccountID(s string) string {
 }
 
 // CheckRegion checks the name of a region.
-var CheckRegion = yamlread.Matching(regionPattern, "a region such as us-east-1")
+var CheckRegion = yamlread.Matching(`^[a-z]{2,4}(-[a-z]+){1,3}-[0-9]{1,2}$`, "a region such as us-east-1")
 
 // AccountOfRole returns the account id in a role's ARN, or "" if it is not one.
 func AccountOfRole(arn string) string {
-	if match := rolePattern.FindStringSubmatch(arn); match != nil {
+	if match := rolePattern().FindStringSubmatch(arn); match != nil {
 		return match[1]
 	}
 	return ""
@@ -68,7 +67,7 @@ func CheckExternalID(s string) string {
 
 // checkLink accepts the name of an AccountClaim, or the id of a claim that Purser made.
 func checkLink(s string) string {
-	if linkPattern.MatchString(s) {
+	if linkPattern().MatchString(s) {
 		return ""
 	}
 	return "must be the name of a claim"
@@ -89,4 +88,4 @@ func checkName(s string) string      { return first(validation.IsDNS1123Subdomai
 func checkNamespace(s string) string { return first(validation.IsDNS1123Label(s)) }
 func checkLabel(s string) string     { return first(validation.IsValidLabelValue(s)) }
 
-var checkARN = yamlread.Matching(regexp.MustCompile(`^arn:[!-~]{1,1000}$`), "an ARN")
+var checkARN = yamlread.Matching(`^arn:[!-~]{1,1000}$`, "an ARN")

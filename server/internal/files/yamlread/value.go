@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -200,13 +201,19 @@ func Texts(into *[]string, check func(string) string) Reader {
 }
 
 // Matching is a check for Text. want describes the pattern.
-func Matching(pattern *regexp.Regexp, want string) func(string) string {
+func Matching(pattern, want string) func(string) string {
+	compiled := Pattern(pattern)
 	return func(s string) string {
-		if pattern.MatchString(s) {
+		if compiled().MatchString(s) {
 			return ""
 		}
 		return fmt.Sprintf("must be %s, not %.60q", want, s)
 	}
+}
+
+// Pattern compiles at the first use: long counted repeats would add a tenth to the start of every command.
+func Pattern(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
 
 // OneOf is a check for Text.
