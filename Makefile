@@ -12,7 +12,7 @@ API_IMAGE := proto/released.binpb
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST      := dist
 
-.PHONY: build dist check-dist check-upgrade test test-nodes bench-nodes demo demo-accounts demo-console bench bench-details endure soak fuzz lint check-proto generate release-api
+.PHONY: build dist check-dist check-upgrade test test-machines test-servers test-nodes bench-nodes demo demo-accounts demo-console bench bench-details endure soak fuzz lint check-proto generate release-api
 
 build:
 	go build -buildvcs=auto -o bin/purser ./cmd/purser
@@ -51,9 +51,16 @@ ifeq ($(RACE),true)
 	$(TEST) -race -parallel $(LABS) $(REST)
 	$(TEST) -race -parallel $(LABS) ./test/e2e
 else
-	GOGC=300 $(TEST) ./test/machine/... $(REST)
-	GOGC=300 $(TEST) -parallel $(LABS) ./test/e2e
+	@GOGC=300 $(MAKE) --no-print-directory -j 2 test-machines test-servers
 endif
+
+# The machine tests never wait, so they take the processor time that the others leave.
+test-machines:
+	nice -n 19 $(TEST) ./test/machine/...
+
+test-servers:
+	$(TEST) -p 4 $(REST)
+	$(TEST) -parallel $(LABS) ./test/e2e
 
 # A real kubeadm cluster in Linux namespaces. It needs root and cgroup v1.
 test-nodes:
