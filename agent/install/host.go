@@ -102,7 +102,12 @@ func (h Host) do(command func(*job) error) (*Result, error) {
 
 func (h Host) path(onNode string) string { return filepath.Join(h.Root, onNode) }
 
-func (h Host) read(onNode string) ([]byte, error) { return input.NodeFile.ReadFile(h.path(onNode)) }
+func (h Host) read(onNode string) ([]byte, error) {
+	if onNode == binaryPath || onNode == (saved{Path: binaryPath}).copyPath() {
+		return os.ReadFile(h.path(onNode)) // the program is far larger than any other file
+	}
+	return input.NodeFile.ReadFile(h.path(onNode))
+}
 
 func (h Host) has(onNode string) bool {
 	_, err := os.Lstat(h.path(onNode))

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/purser/purser/adapters/input"
 	"github.com/purser/purser/agent"
 	"github.com/purser/purser/deploy"
 	"github.com/purser/purser/test/lab"
@@ -246,5 +247,25 @@ func TestTheUnitIsValid(t *testing.T) {
 	if out, err := exec.CommandContext(t.Context(), analyze, "verify", path).CombinedOutput(); err != nil ||
 		strings.Contains(string(out), unitName) {
 		t.Errorf("systemd-analyze verify: %v\n%s", err, out)
+	}
+}
+
+func TestABinaryOfItsRealSizeIsReplacedAndPutBack(t *testing.T) {
+	n := newNode(t)
+	large := strings.Repeat("x", input.NodeFile.Size+1)
+	n.put("/root/purser", large)
+	n.succeeds(n.install)
+	if changes := n.succeeds(n.install); len(changes) > 0 {
+		t.Errorf("a second install changes %q", changes)
+	}
+
+	n.put("/root/purser", "a binary that crashes")
+	systemctl := n.Systemctl
+	n.Systemctl = func(ctx context.Context, args ...string) error {
+		n.crashes = !strings.HasPrefix(n.text(binaryPath), "x")
+		return systemctl(ctx, args...)
+	}
+	if n.fails(n.install, "does not stay up"); n.text(binaryPath) != large {
+		t.Error("the earlier binary is not back")
 	}
 }
