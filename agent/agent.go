@@ -73,7 +73,9 @@ type Agent struct {
 	reporter reporter
 	// cannotEnd is nil if the agent can end sessions.
 	cannotEnd error
-	problems  map[task]string
+	// mayClose fires once a closing that had to wait is due.
+	mayClose <-chan time.Time
+	problems map[task]string
 
 	blocker blocker
 	rotator rotator
@@ -152,6 +154,7 @@ func (a *Agent) Run(ctx context.Context) {
 			a.poll(ctx)
 		case <-glance:
 			a.note(taskHand, a.takeOrderFile())
+		case <-a.mayClose:
 		case <-ctx.Done():
 		}
 	}

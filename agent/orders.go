@@ -39,6 +39,7 @@ type state struct {
 	// Restarted has the ids of the latest requests after which a new kubelet has answered.
 	Restarting restart  `json:"restartingKubelet,omitzero"`
 	Restarted  []string `json:"restartedKubelets,omitempty"`
+	Pace       pace     `json:"pace,omitzero"`
 }
 
 // origin is the part of the config that says whose orders to follow.
@@ -153,7 +154,12 @@ func (a *Agent) endSessions() {
 	if len(ids) == 0 || a.cannotEnd != nil || forAll && time.Since(a.wroteAt) < reloadTime {
 		return
 	}
+	if wait := a.state.Pace.wait(time.Now()); wait > 0 {
+		a.mayClose = time.After(wait)
+		return
+	}
 	closed, err := sockets.Destroy(a.APIServerPort)
+	a.state.Pace.noteClosing(time.Now())
 	if a.note(taskSessions, err); err == nil {
 		a.state.NoteEnded(ids)
 		a.note(taskWrite, a.saveState())

@@ -54,10 +54,10 @@ func leaking(b *testing.B, moreFlags string) (*lab.Site, lab.Pair) {
 
 // BenchmarkGoalContain times the whole command, whose holder has watches open and has read the class's leaf.
 func BenchmarkGoalContain(b *testing.B) {
-	endLabAfter(b)
 	var took []time.Duration
 	for range 9 {
 		b.Run("round", func(b *testing.B) {
+			endLabAfter(b) // agents space out a run of incidents
 			site, leaked := leaking(b, "")
 			holder, err := site.Lab.NewHolder(b.Context(), leaked)
 			must(b, err)

@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -251,4 +252,31 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-
 		t.Errorf("the trace has %q, want %q", got, want)
 	}
 	s.contains(s.out(2, "incident trace i1 --audit-log purser.yaml"), "has no Kubernetes audit event")
+}
+
+// A third watch that ends in its first second would make the API server's own caches pause for longer and longer.
+func TestARunOfBlocksLeavesWatchesASecond(t *testing.T) {
+	t.Parallel()
+	s := blocking(t, onCall)
+	const blocks = 5
+	for i := range blocks {
+		s.says(fmt.Sprint(blockUser, "user-", i, " --wait"), "Blocked")
+	}
+	var closings, hurried int
+	var last time.Time
+	for line := range strings.Lines(s.read("agents.log")) {
+		var logged struct {
+			Time time.Time
+			Port int
+		}
+		if json.Unmarshal([]byte(line), &logged) == nil && logged.Port == s.Lab.Replicas[0].Port {
+			if closings++; logged.Time.Sub(last) < time.Second {
+				hurried++
+			}
+			last = logged.Time
+		}
+	}
+	if closings < blocks || hurried > 2 {
+		t.Errorf("of %d closings, %d came within a second of the one before", closings, hurried)
+	}
 }
