@@ -30,6 +30,8 @@ type Options struct {
 	Log     zerolog.Logger
 	// Reload may be nil. Each signal on it makes Run read the clusters and the grants again.
 	Reload <-chan os.Signal
+	// Ready may be nil. Run calls it once the server takes requests.
+	Ready func()
 }
 
 // SocketPath returns where the server of a data directory listens.

@@ -176,6 +176,9 @@ func (s *service) serve(ctx context.Context, dir *recovery.Dir, log *recovery.Lo
 	}
 	s.Log.Info().Str("address", "unix://"+on.socket.Addr().String()).Int("clusters", len(n.Fleet.Names())).
 		Uint64("records", n.Projection.Journal().Size()).Str("signer", log.Signer.Key().ID()).Msg("serving")
+	if s.Ready != nil {
+		s.Ready()
+	}
 	defer func() { s.Log.Info().Msg("stopped") }()
 	return group.Wait()
 }

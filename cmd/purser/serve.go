@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 
 	"github.com/purser/purser/server"
@@ -28,6 +29,11 @@ The default DIR is $XDG_STATE_HOME/purser, else ~/.local/state/purser.`
 		reload := make(chan os.Signal, 1)
 		signal.Notify(reload, syscall.SIGHUP)
 		options.Reload = reload
+		options.Ready = func() {
+			if _, err := daemon.SdNotify(true, daemon.SdNotifyReady); err != nil {
+				options.Log.Warn().Err(err).Msg("cannot tell systemd that the server is ready")
+			}
+		}
 		return server.Run(ctx, options)
 	})
 }
