@@ -25,6 +25,8 @@ type Dir struct {
 	// flags are the command-line flags for this directory and its key, for advice in errors.
 	flags  string
 	handle *os.File
+	// keyAtLock is nil if there was no key.
+	keyAtLock fs.FileInfo
 }
 
 // ErrUnusable is matched by the error for a path that cannot be a data directory.
@@ -60,11 +62,12 @@ func Lock(path, keyPath, configFile string, database *postgres.Address) (*Dir, e
 	if err != nil {
 		return nil, errors.Join(err, d.handle.Close())
 	}
+	d.keyAtLock, _ = os.Lstat(d.keyPath)
 	return d, nil
 }
 
 // Unlock releases the directory.
-func (d *Dir) Unlock() error { return d.handle.Close() }
+func (d *Dir) Unlock() error { return errors.Join(d.handOver(), d.handle.Close()) }
 
 func (d *Dir) logPath() string { return filepath.Join(d.path, "log.db") }
 
