@@ -15,9 +15,16 @@ const cgroupRoot = "/sys/fs/cgroup"
 // controllers lacks memory, so that the nodes stay within the caller's memory limit.
 var controllers = []string{"cpu", "cpuacct", "cpuset", "devices", "freezer", "blkio", "pids"}
 
-// enterCgroups creates a cgroup for each controller, and moves this process there.
-func enterCgroups(name string) error {
-	for _, controller := range controllers {
+func (i Init) hierarchies() []string {
+	if i == Systemd {
+		return append(slices.Clone(controllers), systemdCgroup)
+	}
+	return controllers
+}
+
+// enterCgroups creates a cgroup in each hierarchy, and moves this process there.
+func enterCgroups(name string, hierarchies []string) error {
+	for _, controller := range hierarchies {
 		dir := filepath.Join(cgroupRoot, controller, name)
 		if err := os.MkdirAll(dir, 0o700); err != nil { // two controllers may share a hierarchy
 			return err

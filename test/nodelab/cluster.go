@@ -16,6 +16,16 @@ import (
 	"github.com/purser/purser/test/lab"
 )
 
+// Init is what a node has as its first process.
+type Init string
+
+const (
+	// Supervisor only keeps containerd and the kubelet running.
+	Supervisor Init = "supervisor"
+	// Systemd is the machine's own program, with none of its units.
+	Systemd Init = "systemd"
+)
+
 // Cluster is one kubeadm cluster.
 type Cluster struct {
 	// Dir is a temporary directory that the host and all nodes share.
@@ -24,15 +34,18 @@ type Cluster struct {
 	Purser string
 	Nodes  []*Node
 
+	init Init
+	// machines has the nodes, and those that were booted apart.
+	machines []*Node
 	programs programs
 	images   []string
 	janitor  *helper
 }
 
 // Start builds purser, and starts a cluster of control plane nodes. After an error, nothing is left running.
-func Start(ctx context.Context, controlPlanes int) (_ *Cluster, err error) {
-	c := &Cluster{}
-	if err := checkHost(); err != nil {
+func Start(ctx context.Context, init Init, controlPlanes int) (_ *Cluster, err error) {
+	c := &Cluster{init: init}
+	if err := checkHost(init); err != nil {
 		return nil, err
 	}
 	if c.programs, err = findPrograms(ctx); err != nil {
@@ -70,8 +83,8 @@ func Start(ctx context.Context, controlPlanes int) (_ *Cluster, err error) {
 
 // Stop ends the nodes, and removes their cgroups and files.
 func (c *Cluster) Stop() error {
-	for _, n := range c.Nodes {
-		_ = n.pid1.stop() // the janitor fails if a process is left
+	for _, n := range c.machines {
+		_ = n.stop() // the janitor fails if a process is left
 	}
 	if err := c.janitor.stop(); err != nil {
 		return fmt.Errorf("cannot clean up %s and the cgroups of that name: %w", c.Dir, err)

@@ -95,7 +95,7 @@ func (n *Node) setUp(ctx context.Context, verb, config string) error {
 
 func (n *Node) joinConfig(ctx context.Context) (string, error) {
 	first := n.cluster.Nodes[0]
-	for _, member := range n.cluster.Nodes[:n.number-1] {
+	for _, member := range n.cluster.machines[:n.number-1] {
 		if !exists(member.Path("/etc/kubernetes/manifests/etcd.yaml")) {
 			continue
 		}

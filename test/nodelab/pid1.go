@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// This file runs inside a node's namespaces, in place of systemd.
+// This file runs inside a node's namespaces.
 
 const (
 	memoryCgroup  = cgroupRoot + "/memory"
@@ -41,8 +41,8 @@ disabled_plugins = ["io.containerd.snapshotter.v1.aufs", "io.containerd.snapshot
 
 // runBoot makes the node's cgroups the root of a cgroup namespace. Only an exec takes all threads there.
 func runBoot(args []string) error {
-	dir := args[0]
-	if err := enterCgroups(filepath.Base(filepath.Dir(dir)) + "-" + filepath.Base(dir)); err != nil {
+	dir, init := args[0], Init(args[3])
+	if err := enterCgroups(filepath.Base(filepath.Dir(dir))+"-"+filepath.Base(dir), init.hierarchies()); err != nil {
 		return err
 	}
 	runtime.LockOSThread()
@@ -52,7 +52,7 @@ func runBoot(args []string) error {
 	return syscall.Exec(self, append([]string{string(rolePID1)}, args...), os.Environ())
 }
 
-// runPID1 takes the node's directory, its number, and the directory of Debian's packages.
+// runPID1 takes the node's directory, its number, the directory of Debian's packages, and its Init.
 // When it exits, the kernel ends the node's processes, and its mounts and links go with them.
 func runPID1(args []string) error {
 	dir, debian := args[0], args[2]
@@ -72,6 +72,9 @@ func runPID1(args []string) error {
 	m.mkdir("/etc/kubernetes/manifests")
 	if m.err != nil {
 		return m.err
+	}
+	if Init(args[3]) == Systemd {
+		return becomeSystemd(dir)
 	}
 	failed := make(chan error)
 	go func() { failed <- supervise(dir) }()

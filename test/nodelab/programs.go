@@ -21,11 +21,11 @@ var debianPackages = lab.Debian{
 type programs struct{ kubernetes, kubectl, debian string }
 
 // checkHost returns lab.ErrMissing if nodes cannot run on this machine.
-func checkHost() error {
+func checkHost(init Init) error {
 	if os.Geteuid() != 0 {
 		return fmt.Errorf("%w: the node lab needs root", lab.ErrMissing)
 	}
-	for _, controller := range controllers {
+	for _, controller := range init.hierarchies() {
 		if _, err := os.Stat(filepath.Join(cgroupRoot, controller, "tasks")); err != nil {
 			return fmt.Errorf("%w: the node lab needs cgroup v1, with the controller %s", lab.ErrMissing, controller)
 		}
@@ -34,6 +34,9 @@ func checkHost() error {
 		if _, err := exec.LookPath(program); err != nil {
 			return fmt.Errorf("%w: the node lab needs %s on PATH", lab.ErrMissing, program)
 		}
+	}
+	if init == Systemd && !exists(systemdProgram) {
+		return fmt.Errorf("%w: these nodes need %s", lab.ErrMissing, systemdProgram)
 	}
 	return nil
 }

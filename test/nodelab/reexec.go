@@ -14,10 +14,12 @@ import (
 type role string
 
 const (
-	roleJanitor role = "nodelab-janitor"
-	roleBoot    role = "nodelab-boot"
-	rolePID1    role = "nodelab-pid1"
-	roleKubelet role = "nodelab-kubelet"
+	roleJanitor    role = "nodelab-janitor"
+	roleWatchdog   role = "nodelab-watchdog"
+	roleSupervisor role = "nodelab-supervisor"
+	roleBoot       role = "nodelab-boot"
+	rolePID1       role = "nodelab-pid1"
+	roleKubelet    role = "nodelab-kubelet"
 
 	self = "/proc/self/exe"
 )
@@ -26,6 +28,7 @@ const (
 func Reexec() {
 	job := map[role]func(args []string) error{
 		roleJanitor: runJanitor, roleBoot: runBoot, rolePID1: runPID1, roleKubelet: runKubelet,
+		roleWatchdog: runWatchdog, roleSupervisor: runSupervisor,
 	}[role(os.Args[0])]
 	if job == nil {
 		return

@@ -85,9 +85,10 @@ func BenchmarkPodDelivery(b *testing.B) {
 	if !*enabled {
 		b.Skip("it takes minutes, and needs root: run make bench-nodes")
 	}
-	cluster, err := nodelab.Start(b.Context(), 1)
+	cluster, err := nodelab.Start(b.Context(), nodelab.Supervisor, 1)
 	lab.Need(b, err)
-	h := hosted{story: story{&world{Cluster: cluster, ctx: b.Context()}, b}, node: cluster.Nodes[0]}
+	w := &world{Cluster: cluster, ctx: b.Context(), socket: cluster.Path("data/purser.sock")}
+	h := hosted{story: story{w, b}, node: cluster.Nodes[0]}
 	b.Cleanup(func() { h.must(cluster.Stop()) })
 	h.start()
 	const pods = "kubectl -n hosted get pods,replicasets -l app=kube-apiserver -o jsonpath={..uid}{..restartCount}"

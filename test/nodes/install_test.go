@@ -26,7 +26,7 @@ var (
 	uninstalled = strings.NewReplacer(flagText+agentFile, flagText+clusterCA, ownAuthz, kubeadmAuthz)
 )
 
-// The lab has no systemd.
+// installLine is for nodes without systemd, whose agents the test starts and kills.
 func installLine(n *nodelab.Node) string {
 	return "purser node install --no-systemd --from site/nodes/" + n.Name()
 }
@@ -193,9 +193,7 @@ func (s story) join() {
 	s.awaitGreen()
 }
 
-func (s story) uninstall() {
-	s.run(s.Nodes[0], 0, "purser incident wait admin", "Contained")
-	s.run(s.Nodes[0], 1, "purser node uninstall", "block admin.1")
+func (s story) liftBlocks() {
 	var blocks []struct{ ID string }
 	s.must(json.Unmarshal([]byte(s.run(s.Nodes[0], 0, "purser block list --state Blocked -o json")), &blocks))
 	for _, b := range blocks {
@@ -209,6 +207,12 @@ func (s story) uninstall() {
 			return nil
 		})
 	}
+}
+
+func (s story) uninstall() {
+	s.run(s.Nodes[0], 0, "purser incident wait admin", "Contained")
+	s.run(s.Nodes[0], 1, "purser node uninstall", "block admin.1")
+	s.liftBlocks()
 	s.server.Stop(syscall.SIGTERM)
 	reports := func() int {
 		configMaps := s.core(s.Nodes[0]).ConfigMaps("purser-system")

@@ -25,18 +25,19 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func newWorld(t testing.TB) *world {
+func newWorld(t testing.TB, init nodelab.Init) *world {
 	if !*enabled {
 		t.Skip("it takes minutes, and needs root: run make test-nodes")
 	}
-	cluster, err := nodelab.Start(t.Context(), 2)
+	cluster, err := nodelab.Start(t.Context(), init, 2)
 	lab.Need(t, err)
 	t.Cleanup(func() {
 		if err := cluster.Stop(); err != nil {
 			t.Error(err)
 		}
 	})
-	return &world{Cluster: cluster, ctx: t.Context(), agents: map[*nodelab.Node]*nodelab.Process{}}
+	return &world{Cluster: cluster, ctx: t.Context(), socket: cluster.Path("data/purser.sock"),
+		agents: map[*nodelab.Node]*nodelab.Process{}}
 }
 
 type step struct {
@@ -45,8 +46,8 @@ type step struct {
 }
 
 // tell runs one story, since a cluster takes minutes to start. Each step needs those before it.
-func tell(t *testing.T, steps []step) {
-	w := newWorld(t)
+func tell(t *testing.T, init nodelab.Init, steps []step) {
+	w := newWorld(t, init)
 	for _, step := range steps {
 		if !t.Run(step.name, func(t *testing.T) { step.run(story{w, t}) }) {
 			w.logDaemons(t)
@@ -56,7 +57,7 @@ func tell(t *testing.T, steps []step) {
 }
 
 func TestACluster(t *testing.T) {
-	tell(t, []step{
+	tell(t, nodelab.Supervisor, []step{
 		{"init finds both nodes", story.initialize},
 		{"install refuses another node's directory", story.refuseWrongNode},
 		{"install rolls back if the API server does not return", story.rollBack},
@@ -79,8 +80,11 @@ func TestACluster(t *testing.T) {
 type world struct {
 	*nodelab.Cluster
 	ctx    context.Context
+	socket string
 	server *nodelab.Process
-	agents map[*nodelab.Node]*nodelab.Process
+	// serverHost runs the server as a unit, and server is then nil.
+	serverHost *nodelab.Node
+	agents     map[*nodelab.Node]*nodelab.Process
 	// original has each node before any install.
 	original map[*nodelab.Node]snapshot
 	// leakedAdmin is the first node's first admin.conf.
@@ -92,6 +96,12 @@ type world struct {
 func (w *world) logDaemons(t testing.TB) {
 	if w.server != nil {
 		t.Log("the server's log ends:\n" + lab.Tail(w.server.Output()))
+	}
+	if w.serverHost != nil {
+		t.Log("the server's log ends:\n" + w.serverHost.Log("purser"))
+		for _, n := range w.Nodes {
+			t.Logf("the log of %s's agent ends:\n%s", n.Name(), n.Log(agentUnit))
+		}
 	}
 	for n, agent := range w.agents {
 		t.Logf("the log of %s's agent ends:\n%s", n.Name(), lab.Tail(agent.Output()))
@@ -120,7 +130,7 @@ func (s story) eventually(check func() error) {
 func (s story) words(line string) (program string, args []string) {
 	words := strings.Fields(line)
 	if words[0] == "purser" {
-		return s.Purser, append(words[1:], "--server", "unix://"+s.Path("data/purser.sock"))
+		return s.Purser, append(words[1:], "--server", "unix://"+s.socket)
 	}
 	return words[0], words[1:]
 }

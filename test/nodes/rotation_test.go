@@ -22,7 +22,7 @@ import (
 )
 
 func TestRotations(t *testing.T) {
-	tell(t, []step{
+	tell(t, nodelab.Supervisor, []step{
 		{"set up", story.setUpRotation},
 		{"what could not finish is rejected", story.rejectRotations},
 		{"a leaked admin.conf is ended on the worker too", story.containAdminWithWorker},
@@ -37,7 +37,7 @@ func TestRotations(t *testing.T) {
 
 // BenchmarkRotation times the whole command, on two control plane nodes and a worker.
 func BenchmarkRotation(b *testing.B) {
-	s := story{newWorld(b), b}
+	s := story{newWorld(b, nodelab.Supervisor), b}
 	s.setUpRotation()
 	s.installWorker()
 	for b.Loop() {

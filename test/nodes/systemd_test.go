@@ -1,0 +1,124 @@
+//go:build linux
+
+package nodes
+
+import (
+	"errors"
+	"net/http"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/purser/purser/test/nodelab"
+)
+
+// TestUnderSystemd has the shipped units, with their sandboxes, do all that needs a right on a node.
+func TestUnderSystemd(t *testing.T) {
+	tell(t, nodelab.Systemd, []step{
+		{"init finds both nodes", story.initialize},
+		{"install starts each agent's unit", story.installUnits},
+		{"the server installs as the manual says", story.installServer},
+		{"each unit returns after kill -9", story.killUnits},
+		{"root restores the log, and replaces the key", story.restoreAsRoot},
+		{"a revocation gets the holder out", story.revoke},
+		{"a leaked admin.conf is contained", story.containAdmin},
+		{"a rotation ends super-admin.conf", story.rotateUnderSystemd},
+		{"uninstall removes the unit", story.uninstallUnits},
+	})
+}
+
+const agentUnit, agentUnitFile = "purser-agent", "/etc/systemd/system/purser-agent.service"
+
+func (s story) installUnits() {
+	for _, n := range s.Nodes {
+		line := "purser node install --from site/nodes/" + n.Name()
+		s.run(n, 0, line, "restarted the API server")
+		s.run(n, 0, "systemctl is-enabled "+agentUnit)
+		before := s.mainPID(n, agentUnit)
+		if s.changesNothing(n, line); s.mainPID(n, agentUnit) != before {
+			s.t.Error("a second install has restarted the agent")
+		}
+	}
+}
+
+// mainPID is of a unit that must be running.
+func (s story) mainPID(n *nodelab.Node, unit string) string {
+	s.t.Helper()
+	s.await(n, "systemctl is-active "+unit)
+	return strings.TrimSpace(s.run(n, 0, "systemctl show --property MainPID --value "+unit))
+}
+
+func (s story) installServer() {
+	page, err := os.ReadFile("../../docs/how-to/install.md")
+	s.must(errors.Join(err, os.CopyFS(s.Path("site/deploy"), os.DirFS("../../deploy")),
+		os.Link(s.Purser, s.Path("site/purser"))))
+	commands := regexp.MustCompile("(?s)## With systemd.*?```sh\n(.*?)```").FindSubmatch(page)[1]
+	s.serverHost, err = s.BootApart(s.ctx)
+	s.must(err)
+	s.await(s.serverHost, "systemctl is-system-running")
+	s.must(s.serverHost.Run(s.ctx, "sh", "-exc", "PATH=/usr/local/bin:$PATH; cd site\n"+string(commands)).Err())
+	s.socket = s.serverHost.Shared("/var/lib/purser/purser.sock")
+	s.run(s.Nodes[0], 0, "kubectl create clusterrolebinding on-call --clusterrole cluster-admin --group on-call")
+	s.awaitGreen()
+
+	before := s.mainPID(s.serverHost, "purser")
+	s.run(s.serverHost, 0, "systemctl reload purser")
+	s.eventually(func() error { return contains(s.serverHost.Log("purser"), "reloaded") })
+	if s.mainPID(s.serverHost, "purser") != before {
+		s.t.Error("a reload has restarted the server")
+	}
+}
+
+func (s story) killUnits() {
+	for n, unit := range map[*nodelab.Node]string{s.Nodes[0]: agentUnit, s.serverHost: "purser"} {
+		before := s.mainPID(n, unit)
+		s.run(n, 0, "systemctl kill --signal KILL "+unit)
+		s.eventually(func() error {
+			if s.mainPID(n, unit) == before {
+				return errors.New(unit + " has not restarted")
+			}
+			return nil
+		})
+	}
+	s.awaitGreen()
+}
+
+func (s story) restoreAsRoot() {
+	const offline = " --data-dir /var/lib/purser --config /etc/purser/purser.yaml"
+	s.run(s.serverHost, 0, "purser backup backup.jsonl")
+	for _, lines := range [][]string{
+		{"rm /var/lib/purser/log.db", "purser restore backup.jsonl" + offline},
+		{"purser replace-key --reason rehearsal" + offline},
+	} {
+		for _, line := range slices.Concat([]string{"systemctl stop purser"}, lines, []string{"systemctl start purser"}) {
+			s.run(s.serverHost, 0, line)
+		}
+		s.awaitGreen()
+	}
+}
+
+func (s story) rotateUnderSystemd() {
+	leaked := s.pairIn(s.Nodes[0], superAdminConf)
+	s.must(s.eachServer(leaked, http.StatusOK, s.Nodes...))
+	s.awaitRotatable()
+	s.run(s.Nodes[0], 0, "purser rotation start --cluster prod --wait --timeout 8m", "Rotated")
+	s.must(errors.Join(s.eachServer(leaked, http.StatusUnauthorized, s.Nodes...),
+		s.eachServer(s.pairIn(s.Nodes[0], superAdminConf), http.StatusOK, s.Nodes...)))
+	s.checkWorks()
+}
+
+func (s story) uninstallUnits() {
+	s.liftBlocks()
+	for _, n := range s.Nodes {
+		s.run(n, 0, "purser node uninstall", "restarted the API server")
+		s.run(n, 3, "systemctl is-active "+agentUnit, "inactive")
+		for _, path := range []string{agentUnitFile, "/usr/local/bin/purser", "/etc/purser", "/var/lib/purser-agent"} {
+			if _, err := os.Stat(n.Path(path)); !errors.Is(err, os.ErrNotExist) {
+				s.t.Errorf("%s still has %s (%v)", n.Name(), path, err)
+			}
+		}
+	}
+	s.checkWorks()
+}
