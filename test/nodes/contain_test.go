@@ -52,7 +52,10 @@ func (s story) checkAdmins() {
 		s.everywhere(s.adminPair(n), http.StatusOK)
 		s.run(n, 0, "kubectl auth whoami", "kubernetes-admin-"+n.Name(), "kubeadm:cluster-admins")
 		s.await(n, "kubectl logs "+pod)
-		s.run(n, 0, "kubectl exec "+pod+" -- /bin/busybox echo inside", "inside")
+		s.eventually(func() error { // an API server that loads a renewed certificate closes its connections to the kubelets
+			result := s.try(n, "kubectl exec "+pod+" -- /bin/busybox echo inside")
+			return errors.Join(result.Err(), contains(result.Stdout, "inside"))
+		})
 	}
 	s.everywhere(s.leakedAdmin, http.StatusForbidden)
 }
