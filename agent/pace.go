@@ -2,9 +2,9 @@ package agent
 
 import "time"
 
-// client-go treats a watch that ends in its first second as a failure, and pauses before it lists again. The pause doubles
-// each time, up to a minute, until there has been no failure for two minutes. An API server watches itself that way, so a
-// run of quick closings would leave it with stale roles and tokens, and the cluster's controllers blind.
+// client-go treats a watch that ends in its first second as a failure, and pauses before it lists again. The pause
+// doubles each time, up to a minute, until there has been no failure for two minutes. An API server watches itself that
+// way, so a run of quick closings would leave it with stale roles and tokens, and the cluster's controllers blind.
 const (
 	// youngWatch is that second, and the time to reconnect.
 	youngWatch = 1200 * time.Millisecond

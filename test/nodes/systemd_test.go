@@ -18,6 +18,7 @@ import (
 func TestUnderSystemd(t *testing.T) {
 	tell(t, nodelab.Systemd, []step{
 		{"init finds both nodes", story.initialize},
+		{"an agent runs by flags as the manual says", story.installByFlags},
 		{"install starts each agent's unit", story.installUnits},
 		{"the server installs as the manual says", story.installServer},
 		{"each unit returns after kill -9", story.killUnits},
@@ -30,6 +31,27 @@ func TestUnderSystemd(t *testing.T) {
 }
 
 const agentUnit, agentUnitFile = "purser-agent", "/etc/systemd/system/purser-agent.service"
+
+// follow runs the commands under a heading of the manual, in a directory that also gets the binary and deploy/.
+func (s story) follow(n *nodelab.Node, page, heading, dir string) {
+	s.t.Helper()
+	text, err := os.ReadFile("../../docs/how-to/" + page)
+	s.must(errors.Join(err, os.CopyFS(s.Path(dir+"/deploy"), os.DirFS("../../deploy")),
+		os.Link(s.Purser, s.Path(dir+"/purser"))))
+	commands := regexp.MustCompile("(?s)# " + heading + "\n.*?```sh\n(.*?)```").FindSubmatch(text)[1]
+	s.await(n, "systemctl is-system-running")
+	s.must(n.Run(s.ctx, "sh", "-exc", "PATH=/usr/local/bin:$PATH; cd "+dir+"\n"+string(commands)).Err())
+}
+
+// installByFlags leaves the next step a unit to replace.
+func (s story) installByFlags() {
+	n := s.Nodes[1]
+	s.follow(n, "set-up-a-plain-cluster.md", "Without init", "site/nodes/"+n.Name())
+	s.eventually(func() error { return contains(n.Log(agentUnit), "wrote the client CA file") })
+	if s.read(n, agentFile) != s.read(n, clusterCA) || strings.Contains(n.Log(agentUnit), "cannot end sessions") {
+		s.t.Errorf("the agent's file is wrong, or it lacks a right:\n%s", n.Log(agentUnit))
+	}
+}
 
 func (s story) installUnits() {
 	for _, n := range s.Nodes {
@@ -51,14 +73,10 @@ func (s story) mainPID(n *nodelab.Node, unit string) string {
 }
 
 func (s story) installServer() {
-	page, err := os.ReadFile("../../docs/how-to/install.md")
-	s.must(errors.Join(err, os.CopyFS(s.Path("site/deploy"), os.DirFS("../../deploy")),
-		os.Link(s.Purser, s.Path("site/purser"))))
-	commands := regexp.MustCompile("(?s)## With systemd.*?```sh\n(.*?)```").FindSubmatch(page)[1]
+	var err error
 	s.serverHost, err = s.BootApart(s.ctx)
 	s.must(err)
-	s.await(s.serverHost, "systemctl is-system-running")
-	s.must(s.serverHost.Run(s.ctx, "sh", "-exc", "PATH=/usr/local/bin:$PATH; cd site\n"+string(commands)).Err())
+	s.follow(s.serverHost, "install.md", "With systemd", "site")
 	s.socket = s.serverHost.Shared("/var/lib/purser/purser.sock")
 	s.run(s.Nodes[0], 0, "kubectl create clusterrolebinding on-call --clusterrole cluster-admin --group on-call")
 	s.awaitGreen()
@@ -114,7 +132,11 @@ func (s story) uninstallUnits() {
 	for _, n := range s.Nodes {
 		s.run(n, 0, "purser node uninstall", "restarted the API server")
 		s.run(n, 3, "systemctl is-active "+agentUnit, "inactive")
-		for _, path := range []string{agentUnitFile, "/usr/local/bin/purser", "/etc/purser", "/var/lib/purser-agent"} {
+		gone := []string{agentUnitFile, "/etc/purser/node.key", agentFile, "/var/lib/purser-agent"}
+		if n == s.Nodes[0] { // the other had these before
+			gone = append(gone, "/usr/local/bin/purser", "/etc/purser")
+		}
+		for _, path := range gone {
 			if _, err := os.Stat(n.Path(path)); !errors.Is(err, os.ErrNotExist) {
 				s.t.Errorf("%s still has %s (%v)", n.Name(), path, err)
 			}
