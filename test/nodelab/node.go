@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -111,7 +112,10 @@ func (n *Node) startPID1() error {
 	if line, _ := bufio.NewReader(stdout).ReadString('\n'); line != booted+"\n" {
 		return errors.Join(errors.New("its first process failed: does TestMain call nodelab.Reexec?"), n.stop())
 	}
-	return nil
+	if n.cluster.init == Systemd { // a process cannot be entered during its exec, and systemd closes stdout after that
+		_, err = io.Copy(io.Discard, stdout)
+	}
+	return err
 }
 
 func (n *Node) stop() (err error) {

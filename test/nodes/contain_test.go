@@ -53,7 +53,7 @@ func (s story) checkAdmins() {
 		s.run(n, 0, "kubectl auth whoami", "kubernetes-admin-"+n.Name(), "kubeadm:cluster-admins")
 		s.await(n, "kubectl logs "+pod)
 		s.eventually(func() error { // an API server that loads a renewed certificate closes its connections to the kubelets
-			result := s.try(n, "kubectl exec "+pod+" -- /bin/busybox echo inside")
+			result := s.try(n, "kubectl --server https://"+n.APIServer()+" exec "+pod+" -- /bin/busybox echo inside")
 			return errors.Join(result.Err(), contains(result.Stdout, "inside"))
 		})
 	}
