@@ -24,7 +24,11 @@ func (d *Dir) handOver() error {
 		paths = append(paths, d.keyPath)
 	}
 	for _, path := range paths {
-		if failed := os.Lchown(path, int(owner.Uid), int(owner.Gid)); !errors.Is(failed, fs.ErrNotExist) {
+		switch failed := os.Lchown(path, int(owner.Uid), int(owner.Gid)); {
+		case errors.Is(failed, fs.ErrNotExist):
+		case errors.Is(failed, fs.ErrPermission), errors.Is(failed, syscall.EINVAL):
+			// Root in a container may have no such right, and is then the server's user too.
+		default:
 			err = errors.Join(err, failed)
 		}
 	}
