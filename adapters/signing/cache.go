@@ -9,10 +9,12 @@ import (
 	"github.com/purser/purser/fsm/trust"
 )
 
-// maxCacheAge is how long a snapshot may be reused. A revocation takes some twenty steps, and a fresh snapshot for each
+// lifetime is how long a snapshot may be reused. A revocation takes some twenty steps, and a fresh snapshot for each
 // would be most of its time. Deciding on a recent snapshot is the same as being slow, which each rule must tolerate
-// anyway. With a shorter age, a campaign would answer a busy API server with more reads.
-const maxCacheAge = time.Second
+// anyway. A slow read lasts longer, or a campaign would answer a busy API server with more reads.
+func lifetime(readTook time.Duration) time.Duration {
+	return min(max(30*readTook, time.Second), 10*time.Second)
+}
 
 type version struct{ name, resourceVersion string }
 
@@ -61,7 +63,7 @@ func (c *Class) Cached(stream string, needs trust.Needs) (s *Snapshot, mine bool
 	s = c.cached
 	c.sentinels.closeUnlessOf(stream)
 	unread := func(fingerprint string) bool { return !s.hasRead(fingerprint) }
-	if c.cached = nil; s == nil || c.env.Now().Sub(s.taken).Abs() > maxCacheAge ||
+	if c.cached = nil; s == nil || c.env.Now().Sub(s.taken).Abs() > s.lifetime ||
 		slices.ContainsFunc(needs.Probes, unread) {
 		return nil, false
 	}

@@ -27,6 +27,7 @@ type Snapshot struct {
 	class      *Class
 	stream     string
 	taken      time.Time
+	lifetime   time.Duration
 	secrets    map[string]*corev1.Secret
 	configMaps map[string]*corev1.ConfigMap
 	pairs      map[string]pki.Pair
@@ -44,6 +45,7 @@ type Snapshot struct {
 
 // Observe reads the class on behalf of a stream.
 func (c *Class) Observe(ctx context.Context, stream string, needs trust.Needs) (*Snapshot, error) {
+	asked := c.env.Now()
 	if c.cached = nil; c.env.Turns != nil {
 		select {
 		case c.env.Turns <- struct{}{}:
@@ -126,6 +128,7 @@ func (c *Class) Observe(ctx context.Context, stream string, needs trust.Needs) (
 	s.addDelegatedAuth()
 	s.addDrafts()
 	s.noteSighting()
+	s.lifetime = lifetime(c.env.Now().Sub(asked))
 	return s, nil
 }
 

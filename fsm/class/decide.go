@@ -21,15 +21,17 @@ func Prepare(c *pb.Class, spec trust.Spec, now time.Time) *fsm.Decision {
 	return scheduleDrill(c, spec, now)
 }
 
-// Yield returns a rest, or nil. A healthy class delays its reconcile by 250 ms after a revocation in the same cluster
-// has made progress, since each write of that revocation would wake the class again. all has the cluster's classes.
+// Yield returns a rest, or nil. A healthy class delays its reconcile after a revocation in the same cluster has made
+// progress, since each write of that revocation would wake the class again. all has the cluster's classes.
 func Yield(c *pb.Class, all []*pb.Class, now time.Time) *fsm.Decision {
-	const delay = 250 * time.Millisecond
 	if c.GetState() != string(Trusted) || c.GetWait() != nil || len(c.GetFindings()) > 0 {
 		return nil
 	}
 	for _, other := range all {
-		moved := other.GetUpdateTime().AsTime()
+		moved, delay := other.GetUpdateTime().AsTime(), 250*time.Millisecond
+		if other.GetId() == c.GetId() { // a reconcile would cost its own revocation, on a slow cluster, its snapshot
+			delay = 2 * time.Second
+		}
 		if Ahead(other) != "" && now.Sub(moved).Abs() < delay {
 			return &fsm.Decision{RestUntil: moved.Add(delay)}
 		}

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/purser/purser/adapters/fake"
 	"github.com/purser/purser/fsm/campaign"
 	pb "github.com/purser/purser/proto/purser/v1"
 )
@@ -41,5 +42,33 @@ func TestACampaignWidensOnlyAsClustersAreProven(t *testing.T) {
 	for proven, m := range f.campaign().GetClusters()[:5] {
 		f.dead[m.GetCluster()] = false
 		runs(min(20+proven+1, widest))
+	}
+}
+
+func TestASlowAPIServerIsReadNoMoreOftenThanAQuickOne(t *testing.T) {
+	reads := func(each time.Duration) (count int) {
+		w := newWorld(t, managed, 1)
+		w.run(time.Minute)
+		w.Intercept = func(call fake.Call) fake.Fault {
+			if call.Cluster != "" {
+				w.Jump(each)
+			}
+			if call.Name == "get Secret ops-signer" && w.Revocation("r").GetState() != "Revoked" {
+				count++
+			}
+			return fake.None
+		}
+		w.must(w.revoke("r", "ops", false))
+		if w.run(5 * time.Minute); w.Revocation("r").GetState() != "Revoked" {
+			t.Fatalf("with %s for a call, the revocation is %s", each, w.Revocation("r").GetState())
+		}
+		return count
+	}
+	quick := reads(time.Millisecond)
+	if slow := reads(50 * time.Millisecond); slow != quick {
+		t.Errorf("a slow API server is read %d times, and a quick one %d", slow, quick)
+	}
+	if crawling := reads(time.Second); crawling <= quick {
+		t.Errorf("snapshots are reused for a minute: %d reads, against %d", crawling, quick)
 	}
 }
