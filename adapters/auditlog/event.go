@@ -1,6 +1,7 @@
 package auditlog
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/x509"
 	"encoding/json"
@@ -12,11 +13,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/purser/purser/fsm/words"
 )
-
-// issuedKey is the annotation of a token request that has the new token's credential id.
-const issuedKey = "authentication.kubernetes.io/issued-credential-id"
 
 // event is the part of an audit.k8s.io/v1 Event that a trace needs. It has no field for a Secret's data or a token.
 type event struct {
@@ -27,7 +27,7 @@ type event struct {
 	Time             time.Time `json:"-"`
 	User             user      `json:"user"`
 	ImpersonatedUser *user     `json:"impersonatedUser"`
-	SourceIPs        []string  `json:"sourceIPs"`
+	SourceIPs        texts     `json:"sourceIPs"`
 	ObjectRef        struct {
 		APIGroup    string `json:"apiGroup"`
 		Resource    string `json:"resource"`
@@ -38,15 +38,41 @@ type event struct {
 	ResponseStatus struct {
 		Code json.Number `json:"code"` // a log shipper may have quoted it
 	} `json:"responseStatus"`
-	Annotations    map[string]string `json:"annotations"`
-	RequestObject  object            `json:"requestObject"`
-	ResponseObject object            `json:"responseObject"`
+	Annotations struct {
+		// Issued is the credential id of the token that a request has made.
+		Issued string `json:"authentication.kubernetes.io/issued-credential-id"`
+	} `json:"annotations"`
+	RequestObject  object `json:"requestObject"`
+	ResponseObject object `json:"responseObject"`
 }
 
 type user struct {
-	Username string              `json:"username"`
-	Groups   []string            `json:"groups"`
-	Extra    map[string][]string `json:"extra"`
+	Username string `json:"username"`
+	Groups   texts  `json:"groups"`
+	Extra    struct {
+		CredentialIDs texts `json:"authentication.kubernetes.io/credential-id"`
+		PodNames      texts `json:"authentication.kubernetes.io/pod-name"`
+	} `json:"extra"`
+}
+
+// texts is a list that is allocated once: one that grows to millions of items leaves five times as much garbage.
+type texts []string
+
+var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
+
+// UnmarshalJSON skips what is of another type.
+func (t *texts) UnmarshalJSON(list []byte) error {
+	*t = make(texts, 0, bytes.Count(list, []byte(`"`))/2)
+	for decoder := jsontext.NewDecoder(bytes.NewBuffer(list), lenient...); list[0] == '['; {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			break // the end, since the line is valid
+		}
+		if token.Kind() == '"' && decoder.StackDepth() == 1 {
+			*t = append(*t, token.String())
+		}
+	}
+	return nil
 }
 
 // object is logged only at the levels Request and RequestResponse.
@@ -191,7 +217,7 @@ func (e *event) requested() *user {
 func (e *event) detail(kind string) string {
 	switch made := e.RequestObject; {
 	case kind == KindToken:
-		return e.Annotations[issuedKey]
+		return e.Annotations.Issued
 	case kind == KindBinding && made.RoleRef.Name != "":
 		return fmt.Sprintf("%s to %s", made.RoleRef, &made.Subjects)
 	case kind == KindCSR && e.requested() != nil:

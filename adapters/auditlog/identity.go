@@ -12,8 +12,6 @@ import (
 	pb "github.com/purser/purser/proto/purser/v1"
 )
 
-const podNameKey = "authentication.kubernetes.io/pod-name"
-
 // Identity is someone to follow. It is known by signed fields, and never by a fingerprint.
 type Identity struct {
 	// Name is for people.
@@ -40,13 +38,13 @@ type match struct {
 }
 
 func (m match) matches(u user) bool {
-	ids := u.Extra[trust.CredentialIDKey]
+	ids := u.Extra.CredentialIDs
 	isToken := slices.ContainsFunc(ids, func(id string) bool { return strings.HasPrefix(id, trust.JTIPrefix) })
 	lacks := func(group string) bool { return group != "" && !slices.Contains(u.Groups, group) }
 	return (m.user == "" || m.user == u.Username) && strings.HasPrefix(u.Username, m.userPrefix) &&
 		!lacks(m.group) && !slices.ContainsFunc(strings.Split(m.groups, "\n"), lacks) &&
 		(m.credentialID == "" || slices.Contains(ids, m.credentialID)) &&
-		(m.pod == "" || slices.Contains(u.Extra[podNameKey], m.pod)) && (!m.legacy || len(ids) == 0) &&
+		(m.pod == "" || slices.Contains(u.Extra.PodNames, m.pod)) && (!m.legacy || len(ids) == 0) &&
 		(!m.certificate || !isToken)
 }
 
@@ -130,7 +128,7 @@ func ofToken(t *pb.TokenClaims) *Identity {
 // begotten returns the identity that a finding has given the holder, or nil.
 func (e *event) begotten(kind string) *Identity {
 	namespace, name := e.ObjectRef.Namespace, e.name()
-	account, issued := accountUser(namespace, name), e.Annotations[issuedKey]
+	account, issued := accountUser(namespace, name), e.Annotations.Issued
 	var m match
 	var what string
 	switch legacy := e.RequestObject.Metadata.Annotations.ServiceAccount; {

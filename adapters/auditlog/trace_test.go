@@ -189,3 +189,12 @@ func TestALongPipeIsSpooledWhole(t *testing.T) {
 		t.Errorf("%d of %d bytes are spooled: %v", len(spooled), len(text), err)
 	}
 }
+
+func TestPaddedListsHideNoEvent(t *testing.T) {
+	padding := strings.Repeat(`"203.0.113.9",0,null,["x"],`, 100_000)
+	padded := strings.NewReplacer(`"sourceIPs":[`, `"sourceIPs":[`+padding, `["JTI=one"]`, `[`+padding+`"JTI=one"]`)
+	trace, err := traceOf(t, padded.Replace(line(1, leaked, "create", "rolebindings", "back", 201, "")))
+	if err != nil || trace.Incomplete || len(trace.Findings) != 1 || trace.Findings[0].SourceIP != "192.0.2.1" {
+		t.Errorf("got %+v, %v", trace, err)
+	}
+}
