@@ -10,7 +10,7 @@ import (
 
 var (
 	fieldName = regexp.MustCompile(
-		`(?:^|[^\w./-]|^-)(client-certificate(?:-data)?|tokenFile|token|password|exec|auth-provider)["']?[ \t]*:`)
+		`[^\w./-](client-certificate(?:-data)?|tokenFile|token|password|exec|auth-provider)["']?[ \t]*:`)
 	looseToken = regexp.MustCompile(strings.Join([]string{
 		`eyJ[\w-]{10,}\.[\w-]{10,}\.`,
 		`eyJ(?:hbGciOi|0eXAiOi|raWQiOi)`, // the start of a JWT that is wrapped or cut
@@ -33,14 +33,24 @@ func (s *search) readFields(l *layer) {
 		line, rest := cutLine(l.text[offset:])
 		has := func(word string) bool { return strings.Contains(line, word) && !l.known[l.line(offset)] }
 		if slices.ContainsFunc(fieldWords, has) {
-			for _, at := range fieldName.FindAllStringSubmatchIndex(line, -1) {
-				s.readField(l, offset, line[at[2]:at[3]], line[at[1]:], rest)
-			}
+			s.readFieldsOf(l, offset, line, rest)
 		}
 		if slices.ContainsFunc(tokenWords, has) && looseToken.MatchString(line) {
 			s.readTokens(line, l.place(offset))
 		}
 		offset += len(line) + 1
+	}
+}
+
+// readFieldsOf takes one match at a time, since a line has room for millions.
+func (s *search) readFieldsOf(l *layer, offset int, line, below string) {
+	for line = " " + strings.TrimPrefix(line, "-"); ; {
+		at := fieldName.FindStringSubmatchIndex(line)
+		if at == nil {
+			return
+		}
+		s.readField(l, offset, line[at[2]:at[3]], line[at[1]:], below)
+		line = line[at[1]:]
 	}
 }
 

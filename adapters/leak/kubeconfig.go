@@ -29,7 +29,7 @@ type user struct {
 // readKubeconfigs reads the users that parse, and returns their lines. readFields searches the other lines.
 func (s *search) readKubeconfigs(text string) (known map[int]bool) {
 	known = map[int]bool{}
-	if !strings.Contains(text, "users") {
+	if len(text) > MaxSize || !strings.Contains(text, "users") {
 		return known
 	}
 	budget := 4*len(text) + MaxSize
