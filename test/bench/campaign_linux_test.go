@@ -27,6 +27,7 @@ type campaigns struct{ seconds, peakMiB []float64 }
 func (c *campaigns) run(b *testing.B, f *fleet, roundTrip time.Duration) {
 	f.serve(b, roundTrip)
 	defer f.Server.Terminate()
+	callsBefore := f.calls(b)
 	apiBefore, ownBefore := cpu(b, f.Lab.PIDs()...), cpu(b, f.Server.PID())
 	took := timed(func() {
 		revoke := f.Command(b.Context(), "revoke", "--selector", "env=prod", "--class", "ops", "--routine", "--wait",
@@ -37,9 +38,10 @@ func (c *campaigns) run(b *testing.B, f *fleet, roundTrip time.Duration) {
 	})
 	peak := peakMiB(b, f.Server.PID())
 	c.seconds, c.peakMiB = append(c.seconds, took.Seconds()), append(c.peakMiB, peak)
-	fmt.Printf("%d clusters, %s away: %.1f s and %.0f MiB; CPU seconds: %.1f of Purser, %.1f of the API server and etcd\n",
-		f.clusters, roundTrip, took.Seconds(), peak, (cpu(b, f.Server.PID()) - ownBefore).Seconds(),
-		(cpu(b, f.Lab.PIDs()...) - apiBefore).Seconds())
+	own, api := cpu(b, f.Server.PID())-ownBefore, cpu(b, f.Lab.PIDs()...)-apiBefore
+	fmt.Printf("%d clusters, %s away: %.1f s and %.0f MiB; %.1f calls a cluster; "+
+		"CPU seconds: %.1f of Purser, %.1f of the API server and etcd\n", f.clusters, roundTrip, took.Seconds(), peak,
+		(f.calls(b)-callsBefore)/float64(f.clusters), own.Seconds(), api.Seconds())
 }
 
 func BenchmarkGoalDistance(b *testing.B) {

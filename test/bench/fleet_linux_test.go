@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -76,6 +77,20 @@ func (f *fleet) serve(b *testing.B, roundTrip time.Duration) {
 	}
 	must(b, f.Serve(b.Context()))
 	f.awaitRest(b)
+}
+
+// calls returns how many requests the API server has answered.
+func (f *fleet) calls(b *testing.B) (total float64) {
+	metrics, err := f.Lab.Core.RESTClient().Get().AbsPath("/metrics").DoRaw(b.Context())
+	must(b, err)
+	for line := range strings.Lines(string(metrics)) {
+		if strings.HasPrefix(line, "apiserver_request_total{") {
+			count, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, '}')+1:]), 64)
+			must(b, err)
+			total += count
+		}
+	}
+	return total
 }
 
 // awaitRest returns after a second in which the server has hardly run.
