@@ -72,7 +72,7 @@ func checkPieces(t *testing.T, text []byte, pieceSize int) (valid bool) {
 	if err != nil || bytes.Contains(data, []byte(byteOrderMark)) { // the library's reading of that depends on its buffer
 		return false
 	}
-	limit := allowance{freeNodes, bytesPerNode, len(data)}
+	limit := allowance{freeNodes, bytesPerNode, len(data), false}
 	var got, want strings.Builder
 	err = new(Parser).parseYAML(data, limit, pieceSize, func(n Node) error { describe(&got, n.Whole()); return nil })
 	if input.PastLimit(err) {
@@ -111,7 +111,7 @@ func FuzzPieces(f *testing.F) {
 
 func TestEachSampleIsValidAndIsCut(t *testing.T) {
 	for _, sample := range samples {
-		s, err := scan([]byte(sample), allowance{freeNodes, bytesPerNode, 0}, 1)
+		s, err := scan([]byte(sample), allowance{freeNodes, bytesPerNode, 0, false}, 1)
 		if !checkPieces(t, []byte(sample), 1) || err != nil || len(s.pieces) < 2 {
 			t.Errorf("%q is not valid, or is not cut: %v", sample, err)
 		}

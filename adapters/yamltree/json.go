@@ -26,6 +26,7 @@ func countJSON(data []byte, limit allowance) (nodes int, _ error) {
 		return 0, errNotJSON
 	}
 	var broken *jsontext.SyntacticError
+	items := 0
 	for decoder, most := jsontext.NewDecoder(bytes.NewBuffer(data), lenient...), limit.nodes(); ; {
 		token, err := decoder.ReadToken()
 		depth := decoder.StackDepth()
@@ -43,6 +44,15 @@ func countJSON(data []byte, limit allowance) (nodes int, _ error) {
 		case token.Kind() != '}' && token.Kind() != ']':
 			if nodes++; nodes > most {
 				return 0, limit.exceeded(lineAt(data, decoder.InputOffset()))
+			}
+			if token.Kind() == '{' || token.Kind() == '[' {
+				kind, _ = decoder.StackIndex(depth - 1)
+			}
+			if kind == '[' {
+				items++
+			}
+			if items > limit.items() {
+				return 0, limit.tooManyItems(lineAt(data, decoder.InputOffset()))
 			}
 		}
 	}

@@ -50,7 +50,7 @@ func TestARefusalComesBeforeAnyTree(t *testing.T) {
 			used > 2<<20 {
 			t.Errorf("%s takes %d KiB, and gives %v", name, used>>10, err)
 		}
-		if err := CheckWhole(data); !input.PastLimit(err) {
+		if err := Config.Check(data); !input.PastLimit(err) {
 			t.Errorf("%s is passed on to a parser of whole files: %v", name, err)
 		}
 	}
@@ -65,7 +65,7 @@ func TestALargeFileIsParsedInSmallPieces(t *testing.T) {
 		"a mapping": "items:\n" + numbered("  k%d: {name: n%[1]d}\n", items),
 		"aliases":   "a: &a name\nitems:\n" + numbered("- {*a : n%d} # note\n", items),
 	} {
-		s, err := scan([]byte(text), allowance{freeNodes, bytesPerNode, len(text)}, pieceNodes)
+		s, err := scan([]byte(text), allowance{freeNodes, bytesPerNode, len(text), false}, pieceNodes)
 		if err != nil || len(s.pieces) < s.nodes/(2*pieceNodes) {
 			t.Fatalf("%s is not cut: %v", name, err)
 		}
@@ -91,7 +91,7 @@ func TestAnErrorInALaterPieceHasItsLine(t *testing.T) {
 func TestTextInScalarsHasNoNodes(t *testing.T) {
 	dashboard := strings.Repeat(`[1,2],`, 200_000)
 	for _, text := range []string{"a: |\n  " + dashboard, "a: '" + dashboard + "'", "a: b" + dashboard, "#" + dashboard} {
-		if err := CheckWhole([]byte(text)); err != nil {
+		if err := Config.Check([]byte(text)); err != nil {
 			t.Errorf("%.10q gives %v", text, err)
 		}
 	}

@@ -34,8 +34,8 @@ const (
 type scanner struct {
 	cursor
 	// nodes is at least what the library builds.
-	nodes, anchors int
-	open           []level
+	nodes, items, anchors int
+	open                  []level
 	// key is where a key has started, if a colon follows on its line. keyAllowed says that one may start here.
 	key        mark
 	keyAllowed bool
@@ -60,11 +60,13 @@ type mark struct {
 func scan(data []byte, limit allowance, pieceSize int) (*scanner, error) {
 	s := &scanner{cursor: cursor{data: data, line: 1}, pieceSize: pieceSize, nodes: 1, keyAllowed: true}
 	s.pieces, s.firstOnLine = []piece{{line: 1}}, true
-	for most := limit.nodes(); s.skipToToken(); s.firstOnLine = s.at == s.lineStart {
+	for most, mostItems := limit.nodes(), limit.items(); s.skipToToken(); s.firstOnLine = s.at == s.lineStart {
 		s.token()
 		switch top := s.top(); {
 		case s.nodes+anchorNodes*s.anchors > most:
 			return nil, limit.exceeded(s.line)
+		case s.items > mostItems:
+			return nil, limit.tooManyItems(s.line)
 		case len(s.open) > maxDepth:
 			return nil, tooDeep(s.line)
 		case top.mapping && top.entries > maxKeys:
@@ -224,6 +226,8 @@ func (s *scanner) countEntry(l *level) {
 	l.entries++
 	if s.count(1); l.mapping {
 		s.count(1)
+	} else {
+		s.items++
 	}
 }
 

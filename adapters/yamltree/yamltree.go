@@ -25,11 +25,15 @@ type SyntaxError struct {
 func (e *SyntaxError) Error() string { return "not valid " + e.Format + ": " + e.Problem }
 
 // Parser parses a file, and any texts that are embedded in it. They share the limit on what aliases add.
-type Parser struct{ added extent }
+type Parser struct {
+	// CostlyItems also limits the items of lists, for a reader that keeps much of each.
+	CostlyItems bool
+	added       extent
+}
 
 // Parse visits each document as soon as it is whole. Its own errors are a SyntaxError or an input.LimitError.
 func (p *Parser) Parse(data []byte, visit func(Node) error) error {
-	limit := allowance{freeNodes, bytesPerNode, len(data)}
+	limit := allowance{freeNodes, bytesPerNode, len(data), p.CostlyItems}
 	data, err := asUTF8(data)
 	if err != nil {
 		return err
@@ -49,10 +53,10 @@ func (p *Parser) Parse(data []byte, visit func(Node) error) error {
 	return err
 }
 
-// CheckWhole returns an input.LimitError for a text that is too costly for a parser which holds all of it, and which
+// Check returns an input.LimitError for a text that is too costly for a parser which holds all of it, and which
 // follows its aliases. It leaves any other problem to that parser.
-func CheckWhole(data []byte) error {
-	limit := allowance{freeWholeNodes, bytesPerWholeNode, len(data)}
+func (free Whole) Check(data []byte) error {
+	limit := allowance{free: int(free), bytesPerNode: bytesPerWholeNode, size: len(data)}
 	if text, err := asUTF8(data); err == nil {
 		data = text
 	}

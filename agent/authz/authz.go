@@ -81,7 +81,7 @@ func FromModes(modes string) (*File, error) {
 
 // Parse returns a file without Purser's authorizers, and the expressions of those.
 func Parse(data []byte) (f *File, expressions []string, err error) {
-	if err := yamltree.CheckWhole(data); err != nil {
+	if err := yamltree.NodeFile.Check(data); err != nil {
 		return nil, nil, err
 	}
 	if err := yaml.UnmarshalStrict(data, &f); err != nil {

@@ -64,7 +64,7 @@ func (h Host) readManifest() (*manifest, error) {
 }
 
 func parseManifest(text []byte) (*manifest, error) {
-	if err := yamltree.CheckWhole(text); err != nil {
+	if err := yamltree.NodeFile.Check(text); err != nil {
 		return nil, err
 	}
 	m := &manifest{text: text}

@@ -69,7 +69,7 @@ type kubeletSettings struct {
 }
 
 func (n *Node) kubeletSettings() (s kubeletSettings) {
-	if text := n.read(kubeletConfig); yamltree.CheckWhole(text) == nil {
+	if text := n.read(kubeletConfig); yamltree.NodeFile.Check(text) == nil {
 		_ = yaml.Unmarshal(text, &s) // the survey refuses a file with no clientCAFile
 	}
 	return s

@@ -146,7 +146,11 @@ func accounts() []shape {
 func kubeconfigs() []shape {
 	return append(worstYAML("kind: Config\n"),
 		repeated("list within the limit", "kind: Config\nx:\n", "- a: "+strings.Repeat("b", 200)+"\n", ""),
-		shape{"free nodes", func(int) string { return "kind: Config\nx:\n" + strings.Repeat("- a: 1\n", 83_000) }},
+		repeated("users within the limit", "kind: Config\nusers:\n", "- name: u@\n  user: {exec: {command: "+
+			strings.Repeat("c", 55)+"}}\n", ""),
+		repeated("mappings", "kind: Config\n", "k@: {"+strings.Repeat("abcd: {}, ", 50)+"}\n", ""),
+		repeated("real: contexts", "kind: Config\ncontexts:\n", "- context:\n    cluster: api-prod-@:6443\n"+
+			"    namespace: default\n    user: admin/api-prod-@:6443\n  name: default/api-prod-@:6443/admin\n", ""),
 		repeated("real: clusters", "kind: Config\nclusters:\n", "- name: c@\n  cluster:\n    server: https://127.0.0.1:1\n"+
 			"    certificate-authority-data: "+b64(strings.Repeat("c", 1100))+"\n", ""))
 }
@@ -168,6 +172,8 @@ func leaks() []shape {
 		encoded("base64, eight times", log, 11,
 			func(text string) string { return b64(b64(b64(b64(b64(b64(b64(b64(text)))))))) }),
 		encoded("gzip of 4 times the size", log, 1, func(text string) string { return gzipped(strings.Repeat(text, 4)) }),
+		encoded("gzip of base64", repeated("", "", "QUJDREVGR0hJSktM ", ""), 1,
+			func(text string) string { return gzipped(strings.Repeat(text, 4)) }),
 		encoded("gzip bomb", repeated("", "", "\n", ""), 1, func(text string) string {
 			return gzipped(strings.Repeat(gzipped(text), 100))
 		}))
@@ -187,6 +193,7 @@ func auditLogs() []shape {
 		}),
 		wide("wide list", `,"requestObject":{"subjects":[`, "{},", "{}]}}\n"),
 		wide("wide list of texts", `,"sourceIPs":[`, `"",`, "\"\"]}\n"),
+		wide("wide list of numbers", `,"impersonatedUser":{"groups":[`, "0,", "0]}}\n"),
 		wide("wide mapping", `,"annotations":{`, `"@":"",`, "\"\":\"\"}}\n"),
 		wide("deep brackets", `,"x":`, "[", "}\n"),
 	}

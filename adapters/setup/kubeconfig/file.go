@@ -5,24 +5,14 @@ import (
 	"os"
 	"regexp"
 
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/purser/purser/adapters/input"
-	"github.com/purser/purser/adapters/yamltree"
 )
 
 // Limit has room for two thousand clusters with their certificates.
 var Limit = input.Limit{
 	Size: 16 << 20, Of: "a kubeconfig", WayOut: "keep one context, with kubectl config view --minify --flatten",
-}
-
-// Parse is clientcmd.Load within the limits on nodes.
-func Parse(data []byte) (*api.Config, error) {
-	if err := yamltree.CheckWhole(data); err != nil {
-		return nil, err
-	}
-	return clientcmd.Load(data)
 }
 
 // ReadFile is clientcmd.LoadFromFile within the limits. An input.LimitError names the file.

@@ -15,7 +15,9 @@ func TestAKubeconfigPastALimitIsRefused(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "kubeconfig")
 	for want, text := range map[string]string{
 		"larger than 16 MiB":             strings.Repeat("\n", Limit.Size+1),
-		"nodes, the limit":               start + "x: [" + strings.Repeat("1234,", 300_000) + "]",
+		"nodes, the limit":               start + strings.Repeat("a:\n", 90_000) + strings.Repeat("---\n", 90_000),
+		"line 1: its lists have more":    `{"users": [` + strings.Repeat("{},", 20_000) + "{}]}",
+		"items, the limit":               start + "x: [" + strings.Repeat("1234,", 300_000) + "]",
 		"once its aliases are followed":  start + "x: [&a " + strings.Repeat("a", 1<<20) + strings.Repeat(", *a", 40) + "]",
 		"/dev/zero is larger than 8 MiB": start + "users: [{name: a, user: {tokenFile: /dev/zero}}]",
 	} {

@@ -22,7 +22,7 @@ type File struct {
 
 // Parse reads all documents of a file.
 func Parse(text string) (*File, error) {
-	if err := yamltree.CheckWhole([]byte(text)); err != nil {
+	if err := yamltree.Config.Check([]byte(text)); err != nil {
 		return nil, err
 	}
 	f := &File{crlf: strings.Contains(text, "\r\n")}

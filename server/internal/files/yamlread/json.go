@@ -3,8 +3,6 @@ package yamlread
 import (
 	"bytes"
 	"cmp"
-	"math"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -62,7 +60,7 @@ func (v Value) JSON(limit int) ([]byte, error) {
 		case item.IsMapping():
 			item = item.Sealed()
 			entry := func(_ string, keyAt, child Value) error {
-				key, ok := jsonKey(keyAt.node)
+				key, ok := keyAt.node.JSONKey()
 				if !ok {
 					return keyAt.Errorf("a key must be a single value: " +
 						"put quotes around a value that has braces, or render the template first")
@@ -73,7 +71,7 @@ func (v Value) JSON(limit int) ([]byte, error) {
 		case item.IsList():
 			err = cmp.Or(encoder.WriteToken(jsontext.BeginArray), item.List(write), encoder.WriteToken(jsontext.EndArray))
 		default:
-			err = encoder.WriteToken(scalar(item.node))
+			err = encoder.WriteToken(item.node.JSONScalar())
 		}
 		if err == nil && encoder.OutputOffset() > int64(limit) {
 			return v.Errorf("the object is larger than %d MiB, the limit for one object: make it smaller", limit>>20)
@@ -82,46 +80,4 @@ func (v Value) JSON(limit int) ([]byte, error) {
 	}
 	err := write(v)
 	return bytes.Clone(bytes.TrimSpace(out.Bytes())), err // without the buffer's spare room
-}
-
-// kubectl reads YAML 1.1, in which these words are booleans.
-var (
-	trueWords  = strings.Fields("y Y yes Yes YES on On ON true True TRUE")
-	falseWords = strings.Fields("n N no No NO off Off OFF false False FALSE")
-)
-
-// jsonKey reads a key as kubectl does: as a value first, so that on is "true" and 010 is "8".
-func jsonKey(node yamltree.Node) (key string, ok bool) {
-	switch number, isFinite := finite(node); {
-	case node.Kind() != yaml.ScalarNode || node.Tag() == "!!null":
-		return "", false
-	case isFinite && node.Tag() == "!!float":
-		return strconv.FormatFloat(number, 'g', -1, 32), true
-	}
-	return scalar(node).String(), true
-}
-
-// finite returns the value of a number that JSON can hold.
-func finite(node yamltree.Node) (number float64, ok bool) {
-	tag := node.Tag()
-	ok = (tag == "!!int" || tag == "!!float") && node.Bare().Decode(&number) == nil
-	return number, ok && !math.IsInf(number, 0) && !math.IsNaN(number)
-}
-
-func scalar(node yamltree.Node) jsontext.Token {
-	var whole int64
-	number, isFinite := finite(node)
-	switch tag := node.Tag(); {
-	case tag == "!!null":
-		return jsontext.Null
-	case (tag == "!!bool" || node.Style() == 0) && slices.Contains(trueWords, node.Value()):
-		return jsontext.True
-	case (tag == "!!bool" || node.Style() == 0) && slices.Contains(falseWords, node.Value()):
-		return jsontext.False
-	case tag == "!!int" && node.Bare().Decode(&whole) == nil:
-		return jsontext.Int(whole)
-	case isFinite:
-		return jsontext.Float(number)
-	}
-	return jsontext.String(node.Value())
 }
