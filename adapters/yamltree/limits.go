@@ -25,7 +25,10 @@ const (
 type Whole int
 
 // The kinds. Config has room for ten thousand clusters.
-const NodeFile, Config Whole = 10_000, 250_000
+const (
+	NodeFile Whole = 10_000
+	Config   Whole = 250_000
+)
 
 // allowance is how many nodes a file may have.
 type allowance struct {
