@@ -9,11 +9,17 @@ import (
 	"github.com/purser/purser/fsm/trust"
 )
 
-// lifetime is how long a snapshot may be reused. A revocation takes some twenty steps, and a fresh snapshot for each
-// would be most of its time. Deciding on a recent snapshot is the same as being slow, which each rule must tolerate
-// anyway. A slow read lasts longer, or a campaign would answer a busy API server with more reads.
-func lifetime(readTook time.Duration) time.Duration {
-	return min(max(30*readTook, time.Second), 10*time.Second)
+// A revocation takes some twenty steps, and a fresh snapshot for each would be most of its time. Deciding on a recent
+// snapshot is the same as being slow, which each rule must tolerate anyway.
+const minLifetime, maxLifetime = time.Second, 10 * time.Second
+
+// lifetime is how long a stream may reuse the snapshot. One that was slow to read lasts longer, or a campaign would
+// answer a busy API server with more reads. One that a proof may rest on does not.
+func (s *Snapshot) lifetime(stream string) time.Duration {
+	if s.afterPrune && s.stream == stream {
+		return minLifetime
+	}
+	return min(max(30*s.readTook, minLifetime), maxLifetime)
 }
 
 type version struct{ name, resourceVersion string }
@@ -63,7 +69,7 @@ func (c *Class) Cached(stream string, needs trust.Needs) (s *Snapshot, mine bool
 	s = c.cached
 	c.sentinels.closeUnlessOf(stream)
 	unread := func(fingerprint string) bool { return !s.hasRead(fingerprint) }
-	if c.cached = nil; s == nil || c.env.Now().Sub(s.taken).Abs() > s.lifetime ||
+	if c.cached = nil; s == nil || c.env.Now().Sub(s.taken).Abs() > s.lifetime(stream) ||
 		slices.ContainsFunc(needs.Probes, unread) {
 		return nil, false
 	}

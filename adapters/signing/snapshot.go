@@ -27,7 +27,8 @@ type Snapshot struct {
 	class      *Class
 	stream     string
 	taken      time.Time
-	lifetime   time.Duration
+	readTook   time.Duration
+	afterPrune bool
 	secrets    map[string]*corev1.Secret
 	configMaps map[string]*corev1.ConfigMap
 	pairs      map[string]pki.Pair
@@ -60,6 +61,7 @@ func (c *Class) Observe(ctx context.Context, stream string, needs trust.Needs) (
 	s := &Snapshot{
 		versions:    map[version]bool{},
 		taken:       c.env.Now(),
+		afterPrune:  needs.Since != trust.Versions{},
 		Observation: trust.Observation{Spec: c.spec, Prompts: c.prompts.Prompts},
 		class:       c,
 		stream:      stream,
@@ -128,7 +130,7 @@ func (c *Class) Observe(ctx context.Context, stream string, needs trust.Needs) (
 	s.addDelegatedAuth()
 	s.addDrafts()
 	s.noteSighting()
-	s.lifetime = lifetime(c.env.Now().Sub(asked))
+	s.readTook = c.env.Now().Sub(asked)
 	return s, nil
 }
 

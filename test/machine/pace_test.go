@@ -72,3 +72,27 @@ func TestASlowAPIServerIsReadNoMoreOftenThanAQuickOne(t *testing.T) {
 		t.Errorf("snapshots are reused for a minute: %d reads, against %d", crawling, quick)
 	}
 }
+
+func TestRecordsAfterThePruneRestOnRecentReadsEvenIfThoseAreSlow(t *testing.T) {
+	w := leaked(t, 3, "")
+	var readAfterPrune time.Time
+	var oldest time.Duration
+	w.Intercept = func(call fake.Call) fake.Fault {
+		switch r := w.Revocation("r"); {
+		case r.GetState() == "Revoked":
+		case call.Name == "get Secret ops-signer":
+			if r.GetPruned() {
+				readAfterPrune = w.Now()
+			}
+			w.Jump(400 * time.Millisecond)
+		case call.Name == "append to the log" && !readAfterPrune.IsZero():
+			oldest = max(oldest, w.Now().Sub(readAfterPrune))
+			w.Jump(700 * time.Millisecond)
+		}
+		return fake.None
+	}
+	w.must(w.revoke("r", "ops", true))
+	if w.run(time.Minute); w.Revocation("r").GetState() != "Revoked" || oldest == 0 || oldest > time.Second {
+		t.Errorf("it is %s, on reads that were up to %s old", w.Revocation("r").GetState(), oldest)
+	}
+}
