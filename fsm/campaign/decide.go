@@ -44,6 +44,9 @@ type decider struct {
 	Observation
 	c   *pb.Campaign
 	now time.Time
+	// open is the campaign without its proven clusters, and with only the pending ones that one record can launch.
+	open   *pb.Campaign
+	proven int
 }
 
 // Decide returns a campaign's next step.
@@ -51,7 +54,18 @@ func Decide(c *pb.Campaign, o Observation, now time.Time) *fsm.Decision {
 	if Ended(c) {
 		return &fsm.Decision{}
 	}
-	d := decider{Observation: o, c: c, now: now}
+	d := decider{Observation: o, c: c, now: now, open: &pb.Campaign{}}
+	pending := 0
+	for _, m := range c.GetClusters() { // the only pass over the fleet, which decides again after each cluster
+		switch state := m.GetState(); {
+		case state == ClusterRevoked:
+			d.proven++
+		case state != ClusterPending:
+			d.open.Clusters = append(d.open.Clusters, m)
+		case pending < maxAtOnce:
+			d.open.Clusters, pending = append(d.open.Clusters, m), pending+1
+		}
+	}
 	return fsm.First(d.update, d.end, d.force, d.pause, d.launch, d.rest)
 }
 
@@ -82,7 +96,7 @@ func follow(m *pb.CampaignCluster, log Log) (*pb.CampaignCluster, *pb.Revocation
 
 func (d decider) update() *fsm.Decision {
 	var changed []*pb.CampaignCluster
-	for _, m := range In(d.c, ClusterRunning, ClusterStalled) {
+	for _, m := range In(d.open, ClusterRunning, ClusterStalled) {
 		next, r := follow(m, d.Log)
 		switch {
 		case r == nil:
@@ -109,17 +123,17 @@ func (d decider) stalled(m *pb.CampaignCluster, wait *pb.Wait) bool {
 }
 
 func (d decider) end() *fsm.Decision {
-	switch unproven := Unproven(d.c); {
+	switch unproven := Unproven(d.open); {
 	case len(unproven) == 0:
 		return d.emit(eventComplete, &pb.CampaignEvent{})
-	case len(unproven) == len(In(d.c, ClusterFailed)):
+	case len(unproven) == len(In(d.open, ClusterFailed)):
 		return d.emit(eventGiveUp, &pb.CampaignEvent{Message: "not proven: " + Names(unproven)})
 	}
 	return nil
 }
 
 func (d decider) force() *fsm.Decision {
-	for _, m := range In(d.c, ClusterRunning, ClusterStalled) {
+	for _, m := range In(d.open, ClusterRunning, ClusterStalled) {
 		if r := d.Revocation(Current(m)); !d.c.GetForced() || revocation.InEmergency(r) || r.GetPruned() {
 			continue
 		}
@@ -143,7 +157,7 @@ func unexcused(clusters []*pb.CampaignCluster) []*pb.CampaignCluster {
 func (d decider) pause() *fsm.Decision {
 	limit := d.c.GetRequest().GetMaxFailures()
 	canaries := unexcused(In(d.canaries(), ClusterStalled, ClusterFailed))
-	switch all := unexcused(In(d.c, ClusterStalled, ClusterFailed)); {
+	switch all := unexcused(In(d.open, ClusterStalled, ClusterFailed)); {
 	case d.c.GetState() != string(Running):
 	case len(canaries) > 0:
 		return d.pauseFor("a canary has failed or stalled", canaries)
@@ -165,16 +179,16 @@ func (d decider) pauseFor(why string, clusters []*pb.CampaignCluster) *fsm.Decis
 func (d decider) window() int {
 	asked := d.c.GetRequest()
 	initial := cmp.Or(asked.GetInitialConcurrency(), asked.GetConcurrency())
-	return min(int(initial)+len(In(d.c, ClusterRevoked)), int(asked.GetConcurrency()))
+	return min(int(initial)+d.proven, int(asked.GetConcurrency()))
 }
 
 // launch asks for revocations in the commit that notes them, so that no crash gives a cluster two.
 func (d decider) launch() *fsm.Decision {
-	next := In(d.c, ClusterPending)
+	next := In(d.open, ClusterPending)
 	if len(unexcused(Unproven(d.canaries()))) > 0 {
 		next = In(d.canaries(), ClusterPending)
 	}
-	slots := min(d.window()-len(In(d.c, ClusterRunning)), len(next), maxAtOnce)
+	slots := min(d.window()-len(In(d.open, ClusterRunning)), len(next), maxAtOnce)
 	if slots <= 0 || d.c.GetState() != string(Running) {
 		return nil
 	}
@@ -215,7 +229,7 @@ func (d decider) freeID(cluster string) string {
 }
 
 func (d decider) rest() *fsm.Decision {
-	if len(In(d.c, ClusterRunning, ClusterStalled)) == 0 {
+	if len(In(d.open, ClusterRunning, ClusterStalled)) == 0 {
 		return &fsm.Decision{}
 	}
 	return &fsm.Decision{RestUntil: d.now.Add(pollEvery)}
