@@ -18,12 +18,9 @@ import (
 	"github.com/purser/purser/adapters/setup/kubeconfig"
 )
 
-// client-go's default of 5 requests a second would dominate every revocation.
-// The API server's own flow control still applies.
-const (
-	clientQPS   = 1000
-	clientBurst = 2000
-)
+// callsPerSecond bounds a campaign behind one API server at about 35 clusters a second. client-go's default of 5 would
+// dominate every revocation. The API server's own flow control still applies.
+const callsPerSecond = 1100
 
 func loadKubeconfig(path string) (*rest.Config, error) {
 	if path == "" {
@@ -62,7 +59,7 @@ func loadKubeconfig(path string) (*rest.Config, error) {
 }
 
 func tuned(config *rest.Config) *rest.Config {
-	config.QPS, config.Burst, config.UserAgent = clientQPS, clientBurst, "purser"
+	config.QPS, config.Burst, config.UserAgent = callsPerSecond, callsPerSecond, "purser"
 	config.WarningHandlerWithContext = quietAboutSeals{}
 	return config
 }
