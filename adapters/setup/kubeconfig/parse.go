@@ -26,6 +26,10 @@ var (
 		json.SerializerOptions{})
 	jsonCodec = versioning.NewDefaultingCodecForScheme(latest.Scheme, serializer, serializer, kind.GroupVersion(),
 		runtime.InternalGroupVersioner)
+	// An extension keeps its JSON as it is written.
+	asClientGo = []jsontext.Options{
+		jsontext.AllowInvalidUTF8(true), jsontext.EscapeForHTML(true), jsontext.EscapeForJS(true),
+	}
 	errFirstIsRead = errors.New("only the first document counts")
 )
 
@@ -34,7 +38,7 @@ func Parse(data []byte) (*api.Config, error) {
 	var out bytes.Buffer
 	parser := yamltree.Parser{CostlyItems: true} // a user takes two kilobytes, however small it is
 	err := parser.Parse(data, func(document yamltree.Node) error {
-		return cmp.Or(writeJSON(jsontext.NewEncoder(&out, jsontext.AllowInvalidUTF8(true)), document), errFirstIsRead)
+		return cmp.Or(writeJSON(jsontext.NewEncoder(&out, asClientGo...), document), errFirstIsRead)
 	})
 	if err == nil {
 		return api.NewConfig(), nil

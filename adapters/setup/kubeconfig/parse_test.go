@@ -19,7 +19,7 @@ clusters:
     server: https://127.0.0.1:1
     insecure-skip-tls-verify: yes
     certificate-authority-data: QUJD
-    extensions: [{name: x, extension: {z: 1, a: [2.5, 0x10, ~, 2030-01-01]}}]
+    extensions: [{name: x, extension: {z: 1, a: [2.5, 0x10, ~, a<b, 2030-01-01]}}]
 contexts:
 - {name: a, context: {cluster: a, user: "007"}}
 users:
