@@ -146,6 +146,8 @@ func accounts() []shape {
 func kubeconfigs() []shape {
 	return append(worstYAML("kind: Config\n"),
 		repeated("list within the limit", "kind: Config\nx:\n", "- a: "+strings.Repeat("b", 200)+"\n", ""),
+		shape{"free nodes", func(int) string { return "kind: Config\nx:\n" + strings.Repeat("- a: 1\n", 83_000) }},
+		repeated("free items", "kind: Config\nusers:\n", "- name: u@\n  user: {exec: {command: c}}\n", ""),
 		repeated("users within the limit", "kind: Config\nusers:\n", "- name: u@\n  user: {exec: {command: "+
 			strings.Repeat("c", 55)+"}}\n", ""),
 		repeated("mappings", "kind: Config\n", "k@: {"+strings.Repeat("abcd: {}, ", 50)+"}\n", ""),
